@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(convoy VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CONVOY_TESTS "Build the unit tests (needs Catch2)" OFF)
+option(CONVOY_WERROR "Treat compiler warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# The hot loops ask for -O3 themselves; everywhere else it only slows the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Dependencies)
+include(Modules)
+
+foreach(module base kernels device graph ops plan job model data convert engine/cpu comm/mpi
+               runtime cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt)
+    add_subdirectory(src/${module})
+  endif()
+endforeach()
+
+if(CONVOY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,44 @@
+# Finds every library. Sites' modules are picked up through CMAKE_PREFIX_PATH, or through
+# CPATH and LIBRARY_PATH, which is all that some module files set.
+
+foreach(folder_list CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH)
+  string(REPLACE ":" ";" folders "$ENV{${folder_list}}")
+  foreach(folder IN LISTS folders)
+    get_filename_component(prefix "${folder}" DIRECTORY)
+    list(APPEND CMAKE_PREFIX_PATH "${prefix}")
+  endforeach()
+endforeach()
+
+# Defines the target `name` for a library that ships no usable CMake package.
+function(convoy_find name)
+  cmake_parse_arguments(ARG "" "HEADER;LIBRARY;DEBIAN" "" ${ARGN})
+  add_library(${name} INTERFACE IMPORTED)
+  find_path(${name}_INCLUDE_DIR ${ARG_HEADER})
+  if(ARG_LIBRARY)
+    find_library(${name}_LIBRARY ${ARG_LIBRARY})
+    target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
+  endif()
+  if(NOT ${name}_INCLUDE_DIR OR (ARG_LIBRARY AND NOT ${name}_LIBRARY))
+    message(FATAL_ERROR "${name} was not found (looked for ${ARG_HEADER}). Load its module, add "
+                        "its prefix to CMAKE_PREFIX_PATH, or install the package ${ARG_DEBIAN}.")
+  endif()
+  target_include_directories(${name} INTERFACE ${${name}_INCLUDE_DIR})
+endfunction()
+
+find_package(Threads REQUIRED)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+find_package(HDF5 REQUIRED COMPONENTS C)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(tomlplusplus 3.1 REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG REQUIRED)
+find_package(ZLIB REQUIRED)
+
+# Debian's package file for oneDNN demands OpenCL's headers, which nothing here uses.
+convoy_find(oneDNN HEADER oneapi/dnnl/dnnl.hpp LIBRARY dnnl DEBIAN libdnnl-dev)
+convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
+convoy_find(Random123 HEADER Random123/philox.h DEBIAN librandom123-dev)

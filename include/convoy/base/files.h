@@ -1,0 +1,44 @@
+// Reading files, and publishing them so that a crash never leaves half of one.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace convoy {
+
+using Path = std::filesystem::path;
+
+/// The whole file. Throws InputError when it cannot be read.
+std::string read_file(const Path& path);
+
+/// Creates `folder` and its parents. Throws Error.
+void make_folder(const Path& folder);
+
+/// A file that appears under its name only when complete. Write to temporary(), close it, then
+/// publish(). Without publish() the temporary file is removed.
+class PendingFile {
+ public:
+  /// Creates the destination's folder if needed, and fails now if that cannot be written to.
+  explicit PendingFile(Path destination);
+  ~PendingFile();
+  PendingFile(const PendingFile&) = delete;
+  PendingFile& operator=(const PendingFile&) = delete;
+
+  const Path& temporary() const { return temporary_; }
+
+  /// Flushes the file to disk and renames it over the destination.
+  void publish();
+
+ private:
+  Path destination_;
+  Path temporary_;
+};
+
+/// Replaces `path` atomically.
+void write_file(const Path& path, std::string_view content);
+
+/// Appends to `path`, creating it if needed.
+void append_file(const Path& path, std::string_view content);
+
+}  // namespace convoy

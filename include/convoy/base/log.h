@@ -1,0 +1,21 @@
+// The log. It goes to standard error, since standard output carries results.
+#pragma once
+
+#include <string>
+
+namespace convoy {
+
+void log_info(const std::string& message);
+void log_warning(const std::string& message);
+void log_error(const std::string& message);
+
+/// Also appends the log to `path`, starting with the lines logged so far.
+void log_to_file(const std::string& path);
+
+/// Drops information and warnings, for ranks that would only repeat the first one.
+void log_errors_only();
+
+/// Shows `line` below the log on a terminal until it is replaced; "" removes it.
+void show_status_line(const std::string& line);
+
+}  // namespace convoy

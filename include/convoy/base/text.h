@@ -1,0 +1,53 @@
+// Building messages.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace convoy {
+
+/// The shortest text that reads back as exactly `value`.
+std::string format_real(double value);
+
+/// `value` with a fixed number of decimals.
+std::string format_fixed(double value, int decimals);
+
+template <class T>
+void append_text(std::string& text, const T& part) {
+  if constexpr (std::same_as<T, char> || std::convertible_to<T, std::string_view>) {
+    text += part;
+  } else if constexpr (std::integral<T>) {
+    text += std::to_string(part);
+  } else if constexpr (std::floating_point<T>) {
+    text += format_real(part);
+  } else {
+    text += part.string();  // a path
+  }
+}
+
+/// Concatenates strings, numbers and paths.
+template <class... Parts>
+std::string cat(const Parts&... parts) {
+  std::string text;
+  (append_text(text, parts), ...);
+  return text;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+std::vector<std::string> split(std::string_view text, char separator);
+std::string_view trim(std::string_view text);
+std::string lowercase(std::string_view text);
+
+/// "1 rank", "2 ranks".
+std::string count_of(int64_t count, std::string_view noun);
+
+/// The choice that `word` is most likely a misspelling of, or "" when none is close.
+std::string nearest_word(std::string_view word, const std::vector<std::string>& choices);
+
+/// "did you mean 'x'?" when a choice is close to `word`, else "expected one of: a, b, c".
+std::string suggest(std::string_view word, const std::vector<std::string>& choices);
+
+}  // namespace convoy

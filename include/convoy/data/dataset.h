@@ -1,0 +1,54 @@
+// Rows of images and labels, from an HDF5 file or made up.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "convoy/base/files.h"
+#include "convoy/base/shape.h"
+
+namespace convoy {
+
+struct DatasetInfo {
+  std::string name;  ///< For messages: "fashion.h5:train".
+  int64_t rows = 0;
+  Shape image_shape;             ///< One row, channels last: H,W,C or D,H,W,C.
+  DType pixel_type = DType::u8;  ///< u8, u16 or f32.
+  bool has_labels = false;
+  std::vector<std::string> classes;  ///< Empty where the file names none.
+
+  int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
+};
+
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+  virtual const DatasetInfo& info() const = 0;
+
+  /// Reads `rows` into `images` (rows.size() x image_bytes()) and `labels` (one each; 0 where the
+  /// dataset has none). Any thread may call it. Throws InputError on a damaged file, a non-finite
+  /// pixel, or a label outside the limit.
+  virtual void read(Range rows, std::byte* images, int32_t* labels) = 0;
+
+  /// From now on read() refuses labels outside [0, count).
+  virtual void limit_labels(int64_t count) = 0;
+};
+
+/// Where a dataset lies.
+struct DatasetLocation {
+  Path file;
+  std::string split;   ///< Empty: the file's only split, else "train".
+  std::string inputs;  ///< An HDF5 path that replaces <split>/images, for foreign files.
+  std::string labels;  ///< Likewise for <split>/labels.
+  std::string layout;  ///< "nhwc" or "nchw" (also for volumes); empty: told from the shape.
+};
+
+/// Opens read-only and without file locks, and reads no rows. Throws InputError.
+std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location);
+
+/// Random uint8 pixels and labels that depend only on the row number. Nothing is stored.
+std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes);
+
+}  // namespace convoy

@@ -1,0 +1,103 @@
+#include "convoy/base/tree.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+
+Tree Tree::list() {
+  Tree result;
+  result.kind_ = Kind::list;
+  return result;
+}
+
+Tree Tree::table(std::initializer_list<std::pair<std::string, Tree>> entries) {
+  Tree result;
+  result.kind_ = Kind::table;
+  for (const auto& [key, value] : entries) result.set(key, value);
+  return result;
+}
+
+void Tree::expect(Kind kind, const char* name) const {
+  if (kind_ == kind) return;
+  throw InputError(
+      cat(origin, origin.empty() ? "" : ": ", "expected ", name, ", found ", describe()));
+}
+
+bool Tree::boolean() const {
+  expect(Kind::boolean, "true or false");
+  return integer_ != 0;
+}
+
+int64_t Tree::integer() const {
+  expect(Kind::integer, "a whole number");
+  return integer_;
+}
+
+double Tree::real() const {
+  if (kind_ == Kind::integer) return static_cast<double>(integer_);
+  expect(Kind::real, "a number");
+  return real_;
+}
+
+const std::string& Tree::text() const {
+  expect(Kind::text, "a string");
+  return text_;
+}
+
+void Tree::push(Tree item) {
+  expect(Kind::list, "a list");
+  items_.push_back(std::move(item));
+}
+
+const Tree* Tree::find(std::string_view key) const {
+  const auto found = std::find(keys_.begin(), keys_.end(), key);
+  return found == keys_.end() ? nullptr : &items_[found - keys_.begin()];
+}
+
+Tree* Tree::find(std::string_view key) {
+  return const_cast<Tree*>(std::as_const(*this).find(key));
+}
+
+const Tree& Tree::at(std::string_view key) const {
+  expect(Kind::table, "a table");
+  if (const Tree* value = find(key)) return *value;
+  throw InputError(cat(origin, origin.empty() ? "" : ": ", "the key '", key, "' is missing"));
+}
+
+Tree& Tree::set(std::string_view key, Tree value) {
+  expect(Kind::table, "a table");
+  if (Tree* existing = find(key)) return *existing = std::move(value);
+  keys_.emplace_back(key);
+  return items_.emplace_back(std::move(value));
+}
+
+void Tree::erase(std::string_view key) {
+  const auto found = std::find(keys_.begin(), keys_.end(), key);
+  if (found == keys_.end()) return;
+  items_.erase(items_.begin() + (found - keys_.begin()));
+  keys_.erase(found);
+}
+
+std::string Tree::describe() const {
+  switch (kind_) {
+    case Kind::boolean:
+      return integer_ != 0 ? "true" : "false";
+    case Kind::integer:
+      return cat("the number ", integer_);
+    case Kind::real:
+      return cat("the decimal number ", real_);
+    case Kind::text:
+      return cat("the string \"", text_, '"');
+    case Kind::list:
+      return cat("a list of ", count_of(static_cast<int64_t>(items_.size()), "value"));
+    case Kind::table:
+      return "a table";
+    case Kind::null:
+      break;
+  }
+  return "nothing";
+}
+
+}  // namespace convoy

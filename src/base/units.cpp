@@ -1,0 +1,124 @@
+#include "convoy/base/units.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+/// Takes a non-negative decimal number, and the blanks after it, off the front of `text`.
+std::optional<double> take_number(std::string_view& text) {
+  const size_t length = std::min(text.find_first_not_of("0123456789."), text.size());
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + length, value);
+  if (error != std::errc() || end != text.data() + length) return std::nullopt;
+  text = trim(text.substr(length));
+  return value;
+}
+
+std::optional<double> bytes_per_unit(std::string_view unit) {
+  if (unit.empty() || unit == "b") return 1;
+  const size_t power = std::string_view("kmgtp").find(unit.front());
+  const std::string_view rest = unit.substr(1);
+  const bool known = rest.empty() || rest == "b" || rest == "ib" || rest == "i";
+  if (power == std::string_view::npos || !known) return std::nullopt;
+  return std::pow(1024.0, static_cast<double>(power + 1));
+}
+
+std::optional<double> seconds_per_unit(std::string_view unit) {
+  constexpr std::array<std::pair<std::string_view, double>, 6> units{{{"seconds", 1},
+                                                                      {"secs", 1},
+                                                                      {"minutes", 60},
+                                                                      {"mins", 60},
+                                                                      {"hours", 3600},
+                                                                      {"days", 86400}}};
+  for (const auto& [name, seconds] : units) {
+    if (!unit.empty() && name.starts_with(unit)) return seconds;
+  }
+  return std::nullopt;
+}
+
+/// [D-]HH:MM:SS.
+std::optional<double> clock_seconds(std::string_view text) {
+  double days = 0;
+  if (text.find('-') != std::string_view::npos) {
+    const auto number = take_number(text);
+    if (!number || !text.starts_with('-')) return std::nullopt;
+    days = *number;
+    text.remove_prefix(1);
+  }
+  const std::vector<std::string> fields = split(text, ':');
+  if (fields.size() != 3) return std::nullopt;
+  double seconds = 0;
+  for (size_t i = 0; i < 3; ++i) {
+    std::string_view field = fields[i];
+    const auto number = take_number(field);
+    if (!number || !field.empty() || (i > 0 && *number >= 60)) return std::nullopt;
+    seconds = seconds * 60 + *number;
+  }
+  return days * 86400 + seconds;
+}
+
+/// One or more of NUMBER UNIT.
+std::optional<double> suffixed_seconds(std::string_view text) {
+  double seconds = 0;
+  do {
+    const auto number = take_number(text);
+    const size_t length = std::min(text.find_first_of("0123456789 "), text.size());
+    const auto unit = seconds_per_unit(text.substr(0, length));
+    if (!number || !unit) return std::nullopt;
+    seconds += *number * *unit;
+    text = trim(text.substr(length));
+  } while (!text.empty());
+  return seconds;
+}
+
+std::string two_digits(int64_t value) {
+  return cat(value < 10 ? "0" : "", value);
+}
+
+}  // namespace
+
+int64_t parse_bytes(std::string_view text) {
+  const std::string lower = lowercase(trim(text));
+  std::string_view rest = lower;
+  const auto number = take_number(rest);
+  const auto unit = bytes_per_unit(rest);
+  if (!number || !unit || *number * *unit >= 0x1p63) {
+    throw InputError(cat("'", text, "' is not a size; write it like 512M, 12gb or 1.5 GiB"));
+  }
+  return std::llround(*number * *unit);
+}
+
+double parse_seconds(std::string_view text) {
+  const std::string lower = lowercase(trim(text));
+  const bool has_colon = lower.find(':') != std::string::npos;
+  const auto seconds = has_colon ? clock_seconds(lower) : suffixed_seconds(lower);
+  if (!seconds) {
+    throw InputError(cat("'", text, "' is not a duration with clear units; write it like 45s, ",
+                         "90m, 120:00:00 or 2-12:00:00"));
+  }
+  return *seconds;
+}
+
+std::string format_bytes(int64_t bytes) {
+  constexpr std::array<const char*, 7> units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+  auto value = static_cast<double>(bytes);
+  size_t unit = 0;
+  for (; value >= 1024; ++unit) value /= 1024;
+  return cat(format_fixed(value, unit == 0 ? 0 : 1), ' ', units.at(unit));
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds < 59.95) return format_fixed(seconds, 1) + "s";
+  const int64_t whole = std::llround(seconds);
+  if (whole < 3600) return cat(whole / 60, 'm', two_digits(whole % 60), 's');
+  return cat(whole / 3600, 'h', two_digits(whole / 60 % 60), 'm');
+}
+
+}  // namespace convoy

@@ -1,0 +1,26 @@
+find_package(Catch2 REQUIRED)
+
+add_library(convoy_test_support STATIC support/main.cpp support/scratch.cpp)
+target_include_directories(convoy_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(convoy_test_support PUBLIC convoy_base Catch2::Catch2)
+target_compile_definitions(convoy_test_support PUBLIC
+  CONVOY_CATCH_MAJOR=${Catch2_VERSION_MAJOR} CONVOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+# Optimising test code would double the build time and gain nothing.
+target_compile_options(convoy_test_support PUBLIC -O0)
+
+# convoy_tests(name SOURCES files... USES modules...) makes and registers the program test_<name>.
+function(convoy_tests name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  list(TRANSFORM ARG_USES PREPEND convoy_)
+  add_executable(test_${name} ${ARG_SOURCES})
+  target_link_libraries(test_${name} PRIVATE convoy_test_support ${ARG_USES})
+  set_target_properties(test_${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND test_${name})
+endfunction()
+
+foreach(module base kernels graph ops plan job model data convert engine runtime)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)
+    add_subdirectory(${module})
+  endif()
+endforeach()

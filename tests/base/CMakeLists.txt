@@ -1,0 +1,1 @@
+convoy_tests(base SOURCES base_test.cpp USES base)
