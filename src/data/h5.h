@@ -1,0 +1,125 @@
+// The part of HDF5 that convoy uses. Any thread may call it: one mutex guards the library, which
+// sites often build without thread safety. A failure throws one message with the file and the
+// cause: InputError for a file that is read, Error for one that is written.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "convoy/base/files.h"
+#include "convoy/base/shape.h"
+#include "convoy/base/tree.h"
+
+namespace convoy::h5 {
+
+/// Owns an HDF5 identifier of any kind.
+class Handle {
+ public:
+  explicit Handle(int64_t id = -1) : id_(id) {}
+  ~Handle();
+  Handle(Handle&& other) noexcept : id_(other.release()) {}
+  Handle& operator=(Handle&&) = delete;
+
+  int64_t id() const { return id_; }
+  int64_t release() { return std::exchange(id_, -1); }
+
+ private:
+  int64_t id_;
+};
+
+/// An object's address, for messages.
+struct Place {
+  Path file;
+  std::string path;  ///< "/train/images"; empty for the root.
+  bool writing = false;
+
+  /// Throws the library's last error if `result` is negative, else returns it.
+  int64_t check(int64_t result) const;
+  Handle own(int64_t id) const { return Handle(check(id)); }
+  [[noreturn]] void fail(const std::string& cause) const;
+  Place child(const std::string& name) const;
+};
+
+/// A group or an array.
+class Object {
+ public:
+  Object(Handle handle, Place place) : handle_(std::move(handle)), place_(std::move(place)) {}
+  const Place& place() const { return place_; }
+
+  /// Text, a number, or a flat list of those. Null where absent or of another type.
+  Tree attribute(const std::string& name) const;
+
+  /// `value` is text, an integer or a list of reals.
+  void set_attribute(const std::string& name, const Tree& value);
+
+ protected:
+  Handle handle_;
+  Place place_;
+};
+
+/// What HDF5 calls a dataset. Its rows are the slices along the first axis.
+class Array : public Object {
+ public:
+  Array(Handle handle, Place place);
+
+  const Shape& shape() const { return shape_; }
+  bool holds_numbers() const;
+
+  /// Whether the elements are of `type`, in either byte order.
+  bool holds(DType type) const;
+
+  /// These convert from the stored type, and do not call operator new.
+  void read(Range rows, DType type, void* values) const;
+  void read(Range rows, double* values) const;
+
+  /// A small array as a flat list of text or numbers; null if it holds anything else.
+  Tree read_list() const;
+
+  void write(Range rows, DType type, const void* values);
+
+ private:
+  /// The memory and file dataspaces that select `rows`.
+  std::pair<Handle, Handle> select(Range rows) const;
+
+  Shape shape_;
+};
+
+enum class Kind { missing, group, array };
+
+/// Names may hold "/". Objects carry no timestamps, so equal calls give equal bytes.
+class Group : public Object {
+ public:
+  using Object::Object;
+
+  Kind kind_of(const std::string& name) const;
+  std::vector<std::string> children() const;  ///< Sorted.
+  Group group(const std::string& name) const;
+  Array array(const std::string& name) const;
+
+  /// These also make missing groups on the way. Arrays are contiguous and uncompressed.
+  Group make_group(const std::string& name);
+  Array make_array(const std::string& name, const Shape& shape, DType type);
+  void make_text_array(const std::string& name, const std::vector<std::string>& texts);
+
+ private:
+  void make_parents(const std::string& name);
+  Handle make_dataset(const std::string& name, const Shape& shape, int64_t type);
+};
+
+/// A file's root group. No file locks are taken, since they fail on Lustre and NFS.
+class File : public Group {
+ public:
+  static File open(const Path& path);
+
+  /// Messages name the file `shown_as`.
+  static File create(const Path& path, const Path& shown_as);
+
+  /// Writes what is buffered. The file's other objects must be destroyed first.
+  void close();
+
+ private:
+  using Group::Group;
+};
+
+}  // namespace convoy::h5

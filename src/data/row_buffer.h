@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+
+#include "convoy/base/shape.h"
+
+namespace convoy {
+
+/// Uninitialised room for some rows and their labels.
+class RowBuffer {
+ public:
+  RowBuffer(int64_t rows, int64_t row_bytes)
+      : row_bytes_(row_bytes),
+        images_(std::make_unique_for_overwrite<std::byte[]>(checked_mul(rows, row_bytes))),
+        labels_(std::make_unique_for_overwrite<int32_t[]>(rows)) {}
+
+  static int64_t bytes_needed(int64_t rows, int64_t row_bytes) {
+    return checked_mul(rows, checked_add(row_bytes, sizeof(int32_t)));
+  }
+
+  std::byte* image(int64_t row) const { return images_.get() + row * row_bytes_; }
+  int32_t* label(int64_t row) const { return labels_.get() + row; }
+
+  void copy_row(int64_t row, const RowBuffer& source, int64_t source_row) {
+    std::memcpy(image(row), source.image(source_row), row_bytes_);
+    *label(row) = *source.label(source_row);
+  }
+
+ private:
+  int64_t row_bytes_;
+  std::unique_ptr<std::byte[]> images_;
+  std::unique_ptr<int32_t[]> labels_;
+};
+
+}  // namespace convoy

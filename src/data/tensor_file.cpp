@@ -1,0 +1,112 @@
+#include "convoy/data/tensor_file.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "h5.h"
+
+namespace convoy {
+namespace {
+
+/// Links can form cycles.
+constexpr int max_group_depth = 64;
+
+Range all_rows(const Shape& shape) {
+  return {0, shape.empty() ? 1 : shape[0]};
+}
+
+void collect_arrays(const h5::Group& group, int depth, std::vector<std::string>& names) {
+  if (depth > max_group_depth) group.place().fail("its groups are nested too deeply");
+  for (const std::string& name : group.children()) {
+    const h5::Kind kind = group.kind_of(name);
+    if (kind == h5::Kind::array) names.push_back(group.place().child(name).path.substr(1));
+    if (kind == h5::Kind::group) collect_arrays(group.group(name), depth + 1, names);
+  }
+}
+
+/// Null where the attribute is absent.
+Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind kind,
+                       const char* expected) {
+  Tree value = file.attribute(name);
+  if (value.is(kind) || value.is(Tree::Kind::null)) return value;
+  file.place().fail(
+      cat("the attribute '", name, "' should be ", expected, ", but is ", value.describe()));
+}
+
+}  // namespace
+
+struct TensorFileWriter::State {
+  explicit State(const Path& path)
+      : pending(path), file(h5::File::create(pending.temporary(), path)) {}
+
+  PendingFile pending;
+  h5::File file;
+};
+
+TensorFileWriter::TensorFileWriter(const Path& path) : state_(std::make_unique<State>(path)) {}
+
+TensorFileWriter::~TensorFileWriter() = default;
+
+void TensorFileWriter::write(const std::string& name, const Shape& shape,
+                             std::span<const float> values) {
+  ensure(element_count(shape) == std::ssize(values), "a tensor's values fill its shape");
+  h5::Array array = state_->file.make_array(name, shape, DType::f32);
+  if (!values.empty()) array.write(all_rows(shape), DType::f32, values.data());
+}
+
+void TensorFileWriter::set_attribute(const std::string& name, const std::string& text) {
+  state_->file.set_attribute(name, text);
+}
+
+void TensorFileWriter::set_attribute(const std::string& name, int64_t number) {
+  state_->file.set_attribute(name, number);
+}
+
+void TensorFileWriter::publish() {
+  state_->file.close();
+  state_->pending.publish();
+}
+
+struct TensorFileReader::State {
+  h5::File file;
+};
+
+TensorFileReader::TensorFileReader(const Path& path)
+    : state_(std::make_unique<State>(State{h5::File::open(path)})) {}
+
+TensorFileReader::~TensorFileReader() = default;
+
+std::vector<std::string> TensorFileReader::names() const {
+  std::vector<std::string> names;
+  collect_arrays(state_->file, 0, names);
+  std::ranges::sort(names);
+  return names;
+}
+
+Shape TensorFileReader::shape(const std::string& name) const {
+  return state_->file.array(name).shape();
+}
+
+void TensorFileReader::read(const std::string& name, std::span<float> values) const {
+  const h5::Array array = state_->file.array(name);
+  if (!array.holds(DType::f32)) array.place().fail("it does not hold float32 values");
+  if (element_count(array.shape()) != std::ssize(values)) {
+    array.place().fail(cat("its shape is ", format_shape(array.shape()), ", but ", values.size(),
+                           " values were expected"));
+  }
+  if (!values.empty()) array.read(all_rows(array.shape()), DType::f32, values.data());
+}
+
+std::optional<std::string> TensorFileReader::text_attribute(const std::string& name) const {
+  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::text, "text");
+  if (value.is(Tree::Kind::null)) return std::nullopt;
+  return value.text();
+}
+
+std::optional<int64_t> TensorFileReader::integer_attribute(const std::string& name) const {
+  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::integer, "an integer");
+  if (value.is(Tree::Kind::null)) return std::nullopt;
+  return value.integer();
+}
+
+}  // namespace convoy

@@ -1,0 +1,3 @@
+convoy_tests(data SOURCES file_test.cpp loader_test.cpp USES data)
+# To write files as other programs do.
+target_link_libraries(test_data PRIVATE HDF5::HDF5)

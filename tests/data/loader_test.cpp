@@ -1,0 +1,262 @@
+#include "convoy/data/loader.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <cstring>
+#include <set>
+
+#include "convoy/base/error.h"
+#include "convoy/data/dataset_writer.h"
+#include "support/catch.h"
+#include "support/scratch.h"
+
+namespace {
+std::atomic<int64_t> allocated_bytes = 0;
+}
+
+void* operator new(size_t bytes) {
+  allocated_bytes += static_cast<int64_t>(bytes);
+  if (void* memory = std::malloc(std::max<size_t>(bytes, 1))) return memory;
+  throw std::bad_alloc();
+}
+
+void operator delete(void* memory) noexcept {
+  std::free(memory);
+}
+
+void operator delete(void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
+namespace convoy {
+namespace {
+
+using Rows = std::vector<int64_t>;
+constexpr int64_t row_bytes = sizeof(int64_t);
+
+/// Each row's pixels and label are its number. Records what is read.
+class NumberedRows final : public Dataset {
+ public:
+  explicit NumberedRows(int64_t rows) : info_{.rows = rows, .image_shape = {1, row_bytes, 1}} {}
+  const DatasetInfo& info() const override { return info_; }
+  void limit_labels(int64_t /*count*/) override {}
+
+  void read(Range rows, std::byte* images, int32_t* labels) override {
+    ++reads;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      if (row == damaged_row) throw InputError("damaged row");
+      std::memcpy(images + (row - rows.begin) * row_bytes, &row, row_bytes);
+      labels[row - rows.begin] = static_cast<int32_t>(row);
+      rows_read.push_back(row);
+    }
+  }
+
+  int64_t damaged_row = -1;
+  int64_t reads = 0;
+  Rows rows_read;
+
+ private:
+  DatasetInfo info_;
+};
+
+OrderSpec spec_of(int64_t rows, int64_t slots, int64_t micro_batch, int64_t window_rows) {
+  return {.rows = rows,
+          .row_bytes = row_bytes,
+          .slots = slots,
+          .micro_batch = micro_batch,
+          .window_bytes = window_rows * slots * row_bytes,
+          .seed = 7};
+}
+
+/// The rows that a loader serves, by step and then by slot.
+Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps) {
+  Loader loader(dataset, spec, slots, steps);
+  Rows rows;
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    for (const MicroBatch& batch : loader.next()) {
+      for (int64_t i = 0; i < spec.micro_batch; ++i) {
+        int64_t row = 0;
+        std::memcpy(&row, batch.images + i * row_bytes, row_bytes);
+        ensure(row == batch.labels[i], "a label stays with its image");
+        rows.push_back(row);
+      }
+    }
+  }
+  return rows;
+}
+
+Rows load(const OrderSpec& spec, Range slots, Range steps) {
+  NumberedRows dataset(spec.rows);
+  return load(dataset, spec, slots, steps);
+}
+
+Rows rows_by_definition(const OrderSpec& spec, Range slots, Range steps) {
+  const RowOrder order(spec);
+  Rows rows;
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+      for (int64_t i = 0; i < spec.micro_batch; ++i) rows.push_back(order.row(step, slot, i));
+    }
+  }
+  return rows;
+}
+
+Rows sorted(Rows rows) {
+  std::ranges::sort(rows);
+  return rows;
+}
+
+OrderSpec any_spec() {
+  return GENERATE(spec_of(1, 1, 1, 0), spec_of(12, 4, 3, 1000), spec_of(1003, 4, 5, 0),
+                  spec_of(2999, 3, 7, 130), spec_of(2048, 2, 50, 40), spec_of(4001, 2, 8, 5000));
+}
+
+TEST_CASE("an epoch repeats no row and leaves out only a partial batch") {
+  const OrderSpec spec = any_spec();
+  const int64_t steps = spec.steps_per_epoch();
+  for (const int64_t epoch : {0, 1, 1000}) {
+    const Rows rows = sorted(load(spec, {0, spec.slots}, {epoch * steps, (epoch + 1) * steps}));
+    CHECK(std::ssize(rows) == spec.rows - spec.rows % (spec.slots * spec.micro_batch));
+    CHECK(std::adjacent_find(rows.begin(), rows.end()) == rows.end());
+    CHECK(rows.front() >= 0);
+    CHECK(rows.back() < spec.rows);
+  }
+}
+
+TEST_CASE("rows depend on neither the division of slots nor the first step") {
+  OrderSpec spec = any_spec();
+  spec.shuffle = GENERATE(true, false);
+  const int64_t epoch = spec.steps_per_epoch();
+  for (const int64_t loaders : {1, 2, 3, 5}) {
+    for (int64_t loader = 0; loader < loaders; ++loader) {
+      const Range slots = share_of({0, spec.slots}, loaders, loader);
+      for (const Range steps : {Range{0, 3 * epoch}, Range{epoch / 3, epoch / 3 + 1},
+                                Range{epoch - 1, 2 * epoch + 1}}) {
+        CHECK(load(spec, slots, steps) == rows_by_definition(spec, slots, steps));
+      }
+    }
+  }
+}
+
+TEST_CASE("the shuffled order is pinned, and differs by seed and epoch") {
+  OrderSpec spec = spec_of(10000, 2, 3, 640);
+  const int64_t epoch = spec.steps_per_epoch();
+  const Rows first = rows_by_definition(spec, {0, 2}, {0, 1});
+  CHECK(first == Rows{5545, 2141, 4580, 8870, 148, 8130});
+  CHECK(first != rows_by_definition(spec, {0, 2}, {epoch, epoch + 1}));
+  ++spec.seed;
+  CHECK(first != rows_by_definition(spec, {0, 2}, {0, 1}));
+}
+
+TEST_CASE("without shuffle, steps take the rows in file order") {
+  OrderSpec spec = spec_of(9, 2, 2, 0);
+  spec.shuffle = false;
+  CHECK(load(spec, {0, 2}, {0, 3}) == Rows{0, 1, 2, 3, 4, 5, 6, 7, 0, 1, 2, 3});
+  CHECK(load(spec, {1, 2}, {1, 3}) == Rows{6, 7, 2, 3});
+}
+
+TEST_CASE("a loader reads only its share, in blocks") {
+  const OrderSpec spec = spec_of(20011, 4, 10, 1000);
+  NumberedRows dataset(spec.rows);
+  const Rows served = load(dataset, spec, {1, 3}, {0, 2 * spec.steps_per_epoch()});
+  CHECK(sorted(dataset.rows_read) == sorted(served));
+  CHECK(dataset.reads < std::ssize(served) / 25);
+
+  NumberedRows short_run(spec.rows);
+  load(short_run, spec, {0, 1}, {150, 199});
+  CHECK(short_run.rows_read.size() == 1000);  // The second window, and nothing of the third.
+}
+
+TEST_CASE("windows keep to their size and mix at least 32 blocks") {
+  const int64_t window_rows = GENERATE(0, 33, 64, 100, 999, 4000, 100000);
+  const RowOrder order(spec_of(50000, 2, 8, window_rows));
+  for (Range window; window.end < 50000;) {
+    const int64_t begin = window.end;
+    window = order.window_at(begin);
+    REQUIRE(window.begin == begin);
+    REQUIRE(order.window_at(window.end - 1) == window);
+    REQUIRE(window.size() >= 32 * order.block_rows());
+    REQUIRE(window.size() <= order.largest_window());
+  }
+  CHECK(order.largest_window() <= std::max<int64_t>(window_rows, 33));
+}
+
+TEST_CASE("a class-sorted file gives mixed micro-batches") {
+  const OrderSpec spec = spec_of(50000, 8, 16, 625);
+  const Rows rows = load(spec, {0, 8}, {0, spec.steps_per_epoch()});
+  std::vector<size_t> class_counts;
+  double mean = 0;
+  for (size_t first = 0; first < rows.size(); first += 16) {
+    std::set<int64_t> classes;
+    for (size_t i = first; i < first + 16; ++i) classes.insert(rows[i] / 5000);
+    class_counts.push_back(classes.size());
+    mean += static_cast<double>(classes.size()) * 16 / static_cast<double>(rows.size());
+  }
+  CHECK(mean > 7);  // A full shuffle gives 8.1 of the 10 classes.
+  CHECK(std::ranges::min(class_counts) >= 3);
+}
+
+TEST_CASE("a read error surfaces in next(), after the batches before it") {
+  OrderSpec spec = spec_of(100, 1, 10, 0);
+  NumberedRows dataset(spec.rows);
+  dataset.damaged_row = 25;
+  CHECK_THROWS_AS(load(dataset, spec, {0, 1}, {0, 10}), InputError);
+
+  spec.shuffle = false;
+  Loader loader(dataset, spec, {0, 1}, {0, 10});
+  CHECK(loader.next()[0].labels[0] == 0);
+  CHECK(loader.next()[0].labels[0] == 10);
+  CHECK_THROWS_WITH(loader.next(), "damaged row");
+  CHECK_THROWS_WITH(loader.next(), "damaged row");
+}
+
+TEST_CASE("a loader can be dropped early, and refuses a batch larger than the data") {
+  NumberedRows dataset(1000);
+  Loader(dataset, spec_of(1000, 2, 4, 100), {0, 2}, {0, 1'000'000'000}).next();
+  CHECK(dataset.rows_read.size() < 1000);
+  CHECK_THROWS_WITH(Loader(dataset, spec_of(1000, 2, 501, 0), {0, 2}, {0, 1}),
+                    mentions("fewer than one batch of 1002"));
+}
+
+TEST_CASE("a loader allocates what it announces, and only while it is constructed") {
+  const ScratchFolder folder;
+  const OrderSpec spec = spec_of(20000, 4, 10, 1000);
+  DatasetWriter writer(folder / "a.h5", {}, Tree::table());
+  writer.begin_split({.name = "train",
+                      .rows = spec.rows,
+                      .image_shape = {1, row_bytes, 1},
+                      .labels = std::vector<int32_t>(spec.rows)});
+  writer.append(std::vector<std::byte>(spec.rows * row_bytes));
+  writer.publish();
+  const auto dataset = open_dataset({.file = folder / "a.h5"});
+
+  const int64_t before = allocated_bytes;
+  Loader loader(*dataset, spec, {0, 3}, {0, 1200});
+  const int64_t constructed = allocated_bytes;
+  for (int step = 0; step < 1200; ++step) loader.next();
+  const int64_t finished = allocated_bytes;
+  CHECK(finished == constructed);
+  CHECK(std::abs(constructed - before - Loader::bytes_needed(spec, 3)) < 2048);
+}
+
+TEST_CASE("synthetic rows depend only on their number") {
+  const auto dataset = synthetic_dataset({3, 7, 1}, 100, 5);
+  std::vector<std::byte> all(2100);
+  std::vector<int32_t> labels(100);
+  dataset->read({0, 100}, all.data(), labels.data());
+  CHECK(std::set(labels.begin(), labels.end()) == std::set{0, 1, 2, 3, 4});
+  CHECK(std::set(all.begin(), all.end()).size() > 250);
+
+  std::vector<std::byte> last(21);
+  int32_t label = -1;
+  dataset->read({99, 100}, last.data(), &label);
+  CHECK(std::equal(last.begin(), last.end(), all.end() - 21));
+  CHECK(label == labels.back());
+
+  dataset->limit_labels(4);
+  CHECK_THROWS_AS(dataset->read({0, 100}, all.data(), labels.data()), InputError);
+}
+
+}  // namespace
+}  // namespace convoy
