@@ -77,7 +77,6 @@ class FileDataset final : public Dataset {
     if (value_bytes == 4) interleave<4>(planes_.data(), channels, pixels, image);
   }
 
-  /// Reads through double, because HDF5 would silently clamp or round what int32 cannot hold.
   void read_labels(const h5::Array& stored, Range rows, int32_t* labels) const {
     std::array<double, 1024> values;
     for (int64_t first = rows.begin; first < rows.end; first += std::ssize(values)) {
@@ -85,7 +84,7 @@ class FileDataset final : public Dataset {
       stored.read(part, values.data());
       for (int64_t row = part.begin; row < part.end; ++row) {
         const double label = values[row - first];
-        if (label < 0 || label >= static_cast<double>(label_limit_) || label != std::floor(label)) {
+        if (!is_label(label, label_limit_)) {
           stored.place().fail(cat("row ", row, " has the label ", label,
                                   ", but labels must be whole numbers from 0 to ", label_limit_ - 1,
                                   "; check the labels and the model's number of outputs"));

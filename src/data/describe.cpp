@@ -1,7 +1,6 @@
 #include "convoy/data/describe.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "convoy/base/error.h"
 #include "split.h"
@@ -18,24 +17,27 @@ struct LabelCounts {
   int64_t invalid = 0;
 };
 
-LabelCounts count_labels(const h5::Array& labels, int64_t classes) {
+/// Calls visit(row, label) for each row whose label is a whole number in [0, limit).
+template <class Visit>
+void visit_labels(const h5::Array& labels, int64_t limit, const Visit& visit) {
   constexpr int64_t rows_per_read = 1 << 16;
-  const auto limit = static_cast<double>(classes > 0 ? classes : max_unnamed_classes);
-  LabelCounts counts{std::vector<int64_t>(classes)};
   std::vector<double> values;
   for (int64_t first = 0; first < labels.shape()[0]; first += rows_per_read) {
     values.resize(std::min(rows_per_read, labels.shape()[0] - first));
     labels.read({first, first + std::ssize(values)}, values.data());
-    for (const double value : values) {
-      if (value < 0 || value >= limit || value != std::floor(value)) {
-        ++counts.invalid;
-        continue;
-      }
-      const auto label = static_cast<size_t>(value);
-      if (label >= counts.by_class.size()) counts.by_class.resize(label + 1);
-      ++counts.by_class[label];
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      if (is_label(values[i], limit)) visit(first + i, static_cast<int64_t>(values[i]));
     }
   }
+}
+
+LabelCounts count_labels(const h5::Array& labels, int64_t classes) {
+  LabelCounts counts{.by_class = std::vector<int64_t>(classes), .invalid = labels.shape()[0]};
+  visit_labels(labels, classes > 0 ? classes : max_unnamed_classes, [&](int64_t, int64_t label) {
+    if (label >= std::ssize(counts.by_class)) counts.by_class.resize(label + 1);
+    ++counts.by_class[label];
+    --counts.invalid;
+  });
   return counts;
 }
 
@@ -149,6 +151,18 @@ std::string format_description(const Tree& description) {
   for (const std::string& name : splits.keys())
     text += format_split(name, splits.at(name), classes);
   return text;
+}
+
+std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const std::string& split,
+                                                      int64_t classes, int64_t count) {
+  const h5::File file = open_dataset_file(path);
+  const Split arrays = open_split(file, {.file = path, .split = split});
+  std::vector<std::vector<int64_t>> rows(classes);
+  if (!arrays.labels) return rows;
+  visit_labels(*arrays.labels, classes, [&](int64_t row, int64_t label) {
+    if (std::ssize(rows[label]) < count) rows[label].push_back(row);
+  });
+  return rows;
 }
 
 }  // namespace convoy

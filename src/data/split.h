@@ -1,6 +1,7 @@
 // Finding and checking the arrays of a dataset file.
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <string>
 #include <vector>
@@ -31,5 +32,11 @@ std::vector<std::string> split_names(const h5::File& file);
 std::vector<std::string> class_names(const h5::File& file);
 
 Split open_split(const h5::File& file, const DatasetLocation& location);
+
+/// Whether a stored value is a whole number in [0, limit). Labels are read as double, because HDF5
+/// would silently clamp or round what an integer cannot hold.
+inline bool is_label(double value, int64_t limit) {
+  return value >= 0 && value < static_cast<double>(limit) && value == std::floor(value);
+}
 
 }  // namespace convoy

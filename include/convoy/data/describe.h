@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
@@ -18,5 +19,9 @@ Tree describe_dataset(const Path& path);
 
 /// describe_dataset()'s result as lines of text.
 std::string format_description(const Tree& description);
+
+/// For each of a split's first `classes` labels, the first `count` rows that have it.
+std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const std::string& split,
+                                                      int64_t classes, int64_t count);
 
 }  // namespace convoy
