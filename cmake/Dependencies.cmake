@@ -42,3 +42,7 @@ find_package(ZLIB REQUIRED)
 convoy_find(oneDNN HEADER oneapi/dnnl/dnnl.hpp LIBRARY dnnl DEBIAN libdnnl-dev)
 convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
 convoy_find(Random123 HEADER Random123/philox.h DEBIAN librandom123-dev)
+
+# Older systems have only the first version of stb's resizer, and newer ones only the second.
+find_path(stb_INCLUDE_DIR NAMES stb_image_resize2.h stb_image_resize.h PATH_SUFFIXES stb)
+convoy_find(stb HEADER stb_image_resize2.h DEBIAN libstb-dev)

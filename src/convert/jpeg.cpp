@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+
+// These need <cstdio> first, and each other in this order.
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "codec.h"
+#include "convoy/base/error.h"
+#include "exif.h"
+
+namespace convoy {
+namespace {
+
+constexpr int exif_marker = JPEG_APP0 + 1;
+constexpr std::string_view exif_prefix{"Exif\0\0", 6};
+
+/// The inks are stored inverted, as Adobe's programs write them and all readers assume.
+void cmyk_to_rgb(const uint8_t* inks, int64_t pixels, uint8_t* rgb) {
+  for (int64_t pixel = 0; pixel < pixels; ++pixel, inks += 4) {
+    for (int channel = 0; channel < 3; ++channel) *rgb++ = (inks[channel] * inks[3] + 127) / 255;
+  }
+}
+
+class JpegReader {
+ public:
+  JpegReader() {
+    jpeg_.err = jpeg_std_error(&errors_);
+    jpeg_.client_data = this;
+    errors_.error_exit = on_error;
+    errors_.emit_message = on_message;
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&jpeg_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  ImageFormat read_header(std::string_view file) {
+    guarded([&] {
+      jpeg_create_decompress(&jpeg_);
+      jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
+      jpeg_save_markers(&jpeg_, exif_marker, 0xffff);
+      jpeg_read_header(&jpeg_, TRUE);
+    });
+    if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
+      throw InputError(cat("a JPEG with ", jpeg_.num_components, " channels has no known colours"));
+    }
+    orientation_ = find_orientation();
+    ImageFormat format{jpeg_.image_height, jpeg_.image_width, channels()};
+    if (swaps_axes(orientation_)) std::swap(format.height, format.width);
+    check_pixel_count(format);
+    return format;
+  }
+
+  Image read_pixels(int64_t size) {
+    jpeg_.scale_num = 1;
+    jpeg_.scale_denom = reduction_for(size);
+    guarded([&] { jpeg_start_decompress(&jpeg_); });
+    Image image({jpeg_.output_height, jpeg_.output_width, channels()});
+    std::vector<uint8_t> inks(jpeg_.out_color_space == JCS_CMYK ? 4 * image.format.width : 0);
+    guarded([&] {
+      for (int64_t y = 0; y < image.format.height; ++y) {
+        uint8_t* line = inks.empty() ? image.at(y, 0) : inks.data();
+        jpeg_read_scanlines(&jpeg_, &line, 1);
+        if (!inks.empty()) cmyk_to_rgb(line, image.format.width, image.at(y, 0));
+      }
+      jpeg_finish_decompress(&jpeg_);
+    });
+    return turn_upright(std::move(image), orientation_);
+  }
+
+ private:
+  /// libjpeg leaves a failed call by longjmp, so `calls` must hold nothing with a destructor.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(escape_) != 0) throw InputError(cat("bad JPEG data: ", message_.data()));
+    calls();
+  }
+
+  [[noreturn]] static void on_error(j_common_ptr jpeg) {
+    auto* reader = static_cast<JpegReader*>(jpeg->client_data);
+    jpeg->err->format_message(jpeg, reader->message_.data());
+    std::longjmp(reader->escape_, 1);
+  }
+
+  /// libjpeg only warns about truncated or corrupt data, and makes up the missing pixels.
+  static void on_message(j_common_ptr jpeg, int level) {
+    const int code = jpeg->err->msg_code;
+    const bool in_header =
+        static_cast<JpegReader*>(jpeg->client_data)->jpeg_.input_scan_number == 0;
+    const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
+                          code == JWRN_NOT_SEQUENTIAL ||
+                          (code == JWRN_EXTRANEOUS_DATA && in_header);
+    if (level < 0 && !harmless) on_error(jpeg);
+  }
+
+  int64_t channels() const { return jpeg_.num_components == 1 ? 1 : 3; }
+
+  int find_orientation() const {
+    for (auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (data.starts_with(exif_prefix)) return exif_orientation(data.substr(exif_prefix.size()));
+    }
+    return 1;
+  }
+
+  /// Reducing inside the inverse DCT saves most of the work on large photographs. It stops at twice
+  /// the wanted size, so that the proper filter has the last word.
+  unsigned reduction_for(int64_t size) const {
+    const int64_t short_side = std::min(jpeg_.image_height, jpeg_.image_width);
+    unsigned reduction = size > 0 ? 8 : 1;
+    while (reduction > 1 && short_side / reduction < 2 * size) reduction /= 2;
+    return reduction;
+  }
+
+  jpeg_decompress_struct jpeg_{};
+  jpeg_error_mgr errors_{};
+  std::jmp_buf escape_{};
+  std::array<char, JMSG_LENGTH_MAX> message_{};
+  int orientation_ = 1;
+};
+
+ImageFormat probe(std::string_view file) {
+  return JpegReader().read_header(file);
+}
+
+Image decode(std::string_view file, int64_t size) {
+  JpegReader reader;
+  reader.read_header(file);
+  return reader.read_pixels(size);
+}
+
+}  // namespace
+
+const Codec jpeg_codec{probe, decode};
+
+}  // namespace convoy

@@ -1,0 +1,121 @@
+#include <png.h>
+
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <new>
+
+#include "codec.h"
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+class PngReader {
+ public:
+  explicit PngReader(std::string_view file)
+      : unread_(file),
+        png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error, on_warning)),
+        info_(png_create_info_struct(png_)) {}
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+
+  ImageFormat read_header() {
+    if (info_ == nullptr) throw std::bad_alloc();
+    guarded([&] {
+      png_set_read_fn(png_, this, on_read);
+      png_read_info(png_, info_);
+    });
+    const bool colour = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0;
+    const ImageFormat format{png_get_image_height(png_, info_), png_get_image_width(png_, info_),
+                             colour ? 3 : 1,
+                             png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8};
+    check_pixel_count(format);
+    return format;
+  }
+
+  Image read_image() {
+    Image image(read_header());
+    std::vector<uint8_t*> lines(image.format.height);
+    for (int64_t y = 0; y < image.format.height; ++y) lines[y] = image.at(y, 0);
+    guarded([&] {
+      png_set_expand(png_);  // Palettes, and grey of under 8 bits.
+      png_set_strip_alpha(png_);
+      png_set_swap(png_);
+      png_set_interlace_handling(png_);
+      png_read_update_info(png_, info_);
+    });
+    ensure(static_cast<int64_t>(png_get_rowbytes(png_, info_)) == image.format.line_bytes(),
+           "libpng delivers the format that was asked for");
+    guarded([&] {
+      // By default, a wrong checksum of the compressed pixels is only a warning.
+      png_set_benign_errors(png_, 0);
+      png_read_image(png_, lines.data());
+      png_set_benign_errors(png_, 1);
+      png_read_end(png_, nullptr);
+    });
+    return image;
+  }
+
+ private:
+  /// libpng leaves a failed call by longjmp, so `calls` must hold nothing with a destructor.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(png_jmpbuf(png_)) != 0) throw InputError(cat("bad PNG data: ", message_.data()));
+    calls();
+  }
+
+  [[noreturn]] static void on_error(png_structp png, const char* message) {
+    auto& kept = static_cast<PngReader*>(png_get_error_ptr(png))->message_;
+    std::snprintf(kept.data(), kept.size(), "%s", message);
+    png_longjmp(png, 1);
+  }
+
+  /// Warnings concern metadata, none of which is used.
+  static void on_warning(png_structp /*png*/, const char* /*message*/) {}
+
+  static void on_read(png_structp png, uint8_t* data, size_t count) {
+    std::string_view& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
+    if (count > unread.size()) png_error(png, "the file is truncated");
+    std::memcpy(data, unread.data(), count);
+    unread.remove_prefix(count);
+  }
+
+  std::string_view unread_;
+  std::array<char, 200> message_{};
+  png_structp png_;
+  png_infop info_;
+};
+
+ImageFormat probe(std::string_view file) {
+  return PngReader(file).read_header();
+}
+
+Image decode(std::string_view file, int64_t /*size*/) {
+  return PngReader(file).read_image();
+}
+
+}  // namespace
+
+const Codec png_codec{probe, decode};
+
+std::string encode_png(const Image& image) {
+  ensure(image.format.type == DType::u8, "only 8-bit images are encoded");
+  png_image png{};
+  png.version = PNG_IMAGE_VERSION;
+  png.width = image.format.width;
+  png.height = image.format.height;
+  png.format = image.format.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
+  const auto write = [&](char* file, png_alloc_size_t bytes) {
+    if (png_image_write_to_memory(&png, file, &bytes, 0, image.bytes.data(), 0, nullptr) == 0) {
+      throw Error(cat("cannot encode a PNG: ", std::string_view(png.message)));
+    }
+    return bytes;
+  };
+  std::string file(write(nullptr, 0), '\0');
+  file.resize(write(file.data(), file.size()));
+  return file;
+}
+
+}  // namespace convoy

@@ -1,0 +1,1 @@
+convoy_tests(convert SOURCES convert_test.cpp USES convert)
