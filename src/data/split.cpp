@@ -137,7 +137,7 @@ Split open_split(const h5::File& file, const DatasetLocation& location) {
     image_shape.push_back(1);
   } else if (is_channels_first(split.images, location.layout)) {
     split.channels_first = true;
-    std::ranges::rotate(image_shape, image_shape.begin() + 1);
+    std::rotate(image_shape.begin(), image_shape.begin() + 1, image_shape.end());
   }
   split.info = {.name = cat(location.file.filename(), ':', name),
                 .rows = stored[0],

@@ -29,6 +29,19 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept {
   std::free(memory);
 }
 
+// A sanitizer's array forms would not go through those above.
+void* operator new[](size_t bytes) {
+  return operator new(bytes);
+}
+
+void operator delete[](void* memory) noexcept {
+  std::free(memory);
+}
+
+void operator delete[](void* memory, size_t /*bytes*/) noexcept {
+  std::free(memory);
+}
+
 namespace convoy {
 namespace {
 
