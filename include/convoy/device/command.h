@@ -1,0 +1,93 @@
+// The work that an engine can be given. Pointers are into the engine's arena; matrices are
+// row-major and images channels-last.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+#include <variant>
+#include <vector>
+
+#include "convoy/base/shape.h"
+
+namespace convoy {
+
+/// Runs a kernel (see kernels/kernel.h) at each index of a grid.
+struct MapCommand {
+  const char* kernel = nullptr;
+  std::array<std::byte, 160> functor{};
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t work = 1;  ///< Roughly how many elements one index handles.
+};
+
+template <class Kernel>
+MapCommand map_command(const Kernel& kernel, int64_t rows, int64_t columns, int64_t work = 1) {
+  MapCommand command{.kernel = Kernel::name, .rows = rows, .columns = columns, .work = work};
+  static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= sizeof command.functor);
+  std::memcpy(command.functor.data(), &kernel, sizeof kernel);
+  return command;
+}
+
+/// c[m, n] = a[m, k] b[k, n], where a transposed operand is stored as [k, m] or [n, k].
+struct GemmCommand {
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  const float* a = nullptr;
+  const float* b = nullptr;
+  float* c = nullptr;
+};
+
+/// One spatial axis of a sliding window.
+struct WindowAxis {
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;  ///< Before the first input. What follows the last is implied by `output`.
+  int64_t dilation = 1;
+
+  int64_t span() const { return (kernel - 1) * dilation + 1; }
+};
+
+/// x[batch, input..., in_channels], w[out_channels, kernel..., in_channels / groups] and
+/// y[batch, output..., out_channels].
+struct ConvShape {
+  int64_t batch = 1;
+  int64_t in_channels = 1;
+  int64_t out_channels = 1;
+  int64_t groups = 1;
+  std::vector<WindowAxis> axes;  ///< Two or three, outermost first.
+
+  int64_t input_positions() const;   ///< In one sample.
+  int64_t output_positions() const;  ///< In one sample.
+  int64_t taps() const;
+  double flops() const;  ///< Of any one pass.
+};
+
+enum class ConvPass {
+  forward,         ///< Writes y.
+  data_gradient,   ///< Writes x.
+  weight_gradient  ///< Writes w.
+};
+
+struct ConvCommand {
+  ConvPass pass = ConvPass::forward;
+  ConvShape shape;
+  float* x = nullptr;
+  float* w = nullptr;
+  float* y = nullptr;
+  std::byte* workspace = nullptr;
+  int64_t workspace_bytes = 0;
+};
+
+using Command = std::variant<MapCommand, GemmCommand, ConvCommand>;
+
+/// Floating-point operations. For a map it is only the count of elements handled.
+double flops(const Command& command);
+
+}  // namespace convoy

@@ -1,0 +1,51 @@
+// Reverse-mode differentiation. Gradient rules append ordinary nodes to the same program.
+#pragma once
+
+#include "convoy/graph/program.h"
+
+namespace convoy {
+
+/// What a gradient rule sees of its node.
+class Backward {
+ public:
+  Backward(Program& program, Node node, ValueId gradient, std::vector<bool> wanted)
+      : program_(program),
+        node_(std::move(node)),
+        gradient_(gradient),
+        wanted_(std::move(wanted)),
+        results_(node_.inputs.size(), no_value) {}
+
+  Program& program() { return program_; }
+  size_t input_count() const { return node_.inputs.size(); }
+  ValueId input(size_t i) const { return node_.inputs.at(i); }
+  ValueId output(size_t i = 0) const { return node_.outputs.at(i); }
+  TensorType input_type(size_t i) const { return program_.type(input(i)); }
+
+  /// The gradient of the first output.
+  ValueId gradient() const { return gradient_; }
+
+  /// Whether input `i` exists and leads back to something that is trained.
+  bool wants(size_t i) const { return i < wanted_.size() && wanted_[i]; }
+
+  /// Gives the gradient of input `i`; ignored if it is not wanted.
+  void give(size_t i, ValueId gradient);
+
+  /// Gives op(inputs) as that gradient, and appends no node if it is not wanted.
+  void give(size_t i, OpPtr op, const ValueIds& inputs);
+
+  const ValueIds& results() const { return results_; }
+
+ private:
+  Program& program_;
+  Node node_;
+  ValueId gradient_;
+  std::vector<bool> wanted_;
+  ValueIds results_;
+};
+
+/// Appends the nodes that carry `seed`, the gradient of `result`, back to `sources`, and returns
+/// their gradients: no_value for one that does not affect the result. `add` sums two gradients.
+ValueIds differentiate(Program& program, ValueId result, ValueId seed, const ValueIds& sources,
+                       const OpPtr& add);
+
+}  // namespace convoy

@@ -1,0 +1,76 @@
+// Turning a node into commands.
+#pragma once
+
+#include "convoy/device/device_model.h"
+#include "convoy/graph/program.h"
+
+namespace convoy {
+
+/// A list of commands in the making, and the workspace that they take.
+class CommandList {
+ public:
+  /// With a null `workspace` it only measures, and hands out null pointers.
+  explicit CommandList(std::byte* workspace) : workspace_(workspace) {}
+
+  /// Uninitialised memory that lasts until these commands have run.
+  std::byte* take_bytes(int64_t bytes);
+  float* take_floats(int64_t count);
+
+  void emit(Command command) { commands_.push_back(std::move(command)); }
+
+  template <class Kernel>
+  void map(const Kernel& kernel, int64_t rows, int64_t columns, int64_t work = 1) {
+    emit(map_command(kernel, rows, columns, work));
+  }
+
+  const std::vector<Command>& commands() const { return commands_; }
+  int64_t workspace_bytes() const { return workspace_bytes_; }
+
+ private:
+  std::byte* workspace_;
+  int64_t workspace_bytes_ = 0;
+  std::vector<Command> commands_;
+};
+
+/// What Op::lower() sees of its node. Planning lowers with null addresses to learn a node's
+/// workspace and cost, so ops pass pointers on without doing arithmetic on them.
+class Lowering : public CommandList {
+ public:
+  /// `addresses` has one entry per value of the program, or none when only measuring.
+  Lowering(const Program& program, const Node& node, const DeviceModel& device,
+           const std::vector<std::byte*>& addresses, std::byte* workspace);
+
+  const DeviceModel& device() const { return device_; }
+  size_t input_count() const { return node_.inputs.size(); }
+  const TensorType& input_type(size_t i) const { return program_.type(node_.inputs.at(i)); }
+  const TensorType& output_type(size_t i = 0) const { return program_.type(node_.outputs.at(i)); }
+
+  template <class T = float>
+  T* input(size_t i) const {
+    return reinterpret_cast<T*>(address(node_.inputs.at(i)));
+  }
+
+  template <class T = float>
+  T* output(size_t i = 0) const {
+    return reinterpret_cast<T*>(address(node_.outputs.at(i)));
+  }
+
+ private:
+  std::byte* address(ValueId value) const {
+    return addresses_.empty() ? nullptr : addresses_.at(value);
+  }
+
+  const Program& program_;
+  const Node& node_;
+  const DeviceModel& device_;
+  const std::vector<std::byte*>& addresses_;
+};
+
+struct NodeCost {
+  int64_t workspace_bytes = 0;
+  double flops = 0;
+};
+
+NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device);
+
+}  // namespace convoy

@@ -1,0 +1,50 @@
+// The contract of an operation. Ops own no memory and keep no state.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "convoy/base/shape.h"
+
+namespace convoy {
+
+struct TensorType {
+  Shape shape;
+  DType dtype = DType::f32;
+
+  int64_t elements() const { return element_count(shape); }
+  int64_t bytes() const { return byte_count(shape, dtype); }
+
+  /// The tensor as a matrix whose columns are its last axis.
+  int64_t columns() const { return shape.back(); }
+  int64_t rows() const { return elements() / columns(); }
+
+  bool operator==(const TensorType&) const = default;
+};
+
+using TensorTypes = std::vector<TensorType>;
+
+class Backward;
+class Lowering;
+
+class Op {
+ public:
+  virtual ~Op() = default;
+
+  virtual std::string name() const = 0;
+
+  /// Throws InputError, saying what was found and the likely fix, when the inputs do not suit.
+  virtual TensorTypes output_types(const TensorTypes& inputs) const = 0;
+
+  /// Emits the commands that compute the outputs.
+  virtual void lower(Lowering& lowering) const = 0;
+
+  /// Appends nodes that turn the gradient of the first output into those of the inputs. Further
+  /// outputs are by-products and carry no gradient. The default refuses.
+  virtual void differentiate(Backward& backward) const;
+};
+
+using OpPtr = std::shared_ptr<const Op>;
+
+}  // namespace convoy

@@ -1,0 +1,70 @@
+// A program is a linear list of nodes over immutable values. It computes one micro-batch.
+#pragma once
+
+#include "convoy/graph/op.h"
+
+namespace convoy {
+
+using ValueId = int32_t;
+using VariableId = int32_t;
+using ValueIds = std::vector<ValueId>;
+
+constexpr ValueId no_value = -1;
+
+/// What the runtime uploads for each micro-batch.
+enum class Feed { images, labels, slot_info };
+
+struct Value {
+  enum class Source { feed, variable, node };
+
+  TensorType type;
+  Source source = Source::node;
+  int32_t index = 0;  ///< The Feed, the variable or the node that it comes from.
+};
+
+struct Node {
+  OpPtr op;
+  ValueIds inputs;
+  ValueIds outputs;
+  std::string layer;  ///< For messages and profiles.
+};
+
+/// A value that outlives the program. It is written straight to its variable's place in a buffer
+/// of sums, to be added up over the micro-batches.
+struct Contribution {
+  VariableId variable = 0;
+  ValueId value = no_value;
+};
+
+class Program {
+ public:
+  ValueId feed(Feed feed, const TensorType& type);
+  ValueId read(VariableId variable, const Shape& shape);
+
+  /// Appends a node and returns its outputs.
+  ValueIds apply_all(OpPtr op, const ValueIds& inputs);
+
+  /// Appends a node and returns its first output.
+  ValueId apply(OpPtr op, const ValueIds& inputs) { return apply_all(std::move(op), inputs)[0]; }
+
+  /// `value` must be a node's output. Each value and each variable takes part at most once.
+  void contribute(VariableId variable, ValueId value);
+
+  /// Names the layer that the following nodes belong to.
+  void begin_layer(std::string layer) { layer_ = std::move(layer); }
+
+  const std::vector<Value>& values() const { return values_; }
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const std::vector<Contribution>& contributions() const { return contributions_; }
+  const TensorType& type(ValueId value) const { return values_.at(value).type; }
+
+ private:
+  ValueId add_value(Value value);
+
+  std::vector<Value> values_;
+  std::vector<Node> nodes_;
+  std::vector<Contribution> contributions_;
+  std::string layer_;
+};
+
+}  // namespace convoy

@@ -1,0 +1,23 @@
+// Every kernel, for the engines to compile.
+#pragma once
+
+#include "convoy/kernels/activation.h"
+#include "convoy/kernels/batch_norm.h"
+#include "convoy/kernels/dropout.h"
+#include "convoy/kernels/elementwise.h"
+#include "convoy/kernels/images.h"
+#include "convoy/kernels/loss.h"
+#include "convoy/kernels/pool.h"
+#include "convoy/kernels/reduce.h"
+#include "convoy/kernels/update.h"
+
+namespace convoy::kernels {
+
+template <class... A, class... B>
+KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
+
+using AllKernels =
+    decltype(ActivationKernels() + BatchNormKernels() + DropoutKernels() + ElementwiseKernels() +
+             ImageKernels() + LossKernels() + PoolKernels() + ReduceKernels() + UpdateKernels());
+
+}  // namespace convoy::kernels

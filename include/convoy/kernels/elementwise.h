@@ -1,0 +1,98 @@
+// Kernels over one row of `count` columns, and those that add or copy along rows.
+#pragma once
+
+#include "convoy/kernels/kernel.h"
+
+namespace convoy::kernels {
+
+struct Fill {
+  static constexpr const char* name = "fill";
+  float value;
+  float* y;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    store(y + i, splat<V>(value));
+  }
+};
+
+/// y may be a.
+struct Add {
+  static constexpr const char* name = "add";
+  const float* a;
+  const float* b;
+  float* y;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    store(y + i, load<V>(a + i) + load<V>(b + i));
+  }
+};
+
+/// y[row, c] += bias[c].
+struct AddBias {
+  static constexpr const char* name = "add_bias";
+  const float* bias;
+  float* y;
+  int64_t channels;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    float* out = y + row * channels + c;
+    store(out, load<V>(out) + load<V>(bias + c));
+  }
+};
+
+/// Copies a block of columns between matrices of different widths.
+struct CopyColumns {
+  static constexpr const char* name = "copy_columns";
+  const float* x;
+  int64_t x_width;
+  int64_t x_first;
+  float* y;
+  int64_t y_width;
+  int64_t y_first;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    store(y + row * y_width + y_first + c, load<V>(x + row * x_width + x_first + c));
+  }
+};
+
+/// y[row, c] = scale * x[row / repeats, c].
+struct RepeatRows {
+  static constexpr const char* name = "repeat_rows";
+  const float* x;
+  float* y;
+  int64_t repeats;
+  int64_t columns;
+  float scale;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    store(y + row * columns + c, load<V>(x + row / repeats * columns + c) * scale);
+  }
+};
+
+/// x[n, a, b] to y[n, b, a], over the grid (n * b, a).
+struct Transpose {
+  static constexpr const char* name = "transpose";
+  const float* x;
+  float* y;
+  int64_t a;
+  int64_t b;
+
+  struct Row {
+    const float* from;
+    float* to;
+  };
+
+  CONVOY_KERNEL Row locate(int64_t row) const {
+    return {x + row / b * a * b + row % b, y + row * a};
+  }
+  CONVOY_KERNEL void run(Row row, int64_t i) const { row.to[i] = row.from[i * b]; }
+};
+
+using ElementwiseKernels = KernelList<Fill, Add, AddBias, CopyColumns, RepeatRows, Transpose>;
+
+}  // namespace convoy::kernels

@@ -1,0 +1,94 @@
+// What a kernel is, and the vector type V that kernels are written in.
+//
+// A kernel is a trivially copyable functor over a (row, column) grid. It has
+//   static constexpr const char* name;                 unique among kernels
+//   template <class V> void run(row, column) const;    handles width<V> adjacent columns
+// or a plain run(row, column) that handles one. With a member locate(row), run() receives its
+// result in place of the row, so that index arithmetic happens once a row.
+//
+// Each index writes only its own outputs. V is float or a SIMD vector of floats, and every
+// operation on it rounds lane by lane, so the width never changes a result.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+// Forced inlining also keeps one instruction set's copy of a function from being linked in place of
+// another's.
+#define CONVOY_KERNEL [[gnu::always_inline]] inline
+
+namespace convoy::kernels {
+
+template <class... Kernels>
+struct KernelList {};
+
+template <class V>
+constexpr int width = sizeof(V) / sizeof(float);
+
+template <class V>
+CONVOY_KERNEL V load(const float* source) {
+  V value;
+  __builtin_memcpy(&value, source, sizeof value);
+  return value;
+}
+
+template <class V>
+CONVOY_KERNEL void store(float* destination, V value) {
+  __builtin_memcpy(destination, &value, sizeof value);
+}
+
+template <class V>
+CONVOY_KERNEL V splat(float value) {
+  return value - V{};  // Subtracting zero keeps -0 and compiles to a broadcast.
+}
+
+/// Lane by lane; `condition` is a comparison of Vs.
+template <class Mask, class V>
+CONVOY_KERNEL V select(Mask condition, V if_true, V if_false) {
+  return condition ? if_true : if_false;
+}
+
+template <class V>
+CONVOY_KERNEL V square_root(V value) {
+  if constexpr (width<V> == 1) {
+    return __builtin_sqrtf(value);
+  } else {
+    V root = value;
+    for (int lane = 0; lane < width<V>; ++lane) root[lane] = __builtin_sqrtf(value[lane]);
+    return root;
+  }
+}
+
+/// 0, 1, 2 and so on across the lanes.
+template <class V>
+CONVOY_KERNEL V lane_numbers() {
+  V numbers{};
+  if constexpr (width<V> != 1) {
+    for (int lane = 0; lane < width<V>; ++lane) numbers[lane] = static_cast<float>(lane);
+  }
+  return numbers;
+}
+
+/// 2^n for whole n in [-126, 127].
+template <class V>
+CONVOY_KERNEL V power_of_two(V n) {
+  using Bits = std::conditional_t<width<V> == 1, int32_t, decltype(n > V{})>;
+  const V biased = n + (0x1p23F + 127);  // leaves n + 127 in the lowest bits
+  return __builtin_bit_cast(V, (__builtin_bit_cast(Bits, biased) & 0xff) << 23);
+}
+
+template <class Kernel>
+CONVOY_KERNEL auto locate(const Kernel& kernel, int64_t row) {
+  if constexpr (requires { kernel.locate(row); }) {
+    return kernel.locate(row);
+  } else {
+    return row;
+  }
+}
+
+template <class Kernel>
+concept Vectorised = requires(const Kernel& kernel) {
+  kernel.template run<float>(locate(kernel, 0), 0);
+};
+
+}  // namespace convoy::kernels

@@ -1,0 +1,1 @@
+convoy_module(device SOURCES command.cpp communicator.cpp device_model.cpp USES base)

@@ -1,0 +1,46 @@
+#include "convoy/device/command.h"
+
+namespace convoy {
+namespace {
+
+int64_t product(const std::vector<WindowAxis>& axes, int64_t WindowAxis::*field) {
+  int64_t result = 1;
+  for (const WindowAxis& axis : axes) result = checked_mul(result, axis.*field);
+  return result;
+}
+
+double real_product(const Shape& factors) {
+  double result = 1;
+  for (const int64_t factor : factors) result *= static_cast<double>(factor);
+  return result;
+}
+
+}  // namespace
+
+int64_t ConvShape::input_positions() const {
+  return product(axes, &WindowAxis::input);
+}
+
+int64_t ConvShape::output_positions() const {
+  return product(axes, &WindowAxis::output);
+}
+
+int64_t ConvShape::taps() const {
+  return product(axes, &WindowAxis::kernel);
+}
+
+double ConvShape::flops() const {
+  return real_product({2, batch, output_positions(), out_channels, taps(), in_channels / groups});
+}
+
+double flops(const Command& command) {
+  if (const auto* map = std::get_if<MapCommand>(&command)) {
+    return real_product({map->rows, map->columns, map->work});
+  }
+  if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
+    return real_product({2, gemm->m, gemm->n, gemm->k});
+  }
+  return std::get<ConvCommand>(command).shape.flops();
+}
+
+}  // namespace convoy

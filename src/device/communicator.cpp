@@ -1,0 +1,25 @@
+#include "convoy/device/communicator.h"
+
+#include <algorithm>
+
+namespace convoy {
+
+std::vector<std::string> all_gather_text(Communicator& communicator, const std::string& mine) {
+  const auto length = static_cast<int64_t>(mine.size());
+  std::vector<int64_t> lengths(communicator.size());
+  communicator.all_gather(&length, lengths.data(), sizeof length);
+
+  const int64_t longest = *std::max_element(lengths.begin(), lengths.end());
+  std::string padded = mine;
+  padded.resize(longest);
+  std::string all(longest * lengths.size(), '\0');
+  communicator.all_gather(padded.data(), all.data(), longest);
+
+  std::vector<std::string> texts;
+  for (size_t rank = 0; rank < lengths.size(); ++rank) {
+    texts.push_back(all.substr(rank * longest, lengths[rank]));
+  }
+  return texts;
+}
+
+}  // namespace convoy

@@ -1,0 +1,66 @@
+#include "convoy/graph/backward.h"
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+/// For each value, whether a gradient can flow from it to one of the sources.
+std::vector<bool> find_dependents(const Program& program, const ValueIds& sources) {
+  std::vector<bool> depends(program.values().size());
+  for (const ValueId source : sources) depends.at(source) = true;
+  for (const Node& node : program.nodes()) {
+    for (const ValueId input : node.inputs) {
+      if (depends[input]) depends[node.outputs[0]] = true;
+    }
+  }
+  return depends;
+}
+
+}  // namespace
+
+void Op::differentiate(Backward& /*backward*/) const {
+  throw Error(cat("the op ", name(), " has no gradient"));
+}
+
+void Backward::give(size_t i, ValueId gradient) {
+  if (!wants(i)) return;
+  ensure(program_.type(gradient) == input_type(i), "a gradient has its value's type");
+  results_[i] = gradient;
+}
+
+void Backward::give(size_t i, OpPtr op, const ValueIds& inputs) {
+  if (wants(i)) give(i, program_.apply(std::move(op), inputs));
+}
+
+ValueIds differentiate(Program& program, ValueId result, ValueId seed, const ValueIds& sources,
+                       const OpPtr& add) {
+  const std::vector<bool> depends = find_dependents(program, sources);
+  ValueIds gradients(program.values().size(), no_value);
+  gradients.at(result) = seed;
+
+  for (size_t index = program.nodes().size(); index-- > 0;) {
+    const Node node = program.nodes()[index];  // a copy, since the list grows below
+    std::vector<bool> wanted;
+    for (const ValueId input : node.inputs) wanted.push_back(depends[input]);
+    const ValueId gradient = gradients[node.outputs[0]];
+    if (gradient == no_value || !depends[node.outputs[0]]) continue;
+
+    program.begin_layer(node.layer);
+    Backward backward(program, node, gradient, wanted);
+    node.op->differentiate(backward);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!wanted[i]) continue;
+      const ValueId part = backward.results()[i];
+      ensure(part != no_value, "a gradient rule covers every wanted input");
+      ValueId& total = gradients[node.inputs[i]];
+      total = total == no_value ? part : program.apply(add, {total, part});
+    }
+  }
+
+  ValueIds found;
+  for (const ValueId source : sources) found.push_back(gradients[source]);
+  return found;
+}
+
+}  // namespace convoy

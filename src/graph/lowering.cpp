@@ -1,0 +1,32 @@
+#include "convoy/graph/lowering.h"
+
+namespace convoy {
+
+std::byte* CommandList::take_bytes(int64_t bytes) {
+  const int64_t offset = workspace_bytes_;
+  workspace_bytes_ = checked_add(offset, round_up(bytes, arena_alignment));
+  return workspace_ == nullptr ? nullptr : workspace_ + offset;
+}
+
+float* CommandList::take_floats(int64_t count) {
+  return reinterpret_cast<float*>(take_bytes(checked_mul(count, sizeof(float))));
+}
+
+Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& device,
+                   const std::vector<std::byte*>& addresses, std::byte* workspace)
+    : CommandList(workspace),
+      program_(program),
+      node_(node),
+      device_(device),
+      addresses_(addresses) {}
+
+NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device) {
+  const std::vector<std::byte*> no_addresses;
+  Lowering lowering(program, node, device, no_addresses, nullptr);
+  node.op->lower(lowering);
+  NodeCost cost{.workspace_bytes = lowering.workspace_bytes()};
+  for (const Command& command : lowering.commands()) cost.flops += flops(command);
+  return cost;
+}
+
+}  // namespace convoy

@@ -1,0 +1,65 @@
+#include "convoy/base/error.h"
+#include "convoy/graph/backward.h"
+#include "convoy/graph/lowering.h"
+#include "convoy/kernels/elementwise.h"
+#include "convoy/ops/ops.h"
+
+namespace convoy::ops {
+namespace {
+
+/// (a, b) -> a b, with `a` transposed if asked.
+class DenseGradient : public Op {
+ public:
+  explicit DenseGradient(bool transpose_a) : transpose_a_(transpose_a) {}
+
+  std::string name() const override {
+    return transpose_a_ ? "dense_weight_gradient" : "dense_data_gradient";
+  }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{transpose_a_ ? inputs[0].columns() : inputs[0].rows(), inputs[1].columns()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& c = at.output_type();
+    at.emit(GemmCommand{c.rows(), c.columns(), at.input_type(1).rows(), transpose_a_, false,
+                        at.input(0), at.input(1), at.output()});
+  }
+
+ private:
+  bool transpose_a_;
+};
+
+class Dense : public Op {
+ public:
+  std::string name() const override { return "dense"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].shape.size() == 2 && inputs[0].columns() == inputs[1].columns(),
+           "a weight matrix suits its input");
+    return {{{inputs[0].rows(), inputs[1].rows()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& y = at.output_type();
+    at.emit(GemmCommand{y.rows(), y.columns(), at.input_type(0).columns(), false, true, at.input(0),
+                        at.input(1), at.output()});
+    if (at.input_count() < 3) return;
+    at.map(kernels::AddBias{at.input(2), at.output(), y.columns()}, y.rows(), y.columns());
+  }
+
+  void differentiate(Backward& backward) const override {
+    const ValueId dy = backward.gradient();
+    backward.give(2, sum_rows(), {dy});
+    backward.give(1, std::make_shared<DenseGradient>(true), {dy, backward.input(0)});
+    backward.give(0, std::make_shared<DenseGradient>(false), {dy, backward.input(1)});
+  }
+};
+
+}  // namespace
+
+OpPtr dense() {
+  return std::make_shared<Dense>();
+}
+
+}  // namespace convoy::ops

@@ -1,0 +1,106 @@
+// Sums over rows, and their gradient.
+#include "convoy/ops/reduce.h"
+
+#include "convoy/graph/backward.h"
+#include "convoy/kernels/elementwise.h"
+#include "shapes.h"
+
+namespace convoy::ops {
+namespace {
+
+/// Repeats each row, scaled, until the result has the given type.
+class RepeatRows : public Op {
+ public:
+  RepeatRows(TensorType result, float scale) : result_(std::move(result)), scale_(scale) {}
+  std::string name() const override { return "repeat_rows"; }
+  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
+
+  void lower(Lowering& at) const override {
+    const int64_t repeats = result_.rows() / at.input_type(0).rows();
+    at.map(kernels::RepeatRows{at.input(0), at.output(), repeats, result_.columns(), scale_},
+           result_.rows(), result_.columns());
+  }
+
+ private:
+  TensorType result_;
+  float scale_;
+};
+
+class SumRows : public Op {
+ public:
+  explicit SumRows(float scale) : scale_(scale) {}
+  std::string name() const override { return "sum_rows"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{inputs[0].columns()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& x = at.input_type(0);
+    sum_columns(at, at.input(0), x.rows(), x.columns(), {at.output()}, scale_);
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, std::make_shared<RepeatRows>(backward.input_type(0), scale_),
+                  {backward.gradient()});
+  }
+
+ private:
+  float scale_;
+};
+
+class GlobalAveragePool : public Op {
+ public:
+  std::string name() const override { return "global_average_pool"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    require_spatial(inputs[0]);
+    return {{{inputs[0].shape[0], inputs[0].columns()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& x = at.input_type(0);
+    at.map(kernels::SumRows{at.input(0), positions(x), x.columns(), 0, at.output(), x.columns(),
+                            1.0F / static_cast<float>(positions(x))},
+           x.shape[0], x.columns(), positions(x));
+  }
+
+  void differentiate(Backward& backward) const override {
+    const TensorType x = backward.input_type(0);
+    backward.give(0, std::make_shared<RepeatRows>(x, 1.0F / static_cast<float>(positions(x))),
+                  {backward.gradient()});
+  }
+
+ private:
+  static int64_t positions(const TensorType& x) { return x.rows() / x.shape[0]; }
+};
+
+}  // namespace
+
+void sum_columns(CommandList& list, const float* x, int64_t rows, int64_t columns,
+                 const std::vector<float*>& totals, float scale) {
+  const int64_t width = columns * static_cast<int64_t>(totals.size());
+  while (rows > kernels::rows_per_chunk) {
+    const int64_t chunks = ceil_div(rows, kernels::rows_per_chunk);
+    float* partials = list.take_floats(chunks * width);
+    list.map(kernels::SumChunks<kernels::Values>{{x}, rows, width, partials}, chunks, width,
+             kernels::rows_per_chunk);
+    x = partials;
+    rows = chunks;
+  }
+  int64_t first = 0;
+  for (float* total : totals) {
+    list.map(kernels::SumRows{x, rows, width, first, total, columns, scale}, 1, columns, rows);
+    first += columns;
+  }
+}
+
+OpPtr sum_rows(float scale) {
+  return std::make_shared<SumRows>(scale);
+}
+
+OpPtr global_average_pool() {
+  return std::make_shared<GlobalAveragePool>();
+}
+
+}  // namespace convoy::ops

@@ -1,0 +1,46 @@
+#include "shapes.h"
+
+#include "convoy/base/error.h"
+
+namespace convoy::ops {
+
+std::string format_sample(const TensorType& type) {
+  return format_shape({type.shape.begin() + 1, type.shape.end()});
+}
+
+void require_spatial(const TensorType& x) {
+  if (x.shape.size() == 4 || x.shape.size() == 5) return;
+  throw InputError(cat("needs images or volumes, but its input is a flat vector of ",
+                       format_sample(x), "; move it before the layer that flattens"));
+}
+
+std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
+  require_spatial(x);
+  std::vector<WindowAxis> axes;
+  for (size_t i = 0; i + 2 < x.shape.size(); ++i) {
+    WindowAxis axis{.input = x.shape[i + 1],
+                    .kernel = window.kernel.at(i),
+                    .stride = window.stride.at(i),
+                    .padding = window.padding.at(i),
+                    .dilation = window.dilation.at(i)};
+    const int64_t padded = axis.input + 2 * axis.padding;
+    if (axis.span() > padded) {
+      throw InputError(cat("its ", format_shape(window.kernel), " window spans ", axis.span(),
+                           ", but its input of ", format_sample(x), " has only ", padded,
+                           " with padding; use a smaller kernel, more padding, or less pooling",
+                           " and stride before it"));
+    }
+    axis.output = (padded - axis.span()) / axis.stride + 1;
+    axes.push_back(axis);
+  }
+  return axes;
+}
+
+TensorType output_of_window(int64_t batch, const std::vector<WindowAxis>& axes, int64_t channels) {
+  Shape shape{batch};
+  for (const WindowAxis& axis : axes) shape.push_back(axis.output);
+  shape.push_back(channels);
+  return {shape};
+}
+
+}  // namespace convoy::ops

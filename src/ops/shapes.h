@@ -1,0 +1,20 @@
+// Shape rules that several ops share.
+#pragma once
+
+#include "convoy/device/command.h"
+#include "convoy/ops/ops.h"
+
+namespace convoy::ops {
+
+/// A sample's shape, for messages: the batch axis would only confuse.
+std::string format_sample(const TensorType& type);
+
+/// Throws InputError unless `x` holds images or volumes.
+void require_spatial(const TensorType& x);
+
+/// Slides `window` over `x`. Throws InputError when it does not fit.
+std::vector<WindowAxis> slide(const Window& window, const TensorType& x);
+
+TensorType output_of_window(int64_t batch, const std::vector<WindowAxis>& axes, int64_t channels);
+
+}  // namespace convoy::ops
