@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "convoy/device/engine.h"
+
+namespace convoy {
+
+/// The instruction sets that kernels are built for and this processor has, best first: some of
+/// "avx512", "avx2" and "baseline". Kernels give the same bits on all of them.
+std::vector<std::string> cpu_instruction_sets();
+
+/// Works on `threads` threads, counting the caller's. `instruction_set` defaults to the best.
+std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set = "");
+
+/// "2.6.3", as loaded.
+std::string onednn_version();
+
+}  // namespace convoy

@@ -1,0 +1,117 @@
+// One rank's memory, and the order of its work in a step. Offsets are bytes into the arena.
+#pragma once
+
+#include <string>
+
+#include "convoy/graph/graph.h"
+#include "convoy/plan/program_plan.h"
+#include "convoy/plan/sum_tree.h"
+
+namespace convoy {
+
+/// Ranks share out the variables in chunks of this many floats.
+constexpr int64_t chunk_floats = 4096;
+
+/// A chunk's share of the gradient norm is this many partial sums.
+constexpr int64_t norm_floats_per_chunk = 64;
+
+/// All variables side by side, with zeros between them. Sums of contributions and optimizer state
+/// are laid out the same way. Positions count floats.
+struct FlatLayout {
+  std::vector<Range> variables;
+  int64_t parameter_chunks = 0;  ///< These come first, and hold nothing else.
+  Range metrics;                 ///< These come last.
+  int64_t chunks = 0;
+
+  int64_t floats() const { return chunks * chunk_floats; }
+  int64_t bytes() const { return byte_count({floats()}, DType::f32); }
+};
+
+struct SlotRun {
+  int64_t slot = 0;
+  int64_t sums = 0;                 ///< Where its contributions go.
+  std::vector<Addition> additions;  ///< What follows it.
+};
+
+/// A run of slots that one stream works through, with activations of its own.
+struct Lane {
+  int64_t activations = 0;
+  int64_t first_sums = 0;  ///< Between steps it is free for other use.
+  std::vector<SlotRun> slots;
+};
+
+struct Transfer {
+  int peer = 0;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+struct ReduceRound {
+  std::vector<Transfer> sends;
+  std::vector<Transfer> receives;
+  std::vector<Addition> additions;
+};
+
+/// In chunks, so that it serves any array with so much per chunk.
+struct GatherRound {
+  struct Part {
+    int peer = 0;
+    Range chunks;
+  };
+  std::vector<Part> sends;
+  std::vector<Part> receives;
+};
+
+/// After `reduce`, a rank holds the batch's totals for its own chunks, and updates those.
+/// `gather` then brings it everyone else's results.
+struct Exchange {
+  std::vector<ReduceRound> reduce;
+  Range chunks;
+  int64_t totals = 0;
+  std::vector<GatherRound> gather;
+
+  Range floats() const { return {chunks.begin * chunk_floats, chunks.end * chunk_floats}; }
+};
+
+struct Region {
+  std::string purpose;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
+struct Plan {
+  FlatLayout flat;
+  ProgramPlan train;
+  ProgramPlan eval;
+
+  Range slots;              ///< Empty on a rank beyond the slots.
+  std::vector<Lane> lanes;  ///< At least one.
+  std::vector<Addition> lane_additions;
+  Exchange exchange;
+
+  int64_t variables = 0;
+  std::vector<int64_t> state;  ///< Per state name, for this rank's chunks only.
+  int64_t scalars = 0;
+  int64_t norm_sums = 0;  ///< One row per parameter chunk, then one for their total.
+
+  std::vector<Region> regions;
+  int64_t arena_bytes = 0;
+
+  /// Appends a region and returns its offset.
+  int64_t add_region(const std::string& purpose, int64_t bytes);
+};
+
+struct Placement {
+  int rank = 0;
+  int ranks = 1;
+  int streams = 1;
+};
+
+/// The result has been verified.
+Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
+
+/// Verifies both programs, and that all that the plan refers to lies in regions that do not
+/// overlap.
+void verify(const Plan& plan, const Graph& graph, const DeviceModel& device);
+
+}  // namespace convoy

@@ -1,0 +1,25 @@
+// Where a program's values and workspaces lie, within one area of the arena.
+#pragma once
+
+#include "convoy/graph/lowering.h"
+
+namespace convoy {
+
+constexpr int64_t not_placed = -1;
+
+struct ProgramPlan {
+  /// Per value. Variables and contributions lie elsewhere, and are not_placed.
+  std::vector<int64_t> value_offsets;
+  std::vector<int64_t> workspace_offsets;  ///< Per node; not_placed where it needs none.
+  int64_t bytes = 0;
+  int64_t peak_live_bytes = 0;  ///< What no placement could go below.
+};
+
+/// Places the largest buffers first, each at the lowest offset that is free for its whole life.
+ProgramPlan plan_program(const Program& program, const DeviceModel& device);
+
+/// Walks through the program, sharing no logic with the planner, and throws if a buffer is
+/// misaligned, out of bounds, or overwritten before its last use.
+void verify(const ProgramPlan& plan, const Program& program, const DeviceModel& device);
+
+}  // namespace convoy

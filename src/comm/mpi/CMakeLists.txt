@@ -1,0 +1,1 @@
+convoy_module(comm_mpi SOURCES communicator.cpp USES device PRIVATE MPI::MPI_CXX)

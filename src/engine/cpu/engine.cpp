@@ -1,0 +1,134 @@
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "convoy/base/error.h"
+#include "convoy/base/units.h"
+#include "convoy/engine/cpu.h"
+#include "kernel_table.h"
+#include "onednn.h"
+#include "scheduler.h"
+
+namespace convoy {
+namespace cpu {
+namespace {
+
+struct InstructionSet {
+  const char* name;
+  const CompiledKernel* kernels;
+};
+
+std::vector<InstructionSet> usable_instruction_sets() {
+  std::vector<InstructionSet> sets;
+#ifdef __x86_64__
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
+    sets.push_back({"avx512", avx512_kernels()});
+  }
+  if (__builtin_cpu_supports("avx2")) sets.push_back({"avx2", avx2_kernels()});
+#endif
+  sets.push_back({"baseline", baseline_kernels()});
+  return sets;
+}
+
+const CompiledKernel* kernels_for(const std::string& name) {
+  for (const InstructionSet& set : usable_instruction_sets()) {
+    if (name.empty() || name == set.name) return set.kernels;
+  }
+  throw InputError(
+      cat("this processor cannot run '", name, "' kernels; it has ", join(cpu_instruction_sets())));
+}
+
+/// Zeroed memory. Pages are first touched by the threads that use them, and so lie near those.
+class Arena {
+ public:
+  explicit Arena(int64_t bytes)
+      : bytes_(std::max<int64_t>(bytes, 1)),
+        start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
+    if (start_ == MAP_FAILED) {
+      throw Error(cat("cannot allocate the planned ", format_bytes(bytes), " of RAM; ask for more",
+                      " memory, or lower micro_batch or the threads"),
+                  ExitStatus::does_not_fit);
+    }
+    madvise(start_, bytes_, MADV_HUGEPAGE);  // only a hint
+  }
+  ~Arena() { munmap(start_, bytes_); }
+  Arena(const Arena&) = delete;
+  Arena& operator=(const Arena&) = delete;
+
+  std::byte* data() const { return static_cast<std::byte*>(start_); }
+
+ private:
+  int64_t bytes_;
+  void* start_;
+};
+
+struct CpuSequence : Sequence {
+  Stages stages;
+};
+
+class CpuEngine : public Engine {
+ public:
+  CpuEngine(int threads, const CompiledKernel* kernels)
+      : threads_(threads), kernels_(kernels), library_(threads), scheduler_(threads) {}
+
+  const DeviceModel& model() const override { return cpu_model(); }
+  int stream_count() const override { return threads_; }
+
+  std::byte* reserve(int64_t bytes) override {
+    ensure(!arena_, "an engine reserves one arena");
+    arena_ = std::make_unique<Arena>(bytes);
+    return arena_->data();
+  }
+
+  const Sequence& prepare(std::span<const Command> commands) override {
+    Stages& stages = sequences_.emplace_back().stages;
+    for (const Command& command : commands) {
+      if (const auto* map = std::get_if<MapCommand>(&command)) add_stages(*map, kernels_, stages);
+      if (const auto* gemm = std::get_if<GemmCommand>(&command)) add_stages(*gemm, stages);
+      if (const auto* conv = std::get_if<ConvCommand>(&command))
+        add_stages(*conv, library_, stages);
+    }
+    return sequences_.back();
+  }
+
+  void enqueue(int stream, const Sequence& sequence) override {
+    scheduler_.push(stream, {.stages = &static_cast<const CpuSequence&>(sequence).stages});
+  }
+
+  void upload(int stream, std::byte* to, const void* from, int64_t bytes) override {
+    scheduler_.push(stream, {.to = to, .from = from, .bytes = bytes});
+  }
+
+  void download(int stream, void* to, const std::byte* from, int64_t bytes) override {
+    scheduler_.push(stream, {.to = to, .from = from, .bytes = bytes});
+  }
+
+  void join_streams() override { scheduler_.drain(); }
+  void wait() override { scheduler_.drain(); }
+
+ private:
+  int threads_;
+  const CompiledKernel* kernels_;
+  std::unique_ptr<Arena> arena_;
+  OneDnn library_;
+  std::deque<CpuSequence> sequences_;
+  Scheduler scheduler_;  // last, so that its threads end before what they use
+};
+
+}  // namespace
+}  // namespace cpu
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const auto& set : cpu::usable_instruction_sets()) names.emplace_back(set.name);
+  return names;
+}
+
+std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set) {
+  ensure(threads > 0, "an engine has a thread");
+  return std::make_unique<cpu::CpuEngine>(threads, cpu::kernels_for(instruction_set));
+}
+
+}  // namespace convoy

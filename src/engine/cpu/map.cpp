@@ -1,0 +1,42 @@
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "kernel_table.h"
+#include "stage.h"
+
+namespace convoy::cpu {
+namespace {
+
+constexpr int64_t elements_per_piece = 32768;
+constexpr int64_t columns_per_block = 64;  // keeps pieces on whole vectors and cache lines
+
+const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view name) {
+  for (; table->name != nullptr; ++table) {
+    if (name == table->name) return *table;
+  }
+  throw Error(cat("the kernel '", name, "' is in no kernel list"));
+}
+
+}  // namespace
+
+void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& stages) {
+  if (command.rows == 0 || command.columns == 0) return;
+  const int64_t wanted =
+      std::clamp<int64_t>(static_cast<int64_t>(flops(command)) / elements_per_piece, 1, 256);
+  const int64_t row_step = ceil_div(command.rows, wanted);
+  const int64_t row_parts = ceil_div(command.rows, row_step);
+  const int64_t column_step =
+      round_up(ceil_div(command.columns, wanted / row_parts), columns_per_block);
+  const int64_t column_parts = ceil_div(command.columns, column_step);
+
+  const auto run = find_kernel(table, command.kernel).run;
+  stages.push_back({row_parts * column_parts, [=](int64_t piece, int /*thread*/) {
+                      const int64_t row = piece / column_parts * row_step;
+                      const int64_t column = piece % column_parts * column_step;
+                      run(command.functor.data(),
+                          {row, std::min(row + row_step, command.rows), column,
+                           std::min(column + column_step, command.columns)});
+                    }});
+}
+
+}  // namespace convoy::cpu

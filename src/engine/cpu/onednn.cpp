@@ -1,0 +1,290 @@
+// The only file that includes oneDNN, and so the only one that tells version 2 from version 3.
+#include "onednn.h"
+
+#include <omp.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "convoy/base/error.h"
+#include "convoy/engine/cpu.h"
+
+static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ,
+              "convoy needs a oneDNN built with OpenMP or without threads, not with TBB or SYCL");
+
+namespace convoy::cpu {
+namespace {
+
+using Desc = dnnl::memory::desc;
+using Dims = dnnl::memory::dims;
+using Tag = dnnl::memory::format_tag;
+constexpr auto f32 = dnnl::memory::data_type::f32;
+
+/// Page-aligned memory that only ever grows.
+class Buffer {
+ public:
+  void reserve(int64_t bytes) {
+    if (bytes <= bytes_) return;
+    bytes_ = round_up(bytes, 4096);
+    data_.reset(std::aligned_alloc(4096, bytes_));
+    if (!data_) throw std::bad_alloc();
+  }
+  void* data() const { return data_.get(); }
+
+ private:
+  int64_t bytes_ = 0;
+  std::unique_ptr<void, void (*)(void*)> data_{nullptr, std::free};
+};
+
+struct PerThread {
+  dnnl::stream stream;
+  Buffer scratchpad;
+  Buffer staging;
+};
+
+struct Context {
+  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
+  std::vector<PerThread> threads;
+};
+
+/// A primitive with arguments of its own for each thread.
+class Runner {
+ public:
+  using Operands = std::vector<std::pair<int, Desc>>;
+
+  Runner(Context& context, const dnnl::primitive_desc_base& description, Operands operands)
+      : context_(context), primitive_(description.get()) {
+    const Desc scratchpad = description.scratchpad_desc();
+    if (scratchpad.get_size() > 0) operands.emplace_back(DNNL_ARG_SCRATCHPAD, scratchpad);
+    for (PerThread& thread : context.threads) {
+      thread.scratchpad.reserve(static_cast<int64_t>(scratchpad.get_size()));
+      auto& arguments = arguments_.emplace_back();
+      for (const auto& [role, desc] : operands) {
+        arguments.push_back({role, memories_.emplace_back(desc, context.engine, nullptr).get()});
+      }
+    }
+  }
+
+  /// `data` follows the order of the operands.
+  void run(int thread, std::initializer_list<void*> data) const {
+    const PerThread& mine = context_.threads[thread];
+    const auto& arguments = arguments_[thread];
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      void* pointer = i < data.size() ? data.begin()[i] : mine.scratchpad.data();
+      dnnl::error::wrap_c_api(dnnl_memory_set_data_handle(arguments[i].memory, pointer),
+                              "oneDNN refused a buffer");
+    }
+    dnnl::error::wrap_c_api(
+        dnnl_primitive_execute(primitive_.get(), mine.stream.get(),
+                               static_cast<int>(arguments.size()), arguments.data()),
+        "a oneDNN primitive failed");
+  }
+
+ private:
+  Context& context_;
+  dnnl::primitive primitive_;
+  std::vector<dnnl::memory> memories_;
+  std::vector<std::vector<dnnl_exec_arg_t>> arguments_;
+};
+
+/// A convolution in oneDNN's terms.
+struct Problem {
+  explicit Problem(const ConvShape& shape) {
+    Dims x_dims{shape.batch, shape.in_channels};
+    Dims y_dims{shape.batch, shape.out_channels};
+    w_dims = {shape.out_channels / shape.groups, shape.in_channels / shape.groups};
+    if (shape.groups > 1) w_dims.insert(w_dims.begin(), shape.groups);
+    for (const WindowAxis& axis : shape.axes) {
+      x_dims.push_back(axis.input);
+      y_dims.push_back(axis.output);
+      w_dims.push_back(axis.kernel);
+      strides.push_back(axis.stride);
+      gaps.push_back(axis.dilation - 1);
+      before.push_back(axis.padding);
+      const int64_t reach = (axis.output - 1) * axis.stride + axis.span() - axis.padding;
+      after.push_back(std::max<int64_t>(reach - axis.input, 0));
+    }
+    const bool flat = shape.axes.size() == 2;
+    x = {x_dims, f32, flat ? Tag::nhwc : Tag::ndhwc};
+    y = {y_dims, f32, flat ? Tag::nhwc : Tag::ndhwc};
+    const Tag grouped = flat ? Tag::gohwi : Tag::godhwi;
+    plain_w = {w_dims, f32, shape.groups > 1 ? grouped : (flat ? Tag::ohwi : Tag::odhwi)};
+  }
+
+  Desc x, y, plain_w;
+  Dims w_dims, strides, gaps, before, after;
+};
+
+dnnl::primitive_attr attributes() {
+  dnnl::primitive_attr attr;
+  attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attr.set_fpmath_mode(dnnl::fpmath_mode::strict);  // whatever the environment says
+  return attr;
+}
+
+/// Calls visit(description) with an iterator over the implementations of the pass.
+template <class Visit>
+void describe(ConvPass pass, const Problem& p, const Desc& w, const dnnl::engine& engine,
+              Visit visit) {
+  using Forward = dnnl::convolution_forward;
+  using Data = dnnl::convolution_backward_data;
+  using Weights = dnnl::convolution_backward_weights;
+  constexpr auto direct = dnnl::algorithm::convolution_direct;
+  constexpr auto training = dnnl::prop_kind::forward_training;
+  const dnnl::primitive_attr attr = attributes();
+  const Desc any_w(p.w_dims, f32, Tag::any);
+  const Desc& forward_w = pass == ConvPass::forward ? w : any_w;
+#if DNNL_VERSION_MAJOR >= 3
+  const Forward::primitive_desc forward(engine, training, direct, p.x, forward_w, p.y, p.strides,
+                                        p.gaps, p.before, p.after, attr);
+  if (pass == ConvPass::forward) return visit(forward);
+  if (pass == ConvPass::data_gradient) {
+    return visit(Data::primitive_desc(engine, direct, p.x, w, p.y, p.strides, p.gaps, p.before,
+                                      p.after, forward, attr));
+  }
+  visit(Weights::primitive_desc(engine, direct, p.x, w, p.y, p.strides, p.gaps, p.before, p.after,
+                                forward, attr));
+#else
+  // Version 2's iterators point into these descriptors, which must outlive them.
+  const Forward::desc forward_desc(training, direct, p.x, forward_w, p.y, p.strides, p.gaps,
+                                   p.before, p.after);
+  const Forward::primitive_desc forward(forward_desc, attr, engine);
+  if (pass == ConvPass::forward) return visit(forward);
+  if (pass == ConvPass::data_gradient) {
+    const Data::desc desc(direct, p.x, w, p.y, p.strides, p.gaps, p.before, p.after);
+    return visit(Data::primitive_desc(desc, attr, engine, forward));
+  }
+  const Weights::desc desc(direct, p.x, w, p.y, p.strides, p.gaps, p.before, p.after);
+  visit(Weights::primitive_desc(desc, attr, engine, forward));
+#endif
+}
+
+Desc packed_desc(ConvPass pass, const dnnl::primitive_desc_base& description) {
+  return pass == ConvPass::weight_gradient ? description.diff_weights_desc(0)
+                                           : description.weights_desc(0);
+}
+
+Runner make_reorder(Context& context, const Desc& from, const Desc& to) {
+  const dnnl::reorder::primitive_desc description(context.engine, from, context.engine, to,
+                                                  attributes());
+  return {context, description, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}};
+}
+
+class Conv : public ConvPrimitive {
+ public:
+  Conv(Context& context, ConvPass pass, const Problem& p, const dnnl::primitive_desc_base& chosen)
+      : unpacks_(pass == ConvPass::weight_gradient),
+        packed_(packed_desc(pass, chosen)),
+        reorder_(unpacks_ ? make_reorder(context, packed_, p.plain_w)
+                          : make_reorder(context, p.plain_w, packed_)),
+        conv_(context, chosen,
+              {{pass == ConvPass::data_gradient ? DNNL_ARG_DIFF_SRC : DNNL_ARG_SRC, p.x},
+               {unpacks_ ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, packed_},
+               {pass == ConvPass::forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, p.y}}) {}
+
+  const Desc& packed() const { return packed_; }
+  int64_t packed_bytes() const override { return static_cast<int64_t>(packed_.get_size()); }
+
+  void repack(int thread, float* plain, float* packed) const override {
+    reorder_.run(thread, {unpacks_ ? packed : plain, unpacks_ ? plain : packed});
+  }
+
+  void run(int thread, float* x, float* packed, float* y) const override {
+    conv_.run(thread, {x, packed, y});
+  }
+
+ private:
+  bool unpacks_;
+  Desc packed_;
+  Runner reorder_;
+  Runner conv_;
+};
+
+Shape key_of(ConvPass pass, const ConvShape& shape, int64_t constraint) {
+  Shape key{static_cast<int64_t>(pass), constraint,         shape.batch,
+            shape.in_channels,          shape.out_channels, shape.groups};
+  for (const WindowAxis& a : shape.axes) {
+    key.insert(key.end(), {a.input, a.output, a.kernel, a.stride, a.padding, a.dilation});
+  }
+  return key;
+}
+
+}  // namespace
+
+struct OneDnn::State {
+  /// Null where no implementation with that filter layout fits.
+  std::unique_ptr<Conv> make(ConvPass pass, const Problem& problem, const Desc& w, int64_t most) {
+    std::unique_ptr<Conv> result;
+    describe(pass, problem, w, context.engine, [&](dnnl::primitive_desc description) {
+      while (static_cast<int64_t>(packed_desc(pass, description).get_size()) > most) {
+        if (!description.next_impl()) return;
+      }
+      result = std::make_unique<Conv>(context, pass, problem, description);
+    });
+    return result;
+  }
+
+  Context context;
+  std::map<std::pair<Shape, const ConvPrimitive*>, std::unique_ptr<Conv>> primitives;
+};
+
+OneDnn::OneDnn(int threads) : state_(std::make_unique<State>()) {
+  Context& context = state_->context;
+  for (int i = 0; i < threads; ++i) context.threads.push_back({dnnl::stream(context.engine)});
+}
+
+OneDnn::~OneDnn() = default;
+
+const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
+                                  int64_t most_packed_bytes) {
+  auto& primitive = state_->primitives[{key_of(pass, shape, most_packed_bytes), nullptr}];
+  if (primitive) return *primitive;
+  const Problem problem(shape);
+  primitive = state_->make(pass, problem, {problem.w_dims, f32, Tag::any}, most_packed_bytes);
+  if (!primitive) throw Error("oneDNN has no convolution that fits the planned workspace");
+  return *primitive;
+}
+
+const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
+                                  const ConvPrimitive& like) {
+  auto& primitive = state_->primitives[{key_of(pass, shape, 0), &like}];
+  if (primitive) return *primitive;
+  const Desc& packed = static_cast<const Conv&>(like).packed();
+  primitive = state_->make(pass, Problem(shape), packed, like.packed_bytes());
+  ensure(primitive != nullptr, "oneDNN keeps a filter layout that it is given");
+  return *primitive;
+}
+
+void OneDnn::reserve_staging(int64_t floats) {
+  for (PerThread& thread : state_->context.threads) {
+    thread.staging.reserve(byte_count({floats}, DType::f32));
+  }
+}
+
+float* OneDnn::staging(int thread) {
+  return static_cast<float*>(state_->context.threads[thread].staging.data());
+}
+
+void keep_onednn_on_this_thread() {
+  omp_set_num_threads(1);
+}
+
+void run_gemm(const GemmCommand& command, const GemmStrides& strides) {
+  const dnnl::status status = dnnl::sgemm(
+      command.transpose_a ? 'T' : 'N', command.transpose_b ? 'T' : 'N', command.m, command.n,
+      command.k, 1, command.a, strides.a, command.b, strides.b, 0, command.c, strides.c);
+  if (status != dnnl::status::success) throw Error("oneDNN's matrix product failed");
+}
+
+}  // namespace convoy::cpu
+
+namespace convoy {
+
+std::string onednn_version() {
+  const dnnl::version_t* version = dnnl::version();
+  return cat(version->major, '.', version->minor, '.', version->patch);
+}
+
+}  // namespace convoy

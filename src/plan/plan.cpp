@@ -1,0 +1,97 @@
+#include "convoy/plan/plan.h"
+
+#include <algorithm>
+
+#include "exchange.h"
+
+namespace convoy {
+namespace {
+
+FlatLayout lay_out(const std::vector<Variable>& variables) {
+  FlatLayout flat;
+  flat.variables.resize(variables.size());
+  int64_t end = 0;
+  const auto append = [&](Variable::Role role) {
+    for (size_t id = 0; id < variables.size(); ++id) {
+      if (variables[id].role != role) continue;
+      flat.variables[id] = {end, checked_add(end, element_count(variables[id].shape))};
+      end = round_up(flat.variables[id].end, arena_alignment / sizeof(float));
+    }
+  };
+  append(Variable::Role::parameter);
+  end = round_up(end, chunk_floats);
+  flat.parameter_chunks = end / chunk_floats;
+  append(Variable::Role::statistic);
+  flat.metrics.begin = end;
+  append(Variable::Role::metric);
+  flat.metrics.end = end;
+  flat.chunks = round_up(end, chunk_floats) / chunk_floats;
+  return flat;
+}
+
+/// Adds a lane that works through `slots`, and returns the partial sums that it ends with.
+std::vector<PartialSum> add_lane(Plan& plan, Range slots, int64_t slot_count) {
+  Lane& lane = plan.lanes.emplace_back();
+  lane.activations = plan.add_region("activations", std::max(plan.train.bytes, plan.eval.bytes));
+  lane.first_sums = plan.add_region("gradients", plan.flat.bytes());
+  std::vector<int64_t> buffers{lane.first_sums};
+  SumStack stack(slot_count, plan.flat.floats());
+  for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
+    const size_t depth = stack.sums().size();
+    if (depth == buffers.size()) buffers.push_back(plan.add_region("gradients", plan.flat.bytes()));
+    SlotRun& run = lane.slots.emplace_back(SlotRun{slot, buffers[depth]});
+    stack.push({{slot, slot + 1}, run.sums}, run.additions);
+  }
+  return stack.sums();
+}
+
+/// Returns the partial sums that the rank ends with.
+std::vector<PartialSum> add_lanes(Plan& plan, int64_t slot_count, int streams) {
+  const int64_t lane_count = std::clamp<int64_t>(plan.slots.size(), 1, streams);
+  SumStack stack(slot_count, plan.flat.floats());
+  for (int64_t i = 0; i < lane_count; ++i) {
+    for (const PartialSum& sum : add_lane(plan, share_of(plan.slots, lane_count, i), slot_count)) {
+      stack.push(sum, plan.lane_additions);
+    }
+  }
+  return stack.sums();
+}
+
+void add_update_regions(Plan& plan, const Graph& graph) {
+  size_t state_count = 0;
+  for (const Variable& variable : graph.variables) {
+    state_count = std::max(state_count, variable.rule->state_names().size());
+  }
+  for (size_t i = 0; i < state_count; ++i) {
+    plan.state.push_back(plan.add_region("optimizer state",
+                                         byte_count({plan.exchange.floats().size()}, DType::f32)));
+  }
+  plan.scalars = plan.add_region("exchange", sizeof(kernels::UpdateScalars));
+  const int64_t norm_rows = graph.max_gradient_norm > 0 ? plan.flat.parameter_chunks + 1 : 0;
+  plan.norm_sums =
+      plan.add_region("exchange", byte_count({norm_rows, norm_floats_per_chunk}, DType::f32));
+}
+
+}  // namespace
+
+int64_t Plan::add_region(const std::string& purpose, int64_t bytes) {
+  regions.push_back({purpose, arena_bytes, bytes});
+  arena_bytes = checked_add(arena_bytes, round_up(bytes, arena_alignment));
+  return regions.back().offset;
+}
+
+Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement) {
+  Plan plan;
+  plan.flat = lay_out(graph.variables);
+  plan.train = plan_program(graph.train, device);
+  plan.eval = plan_program(graph.eval, device);
+  plan.variables = plan.add_region("weights", plan.flat.bytes());
+  plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
+  const std::vector<PartialSum> sums = add_lanes(plan, graph.slots, placement.streams);
+  plan.exchange = plan_exchange(sums, graph.slots, placement, plan);
+  add_update_regions(plan, graph);
+  verify(plan, graph, device);
+  return plan;
+}
+
+}  // namespace convoy
