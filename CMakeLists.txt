@@ -22,9 +22,7 @@ include(Modules)
 
 foreach(module base kernels device graph ops plan job model data convert engine/cpu comm/mpi
                runtime cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${module}/CMakeLists.txt)
-    add_subdirectory(src/${module})
-  endif()
+  add_subdirectory(src/${module})
 endforeach()
 
 if(CONVOY_TESTS)

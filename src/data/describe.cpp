@@ -165,4 +165,8 @@ std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const st
   return rows;
 }
 
+std::string hdf5_version() {
+  return h5::version();
+}
+
 }  // namespace convoy

@@ -418,4 +418,13 @@ void File::close() {
   place_.check(H5Fclose(handle_.release()));
 }
 
+std::string version() {
+  const auto lock = lock_library();
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  H5get_libversion(&major, &minor, &release);
+  return cat(major, '.', minor, '.', release);
+}
+
 }  // namespace convoy::h5

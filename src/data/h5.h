@@ -122,4 +122,6 @@ class File : public Group {
   using Group::Group;
 };
 
+std::string version();
+
 }  // namespace convoy::h5

@@ -24,4 +24,7 @@ std::string format_description(const Tree& description);
 std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const std::string& split,
                                                       int64_t classes, int64_t count);
 
+/// "1.10.8", as loaded.
+std::string hdf5_version();
+
 }  // namespace convoy

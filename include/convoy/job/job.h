@@ -1,0 +1,138 @@
+// A job file, read and checked. docs/job-file.md describes every key.
+#pragma once
+
+#include <optional>
+
+#include "convoy/base/files.h"
+#include "convoy/base/shape.h"
+#include "convoy/base/tree.h"
+
+namespace convoy {
+
+struct SourceSpec {
+  Path file;  ///< Absolute. Empty for synthetic data.
+  std::string split;
+  std::string inputs;
+  std::string labels;
+  std::string layout;
+
+  Shape synthetic;
+  int64_t samples = 0;
+  int64_t classes = 0;
+
+  std::string origin;
+};
+
+struct DataSpec {
+  SourceSpec train;
+  std::optional<SourceSpec> eval;
+  std::optional<SourceSpec> test;
+  std::vector<double> mean;  ///< One value, or one per channel.
+  std::vector<double> std;
+  bool shuffle = true;
+  int64_t shuffle_window_bytes = 0;
+
+  Shape crop;  ///< Empty: the images' own size. Else one value, or one per axis.
+  int64_t crop_padding = 0;
+  bool flip = false;
+};
+
+/// Blocks have been expanded, and every input is an earlier layer.
+struct LayerSpec {
+  static constexpr int network_input = -1;
+
+  std::string type;
+  std::string name;
+  std::vector<int> inputs;
+  Tree table;  ///< All its keys. The layer's builder checks them and adds the defaults.
+};
+
+struct NetworkSpec {
+  std::vector<LayerSpec> layers;
+  std::vector<std::string> block_names;  ///< For suggestions.
+};
+
+/// Only the keys of the chosen type and schedule are filled in.
+struct OptimizerSpec {
+  std::string type;
+  double lr = 0;
+  double weight_decay = 0;
+  double momentum = 0;
+  double dampening = 0;
+  bool nesterov = false;
+  double beta1 = 0;
+  double beta2 = 0;
+  double eps = 0;
+  double alpha = 0;
+  bool centered = false;
+  double clip_norm = 0;
+
+  std::string schedule;
+  int64_t warmup_steps = 0;
+  int64_t schedule_steps = 0;  ///< 0 until fix_schedule_steps().
+  double eta_min = 0;
+  int64_t step_size = 0;
+  double gamma = 0;
+};
+
+struct TrainSpec {
+  int64_t epochs = 0;  ///< One of these two is 0.
+  int64_t steps = 0;
+  int64_t batch = 0;
+  int64_t micro_batch = 0;
+  uint64_t seed = 0;
+  Path init;
+  int64_t checkpoint_steps = 0;  ///< One of these two is 0.
+  double checkpoint_seconds = 0;
+  int64_t keep_checkpoints = 0;
+  int64_t eval_every = 0;  ///< In steps; 0: after each epoch.
+  int64_t log_every = 0;
+
+  int64_t slots() const { return batch / micro_batch; }
+};
+
+struct ResourceSpec {
+  std::string device;
+  int threads = 0;  ///< 0, here and below: not given.
+  int ranks = 0;
+  int64_t data_memory = 0;
+  std::vector<std::string> scheduler_keys;  ///< Those given that only a scheduler could act on.
+};
+
+struct JobSpec {
+  std::string name;
+  DataSpec data;
+  NetworkSpec network;
+  OptimizerSpec optimizer;
+  TrainSpec train;
+  ResourceSpec resources;
+
+  Tree resolved;  ///< The file with defaults and overrides, less the layers.
+
+  /// Makes the schedule span `steps`, unless the job says otherwise.
+  void fix_schedule_steps(int64_t steps);
+
+  /// A job file that repeats this job from any folder.
+  std::string to_toml() const;
+};
+
+struct Override {
+  std::string key;     ///< Dotted.
+  std::string value;   ///< TOML, or else a bare string.
+  std::string origin;  ///< The flag as typed, starting with "--".
+};
+
+/// Throws InputError.
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {});
+
+/// Reads just the `layers` of `network` and the `blocks` beside it. Throws InputError.
+NetworkSpec read_network(Tree& network, Tree& blocks, const std::vector<Override>& overrides = {});
+
+/// Throws InputError. Each value's origin is "<source>:<line>".
+Tree parse_toml(std::string_view text, const std::string& source);
+
+/// The keys, each with both values, in which two resolved jobs differ in a way that changes the
+/// weights at a given step.
+std::vector<std::string> differences_in_result(const Tree& before, const Tree& after);
+
+}  // namespace convoy

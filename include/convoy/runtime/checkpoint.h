@@ -1,0 +1,37 @@
+// Checkpoints: all variables, the optimizer's state and the step. docs/run-folder.md has the
+// format.
+#pragma once
+
+#include "convoy/base/files.h"
+#include "convoy/base/tree.h"
+#include "convoy/runtime/variables.h"
+
+namespace convoy {
+
+struct CheckpointHeader {
+  int64_t step = 0;  ///< Steps completed.
+  std::string job;   ///< The resolved job file.
+  std::string weights_hash;
+};
+
+/// All ranks call this together, and the first writes. On that rank it returns the weights' hash.
+/// It refuses to save values that are not finite.
+std::string save_checkpoint(const Path& path, int64_t step, const std::string& job,
+                            const Rank& rank, VariableStore& variables);
+
+/// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
+CheckpointHeader read_checkpoint_header(const Path& path);
+void load_checkpoint(const Path& path, VariableStore& variables);
+Tree describe_checkpoint(const Path& path);
+
+/// Writes the weights and running statistics as safetensors. Returns how many tensors.
+int64_t export_weights(const Path& checkpoint, const Path& output);
+
+/// Whether export_weights() wrote this file.
+bool is_export(const Path& path);
+
+/// Sets every saved variable from a safetensors file. Throws InputError, listing each tensor that
+/// is missing, unexpected or of another shape.
+void import_weights(const Path& path, VariableStore& variables);
+
+}  // namespace convoy

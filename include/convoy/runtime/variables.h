@@ -1,0 +1,51 @@
+// The host's access to variables and optimizer state. Arrays are in PyTorch's shape and order.
+#pragma once
+
+#include <functional>
+
+#include "convoy/runtime/rank.h"
+
+namespace convoy {
+
+/// [out, in, kernel...] for a filter, else the variable's own shape.
+Shape stored_shape(const Variable& variable);
+
+class Gatherer;
+
+class VariableStore {
+ public:
+  using Visitor = std::function<void(const Variable&, size_t state, std::span<const float>)>;
+
+  explicit VariableStore(const Rank& rank);
+  ~VariableStore();
+
+  const Graph& graph() const { return rank_.graph; }
+
+  /// Gives every variable its starting value.
+  void initialise();
+
+  /// The result is valid until the next call on this object.
+  std::span<const float> read(VariableId id);
+
+  /// A buffer of the variable's size, to fill and pass to write() or write_state().
+  std::span<float> buffer_for(VariableId id);
+
+  /// Every rank must write the same values.
+  void write(VariableId id, std::span<const float> values);
+  void write_state(VariableId id, size_t state, std::span<const float> values);
+
+  /// All ranks call this together, since each holds a share of the state. Only the first visits.
+  void visit_state(const Visitor& visit);
+
+ private:
+  std::span<const float> download(VariableId id, int64_t array);
+  void upload(VariableId id, std::span<const float> values, int64_t array, Range held);
+
+  const Rank& rank_;
+  std::vector<float> stored_;  // each as large as the largest variable
+  std::vector<float> native_;
+  std::vector<const Sequence*> state_copies_;
+  std::unique_ptr<Gatherer> gatherer_;
+};
+
+}  // namespace convoy

@@ -1,0 +1,122 @@
+#include "arguments.h"
+
+#include <boost/program_options/errors.hpp>
+#include <boost/program_options/options_description.hpp>
+#include <boost/program_options/parsers.hpp>
+#include <charconv>
+#include <cstdio>
+#include <sstream>
+
+#include "convoy/base/error.h"
+
+namespace convoy::cli {
+namespace {
+
+namespace po = boost::program_options;
+
+std::vector<Option> options_of(const Command& command) {
+  std::vector<Option> options = command.options;
+  options.push_back({"json", "", "print the result as JSON"});
+  options.push_back({"help,h", "", "print this text"});
+  return options;
+}
+
+std::string long_name(const Option& option) {
+  return split(option.name, ',')[0];
+}
+
+po::options_description describe(const Command& command) {
+  po::options_description description("Options", 100);
+  for (const Option& option : options_of(command)) {
+    if (option.value.empty()) {
+      description.add_options()(option.name.c_str(), option.help.c_str());
+    } else {
+      description.add_options()(option.name.c_str(),
+                                po::value<std::string>()->value_name(option.value),
+                                option.help.c_str());
+    }
+  }
+  return description;
+}
+
+std::vector<po::option> parse(const Command& command, const std::vector<std::string>& words) {
+  // No abbreviations: a later option could make one ambiguous and break a script.
+  constexpr int style =
+      po::command_line_style::default_style ^ po::command_line_style::allow_guessing;
+  const po::options_description description = describe(command);
+  try {
+    return po::command_line_parser(words).options(description).style(style).run().options;
+  } catch (const po::unknown_option& error) {
+    std::vector<std::string> names;
+    for (const Option& option : options_of(command)) names.push_back("--" + long_name(option));
+    const std::string typed = split(error.get_option_name(), '=')[0];
+    throw InputError(
+        cat("convoy ", command.name, " has no option ", typed, "; ", suggest(typed, names)));
+  } catch (const po::error& error) {
+    throw InputError(cat(error.what(), "; see convoy ", command.name, " --help"));
+  }
+}
+
+}  // namespace
+
+Arguments::Arguments(const Command& command, const std::vector<std::string>& words)
+    : command_(command) {
+  for (const po::option& option : parse(command, words)) {
+    auto& values = option.string_key.empty() ? operands_ : values_[option.string_key];
+    values.insert(values.end(), option.value.begin(), option.value.end());
+  }
+  for (const Option& option : command.options) {
+    if (option.repeats || all(long_name(option)).size() <= 1) continue;
+    throw InputError(cat("--", long_name(option), " was given twice; keep one"));
+  }
+}
+
+const std::string& Arguments::operand() const {
+  if (operands_.size() == 1) return operands_[0];
+  throw InputError(cat("convoy ", command_.name, " takes one ", command_.operand, ", but got ",
+                       operands_.empty() ? "none" : join(operands_),
+                       ". Example: ", command_.example));
+}
+
+std::vector<std::string> Arguments::all(const std::string& name) const {
+  return has(name) ? values_.at(name) : std::vector<std::string>();
+}
+
+const std::string& Arguments::text(const std::string& name) const {
+  if (has(name) && !values_.at(name).at(0).empty()) return values_.at(name)[0];
+  throw InputError(cat("convoy ", command_.name, " needs a value for --", name,
+                       ". Example: ", command_.example));
+}
+
+int64_t Arguments::integer(const std::string& name, int64_t lowest, int64_t highest,
+                           int64_t fallback) const {
+  if (!has(name)) return fallback;
+  const std::string& typed = text(name);
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
+  if (error != std::errc() || *end != '\0' || value < lowest || value > highest) {
+    throw InputError(cat("--", name, " must be a whole number from ", lowest, " to ", highest,
+                         ", found '", typed, '\''));
+  }
+  return value;
+}
+
+void Arguments::print(const Tree& result, const std::string& text) const {
+  print_text(has("json") ? to_json(result, true) + '\n' : text);
+}
+
+std::string help_for(const Command& command) {
+  std::ostringstream text;
+  text << "Usage: convoy " << command.name << ' ' << command.operand << " [OPTIONS]\n\n"
+       << command.summary << ".\n\n"
+       << describe(command) << "\nExample: " << command.example << '\n';
+  return text.str();
+}
+
+void print_text(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
+    throw Error("cannot write the result to standard output");
+  }
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,59 @@
+// Command lines.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "convoy/base/tree.h"
+
+namespace convoy::cli {
+
+struct Option {
+  std::string name;   ///< "output,o" also gives it a short form.
+  std::string value;  ///< What to call its value; empty for a switch.
+  std::string help;
+  bool repeats = false;
+};
+
+class Arguments;
+struct Launch;
+
+struct Command {
+  std::string name;
+  std::string operand;  ///< What to call its one positional argument.
+  std::string summary;
+  std::string example;
+  std::vector<Option> options;                                ///< Beside --json and --help.
+  void (*run)(const Arguments&) = nullptr;                    ///< For a single process,
+  void (*run_on_ranks)(const Arguments&, Launch&) = nullptr;  ///< or for each MPI rank.
+};
+
+class Arguments {
+ public:
+  /// Throws InputError.
+  Arguments(const Command& command, const std::vector<std::string>& words);
+
+  const std::string& operand() const;
+  bool has(const std::string& name) const { return values_.contains(name); }
+  std::vector<std::string> all(const std::string& name) const;
+
+  /// Throws InputError when it was not given.
+  const std::string& text(const std::string& name) const;
+  int64_t integer(const std::string& name, int64_t lowest, int64_t highest, int64_t fallback) const;
+
+  /// Prints `result` with --json, and else `text`.
+  void print(const Tree& result, const std::string& text) const;
+
+ private:
+  const Command& command_;
+  std::vector<std::string> operands_;
+  std::map<std::string, std::vector<std::string>> values_;
+};
+
+std::string help_for(const Command& command);
+
+/// To standard output. Throws Error when that fails.
+void print_text(const std::string& text);
+
+}  // namespace convoy::cli

@@ -1,0 +1,46 @@
+#include "commands.h"
+#include "convoy/convert/convert.h"
+#include "convoy/data/describe.h"
+#include "convoy/runtime/checkpoint.h"
+
+namespace convoy::cli {
+namespace {
+
+std::string format_checkpoint(const Tree& description) {
+  std::string text = cat(
+      description.at("file").text(), ": a checkpoint after step ", description.at("step").integer(),
+      ", checksum correct\nweights_hash: ", description.at("weights_hash").text(), '\n');
+  const Tree& tensors = description.at("tensors");
+  for (const std::string& name : tensors.keys()) {
+    Shape shape;
+    for (const Tree& extent : tensors.at(name).items()) shape.push_back(extent.integer());
+    text += cat("  ", name, "  ", format_shape(shape), '\n');
+  }
+  return text;
+}
+
+void run(const Arguments& arguments) {
+  const Path file = arguments.operand();
+  if (is_checkpoint_file(file)) {
+    if (arguments.has("grid"))
+      throw InputError(cat(file, " is a checkpoint; --grid needs a dataset"));
+    const Tree description = describe_checkpoint(file);
+    return arguments.print(description, format_checkpoint(description));
+  }
+  const Tree description = describe_dataset(file);
+  if (arguments.has("grid")) write_grid(file, arguments.text("grid"));
+  arguments.print(description, format_description(description));
+}
+
+}  // namespace
+
+Command inspect_command() {
+  return {.name = "inspect",
+          .operand = "FILE",
+          .summary = "Describe a dataset or a checkpoint",
+          .example = "convoy inspect datasets/fashion.h5 --grid fashion.png",
+          .options = {{"grid", "FILE", "also write a PNG of some images, a row per class"}},
+          .run = run};
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,26 @@
+// Running a command on all ranks, and ending them all when one fails.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "convoy/device/communicator.h"
+#include "convoy/device/engine.h"
+#include "convoy/runtime/run_folder.h"
+
+namespace convoy::cli {
+
+/// What must outlive a failing command: the folder is told of the failure, and messages that are
+/// under way may still touch the engine's memory.
+struct Launch {
+  std::unique_ptr<Communicator> ranks;
+  std::unique_ptr<Engine> engine;
+  std::optional<RunFolder> folder;
+};
+
+/// The exception being handled, as an Error.
+Error current_error();
+
+ExitStatus run_on_ranks(const std::function<void(Launch&)>& work);
+
+}  // namespace convoy::cli

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "convoy/base/log.h"
+#include "convoy/runtime/process.h"
+#include "launch.h"
+
+namespace convoy::cli {
+namespace {
+
+std::string usage(const std::vector<Command>& commands) {
+  std::string text =
+      "convoy trains neural networks as batch jobs.\n\nUsage: convoy COMMAND ...\n\n";
+  for (const Command& command : commands) {
+    text +=
+        cat("  ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
+  }
+  return text +
+         "\nconvoy COMMAND --help lists a command's options; convoy --version, the version.\n";
+}
+
+ExitStatus run_command(const Command& command, const std::vector<std::string>& words) {
+  if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
+    print_text(help_for(command));
+    return ExitStatus::done;
+  }
+  if (command.run_on_ranks != nullptr) {
+    // Parsing comes after the ranks connect, so that a bad flag too gives one message.
+    return run_on_ranks([&](Launch& launch) { command.run_on_ranks({command, words}, launch); });
+  }
+  report_crashes(0);
+  command.run({command, words});
+  return ExitStatus::done;
+}
+
+ExitStatus run(const std::vector<std::string>& words) {
+  const std::vector<Command> commands{convert_command(), inspect_command(), train_command(),
+                                      bench_command(), export_command()};
+  if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
+    print_text(words[0] == "--version" ? "convoy " CONVOY_VERSION "\n" : usage(commands));
+    return ExitStatus::done;
+  }
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (command.name == words[0]) return run_command(command, {words.begin() + 1, words.end()});
+    names.push_back(command.name);
+  }
+  throw InputError(cat("unknown command '", words[0], "'; ", suggest(words[0], names)));
+}
+
+}  // namespace
+}  // namespace convoy::cli
+
+int main(int argc, char** argv) {
+  try {
+    return static_cast<int>(convoy::cli::run({argv + 1, argv + argc}));
+  } catch (const std::exception&) {
+    const convoy::Error error = convoy::cli::current_error();
+    convoy::log_error(error.what());
+    return static_cast<int>(error.status());
+  }
+}

@@ -1,0 +1,160 @@
+// Expands reusable blocks and `repeat` into one flat list of layers.
+#include <algorithm>
+#include <map>
+
+#include "parts.h"
+
+namespace convoy {
+namespace {
+
+constexpr size_t most_layers = 10000;
+constexpr size_t deepest_nesting = 32;
+
+bool is_parameter(const Tree& value) {
+  return value.is(Tree::Kind::text) && value.text().starts_with('$');
+}
+
+void collect_parameters(const Tree& tree, std::vector<std::string>& names) {
+  if (is_parameter(tree) && std::ranges::count(names, tree.text().substr(1)) == 0) {
+    names.push_back(tree.text().substr(1));
+  }
+  for (const Tree& item : tree.items()) collect_parameters(item, names);
+}
+
+/// Replaces each "$name" with the argument of that name, or else with its default.
+void substitute(Tree& tree, const Section& use, const Tree& defaults) {
+  if (is_parameter(tree)) {
+    const std::string name = tree.text().substr(1);
+    const Tree* fallback = defaults.find(name);
+    tree = use.has(name) || fallback == nullptr ? use.raw(name) : *fallback;
+    return;
+  }
+  for (Tree& item : tree.items()) substitute(item, use, defaults);
+}
+
+/// The names that one list of layers can refer to, each with the full name of its result.
+using Scope = std::map<std::string, std::string>;
+
+std::string read_name(Section& layer, int64_t index, const Scope& scope) {
+  std::string name = layer.text("name", cat(index));
+  const bool has_odd_letter = std::ranges::any_of(name, [](unsigned char letter) {
+    return letter <= ' ' || letter == '/' || letter == '=' || letter == '$' || letter == 127;
+  });
+  if (name.empty() || has_odd_letter) {
+    layer.fail_at("name", cat("'", name, "' cannot name a layer; use letters, digits, _ and ."));
+  }
+  if (scope.contains(name)) layer.fail_at("name", cat("the name '", name, "' is taken; rename it"));
+  return name;
+}
+
+std::vector<std::string> read_sources(const Section& layer, const Scope& scope) {
+  const Tree& from = layer.raw("from");
+  std::vector<std::string> sources;
+  for (const Tree& item : from.is(Tree::Kind::list) ? from.items() : std::vector<Tree>{from}) {
+    if (!item.is(Tree::Kind::text) && !item.is(Tree::Kind::integer)) {
+      layer.fail_at("from", cat("'from' must name layers, found ", item.describe()));
+    }
+    const std::string name = item.is(Tree::Kind::text) ? item.text() : cat(item.integer());
+    if (!scope.contains(name)) {
+      std::vector<std::string> known;
+      for (const auto& entry : scope) known.push_back(entry.first);
+      layer.fail_at("from", cat("no earlier layer is named '", name, "'; ", suggest(name, known)));
+    }
+    sources.push_back(scope.at(name));
+  }
+  if (sources.empty()) layer.fail_at("from", "'from' is empty; name a layer, or remove the key");
+  return sources;
+}
+
+class Expander {
+ public:
+  explicit Expander(Tree& blocks) : blocks_(blocks, "[blocks]") {}
+
+  /// Appends the layers, and returns the full name of the last.
+  std::string expand_list(const Tree& layers, const std::string& prefix, const std::string& input) {
+    if (!layers.is(Tree::Kind::list) || layers.items().empty()) {
+      throw JobError(cat(layers.origin, ": 'layers' must be a list such as [{ type = \"relu\" }],",
+                         " found ", layers.describe()));
+    }
+    Scope scope{{"input", input}};
+    std::string previous = input;
+    int64_t index = 0;
+    for (Tree table : layers.items()) {
+      Section unnamed(table, cat("layer ", prefix, index));
+      const std::string name = read_name(unnamed, index++, scope);
+      Section layer(table, cat("layer '", prefix, name, '\''));
+      std::vector<std::string> sources{previous};
+      if (layer.has("from")) sources = read_sources(layer, scope);
+
+      const bool repeats = layer.has("repeat");
+      const int64_t count = repeats ? layer.integer("repeat", {1, most_layers}) : 1;
+      table.erase("repeat");
+      for (int64_t i = 0; i < count; ++i) {
+        previous = expand_one(table, repeats ? cat(prefix, name, '.', i) : prefix + name, sources);
+        sources = {previous};
+      }
+      scope[name] = previous;
+    }
+    return previous;
+  }
+
+  Tree take_result() { return std::move(flat_); }
+
+ private:
+  std::string expand_one(Tree table, const std::string& name,
+                         const std::vector<std::string>& sources) {
+    Section layer(table, cat("layer '", name, '\''));
+    const std::string type = layer.text("type");
+    if (blocks_.has(type)) {
+      if (sources.size() != 1) layer.fail_at("from", "a block has one input; name one layer");
+      return expand_block(layer, type, name, sources[0]);
+    }
+    if (flat_.items().size() == most_layers) {
+      layer.fail(cat("the network has more than ", most_layers, " layers; lower 'repeat'"));
+    }
+    table.set("name", name).origin = table.origin;
+    table.set("from", Tree::list_of(sources)).origin = table.origin;
+    flat_.push(std::move(table));
+    return name;
+  }
+
+  std::string expand_block(const Section& use, const std::string& type, const std::string& name,
+                           const std::string& input) {
+    if (std::ranges::count(open_blocks_, type) > 0) {
+      use.fail(cat("the block '", type, "' contains itself (", join(open_blocks_, " > "), " > ",
+                   type, "); break the cycle"));
+    }
+    if (open_blocks_.size() == deepest_nesting) {
+      use.fail(cat("blocks nest more than ", deepest_nesting, " deep; flatten some"));
+    }
+    Section block = blocks_.section(type);
+    Tree layers = block.raw("layers");
+    std::vector<std::string> keys{"type", "name", "from", "repeat"};
+    collect_parameters(layers, keys);
+    use.allow(keys);
+    Section defaults = block.section("defaults");
+    defaults.allow(keys);
+    substitute(layers, use, defaults.table());
+
+    open_blocks_.push_back(type);
+    std::string last = expand_list(layers, name + ".", input);
+    open_blocks_.pop_back();
+    return last;
+  }
+
+  Section blocks_;
+  std::vector<std::string> open_blocks_;
+  Tree flat_ = Tree::list();
+};
+
+}  // namespace
+
+Tree expand_blocks(const Tree& layers, Tree& blocks) {
+  Section all(blocks, "[blocks]");
+  for (const std::string& name : blocks.keys()) all.section(name).allow({"layers", "defaults"});
+  Expander expander(blocks);
+  expander.expand_list(layers, "", "input");
+  return expander.take_result();
+}
+
+}  // namespace convoy

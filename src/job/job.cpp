@@ -1,0 +1,158 @@
+#include <algorithm>
+
+#include "convoy/base/units.h"
+#include "parts.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t largest_job_file = 16 << 20;
+
+/// Runs a parser that knows nothing of job files, and gives its error a place.
+template <class Parse>
+auto parse_at(Section& section, std::string_view key, Parse parse) {
+  const Tree& value = section.raw(key);
+  const std::string text = value.is(Tree::Kind::integer) ? cat(value.integer()) : section.text(key);
+  try {
+    const auto result = parse(text);
+    if (result <= 0) throw InputError("it must be above zero");
+    return result;
+  } catch (const InputError& error) {
+    section.fail_at(key, cat(key, ": ", error.what()));
+  }
+}
+
+int64_t default_micro_batch(int64_t batch) {
+  int64_t size = std::min<int64_t>(batch, 32);
+  while (batch % size != 0) --size;
+  return size;
+}
+
+void read_length(Section& train, TrainSpec& spec) {
+  if (train.has("epochs") && train.has("steps")) {
+    train.fail_at("steps", "found both 'epochs' and 'steps'; keep one");
+  }
+  if (train.has("steps")) {
+    spec.steps = train.integer("steps", positive_count);
+  } else {
+    spec.epochs = train.integer("epochs", positive_count);
+  }
+}
+
+void read_batch(Section& train, TrainSpec& spec) {
+  spec.batch = train.integer("batch", {1, 1e7});
+  spec.micro_batch = train.integer("micro_batch", positive_count, default_micro_batch(spec.batch));
+  if (spec.batch % spec.micro_batch != 0) {
+    train.fail_at("micro_batch",
+                  cat("micro_batch = ", spec.micro_batch, " does not divide batch = ", spec.batch,
+                      "; use a divisor, such as ", default_micro_batch(spec.batch)));
+  }
+}
+
+TrainSpec read_train(Section train, const Path& folder) {
+  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init",
+               "checkpoint_every", "keep_checkpoints", "eval_every", "log_every"});
+  TrainSpec spec;
+  read_length(train, spec);
+  read_batch(train, spec);
+  spec.seed = train.integer("seed", {0, 9e18}, 0);
+  if (train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32") != "fp32") {
+    train.fail_at("precision", "this version computes in fp32 only; use precision = \"fp32\"");
+  }
+  if (train.has("init")) spec.init = read_path(train, "init", folder);
+  if (train.has("checkpoint_every", Tree::Kind::integer)) {
+    spec.checkpoint_steps = train.integer("checkpoint_every", positive_count);
+  } else {
+    train.text("checkpoint_every", "10m");
+    spec.checkpoint_seconds = read_seconds(train, "checkpoint_every");
+  }
+  spec.keep_checkpoints = train.integer("keep_checkpoints", positive_count, 3);
+  if (train.has("eval_every")) spec.eval_every = train.integer("eval_every", positive_count);
+  spec.log_every = train.integer("log_every", positive_count, 100);
+  return spec;
+}
+
+ResourceSpec read_resources(Section resources) {
+  resources.allow({"device", "nodes", "ranks", "threads", "memory", "gpu_memory", "gpu_type",
+                   "data_memory", "walltime", "site"});
+  const auto count = [&](const char* key, double most) {
+    return resources.has(key) ? static_cast<int>(resources.integer(key, {1, most})) : 0;
+  };
+  ResourceSpec spec{.device = resources.choice("device", {"auto", "cpu", "cuda"}, "auto"),
+                    .threads = count("threads", 1024),
+                    .ranks = count("ranks", 1e6)};
+  if (resources.has("data_memory")) spec.data_memory = read_bytes(resources, "data_memory");
+
+  const auto given = [&](const char* key) {
+    if (resources.has(key)) spec.scheduler_keys.emplace_back(key);
+    return resources.has(key);
+  };
+  if (given("nodes")) count("nodes", 1e6);
+  if (given("memory")) read_bytes(resources, "memory");
+  if (given("gpu_memory")) read_bytes(resources, "gpu_memory");
+  if (given("gpu_type")) resources.text("gpu_type");
+  if (given("walltime")) read_seconds(resources, "walltime");
+  if (given("site")) resources.text("site");
+  return spec;
+}
+
+std::string read_header(Section& root, const Path& file) {
+  const int64_t version = root.integer("format_version", positive_count, job_format_version);
+  if (version > job_format_version) {
+    root.fail_at("format_version", cat("it has format ", version, ", but this convoy reads up to ",
+                                       job_format_version, "; use a newer convoy"));
+  }
+  root.allow({"format_version", "name", "data", "task", "networks", "blocks", "optimizer", "train",
+              "resources"});
+  std::string name = root.text("name", file.stem().string());
+  if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos) {
+    root.fail_at("name", cat("'", name, "' cannot name a run folder; use a plain name"));
+  }
+  return name;
+}
+
+NetworkSpec take_network(Section& root, const std::vector<Override>& overrides) {
+  Tree blocks = root.section("blocks").table();
+  Section networks = root.section("networks");
+  networks.allow({"model"});
+  Section model = networks.section("model");
+  model.allow({"layers"});
+  NetworkSpec spec = read_network(model.table(), blocks, overrides);
+  model.table().erase("layers");
+  root.table().erase("blocks");
+  return spec;
+}
+
+}  // namespace
+
+int64_t read_bytes(Section& section, std::string_view key) {
+  return parse_at(section, key, parse_bytes);
+}
+
+double read_seconds(Section& section, std::string_view key) {
+  return parse_at(section, key, parse_seconds);
+}
+
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides) {
+  std::error_code unknown;
+  if (std::filesystem::file_size(file, unknown) > largest_job_file && !unknown) {
+    throw InputError(cat(file, " is too large to be a job file; give the job's .toml file"));
+  }
+  JobSpec job{.resolved = parse_toml(read_file(file), file)};
+  const std::vector<Override> in_blocks = apply_overrides(job.resolved, overrides);
+  const Path folder = file.parent_path();
+
+  Section root(job.resolved, "top level");
+  job.name = read_header(root, file);
+  job.data = read_data(root.section("data"), folder);
+  Section task = root.section("task");
+  task.allow({"type"});
+  task.choice("type", {"classify"}, "classify");
+  job.network = take_network(root, in_blocks);
+  job.optimizer = read_optimizer(root.section("optimizer"));
+  job.train = read_train(root.section("train"), folder);
+  job.resources = read_resources(root.section("resources"));
+  return job;
+}
+
+}  // namespace convoy

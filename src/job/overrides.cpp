@@ -1,0 +1,104 @@
+// --set KEY=VALUE.
+#include <algorithm>
+
+#include "parts.h"
+
+namespace convoy {
+namespace {
+
+void set_origin(Tree& tree, const std::string& origin) {
+  tree.origin = origin;
+  for (Tree& item : tree.items()) set_origin(item, origin);
+}
+
+std::vector<std::string> parts_of(const Override& change) {
+  std::vector<std::string> parts = split(change.key, '.');
+  if (std::ranges::count(parts, "") > 0) {
+    throw JobError(cat(change.origin, ": expected KEY=VALUE, as in train.epochs=5"));
+  }
+  return parts;
+}
+
+/// The table at the first `depth` parts of the key, made where missing.
+Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
+               const Override& change) {
+  Tree* table = &root;
+  for (size_t i = 0; i < depth; ++i) {
+    if (table->find(parts[i]) == nullptr)
+      table->set(parts[i], Tree::table()).origin = change.origin;
+    table = table->find(parts[i]);
+    if (!table->is(Tree::Kind::table)) {
+      throw JobError(cat(change.origin, ": '", parts[i], "' is ", table->describe(),
+                         ", not a table; set it as a whole"));
+    }
+  }
+  return *table;
+}
+
+bool is_for_layer(const std::vector<std::string>& parts) {
+  return parts.size() >= 4 &&
+         (parts[0] == "networks" || (parts[0] == "blocks" && parts[2] != "defaults"));
+}
+
+}  // namespace
+
+Tree value_of(const Override& change) {
+  Tree value = change.value;
+  try {
+    const Tree parsed = parse_toml("value = " + change.value, change.origin);
+    const bool structured = change.value.find_first_of("[{\"'") == 0;
+    // In a bare word, "#" starts no comment.
+    if (parsed.keys().size() == 1 && (structured || change.value.find('#') == std::string::npos)) {
+      value = parsed.at("value");
+    }
+  } catch (const JobError&) {
+    if (change.value.find_first_of("[{") == 0) throw;
+  }
+  set_origin(value, change.origin);
+  return value;
+}
+
+std::string layer_name_in(const Override& change) {
+  const std::vector<std::string> parts = parts_of(change);
+  const int first = parts.size() > 4 && parts[2] == "layers" ? 3 : 2;
+  return join({parts.begin() + first, parts.end() - 1}, ".");
+}
+
+bool override_layer(Tree& layers, const Override& change) {
+  const std::string wanted = layer_name_in(change);
+  int64_t index = 0;
+  for (Tree& layer : layers.items()) {
+    const Tree* name = layer.find("name");
+    const std::string own =
+        name != nullptr && name->is(Tree::Kind::text) ? name->text() : cat(index);
+    ++index;
+    if (own != wanted || !layer.is(Tree::Kind::table)) continue;
+    layer.set(parts_of(change).back(), value_of(change));
+    return true;
+  }
+  return false;
+}
+
+std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& overrides) {
+  std::vector<Override> deferred;
+  for (const Override& change : overrides) {
+    const std::vector<std::string> parts = parts_of(change);
+    if (is_for_layer(parts)) {
+      Tree* layers = table_at(root, parts, 2, change).find("layers");
+      if (layers != nullptr && override_layer(*layers, change)) continue;
+      if (layers == nullptr || parts[0] == "blocks") {
+        throw JobError(cat(change.origin, ": [", parts[0], '.', parts[1], "] has no layer '",
+                           layer_name_in(change), "'; check the names"));
+      }
+      deferred.push_back(change);
+      continue;
+    }
+    Tree& table = table_at(root, parts, parts.size() - 1, change);
+    if (change.key == "train.epochs") table.erase("steps");
+    if (change.key == "train.steps") table.erase("epochs");
+    table.set(parts.back(), value_of(change));
+  }
+  return deferred;
+}
+
+}  // namespace convoy

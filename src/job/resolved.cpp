@@ -1,0 +1,126 @@
+// The resolved job: writing it down, and comparing it with an earlier one.
+#include <algorithm>
+#include <array>
+
+#include "parts.h"
+
+namespace convoy {
+namespace {
+
+/// TOML's scalars are written like JSON's. Every key is one of ours, so none needs quotes.
+std::string inline_toml(const Tree& value) {
+  const bool is_table = value.is(Tree::Kind::table);
+  if (!is_table && !value.is(Tree::Kind::list)) return to_json(value);
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < value.items().size(); ++i) {
+    parts.push_back((is_table ? value.keys()[i] + " = " : "") + inline_toml(value.items()[i]));
+  }
+  return is_table ? cat("{ ", join(parts), " }") : cat('[', join(parts), ']');
+}
+
+std::string layers_toml(const std::vector<LayerSpec>& layers) {
+  std::string text = "\n[networks.model]\nlayers = [\n";
+  int previous = LayerSpec::network_input;
+  for (const LayerSpec& layer : layers) {
+    Tree table = layer.table;
+    if (layer.inputs == std::vector{previous++}) table.erase("from");
+    text += cat("  ", inline_toml(table), ",\n");
+  }
+  return text + "]\n";
+}
+
+bool leaves_result_alone(const std::string& key) {
+  constexpr std::array keys{"name",
+                            "format_version",
+                            "resources",
+                            "data.eval",
+                            "data.test",
+                            "train.epochs",
+                            "train.steps",
+                            "train.eval_every",
+                            "train.log_every",
+                            "train.checkpoint_every",
+                            "train.keep_checkpoints"};
+  return std::ranges::count(keys, key) > 0;
+}
+
+bool is_number(const Tree& value) {
+  return value.is(Tree::Kind::integer) || value.is(Tree::Kind::real);
+}
+
+void compare(const Tree* before, const Tree* after, const std::string& key,
+             std::vector<std::string>& found);
+
+void compare_children(const Tree& before, const Tree& after, const std::string& key,
+                      std::vector<std::string>& found) {
+  const std::string prefix = key.empty() ? "" : key + ".";
+  if (before.is(Tree::Kind::list)) {
+    for (size_t i = 0; i < before.items().size(); ++i) {
+      compare(&before.items()[i], &after.items()[i], cat(prefix, i), found);
+    }
+    return;
+  }
+  for (const std::string& name : before.keys()) {
+    compare(before.find(name), after.find(name), prefix + name, found);
+  }
+  for (const std::string& name : after.keys()) {
+    if (before.find(name) == nullptr) compare(nullptr, after.find(name), prefix + name, found);
+  }
+}
+
+void compare(const Tree* before, const Tree* after, const std::string& key,
+             std::vector<std::string>& found) {
+  if (leaves_result_alone(key)) return;
+  if (before != nullptr && after != nullptr) {
+    const auto both = [&](Tree::Kind kind) { return before->is(kind) && after->is(kind); };
+    if (both(Tree::Kind::table) ||
+        (both(Tree::Kind::list) && before->items().size() == after->items().size())) {
+      return compare_children(*before, *after, key, found);
+    }
+    if (both(Tree::Kind::integer) || !is_number(*before) || !is_number(*after)
+            ? to_json(*before) == to_json(*after)
+            : before->real() == after->real()) {
+      return;
+    }
+  }
+  const auto show = [](const Tree* value) {
+    if (value == nullptr) return std::string("unset");
+    return value->items().empty() ? to_json(*value) : value->describe();
+  };
+  found.push_back(cat(key, " was ", show(before), " and is now ", show(after)));
+}
+
+}  // namespace
+
+void JobSpec::fix_schedule_steps(int64_t steps) {
+  if (optimizer.schedule_steps != 0) return;
+  optimizer.schedule_steps = steps;
+  resolved.find("optimizer")->set("schedule_steps", steps);
+}
+
+std::string JobSpec::to_toml() const {
+  std::string header;
+  std::string tables;
+  for (const std::string& key : resolved.keys()) {
+    const Tree& value = resolved.at(key);
+    if (key == "networks") {
+      tables += layers_toml(network.layers);
+    } else if (value.is(Tree::Kind::table)) {
+      tables += cat("\n[", key, "]\n");
+      for (const std::string& inner : value.keys()) {
+        tables += cat(inner, " = ", inline_toml(value.at(inner)), '\n');
+      }
+    } else {
+      header += cat(key, " = ", inline_toml(value), '\n');
+    }
+  }
+  return header + tables;
+}
+
+std::vector<std::string> differences_in_result(const Tree& before, const Tree& after) {
+  std::vector<std::string> found;
+  compare(&before, &after, "", found);
+  return found;
+}
+
+}  // namespace convoy

@@ -1,0 +1,188 @@
+#include "convoy/job/section.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace convoy {
+namespace {
+
+/// What other frameworks call our keys.
+constexpr std::array<std::pair<const char*, const char*>, 12> synonyms{{{"learning_rate", "lr"},
+                                                                        {"filters", "channels"},
+                                                                        {"out_features", "units"},
+                                                                        {"channels", "units"},
+                                                                        {"units", "channels"},
+                                                                        {"rate", "p"},
+                                                                        {"probability", "p"},
+                                                                        {"epsilon", "eps"},
+                                                                        {"max_norm", "clip_norm"},
+                                                                        {"min_lr", "eta_min"},
+                                                                        {"val", "eval"},
+                                                                        {"validation", "eval"}}};
+
+std::string fix_for_key(const std::string& key, const std::vector<std::string>& keys) {
+  if (key == "in_channels" || key == "in_features") return "remove it: input sizes are inferred";
+  for (const auto& [theirs, ours] : synonyms) {
+    if (key == theirs && std::ranges::count(keys, ours) > 0) return suggest(ours, keys);
+  }
+  return suggest(key, keys);
+}
+
+std::string describe_bounds(Bounds bounds) {
+  const auto show = [](double value) {
+    return value == std::floor(value) ? format_fixed(value, 0) : format_real(value);
+  };
+  if (bounds.highest == Bounds().highest) {
+    return bounds.lowest == -bounds.highest ? "finite" : cat("at least ", show(bounds.lowest));
+  }
+  return cat("from ", show(bounds.lowest), " to ", show(bounds.highest));
+}
+
+template <class T>
+std::optional<Tree> as_tree(const std::optional<T>& value) {
+  return value ? std::optional<Tree>(*value) : std::nullopt;
+}
+
+std::vector<Tree> as_items(const Tree& value) {
+  return value.is(Tree::Kind::list) ? value.items() : std::vector<Tree>{value};
+}
+
+}  // namespace
+
+Section::Section(Tree& table, std::string title) : table_(&table), title_(std::move(title)) {
+  if (!table.is(Tree::Kind::table)) fail(cat("expected a table of keys, found ", table.describe()));
+}
+
+void Section::fail(const std::string& problem) const {
+  throw JobError(cat(table_->origin, ": ", title_, ": ", problem));
+}
+
+void Section::fail_at(std::string_view key, const std::string& problem) const {
+  const Tree* value = table_->find(key);
+  throw JobError(cat((value != nullptr ? value : table_)->origin, ": ", title_, ": ", problem));
+}
+
+void Section::wrong_type(std::string_view key, const Tree& found, const char* wanted) const {
+  const char* fix = "";
+  if (found.is(Tree::Kind::text)) {
+    const std::string& text = found.text();
+    const bool is_number = !text.empty() && text.find_first_not_of("0123456789.eE+-") == text.npos;
+    const bool is_flag = lowercase(text) == "true" || lowercase(text) == "false";
+    if (is_number || is_flag) fix = "; write it without quotes, in lower case";
+  } else if (std::string_view(wanted) == "a string" && found.items().empty()) {
+    fix = "; put it in quotes";
+  }
+  fail_at(key, cat('\'', key, "' must be ", wanted, ", found ", found.describe(), fix));
+}
+
+void Section::allow(const std::vector<std::string>& keys) const {
+  for (const std::string& key : table_->keys()) {
+    if (std::ranges::count(keys, key) == 0) {
+      fail_at(key, cat("unknown key '", key, "'; ", fix_for_key(key, keys)));
+    }
+  }
+}
+
+const Tree& Section::raw(std::string_view key) const {
+  if (!has(key)) fail(cat("the key '", key, "' is missing; add ", key, " = ..."));
+  return table_->at(key);
+}
+
+const Tree& Section::value_or(std::string_view key, std::optional<Tree> fallback) {
+  if (!has(key) && fallback) table_->set(key, std::move(*fallback)).origin = table_->origin;
+  return raw(key);
+}
+
+double Section::as_real(std::string_view key, const Tree& value, Bounds bounds) const {
+  if (!value.is(Tree::Kind::real) && !value.is(Tree::Kind::integer)) {
+    wrong_type(key, value, "a number");
+  }
+  const double number = value.real();
+  if (!(number >= bounds.lowest && number <= bounds.highest)) {
+    fail_at(key,
+            cat('\'', key, "' must be ", describe_bounds(bounds), ", found ", value.describe()));
+  }
+  return number;
+}
+
+int64_t Section::as_integer(std::string_view key, const Tree& value, Bounds bounds) const {
+  // People write steps = 1e5.
+  const bool is_whole = value.is(Tree::Kind::real) && value.real() == std::floor(value.real());
+  if (!value.is(Tree::Kind::integer) && !is_whole) wrong_type(key, value, "a whole number");
+  const double number = as_real(key, value, bounds);
+  return is_whole ? static_cast<int64_t>(number) : value.integer();
+}
+
+int64_t Section::integer(std::string_view key, Bounds bounds, std::optional<int64_t> fallback) {
+  return as_integer(key, value_or(key, as_tree(fallback)), bounds);
+}
+
+double Section::real(std::string_view key, Bounds bounds, std::optional<double> fallback) {
+  return as_real(key, value_or(key, as_tree(fallback)), bounds);
+}
+
+bool Section::flag(std::string_view key, bool fallback) {
+  const Tree& value = value_or(key, fallback);
+  if (!value.is(Tree::Kind::boolean)) wrong_type(key, value, "true or false");
+  return value.boolean();
+}
+
+std::string Section::text(std::string_view key, const std::optional<std::string>& fallback) {
+  const Tree& value = value_or(key, as_tree(fallback));
+  if (!value.is(Tree::Kind::text)) wrong_type(key, value, "a string");
+  return value.text();
+}
+
+std::string Section::choice(std::string_view key, const std::vector<std::string>& choices,
+                            const std::optional<std::string>& fallback) {
+  const std::string typed = text(key, fallback);
+  std::string chosen = lowercase(trim(typed));
+  if (std::ranges::count(choices, chosen) == 0) {
+    fail_at(key, cat("unknown ", key, " '", typed, "'; ", suggest(typed, choices)));
+  }
+  const std::string origin = raw(key).origin;
+  table_->set(key, chosen).origin = origin;
+  return chosen;
+}
+
+Shape Section::integers(std::string_view key, Bounds bounds, const std::optional<Shape>& fallback) {
+  std::optional<Tree> listed;
+  if (fallback) listed = fallback->size() == 1 ? Tree(fallback->front()) : Tree::list_of(*fallback);
+  Shape values;
+  for (const Tree& item : as_items(value_or(key, listed))) {
+    values.push_back(as_integer(key, item, bounds));
+  }
+  if (values.empty()) wrong_type(key, raw(key), "one or more whole numbers");
+  return values;
+}
+
+std::vector<double> Section::reals(std::string_view key, Bounds bounds,
+                                   const std::vector<double>& fallback) {
+  std::vector<double> values;
+  for (const Tree& item : as_items(value_or(key, Tree::list_of(fallback)))) {
+    values.push_back(as_real(key, item, bounds));
+  }
+  if (values.empty()) wrong_type(key, raw(key), "one or more numbers");
+  return values;
+}
+
+Shape Section::per_axis(std::string_view key, size_t axes, Bounds bounds,
+                        const std::optional<Shape>& fallback) {
+  Shape values = integers(key, bounds, fallback);
+  if (values.size() == 1) values.resize(axes, values[0]);
+  if (values.size() != axes) {
+    fail_at(key, cat('\'', key, "' has ", values.size(), " values, but the input has ", axes,
+                     " spatial axes; give one value, or one per axis"));
+  }
+  return values;
+}
+
+Section Section::section(std::string_view key) {
+  value_or(key, Tree::table());
+  const bool nested = title_.starts_with('[');
+  return {*table_->find(key),
+          nested ? cat(title_.substr(0, title_.size() - 1), '.', key, ']') : cat('[', key, ']')};
+}
+
+}  // namespace convoy

@@ -1,0 +1,49 @@
+#include "optimizer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "convoy/model/model.h"
+
+namespace convoy {
+
+ops::UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
+  if (spec.type == "sgd") {
+    return ops::sgd({spec.momentum, spec.dampening, spec.nesterov, spec.weight_decay});
+  }
+  if (spec.type == "rmsprop") {
+    return ops::rmsprop({spec.alpha, spec.eps, spec.momentum, spec.centered, spec.weight_decay});
+  }
+  return ops::adam({spec.beta1, spec.beta2, spec.eps, spec.weight_decay, spec.type == "adamw"});
+}
+
+double learning_rate(const OptimizerSpec& optimizer, int64_t step) {
+  const int64_t warmup = optimizer.warmup_steps;
+  if (step < warmup) {
+    return optimizer.lr * static_cast<double>(step + 1) / static_cast<double>(warmup);
+  }
+  // The schedule starts where the warm-up ends.
+  const int64_t since = step - warmup;
+  if (optimizer.schedule == "step") {
+    const int64_t drops = since / optimizer.step_size;
+    return optimizer.lr * std::pow(optimizer.gamma, static_cast<double>(drops));
+  }
+  if (optimizer.schedule == "cosine") {
+    const int64_t span = std::max<int64_t>(optimizer.schedule_steps - warmup, 1);
+    const double progress = static_cast<double>(std::min(since, span)) / static_cast<double>(span);
+    const double height = (1 + std::cos(std::numbers::pi * progress)) / 2;
+    return optimizer.eta_min + (optimizer.lr - optimizer.eta_min) * height;
+  }
+  return optimizer.lr;
+}
+
+kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step) {
+  const auto updates = static_cast<double>(step + 1);
+  return {.lr = static_cast<float>(learning_rate(spec, step)),
+          .first_correction = static_cast<float>(1 - std::pow(spec.beta1, updates)),
+          .second_correction = static_cast<float>(std::sqrt(1 - std::pow(spec.beta2, updates))),
+          .is_first_step = step == 0 ? 1 : 0};
+}
+
+}  // namespace convoy

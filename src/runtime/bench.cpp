@@ -1,0 +1,71 @@
+#include "convoy/runtime/bench.h"
+
+#include <algorithm>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/log.h"
+#include "convoy/runtime/executor.h"
+#include "convoy/runtime/process.h"
+#include "convoy/runtime/variables.h"
+
+namespace convoy {
+namespace {
+
+constexpr int profile_rounds = 9;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
+  const Program& program = rank.graph.train;
+  const std::vector<std::vector<double>> seconds = executor.time_nodes(batch, profile_rounds);
+  Tree rows = Tree::list();
+  for (size_t i = 0; i < seconds.size(); ++i) {
+    const Node& node = program.nodes()[i];
+    rows.push(Tree::table({{"layer", node.layer},
+                           {"op", node.op->name()},
+                           {"seconds", median(seconds[i])},
+                           {"flops", cost_of(program, node, rank.engine.model()).flops}}));
+  }
+  return rows;
+}
+
+}  // namespace
+
+Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+  const int64_t untimed = 1 + options.warmup_steps;
+  Loader loader(*data.train, data.order, rank.plan.slots, {0, untimed + options.steps});
+  Executor executor(rank);
+  VariableStore(rank).initialise();
+
+  double first_step_seconds = 0;
+  std::vector<double> seconds;
+  std::span<const MicroBatch> batches;
+  for (int64_t step = 0; step < untimed + options.steps; ++step) {
+    note_current_step(step + 1);
+    const Stopwatch watch;
+    batches = loader.next();
+    executor.train_step(step, batches);
+    if (step >= untimed) seconds.push_back(watch.seconds());
+    if (step > 0) continue;
+    first_step_seconds = seconds_since_process_start();
+    log_info("first step done");
+  }
+
+  const int64_t batch = data.order.slots * data.order.micro_batch;
+  Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},
+                             {"step_seconds", median(seconds)},
+                             {"first_step_seconds", first_step_seconds},
+                             {"batch", batch},
+                             {"micro_batch", data.order.micro_batch},
+                             {"steps", options.steps},
+                             {"parameters", rank.graph.parameter_count()},
+                             {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
+  if (options.profile && rank.is_first())
+    result.set("profile", profile(rank, executor, batches[0]));
+  return result;
+}
+
+}  // namespace convoy

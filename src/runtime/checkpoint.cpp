@@ -1,0 +1,202 @@
+#include "convoy/runtime/checkpoint.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/hash.h"
+#include "convoy/data/tensor_file.h"
+#include "convoy/runtime/safetensors.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t checkpoint_format_version = 1;
+constexpr std::string_view weights_prefix = "weights/";
+constexpr const char* export_version_key = "convoy_format_version";
+
+std::string weights_name(const Variable& variable) {
+  return cat(weights_prefix, variable.name);
+}
+
+std::string state_name(const Variable& variable, size_t state) {
+  return cat("optimizer/", variable.rule->state_names().at(state), '/', variable.name);
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+/// Hashes arrays in any order, and combines them in the order of their names.
+class Digests {
+ public:
+  void add(const std::string& name, const Shape& shape, std::span<const float> values) {
+    Hasher hasher;
+    hasher.add(format_shape(shape));
+    hasher.add(values.data(), static_cast<int64_t>(values.size_bytes()));
+    by_name_[name] = hasher.hex();
+  }
+
+  std::string weights_hash() const { return combine(weights_prefix, ""); }
+  std::string checksum(int64_t step, const std::string& job) const {
+    return combine("", cat(step, '\n', job));
+  }
+
+ private:
+  std::string combine(std::string_view prefix, const std::string& preamble) const {
+    Hasher hasher;
+    hasher.add(preamble);
+    for (const auto& [name, digest] : by_name_) {
+      if (!name.starts_with(prefix)) continue;
+      hasher.add(name);
+      hasher.add(digest);
+    }
+    return hasher.hex();
+  }
+
+  std::map<std::string, std::string> by_name_;
+};
+
+CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
+  if (file.text_attribute("kind") != "checkpoint") {
+    throw InputError(cat(path, " is not a checkpoint; give a run folder, or a file in its",
+                         " checkpoints folder"));
+  }
+  const int64_t version = file.integer_attribute("format_version").value_or(0);
+  if (version > checkpoint_format_version) {
+    throw InputError(cat(path, " has checkpoint format ", version, ", but this convoy reads up to ",
+                         checkpoint_format_version, "; use a newer convoy"));
+  }
+  return {file.integer_attribute("step").value_or(-1), file.text_attribute("job").value_or(""),
+          file.text_attribute("weights_hash").value_or("")};
+}
+
+/// A checkpoint whose arrays have all been checked.
+struct VerifiedCheckpoint {
+  explicit VerifiedCheckpoint(const Path& path) : file(path), header(header_of(file, path)) {
+    Digests digests;
+    for (const std::string& name : file.names()) digests.add(name, file.shape(name), read(name));
+    if (file.text_attribute("checksum") != digests.checksum(header.step, header.job) ||
+        header.weights_hash != digests.weights_hash()) {
+      throw InputError(cat(path,
+                           " is damaged: its checksum is wrong. Move it away to go on from an",
+                           " older checkpoint"));
+    }
+  }
+
+  /// Valid until the next call.
+  std::span<const float> read(const std::string& name) {
+    buffer.resize(element_count(file.shape(name)));
+    file.read(name, buffer);
+    return buffer;
+  }
+
+  std::map<std::string, Shape> weight_shapes() const {
+    std::map<std::string, Shape> shapes;
+    for (const std::string& name : file.names()) {
+      if (name.starts_with(weights_prefix))
+        shapes[name.substr(weights_prefix.size())] = file.shape(name);
+    }
+    return shapes;
+  }
+
+  TensorFileReader file;
+  CheckpointHeader header;
+  std::vector<float> buffer;
+};
+
+}  // namespace
+
+std::string save_checkpoint(const Path& path, int64_t step, const std::string& job,
+                            const Rank& rank, VariableStore& variables) {
+  if (!rank.is_first()) {
+    variables.visit_state({});
+    return "";
+  }
+  TensorFileWriter file(path);
+  Digests digests;
+  const auto write = [&](const std::string& name, const Shape& shape,
+                         std::span<const float> values) {
+    if (!all_finite(values)) {
+      throw Error(cat(name, " is not finite after step ", step, ", so it was not saved; lower lr,",
+                      " or set warmup_steps or clip_norm"));
+    }
+    file.write(name, shape, values);
+    digests.add(name, shape, values);
+  };
+  for (VariableId id = 0; id < std::ssize(rank.graph.variables); ++id) {
+    const Variable& variable = rank.graph.variables[id];
+    if (variable.is_saved())
+      write(weights_name(variable), stored_shape(variable), variables.read(id));
+  }
+  variables.visit_state([&](const Variable& variable, size_t state, std::span<const float> values) {
+    write(state_name(variable, state), stored_shape(variable), values);
+  });
+  file.set_attribute("kind", "checkpoint");
+  file.set_attribute("format_version", checkpoint_format_version);
+  file.set_attribute("step", step);
+  file.set_attribute("job", job);
+  file.set_attribute("weights_hash", digests.weights_hash());
+  file.set_attribute("checksum", digests.checksum(step, job));
+  file.publish();
+  return digests.weights_hash();
+}
+
+CheckpointHeader read_checkpoint_header(const Path& path) {
+  return header_of(TensorFileReader(path), path);
+}
+
+void load_checkpoint(const Path& path, VariableStore& variables) {
+  VerifiedCheckpoint checkpoint(path);
+  for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
+    const Variable& variable = variables.graph().variables[id];
+    if (!variable.is_saved()) continue;
+    const Shape saved = checkpoint.file.shape(weights_name(variable));
+    if (saved != stored_shape(variable)) {
+      throw InputError(cat(path, " has ", variable.name, " as ", format_shape(saved),
+                           ", but the job", " needs ", format_shape(stored_shape(variable)),
+                           "; if the dataset has", " changed, start a new run with --run-dir"));
+    }
+    variables.write(id, checkpoint.read(weights_name(variable)));
+    for (size_t state = 0; state < variable.rule->state_names().size(); ++state) {
+      variables.write_state(id, state, checkpoint.read(state_name(variable, state)));
+    }
+  }
+}
+
+Tree describe_checkpoint(const Path& path) {
+  const VerifiedCheckpoint checkpoint(path);
+  Tree tensors = Tree::table();
+  for (const auto& [name, shape] : checkpoint.weight_shapes())
+    tensors.set(name, Tree::list_of(shape));
+  return Tree::table(
+      {{"file", path.string()},
+       {"kind", "checkpoint"},
+       {"format_version", checkpoint.file.integer_attribute("format_version").value_or(0)},
+       {"step", checkpoint.header.step},
+       {"weights_hash", checkpoint.header.weights_hash},
+       {"tensors", tensors}});
+}
+
+int64_t export_weights(const Path& checkpoint_path, const Path& output) {
+  VerifiedCheckpoint checkpoint(checkpoint_path);
+  const std::map<std::string, Shape> shapes = checkpoint.weight_shapes();
+  const Tree metadata = Tree::table({{"format", "pt"},
+                                     {export_version_key, "1"},
+                                     {"step", cat(checkpoint.header.step)},
+                                     {"weights_hash", checkpoint.header.weights_hash},
+                                     {"job", checkpoint.header.job}});
+  write_safetensors(output, shapes, metadata, [&](const std::string& name) {
+    return checkpoint.read(cat(weights_prefix, name));
+  });
+  return std::ssize(shapes);
+}
+
+bool is_export(const Path& path) {
+  try {
+    return SafetensorsReader(path).metadata().find(export_version_key) != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace convoy

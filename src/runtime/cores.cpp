@@ -1,0 +1,147 @@
+#include "convoy/runtime/cores.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "convoy/base/tree.h"
+
+namespace convoy {
+namespace {
+
+constexpr int most_cpus = 8192;
+
+/// Kernels, containers and cgroup versions differ in which of these files exist.
+std::string read_if_present(const Path& path) {
+  try {
+    return read_file(path);
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
+/// A core goes by the number of its first hardware thread.
+int core_of(int cpu) {
+  const std::string siblings =
+      read_if_present(cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+  return siblings.empty() ? cpu : static_cast<int>(std::strtol(siblings.c_str(), nullptr, 10));
+}
+
+/// Empty if the process cannot be asked.
+std::set<int> cores_of(pid_t process) {
+  std::array<cpu_set_t, most_cpus / CPU_SETSIZE> mask{};
+  std::set<int> cores;
+  if (sched_getaffinity(process, sizeof mask, mask.data()) != 0) return cores;
+  for (int cpu = 0; cpu < most_cpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cores.insert(core_of(cpu));
+  }
+  return cores;
+}
+
+/// "QUOTA PERIOD" in microseconds, where the quota may be "max" or -1.
+double quota_in(const std::string& text) {
+  char* rest = nullptr;
+  const double quota = std::strtod(text.c_str(), &rest);
+  const double period = std::strtod(rest, nullptr);
+  return quota > 0 && period > 0 ? quota / period : 0;
+}
+
+double tighter(double a, double b) {
+  return a == 0 || b == 0 ? a + b : std::min(a, b);
+}
+
+std::set<int> set_of(const Tree& list) {
+  std::set<int> cores;
+  for (const Tree& core : list.items()) cores.insert(static_cast<int>(core.integer()));
+  return cores;
+}
+
+}  // namespace
+
+double cgroup_quota(const std::string& membership, const Path& root) {
+  double quota = 0;
+  for (const std::string& line : split(membership, '\n')) {
+    const std::vector<std::string> fields = split(line, ':');  // number, controllers, path
+    if (fields.size() < 3) continue;
+    const bool is_v2 = fields[1].empty();
+    if (!is_v2 && std::ranges::count(split(fields[1], ','), "cpu") == 0) continue;
+    for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
+      const Path folder = (is_v2 ? root : root / "cpu") / group;
+      quota = tighter(quota, quota_in(is_v2 ? read_if_present(folder / "cpu.max")
+                                            : read_if_present(folder / "cpu.cfs_quota_us") + ' ' +
+                                                  read_if_present(folder / "cpu.cfs_period_us")));
+      if (group.empty()) break;
+    }
+  }
+  return quota;
+}
+
+RankCores find_own_cores() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  RankCores cores{.host = host.data(),
+                  .own = cores_of(0),
+                  .quota = cgroup_quota(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup")};
+  // Under mpirun a rank's parent is mpirun or its daemon, which has all of the job's cores.
+  const bool under_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
+  cores.launcher = under_mpirun ? cores_of(getppid()) : cores.own;
+  return cores;
+}
+
+std::vector<RankCores> gather_cores(Communicator& ranks) {
+  const RankCores mine = find_own_cores();
+  const Tree packed = Tree::table({{"host", mine.host},
+                                   {"own", Tree::list_of(mine.own)},
+                                   {"launcher", Tree::list_of(mine.launcher)},
+                                   {"quota", mine.quota}});
+  std::vector<RankCores> all;
+  for (const std::string& text : all_gather_text(ranks, to_json(packed))) {
+    const Tree theirs = parse_json(text, "another rank's cores");
+    all.push_back({theirs.at("host").text(), set_of(theirs.at("own")),
+                   set_of(theirs.at("launcher")), theirs.at("quota").real()});
+  }
+  return all;
+}
+
+int default_threads(const std::vector<RankCores>& all, int rank) {
+  const RankCores& mine = all.at(rank);
+  std::map<int, int> users;
+  int neighbours = 0;
+  for (const RankCores& other : all) {
+    if (other.host != mine.host) continue;
+    ++neighbours;
+    for (const int core : other.own) ++users[core];
+  }
+  double share = 0;
+  for (const int core : mine.own) share += 1.0 / users[core];
+  share = tighter(share, mine.quota / neighbours);
+  return std::max(static_cast<int>(share + 1e-6), 1);
+}
+
+int idle_cores(const std::vector<RankCores>& all, int rank) {
+  const RankCores& mine = all.at(rank);
+  std::set<int> used;
+  for (const RankCores& other : all) {
+    if (other.host == mine.host) used.insert(other.own.begin(), other.own.end());
+  }
+  const double usable = tighter(static_cast<double>(mine.launcher.size()), mine.quota);
+  return std::max(static_cast<int>(usable) - static_cast<int>(used.size()), 0);
+}
+
+std::string format_cores(const std::set<int>& cores) {
+  std::vector<std::string> runs;
+  for (const int first : cores) {
+    if (cores.contains(first - 1)) continue;
+    int last = first;
+    while (cores.contains(last + 1)) ++last;
+    runs.push_back(last == first ? cat(first) : cat(first, '-', last));
+  }
+  return join(runs, ",");
+}
+
+}  // namespace convoy
