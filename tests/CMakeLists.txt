@@ -1,8 +1,8 @@
 find_package(Catch2 REQUIRED)
 
-add_library(convoy_test_support STATIC support/main.cpp support/scratch.cpp)
+add_library(convoy_test_support STATIC support/guarded_run.cpp support/main.cpp support/scratch.cpp)
 target_include_directories(convoy_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(convoy_test_support PUBLIC convoy_base Catch2::Catch2)
+target_link_libraries(convoy_test_support PUBLIC convoy_graph Catch2::Catch2)
 target_compile_definitions(convoy_test_support PUBLIC
   CONVOY_CATCH_MAJOR=${Catch2_VERSION_MAJOR} CONVOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimising test code would double the build time and gain nothing.
@@ -19,8 +19,6 @@ function(convoy_tests name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(module base kernels graph ops plan job model data convert engine runtime)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${module}/CMakeLists.txt)
-    add_subdirectory(${module})
-  endif()
+foreach(module base kernels ops plan job model data convert engine runtime)
+  add_subdirectory(${module})
 endforeach()

@@ -1,0 +1,76 @@
+"""Fixtures that run the real program, alone or under the real mpirun."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import ROOT, SMALL_JOB, write_dataset
+
+BINARY = os.environ.get("CONVOY_BINARY", str(ROOT / "build/bin/convoy"))
+LOCAL_RANKS = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+}
+
+
+class Convoy:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def start(self, *arguments, ranks=None, bind="none", env=None, prefix=()):
+        launcher = ["mpirun", "-np", ranks, "--bind-to", bind] if ranks else []
+        return subprocess.Popen(
+            [str(word) for word in (*prefix, *launcher, BINARY, *arguments)],
+            cwd=self.folder,
+            env=os.environ | LOCAL_RANKS | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            errors="replace",
+        )
+
+    def finish(self, process):
+        try:
+            stdout, stderr = process.communicate(timeout=300)
+        except subprocess.TimeoutExpired:
+            process.terminate()
+            raise
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+    def __call__(self, *arguments, status=0, **options):
+        result = self.finish(self.start(*arguments, **options))
+        assert result.returncode == status, result.stderr
+        return result
+
+    def train(self, job, run, *settings, threads=1, **options):
+        """Returns the run's summary."""
+        flags = [word for setting in settings for word in ("--set", setting)]
+        result = self(
+            "train", job, "--run-dir", run, "--threads", threads, "--json", *flags, **options
+        )
+        return json.loads(result.stdout)
+
+
+@pytest.fixture
+def convoy(tmp_path):
+    return Convoy(tmp_path)
+
+
+@pytest.fixture
+def job(tmp_path):
+    """A small job with batch norm, dropout, augmentation and clipping, beside its data."""
+    write_dataset(tmp_path / "small.h5", train=400, test=53)
+    (tmp_path / "small.toml").write_text(SMALL_JOB)
+    return tmp_path / "small.toml"
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if "CONVOY_TEST_DATA" not in os.environ:
+        pytest.skip("CONVOY_TEST_DATA names no folder of public test files")
+    return Path(os.environ["CONVOY_TEST_DATA"]).resolve()

@@ -1,0 +1,86 @@
+"""Files that the end-to-end tests write and read."""
+
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
+
+SMALL_JOB = """
+[data]
+train = "small.h5:train"
+eval = "small.h5:test"
+mean = 0.5
+std = 0.25
+shuffle_window = "100kb"
+augment = { crop_padding = 1, flip = true }
+
+[networks.model]
+layers = [
+  { type = "conv", channels = 24, kernel = 3, padding = 1, bias = false },
+  { type = "batch_norm" },
+  { type = "relu", name = "skip" },
+  { type = "conv", channels = 24, kernel = 3, padding = 1 },
+  { type = "add", from = [3, "skip"] },
+  { type = "max_pool", kernel = 2 },
+  { type = "flatten" },
+  { type = "dense", units = 40 },
+  { type = "relu" },
+  { type = "dropout", p = 0.25 },
+  { type = "dense", units = 4, name = "head" },
+]
+
+[optimizer]
+type = "adam"
+lr = 3e-3
+clip_norm = 0.5
+schedule = "cosine"
+
+[train]
+steps = 20
+batch = 48
+micro_batch = 6
+seed = 1
+log_every = 2
+"""
+
+
+def write_dataset(path, shape=(12, 12, 3), **sizes):
+    """Noise whose brightness gives its class away, sorted by class."""
+    random = np.random.default_rng(0)
+    with h5py.File(path, "w") as file:
+        for split, rows in sizes.items():
+            labels = np.arange(rows) * 4 // rows
+            images = random.integers(0, 130, (*shape, rows)) + 40 * labels
+            file[f"{split}/images"] = np.moveaxis(images, -1, 0).astype(np.uint8)
+            file[f"{split}/labels"] = labels
+
+
+def read_safetensors(path):
+    content = Path(path).read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:start])
+    header.pop("__metadata__", None)
+    types = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
+    return {
+        name: np.frombuffer(
+            content[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]
+        ).reshape(entry["shape"])
+        for name, entry in header.items()
+    }
+
+
+def read_metrics(run, kind=None):
+    records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return [record for record in records if kind in (None, record["kind"])]
+
+
+def read_summary(run):
+    return json.loads((run / "summary.json").read_text())
+
+
+def error_lines(result):
+    return [line for line in result.stderr.splitlines() if "error:" in line]

@@ -1,0 +1,98 @@
+"""Help, the first log lines, the progress bar, bench, and the shipped jobs."""
+
+import json
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def two_cores():
+    cores = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text(), cpu)
+    if len(cores) < 2:
+        pytest.skip("needs two cores")
+    return list(cores.values())[:2]
+
+
+@pytest.mark.parametrize("command", ["convert", "inspect", "train", "bench", "export"])
+def test_each_command_has_help_with_an_example(convoy, command):
+    assert command in convoy("--help").stdout
+    assert f"convoy {command} " in convoy(command, "--help").stdout.split("Example:")[1]
+    assert "takes one" in convoy(command, status=2).stderr
+
+
+def test_a_misspelt_command_gets_a_suggestion(convoy):
+    assert "did you mean 'train'" in convoy("trian", status=2).stderr
+
+
+def test_threads_default_to_the_ranks_share_of_its_cores(convoy, job):
+    first, second = two_cores()
+
+    def first_lines(cores, **options):
+        result = convoy("bench", job, "--steps", 1, prefix=["taskset", "-c", cores], **options)
+        return result.stderr.splitlines()
+
+    lines = first_lines(f"{first},{second}")
+    assert "device: cpu" in lines[0]
+    assert "ranks: 1, threads per rank: 2" in lines[1]
+    assert "binding: rank 0 on " in lines[2]
+    assert "ranks: 1, threads per rank: 1" in first_lines(second)[1]
+    shared = first_lines(f"{first},{second}", ranks=2)
+    assert "ranks: 2, threads per rank: 1" in shared[1]
+    assert not any("warning" in line for line in lines + shared)
+
+
+def test_binding_that_leaves_cores_idle_gets_a_warning(convoy, job):
+    two_cores()
+    log = convoy("bench", job, "--steps", 1, ranks=1, bind="core").stderr
+    assert "threads per rank: 1" in log
+    assert "warning: mpirun's binding leaves" in log
+    assert "--bind-to none" in log
+
+
+def test_the_progress_bar_stays_out_of_logs(convoy, job, tmp_path):
+    assert "training [" not in convoy("train", job, "--run-dir", "batch").stderr
+    shown = convoy("train", job, "--run-dir", "shown", ranks=2, env={"CONVOY_PROGRESS": "1"})
+    assert "training [" in shown.stderr
+    assert "training [" not in (tmp_path / "shown/train.log").read_text()
+
+
+@pytest.mark.parametrize(("name", "parameters"), [("fashion", 421738), ("resnet20", 272474)])
+def test_bench_reports_on_each_workload_and_writes_nothing(convoy, tmp_path, name, parameters):
+    flags = ["--steps", 2, "--warmup", 0, "--profile", "--json"]
+    result = json.loads(convoy("bench", ROOT / f"jobs/bench/{name}.toml", *flags, ranks=2).stdout)
+    assert (result["batch"], result["parameters"], result["ranks"]) == (128, parameters, 2)
+    assert result["samples_per_second"] == pytest.approx(128 / result["step_seconds"])
+    assert result["first_step_seconds"] > 0
+    assert {"conv", "conv_weight_gradient"} <= {row["op"] for row in result["profile"]}
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
+def test_the_fashion_job_reaches_its_accuracy(convoy):
+    convoy("convert", FASHION, "-o", "fashion.h5")
+    data = ["data.train=fashion.h5:train", "data.eval=fashion.h5:test"]
+    summary = convoy.train(ROOT / "jobs/fashion.toml", "run", *data, ranks=2)
+    assert summary["eval"]["samples"] == 10000
+    assert summary["eval"]["accuracy"] >= 0.905
+
+
+def test_the_cifar_job_learns_from_jpeg_folders(convoy, tmp_path, test_data):
+    with tarfile.open(test_data / "photos/cifar10-jpeg.tar.gz", "r|gz") as archive:
+        for member in archive:
+            # A fifth of the training images, and a tenth of the test images.
+            ending = ("0.jpg", "5.jpg") if "/train/" in member.name else "0.jpg"
+            if member.name.endswith(ending):
+                archive.extract(member, tmp_path)
+    convoy("convert", "cifar10", "-o", "cifar.h5")
+    settings = ["data.train=cifar.h5:train", "data.eval=cifar.h5:test", "train.epochs=1"]
+    summary = convoy.train(ROOT / "jobs/cifar10.toml", "run", *settings, ranks=2)
+    assert (summary["step"], summary["eval"]["samples"]) == (78, 1000)
+    assert summary["eval"]["accuracy"] > 0.25

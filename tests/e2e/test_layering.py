@@ -1,0 +1,64 @@
+"""Includes run in one direction, and each library stays inside its module."""
+
+import re
+
+from support import ROOT
+
+# A module may include these, and whatever they may.
+USES = {
+    "base": [],
+    "kernels": [],
+    "device": ["base"],
+    "graph": ["device"],
+    "ops": ["graph", "kernels"],
+    "plan": ["graph"],
+    "job": ["base"],
+    "model": ["job", "ops"],
+    "data": ["base"],
+    "convert": ["data"],
+    "engine": ["device", "kernels"],
+    "comm": ["device"],
+    "runtime": ["plan", "data", "kernels"],
+    "cli": ["model", "convert", "engine", "comm", "runtime"],
+}
+# Plain structs that hold no arithmetic.
+OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}
+HOMES = {
+    r"spdlog/|nlohmann/|xxhash": "src/base/",
+    r"Random123/": "include/convoy/kernels/",
+    r"toml\+\+/": "src/job/",
+    r"hdf5": "src/data/",
+    r"jpeglib|png\.h|zlib|stb": "src/convert/",
+    r"oneapi/|omp\.h": "src/engine/cpu/",
+    r"mpi\.h": "src/comm/mpi/",
+    r"boost/": "src/cli/",
+}
+
+
+def reach(module):
+    return {module}.union(*(reach(used) for used in USES[module]))
+
+
+def includes():
+    """Yields each (module, file, header)."""
+    for folder in (ROOT / "include/convoy", ROOT / "src"):
+        for path in [*folder.rglob("*.h"), *folder.rglob("*.cpp")]:
+            for header in re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE):
+                yield path.relative_to(folder).parts[0], str(path.relative_to(ROOT)), header
+
+
+def test_modules_include_only_what_lies_below_them():
+    own = [entry for entry in includes() if entry[2].startswith(("convoy/", ".."))]
+    assert len(own) > 100
+    assert [
+        (file, header)
+        for module, file, header in own
+        if header not in OPEN_TO_ALL and header.split("/")[1] not in reach(module)
+    ] == []
+
+
+def test_libraries_stay_private():
+    for library, home in HOMES.items():
+        users = {file for _, file, header in includes() if re.match(library, header)}
+        assert users, library
+        assert [file for file in users if not file.startswith(home)] == []

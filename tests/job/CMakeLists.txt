@@ -1,0 +1,1 @@
+convoy_tests(job SOURCES job_test.cpp USES job)

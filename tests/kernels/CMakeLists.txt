@@ -1,0 +1,1 @@
+convoy_tests(kernels SOURCES kernels_test.cpp USES kernels)

@@ -1,0 +1,50 @@
+#include <cmath>
+
+#include "convoy/kernels/activation.h"
+#include "convoy/kernels/random.h"
+#include "support/catch.h"
+
+namespace kernels = convoy::kernels;
+
+TEST_CASE("exp and tanh are as accurate as they say") {
+  double worst_exp = 0;
+  double worst_tanh = 0;
+  for (int i = -87000; i <= 88000; ++i) {
+    const float x = static_cast<float>(i) / 1000;
+    worst_exp = std::max(worst_exp, std::abs(kernels::exp(x) / std::exp(double{x}) - 1));
+    for (const float y : {x, x / 64, x * 1e-10F}) {
+      if (i != 0)
+        worst_tanh = std::max(worst_tanh, std::abs(kernels::tanh(y) / std::tanh(double{y}) - 1));
+    }
+  }
+  CHECK(worst_exp < 3e-7);
+  CHECK(worst_tanh < 1e-6);
+}
+
+TEST_CASE("activations saturate at the extremes, and pass NaN on") {
+  CHECK(kernels::exp(-INFINITY) == 0);
+  CHECK(kernels::tanh(INFINITY) == 1);
+  CHECK(kernels::tanh(-1e30F) == -1);
+  CHECK(kernels::Sigmoid().apply(1e30F) == 1);
+  CHECK(kernels::Sigmoid().apply(-1e30F) < 1e-37F);
+  CHECK(std::isnan(kernels::Relu().apply(NAN)));
+  CHECK(std::isnan(kernels::LeakyRelu{0.1F}.apply(NAN)));
+  CHECK(std::isnan(kernels::Tanh().apply(NAN)));
+  CHECK(std::isnan(kernels::Sigmoid().apply(NAN)));
+}
+
+TEST_CASE("draws are uniform, and depend on each part of their address") {
+  const kernels::RandomStream random{1};
+  std::vector<int> counts(10);
+  for (uint64_t block = 0; block < 25000; ++block) {
+    for (const uint32_t word : random.draw(0, 0, block).word) ++counts.at(kernels::below(word, 10));
+  }
+  for (const int count : counts) CHECK(std::abs(count - 10000) < 400);
+
+  const uint32_t base = random.draw(0, 0, 0).word[0];
+  CHECK(kernels::RandomStream{1 + (uint64_t{1} << 32)}.draw(0, 0, 0).word[0] != base);
+  CHECK(random.draw(1, 0, 0).word[0] != base);
+  CHECK(random.draw(0, 1, 0).word[0] != base);
+  CHECK(random.draw(0, 0, uint64_t{1} << 32).word[0] != base);
+  CHECK(kernels::unit_interval(0xffffffff) < 1);
+}

@@ -1,0 +1,1 @@
+convoy_tests(model SOURCES model_test.cpp USES model)

@@ -1,0 +1,233 @@
+// Runs every row of tests/fixtures/op_cases.toml through every kind of check.
+#include <set>
+
+#include "convoy/engine/cpu.h"
+#include "convoy/graph/backward.h"
+#include "convoy/job/section.h"
+#include "convoy/kernels/all.h"
+#include "convoy/model/builder.h"
+#include "convoy/ops/ops.h"
+#include "convoy/runtime/safetensors.h"
+#include "support/catch.h"
+#include "support/guarded_run.h"
+
+using namespace convoy;
+
+namespace {
+
+// As in tools/python/op_fixtures.py.
+constexpr uint64_t seed = 7;
+constexpr kernels::SlotInfo slot{.step = 5, .first_sample = 32};
+
+Tree op_cases() {
+  const Path path = CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.toml";
+  return parse_toml(read_file(path), path);
+}
+
+template <class T>
+std::vector<T> converted(const std::vector<float>& values) {
+  return {values.begin(), values.end()};
+}
+
+/// One row of the table, built. Values go by their names in the fixture file.
+class OpCase {
+ public:
+  OpCase(std::string name, Tree table)
+      : name_(std::move(name)),
+        table_(std::move(table)),
+        keys_(table_, name_),
+        builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed, nullptr) {
+    keys_.allow({"input", "layers", "eval", "loss", "images"});
+    if (keys_.has("images")) {
+      add_images(keys_.section("images"));
+    } else {
+      add_layers();
+    }
+  }
+
+  Program& program() { return builder_.program(); }
+
+  std::vector<float> expected(const std::string& value) const {
+    static const SafetensorsReader file(CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.safetensors");
+    const std::string key = cat(name_, '/', value);
+    if (!file.entries().contains(key)) FAIL(key << " has no fixture; run tools/make-fixtures");
+    std::vector<float> values(element_count(file.entries().at(key).shape));
+    file.read(key, values);
+    return values;
+  }
+
+  GuardedRun run(int threads = 1, const std::string& instruction_set = "") {
+    GuardedRun result(program(), make_cpu_engine(threads, instruction_set));
+    result.set(builder_.slot_info(), std::vector{slot});
+    for (const auto& [name, value] : inputs) {
+      const DType type = program().type(value).dtype;
+      if (type == DType::f32) result.set(value, expected(name));
+      if (type == DType::i32) result.set(value, converted<int32_t>(expected(name)));
+      if (type == DType::u8) result.set(value, converted<uint8_t>(expected(name)));
+      if (type == DType::u16) result.set(value, converted<uint16_t>(expected(name)));
+    }
+    result.run();
+    return result;
+  }
+
+  std::map<std::string, ValueId> inputs;
+  std::map<std::string, ValueId> outputs;
+
+ private:
+  void add_images(Section images) {
+    const std::map<std::string, DType> types{
+        {"uint8", DType::u8}, {"uint16", DType::u16}, {"float32", DType::f32}};
+    const ops::ImageTransform transform{images.integers("crop", any_count),
+                                        images.integer("crop_padding", any_count),
+                                        images.flag("flip", false),
+                                        images.reals("mean", not_negative, {}),
+                                        images.reals("std", not_negative, {}),
+                                        builder_.random_key("data/augment")};
+    inputs["x"] = program().feed(
+        Feed::images, {keys_.integers("input", any_count), types.at(images.text("type"))});
+    ValueIds operands{inputs["x"], builder_.slot_info()};
+    if (!builder_.is_training()) operands.pop_back();
+    outputs["y"] = program().apply(ops::load_images(transform), operands);
+  }
+
+  void add_layers() {
+    builder_.slot_info();
+    const Shape shape = keys_.integers("input", any_count);
+    ValueId y = builder_.parameter("x", shape, {});
+    if (keys_.has("layers")) {
+      Tree no_blocks = Tree::table();
+      NetworkSpec network = read_network(table_, no_blocks);
+      y = add_network(builder_, network, y);
+    }
+    if (keys_.has("loss")) {
+      inputs["labels"] = program().feed(Feed::labels, {{shape[0]}, DType::i32});
+      const ValueIds scores = program().apply_all(ops::cross_entropy(), {y, inputs["labels"]});
+      y = scores[0];
+      outputs["correct"] = scores[2];
+    }
+    outputs["y"] = y;
+
+    for (ValueId id = 0; id < std::ssize(program().values()); ++id) {
+      const Value& value = program().values()[id];
+      if (value.source == Value::Source::variable) inputs[graph_.variables[value.index].name] = id;
+    }
+    if (!builder_.is_training()) return;
+    inputs["dy"] = program().feed(Feed::images, TensorType(program().type(y)));
+    builder_.add_gradients(y, inputs["dy"]);
+    for (const Contribution& gradient : program().contributions()) {
+      const Variable& variable = graph_.variables[gradient.variable];
+      if (variable.role == Variable::Role::parameter)
+        outputs[variable.name + ".grad"] = gradient.value;
+    }
+  }
+
+  std::string name_;
+  Tree table_;
+  Section keys_;
+  Graph graph_;
+  Builder builder_;
+};
+
+template <class Check>
+void for_each_case(Check check) {
+  const Tree cases = op_cases();
+  for (const std::string& name : cases.keys()) {
+    INFO("case " << name);
+    OpCase op(name, cases.at(name));
+    check(op);
+  }
+}
+
+/// The slope of sum(y * dy) along one element of an input.
+float central_difference(OpCase& op, GuardedRun& run, const std::string& input, size_t element) {
+  constexpr float step = 1.0F / 512;
+  const std::vector<float> dy = op.expected("dy");
+  double rise = 0;
+  for (const float sign : {1.0F, -1.0F}) {
+    std::vector<float> moved = op.expected(input);
+    moved[element] += sign * step;
+    run.set(op.inputs.at(input), moved);
+    run.run();
+    const std::vector<float> y = run.get(op.outputs.at("y"));
+    for (size_t i = 0; i < y.size(); ++i) rise += double{sign} * y[i] * dy[i];
+  }
+  run.set(op.inputs.at(input), op.expected(input));
+  return static_cast<float>(rise / (2 * step));
+}
+
+template <class... Kernels>
+std::multiset<std::string> names_of(kernels::KernelList<Kernels...> /*list*/) {
+  return {Kernels::name...};
+}
+
+}  // namespace
+
+TEST_CASE("ops match PyTorch, and write nothing but their outputs") {
+  for_each_case([](OpCase& op) {
+    GuardedRun run = op.run();
+    for (const auto& [name, value] : op.outputs) {
+      INFO("value " << name);
+      CHECK(relative_error(run.get(value), op.expected(name)) < 3e-6);
+    }
+    for (const auto& [name, value] : op.inputs) {
+      if (op.program().type(value).dtype == DType::f32)
+        CHECK(same_bits(run.get(value), op.expected(name)));
+    }
+    CHECK(run.guards_intact());
+  });
+}
+
+TEST_CASE("gradients match finite differences") {
+  int tensors = 0;
+  for_each_case([&](OpCase& op) {
+    GuardedRun run = op.run();
+    for (const auto& input : op.inputs) {
+      const std::string& name = input.first;
+      if (!op.outputs.contains(name + ".grad")) continue;
+      INFO("input " << name);
+      run.run();
+      const std::vector<float> gradient = run.get(op.outputs.at(name + ".grad"));
+      std::vector<float> numeric = gradient;
+      for (size_t i = 0; i < gradient.size(); i += 1 + gradient.size() / 97) {
+        numeric[i] = central_difference(op, run, name, i);
+      }
+      CHECK(relative_error(gradient, numeric) < 2e-3);
+      ++tensors;
+    }
+  });
+  CHECK(tensors > 60);
+}
+
+TEST_CASE("instruction sets and threads never change an op's bits") {
+  for_each_case([](OpCase& op) {
+    GuardedRun reference = op.run();
+    for (const std::string& instruction_set : cpu_instruction_sets()) {
+      GuardedRun other = op.run(3, instruction_set);
+      for (const auto& [name, value] : op.outputs) {
+        INFO(name << " on " << instruction_set);
+        CHECK(same_bits(other.get(value), reference.get(value)));
+      }
+      CHECK(other.guards_intact());
+    }
+  });
+}
+
+TEST_CASE("the table reaches every kernel") {
+  std::multiset<std::string> unreached = names_of(kernels::AllKernels());
+  CHECK(std::set(unreached.begin(), unreached.end()).size() == unreached.size());
+  // The ten steps beside PyTorch, among the end-to-end tests, cover these.
+  for (const std::string& name : names_of(kernels::UpdateKernels())) unreached.erase(name);
+  unreached.erase(kernels::Fill::name);
+
+  for_each_case([&](OpCase& op) {
+    const std::vector<std::byte*> no_addresses;
+    for (const Node& node : op.program().nodes()) {
+      Lowering lowering(op.program(), node, cpu_model(), no_addresses, nullptr);
+      node.op->lower(lowering);
+      for (const Command& command : lowering.commands()) {
+        if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
+      }
+    }
+  });
+  CHECK(join({unreached.begin(), unreached.end()}).empty());
+}

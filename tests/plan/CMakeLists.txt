@@ -1,0 +1,1 @@
+convoy_tests(plan SOURCES plan_test.cpp USES plan ops)

@@ -1,0 +1,263 @@
+#include "convoy/plan/plan.h"
+
+#include <deque>
+#include <map>
+
+#include "convoy/base/hash.h"
+#include "convoy/base/text.h"
+#include "convoy/graph/backward.h"
+#include "convoy/ops/ops.h"
+#include "convoy/ops/update_rules.h"
+#include "support/catch.h"
+
+using namespace convoy;
+
+namespace {
+
+/// Dense layers, activations, sums and joins of random earlier values, with gradients.
+Program random_program(uint64_t seed) {
+  uint64_t draws = 0;
+  const auto below = [&](size_t count) {
+    return static_cast<int64_t>(hash64(seed, draws++) % count);
+  };
+  Program program;
+  ValueIds values{program.feed(Feed::images, {{1 + below(100), 1 + below(50)}})};
+  ValueIds weights;
+  for (int64_t i = 5 + below(40); i > 0; --i) {
+    const ValueId x = values.back();
+    const ValueId other = values[below(values.size())];
+    const int64_t columns = program.type(x).columns();
+    const int64_t choice = weights.empty() || columns > 500 ? 0 : below(4);
+    if (choice == 0) {
+      weights.push_back(
+          program.read(static_cast<VariableId>(weights.size()), {1 + below(200), columns}));
+      values.push_back(program.apply(ops::dense(), {x, weights.back()}));
+    } else if (choice == 1) {
+      values.push_back(program.apply(ops::tanh(), {x}));
+    } else {
+      const bool alike = program.type(x) == program.type(other);
+      values.push_back(program.apply(alike ? ops::add() : ops::concat(), {x, other}));
+    }
+  }
+  const ValueId result = program.apply(ops::sum_rows(), {values.back()});
+  const ValueId seed_gradient = program.apply(ops::fill(program.type(result).shape, 1), {});
+  const ValueIds gradients = differentiate(program, result, seed_gradient, weights, ops::add());
+  for (VariableId id = 0; id < std::ssize(gradients); ++id) program.contribute(id, gradients[id]);
+  return program;
+}
+
+Graph one_variable_graph(int64_t slots, int64_t chunks) {
+  Graph graph{.slots = slots};
+  const Shape shape{chunks * chunk_floats};
+  graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
+  graph.train.contribute(0, graph.train.apply(ops::fill(shape, 1), {}));
+  return graph;
+}
+
+std::string tree_text(Range slots) {
+  if (slots.size() == 1) return cat(slots.begin);
+  const int64_t middle = (slots.begin + slots.end + 1) / 2;
+  return cat('(', tree_text({slots.begin, middle}), '+', tree_text({middle, slots.end}), ')');
+}
+
+/// Plays all ranks' plans with each chunk holding the formula of its sum.
+class Rehearsal {
+ public:
+  Rehearsal(const Graph& graph, int ranks, int streams) : memory_(ranks), sent_bytes_(ranks) {
+    for (int rank = 0; rank < ranks; ++rank) {
+      plans_.push_back(make_plan(graph, cpu_model(), {rank, ranks, streams}));
+    }
+    for (int rank = 0; rank < ranks; ++rank) run_slots(rank);
+    for (size_t round = 0; round < plans_[0].exchange.reduce.size(); ++round) reduce(round);
+    for (int rank = 0; rank < ranks; ++rank) update(rank);
+    for (size_t round = 0; round < plans_[0].exchange.gather.size(); ++round) gather(round);
+  }
+
+  std::string variable(int rank, int64_t chunk) { return at(rank, plans_[rank].variables, chunk); }
+  int64_t sent_bytes(int rank) const { return sent_bytes_[rank]; }
+
+ private:
+  static constexpr int64_t chunk_bytes = 4 * chunk_floats;
+
+  int ranks() const { return static_cast<int>(plans_.size()); }
+  std::string& at(int rank, int64_t offset, int64_t chunk) {
+    return memory_[rank][offset + chunk * chunk_bytes];
+  }
+
+  void add(int rank, const std::vector<Addition>& additions) {
+    const auto first_slot = [](const std::string& sum) {
+      return std::stoi(sum.substr(sum.find_first_not_of('(')));
+    };
+    for (const Addition& addition : additions) {
+      for (int64_t chunk = 0; chunk < addition.count / chunk_floats; ++chunk) {
+        std::string a = at(rank, addition.into, chunk);
+        std::string b = at(rank, addition.from, chunk);
+        if (first_slot(a) > first_slot(b)) std::swap(a, b);  // a + b and b + a round alike
+        at(rank, addition.into, chunk) = cat('(', a, '+', b, ')');
+      }
+    }
+  }
+
+  void run_slots(int rank) {
+    const Plan& plan = plans_[rank];
+    for (const Lane& lane : plan.lanes) {
+      for (const SlotRun& run : lane.slots) {
+        for (int64_t chunk = 0; chunk < plan.flat.chunks; ++chunk)
+          at(rank, run.sums, chunk) = cat(run.slot);
+        add(rank, run.additions);
+      }
+    }
+    add(rank, plan.lane_additions);
+  }
+
+  void send(int rank, const Transfer& transfer) {
+    sent_bytes_[rank] += transfer.bytes;
+    auto& message = mail_[{rank, transfer.peer}].emplace_back();
+    for (int64_t chunk = 0; chunk < transfer.bytes / chunk_bytes; ++chunk) {
+      message.push_back(at(rank, transfer.offset, chunk));
+    }
+  }
+
+  void receive(int rank, const Transfer& transfer) {
+    auto& queue = mail_[{transfer.peer, rank}];
+    REQUIRE((!queue.empty() && std::ssize(queue.front()) * chunk_bytes == transfer.bytes));
+    for (int64_t chunk = 0; chunk < std::ssize(queue.front()); ++chunk) {
+      at(rank, transfer.offset, chunk) = queue.front()[chunk];
+    }
+    queue.pop_front();
+  }
+
+  void reduce(size_t round) {
+    for (int rank = 0; rank < ranks(); ++rank) {
+      for (const Transfer& transfer : plans_[rank].exchange.reduce.at(round).sends)
+        send(rank, transfer);
+    }
+    for (int rank = 0; rank < ranks(); ++rank) {
+      for (const Transfer& transfer : plans_[rank].exchange.reduce[round].receives)
+        receive(rank, transfer);
+      add(rank, plans_[rank].exchange.reduce[round].additions);
+    }
+  }
+
+  void update(int rank) {
+    const Exchange& exchange = plans_[rank].exchange;
+    for (int64_t i = 0; i < exchange.chunks.size(); ++i) {
+      const int64_t chunk = exchange.chunks.begin + i;
+      at(rank, plans_[rank].variables, chunk) = cat(chunk, ": ", at(rank, exchange.totals, i));
+    }
+  }
+
+  void gather(size_t round) {
+    const auto transfer = [&](int rank, const GatherRound::Part& part) {
+      return Transfer{part.peer, plans_[rank].variables + part.chunks.begin * chunk_bytes,
+                      part.chunks.size() * chunk_bytes};
+    };
+    for (int rank = 0; rank < ranks(); ++rank) {
+      for (const auto& part : plans_[rank].exchange.gather.at(round).sends)
+        send(rank, transfer(rank, part));
+    }
+    for (int rank = 0; rank < ranks(); ++rank) {
+      for (const auto& part : plans_[rank].exchange.gather[round].receives)
+        receive(rank, transfer(rank, part));
+    }
+  }
+
+  std::vector<Plan> plans_;
+  std::vector<std::map<int64_t, std::string>> memory_;
+  std::map<std::pair<int, int>, std::deque<std::vector<std::string>>> mail_;
+  std::vector<int64_t> sent_bytes_;
+};
+
+}  // namespace
+
+TEST_CASE("random programs get sound and tight plans") {
+  int64_t planned = 0;
+  int64_t live = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    INFO("seed " << seed);
+    const Program program = random_program(seed);
+    const ProgramPlan plan = plan_program(program, cpu_model());
+    CHECK_NOTHROW(verify(plan, program, cpu_model()));
+    CHECK(plan.bytes >= plan.peak_live_bytes);
+    planned += plan.bytes;
+    live += plan.peak_live_bytes;
+  }
+  CHECK(planned < live + live / 10);
+}
+
+TEST_CASE("the verifier catches planted faults") {
+  Program program;
+  const ValueId x = program.feed(Feed::images, {{100, 64}});
+  const ValueId a = program.apply(ops::tanh(), {x});
+  const ValueId b = program.apply(ops::relu(), {a});
+  const ValueId sum = program.apply(ops::add(), {x, b});
+  program.apply(ops::sum_rows(), {sum});
+  ProgramPlan plan = plan_program(program, cpu_model());
+  std::vector<int64_t>& offsets = plan.value_offsets;
+  CHECK(offsets[sum] == offsets[a]);  // whose life is over
+
+  std::string fault = "overwritten";
+  SECTION("an output on its own input") {
+    offsets[b] = offsets[a];
+  }
+  SECTION("a value on one that is needed later") {
+    offsets[b] = offsets[x];
+  }
+  SECTION("a partial overlap") {
+    offsets[b] = offsets[x] + arena_alignment;
+  }
+  SECTION("a workspace on an input") {
+    plan.workspace_offsets[3] = offsets[sum];
+  }
+  SECTION("too small an area") {
+    --plan.bytes, fault = "inside";
+  }
+  SECTION("a misaligned value") {
+    offsets[x] += 4, fault = "aligned";
+  }
+  CHECK_THROWS_WITH(verify(plan, program, cpu_model()), mentions(fault));
+}
+
+TEST_CASE("the verifier checks a rank's regions") {
+  const Graph graph = one_variable_graph(4, 2);
+  Plan plan = make_plan(graph, cpu_model(), {0, 2, 1});
+  SECTION("regions that overlap") {
+    plan.regions[2].offset = plan.regions[0].offset;
+  }
+  SECTION("a receive past its region") {
+    plan.exchange.reduce[0].receives[0].bytes *= 2;
+  }
+  SECTION("sums across two regions") {
+    plan.lanes[0].slots[0].sums += arena_alignment;
+  }
+  CHECK_THROWS_WITH(verify(plan, graph, cpu_model()), mentions("region"));
+}
+
+TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads") {
+  for (const int64_t slots : {1, 2, 3, 5, 6, 8, 12, 13, 24}) {
+    const Graph graph = one_variable_graph(slots, 5);
+    const std::string tree = tree_text({0, slots});
+    for (int ranks = 1; ranks <= 9; ++ranks) {
+      for (int streams = 1; streams <= 3; ++streams) {
+        INFO(slots << " slots, " << ranks << " ranks, " << streams << " streams");
+        Rehearsal rehearsal(graph, ranks, streams);
+        for (int i = 0; i < 5 * ranks; ++i)
+          REQUIRE(rehearsal.variable(i / 5, i % 5) == cat(i % 5, ": ", tree));
+      }
+    }
+  }
+}
+
+TEST_CASE("equal shares move a ring all-reduce's bytes, and share out the optimizer's state") {
+  const Graph graph = one_variable_graph(64, 16);
+  const int64_t bytes = 16 * chunk_floats * 4;
+  CHECK(Rehearsal(graph, 8, 2).sent_bytes(3) == 2 * bytes * 7 / 8);
+
+  std::map<std::string, int64_t> held;
+  const Plan plan = make_plan(graph, cpu_model(), {3, 8, 1});
+  for (const Region& region : plan.regions) {
+    held[region.purpose] += region.bytes;
+  }
+  CHECK(held["optimizer state"] == 2 * bytes / 8);
+  CHECK(held["gradients"] == 4 * bytes);  // log2(8 slots) + 1
+}

@@ -1,0 +1,3 @@
+convoy_tests(runtime
+  SOURCES allocation_test.cpp cores_test.cpp safetensors_test.cpp
+  USES runtime model engine_cpu comm_mpi)

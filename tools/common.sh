@@ -1,0 +1,83 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. Source it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+build_packages=(
+  g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
+  libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
+  libxxhash-dev librandom123-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev
+)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+die() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+
+uses_apt() { [[ -z ${CONVOY_NO_INSTALL:-} ]] && command -v apt-get >/dev/null; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    die "installing needs root or sudo. Load the libraries as modules instead, and set CONVOY_NO_INSTALL=1"
+  fi
+}
+
+is_installed() { [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
+
+refresh_package_lists() {
+  [[ -n ${package_lists_are_fresh:-} ]] || as_root apt-get update -qq
+  package_lists_are_fresh=1
+}
+
+# Installs those of the named Debian packages that are missing, after saying so. Without apt the
+# libraries must come from elsewhere, and CMake names any that it cannot find.
+install_packages() {
+  uses_apt || return 0
+  local package missing=()
+  for package in "$@"; do
+    is_installed "$package" || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with apt-get: ${missing[*]}"
+  refresh_package_lists
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Like install_packages, for one package that only some releases have. Fails if it is not there.
+install_if_offered() {
+  uses_apt || return 1
+  is_installed "$1" && return 0
+  say "Looking for the package $1, to install it"
+  refresh_package_lists
+  apt-cache show "$1" >/dev/null 2>&1 && install_packages "$1"
+}
+
+# build TARGET [CMAKE_OPTION...]
+build() {
+  local target=$1 generator=()
+  shift
+  install_packages "${build_packages[@]}"
+  if [[ ! -f $root/build/CMakeCache.txt ]] && command -v ninja >/dev/null; then
+    generator=(-G Ninja)
+  fi
+  say "Building in $root/build"
+  cmake -S "$root" -B "$root/build" "${generator[@]}" --log-level=WARNING "$@" >&2
+  # Capped, since a login node's cores and memory are shared.
+  local jobs
+  jobs=$(nproc)
+  cmake --build "$root/build" --target "$target" \
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 8 ? jobs : 8))}" >&2
+}
+
+# Lets Open MPI 4 and 5 start local ranks as root, as in a container, and more ranks than cores.
+allow_local_ranks() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+}

@@ -1,0 +1,34 @@
+"""Writes the expected values that the tests hold convoy to, as PyTorch computes them."""
+
+import tomllib
+from pathlib import Path
+
+import op_fixtures
+import torch
+import training_fixtures
+from safetensors.torch import save_file
+
+FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "fixtures"
+
+
+def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
+    packed = {
+        key: (value.float() if value.is_floating_point() else value).detach().contiguous().clone()
+        for key, value in tensors.items()
+    }
+    save_file(packed, FIXTURES / f"{name}.safetensors", {"pytorch": torch.__version__})
+
+
+def main() -> None:
+    torch.set_default_dtype(torch.float64)
+    op_cases = tomllib.loads((FIXTURES / "op_cases.toml").read_text())
+    save("op_cases", op_fixtures.compute(op_cases))
+
+    training_cases = tomllib.loads((FIXTURES / "training_cases.toml").read_text())
+    start, results = training_fixtures.compute(training_cases)
+    save("ten_steps_start", start)
+    save("training_cases", results)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Ten steps of tests/fixtures/ten_steps.toml in PyTorch, for each of training_cases.toml."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import lr_scheduler
+
+Keys = dict[str, Any]
+
+STEPS, BATCH = 10, 16
+SAMPLES = 70  # four batches an epoch, and six samples left out
+MEAN, STD = [0.5, 0.4, 0.45], [0.3, 0.25, 0.2]
+OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
+OWN_KEYS = {"type", "clip_norm", "schedule", "warmup_steps", "eta_min", "step_size", "gamma"}
+
+
+def make_model() -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(3, 8, 3, padding=1, bias=False),
+        nn.BatchNorm2d(8),
+        nn.ReLU(),
+        nn.MaxPool2d(2),
+        nn.Conv2d(8, 12, (3, 2), padding=(1, 0)),
+        nn.LeakyReLU(),
+        nn.Flatten(),
+        nn.Linear(12 * 4 * 3, 32),
+        nn.Tanh(),
+        nn.Linear(32, 5),
+    )
+
+
+def make_schedule(optimizer: torch.optim.Optimizer, keys: Keys) -> lr_scheduler.LRScheduler:
+    warmup = keys.get("warmup_steps", 0)
+    if keys.get("schedule") == "cosine":
+        main = lr_scheduler.CosineAnnealingLR(optimizer, STEPS - warmup, keys.get("eta_min", 0))
+    else:
+        main = lr_scheduler.StepLR(optimizer, keys.get("step_size", STEPS), keys.get("gamma", 1))
+    if warmup == 0:
+        return main
+    rise = lr_scheduler.LinearLR(optimizer, 1 / warmup, total_iters=warmup - 1)
+    return lr_scheduler.SequentialLR(optimizer, [rise, main], [warmup])
+
+
+def accumulate(model: nn.Module, images: Tensor, labels: Tensor, micro_batch: int) -> Tensor:
+    """Batch norm sees one slot at a time, and its running statistics move by their average."""
+    norm = model[1]
+    statistics = [norm.running_mean, norm.running_var]
+    before = torch.stack(statistics)
+    moved, losses = [], []
+    for x, y in zip(images.split(micro_batch), labels.split(micro_batch), strict=True):
+        losses.append(nn.functional.cross_entropy(model(x), y, reduction="sum") / BATCH)
+        losses[-1].backward()
+        moved.append(torch.stack(statistics))
+        torch._foreach_copy_(statistics, list(before))
+    torch._foreach_copy_(statistics, list(torch.stack(moved).mean(0)))
+    return torch.stack(losses).sum()
+
+
+def train(model: nn.Module, images: Tensor, labels: Tensor, case: Keys) -> dict[str, Tensor]:
+    keys = case["optimizer"]
+    arguments = {key: value for key, value in keys.items() if key not in OWN_KEYS}
+    optimizer = getattr(torch.optim, OPTIMIZERS[keys["type"]])(model.parameters(), **arguments)
+    schedule = make_schedule(optimizer, keys)
+    losses, norms = [], []
+    for step in range(STEPS):
+        first = step % (SAMPLES // BATCH) * BATCH
+        rows = slice(first, first + BATCH)
+        optimizer.zero_grad()
+        losses.append(accumulate(model, images[rows], labels[rows], case["micro_batch"]))
+        if "clip_norm" in keys:
+            norms.append(float(nn.utils.clip_grad_norm_(model.parameters(), keys["clip_norm"])))
+        optimizer.step()
+        schedule.step()
+    if norms and not min(norms) < keys["clip_norm"] < max(norms):
+        raise ValueError(f"clip_norm should act on some steps only, but the norms are {norms}")
+
+    logits = model.eval()(images)
+    scores = [
+        nn.functional.cross_entropy(logits, labels),
+        (logits.argmax(1) == labels).double().mean(),
+    ]
+    return {**model.state_dict(), "losses": torch.stack(losses), "eval": torch.stack(scores)}
+
+
+def compute(cases: dict[str, Keys]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Returns the starting weights, and the data together with each case's results."""
+    torch.manual_seed(0)
+    start = make_model().float().double()
+    pixels = torch.randint(256, (SAMPLES, 8, 8, 3), dtype=torch.uint8)
+    labels = torch.randint(5, (SAMPLES,))
+    images = ((pixels / 255 - torch.tensor(MEAN)) / torch.tensor(STD)).movedim(-1, 1)
+    results = {"images": pixels, "labels": labels}
+    for name, case in cases.items():
+        trained = train(copy.deepcopy(start), images, labels, case)
+        results |= {f"{name}/{key}": value for key, value in trained.items()}
+    return dict(start.state_dict()), results
