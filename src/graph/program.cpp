@@ -18,16 +18,41 @@ ValueId Program::read(VariableId variable, const Shape& shape) {
   return add_value({{shape}, Value::Source::variable, variable});
 }
 
-ValueIds Program::apply_all(OpPtr op, const ValueIds& inputs) {
+TensorTypes Program::output_types(const Op& op, const ValueIds& inputs) const {
   TensorTypes input_types;
   for (const ValueId input : inputs) input_types.push_back(type(input));
+  return op.output_types(input_types);
+}
+
+ValueIds Program::apply_all(OpPtr op, const ValueIds& inputs) {
   ValueIds outputs;
-  for (const TensorType& output : op->output_types(input_types)) {
+  for (const TensorType& output : output_types(*op, inputs)) {
     outputs.push_back(
         add_value({output, Value::Source::node, static_cast<int32_t>(nodes_.size())}));
   }
   nodes_.push_back({std::move(op), inputs, outputs, layer_});
   return outputs;
+}
+
+void Program::replace(Range nodes, OpPtr op, const ValueIds& kept) {
+  Node merged{std::move(op), nodes_.at(nodes.begin).inputs, kept, nodes_[nodes.begin].layer};
+  const TensorTypes types = output_types(*merged.op, merged.inputs);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (i >= kept.size()) merged.outputs.push_back(add_value({types[i]}));
+    ensure(type(merged.outputs[i]) == types[i], "a replacement keeps its values' types");
+  }
+  for (int64_t i = nodes.begin; i < nodes.end; ++i) {
+    for (const ValueId output : nodes_.at(i).outputs)
+      values_[output].source = Value::Source::removed;
+  }
+  nodes_[nodes.begin] = std::move(merged);
+  nodes_.erase(nodes_.begin() + nodes.begin + 1, nodes_.begin() + nodes.end);
+  for (int64_t i = nodes.begin; i < std::ssize(nodes_); ++i) {
+    for (const ValueId output : nodes_[i].outputs) {
+      values_[output].source = Value::Source::node;
+      values_[output].index = static_cast<int32_t>(i);
+    }
+  }
 }
 
 void Program::contribute(VariableId variable, ValueId value) {

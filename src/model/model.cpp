@@ -70,6 +70,8 @@ int64_t add_classifier(Builder& builder, JobSpec& job, const DataShape& data) {
   const ValueId logits = add_network(builder, job.network, add_images(builder, job, data));
   check_logits(program.type(logits).shape, data, job.network.layers.back());
 
+  ops::fuse(program);
+
   program.begin_layer("loss");
   const ValueId labels = program.feed(Feed::labels, {{job.train.micro_batch}, DType::i32});
   const ValueIds scores = program.apply_all(ops::cross_entropy(), {logits, labels});

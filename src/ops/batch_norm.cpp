@@ -1,20 +1,12 @@
-#include "convoy/kernels/batch_norm.h"
+#include "batch_norm.h"
 
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
+#include "convoy/kernels/batch_norm.h"
 #include "convoy/ops/ops.h"
-#include "convoy/ops/reduce.h"
 
 namespace convoy::ops {
 namespace {
-
-/// Input 1 is the weight in all three ops.
-const float* emit_scale(Lowering& at, const float* variance, float eps) {
-  const int64_t channels = at.input_type(0).columns();
-  float* scale = at.take_floats(channels);
-  at.map(kernels::NormScale{at.input(1), variance, eps, scale}, 1, channels);
-  return scale;
-}
 
 void emit_normalize(Lowering& at, const float* mean, const float* variance, float eps) {
   const TensorType& x = at.input_type(0);
@@ -38,20 +30,14 @@ class BatchNormGradient : public Op {
     const int64_t channels = at.input_type(0).columns();
     const float* x = at.input(0);
     const float* mean = at.input(2);
-    const float* variance = at.input(3);
     const float* dy = at.input(4);
-    float* dbias = at.output(2);
     float* covariance = at.take_floats(channels);
-    float* offset = at.take_floats(channels);
-    float* slope = at.take_floats(channels);
-
-    sum_terms(at, kernels::NormGradientTerms{x, mean, dy}, rows, channels, {dbias, covariance});
-    at.map(kernels::NormGradientFactors{dbias, covariance, variance, eps_, static_cast<float>(rows),
-                                        at.output(1), offset, slope},
-           1, channels);
-    const float* scale = emit_scale(at, variance, eps_);
-    at.map(kernels::NormGradient{x, dy, mean, scale, offset, slope, at.output(0), channels}, rows,
-           channels);
+    sum_terms(at, kernels::NormGradientTerms{x, mean, dy}, rows, channels,
+              {at.output(2), covariance});
+    const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
+    at.map(kernels::NormGradient{x, dy, mean, factors.scale, factors.offset, factors.slope,
+                                 at.output(0), channels},
+           rows, channels);
   }
 
  private:
@@ -62,6 +48,7 @@ class BatchNorm : public Op {
  public:
   explicit BatchNorm(float eps) : eps_(eps) {}
   std::string name() const override { return "batch_norm"; }
+  float eps() const { return eps_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     if (inputs[0].rows() < 2) {
@@ -71,22 +58,12 @@ class BatchNorm : public Op {
   }
 
   void lower(Lowering& at) const override {
-    const TensorType& x = at.input_type(0);
-    float* mean = at.output(1);
-    float* variance = at.output(2);
-    const float share = 1.0F / static_cast<float>(x.rows());
-    sum_columns(at, at.input(0), x.rows(), x.columns(), {mean}, share);
-    sum_terms(at, kernels::SquaredDeviations{at.input(0), mean}, x.rows(), x.columns(), {variance},
-              share);
-    emit_normalize(at, mean, variance, eps_);
+    emit_statistics(at);
+    emit_normalize(at, at.output(1), at.output(2), eps_);
   }
 
   void differentiate(Backward& backward) const override {
-    const ValueIds gradients =
-        backward.program().apply_all(std::make_shared<BatchNormGradient>(eps_),
-                                     {backward.input(0), backward.input(1), backward.output(1),
-                                      backward.output(2), backward.gradient()});
-    for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+    give_norm_gradients(backward, std::make_shared<BatchNormGradient>(eps_), {});
   }
 
  private:
@@ -105,6 +82,46 @@ class BatchNormWithStatistics : public Op {
 };
 
 }  // namespace
+
+std::optional<float> batch_norm_eps(const Op& op) {
+  const auto* norm = dynamic_cast<const BatchNorm*>(&op);
+  return norm != nullptr ? std::optional(norm->eps()) : std::nullopt;
+}
+
+void emit_statistics(Lowering& at) {
+  const TensorType& x = at.input_type(0);
+  float* mean = at.output(1);
+  const float share = 1.0F / static_cast<float>(x.rows());
+  sum_columns(at, at.input(0), x.rows(), x.columns(), {mean}, share);
+  sum_terms(at, kernels::SquaredDeviations{at.input(0), mean}, x.rows(), x.columns(),
+            {at.output(2)}, share);
+}
+
+const float* emit_scale(Lowering& at, const float* variance, float eps) {
+  const int64_t channels = at.input_type(0).columns();
+  float* scale = at.take_floats(channels);
+  at.map(kernels::NormScale{at.input(1), variance, eps, scale}, 1, channels);
+  return scale;
+}
+
+GradientFactors emit_gradient_factors(Lowering& at, const float* covariance, float eps) {
+  const TensorType& x = at.input_type(0);
+  const float* variance = at.input(3);
+  float* offset = at.take_floats(x.columns());
+  float* slope = at.take_floats(x.columns());
+  at.map(kernels::NormGradientFactors{at.output(2), covariance, variance, eps,
+                                      static_cast<float>(x.rows()), at.output(1), offset, slope},
+         1, x.columns());
+  return {emit_scale(at, variance, eps), offset, slope};
+}
+
+void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more) {
+  ValueIds inputs = more;
+  inputs.insert(inputs.begin(), {backward.input(0), backward.input(1), backward.output(1),
+                                 backward.output(2), backward.gradient()});
+  const ValueIds gradients = backward.program().apply_all(std::move(op), inputs);
+  for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+}
 
 OpPtr batch_norm(float eps) {
   return std::make_shared<BatchNorm>(eps);

@@ -1,4 +1,4 @@
-#include "convoy/kernels/pool.h"
+#include "pool.h"
 
 #include <algorithm>
 #include <limits>
@@ -12,24 +12,6 @@ namespace convoy::ops {
 namespace {
 
 enum class Pooling { max, average };
-
-kernels::PoolGeometry geometry_of(const Window& window, const TensorType& x) {
-  std::vector<WindowAxis> axes = slide(window, x);
-  if (axes.size() == 2) axes.insert(axes.begin(), WindowAxis());
-  kernels::PoolGeometry geometry{.channels = x.columns()};
-  const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
-  for (size_t i = 0; i < 3; ++i) {
-    geometry.axis[i] = {narrow(axes[i].input), narrow(axes[i].output), narrow(axes[i].kernel),
-                        narrow(axes[i].stride), narrow(axes[i].padding)};
-  }
-  return geometry;
-}
-
-bool tiles_input(const kernels::PoolGeometry& geometry) {
-  return std::ranges::all_of(geometry.axis, [](const kernels::PoolAxis& axis) {
-    return axis.padding == 0 && axis.stride == axis.kernel && axis.input % axis.kernel == 0;
-  });
-}
 
 /// (dy, the winning taps if it is max pooling) -> dx.
 class PoolGradient : public Op {
@@ -61,6 +43,8 @@ class Pool : public Op {
  public:
   Pool(Pooling kind, Window window) : is_max_(kind == Pooling::max), window_(std::move(window)) {}
   std::string name() const override { return is_max_ ? "max_pool" : "average_pool"; }
+  bool is_max() const { return is_max_; }
+  const Window& window() const { return window_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const TensorType& x = inputs[0];
@@ -103,6 +87,29 @@ class Pool : public Op {
 };
 
 }  // namespace
+
+kernels::PoolGeometry geometry_of(const Window& window, const TensorType& x) {
+  std::vector<WindowAxis> axes = slide(window, x);
+  if (axes.size() == 2) axes.insert(axes.begin(), WindowAxis());
+  kernels::PoolGeometry geometry{.channels = x.columns()};
+  const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
+  for (size_t i = 0; i < 3; ++i) {
+    geometry.axis[i] = {narrow(axes[i].input), narrow(axes[i].output), narrow(axes[i].kernel),
+                        narrow(axes[i].stride), narrow(axes[i].padding)};
+  }
+  return geometry;
+}
+
+bool tiles_input(const kernels::PoolGeometry& geometry) {
+  return std::ranges::all_of(geometry.axis, [](const kernels::PoolAxis& axis) {
+    return axis.padding == 0 && axis.stride == axis.kernel && axis.input % axis.kernel == 0;
+  });
+}
+
+const Window* max_pool_window(const Op& op) {
+  const auto* pool = dynamic_cast<const Pool*>(&op);
+  return pool != nullptr && pool->is_max() ? &pool->window() : nullptr;
+}
 
 OpPtr max_pool(const Window& window) {
   return std::make_shared<Pool>(Pooling::max, window);

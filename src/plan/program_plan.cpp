@@ -36,7 +36,9 @@ std::vector<Buffer> buffers_of(const Program& program, const DeviceModel& device
   const std::vector<Range> lives = lives_of(program);
   for (size_t id = 0; id < lives.size(); ++id) {
     const Value& value = program.values()[id];
-    if (elsewhere[id] || value.source == Value::Source::variable) continue;
+    const bool is_temporary =
+        value.source == Value::Source::feed || value.source == Value::Source::node;
+    if (elsewhere[id] || !is_temporary) continue;
     buffers.push_back(
         {round_up(value.type.bytes(), arena_alignment), lives[id], &plan.value_offsets[id]});
   }

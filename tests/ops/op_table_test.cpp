@@ -37,7 +37,7 @@ class OpCase {
         table_(std::move(table)),
         keys_(table_, name_),
         builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed, nullptr) {
-    keys_.allow({"input", "layers", "eval", "loss", "images"});
+    keys_.allow({"input", "layers", "eval", "fused", "loss", "images"});
     if (keys_.has("images")) {
       add_images(keys_.section("images"));
     } else {
@@ -98,6 +98,10 @@ class OpCase {
       Tree no_blocks = Tree::table();
       NetworkSpec network = read_network(table_, no_blocks);
       y = add_network(builder_, network, y);
+    }
+    if (keys_.has("fused")) {
+      ops::fuse(program());
+      CHECK(std::ssize(program().nodes()) == keys_.integer("fused", any_count));
     }
     if (keys_.has("loss")) {
       inputs["labels"] = program().feed(Feed::labels, {{shape[0]}, DType::i32});

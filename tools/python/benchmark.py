@@ -123,7 +123,8 @@ def format_summary(workload: str, summary: dict[str, Any]) -> str:
         )
     lines.append(
         f"{'met' if summary['met'] else 'MISSED'}:"
-        f" {summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']} (target {LEAST_RATIO}x),"
+        f" {summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
+        f" (target {LEAST_RATIO}x),"
         f" first step in {summary['first_step_seconds']:.2f} s (target {MOST_FIRST_STEP_SECONDS} s)"
     )
     return "\n".join(lines) + "\n"

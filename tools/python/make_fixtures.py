@@ -6,7 +6,7 @@ from pathlib import Path
 import op_fixtures
 import torch
 import training_fixtures
-from safetensors.torch import save_file
+from safetensors.torch import save as serialise
 
 FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "fixtures"
 
@@ -16,7 +16,8 @@ def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
         key: (value.float() if value.is_floating_point() else value).detach().contiguous().clone()
         for key, value in tensors.items()
     }
-    save_file(packed, FIXTURES / f"{name}.safetensors", {"pytorch": torch.__version__})
+    content = serialise(packed, {"pytorch": torch.__version__})
+    (FIXTURES / f"{name}.safetensors").write_bytes(content)
 
 
 def main() -> None:

@@ -61,6 +61,8 @@ def make_module(kind: str, keys: Keys, x: Tensor) -> nn.Module:
         module = getattr(nn, f"BatchNorm{axes}d")(x.shape[1], **keys)
         for tensor in (module.weight, module.bias, module.running_mean, module.running_var):
             tensor.data.uniform_(0.5, 1.5)
+        module.weight.data[::2] *= -1
+        module.bias.data -= 1.5
         return module
     if kind == "global_avg_pool":
         return nn.Sequential(getattr(nn, f"AdaptiveAvgPool{axes}d")(1), nn.Flatten())
@@ -83,8 +85,11 @@ def run_layers(case: Keys, x: Tensor, modules: dict[str, nn.Module]) -> Tensor:
     for index, layer in enumerate(case.get("layers", [])):
         name, keys = str(index), dict(layer)
         kind = keys.pop("type")
+        sources = keys.pop("from", [])
+        if isinstance(sources, str):
+            x = outputs[sources]
         if kind in joins:
-            x = joins[kind]([outputs[source] for source in keys["from"]])
+            x = joins[kind]([outputs[source] for source in sources])
         elif kind == "dropout" and training:
             x = dropout(x, name, keys["p"])
         else:
@@ -143,7 +148,7 @@ def images_case(case: Keys) -> dict[str, Tensor]:
 
 
 def compute(cases: dict[str, Keys]) -> dict[str, Tensor]:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, case in cases.items():
         torch.manual_seed(zlib.crc32(name.encode()))
         result = images_case(case) if "images" in case else layers_case(case)

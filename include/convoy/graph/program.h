@@ -15,7 +15,7 @@ constexpr ValueId no_value = -1;
 enum class Feed { images, labels, slot_info };
 
 struct Value {
-  enum class Source { feed, variable, node };
+  enum class Source { feed, variable, node, removed };
 
   TensorType type;
   Source source = Source::node;
@@ -47,6 +47,10 @@ class Program {
   /// Appends a node and returns its first output.
   ValueId apply(OpPtr op, const ValueIds& inputs) { return apply_all(std::move(op), inputs)[0]; }
 
+  /// Replaces a run of nodes with one that reads the first one's inputs. Its first outputs are the
+  /// values `kept`. The run's other outputs are removed, so nothing else may read them.
+  void replace(Range nodes, OpPtr op, const ValueIds& kept);
+
   /// `value` must be a node's output. Each value and each variable takes part at most once.
   void contribute(VariableId variable, ValueId value);
 
@@ -60,6 +64,7 @@ class Program {
 
  private:
   ValueId add_value(Value value);
+  TensorTypes output_types(const Op& op, const ValueIds& inputs) const;
 
   std::vector<Value> values_;
   std::vector<Node> nodes_;

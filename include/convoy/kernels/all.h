@@ -7,6 +7,7 @@
 #include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/images.h"
 #include "convoy/kernels/loss.h"
+#include "convoy/kernels/norm_relu_pool.h"
 #include "convoy/kernels/pool.h"
 #include "convoy/kernels/reduce.h"
 #include "convoy/kernels/update.h"
@@ -18,6 +19,7 @@ KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
 
 using AllKernels =
     decltype(ActivationKernels() + BatchNormKernels() + DropoutKernels() + ElementwiseKernels() +
-             ImageKernels() + LossKernels() + PoolKernels() + ReduceKernels() + UpdateKernels());
+             ImageKernels() + LossKernels() + NormReluPoolKernels() + PoolKernels() +
+             ReduceKernels() + UpdateKernels());
 
 }  // namespace convoy::kernels

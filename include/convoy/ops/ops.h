@@ -1,7 +1,7 @@
 // The operations that layers are made of. Tensors are [sample, spatial..., channel].
 #pragma once
 
-#include "convoy/graph/op.h"
+#include "convoy/graph/program.h"
 
 namespace convoy::ops {
 
@@ -70,5 +70,9 @@ struct ImageTransform {
 /// (stored images, optional slot info) -> normalised floats. Without slot info nothing is random:
 /// it shows the centre.
 OpPtr load_images(const ImageTransform& transform);
+
+/// Replaces chains of nodes with faster ones, going by shapes alone. Call it on a forward program,
+/// before differentiation.
+void fuse(Program& program);
 
 }  // namespace convoy::ops

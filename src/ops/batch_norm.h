@@ -1,0 +1,34 @@
+// The steps of batch norm, for the ops that are made of them. In each of those ops, input 0 is x
+// and input 1 is the weight.
+#pragma once
+
+#include <optional>
+
+#include "convoy/ops/reduce.h"
+
+namespace convoy::ops {
+
+/// The op's eps, if it is batch norm in training.
+std::optional<float> batch_norm_eps(const Op& op);
+
+/// Writes the mean and the variance to outputs 1 and 2.
+void emit_statistics(Lowering& at);
+
+/// Returns weight / sqrt(variance + eps).
+const float* emit_scale(Lowering& at, const float* variance, float eps);
+
+/// What dx is made of, per channel.
+struct GradientFactors {
+  const float* scale;
+  const float* offset;
+  const float* slope;
+};
+
+/// Input 3 is the variance, and output 2 holds the sum of dy. Writes dweight to output 1.
+GradientFactors emit_gradient_factors(Lowering& at, const float* covariance, float eps);
+
+/// Appends the op, whose outputs are dx, dweight and dbias. Its inputs are x, weight, mean,
+/// variance and dy, then `more`.
+void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more);
+
+}  // namespace convoy::ops
