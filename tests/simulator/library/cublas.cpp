@@ -1,0 +1,141 @@
+// cuBLAS's handle and single-precision GEMM. Matrices are column-major.
+#include <cublas_v2.h>
+
+#include <algorithm>
+
+#include "device.h"
+#include "matrix.h"
+#include "memory.h"
+#include "report.h"
+#include "streams.h"
+
+using namespace convoy::simulator;
+
+namespace {
+
+struct Blas {
+  cudaStream_t stream = nullptr;
+  cublasMath_t math = CUBLAS_DEFAULT_MATH;
+  bool has_workspace = false;
+  void* workspace = nullptr;
+  size_t workspace_bytes = 0;
+};
+
+using BlasHandles = Handles<cublasHandle_t, Blas>;
+
+/// A matrix as it is stored.
+struct Stored {
+  std::string name;
+  const float* data;
+  int64_t rows, columns, leading;
+
+  Range range() const {
+    if (rows == 0 || columns == 0) return {};
+    return {data, ((columns - 1) * leading + rows) * sizeof(float)};
+  }
+  bool is_dense() const { return leading == rows || columns == 1; }
+};
+
+Stored stored(const char* name, const float* data, cublasOperation_t operation, int64_t rows,
+              int64_t columns, int64_t leading) {
+  if (operation != CUBLAS_OP_N && operation != CUBLAS_OP_T && operation != CUBLAS_OP_C) {
+    fail("cublasSgemm was given an unknown operation for ", name);
+  }
+  if (operation != CUBLAS_OP_N) std::swap(rows, columns);
+  Stored matrix{std::string("cublasSgemm's matrix ") + name, data, rows, columns, leading};
+  if (rows < 0 || columns < 0) fail(matrix.name, " has a negative size");
+  if (leading < std::max<int64_t>(rows, 1)) {
+    fail(matrix.name, " has ", rows, " rows but the leading dimension ", leading);
+  }
+  require_device(matrix.range(), sizeof(float), matrix.name);
+  return matrix;
+}
+
+/// Matrices with gaps may interleave, so only dense ones are compared.
+void check_overlaps(const Stored& a, const Stored& b, const Stored& c, Range workspace) {
+  for (const Stored* matrix : {&a, &b, &c}) {
+    if (overlap(matrix->range(), workspace)) fail(matrix->name, " overlaps the workspace");
+    if (matrix != &c && matrix->is_dense() && c.is_dense() && overlap(matrix->range(), c.range())) {
+      fail(matrix->name, " overlaps C");
+    }
+  }
+}
+
+Strided<const float> operand(const Stored& matrix, cublasOperation_t operation) {
+  const Strided<const float> column_major{matrix.data, 1, matrix.leading};
+  return operation == CUBLAS_OP_N ? column_major : column_major.transposed();
+}
+
+void count_gemm(const Blas& blas) {
+  Report& report = the<Report>();
+  const int mode = blas.math & ~CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
+  ++report.gemms;
+  if (mode != CUBLAS_DEFAULT_MATH && mode != CUBLAS_PEDANTIC_MATH) ++report.tf32_gemms;
+  if (!blas.has_workspace) ++report.gemms_without_workspace;
+}
+
+}  // namespace
+
+CONVOY_EXPORT cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
+  const Lock lock;
+  if (use_context() != cudaSuccess) return CUBLAS_STATUS_NOT_INITIALIZED;
+  *handle = the<BlasHandles>().add();
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+CONVOY_EXPORT cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
+  const Lock lock;
+  the<BlasHandles>().remove(handle, "cublasDestroy");
+  wait_for_device("cublasDestroy");
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// Like the real call, it forgets the workspace.
+CONVOY_EXPORT cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t streamId) {
+  const Lock lock;
+  Blas& blas = *the<BlasHandles>().at(handle, "cublasSetStream");
+  blas = {streamId, blas.math};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+CONVOY_EXPORT cublasStatus_t cublasSetWorkspace_v2(cublasHandle_t handle, void* workspace,
+                                                   size_t workspaceSizeInBytes) {
+  const Lock lock;
+  Blas& blas = *the<BlasHandles>().at(handle, "cublasSetWorkspace");
+  blas = {blas.stream, blas.math, true, workspace, workspaceSizeInBytes};
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+CONVOY_EXPORT cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode) {
+  const Lock lock;
+  the<BlasHandles>().at(handle, "cublasSetMathMode")->math = mode;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+CONVOY_EXPORT cublasStatus_t cublasSgemm_v2_64(cublasHandle_t handle, cublasOperation_t transa,
+                                               cublasOperation_t transb, int64_t m, int64_t n,
+                                               int64_t k, const float* alpha, const float* A,
+                                               int64_t lda, const float* B, int64_t ldb,
+                                               const float* beta, float* C, int64_t ldc) {
+  const Lock lock;
+  if (use_context() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
+  const Blas blas = *the<BlasHandles>().at(handle, "cublasSgemm");
+  const Stored a = stored("A", A, transa, m, k, lda);
+  const Stored b = stored("B", B, transb, k, n, ldb);
+  const Stored c = stored("C", C, CUBLAS_OP_N, m, n, ldc);
+  const Range workspace{blas.workspace, blas.workspace_bytes};
+  require_device(workspace, 256, "cuBLAS's workspace");
+  check_overlaps(a, b, c, workspace);
+  count_gemm(blas);
+  // The transposed product, B'A' = C', has adjacent results in its rows.
+  const Product product{
+      n,           m,      k,    operand(b, transb).transposed(), operand(a, transa).transposed(),
+      {C, ldc, 1}, *alpha, *beta};
+  const Work work = [=] {
+    spoil_workspace(blas.workspace, blas.workspace_bytes);
+    multiply(product);
+    return true;
+  };
+  enqueue(stream_for(blas.stream, "cublasSgemm"), work, WorkKind::gemm_or_convolution);
+  return CUBLAS_STATUS_SUCCESS;
+}

@@ -1,0 +1,144 @@
+#include "launch.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+#include <numeric>
+
+#include "device.h"
+#include "memory.h"
+#include "report.h"
+#include "settings.h"
+#include "streams.h"
+#include "traps.h"
+
+using namespace convoy::simulator;
+
+namespace {
+
+constexpr size_t max_argument_bytes = 4096;
+constexpr unsigned max_threads_per_block = 1024;
+constexpr unsigned max_blocks = 0x7fffffff;
+
+struct Kernel {
+  std::string name;
+  void (*body)(void**, unsigned, unsigned);
+  std::vector<size_t> argument_bytes;
+};
+
+using Kernels = std::map<const void*, Kernel>;
+
+/// Storage for arguments, aligned for any type that a kernel may take.
+struct alignas(64) Line {
+  char bytes[64];
+};
+
+struct Launch {
+  Kernel kernel;
+  unsigned blocks;
+  unsigned threads;
+  std::vector<std::vector<Line>> arguments;
+  std::vector<const void*> device_pointers;
+};
+
+/// Whether the word points at a mapped page. Lower values are left alone: sizes and pairs of ints
+/// would be mistaken for AddressSanitizer's shadow memory.
+bool is_host_pointer(char* word) {
+  const auto value = reinterpret_cast<uintptr_t>(word);
+  if (value < uintptr_t{1} << 45 || value >= uintptr_t{1} << 48) return false;
+  unsigned char resident = 0;
+  return mincore(word - value % getpagesize(), 1, &resident) == 0;
+}
+
+void add_argument(Launch& launch, const char* argument, size_t bytes) {
+  for (size_t offset = 0; offset + sizeof(char*) <= bytes; offset += sizeof(char*)) {
+    char* word = nullptr;
+    std::memcpy(&word, argument + offset, sizeof word);
+    if (is_device_address(word)) {
+      launch.device_pointers.push_back(word);
+    } else if (is_host_pointer(word)) {
+      fail("kernel ", launch.kernel.name, " was given a host pointer, at byte ", offset,
+           " of argument ", launch.arguments.size());
+    }
+  }
+  std::memcpy(launch.arguments.emplace_back(bytes / sizeof(Line) + 1).data(), argument, bytes);
+}
+
+void run(Launch& launch) {
+  const std::string who = "kernel " + launch.kernel.name;
+  if (injected(Fault::illegal_address) && launch.kernel.name == settings().faulty_kernel) {
+    warn(who, " made an illegal access, as CONVOY_SIM_FAULT asks");
+    the<Device>().sticky_error = cudaErrorIllegalAddress;
+    return;
+  }
+  std::vector<void*> arguments;
+  arguments.reserve(launch.arguments.size());
+  for (auto& argument : launch.arguments) arguments.push_back(argument.data());
+  const auto trapped =
+      run_trapping([&] { launch.kernel.body(arguments.data(), launch.blocks, launch.threads); });
+  if (trapped) {
+    warn(who, " made an illegal access ", describe_address(*trapped));
+    the<Device>().sticky_error = cudaErrorIllegalAddress;
+    return;
+  }
+  for (const void* pointer : launch.device_pointers) check_canaries(pointer, who);
+}
+
+const Kernel& registered(const void* function) {
+  const auto found = the<Kernels>().find(function);
+  if (found == the<Kernels>().end()) fail("a kernel was launched that has no registered host body");
+  return found->second;
+}
+
+void check_limits(const Kernel& kernel, dim3 grid, dim3 block, size_t shared_bytes) {
+  if (grid.y != 1 || grid.z != 1 || block.y != 1 || block.z != 1 || shared_bytes != 0) {
+    fail("kernel ", kernel.name, ": only 1-D launches without shared memory are simulated");
+  }
+  if (grid.x == 0 || grid.x > max_blocks || block.x == 0 || block.x > max_threads_per_block) {
+    fail("kernel ", kernel.name, " cannot be launched with ", grid.x, " blocks of ", block.x,
+         " threads");
+  }
+  const size_t bytes = std::reduce(kernel.argument_bytes.begin(), kernel.argument_bytes.end());
+  if (bytes > max_argument_bytes) {
+    fail("kernel ", kernel.name, " takes ", bytes, " bytes of arguments; the portable limit is ",
+         max_argument_bytes);
+  }
+}
+
+}  // namespace
+
+void convoy_register_host_body(const void* kernel, const char* name,
+                               void (*body)(void**, unsigned, unsigned),
+                               const size_t* argument_bytes, int argument_count) {
+  const Lock lock;
+  the<Kernels>()[kernel] = {name, body, {argument_bytes, argument_bytes + argument_count}};
+}
+
+CONVOY_EXPORT cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const void* func) {
+  return in_context([&] {
+    if (func == nullptr) return cudaErrorInvalidDeviceFunction;
+    if (injected(Fault::no_kernel_image)) return cudaErrorNoKernelImageForDevice;
+    *attr = {};
+    attr->maxThreadsPerBlock = max_threads_per_block;
+    attr->binaryVersion = attr->ptxVersion = settings().sm;
+    return cudaSuccess;
+  });
+}
+
+CONVOY_EXPORT cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 blockDim,
+                                           void** args, size_t sharedMem, cudaStream_t stream) {
+  return in_context([&] {
+    if (injected(Fault::no_kernel_image)) return cudaErrorNoKernelImageForDevice;
+    Launch launch{registered(func), gridDim.x, blockDim.x};
+    check_limits(launch.kernel, gridDim, blockDim, sharedMem);
+    for (size_t i = 0; i < launch.kernel.argument_bytes.size(); ++i) {
+      add_argument(launch, static_cast<const char*>(args[i]), launch.kernel.argument_bytes[i]);
+    }
+    ++the<Report>().launches;
+    enqueue(stream_for(stream, "cudaLaunchKernel"), [queued = std::move(launch)]() mutable {
+      run(queued);
+      return true;
+    });
+    return cudaSuccess;
+  });
+}

@@ -1,0 +1,45 @@
+// The CONVOY_SIM_* environment variables. ../README.md describes them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace convoy::simulator {
+
+enum class Fault {
+  none,
+  no_driver,
+  old_driver,
+  busy,
+  no_kernel_image,
+  cudnn_version,
+  nccl_version,
+  cudnn_unsupported,
+  cudnn_alloc,
+  cudnn_big_workspace,
+  nccl_corrupt,
+  nccl_hang,
+  nccl_error,
+  illegal_address,
+};
+
+struct Settings {
+  int64_t eager_stream = -1;
+  int64_t devices = 8;
+  int sm = 90;
+  uint64_t memory_bytes = uint64_t{16} << 30;
+  bool protection_keys = true;
+  Fault fault = Fault::none;
+  uint64_t first_faulty_group = 0;
+  std::string faulty_kernel;
+  std::string report_folder;
+};
+
+/// Read on first use. A value that makes no sense ends the process.
+const Settings& settings();
+
+inline bool injected(Fault fault) {
+  return settings().fault == fault;
+}
+
+}  // namespace convoy::simulator
