@@ -3,9 +3,11 @@
 #include <nccl.h>
 
 #include <csignal>
+#include <filesystem>
 
 #include "child.h"
 #include "support/catch.h"
+#include "support/scratch.h"
 
 namespace convoy::simulator_test {
 namespace {
@@ -228,6 +230,34 @@ TEST_CASE("A convolution needs its plan's workspace, and tensors as they were de
   CHECK_THAT(program(0, 4, true), mentions("cuDNN's tensor y overlaps the workspace"));
   CHECK(program(0, 1) == fault("cuDNN's tensor x is not aligned to 16 bytes"));
   CHECK_THAT(program(0, 8), mentions("cuDNN's tensor x needs 4096 bytes, but starts at offset 32"));
+}
+
+TEST_CASE("The report counts convolutions by their engines' notes") {
+  const auto body = [] {
+    std::array<int, 3> noted{};
+    for (const int64_t channels : {1, 32}) {
+      const Tensor image{{2, channels, 8, 8}, channels > 1};
+      const Tensor filter{{channels, channels, 3, 3}, channels > 1};
+      for (const Pass pass : {Pass::forward, Pass::backward_data, Pass::backward_filter}) {
+        ConvolutionPlan plan({{image, filter, image}, {1, 1}, {1, 1}, {1, 1}}, pass);
+        plan.execute({device_floats(image.elements()), device_floats(filter.elements()),
+                      device_floats(image.elements())},
+                     device_floats(plan.workspace_bytes()), new_stream());
+        noted[0] += plan.has_note(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+        noted[1] += plan.has_note(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC);
+        noted[2] += plan.has_note(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS);
+      }
+    }
+    std::printf(
+        "\"convolutions\": 6,\n  \"tensor_core_convolutions\": %d,\n  "
+        "\"nondeterministic_convolutions\": %d,\n  \"down_converting_convolutions\": %d,",
+        noted[0], noted[1], noted[2]);
+  };
+  const ScratchFolder folder;
+  const std::string expected = run_child(body, {{"REPORT", folder.path()}});
+  REQUIRE_THAT(expected, mentions("tensor_core") && !mentions("core_convolutions\": 0"));
+  CHECK_THAT(read_file(std::filesystem::directory_iterator(folder.path())->path()),
+             mentions(expected));
 }
 
 TEST_CASE("Start-up fails as the environment asks") {

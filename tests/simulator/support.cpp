@@ -151,6 +151,7 @@ ConvolutionPlan::ConvolutionPlan(const Problem& problem, Pass pass, int64_t leas
   int status = CUDNN_STATUS_NOT_SUPPORTED;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (cudnnBackendDescriptor_t configuration : configurations(graph, mode)) {
+      configuration_ = configuration;
       plan_ = make(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       set(plan_, CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_);
       set(plan_, CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, CUDNN_TYPE_BACKEND_DESCRIPTOR,
@@ -170,6 +171,17 @@ ConvolutionPlan::ConvolutionPlan(const Problem& problem, Pass pass, int64_t leas
 ConvolutionPlan::~ConvolutionPlan() {
   std::for_each(made_.rbegin(), made_.rend(), cudnnBackendDestroyDescriptor);
   cudnnDestroy(handle_);
+}
+
+bool ConvolutionPlan::has_note(cudnnBackendNumericalNote_t note) {
+  cudnnBackendDescriptor_t engine = make(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
+  int64_t count = 0;
+  ok(cudnnBackendGetAttribute(configuration_, CUDNN_ATTR_ENGINECFG_ENGINE,
+                              CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine));
+  ok(cudnnBackendGetAttribute(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                              notes.size(), &count, notes.data()));
+  return std::count(notes.begin(), notes.begin() + count, note) > 0;
 }
 
 void ConvolutionPlan::execute(std::array<float*, 3> operands, void* workspace,

@@ -60,6 +60,7 @@ class ConvolutionPlan {
   ConvolutionPlan& operator=(const ConvolutionPlan&) = delete;
 
   int64_t workspace_bytes() const { return workspace_bytes_; }
+  bool has_note(cudnnBackendNumericalNote_t note);
   void execute(std::array<float*, 3> operands, void* workspace, cudaStream_t stream);
 
  private:
@@ -72,6 +73,7 @@ class ConvolutionPlan {
 
   cudnnHandle_t handle_ = nullptr;
   std::vector<cudnnBackendDescriptor_t> made_;
+  cudnnBackendDescriptor_t configuration_ = nullptr;
   cudnnBackendDescriptor_t plan_ = nullptr;
   int64_t workspace_bytes_ = 0;
 };

@@ -10,6 +10,8 @@ foreach(vendor CUDA::cudart CUDA::cublas cuDNN NCCL)
     $<TARGET_PROPERTY:${vendor},INTERFACE_INCLUDE_DIRECTORIES>)
 endforeach()
 target_link_libraries(convoy_simulator PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(convoy_simulator PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_compile_features(convoy_simulator PRIVATE cxx_std_20)
 target_compile_options(convoy_simulator PRIVATE
   -O2 -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers
