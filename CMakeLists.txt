@@ -19,11 +19,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Dependencies)
 include(Modules)
+include(Cuda)
 
-foreach(module base kernels device graph ops plan job model data convert engine/cpu comm/mpi
+foreach(module base kernels device graph ops selftest plan job model data convert engine/cpu comm/mpi
                runtime cli)
   add_subdirectory(src/${module})
 endforeach()
+
+if(CONVOY_WITH_CUDA)
+  add_subdirectory(src/engine/cuda)
+  add_subdirectory(src/comm/nccl)
+  add_dependencies(convoy convoy_cuda convoy_nccl)
+endif()
 
 if(CONVOY_TESTS)
   enable_testing()

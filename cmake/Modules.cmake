@@ -5,11 +5,15 @@ if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
 endif()
 
+# The plug-ins link some of the modules too.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+get_filename_component(CONVOY_INCLUDE_DIR ../include ABSOLUTE BASE_DIR ${CMAKE_CURRENT_LIST_DIR})
 add_library(convoy_settings INTERFACE)
-target_include_directories(convoy_settings INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(convoy_settings INTERFACE ${CONVOY_INCLUDE_DIR})
 # Contraction would round differently wherever the compiler happened to fuse a multiply and an add.
 target_compile_options(convoy_settings INTERFACE
-  -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${CONVOY_WERROR}>:-Werror>)
 
 # convoy_module(name SOURCES files... [USES modules...] [PRIVATE libraries...])
@@ -19,4 +23,16 @@ function(convoy_module name)
   list(TRANSFORM ARG_USES PREPEND convoy_)
   add_library(convoy_${name} STATIC ${ARG_SOURCES})
   target_link_libraries(convoy_${name} PUBLIC convoy_settings ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# convoy_plugin(name SOURCES files... [USES modules...] [PRIVATE libraries...])
+# Makes lib/convoy/libconvoy_<name>.so, which the program loads when it needs it.
+function(convoy_plugin name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES;PRIVATE" ${ARGN})
+  list(TRANSFORM ARG_USES PREPEND convoy_)
+  add_library(convoy_${name} MODULE ${ARG_SOURCES})
+  target_link_libraries(convoy_${name} PRIVATE convoy_settings ${ARG_USES} ${ARG_PRIVATE})
+  target_link_options(convoy_${name} PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+  set_target_properties(convoy_${name} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/convoy LINKER_LANGUAGE CXX)
 endfunction()

@@ -62,6 +62,14 @@ std::string read_file(const Path& path) {
   throw InputError(cat("cannot read ", path, ": ", std::strerror(errno)));
 }
 
+std::string read_if_present(const Path& path) {
+  try {
+    return read_file(path);
+  } catch (const InputError&) {
+    return "";
+  }
+}
+
 void make_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);

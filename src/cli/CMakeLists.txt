@@ -1,9 +1,17 @@
 add_executable(convoy
-  arguments.cpp bench.cpp convert.cpp export.cpp inspect.cpp launch.cpp main.cpp resources.cpp
-  setup.cpp train.cpp)
+  arguments.cpp bench.cpp convert.cpp devices.cpp doctor.cpp export.cpp gpu.cpp inspect.cpp launch.cpp
+  main.cpp setup.cpp train.cpp)
 target_link_libraries(convoy PRIVATE
-  convoy_convert convoy_model convoy_runtime convoy_engine_cpu convoy_comm_mpi
+  convoy_convert convoy_model convoy_runtime convoy_selftest convoy_engine_cpu convoy_comm_mpi
   Boost::program_options)
 target_compile_definitions(convoy PRIVATE CONVOY_VERSION="${PROJECT_VERSION}")
 # Exported symbols give a crash's backtrace its names.
 set_target_properties(convoy PROPERTIES ENABLE_EXPORTS ON)
+
+# What doctor says the program was built against.
+find_file(oneDNN_VERSION_HEADER oneapi/dnnl/dnnl_version.h HINTS ${oneDNN_INCLUDE_DIR} REQUIRED)
+file(STRINGS ${oneDNN_VERSION_HEADER} onednn REGEX "^#define DNNL_VERSION_(MAJOR|MINOR|PATCH) ")
+string(REGEX MATCHALL "[0-9]+" onednn "${onednn}")
+list(JOIN onednn . onednn)
+target_compile_definitions(convoy PRIVATE CONVOY_ONEDNN_VERSION="${onednn}"
+  CONVOY_HDF5_VERSION="${HDF5_VERSION}" CONVOY_MPI_STANDARD="${MPI_CXX_VERSION}")

@@ -54,7 +54,7 @@ void run(const Arguments& arguments, Launch& launch) {
                              .steps = arguments.integer("steps", 1, 1'000'000, 20),
                              .profile = arguments.has("profile")};
   JobSpec job = load_job(arguments);
-  const Tree facts = start_engine(job.resources, launch);
+  const Tree facts = start_device(job, arguments, launch);
   const Setup setup(job, launch);
   Tree result = bench(setup.rank(), setup.data(), options);
   for (const std::string& key : facts.keys()) result.set(key, facts.at(key));

@@ -39,6 +39,7 @@ ExitStatus run_on_ranks(const std::function<void(Launch&)>& work) {
   if (rank != 0) log_errors_only();
   try {
     work(launch);
+    if (launch.transport) launch.transport->finish();
     launch.ranks->finish();
     return ExitStatus::done;
   } catch (const RankFailure& failure) {

@@ -4,8 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "convoy/device/communicator.h"
-#include "convoy/device/engine.h"
+#include "convoy/device/transport.h"
 #include "convoy/runtime/run_folder.h"
 
 namespace convoy::cli {
@@ -15,6 +14,7 @@ namespace convoy::cli {
 struct Launch {
   std::unique_ptr<Communicator> ranks;
   std::unique_ptr<Engine> engine;
+  std::unique_ptr<Transport> transport;
   std::optional<RunFolder> folder;
 };
 

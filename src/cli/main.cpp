@@ -35,7 +35,7 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
 
 ExitStatus run(const std::vector<std::string>& words) {
   const std::vector<Command> commands{convert_command(), inspect_command(), train_command(),
-                                      bench_command(), export_command()};
+                                      bench_command(),   export_command(),  doctor_command()};
   if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
     print_text(words[0] == "--version" ? "convoy " CONVOY_VERSION "\n" : usage(commands));

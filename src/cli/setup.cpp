@@ -5,6 +5,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/model/model.h"
+#include "devices.h"
 
 namespace convoy::cli {
 namespace {
@@ -13,6 +14,7 @@ constexpr int64_t most_steps = 1'000'000'000;
 
 std::vector<Option> resource_options() {
   return {{"device", "NAME", "auto, cpu or cuda"},
+          {"transport", "NAME", "between GPUs: nccl (the default), or mpi through the host"},
           {"threads", "N", "threads per rank (default: its share of the cores)"},
           {"data-memory", "SIZE", "the most RAM that a rank may hold data in"},
           {"ranks", "N", "warn unless launched on this many ranks"},
@@ -72,6 +74,8 @@ std::vector<Option> job_options() {
   std::vector<Option> options = resource_options();
   options.insert(options.begin(),
                  {"set", "KEY=VALUE", "override a key, as in train.epochs=5; repeatable", true});
+  options.push_back(
+      {"debug-sync", "", "wait for the GPU after each op, so that a fault names its layer"});
   return options;
 }
 
@@ -97,6 +101,10 @@ JobSpec load_job(const Arguments& arguments) {
   return convoy::load_job(arguments.operand(), overrides);
 }
 
+Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch) {
+  return start_device({job.resources, job.train.tf32, arguments.has("debug-sync")}, launch);
+}
+
 Setup::Setup(JobSpec& job, Launch& launch) {
   open_data(job);
   steps_ = count_steps(job, data_);
@@ -119,8 +127,8 @@ Setup::Setup(JobSpec& job, Launch& launch) {
                     " ranks have no gradients", " to compute, since a batch has only ",
                     count_of(graph_.slots, "slot"), "; use fewer ranks or a smaller micro_batch"));
   }
-  check_memory(job.resources);
-  rank_.emplace(graph_, plan_, engine, ranks);
+  check_memory(job.resources, engine.model());
+  rank_.emplace(graph_, plan_, engine, ranks, *launch.transport);
 }
 
 void Setup::open_data(const JobSpec& job) {
@@ -142,10 +150,10 @@ void Setup::open_data(const JobSpec& job) {
                  .seed = job.train.seed};
 }
 
-void Setup::check_memory(const ResourceSpec& resources) const {
+void Setup::check_memory(const ResourceSpec& resources, const DeviceModel& device) const {
   const int64_t data_bytes = Loader::bytes_needed(data_.order, plan_.slots.size());
-  log_info(cat("memory per rank: ", format_bytes(plan_.arena_bytes), " for the model, ",
-               format_bytes(data_bytes), " for data"));
+  log_info(cat("memory per rank: ", format_bytes(plan_.arena_bytes), " on the ", device.name,
+               " device, ", format_bytes(data_bytes), " of RAM for data"));
   if (resources.data_memory != 0 && data_bytes > resources.data_memory) {
     throw Error(cat("the shuffle window and prefetching need ", format_bytes(data_bytes),
                     " a rank, but data_memory is ", format_bytes(resources.data_memory),

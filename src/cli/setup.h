@@ -1,4 +1,4 @@
-// From a command line to a rank that is ready to run. This is where implementations are chosen.
+// From a command line to a rank that is ready to run.
 #pragma once
 
 #include "arguments.h"
@@ -8,13 +8,13 @@
 
 namespace convoy::cli {
 
-/// --set, and a flag for each key of [resources].
+/// --set, --debug-sync, and a flag for each key of [resources].
 std::vector<Option> job_options();
 
 JobSpec load_job(const Arguments& arguments);
 
-/// Starts launch.engine, logs what the job runs on, and returns that for summaries.
-Tree start_engine(const ResourceSpec& resources, Launch& launch);
+/// start_device() for a job.
+Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch);
 
 /// A job's data, graph and plan.
 class Setup {
@@ -28,7 +28,7 @@ class Setup {
 
  private:
   void open_data(const JobSpec& job);
-  void check_memory(const ResourceSpec& resources) const;
+  void check_memory(const ResourceSpec& resources, const DeviceModel& device) const;
 
   std::vector<std::unique_ptr<Dataset>> datasets_;
   TrainingData data_;

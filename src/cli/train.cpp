@@ -56,7 +56,7 @@ std::string format_result(const Tree& summary, const Path& folder) {
 
 void run(const Arguments& arguments, Launch& launch) {
   JobSpec job = load_job(arguments);
-  const Tree facts = start_engine(job.resources, launch);
+  const Tree facts = start_device(job, arguments, launch);
   RunFolder& folder = launch.folder.emplace(
       arguments.has("run-dir") ? Path(arguments.text("run-dir")) : Path("runs") / job.name);
   const int64_t first_step = find_resume_step(folder, *launch.ranks);

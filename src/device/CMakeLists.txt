@@ -1,1 +1,1 @@
-convoy_module(device SOURCES command.cpp communicator.cpp device_model.cpp USES base)
+convoy_module(device SOURCES command.cpp communicator.cpp device_model.cpp transport.cpp USES base)

@@ -9,6 +9,14 @@ int64_t product(const std::vector<WindowAxis>& axes, int64_t WindowAxis::*field)
   return result;
 }
 
+Shape stored(int64_t first, const std::vector<WindowAxis>& axes, int64_t WindowAxis::*field,
+             int64_t last) {
+  Shape shape{first};
+  for (const WindowAxis& axis : axes) shape.push_back(axis.*field);
+  shape.push_back(last);
+  return shape;
+}
+
 double real_product(const Shape& factors) {
   double result = 1;
   for (const int64_t factor : factors) result *= static_cast<double>(factor);
@@ -16,6 +24,18 @@ double real_product(const Shape& factors) {
 }
 
 }  // namespace
+
+Shape ConvShape::x() const {
+  return stored(batch, axes, &WindowAxis::input, in_channels);
+}
+
+Shape ConvShape::w() const {
+  return stored(out_channels, axes, &WindowAxis::kernel, in_channels / groups);
+}
+
+Shape ConvShape::y() const {
+  return stored(batch, axes, &WindowAxis::output, out_channels);
+}
 
 int64_t ConvShape::input_positions() const {
   return product(axes, &WindowAxis::input);

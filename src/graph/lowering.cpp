@@ -14,7 +14,7 @@ float* CommandList::take_floats(int64_t count) {
 
 Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& device,
                    const std::vector<std::byte*>& addresses, std::byte* workspace)
-    : CommandList(workspace),
+    : CommandList(workspace, "layer '" + node.layer + "' (" + node.op->name() + ")"),
       program_(program),
       node_(node),
       device_(device),

@@ -56,8 +56,10 @@ TrainSpec read_train(Section train, const Path& folder) {
   read_length(train, spec);
   read_batch(train, spec);
   spec.seed = train.integer("seed", {0, 9e18}, 0);
-  if (train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32") != "fp32") {
-    train.fail_at("precision", "this version computes in fp32 only; use precision = \"fp32\"");
+  const std::string precision = train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32");
+  spec.tf32 = precision == "tf32";
+  if (precision != "fp32" && !spec.tf32) {
+    train.fail_at("precision", "this version stores fp32 only; use \"fp32\" or \"tf32\"");
   }
   if (train.has("init")) spec.init = read_path(train, "init", folder);
   if (train.has("checkpoint_every", Tree::Kind::integer)) {
@@ -73,12 +75,13 @@ TrainSpec read_train(Section train, const Path& folder) {
 }
 
 ResourceSpec read_resources(Section resources) {
-  resources.allow({"device", "nodes", "ranks", "threads", "memory", "gpu_memory", "gpu_type",
-                   "data_memory", "walltime", "site"});
+  resources.allow({"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory",
+                   "gpu_type", "data_memory", "walltime", "site"});
   const auto count = [&](const char* key, double most) {
     return resources.has(key) ? static_cast<int>(resources.integer(key, {1, most})) : 0;
   };
   ResourceSpec spec{.device = resources.choice("device", {"auto", "cpu", "cuda"}, "auto"),
+                    .transport = resources.choice("transport", {"auto", "nccl", "mpi"}, "auto"),
                     .threads = count("threads", 1024),
                     .ranks = count("ranks", 1e6)};
   if (resources.has("data_memory")) spec.data_memory = read_bytes(resources, "data_memory");

@@ -1,3 +1,4 @@
 # Headers only: each engine compiles the functors for its own processor.
 add_library(convoy_kernels INTERFACE)
-target_link_libraries(convoy_kernels INTERFACE convoy_settings Random123)
+target_link_libraries(convoy_kernels INTERFACE Random123)
+target_include_directories(convoy_kernels INTERFACE ${CONVOY_INCLUDE_DIR})

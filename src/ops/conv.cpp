@@ -46,7 +46,7 @@ class Conv : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const ConvShape shape = shape_of(inputs[0], inputs[1]);
     ensure(inputs[1].columns() * groups_ == shape.in_channels, "a filter suits its input");
-    return {output_of_window(shape.batch, shape.axes, shape.out_channels)};
+    return {{shape.y()}};
   }
 
   void lower(Lowering& at) const override {

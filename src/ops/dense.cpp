@@ -7,6 +7,12 @@
 namespace convoy::ops {
 namespace {
 
+void emit_gemm(Lowering& at, GemmCommand command) {
+  command.workspace_bytes = at.device().gemm_workspace_bytes;
+  command.workspace = at.take_bytes(command.workspace_bytes);
+  at.emit(command);
+}
+
 /// (a, b) -> a b, with `a` transposed if asked.
 class DenseGradient : public Op {
  public:
@@ -22,8 +28,8 @@ class DenseGradient : public Op {
 
   void lower(Lowering& at) const override {
     const TensorType& c = at.output_type();
-    at.emit(GemmCommand{c.rows(), c.columns(), at.input_type(1).rows(), transpose_a_, false,
-                        at.input(0), at.input(1), at.output()});
+    emit_gemm(at, {c.rows(), c.columns(), at.input_type(1).rows(), transpose_a_, false, at.input(0),
+                   at.input(1), at.output()});
   }
 
  private:
@@ -42,8 +48,8 @@ class Dense : public Op {
 
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();
-    at.emit(GemmCommand{y.rows(), y.columns(), at.input_type(0).columns(), false, true, at.input(0),
-                        at.input(1), at.output()});
+    emit_gemm(at, {y.rows(), y.columns(), at.input_type(0).columns(), false, true, at.input(0),
+                   at.input(1), at.output()});
     if (at.input_count() < 3) return;
     at.map(kernels::AddBias{at.input(2), at.output(), y.columns()}, y.rows(), y.columns());
   }

@@ -54,7 +54,8 @@ class Pool : public Op {
       throw InputError(cat("its padding of ", axis.padding, " is more than half its kernel of ",
                            axis.kernel, "; use less padding"));
     }
-    const TensorType y = output_of_window(x.shape[0], axes, x.columns());
+    TensorType y = x;
+    for (size_t i = 0; i < axes.size(); ++i) y.shape[i + 1] = axes[i].output;
     const bool fits = std::max(x.rows(), y.rows()) < std::numeric_limits<int32_t>::max() / 2;
     if (!fits || element_count(window_.kernel) > (1 << 24)) {
       throw InputError("pools over 2^30 positions or 2^24 taps; lower micro_batch or the kernel");

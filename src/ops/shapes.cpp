@@ -36,11 +36,4 @@ std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
   return axes;
 }
 
-TensorType output_of_window(int64_t batch, const std::vector<WindowAxis>& axes, int64_t channels) {
-  Shape shape{batch};
-  for (const WindowAxis& axis : axes) shape.push_back(axis.output);
-  shape.push_back(channels);
-  return {shape};
-}
-
 }  // namespace convoy::ops

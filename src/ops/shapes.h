@@ -15,6 +15,4 @@ void require_spatial(const TensorType& x);
 /// Slides `window` over `x`. Throws InputError when it does not fit.
 std::vector<WindowAxis> slide(const Window& window, const TensorType& x);
 
-TensorType output_of_window(int64_t batch, const std::vector<WindowAxis>& axes, int64_t channels);
-
 }  // namespace convoy::ops

@@ -13,41 +13,39 @@ Transfer transfer_of(int peer, int64_t sums, Range chunks) {
 
 /// Recursive halving, neighbours first. When each rank holds one subtree of the same level, every
 /// round adds siblings, and in all a rank moves as many bytes as in a ring all-reduce.
-Exchange halve(int64_t sums, const Placement& placement, Plan& plan) {
-  Exchange exchange{.chunks = {0, plan.flat.chunks}};
-  const int64_t inbox_chunks = placement.ranks > 1 ? ceil_div(plan.flat.chunks, 2) : 0;
+void halve(Bucket& bucket, int64_t sums, const Placement& placement, Plan& plan) {
+  bucket.own_chunks = bucket.chunks;
+  const int64_t inbox_chunks = placement.ranks > 1 ? ceil_div(bucket.chunks.size(), 2) : 0;
   const int64_t inbox = plan.add_region("exchange", inbox_chunks * chunk_bytes);
   for (int bit = 1; bit < placement.ranks; bit *= 2) {
     const int peer = placement.rank ^ bit;
     const int side = placement.rank < peer ? 0 : 1;
-    const Range kept = share_of(exchange.chunks, 2, side);
-    const Range given = share_of(exchange.chunks, 2, 1 - side);
-    exchange.reduce.push_back(
+    const Range kept = share_of(bucket.own_chunks, 2, side);
+    const Range given = share_of(bucket.own_chunks, 2, 1 - side);
+    bucket.reduce.push_back(
         {.sends = {transfer_of(peer, sums, given)},
          .receives = {{peer, inbox, kept.size() * chunk_bytes}},
          .additions = {{sums + kept.begin * chunk_bytes, inbox, kept.size() * chunk_floats}}});
-    exchange.gather.insert(exchange.gather.begin(), {{{peer, kept}}, {{peer, given}}});
-    exchange.chunks = kept;
+    bucket.gather.insert(bucket.gather.begin(), {{{peer, kept}}, {{peer, given}}});
+    bucket.own_chunks = kept;
   }
-  exchange.totals = sums + exchange.chunks.begin * chunk_bytes;
-  return exchange;
+  bucket.totals = sums + bucket.own_chunks.begin * chunk_bytes;
 }
 
 /// For any other rank count: each rank receives its own chunks of every subtree, and adds them.
-Exchange swap_subtrees(const std::vector<PartialSum>& mine, int64_t slot_count,
-                       const Placement& placement, Plan& plan) {
-  const auto chunks_of = [&](int rank) {
-    return share_of({0, plan.flat.chunks}, placement.ranks, rank);
-  };
-  Exchange exchange{.chunks = chunks_of(placement.rank)};
-  const int64_t my_bytes = exchange.chunks.size() * chunk_bytes;
+void swap_subtrees(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t slot_count,
+                   const Placement& placement, Plan& plan) {
+  const auto chunks_of = [&](int rank) { return share_of(bucket.chunks, placement.ranks, rank); };
+  bucket.own_chunks = chunks_of(placement.rank);
+  const int64_t my_bytes = bucket.own_chunks.size() * chunk_bytes;
   ReduceRound reduce;
   GatherRound gather;
-  SumStack stack(slot_count, exchange.floats().size());
+  SumStack stack(slot_count, bucket.own_floats().size());
   for (int peer = 0; peer < placement.ranks; ++peer) {
     if (peer == placement.rank) {
       for (const PartialSum& sum : mine) {
-        stack.push({sum.slots, sum.offset + exchange.chunks.begin * chunk_bytes}, reduce.additions);
+        stack.push({sum.slots, sum.offset + bucket.own_chunks.begin * chunk_bytes},
+                   reduce.additions);
       }
       continue;
     }
@@ -60,23 +58,22 @@ Exchange swap_subtrees(const std::vector<PartialSum>& mine, int64_t slot_count,
       reduce.receives.push_back({peer, inbox, my_bytes});
       stack.push({slots, inbox}, reduce.additions);
     }
-    gather.sends.push_back({peer, exchange.chunks});
+    gather.sends.push_back({peer, bucket.own_chunks});
     gather.receives.push_back({peer, chunks_of(peer)});
   }
-  exchange.totals = stack.sums().at(0).offset;
-  exchange.reduce = {reduce};
-  exchange.gather = {gather};
-  return exchange;
+  bucket.totals = stack.sums().at(0).offset;
+  bucket.reduce = {reduce};
+  bucket.gather = {gather};
 }
 
 }  // namespace
 
-Exchange plan_exchange(const std::vector<PartialSum>& mine, int64_t slot_count,
-                       const Placement& placement, Plan& plan) {
+void plan_exchange(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t slot_count,
+                   const Placement& placement, Plan& plan) {
   const bool even = std::has_single_bit(static_cast<unsigned>(placement.ranks)) &&
                     slot_count % placement.ranks == 0;
-  return even ? halve(mine.at(0).offset, placement, plan)
-              : swap_subtrees(mine, slot_count, placement, plan);
+  if (even) return halve(bucket, mine.at(0).offset, placement, plan);
+  swap_subtrees(bucket, mine, slot_count, placement, plan);
 }
 
 }  // namespace convoy

@@ -74,17 +74,38 @@ void verify_additions(const Plan& plan, const std::vector<Addition>& additions) 
   }
 }
 
-void verify_exchange(const Plan& plan) {
-  for (const ReduceRound& round : plan.exchange.reduce) {
+void verify_exchange(const Plan& plan, const Bucket& bucket) {
+  verify_additions(plan, bucket.additions);
+  for (const ReduceRound& round : bucket.reduce) {
     for (const Transfer& send : round.sends) verify_inside_region(plan, send.offset, send.bytes);
     for (const Transfer& receive : round.receives) {
       verify_inside_region(plan, receive.offset, receive.bytes);
     }
     verify_additions(plan, round.additions);
   }
-  const int64_t share_bytes = byte_count({plan.exchange.floats().size()}, DType::f32);
-  verify_inside_region(plan, plan.exchange.totals, share_bytes);
-  for (const int64_t state : plan.state) verify_inside_region(plan, state, share_bytes);
+  const int64_t share_bytes = byte_count({bucket.own_floats().size()}, DType::f32);
+  verify_inside_region(plan, bucket.totals, share_bytes);
+  for (const int64_t state : plan.state) {
+    verify_inside_region(plan, state + byte_count({bucket.state_position}, DType::f32),
+                         share_bytes);
+  }
+}
+
+/// The exchange runs beside the nodes from `ready_after` on.
+void verify_left_alone(const Plan& plan, const Bucket& bucket, const Program& program) {
+  const Range floats{bucket.chunks.begin * chunk_floats, bucket.chunks.end * chunk_floats};
+  std::vector<bool> in_bucket(program.values().size());
+  for (const Contribution& contribution : program.contributions()) {
+    in_bucket[contribution.value] =
+        !intersect(plan.flat.variables[contribution.variable], floats).empty();
+  }
+  const auto is_in_bucket = [&](ValueId id) -> bool { return in_bucket[id]; };
+  for (size_t index = bucket.ready_after; index < program.nodes().size(); ++index) {
+    const Node& node = program.nodes()[index];
+    ensure(std::ranges::none_of(node.inputs, is_in_bucket) &&
+               std::ranges::none_of(node.outputs, is_in_bucket),
+           "no node uses a bucket that is being exchanged");
+  }
 }
 
 }  // namespace
@@ -137,8 +158,10 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
       verify_additions(plan, run.additions);
     }
   }
-  verify_additions(plan, plan.lane_additions);
-  verify_exchange(plan);
+  for (const Bucket& bucket : plan.buckets) {
+    verify_exchange(plan, bucket);
+    verify_left_alone(plan, bucket, graph.train);
+  }
 }
 
 }  // namespace convoy

@@ -35,7 +35,10 @@ Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
 }  // namespace
 
 Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
-  const int64_t untimed = 1 + options.warmup_steps;
+  // On a device that runs ahead, a call lasts until the step before it is done. After the wait for
+  // the first step, it takes one more to get there.
+  const int64_t untimed =
+      1 + std::max<int64_t>(options.warmup_steps, rank.engine.model().runs_ahead ? 1 : 0);
   Loader loader(*data.train, data.order, rank.plan.slots, {0, untimed + options.steps});
   Executor executor(rank);
   VariableStore(rank).initialise();
@@ -50,9 +53,12 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
     executor.train_step(step, batches);
     if (step >= untimed) seconds.push_back(watch.seconds());
     if (step > 0) continue;
+    rank.engine.wait();
     first_step_seconds = seconds_since_process_start();
     log_info("first step done");
   }
+
+  rank.engine.wait();
 
   const int64_t batch = data.order.slots * data.order.micro_batch;
   Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},

@@ -16,15 +16,6 @@ namespace {
 
 constexpr int most_cpus = 8192;
 
-/// Kernels, containers and cgroup versions differ in which of these files exist.
-std::string read_if_present(const Path& path) {
-  try {
-    return read_file(path);
-  } catch (const InputError&) {
-    return "";
-  }
-}
-
 /// A core goes by the number of its first hardware thread.
 int core_of(int cpu) {
   const std::string siblings =

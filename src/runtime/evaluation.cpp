@@ -73,7 +73,6 @@ Tree Evaluator::last_step_metrics() {
   const Range flat = rank_.plan.flat.metrics;
   rank_.engine.download(0, lane_metrics_.data(), rank_.bytes(rank_.plan.variables, flat.begin),
                         flat.size() * size_of(DType::f32));
-  rank_.engine.wait();
   std::vector<double> sums;
   for (const int64_t position : metric_positions_) sums.push_back(lane_metrics_[position]);
   return means_of(sums);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "convoy/base/clock.h"
+#include "feeder.h"
 #include "updater.h"
 
 namespace convoy {
@@ -53,49 +54,38 @@ class BoundProgram {
 
 Executor::Executor(const Rank& rank)
     : rank_(rank),
-      train_inlets_(inlets_of(rank.graph.train, rank.plan.train)),
-      eval_inlets_(inlets_of(rank.graph.eval, rank.plan.eval)),
+      train_feeder_(std::make_unique<Feeder>(rank, rank.graph.train, rank.plan.train)),
+      eval_feeder_(std::make_unique<Feeder>(rank, rank.graph.eval, rank.plan.eval)),
       updater_(std::make_unique<Updater>(rank)) {
-  for (const Lane& lane : rank.plan.lanes) {
-    // A lane's slots differ only in where their sums go, and it has few such places.
-    std::map<int64_t, const Sequence*> programs;
-    for (const SlotRun& run : lane.slots) {
-      const Sequence*& program = programs[run.sums];
-      if (program == nullptr) {
-        program =
-            &BoundProgram(rank, rank.graph.train, rank.plan.train, lane, run.sums).prepare_all();
-      }
-      slots_.push_back(
-          {program,
-           &prepare_additions(rank, run.additions),
-           {.first_sample = static_cast<uint32_t>(run.slot * rank.graph.micro_batch)}});
-    }
-    eval_programs_.push_back(
-        &BoundProgram(rank, rank.graph.eval, rank.plan.eval, lane, lane.first_sums).prepare_all());
+  for (const Lane& lane : rank.plan.lanes) prepare_lane(lane);
+
+  const std::vector<Bucket>& buckets = rank.plan.buckets;
+  if (buckets.size() == 1 || slots_.empty()) return;
+  const Lane& lane = rank.plan.lanes[0];
+  const BoundProgram last(rank, rank.graph.train, rank.plan.train, lane, lane.slots.back().sums);
+  slots_.back().program = &last.prepare({0, buckets[0].ready_after});
+  for (size_t i = 1; i < buckets.size(); ++i) {
+    segments_.push_back(&last.prepare({buckets[i - 1].ready_after, buckets[i].ready_after}));
   }
 }
 
 Executor::~Executor() = default;
 
-std::vector<Executor::Inlet> Executor::inlets_of(const Program& program, const ProgramPlan& plan) {
-  std::vector<Inlet> inlets;
-  for (size_t id = 0; id < program.values().size(); ++id) {
-    const Value& value = program.values()[id];
-    if (value.source != Value::Source::feed) continue;
-    inlets.push_back({static_cast<Feed>(value.index), plan.value_offsets[id], value.type.bytes()});
+void Executor::prepare_lane(const Lane& lane) {
+  const Graph& graph = rank_.graph;
+  // A lane's slots differ only in where their sums go, and it has few such places.
+  std::map<int64_t, const Sequence*> programs;
+  for (const SlotRun& run : lane.slots) {
+    const Sequence*& program = programs[run.sums];
+    if (program == nullptr) {
+      program = &BoundProgram(rank_, graph.train, rank_.plan.train, lane, run.sums).prepare_all();
+    }
+    slots_.push_back({program,
+                      &prepare_additions(rank_, run.additions),
+                      {.first_sample = static_cast<uint32_t>(run.slot * graph.micro_batch)}});
   }
-  return inlets;
-}
-
-void Executor::upload(int lane, const std::vector<Inlet>& inlets, const MicroBatch& batch,
-                      const kernels::SlotInfo* info) {
-  for (const Inlet& inlet : inlets) {
-    const void* source = info;
-    if (inlet.feed == Feed::images) source = batch.images;
-    if (inlet.feed == Feed::labels) source = batch.labels;
-    std::byte* destination = rank_.bytes(rank_.plan.lanes[lane].activations + inlet.offset);
-    rank_.engine.upload(lane, destination, source, inlet.bytes);
-  }
+  eval_programs_.push_back(
+      &BoundProgram(rank_, graph.eval, rank_.plan.eval, lane, lane.first_sums).prepare_all());
 }
 
 void Executor::train_step(int64_t step, std::span<const MicroBatch> batches) {
@@ -108,20 +98,27 @@ void Executor::train_step(int64_t step, std::span<const MicroBatch> batches) {
       const int64_t index = lanes[lane].slots[turn].slot - rank_.plan.slots.begin;
       PreparedSlot& slot = slots_[index];
       slot.info.step = static_cast<uint32_t>(step);
-      upload(lane, train_inlets_, batches[index], &slot.info);
+      train_feeder_->feed(lane, batches[index], &slot.info);
       rank_.engine.enqueue(lane, *slot.program);
       rank_.engine.enqueue(lane, *slot.additions);
     }
   }
-  updater_->run(step);
+  for (size_t bucket = 0; bucket < rank_.plan.buckets.size(); ++bucket) {
+    updater_->enqueue_sum(bucket);
+    if (bucket < segments_.size()) rank_.engine.enqueue(0, *segments_[bucket]);
+  }
+  updater_->enqueue_update(step);
+  rank_.engine.end_step();
 }
 
 void Executor::score(std::span<const MicroBatch> batches, std::span<float> metrics) {
   const Range flat = rank_.plan.flat.metrics;
   ensure(std::ssize(metrics) >= std::ssize(batches) * flat.size(), "the metrics have room");
   for (int lane = 0; lane < std::ssize(batches); ++lane) {
-    upload(lane, eval_inlets_, batches[lane], nullptr);
+    eval_feeder_->feed(lane, batches[lane], nullptr);
     rank_.engine.enqueue(lane, *eval_programs_.at(lane));
+  }
+  for (int lane = 0; lane < std::ssize(batches); ++lane) {
     rank_.engine.download(lane, metrics.data() + lane * flat.size(),
                           rank_.bytes(rank_.plan.lanes[lane].first_sums, flat.begin),
                           flat.size() * size_of(DType::f32));
@@ -138,7 +135,7 @@ std::vector<std::vector<double>> Executor::time_nodes(const MicroBatch& batch, i
   }
   std::vector<std::vector<double>> seconds(nodes.size());
   for (int round = 0; round < rounds; ++round) {
-    upload(0, train_inlets_, batch, &slots_.at(0).info);
+    train_feeder_->feed(0, batch, &slots_.at(0).info);
     rank_.engine.wait();
     for (size_t i = 0; i < nodes.size(); ++i) {
       const Stopwatch watch;

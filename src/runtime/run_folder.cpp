@@ -55,7 +55,8 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   Tree summary = read_summary(path_, step > 0);
   const int64_t starts = summary.find("starts") != nullptr ? summary.at("starts").integer() : 0;
   if (step == 0) summary = Tree::table();
-  for (const char* outdated : {"error", "eval", "test"}) summary.erase(outdated);
+  for (const char* outdated : {"error", "eval", "test", "gpu", "transport", "instruction_set"})
+    summary.erase(outdated);
   make_folder(path_);
   summary_ = summary;
   update_summary(Tree::table({{"format_version", run_format_version},

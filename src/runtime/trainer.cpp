@@ -73,6 +73,9 @@ class Trainer {
     } else {
       import_weights(options_.init, variables_);
     }
+    std::vector<int64_t> arenas(rank_.ranks.size());
+    rank_.ranks.all_gather(&rank_.plan.arena_bytes, arenas.data(), sizeof(int64_t));
+    facts.set("arena_bytes", Tree::list_of(arenas));
     if (!rank_.is_first()) return;
     folder_.begin(options_.job, done_);
     folder_.update_summary(facts);
@@ -82,8 +85,10 @@ class Trainer {
     note_current_step(done_ + 1);
     const Stopwatch watch;
     executor_.train_step(done_, loader_.next());
-    training_seconds_ += watch.seconds();
     ++done_;
+    // Logging is about to wait for the step anyway, and that time is the step's.
+    if (is_due(options_.log_every) && rank_.is_first()) rank_.engine.wait();
+    training_seconds_ += watch.seconds();
   }
 
   /// Over this start's steps, without evaluations and checkpoints.

@@ -1,4 +1,5 @@
 // The second half of a step: sum over ranks, clip, update this rank's share, and share the result.
+// All of it is work for the exchange stream.
 #pragma once
 
 #include "convoy/runtime/rank.h"
@@ -7,40 +8,42 @@ namespace convoy {
 
 const Sequence& prepare_additions(const Rank& rank, const std::vector<Addition>& additions);
 
+struct MessageRound {
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+};
+
 /// Completes an array of which each rank holds its own chunks.
 class Gatherer {
  public:
-  /// The array starts at `offset`, and has `floats_per_chunk` for each of the first `chunks`.
-  Gatherer(const Rank& rank, int64_t offset, int64_t floats_per_chunk, int64_t chunks);
-  void run() const;
+  /// The array starts at `offset`, and has `floats_per_chunk` for each of `chunks`.
+  Gatherer(const Rank& rank, int64_t offset, int64_t floats_per_chunk, Range chunks);
+  void enqueue() const;
 
  private:
-  struct Round {
-    std::vector<Message> sends;
-    std::vector<Message> receives;
-  };
-
   const Rank& rank_;
-  std::vector<Round> rounds_;
+  std::vector<MessageRound> rounds_;
 };
 
 class Updater {
  public:
   explicit Updater(const Rank& rank);
 
-  /// The lanes' work must have been enqueued. Returns when the step is complete.
-  void run(int64_t step);
+  /// Sums a bucket over lanes and ranks, once the work now on the lanes' streams is done.
+  void enqueue_sum(size_t bucket);
+
+  /// After the last bucket. The lanes' later work follows it.
+  void enqueue_update(int64_t step);
 
  private:
-  struct Round {
-    std::vector<Message> sends;
-    std::vector<Message> receives;
-    const Sequence* additions;
+  struct PreparedBucket {
+    const Sequence* own_additions;
+    std::vector<MessageRound> rounds;
+    std::vector<const Sequence*> additions;  ///< After each round.
   };
 
   const Rank& rank_;
-  const Sequence& lane_additions_;
-  std::vector<Round> rounds_;
+  std::vector<PreparedBucket> buckets_;
   const Sequence& squares_;
   Gatherer square_gatherer_;
   const Sequence& update_;

@@ -38,14 +38,16 @@ VariableStore::VariableStore(const Rank& rank) : rank_(rank) {
   native_.resize(largest);
 
   const int64_t scratch = plan.lanes[0].first_sums;
-  const Range own = plan.exchange.floats();
   for (const int64_t state : plan.state) {
-    const Command copy = map_command(
-        kernels::CopyColumns{rank.floats(state), 0, 0, rank.floats(scratch), 0, own.begin}, 1,
-        own.size());
-    state_copies_.push_back(&rank.engine.prepare({&copy, 1}));
+    std::vector<Command> copies;
+    for (const Bucket& bucket : plan.buckets) {
+      const kernels::CopyColumns copy{.x = rank.floats(state, bucket.state_position),
+                                      .y = rank.floats(scratch, bucket.own_floats().begin)};
+      copies.emplace_back(map_command(copy, 1, bucket.own_floats().size()));
+    }
+    state_copies_.push_back(&rank.engine.prepare(copies));
   }
-  gatherer_ = std::make_unique<Gatherer>(rank, scratch, chunk_floats, plan.flat.chunks);
+  gatherer_ = std::make_unique<Gatherer>(rank, scratch, chunk_floats, Range{0, plan.flat.chunks});
 }
 
 VariableStore::~VariableStore() = default;
@@ -68,7 +70,6 @@ std::span<const float> VariableStore::download(VariableId id, int64_t array) {
   const Range flat = rank_.plan.flat.variables.at(id);
   rank_.engine.download(0, native_.data(), rank_.bytes(array, flat.begin),
                         flat.size() * size_of(DType::f32));
-  rank_.engine.wait();
   const Shape& shape = graph().variables[id].shape;
   transpose(std::span(native_).first(flat.size()), stored_.data(), taps_of(shape), shape.back());
   return buffer_for(id);
@@ -98,13 +99,16 @@ void VariableStore::write(VariableId id, std::span<const float> values) {
 }
 
 void VariableStore::write_state(VariableId id, size_t state, std::span<const float> values) {
-  upload(id, values, rank_.plan.state.at(state), rank_.plan.exchange.floats());
+  for (const Bucket& bucket : rank_.plan.buckets) {
+    const int64_t share = rank_.plan.state.at(state) + bucket.state_position * size_of(DType::f32);
+    upload(id, values, share, bucket.own_floats());
+  }
 }
 
 void VariableStore::visit_state(const Visitor& visit) {
   for (size_t state = 0; state < state_copies_.size(); ++state) {
-    rank_.engine.enqueue(0, *state_copies_[state]);
-    gatherer_->run();
+    rank_.engine.enqueue(exchange_stream, *state_copies_[state]);
+    gatherer_->enqueue();
     rank_.engine.wait();
     for (VariableId id = 0; rank_.is_first() && id < std::ssize(graph().variables); ++id) {
       const Variable& variable = graph().variables[id];

@@ -20,11 +20,12 @@ LOCAL_RANKS = {
 class Convoy:
     def __init__(self, folder):
         self.folder = folder
+        self.binary = BINARY
 
     def start(self, *arguments, ranks=None, bind="none", env=None, prefix=()):
         launcher = ["mpirun", "-np", ranks, "--bind-to", bind] if ranks else []
         return subprocess.Popen(
-            [str(word) for word in (*prefix, *launcher, BINARY, *arguments)],
+            [str(word) for word in (*prefix, *launcher, self.binary, *arguments)],
             cwd=self.folder,
             env=os.environ | LOCAL_RANKS | (env or {}),
             stdin=subprocess.DEVNULL,
@@ -47,9 +48,10 @@ class Convoy:
         assert result.returncode == status, result.stderr
         return result
 
-    def train(self, job, run, *settings, threads=1, **options):
+    def train(self, job, run, *settings, threads=1, device="cpu", **options):
         """Returns the run's summary."""
         flags = [word for setting in settings for word in ("--set", setting)]
+        flags += ["--device", device]
         result = self(
             "train", job, "--run-dir", run, "--threads", threads, "--json", *flags, **options
         )
@@ -67,6 +69,31 @@ def job(tmp_path):
     write_dataset(tmp_path / "small.h5", train=400, test=53)
     (tmp_path / "small.toml").write_text(SMALL_JOB)
     return tmp_path / "small.toml"
+
+
+@pytest.fixture
+def gpu():
+    """gpu(schedule="eager:0", fault=...) is an environment with the simulated device in it."""
+    simulator = Path(BINARY).parents[1] / "tests/libconvoy_simulator.so"
+    if not simulator.exists():
+        pytest.skip("convoy was built without CUDA")
+
+    def environment(**settings):
+        own = {f"CONVOY_SIM_{key.upper()}": str(value) for key, value in settings.items()}
+        return own | {"LD_PRELOAD": str(simulator)}
+
+    return environment
+
+
+@pytest.fixture(scope="session")
+def fashion(tmp_path_factory):
+    """The settings that point a job at Fashion-MNIST."""
+    source = Path("/usr/share/datasets/fashion-mnist")
+    if not source.exists():
+        pytest.skip("needs Debian's dataset-fashion-mnist")
+    folder = tmp_path_factory.mktemp("fashion")
+    Convoy(folder)("convert", source, "-o", "fashion.h5")
+    return [f"data.train={folder}/fashion.h5:train", f"data.eval={folder}/fashion.h5:test"]
 
 
 @pytest.fixture(scope="session")

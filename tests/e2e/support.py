@@ -45,6 +45,9 @@ batch = 48
 micro_batch = 6
 seed = 1
 log_every = 2
+
+[resources]
+device = "cpu"
 """
 
 

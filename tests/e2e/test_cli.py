@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 from support import ROOT
 
-FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 def two_cores():
@@ -75,11 +74,8 @@ def test_bench_reports_on_each_workload_and_writes_nothing(convoy, tmp_path, nam
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(not FASHION.exists(), reason="needs Debian's dataset-fashion-mnist")
-def test_the_fashion_job_reaches_its_accuracy(convoy):
-    convoy("convert", FASHION, "-o", "fashion.h5")
-    data = ["data.train=fashion.h5:train", "data.eval=fashion.h5:test"]
-    summary = convoy.train(ROOT / "jobs/fashion.toml", "run", *data, ranks=2)
+def test_the_fashion_job_reaches_its_accuracy(convoy, fashion):
+    summary = convoy.train(ROOT / "jobs/fashion.toml", "run", *fashion, ranks=2)
     assert summary["eval"]["samples"] == 10000
     assert summary["eval"]["accuracy"] >= 0.905
 

@@ -72,7 +72,6 @@ def test_a_diverging_run_stops_and_saves_nothing(convoy, job, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "status", "words"),
     [
-        (["--device", "cuda"], 2, "built without CUDA"),
         (["--set", "data.train=none.h5"], 2, "none.h5"),
         (["--set", "data.train=small.h5:val"], 2, "test, train"),
         (["--set", "data.eval=other.h5"], 2, "holds 8x8x3 uint8"),

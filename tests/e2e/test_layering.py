@@ -11,6 +11,7 @@ USES = {
     "device": ["base"],
     "graph": ["device"],
     "ops": ["graph", "kernels"],
+    "selftest": ["ops"],
     "plan": ["graph"],
     "job": ["base"],
     "model": ["job", "ops"],
@@ -19,7 +20,7 @@ USES = {
     "engine": ["device", "kernels"],
     "comm": ["device"],
     "runtime": ["plan", "data", "kernels"],
-    "cli": ["model", "convert", "engine", "comm", "runtime"],
+    "cli": ["model", "convert", "engine", "comm", "runtime", "selftest"],
 }
 # Plain structs that hold no arithmetic.
 OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}
@@ -31,6 +32,8 @@ HOMES = {
     r"jpeglib|png\.h|zlib|stb": "src/convert/",
     r"oneapi/|omp\.h": "src/engine/cpu/",
     r"mpi\.h": "src/comm/mpi/",
+    r"cublas|cudnn|cuda_": "src/engine/cuda/",
+    r"nccl": "src/comm/nccl/",
     r"boost/": "src/cli/",
 }
 
@@ -42,7 +45,7 @@ def reach(module):
 def includes():
     """Yields each (module, file, header)."""
     for folder in (ROOT / "include/convoy", ROOT / "src"):
-        for path in [*folder.rglob("*.h"), *folder.rglob("*.cpp")]:
+        for path in [*folder.rglob("*.h"), *folder.rglob("*.cpp"), *folder.rglob("*.cu")]:
             for header in re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE):
                 yield path.relative_to(folder).parts[0], str(path.relative_to(ROOT)), header
 

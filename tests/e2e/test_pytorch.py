@@ -22,13 +22,16 @@ def ten_steps(tmp_path):
     return shutil.copy(FIXTURES / "ten_steps.toml", tmp_path)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", CASES)
-def test_ten_steps_match(convoy, ten_steps, tmp_path, name):
+def test_ten_steps_match(convoy, ten_steps, tmp_path, request, name, device):
+    env = request.getfixturevalue("gpu")() if device == "cuda" else None
     case = CASES[name]
     settings = [f"optimizer.{key}={json.dumps(value)}" for key, value in case["optimizer"].items()]
     settings += [f"train.micro_batch={case['micro_batch']}", f"train.init={START}"]
+    ranks = 2 if case["micro_batch"] < 16 else None
     summary = convoy.train(
-        ten_steps, "run", *settings, ranks=2 if case["micro_batch"] < 16 else None
+        ten_steps, "run", *settings, ranks=ranks, device=device, env=env
     )
     convoy("export", "run", "-o", "out.safetensors")
 
@@ -50,7 +53,7 @@ def test_ten_steps_match(convoy, ten_steps, tmp_path, name):
 
 def test_init_lists_every_tensor_that_does_not_match(convoy, ten_steps, tmp_path):
     settings = ["optimizer.type=sgd", f"train.init={START}", "networks.model.7.units=9"]
-    settings += ["networks.model.9.name=head"]
+    settings += ["networks.model.9.name=head", "resources.device=cpu"]
     flags = [word for setting in settings for word in ("--set", setting)]
     message = convoy("train", ten_steps, *flags, status=2).stderr
     assert "7.weight is 32x144, but the network needs 9x144" in message

@@ -7,3 +7,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_tests_properties(kernels_share_no_code PROPERTIES
     PASS_REGULAR_EXPRESSION "avx512_kernels" FAIL_REGULAR_EXPRESSION " W ")
 endif()
+if(CONVOY_WITH_CUDA)
+  convoy_tests(cudnn_plans SOURCES cudnn_plans_test.cpp USES cudnn_plan model)
+endif()

@@ -1,7 +1,10 @@
 // Runs every row of tests/fixtures/op_cases.toml through every kind of check.
+#include <algorithm>
+#include <cstdlib>
 #include <set>
 
 #include "convoy/engine/cpu.h"
+#include "convoy/engine/cuda.h"
 #include "convoy/graph/backward.h"
 #include "convoy/job/section.h"
 #include "convoy/kernels/all.h"
@@ -22,6 +25,16 @@ constexpr kernels::SlotInfo slot{.step = 5, .first_sample = 32};
 Tree op_cases() {
   const Path path = CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.toml";
   return parse_toml(read_file(path), path);
+}
+
+/// With CONVOY_TEST_GPU set, the table runs on the CUDA engine: a real one, or a simulated one.
+bool on_gpu() {
+  return std::getenv("CONVOY_TEST_GPU") != nullptr;
+}
+
+std::unique_ptr<Engine> engine_under_test() {
+  if (!on_gpu()) return make_cpu_engine(1);
+  return load_cuda().make_engine(load_cuda().find_gpu(0), {});
 }
 
 template <class T>
@@ -56,8 +69,19 @@ class OpCase {
     return values;
   }
 
-  GuardedRun run(int threads = 1, const std::string& instruction_set = "") {
-    GuardedRun result(program(), make_cpu_engine(threads, instruction_set));
+  std::vector<Command> commands() {
+    std::vector<Command> all;
+    const std::vector<std::byte*> no_addresses;
+    for (const Node& node : program().nodes()) {
+      Lowering lowering(program(), node, cpu_model(), no_addresses, nullptr);
+      node.op->lower(lowering);
+      all.insert(all.end(), lowering.commands().begin(), lowering.commands().end());
+    }
+    return all;
+  }
+
+  GuardedRun run(std::unique_ptr<Engine> engine = engine_under_test()) {
+    GuardedRun result(program(), std::move(engine));
     result.set(builder_.slot_info(), std::vector{slot});
     for (const auto& [name, value] : inputs) {
       const DType type = program().type(value).dtype;
@@ -202,11 +226,14 @@ TEST_CASE("gradients match finite differences") {
   CHECK(tensors > 60);
 }
 
-TEST_CASE("instruction sets and threads never change an op's bits") {
+TEST_CASE("instruction sets, threads and engines never change a kernel's bits") {
   for_each_case([](OpCase& op) {
+    // Each engine has its own library for convolutions and matrix products.
+    const auto is_map = [](const Command& command) { return command.index() == 0; };
+    if (on_gpu() && !std::ranges::all_of(op.commands(), is_map)) return;
     GuardedRun reference = op.run();
     for (const std::string& instruction_set : cpu_instruction_sets()) {
-      GuardedRun other = op.run(3, instruction_set);
+      GuardedRun other = op.run(make_cpu_engine(3, instruction_set));
       for (const auto& [name, value] : op.outputs) {
         INFO(name << " on " << instruction_set);
         CHECK(same_bits(other.get(value), reference.get(value)));
@@ -224,13 +251,8 @@ TEST_CASE("the table reaches every kernel") {
   unreached.erase(kernels::Fill::name);
 
   for_each_case([&](OpCase& op) {
-    const std::vector<std::byte*> no_addresses;
-    for (const Node& node : op.program().nodes()) {
-      Lowering lowering(op.program(), node, cpu_model(), no_addresses, nullptr);
-      node.op->lower(lowering);
-      for (const Command& command : lowering.commands()) {
-        if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
-      }
+    for (const Command& command : op.commands()) {
+      if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
     }
   });
   CHECK(join({unreached.begin(), unreached.end()}).empty());

@@ -46,11 +46,14 @@ Program random_program(uint64_t seed) {
   return program;
 }
 
-Graph one_variable_graph(int64_t slots, int64_t chunks) {
+/// Each variable has `chunks`, and the last one's contribution is made first.
+Graph filled_graph(int64_t slots, int64_t chunks, VariableId variables = 1) {
   Graph graph{.slots = slots};
   const Shape shape{chunks * chunk_floats};
-  graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
-  graph.train.contribute(0, graph.train.apply(ops::fill(shape, 1), {}));
+  for (VariableId id = variables - 1; id >= 0; --id) {
+    graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
+    graph.train.contribute(id, graph.train.apply(ops::fill(shape, 1), {}));
+  }
   return graph;
 }
 
@@ -63,16 +66,22 @@ std::string tree_text(Range slots) {
 /// Plays all ranks' plans with each chunk holding the formula of its sum.
 class Rehearsal {
  public:
-  Rehearsal(const Graph& graph, int ranks, int streams) : memory_(ranks), sent_bytes_(ranks) {
-    for (int rank = 0; rank < ranks; ++rank) {
-      plans_.push_back(make_plan(graph, cpu_model(), {rank, ranks, streams}));
-    }
+  Rehearsal(const Graph& graph, int ranks, int streams, const DeviceModel& device = cpu_model())
+      : memory_(ranks), sent_bytes_(ranks) {
+    for (int rank = 0; rank < ranks; ++rank)
+      plans_.push_back(make_plan(graph, device, {rank, ranks, streams}));
     for (int rank = 0; rank < ranks; ++rank) run_slots(rank);
-    for (size_t round = 0; round < plans_[0].exchange.reduce.size(); ++round) reduce(round);
-    for (int rank = 0; rank < ranks; ++rank) update(rank);
-    for (size_t round = 0; round < plans_[0].exchange.gather.size(); ++round) gather(round);
+    for (bucket_ = 0; bucket_ < plans_[0].buckets.size(); ++bucket_) {
+      for (int rank = 0; rank < ranks; ++rank) add(rank, bucket(rank).additions);
+      for (size_t round = 0; round < bucket(0).reduce.size(); ++round) reduce(round);
+    }
+    for (bucket_ = 0; bucket_ < plans_[0].buckets.size(); ++bucket_) {
+      for (int rank = 0; rank < ranks; ++rank) update(rank);
+      for (size_t round = 0; round < bucket(0).gather.size(); ++round) gather(round);
+    }
   }
 
+  size_t bucket_count() const { return plans_[0].buckets.size(); }
   std::string variable(int rank, int64_t chunk) { return at(rank, plans_[rank].variables, chunk); }
   int64_t sent_bytes(int rank) const { return sent_bytes_[rank]; }
 
@@ -80,6 +89,7 @@ class Rehearsal {
   static constexpr int64_t chunk_bytes = 4 * chunk_floats;
 
   int ranks() const { return static_cast<int>(plans_.size()); }
+  const Bucket& bucket(int rank) const { return plans_[rank].buckets.at(bucket_); }
   std::string& at(int rank, int64_t offset, int64_t chunk) {
     return memory_[rank][offset + chunk * chunk_bytes];
   }
@@ -107,7 +117,6 @@ class Rehearsal {
         add(rank, run.additions);
       }
     }
-    add(rank, plan.lane_additions);
   }
 
   void send(int rank, const Transfer& transfer) {
@@ -129,21 +138,19 @@ class Rehearsal {
 
   void reduce(size_t round) {
     for (int rank = 0; rank < ranks(); ++rank) {
-      for (const Transfer& transfer : plans_[rank].exchange.reduce.at(round).sends)
-        send(rank, transfer);
+      for (const Transfer& transfer : bucket(rank).reduce.at(round).sends) send(rank, transfer);
     }
     for (int rank = 0; rank < ranks(); ++rank) {
-      for (const Transfer& transfer : plans_[rank].exchange.reduce[round].receives)
-        receive(rank, transfer);
-      add(rank, plans_[rank].exchange.reduce[round].additions);
+      for (const Transfer& transfer : bucket(rank).reduce[round].receives) receive(rank, transfer);
+      add(rank, bucket(rank).reduce[round].additions);
     }
   }
 
   void update(int rank) {
-    const Exchange& exchange = plans_[rank].exchange;
-    for (int64_t i = 0; i < exchange.chunks.size(); ++i) {
-      const int64_t chunk = exchange.chunks.begin + i;
-      at(rank, plans_[rank].variables, chunk) = cat(chunk, ": ", at(rank, exchange.totals, i));
+    const Bucket& own = bucket(rank);
+    for (int64_t i = 0; i < own.own_chunks.size(); ++i) {
+      const int64_t chunk = own.own_chunks.begin + i;
+      at(rank, plans_[rank].variables, chunk) = cat(chunk, ": ", at(rank, own.totals, i));
     }
   }
 
@@ -153,16 +160,16 @@ class Rehearsal {
                       part.chunks.size() * chunk_bytes};
     };
     for (int rank = 0; rank < ranks(); ++rank) {
-      for (const auto& part : plans_[rank].exchange.gather.at(round).sends)
-        send(rank, transfer(rank, part));
+      for (const auto& part : bucket(rank).gather.at(round).sends) send(rank, transfer(rank, part));
     }
     for (int rank = 0; rank < ranks(); ++rank) {
-      for (const auto& part : plans_[rank].exchange.gather[round].receives)
+      for (const auto& part : bucket(rank).gather[round].receives)
         receive(rank, transfer(rank, part));
     }
   }
 
   std::vector<Plan> plans_;
+  size_t bucket_ = 0;
   std::vector<std::map<int64_t, std::string>> memory_;
   std::map<std::pair<int, int>, std::deque<std::vector<std::string>>> mail_;
   std::vector<int64_t> sent_bytes_;
@@ -219,13 +226,13 @@ TEST_CASE("the verifier catches planted faults") {
 }
 
 TEST_CASE("the verifier checks a rank's regions") {
-  const Graph graph = one_variable_graph(4, 2);
+  const Graph graph = filled_graph(4, 2);
   Plan plan = make_plan(graph, cpu_model(), {0, 2, 1});
   SECTION("regions that overlap") {
     plan.regions[2].offset = plan.regions[0].offset;
   }
   SECTION("a receive past its region") {
-    plan.exchange.reduce[0].receives[0].bytes *= 2;
+    plan.buckets[0].reduce[0].receives[0].bytes *= 2;
   }
   SECTION("sums across two regions") {
     plan.lanes[0].slots[0].sums += arena_alignment;
@@ -235,7 +242,7 @@ TEST_CASE("the verifier checks a rank's regions") {
 
 TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads") {
   for (const int64_t slots : {1, 2, 3, 5, 6, 8, 12, 13, 24}) {
-    const Graph graph = one_variable_graph(slots, 5);
+    const Graph graph = filled_graph(slots, 5);
     const std::string tree = tree_text({0, slots});
     for (int ranks = 1; ranks <= 9; ++ranks) {
       for (int streams = 1; streams <= 3; ++streams) {
@@ -248,8 +255,32 @@ TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads
   }
 }
 
+TEST_CASE("buckets keep the tree") {
+  const Graph graph = filled_graph(6, 70, 3);
+  for (const int ranks : {2, 3, 4, 7}) {
+    Rehearsal rehearsal(graph, ranks, 1, cuda_model());
+    CHECK(rehearsal.bucket_count() == 3);
+    for (int i = 0; i < 210 * ranks; ++i) {
+      REQUIRE(rehearsal.variable(i / 210, i % 210) == cat(i % 210, ": ", tree_text({0, 6})));
+    }
+  }
+}
+
+TEST_CASE("a bucket leaves once its sums are no longer written or read") {
+  Graph graph = filled_graph(2, 70, 3);
+  Plan plan = make_plan(graph, cuda_model(), {0, 2, 1});
+  CHECK(plan.buckets[0].chunks == Range{140, 210});
+  CHECK(plan.buckets[0].ready_after == 1);
+  CHECK(plan.buckets[1].ready_after == 2);
+  plan.buckets[1].ready_after = 1;
+  CHECK_THROWS_WITH(verify(plan, graph, cuda_model()), mentions("being exchanged"));
+
+  graph.train.apply(ops::relu(), {graph.train.contributions()[0].value});
+  CHECK(make_plan(graph, cuda_model(), {0, 2, 1}).buckets.size() == 1);
+}
+
 TEST_CASE("equal shares move a ring all-reduce's bytes, and share out the optimizer's state") {
-  const Graph graph = one_variable_graph(64, 16);
+  const Graph graph = filled_graph(64, 16);
   const int64_t bytes = 16 * chunk_floats * 4;
   CHECK(Rehearsal(graph, 8, 2).sent_bytes(3) == 2 * bytes * 7 / 8);
 

@@ -36,7 +36,8 @@ Usage usage_of_steps(JobSpec job) {
   const auto engine = make_cpu_engine(2);
   const auto ranks = connect_ranks();
   const Plan plan = make_plan(graph, engine->model(), {0, 1, 2});
-  const Rank rank(graph, plan, *engine, *ranks);
+  const auto transport = make_direct_transport(*engine, *ranks);
+  const Rank rank(graph, plan, *engine, *ranks, *transport);
   const auto data = synthetic_dataset({8, 8, 3}, 500, 10);
   Loader loader(*data, {500, 192, graph.slots, graph.micro_batch, true, 1 << 16}, plan.slots,
                 {0, 300});

@@ -13,33 +13,25 @@ constexpr std::byte poison{0xff};
 }  // namespace
 
 GuardedRun::GuardedRun(const Program& program, std::unique_ptr<Engine> engine)
-    : program_(program), engine_(std::move(engine)), guards_{{0, arena_alignment}} {
-  std::vector<int64_t> values;
-  std::vector<int64_t> workspaces;
-  for (const Value& value : program.values()) values.push_back(add_buffer(value.type.bytes()));
-  for (const Node& node : program.nodes()) {
-    workspaces.push_back(add_buffer(cost_of(program, node, engine_->model()).workspace_bytes));
-  }
-  const std::vector<std::byte> fill(guards_.back().end, poison);
-  arena_ = engine_->reserve(std::ssize(fill));
-  engine_->upload(0, arena_, fill.data(), std::ssize(fill));
-  engine_->wait();
-
-  for (const int64_t offset : values) addresses_.push_back(arena_ + offset);
+    : program_(program), engine_(std::move(engine)) {
+  for (const Value& value : program.values()) addresses_.push_back(add_buffer(value.type.bytes()));
   std::vector<Command> commands;
-  for (size_t i = 0; i < workspaces.size(); ++i) {
-    const Node& node = program.nodes()[i];
-    Lowering lowering(program, node, engine_->model(), addresses_, arena_ + workspaces[i]);
+  for (const Node& node : program.nodes()) {
+    std::byte* workspace = add_buffer(cost_of(program, node, engine_->model()).workspace_bytes);
+    Lowering lowering(program, node, engine_->model(), addresses_, workspace);
     node.op->lower(lowering);
     commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
   }
   sequence_ = &engine_->prepare(commands);
 }
 
-int64_t GuardedRun::add_buffer(int64_t bytes) {
-  const int64_t offset = guards_.back().end;
-  guards_.push_back({offset + bytes, round_up(offset + bytes, arena_alignment) + arena_alignment});
-  return offset;
+std::byte* GuardedRun::add_buffer(int64_t bytes) {
+  const std::vector<std::byte> fill(bytes + 2 * arena_alignment, poison);
+  std::byte* start = engine_->reserve(std::ssize(fill));
+  engine_->upload(0, start, fill.data(), std::ssize(fill));
+  engine_->wait();
+  guards_.insert(guards_.end(), {start, start + arena_alignment + bytes});
+  return start + arena_alignment;
 }
 
 void GuardedRun::set_bytes(ValueId value, const void* data, int64_t bytes) {
@@ -51,7 +43,6 @@ void GuardedRun::set_bytes(ValueId value, const void* data, int64_t bytes) {
 std::vector<float> GuardedRun::get(ValueId value) {
   std::vector<float> elements(program_.type(value).elements());
   engine_->download(0, elements.data(), addresses_[value], program_.type(value).bytes());
-  engine_->wait();
   return elements;
 }
 
@@ -61,11 +52,10 @@ void GuardedRun::run() {
 }
 
 bool GuardedRun::guards_intact() {
-  return std::ranges::all_of(guards_, [&](Range guard) {
-    std::vector<std::byte> bytes(guard.size());
-    engine_->download(0, bytes.data(), arena_ + guard.begin, guard.size());
-    engine_->wait();
-    return std::ranges::count(bytes, poison) == guard.size();
+  return std::ranges::all_of(guards_, [&](const std::byte* guard) {
+    std::vector<std::byte> bytes(arena_alignment);
+    engine_->download(0, bytes.data(), guard, arena_alignment);
+    return std::ranges::count(bytes, poison) == arena_alignment;
   });
 }
 

@@ -7,8 +7,8 @@
 
 namespace convoy {
 
-/// Runs a program with every value and workspace in a buffer of its own. All memory starts as NaN,
-/// so a stray read or a missed write spoils a result, and a stray write spoils a guard.
+/// Runs a program with every value and workspace in an allocation of its own. All memory starts as
+/// NaN, so a stray read or a missed write spoils a result, and a stray write spoils a guard.
 class GuardedRun {
  public:
   GuardedRun(const Program& program, std::unique_ptr<Engine> engine);
@@ -26,12 +26,11 @@ class GuardedRun {
 
  private:
   void set_bytes(ValueId value, const void* data, int64_t bytes);
-  int64_t add_buffer(int64_t bytes);
+  std::byte* add_buffer(int64_t bytes);
 
   const Program& program_;
   std::unique_ptr<Engine> engine_;
-  std::vector<Range> guards_;
-  std::byte* arena_ = nullptr;
+  std::vector<const std::byte*> guards_;
   std::vector<std::byte*> addresses_;
   const Sequence* sequence_ = nullptr;
 };

@@ -12,6 +12,9 @@ using Path = std::filesystem::path;
 /// The whole file. Throws InputError when it cannot be read.
 std::string read_file(const Path& path);
 
+/// Empty where it cannot be read: for /proc and /sys, whose files differ between systems.
+std::string read_if_present(const Path& path);
+
 /// Creates `folder` and its parents. Throws Error.
 void make_folder(const Path& folder);
 

@@ -16,7 +16,7 @@ namespace convoy {
 /// Runs a kernel (see kernels/kernel.h) at each index of a grid.
 struct MapCommand {
   const char* kernel = nullptr;
-  std::array<std::byte, 160> functor{};
+  alignas(8) std::array<std::byte, 160> functor{};
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t work = 1;  ///< Roughly how many elements one index handles.
@@ -26,7 +26,11 @@ template <class Kernel>
 MapCommand map_command(const Kernel& kernel, int64_t rows, int64_t columns, int64_t work = 1) {
   MapCommand command{.kernel = Kernel::name, .rows = rows, .columns = columns, .work = work};
   static_assert(std::is_trivially_copyable_v<Kernel> && sizeof(Kernel) <= sizeof command.functor);
-  std::memcpy(command.functor.data(), &kernel, sizeof kernel);
+  Kernel copy = kernel;
+#if __has_builtin(__builtin_clear_padding)
+  __builtin_clear_padding(&copy);  // Stale bytes from the stack would pass for host pointers.
+#endif
+  std::memcpy(command.functor.data(), &copy, sizeof copy);
   return command;
 }
 
@@ -40,6 +44,8 @@ struct GemmCommand {
   const float* a = nullptr;
   const float* b = nullptr;
   float* c = nullptr;
+  std::byte* workspace = nullptr;
+  int64_t workspace_bytes = 0;
 };
 
 /// One spatial axis of a sliding window.
@@ -52,6 +58,7 @@ struct WindowAxis {
   int64_t dilation = 1;
 
   int64_t span() const { return (kernel - 1) * dilation + 1; }
+  auto operator<=>(const WindowAxis&) const = default;
 };
 
 /// x[batch, input..., in_channels], w[out_channels, kernel..., in_channels / groups] and
@@ -63,10 +70,14 @@ struct ConvShape {
   int64_t groups = 1;
   std::vector<WindowAxis> axes;  ///< Two or three, outermost first.
 
+  Shape x() const;
+  Shape w() const;
+  Shape y() const;
   int64_t input_positions() const;   ///< In one sample.
   int64_t output_positions() const;  ///< In one sample.
   int64_t taps() const;
   double flops() const;  ///< Of any one pass.
+  auto operator<=>(const ConvShape&) const = default;
 };
 
 enum class ConvPass {
@@ -85,7 +96,11 @@ struct ConvCommand {
   int64_t workspace_bytes = 0;
 };
 
-using Command = std::variant<MapCommand, GemmCommand, ConvCommand>;
+struct Command : std::variant<MapCommand, GemmCommand, ConvCommand> {
+  using variant::variant;
+
+  std::string label;  ///< For errors: "layer 'head' (dense)".
+};
 
 /// Floating-point operations. For a map it is only the count of elements handled.
 double flops(const Command& command);

@@ -42,6 +42,9 @@ class Communicator {
   /// From rank 0.
   virtual void broadcast(void* data, int64_t bytes) = 0;
 
+  /// For waits outside this class: on rank 0, throws a failure that another rank has reported.
+  virtual void check_for_failures() = 0;
+
   /// Hands a failure to rank 0, which is to print it and abort(). That way many failing ranks give
   /// one message. Returns only if rank 0 does not react in time.
   virtual void report_failure(const Error& error) = 0;

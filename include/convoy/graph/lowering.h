@@ -10,13 +10,14 @@ namespace convoy {
 class CommandList {
  public:
   /// With a null `workspace` it only measures, and hands out null pointers.
-  explicit CommandList(std::byte* workspace) : workspace_(workspace) {}
+  CommandList(std::byte* workspace, std::string label)
+      : workspace_(workspace), label_(std::move(label)) {}
 
   /// Uninitialised memory that lasts until these commands have run.
   std::byte* take_bytes(int64_t bytes);
   float* take_floats(int64_t count);
 
-  void emit(Command command) { commands_.push_back(std::move(command)); }
+  void emit(Command command) { commands_.emplace_back(std::move(command)).label = label_; }
 
   template <class Kernel>
   void map(const Kernel& kernel, int64_t rows, int64_t columns, int64_t work = 1) {
@@ -28,6 +29,7 @@ class CommandList {
 
  private:
   std::byte* workspace_;
+  std::string label_;
   int64_t workspace_bytes_ = 0;
   std::vector<Command> commands_;
 };

@@ -81,6 +81,7 @@ struct TrainSpec {
   int64_t batch = 0;
   int64_t micro_batch = 0;
   uint64_t seed = 0;
+  bool tf32 = false;
   Path init;
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
@@ -93,6 +94,7 @@ struct TrainSpec {
 
 struct ResourceSpec {
   std::string device;
+  std::string transport;
   int threads = 0;  ///< 0, here and below: not given.
   int ranks = 0;
   int64_t data_memory = 0;

@@ -10,12 +10,17 @@
 // operation on it rounds lane by lane, so the width never changes a result.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
 // Forced inlining also keeps one instruction set's copy of a function from being linked in place of
 // another's.
+#ifdef __CUDACC__
+#define CONVOY_KERNEL __host__ __device__ __forceinline__
+#else
 #define CONVOY_KERNEL [[gnu::always_inline]] inline
+#endif
 
 namespace convoy::kernels {
 
@@ -27,14 +32,22 @@ constexpr int width = sizeof(V) / sizeof(float);
 
 template <class V>
 CONVOY_KERNEL V load(const float* source) {
-  V value;
-  __builtin_memcpy(&value, source, sizeof value);
-  return value;
+  if constexpr (width<V> == 1) {
+    return *source;
+  } else {
+    V value;
+    __builtin_memcpy(&value, source, sizeof value);
+    return value;
+  }
 }
 
 template <class V>
 CONVOY_KERNEL void store(float* destination, V value) {
-  __builtin_memcpy(destination, &value, sizeof value);
+  if constexpr (width<V> == 1) {
+    *destination = value;
+  } else {
+    __builtin_memcpy(destination, &value, sizeof value);
+  }
 }
 
 template <class V>
@@ -51,10 +64,10 @@ CONVOY_KERNEL V select(Mask condition, V if_true, V if_false) {
 template <class V>
 CONVOY_KERNEL V square_root(V value) {
   if constexpr (width<V> == 1) {
-    return __builtin_sqrtf(value);
+    return sqrtf(value);
   } else {
     V root = value;
-    for (int lane = 0; lane < width<V>; ++lane) root[lane] = __builtin_sqrtf(value[lane]);
+    for (int lane = 0; lane < width<V>; ++lane) root[lane] = sqrtf(value[lane]);
     return root;
   }
 }

@@ -23,7 +23,7 @@ struct CrossEntropy {
     for (int64_t c = 1; c < classes; ++c) best = row[c] > row[best] ? c : best;
     float total = 0;
     for (int64_t c = 0; c < classes; ++c) total += exp(row[c] - row[best]);
-    const float log_rest = __builtin_logf(total);
+    const float log_rest = logf(total);
     const int32_t label = labels[sample];
     log_total[sample] = row[best] + log_rest;
     loss[sample] = label < 0 ? 0.0F : (row[best] - row[label]) + log_rest;

@@ -90,7 +90,7 @@ struct MaxPool {
 
   template <class V>
   CONVOY_KERNEL void run(const Box& box, int64_t c) const {
-    V best = splat<V>(-__builtin_inff());
+    V best = splat<V>(-INFINITY);
     V best_tap = splat<V>(shape.tap(box.position, box.begin[0], box.begin[1], box.begin[2]));
     for (int32_t d = box.begin[0]; d < box.end[0]; ++d) {
       for (int32_t h = box.begin[1]; h < box.end[1]; ++h) {

@@ -1,6 +1,9 @@
 // Counter-based randomness: a draw depends on what it is for, never on who computes it or when.
 #pragma once
 
+#ifdef __CUDACC__
+#define R123_CUDA_DEVICE __host__ __device__
+#endif
 #include <Random123/philox.h>
 
 #include "convoy/kernels/kernel.h"

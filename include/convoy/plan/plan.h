@@ -19,8 +19,8 @@ constexpr int64_t norm_floats_per_chunk = 64;
 /// are laid out the same way. Positions count floats.
 struct FlatLayout {
   std::vector<Range> variables;
-  int64_t parameter_chunks = 0;  ///< These come first, and hold nothing else.
-  Range metrics;                 ///< These come last.
+  Range metrics;
+  Range parameter_chunks;  ///< These come last, and hold nothing else.
   int64_t chunks = 0;
 
   int64_t floats() const { return chunks * chunk_floats; }
@@ -62,15 +62,22 @@ struct GatherRound {
   std::vector<Part> receives;
 };
 
-/// After `reduce`, a rank holds the batch's totals for its own chunks, and updates those.
-/// `gather` then brings it everyone else's results.
-struct Exchange {
-  std::vector<ReduceRound> reduce;
+/// Chunks that are summed across ranks together. After `reduce`, a rank holds the batch's totals
+/// for its own share of them, and updates that. `gather` then brings it everyone else's results.
+struct Bucket {
   Range chunks;
+  int64_t ready_after = 0;          ///< Nodes of the last slot, which then no longer uses its sums.
+  std::vector<Addition> additions;  ///< What is left of the sum within the rank.
+  std::vector<ReduceRound> reduce;
+  Range own_chunks;
   int64_t totals = 0;
+  int64_t state_position =
+      0;  ///< Where its share starts in each array of optimizer state, in floats.
   std::vector<GatherRound> gather;
 
-  Range floats() const { return {chunks.begin * chunk_floats, chunks.end * chunk_floats}; }
+  Range own_floats() const {
+    return {own_chunks.begin * chunk_floats, own_chunks.end * chunk_floats};
+  }
 };
 
 struct Region {
@@ -86,11 +93,11 @@ struct Plan {
 
   Range slots;              ///< Empty on a rank beyond the slots.
   std::vector<Lane> lanes;  ///< At least one.
-  std::vector<Addition> lane_additions;
-  Exchange exchange;
+  std::vector<Bucket> buckets;
 
   int64_t variables = 0;
   std::vector<int64_t> state;  ///< Per state name, for this rank's chunks only.
+  int64_t inbox = not_placed;  ///< Where a device that runs ahead receives the next slot's feeds.
   int64_t scalars = 0;
   int64_t norm_sums = 0;  ///< One row per parameter chunk, then one for their total.
 
@@ -106,6 +113,9 @@ struct Placement {
   int ranks = 1;
   int streams = 1;
 };
+
+/// All of a program's feeds side by side, each aligned.
+int64_t feed_bytes(const Program& program);
 
 /// The result has been verified.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);

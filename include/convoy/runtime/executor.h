@@ -6,6 +6,7 @@
 
 namespace convoy {
 
+class Feeder;
 class Updater;
 
 class Executor {
@@ -13,7 +14,8 @@ class Executor {
   explicit Executor(const Rank& rank);
   ~Executor();
 
-  /// One whole step, on all ranks together. `batches` holds this rank's slots.
+  /// One whole step, on all ranks together. `batches` holds this rank's slots, and is free again
+  /// on return, although a GPU may still be working.
   void train_step(int64_t step, std::span<const MicroBatch> batches);
 
   /// Evaluates up to one micro-batch per lane. Each gives one copy of the layout's metrics.
@@ -25,26 +27,19 @@ class Executor {
 
  private:
   struct PreparedSlot {
-    const Sequence* program;
+    const Sequence* program;  ///< For the very last slot, only until the first bucket is ready.
     const Sequence* additions;
     kernels::SlotInfo info;
   };
 
-  /// Where a feed goes in a lane's activations.
-  struct Inlet {
-    Feed feed;
-    int64_t offset;
-    int64_t bytes;
-  };
-
-  static std::vector<Inlet> inlets_of(const Program& program, const ProgramPlan& plan);
-  void upload(int lane, const std::vector<Inlet>& inlets, const MicroBatch& batch,
-              const kernels::SlotInfo* info);
+  void prepare_lane(const Lane& lane);
 
   const Rank& rank_;
-  std::vector<Inlet> train_inlets_;
-  std::vector<Inlet> eval_inlets_;
+  std::unique_ptr<Feeder> train_feeder_;
+  std::unique_ptr<Feeder> eval_feeder_;
   std::vector<PreparedSlot> slots_;
+  std::vector<const Sequence*>
+      segments_;  // the rest of the last slot, between one bucket and the next
   std::vector<const Sequence*> eval_programs_;
   std::unique_ptr<Updater> updater_;
 };

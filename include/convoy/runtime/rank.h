@@ -1,19 +1,15 @@
 #pragma once
 
-#include "convoy/device/communicator.h"
-#include "convoy/device/engine.h"
+#include "convoy/device/transport.h"
 #include "convoy/plan/plan.h"
 
 namespace convoy {
 
-/// What all parts of one rank's runtime work on. It reserves the arena.
+/// What all parts of one rank's runtime work on.
 struct Rank {
-  Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine, Communicator& all_ranks)
-      : graph(job_graph),
-        plan(own_plan),
-        engine(own_engine),
-        ranks(all_ranks),
-        arena(own_engine.reserve(own_plan.arena_bytes)) {}
+  /// All ranks call this together. It reserves the arena, and checks the links that the plan uses.
+  Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine, Communicator& all_ranks,
+       Transport& own_transport);
 
   /// Whether this is the rank that writes files and prints.
   bool is_first() const { return ranks.rank() == 0; }
@@ -30,6 +26,7 @@ struct Rank {
   const Plan& plan;
   Engine& engine;
   Communicator& ranks;
+  Transport& transport;
   std::byte* arena;
 };
 

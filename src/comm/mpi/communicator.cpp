@@ -49,6 +49,7 @@ class SingleRank : public Communicator {
   }
 
   void broadcast(void* /*data*/, int64_t /*bytes*/) override {}
+  void check_for_failures() override {}
   void report_failure(const Error& /*error*/) override {}
   void abort(ExitStatus /*status*/) override {}
   void finish() override {}
@@ -89,6 +90,18 @@ class MpiRanks : public Communicator {
                      &requests_.emplace_back()),
           "MPI_Ibcast");
     complete();
+  }
+
+  void check_for_failures() override {
+    if (rank_ != 0) return;
+    int arrived = 0;
+    MPI_Status status;
+    check(MPI_Iprobe(MPI_ANY_SOURCE, failure_tag, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
+    if (arrived == 0) return;
+    check(MPI_Recv(&report_, sizeof report_, MPI_BYTE, status.MPI_SOURCE, failure_tag,
+                   MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+          "MPI_Recv");
+    throw RankFailure(status.MPI_SOURCE, Error(report_.message.data(), report_.status));
   }
 
   void report_failure(const Error& error) override {
@@ -135,21 +148,10 @@ class MpiRanks : public Communicator {
             "MPI_Testall");
       if (done != 0) break;
       if (polls % 32 != 0) continue;
-      if (rank_ == 0) throw_if_reported();
+      check_for_failures();
       std::this_thread::yield();  // to the loader's thread, or to ranks that share this core
     }
     requests_.clear();
-  }
-
-  void throw_if_reported() {
-    int arrived = 0;
-    MPI_Status status;
-    check(MPI_Iprobe(MPI_ANY_SOURCE, failure_tag, MPI_COMM_WORLD, &arrived, &status), "MPI_Iprobe");
-    if (arrived == 0) return;
-    check(MPI_Recv(&report_, sizeof report_, MPI_BYTE, status.MPI_SOURCE, failure_tag,
-                   MPI_COMM_WORLD, MPI_STATUS_IGNORE),
-          "MPI_Recv");
-    throw RankFailure(status.MPI_SOURCE, Error(report_.message.data(), report_.status));
   }
 
   int rank_ = 0;

@@ -76,11 +76,7 @@ class CpuEngine : public Engine {
   const DeviceModel& model() const override { return cpu_model(); }
   int stream_count() const override { return threads_; }
 
-  std::byte* reserve(int64_t bytes) override {
-    ensure(!arena_, "an engine reserves one arena");
-    arena_ = std::make_unique<Arena>(bytes);
-    return arena_->data();
-  }
+  std::byte* reserve(int64_t bytes) override { return arenas_.emplace_back(bytes).data(); }
 
   const Sequence& prepare(std::span<const Command> commands) override {
     Stages& stages = sequences_.emplace_back().stages;
@@ -94,24 +90,32 @@ class CpuEngine : public Engine {
   }
 
   void enqueue(int stream, const Sequence& sequence) override {
-    scheduler_.push(stream, {.stages = &static_cast<const CpuSequence&>(sequence).stages});
+    scheduler_.push(queue_of(stream),
+                    {.stages = &static_cast<const CpuSequence&>(sequence).stages});
   }
 
   void upload(int stream, std::byte* to, const void* from, int64_t bytes) override {
-    scheduler_.push(stream, {.to = to, .from = from, .bytes = bytes});
+    scheduler_.push(queue_of(stream), {.to = to, .from = from, .bytes = bytes});
   }
 
   void download(int stream, void* to, const std::byte* from, int64_t bytes) override {
-    scheduler_.push(stream, {.to = to, .from = from, .bytes = bytes});
+    upload(stream, static_cast<std::byte*>(to), from, bytes);
+    scheduler_.drain();
   }
 
-  void join_streams() override { scheduler_.drain(); }
+  void order(int first, int then) override {
+    if (queue_of(first) != queue_of(then)) scheduler_.drain();
+  }
+
+  void end_step() override { scheduler_.drain(); }
   void wait() override { scheduler_.drain(); }
 
  private:
+  static int queue_of(int stream) { return std::max(stream, 0); }
+
   int threads_;
   const CompiledKernel* kernels_;
-  std::unique_ptr<Arena> arena_;
+  std::deque<Arena> arenas_;
   OneDnn library_;
   std::deque<CpuSequence> sequences_;
   Scheduler scheduler_;  // last, so that its threads end before what they use

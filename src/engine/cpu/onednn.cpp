@@ -202,15 +202,6 @@ class Conv : public ConvPrimitive {
   Runner conv_;
 };
 
-Shape key_of(ConvPass pass, const ConvShape& shape, int64_t constraint) {
-  Shape key{static_cast<int64_t>(pass), constraint,         shape.batch,
-            shape.in_channels,          shape.out_channels, shape.groups};
-  for (const WindowAxis& a : shape.axes) {
-    key.insert(key.end(), {a.input, a.output, a.kernel, a.stride, a.padding, a.dilation});
-  }
-  return key;
-}
-
 }  // namespace
 
 struct OneDnn::State {
@@ -227,7 +218,8 @@ struct OneDnn::State {
   }
 
   Context context;
-  std::map<std::pair<Shape, const ConvPrimitive*>, std::unique_ptr<Conv>> primitives;
+  std::map<std::tuple<ConvPass, ConvShape, int64_t, const ConvPrimitive*>, std::unique_ptr<Conv>>
+      primitives;
 };
 
 OneDnn::OneDnn(int threads) : state_(std::make_unique<State>()) {
@@ -239,7 +231,7 @@ OneDnn::~OneDnn() = default;
 
 const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
                                   int64_t most_packed_bytes) {
-  auto& primitive = state_->primitives[{key_of(pass, shape, most_packed_bytes), nullptr}];
+  auto& primitive = state_->primitives[{pass, shape, most_packed_bytes, nullptr}];
   if (primitive) return *primitive;
   const Problem problem(shape);
   primitive = state_->make(pass, problem, {problem.w_dims, f32, Tag::any}, most_packed_bytes);
@@ -249,7 +241,7 @@ const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
 
 const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
                                   const ConvPrimitive& like) {
-  auto& primitive = state_->primitives[{key_of(pass, shape, 0), &like}];
+  auto& primitive = state_->primitives[{pass, shape, 0, &like}];
   if (primitive) return *primitive;
   const Desc& packed = static_cast<const Conv&>(like).packed();
   primitive = state_->make(pass, Problem(shape), packed, like.packed_bytes());

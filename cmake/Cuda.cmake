@@ -1,0 +1,68 @@
+# Finds the CUDA toolkit, cuDNN and NCCL, and sets CONVOY_WITH_CUDA. With CONVOY_CUDA=ON anything
+# missing is an error; with AUTO it leaves the GPU engine out, and says why.
+
+set(CONVOY_CUDA AUTO CACHE STRING "Build the GPU engine: AUTO, ON or OFF")
+set_property(CACHE CONVOY_CUDA PROPERTY STRINGS AUTO ON OFF)
+set(CONVOY_WITH_CUDA OFF)
+if(NOT CONVOY_CUDA)
+  return()
+endif()
+
+# Defines the target `name`, or adds it to `missing`. pip's wheels have only versioned file names.
+function(convoy_find_nvidia name header library major)
+  string(TOUPPER ${name} upper)
+  set(roots ${${upper}_ROOT} $ENV{${upper}_ROOT} $ENV{${upper}_HOME})
+  find_path(${name}_INCLUDE_DIR ${header}
+    HINTS ${roots} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
+  find_library(${name}_LIBRARY NAMES ${library} lib${library}.so.${major} NAMES_PER_DIR
+    HINTS ${roots} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+  if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
+    set(missing ${missing} "${name} (load its module, or set ${upper}_ROOT)" PARENT_SCOPE)
+    return()
+  endif()
+  add_library(${name} INTERFACE IMPORTED GLOBAL)
+  target_include_directories(${name} INTERFACE ${${name}_INCLUDE_DIR})
+  target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
+endfunction()
+
+set(missing "")
+find_package(CUDAToolkit 12 QUIET)
+if(NOT CUDAToolkit_FOUND OR NOT CUDAToolkit_NVCC_EXECUTABLE OR NOT TARGET CUDA::cublas)
+  list(APPEND missing "the CUDA toolkit, 12 or later (put nvcc on the PATH, or set CUDAToolkit_ROOT)")
+endif()
+# This header came with cuDNN 9.
+convoy_find_nvidia(cuDNN cudnn_graph.h cudnn 9)
+convoy_find_nvidia(NCCL nccl.h nccl 2)
+
+if(missing)
+  list(JOIN missing "; " missing)
+  if(NOT CONVOY_CUDA STREQUAL "AUTO")
+    message(FATAL_ERROR "CONVOY_CUDA is ON, but these were not found: ${missing}")
+  endif()
+  message(NOTICE "Building for the CPU only. For GPUs, these were not found: ${missing}")
+  return()
+endif()
+
+# The oldest card that the toolkit builds for. The driver compiles that code for any newer one.
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  set(oldest 75)
+  if(CUDAToolkit_VERSION_MAJOR LESS 13)
+    set(oldest 70)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${oldest} CACHE STRING "The GPUs to compile for, such as 80;90")
+endif()
+if(NOT CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT CMAKE_CUDA_HOST_COMPILER AND NOT DEFINED ENV{CUDAHOSTCXX})
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER})
+endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+# CMake before 3.25.2 does not know nvcc's flag for C++20.
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+set(CMAKE_CUDA_STANDARD 20)
+set(CONVOY_WITH_CUDA ON)

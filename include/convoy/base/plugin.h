@@ -1,0 +1,23 @@
+// Parts of convoy that are loaded only when used, because their libraries are large or absent.
+#pragma once
+
+#include <string>
+
+#include "convoy/base/files.h"
+
+namespace convoy {
+
+/// lib/convoy/libconvoy_<name>.so, beside the folder that holds this program.
+Path plugin_path(const std::string& name);
+
+/// Loads it for good, and returns its function convoy_<name>_plugin. Throws Error.
+void* load_plugin(const std::string& name);
+
+/// As the program was built against it, and as it was loaded.
+struct LibraryVersion {
+  std::string name;
+  std::string built;
+  std::string loaded;
+};
+
+}  // namespace convoy

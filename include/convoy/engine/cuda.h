@@ -1,0 +1,51 @@
+// The CUDA engine. It lives in a plug-in, and this header needs nothing of CUDA.
+#pragma once
+
+#include "convoy/base/plugin.h"
+#include "convoy/device/engine.h"
+
+namespace convoy {
+
+struct GpuInfo {
+  int index = 0;  ///< Among the devices that this process sees.
+  std::string name;
+  std::string uuid;
+  int architecture = 0;  ///< 90 for sm_90.
+  int64_t total_bytes = 0;
+};
+
+struct CudaOptions {
+  bool tf32 = false;
+  bool debug_sync = false;       ///< Waits after each command, so that a fault names its layer.
+  double timeout_seconds = 600;  ///< For any one wait.
+};
+
+class CudaEngine : public Engine {
+ public:
+  virtual int64_t free_bytes() const = 0;
+
+  /// cuDNN's description of the device, with which it can plan elsewhere. Empty before cuDNN 9.8.
+  virtual std::string device_profile() const = 0;
+};
+
+/// Each failure throws an Error that says which it is and what to do.
+class CudaPlugin {
+ public:
+  virtual ~CudaPlugin() = default;
+
+  /// "driver", "cuda", "cublas" and "cudnn". It works without a GPU.
+  virtual std::vector<LibraryVersion> versions() const = 0;
+
+  /// Checks the driver and the libraries, and picks the device for the `local_rank`th rank of this
+  /// node. Where ranks outnumber devices they wrap around, so compare the ranks' UUIDs.
+  virtual GpuInfo find_gpu(int local_rank) const = 0;
+
+  virtual std::unique_ptr<CudaEngine> make_engine(const GpuInfo& gpu,
+                                                  const CudaOptions& options) const = 0;
+};
+
+inline const CudaPlugin& load_cuda() {
+  return *reinterpret_cast<const CudaPlugin* (*)()>(load_plugin("cuda"))();
+}
+
+}  // namespace convoy

@@ -1,0 +1,140 @@
+#include "devices.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "convoy/base/log.h"
+#include "convoy/comm/mpi.h"
+#include "convoy/data/describe.h"
+#include "convoy/engine/cpu.h"
+#include "convoy/runtime/cores.h"
+#include "convoy/runtime/gpu_signs.h"
+
+namespace convoy::cli {
+namespace {
+
+constexpr int most_ranks_listed = 8;
+
+Tree start_cpu(const DeviceRequest& request, int threads, Launch& launch) {
+  const char* chosen = std::getenv("CONVOY_CPU_KERNELS");
+  const std::string instruction_set =
+      chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
+  launch.engine = make_cpu_engine(threads, instruction_set);
+  launch.transport = make_direct_transport(*launch.engine, *launch.ranks);
+  log_info(cat("device: cpu (", instruction_set, ", oneDNN ", onednn_version(), ')',
+               request.resources.device == "auto"
+                   ? ", since this machine has no GPU and the job was granted none"
+                   : ""));
+  return Tree::table({{"device", "cpu"},
+                      {"instruction_set", instruction_set},
+                      {"versions", Tree::table({{"onednn", onednn_version()}})}});
+}
+
+/// Why "auto" means a GPU, or nothing. One rank's sign counts for all, so that they never mix.
+std::string reason_for_gpu(Communicator& ranks) {
+  const std::string mine = find_sign_of_gpu();
+  const std::vector<std::string> all = all_gather_text(ranks, mine);
+  const auto other =
+      std::ranges::find_if(all, [](const std::string& sign) { return !sign.empty(); });
+  return !mine.empty() || other == all.end() ? mine
+                                             : cat("on rank ", other - all.begin(), ", ", *other);
+}
+
+Tree start_gpu_for(const std::string& reason, const DeviceRequest& request,
+                   const std::vector<RankCores>& cores, Launch& launch) {
+  const int rank = launch.ranks->rank();
+  const auto local_rank =
+      std::count_if(cores.begin(), cores.begin() + rank,
+                    [&](const RankCores& other) { return other.host == cores[rank].host; });
+  try {
+    return start_gpu(request, static_cast<int>(local_rank), launch);
+  } catch (const RankFailure&) {
+    throw;
+  } catch (const Error& error) {
+    if (reason.empty()) throw;
+    throw Error(cat(error.what(), ". device = \"auto\" chose CUDA because ", reason,
+                    "; to train on the CPU, pass --device cpu"),
+                error.status());
+  }
+}
+
+void log_binding(const std::vector<RankCores>& cores, const std::vector<int>& threads) {
+  const auto [fewest, most] = std::ranges::minmax(threads);
+  log_info(cat("ranks: ", cores.size(),
+               ", threads per rank: ", fewest == most ? cat(most) : cat(fewest, " to ", most)));
+  std::vector<std::string> places;
+  for (int rank = 0; rank < std::min<int64_t>(std::ssize(cores), most_ranks_listed); ++rank) {
+    places.push_back(cat("rank ", rank, " on ", cores[rank].host,
+                         cores[rank].own.size() == 1 ? " core " : " cores ",
+                         format_cores(cores[rank].own)));
+  }
+  if (places.size() < cores.size()) places.push_back(cat(cores.size() - places.size(), " more"));
+  log_info(cat("binding: ", join(places, "; ")));
+}
+
+/// Each warning names the first rank that it applies to.
+void warn_of_binding(const std::vector<RankCores>& cores, const std::vector<int>& threads) {
+  constexpr const char* fix = "pass --bind-to none, or --map-by slot:PE=<threads>, to mpirun";
+  for (int rank = 0; rank < std::ssize(cores); ++rank) {
+    const int idle = idle_cores(cores, rank);
+    if (idle == 0) continue;
+    log_warning(cat("mpirun's binding leaves ", count_of(idle, "core"), " idle on ",
+                    cores[rank].host, "; ", fix));
+    break;
+  }
+  for (int rank = 0; rank < std::ssize(cores); ++rank) {
+    if (threads[rank] <= std::ssize(cores[rank].own)) continue;
+    log_warning(cat("rank ", rank, " runs ", threads[rank], " threads on ",
+                    count_of(std::ssize(cores[rank].own), "core"), "; lower --threads, or ", fix));
+    break;
+  }
+}
+
+void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int ranks) {
+  const ResourceSpec& resources = request.resources;
+  if (!on_gpu && request.tf32) log_warning("the CPU has no tf32, and computes in fp32");
+  if (!on_gpu && resources.transport == "nccl") log_warning("the CPU exchanges over MPI, not NCCL");
+  if (resources.ranks != 0 && resources.ranks != ranks) {
+    log_warning(cat("the job asks for ", count_of(resources.ranks, "rank"), " but runs on ", ranks,
+                    "; start it with mpirun -np ", resources.ranks));
+  }
+  if (!resources.scheduler_keys.empty()) {
+    log_warning(
+        cat("this version does not act on these resources: ", join(resources.scheduler_keys)));
+  }
+}
+
+}  // namespace
+
+Tree start_device(const DeviceRequest& request, Launch& launch) {
+  const ResourceSpec& resources = request.resources;
+  Communicator& ranks = *launch.ranks;
+  const std::vector<RankCores> cores = gather_cores(ranks);
+  const std::string reason = resources.device == "auto" ? reason_for_gpu(ranks) : "";
+  const bool on_gpu = resources.device == "cuda" || !reason.empty();
+
+  // One thread drives a GPU.
+  int own_threads =
+      resources.threads != 0 ? resources.threads : default_threads(cores, ranks.rank());
+  if (on_gpu) own_threads = 1;
+  std::vector<int> threads(ranks.size());
+  ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
+
+  Tree facts = on_gpu ? start_gpu_for(reason, request, cores, launch)
+                      : start_cpu(request, own_threads, launch);
+  if (ranks.rank() == 0) {
+    log_binding(cores, threads);
+    if (!on_gpu) warn_of_binding(cores, threads);
+    warn_of_unused_requests(request, on_gpu, ranks.size());
+  }
+  Tree& versions = *facts.find("versions");
+  versions.set("convoy", CONVOY_VERSION);
+  versions.set("hdf5", hdf5_version());
+  versions.set("mpi", mpi_version());
+  versions.set("compiler", __VERSION__);
+  facts.set("ranks", ranks.size());
+  facts.set("threads", own_threads);
+  return facts;
+}
+
+}  // namespace convoy::cli

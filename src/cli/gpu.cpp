@@ -1,0 +1,87 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "convoy/base/log.h"
+#include "convoy/base/units.h"
+#include "convoy/comm/nccl.h"
+#include "convoy/engine/cuda.h"
+#include "devices.h"
+
+namespace convoy::cli {
+namespace {
+
+double gpu_timeout_seconds() {
+  const char* text = std::getenv("CONVOY_GPU_TIMEOUT");
+  try {
+    return text != nullptr ? parse_seconds(text) : CudaOptions().timeout_seconds;
+  } catch (const InputError& error) {
+    throw InputError(cat("CONVOY_GPU_TIMEOUT: ", error.what()));
+  }
+}
+
+/// Before any context is made, since in exclusive mode a shared GPU would merely look busy.
+void require_own_gpu(const GpuInfo& gpu, Communicator& ranks) {
+  const std::vector<std::string> uuids = all_gather_text(ranks, gpu.uuid);
+  const auto first = std::ranges::find(uuids, gpu.uuid) - uuids.begin();
+  if (first == ranks.rank()) return;
+  throw Error(cat("ranks ", first, " and ", ranks.rank(), " would share one GPU (", gpu.name, ", ",
+                  gpu.uuid,
+                  "); start one rank per GPU, or ask for as many GPUs on each node as ranks"));
+}
+
+void warn_of_mixed_gpus(const GpuInfo& gpu, Communicator& ranks) {
+  for (const std::string& name : all_gather_text(ranks, gpu.name)) {
+    if (name == gpu.name) continue;
+    return log_warning(
+        cat("the ranks have different GPUs (", gpu.name, " and ", name, "), which may",
+            " round differently; the result then depends on where ranks are placed"));
+  }
+}
+
+/// Returns its name.
+std::string start_transport(const ResourceSpec& resources, double timeout_seconds, Launch& launch,
+                            Tree& versions) {
+  Communicator& ranks = *launch.ranks;
+  if (ranks.size() == 1) {
+    launch.transport = make_direct_transport(*launch.engine, ranks);
+    return "none";
+  }
+  if (resources.transport == "mpi") {
+    launch.transport = make_staged_transport(*launch.engine, ranks);
+    return "mpi";
+  }
+  const NcclPlugin& nccl = load_nccl();
+  versions.set("nccl", nccl.version().loaded);
+  launch.transport = nccl.connect(*launch.engine, ranks, timeout_seconds);
+  return "nccl";
+}
+
+}  // namespace
+
+Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
+  const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds()};
+  const CudaPlugin& cuda = load_cuda();
+  const GpuInfo gpu = cuda.find_gpu(local_rank);
+  require_own_gpu(gpu, *launch.ranks);
+  launch.engine = cuda.make_engine(gpu, options);
+
+  Tree versions = Tree::table();
+  for (const LibraryVersion& library : cuda.versions()) versions.set(library.name, library.loaded);
+  const std::string transport =
+      start_transport(request.resources, options.timeout_seconds, launch, versions);
+  log_info(cat("device: cuda (", gpu.name, ", sm_", gpu.architecture, ", ",
+               format_bytes(gpu.total_bytes), ", ", request.tf32 ? "tf32" : "fp32", ", cuDNN ",
+               versions.at("cudnn").text(), ')',
+               transport == "none" ? "" : ", gradients over " + transport));
+  warn_of_mixed_gpus(gpu, *launch.ranks);
+  return Tree::table({{"device", "cuda"},
+                      {"gpu", Tree::table({{"index", gpu.index},
+                                           {"name", gpu.name},
+                                           {"uuid", gpu.uuid},
+                                           {"architecture", gpu.architecture},
+                                           {"total_bytes", gpu.total_bytes}})},
+                      {"transport", transport},
+                      {"versions", versions}});
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,1 @@
+convoy_plugin(nccl SOURCES transport.cpp USES device PRIVATE NCCL CUDA::cudart)

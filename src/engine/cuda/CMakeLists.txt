@@ -1,0 +1,29 @@
+# Apart from the rest, so that a test can plan with the real cuDNN and no device.
+convoy_module(cudnn_plan SOURCES conv_plan.cpp descriptor.cpp USES device)
+target_link_libraries(convoy_cudnn_plan PUBLIC cuDNN CUDA::cudart)
+target_include_directories(convoy_cudnn_plan INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+
+function(convoy_cuda_kernels name)
+  add_library(${name} OBJECT kernel_table.cu)
+  target_link_libraries(${name} PRIVATE convoy_kernels)
+  # A kernel that calls a host-only function would otherwise compile to nothing, with just a warning.
+  target_compile_options(${name} PRIVATE
+    --fmad=false "SHELL:-Werror cross-execution-space-call"
+    -Xcompiler=-ffp-contract=off,-fno-math-errno
+    "$<$<BOOL:${CONVOY_WERROR}>:SHELL:-Werror all-warnings>")
+endfunction()
+
+convoy_cuda_kernels(convoy_cuda_kernels)
+
+# Only CI asks for this, to see that the kernels compile for each generation of cards.
+convoy_cuda_kernels(convoy_cuda_all_cards)
+set_target_properties(convoy_cuda_all_cards PROPERTIES EXCLUDE_FROM_ALL ON
+  CUDA_ARCHITECTURES "75-real;80-real;86-real;89-real;90-real;100-real;120-real")
+target_compile_options(convoy_cuda_all_cards PRIVATE --threads=2)
+
+convoy_plugin(cuda
+  SOURCES engine.cpp launcher.cpp plugin.cpp status.cpp streams.cpp
+  USES cudnn_plan
+  PRIVATE convoy_cuda_kernels CUDA::cublas ${CMAKE_DL_LIBS})
+list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
+target_compile_definitions(convoy_cuda PRIVATE CONVOY_CUDA_ARCHITECTURES="${architectures}")

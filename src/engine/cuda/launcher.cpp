@@ -1,0 +1,139 @@
+#include "launcher.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+#include "kernel_table.h"
+
+namespace convoy::cuda {
+namespace {
+
+constexpr int64_t threads_per_block = 128;
+constexpr int64_t most_blocks = 1 << 20;  // beyond it, threads take several cells
+
+/// The one seam for tests: a simulated device, when preloaded, learns how to run each kernel.
+void register_host_bodies() {
+  using Register =
+      void (*)(const void*, const char*, decltype(CompiledKernel::host_body), const size_t*, int);
+  const auto tell = reinterpret_cast<Register>(dlsym(RTLD_DEFAULT, "convoy_register_host_body"));
+  if (tell == nullptr) return;
+  for (const CompiledKernel& kernel : compiled_kernels()) {
+    const std::array argument_bytes{kernel.functor_bytes, sizeof(Grid)};
+    tell(kernel.entry, kernel.name, kernel.host_body, argument_bytes.data(), argument_bytes.size());
+  }
+}
+
+/// Asking about a kernel loads it. Left to its first launch, loading could wait for an exchange
+/// that is itself waiting for that kernel.
+void load_kernels(const GpuInfo& gpu) {
+  for (const CompiledKernel& kernel : compiled_kernels()) {
+    cudaFuncAttributes attributes{};
+    const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel.entry);
+    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+        status == cudaErrorUnsupportedPtxVersion) {
+      throw Error(cat("this convoy has no code that the ", gpu.name, " (sm_", gpu.architecture,
+                      ") and its driver can run, since it was built for ",
+                      CONVOY_CUDA_ARCHITECTURES, "; build it with -DCMAKE_CUDA_ARCHITECTURES=",
+                      gpu.architecture, gpu.architecture < 75 ? " and CUDA 12" : ""));
+    }
+    check(status, "loading convoy's kernels");
+  }
+}
+
+Launch prepare_map(const MapCommand& command) {
+  if (command.rows == 0 || command.columns == 0) return {};
+  const std::span<const CompiledKernel> table = compiled_kernels();
+  const auto kernel =
+      std::ranges::find(table, std::string_view(command.kernel), &CompiledKernel::name);
+  if (kernel == table.end())
+    throw Error(cat("the kernel '", command.kernel, "' is in no kernel list"));
+
+  const int64_t cells_per_row = ceil_div(command.columns, kernel->columns_per_cell);
+  Grid grid{command.columns, cells_per_row, checked_mul(command.rows, cells_per_row)};
+  const auto blocks =
+      static_cast<unsigned>(std::min(ceil_div(grid.cells, threads_per_block), most_blocks));
+  return [entry = kernel->entry, functor = command.functor, grid,
+          blocks](cudaStream_t stream) mutable {
+    std::array<void*, 2> arguments{functor.data(), &grid};
+    check(
+        cudaLaunchKernel(entry, dim3(blocks), dim3(threads_per_block), arguments.data(), 0, stream),
+        "launching a kernel");
+  };
+}
+
+}  // namespace
+
+Launcher::Launcher(const GpuInfo& gpu, cudaStream_t compute, bool tf32)
+    : compute_(compute), tf32_(tf32) {
+  register_host_bodies();
+  load_kernels(gpu);
+
+  cublasHandle_t blas = nullptr;
+  check(cublasCreate(&blas), "starting");
+  blas_.reset(blas);
+  check(cublasSetStream(blas, compute), "starting");
+  check(cublasSetMathMode(blas, tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
+        "starting");
+
+  cudnnHandle_t dnn = nullptr;
+  check(cudnnCreate(&dnn), "starting");
+  dnn_.reset(dnn);
+  check(cudnnSetStream(dnn, compute), "starting");
+}
+
+Launch Launcher::prepare(const Command& command) {
+  if (const auto* map = std::get_if<MapCommand>(&command)) return prepare_map(*map);
+  if (const auto* gemm = std::get_if<GemmCommand>(&command)) return prepare_gemm(*gemm);
+  return prepare_conv(std::get<ConvCommand>(command));
+}
+
+Launch Launcher::prepare_gemm(const GemmCommand& command) {
+  return [this, c = command](cudaStream_t stream) {
+    ensure(stream == compute_, "matrix products run on the compute stream");
+    constexpr const char* doing = "multiplying matrices";
+    constexpr float one = 1;
+    constexpr float zero = 0;
+    const auto operation = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    // With a workspace of its own, cuBLAS would choose algorithms by what it could allocate.
+    check(cublasSetWorkspace(blas_.get(), c.workspace, c.workspace_bytes), doing);
+    // To column-major cuBLAS our matrices look transposed, so it computes c' = b' a'.
+    check(cublasSgemm_64(blas_.get(), operation(c.transpose_b), operation(c.transpose_a), c.n, c.m,
+                         c.k, &one, c.b, c.transpose_b ? c.k : c.n, c.a, c.transpose_a ? c.m : c.k,
+                         &zero, c.c, c.n),
+          doing);
+  };
+}
+
+Launch Launcher::prepare_conv(const ConvCommand& command) {
+  const ConvPlan* plan = nullptr;
+  try {
+    const PlanTarget target{.handle = dnn_.get(), .tf32 = tf32_};
+    plan = &plans_.try_emplace({command.pass, command.shape}, command, target).first->second;
+  } catch (const Error& error) {
+    throw Error(cat(describe(command), tf32_ ? " (as tf32)" : "", ": ", error.what()),
+                error.status());
+  }
+  ensure(plan->workspace_bytes() <= command.workspace_bytes, "a grant depends on the shape alone");
+  return [this, plan,
+          pack = std::make_shared<Descriptor>(ConvPlan::bind(command))](cudaStream_t stream) {
+    ensure(stream == compute_, "convolutions run on the compute stream");
+    check(cudnnBackendExecute(dnn_.get(), plan->plan().get(), pack->get()), "convolving");
+  };
+}
+
+std::string Launcher::device_profile() const {
+  std::string json;
+#if CUDNN_VERSION >= 90800
+  Descriptor profile(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
+  profile.set_one(CUDNN_ATTR_DEVICEPROP_HANDLE, CUDNN_TYPE_HANDLE, dnn_.get());
+  profile.finalise("describing the device");
+  json.resize(profile.read(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, 0, nullptr));
+  profile.read(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(json),
+               json.data());
+#endif
+  return json.substr(0, json.find('\0'));
+}
+
+}  // namespace convoy::cuda

@@ -1,0 +1,133 @@
+// Finding a usable GPU, and telling apart the reasons why there is none.
+#include <cstdlib>
+
+#include "descriptor.h"
+#include "engine.h"
+
+namespace convoy::cuda {
+namespace {
+
+/// CUDA writes 12.4 as 12040.
+std::string format_cuda_version(int64_t code) {
+  return code == 0 ? "none" : cat(code / 1000, '.', code % 1000 / 10);
+}
+
+/// cuDNN writes 9.8.1 as 90801.
+std::string format_cudnn_version(size_t code) {
+  return cat(code / 10000, '.', code / 100 % 100, '.', code % 100);
+}
+
+int ask(cudaError_t (*get_version)(int*)) {
+  int code = 0;
+  get_version(&code);
+  return code;
+}
+
+int cublas_property(libraryPropertyType property) {
+  int value = 0;
+  cublasGetProperty(property, &value);
+  return value;
+}
+
+int count_devices() {
+  const int driver = ask(cudaDriverGetVersion);
+  if (driver == 0) {
+    throw Error(
+        "no NVIDIA driver was found on this machine; run the job on a GPU node, and in a"
+        " container pass the GPU in (apptainer --nv, docker --gpus all)");
+  }
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorInsufficientDriver) {
+    throw Error(cat("the NVIDIA driver is too old: it supports CUDA ", format_cuda_version(driver),
+                    ", and convoy was built with CUDA ", format_cuda_version(CUDART_VERSION),
+                    "; build it with a CUDA ", driver / 1000,
+                    " toolkit, or ask for a newer driver"));
+  }
+  if (status == cudaErrorSystemDriverMismatch) {
+    throw Error("the NVIDIA driver's library and kernel module differ in version; tell the site");
+  }
+  if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
+    const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+    throw Error(cat("no GPU is visible to this process (CUDA_VISIBLE_DEVICES is ",
+                    visible != nullptr ? cat('"', visible, '"') : "not set",
+                    "); ask the scheduler for one per rank, as with --gres=gpu:1 or ngpus=1"));
+  }
+  check(status, "counting devices");
+  return count;
+}
+
+std::string format_uuid(const cudaUUID_t& uuid) {
+  constexpr std::string_view digits = "0123456789abcdef";
+  std::string text = "GPU";
+  for (int i = 0; i < 16; ++i) {
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
+    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
+    text += {digits[byte / 16], digits[byte % 16]};
+  }
+  return text;
+}
+
+class Plugin : public CudaPlugin {
+ public:
+  std::vector<LibraryVersion> versions() const override {
+    return {
+        {"driver", "", format_cuda_version(ask(cudaDriverGetVersion))},
+        {"cuda", format_cuda_version(CUDART_VERSION),
+         format_cuda_version(ask(cudaRuntimeGetVersion))},
+        {"cublas", cat(CUBLAS_VER_MAJOR, '.', CUBLAS_VER_MINOR, '.', CUBLAS_VER_PATCH),
+         cat(cublas_property(MAJOR_VERSION), '.', cublas_property(MINOR_VERSION), '.',
+             cublas_property(PATCH_LEVEL))},
+        {"cudnn", format_cudnn_version(CUDNN_VERSION), format_cudnn_version(cudnnGetVersion())}};
+  }
+
+  GpuInfo find_gpu(int local_rank) const override {
+    const int index = local_rank % count_devices();
+    check_cudnn_version();
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, index), "describing itself");
+    return {index, properties.name, format_uuid(properties.uuid),
+            10 * properties.major + properties.minor,
+            static_cast<int64_t>(properties.totalGlobalMem)};
+  }
+
+  std::unique_ptr<CudaEngine> make_engine(const GpuInfo& gpu,
+                                          const CudaOptions& options) const override {
+    if (options.tf32 && gpu.architecture < 80) {
+      throw InputError(cat("precision = \"tf32\" needs sm_80 or later, and the ", gpu.name,
+                           " is sm_", gpu.architecture, "; use \"fp32\""));
+    }
+    cudaError_t status = cudaSetDevice(gpu.index);
+    if (status == cudaSuccess) status = cudaFree(nullptr);  // makes the context
+    if (status == cudaErrorDevicesUnavailable) {
+      throw Error(
+          cat("GPU ", gpu.index, " (", gpu.name, ") is busy: another process holds it in",
+              " exclusive mode, or it is barred; look with nvidia-smi, and ask the scheduler",
+              " for a GPU of your own"));
+    }
+    check(status, "starting");
+    return cuda::make_engine(gpu, options);
+  }
+
+ private:
+  /// The other libraries carry their major version in their file names. cuDNN's builds for CUDA 12
+  /// and 13 share one name.
+  static void check_cudnn_version() {
+    const size_t loaded = cudnnGetVersion();
+    const auto its_cuda = static_cast<int64_t>(cudnnGetCudartVersion());
+    if (loaded / 100 >= CUDNN_VERSION / 100 && its_cuda / 1000 == CUDART_VERSION / 1000) return;
+    throw Error(
+        cat("mismatched library versions: convoy was built against cuDNN ",
+            format_cudnn_version(CUDNN_VERSION), " for CUDA ", CUDART_VERSION / 1000,
+            " but loaded cuDNN ", format_cudnn_version(loaded), " for CUDA ", its_cuda / 1000,
+            "; load the module that it was built with or a later one, and check LD_LIBRARY_PATH"));
+  }
+};
+
+}  // namespace
+}  // namespace convoy::cuda
+
+extern "C" const convoy::CudaPlugin* convoy_cuda_plugin() {
+  static const convoy::cuda::Plugin plugin;
+  return &plugin;
+}

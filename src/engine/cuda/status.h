@@ -1,0 +1,38 @@
+// The libraries' status codes as Errors, and owners for their handles.
+#pragma once
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+#include <memory>
+
+#include "convoy/base/error.h"
+
+namespace convoy::cuda {
+
+/// `doing` completes "while ...".
+void check(cudaError_t status, const char* doing);
+void check(cublasStatus_t status, const char* doing);
+
+/// Says that it is the GPU's memory, which more RAM would not help.
+inline Error out_of_gpu_memory(const std::string& detail) {
+  return Error(
+      cat("too little free GPU memory: ", detail, ". This is the card's own memory, so more",
+          " RAM will not help; lower micro_batch, ask for a larger card, or look for other",
+          " processes on it with nvidia-smi"),
+      ExitStatus::does_not_fit);
+}
+
+/// Releasing cannot report anything useful, and fails anyway once the device has faulted.
+template <auto release>
+struct Releaser {
+  template <class Handle>
+  void operator()(Handle handle) const {
+    release(handle);
+  }
+};
+
+template <class Handle, auto release>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
+
+}  // namespace convoy::cuda

@@ -1,0 +1,67 @@
+// The engine's three streams, and all of the host's waiting for them.
+#pragma once
+
+#include <array>
+#include <functional>
+
+#include "status.h"
+
+namespace convoy::cuda {
+
+/// The host never blocks in the driver, where a dead rank's exchange would hold it for ever. It
+/// polls, with a deadline.
+class Streams {
+ public:
+  explicit Streams(double timeout_seconds);
+
+  cudaStream_t get(int stream) const { return streams_[index_of(stream)].handle.get(); }
+  void check_while_waiting(const std::function<void()>& check) { check_ = check; }
+
+  /// Call it after each piece of work. A launch blocks once the driver's queue is full, so this
+  /// keeps the host at most some hundred launches ahead.
+  void count_work(int stream);
+
+  void order(int first, int then);
+  void wait(int stream);
+  void wait_for_all();
+
+  /// Copies go through pinned memory, since from any other the driver makes the host wait. Uploads
+  /// fill one of two buffers while the device drains the other.
+  void reserve_uploads(int64_t bytes);
+  void upload(int stream, std::byte* to, const void* from, int64_t bytes);
+  void download(int stream, void* to, const std::byte* from, int64_t bytes);
+
+  /// Turns to the other upload buffer, and so waits for all work before the last turn.
+  void turn();
+
+ private:
+  using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+  using Pinned = Owned<std::byte*, cudaFreeHost>;
+
+  struct Stream {
+    Owned<cudaStream_t, cudaStreamDestroy> handle;
+    Event reached;                   ///< For order().
+    std::array<Event, 2> turns;      ///< Per upload buffer.
+    std::array<Event, 4> mileposts;  ///< For count_work().
+    int64_t work = 0;
+  };
+
+  static size_t index_of(int stream);
+  static Event make_event();
+  static Pinned make_pinned(int64_t bytes);
+  void wait_for(const Event& event);
+
+  template <class Query>
+  void poll(Query query);
+
+  double timeout_seconds_;
+  std::function<void()> check_;
+  std::array<Pinned, 2> uploads_;
+  Pinned downloads_;
+  std::array<Stream, 3> streams_;
+  int64_t upload_capacity_ = 0;
+  int64_t upload_used_ = 0;
+  size_t current_ = 0;
+};
+
+}  // namespace convoy::cuda
