@@ -1,0 +1,104 @@
+// Convolutions and dense layers, which the vendors' libraries compute.
+#include "cases.h"
+#include "windows.h"
+
+namespace convoy::selftest {
+namespace {
+
+struct Linear {
+  Operand x;
+  Operand w;
+  Operand bias;
+  int64_t inputs;  ///< Channels.
+  int64_t groups;
+};
+
+/// y[row, o] = bias[o] + the sum of w[o, tap, i] x[input row, i] over the row's contacts, and over
+/// the channels i in the group of o. Each term also gives its part of the gradients.
+void expect_linear(OpTrial& trial, ValueId result, const Linear& layer,
+                   const std::vector<std::vector<Contact>>& contacts) {
+  const Operand dy = trial.differentiate(result);
+  const int64_t outputs = layer.bias.size();
+  const int64_t width = layer.inputs / layer.groups;
+  const int64_t taps = layer.w.size() / (outputs * width);
+  Numbers y(dy.size());
+  Numbers dx(layer.x.size());
+  Numbers dw(layer.w.size());
+  Numbers dbias(outputs);
+  for (int64_t element = 0; element < dy.size(); ++element) {
+    const int64_t o = element % outputs;
+    const int64_t group = o / (outputs / layer.groups);
+    const double gradient = dy[element];
+    double sum = layer.bias[o];
+    for (const Contact& contact : contacts[element / outputs]) {
+      const int64_t x_first = contact.input_row * layer.inputs + group * width;
+      const int64_t w_first = (o * taps + contact.tap) * width;
+      for (int64_t i = 0; i < width; ++i) {
+        sum += layer.w[w_first + i] * layer.x[x_first + i];
+        dx[x_first + i] += gradient * layer.w[w_first + i];
+        dw[w_first + i] += gradient * layer.x[x_first + i];
+      }
+    }
+    y[element] = sum;
+    dbias[o] += gradient;
+  }
+  trial.expect("y", result, std::move(y));
+  trial.expect_gradient("dx", layer.x, std::move(dx));
+  trial.expect_gradient("dweight", layer.w, std::move(dw));
+  trial.expect_gradient("dbias", layer.bias, std::move(dbias));
+}
+
+void check_conv(OpTrial& trial, const Shape& x, int64_t outputs, const ops::Window& window,
+                int64_t groups) {
+  Shape filter = window.kernel;
+  filter.insert(filter.begin(), outputs);
+  filter.push_back(x.back() / groups);
+  const Linear layer{trial.operand(x), trial.operand(filter), trial.operand({outputs}), x.back(),
+                     groups};
+  const ValueId y =
+      trial.program().apply(ops::conv(window, groups), {layer.x.id, layer.w.id, layer.bias.id});
+  expect_linear(trial, y, layer, find_contacts(x, window));
+}
+
+void check_dense(OpTrial& trial, const Shape& x, int64_t outputs) {
+  const Linear layer{trial.operand(x), trial.operand({outputs, x[1]}), trial.operand({outputs}),
+                     x[1], 1};
+  const ValueId y = trial.program().apply(ops::dense(), {layer.x.id, layer.w.id, layer.bias.id});
+  std::vector<std::vector<Contact>> own_rows(x[0]);
+  for (int64_t row = 0; row < x[0]; ++row) own_rows[row] = {{0, row}};
+  expect_linear(trial, y, layer, own_rows);
+}
+
+}  // namespace
+
+void add_product_cases(Cases& cases) {
+  const auto conv = [&](const Shape& x, int64_t outputs, const ops::Window& window,
+                        int64_t groups = 1) {
+    const std::string name = cat("conv ", format_shape(x), " to ", outputs, " by ",
+                                 describe(window), groups > 1 ? cat(" groups ", groups) : "");
+    cases.emplace_back(op_case(name, check_conv, x, outputs, window, groups)).arithmetic =
+        Arithmetic::library;
+  };
+  // The wide ones are large enough for cuDNN to choose the algorithms that real layers get.
+  conv({8, 16, 16, 32}, 64, {{3, 3}, {1, 1}, {1, 1}, {1, 1}});
+  conv({4, 16, 16, 32}, 64, {{3, 3}, {2, 2}, {1, 1}, {1, 1}});
+  conv({4, 14, 14, 64}, 128, {{1, 1}, {2, 2}, {0, 0}, {1, 1}});
+  conv({8, 28, 28, 1}, 32, {{3, 3}, {1, 1}, {1, 1}, {1, 1}});
+  conv({2, 23, 19, 3}, 10, {{5, 3}, {2, 1}, {2, 0}, {1, 1}});
+  conv({3, 13, 15, 5}, 7, {{3, 2}, {1, 2}, {2, 1}, {2, 3}});
+  conv({2, 12, 10, 32}, 48, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 4);
+  conv({2, 11, 9, 6}, 6, {{3, 3}, {2, 2}, {1, 1}, {1, 1}}, 6);
+  conv({2, 8, 8, 8, 16}, 32, {{3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
+  conv({2, 12, 14, 10, 1}, 8, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}});
+  conv({1, 7, 9, 11, 6}, 10, {{2, 3, 3}, {1, 2, 1}, {0, 1, 2}, {2, 1, 2}}, 2);
+
+  const auto dense = [&](const Shape& x, int64_t outputs) {
+    const std::string name = cat("dense ", format_shape(x), " to ", outputs);
+    cases.emplace_back(op_case(name, check_dense, x, outputs)).arithmetic = Arithmetic::library;
+  };
+  dense({64, 512}, 128);
+  dense({7, 131}, 10);
+  dense({1, 33}, 5);
+}
+
+}  // namespace convoy::selftest

@@ -1,0 +1,87 @@
+#include "convoy/selftest/selftest.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cases.h"
+#include "convoy/device/communicator.h"
+
+namespace convoy {
+namespace {
+
+constexpr size_t most_failures_named = 5;
+
+/// Rounding operands to TF32 costs about 3e-4 and cutting them off 1e-3. fp32 libraries stay far
+/// below that, although Winograd's algorithms lose a digit or two.
+double tolerance_of(selftest::Arithmetic arithmetic, bool tf32) {
+  if (arithmetic == selftest::Arithmetic::kernels) return 5e-6;
+  return tf32 ? 4e-3 : 5e-5;
+}
+
+selftest::Cases all_cases() {
+  using namespace selftest;
+  Cases cases;
+  for (const auto add :
+       {add_product_cases, add_batch_norm_cases, add_pool_cases, add_elementwise_cases,
+        add_layout_cases, add_loss_cases, add_image_cases, add_update_cases}) {
+    add(cases);
+  }
+  return cases;
+}
+
+std::string summarise(const std::vector<SelfTestResult>& results) {
+  std::vector<std::string> failures;
+  double worst = 0;
+  for (const SelfTestResult& result : results) {
+    if (!result.passed()) failures.push_back(cat("\n  ", result.name, ": ", result.problem));
+    worst = std::max(worst, result.error);
+  }
+  const size_t failed = failures.size();
+  if (failed == 0) {
+    return cat(results.size(), " cases passed, worst error ", selftest::format_error(worst));
+  }
+  if (failed > most_failures_named) {
+    failures.resize(most_failures_named);
+    failures.push_back(cat("\n  and ", failed - most_failures_named, " more"));
+  }
+  return cat(failed, " of ", results.size(), " cases FAILED", join(failures, ""));
+}
+
+}  // namespace
+
+std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32) {
+  selftest::Workspace workspace(engine);
+  std::vector<SelfTestResult> results;
+  for (const selftest::Case& test : all_cases()) {
+    SelfTestResult result{.name = test.name, .tolerance = tolerance_of(test.arithmetic, tf32)};
+    try {
+      selftest::Trial trial(engine, workspace);
+      test.set_up(trial);
+      trial.run(result);
+    } catch (const RankFailure&) {
+      throw;
+    } catch (const Error& error) {
+      result.error = INFINITY;
+      result.problem = error.what();
+    }
+    results.push_back(std::move(result));
+  }
+  return results;
+}
+
+Tree describe_self_test(const std::vector<SelfTestResult>& results) {
+  Tree cases = Tree::list();
+  for (const SelfTestResult& result : results) {
+    Tree row = Tree::table({{"name", result.name},
+                            {"error", result.error},
+                            {"tolerance", result.tolerance},
+                            {"passed", result.passed()}});
+    if (!result.passed()) row.set("problem", result.problem);
+    cases.push(std::move(row));
+  }
+  return Tree::table({{"passed", std::ranges::all_of(results, &SelfTestResult::passed)},
+                      {"summary", summarise(results)},
+                      {"cases", cases}});
+}
+
+}  // namespace convoy

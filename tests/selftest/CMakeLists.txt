@@ -1,0 +1,1 @@
+convoy_tests(selftest SOURCES selftest_test.cpp USES selftest engine_cpu)

@@ -1,0 +1,193 @@
+#include "convoy/selftest/selftest.h"
+
+#include <bit>
+#include <deque>
+#include <map>
+#include <optional>
+#include <set>
+
+#include "convoy/base/error.h"
+#include "convoy/engine/cpu.h"
+#include "convoy/kernels/all.h"
+#include "support/catch.h"
+
+using namespace convoy;
+
+namespace {
+
+using RunCommand = std::function<void()>;
+using Meddler = std::function<void(const Command&, const RunCommand&)>;
+
+/// The CPU engine, with each command run by a meddler, which may touch the memory around it.
+class MeddledEngine : public Engine {
+ public:
+  explicit MeddledEngine(Meddler meddler) : meddler_(std::move(meddler)) {}
+
+  const DeviceModel& model() const override { return cpu_->model(); }
+  int stream_count() const override { return 1; }
+  std::byte* reserve(int64_t bytes) override { return cpu_->reserve(bytes); }
+  void order(int first, int then) override { cpu_->order(first, then); }
+  void end_step() override { cpu_->end_step(); }
+  void wait() override { cpu_->wait(); }
+
+  void upload(int stream, std::byte* to, const void* from, int64_t bytes) override {
+    cpu_->upload(stream, to, from, bytes);
+  }
+  void download(int stream, void* to, const std::byte* from, int64_t bytes) override {
+    cpu_->download(stream, to, from, bytes);
+  }
+
+  const Sequence& prepare(std::span<const Command> commands) override {
+    Steps& steps = sequences_.emplace_back();
+    for (const Command& command : commands) {
+      steps.all.emplace_back(command, &cpu_->prepare({&command, 1}));
+    }
+    return steps;
+  }
+
+  void enqueue(int stream, const Sequence& sequence) override {
+    cpu_->wait();
+    for (const auto& step : static_cast<const Steps&>(sequence).all) {
+      meddler_(step.first, [&] {
+        cpu_->enqueue(stream, *step.second);
+        cpu_->wait();
+      });
+    }
+  }
+
+ private:
+  struct Steps : Sequence {
+    std::vector<std::pair<Command, const Sequence*>> all;
+  };
+
+  Meddler meddler_;
+  std::unique_ptr<Engine> cpu_ = make_cpu_engine(1);
+  std::deque<Steps> sequences_;
+};
+
+std::vector<SelfTestResult> run_meddled(const Meddler& meddler, bool tf32 = false) {
+  MeddledEngine engine(meddler);
+  return run_self_test(engine, tf32);
+}
+
+std::string op_of(const SelfTestResult& result) {
+  return split(result.name, ' ')[0];
+}
+
+/// For each op with a failed case, one of its problems.
+std::map<std::string, std::string> problems_by_op(const std::vector<SelfTestResult>& results) {
+  std::map<std::string, std::string> problems;
+  for (const SelfTestResult& result : results) {
+    if (!result.passed()) problems[op_of(result)] = result.problem;
+  }
+  return problems;
+}
+
+template <class... Kernels>
+std::set<std::string> kernel_names(kernels::KernelList<Kernels...> /*list*/) {
+  return {Kernels::name...};
+}
+
+template <class Kernel>
+std::optional<Kernel> kernel_of(const Command& command) {
+  const auto* map = std::get_if<MapCommand>(&command);
+  if (map == nullptr || std::string_view(map->kernel) != Kernel::name) return std::nullopt;
+  Kernel kernel{};
+  std::memcpy(static_cast<void*>(&kernel), map->functor.data(), sizeof kernel);
+  return kernel;
+}
+
+/// What a convolution or a matrix product multiplies.
+std::vector<std::span<float>> factors_of(const Command& command) {
+  if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
+    return {std::span(const_cast<float*>(gemm->a), gemm->m * gemm->k),
+            std::span(const_cast<float*>(gemm->b), gemm->k * gemm->n)};
+  }
+  const auto* conv = std::get_if<ConvCommand>(&command);
+  if (conv == nullptr) return {};
+  const std::span x(conv->x, element_count(conv->shape.x()));
+  const std::span w(conv->w, element_count(conv->shape.w()));
+  const std::span y(conv->y, element_count(conv->shape.y()));
+  if (conv->pass == ConvPass::forward) return {x, w};
+  return {y, conv->pass == ConvPass::data_gradient ? w : x};
+}
+
+/// TF32 keeps ten bits of a factor's fraction.
+void run_in_tf32(const Command& command, const RunCommand& run) {
+  const std::vector<std::span<float>> factors = factors_of(command);
+  std::vector<std::vector<float>> exact;
+  for (const std::span<float> factor : factors) {
+    exact.emplace_back(factor.begin(), factor.end());
+    for (float& x : factor) x = std::bit_cast<float>((std::bit_cast<int>(x) + 0x1000) & ~0x1fff);
+  }
+  run();
+  for (size_t i = 0; i < factors.size(); ++i) std::ranges::copy(exact[i], factors[i].begin());
+}
+
+}  // namespace
+
+TEST_CASE("the CPU engine passes the self-test") {
+  const std::vector<SelfTestResult> results = run_self_test(*make_cpu_engine(2), false);
+  std::set<std::string> names;
+  for (const SelfTestResult& result : results) {
+    INFO(result.name << ": " << result.problem);
+    CHECK(result.passed());
+    CHECK(result.error < result.tolerance / 4);  // Other hardware needs room to round differently.
+    CHECK(names.insert(result.name).second);
+  }
+  CHECK(describe_self_test(results).at("passed").boolean());
+}
+
+TEST_CASE("the self-test reaches every kernel and every kind of command") {
+  std::set<std::string> unreached = kernel_names(kernels::AllKernels());
+  std::set<size_t> kinds;
+  std::set<std::pair<ConvPass, size_t>> convolutions;
+  run_meddled([&](const Command& command, const RunCommand& run) {
+    kinds.insert(command.index());
+    if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
+    if (const auto* conv = std::get_if<ConvCommand>(&command)) {
+      convolutions.emplace(conv->pass, conv->shape.axes.size());
+    }
+    run();
+  });
+  CHECK(join({unreached.begin(), unreached.end()}).empty());
+  CHECK(kinds.size() == std::variant_size_v<Command::variant>);
+  CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D
+}
+
+TEST_CASE("TF32 fails every convolution and dense layer unless it was asked for") {
+  for (const SelfTestResult& result : run_meddled(run_in_tf32)) {
+    INFO(result.name << " is off by " << result.error);
+    CHECK(result.passed() == (op_of(result) != "conv" && op_of(result) != "dense"));
+  }
+  CHECK(problems_by_op(run_meddled(run_in_tf32, true)).empty());
+}
+
+TEST_CASE("the self-test names each op with a planted fault, and no other") {
+  int fills = 0;
+  const auto results = run_meddled([&](const Command& command, const RunCommand& run) {
+    if (kernel_of<kernels::CrossEntropyGradient>(command)) return;
+    if (kernel_of<kernels::Transpose>(command)) throw Error("the device fell over");
+    run();
+    if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
+    if (const auto adam = kernel_of<kernels::Adam>(command)) adam->mean_square[300] += 1e-5F;
+    if (const auto fill = kernel_of<kernels::Fill>(command); fill && ++fills % 2 == 0) {
+      fill->y[0] = std::nextafter(fill->y[0], 0.0F);
+    }
+    const auto* conv = std::get_if<ConvCommand>(&command);
+    if (conv != nullptr && conv->pass == ConvPass::weight_gradient) conv->w[0] += 0.01F;
+  });
+  std::map<std::string, std::string> problems = problems_by_op(results);
+  CHECK(problems.size() == 7);
+  CHECK_THAT(problems["conv"], mentions("dweight is off by"));
+  CHECK_THAT(problems["dropout"], mentions("y is off by"));
+  CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
+  CHECK_THAT(problems["adamw"], mentions("exp_avg_sq is off by"));
+  CHECK_THAT(problems["cross_entropy"], mentions("dlogits is off by inf"));
+  CHECK(problems["fill"] == "y differs between two runs");
+  CHECK(problems["flatten"] == "the device fell over");
+
+  const Tree description = describe_self_test(results);
+  CHECK_FALSE(description.at("passed").boolean());
+  CHECK_THAT(description.at("summary").text(), mentions("FAILED\n  conv "));
+}
