@@ -1,0 +1,173 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "convoy/base/units.h"
+#include "convoy/comm/mpi.h"
+#include "convoy/comm/nccl.h"
+#include "convoy/data/describe.h"
+#include "convoy/engine/cpu.h"
+#include "convoy/engine/cuda.h"
+#include "convoy/runtime/cores.h"
+#include "convoy/selftest/links.h"
+#include "convoy/selftest/selftest.h"
+#include "devices.h"
+
+namespace convoy::cli {
+namespace {
+
+/// The first choice is the default.
+std::string chosen(const Arguments& arguments, const std::string& name,
+                   const std::vector<std::string>& choices) {
+  if (!arguments.has(name)) return choices.front();
+  const std::string& word = arguments.text(name);
+  if (std::ranges::count(choices, word) > 0) return word;
+  throw InputError(cat("--", name, " cannot be '", word, "'; ", suggest(word, choices)));
+}
+
+DeviceRequest read_request(const Arguments& arguments) {
+  return {.resources = {.device = chosen(arguments, "device", {"auto", "cpu", "cuda"}),
+                        .transport = chosen(arguments, "transport", {"auto", "nccl", "mpi"}),
+                        .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))},
+          .tf32 = chosen(arguments, "precision", {"fp32", "tf32"}) == "tf32",
+          .debug_sync = arguments.has("debug-sync")};
+}
+
+/// By library, either `built` and `loaded`, or why it is `unavailable`.
+Tree find_versions() {
+  Tree versions = Tree::table();
+  const auto add = [&](const LibraryVersion& library) {
+    versions.set(library.name, Tree::table({{"built", library.built}, {"loaded", library.loaded}}));
+  };
+  const auto add_plugin = [&](const char* name, const std::function<void()>& load) {
+    try {
+      load();
+    } catch (const Error& error) {
+      versions.set(name, Tree::table({{"unavailable", error.what()}}));
+    }
+  };
+  add({"convoy", "", CONVOY_VERSION});
+  add({"mpi", "MPI " CONVOY_MPI_STANDARD, mpi_version()});
+  add({"hdf5", CONVOY_HDF5_VERSION, hdf5_version()});
+  add({"onednn", CONVOY_ONEDNN_VERSION, onednn_version()});
+  add_plugin("cuda", [&] { std::ranges::for_each(load_cuda().versions(), add); });
+  add_plugin("nccl", [&] { add(load_nccl().version()); });
+  return versions;
+}
+
+/// Starts the device and tests it. Returns what every rank found.
+Tree examine_ranks(const DeviceRequest& request, Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  const RankCores cores = gather_cores(ranks).at(ranks.rank());
+  Tree facts = start_device(request, launch);
+  facts.erase("ranks");
+  facts.set("rank", ranks.rank());
+  facts.set("host", cores.host);
+  facts.set("cores", format_cores(cores.own));
+  const bool tf32 = request.tf32 && facts.find("gpu") != nullptr;
+  facts.set("precision", tf32 ? "tf32" : "fp32");
+  facts.set("self_test", describe_self_test(run_self_test(*launch.engine, tf32)));
+
+  Tree all = Tree::list();
+  for (const std::string& text : all_gather_text(ranks, to_json(facts))) {
+    all.push(parse_json(text, "a rank's report"));
+  }
+  return all;
+}
+
+void require_self_tests(const Tree& ranks) {
+  std::vector<std::string> failed;
+  for (const Tree& rank : ranks.items()) {
+    if (rank.at("self_test").at("passed").boolean()) continue;
+    failed.push_back(cat("rank ", rank.at("rank").integer(), " on ", rank.at("host").text()));
+  }
+  if (failed.empty()) return;
+  throw Error(cat("the self-test failed for ", join(failed),
+                  "; do not train there. If it passes on",
+                  " other nodes, tell the site, and otherwise report it with doctor's --json"));
+}
+
+/// A rank that has failed never arrives, and rank 0 then throws its error.
+void wait_for_all_ranks(Communicator& ranks) {
+  all_gather_text(ranks, "here");
+}
+
+std::string examine_links(Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  if (ranks.size() == 1) return "not checked, since there is one rank";
+  check_links(*launch.transport, *launch.engine, ranks);
+  wait_for_all_ranks(ranks);
+  return cat("passed between every two ranks, and with ", format_bytes(large_message_bytes),
+             " around the ring");
+}
+
+std::string format_library(const std::string& name, const Tree& library) {
+  const std::string start = cat("  ", name, std::string(8 - name.size(), ' '));
+  if (const Tree* why = library.find("unavailable")) return cat(start, why->text(), '\n');
+  const std::string& built = library.at("built").text();
+  return cat(start, library.at("loaded").text(),
+             built.empty() ? "" : cat(" (built against ", built, ')'), '\n');
+}
+
+std::string format_device(const Tree& rank) {
+  const Tree* gpu = rank.find("gpu");
+  if (gpu == nullptr) return cat("cpu, ", count_of(rank.at("threads").integer(), "thread"));
+  return cat("GPU ", gpu->at("index").integer(), " (", gpu->at("name").text(), ", sm_",
+             gpu->at("architecture").integer(), ", ",
+             format_bytes(gpu->at("total_bytes").integer()), ", ", gpu->at("uuid").text(), ')');
+}
+
+std::string format_rank(const Tree& rank) {
+  return cat("\nRank ", rank.at("rank").integer(), " on ", rank.at("host").text(), ", cores ",
+             rank.at("cores").text(), ": ", format_device(rank), "\nSelf-test in ",
+             rank.at("precision").text(), ": ", rank.at("self_test").at("summary").text(), '\n');
+}
+
+std::string format_report(const Tree& report) {
+  std::string text = "Versions\n";
+  const Tree& versions = report.at("versions");
+  for (const std::string& name : versions.keys()) text += format_library(name, versions.at(name));
+  for (const Tree& rank : report.at("ranks").items()) text += format_rank(rank);
+  if (const Tree* links = report.find("collectives"))
+    text += cat("\nCollectives: ", links->text(), '\n');
+  return text + (report.at("passed").boolean() ? "\nAll checks passed.\n" : "\nA check FAILED.\n");
+}
+
+void run_doctor(const Arguments& arguments, Launch& launch) {
+  const DeviceRequest request = read_request(arguments);
+  const bool is_first = launch.ranks->rank() == 0;
+  Tree report = Tree::table({{"passed", false},
+                             {"versions", is_first ? find_versions() : Tree()},
+                             {"ranks", Tree::list()}});
+  try {
+    report.set("ranks", examine_ranks(request, launch));
+    // The others wait for the verdict, since a failure of theirs could cut rank 0's gathering
+    // short.
+    if (is_first) require_self_tests(report.at("ranks"));
+    wait_for_all_ranks(*launch.ranks);
+    report.set("collectives", examine_links(launch));
+    report.set("passed", true);
+  } catch (const Error& error) {
+    // What was learnt before a failure is what explains it.
+    report.set("error", error.what());
+    if (is_first) arguments.print(report, format_report(report));
+    throw;
+  }
+  if (is_first) arguments.print(report, format_report(report));
+}
+
+}  // namespace
+
+Command doctor_command() {
+  return {
+      .name = "doctor",
+      .summary = "Show versions and devices, and test them, alone or under mpirun",
+      .example = "mpirun -np 4 convoy doctor --device cuda",
+      .options = {{"device", "NAME", "auto, cpu or cuda"},
+                  {"precision", "NAME", "fp32 (the default) or tf32"},
+                  {"transport", "NAME", "between GPUs: nccl (the default), or mpi"},
+                  {"threads", "N", "threads per rank (default: its share of the cores)"},
+                  {"debug-sync", "", "wait for the GPU after each op, to name one that faults"}},
+      .run_on_ranks = run_doctor};
+}
+
+}  // namespace convoy::cli
