@@ -84,31 +84,63 @@ WORKLOADS = {
 }
 
 
-def make_batches(workload: Workload, size: int) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """Already normalised, channels-last and in memory."""
+def make_batches(
+    workload: Workload, size: int, device: str
+) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Already normalised, channels-last and in the device's memory."""
     return [
         (
-            torch.rand(size, *workload.image).to(memory_format=torch.channels_last),
-            torch.randint(10, (size,)),
+            torch.rand(size, *workload.image).to(device, memory_format=torch.channels_last),
+            torch.randint(10, (size,), device=device),
         )
         for _ in range(8)
     ]
 
 
-def time_steps(model: nn.Module, workload: Workload, size: int, count: int) -> list[float]:
+def make_step(
+    model: nn.Module, workload: Workload, size: int, device: str
+) -> Callable[[int], None]:
     optimizer = workload.optimizer(model)
-    batches = make_batches(workload, size)
-    seconds = []
-    for step in range(count):
+    batches = make_batches(workload, size, device)
+
+    def run_step(step: int) -> None:
         images, labels = batches[step % len(batches)]
-        start = time.perf_counter()
         optimizer.zero_grad(set_to_none=True)
         nn.functional.cross_entropy(model(images), labels).backward()
         optimizer.step()
+
+    return run_step
+
+
+def time_on_cpu(run_step: Callable[[int], None], warmup: int, steps: int) -> float:
+    """The median step's seconds."""
+    seconds = []
+    for step in range(1 + warmup + steps):
+        start = time.perf_counter()
+        run_step(step)
         seconds.append(time.perf_counter() - start)
         if step == 0:
             print("first step done", file=sys.stderr, flush=True)
-    return seconds
+    return statistics.median(seconds[-steps:])
+
+
+def time_on_gpu(run_step: Callable[[int], None], warmup: int, steps: int) -> float:
+    """The mean step's seconds. A wait after each one would keep the host from running ahead."""
+    for step in range(1 + warmup):
+        run_step(step)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for step in range(steps):
+        run_step(step)
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / steps
+
+
+def tune_cuda(tf32: bool) -> None:
+    torch.backends.cudnn.benchmark = True
+    # By default PyTorch convolves in TF32.
+    torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cuda.matmul.allow_tf32 = tf32
 
 
 def main() -> None:
@@ -116,15 +148,24 @@ def main() -> None:
     parser.add_argument("workload", choices=WORKLOADS)
     for name in ("--threads", "--warmup", "--steps"):
         parser.add_argument(name, type=int, required=True)
-    parser.add_argument("--meet-at", required=True, help="a new file, for the ranks to meet")
+    parser.add_argument("--meet-at", help="a new file, for several ranks to meet")
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    parser.add_argument("--precision", choices=("fp32", "tf32"), default="fp32")
     options = parser.parse_args()
     rank = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     ranks = int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
+    on_gpu = options.device == "cuda"
+    if ranks > 1 and (on_gpu or options.meet_at is None):
+        parser.error("several ranks need --device cpu and --meet-at")
+    if options.precision == "tf32" and not on_gpu:
+        parser.error("--precision tf32 needs --device cuda")
 
     torch.set_num_threads(options.threads)
     torch.set_flush_denormal(True)  # as convoy does
+    if on_gpu:
+        tune_cuda(options.precision == "tf32")
     workload = WORKLOADS[options.workload]
-    model = workload.model().to(memory_format=torch.channels_last)
+    model = workload.model().to(options.device, memory_format=torch.channels_last)
     if ranks > 1:
         torch.distributed.init_process_group(
             "gloo", init_method=f"file://{options.meet_at}", rank=rank, world_size=ranks
@@ -132,13 +173,12 @@ def main() -> None:
         model = nn.parallel.DistributedDataParallel(
             model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
         )
-    seconds = time_steps(
-        model, workload, workload.batch // ranks, 1 + options.warmup + options.steps
-    )
+    run_step = make_step(model, workload, workload.batch // ranks, options.device)
+    seconds = (time_on_gpu if on_gpu else time_on_cpu)(run_step, options.warmup, options.steps)
     if ranks > 1:
         torch.distributed.destroy_process_group()
     result = {
-        "samples_per_second": workload.batch / statistics.median(seconds[-options.steps :]),
+        "samples_per_second": workload.batch / seconds,
         "batch": workload.batch,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         "peak_rss_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,

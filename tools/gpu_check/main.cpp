@@ -1,0 +1,72 @@
+// One check per process, so that a fault or a hang spoils no other. tools/gpu-check calls it.
+#include <cstdio>
+
+#include "checks.h"
+#include "convoy/base/error.h"
+
+namespace convoy::gpu_check {
+namespace {
+
+constexpr const char* usage =
+    "usage: gpu_check device | profile FILE | ops fp32|tf32 | nccl"
+    " | train|memory|speed JOB [small] [KEY=VALUE...]";
+
+constexpr int64_t warmup_steps = 20;  // as tools/gpu-check tells the peer
+constexpr int64_t small_extent = 8;
+constexpr int64_t small_classes = 2;
+
+/// The word "small" shrinks the images to what a simulated GPU gets through quickly. A batch is two
+/// slots, which suits a GPU and still takes the sum over slots.
+JobSpec read_job(const std::vector<std::string>& words) {
+  std::vector<Override> overrides;
+  bool small = false;
+  for (size_t i = 2; i < words.size(); ++i) {
+    const std::vector<std::string> parts = split(words[i], '=');
+    if (words[i] == "small") {
+      small = true;
+    } else if (parts.size() == 2) {
+      overrides.push_back({parts[0], parts[1], "--set " + words[i]});
+    } else {
+      throw InputError(usage);
+    }
+  }
+  // The job's own need not divide a batch that was overridden.
+  overrides.push_back({"train.micro_batch", "1", "--set train.micro_batch=1"});
+  JobSpec job = load_job(words[1], overrides);
+  job.train.micro_batch = job.train.batch / (job.train.batch % 2 == 0 ? 2 : 1);
+  Shape& image = job.data.train.synthetic;
+  if (small && !image.empty()) {
+    std::fill(image.begin(), image.end() - 1, small_extent);
+    job.data.train.classes = small_classes;
+  }
+  return job;
+}
+
+Finding run_check(const std::vector<std::string>& words) {
+  using Words = std::vector<std::string>;
+  if (words == Words{"device"}) return check_device();
+  if (words == Words{"nccl"}) return check_nccl();
+  if (words == Words{"ops", "fp32"}) return check_ops(false);
+  if (words == Words{"ops", "tf32"}) return check_ops(true);
+  if (words.size() < 2) throw InputError(usage);
+  if (words[0] == "profile") return record_profile(words[1]);
+  if (words[0] == "train") return check_training(read_job(words));
+  if (words[0] == "memory") return measure_memory(read_job(words));
+  if (words[0] == "speed") return measure_speed(read_job(words), warmup_steps);
+  throw InputError(usage);
+}
+
+}  // namespace
+}  // namespace convoy::gpu_check
+
+/// Prints the record as one line of JSON, and then the summary.
+int main(int argc, char** argv) {
+  try {
+    const convoy::gpu_check::Finding found = convoy::gpu_check::run_check({argv + 1, argv + argc});
+    std::printf("%s\n%s\n", convoy::to_json(found.record).c_str(), found.summary.c_str());
+    return found.passed ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+    return 1;
+  }
+}

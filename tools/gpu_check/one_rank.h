@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstring>
+
+#include "convoy/device/communicator.h"
+
+namespace convoy::gpu_check {
+
+/// This process alone. The program's own lives beside MPI, which is not here.
+class OneRank : public Communicator {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    ensure(sends.empty() && receives.empty(), "a single rank has no peers");
+  }
+
+  void all_gather(const void* mine, void* all, int64_t bytes) override {
+    if (bytes > 0) std::memcpy(all, mine, bytes);
+  }
+
+  void broadcast(void* /*data*/, int64_t /*bytes*/) override {}
+  void check_for_failures() override {}
+  void report_failure(const Error& /*error*/) override {}
+  void abort(ExitStatus /*status*/) override {}
+  void finish() override {}
+};
+
+}  // namespace convoy::gpu_check
