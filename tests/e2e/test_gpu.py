@@ -99,7 +99,10 @@ def test_a_step_makes_no_host_synchronisation_and_uploads_bytes(convoy, gpu, job
 
 def test_tf32_is_opt_in(convoy, gpu, job, tmp_path):
     settings = ["train.steps=1", "train.precision=tf32"]
-    convoy.train(job, "run", *settings, device="cuda", env=gpu(report=tmp_path / "report"))
+    # For tiny layers cuDNN prefers other engines.
+    large = [*settings, "train.batch=16"]
+    env = gpu(report=tmp_path / "report")
+    convoy.train(ROOT / "jobs/bench/fashion.toml", "run", *large, device="cuda", env=env)
     [report] = reports_in(tmp_path / "report")
     assert report["tf32_gemms"] == report["gemms"] > 0
     assert report["tensor_core_convolutions"] > 0

@@ -157,6 +157,12 @@ TEST_CASE("convolutions are right however they are cut") {
   SECTION("dilated slabs") {
     check_convolution({2, 1, 64, 48, 48, 3, 1, 2, 2});
   }
+  SECTION("slabs with many channels") {
+    check_convolution({2, 1, 40, 24, 192, 3, 1, 1, 1});
+  }
+  SECTION("window lines of any length") {
+    check_convolution({2, 3, 19, 5, 16, 2, 3, 1, 1});
+  }
   SECTION("slabs of a volume") {
     check_convolution({3, 1, 20, 16, 32, 3, 1, 1, 1});
   }

@@ -1,8 +1,10 @@
-// The three convolution passes, as stages of single-threaded oneDNN calls.
+// The three convolution passes, as stages of single-threaded calls.
 #include <algorithm>
+#include <map>
 
 #include "conv_pieces.h"
 #include "convoy/device/device_model.h"
+#include "direct_gradient.h"
 #include "onednn.h"
 #include "stage.h"
 
@@ -19,7 +21,13 @@ struct BoundPiece {
   int64_t positions;  ///< Of y, over all its samples.
 };
 
-/// All the pieces share one filter layout.
+BoundPiece bind_piece(const ConvPiece& piece, const ConvCommand& command,
+                      const ConvPrimitive& primitive) {
+  return {&primitive, command.x + piece.x_offset, command.y + piece.y_offset,
+          piece.shape.batch * piece.shape.output_positions()};
+}
+
+/// To oneDNN's primitives, which all share one filter layout.
 std::vector<BoundPiece> bind_pieces(const std::vector<ConvPiece>& pieces,
                                     const ConvCommand& command, int64_t out_channels,
                                     int64_t most_packed_bytes, OneDnn& library) {
@@ -29,8 +37,7 @@ std::vector<BoundPiece> bind_pieces(const std::vector<ConvPiece>& pieces,
     ConvShape shape = piece.shape;
     shape.out_channels = out_channels;
     if (first == nullptr) first = &library.conv(command.pass, shape, most_packed_bytes);
-    bound.push_back({&library.conv(command.pass, shape, *first), command.x + piece.x_offset,
-                     command.y + piece.y_offset, shape.batch * shape.output_positions()});
+    bound.push_back(bind_piece(piece, command, library.conv(command.pass, shape, *first)));
   }
   return bound;
 }
@@ -57,12 +64,22 @@ class WeightGradient {
       : command_(command), library_(library) {
     const ConvShape& shape = command.shape;
     const int64_t parts = cpu_gradient_parts(shape);
-    if (parts < 16 && shape.groups == 1 && shape.out_channels % channels_per_block == 0) {
+    const bool direct = suits_direct_gradient(shape);
+    if (!direct && parts < 16 && shape.groups == 1 &&
+        shape.out_channels % channels_per_block == 0) {
       blocks_ = shape.out_channels / channels_per_block;
     }
     partial_bytes_ = command.workspace_bytes / (parts * blocks_) / 64 * 64;
-    pieces_ = bind_pieces(cut_convolution(command.pass, shape, parts), command,
-                          shape.out_channels / blocks_, partial_bytes_, library);
+    const std::vector<ConvPiece> pieces = cut_convolution(command.pass, shape, parts);
+    if (direct) {
+      for (const ConvPiece& piece : pieces) {
+        auto& primitive = direct_[piece.shape];
+        if (!primitive) primitive = make_direct_gradient(piece.shape, library);
+        pieces_.push_back(bind_piece(piece, command, *primitive));
+      }
+      return;
+    }
+    pieces_ = bind_pieces(pieces, command, shape.out_channels / blocks_, partial_bytes_, library);
     for (const BoundPiece& piece : pieces_) {
       if (blocks_ > 1) library.reserve_staging(piece.positions * channels_per_block);
     }
@@ -110,6 +127,7 @@ class WeightGradient {
   OneDnn& library_;
   int64_t blocks_ = 1;
   int64_t partial_bytes_ = 0;
+  std::map<ConvShape, std::unique_ptr<ConvPrimitive>> direct_;
   std::vector<BoundPiece> pieces_;
 };
 

@@ -20,7 +20,7 @@ struct GemmStrides {
 
 void run_gemm(const GemmCommand& command, const GemmStrides& strides);
 
-/// One pass of one shape. It wants its filter "packed", in a layout of oneDNN's choice.
+/// One pass of one shape. It wants its filter "packed", in a layout of its own choice.
 /// Several threads may use it at once.
 class ConvPrimitive {
  public:
