@@ -65,6 +65,10 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
     auto& values = option.string_key.empty() ? operands_ : values_[option.string_key];
     values.insert(values.end(), option.value.begin(), option.value.end());
   }
+  if (command.operand.empty() && !operands_.empty()) {
+    throw InputError(cat("convoy ", command.name, " takes only options, but got ", join(operands_),
+                         ". Example: ", command.example));
+  }
   for (const Option& option : command.options) {
     if (option.repeats || all(long_name(option)).size() <= 1) continue;
     throw InputError(cat("--", long_name(option), " was given twice; keep one"));

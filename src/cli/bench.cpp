@@ -39,7 +39,7 @@ std::string format_profile(const Tree& rows) {
   return text + profile_line("total", "", format_fixed(1e3 * total, 3), "", "");
 }
 
-std::string format_result(const Tree& result) {
+std::string format_bench_result(const Tree& result) {
   const Tree* profile = result.find("profile");
   return cat(format_fixed(result.at("samples_per_second").real(), 1), " samples/s: the median of ",
              count_of(result.at("steps").integer(), "step"), " of ", result.at("batch").integer(),
@@ -49,7 +49,7 @@ std::string format_result(const Tree& result) {
              '\n', profile != nullptr ? format_profile(*profile) : "");
 }
 
-void run(const Arguments& arguments, Launch& launch) {
+void run_bench(const Arguments& arguments, Launch& launch) {
   const BenchOptions options{.warmup_steps = arguments.integer("warmup", 0, 1'000'000, 3),
                              .steps = arguments.integer("steps", 1, 1'000'000, 20),
                              .profile = arguments.has("profile")};
@@ -58,7 +58,7 @@ void run(const Arguments& arguments, Launch& launch) {
   const Setup setup(job, launch);
   Tree result = bench(setup.rank(), setup.data(), options);
   for (const std::string& key : facts.keys()) result.set(key, facts.at(key));
-  if (setup.rank().is_first()) arguments.print(result, format_result(result));
+  if (setup.rank().is_first()) arguments.print(result, format_bench_result(result));
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ Command bench_command() {
                   .summary = "Time a job's steps, alone or under mpirun",
                   .example = "convoy bench jobs/bench/resnet20.toml --profile",
                   .options = job_options(),
-                  .run_on_ranks = run};
+                  .run_on_ranks = run_bench};
   command.options.insert(command.options.begin(),
                          {{"steps", "N", "steps to time (default: 20)"},
                           {"warmup", "N", "untimed steps after the first (default: 3)"},

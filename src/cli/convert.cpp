@@ -8,7 +8,7 @@
 namespace convoy::cli {
 namespace {
 
-void run(const Arguments& arguments) {
+void run_convert(const Arguments& arguments) {
   const int cores = default_threads({find_own_cores()}, 0);
   const ConvertOptions options{
       .source = arguments.operand(),
@@ -39,7 +39,7 @@ Command convert_command() {
                       {"skip-bad", "", "list and skip images that cannot be decoded"},
                       {"force", "", "replace an existing output"},
                       {"threads", "N", "decoding threads (default: all usable cores)"}},
-          .run = run};
+          .run = run_convert};
 }
 
 }  // namespace convoy::cli

@@ -25,7 +25,7 @@ Path choose_checkpoint(const Arguments& arguments) {
       cat(source, " has no checkpoint '", wanted, "'; choose one of: ", join(choices)));
 }
 
-void run(const Arguments& arguments) {
+void run_export(const Arguments& arguments) {
   const Path checkpoint = choose_checkpoint(arguments);
   const Path output = arguments.text("output");
   if (std::filesystem::exists(output) && !is_export(output) && !arguments.has("force")) {
@@ -52,7 +52,7 @@ Command export_command() {
           .options = {{"output,o", "FILE", "the file to write"},
                       {"checkpoint", "WHICH", "last (the default), or a step"},
                       {"force", "", "replace the output even if convoy did not write it"}},
-          .run = run};
+          .run = run_export};
 }
 
 }  // namespace convoy::cli

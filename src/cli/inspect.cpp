@@ -19,7 +19,15 @@ std::string format_checkpoint(const Tree& description) {
   return text;
 }
 
-void run(const Arguments& arguments) {
+/// A slip of the hand must not replace a dataset with a picture.
+Path grid_path(const Arguments& arguments) {
+  Path path = arguments.text("grid");
+  if (lowercase(path.extension().string()) == ".png") return path;
+  throw InputError(
+      cat("--grid writes a picture, and ", path, " is no name for one; end it in .png"));
+}
+
+void run_inspect(const Arguments& arguments) {
   const Path file = arguments.operand();
   if (is_checkpoint_file(file)) {
     if (arguments.has("grid"))
@@ -28,7 +36,7 @@ void run(const Arguments& arguments) {
     return arguments.print(description, format_checkpoint(description));
   }
   const Tree description = describe_dataset(file);
-  if (arguments.has("grid")) write_grid(file, arguments.text("grid"));
+  if (arguments.has("grid")) write_grid(file, grid_path(arguments));
   arguments.print(description, format_description(description));
 }
 
@@ -40,7 +48,7 @@ Command inspect_command() {
           .summary = "Describe a dataset or a checkpoint",
           .example = "convoy inspect datasets/fashion.h5 --grid fashion.png",
           .options = {{"grid", "FILE", "also write a PNG of some images, a row per class"}},
-          .run = run};
+          .run = run_inspect};
 }
 
 }  // namespace convoy::cli

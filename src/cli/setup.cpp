@@ -152,7 +152,7 @@ void Setup::open_data(const JobSpec& job) {
 
 void Setup::check_memory(const ResourceSpec& resources, const DeviceModel& device) const {
   const int64_t data_bytes = Loader::bytes_needed(data_.order, plan_.slots.size());
-  log_info(cat("memory per rank: ", format_bytes(plan_.arena_bytes), " on the ", device.name,
+  log_info(cat("memory per rank: ", format_bytes(plan_.device_bytes()), " on the ", device.name,
                " device, ", format_bytes(data_bytes), " of RAM for data"));
   if (resources.data_memory != 0 && data_bytes > resources.data_memory) {
     throw Error(cat("the shuffle window and prefetching need ", format_bytes(data_bytes),

@@ -17,13 +17,12 @@ int64_t find_resume_step(const RunFolder& folder, Communicator& ranks) {
   return step;
 }
 
-Tree job_in_checkpoint(const Path& path) {
-  return parse_toml(read_checkpoint_header(path).job, path);
-}
-
-void require_same_job(const Tree& earlier, const JobSpec& job, const RunFolder& folder) {
-  const std::vector<std::string> changes =
-      differences_in_result(earlier, parse_toml(job.to_toml(), job.name));
+void require_same_job(const CheckpointHeader& earlier, const JobSpec& job, const std::string& data,
+                      const RunFolder& folder) {
+  std::vector<std::string> changes = differences_in_result(parse_toml(earlier.job, folder.path()),
+                                                           parse_toml(job.to_toml(), job.name));
+  if (data != earlier.data)
+    changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
   if (changes.empty()) return;
   throw InputError(cat(folder.path(), " holds a run of another job; give this one its own folder",
                        " with --run-dir, or undo the changes:\n  ", join(changes, "\n  ")));
@@ -41,7 +40,7 @@ void check_length(const JobSpec& job, Range steps, const RunFolder& folder) {
   }
 }
 
-std::string format_result(const Tree& summary, const Path& folder) {
+std::string format_train_result(const Tree& summary, const Path& folder) {
   std::string text = cat("trained ", count_of(summary.at("step").integer(), "step"), " in ", folder,
                          "\nweights_hash: ", summary.at("weights_hash").text(), '\n');
   for (const char* kind : {"eval", "test"}) {
@@ -54,26 +53,30 @@ std::string format_result(const Tree& summary, const Path& folder) {
   return text;
 }
 
-void run(const Arguments& arguments, Launch& launch) {
+void run_train(const Arguments& arguments, Launch& launch) {
   JobSpec job = load_job(arguments);
   const Tree facts = start_device(job, arguments, launch);
   RunFolder& folder = launch.folder.emplace(
       arguments.has("run-dir") ? Path(arguments.text("run-dir")) : Path("runs") / job.name);
   const int64_t first_step = find_resume_step(folder, *launch.ranks);
-  const Tree earlier =
-      first_step > 0 ? job_in_checkpoint(folder.checkpoint_path(first_step)) : Tree();
-  // The schedule keeps the length that it was given at the first start.
-  if (first_step > 0)
-    job.fix_schedule_steps(earlier.at("optimizer").at("schedule_steps").integer());
+  std::optional<CheckpointHeader> earlier;
+  if (first_step > 0) {
+    earlier = read_checkpoint_header(folder.checkpoint_path(first_step));
+    // The schedule keeps the length that it was given at the first start.
+    const Tree old_job = parse_toml(earlier->job, folder.path());
+    job.fix_schedule_steps(old_job.at("optimizer").at("schedule_steps").integer());
+  }
 
   const Setup setup(job, launch);
   const Range steps{first_step, setup.steps()};
-  if (first_step > 0) require_same_job(earlier, job, folder);
+  const std::string data = setup.rank().is_first() ? fingerprint(*setup.data().train) : "";
+  if (earlier && setup.rank().is_first()) require_same_job(*earlier, job, data, folder);
   check_length(job, steps, folder);
 
   const TrainSpec& spec = job.train;
   train(setup.rank(), setup.data(),
         {.job = job.to_toml(),
+         .data = data,
          .steps = steps,
          .init = spec.init,
          .log_every = spec.log_every,
@@ -84,7 +87,7 @@ void run(const Arguments& arguments, Launch& launch) {
          .facts = facts},
         folder);
   if (setup.rank().is_first()) {
-    arguments.print(folder.summary(), format_result(folder.summary(), folder.path()));
+    arguments.print(folder.summary(), format_train_result(folder.summary(), folder.path()));
   }
 }
 
@@ -96,7 +99,7 @@ Command train_command() {
                   .summary = "Start or resume a job, alone or under mpirun",
                   .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
                   .options = job_options(),
-                  .run_on_ranks = run};
+                  .run_on_ranks = run_train};
   command.options.insert(command.options.begin(),
                          {"run-dir", "DIR", "the run folder (default: runs/<job name>)"});
   return command;

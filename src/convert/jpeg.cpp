@@ -122,11 +122,11 @@ class JpegReader {
   int orientation_ = 1;
 };
 
-ImageFormat probe(std::string_view file) {
+ImageFormat probe_jpeg(std::string_view file) {
   return JpegReader().read_header(file);
 }
 
-Image decode(std::string_view file, int64_t size) {
+Image decode_jpeg(std::string_view file, int64_t size) {
   JpegReader reader;
   reader.read_header(file);
   return reader.read_pixels(size);
@@ -134,6 +134,6 @@ Image decode(std::string_view file, int64_t size) {
 
 }  // namespace
 
-const Codec jpeg_codec{probe, decode};
+const Codec jpeg_codec{probe_jpeg, decode_jpeg};
 
 }  // namespace convoy

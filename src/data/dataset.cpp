@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "convoy/base/error.h"
+#include "convoy/base/hash.h"
 #include "split.h"
 
 namespace convoy {
@@ -106,6 +107,23 @@ class FileDataset final : public Dataset {
 
 std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location) {
   return std::make_unique<FileDataset>(location);
+}
+
+std::string fingerprint(Dataset& dataset) {
+  const DatasetInfo& info = dataset.info();
+  Hasher hasher;
+  for (const std::string& name : info.classes) hasher.add(name);
+  std::vector<std::byte> image(info.image_bytes());
+  const int64_t samples = std::min<int64_t>(info.rows, 32);
+  for (int64_t i = 0; i < samples; ++i) {
+    const int64_t row = share_of({0, info.rows}, samples, i).begin;
+    int32_t label = 0;
+    dataset.read({row, row + 1}, image.data(), &label);
+    hasher.add(image.data(), std::ssize(image));
+    hasher.add(&label, sizeof label);
+  }
+  return cat(info.rows, " samples of ", format_shape(info.image_shape), ' ',
+             name_of(info.pixel_type), ", hash ", hasher.hex());
 }
 
 }  // namespace convoy

@@ -30,17 +30,19 @@ std::string layers_toml(const std::vector<LayerSpec>& layers) {
 }
 
 bool leaves_result_alone(const std::string& key) {
-  constexpr std::array keys{"name",
-                            "format_version",
-                            "resources",
-                            "data.eval",
-                            "data.test",
-                            "train.epochs",
-                            "train.steps",
-                            "train.eval_every",
-                            "train.log_every",
-                            "train.checkpoint_every",
-                            "train.keep_checkpoints"};
+  constexpr std::array keys{
+      "name",
+      "format_version",
+      "resources",
+      "data.train.file",  // A staged copy moves. Checkpoints know the data by its fingerprint.
+      "data.eval",
+      "data.test",
+      "train.epochs",
+      "train.steps",
+      "train.eval_every",
+      "train.log_every",
+      "train.checkpoint_every",
+      "train.keep_checkpoints"};
   return std::ranges::count(keys, key) > 0;
 }
 

@@ -4,6 +4,7 @@
 
 #include "buckets.h"
 #include "convoy/base/error.h"
+#include "convoy/device/transport.h"
 #include "exchange.h"
 
 namespace convoy {
@@ -128,6 +129,7 @@ Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& p
     plan.inbox =
         plan.add_region("input", std::max(feed_bytes(graph.train), feed_bytes(graph.eval)));
   }
+  if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
   verify(plan, graph, device);
   return plan;
 }

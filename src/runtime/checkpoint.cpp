@@ -37,8 +37,8 @@ class Digests {
   }
 
   std::string weights_hash() const { return combine(weights_prefix, ""); }
-  std::string checksum(int64_t step, const std::string& job) const {
-    return combine("", cat(step, '\n', job));
+  std::string checksum(const CheckpointHeader& header) const {
+    return combine("", cat(header.step, '\n', header.data, '\n', header.job));
   }
 
  private:
@@ -67,6 +67,7 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
                          checkpoint_format_version, "; use a newer convoy"));
   }
   return {file.integer_attribute("step").value_or(-1), file.text_attribute("job").value_or(""),
+          file.text_attribute("data").value_or(""),
           file.text_attribute("weights_hash").value_or("")};
 }
 
@@ -75,7 +76,7 @@ struct VerifiedCheckpoint {
   explicit VerifiedCheckpoint(const Path& path) : file(path), header(header_of(file, path)) {
     Digests digests;
     for (const std::string& name : file.names()) digests.add(name, file.shape(name), read(name));
-    if (file.text_attribute("checksum") != digests.checksum(header.step, header.job) ||
+    if (file.text_attribute("checksum") != digests.checksum(header) ||
         header.weights_hash != digests.weights_hash()) {
       throw InputError(cat(path,
                            " is damaged: its checksum is wrong. Move it away to go on from an",
@@ -106,8 +107,8 @@ struct VerifiedCheckpoint {
 
 }  // namespace
 
-std::string save_checkpoint(const Path& path, int64_t step, const std::string& job,
-                            const Rank& rank, VariableStore& variables) {
+std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                            VariableStore& variables) {
   if (!rank.is_first()) {
     variables.visit_state({});
     return "";
@@ -117,8 +118,8 @@ std::string save_checkpoint(const Path& path, int64_t step, const std::string& j
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {
     if (!all_finite(values)) {
-      throw Error(cat(name, " is not finite after step ", step, ", so it was not saved; lower lr,",
-                      " or set warmup_steps or clip_norm"));
+      throw Error(cat(name, " is not finite after step ", header.step,
+                      ", so it was not saved; lower lr,", " or set warmup_steps or clip_norm"));
     }
     file.write(name, shape, values);
     digests.add(name, shape, values);
@@ -133,10 +134,11 @@ std::string save_checkpoint(const Path& path, int64_t step, const std::string& j
   });
   file.set_attribute("kind", "checkpoint");
   file.set_attribute("format_version", checkpoint_format_version);
-  file.set_attribute("step", step);
-  file.set_attribute("job", job);
+  file.set_attribute("step", header.step);
+  file.set_attribute("job", header.job);
+  file.set_attribute("data", header.data);
   file.set_attribute("weights_hash", digests.weights_hash());
-  file.set_attribute("checksum", digests.checksum(step, job));
+  file.set_attribute("checksum", digests.checksum(header));
   file.publish();
   return digests.weights_hash();
 }

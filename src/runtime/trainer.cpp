@@ -73,9 +73,10 @@ class Trainer {
     } else {
       import_weights(options_.init, variables_);
     }
-    std::vector<int64_t> arenas(rank_.ranks.size());
-    rank_.ranks.all_gather(&rank_.plan.arena_bytes, arenas.data(), sizeof(int64_t));
-    facts.set("arena_bytes", Tree::list_of(arenas));
+    const int64_t own_bytes = rank_.plan.device_bytes();
+    std::vector<int64_t> planned(rank_.ranks.size());
+    rank_.ranks.all_gather(&own_bytes, planned.data(), sizeof own_bytes);
+    facts.set("planned_device_bytes", Tree::list_of(planned));
     if (!rank_.is_first()) return;
     folder_.begin(options_.job, done_);
     folder_.update_summary(facts);
@@ -116,7 +117,7 @@ class Trainer {
     Tree record = record_of("train", metrics);
     record.set("lr", static_cast<double>(rank_.graph.scalars_at(done_ - 1).lr));
     folder_.add_metrics(record);
-    const std::string speed = cat(format_fixed(samples_per_second(), 0), " samples/s");
+    std::string speed = cat(format_fixed(samples_per_second(), 0), " samples/s");
     log_info(
         cat("step ", done_, '/', options_.steps.end, ": ", format_metrics(metrics), ", ", speed));
     return speed;
@@ -132,7 +133,8 @@ class Trainer {
 
   void checkpoint() {
     const Path path = folder_.checkpoint_path(done_);
-    const std::string hash = save_checkpoint(path, done_, options_.job, rank_, variables_);
+    const std::string hash =
+        save_checkpoint(path, {done_, options_.job, options_.data}, rank_, variables_);
     summarise(Tree::table({{"weights_hash", hash}}));
     if (rank_.is_first()) folder_.prune_checkpoints(options_.keep_checkpoints);
     log_info(cat("saved ", path));

@@ -9,7 +9,6 @@ import pytest
 from support import ROOT
 
 
-
 def two_cores():
     cores = {}
     for cpu in sorted(os.sched_getaffinity(0)):
@@ -25,6 +24,16 @@ def test_each_command_has_help_with_an_example(convoy, command):
     assert command in convoy("--help").stdout
     assert f"convoy {command} " in convoy(command, "--help").stdout.split("Example:")[1]
     assert "takes one" in convoy(command, status=2).stderr
+
+
+def test_a_grid_cannot_replace_a_dataset(convoy, job, tmp_path):
+    (tmp_path / "other.h5").write_text("precious")
+    assert ".png" in convoy("inspect", "small.h5", "--grid", "other.h5", status=2).stderr
+    assert (tmp_path / "other.h5").read_text() == "precious"
+
+
+def test_a_stray_word_is_refused(convoy):
+    assert "takes only options" in convoy("doctor", "cuda", status=2).stderr
 
 
 def test_a_misspelt_command_gets_a_suggestion(convoy):

@@ -38,11 +38,12 @@ def test_fashion_trains_like_the_cpu_on_any_ranks_and_schedule(convoy, gpu, fash
             outcomes.add((summary["weights_hash"], (run / "metrics.jsonl").read_text()))
 
             reports = [report for report in reports_in(run) if "device_allocations" in report]
-            allocations = sorted(report["device_allocations"] for report in reports)
-            assert allocations == sorted([size] for size in summary["arena_bytes"])
+            allocations = sorted(sum(report["device_allocations"]) for report in reports)
+            assert allocations == sorted(summary["planned_device_bytes"])
             assert sorted(report["device"] for report in reports) == list(range(ranks))
             for report in reports:
                 assert report["launches_at_last_allocation"] == 0
+                assert report["nccl_groups_at_last_allocation"] == ranks - 1
                 assert report["tensor_core_convolutions"] == report["tf32_gemms"] == 0
                 assert report["nondeterministic_convolutions"] == 0
                 assert report["gemms_without_workspace"] == 0
@@ -56,14 +57,18 @@ WIDE = ["networks.model.7.units=400", "train.steps=4", "train.checkpoint_every=2
 
 def test_transport_idle_ranks_and_debugging_change_nothing(convoy, gpu, job):
     def train(run, *settings, **options):
-        return convoy.train(job, run, *WIDE, "train.micro_batch=16", *settings, device="cuda", env=gpu(), **options)
+        return convoy.train(
+            job, run, *WIDE, "train.micro_batch=16", *settings, device="cuda", env=gpu(), **options
+        )
 
     alone = train("alone")
     staged = train("staged", "resources.transport=mpi", ranks=2)
     idle = train("idle", ranks=4)
     assert (alone["transport"], staged["transport"], idle["transport"]) == ("none", "mpi", "nccl")
     flags = [word for setting in [*WIDE, "train.micro_batch=16"] for word in ("--set", setting)]
-    debugged = convoy("train", job, *flags, "--device", "cuda", "--debug-sync", "--json", ranks=2, env=gpu())
+    debugged = convoy(
+        "train", job, *flags, "--device", "cuda", "--debug-sync", "--json", ranks=2, env=gpu()
+    )
     for other in (staged, idle, json.loads(debugged.stdout)):
         assert (other["weights_hash"], other["eval"]) == (alone["weights_hash"], alone["eval"])
 
@@ -143,8 +148,12 @@ def test_an_unusable_gpu_is_told_apart_before_any_data_is_read(convoy, gpu, job,
 
 
 def test_too_little_memory_is_called_gpu_memory(convoy, gpu, job, tmp_path):
-    [message] = error_lines(convoy("train", job, "--device", "cuda", env=gpu(memory=2**28), status=3))
-    assert re.search(r"too little free GPU memory: the job needs [\d.]+ MiB.*256.0 MiB free", message)
+    [message] = error_lines(
+        convoy("train", job, "--device", "cuda", env=gpu(memory=2**28), status=3)
+    )
+    assert re.search(
+        r"too little free GPU memory: the job needs [\d.]+ MiB.*256.0 MiB free", message
+    )
     assert "more RAM will not help" in message
     assert not (tmp_path / "runs").exists()
 
@@ -158,21 +167,28 @@ def test_a_build_without_cuda_says_so(convoy, job, tmp_path):
 
     (tmp_path / "lib/convoy").mkdir(parents=True)
     (tmp_path / "lib/convoy/libconvoy_cuda.so").write_text("")
-    assert "cannot load libconvoy_cuda.so" in convoy("train", job, "--device", "cuda", status=1).stderr
+    assert (
+        "cannot load libconvoy_cuda.so" in convoy("train", job, "--device", "cuda", status=1).stderr
+    )
 
 
 @pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine without a driver")
 def test_without_a_driver_the_same_binary_runs_on_the_cpu_and_says_so(convoy, gpu, job):
     assert "no NVIDIA driver" in convoy("train", job, "--device", "cuda", status=1).stderr
     log = convoy("train", job, "--device", "auto", env={"LD_DEBUG": "files"}).stderr
-    assert re.search(r"device: cpu .*since this machine has no GPU and the job was granted none", log)
+    assert re.search(
+        r"device: cpu .*since this machine has no GPU and the job was granted none", log
+    )
     assert "libdnnl" in log
     assert not re.search("libcublas|libcudnn|libnccl|libcudart", log)
 
 
 def test_auto_takes_a_granted_gpu_and_never_falls_back(convoy, gpu, job):
     granted = {"CUDA_VISIBLE_DEVICES": "0"}
-    assert convoy.train(job, "run", "train.steps=1", device="auto", env=gpu() | granted)["device"] == "cuda"
+    assert (
+        convoy.train(job, "run", "train.steps=1", device="auto", env=gpu() | granted)["device"]
+        == "cuda"
+    )
     result = convoy("train", job, "--device", "auto", env=gpu(fault="busy") | granted, status=1)
     assert re.search("is busy.*chose CUDA because this job was granted a GPU", result.stderr)
 
@@ -186,7 +202,9 @@ def test_auto_takes_a_granted_gpu_and_never_falls_back(convoy, gpu, job):
     ],
 )
 def test_a_convolution_without_an_algorithm_is_described(convoy, gpu, job, fault, status, words):
-    [message] = error_lines(convoy("train", job, "--device", "cuda", env=gpu(fault=fault), status=status))
+    [message] = error_lines(
+        convoy("train", job, "--device", "cuda", env=gpu(fault=fault), status=status)
+    )
     assert "layer '0' (conv): the forward pass of a float32 convolution" in message
     assert "input 6x12x12x3, filter 24x3x3x3" in message
     assert re.search(words, message)
@@ -196,8 +214,24 @@ def test_debug_sync_pins_an_illegal_access_on_its_layer(convoy, gpu, job):
     env = gpu(fault="illegal_address:tiled_max_pool_gradient")
     [vague] = error_lines(convoy("train", job, "--device", "cuda", env=env, status=1))
     assert "--debug-sync" in vague
-    [exact] = error_lines(convoy("train", job, "--device", "cuda", "--debug-sync", env=env, status=1))
+    [exact] = error_lines(
+        convoy("train", job, "--device", "cuda", "--debug-sync", env=env, status=1)
+    )
     assert re.search(r"layer '5' \(pool_gradient\): .*illegal memory access", exact)
+
+
+def test_debug_sync_names_the_rank_that_faulted(convoy, gpu, job, tmp_path):
+    wrapper = tmp_path / "fault-on-rank-1"
+    wrapper.write_text(
+        '#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK" = 1 ] &&'
+        " export CONVOY_SIM_FAULT=illegal_address:dropout\n"
+        f'exec "{convoy.binary}" "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    convoy.binary = wrapper
+    result = convoy("train", job, "--device", "cuda", "--debug-sync", ranks=2, env=gpu(), status=1)
+    [message] = error_lines(result)
+    assert "error: rank 1: layer '9' (dropout): " in message
 
 
 @pytest.mark.parametrize(
@@ -217,6 +251,13 @@ def test_a_failing_nccl_ends_the_job_with_one_message(convoy, gpu, job, fault, w
 def test_rank_0_hears_of_another_ranks_error_while_it_waits_for_its_gpu(convoy, gpu, job, tmp_path):
     with h5py.File(tmp_path / "small.h5", "r+") as file:
         file["train/labels"][5 * 48 + 40] = 9
-    flags = ["--set", "data.shuffle=false", "--set", "train.checkpoint_every=100", "--run-dir", "run"]
+    flags = [
+        "--set",
+        "data.shuffle=false",
+        "--set",
+        "train.checkpoint_every=100",
+        "--run-dir",
+        "run",
+    ]
     convoy("train", job, *flags, "--device", "cuda", ranks=2, env=gpu(), status=2)
     assert read_summary(tmp_path / "run")["error"].startswith("rank 1: ")

@@ -1,6 +1,7 @@
 """What a run leaves behind, and what can be done with it."""
 
 import json
+import shutil
 import tomllib
 
 import h5py
@@ -66,6 +67,18 @@ def test_another_job_cannot_take_over_a_run_folder(convoy, job, tmp_path):
     shorter = convoy("train", job, "--run-dir", "run", "--set", "train.steps=5", status=2)
     assert "already at step 20" in shorter.stderr
     assert files() == before
+
+
+def test_the_data_may_move_but_not_change(convoy, job, tmp_path):
+    first = convoy.train(job, "run")
+    shutil.copy(tmp_path / "small.h5", tmp_path / "staged.h5")
+    moved = convoy.train(job, "run", "data.train=staged.h5:train", ranks=2)
+    assert moved["weights_hash"] == first["weights_hash"]
+
+    with h5py.File(tmp_path / "small.h5", "r+") as file:
+        file["train/labels"][:] = 3 - file["train/labels"][:]
+    refused = convoy("train", job, "--run-dir", "run", ranks=2, status=2)
+    assert "the training data was 400 samples of 12x12x3 uint8" in refused.stderr
 
 
 def test_a_users_own_job_file_is_never_overwritten(convoy, job, tmp_path):

@@ -51,4 +51,8 @@ std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location);
 /// Random uint8 pixels and labels that depend only on the row number. Nothing is stored.
 std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes);
 
+/// The rows, shape and type, and a hash of the class names and of 32 rows spread over the dataset.
+/// It tells another dataset apart cheaply, but misses an edit of a few rows.
+std::string fingerprint(Dataset& dataset);
+
 }  // namespace convoy

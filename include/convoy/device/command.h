@@ -58,7 +58,7 @@ struct WindowAxis {
   int64_t dilation = 1;
 
   int64_t span() const { return (kernel - 1) * dilation + 1; }
-  auto operator<=>(const WindowAxis&) const = default;
+  auto operator<=>(const WindowAxis&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// x[batch, input..., in_channels], w[out_channels, kernel..., in_channels / groups] and
@@ -76,8 +76,8 @@ struct ConvShape {
   int64_t input_positions() const;   ///< In one sample.
   int64_t output_positions() const;  ///< In one sample.
   int64_t taps() const;
-  double flops() const;  ///< Of any one pass.
-  auto operator<=>(const ConvShape&) const = default;
+  double flops() const;                                ///< Of any one pass.
+  auto operator<=>(const ConvShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 enum class ConvPass {

@@ -31,7 +31,7 @@ class Engine {
   /// How many streams of compute it takes to keep the device busy.
   virtual int stream_count() const = 0;
 
-  /// Zeroed memory that lives as long as the engine. A job asks once, for its arena.
+  /// Zeroed memory that lives as long as the engine.
   virtual std::byte* reserve(int64_t bytes) = 0;
 
   /// Says how much a step uploads, so that the engine can stage a step's worth at a time.

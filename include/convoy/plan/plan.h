@@ -103,6 +103,9 @@ struct Plan {
 
   std::vector<Region> regions;
   int64_t arena_bytes = 0;
+  int64_t link_check_bytes = 0;  ///< Apart from the arena, and needed before it.
+
+  int64_t device_bytes() const { return arena_bytes + link_check_bytes; }
 
   /// Appends a region and returns its offset.
   int64_t add_region(const std::string& purpose, int64_t bytes);

@@ -11,13 +11,14 @@ namespace convoy {
 struct CheckpointHeader {
   int64_t step = 0;  ///< Steps completed.
   std::string job;   ///< The resolved job file.
+  std::string data;  ///< The training data's fingerprint.
   std::string weights_hash;
 };
 
-/// All ranks call this together, and the first writes. On that rank it returns the weights' hash.
-/// It refuses to save values that are not finite.
-std::string save_checkpoint(const Path& path, int64_t step, const std::string& job,
-                            const Rank& rank, VariableStore& variables);
+/// All ranks call this together, and the first writes. That rank returns the weights' hash, which
+/// `header` need not have. It refuses to save values that are not finite.
+std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                            VariableStore& variables);
 
 /// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
 CheckpointHeader read_checkpoint_header(const Path& path);

@@ -7,7 +7,7 @@ namespace convoy {
 
 /// What all parts of one rank's runtime work on.
 struct Rank {
-  /// All ranks call this together. It reserves the arena, and checks the links that the plan uses.
+  /// All ranks call this together. It checks the links that the plan uses, and reserves the arena.
   Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine, Communicator& all_ranks,
        Transport& own_transport);
 

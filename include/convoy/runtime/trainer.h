@@ -15,9 +15,10 @@ struct TrainingData {
 };
 
 struct TrainingOptions {
-  std::string job;  ///< The resolved job file.
-  Range steps;      ///< Where `begin` is not 0, the folder holds that step's checkpoint.
-  Path init;        ///< Optional starting weights.
+  std::string job;   ///< The resolved job file.
+  std::string data;  ///< The training data's fingerprint; needed on the first rank.
+  Range steps;       ///< Where `begin` is not 0, the folder holds that step's checkpoint.
+  Path init;         ///< Optional starting weights.
   int64_t log_every = 1;
   int64_t eval_every = 1;
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.

@@ -2,6 +2,8 @@
 // non-blocking, so that no call can hang on a rank that has gone.
 #include <nccl.h>
 
+#include <utility>
+
 #include "convoy/base/poll.h"
 #include "convoy/base/units.h"
 #include "convoy/comm/nccl.h"
@@ -30,10 +32,6 @@ void check(ncclResult_t result, const char* doing) {
                   detail.empty() ? "" : cat(" (", detail, ')'), advice));
 }
 
-struct AbortCommunicator {
-  void operator()(ncclComm_t communicator) const { ncclCommAbort(communicator); }
-};
-
 class NcclTransport : public Transport {
  public:
   NcclTransport(Engine& engine, Communicator& ranks, double timeout_seconds)
@@ -43,15 +41,19 @@ class NcclTransport : public Transport {
     ranks.broadcast(&id, sizeof id);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = 0;
-    ncclComm_t made = nullptr;
-    const ncclResult_t result =
-        ncclCommInitRankConfig(&made, ranks.size(), id, ranks.rank(), &config);
-    communicator_.reset(made);
-    complete(result, "connecting the ranks");
+    complete(ncclCommInitRankConfig(&communicator_, ranks.size(), id, ranks.rank(), &config),
+             "connecting the ranks");
     engine.check_while_waiting([this] { is_ready("exchanging gradients"); });
   }
 
-  ~NcclTransport() override { engine_.check_while_waiting({}); }
+  // If the constructor throws, nothing is aborted: that could block ahead of the error's message,
+  // and the job is about to end.
+  ~NcclTransport() override {
+    engine_.check_while_waiting({});
+    if (communicator_ != nullptr) ncclCommAbort(communicator_);
+  }
+  NcclTransport(const NcclTransport&) = delete;
+  NcclTransport& operator=(const NcclTransport&) = delete;
 
   void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
     constexpr const char* doing = "exchanging gradients";
@@ -60,14 +62,12 @@ class NcclTransport : public Transport {
     check(ncclGroupStart(), doing);
     for (const Message& message : sends) {
       if (message.bytes == 0) continue;
-      check(ncclSend(message.data, message.bytes, ncclUint8, message.peer, communicator_.get(),
-                     stream),
+      check(ncclSend(message.data, message.bytes, ncclUint8, message.peer, communicator_, stream),
             doing);
     }
     for (const Message& message : receives) {
       if (message.bytes == 0) continue;
-      check(ncclRecv(message.data, message.bytes, ncclUint8, message.peer, communicator_.get(),
-                     stream),
+      check(ncclRecv(message.data, message.bytes, ncclUint8, message.peer, communicator_, stream),
             doing);
     }
     // Until this is complete the transfers are not on the stream, and later work would pass them.
@@ -77,8 +77,8 @@ class NcclTransport : public Transport {
   void finish() override {
     engine_.wait();
     engine_.check_while_waiting({});
-    complete(ncclCommFinalize(communicator_.get()), "closing");
-    check(ncclCommDestroy(communicator_.release()), "closing");
+    complete(ncclCommFinalize(communicator_), "closing");
+    check(ncclCommDestroy(std::exchange(communicator_, nullptr)), "closing");
   }
 
  private:
@@ -86,7 +86,7 @@ class NcclTransport : public Transport {
   bool is_ready(const char* doing) {
     ranks_.check_for_failures();
     ncclResult_t state = ncclSuccess;
-    check(ncclCommGetAsyncError(communicator_.get(), &state), doing);
+    check(ncclCommGetAsyncError(communicator_, &state), doing);
     check(state, doing);
     return state == ncclSuccess;
   }
@@ -102,7 +102,7 @@ class NcclTransport : public Transport {
   Engine& engine_;
   Communicator& ranks_;
   double timeout_seconds_;
-  std::unique_ptr<ncclComm, AbortCommunicator> communicator_;
+  ncclComm_t communicator_ = nullptr;
 };
 
 class Plugin : public NcclPlugin {

@@ -3,13 +3,14 @@
 #include <deque>
 
 #include "convoy/base/units.h"
+#include "convoy/device/communicator.h"
 #include "launcher.h"
 #include "streams.h"
 
 namespace convoy::cuda {
 namespace {
 
-/// Kept free beside the arena, for the code that cuDNN and cuBLAS load later and for NCCL's links.
+/// Kept free beside the arena, for the code that cuDNN and cuBLAS load later.
 constexpr int64_t library_reserve_bytes = int64_t{256} << 20;
 
 struct CudaSequence : Sequence {
@@ -82,7 +83,7 @@ class GpuEngine : public CudaEngine {
         run_alone(stream, item);
       } else {
         with_hint([&] {
-          item.launch(streams_.get(stream));
+          launch(stream, item);
           streams_.count_work(stream);
         });
       }
@@ -116,12 +117,29 @@ class GpuEngine : public CudaEngine {
   }
 
  private:
+  bool has_faulted() const {
+    const cudaError_t state = cudaStreamQuery(streams_.get(0));
+    return state != cudaSuccess && state != cudaErrorNotReady;
+  }
+
+  /// A refusal is this command's own. A fault is more likely some earlier command's.
+  void launch(int stream, const CudaSequence::Item& item) {
+    try {
+      item.launch(streams_.get(stream));
+    } catch (const Error& error) {
+      if (has_faulted()) throw;
+      throw labelled(item.label, error);
+    }
+  }
+
   /// With nothing else running, a fault can only be this command's.
   void run_alone(int stream, const CudaSequence::Item& item) {
     streams_.wait_for_all();
     try {
       item.launch(streams_.get(stream));
       streams_.wait(stream);
+    } catch (const RankFailure&) {
+      throw;
     } catch (const Error& error) {
       throw labelled(item.label, error);
     }
@@ -133,8 +151,7 @@ class GpuEngine : public CudaEngine {
     try {
       work();
     } catch (const Error& error) {
-      const cudaError_t state = cudaStreamQuery(streams_.get(0));
-      if (debug_sync_ || state == cudaSuccess || state == cudaErrorNotReady) throw;
+      if (debug_sync_ || !has_faulted()) throw;
       throw Error(cat(error.what(), "; run it again with --debug-sync to find the layer"));
     }
   }

@@ -90,19 +90,20 @@ Launch Launcher::prepare(const Command& command) {
 }
 
 Launch Launcher::prepare_gemm(const GemmCommand& command) {
-  return [this, c = command](cudaStream_t stream) {
+  const std::string doing = cat("multiplying float32 matrices of ", command.m, 'x', command.k,
+                                " and ", command.k, 'x', command.n);
+  return [this, c = command, doing](cudaStream_t stream) {
     ensure(stream == compute_, "matrix products run on the compute stream");
-    constexpr const char* doing = "multiplying matrices";
     constexpr float one = 1;
     constexpr float zero = 0;
     const auto operation = [](bool transpose) { return transpose ? CUBLAS_OP_T : CUBLAS_OP_N; };
     // With a workspace of its own, cuBLAS would choose algorithms by what it could allocate.
-    check(cublasSetWorkspace(blas_.get(), c.workspace, c.workspace_bytes), doing);
+    check(cublasSetWorkspace(blas_.get(), c.workspace, c.workspace_bytes), doing.c_str());
     // To column-major cuBLAS our matrices look transposed, so it computes c' = b' a'.
     check(cublasSgemm_64(blas_.get(), operation(c.transpose_b), operation(c.transpose_a), c.n, c.m,
                          c.k, &one, c.b, c.transpose_b ? c.k : c.n, c.a, c.transpose_a ? c.m : c.k,
                          &zero, c.c, c.n),
-          doing);
+          doing.c_str());
   };
 }
 
@@ -116,10 +117,10 @@ Launch Launcher::prepare_conv(const ConvCommand& command) {
                 error.status());
   }
   ensure(plan->workspace_bytes() <= command.workspace_bytes, "a grant depends on the shape alone");
-  return [this, plan,
+  return [this, plan, doing = "running " + describe(command),
           pack = std::make_shared<Descriptor>(ConvPlan::bind(command))](cudaStream_t stream) {
     ensure(stream == compute_, "convolutions run on the compute stream");
-    check(cudnnBackendExecute(dnn_.get(), plan->plan().get(), pack->get()), "convolving");
+    check(cudnnBackendExecute(dnn_.get(), plan->plan().get(), pack->get()), doing.c_str());
   };
 }
 
