@@ -13,6 +13,7 @@ STEPS, BATCH = 10, 16
 SAMPLES = 70  # four batches an epoch, and six samples left out
 MEAN, STD = [0.5, 0.4, 0.45], [0.3, 0.25, 0.2]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
+LEAST_KINK_DISTANCE = 2e-6  # some ten times fp32's rounding of values near 1
 OWN_KEYS = {"type", "clip_norm", "schedule", "warmup_steps", "eta_min", "step_size", "gamma"}
 
 
@@ -29,6 +30,23 @@ def make_model() -> nn.Sequential:
         nn.Tanh(),
         nn.Linear(32, 5),
     )
+
+
+def refuse_kinks(model: nn.Sequential) -> None:
+    """Near a kink rounding picks the side, and a correct fp32 run would take another path."""
+
+    def require_clear(distances: Tensor) -> None:
+        if model.training and (least := float(distances.abs().min())) < LEAST_KINK_DISTANCE:
+            raise ValueError(f"a case passes {least:.1e} from a kink; change its lr a little")
+
+    def check_pool(_: nn.Module, inputs: tuple[Tensor]) -> None:
+        planes = inputs[0].detach().flatten(0, 1).unsqueeze(1)
+        first, second = nn.functional.unfold(planes, 2, stride=2).topk(2, dim=1).values.unbind(1)
+        require_clear(first)
+        require_clear((first - second)[first > 0])
+
+    model[2].register_forward_pre_hook(check_pool)
+    model[5].register_forward_pre_hook(lambda _, inputs: require_clear(inputs[0].detach()))
 
 
 def make_schedule(optimizer: torch.optim.Optimizer, keys: Keys) -> lr_scheduler.LRScheduler:
@@ -58,7 +76,8 @@ def accumulate(model: nn.Module, images: Tensor, labels: Tensor, micro_batch: in
     return torch.stack(losses).sum()
 
 
-def train(model: nn.Module, images: Tensor, labels: Tensor, case: Keys) -> dict[str, Tensor]:
+def train(model: nn.Sequential, images: Tensor, labels: Tensor, case: Keys) -> dict[str, Tensor]:
+    refuse_kinks(model)
     keys = case["optimizer"]
     arguments = {key: value for key, value in keys.items() if key not in OWN_KEYS}
     optimizer = getattr(torch.optim, OPTIMIZERS[keys["type"]])(model.parameters(), **arguments)
