@@ -38,7 +38,7 @@ struct Rank {
   }
 
   /// Swaps a float with the other of two ranks. Returns ncclGroupEnd's result.
-  ncclResult_t swap(const float* mine, float* theirs) const {
+  ncclResult_t trade(const float* mine, float* theirs) const {
     ok(ncclGroupStart());
     ok(send(mine, 1, 1 - number));
     ok(receive(theirs, 1, 1 - number));
@@ -76,7 +76,7 @@ std::string run_job(int ranks, const std::function<void(const Rank&)>& program,
 
 void swap_and_print(const Rank& rank) {
   float* theirs = device_floats(1);
-  rank.settle(rank.swap(upload({2.0F + static_cast<float>(rank.number)}, rank.stream), theirs));
+  rank.settle(rank.trade(upload({2.0F + static_cast<float>(rank.number)}, rank.stream), theirs));
   print(download(theirs, 1, rank.stream));
 }
 
@@ -150,7 +150,7 @@ TEST_CASE("Each rank needs its own device, device buffers and patience") {
         fault("the buffer of ncclSend lies outside device memory"));
   const auto hurry = [](const std::function<void(const Rank&)>& too_soon) {
     return run_job(2, [&](const Rank& rank) {
-      if (rank.swap(device_floats(1), device_floats(1)) == ncclInProgress) too_soon(rank);
+      if (rank.trade(device_floats(1), device_floats(1)) == ncclInProgress) too_soon(rank);
     });
   };
   CHECK_THAT(hurry([](const Rank& rank) { new_event(rank.stream); }),
@@ -173,7 +173,7 @@ TEST_CASE("Sends that are not grouped with their receives deadlock until aborted
 TEST_CASE("NCCL fails as the environment asks") {
   const auto twice = [](const Rank& rank) {
     swap_and_print(rank);
-    rank.settle(rank.swap(device_floats(1), device_floats(1)));
+    rank.settle(rank.trade(device_floats(1), device_floats(1)));
     std::printf("%s ", rank.is_stuck() ? "stuck" : "done");
     std::printf("%d ", rank.state());
   };

@@ -19,7 +19,7 @@ class Streams {
 
   /// Call it after each piece of work. A launch blocks once the driver's queue is full, so this
   /// keeps the host at most some hundred launches ahead.
-  void count_work(int stream);
+  void count_work(int id);
 
   void order(int first, int then);
   void wait(int stream);
