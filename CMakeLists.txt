@@ -22,7 +22,7 @@ include(Modules)
 include(Cuda)
 
 foreach(module base kernels device graph ops selftest plan job model data convert engine/cpu comm/mpi
-               runtime cli)
+               run runtime cluster cli)
   add_subdirectory(src/${module})
 endforeach()
 

@@ -1,5 +1,6 @@
 #include "convoy/base/clock.h"
 
+#include <chrono>
 #include <ctime>
 
 namespace convoy {
@@ -12,6 +13,10 @@ double now() {
 }
 
 }  // namespace
+
+double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 void Stopwatch::restart() {
   start_ = now();

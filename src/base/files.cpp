@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
@@ -70,6 +71,13 @@ std::string read_if_present(const Path& path) {
   }
 }
 
+std::vector<Path> entries_of(const Path& folder) {
+  std::error_code error;
+  std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
 void make_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
@@ -101,6 +109,29 @@ void write_file(const Path& path, std::string_view content) {
   PendingFile file(path);
   write_all(file.temporary(), O_TRUNC, content, path);
   file.publish();
+}
+
+bool create_exclusively(const Path& path) {
+  const Descriptor file(path, O_WRONLY | O_CREAT | O_EXCL);
+  if (!file.is_open() && errno != EEXIST) fail_to_write(path);
+  return file.is_open();
+}
+
+void remove_pending_files(const Path& folder) {
+  for (const Path& entry : entries_of(folder)) {
+    const std::string name = entry.filename();
+    const bool has_process_id = leading_integer(entry.stem().extension().string().erase(0, 1)) > 0;
+    if (name.starts_with('.') && name.ends_with(".tmp") && has_process_id) unlink(entry.c_str());
+  }
+}
+
+Tree read_json_file(const Path& path) {
+  std::error_code absent;
+  return std::filesystem::exists(path, absent) ? parse_json(read_file(path), path) : Tree::table();
+}
+
+void write_json_file(const Path& path, const Tree& content) {
+  write_file(path, to_json(content, true) + '\n');
 }
 
 void append_file(const Path& path, std::string_view content) {

@@ -66,6 +66,27 @@ const Tree& Tree::at(std::string_view key) const {
   throw InputError(cat(origin, origin.empty() ? "" : ": ", "the key '", key, "' is missing"));
 }
 
+const Tree& Tree::get(std::string_view key) const {
+  static const Tree null;
+  return has(key) ? at(key) : null;
+}
+
+int64_t Tree::integer_or(std::string_view key, int64_t fallback) const {
+  return get(key).is(Kind::null) ? fallback : at(key).integer();
+}
+
+double Tree::real_or(std::string_view key, double fallback) const {
+  return get(key).is(Kind::null) ? fallback : at(key).real();
+}
+
+std::string Tree::text_or(std::string_view key, const std::string& fallback) const {
+  return get(key).is(Kind::null) ? fallback : at(key).text();
+}
+
+void Tree::merge(const Tree& fields) {
+  for (const std::string& key : fields.keys()) set(key, fields.at(key));
+}
+
 Tree& Tree::set(std::string_view key, Tree value) {
   expect(Kind::table, "a table");
   if (Tree* existing = find(key)) return *existing = std::move(value);

@@ -27,6 +27,7 @@ struct Command {
   std::vector<Option> options;                                ///< Beside --json and --help.
   void (*run)(const Arguments&) = nullptr;                    ///< For a single process,
   void (*run_on_ranks)(const Arguments&, Launch&) = nullptr;  ///< or for each MPI rank.
+  bool is_listed = true;  ///< Scripts call some commands that people do not.
 };
 
 class Arguments {
@@ -34,6 +35,7 @@ class Arguments {
   /// Throws InputError.
   Arguments(const Command& command, const std::vector<std::string>& words);
 
+  bool has_operand() const { return !operands_.empty(); }
   const std::string& operand() const;
   bool has(const std::string& name) const { return values_.contains(name); }
   std::vector<std::string> all(const std::string& name) const;

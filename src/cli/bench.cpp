@@ -9,34 +9,18 @@
 namespace convoy::cli {
 namespace {
 
-std::string pad_right(std::string text, size_t width) {
-  text.resize(std::max(text.size() + 1, width), ' ');
-  return text;
-}
-
-std::string pad_left(const std::string& text, size_t width) {
-  return std::string(width - std::min(width, text.size()), ' ') + text;
-}
-
-std::string profile_line(const std::string& layer, const std::string& op, const std::string& time,
-                         const std::string& share, const std::string& rate) {
-  return cat(pad_right(layer, 24), pad_right(op, 24), pad_left(time, 10), pad_left(share, 8),
-             pad_left(rate, 10), '\n');
-}
-
-std::string format_profile(const Tree& rows) {
+std::string format_profile(const Tree& profile) {
   double total = 0;
-  for (const Tree& row : rows.items()) total += row.at("seconds").real();
-  std::string text =
-      "\nOne micro-batch, op by op:\n" + profile_line("layer", "op", "ms", "share", "GFLOP/s");
-  for (const Tree& row : rows.items()) {
+  for (const Tree& row : profile.items()) total += row.at("seconds").real();
+  std::vector<Words> rows{{"layer", "op", "ms", "share", "GFLOP/s"}};
+  for (const Tree& row : profile.items()) {
     const double seconds = row.at("seconds").real();
-    text +=
-        profile_line(row.at("layer").text(), row.at("op").text(), format_fixed(1e3 * seconds, 3),
-                     format_fixed(100 * seconds / total, 1) + '%',
-                     format_fixed(row.at("flops").real() / seconds / 1e9, 1));
+    rows.push_back({row.at("layer").text(), row.at("op").text(), format_fixed(1e3 * seconds, 3),
+                    format_fixed(100 * seconds / total, 1) + '%',
+                    format_fixed(row.at("flops").real() / seconds / 1e9, 1)});
   }
-  return text + profile_line("total", "", format_fixed(1e3 * total, 3), "", "");
+  rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", ""});
+  return "\nOne micro-batch, op by op:\n" + format_table(rows, "llrrr");
 }
 
 std::string format_bench_result(const Tree& result) {
@@ -50,31 +34,41 @@ std::string format_bench_result(const Tree& result) {
 }
 
 void run_bench(const Arguments& arguments, Launch& launch) {
-  const BenchOptions options{.warmup_steps = arguments.integer("warmup", 0, 1'000'000, 3),
-                             .steps = arguments.integer("steps", 1, 1'000'000, 20),
-                             .profile = arguments.has("profile")};
-  JobSpec job = load_job(arguments);
+  const BenchOptions options{
+      .warmup_steps = arguments.integer("warmup", 0, 1'000'000, 3),
+      .steps = arguments.integer("steps", 1, 1'000'000, 20),
+      .seconds = static_cast<double>(arguments.integer("seconds", 1, 1'000'000, 0)),
+      .profile = arguments.has("profile")};
+  const JobArguments source(arguments);
+  const JobSpec job = source.load(source.single_point());
+  const std::string site = source.site_name(job);
   const Tree facts = start_device(job, arguments, launch);
-  const Setup setup(job, launch);
-  Tree result = bench(setup.rank(), setup.data(), options);
-  for (const std::string& key : facts.keys()) result.set(key, facts.at(key));
-  if (setup.rank().is_first()) arguments.print(result, format_bench_result(result));
+  const Workload workload(job);
+  const Setup setup(workload, launch);
+  Tree result = bench(setup.rank(), workload.data(), options);
+  if (!setup.rank().is_first()) return;
+  result.merge(facts);
+  if (!arguments.has("debug-sync")) {
+    keep_timings(workload, site, "bench", facts, result.at("steps").integer(),
+                 {result.at("first_step_seconds").real(), result.at("mean_step_seconds").real()});
+  }
+  arguments.print(result, format_bench_result(result));
 }
 
 }  // namespace
 
 Command bench_command() {
-  Command command{.name = "bench",
-                  .operand = "JOB",
-                  .summary = "Time a job's steps, alone or under mpirun",
-                  .example = "convoy bench jobs/bench/resnet20.toml --profile",
-                  .options = job_options(),
-                  .run_on_ranks = run_bench};
-  command.options.insert(command.options.begin(),
-                         {{"steps", "N", "steps to time (default: 20)"},
-                          {"warmup", "N", "untimed steps after the first (default: 3)"},
-                          {"profile", "", "also time each layer"}});
-  return command;
+  return {
+      .name = "bench",
+      .operand = "JOB",
+      .summary = "Time a job's steps, alone or under mpirun",
+      .example = "convoy bench jobs/bench/resnet20.toml --profile",
+      .options = job_options({{"steps", "N", "steps to time (default: 20)"},
+                              {"seconds", "N", "stop timing after this long, if that is sooner"},
+                              {"warmup", "N", "untimed steps after the first (default: 3)"},
+                              {"profile", "", "also time each layer"},
+                              debug_sync_option()}),
+      .run_on_ranks = run_bench};
 }
 
 }  // namespace convoy::cli

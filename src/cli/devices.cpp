@@ -98,10 +98,6 @@ void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int rank
     log_warning(cat("the job asks for ", count_of(resources.ranks, "rank"), " but runs on ", ranks,
                     "; start it with mpirun -np ", resources.ranks));
   }
-  if (!resources.scheduler_keys.empty()) {
-    log_warning(
-        cat("this version does not act on these resources: ", join(resources.scheduler_keys)));
-  }
 }
 
 }  // namespace
@@ -117,6 +113,7 @@ Tree start_device(const DeviceRequest& request, Launch& launch) {
   int own_threads =
       resources.threads != 0 ? resources.threads : default_threads(cores, ranks.rank());
   if (on_gpu) own_threads = 1;
+  launch.threads = own_threads;
   std::vector<int> threads(ranks.size());
   ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
 

@@ -1,6 +1,6 @@
 #include "commands.h"
+#include "convoy/run/folder.h"
 #include "convoy/runtime/checkpoint.h"
-#include "convoy/runtime/run_folder.h"
 
 namespace convoy::cli {
 namespace {
@@ -17,8 +17,11 @@ Path choose_checkpoint(const Arguments& arguments) {
   const std::string wanted = arguments.has("checkpoint") ? arguments.text("checkpoint") : "last";
   if (wanted == "last") return folder.checkpoint_path(steps.back());
   std::vector<std::string> choices{"last"};
+  const int64_t best = folder.read_summary().get("best").integer_or("step", 0);
+  if (best > 0) choices.emplace_back("best");
   for (const int64_t step : steps) {
-    if (wanted == cat(step)) return folder.checkpoint_path(step);
+    if (wanted == cat(step) || (wanted == "best" && step == best))
+      return folder.checkpoint_path(step);
     choices.push_back(cat(step));
   }
   throw InputError(
@@ -50,7 +53,7 @@ Command export_command() {
           .summary = "Write a run's weights as safetensors, for PyTorch or train.init",
           .example = "convoy export runs/fashion -o fashion.safetensors",
           .options = {{"output,o", "FILE", "the file to write"},
-                      {"checkpoint", "WHICH", "last (the default), or a step"},
+                      {"checkpoint", "WHICH", "last (the default), best, or a step"},
                       {"force", "", "replace the output even if convoy did not write it"}},
           .run = run_export};
 }

@@ -14,6 +14,7 @@ ExitStatus end_all_ranks(Launch& launch, const RankFailure& failure) {
       ranks.size() > 1 ? cat("rank ", failure.rank(), ": ", failure.what()) : failure.what();
   log_error(message);
   if (launch.folder) launch.folder->mark_failed(message);
+  launch.folder.reset();
   ranks.abort(failure.status());
   return failure.status();
 }
@@ -40,8 +41,10 @@ ExitStatus run_on_ranks(const std::function<void(Launch&)>& work) {
   try {
     work(launch);
     if (launch.transport) launch.transport->finish();
+    // mpirun kills the other ranks as soon as one exits as paused.
+    launch.folder.reset();
     launch.ranks->finish();
-    return ExitStatus::done;
+    return launch.status;
   } catch (const RankFailure& failure) {
     return end_all_ranks(launch, failure);
   } catch (const std::exception&) {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "convoy/device/transport.h"
-#include "convoy/runtime/run_folder.h"
+#include "convoy/run/folder.h"
 
 namespace convoy::cli {
 
@@ -16,6 +16,8 @@ struct Launch {
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Transport> transport;
   std::optional<RunFolder> folder;
+  int threads = 1;  ///< This rank's.
+  ExitStatus status = ExitStatus::done;
 };
 
 /// The exception being handled, as an Error.

@@ -12,6 +12,7 @@ std::string usage(const std::vector<Command>& commands) {
   std::string text =
       "convoy trains neural networks as batch jobs.\n\nUsage: convoy COMMAND ...\n\n";
   for (const Command& command : commands) {
+    if (!command.is_listed) continue;
     text +=
         cat("  ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
   }
@@ -34,8 +35,10 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
 }
 
 ExitStatus run(const std::vector<std::string>& words) {
-  const std::vector<Command> commands{convert_command(), inspect_command(), train_command(),
-                                      bench_command(),   export_command(),  doctor_command()};
+  const std::vector<Command> commands{
+      convert_command(), inspect_command(), plan_command(),      train_command(),  site_command(),
+      script_command(),  submit_command(),  status_command(),    cancel_command(), export_command(),
+      bench_command(),   doctor_command(),  job_begin_command(), job_end_command()};
   if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
     print_text(words[0] == "--version" ? "convoy " CONVOY_VERSION "\n" : usage(commands));
@@ -44,7 +47,7 @@ ExitStatus run(const std::vector<std::string>& words) {
   std::vector<std::string> names;
   for (const Command& command : commands) {
     if (command.name == words[0]) return run_command(command, {words.begin() + 1, words.end()});
-    names.push_back(command.name);
+    if (command.is_listed) names.push_back(command.name);
   }
   throw InputError(cat("unknown command '", words[0], "'; ", suggest(words[0], names)));
 }
@@ -53,6 +56,8 @@ ExitStatus run(const std::vector<std::string>& words) {
 }  // namespace convoy::cli
 
 int main(int argc, char** argv) {
+  convoy::listen_for_pause_signal();
+  convoy::fix_memory_habits();
   try {
     return static_cast<int>(convoy::cli::run({argv + 1, argv + argc}));
   } catch (const std::exception&) {

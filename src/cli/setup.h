@@ -1,41 +1,34 @@
-// From a command line to a rank that is ready to run.
+// From a workload to a rank that is ready to run.
 #pragma once
 
-#include "arguments.h"
-#include "convoy/job/job.h"
-#include "convoy/runtime/trainer.h"
+#include "job_arguments.h"
 #include "launch.h"
+#include "workload.h"
 
 namespace convoy::cli {
-
-/// --set, --debug-sync, and a flag for each key of [resources].
-std::vector<Option> job_options();
-
-JobSpec load_job(const Arguments& arguments);
 
 /// start_device() for a job.
 Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch);
 
-/// A job's data, graph and plan.
+/// A rank's plan and arena.
 class Setup {
  public:
-  /// Opens the data, fixes the job's remaining defaults, plans, and reserves the arena.
-  Setup(JobSpec& job, Launch& launch);
+  /// All ranks call this together. It checks the fit before it reserves anything.
+  Setup(const Workload& workload, Launch& launch);
 
-  const TrainingData& data() const { return data_; }
   const Rank& rank() const { return *rank_; }
-  int64_t steps() const { return steps_; }
+
+  /// The largest rank's, as `convoy plan` gives it.
+  int64_t planned_host_bytes() const { return planned_host_bytes_; }
 
  private:
-  void open_data(const JobSpec& job);
-  void check_memory(const ResourceSpec& resources, const DeviceModel& device) const;
-
-  std::vector<std::unique_ptr<Dataset>> datasets_;
-  TrainingData data_;
-  int64_t steps_ = 0;
-  Graph graph_;
+  int64_t planned_host_bytes_ = 0;
   Plan plan_;
   std::optional<Rank> rank_;
 };
+
+/// For later plans. `facts` are start_device()'s. Too few steps are not worth keeping.
+void keep_timings(const Workload& workload, const std::string& site, const char* command,
+                  const Tree& facts, int64_t steps, const Timings& timings);
 
 }  // namespace convoy::cli

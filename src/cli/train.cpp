@@ -1,48 +1,81 @@
 #include "commands.h"
+#include "convoy/base/clock.h"
 #include "convoy/base/log.h"
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/base/units.h"
+#include "convoy/cluster/scheduler.h"
+#include "convoy/cluster/status.h"
+#include "convoy/runtime/process.h"
+#include "resume.h"
 #include "setup.h"
 
 namespace convoy::cli {
 namespace {
 
-/// The newest checkpoint's step, or 0. The first rank looks, since others' listings may lag.
-int64_t find_resume_step(const RunFolder& folder, Communicator& ranks) {
-  int64_t step = 0;
-  if (ranks.rank() == 0) {
-    const std::vector<int64_t> steps = folder.checkpoint_steps();
-    if (!steps.empty()) step = steps.back();
-  }
+/// The first rank looks, since others' listings may lag.
+std::optional<CheckpointHeader> find_checkpoint(const RunFolder& folder, Communicator& ranks) {
+  std::optional<CheckpointHeader> header;
+  if (ranks.rank() == 0) header = newest_sound_checkpoint(folder);
+  int64_t step = header ? header->step : 0;
   ranks.broadcast(&step, sizeof step);
-  return step;
+  if (step > 0 && !header) header = read_checkpoint_header(folder.checkpoint_path(step));
+  return header;
 }
 
-void require_same_job(const CheckpointHeader& earlier, const JobSpec& job, const std::string& data,
-                      const RunFolder& folder) {
-  std::vector<std::string> changes = differences_in_result(parse_toml(earlier.job, folder.path()),
-                                                           parse_toml(job.to_toml(), job.name));
-  if (data != earlier.data)
-    changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
-  if (changes.empty()) return;
-  throw InputError(cat(folder.path(), " holds a run of another job; give this one its own folder",
-                       " with --run-dir, or undo the changes:\n  ", join(changes, "\n  ")));
+/// The earlier of the scheduler's end and the job's own walltime.
+Deadline find_deadline(const std::optional<Task>& task, double walltime) {
+  const std::optional<Allocation> answer = task ? find_allocation(*task) : Allocation();
+  if (!answer && walltime == 0) {
+    log_warning(
+        "the scheduler did not say when this job ends; give --walltime, so that the run"
+        " saves a checkpoint in time");
+  }
+  const Allocation allocation = answer.value_or(Allocation());
+  const double start =
+      allocation.start > 0 ? allocation.start : unix_time() - seconds_since_process_start();
+  double end = allocation.end;
+  if (walltime > 0 && (end == 0 || start + walltime < end)) end = start + walltime;
+  if (end == 0) return {};
+  log_info(cat("the walltime ends in ", format_seconds(std::max(end - unix_time(), 0.0))));
+  return {end, end - start};
 }
 
-void check_length(const JobSpec& job, Range steps, const RunFolder& folder) {
-  if (steps.begin > steps.end) {
-    throw InputError(cat(folder.path(), " is already at step ", steps.begin, ", past this job's ",
-                         steps.end, "; give this one its own folder with --run-dir"));
-  }
-  if (job.optimizer.schedule == "cosine" && job.optimizer.schedule_steps < steps.end) {
-    log_warning(cat("the cosine schedule ends at step ", job.optimizer.schedule_steps, " of ",
-                    steps.end, ", and the learning rate then stays at ", job.optimizer.eta_min,
-                    "; for a longer schedule, start a new run with --run-dir"));
-  }
+/// Lets `convoy status` tell whose run this is. A submission's jobs train the snapshots in its
+/// folder.
+Tree origin_of_run(const std::optional<Task>& task, const Path& job_file) {
+  const Path folder = job_file.parent_path();
+  const bool is_submitted = std::filesystem::exists(folder / "submission.json");
+  return Tree::table({{"submission", is_submitted ? Tree(folder.filename().string()) : Tree()},
+                      {"job", task ? Tree::table({{"scheduler", task->scheduler},
+                                                  {"id", task->job},
+                                                  {"index", task->index}})
+                                   : Tree()}});
+}
+
+TrainingOptions training_options(const Workload& workload, int64_t first_step) {
+  const TrainSpec& spec = workload.job().train;
+  return {.job = workload.job().to_toml(),
+          .steps = {first_step, workload.steps()},
+          .init = spec.init,
+          .log_every = spec.log_every,
+          .eval_every = workload.eval_every(),
+          .checkpoint_steps = spec.checkpoint_steps,
+          .checkpoint_seconds = spec.checkpoint_seconds,
+          .keep_checkpoints = spec.keep_checkpoints,
+          .select_by = spec.select_by,
+          .patience = spec.patience};
 }
 
 std::string format_train_result(const Tree& summary, const Path& folder) {
-  std::string text = cat("trained ", count_of(summary.at("step").integer(), "step"), " in ", folder,
+  const std::string steps = count_of(summary.at("step").integer(), "step");
+  if (summary.at("state").text() != "done") {
+    return cat("paused after ", steps, " in ", folder, "; the same command resumes\n");
+  }
+  std::string text = cat("trained ", steps, " in ", folder,
                          "\nweights_hash: ", summary.at("weights_hash").text(), '\n');
+  if (const Tree& best = summary.get("best"); best.has("step")) {
+    text += cat("best: ", best.at("metric").text(), ' ', format_fixed(best.at("value").real(), 4),
+                " at step ", best.at("step").integer(), '\n');
+  }
   for (const char* kind : {"eval", "test"}) {
     const Tree* scores = summary.find(kind);
     if (scores == nullptr) continue;
@@ -53,56 +86,59 @@ std::string format_train_result(const Tree& summary, const Path& folder) {
   return text;
 }
 
+Timings timings_in(const Tree& timings) {
+  return {timings.real_or("start_seconds", 0), timings.real_or("step_seconds", 0),
+          timings.real_or("eval_seconds_per_sample", 0), timings.real_or("save_seconds", 0)};
+}
+
 void run_train(const Arguments& arguments, Launch& launch) {
-  JobSpec job = load_job(arguments);
-  const Tree facts = start_device(job, arguments, launch);
-  RunFolder& folder = launch.folder.emplace(
-      arguments.has("run-dir") ? Path(arguments.text("run-dir")) : Path("runs") / job.name);
-  const int64_t first_step = find_resume_step(folder, *launch.ranks);
-  std::optional<CheckpointHeader> earlier;
-  if (first_step > 0) {
-    earlier = read_checkpoint_header(folder.checkpoint_path(first_step));
-    // The schedule keeps the length that it was given at the first start.
-    const Tree old_job = parse_toml(earlier->job, folder.path());
-    job.fix_schedule_steps(old_job.at("optimizer").at("schedule_steps").integer());
-  }
+  const JobArguments source(arguments);
+  const SweepPoint point = source.single_point();
+  JobSpec job = source.load(point);
+  const std::string site = source.site_name(job);
+  Tree facts = start_device(job, arguments, launch);
+  const bool is_first = launch.ranks->rank() == 0;
+  const std::optional<Task> task = current_task();
+  const Path root = source.root(job);
+  RunFolder& folder = launch.folder.emplace(point.name.empty() ? root : root / point.name);
+  if (is_first) folder.claim(task ? task->name() : "");
+  const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *launch.ranks);
+  if (earlier) keep_schedule(*earlier, folder, job);
 
-  const Setup setup(job, launch);
-  const Range steps{first_step, setup.steps()};
-  const std::string data = setup.rank().is_first() ? fingerprint(*setup.data().train) : "";
-  if (earlier && setup.rank().is_first()) require_same_job(*earlier, job, data, folder);
-  check_length(job, steps, folder);
-
-  const TrainSpec& spec = job.train;
-  train(setup.rank(), setup.data(),
-        {.job = job.to_toml(),
-         .data = data,
-         .steps = steps,
-         .init = spec.init,
-         .log_every = spec.log_every,
-         .eval_every = spec.eval_every > 0 ? spec.eval_every : setup.data().order.steps_per_epoch(),
-         .checkpoint_steps = spec.checkpoint_steps,
-         .checkpoint_seconds = spec.checkpoint_seconds,
-         .keep_checkpoints = spec.keep_checkpoints,
-         .facts = facts},
-        folder);
-  if (setup.rank().is_first()) {
-    arguments.print(folder.summary(), format_train_result(folder.summary(), folder.path()));
+  const Workload workload(std::move(job));
+  TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
+  if (is_first) {
+    if (earlier) require_same_job(*earlier, folder, workload);
+    warn_of_short_schedule(workload);
+    options.data = fingerprint(*workload.data().train);
+    options.deadline = find_deadline(task, workload.job().resources.walltime);
   }
+  const Setup setup(workload, launch);
+  if (is_first && !point.name.empty()) record_sweep(root, source.sweep().points);
+  facts.set("planned_host_bytes", setup.planned_host_bytes());
+  facts.merge(origin_of_run(task, arguments.operand()));
+  options.facts = facts;
+  launch.status = train(setup.rank(), workload.data(), options, folder);
+  if (!is_first) return;
+
+  const Tree& summary = folder.summary();
+  if (summary.at("step").integer() > options.steps.begin) {
+    const Tree& timings = summary.at("timings");
+    keep_timings(workload, site, "train", facts, timings.at("steps").integer(),
+                 timings_in(timings));
+  }
+  arguments.print(summary, format_train_result(summary, folder.path()));
 }
 
 }  // namespace
 
 Command train_command() {
-  Command command{.name = "train",
-                  .operand = "JOB",
-                  .summary = "Start or resume a job, alone or under mpirun",
-                  .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
-                  .options = job_options(),
-                  .run_on_ranks = run_train};
-  command.options.insert(command.options.begin(),
-                         {"run-dir", "DIR", "the run folder (default: runs/<job name>)"});
-  return command;
+  return {.name = "train",
+          .operand = "JOB",
+          .summary = "Start or resume a job, alone or under mpirun",
+          .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
+          .options = job_options({run_dir_option(), debug_sync_option()}),
+          .run_on_ranks = run_train};
 }
 
 }  // namespace convoy::cli

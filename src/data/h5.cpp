@@ -10,6 +10,7 @@
 #include <mutex>
 
 #include "convoy/base/error.h"
+#include "convoy/base/heap.h"
 
 #if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && H5_VERS_MINOR == 10)
 #define CONVOY_HDF5_HAS_LOCKING_PROPERTY
@@ -269,6 +270,40 @@ bool Array::holds(DType type) const {
   return type == DType::f32 || H5Tget_sign(stored.id()) == H5Tget_sign(wanted);
 }
 
+int64_t Array::stored_bytes(bool of_one_chunk) const {
+  const auto lock = lock_library();
+  const auto width = static_cast<int64_t>(H5Tget_size(place_.own(H5Dget_type(handle_.id())).id()));
+  if (!of_one_chunk) return checked_mul(element_count(shape_), width);
+  const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
+  if (H5Pget_layout(creation.id()) != H5D_CHUNKED) return 0;
+  Extents extents{};
+  const int64_t rank = place_.check(H5Pget_chunk(creation.id(), H5S_MAX_RANK, extents.data()));
+  return checked_mul(element_count(Shape(extents.begin(), extents.begin() + rank)), width);
+}
+
+int64_t Array::cache_bytes() const {
+  const auto lock = lock_library();
+  return chunk_cache_bytes(place_, handle_);
+}
+
+int64_t Array::reading_bytes() const {
+  constexpr int64_t conversion_bytes = 1 << 20;
+  constexpr int64_t index_bytes_per_chunk = 512;
+  constexpr int64_t most_index_bytes = 24 << 20;
+  const int64_t whole = stored_bytes(false);
+  const int64_t chunk = stored_bytes(true);
+  const int64_t converting = std::min(whole, conversion_bytes);
+  if (chunk == 0) return converting;
+  const int64_t chunks = ceil_div(whole, chunk);
+  const int64_t cached = std::min(cache_bytes() / chunk, chunks) * chunk;
+  const int64_t holes = cached > 0 && chunk < largest_heap_block_bytes ? cached / 2 + chunk : 0;
+  return converting + std::min(chunks * index_bytes_per_chunk, most_index_bytes) + cached + holes;
+}
+
+int64_t Array::decoding_bytes() const {
+  return cache_bytes() > 0 ? 2 * stored_bytes(true) : 0;  // a filter's input and its output
+}
+
 std::pair<Handle, Handle> Array::select(Range rows) const {
   Handle stored = place_.own(H5Dget_space(handle_.id()));
   if (shape_.empty()) return {place_.own(H5Screate(H5S_SCALAR)), std::move(stored)};
@@ -353,7 +388,8 @@ Array Group::array(const std::string& name) const {
       chunk_cache_bytes(place, place.own(H5Dopen2(handle_.id(), name.c_str(), H5P_DEFAULT)));
   const Handle access = place.own(H5Pcreate(H5P_DATASET_ACCESS));
   constexpr size_t hash_buckets = 10007;
-  place.check(H5Pset_chunk_cache(access.id(), hash_buckets, cache_bytes, 1.0));
+  // At a weight of 1, HDF5 never evicts a chunk that was read in part, and outgrows the size.
+  place.check(H5Pset_chunk_cache(access.id(), hash_buckets, cache_bytes, 0.75));
   return {place.own(H5Dopen2(handle_.id(), name.c_str(), access.id())), place};
 }
 

@@ -73,12 +73,22 @@ class Array : public Object {
   void read(Range rows, DType type, void* values) const;
   void read(Range rows, double* values) const;
 
+  /// The most that HDF5 holds while reading: cached chunks, their index, and conversions.
+  int64_t reading_bytes() const;
+
+  /// And while it passes a chunk through its filters.
+  int64_t decoding_bytes() const;
+
   /// A small array as a flat list of text or numbers; null if it holds anything else.
   Tree read_list() const;
 
   void write(Range rows, DType type, const void* values);
 
  private:
+  /// Before compression. An array without chunks has a chunk of 0 bytes.
+  int64_t stored_bytes(bool of_one_chunk) const;
+  int64_t cache_bytes() const;
+
   /// The memory and file dataspaces that select `rows`.
   std::pair<Handle, Handle> select(Range rows) const;
 

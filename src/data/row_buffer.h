@@ -8,13 +8,14 @@
 
 namespace convoy {
 
-/// Uninitialised room for some rows and their labels.
+/// Room for some rows and their labels. Zeroing it takes the memory now, so that a job which is
+/// short of it dies at the start and not hours later.
 class RowBuffer {
  public:
   RowBuffer(int64_t rows, int64_t row_bytes)
       : row_bytes_(row_bytes),
-        images_(std::make_unique_for_overwrite<std::byte[]>(checked_mul(rows, row_bytes))),
-        labels_(std::make_unique_for_overwrite<int32_t[]>(rows)) {}
+        images_(std::make_unique<std::byte[]>(checked_mul(rows, row_bytes))),
+        labels_(std::make_unique<int32_t[]>(rows)) {}
 
   static int64_t bytes_needed(int64_t rows, int64_t row_bytes) {
     return checked_mul(rows, checked_add(row_bytes, sizeof(int32_t)));

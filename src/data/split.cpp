@@ -145,6 +145,10 @@ Split open_split(const h5::File& file, const DatasetLocation& location) {
                 .pixel_type = pixel_type_of(split.images),
                 .has_labels = split.labels.has_value(),
                 .classes = class_names(file)};
+  split.info.reading_bytes = split.images.reading_bytes() +
+                             (split.labels ? split.labels->reading_bytes() : 0) +
+                             (split.channels_first ? split.info.image_bytes() : 0);
+  split.info.decoding_bytes = split.images.decoding_bytes();
   return split;
 }
 

@@ -20,6 +20,17 @@ Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& 
       device_(device),
       addresses_(addresses) {}
 
+std::vector<Command> measure_commands(const Program& program, const DeviceModel& device) {
+  const std::vector<std::byte*> no_addresses;
+  std::vector<Command> commands;
+  for (const Node& node : program.nodes()) {
+    Lowering lowering(program, node, device, no_addresses, nullptr);
+    node.op->lower(lowering);
+    commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
+  }
+  return commands;
+}
+
 NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device) {
   const std::vector<std::byte*> no_addresses;
   Lowering lowering(program, node, device, no_addresses, nullptr);

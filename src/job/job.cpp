@@ -49,9 +49,25 @@ void read_batch(Section& train, TrainSpec& spec) {
   }
 }
 
-TrainSpec read_train(Section train, const Path& folder) {
+void read_selection(Section& train, bool has_eval, TrainSpec& spec) {
+  if (has_eval || train.has("select_by")) {
+    spec.select_by = train.choice("select_by", {"accuracy", "loss", "none"}, "accuracy");
+  }
+  if (spec.select_by == "none") spec.select_by.clear();
+  if (train.has("patience")) spec.patience = train.integer("patience", positive_count);
+  if (!has_eval && (spec.patience > 0 || !spec.select_by.empty())) {
+    const char* key = spec.patience > 0 ? "patience" : "select_by";
+    train.fail_at(key, cat('\'', key, "' needs data to evaluate on; add eval under [data]"));
+  }
+  if (spec.patience > 0 && spec.select_by.empty()) {
+    train.fail_at("patience", "'patience' needs a metric; set select_by to accuracy or loss");
+  }
+}
+
+TrainSpec read_train(Section train, bool has_eval, const Path& folder) {
   train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init",
-               "checkpoint_every", "keep_checkpoints", "eval_every", "log_every"});
+               "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
+               "patience"});
   TrainSpec spec;
   read_length(train, spec);
   read_batch(train, spec);
@@ -71,10 +87,11 @@ TrainSpec read_train(Section train, const Path& folder) {
   spec.keep_checkpoints = train.integer("keep_checkpoints", positive_count, 3);
   if (train.has("eval_every")) spec.eval_every = train.integer("eval_every", positive_count);
   spec.log_every = train.integer("log_every", positive_count, 100);
+  read_selection(train, has_eval, spec);
   return spec;
 }
 
-ResourceSpec read_resources(Section resources) {
+ResourceSpec read_resources(Section resources, const Path& folder) {
   resources.allow({"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory",
                    "gpu_type", "data_memory", "walltime", "site"});
   const auto count = [&](const char* key, double most) {
@@ -82,20 +99,16 @@ ResourceSpec read_resources(Section resources) {
   };
   ResourceSpec spec{.device = resources.choice("device", {"auto", "cpu", "cuda"}, "auto"),
                     .transport = resources.choice("transport", {"auto", "nccl", "mpi"}, "auto"),
-                    .threads = count("threads", 1024),
-                    .ranks = count("ranks", 1e6)};
+                    .nodes = count("nodes", 1e6),
+                    .ranks = count("ranks", 1e6),
+                    .threads = count("threads", 1024)};
   if (resources.has("data_memory")) spec.data_memory = read_bytes(resources, "data_memory");
-
-  const auto given = [&](const char* key) {
-    if (resources.has(key)) spec.scheduler_keys.emplace_back(key);
-    return resources.has(key);
-  };
-  if (given("nodes")) count("nodes", 1e6);
-  if (given("memory")) read_bytes(resources, "memory");
-  if (given("gpu_memory")) read_bytes(resources, "gpu_memory");
-  if (given("gpu_type")) resources.text("gpu_type");
-  if (given("walltime")) read_seconds(resources, "walltime");
-  if (given("site")) resources.text("site");
+  if (resources.has("memory")) spec.memory = read_bytes(resources, "memory");
+  if (resources.has("gpu_memory")) spec.gpu_memory = read_bytes(resources, "gpu_memory");
+  if (resources.has("gpu_type")) spec.gpu_type = resources.text("gpu_type");
+  if (resources.has("walltime")) spec.walltime = read_seconds(resources, "walltime");
+  if (resources.has("site")) spec.site = resources.text("site");
+  if (!has_only(spec.site, "-_")) spec.site = read_path(resources, "site", folder);
   return spec;
 }
 
@@ -106,7 +119,7 @@ std::string read_header(Section& root, const Path& file) {
                                        job_format_version, "; use a newer convoy"));
   }
   root.allow({"format_version", "name", "data", "task", "networks", "blocks", "optimizer", "train",
-              "resources"});
+              "resources", "sweep"});
   std::string name = root.text("name", file.stem().string());
   if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos) {
     root.fail_at("name", cat("'", name, "' cannot name a run folder; use a plain name"));
@@ -136,13 +149,27 @@ double read_seconds(Section& section, std::string_view key) {
   return parse_at(section, key, parse_seconds);
 }
 
-JobSpec load_job(const Path& file, const std::vector<Override>& overrides) {
+Tree read_job_file(const Path& file) {
   std::error_code unknown;
   if (std::filesystem::file_size(file, unknown) > largest_job_file && !unknown) {
     throw InputError(cat(file, " is too large to be a job file; give the job's .toml file"));
   }
-  JobSpec job{.resolved = parse_toml(read_file(file), file)};
-  const std::vector<Override> in_blocks = apply_overrides(job.resolved, overrides);
+  return parse_toml(read_file(file), file);
+}
+
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides,
+                 const SweepPoint* point) {
+  JobSpec job{.resolved = read_job_file(file)};
+  std::vector<Override> changes = overrides;
+  if (point != nullptr) {
+    for (const Override& change : overrides_of(*point)) changes.push_back(change);
+  }
+  const std::vector<Override> in_blocks = apply_overrides(job.resolved, changes);
+  if (point == nullptr && job.resolved.has("sweep")) {
+    throw JobError(cat(job.resolved.at("sweep").origin, ": a [sweep] is many jobs; queue them with",
+                       " convoy submit, or choose one, as in --point 1"));
+  }
+  job.resolved.erase("sweep");
   const Path folder = file.parent_path();
 
   Section root(job.resolved, "top level");
@@ -153,8 +180,8 @@ JobSpec load_job(const Path& file, const std::vector<Override>& overrides) {
   task.choice("type", {"classify"}, "classify");
   job.network = take_network(root, in_blocks);
   job.optimizer = read_optimizer(root.section("optimizer"));
-  job.train = read_train(root.section("train"), folder);
-  job.resources = read_resources(root.section("resources"));
+  job.train = read_train(root.section("train"), job.data.eval.has_value(), folder);
+  job.resources = read_resources(root.section("resources"), folder);
   return job;
 }
 

@@ -8,8 +8,11 @@ namespace convoy {
 
 constexpr int64_t job_format_version = 1;
 
-/// An override's value, with its origin.
-Tree value_of(const Override& change);
+/// The parsed file. Throws InputError.
+Tree read_job_file(const Path& file);
+
+/// What a point changes, each with its place in the job file.
+std::vector<Override> overrides_of(const SweepPoint& point);
 
 /// Applies the overrides, and returns those that are meant for a layer inside a block.
 std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& overrides);
@@ -22,14 +25,6 @@ std::string layer_name_in(const Override& change);
 
 /// A list with no blocks left, in which each layer has its full `name` and a list `from`.
 Tree expand_blocks(const Tree& layers, Tree& blocks);
-
-/// A path with ${VAR} and ~ expanded, made absolute, and written back that way. It is relative to
-/// `folder`, or to the current folder where it came from the command line.
-Path read_path(Section& section, std::string_view key, const Path& folder);
-
-/// A size in bytes, as a number or as text.
-int64_t read_bytes(Section& section, std::string_view key);
-double read_seconds(Section& section, std::string_view key);
 
 DataSpec read_data(Section data, const Path& folder);
 OptimizerSpec read_optimizer(Section optimizer);

@@ -7,17 +7,6 @@
 namespace convoy {
 namespace {
 
-/// TOML's scalars are written like JSON's. Every key is one of ours, so none needs quotes.
-std::string inline_toml(const Tree& value) {
-  const bool is_table = value.is(Tree::Kind::table);
-  if (!is_table && !value.is(Tree::Kind::list)) return to_json(value);
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < value.items().size(); ++i) {
-    parts.push_back((is_table ? value.keys()[i] + " = " : "") + inline_toml(value.items()[i]));
-  }
-  return is_table ? cat("{ ", join(parts), " }") : cat('[', join(parts), ']');
-}
-
 std::string layers_toml(const std::vector<LayerSpec>& layers) {
   std::string text = "\n[networks.model]\nlayers = [\n";
   int previous = LayerSpec::network_input;
@@ -41,6 +30,8 @@ bool leaves_result_alone(const std::string& key) {
       "train.steps",
       "train.eval_every",
       "train.log_every",
+      "train.select_by",
+      "train.patience",
       "train.checkpoint_every",
       "train.keep_checkpoints"};
   return std::ranges::count(keys, key) > 0;
@@ -93,6 +84,17 @@ void compare(const Tree* before, const Tree* after, const std::string& key,
 }
 
 }  // namespace
+
+// TOML's scalars are written like JSON's.
+std::string inline_toml(const Tree& value) {
+  const bool is_table = value.is(Tree::Kind::table);
+  if (!is_table && !value.is(Tree::Kind::list)) return to_json(value);
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < value.items().size(); ++i) {
+    parts.push_back((is_table ? value.keys()[i] + " = " : "") + inline_toml(value.items()[i]));
+  }
+  return is_table ? cat("{ ", join(parts), " }") : cat('[', join(parts), ']');
+}
 
 void JobSpec::fix_schedule_steps(int64_t steps) {
   if (optimizer.schedule_steps != 0) return;

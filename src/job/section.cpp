@@ -167,6 +167,16 @@ std::vector<double> Section::reals(std::string_view key, Bounds bounds,
   return values;
 }
 
+std::vector<std::string> Section::texts(std::string_view key) const {
+  std::vector<std::string> values;
+  if (!has(key)) return values;
+  for (const Tree& item : as_items(raw(key))) {
+    if (!item.is(Tree::Kind::text)) wrong_type(key, item, "one or more strings");
+    values.push_back(item.text());
+  }
+  return values;
+}
+
 Shape Section::per_axis(std::string_view key, size_t axes, Bounds bounds,
                         const std::optional<Shape>& fallback) {
   Shape values = integers(key, bounds, fallback);

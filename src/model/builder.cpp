@@ -35,6 +35,14 @@ ValueId Builder::slot_info() {
   return slot_info_;
 }
 
+void Builder::end_layer(const std::string& name, const std::string& type, ValueId output) {
+  if (!is_training()) return;
+  LayerInfo& layer = graph_.layers.emplace_back(LayerInfo{name, type, program().type(output)});
+  while (parameters_in_layers_ < parameters_.size()) {
+    layer.parameters += program().type(parameters_[parameters_in_layers_++]).elements();
+  }
+}
+
 uint64_t Builder::random_key(const std::string& purpose) const {
   return hash64(seed_, purpose);
 }

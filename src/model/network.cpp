@@ -41,6 +41,7 @@ ValueId add_network(Builder& builder, NetworkSpec& network, ValueId input) {
     builder.program().begin_layer(spec.name);
     try {
       outputs.push_back(type.build(layer));
+      builder.end_layer(spec.name, spec.type, outputs.back());
     } catch (const JobError&) {
       throw;
     } catch (const InputError& error) {  // from an op, which knows no file

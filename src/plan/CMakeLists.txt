@@ -1,3 +1,3 @@
 convoy_module(plan
-  SOURCES buckets.cpp exchange.cpp plan.cpp program_plan.cpp sum_tree.cpp verify.cpp
+  SOURCES buckets.cpp exchange.cpp plan.cpp program_plan.cpp sum_tree.cpp verify.cpp work.cpp
   USES graph)

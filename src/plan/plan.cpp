@@ -100,6 +100,29 @@ void add_update_regions(Plan& plan, const Graph& graph) {
       plan.add_region("exchange", byte_count({norm_rows, norm_floats_per_chunk}, DType::f32));
 }
 
+/// The part that is the same on every rank.
+Plan plan_programs(const Graph& graph, const DeviceModel& device) {
+  Plan plan;
+  plan.flat = lay_out(graph.variables);
+  plan.train = plan_program(graph.train, device);
+  plan.eval = plan_program(graph.eval, device);
+  plan.variables = plan.add_region("weights", plan.flat.bytes());
+  return plan;
+}
+
+Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
+                const Placement& placement) {
+  plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
+  add_buckets(plan, graph, device, placement);
+  add_update_regions(plan, graph);
+  if (device.runs_ahead) {
+    plan.inbox =
+        plan.add_region("input", std::max(feed_bytes(graph.train), feed_bytes(graph.eval)));
+  }
+  if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
+  return plan;
+}
+
 }  // namespace
 
 int64_t Plan::add_region(const std::string& purpose, int64_t bytes) {
@@ -117,21 +140,19 @@ int64_t feed_bytes(const Program& program) {
 }
 
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement) {
-  Plan plan;
-  plan.flat = lay_out(graph.variables);
-  plan.train = plan_program(graph.train, device);
-  plan.eval = plan_program(graph.eval, device);
-  plan.variables = plan.add_region("weights", plan.flat.bytes());
-  plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
-  add_buckets(plan, graph, device, placement);
-  add_update_regions(plan, graph);
-  if (device.runs_ahead) {
-    plan.inbox =
-        plan.add_region("input", std::max(feed_bytes(graph.train), feed_bytes(graph.eval)));
-  }
-  if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
+  Plan plan = place_rank(plan_programs(graph, device), graph, device, placement);
   verify(plan, graph, device);
   return plan;
+}
+
+Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, int ranks, int streams) {
+  const Plan common = plan_programs(graph, device);
+  Plan largest;
+  for (int rank = 0; rank < ranks; ++rank) {
+    Plan plan = place_rank(common, graph, device, {rank, ranks, streams});
+    if (plan.arena_bytes > largest.arena_bytes) largest = std::move(plan);
+  }
+  return largest;
 }
 
 }  // namespace convoy

@@ -46,12 +46,16 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   double first_step_seconds = 0;
   std::vector<double> seconds;
   std::span<const MicroBatch> batches;
+  double total = 0;
   for (int64_t step = 0; step < untimed + options.steps; ++step) {
+    bool is_over = options.seconds > 0 && total >= options.seconds;
+    if (options.seconds > 0) rank.ranks.broadcast(&is_over, sizeof is_over);
+    if (is_over) break;
     note_current_step(step + 1);
     const Stopwatch watch;
     batches = loader.next();
     executor.train_step(step, batches);
-    if (step >= untimed) seconds.push_back(watch.seconds());
+    if (step >= untimed) total += seconds.emplace_back(watch.seconds());
     if (step > 0) continue;
     rank.engine.wait();
     first_step_seconds = seconds_since_process_start();
@@ -63,10 +67,11 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   const int64_t batch = data.order.slots * data.order.micro_batch;
   Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},
                              {"step_seconds", median(seconds)},
+                             {"mean_step_seconds", total / static_cast<double>(seconds.size())},
                              {"first_step_seconds", first_step_seconds},
                              {"batch", batch},
                              {"micro_batch", data.order.micro_batch},
-                             {"steps", options.steps},
+                             {"steps", seconds.size()},
                              {"parameters", rank.graph.parameter_count()},
                              {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
   if (options.profile && rank.is_first())

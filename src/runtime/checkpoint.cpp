@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/hash.h"
+#include "convoy/base/log.h"
 #include "convoy/data/tensor_file.h"
 #include "convoy/runtime/safetensors.h"
 
@@ -38,7 +39,8 @@ class Digests {
 
   std::string weights_hash() const { return combine(weights_prefix, ""); }
   std::string checksum(const CheckpointHeader& header) const {
-    return combine("", cat(header.step, '\n', header.data, '\n', header.job));
+    return combine("",
+                   cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job));
   }
 
  private:
@@ -63,32 +65,36 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
   }
   const int64_t version = file.integer_attribute("format_version").value_or(0);
   if (version > checkpoint_format_version) {
-    throw InputError(cat(path, " has checkpoint format ", version, ", but this convoy reads up to ",
-                         checkpoint_format_version, "; use a newer convoy"));
+    throw NewerFormatError(path, "checkpoint", version, checkpoint_format_version);
   }
   return {file.integer_attribute("step").value_or(-1), file.text_attribute("job").value_or(""),
-          file.text_attribute("data").value_or(""),
+          file.text_attribute("data").value_or(""), file.text_attribute("selection").value_or(""),
           file.text_attribute("weights_hash").value_or("")};
 }
 
 /// A checkpoint whose arrays have all been checked.
 struct VerifiedCheckpoint {
-  explicit VerifiedCheckpoint(const Path& path) : file(path), header(header_of(file, path)) {
+  /// Arrays that fit in `lent` are read there, and take no more memory.
+  explicit VerifiedCheckpoint(const Path& path, std::span<float> lent = {})
+      : file(path), header(header_of(file, path)), scratch(lent) {
     Digests digests;
     for (const std::string& name : file.names()) digests.add(name, file.shape(name), read(name));
     if (file.text_attribute("checksum") != digests.checksum(header) ||
         header.weights_hash != digests.weights_hash()) {
-      throw InputError(cat(path,
-                           " is damaged: its checksum is wrong. Move it away to go on from an",
-                           " older checkpoint"));
+      throw InputError(cat(path, " is damaged: its checksum is wrong"));
     }
   }
 
   /// Valid until the next call.
   std::span<const float> read(const std::string& name) {
-    buffer.resize(element_count(file.shape(name)));
-    file.read(name, buffer);
-    return buffer;
+    const auto count = static_cast<size_t>(element_count(file.shape(name)));
+    if (count > scratch.size()) {
+      buffer = std::vector<float>();  // freed first, so that both are never held
+      buffer.resize(count);
+      scratch = buffer;
+    }
+    file.read(name, scratch.first(count));
+    return scratch.first(count);
   }
 
   std::map<std::string, Shape> weight_shapes() const {
@@ -102,6 +108,7 @@ struct VerifiedCheckpoint {
 
   TensorFileReader file;
   CheckpointHeader header;
+  std::span<float> scratch;
   std::vector<float> buffer;
 };
 
@@ -118,8 +125,9 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {
     if (!all_finite(values)) {
-      throw Error(cat(name, " is not finite after step ", header.step,
-                      ", so it was not saved; lower lr,", " or set warmup_steps or clip_norm"));
+      throw DivergedError(cat(name, " is not finite after step ", header.step,
+                              ", so it was not saved; lower lr,",
+                              " or set warmup_steps or clip_norm"));
     }
     file.write(name, shape, values);
     digests.add(name, shape, values);
@@ -137,6 +145,7 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   file.set_attribute("step", header.step);
   file.set_attribute("job", header.job);
   file.set_attribute("data", header.data);
+  file.set_attribute("selection", header.selection);
   file.set_attribute("weights_hash", digests.weights_hash());
   file.set_attribute("checksum", digests.checksum(header));
   file.publish();
@@ -147,8 +156,32 @@ CheckpointHeader read_checkpoint_header(const Path& path) {
   return header_of(TensorFileReader(path), path);
 }
 
+CheckpointHeader verify_checkpoint(const Path& path) {
+  return VerifiedCheckpoint(path).header;
+}
+
+std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder) {
+  for (std::vector<int64_t> steps = folder.checkpoint_steps(); !steps.empty(); steps.pop_back()) {
+    const Path path = folder.checkpoint_path(steps.back());
+    try {
+      CheckpointHeader header = verify_checkpoint(path);
+      if (header.step == steps.back()) return header;
+      throw InputError(cat(path, " holds step ", header.step, ", which is not what its name says"));
+    } catch (const NewerFormatError&) {
+      throw;
+    } catch (const InputError& error) {
+      if (steps.size() == 1) {
+        throw InputError(cat(error.what(), ". No older checkpoint is left; restore one, or move ",
+                             path.parent_path(), " away to start again"));
+      }
+      log_warning(cat(error.what(), ". Falling back to the checkpoint before it"));
+    }
+  }
+  return std::nullopt;
+}
+
 void load_checkpoint(const Path& path, VariableStore& variables) {
-  VerifiedCheckpoint checkpoint(path);
+  VerifiedCheckpoint checkpoint(path, variables.buffer());
   for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
     const Variable& variable = variables.graph().variables[id];
     if (!variable.is_saved()) continue;

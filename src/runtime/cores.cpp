@@ -10,6 +10,7 @@
 #include <map>
 
 #include "convoy/base/tree.h"
+#include "convoy/runtime/limits.h"
 
 namespace convoy {
 namespace {
@@ -56,18 +57,10 @@ std::set<int> set_of(const Tree& list) {
 
 double cgroup_quota(const std::string& membership, const Path& root) {
   double quota = 0;
-  for (const std::string& line : split(membership, '\n')) {
-    const std::vector<std::string> fields = split(line, ':');  // number, controllers, path
-    if (fields.size() < 3) continue;
-    const bool is_v2 = fields[1].empty();
-    if (!is_v2 && std::ranges::count(split(fields[1], ','), "cpu") == 0) continue;
-    for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
-      const Path folder = (is_v2 ? root : root / "cpu") / group;
-      quota = tighter(quota, quota_in(is_v2 ? read_if_present(folder / "cpu.max")
-                                            : read_if_present(folder / "cpu.cfs_quota_us") + ' ' +
-                                                  read_if_present(folder / "cpu.cfs_period_us")));
-      if (group.empty()) break;
-    }
+  for (const Path& group : cgroup_folders(membership, root, "cpu")) {
+    quota = tighter(quota, quota_in(read_if_present(group / "cpu.max")));
+    quota = tighter(quota, quota_in(read_if_present(group / "cpu.cfs_quota_us") + ' ' +
+                                    read_if_present(group / "cpu.cfs_period_us")));
   }
   return quota;
 }

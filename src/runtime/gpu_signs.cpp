@@ -3,34 +3,25 @@
 #include <cstdlib>
 #include <vector>
 
+#include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
 
 namespace convoy {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 std::string find_grant() {
   // Lists of devices, in which 0 is one.
   for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}) {
-    const std::string value = variable(name);
+    const std::string value = environment(name);
     const bool hides_all = value.empty() || value == "-1" || value == "NoDevFiles";
     if (!hides_all) return cat(name, '=', value);
   }
   for (const char* name : {"SLURM_GPUS_ON_NODE", "PBS_NGPUS"}) {
-    if (std::strtol(variable(name).c_str(), nullptr, 10) > 0) return cat(name, '=', variable(name));
+    if (std::strtol(environment(name).c_str(), nullptr, 10) > 0)
+      return cat(name, '=', environment(name));
   }
-  const std::string listing = variable("PBS_GPUFILE");
+  const std::string listing = environment("PBS_GPUFILE");
   return !listing.empty() && !trim(read_if_present(listing)).empty() ? "PBS_GPUFILE lists one" : "";
-}
-
-/// None where the folder is absent or unreadable.
-std::vector<Path> entries_of(const Path& folder) {
-  std::error_code error;
-  return {std::filesystem::directory_iterator(folder, error), {}};
 }
 
 std::string find_card(const Path& root) {

@@ -1,6 +1,8 @@
 #include "convoy/runtime/process.h"
 
 #include <execinfo.h>
+#include <malloc.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +13,7 @@
 #include <ctime>
 
 #include "convoy/base/files.h"
+#include "convoy/base/heap.h"
 
 namespace convoy {
 namespace {
@@ -26,6 +29,7 @@ constexpr std::array<FatalSignal, 5> fatal_signals{{{SIGSEGV, "segmentation faul
                                                     {SIGILL, "illegal instruction"},
                                                     {SIGABRT, "abort"}}};
 
+std::atomic<bool> pause_signal_came = false;
 std::atomic<int> crash_rank = 0;
 std::atomic<int64_t> crash_step = 0;
 
@@ -91,6 +95,27 @@ int64_t largest_peak_rss_bytes(Communicator& ranks) {
   std::vector<int64_t> all(ranks.size());
   ranks.all_gather(&mine, all.data(), sizeof mine);
   return std::ranges::max(all);
+}
+
+void fix_memory_habits() {
+  mallopt(M_MMAP_THRESHOLD, largest_heap_block_bytes);
+  mallopt(M_TRIM_THRESHOLD, largest_heap_block_bytes);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, thread_stack_bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
+void listen_for_pause_signal() {
+  struct sigaction action {};
+  action.sa_handler = [](int /*number*/) { pause_signal_came = true; };
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGUSR1, &action, nullptr);
+}
+
+bool was_asked_to_pause() {
+  return pause_signal_came;
 }
 
 void report_crashes(int rank) {

@@ -8,6 +8,8 @@
 #include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/process.h"
+#include "selection.h"
+#include "timekeeper.h"
 
 namespace convoy {
 namespace {
@@ -26,6 +28,28 @@ std::string format_metrics(const Tree& metrics) {
   return join(parts);
 }
 
+constexpr double seconds_between_reports = 5;
+
+/// What a rank wants after a step. Clocks differ and signals reach only some ranks, so any rank's
+/// wish counts for all.
+struct Wishes {
+  bool checkpoint = false;
+  bool report = false;
+  bool signal = false;
+  bool cancel = false;
+  bool deadline = false;
+
+  bool pause() const { return signal || cancel || deadline; }
+
+  void add(const Wishes& other) {
+    checkpoint |= other.checkpoint;
+    report |= other.report;
+    signal |= other.signal;
+    cancel |= other.cancel;
+    deadline |= other.deadline;
+  }
+};
+
 class Trainer {
  public:
   Trainer(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
@@ -39,35 +63,53 @@ class Trainer {
         variables_(rank),
         evaluator_(rank, executor_, std::max(rows_in(data.eval), rows_in(data.test)),
                    data.train->info().image_bytes()),
-        done_(options.steps.begin) {}
+        times_(options.deadline, data.order.slots * data.order.micro_batch,
+               folder.summary().get("timings")),
+        all_wishes_(rank.ranks.size()),
+        done_(options.steps.begin),
+        saved_(done_) {}
 
-  void run() {
-    start();
-    ProgressBar bar("training", options_.steps.end, done_);
-    if (done_ > 0) evaluate_if_due();
-    while (!is_finished()) {
-      take_step();
-      if (is_due(options_.log_every) && rank_.is_first()) bar.set_note(log_step());
-      bar.update(done_);
-      // In this order a failing evaluation costs no training.
-      if (is_checkpoint_due()) checkpoint();
-      evaluate_if_due();
+  ExitStatus run() {
+    try {
+      start();
+      return train_to_the_end();
+    } catch (const DivergedError&) {
+      if (rank_.is_first()) folder_.update_summary(Tree::table({{"diverged", true}}));
+      throw;
     }
-    if (data_.test != nullptr) evaluate("test", *data_.test);
-    summarise(Tree::table({{"state", "done"}}));
   }
 
  private:
   bool is_finished() const { return done_ == options_.steps.end; }
   bool is_due(int64_t every) const { return is_finished() || done_ % every == 0; }
+  bool is_eval_due() const { return data_.eval != nullptr && is_due(options_.eval_every); }
+  bool is_out_of_patience() const {
+    return options_.patience > 0 && selection_.evaluations_since_best >= options_.patience;
+  }
+
+  ExitStatus train_to_the_end() {
+    ProgressBar bar("training", options_.steps.end, done_);
+    if (done_ > 0) evaluate_if_due();
+    while (!is_finished() && !is_out_of_patience()) {
+      take_step();
+      if (is_due(options_.log_every) && rank_.is_first()) bar.set_note(log_step());
+      bar.update(done_);
+      const Wishes wishes = agree();
+      // In this order a failing evaluation costs no training.
+      if (wishes.checkpoint || wishes.pause()) checkpoint();
+      if (wishes.pause()) return pause(wishes);
+      evaluate_if_due();
+      if (wishes.report) report(Tree::table());
+    }
+    finish();
+    return ExitStatus::done;
+  }
 
   void start() {
     Tree facts = options_.facts;
+    selection_.rule = selection_rule();
     if (done_ > 0) {
-      const Path path = folder_.checkpoint_path(done_);
-      load_checkpoint(path, variables_);
-      facts.set("weights_hash", read_checkpoint_header(path).weights_hash);
-      log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
+      facts.set("weights_hash", resume().weights_hash);
     } else if (options_.init.empty()) {
       variables_.initialise();
     } else {
@@ -77,33 +119,71 @@ class Trainer {
     std::vector<int64_t> planned(rank_.ranks.size());
     rank_.ranks.all_gather(&own_bytes, planned.data(), sizeof own_bytes);
     facts.set("planned_device_bytes", Tree::list_of(planned));
-    if (!rank_.is_first()) return;
-    folder_.begin(options_.job, done_);
-    folder_.update_summary(facts);
+    facts.set("total_steps", options_.steps.end);
+    if (selection_.best_step > 0) facts.set("best", best());
+    if (rank_.is_first()) {
+      folder_.begin(options_.job, done_);
+      folder_.update_summary(facts);
+    }
+    time_a_save_if_needed();
+  }
+
+  CheckpointHeader resume() {
+    const Path path = folder_.checkpoint_path(done_);
+    load_checkpoint(path, variables_);
+    CheckpointHeader header = read_checkpoint_header(path);
+    log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
+    const Selection earlier = Selection::from_text(header.selection);
+    if (earlier.rule == selection_.rule) {
+      selection_ = earlier;
+    } else if (earlier.best_step > 0) {
+      log_warning(
+          "select_by or the eval data has changed, so the best checkpoint is chosen afresh");
+    }
+    saved_best_ = selection_.best_step;
+    return header;
+  }
+
+  std::string selection_rule() {
+    if (options_.select_by.empty()) return "";
+    const std::string data = rank_.is_first() ? fingerprint(*data_.eval) : "";
+    return cat(options_.select_by, " on ", all_gather_text(rank_.ranks, data)[0]);
+  }
+
+  Tree best() const {
+    return Tree::table({{"step", selection_.best_step},
+                        {"metric", options_.select_by},
+                        {"value", selection_.best_value}});
+  }
+
+  /// The deadline's margin needs the time of a save. This one is thrown away, since as a checkpoint
+  /// it would make a job that always crashes soon after look as if it made progress.
+  void time_a_save_if_needed() {
+    bool is_needed = times_.lacks_save_time() && !is_finished();
+    rank_.ranks.broadcast(&is_needed, sizeof is_needed);
+    if (!is_needed) return;
+    std::optional<PendingFile> trial;
+    if (rank_.is_first()) trial.emplace(folder_.checkpoint_path(0));
+    save(trial ? trial->temporary() : Path(), selection_);
   }
 
   void take_step() {
     note_current_step(done_ + 1);
     const Stopwatch watch;
-    executor_.train_step(done_, loader_.next());
+    const std::span<const MicroBatch> batches = loader_.next();
+    const double waited = watch.seconds();
+    executor_.train_step(done_, batches);
     ++done_;
     // Logging is about to wait for the step anyway, and that time is the step's.
     if (is_due(options_.log_every) && rank_.is_first()) rank_.engine.wait();
-    training_seconds_ += watch.seconds();
-  }
-
-  /// Over this start's steps, without evaluations and checkpoints.
-  double samples_per_second() const {
-    const int64_t samples =
-        (done_ - options_.steps.begin) * data_.order.slots * data_.order.micro_batch;
-    return static_cast<double>(samples) / training_seconds_;
+    times_.note_step(watch.seconds(), waited);
   }
 
   Tree record_of(const char* kind, const Tree& metrics) const {
     const double epoch =
         static_cast<double>(done_) / static_cast<double>(data_.order.steps_per_epoch());
     Tree record = Tree::table({{"step", done_}, {"kind", kind}, {"epoch", epoch}});
-    for (const std::string& name : metrics.keys()) record.set(name, metrics.at(name));
+    record.merge(metrics);
     return record;
   }
 
@@ -111,55 +191,128 @@ class Trainer {
   std::string log_step() {
     const Tree metrics = evaluator_.last_step_metrics();
     if (!std::isfinite(metrics.at("loss").real())) {
-      throw Error(cat("the loss is not finite at step ", done_, "; lower lr, set warmup_steps or",
-                      " clip_norm, or normalise the data with mean and std"));
+      throw DivergedError(cat("the loss is not finite at step ", done_,
+                              "; lower lr, set warmup_steps or clip_norm, or normalise the data",
+                              " with mean and std"));
     }
     Tree record = record_of("train", metrics);
     record.set("lr", static_cast<double>(rank_.graph.scalars_at(done_ - 1).lr));
     folder_.add_metrics(record);
-    std::string speed = cat(format_fixed(samples_per_second(), 0), " samples/s");
+    std::string speed = cat(format_fixed(times_.samples_per_second(), 0), " samples/s");
     log_info(
         cat("step ", done_, '/', options_.steps.end, ": ", format_metrics(metrics), ", ", speed));
     return speed;
   }
 
-  bool is_checkpoint_due() {
-    if (options_.checkpoint_steps > 0) return is_due(options_.checkpoint_steps);
-    // Clocks differ, so one rank decides.
-    bool due = is_finished() || since_checkpoint_.seconds() >= options_.checkpoint_seconds;
-    rank_.ranks.broadcast(&due, sizeof due);
-    return due;
+  Wishes own_wishes() const {
+    Wishes wishes{.signal = was_asked_to_pause() && !is_finished()};
+    if (!rank_.is_first()) return wishes;
+    wishes.checkpoint =
+        options_.checkpoint_steps > 0
+            ? is_due(options_.checkpoint_steps)
+            : is_finished() || since_checkpoint_.seconds() >= options_.checkpoint_seconds;
+    wishes.report =
+        done_ == options_.steps.begin + 1 || since_report_.seconds() >= seconds_between_reports;
+    wishes.cancel = folder_.lock().is_asked_to_stop() && !is_finished();
+    const int64_t rows =
+        (is_eval_due() ? rows_in(data_.eval) : 0) + (is_finished() ? rows_in(data_.test) : 0);
+    wishes.deadline = !times_.has_time_for(is_finished() ? 0 : 1, rows);
+    return wishes;
   }
 
+  Wishes agree() {
+    Wishes wishes = own_wishes();
+    rank_.ranks.all_gather(&wishes, all_wishes_.data(), sizeof wishes);
+    for (const Wishes& other : all_wishes_) wishes.add(other);
+    return wishes;
+  }
+
+  std::string save(const Path& path, const Selection& selection) {
+    const Stopwatch watch;
+    std::string hash = save_checkpoint(
+        path, {done_, options_.job, options_.data, selection.to_text()}, rank_, variables_);
+    times_.note_save(watch.seconds());
+    return hash;
+  }
+
+  /// Saves this step unless it has been. A resumed run evaluates its first step again, so the file
+  /// gets the selection from before that.
   void checkpoint() {
+    if (saved_ == done_) return;
+    if (rank_.is_first()) folder_.lock().require_held();
+    const Selection& selection = evaluated_ == done_ ? earlier_selection_ : selection_;
     const Path path = folder_.checkpoint_path(done_);
-    const std::string hash =
-        save_checkpoint(path, {done_, options_.job, options_.data}, rank_, variables_);
-    summarise(Tree::table({{"weights_hash", hash}}));
-    if (rank_.is_first()) folder_.prune_checkpoints(options_.keep_checkpoints);
+    const std::string hash = save(path, selection);
+    saved_ = done_;
+    saved_best_ = selection.best_step;
+    report(Tree::table({{"step", done_}, {"weights_hash", hash}}));
+    prune();
     log_info(cat("saved ", path));
     since_checkpoint_.restart();
   }
 
-  void evaluate_if_due() {
-    if (data_.eval != nullptr && is_due(options_.eval_every)) evaluate("eval", *data_.eval);
+  void prune() const {
+    if (!rank_.is_first()) return;
+    folder_.prune_checkpoints(options_.keep_checkpoints, {saved_best_, selection_.best_step});
   }
 
-  void evaluate(const char* kind, Dataset& dataset) {
-    const Tree metrics = evaluator_.evaluate(dataset);
-    if (!rank_.is_first()) return;
+  void evaluate_if_due() {
+    if (!is_eval_due()) return;
+    const Tree metrics = evaluate("eval", *data_.eval);
+    if (options_.select_by.empty()) return;
+    earlier_selection_ = selection_;
+    evaluated_ = done_;
+    if (!selection_.consider(done_, options_.select_by, metrics)) return;
+    checkpoint();
+    if (rank_.is_first()) folder_.update_summary(Tree::table({{"best", best()}}));
+  }
+
+  Tree evaluate(const char* kind, Dataset& dataset) {
+    const Stopwatch watch;
+    Tree metrics = evaluator_.evaluate(dataset);
+    times_.note_evaluation(watch.seconds(), dataset.info().rows);
+    if (!rank_.is_first()) return metrics;
     folder_.add_metrics(record_of(kind, metrics));
     folder_.update_summary(Tree::table({{kind, metrics}}));
     log_info(cat(kind, " at step ", done_, ": ", format_metrics(metrics), " on ",
                  count_of(metrics.at("samples").integer(), "sample")));
+    return metrics;
   }
 
-  /// All ranks call this together, and only at a step that has a checkpoint.
-  void summarise(Tree fields) {
-    fields.set("step", done_);
-    fields.set("peak_rss_bytes", largest_peak_rss_bytes(rank_.ranks));
-    if (done_ > options_.steps.begin) fields.set("samples_per_second", samples_per_second());
-    if (rank_.is_first()) folder_.update_summary(fields);
+  ExitStatus pause(const Wishes& wishes) {
+    const char* reason = wishes.cancel ? "cancel" : (wishes.signal ? "signal" : "deadline");
+    report(
+        Tree::table({{"state", wishes.cancel ? "cancelled" : "paused"}, {"pause_reason", reason}}));
+    log_info(cat("paused at step ", done_, " of ", options_.steps.end, ", since ",
+                 wishes.cancel ? "the run was cancelled"
+                               : (wishes.signal ? "SIGUSR1 came" : "the walltime is nearly over")));
+    return ExitStatus::paused;
+  }
+
+  void finish() {
+    Tree fields = Tree::table({{"state", "done"}, {"seconds_left", 0.0}});
+    if (!is_finished()) {
+      log_info(cat("stopping early: the ", options_.select_by, " has not improved in ",
+                   count_of(selection_.evaluations_since_best, "evaluation"), ", since step ",
+                   selection_.best_step));
+      fields.set("stopped_early", true);
+      checkpoint();
+    }
+    if (data_.test != nullptr) evaluate("test", *data_.test);
+    report(fields);
+  }
+
+  /// All ranks call this together.
+  void report(const Tree& fields) {
+    Tree all = Tree::table({{"reached_step", done_}});
+    all.set("peak_rss_bytes", largest_peak_rss_bytes(rank_.ranks));
+    const int64_t steps_left = options_.steps.end - done_;
+    const int64_t rows_left =
+        ceil_div(steps_left, options_.eval_every) * rows_in(data_.eval) + rows_in(data_.test);
+    all.merge(times_.summarise(rank_.ranks, steps_left, rows_left));
+    all.merge(fields);
+    if (rank_.is_first()) folder_.update_summary(all);
+    since_report_.restart();
   }
 
   const Rank& rank_;
@@ -170,16 +323,26 @@ class Trainer {
   Executor executor_;
   VariableStore variables_;
   Evaluator evaluator_;
-  int64_t done_;  // steps
-  double training_seconds_ = 0;
+  Timekeeper times_;
+  std::vector<Wishes> all_wishes_;
+  Selection selection_;
+  Selection earlier_selection_;  // before the last evaluation
+
+  // Steps.
+  int64_t done_;
+  int64_t saved_;
+  int64_t evaluated_ = 0;
+  int64_t saved_best_ = 0;  // what the newest checkpoint takes for the best
+
   Stopwatch since_checkpoint_;
+  Stopwatch since_report_;
 };
 
 }  // namespace
 
-void train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
-           RunFolder& folder) {
-  Trainer(rank, data, options, folder).run();
+ExitStatus train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
+                 RunFolder& folder) {
+  return Trainer(rank, data, options, folder).run();
 }
 
 }  // namespace convoy

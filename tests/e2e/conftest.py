@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import ROOT, SMALL_JOB, write_dataset
+from support import ROOT, SMALL_JOB, sets, write_dataset
 
 BINARY = os.environ.get("CONVOY_BINARY", str(ROOT / "build/bin/convoy"))
 LOCAL_RANKS = {
@@ -21,13 +21,25 @@ class Convoy:
     def __init__(self, folder):
         self.folder = folder
         self.binary = BINARY
+        self.prefix = ()
+        # The user's own site profile and measurements stay out, and so does a job around the tests.
+        self.env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith(("SLURM_", "PBS_", "CONVOY_MEASUREMENTS"))
+        }
+        self.env |= LOCAL_RANKS
+        self.env |= {"XDG_CONFIG_HOME": f"{folder}.config", "XDG_CACHE_HOME": f"{folder}.cache"}
 
     def start(self, *arguments, ranks=None, bind="none", env=None, prefix=()):
         launcher = ["mpirun", "-np", ranks, "--bind-to", bind] if ranks else []
+        return self.start_program(*prefix, *launcher, self.binary, *arguments, env=env)
+
+    def start_program(self, *words, env=None):
         return subprocess.Popen(
-            [str(word) for word in (*prefix, *launcher, self.binary, *arguments)],
+            [str(word) for word in (*self.prefix, *words)],
             cwd=self.folder,
-            env=os.environ | LOCAL_RANKS | (env or {}),
+            env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -48,10 +60,16 @@ class Convoy:
         assert result.returncode == status, result.stderr
         return result
 
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def program(self, *words, env=None):
+        """Runs another program, and leaves its exit status to the caller."""
+        return self.finish(self.start_program(*words, env=env))
+
     def train(self, job, run, *settings, threads=1, device="cpu", **options):
         """Returns the run's summary."""
-        flags = [word for setting in settings for word in ("--set", setting)]
-        flags += ["--device", device]
+        flags = [*sets(*settings), "--device", device]
         result = self(
             "train", job, "--run-dir", run, "--threads", threads, "--json", *flags, **options
         )

@@ -1,6 +1,7 @@
 """Files that the end-to-end tests write and read."""
 
 import json
+import time
 from pathlib import Path
 
 import h5py
@@ -87,3 +88,20 @@ def read_summary(run):
 
 def error_lines(result):
     return [line for line in result.stderr.splitlines() if "error:" in line]
+
+
+def sets(*settings):
+    return [word for setting in settings for word in ("--set", setting)]
+
+
+def checkpoint_steps(run):
+    return sorted(int(path.stem[5:]) for path in run.glob("checkpoints/step-*.h5"))
+
+
+def wait_for(condition, seconds=120):
+    """Returns the condition's first true value."""
+    end = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < end, "waited in vain"
+        time.sleep(0.02)
+    return value

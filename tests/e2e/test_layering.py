@@ -19,8 +19,10 @@ USES = {
     "convert": ["data"],
     "engine": ["device", "kernels"],
     "comm": ["device"],
-    "runtime": ["plan", "data", "kernels"],
-    "cli": ["model", "convert", "engine", "comm", "runtime", "selftest"],
+    "run": ["base"],
+    "runtime": ["plan", "data", "kernels", "run"],
+    "cluster": ["job", "plan", "run"],
+    "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "cluster"],
 }
 # Plain structs that hold no arithmetic.
 OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}

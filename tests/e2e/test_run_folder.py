@@ -6,11 +6,11 @@ import tomllib
 
 import h5py
 import numpy as np
-from support import read_metrics, read_safetensors, read_summary
+from support import checkpoint_steps, read_metrics, read_safetensors, read_summary, sets
 
 
 def test_a_run_leaves_the_documented_files(convoy, job, tmp_path):
-    result = convoy("train", job, "--set", "train.epochs=3", "--threads", 2)
+    result = convoy("train", job, *sets("train.epochs=3", "train.select_by=none"), "--threads", 2)
     run = tmp_path / "runs/small"
     assert sorted(str(path.relative_to(run)) for path in run.rglob("*.*")) == [
         "checkpoints/step-24.h5",
@@ -89,15 +89,11 @@ def test_a_users_own_job_file_is_never_overwritten(convoy, job, tmp_path):
 
 
 def test_checkpoints_come_by_steps_or_by_time_and_the_newest_stay(convoy, job, tmp_path):
-    def steps_in(run):
-        return sorted(int(path.stem[5:]) for path in (tmp_path / run / "checkpoints").iterdir())
-
-    convoy.train(job, "steps", "train.checkpoint_every=3")
-    assert steps_in("steps") == [15, 18, 20]
-    convoy.train(
-        job, "time", "train.checkpoint_every=0.000001s", "train.keep_checkpoints=2", ranks=2
-    )
-    assert steps_in("time") == [19, 20]
+    convoy.train(job, "steps", "train.select_by=none", "train.checkpoint_every=3")
+    assert checkpoint_steps(tmp_path / "steps") == [15, 18, 20]
+    by_time = ["train.checkpoint_every=0.000001s", "train.keep_checkpoints=2"]
+    convoy.train(job, "time", "train.select_by=none", *by_time, ranks=2)
+    assert checkpoint_steps(tmp_path / "time") == [19, 20]
     last = "checkpoints/step-20.h5"
     with h5py.File(tmp_path / "steps" / last) as one, h5py.File(tmp_path / "time" / last) as two:
         for name in (
@@ -110,7 +106,7 @@ def test_checkpoints_come_by_steps_or_by_time_and_the_newest_stay(convoy, job, t
 
 
 def test_export_feeds_init_and_inspect_describes_checkpoints(convoy, job, tmp_path):
-    summary = convoy.train(job, "run", "train.checkpoint_every=10")
+    summary = convoy.train(job, "run", "train.checkpoint_every=10", "train.select_by=none")
     described = json.loads(convoy("inspect", "run/checkpoints/step-20.h5", "--json").stdout)
     assert (described["step"], described["weights_hash"]) == (20, summary["weights_hash"])
     assert described["tensors"]["0.weight"] == [24, 3, 3, 3]
@@ -129,7 +125,7 @@ def test_export_feeds_init_and_inspect_describes_checkpoints(convoy, job, tmp_pa
 
 
 def test_a_damaged_or_newer_checkpoint_is_refused(convoy, job, tmp_path):
-    convoy.train(job, "run")
+    convoy.train(job, "run", "train.select_by=none")
     path = tmp_path / "run/checkpoints/step-20.h5"
     with h5py.File(path, "r+") as file:
         file["optimizer/exp_avg/head.bias"][0] += 1

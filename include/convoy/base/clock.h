@@ -2,6 +2,9 @@
 
 namespace convoy {
 
+/// Seconds since 1970, by this machine's clock.
+double unix_time();
+
 /// Monotonic time since construction or the last restart().
 class Stopwatch {
  public:

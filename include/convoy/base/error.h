@@ -8,7 +8,7 @@
 
 namespace convoy {
 
-enum class ExitStatus { done = 0, failure = 1, bad_input = 2, does_not_fit = 3 };
+enum class ExitStatus { done = 0, failure = 1, bad_input = 2, does_not_fit = 3, paused = 75 };
 
 /// A failure that the user's input did not cause. Messages say what, where, and the fix.
 class Error : public std::runtime_error {
@@ -25,6 +25,14 @@ class Error : public std::runtime_error {
 class InputError : public Error {
  public:
   explicit InputError(const std::string& message) : Error(message, ExitStatus::bad_input) {}
+};
+
+/// A file from a later convoy. It is not damaged, so nothing may replace it or pass over it.
+class NewerFormatError : public InputError {
+ public:
+  NewerFormatError(const std::string& file, const char* kind, int64_t found, int64_t known)
+      : InputError(cat(file, " has ", kind, " format ", found, ", but this convoy reads up to ",
+                       known, "; use a newer convoy")) {}
 };
 
 /// Checks an invariant, in release builds too. A failure is a bug in convoy.

@@ -41,6 +41,23 @@ std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 
+std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement);
+bool contains(std::string_view text, std::string_view part);
+
+/// Whether it holds nothing but ASCII letters, digits and `others`.
+bool has_only(std::string_view text, std::string_view others);
+bool has_control_character(std::string_view text);
+
+/// With "_" for each character that has_only() would refuse.
+std::string sanitised(std::string_view text, std::string_view others);
+
+/// The number that the text starts with, or 0.
+int64_t leading_integer(std::string_view text);
+
+/// Lines of columns. `alignment` has an "l" or an "r" for each.
+std::string format_table(const std::vector<std::vector<std::string>>& rows,
+                         std::string_view alignment);
+
 /// "1 rank", "2 ranks".
 std::string count_of(int64_t count, std::string_view noun);
 

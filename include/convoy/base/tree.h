@@ -53,6 +53,16 @@ class Tree {
   const Tree* find(std::string_view key) const;
   Tree* find(std::string_view key);
   const Tree& at(std::string_view key) const;  ///< Throws InputError when missing.
+  bool has(std::string_view key) const { return find(key) != nullptr; }
+
+  /// For keys that may be missing or null. get() then gives null, which has no keys either.
+  const Tree& get(std::string_view key) const;
+  int64_t integer_or(std::string_view key, int64_t fallback) const;
+  double real_or(std::string_view key, double fallback) const;
+  std::string text_or(std::string_view key, const std::string& fallback) const;
+
+  /// Sets each key of `fields`.
+  void merge(const Tree& fields);
   Tree& set(std::string_view key, Tree value);
   void erase(std::string_view key);
 

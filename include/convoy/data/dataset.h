@@ -18,6 +18,8 @@ struct DatasetInfo {
   DType pixel_type = DType::u8;  ///< u8, u16 or f32.
   bool has_labels = false;
   std::vector<std::string> classes;  ///< Empty where the file names none.
+  int64_t reading_bytes = 0;         ///< The most that its caches and buffers hold.
+  int64_t decoding_bytes = 0;  ///< Held during a read as well. Datasets are read one at a time.
 
   int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
 };

@@ -20,6 +20,21 @@ struct DeviceModel {
   bool runs_ahead;
 };
 
+/// What the CPU engine holds beside its arena, once it has prepared some commands.
+struct CpuOverhead {
+  int64_t shared_bytes = 0;    ///< Generated code.
+  int64_t thread_bytes = 0;    ///< For each thread.
+  int64_t copy_bytes = 0;      ///< For each time that the commands are prepared.
+  int64_t unbacked_bytes = 0;  ///< Mapped for code, and never touched.
+};
+
+/// GPU memory that the engine keeps free beside the arena, for code that libraries load later.
+constexpr int64_t gpu_library_reserve_bytes = int64_t{256} << 20;
+
+/// The bounds on each of the CUDA engine's pinned buffers.
+constexpr int64_t least_pinned_bytes = int64_t{4} << 20;
+constexpr int64_t most_pinned_bytes = int64_t{256} << 20;
+
 const DeviceModel& cpu_model();
 const DeviceModel& cuda_model();
 

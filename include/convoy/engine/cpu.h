@@ -13,6 +13,9 @@ std::vector<std::string> cpu_instruction_sets();
 /// Works on `threads` threads, counting the caller's. `instruction_set` defaults to the best.
 std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set = "");
 
+/// For commands with null addresses. It asks oneDNN about this processor, and generates no code.
+CpuOverhead cpu_overhead(std::span<const Command> commands);
+
 /// "2.6.3", as loaded.
 std::string onednn_version();
 

@@ -46,7 +46,17 @@ struct Variable {
   bool is_saved() const { return role != Role::metric; }
 };
 
+/// A layer as the job file has it. Its nodes carry its name, except those fused with an earlier
+/// one.
+struct LayerInfo {
+  std::string name;
+  std::string type;
+  TensorType output;  ///< For one micro-batch.
+  int64_t parameters = 0;
+};
+
 struct Graph {
+  std::vector<LayerInfo> layers;
   std::vector<Variable> variables;
   int64_t slots = 1;  ///< Micro-batches in a batch.
   int64_t micro_batch = 1;

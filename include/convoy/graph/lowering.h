@@ -75,4 +75,7 @@ struct NodeCost {
 
 NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device);
 
+/// All of a program's commands, with null addresses.
+std::vector<Command> measure_commands(const Program& program, const DeviceModel& device);
+
 }  // namespace convoy

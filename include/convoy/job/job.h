@@ -88,6 +88,8 @@ struct TrainSpec {
   int64_t keep_checkpoints = 0;
   int64_t eval_every = 0;  ///< In steps; 0: after each epoch.
   int64_t log_every = 0;
+  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
 
   int64_t slots() const { return batch / micro_batch; }
 };
@@ -95,10 +97,15 @@ struct TrainSpec {
 struct ResourceSpec {
   std::string device;
   std::string transport;
-  int threads = 0;  ///< 0, here and below: not given.
-  int ranks = 0;
+  int nodes = 0;  ///< 0 or empty, here and below: not given.
+  int ranks = 0;  ///< On all nodes together.
+  int threads = 0;
+  int64_t memory = 0;  ///< RAM on each node.
+  int64_t gpu_memory = 0;
+  std::string gpu_type;
   int64_t data_memory = 0;
-  std::vector<std::string> scheduler_keys;  ///< Those given that only a scheduler could act on.
+  double walltime = 0;
+  std::string site;  ///< A shipped profile's name, or an absolute path.
 };
 
 struct JobSpec {
@@ -124,8 +131,28 @@ struct Override {
   std::string origin;  ///< The flag as typed, starting with "--".
 };
 
-/// Throws InputError.
-JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {});
+/// One combination of the values in [sweep].
+struct SweepPoint {
+  std::string name;  ///< Of its run folder. It follows from the values, so a sweep can grow.
+  Tree values;       ///< By dotted key.
+};
+
+struct Sweep {
+  std::vector<SweepPoint> points;  ///< The last key varies fastest. None without a [sweep].
+  int64_t max_running = 0;         ///< 0: no cap.
+  int64_t max_queued = 0;
+};
+
+/// These throw InputError. A job with a [sweep] needs one of its points.
+Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
+                 const SweepPoint* point = nullptr);
+
+/// An override's value, with its origin.
+Tree value_of(const Override& change);
+
+/// A value as TOML, on one line. Keys are written bare.
+std::string inline_toml(const Tree& value);
 
 /// Reads just the `layers` of `network` and the `blocks` beside it. Throws InputError.
 NetworkSpec read_network(Tree& network, Tree& blocks, const std::vector<Override>& overrides = {});

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
 
@@ -58,6 +59,9 @@ class Section {
   std::vector<double> reals(std::string_view key, Bounds bounds,
                             const std::vector<double>& fallback);
 
+  /// A list of strings, or a single one. None if absent.
+  std::vector<std::string> texts(std::string_view key) const;
+
   /// One number per axis, or one for all of them.
   Shape per_axis(std::string_view key, size_t axes, Bounds bounds,
                  const std::optional<Shape>& fallback = {});
@@ -77,5 +81,13 @@ class Section {
   Tree* table_;
   std::string title_;
 };
+
+/// A path with ${VAR} and ~ expanded, made absolute, and written back that way. It is relative to
+/// `folder`, or to the current folder where it came from the command line.
+Path read_path(Section& section, std::string_view key, const Path& folder);
+
+/// A size or a duration above zero, as people type them.
+int64_t read_bytes(Section& section, std::string_view key);
+double read_seconds(Section& section, std::string_view key);
 
 }  // namespace convoy

@@ -29,6 +29,9 @@ class Builder {
 
   ValueId slot_info();
 
+  /// Records a layer, which owns the parameters declared since the one before.
+  void end_layer(const std::string& name, const std::string& type, ValueId output);
+
   /// The key for the random draws of `purpose`. Since it goes by name, adding a layer leaves other
   /// named layers' weights and masks as they were.
   uint64_t random_key(const std::string& purpose) const;
@@ -44,6 +47,7 @@ class Builder {
   ops::UpdateRulePtr optimizer_;
   std::map<std::string, VariableId> variables_;
   ValueIds parameters_;
+  size_t parameters_in_layers_ = 0;
   ValueId slot_info_ = no_value;
 };
 

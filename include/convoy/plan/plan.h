@@ -123,6 +123,9 @@ int64_t feed_bytes(const Program& program);
 /// The result has been verified.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
 
+/// The unverified plan of the rank with the largest arena.
+Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, int ranks, int streams);
+
 /// Verifies both programs, and that all that the plan refers to lies in regions that do not
 /// overlap.
 void verify(const Plan& plan, const Graph& graph, const DeviceModel& device);

@@ -8,12 +8,13 @@ namespace convoy {
 struct BenchOptions {
   int64_t warmup_steps = 0;  ///< After the first step.
   int64_t steps = 1;
+  double seconds = 0;  ///< Unless it is 0, timing also ends after this long.
   bool profile = false;
 };
 
 /// All ranks call this together. Returns `samples_per_second` and `step_seconds` of the median
-/// whole step, `first_step_seconds` since the process started, and if asked for a `profile` of one
-/// micro-batch.
+/// whole step, `mean_step_seconds`, `first_step_seconds` since the process started, and if asked
+/// for a `profile` of one micro-batch.
 Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options);
 
 }  // namespace convoy

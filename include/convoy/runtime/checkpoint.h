@@ -4,14 +4,22 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
+#include "convoy/run/folder.h"
 #include "convoy/runtime/variables.h"
 
 namespace convoy {
 
+/// Training has produced values that are not finite. Resuming would only repeat that.
+class DivergedError : public Error {
+ public:
+  using Error::Error;
+};
+
 struct CheckpointHeader {
-  int64_t step = 0;  ///< Steps completed.
-  std::string job;   ///< The resolved job file.
-  std::string data;  ///< The training data's fingerprint.
+  int64_t step = 0;       ///< Steps completed.
+  std::string job;        ///< The resolved job file.
+  std::string data;       ///< The training data's fingerprint.
+  std::string selection;  ///< Selection::to_text(), from before this step's evaluation.
   std::string weights_hash;
 };
 
@@ -22,8 +30,13 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
 
 /// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
 CheckpointHeader read_checkpoint_header(const Path& path);
+CheckpointHeader verify_checkpoint(const Path& path);
 void load_checkpoint(const Path& path, VariableStore& variables);
 Tree describe_checkpoint(const Path& path);
+
+/// The newest one that is whole, after a warning for each that is not. Nothing if the folder has
+/// none. Throws InputError if all are damaged.
+std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
 
 /// Writes the weights and running statistics as safetensors. Returns how many tensors.
 int64_t export_weights(const Path& checkpoint, const Path& output);

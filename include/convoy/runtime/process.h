@@ -1,4 +1,4 @@
-// This process: its age, its memory, and its last words.
+// This process: its age, its memory, its signals, and its last words.
 #pragma once
 
 #include "convoy/device/communicator.h"
@@ -10,6 +10,16 @@ double seconds_since_process_start();
 
 /// All ranks call this together.
 int64_t largest_peak_rss_bytes(Communicator& ranks);
+
+/// Takes two things that no plan could foresee away from the C library. Otherwise a thread's stack
+/// follows `ulimit -s`, which schedulers that limit the data segment count in full, and the heap
+/// keeps freed blocks of up to 32 MiB.
+void fix_memory_habits();
+constexpr int64_t thread_stack_bytes = 2 << 20;
+
+/// From now on SIGUSR1 only makes was_asked_to_pause() true.
+void listen_for_pause_signal();
+bool was_asked_to_pause();
 
 /// From now on a fatal signal prints the rank, the step and a backtrace, then ends the process.
 void report_crashes(int rank);

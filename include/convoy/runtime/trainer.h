@@ -2,8 +2,8 @@
 #pragma once
 
 #include "convoy/data/loader.h"
+#include "convoy/run/folder.h"
 #include "convoy/runtime/rank.h"
-#include "convoy/runtime/run_folder.h"
 
 namespace convoy {
 
@@ -12,6 +12,12 @@ struct TrainingData {
   Dataset* eval = nullptr;  ///< Optional: scored as training goes.
   Dataset* test = nullptr;  ///< Optional: scored once, at the end.
   OrderSpec order;
+};
+
+/// When the job's allocation ends.
+struct Deadline {
+  double end = 0;     ///< Unix time; 0 for none.
+  double length = 0;  ///< Of the whole allocation, in seconds.
 };
 
 struct TrainingOptions {
@@ -24,11 +30,15 @@ struct TrainingOptions {
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 1;
+  std::string select_by;       ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;        ///< In evaluations; 0: never stop early.
+  Deadline deadline;           ///< Needed on the first rank.
   Tree facts = Tree::table();  ///< For the summary: device, threads, versions.
 };
 
-/// All ranks call this together. The results are in the first rank's folder.summary().
-void train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
-           RunFolder& folder);
+/// All ranks call this together, and the first has claimed the folder. Its summary has the results.
+/// Returns `paused` after a checkpoint that SIGUSR1, a cancellation or the deadline asked for.
+ExitStatus train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
+                 RunFolder& folder);
 
 }  // namespace convoy

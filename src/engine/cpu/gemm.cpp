@@ -5,13 +5,17 @@
 
 namespace convoy::cpu {
 
+int64_t piece_width(const GemmCommand& command) {
+  constexpr double flops_per_piece = 1.5e6;
+  const auto wanted = static_cast<int64_t>(std::clamp(flops(command) / flops_per_piece, 1.0, 64.0));
+  return round_up(ceil_div(std::max(command.m, command.n), wanted), 64);
+}
+
 // Cuts the longer side of the result. k stays whole, so no partial sums are needed.
 void add_stages(const GemmCommand& command, Stages& stages) {
-  constexpr double flops_per_piece = 1.5e6;
   const bool by_rows = command.m > command.n;
   const int64_t extent = by_rows ? command.m : command.n;
-  const auto wanted = static_cast<int64_t>(std::clamp(flops(command) / flops_per_piece, 1.0, 64.0));
-  const int64_t step = round_up(ceil_div(extent, wanted), 64);
+  const int64_t step = piece_width(command);
   const GemmStrides strides{.a = command.transpose_a ? command.m : command.k,
                             .b = command.transpose_b ? command.k : command.n,
                             .c = command.n};

@@ -47,6 +47,7 @@ struct PerThread {
 struct Context {
   dnnl::engine engine{dnnl::engine::kind::cpu, 0};
   std::vector<PerThread> threads;
+  OneDnn::Usage usage;
 };
 
 /// A primitive with arguments of its own for each thread.
@@ -55,8 +56,13 @@ class Runner {
   using Operands = std::vector<std::pair<int, Desc>>;
 
   Runner(Context& context, const dnnl::primitive_desc_base& description, Operands operands)
-      : context_(context), primitive_(description.get()) {
+      : context_(context) {
     const Desc scratchpad = description.scratchpad_desc();
+    int64_t& most = context.usage.scratchpad_bytes;
+    most = std::max(most, static_cast<int64_t>(scratchpad.get_size()));
+    ++context.usage.primitives;
+    if (context.threads.empty()) return;
+    primitive_ = dnnl::primitive(description.get());
     if (scratchpad.get_size() > 0) operands.emplace_back(DNNL_ARG_SCRATCHPAD, scratchpad);
     for (PerThread& thread : context.threads) {
       thread.scratchpad.reserve(static_cast<int64_t>(scratchpad.get_size()));
@@ -249,7 +255,13 @@ const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
   return *primitive;
 }
 
+const OneDnn::Usage& OneDnn::usage() const {
+  return state_->context.usage;
+}
+
 void OneDnn::reserve_staging(int64_t floats) {
+  int64_t& most = state_->context.usage.staging_bytes;
+  most = std::max(most, byte_count({floats}, DType::f32));
   for (PerThread& thread : state_->context.threads) {
     thread.staging.reserve(byte_count({floats}, DType::f32));
   }

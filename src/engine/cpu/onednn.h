@@ -36,8 +36,17 @@ class ConvPrimitive {
 /// Makes and keeps primitives, and the scratch memory that each thread needs for them.
 class OneDnn {
  public:
+  struct Usage {
+    int64_t primitives = 0;
+    int64_t scratchpad_bytes = 0;  ///< These two are for each thread.
+    int64_t staging_bytes = 0;
+  };
+
+  /// With no threads it only counts its usage, and nothing that it makes can run.
   explicit OneDnn(int threads);
   ~OneDnn();
+
+  const Usage& usage() const;
 
   /// oneDNN's first choice among those whose packed filter fits in `most_packed_bytes`.
   const ConvPrimitive& conv(ConvPass pass, const ConvShape& shape, int64_t most_packed_bytes);

@@ -25,4 +25,7 @@ void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& 
 void add_stages(const GemmCommand& command, Stages& stages);
 void add_stages(const ConvCommand& command, OneDnn& library, Stages& stages);
 
+/// How much of the result's longer side each piece of a product takes.
+int64_t piece_width(const GemmCommand& command);
+
 }  // namespace convoy::cpu

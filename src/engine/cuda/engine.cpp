@@ -10,9 +10,6 @@
 namespace convoy::cuda {
 namespace {
 
-/// Kept free beside the arena, for the code that cuDNN and cuBLAS load later.
-constexpr int64_t library_reserve_bytes = int64_t{256} << 20;
-
 struct CudaSequence : Sequence {
   struct Item {
     Launch launch;
@@ -46,11 +43,11 @@ class GpuEngine : public CudaEngine {
 
   std::byte* reserve(int64_t bytes) override {
     const int64_t free = free_bytes();
-    if (bytes > free - library_reserve_bytes) {
+    if (bytes > free - gpu_library_reserve_bytes) {
       throw out_of_gpu_memory(cat("the job needs ", format_bytes(bytes), ", and ",
-                                  format_bytes(library_reserve_bytes), " for libraries, but the ",
-                                  gpu_.name, " has ", format_bytes(free), " free of ",
-                                  format_bytes(gpu_.total_bytes)));
+                                  format_bytes(gpu_library_reserve_bytes),
+                                  " for libraries, but the ", gpu_.name, " has ",
+                                  format_bytes(free), " free of ", format_bytes(gpu_.total_bytes)));
     }
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocating the arena");

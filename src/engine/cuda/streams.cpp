@@ -11,8 +11,6 @@ namespace convoy::cuda {
 namespace {
 
 constexpr int64_t work_per_milepost = 64;
-constexpr int64_t least_buffer_bytes = int64_t{4} << 20;
-constexpr int64_t most_buffer_bytes = int64_t{256} << 20;
 
 }  // namespace
 
@@ -33,7 +31,7 @@ Streams::Streams(double timeout_seconds) : timeout_seconds_(timeout_seconds) {
     for (Event& event : stream.turns) event = make_event();
     for (Event& event : stream.mileposts) event = make_event();
   }
-  downloads_ = make_pinned(least_buffer_bytes);
+  downloads_ = make_pinned(least_pinned_bytes);
   reserve_uploads(0);
 }
 
@@ -110,7 +108,7 @@ void Streams::order(int first, int then) {
 }
 
 void Streams::reserve_uploads(int64_t bytes) {
-  const int64_t capacity = std::clamp(bytes, least_buffer_bytes, most_buffer_bytes);
+  const int64_t capacity = std::clamp(bytes, least_pinned_bytes, most_pinned_bytes);
   if (capacity <= upload_capacity_) return;
   if (upload_capacity_ > 0) wait_for_all();
   for (Pinned& buffer : uploads_) buffer = make_pinned(capacity);
@@ -142,8 +140,8 @@ void Streams::upload(int stream, std::byte* to, const void* from, int64_t bytes)
 }
 
 void Streams::download(int stream, void* to, const std::byte* from, int64_t bytes) {
-  for (int64_t done = 0; done < bytes; done += least_buffer_bytes) {
-    const int64_t part = std::min(bytes - done, least_buffer_bytes);
+  for (int64_t done = 0; done < bytes; done += least_pinned_bytes) {
+    const int64_t part = std::min(bytes - done, least_pinned_bytes);
     check(cudaMemcpyAsync(downloads_.get(), from + done, part, cudaMemcpyDeviceToHost, get(stream)),
           "downloading");
     wait(stream);

@@ -1,0 +1,33 @@
+// When a submission goes on to another job, and when it stops.
+#pragma once
+
+#include "convoy/cluster/site.h"
+#include "convoy/cluster/submission.h"
+
+namespace convoy {
+
+struct ChainShape {
+  int64_t array = 1;  ///< The most elements in a job.
+  int64_t jobs = 1;   ///< How many to queue at once.
+  bool submits_inside = false;
+};
+
+/// For `points` runs that are each expected to need `jobs_each` jobs. The tasks in the queue stay
+/// within `max_queued`, unless that is 0.
+ChainShape shape_chain(const Site& site, int64_t points, int64_t jobs_each, int64_t max_queued);
+
+/// At a task's start. Queues the successor where jobs do that, and returns the run folder to train,
+/// or nothing for a spare task.
+std::optional<Path> begin_task(const Submission& submission, const Task& task);
+
+/// At its end, with the launcher's exit status.
+void end_task(const Submission& submission, const Task& task, int status);
+
+/// Cancels the waiting tasks for which no point is left.
+void cancel_spare_tasks(const Submission& submission);
+
+/// Sets the state in the summary of a run that `task` no longer trains.
+void settle_run(const Path& run, const std::string& task, const std::string& state,
+                const std::string& error = "");
+
+}  // namespace convoy

@@ -1,0 +1,81 @@
+// A site profile: what one cluster offers, and how it likes to be asked. docs/sites.md describes
+// every key.
+#pragma once
+
+#include <optional>
+
+#include "convoy/base/subprocess.h"
+#include "convoy/job/job.h"
+
+namespace convoy {
+
+/// Sustained rates, in operations or bytes a second. The CPU's are for one core.
+struct Rates {
+  double cpu_flops = 30e9;
+  double cpu_bandwidth = 12e9;
+  double gpu_flops = 6000e9;
+  double gpu_bandwidth = 500e9;
+  double network_bandwidth = 3e9;
+  double disk_bandwidth = 0.2e9;
+};
+
+/// 0 or empty means not given, and for a limit that none is known.
+struct Site {
+  std::string name;
+  std::string scheduler;  ///< "torque", "pbspro" or "slurm".
+  std::string queue;
+  std::string gpu_queue;
+  std::string account;
+  Path run_root;
+
+  double max_walltime = 0;
+  int max_nodes = 0;
+  int node_cores = 0;
+  int64_t node_memory = 0;
+  std::optional<int> node_gpus;
+  int64_t gpu_memory = 0;
+  std::string gpu_type;
+  int cores_per_gpu = 0;
+
+  Words modules;
+  Words setup;  ///< Shell lines.
+
+  // These may hold placeholders such as {nodes}.
+  std::string launcher;
+  Words directives;
+  Words resources;
+  Words gpu_resources;
+
+  Words submit_command;
+  Words dependency;        ///< Its arguments for a successor, with {job}.
+  std::string successors;  ///< "inside", "advance" or "none".
+  int max_jobs = 0;        ///< For one run, in one submission.
+  int max_queued = 0;
+
+  Rates rates;
+
+  const std::string& queue_for(bool on_gpu) const {
+    return on_gpu && !gpu_queue.empty() ? gpu_queue : queue;
+  }
+};
+
+/// `site` is a path or a shipped name. The overrides' keys lack "site.". Throws InputError.
+Site load_site(const std::string& site, const std::vector<Override>& overrides = {});
+
+/// Where a user's own profile goes. It need not exist.
+Path default_site_file();
+
+/// The text of a profile under pbs/, which the program carries. Throws InputError.
+std::string shipped_profile(const std::string& name);
+
+/// A profile's text, from what the scheduler at hand says of `queue`, or of its default queue.
+std::string draft_profile(const std::string& queue);
+
+/// The longest job that the scheduler at hand allows in `queue`, or in its default one. 0 where it
+/// has no limit, or does not say.
+double ask_max_walltime(const std::string& scheduler, const std::string& queue);
+
+/// `text` with each {key} of `values` replaced. Other braces stay, so that ${VAR} does.
+std::string fill_placeholders(const std::string& text, const Tree& values);
+
+}  // namespace convoy

@@ -1,0 +1,113 @@
+// One `convoy submit`: its jobs, and what each of them did.
+//
+// The jobs run one after another, each an array if there are several points. A run without a sweep
+// is one point with an empty name. A point is open until it is closed as done, failed or cancelled.
+// Element i of a job trains the ith point that was open when that job began.
+//
+// Processes on several hosts write to the submission's folder, so each fact is a file of its own:
+//   submission.json                  the settings
+//   jobs/<number>.json               a job was queued; then come .begun, and perhaps .trained
+//   runs/<point>/attempt-<n>.json    which task trained the point, from where, and how that ended
+//   runs/<point>/closed.json         why the point needs no more jobs
+#pragma once
+
+#include "convoy/base/files.h"
+#include "convoy/cluster/scheduler.h"
+
+namespace convoy {
+
+struct SubmissionSettings {
+  std::string scheduler;
+  Words submit_command;
+  Words dependency;
+  bool submits_inside = false;
+  Words points;
+  int64_t largest_array = 1;
+  int64_t max_running = 0;
+  int64_t max_jobs = 1;  ///< For each point.
+  int64_t node_memory = 0;
+  int64_t walltime = 0;
+};
+
+struct QueuedJob {
+  std::string id;
+  int64_t size = 1;
+};
+
+struct Attempt {
+  Task task;
+  int64_t number = 0;         ///< Among the point's attempts, from 1.
+  int64_t first_step = 0;     ///< Of the newest checkpoint when it began.
+  std::optional<int> status;  ///< The launcher's. None while it runs, or if the script was killed.
+};
+
+struct Closure {
+  std::string state;  ///< "done", "failed", "cancelled", or "paused" at the cap on jobs.
+  std::string reason;
+  std::string job;  ///< The number of the last job that had begun.
+};
+
+class Submission {
+ public:
+  Submission(Path folder, SubmissionSettings settings)
+      : folder_(std::move(folder)), settings_(std::move(settings)) {}
+
+  /// Throws InputError.
+  static Submission open(const Path& folder);
+
+  /// `root` is the folder of a run or a sweep.
+  static std::optional<Submission> latest(const Path& root);
+  static Path next_folder(const Path& root);
+
+  /// Makes the folder. Throws Error if another submit was quicker.
+  void create() const;
+
+  const Path& folder() const { return folder_; }
+  const SubmissionSettings& settings() const { return settings_; }
+  Path root() const { return folder_.parent_path().parent_path(); }
+  Path run_folder(const std::string& point) const;
+  Path script() const { return folder_ / "job.sh"; }
+
+  /// `after` is the id of the job to wait for, or empty.
+  Words submit_command(int64_t size, const std::string& after) const;
+
+  /// Submits a job, records it, and returns its id. Throws Error.
+  std::string queue(int64_t size, const std::string& after) const;
+
+  std::vector<QueuedJob> jobs() const;
+  std::vector<QueuedJob> jobs_not_begun() const;
+
+  /// From the last that took a point. Earlier ones have ended.
+  std::vector<QueuedJob> recent_jobs() const;
+
+  bool has_begun(const std::string& job) const;
+
+  /// Returns true to just one of a job's tasks.
+  bool note_begun(const std::string& job) const;
+
+  /// Oldest first.
+  std::vector<Attempt> attempts(const std::string& point) const;
+  void record(const std::string& point, const Attempt& attempt) const;
+
+  std::optional<Closure> closure(const std::string& point) const;
+
+  /// `during` is the job that closes it; empty for the last one that has begun.
+  void close(const std::string& point, const std::string& state, const std::string& reason,
+             const std::string& during = "") const;
+
+  /// Also those that were closed while the job `during` ran.
+  Words open_points(const std::string& during = "") const;
+
+  /// Why a job could not queue its successor. Empty if none failed to.
+  std::string submit_failure() const;
+  void note_submit_failure(const std::string& message) const;
+
+ private:
+  Path job_file(const std::string& job, const char* suffix) const;
+  Path point_folder(const std::string& point) const;
+
+  Path folder_;
+  SubmissionSettings settings_;
+};
+
+}  // namespace convoy

@@ -1,0 +1,155 @@
+#include "forecast.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/units.h"
+#include "convoy/runtime/cores.h"
+#include "convoy/runtime/gpu_signs.h"
+
+namespace convoy::cli {
+namespace {
+
+bool takes_gpu(const ResourceSpec& asked, const std::optional<Site>& site) {
+  if (asked.device != "auto") return asked.device == "cuda";
+  if (asked.gpu_memory > 0 || !asked.gpu_type.empty()) return true;
+  return site ? site->node_gpus.value_or(0) > 0 : !find_sign_of_gpu().empty();
+}
+
+MemoryLimits limits_for(const ResourceSpec& asked, const std::optional<Site>& site) {
+  MemoryLimits limits;
+  if (site) limits.node = {site->node_memory, "the site's nodes have"};
+  if (site && asked.gpu_memory == 0) limits.gpu = {site->gpu_memory, "the site's GPUs have"};
+  if (!site && asked.memory == 0) limits.node = node_memory_limit();
+  return limits;
+}
+
+void estimate_time(const Workload& workload, const Site& site, int64_t first_step,
+                   Forecast& forecast) {
+  const Layout& layout = forecast.request.layout;
+  Timings timings =
+      model_timings(forecast.work, checkpoint_bytes(workload.graph()), layout, site.rates);
+  forecast.measurements = find_measurements(forecast.work.signature, site.name);
+  const std::string gpu_type = lowercase(forecast.request.gpu_type);
+  const auto fitting = std::ranges::find_if(forecast.measurements, [&](const Measurement& known) {
+    return known.is_for(layout) && contains(lowercase(known.gpu), gpu_type);
+  });
+  if (fitting != forecast.measurements.end()) {
+    forecast.basis = *fitting;
+    timings = complete_timings(fitting->timings, timings);
+  }
+  forecast.seconds = seconds_for(workload.remainder_after(first_step), timings);
+}
+
+void choose_walltime(const ResourceSpec& asked, const Site& site, Forecast& forecast) {
+  const int64_t whole = walltime_to_request(forecast.seconds, forecast.basis.has_value());
+  int64_t& walltime = forecast.request.walltime;
+  walltime =
+      site.max_walltime > 0 ? std::min<int64_t>(whole, std::llround(site.max_walltime)) : whole;
+  if (asked.walltime > 0) walltime = std::llround(std::ceil(asked.walltime));
+  walltime = std::max<int64_t>(walltime, 1);
+  forecast.jobs = jobs_needed(forecast.seconds, forecast.basis.has_value(), walltime);
+}
+
+void choose_memory(const ResourceSpec& asked, const Site& site, Forecast& forecast) {
+  constexpr int64_t mib = 1 << 20;
+  const Footprint& footprint = forecast.fit.footprint;
+  const int64_t enough = memory_to_request(forecast.request.layout,
+                                           total_of(footprint.host) + footprint.unbacked_bytes);
+  int64_t& memory = forecast.request.node_memory;
+  memory = site.node_memory > 0 ? std::min(enough, site.node_memory / mib * mib) : enough;
+  if (asked.memory > 0) memory = round_up(asked.memory, mib);
+  if (memory < enough && forecast.fit.fits()) {
+    forecast.warnings.push_back(
+        cat(format_bytes(memory), " on a node holds the ranks, but with the",
+            " launcher and thread stacks they may take ", format_bytes(enough)));
+  }
+}
+
+void warn_of_slots(const Workload& workload, Forecast& forecast) {
+  const Graph& graph = workload.graph();
+  const int ranks = forecast.request.layout.ranks();
+  if (ranks > graph.slots) forecast.warnings.push_back(idle_ranks_message(graph, ranks));
+  if (graph.micro_batch < 8 &&
+      std::ranges::count(graph.layers, "batch_norm", &LayerInfo::type) > 0) {
+    forecast.warnings.push_back(cat("batch norm sees only ", count_of(graph.micro_batch, "sample"),
+                                    " at a time; a micro_batch of 8 or more learns better"));
+  }
+}
+
+/// The checkpoints that are kept, the best and the one being written; the metrics and the log.
+int64_t disk_bytes_for(const Workload& workload) {
+  constexpr int64_t bytes_per_record = 300;
+  constexpr int64_t other_bytes = 64 << 10;
+  const TrainSpec& train = workload.job().train;
+  const int64_t checkpoints =
+      std::min(train.keep_checkpoints + (train.select_by.empty() ? 1 : 3), workload.steps());
+  const int64_t records =
+      workload.steps() / train.log_every + workload.steps() / workload.eval_every();
+  return checked_mul(checkpoints, checkpoint_bytes(workload.graph())) + records * bytes_per_record +
+         other_bytes;
+}
+
+}  // namespace
+
+Layout layout_for(const Workload& workload, const std::optional<Site>& site) {
+  const ResourceSpec& asked = workload.job().resources;
+  Layout layout =
+      choose_layout(asked, site.value_or(Site()), takes_gpu(asked, site), workload.graph().slots);
+  if (!site && !layout.on_gpu && asked.threads == 0) {
+    layout.threads = default_threads(std::vector(layout.ranks_per_node, find_own_cores()), 0);
+  }
+  return layout;
+}
+
+Forecast make_forecast(const Workload& workload, const std::optional<Site>& site,
+                       const Layout& layout, int64_t first_step) {
+  const ResourceSpec& asked = workload.job().resources;
+  const Site profile = site.value_or(Site());
+  const std::string& gpu_type = asked.gpu_type.empty() ? profile.gpu_type : asked.gpu_type;
+  Forecast forecast{
+      .request = {.layout = layout, .gpu_type = layout.on_gpu ? gpu_type : ""},
+      .fit = check_fit(workload,
+                       {layout.on_gpu, layout.ranks(), layout.ranks_per_node, layout.threads},
+                       limits_for(asked, site)),
+      .work = workload.work(),
+      .disk_bytes = disk_bytes_for(workload)};
+  estimate_time(workload, profile, first_step, forecast);
+  choose_walltime(asked, profile, forecast);
+  choose_memory(asked, profile, forecast);
+  warn_of_slots(workload, forecast);
+  if (layout.on_gpu && asked.gpu_memory == 0 && profile.gpu_memory == 0) {
+    forecast.warnings.emplace_back(
+        "the GPU's size is not known, so that was not checked; give --gpu-memory");
+  }
+  return forecast;
+}
+
+std::string describe_basis(const Forecast& forecast) {
+  if (!forecast.basis)
+    return "modelled from FLOPs and bandwidth; bench or submit --probe would measure it";
+  const Measurement& basis = *forecast.basis;
+  return cat("measured by ", basis.command, " on ", basis.host,
+             basis.gpu.empty() ? "" : ", " + basis.gpu);
+}
+
+std::string describe_request(const Request& request) {
+  const Layout& layout = request.layout;
+  return cat(count_of(layout.nodes, "node"), " with ", count_of(layout.ranks_per_node, "rank"),
+             " of ", count_of(layout.threads, "core"),
+             layout.on_gpu ? ", " + count_of(layout.ranks_per_node, "GPU") : ", no GPU", " and ",
+             format_bytes(request.node_memory), " of RAM", layout.nodes > 1 ? " each" : "",
+             ", for ", format_walltime(request.walltime));
+}
+
+Tree request_tree(const Request& request) {
+  const Layout& layout = request.layout;
+  return Tree::table({{"device", layout.device()},
+                      {"nodes", layout.nodes},
+                      {"ranks", layout.ranks()},
+                      {"threads", layout.threads},
+                      {"node_memory_bytes", request.node_memory},
+                      {"walltime_seconds", request.walltime}});
+}
+
+}  // namespace convoy::cli

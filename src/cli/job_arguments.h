@@ -1,0 +1,45 @@
+// What a command line says of a job: its file, overrides, sweep, site and folder.
+#pragma once
+
+#include "arguments.h"
+#include "convoy/cluster/site.h"
+
+namespace convoy::cli {
+
+/// `own`, then --set, --point, and a flag for each key of [resources].
+std::vector<Option> job_options(std::vector<Option> own);
+
+Option run_dir_option();
+Option debug_sync_option();
+
+class JobArguments {
+ public:
+  explicit JobArguments(const Arguments& arguments);
+
+  const Sweep& sweep() const { return sweep_; }
+
+  /// The one that --point names. Without that a nameless one, which load() refuses for a sweep.
+  SweepPoint single_point() const;
+
+  /// All of a sweep's unless --point is given. Else as single_point().
+  std::vector<SweepPoint> points() const;
+
+  JobSpec load(const SweepPoint& point) const;
+
+  /// The one that the job or --site names, else the user's own if there is one.
+  std::optional<Site> find_site(const JobSpec& job) const;
+
+  /// The run's folder, or the sweep's. Throws InputError if it holds the other kind.
+  Path root(const JobSpec& job) const;
+
+  /// Under which name the job's timings are kept.
+  std::string site_name(const JobSpec& job) const;
+
+ private:
+  const Arguments& arguments_;
+  std::vector<Override> overrides_;
+  std::vector<Override> site_overrides_;
+  Sweep sweep_;
+};
+
+}  // namespace convoy::cli

@@ -1,0 +1,188 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "convoy/base/plugin.h"
+#include "convoy/base/units.h"
+#include "forecast.h"
+#include "job_arguments.h"
+
+namespace convoy::cli {
+namespace {
+
+using Rows = std::vector<Words>;
+
+std::string format_flops(double flops) {
+  for (const char* unit : {"", " k", " M", " G"}) {
+    if (flops < 1000) return format_fixed(flops, *unit == '\0' ? 0 : 1) + unit;
+    flops /= 1000;
+  }
+  return format_fixed(flops, 1) + " T";
+}
+
+Tree layer_trees(const Graph& graph, const Work& work) {
+  Tree layers = Tree::list();
+  for (const LayerInfo& layer : graph.layers) {
+    const auto flops = work.train.flops_by_layer.find(layer.name);
+    layers.push(Tree::table(
+        {{"name", layer.name},
+         {"type", layer.type},
+         {"shape", Tree::list_of(Shape(layer.output.shape.begin() + 1, layer.output.shape.end()))},
+         {"parameters", layer.parameters},
+         {"activation_bytes", layer.output.bytes()},
+         {"flops", flops != work.train.flops_by_layer.end() ? flops->second : 0.0}}));
+  }
+  return layers;
+}
+
+std::string format_layers(const Tree& layers, const Graph& graph, const Work& work) {
+  Rows rows{{"layer", "type", "output", "parameters", "activations", "FLOPs"}};
+  for (const Tree& layer : layers.items()) {
+    Shape shape;
+    for (const Tree& size : layer.at("shape").items()) shape.push_back(size.integer());
+    rows.push_back({layer.at("name").text(), layer.at("type").text(), format_shape(shape),
+                    cat(layer.at("parameters").integer()),
+                    format_bytes(layer.at("activation_bytes").integer()),
+                    format_flops(layer.at("flops").real())});
+  }
+  rows.push_back(
+      {"total", "", "", cat(graph.parameter_count()), "", format_flops(work.train.flops)});
+  return cat("For one micro-batch of ", graph.micro_batch, ", forward and backward:\n",
+             format_table(rows, "lllrrr"));
+}
+
+Tree parts_tree(const MemoryParts& parts) {
+  Tree tree = Tree::table();
+  for (const MemoryPart& part : parts) tree.set(part.name, part.bytes);
+  return tree;
+}
+
+std::string format_parts(const std::string& title, const MemoryParts& parts) {
+  if (parts.empty()) return "";
+  Rows rows{{title + " for each rank", format_bytes(total_of(parts))}};
+  for (const MemoryPart& part : parts) rows.push_back({"  " + part.name, format_bytes(part.bytes)});
+  return '\n' + format_table(rows, "lr");
+}
+
+Tree measurement_trees(const Forecast& forecast, int64_t batch) {
+  std::vector<Measurement> sorted = forecast.measurements;
+  std::ranges::sort(sorted, {}, [](const Measurement& known) { return known.timings.step; });
+  Tree trees = Tree::list();
+  for (const Measurement& known : sorted) {
+    trees.push(
+        Tree::table({{"choice", known.layout().describe()},
+                     {"gpu", known.gpu},
+                     {"host", known.host},
+                     {"samples_per_second", static_cast<double>(batch) / known.timings.step}}));
+  }
+  return trees;
+}
+
+std::string format_measurements(const Tree& measurements) {
+  if (measurements.items().size() < 2) return "";
+  Rows rows;
+  for (const Tree& known : measurements.items()) {
+    rows.push_back({"  " + known.at("choice").text(), known.at("host").text(),
+                    known.at("gpu").text(),
+                    format_fixed(known.at("samples_per_second").real(), 0) + " samples/s",
+                    rows.empty() ? "fastest" : ""});
+  }
+  return "\nMeasured choices:\n" + format_table(rows, "lllrl");
+}
+
+std::string format_verdict(const Workload& workload, const Forecast& forecast,
+                           const Words& advice) {
+  const Fit& fit = forecast.fit;
+  Rows rows{{"runs on", forecast.request.layout.describe()},
+            {"verdict",
+             fit.fits() ? "it fits" : "it does not fit in " + join(fit.shortages, "; nor in ")},
+            {"time", cat(format_seconds(forecast.seconds), " for ",
+                         count_of(workload.steps(), "step"), ", ", describe_basis(forecast))},
+            {"disk", format_bytes(forecast.disk_bytes)}};
+  if (fit.fits()) {
+    rows.push_back(
+        {"request", describe_request(forecast.request) +
+                        (forecast.jobs > 1 ? cat(", in up to ", forecast.jobs, " jobs") : "")});
+  }
+  for (const std::string& line : advice) rows.push_back({"advice", line});
+  return '\n' + format_table(rows, "ll");
+}
+
+Words advice_for(const Forecast& forecast, const std::optional<Site>& site) {
+  Words advice = forecast.fit.advice;
+  advice.insert(advice.end(), forecast.warnings.begin(), forecast.warnings.end());
+  for (const std::string& excess : excesses(forecast.request, site.value_or(Site()))) {
+    advice.push_back("the site would refuse " + excess);
+  }
+  if (forecast.request.layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
+    advice.emplace_back("this convoy was built without CUDA, and cannot run that");
+  }
+  return advice;
+}
+
+/// Of a sweep's points, the one that needs the most memory.
+SweepPoint largest_point(const JobArguments& source) {
+  const std::vector<SweepPoint> points = source.points();
+  if (points.size() == 1) return points[0];
+  std::vector<std::tuple<bool, int64_t, double>> needs;
+  for (const SweepPoint& point : points) {
+    const Workload workload(source.load(point));
+    const std::optional<Site> site = source.find_site(workload.job());
+    const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
+    const Footprint& footprint = forecast.fit.footprint;
+    needs.emplace_back(!forecast.fit.fits(), total_of(footprint.gpu) + total_of(footprint.host),
+                       forecast.seconds);
+  }
+  return points[std::ranges::max_element(needs) - needs.begin()];
+}
+
+void run_plan(const Arguments& arguments) {
+  const JobArguments source(arguments);
+  const SweepPoint point = largest_point(source);
+  const Workload workload(source.load(point));
+  const std::optional<Site> site = source.find_site(workload.job());
+  const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
+  const Footprint& footprint = forecast.fit.footprint;
+  const Words advice = advice_for(forecast, site);
+  Tree plan =
+      Tree::table({{"fits", forecast.fit.fits()},
+                   {"parameters", workload.graph().parameter_count()},
+                   {"device_bytes", total_of(footprint.gpu)},
+                   {"host_bytes", total_of(footprint.host)},
+                   {"disk_bytes", forecast.disk_bytes},
+                   {"steps", workload.steps()},
+                   {"seconds", forecast.seconds},
+                   {"time_source", forecast.basis ? "measured" : "model"},
+                   {"request", request_tree(forecast.request)},
+                   {"jobs", forecast.jobs},
+                   {"shortages", Tree::list_of(forecast.fit.shortages)},
+                   {"advice", Tree::list_of(advice)},
+                   {"device_parts", parts_tree(footprint.gpu)},
+                   {"host_parts", parts_tree(footprint.host)},
+                   {"measurements", measurement_trees(forecast, workload.job().train.batch)},
+                   {"layers", layer_trees(workload.graph(), forecast.work)}});
+  std::string title;
+  if (!point.name.empty()) {
+    plan.set("point", point.name);
+    title = cat("The largest of ", count_of(std::ssize(source.points()), "point"), ": ", point.name,
+                "\n\n");
+  }
+  arguments.print(
+      plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.work),
+                format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
+                format_measurements(plan.at("measurements")),
+                format_verdict(workload, forecast, advice)));
+  Fit{.shortages = forecast.fit.shortages}.require();  // The advice has been printed.
+}
+
+}  // namespace
+
+Command plan_command() {
+  return {.name = "plan",
+          .operand = "JOB",
+          .summary = "Say whether a job fits, how long it will take, and what to request",
+          .example = "convoy plan jobs/cifar10.toml --device cuda --ranks 2 --gpu-memory 16gb",
+          .options = job_options({}),
+          .run = run_plan};
+}
+
+}  // namespace convoy::cli

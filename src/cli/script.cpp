@@ -1,0 +1,69 @@
+#include <fstream>
+
+#include "commands.h"
+#include "convoy/base/log.h"
+#include "convoy/base/units.h"
+#include "order.h"
+
+namespace convoy::cli {
+namespace {
+
+void check_one_job_is_enough(const Order& order) {
+  if (order.forecast.jobs > 1) {
+    log_warning(cat("the run may need ", order.forecast.jobs, " jobs of this walltime; submit the",
+                    " script again after each, or let convoy submit do that"));
+  }
+  const int64_t cap = order.most_queued();
+  if (cap > 0 && std::ssize(order.runs) > cap) {
+    throw InputError(cat("one script would queue all ", order.runs.size(),
+                         " points, but max_queued is ", cap,
+                         "; use convoy submit, which queues them in turns"));
+  }
+}
+
+/// A mistyped -o must not cost a job file or a dataset.
+void require_replaceable(const Path& output) {
+  std::ifstream file(output);
+  if (!std::filesystem::is_regular_file(output) || file.peek() == EOF) return;
+  if (file.get() == '#' && file.get() == '!') return;
+  throw InputError(cat(output, " exists and is not a script; choose another name"));
+}
+
+void run_script(const Arguments& arguments) {
+  const Order order = make_order(arguments, Purpose::script);
+  check_one_job_is_enough(order);
+  ScriptSpec spec = order.script_spec(ScriptSpec::Kind::plain);
+  spec.folder = order.folder_by_content("script");
+  const std::string script = make_script(spec, order.site);
+  const bool has_output = arguments.has("output");
+  if (has_output) require_replaceable(arguments.text("output"));
+  order.write(spec.folder, script);
+  log_info(cat("it asks for ", describe_request(spec.request), "; the run should take ",
+               format_seconds(order.forecast.seconds), ", ", describe_basis(order.forecast)));
+
+  Tree result = Tree::table(
+      {{"run", order.root.string()}, {"request", request_tree(spec.request)}, {"script", script}});
+  if (!has_output) return arguments.print(result, script);
+  const Path output = arguments.text("output");
+  write_file(output, script);
+  std::filesystem::permissions(output, std::filesystem::perms::owner_exec,
+                               std::filesystem::perm_options::add);
+  result.set("file", output.string());
+  arguments.print(result, cat("wrote ", output, "; submit it with: ",
+                              shell_line({order.site.submit_command[0], output}), '\n'));
+}
+
+}  // namespace
+
+Command script_command() {
+  return {
+      .name = "script",
+      .operand = "JOB",
+      .summary = "Write a script that plain qsub or sbatch takes",
+      .example = "convoy script jobs/fashion.toml --site pbspro --ranks 2 -o fashion.sh",
+      .options = job_options(
+          {{"output,o", "FILE", "the file to write (default: standard output)"}, run_dir_option()}),
+      .run = run_script};
+}
+
+}  // namespace convoy::cli

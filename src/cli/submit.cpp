@@ -1,0 +1,200 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "convoy/base/log.h"
+#include "convoy/base/units.h"
+#include "convoy/cluster/chain.h"
+#include "convoy/run/folder.h"
+#include "order.h"
+
+namespace convoy::cli {
+namespace {
+
+constexpr int64_t probe_walltime = 600;
+
+/// Torque takes PBS Pro's words, and grants one core.
+void require_matching_scheduler(const Site& site) {
+  if (site.scheduler == "slurm") return;
+  const std::string found = scheduler_at_hand();
+  if (found.empty() || found == site.scheduler) return;
+  throw InputError(cat("the site '", site.name, "' is for ", site.scheduler,
+                       ", but this machine has ", found, "; pass --site ", found,
+                       ", or draft a profile with convoy site"));
+}
+
+void require_idle(const Order& order) {
+  const std::optional<Submission> last = Submission::latest(order.root);
+  for (const QueuedJob& job : last ? last->recent_jobs() : std::vector<QueuedJob>()) {
+    const JobState state = query_job({last->settings().scheduler, job.id});
+    if (state.phase == JobState::Phase::ended || last->open_points().empty()) continue;
+    if (!state.is_live()) {
+      throw Error(cat("cannot tell whether job ", job_number(job.id), " of ", order.root,
+                      " has ended (", state.text, "); try again, or run convoy cancel first"));
+    }
+    throw InputError(cat(order.root, " already has job ", job_number(job.id), ", which is ",
+                         state.text, "; see convoy status, or stop it with convoy cancel"));
+  }
+  for (const OrderedRun& run : order.runs) {
+    const Path folder = order.root / run.point.name;
+    if (const std::optional<std::string> holder = RunLock::find_holder(folder)) {
+      throw InputError(cat(folder, " is in use by a live run (", *holder,
+                           "); stop it with convoy cancel, or choose another --run-dir"));
+    }
+  }
+}
+
+Submission submission_for(const Order& order, const ChainShape& shape) {
+  SubmissionSettings settings{.scheduler = order.site.scheduler,
+                              .submit_command = order.site.submit_command,
+                              .dependency = order.site.dependency,
+                              .submits_inside = shape.submits_inside,
+                              .largest_array = shape.array,
+                              .max_running = order.sweep.max_running,
+                              .max_jobs = order.site.max_jobs,
+                              .node_memory = order.forecast.request.node_memory,
+                              .walltime = order.forecast.request.walltime};
+  for (const OrderedRun& run : order.runs) settings.points.push_back(run.point.name);
+  return {Submission::next_folder(order.root), settings};
+}
+
+void warn_of_short_chain(const Order& order, const ChainShape& shape) {
+  const int64_t each = order.forecast.jobs;
+  const bool is_short = shape.submits_inside
+                            ? each > order.site.max_jobs
+                            : shape.jobs < each * ceil_div(std::ssize(order.runs), shape.array);
+  if (!is_short) return;
+  log_warning(
+      "successors, max_jobs or max_queued allow fewer jobs than this may need; if convoy"
+      " status shows it paused, submit it again");
+}
+
+void mark_runs(const Submission& submission, const std::string& state, const std::string& error) {
+  for (const std::string& point : submission.settings().points) {
+    RunFolder folder(submission.run_folder(point));
+    folder.claim();
+    folder.set_state(state, error);
+    folder.update_summary(Tree::table({{"submission", submission.folder().filename().string()}}));
+  }
+}
+
+Words queue_jobs(const Submission& submission, const ChainShape& shape) {
+  mark_runs(submission, "queued", "");
+  Words ids;
+  try {
+    // A short run can be over before the last spare job is in.
+    while (std::ssize(ids) < shape.jobs && !submission.open_points().empty()) {
+      ids.push_back(submission.queue(shape.array, ids.empty() ? "" : ids.back()));
+    }
+  } catch (const Error& error) {
+    if (ids.empty()) {
+      for (const std::string& point : submission.settings().points)
+        submission.close(point, "failed", error.what());
+      mark_runs(submission, "failed", error.what());
+      throw;
+    }
+    log_warning(cat("only ", ids.size(), " of ", shape.jobs, " jobs were queued: ", error.what()));
+  }
+  cancel_spare_tasks(submission);
+  return ids;
+}
+
+void show_commands(const Arguments& arguments, Tree result, const std::vector<Words>& commands,
+                   const std::string& script) {
+  Words lines;
+  for (const Words& command : commands) lines.push_back(shell_line(command));
+  result.set("commands", Tree::list_of(lines));
+  result.set("script", script);
+  arguments.print(
+      result,
+      cat(script, "\n# Nothing was written or queued. With that as job.sh, submit would run:\n",
+          join(lines, "\n"), '\n'));
+}
+
+Tree result_for(const Order& order, const Request& request) {
+  return Tree::table(
+      {{"run", order.root.string()}, {"request", request_tree(request)}, {"jobs", Tree::list()}});
+}
+
+void submit_probe(const Arguments& arguments, const Order& order) {
+  ScriptSpec spec = order.script_spec(ScriptSpec::Kind::probe);
+  spec.folder = order.folder_by_content("probe");
+  const auto longest = static_cast<int64_t>(order.site.max_walltime);
+  if (!arguments.has("walltime")) {
+    spec.request.walltime = longest > 0 ? std::min(longest, probe_walltime) : probe_walltime;
+  }
+  const std::string script = make_script(spec, order.site);
+  Words command = order.site.submit_command;
+  command.push_back(spec.folder / "job.sh");
+  Tree result = result_for(order, spec.request);
+  if (arguments.has("dry-run")) return show_commands(arguments, result, {command}, script);
+  require_matching_scheduler(order.site);
+  order.write(spec.folder, script);
+  const std::string id = job_number(submit_job(command));
+  result.set("jobs", Tree::list_of(Words{id}));
+  arguments.print(result, cat("queued the probe as job ", id, ": ", describe_request(spec.request),
+                              "\nIts log will be ", log_folder(order.root) / (id + ".log"),
+                              ". Once it has run, convoy plan uses its timings.\n"));
+}
+
+std::string format_submitted(const Order& order, const ChainShape& shape, const Words& ids) {
+  const char* more = shape.submits_inside
+                         ? "; each job queues the next while work is left"
+                         : (ids.size() > 1 ? "; those not needed are cancelled" : "");
+  return cat("queued ",
+             order.sweep.points.empty() ? "" : count_of(std::ssize(order.runs), "point") + " as ",
+             ids.size() > 1 ? "jobs " : "job ", join(ids), more,
+             "\nrequest: ", describe_request(order.forecast.request),
+             "\ntime: ", format_seconds(order.forecast.seconds), ", ",
+             describe_basis(order.forecast),
+             "\nfollow it with: ", shell_line({"convoy", "status", order.root}), '\n');
+}
+
+void run_submit(const Arguments& arguments) {
+  Order order = make_order(arguments, arguments.has("probe") ? Purpose::probe : Purpose::submit);
+  if (arguments.has("probe")) return submit_probe(arguments, order);
+  Tree result = result_for(order, order.forecast.request);
+  std::erase_if(order.runs, [](const OrderedRun& run) { return run.is_finished; });
+  if (order.runs.empty())
+    return arguments.print(result, cat(order.root, " is done; nothing was queued\n"));
+
+  const ChainShape shape =
+      shape_chain(order.site, std::ssize(order.runs), order.forecast.jobs, order.most_queued());
+  warn_of_short_chain(order, shape);
+  const Submission submission = submission_for(order, shape);
+  ScriptSpec spec = order.script_spec(ScriptSpec::Kind::chain);
+  spec.folder = submission.folder();
+  const std::string script = make_script(spec, order.site);
+  if (arguments.has("dry-run")) {
+    std::vector<Words> commands{submission.submit_command(shape.array, "")};
+    for (int64_t job = 1; job < shape.jobs; ++job) {
+      commands.push_back(submission.submit_command(
+          shape.array,
+          cat("JOB", job, shape.array > 1 && order.site.scheduler != "slurm" ? "[]" : "")));
+    }
+    return show_commands(arguments, result, commands, script);
+  }
+  require_matching_scheduler(order.site);
+  require_idle(order);
+  submission.create();
+  order.write(submission.folder(), script);
+  Words ids = queue_jobs(submission, shape);
+  std::ranges::transform(ids, ids.begin(), job_number);
+  result.set("jobs", Tree::list_of(ids));
+  arguments.print(result, format_submitted(order, shape, ids));
+}
+
+}  // namespace
+
+Command submit_command() {
+  return {
+      .name = "submit",
+      .operand = "JOB",
+      .summary = "Plan a job, and queue it with the successors that it needs",
+      .example = "convoy submit jobs/cifar10.toml --site slurm --device cuda --ranks 4",
+      .options = job_options({run_dir_option(),
+                              {"dry-run", "", "show the script and the commands, and do nothing"},
+                              {"probe", "", "queue a few minutes of doctor and bench instead"}}),
+      .run = run_submit};
+}
+
+}  // namespace convoy::cli

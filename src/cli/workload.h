@@ -1,0 +1,39 @@
+// A job with its data opened and its graph built. It needs no device and no MPI.
+#pragma once
+
+#include "convoy/cluster/timing.h"
+#include "convoy/model/model.h"
+#include "convoy/runtime/trainer.h"
+
+namespace convoy::cli {
+
+class Workload {
+ public:
+  /// Reads no rows, and allocates no weights. Throws InputError.
+  explicit Workload(JobSpec job);
+
+  /// With all its defaults fixed.
+  const JobSpec& job() const { return job_; }
+  const TrainingData& data() const { return data_; }
+  const Graph& graph() const { return graph_; }
+  int64_t steps() const { return steps_; }
+  int64_t eval_every() const;
+
+  /// The graph as it would be with another micro_batch. Throws InputError.
+  Graph graph_with(int64_t micro_batch) const;
+
+  Work work() const;
+  Remainder remainder_after(int64_t step) const;
+
+ private:
+  void open_data();
+  DataShape data_shape() const;
+
+  JobSpec job_;
+  std::vector<std::unique_ptr<Dataset>> datasets_;
+  TrainingData data_;
+  int64_t steps_ = 0;
+  Graph graph_;
+};
+
+}  // namespace convoy::cli

@@ -1,0 +1,87 @@
+// What a process can learn of the job that it runs in.
+#include <algorithm>
+#include <ctime>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/text.h"
+#include "convoy/cluster/scheduler.h"
+#include "records.h"
+
+namespace convoy {
+namespace {
+
+constexpr double answer_seconds = 10;
+
+double number_in(const char* variable) {
+  return static_cast<double>(leading_integer(environment(variable)));
+}
+
+/// Seconds since 1970, or a date like "Fri Dec 25 14:50:39 2026" in local time. 0 for neither.
+double parse_pbs_time(const std::string& text) {
+  std::tm date{};
+  date.tm_isdst = -1;
+  if (strptime(text.c_str(), "%a %b %d %H:%M:%S %Y", &date) == nullptr) {
+    return static_cast<double>(leading_integer(text));
+  }
+  return static_cast<double>(std::mktime(&date));
+}
+
+/// Nothing where Slurm does not answer. Unlike a date, the time left needs no time zone.
+std::optional<Allocation> ask_slurm(const Task& task) {
+  const double now = unix_time();
+  const ProgramResult result =
+      run_program({"squeue", "-h", "-j", task.id(), "-o", "%M|%L"}, answer_seconds, {"SQUEUE_"});
+  const Words fields = split(trim(result.output), '|');
+  if (!result.succeeded() || fields.size() != 2) return std::nullopt;
+  Allocation allocation{now - static_cast<double>(parse_clock(fields[0]))};
+  if (fields[1] == "UNLIMITED" || fields[1] == "NOT_SET") return allocation;
+  allocation.end = now + static_cast<double>(parse_clock(fields[1]));
+  return allocation;
+}
+
+std::optional<Allocation> ask_pbs(const Task& task, double script_start) {
+  const std::vector<Tree> records =
+      records_of(task, run_program({"qstat", "-f", task.id()}, answer_seconds).output);
+  const Tree job = records.empty() ? Tree::table() : records[0];
+  double length = number_in("PBS_WALLTIME");
+  if (length == 0)
+    length = static_cast<double>(parse_clock(job.text_or("Resource_List.walltime", "")));
+  if (length == 0) return records.empty() ? std::nullopt : std::optional(Allocation{});
+  double start = script_start > 0 ? script_start : unix_time();
+  const double listed = parse_pbs_time(job.text_or("stime", job.text_or("start_time", "")));
+  // A start that would have ended the job already is from an earlier try, or another time zone.
+  if (listed + length > start) start = std::min(start, listed);
+  return Allocation{start, start + length};
+}
+
+}  // namespace
+
+std::optional<Task> current_task() {
+  const auto index = [](const char* name) { return static_cast<int>(number_in(name)); };
+  if (const std::string id = environment("SLURM_JOB_ID"); !id.empty()) {
+    const std::string array = environment("SLURM_ARRAY_JOB_ID");
+    const int element = index("SLURM_ARRAY_TASK_ID");
+    return Task{"slurm", array.empty() || element == 0 ? id : array, element};
+  }
+  std::string id = environment("PBS_JOBID");
+  if (id.empty()) return std::nullopt;
+  const int element = std::max(index("PBS_ARRAYID"), index("PBS_ARRAY_INDEX"));
+  if (element > 0) id = replace_all(id, cat('[', element, ']'), "[]");
+  // The two kinds of PBS take the same commands once a job exists.
+  return Task{"pbspro", id, element};
+}
+
+std::optional<Allocation> find_allocation(const Task& task) {
+  const double script_start = number_in("CONVOY_JOB_START");
+  const std::optional<Allocation> answer =
+      task.scheduler == "slurm" ? ask_slurm(task) : ask_pbs(task, script_start);
+  if (answer) return answer;
+  if (const double end = number_in("SLURM_JOB_END_TIME"); end > 0) {
+    return Allocation{std::max(number_in("SLURM_JOB_START_TIME"), script_start), end};
+  }
+  const double length = number_in("CONVOY_JOB_WALLTIME");
+  if (script_start == 0 || length == 0) return std::nullopt;
+  return Allocation{script_start, script_start + length};
+}
+
+}  // namespace convoy

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <functional>
+#include <thread>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+#include "convoy/cluster/chain.h"
+#include "convoy/cluster/status.h"
+#include "convoy/run/folder.h"
+#include "standing.h"
+
+namespace convoy {
+namespace {
+
+bool is_done(const Path& run) {
+  return RunFolder(run).read_summary().text_or("state", "") == "done";
+}
+
+/// Slowly, since each look troubles a file server or the scheduler.
+void wait_until(double seconds, const std::function<bool()>& is_over) {
+  for (const Stopwatch waited; !is_over() && waited.seconds() < seconds;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+}
+
+void let_them_save(const std::vector<Path>& runs) {
+  double patience = 0;
+  for (const Path& run : runs) {
+    if (!RunLock::find_holder(run)) continue;
+    RunLock::ask_to_stop(run);
+    const Tree timings = RunFolder(run).read_summary().get("timings");
+    patience = std::max(patience, 60 + 3 * (timings.real_or("step_seconds", 0) +
+                                            timings.real_or("save_seconds", 0)));
+  }
+  if (patience == 0) return;
+  log_info("waiting for a last checkpoint; --now would not");
+  const auto is_free = [](const Path& run) { return !RunLock::find_holder(run); };
+  wait_until(patience, [&] { return std::ranges::all_of(runs, is_free); });
+}
+
+/// The tasks that train the runs, and the submission's jobs once it has no open point.
+std::vector<Task> tasks_to_cancel(const RunGroup& group, const std::vector<Path>& runs) {
+  std::vector<Task> tasks;
+  if (group.submission && group.submission->open_points().empty()) {
+    for (const QueuedJob& job : group.submission->recent_jobs()) {
+      tasks.insert(tasks.begin(), {group.submission->settings().scheduler, job.id});
+    }
+  }
+  for (const Path& run : runs) {
+    const std::optional<Task> task = task_in(RunFolder(run).read_summary());
+    if (task && RunLock::find_holder(run)) tasks.push_back(*task);
+  }
+  return tasks;
+}
+
+void cancel_tasks(const std::vector<Task>& tasks) {
+  constexpr double seconds_to_leave_the_queue = 20;
+  Words failures;
+  for (const Task& task : tasks) {
+    if (query_job(task).phase == JobState::Phase::ended) continue;
+    if (std::string failure = cancel_job(task); !failure.empty()) failures.push_back(failure);
+  }
+  if (!failures.empty()) throw Error(join(failures, "; "));
+  const auto is_live = [](const Task& task) { return query_job(task).is_live(); };
+  wait_until(seconds_to_leave_the_queue, [&] { return std::ranges::none_of(tasks, is_live); });
+}
+
+void mark_cancelled(const Path& run) {
+  const Tree summary = RunFolder(run).read_summary();
+  const std::optional<Task> task = task_in(summary);
+  if (!task && RunLock::find_holder(run)) {
+    RunLock::ask_to_stop(run);
+    log_warning(cat(run, " runs outside a scheduler, and will stop after its current step"));
+  } else if (summary.text_or("state", "") != "cancelled" && !is_done(run)) {
+    settle_run(run, task ? task->name() : "", "cancelled");
+  }
+}
+
+}  // namespace
+
+int64_t cancel_runs(const Path& folder, bool now) {
+  const RunGroup group = find_group(folder);
+  std::vector<Path> runs;
+  for (const SweepPoint& point : group.points) {
+    const Path run = group.folder_of(point);
+    const bool is_open = group.is_submitted(point) && !group.submission->closure(point.name);
+    if (is_open) group.submission->close(point.name, is_done(run) ? "done" : "cancelled", "");
+    if ((is_open || RunLock::find_holder(run)) && !is_done(run)) runs.push_back(run);
+  }
+  if (group.submission) cancel_spare_tasks(*group.submission);
+  if (!now) let_them_save(runs);
+  cancel_tasks(tasks_to_cancel(group, runs));
+  for (const Path& run : runs) mark_cancelled(run);
+  return std::ssize(runs);
+}
+
+}  // namespace convoy

@@ -1,0 +1,20 @@
+// The head of a script, in each scheduler's dialect.
+#pragma once
+
+#include "convoy/cluster/script.h"
+
+namespace convoy {
+
+/// What a name in a directive may hold, beside letters and digits.
+constexpr const char* directive_word_marks = "._-+@/,";
+
+Words directive_placeholders();
+Tree placeholder_values(const Request& request, const Site& site);
+
+/// Whether the profile words this request's resources itself.
+bool replaces_resources(const Site& site, const Layout& layout);
+
+/// Whole lines, with their "#PBS" or "#SBATCH".
+Words directives_for(const ScriptSpec& spec, const Site& site);
+
+}  // namespace convoy

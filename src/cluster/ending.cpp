@@ -1,0 +1,105 @@
+// Why a job ended, and what to change.
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/cluster/script.h"
+#include "records.h"
+#include "standing.h"
+
+namespace convoy {
+namespace {
+
+struct KnownEnding {
+  Words signs;  ///< In the scheduler's state or the log, in lower case.
+  Ending ending;
+};
+
+const std::vector<KnownEnding>& known_endings() {
+  static const std::vector<KnownEnding> endings{
+      {{"out_of_memory", "oom-kill", "oom_kill", "exceeded job memory", "exceeded memory limit",
+        "job killed: mem", "job killed: vmem", "job killed: pmem"},
+       {"the scheduler killed it for using too much RAM",
+        "submit again with a larger --memory, or without one if you gave it"}},
+      {{"state: timeout", "due to time limit", "job killed: walltime"},
+       {"the scheduler killed it at the walltime, before it could pause",
+        "raise --walltime, so that starting, a step, an evaluation and a save fit in it"}},
+      {{"node_fail", "due to node failure"}, {"a node failed", ""}},
+      {{"state: preempted", "due to preemption"}, {"it was preempted", ""}},
+      {{"state: cancelled", " cancelled at "}, {"it was cancelled through the scheduler", ""}}};
+  return endings;
+}
+
+Ending explain_pause(const Tree& summary) {
+  const std::string reason = summary.text_or("pause_reason", "");
+  if (reason == "cancel") return {"it was cancelled, and saved a checkpoint"};
+  return {reason == "signal" ? "it paused with a checkpoint on SIGUSR1"
+                             : "it paused with a checkpoint before its walltime"};
+}
+
+/// convoy's own message, which says what to change.
+std::string error_in(const std::string& log) {
+  constexpr std::string_view mark = "error: ";
+  for (const std::string& line : lines_of(log)) {
+    const size_t at = line.find(mark);
+    const bool is_ours = at != std::string::npos && has_only(line.substr(0, at), " :.-[]") &&
+                         !contains(line.substr(0, at), "slurm") &&
+                         !contains(line.substr(0, at), "srun");
+    if (is_ours) return line.substr(at + mark.size());
+  }
+  return "";
+}
+
+}  // namespace
+
+Ending explain_ending(const Evidence& evidence) {
+  const Tree& summary = evidence.summary;
+  const std::string state = summary.text_or("state", "");
+  if (state == "done") {
+    return {summary.has("stopped_early") ? "it stopped early, as patience asks" : "it finished"};
+  }
+  if (summary.has("pause_reason")) return explain_pause(summary);
+  const std::string clues = lowercase(cat("state: ", evidence.scheduler_state, '\n', evidence.log));
+  if (state == "cancelled") return {"it was cancelled"};
+  for (const KnownEnding& known : known_endings()) {
+    const auto is_there = [&](const std::string& sign) { return contains(clues, sign); };
+    if (std::ranges::any_of(known.signs, is_there)) return known.ending;
+  }
+  if (const std::string error = error_in(evidence.log); !error.empty())
+    return {"it failed: " + error};
+  if (evidence.log.empty() && summary.has("error")) {
+    return {"it failed: " + summary.at("error").text()};
+  }
+  constexpr int killed = 128;
+  if (evidence.status.value_or(0) > killed) {
+    return {cat("a rank or the launcher was killed by signal ", *evidence.status - killed),
+            *evidence.status == killed + 9 ? "if nobody killed it, the node ran out of RAM" : ""};
+  }
+  if (evidence.status)
+    return {cat("the launcher exited with status ", *evidence.status), "read the log"};
+  if (summary.keys().empty()) {
+    return {"it ended before training began",
+            "read the log, and check the profile's modules and set-up lines"};
+  }
+  return {"it was killed, and left no message"};
+}
+
+std::vector<Path> logs_of(const Path& root, const Task& task) {
+  const std::string number = job_number(task.job);
+  const bool is_element = task.index > 0;
+  // Slurm numbers a plain job as an array's element where the pattern asks for one.
+  const Words own{task.name() + ".log", number + "_4294967294.log"};
+  const std::string pbspro = is_element ? cat(number, '[', task.index, "].") : number + '.';
+  const std::string torque = is_element ? cat(".o", number, '-', task.index) : ".o" + number;
+  std::vector<Path> logs;
+  for (const Path& file : entries_of(log_folder(root))) {
+    const std::string name = file.filename();
+    if (std::ranges::count(own, name) > 0) {
+      logs.insert(logs.begin(), file);
+    } else if (name.starts_with(pbspro) || name.ends_with(torque)) {
+      logs.push_back(file);
+    }
+  }
+  return logs;
+}
+
+}  // namespace convoy

@@ -1,0 +1,91 @@
+// The store of measurements: a folder for each signature, and in it a file for each site and
+// layout.
+#include <algorithm>
+#include <tuple>
+
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+#include "convoy/cluster/timing.h"
+
+namespace convoy {
+namespace {
+
+/// Empty where the user has no home.
+Path store_folder() {
+  if (const std::string own = environment("CONVOY_MEASUREMENTS"); !own.empty()) return own;
+  const std::string cache = environment("XDG_CACHE_HOME");
+  const std::string home = environment("HOME");
+  if (cache.empty() && home.empty()) return {};
+  return (cache.empty() ? Path(home) / ".cache" : Path(cache)) / "convoy" / "measurements";
+}
+
+std::optional<Measurement> read_measurement(const Path& file) {
+  try {
+    const Tree record = read_json_file(file);
+    if (!record.has("step_seconds") || record.at("step_seconds").real() <= 0) return std::nullopt;
+    return Measurement{
+        .site = record.at("site").text(),
+        .host = record.at("host").text(),
+        .command = record.at("command").text(),
+        .gpu = record.at("gpu").text(),
+        .ranks = static_cast<int>(record.at("ranks").integer()),
+        .threads = static_cast<int>(record.at("threads").integer()),
+        .timings = {record.at("start_seconds").real(), record.at("step_seconds").real(),
+                    record.at("eval_seconds_per_sample").real(), record.at("save_seconds").real()}};
+  } catch (const InputError& error) {
+    log_warning(cat("passing over the measurement ", file, ": ", error.what()));
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+bool Measurement::is_for(const Layout& layout) const {
+  return gpu.empty() != layout.on_gpu && ranks == layout.ranks() &&
+         (layout.on_gpu || threads == layout.threads);
+}
+
+void record_measurement(const std::string& signature, Measurement measurement) {
+  const Path store = store_folder();
+  if (store.empty()) return;
+  const std::string name = cat(measurement.site, '+', measurement.gpu, '+', measurement.ranks, 'x',
+                               measurement.threads, ".json");
+  const Path file = store / signature / sanitised(name, "+._-");
+  Timings& timings = measurement.timings;
+  if (const std::optional<Measurement> earlier = read_measurement(file)) {
+    timings = complete_timings(timings, earlier->timings);
+  }
+  try {
+    write_json_file(file, Tree::table({{"site", measurement.site},
+                                       {"host", measurement.host},
+                                       {"command", measurement.command},
+                                       {"gpu", measurement.gpu},
+                                       {"ranks", measurement.ranks},
+                                       {"threads", measurement.threads},
+                                       {"start_seconds", timings.start},
+                                       {"step_seconds", timings.step},
+                                       {"eval_seconds_per_sample", timings.eval_sample},
+                                       {"save_seconds", timings.save}}));
+  } catch (const Error& error) {
+    log_warning(cat("plan will not learn of these timings: ", error.what(),
+                    "; set CONVOY_MEASUREMENTS to a folder that jobs may write to"));
+  }
+}
+
+std::vector<Measurement> find_measurements(const std::string& signature, const std::string& site) {
+  std::vector<Measurement> found;
+  if (store_folder().empty()) return found;
+  for (const Path& file : entries_of(store_folder() / signature)) {
+    if (file.extension() != ".json") continue;
+    const std::optional<Measurement> measurement = read_measurement(file);
+    if (measurement && (measurement->site == site || measurement->site.empty())) {
+      found.push_back(*measurement);
+    }
+  }
+  std::ranges::sort(found, {}, [](const Measurement& measurement) {
+    return std::tuple(measurement.site.empty(), measurement.timings.step);
+  });
+  return found;
+}
+
+}  // namespace convoy

@@ -1,0 +1,46 @@
+#include "records.h"
+
+#include "convoy/base/text.h"
+
+namespace convoy {
+
+Words lines_of(const std::string& text) {
+  Words lines = split(text, '\n');
+  std::erase_if(lines, [](const std::string& line) { return trim(line).empty(); });
+  return lines;
+}
+
+std::vector<Tree> parse_pbs_records(const std::string& text) {
+  std::vector<Tree> records;
+  // A long value goes on after a tab.
+  for (const std::string& line : lines_of(replace_all(text, "\n\t", ""))) {
+    const size_t equals = line.find(" = ");
+    if (line[0] != ' ') {
+      records.push_back(Tree::table({{"title", std::string(trim(line))}}));
+    } else if (!records.empty() && equals != std::string::npos) {
+      records.back().set(trim(line.substr(0, equals)), std::string(trim(line.substr(equals + 3))));
+    }
+  }
+  return records;
+}
+
+std::vector<Tree> records_of(const Task& task, const std::string& text) {
+  std::vector<Tree> records = parse_pbs_records(text);
+  std::erase_if(records, [&](const Tree& record) {
+    const std::string& title = record.at("title").text();
+    return job_number(title) != job_number(task.job) ||
+           (task.index > 0 && !contains(title, cat('[', task.index, ']')));
+  });
+  return records;
+}
+
+int64_t parse_clock(const std::string& text) {
+  const Words days_and_time = split(trim(text), '-');
+  int64_t seconds = 0;
+  for (const std::string& part : split(days_and_time.back(), ':')) {
+    seconds = 60 * seconds + leading_integer(part);
+  }
+  return seconds + (days_and_time.size() > 1 ? 86400 * leading_integer(days_and_time[0]) : 0);
+}
+
+}  // namespace convoy

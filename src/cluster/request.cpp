@@ -1,0 +1,128 @@
+#include "convoy/cluster/request.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "convoy/base/units.h"
+
+namespace convoy {
+namespace {
+
+/// One drives the GPU, and one reads data.
+constexpr int usual_cores_per_gpu = 2;
+
+/// To load modules and start, and the margin that the trainer leaves at the end.
+constexpr double job_overhead_seconds = 180;
+
+double with_margin(double seconds, bool is_measured) {
+  constexpr double longest = 1e9;
+  return std::min(seconds * (is_measured ? 1.25 : 2), longest);
+}
+
+/// 0 where the profile does not say.
+int most_ranks_on_a_node(const Site& site, bool on_gpu, int threads) {
+  const int by_cores = site.node_cores / std::max(threads, 1);
+  if (!on_gpu || !site.node_gpus) return by_cores;
+  return by_cores > 0 ? std::min(by_cores, *site.node_gpus) : *site.node_gpus;
+}
+
+int fewest_nodes(int ranks, int most_on_each) {
+  int nodes = 1;
+  while (most_on_each > 0 && (ranks % nodes != 0 || ranks / nodes > most_on_each)) ++nodes;
+  return nodes;
+}
+
+std::string two_digits(int64_t number) {
+  return cat(number < 10 ? "0" : "", number);
+}
+
+}  // namespace
+
+std::string Layout::describe() const {
+  return cat(device(), ", ", count_of(ranks(), "rank"),
+             on_gpu ? "" : " of " + count_of(threads, "thread"));
+}
+
+Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, int64_t slots) {
+  Layout layout{.on_gpu = on_gpu, .nodes = std::max(asked.nodes, 1), .threads = asked.threads};
+  const int most = most_ranks_on_a_node(site, on_gpu, asked.threads);
+  if (asked.ranks > 0) {
+    if (asked.nodes == 0) layout.nodes = fewest_nodes(asked.ranks, most);
+    if (asked.ranks % layout.nodes != 0) {
+      throw InputError(cat(count_of(asked.ranks, "rank"), " cannot be spread evenly over ",
+                           count_of(layout.nodes, "node"), "; give a multiple, such as --ranks ",
+                           round_up(asked.ranks, layout.nodes)));
+    }
+    layout.ranks_per_node = asked.ranks / layout.nodes;
+  } else if (on_gpu && asked.nodes > 0) {
+    layout.ranks_per_node = static_cast<int>(
+        std::max<int64_t>(1, std::min<int64_t>(site.node_gpus ? most : 1, slots / layout.nodes)));
+  }
+  if (layout.threads > 0) return layout;
+
+  const int share = site.node_cores / layout.ranks_per_node;
+  if (on_gpu && site.cores_per_gpu > 0) {
+    layout.threads = site.cores_per_gpu;
+  } else if (on_gpu) {
+    layout.threads = std::clamp(site.node_cores > 0 ? share : 1024, 1, usual_cores_per_gpu);
+  } else {
+    // A thread is used best while it has slots of its own.
+    layout.threads =
+        static_cast<int>(std::clamp<int64_t>(share, 1, ceil_div(slots, layout.ranks())));
+  }
+  return layout;
+}
+
+int64_t memory_to_request(const Layout& layout, int64_t rank_bytes) {
+  constexpr int64_t mib = 1 << 20;
+  constexpr int64_t launcher_bytes = 96 * mib;  // with the shell, and the steps that chain jobs
+  return round_up(checked_add(checked_mul(layout.ranks_per_node, rank_bytes), launcher_bytes), mib);
+}
+
+int64_t walltime_to_request(double seconds, bool is_measured) {
+  return round_up(std::llround(with_margin(seconds, is_measured) + job_overhead_seconds), 60);
+}
+
+int64_t jobs_needed(double seconds, bool is_measured, int64_t walltime) {
+  const auto length = static_cast<double>(walltime);
+  const double usable = std::max(length - job_overhead_seconds, 0.75 * length);
+  return std::max<int64_t>(
+      1, std::llround(std::ceil(with_margin(seconds, is_measured) / usable - 0.01)));
+}
+
+Words excesses(const Request& request, const Site& site) {
+  const Layout& layout = request.layout;
+  Words found;
+  if (site.max_nodes > 0 && layout.nodes > site.max_nodes) {
+    found.push_back(cat(count_of(layout.nodes, "node"), ", but max_nodes is ", site.max_nodes,
+                        "; lower --nodes or --ranks"));
+  }
+  const int64_t cores = int64_t{layout.ranks_per_node} * layout.threads;
+  if (site.node_cores > 0 && cores > site.node_cores) {
+    found.push_back(cat(cores, " cores on a node, but node_cores is ", site.node_cores,
+                        "; lower --threads or --ranks, or raise --nodes"));
+  }
+  if (layout.on_gpu && site.node_gpus && layout.ranks_per_node > *site.node_gpus) {
+    found.push_back(cat(
+        count_of(layout.ranks_per_node, "GPU"), " on a node, but node_gpus is ", *site.node_gpus,
+        *site.node_gpus > 0 ? "; lower --ranks, or raise --nodes" : "; pass --device cpu"));
+  }
+  if (site.node_memory > 0 && request.node_memory > site.node_memory) {
+    found.push_back(cat(format_bytes(request.node_memory), " of RAM on a node, but node_memory is ",
+                        format_bytes(site.node_memory), "; lower --memory, or leave it out"));
+  }
+  if (site.max_walltime > 0 && static_cast<double>(request.walltime) > site.max_walltime) {
+    found.push_back(cat("a walltime of ", format_walltime(request.walltime),
+                        ", but max_walltime is ", format_walltime(std::llround(site.max_walltime)),
+                        "; leave --walltime out, and convoy submit continues in further jobs"));
+  }
+  return found;
+}
+
+std::string format_walltime(int64_t seconds) {
+  return cat(two_digits(seconds / 3600), ':', two_digits(seconds / 60 % 60), ':',
+             two_digits(seconds % 60));
+}
+
+}  // namespace convoy

@@ -1,0 +1,157 @@
+#include "convoy/cluster/scheduler.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "records.h"
+
+namespace convoy {
+namespace {
+
+using Phase = JobState::Phase;
+
+constexpr double query_seconds = 30;
+
+// qstat's and qdel's exit statuses.
+constexpr int pbs_unknown_job = 153;
+constexpr int pbs_finished_job = 35;
+
+JobState unanswered(const ProgramResult& result) {
+  const Words lines = lines_of(result.errors);
+  return {Phase::unknown, lines.empty() ? "it gave no answer" : lines.back()};
+}
+
+/// sbatch prints "6;cluster" for a job on another cluster.
+Words slurm_command(Words command, const Task& task) {
+  const size_t semicolon = task.job.find(';');
+  if (semicolon != std::string::npos) {
+    command.insert(command.begin() + 1, "--clusters=" + task.job.substr(semicolon + 1));
+  }
+  return command;
+}
+
+Phase slurm_phase(const std::string& state) {
+  const Words ended{"COMPLETED", "CANCELLED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY",
+                    "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"};
+  if (std::ranges::count(ended, state) > 0) return Phase::ended;
+  return state == "PENDING" || state.starts_with("REQUEUE") ? Phase::waiting : Phase::running;
+}
+
+/// Of an array's elements, one that runs counts before one that waits, and that before the rest.
+void add_element(JobState& whole, const JobState& element) {
+  if (whole.phase == Phase::running || (whole.is_live() && !element.is_live())) return;
+  whole = element;
+}
+
+JobState query_slurm(const Task& task) {
+  const ProgramResult result = run_program(
+      slurm_command({"squeue", "-h", "-t", "all", "-j", task.id(), "-o", "%T|%r"}, task),
+      query_seconds, {"SQUEUE_"});
+  if (!result.succeeded() && !contains(result.errors, "Invalid job id")) return unanswered(result);
+  JobState state{Phase::ended};
+  for (const std::string& line : lines_of(result.output)) {
+    const Words fields = split(trim(line), '|');
+    if (fields.size() != 2) continue;
+    const Phase phase = slurm_phase(fields[0]);
+    const bool has_reason = phase == Phase::waiting && fields[1] != "None";
+    add_element(state, {phase, has_reason ? cat(fields[0], " (", fields[1], ')') : fields[0]});
+  }
+  return state;
+}
+
+JobState pbs_state(const Tree& record) {
+  const std::string letter = record.text_or("job_state", "?");
+  if (contains("CFX", letter)) return {Phase::ended, "finished"};
+  if (letter == "E") return {Phase::running, "exiting"};
+  if (!contains("QHWT", letter)) return {Phase::running, "running"};
+  const std::string comment = record.text_or("comment", "");
+  return {Phase::waiting,
+          cat(letter == "H" ? "held" : "queued", comment.empty() ? "" : cat(" (", comment, ')'))};
+}
+
+JobState query_pbs(const Task& task) {
+  // Torque has no record of an array as a whole.
+  const bool lists_elements = task.scheduler == "torque" && contains(task.id(), "[]");
+  const ProgramResult result = run_program(
+      lists_elements ? Words{"qstat", "-f", "-t", task.id()} : Words{"qstat", "-f", task.id()},
+      query_seconds);
+  if (result.status == pbs_unknown_job || result.status == pbs_finished_job) return {Phase::ended};
+  if (!result.succeeded()) return unanswered(result);
+  JobState state{Phase::ended};
+  for (const Tree& record : records_of(task, result.output)) add_element(state, pbs_state(record));
+  return state;
+}
+
+}  // namespace
+
+std::string job_number(const std::string& job) {
+  const size_t first = std::min(job.find_first_of("0123456789"), job.size());
+  return job.substr(first, job.find_first_not_of("0123456789", first) - first);
+}
+
+std::string Task::name() const {
+  return index > 0 ? cat(job_number(job), '_', index) : job_number(job);
+}
+
+std::string Task::id() const {
+  if (scheduler == "slurm") return name();
+  return index > 0 ? replace_all(job, "[]", cat('[', index, ']')) : job;
+}
+
+bool JobState::is_stuck() const {
+  const Words signs{"PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig",
+                    "PerJobLimit",        "BadConstraints",     "Can Never Run"};
+  return phase == Phase::waiting &&
+         std::ranges::any_of(signs, [&](const std::string& sign) { return contains(text, sign); });
+}
+
+JobState query_job(const Task& task) {
+  return task.scheduler == "slurm" ? query_slurm(task) : query_pbs(task);
+}
+
+std::string cancel_job(const Task& task) {
+  const ProgramResult result =
+      run_program(task.scheduler == "slurm" ? slurm_command({"scancel", task.id()}, task)
+                                            : Words{"qdel", task.id()},
+                  query_seconds, {"SCANCEL_"});
+  if (result.succeeded() || query_job(task).phase == Phase::ended) return "";
+  return cat("could not cancel job ", task.name(), ": ", result.errors);
+}
+
+std::string submit_job(const Words& command) {
+  // Inside a job sbatch would pass on the parent's settings, which can break the child.
+  Words hidden;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("SLURM_") && !variable.starts_with("SLURM_CONF")) {
+      hidden.emplace_back(variable);
+    }
+  }
+  const ProgramResult result = run_program(command, 300, hidden);
+  const Words lines = lines_of(result.output);
+  // Sites' filters print notes of their own first.
+  std::string id = lines.empty() ? "" : split(trim(lines.back()), ' ').back();
+  if (result.succeeded() && !job_number(id).empty() && has_only(id, "._-[];@")) return id;
+  throw Error(
+      cat(command[0], " did not queue the job: ", trim(result.errors + '\n' + result.output)));
+}
+
+Words array_option(const std::string& scheduler, int64_t size, int64_t max_running) {
+  const std::string range =
+      cat("1-", size, max_running > 0 && max_running < size ? cat('%', max_running) : "");
+  if (scheduler == "slurm") return {"--array=" + range};
+  return {scheduler == "torque" ? "-t" : "-J", range};
+}
+
+// Slurm ships wrappers named qsub and qstat, so finding those proves nothing.
+std::string scheduler_at_hand() {
+  const ProgramResult qstat = run_program({"qstat", "--version"}, query_seconds);
+  const std::string words = qstat.output + qstat.errors;
+  if (contains(words, "pbs_version")) return "pbspro";
+  if (lowercase(words).starts_with("version:")) return "torque";
+  return run_program({"sinfo", "--version"}, query_seconds).succeeded() ? "slurm" : "";
+}
+
+}  // namespace convoy

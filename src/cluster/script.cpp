@@ -1,0 +1,137 @@
+#include "convoy/cluster/script.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "directives.h"
+
+namespace convoy {
+namespace {
+
+using Kind = ScriptSpec::Kind;
+
+/// Empty where the script is no array.
+std::string array_index(const ScriptSpec& spec, const Site& site) {
+  if (spec.points.size() < 2) return "";
+  if (site.scheduler == "slurm") return "SLURM_ARRAY_TASK_ID";
+  return site.scheduler == "torque" ? "PBS_ARRAYID" : "PBS_ARRAY_INDEX";
+}
+
+std::string purpose(const ScriptSpec& spec, const Site& site) {
+  if (spec.kind == Kind::chain) return "# One of the jobs that convoy submit queues.\n";
+  if (spec.kind == Kind::probe) return "# Checks the nodes, and times the job for convoy plan.\n";
+  return cat("# Submit it with ", sanitised(site.submit_command[0], "./-"),
+             ". Submitting it again resumes from the last checkpoint.\n");
+}
+
+std::string preamble(const ScriptSpec& spec, const Site& site) {
+  std::string text =
+      cat("trap '' USR1\nCONVOY_JOB_START=$(date +%s)\n",
+          "export CONVOY_JOB_START CONVOY_JOB_WALLTIME=", spec.request.walltime,
+          " CONVOY_JOB_SITE=", shell_quote(site.name), "\nconvoy=", shell_quote(spec.program),
+          "\nfolder=", shell_quote(spec.folder), "\ncd ", shell_quote(spec.root), " || exit\n");
+  if (site.scheduler != "slurm") {
+    if (!spec.pbs_folder.empty()) text += cat("PATH=$PATH:", shell_quote(spec.pbs_folder), '\n');
+    const std::string index = array_index(spec, site);
+    text += cat("exec >>\"logs/${PBS_JOBID%%[!0-9]*}",
+                index.empty() ? "" : cat("${", index, ":+_$", index, '}'),
+                ".log\" 2>&1  # PBS would deliver the output only at the end\n");
+  }
+  if (!site.modules.empty()) {
+    text +=
+        cat("# shellcheck source=/dev/null\ncommand -v module >/dev/null || source /etc/profile\n",
+            "module load ", shell_line(site.modules), " || exit\n");
+  }
+  for (const std::string& line : site.setup) text += line + '\n';
+  return text;
+}
+
+/// Sets $run and $job.
+std::string choice_of_run(const ScriptSpec& spec, const Site& site) {
+  const char* job =
+      spec.points.empty() ? "job=$folder/job.toml\n" : "job=$folder/${run##*/}.toml\n";
+  if (spec.kind == Kind::probe) return job;
+  if (spec.kind == Kind::chain) {
+    return cat("run=$(\"$convoy\" job-begin \"$folder\") || exit\n",
+               "[[ -n $run ]] || exit 0  # nothing is left to do\n", job);
+  }
+  if (spec.points.empty()) return cat("run=", shell_quote(spec.root), '\n', job);
+  const std::string index = array_index(spec, site);
+  return cat("points=(", shell_line(spec.points), ")\nrun=", shell_quote(spec.root), "/${points[",
+             index.empty() ? "0" : index + " - 1", "]}\n", job);
+}
+
+/// PBS lists a host for each core, rank or node, and an MPI built without PBS ignores the list.
+std::string host_file(const Layout& layout, const Site& site) {
+  const int least = replaces_resources(site, layout) ? layout.nodes : layout.ranks();
+  return cat(
+      "if (($(wc -l <\"$PBS_NODEFILE\") < ", least, ")); then\n",
+      "  echo \"error: the job got less than it asked for; is this scheduler ", site.scheduler,
+      "?\"\n  exit 2\nfi\n", "hosts=$(mktemp) || exit\ntrap 'rm -f \"$hosts\"' EXIT\n",
+      "awk -v n=", layout.ranks(),
+      " '{ host[NR] = $0 } END { for (i = 0; i < n; i++) print host[int(i * NR / n) + 1] }' \\\n",
+      "  \"$PBS_NODEFILE\" >\"$hosts\"\n");
+}
+
+/// Open MPI's. Left to itself it binds each of up to two ranks to one core.
+std::string usual_launcher(const Layout& layout, const Site& site) {
+  if (site.scheduler == "slurm") return "mpirun -np {ranks} --bind-to none";
+  return cat(
+      "mpirun -np {ranks} --hostfile {hostfile} --bind-to none",
+      layout.nodes > 1 ? " --map-by node -x PATH ${LD_LIBRARY_PATH:+-x LD_LIBRARY_PATH}" : "");
+}
+
+std::string device_flags(const Layout& layout) {
+  return cat("--device ", layout.device(), layout.on_gpu ? "" : cat(" --threads ", layout.threads));
+}
+
+std::string probing(const std::string& launcher, const Request& request) {
+  const Layout& layout = request.layout;
+  const int64_t bench_seconds = std::clamp<int64_t>(request.walltime / 10, 1, 60);
+  return cat(launcher, " \\\n  \"$convoy\" doctor ", device_flags(layout), " || exit\n", launcher,
+             " \\\n  \"$convoy\" bench \"$job\" ", device_flags(layout), " --ranks ",
+             layout.ranks(), " --steps 1000000 --seconds ", bench_seconds, '\n');
+}
+
+std::string training(const std::string& launcher, const ScriptSpec& spec) {
+  const Layout& layout = spec.request.layout;
+  return cat(
+      launcher, " \\\n  \"$convoy\" train \"$job\" --run-dir \"$run\" ", device_flags(layout),
+      " --ranks ", layout.ranks(), " &\n", R"(launcher=$!
+
+# SIGUSR1 asks for a checkpoint and a pause. It also cuts a wait short.
+trap 'waiting=1; kill -USR1 "$launcher"' USR1
+waiting=1
+while ((waiting)); do
+  waiting=0 status=0
+  wait "$launcher" || status=$?
+done
+)",
+      spec.kind == Kind::chain ? "\"$convoy\" job-end \"$folder\" --status \"$status\"\n" : "",
+      "exit $((status == 75 ? 0 : status))  # 75: paused with a checkpoint\n");
+}
+
+}  // namespace
+
+Path snapshot_path(const Path& folder, const std::string& point) {
+  return folder / ((point.empty() ? "job" : point) + ".toml");
+}
+
+Path log_folder(const Path& root) {
+  return root / "logs";
+}
+
+std::string make_script(const ScriptSpec& spec, const Site& site) {
+  const Layout& layout = spec.request.layout;
+  const std::string directives = join(directives_for(spec, site), "\n");
+  const std::string pattern = site.launcher.empty() ? usual_launcher(layout, site) : site.launcher;
+  Tree values = placeholder_values(spec.request, site);
+  values.set("hostfile", "\"$hosts\"");
+  const std::string launcher = fill_placeholders(pattern, values);
+  return cat("#!/bin/bash\n", directives, "\n\n", purpose(spec, site), preamble(spec, site), '\n',
+             contains(pattern, "{hostfile}") ? host_file(layout, site) + '\n' : "",
+             choice_of_run(spec, site),
+             spec.kind == Kind::probe ? probing(launcher, spec.request) : training(launcher, spec));
+}
+
+}  // namespace convoy

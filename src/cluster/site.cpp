@@ -1,0 +1,193 @@
+#include "convoy/cluster/site.h"
+
+#include <algorithm>
+
+#include "convoy/job/section.h"
+#include "directives.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t site_format_version = 1;
+
+/// The names in "{name}", but not in "${name}".
+Words placeholders_in(const std::string& text) {
+  Words names;
+  for (size_t open = text.find('{'); open != std::string::npos; open = text.find('{', open + 1)) {
+    const size_t close = text.find('}', open);
+    if (close == std::string::npos || (open > 0 && text[open - 1] == '$')) continue;
+    const std::string name = text.substr(open + 1, close - open - 1);
+    if (!name.empty() && has_only(name, "_")) names.push_back(name);
+  }
+  return names;
+}
+
+Words read_lines(Section& section, const char* key) {
+  Words lines = section.texts(key);
+  if (std::ranges::any_of(lines, has_control_character)) {
+    section.fail_at(key, cat('\'', key, "' holds a line break or another control character; give",
+                             " each line as an item of its own"));
+  }
+  return lines;
+}
+
+Words read_templates(Section& section, const char* key, const Words& known) {
+  Words lines = read_lines(section, key);
+  for (const std::string& name : placeholders_in(join(lines))) {
+    if (std::ranges::count(known, name) > 0) continue;
+    section.fail_at(key, cat("unknown placeholder {", name, "}; ", suggest(name, known)));
+  }
+  return lines;
+}
+
+/// Accounts are often numbers.
+std::string read_name(Section& section, const char* key) {
+  if (!section.has(key)) return "";
+  std::string name =
+      section.has(key, Tree::Kind::integer) ? cat(section.raw(key).integer()) : section.text(key);
+  if (!has_only(name, directive_word_marks)) {
+    section.fail_at(key, cat('\'', key, "' is ", to_json(name), ", which a directive cannot hold;",
+                             " use only letters, digits and ", directive_word_marks));
+  }
+  return name;
+}
+
+int read_count(Section& section, const char* key, int fallback) {
+  return section.has(key) ? static_cast<int>(section.integer(key, {1, 1e6})) : fallback;
+}
+
+void read_limits(Section& root, Site& site) {
+  if (root.has("max_walltime")) site.max_walltime = read_seconds(root, "max_walltime");
+  site.max_nodes = read_count(root, "max_nodes", 0);
+  site.node_cores = read_count(root, "node_cores", 0);
+  if (root.has("node_memory")) site.node_memory = read_bytes(root, "node_memory");
+  if (root.has("node_gpus")) site.node_gpus = root.integer("node_gpus", {0, 1024});
+  if (root.has("gpu_memory")) site.gpu_memory = read_bytes(root, "gpu_memory");
+  site.gpu_type = read_name(root, "gpu_type");
+  site.cores_per_gpu = read_count(root, "cores_per_gpu", 0);
+}
+
+void read_script_parts(Section& root, Site& site) {
+  site.modules = read_lines(root, "modules");
+  site.setup = root.texts("setup");
+  site.directives = read_templates(root, "directives", directive_placeholders());
+  site.resources = read_templates(root, "resources", directive_placeholders());
+  site.gpu_resources = read_templates(root, "gpu_resources", directive_placeholders());
+  Words known = directive_placeholders();
+  if (site.scheduler != "slurm") known.emplace_back("hostfile");
+  site.launcher = join(read_templates(root, "launcher", known), " ");
+}
+
+void read_chaining(Section& root, Site& site) {
+  const bool is_slurm = site.scheduler == "slurm";
+  site.submit_command = read_lines(root, "submit_command");
+  if (site.submit_command.empty()) {
+    site.submit_command = is_slurm ? Words{"sbatch", "--parsable"} : Words{"qsub"};
+  }
+  site.dependency = read_templates(root, "dependency", {"job"});
+  site.successors =
+      root.choice("successors", {"inside", "advance", "none"}, is_slurm ? "inside" : "advance");
+  site.max_jobs = read_count(root, "max_jobs", 50);
+  site.max_queued = read_count(root, "max_queued", 0);
+}
+
+Rates read_rates(Section section) {
+  Rates rates;
+  const std::vector<std::pair<std::string, double*>> keys{
+      {"cpu_gflops", &rates.cpu_flops},           {"cpu_gbps", &rates.cpu_bandwidth},
+      {"gpu_gflops", &rates.gpu_flops},           {"gpu_gbps", &rates.gpu_bandwidth},
+      {"network_gbps", &rates.network_bandwidth}, {"disk_gbps", &rates.disk_bandwidth}};
+  Words names;
+  for (const auto& key : keys) names.push_back(key.first);
+  section.allow(names);
+  for (const auto& [name, rate] : keys) *rate = 1e9 * section.real(name, {1e-6, 1e9}, *rate / 1e9);
+  return rates;
+}
+
+Site read_site(Tree table, const Path& file) {
+  Section root(table, "the site profile");
+  const int64_t version = root.integer("format_version", positive_count, site_format_version);
+  if (version > site_format_version) {
+    throw NewerFormatError(file, "profile", version, site_format_version);
+  }
+  root.allow({"format_version", "name",       "scheduler",    "queue",          "gpu_queue",
+              "account",        "run_root",   "max_walltime", "max_nodes",      "node_cores",
+              "node_memory",    "node_gpus",  "gpu_memory",   "gpu_type",       "cores_per_gpu",
+              "modules",        "setup",      "launcher",     "directives",     "resources",
+              "gpu_resources",  "dependency", "successors",   "submit_command", "max_jobs",
+              "max_queued",     "rates"});
+  Site site{.name = sanitised(root.text("name", file.stem().string()), "._-"),
+            .scheduler = root.choice("scheduler", {"torque", "pbspro", "slurm"}),
+            .queue = read_name(root, "queue"),
+            .gpu_queue = read_name(root, "gpu_queue"),
+            .account = read_name(root, "account")};
+  if (root.has("run_root")) site.run_root = read_path(root, "run_root", file.parent_path());
+  read_limits(root, site);
+  read_script_parts(root, site);
+  read_chaining(root, site);
+  site.rates = read_rates(root.section("rates"));
+  return site;
+}
+
+}  // namespace
+
+std::string shipped_profile(const std::string& name) {
+  const std::vector<std::pair<std::string, const char*>> profiles{
+#include "profiles.inc"
+  };
+  Words names;
+  for (const auto& [own, text] : profiles) {
+    if (own == name) return text;
+    names.push_back(own);
+  }
+  throw InputError(cat("no site profile is shipped as '", name, "'; ", suggest(name, names),
+                       " Give a file of your own with its path, as in ./", name, ".toml"));
+}
+
+Site load_site(const std::string& site, const std::vector<Override>& overrides) {
+  const bool is_shipped = has_only(site, "-_");
+  const Path file = is_shipped ? cat("pbs/", site, ".toml") : site;
+  Tree table = parse_toml(is_shipped ? shipped_profile(site) : read_file(file), file);
+  for (const Override& change : overrides) {
+    if (!change.key.starts_with("rates.")) {
+      table.set(change.key, value_of(change));
+      continue;
+    }
+    Section(table, "the site profile")
+        .section("rates")
+        .table()
+        .set(change.key.substr(change.key.find('.') + 1), value_of(change));
+  }
+  return read_site(std::move(table), file);
+}
+
+Path default_site_file() {
+  const std::string config = environment("XDG_CONFIG_HOME");
+  return (config.empty() ? Path(environment("HOME")) / ".config" : Path(config)) / "convoy" /
+         "site.toml";
+}
+
+std::string fill_placeholders(const std::string& text, const Tree& values) {
+  std::string filled;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
+    const size_t close = opens ? text.find('}', at) : std::string::npos;
+    const Tree* value =
+        close != std::string::npos ? values.find(text.substr(at + 1, close - at - 1)) : nullptr;
+    if (value == nullptr) {
+      filled += text[at];
+      continue;
+    }
+    const std::string word = value->is(Tree::Kind::text) ? value->text() : to_json(*value);
+    if (word.empty()) {
+      const std::string name = text.substr(at + 1, close - at - 1);
+      throw InputError(cat("the site profile's line '", text, "' needs a value for ", name,
+                           "; add it to the profile, or pass --set site.", name, "=..."));
+    }
+    filled += word;
+    at = close;
+  }
+  return filled;
+}
+
+}  // namespace convoy

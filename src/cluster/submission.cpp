@@ -1,0 +1,232 @@
+#include "convoy/cluster/submission.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/cluster/site.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t submission_format_version = 1;
+constexpr std::string_view folder_prefix = "submit-";
+
+Words words_in(const Tree& list) {
+  Words words;
+  for (const Tree& item : list.items()) words.push_back(item.text());
+  return words;
+}
+
+/// Without the files that are still being written.
+std::vector<Tree> records_in(const Path& folder) {
+  std::vector<Tree> records;
+  for (const Path& file : entries_of(folder)) {
+    if (file.extension() == ".json") records.push_back(read_json_file(file));
+  }
+  return records;
+}
+
+/// 0 where there is none.
+int64_t highest_submission(const Path& root) {
+  int64_t highest = 0;
+  for (const Path& entry : entries_of(root / "cluster")) {
+    const std::string name = entry.filename();
+    if (!name.starts_with(folder_prefix)) continue;
+    highest = std::max(highest, leading_integer(name.substr(folder_prefix.size())));
+  }
+  return highest;
+}
+
+Path submission_folder(const Path& root, int64_t number) {
+  return root / "cluster" / cat(folder_prefix, number);
+}
+
+Words usual_dependency(const std::string& scheduler, const std::string& after) {
+  if (scheduler == "slurm") return {"--dependency=afterany:{job}"};
+  const bool is_array = scheduler == "torque" && contains(after, "[]");
+  return {"-W", is_array ? "depend=afteranyarray:{job}" : "depend=afterany:{job}"};
+}
+
+}  // namespace
+
+Submission Submission::open(const Path& folder) {
+  const Path file = folder / "submission.json";
+  const Tree record = parse_json(read_file(file), file);
+  if (const int64_t version = record.at("format_version").integer();
+      version > submission_format_version) {
+    throw NewerFormatError(file, "submission", version, submission_format_version);
+  }
+  return {folder,
+          {.scheduler = record.at("scheduler").text(),
+           .submit_command = words_in(record.at("submit_command")),
+           .dependency = words_in(record.at("dependency")),
+           .submits_inside = record.at("submits_inside").boolean(),
+           .points = words_in(record.at("points")),
+           .largest_array = record.at("largest_array").integer(),
+           .max_running = record.at("max_running").integer(),
+           .max_jobs = record.at("max_jobs").integer(),
+           .node_memory = record.at("node_memory").integer(),
+           .walltime = record.at("walltime").integer()}};
+}
+
+std::optional<Submission> Submission::latest(const Path& root) {
+  for (int64_t number = highest_submission(root); number > 0; --number) {
+    const Path folder = submission_folder(root, number);
+    if (std::filesystem::exists(folder / "submission.json")) return open(folder);
+  }
+  return std::nullopt;
+}
+
+Path Submission::next_folder(const Path& root) {
+  return submission_folder(root, highest_submission(root) + 1);
+}
+
+void Submission::create() const {
+  make_folder(folder_.parent_path());
+  if (!std::filesystem::create_directory(folder_)) {
+    throw Error(cat("another convoy submit is at work on ", root(), "; see convoy status"));
+  }
+  write_json_file(folder_ / "submission.json",
+                  Tree::table({{"format_version", submission_format_version},
+                               {"scheduler", settings_.scheduler},
+                               {"submit_command", Tree::list_of(settings_.submit_command)},
+                               {"dependency", Tree::list_of(settings_.dependency)},
+                               {"submits_inside", settings_.submits_inside},
+                               {"points", Tree::list_of(settings_.points)},
+                               {"largest_array", settings_.largest_array},
+                               {"max_running", settings_.max_running},
+                               {"max_jobs", settings_.max_jobs},
+                               {"node_memory", settings_.node_memory},
+                               {"walltime", settings_.walltime}}));
+}
+
+Path Submission::run_folder(const std::string& point) const {
+  return point.empty() ? root() : root() / point;
+}
+
+Words Submission::submit_command(int64_t size, const std::string& after) const {
+  const std::string& scheduler = settings_.scheduler;
+  Words command = settings_.submit_command;
+  // PBS Pro refuses an array of one.
+  for (const std::string& word :
+       size > 1 ? array_option(scheduler, size, settings_.max_running) : Words()) {
+    command.push_back(word);
+  }
+  if (!after.empty()) {
+    const Tree values = Tree::table({{"job", split(after, ';')[0]}});
+    for (const std::string& word :
+         settings_.dependency.empty() ? usual_dependency(scheduler, after) : settings_.dependency) {
+      command.push_back(fill_placeholders(word, values));
+    }
+  }
+  command.push_back(script());
+  return command;
+}
+
+std::string Submission::queue(int64_t size, const std::string& after) const {
+  std::string id = submit_job(submit_command(size, after));
+  write_json_file(job_file(id, ".json"), Tree::table({{"id", id}, {"size", size}}));
+  return id;
+}
+
+std::vector<QueuedJob> Submission::jobs() const {
+  std::vector<QueuedJob> jobs;
+  for (const Tree& record : records_in(folder_ / "jobs")) {
+    jobs.push_back({record.at("id").text(), record.at("size").integer()});
+  }
+  std::ranges::sort(jobs, {},
+                    [](const QueuedJob& job) { return leading_integer(job_number(job.id)); });
+  return jobs;
+}
+
+std::vector<QueuedJob> Submission::jobs_not_begun() const {
+  std::vector<QueuedJob> waiting = jobs();
+  std::erase_if(waiting, [&](const QueuedJob& job) { return has_begun(job.id); });
+  return waiting;
+}
+
+std::vector<QueuedJob> Submission::recent_jobs() const {
+  std::vector<QueuedJob> recent;
+  for (const QueuedJob& job : jobs()) {
+    if (std::filesystem::exists(job_file(job.id, ".trained"))) recent.clear();
+    recent.push_back(job);
+  }
+  return recent;
+}
+
+bool Submission::has_begun(const std::string& job) const {
+  return std::filesystem::exists(job_file(job, ".begun"));
+}
+
+bool Submission::note_begun(const std::string& job) const {
+  make_folder(folder_ / "jobs");
+  if (!create_exclusively(job_file(job, ".begun"))) return false;
+  write_file(folder_ / "current-job", job_number(job));
+  return true;
+}
+
+std::vector<Attempt> Submission::attempts(const std::string& point) const {
+  std::vector<Attempt> attempts;
+  for (const Tree& record : records_in(point_folder(point))) {
+    if (!record.has("first_step")) continue;
+    Attempt& attempt =
+        attempts.emplace_back(Attempt{.task = {settings_.scheduler, record.at("job").text(),
+                                               static_cast<int>(record.at("index").integer())},
+                                      .number = record.at("number").integer(),
+                                      .first_step = record.at("first_step").integer()});
+    if (record.has("status")) attempt.status = static_cast<int>(record.at("status").integer());
+  }
+  std::ranges::sort(attempts, {}, &Attempt::number);
+  return attempts;
+}
+
+void Submission::record(const std::string& point, const Attempt& attempt) const {
+  Tree record = Tree::table({{"job", attempt.task.job},
+                             {"index", attempt.task.index},
+                             {"number", attempt.number},
+                             {"first_step", attempt.first_step}});
+  if (attempt.status) record.set("status", *attempt.status);
+  write_json_file(point_folder(point) / cat("attempt-", attempt.number, ".json"), record);
+  create_exclusively(job_file(attempt.task.job, ".trained"));
+}
+
+Path Submission::job_file(const std::string& job, const char* suffix) const {
+  return folder_ / "jobs" / (job_number(job) + suffix);
+}
+
+Path Submission::point_folder(const std::string& point) const {
+  return folder_ / "runs" / (point.empty() ? "run" : point);
+}
+
+std::optional<Closure> Submission::closure(const std::string& point) const {
+  const Tree record = read_json_file(point_folder(point) / "closed.json");
+  if (!record.has("state")) return std::nullopt;
+  return Closure{record.at("state").text(), record.at("reason").text(), record.at("job").text()};
+}
+
+void Submission::close(const std::string& point, const std::string& state,
+                       const std::string& reason, const std::string& during) const {
+  const std::string job =
+      during.empty() ? read_if_present(folder_ / "current-job") : job_number(during);
+  write_json_file(point_folder(point) / "closed.json",
+                  Tree::table({{"state", state}, {"reason", reason}, {"job", job}}));
+}
+
+Words Submission::open_points(const std::string& during) const {
+  Words points = settings_.points;
+  std::erase_if(points, [&](const std::string& point) {
+    const std::optional<Closure> closed = closure(point);
+    return closed && (during.empty() || closed->job != job_number(during));
+  });
+  return points;
+}
+
+std::string Submission::submit_failure() const {
+  return read_if_present(folder_ / "submit-failure");
+}
+
+void Submission::note_submit_failure(const std::string& message) const {
+  write_file(folder_ / "submit-failure", message);
+}
+
+}  // namespace convoy

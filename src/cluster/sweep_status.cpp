@@ -1,0 +1,127 @@
+// A sweep's index, and its ranking.
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "convoy/cluster/status.h"
+#include "convoy/run/folder.h"
+#include "standing.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t sweep_format_version = 1;
+constexpr const char* sweep_file = "sweep.json";
+constexpr const char* seed_key = "train.seed";
+
+/// What the runs choose their best checkpoints by.
+std::string ranking_metric(const std::vector<Tree>& runs) {
+  for (const Tree& run : runs) {
+    if (run.has("best")) return run.at("best").at("metric").text();
+  }
+  return "accuracy";
+}
+
+void add_score(Tree& run, const std::string& metric) {
+  const Tree& best = run.get("best");
+  const Tree& score =
+      best.text_or("metric", "") == metric ? best.at("value") : run.get("eval").get(metric);
+  if (!score.is(Tree::Kind::null)) run.set("score", score);
+}
+
+/// Those without the key come last.
+void rank_by(std::vector<Tree>& rows, const char* key, const std::string& metric) {
+  std::stable_sort(rows.begin(), rows.end(), [&](const Tree& a, const Tree& b) {
+    if (!a.has(key) || !b.has(key)) return a.has(key) && !b.has(key);
+    return is_better(metric, a.at(key).real(), b.at(key).real());
+  });
+}
+
+Tree summarise_seeds(const Tree& values, const std::vector<double>& scores) {
+  Tree group = Tree::table({{"values", values}, {"runs", scores.size()}});
+  const auto count = static_cast<double>(scores.size());
+  double mean = 0;
+  double squares = 0;
+  for (const double score : scores) mean += score / count;
+  for (const double score : scores) squares += (score - mean) * (score - mean);
+  if (count > 0) group.set("mean", mean);
+  if (count > 1) group.set("deviation", std::sqrt(squares / (count - 1)));
+  return group;
+}
+
+/// Over finished runs that differ only in their seed.
+std::vector<Tree> group_by_seed(const std::vector<Tree>& runs) {
+  std::map<std::string, std::pair<Tree, std::vector<double>>> scores;
+  for (const Tree& run : runs) {
+    Tree values = run.at("values");
+    values.erase(seed_key);
+    auto& group = scores[to_json(values)];
+    group.first = values;
+    if (run.at("state").text() == "done" && run.has("score")) {
+      group.second.push_back(run.at("score").real());
+    }
+  }
+  std::vector<Tree> groups;
+  groups.reserve(scores.size());
+  for (const auto& [name, group] : scores)
+    groups.push_back(summarise_seeds(group.first, group.second));
+  return groups;
+}
+
+std::string state_of_all(const Tree& counts) {
+  for (const char* state : {"running", "queued", "failed", "cancelled", "paused"}) {
+    if (counts.has(state)) return state;
+  }
+  return "done";
+}
+
+}  // namespace
+
+bool is_sweep_folder(const Path& folder) {
+  std::error_code absent;
+  return std::filesystem::exists(folder / sweep_file, absent);
+}
+
+std::vector<SweepPoint> read_sweep(const Path& root) {
+  const Tree index = read_json_file(root / sweep_file);
+  if (const int64_t version = index.integer_or("format_version", 0);
+      version > sweep_format_version) {
+    throw NewerFormatError(root, "sweep", version, sweep_format_version);
+  }
+  const Tree& listed = index.get("points");
+  std::vector<SweepPoint> points;
+  for (const std::string& name : listed.keys()) points.push_back({name, listed.at(name)});
+  return points;
+}
+
+void record_sweep(const Path& root, const std::vector<SweepPoint>& points) {
+  Tree listed = Tree::table();
+  for (const std::vector<SweepPoint>& some : {read_sweep(root), points}) {
+    for (const SweepPoint& point : some) listed.set(point.name, point.values);
+  }
+  write_json_file(root / sweep_file,
+                  Tree::table({{"format_version", sweep_format_version}, {"points", listed}}));
+}
+
+Tree sweep_status(std::vector<Tree> runs) {
+  const std::string metric = ranking_metric(runs);
+  Tree counts = Tree::table();
+  Tree jobs = Tree::table();
+  for (Tree& run : runs) {
+    add_score(run, metric);
+    const std::string& state = run.at("state").text();
+    counts.set(state, counts.integer_or(state, 0) + 1);
+    for (const Tree& job : run.at("jobs").items()) jobs.set(job.at("id").text(), job);
+  }
+  rank_by(runs, "score", metric);
+  std::vector<Tree> groups = group_by_seed(runs);
+  rank_by(groups, "mean", metric);
+  return Tree::table({{"state", state_of_all(counts)},
+                      {"counts", counts},
+                      {"jobs", Tree::list_of(jobs.items())},
+                      {"metric", metric},
+                      {"points", Tree::list_of(runs)},
+                      {"groups", Tree::list_of(groups)}});
+}
+
+}  // namespace convoy

@@ -1,0 +1,54 @@
+#include "convoy/cluster/timing.h"
+
+#include <algorithm>
+
+namespace convoy {
+namespace {
+
+double program_seconds(const ProgramWork& work, const Layout& layout, const Rates& rates) {
+  constexpr double gpu_launch_seconds = 5e-6;
+  if (!layout.on_gpu) {
+    return (work.flops / rates.cpu_flops + work.bytes / rates.cpu_bandwidth) / layout.threads;
+  }
+  return std::max(work.flops / rates.gpu_flops + work.bytes / rates.gpu_bandwidth,
+                  static_cast<double>(work.commands) * gpu_launch_seconds);
+}
+
+}  // namespace
+
+double seconds_for(const Remainder& remainder, const Timings& timings) {
+  const double work = static_cast<double>(remainder.steps) * timings.step +
+                      static_cast<double>(remainder.eval_samples) * timings.eval_sample;
+  const double timed_saves =
+      remainder.seconds_between_saves > 0 ? work / remainder.seconds_between_saves : 0;
+  const double saves = std::min(static_cast<double>(remainder.saves) + timed_saves,
+                                static_cast<double>(remainder.steps));
+  return timings.start + work + saves * timings.save;
+}
+
+Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& layout,
+                      const Rates& rates) {
+  const int ranks = layout.ranks();
+  const double bandwidth =
+      layout.on_gpu ? rates.gpu_bandwidth : rates.cpu_bandwidth * layout.threads;
+  // A rank sends all but its share of the sums, and receives all but its share of the results.
+  const double exchange = 2 * work.variable_bytes * (ranks - 1) / ranks / rates.network_bandwidth;
+  const auto slots = static_cast<double>(ceil_div(work.slots, ranks));
+  return {.start = layout.on_gpu ? 15.0 : 1.0,
+          .step = slots * program_seconds(work.train, layout, rates) +
+                  work.update_bytes / ranks / bandwidth + exchange,
+          .eval_sample = program_seconds(work.eval, layout, rates) /
+                         static_cast<double>(work.micro_batch * ranks),
+          .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
+}
+
+Timings complete_timings(const Timings& measured, const Timings& modelled) {
+  Timings timings = measured;
+  if (timings.eval_sample == 0) {
+    timings.eval_sample = modelled.eval_sample * measured.step / modelled.step;
+  }
+  if (timings.save == 0) timings.save = modelled.save;
+  return timings;
+}
+
+}  // namespace convoy

@@ -1,0 +1,155 @@
+#include "convoy/runtime/footprint.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "convoy/runtime/process.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t kib = 1 << 10;
+constexpr int64_t mib = 1 << 20;
+
+// Upper bounds on what was measured on Linux x86-64, with Open MPI 4.1 and HDF5 1.10.
+constexpr int64_t program_bytes = 62 * mib;
+constexpr int64_t bytes_per_peer = 64 * kib;
+constexpr int64_t bytes_per_node = 4 * kib;  // of the graph and the job
+constexpr int64_t bytes_per_saved_array = 8 * kib;
+constexpr int64_t bytes_per_slot = kib;
+constexpr int64_t unbacked_library_bytes = 32 * mib;
+constexpr int helper_threads = 4;  // the loader, the folder's lock, and two of MPI's
+
+// Estimates from what users of these libraries report. None was measured on a GPU.
+constexpr int64_t cuda_context_bytes = 512 * mib;
+constexpr int64_t nccl_gpu_bytes = 700 * mib;
+constexpr int64_t cuda_host_bytes = 1536 * mib;
+constexpr int64_t nccl_host_bytes = 512 * mib;
+
+void add(MemoryParts& parts, const std::string& name, int64_t bytes) {
+  if (bytes == 0) return;
+  const auto known = std::ranges::find(parts, name, &MemoryPart::name);
+  MemoryPart& part = known != parts.end() ? *known : parts.emplace_back(MemoryPart{name});
+  part.bytes = checked_add(part.bytes, bytes);
+}
+
+void add_arena(MemoryParts& parts, const Plan& plan) {
+  for (const Region& region : plan.regions) {
+    add(parts, region.purpose, round_up(region.bytes, arena_alignment));
+  }
+  add(parts, "exchange", plan.link_check_bytes);
+}
+
+int64_t saved_arrays(const Graph& graph) {
+  int64_t count = 0;
+  for (const Variable& variable : graph.variables) {
+    if (variable.is_saved()) count += 1 + std::ssize(variable.rule->state_names());
+  }
+  return count;
+}
+
+/// VariableStore's two buffers, and HDF5's records.
+int64_t checkpointing_bytes(const Graph& graph) {
+  int64_t largest = 0;
+  for (const Variable& variable : graph.variables) {
+    largest = std::max(largest, byte_count(variable.shape, DType::f32));
+  }
+  return checked_mul(2, largest) + saved_arrays(graph) * bytes_per_saved_array;
+}
+
+int64_t decoding_bytes(const TrainingData& data) {
+  int64_t most = 0;
+  for (const Dataset* dataset : {data.train, data.eval, data.test}) {
+    if (dataset != nullptr) most = std::max(most, dataset->info().decoding_bytes);
+  }
+  return most;
+}
+
+int64_t evaluation_bytes(const Graph& graph, const TrainingData& data, int64_t lanes) {
+  constexpr int64_t sums_per_micro_batch = 32;
+  int64_t rows = 0;
+  int64_t reading = 0;
+  for (const Dataset* dataset : {data.eval, data.test}) {
+    if (dataset == nullptr) continue;
+    rows = std::max(rows, dataset->info().rows);
+    reading += dataset->info().reading_bytes;
+  }
+  if (rows == 0) return 0;
+  return reading + checked_mul(lanes * graph.micro_batch, data.order.row_bytes) +
+         ceil_div(rows, graph.micro_batch) * sums_per_micro_batch;
+}
+
+void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& cpu, int threads) {
+  // A lane prepares its programs once for each buffer of sums.
+  const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
+  add(footprint.host, "threads and kernels",
+      cpu.shared_bytes + threads * cpu.thread_bytes + copies * cpu.copy_bytes);
+  footprint.unbacked_bytes += cpu.unbacked_bytes;
+}
+
+void add_gpu_engine(Footprint& footprint, const Graph& graph, const Plan& plan,
+                    const FootprintOptions& options) {
+  const bool uses_nccl = options.ranks > 1 && !options.stages_exchange;
+  add(footprint.gpu, "reserve: CUDA, cuDNN, cuBLAS",
+      cuda_context_bytes + gpu_library_reserve_bytes);
+  add(footprint.gpu, "reserve: NCCL", uses_nccl ? nccl_gpu_bytes : 0);
+  const int64_t uploads = checked_mul(feed_bytes(graph.train), plan.slots.size()) + arena_alignment;
+  add(footprint.host, "pinned buffers",
+      least_pinned_bytes + 2 * std::clamp(uploads, least_pinned_bytes, most_pinned_bytes));
+  if (options.ranks > 1 && options.stages_exchange) {
+    // A rank's run of slots is at most this many subtrees. It sends each, and receives as much.
+    const int64_t subtrees =
+        2 * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(plan.slots.size())));
+    add(footprint.host, "exchange", checked_mul(2 * subtrees, plan.flat.bytes()));
+  }
+  add(footprint.host, "reserve: CUDA's libraries",
+      cuda_host_bytes + (uses_nccl ? nccl_host_bytes : 0));
+}
+
+}  // namespace
+
+int64_t total_of(const MemoryParts& parts) {
+  int64_t total = 0;
+  for (const MemoryPart& part : parts) total = checked_add(total, part.bytes);
+  return total;
+}
+
+Footprint footprint_of(const Graph& graph, const TrainingData& data,
+                       const FootprintOptions& options) {
+  const int threads = options.cpu ? options.threads : 1;
+  const Plan plan =
+      plan_largest_rank(graph, options.cpu ? cpu_model() : cuda_model(), options.ranks, threads);
+  const int64_t slots = ceil_div(graph.slots, options.ranks);
+  Footprint footprint{
+      .loader_bytes = Loader::bytes_needed(data.order, slots),
+      .unbacked_bytes = (threads + helper_threads) * thread_stack_bytes + unbacked_library_bytes,
+      .lanes = std::ssize(plan.lanes)};
+  // A decompressor's output grows by doubling, and leaves the rest untouched.
+  footprint.unbacked_bytes += decoding_bytes(data);
+  add_arena(options.cpu ? footprint.host : footprint.gpu, plan);
+  add(footprint.host, "data",
+      footprint.loader_bytes + data.train->info().reading_bytes + decoding_bytes(data));
+  add(footprint.host, "evaluation", evaluation_bytes(graph, data, footprint.lanes));
+  add(footprint.host, "checkpointing", checkpointing_bytes(graph));
+  if (options.cpu) {
+    add_cpu_engine(footprint, plan, *options.cpu, threads);
+  } else {
+    add_gpu_engine(footprint, graph, plan, options);
+  }
+  add(footprint.host, "reserve: program, MPI, HDF5",
+      program_bytes + options.ranks * bytes_per_peer + slots * bytes_per_slot +
+          std::ssize(graph.train.nodes()) * bytes_per_node);
+  return footprint;
+}
+
+int64_t checkpoint_bytes(const Graph& graph) {
+  int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
+  for (const Variable& variable : graph.variables) {
+    if (!variable.is_saved()) continue;
+    const int64_t arrays = 1 + std::ssize(variable.rule->state_names());
+    bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
+  }
+  return bytes;
+}
+
+}  // namespace convoy

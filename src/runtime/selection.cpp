@@ -1,0 +1,33 @@
+#include "selection.h"
+
+#include <cmath>
+
+#include "convoy/run/folder.h"
+
+namespace convoy {
+
+bool Selection::consider(int64_t step, const std::string& metric, const Tree& metrics) {
+  const double value = metrics.at(metric).real();
+  ++evaluations_since_best;
+  if (!std::isfinite(value) || (best_step > 0 && !is_better(metric, value, best_value)))
+    return false;
+  best_step = step;
+  best_value = value;
+  evaluations_since_best = 0;
+  return true;
+}
+
+std::string Selection::to_text() const {
+  return to_json(Tree::table({{"rule", rule},
+                              {"best_step", best_step},
+                              {"best_value", best_value},
+                              {"evaluations_since_best", evaluations_since_best}}));
+}
+
+Selection Selection::from_text(const std::string& text) {
+  const Tree fields = parse_json(text, "a checkpoint's selection");
+  return {fields.at("rule").text(), fields.at("best_step").integer(),
+          fields.at("best_value").real(), fields.at("evaluations_since_best").integer()};
+}
+
+}  // namespace convoy

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "convoy/base/tree.h"
+
+namespace convoy {
+
+/// Which evaluation has been the best so far. It travels in checkpoints, so that interruptions
+/// change neither the choice nor where a run stops early.
+struct Selection {
+  std::string rule;       ///< The metric and the data. Values under another rule mean nothing.
+  int64_t best_step = 0;  ///< 0: none yet.
+  double best_value = 0;
+  int64_t evaluations_since_best = 0;
+
+  /// Returns whether this step is the new best. A tie keeps the earlier one.
+  bool consider(int64_t step, const std::string& metric, const Tree& metrics);
+
+  std::string to_text() const;
+  static Selection from_text(const std::string& text);
+};
+
+}  // namespace convoy
