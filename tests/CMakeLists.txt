@@ -19,7 +19,7 @@ function(convoy_tests name)
   add_test(NAME ${name} COMMAND test_${name})
 endfunction()
 
-foreach(module base kernels ops selftest plan job model data convert engine runtime)
+foreach(module base kernels ops selftest plan job model data convert engine runtime cluster)
   add_subdirectory(${module})
 endforeach()
 if(CONVOY_WITH_CUDA)

@@ -1,0 +1,30 @@
+#include "convoy/cluster/request.h"
+
+#include "support/catch.h"
+
+using namespace convoy;
+
+TEST_CASE("ranks are spread over the fewest nodes that hold them evenly") {
+  const Site site{.node_cores = 32, .node_gpus = 4};
+  const auto shape = [&](const ResourceSpec& asked, bool on_gpu, int64_t slots) {
+    const Layout layout = choose_layout(asked, site, on_gpu, slots);
+    return std::vector{layout.nodes, layout.ranks_per_node, layout.threads};
+  };
+  CHECK(shape({}, true, 16) == std::vector{1, 1, 2});
+  CHECK(shape({.ranks = 6}, true, 16) == std::vector{2, 3, 2});
+  CHECK(shape({.nodes = 2}, true, 16) == std::vector{2, 4, 2});
+  CHECK(shape({.nodes = 2}, true, 4) == std::vector{2, 2, 2});
+  CHECK(shape({}, false, 8) == std::vector{1, 1, 8});
+  CHECK(shape({.ranks = 2}, false, 64) == std::vector{1, 2, 16});
+  CHECK(shape({.ranks = 8, .threads = 16}, false, 64) == std::vector{4, 2, 16});
+}
+
+TEST_CASE("the requested walltime is enough for one job, and a shorter one is not") {
+  const double seconds = GENERATE(0.5, 600.0, 86400.0, 3e6);
+  const bool is_measured = GENERATE(true, false);
+  const int64_t walltime = walltime_to_request(seconds, is_measured);
+  CHECK(static_cast<double>(walltime) > 1.25 * seconds);
+  CHECK(jobs_needed(seconds, is_measured, walltime) == 1);
+  if (seconds > 1) CHECK(jobs_needed(seconds, is_measured, walltime / 3) >= 3);
+  CHECK(format_walltime(432061) == "120:01:01");
+}

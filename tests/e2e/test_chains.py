@@ -1,0 +1,185 @@
+"""When submitted jobs go on and when they stop, against a stand-in for PBS."""
+
+import statistics
+
+import pytest
+from fake_pbs import OUT_OF_TIME, FakePbs
+from support import read_summary, sets
+
+RUN = "runs/small"
+INSIDE = sets("site.successors=inside")
+
+
+@pytest.fixture
+def pbs(convoy):
+    return FakePbs(convoy, "pbspro")
+
+
+def submit(convoy, *flags, site="pbspro", **options):
+    return convoy("submit", "small.toml", "--site", site, *flags, **options)
+
+
+def kill_script(when):
+    """Settings for a launcher that is killed with its script, as by the scheduler."""
+    launcher = f"sh -c '\"$@\" {when}; kill -KILL $PPID' sh"
+    return sets(f'site.launcher="""{launcher}"""')
+
+
+@pytest.mark.parametrize("kind", ["torque", "pbspro"])
+def test_jobs_queued_in_advance_finish_the_run_and_leave_nothing(convoy, job, kind):
+    pbs = FakePbs(convoy, kind)
+    shown = submit(convoy, "--dry-run", site=kind).stdout
+    assert "qsub -W depend=afterany:JOB2 " in shown
+    assert not pbs.queue()
+
+    submit(convoy, site=kind)
+    assert [words[:-1] for words in pbs.queue().values()] == [
+        [],
+        ["-W", "depend=afterany:1.head"],
+        ["-W", "depend=afterany:2.head"],
+    ]
+    assert read_summary(convoy.folder / RUN)["state"] == "queued"
+    assert "already has job 1" in submit(convoy, site=kind, status=2).stderr
+    assert pbs.run_next(OUT_OF_TIME) == [0]
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["step"], len(status["jobs"])) == ("queued", 1, 2)
+    assert status["last_job"]["why"] == "it paused with a checkpoint before its walltime"
+
+    assert pbs.run_next() == [0]
+    assert not pbs.queue()
+    assert convoy.json("status", RUN)["weights_hash"] == convoy.train(job, "whole")["weights_hash"]
+    assert "nothing was queued" in submit(convoy, site=kind).stdout
+    assert "seed was 1" in submit(convoy, *sets("train.seed=2"), site=kind, status=2).stderr
+    submit(convoy, *sets("train.steps=25"), site=kind)
+    pbs.run_next()
+    assert convoy.json("status", RUN)["step"] == 25
+
+
+def test_jobs_queue_their_successors_up_to_the_cap(convoy, job, pbs):
+    submit(convoy, *INSIDE, *sets("site.max_jobs=2"))
+    pbs.run_next(OUT_OF_TIME)
+    assert pbs.queue()[2][:2] == ["-W", "depend=afterany:1.head"]
+    pbs.run_next(OUT_OF_TIME)
+    assert not pbs.queue()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["step"]) == ("paused", 2)
+    assert "max_jobs = 2" in status["advice"][0]
+
+
+def test_a_node_that_may_not_submit_still_trains(convoy, job, pbs):
+    submit(convoy, *INSIDE)
+    (pbs.folder / "refuse").touch()
+    assert pbs.run_next(OUT_OF_TIME) == [0]
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["step"]) == ("paused", 1)
+    assert 'Bad UID for job execution); set successors = "advance"' in status["advice"][0]
+
+
+def test_a_job_without_progress_ends_the_chain(convoy, job, pbs):
+    submit(convoy, *sets("site.launcher=/bin/false"))
+    assert pbs.run_next() == [1]
+    assert not pbs.queue()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["last_job"]["exit_status"]) == ("failed", 1)
+    assert any("without a new checkpoint" in line for line in status["advice"])
+
+
+def test_the_successor_judges_a_job_that_was_killed(convoy, job, pbs):
+    submit(convoy, *kill_script("--help"))
+    assert pbs.run_next() == [-9]
+    (convoy.folder / RUN / "logs/1.head.OU").write_text("=>> PBS: job killed: mem 9kb exceeded")
+    assert pbs.run_next() == [0]
+    assert not pbs.queue()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["starts"]) == ("failed", 0)
+    assert "too much RAM" in status["last_job"]["why"]
+    assert "--memory" in status["advice"][0]
+
+
+def test_a_job_that_is_released_early_leaves_the_running_one_alone(convoy, job, pbs):
+    submit(convoy, *kill_script("--help"))
+    script = convoy.folder / RUN / "cluster/submit-1/job.sh"
+    (pbs.folder / "1.running").touch()
+    pbs.run_script(script, 1)  # It leaves no status, and the scheduler still lists it as running.
+    assert pbs.run_script(script, 3).returncode == 0
+    assert (read_summary(convoy.folder / RUN)["state"], pbs.deleted()) == ("queued", [])
+
+
+def test_a_run_that_diverges_gets_no_successor_despite_progress(convoy, job, pbs):
+    explosive = ["optimizer.type=sgd", "optimizer.lr=1e6", "optimizer.weight_decay=1"]
+    submit(convoy, *sets(*explosive, "train.checkpoint_every=1"))
+    assert pbs.run_next() == [1]
+    assert not pbs.queue()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["step"] > 0) == ("failed", True)
+    assert "not finite" in status["last_job"]["why"]
+
+
+def test_status_explains_failures_before_training(convoy, job, pbs):
+    submit(convoy)
+    (convoy.folder / "small.h5").rename(convoy.folder / "away.h5")
+    assert pbs.run_next() == [2]
+    assert "small.h5" in convoy.json("status", RUN)["last_job"]["why"]
+
+    (convoy.folder / "away.h5").rename(convoy.folder / "small.h5")
+    submit(convoy, *INSIDE, *sets("site.setup=exit 9"))
+    assert pbs.run_next() == [9]
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["last_job"]["why"]) == (
+        "failed",
+        "it ended before training began",
+    )
+
+
+def test_a_refusal_and_the_wrong_dialect_are_reported(convoy, job, pbs):
+    assert "this machine has pbspro" in submit(convoy, site="torque", status=2).stderr
+    (pbs.folder / "refuse").touch()
+    assert "Bad UID" in submit(convoy, status=1).stderr
+    assert convoy.json("status", RUN)["state"] == "failed"
+
+
+def test_cancel_empties_the_queue_from_its_end(convoy, job, pbs):
+    submit(convoy)
+    convoy("cancel", RUN)
+    assert pbs.deleted() == ["3.head", "2.head", "1.head"]
+    assert convoy.json("status", RUN)["state"] == "cancelled"
+    assert "holds no run" in convoy("cancel", "nowhere", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "array", "dependency"),
+    [
+        ("torque", "-t", "depend=afteranyarray:1[].head"),
+        ("pbspro", "-J", "depend=afterany:1[].head"),
+    ],
+)
+def test_a_sweep_keeps_its_cap_and_takes_up_unfinished_points(convoy, job, kind, array, dependency):
+    pbs = FakePbs(convoy, kind)
+    with job.open("a") as file:
+        file.write("[sweep]\noptimizer.lr = [0.0, 0.003]\ntrain.seed = [1, 2]\nmax_running = 2\n")
+    assert "--point" in convoy("train", job, status=2).stderr
+    submit(convoy, *INSIDE, *sets("sweep.max_queued=6"), site=kind)
+    assert pbs.queue()[1][:2] == [array, "1-3%2"]
+    convoy("cancel", f"{RUN}/lr-0.0_seed-2")
+    assert pbs.run_next(OUT_OF_TIME) == [0, 0, 0]
+    assert pbs.queue()[2][:4] == [array, "1-3%2", "-W", dependency]
+    assert pbs.run_next() == [0, 0, 0]
+    assert not pbs.queue()
+    assert convoy.json("status", RUN)["counts"] == {"cancelled": 1, "done": 3}
+
+    submit(convoy, *INSIDE, site=kind)
+    assert [len(words) for words in pbs.queue().values()] == [1]  # no array of one
+    pbs.run_next()
+    status = convoy.json("status", RUN)
+    assert status["state"] == "done"
+    scores = [point["score"] for point in status["points"]]
+    assert scores == sorted(scores, reverse=True)
+    assert [group["values"] for group in status["groups"]] == [
+        {"optimizer.lr": 0.003},
+        {"optimizer.lr": 0.0},
+    ]
+    frozen = [read_summary(convoy.folder / RUN / f"lr-0.0_seed-{n}") for n in (1, 2)]
+    assert [summary["starts"] for summary in frozen] == [2, 1]
+    bests = [summary["best"]["value"] for summary in frozen]
+    assert status["groups"][1]["mean"] == pytest.approx(statistics.mean(bests))
+    assert status["groups"][1]["deviation"] == pytest.approx(statistics.stdev(bests))

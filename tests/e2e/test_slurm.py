@@ -1,0 +1,229 @@
+"""Submitting to a real Slurm with two nodes, which tests/slurm/start runs out of everyone's way."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+import tomllib
+from pathlib import Path
+
+import pytest
+from support import ROOT, checkpoint_steps, read_metrics, read_summary, sets, wait_for
+
+RUN = "runs/small"
+TWO_NODES = ["--site", "slurm", "--nodes", 2, "--ranks", 2]
+ENDLESS = sets("train.steps=1000000", "train.log_every=100", "optimizer.schedule_steps=50")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The words that run a command inside the cluster."""
+    if not shutil.which("slurmctld", path=f"{os.environ['PATH']}:/usr/sbin"):
+        pytest.skip("needs Debian's slurmctld, slurmd, slurm-client, munge and iproute2")
+    probe = ["unshare", "--net", "--mount", "--uts", "--pid", "--mount-proc", "--fork", "true"]
+    if os.geteuid() != 0 or subprocess.run(probe, capture_output=True, check=False).returncode:
+        pytest.skip("Slurm needs root and namespaces of its own")
+    folder = tmp_path_factory.mktemp("slurm")
+    with (folder / "log").open("w") as log:
+        start = subprocess.Popen([ROOT / "tests/slurm/start", folder], stdout=log, stderr=log)
+    try:
+        children = Path(f"/proc/{start.pid}/task/{start.pid}/children")
+        wait_for(lambda: (folder / "controller/pid").exists() or start.poll() is not None)
+        assert start.poll() is None, (folder / "log").read_text()
+        inside = [
+            "nsenter",
+            "--net",
+            "--mount",
+            "--uts",
+            "--pid",
+            "--target",
+            children.read_text().strip(),
+        ]
+        inside += ["env", f"SLURM_CONF={folder}/slurm.conf"]
+        count_idle = [*inside, "sinfo", "-h", "-t", "idle", "-o", "%D"]
+        wait_for(
+            lambda: subprocess.run(count_idle, capture_output=True, check=False).stdout == b"2\n"
+        )
+        yield inside
+    finally:
+        start.kill()
+        start.wait()
+
+
+class Slurm:
+    def __init__(self, convoy):
+        self.convoy = convoy
+
+    def __call__(self, *words):
+        result = self.convoy.program(*words)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.strip()
+
+    def drain(self):
+        def is_empty():
+            time.sleep(0.5)
+            return not self("squeue", "-h")
+
+        wait_for(is_empty, 600)
+
+    def job(self, number):
+        return dict(re.findall(r"(\w+)=(\S*)", self("scontrol", "show", "job", number)))
+
+
+@pytest.fixture
+def slurm(convoy, cluster, tmp_path):
+    convoy.prefix = [*cluster, "env", f"--chdir={tmp_path}"]
+    # The two nodes share a host name, and only the loopback device is there.
+    convoy.env |= {
+        "OMPI_MCA_btl": "self,tcp",
+        "OMPI_MCA_btl_tcp_if_include": "lo",
+        "OMPI_MCA_oob_tcp_if_include": "lo",
+        "OMPI_MCA_mpi_yield_when_idle": "1",
+    }
+    slurm = Slurm(convoy)
+    yield slurm
+    slurm("scancel", "--partition=work")
+    slurm.drain()
+
+
+def matches_an_unbroken_run(convoy, job, *settings):
+    run = convoy.folder / RUN
+    unbroken = convoy.train(job, "unbroken", *settings)
+    assert read_metrics(run) == read_metrics(convoy.folder / "unbroken")
+    return read_summary(run)["weights_hash"] == unbroken["weights_hash"]
+
+
+def test_a_run_longer_than_its_walltime_finishes(convoy, job, slurm):
+    # A checkpoint after each step makes the run long, and leaves the unbroken one short.
+    slow, rarely = "train.checkpoint_every=1", "train.eval_every=1000"
+    began = time.monotonic()
+    trial = convoy.json(
+        "train",
+        job,
+        "--run-dir",
+        "trial",
+        "--threads",
+        1,
+        *ENDLESS,
+        *sets(slow),
+        "--walltime",
+        "4s",
+        ranks=2,
+        status=75,
+    )
+    steps = f"train.steps={int(90 * trial['step'] / (time.monotonic() - began))}"
+    # Time that the script spends before the trainer starts counts too.
+    dawdle = "site.setup=test -e dawdled || { touch dawdled; sleep 25; }"
+    flags = [*TWO_NODES, "--walltime", "1m", *sets(slow, rarely, steps, dawdle)]
+    [first] = convoy.json("submit", job, *flags)["jobs"]
+    slurm.drain()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["ranks"], status["jobs"]) == ("done", 2, [])
+    assert status["starts"] >= 2
+    record = slurm.job(first)
+    assert (record["JobState"], record["NumNodes"]) == ("COMPLETED", "2")
+    assert record["RunTime"] <= record["TimeLimit"] == "00:01:00"
+    assert matches_an_unbroken_run(convoy, job, rarely, steps)
+
+
+def test_a_run_killed_midway_twice_finishes(convoy, job, slurm):
+    length = ["train.steps=900", "train.eval_every=300"]
+    convoy("submit", job, *TWO_NODES, *sets(*length, "train.checkpoint_every=2"))
+    run = convoy.folder / RUN
+
+    def running_after_progress(starts):
+        wait_for(lambda: read_summary(run)["starts"] == starts)
+        step = max(checkpoint_steps(run), default=0)
+        wait_for(lambda: max(checkpoint_steps(run), default=0) > step)
+        return read_summary(run)["job"]["id"]
+
+    slurm("scancel", running_after_progress(1))
+    running_after_progress(2)
+    slurm("kill", "-KILL", re.search(r"process (\d+)", convoy.json("status", RUN)["process"])[1])
+    slurm.drain()
+    assert (read_summary(run)["state"], read_summary(run)["starts"]) == ("done", 3)
+    assert matches_an_unbroken_run(convoy, job, *length)
+
+
+def test_the_requested_memory_suffices_where_less_is_fatal(convoy, slurm, tmp_path):
+    (tmp_path / "wide.toml").write_text("""
+        data.train = { synthetic = [32, 32, 3], samples = 64, classes = 4 }
+        networks.model.layers = [{ type = "flatten" }, { type = "dense", units = 4096 }]
+        optimizer = { type = "adam", lr = 1e-5 }
+        train = { steps = 25, batch = 8, micro_batch = 2 }
+    """)
+    for name in ("enough", "less"):
+        flags = ["--site", "slurm", "--ranks", 2, "--run-dir", name, "-o", f"{name}.sh"]
+        request = convoy.json("script", "wide.toml", *flags)["request"]["node_memory_bytes"]
+    assert (
+        slurm.job(slurm("sbatch", "--wait", "--parsable", "enough.sh"))["JobState"] == "COMPLETED"
+    )
+    status = convoy.json("status", "enough")
+    assert status["state"] == "done"
+    assert request / 2 < 2 * status["peak_rss_bytes"] < request
+
+    # train would refuse to start, so the grant is hidden from it.
+    script = tmp_path / "less.sh"
+    script.write_text(script.read_text().replace("\nmpirun", "\nenv -u SLURM_MEM_PER_NODE mpirun"))
+    slurm("sbatch", f"--mem={request >> 21}M", "less.sh")
+    slurm.drain()
+    status = convoy.json("status", "less")
+    assert (status["state"], "too much RAM" in status["last_job"]["why"]) == ("failed", True)
+
+
+def test_a_sweep_runs_as_an_array(convoy, job, slurm):
+    sweep = sets("sweep.train.seed=[1, 2, 3]", "sweep.max_running=2")
+    [array] = convoy.json("submit", job, "--site", "slurm", *sweep)["jobs"]
+    assert slurm.job(array)["ArrayTaskThrottle"] == "2"
+    slurm.drain()
+    status = convoy.json("status", RUN)
+    assert status["counts"] == {"done": 3}
+    [second] = [point for point in status["points"] if point["values"] == {"train.seed": 2}]
+    assert second["weights_hash"] == convoy.train(job, "alone", "train.seed=2")["weights_hash"]
+
+
+@pytest.mark.parametrize("launcher", [[], sets("site.launcher=srun --mpi=pmix --wait=60")])
+def test_sigusr1_reaches_the_ranks_and_cancel_leaves_nothing(convoy, job, slurm, launcher):
+    [first] = convoy.json("submit", job, *TWO_NODES, *ENDLESS, *launcher)["jobs"]
+    run = convoy.folder / RUN
+    wait_for(lambda: read_summary(run).get("reached_step"))
+    phases = [entry["phase"] for entry in convoy.json("status", RUN)["jobs"]]
+    assert phases == ["running", "waiting"]
+    assert slurm.job(first)["TimeLimit"] == "02:00:00"  # The partition's, which the profile lacks.
+    slurm("scancel", "--batch", "--signal=USR1", first)
+    wait_for(lambda: read_summary(run)["starts"] == 2)
+    assert slurm.job(first)["JobState"] == "COMPLETED"
+
+    convoy("cancel", RUN)
+    assert not slurm("squeue", "-h", "-t", "pending")
+    slurm.drain()
+    status = convoy.json("status", RUN)
+    assert (status["state"], status["starts"]) == ("cancelled", 2)
+    assert status["step"] == status["reached_step"] == checkpoint_steps(run)[-1]
+
+
+def test_a_drafted_profile_and_a_probe_give_a_measured_plan(convoy, job, slurm, tmp_path):
+    convoy("site", "-o", "here.toml")
+    assert tomllib.loads((tmp_path / "here.toml").read_text()) == {
+        "scheduler": "slurm",
+        "queue": "work",
+        "max_walltime": "02:00:00",
+        "node_cores": 8,
+        "node_memory": "4000MiB",
+        "node_gpus": 0,
+    }
+    flags = ["--site", "here.toml", "--threads", 1]
+    assert convoy.json("plan", job, *flags)["time_source"] == "model"
+    [probe] = convoy.json("submit", job, *flags, "--probe", "--walltime", "1m")["jobs"]
+    slurm.drain()
+    assert slurm.job(probe)["JobState"] == "COMPLETED"
+    assert convoy.json("plan", job, *flags)["time_source"] == "measured"
+
+
+def test_status_warns_of_a_job_that_can_never_start(convoy, job, slurm):
+    convoy("submit", job, "--site", "slurm", "--walltime", "3h", *sets("site.max_walltime=9h"))
+    advice = wait_for(lambda: convoy.json("status", RUN)["advice"])
+    assert "will never start" in advice[0]
+    convoy("cancel", RUN, "--now")
+    assert not slurm("squeue", "-h")
