@@ -59,6 +59,15 @@ install_if_offered() {
   apt-cache show "$1" >/dev/null 2>&1 && install_packages "$1"
 }
 
+install_test_packages() {
+  install_packages "${build_packages[@]}" python3-pytest python3-h5py python3-numpy python3-pil shellcheck
+  install_if_offered dataset-fashion-mnist || true  # without it, one test reports a skip
+  # Catch2 3 comes as libcatch2-dev, and Catch2 2 as catch2.
+  if uses_apt && ! is_installed catch2; then
+    install_if_offered libcatch2-dev || install_packages catch2
+  fi
+}
+
 # build TARGET [CMAKE_OPTION...]
 build() {
   local target=$1 generator=()

@@ -16,6 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
+# States explored per function. The default of 225,000 goes on paths through the standard library.
+ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 
 
 @dataclass
@@ -43,7 +45,7 @@ def check(name: str, target: Target, build: Path) -> bool:
     unified.write_text("".join(f'#include "{path}"  // NOLINT\n' for path in target.sources))
     command = ["clang-tidy", "--quiet", f"--config-file={CONFIG}", str(unified), "--"]
     # Warnings are the compiler's job, and merging files makes false ones.
-    flags = [*target.flags, "-Wno-everything"]
+    flags = [*target.flags, "-Wno-everything", *ANALYSER_BUDGET]
     result = subprocess.run([*command, *flags], capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(f"{name}:\n{result.stdout}{result.stderr}", flush=True)
