@@ -12,10 +12,12 @@ endif()
 function(convoy_find_nvidia name header library major)
   string(TOUPPER ${name} upper)
   set(roots ${${upper}_ROOT} $ENV{${upper}_ROOT} $ENV{${upper}_HOME})
-  find_path(${name}_INCLUDE_DIR ${header}
-    HINTS ${roots} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include)
-  find_library(${name}_LIBRARY NAMES ${library} lib${library}.so.${major} NAMES_PER_DIR
-    HINTS ${roots} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+  # A root that the user names comes before any other copy on the search paths.
+  foreach(where "PATHS;${roots};NO_DEFAULT_PATH" "HINTS;${CUDAToolkit_INCLUDE_DIRS};${CUDAToolkit_LIBRARY_DIR}")
+    find_path(${name}_INCLUDE_DIR ${header} ${where} PATH_SUFFIXES include)
+    find_library(${name}_LIBRARY NAMES ${library} lib${library}.so.${major} NAMES_PER_DIR
+      ${where} PATH_SUFFIXES lib lib64)
+  endforeach()
   if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
     set(missing ${missing} "${name} (load its module, or set ${upper}_ROOT)" PARENT_SCOPE)
     return()
