@@ -54,10 +54,13 @@ bool close_if_over(const Submission& submission, const std::string& point, const
 /// At the start, since a job that is killed can queue nothing.
 void queue_successor(const Submission& submission, const Task& task) {
   const int64_t open = std::ssize(submission.open_points());
-  if (!submission.settings().submits_inside || open == 0) return;
+  const SubmissionSettings& settings = submission.settings();
+  // Jobs that train nothing count against no point's cap, and must not go on for ever.
+  const bool is_runaway =
+      std::ssize(submission.jobs()) > settings.max_jobs * std::ssize(settings.points);
+  if (!settings.submits_inside || open == 0 || is_runaway) return;
   try {
-    const std::string id =
-        submission.queue(std::min(open, submission.settings().largest_array), task.job);
+    const std::string id = submission.queue(std::min(open, settings.largest_array), task.job);
     log_info(cat("queued job ", job_number(id), " to follow this one"));
   } catch (const Error& error) {
     log_warning(cat("no job will follow this one: ", error.what()));
