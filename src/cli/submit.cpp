@@ -12,6 +12,9 @@ namespace {
 
 constexpr int64_t probe_walltime = 600;
 
+/// doctor loads CUDA's libraries to name their versions, also where the job needs none of them.
+constexpr int64_t doctor_bytes = int64_t{1} << 30;
+
 /// Torque takes PBS Pro's words, and grants one core.
 void require_matching_scheduler(const Site& site) {
   if (site.scheduler == "slurm") return;
@@ -121,6 +124,12 @@ void submit_probe(const Arguments& arguments, const Order& order) {
   const auto longest = static_cast<int64_t>(order.site.max_walltime);
   if (!arguments.has("walltime")) {
     spec.request.walltime = longest > 0 ? std::min(longest, probe_walltime) : probe_walltime;
+  }
+  if (!arguments.has("memory")) {
+    constexpr int64_t mib = 1 << 20;
+    int64_t& memory = spec.request.node_memory;
+    memory += doctor_bytes;  // Only the first rank does that.
+    if (order.site.node_memory > 0) memory = std::min(memory, order.site.node_memory / mib * mib);
   }
   const std::string script = make_script(spec, order.site);
   Words command = order.site.submit_command;
