@@ -109,12 +109,7 @@ DataSpec read_data(Section data, const Path& folder) {
   spec.shuffle = data.flag("shuffle", true);
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
-
-  Section augment = data.section("augment");
-  augment.allow({"crop", "crop_padding", "flip"});
-  if (augment.has("crop")) spec.crop = augment.integers("crop", {1, 1e6});
-  spec.crop_padding = augment.integer("crop_padding", {0, 1e6}, 0);
-  spec.flip = augment.flag("flip", false);
+  spec.augment = read_augment(data.section("augment"));
   return spec;
 }
 

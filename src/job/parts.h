@@ -27,6 +27,7 @@ std::string layer_name_in(const Override& change);
 Tree expand_blocks(const Tree& layers, Tree& blocks);
 
 DataSpec read_data(Section data, const Path& folder);
+AugmentSpec read_augment(Section augment);
 OptimizerSpec read_optimizer(Section optimizer);
 
 }  // namespace convoy

@@ -21,8 +21,8 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
 
 ValueId add_images(Builder& builder, JobSpec& job, const DataShape& shape) {
   Section data = Section(job.resolved, "top level").section("data");
-  ops::ImageTransform transform{.crop_padding = job.data.crop_padding,
-                                .flip = job.data.flip,
+  ops::ImageTransform transform{.crop_padding = job.data.augment.crop_padding,
+                                .flip = job.data.augment.flip,
                                 .mean = per_channel(data, "mean", job.data.mean, shape.image),
                                 .std = per_channel(data, "std", job.data.std, shape.image),
                                 .key = builder.random_key("data/augment")};

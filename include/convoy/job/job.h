@@ -6,6 +6,7 @@
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
+#include "convoy/job/augment.h"
 
 namespace convoy {
 
@@ -31,10 +32,7 @@ struct DataSpec {
   std::vector<double> std;
   bool shuffle = true;
   int64_t shuffle_window_bytes = 0;
-
-  Shape crop;  ///< Empty: the images' own size. Else one value, or one per axis.
-  int64_t crop_padding = 0;
-  bool flip = false;
+  AugmentSpec augment;
 };
 
 /// Blocks have been expanded, and every input is an earlier layer.
