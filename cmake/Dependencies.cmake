@@ -9,20 +9,28 @@ foreach(folder_list CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH)
   endforeach()
 endforeach()
 
-# Defines the target `name` for a library that ships no usable CMake package.
+# Defines the target `name` for a library that ships no usable CMake package. If it is missing, one
+# that is only needed FOR some files is left undefined.
 function(convoy_find name)
-  cmake_parse_arguments(ARG "" "HEADER;LIBRARY;DEBIAN" "" ${ARGN})
-  add_library(${name} INTERFACE IMPORTED)
-  find_path(${name}_INCLUDE_DIR ${ARG_HEADER})
+  cmake_parse_arguments(ARG "" "HEADER;LIBRARY;DEBIAN;FOR" "FOLDERS" ${ARGN})
+  find_path(${name}_INCLUDE_DIR ${ARG_HEADER} PATH_SUFFIXES ${ARG_FOLDERS})
   if(ARG_LIBRARY)
     find_library(${name}_LIBRARY ${ARG_LIBRARY})
-    target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
   endif()
   if(NOT ${name}_INCLUDE_DIR OR (ARG_LIBRARY AND NOT ${name}_LIBRARY))
-    message(FATAL_ERROR "${name} was not found (looked for ${ARG_HEADER}). Load its module, add "
-                        "its prefix to CMAKE_PREFIX_PATH, or install the package ${ARG_DEBIAN}.")
+    string(CONCAT problem "${name} was not found (looked for ${ARG_HEADER}). Load its module, add "
+                          "its prefix to CMAKE_PREFIX_PATH, or install the package ${ARG_DEBIAN}.")
+    if(NOT ARG_FOR)
+      message(FATAL_ERROR "${problem}")
+    endif()
+    message(WARNING "${problem} Without it, convoy cannot read ${ARG_FOR}.")
+    return()
   endif()
+  add_library(${name} INTERFACE IMPORTED)
   target_include_directories(${name} INTERFACE ${${name}_INCLUDE_DIR})
+  if(ARG_LIBRARY)
+    target_link_libraries(${name} INTERFACE ${${name}_LIBRARY})
+  endif()
 endfunction()
 
 find_package(Threads REQUIRED)
@@ -42,6 +50,8 @@ find_package(ZLIB REQUIRED)
 convoy_find(oneDNN HEADER oneapi/dnnl/dnnl.hpp LIBRARY dnnl DEBIAN libdnnl-dev)
 convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
 convoy_find(Random123 HEADER Random123/philox.h DEBIAN librandom123-dev)
+convoy_find(lzf HEADER lzf.h FOLDERS liblzf LIBRARY lzf DEBIAN liblzf-dev
+            FOR "HDF5 files compressed with LZF")
 
 # Older systems have only the first version of stb's resizer, and newer ones only the second.
 find_path(stb_INCLUDE_DIR NAMES stb_image_resize2.h stb_image_resize.h PATH_SUFFIXES stb)

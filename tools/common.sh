@@ -6,7 +6,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_packages=(
   g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
   libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
-  libxxhash-dev librandom123-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev
+  libxxhash-dev librandom123-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
 )
 
 say() { printf '==> %s\n' "$*" >&2; }

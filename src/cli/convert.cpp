@@ -20,7 +20,7 @@ void run_convert(const Arguments& arguments) {
       .force = arguments.has("force")};
   const ConvertResult converted = convert(options);
   for (const std::string& skipped : converted.skipped) log_warning("skipped " + skipped);
-  Tree result = describe_dataset(options.output);
+  Tree result = describe_dataset({.file = options.output});
   const std::string text = format_description(result);
   result.set("skipped", Tree::list_of(converted.skipped));
   arguments.print(result, text);

@@ -35,7 +35,7 @@ void run_inspect(const Arguments& arguments) {
     const Tree description = describe_checkpoint(file);
     return arguments.print(description, format_checkpoint(description));
   }
-  const Tree description = describe_dataset(file);
+  const Tree description = describe_dataset({.file = file});
   if (arguments.has("grid")) write_grid(file, grid_path(arguments));
   arguments.print(description, format_description(description));
 }

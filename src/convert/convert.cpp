@@ -80,7 +80,7 @@ class Transfer {
   void write_split(size_t index, DatasetWriter& writer) {
     const SourceSplit& split = source_.catalogue().splits[index];
     std::span<const int64_t> remaining = survey_.kept[index];
-    writer.begin_split(header_of(split, remaining, survey_.format));
+    int64_t written = 0;
     const int64_t batch = batch_rows(split);
     std::future<void> writing;
     for (int64_t first = 0; first < split.rows; first += batch) {
@@ -91,8 +91,11 @@ class Transfer {
       remaining = remaining.subspan(count);
       if (writing.valid()) writing.get();
       if (count == 0) continue;
-      writing = std::async(std::launch::async,
-                           [&writer, ready = std::move(images)] { writer.append(ready); });
+      writing =
+          std::async(std::launch::async, [&writer, index, written, ready = std::move(images)] {
+            writer.write(index, written, ready);
+          });
+      written += count;
       progress_.update(done_ + rows.end);
     }
     if (writing.valid()) writing.get();
@@ -150,9 +153,13 @@ ConvertResult convert(const ConvertOptions& options) {
   check_output(options);
   const std::unique_ptr<Source> source = open_source(options.source);
   const Catalogue& catalogue = source->catalogue();
-  // Before the slow passes, so that an output that cannot be written fails at once.
-  DatasetWriter writer(options.output, catalogue.classes, preprocessing_of(catalogue, options));
   const Survey survey = survey_source(*source, options);
+  DatasetHeader header{.classes = catalogue.classes,
+                       .preprocessing = preprocessing_of(catalogue, options)};
+  for (size_t index = 0; index < catalogue.splits.size(); ++index) {
+    header.splits.push_back(header_of(catalogue.splits[index], survey.kept[index], survey.format));
+  }
+  DatasetWriter writer(options.output, std::move(header));
   Transfer transfer(*source, survey, options);
   for (size_t index = 0; index < catalogue.splits.size(); ++index) {
     transfer.write_split(index, writer);

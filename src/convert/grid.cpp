@@ -28,7 +28,14 @@ GridRows choose_rows(const Path& path, const std::string& name, const Tree& spli
     log_info(cat("the grid shows the first ", max_grid_lines, " of ", classes, " classes"));
   }
   if (classes > 0) {
-    return first_rows_by_class(path, name, std::min(classes, max_grid_lines), grid_columns);
+    GridRows lines(std::min(classes, max_grid_lines));
+    const std::vector<int32_t> labels = read_labels({.file = path, .split = name});
+    for (int64_t row = 0; row < std::ssize(labels); ++row) {
+      const int32_t label = labels[row];
+      if (label < 0 || label >= std::ssize(lines)) continue;
+      if (std::ssize(lines[label]) < grid_columns) lines[label].push_back(row);
+    }
+    return lines;
   }
   const int64_t count =
       std::min(split.at("samples").integer(), unlabelled_grid_lines * grid_columns);
@@ -122,7 +129,7 @@ void write_grid(const Path& dataset, const Path& png) {
     throw InputError(
         cat("the grid would replace ", dataset, "; name another file, as in grid.png"));
   }
-  const Tree splits = describe_dataset(dataset).at("splits");
+  const Tree splits = describe_dataset({.file = dataset}).at("splits");
   const std::string name = splits.find("train") != nullptr ? "train" : splits.keys().front();
   const GridRows lines = choose_rows(dataset, name, splits.at(name));
   write_file(png, encode_png(draw_grid(*open_dataset({.file = dataset, .split = name}), lines)));

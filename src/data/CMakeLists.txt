@@ -1,5 +1,11 @@
 convoy_module(data
-  SOURCES dataset.cpp dataset_writer.cpp describe.cpp h5.cpp loader.cpp order.cpp
-          shuffle_window.cpp split.cpp synthetic.cpp tensor_file.cpp
+  SOURCES chunks.cpp dataset.cpp dataset_writer.cpp describe.cpp fuel.cpp h5_array.cpp
+          h5_attributes.cpp h5_group.cpp h5_library.cpp labels.cpp layout.cpp loader.cpp locate.cpp
+          order.cpp ragged.cpp row_cache.cpp shards.cpp shuffle_window.cpp split.cpp staging.cpp
+          statistics.cpp synthetic.cpp tensor_file.cpp
   USES base
   PRIVATE HDF5::HDF5 Threads::Threads)
+if(TARGET lzf)
+  target_link_libraries(convoy_data PRIVATE lzf)
+  set_source_files_properties(h5_library.cpp PROPERTIES COMPILE_DEFINITIONS CONVOY_HAS_LZF)
+endif()

@@ -2,54 +2,67 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
-#include <cstring>
 #include <limits>
 #include <mutex>
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
+#include "convoy/data/staging.h"
+#include "shards.h"
 #include "split.h"
 
 namespace convoy {
 namespace {
 
-/// Turns `channels` planes of `pixels` values into interleaved pixels.
-template <size_t value_bytes>
-void interleave(const std::byte* planes, int64_t channels, int64_t pixels, std::byte* image) {
-  for (int64_t channel = 0; channel < channels; ++channel) {
-    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
-      std::memcpy(image + (pixel * channels + channel) * value_bytes,
-                  planes + (channel * pixels + pixel) * value_bytes, value_bytes);
-    }
+/// What the open shards may hold together, and what HDF5 keeps for any open file.
+constexpr int64_t most_open_bytes = 48 << 20;
+constexpr int64_t bytes_per_open_file = 768 << 10;
+
+void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
+  const auto summary = [](const DatasetInfo& info) {
+    return cat(format_shape(info.image_shape), ' ', name_of(info.pixel_type),
+               info.has_labels ? " with" : " without", " labels");
+  };
+  if (summary(other) != summary(first)) {
+    throw InputError(cat(other.name, " holds ", summary(other), ", but ", first.name, " holds ",
+                         summary(first), "; shards must be converted alike"));
+  }
+  if (other.classes != first.classes) {
+    throw InputError(cat(other.name, " names other classes than ", first.name,
+                         ", so their labels do not match; convert them together"));
   }
 }
 
+/// One or more shards, of which only some are open at a time.
 class FileDataset final : public Dataset {
  public:
-  explicit FileDataset(const DatasetLocation& location)
-      : file_(open_dataset_file(location.file)),
-        split_(open_split(file_, location)),
-        row_bytes_(split_.info.image_bytes()) {
-    if (split_.channels_first && split_.info.image_shape.back() > 1) planes_.resize(row_bytes_);
+  explicit FileDataset(std::vector<DatasetLocation> shards)
+      : shards_(std::move(shards)), open_(shards_.size()) {
+    for (const DatasetLocation& shard : shards_) add(Split(shard).info());
+    const int64_t count = std::ssize(shards_);
+    const int64_t each = info_.reading_bytes + bytes_per_open_file;
+    most_open_ = std::clamp<int64_t>(most_open_bytes / each, 1, count);
+    info_.reading_bytes = most_open_ * each - bytes_per_open_file;
+    if (count > 1) info_.name += cat(" and ", count_of(count - 1, "more shard"));
+    recent_.reserve(most_open_);
+    for (int64_t index = 0; index < most_open_; ++index) open(index);
   }
 
-  const DatasetInfo& info() const override { return split_.info; }
+  const DatasetInfo& info() const override { return info_; }
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
-    if (rows.empty()) return;
+    ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
     const std::lock_guard lock(mutex_);
-    split_.images.read(rows, split_.info.pixel_type, images);
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      std::byte* image = images + (row - rows.begin) * row_bytes_;
-      if (split_.info.pixel_type == DType::f32) check_finite(row, image);
-      if (!planes_.empty()) move_channels_last(image);
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const int64_t index = std::ranges::upper_bound(ends_, row) - ends_.begin();
+      const int64_t first = index > 0 ? ends_[index - 1] : 0;
+      const Range part{row - first, std::min(rows.end, ends_[index]) - first};
+      Split& split = open(index);
+      split.read_images(part, images + (row - rows.begin) * row_bytes_);
+      read_labels(split, part, labels + (row - rows.begin));
+      row += part.size();
     }
-    if (split_.labels) {
-      read_labels(*split_.labels, rows, labels);
-    } else {
-      std::fill_n(labels, rows.size(), 0);
-    }
+    note_read(rows.size());
   }
 
   void limit_labels(int64_t count) override {
@@ -57,56 +70,95 @@ class FileDataset final : public Dataset {
     label_limit_ = std::min<int64_t>(count, std::numeric_limits<int32_t>::max());
   }
 
+  void bypass_page_cache() override {
+    const std::lock_guard lock(mutex_);
+    bypasses_page_cache_ = true;
+    for (const int64_t index : recent_) open_[index]->images().stop_reading_ahead();
+  }
+
  private:
-  void check_finite(int64_t row, const std::byte* image) const {
-    for (int64_t offset = 0; offset < row_bytes_; offset += sizeof(float)) {
-      float value = 0;
-      std::memcpy(&value, image + offset, sizeof value);
-      if (std::isfinite(value)) continue;
-      split_.images.place().fail(cat("row ", row, " has a pixel that is NaN or infinite as ",
-                                     "float32; repair or remove that row"));
+  void add(const DatasetInfo& shard) {
+    if (ends_.empty()) {
+      info_ = shard;
+      row_bytes_ = shard.image_bytes();
+    } else {
+      require_like_first(info_, shard);
+      info_.rows += shard.rows;
+      if (shard.files[0] != info_.files.back()) info_.files.push_back(shard.files[0]);
+      info_.chunk_rows = std::max(info_.chunk_rows, shard.chunk_rows);
+      info_.reading_bytes = std::max(info_.reading_bytes, shard.reading_bytes);
+      info_.decoding_bytes = std::max(info_.decoding_bytes, shard.decoding_bytes);
     }
+    ends_.push_back(info_.rows);
   }
 
-  void move_channels_last(std::byte* image) {
-    std::copy_n(image, row_bytes_, planes_.data());
-    const int64_t value_bytes = size_of(split_.info.pixel_type);
-    const int64_t channels = split_.info.image_shape.back();
-    const int64_t pixels = row_bytes_ / value_bytes / channels;
-    if (value_bytes == 1) interleave<1>(planes_.data(), channels, pixels, image);
-    if (value_bytes == 2) interleave<2>(planes_.data(), channels, pixels, image);
-    if (value_bytes == 4) interleave<4>(planes_.data(), channels, pixels, image);
+  Split& open(int64_t index) {
+    if (open_[index]) return *open_[index];
+    if (std::ssize(recent_) == most_open_) {
+      if (bypasses_page_cache_) open_[recent_.front()]->images().drop_cached_pages();
+      open_[recent_.front()].reset();
+      recent_.erase(recent_.begin());
+    }
+    auto split = std::make_unique<Split>(shards_[index]);
+    if (split->info().rows != ends_[index] - (index > 0 ? ends_[index - 1] : 0)) {
+      throw InputError(cat(shards_[index].file, " has changed since the job began"));
+    }
+    require_like_first(info_, split->info());
+    if (bypasses_page_cache_) split->images().stop_reading_ahead();
+    recent_.push_back(index);
+    return *(open_[index] = std::move(split));
   }
 
-  void read_labels(const h5::Array& stored, Range rows, int32_t* labels) const {
+  void read_labels(Split& split, Range rows, int32_t* labels) const {
+    if (!info_.has_labels) return static_cast<void>(std::fill_n(labels, rows.size(), 0));
     std::array<double, 1024> values;
     for (int64_t first = rows.begin; first < rows.end; first += std::ssize(values)) {
       const Range part{first, std::min(rows.end, first + std::ssize(values))};
-      stored.read(part, values.data());
+      split.read_labels(part, values.data());
       for (int64_t row = part.begin; row < part.end; ++row) {
         const double label = values[row - first];
-        if (!is_label(label, label_limit_)) {
-          stored.place().fail(cat("row ", row, " has the label ", label,
-                                  ", but labels must be whole numbers from 0 to ", label_limit_ - 1,
-                                  "; check the labels and the model's number of outputs"));
-        }
+        if (!is_label(label, label_limit_)) split.refuse_label(row, label, label_limit_);
         labels[row - rows.begin] = static_cast<int32_t>(label);
       }
     }
   }
 
-  h5::File file_;
-  Split split_;
-  int64_t row_bytes_;
-  std::mutex mutex_;               // Guards the members below.
-  std::vector<std::byte> planes_;  // One row as stored; empty unless rows need transposing.
+  void note_read(int64_t rows) {
+    constexpr int64_t bytes_between_drops = 8 << 20;
+    if (!bypasses_page_cache_) return;
+    undropped_bytes_ += std::max(rows, info_.chunk_rows) * row_bytes_;
+    if (undropped_bytes_ < bytes_between_drops) return;
+    for (const int64_t index : recent_) open_[index]->images().drop_cached_pages();
+    undropped_bytes_ = 0;
+  }
+
+  std::vector<DatasetLocation> shards_;
+  std::vector<int64_t> ends_;  // the rows up to and with each shard
+  DatasetInfo info_;
+  int64_t row_bytes_ = 0;
+  int64_t most_open_ = 1;
+
+  std::mutex mutex_;  // Guards the members below.
+  std::vector<std::unique_ptr<Split>> open_;
+  std::vector<int64_t> recent_;  // the open shards, oldest first
   int64_t label_limit_ = std::numeric_limits<int32_t>::max();
+  bool bypasses_page_cache_ = false;
+  int64_t undropped_bytes_ = 0;
 };
 
 }  // namespace
 
 std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location) {
-  return std::make_unique<FileDataset>(location);
+  return open_datasets({location});
+}
+
+std::unique_ptr<Dataset> open_datasets(const std::vector<DatasetLocation>& parts,
+                                       const Path& copies) {
+  std::vector<DatasetLocation> shards = find_shards(parts);
+  for (DatasetLocation& shard : shards) {
+    if (!copies.empty()) shard.file = copy_of(shard.file, copies);
+  }
+  return std::make_unique<FileDataset>(std::move(shards));
 }
 
 std::string fingerprint(Dataset& dataset) {
@@ -123,7 +175,8 @@ std::string fingerprint(Dataset& dataset) {
     hasher.add(&label, sizeof label);
   }
   return cat(info.rows, " samples of ", format_shape(info.image_shape), ' ',
-             name_of(info.pixel_type), ", hash ", hasher.hex());
+             name_of(info.pixel_type), ", hash ", hasher.hex(),
+             info.chunk_rows > 1 ? cat(", in chunks of ", info.chunk_rows) : "");
 }
 
 }  // namespace convoy

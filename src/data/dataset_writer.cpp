@@ -1,160 +1,255 @@
 #include "convoy/data/dataset_writer.h"
 
-#include <cmath>
-#include <cstring>
-#include <limits>
+#include <algorithm>
+#include <deque>
 
 #include "convoy/base/error.h"
-#include "split.h"
+#include "convoy/base/units.h"
+#include "locate.h"
+#include "statistics.h"
 
 namespace convoy {
 namespace {
 
-/// Exact sums of one channel's values, so that no order of addition can change the statistics.
-class ChannelSums {
- public:
-  /// Adds the value at byte `first`, and those every `stride` bytes after it.
-  template <class Value>
-  void add(std::span<const std::byte> values, int64_t first, int64_t stride) {
-    full_scale_ = std::numeric_limits<Value>::max();
-    Wide sum = 0;
-    Wide squares = 0;
-    for (int64_t offset = first; offset < std::ssize(values); offset += stride) {
-      Value value = 0;
-      std::memcpy(&value, values.data() + offset, sizeof value);
-      const uint64_t square = uint64_t{value} * value;
-      sum += value;
-      squares += square;
-    }
-    count_ += std::ssize(values) / stride;
-    sum_ += sum;
-    squares_ += squares;
-  }
+constexpr size_t shard_digits = 5;
 
-  double mean() const { return scaled(static_cast<double>(sum_)); }
-
-  double deviation() const {
-    return scaled(std::sqrt(static_cast<double>(count_ * squares_ - sum_ * sum_)));
-  }
-
- private:
-  using Wide = __uint128_t;  // Enough for 2^48 values of 16 bits.
-
-  double scaled(double total) const { return total / static_cast<double>(count_) / full_scale_; }
-
-  Wide count_ = 0;
-  Wide sum_ = 0;
-  Wide squares_ = 0;
-  double full_scale_ = 1;
-};
-
-Shape stored_shape(const SplitHeader& header) {
-  Shape shape = header.image_shape;
-  shape.insert(shape.begin(), header.rows);
-  return shape;
+/// The items of `rows`, in a list with the same number for each of `total` rows.
+template <class Item>
+std::span<const Item> items_of(const std::vector<Item>& all, Range rows, int64_t total) {
+  const int64_t each = std::ssize(all) / total;
+  return std::span(all).subspan(rows.begin * each, rows.size() * each);
 }
 
-class SplitWriter {
- public:
-  SplitWriter(h5::File& file, const SplitHeader& header)
-      : group_(file.make_group(header.name)),
-        images_(group_.make_array("images", stored_shape(header), header.pixel_type)),
-        pixel_type_(header.pixel_type),
-        row_bytes_(byte_count(header.image_shape, header.pixel_type)),
-        sums_(header.image_shape.back()) {
-    // The shape alone does not tell the layout of very small images.
-    images_.set_attribute("layout", "nhwc");
-    if (!header.labels.empty()) {
-      group_.make_array("labels", {header.rows}, DType::i32)
-          .write({0, header.rows}, DType::i32, header.labels.data());
-    }
-    if (!header.names.empty()) group_.make_text_array("names", header.names);
+/// Returns the array for the pixels.
+h5::Array add_split(h5::File& file, const SplitHeader& split, Range rows, bool deflated) {
+  h5::Group group = file.make_group(split.name);
+  const Range all{0, rows.size()};
+  Shape shape = split.image_shape;
+  shape.insert(shape.begin(), rows.size());
+  if (split.image_shape.empty()) return group.make_array("tokens", shape, split.pixel_type);
+  h5::Array images = group.make_array("images", shape, split.pixel_type, deflated);
+  // The shape alone does not tell the layout of very small images.
+  images.set_attribute("layout", "nhwc");
+  if (!split.labels.empty()) {
+    group.make_array("labels", {rows.size()}, DType::i32)
+        .write(all, DType::i32, &split.labels[rows.begin]);
   }
+  const auto add_texts = [&](const char* name, const std::vector<std::string>& texts, bool matrix) {
+    if (texts.empty()) return;
+    group.make_text_array(name, items_of(texts, rows, split.rows),
+                          matrix ? std::ssize(texts) / split.rows : 0);
+  };
+  add_texts("names", split.names, false);
+  add_texts("groups", split.groups, false);
+  add_texts("captions", split.captions, true);
+  return images;
+}
 
-  void append(std::span<const std::byte> images) {
-    ensure(std::ssize(images) % row_bytes_ == 0, "whole rows are appended");
-    const Range rows{written_, written_ + std::ssize(images) / row_bytes_};
-    images_.write(rows, pixel_type_, images.data());
-    written_ = rows.end;
-    const int64_t channels = std::ssize(sums_);
-    for (int64_t channel = 0; channel < channels; ++channel) {
-      if (pixel_type_ == DType::u8) {
-        sums_[channel].add<uint8_t>(images, channel, channels);
-      } else {
-        sums_[channel].add<uint16_t>(images, 2 * channel, 2 * channels);
-      }
+h5::File create_dataset_file(const PendingFile& pending, const Path& path,
+                             const DatasetHeader& header) {
+  h5::File file = h5::File::create(pending.temporary(), path);
+  file.set_attribute("format_version", dataset_format_version);
+  file.set_attribute("preprocessing", to_json(header.preprocessing));
+  if (!header.classes.empty()) file.make_text_array("classes", header.classes);
+  if (!header.vocabulary.empty()) file.make_text_array("vocabulary", header.vocabulary);
+  return file;
+}
+
+/// An upper bound on what texts take in a file, whose heaps grow by doubling.
+int64_t text_bytes(std::span<const std::string> texts) {
+  int64_t bytes = 0;
+  for (const std::string& text : texts) bytes += 16 + 2 * (24 + std::ssize(text));
+  return bytes;
+}
+
+/// Where each shard ends, going by the size before compression.
+std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& split) {
+  constexpr int64_t file_bytes = 32 << 10;
+  constexpr int64_t label_bytes = 4;
+  const int64_t pixel_bytes = byte_count(split.image_shape, split.pixel_type);
+  // Noise grows a little when it is deflated, and each chunk has an entry in an index.
+  const int64_t row_bytes =
+      pixel_bytes + label_bytes + (header.deflated ? pixel_bytes / 1000 + 192 : 0);
+  const int64_t fixed = file_bytes + text_bytes(header.classes);
+  std::vector<int64_t> ends;
+  int64_t used = fixed;
+  for (int64_t row = 0; row < split.rows; ++row) {
+    int64_t bytes = row_bytes;
+    for (const auto* texts : {&split.names, &split.groups, &split.captions}) {
+      bytes += text_bytes(items_of(*texts, {row, row + 1}, split.rows));
     }
-  }
-
-  void finish() {
-    ensure(written_ == images_.shape()[0], "a split has all its rows");
-    Tree means = Tree::list();
-    Tree deviations = Tree::list();
-    for (const ChannelSums& sums : sums_) {
-      means.push(sums.mean());
-      deviations.push(sums.deviation());
+    if (fixed + bytes > header.max_shard_bytes) {
+      throw InputError(cat("a shard with one row takes ", format_bytes(fixed + bytes),
+                           "; raise --max-shard-size"));
     }
-    group_.set_attribute("mean", means);
-    group_.set_attribute("std", deviations);
+    if (used + bytes > header.max_shard_bytes) {
+      ends.push_back(row);
+      used = fixed;
+    }
+    used += bytes;
   }
+  ends.push_back(split.rows);
+  return ends;
+}
 
- private:
-  h5::Group group_;
-  h5::Array images_;
-  DType pixel_type_;
-  int64_t row_bytes_;
-  int64_t written_ = 0;
-  std::vector<ChannelSums> sums_;
+Path shard_path(const Path& path, const std::string& split, size_t index) {
+  const std::string number = cat(index);
+  return path.parent_path() /
+         cat(path.stem(), '.', split, '-',
+             std::string(shard_digits - std::min(shard_digits, number.size()), '0'), number,
+             path.extension());
+}
+
+/// The shards of an earlier conversion to `path`.
+std::vector<Path> shard_files_of(const Path& path) {
+  std::vector<Path> files;
+  try {
+    const h5::File file = h5::File::open(path);
+    for (const std::string& split : file.children()) {
+      if (file.kind_of(split + "/shards") != h5::Kind::array) continue;
+      const int64_t count = element_count(file.array(split + "/shards").shape());
+      for (int64_t index = 0; index < count; ++index)
+        files.push_back(shard_path(path, split, index));
+    }
+  } catch (const InputError&) {  // What is absent or no dataset has no shards.
+    return {};
+  }
+  return files;
+}
+
+/// Some rows of a split. A shard's own file is open only from its first row to its last.
+struct Part {
+  Range rows;
+  Path path;
+  int64_t written = 0;
+  std::unique_ptr<PendingFile> pending;
+  std::unique_ptr<h5::File> file;
+  std::unique_ptr<h5::Array> pixels;
 };
 
-void check_header(const SplitHeader& header) {
-  ensure(header.pixel_type == DType::u8 || header.pixel_type == DType::u16, "pixels are integers");
-  ensure(header.rows > 0 && !header.image_shape.empty() && element_count(header.image_shape) > 0,
-         "a split is not empty");
-  ensure(header.labels.empty() || std::ssize(header.labels) == header.rows, "each row has a label");
-  ensure(header.names.empty() || std::ssize(header.names) == header.rows, "each row has a name");
+struct SplitState {
+  std::vector<Part> parts;
+  ChannelStatistics statistics;
+};
+
+void check_header(const SplitHeader& split) {
+  ensure(split.rows > 0 && element_count(split.image_shape) > 0, "a split is not empty");
+  for (const size_t count : {split.labels.size(), split.names.size(), split.groups.size()}) {
+    ensure(count == 0 || std::cmp_equal(count, split.rows), "all rows are described, or none");
+  }
 }
 
 }  // namespace
 
 struct DatasetWriter::State {
-  explicit State(const Path& path)
-      : pending(path), file(h5::File::create(pending.temporary(), path)) {}
-
-  void finish_split() {
-    if (split) split->finish();
-    split.reset();
+  State(const Path& destination, DatasetHeader new_header)
+      : path(destination),
+        header(std::move(new_header)),
+        pending(path),
+        file(create_dataset_file(pending, path, header)) {
+    for (const SplitHeader& split : header.splits) {
+      check_header(split);
+      const int64_t channels = split.image_shape.empty() ? 0 : split.image_shape.back();
+      splits.push_back({header.max_shard_bytes > 0 ? list_shards(split) : add_whole(split),
+                        ChannelStatistics(channels, split.pixel_type)});
+    }
   }
 
+  std::vector<Part> add_whole(const SplitHeader& split) {
+    std::vector<Part> parts(1);
+    parts[0].rows = {0, split.rows};
+    parts[0].pixels =
+        std::make_unique<h5::Array>(add_split(file, split, parts[0].rows, header.deflated));
+    return parts;
+  }
+
+  std::vector<Part> list_shards(const SplitHeader& split) {
+    std::vector<Part> parts;
+    std::vector<std::string> names;
+    const std::vector<Path> earlier = shard_files_of(path);
+    for (const int64_t end : shard_ends(header, split)) {
+      const Range rows{parts.empty() ? 0 : parts.back().rows.end, end};
+      parts.push_back({rows, shard_path(path, split.name, parts.size())});
+      const Path& shard = parts.back().path;
+      names.push_back(shard.filename());
+      if (std::filesystem::exists(shard) && std::ranges::count(earlier, shard) == 0) {
+        throw InputError(cat(shard, " exists, and is no part of ", path, "; remove or rename it"));
+      }
+    }
+    file.make_group(split.name).make_text_array("shards", names);
+    return parts;
+  }
+
+  void write(const SplitHeader& split, Part& part, Range rows, const std::byte* pixels,
+             std::span<const std::string> packed) const {
+    if (!part.pixels) {
+      part.pending = std::make_unique<PendingFile>(part.path);
+      part.file = std::make_unique<h5::File>(create_dataset_file(*part.pending, part.path, header));
+      part.pixels =
+          std::make_unique<h5::Array>(add_split(*part.file, split, part.rows, header.deflated));
+    }
+    const int64_t first = rows.begin - part.rows.begin;
+    if (!header.deflated)
+      part.pixels->write({first, first + rows.size()}, split.pixel_type, pixels);
+    for (int64_t i = 0; i < std::ssize(packed); ++i)
+      part.pixels->write_deflated(first + i, packed[i]);
+    part.written += rows.size();
+    if (part.written < part.rows.size()) return;
+    part.pixels.reset();
+    if (part.file) part.file->close();
+  }
+
+  Path path;
+  DatasetHeader header;
   PendingFile pending;
   h5::File file;
-  std::unique_ptr<SplitWriter> split;
+  std::deque<SplitState> splits;
 };
 
-DatasetWriter::DatasetWriter(const Path& path, const std::vector<std::string>& classes,
-                             const Tree& preprocessing)
-    : state_(std::make_unique<State>(path)) {
-  state_->file.set_attribute("format_version", dataset_format_version);
-  state_->file.set_attribute("preprocessing", to_json(preprocessing));
-  if (!classes.empty()) state_->file.make_text_array("classes", classes);
-}
+DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header)
+    : state_(std::make_unique<State>(path, std::move(header))) {}
 
 DatasetWriter::~DatasetWriter() = default;
 
-void DatasetWriter::begin_split(const SplitHeader& header) {
-  check_header(header);
-  state_->finish_split();
-  state_->split = std::make_unique<SplitWriter>(state_->file, header);
-}
-
-void DatasetWriter::append(std::span<const std::byte> images) {
-  ensure(state_->split != nullptr, "a split was begun");
-  state_->split->append(images);
+void DatasetWriter::write(size_t split, int64_t first_row, std::span<const std::byte> rows,
+                          std::span<const std::string> packed) {
+  const SplitHeader& header = state_->header.splits.at(split);
+  SplitState& state = state_->splits[split];
+  const int64_t row_bytes = byte_count(header.image_shape, header.pixel_type);
+  const Range all{first_row, first_row + std::ssize(rows) / row_bytes};
+  ensure(std::ssize(rows) % row_bytes == 0 && all.end <= header.rows, "whole rows are written");
+  ensure(std::ssize(packed) == (state_->header.deflated ? all.size() : 0), "rows come packed");
+  for (Part& part : state.parts) {
+    const Range shared = intersect(part.rows, all);
+    if (shared.empty()) continue;
+    const int64_t skipped = shared.begin - first_row;
+    state_->write(header, part, shared, &rows[skipped * row_bytes],
+                  packed.empty() ? packed : packed.subspan(skipped, shared.size()));
+  }
+  for (int64_t row = 0; row < all.size() && !header.image_shape.empty(); ++row) {
+    state.statistics.add(rows.subspan(row * row_bytes, row_bytes));
+  }
 }
 
 void DatasetWriter::publish() {
-  state_->finish_split();
+  std::vector<PendingFile*> shards;
+  for (size_t index = 0; index < state_->splits.size(); ++index) {
+    const SplitState& split = state_->splits[index];
+    for (const Part& part : split.parts) {
+      ensure(part.written == part.rows.size(), "a split has all its rows");
+      if (part.pending) shards.push_back(part.pending.get());
+    }
+    if (state_->header.splits[index].image_shape.empty()) continue;
+    h5::Group group = state_->file.group(state_->header.splits[index].name);
+    group.set_attribute("mean", split.statistics.means());
+    group.set_attribute("std", split.statistics.deviations());
+  }
   state_->file.close();
+  // The main file goes first and comes last, so that it never names another conversion's shards.
+  const std::vector<Path> earlier = shard_files_of(state_->path);
+  if (!earlier.empty()) std::filesystem::remove(state_->path);
+  for (const Path& file : earlier) std::filesystem::remove(file);
+  for (PendingFile* shard : shards) shard->publish();
   state_->pending.publish();
 }
 

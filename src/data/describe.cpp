@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "shards.h"
 #include "split.h"
 
 namespace convoy {
@@ -12,50 +13,70 @@ namespace {
 constexpr int64_t max_unnamed_classes = 1 << 20;
 constexpr int64_t max_listed_classes = 20;
 
-struct LabelCounts {
-  std::vector<int64_t> by_class;
-  int64_t invalid = 0;
-};
-
-/// Calls visit(row, label) for each row whose label is a whole number in [0, limit).
+/// Calls visit(label) for each row, with -1 where it has none that is valid.
 template <class Visit>
-void visit_labels(const h5::Array& labels, int64_t limit, const Visit& visit) {
+void visit_labels(Split& split, const Visit& visit) {
+  const int64_t classes = std::ssize(split.info().classes);
+  const int64_t limit = classes > 0 ? classes : max_unnamed_classes;
   constexpr int64_t rows_per_read = 1 << 16;
   std::vector<double> values;
-  for (int64_t first = 0; first < labels.shape()[0]; first += rows_per_read) {
-    values.resize(std::min(rows_per_read, labels.shape()[0] - first));
-    labels.read({first, first + std::ssize(values)}, values.data());
-    for (int64_t i = 0; i < std::ssize(values); ++i) {
-      if (is_label(values[i], limit)) visit(first + i, static_cast<int64_t>(values[i]));
+  for (int64_t first = 0; first < split.info().rows; first += rows_per_read) {
+    values.resize(std::min(rows_per_read, split.info().rows - first));
+    split.read_labels({first, first + std::ssize(values)}, values.data());
+    for (const double value : values) {
+      visit(is_label(value, limit) ? static_cast<int32_t>(value) : -1);
     }
   }
 }
 
-LabelCounts count_labels(const h5::Array& labels, int64_t classes) {
-  LabelCounts counts{.by_class = std::vector<int64_t>(classes), .invalid = labels.shape()[0]};
-  visit_labels(labels, classes > 0 ? classes : max_unnamed_classes, [&](int64_t, int64_t label) {
-    if (label >= std::ssize(counts.by_class)) counts.by_class.resize(label + 1);
-    ++counts.by_class[label];
-    --counts.invalid;
-  });
-  return counts;
+void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classes, Tree& result) {
+  std::vector<int64_t> counts(classes);
+  int64_t invalid = 0;
+  for (const DatasetLocation& shard : shards) {
+    Split split(shard);
+    visit_labels(split, [&](int32_t label) {
+      if (label >= std::ssize(counts)) counts.resize(label + 1);
+      ++(label < 0 ? invalid : counts[label]);
+    });
+  }
+  result.set("class_counts", Tree::list_of(counts));
+  result.set("invalid_labels", invalid);
 }
 
-Tree describe_split(const h5::File& file, const std::string& name) {
-  const Split split = open_split(file, {.file = file.place().file, .split = name});
-  const h5::Group group = file.group(name);
-  Tree result = Tree::table({{"samples", split.info.rows},
-                             {"shape", Tree::list_of(split.info.image_shape)},
-                             {"dtype", name_of(split.info.pixel_type)},
+/// What lies beside a split's images and labels.
+Tree extras_of(const DatasetLocation& shard) {
+  const h5::File file = open_dataset_file(shard.file);
+  Tree extras = Tree::list();
+  for (const char* name : {"captions", "groups", "names"}) {
+    if (file.kind_of(cat(shard.split, '/', name)) == h5::Kind::array) extras.push(name);
+  }
+  return extras;
+}
+
+Tree describe_split(const h5::File& file, const DatasetLocation& location) {
+  const std::string& name = location.split;
+  if (file.kind_of(name + "/tokens") == h5::Kind::array) {
+    const h5::Array tokens = file.array(name + "/tokens");
+    return Tree::table({{"tokens", element_count(tokens.shape())},
+                        {"dtype", tokens.holds(DType::u8)    ? "uint8"
+                                  : tokens.holds(DType::u16) ? "uint16"
+                                                             : "int32"}});
+  }
+  const std::vector<DatasetLocation> shards = find_shards({location});
+  const DatasetInfo info = open_dataset(location)->info();
+  const bool has_group =
+      file.kind_of(name) == h5::Kind::group && file.place().file == location.file;
+  Tree result = Tree::table({{"samples", info.rows},
+                             {"shape", Tree::list_of(info.image_shape)},
+                             {"dtype", name_of(info.pixel_type)},
                              {"class_counts", Tree()},
                              {"invalid_labels", 0},
-                             {"mean", group.attribute("mean")},
-                             {"std", group.attribute("std")}});
-  if (split.labels) {
-    const LabelCounts counts = count_labels(*split.labels, std::ssize(split.info.classes));
-    result.set("class_counts", Tree::list_of(counts.by_class));
-    result.set("invalid_labels", counts.invalid);
-  }
+                             {"mean", has_group ? file.group(name).attribute("mean") : Tree()},
+                             {"std", has_group ? file.group(name).attribute("std") : Tree()},
+                             {"files", info.files.size()},
+                             {"chunk_rows", info.chunk_rows},
+                             {"extras", extras_of(shards[0])}});
+  if (info.has_labels) add_label_counts(shards, std::ssize(info.classes), result);
   return result;
 }
 
@@ -112,57 +133,81 @@ std::string format_counts(const Tree& counts, const std::vector<Tree>& classes) 
 }
 
 std::string format_split(const std::string& name, const Tree& split, const Tree& classes) {
+  if (split.has("tokens")) {
+    return cat('\n', name, ": ", count_of(split.at("tokens").integer(), "token"), '\n');
+  }
+  const auto if_above = [&](const char* key, int64_t usual) {
+    return split.at(key).integer() > usual ? split.at(key) : Tree();
+  };
   Shape shape;
   for (const Tree& extent : split.at("shape").items()) shape.push_back(extent.integer());
-  const Tree& invalid = split.at("invalid_labels");
+  const Tree& extras = split.at("extras");
   return cat('\n', name, ": ", count_of(split.at("samples").integer(), "sample"), " of ",
              format_shape(shape), ' ', split.at("dtype").text(), '\n',
              format_line("labels", format_counts(split.at("class_counts"), classes.items())),
-             format_line("invalid labels", invalid.integer() > 0 ? invalid : Tree()),
+             format_line("invalid labels", if_above("invalid_labels", 0)),
+             format_line("also holds", extras.items().empty() ? Tree() : extras),
+             format_line("files", if_above("files", 1)),
+             format_line("rows in a chunk", if_above("chunk_rows", 1)),
              format_line("mean", split.at("mean")), format_line("std", split.at("std")));
 }
 
 }  // namespace
 
 bool is_checkpoint_file(const Path& path) {
+  if (list_files(path) != std::vector{path}) return false;
   const Tree kind = h5::File::open(path).attribute("kind");
   return kind.is(Tree::Kind::text) && kind.text() == "checkpoint";
 }
 
-Tree describe_dataset(const Path& path) {
-  const h5::File file = open_dataset_file(path);
+Tree describe_dataset(const DatasetLocation& location) {
+  const h5::File file = open_dataset_file(list_files(location.file).front());
   Tree splits = Tree::table();
-  for (const std::string& name : split_names(file)) splits.set(name, describe_split(file, name));
-  return Tree::table({{"file", path.string()},
-                      {"kind", "dataset"},
-                      {"format_version", file.attribute("format_version")},
-                      {"preprocessing", preprocessing_of(file)},
-                      {"classes", Tree::list_of(class_names(file))},
-                      {"splits", splits}});
+  for (const std::string& name : splits_of(location)) {
+    DatasetLocation split = location;
+    split.split = name;
+    splits.set(name, describe_split(file, split));
+  }
+  const bool has_words = file.kind_of("vocabulary") == h5::Kind::array;
+  return Tree::table(
+      {{"file", location.file.string()},
+       {"kind", "dataset"},
+       {"format_version", file.attribute("format_version")},
+       {"preprocessing", preprocessing_of(file)},
+       {"classes", Tree::list_of(class_names(file))},
+       {"vocabulary", has_words ? Tree(element_count(file.array("vocabulary").shape())) : Tree()},
+       {"splits", splits}});
 }
 
 std::string format_description(const Tree& description) {
   const Tree& classes = description.at("classes");
+  const Tree& vocabulary = description.at("vocabulary");
   const Tree& splits = description.at("splits");
-  std::string text = cat(description.at("file").text(), ": dataset\n",
-                         format_line("format version", description.at("format_version")),
-                         format_line("preprocessing", description.at("preprocessing")),
-                         format_line("classes", format_classes(classes.items())));
+  std::string text =
+      cat(description.at("file").text(), ": dataset\n",
+          format_line("format version", description.at("format_version")),
+          format_line("preprocessing", description.at("preprocessing")),
+          vocabulary.is(Tree::Kind::null) ? format_line("classes", format_classes(classes.items()))
+                                          : format_line("vocabulary", vocabulary));
   for (const std::string& name : splits.keys())
     text += format_split(name, splits.at(name), classes);
   return text;
 }
 
-std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const std::string& split,
-                                                      int64_t classes, int64_t count) {
-  const h5::File file = open_dataset_file(path);
-  const Split arrays = open_split(file, {.file = path, .split = split});
-  std::vector<std::vector<int64_t>> rows(classes);
-  if (!arrays.labels) return rows;
-  visit_labels(*arrays.labels, classes, [&](int64_t row, int64_t label) {
-    if (std::ssize(rows[label]) < count) rows[label].push_back(row);
-  });
-  return rows;
+std::vector<int32_t> read_labels(const DatasetLocation& location) {
+  std::vector<int32_t> labels;
+  for (const DatasetLocation& shard : find_shards({location})) {
+    Split split(shard);
+    if (split.info().has_labels)
+      visit_labels(split, [&](int32_t label) { labels.push_back(label); });
+  }
+  return labels;
+}
+
+std::vector<std::string> splits_of(const DatasetLocation& location) {
+  if (!location.split.empty()) return {location.split};
+  if (!location.inputs.empty()) return {split_named_in(location.inputs)};
+  return split_names(open_dataset_file(list_files(location.file).front()));
 }
 
 std::string hdf5_version() {

@@ -3,6 +3,8 @@
 // cause: InputError for a file that is read, Error for one that is written.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -50,6 +52,10 @@ class Object {
   /// Text, a number, or a flat list of those. Null where absent or of another type.
   Tree attribute(const std::string& name) const;
 
+  /// A compound attribute as a table of lists, one for each member; else null. A reference becomes
+  /// the path that it leads to.
+  Tree attribute_columns(const std::string& name) const;
+
   /// `value` is text, an integer or a list of reals.
   void set_attribute(const std::string& name, const Tree& value);
 
@@ -58,41 +64,59 @@ class Object {
   Place place_;
 };
 
-/// What HDF5 calls a dataset. Its rows are the slices along the first axis.
+struct Storage {
+  int64_t value_bytes = 0;
+  Shape chunk;  ///< Empty for an array without chunks.
+  bool is_filtered = false;
+};
+
+/// What HDF5 calls a dataset. Its rows are the slices along an axis, by default the first.
 class Array : public Object {
  public:
   Array(Handle handle, Place place);
 
   const Shape& shape() const { return shape_; }
+  const Storage& storage() const { return storage_; }
   bool holds_numbers() const;
+  bool holds_reals() const;
+  bool is_ragged() const;
 
   /// Whether the elements are of `type`, in either byte order.
   bool holds(DType type) const;
 
   /// These convert from the stored type, and do not call operator new.
-  void read(Range rows, DType type, void* values) const;
-  void read(Range rows, double* values) const;
+  void read(Range rows, DType type, void* values, size_t axis = 0) const;
+  void read(Range rows, double* values, size_t axis = 0) const;
 
-  /// The most that HDF5 holds while reading: cached chunks, their index, and conversions.
-  int64_t reading_bytes() const;
+  std::string read_ragged(int64_t row) const;
 
-  /// And while it passes a chunk through its filters.
-  int64_t decoding_bytes() const;
+  /// The paths of the dimension scales on the first axis.
+  std::vector<std::string> scales() const;
 
   /// A small array as a flat list of text or numbers; null if it holds anything else.
   Tree read_list() const;
 
   void write(Range rows, DType type, const void* values);
 
- private:
-  /// Before compression. An array without chunks has a chunk of 0 bytes.
-  int64_t stored_bytes(bool of_one_chunk) const;
-  int64_t cache_bytes() const;
+  /// `packed` is one row in zlib's format.
+  void write_deflated(int64_t row, std::string_view packed);
 
+  /// Advice to the kernel's page cache.
+  void stop_reading_ahead() const;
+  void drop_cached_pages() const;
+
+ private:
   /// The memory and file dataspaces that select `rows`.
-  std::pair<Handle, Handle> select(Range rows) const;
+  std::pair<Handle, Handle> select(Range rows, size_t axis) const;
+
+  /// Straight from the file. The library's bookkeeping would cost as much as copying a block.
+  void read_in_place(Range rows, void* values) const;
 
   Shape shape_;
+  Storage storage_;
+  int descriptor_ = -1;
+  int64_t offset_ = -1;              // in the file, where the array is contiguous
+  std::optional<DType> plain_type_;  // where it also needs no conversion
 };
 
 enum class Kind { missing, group, array };
@@ -107,14 +131,16 @@ class Group : public Object {
   Group group(const std::string& name) const;
   Array array(const std::string& name) const;
 
-  /// These also make missing groups on the way. Arrays are contiguous and uncompressed.
+  /// These also make missing groups on the way. Arrays are contiguous, unless they are `deflated`
+  /// with a chunk for each row. With `columns`, the texts form a matrix.
   Group make_group(const std::string& name);
-  Array make_array(const std::string& name, const Shape& shape, DType type);
-  void make_text_array(const std::string& name, const std::vector<std::string>& texts);
+  Array make_array(const std::string& name, const Shape& shape, DType type, bool deflated = false);
+  void make_text_array(const std::string& name, std::span<const std::string> texts,
+                       int64_t columns = 0);
 
  private:
   void make_parents(const std::string& name);
-  Handle make_dataset(const std::string& name, const Shape& shape, int64_t type);
+  Handle make_dataset(const std::string& name, const Shape& shape, int64_t type, bool deflated);
 };
 
 /// A file's root group. No file locks are taken, since they fail on Lustre and NFS.

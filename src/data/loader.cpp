@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "convoy/base/error.h"
+#include "row_cache.h"
 #include "shuffle_window.h"
 
 namespace convoy {
@@ -17,8 +18,9 @@ constexpr int64_t ring_batches = 4;
 /// Fills batches with the rows of some slots, one step after another.
 class BatchReader {
  public:
-  BatchReader(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps)
-      : dataset_(dataset),
+  BatchReader(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps,
+              int64_t cached_rows)
+      : rows_(dataset, cached_rows),
         spec_(spec),
         order_(spec),
         slots_(slots),
@@ -29,7 +31,7 @@ class BatchReader {
                           checked_mul(steps.end, spec.micro_batch)};
     windows_.reserve(slots.size());
     for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-      windows_.emplace_back(dataset, order_, slot, positions, block_);
+      windows_.emplace_back(rows_, order_, slot, positions, block_);
     }
   }
 
@@ -39,13 +41,13 @@ class BatchReader {
       for (int64_t row = 0; row < rows; ++row) windows_[row / spec_.micro_batch].take(batch, row);
     } else {
       const int64_t first = order_.row(step_, slots_.begin, 0);
-      dataset_.read({first, first + rows}, batch.image(0), batch.label(0));
+      rows_.read({first, first + rows}, batch.image(0), batch.label(0));
     }
     ++step_;
   }
 
  private:
-  Dataset& dataset_;
+  RowCache rows_;
   OrderSpec spec_;
   RowOrder order_;
   Range slots_;
@@ -58,8 +60,8 @@ class BatchReader {
 
 class Loader::Prefetcher {
  public:
-  Prefetcher(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps)
-      : reader_(dataset, spec, slots, steps),
+  Prefetcher(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps, int64_t cached_rows)
+      : reader_(dataset, spec, slots, steps, cached_rows),
         micro_batch_(spec.micro_batch),
         total_(steps.size()),
         current_(slots.size()) {
@@ -135,13 +137,14 @@ class Loader::Prefetcher {
   std::thread thread_;
 };
 
-Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps) {
+Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
+               int64_t cached_rows) {
   if (slots.empty() || steps.empty()) return;
   ensure(order.rows == dataset.info().rows && order.row_bytes == dataset.info().image_bytes(),
          "the order describes the dataset");
   ensure(slots.begin >= 0 && slots.end <= order.slots && steps.begin >= 0,
          "the loader's slots and steps exist");
-  prefetcher_ = std::make_unique<Prefetcher>(dataset, order, slots, steps);
+  prefetcher_ = std::make_unique<Prefetcher>(dataset, order, slots, steps, cached_rows);
 }
 
 Loader::~Loader() = default;
@@ -157,6 +160,10 @@ int64_t Loader::bytes_needed(const OrderSpec& order, int64_t slot_count) {
   const RowOrder rows(order);
   return checked_add(RowBuffer::bytes_needed(ring_rows + rows.block_rows(), order.row_bytes),
                      checked_mul(slot_count, ShuffleWindow::bytes_needed(rows, order.row_bytes)));
+}
+
+int64_t Loader::bytes_per_cached_row(const OrderSpec& order) {
+  return RowCache::bytes_per_row(order.row_bytes);
 }
 
 }  // namespace convoy

@@ -56,10 +56,12 @@ int64_t window_count(const OrderSpec& spec, int64_t run_rows) {
   return std::max<int64_t>(1, std::min(ceil_div(run_rows, most_rows), run_rows / least_rows));
 }
 
-int64_t block_rows_of(int64_t window_rows, int64_t row_bytes) {
+int64_t block_rows_of(int64_t window_rows, const OrderSpec& spec) {
+  const int64_t most = std::max<int64_t>(1, window_rows / min_blocks_per_window);
+  if (spec.chunk_rows > most) return most;
   const int64_t efficient =
-      std::max(window_rows / ample_blocks_per_window, efficient_read_bytes / row_bytes);
-  return std::max<int64_t>(1, std::min(window_rows / min_blocks_per_window, efficient));
+      std::max(window_rows / ample_blocks_per_window, efficient_read_bytes / spec.row_bytes);
+  return std::max<int64_t>(1, std::min(most, efficient) / spec.chunk_rows) * spec.chunk_rows;
 }
 
 }  // namespace
@@ -68,7 +70,7 @@ RowOrder::RowOrder(const OrderSpec& spec)
     : spec_(spec),
       run_rows_(run_rows_of(spec)),
       windows_(window_count(spec, run_rows_)),
-      block_rows_(block_rows_of(run_rows_ / windows_, spec.row_bytes)) {}
+      block_rows_(block_rows_of(run_rows_ / windows_, spec)) {}
 
 int64_t RowOrder::row(int64_t step, int64_t slot, int64_t index) const {
   if (!spec_.shuffle) {
@@ -93,7 +95,12 @@ int64_t RowOrder::source_of(int64_t slot, Range window, int64_t position) const 
 Range RowOrder::rows_from(int64_t slot, int64_t position) const {
   const int64_t epoch = position / run_rows_;
   const int64_t in_run = position % run_rows_;
-  const int64_t in_epoch = slot * run_rows_ + in_run;
+  const auto rotation =
+      static_cast<int64_t>(key_for(Purpose::rotation, spec_.seed, epoch) % spec_.rows);
+  // Rotating the rows would move blocks off the chunks, so there the sequence of blocks is rotated.
+  const bool follows_chunks = spec_.chunk_rows > 1;
+  const int64_t in_epoch =
+      (slot * run_rows_ + in_run + (follows_chunks ? rotation : 0)) % spec_.rows;
   const int64_t in_block = in_epoch % block_rows_;
 
   const int64_t full_blocks = spec_.rows / block_rows_;
@@ -101,9 +108,8 @@ Range RowOrder::rows_from(int64_t slot, int64_t position) const {
   if (block < full_blocks) {
     block = permute(key_for(Purpose::blocks, spec_.seed, epoch), full_blocks, block);
   }
-  const auto rotation =
-      static_cast<int64_t>(key_for(Purpose::rotation, spec_.seed, epoch) % spec_.rows);
-  const int64_t first = (block * block_rows_ + in_block + rotation) % spec_.rows;
+  const int64_t first =
+      (block * block_rows_ + in_block + (follows_chunks ? 0 : rotation)) % spec_.rows;
   return {first,
           first + std::min({block_rows_ - in_block, run_rows_ - in_run, spec_.rows - first})};
 }

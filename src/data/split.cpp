@@ -1,40 +1,50 @@
 #include "split.h"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
 
+#include "chunks.h"
 #include "convoy/base/error.h"
 
 namespace convoy {
 namespace {
 
-constexpr int64_t max_evident_channels = 4;
-
-std::string choose_split(const h5::File& file, const std::string& asked) {
-  const std::vector<std::string> names = split_names(file);
-  if (asked.empty() && names.size() == 1) return names.front();
-  std::string wanted = asked.empty() ? "train" : asked;
-  if (std::ranges::find(names, wanted) != names.end()) return wanted;
-  throw InputError(cat(file.place().file, " has no split '", wanted,
-                       "'; write FILE:SPLIT with one of its splits: ", join(names)));
+/// From HDF5's names for the axes, as Fuel writes them; empty unless all are known.
+std::string labelled_layout(const h5::Array& images) {
+  const std::map<std::string, char> letters{{"batch", 'n'}, {"depth", 'd'},   {"height", 'h'},
+                                            {"width", 'w'}, {"channel", 'c'}, {"channels", 'c'}};
+  const Tree labels = images.attribute("DIMENSION_LABELS");
+  std::string layout;
+  for (const Tree& label : labels.items()) {
+    const auto known = letters.find(label.is(Tree::Kind::text) ? lowercase(label.text()) : "");
+    if (known == letters.end()) return "";
+    layout += known->second;
+  }
+  return layout;
 }
 
-/// Whether a 4-D or 5-D array has its channels on the second axis.
-bool is_channels_first(const h5::Array& images, const std::string& layout) {
-  if (!layout.empty()) return layout == "nchw";
+/// Empty where nothing tells.
+std::string find_layout(const h5::Array& images, bool is_caffe) {
   const Tree recorded = images.attribute("layout");
-  if (recorded.is(Tree::Kind::text) && (recorded.text() == "nhwc" || recorded.text() == "nchw")) {
-    return recorded.text() == "nchw";
+  if (recorded.is(Tree::Kind::text) &&
+      lowercase(recorded.text()).find_first_not_of("ndhwc") == std::string::npos) {
+    return lowercase(recorded.text());
   }
-  const int64_t second = images.shape()[1];
-  const int64_t last = images.shape().back();
-  if (second != last && std::min(second, last) <= max_evident_channels) return second < last;
-  images.place().fail(cat("its shape ", format_shape(images.shape()),
-                          " does not tell which axis holds the channels; give layout = \"nhwc\" or "
-                          "\"nchw\" in the job, or as an attribute of the array"));
+  if (std::string labelled = labelled_layout(images); !labelled.empty()) return labelled;
+  std::string layout = evident_layout(images.shape());
+  if (images.attribute("MATLAB_class").is(Tree::Kind::null)) {
+    return layout.empty() && is_caffe ? "nchw" : layout;
+  }
+  // MATLAB's images are H x W x (D x) C x N, and it stores the axes in reverse.
+  return layout.ends_with("hw") ? replace_all(layout, "hw", "wh") : "";
 }
 
 void check_images(const h5::Array& images) {
   const Shape& shape = images.shape();
+  if (images.is_ragged()) {
+    images.place().fail("its images differ in size; `convoy convert --size N` makes them alike");
+  }
   if (!images.holds_numbers()) images.place().fail("images must be an array of numbers");
   if (shape.size() < 3 || shape.size() > 5) {
     images.place().fail(cat("its shape is ", format_shape(shape),
@@ -45,18 +55,18 @@ void check_images(const h5::Array& images) {
   }
 }
 
-void check_labels(const h5::Array& labels, int64_t rows) {
-  const Shape& shape = labels.shape();
-  if (!labels.holds_numbers()) {
-    labels.place().fail("labels must be integers; their names belong in /classes");
+AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caffe) {
+  check_images(images);
+  const std::string layout = asked.empty() ? find_layout(images, is_caffe) : asked;
+  if (layout.empty()) {
+    images.place().fail(cat("its shape ", format_shape(images.shape()),
+                            " does not tell which axis holds the channels; give a layout such as",
+                            " \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout"));
   }
-  if (shape.size() != 1 && (shape.size() != 2 || shape[1] != 1)) {
-    labels.place().fail(cat("its shape is ", format_shape(shape),
-                            ", but labels are one class number per image (N or N,1)"));
-  }
-  if (shape[0] != rows) {
-    labels.place().fail(cat("it has ", count_of(shape[0], "label"), " for ",
-                            count_of(rows, "image"), "; each image needs one"));
+  try {
+    return {images.shape(), layout};
+  } catch (const InputError& error) {
+    images.place().fail(error.what());
   }
 }
 
@@ -65,91 +75,76 @@ DType pixel_type_of(const h5::Array& images) {
   return images.holds(DType::u16) ? DType::u16 : DType::f32;
 }
 
-/// The labels that are named, else those of the split, else those beside the images.
-std::optional<h5::Array> open_labels(const h5::File& file, const DatasetLocation& location,
-                                     const std::string& images_path) {
-  if (!location.labels.empty()) return file.array(location.labels);
-  const Path group =
-      location.split.empty() ? Path(images_path).parent_path() : Path(location.split);
-  const std::string path = group / "labels";
-  if (file.kind_of(path) == h5::Kind::missing) return std::nullopt;
-  return file.array(path);
-}
-
 }  // namespace
 
-h5::File open_dataset_file(const Path& path) {
-  h5::File file = h5::File::open(path);
-  const Tree version = file.attribute("format_version");
-  if (version.is(Tree::Kind::null)) return file;
-  if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
-    file.place().fail(cat("its format_version must be a number, but is ", version.describe()));
-  }
-  if (version.real() > dataset_format_version) {
-    file.place().fail(cat("its format_version is ", to_json(version),
-                          ", and this convoy reads up to ", dataset_format_version,
-                          "; use a newer convoy, or convert the data again"));
-  }
-  return file;
+Split::Split(const DatasetLocation& location)
+    : file_(open_dataset_file(location.file)),
+      arrays_(find_arrays(file_, location)),
+      images_(file_.array(arrays_.images)),
+      axes_(axes_of(images_, location.layout, arrays_.is_caffe)),
+      info_{.name = cat(location.file.filename(), ':', arrays_.name),
+            .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
+            .image_shape = axes_.image_shape(),
+            .pixel_type = pixel_type_of(images_),
+            .has_labels = !arrays_.labels.empty(),
+            .classes = class_names(file_),
+            .files = {location.file},
+            .chunk_rows = rows_fetched_together(images_, axes_.sample_axis())},
+      row_bytes_(info_.image_bytes()) {
+  constexpr int64_t scattered_read_bytes = 4 << 20;
+  const int64_t together = axes_.sample_axis() == 0 ? 1 : scattered_read_bytes / row_bytes_;
+  if (!axes_.is_plain())
+    unordered_.resize(std::clamp<int64_t>(together, 1, info_.rows) * row_bytes_);
+  info_.reading_bytes = reading_bytes(images_) + std::ssize(unordered_) +
+                        std::ssize(arrays_.image_rows.list) * int64_t{sizeof(int64_t)};
+  info_.decoding_bytes = decoding_bytes(images_);
+  if (!info_.has_labels) return;
+  labels_ = std::make_unique<Labels>(file_.array(arrays_.labels), std::move(arrays_.label_rows),
+                                     info_.rows, location.first_label);
+  info_.reading_bytes += reading_bytes(labels_->array()) + labels_->buffer_bytes();
+  info_.decoding_bytes = std::max(info_.decoding_bytes, decoding_bytes(labels_->array()));
 }
 
-std::vector<std::string> split_names(const h5::File& file) {
-  const std::vector<std::string> children = file.children();
-  std::vector<std::string> names;
-  for (const std::string& name : children) {
-    if (file.kind_of(name + "/images") == h5::Kind::array) names.push_back(name);
-  }
-  if (!names.empty()) return names;
-  throw InputError(
-      cat(file.place().file, " has no split (a group with an array `images`, such as ",
-          "/train/images); its root holds ", children.empty() ? "nothing" : join(children),
-          ". A job names other arrays with { file = ..., inputs = ..., labels = ... }"));
+Labels& Split::stored_labels() {
+  ensure(labels_ != nullptr, "the split has labels");
+  return *labels_;
 }
 
-std::vector<std::string> class_names(const h5::File& file) {
-  if (file.kind_of("classes") != h5::Kind::array) return {};
-  const h5::Array classes = file.array("classes");
-  const Tree list = classes.read_list();
-  if (!list.is(Tree::Kind::list)) classes.place().fail("class names must be strings or numbers");
-  std::vector<std::string> names;
-  for (const Tree& name : list.items()) {
-    names.push_back(name.is(Tree::Kind::text) ? name.text() : to_json(name));
+void Split::read_images(Range rows, std::byte* images) {
+  while (!rows.empty()) {
+    Range run = arrays_.image_rows.run_at(rows);
+    if (axes_.sample_axis() != 0) {
+      run.end = std::min(run.end, run.begin + std::ssize(unordered_) / row_bytes_);
+    }
+    read_run(run, images);
+    if (info_.pixel_type == DType::f32) check_finite(run, images);
+    rows.begin += run.size();
+    images += run.size() * row_bytes_;
   }
-  return names;
 }
 
-Split open_split(const h5::File& file, const DatasetLocation& location) {
-  if (!location.layout.empty() && location.layout != "nhwc" && location.layout != "nchw") {
-    throw InputError(cat("unknown layout '", location.layout, "' for ", location.file, "; ",
-                         suggest(location.layout, {"nhwc", "nchw"})));
+void Split::read_run(Range stored, std::byte* images) {
+  const int64_t value_bytes = size_of(info_.pixel_type);
+  if (axes_.sample_axis() != 0) {
+    images_.read(stored, info_.pixel_type, unordered_.data(), axes_.sample_axis());
+    return axes_.reorder(unordered_.data(), stored.size(), value_bytes, images);
   }
-  const bool foreign = !location.inputs.empty();
-  const std::string name = foreign ? location.inputs : choose_split(file, location.split);
-  const std::string images_path = foreign ? name : name + "/images";
-  Split split{.images = file.array(images_path),
-              .labels = open_labels(file, location, images_path)};
-  check_images(split.images);
-  const Shape& stored = split.images.shape();
-  if (split.labels) check_labels(*split.labels, stored[0]);
+  // In one read, so that each chunk is decoded once.
+  images_.read(stored, info_.pixel_type, images);
+  for (int64_t row = 0; row < stored.size() && !axes_.is_plain(); ++row) {
+    std::copy_n(images + row * row_bytes_, row_bytes_, unordered_.data());
+    axes_.reorder(unordered_.data(), 1, value_bytes, images + row * row_bytes_);
+  }
+}
 
-  Shape image_shape(stored.begin() + 1, stored.end());
-  if (stored.size() == 3) {
-    image_shape.push_back(1);
-  } else if (is_channels_first(split.images, location.layout)) {
-    split.channels_first = true;
-    std::rotate(image_shape.begin(), image_shape.begin() + 1, image_shape.end());
+void Split::check_finite(Range stored, const std::byte* images) const {
+  for (int64_t offset = 0; offset < stored.size() * row_bytes_; offset += sizeof(float)) {
+    float value = 0;
+    std::memcpy(&value, images + offset, sizeof value);
+    if (std::isfinite(value)) continue;
+    images_.place().fail(cat("row ", stored.begin + offset / row_bytes_, " has a pixel that is NaN",
+                             " or infinite as float32; repair or remove that row"));
   }
-  split.info = {.name = cat(location.file.filename(), ':', name),
-                .rows = stored[0],
-                .image_shape = image_shape,
-                .pixel_type = pixel_type_of(split.images),
-                .has_labels = split.labels.has_value(),
-                .classes = class_names(file)};
-  split.info.reading_bytes = split.images.reading_bytes() +
-                             (split.labels ? split.labels->reading_bytes() : 0) +
-                             (split.channels_first ? split.info.image_bytes() : 0);
-  split.info.decoding_bytes = split.images.decoding_bytes();
-  return split;
 }
 
 }  // namespace convoy

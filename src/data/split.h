@@ -1,42 +1,41 @@
-// Finding and checking the arrays of a dataset file.
 #pragma once
 
-#include <cmath>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "convoy/data/dataset.h"
-#include "h5.h"
+#include "convoy/data/layout.h"
+#include "labels.h"
 
 namespace convoy {
 
-/// The version that is written, and the newest that is read.
-constexpr int64_t dataset_format_version = 1;
+/// One split of one file, whose arrays' types and shapes are known to agree. Reading does not
+/// allocate, and is for one thread at a time. Failures throw InputError.
+class Split {
+ public:
+  explicit Split(const DatasetLocation& location);
 
-/// One split's arrays, whose types and shapes are known to agree.
-struct Split {
-  DatasetInfo info;
-  h5::Array images;
-  std::optional<h5::Array> labels;
-  bool channels_first = false;  ///< As stored; info.image_shape is always channels-last.
+  const DatasetInfo& info() const { return info_; }
+  const h5::Array& images() const { return images_; }
+
+  /// Channels last.
+  void read_images(Range rows, std::byte* images);
+
+  /// As in Labels.
+  void read_labels(Range rows, double* labels) { stored_labels().read(rows, labels); }
+  [[noreturn]] void refuse_label(int64_t row, double label, int64_t limit) {
+    stored_labels().refuse(row, label, limit);
+  }
+
+ private:
+  Labels& stored_labels();
+  void read_run(Range stored, std::byte* images);
+  void check_finite(Range stored, const std::byte* images) const;
+
+  h5::File file_;
+  Arrays arrays_;
+  h5::Array images_;
+  AxisOrder axes_;
+  std::unique_ptr<Labels> labels_;
+  DatasetInfo info_;
+  int64_t row_bytes_ = 0;
+  std::vector<std::byte> unordered_;  // Rows as they are stored; empty where that is channels last.
 };
-
-/// Opens a file, and refuses one of a newer format.
-h5::File open_dataset_file(const Path& path);
-
-/// The root's groups that hold `images`, sorted. Throws InputError where there are none.
-std::vector<std::string> split_names(const h5::File& file);
-
-/// Empty where the file names no classes.
-std::vector<std::string> class_names(const h5::File& file);
-
-Split open_split(const h5::File& file, const DatasetLocation& location);
-
-/// Whether a stored value is a whole number in [0, limit). Labels are read as double, because HDF5
-/// would silently clamp or round what an integer cannot hold.
-inline bool is_label(double value, int64_t limit) {
-  return value >= 0 && value < static_cast<double>(limit) && value == std::floor(value);
-}
 
 }  // namespace convoy

@@ -18,10 +18,13 @@ struct DatasetInfo {
   DType pixel_type = DType::u8;  ///< u8, u16 or f32.
   bool has_labels = false;
   std::vector<std::string> classes;  ///< Empty where the file names none.
+  std::vector<Path> files;           ///< Those that hold its rows.
+  int64_t chunk_rows = 1;            ///< How many rows the storage makes it fetch together.
   int64_t reading_bytes = 0;         ///< The most that its caches and buffers hold.
   int64_t decoding_bytes = 0;  ///< Held during a read as well. Datasets are read one at a time.
 
   int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
+  int64_t bytes() const { return checked_mul(rows, image_bytes()); }
 };
 
 class Dataset {
@@ -36,25 +39,37 @@ class Dataset {
 
   /// From now on read() refuses labels outside [0, count).
   virtual void limit_labels(int64_t count) = 0;
+
+  /// From now on what was read is dropped from the page cache, which schedulers count as the job's.
+  virtual void bypass_page_cache() {}
 };
 
-/// Where a dataset lies.
+/// Where a dataset lies. docs/datasets.md says how the empty fields are found.
 struct DatasetLocation {
-  Path file;
-  std::string split;   ///< Empty: the file's only split, else "train".
-  std::string inputs;  ///< An HDF5 path that replaces <split>/images, for foreign files.
-  std::string labels;  ///< Likewise for <split>/labels.
-  std::string layout;  ///< "nhwc" or "nchw" (also for volumes); empty: told from the shape.
+  Path file;          ///< Also a glob, or a text file that lists files.
+  std::string split;  ///< Empty: the file's only split, else "train". "not-fold2": the other folds.
+  std::string inputs;       ///< An HDF5 path that replaces <split>/images, for foreign files.
+  std::string labels;       ///< Likewise for <split>/labels.
+  std::string layout;       ///< The stored axes as letters of "ndhwc", such as "nchw".
+  int64_t first_label = 0;  ///< The stored label of the first class.
 };
 
-/// Opens read-only and without file locks, and reads no rows. Throws InputError.
+/// Opens read-only and without file locks, and reads no pixels. Throws InputError.
 std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location);
+
+/// The rows of all `parts`, one after the other. With a folder of `copies`, which copy_files() has
+/// filled, they are read from there.
+std::unique_ptr<Dataset> open_datasets(const std::vector<DatasetLocation>& parts,
+                                       const Path& copies = {});
+
+/// The split that an array's name speaks of, as "X_train" and "/valid/data" do; else "train".
+std::string split_named_in(const std::string& name);
 
 /// Random uint8 pixels and labels that depend only on the row number. Nothing is stored.
 std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes);
 
-/// The rows, shape and type, and a hash of the class names and of 32 rows spread over the dataset.
-/// It tells another dataset apart cheaply, but misses an edit of a few rows.
+/// The rows, shape, type and chunking, and a hash of the class names and of 32 rows spread over the
+/// dataset. It tells another dataset apart cheaply, but misses an edit of a few rows.
 std::string fingerprint(Dataset& dataset);
 
 }  // namespace convoy

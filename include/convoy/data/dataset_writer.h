@@ -13,31 +13,45 @@
 
 namespace convoy {
 
-/// Everything about a split but its pixels.
+/// zlib's. Higher ones are several times slower, and save a few percent of a photograph.
+constexpr int deflate_level = 1;
+
+/// Everything about a split but its pixels. Each list has the same number of items for each row, or
+/// is empty. Text is UTF-8.
 struct SplitHeader {
   std::string name;
   int64_t rows = 0;
-  Shape image_shape;               ///< Channels last.
-  DType pixel_type = DType::u8;    ///< u8 or u16.
-  std::vector<int32_t> labels;     ///< One per row, or none.
-  std::vector<std::string> names;  ///< Each row's source file in UTF-8, or none.
+  Shape image_shape;  ///< Channels last. Empty for text, where each row is a token.
+  DType pixel_type = DType::u8;
+  std::vector<int32_t> labels;
+  std::vector<std::string> names;  ///< Source files.
+  std::vector<std::string> groups;
+  std::vector<std::string> captions;  ///< Filled up with empty ones.
 };
 
-/// The file appears under its name only on publish(). Its bytes do not depend on how the rows are
-/// divided among calls. Failures throw Error.
+struct DatasetHeader {
+  std::vector<std::string> classes;     ///< In label order.
+  std::vector<std::string> vocabulary;  ///< In token order.
+  Tree preprocessing = Tree::table();   ///< What was done to the sources.
+  std::vector<SplitHeader> splits;
+  bool deflated = false;
+  int64_t max_shard_bytes = 0;  ///< 0: one file holds it all.
+};
+
+/// The files appear under their names only on publish(). Their bytes do not depend on how the rows
+/// are divided among calls. Failures throw Error.
 class DatasetWriter {
  public:
-  /// `classes` is in label order; `preprocessing` is a table of what was done to the sources.
-  DatasetWriter(const Path& path, const std::vector<std::string>& classes,
-                const Tree& preprocessing);
+  /// Throws InputError if a shard's name is taken by a file that is no shard of `path`.
+  DatasetWriter(const Path& path, DatasetHeader header);
   ~DatasetWriter();
 
-  /// The split before it must have all its rows.
-  void begin_split(const SplitHeader& header);
+  /// Each row is written once, in any order. A deflated dataset needs each row `packed` in zlib's
+  /// format too.
+  void write(size_t split, int64_t first_row, std::span<const std::byte> rows,
+             std::span<const std::string> packed = {});
 
-  /// Adds whole rows to the current split.
-  void append(std::span<const std::byte> images);
-
+  /// Replaces an earlier dataset of that name, with its shards.
   void publish();
 
  private:

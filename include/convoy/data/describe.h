@@ -6,23 +6,27 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
+#include "convoy/data/dataset.h"
 
 namespace convoy {
 
 /// Whether the HDF5 file's root attribute `kind` is "checkpoint".
 bool is_checkpoint_file(const Path& path);
 
-/// A table of `file`, `kind`, `format_version`, `preprocessing`, `classes` and `splits`. Each split
-/// is a table of `samples`, `shape`, `dtype`, `class_counts` (by label), `invalid_labels`, `mean`
-/// and `std`. What the file does not record is null. Reads labels, but no pixels.
-Tree describe_dataset(const Path& path);
+/// A table of `file`, `kind`, `format_version`, `preprocessing`, `classes`, `vocabulary` (its size)
+/// and `splits`. Each split is a table of `samples`, `shape`, `dtype`, `class_counts` (by label),
+/// `invalid_labels`, `mean`, `std`, `files` and `extras` (its other arrays); for text, of `tokens`
+/// and `dtype`. What the file does not record is null. Reads labels, but no pixels.
+Tree describe_dataset(const DatasetLocation& location);
 
 /// describe_dataset()'s result as lines of text.
 std::string format_description(const Tree& description);
 
-/// For each of a split's first `classes` labels, the first `count` rows that have it.
-std::vector<std::vector<int64_t>> first_rows_by_class(const Path& path, const std::string& split,
-                                                      int64_t classes, int64_t count);
+/// Each row's label, with -1 for an invalid one. None where the split has no labels.
+std::vector<int32_t> read_labels(const DatasetLocation& location);
+
+/// The splits of a file of images, sorted.
+std::vector<std::string> splits_of(const DatasetLocation& location);
 
 /// "1.10.8", as loaded.
 std::string hdf5_version();

@@ -19,7 +19,9 @@ struct MicroBatch {
 class Loader {
  public:
   /// Serves `slots` (which may be empty) for each of `steps`, counted from the start of the run.
-  Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps);
+  /// The dataset's first `cached_rows` stay in memory once they have been read.
+  Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
+         int64_t cached_rows = 0);
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
@@ -27,8 +29,9 @@ class Loader {
   /// The next step's micro-batches, one per slot, valid until the next call. Rethrows read errors.
   std::span<const MicroBatch> next();
 
-  /// The memory that a loader of `slot_count` slots holds.
+  /// The memory that a loader of `slot_count` slots holds, and what each cached row adds.
   static int64_t bytes_needed(const OrderSpec& order, int64_t slot_count);
+  static int64_t bytes_per_cached_row(const OrderSpec& order);
 
  private:
   class Prefetcher;

@@ -15,6 +15,7 @@ struct OrderSpec {
   bool shuffle = true;       ///< false: step k of an epoch takes rows k*batch onward.
   int64_t window_bytes = 0;  ///< The shuffle window, for all slots together.
   uint64_t seed = 0;
+  int64_t chunk_rows = 1;  ///< Blocks are whole chunks of the file, where windows are large enough.
 
   /// The last partial batch of an epoch is left out.
   int64_t steps_per_epoch() const { return rows / (slots * micro_batch); }
@@ -35,6 +36,7 @@ class RowOrder {
 
   /// The rest is for shuffled orders only.
   int64_t block_rows() const { return block_rows_; }
+  bool splits_chunks() const { return block_rows_ % spec_.chunk_rows != 0; }
   int64_t largest_window() const { return ceil_div(run_rows_, windows_); }
 
   /// The positions of the window that holds `position`.

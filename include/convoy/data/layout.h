@@ -1,0 +1,41 @@
+// The order of a stored array's axes, and the way from there to channels last.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+
+#include "convoy/base/shape.h"
+
+namespace convoy {
+
+/// "nhw", "nhwc", "nchw", "ndhwc" or "ncdhw", going by the shape alone; empty where it does not
+/// tell.
+std::string evident_layout(const Shape& stored);
+
+class AxisOrder {
+ public:
+  /// `layout` has a letter for each axis: n, h and w, and d and c where there are such. "nhwc" and
+  /// "nchw" also stand for the same with a depth. Throws InputError with only the cause.
+  AxisOrder(const Shape& stored, std::string layout);
+
+  size_t sample_axis() const { return axes_[0]; }
+
+  /// H,W,C or D,H,W,C.
+  const Shape& image_shape() const { return image_shape_; }
+
+  /// Whether the values are in that order already.
+  bool is_plain() const { return is_plain_; }
+
+  /// `stored` holds `rows` rows in the stored order of axes.
+  void reorder(const std::byte* stored, int64_t rows, int64_t value_bytes, std::byte* images) const;
+
+ private:
+  Shape stored_;
+  std::array<size_t, 5>
+      axes_{};  // The stored axis of n, d, h, w and c; npos for one that is absent.
+  Shape image_shape_;
+  bool is_plain_ = true;
+};
+
+}  // namespace convoy

@@ -1,0 +1,192 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "h5_library.h"
+
+namespace convoy::h5 {
+namespace {
+
+/// Throws unless this HDF5 can undo each of an array's filters. Returns their number.
+int64_t check_filters(const Place& place, const Handle& creation) {
+  const int64_t count = place.check(H5Pget_nfilters(creation.id()));
+  for (unsigned i = 0; i < count; ++i) {
+    std::array<char, 64> name{};
+    const H5Z_filter_t filter = H5Pget_filter2(creation.id(), i, nullptr, nullptr, nullptr,
+                                               name.size() - 1, name.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    place.fail(cat("it is compressed with '", name.data(), "' (filter ", filter,
+                   "), which this build lacks; write it with gzip or without compression"));
+  }
+  return count;
+}
+
+/// The file that holds the array, which a link may make another than the one that was opened.
+int descriptor_of(const Place& place, const Handle& dataset) {
+  const Handle file = place.own(H5Iget_file_id(dataset.id()));
+  void* descriptor = nullptr;
+  place.check(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &descriptor));
+  return *static_cast<int*>(descriptor);
+}
+
+}  // namespace
+
+Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(place)) {
+  const auto lock = lock_library();
+  const Handle space = place_.own(H5Dget_space(handle_.id()));
+  Extents extents{};
+  const int64_t rank = place_.check(H5Sget_simple_extent_dims(space.id(), extents.data(), nullptr));
+  shape_.assign(extents.begin(), extents.begin() + rank);
+  if (std::ranges::any_of(shape_, [](int64_t extent) { return extent < 0; })) {
+    place_.fail("its shape is damaged");
+  }
+  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  storage_.value_bytes = static_cast<int64_t>(H5Tget_size(type.id()));
+  const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
+  const H5D_layout_t layout = H5Pget_layout(creation.id());
+  if (layout == H5D_CHUNKED) {
+    place_.check(H5Pget_chunk(creation.id(), H5S_MAX_RANK, extents.data()));
+    storage_.chunk.assign(extents.begin(), extents.begin() + rank);
+    storage_.is_filtered = check_filters(place_, creation) > 0;
+  }
+  if (place_.writing) return;
+  descriptor_ = descriptor_of(place_, handle_);
+  if (layout != H5D_CONTIGUOUS || rank == 0 || H5Dget_storage_size(handle_.id()) == 0) return;
+  const haddr_t offset = H5Dget_offset(handle_.id());
+  if (offset == HADDR_UNDEF || H5Pget_external_count(creation.id()) != 0) return;
+  offset_ = static_cast<int64_t>(offset);
+  for (const DType native : {DType::u8, DType::u16, DType::i32, DType::f32}) {
+    if (H5Tequal(type.id(), native_type(native)) > 0) plain_type_ = native;
+  }
+}
+
+bool Array::holds_numbers() const {
+  const auto lock = lock_library();
+  const H5T_class_t kind = H5Tget_class(place_.own(H5Dget_type(handle_.id())).id());
+  return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_ENUM;  // h5py's bool is an enum.
+}
+
+bool Array::holds_reals() const {
+  const auto lock = lock_library();
+  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_FLOAT;
+}
+
+bool Array::is_ragged() const {
+  const auto lock = lock_library();
+  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_VLEN;
+}
+
+bool Array::holds(DType type) const {
+  const auto lock = lock_library();
+  const Handle stored = place_.own(H5Dget_type(handle_.id()));
+  const hid_t wanted = native_type(type);
+  if (H5Tget_class(stored.id()) != H5Tget_class(wanted)) return false;
+  if (H5Tget_size(stored.id()) != H5Tget_size(wanted)) return false;
+  return type == DType::f32 || H5Tget_sign(stored.id()) == H5Tget_sign(wanted);
+}
+
+std::pair<Handle, Handle> Array::select(Range rows, size_t axis) const {
+  Handle stored = place_.own(H5Dget_space(handle_.id()));
+  if (shape_.empty()) return {place_.own(H5Screate(H5S_SCALAR)), std::move(stored)};
+  ensure(0 <= rows.begin && rows.end <= shape_[axis], "the rows lie inside the array");
+  Extents start{};
+  Extents count{};
+  std::ranges::copy(shape_, count.begin());
+  start[axis] = rows.begin;
+  count[axis] = rows.size();
+  place_.check(H5Sselect_hyperslab(stored.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(),
+                                   nullptr));
+  // With another rank in memory, HDF5 would map chunks element by element.
+  const auto rank = static_cast<int>(shape_.size());
+  return {place_.own(H5Screate_simple(rank, count.data(), nullptr)), std::move(stored)};
+}
+
+void Array::read_in_place(Range rows, void* values) const {
+  ensure(0 <= rows.begin && rows.end <= shape_[0], "the rows lie inside the array");
+  const int64_t row_bytes = element_count(shape_) / shape_[0] * storage_.value_bytes;
+  const int64_t first = offset_ + rows.begin * row_bytes;
+  for (int64_t done = 0, wanted = rows.size() * row_bytes; done < wanted;) {
+    const ssize_t count =
+        pread(descriptor_, static_cast<char*>(values) + done, wanted - done, first + done);
+    if (count == 0) place_.fail("the file is truncated");
+    if (count < 0 && errno != EINTR) place_.fail(std::strerror(errno));
+    done += std::max<ssize_t>(count, 0);
+  }
+}
+
+void Array::read(Range rows, DType type, void* values, size_t axis) const {
+  if (axis == 0 && plain_type_ == type) return read_in_place(rows, values);
+  const auto lock = lock_library();
+  const auto [memory, stored] = select(rows, axis);
+  place_.check(
+      H5Dread(handle_.id(), native_type(type), memory.id(), stored.id(), H5P_DEFAULT, values));
+}
+
+void Array::read(Range rows, double* values, size_t axis) const {
+  if (axis == 0 && plain_type_ == DType::i32) {
+    read_in_place(rows, values);
+    // From the end, since the values grow where they lie.
+    for (int64_t i = rows.size() * (element_count(shape_) / shape_[0]) - 1; i >= 0; --i) {
+      int32_t value = 0;
+      std::memcpy(&value, reinterpret_cast<const char*>(values) + i * sizeof value, sizeof value);
+      values[i] = value;
+    }
+    return;
+  }
+  const auto lock = lock_library();
+  const auto [memory, stored] = select(rows, axis);
+  place_.check(
+      H5Dread(handle_.id(), H5T_NATIVE_DOUBLE, memory.id(), stored.id(), H5P_DEFAULT, values));
+}
+
+std::string Array::read_ragged(int64_t row) const {
+  const auto lock = lock_library();
+  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  if (shape_.size() != 1 || H5Tget_size(place_.own(H5Tget_super(type.id())).id()) != 1) {
+    place_.fail("rows of varying length must be lists of bytes");
+  }
+  const Handle bytes = place_.own(H5Tvlen_create(H5T_NATIVE_UINT8));
+  const auto [memory, stored] = select({row, row + 1}, 0);
+  hvl_t found{};
+  place_.check(H5Dread(handle_.id(), bytes.id(), memory.id(), stored.id(), H5P_DEFAULT, &found));
+  std::string values(static_cast<const char*>(found.p), found.len);
+  H5free_memory(found.p);
+  return values;
+}
+
+Tree Array::read_list() const {
+  const auto lock = lock_library();
+  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle space = place_.own(H5Dget_space(handle_.id()));
+  return read_as_list(place_, type, space, [&](hid_t memory_type, void* buffer) {
+    place_.check(H5Dread(handle_.id(), memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer));
+  });
+}
+
+void Array::write(Range rows, DType type, const void* values) {
+  const auto lock = lock_library();
+  const auto [memory, stored] = select(rows, 0);
+  place_.check(
+      H5Dwrite(handle_.id(), native_type(type), memory.id(), stored.id(), H5P_DEFAULT, values));
+}
+
+void Array::write_deflated(int64_t row, std::string_view packed) {
+  const auto lock = lock_library();
+  const Extents start{static_cast<hsize_t>(row)};
+  place_.check(
+      H5Dwrite_chunk(handle_.id(), H5P_DEFAULT, 0, start.data(), packed.size(), packed.data()));
+}
+
+void Array::stop_reading_ahead() const {
+  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
+}
+
+void Array::drop_cached_pages() const {
+  // Chunks lie anywhere in the file, and a length of 0 means all of it.
+  const int64_t bytes = offset_ < 0 ? 0 : element_count(shape_) * storage_.value_bytes;
+  posix_fadvise(descriptor_, std::max<int64_t>(offset_, 0), bytes, POSIX_FADV_DONTNEED);
+}
+
+}  // namespace convoy::h5

@@ -1,0 +1,153 @@
+// Groups and files.
+#include <algorithm>
+
+#include "chunks.h"
+#include "convoy/data/dataset_writer.h"
+#include "h5_library.h"
+
+namespace convoy::h5 {
+namespace {
+
+Handle timeless_properties(const Place& place, hid_t property_class) {
+  Handle properties = place.own(H5Pcreate(property_class));
+  place.check(H5Pset_obj_track_times(properties.id(), false));
+  return properties;
+}
+
+Handle utf8_link_properties(const Place& place) {
+  Handle properties = place.own(H5Pcreate(H5P_LINK_CREATE));
+  place.check(H5Pset_char_encoding(properties.id(), H5T_CSET_UTF8));
+  return properties;
+}
+
+Handle file_access_properties(const Place& place) {
+  Handle properties = place.own(H5Pcreate(H5P_FILE_ACCESS));
+  place.check(H5Pset_fapl_sec2(properties.id()));  // whose handle is a file descriptor
+#ifdef CONVOY_HDF5_HAS_LOCKING_PROPERTY
+  place.check(H5Pset_file_locking(properties.id(), false, true));
+#endif
+  // The sieve buffer would turn each small read into one of 64 KiB.
+  place.check(H5Pset_sieve_buf_size(properties.id(), 0));
+  if (place.writing) place.check(H5Pset_fclose_degree(properties.id(), H5F_CLOSE_SEMI));
+  return properties;
+}
+
+}  // namespace
+
+Kind Group::kind_of(const std::string& name) const {
+  const auto lock = lock_library();
+  const size_t slash = name.rfind('/');
+  const bool nested = slash != std::string::npos && slash > 0;
+  if (nested && kind_of(name.substr(0, slash)) != Kind::group) return Kind::missing;
+  const Place place = place_.child(name);
+  if (place.check(H5Lexists(handle_.id(), name.c_str(), H5P_DEFAULT)) == 0) return Kind::missing;
+  const Handle object = place.own(H5Oopen(handle_.id(), name.c_str(), H5P_DEFAULT));
+  const H5I_type_t type = H5Iget_type(object.id());
+  if (type == H5I_GROUP) return Kind::group;
+  return type == H5I_DATASET ? Kind::array : Kind::missing;
+}
+
+std::vector<std::string> Group::children() const {
+  const auto lock = lock_library();
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+    return 0;
+  };
+  place_.check(H5Literate(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names));
+  return names;
+}
+
+Group Group::group(const std::string& name) const {
+  const auto lock = lock_library();
+  const Place place = place_.child(name);
+  return {place.own(H5Gopen2(handle_.id(), name.c_str(), H5P_DEFAULT)), place};
+}
+
+Array Group::array(const std::string& name) const {
+  const auto lock = lock_library();
+  const Place place = place_.child(name);
+  if (kind_of(name) != Kind::array) place.fail("there is no such array; `h5ls -r` lists them");
+  // The cache is fixed by the first open, so a look at the chunks needs an open of its own.
+  const int64_t cache_bytes =
+      chunk_cache_bytes(Array(place.own(H5Dopen2(handle_.id(), name.c_str(), H5P_DEFAULT)), place));
+  const Handle access = place.own(H5Pcreate(H5P_DATASET_ACCESS));
+  constexpr size_t hash_buckets = 10007;
+  // At a weight of 1, HDF5 never evicts a chunk that was read in part, and outgrows the size.
+  place.check(H5Pset_chunk_cache(access.id(), hash_buckets, cache_bytes, 0.75));
+  return {place.own(H5Dopen2(handle_.id(), name.c_str(), access.id())), place};
+}
+
+void Group::make_parents(const std::string& name) {
+  const size_t slash = name.rfind('/');
+  if (slash == std::string::npos || slash == 0) return;
+  const std::string parent = name.substr(0, slash);
+  if (kind_of(parent) == Kind::missing) make_group(parent);
+}
+
+Group Group::make_group(const std::string& name) {
+  const auto lock = lock_library();
+  make_parents(name);
+  const Handle link = utf8_link_properties(place_);
+  const Handle creation = timeless_properties(place_, H5P_GROUP_CREATE);
+  return {place_.own(H5Gcreate2(handle_.id(), name.c_str(), link.id(), creation.id(), H5P_DEFAULT)),
+          place_.child(name)};
+}
+
+Handle Group::make_dataset(const std::string& name, const Shape& shape, int64_t type,
+                           bool deflated) {
+  make_parents(name);
+  const Handle space = make_space(place_, shape);
+  const Handle link = utf8_link_properties(place_);
+  const Handle creation = timeless_properties(place_, H5P_DATASET_CREATE);
+  if (deflated) {
+    Extents chunk{};
+    std::ranges::copy(shape, chunk.begin());
+    chunk[0] = 1;
+    place_.check(H5Pset_chunk(creation.id(), static_cast<int>(shape.size()), chunk.data()));
+    place_.check(H5Pset_deflate(creation.id(), deflate_level));
+  }
+  return place_.own(H5Dcreate2(handle_.id(), name.c_str(), type, space.id(), link.id(),
+                               creation.id(), H5P_DEFAULT));
+}
+
+Array Group::make_array(const std::string& name, const Shape& shape, DType type, bool deflated) {
+  const auto lock = lock_library();
+  return {make_dataset(name, shape, native_type(type), deflated), place_.child(name)};
+}
+
+void Group::make_text_array(const std::string& name, std::span<const std::string> texts,
+                            int64_t columns) {
+  const auto lock = lock_library();
+  const Handle type = text_type(place_);
+  const int64_t count = std::ssize(texts);
+  const Handle dataset = make_dataset(
+      name, columns > 0 ? Shape{count / columns, columns} : Shape{count}, type.id(), false);
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  place_.check(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers.data()));
+}
+
+File File::open(const Path& path) {
+  const auto lock = lock_library();
+  const Place place{path, "", false};
+  const Handle access = file_access_properties(place);
+  return {place.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id())), place};
+}
+
+File File::create(const Path& path, const Path& shown_as) {
+  const auto lock = lock_library();
+  const Place place{shown_as, "", true};
+  const Handle creation = timeless_properties(place, H5P_FILE_CREATE);
+  const Handle access = file_access_properties(place);
+  return {place.own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.id(), access.id())), place};
+}
+
+void File::close() {
+  const auto lock = lock_library();
+  // Released first: after a failed close, the identifier must never be used again.
+  place_.check(H5Fclose(handle_.release()));
+}
+
+}  // namespace convoy::h5

@@ -1,0 +1,220 @@
+#include "locate.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <set>
+
+#include "convoy/base/error.h"
+#include "fuel.h"
+
+namespace convoy {
+namespace {
+
+constexpr int max_group_depth = 4;
+constexpr const char* how_to_name =
+    "name them with { file = ..., inputs = ..., labels = ... } in a job, or --inputs and --labels";
+
+struct Candidate {
+  std::string path;
+  Shape shape;
+};
+
+using Candidates = std::vector<Candidate>;
+
+/// MATLAB keeps its own records in groups such as "#refs#".
+void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
+  for (const std::string& name : group.children()) {
+    const h5::Kind kind = name.starts_with('#') ? h5::Kind::missing : group.kind_of(name);
+    if (kind == h5::Kind::group && depth < max_group_depth) {
+      add_numeric_arrays(group.group(name), depth + 1, found);
+    }
+    if (kind != h5::Kind::array) continue;
+    const h5::Array array = group.array(name);
+    if (array.holds_numbers()) found.push_back({array.place().path, array.shape()});
+  }
+}
+
+Candidates numeric_arrays(const h5::File& file) {
+  Candidates found;
+  add_numeric_arrays(file, 0, found);
+  return found;
+}
+
+int64_t long_axes(const Candidate& array) {
+  return std::ranges::count_if(array.shape, [](int64_t extent) { return extent > 1; });
+}
+
+bool could_be_images(const Candidate& array) {
+  return array.shape.size() >= 3 && array.shape.size() <= 5 && long_axes(array) >= 2;
+}
+
+std::string listing(const Candidates& arrays) {
+  constexpr size_t most_listed = 12;
+  std::vector<std::string> parts;
+  for (const Candidate& array : arrays) {
+    parts.push_back(cat(array.path, " (", format_shape(array.shape), ')'));
+    if (parts.size() < most_listed) continue;
+    parts.emplace_back("...");
+    break;
+  }
+  return parts.empty() ? "no array of numbers" : join(parts);
+}
+
+/// The groups in convoy's own layout.
+std::vector<std::string> own_splits(const h5::File& file) {
+  std::vector<std::string> names;
+  for (const std::string& name : file.children()) {
+    const auto holds = [&](const char* array) {
+      return file.kind_of(name + array) == h5::Kind::array;
+    };
+    if (holds("/images") || holds("/shards") || holds("/tokens")) names.push_back(name);
+  }
+  return names;
+}
+
+bool has_caffe_names(const h5::File& file) {
+  return file.kind_of("data") == h5::Kind::array && file.kind_of("label") == h5::Kind::array;
+}
+
+std::string find_images(const h5::File& file, const std::string& split) {
+  if (has_caffe_names(file) && split == "train") return "/data";
+  Candidates found = numeric_arrays(file);
+  std::erase_if(found, [&](const Candidate& array) {
+    return !could_be_images(array) || split_named_in(array.path) != split;
+  });
+  if (found.size() == 1) return found[0].path;
+  throw InputError(cat(file.place().file, " has several arrays that could be the images: ",
+                       listing(found), "; ", how_to_name));
+}
+
+/// A vector with a value for each image, or else a matrix, which may be one-hot.
+std::string find_labels(const h5::File& file, const std::string& images_path) {
+  std::string beside = Path(images_path).parent_path() / "labels";
+  if (file.kind_of(beside) == h5::Kind::array) return beside;
+  const h5::Array images = file.array(images_path);
+  if (images.place().path == "/data" && has_caffe_names(file)) return "/label";
+  if (images.shape().empty()) return "";
+  const auto counts_images = [&](int64_t extent) {
+    return extent == images.shape().front() || (extent == images.shape().back() && extent > 4);
+  };
+  const Candidates all = numeric_arrays(file);
+  for (const int64_t axes : {1, 2}) {
+    Candidates found = all;
+    std::erase_if(found, [&](const Candidate& array) {
+      return long_axes(array) != axes || could_be_images(array) ||
+             std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
+             split_named_in(array.path) != split_named_in(images_path);
+    });
+    if (found.size() == 1) return found[0].path;
+    if (found.empty()) continue;
+    throw InputError(cat(file.place().file, " has several arrays that could be the labels of ",
+                         images_path, ": ", listing(found), "; ", how_to_name));
+  }
+  return "";
+}
+
+Arrays own_arrays(const h5::File& file, const std::string& split) {
+  if (file.kind_of(split + "/tokens") == h5::Kind::array) {
+    throw InputError(cat(file.place().file, " holds text, but images are needed here"));
+  }
+  const bool has_labels = file.kind_of(split + "/labels") != h5::Kind::missing;
+  return {
+      .name = split, .images = split + "/images", .labels = has_labels ? split + "/labels" : ""};
+}
+
+/// "xTrain_2" is "x", "train".
+std::vector<std::string> words_in(const std::string& name) {
+  std::string spaced;
+  for (const unsigned char letter : name) {
+    const bool after_small = !spaced.empty() && std::islower(spaced.back()) != 0;
+    if (std::isupper(letter) != 0 && after_small) spaced += ' ';
+    spaced += std::isalpha(letter) != 0 ? static_cast<char>(letter) : ' ';
+  }
+  return split(lowercase(spaced), ' ');
+}
+
+}  // namespace
+
+std::string split_named_in(const std::string& name) {
+  for (const std::string& word : words_in(name)) {
+    for (const std::string split :
+         {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}) {
+      const std::array spellings{split, 'x' + split, 'y' + split, split + 'x', split + 'y'};
+      if (std::ranges::count(spellings, word) > 0) return split;
+    }
+  }
+  return "train";
+}
+
+h5::File open_dataset_file(const Path& path) {
+  h5::File file = h5::File::open(path);
+  const Tree version = file.attribute("format_version");
+  if (version.is(Tree::Kind::null)) return file;
+  if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
+    file.place().fail(cat("its format_version must be a number, but is ", version.describe()));
+  }
+  if (version.real() > dataset_format_version) {
+    file.place().fail(cat("its format_version is ", to_json(version),
+                          ", and this convoy reads up to ", dataset_format_version,
+                          "; use a newer convoy, or convert the data again"));
+  }
+  return file;
+}
+
+std::vector<std::string> split_names(const h5::File& file) {
+  if (std::vector<std::string> names = fuel_splits(file); !names.empty()) return names;
+  if (std::vector<std::string> names = own_splits(file); !names.empty()) return names;
+  const Candidates arrays = numeric_arrays(file);
+  std::set<std::string> names;
+  for (const Candidate& array : arrays) {
+    if (could_be_images(array)) names.insert(split_named_in(array.path));
+  }
+  if (!names.empty()) return {names.begin(), names.end()};
+  throw InputError(cat(file.place().file, " has no array of images, which has 3 to 5 axes, such as",
+                       " /train/images; it holds ", listing(arrays)));
+}
+
+std::string choose_split(const h5::File& file, const std::string& asked) {
+  const std::vector<std::string> names = split_names(file);
+  if (asked.empty() && names.size() == 1) return names.front();
+  std::string wanted = asked.empty() ? "train" : asked;
+  if (std::ranges::find(names, wanted) != names.end()) return wanted;
+  throw InputError(cat(file.place().file, " has no split '", wanted,
+                       "'; write FILE:SPLIT with one of its splits: ", join(names)));
+}
+
+std::vector<std::string> class_names(const h5::File& file) {
+  if (file.kind_of("classes") != h5::Kind::array) return {};
+  const h5::Array classes = file.array("classes");
+  const Tree list = classes.read_list();
+  if (!list.is(Tree::Kind::list)) classes.place().fail("class names must be strings or numbers");
+  std::vector<std::string> names;
+  for (const Tree& name : list.items()) {
+    names.push_back(name.is(Tree::Kind::text) ? name.text() : to_json(name));
+  }
+  return names;
+}
+
+Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
+  if (!fuel_splits(file).empty() && (location.inputs.empty() || !location.split.empty())) {
+    return fuel_arrays(file, choose_split(file, location.split), location);
+  }
+  Arrays arrays{.name = location.inputs, .images = location.inputs, .labels = location.labels};
+  if (location.inputs.empty()) {
+    arrays.name = choose_split(file, location.split);
+    if (!own_splits(file).empty()) {
+      arrays = own_arrays(file, arrays.name);
+      if (!location.labels.empty()) arrays.labels = location.labels;
+      return arrays;
+    }
+    arrays.images = find_images(file, arrays.name);
+  }
+  if (arrays.labels.empty()) arrays.labels = find_labels(file, arrays.images);
+  // Caffe itself reads only floating-point data, channels first.
+  const h5::Array images = file.array(arrays.images);
+  arrays.is_caffe = has_caffe_names(file) && images.place().path == "/data" && images.holds_reals();
+  return arrays;
+}
+
+}  // namespace convoy

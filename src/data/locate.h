@@ -1,0 +1,58 @@
+// Which arrays of a file are a split's images and labels. Failures throw InputError.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convoy/data/dataset.h"
+#include "h5.h"
+
+namespace convoy {
+
+/// The version that is written, and the newest that is read.
+constexpr int64_t dataset_format_version = 1;
+
+/// The rows of an array that belong to a split: a range, a list, or else all.
+struct RowChoice {
+  std::optional<Range> range;
+  std::vector<int64_t> list;
+
+  int64_t count(int64_t stored) const {
+    return !list.empty() ? std::ssize(list) : range ? range->size() : stored;
+  }
+
+  /// The array's rows for as many of the split's `rows` as lie together, from the first on.
+  Range run_at(Range rows) const {
+    const int64_t shift = range ? range->begin : 0;
+    if (list.empty()) return {rows.begin + shift, rows.end + shift};
+    Range run{list[rows.begin], list[rows.begin] + 1};
+    while (run.size() < rows.size() && list[rows.begin + run.size()] == run.end) ++run.end;
+    return run;
+  }
+};
+
+struct Arrays {
+  std::string name;  ///< Of the split, for messages.
+  std::string images;
+  std::string labels;  ///< Empty where there are none.
+  RowChoice image_rows;
+  RowChoice label_rows;
+  bool is_caffe = false;
+};
+
+/// Opens a file, and refuses one of a newer format.
+h5::File open_dataset_file(const Path& path);
+
+/// Sorted, and at least one.
+std::vector<std::string> split_names(const h5::File& file);
+
+/// `asked` if the file has it. Unasked, its only split, or else "train".
+std::string choose_split(const h5::File& file, const std::string& asked);
+
+/// Empty where the file names no classes.
+std::vector<std::string> class_names(const h5::File& file);
+
+Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
+
+}  // namespace convoy

@@ -1,0 +1,126 @@
+#include "shards.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include "convoy/base/error.h"
+#include "locate.h"
+
+namespace convoy {
+namespace {
+
+bool is_present(const Path& path) {
+  std::error_code unreachable;
+  return std::filesystem::exists(path, unreachable);
+}
+
+bool is_glob(const Path& path) {
+  return path.string().find_first_of("*?[") != std::string::npos && !is_present(path);
+}
+
+/// A name that exists is never a pattern, so folders may have brackets in theirs.
+std::vector<Path> matches_of(const Path& pattern) {
+  if (!is_glob(pattern)) return {pattern};
+  std::vector<Path> found;
+  for (const Path& folder : matches_of(pattern.parent_path())) {
+    for (const Path& entry : entries_of(folder.empty() ? "." : folder)) {
+      if (fnmatch(pattern.filename().c_str(), entry.filename().c_str(), FNM_PERIOD) != 0) continue;
+      found.push_back(folder / entry.filename());
+    }
+  }
+  return found;
+}
+
+/// Caffe's lists are relative to the folder that it ran in, so that is tried too.
+std::vector<Path> files_listed_in(const Path& list) {
+  std::vector<Path> files;
+  for (const std::string& line : split(replace_all(read_file(list), "\xef\xbb\xbf", ""), '\n')) {
+    const Path named = trim(line);
+    if (named.empty() || line.starts_with('#')) continue;
+    const Path beside = list.parent_path() / named;
+    if (!is_present(beside) && !is_present(named)) {
+      throw InputError(cat(list, " lists '", named,
+                           "', but there is no such file, neither from the",
+                           " list's folder nor from the current one"));
+    }
+    files.push_back(is_present(beside) ? beside : std::filesystem::absolute(named));
+  }
+  if (files.empty()) throw InputError(cat(list, " lists no files; give one HDF5 file a line"));
+  return files;
+}
+
+std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocation& location) {
+  if (!location.inputs.empty()) return {location.split};
+  if (!location.split.starts_with("not-fold")) return {choose_split(file, location.split)};
+  const std::string held_out = choose_split(file, location.split.substr(std::strlen("not-")));
+  std::vector<std::string> folds = split_names(file);
+  std::erase_if(folds, [&](const std::string& name) {
+    return name == held_out || !name.starts_with("fold");
+  });
+  if (folds.empty()) file.place().fail(cat("it has no other fold than ", held_out));
+  return folds;
+}
+
+/// Follows the file's own list of shards, where it has one.
+void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) {
+  const h5::File file = open_dataset_file(location.file);
+  const Path folder = location.file.parent_path();
+  for (const std::string& split : splits_meant(file, location)) {
+    location.split = split;
+    if (split.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
+      shards.push_back(location);
+      continue;
+    }
+    const Tree names = file.array(split + "/shards").read_list();
+    if (names.items().empty()) file.place().fail(cat("/", split, "/shards names no files"));
+    for (const Tree& name : names.items()) {
+      shards.emplace_back(location).file = folder / name.text();
+    }
+  }
+}
+
+void require_distinct(const std::vector<DatasetLocation>& shards) {
+  std::set<std::string> seen;
+  for (const DatasetLocation& shard : shards) {
+    std::error_code absent;
+    const Path file = std::filesystem::weakly_canonical(shard.file, absent);
+    if (seen.insert(cat(file, ':', shard.split, ':', shard.inputs)).second) continue;
+    throw InputError(cat(shard.file, " is named twice, so an epoch would repeat its rows; name a",
+                         " sharded dataset by its main file alone"));
+  }
+}
+
+}  // namespace
+
+std::vector<Path> list_files(const Path& path) {
+  const std::string ending = lowercase(path.extension().string());
+  if (ending == ".txt" || ending == ".list" || ending == ".lst") return files_listed_in(path);
+  std::vector<Path> files = matches_of(path);
+  if (files.empty()) throw InputError(cat("no file matches ", path));
+  std::sort(files.begin(), files.end(),
+            [](const Path& a, const Path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  return files;
+}
+
+std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts) {
+  std::vector<DatasetLocation> shards;
+  for (const DatasetLocation& part : parts) {
+    const size_t first = shards.size();
+    for (const Path& file : list_files(part.file)) {
+      DatasetLocation one = part;
+      one.file = file;
+      add_shards(one, shards);
+      if (!part.split.empty() || shards.back().split == shards[first].split) continue;
+      throw InputError(cat(part.file, " takes in the split '", shards[first].split, "' of ",
+                           shards[first].file, " and the split '", shards.back().split, "' of ",
+                           file, "; name only the files of one split"));
+    }
+  }
+  require_distinct(shards);
+  return shards;
+}
+
+}  // namespace convoy

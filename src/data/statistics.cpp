@@ -1,0 +1,84 @@
+#include "statistics.h"
+
+#include <cmath>
+#include <cstring>
+
+namespace convoy {
+namespace {
+
+template <class Value>
+Value value_in(std::span<const std::byte> row, int64_t index) {
+  Value value = 0;
+  std::memcpy(&value, row.data() + index * sizeof value, sizeof value);
+  return value;
+}
+
+}  // namespace
+
+void ChannelStatistics::add(std::span<const std::byte> row) {
+  if (type_ == DType::u8) add_integers<uint8_t>(row);
+  if (type_ == DType::u16) add_integers<uint16_t>(row);
+  if (type_ == DType::f32) add_reals(row);
+  count_ += std::ssize(row) / size_of(type_) / std::ssize(sums_);
+}
+
+template <class Value>
+void ChannelStatistics::add_integers(std::span<const std::byte> row) {
+  const int64_t channels = std::ssize(sums_);
+  const int64_t count = std::ssize(row) / int64_t{sizeof(Value)};
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    uint64_t values = 0;
+    uint64_t squares = 0;  // A row has under 2^32 values in a channel.
+    for (int64_t index = channel; index < count; index += channels) {
+      const uint64_t value = value_in<Value>(row, index);
+      values += value;
+      squares += value * value;
+    }
+    sums_[channel].values += values;
+    sums_[channel].squares += squares;
+  }
+}
+
+/// Merges the row's own mean and spread, since a sum of squares would cancel far from zero.
+void ChannelStatistics::add_reals(std::span<const std::byte> row) {
+  const int64_t channels = std::ssize(sums_);
+  const int64_t count = std::ssize(row) / int64_t{sizeof(float)} / channels;
+  const auto added = static_cast<double>(count);
+  const auto before = static_cast<double>(count_);
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const auto value = [&](int64_t i) { return value_in<float>(row, i * channels + channel); };
+    double mean = 0;
+    double spread = 0;
+    for (int64_t i = 0; i < count; ++i) mean += value(i);
+    mean /= added;
+    for (int64_t i = 0; i < count; ++i) spread += (value(i) - mean) * (value(i) - mean);
+    Sums& sums = sums_[channel];
+    const double gap = mean - sums.real_mean;
+    sums.real_spread += spread + gap * gap * before * added / (before + added);
+    sums.real_mean += gap * added / (before + added);
+  }
+}
+
+double ChannelStatistics::scaled(double total) const {
+  return total / static_cast<double>(count_) / (type_ == DType::u8 ? 255 : 65535);
+}
+
+Tree ChannelStatistics::means() const {
+  Tree means = Tree::list();
+  for (const Sums& sums : sums_) {
+    means.push(type_ == DType::f32 ? sums.real_mean : scaled(static_cast<double>(sums.values)));
+  }
+  return means;
+}
+
+Tree ChannelStatistics::deviations() const {
+  Tree deviations = Tree::list();
+  for (const Sums& sums : sums_) {
+    const Wide spread = count_ * sums.squares - sums.values * sums.values;
+    deviations.push(type_ == DType::f32 ? std::sqrt(sums.real_spread / static_cast<double>(count_))
+                                        : scaled(std::sqrt(static_cast<double>(spread))));
+  }
+  return deviations;
+}
+
+}  // namespace convoy
