@@ -1,10 +1,13 @@
 #include "convoy/runtime/bench.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "setup.h"
+#include "stage.h"
 
 namespace convoy::cli {
 namespace {
@@ -33,8 +36,23 @@ std::string format_bench_result(const Tree& result) {
              '\n', profile != nullptr ? format_profile(*profile) : "");
 }
 
+std::string format_loader_result(const Tree& result) {
+  Words amounts;
+  for (const Tree& bytes : result.at("bytes_read").items()) {
+    amounts.push_back(format_bytes(bytes.integer()));
+  }
+  return cat(format_fixed(result.at("samples_per_second").real(), 0), " samples/s: loading ",
+             count_of(result.at("steps").integer(), "step"), " of ", result.at("batch").integer(),
+             " samples took ", format_fixed(result.at("seconds").real(), 3),
+             " s\nread by each rank: ", join(amounts), "; peak memory ",
+             format_bytes(result.at("peak_rss_bytes").integer()), '\n');
+}
+
 void run_bench(const Arguments& arguments, Launch& launch) {
-  const BenchOptions options{
+  if (arguments.has("loader") && (arguments.has("profile") || arguments.has("warmup"))) {
+    throw InputError("--loader runs no layers and times every step; drop --profile and --warmup");
+  }
+  BenchOptions options{
       .warmup_steps = arguments.integer("warmup", 0, 1'000'000, 3),
       .steps = arguments.integer("steps", 1, 1'000'000, 20),
       .seconds = static_cast<double>(arguments.integer("seconds", 1, 1'000'000, 0)),
@@ -43,8 +61,16 @@ void run_bench(const Arguments& arguments, Launch& launch) {
   const JobSpec job = source.load(source.single_point());
   const std::string site = source.site_name(job);
   const Tree facts = start_device(job, arguments, launch);
-  const Workload workload(job);
+  Workload workload(job);
   const Setup setup(workload, launch);
+  const auto staged = stage_data(workload, *launch.ranks, cat(name_of_node(), ' ', getpid()));
+  if (arguments.has("loader")) {
+    if (!arguments.has("steps")) options.steps = workload.data().order.steps_per_epoch();
+    Tree result = bench_loader(setup.rank(), workload.data(), options);
+    result.merge(facts);
+    if (setup.rank().is_first()) arguments.print(result, format_loader_result(result));
+    return;
+  }
   Tree result = bench(setup.rank(), workload.data(), options);
   if (!setup.rank().is_first()) return;
   result.merge(facts);
@@ -58,17 +84,18 @@ void run_bench(const Arguments& arguments, Launch& launch) {
 }  // namespace
 
 Command bench_command() {
-  return {
-      .name = "bench",
-      .operand = "JOB",
-      .summary = "Time a job's steps, alone or under mpirun",
-      .example = "convoy bench jobs/bench/resnet20.toml --profile",
-      .options = job_options({{"steps", "N", "steps to time (default: 20)"},
-                              {"seconds", "N", "stop timing after this long, if that is sooner"},
-                              {"warmup", "N", "untimed steps after the first (default: 3)"},
-                              {"profile", "", "also time each layer"},
-                              debug_sync_option()}),
-      .run_on_ranks = run_bench};
+  return {.name = "bench",
+          .operand = "JOB",
+          .summary = "Time a job's steps, alone or under mpirun",
+          .example = "convoy bench jobs/bench/resnet20.toml --profile",
+          .options =
+              job_options({{"steps", "N", "steps to time (default: 20)"},
+                           {"seconds", "N", "stop timing after this long, if that is sooner"},
+                           {"warmup", "N", "untimed steps after the first (default: 3)"},
+                           {"profile", "", "also time each layer"},
+                           {"loader", "", "time only the reading of data, by default for an epoch"},
+                           debug_sync_option()}),
+          .run_on_ranks = run_bench};
 }
 
 }  // namespace convoy::cli

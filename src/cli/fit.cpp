@@ -41,6 +41,10 @@ bool exceeds(int64_t needed, const MemoryLimit& limit) {
   return limit.bytes > 0 && needed > limit.bytes;
 }
 
+bool is_short_of_data_memory(const Footprint& footprint) {
+  return footprint.data.least_bytes > footprint.data.allowed_bytes;
+}
+
 /// As a flag's value that is no smaller.
 std::string whole_mib(int64_t bytes) {
   return cat(ceil_div(bytes, 1 << 20), "MiB");
@@ -59,9 +63,11 @@ class FitCheck {
   Fit run() {
     fit_.shortages = shortages_of(fit_.footprint, given_.arrangement);
     if (fit_.fits()) return fit_;
-    name_largest_layers();
+    if (fit_.shortages.size() > 1 || !is_short_of_data_memory(fit_.footprint))
+      name_largest_layers();
     offer_more_memory();
     const size_t before = fit_.advice.size();
+    offer_smaller_cache();
     offer_fewer_threads();
     offer_more_ranks();
     offer_host_exchange();
@@ -91,11 +97,10 @@ class FitCheck {
       found.push_back(cat("host RAM: with its threads' stacks a rank needs ", format_bytes(mapped),
                           ", ", excess_over(mapped, limits_.process)));
     }
-    const int64_t data_memory = workload_.job().resources.data_memory;
-    if (data_memory > 0 && footprint.loader_bytes > data_memory) {
-      found.push_back(cat("RAM for data: the shuffle window and prefetching need ",
-                          format_bytes(footprint.loader_bytes), " a rank, but data_memory is ",
-                          format_bytes(data_memory)));
+    if (is_short_of_data_memory(footprint)) {
+      found.push_back(cat("RAM for data: the shuffle window, prefetching and HDF5's buffers need ",
+                          format_bytes(footprint.data.least_bytes), " a rank, but data_memory is ",
+                          format_bytes(footprint.data.allowed_bytes)));
     }
     return found;
   }
@@ -137,9 +142,21 @@ class FitCheck {
       fit_.advice.push_back(cat("it fits with --memory ", whole_mib(enough),
                                 ", which also covers the launcher and thread stacks"));
     }
-    if (exceeds(footprint.loader_bytes, {workload_.job().resources.data_memory})) {
+    if (is_short_of_data_memory(footprint)) {
       fit_.advice.push_back("the data fits with --data-memory " +
-                            whole_mib(footprint.loader_bytes));
+                            whole_mib(footprint.data.least_bytes));
+    }
+  }
+
+  /// Each try halves the cache.
+  void offer_smaller_cache() {
+    const DataBudget& budget = fit_.footprint.data;
+    Variant variant = given_;
+    for (int64_t cache = budget.cache_bytes; cache > 0;) {
+      cache /= 2;
+      variant.data.memory = round_up(budget.least_bytes + cache, 1 << 20);
+      if (!would_fit(variant)) continue;
+      return fit_.advice.push_back("it fits with --data-memory " + whole_mib(variant.data.memory));
     }
   }
 

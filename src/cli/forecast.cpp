@@ -118,6 +118,8 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
   choose_walltime(asked, profile, forecast);
   choose_memory(asked, profile, forecast);
   warn_of_slots(workload, forecast);
+  const std::string slow = slow_chunks_warning(workload.data(), layout.ranks());
+  if (!slow.empty()) forecast.warnings.push_back(slow);
   if (layout.on_gpu && asked.gpu_memory == 0 && profile.gpu_memory == 0) {
     forecast.warnings.emplace_back(
         "the GPU's size is not known, so that was not checked; give --gpu-memory");

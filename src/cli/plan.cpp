@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
+#include "convoy/data/staging.h"
 #include "forecast.h"
 #include "job_arguments.h"
 
@@ -89,6 +90,11 @@ std::string format_measurements(const Tree& measurements) {
   return "\nMeasured choices:\n" + format_table(rows, "lllrl");
 }
 
+/// What each node's own disk must hold.
+int64_t staged_bytes(const Workload& workload) {
+  return workload.job().data.stage.is(Tree::Kind::null) ? 0 : size_of_files(workload.data_files());
+}
+
 std::string format_verdict(const Workload& workload, const Forecast& forecast,
                            const Words& advice) {
   const Fit& fit = forecast.fit;
@@ -98,6 +104,9 @@ std::string format_verdict(const Workload& workload, const Forecast& forecast,
             {"time", cat(format_seconds(forecast.seconds), " for ",
                          count_of(workload.steps(), "step"), ", ", describe_basis(forecast))},
             {"disk", format_bytes(forecast.disk_bytes)}};
+  if (const int64_t bytes = staged_bytes(workload); bytes > 0) {
+    rows.push_back({"staged", format_bytes(bytes) + " on each node's own disk"});
+  }
   if (fit.fits()) {
     rows.push_back(
         {"request", describe_request(forecast.request) +
@@ -149,6 +158,7 @@ void run_plan(const Arguments& arguments) {
                    {"device_bytes", total_of(footprint.gpu)},
                    {"host_bytes", total_of(footprint.host)},
                    {"disk_bytes", forecast.disk_bytes},
+                   {"staged_bytes", staged_bytes(workload)},
                    {"steps", workload.steps()},
                    {"seconds", forecast.seconds},
                    {"time_source", forecast.basis ? "measured" : "model"},

@@ -11,9 +11,8 @@
 namespace convoy::cli {
 namespace {
 
-/// Slurm can run several nodes on one host, and grants each its own memory.
 int ranks_on_this_node(Communicator& ranks) {
-  const std::string node = cat(find_own_cores().host, ' ', environment("SLURMD_NODENAME"));
+  const std::string node = name_of_node();
   return static_cast<int>(std::ranges::count(all_gather_text(ranks, node), node));
 }
 
@@ -35,6 +34,10 @@ int64_t require_fit(const Workload& workload, Launch& launch) {
 }
 
 }  // namespace
+
+std::string name_of_node() {
+  return cat(find_own_cores().host, ' ', environment("SLURMD_NODENAME"));
+}
 
 Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch) {
   const int ranks = launch.ranks->size();
@@ -58,6 +61,8 @@ Setup::Setup(const Workload& workload, Launch& launch) {
                count_of(graph.slots, "slot"), " of ", graph.micro_batch));
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   planned_host_bytes_ = require_fit(workload, launch);
+  const std::string slow = slow_chunks_warning(workload.data(), ranks.size());
+  if (!slow.empty()) log_warning(slow);
   plan_ = make_plan(graph, engine.model(), {ranks.rank(), ranks.size(), engine.stream_count()});
   log_info(cat("memory per rank: ", format_bytes(plan_.device_bytes()), " on the ",
                engine.model().name, " device, and at most ", format_bytes(planned_host_bytes_),

@@ -10,6 +10,9 @@ namespace convoy::cli {
 /// start_device() for a job.
 Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch);
 
+/// Slurm can run several nodes on one host, and grants each its own memory.
+std::string name_of_node();
+
 /// A rank's plan and arena.
 class Setup {
  public:

@@ -7,6 +7,7 @@
 #include "convoy/runtime/process.h"
 #include "resume.h"
 #include "setup.h"
+#include "stage.h"
 
 namespace convoy::cli {
 namespace {
@@ -105,7 +106,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *launch.ranks);
   if (earlier) keep_schedule(*earlier, folder, job);
 
-  const Workload workload(std::move(job));
+  Workload workload(std::move(job));
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
   if (is_first) {
     if (earlier) require_same_job(*earlier, folder, workload);
@@ -114,6 +115,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
     options.deadline = find_deadline(task, workload.job().resources.walltime);
   }
   const Setup setup(workload, launch);
+  const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
   if (is_first && !point.name.empty()) record_sweep(root, source.sweep().points);
   facts.set("planned_host_bytes", setup.planned_host_bytes());
   facts.merge(origin_of_run(task, arguments.operand()));

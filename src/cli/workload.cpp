@@ -5,15 +5,20 @@ namespace {
 
 constexpr int64_t most_steps = 1'000'000'000;
 
-std::unique_ptr<Dataset> open_source(const SourceSpec& source) {
+std::unique_ptr<Dataset> open_source(const SourceSpec& source, const Path& copies) {
   try {
-    if (source.file.empty())
+    if (source.parts.empty())
       return synthetic_dataset(source.synthetic, source.samples, source.classes);
-    auto dataset =
-        open_dataset({source.file, source.split, source.inputs, source.labels, source.layout});
+    std::vector<DatasetLocation> parts;
+    parts.reserve(source.parts.size());
+    for (const PartSpec& part : source.parts) {
+      parts.push_back(
+          {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label});
+    }
+    auto dataset = open_datasets(parts, copies);
     if (dataset->info().has_labels) return dataset;
     throw InputError(cat(dataset->info().name, " has no labels to classify by; convert a folder",
-                         " with one subfolder per class"));
+                         " with one subfolder per class, or name the file's array as `labels`"));
   } catch (const InputError& error) {
     throw InputError(cat(source.origin, ": ", error.what()));
   }
@@ -50,19 +55,42 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
 }  // namespace
 
 Workload::Workload(JobSpec job) : job_(std::move(job)) {
-  open_data();
+  open_data({});
   steps_ = count_steps(job_, data_);
   job_.fix_schedule_steps(steps_);
   Model model = build_model(job_, data_shape());
-  for (const auto& dataset : datasets_) dataset->limit_labels(model.classes);
+  classes_ = model.classes;
+  for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
   graph_ = std::move(model.graph);
 }
 
-void Workload::open_data() {
-  data_.train = datasets_.emplace_back(open_source(job_.data.train)).get();
+std::vector<Path> Workload::data_files() const {
+  std::vector<Path> files;
+  for (const auto& dataset : datasets_) {
+    files.insert(files.end(), dataset->info().files.begin(), dataset->info().files.end());
+  }
+  return files;
+}
+
+void Workload::read_copies_in(const Path& folder) {
+  Words originals;
+  for (const auto& dataset : datasets_) originals.push_back(fingerprint(*dataset));
+  datasets_.clear();
+  open_data(folder);
+  for (size_t i = 0; i < datasets_.size(); ++i) {
+    datasets_[i]->limit_labels(classes_);
+    if (fingerprint(*datasets_[i]) == originals[i]) continue;
+    // HDF5 gives zeros for the missing sources of a virtual array.
+    throw InputError(cat("the staged copy of ", datasets_[i]->info().name, " holds other rows, as",
+                         " happens when a file refers to others; set data.stage to false"));
+  }
+}
+
+void Workload::open_data(const Path& copies) {
+  data_.train = datasets_.emplace_back(open_source(job_.data.train, copies)).get();
   const auto open_held_out = [&](const std::optional<SourceSpec>& source) -> Dataset* {
     if (!source) return nullptr;
-    Dataset* dataset = datasets_.emplace_back(open_source(*source)).get();
+    Dataset* dataset = datasets_.emplace_back(open_source(*source, copies)).get();
     require_alike(data_.train->info(), dataset->info(), source->origin);
     return dataset;
   };
@@ -74,7 +102,9 @@ void Workload::open_data() {
                  .micro_batch = job_.train.micro_batch,
                  .shuffle = job_.data.shuffle,
                  .window_bytes = job_.data.shuffle_window_bytes,
-                 .seed = job_.train.seed};
+                 .seed = job_.train.seed,
+                 .chunk_rows = data_.train->info().chunk_rows};
+  data_.memory = job_.resources.data_memory;
 }
 
 DataShape Workload::data_shape() const {

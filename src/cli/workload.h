@@ -22,16 +22,23 @@ class Workload {
   /// The graph as it would be with another micro_batch. Throws InputError.
   Graph graph_with(int64_t micro_batch) const;
 
+  /// Those that hold the rows of all its datasets.
+  std::vector<Path> data_files() const;
+
+  /// From now on data() reads the copies that StagedFiles has made in `folder`.
+  void read_copies_in(const Path& folder);
+
   Work work() const;
   Remainder remainder_after(int64_t step) const;
 
  private:
-  void open_data();
+  void open_data(const Path& copies);
   DataShape data_shape() const;
 
   JobSpec job_;
   std::vector<std::unique_ptr<Dataset>> datasets_;
   TrainingData data_;
+  int64_t classes_ = 0;
   int64_t steps_ = 0;
   Graph graph_;
 };

@@ -29,6 +29,10 @@ int64_t rows_fetched_together(const h5::Array& array, size_t axis) {
   return chunk.empty() ? array.shape()[axis] : std::min(chunk[axis], array.shape()[axis]);
 }
 
+int64_t chunk_bytes(const h5::Array& array) {
+  return array.storage().chunk.empty() ? 0 : bytes_of(array, array.storage().chunk);
+}
+
 /// Room for the chunks that two rows touch, since a read may go on where the last one ended.
 int64_t chunk_cache_bytes(const h5::Array& array) {
   if (!reads_whole_chunks(array)) return 0;
@@ -42,8 +46,8 @@ int64_t chunk_cache_bytes(const h5::Array& array) {
 int64_t reading_bytes(const h5::Array& array) {
   constexpr int64_t index_bytes_per_chunk = 512;
   constexpr int64_t most_index_bytes = 24 << 20;
-  if (array.storage().chunk.empty()) return 0;
-  const int64_t chunk = bytes_of(array, array.storage().chunk);
+  const int64_t chunk = chunk_bytes(array);
+  if (chunk == 0) return 0;
   const int64_t chunks = ceil_div(bytes_of(array, array.shape()), chunk);
   const int64_t cached = std::min(chunk_cache_bytes(array) / chunk, chunks) * chunk;
   const int64_t holes = cached > 0 && chunk < largest_heap_block_bytes ? cached / 2 + chunk : 0;
@@ -54,7 +58,7 @@ int64_t decoding_bytes(const h5::Array& array) {
   constexpr int64_t conversion_bytes = 1 << 20;
   // A filter has an input and an output.
   return std::min(bytes_of(array, array.shape()), conversion_bytes) +
-         (reads_whole_chunks(array) ? 2 * bytes_of(array, array.storage().chunk) : 0);
+         (reads_whole_chunks(array) ? 2 * chunk_bytes(array) : 0);
 }
 
 }  // namespace convoy

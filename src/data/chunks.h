@@ -8,6 +8,9 @@ namespace convoy {
 /// How many rows along `axis` are fetched together, whichever of them is asked for.
 int64_t rows_fetched_together(const h5::Array& array, size_t axis);
 
+/// Before compression. 0 for an array without chunks.
+int64_t chunk_bytes(const h5::Array& array);
+
 /// The size of HDF5's cache for the array.
 int64_t chunk_cache_bytes(const h5::Array& array);
 

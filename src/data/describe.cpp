@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "fuel.h"
 #include "shards.h"
 #include "split.h"
 
@@ -65,7 +66,7 @@ Tree describe_split(const h5::File& file, const DatasetLocation& location) {
   const std::vector<DatasetLocation> shards = find_shards({location});
   const DatasetInfo info = open_dataset(location)->info();
   const bool has_group =
-      file.kind_of(name) == h5::Kind::group && file.place().file == location.file;
+      file.kind_of(name) == h5::Kind::group && list_files(location.file).size() == 1;
   Tree result = Tree::table({{"samples", info.rows},
                              {"shape", Tree::list_of(info.image_shape)},
                              {"dtype", name_of(info.pixel_type)},
@@ -206,8 +207,9 @@ std::vector<int32_t> read_labels(const DatasetLocation& location) {
 
 std::vector<std::string> splits_of(const DatasetLocation& location) {
   if (!location.split.empty()) return {location.split};
-  if (!location.inputs.empty()) return {split_named_in(location.inputs)};
-  return split_names(open_dataset_file(list_files(location.file).front()));
+  const h5::File file = open_dataset_file(list_files(location.file).front());
+  if (location.inputs.empty() || !fuel_splits(file).empty()) return split_names(file);
+  return {split_named_in(location.inputs)};
 }
 
 std::string hdf5_version() {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "chunks.h"
 #include "h5_library.h"
 
 namespace convoy::h5 {
@@ -180,6 +181,9 @@ void Array::write_deflated(int64_t row, std::string_view packed) {
 }
 
 void Array::stop_reading_ahead() const {
+  // HDF5 fetches chunks one by one, and only reading ahead joins small ones.
+  constexpr int64_t efficient_bytes = 64 << 10;
+  if (!storage_.chunk.empty() && chunk_bytes(*this) < efficient_bytes) return;
   posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
 }
 

@@ -22,6 +22,13 @@ struct Candidate {
 
 using Candidates = std::vector<Candidate>;
 
+/// MATLAB stores text, and the shape of an empty array, as numbers.
+bool holds_values(const h5::Array& array) {
+  const Tree kind = array.attribute("MATLAB_class");
+  const bool is_text = kind.is(Tree::Kind::text) && kind.text() == "char";
+  return array.holds_numbers() && !is_text && array.attribute("MATLAB_empty").is(Tree::Kind::null);
+}
+
 /// MATLAB keeps its own records in groups such as "#refs#".
 void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
   for (const std::string& name : group.children()) {
@@ -31,7 +38,7 @@ void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
     }
     if (kind != h5::Kind::array) continue;
     const h5::Array array = group.array(name);
-    if (array.holds_numbers()) found.push_back({array.place().path, array.shape()});
+    if (holds_values(array)) found.push_back({array.place().path, array.shape()});
   }
 }
 
@@ -91,7 +98,8 @@ std::string find_images(const h5::File& file, const std::string& split) {
 /// A vector with a value for each image, or else a matrix, which may be one-hot.
 std::string find_labels(const h5::File& file, const std::string& images_path) {
   std::string beside = Path(images_path).parent_path() / "labels";
-  if (file.kind_of(beside) == h5::Kind::array) return beside;
+  const bool is_same_split = split_named_in(beside) == split_named_in(images_path);
+  if (is_same_split && file.kind_of(beside) == h5::Kind::array) return beside;
   const h5::Array images = file.array(images_path);
   if (images.place().path == "/data" && has_caffe_names(file)) return "/label";
   if (images.shape().empty()) return "";
@@ -197,7 +205,7 @@ std::vector<std::string> class_names(const h5::File& file) {
 }
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
-  if (!fuel_splits(file).empty() && (location.inputs.empty() || !location.split.empty())) {
+  if (!fuel_splits(file).empty()) {
     return fuel_arrays(file, choose_split(file, location.split), location);
   }
   Arrays arrays{.name = location.inputs, .images = location.inputs, .labels = location.labels};

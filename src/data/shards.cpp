@@ -58,7 +58,8 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
   const std::string held_out = choose_split(file, location.split.substr(std::strlen("not-")));
   std::vector<std::string> folds = split_names(file);
   std::erase_if(folds, [&](const std::string& name) {
-    return name == held_out || !name.starts_with("fold");
+    const size_t digits = name.find_last_not_of("0123456789") + 1;
+    return name == held_out || name.substr(0, digits) != "fold" || digits == name.size();
   });
   if (folds.empty()) file.place().fail(cat("it has no other fold than ", held_out));
   return folds;
@@ -70,7 +71,7 @@ void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) 
   const Path folder = location.file.parent_path();
   for (const std::string& split : splits_meant(file, location)) {
     location.split = split;
-    if (split.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
+    if (!location.inputs.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
       shards.push_back(location);
       continue;
     }

@@ -44,8 +44,7 @@ class ShuffleWindow {
   Range next_rows_;  ///< The file's rows at unread_.begin.
   RowBuffer cells_;
   std::vector<int64_t> free_cells_;
-  std::vector<int64_t>
-      cell_ring_;  ///< The cell of each position in [window_.begin, unread_.begin).
+  std::vector<int64_t> cell_ring_;  ///< For each position in [window_.begin, unread_.begin).
 };
 
 }  // namespace convoy

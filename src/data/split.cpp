@@ -87,9 +87,12 @@ Split::Split(const DatasetLocation& location)
             .image_shape = axes_.image_shape(),
             .pixel_type = pixel_type_of(images_),
             .has_labels = !arrays_.labels.empty(),
-            .classes = class_names(file_),
+            .classes = Path(arrays_.labels).relative_path() == "classes"
+                           ? std::vector<std::string>()
+                           : class_names(file_),
             .files = {location.file},
-            .chunk_rows = rows_fetched_together(images_, axes_.sample_axis())},
+            .chunk_rows = rows_fetched_together(images_, axes_.sample_axis()),
+            .chunk_bytes = chunk_bytes(images_)},
       row_bytes_(info_.image_bytes()) {
   constexpr int64_t scattered_read_bytes = 4 << 20;
   const int64_t together = axes_.sample_axis() == 0 ? 1 : scattered_read_bytes / row_bytes_;

@@ -1,4 +1,5 @@
 // The [data] table, and paths.
+#include <algorithm>
 #include <cstdlib>
 
 #include "parts.h"
@@ -49,13 +50,26 @@ SourceSpec read_synthetic(Section source) {
   return spec;
 }
 
-SourceSpec read_stored(Section source, const Path& folder) {
-  source.allow({"file", "split", "inputs", "labels", "layout", "synthetic"});
-  SourceSpec spec{.file = read_path(source, "file", folder)};
+std::string read_layout(Section& source) {
+  std::string layout = lowercase(trim(source.text("layout")));
+  if (layout.size() < 3 || layout.find_first_not_of("ndhwc") != std::string::npos) {
+    source.fail_at("layout", cat("unknown layout '", source.text("layout"), "'; give one of the",
+                                 " letters n, d, h, w and c for each axis, as in nhwc or nchw"));
+  }
+  const std::string origin = source.raw("layout").origin;
+  source.table().set("layout", layout).origin = origin;
+  return layout;
+}
+
+PartSpec read_part(Section source, const Path& folder) {
+  source.allow({"file", "split", "inputs", "labels", "layout", "first_label", "synthetic"});
+  if (source.has("synthetic")) source.fail("a list holds only files; give synthetic data alone");
+  PartSpec spec{.file = read_path(source, "file", folder)};
   if (source.has("split")) spec.split = source.text("split");
   if (source.has("inputs")) spec.inputs = source.text("inputs");
   if (source.has("labels")) spec.labels = source.text("labels");
-  if (source.has("layout")) spec.layout = source.choice("layout", {"nhwc", "nchw"});
+  if (source.has("layout")) spec.layout = read_layout(source);
+  if (source.has("first_label")) spec.first_label = source.integer("first_label", {-1e9, 1e9});
   return spec;
 }
 
@@ -72,15 +86,57 @@ Tree table_of_location(const Tree& value) {
   return table;
 }
 
+SourceSpec read_part_list(Section& data, std::string_view key, const Path& folder) {
+  SourceSpec spec{.origin = data.raw(key).origin};
+  for (Tree& item : data.table().find(key)->items()) {
+    if (item.is(Tree::Kind::text)) item = table_of_location(item);
+    spec.parts.push_back(read_part({item, cat("[data.", key, ']')}, folder));
+  }
+  if (spec.parts.empty()) data.fail_at(key, cat('\'', key, "' lists no files; give at least one"));
+  return spec;
+}
+
 SourceSpec read_source(Section& data, std::string_view key, const Path& folder) {
+  if (data.has(key, Tree::Kind::list)) return read_part_list(data, key, folder);
   if (!data.raw(key).is(Tree::Kind::table)) {
     data.text(key);
     data.table().set(key, table_of_location(data.raw(key)));
   }
   const Section source = data.section(key);
-  SourceSpec spec = source.has("synthetic") ? read_synthetic(source) : read_stored(source, folder);
+  SourceSpec spec = source.has("synthetic") ? read_synthetic(source)
+                                            : SourceSpec{.parts = {read_part(source, folder)}};
   spec.origin = data.raw(key).origin;
   return spec;
+}
+
+/// The splits stay out of the resolved job, so that it can be run again with another fold.
+void hold_out_fold(Section& data, DataSpec& spec) {
+  const std::string fold = cat("fold", data.integer("fold", any_count));
+  if (spec.eval) {
+    data.fail_at("eval", "'fold' chooses the eval data; remove 'eval', or make it 'test'");
+  }
+  const auto is_chosen = [](const PartSpec& part) {
+    return !part.split.empty() || !part.inputs.empty();
+  };
+  if (spec.train.parts.empty() || std::ranges::any_of(spec.train.parts, is_chosen)) {
+    data.fail_at("fold", "'fold' chooses among a file's splits; give 'train' as just the file");
+  }
+  SourceSpec held_out = spec.train;
+  for (PartSpec& part : held_out.parts) part.split = fold;
+  for (PartSpec& part : spec.train.parts) part.split = "not-" + fold;
+  spec.eval = held_out;
+}
+
+Tree read_stage(Section& data) {
+  if (data.has("stage", Tree::Kind::boolean)) {
+    return data.flag("stage", false) ? data.raw("stage") : Tree();
+  }
+  const std::string folder = data.text("stage");
+  if (!folder.starts_with('/') && !folder.starts_with("${") && !folder.starts_with("~/")) {
+    data.fail_at("stage", cat("'", folder, "' names no folder on each node; write true, an",
+                              " absolute path, or a variable as in \"${TMPDIR}\""));
+  }
+  return data.raw("stage");
 }
 
 }  // namespace
@@ -99,11 +155,27 @@ Path read_path(Section& section, std::string_view key, const Path& folder) {
   return path;
 }
 
+Path stage_folder(const DataSpec& data) {
+  if (data.stage.is(Tree::Kind::boolean)) {
+    const char* usual = std::getenv("TMPDIR");
+    return usual != nullptr && *usual != '\0' ? usual : "/tmp";
+  }
+  Tree table = Tree::table({{"stage", data.stage}});
+  const Section section(table, "[data]");
+  Path folder = expand_variables(section, "stage", data.stage.text());
+  if (folder.is_absolute()) return folder;
+  section.fail_at("stage",
+                  cat(data.stage.text(), " is '", folder, "' here; it must be an absolute path"));
+}
+
 DataSpec read_data(Section data, const Path& folder) {
-  data.allow({"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment"});
+  data.allow({"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment",
+              "fold", "stage"});
   DataSpec spec{.train = read_source(data, "train", folder)};
   if (data.has("eval")) spec.eval = read_source(data, "eval", folder);
   if (data.has("test")) spec.test = read_source(data, "test", folder);
+  if (data.has("fold")) hold_out_fold(data, spec);
+  if (data.has("stage")) spec.stage = read_stage(data);
   spec.mean = data.reals("mean", {-Bounds().highest}, {0});
   spec.std = data.reals("std", {1e-30}, {1});
   spec.shuffle = data.flag("shuffle", true);

@@ -19,22 +19,23 @@ std::string layers_toml(const std::vector<LayerSpec>& layers) {
 }
 
 bool leaves_result_alone(const std::string& key) {
-  constexpr std::array keys{
-      "name",
-      "format_version",
-      "resources",
-      "data.train.file",  // A staged copy moves. Checkpoints know the data by its fingerprint.
-      "data.eval",
-      "data.test",
-      "train.epochs",
-      "train.steps",
-      "train.eval_every",
-      "train.log_every",
-      "train.select_by",
-      "train.patience",
-      "train.checkpoint_every",
-      "train.keep_checkpoints"};
-  return std::ranges::count(keys, key) > 0;
+  constexpr std::array keys{"name",
+                            "format_version",
+                            "resources",
+                            "data.stage",
+                            "data.eval",
+                            "data.test",
+                            "train.epochs",
+                            "train.steps",
+                            "train.eval_every",
+                            "train.log_every",
+                            "train.select_by",
+                            "train.patience",
+                            "train.checkpoint_every",
+                            "train.keep_checkpoints"};
+  // Files move. Checkpoints know the data by its fingerprint.
+  const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
+  return is_training_file || std::ranges::count(keys, key) > 0;
 }
 
 bool is_number(const Tree& value) {

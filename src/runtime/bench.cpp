@@ -4,6 +4,7 @@
 
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
+#include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/executor.h"
 #include "convoy/runtime/process.h"
 #include "convoy/runtime/variables.h"
@@ -32,6 +33,27 @@ Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
   return rows;
 }
 
+template <class Value>
+std::vector<Value> of_each_rank(Communicator& ranks, Value own) {
+  std::vector<Value> all(ranks.size());
+  ranks.all_gather(&own, all.data(), sizeof own);
+  return all;
+}
+
+/// By the first rank's clock.
+bool is_time_up(const Rank& rank, const BenchOptions& options, double seconds) {
+  if (options.seconds == 0) return false;
+  bool is_up = seconds >= options.seconds;
+  rank.ranks.broadcast(&is_up, sizeof is_up);
+  return is_up;
+}
+
+/// What read calls have given this process, whether from the page cache or not.
+int64_t bytes_read_so_far() {
+  const std::vector<std::string> words = split(read_if_present("/proc/self/io"), ' ');
+  return words.size() > 1 ? leading_integer(words[1]) : 0;
+}
+
 }  // namespace
 
 Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
@@ -39,7 +61,7 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   // the first step, it takes one more to get there.
   const int64_t untimed =
       1 + std::max<int64_t>(options.warmup_steps, rank.engine.model().runs_ahead ? 1 : 0);
-  Loader loader(*data.train, data.order, rank.plan.slots, {0, untimed + options.steps});
+  Loader loader = start_loader(rank, data, {0, untimed + options.steps});
   Executor executor(rank);
   VariableStore(rank).initialise();
 
@@ -47,13 +69,13 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   std::vector<double> seconds;
   std::span<const MicroBatch> batches;
   double total = 0;
+  double waiting = 0;
   for (int64_t step = 0; step < untimed + options.steps; ++step) {
-    bool is_over = options.seconds > 0 && total >= options.seconds;
-    if (options.seconds > 0) rank.ranks.broadcast(&is_over, sizeof is_over);
-    if (is_over) break;
+    if (is_time_up(rank, options, total)) break;
     note_current_step(step + 1);
     const Stopwatch watch;
     batches = loader.next();
+    if (step >= untimed) waiting += watch.seconds();
     executor.train_step(step, batches);
     if (step >= untimed) total += seconds.emplace_back(watch.seconds());
     if (step > 0) continue;
@@ -65,10 +87,12 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   rank.engine.wait();
 
   const int64_t batch = data.order.slots * data.order.micro_batch;
+  const std::vector<double> wait_shares = of_each_rank(rank.ranks, waiting / total);
   Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},
                              {"step_seconds", median(seconds)},
                              {"mean_step_seconds", total / static_cast<double>(seconds.size())},
                              {"first_step_seconds", first_step_seconds},
+                             {"data_wait_share", std::ranges::max(wait_shares)},
                              {"batch", batch},
                              {"micro_batch", data.order.micro_batch},
                              {"steps", seconds.size()},
@@ -77,6 +101,25 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   if (options.profile && rank.is_first())
     result.set("profile", profile(rank, executor, batches[0]));
   return result;
+}
+
+Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+  const int64_t read_before = bytes_read_so_far();
+  Loader loader = start_loader(rank, data, {0, options.steps});
+  const Stopwatch watch;
+  int64_t steps = 0;
+  do {
+    loader.next();
+  } while (++steps < options.steps && !is_time_up(rank, options, watch.seconds()));
+  const double seconds = std::ranges::max(of_each_rank(rank.ranks, watch.seconds()));
+  const std::vector<int64_t> bytes = of_each_rank(rank.ranks, bytes_read_so_far() - read_before);
+  const int64_t batch = data.order.slots * data.order.micro_batch;
+  return Tree::table({{"samples_per_second", static_cast<double>(steps * batch) / seconds},
+                      {"seconds", seconds},
+                      {"batch", batch},
+                      {"steps", steps},
+                      {"bytes_read", Tree::list_of(bytes)},
+                      {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
 }
 
 }  // namespace convoy

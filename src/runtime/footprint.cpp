@@ -57,25 +57,14 @@ int64_t checkpointing_bytes(const Graph& graph) {
   return checked_mul(2, largest) + saved_arrays(graph) * bytes_per_saved_array;
 }
 
-int64_t decoding_bytes(const TrainingData& data) {
-  int64_t most = 0;
-  for (const Dataset* dataset : {data.train, data.eval, data.test}) {
-    if (dataset != nullptr) most = std::max(most, dataset->info().decoding_bytes);
-  }
-  return most;
-}
-
 int64_t evaluation_bytes(const Graph& graph, const TrainingData& data, int64_t lanes) {
   constexpr int64_t sums_per_micro_batch = 32;
   int64_t rows = 0;
-  int64_t reading = 0;
   for (const Dataset* dataset : {data.eval, data.test}) {
-    if (dataset == nullptr) continue;
-    rows = std::max(rows, dataset->info().rows);
-    reading += dataset->info().reading_bytes;
+    if (dataset != nullptr) rows = std::max(rows, dataset->info().rows);
   }
   if (rows == 0) return 0;
-  return reading + checked_mul(lanes * graph.micro_batch, data.order.row_bytes) +
+  return checked_mul(lanes * graph.micro_batch, data.order.row_bytes) +
          ceil_div(rows, graph.micro_batch) * sums_per_micro_batch;
 }
 
@@ -121,14 +110,14 @@ Footprint footprint_of(const Graph& graph, const TrainingData& data,
       plan_largest_rank(graph, options.cpu ? cpu_model() : cuda_model(), options.ranks, threads);
   const int64_t slots = ceil_div(graph.slots, options.ranks);
   Footprint footprint{
-      .loader_bytes = Loader::bytes_needed(data.order, slots),
+      .data = budget_for(data, options.ranks),
       .unbacked_bytes = (threads + helper_threads) * thread_stack_bytes + unbacked_library_bytes,
       .lanes = std::ssize(plan.lanes)};
   // A decompressor's output grows by doubling, and leaves the rest untouched.
-  footprint.unbacked_bytes += decoding_bytes(data);
+  footprint.unbacked_bytes += footprint.data.decoding_bytes;
   add_arena(options.cpu ? footprint.host : footprint.gpu, plan);
-  add(footprint.host, "data",
-      footprint.loader_bytes + data.train->info().reading_bytes + decoding_bytes(data));
+  add(footprint.host, "data", footprint.data.least_bytes);
+  add(footprint.host, "data cache", footprint.data.cache_bytes);
   add(footprint.host, "evaluation", evaluation_bytes(graph, data, footprint.lanes));
   add(footprint.host, "checkpointing", checkpointing_bytes(graph));
   if (options.cpu) {

@@ -6,6 +6,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/runtime/checkpoint.h"
+#include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/process.h"
 #include "selection.h"
@@ -58,7 +59,7 @@ class Trainer {
         data_(data),
         options_(options),
         folder_(folder),
-        loader_(*data.train, data.order, rank.plan.slots, options.steps),
+        loader_(start_loader(rank, data, options.steps)),
         executor_(rank),
         variables_(rank),
         evaluator_(rank, executor_, std::max(rows_in(data.eval), rows_in(data.test)),

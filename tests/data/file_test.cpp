@@ -4,8 +4,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <map>
 #include <numeric>
 #include <thread>
 
@@ -93,11 +95,13 @@ int64_t bytes_read() {
 TEST_CASE_METHOD(Files, "a written dataset reads back and is described") {
   const Path path = folder / "pets.h5";
   const std::vector<uint8_t> pixels{0, 51, 255, 255, 51, 255, 0, 51, 255, 255, 51, 255};
-  DatasetWriter writer(path, {"cat", "żubr"}, Tree::table({{"size", 1}}));
-  writer.begin_split(
-      {.name = "train", .rows = 4, .image_shape = {1, 1, 3}, .labels = {1, 0, 1, 1}});
-  writer.append(std::as_bytes(std::span(pixels).first(3)));
-  writer.append(std::as_bytes(std::span(pixels).subspan(3)));
+  const SplitHeader train{
+      .name = "train", .rows = 4, .image_shape = {1, 1, 3}, .labels = {1, 0, 1, 1}};
+  DatasetWriter writer(
+      path,
+      {.classes = {"cat", "żubr"}, .preprocessing = Tree::table({{"size", 1}}), .splits = {train}});
+  writer.write(0, 1, std::as_bytes(std::span(pixels).subspan(3)));
+  writer.write(0, 0, std::as_bytes(std::span(pixels).first(3)));
   CHECK_FALSE(std::filesystem::exists(path));
   writer.publish();
 
@@ -108,7 +112,7 @@ TEST_CASE_METHOD(Files, "a written dataset reads back and is described") {
   CHECK(read_rows(*dataset, {0, 4}).pixels == pixels);
   CHECK(read_rows(*dataset, {1, 3}).labels == std::vector{0, 1});
 
-  const Tree description = describe_dataset(path);
+  const Tree description = describe_dataset({.file = path});
   CHECK(to_json(description.at("splits").at("train").at("mean")) == "[0.5,0.2,1.0]");
   CHECK(to_json(description.at("splits").at("train").at("std")) == "[0.5,0.0,0.0]");
   CHECK(description.at("preprocessing").at("size").integer() == 1);
@@ -153,11 +157,53 @@ TEST_CASE_METHOD(Files, "channels-first is transposed, and an unclear layout is 
   CHECK_THROWS_WITH(open({wide}, {.layout = "chw"}), mentions("unknown layout 'chw'"));
 }
 
+TEST_CASE_METHOD(Files, "the axes may be stored in any order") {
+  std::string layout = "chnw";
+  const std::map<char, hsize_t> extents{{'n', 5}, {'h', 2}, {'w', 3}, {'c', 4}};
+  do {
+    Stored images{"x"};
+    std::map<char, hsize_t> strides;
+    for (const char axis : layout) {
+      images.shape.push_back(extents.at(axis));
+      for (auto& [outer, stride] : strides) stride *= extents.at(axis);
+      strides[axis] = 1;
+    }
+    std::vector<uint8_t> expected;
+    for (hsize_t i = 24; i < 96; ++i) {
+      expected.push_back(i / 24 * strides['n'] + i / 12 % 2 * strides['h'] +
+                         i / 4 % 3 * strides['w'] + i % 4 * strides['c']);
+    }
+    INFO(layout);
+    CHECK(read_rows(*open({images}, {.layout = layout}), {1, 4}).pixels == expected);
+  } while (std::next_permutation(layout.begin(), layout.end()));
+}
+
+TEST_CASE_METHOD(Files, "labels may be a row or one-hot, and may count from one") {
+  const Stored images{"x", {3, 2, 2}};
+  const auto labels_of = [&](const Stored& labels, int64_t first = 0) {
+    return read_rows(*open({images, labels}, {.first_label = first}), {0, 3}).labels;
+  };
+  CHECK(labels_of({"y", {1, 3}, H5T_IEEE_F64BE, {3, 1, 2}}, 1) == std::vector{2, 0, 1});
+  CHECK(labels_of({"y", {3, 2}, H5T_STD_I32LE, {0, 1, 1, 0, 0, 1}}) == std::vector{1, 0, 1});
+  CHECK(labels_of({"y", {2, 3}, H5T_STD_U8LE, {0, 0, 1, 1, 1, 0}}) == std::vector{1, 1, 0});
+  CHECK_THROWS_WITH(labels_of({"y", {3, 2}, H5T_STD_U8LE, {0, 1, 1, 0, 1, 1}}),
+                    mentions("row 2 is not one-hot"));
+  CHECK_THROWS_WITH(labels_of({"y", {3}}, 1), mentions("row 0 has the label 0"));
+}
+
+TEST_CASE_METHOD(Files, "labels are not taken from another split, nor for class names") {
+  const Stored labels{"labels", {3}};
+  CHECK_FALSE(open({{"x_test", {3, 2, 2}}, labels})->info().has_labels);
+  CHECK(open({{"x_train", {3, 2, 2}}, labels})->info().has_labels);
+  const auto named = open({{"x", {3, 2, 2}}, {"classes", {3}}}, {.labels = "/classes"});
+  CHECK(named->info().classes.empty());
+}
+
 TEST_CASE_METHOD(Files, "a file that is no usable dataset is refused with the cause") {
   const Stored images{"train/images", {3, 2, 2}};
   CHECK_THROWS_WITH(open({images, {"val/images", {1, 2, 2}}}, {.split = "test"}),
                     mentions("no split 'test'") && mentions("train, val"));
-  CHECK_THROWS_WITH(open({{"x", {3, 2, 2}}}), mentions("its root holds x"));
+  CHECK_THROWS_WITH(open({{"x", {3, 2}}}), mentions("it holds /x (3x2)"));
   CHECK_THROWS_WITH(open({images}, {.inputs = "/no/such"}), mentions("no such array"));
   CHECK_THROWS_WITH(open({{"train/images", {0, 2, 2}}}), mentions("empty"));
   CHECK_THROWS_WITH(open({{"train/images", {3, 4}}}), mentions("its shape is 3x4"));
@@ -188,7 +234,7 @@ TEST_CASE_METHOD(Files, "bad pixels and labels are refused by row") {
     CHECK_THROWS_WITH(read_rows<float>(*dataset, {row, row + 1}),
                       mentions(cat("row ", row, " has")));
   }
-  CHECK(describe_dataset(path).at("splits").at("a").at("invalid_labels").integer() == 3);
+  CHECK(describe_dataset({.file = path}).at("splits").at("a").at("invalid_labels").integer() == 3);
 }
 
 TEST_CASE_METHOD(Files, "reading takes no lock, and fetches only the rows asked for") {

@@ -51,7 +51,8 @@ constexpr int64_t row_bytes = sizeof(int64_t);
 /// Each row's pixels and label are its number. Records what is read.
 class NumberedRows final : public Dataset {
  public:
-  explicit NumberedRows(int64_t rows) : info_{.rows = rows, .image_shape = {1, row_bytes, 1}} {}
+  explicit NumberedRows(int64_t rows, int64_t chunk_rows = 1)
+      : info_{.rows = rows, .image_shape = {1, row_bytes, 1}, .chunk_rows = chunk_rows} {}
   const DatasetInfo& info() const override { return info_; }
   void limit_labels(int64_t /*count*/) override {}
 
@@ -83,8 +84,9 @@ OrderSpec spec_of(int64_t rows, int64_t slots, int64_t micro_batch, int64_t wind
 }
 
 /// The rows that a loader serves, by step and then by slot.
-Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps) {
-  Loader loader(dataset, spec, slots, steps);
+Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps,
+          int64_t cached_rows = 0) {
+  Loader loader(dataset, spec, slots, steps, cached_rows);
   Rows rows;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (const MicroBatch& batch : loader.next()) {
@@ -121,8 +123,11 @@ Rows sorted(Rows rows) {
 }
 
 OrderSpec any_spec() {
-  return GENERATE(spec_of(1, 1, 1, 0), spec_of(12, 4, 3, 1000), spec_of(1003, 4, 5, 0),
-                  spec_of(2999, 3, 7, 130), spec_of(2048, 2, 50, 40), spec_of(4001, 2, 8, 5000));
+  OrderSpec spec =
+      GENERATE(spec_of(1, 1, 1, 0), spec_of(12, 4, 3, 1000), spec_of(1003, 4, 5, 0),
+               spec_of(2999, 3, 7, 130), spec_of(2048, 2, 50, 40), spec_of(4001, 2, 8, 5000));
+  spec.chunk_rows = GENERATE(1, 3, 500);
+  return spec;
 }
 
 TEST_CASE("an epoch repeats no row and leaves out only a partial batch") {
@@ -181,6 +186,37 @@ TEST_CASE("a loader reads only its share, in blocks") {
   CHECK(short_run.rows_read.size() == 1000);  // The second window, and nothing of the third.
 }
 
+TEST_CASE("a cache changes no row, and its rows are read only once") {
+  OrderSpec spec = any_spec();
+  spec.shuffle = GENERATE(true, false);
+  const Range steps{0, 3 * spec.steps_per_epoch()};
+  for (const int64_t cached : {spec.rows / 3, spec.rows}) {
+    NumberedRows dataset(spec.rows, spec.chunk_rows);
+    CHECK(load(dataset, spec, {0, spec.slots}, steps, cached) ==
+          rows_by_definition(spec, {0, spec.slots}, steps));
+    Rows kept = sorted(dataset.rows_read);
+    std::erase_if(kept, [&](int64_t row) { return row >= cached; });
+    CHECK(std::adjacent_find(kept.begin(), kept.end()) == kept.end());
+  }
+}
+
+TEST_CASE("blocks are whole chunks, where a window holds 32 of those") {
+  OrderSpec spec = spec_of(20011, 4, 10, 1000);
+  spec.chunk_rows = 7;
+  const RowOrder order(spec);
+  CHECK_FALSE(order.splits_chunks());
+  int64_t fetched = 0;
+  const int64_t run = spec.steps_per_epoch() * spec.micro_batch;
+  for (int64_t position = run; position < 2 * run;) {
+    const Range rows = order.rows_from(2, position);
+    fetched += round_up(rows.end, 7) - rows.begin / 7 * 7;
+    position += rows.size();
+  }
+  CHECK(fetched <= run + 21);  // Only a run's ends and the file's end cut a chunk.
+  spec.chunk_rows = 32;
+  CHECK(RowOrder(spec).splits_chunks());
+}
+
 TEST_CASE("windows keep to their size and mix at least 32 blocks") {
   const int64_t window_rows = GENERATE(0, 33, 64, 100, 999, 4000, 100000);
   const RowOrder order(spec_of(50000, 2, 8, window_rows));
@@ -235,22 +271,23 @@ TEST_CASE("a loader can be dropped early, and refuses a batch larger than the da
 TEST_CASE("a loader allocates what it announces, and only while it is constructed") {
   const ScratchFolder folder;
   const OrderSpec spec = spec_of(20000, 4, 10, 1000);
-  DatasetWriter writer(folder / "a.h5", {}, Tree::table());
-  writer.begin_split({.name = "train",
-                      .rows = spec.rows,
-                      .image_shape = {1, row_bytes, 1},
-                      .labels = std::vector<int32_t>(spec.rows)});
-  writer.append(std::vector<std::byte>(spec.rows * row_bytes));
+  DatasetWriter writer(folder / "a.h5", {.splits = {{.name = "train",
+                                                     .rows = spec.rows,
+                                                     .image_shape = {1, row_bytes, 1},
+                                                     .labels = std::vector<int32_t>(spec.rows)}}});
+  writer.write(0, 0, std::vector<std::byte>(spec.rows * row_bytes));
   writer.publish();
   const auto dataset = open_dataset({.file = folder / "a.h5"});
 
   const int64_t before = allocated_bytes;
-  Loader loader(*dataset, spec, {0, 3}, {0, 1200});
+  Loader loader(*dataset, spec, {0, 3}, {0, 1200}, 5000);
   const int64_t constructed = allocated_bytes;
   for (int step = 0; step < 1200; ++step) loader.next();
   const int64_t finished = allocated_bytes;
   CHECK(finished == constructed);
-  CHECK(std::abs(constructed - before - Loader::bytes_needed(spec, 3)) < 2048);
+  const int64_t announced =
+      Loader::bytes_needed(spec, 3) + 5000 * Loader::bytes_per_cached_row(spec);
+  CHECK(std::abs(constructed - before - announced) < 2048);
 }
 
 TEST_CASE("synthetic rows depend only on their number") {

@@ -19,7 +19,7 @@ void add_convolutions(JobSpec job, Convolutions& found) {
   const SourceSpec& source = job.data.train;
   job.fix_schedule_steps(1);
   const Shape image =
-      source.file.empty() ? source.synthetic : images_by_file.at(source.file.filename());
+      source.parts.empty() ? source.synthetic : images_by_file.at(source.parts[0].file.filename());
   const Graph graph = build_model(job, {image}).graph;
   const std::vector<std::byte*> no_addresses;
   for (const Program* program : {&graph.train, &graph.eval}) {

@@ -33,9 +33,9 @@ std::vector<std::string> changes(const JobSpec& a, const JobSpec& b) {
 TEST_CASE("defaults are PyTorch's and the documented ones") {
   const JobSpec job = load_text(sample_job);
   CHECK(job.name == "job");
-  CHECK(job.data.train.file.is_absolute());
-  CHECK(job.data.train.file.filename() == "d.h5");
-  CHECK(job.data.train.split == "train");
+  CHECK(job.data.train.parts[0].file.is_absolute());
+  CHECK(job.data.train.parts[0].file.filename() == "d.h5");
+  CHECK(job.data.train.parts[0].split == "train");
   CHECK(job.optimizer.lr == 1e-3);
   CHECK(job.optimizer.beta2 == 0.999);
   CHECK(job.train.micro_batch == 32);
@@ -93,8 +93,8 @@ TEST_CASE("--set takes TOML, bare words and layer names") {
   CHECK(job.data.mean == std::vector{0.5, 0.25});
   CHECK(job.network.layers[3].table.at("units").integer() == 3);
   CHECK(job.network.layers[0].table.at("kernel").integer() == 5);
-  CHECK(job.data.eval->file == "/scratch/e#1.h5");
-  CHECK(job.data.test->file == std::filesystem::current_path() / "t.h5");
+  CHECK(job.data.eval->parts[0].file == "/scratch/e#1.h5");
+  CHECK(job.data.test->parts[0].file == std::filesystem::current_path() / "t.h5");
   CHECK(job.resolved.at("resources").at("walltime").text() == "12:00:00");
   CHECK(job.optimizer.lr == 0.5);
 
@@ -103,6 +103,52 @@ TEST_CASE("--set takes TOML, bare words and layer names") {
   CHECK_THROWS_WITH(load_text(sample_job, {"networks.model.haed.units=1"}),
                     mentions("did you mean 'head'"));
   CHECK_THROWS_WITH(load_text(sample_job, {"train.batch.size=1"}), mentions("not a table"));
+}
+
+TEST_CASE("training data may be a list, whose files may move") {
+  const JobSpec job =
+      load_text(edited(R"("data/d.h5:train")",
+                       R"(["a.h5:x", { file = "b*.h5", layout = "NCWH", first_label = 1 }])"));
+  REQUIRE(job.data.train.parts.size() == 2);
+  CHECK(job.data.train.parts[0].split == "x");
+  CHECK(job.data.train.parts[1].file.filename() == "b*.h5");
+  CHECK(job.data.train.parts[1].layout == "ncwh");
+  CHECK(job.data.train.parts[1].first_label == 1);
+  CHECK(changes(job, load_text(edited("a.h5", "moved.h5", job.to_toml()))).empty());
+  CHECK(changes(job, load_text(edited("first_label = 1", "first_label = 2", job.to_toml()))) ==
+        std::vector<std::string>{"data.train.1.first_label was 1 and is now 2"});
+
+  CHECK_THROWS_WITH(load_text(sample_job, {"data.train=[]"}), mentions("lists no files"));
+  CHECK_THROWS_WITH(load_text(sample_job, {"data.train=[{synthetic = [1, 1, 1]}]"}),
+                    mentions("only files"));
+  CHECK_THROWS_WITH(load_text(sample_job, {"data.train={file = 'a.h5', layout = 'last'}"}),
+                    mentions("unknown layout 'last'"));
+}
+
+TEST_CASE("a fold is held out, also when the resolved job is given another") {
+  const JobSpec job = load_text(sample_job, {"data.train=d.h5", "data.fold=2"});
+  CHECK(job.data.train.parts[0].split == "not-fold2");
+  CHECK(job.data.eval.value_or(SourceSpec()).parts.at(0).split == "fold2");
+  CHECK(job.train.select_by == "accuracy");
+  const JobSpec other = load_text(job.to_toml(), {"data.fold=0"});
+  CHECK(other.data.train.parts[0].split == "not-fold0");
+  CHECK(changes(job, other) == std::vector<std::string>{"data.fold was 2 and is now 0"});
+
+  CHECK_THROWS_WITH(load_text(sample_job, {"data.fold=2"}), mentions("as just the file"));
+  CHECK_THROWS_WITH(load_text(job.to_toml(), {"data.eval=e.h5"}), mentions("remove 'eval'"));
+}
+
+TEST_CASE("the staging folder is expanded only when it is asked for") {
+  unsetenv("CONVOY_NODE_DISK");
+  const JobSpec job = load_text(sample_job, {"data.stage=${CONVOY_NODE_DISK}/x"});
+  CHECK(changes(load_text(sample_job), job).empty());
+  CHECK_THROWS_WITH(stage_folder(job.data), mentions("${CONVOY_NODE_DISK} is not set"));
+  setenv("CONVOY_NODE_DISK", "/local", 1);
+  CHECK(stage_folder(load_text(job.to_toml()).data) == "/local/x");
+  CHECK_THAT(job.to_toml(), mentions("${CONVOY_NODE_DISK}/x"));
+
+  CHECK(load_text(sample_job, {"data.stage=false"}).data.stage.is(Tree::Kind::null));
+  CHECK_THROWS_WITH(load_text(sample_job, {"data.stage=here"}), mentions("an absolute path"));
 }
 
 TEST_CASE("blocks nest, repeat, and take arguments") {
@@ -131,9 +177,9 @@ TEST_CASE("blocks nest, repeat, and take arguments") {
 TEST_CASE("the resolved job reads back as itself, and shows what changed") {
   const JobSpec job =
       load_text(job_with_blocks(), {"data.train=a \"b\"/$${c}\\é.h5", "optimizer.lr=1e-5"});
-  CHECK(job.data.train.file.filename() == "${c}\\é.h5");
+  CHECK(job.data.train.parts[0].file.filename() == "${c}\\é.h5");
   const JobSpec again = load_text(job.to_toml());
-  CHECK(again.data.train.file == job.data.train.file);
+  CHECK(again.data.train.parts[0].file == job.data.train.parts[0].file);
   CHECK(again.network.layers[6].inputs == job.network.layers[6].inputs);
   CHECK(changes(job, again).empty());
 

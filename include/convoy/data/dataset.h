@@ -20,6 +20,7 @@ struct DatasetInfo {
   std::vector<std::string> classes;  ///< Empty where the file names none.
   std::vector<Path> files;           ///< Those that hold its rows.
   int64_t chunk_rows = 1;            ///< How many rows the storage makes it fetch together.
+  int64_t chunk_bytes = 0;           ///< Of one chunk as it is stored; 0 without chunks.
   int64_t reading_bytes = 0;         ///< The most that its caches and buffers hold.
   int64_t decoding_bytes = 0;  ///< Held during a read as well. Datasets are read one at a time.
 

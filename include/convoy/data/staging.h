@@ -7,6 +7,7 @@
 
 namespace convoy {
 
+/// Where StagedFiles puts `file`.
 Path copy_of(const Path& file, const Path& folder);
 
 /// Holds a copy of each of some files in a folder of its own, and removes that in the end.

@@ -10,12 +10,17 @@
 
 namespace convoy {
 
-struct SourceSpec {
-  Path file;  ///< Absolute. Empty for synthetic data.
+struct PartSpec {
+  Path file;  ///< Absolute. It may be a glob, or a text file that lists files.
   std::string split;
   std::string inputs;
   std::string labels;
   std::string layout;
+  int64_t first_label = 0;
+};
+
+struct SourceSpec {
+  std::vector<PartSpec> parts;  ///< Their rows follow each other. None for synthetic data.
 
   Shape synthetic;
   int64_t samples = 0;
@@ -33,7 +38,12 @@ struct DataSpec {
   bool shuffle = true;
   int64_t shuffle_window_bytes = 0;
   AugmentSpec augment;
+  Tree stage;  ///< As written: true or a folder. Null where the files are read in place.
 };
+
+/// The folder that `stage` means in this process, whose variables a login node lacks. Throws
+/// InputError.
+Path stage_folder(const DataSpec& data);
 
 /// Blocks have been expanded, and every input is an earlier layer.
 struct LayerSpec {

@@ -13,8 +13,12 @@ struct BenchOptions {
 };
 
 /// All ranks call this together. Returns `samples_per_second` and `step_seconds` of the median
-/// whole step, `mean_step_seconds`, `first_step_seconds` since the process started, and if asked
-/// for a `profile` of one micro-batch.
+/// whole step, `mean_step_seconds`, `first_step_seconds` since the process started, the largest
+/// `data_wait_share` of any rank, and if asked for a `profile` of one micro-batch.
 Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options);
+
+/// Likewise for the loader alone, whose time includes filling the first windows. Returns the
+/// slowest rank's `seconds`, `samples_per_second` over those, and each rank's `bytes_read`.
+Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options);
 
 }  // namespace convoy

@@ -2,7 +2,7 @@
 // lies beside it.
 #pragma once
 
-#include "convoy/runtime/trainer.h"
+#include "convoy/runtime/data_budget.h"
 
 namespace convoy {
 
@@ -18,7 +18,7 @@ int64_t total_of(const MemoryParts& parts);
 struct Footprint {
   MemoryParts host;
   MemoryParts gpu;             ///< None on the CPU.
-  int64_t loader_bytes = 0;    ///< The part of `host` that data_memory limits.
+  DataBudget data;             ///< The part of `host` that data_memory limits.
   int64_t unbacked_bytes = 0;  ///< Mapped but not resident, like stacks. `ulimit -d` counts it.
   int64_t lanes = 1;
 };

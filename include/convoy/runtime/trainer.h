@@ -12,6 +12,7 @@ struct TrainingData {
   Dataset* eval = nullptr;  ///< Optional: scored as training goes.
   Dataset* test = nullptr;  ///< Optional: scored once, at the end.
   OrderSpec order;
+  int64_t memory = 0;  ///< The job's data_memory; 0 for the default.
 };
 
 /// When the job's allocation ends.

@@ -1,0 +1,26 @@
+// How a rank spends its data_memory. It decides what stays in RAM, never which rows are used.
+#pragma once
+
+#include "convoy/runtime/trainer.h"
+
+namespace convoy {
+
+/// The largest rank's.
+struct DataBudget {
+  int64_t least_bytes = 0;     ///< For windows, prefetched batches and HDF5's buffers.
+  int64_t decoding_bytes = 0;  ///< The part of those that is held only during a read.
+  int64_t allowed_bytes = 0;   ///< data_memory or its default.
+  int64_t cached_rows = 0;     ///< What the rest holds.
+  int64_t cache_bytes = 0;
+};
+
+DataBudget budget_for(const TrainingData& data, int ranks);
+
+/// A rank's loader, within its budget. From now on the datasets drop from the page cache what they
+/// will not find there again.
+Loader start_loader(const Rank& rank, const TrainingData& data, Range steps);
+
+/// Why the training file's chunks make reading slow, and the fix. Empty if they do not.
+std::string slow_chunks_warning(const TrainingData& data, int ranks);
+
+}  // namespace convoy
