@@ -1,3 +1,3 @@
 convoy_module(model
-  SOURCES builder.cpp layers.cpp model.cpp network.cpp optimizer.cpp
+  SOURCES augment.cpp builder.cpp images.cpp layers.cpp model.cpp network.cpp optimizer.cpp
   USES job ops)

@@ -3,45 +3,12 @@
 
 #include "convoy/job/section.h"
 #include "convoy/model/builder.h"
+#include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
 #include "optimizer.h"
 
 namespace convoy {
 namespace {
-
-std::vector<double> per_channel(const Section& data, const char* key, std::vector<double> values,
-                                const Shape& image) {
-  if (values.size() == 1) values.resize(image.back(), values[0]);
-  if (std::ssize(values) != image.back()) {
-    data.fail_at(key, cat('\'', key, "' has ", values.size(), " values, but the images are ",
-                          format_shape(image), "; give one value, or one per channel"));
-  }
-  return values;
-}
-
-ValueId add_images(Builder& builder, JobSpec& job, const DataShape& shape) {
-  Section data = Section(job.resolved, "top level").section("data");
-  ops::ImageTransform transform{.crop_padding = job.data.augment.crop_padding,
-                                .flip = job.data.augment.flip,
-                                .mean = per_channel(data, "mean", job.data.mean, shape.image),
-                                .std = per_channel(data, "std", job.data.std, shape.image),
-                                .key = builder.random_key("data/augment")};
-  Section augment = data.section("augment");
-  const Shape whole(shape.image.begin(), shape.image.end() - 1);
-  transform.crop = augment.per_axis("crop", whole.size(), positive_count, whole);
-
-  Shape stored = shape.image;
-  stored.insert(stored.begin(), job.train.micro_batch);
-  Program& program = builder.program();
-  program.begin_layer("input");
-  ValueIds inputs{program.feed(Feed::images, {stored, shape.pixels})};
-  if (builder.is_training()) inputs.push_back(builder.slot_info());
-  try {
-    return program.apply(ops::load_images(transform), inputs);
-  } catch (const InputError& error) {
-    augment.fail_at("crop", error.what());
-  }
-}
 
 void check_logits(const Shape& logits, const DataShape& data, LayerSpec& last) {
   const Section layer(last.table, cat("layer '", last.name, "' (", last.type, ')'));

@@ -1,4 +1,4 @@
 convoy_module(selftest
-  SOURCES batch_norm.cpp elementwise.cpp images.cpp layout.cpp links.cpp loss.cpp op_trial.cpp
-          pool.cpp products.cpp selftest.cpp trial.cpp updates.cpp windows.cpp
+  SOURCES augment.cpp batch_norm.cpp elementwise.cpp images.cpp layout.cpp links.cpp loss.cpp
+          op_trial.cpp pool.cpp products.cpp selftest.cpp trial.cpp updates.cpp windows.cpp
   USES ops)

@@ -28,6 +28,7 @@ Case op_case(std::string name, Check check, Arguments... arguments) {
           }};
 }
 
+void add_augment_cases(Cases& cases);
 void add_batch_norm_cases(Cases& cases);
 void add_elementwise_cases(Cases& cases);
 void add_image_cases(Cases& cases);

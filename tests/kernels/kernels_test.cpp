@@ -1,6 +1,10 @@
+#include <algorithm>
 #include <cmath>
+#include <map>
+#include <numbers>
 
 #include "convoy/kernels/activation.h"
+#include "convoy/kernels/colour_jitter.h"
 #include "convoy/kernels/random.h"
 #include "support/catch.h"
 
@@ -19,6 +23,33 @@ TEST_CASE("exp and tanh are as accurate as they say") {
   }
   CHECK(worst_exp < 3e-7);
   CHECK(worst_tanh < 1e-6);
+}
+
+TEST_CASE("sine and cosine are as accurate as they say") {
+  double worst = 0;
+  for (int i = -72000; i <= 72000; ++i) {
+    const float degrees = static_cast<float>(i) / 100;
+    const double radians = degrees * std::numbers::pi / 180;
+    const auto [sine, cosine] = kernels::sine_cosine(degrees);
+    worst =
+        std::max({worst, std::abs(sine - std::sin(radians)), std::abs(cosine - std::cos(radians))});
+    if (i % 9000 == 0) CHECK(sine * cosine == 0);
+  }
+  CHECK(worst < 2e-7);
+}
+
+TEST_CASE("colour jitter takes each order of its adjustments equally often") {
+  std::vector<kernels::Jitter> jitters(24000);
+  const kernels::SlotInfo slot{};
+  const kernels::ChooseJitters choose{
+      .random = {1}, .slot = &slot, .used = {true, true, true, true}, .jitters = jitters.data()};
+  std::map<std::vector<kernels::Adjustment>, int> counts;
+  for (int64_t sample = 0; sample < std::ssize(jitters); ++sample) {
+    choose.run(0, sample);
+    ++counts[{jitters[sample].adjustment, jitters[sample].adjustment + 4}];
+  }
+  CHECK(counts.size() == 24);
+  for (const auto& [order, count] : counts) CHECK(std::abs(count - 1000) < 130);
 }
 
 TEST_CASE("activations saturate at the extremes, and pass NaN on") {

@@ -8,7 +8,7 @@
 #include "convoy/graph/backward.h"
 #include "convoy/job/section.h"
 #include "convoy/kernels/all.h"
-#include "convoy/model/builder.h"
+#include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
 #include "convoy/runtime/safetensors.h"
 #include "support/catch.h"
@@ -101,17 +101,19 @@ class OpCase {
   void add_images(Section images) {
     const std::map<std::string, DType> types{
         {"uint8", DType::u8}, {"uint16", DType::u16}, {"float32", DType::f32}};
-    const ops::ImageTransform transform{images.integers("crop", any_count),
-                                        images.integer("crop_padding", any_count),
-                                        images.flag("flip", false),
-                                        images.reals("mean", not_negative, {}),
-                                        images.reals("std", not_negative, {}),
-                                        builder_.random_key("data/augment")};
-    inputs["x"] = program().feed(
-        Feed::images, {keys_.integers("input", any_count), types.at(images.text("type"))});
-    ValueIds operands{inputs["x"], builder_.slot_info()};
-    if (!builder_.is_training()) operands.pop_back();
-    outputs["y"] = program().apply(ops::load_images(transform), operands);
+    const Shape shape = keys_.integers("input", any_count);
+    JobSpec job;
+    job.train.micro_batch = shape[0];
+    job.data.mean = images.reals("mean", not_negative, {});
+    job.data.std = images.reals("std", not_negative, {});
+    job.data.augment.crop_padding = images.integer("crop_padding", any_count, 0);
+    job.data.augment.flip = images.flag("flip", false);
+    job.resolved = Tree::table();
+    job.resolved.set("data", Tree::table()).set("augment", images.table());
+    builder_.slot_info();
+    const DataShape data{{shape.begin() + 1, shape.end()}, types.at(images.text("type"))};
+    outputs["y"] = convoy::add_images(builder_, job, data);
+    inputs["x"] = program().nodes().front().inputs.front();
   }
 
   void add_layers() {

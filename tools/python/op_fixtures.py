@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import Any
 
+import augment_fixtures
 import torch
 import xxhash
 from torch import Tensor, nn
@@ -126,13 +127,27 @@ def layers_case(case: Keys) -> dict[str, Tensor]:
 def view_of(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
     """`image` is channels-first."""
     crop = keys["crop"]
-    image = functional.pad(image, [keys["crop_padding"]] * 2 * len(crop))
+    image = functional.pad(image, [keys.get("crop_padding", 0)] * 2 * len(crop))
     words = draw("data/augment", sample, 0)
     for axis, size in enumerate(crop):
         slack = image.shape[axis + 1] - size
         corner = words[3 - len(crop) + axis] * (slack + 1) >> 32 if training else slack // 2
         image = image.narrow(axis + 1, corner, size)
-    return image.flip(-1) if training and keys["flip"] and words[3] >> 31 else image
+    return image.flip(-1) if training and keys.get("flip") and words[3] >> 31 else image
+
+
+def augmented(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
+    def own_draw(purpose: str, block: int) -> list[int]:
+        return draw(f"data/augment/{purpose}", sample, block)
+
+    if "resized_crop" not in keys:
+        image = view_of(image, keys, sample, training)
+    elif training:
+        flip = keys.get("flip", False)
+        image = augment_fixtures.resized_crop(image, keys["resized_crop"], flip, own_draw)
+    else:
+        image = augment_fixtures.resized_centre(image, keys["resized_crop"])
+    return augment_fixtures.distort(image, keys, own_draw) if training else image
 
 
 def images_case(case: Keys) -> dict[str, Tensor]:
@@ -140,7 +155,7 @@ def images_case(case: Keys) -> dict[str, Tensor]:
     white = {"uint8": 255, "uint16": 65535, "float32": 1}[keys["type"]]
     stored = torch.randint(white + 1, case["input"]) if white > 1 else spaced_values(case["input"])
     views = [
-        view_of(image / white, keys, sample, not case.get("eval", False))
+        augmented(image / white, keys, sample, not case.get("eval", False))
         for sample, image in enumerate(stored.movedim(-1, 1))
     ]
     y = (channels_last(torch.stack(views)) - torch.tensor(keys["mean"])) / torch.tensor(keys["std"])

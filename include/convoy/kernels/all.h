@@ -3,6 +3,7 @@
 
 #include "convoy/kernels/activation.h"
 #include "convoy/kernels/batch_norm.h"
+#include "convoy/kernels/colour_jitter.h"
 #include "convoy/kernels/dropout.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/images.h"
@@ -10,6 +11,8 @@
 #include "convoy/kernels/norm_relu_pool.h"
 #include "convoy/kernels/pool.h"
 #include "convoy/kernels/reduce.h"
+#include "convoy/kernels/resized_crop.h"
+#include "convoy/kernels/rotation.h"
 #include "convoy/kernels/update.h"
 
 namespace convoy::kernels {
@@ -17,9 +20,11 @@ namespace convoy::kernels {
 template <class... A, class... B>
 KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
 
+using AugmentKernels = decltype(ColourJitterKernels() + ResizedCropKernels() + RotationKernels());
+
 using AllKernels =
-    decltype(ActivationKernels() + BatchNormKernels() + DropoutKernels() + ElementwiseKernels() +
-             ImageKernels() + LossKernels() + NormReluPoolKernels() + PoolKernels() +
-             ReduceKernels() + UpdateKernels());
+    decltype(ActivationKernels() + AugmentKernels() + BatchNormKernels() + DropoutKernels() +
+             ElementwiseKernels() + ImageKernels() + LossKernels() + NormReluPoolKernels() +
+             PoolKernels() + ReduceKernels() + UpdateKernels());
 
 }  // namespace convoy::kernels

@@ -1,9 +1,38 @@
-// One exp and one tanh for every vector width, so that a loop's body and its tail agree.
+// One form of each function for every vector width and engine, so that a loop's body and its tail
+// agree, and no math library has a say in the bits.
 #pragma once
 
 #include "convoy/kernels/kernel.h"
 
 namespace convoy::kernels {
+
+template <class V>
+CONVOY_KERNEL V larger(V a, V b) {
+  return select(a > b, a, b);
+}
+
+template <class V>
+CONVOY_KERNEL V smaller(V a, V b) {
+  return select(a < b, a, b);
+}
+
+/// NaN stays NaN.
+template <class V>
+CONVOY_KERNEL V clamp(V x, float low, float high) {
+  return smaller(splat<V>(high), larger(splat<V>(low), x));
+}
+
+/// The nearest whole number, for |x| up to 2^22.
+template <class V>
+CONVOY_KERNEL V round_to_even(V x) {
+  constexpr float rounder = 0x1.8p23F;
+  return (x + rounder) - rounder;
+}
+
+CONVOY_KERNEL int64_t round_down(float x) {
+  const auto whole = static_cast<int64_t>(x);
+  return static_cast<float>(whole) > x ? whole - 1 : whole;
+}
 
 /// Within 3e-7 relative error. Gives 0 below -87 and exp(88) above 88. NaN stays NaN.
 template <class V>
@@ -11,8 +40,7 @@ CONVOY_KERNEL V exp(V x) {
   const V clamped = select(x < -87.0F, splat<V>(-87), select(x > 88.0F, splat<V>(88), x));
   // x = n ln 2 + r with |r| <= ln 2 / 2. ln 2 comes in two parts, so that the first product is
   // exact.
-  constexpr float rounder = 0x1.8p23F;
-  const V n = (clamped * 1.44269504F + rounder) - rounder;
+  const V n = round_to_even(clamped * 1.44269504F);
   const V r = (clamped - n * 0.693359375F) + n * 2.12194440e-4F;
   V series = r * (1.0F / 5040) + 1.0F / 720;
   series = series * r + 1.0F / 120;
@@ -35,6 +63,30 @@ CONVOY_KERNEL V tanh(V x) {
   series = series * square + 2.0F / 15;
   series = series * square - 1.0F / 3;
   return select(size < 0.3F, series * square * x + x, select(x < 0.0F, -far, far));
+}
+
+struct SineCosine {
+  float sine;
+  float cosine;
+};
+
+/// Within 2e-7 for up to two turns either way, and exact at multiples of 90 degrees.
+CONVOY_KERNEL SineCosine sine_cosine(float degrees) {
+  const float quarters = round_to_even(degrees / 90);
+  const float x = (degrees - 90 * quarters) * 0.0174532925F;  // radians, within pi / 4
+  const float xx = x * x;
+  const float sine = x * (1 - xx / 6 * (1 - xx / 20 * (1 - xx / 42 * (1 - xx / 72))));
+  const float cosine = 1 - xx / 2 * (1 - xx / 12 * (1 - xx / 30 * (1 - xx / 56)));
+  switch (static_cast<int32_t>(quarters) & 3) {
+    case 0:
+      return {sine, cosine};
+    case 1:
+      return {cosine, -sine};
+    case 2:
+      return {-sine, -cosine};
+    default:
+      return {-cosine, sine};
+  }
 }
 
 }  // namespace convoy::kernels

@@ -39,6 +39,13 @@ CONVOY_KERNEL float unit_interval(uint32_t word) {
   return static_cast<float>(word >> 8) * 0x1p-24F;
 }
 
+struct UniformRange {
+  float low;
+  float high;
+
+  CONVOY_KERNEL float at(uint32_t word) const { return low + (high - low) * unit_interval(word); }
+};
+
 /// Uniform in [0, count), to within count / 2^32.
 CONVOY_KERNEL int32_t below(uint32_t word, int64_t count) {
   return static_cast<int32_t>((word * static_cast<uint64_t>(count)) >> 32);
