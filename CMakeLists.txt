@@ -25,6 +25,7 @@ foreach(module base kernels device graph ops selftest plan job model data conver
                run runtime cluster cli)
   add_subdirectory(src/${module})
 endforeach()
+add_dependencies(convoy convoy_format_plugins)
 
 if(CONVOY_WITH_CUDA)
   add_subdirectory(src/engine/cuda)

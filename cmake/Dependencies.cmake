@@ -52,7 +52,12 @@ convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
 convoy_find(Random123 HEADER Random123/philox.h DEBIAN librandom123-dev)
 convoy_find(lzf HEADER lzf.h FOLDERS liblzf LIBRARY lzf DEBIAN liblzf-dev
             FOR "HDF5 files compressed with LZF")
-
-# Older systems have only the first version of stb's resizer, and newer ones only the second.
-find_path(stb_INCLUDE_DIR NAMES stb_image_resize2.h stb_image_resize.h PATH_SUFFIXES stb)
-convoy_find(stb HEADER stb_image_resize2.h DEBIAN libstb-dev)
+convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev)
+convoy_find(zimg HEADER zimg.h LIBRARY zimg DEBIAN libzimg-dev)
+convoy_find(libarchive HEADER archive.h LIBRARY archive DEBIAN libarchive-dev
+            FOR "tar, zip and .npz files")
+convoy_find(libnifti HEADER nifti2_io.h FOLDERS nifti LIBRARY nifti2 DEBIAN libnifti2-dev
+            FOR "NIfTI volumes")
+convoy_find(libtiff HEADER tiffio.h LIBRARY tiff DEBIAN libtiff-dev FOR "TIFF images")
+convoy_find(libwebp HEADER webp/decode.h LIBRARY webp DEBIAN libwebp-dev FOR "WebP images")
+convoy_find(libwebpdemux HEADER webp/demux.h LIBRARY webpdemux DEBIAN libwebp-dev FOR "WebP images")

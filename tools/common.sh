@@ -7,6 +7,7 @@ build_packages=(
   g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
   libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
   libxxhash-dev librandom123-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
+  libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
 )
 
 say() { printf '==> %s\n' "$*" >&2; }
@@ -60,7 +61,8 @@ install_if_offered() {
 }
 
 install_test_packages() {
-  install_packages "${build_packages[@]}" python3-pytest python3-h5py python3-numpy python3-pil shellcheck
+  install_packages "${build_packages[@]}" python3-pytest python3-h5py python3-numpy python3-pil \
+    python3-nibabel shellcheck
   install_if_offered dataset-fashion-mnist || true  # without it, one test reports a skip
   # Catch2 3 comes as libcatch2-dev, and Catch2 2 as catch2.
   if uses_apt && ! is_installed catch2; then

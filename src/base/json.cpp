@@ -57,6 +57,19 @@ Tree tree_of(const Json& json, const std::string& source) {
   return tree;
 }
 
+/// The result has the parts for which `keeps` returned true.
+Json parse(std::string_view text, const std::string& source, const Json::parser_callback_t& keeps) {
+  const auto limit_depth = [&](int depth, Json::parse_event_t event, Json& value) {
+    if (depth <= max_json_depth) return keeps(depth, event, value);
+    throw InputError(cat(source, ": JSON is nested more than ", max_json_depth, " deep"));
+  };
+  try {
+    return Json::parse(text, limit_depth);
+  } catch (const Json::exception& error) {
+    throw InputError(cat(source, ": not valid JSON: ", error.what()));
+  }
+}
+
 }  // namespace
 
 std::string to_json(const Tree& tree, bool indented) {
@@ -64,15 +77,18 @@ std::string to_json(const Tree& tree, bool indented) {
 }
 
 Tree parse_json(std::string_view text, const std::string& source) {
-  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
-    if (depth <= max_json_depth) return true;
-    throw InputError(cat(source, ": JSON is nested more than ", max_json_depth, " deep"));
-  };
-  try {
-    return tree_of(Json::parse(text, limit_depth), source);
-  } catch (const Json::exception& error) {
-    throw InputError(cat(source, ": not valid JSON: ", error.what()));
-  }
+  return tree_of(parse(text, source, [](int, Json::parse_event_t, Json&) { return true; }), source);
+}
+
+void visit_json_lists(std::string_view text, const std::string& source,
+                      const std::function<void(const std::string&, const Tree&)>& visit) {
+  std::string list;
+  parse(text, source, [&](int depth, Json::parse_event_t event, Json& value) {
+    if (depth == 1 && event == Json::parse_event_t::key) list = value.get<std::string>();
+    if (depth != 2 || event != Json::parse_event_t::object_end) return true;
+    visit(list, tree_of(value, source));
+    return false;
+  });
 }
 
 }  // namespace convoy

@@ -1,5 +1,6 @@
 add_executable(convoy
-  arguments.cpp bench.cpp convert.cpp devices.cpp doctor.cpp export.cpp fit.cpp forecast.cpp gpu.cpp
+  arguments.cpp bench.cpp convert.cpp convert_options.cpp
+  devices.cpp doctor.cpp export.cpp fit.cpp forecast.cpp gpu.cpp
   inspect.cpp job_arguments.cpp job_steps.cpp launch.cpp main.cpp order.cpp plan.cpp resume.cpp
   script.cpp setup.cpp site.cpp stage.cpp status.cpp submit.cpp train.cpp workload.cpp)
 target_link_libraries(convoy PRIVATE

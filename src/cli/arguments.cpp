@@ -92,6 +92,10 @@ const std::string& Arguments::text(const std::string& name) const {
                        ". Example: ", command_.example));
 }
 
+std::string Arguments::text_or(const std::string& name, const std::string& fallback) const {
+  return has(name) ? text(name) : fallback;
+}
+
 int64_t Arguments::integer(const std::string& name, int64_t lowest, int64_t highest,
                            int64_t fallback) const {
   if (!has(name)) return fallback;

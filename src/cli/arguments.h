@@ -42,6 +42,7 @@ class Arguments {
 
   /// Throws InputError when it was not given.
   const std::string& text(const std::string& name) const;
+  std::string text_or(const std::string& name, const std::string& fallback) const;
   int64_t integer(const std::string& name, int64_t lowest, int64_t highest, int64_t fallback) const;
 
   /// Prints `result` with --json, and else `text`.

@@ -28,9 +28,7 @@ Path grid_path(const Arguments& arguments) {
 }
 
 DatasetLocation location_in(const Arguments& arguments) {
-  const auto text = [&](const char* name) {
-    return arguments.has(name) ? arguments.text(name) : "";
-  };
+  const auto text = [&](const char* name) { return arguments.text_or(name, ""); };
   return {.file = arguments.operand(),
           .split = text("split"),
           .inputs = text("inputs"),
@@ -49,7 +47,7 @@ void run_inspect(const Arguments& arguments) {
   }
   const DatasetLocation location = location_in(arguments);
   const Tree description = describe_dataset(location);
-  if (arguments.has("grid")) write_grid(location.file, grid_path(arguments));
+  if (arguments.has("grid")) write_grid(location, grid_path(arguments));
   arguments.print(description, format_description(description));
 }
 

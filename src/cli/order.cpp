@@ -6,6 +6,7 @@
 #include "convoy/base/hash.h"
 #include "convoy/base/log.h"
 #include "convoy/base/plugin.h"
+#include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
 #include "resume.h"
 
@@ -55,9 +56,7 @@ void require_runnable(const Workload& workload, const Forecast& forecast, const 
   if (layout.ranks() > workload.graph().slots) {
     throw InputError(idle_ranks_message(workload.graph(), layout.ranks()));
   }
-  if (const Words found = excesses(forecast.request, site); !found.empty()) {
-    throw InputError(cat("the site '", site.name, "' cannot grant ", join(found, "\n  nor ")));
-  }
+  require_grantable(forecast.request, site);
   forecast.fit.require();
   const Path& init = workload.job().train.init;
   if (!init.empty() && !std::filesystem::exists(init)) {
@@ -102,6 +101,21 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
 }
 
 }  // namespace
+
+void require_grantable(const Request& request, const Site& site) {
+  const Words found = excesses(request, site);
+  if (found.empty()) return;
+  throw InputError(cat("the site '", site.name, "' cannot grant ", join(found, "\n  nor ")));
+}
+
+void require_matching_scheduler(const Site& site) {
+  if (site.scheduler == "slurm") return;
+  const std::string found = scheduler_at_hand();
+  if (found.empty() || found == site.scheduler) return;
+  throw InputError(cat("the site '", site.name, "' is for ", site.scheduler,
+                       ", but this machine has ", found, "; pass --site ", found,
+                       ", or draft a profile with convoy site"));
+}
 
 int64_t Order::most_queued() const {
   const int64_t lower = std::min<int64_t>(sweep.max_queued, site.max_queued);

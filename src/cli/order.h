@@ -35,6 +35,12 @@ struct Order {
   Path folder_by_content(const char* kind) const;
 };
 
+/// Throws InputError for what lies beyond the site's limits.
+void require_grantable(const Request& request, const Site& site);
+
+/// Throws InputError. Torque takes PBS Pro's words, and grants one core.
+void require_matching_scheduler(const Site& site);
+
 enum class Purpose { script, submit, probe };
 
 /// It writes nothing. Throws if a job is wrong, does not fit, differs from the run in its folder,

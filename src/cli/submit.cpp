@@ -15,16 +15,6 @@ constexpr int64_t probe_walltime = 600;
 /// doctor loads CUDA's libraries to name their versions, also where the job needs none of them.
 constexpr int64_t doctor_bytes = int64_t{1} << 30;
 
-/// Torque takes PBS Pro's words, and grants one core.
-void require_matching_scheduler(const Site& site) {
-  if (site.scheduler == "slurm") return;
-  const std::string found = scheduler_at_hand();
-  if (found.empty() || found == site.scheduler) return;
-  throw InputError(cat("the site '", site.name, "' is for ", site.scheduler,
-                       ", but this machine has ", found, "; pass --site ", found,
-                       ", or draft a profile with convoy site"));
-}
-
 void require_idle(const Order& order) {
   const std::optional<Submission> last = Submission::latest(order.root);
   for (const QueuedJob& job : last ? last->recent_jobs() : std::vector<QueuedJob>()) {

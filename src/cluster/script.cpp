@@ -20,6 +20,7 @@ std::string array_index(const ScriptSpec& spec, const Site& site) {
 std::string purpose(const ScriptSpec& spec, const Site& site) {
   if (spec.kind == Kind::chain) return "# One of the jobs that convoy submit queues.\n";
   if (spec.kind == Kind::probe) return "# Checks the nodes, and times the job for convoy plan.\n";
+  if (spec.kind == Kind::command) return cat("# Runs convoy ", spec.command.front(), ".\n");
   return cat("# Submit it with ", sanitised(site.submit_command[0], "./-"),
              ". Submitting it again resumes from the last checkpoint.\n");
 }
@@ -29,7 +30,8 @@ std::string preamble(const ScriptSpec& spec, const Site& site) {
       cat("trap '' USR1\nCONVOY_JOB_START=$(date +%s)\n",
           "export CONVOY_JOB_START CONVOY_JOB_WALLTIME=", spec.request.walltime,
           " CONVOY_JOB_SITE=", shell_quote(site.name), "\nconvoy=", shell_quote(spec.program),
-          "\nfolder=", shell_quote(spec.folder), "\ncd ", shell_quote(spec.root), " || exit\n");
+          spec.folder.empty() ? "" : "\nfolder=" + shell_quote(spec.folder), "\ncd ",
+          shell_quote(spec.root), " || exit\n");
   if (site.scheduler != "slurm") {
     if (!spec.pbs_folder.empty()) text += cat("PATH=$PATH:", shell_quote(spec.pbs_folder), '\n');
     const std::string index = array_index(spec, site);
@@ -123,13 +125,17 @@ Path log_folder(const Path& root) {
 
 std::string make_script(const ScriptSpec& spec, const Site& site) {
   const Layout& layout = spec.request.layout;
-  const std::string directives = join(directives_for(spec, site), "\n");
+  const std::string head = cat("#!/bin/bash\n", join(directives_for(spec, site), "\n"), "\n\n",
+                               purpose(spec, site), preamble(spec, site), '\n');
+  if (spec.kind == Kind::command) {
+    return cat(head, "cd ", shell_quote(spec.working_folder), " || exit\n\"$convoy\" ",
+               shell_line(spec.command), '\n');
+  }
   const std::string pattern = site.launcher.empty() ? usual_launcher(layout, site) : site.launcher;
   Tree values = placeholder_values(spec.request, site);
   values.set("hostfile", "\"$hosts\"");
   const std::string launcher = fill_placeholders(pattern, values);
-  return cat("#!/bin/bash\n", directives, "\n\n", purpose(spec, site), preamble(spec, site), '\n',
-             contains(pattern, "{hostfile}") ? host_file(layout, site) + '\n' : "",
+  return cat(head, contains(pattern, "{hostfile}") ? host_file(layout, site) + '\n' : "",
              choice_of_run(spec, site),
              spec.kind == Kind::probe ? probing(launcher, spec.request) : training(launcher, spec));
 }

@@ -1,6 +1,26 @@
 convoy_module(convert
-  SOURCES codec.cpp convert.cpp exif.cpp folder_layout.cpp folder_source.cpp folder_tree.cpp
-          grid.cpp idx_file.cpp idx_source.cpp image.cpp jpeg.cpp png.cpp resize.cpp source.cpp
-          survey.cpp
+  SOURCES arrangement.cpp bmp.cpp captions.cpp catalogue.cpp cifar_source.cpp codec.cpp convert.cpp
+          csv.cpp exif.cpp file_index.cpp file_set.cpp folder_layout.cpp grid.cpp hdf5_source.cpp
+          idx_source.cpp image.cpp image_source.cpp jpeg.cpp label_table.cpp npy.cpp
+          numpy_source.cpp options.cpp partition.cpp png.cpp preprocess.cpp resize.cpp
+          row_reader.cpp source.cpp stream.cpp survey.cpp table_layout.cpp text.cpp transfer.cpp utf8.cpp
+          values.cpp
   USES data base
-  PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB stb Threads::Threads)
+  PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB stb zimg Threads::Threads)
+
+# These libraries bring dozens of others along, which no training rank should have to load.
+function(convoy_format_plugin name)
+  foreach(library IN LISTS ARGN)
+    if(NOT TARGET ${library})
+      return()
+    endif()
+  endforeach()
+  convoy_plugin(${name} SOURCES ${name}.cpp USES convert PRIVATE ${ARGN})
+  add_dependencies(convoy_format_plugins convoy_${name})
+endfunction()
+
+add_custom_target(convoy_format_plugins)
+convoy_format_plugin(archive libarchive)
+convoy_format_plugin(nifti libnifti)
+convoy_format_plugin(tiff libtiff)
+convoy_format_plugin(webp libwebp libwebpdemux)

@@ -4,42 +4,91 @@
 #include <array>
 
 #include "convoy/base/error.h"
+#include "convoy/base/plugin.h"
+#include "plugins.h"
+#include "stream.h"
 
 namespace convoy {
 namespace {
 
 using namespace std::string_view_literals;
 
+Decoder load_decoder(const char* name, const char* library) {
+  return reinterpret_cast<DecoderPlugin>(load_plugin(name, library))();
+}
+
+Image decode_by_tiff_plugin(std::string_view file, int64_t size) {
+  static const Decoder decode = load_decoder("tiff", "libtiff 4.5 or later");
+  return decode(file, size);
+}
+
+Image decode_by_webp_plugin(std::string_view file, int64_t size) {
+  static const Decoder decode = load_decoder("webp", "libwebp");
+  return decode(file, size);
+}
+
+Image decode_by_nifti_plugin(std::string_view file, int64_t size) {
+  static const Decoder decode = load_decoder("nifti", "nifti_clib");
+  return decode(file, size);
+}
+
 struct FileFormat {
   std::string_view name;
   std::string_view signature;  ///< "?" stands for any byte.
-  const Codec* codec = nullptr;
+  Decoder decode = nullptr;
+  size_t offset = 0;
+  std::string_view converter = "ImageMagick's `mogrify -format png`";
 };
 
+constexpr std::string_view pair_converter = "nibabel's `nib-convert x.hdr x.nii`";
+
 constexpr std::array formats{
-    FileFormat{"JPEG", "\xff\xd8\xff", &jpeg_codec},
-    FileFormat{"PNG", "\x89PNG", &png_codec},
-    FileFormat{"BMP", "BM????\0\0\0\0"sv},
+    FileFormat{"JPEG", "\xff\xd8\xff", decode_jpeg},
+    FileFormat{"PNG", "\x89PNG", decode_png},
+    FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_bmp},
+    FileFormat{"TIFF", "II*\0"sv, decode_by_tiff_plugin},
+    FileFormat{"TIFF", "MM\0*"sv, decode_by_tiff_plugin},
+    FileFormat{"BigTIFF", "II+\0"sv, decode_by_tiff_plugin},
+    FileFormat{"BigTIFF", "MM\0+"sv, decode_by_tiff_plugin},
+    FileFormat{"WebP", "RIFF????WEBP", decode_by_webp_plugin},
+    FileFormat{"NumPy", "\x93NUMPY", decode_npy},
+    FileFormat{"NIfTI", "n+1\0"sv, decode_by_nifti_plugin, 344},
+    FileFormat{"NIfTI", "n+2\0"sv, decode_by_nifti_plugin, 4},
+    FileFormat{"two-file NIfTI", "ni1\0"sv, nullptr, 344, pair_converter},
+    FileFormat{"DICOM", "DICM", nullptr, 128, "`dcm2niix`"},
     FileFormat{"GIF", "GIF8?a"},
-    FileFormat{"TIFF", "II*\0"sv},
-    FileFormat{"TIFF", "MM\0*"sv},
-    FileFormat{"WebP", "RIFF????WEBP"},
     FileFormat{"HEIC", "????ftyphei"},
     FileFormat{"HEIC", "????ftypmif1"},
     FileFormat{"AVIF", "????ftypavif"},
+    FileFormat{"JPEG 2000", "\0\0\0\x0cjP  "sv},
+    FileFormat{"JPEG XL", "\0\0\0\x0cJXL "sv},
+    FileFormat{"Netpbm", "P5\n"},
+    FileFormat{"Netpbm", "P6\n"},
 };
 
-constexpr std::array<std::string_view, 13> image_extensions{
-    ".jpg", ".jpeg", ".jpe",  ".jfif", ".png",  ".bmp", ".gif",
-    ".tif", ".tiff", ".webp", ".heic", ".heif", ".avif"};
+constexpr std::array<std::string_view, 21> image_extensions{
+    ".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp",  ".heic",
+    ".heif", ".avif", ".jp2", ".jxl",  ".pgm", ".ppm", ".dcm", ".npy", ".nii",  ".nii.gz"};
 
 const FileFormat* find_format(std::string_view start) {
   const auto matches = [](char wanted, char found) { return wanted == '?' || wanted == found; };
   for (const FileFormat& format : formats) {
-    const std::string_view head = start.substr(0, format.signature.size());
+    if (start.size() < format.offset) continue;
+    const std::string_view head = start.substr(format.offset, format.signature.size());
     if (std::ranges::equal(format.signature, head, matches)) return &format;
   }
   return nullptr;
+}
+
+Image decode_plain(std::string_view file, int64_t size) {
+  if (file.empty()) throw InputError("the file is empty");
+  const FileFormat* format = find_format(file);
+  if (format == nullptr) {
+    throw InputError("its content is none of JPEG, PNG, BMP, TIFF, WebP, NIfTI and NumPy");
+  }
+  if (format->decode != nullptr) return format->decode(file, size);
+  throw InputError(cat("it is in ", format->name, " format, which is not read (", format->converter,
+                       " converts it)"));
 }
 
 }  // namespace
@@ -48,19 +97,18 @@ bool has_image_signature(std::string_view start) {
   return find_format(start) != nullptr;
 }
 
-bool has_image_extension(const std::string& name) {
-  const std::string lower = lowercase(name);
-  return std::ranges::any_of(image_extensions,
-                             [&](std::string_view ending) { return lower.ends_with(ending); });
+size_t image_extension_length(std::string_view name) {
+  const std::string end = lowercase(name.substr(name.size() - std::min<size_t>(name.size(), 8)));
+  for (const std::string_view ending : image_extensions) {
+    if (end.ends_with(ending)) return ending.size();
+  }
+  return 0;
 }
 
-const Codec& codec_for(std::string_view start) {
-  if (start.empty()) throw InputError("the file is empty");
-  const FileFormat* format = find_format(start);
-  if (format == nullptr) throw InputError("its content is neither JPEG nor PNG");
-  if (format->codec != nullptr) return *format->codec;
-  throw InputError(cat("it is in ", format->name, " format, and only JPEG and PNG are read ",
-                       "(ImageMagick's `mogrify -format png` converts it)"));
+Image decode_image(std::string_view file, int64_t size) {
+  if (!is_gzip(file)) return decode_plain(file, size);
+  constexpr int64_t most_bytes = 8 * max_volume_values;
+  return decode_plain(inflated(stream_of(file))->read_up_to(most_bytes), size);
 }
 
 }  // namespace convoy

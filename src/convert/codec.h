@@ -1,5 +1,5 @@
-// Image file formats, told by content. Gamma, colour profiles and transparency are ignored.
-// Bad data throws InputError with only the cause, since the caller knows the name.
+// Image and volume file formats, told by content. Gamma, colour profiles and transparency are
+// ignored. Bad data throws InputError with only the cause, since the caller knows the name.
 #pragma once
 
 #include <string>
@@ -9,28 +9,27 @@
 
 namespace convoy {
 
-struct Codec {
-  /// The upright image's format, from the header alone.
-  ImageFormat (*probe)(std::string_view file);
+/// Gives the upright image. With `size` above 0, it may come reduced, but with a short side above
+/// that.
+using Decoder = Image (*)(std::string_view file, int64_t size);
 
-  /// The upright image. With `size` above 0, it may come reduced, down to a short side of twice
-  /// that.
-  Image (*decode)(std::string_view file, int64_t size);
-};
+/// Of any format that is known, gzipped or not.
+Image decode_image(std::string_view file, int64_t size);
 
-extern const Codec jpeg_codec;
-extern const Codec png_codec;
+Image decode_jpeg(std::string_view file, int64_t size);
+Image decode_png(std::string_view file, int64_t size);
+Image decode_bmp(std::string_view file, int64_t size);
+Image decode_npy(std::string_view file, int64_t size);
 
 /// How much of a file's start tells its format.
-constexpr int64_t signature_bytes = 16;
+constexpr int64_t signature_bytes = 348;
 
-/// Whether a file starts as an image does, even one of a format that has no codec here.
+/// Whether a file starts as an image does, even one of a format that has no decoder here.
 bool has_image_signature(std::string_view start);
 
-/// Whether a file's name promises an image, so that other content is an error.
-bool has_image_extension(const std::string& name);
-
-const Codec& codec_for(std::string_view start);
+/// The length of the ending by which a file's name promises an image, so that other content is an
+/// error; else 0.
+size_t image_extension_length(std::string_view name);
 
 /// `image` is 8-bit.
 std::string encode_png(const Image& image);

@@ -4,9 +4,9 @@
 #include <array>
 #include <set>
 
-#include "convoy/base/error.h"
 #include "convoy/base/log.h"
-#include "source.h"
+#include "convoy/base/text.h"
+#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -14,14 +14,8 @@ namespace {
 constexpr std::array<std::string_view, 9> split_words{
     "train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"};
 
-/// "train", "Test", "val2014" and "seg_train" are.
 bool is_named_like_split(const FolderTree& folder) {
-  std::string words = lowercase(folder.name);
-  std::ranges::replace_if(
-      words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
-  return std::ranges::any_of(split(words, ' '), [](const std::string& word) {
-    return std::ranges::find(split_words, word) != split_words.end();
-  });
+  return is_split_name(folder.name);
 }
 
 /// Whether its folders could be classes. A lone `images` folder only holds its parent's images.
@@ -30,18 +24,26 @@ bool is_subdivided(const FolderTree& folder) {
   return !folder.folders.empty();
 }
 
-/// Steps into folders that only wrap the data, as unpacking an archive leaves them.
-const FolderTree& unwrap(const FolderTree& folder, std::vector<std::string>& left_out) {
+void append_to(std::vector<size_t>& all, const std::vector<size_t>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+/// Steps into folders that only wrap the data. At the top of an archive, any lone folder does.
+const FolderTree& unwrap(const FolderTree& folder, bool is_archive, bool is_one_split,
+                         std::vector<size_t>& outside) {
   if (folder.folders.size() != 1) return folder;
   const FolderTree& only = folder.folders[0];
-  if (is_named_like_split(only) || !is_subdivided(only)) return folder;
+  const bool wraps = is_named_like_split(only)
+                         ? is_one_split
+                         : is_subdivided(only) || (is_archive && folder.images.empty());
+  if (!wraps) return folder;
   log_info(cat("looking inside ", only.name, ", the only folder with images"));
-  left_out.insert(left_out.end(), folder.images.begin(), folder.images.end());
-  return unwrap(only, left_out);
+  append_to(outside, folder.images);
+  return unwrap(only, false, is_one_split, outside);
 }
 
 /// The folders of `top` that are splits; none where they are classes.
-std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<std::string>& left_out) {
+std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t>& outside) {
   std::set<std::string> classes;
   int evident_splits = 0;
   for (const FolderTree& folder : top.folders) {
@@ -54,7 +56,7 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<std::s
     return is_named_like_split(folder) || std::ranges::any_of(folder.folders, is_class);
   };
   // A single subdivided `train` beside `car` and `ship` is a vehicle.
-  if (evident_splits < (std::ranges::all_of(top.folders, is_split) ? 1 : 2)) return {};
+  if (evident_splits < 2 && !std::ranges::all_of(top.folders, is_split)) return {};
 
   std::vector<SplitFolder> splits;
   for (const FolderTree& folder : top.folders) {
@@ -62,57 +64,65 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<std::s
       const bool labelled = is_subdivided(folder) || std::ranges::any_of(folder.folders, is_class);
       splits.push_back({as_utf8(folder.name), &folder, labelled});
     } else {
-      for (std::string& image : folder.all_images()) left_out.push_back(std::move(image));
+      append_to(outside, folder.all_images());
     }
   }
   return splits;
 }
 
-void check_class_folders(const FolderTree& top, const Path& source) {
-  if (top.folders.empty() && top.images.empty()) {
-    throw InputError(cat(source, " holds no images and no IDX files (such as ",
-                         "train-images-idx3-ubyte.gz); unpack any archives first"));
-  }
-  if (top.folders.empty()) {
-    throw InputError(cat(source, " holds images but no class folders; put each image in a folder ",
-                         "named after its class"));
-  }
-  if (std::ranges::all_of(top.folders, is_named_like_split)) {
-    throw InputError(
-        cat("the folders in ", source, ", such as ", top.folders[0].name,
-            ", are named like splits but hold no class folders; sort their images into ",
-            "class folders or, if they are classes, move them into a folder `train`"));
-  }
-  const auto subdivided = std::ranges::find_if(top.folders, is_subdivided);
-  if (subdivided == top.folders.end()) return;
-  log_warning(cat("taking ", subdivided->name, " as one class, with all the folders in it; for ",
-                  "splits, have only folders such as train, val and test at the top"));
+FolderTree& folder_named(FolderTree& parent, std::string_view name) {
+  const auto place = std::ranges::lower_bound(parent.folders, name, {}, &FolderTree::name);
+  if (place != parent.folders.end() && place->name == name) return *place;
+  return *parent.folders.insert(place, {std::string(name)});
 }
 
 }  // namespace
 
-std::vector<SplitFolder> find_splits(const FolderTree& top, const Path& source) {
-  std::vector<std::string> left_out;
-  const FolderTree& root = unwrap(top, left_out);
-  std::vector<SplitFolder> splits = split_folders(root, left_out);
-  if (splits.empty()) {
-    check_class_folders(root, source);
-    splits.push_back({"train", &root});
-  } else {
-    left_out.insert(left_out.end(), root.images.begin(), root.images.end());
-  }
-  for (const SplitFolder& split : splits) {
-    if (split.name == "classes") {
-      throw InputError(cat("a split cannot be named 'classes'; rename that folder in ", source));
+std::vector<size_t> FolderTree::all_images() const {
+  std::vector<size_t> all = images;
+  for (const FolderTree& folder : folders) append_to(all, folder.all_images());
+  return all;
+}
+
+FolderTree tree_of_images(const FileSet& files) {
+  FolderTree top;
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    if (!files.entries()[index].is_image) continue;
+    FolderTree* folder = &top;
+    std::string_view path = files.entries()[index].path;
+    for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/')) {
+      folder = &folder_named(*folder, path.substr(0, end));
+      path.remove_prefix(end + 1);
     }
-    if (split.labelled) {
-      left_out.insert(left_out.end(), split.folder->images.begin(), split.folder->images.end());
-    } else {
-      log_warning(cat("the split ", split.name, " has no class folders, so it gets no labels"));
-    }
+    folder->images.push_back(index);
   }
-  report_left_out("images that are in no class folder", left_out);
-  return splits;
+  return top;
+}
+
+bool is_split_name(std::string_view name) {
+  std::string words = lowercase(name);
+  std::ranges::replace_if(
+      words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
+  return std::ranges::any_of(split(words, ' '), [](const std::string& word) {
+    return std::ranges::find(split_words, word) != split_words.end();
+  });
+}
+
+FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_split) {
+  FolderLayout layout;
+  const FolderTree& root = unwrap(top, is_archive, is_one_split, layout.outside);
+  if (!is_one_split) layout.splits = split_folders(root, layout.outside);
+  if (!layout.splits.empty()) {
+    append_to(layout.outside, root.images);
+    return layout;
+  }
+  layout.splits.push_back({"train", &root, is_subdivided(root)});
+  const auto subdivided = std::ranges::find_if(root.folders, is_subdivided);
+  if (subdivided != root.folders.end()) {
+    log_warning(cat("taking ", subdivided->name, " as one class, with all the folders in it; for ",
+                    "splits, have only folders such as train, val and test at the top"));
+  }
+  return layout;
 }
 
 }  // namespace convoy

@@ -1,12 +1,26 @@
-// Tells which folders are splits and which are classes, by the rules in docs/datasets.md.
+// Tells which folders are splits and which are classes, by the rules in docs/converting.md.
 #pragma once
 
 #include <string>
 #include <vector>
 
-#include "folder_tree.h"
+#include "file_set.h"
 
 namespace convoy {
+
+/// A folder that has images somewhere below it.
+struct FolderTree {
+  std::string name;
+  std::vector<size_t> images;       ///< Its own, as indices of the file set's entries.
+  std::vector<FolderTree> folders;  ///< Sorted by name.
+
+  std::vector<size_t> all_images() const;
+};
+
+FolderTree tree_of_images(const FileSet& files);
+
+/// "train", "Test", "val2014" and "seg_train" are.
+bool is_split_name(std::string_view name);
 
 struct SplitFolder {
   std::string name;
@@ -14,8 +28,12 @@ struct SplitFolder {
   bool labelled = true;  ///< Whether its folders are classes.
 };
 
-/// At least one split, pointing into `top`. Logs the images that fall outside them. Throws
-/// InputError, naming `source`.
-std::vector<SplitFolder> find_splits(const FolderTree& top, const Path& source);
+struct FolderLayout {
+  std::vector<SplitFolder> splits;  ///< At least one.
+  std::vector<size_t> outside;      ///< Images that are in none of them.
+};
+
+/// The result points into `top`.
+FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_split);
 
 }  // namespace convoy

@@ -22,14 +22,14 @@ constexpr int64_t gap = 2;
 /// The dataset's rows to show, by line of the grid.
 using GridRows = std::vector<std::vector<int64_t>>;
 
-GridRows choose_rows(const Path& path, const std::string& name, const Tree& split) {
+GridRows choose_rows(const DatasetLocation& dataset, const Tree& split) {
   const int64_t classes = std::ssize(split.at("class_counts").items());
   if (classes > max_grid_lines) {
     log_info(cat("the grid shows the first ", max_grid_lines, " of ", classes, " classes"));
   }
   if (classes > 0) {
     GridRows lines(std::min(classes, max_grid_lines));
-    const std::vector<int32_t> labels = read_labels({.file = path, .split = name});
+    const std::vector<int32_t> labels = read_labels(dataset);
     for (int64_t row = 0; row < std::ssize(labels); ++row) {
       const int32_t label = labels[row];
       if (label < 0 || label >= std::ssize(lines)) continue;
@@ -109,8 +109,8 @@ Image draw_grid(Dataset& dataset, const GridRows& lines) {
   std::ranges::fill(grid.bytes, 255);
   for (int64_t line = 0; line < std::ssize(lines); ++line) {
     for (int64_t column = 0; column < std::ssize(lines[line]); ++column) {
-      const Image image = resize(picture_of(dataset, lines[line][column]),
-                                 {{0, shown.height}, {0, shown.width}}, tile.height, tile.width);
+      const Image image =
+          resized(picture_of(dataset, lines[line][column]), extents_of(shown), extents_of(tile));
       for (int64_t y = 0; y < tile.height; ++y) {
         std::copy_n(
             image.at(y, 0), tile.line_bytes(),
@@ -123,16 +123,20 @@ Image draw_grid(Dataset& dataset, const GridRows& lines) {
 
 }  // namespace
 
-void write_grid(const Path& dataset, const Path& png) {
+void write_grid(const DatasetLocation& dataset, const Path& png) {
   std::error_code absent;
-  if (std::filesystem::equivalent(dataset, png, absent)) {
+  if (std::filesystem::equivalent(dataset.file, png, absent)) {
     throw InputError(
-        cat("the grid would replace ", dataset, "; name another file, as in grid.png"));
+        cat("the grid would replace ", dataset.file, "; name another file, as in grid.png"));
   }
-  const Tree splits = describe_dataset({.file = dataset}).at("splits");
-  const std::string name = splits.find("train") != nullptr ? "train" : splits.keys().front();
-  const GridRows lines = choose_rows(dataset, name, splits.at(name));
-  write_file(png, encode_png(draw_grid(*open_dataset({.file = dataset, .split = name}), lines)));
+  const Tree splits = describe_dataset(dataset).at("splits");
+  DatasetLocation shown = dataset;
+  shown.split = splits.has("train") ? "train" : splits.keys().front();
+  if (splits.at(shown.split).has("tokens")) {
+    throw InputError(cat(dataset.file, " holds text; --grid needs images"));
+  }
+  const GridRows lines = choose_rows(shown, splits.at(shown.split));
+  write_file(png, encode_png(draw_grid(*open_dataset(shown), lines)));
 }
 
 }  // namespace convoy

@@ -1,141 +1,113 @@
-// A folder of MNIST-like IDX files: <set>-images-idx3-ubyte and <set>-labels-idx1-ubyte per split.
+// MNIST-like IDX files: <set>-images-idx3-ubyte and <set>-labels-idx1-ubyte for each split.
 #include <algorithm>
 #include <map>
 
-#include "convoy/base/error.h"
-#include "folder_tree.h"
-#include "idx_file.h"
+#include "row_reader.h"
 #include "source.h"
+#include "utf8.h"
 
 namespace convoy {
 namespace {
 
 struct IdxPair {
-  Path images;
-  Path labels;
+  ArrayFile images;
+  ArrayFile labels;
 };
 
 /// By the <set> of their names.
 using IdxSets = std::map<std::string, IdxPair>;
 
 /// Notes `file` in `sets`. False if it has no IDX name, or is another spelling of a noted file.
-bool add_file(IdxSets& sets, const Path& file) {
-  std::string name = lowercase(file.filename().string());
+bool note_idx_file(IdxSets& sets, const ArrayFile& file) {
+  std::string name = lowercase(file.base());
   std::ranges::replace(name, '.', '-');
   if (name.ends_with("-gz")) name.resize(name.size() - 3);
   for (const auto& [ending, member] : {std::pair{"-images-idx3-ubyte", &IdxPair::images},
                                        std::pair{"-labels-idx1-ubyte", &IdxPair::labels}}) {
     if (!name.ends_with(ending) || name.rfind(ending) == 0) continue;
-    Path& noted = sets[name.substr(0, name.rfind(ending))].*member;
-    if (!noted.empty()) return false;
+    ArrayFile& noted = sets[name.substr(0, name.rfind(ending))].*member;
+    if (noted.files != nullptr) return false;
     noted = file;
     return true;
   }
   return false;
 }
 
-std::string split_name(const std::string& set) {
+std::string split_of_idx_set(const std::string& set) {
   const std::string last_word = split(set, '-').back();
   if (last_word == "t10k" || last_word == "test") return "test";
   return last_word == "train" ? "train" : as_utf8(set);
 }
 
-/// Padded with zeros, so that sorted order is label order.
-std::vector<std::string> numbered_classes(int32_t highest) {
-  std::vector<std::string> names;
-  for (int32_t label = 0; label <= highest; ++label) {
-    names.push_back(cat(std::string(cat(highest).size() - cat(label).size(), '0'), label));
-  }
-  return names;
-}
-
-ImageFormat format_of(const IdxFile& images) {
-  return {.height = images.shape()[1], .width = images.shape()[2]};
-}
-
-SourceSplit read_split(const std::string& name, const IdxFile& images, IdxFile labels) {
-  const int64_t rows = images.shape()[0];
-  if (labels.shape()[0] != rows) {
-    throw InputError(cat(images.path(), " has ", count_of(rows, "image"), ", but ", labels.path(),
-                         " has ", count_of(labels.shape()[0], "label"), "; they must be one set"));
-  }
+Shape read_idx_header(Stream& stream, int rank) {
+  constexpr char unsigned_byte_code = 0x08;
+  const std::string magic = stream.read_exactly(4);
+  if (magic[0] != 0 || magic[1] != 0) throw InputError("it is not an IDX file");
+  if (magic[2] != unsigned_byte_code) throw InputError("its values are not unsigned bytes");
+  if (magic[3] != rank) throw InputError(cat("its array has rank ", int{magic[3]}, ", not ", rank));
+  std::vector<double> extents(rank);
+  read_values(stream.read_exactly(4L * rank), {'u', 4, true}, extents);
+  Shape shape(extents.begin(), extents.end());
+  if (std::ranges::min(shape) == 0) throw InputError(cat("it is empty: ", format_shape(shape)));
   try {
-    check_pixel_count(format_of(images));
-  } catch (const InputError& error) {
-    throw InputError(cat("cannot convert an image of ", images.path(), ": ", error.what()));
+    element_count(shape);
+  } catch (const InputError&) {
+    throw InputError(cat("its header gives the impossible shape ", format_shape(shape)));
   }
-  const std::vector<uint8_t> values = labels.read(rows);
-  return {.name = name,
-          .rows = rows,
-          .labels = std::vector<int32_t>(values.begin(), values.end()),
-          .format = format_of(images)};
+  return shape;
 }
 
-class IdxSource final : public Source {
- public:
-  explicit IdxSource(const IdxSets& sets) {
-    int32_t highest = 0;
-    for (const auto& [set, files] : sets) {
-      check_pair(set, files);
-      images_.emplace_back(files.images, 3);
-      SourceSplit split = read_split(split_name(set), images_.back(), IdxFile(files.labels, 1));
-      highest = std::max(highest, std::ranges::max(split.labels));
-      catalogue_.splits.push_back(std::move(split));
-    }
-    catalogue_.classes = numbered_classes(highest);
+std::vector<double> read_idx_labels(Stream& stream) {
+  const std::string bytes = stream.read_exactly(read_idx_header(stream, 1)[0]);
+  require_end(stream);
+  std::vector<double> labels(bytes.size());
+  read_values(bytes, {}, labels);
+  return labels;
+}
+
+void add_idx_pair(const IdxPair& pair, const std::string& split, Catalogue& catalogue) {
+  const std::vector<double> labels = pair.labels.read(read_idx_labels);
+  const Shape shape = pair.images.read([](Stream& stream) { return read_idx_header(stream, 3); });
+  if (shape[0] != std::ssize(labels)) {
+    throw InputError(cat(pair.images.name(), " has ", shape[0], " images, but ", pair.labels.name(),
+                         " has ", labels.size(), " labels; they must be one set"));
   }
-
-  const Catalogue& catalogue() const override { return catalogue_; }
-
-  void fetch(size_t split, Range rows) override {
-    pixels_ = images_[split].read(rows.size() * format_of(images_[split]).bytes());
-    first_row_ = rows.begin;
-  }
-
-  ImageFormat probe(size_t split, int64_t /*row*/) const override {
-    return format_of(images_[split]);
-  }
-
-  Image decode(size_t split, int64_t row, int64_t /*size*/) const override {
-    Image image(probe(split, row));
-    const int64_t bytes = image.format.bytes();
-    std::copy_n(&pixels_[(row - first_row_) * bytes], bytes, image.bytes.data());
-    return image;
-  }
-
- private:
-  void check_pair(const std::string& set, const IdxPair& files) const {
-    if (files.images.empty() || files.labels.empty()) {
-      const bool has_images = !files.images.empty();
-      throw InputError(cat(has_images ? files.images : files.labels, " needs ", set,
-                           has_images ? "-labels-idx1-ubyte" : "-images-idx3-ubyte", " beside it"));
-    }
-    for (size_t i = 0; i < images_.size(); ++i) {
-      if (catalogue_.splits[i].name != split_name(set)) continue;
-      throw InputError(cat(images_[i].path(), " and ", files.images, " would both be the split ",
-                           split_name(set), "; keep each dataset in a folder of its own"));
-    }
-  }
-
-  Catalogue catalogue_{.kind = "IDX files"};
-  std::vector<IdxFile> images_;  // By split.
-  std::vector<uint8_t> pixels_;  // Of the rows fetched last.
-  int64_t first_row_ = 0;
-};
+  catalogue.add_rows(
+      open_rows(pair.images, {.header_bytes = 16, .rows = shape[0], .axes = {shape, "nhw"}}),
+      shape[0], split, catalogue.numbered_labels(labels, {}, pair.labels.name()));
+}
 
 }  // namespace
 
-std::unique_ptr<Source> open_idx_source(const Path& folder) {
+bool add_idx_files(FileSet& files, Catalogue& catalogue) {
   IdxSets sets;
   std::vector<std::string> others;
-  for (const std::filesystem::directory_entry& entry : list_folder(folder)) {
-    std::error_code unreachable;
-    if (entry.is_regular_file(unreachable) && add_file(sets, entry.path())) continue;
-    others.push_back(entry.path().filename());
+  const bool has_images = std::ranges::any_of(files.entries(), &FileEntry::is_image);
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    const std::string& path = files.entries()[index].path;
+    const bool is_stray = has_images && contains(path, "/");
+    if (is_stray || !note_idx_file(sets, {&files, index})) others.push_back(path);
   }
-  if (sets.empty()) return nullptr;
-  report_left_out("second copies of IDX files, and other entries", others);
-  return std::make_unique<IdxSource>(sets);
+  if (sets.empty()) return false;
+  report_left_out("second copies of IDX files, and other files", others);
+
+  std::map<std::string, std::string> file_of_split;
+  for (const auto& [set, pair] : sets) {
+    if (pair.labels.files == nullptr) {
+      throw InputError(cat(pair.images.name(), " needs ", set, "-labels-idx1-ubyte beside it"));
+    }
+    if (pair.images.files == nullptr) {
+      throw InputError(cat(pair.labels.name(), " needs ", set, "-images-idx3-ubyte beside it"));
+    }
+    const auto [split, is_new] = file_of_split.emplace(split_of_idx_set(set), pair.images.name());
+    if (!is_new) {
+      throw InputError(cat(split->second, " and ", pair.images.name(), " would both be the split ",
+                           split->first, "; keep each dataset in a folder of its own"));
+    }
+    add_idx_pair(pair, split->first, catalogue);
+  }
+  catalogue.kinds.insert("IDX files");
+  return true;
 }
 
 }  // namespace convoy

@@ -1,80 +1,86 @@
 #include "image.h"
 
-#include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "convoy/base/error.h"
-#include "resize.h"
 
 namespace convoy {
 namespace {
 
-uint32_t value_at(const Image& image, int64_t index) {
-  if (image.format.type == DType::u8) return image.bytes[index];
-  uint16_t value = 0;
-  std::memcpy(&value, &image.bytes[2 * index], sizeof value);
+template <class Value>
+Value stored_at(const Image& image, int64_t index) {
+  Value value = 0;
+  std::memcpy(&value, &image.bytes[index * sizeof value], sizeof value);
   return value;
 }
 
-/// An image whose value at each index is `value_of(index)`.
+template <class Value>
+void store_at(Image& image, int64_t index, Value value) {
+  std::memcpy(&image.bytes[index * sizeof value], &value, sizeof value);
+}
+
+/// Like `image` but for its format, with the value `value_of(index)` at each index.
 template <class ValueOf>
-Image make_image(const ImageFormat& format, const ValueOf& value_of) {
-  Image image(format);
-  const int64_t count = element_count(format.shape());
-  for (int64_t index = 0; index < count; ++index) {
-    const auto value = static_cast<uint16_t>(value_of(index));
-    if (format.type == DType::u8) {
-      image.bytes[index] = static_cast<uint8_t>(value);
-    } else {
-      std::memcpy(&image.bytes[2 * index], &value, sizeof value);
-    }
-  }
-  return image;
+Image remake(const Image& image, const ImageFormat& format, const ValueOf& value_of) {
+  Image result(format);
+  result.is_measurement = image.is_measurement;
+  result.spacing = image.spacing;
+  const int64_t count = format.values();
+  for (int64_t index = 0; index < count; ++index) result.set_value(index, value_of(index));
+  return result;
 }
 
-/// ITU-R BT.601 luma, with weights in 65,536ths.
-Image to_grey(const Image& image) {
-  ImageFormat format = image.format;
-  format.channels = 1;
-  return make_image(format, [&](int64_t pixel) {
-    const uint32_t luma = 19595 * value_at(image, 3 * pixel) +
-                          38470 * value_at(image, 3 * pixel + 1) +
-                          7471 * value_at(image, 3 * pixel + 2);
-    return (luma + 32768) >> 16;
-  });
+/// ITU-R BT.601, with weights in 65,536ths.
+float luma_at(const Image& image, int64_t pixel) {
+  const double luma = (19595.0 * image.value(3 * pixel) + 38470.0 * image.value(3 * pixel + 1) +
+                       7471.0 * image.value(3 * pixel + 2)) /
+                      65536;
+  return static_cast<float>(image.format.type == DType::f32 ? luma : std::floor(luma + 0.5));
 }
 
-Image to_colour(const Image& image) {
-  ImageFormat format = image.format;
-  format.channels = 3;
-  return make_image(format, [&](int64_t index) { return value_at(image, index / 3); });
+float white_of(DType type) {
+  return type == DType::u8 ? 255 : type == DType::u16 ? 65535 : 1;
 }
 
-/// White stays white.
-Image to_16_bits(const Image& image) {
-  ImageFormat format = image.format;
-  format.type = DType::u16;
-  return make_image(format, [&](int64_t index) { return value_at(image, index) * 257; });
-}
-
-Region centre_square(const ImageFormat& format) {
-  const int64_t side = std::min(format.height, format.width);
-  const int64_t top = (format.height - side) / 2;
-  const int64_t left = (format.width - side) / 2;
-  return {.lines = {top, top + side}, .columns = {left, left + side}};
+bool swaps_axes(int orientation) {
+  return orientation >= 5;
 }
 
 }  // namespace
 
+ImageFormat format_of_shape(const Shape& shape, DType type) {
+  const size_t last = shape.size() - 1;
+  return {shape[last - 2], shape[last - 1], shape[last], type, shape.size() == 4 ? shape[0] : 0};
+}
+
 void check_pixel_count(const ImageFormat& format) {
-  if (format.height < 1 || format.width < 1) throw InputError("the image has no pixels");
-  if (format.height <= max_image_pixels / format.width) return;
-  throw InputError(cat("it is ", format.width, " wide and ", format.height,
-                       " high, over the limit of ", max_image_pixels, " pixels"));
+  if (std::ranges::min(format.shape()) < 1) throw InputError("the image has no pixels");
+  if (format.height > max_image_pixels / format.width) {
+    throw InputError(cat("it is ", format.width, " wide and ", format.height,
+                         " high, over the limit of ", max_image_pixels, " pixels"));
+  }
+  if (element_count(format.shape()) > max_volume_values) {
+    throw InputError(cat("it is ", format_shape(format.shape()), ", over the limit of ",
+                         max_volume_values, " values"));
+  }
+}
+
+float Image::value(int64_t index) const {
+  if (format.type == DType::u8) return bytes[index];
+  if (format.type == DType::u16) return stored_at<uint16_t>(*this, index);
+  return stored_at<float>(*this, index);
+}
+
+void Image::set_value(int64_t index, float value) {
+  if (format.type == DType::f32) return store_at(*this, index, value);
+  const float halfway = std::clamp(value, 0.0F, white_of(format.type)) + 0.5F;
+  if (format.type == DType::u8) return store_at(*this, index, static_cast<uint8_t>(halfway));
+  store_at(*this, index, static_cast<uint16_t>(halfway));
 }
 
 Image turn_upright(Image image, int orientation) {
-  if (orientation == 1) return image;
+  if (orientation < 2 || orientation > 8) return image;
   const ImageFormat& stored = image.format;
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom =
@@ -96,17 +102,22 @@ Image turn_upright(Image image, int orientation) {
   return upright;
 }
 
-Image fit_to(Image image, const ImageFormat& target) {
-  // In this order, scaling has the fewest values to work on.
-  if (image.format.channels > target.channels) image = to_grey(image);
-  if (image.format.height != target.height || image.format.width != target.width) {
-    ensure(target.height == target.width, "images are scaled only to squares");
-    image = resize(image, centre_square(image.format), target.height, target.width);
-  }
-  if (image.format.type == DType::u8 && target.type == DType::u16) image = to_16_bits(image);
-  if (image.format.channels < target.channels) image = to_colour(image);
-  ensure(image.format == target, "an image is no deeper than its dataset");
-  return image;
+Image widened(Image image, DType type) {
+  if (image.format.type == type) return image;
+  ensure(size_of(type) > size_of(image.format.type), "a type is never narrowed");
+  ImageFormat format = image.format;
+  format.type = type;
+  const float scale = image.is_measurement ? 1 : white_of(type) / white_of(image.format.type);
+  return remake(image, format, [&](int64_t index) { return image.value(index) * scale; });
+}
+
+Image with_channels(Image image, int64_t channels) {
+  if (image.format.channels == channels) return image;
+  ensure(image.format.channels * channels == 3, "only grey and colour become each other");
+  ImageFormat format = image.format;
+  format.channels = channels;
+  if (channels == 1) return remake(image, format, [&](int64_t at) { return luma_at(image, at); });
+  return remake(image, format, [&](int64_t index) { return image.value(index / 3); });
 }
 
 }  // namespace convoy

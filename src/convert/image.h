@@ -1,6 +1,8 @@
-// Decoded images, and the changes that bring them to one format.
+// Decoded images and volumes.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -10,24 +12,38 @@ namespace convoy {
 
 /// A damaged header must not exhaust memory.
 constexpr int64_t max_image_pixels = 100'000'000;
+constexpr int64_t max_volume_values = 1'000'000'000;
 
 struct ImageFormat {
   int64_t height = 0;
   int64_t width = 0;
-  int64_t channels = 1;    ///< 1 or 3.
-  DType type = DType::u8;  ///< u8 or u16.
+  int64_t channels = 1;
+  DType type = DType::u8;  ///< u8, u16 or f32.
+  int64_t depth = 0;       ///< 0 unless it is a volume.
 
-  Shape shape() const { return {height, width, channels}; }
+  bool is_volume() const { return depth > 0; }
+  int64_t slices() const { return std::max<int64_t>(depth, 1); }
+  Shape extents() const { return is_volume() ? Shape{depth, height, width} : Shape{height, width}; }
+  Shape shape() const {
+    Shape all = extents();
+    all.push_back(channels);
+    return all;
+  }
+  int64_t values() const { return slices() * height * width * channels; }
   int64_t pixel_bytes() const { return channels * size_of(type); }
   int64_t line_bytes() const { return width * pixel_bytes(); }
-  int64_t bytes() const { return height * line_bytes(); }
+  int64_t bytes() const { return values() * size_of(type); }
   bool operator==(const ImageFormat&) const = default;
 };
 
-/// Throws InputError for an image without pixels, or with more than max_image_pixels.
+/// `shape` is channels last.
+ImageFormat format_of_shape(const Shape& shape, DType type);
+
+/// Throws InputError for an image without pixels, or with too many.
 void check_pixel_count(const ImageFormat& format);
 
-/// Interleaved pixels, top line first, in the machine's byte order.
+/// Interleaved pixels, top line first, in the machine's byte order. A volume's slices follow each
+/// other.
 struct Image {
   /// Black.
   explicit Image(const ImageFormat& new_format) : format(new_format), bytes(format.bytes()) {}
@@ -38,20 +54,27 @@ struct Image {
   uint8_t* at(int64_t y, int64_t x) { return bytes.data() + offset(y, x); }
   const uint8_t* at(int64_t y, int64_t x) const { return bytes.data() + offset(y, x); }
 
+  /// As stored. Setting rounds and clamps to the type.
+  float value(int64_t index) const;
+  void set_value(int64_t index, float value);
+
   ImageFormat format;
   std::vector<uint8_t> bytes;
-};
 
-/// Whether an EXIF orientation exchanges height and width.
-constexpr bool swaps_axes(int orientation) {
-  return orientation >= 5;
-}
+  /// A measurement keeps its numbers in a wider type, and a picture its brightness.
+  bool is_measurement = false;
+
+  std::array<double, 3> spacing{};  ///< A voxel's depth, height and width in mm; 0 where unknown.
+  const char* caveat = nullptr;     ///< What was not taken as it is, for a warning.
+};
 
 /// Undoes an EXIF orientation (1 to 8).
 Image turn_upright(Image image, int orientation);
 
-/// Where the size differs, `target` must be square: the image's centre square is scaled to it.
-/// Never lowers the depth.
-Image fit_to(Image image, const ImageFormat& target);
+/// To a type that is no narrower.
+Image widened(Image image, DType type);
+
+/// From 1 channel to 3, or from 3 to 1.
+Image with_channels(Image image, int64_t channels);
 
 }  // namespace convoy

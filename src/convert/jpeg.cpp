@@ -37,7 +37,7 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  ImageFormat read_header(std::string_view file) {
+  void read_header(std::string_view file) {
     guarded([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
@@ -48,10 +48,7 @@ class JpegReader {
       throw InputError(cat("a JPEG with ", jpeg_.num_components, " channels has no known colours"));
     }
     orientation_ = find_orientation();
-    ImageFormat format{jpeg_.image_height, jpeg_.image_width, channels()};
-    if (swaps_axes(orientation_)) std::swap(format.height, format.width);
-    check_pixel_count(format);
-    return format;
+    check_pixel_count({jpeg_.image_height, jpeg_.image_width, channels()});
   }
 
   Image read_pixels(int64_t size) {
@@ -122,18 +119,12 @@ class JpegReader {
   int orientation_ = 1;
 };
 
-ImageFormat probe_jpeg(std::string_view file) {
-  return JpegReader().read_header(file);
-}
+}  // namespace
 
 Image decode_jpeg(std::string_view file, int64_t size) {
   JpegReader reader;
   reader.read_header(file);
   return reader.read_pixels(size);
 }
-
-}  // namespace
-
-const Codec jpeg_codec{probe_jpeg, decode_jpeg};
 
 }  // namespace convoy

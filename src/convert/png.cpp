@@ -88,17 +88,11 @@ class PngReader {
   png_infop info_;
 };
 
-ImageFormat probe_png(std::string_view file) {
-  return PngReader(file).read_header();
-}
+}  // namespace
 
 Image decode_png(std::string_view file, int64_t /*size*/) {
   return PngReader(file).read_image();
 }
-
-}  // namespace
-
-const Codec png_codec{probe_png, decode_png};
 
 std::string encode_png(const Image& image) {
   ensure(image.format.type == DType::u8, "only 8-bit images are encoded");

@@ -1,16 +1,20 @@
+// Scaling, cropping and padding of images and volumes.
 #pragma once
 
 #include "image.h"
 
 namespace convoy {
 
-struct Region {
-  Range lines;
-  Range columns;
-};
+/// Depth, height and width. An image has the depth 1.
+using Extents = std::array<int64_t, 3>;
 
-/// Scales `region` of `image` with an antialiased bilinear filter, on the values as they are
-/// stored.
-Image resize(const Image& image, const Region& region, int64_t height, int64_t width);
+Extents extents_of(const ImageFormat& format);
+
+/// Scales the centred `part` of `image` with an antialiased bilinear filter, on the values as they
+/// are stored.
+Image resized(const Image& image, const Extents& part, const Extents& size);
+
+/// Keeps the centre of `image`, and cuts it or pads it with `fill` on each axis.
+Image centred(Image image, const Extents& size, float fill);
 
 }  // namespace convoy

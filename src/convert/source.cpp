@@ -2,29 +2,156 @@
 
 #include <algorithm>
 
+#include "captions.h"
+#include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "label_table.h"
 
 namespace convoy {
+namespace {
 
-std::unique_ptr<Source> open_source(const Path& path) {
-  std::error_code error;
-  const bool is_folder = std::filesystem::is_directory(path, error);
-  if (error) throw InputError(cat("cannot read ", path, ": ", error.message()));
-  if (!is_folder) {
-    throw InputError(cat(path, " is not a folder; give the folder that holds the IDX files or the ",
-                         "class folders, and unpack an archive first"));
-  }
-  if (auto source = open_idx_source(path)) return source;
-  return open_folder_source(path);
+using namespace std::string_view_literals;
+
+enum class SourceKind { folder, archive, hdf5, image, text };
+
+bool has_at(std::string_view start, size_t offset, std::string_view signature) {
+  return start.size() > offset && start.substr(offset).starts_with(signature);
 }
 
-void report_left_out(const std::string& what, const std::vector<std::string>& names) {
-  if (names.empty()) return;
-  const int64_t count = std::min<int64_t>(std::ssize(names), 5);
-  const std::vector<std::string> shown(names.begin(), names.begin() + count);
-  log_warning(cat("left out ", what, " (", names.size(), "): ", join(shown),
-                  count < std::ssize(names) ? ", ..." : ""));
+bool starts_archive(std::string_view start) {
+  constexpr std::array zip_xz_bzip2_zstd{"PK\3\4"sv, "PK\5\6"sv, "\xfd\x37zXZ"sv, "BZh91AY"sv,
+                                         "\x28\xb5\x2f\xfd"sv};
+  const auto starts = [&](std::string_view signature) { return start.starts_with(signature); };
+  return std::ranges::any_of(zip_xz_bzip2_zstd, starts) ||
+         (has_at(start, 257, "ustar") && contains(start, "\0"sv));
+}
+
+SourceKind kind_of_source(const Path& source) {
+  std::error_code unreachable;
+  if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
+  std::string start;
+  try {
+    if (std::filesystem::is_other(source, unreachable)) throw InputError("it is no plain file");
+    start = inflated(open_stream(source))->read_up_to(1024);
+    if (start.empty()) throw InputError("it is empty");
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", source, ": ", error.what()));
+  }
+  if (starts_archive(start)) return SourceKind::archive;
+  // MATLAB puts a header of its own first.
+  if (start.starts_with("\x89HDF") || has_at(start, 512, "\x89HDF")) return SourceKind::hdf5;
+  if (has_image_signature(start)) return SourceKind::image;
+  const std::string ending = lowercase(source.extension().string());
+  const auto is_any = [&](std::initializer_list<const char*> endings) {
+    return std::ranges::count(endings, ending) > 0;
+  };
+  if (is_any({".csv", ".tsv", ".json"})) {
+    throw InputError(cat(source, " is no source of images; give their folder, and name this file",
+                         " with ", ending == ".json" ? "--captions" : "--labels"));
+  }
+  if (start.starts_with("MATLAB 5")) {
+    throw InputError(cat(source, " is in MATLAB's older format; save it with -v7.3"));
+  }
+  // A failed download leaves a web page under the archive's name.
+  const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
+                           source.stem().extension() == ".tar" ||
+                           image_extension_length(source.native()) > 0;
+  if (!is_misnamed && !contains(start, "\0"sv)) return SourceKind::text;
+  throw InputError(cat(source, " is not a folder, an archive, an image, a NumPy or HDF5 file, or",
+                       " UTF-8 text; for IDX files or CIFAR's batches, give their folder"));
+}
+
+void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
+               const ConvertOptions& options, Catalogue& catalogue) {
+  FileSet& files = *catalogue.file_sets.emplace_back(std::move(opened));
+  if (add_numpy_arrays(files, source.source, options, catalogue)) return;
+  if (!options.inputs.empty() || !options.layout.empty()) {
+    throw InputError(cat("--inputs and --layout are for NumPy and HDF5 arrays of many images, and ",
+                         source.source, " holds none; leave them out"));
+  }
+  if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
+  add_image_files(files, source.source, !source.name.empty(), catalogue);
+}
+
+void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
+  const Path& path = source.source;
+  switch (kind_of_source(path)) {
+    case SourceKind::folder:
+      return add_files(open_folder(path), source, options, catalogue);
+    case SourceKind::archive:
+      return add_files(open_archive(path), source, options, catalogue);
+    case SourceKind::image:
+      return add_files(open_files({path}), source, options, catalogue);
+    case SourceKind::hdf5:
+      return add_hdf5_file(path, options, catalogue);
+    case SourceKind::text:
+      throw InputError(cat(path, " is text, but the other sources are not; convert it on its own"));
+  }
+}
+
+void rename_split(std::span<Item> items, const NamedSplit& source, Names& splits) {
+  const int32_t found = items.front().split;
+  for (Item& item : items) {
+    if (item.split != found) {
+      throw InputError(cat(source.source, " has splits of its own (", splits[found], ", ",
+                           splits[item.split], "); give it as the SOURCE, without --split"));
+    }
+    item.split = splits.add(source.name);
+  }
+}
+
+/// In a split with class folders, an image beside them has no label.
+void leave_out_loose_images(Catalogue& catalogue) {
+  std::set<int32_t> labelled;
+  for (const Item& item : catalogue.items) {
+    if (item.label != no_name && !item.is_left_out) labelled.insert(item.split);
+  }
+  std::vector<std::string> loose;
+  std::set<int32_t> unlabelled;
+  for (Item& item : catalogue.items) {
+    if (item.label != no_name || item.is_left_out) continue;
+    item.is_left_out = labelled.contains(item.split);
+    if (item.is_left_out) loose.push_back(item.file.empty() ? item.name() : item.file);
+    if (!item.is_left_out) unlabelled.insert(item.split);
+  }
+  report_left_out("images that are in no class folder", loose);
+  for (const int32_t split : unlabelled) {
+    const auto log = labelled.empty() ? log_info : log_warning;
+    log(cat("the split ", catalogue.splits[split], " gets no labels"));
+  }
+}
+
+}  // namespace
+
+std::vector<NamedSplit> sources_of(const ConvertOptions& options) {
+  std::vector<NamedSplit> sources = options.splits;
+  if (!options.source.empty()) sources.insert(sources.begin(), {"", options.source});
+  return sources;
+}
+
+bool is_text_source(const Path& source) {
+  return kind_of_source(source) == SourceKind::text;
+}
+
+Catalogue make_catalogue(const ConvertOptions& options) {
+  Catalogue catalogue;
+  for (const NamedSplit& source : sources_of(options)) {
+    const size_t first = catalogue.items.size();
+    add_source(source, options, catalogue);
+    const std::span<Item> added = std::span(catalogue.items).subspan(first);
+    if (added.empty()) throw InputError(cat(source.source, " holds no images"));
+    if (!source.name.empty()) rename_split(added, source, catalogue.splits);
+  }
+  apply_label_tables(options, catalogue);
+  leave_out_loose_images(catalogue);
+  apply_captions(options.captions, catalogue);
+  std::vector<std::string> others;
+  for (const SideFile& file : catalogue.side_files) {
+    if (!file.is_used) others.push_back(file.path());
+  }
+  report_left_out("files that are not images", others);
+  return catalogue;
 }
 
 }  // namespace convoy

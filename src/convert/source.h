@@ -1,58 +1,32 @@
-// Where rows come from. Each kind of source implements Source, and the rest of a conversion is
-// shared.
+// The kinds of source. Failures throw InputError.
 #pragma once
 
-#include <memory>
-#include <optional>
-#include <string>
-#include <vector>
-
-#include "convoy/base/files.h"
-#include "image.h"
+#include "catalogue.h"
+#include "convoy/convert/convert.h"
 
 namespace convoy {
 
-struct SourceSplit {
-  std::string name;
-  int64_t rows = 0;
-  std::vector<int32_t> labels;     ///< One per row, or none.
-  std::vector<std::string> names;  ///< Each row's file in UTF-8, or none.
+/// SOURCE, with an empty name, and then the --split ones.
+std::vector<NamedSplit> sources_of(const ConvertOptions& options);
 
-  /// Where all rows are known to share it. They are then not probed, and none is skipped.
-  std::optional<ImageFormat> format;
-};
+/// Throws unless the output may be written.
+void check_output(const ConvertOptions& options);
 
-/// What a source holds, apart from pixels.
-struct Catalogue {
-  std::string kind;                  ///< Recorded in the output.
-  std::vector<std::string> classes;  ///< Sorted.
-  std::vector<SourceSplit> splits;
-};
+/// Whether it is a file of plain text, gzipped or not.
+bool is_text_source(const Path& source);
 
-class Source {
- public:
-  virtual ~Source() = default;
-  virtual const Catalogue& catalogue() const = 0;
+/// Lists all sources, with their labels and captions.
+Catalogue make_catalogue(const ConvertOptions& options);
 
-  /// Called on one thread before `rows` are used, in their order and without gaps, so that a
-  /// source that is a stream can read them in.
-  virtual void fetch(size_t /*split*/, Range /*rows*/) {}
+/// These add nothing, and return false, where the files are not of their kind.
+bool add_idx_files(FileSet& files, Catalogue& catalogue);
+bool add_cifar_batches(FileSet& files, Catalogue& catalogue);
+bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& options,
+                      Catalogue& catalogue);
 
-  /// Any thread may call these on the rows fetched last. A bad image throws InputError with only
-  /// the cause. `size` is as in Codec::decode.
-  virtual ImageFormat probe(size_t split, int64_t row) const = 0;
-  virtual Image decode(size_t split, int64_t row, int64_t size) const = 0;
-};
+/// With `is_one_split`, no folder is taken for a split.
+void add_image_files(FileSet& files, const Path& source, bool is_one_split, Catalogue& catalogue);
 
-/// Tells the kind of source, and lists its rows. Throws InputError.
-std::unique_ptr<Source> open_source(const Path& path);
-
-/// Null where the folder holds no IDX files.
-std::unique_ptr<Source> open_idx_source(const Path& folder);
-
-std::unique_ptr<Source> open_folder_source(const Path& folder);
-
-/// Logs one warning, "left out <what> (N): a, b, ...", unless `names` is empty.
-void report_left_out(const std::string& what, const std::vector<std::string>& names);
+void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& catalogue);
 
 }  // namespace convoy

@@ -1,31 +1,48 @@
-// The first of a conversion's two passes. It settles the format and the number of rows, so that the
-// second can stream into contiguous arrays.
+// What decoding shows: which items are bad, and the one format that holds all the others.
 #pragma once
 
-#include <string>
-#include <vector>
+#include <exception>
+#include <optional>
 
-#include "convoy/convert/convert.h"
-#include "source.h"
+#include "catalogue.h"
 
 namespace convoy {
 
-struct Survey {
-  ImageFormat format;                      ///< Of every row of the output.
-  std::vector<std::vector<int64_t>> kept;  ///< By split, the source's rows to convert, ascending.
-  std::vector<std::string> skipped;        ///< "name: cause".
+/// Of one item.
+struct Finding {
+  ImageFormat format;               ///< After preprocessing.
+  std::array<double, 3> spacing{};  ///< Likewise, and 0 once it has been scaled.
+  const char* caveat = nullptr;
+  std::string damage;        ///< Why it is bad; empty for a good one.
+  std::exception_ptr error;  ///< What ends the conversion.
 };
 
-/// Reads each image's header; with skip_bad, decodes it too. Throws InputError.
-Survey survey_source(Source& source, const ConvertOptions& options);
+/// Whether `common` loses nothing of an image in `format`.
+bool can_hold(const ImageFormat& common, const ImageFormat& format);
 
-/// For messages.
-std::string row_name(const SourceSplit& split, int64_t row);
+class Survey {
+ public:
+  Survey(Catalogue& catalogue, bool skips_bad) : catalogue_(catalogue), skips_bad_(skips_bad) {}
 
-/// Stops the conversion at a bad image.
-[[noreturn]] void refuse_image(const SourceSplit& split, int64_t row, const std::string& cause,
-                               const ConvertOptions& options);
+  /// Returns false if the item was bad or widened the format, so that what was written is void.
+  /// Throws where the conversion cannot go on.
+  bool add(size_t item, const Finding& finding);
 
-int64_t total_rows(const Catalogue& catalogue);
+  /// Nothing before the first good item.
+  const std::optional<ImageFormat>& format() const { return format_; }
+
+  void log_warnings() const;
+
+ private:
+  void widen_format(const ImageFormat& found, size_t item);
+
+  Catalogue& catalogue_;
+  bool skips_bad_;
+  std::optional<ImageFormat> format_;
+  size_t first_item_ = 0;
+  std::array<double, 3> first_spacing_{};
+  std::optional<size_t> item_of_other_spacing_;
+  std::map<std::string, std::set<size_t>> items_by_caveat_;
+};
 
 }  // namespace convoy

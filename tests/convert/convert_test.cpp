@@ -31,7 +31,7 @@ struct IdxFolder {
 };
 
 TEST_CASE_METHOD(IdxFolder, "converted IDX files open as a dataset") {
-  options.channels = 3;
+  options.preprocessing.channels = 3;
   CHECK(convert(options).skipped.empty());
   const auto dataset = open_dataset({.file = options.output});
   REQUIRE(dataset->info().image_shape == Shape{1, 2, 3});
@@ -73,9 +73,12 @@ TEST_CASE_METHOD(IdxFolder, "IDX files must form one pair per split") {
 TEST_CASE_METHOD(IdxFolder, "bad options are refused by name") {
   const Path& source = options.source;
   const Path& output = options.output;
-  CHECK_THROWS_WITH(convert({source, output, -1}), mentions("--size"));
-  CHECK_THROWS_WITH(convert({source, output, 0, 2}), mentions("--channels"));
-  CHECK_THROWS_WITH(convert({source, output, 0, 0, 0}), mentions("--threads"));
+  CHECK_THROWS_WITH(convert({.source = source, .output = output, .preprocessing = {.size = {-1}}}),
+                    mentions("--size"));
+  CHECK_THROWS_WITH(convert({.source = source, .output = output, .preprocessing = {.channels = 2}}),
+                    mentions("--channels"));
+  CHECK_THROWS_WITH(convert({.source = source, .output = output, .threads = 0}),
+                    mentions("--threads"));
   CHECK_THROWS_WITH(convert({source, source}), mentions("is not a file"));
   CHECK_THROWS_WITH(convert({images, output}), mentions("is not a folder"));
   CHECK_THROWS_WITH(convert({folder / "absent", output}), mentions("No such file"));
@@ -83,8 +86,8 @@ TEST_CASE_METHOD(IdxFolder, "bad options are refused by name") {
 
 TEST_CASE_METHOD(IdxFolder, "a grid never replaces its dataset") {
   convert(options);
-  CHECK_THROWS_AS(write_grid(options.output, options.output), InputError);
-  write_grid(options.output, folder / "grid.png");
+  CHECK_THROWS_AS(write_grid({.file = options.output}, options.output), InputError);
+  write_grid({.file = options.output}, folder / "grid.png");
   CHECK(read_file(folder / "grid.png").starts_with("\x89PNG"));
 }
 

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 import h5py
@@ -50,6 +51,9 @@ def test_a_crash_prints_the_rank_the_step_and_a_backtrace(convoy, job):
     launcher = convoy.start("train", job, "--set", "train.steps=1000000", "--threads", 1, ranks=2)
     try:
         assert any("step 10/" in line for line in launcher.stderr)
+        # No backtrace leads out of oneDNN's generated code, so let the rank get to a wait in MPI.
+        os.kill(find_rank(launcher, 0), signal.SIGSTOP)
+        time.sleep(1)
         os.kill(find_rank(launcher, 1), signal.SIGSEGV)
         result = convoy.finish(launcher)
     finally:

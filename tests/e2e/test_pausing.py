@@ -17,7 +17,7 @@ def start_endless(convoy, job, *flags, **options):
     """Returns once it has taken a step."""
     log = convoy.folder / "run/train.log"
     seen = log.read_text().count("/1000000") if log.exists() else 0
-    quiet = ["sh", "-c", 'exec "$@" 2>/dev/null', "sh"]  # A full pipe would stop the run.
+    quiet = ["sh", "-c", 'exec "$@" 2>>stderr.txt', "sh"]  # A full pipe would stop the run.
     arguments = ["train", job, "--run-dir", "run", "--threads", 1, *sets(*ENDLESS), *flags]
     process = convoy.start(*arguments, prefix=quiet, **options)
     wait_for(lambda: log.exists() and log.read_text().count("/1000000") > seen)
@@ -41,7 +41,7 @@ def test_sigusr1_pauses_all_ranks_with_a_checkpoint(convoy, job, request, target
     children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     for _ in range(2):
         os.kill(process.pid if target == "launcher" else int(children[1]), signal.SIGUSR1)
-    assert convoy.finish(process).returncode == 75
+    assert convoy.finish(process).returncode == 75, (convoy.folder / "stderr.txt").read_text()
     status = convoy.json("status", "run")
     assert (status["state"], status["device"]) == ("paused", device)
     assert "SIGUSR1" in status["last_job"]["why"]

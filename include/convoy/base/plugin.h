@@ -10,8 +10,9 @@ namespace convoy {
 /// lib/convoy/libconvoy_<name>.so, beside the folder that holds this program.
 Path plugin_path(const std::string& name);
 
-/// Loads it for good, and returns its function convoy_<name>_plugin. Throws Error.
-void* load_plugin(const std::string& name);
+/// Loads it for good, and returns its function convoy_<name>_plugin. Throws an Error that
+/// names what it `needs`, such as "libtiff".
+void* load_plugin(const std::string& name, const std::string& needs);
 
 /// As the program was built against it, and as it was loaded.
 struct LibraryVersion {

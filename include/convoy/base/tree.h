@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -88,5 +89,10 @@ std::string to_json(const Tree& tree, bool indented = false);
 
 /// Throws InputError, naming `source`.
 Tree parse_json(std::string_view text, const std::string& source);
+
+/// For a table of long lists of tables: calls visit(key of the list, item) for each item, and keeps
+/// none. Throws InputError, naming `source`.
+void visit_json_lists(std::string_view text, const std::string& source,
+                      const std::function<void(const std::string&, const Tree&)>& visit);
 
 }  // namespace convoy

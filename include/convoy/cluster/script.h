@@ -7,9 +7,10 @@ namespace convoy {
 
 struct ScriptSpec {
   enum class Kind {
-    plain,  ///< Trains once. For a sweep it is an array, with an element for each point.
-    chain,  ///< One of a Submission's jobs, which tells it what to train.
-    probe   ///< Runs doctor and bench.
+    plain,   ///< Trains once. For a sweep it is an array, with an element for each point.
+    chain,   ///< One of a Submission's jobs, which tells it what to train.
+    probe,   ///< Runs doctor and bench.
+    command  ///< Runs convoy once, without MPI.
   };
 
   Kind kind = Kind::plain;
@@ -21,6 +22,8 @@ struct ScriptSpec {
   Path folder;             ///< Holds the script and the jobs' snapshots.
   Words points;            ///< Empty without a sweep.
   int64_t max_running = 0;
+  Words command;        ///< For Kind::command: convoy's arguments,
+  Path working_folder;  ///< and where it runs.
 };
 
 /// A job's snapshot in `folder`. `point` is empty without a sweep.

@@ -18,7 +18,7 @@ class NcclPlugin {
 };
 
 inline const NcclPlugin& load_nccl() {
-  return *reinterpret_cast<const NcclPlugin* (*)()>(load_plugin("nccl"))();
+  return *reinterpret_cast<const NcclPlugin* (*)()>(load_plugin("nccl", "CUDA, cuDNN and NCCL"))();
 }
 
 }  // namespace convoy

@@ -45,7 +45,7 @@ class CudaPlugin {
 };
 
 inline const CudaPlugin& load_cuda() {
-  return *reinterpret_cast<const CudaPlugin* (*)()>(load_plugin("cuda"))();
+  return *reinterpret_cast<const CudaPlugin* (*)()>(load_plugin("cuda", "CUDA, cuDNN and NCCL"))();
 }
 
 }  // namespace convoy

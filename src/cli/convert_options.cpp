@@ -1,0 +1,111 @@
+#include "convert_options.h"
+
+#include <charconv>
+
+#include "convoy/base/error.h"
+#include "convoy/base/units.h"
+
+namespace convoy::cli {
+namespace {
+
+/// None where the flag is absent.
+template <class Number>
+std::vector<Number> numbers_in(const Arguments& arguments, const char* flag, char separator,
+                               const char* example) {
+  std::vector<Number> numbers;
+  if (!arguments.has(flag)) return numbers;
+  for (const std::string& part : split(lowercase(arguments.text(flag)), separator)) {
+    const char* end = part.data() + part.size();
+    const auto [stop, error] = std::from_chars(part.data(), end, numbers.emplace_back());
+    if (error == std::errc() && stop == end) continue;
+    throw InputError(
+        cat("--", flag, " must be like ", example, ", found '", arguments.text(flag), '\''));
+  }
+  return numbers;
+}
+
+double fraction_in(const Arguments& arguments, const char* flag) {
+  return arguments.has(flag) ? numbers_in<double>(arguments, flag, '\0', "0.1").at(0) : 0;
+}
+
+std::vector<NamedSplit> splits_in(const Arguments& arguments) {
+  std::vector<NamedSplit> splits;
+  for (const std::string& typed : arguments.all("split")) {
+    const size_t sign = typed.find('=');
+    if (sign == std::string::npos || sign + 1 == typed.size()) {
+      throw InputError(
+          cat("--split must be NAME=PATH, as in val=photos/val, found '", typed, '\''));
+    }
+    splits.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return splits;
+}
+
+}  // namespace
+
+std::vector<Option> conversion_flags() {
+  return {
+      {"output,o", "FILE", "the HDF5 file to write"},
+      {"split", "NAME=PATH", "a source that is one split; may be repeated", true},
+      {"labels", "FILE", "a label table, an array of labels, or none; may be repeated", true},
+      {"file-column", "COLUMN", "the table's column of file names, by heading or number"},
+      {"label-column", "COLUMN", "its column of labels"},
+      {"group-column", "COLUMN", "its column of groups, such as patients, that stay on one side"},
+      {"captions", "FILE", "captions in COCO's JSON; may be repeated", true},
+      {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
+      {"layout", "AXES", "its axes where the shape does not tell, as in nchw or ndhw"},
+      {"size", "SIZE", "bring all to N, HxW or DxHxW, keeping their proportions"},
+      {"fit", "HOW", "crop, pad or stretch (default: crop images, and pad volumes)"},
+      {"channels", "C", "1 for grey, 3 for colour (default: as found)"},
+      {"spacing", "MM", "resample volumes to voxels of this size, or of DxHxW"},
+      {"window", "LOW:HIGH", "map these intensities to 0 and 1, and clip the rest"},
+      {"z-score", "", "give each image or scan the mean 0 and the deviation 1"},
+      {"val-fraction", "F", "move this share of the training rows to the split val"},
+      {"test-fraction", "F", "likewise to the split test"},
+      {"folds", "K", "divide the training rows into fold0, fold1 and so on"},
+      {"seed", "N", "for fractions and folds (default: 0)"},
+      {"tokens", "KIND", "for text: char (the default) or word"},
+      {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
+      {"compress", "", "compress each image with gzip"},
+      {"max-shard-size", "SIZE", "spread the rows over files of at most this size"},
+      {"skip-bad", "", "list and skip images that are corrupt, missing or unlabelled"},
+      {"force", "", "replace an existing output"}};
+}
+
+ConvertOptions conversion_in(const Arguments& arguments) {
+  const auto text = [&](const char* flag) { return arguments.text_or(flag, ""); };
+  const std::vector<std::string> captions = arguments.all("captions");
+  const bool needs_source = arguments.has_operand() || !arguments.has("split");
+  ConvertOptions options{
+      .source = needs_source ? arguments.operand() : "",
+      .output = arguments.text("output"),
+      .splits = splits_in(arguments),
+      .labels = arguments.all("labels"),
+      .columns = {text("file-column"), text("label-column"), text("group-column")},
+      .captions = {captions.begin(), captions.end()},
+      .inputs = text("inputs"),
+      .layout = lowercase(text("layout")),
+      .preprocessing = {.size =
+                            numbers_in<int64_t>(arguments, "size", 'x', "64, 48x64 or 32x64x64"),
+                        .fit = lowercase(text("fit")),
+                        .channels = arguments.integer("channels", 1, 3, 0),
+                        .spacing =
+                            numbers_in<double>(arguments, "spacing", 'x', "1.5 or 2x0.8x0.8"),
+                        .window = numbers_in<double>(arguments, "window", ':', "-1000:400"),
+                        .z_score = arguments.has("z-score")},
+      .partition = {.val_fraction = fraction_in(arguments, "val-fraction"),
+                    .test_fraction = fraction_in(arguments, "test-fraction"),
+                    .folds = arguments.integer("folds", 2, 1000, 0),
+                    .seed = static_cast<uint64_t>(arguments.integer("seed", 0, INT64_MAX, 0))},
+      .tokens = lowercase(text("tokens")),
+      .max_vocabulary = arguments.integer("max-vocabulary", 2, INT32_MAX, 0),
+      .compress = arguments.has("compress"),
+      .skip_bad = arguments.has("skip-bad"),
+      .force = arguments.has("force")};
+  if (arguments.has("max-shard-size")) {
+    options.max_shard_bytes = std::max<int64_t>(1, parse_bytes(text("max-shard-size")));
+  }
+  return options;
+}
+
+}  // namespace convoy::cli

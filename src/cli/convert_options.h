@@ -1,0 +1,14 @@
+// The flags of `convoy convert` that say what to make.
+#pragma once
+
+#include "arguments.h"
+#include "convoy/convert/convert.h"
+
+namespace convoy::cli {
+
+std::vector<Option> conversion_flags();
+
+/// Leaves `threads` to the caller. Throws InputError.
+ConvertOptions conversion_in(const Arguments& arguments);
+
+}  // namespace convoy::cli

@@ -1,0 +1,202 @@
+// tar, compressed or not, and zip, read where they lie.
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <clocale>
+#include <map>
+
+#include "convoy/base/error.h"
+#include "plugins.h"
+
+namespace convoy {
+namespace {
+
+/// libarchive gives names in the locale's encoding, and in "C" it drops those that are not ASCII.
+class Utf8Locale {
+ public:
+  Utf8Locale() {
+    static const locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    earlier_ = uselocale(utf8);
+  }
+  ~Utf8Locale() { uselocale(earlier_); }
+  Utf8Locale(const Utf8Locale&) = delete;
+  Utf8Locale& operator=(const Utf8Locale&) = delete;
+
+ private:
+  locale_t earlier_;
+};
+
+/// One pass through an archive. As a Stream it gives the current member.
+class ArchivePass final : public Stream {
+ public:
+  explicit ArchivePass(const Path& path) {
+    const Utf8Locale locale;
+    archive_read_support_filter_all(get());
+    archive_read_support_format_tar(get());
+    archive_read_support_format_zip_seekable(get());
+    // libarchive's own gzip reader does not verify the checksum.
+    if (is_gzip(open_stream(path)->read_up_to(3))) {
+      plain_ = inflated(open_stream(path));
+      check(archive_read_open(get(), this, nullptr, on_read, nullptr));
+    } else {
+      check(archive_read_open_filename(get(), path.c_str(), buffer_.size()));
+    }
+  }
+
+  int64_t position() const { return position_; }
+
+  /// Null after the last.
+  archive_entry* next() {
+    const Utf8Locale locale;
+    archive_entry* entry = nullptr;
+    const int status = archive_read_next_header(get(), &entry);
+    ++position_;
+    if (status != ARCHIVE_EOF) {
+      check(status);
+      return entry;
+    }
+    while (plain_ && plain_->read_some(buffer_) > 0) {
+    }
+    return nullptr;
+  }
+
+  size_t read_some(std::span<char> buffer) override {
+    const la_ssize_t count = archive_read_data(get(), buffer.data(), buffer.size());
+    if (count < 0) check(ARCHIVE_FATAL);
+    return count;
+  }
+
+ private:
+  archive* get() const { return archive_.get(); }
+
+  void check(int status) const {
+    if (status >= ARCHIVE_WARN) return;
+    const char* cause = archive_error_string(get());
+    throw InputError(!failure_.empty() ? failure_ : cause != nullptr ? cause : "it is truncated");
+  }
+
+  static la_ssize_t on_read(archive* /*reader*/, void* handle, const void** block) {
+    auto& pass = *static_cast<ArchivePass*>(handle);
+    try {
+      *block = pass.buffer_.data();
+      return static_cast<la_ssize_t>(pass.plain_->read_some(pass.buffer_));
+    } catch (const std::exception& error) {
+      pass.failure_ = error.what();
+      return -1;
+    }
+  }
+
+  std::vector<char> buffer_ = std::vector<char>(1 << 17);
+  std::unique_ptr<Stream> plain_;
+  std::string failure_;
+  int64_t position_ = -1;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+};
+
+class MemberStream final : public Stream {
+ public:
+  explicit MemberStream(std::shared_ptr<ArchivePass> pass) : pass_(std::move(pass)) {}
+  size_t read_some(std::span<char> buffer) override { return pass_->read_some(buffer); }
+
+ private:
+  std::shared_ptr<ArchivePass> pass_;
+};
+
+/// Without "./", or a leading "/". Empty for a hidden one.
+std::string plain_path(const char* name) {
+  if (name == nullptr) throw InputError("a member's name is in an unknown encoding");
+  std::vector<std::string> parts;
+  for (std::string& part : split(name, '/')) {
+    if (part == ".." && !parts.empty()) parts.pop_back();
+    if (part.empty() || part == "." || part == "..") continue;
+    parts.push_back(std::move(part));
+  }
+  return std::ranges::any_of(parts, is_hidden_name) ? "" : join(parts, "/");
+}
+
+class ArchiveFiles final : public FileSet {
+ public:
+  explicit ArchiveFiles(Path path) : path_(std::move(path)) {
+    try {
+      ArchivePass pass(path_);
+      while (archive_entry* entry = pass.next()) note(entry, pass);
+    } catch (const InputError& error) {
+      throw InputError(
+          cat("cannot read ", path_, ": ", error.what(), "; download or copy it again"));
+    }
+    follow_links();
+    for (auto& [name, file] : files_) entries_.push_back({name, file.position, file.is_image});
+    files_.clear();
+    std::stable_sort(entries_.begin(), entries_.end(), [](const FileEntry& a, const FileEntry& b) {
+      return a.position < b.position;
+    });
+  }
+
+  bool is_archive() const override { return true; }
+  std::string name_of(size_t index) const override {
+    return cat(entries_[index].path, " in ", path_);
+  }
+
+  std::unique_ptr<Stream> open(size_t index) override {
+    const int64_t wanted = entries_[index].position;
+    if (wanted < 0) throw InputError("it is a link to a file that the archive lacks");
+    if (!pass_ || pass_->position() >= wanted) pass_ = std::make_shared<ArchivePass>(path_);
+    while (pass_->position() < wanted) {
+      if (pass_->next() == nullptr) throw InputError("the archive has changed");
+    }
+    return std::make_unique<MemberStream>(pass_);
+  }
+
+ private:
+  struct Member {
+    int64_t position = -1;
+    bool is_image = false;
+  };
+
+  /// Of two members with one name, the later counts, as when unpacking.
+  void note(archive_entry* entry, ArchivePass& pass) {
+    const Utf8Locale locale;
+    const std::string name = plain_path(archive_entry_pathname(entry));
+    if (name.empty() || archive_entry_filetype(entry) == AE_IFDIR) return;
+    Member& file = files_[name] = {.is_image = image_extension_length(name) > 0};
+    if (const char* target = archive_entry_hardlink(entry)) {
+      links_[name] = plain_path(target);
+    } else if (const char* relative = archive_entry_symlink(entry)) {
+      links_[name] = plain_path((Path(name).parent_path() / relative).c_str());
+    } else {
+      links_.erase(name);
+      file.position = pass.position();
+      file.is_image = file.is_image || has_image_signature(pass.read_up_to(signature_bytes));
+    }
+  }
+
+  void follow_links() {
+    constexpr int most_hops = 8;
+    for (const auto& [name, first] : links_) {
+      std::string target = first;
+      for (int hop = 0; hop < most_hops && links_.contains(target); ++hop)
+        target = links_.at(target);
+      const auto found = files_.find(target);
+      if (found == files_.end()) continue;
+      Member& link = files_.at(name);
+      link = {found->second.position, link.is_image || found->second.is_image};
+    }
+  }
+
+  Path path_;
+  std::map<std::string, Member> files_;
+  std::map<std::string, std::string> links_;
+  std::shared_ptr<ArchivePass> pass_;
+};
+
+std::unique_ptr<FileSet> open_archive_files(const Path& path) {
+  return std::make_unique<ArchiveFiles>(path);
+}
+
+}  // namespace
+}  // namespace convoy
+
+extern "C" convoy::ArchiveOpener convoy_archive_plugin() {
+  return convoy::open_archive_files;
+}

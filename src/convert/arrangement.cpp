@@ -1,0 +1,175 @@
+#include "arrangement.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "partition.h"
+
+namespace convoy {
+namespace {
+
+using ItemsBySplit = std::map<std::string, std::vector<Item*>>;
+
+bool is_number(const std::string& name) {
+  return !name.empty() && name.find_first_not_of("0123456789") == std::string::npos;
+}
+
+/// Pads them with zeros if all are numbers and stay distinct, so that they sort by value.
+void pad_numbers(std::map<int32_t, std::string>& names) {
+  size_t width = 0;
+  for (const auto& [number, name] : names) {
+    if (!is_number(name)) return;
+    width = std::max(width, name.size());
+  }
+  std::map<int32_t, std::string> padded = names;
+  std::set<std::string> distinct;
+  for (auto& [number, name] : padded) distinct.insert(name.insert(0, width - name.size(), '0'));
+  if (distinct.size() == names.size()) names = padded;
+}
+
+/// Returns the classes, and relabels `items` with places in that list. Where the source numbered
+/// its classes they keep that order, and else they are sorted.
+std::vector<std::string> number_classes(const Catalogue& catalogue, std::vector<Item>& items) {
+  std::map<int32_t, std::string> names;
+  for (const int32_t label : catalogue.declared_classes) names[label] = catalogue.classes[label];
+  for (const Item& item : items) {
+    if (item.is_left_out || item.label == no_name) continue;
+    names.try_emplace(item.label, catalogue.classes[item.label]);
+  }
+  if (catalogue.pads_class_numbers) pad_numbers(names);
+  std::vector<std::pair<int32_t, std::string>> order(names.begin(), names.end());
+  if (catalogue.declared_classes.size() < names.size()) {
+    std::ranges::sort(order, {}, [](const auto& entry) { return entry.second; });
+  }
+  std::vector<std::string> classes;
+  std::vector<int32_t> places(catalogue.classes.size(), no_name);
+  for (const auto& [label, name] : order) {
+    places[label] = static_cast<int32_t>(classes.size());
+    classes.push_back(name);
+  }
+  for (Item& item : items) {
+    if (item.label != no_name) item.label = places[item.label];
+  }
+  return classes;
+}
+
+/// Each split's items are in the order of its rows.
+ItemsBySplit by_split(std::vector<Item>& items, const Names& splits) {
+  ItemsBySplit sorted;
+  for (Item& item : items) {
+    if (!item.is_left_out) sorted[splits[item.split]].push_back(&item);
+  }
+  for (auto& [name, rows] : sorted) std::ranges::stable_sort(rows, {}, &Item::file);
+  return sorted;
+}
+
+void require_rows(const Catalogue& catalogue, const ItemsBySplit& splits) {
+  for (const Item& item : catalogue.items) {
+    if (!item.is_bad || splits.contains(catalogue.splits[item.split])) continue;
+    throw InputError(cat("the split ", catalogue.splits[item.split], " has no good image; the last",
+                         " was ", catalogue.skipped.back()));
+  }
+  if (splits.empty()) throw InputError("no image is left to convert");
+}
+
+/// With as many for each row as any has.
+std::vector<std::string> captions_of(const std::vector<Item*>& rows, const Catalogue& catalogue) {
+  size_t width = 0;
+  for (const Item* item : rows) {
+    if (item->captions != no_name)
+      width = std::max(width, catalogue.captions[item->captions].size());
+  }
+  std::vector<std::string> all(rows.size() * width);
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (rows[row]->captions == no_name) continue;
+    std::ranges::copy(catalogue.captions[rows[row]->captions], &all[row * width]);
+  }
+  return all;
+}
+
+SplitHeader split_header(const std::string& name, const std::vector<Item*>& rows,
+                         const Catalogue& catalogue) {
+  check_split_name(name);
+  SplitHeader split{
+      .name = name, .rows = std::ssize(rows), .captions = captions_of(rows, catalogue)};
+  const auto is_labelled = [](const Item* item) { return item->label != no_name; };
+  const auto has_file = [](const Item* item) { return !item->file.empty(); };
+  const auto has_group = [](const Item* item) { return item->group != no_name; };
+  const bool labels = std::ranges::all_of(rows, is_labelled);
+  const bool files = std::ranges::any_of(rows, has_file);
+  const bool groups = std::ranges::any_of(rows, has_group);
+  for (const Item* item : rows) {
+    if (labels) split.labels.push_back(item->label);
+    if (files) split.names.push_back(item->file);
+    if (groups) split.groups.push_back(has_group(item) ? catalogue.groups[item->group] : "");
+  }
+  return split;
+}
+
+void warn_of_divided_groups(const Names& groups, const std::vector<Item>& items,
+                            std::vector<std::string>& warnings) {
+  std::map<int32_t, int32_t> split_of_group;
+  std::set<std::string> divided;
+  for (const Item& item : items) {
+    if (item.is_left_out || item.group == no_name) continue;
+    const int32_t first = split_of_group.emplace(item.group, item.split).first->second;
+    if (first != item.split) divided.insert(groups[item.group]);
+  }
+  if (divided.empty()) return;
+  warnings.push_back(
+      cat("the source's own splits share ", count_of(std::ssize(divided), "group"),
+          ", which flatters test results: ", some_of({divided.begin(), divided.end()})));
+}
+
+/// As when a table numbers the classes that folders name.
+void warn_of_untrained_classes(const DatasetHeader& header, std::vector<std::string>& warnings) {
+  const auto train = std::ranges::find(header.splits, "train", &SplitHeader::name);
+  if (train == header.splits.end() || train->labels.empty()) return;
+  std::set<int32_t> untrained;
+  for (const SplitHeader& split : header.splits)
+    untrained.insert(split.labels.begin(), split.labels.end());
+  for (const int32_t label : train->labels) untrained.erase(label);
+  std::vector<std::string> names;
+  names.reserve(untrained.size());
+  for (const int32_t label : untrained) names.push_back(header.classes[label]);
+  if (names.empty()) return;
+  warnings.push_back(cat("the split train lacks ", names.size(),
+                         " of the classes that other splits", " have: ", some_of(names)));
+}
+
+}  // namespace
+
+Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
+  std::vector<Item> items = catalogue.items;
+  Names names = catalogue.splits;
+  Arrangement result{.header = {.classes = number_classes(catalogue, items)}};
+  ItemsBySplit splits = by_split(items, names);
+  require_rows(catalogue, splits);
+  if (partition.is_asked()) {
+    std::vector<std::string> found;
+    for (const auto& [name, rows] : splits) found.push_back(name);
+    share_out(partition, catalogue.groups, splits.at(split_to_share(found, partition)), names);
+    splits = by_split(items, names);
+  }
+  result.places.resize(items.size());
+  for (const auto& [name, rows] : splits) {
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      result.places[rows[row] - items.data()] = {result.header.splits.size(), row};
+    }
+    result.header.splits.push_back(split_header(name, rows, catalogue));
+  }
+  warn_of_divided_groups(catalogue.groups, items, result.warnings);
+  warn_of_untrained_classes(result.header, result.warnings);
+  return result;
+}
+
+void check_split_name(const std::string& name) {
+  const bool is_reserved = name == "classes" || name == "vocabulary" || name.starts_with("not-");
+  if (!is_reserved && !name.empty() && name != "." &&
+      name.find_first_of("/:") == std::string::npos) {
+    return;
+  }
+  throw InputError(cat("a split cannot be named '", name, "'; choose a name such as train or val"));
+}
+
+}  // namespace convoy

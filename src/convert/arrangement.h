@@ -1,0 +1,27 @@
+// Gives each item of a catalogue its split, its row and its class number.
+#pragma once
+
+#include "catalogue.h"
+#include "convoy/convert/convert.h"
+#include "convoy/data/dataset_writer.h"
+
+namespace convoy {
+
+struct Place {
+  size_t split = 0;
+  int64_t row = 0;
+};
+
+struct Arrangement {
+  DatasetHeader header;       ///< With its classes and splits, but not yet the images' format.
+  std::vector<Place> places;  ///< By item; of no meaning for one that is left out.
+  std::vector<std::string> warnings;
+};
+
+/// Throws InputError.
+Arrangement arrange(const Catalogue& catalogue, const Partition& partition);
+
+/// Throws InputError unless a dataset file can have a split of that name.
+void check_split_name(const std::string& name);
+
+}  // namespace convoy

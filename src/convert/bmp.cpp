@@ -1,0 +1,123 @@
+// stb reads BMP, but it knows no run-length coding and takes a truncated file's pixels for black.
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_STATIC
+#define STBI_ONLY_BMP
+#define STBI_NO_STDIO
+#define STBI_NO_LINEAR
+#pragma GCC diagnostic ignored "-Wunused-function"
+#include <stb_image.h>
+
+#include <climits>
+#include <memory>
+
+#include "codec.h"
+#include "convoy/base/error.h"
+#include "values.h"
+
+namespace convoy {
+namespace {
+
+// Offsets in the file.
+constexpr size_t bmp_pixels_field = 10;
+constexpr size_t bmp_info_field = 14;
+constexpr size_t bmp_bits_field = 28;
+constexpr size_t bmp_coding_field = 30;
+
+int64_t field_at(std::string_view file, size_t offset, int64_t bytes) {
+  double value = 0;
+  read_values(file.substr(std::min(offset, file.size())), {'i', bytes}, {&value, 1});
+  return static_cast<int64_t>(value);
+}
+
+struct BmpHeader {
+  explicit BmpHeader(std::string_view file)
+      : pixels(field_at(file, bmp_pixels_field, 4)),
+        palette(int64_t{bmp_info_field} + field_at(file, bmp_info_field, 4)),
+        is_os2(palette == 26),
+        width(field_at(file, 18, is_os2 ? 2 : 4)),
+        height(std::abs(is_os2 ? field_at(file, 20, 2) : field_at(file, 22, 4))),
+        bits(field_at(file, is_os2 ? 24 : bmp_bits_field, 2)),
+        coding(is_os2 ? 0 : field_at(file, bmp_coding_field, 4)) {
+    check_pixel_count({height, width});
+    if (pixels < palette || palette < 26 || bits < 1) throw InputError("bad BMP data: its header");
+    if (pixels > std::ssize(file)) throw InputError("bad BMP data: the file is truncated");
+  }
+
+  bool has_runs() const { return (coding == 1 && bits == 8) || (coding == 2 && bits == 4); }
+  int64_t line_bytes(int64_t depth) const { return ceil_div(width * depth, 32) * 4; }
+
+  int64_t pixels;
+  int64_t palette;
+  bool is_os2;
+  int64_t width;
+  int64_t height;
+  int64_t bits;
+  int64_t coding;
+};
+
+/// The same picture as a plain BMP of 8 bits.
+std::string without_runs(std::string_view file, const BmpHeader& header) {
+  std::string plain(file.substr(0, header.pixels));
+  plain.at(bmp_bits_field) = 8;
+  plain.at(bmp_coding_field) = 0;
+  plain.resize(header.pixels + header.height * header.line_bytes(8));
+  size_t at = header.pixels;
+  const auto next = [&] { return static_cast<int>(field_at(file, at++, 1) & 0xff); };
+  int64_t x = 0;
+  int64_t y = 0;
+  // The `index`th pixel of a run: with 4 bits, the halves of a byte take turns.
+  const auto put = [&](int byte, int index) {
+    const int colour = header.bits == 8 ? byte : (index % 2 == 0 ? byte >> 4 : byte & 15);
+    if (x < header.width)
+      plain[header.pixels + y * header.line_bytes(8) + x++] = static_cast<char>(colour);
+  };
+  while (y < header.height) {
+    const int count = next();
+    const int code = next();
+    for (int i = 0; i < count; ++i) put(code, i);
+    if (count > 0) continue;
+    if (code == 1) break;
+    if (code <= 2) {  // the end of a line, or a jump
+      x = code == 0 ? 0 : x + next();
+      y += code == 0 ? 1 : next();
+      continue;
+    }
+    for (int i = 0, byte = 0; i < code; ++i)
+      put(byte = header.bits == 4 && i % 2 == 1 ? byte : next(), i);
+    at += (at - header.pixels) % 2;
+  }
+  return plain;
+}
+
+bool has_grey_palette(std::string_view file, const BmpHeader& header) {
+  const int64_t entry_bytes = header.is_os2 ? 3 : 4;
+  for (int64_t at = header.palette; at + entry_bytes <= header.pixels; at += entry_bytes) {
+    if (file[at] != file[at + 1] || file[at] != file[at + 2]) return false;
+  }
+  return header.bits <= 8;
+}
+
+}  // namespace
+
+Image decode_bmp(std::string_view file, int64_t size) {
+  const BmpHeader header(file);
+  if (header.has_runs()) return decode_bmp(without_runs(file, header), size);
+  const int64_t needed = header.pixels + (header.height - 1) * header.line_bytes(header.bits) +
+                         ceil_div(header.width * header.bits, 8);
+  if (needed > std::ssize(file)) throw InputError("bad BMP data: the file is truncated");
+  Image image({header.height, header.width, has_grey_palette(file, header) ? 1 : 3});
+  int width = 0;
+  int height = 0;
+  const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
+      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
+                            static_cast<int>(std::min<size_t>(file.size(), INT_MAX)), &width,
+                            &height, nullptr, static_cast<int>(image.format.channels)),
+      stbi_image_free);
+  if (!pixels || width != header.width || height != header.height) {
+    throw InputError(cat("bad BMP data: ", pixels ? "its header" : stbi_failure_reason()));
+  }
+  std::copy_n(pixels.get(), image.bytes.size(), image.bytes.data());
+  return image;
+}
+
+}  // namespace convoy

@@ -1,0 +1,94 @@
+#include "catalogue.h"
+
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+
+namespace convoy {
+
+int32_t Names::add(std::string_view name) {
+  const auto found = numbers_.find(name);
+  if (found != numbers_.end()) return found->second;
+  numbers_.emplace(name, size());
+  names_.emplace_back(name);
+  return size() - 1;
+}
+
+void Catalogue::skip(Item& item, const std::string& cause) {
+  item.is_left_out = item.is_bad = true;
+  skipped.push_back(cat(item.name(), ": ", cause));
+}
+
+std::string Catalogue::use_side_file(const std::string& name) {
+  std::error_code absent;
+  const bool is_on_disk = std::filesystem::exists(name, absent);
+  std::vector<SideFile*> found;
+  for (SideFile& file : side_files) {
+    const bool is_meant =
+        is_on_disk ? std::filesystem::equivalent(name, file.files->name_of(file.index), absent)
+                   : ('/' + file.path()).ends_with('/' + name);
+    if (is_meant) found.push_back(&file);
+    file.is_used = file.is_used || is_meant;
+  }
+  if (is_on_disk || found.empty()) return read_file(name);
+  if (found.size() > 1) {
+    throw InputError(cat(name, " could be ", found[0]->path(), " or ", found[1]->path(),
+                         "; give its folder too"));
+  }
+  try {
+    return found[0]->files->read(found[0]->index);
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", name, ": ", error.what()));
+  }
+}
+
+void Catalogue::add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,
+                         const std::vector<int32_t>& labels) {
+  const int32_t number = splits.add(split);
+  for (int64_t row = 0; row < rows; ++row) {
+    items.push_back({.reader = reader.get(),
+                     .position = row,
+                     .split = number,
+                     .label = labels.empty() ? no_name : labels[row]});
+  }
+  readers.push_back(std::move(reader));
+}
+
+std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbers,
+                                                const std::vector<std::string>& names,
+                                                const std::string& source) {
+  const size_t limit = names.empty() ? 1 << 20 : names.size();
+  std::vector<int32_t> by_number;
+  const auto declare_up_to = [&](size_t count) {
+    for (size_t number = by_number.size(); number < count; ++number) {
+      by_number.push_back(classes.add(names.empty() ? cat(number) : names[number]));
+      declared_classes.insert(by_number.back());
+    }
+  };
+  declare_up_to(names.size());
+  std::vector<int32_t> labels;
+  for (const double number : numbers) {
+    if (!(number >= 0 && number < static_cast<double>(limit)) || number != std::floor(number)) {
+      throw InputError(cat("row ", labels.size(), " of ", source, " has the label ", number,
+                           "; labels must be whole numbers from 0 to ", limit - 1));
+    }
+    declare_up_to(static_cast<size_t>(number) + 1);
+    labels.push_back(by_number[static_cast<size_t>(number)]);
+  }
+  pads_class_numbers = true;
+  return labels;
+}
+
+std::string some_of(const std::vector<std::string>& names) {
+  const int64_t count = std::min<int64_t>(std::ssize(names), 5);
+  return cat(join({names.begin(), names.begin() + count}),
+             count < std::ssize(names) ? ", ..." : "");
+}
+
+void report_left_out(const std::string& what, const std::vector<std::string>& names) {
+  if (!names.empty())
+    log_warning(cat("left out ", what, " (", names.size(), "): ", some_of(names)));
+}
+
+}  // namespace convoy

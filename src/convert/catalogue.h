@@ -1,0 +1,111 @@
+// What the sources of a conversion hold, apart from pixels. Each kind of source adds its items,
+// label tables amend them, and the rest of a conversion is shared.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "file_set.h"
+#include "image.h"
+
+namespace convoy {
+
+/// Numbers texts as they come, so that an item need not hold copies.
+class Names {
+ public:
+  int32_t add(std::string_view name);
+  const std::string& operator[](int32_t number) const { return names_[number]; }
+  int32_t size() const { return static_cast<int32_t>(names_.size()); }
+
+ private:
+  std::vector<std::string> names_;
+  std::map<std::string, int32_t, std::less<>> numbers_;
+};
+
+/// Gives the pixels of some items. An InputError, with only the cause, marks one item as bad. Any
+/// other Error ends the conversion.
+class Reader {
+ public:
+  virtual ~Reader() = default;
+
+  /// The part of reading that cannot be done in parallel. One thread calls it, with ascending
+  /// positions in each pass over the items.
+  virtual std::string fetch(int64_t position) = 0;
+
+  /// Any thread may call it. `size` is as for a Decoder.
+  virtual Image decode(int64_t position, std::string_view fetched, int64_t size) const = 0;
+
+  /// For messages: "photos/cat/1.jpg", "row 7 of x.npy".
+  virtual std::string name_of(int64_t position) const = 0;
+};
+
+constexpr int32_t no_name = -1;
+
+/// One image or volume.
+struct Item {
+  Reader* reader = nullptr;
+  int64_t position = 0;
+  std::string file;  ///< Its path from the top of its source, in UTF-8; empty for an array's row.
+  int32_t split = 0;
+  int32_t label = no_name;
+  int32_t group = no_name;
+  int32_t captions = no_name;  ///< Which of the catalogue's.
+  bool is_left_out = false;
+  bool is_bad = false;  ///< Why it is left out.
+
+  std::string name() const { return reader->name_of(position); }
+};
+
+/// A file that lies among the images.
+struct SideFile {
+  FileSet* files = nullptr;
+  size_t index = 0;
+  bool is_used = false;
+
+  const std::string& path() const { return files->entries()[index].path; }
+};
+
+struct Catalogue {
+  std::vector<std::unique_ptr<FileSet>> file_sets;
+  std::vector<std::unique_ptr<Reader>> readers;
+  std::vector<Item> items;  ///< In the order in which they are best read.
+  std::vector<SideFile> side_files;
+  Names splits;
+  Names classes;
+  Names groups;
+  std::vector<std::vector<std::string>> captions;
+
+  std::set<std::string> kinds;         ///< Of the sources; recorded in the output.
+  std::set<int32_t> declared_classes;  ///< These stay even if no item has them.
+  bool pads_class_numbers = false;     ///< Whether "2" becomes "02" beside "10", to sort first.
+  std::set<std::string> used_labels;   ///< The values of --labels that named arrays.
+  std::vector<std::string> skipped;    ///< "name: cause".
+
+  /// Leaves it out, and lists it.
+  void skip(Item& item, const std::string& cause);
+
+  /// The content of the file of that name, or else of the one side file whose path ends so. Throws
+  /// InputError.
+  std::string use_side_file(const std::string& name);
+
+  /// Adds a reader's rows from 0 on, with one of the `labels` each, or none.
+  void add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,
+                const std::vector<int32_t>& labels);
+
+  /// Declares the classes from 0 to the highest of `numbers`, and returns the labels. They are
+  /// named by their numbers unless there are `names`. Throws InputError, naming `source`.
+  std::vector<int32_t> numbered_labels(const std::vector<double>& numbers,
+                                       const std::vector<std::string>& names,
+                                       const std::string& source);
+};
+
+/// "a, b, c, ...".
+std::string some_of(const std::vector<std::string>& names);
+
+/// Logs one warning, "left out <what> (N): a, b, ...", unless `names` is empty.
+void report_left_out(const std::string& what, const std::vector<std::string>& names);
+
+}  // namespace convoy

@@ -1,0 +1,115 @@
+#include "file_set.h"
+
+#include <dirent.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "convoy/base/error.h"
+#include "convoy/base/plugin.h"
+#include "plugins.h"
+
+namespace convoy {
+namespace {
+
+constexpr int max_folder_depth = 32;
+
+using FileType = std::filesystem::file_type;
+
+struct FolderEntry {
+  std::string name;
+  unsigned char type;
+
+  bool operator<(const FolderEntry& other) const { return name < other.name; }
+};
+
+/// std::filesystem would take longer over a small image's name than libjpeg over its pixels.
+std::vector<FolderEntry> list_folder(const Path& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
+  std::vector<FolderEntry> entries;
+  while (open) {
+    errno = 0;
+    const dirent* entry = readdir(open.get());
+    if (entry == nullptr) break;
+    if (!is_hidden_name(entry->d_name)) entries.push_back({entry->d_name, entry->d_type});
+  }
+  if (errno != 0) throw InputError(cat("cannot list ", folder, ": ", std::strerror(errno)));
+  std::sort(entries.begin(), entries.end());
+  return entries;
+}
+
+class DiskFiles final : public FileSet {
+ public:
+  explicit DiskFiles(const Path& folder) : top_((folder / "").string()) { scan("", 0); }
+
+  explicit DiskFiles(const std::vector<Path>& files) : listed_(files) {
+    for (const Path& file : files) add(file.filename(), FileType::regular);
+  }
+
+  bool is_archive() const override { return false; }
+  std::unique_ptr<Stream> open(size_t index) override { return open_stream(name_of(index)); }
+
+  std::string name_of(size_t index) const override {
+    return listed_.empty() ? top_ + entries_[index].path : listed_[index].string();
+  }
+
+ private:
+  void scan(const std::string& prefix, int depth) {
+    if (depth > max_folder_depth) {
+      throw InputError(
+          cat(top_, prefix, " is nested too deeply; remove any link that leads in a circle"));
+    }
+    for (const FolderEntry& entry : list_folder(top_ + prefix)) {
+      std::string path = prefix + entry.name;
+      std::error_code unreachable;
+      const FileType type = entry.type == DT_REG
+                                ? FileType::regular
+                                : std::filesystem::status(top_ + path, unreachable).type();
+      if (type == FileType::directory) {
+        scan(path + '/', depth + 1);
+      } else if (type == FileType::regular || unreachable) {  // Opening a pipe would block.
+        add(std::move(path), type);
+      }
+    }
+  }
+
+  /// A file with an image's name counts even if it cannot be read, so that it is refused by name.
+  void add(std::string path, FileType type) {
+    FileEntry& entry = entries_.emplace_back(FileEntry{std::move(path), std::ssize(entries_)});
+    try {
+      entry.is_image =
+          image_extension_length(entry.path) > 0 ||
+          (type == FileType::regular &&
+           has_image_signature(open_stream(name_of(entry.position))->read_up_to(signature_bytes)));
+    } catch (const InputError&) {
+      entry.is_image = true;  // Nothing shows that it is no image.
+    }
+  }
+
+  std::string top_;
+  std::vector<Path> listed_;
+};
+
+}  // namespace
+
+std::unique_ptr<FileSet> open_folder(const Path& folder) {
+  return std::make_unique<DiskFiles>(folder);
+}
+
+std::unique_ptr<FileSet> open_files(const std::vector<Path>& files) {
+  return std::make_unique<DiskFiles>(files);
+}
+
+std::unique_ptr<FileSet> open_archive(const Path& archive) {
+  return reinterpret_cast<ArchiveOpener (*)()>(load_plugin("archive", "libarchive"))()(archive);
+}
+
+bool is_hidden_name(std::string_view name) {
+  return name.starts_with('.') || name == "__MACOSX";
+}
+
+std::string_view base_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
+}  // namespace convoy

@@ -1,0 +1,88 @@
+// A file for each image or volume, in a folder or an archive.
+#include <algorithm>
+
+#include "codec.h"
+#include "convoy/base/error.h"
+#include "folder_layout.h"
+#include "source.h"
+#include "utf8.h"
+
+namespace convoy {
+namespace {
+
+/// Positions are indices of the file set's entries.
+class FileReader final : public Reader {
+ public:
+  explicit FileReader(FileSet& files) : files_(files) {}
+
+  std::string fetch(int64_t index) override {
+    if (!files_.is_archive()) return "";
+    // Links follow their target, and opening that again would start the archive afresh.
+    const int64_t position = files_.entries()[index].position;
+    if (position != last_position_ || position < 0) last_content_ = files_.read(index);
+    last_position_ = position;
+    return last_content_;
+  }
+
+  Image decode(int64_t index, std::string_view fetched, int64_t size) const override {
+    if (files_.is_archive()) return decode_image(fetched, size);
+    return decode_image(files_.read(index), size);
+  }
+
+  std::string name_of(int64_t index) const override { return files_.name_of(index); }
+
+ private:
+  FileSet& files_;
+  int64_t last_position_ = -1;
+  std::string last_content_;
+};
+
+void add_split_folder(const SplitFolder& split, const FileSet& files, Catalogue& catalogue) {
+  const auto add = [&, number = catalogue.splits.add(split.name)](const std::vector<size_t>& images,
+                                                                  int32_t label) {
+    for (const size_t index : images) {
+      catalogue.items.push_back({.reader = catalogue.readers.back().get(),
+                                 .position = static_cast<int64_t>(index),
+                                 .file = as_utf8(files.entries()[index].path),
+                                 .split = number,
+                                 .label = label});
+    }
+  };
+  add(split.folder->images, no_name);
+  for (const FolderTree& folder : split.folder->folders) {
+    add(folder.all_images(),
+        split.labelled ? catalogue.classes.add(as_utf8(folder.name)) : no_name);
+  }
+}
+
+[[noreturn]] void refuse_without_images(const FileSet& files, const Path& source) {
+  std::vector<std::string> names;
+  for (const FileEntry& entry : files.entries()) names.push_back(entry.path);
+  if (names.empty()) throw InputError(cat(source, " holds no images, nor any other file"));
+  throw InputError(cat(source, " holds no images, only ", some_of(names), "; if the data is in one",
+                       " of these, name that file, or each with --split NAME=FILE"));
+}
+
+}  // namespace
+
+void add_image_files(FileSet& files, const Path& source, bool is_one_split, Catalogue& catalogue) {
+  const FolderTree top = tree_of_images(files);
+  if (top.images.empty() && top.folders.empty()) refuse_without_images(files, source);
+  const FolderLayout layout = find_layout(top, files.is_archive(), is_one_split);
+
+  catalogue.kinds.insert("image files");
+  catalogue.readers.push_back(std::make_unique<FileReader>(files));
+  const int64_t first = std::ssize(catalogue.items);
+  for (const SplitFolder& split : layout.splits) add_split_folder(split, files, catalogue);
+  std::sort(catalogue.items.begin() + first, catalogue.items.end(),
+            [](const Item& a, const Item& b) { return a.position < b.position; });
+
+  std::vector<std::string> outside;
+  for (const size_t index : layout.outside) outside.push_back(files.entries()[index].path);
+  report_left_out("images that are in no split or class folder", outside);
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,208 @@
+// NumPy arrays of many images each, and their labels: a .npy file, a .npz, or a folder of a few.
+#include <algorithm>
+
+#include "convoy/base/log.h"
+#include "npy.h"
+#include "row_reader.h"
+#include "source.h"
+#include "utf8.h"
+
+namespace convoy {
+namespace {
+
+/// More files than this are an image each.
+constexpr size_t max_arrays = 32;
+
+struct NpyArray {
+  explicit NpyArray(const ArrayFile& its_file)
+      : file(its_file), name(Path(file.base()).stem()), header(file.read(read_npy_header)) {}
+
+  size_t rank() const { return header.shape.size(); }
+  int64_t rows() const { return header.shape.empty() ? 0 : header.shape[0]; }
+  std::string split() const { return split_named_in(name); }
+  bool is_vector() const { return rank() == 1 || (rank() == 2 && header.shape[1] == 1); }
+
+  ArrayFile file;
+  std::string name;
+  NpyHeader header;
+  std::string asked_as;  ///< The value of --labels that names it.
+};
+
+using NpyArrays = std::vector<NpyArray>;
+
+bool is_npy_name(std::string_view path) {
+  return lowercase(path).ends_with(".npy");
+}
+
+std::string list_arrays(const NpyArrays& arrays) {
+  std::vector<std::string> parts;
+  for (const NpyArray& array : arrays) {
+    parts.push_back(cat(array.name, " (", format_shape(array.header.shape), ')'));
+  }
+  return join(parts);
+}
+
+template <class Test>
+NpyArrays arrays_where(const NpyArrays& arrays, const Test& test) {
+  NpyArrays found;
+  std::ranges::copy_if(arrays, std::back_inserter(found), test);
+  return found;
+}
+
+/// The one of that name, or else all whose names contain it, as for one array in each split.
+NpyArrays arrays_named(const NpyArrays& arrays, const std::string& name) {
+  NpyArrays exact = arrays_where(arrays, [&](const NpyArray& array) {
+    return array.name == name || array.file.base() == name;
+  });
+  if (!exact.empty()) return exact;
+  return arrays_where(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
+}
+
+NpyArrays choose_images(const NpyArrays& all, const std::string& asked, const Path& source) {
+  NpyArrays images = arrays_where(asked.empty() ? all : arrays_named(all, asked),
+                                  [](const NpyArray& array) { return array.rank() >= 3; });
+  if (images.empty()) {
+    throw InputError(cat(source, " has no array of images", asked.empty() ? "" : " named " + asked,
+                         ", only ", list_arrays(all), "; images are N,H,W, N,H,W,C or N,C,H,W"));
+  }
+  std::set<std::string> splits;
+  for (const NpyArray& array : images) {
+    if (splits.insert(array.split()).second) continue;
+    throw InputError(cat(source, " has several arrays that could be the images of ", array.split(),
+                         ": ", list_arrays(images), "; choose with --inputs NAME"));
+  }
+  return images;
+}
+
+/// Those that --labels names, in files of their own or among `all`; without it, any that could be.
+NpyArrays label_candidates(const NpyArrays& all, const std::vector<std::string>& asked,
+                           Catalogue& catalogue) {
+  NpyArrays candidates = asked.empty() ? all : NpyArrays();
+  for (const std::string& name : asked) {
+    NpyArrays named = arrays_named(all, name);
+    if (is_npy_name(name) && std::filesystem::exists(name)) {
+      named = {NpyArray({catalogue.file_sets.emplace_back(open_files({name})).get(), 0})};
+    }
+    for (NpyArray& array : named) {
+      array.asked_as = name;
+      candidates.push_back(array);
+    }
+  }
+  return arrays_where(candidates, [](const NpyArray& array) { return array.rank() <= 2; });
+}
+
+/// One or none.
+NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
+  const NpyArrays fitting = arrays_where(
+      candidates, [&](const NpyArray& array) { return array.rows() == images.rows(); });
+  NpyArrays found =
+      arrays_where(fitting, [&](const NpyArray& array) { return array.split() == images.split(); });
+  if (found.empty() && fitting.size() == 1 && !fitting[0].asked_as.empty()) return fitting;
+  if (found.size() <= 1) return found;
+  throw InputError(cat("several arrays could be the labels of ", images.file.name(), ": ",
+                       list_arrays(found), "; choose with --labels NAME, or give --labels none"));
+}
+
+/// The place of the single 1 in each row.
+std::vector<double> hot_places(const std::vector<double>& values, int64_t width) {
+  std::vector<double> places;
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    const auto hot = std::find(row, row + width, 1.0);
+    if (hot == row + width || std::count(row, row + width, 0.0) != width - 1) {
+      throw InputError(cat("its row ", places.size(), " is not one-hot; choose other labels with",
+                           " --labels NAME, or give --labels none"));
+    }
+    places.push_back(static_cast<double>(hot - row));
+  }
+  return places;
+}
+
+std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
+  const ValueType& type = array.header.type;
+  const int64_t count = element_count(array.header.shape);
+  const bool is_text = array.is_vector() && (type.kind == 'U' || type.kind == 'S');
+  std::vector<int32_t> labels;
+  std::vector<double> numbers;
+  array.file.read([&](Stream& stream) {
+    stream.read_exactly(array.header.bytes);
+    for (int64_t row = 0; is_text && row < count; ++row) {
+      std::string text = stream.read_exactly(checked_mul(type.bytes, type.kind == 'U' ? 4 : 1));
+      if (type.kind == 'U') text = recoded(text, type.is_big_endian ? "UTF-32BE" : "UTF-32LE");
+      labels.push_back(catalogue.classes.add(as_utf8(text.substr(0, text.find('\0')))));
+    }
+    if (is_text) return require_end(stream);
+    type.check();
+    const std::string bytes = stream.read_exactly(checked_mul(count, type.bytes));
+    require_end(stream);
+    numbers.resize(count);
+    read_values(bytes, type, numbers);
+    if (!array.is_vector()) numbers = hot_places(numbers, array.header.shape[1]);
+  });
+  return is_text ? labels : catalogue.numbered_labels(numbers, {}, array.file.name());
+}
+
+void require_row_order(const NpyArray& array) {
+  if (!array.header.is_fortran || array.is_vector()) return;
+  throw InputError(cat(array.file.name(), " is in Fortran order, which cannot be read row by row;",
+                       " save np.ascontiguousarray() of it"));
+}
+
+std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, const std::string& layout) {
+  require_row_order(array);
+  const NpyHeader& header = array.header;
+  return open_rows(array.file, array.file.read([&](Stream& /*stream*/) {
+    return RowFormat{header.bytes, 0, array.rows(), header.type, npy_axes(header.shape, layout)};
+  }));
+}
+
+/// None where they are a file for each image.
+NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& options) {
+  std::vector<size_t> indices;
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    const FileEntry& entry = files.entries()[index];
+    if (entry.is_image && !is_npy_name(entry.path)) return {};
+    if (entry.is_image) indices.push_back(index);
+  }
+  const bool is_asked = !options.inputs.empty() || !options.layout.empty() ||
+                        is_npy_name(source.native()) || source.extension() == ".npz";
+  if (indices.size() > max_arrays && !is_asked) return {};
+  NpyArrays arrays;
+  for (const size_t index : indices) {
+    try {
+      arrays.emplace_back(ArrayFile{&files, index});
+    } catch (const InputError&) {
+      if (is_asked) throw;
+      return {};  // As an image it will be refused by name, or skipped.
+    }
+  }
+  return is_asked || std::ranges::any_of(arrays, &NpyArray::is_vector) ? arrays : NpyArrays();
+}
+
+}  // namespace
+
+bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& options,
+                      Catalogue& catalogue) {
+  NpyArrays unused = arrays_in(files, source, options);
+  if (unused.empty()) return false;
+  const NpyArrays candidates = label_candidates(unused, options.labels, catalogue);
+  const auto use = [&](const NpyArray& used) {
+    std::erase_if(unused, [&](const NpyArray& array) { return array.name == used.name; });
+    catalogue.used_labels.insert(used.asked_as);
+  };
+  for (const NpyArray& images : choose_images(unused, options.inputs, source)) {
+    std::vector<int32_t> labels;
+    for (const NpyArray& chosen : choose_labels(images, candidates)) {
+      require_row_order(chosen);
+      labels = read_npy_labels(chosen, catalogue);
+      use(chosen);
+    }
+    catalogue.add_rows(open_npy_rows(images, options.layout), images.rows(), images.split(),
+                       labels);
+    use(images);
+  }
+  if (!unused.empty()) log_warning(cat("left out the arrays ", list_arrays(unused)));
+  catalogue.kinds.insert("NumPy arrays");
+  return true;
+}
+
+}  // namespace convoy

@@ -1,0 +1,117 @@
+// What is wrong with a conversion's options, as far as that shows before it starts.
+#include <algorithm>
+#include <cmath>
+
+#include "arrangement.h"
+#include "convoy/base/error.h"
+#include "source.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t max_size = 10'000;
+static_assert(max_size * max_size <= max_image_pixels);
+constexpr int64_t max_threads = 1024;
+constexpr int64_t max_folds = 1000;
+
+void require(bool holds, const std::string& message) {
+  if (!holds) throw InputError(message);
+}
+
+void check_preprocessing(const Preprocessing& steps) {
+  const auto is_extent = [](int64_t extent) { return extent >= 1 && extent <= max_size; };
+  require(steps.size.size() <= 3 && std::ranges::all_of(steps.size, is_extent),
+          cat("--size must be N, HxW or DxHxW, each from 1 to ", max_size, ", but is ",
+              format_shape(steps.size)));
+  const std::vector<std::string> fits{"crop", "pad", "stretch"};
+  require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0,
+          cat("unknown --fit '", steps.fit, "'; ", suggest(steps.fit, fits)));
+  require(steps.fit.empty() || !steps.size.empty(), "--fit needs --size");
+  require(steps.fit != "stretch" || steps.spacing.empty(),
+          "--fit stretch would undo --spacing; leave out one of them");
+  require(steps.channels == 0 || steps.channels == 1 || steps.channels == 3,
+          cat("--channels must be 1 (grey) or 3 (colour), but is ", steps.channels));
+  const auto is_length = [](double length) { return length > 0 && std::isfinite(length); };
+  require(steps.spacing.size() != 2 && steps.spacing.size() <= 3 &&
+              std::ranges::all_of(steps.spacing, is_length),
+          "--spacing must be a length in mm above 0, or three as DxHxW, such as 2x0.8x0.8");
+  require(steps.window.empty() ||
+              (steps.window.size() == 2 && is_length(steps.window[1] - steps.window[0])),
+          "--window must be LOW:HIGH with LOW below HIGH, such as -1000:400");
+}
+
+void check_partition(const Partition& partition) {
+  require(partition.val_fraction >= 0 && partition.test_fraction >= 0 &&
+              partition.val_fraction + partition.test_fraction < 1,
+          "--val-fraction and --test-fraction must be from 0 to 1, such as 0.1, and leave some rows"
+          " to train on");
+  require(partition.folds == 0 || (partition.folds >= 2 && partition.folds <= max_folds),
+          cat("--folds must be from 2 to ", max_folds, ", but is ", partition.folds));
+  require(partition.folds == 0 || partition.val_fraction == 0,
+          "each fold serves for validation in turn; leave out --val-fraction or --folds");
+}
+
+void check_text_options(const ConvertOptions& options) {
+  const Preprocessing& steps = options.preprocessing;
+  const std::initializer_list<std::pair<const char*, bool>> for_images{
+      {"--size", !steps.size.empty()},
+      {"--channels", steps.channels > 0},
+      {"--spacing", !steps.spacing.empty()},
+      {"--window", !steps.window.empty()},
+      {"--z-score", steps.z_score},
+      {"--labels", !options.labels.empty()},
+      {"--captions", !options.captions.empty()},
+      {"--inputs", !options.inputs.empty()},
+      {"--layout", !options.layout.empty()},
+      {"--folds", options.partition.folds > 0},
+      {"--compress", options.compress},
+      {"--max-shard-size", options.max_shard_bytes > 0}};
+  for (const auto& [flag, is_given] : for_images) {
+    require(!is_given, cat(flag, " is for images, but ", sources_of(options).front().source,
+                           " is text; leave it out, or give the images' folder"));
+  }
+  require(options.tokens.empty() || options.tokens == "char" || options.tokens == "word",
+          cat("--tokens must be char or word, but is '", options.tokens, '\''));
+}
+
+void check_sources(const ConvertOptions& options) {
+  const std::vector<NamedSplit> sources = sources_of(options);
+  require(!sources.empty(), "there is nothing to convert; give a SOURCE, or --split NAME=PATH");
+  for (const NamedSplit& split : options.splits) check_split_name(split.name);
+  const bool is_text = is_text_source(sources.front().source);
+  for (const NamedSplit& each : sources) {
+    require(is_text_source(each.source) == is_text,
+            cat("of ", sources.front().source, " and ", each.source,
+                ", only one is text; convert it on its own"));
+    std::error_code absent;
+    require(!std::filesystem::equivalent(each.source, options.output, absent),
+            cat("the output would replace its source, ", each.source, "; name another file"));
+  }
+  if (is_text) return check_text_options(options);
+  require(options.tokens.empty() && options.max_vocabulary == 0,
+          cat("--tokens and --max-vocabulary are for a file of text, which ",
+              sources.front().source, " is not"));
+}
+
+}  // namespace
+
+void check_output(const ConvertOptions& options) {
+  std::error_code unreachable;
+  const auto status = std::filesystem::status(options.output, unreachable);
+  const bool exists = std::filesystem::exists(status);
+  require(options.output.has_filename() && (!exists || std::filesystem::is_regular_file(status)),
+          cat("the output '", options.output, "' is not a file; name one, as in data.h5"));
+  require(!exists || options.force,
+          cat(options.output, " already exists; give --force to replace it"));
+}
+
+void check_conversion(const ConvertOptions& options) {
+  check_preprocessing(options.preprocessing);
+  check_partition(options.partition);
+  require(options.threads >= 1 && options.threads <= max_threads,
+          cat("--threads must be from 1 to ", max_threads, ", but is ", options.threads));
+  check_output(options);
+  check_sources(options);
+}
+
+}  // namespace convoy

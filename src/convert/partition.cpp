@@ -1,0 +1,121 @@
+#include "partition.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/base/hash.h"
+
+namespace convoy {
+namespace {
+
+/// Rows that go to the same split.
+struct Unit {
+  std::vector<Item*> items;
+  uint64_t rank = 0;
+  int32_t label = no_name;  ///< The commonest.
+};
+
+int32_t commonest_label(const std::vector<Item*>& items) {
+  std::map<int32_t, int64_t> counts;
+  for (const Item* item : items) ++counts[item->label];
+  return std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })
+      ->first;
+}
+
+/// Class by class, and shuffled within each by name, so that an archive splits like its folder.
+std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& groups,
+                                 uint64_t seed) {
+  std::vector<Unit> units;
+  std::map<int32_t, size_t> unit_of_group;
+  for (Item* item : items) {
+    if (item->group == no_name) {
+      const uint64_t rank =
+          item->file.empty() ? hash64(seed, units.size()) : hash64(seed, item->file);
+      units.push_back({{item}, rank});
+      continue;
+    }
+    const auto [place, is_new] = unit_of_group.emplace(item->group, units.size());
+    if (is_new) units.push_back({.rank = hash64(seed, groups[item->group])});
+    units[place->second].items.push_back(item);
+  }
+  for (Unit& unit : units) unit.label = commonest_label(unit.items);
+  std::ranges::stable_sort(units, {},
+                           [](const Unit& unit) { return std::pair(unit.label, unit.rank); });
+  return units;
+}
+
+struct Share {
+  int32_t split = 0;
+  double fraction = 0;
+  double owed = 0;  ///< In rows.
+  int64_t units = 0;
+};
+
+/// Each unit goes to the split that is owed most. What rounding leaves of one class carries over to
+/// the next, so that many small classes still give the right total.
+void deal(const std::vector<Unit>& units, std::vector<Share> shares, const Names& splits) {
+  for (const Unit& unit : units) {
+    const auto rows = static_cast<double>(unit.items.size());
+    for (Share& share : shares) share.owed += share.fraction * rows;
+    Share& taker = *std::ranges::max_element(shares, {}, &Share::owed);
+    taker.owed -= rows;
+    ++taker.units;
+    for (Item* item : unit.items) item->split = taker.split;
+  }
+  for (const Share& share : shares) {
+    if (share.units > 0) continue;
+    const char* noun = units.front().items.front()->group == no_name ? "image" : "group";
+    throw InputError(cat("the split ", splits[share.split], " would get none of the ",
+                         count_of(std::ssize(units), noun),
+                         "; choose other fractions or fewer folds"));
+  }
+}
+
+std::string fold_name(int64_t fold) {
+  return cat("fold", fold);
+}
+
+}  // namespace
+
+void share_out(const Partition& partition, const Names& groups, std::vector<Item*> items,
+               Names& splits) {
+  const int32_t train = items.front()->split;
+  std::vector<Unit> units = shuffled_units(items, groups, partition.seed);
+  // The test split comes first, so that it stays the same whatever becomes of the rest.
+  const double rest = 1 - partition.test_fraction;
+  if (partition.test_fraction > 0) {
+    deal(units, {{train, rest}, {splits.add("test"), partition.test_fraction}}, splits);
+    std::erase_if(units, [&](const Unit& unit) { return unit.items.front()->split != train; });
+  }
+  if (partition.val_fraction > 0) {
+    const double val = partition.val_fraction / rest;
+    deal(units, {{train, 1 - val}, {splits.add("val"), val}}, splits);
+  }
+  std::vector<Share> folds;
+  for (int64_t fold = 0; fold < partition.folds; ++fold) {
+    folds.push_back({splits.add(fold_name(fold)), 1 / static_cast<double>(partition.folds)});
+  }
+  if (!folds.empty()) deal(units, folds, splits);
+}
+
+std::string split_to_share(const std::vector<std::string>& splits, const Partition& partition) {
+  const auto refuse_if_taken = [&](bool is_asked, const std::string& name, const char* flag) {
+    if (!is_asked || std::ranges::count(splits, name) == 0) return;
+    throw InputError(cat("the source already has the split ", name, "; leave out ", flag,
+                         ", or give only its training part"));
+  };
+  refuse_if_taken(partition.test_fraction > 0, "test", "--test-fraction");
+  refuse_if_taken(partition.val_fraction > 0, "val", "--val-fraction");
+  for (int64_t fold = 0; fold < partition.folds; ++fold) {
+    refuse_if_taken(true, fold_name(fold), "--folds");
+  }
+  if (splits.size() == 1) return splits.front();
+  std::vector<std::string> training = splits;
+  std::erase_if(training,
+                [](const std::string& name) { return !contains(lowercase(name), "train"); });
+  if (training.size() == 1) return training.front();
+  throw InputError(cat("fractions and folds are taken from the training split, but which of ",
+                       join(splits), " is it? Name it with --split train=PATH"));
+}
+
+}  // namespace convoy

@@ -1,0 +1,16 @@
+// The formats whose libraries are large, or absent at some sites. Each is a plug-in, so that only a
+// conversion that meets the format loads it.
+#pragma once
+
+#include "codec.h"
+#include "file_set.h"
+
+namespace convoy {
+
+/// What convoy_tiff_plugin, convoy_webp_plugin and convoy_nifti_plugin are.
+using DecoderPlugin = Decoder (*)();
+
+/// What convoy_archive_plugin gives.
+using ArchiveOpener = std::unique_ptr<FileSet> (*)(const Path& archive);
+
+}  // namespace convoy

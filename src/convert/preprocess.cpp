@@ -1,0 +1,170 @@
+#include "preprocess.h"
+
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "resize.h"
+
+namespace convoy {
+namespace {
+
+using Lengths = std::array<double, 3>;
+
+std::string fit_for(const Preprocessing& steps, const ImageFormat& format) {
+  if (!steps.fit.empty()) return steps.fit;
+  return format.is_volume() ? "pad" : "crop";
+}
+
+Extents asked_extents(const Shape& size, const ImageFormat& format) {
+  if (size.size() == 1) return {format.is_volume() ? size[0] : 1, size[0], size[0]};
+  if (size.size() != format.extents().size()) {
+    throw InputError(cat("it is ", format.is_volume() ? "a volume" : "a flat image", " of ",
+                         format_shape(format.extents()), "; give --size as N or ",
+                         format.is_volume() ? "DxHxW" : "HxW"));
+  }
+  return {format.is_volume() ? size[0] : 1, size[size.size() - 2], size.back()};
+}
+
+int64_t nearest_extent(double length, int64_t limit) {
+  return std::lround(std::clamp(length, 1.0, static_cast<double>(limit)));
+}
+
+/// Scales it, keeping its true proportions, until it covers `size` and is cropped, or until it just
+/// fits inside.
+Image scaled_to(const Image& image, const Extents& size, bool covers) {
+  const Extents found = extents_of(image.format);
+  const Lengths spacing = image.spacing[0] > 0 ? image.spacing : Lengths{1, 1, 1};
+  const size_t first_axis = image.format.is_volume() ? 0 : 1;
+  std::vector<double> new_spacings;
+  for (size_t axis = first_axis; axis < 3; ++axis) {
+    new_spacings.push_back(static_cast<double>(found[axis]) * spacing[axis] /
+                           static_cast<double>(size[axis]));
+  }
+  const double new_spacing =
+      covers ? std::ranges::min(new_spacings) : std::ranges::max(new_spacings);
+  Extents part = found;
+  Extents scaled = size;
+  for (size_t axis = first_axis; axis < 3; ++axis) {
+    const double ratio = new_spacing / spacing[axis];
+    if (covers) {
+      part[axis] = nearest_extent(static_cast<double>(size[axis]) * ratio, found[axis]);
+    } else {
+      scaled[axis] = nearest_extent(static_cast<double>(found[axis]) / ratio, size[axis]);
+    }
+  }
+  return resized(image, part, scaled);
+}
+
+Image resampled(const Image& image, const std::vector<double>& spacing) {
+  if (image.spacing[0] <= 0) {
+    throw InputError("it has no voxel spacing, which NIfTI files have; leave out --spacing");
+  }
+  const Extents found = extents_of(image.format);
+  Extents size{};
+  for (size_t axis = 0; axis < 3; ++axis) {
+    const double length = static_cast<double>(found[axis]) * image.spacing[axis];
+    size[axis] = nearest_extent(length / spacing[axis % spacing.size()], max_volume_values);
+  }
+  return resized(image, found, size);
+}
+
+void require_room(const Image& image, const Extents& size) {
+  if (std::ranges::equal(extents_of(image.format), size, std::less_equal())) return;
+  throw InputError(cat("at that spacing it is ", format_shape(image.format.extents()),
+                       ", so --size would cut it; raise --size or --spacing, or give --fit crop"));
+}
+
+Image scaled(Image image, const Preprocessing& steps) {
+  if (!steps.spacing.empty()) image = resampled(image, steps.spacing);
+  if (steps.size.empty()) return image;
+  const Extents size = asked_extents(steps.size, image.format);
+  const std::string fit = fit_for(steps, image.format);
+  if (!steps.spacing.empty()) {
+    if (fit != "crop") require_room(image, size);
+    return image;
+  }
+  if (fit == "stretch") return resized(image, extents_of(image.format), size);
+  return scaled_to(image, size, fit == "crop");
+}
+
+/// With the same numbers, whatever the type was.
+Image as_reals(Image image) {
+  image.is_measurement = true;
+  return widened(std::move(image), DType::f32);
+}
+
+Image windowed(Image image, double low, double high) {
+  image = as_reals(std::move(image));
+  for (int64_t i = 0, count = image.format.values(); i < count; ++i) {
+    image.set_value(i,
+                    static_cast<float>(std::clamp((image.value(i) - low) / (high - low), 0., 1.)));
+  }
+  return image;
+}
+
+/// Each channel on its own. A constant one becomes 0.
+Image z_scored(Image image) {
+  image = as_reals(std::move(image));
+  const int64_t count = image.format.values();
+  const int64_t step = image.format.channels;
+  const double share = static_cast<double>(step) / static_cast<double>(count);
+  for (int64_t channel = 0; channel < step; ++channel) {
+    double sum = 0;
+    for (int64_t i = channel; i < count; i += step) sum += image.value(i) - image.value(channel);
+    const double mean = image.value(channel) + sum * share;
+    double squares = 0;
+    for (int64_t i = channel; i < count; i += step) squares += std::pow(image.value(i) - mean, 2);
+    const double scale = squares > 0 ? 1 / std::sqrt(squares * share) : 0;
+    for (int64_t i = channel; i < count; i += step) {
+      image.set_value(i, static_cast<float>((image.value(i) - mean) * scale));
+    }
+  }
+  return image;
+}
+
+/// Black, or air in a CT scan, or a z-scored background.
+float background_of(const Image& image) {
+  float lowest = 0;
+  if (image.format.type != DType::f32) return lowest;
+  for (int64_t i = 0, count = image.format.values(); i < count; ++i) {
+    lowest = std::min(lowest, image.value(i));
+  }
+  return lowest;
+}
+
+}  // namespace
+
+Image preprocessed(Image image, const Preprocessing& steps) {
+  const int64_t channels = image.format.channels;
+  if (steps.channels > 0 && channels != 1 && channels != 3) {
+    throw InputError(cat("it has ", channels, " channels, which are neither grey nor colour;",
+                         " leave out --channels"));
+  }
+  if (steps.channels == 1) image = with_channels(std::move(image), 1);
+  if (!steps.window.empty()) image = windowed(std::move(image), steps.window[0], steps.window[1]);
+  image = scaled(std::move(image), steps);
+  if (steps.z_score) image = z_scored(std::move(image));
+  if (!steps.size.empty()) {
+    const Extents size = asked_extents(steps.size, image.format);
+    const float fill = background_of(image);
+    image = centred(std::move(image), size, fill);
+  }
+  if (steps.channels == 3) image = with_channels(std::move(image), 3);
+  return image;
+}
+
+Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format) {
+  Tree record = Tree::table();
+  if (steps.channels > 0) record.set("channels", steps.channels);
+  if (!steps.window.empty()) record.set("window", Tree::list_of(steps.window));
+  if (!steps.spacing.empty()) record.set("spacing", Tree::list_of(steps.spacing));
+  if (!steps.size.empty()) {
+    record.set("size", steps.size.size() == 1 ? Tree(steps.size[0]) : Tree::list_of(steps.size));
+    record.set("fit", fit_for(steps, format));
+  }
+  if (!steps.size.empty() || !steps.spacing.empty()) record.set("filter", "antialiased bilinear");
+  if (steps.z_score) record.set("z_score", true);
+  return record;
+}
+
+}  // namespace convoy

@@ -1,0 +1,15 @@
+// What a conversion does to each image or volume, in the order that docs/converting.md gives.
+#pragma once
+
+#include "convoy/convert/convert.h"
+#include "image.h"
+
+namespace convoy {
+
+/// Throws InputError, with only the cause, where the steps do not suit the image.
+Image preprocessed(Image image, const Preprocessing& steps);
+
+/// For a dataset's record, where the result has that `format`.
+Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format);
+
+}  // namespace convoy

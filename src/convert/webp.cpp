@@ -1,0 +1,43 @@
+#include <webp/decode.h>
+#include <webp/demux.h>
+
+#include <memory>
+
+#include "convoy/base/error.h"
+#include "plugins.h"
+
+namespace convoy {
+namespace {
+
+/// The animation decoder also takes still pictures, and puts a small first frame on its canvas.
+Image decode_webp(std::string_view file, int64_t /*size*/) {
+  const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
+  WebPBitstreamFeatures features{};
+  if (WebPGetFeatures(data.bytes, data.size, &features) != VP8_STATUS_OK) {
+    throw InputError("bad WebP data: its header");
+  }
+  const ImageFormat format{features.height, features.width, 3};
+  check_pixel_count(format);
+  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
+      WebPAnimDecoderNew(&data, nullptr), WebPAnimDecoderDelete);
+  uint8_t* rgba = nullptr;
+  int time = 0;
+  if (!decoder || WebPAnimDecoderGetNext(decoder.get(), &rgba, &time) == 0) {
+    throw InputError("bad WebP data: it is truncated or corrupt");
+  }
+  Image image(format);
+  for (int64_t pixel = 0; pixel < format.height * format.width; ++pixel) {
+    std::copy_n(rgba + 4 * pixel, 3, &image.bytes[3 * pixel]);
+  }
+  if (WebPAnimDecoderHasMoreFrames(decoder.get()) != 0) {
+    image.caveat = "took only the first frame of animations";
+  }
+  return image;
+}
+
+}  // namespace
+}  // namespace convoy
+
+extern "C" convoy::Decoder convoy_webp_plugin() {
+  return convoy::decode_webp;
+}
