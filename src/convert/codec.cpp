@@ -94,7 +94,13 @@ Image decode_plain(std::string_view file, int64_t size) {
 }  // namespace
 
 bool has_image_signature(std::string_view start) {
-  return find_format(start) != nullptr;
+  if (!is_gzip(start)) return find_format(start) != nullptr;
+  constexpr int64_t nifti_header_bytes = 348;  // Its signature lies furthest in.
+  try {
+    return find_format(inflated(stream_of(start))->read_up_to(nifti_header_bytes)) != nullptr;
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 size_t image_extension_length(std::string_view name) {

@@ -21,8 +21,8 @@ Image decode_png(std::string_view file, int64_t size);
 Image decode_bmp(std::string_view file, int64_t size);
 Image decode_npy(std::string_view file, int64_t size);
 
-/// How much of a file's start tells its format.
-constexpr int64_t signature_bytes = 348;
+/// How much of a file's start tells its format, even if it is gzipped.
+constexpr int64_t signature_bytes = 2048;
 
 /// Whether a file starts as an image does, even one of a format that has no decoder here.
 bool has_image_signature(std::string_view start);

@@ -23,6 +23,7 @@ uint64_t number_at(std::string_view exif, uint64_t offset, uint64_t bytes) {
 }  // namespace
 
 int exif_orientation(std::string_view exif) {
+  if (exif.starts_with(exif_prefix)) exif.remove_prefix(exif_prefix.size());
   if (!exif.starts_with("II") && !exif.starts_with("MM")) return 1;
   const uint64_t directory = number_at(exif, 4, 4);
   const uint64_t entries = number_at(exif, directory, 2);

@@ -4,7 +4,9 @@
 
 namespace convoy {
 
-/// The orientation (1 to 8) in an EXIF block, which starts with a TIFF header. As in image viewers,
+constexpr std::string_view exif_prefix{"Exif\0\0", 6};
+
+/// The orientation (1 to 8) in an EXIF block, with or without that prefix. As in image viewers,
 /// a missing, damaged or out-of-range value means 1, upright.
 int exif_orientation(std::string_view exif);
 

@@ -16,7 +16,6 @@ namespace convoy {
 namespace {
 
 constexpr int exif_marker = JPEG_APP0 + 1;
-constexpr std::string_view exif_prefix{"Exif\0\0", 6};
 
 /// The inks are stored inverted, as Adobe's programs write them and all readers assume.
 void cmyk_to_rgb(const uint8_t* inks, int64_t pixels, uint8_t* rgb) {
@@ -98,7 +97,7 @@ class JpegReader {
   int find_orientation() const {
     for (auto* marker = jpeg_.marker_list; marker != nullptr; marker = marker->next) {
       const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (data.starts_with(exif_prefix)) return exif_orientation(data.substr(exif_prefix.size()));
+      if (data.starts_with(exif_prefix)) return exif_orientation(data);
     }
     return 1;
   }

@@ -7,6 +7,7 @@
 
 #include "codec.h"
 #include "convoy/base/error.h"
+#include "exif.h"
 
 namespace convoy {
 namespace {
@@ -53,12 +54,19 @@ class PngReader {
       png_set_benign_errors(png_, 0);
       png_read_image(png_, lines.data());
       png_set_benign_errors(png_, 1);
-      png_read_end(png_, nullptr);
+      png_read_end(png_, info_);
     });
-    return image;
+    return turn_upright(std::move(image), orientation());
   }
 
  private:
+  int orientation() const {
+    uint32_t bytes = 0;
+    uint8_t* exif = nullptr;
+    if (png_get_eXIf_1(png_, info_, &bytes, &exif) == 0) return 1;
+    return exif_orientation({reinterpret_cast<const char*>(exif), bytes});
+  }
+
   /// libpng leaves a failed call by longjmp, so `calls` must hold nothing with a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
@@ -72,7 +80,7 @@ class PngReader {
     png_longjmp(png, 1);
   }
 
-  /// Warnings concern metadata, none of which is used.
+  /// Warnings concern only metadata.
   static void on_warning(png_structp /*png*/, const char* /*message*/) {}
 
   static void on_read(png_structp png, uint8_t* data, size_t count) {

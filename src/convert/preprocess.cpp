@@ -57,7 +57,8 @@ Image scaled_to(const Image& image, const Extents& size, bool covers) {
 
 Image resampled(const Image& image, const std::vector<double>& spacing) {
   if (image.spacing[0] <= 0) {
-    throw InputError("it has no voxel spacing, which NIfTI files have; leave out --spacing");
+    throw InputError(
+        "it has no voxel spacing, as NIfTI files and ImageJ's stacks do; leave out --spacing");
   }
   const Extents found = extents_of(image.format);
   Extents size{};

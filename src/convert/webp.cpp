@@ -4,10 +4,20 @@
 #include <memory>
 
 #include "convoy/base/error.h"
+#include "exif.h"
 #include "plugins.h"
 
 namespace convoy {
 namespace {
+
+int orientation_in(const WebPDemuxer* file) {
+  WebPChunkIterator found{};
+  if (WebPDemuxGetChunk(file, "EXIF", 1, &found) == 0) return 1;
+  const int orientation =
+      exif_orientation({reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size});
+  WebPDemuxReleaseChunkIterator(&found);
+  return orientation;
+}
 
 /// The animation decoder also takes still pictures, and puts a small first frame on its canvas.
 Image decode_webp(std::string_view file, int64_t /*size*/) {
@@ -29,6 +39,7 @@ Image decode_webp(std::string_view file, int64_t /*size*/) {
   for (int64_t pixel = 0; pixel < format.height * format.width; ++pixel) {
     std::copy_n(rgba + 4 * pixel, 3, &image.bytes[3 * pixel]);
   }
+  image = turn_upright(std::move(image), orientation_in(WebPAnimDecoderGetDemuxer(decoder.get())));
   if (WebPAnimDecoderHasMoreFrames(decoder.get()) != 0) {
     image.caveat = "took only the first frame of animations";
   }

@@ -1,6 +1,7 @@
 #include "convoy/data/describe.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "convoy/base/error.h"
 #include "fuel.h"
@@ -91,9 +92,14 @@ Tree preprocessing_of(const h5::File& file) {
   }
 }
 
+/// Sparse volumes have a mean and a deviation that four decimals would lose.
+std::string format_statistic(double value) {
+  return format_fixed(value, value != 0 && std::abs(value) < 0.01 ? 7 : 4);
+}
+
 std::string format_value(const Tree& value) {
   if (value.is(Tree::Kind::text)) return value.text();
-  if (value.is(Tree::Kind::real)) return format_fixed(value.real(), 4);
+  if (value.is(Tree::Kind::real)) return format_statistic(value.real());
   std::vector<std::string> parts;
   for (const Tree& item : value.items()) parts.push_back(format_value(item));
   if (value.is(Tree::Kind::list)) return cat('[', join(parts), ']');

@@ -208,7 +208,7 @@ TEST_CASE_METHOD(Files, "a file that is no usable dataset is refused with the ca
   CHECK_THROWS_WITH(open({{"train/images", {0, 2, 2}}}), mentions("empty"));
   CHECK_THROWS_WITH(open({{"train/images", {3, 4}}}), mentions("its shape is 3x4"));
   CHECK_THROWS_WITH(open({images, {"train/labels", {2}}}), mentions("2 labels for 3 images"));
-  CHECK_THROWS_WITH(open({images, {"train/labels", {3, 2}}}), mentions("one class number"));
+  CHECK_THROWS_WITH(open({images, {"train/labels", {3, 2, 2}}}), mentions("one class number"));
 
   const Path path = folder / "other.h5";
   CHECK_THROWS_WITH(open_dataset({.file = path}), mentions("other.h5: No such file"));

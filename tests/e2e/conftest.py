@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
+import h5py
 import pytest
 from support import ROOT, SMALL_JOB, sets, write_dataset
 
@@ -119,3 +121,31 @@ def test_data():
     if "CONVOY_TEST_DATA" not in os.environ:
         pytest.skip("CONVOY_TEST_DATA names no folder of public test files")
     return Path(os.environ["CONVOY_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def source(tmp_path):
+    folder = tmp_path / "source"
+    folder.mkdir()
+    return folder
+
+
+@pytest.fixture
+def out(tmp_path):
+    folder = tmp_path / "out"
+    folder.mkdir()
+    return folder / "data.h5"
+
+
+@pytest.fixture
+def convert_one(convoy, source, out):
+    """Converts one image file on its own and returns its pixels."""
+
+    def run(path, *flags):
+        (source / "a").mkdir(exist_ok=True)
+        shutil.copyfile(path, source / "a/image")
+        convoy("convert", source, "-o", out, "--force", *flags)
+        with h5py.File(out) as file:
+            return file["train/images"][0]
+
+    return run

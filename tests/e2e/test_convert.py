@@ -1,132 +1,15 @@
-"""`convoy convert` and `convoy inspect`, checked with h5py against Pillow."""
+"""`convoy convert` on folders, and `convoy inspect`, checked with h5py against Pillow."""
 
-import gzip
 import json
 import os
-import shutil
 import struct
-import zlib
+import subprocess
 
 import h5py
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
-
-
-def noise(*shape, seed=0, dtype=np.uint8):
-    return np.random.default_rng(seed).integers(0, np.iinfo(dtype).max + 1, shape, dtype)
-
-
-def save(path, image=None, **options):
-    """Saves an array or a Pillow image; by default, colour noise that depends on the name."""
-    if image is None:
-        image = noise(8, 8, 3, seed=zlib.crc32(os.fsencode(path)))
-    if isinstance(image, np.ndarray):
-        image = Image.fromarray(image)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    image.save(path, **options)
-    return path
-
-
-def pillow(path, mode="RGB"):
-    return np.atleast_3d(ImageOps.exif_transpose(Image.open(path)).convert(mode))
-
-
-def difference(a, b):
-    assert a.shape == b.shape
-    return np.abs(a.astype(int) - b.astype(int))
-
-
-def texts(array):
-    return list(array.asstr()[:])
-
-
-def png_bytes(width, height, depth, colour_type, lines):
-    """For the PNG files that Pillow cannot write."""
-
-    def chunk(kind, data):
-        checksum = zlib.crc32(kind + data)
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
-
-    header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
-    pixels = zlib.compress(b"".join(b"\0" + line for line in lines))
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
-    return b"\x89PNG\r\n\x1a\n" + chunks
-
-
-def idx_bytes(array):
-    return struct.pack(f">HBB{array.ndim}I", 0, 8, array.ndim, *array.shape) + array.tobytes()
-
-
-@pytest.fixture
-def source(tmp_path):
-    folder = tmp_path / "source"
-    folder.mkdir()
-    return folder
-
-
-@pytest.fixture
-def out(tmp_path):
-    folder = tmp_path / "out"
-    folder.mkdir()
-    return folder / "data.h5"
-
-
-@pytest.fixture
-def convert_one(convoy, source, out):
-    """Converts one image file on its own and returns its pixels."""
-
-    def run(path, *flags):
-        (source / "a").mkdir(exist_ok=True)
-        shutil.copyfile(path, source / "a/image")
-        convoy("convert", source, "-o", out, "--force", *flags)
-        with h5py.File(out) as file:
-            return file["train/images"][0]
-
-    return run
-
-
-def test_idx_files_in_every_spelling(convoy, source, out):
-    images = {"train": noise(700, 5, 7), "test": noise(30, 5, 7, seed=1)}
-    labels = {name: (np.arange(len(rows)) % 12).astype(np.uint8) for name, rows in images.items()}
-    (source / "train-images-idx3-ubyte.gz").write_bytes(gzip.compress(idx_bytes(images["train"])))
-    (source / "train-images.idx3-ubyte").write_bytes(idx_bytes(images["train"]))
-    (source / "train-labels-idx1-ubyte.gz").write_bytes(gzip.compress(idx_bytes(labels["train"])))
-    (source / "t10k-images.idx3-ubyte").write_bytes(idx_bytes(images["test"]))
-    (source / "t10k-labels-idx1-ubyte").write_bytes(idx_bytes(labels["test"]))
-    convoy("convert", source, "-o", out)
-
-    with h5py.File(out) as file:
-        assert set(file) == {"classes", "train", "test"}
-        assert file.attrs["format_version"] == 1
-        classes = texts(file["classes"])
-        assert classes == sorted(classes)
-        assert [int(name) for name in classes] == list(range(12))
-        for name, rows in images.items():
-            split = file[name]
-            assert split["images"].dtype == np.uint8
-            assert np.array_equal(split["images"], rows[..., None])
-            assert np.array_equal(split["labels"], labels[name])
-            assert split.attrs["mean"] == pytest.approx([(rows / 255).mean()], rel=1e-12)
-            assert split.attrs["std"] == pytest.approx([(rows / 255).std()], rel=1e-12)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda data: data[: len(data) // 2], "truncated"),
-        (lambda data: data[:-4], "truncated"),
-        (lambda data: data[:-8] + bytes(4) + data[-4:], "corrupt"),
-    ],
-)
-def test_damaged_gzip_is_refused(convoy, source, out, damage, cause):
-    packed = gzip.compress(idx_bytes(noise(600, 9, 9)))
-    (source / "train-images-idx3-ubyte.gz").write_bytes(damage(packed))
-    (source / "train-labels-idx1-ubyte").write_bytes(idx_bytes(noise(600)))
-    message = convoy("convert", source, "-o", out, status=2).stderr
-    assert "train-images-idx3-ubyte.gz" in message
-    assert cause in message
-    assert not list(out.parent.iterdir())
+from pictures import contents, difference, noise, pillow, png_bytes, save, texts
+from PIL import Image
 
 
 def test_split_folders_with_clutter(convoy, source, out):
@@ -162,6 +45,8 @@ def test_split_folders_with_clutter(convoy, source, out):
         ("train/a train/b extra/b", "a b", {"train": [0, 1], "extra": [1]}),
         ("train/a val2014/b docs", "a b", {"train": [0], "val2014": [1]}),
         ("train/a/images test/images", "a", {"train": [0], "test": None}),
+        (".", "", {"train": None}),
+        ("train2014 val2014", "", {"train2014": None, "val2014": None}),
         ("wrapper/train/a wrapper/test/b", "a b", {"train": [0], "test": [1]}),
     ],
 )
@@ -170,20 +55,16 @@ def test_splits_are_told_from_classes(convoy, source, out, folders, classes, spl
         save(source / folder / "x.png")
     convoy("convert", source, "-o", out)
     with h5py.File(out) as file:
-        assert texts(file["classes"]) == classes.split()
+        assert contents(out).get("classes", []) == classes.split()
         groups = {name: item for name, item in file.items() if name != "classes"}
         found = {name: list(g["labels"]) if "labels" in g else None for name, g in groups.items()}
     assert found == splits
 
 
-@pytest.mark.parametrize(
-    ("folders", "cause"),
-    [("", "no images"), (".", "no class folders"), ("train test", "named like splits")],
-)
-def test_folders_without_classes_are_refused(convoy, source, out, folders, cause):
-    for folder in folders.split():
-        save(source / folder / "x.png")
-    assert cause in convoy("convert", source, "-o", out, status=2).stderr
+def test_a_folder_without_images_is_refused(convoy, source, out):
+    assert "no images" in convoy("convert", source, "-o", out, status=2).stderr
+    (source / "photos.zip").write_bytes(b"PK")
+    assert "no images, only photos.zip" in convoy("convert", source, "-o", out, status=2).stderr
 
 
 def test_a_circular_link_is_refused(convoy, source, out):
@@ -197,35 +78,6 @@ def test_names_that_are_not_utf8_stay_readable(convoy, source, out):
     convoy("convert", source, "-o", out)
     with h5py.File(out) as file:
         assert texts(file["train/names"]) == ["caf\\xe9/x.png"]
-
-
-@pytest.mark.parametrize(
-    ("name", "mode", "options", "read_as"),
-    [
-        ("x.jpg", "L", {}, "L"),
-        ("x.jpg", "RGB", {"progressive": True}, "RGB"),
-        ("x.jpg", "RGB", {"icc_profile": bytes(100_000)}, "RGB"),
-        ("x.jpg", "CMYK", {}, "RGB"),
-        ("x.png", "1", {}, "L"),
-        ("x.png", "LA", {}, "L"),
-        ("x.png", "P", {"transparency": 3}, "RGB"),
-        ("x.png", "RGBA", {}, "RGB"),
-    ],
-)
-def test_formats_match_pillow(convert_one, tmp_path, name, mode, options, read_as):
-    values = noise(13, 21, 4).tobytes()
-    image = Image.frombytes("CMYK" if mode == "CMYK" else "RGBA", (21, 13), values)
-    path = save(tmp_path / name, image.convert(mode), **options)
-    tolerance = 1 if name == "x.jpg" else 0
-    assert difference(convert_one(path), pillow(path, read_as)).max() <= tolerance
-
-
-@pytest.mark.parametrize("orientation", range(10))
-def test_exif_orientation(convert_one, tmp_path, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    path = save(tmp_path / "x.jpg", noise(9, 14, 3), exif=exif)
-    assert difference(convert_one(path), pillow(path)).max() <= 1
 
 
 def test_mixed_depths_and_colours_widen(convoy, source, out):
@@ -271,7 +123,7 @@ def scaled_by_pillow(path, size):
 def test_size_matches_pillow(convert_one, tmp_path, shape):
     path = save(tmp_path / "x.png", noise(*shape, 3))
     errors = difference(convert_one(path, "--size", "24"), scaled_by_pillow(path, 24))
-    # At the border, Pillow shortens its filter where convoy repeats the last pixel.
+    # At the border, Pillow shortens its filter where convoy mirrors the image.
     assert errors[1:-1, 1:-1].max() <= 1
     assert errors.mean() < 1
 
@@ -288,53 +140,6 @@ def test_size_keeps_16_bits(convert_one, tmp_path):
     assert np.array_equal(convert_one(path, "--size", "4"), np.full((4, 4, 1), 1000))
 
 
-def spoil(path, how):
-    data = save(path, noise(40, 40, 3), format=how.split()[0]).read_bytes()
-    middle = len(data) * 2 // 3
-    path.write_bytes(
-        {
-            "JPEG cut": data[:middle],
-            "JPEG with a hole": data[:middle] + data[-2:],
-            "JPEG emptied": b"",
-            "JPEG replaced": b"<html>Not found</html>",
-            "PNG cut": data[:-12],
-            "PNG changed": data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :],
-            "PNG too large": png_bytes(50_000, 50_000, 8, 0, []),
-            "BMP": data,
-        }[how]
-    )
-
-
-@pytest.mark.parametrize(
-    ("how", "cause"),
-    [
-        ("JPEG cut", "bad JPEG data"),
-        ("JPEG with a hole", "bad JPEG data"),
-        ("JPEG emptied", "empty"),
-        ("JPEG replaced", "neither JPEG nor PNG"),
-        ("PNG cut", "truncated"),
-        ("PNG changed", "bad PNG data"),
-        ("PNG too large", "over the limit"),
-        ("BMP", "BMP format"),
-    ],
-)
-def test_a_bad_image_stops_or_is_skipped(convoy, source, out, how, cause):
-    good = [save(source / name, noise(40, 40, seed=1)) for name in ["a/1.png", "b/3.png"]]
-    spoil(source / "a/2.jpg", how)
-    message = convoy("convert", source, "-o", out, status=2).stderr
-    assert "a/2.jpg" in message
-    assert cause in message
-    assert not list(out.parent.iterdir())
-
-    result = convoy("convert", source, "-o", out, "--skip-bad")
-    assert "a/2.jpg" in result.stdout + result.stderr
-    with h5py.File(out) as file:
-        assert texts(file["train/names"]) == ["a/1.png", "b/3.png"]
-        assert list(file["train/labels"]) == [0, 1]
-        # Still grey: a skipped image has no say in the format.
-        assert np.array_equal(file["train/images"], [pillow(path, "L") for path in good])
-
-
 def test_output_is_replaced_only_with_force(convoy, source, out):
     save(source / "a/x.png")
     out.write_text("precious")
@@ -344,16 +149,17 @@ def test_output_is_replaced_only_with_force(convoy, source, out):
     assert h5py.is_hdf5(out)
 
 
-def test_threads_do_not_change_the_bytes(convoy, source, out):
+@pytest.mark.parametrize("more", [[], ["--compress", "--z-score", "--folds", "3"]])
+def test_threads_do_not_change_the_bytes(convoy, source, out, more):
     for index in range(700):
         save(source / f"{'train' if index % 7 else 'test'}/{index % 3}/{index}.jpg")
     (source / "train/1/bad.jpg").touch()
-    contents = set()
+    outputs = set()
     for threads in ["1", "2", "5"]:
-        flags = ["--threads", threads, "--size", "6", "--skip-bad", "--force"]
+        flags = ["--threads", threads, "--size", "6", "--skip-bad", "--force", *more]
         convoy("convert", source, "-o", out, *flags)
-        contents.add(out.read_bytes())
-    assert len(contents) == 1
+        outputs.add(out.read_bytes())
+    assert len(outputs) == 1
 
 
 def test_inspect_describes_and_draws_an_h5py_file(convoy, out, tmp_path):
@@ -374,43 +180,95 @@ def test_inspect_describes_and_draws_an_h5py_file(convoy, out, tmp_path):
     assert np.array_equal(grid[10:16, 11:18], images[2].transpose(1, 2, 0))
 
 
-def test_inspect_names_a_missing_compression_filter(convoy, out):
-    with h5py.File(out, "w") as file:
-        file.create_dataset("train/images", data=noise(4, 8, 8), compression="lzf")
-    message = convoy("inspect", out, status=2).stderr
-    assert "lzf" in message
-    assert "HDF5-DIAG" not in message
+def test_pad_and_stretch_keep_the_whole_image(convert_one, tmp_path):
+    path = save(tmp_path / "x.png", noise(40, 80, 3))
+    padded = convert_one(path, "--size", "20", "--fit", "pad")
+    assert not padded[:5].any()
+    assert not padded[15:].any()
+    stretched = convert_one(path, "--size", "30x12", "--fit", "stretch")
+    for pixels, size in [(padded[5:15], (20, 10)), (stretched, (12, 30))]:
+        expected = np.asarray(Image.open(path).resize(size, Image.BILINEAR))
+        assert difference(pixels, expected)[1:-1, 1:-1].max() <= 1
 
 
-def test_pngsuite_matches_pillow(convert_one, test_data):
-    paths = sorted((test_data / "formats/pngsuite").glob("*.png"))
-    assert paths
-    for path in paths:
-        pixels = convert_one(path)
-        assert (pixels.dtype == np.uint16) == path.stem.endswith("16"), path.name
-        if Image.open(path).mode.startswith("I"):
-            expected = np.atleast_3d(Image.open(path))
-        else:
-            expected = pillow(path, "RGBA")[..., : pixels.shape[2]]
-            # Pillow keeps only the high byte of these.
-            pixels = pixels >> 8 if pixels.dtype == np.uint16 else pixels
-        assert np.array_equal(pixels, expected), path.name
+def test_colour_and_damage_far_into_a_grey_source(convoy, source, out):
+    paths = [save(source / f"{index:03}.png", noise(8, 8, seed=index)) for index in range(300)]
+    save(paths[290])
+    paths.pop(100).write_bytes(b"")
+    assert len(convoy.json("convert", source, "-o", out, "--skip-bad")["skipped"]) == 1
+    assert np.array_equal(contents(out)["train/images"], [pillow(path) for path in paths])
+    assert list(out.parent.iterdir()) == [out]
 
 
-def test_invalid_pngsuite_is_refused(convoy, source, out, test_data):
-    shutil.copytree(test_data / "formats/pngsuite-invalid", source / "a")
-    save(source / "b/good.png")
-    result = convoy("convert", source, "-o", out, "--skip-bad")
-    assert all(path.name in result.stdout + result.stderr for path in (source / "a").iterdir())
-    with h5py.File(out) as file:
-        assert texts(file["train/names"]) == ["b/good.png"]
+def test_sources_can_be_named_as_splits(convoy, source, out):
+    for name in ["one/cat/1.png", "one/test/2.png", "two/cat/3.png", "three/dog/4.png"]:
+        save(source / name)
+    splits = ["--split=train=source/one", "--split=val=source/two", "--split=val=source/three"]
+    convoy("convert", *splits, "-o", out)
+    found = contents(out)
+    assert found["classes"] == ["cat", "dog", "test"]
+    assert (found["train/labels"], found["val/labels"]) == ([0, 2], [0, 1])
 
 
-@pytest.mark.parametrize("folder", ["jpeg", "jpeg-with-reference", "exif-orientation", "misnamed"])
-def test_real_jpegs_match_their_references(convert_one, test_data, folder):
-    paths = sorted((test_data / "formats" / folder).glob("*.jpg"))
-    assert paths
-    for path in paths:
-        reference = path.with_suffix(".png") if path.with_suffix(".png").exists() else path
-        pixels = convert_one(path, "--channels", "3")
-        assert difference(pixels, pillow(reference)).max() <= 2, path.name
+def test_compressed_shards_hold_the_same_rows(convoy, source, out, tmp_path):
+    for index in range(90):
+        save(source / f"{index % 3}/{index}.png", noise(32, 32, 3, seed=index) // 64)
+    convoy("convert", source, "-o", "whole.h5")
+    convoy("convert", source, "-o", out, "--max-shard-size", "100k")
+    many = sorted(out.parent.glob("data.train-*.h5"))
+    assert max(path.stat().st_size for path in many) <= 100 << 10
+
+    convoy("convert", source, "-o", out, "--max-shard-size", "200k", "--compress", "--force")
+    shards = [out.parent / name for name in contents(out)["train/shards"]]
+    assert 1 < len(shards) < len(many)
+    assert sorted(out.parent.iterdir()) == [out, *shards]
+    assert sum(path.stat().st_size for path in shards) < (tmp_path / "whole.h5").stat().st_size
+    whole = contents(tmp_path / "whole.h5")
+    for name in ("train/images", "train/labels", "train/names"):
+        assert [row for path in shards for row in contents(path)[name]] == whole[name]
+
+
+def test_memory_does_not_grow_with_the_pixels(convoy, source, out):
+    def peak_after_adding(names):
+        for name in names:
+            (source / f"{name}.jpg").symlink_to(photo)
+        words = [convoy.binary, "convert", source, "-o", out, "--force", "--threads", "2"]
+        # The shell forks again, so that the test's own memory is not counted.
+        script = '"$@" >/dev/null & while grep VmHWM /proc/$!/status; do sleep 0.01; done; wait $!'
+        result = subprocess.run(["sh", "-c", script, "sh", *words], capture_output=True, check=True)
+        return int(result.stdout.split()[-2]) << 10
+
+    photo = save(out.parent / "photo.jpg", noise(256, 256, 3))
+    small, large = peak_after_adding(range(300)), peak_after_adding(range(300, 1500))
+    assert out.stat().st_size > 280 << 20
+    assert large - small < 20 << 20
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--size 0", "--size must be N, HxW or DxHxW"),
+        ("--size 64px", "--size must be like 64"),
+        ("--size 4x4x4", "is a flat image of 8x8; give --size as N or HxW"),
+        ("--size 4 --fit pads", "did you mean 'pad'"),
+        ("--fit pad", "--fit needs --size"),
+        ("--spacing 1 --skip-bad", "no voxel spacing"),
+        ("--window 5:1", "LOW below HIGH"),
+        ("--val-fraction 10", "from 0 to 1"),
+        ("--val-fraction 10%", "must be like 0.1"),
+        ("--val-fraction nan", "from 0 to 1"),
+        ("--val-fraction 0.1", "val would get none of the 1 image"),
+        ("--folds 5 --val-fraction 0.1", "leave out --val-fraction or --folds"),
+        ("--split source", "NAME=PATH"),
+        ("--split classes=source", "cannot be named 'classes'"),
+        ("--group-column patient", "no label table"),
+        ("--labels absent.csv", "absent.csv"),
+        ("--tokens word", "for a file of text"),
+        ("--max-shard-size 1k", "raise --max-shard-size"),
+        ("--walltime 1h", "give --site too"),
+    ],
+)
+def test_bad_options_are_refused(convoy, source, out, flags, cause):
+    save(source / "a/x.png")
+    assert cause in convoy("convert", source, "-o", out, *flags.split(), status=2).stderr
+    assert not list(out.parent.iterdir())

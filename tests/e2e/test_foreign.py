@@ -6,6 +6,7 @@ import itertools
 import h5py
 import numpy as np
 import pytest
+from pictures import contents, noise
 from support import error_lines, sets
 
 JOB = """
@@ -222,9 +223,20 @@ def test_fuels_splits_and_axis_names(trials, convoy, has_indices):
     assert sizes == {"train": 6, "valid": len(valid), "test": 2}
 
 
-def test_fuels_ragged_images_are_sent_to_convert(trials):
-    path = trials.write({"targets": LABELS[:, None]})
+def test_fuels_ragged_images_go_through_convert(trials, convoy, out):
+    images = [noise(3, 6, 6 + 2 * row, seed=row) for row in range(12)]
+    shapes = [image.shape for image in images]
+    path = trials.write({"targets": LABELS[:, None], "features_shapes": shapes})
     with h5py.File(path, "a") as file:
-        file.create_dataset("features", (12,), h5py.vlen_dtype("u1"))
-        add_fuel_splits(file, {"train": (0, 12)}, ["features", "targets"], False)
+        features = file.create_dataset("features", (12,), h5py.vlen_dtype("u1"))
+        for row, image in enumerate(images):
+            features[row] = image.ravel()
+        file["features_shapes"].make_scale("shapes")
+        features.dims[0].attach_scale(file["features_shapes"])
+        add_fuel_splits(file, {"train": (0, 9), "valid": (9, 12)}, ["features", "targets"], False)
     assert "convoy convert --size" in trials.refusal(path)
+    convoy("convert", path, "-o", out, "--size", 6)
+    found = contents(out)
+    centres = [image[..., row : row + 6].transpose(1, 2, 0) for row, image in enumerate(images)]
+    assert np.array_equal(found["train/images"] + found["valid/images"], centres)
+    assert found["valid/labels"] == LABELS[9:].tolist()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from fake_pbs import OUT_OF_TIME, FakePbs
+from pictures import save
 from support import ROOT, read_summary, sets
 
 SITES = sorted(path.stem for path in (ROOT / "pbs").glob("*.toml"))
@@ -174,3 +175,19 @@ def test_the_users_own_profile_is_the_default(convoy, job, tmp_path):
     convoy("train", job, env=env)
     assert read_summary(Path(result["run"]))["state"] == "done"
     assert result["run"] == str(tmp_path / "big/runs/small")
+
+
+def test_a_conversions_script_does_what_was_typed(convoy, tmp_path):
+    name = "-it's $(touch planted) *"
+    save(tmp_path / name / "a/1.png")
+    flags = ["--size", "4x6", "--window", "-5:300", "--compress", "--", name]
+    convoy("convert", "-o", "direct.h5", *flags)
+    queued = ["convert", "-o", "queued.h5", "--site", "torque", "--dry-run"]
+    assert "did you mean 'pad'" in convoy(*queued, "--fit", "pads", *flags, status=2).stderr
+    (tmp_path / "job.sh").write_text(convoy(*queued, *flags).stdout)
+    assert not list(tmp_path.glob("queued*"))
+    shellcheck(convoy, "job.sh")
+    (tmp_path / "queued.h5.job/logs").mkdir(parents=True)
+    assert FakePbs(convoy, "torque").run_script(tmp_path / "job.sh").returncode == 0
+    assert (tmp_path / "queued.h5").read_bytes() == (tmp_path / "direct.h5").read_bytes()
+    assert not (tmp_path / "planted").exists()

@@ -9,6 +9,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from pictures import contents, save
 from support import ROOT, checkpoint_steps, read_metrics, read_summary, sets, wait_for
 
 RUN = "runs/small"
@@ -227,3 +228,13 @@ def test_status_warns_of_a_job_that_can_never_start(convoy, job, slurm):
     assert "will never start" in advice[0]
     convoy("cancel", RUN, "--now")
     assert not slurm("squeue", "-h")
+
+
+def test_a_conversion_runs_as_a_job(convoy, source, out, slurm):
+    save(source / "a/1.png")
+    flags = ["--site", "slurm", "--threads", 1, "--memory", "256M", "--walltime", "5m"]
+    [number] = convoy.json("convert", "source", "-o", "out/data.h5", *flags)["jobs"]
+    slurm.drain()
+    assert slurm.job(number)["JobState"] == "COMPLETED"
+    assert contents(out)["train/names"] == ["a/1.png"]
+    assert "1 sample" in (out.parent / f"data.h5.job/logs/{number}.log").read_text()
