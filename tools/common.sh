@@ -62,7 +62,7 @@ install_if_offered() {
 
 install_test_packages() {
   install_packages "${build_packages[@]}" python3-pytest python3-h5py python3-numpy python3-pil \
-    python3-nibabel shellcheck
+    python3-nibabel shellcheck curl unzip
   install_if_offered dataset-fashion-mnist || true  # without it, one test reports a skip
   # Catch2 3 comes as libcatch2-dev, and Catch2 2 as catch2.
   if uses_apt && ! is_installed catch2; then
