@@ -128,7 +128,8 @@ std::string make_script(const ScriptSpec& spec, const Site& site) {
   const std::string head = cat("#!/bin/bash\n", join(directives_for(spec, site), "\n"), "\n\n",
                                purpose(spec, site), preamble(spec, site), '\n');
   if (spec.kind == Kind::command) {
-    return cat(head, "cd ", shell_quote(spec.working_folder), " || exit\n\"$convoy\" ",
+    return cat(head, "cd ", shell_quote(spec.working_folder), " || exit\n",
+               "# shellcheck disable=SC2016 # A $ in a name is only text.\n\"$convoy\" ",
                shell_line(spec.command), '\n');
   }
   const std::string pattern = site.launcher.empty() ? usual_launcher(layout, site) : site.launcher;

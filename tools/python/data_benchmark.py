@@ -1,0 +1,257 @@
+"""Holds converting and reading to their targets. Exits with 1 if one is missed."""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import data_peer
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+MIB = 2**20
+ROUNDS = 5
+BIG_JOB = """
+data.train = "big.h5"
+networks.model.layers = [
+  { type = "conv", channels = 8, kernel = 4, stride = 4 },
+  { type = "relu" },
+  { type = "global_avg_pool" },
+  { type = "dense", units = 10 },
+]
+optimizer = { type = "sgd", lr = 0.1 }
+train = { epochs = 1, batch = 128, micro_batch = 16 }
+"""
+
+
+@dataclass(frozen=True)
+class Finding:
+    text: str
+    is_met: bool | None  # None: there is no target.
+
+
+Findings = Iterator[Finding]
+
+
+def convoy(*arguments: object, ranks: int = 1) -> Any:
+    launcher = ["mpirun", "-np", ranks, "--bind-to", "none"] if ranks > 1 else []
+    command = [str(word) for word in (*launcher, ROOT / "build/bin/convoy", *arguments, "--json")]
+    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
+    return json.loads(result.stdout)
+
+
+@dataclass
+class Inputs:
+    """Each is made when it is first needed."""
+
+    public: Path
+    scratch: Path
+
+    def unpacked(self, archive: str) -> Path:
+        folder = self.scratch / archive
+        with tarfile.open(self.public / "photos" / archive) as file:
+            file.extractall(folder)
+        return folder
+
+    def converted(self, source: Path, name: str) -> Path:
+        convoy("convert", source, "-o", self.scratch / name)
+        return self.scratch / name
+
+    @cached_property
+    def cifar_files(self) -> Path:
+        return self.unpacked("cifar10-jpeg.tar.gz") / "cifar10"
+
+    @cached_property
+    def imagenet_files(self) -> Path:
+        """Each photo is linked into ten classes, so that a turn lasts some seconds."""
+        folder = self.scratch / "imagenet"
+        for photo in self.unpacked("imagenet-samples-200.tar").rglob("*.JPEG"):
+            for label in "abcdefghij":
+                (folder / label).mkdir(parents=True, exist_ok=True)
+                (folder / label / photo.name).hardlink_to(photo)
+        return folder
+
+    @cached_property
+    def cifar(self) -> Path:
+        return self.converted(self.public / "photos/cifar10-jpeg.tar.gz", "cifar10.h5")
+
+    @cached_property
+    def fashion(self) -> Path:
+        return self.converted(Path("/usr/share/datasets/fashion-mnist"), "fashion.h5")
+
+
+def job_on(name: str, dataset: Path, *settings: str) -> list[object]:
+    """The arguments for a job under jobs/."""
+    settings += (f"data.train={dataset}:train", f"data.eval={dataset}:test")
+    return [ROOT / f"jobs/{name}.toml", "--device=cpu", *(f"--set={each}" for each in settings)]
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Children inherit the affinity."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cpus)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cpus)
+
+
+def in_turns(*sides: Callable[[], float]) -> list[float]:
+    """Each side's median, on one core."""
+    with on_one_core():
+        rounds = [[side() for side in sides] for _ in range(ROUNDS)]
+    return [statistics.median(values) for values in zip(*rounds, strict=True)]
+
+
+def compare_conversion(name: str, folder: Path, size: int, output: Path) -> Findings:
+    def with_convoy() -> float:
+        start = time.perf_counter()
+        convoy("convert", folder, "-o", output, "--force", "--size", size, "--threads", 1)
+        return time.perf_counter() - start
+
+    files = sum(1 for _ in folder.rglob("*.*"))
+    ours, plain, reduced = in_turns(
+        with_convoy,
+        lambda: data_peer.convert(folder, output, size),
+        lambda: data_peer.convert(folder, output, size, reduces=True),
+    )
+    yield Finding(
+        f"{name}: {files / ours:,.0f} files/s, and Pillow with h5py {files / plain:,.0f}:"
+        f" {plain / ours:.2f}x (target 2x)",
+        plain / ours >= 2,
+    )
+    yield Finding(f"{name}: {reduced / ours:.2f}x Pillow with Image.draft()", None)
+
+
+def conversion(inputs: Inputs) -> Findings:
+    output = inputs.scratch / "converted.h5"
+    yield from compare_conversion("CIFAR-10", inputs.cifar_files, 32, output)
+    yield from compare_conversion("ImageNet to 64x64", inputs.imagenet_files, 64, output)
+
+
+def loader(inputs: Inputs) -> Findings:
+    job = job_on("cifar10", inputs.cifar)
+    ours, theirs = in_turns(
+        lambda: convoy("bench", *job, "--loader")["samples_per_second"],
+        lambda: data_peer.shuffled_rows_per_second(inputs.cifar),
+    )
+    yield Finding(
+        f"loader: {ours:,.0f} samples/s, and h5py {theirs:,.0f}: {ours / theirs:.1f}x (target 10x)",
+        ours / theirs >= 10,
+    )
+
+
+def waiting(inputs: Inputs) -> Findings:
+    for name, dataset, steps in (("fashion", inputs.fashion, 600), ("cifar10", inputs.cifar, 60)):
+        for window in ("192MiB", "4MiB"):
+            job = job_on(name, dataset, f"data.shuffle_window={window}")
+            share = max(
+                convoy("bench", *job, "--steps", steps, ranks=ranks)["data_wait_share"]
+                for ranks in (1, 2)
+            )
+            text = f"{name}, window {window}: waits {share:.3%} of a step (target 2%)"
+            yield Finding(text, share < 0.02)
+
+
+def write_noise(path: Path, size: int) -> None:
+    random = np.random.default_rng(0)
+    shape, block = (64, 64, 3), 4096
+    rows = -(-size // (block * 64 * 64 * 3)) * block
+    with h5py.File(path, "w") as file:
+        file["train/labels"] = random.integers(0, 10, rows)
+        images = file.create_dataset("train/images", (rows, *shape), "u1")
+        for first in range(0, rows, block):
+            images[first : first + block] = random.integers(0, 256, (block, *shape), "u1")
+
+
+def budget(inputs: Inputs) -> Findings:
+    dataset, job = inputs.scratch / "big.h5", inputs.scratch / "big.toml"
+    write_noise(dataset, 4096 * MIB)
+    job.write_text(BIG_JOB)
+
+    def train(memory: str, ranks: int) -> Any:
+        run = inputs.scratch / f"big-{memory}-{ranks}"
+        flags = ["--device=cpu", "--data-memory", memory, "--run-dir", run]
+        return convoy("train", job, *flags, ranks=ranks)
+
+    ample = train("5GiB", 1)
+    yield Finding(f"4 GiB in 5GiB, 1 rank: peak {ample['peak_rss_bytes'] / MIB:.0f} MiB", None)
+    for ranks in (1, 2, 4):
+        run = train("256MiB", ranks)
+        peak, is_same = run["peak_rss_bytes"] / MIB, run["weights_hash"] == ample["weights_hash"]
+        read = convoy("bench", job, "--device=cpu", "--data-memory=256MiB", "--loader", ranks=ranks)
+        share = max(read["bytes_read"]) / dataset.stat().st_size * ranks
+        yield Finding(
+            f"4 GiB in 256MiB, {ranks} ranks: peak {peak:.0f} MiB (target 400),"
+            f" {'the same' if is_same else 'OTHER'} weights,"
+            f" and a rank reads {share:.3f}/{ranks} of the file (target 1.1/{ranks})",
+            peak < 400 and is_same and share <= 1.1,
+        )
+
+
+def window(inputs: Inputs) -> Findings:
+    with h5py.File(inputs.cifar) as file:
+        size = file["train/images"].nbytes
+        if (np.diff(file["train/labels"]) < 0).any():
+            sys.exit("the converted CIFAR-10 is not sorted by class")
+
+    def accuracy(window_bytes: int) -> float:
+        job = job_on("cifar10", inputs.cifar, f"data.shuffle_window={window_bytes}")
+        run = convoy("train", *job, "--run-dir", inputs.scratch / f"window-{window_bytes}")
+        return 100 * float(run["eval"]["accuracy"])
+
+    tenth, full = accuracy(size // 10), accuracy(size)
+    yield Finding(
+        f"class-sorted CIFAR-10: {tenth:.2f}% with a window of a tenth, and {full:.2f}% with all"
+        " (target: within 1 point)",
+        abs(tenth - full) <= 1,
+    )
+
+
+PARTS = {part.__name__: part for part in (conversion, loader, waiting, budget, window)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/benchmark-data", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
+    parser.add_argument(
+        "--data",
+        default=os.environ.get("CONVOY_TEST_DATA"),
+        help="the folder of public test files (default: $CONVOY_TEST_DATA)",
+    )
+    options = parser.parse_args()
+    if not set(options.parts) <= set(PARTS):
+        parser.error(f"the parts are: {', '.join(PARTS)}")
+    if not options.data or not Path(options.data, "photos").is_dir():
+        parser.error("--data must name a folder with photos/; see docs/performance.md")
+
+    status = 0
+    # On a disk, since /tmp may lie in RAM.
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
+        os.environ["CONVOY_MEASUREMENTS"] = scratch
+        inputs = Inputs(Path(options.data), Path(scratch))
+        for part in options.parts or PARTS:
+            for finding in PARTS[part](inputs):
+                verdict = {True: "met", False: "MISSED", None: ""}[finding.is_met]
+                print(f"{verdict:>6}  {finding.text}", flush=True)
+                status |= finding.is_met is False
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
