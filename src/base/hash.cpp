@@ -1,5 +1,6 @@
 #include "convoy/base/hash.h"
 
+#define XXH_INLINE_ALL  // Shuffling hashes a dozen numbers for each row.
 #include <xxhash.h>
 
 #include <bit>
@@ -41,7 +42,7 @@ std::string Hasher::hex() const {
   return text;
 }
 
-uint64_t hash64(uint64_t key, uint64_t value) {
+[[gnu::flatten]] uint64_t hash64(uint64_t key, uint64_t value) {
   return XXH64(&value, sizeof value, key);
 }
 

@@ -54,15 +54,23 @@ class FileDataset final : public Dataset {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
     const std::lock_guard lock(mutex_);
     for (int64_t row = rows.begin; row < rows.end;) {
-      const int64_t index = std::ranges::upper_bound(ends_, row) - ends_.begin();
-      const int64_t first = index > 0 ? ends_[index - 1] : 0;
-      const Range part{row - first, std::min(rows.end, ends_[index]) - first};
+      const auto [index, part] = first_part_of({row, rows.end});
       Split& split = open(index);
       split.read_images(part, images + (row - rows.begin) * row_bytes_);
       read_labels(split, part, labels + (row - rows.begin));
       row += part.size();
     }
     note_read(rows.size());
+  }
+
+  bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
+    ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    const std::lock_guard lock(mutex_);
+    const auto [index, part] = first_part_of(rows);
+    if (part.size() < rows.size() || !open(index).read_scattered(part, images)) return false;
+    read_labels(open(index), part, labels);
+    note_read(rows.size());
+    return true;
   }
 
   void limit_labels(int64_t count) override {
@@ -90,6 +98,13 @@ class FileDataset final : public Dataset {
       info_.decoding_bytes = std::max(info_.decoding_bytes, shard.decoding_bytes);
     }
     ends_.push_back(info_.rows);
+  }
+
+  /// The shard that holds the first of `rows`, and those that it holds, by its own count.
+  std::pair<int64_t, Range> first_part_of(Range rows) const {
+    const int64_t index = std::ranges::upper_bound(ends_, rows.begin) - ends_.begin();
+    const int64_t first = index > 0 ? ends_[index - 1] : 0;
+    return {index, {rows.begin - first, std::min(rows.end, ends_[index]) - first}};
   }
 
   Split& open(int64_t index) {

@@ -88,6 +88,9 @@ class Array : public Object {
   void read(Range rows, DType type, void* values, size_t axis = 0) const;
   void read(Range rows, double* values, size_t axis = 0) const;
 
+  /// Reads the rows from `first` on to a place each. False unless they lie in the file as `type`.
+  bool read_scattered(int64_t first, DType type, std::span<std::byte* const> places) const;
+
   std::string read_ragged(int64_t row) const;
 
   /// The paths of the dimension scales on the first axis.

@@ -1,7 +1,9 @@
 #include <fcntl.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
 #include "chunks.h"
@@ -115,6 +117,22 @@ void Array::read_in_place(Range rows, void* values) const {
     if (count < 0 && errno != EINTR) place_.fail(std::strerror(errno));
     done += std::max<ssize_t>(count, 0);
   }
+}
+
+bool Array::read_scattered(int64_t first, DType type, std::span<std::byte* const> places) const {
+  if (plain_type_ != type || places.size() > IOV_MAX) return false;
+  const int64_t count = std::ssize(places);
+  ensure(0 <= first && first + count <= shape_[0], "the rows lie inside the array");
+  const int64_t row_bytes = element_count(shape_) / shape_[0] * storage_.value_bytes;
+  std::array<iovec, IOV_MAX> parts;
+  for (int64_t i = 0; i < count; ++i) parts[i] = {places[i], static_cast<size_t>(row_bytes)};
+  const ssize_t bytes =
+      preadv(descriptor_, parts.data(), static_cast<int>(count), offset_ + first * row_bytes);
+  // What a short read has left comes row by row, or else its error does.
+  for (int64_t i = std::max<ssize_t>(bytes, 0) / row_bytes; i < count; ++i) {
+    read_in_place({first + i, first + i + 1}, places[i]);
+  }
+  return true;
 }
 
 void Array::read(Range rows, DType type, void* values, size_t axis) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
 #include <cstring>
 #include <memory>
@@ -14,8 +16,11 @@ class RowBuffer {
  public:
   RowBuffer(int64_t rows, int64_t row_bytes)
       : row_bytes_(row_bytes),
-        images_(std::make_unique<std::byte[]>(checked_mul(rows, row_bytes))),
-        labels_(std::make_unique<int32_t[]>(rows)) {}
+        images_(std::make_unique_for_overwrite<std::byte[]>(checked_mul(rows, row_bytes))),
+        labels_(std::make_unique<int32_t[]>(rows)) {
+    prefer_huge_pages(images_.get(), rows * row_bytes);
+    std::memset(images_.get(), 0, rows * row_bytes);
+  }
 
   static int64_t bytes_needed(int64_t rows, int64_t row_bytes) {
     return checked_mul(rows, checked_add(row_bytes, sizeof(int32_t)));
@@ -30,6 +35,13 @@ class RowBuffer {
   }
 
  private:
+  /// Rows are visited at random, and with small pages each visit would miss the TLB.
+  static void prefer_huge_pages(void* start, size_t bytes) {
+    constexpr size_t huge_page_bytes = 2 << 20;
+    if (std::align(huge_page_bytes, huge_page_bytes, start, bytes) == nullptr) return;
+    madvise(start, bytes - bytes % huge_page_bytes, MADV_HUGEPAGE);  // only a hint
+  }
+
   int64_t row_bytes_;
   std::unique_ptr<std::byte[]> images_;
   std::unique_ptr<int32_t[]> labels_;

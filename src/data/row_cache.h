@@ -15,6 +15,9 @@ class RowCache final : public Dataset {
 
   const DatasetInfo& info() const override { return dataset_.info(); }
   void read(Range rows, std::byte* images, int32_t* labels) override;
+  bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
+    return rows.begin >= std::ssize(is_kept_) && dataset_.read_scattered(rows, images, labels);
+  }
   void limit_labels(int64_t count) override { dataset_.limit_labels(count); }
 
   static int64_t bytes_per_row(int64_t row_bytes) {

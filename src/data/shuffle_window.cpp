@@ -1,6 +1,7 @@
 #include "shuffle_window.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 namespace convoy {
@@ -46,13 +47,23 @@ void ShuffleWindow::take(RowBuffer& batch, int64_t row) {
   batch.copy_row(row, cells_, advance());
 }
 
+bool ShuffleWindow::read_into_free_cells(Range rows) {
+  std::array<std::byte*, 1024> images;
+  if (rows.size() > std::ssize(images)) return false;
+  for (int64_t i = 0; i < rows.size(); ++i) images[i] = cells_.image(free_cells_.rbegin()[i]);
+  return dataset_.read_scattered(rows, std::span(images).first(rows.size()), block_.label(0));
+}
+
 void ShuffleWindow::refill() {
   while (!unread_.empty()) {
     const int64_t count = std::min(next_rows_.size(), unread_.size());
     if (count > std::ssize(free_cells_)) return;
-    dataset_.read({next_rows_.begin, next_rows_.begin + count}, block_.image(0), block_.label(0));
+    const Range rows{next_rows_.begin, next_rows_.begin + count};
+    const bool is_in_place = read_into_free_cells(rows);
+    if (!is_in_place) dataset_.read(rows, block_.image(0), block_.label(0));
     for (int64_t i = 0; i < count; ++i) {
-      cells_.copy_row(free_cells_.back(), block_, i);
+      if (!is_in_place) cells_.copy_row(free_cells_.back(), block_, i);
+      *cells_.label(free_cells_.back()) = *block_.label(i);
       cell_at(unread_.begin++) = free_cells_.back();
       free_cells_.pop_back();
     }

@@ -23,6 +23,8 @@ class ShuffleWindow {
   static int64_t bytes_needed(const RowOrder& order, int64_t row_bytes);
 
  private:
+  /// Takes the cells from the back, and leaves the labels in the block. False if it cannot.
+  bool read_into_free_cells(Range rows);
   void refill();
 
   /// Frees and returns the next row's cell, whose content lasts until the next refill().

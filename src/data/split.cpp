@@ -126,6 +126,16 @@ void Split::read_images(Range rows, std::byte* images) {
   }
 }
 
+bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
+  const Range run = arrays_.image_rows.run_at(rows);
+  if (!axes_.is_plain() || run.size() < rows.size()) return false;
+  if (!images_.read_scattered(run.begin, info_.pixel_type, images)) return false;
+  for (int64_t i = 0; i < run.size() && info_.pixel_type == DType::f32; ++i) {
+    check_finite({run.begin + i, run.begin + i + 1}, images[i]);
+  }
+  return true;
+}
+
 void Split::read_run(Range stored, std::byte* images) {
   const int64_t value_bytes = size_of(info_.pixel_type);
   if (axes_.sample_axis() != 0) {

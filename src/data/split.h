@@ -17,6 +17,9 @@ class Split {
   /// Channels last.
   void read_images(Range rows, std::byte* images);
 
+  /// As in Dataset.
+  bool read_scattered(Range rows, std::span<std::byte* const> images);
+
   /// As in Labels.
   void read_labels(Range rows, double* labels) { stored_labels().read(rows, labels); }
   [[noreturn]] void refuse_label(int64_t row, double label, int64_t limit) {

@@ -93,6 +93,29 @@ TEST_CASE("shards keep to their size and read as one dataset, also more than sta
   CHECK_THROWS_WITH(write_dataset(folder / "d.h5", header), mentions("is no part of"));
 }
 
+TEST_CASE("plain rows of one shard are read to a place each, and others are declined") {
+  const ScratchFolder folder;
+  const bool deflated = GENERATE(false, true);
+  write_dataset(
+      folder / "d.h5",
+      {.splits = {numbered("train", 0, 6)}, .deflated = deflated, .max_shard_bytes = 43 << 10});
+  const auto dataset = open_dataset({.file = folder / "d.h5"});
+  std::vector<std::byte> first(image_bytes);
+  std::vector<std::byte> second(image_bytes);
+  const std::array places{first.data(), second.data()};
+  Numbers labels(2);
+  CHECK_FALSE(dataset->read_scattered({3, 5}, places, labels.data()));
+  REQUIRE(dataset->read_scattered({2, 4}, places, labels.data()) == !deflated);
+  if (deflated) return;
+  CHECK(labels == Numbers{2, 3});
+  CHECK(first == std::vector(image_bytes, std::byte{2}));
+  CHECK(second == std::vector(image_bytes, std::byte{3}));
+
+  const Path shard = folder / "d.train-00001.h5";
+  std::filesystem::resize_file(shard, std::filesystem::file_size(shard) - image_bytes);
+  CHECK_THROWS_AS(dataset->read_scattered({2, 4}, places, labels.data()), InputError);
+}
+
 TEST_CASE("globs go in natural order, lists in theirs, and unlike shards are refused") {
   const ScratchFolder folder;
   for (const int32_t number : {2, 10}) {

@@ -146,14 +146,17 @@ def conversion(inputs: Inputs) -> Findings:
 
 def loader(inputs: Inputs) -> Findings:
     job = job_on("cifar10", inputs.cifar)
-    ours, theirs = in_turns(
-        lambda: convoy("bench", *job, "--loader")["samples_per_second"],
-        lambda: data_peer.shuffled_rows_per_second(inputs.cifar),
+    steps = 8 * 390  # The job's 8 epochs, since the first one is the cheapest.
+    ours, theirs, unlabelled = in_turns(
+        lambda: convoy("bench", *job, "--loader", "--steps", steps)["samples_per_second"],
+        lambda: data_peer.shuffled_rows_per_second(inputs.cifar, ["images", "labels"]),
+        lambda: data_peer.shuffled_rows_per_second(inputs.cifar, ["images"]),
     )
     yield Finding(
         f"loader: {ours:,.0f} samples/s, and h5py {theirs:,.0f}: {ours / theirs:.1f}x (target 10x)",
         ours / theirs >= 10,
     )
+    yield Finding(f"loader: {ours / unlabelled:.1f}x h5py with the labels already in memory", None)
 
 
 def waiting(inputs: Inputs) -> Findings:

@@ -35,12 +35,13 @@ def convert(folder: Path, output: Path, size: int, reduces: bool = False) -> flo
     return time.perf_counter() - start
 
 
-def shuffled_rows_per_second(dataset: Path) -> float:
-    """Of the images alone, as if the labels were in memory."""
+def shuffled_rows_per_second(dataset: Path, names: list[str]) -> float:
+    """Reads each row from all the named arrays."""
     with h5py.File(dataset) as file:
-        images = file["train/images"]
-        order = np.random.default_rng(0).permutation(len(images))[:ROWS_TO_READ].tolist()
+        arrays = [file["train"][name] for name in names]
+        order = np.random.default_rng(0).permutation(len(arrays[0]))[:ROWS_TO_READ].tolist()
         start = time.perf_counter()
         for row in order:
-            images[row]
+            for array in arrays:
+                array[row]
         return len(order) / (time.perf_counter() - start)

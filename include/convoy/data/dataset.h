@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,13 @@ class Dataset {
   /// dataset has none). Any thread may call it. Throws InputError on a damaged file, a non-finite
   /// pixel, or a label outside the limit.
   virtual void read(Range rows, std::byte* images, int32_t* labels) = 0;
+
+  /// Like read(), but with a place for each image, which saves the caller a copy. Returns false,
+  /// and reads nothing, unless the rows are stored just as they are wanted.
+  virtual bool read_scattered(Range /*rows*/, std::span<std::byte* const> /*images*/,
+                              int32_t* /*labels*/) {
+    return false;
+  }
 
   /// From now on read() refuses labels outside [0, count).
   virtual void limit_labels(int64_t count) = 0;
