@@ -4,7 +4,9 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <memory>
+#include <mutex>
 
 #include "convoy/base/error.h"
 
@@ -13,7 +15,7 @@ namespace {
 
 constexpr int64_t zimg_alignment = 64;
 
-/// One channel as zimg takes it: floats, with each line aligned.
+/// Values as zimg takes them: floats, with each line aligned.
 class Plane {
  public:
   Plane(int64_t lines, int64_t columns)
@@ -22,7 +24,7 @@ class Plane {
                 std::free) {
     if (!values_) throw std::bad_alloc();
     // zimg reads whole vectors, and a stray NaN beside a line would spread into it.
-    std::fill_n(values_.get(), lines * stride_, 0.0F);
+    for (int64_t y = 0; y < lines; ++y) std::fill(line(y) + columns, line(y + 1), 0.0F);
   }
 
   float* line(int64_t index) const { return values_.get() + index * stride_; }
@@ -57,7 +59,10 @@ void require_zimg(bool succeeded) {
 
 class Scaler {
  public:
-  Scaler(PlaneSize from, PlaneSize to) : graph_(build(from, to)), scratch_(1, scratch_floats()) {}
+  Scaler(PlaneSize from, PlaneSize to)
+      : graph_(graph_for(from, to)), scratch_(1, scratch_floats()) {
+    std::fill_n(scratch_.line(0), scratch_.stride(), 0.0F);
+  }
 
   /// The strides are in bytes.
   void run(const float* from, int64_t from_stride, float* to, int64_t to_stride) const {
@@ -71,7 +76,23 @@ class Scaler {
   }
 
  private:
-  using Graph = std::unique_ptr<zimg_filter_graph, void (*)(zimg_filter_graph*)>;
+  using Graph = std::shared_ptr<zimg_filter_graph>;
+
+  /// Building one costs more than running it, and photographs come in few sizes once they are
+  /// reduced and cropped. Threads may share a graph.
+  static Graph graph_for(PlaneSize from, PlaneSize to) {
+    constexpr size_t most_kept = 1024;
+    static std::mutex mutex;
+    static std::map<std::array<int64_t, 4>, Graph> kept;
+    const std::array key{from.lines, from.columns, to.lines, to.columns};
+    std::unique_lock lock(mutex);
+    if (const auto found = kept.find(key); found != kept.end()) return found->second;
+    lock.unlock();
+    Graph graph = build(from, to);
+    lock.lock();
+    if (kept.size() == most_kept) kept.clear();
+    return kept[key] = graph;
+  }
 
   static Graph build(PlaneSize from, PlaneSize to) {
     zimg_graph_builder_params parameters;
@@ -115,34 +136,72 @@ Extents corner_of(const Extents& part, const Extents& whole) {
   return {(whole[0] - part[0]) / 2, (whole[1] - part[1]) / 2, (whole[2] - part[2]) / 2};
 }
 
-/// Reads one channel of `count` pixels, from the value at `first` on.
-void read_channel(const Image& image, int64_t first, int64_t count, float* line) {
-  const int64_t step = image.format.channels;
-  if (image.format.type == DType::u8) {  // Photographs, which are worth a loop without calls.
-    for (int64_t x = 0; x < count; ++x) line[x] = image.bytes[first + x * step];
-  } else {
-    for (int64_t x = 0; x < count; ++x) line[x] = image.value(first + x * step);
+/// Reads `count` values, from the one at `first` on.
+void read_line(const Image& image, int64_t first, int64_t count, float* line) {
+  int64_t x = 0;
+  if (image.format.type == DType::u8) {  // Photographs, in runs that the compiler vectorises.
+    for (std::array<uint8_t, 16> run{}; x + std::ssize(run) <= count; x += std::ssize(run)) {
+      std::memcpy(run.data(), &image.bytes[first + x], run.size());
+      for (int64_t i = 0; i < std::ssize(run); ++i) line[x + i] = run[i];
+    }
+  }
+  for (; x < count; ++x) line[x] = image.value(first + x);
+}
+
+/// Each line of `pixels` becomes a line for each channel. Inlined, its loop runs out of registers.
+[[gnu::noinline]] void part_channels(const Plane& pixels, PlaneSize size, int64_t channels,
+                                     const Plane& parted) {
+  for (int64_t line = 0; line < size.lines * channels; ++line) {
+    const float* from = pixels.line(line / channels) + line % channels;
+    float* to = parted.line(line);
+    for (int64_t x = 0; x < size.columns; ++x) to[x] = from[x * channels];
   }
 }
 
-/// Takes each slice of `slices` as one long line, and scales across them.
-Plane scaled_in_depth(Plane slices, int64_t depth, const Extents& size) {
-  if (depth == size[0]) return slices;
-  Plane result(size[0] * size[1], size[2]);
-  const int64_t columns = size[1] * slices.stride();
-  const int64_t slice_bytes = size[1] * slices.line_bytes();
-  Scaler({depth, columns}, {size[0], columns})
-      .run(slices.line(0), slice_bytes, result.line(0), slice_bytes);
+/// The reverse, for all slices.
+void join_channels(const Plane& parted, Image& image) {
+  const ImageFormat format = image.format;
+  for (int64_t line = 0; line < format.slices() * format.height * format.channels; ++line) {
+    int64_t index = index_at(format, {0, line / format.channels, 0}) + line % format.channels;
+    for (int64_t x = 0; x < format.width; ++x, index += format.channels) {
+      image.set_value(index, parted.line(line)[x]);
+    }
+  }
+}
+
+/// Scales each slice of the central `part`, and parts its channels. The height comes first, since
+/// that takes the channels as they lie and leaves fewer lines to part.
+Plane scaled_slices(const Image& image, const Extents& part, const Extents& size) {
+  const auto [front, top, left] = corner_of(part, extents_of(image.format));
+  const int64_t channels = image.format.channels;
+  const int64_t values = part[2] * channels;
+  const int64_t lines = size[1] * channels;
+  const Scaler down({part[1], values}, {size[1], values});
+  const Scaler across({lines, part[2]}, {lines, size[2]});
+  const Plane slice(part[1], values);
+  const Plane lower(size[1], values);
+  const Plane parted(lines, part[2]);
+  Plane result(part[0] * lines, size[2]);
+  for (int64_t z = 0; z < part[0]; ++z) {
+    for (int64_t y = 0; y < part[1]; ++y) {
+      read_line(image, index_at(image.format, {front + z, top + y, left}), values, slice.line(y));
+    }
+    down.run(slice.line(0), slice.line_bytes(), lower.line(0), lower.line_bytes());
+    part_channels(lower, {size[1], part[2]}, channels, parted);
+    across.run(parted.line(0), parted.line_bytes(), result.line(z * lines), result.line_bytes());
+  }
   return result;
 }
 
-void write_channel(const Plane& plane, int64_t channel, Image& image) {
-  const ImageFormat& format = image.format;
-  for (int64_t line = 0, index = channel; line < format.slices() * format.height; ++line) {
-    for (int64_t x = 0; x < format.width; ++x, index += format.channels) {
-      image.set_value(index, plane.line(line)[x]);
-    }
-  }
+/// Takes each of `depth` slices as one long line, and scales across them.
+Plane scaled_in_depth(Plane slices, PlaneSize slice, int64_t depth, int64_t new_depth) {
+  if (depth == new_depth) return slices;
+  Plane result(new_depth * slice.lines, slice.columns);
+  const int64_t columns = slice.lines * slices.stride();
+  const int64_t slice_bytes = slice.lines * slices.line_bytes();
+  Scaler({depth, columns}, {new_depth, columns})
+      .run(slices.line(0), slice_bytes, result.line(0), slice_bytes);
+  return result;
 }
 
 }  // namespace
@@ -154,20 +213,8 @@ Extents extents_of(const ImageFormat& format) {
 Image resized(const Image& image, const Extents& part, const Extents& size) {
   if (part == size) return centred(image, size, 0);
   Image result = blank_like(image, size);
-  const auto [front, top, left] = corner_of(part, extents_of(image.format));
-  const Scaler scaler({part[1], part[2]}, {size[1], size[2]});
-  const Plane slice(part[1], part[2]);
-  for (int64_t channel = 0; channel < image.format.channels; ++channel) {
-    Plane slices(part[0] * size[1], size[2]);
-    for (int64_t z = 0; z < part[0]; ++z) {
-      for (int64_t y = 0; y < part[1]; ++y) {
-        const int64_t first = index_at(image.format, {front + z, top + y, left}) + channel;
-        read_channel(image, first, part[2], slice.line(y));
-      }
-      scaler.run(slice.line(0), slice.line_bytes(), slices.line(z * size[1]), slices.line_bytes());
-    }
-    write_channel(scaled_in_depth(std::move(slices), part[0], size), channel, result);
-  }
+  const PlaneSize slice{size[1] * image.format.channels, size[2]};
+  join_channels(scaled_in_depth(scaled_slices(image, part, size), slice, part[0], size[0]), result);
   return result;
 }
 
