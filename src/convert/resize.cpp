@@ -60,23 +60,50 @@ void require_zimg(bool succeeded) {
 class Scaler {
  public:
   Scaler(PlaneSize from, PlaneSize to)
-      : graph_(graph_for(from, to)), scratch_(1, scratch_floats()) {
+      : from_(from), graph_(graph_for(from, to)), scratch_(1, scratch_floats()) {
     std::fill_n(scratch_.line(0), scratch_.stride(), 0.0F);
   }
 
   /// The strides are in bytes.
   void run(const float* from, int64_t from_stride, float* to, int64_t to_stride) const {
-    zimg_image_buffer_const source{.version = ZIMG_API_VERSION};
-    source.plane[0] = {from, from_stride, ZIMG_BUFFER_MAX};
-    zimg_image_buffer result{.version = ZIMG_API_VERSION};
-    result.plane[0] = {to, to_stride, ZIMG_BUFFER_MAX};
-    require_zimg(zimg_filter_graph_process(graph_.get(), &source, &result, scratch_.line(0),
-                                           nullptr, nullptr, nullptr,
-                                           nullptr) == ZIMG_ERROR_SUCCESS);
+    process({from, from_stride, ZIMG_BUFFER_MAX}, to, to_stride, nullptr, nullptr);
+  }
+
+  /// Calls fill(y, range of columns, line) just before those values are needed. Only a few lines
+  /// exist at a time, so they stay in the processor's cache.
+  template <class Fill>
+  void run_on_demand(const Fill& fill, const Plane& to) const {
+    unsigned lines = 0;
+    require_zimg(zimg_filter_graph_get_input_buffering(graph_.get(), &lines) == ZIMG_ERROR_SUCCESS);
+    const unsigned mask = zimg_select_buffer_mask(lines);
+    const Plane ring(mask == ZIMG_BUFFER_MAX ? from_.lines : mask + 1, from_.columns);
+    auto fill_ring = [&](unsigned y, Range columns) { fill(y, columns, ring.line(y & mask)); };
+    const auto callback = [](void* user, unsigned y, unsigned left, unsigned right) {
+      (*static_cast<decltype(fill_ring)*>(user))(y, {left, right});
+      return 0;
+    };
+    process({ring.line(0), ring.line_bytes(), mask}, to.line(0), to.line_bytes(), callback,
+            &fill_ring);
   }
 
  private:
   using Graph = std::shared_ptr<zimg_filter_graph>;
+
+  struct Lines {
+    const float* first;
+    int64_t stride;
+    unsigned mask;
+  };
+
+  void process(Lines from, float* to, int64_t to_stride, zimg_filter_graph_callback fill,
+               void* user) const {
+    zimg_image_buffer_const source{.version = ZIMG_API_VERSION};
+    source.plane[0] = {from.first, from.stride, from.mask};
+    zimg_image_buffer result{.version = ZIMG_API_VERSION};
+    result.plane[0] = {to, to_stride, ZIMG_BUFFER_MAX};
+    require_zimg(zimg_filter_graph_process(graph_.get(), &source, &result, scratch_.line(0), fill,
+                                           user, nullptr, nullptr) == ZIMG_ERROR_SUCCESS);
+  }
 
   /// Building one costs more than running it, and photographs come in few sizes once they are
   /// reduced and cropped. Threads may share a graph.
@@ -111,6 +138,7 @@ class Scaler {
     return static_cast<int64_t>(bytes / sizeof(float)) + 1;
   }
 
+  PlaneSize from_;
   Graph graph_;
   Plane scratch_;
 };
@@ -172,21 +200,21 @@ void join_channels(const Plane& parted, Image& image) {
 /// Scales each slice of the central `part`, and parts its channels. The height comes first, since
 /// that takes the channels as they lie and leaves fewer lines to part.
 Plane scaled_slices(const Image& image, const Extents& part, const Extents& size) {
-  const auto [front, top, left] = corner_of(part, extents_of(image.format));
+  const Extents corner = corner_of(part, extents_of(image.format));
   const int64_t channels = image.format.channels;
   const int64_t values = part[2] * channels;
   const int64_t lines = size[1] * channels;
   const Scaler down({part[1], values}, {size[1], values});
   const Scaler across({lines, part[2]}, {lines, size[2]});
-  const Plane slice(part[1], values);
   const Plane lower(size[1], values);
   const Plane parted(lines, part[2]);
   Plane result(part[0] * lines, size[2]);
   for (int64_t z = 0; z < part[0]; ++z) {
-    for (int64_t y = 0; y < part[1]; ++y) {
-      read_line(image, index_at(image.format, {front + z, top + y, left}), values, slice.line(y));
-    }
-    down.run(slice.line(0), slice.line_bytes(), lower.line(0), lower.line_bytes());
+    const auto fill = [&](int64_t y, Range columns, float* line) {
+      const int64_t first = index_at(image.format, {corner[0] + z, corner[1] + y, corner[2]});
+      read_line(image, first + columns.begin, columns.size(), line + columns.begin);
+    };
+    down.run_on_demand(fill, lower);
     part_channels(lower, {size[1], part[2]}, channels, parted);
     across.run(parted.line(0), parted.line_bytes(), result.line(z * lines), result.line_bytes());
   }

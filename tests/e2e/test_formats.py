@@ -163,3 +163,15 @@ def test_frames_that_are_left_out_are_named(convoy, source, out):
     assert "only the first frame of animations (1)" in log
     with h5py.File(out) as file:
         assert np.array_equal(file["train/images"][0], frames[0])
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [((40, 90), (40, 30)), ((90, 40), (30, 40)), ((5, 7), (64, 33)), ((700, 9000), (3, 500))],
+)
+def test_each_axis_is_scaled_like_pillows(convert_one, tmp_path, shape, size):
+    path = save(tmp_path / "noise.bmp", noise(*shape, 3))
+    found = convert_one(path, "--size", "{}x{}".format(*size), "--fit", "stretch")
+    expected = np.asarray(Image.open(path).resize(size[::-1], Image.BILINEAR))
+    # At the border zimg mirrors the image, and Pillow cuts its filter short.
+    assert difference(found, expected)[1:-1, 1:-1].max() <= 1
