@@ -70,7 +70,10 @@ def pack(folder, path):
 @pytest.mark.parametrize("name", ["x.tar", "x.tar.gz", "x.zip"])
 def test_an_archive_converts_like_its_folder(convoy, source, out, tmp_path, name):
     for index in range(80):
-        save(source / f"{'train' if index % 4 else 'test'}/{['żubr', '猫', 'a b'][index % 3]}/{index}.png")
+        save(
+            source
+            / f"{'train' if index % 4 else 'test'}/{['żubr', '猫', 'a b'][index % 3]}/{index}.png"
+        )
     for clutter in ["__MACOSX/train/猫/._1.png", "train/.DS_Store"]:
         (source / clutter).parent.mkdir(parents=True, exist_ok=True)
         (source / clutter).write_text("clutter")
@@ -101,14 +104,18 @@ def test_cifars_batches(convoy, source, out, tmp_path):
     rows = np.column_stack([labels, images.reshape(9, -1)])
     folder = source / "cifar-10-batches-bin"
     folder.mkdir()
-    for name, part in zip(["data_batch_1", "data_batch_2", "test_batch"], np.split(rows, 3), strict=True):
+    for name, part in zip(
+        ["data_batch_1", "data_batch_2", "test_batch"], np.split(rows, 3), strict=True
+    ):
         (folder / f"{name}.bin").write_bytes(part.tobytes())
     (folder / "batches.meta.txt").write_text("ship\nbird\ncat\n\n")
     convoy("convert", pack(source, tmp_path / "cifar.tar.gz"), "-o", out)
     found = contents(out)
     assert found["classes"] == ["ship", "bird", "cat"]
     assert found["train/labels"] + found["test/labels"] == labels.tolist()
-    assert np.array_equal(found["train/images"] + found["test/images"], images.transpose(0, 2, 3, 1))
+    assert np.array_equal(
+        found["train/images"] + found["test/images"], images.transpose(0, 2, 3, 1)
+    )
 
     (folder / "data_batch_2.bin").write_bytes(rows.tobytes()[:-1])
     message = convoy("convert", source, "-o", "cut.h5", status=2).stderr
@@ -185,7 +192,9 @@ def test_hdf5_is_rewritten_but_never_over_itself(convoy, out, tmp_path):
     convoy("convert", "x.h5", "-o", out)
     assert np.array_equal(contents(out)["train/images"], images.transpose(0, 2, 3, 1))
     assert contents(out)["train/labels"] == [0, 1, 2, 0, 1, 2]
-    assert "replace its source" in convoy("convert", "x.h5", "-o", "x.h5", "--force", status=2).stderr
+    assert (
+        "replace its source" in convoy("convert", "x.h5", "-o", "x.h5", "--force", status=2).stderr
+    )
 
 
 def test_cocos_captions_follow_their_images(convoy, out, test_data):
@@ -252,7 +261,9 @@ def test_text_in_another_encoding_is_refused_by_line(convoy, out, tmp_path):
 
 def test_a_failed_download_is_not_taken_for_text(convoy, out, tmp_path):
     (tmp_path / "photos.zip").write_text("<html>Not found</html>")
-    assert "is not a folder, an archive" in convoy("convert", "photos.zip", "-o", out, status=2).stderr
+    assert (
+        "is not a folder, an archive" in convoy("convert", "photos.zip", "-o", out, status=2).stderr
+    )
 
 
 def test_a_build_without_a_library_names_it(convoy, source, out, tmp_path):

@@ -27,13 +27,17 @@ def test_real_scans_match_nibabel(convert_one, test_data):
     paths = sorted(test_data.glob("volumes/*/*.nii*"))
     assert len(paths) == 6
     for path in paths:
-        np.testing.assert_allclose(convert_one(path), by_nibabel(path), rtol=1e-6, err_msg=path.name)
+        np.testing.assert_allclose(
+            convert_one(path), by_nibabel(path), rtol=1e-6, err_msg=path.name
+        )
 
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 def test_every_orientation_comes_out_the_same(convoy, source, out, kind):
     upright = kind(noise(4, 5, 6).astype(np.int16) - 100, np.diag([1, 2, 3, 1]))
-    turns = itertools.product(itertools.permutations(range(3)), itertools.product([1, -1], repeat=3))
+    turns = itertools.product(
+        itertools.permutations(range(3)), itertools.product([1, -1], repeat=3)
+    )
     for index, (axes, signs) in enumerate(turns):
         turned = upright.as_reoriented(np.column_stack([axes, signs]))
         nibabel.save(turned, source / f"{index}.nii.gz")

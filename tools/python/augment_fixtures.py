@@ -27,7 +27,10 @@ def draw_box(height: int, width: int, keys: Keys, draw: Draw) -> tuple[int, int,
         h, w = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
         if 0 < h <= height and 0 < w <= width:
             return words[2] * (height - h + 1) >> 32, words[3] * (width - w + 1) >> 32, h, w
-    h, w = min(height, round(width / keys["ratio"][0])), min(width, round(height * keys["ratio"][1]))
+    h, w = (
+        min(height, round(width / keys["ratio"][0])),
+        min(width, round(height * keys["ratio"][1])),
+    )
     return (height - h) // 2, (width - w) // 2, h, w
 
 
