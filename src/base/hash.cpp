@@ -1,6 +1,10 @@
 #include "convoy/base/hash.h"
 
-#define XXH_INLINE_ALL  // Shuffling hashes a dozen numbers for each row.
+// Inlined, since shuffling hashes a dozen numbers for each row. The analyzer misreads xxHash's
+// code.
+#ifndef __clang_analyzer__
+#define XXH_INLINE_ALL
+#endif
 #include <xxhash.h>
 
 #include <bit>

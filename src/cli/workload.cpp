@@ -80,7 +80,7 @@ void Workload::read_copies_in(const Path& folder) {
   for (size_t i = 0; i < datasets_.size(); ++i) {
     datasets_[i]->limit_labels(classes_);
     if (fingerprint(*datasets_[i]) == originals[i]) continue;
-    // HDF5 gives zeros for the missing sources of a virtual array.
+    // A link to another file can lead elsewhere from the copy.
     throw InputError(cat("the staged copy of ", datasets_[i]->info().name, " holds other rows, as",
                          " happens when a file refers to others; set data.stage to false"));
   }

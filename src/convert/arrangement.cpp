@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/data/names.h"
 #include "partition.h"
 
 namespace convoy {
@@ -123,12 +124,14 @@ void warn_of_divided_groups(const Names& groups, const std::vector<Item>& items,
 
 /// As when a table numbers the classes that folders name.
 void warn_of_untrained_classes(const DatasetHeader& header, std::vector<std::string>& warnings) {
-  const auto train = std::ranges::find(header.splits, "train", &SplitHeader::name);
-  if (train == header.splits.end() || train->labels.empty()) return;
+  std::set<int32_t> trained;
   std::set<int32_t> untrained;
-  for (const SplitHeader& split : header.splits)
-    untrained.insert(split.labels.begin(), split.labels.end());
-  for (const int32_t label : train->labels) untrained.erase(label);
+  for (const SplitHeader& split : header.splits) {
+    const bool trains = split_named_in(split.name).starts_with("train");  // Folds too.
+    (trains ? trained : untrained).insert(split.labels.begin(), split.labels.end());
+  }
+  if (trained.empty()) return;
+  for (const int32_t label : trained) untrained.erase(label);
   std::vector<std::string> names;
   names.reserve(untrained.size());
   for (const int32_t label : untrained) names.push_back(header.classes[label]);

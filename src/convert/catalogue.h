@@ -82,6 +82,7 @@ struct Catalogue {
   std::set<int32_t> declared_classes;  ///< These stay even if no item has them.
   bool pads_class_numbers = false;     ///< Whether "2" becomes "02" beside "10", to sort first.
   std::set<std::string> used_labels;   ///< The values of --labels that named arrays.
+  std::set<std::string> label_arrays;  ///< The NumPy arrays that have labelled images.
   std::vector<std::string> skipped;    ///< "name: cause".
 
   /// Leaves it out, and lists it.

@@ -2,6 +2,7 @@
 // and then the red, green and blue planes.
 #include <algorithm>
 
+#include "convoy/base/log.h"
 #include "row_reader.h"
 #include "source.h"
 #include "utf8.h"
@@ -66,6 +67,10 @@ bool add_cifar_batches(FileSet& files, Catalogue& catalogue) {
     if (!is_batch(name) && name != class_list) others.push_back(name);
   }
   if (catalogue.items.size() > before) {
+    for (int batch = 1; batch <= 5 && !has_hundred; ++batch) {
+      const std::string name = cat("data_batch_", batch, ".bin");
+      if (!by_name.contains(name)) log_warning(cat("CIFAR-10's ", name, " is missing"));
+    }
     report_left_out("files that are no CIFAR batches", others);
     catalogue.kinds.insert("CIFAR batches");
     return true;

@@ -5,7 +5,7 @@
 #include "codec.h"
 #include "convoy/base/text.h"
 #include "convoy/data/dataset.h"
-#include "folder_layout.h"
+#include "convoy/data/names.h"
 
 namespace convoy {
 namespace {

@@ -1,18 +1,15 @@
 #include "folder_layout.h"
 
 #include <algorithm>
-#include <array>
 #include <set>
 
 #include "convoy/base/log.h"
 #include "convoy/base/text.h"
+#include "convoy/data/names.h"
 #include "utf8.h"
 
 namespace convoy {
 namespace {
-
-constexpr std::array<std::string_view, 9> split_words{
-    "train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"};
 
 bool is_named_like_split(const FolderTree& folder) {
   return is_split_name(folder.name);
@@ -42,27 +39,52 @@ const FolderTree& unwrap(const FolderTree& folder, bool is_archive, bool is_one_
   return unwrap(only, false, is_one_split, outside);
 }
 
+/// Unpacking an archive of one split gives folders such as train/train/.
+const FolderTree& content_of(const FolderTree& split) {
+  const bool is_doubled =
+      split.images.empty() && split.folders.size() == 1 && is_named_like_split(split.folders[0]);
+  return is_doubled ? content_of(split.folders[0]) : split;
+}
+
+/// Whether several folders are named like splits, and hold nearly all images. Among classes,
+/// bullet_train and test_tube do not.
+bool is_mostly_in_splits(const FolderTree& top) {
+  size_t images = 0;
+  for (const FolderTree& folder : top.folders) {
+    if (is_named_like_split(folder)) images += folder.all_images().size();
+  }
+  return std::ranges::count_if(top.folders, is_named_like_split) > 1 &&
+         images * 5 > top.all_images().size() * 4;
+}
+
 /// The folders of `top` that are splits; none where they are classes.
 std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t>& outside) {
   std::set<std::string> classes;
   int evident_splits = 0;
   for (const FolderTree& folder : top.folders) {
-    if (!is_named_like_split(folder) || !is_subdivided(folder)) continue;
+    if (!is_named_like_split(folder) || !is_subdivided(content_of(folder))) continue;
     ++evident_splits;
-    for (const FolderTree& child : folder.folders) classes.insert(child.name);
+    for (const FolderTree& child : content_of(folder).folders) classes.insert(child.name);
   }
-  const auto is_class = [&](const FolderTree& child) { return classes.contains(child.name); };
+  const auto has_classes = [&](const FolderTree& folder) {
+    return std::ranges::any_of(
+        folder.folders, [&](const FolderTree& child) { return classes.contains(child.name); });
+  };
   const auto is_split = [&](const FolderTree& folder) {
-    return is_named_like_split(folder) || std::ranges::any_of(folder.folders, is_class);
+    return is_named_like_split(folder) || has_classes(folder);
   };
   // A single subdivided `train` beside `car` and `ship` is a vehicle.
-  if (evident_splits < 2 && !std::ranges::all_of(top.folders, is_split)) return {};
+  if (evident_splits < 2 && !std::ranges::all_of(top.folders, is_split) &&
+      !is_mostly_in_splits(top)) {
+    return {};
+  }
 
   std::vector<SplitFolder> splits;
   for (const FolderTree& folder : top.folders) {
+    const FolderTree& content = content_of(folder);
     if (is_split(folder)) {
-      const bool labelled = is_subdivided(folder) || std::ranges::any_of(folder.folders, is_class);
-      splits.push_back({as_utf8(folder.name), &folder, labelled});
+      splits.push_back(
+          {as_utf8(folder.name), &content, is_subdivided(content) || has_classes(content)});
     } else {
       append_to(outside, folder.all_images());
     }
@@ -99,15 +121,6 @@ FolderTree tree_of_images(const FileSet& files) {
   return top;
 }
 
-bool is_split_name(std::string_view name) {
-  std::string words = lowercase(name);
-  std::ranges::replace_if(
-      words, [](char letter) { return letter < 'a' || letter > 'z'; }, ' ');
-  return std::ranges::any_of(split(words, ' '), [](const std::string& word) {
-    return std::ranges::find(split_words, word) != split_words.end();
-  });
-}
-
 FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_split) {
   FolderLayout layout;
   const FolderTree& root = unwrap(top, is_archive, is_one_split, layout.outside);
@@ -118,9 +131,12 @@ FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_spl
   }
   layout.splits.push_back({"train", &root, is_subdivided(root)});
   const auto subdivided = std::ranges::find_if(root.folders, is_subdivided);
+  const auto like_split = std::ranges::find_if(root.folders, is_named_like_split);
+  const char* fix = "; for splits, have only folders such as train, val and test at the top";
   if (subdivided != root.folders.end()) {
-    log_warning(cat("taking ", subdivided->name, " as one class, with all the folders in it; for ",
-                    "splits, have only folders such as train, val and test at the top"));
+    log_warning(cat("taking ", subdivided->name, " as one class, with all the folders in it", fix));
+  } else if (!is_one_split && std::ranges::count_if(root.folders, is_named_like_split) > 1) {
+    log_warning(cat("taking ", like_split->name, " as a class", fix));
   }
   return layout;
 }

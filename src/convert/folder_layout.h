@@ -19,9 +19,6 @@ struct FolderTree {
 
 FolderTree tree_of_images(const FileSet& files);
 
-/// "train", "Test", "val2014" and "seg_train" are.
-bool is_split_name(std::string_view name);
-
 struct SplitFolder {
   std::string name;
   const FolderTree* folder = nullptr;

@@ -3,6 +3,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/names.h"
 #include "convoy/data/ragged.h"
 #include "source.h"
 #include "values.h"
@@ -98,7 +99,13 @@ void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& c
     location.labels = options.labels[0];
     catalogue.used_labels.insert(location.labels);
   }
-  for (const std::string& split : splits_of(location)) {
+  report_left_out("arrays that lie in no split", stray_images_of(location));
+  const std::string asked = location.labels;
+  const std::vector<std::string> splits = splits_of(location);
+  for (const std::string& split : splits) {
+    const bool is_of_another =
+        splits.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
+    location.labels = is_of_another ? "" : asked;
     location.split = split;
     add_hdf5_split(location, wants_labels, catalogue);
   }

@@ -40,7 +40,7 @@ float luma_at(const Image& image, int64_t pixel) {
 }
 
 float white_of(DType type) {
-  return type == DType::u8 ? 255 : type == DType::u16 ? 65535 : 1;
+  return type == DType::u8 ? 255.0F : type == DType::u16 ? 65535.0F : 1.0F;
 }
 
 bool swaps_axes(int orientation) {

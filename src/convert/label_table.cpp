@@ -1,11 +1,11 @@
 #include "label_table.h"
 
 #include <algorithm>
+#include <array>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
-#include "convoy/data/dataset.h"
-#include "folder_layout.h"
+#include "convoy/data/names.h"
 #include "table_layout.h"
 #include "utf8.h"
 
@@ -71,9 +71,42 @@ std::vector<Table> tables_among_images(Catalogue& catalogue) {
 
 /// pandas writes whole numbers as "1.0" once a column has had a gap.
 std::string_view without_zero_fraction(std::string_view cell) {
-  const bool is_whole =
-      cell.ends_with(".0") && cell.find_first_not_of("0123456789") == cell.size() - 2;
-  return is_whole ? cell.substr(0, cell.size() - 2) : cell;
+  const size_t point = cell.find_first_not_of("0123456789");
+  const bool is_whole = point > 0 && point != std::string::npos && cell[point] == '.' &&
+                        point + 1 < cell.size() && cell.find_last_not_of('0') == point;
+  return is_whole ? cell.substr(0, point) : cell;
+}
+
+/// As R, pandas, spreadsheets and databases write it.
+bool is_missing_value(std::string_view cell) {
+  constexpr std::array marks{"", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL"};
+  return std::ranges::count(marks, cell) > 0;
+}
+
+/// What spellings of one label have in common.
+std::string plain_spelling(const std::string& name) {
+  const bool is_number = name.find_first_not_of("0123456789") == std::string::npos;
+  return is_number ? name.substr(std::min(name.find_first_not_of('0'), name.size()))
+                   : lowercase(name);
+}
+
+/// Where one table heads its labels as such, a table that does not has none, whatever else it has.
+std::vector<TableLayout> layouts_of(const std::vector<Table>& tables, const TableColumns& asked,
+                                    const Catalogue& catalogue) {
+  std::vector<TableLayout> layouts;
+  layouts.reserve(tables.size());
+  for (const Table& table : tables) {
+    const FileIndex images(catalogue, table.name);
+    layouts.push_back(
+        in_table(table.name, [&] { return find_table_layout(table.text, asked, images); }));
+  }
+  if (!asked.label.empty() || std::ranges::none_of(layouts, &TableLayout::has_label_heading)) {
+    return layouts;
+  }
+  for (TableLayout& layout : layouts) {
+    if (!layout.headings.cells.empty() && !layout.has_label_heading()) layout.label.reset();
+  }
+  return layouts;
 }
 
 /// What a row says of its image.
@@ -91,10 +124,8 @@ class Labeller {
       : options_(options), catalogue_(catalogue) {}
 
   /// With a `split`, its images go there unless a column says otherwise.
-  void read(const Table& table, const std::string& split) {
+  void read(const Table& table, const TableLayout& layout, const std::string& split) {
     const FileIndex images(catalogue_, table.name);
-    const TableLayout layout = in_table(
-        table.name, [&] { return find_table_layout(table.text, options_.columns, images); });
     report(table, layout);
     for (const Record& row : layout.rows) {
       Entry entry = entry_of(row, layout, table.name);
@@ -139,7 +170,8 @@ class Labeller {
     Entry entry{.place = cat(table, ':', row.line)};
     const auto number_in = [&](Names& names, std::optional<size_t> column, const char* what) {
       if (!column) return no_name;
-      if (!row.cell(*column).empty()) return names.add(without_zero_fraction(row.cell(*column)));
+      const std::string_view cell = row.cell(*column);
+      if (!is_missing_value(cell)) return names.add(without_zero_fraction(cell));
       entry.gap = what;
       return no_name;
     };
@@ -185,11 +217,11 @@ class Labeller {
   static void require_one_spelling(const Names& names, const char* what) {
     std::map<std::string, std::string> spellings;
     for (int32_t number = 0; number < names.size(); ++number) {
-      const auto [first, is_new] = spellings.emplace(lowercase(names[number]), names[number]);
+      const auto [first, is_new] = spellings.emplace(plain_spelling(names[number]), names[number]);
       if (is_new) continue;
-      throw InputError(
-          cat("the ", what, " '", first->second, "' and '", names[number],
-              "' differ only in letter case; spell them alike, or else further apart"));
+      throw InputError(cat("the ", what, " '", first->second, "' and '", names[number],
+                           "' differ only in letter case or leading zeros; spell them alike, or "
+                           "else further apart"));
     }
   }
 
@@ -223,8 +255,10 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   const bool tables_are_splits = tables.size() > 1 && catalogue.splits.size() == 1 &&
                                  std::ranges::all_of(tables, &Table::is_named_like_split);
   Labeller labeller(options, catalogue);
-  for (const Table& table : tables) {
-    labeller.read(table, tables_are_splits ? split_named_in(Path(table.name).stem()) : "");
+  const std::vector<TableLayout> layouts = layouts_of(tables, options.columns, catalogue);
+  for (size_t i = 0; i < tables.size(); ++i) {
+    const std::string stem = Path(tables[i].name).stem();
+    labeller.read(tables[i], layouts[i], tables_are_splits ? split_named_in(stem) : "");
   }
   labeller.apply();
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "convoy/base/log.h"
+#include "convoy/data/names.h"
 #include "npy.h"
 #include "row_reader.h"
 #include "source.h"
@@ -19,7 +20,9 @@ struct NpyArray {
 
   size_t rank() const { return header.shape.size(); }
   int64_t rows() const { return header.shape.empty() ? 0 : header.shape[0]; }
-  std::string split() const { return split_named_in(name); }
+  std::string split() const {
+    return split_named_in(is_split_name(name) ? name : file.files->entries()[file.index].path);
+  }
   bool is_vector() const { return rank() == 1 || (rank() == 2 && header.shape[1] == 1); }
 
   ArrayFile file;
@@ -93,11 +96,19 @@ NpyArrays label_candidates(const NpyArrays& all, const std::vector<std::string>&
 
 /// One or none.
 NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
-  const NpyArrays fitting = arrays_where(
-      candidates, [&](const NpyArray& array) { return array.rows() == images.rows(); });
-  NpyArrays found =
-      arrays_where(fitting, [&](const NpyArray& array) { return array.split() == images.split(); });
-  if (found.empty() && fitting.size() == 1 && !fitting[0].asked_as.empty()) return fitting;
+  const auto fits = [&](const NpyArray& array) { return array.rows() == images.rows(); };
+  const auto is_of_split = [&](const NpyArray& array) { return array.split() == images.split(); };
+  const auto is_asked_for_it = [&](const NpyArray& array) {
+    const bool both_tell = is_split_name(array.name) && is_split_name(images.name);
+    return !array.asked_as.empty() && (is_of_split(array) || !both_tell);
+  };
+  NpyArrays found = arrays_where(arrays_where(candidates, fits), is_of_split);
+  const NpyArrays asked = arrays_where(candidates, is_asked_for_it);
+  if (found.empty()) found = arrays_where(asked, fits);
+  if (found.empty() && asked.size() == 1 && is_of_split(asked[0])) {
+    throw InputError(cat(asked[0].file.name(), " has ", count_of(asked[0].rows(), "row"), ", but ",
+                         images.file.name(), " has ", images.rows(), "; give a label for each"));
+  }
   if (found.size() <= 1) return found;
   throw InputError(cat("several arrays could be the labels of ", images.file.name(), ": ",
                        list_arrays(found), "; choose with --labels NAME, or give --labels none"));
@@ -147,6 +158,16 @@ void require_row_order(const NpyArray& array) {
                        " save np.ascontiguousarray() of it"));
 }
 
+void note_labels(const NpyArray& labels, const NpyArray& images, Catalogue& catalogue) {
+  if (!catalogue.label_arrays.insert(labels.file.name()).second) {
+    throw InputError(cat(labels.file.name(), " would label both ", images.file.name(),
+                         " and other images; name the arrays by split, as in X_test and y_test"));
+  }
+  if (!labels.asked_as.empty() || is_label_name(labels.name)) return;
+  log_warning(cat("taking ", labels.name, " as the labels of ", images.name,
+                  "; if it is something else, give --labels none"));
+}
+
 std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, const std::string& layout) {
   require_row_order(array);
   const NpyHeader& header = array.header;
@@ -186,13 +207,15 @@ bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& 
   if (unused.empty()) return false;
   const NpyArrays candidates = label_candidates(unused, options.labels, catalogue);
   const auto use = [&](const NpyArray& used) {
-    std::erase_if(unused, [&](const NpyArray& array) { return array.name == used.name; });
+    std::erase_if(unused,
+                  [&](const NpyArray& array) { return array.file.name() == used.file.name(); });
     catalogue.used_labels.insert(used.asked_as);
   };
   for (const NpyArray& images : choose_images(unused, options.inputs, source)) {
     std::vector<int32_t> labels;
     for (const NpyArray& chosen : choose_labels(images, candidates)) {
       require_row_order(chosen);
+      note_labels(chosen, images, catalogue);
       labels = read_npy_labels(chosen, catalogue);
       use(chosen);
     }

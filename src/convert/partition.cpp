@@ -22,7 +22,8 @@ int32_t commonest_label(const std::vector<Item*>& items) {
       ->first;
 }
 
-/// Class by class, and shuffled within each by name, so that an archive splits like its folder.
+/// Class by class, and shuffled within each by name. The folders have no say, since an archive
+/// adds one at the top.
 std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& groups,
                                  uint64_t seed) {
   std::vector<Unit> units;
@@ -30,7 +31,7 @@ std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& g
   for (Item* item : items) {
     if (item->group == no_name) {
       const uint64_t rank =
-          item->file.empty() ? hash64(seed, units.size()) : hash64(seed, item->file);
+          item->file.empty() ? hash64(seed, units.size()) : hash64(seed, base_name(item->file));
       units.push_back({{item}, rank});
       continue;
     }

@@ -5,7 +5,7 @@
 
 #include "codec.h"
 #include "convoy/base/error.h"
-#include "folder_layout.h"
+#include "convoy/data/names.h"
 
 namespace convoy {
 namespace {
@@ -136,7 +136,16 @@ size_t asked_column(const TableLayout& table, const std::string& asked, const ch
                        "; give a number, or a heading that only one has"));
 }
 
-size_t choose_file_column(const TableLayout& table, const Columns& candidates) {
+/// A column of row numbers can name a few more images than the ids do, so a heading outweighs that.
+size_t choose_file_column(const TableLayout& table, const Reading& reading,
+                          const FileIndex& images) {
+  Columns candidates = reading.file_columns;
+  const bool is_headed = !columns_headed(table.headings, candidates, file_headings).empty();
+  for (const size_t column :
+       columns_headed(table.headings, filled_columns(table.rows), file_headings)) {
+    if (is_headed || 2 * score_as_files(reading.records, column, images) < reading.score) continue;
+    candidates.push_back(column);
+  }
   const Columns headed = columns_headed(table.headings, candidates, file_headings);
   if (candidates.size() == 1) return candidates.front();
   if (headed.size() == 1) return headed.front();
@@ -169,13 +178,26 @@ Columns free_columns(const TableLayout& table) {
   return columns;
 }
 
+bool is_split_word(std::string_view cell) {
+  return lowercase(cell).starts_with(split_named_in(cell)) && is_split_name(cell) &&
+         cell.size() <= std::string_view("validation").size() && has_only(cell, "");
+}
+
+/// A few other cells are an error, since ignoring the column would train on the test images.
 std::optional<size_t> find_split_column(const TableLayout& table) {
-  const auto is_split = [](std::string_view cell) {
-    return cell.size() <= std::string_view("validation").size() && has_only(cell, "") &&
-           is_split_name(cell);
-  };
-  for (const size_t column : columns_of_only(table, free_columns(table), is_split)) {
-    if (!is_one_of(table.headings.cell(column), label_headings)) return column;
+  const Columns columns = free_columns(table);
+  for (const size_t column : columns) {
+    if (is_one_of(table.headings.cell(column), label_headings)) continue;
+    const auto is_good = [&](const Record& row) { return is_split_word(row.cell(column)); };
+    const auto odd = std::ranges::find_if_not(table.rows, is_good);
+    if (odd == table.rows.end()) return column;
+    const bool is_mostly = 2 * std::ranges::count_if(table.rows, is_good) > std::ssize(table.rows);
+    const bool must_be_labels = columns.size() == 1 && !table.label;
+    if (is_one_of(table.headings.cell(column), {"split"}) || (is_mostly && !must_be_labels)) {
+      throw InputError(cat("line ", odd->line, " has '", odd->cell(column), "' in column ",
+                           table.column_name(column), ", which holds splits; write train, val or",
+                           " test in each row, or remove that column"));
+    }
   }
   return std::nullopt;
 }
@@ -184,8 +206,8 @@ std::optional<size_t> find_label_column(const TableLayout& table) {
   Columns columns = free_columns(table);
   const Columns headed = columns_headed(table.headings, columns, label_headings);
   const Columns numeric = columns_of_only(table, columns, is_numeric);
-  if (!headed.empty()) {
-    columns = headed;
+  if (table.has_label_heading()) {
+    columns = headed;  // None where that column is empty, as for a competition's test images.
   } else if (table.headings.cells.empty() && columns.size() == 5 && numeric.size() == 4) {
     // A class and its bounding box, as in Tiny ImageNet.
     std::erase_if(columns, [&](size_t column) { return std::ranges::count(numeric, column) > 0; });
@@ -196,14 +218,28 @@ std::optional<size_t> find_label_column(const TableLayout& table) {
                        "; choose with --label-column"));
 }
 
+/// R writes no heading above its row names.
+void align_headings(TableLayout& table) {
+  std::vector<std::string>& headings = table.headings.cells;
+  const auto is_wider = [&](const Record& row) { return row.cells.size() > headings.size(); };
+  if (headings.empty() || !std::ranges::any_of(table.rows, is_wider)) return;
+  const bool is_file_shifted =
+      table.file > 0 && is_one_of(table.headings.cell(table.file - 1), file_headings);
+  if (is_file_shifted && !is_one_of(table.headings.cell(table.file), file_headings)) {
+    headings.insert(headings.begin(), "");
+  }
+}
+
 /// An unquoted delimiter in a cell would cut a label short.
 void require_no_stray_cells(const TableLayout& table) {
   const size_t width = table.headings.cells.size();
   const auto is_wider = [&](const Record& row) { return row.cells.size() > width; };
   const auto wider = std::ranges::find_if(table.rows, is_wider);
-  if (wider == table.rows.end() || std::ranges::all_of(table.rows, is_wider)) return;
+  if (wider == table.rows.end()) return;
+  if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
   throw InputError(cat("line ", wider->line, " has ", wider->cells.size(), " cells under ", width,
-                       " headings; put quotes around a cell that holds the delimiter"));
+                       " headings; give each column one, and put quotes around a cell that holds",
+                       " the delimiter"));
 }
 
 }  // namespace
@@ -211,6 +247,11 @@ void require_no_stray_cells(const TableLayout& table) {
 std::string TableLayout::column_name(size_t column) const {
   const std::string_view heading = headings.cell(column);
   return cat(column + 1, heading.empty() ? "" : cat(" (", heading, ')'));
+}
+
+bool TableLayout::has_label_heading() const {
+  return std::ranges::any_of(
+      headings.cells, [](const std::string& cell) { return is_one_of(cell, label_headings); });
 }
 
 std::optional<size_t> TableLayout::likely_group() const {
@@ -237,8 +278,9 @@ TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
   }
   TableLayout table{.file = reading.file_columns.front()};
   part_rows(read_records(text, reading.delimiter), images, table);
+  align_headings(table);
   require_no_stray_cells(table);
-  table.file = asked.file.empty() ? choose_file_column(table, reading.file_columns)
+  table.file = asked.file.empty() ? choose_file_column(table, reading, images)
                                   : asked_column(table, asked.file, "--file-column");
   if (!asked.label.empty()) table.label = asked_column(table, asked.label, "--label-column");
   if (!asked.group.empty()) table.group = asked_column(table, asked.group, "--group-column");

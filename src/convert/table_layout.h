@@ -20,6 +20,8 @@ struct TableLayout {
   /// "2 (breed)", or "2" without headings.
   std::string column_name(size_t column) const;
 
+  bool has_label_heading() const;
+
   /// A column that is headed like a group's, such as "patient".
   std::optional<size_t> likely_group() const;
 };

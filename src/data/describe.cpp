@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/data/names.h"
 #include "fuel.h"
 #include "shards.h"
 #include "split.h"
@@ -216,6 +217,11 @@ std::vector<std::string> splits_of(const DatasetLocation& location) {
   const h5::File file = open_dataset_file(list_files(location.file).front());
   if (location.inputs.empty() || !fuel_splits(file).empty()) return split_names(file);
   return {split_named_in(location.inputs)};
+}
+
+std::vector<std::string> stray_images_of(const DatasetLocation& location) {
+  if (!location.inputs.empty()) return {};
+  return images_outside_splits(open_dataset_file(list_files(location.file).front()));
 }
 
 std::string hdf5_version() {

@@ -26,6 +26,25 @@ int64_t check_filters(const Place& place, const Handle& creation) {
   return count;
 }
 
+/// HDF5 would give zeros for the rows of a virtual array whose file is absent.
+void check_virtual_sources(const Place& place, const Handle& creation) {
+  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return;
+  size_t count = 0;
+  place.check(H5Pget_virtual_count(creation.id(), &count));
+  for (size_t index = 0; index < count; ++index) {
+    std::array<char, PATH_MAX> text{};
+    place.check(H5Pget_virtual_filename(creation.id(), index, text.data(), text.size()));
+    const Path name = text.data();
+    const Path folder = Path(place.file).parent_path();
+    const auto exists = [](const Path& path) { return access(path.c_str(), R_OK) == 0; };
+    const bool is_found = exists(name) || exists(folder / name) ||
+                          (name.is_absolute() && exists(folder / name.filename()));
+    if (is_found || contains(name.native(), "%")) continue;  // "%b" numbers any files there are.
+    place.fail(cat("it is a virtual array, and its source ", name, " is missing; put that beside",
+                   " it, and do not stage such a file"));
+  }
+}
+
 /// The file that holds the array, which a link may make another than the one that was opened.
 int descriptor_of(const Place& place, const Handle& dataset) {
   const Handle file = place.own(H5Iget_file_id(dataset.id()));
@@ -54,6 +73,7 @@ Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(p
     storage_.chunk.assign(extents.begin(), extents.begin() + rank);
     storage_.is_filtered = check_filters(place_, creation) > 0;
   }
+  if (layout == H5D_VIRTUAL) check_virtual_sources(place_, creation);
   if (place_.writing) return;
   descriptor_ = descriptor_of(place_, handle_);
   if (layout != H5D_CONTIGUOUS || rank == 0 || H5Dget_storage_size(handle_.id()) == 0) return;

@@ -1,17 +1,16 @@
 #include "locate.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/data/names.h"
 #include "fuel.h"
 
 namespace convoy {
 namespace {
 
-constexpr int max_group_depth = 4;
+constexpr int max_search_depth = 4;
 constexpr const char* how_to_name =
     "name them with { file = ..., inputs = ..., labels = ... } in a job, or --inputs and --labels";
 
@@ -33,7 +32,7 @@ bool holds_values(const h5::Array& array) {
 void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
   for (const std::string& name : group.children()) {
     const h5::Kind kind = name.starts_with('#') ? h5::Kind::missing : group.kind_of(name);
-    if (kind == h5::Kind::group && depth < max_group_depth) {
+    if (kind == h5::Kind::group && depth < max_search_depth) {
       add_numeric_arrays(group.group(name), depth + 1, found);
     }
     if (kind != h5::Kind::array) continue;
@@ -95,6 +94,21 @@ std::string find_images(const h5::File& file, const std::string& split) {
                        listing(found), "; ", how_to_name));
 }
 
+/// Else some other vector, such as the ages, would pass for the labels.
+void refuse_text_labels(const h5::File& file, const std::string& images_path, int64_t rows) {
+  const Path folder = Path(images_path).parent_path();
+  const h5::Group group = file.group(folder.empty() ? "/" : folder.string());
+  for (const std::string& name : group.children()) {
+    if (!is_label_name(name) || name == "classes") continue;
+    if (group.kind_of(name) != h5::Kind::array) continue;
+    const h5::Array array = group.array(name);
+    if (array.holds_numbers() || array.shape() != Shape{rows}) continue;
+    if (split_named_in(array.place().path) != split_named_in(images_path)) continue;
+    array.place().fail(cat("labels must be numbers; store class numbers, or if these are not the",
+                           " labels, ", how_to_name));
+  }
+}
+
 /// A vector with a value for each image, or else a matrix, which may be one-hot.
 std::string find_labels(const h5::File& file, const std::string& images_path) {
   std::string beside = Path(images_path).parent_path() / "labels";
@@ -114,6 +128,9 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
              std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
              split_named_in(array.path) != split_named_in(images_path);
     });
+    if (found.size() == 1 && !is_label_name(found[0].path)) {
+      refuse_text_labels(file, images_path, images.shape().front());
+    }
     if (found.size() == 1) return found[0].path;
     if (found.empty()) continue;
     throw InputError(cat(file.place().file, " has several arrays that could be the labels of ",
@@ -126,34 +143,15 @@ Arrays own_arrays(const h5::File& file, const std::string& split) {
   if (file.kind_of(split + "/tokens") == h5::Kind::array) {
     throw InputError(cat(file.place().file, " holds text, but images are needed here"));
   }
-  const bool has_labels = file.kind_of(split + "/labels") != h5::Kind::missing;
-  return {
-      .name = split, .images = split + "/images", .labels = has_labels ? split + "/labels" : ""};
-}
-
-/// "xTrain_2" is "x", "train".
-std::vector<std::string> words_in(const std::string& name) {
-  std::string spaced;
-  for (const unsigned char letter : name) {
-    const bool after_small = !spaced.empty() && std::islower(spaced.back()) != 0;
-    if (std::isupper(letter) != 0 && after_small) spaced += ' ';
-    spaced += std::isalpha(letter) != 0 ? static_cast<char>(letter) : ' ';
-  }
-  return split(lowercase(spaced), ' ');
+  Arrays arrays{.name = split, .images = split + "/images"};
+  std::vector<std::string> names = file.group(split).children();
+  if (std::ranges::count(names, "labels") > 0) names = {"labels"};
+  std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
+  if (names.size() == 1) arrays.labels = cat(split, '/', names[0]);
+  return arrays;
 }
 
 }  // namespace
-
-std::string split_named_in(const std::string& name) {
-  for (const std::string& word : words_in(name)) {
-    for (const std::string split :
-         {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "eval"}) {
-      const std::array spellings{split, 'x' + split, 'y' + split, split + 'x', split + 'y'};
-      if (std::ranges::count(spellings, word) > 0) return split;
-    }
-  }
-  return "train";
-}
 
 h5::File open_dataset_file(const Path& path) {
   h5::File file = h5::File::open(path);
@@ -181,6 +179,20 @@ std::vector<std::string> split_names(const h5::File& file) {
   if (!names.empty()) return {names.begin(), names.end()};
   throw InputError(cat(file.place().file, " has no array of images, which has 3 to 5 axes, such as",
                        " /train/images; it holds ", listing(arrays)));
+}
+
+std::vector<std::string> images_outside_splits(const h5::File& file) {
+  const std::vector<std::string> splits = own_splits(file);
+  std::vector<std::string> paths;
+  if (splits.empty()) return paths;
+  for (const Candidate& array : numeric_arrays(file)) {
+    const auto holds_it = [&](const std::string& split) {
+      return array.path.starts_with(cat('/', split, '/'));
+    };
+    if (could_be_images(array) && std::ranges::none_of(splits, holds_it))
+      paths.push_back(array.path);
+  }
+  return paths;
 }
 
 std::string choose_split(const h5::File& file, const std::string& asked) {

@@ -47,6 +47,9 @@ h5::File open_dataset_file(const Path& path);
 /// Sorted, and at least one.
 std::vector<std::string> split_names(const h5::File& file);
 
+/// In a file of convoy's own layout, the arrays that look like images and lie in no split.
+std::vector<std::string> images_outside_splits(const h5::File& file);
+
 /// `asked` if the file has it. Unasked, its only split, or else "train".
 std::string choose_split(const h5::File& file, const std::string& asked);
 

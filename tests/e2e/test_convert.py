@@ -48,6 +48,15 @@ def test_split_folders_with_clutter(convoy, source, out):
         (".", "", {"train": None}),
         ("train2014 val2014", "", {"train2014": None, "val2014": None}),
         ("wrapper/train/a wrapper/test/b", "a b", {"train": [0], "test": [1]}),
+        ("train/train/a train/train/b test/test/b", "a b", {"train": [0, 1], "test": [1]}),
+        ("train/train/a train/train/b test/test", "a b", {"train": [0, 1], "test": None}),
+        ("TrainData/a TestData/b", "a b", {"TrainData": [0], "TestData": [1]}),
+        (
+            "Train/a Train/b Train/c Train/d Test Meta",
+            "a b c d",
+            {"Train": [0, 1, 2, 3], "Test": None},
+        ),
+        ("bullet_train test_tube zebra", "bullet_train test_tube zebra", {"train": [0, 1, 2]}),
     ],
 )
 def test_splits_are_told_from_classes(convoy, source, out, folders, classes, splits):

@@ -133,6 +133,23 @@ def test_an_ambiguous_layout_is_refused(trials, convoy, shape):
     assert described["splits"]["train"]["shape"] == [*shape[1:], 1]
 
 
+def test_another_vector_does_not_stand_in_for_labels_that_are_text(trials):
+    path = trials.write({"x": IMAGES, "y": LABELS.astype("S1"), "age": LABELS})
+    assert "labels must be numbers" in trials.refusal(path)
+    assert trials.weights(path, inputs="/x", labels="/age") == trials.twin()
+
+
+def test_a_virtual_array_needs_its_source(trials):
+    source, path = trials.write({"x": IMAGES}), trials.write({"y": LABELS})
+    with h5py.File(path, "a") as file:
+        layout = h5py.VirtualLayout(IMAGES.shape, "u1")
+        layout[:] = h5py.VirtualSource(source.name, "x", IMAGES.shape)
+        file.create_virtual_dataset("x", layout)
+    assert trials.weights(path) == trials.twin()
+    source.unlink()
+    assert f"its source {source.name} is missing" in trials.refusal(path)
+
+
 def test_a_locked_file_is_read(trials):
     path = trials.write({"x": IMAGES, "y": LABELS})
     with path.open("rb") as holder:

@@ -42,6 +42,7 @@ SAVED = {
     "more columns": ",Notes,Class,Image\n" + rows('{2},"a ""b""\nc","{1}",{0}'),
     "other letter case": CLEAN.replace(".png", ".PNG"),
     "ids as numbers": CLEAN.replace(".png", "").replace("00", ""),
+    "R's row names": '"file","label"\n' + rows('"{2}","{0}","{1}"'),
     "Windows paths": rows('C:\\pets\\{0},"{1}"'),
 }
 
@@ -62,6 +63,12 @@ def test_any_way_of_saving_gives_the_clean_result(convoy, source, out, table, fo
         (CLEAN.replace('"big, red"', "big, red"), "line 4 has 3 cells under 2 headings"),
         (CLEAN.replace('red"', "red"), "a quote on line 4 is never closed"),
         (CLEAN.replace("żubr", ""), "labels.csv:3 gives it no label"),
+        (CLEAN.replace("żubr", "NA"), "labels.csv:3 gives it no label"),
+        (CLEAN.replace("żubr", "1").replace("cat", "01"), "'01' and '1' differ only in"),
+        (
+            "file,label,use\n" + rows('{0},"{1}",train').replace('żubr",train', 'żubr",tset'),
+            "line 3 has 'tset' in column 3 (use), which holds splits",
+        ),
         (CLEAN.replace("004.png,cat\n", ""), "004.png: no row of the label table names it"),
         ("000.png,dog\n" + BODY, "labels.csv:1: there is no image '000.png'"),
         ("file;age;kind\n" + rows("{0};{2};{1}"), "2 (age), 3 (kind); choose with --label-column"),
@@ -83,7 +90,7 @@ def test_a_column_can_be_chosen(convoy, source, out, table, column):
 
 
 def test_rows_and_images_without_each_other_can_be_skipped(convoy, source, out, table):
-    table.write_text("001.png,10.0\n002.png,9.0\n004.png,\n005.png,1.0\n")
+    table.write_text("001.png,10.0\n002.png,9.00\n004.png,\n005.png,1.0\n")
     skipped = convoy.json("convert", source, "-o", out, "--skip-bad")["skipped"]
     assert len(skipped) == 3
     assert all(name in "".join(skipped) for name in ["004.png", "005.png", "Été 3.png"])
@@ -131,6 +138,26 @@ def test_tables_can_give_splits(convoy, source, out, tables):
     convoy("convert", source, "-o", out, *[f"--labels={name}" for name in tables])
     assert labels_by_file(out) == {"a.png": "x", "c.png": "y"}
     assert labels_by_file(out, "test") == {"b.png": "y"}
+
+
+def test_headed_ids_outweigh_row_numbers(convoy, source, out):
+    for number in range(4):
+        save(source / f"{number}.png")
+    (source / "labels.csv").write_text(",id,label\n0,3,d\n1,2,c\n2,1,b\n3,9,x\n")
+    convoy("convert", source, "-o", out, "--skip-bad")
+    assert labels_by_file(out) == {"1.png": "b", "2.png": "c", "3.png": "d"}
+
+
+@pytest.mark.parametrize("test_table", ["file,age\nc.png,70\n", "file,age,label\nc.png,70,\n"])
+def test_a_competitions_test_table_gives_no_labels(convoy, source, out, test_table):
+    for name in "abc":
+        save(source / f"{name}.png")
+    (source / "train.csv").write_text("file,age,label\na.png,30,x\nb.png,40,y\n")
+    (source / "test.csv").write_text(test_table)
+    convoy("convert", source, "-o", out)
+    found = contents(out)
+    assert (found["classes"], found["test/names"]) == (["x", "y"], ["c.png"])
+    assert "test/labels" not in found
 
 
 def test_tiny_imagenets_table_is_found_in_its_archive(convoy, out, test_data):

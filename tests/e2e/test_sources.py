@@ -88,6 +88,14 @@ def test_an_archive_converts_like_its_folder(convoy, source, out, tmp_path, name
     assert not (tmp_path / "cut.h5").exists()
 
 
+def test_an_archives_top_folder_does_not_change_the_split(convoy, source, out, tmp_path):
+    for index in range(40):
+        save(source / f"pets/{index % 2}/{index}.png")
+    convoy("convert", source / "pets", "-o", "folder.h5", "--val-fraction", 0.5)
+    convoy("convert", pack(source, tmp_path / "x.tar"), "-o", out, "--val-fraction", 0.5)
+    assert contents(out)["val/images"] == contents(tmp_path / "folder.h5")["val/images"]
+
+
 def test_links_in_a_tar_are_followed(convoy, source, out, tmp_path):
     save(source / "a/1.png")
     (source / "b").mkdir()
@@ -109,7 +117,8 @@ def test_cifars_batches(convoy, source, out, tmp_path):
     ):
         (folder / f"{name}.bin").write_bytes(part.tobytes())
     (folder / "batches.meta.txt").write_text("ship\nbird\ncat\n\n")
-    convoy("convert", pack(source, tmp_path / "cifar.tar.gz"), "-o", out)
+    log = convoy("convert", pack(source, tmp_path / "cifar.tar.gz"), "-o", out).stderr
+    assert "data_batch_3.bin is missing" in log
     found = contents(out)
     assert found["classes"] == ["ship", "bird", "cat"]
     assert found["train/labels"] + found["test/labels"] == labels.tolist()
@@ -173,6 +182,40 @@ def test_doubtful_arrays_are_refused_with_a_fix(convoy, out, tmp_path, arrays, c
     np.savez(tmp_path / "x.npz", **arrays)
     assert cause in convoy("convert", "x.npz", "-o", out, status=2).stderr
     convoy("convert", "x.npz", "-o", out, *fix.split())
+
+
+@pytest.mark.parametrize("name", ["x.npz", "x.h5"])
+def test_one_splits_labels_never_serve_another(convoy, out, tmp_path, name):
+    arrays = {"x_train": noise(3, 5, 6), "x_test": noise(3, 5, 6, seed=1), "y_train": [2, 0, 1]}
+    np.savez(tmp_path / "x.npz", **arrays)
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.update(arrays)
+    convoy("convert", name, "-o", out, "--labels", "y_train")
+    assert contents(out)["train/labels"] == [2, 0, 1]
+    assert "test/labels" not in contents(out)
+
+
+def test_folders_give_arrays_their_splits(convoy, source, out):
+    for split, labels in {"train": [0, 1], "test": [1, 1]}.items():
+        (source / split).mkdir()
+        np.save(source / split / "images.npy", noise(2, 5, 6))
+        np.save(source / split / "labels.npy", labels)
+    assert "warning" not in convoy("convert", source, "-o", out).stderr
+    assert (contents(out)["train/labels"], contents(out)["test/labels"]) == ([0, 1], [1, 1])
+
+
+def test_doubtful_label_arrays_are_named(convoy, out, tmp_path):
+    np.savez(tmp_path / "x.npz", x=noise(3, 5, 6), age=[30, 40, 50], y=[0, 1])
+    message = convoy("convert", "x.npz", "-o", out, "--labels", "y", status=2).stderr
+    assert "has 2 rows, but" in message
+    assert "taking age as the labels of x" in convoy("convert", "x.npz", "-o", out).stderr
+
+
+def test_images_outside_an_hdf5_files_splits_are_reported(convoy, out, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.update({"train/images": noise(2, 5, 6), "train/y": [1, 0], "test/x": noise(2, 5, 6)})
+    assert "in no split (1): /test/x" in convoy("convert", "x.h5", "-o", out).stderr
+    assert contents(out)["train/labels"] == [1, 0]
 
 
 def test_modelnet_matches_numpy(convoy, out, test_data):

@@ -206,5 +206,11 @@ def test_staging_refuses_a_file_whose_rows_lie_elsewhere(convoy, big, tmp_path):
     convoy.folder.mkdir()
     flags = sets("data.train=../view.h5", "data.stage=true")
     result = convoy("train", big, *flags, env={"TMPDIR": str(convoy.folder)}, status=2)
-    assert "holds other rows" in error_lines(result)[0]
+    assert "its source big.h5 is missing" in error_lines(result)[0]
     assert not list(convoy.folder.glob("convoy-data-*"))
+
+    # From the copy, HDF5 takes a namesake in the current folder for the source.
+    with h5py.File(convoy.folder / "big.h5", "w") as file:
+        file.create_dataset("train/images", layout.shape, "u1")
+    result = convoy("train", big, *flags, env={"TMPDIR": str(convoy.folder)}, status=2)
+    assert "holds other rows" in error_lines(result)[0]

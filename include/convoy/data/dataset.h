@@ -71,9 +71,6 @@ std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location);
 std::unique_ptr<Dataset> open_datasets(const std::vector<DatasetLocation>& parts,
                                        const Path& copies = {});
 
-/// The split that an array's name speaks of, as "X_train" and "/valid/data" do; else "train".
-std::string split_named_in(const std::string& name);
-
 /// Random uint8 pixels and labels that depend only on the row number. Nothing is stored.
 std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes);
 

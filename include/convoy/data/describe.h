@@ -28,6 +28,9 @@ std::vector<int32_t> read_labels(const DatasetLocation& location);
 /// The splits of a file of images, sorted.
 std::vector<std::string> splits_of(const DatasetLocation& location);
 
+/// Arrays that look like images, but belong to none of those splits.
+std::vector<std::string> stray_images_of(const DatasetLocation& location);
+
 /// "1.10.8", as loaded.
 std::string hdf5_version();
 

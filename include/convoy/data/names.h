@@ -1,0 +1,18 @@
+// What people's names for folders, files and arrays say about their content.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace convoy {
+
+/// "train", "val2014", "seg_test", "TrainData" and "/valid/data" speak of a split.
+bool is_split_name(std::string_view name);
+
+/// That split, in lower case; else "train".
+std::string split_named_in(std::string_view name);
+
+/// "y_train", "Labels" and "/test/targets" speak of labels.
+bool is_label_name(std::string_view name);
+
+}  // namespace convoy
