@@ -1,5 +1,7 @@
 """Budgets, shards, chunks and staging: what they cost, and that the weights stay the same."""
 
+import ctypes
+import mmap
 import os
 import re
 
@@ -77,16 +79,11 @@ def test_a_rank_reads_its_share_and_cached_rows_only_once(convoy, big):
 
 
 def cached_share(path):
-    """A read that may not wait gives only what the page cache holds."""
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        found = []
-        for offset in range(MIB // 2, DATA_BYTES, MIB // 4):
-            try:
-                found.append(os.preadv(file.fileno(), [bytearray(1)], offset, os.RWF_NOWAIT))
-            except BlockingIOError:
-                found.append(0)
-    return np.mean(found)
+    """Asks mincore(), since even a read that may not wait fetches the page."""
+    mapped = np.memmap(path, mode="r")
+    pages = np.zeros(-(-mapped.size // mmap.PAGESIZE), "u1")
+    assert ctypes.CDLL(None).mincore(mapped.ctypes, ctypes.c_size_t(mapped.size), pages.ctypes) == 0
+    return np.mean(pages & 1)
 
 
 def test_streamed_rows_leave_the_page_cache(convoy, big, tmp_path):
