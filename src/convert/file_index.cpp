@@ -4,7 +4,6 @@
 
 #include "codec.h"
 #include "convoy/base/text.h"
-#include "convoy/data/dataset.h"
 #include "convoy/data/names.h"
 
 namespace convoy {
@@ -20,12 +19,7 @@ struct FileName {
     extension = lowercase(base.substr(stem.size()));
   }
 
-  /// Spreadsheets drop a number's leading zeros.
-  std::string key() const {
-    if (stem.empty() || stem.find_first_not_of("0123456789") != std::string::npos)
-      return lowercase(stem);
-    return stem.substr(std::min(stem.find_first_not_of('0'), stem.size() - 1));
-  }
+  std::string key() const { return plain_spelling(stem); }
 
   /// Keeps a search short where thousands of folders each hold a "scan.nii".
   std::string key_in_folder() const {
@@ -45,6 +39,12 @@ struct FileName {
 };
 
 }  // namespace
+
+std::string plain_spelling(const std::string& name) {
+  const bool is_number = !name.empty() && name.find_first_not_of("0123456789") == std::string::npos;
+  return is_number ? name.substr(std::min(name.find_first_not_of('0'), name.size() - 1))
+                   : lowercase(name);
+}
 
 FileIndex::FileIndex(const Catalogue& catalogue, std::string_view listing)
     : items_(catalogue.items) {

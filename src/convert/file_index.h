@@ -7,6 +7,9 @@
 
 namespace convoy {
 
+/// In lower case, and for a number without its leading zeros, which spreadsheets drop.
+std::string plain_spelling(const std::string& name);
+
 class FileIndex {
  public:
   /// `listing` is the name of the file that the names come from. If that speaks of a split, as

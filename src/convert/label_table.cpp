@@ -83,30 +83,30 @@ bool is_missing_value(std::string_view cell) {
   return std::ranges::count(marks, cell) > 0;
 }
 
-/// What spellings of one label have in common.
-std::string plain_spelling(const std::string& name) {
-  const bool is_number = name.find_first_not_of("0123456789") == std::string::npos;
-  return is_number ? name.substr(std::min(name.find_first_not_of('0'), name.size()))
-                   : lowercase(name);
-}
+struct ParsedTable {
+  FileIndex images;
+  TableLayout layout;
+};
 
 /// Where one table heads its labels as such, a table that does not has none, whatever else it has.
-std::vector<TableLayout> layouts_of(const std::vector<Table>& tables, const TableColumns& asked,
-                                    const Catalogue& catalogue) {
-  std::vector<TableLayout> layouts;
-  layouts.reserve(tables.size());
+std::vector<ParsedTable> parse_tables(const std::vector<Table>& tables, const TableColumns& asked,
+                                      const Catalogue& catalogue) {
+  std::vector<ParsedTable> parsed;
+  parsed.reserve(tables.size());
   for (const Table& table : tables) {
-    const FileIndex images(catalogue, table.name);
-    layouts.push_back(
-        in_table(table.name, [&] { return find_table_layout(table.text, asked, images); }));
+    FileIndex images(catalogue, table.name);
+    TableLayout layout =
+        in_table(table.name, [&] { return find_table_layout(table.text, asked, images); });
+    parsed.push_back({std::move(images), std::move(layout)});
   }
-  if (!asked.label.empty() || std::ranges::none_of(layouts, &TableLayout::has_label_heading)) {
-    return layouts;
+  if (!asked.label.empty() ||
+      std::ranges::none_of(parsed, &TableLayout::has_label_heading, &ParsedTable::layout)) {
+    return parsed;
   }
-  for (TableLayout& layout : layouts) {
+  for (auto& [images, layout] : parsed) {
     if (!layout.headings.cells.empty() && !layout.has_label_heading()) layout.label.reset();
   }
-  return layouts;
+  return parsed;
 }
 
 /// What a row says of its image.
@@ -124,8 +124,8 @@ class Labeller {
       : options_(options), catalogue_(catalogue) {}
 
   /// With a `split`, its images go there unless a column says otherwise.
-  void read(const Table& table, const TableLayout& layout, const std::string& split) {
-    const FileIndex images(catalogue_, table.name);
+  void read(const Table& table, const ParsedTable& parsed, const std::string& split) {
+    const auto& [images, layout] = parsed;
     report(table, layout);
     for (const Record& row : layout.rows) {
       Entry entry = entry_of(row, layout, table.name);
@@ -255,10 +255,10 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   const bool tables_are_splits = tables.size() > 1 && catalogue.splits.size() == 1 &&
                                  std::ranges::all_of(tables, &Table::is_named_like_split);
   Labeller labeller(options, catalogue);
-  const std::vector<TableLayout> layouts = layouts_of(tables, options.columns, catalogue);
+  const std::vector<ParsedTable> parsed = parse_tables(tables, options.columns, catalogue);
   for (size_t i = 0; i < tables.size(); ++i) {
     const std::string stem = Path(tables[i].name).stem();
-    labeller.read(tables[i], layouts[i], tables_are_splits ? split_named_in(stem) : "");
+    labeller.read(tables[i], parsed[i], tables_are_splits ? split_named_in(stem) : "");
   }
   labeller.apply();
 }

@@ -140,11 +140,12 @@ size_t asked_column(const TableLayout& table, const std::string& asked, const ch
 size_t choose_file_column(const TableLayout& table, const Reading& reading,
                           const FileIndex& images) {
   Columns candidates = reading.file_columns;
-  const bool is_headed = !columns_headed(table.headings, candidates, file_headings).empty();
-  for (const size_t column :
-       columns_headed(table.headings, filled_columns(table.rows), file_headings)) {
-    if (is_headed || 2 * score_as_files(reading.records, column, images) < reading.score) continue;
-    candidates.push_back(column);
+  if (columns_headed(table.headings, candidates, file_headings).empty()) {
+    for (const size_t column :
+         columns_headed(table.headings, filled_columns(table.rows), file_headings)) {
+      if (2 * score_as_files(reading.records, column, images) < reading.score) continue;
+      candidates.push_back(column);
+    }
   }
   const Columns headed = columns_headed(table.headings, candidates, file_headings);
   if (candidates.size() == 1) return candidates.front();
@@ -179,8 +180,8 @@ Columns free_columns(const TableLayout& table) {
 }
 
 bool is_split_word(std::string_view cell) {
-  return lowercase(cell).starts_with(split_named_in(cell)) && is_split_name(cell) &&
-         cell.size() <= std::string_view("validation").size() && has_only(cell, "");
+  return cell.size() <= std::string_view("validation").size() && has_only(cell, "") &&
+         lowercase(cell).starts_with(split_named_in(cell)) && is_split_name(cell);
 }
 
 /// A few other cells are an error, since ignoring the column would train on the test images.

@@ -42,7 +42,8 @@ bool is_split_name(std::string_view name) {
 }
 
 std::string split_named_in(std::string_view name) {
-  return is_split_name(name) ? split_word_in(name) : "train";
+  const std::string split = split_word_in(name);
+  return split.empty() ? "train" : split;
 }
 
 bool is_label_name(std::string_view name) {

@@ -1,10 +1,8 @@
 """Holds converting and reading to their targets. Exits with 1 if one is missed."""
 
 import argparse
-import json
 import os
 import statistics
-import subprocess
 import sys
 import tarfile
 import tempfile
@@ -19,8 +17,8 @@ from typing import Any
 import data_peer
 import h5py
 import numpy as np
+from program import ROOT, convoy
 
-ROOT = Path(__file__).resolve().parents[2]
 MIB = 2**20
 ROUNDS = 5
 BIG_JOB = """
@@ -43,15 +41,6 @@ class Finding:
 
 
 Findings = Iterator[Finding]
-
-
-def convoy(*arguments: object, ranks: int = 1) -> Any:
-    launcher = ["mpirun", "-np", ranks, "--bind-to", "none"] if ranks > 1 else []
-    command = [str(word) for word in (*launcher, ROOT / "build/bin/convoy", *arguments, "--json")]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    if result.returncode != 0:
-        sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
-    return json.loads(result.stdout)
 
 
 @dataclass

@@ -1,28 +1,16 @@
 """Holds plan's measured estimate against a run of two minutes. Exits with 1 if it is 20% off."""
 
 import argparse
-import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
-from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
+from program import ROOT, convoy
+
 RUN_SECONDS = 120
 BENCH_SECONDS = 20
 MOST_ERROR = 0.2
-
-
-def convoy(*words: object) -> dict[str, Any]:
-    command = [str(word) for word in (ROOT / "build/bin/convoy", *words, "--json")]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        sys.exit(done.stderr)
-    result: dict[str, Any] = json.loads(done.stdout)
-    return result
 
 
 def main() -> int:
