@@ -21,7 +21,7 @@ include(Dependencies)
 include(Modules)
 include(Cuda)
 
-foreach(module base kernels device graph ops selftest plan job model data convert engine/cpu comm/mpi
+foreach(module base kernels device graph ops selftest plan job model data convert quality engine/cpu comm/mpi
                run runtime cluster cli)
   add_subdirectory(src/${module})
 endforeach()

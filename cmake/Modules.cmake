@@ -15,6 +15,10 @@ target_include_directories(convoy_settings INTERFACE ${CONVOY_INCLUDE_DIR})
 target_compile_options(convoy_settings INTERFACE
   -ffp-contract=off -fno-semantic-interposition -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   $<$<BOOL:${CONVOY_WERROR}>:-Werror>)
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # It takes each included source for a header, whose private types would differ between its users.
+  target_compile_options(convoy_settings INTERFACE -Wno-subobject-linkage)
+endif()
 
 # convoy_module(name SOURCES files... [USES modules...] [PRIVATE libraries...])
 # Makes the static library convoy_<name>.

@@ -75,10 +75,10 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
   }
 }
 
-const std::string& Arguments::operand() const {
-  if (operands_.size() == 1) return operands_[0];
-  throw InputError(cat("convoy ", command_.name, " takes one ", command_.operand, ", but got ",
-                       operands_.empty() ? "none" : join(operands_),
+const std::vector<std::string>& Arguments::operands(size_t count) const {
+  if (operands_.size() == count) return operands_;
+  throw InputError(cat("convoy ", command_.name, count == 1 ? " takes one " : " takes ",
+                       command_.operand, ", but got ", operands_.empty() ? "none" : join(operands_),
                        ". Example: ", command_.example));
 }
 

@@ -21,7 +21,7 @@ struct Launch;
 
 struct Command {
   std::string name;
-  std::string operand;  ///< What to call its one positional argument.
+  std::string operand;  ///< What to call its positional arguments.
   std::string summary;
   std::string example;
   std::vector<Option> options;                                ///< Beside --json and --help.
@@ -36,7 +36,9 @@ class Arguments {
   Arguments(const Command& command, const std::vector<std::string>& words);
 
   bool has_operand() const { return !operands_.empty(); }
-  const std::string& operand() const;
+  const std::string& operand() const { return operands(1)[0]; }
+  /// Throws InputError unless there are so many.
+  const std::vector<std::string>& operands(size_t count) const;
   bool has(const std::string& name) const { return values_.contains(name); }
   std::vector<std::string> all(const std::string& name) const;
 

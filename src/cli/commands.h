@@ -6,6 +6,7 @@ namespace convoy::cli {
 
 Command bench_command();
 Command cancel_command();
+Command compare_command();
 Command convert_command();
 Command doctor_command();
 Command export_command();
@@ -13,6 +14,7 @@ Command inspect_command();
 Command job_begin_command();
 Command job_end_command();
 Command plan_command();
+Command sample_command();
 Command script_command();
 Command site_command();
 Command status_command();

@@ -19,9 +19,9 @@ struct Variant {
 
 std::optional<CpuOverhead> overhead_of(const Graph& graph, bool on_gpu) {
   if (on_gpu) return std::nullopt;
-  std::vector<convoy::Command> commands = measure_commands(graph.train, cpu_model());
-  for (convoy::Command& command : measure_commands(graph.eval, cpu_model())) {
-    commands.push_back(std::move(command));
+  std::vector<convoy::Command> commands;
+  for (const Program* program : graph.programs()) {
+    std::ranges::move(measure_commands(*program, cpu_model()), std::back_inserter(commands));
   }
   return cpu_overhead(commands);
 }

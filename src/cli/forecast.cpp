@@ -6,6 +6,7 @@
 #include "convoy/base/units.h"
 #include "convoy/runtime/cores.h"
 #include "convoy/runtime/gpu_signs.h"
+#include "convoy/runtime/sampler.h"
 
 namespace convoy::cli {
 namespace {
@@ -77,7 +78,8 @@ void warn_of_slots(const Workload& workload, Forecast& forecast) {
   }
 }
 
-/// The checkpoints that are kept, the best and the one being written; the metrics and the log.
+/// The checkpoints that are kept, the best and the one being written; the metrics and the log;
+/// and the grids, which compression makes no larger.
 int64_t disk_bytes_for(const Workload& workload) {
   constexpr int64_t bytes_per_record = 300;
   constexpr int64_t other_bytes = 64 << 10;
@@ -86,8 +88,14 @@ int64_t disk_bytes_for(const Workload& workload) {
       std::min(train.keep_checkpoints + (train.select_by.empty() ? 1 : 3), workload.steps());
   const int64_t records =
       workload.steps() / train.log_every + workload.steps() / workload.eval_every();
-  return checked_mul(checkpoints, checkpoint_bytes(workload.graph())) + records * bytes_per_record +
-         other_bytes;
+  int64_t grid_bytes = 0;
+  if (const Graph& graph = workload.graph(); draws_pictures(graph)) {
+    const Picture grid = grid_shape(graph, usual_grid(graph).count);
+    grid_bytes = ceil_div(workload.steps(), workload.eval_every()) * grid.height *
+                 (grid.width * grid.channels + 1);
+  }
+  return grid_bytes + checked_mul(checkpoints, checkpoint_bytes(workload.graph())) +
+         records * bytes_per_record + other_bytes;
 }
 
 }  // namespace

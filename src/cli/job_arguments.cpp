@@ -22,15 +22,6 @@ std::vector<Option> resource_options() {
           {"site", "SITE", "a site profile's path, or a shipped one's name"}};
 }
 
-Override read_setting(const std::string& setting) {
-  const size_t equals = setting.find('=');
-  if (equals == std::string::npos) {
-    throw InputError(cat("--set ", setting, ": expected KEY=VALUE, as in train.epochs=5"));
-  }
-  return {std::string(trim(setting.substr(0, equals))),
-          std::string(trim(setting.substr(equals + 1))), "--set " + setting};
-}
-
 Override read_resource_flag(const Option& option, const std::string& value) {
   // As a JSON string a name stays text, even one like 2080.
   const bool is_text = option.value == "NAME" || option.value == "SITE";
@@ -39,6 +30,15 @@ Override read_resource_flag(const Option& option, const std::string& value) {
 }
 
 }  // namespace
+
+Override read_setting(const std::string& setting) {
+  const size_t equals = setting.find('=');
+  if (equals == std::string::npos) {
+    throw InputError(cat("--set ", setting, ": expected KEY=VALUE, as in train.epochs=5"));
+  }
+  return {std::string(trim(setting.substr(0, equals))),
+          std::string(trim(setting.substr(equals + 1))), "--set " + setting};
+}
 
 std::vector<Option> job_options(std::vector<Option> own) {
   own.push_back({"set", "KEY=VALUE",

@@ -12,6 +12,9 @@ std::vector<Option> job_options(std::vector<Option> own);
 Option run_dir_option();
 Option debug_sync_option();
 
+/// The value of one --set. Throws InputError.
+Override read_setting(const std::string& setting);
+
 class JobArguments {
  public:
   explicit JobArguments(const Arguments& arguments);

@@ -36,8 +36,9 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
 
 ExitStatus run(const std::vector<std::string>& words) {
   const std::vector<Command> commands{
-      convert_command(), inspect_command(), plan_command(),      train_command(),  site_command(),
-      script_command(),  submit_command(),  status_command(),    cancel_command(), export_command(),
+      convert_command(), inspect_command(), plan_command(),      train_command(),
+      site_command(),    script_command(),  submit_command(),    status_command(),
+      cancel_command(),  export_command(),  sample_command(),    compare_command(),
       bench_command(),   doctor_command(),  job_begin_command(), job_end_command()};
   if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {

@@ -28,11 +28,14 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
 }
 
 void warn_of_short_schedule(const Workload& workload) {
-  const OptimizerSpec& optimizer = workload.job().optimizer;
-  if (optimizer.schedule != "cosine" || optimizer.schedule_steps >= workload.steps()) return;
-  log_warning(cat("the cosine schedule ends at step ", optimizer.schedule_steps, " of ",
-                  workload.steps(), ", and the learning rate then stays at ", optimizer.eta_min,
-                  "; for a longer schedule, start a new run with --run-dir"));
+  for (const NetworkSpec& network : workload.job().networks) {
+    const OptimizerSpec& optimizer = network.optimizer;
+    if (optimizer.schedule != "cosine" || optimizer.schedule_steps >= workload.steps()) continue;
+    return log_warning(cat("the cosine schedule ends at step ", optimizer.schedule_steps, " of ",
+                           workload.steps(), ", and the learning rate then stays at ",
+                           optimizer.eta_min,
+                           "; for a longer schedule, start a new run with --run-dir"));
+  }
 }
 
 }  // namespace convoy::cli

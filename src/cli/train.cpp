@@ -4,6 +4,8 @@
 #include "convoy/base/units.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
+#include "convoy/convert/pictures.h"
+#include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
 #include "resume.h"
 #include "setup.h"
@@ -63,7 +65,8 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
           .checkpoint_seconds = spec.checkpoint_seconds,
           .keep_checkpoints = spec.keep_checkpoints,
           .select_by = spec.select_by,
-          .patience = spec.patience};
+          .patience = spec.patience,
+          .write_png = write_png};
 }
 
 std::string format_train_result(const Tree& summary, const Path& folder) {
@@ -80,9 +83,16 @@ std::string format_train_result(const Tree& summary, const Path& folder) {
   for (const char* kind : {"eval", "test"}) {
     const Tree* scores = summary.find(kind);
     if (scores == nullptr) continue;
-    text += cat(kind, ": accuracy ", format_fixed(100 * scores->at("accuracy").real(), 2),
-                "%, loss ", format_fixed(scores->at("loss").real(), 4), ", on ",
-                count_of(scores->at("samples").integer(), "sample"), '\n');
+    Tree rest = *scores;
+    rest.erase("accuracy");
+    const double accuracy = scores->real_or("accuracy", -1);
+    text += cat(
+        kind, ": ", accuracy < 0 ? "" : cat("accuracy ", format_fixed(100 * accuracy, 2), "%, "),
+        format_metrics(rest), ", on ", count_of(scores->at("samples").integer(), "sample"), '\n');
+  }
+  if (const Tree& features = summary.get("features"); features.has("note")) {
+    text +=
+        cat("the distances are in a classifier's features, and ", features.at("note").text(), '\n');
   }
   return text;
 }

@@ -1,40 +1,24 @@
 #include "workload.h"
 
+#include <algorithm>
+#include "convoy/runtime/evaluation.h"
+#include "sources.h"
+#include "trained.h"
+
 namespace convoy::cli {
 namespace {
 
 constexpr int64_t most_steps = 1'000'000'000;
 
-std::unique_ptr<Dataset> open_source(const SourceSpec& source, const Path& copies) {
-  try {
-    if (source.parts.empty())
-      return synthetic_dataset(source.synthetic, source.samples, source.classes);
-    std::vector<DatasetLocation> parts;
-    parts.reserve(source.parts.size());
-    for (const PartSpec& part : source.parts) {
-      parts.push_back(
-          {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label});
-    }
-    auto dataset = open_datasets(parts, copies);
-    if (dataset->info().has_labels) return dataset;
-    throw InputError(cat(dataset->info().name, " has no labels to classify by; convert a folder",
-                         " with one subfolder per class, or name the file's array as `labels`"));
-  } catch (const InputError& error) {
-    throw InputError(cat(source.origin, ": ", error.what()));
-  }
-}
-
-void require_alike(const DatasetInfo& train, const DatasetInfo& other, const std::string& origin) {
-  if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
-    throw InputError(cat(origin, ": ", other.name, " holds ", format_shape(other.image_shape), ' ',
-                         name_of(other.pixel_type), ", but ", train.name, " holds ",
-                         format_shape(train.image_shape), ' ', name_of(train.pixel_type),
-                         "; convert both with the same --size and --channels"));
-  }
-  if (!train.classes.empty() && !other.classes.empty() && train.classes != other.classes) {
-    throw InputError(cat(origin, ": ", other.name, " names other classes than ", train.name,
-                         ", so their labels do not match; convert them together, as splits"));
-  }
+void check_selection(JobSpec& job, const Graph& graph) {
+  const std::string& wanted = job.train.select_by;
+  Words names = Evaluator::metric_names(graph);
+  if (wanted.empty() || std::ranges::count(names, wanted) > 0) return;
+  names.emplace_back("none");
+  Section(job.resolved, "top level")
+      .section("train")
+      .fail_at("select_by",
+               cat("this job's evaluations give no '", wanted, "'; ", suggest(wanted, names)));
 }
 
 int64_t count_steps(const JobSpec& job, const TrainingData& data) {
@@ -58,10 +42,13 @@ Workload::Workload(JobSpec job) : job_(std::move(job)) {
   open_data({});
   steps_ = count_steps(job_, data_);
   job_.fix_schedule_steps(steps_);
-  Model model = build_model(job_, data_shape());
+  if (job_.task.features)
+    features_ = std::make_unique<FeatureNetwork>(open_features(*job_.task.features));
+  Model model = model_of(job_);
   classes_ = model.classes;
   for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
   graph_ = std::move(model.graph);
+  check_selection(job_, graph_);
 }
 
 std::vector<Path> Workload::data_files() const {
@@ -87,17 +74,15 @@ void Workload::read_copies_in(const Path& folder) {
 }
 
 void Workload::open_data(const Path& copies) {
-  data_.train = datasets_.emplace_back(open_source(job_.data.train, copies)).get();
-  const auto open_held_out = [&](const std::optional<SourceSpec>& source) -> Dataset* {
+  data_.train = datasets_.emplace_back(open_training_data(job_, copies)).get();
+  const auto open = [&](const std::optional<SourceSpec>& source) -> Dataset* {
     if (!source) return nullptr;
-    Dataset* dataset = datasets_.emplace_back(open_source(*source, copies)).get();
-    require_alike(data_.train->info(), dataset->info(), source->origin);
-    return dataset;
+    return datasets_.emplace_back(open_held_out(job_, *source, data_.train->info(), copies)).get();
   };
-  data_.eval = open_held_out(job_.data.eval);
-  data_.test = open_held_out(job_.data.test);
+  data_.eval = open(job_.data.eval);
+  data_.test = open(job_.data.test);
   data_.order = {.rows = data_.train->info().rows,
-                 .row_bytes = data_.train->info().image_bytes(),
+                 .row_bytes = data_.train->info().row_bytes(),
                  .slots = job_.train.slots(),
                  .micro_batch = job_.train.micro_batch,
                  .shuffle = job_.data.shuffle,
@@ -107,10 +92,10 @@ void Workload::open_data(const Path& copies) {
   data_.memory = job_.resources.data_memory;
 }
 
-DataShape Workload::data_shape() const {
-  const DatasetInfo& info = data_.train->info();
-  return {info.image_shape, info.pixel_type,
-          std::max<int64_t>(job_.data.train.classes, std::ssize(info.classes))};
+Model Workload::model_of(JobSpec& job) const {
+  // Staging replaces the dataset before its classes are counted.
+  return build_model(job, shape_of(job, [this]() -> Dataset& { return *data_.train; }),
+                     features_.get());
 }
 
 int64_t Workload::eval_every() const {
@@ -120,11 +105,12 @@ int64_t Workload::eval_every() const {
 Graph Workload::graph_with(int64_t micro_batch) const {
   JobSpec job = job_;
   job.train.micro_batch = micro_batch;
-  return build_model(job, data_shape()).graph;
+  return model_of(job).graph;
 }
 
 Work Workload::work() const {
   Work work = work_of(graph_);
+  work.scoring_flops = Evaluator::scoring_flops(graph_);
   if (job_.train.tf32) work.signature += "-tf32";
   return work;
 }

@@ -11,6 +11,7 @@ class Workload {
  public:
   /// Reads no rows, and allocates no weights. Throws InputError.
   explicit Workload(JobSpec job);
+  Workload(Workload&&) = delete;  // Its graph refers to it.
 
   /// With all its defaults fixed.
   const JobSpec& job() const { return job_; }
@@ -33,11 +34,12 @@ class Workload {
 
  private:
   void open_data(const Path& copies);
-  DataShape data_shape() const;
+  Model model_of(JobSpec& job) const;
 
   JobSpec job_;
   std::vector<std::unique_ptr<Dataset>> datasets_;
   TrainingData data_;
+  std::unique_ptr<FeatureNetwork> features_;
   int64_t classes_ = 0;
   int64_t steps_ = 0;
   Graph graph_;

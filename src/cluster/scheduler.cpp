@@ -10,7 +10,7 @@
 namespace convoy {
 namespace {
 
-using Phase = JobState::Phase;
+using JobPhase = JobState::Phase;
 
 constexpr double query_seconds = 30;
 
@@ -20,7 +20,7 @@ constexpr int pbs_finished_job = 35;
 
 JobState unanswered(const ProgramResult& result) {
   const Words lines = lines_of(result.errors);
-  return {Phase::unknown, lines.empty() ? "it gave no answer" : lines.back()};
+  return {JobPhase::unknown, lines.empty() ? "it gave no answer" : lines.back()};
 }
 
 /// sbatch prints "6;cluster" for a job on another cluster.
@@ -32,16 +32,16 @@ Words slurm_command(Words command, const Task& task) {
   return command;
 }
 
-Phase slurm_phase(const std::string& state) {
+JobPhase slurm_phase(const std::string& state) {
   const Words ended{"COMPLETED", "CANCELLED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY",
                     "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"};
-  if (std::ranges::count(ended, state) > 0) return Phase::ended;
-  return state == "PENDING" || state.starts_with("REQUEUE") ? Phase::waiting : Phase::running;
+  if (std::ranges::count(ended, state) > 0) return JobPhase::ended;
+  return state == "PENDING" || state.starts_with("REQUEUE") ? JobPhase::waiting : JobPhase::running;
 }
 
 /// Of an array's elements, one that runs counts before one that waits, and that before the rest.
 void add_element(JobState& whole, const JobState& element) {
-  if (whole.phase == Phase::running || (whole.is_live() && !element.is_live())) return;
+  if (whole.phase == JobPhase::running || (whole.is_live() && !element.is_live())) return;
   whole = element;
 }
 
@@ -50,12 +50,12 @@ JobState query_slurm(const Task& task) {
       slurm_command({"squeue", "-h", "-t", "all", "-j", task.id(), "-o", "%T|%r"}, task),
       query_seconds, {"SQUEUE_"});
   if (!result.succeeded() && !contains(result.errors, "Invalid job id")) return unanswered(result);
-  JobState state{Phase::ended};
+  JobState state{JobPhase::ended};
   for (const std::string& line : lines_of(result.output)) {
     const Words fields = split(trim(line), '|');
     if (fields.size() != 2) continue;
-    const Phase phase = slurm_phase(fields[0]);
-    const bool has_reason = phase == Phase::waiting && fields[1] != "None";
+    const JobPhase phase = slurm_phase(fields[0]);
+    const bool has_reason = phase == JobPhase::waiting && fields[1] != "None";
     add_element(state, {phase, has_reason ? cat(fields[0], " (", fields[1], ')') : fields[0]});
   }
   return state;
@@ -63,11 +63,11 @@ JobState query_slurm(const Task& task) {
 
 JobState pbs_state(const Tree& record) {
   const std::string letter = record.text_or("job_state", "?");
-  if (contains("CFX", letter)) return {Phase::ended, "finished"};
-  if (letter == "E") return {Phase::running, "exiting"};
-  if (!contains("QHWT", letter)) return {Phase::running, "running"};
+  if (contains("CFX", letter)) return {JobPhase::ended, "finished"};
+  if (letter == "E") return {JobPhase::running, "exiting"};
+  if (!contains("QHWT", letter)) return {JobPhase::running, "running"};
   const std::string comment = record.text_or("comment", "");
-  return {Phase::waiting,
+  return {JobPhase::waiting,
           cat(letter == "H" ? "held" : "queued", comment.empty() ? "" : cat(" (", comment, ')'))};
 }
 
@@ -77,9 +77,10 @@ JobState query_pbs(const Task& task) {
   const ProgramResult result = run_program(
       lists_elements ? Words{"qstat", "-f", "-t", task.id()} : Words{"qstat", "-f", task.id()},
       query_seconds);
-  if (result.status == pbs_unknown_job || result.status == pbs_finished_job) return {Phase::ended};
+  if (result.status == pbs_unknown_job || result.status == pbs_finished_job)
+    return {JobPhase::ended};
   if (!result.succeeded()) return unanswered(result);
-  JobState state{Phase::ended};
+  JobState state{JobPhase::ended};
   for (const Tree& record : records_of(task, result.output)) add_element(state, pbs_state(record));
   return state;
 }
@@ -103,7 +104,7 @@ std::string Task::id() const {
 bool JobState::is_stuck() const {
   const Words signs{"PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig",
                     "PerJobLimit",        "BadConstraints",     "Can Never Run"};
-  return phase == Phase::waiting &&
+  return phase == JobPhase::waiting &&
          std::ranges::any_of(signs, [&](const std::string& sign) { return contains(text, sign); });
 }
 
@@ -116,7 +117,7 @@ std::string cancel_job(const Task& task) {
       run_program(task.scheduler == "slurm" ? slurm_command({"scancel", task.id()}, task)
                                             : Words{"qdel", task.id()},
                   query_seconds, {"SCANCEL_"});
-  if (result.succeeded() || query_job(task).phase == Phase::ended) return "";
+  if (result.succeeded() || query_job(task).phase == JobPhase::ended) return "";
   return cat("could not cancel job ", task.name(), ": ", result.errors);
 }
 

@@ -11,7 +11,7 @@
 namespace convoy {
 namespace {
 
-using Phase = JobState::Phase;
+using JobPhase = JobState::Phase;
 
 /// Asks the scheduler about each job once.
 class JobStates {
@@ -80,7 +80,7 @@ class RunStatus {
     Tree& jobs = status.set("jobs", Tree::list());
     for (const Task& job : jobs_) {
       const JobState& found = states_.of(job);
-      const bool matters = found.is_live() || (found.phase == Phase::unknown && state != "done");
+      const bool matters = found.is_live() || (found.phase == JobPhase::unknown && state != "done");
       if (matters) jobs.push(describe_job(job, found));
       if (found.is_stuck()) {
         advice.push_back(cat("job ", job.name(),
@@ -98,7 +98,7 @@ class RunStatus {
   std::string submission_name() const { return group_.submission->folder().filename(); }
 
   /// Where the scheduler does not answer, a job is taken to be still there.
-  bool may_live(const Task& task) { return states_.of(task).phase != Phase::ended; }
+  bool may_live(const Task& task) { return states_.of(task).phase != JobPhase::ended; }
 
   bool has_job_to_come() {
     return !closure_ && std::ranges::any_of(jobs_, [&](const Task& job) { return may_live(job); });

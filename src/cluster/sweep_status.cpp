@@ -19,7 +19,11 @@ std::string ranking_metric(const std::vector<Tree>& runs) {
   for (const Tree& run : runs) {
     if (run.has("best")) return run.at("best").at("metric").text();
   }
-  return "accuracy";
+  const auto has_accuracy = [](const Tree& run) { return run.get("eval").has("accuracy"); };
+  const auto has_loss = [](const Tree& run) { return run.get("eval").has("loss"); };
+  return std::ranges::any_of(runs, has_loss) && std::ranges::none_of(runs, has_accuracy)
+             ? "loss"
+             : "accuracy";
 }
 
 void add_score(Tree& run, const std::string& metric) {

@@ -5,13 +5,16 @@
 namespace convoy {
 namespace {
 
+/// In float64, with no more than the baseline's vectors.
+constexpr double scoring_flops_per_second = 3e9;
+
 double program_seconds(const ProgramWork& work, const Layout& layout, const Rates& rates) {
   constexpr double gpu_launch_seconds = 5e-6;
   if (!layout.on_gpu) {
     return (work.flops / rates.cpu_flops + work.bytes / rates.cpu_bandwidth) / layout.threads;
   }
   return std::max(work.flops / rates.gpu_flops + work.bytes / rates.gpu_bandwidth,
-                  static_cast<double>(work.commands) * gpu_launch_seconds);
+                  work.commands * gpu_launch_seconds);
 }
 
 }  // namespace
@@ -38,7 +41,8 @@ Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& 
           .step = slots * program_seconds(work.train, layout, rates) +
                   work.update_bytes / ranks / bandwidth + exchange,
           .eval_sample = program_seconds(work.eval, layout, rates) /
-                         static_cast<double>(work.micro_batch * ranks),
+                             static_cast<double>(work.micro_batch * ranks) +
+                         work.scoring_flops / scoring_flops_per_second,
           .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
 }
 

@@ -9,6 +9,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/data/text.h"
 #include "partition.h"
 #include "source.h"
 #include "utf8.h"
@@ -18,8 +19,6 @@ namespace {
 
 constexpr int64_t text_piece_bytes = 1 << 20;
 constexpr size_t longest_character = 4;
-constexpr const char* end_of_line_token = "<eos>";
-constexpr const char* unknown_token = "<unk>";
 
 using TokenUse = std::function<void(const std::string&)>;
 using TokenNumbers = std::unordered_map<std::string, int64_t>;

@@ -7,7 +7,6 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
-#include "convoy/data/staging.h"
 #include "shards.h"
 #include "split.h"
 
@@ -21,7 +20,9 @@ constexpr int64_t bytes_per_open_file = 768 << 10;
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
   const auto summary = [](const DatasetInfo& info) {
     return cat(format_shape(info.image_shape), ' ', name_of(info.pixel_type),
-               info.has_labels ? " with" : " without", " labels");
+               !info.extra_shape.empty() ? " and " + format_shape(info.extra_shape)
+               : info.has_labels         ? " with labels"
+                                         : " without labels");
   };
   if (summary(other) != summary(first)) {
     throw InputError(cat(other.name, " holds ", summary(other), ", but ", first.name, " holds ",
@@ -51,16 +52,19 @@ class FileDataset final : public Dataset {
   const DatasetInfo& info() const override { return info_; }
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
-    ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
-    const std::lock_guard lock(mutex_);
-    for (int64_t row = rows.begin; row < rows.end;) {
-      const auto [index, part] = first_part_of({row, rows.end});
-      Split& split = open(index);
-      split.read_images(part, images + (row - rows.begin) * row_bytes_);
-      read_labels(split, part, labels + (row - rows.begin));
-      row += part.size();
-    }
-    note_read(rows.size());
+    visit_shards(rows, [&](Split& split, Range part, int64_t done) {
+      split.read_rows(part, images + done * row_bytes_, label_limit_);
+      read_labels(split, part, labels + done);
+      note_read(part.size());
+    });
+  }
+
+  void read_answers(Range rows, std::byte* extras, int32_t* labels) override {
+    visit_shards(rows, [&](Split& split, Range part, int64_t done) {
+      split.read_extras(part, extras + done * info_.extra_bytes(), info_.extra_bytes(),
+                        label_limit_);
+      read_labels(split, part, labels + done);
+    });
   }
 
   bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
@@ -85,10 +89,22 @@ class FileDataset final : public Dataset {
   }
 
  private:
+  /// Calls visit(shard, its part of `rows`, how many came before), under the lock.
+  template <class Visit>
+  void visit_shards(Range rows, const Visit& visit) {
+    ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    const std::lock_guard lock(mutex_);
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const auto [index, part] = first_part_of({row, rows.end});
+      visit(open(index), part, row - rows.begin);
+      row += part.size();
+    }
+  }
+
   void add(const DatasetInfo& shard) {
     if (ends_.empty()) {
       info_ = shard;
-      row_bytes_ = shard.image_bytes();
+      row_bytes_ = shard.row_bytes();
     } else {
       require_like_first(info_, shard);
       info_.rows += shard.rows;
@@ -169,18 +185,15 @@ std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location) {
 
 std::unique_ptr<Dataset> open_datasets(const std::vector<DatasetLocation>& parts,
                                        const Path& copies) {
-  std::vector<DatasetLocation> shards = find_shards(parts);
-  for (DatasetLocation& shard : shards) {
-    if (!copies.empty()) shard.file = copy_of(shard.file, copies);
-  }
-  return std::make_unique<FileDataset>(std::move(shards));
+  return std::make_unique<FileDataset>(find_shards(parts, copies));
 }
 
 std::string fingerprint(Dataset& dataset) {
   const DatasetInfo& info = dataset.info();
   Hasher hasher;
   for (const std::string& name : info.classes) hasher.add(name);
-  std::vector<std::byte> image(info.image_bytes());
+  if (info.vocabulary > 0) hasher.add(info.vocabulary_hash);
+  std::vector<std::byte> image(info.row_bytes());
   const int64_t samples = std::min<int64_t>(info.rows, 32);
   for (int64_t i = 0; i < samples; ++i) {
     const int64_t row = share_of({0, info.rows}, samples, i).begin;

@@ -50,7 +50,7 @@ void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classe
 Tree extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
   Tree extras = Tree::list();
-  for (const char* name : {"captions", "groups", "names"}) {
+  for (const char* name : {"captions", "groups", "masks", "names", "targets"}) {
     if (file.kind_of(cat(shard.split, '/', name)) == h5::Kind::array) extras.push(name);
   }
   return extras;

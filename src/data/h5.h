@@ -79,6 +79,7 @@ class Array : public Object {
   const Storage& storage() const { return storage_; }
   bool holds_numbers() const;
   bool holds_reals() const;
+  bool holds_text() const;
   bool is_ragged() const;
 
   /// Whether the elements are of `type`, in either byte order.
@@ -98,6 +99,7 @@ class Array : public Object {
 
   /// A small array as a flat list of text or numbers; null if it holds anything else.
   Tree read_list() const;
+  Tree read_list(Range rows) const;
 
   void write(Range rows, DType type, const void* values);
 

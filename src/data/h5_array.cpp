@@ -96,6 +96,11 @@ bool Array::holds_reals() const {
   return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_FLOAT;
 }
 
+bool Array::holds_text() const {
+  const auto lock = lock_library();
+  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_STRING;
+}
+
 bool Array::is_ragged() const {
   const auto lock = lock_library();
   return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_VLEN;
@@ -201,6 +206,16 @@ Tree Array::read_list() const {
   const Handle space = place_.own(H5Dget_space(handle_.id()));
   return read_as_list(place_, type, space, [&](hid_t memory_type, void* buffer) {
     place_.check(H5Dread(handle_.id(), memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer));
+  });
+}
+
+Tree Array::read_list(Range rows) const {
+  const auto lock = lock_library();
+  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const std::pair<Handle, Handle> spaces = select(rows, 0);
+  return read_as_list(place_, type, spaces.first, [&](hid_t memory_type, void* buffer) {
+    place_.check(H5Dread(handle_.id(), memory_type, spaces.first.id(), spaces.second.id(),
+                         H5P_DEFAULT, buffer));
   });
 }
 

@@ -140,7 +140,7 @@ class Loader::Prefetcher {
 Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
                int64_t cached_rows) {
   if (slots.empty() || steps.empty()) return;
-  ensure(order.rows == dataset.info().rows && order.row_bytes == dataset.info().image_bytes(),
+  ensure(order.rows == dataset.info().rows && order.row_bytes == dataset.info().row_bytes(),
          "the order describes the dataset");
   ensure(slots.begin >= 0 && slots.end <= order.slots && steps.begin >= 0,
          "the loader's slots and steps exist");

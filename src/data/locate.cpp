@@ -141,13 +141,37 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
 
 Arrays own_arrays(const h5::File& file, const std::string& split) {
   if (file.kind_of(split + "/tokens") == h5::Kind::array) {
-    throw InputError(cat(file.place().file, " holds text, but images are needed here"));
+    throw InputError(
+        cat(file.place().file,
+            " holds text, but images are needed here; text is for the task \"language_model\""));
   }
   Arrays arrays{.name = split, .images = split + "/images"};
   std::vector<std::string> names = file.group(split).children();
   if (std::ranges::count(names, "labels") > 0) names = {"labels"};
   std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
   if (names.size() == 1) arrays.labels = cat(split, '/', names[0]);
+  return arrays;
+}
+
+Arrays find_images_and_labels(const h5::File& file, const DatasetLocation& location,
+                              bool wants_labels) {
+  if (!fuel_splits(file).empty()) {
+    return fuel_arrays(file, choose_split(file, location.split), location);
+  }
+  Arrays arrays{.name = location.inputs, .images = location.inputs, .labels = location.labels};
+  if (location.inputs.empty()) {
+    arrays.name = choose_split(file, location.split);
+    if (!own_splits(file).empty()) {
+      arrays = own_arrays(file, arrays.name);
+      if (!location.labels.empty()) arrays.labels = location.labels;
+      return arrays;
+    }
+    arrays.images = find_images(file, arrays.name);
+  }
+  if (wants_labels && arrays.labels.empty()) arrays.labels = find_labels(file, arrays.images);
+  // Caffe itself reads only floating-point data, channels first.
+  const h5::Array images = file.array(arrays.images);
+  arrays.is_caffe = has_caffe_names(file) && images.place().path == "/data" && images.holds_reals();
   return arrays;
 }
 
@@ -217,23 +241,9 @@ std::vector<std::string> class_names(const h5::File& file) {
 }
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
-  if (!fuel_splits(file).empty()) {
-    return fuel_arrays(file, choose_split(file, location.split), location);
-  }
-  Arrays arrays{.name = location.inputs, .images = location.inputs, .labels = location.labels};
-  if (location.inputs.empty()) {
-    arrays.name = choose_split(file, location.split);
-    if (!own_splits(file).empty()) {
-      arrays = own_arrays(file, arrays.name);
-      if (!location.labels.empty()) arrays.labels = location.labels;
-      return arrays;
-    }
-    arrays.images = find_images(file, arrays.name);
-  }
-  if (arrays.labels.empty()) arrays.labels = find_labels(file, arrays.images);
-  // Caffe itself reads only floating-point data, channels first.
-  const h5::Array images = file.array(arrays.images);
-  arrays.is_caffe = has_caffe_names(file) && images.place().path == "/data" && images.holds_reals();
+  const bool wants_labels = location.content.kind == RowContent::Kind::label;
+  Arrays arrays = find_images_and_labels(file, location, wants_labels);
+  if (!wants_labels) arrays.labels.clear();
   return arrays;
 }
 

@@ -6,7 +6,7 @@ namespace convoy {
 
 RowCache::RowCache(Dataset& dataset, int64_t rows)
     : dataset_(dataset),
-      row_bytes_(dataset.info().image_bytes()),
+      row_bytes_(dataset.info().row_bytes()),
       kept_(rows, row_bytes_),
       is_kept_(rows) {}
 

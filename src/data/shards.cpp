@@ -7,6 +7,7 @@
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/data/staging.h"
 #include "locate.h"
 
 namespace convoy {
@@ -106,7 +107,8 @@ std::vector<Path> list_files(const Path& path) {
   return files;
 }
 
-std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts) {
+std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts,
+                                         const Path& copies) {
   std::vector<DatasetLocation> shards;
   for (const DatasetLocation& part : parts) {
     const size_t first = shards.size();
@@ -121,6 +123,9 @@ std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& par
     }
   }
   require_distinct(shards);
+  for (DatasetLocation& shard : shards) {
+    if (!copies.empty()) shard.file = copy_of(shard.file, copies);
+  }
   return shards;
 }
 

@@ -9,6 +9,8 @@ namespace convoy {
 std::vector<Path> list_files(const Path& path);
 
 /// Each is one split of one file. No two are the same, and there is at least one.
-std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts);
+/// `copies` is as for open_datasets().
+std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts,
+                                         const Path& copies = {});
 
 }  // namespace convoy

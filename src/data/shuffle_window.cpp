@@ -30,7 +30,7 @@ ShuffleWindow::ShuffleWindow(Dataset& dataset, const RowOrder& order, int64_t sl
       next_used_(window_.begin),
       unread_{window_.begin, order.window_at(positions.end - 1).end},
       next_rows_(order.rows_from(slot, unread_.begin)),
-      cells_(cell_count(order), dataset.info().image_bytes()),
+      cells_(cell_count(order), dataset.info().row_bytes()),
       free_cells_(cell_count(order)),
       cell_ring_(ring_size(order)) {
   std::iota(free_cells_.rbegin(), free_cells_.rend(), 0);

@@ -101,6 +101,12 @@ Split::Split(const DatasetLocation& location)
   info_.reading_bytes = reading_bytes(images_) + std::ssize(unordered_) +
                         std::ssize(arrays_.image_rows.list) * int64_t{sizeof(int64_t)};
   info_.decoding_bytes = decoding_bytes(images_);
+  extras_ = Extras::open(file_, arrays_, location, info_);
+  if (location.content.kind == RowContent::Kind::mask && !axes_.keeps_positions()) {
+    images_.place().fail(
+        "masks would not line up with images whose axes are turned; store both as"
+        " samples, then depth, height and width");
+  }
   if (!info_.has_labels) return;
   labels_ = std::make_unique<Labels>(file_.array(arrays_.labels), std::move(arrays_.label_rows),
                                      info_.rows, location.first_label);
@@ -111,6 +117,17 @@ Split::Split(const DatasetLocation& location)
 Labels& Split::stored_labels() {
   ensure(labels_ != nullptr, "the split has labels");
   return *labels_;
+}
+
+void Split::read_rows(Range rows, std::byte* out, int64_t limit) {
+  read_images(rows, out);
+  if (!extras_) return;
+  // The images move apart, from the last, to make room.
+  const int64_t stride = info_.row_bytes();
+  for (int64_t row = rows.size() - 1; row > 0; --row) {
+    std::memmove(out + row * stride, out + row * row_bytes_, row_bytes_);
+  }
+  extras_->read(rows, out + row_bytes_, stride, limit);
 }
 
 void Split::read_images(Range rows, std::byte* images) {
@@ -128,7 +145,7 @@ void Split::read_images(Range rows, std::byte* images) {
 
 bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
   const Range run = arrays_.image_rows.run_at(rows);
-  if (!axes_.is_plain() || run.size() < rows.size()) return false;
+  if (extras_ || !axes_.is_plain() || run.size() < rows.size()) return false;
   if (!images_.read_scattered(run.begin, info_.pixel_type, images)) return false;
   for (int64_t i = 0; i < run.size() && info_.pixel_type == DType::f32; ++i) {
     check_finite({run.begin + i, run.begin + i + 1}, images[i]);

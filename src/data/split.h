@@ -1,6 +1,7 @@
 #pragma once
 
 #include "convoy/data/layout.h"
+#include "extras.h"
 #include "labels.h"
 
 namespace convoy {
@@ -14,8 +15,12 @@ class Split {
   const DatasetInfo& info() const { return info_; }
   const h5::Array& images() const { return images_; }
 
-  /// Channels last.
-  void read_images(Range rows, std::byte* images);
+  /// Each image, channels last, and then its extra. `limit` is as in Extras.
+  void read_rows(Range rows, std::byte* out, int64_t limit);
+  /// As in Extras, if there are any.
+  void read_extras(Range rows, std::byte* first, int64_t stride, int64_t limit) {
+    if (extras_) extras_->read(rows, first, stride, limit);
+  }
 
   /// As in Dataset.
   bool read_scattered(Range rows, std::span<std::byte* const> images);
@@ -28,6 +33,7 @@ class Split {
 
  private:
   Labels& stored_labels();
+  void read_images(Range rows, std::byte* images);
   void read_run(Range stored, std::byte* images);
   void check_finite(Range stored, const std::byte* images) const;
 
@@ -36,8 +42,9 @@ class Split {
   h5::Array images_;
   AxisOrder axes_;
   std::unique_ptr<Labels> labels_;
+  std::unique_ptr<Extras> extras_;
   DatasetInfo info_;
-  int64_t row_bytes_ = 0;
+  int64_t row_bytes_ = 0;             // of an image
   std::vector<std::byte> unordered_;  // Rows as they are stored; empty where that is channels last.
 };
 

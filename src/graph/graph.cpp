@@ -1,11 +1,37 @@
 #include "convoy/graph/graph.h"
 
+#include <algorithm>
+
 namespace convoy {
+
+std::vector<std::string> Variable::state_names() const {
+  return rule ? rule->state_names() : std::vector<std::string>();
+}
+
+Shape stored_shape(const Variable& variable) {
+  Shape shape = variable.shape;
+  if (shape.size() > 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return shape;
+}
+
+std::vector<const Program*> Graph::programs() const {
+  std::vector<const Program*> all;
+  all.reserve(phases.size() + 2);
+  for (const Phase& phase : phases) all.push_back(&phase.program);
+  all.insert(all.end(), {&eval, &sample});
+  return all;
+}
+
+VariableId Graph::find_variable(std::string_view name) const {
+  const auto found = std::ranges::find(variables, name, &Variable::name);
+  return found != variables.end() ? static_cast<VariableId>(found - variables.begin())
+                                  : no_variable;
+}
 
 int64_t Graph::parameter_count() const {
   int64_t count = 0;
   for (const Variable& variable : variables) {
-    if (variable.role != Variable::Role::parameter) continue;
+    if (!variable.is_parameter()) continue;
     count = checked_add(count, element_count(variable.shape));
   }
   return count;

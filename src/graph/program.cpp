@@ -1,5 +1,7 @@
 #include "convoy/graph/program.h"
 
+#include <algorithm>
+
 #include "convoy/base/error.h"
 
 namespace convoy {
@@ -61,6 +63,36 @@ void Program::contribute(VariableId variable, ValueId value) {
     ensure(other.variable != variable && other.value != value, "contributions are distinct");
   }
   contributions_.push_back({variable, value});
+}
+
+void Program::output(std::string name, ValueId value) {
+  ensure(values_.at(value).source != Value::Source::variable && output_type(name) == nullptr,
+         "an output is temporary, and has a name of its own");
+  outputs_.push_back({std::move(name), value});
+}
+
+void Program::carry(ValueId feed, ValueId next) {
+  ensure(values_.at(feed).source == Value::Source::feed && type(feed) == type(next),
+         "what is carried suits its feed");
+  carries_.push_back({feed, next});
+}
+
+ValueIds Program::results() const {
+  ValueIds values;
+  for (const Output& output : outputs_) values.push_back(output.value);
+  for (const Carry& carry : carries_) values.insert(values.end(), {carry.feed, carry.next});
+  return values;
+}
+
+const TensorType* Program::output_type(std::string_view name) const {
+  const auto found = std::ranges::find(outputs_, name, &Output::name);
+  return found != outputs_.end() ? &type(found->value) : nullptr;
+}
+
+bool Program::reads(Feed feed) const {
+  return std::ranges::any_of(values_, [&](const Value& value) {
+    return value.source == Value::Source::feed && value.index == static_cast<int32_t>(feed);
+  });
 }
 
 }  // namespace convoy

@@ -42,7 +42,7 @@ SourceSpec read_synthetic(Section source) {
   SourceSpec spec{.synthetic = source.integers("synthetic", positive_count),
                   .samples = source.integer("samples", positive_count, 1024),
                   .classes = source.integer("classes", positive_count, 2)};
-  if (spec.synthetic.size() != 3 && spec.synthetic.size() != 4) {
+  if (const size_t axes = spec.synthetic.size(); axes != 1 && axes != 3 && axes != 4) {
     source.fail_at("synthetic",
                    cat("found the shape ", format_shape(spec.synthetic), "; write",
                        " [height, width, channels] or [depth, height, width, channels]"));
@@ -168,7 +168,12 @@ Path stage_folder(const DataSpec& data) {
                   cat(data.stage.text(), " is '", folder, "' here; it must be an absolute path"));
 }
 
-DataSpec read_data(Section data, const Path& folder) {
+void read_normalising(Section& data, std::vector<double>& mean, std::vector<double>& deviation) {
+  mean = data.reals("mean", {-Bounds().highest}, {0});
+  deviation = data.reals("std", {1e-30}, {1});
+}
+
+DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   data.allow({"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment",
               "fold", "stage"});
   DataSpec spec{.train = read_source(data, "train", folder)};
@@ -176,11 +181,16 @@ DataSpec read_data(Section data, const Path& folder) {
   if (data.has("test")) spec.test = read_source(data, "test", folder);
   if (data.has("fold")) hold_out_fold(data, spec);
   if (data.has("stage")) spec.stage = read_stage(data);
-  spec.mean = data.reals("mean", {-Bounds().highest}, {0});
-  spec.std = data.reals("std", {1e-30}, {1});
-  spec.shuffle = data.flag("shuffle", true);
+  spec.shuffle = data.flag("shuffle", !task.carry_state);
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
+  if (task.type == "language_model") {
+    for (const char* key : {"mean", "std", "augment"}) {
+      if (data.has(key)) data.fail_at(key, cat('\'', key, "' is for images, not text; remove it"));
+    }
+    return spec;
+  }
+  read_normalising(data, spec.mean, spec.std);
   spec.augment = read_augment(data.section("augment"));
   return spec;
 }

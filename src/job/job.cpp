@@ -49,9 +49,11 @@ void read_batch(Section& train, TrainSpec& spec) {
   }
 }
 
-void read_selection(Section& train, bool has_eval, TrainSpec& spec) {
+/// Which metrics there are shows only once the model is built.
+void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
+  const bool has_eval = job.data.eval.has_value();
   if (has_eval || train.has("select_by")) {
-    spec.select_by = train.choice("select_by", {"accuracy", "loss", "none"}, "accuracy");
+    spec.select_by = lowercase(train.text("select_by", default_selection_for(job.task)));
   }
   if (spec.select_by == "none") spec.select_by.clear();
   if (train.has("patience")) spec.patience = train.integer("patience", positive_count);
@@ -60,11 +62,11 @@ void read_selection(Section& train, bool has_eval, TrainSpec& spec) {
     train.fail_at(key, cat('\'', key, "' needs data to evaluate on; add eval under [data]"));
   }
   if (spec.patience > 0 && spec.select_by.empty()) {
-    train.fail_at("patience", "'patience' needs a metric; set select_by to accuracy or loss");
+    train.fail_at("patience", "'patience' needs a metric; set select_by to one, such as loss");
   }
 }
 
-TrainSpec read_train(Section train, bool has_eval, const Path& folder) {
+TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init",
                "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
                "patience"});
@@ -87,7 +89,7 @@ TrainSpec read_train(Section train, bool has_eval, const Path& folder) {
   spec.keep_checkpoints = train.integer("keep_checkpoints", positive_count, 3);
   if (train.has("eval_every")) spec.eval_every = train.integer("eval_every", positive_count);
   spec.log_every = train.integer("log_every", positive_count, 100);
-  read_selection(train, has_eval, spec);
+  read_selection(train, job, spec);
   return spec;
 }
 
@@ -127,16 +129,54 @@ std::string read_header(Section& root, const Path& file) {
   return name;
 }
 
-NetworkSpec take_network(Section& root, const std::vector<Override>& overrides) {
-  Tree blocks = root.section("blocks").table();
-  Section networks = root.section("networks");
-  networks.allow({"model"});
-  Section model = networks.section("model");
-  model.allow({"layers"});
-  NetworkSpec spec = read_network(model.table(), blocks, overrides);
-  model.table().erase("layers");
-  root.table().erase("blocks");
-  return spec;
+/// What the task asks of the data.
+void check_data_for_task(Section data, const JobSpec& job) {
+  const bool is_text = job.task.type == "language_model";
+  for (const char* key : {"train", "eval", "test"}) {
+    const Tree& shape = data.table().get(key).get("synthetic");
+    if (shape.is(Tree::Kind::null)) continue;
+    const Shape sizes = data.section(key).integers("synthetic", positive_count);
+    if (is_text ? sizes == Shape{job.task.sequence_length} : sizes.size() > 1) continue;
+    data.fail_at(key,
+                 cat("found the shape ", format_shape(sizes), "; write ",
+                     is_text ? cat('[', job.task.sequence_length, "], the sequence_length")
+                             : "[height, width, channels] or [depth, height, width, channels]"));
+  }
+  if (job.task.carry_state && job.data.shuffle) {
+    data.fail_at("shuffle", "carry_state reads the text in order; remove 'shuffle'");
+  }
+  if (job.task.features && !job.data.eval && !job.data.test) {
+    throw JobError(cat(job.task.features->origin,
+                       ": 'features' needs real images to compare with; add eval under [data]"));
+  }
+}
+
+JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>& overrides,
+                    const SweepPoint* point) {
+  JobSpec job{.resolved = std::move(written)};
+  std::vector<Override> changes = overrides;
+  if (point != nullptr) {
+    for (const Override& change : overrides_of(*point)) changes.push_back(change);
+  }
+  const std::vector<Override> in_blocks = apply_overrides(job.resolved, changes);
+  if (point == nullptr && job.resolved.has("sweep")) {
+    throw JobError(cat(job.resolved.at("sweep").origin, ": a [sweep] is many jobs; queue them with",
+                       " convoy submit, or choose one, as in --point 1"));
+  }
+  job.resolved.erase("sweep");
+  const Path folder = file.parent_path();
+
+  Section root(job.resolved, "top level");
+  job.name = read_header(root, file);
+  const Tree networks = job.resolved.get("networks");
+  job.task = read_task(root.section("task"), networks, folder);
+  job.data = read_data(root.section("data"), job.task, folder);
+  check_data_for_task(root.section("data"), job);
+  job.networks = take_networks(root, job.task, in_blocks);
+  read_optimizers(root.section("optimizer"), job.task, job.networks);
+  job.train = read_train(root.section("train"), job, folder);
+  job.resources = read_resources(root.section("resources"), folder);
+  return job;
 }
 
 }  // namespace
@@ -159,30 +199,12 @@ Tree read_job_file(const Path& file) {
 
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides,
                  const SweepPoint* point) {
-  JobSpec job{.resolved = read_job_file(file)};
-  std::vector<Override> changes = overrides;
-  if (point != nullptr) {
-    for (const Override& change : overrides_of(*point)) changes.push_back(change);
-  }
-  const std::vector<Override> in_blocks = apply_overrides(job.resolved, changes);
-  if (point == nullptr && job.resolved.has("sweep")) {
-    throw JobError(cat(job.resolved.at("sweep").origin, ": a [sweep] is many jobs; queue them with",
-                       " convoy submit, or choose one, as in --point 1"));
-  }
-  job.resolved.erase("sweep");
-  const Path folder = file.parent_path();
+  return resolve_job(read_job_file(file), file, overrides, point);
+}
 
-  Section root(job.resolved, "top level");
-  job.name = read_header(root, file);
-  job.data = read_data(root.section("data"), folder);
-  Section task = root.section("task");
-  task.allow({"type"});
-  task.choice("type", {"classify"}, "classify");
-  job.network = take_network(root, in_blocks);
-  job.optimizer = read_optimizer(root.section("optimizer"));
-  job.train = read_train(root.section("train"), job.data.eval.has_value(), folder);
-  job.resources = read_resources(root.section("resources"), folder);
-  return job;
+JobSpec load_job_text(std::string_view text, const Path& source,
+                      const std::vector<Override>& overrides) {
+  return resolve_job(parse_toml(text, source), source, overrides, nullptr);
 }
 
 }  // namespace convoy

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "parts.h"
@@ -48,8 +49,8 @@ void require_all_read(std::vector<LayerSpec>& layers) {
 
 }  // namespace
 
-NetworkSpec read_network(Tree& network, Tree& blocks, const std::vector<Override>& overrides) {
-  Tree layers = expand_blocks(Section(network, "[networks.model]").raw("layers"), blocks);
+NetworkSpec read_network(Section network, Tree& blocks, const std::vector<Override>& overrides) {
+  Tree layers = expand_blocks(network.raw("layers"), blocks);
   for (const Override& change : overrides) {
     if (change.key.ends_with(".from") || change.key.ends_with(".name")) {
       throw JobError(cat(change.origin, ": a block's wiring belongs to the block; set it as",
@@ -60,6 +61,49 @@ NetworkSpec read_network(Tree& network, Tree& blocks, const std::vector<Override
   NetworkSpec spec{link(layers), blocks.keys()};
   require_all_read(spec.layers);
   return spec;
+}
+
+std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
+                                       const std::vector<Override>& overrides) {
+  Tree blocks = root.section("blocks").table();
+  Section networks = root.section("networks");
+  const std::vector<std::string> names = network_names_for(task, networks.table());
+  for (const std::string& name : networks.table().keys()) {
+    if (std::ranges::count(names, name) > 0) continue;
+    networks.fail_at(name, cat("the task \"", task.type, "\" has no network '", name, "'; it has ",
+                               join(names, " and ")));
+  }
+  std::vector<NetworkSpec> specs;
+  for (const std::string& name : names) {
+    if (!networks.has(name)) {
+      networks.fail(
+          cat("the task \"", task.type, "\" needs [networks.", name, "], with its 'layers'"));
+    }
+    std::vector<Override> own = overrides;
+    std::erase_if(own, [&](const Override& change) {
+      return !change.key.starts_with(cat("networks.", name, '.'));
+    });
+    Section network = networks.section(name);
+    network.allow({"layers"});
+    specs.emplace_back(read_network(network, blocks, own)).name = name;
+    network.table().erase("layers");
+  }
+  root.table().erase("blocks");
+  return specs;
+}
+
+Classifier read_classifier(std::string_view text, const std::string& source) {
+  Tree file = parse_toml(text, source);
+  Section root(file, "top level");
+  Section task = root.section("task");
+  if (const std::string type = lowercase(task.text("type", "classify")); type != "classify") {
+    task.fail_at("type",
+                 cat("features come from a classifier, but this job's task is \"", type, '"'));
+  }
+  Classifier classifier{take_networks(root, {.type = "classify"}, {}).at(0)};
+  Section data = root.section("data");
+  read_normalising(data, classifier.mean, classifier.std);
+  return classifier;
 }
 
 }  // namespace convoy

@@ -1,13 +1,12 @@
 // The [optimizer] table. Names and defaults are PyTorch's.
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "parts.h"
 
 namespace convoy {
 namespace {
-
-using KeysByChoice = std::map<std::string, std::vector<std::string>>;
 
 const KeysByChoice& keys_by_type() {
   static const KeysByChoice keys{{"sgd", {"momentum", "dampening", "nesterov"}},
@@ -21,30 +20,6 @@ const KeysByChoice& keys_by_schedule() {
   static const KeysByChoice keys{
       {"constant", {}}, {"step", {"step_size", "gamma"}}, {"cosine", {"eta_min"}}};
   return keys;
-}
-
-/// Reads `key`, and refuses the keys that only other choices would use.
-std::string choose(Section& optimizer, const char* key, const KeysByChoice& choices,
-                   const std::optional<std::string>& fallback) {
-  std::vector<std::string> names;
-  for (const auto& entry : choices) names.push_back(entry.first);
-  std::string chosen = optimizer.choice(key, names, fallback);
-  for (const auto& [other, keys] : choices) {
-    for (const std::string& extra : keys) {
-      if (!optimizer.has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
-      optimizer.fail_at(extra, cat('\'', extra, "' has no meaning with ", key, " = \"", chosen,
-                                   "\"; remove it, or use \"", other, '"'));
-    }
-  }
-  return chosen;
-}
-
-/// [optimizer.model] overrides keys for that network, which is the only one.
-void merge_network_keys(Section& optimizer) {
-  if (!optimizer.has("model")) return;
-  const Tree own = optimizer.section("model").table();
-  optimizer.table().erase("model");
-  for (const std::string& key : own.keys()) optimizer.table().set(key, own.at(key));
 }
 
 void read_sgd(Section& optimizer, OptimizerSpec& spec) {
@@ -86,10 +61,7 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
   }
 }
 
-}  // namespace
-
 OptimizerSpec read_optimizer(Section optimizer) {
-  merge_network_keys(optimizer);
   optimizer.allow({"type", "lr", "weight_decay", "momentum", "dampening", "nesterov", "betas",
                    "eps", "alpha", "centered", "clip_norm", "schedule", "warmup_steps",
                    "schedule_steps", "eta_min", "step_size", "gamma"});
@@ -102,6 +74,73 @@ OptimizerSpec read_optimizer(Section optimizer) {
   spec.clip_norm = optimizer.real("clip_norm", not_negative, 0);
   read_schedule(optimizer, spec);
   return spec;
+}
+
+/// Whether `key` belongs to some of the choices, but not to the one that `own` makes at `choice`.
+bool is_for_other_choice(const std::string& key, const Tree& own, const char* choice,
+                         const KeysByChoice& choices) {
+  if (!own.get(choice).is(Tree::Kind::text)) return false;
+  bool is_listed = false;
+  for (const auto& [name, keys] : choices) {
+    if (std::ranges::count(keys, key) == 0) continue;
+    if (name == lowercase(own.at(choice).text())) return false;
+    is_listed = true;
+  }
+  return is_listed;
+}
+
+/// `own` with the keys of `shared` that it lacks and has a use for, which it notes in `used`.
+Tree with_shared_keys(Tree own, const Tree& shared, std::set<std::string>& used) {
+  const Tree written = own;
+  for (const std::string& key : shared.keys()) {
+    if (written.has(key) || is_for_other_choice(key, written, "type", keys_by_type()) ||
+        is_for_other_choice(key, written, "schedule", keys_by_schedule())) {
+      continue;
+    }
+    own.set(key, shared.at(key));
+    used.insert(key);
+  }
+  return own;
+}
+
+/// In the resolved job each network has all its keys, and only schedule_steps is shared.
+void read_own_optimizers(Section& optimizer, std::vector<NetworkSpec>& networks) {
+  Tree shared = optimizer.table();
+  for (const NetworkSpec& network : networks) shared.erase(network.name);
+  std::set<std::string> used{"schedule_steps"};
+  for (NetworkSpec& network : networks) {
+    Section own = optimizer.section(network.name);
+    const bool has_own_length = own.has("schedule_steps");
+    own.table() = with_shared_keys(own.table(), shared, used);
+    network.optimizer = read_optimizer(own);
+    if (!has_own_length) own.table().erase("schedule_steps");
+  }
+  for (const std::string& key : shared.keys()) {
+    if (!used.contains(key)) {
+      optimizer.fail_at(key, cat("no network would use this '", key, "', since each has its own",
+                                 " keys; set optimizer.", networks[0].name, '.', key,
+                                 " or optimizer.", networks[1].name, '.', key));
+    }
+    if (key != "schedule_steps") optimizer.table().erase(key);
+  }
+}
+
+}  // namespace
+
+void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks) {
+  if (task.adversary) return read_own_optimizers(optimizer, networks);
+  for (const NetworkSpec& network : networks) {
+    if (!optimizer.has(network.name)) continue;
+    if (networks.size() > 1) {
+      optimizer.fail_at(network.name,
+                        "the encoder and the decoder learn together, with one"
+                        " optimizer; move these keys to [optimizer]");
+    }
+    const Tree own = optimizer.section(network.name).table();
+    optimizer.table().erase(network.name);
+    optimizer.table().merge(own);
+  }
+  for (NetworkSpec& network : networks) network.optimizer = read_optimizer(optimizer);
 }
 
 }  // namespace convoy

@@ -1,6 +1,8 @@
 // The steps of load_job().
 #pragma once
 
+#include <map>
+
 #include "convoy/job/job.h"
 #include "convoy/job/section.h"
 
@@ -26,8 +28,26 @@ std::string layer_name_in(const Override& change);
 /// A list with no blocks left, in which each layer has its full `name` and a list `from`.
 Tree expand_blocks(const Tree& layers, Tree& blocks);
 
-DataSpec read_data(Section data, const Path& folder);
+using KeysByChoice = std::map<std::string, std::vector<std::string>>;
+
+/// Reads `key`, and refuses the keys that only other choices would use.
+std::string choose(Section& section, const char* key, const KeysByChoice& choices,
+                   const std::optional<std::string>& fallback);
+
+/// `networks` is the table of that name, as it was written.
+TaskSpec read_task(Section task, const Tree& networks, const Path& folder);
+std::vector<std::string> network_names_for(const TaskSpec& task, const Tree& networks);
+std::string default_selection_for(const TaskSpec& task);
+
+DataSpec read_data(Section data, const TaskSpec& task, const Path& folder);
+void read_normalising(Section& data, std::vector<double>& mean, std::vector<double>& deviation);
 AugmentSpec read_augment(Section augment);
-OptimizerSpec read_optimizer(Section optimizer);
+
+/// Removes their layers and the blocks from `root`. `overrides` are those for layers in blocks.
+std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
+                                       const std::vector<Override>& overrides);
+
+/// Gives each network its optimizer.
+void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks);
 
 }  // namespace convoy

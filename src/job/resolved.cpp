@@ -7,10 +7,10 @@
 namespace convoy {
 namespace {
 
-std::string layers_toml(const std::vector<LayerSpec>& layers) {
-  std::string text = "\n[networks.model]\nlayers = [\n";
+std::string layers_toml(const NetworkSpec& network) {
+  std::string text = cat("\n[networks.", network.name, "]\nlayers = [\n");
   int previous = LayerSpec::network_input;
-  for (const LayerSpec& layer : layers) {
+  for (const LayerSpec& layer : network.layers) {
     Tree table = layer.table;
     if (layer.inputs == std::vector{previous++}) table.erase("from");
     text += cat("  ", inline_toml(table), ",\n");
@@ -25,6 +25,9 @@ bool leaves_result_alone(const std::string& key) {
                             "data.stage",
                             "data.eval",
                             "data.test",
+                            "task.top_k",
+                            "task.auroc",
+                            "task.features",
                             "train.epochs",
                             "train.steps",
                             "train.eval_every",
@@ -98,9 +101,11 @@ std::string inline_toml(const Tree& value) {
 }
 
 void JobSpec::fix_schedule_steps(int64_t steps) {
-  if (optimizer.schedule_steps != 0) return;
-  optimizer.schedule_steps = steps;
-  resolved.find("optimizer")->set("schedule_steps", steps);
+  Tree& shared = *resolved.find("optimizer");
+  if (!shared.has("schedule_steps")) shared.set("schedule_steps", steps);
+  for (NetworkSpec& network : networks) {
+    if (network.optimizer.schedule_steps == 0) network.optimizer.schedule_steps = steps;
+  }
 }
 
 std::string JobSpec::to_toml() const {
@@ -109,7 +114,7 @@ std::string JobSpec::to_toml() const {
   for (const std::string& key : resolved.keys()) {
     const Tree& value = resolved.at(key);
     if (key == "networks") {
-      tables += layers_toml(network.layers);
+      for (const NetworkSpec& network : networks) tables += layers_toml(network);
     } else if (value.is(Tree::Kind::table)) {
       tables += cat("\n[", key, "]\n");
       for (const std::string& inner : value.keys()) {

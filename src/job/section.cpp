@@ -1,4 +1,5 @@
 #include "convoy/job/section.h"
+#include "parts.h"
 
 #include <algorithm>
 #include <array>
@@ -193,6 +194,21 @@ Section Section::section(std::string_view key) {
   const bool nested = title_.starts_with('[');
   return {*table_->find(key),
           nested ? cat(title_.substr(0, title_.size() - 1), '.', key, ']') : cat('[', key, ']')};
+}
+
+std::string choose(Section& section, const char* key, const KeysByChoice& choices,
+                   const std::optional<std::string>& fallback) {
+  std::vector<std::string> names;
+  for (const auto& entry : choices) names.push_back(entry.first);
+  std::string chosen = section.choice(key, names, fallback);
+  for (const auto& [other, keys] : choices) {
+    for (const std::string& extra : keys) {
+      if (!section.has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
+      section.fail_at(extra, cat('\'', extra, "' has no meaning with ", key, " = \"", chosen,
+                                 "\"; remove it, or use \"", other, '"'));
+    }
+  }
+  return chosen;
 }
 
 }  // namespace convoy

@@ -1,16 +1,19 @@
 #include "convoy/model/builder.h"
 
 #include <algorithm>
+#include <cmath>
+#include <utility>
 
 #include "convoy/base/hash.h"
 #include "convoy/graph/backward.h"
-#include "convoy/kernels/random.h"
+#include "convoy/kernels/noise.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/sequences.h"
+#include "convoy/ops/update_rules.h"
 
 namespace convoy {
 
-Builder::Builder(Graph& graph, Mode mode, uint64_t seed, ops::UpdateRulePtr optimizer)
-    : graph_(graph), mode_(mode), seed_(seed), optimizer_(std::move(optimizer)) {
+Builder::Builder(Graph& graph, Mode mode, uint64_t seed) : graph_(graph), mode_(mode), seed_(seed) {
   VariableId id = 0;
   for (const Variable& variable : graph.variables) variables_[variable.name] = id++;
 }
@@ -18,28 +21,106 @@ Builder::Builder(Graph& graph, Mode mode, uint64_t seed, ops::UpdateRulePtr opti
 VariableId Builder::declare(Variable variable) {
   const auto next = static_cast<VariableId>(graph_.variables.size());
   const auto [entry, is_new] = variables_.emplace(variable.name, next);
-  if (is_new) graph_.variables.push_back(std::move(variable));
+  if (is_new) {
+    if (use.adapt && variable.is_weight()) use.adapt(variable);
+    graph_.variables.push_back(std::move(variable));
+  } else {
+    ensure(graph_.variables[entry->second].shape == variable.shape, "a name has one shape");
+  }
   return entry->second;
 }
 
-ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
-  const VariableId id =
-      declare({name, shape, Variable::Role::parameter, std::move(initialise), optimizer_});
-  return parameters_.emplace_back(program().read(id, shape));
+ValueId Builder::read(VariableId variable) {
+  if (!reads_.contains(variable)) {
+    reads_[variable] = program().read(variable, graph_.variables.at(variable).shape);
+  }
+  return reads_[variable];
+}
+
+ValueId Builder::feed(Feed feed, const TensorType& type) {
+  if (!feeds_.contains(feed)) feeds_[feed] = program().feed(feed, type);
+  return feeds_[feed];
 }
 
 ValueId Builder::slot_info() {
-  if (slot_info_ == no_value) {
-    slot_info_ = program().feed(Feed::slot_info, {{sizeof(kernels::SlotInfo)}, DType::u8});
+  return feed(Feed::slot_info, {{sizeof(kernels::SlotInfo)}, DType::u8});
+}
+
+ValueId Builder::labels() {
+  return feed(Feed::labels, {{graph_.micro_batch}, DType::i32});
+}
+
+ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
+  parameters_outside_layers_ = checked_add(parameters_outside_layers_, element_count(shape));
+  return read(
+      declare({name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer}));
+}
+
+VariableId Builder::statistic(const std::string& name, const Shape& shape, float start, double keep,
+                              double take) {
+  const VariableId id =
+      declare({name, shape, Variable::Role::statistic, constant(start), ops::blend(keep, take)});
+  statistics_.emplace(id, Statistic{keep, take});
+  return id;
+}
+
+void Builder::observe(VariableId statistic, ValueId value) {
+  if (use.moves_statistics) statistics_.at(statistic).observed.push_back(value);
+}
+
+/// Two passes give keep^2 * old + take * (keep * first + second), and so on.
+void Builder::contribute_statistics() {
+  for (const auto& [id, statistic] : statistics_) {
+    const ValueIds& observed = statistic.observed;
+    if (observed.empty()) continue;
+    ValueId total = observed[0];
+    for (size_t pass = 1; pass < observed.size(); ++pass) {
+      total =
+          apply(ops::weighted_sum(static_cast<float>(statistic.keep), 1), {total, observed[pass]});
+      phase_.rules[id] = ops::blend(std::pow(statistic.keep, pass + 1), statistic.take);
+    }
+    program().contribute(id, total);
   }
-  return slot_info_;
+}
+
+void Builder::with_state(const std::string& name, int64_t columns,
+                         const std::function<ValueId(ValueId)>& run) {
+  const Shape own{graph_.micro_batch, columns};
+  if (state_period == 0) {
+    run(apply(ops::fill(own, 0), {}));
+    return;
+  }
+  const auto run_from = [&](ValueId kept) {
+    return run(apply(ops::recall_state(own[0], state_period), {kept, slot_info()}));
+  };
+  if (!is_training()) {
+    const ValueId kept = program().feed(Feed::carried, {own});
+    program().carry(kept, run_from(kept));
+    return;
+  }
+  const int64_t batch = graph_.slots * graph_.micro_batch;
+  const VariableId id =
+      declare({name, {batch, columns}, Variable::Role::state, {}, ops::blend(0, 1)});
+  const ValueId last = run_from(read(id));
+  program().contribute(id, apply(ops::place_state(batch), {last, slot_info()}));
+}
+
+ValueId Builder::metric(const Metric& metric, ValueId sum) {
+  phase_.metrics.push_back(metric);
+  if (!is_training()) {
+    program().output(metric.name, sum);
+    return sum;
+  }
+  // A resumed run may log a step before this phase has run again.
+  const auto role = phase_.every > 1 ? Variable::Role::state : Variable::Role::metric;
+  program().contribute(declare({metric.name, {1}, role, {}, ops::blend(0, 1)}), sum);
+  return sum;
 }
 
 void Builder::end_layer(const std::string& name, const std::string& type, ValueId output) {
-  if (!is_training()) return;
-  LayerInfo& layer = graph_.layers.emplace_back(LayerInfo{name, type, program().type(output)});
-  while (parameters_in_layers_ < parameters_.size()) {
-    layer.parameters += program().type(parameters_[parameters_in_layers_++]).elements();
+  const int64_t parameters = std::exchange(parameters_outside_layers_, 0);
+  if (is_training() && use.is_listed) {
+    graph_.layers.push_back({name, type, program().type(output), parameters});
   }
 }
 
@@ -47,10 +128,16 @@ uint64_t Builder::random_key(const std::string& purpose) const {
   return hash64(seed_, purpose);
 }
 
-void Builder::add_gradients(ValueId result, ValueId seed) {
-  const ValueIds gradients = differentiate(program(), result, seed, parameters_, ops::add());
+void Builder::add_gradients(ValueId result, ValueId seed, const std::string& prefix) {
+  contribute_statistics();
+  ValueIds parameters;
+  for (const auto& [id, value] : reads_) {
+    const Variable& variable = graph_.variables[id];
+    if (variable.is_parameter() && variable.name.starts_with(prefix)) parameters.push_back(value);
+  }
+  const ValueIds gradients = differentiate(program(), result, seed, parameters, ops::add());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    program().contribute(program().values()[parameters_[i]].index, gradients[i]);
+    program().contribute(program().values()[parameters[i]].index, gradients[i]);
   }
 }
 
@@ -61,6 +148,14 @@ Initialiser uniform(float bound, uint64_t key) {
       if (i % 4 == 0) bits = random.draw(0, 0, i / 4);
       values[i] = (2 * kernels::unit_interval(bits.word[i % 4]) - 1) * bound;
     }
+  };
+}
+
+Initialiser normal(uint64_t key) {
+  return [key](std::span<float> values) {
+    const kernels::SlotInfo start;
+    const kernels::NormalNoise noise{{key}, &start, std::ssize(values), values.data()};
+    for (int64_t group = 0; 4 * group < std::ssize(values); ++group) noise.run(0, group);
   };
 }
 

@@ -2,6 +2,7 @@
 
 #include "augment.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/sequences.h"
 
 namespace convoy {
 namespace {
@@ -16,10 +17,41 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
   return values;
 }
 
-/// Feeds the stored pixels to `op`, which [data.augment]'s `key` describes.
-ValueId add_crop(Builder& builder, const OpPtr& op, const TensorType& stored,
-                 const Section& augment, const char* key) {
-  ValueIds inputs{builder.program().feed(Feed::images, stored)};
+ValueId add_rows(Builder& builder, const JobSpec& job, const DataShape& data) {
+  const int64_t bytes = checked_add(byte_count(data.image, data.pixels), data.extra.bytes());
+  return builder.feed(Feed::images, {{job.train.micro_batch, bytes}, DType::u8});
+}
+
+ValueId add_stored_images(Builder& builder, const JobSpec& job, const DataShape& data) {
+  if (!data.extra.shape.empty()) {
+    return builder.apply(ops::field(0, data.image, data.pixels), {add_rows(builder, job, data)});
+  }
+  TensorType stored{data.image, data.pixels};
+  stored.shape.insert(stored.shape.begin(), job.train.micro_batch);
+  return builder.feed(Feed::images, stored);
+}
+
+/// With a mean and a deviation still to be set.
+ops::ImageTransform read_crop(const Builder& builder, const JobSpec& job, Section& augment,
+                              const DataShape& data) {
+  const Shape whole(data.image.begin(), data.image.end() - 1);
+  return {.crop = augment.per_axis("crop", whole.size(), positive_count, whole),
+          .crop_padding = job.data.augment.crop_padding,
+          .flip = job.data.augment.flip,
+          .key = builder.random_key("data/augment")};
+}
+
+std::optional<ops::Rotation> read_keyed_rotation(const Builder& builder, Section& augment,
+                                                 const DataShape& data) {
+  std::optional<ops::Rotation> rotation = read_rotation(augment, data);
+  if (rotation) rotation->key = builder.random_key("data/augment/rotation");
+  return rotation;
+}
+
+/// Gives the stored pixels to `op`, which [data.augment]'s `key` describes.
+ValueId add_crop(Builder& builder, const OpPtr& op, ValueId stored, const Section& augment,
+                 const char* key) {
+  ValueIds inputs{stored};
   if (builder.is_training()) inputs.push_back(builder.slot_info());
   try {
     return builder.program().apply(op, inputs);
@@ -31,8 +63,7 @@ ValueId add_crop(Builder& builder, const OpPtr& op, const TensorType& stored,
 /// The ops between cropping and normalising. Evaluation has none.
 std::vector<OpPtr> distortions_of(Builder& builder, Section& augment, const DataShape& data) {
   std::vector<OpPtr> distortions;
-  if (std::optional<ops::Rotation> rotation = read_rotation(augment, data)) {
-    rotation->key = builder.random_key("data/augment/rotation");
+  if (std::optional<ops::Rotation> rotation = read_keyed_rotation(builder, augment, data)) {
     distortions.push_back(ops::rotate(*rotation));
   }
   if (std::optional<ops::ColourJitter> jitter = read_colour_jitter(augment, data)) {
@@ -52,10 +83,9 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   Section augment = keys.section("augment");
   const std::vector<OpPtr> distortions = distortions_of(builder, augment, data);
 
-  TensorType stored{data.image, data.pixels};
-  stored.shape.insert(stored.shape.begin(), job.train.micro_batch);
   Program& program = builder.program();
   program.begin_layer("input");
+  const ValueId stored = add_stored_images(builder, job, data);
 
   ValueId images = no_value;
   if (std::optional<ops::ResizedCrop> resized = read_resized_crop(augment, data)) {
@@ -65,23 +95,48 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   } else {
     // With nothing in between, the crop normalises too.
     const bool alone = distortions.empty();
-    const Shape whole(data.image.begin(), data.image.end() - 1);
-    const ops::ImageTransform transform{
-        .crop = augment.per_axis("crop", whole.size(), positive_count, whole),
-        .crop_padding = job.data.augment.crop_padding,
-        .flip = job.data.augment.flip,
-        .mean = alone ? mean : std::vector(mean.size(), 0.0),
-        .std = alone ? deviation : std::vector(mean.size(), 1.0),
-        .key = builder.random_key("data/augment")};
+    ops::ImageTransform transform = read_crop(builder, job, augment, data);
+    transform.mean = alone ? mean : std::vector(mean.size(), 0.0);
+    transform.std = alone ? deviation : std::vector(mean.size(), 1.0);
     images = add_crop(builder, ops::load_images(transform), stored, augment, "crop");
     if (alone) return images;
   }
   for (const OpPtr& op : distortions) images = program.apply(op, {images, builder.slot_info()});
 
-  const Shape shown = program.type(images).shape;
-  const ops::ImageTransform normalise{
-      .crop = {shown.begin() + 1, shown.end() - 1}, .mean = mean, .std = deviation};
-  return program.apply(ops::load_images(normalise), {images});
+  return add_normalising(builder, images, mean, deviation);
+}
+
+ValueId add_extra(Builder& builder, const JobSpec& job, const DataShape& data) {
+  const int64_t first = byte_count(data.image, data.pixels);
+  return builder.apply(ops::field(first, data.extra.shape, data.extra.dtype),
+                       {add_rows(builder, job, data)});
+}
+
+ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
+  Section keys = Section(job.resolved, "top level").section("data");
+  Section augment = keys.section("augment");
+  if (augment.has("resized_crop")) {
+    augment.fail_at("resized_crop", "it would blend the masks' classes; use crop and crop_padding");
+  }
+  // Stored as class + 1, so that the zeros which augmentation fills in stand for no class.
+  ops::ImageTransform transform = read_crop(builder, job, augment, data);
+  transform.mean = {0};
+  transform.std = {1.0 / UINT16_MAX};
+  ValueId masks = add_crop(builder, ops::load_images(transform), add_extra(builder, job, data),
+                           augment, "crop");
+  std::optional<ops::Rotation> rotation = read_keyed_rotation(builder, augment, data);
+  if (rotation && builder.is_training()) {
+    rotation->bilinear = false;
+    masks = builder.apply(ops::rotate(*rotation), {masks, builder.slot_info()});
+  }
+  return builder.apply(ops::to_labels(), {masks});
+}
+
+ValueId add_normalising(Builder& builder, ValueId x, const std::vector<double>& mean,
+                        const std::vector<double>& deviation) {
+  const Shape shape = builder.type(x).shape;
+  const Shape whole(shape.begin() + 1, shape.end() - 1);
+  return builder.apply(ops::load_images({.crop = whole, .mean = mean, .std = deviation}), {x});
 }
 
 }  // namespace convoy

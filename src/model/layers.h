@@ -1,19 +1,35 @@
-// The layer types that job files can name.
+// The layer types that job files can name. They follow PyTorch's definitions, defaults and
+// initialisation.
 #pragma once
 
 #include "convoy/job/section.h"
-#include "convoy/model/builder.h"
+#include "convoy/model/network.h"
 
 namespace convoy {
+
+constexpr Bounds window_size{1, 1e6};
+constexpr Bounds padding_size{0, 1e6};
 
 /// One layer, while it is built.
 struct Layer {
   Builder& builder;
+  const NetworkSetting& setting;
   Section keys;
   std::string name;
+  bool is_last = false;
   ValueIds inputs;
 
-  Shape input_shape() const { return builder.program().type(inputs[0]).shape; }
+  Shape input_shape() const { return builder.type(inputs[0]).shape; }
+  /// Throws InputError unless the input is an image or a volume.
+  size_t spatial_axes() const;
+
+  ValueId apply(OpPtr op) const { return builder.apply(std::move(op), inputs); }
+  /// Uniform within 1 / sqrt(fan_in).
+  ValueId uniform_parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
+  /// Adds the weight, and a bias of `outputs` if it is wanted, to the inputs.
+  void add_weight_and_bias(const Shape& weight, int64_t outputs);
+  /// In training. `suffix` tells apart the layer's masks.
+  ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };
 
 struct LayerType {
@@ -23,6 +39,14 @@ struct LayerType {
   bool joins = false;  ///< It reads two or more layers, not one.
 };
 
-const std::vector<LayerType>& layer_types();
+using LayerTypes = std::vector<LayerType>;
+
+/// All of the following, and those that only apply an op.
+const LayerTypes& layer_types();
+
+LayerTypes conv_layer_types();
+LayerTypes norm_layer_types();
+LayerTypes resizing_layer_types();
+LayerTypes sequence_layer_types();
 
 }  // namespace convoy

@@ -1,78 +1,70 @@
-// The classification task: images in, cross-entropy out.
 #include "convoy/model/model.h"
 
-#include "convoy/job/section.h"
-#include "convoy/model/builder.h"
-#include "convoy/model/images.h"
-#include "convoy/ops/ops.h"
-#include "optimizer.h"
+#include <algorithm>
+
+#include "task.h"
 
 namespace convoy {
 namespace {
 
-void check_logits(const Shape& logits, const DataShape& data, LayerSpec& last) {
-  const Section layer(last.table, cat("layer '", last.name, "' (", last.type, ')'));
-  if (logits.size() != 2) {
-    layer.fail(cat("the network must end in one score per class, but it ends in ",
-                   format_shape({logits.begin() + 1, logits.end()}),
-                   "; add flatten or global_avg_pool, and a dense layer"));
-  }
-  const int64_t needed = std::max<int64_t>(data.classes, 2);
-  if (logits[1] < needed) {
-    layer.fail(cat("the network ends in ", count_of(logits[1], "score"), ", but there are ", needed,
-                   " classes; end it with a dense layer of units = ", needed));
-  }
+struct TaskType {
+  std::string_view name;
+  void (*add)(TaskBuilder&, Mode);
+  void (*sample)(TaskBuilder&, Builder&);  ///< Null if there is nothing to draw.
+};
+
+const TaskType& type_of(const JobSpec& job) {
+  static const std::vector<TaskType> types{
+      {"classify", add_classification, nullptr},
+      {"segment", add_segmentation, nullptr},
+      {"regress", add_regression, nullptr},
+      {"autoencoder", add_autoencoder, sample_autoencoder},
+      {"vae", add_vae, sample_vae},
+      {"gan", add_gan, sample_gan},
+      {"inpaint", add_inpainting, sample_inpainting},
+      {"language_model", add_language_model, sample_language_model}};
+  const auto found = std::ranges::find(types, job.task.type, &TaskType::name);
+  ensure(found != types.end(), "each type of task can be built");
+  return *found;
 }
 
-ValueId add_metric(Builder& builder, const char* name, ValueId per_sample) {
-  const ValueId sum = builder.program().apply(ops::sum_rows(), {per_sample});
-  builder.program().contribute(
-      builder.declare({name, {1}, Variable::Role::metric, {}, ops::blend(0, 1)}), sum);
-  return sum;
+Graph empty_graph(const JobSpec& job, const DataShape& data) {
+  Graph graph{.slots = job.train.slots(), .micro_batch = job.train.micro_batch};
+  if (data.pixels == DType::u8) graph.scoring.white = UINT8_MAX;
+  if (data.pixels == DType::u16) graph.scoring.white = UINT16_MAX;
+  return graph;
 }
 
-/// Returns the number of scores.
-int64_t add_classifier(Builder& builder, JobSpec& job, const DataShape& data) {
-  Program& program = builder.program();
-  const ValueId logits = add_network(builder, job.network, add_images(builder, job, data));
-  check_logits(program.type(logits).shape, data, job.network.layers.back());
-
-  ops::fuse(program);
-
-  program.begin_layer("loss");
-  const ValueId labels = program.feed(Feed::labels, {{job.train.micro_batch}, DType::i32});
-  const ValueIds scores = program.apply_all(ops::cross_entropy(), {logits, labels});
-  const ValueId loss = add_metric(builder, "loss", scores[0]);
-  add_metric(builder, "accuracy", scores[2]);
-  add_metric(builder, "samples", scores[3]);
-  if (builder.is_training()) {
-    // What is minimised is the mean over the global batch.
-    const float weight = 1.0F / static_cast<float>(job.train.batch);
-    builder.add_gradients(loss, program.apply(ops::fill({1}, weight), {}));
-  }
-  return program.type(logits).columns();
+void add_sample_program(TaskBuilder& task) {
+  Builder builder = task.new_builder(Mode::eval);
+  type_of(task.job).sample(task, builder);
+  task.graph.sample = std::move(builder.program());
 }
 
 }  // namespace
 
-Model build_model(JobSpec& job, const DataShape& data) {
-  ensure(job.optimizer.schedule_steps > 0, "the schedule's length is known");
-  Model model;
-  Graph& graph = model.graph;
-  graph.slots = job.train.slots();
-  graph.micro_batch = job.train.micro_batch;
-  graph.max_gradient_norm = static_cast<float>(job.optimizer.clip_norm);
-  graph.scalars_at = [spec = job.optimizer](int64_t step) { return update_scalars(spec, step); };
-
-  for (const Mode mode : {Mode::train, Mode::eval}) {
-    Builder builder(graph, mode, job.train.seed, make_optimizer(job.optimizer));
-    model.classes = add_classifier(builder, job, data);
-  }
-  if (graph.parameter_count() == 0) {
-    Section(job.network.layers.back().table, "[networks.model]")
-        .fail("the network has nothing to train; add a conv or dense layer");
-  }
+Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
+  ensure(job.networks.at(0).optimizer.schedule_steps > 0, "the schedule's length is known");
+  ensure(job.task.features.has_value() == (features != nullptr), "the features have been opened");
+  Model model{empty_graph(job, data)};
+  TaskBuilder task{model.graph, job, data, features};
+  for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).add(task, mode);
+  // A run draws only pictures.
+  if (type_of(job).sample != nullptr && data.pixels != DType::i32) add_sample_program(task);
+  model.classes = task.label_limit;
   return model;
+}
+
+Graph build_sampler(JobSpec& job, const DataShape& data) {
+  if (type_of(job).sample == nullptr) {
+    throw InputError(cat("the task \"", job.task.type,
+                         "\" has nothing to draw; sample a gan, a vae,",
+                         " an autoencoder, an inpaint or a language_model run"));
+  }
+  Graph graph = empty_graph(job, data);
+  TaskBuilder task{graph, job, data};
+  add_sample_program(task);
+  return graph;
 }
 
 }  // namespace convoy

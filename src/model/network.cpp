@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "convoy/ops/ops.h"
 #include "layers.h"
 
 namespace convoy {
@@ -21,6 +24,12 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   if (type.joins && layer.inputs.size() < 2) {
     layer.keys.fail("needs two or more inputs; name them, as in from = [\"a\", \"b\"]");
   }
+  const auto is_tokens = [&](ValueId input) {
+    return layer.builder.type(input).dtype == DType::i32;
+  };
+  if (type.name != "embedding" && std::ranges::any_of(layer.inputs, is_tokens)) {
+    layer.keys.fail("its input is tokens; put an embedding layer before it");
+  }
   if (!type.joins && layer.inputs.size() != 1) {
     layer.keys.fail(cat("reads one layer, but 'from' names ", layer.inputs.size(),
                         "; join them first with add or concat"));
@@ -29,26 +38,47 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
 
 }  // namespace
 
-ValueId add_network(Builder& builder, NetworkSpec& network, ValueId input) {
+ValueId join_vector(Builder& builder, ValueId x, ValueId vector) {
+  const Shape shape = builder.type(x).shape;
+  if (shape.size() > 2)
+    vector = builder.apply(ops::spread({shape.begin() + 1, shape.end() - 1}), {vector});
+  return builder.apply(ops::concat(), {x, vector});
+}
+
+NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
+                          const NetworkSetting& setting) {
+  const int last =
+      setting.last_layer >= 0 ? setting.last_layer : static_cast<int>(network.layers.size()) - 1;
   ValueIds outputs;
-  for (LayerSpec& spec : network.layers) {
+  NetworkOutput result;
+  for (int index = 0; index <= last; ++index) {
+    LayerSpec& spec = network.layers[index];
     const LayerType& type = find_type(spec, network);
-    Layer layer{builder, {spec.table, cat("layer '", spec.name, "' (", spec.type, ')')}, spec.name};
+    const std::string name = builder.use.prefix + spec.name;
+    Layer layer{builder,
+                setting,
+                {spec.table, cat("layer '", name, "' (", spec.type, ')')},
+                name,
+                index == last};
     for (const int source : spec.inputs) {
       layer.inputs.push_back(source == LayerSpec::network_input ? input : outputs.at(source));
     }
     check_keys_and_inputs(layer, type);
-    builder.program().begin_layer(spec.name);
+    builder.program().begin_layer(name);
+    if (index == setting.joining_layer) {
+      layer.inputs[0] = join_vector(builder, layer.inputs[0], setting.joined);
+    }
     try {
       outputs.push_back(type.build(layer));
-      builder.end_layer(spec.name, spec.type, outputs.back());
+      builder.end_layer(name, spec.type, outputs.back());
     } catch (const JobError&) {
       throw;
     } catch (const InputError& error) {  // from an op, which knows no file
       layer.keys.fail(error.what());
     }
+    result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
   }
-  return outputs.back();
+  return result;
 }
 
 }  // namespace convoy

@@ -8,7 +8,7 @@
 
 namespace convoy {
 
-ops::UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
+UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
   if (spec.type == "sgd") {
     return ops::sgd({spec.momentum, spec.dampening, spec.nesterov, spec.weight_decay});
   }
@@ -38,12 +38,12 @@ double learning_rate(const OptimizerSpec& optimizer, int64_t step) {
   return optimizer.lr;
 }
 
-kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step) {
-  const auto updates = static_cast<double>(step + 1);
+kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step, int64_t update) {
+  const auto updates = static_cast<double>(update);
   return {.lr = static_cast<float>(learning_rate(spec, step)),
           .first_correction = static_cast<float>(1 - std::pow(spec.beta1, updates)),
           .second_correction = static_cast<float>(std::sqrt(1 - std::pow(spec.beta2, updates))),
-          .is_first_step = step == 0 ? 1 : 0};
+          .is_first_step = update == 1 ? 1 : 0};
 }
 
 }  // namespace convoy

@@ -5,8 +5,9 @@
 
 namespace convoy {
 
-ops::UpdateRulePtr make_optimizer(const OptimizerSpec& spec);
+UpdateRulePtr make_optimizer(const OptimizerSpec& spec);
 
-kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step);
+/// For the optimizer's `update`th update, from 1. Schedules go by the job's `step`, from 0.
+kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step, int64_t update);
 
 }  // namespace convoy

@@ -1,4 +1,5 @@
 convoy_module(ops
-  SOURCES activation.cpp augment.cpp batch_norm.cpp conv.cpp dense.cpp dropout.cpp elementwise.cpp
-          fusion.cpp images.cpp layout.cpp loss.cpp pool.cpp reduce.cpp shapes.cpp update_rules.cpp
+  SOURCES activation.cpp augment.cpp axis_mix.cpp batch_norm.cpp conv.cpp dense.cpp dropout.cpp
+          elementwise.cpp fusion.cpp group_norm.cpp images.cpp layout.cpp loss.cpp noise.cpp pool.cpp
+          recurrent.cpp reduce.cpp shapes.cpp tokens.cpp update_rules.cpp
   USES graph kernels)

@@ -63,4 +63,12 @@ OpPtr sigmoid() {
   return std::make_shared<Activation<kernels::Sigmoid>>();
 }
 
+OpPtr exp() {
+  return std::make_shared<Activation<kernels::Exponential>>();
+}
+
+OpPtr unit_clamp() {
+  return std::make_shared<Activation<kernels::UnitClamp>>();
+}
+
 }  // namespace convoy::ops

@@ -44,6 +44,53 @@ class Add : public Op {
   }
 };
 
+/// Of one or two inputs.
+class WeightedSum : public Op {
+ public:
+  WeightedSum(float a_weight, float b_weight) : a_weight_(a_weight), b_weight_(b_weight) {}
+  std::string name() const override { return "weighted_sum"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs.front() == inputs.back(), "the terms of a sum are alike");
+    return {inputs[0]};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(
+        kernels::WeightedSum{at.input(0), at.optional_input(1), a_weight_, b_weight_, at.output()},
+        1, at.output_type().elements());
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, scale(a_weight_), {backward.gradient()});
+    backward.give(1, scale(b_weight_), {backward.gradient()});
+  }
+
+ private:
+  float a_weight_;
+  float b_weight_;
+};
+
+class Multiply : public Op {
+ public:
+  std::string name() const override { return "multiply"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0] == inputs[1], "the factors of a product are alike");
+    return {inputs[0]};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(kernels::Multiply{at.input(0), at.input(1), at.output()}, 1,
+           at.output_type().elements());
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, multiply(), {backward.gradient(), backward.input(1)});
+    backward.give(1, multiply(), {backward.gradient(), backward.input(0)});
+  }
+};
+
 }  // namespace
 
 OpPtr fill(const Shape& shape, float value) {
@@ -52,6 +99,18 @@ OpPtr fill(const Shape& shape, float value) {
 
 OpPtr add() {
   return std::make_shared<Add>();
+}
+
+OpPtr scale(float factor) {
+  return weighted_sum(factor, 0);
+}
+
+OpPtr weighted_sum(float a_weight, float b_weight) {
+  return std::make_shared<WeightedSum>(a_weight, b_weight);
+}
+
+OpPtr multiply() {
+  return std::make_shared<Multiply>();
 }
 
 }  // namespace convoy::ops

@@ -99,6 +99,7 @@ void fuse(Program& program) {
   for (const Node& node : program.nodes()) {
     for (const ValueId input : node.inputs) ++readers[input];
   }
+  for (const ValueId result : program.results()) ++readers[result];
   for (int64_t first = 0; first + 2 < std::ssize(program.nodes()); ++first) {
     const Node* chain = &program.nodes()[first];
     const std::optional<float> eps = batch_norm_eps(*chain[0].op);

@@ -10,22 +10,10 @@
 namespace convoy::ops {
 namespace {
 
-/// Swaps the axes of each sample's [a, b] matrix, and gives the result a shape.
-class Transpose : public Op {
- public:
-  Transpose(int64_t a, int64_t b, Shape result) : a_(a), b_(b), result_(std::move(result)) {}
-  std::string name() const override { return "flatten_gradient"; }
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {{result_}}; }
-
-  void lower(Lowering& at) const override {
-    at.map(kernels::Transpose{at.input(0), at.output(), a_, b_}, result_[0] * b_, a_);
-  }
-
- private:
-  int64_t a_;
-  int64_t b_;
-  Shape result_;
-};
+/// Swaps the axes of each sample's [a, b] matrix.
+void emit_transpose(Lowering& at, int64_t a, int64_t b) {
+  at.map(kernels::Transpose{at.input(0), at.output(), a, b}, at.output_type().shape[0] * b, a);
+}
 
 /// Really reorders the features, so that whatever follows has PyTorch's weights as they are.
 class Flatten : public Op {
@@ -38,36 +26,146 @@ class Flatten : public Op {
 
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);
-    Transpose(x.rows() / x.shape[0], x.columns(), at.output_type().shape).lower(at);
+    emit_transpose(at, x.rows() / x.shape[0], x.columns());
   }
 
   void differentiate(Backward& backward) const override {
-    const TensorType x = backward.input_type(0);
-    backward.give(0, std::make_shared<Transpose>(x.columns(), x.rows() / x.shape[0], x.shape),
-                  {backward.gradient()});
+    const Shape x = backward.input_type(0).shape;
+    backward.give(0, unflatten({x.begin() + 1, x.end()}), {backward.gradient()});
   }
 };
 
-class SliceChannels : public Op {
+class Unflatten : public Op {
  public:
-  explicit SliceChannels(Range channels) : channels_(channels) {}
-  std::string name() const override { return "slice_channels"; }
+  explicit Unflatten(Shape sample) : sample_(std::move(sample)) {}
+  std::string name() const override { return "unflatten"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
-    TensorType y = inputs[0];
-    y.shape.back() = channels_.size();
+    TensorType y{sample_};
+    y.shape.insert(y.shape.begin(), inputs[0].shape[0]);
+    ensure(inputs[0].shape.size() == 2 && y.elements() == inputs[0].elements(),
+           "a flat vector fills its new shape");
     return {y};
   }
 
   void lower(Lowering& at) const override {
-    const TensorType& x = at.input_type(0);
-    at.map(kernels::CopyColumns{at.input(0), x.columns(), channels_.begin, at.output(),
-                                channels_.size(), 0},
-           x.rows(), channels_.size());
+    emit_transpose(at, sample_.back(), element_count(sample_) / sample_.back());
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, flatten(), {backward.gradient()});
   }
 
  private:
-  Range channels_;
+  Shape sample_;
+};
+
+class Relabel : public Op {
+ public:
+  explicit Relabel(Shape shape) : shape_(std::move(shape)) {}
+  std::string name() const override { return "relabel"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].elements() == element_count(shape_), "a new shape has as many elements");
+    return {{shape_}};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(kernels::CopyColumns{.x = at.input(0), .y = at.output()}, 1, element_count(shape_));
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, relabel(backward.input_type(0).shape), {backward.gradient()});
+  }
+
+ private:
+  Shape shape_;
+};
+
+class Slice : public Op {
+ public:
+  Slice(size_t axis, Range part) : axis_(axis), part_(part) {}
+  std::string name() const override { return "slice"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    TensorType y = inputs[0];
+    ensure(part_.begin >= 0 && part_.end <= y.shape.at(axis_), "a slice lies inside its axis");
+    y.shape[axis_] = part_.size();
+    return {y};
+  }
+
+  void lower(Lowering& at) const override {
+    const AxisView x(at.input_type(0), axis_);
+    const int64_t width = part_.size() * x.inner;
+    at.map(kernels::CopyColumns{at.input(0), x.extent * x.inner, part_.begin * x.inner, at.output(),
+                                width, 0},
+           x.outer, width);
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, pad(axis_, part_, backward.input_type(0).shape[axis_]), {backward.gradient()});
+  }
+
+ private:
+  size_t axis_;
+  Range part_;
+};
+
+class Pad : public Op {
+ public:
+  Pad(size_t axis, Range part, int64_t extent) : axis_(axis), part_(part), extent_(extent) {}
+  std::string name() const override { return "pad"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    TensorType y = inputs[0];
+    ensure(part_.begin >= 0 && part_.end <= extent_ && y.shape.at(axis_) == part_.size(),
+           "what is padded fills its part of the axis");
+    y.shape[axis_] = extent_;
+    return {y};
+  }
+
+  void lower(Lowering& at) const override {
+    const AxisView y(at.output_type(), axis_);
+    const int64_t width = part_.size() * y.inner;
+    at.map(kernels::Fill{0, at.output()}, 1, at.output_type().elements());
+    at.map(kernels::CopyColumns{at.input(0), width, 0, at.output(), y.extent * y.inner,
+                                part_.begin * y.inner},
+           y.outer, width);
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, slice(axis_, part_), {backward.gradient()});
+  }
+
+ private:
+  size_t axis_;
+  Range part_;
+  int64_t extent_;
+};
+
+class Field : public Op {
+ public:
+  Field(int64_t first, TensorType sample) : first_(first), sample_(std::move(sample)) {}
+  std::string name() const override { return "field"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].dtype == DType::u8 && first_ + sample_.bytes() <= inputs[0].columns(),
+           "a field lies inside its row");
+    TensorType y = sample_;
+    y.shape.insert(y.shape.begin(), inputs[0].rows());
+    return {y};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& rows = at.input_type(0);
+    at.map(kernels::CopyField{at.input<uint8_t>(0), rows.columns(), first_, sample_.bytes(),
+                              at.output<uint8_t>()},
+           rows.rows(), sample_.bytes());
+  }
+
+ private:
+  int64_t first_;
+  TensorType sample_;
 };
 
 class Concat : public Op {
@@ -103,7 +201,8 @@ class Concat : public Op {
     Range channels;
     for (size_t i = 0; i < backward.input_count(); ++i) {
       channels = {channels.end, channels.end + backward.input_type(i).columns()};
-      backward.give(i, std::make_shared<SliceChannels>(channels), {backward.gradient()});
+      backward.give(i, slice(backward.input_type(i).shape.size() - 1, channels),
+                    {backward.gradient()});
     }
   }
 };
@@ -116,6 +215,26 @@ OpPtr flatten() {
 
 OpPtr concat() {
   return std::make_shared<Concat>();
+}
+
+OpPtr unflatten(const Shape& sample) {
+  return std::make_shared<Unflatten>(sample);
+}
+
+OpPtr relabel(const Shape& shape) {
+  return std::make_shared<Relabel>(shape);
+}
+
+OpPtr slice(size_t axis, Range part) {
+  return std::make_shared<Slice>(axis, part);
+}
+
+OpPtr pad(size_t axis, Range part, int64_t extent) {
+  return std::make_shared<Pad>(axis, part, extent);
+}
+
+OpPtr field(int64_t first, const Shape& sample, DType type) {
+  return std::make_shared<Field>(first, TensorType{sample, type});
 }
 
 }  // namespace convoy::ops

@@ -1,51 +1,141 @@
 #include "convoy/kernels/loss.h"
 
+#include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
 #include "convoy/graph/lowering.h"
-#include "convoy/ops/ops.h"
+#include "convoy/ops/losses.h"
+#include "convoy/ops/reduce.h"
 
 namespace convoy::ops {
 namespace {
 
-/// (logits, labels, log totals, dloss) -> dlogits.
+/// Both ops have the logits and the labels first.
+kernels::ClassTargets class_targets(const Lowering& at, size_t weights, float smoothing) {
+  return {at.input<int32_t>(1), at.optional_input(weights), smoothing, at.input_type(0).columns()};
+}
+
+/// (logits, labels, log totals, masses, dloss, optional weights) -> dlogits.
 class CrossEntropyGradient : public Op {
  public:
+  explicit CrossEntropyGradient(float smoothing) : smoothing_(smoothing) {}
   std::string name() const override { return "cross_entropy_gradient"; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   void lower(Lowering& at) const override {
     const TensorType& logits = at.input_type(0);
-    at.map(kernels::CrossEntropyGradient{at.input(0), at.input<int32_t>(1), at.input(2),
-                                         at.input(3), logits.columns(), at.output()},
+    at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing_), at.input(0), at.input(2),
+                                         at.input(3), at.input(4), at.output()},
            logits.rows(), logits.columns());
   }
+
+ private:
+  float smoothing_;
 };
 
 class CrossEntropy : public Op {
  public:
+  explicit CrossEntropy(float smoothing) : smoothing_(smoothing) {}
   std::string name() const override { return "cross_entropy"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
-    return TensorTypes(4, TensorType{{inputs[0].rows(), 1}});
+    ensure(inputs[1].elements() == inputs[0].rows(), "each row of scores has a label");
+    return TensorTypes(6, TensorType{{inputs[0].rows(), 1}});
   }
 
   void lower(Lowering& at) const override {
     const TensorType& logits = at.input_type(0);
-    at.map(kernels::CrossEntropy{at.input(0), at.input<int32_t>(1), logits.columns(), at.output(0),
-                                 at.output(1), at.output(2), at.output(3)},
-           1, logits.rows(), logits.columns());
+    at.map(
+        kernels::CrossEntropy{class_targets(at, 2, smoothing_), at.input(0), at.output(0),
+                              at.output(1), at.output(2), at.output(3), at.output(4), at.output(5)},
+        1, logits.rows(), logits.columns());
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<CrossEntropyGradient>(),
-                  {backward.input(0), backward.input(1), backward.output(1), backward.gradient()});
+    ValueIds inputs{backward.input(0), backward.input(1), backward.output(1), backward.output(5),
+                    backward.gradient()};
+    if (backward.input_count() > 2) inputs.push_back(backward.input(2));
+    backward.give(0, std::make_shared<CrossEntropyGradient>(smoothing_), inputs);
   }
+
+ private:
+  float smoothing_;
+};
+
+struct PointOptions {
+  PointLossKind kind;
+  float scale;
+  float target;
+
+  /// The loss's own inputs start at `first`.
+  kernels::PointTerms terms(const Lowering& at, size_t first) const {
+    const TensorType& x = at.input_type(first);
+    return {kind,
+            at.input(first),
+            at.optional_input(first + 2),
+            target,
+            at.optional_input(first + 3),
+            at.input<int32_t>(first + 1),
+            x.elements() / x.shape[0]};
+  }
+};
+
+/// (dtotal, the loss's inputs...) -> dx.
+class PointLossGradient : public Op {
+ public:
+  explicit PointLossGradient(const PointOptions& options) : options_(options) {}
+  std::string name() const override { return "point_loss_gradient"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[1]}; }
+
+  void lower(Lowering& at) const override {
+    const kernels::PointTerms terms = options_.terms(at, 1);
+    at.map(kernels::PointLossGradient{terms, at.input(0), options_.scale, at.output()},
+           at.output_type().shape[0], terms.size, 4);
+  }
+
+ private:
+  PointOptions options_;
+};
+
+class PointLoss : public Op {
+ public:
+  explicit PointLoss(const PointOptions& options) : options_(options) {}
+  std::string name() const override { return "point_loss"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs.size() < 3 || inputs[2].elements() == inputs[0].elements(),
+           "each element has a target");
+    return {{{1}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const kernels::PointTerms terms = options_.terms(at, 0);
+    const int64_t samples = at.input_type(0).shape[0];
+    float* losses = at.take_floats(samples * terms.size);
+    float* by_element = at.take_floats(terms.size);
+    at.map(kernels::PointLoss{terms, losses}, samples, terms.size, 4);
+    sum_columns(at, losses, samples, terms.size, {by_element});
+    sum_columns(at, by_element, terms.size, 1, {at.output()}, options_.scale);
+  }
+
+  void differentiate(Backward& backward) const override {
+    if (options_.kind == PointLossKind::agreement) Op::differentiate(backward);
+    ValueIds inputs{backward.gradient()};
+    for (size_t i = 0; i < backward.input_count(); ++i) inputs.push_back(backward.input(i));
+    backward.give(0, std::make_shared<PointLossGradient>(options_), inputs);
+  }
+
+ private:
+  PointOptions options_;
 };
 
 }  // namespace
 
-OpPtr cross_entropy() {
-  return std::make_shared<CrossEntropy>();
+OpPtr cross_entropy(float label_smoothing) {
+  return std::make_shared<CrossEntropy>(label_smoothing);
+}
+
+OpPtr point_loss(PointLossKind kind, float scale, float target) {
+  return std::make_shared<PointLoss>(PointOptions{kind, scale, target});
 }
 
 }  // namespace convoy::ops

@@ -1,9 +1,9 @@
 // Sums over rows, and their gradient.
 #include "convoy/ops/reduce.h"
 
+#include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
-#include "shapes.h"
 
 namespace convoy::ops {
 namespace {
@@ -49,12 +49,37 @@ class SumRows : public Op {
   float scale_;
 };
 
+class Spread : public Op {
+ public:
+  explicit Spread(Shape positions) : positions_(std::move(positions)) {}
+  std::string name() const override { return "spread"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].shape.size() == 2, "only flat vectors are spread");
+    TensorType y = inputs[0];
+    y.shape.insert(y.shape.begin() + 1, positions_.begin(), positions_.end());
+    return {y};
+  }
+
+  void lower(Lowering& at) const override { RepeatRows(at.output_type(), 1).lower(at); }
+
+  void differentiate(Backward& backward) const override {
+    if (!backward.wants(0)) return;
+    const ValueId mean = backward.program().apply(global_average_pool(), {backward.gradient()});
+    backward.give(0, scale(static_cast<float>(element_count(positions_))), {mean});
+  }
+
+ private:
+  Shape positions_;
+};
+
+/// Over the positions of images and volumes, or over time.
 class GlobalAveragePool : public Op {
  public:
   std::string name() const override { return "global_average_pool"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
-    require_spatial(inputs[0]);
+    ensure(inputs[0].shape.size() > 2, "there are positions to pool");
     return {{{inputs[0].shape[0], inputs[0].columns()}}};
   }
 
@@ -101,6 +126,10 @@ OpPtr sum_rows(float scale) {
 
 OpPtr global_average_pool() {
   return std::make_shared<GlobalAveragePool>();
+}
+
+OpPtr spread(const Shape& positions) {
+  return std::make_shared<Spread>(positions);
 }
 
 }  // namespace convoy::ops

@@ -8,6 +8,16 @@ std::string format_sample(const TensorType& type) {
   return format_shape({type.shape.begin() + 1, type.shape.end()});
 }
 
+TensorType with_columns(TensorType type, int64_t columns) {
+  type.shape.back() = columns;
+  return type;
+}
+
+AxisView::AxisView(const TensorType& type, size_t axis)
+    : outer(element_count({type.shape.begin(), type.shape.begin() + static_cast<int>(axis)})),
+      extent(type.shape.at(axis)),
+      inner(type.elements() / outer / extent) {}
+
 void require_spatial(const TensorType& x) {
   if (x.shape.size() == 4 || x.shape.size() == 5) return;
   throw InputError(cat("needs images or volumes, but its input is a flat vector of ",

@@ -9,6 +9,17 @@ namespace convoy::ops {
 /// A sample's shape, for messages: the batch axis would only confuse.
 std::string format_sample(const TensorType& type);
 
+TensorType with_columns(TensorType type, int64_t columns);
+
+/// A tensor as [outer, one of its axes, inner].
+struct AxisView {
+  AxisView(const TensorType& type, size_t axis);
+
+  int64_t outer;
+  int64_t extent;
+  int64_t inner;
+};
+
 /// Throws InputError unless `x` holds images or volumes.
 void require_spatial(const TensorType& x);
 

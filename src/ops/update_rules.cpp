@@ -90,6 +90,19 @@ class Blend : public UpdateRule {
   float take_;
 };
 
+class MovingAverage : public UpdateRule {
+ public:
+  explicit MovingAverage(double decay) : take_(single(1 - decay)) {}
+  std::vector<std::string> state_names() const override { return {}; }
+
+  Command lower(const UpdateBuffers& at) const override {
+    return map_command(kernels::Average{at.values, at.totals, at.scalars, take_}, 1, at.count);
+  }
+
+ private:
+  float take_;
+};
+
 }  // namespace
 
 UpdateRulePtr sgd(const SgdOptions& options) {
@@ -106,6 +119,10 @@ UpdateRulePtr rmsprop(const RmsPropOptions& options) {
 
 UpdateRulePtr blend(double keep, double take) {
   return std::make_shared<Blend>(keep, take);
+}
+
+UpdateRulePtr moving_average(double decay) {
+  return std::make_shared<MovingAverage>(decay);
 }
 
 }  // namespace convoy::ops

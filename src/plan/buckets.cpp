@@ -31,22 +31,23 @@ std::vector<int64_t> find_last_uses(const Program& program, const FlatLayout& fl
 
 }  // namespace
 
-std::vector<Bucket> cut_buckets(const Program& program, const FlatLayout& flat, bool overlap) {
+std::vector<Bucket> cut_buckets(const Program& program, const FlatLayout& flat, Range chunks,
+                                bool overlap) {
   std::vector<Bucket> buckets;
-  int64_t end = flat.chunks;
+  int64_t end = chunks.end;
   if (overlap) {
     // Later layers lie further on, and are done first.
     const std::vector<int64_t> uses = find_last_uses(program, flat);
-    const int64_t least = std::max(least_bucket_chunks, flat.chunks / most_buckets);
+    const int64_t least = std::max(least_bucket_chunks, chunks.size() / most_buckets);
     int64_t ready = 0;
-    for (int64_t chunk = flat.chunks - 1; chunk > 0; --chunk) {
+    for (int64_t chunk = chunks.end - 1; chunk > chunks.begin; --chunk) {
       ready = std::max(ready, uses[chunk]);
       if (end - chunk < least || uses[chunk - 1] <= ready) continue;
       buckets.push_back({.chunks = {chunk, end}, .ready_after = ready});
       end = chunk;
     }
   }
-  buckets.push_back({.chunks = {0, end}, .ready_after = std::ssize(program.nodes())});
+  buckets.push_back({.chunks = {chunks.begin, end}, .ready_after = std::ssize(program.nodes())});
   return buckets;
 }
 

@@ -6,6 +6,7 @@ namespace convoy {
 
 /// Cuts the chunks into buckets, in the order in which the backward pass is done with them. Sets
 /// just their `chunks` and `ready_after`. Without `overlap` there is one.
-std::vector<Bucket> cut_buckets(const Program& program, const FlatLayout& flat, bool overlap);
+std::vector<Bucket> cut_buckets(const Program& program, const FlatLayout& flat, Range chunks,
+                                bool overlap);
 
 }  // namespace convoy

@@ -6,37 +6,15 @@
 #include "convoy/base/error.h"
 #include "convoy/device/transport.h"
 #include "exchange.h"
+#include "flat_layout.h"
 
 namespace convoy {
 namespace {
 
-FlatLayout lay_out(const std::vector<Variable>& variables) {
-  FlatLayout flat;
-  flat.variables.resize(variables.size());
-  int64_t end = 0;
-  const auto append = [&](Variable::Role role) {
-    for (size_t id = 0; id < variables.size(); ++id) {
-      if (variables[id].role != role) continue;
-      flat.variables[id] = {end, checked_add(end, element_count(variables[id].shape))};
-      end = round_up(flat.variables[id].end, arena_alignment / sizeof(float));
-    }
-  };
-  // Statistics come first, beside the first layers: the backward pass is done with both last.
-  append(Variable::Role::metric);
-  flat.metrics = {0, end};
-  append(Variable::Role::statistic);
-  end = round_up(end, chunk_floats);
-  const int64_t first_parameter_chunk = end / chunk_floats;
-  append(Variable::Role::parameter);
-  flat.chunks = round_up(end, chunk_floats) / chunk_floats;
-  flat.parameter_chunks = {first_parameter_chunk, flat.chunks};
-  return flat;
-}
-
 /// Adds a lane that works through `slots`, and returns the partial sums that it ends with.
 std::vector<PartialSum> add_lane(Plan& plan, Range slots, int64_t slot_count) {
   Lane& lane = plan.lanes.emplace_back();
-  lane.activations = plan.add_region("activations", std::max(plan.train.bytes, plan.eval.bytes));
+  lane.activations = plan.add_region("activations", plan.activation_bytes);
   lane.first_sums = plan.add_region("gradients", plan.flat.bytes());
   std::vector<int64_t> buffers{lane.first_sums};
   SumStack stack(slot_count, plan.flat.floats());
@@ -65,59 +43,74 @@ std::vector<PartialSum> add_lanes(Plan& plan, int64_t slot_count, int streams,
   return stack.sums();
 }
 
-void add_buckets(Plan& plan, const Graph& graph, const DeviceModel& device,
-                 const Placement& placement) {
+/// Returns how many floats of each array of optimizer state this rank holds.
+int64_t add_buckets(Plan& plan, const Graph& graph, const DeviceModel& device,
+                    const Placement& placement) {
   std::vector<Addition> additions;
   const std::vector<PartialSum> sums = add_lanes(plan, graph.slots, placement.streams, additions);
   ensure(!device.runs_ahead || placement.streams == 1, "a device that runs ahead has one lane");
-  plan.buckets = cut_buckets(graph.train, plan.flat, device.runs_ahead && placement.ranks > 1);
+  const bool overlap = device.runs_ahead && placement.ranks > 1;
   int64_t state_position = 0;
-  for (Bucket& bucket : plan.buckets) {
-    const int64_t skipped = byte_count({bucket.chunks.begin, chunk_floats}, DType::f32);
-    for (const Addition& whole : additions) {
-      bucket.additions.push_back(
-          {whole.into + skipped, whole.from + skipped, bucket.chunks.size() * chunk_floats});
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    PhasePlan& phase = plan.phases[i];
+    phase.buckets = cut_buckets(graph.phases[i].program, plan.flat, phase.chunks, overlap);
+    for (Bucket& bucket : phase.buckets) {
+      bucket.additions = narrowed(additions, bucket.chunks);
+      plan_exchange(bucket, sums, graph.slots, placement, plan);
+      bucket.state_position = state_position;
+      state_position += bucket.own_floats().size();
     }
-    plan_exchange(bucket, sums, graph.slots, placement, plan);
-    bucket.state_position = state_position;
-    state_position += bucket.own_floats().size();
   }
+  return state_position;
 }
 
-void add_update_regions(Plan& plan, const Graph& graph) {
+void add_update_regions(Plan& plan, const Graph& graph, int64_t own_floats) {
   size_t state_count = 0;
   for (const Variable& variable : graph.variables) {
-    state_count = std::max(state_count, variable.rule->state_names().size());
+    state_count = std::max(state_count, variable.state_names().size());
   }
-  const int64_t own_floats =
-      plan.buckets.back().state_position + plan.buckets.back().own_floats().size();
   for (size_t i = 0; i < state_count; ++i) {
     plan.state.push_back(plan.add_region("optimizer state", byte_count({own_floats}, DType::f32)));
   }
-  plan.scalars = plan.add_region("exchange", sizeof(kernels::UpdateScalars));
-  const int64_t norm_rows = graph.max_gradient_norm > 0 ? plan.flat.parameter_chunks.size() + 1 : 0;
-  plan.norm_sums =
-      plan.add_region("exchange", byte_count({norm_rows, norm_floats_per_chunk}, DType::f32));
+  const auto add_rows = [&](int64_t rows) {
+    return plan.add_region("exchange", byte_count({rows, norm_floats_per_chunk}, DType::f32));
+  };
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    PhasePlan& phase = plan.phases[i];
+    phase.scalars = plan.add_region("exchange", sizeof(kernels::UpdateScalars));
+    phase.norm_sums =
+        add_rows(graph.phases[i].max_gradient_norm > 0 ? phase.parameter_chunks.size() + 1 : 0);
+    phase.divisor = add_rows(graph.phases[i].divisor != no_variable ? 1 : 0);
+  }
 }
 
 /// The part that is the same on every rank.
 Plan plan_programs(const Graph& graph, const DeviceModel& device) {
   Plan plan;
-  plan.flat = lay_out(graph.variables);
-  plan.train = plan_program(graph.train, device);
-  plan.eval = plan_program(graph.eval, device);
-  plan.variables = plan.add_region("weights", plan.flat.bytes());
+  plan.flat = lay_out(graph);
+  const auto plan_one = [&](const Program& program) {
+    ProgramPlan result = plan_program(program, device);
+    plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
+    return result;
+  };
+  for (const Phase& phase : graph.phases) {
+    plan.phases.push_back({plan_one(phase.program), chunks_of(phase, graph, plan.flat, false),
+                           chunks_of(phase, graph, plan.flat, true)});
+  }
+  plan.eval = plan_one(graph.eval);
+  plan.sample = plan_one(graph.sample);
+  plan.variables = plan.add_region("weights", plan.flat.variable_bytes);
   return plan;
 }
 
 Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
                 const Placement& placement) {
   plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
-  add_buckets(plan, graph, device, placement);
-  add_update_regions(plan, graph);
+  add_update_regions(plan, graph, add_buckets(plan, graph, device, placement));
   if (device.runs_ahead) {
-    plan.inbox =
-        plan.add_region("input", std::max(feed_bytes(graph.train), feed_bytes(graph.eval)));
+    int64_t bytes = 0;
+    for (const Program* program : graph.programs()) bytes = std::max(bytes, feed_bytes(*program));
+    plan.inbox = plan.add_region("input", bytes);
   }
   if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
   return plan;
@@ -137,6 +130,20 @@ int64_t feed_bytes(const Program& program) {
     if (value.source == Value::Source::feed) bytes += round_up(value.type.bytes(), arena_alignment);
   }
   return bytes;
+}
+
+int64_t step_feed_bytes(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Phase& phase : graph.phases) bytes = checked_add(bytes, feed_bytes(phase.program));
+  return bytes;
+}
+
+std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks) {
+  const int64_t skipped = byte_count({chunks.begin, chunk_floats}, DType::f32);
+  for (Addition& addition : additions) {
+    addition = {addition.into + skipped, addition.from + skipped, chunks.size() * chunk_floats};
+  }
+  return additions;
 }
 
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement) {

@@ -23,6 +23,7 @@ std::vector<Range> lives_of(const Program& program) {
     ++time;
     for (const ValueId input : node.inputs) lives[input].end = time;
   }
+  for (const ValueId result : program.results()) lives[result].end = std::max<int64_t>(time, 1);
   return lives;
 }
 

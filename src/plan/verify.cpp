@@ -108,6 +108,35 @@ void verify_left_alone(const Plan& plan, const Bucket& bucket, const Program& pr
   }
 }
 
+void verify_every_variable_moves(const Graph& graph) {
+  std::vector<bool> moves(graph.variables.size(), graph.phases.empty());
+  for (const Phase& phase : graph.phases) {
+    for (const Contribution& contribution : phase.program.contributions()) {
+      moves.at(contribution.variable) = true;
+    }
+    for (const VariableId average : phase.averages) moves.at(average) = true;
+  }
+  for (size_t id = 0; id < moves.size(); ++id) {
+    ensure(moves[id] || !graph.variables[id].rule, "training moves every variable that has a rule");
+  }
+}
+
+void verify_phase(const Plan& plan, const Graph& graph, size_t index, const DeviceModel& device) {
+  const PhasePlan& phase = plan.phases.at(index);
+  const Program& program = graph.phases[index].program;
+  verify(phase.program, program, device);
+  ensure(phase.program.bytes <= plan.activation_bytes, "a lane holds its programs");
+  verify_contributions(program, graph);
+  for (const Bucket& bucket : phase.buckets) {
+    verify_exchange(plan, bucket);
+    verify_left_alone(plan, bucket, program);
+  }
+  for (const PhasePlan& other : plan.phases) {
+    ensure(&other == &phase || intersect(other.chunks, phase.parameter_chunks).empty(),
+           "one phase owns a parameter and its optimizer state");
+  }
+}
+
 }  // namespace
 
 void verify(const ProgramPlan& plan, const Program& program, const DeviceModel& device) {
@@ -133,15 +162,13 @@ void verify(const ProgramPlan& plan, const Program& program, const DeviceModel& 
     std::ranges::for_each(node.inputs, check);
     std::ranges::for_each(node.outputs, check);
   }
+  std::ranges::for_each(program.results(), check);
 }
 
 void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
-  verify(plan.train, graph.train, device);
   verify(plan.eval, graph.eval, device);
-  verify_contributions(graph.train, graph);
-  verify_contributions(graph.eval, graph);
-  ensure(graph.train.contributions().size() == graph.variables.size(),
-         "training contributes to every variable");
+  verify(plan.sample, graph.sample, device);
+  verify_every_variable_moves(graph);
 
   int64_t end = 0;
   for (const Region& region : plan.regions) {
@@ -150,18 +177,17 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
   }
   ensure(end <= plan.arena_bytes, "regions lie inside the arena");
 
-  verify_inside_region(plan, plan.variables, plan.flat.bytes());
+  verify_inside_region(plan, plan.variables, plan.flat.variable_bytes);
   for (const Lane& lane : plan.lanes) {
-    verify_inside_region(plan, lane.activations, std::max(plan.train.bytes, plan.eval.bytes));
+    verify_inside_region(plan, lane.activations, plan.activation_bytes);
     for (const SlotRun& run : lane.slots) {
       verify_inside_region(plan, run.sums, plan.flat.bytes());
       verify_additions(plan, run.additions);
     }
   }
-  for (const Bucket& bucket : plan.buckets) {
-    verify_exchange(plan, bucket);
-    verify_left_alone(plan, bucket, graph.train);
-  }
+  ensure(std::max(plan.eval.bytes, plan.sample.bytes) <= plan.activation_bytes,
+         "a lane holds its programs");
+  for (size_t i = 0; i < graph.phases.size(); ++i) verify_phase(plan, graph, i, device);
 }
 
 }  // namespace convoy

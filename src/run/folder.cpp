@@ -20,6 +20,10 @@ Path RunFolder::checkpoint_path(int64_t step) const {
   return path_ / "checkpoints" / cat("step-", step, ".h5");
 }
 
+Path RunFolder::grid_path(int64_t step) const {
+  return path_ / "samples" / cat("step-", step, ".png");
+}
+
 std::vector<int64_t> RunFolder::checkpoint_steps() const {
   std::vector<int64_t> steps;
   const Path folder = path_ / "checkpoints";
@@ -75,8 +79,9 @@ void RunFolder::release() noexcept {
 void RunFolder::begin(const std::string& job, int64_t step) {
   const int64_t starts = summary_.integer_or("starts", 0);
   if (step == 0) summary_ = Tree::table();
-  for (const char* outdated : {"error", "diverged", "pause_reason", "stopped_early", "best", "eval",
-                               "test", "gpu", "transport", "instruction_set", "seconds_left"}) {
+  for (const char* outdated :
+       {"error", "diverged", "pause_reason", "stopped_early", "best", "eval", "test", "gpu",
+        "transport", "instruction_set", "seconds_left", "features"}) {
     summary_.erase(outdated);
   }
   update_summary(Tree::table({{"format_version", run_format_version},
@@ -89,6 +94,7 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   log_to_file(path_ / "train.log");
   remove_pending_files(path_);
   remove_pending_files(path_ / "checkpoints");
+  remove_pending_files(path_ / "samples");
   for (const int64_t later : checkpoint_steps()) {
     const Path file = checkpoint_path(later);
     if (later > step) std::filesystem::rename(file, cat(file, ".damaged"));

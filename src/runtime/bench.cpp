@@ -20,15 +20,18 @@ double median(std::vector<double> values) {
 }
 
 Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
-  const Program& program = rank.graph.train;
-  const std::vector<std::vector<double>> seconds = executor.time_nodes(batch, profile_rounds);
   Tree rows = Tree::list();
-  for (size_t i = 0; i < seconds.size(); ++i) {
-    const Node& node = program.nodes()[i];
-    rows.push(Tree::table({{"layer", node.layer},
-                           {"op", node.op->name()},
-                           {"seconds", median(seconds[i])},
-                           {"flops", cost_of(program, node, rank.engine.model()).flops}}));
+  for (size_t phase = 0; phase < rank.graph.phases.size(); ++phase) {
+    const Program& program = rank.graph.phases[phase].program;
+    const auto seconds = executor.time_nodes(phase, batch, profile_rounds);
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      const Node& node = program.nodes()[i];
+      rows.push(Tree::table({{"layer", node.layer},
+                             {"op", node.op->name()},
+                             {"phase", phase},
+                             {"seconds", median(seconds[i])},
+                             {"flops", cost_of(program, node, rank.engine.model()).flops}}));
+    }
   }
   return rows;
 }

@@ -12,15 +12,14 @@ namespace convoy {
 namespace {
 
 constexpr int64_t checkpoint_format_version = 1;
-constexpr std::string_view weights_prefix = "weights/";
 constexpr const char* export_version_key = "convoy_format_version";
 
-std::string weights_name(const Variable& variable) {
-  return cat(weights_prefix, variable.name);
+std::string array_name(const Variable& variable) {
+  return cat(variable.is_weight() ? weights_prefix : "state/", variable.name);
 }
 
 std::string state_name(const Variable& variable, size_t state) {
-  return cat("optimizer/", variable.rule->state_names().at(state), '/', variable.name);
+  return cat("optimizer/", variable.state_names().at(state), '/', variable.name);
 }
 
 bool all_finite(std::span<const float> values) {
@@ -97,15 +96,6 @@ struct VerifiedCheckpoint {
     return scratch.first(count);
   }
 
-  std::map<std::string, Shape> weight_shapes() const {
-    std::map<std::string, Shape> shapes;
-    for (const std::string& name : file.names()) {
-      if (name.starts_with(weights_prefix))
-        shapes[name.substr(weights_prefix.size())] = file.shape(name);
-    }
-    return shapes;
-  }
-
   TensorFileReader file;
   CheckpointHeader header;
   std::span<float> scratch;
@@ -135,7 +125,7 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   for (VariableId id = 0; id < std::ssize(rank.graph.variables); ++id) {
     const Variable& variable = rank.graph.variables[id];
     if (variable.is_saved())
-      write(weights_name(variable), stored_shape(variable), variables.read(id));
+      write(array_name(variable), stored_shape(variable), variables.read(id));
   }
   variables.visit_state([&](const Variable& variable, size_t state, std::span<const float> values) {
     write(state_name(variable, state), stored_shape(variable), values);
@@ -150,6 +140,15 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   file.set_attribute("checksum", digests.checksum(header));
   file.publish();
   return digests.weights_hash();
+}
+
+std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& name : file.names()) {
+    if (name.starts_with(weights_prefix))
+      shapes[name.substr(weights_prefix.size())] = file.shape(name);
+  }
+  return shapes;
 }
 
 CheckpointHeader read_checkpoint_header(const Path& path) {
@@ -185,14 +184,14 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
   for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
     const Variable& variable = variables.graph().variables[id];
     if (!variable.is_saved()) continue;
-    const Shape saved = checkpoint.file.shape(weights_name(variable));
+    const Shape saved = checkpoint.file.shape(array_name(variable));
     if (saved != stored_shape(variable)) {
       throw InputError(cat(path, " has ", variable.name, " as ", format_shape(saved),
                            ", but the job", " needs ", format_shape(stored_shape(variable)),
                            "; if the dataset has", " changed, start a new run with --run-dir"));
     }
-    variables.write(id, checkpoint.read(weights_name(variable)));
-    for (size_t state = 0; state < variable.rule->state_names().size(); ++state) {
+    variables.write(id, checkpoint.read(array_name(variable)));
+    for (size_t state = 0; state < variable.state_names().size(); ++state) {
       variables.write_state(id, state, checkpoint.read(state_name(variable, state)));
     }
   }
@@ -201,7 +200,7 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
 Tree describe_checkpoint(const Path& path) {
   const VerifiedCheckpoint checkpoint(path);
   Tree tensors = Tree::table();
-  for (const auto& [name, shape] : checkpoint.weight_shapes())
+  for (const auto& [name, shape] : weight_shapes_in(checkpoint.file))
     tensors.set(name, Tree::list_of(shape));
   return Tree::table(
       {{"file", path.string()},
@@ -214,7 +213,7 @@ Tree describe_checkpoint(const Path& path) {
 
 int64_t export_weights(const Path& checkpoint_path, const Path& output) {
   VerifiedCheckpoint checkpoint(checkpoint_path);
-  const std::map<std::string, Shape> shapes = checkpoint.weight_shapes();
+  const std::map<std::string, Shape> shapes = weight_shapes_in(checkpoint.file);
   const Tree metadata = Tree::table({{"format", "pt"},
                                      {export_version_key, "1"},
                                      {"step", cat(checkpoint.header.step)},

@@ -3,89 +3,198 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convoy/runtime/metrics.h"
+#include "scorers.h"
+
 namespace convoy {
 namespace {
 
-constexpr int32_t padding_label = -1;
+int64_t sums_per_slot(const Graph& graph, const Scorers& scorers) {
+  int64_t count = std::ssize(graph.eval_metrics);
+  for (const auto& scorer : scorers) count += scorer->sum_count;
+  return count;
+}
+
+Tree own_means(const Graph& graph, std::span<const double> sums, int64_t rows) {
+  Tree means = means_of(graph.eval_metrics, sums, rows);
+  if (graph.scoring.perplexity) means.set("perplexity", std::exp(means.at("loss").real()));
+  return means;
+}
 
 }  // namespace
 
-Evaluator::Evaluator(const Rank& rank, Executor& executor, int64_t most_rows, int64_t image_bytes)
-    : rank_(rank), executor_(executor) {
-  const FlatLayout& flat = rank.plan.flat;
-  for (size_t id = 0; id < rank.graph.variables.size(); ++id) {
-    if (rank.graph.variables[id].role != Variable::Role::metric) continue;
-    metric_names_.push_back(rank.graph.variables[id].name);
-    metric_positions_.push_back(flat.variables[id].begin - flat.metrics.begin);
-  }
-  const int64_t lanes = std::ssize(rank.plan.lanes);
-  const int64_t rows = most_rows > 0 ? lanes * rank.graph.micro_batch : 0;
-  images_.resize(checked_mul(rows, image_bytes));
-  labels_.resize(rows);
-  batches_.reserve(lanes);
-  lane_metrics_.resize(lanes * flat.metrics.size());
-  const int64_t share = ceil_div(ceil_div(most_rows, rank.graph.micro_batch), rank.ranks.size());
-  own_sums_.resize(share * metric_names_.size());
+Scorers scorers_of(const Graph& graph) {
+  Scorers scorers;
+  add_class_scorers(graph, scorers);
+  add_picture_scorers(graph, scorers);
+  return scorers;
+}
+
+Evaluator::Evaluator(const Rank& rank, int64_t most_rows, int64_t row_bytes)
+    : rank_(rank), scorers_(scorers_of(rank.graph)), width_(sums_per_slot(rank.graph, scorers_)) {
+  if (most_rows == 0) return;
+  const Graph& graph = rank.graph;
+  inference_ = std::make_unique<Inference>(rank, graph.eval, rank.plan.eval,
+                                           std::ssize(rank.plan.lanes), row_bytes);
+  turns_.reserve(rank.plan.lanes.size());
+  own_sums_.resize(checked_mul(ceil_div(graph.slots, rank.ranks.size()), width_));
   all_sums_.resize(own_sums_.size() * rank.ranks.size());
+  const int64_t most_per_slot = ceil_div(most_rows, graph.slots * graph.micro_batch);
+  const int64_t rows =
+      rank.is_first() ? most_rows : rank.plan.slots.size() * most_per_slot * graph.micro_batch;
+  for (const auto& scorer : scorers_) kept_.emplace_back(checked_mul(rows, scorer->kept_per_row));
 }
 
-/// The last micro-batch is filled up with rows that count for nothing.
-MicroBatch Evaluator::load(Dataset& dataset, int64_t index, size_t lane) {
-  const int64_t size = rank_.graph.micro_batch;
-  const int64_t image_bytes = dataset.info().image_bytes();
-  std::byte* images = images_.data() + lane * size * image_bytes;
-  int32_t* labels = labels_.data() + lane * size;
-  const Range rows = intersect({index * size, (index + 1) * size}, {0, dataset.info().rows});
-  dataset.read(rows, images, labels);
-  std::fill(images + rows.size() * image_bytes, images + size * image_bytes, std::byte{0});
-  std::fill(labels + rows.size(), labels + size, padding_label);
-  return {images, labels};
+Evaluator::~Evaluator() = default;
+
+Range Evaluator::rows_of_rank(int rank, int64_t rows) const {
+  const Graph& graph = rank_.graph;
+  const Range slots = share_of({0, graph.slots}, rank_.ranks.size(), rank);
+  if (slots.empty()) return {};
+  const Range all{0, ceil_div(rows, graph.micro_batch)};
+  return {std::min(rows, graph.micro_batch * share_of(all, graph.slots, slots.begin).begin),
+          std::min(rows, graph.micro_batch * share_of(all, graph.slots, slots.end - 1).end)};
 }
 
-void Evaluator::score_share(Dataset& dataset, Range share) {
-  std::ranges::fill(own_sums_, 0.0F);
-  size_t written = 0;
-  for (int64_t next = share.begin; next < share.end;) {
-    batches_.clear();
-    while (next < share.end && batches_.size() < rank_.plan.lanes.size()) {
-      batches_.push_back(load(dataset, next++, batches_.size()));
-    }
-    executor_.score(batches_, lane_metrics_);
-    for (size_t lane = 0; lane < batches_.size(); ++lane) {
-      for (const int64_t position : metric_positions_) {
-        own_sums_.at(written++) = lane_metrics_[lane * rank_.plan.flat.metrics.size() + position];
-      }
+void Evaluator::score_in_order(Dataset& dataset) {
+  const Range all{0, ceil_div(dataset.info().rows, rank_.graph.micro_batch)};
+  for (int64_t slot = rank_.plan.slots.begin; slot < rank_.plan.slots.end; ++slot) {
+    const Range share = share_of(all, rank_.graph.slots, slot);
+    for (int64_t index = share.begin; index < share.end; ++index) {
+      turns_.push_back({slot, index, 0});
+      if (turns_.size() == rank_.plan.lanes.size()) run_turns(dataset);
     }
   }
+  run_turns(dataset);
+}
+
+/// A lane keeps to one slot until its stream ends.
+void Evaluator::score_streams(Dataset& dataset) {
+  const Graph& graph = rank_.graph;
+  const Range own = rank_.plan.slots;
+  const int64_t batch = graph.slots * graph.micro_batch;
+  const int64_t lanes = std::ssize(rank_.plan.lanes);
+  ensure(dataset.info().rows % batch == 0, "streams are of one length");
+  for (int64_t first = own.begin; first < own.end; first += lanes) {
+    for (int64_t time = 0; time < dataset.info().rows / batch; ++time) {
+      for (int64_t slot = first; slot < std::min(first + lanes, own.end); ++slot) {
+        turns_.push_back({slot, time * graph.slots + slot, time});
+      }
+      run_turns(dataset);
+    }
+  }
+}
+
+void Evaluator::run_turns(Dataset& dataset) {
+  const int64_t size = rank_.graph.micro_batch;
+  for (size_t lane = 0; lane < turns_.size(); ++lane) {
+    const int64_t first = turns_[lane].micro_batch * size;
+    const Range rows{first, std::min(first + size, dataset.info().rows)};
+    InferenceSlot& slot = inference_->slots()[lane];
+    slot.read(dataset, rows);
+    slot.pad(rows.size());
+    slot.info = {static_cast<uint32_t>(turns_[lane].time), static_cast<uint32_t>(first)};
+  }
+  inference_->run(turns_.size());
+  for (size_t lane = 0; lane < turns_.size(); ++lane) {
+    take_in(inference_->slots()[lane], turns_[lane], dataset.info().rows);
+  }
+  turns_.clear();
+}
+
+void Evaluator::take_in(const InferenceSlot& results, const Turn& turn, int64_t rows) {
+  double* sums = &own_sums_.at((turn.slot - rank_.plan.slots.begin) * width_);
+  for (const Metric& metric : rank_.graph.eval_metrics) {
+    *sums++ += results.output(metric.name, 0, 1)[0];
+  }
+  const int64_t first = turn.micro_batch * rank_.graph.micro_batch;
+  const int64_t first_kept = first - rows_of_rank(rank_.ranks.rank(), rows).begin;
+  for (size_t i = 0; i < scorers_.size(); ++i) {
+    const Scorer& scorer = *scorers_[i];
+    for (int64_t sample = 0; sample < std::min(rank_.graph.micro_batch, rows - first); ++sample) {
+      scorer.add(results, sample, std::span(sums, scorer.sum_count),
+                 std::span(kept_[i]).subspan((first_kept + sample) * scorer.kept_per_row,
+                                             scorer.kept_per_row));
+    }
+    sums += scorer.sum_count;
+  }
+}
+
+void Evaluator::collect_kept_rows(int64_t rows) {
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+  for (int rank = 1; rank < rank_.ranks.size(); ++rank) {
+    const Range part = rows_of_rank(rank, rows);
+    for (size_t i = 0; i < scorers_.size(); ++i) {
+      const int64_t row_bytes = byte_count({scorers_[i]->kept_per_row}, DType::f32);
+      const int64_t bytes = part.size() * row_bytes;
+      auto* kept = reinterpret_cast<std::byte*>(kept_[i].data());
+      if (bytes == 0) continue;
+      if (rank_.is_first()) receives.push_back({rank, kept + part.begin * row_bytes, bytes});
+      if (rank_.ranks.rank() == rank) sends.push_back({0, kept, bytes});
+    }
+  }
+  if (!sends.empty() || !receives.empty()) rank_.ranks.exchange(sends, receives);
 }
 
 Tree Evaluator::evaluate(Dataset& dataset) {
-  const Range all{0, ceil_div(dataset.info().rows, rank_.graph.micro_batch)};
-  score_share(dataset, share_of(all, rank_.ranks.size(), rank_.ranks.rank()));
+  const int64_t rows = dataset.info().rows;
+  std::ranges::fill(own_sums_, 0.0);
+  if (rank_.graph.eval.carries().empty()) {
+    score_in_order(dataset);
+  } else {
+    score_streams(dataset);
+  }
   rank_.ranks.all_gather(own_sums_.data(), all_sums_.data(),
-                         std::ssize(own_sums_) * size_of(DType::f32));
-  std::vector<double> sums(metric_names_.size());
-  for (size_t i = 0; i < all_sums_.size(); ++i) sums[i % sums.size()] += all_sums_[i];
-  return means_of(sums);
-}
+                         std::ssize(own_sums_) * int64_t{sizeof(double)});
+  collect_kept_rows(rows);
+  std::vector<double> totals(width_);
+  for (size_t i = 0; i < all_sums_.size(); ++i) totals[i % width_] += all_sums_[i];
 
-Tree Evaluator::last_step_metrics() {
-  const Range flat = rank_.plan.flat.metrics;
-  rank_.engine.download(0, lane_metrics_.data(), rank_.bytes(rank_.plan.variables, flat.begin),
-                        flat.size() * size_of(DType::f32));
-  std::vector<double> sums;
-  for (const int64_t position : metric_positions_) sums.push_back(lane_metrics_[position]);
-  return means_of(sums);
-}
-
-Tree Evaluator::means_of(const std::vector<double>& sums) const {
-  const double samples =
-      sums.at(std::ranges::find(metric_names_, "samples") - metric_names_.begin());
-  Tree result = Tree::table({{"samples", std::llround(samples)}});
-  for (size_t i = 0; i < sums.size(); ++i) {
-    if (metric_names_[i] != "samples") result.set(metric_names_[i], sums[i] / samples);
+  Tree result = own_means(rank_.graph, totals, rows);
+  const double* sums = totals.data() + rank_.graph.eval_metrics.size();
+  for (size_t i = 0; i < scorers_.size(); ++i) {
+    const Scorer& scorer = *scorers_[i];
+    std::vector<double> figures(scorer.names.size());
+    if (rank_.is_first())
+      figures = scorer.finish(std::span(sums, scorer.sum_count), kept_[i], rows);
+    rank_.ranks.broadcast(figures.data(), std::ssize(figures) * int64_t{sizeof(double)});
+    for (size_t k = 0; k < figures.size(); ++k) result.set(scorer.names[k], figures[k]);
+    sums += scorer.sum_count;
   }
   return result;
+}
+
+std::vector<std::string> Evaluator::metric_names(const Graph& graph) {
+  std::vector<std::string> names =
+      own_means(graph, std::vector<double>(graph.eval_metrics.size()), 0).keys();
+  std::erase(names, "samples");
+  for (const auto& scorer : scorers_of(graph)) {
+    names.insert(names.end(), scorer->names.begin(), scorer->names.end());
+  }
+  return names;
+}
+
+int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t row_bytes,
+                              int64_t lanes, int ranks) {
+  if (most_rows == 0) return 0;
+  const Scorers scorers = scorers_of(graph);
+  const int64_t slots = ceil_div(graph.slots, ranks) * (ranks + 1) + 1;
+  int64_t bytes =
+      checked_mul(slots, sums_per_slot(graph, scorers) * int64_t{sizeof(double)}) +
+      checked_mul(lanes, Inference::slot_bytes(graph.eval, graph.micro_batch, row_bytes));
+  for (const auto& scorer : scorers) {
+    const int64_t each =
+        byte_count({scorer->kept_per_row}, DType::f32) + scorer->scratch_bytes_per_row;
+    bytes = checked_add(bytes, checked_add(checked_mul(most_rows, each), scorer->scratch_bytes));
+  }
+  return bytes;
+}
+
+double Evaluator::scoring_flops(const Graph& graph) {
+  double flops = 0;
+  for (const auto& scorer : scorers_of(graph)) flops += scorer->flops_per_row;
+  return flops;
 }
 
 }  // namespace convoy

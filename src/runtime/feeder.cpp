@@ -8,7 +8,9 @@ Feeder::Feeder(const Rank& rank, const Program& program, const ProgramPlan& plan
   int64_t used = 0;
   for (size_t id = 0; id < program.values().size(); ++id) {
     const Value& value = program.values()[id];
-    if (value.source != Value::Source::feed) continue;
+    if (value.source != Value::Source::feed || static_cast<Feed>(value.index) == Feed::carried) {
+      continue;
+    }
     inlets_.push_back(
         {static_cast<Feed>(value.index), value.type.bytes(), plan.value_offsets[id], used});
     used += round_up(value.type.bytes(), arena_alignment);

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/process.h"
+#include "convoy/runtime/sampler.h"
 
 namespace convoy {
 namespace {
@@ -43,7 +45,7 @@ void add_arena(MemoryParts& parts, const Plan& plan) {
 int64_t saved_arrays(const Graph& graph) {
   int64_t count = 0;
   for (const Variable& variable : graph.variables) {
-    if (variable.is_saved()) count += 1 + std::ssize(variable.rule->state_names());
+    if (variable.is_saved()) count += 1 + std::ssize(variable.state_names());
   }
   return count;
 }
@@ -57,15 +59,10 @@ int64_t checkpointing_bytes(const Graph& graph) {
   return checked_mul(2, largest) + saved_arrays(graph) * bytes_per_saved_array;
 }
 
-int64_t evaluation_bytes(const Graph& graph, const TrainingData& data, int64_t lanes) {
-  constexpr int64_t sums_per_micro_batch = 32;
-  int64_t rows = 0;
-  for (const Dataset* dataset : {data.eval, data.test}) {
-    if (dataset != nullptr) rows = std::max(rows, dataset->info().rows);
-  }
-  if (rows == 0) return 0;
-  return checked_mul(lanes * graph.micro_batch, data.order.row_bytes) +
-         ceil_div(rows, graph.micro_batch) * sums_per_micro_batch;
+int64_t node_count(const Graph& graph) {
+  int64_t count = 0;
+  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
+  return count;
 }
 
 void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& cpu, int threads) {
@@ -82,7 +79,8 @@ void add_gpu_engine(Footprint& footprint, const Graph& graph, const Plan& plan,
   add(footprint.gpu, "reserve: CUDA, cuDNN, cuBLAS",
       cuda_context_bytes + gpu_library_reserve_bytes);
   add(footprint.gpu, "reserve: NCCL", uses_nccl ? nccl_gpu_bytes : 0);
-  const int64_t uploads = checked_mul(feed_bytes(graph.train), plan.slots.size()) + arena_alignment;
+  const int64_t uploads = checked_mul(step_feed_bytes(graph), plan.slots.size()) +
+                          std::ssize(plan.phases) * arena_alignment;
   add(footprint.host, "pinned buffers",
       least_pinned_bytes + 2 * std::clamp(uploads, least_pinned_bytes, most_pinned_bytes));
   if (options.ranks > 1 && options.stages_exchange) {
@@ -118,7 +116,10 @@ Footprint footprint_of(const Graph& graph, const TrainingData& data,
   add_arena(options.cpu ? footprint.host : footprint.gpu, plan);
   add(footprint.host, "data", footprint.data.least_bytes);
   add(footprint.host, "data cache", footprint.data.cache_bytes);
-  add(footprint.host, "evaluation", evaluation_bytes(graph, data, footprint.lanes));
+  add(footprint.host, "evaluation",
+      Evaluator::host_bytes(graph, data.most_held_out_rows(), data.order.row_bytes, footprint.lanes,
+                            options.ranks));
+  add(footprint.host, "sample grids", grid_host_bytes(graph, data.order.row_bytes));
   add(footprint.host, "checkpointing", checkpointing_bytes(graph));
   if (options.cpu) {
     add_cpu_engine(footprint, plan, *options.cpu, threads);
@@ -127,7 +128,7 @@ Footprint footprint_of(const Graph& graph, const TrainingData& data,
   }
   add(footprint.host, "reserve: program, MPI, HDF5",
       program_bytes + options.ranks * bytes_per_peer + slots * bytes_per_slot +
-          std::ssize(graph.train.nodes()) * bytes_per_node);
+          node_count(graph) * bytes_per_node);
   return footprint;
 }
 
@@ -135,7 +136,7 @@ int64_t checkpoint_bytes(const Graph& graph) {
   int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
   for (const Variable& variable : graph.variables) {
     if (!variable.is_saved()) continue;
-    const int64_t arrays = 1 + std::ssize(variable.rule->state_names());
+    const int64_t arrays = 1 + std::ssize(variable.state_names());
     bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
   }
   return bytes;

@@ -12,7 +12,8 @@ std::vector<std::string> find_mismatches(const SafetensorsReader& file, const Gr
   std::vector<std::string> problems;
   auto unclaimed = file.entries();
   for (const Variable& variable : graph.variables) {
-    if (!variable.is_saved()) continue;
+    if (!variable.is_weight()) continue;
+    if (variable.role == Variable::Role::average && !unclaimed.contains(variable.name)) continue;
     const std::string wanted = format_shape(stored_shape(variable));
     const auto found = unclaimed.extract(variable.name);
     if (found.empty()) {
@@ -40,12 +41,15 @@ void import_weights(const Path& path, VariableStore& variables) {
   }
   for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
     const Variable& variable = variables.graph().variables[id];
-    if (!variable.is_saved()) continue;
+    if (!variable.is_weight()) continue;
+    // An average starts as its source, whatever the file holds.
+    const std::string& name = variable.source != no_variable
+                                  ? variables.graph().variables[variable.source].name
+                                  : variable.name;
     const std::span<float> values = variables.buffer_for(id);
-    file.read(variable.name, values);
+    file.read(name, values);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      throw InputError(cat("train.init: ", variable.name, " in ", path,
-                           " holds NaN or infinity; use",
+      throw InputError(cat("train.init: ", name, " in ", path, " holds NaN or infinity; use",
                            " weights from before the training diverged"));
     }
     variables.write(id, values);

@@ -9,14 +9,16 @@ Rank::Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine,
       engine(own_engine),
       ranks(all_ranks),
       transport(own_transport) {
-  const int64_t scalars = arena_alignment;
-  engine.reserve_uploads(checked_mul(feed_bytes(graph.train), plan.slots.size()) + scalars);
+  const int64_t scalars = std::ssize(plan.phases) * arena_alignment;
+  engine.reserve_uploads(checked_mul(step_feed_bytes(graph), plan.slots.size()) + scalars);
 
   // The links come first: NCCL allocates for a peer at the first message, and the arena must fit
   // beside that.
   std::vector<int> peers;
-  for (const GatherRound& round : plan.buckets[0].gather) {
-    for (const GatherRound::Part& part : round.sends) peers.push_back(part.peer);
+  if (!plan.phases.empty()) {
+    for (const GatherRound& round : plan.phases[0].buckets[0].gather) {
+      for (const GatherRound::Part& part : round.sends) peers.push_back(part.peer);
+    }
   }
   if (!peers.empty())
     check_transport(transport, engine, ranks, peers, engine.reserve(plan.link_check_bytes));

@@ -5,10 +5,14 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/quality/distances.h"
 #include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
+#include "convoy/runtime/executor.h"
+#include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
+#include "convoy/runtime/sampler.h"
 #include "selection.h"
 #include "timekeeper.h"
 
@@ -17,16 +21,6 @@ namespace {
 
 int64_t rows_in(const Dataset* dataset) {
   return dataset == nullptr ? 0 : dataset->info().rows;
-}
-
-/// "loss 0.2513, accuracy 0.9141".
-std::string format_metrics(const Tree& metrics) {
-  std::vector<std::string> parts;
-  for (const std::string& name : metrics.keys()) {
-    if (name != "samples")
-      parts.push_back(cat(name, ' ', format_fixed(metrics.at(name).real(), 4)));
-  }
-  return join(parts);
 }
 
 constexpr double seconds_between_reports = 5;
@@ -62,13 +56,14 @@ class Trainer {
         loader_(start_loader(rank, data, options.steps)),
         executor_(rank),
         variables_(rank),
-        evaluator_(rank, executor_, std::max(rows_in(data.eval), rows_in(data.test)),
-                   data.train->info().image_bytes()),
+        evaluator_(rank, data.most_held_out_rows(), data.order.row_bytes),
         times_(options.deadline, data.order.slots * data.order.micro_batch,
                folder.summary().get("timings")),
         all_wishes_(rank.ranks.size()),
         done_(options.steps.begin),
-        saved_(done_) {}
+        saved_(done_) {
+    if (rank.is_first() && draws_pictures(rank.graph)) sampler_.emplace(rank, data.order.row_bytes);
+  }
 
   ExitStatus run() {
     try {
@@ -109,13 +104,16 @@ class Trainer {
   void start() {
     Tree facts = options_.facts;
     selection_.rule = selection_rule();
-    if (done_ > 0) {
-      facts.set("weights_hash", resume().weights_hash);
-    } else if (options_.init.empty()) {
-      variables_.initialise();
-    } else {
-      import_weights(options_.init, variables_);
+    variables_.initialise([&](const Variable& variable) {
+      return done_ > 0 ? !variable.is_saved() : options_.init.empty() || !variable.is_weight();
+    });
+    if (done_ > 0) facts.set("weights_hash", resume().weights_hash);
+    if (done_ == 0 && !options_.init.empty()) import_weights(options_.init, variables_);
+    if (const std::string& features = rank_.graph.scoring.features; !features.empty()) {
+      facts.set("features", Tree::table({{"classifier", features}, {"note", distances_caveat}}));
+      log_info(cat("distances are in the features of ", features, ", and ", distances_caveat));
     }
+
     const int64_t own_bytes = rank_.plan.device_bytes();
     std::vector<int64_t> planned(rank_.ranks.size());
     rank_.ranks.all_gather(&own_bytes, planned.data(), sizeof own_bytes);
@@ -139,7 +137,8 @@ class Trainer {
       selection_ = earlier;
     } else if (earlier.best_step > 0) {
       log_warning(
-          "select_by or the eval data has changed, so the best checkpoint is chosen afresh");
+          "select_by, its features or the eval data has changed, so the best checkpoint is chosen "
+          "afresh");
     }
     saved_best_ = selection_.best_step;
     return header;
@@ -148,7 +147,10 @@ class Trainer {
   std::string selection_rule() {
     if (options_.select_by.empty()) return "";
     const std::string data = rank_.is_first() ? fingerprint(*data_.eval) : "";
-    return cat(options_.select_by, " on ", all_gather_text(rank_.ranks, data)[0]);
+    const std::string& features = rank_.graph.scoring.features;
+    return cat(
+        options_.select_by, " on ", all_gather_text(rank_.ranks, data)[0],
+        options_.select_by.ends_with("_distance") ? features.substr(features.rfind(' ')) : "");
   }
 
   Tree best() const {
@@ -190,14 +192,18 @@ class Trainer {
 
   /// Returns a note for the progress bar.
   std::string log_step() {
-    const Tree metrics = evaluator_.last_step_metrics();
-    if (!std::isfinite(metrics.at("loss").real())) {
-      throw DivergedError(cat("the loss is not finite at step ", done_,
+    const Tree metrics = last_step_metrics(rank_, done_);
+    for (const std::string& name : metrics.keys()) {
+      if (!name.ends_with("loss") || std::isfinite(metrics.at(name).real())) continue;
+      throw DivergedError(cat("the ", name, " is not finite at step ", done_,
                               "; lower lr, set warmup_steps or clip_norm, or normalise the data",
                               " with mean and std"));
     }
     Tree record = record_of("train", metrics);
-    record.set("lr", static_cast<double>(rank_.graph.scalars_at(done_ - 1).lr));
+    for (const Phase& phase : rank_.graph.phases) {
+      record.set(phase.name.empty() ? "lr" : phase.name + "_lr",
+                 static_cast<double>(phase.scalars_at(done_ - 1).lr));
+    }
     folder_.add_metrics(record);
     std::string speed = cat(format_fixed(times_.samples_per_second(), 0), " samples/s");
     log_info(
@@ -257,7 +263,15 @@ class Trainer {
     folder_.prune_checkpoints(options_.keep_checkpoints, {saved_best_, selection_.best_step});
   }
 
+  void draw_if_due() {
+    if (!sampler_ || !is_due(options_.eval_every)) return;
+    folder_.lock().require_held();
+    Dataset* inputs = data_.eval != nullptr ? data_.eval : data_.train;
+    options_.write_png(folder_.grid_path(done_), sampler_->grid(usual_grid(rank_.graph), inputs));
+  }
+
   void evaluate_if_due() {
+    draw_if_due();
     if (!is_eval_due()) return;
     const Tree metrics = evaluate("eval", *data_.eval);
     if (options_.select_by.empty()) return;
@@ -324,6 +338,7 @@ class Trainer {
   Executor executor_;
   VariableStore variables_;
   Evaluator evaluator_;
+  std::optional<Sampler> sampler_;
   Timekeeper times_;
   std::vector<Wishes> all_wishes_;
   Selection selection_;

@@ -1,4 +1,4 @@
-// The second half of a step: sum over ranks, clip, update this rank's share, and share the result.
+// The second half of a phase: sum over ranks, clip, update this rank's share, and share the result.
 // All of it is work for the exchange stream.
 #pragma once
 
@@ -13,11 +13,12 @@ struct MessageRound {
   std::vector<Message> receives;
 };
 
-/// Completes an array of which each rank holds its own chunks.
+/// Completes an array of which each rank holds its own chunks of a phase.
 class Gatherer {
  public:
   /// The array starts at `offset`, and has `floats_per_chunk` for each of `chunks`.
-  Gatherer(const Rank& rank, int64_t offset, int64_t floats_per_chunk, Range chunks);
+  Gatherer(const Rank& rank, const PhasePlan& phase, int64_t offset, int64_t floats_per_chunk,
+           Range chunks);
   void enqueue() const;
 
  private:
@@ -27,7 +28,7 @@ class Gatherer {
 
 class Updater {
  public:
-  explicit Updater(const Rank& rank);
+  Updater(const Rank& rank, const Phase& phase, const PhasePlan& plan);
 
   /// Sums a bucket over lanes and ranks, once the work now on the lanes' streams is done.
   void enqueue_sum(size_t bucket);
@@ -43,11 +44,15 @@ class Updater {
   };
 
   const Rank& rank_;
+  const Phase& phase_;
+  const PhasePlan& plan_;
   std::vector<PreparedBucket> buckets_;
-  const Sequence& squares_;
+  const Sequence& scale_terms_;
   Gatherer square_gatherer_;
+  Gatherer divisor_gatherer_;
   const Sequence& update_;
   Gatherer variable_gatherer_;
+  const Sequence& averages_;
   kernels::UpdateScalars scalars_;
 };
 

@@ -22,13 +22,15 @@ int64_t taps_of(const Shape& shape) {
   return shape.size() > 2 ? element_count(shape) / (shape.front() * shape.back()) : 1;
 }
 
-}  // namespace
-
-Shape stored_shape(const Variable& variable) {
-  Shape shape = variable.shape;
-  if (shape.size() > 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
-  return shape;
+std::vector<const Bucket*> all_buckets(const Plan& plan) {
+  std::vector<const Bucket*> buckets;
+  for (const PhasePlan& phase : plan.phases) {
+    for (const Bucket& bucket : phase.buckets) buckets.push_back(&bucket);
+  }
+  return buckets;
 }
+
+}  // namespace
 
 VariableStore::VariableStore(const Rank& rank) : rank_(rank) {
   const Plan& plan = rank.plan;
@@ -40,22 +42,24 @@ VariableStore::VariableStore(const Rank& rank) : rank_(rank) {
   const int64_t scratch = plan.lanes[0].first_sums;
   for (const int64_t state : plan.state) {
     std::vector<Command> copies;
-    for (const Bucket& bucket : plan.buckets) {
-      const kernels::CopyColumns copy{.x = rank.floats(state, bucket.state_position),
-                                      .y = rank.floats(scratch, bucket.own_floats().begin)};
-      copies.emplace_back(map_command(copy, 1, bucket.own_floats().size()));
+    for (const Bucket* bucket : all_buckets(plan)) {
+      const kernels::CopyColumns copy{.x = rank.floats(state, bucket->state_position),
+                                      .y = rank.floats(scratch, bucket->own_floats().begin)};
+      copies.emplace_back(map_command(copy, 1, bucket->own_floats().size()));
     }
     state_copies_.push_back(&rank.engine.prepare(copies));
   }
-  gatherer_ = std::make_unique<Gatherer>(rank, scratch, chunk_floats, Range{0, plan.flat.chunks});
+  for (const PhasePlan& phase : plan.phases) {
+    gatherers_.emplace_back(rank, phase, scratch, chunk_floats, Range{0, plan.flat.chunks});
+  }
 }
 
 VariableStore::~VariableStore() = default;
 
-void VariableStore::initialise() {
+void VariableStore::initialise(const std::function<bool(const Variable&)>& is_wanted) {
   for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
     const Variable& variable = graph().variables[id];
-    if (!variable.initialise) continue;
+    if (!variable.initialise || (is_wanted && !is_wanted(variable))) continue;
     const std::span<float> values = buffer_for(id);
     variable.initialise(values);
     write(id, values);
@@ -95,24 +99,25 @@ std::span<const float> VariableStore::read(VariableId id) {
 }
 
 void VariableStore::write(VariableId id, std::span<const float> values) {
-  upload(id, values, rank_.plan.variables, {0, rank_.plan.flat.floats()});
+  upload(id, values, rank_.plan.variables,
+         {0, rank_.plan.flat.variable_bytes / size_of(DType::f32)});
 }
 
 void VariableStore::write_state(VariableId id, size_t state, std::span<const float> values) {
-  for (const Bucket& bucket : rank_.plan.buckets) {
-    const int64_t share = rank_.plan.state.at(state) + bucket.state_position * size_of(DType::f32);
-    upload(id, values, share, bucket.own_floats());
+  for (const Bucket* bucket : all_buckets(rank_.plan)) {
+    const int64_t share = rank_.plan.state.at(state) + bucket->state_position * size_of(DType::f32);
+    upload(id, values, share, bucket->own_floats());
   }
 }
 
 void VariableStore::visit_state(const Visitor& visit) {
   for (size_t state = 0; state < state_copies_.size(); ++state) {
     rank_.engine.enqueue(exchange_stream, *state_copies_[state]);
-    gatherer_->enqueue();
+    for (const Gatherer& gatherer : gatherers_) gatherer.enqueue();
     rank_.engine.wait();
     for (VariableId id = 0; rank_.is_first() && id < std::ssize(graph().variables); ++id) {
       const Variable& variable = graph().variables[id];
-      if (state >= variable.rule->state_names().size()) continue;
+      if (state >= variable.state_names().size()) continue;
       visit(variable, state, download(id, rank_.plan.lanes[0].first_sums));
     }
   }

@@ -29,13 +29,16 @@ Case op_case(std::string name, Check check, Arguments... arguments) {
 }
 
 void add_augment_cases(Cases& cases);
+void add_axis_mix_cases(Cases& cases);
 void add_batch_norm_cases(Cases& cases);
 void add_elementwise_cases(Cases& cases);
+void add_group_norm_cases(Cases& cases);
 void add_image_cases(Cases& cases);
 void add_layout_cases(Cases& cases);
 void add_loss_cases(Cases& cases);
 void add_pool_cases(Cases& cases);
 void add_product_cases(Cases& cases);
+void add_sequence_cases(Cases& cases);
 void add_update_cases(Cases& cases);
 
 }  // namespace convoy::selftest

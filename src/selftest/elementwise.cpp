@@ -1,8 +1,11 @@
-// Activations, dropout, addition and filling.
+// Activations, dropout, noise, arithmetic and filling.
+#include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "cases.h"
 #include "convoy/kernels/random.h"
+#include "formula.h"
 
 namespace convoy::selftest {
 namespace {
@@ -21,7 +24,10 @@ std::vector<Curve> activation_curves() {
           {ops::tanh(), [](double x) { return std::tanh(x); },
            [](double x) { return std::pow(std::cosh(x), -2); }},
           {ops::sigmoid(), [](double x) { return 1 / (1 + std::exp(-x)); },
-           [](double x) { return 1 / (2 + 2 * std::cosh(x)); }}};
+           [](double x) { return 1 / (2 + 2 * std::cosh(x)); }},
+          {ops::exp(), [](double x) { return std::exp(x); }, [](double x) { return std::exp(x); }},
+          {ops::unit_clamp(), [](double x) { return std::clamp(x, 0.0, 1.0); },
+           [](double x) { return x > 0 && x < 1 ? 1.0 : 0.0; }}};
 }
 
 void check_activation(OpTrial& trial, const Curve& curve, const Shape& shape) {
@@ -83,9 +89,41 @@ void check_fill(OpTrial& trial, const Shape& shape) {
                Numbers(element_count(shape), -1.5));
 }
 
+void check_arithmetic(OpTrial& trial, int64_t count) {
+  const Operand a = trial.operand({count});
+  const Operand b = trial.operand({count});
+  const ValueId sum = trial.program().apply(ops::weighted_sum(0.75F, -2), {a.id, b.id});
+  expect_formula(trial, trial.program().apply(ops::multiply(), {sum, a.id}), {a, b},
+                 [&](const std::vector<Numbers>& in) {
+                   return numbers_from(count, [&](int64_t i) {
+                     return (0.75 * in[0][i] - 2 * in[1][i]) * in[0][i];
+                   });
+                 });
+}
+
+void check_noise(OpTrial& trial, int64_t samples, int64_t size) {
+  const OpPtr noise = ops::normal_noise({samples, size}, trial_key);
+  trial.expect("y", trial.program().apply(noise, {trial.slot_info()}),
+               numbers_from(samples * size, [&](int64_t i) {
+                 const int64_t element = i % size;
+                 const kernels::FourWords bits =
+                     kernels::RandomStream{trial_key}.draw(trial_slot, i / size, element / 4);
+                 const auto uniform = [&](int64_t k) {
+                   return (bits.word[element % 4 / 2 * 2 + k] >> 8) * 0x1p-24;
+                 };
+                 const double angle = 2 * std::numbers::pi * (uniform(1) - 0.5);
+                 return std::sqrt(-2 * std::log(1 - uniform(0))) *
+                        (element % 2 == 0 ? std::cos(angle) : std::sin(angle));
+               }));
+}
+
 }  // namespace
 
 void add_elementwise_cases(Cases& cases) {
+  for (const int64_t count : {32, 23}) {
+    cases.push_back(op_case(cat("arithmetic ", count), check_arithmetic, count));
+    cases.push_back(op_case(cat("noise ", count), check_noise, 9, count));
+  }
   for (const Shape& x : {Shape{4, 9, 10, 16}, Shape{3, 7, 11, 5}}) {
     const std::string size = ' ' + format_shape(x);
     for (const Curve& curve : activation_curves()) {

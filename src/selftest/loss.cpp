@@ -1,8 +1,10 @@
-// Softmax cross-entropy.
+// Softmax cross-entropy, and the losses that go element by element.
 #include <algorithm>
 #include <cmath>
 
 #include "cases.h"
+#include "convoy/ops/losses.h"
+#include "formula.h"
 
 namespace convoy::selftest {
 namespace {
@@ -43,11 +45,76 @@ void check_cross_entropy(OpTrial& trial, int64_t samples, int64_t classes) {
   trial.expect_gradient("dlogits", logits, std::move(dlogits));
 }
 
+void check_weights_and_smoothing(OpTrial& trial, int64_t classes) {
+  constexpr int64_t samples = 7;
+  constexpr double smoothing = 0.25;
+  const Operand logits = trial.operand({samples, classes}, -4, 4);
+  const std::vector<int32_t> labels = scattered_tokens(samples, classes);
+  const Numbers weights = trial.draw(classes, 0.25, 2);
+  const ValueId y = trial.program().apply(
+      ops::cross_entropy(smoothing),
+      {logits.id, trial.constant({{samples}, DType::i32}, labels),
+       trial.constant({{classes}}, std::vector<float>(weights.begin(), weights.end()))});
+  expect_formula(trial, y, {logits}, [&](const std::vector<Numbers>& in) {
+    return numbers_from(samples, [&](int64_t n) {
+      const double* row = &in[0][n * classes];
+      double total = 0;
+      double loss = 0;
+      for (int64_t c = 0; c < classes; ++c) total += std::exp(row[c]);
+      for (int64_t c = 0; c < classes && labels[n] >= 0; ++c) {
+        const double target =
+            (c == labels[n] ? 1 - smoothing : 0) + smoothing / static_cast<double>(classes);
+        loss += weights[c] * target * (std::log(total) - row[c]);
+      }
+      return loss;
+    });
+  });
+}
+
+struct PointCurve {
+  const char* name;
+  ops::PointLossKind kind;
+  double (*loss)(double x, double target);
+};
+
+/// The last of three samples is padding.
+void check_point_loss(OpTrial& trial, const PointCurve& curve, int64_t size) {
+  const Operand x = trial.operand({3, size}, -2, 4);
+  const Numbers targets = trial.draw(x.size(), 0, 1);
+  const ValueId y = trial.program().apply(
+      ops::point_loss(curve.kind, 0.5F),
+      {x.id, trial.constant({{3}, DType::i32}, std::vector<int32_t>{0, 3, -1}),
+       trial.constant({{3, size}}, std::vector<float>(targets.begin(), targets.end()))});
+  expect_formula(trial, y, {x}, [&](const std::vector<Numbers>& in) {
+    double sum = 0;
+    for (int64_t i = 0; i < 2 * size; ++i) sum += curve.loss(in[0][i], targets[i]);
+    return Numbers{sum / 2};
+  });
+}
+
+std::vector<PointCurve> point_curves() {
+  using Kind = ops::PointLossKind;
+  return {
+      {"l1", Kind::absolute, [](double x, double t) { return std::abs(x - t); }},
+      {"l2", Kind::square, [](double x, double t) { return (x - t) * (x - t); }},
+      {"bce", Kind::logistic, [](double x, double t) { return std::log1p(std::exp(x)) - t * x; }},
+      {"hinge", Kind::hinge, [](double x, double t) { return std::max(1 - t * x, 0.0); }},
+      {"linear", Kind::linear, [](double x, double t) { return -t * x; }},
+      {"spread", Kind::spread, [](double x, double /*t*/) { return std::expm1(x) - x; }}};
+}
+
 }  // namespace
 
 void add_loss_cases(Cases& cases) {
   cases.push_back(op_case("cross_entropy 32x100", check_cross_entropy, 32, 100));
   cases.push_back(op_case("cross_entropy 13x10", check_cross_entropy, 13, 10));
+  for (const int64_t size : {8, 5}) {
+    cases.push_back(
+        op_case(cat("cross_entropy weighted ", size), check_weights_and_smoothing, size));
+    for (const PointCurve& curve : point_curves()) {
+      cases.push_back(op_case(cat("loss ", curve.name, ' ', size), check_point_loss, curve, size));
+    }
+  }
 }
 
 }  // namespace convoy::selftest

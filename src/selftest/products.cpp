@@ -60,6 +60,38 @@ void check_conv(OpTrial& trial, const Shape& x, int64_t outputs, const ops::Wind
   expect_linear(trial, y, layer, find_contacts(x, window));
 }
 
+/// Its contacts are those of the convolution from its output to its input, turned around.
+void check_conv_transpose(OpTrial& trial, const Shape& x, int64_t outputs,
+                          const ops::Window& window) {
+  Shape filter = window.kernel;
+  filter.insert(filter.begin(), x.back());
+  filter.push_back(outputs);
+  const Operand input = trial.operand(x);
+  const Operand w = trial.operand(filter);
+  const ValueId result = trial.program().apply(
+      ops::conv_transpose(window, Shape(x.size() - 2, 0), 1), {input.id, w.id});
+  const auto contacts = find_contacts(trial.program().type(result).shape, window);
+  const Operand dy = trial.differentiate(result);
+  const int64_t taps = element_count(window.kernel);
+  Numbers y(dy.size());
+  Numbers dx(input.size());
+  Numbers dw(w.size());
+  for (int64_t i = 0; i < input.size(); ++i) {
+    for (const Contact& contact : contacts[i / x.back()]) {
+      for (int64_t o = 0; o < outputs; ++o) {
+        const int64_t k = (i % x.back() * taps + contact.tap) * outputs + o;
+        const int64_t element = contact.input_row * outputs + o;
+        y[element] += w[k] * input[i];
+        dx[i] += w[k] * dy[element];
+        dw[k] += input[i] * dy[element];
+      }
+    }
+  }
+  trial.expect("y", result, std::move(y));
+  trial.expect_gradient("dx", input, std::move(dx));
+  trial.expect_gradient("dweight", w, std::move(dw));
+}
+
 void check_dense(OpTrial& trial, const Shape& x, int64_t outputs) {
   const Linear layer{trial.operand(x), trial.operand({outputs, x[1]}), trial.operand({outputs}),
                      x[1], 1};
@@ -91,6 +123,13 @@ void add_product_cases(Cases& cases) {
   conv({2, 8, 8, 8, 16}, 32, {{3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
   conv({2, 12, 14, 10, 1}, 8, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}});
   conv({1, 7, 9, 11, 6}, 10, {{2, 3, 3}, {1, 2, 1}, {0, 1, 2}, {2, 1, 2}}, 2);
+
+  for (const Shape& x : {Shape{4, 8, 8, 32}, Shape{2, 3, 4, 5, 6}}) {
+    const ops::Window window = even_window(x, 4, 2, 1);
+    const std::string name = cat("conv transposed ", format_shape(x), " by ", describe(window));
+    cases.emplace_back(op_case(name, check_conv_transpose, x, x.back() / 2, window)).arithmetic =
+        Arithmetic::library;
+  }
 
   const auto dense = [&](const Shape& x, int64_t outputs) {
     const std::string name = cat("dense ", format_shape(x), " to ", outputs);

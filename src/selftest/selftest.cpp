@@ -22,8 +22,9 @@ selftest::Cases all_cases() {
   using namespace selftest;
   Cases cases;
   for (const auto add :
-       {add_product_cases, add_batch_norm_cases, add_pool_cases, add_elementwise_cases,
-        add_layout_cases, add_loss_cases, add_image_cases, add_augment_cases, add_update_cases}) {
+       {add_product_cases, add_batch_norm_cases, add_group_norm_cases, add_pool_cases,
+        add_axis_mix_cases, add_sequence_cases, add_elementwise_cases, add_layout_cases,
+        add_loss_cases, add_image_cases, add_augment_cases, add_update_cases}) {
     add(cases);
   }
   return cases;

@@ -23,8 +23,9 @@ struct Element {
 
 struct Rule {
   std::string name;
-  ops::UpdateRulePtr rule;
+  UpdateRulePtr rule;
   std::function<void(Element&, double total, int step)> reference;  ///< Steps count from 1.
+  float weight_limit = 0;
 };
 
 Rule sgd_rule(const char* name, const ops::SgdOptions& options) {
@@ -74,11 +75,26 @@ Rule blend_rule(const char* name, double keep, double take) {
           [=](Element& x, double total, int /*step*/) { x.value = keep * x.value + take * total; }};
 }
 
-kernels::UpdateScalars scalars_of_step(int step) {
+Rule average_rule() {
+  return {"average of weights", ops::moving_average(0.75), [](Element& x, double total, int step) {
+            x.value = step == 1 ? total : 0.75 * x.value + 0.25 * total;
+          }};
+}
+
+Rule limited_rule() {
+  return {"sgd within a limit", ops::sgd({}),
+          [](Element& x, double total, int /*step*/) {
+            x.value = std::clamp(x.value - update_lr * clipped_to * total, -0.5, 0.5);
+          },
+          0.5F};
+}
+
+kernels::UpdateScalars scalars_of_step(int step, float weight_limit) {
   return {.lr = update_lr,
           .first_correction = static_cast<float>(1 - std::pow(adam_beta1, step)),
           .second_correction = static_cast<float>(std::sqrt(1 - std::pow(adam_beta2, step))),
           .gradient_scale = clipped_to,
+          .weight_limit = weight_limit,
           .is_first_step = step == 1 ? 1 : 0};
 }
 
@@ -92,7 +108,7 @@ void check_rule(Trial& trial, const Rule& rule, int64_t count) {
   std::vector<Numbers> totals;
   for (int step = 1; step <= update_steps; ++step) {
     buffers.totals = trial.place_floats(totals.emplace_back(trial.draw(count)));
-    buffers.scalars = trial.place(std::vector{scalars_of_step(step)});
+    buffers.scalars = trial.place(std::vector{scalars_of_step(step, rule.weight_limit)});
     trial.emit(rule.rule->lower(buffers));
   }
 
@@ -111,6 +127,7 @@ void check_rule(Trial& trial, const Rule& rule, int64_t count) {
 
 /// The kernels, in the order in which a step runs them.
 void check_clipping(Trial& trial, float max_norm) {
+  constexpr double divisor = 4;
   constexpr int64_t chunks = 3;
   constexpr int64_t width = 64;
   constexpr int64_t rows = chunks * kernels::rows_per_chunk;
@@ -123,11 +140,13 @@ void check_clipping(Trial& trial, float max_norm) {
       {trial.place_floats(gradients)}, rows, width, partials};
   trial.emit(map_command(squares, chunks, width));
   trial.emit(map_command(kernels::SumRows{partials, chunks, width, 0, total, width, 1}, 1, width));
+  trial.emit(map_command(kernels::DivideGradients{trial.place_floats({divisor}), scalars}, 1, 1));
   trial.emit(map_command(kernels::ClipScale{total, width, max_norm, scalars}, 1, 1));
 
   double norm = 0;
-  for (const double gradient : gradients) norm = std::hypot(norm, gradient);
-  trial.expect("the scale", &scalars->gradient_scale, {std::min(1.0, max_norm / (norm + 1e-6))});
+  for (const double gradient : gradients) norm = std::hypot(norm, gradient / divisor);
+  trial.expect("the scale", &scalars->gradient_scale,
+               {std::min(1.0, max_norm / (norm + 1e-6)) / divisor});
 }
 
 }  // namespace
@@ -144,7 +163,9 @@ void add_update_cases(Cases& cases) {
       rmsprop_rule("rmsprop", {0.9, eps, 0, false, 0}),
       rmsprop_rule("rmsprop centered with momentum", {0.9, eps, 0.7, true, 0.1}),
       blend_rule("moving average", 0.9, 0.05),
-      blend_rule("assignment", 0, 1)};
+      blend_rule("assignment", 0, 1),
+      average_rule(),
+      limited_rule()};
   for (const Rule& rule : rules) {
     for (const int64_t count : {1024, 333}) {
       cases.push_back(

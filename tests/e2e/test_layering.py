@@ -17,10 +17,11 @@ USES = {
     "model": ["job", "ops"],
     "data": ["base"],
     "convert": ["data"],
+    "quality": ["base"],
     "engine": ["device", "kernels"],
     "comm": ["device"],
     "run": ["base"],
-    "runtime": ["plan", "data", "kernels", "run"],
+    "runtime": ["plan", "data", "kernels", "quality", "run"],
     "cluster": ["job", "plan", "run"],
     "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "cluster"],
 }

@@ -14,22 +14,28 @@ namespace {
 using Convolutions = std::map<std::pair<ConvPass, ConvShape>, ConvCommand>;
 
 void add_convolutions(JobSpec job, Convolutions& found) {
-  const std::map<std::string, Shape> images_by_file{{"fashion.h5", {28, 28, 1}},
-                                                    {"cifar10.h5", {32, 32, 3}}};
+  const TensorType words{{128}, DType::i32};
+  const std::map<std::string, DataShape> data_by_file{
+      {"cifar10.h5", {{32, 32, 3}}},
+      {"coco.h5", {.image = {64, 64, 3}, .extra = words}},
+      {"fashion.h5", {{28, 28, 1}}},
+      {"imagenet.h5", {{256, 256, 3}}},
+      {"imbalanced.h5", {{28, 28, 1}}},
+      {"masks.h5", {.image = {28, 28, 1}, .extra = {{28, 28, 1}, DType::u16}}},
+      {"measures.h5", {.image = {28, 28, 1}, .extra = {{2}}}},
+      {"modelnet10.h5", {{30, 30, 30, 1}}},
+      {"photos.h5", {{64, 64, 3}}},
+      {"tags.h5", {.image = {28, 28, 1}, .extra = {{4}}}}};
+  if (job.task.type == "language_model") return;
   const SourceSpec& source = job.data.train;
   job.fix_schedule_steps(1);
-  const Shape image =
-      source.parts.empty() ? source.synthetic : images_by_file.at(source.parts[0].file.filename());
-  const Graph graph = build_model(job, {image}).graph;
-  const std::vector<std::byte*> no_addresses;
-  for (const Program* program : {&graph.train, &graph.eval}) {
-    for (const Node& node : program->nodes()) {
-      Lowering lowering(*program, node, cuda_model(), no_addresses, nullptr);
-      node.op->lower(lowering);
-      for (const Command& command : lowering.commands()) {
-        if (const auto* conv = std::get_if<ConvCommand>(&command))
-          found[{conv->pass, conv->shape}] = *conv;
-      }
+  const DataShape data = source.parts.empty() ? DataShape{source.synthetic}
+                                              : data_by_file.at(source.parts[0].file.filename());
+  const Graph graph = build_model(job, data).graph;
+  for (const Program* program : graph.programs()) {
+    for (const Command& command : measure_commands(*program, cuda_model())) {
+      if (const auto* conv = std::get_if<ConvCommand>(&command))
+        found[{conv->pass, conv->shape}] = *conv;
     }
   }
 }

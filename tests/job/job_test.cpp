@@ -36,13 +36,13 @@ TEST_CASE("defaults are PyTorch's and the documented ones") {
   CHECK(job.data.train.parts[0].file.is_absolute());
   CHECK(job.data.train.parts[0].file.filename() == "d.h5");
   CHECK(job.data.train.parts[0].split == "train");
-  CHECK(job.optimizer.lr == 1e-3);
-  CHECK(job.optimizer.beta2 == 0.999);
+  CHECK(job.networks[0].optimizer.lr == 1e-3);
+  CHECK(job.networks[0].optimizer.beta2 == 0.999);
   CHECK(job.train.micro_batch == 32);
   CHECK(job.train.checkpoint_seconds == 600);
-  CHECK(job.network.layers[2].name == "2");
+  CHECK(job.networks[0].layers[2].name == "2");
   CHECK(load_text(sample_job, {"train.batch=100"}).train.micro_batch == 25);
-  CHECK(load_text(sample_job, {"optimizer.type=adamw"}).optimizer.weight_decay == 0.01);
+  CHECK(load_text(sample_job, {"optimizer.type=adamw"}).networks[0].optimizer.weight_decay == 0.01);
 }
 
 TEST_CASE("a mistake is reported with its file, its line, what was found and the fix") {
@@ -91,12 +91,12 @@ TEST_CASE("--set takes TOML, bare words and layer names") {
   CHECK(job.train.steps == 7);
   CHECK(job.train.epochs == 0);
   CHECK(job.data.mean == std::vector{0.5, 0.25});
-  CHECK(job.network.layers[3].table.at("units").integer() == 3);
-  CHECK(job.network.layers[0].table.at("kernel").integer() == 5);
+  CHECK(job.networks[0].layers[3].table.at("units").integer() == 3);
+  CHECK(job.networks[0].layers[0].table.at("kernel").integer() == 5);
   CHECK(job.data.eval->parts[0].file == "/scratch/e#1.h5");
   CHECK(job.data.test->parts[0].file == std::filesystem::current_path() / "t.h5");
   CHECK(job.resolved.at("resources").at("walltime").text() == "12:00:00");
-  CHECK(job.optimizer.lr == 0.5);
+  CHECK(job.networks[0].optimizer.lr == 0.5);
 
   CHECK_THROWS_WITH(load_text(sample_job, {"train.sed=1"}),
                     mentions("--set train.sed=1") && mentions("'seed'"));
@@ -153,7 +153,7 @@ TEST_CASE("the staging folder is expanded only when it is asked for") {
 
 TEST_CASE("blocks nest, repeat, and take arguments") {
   const JobSpec job = load_text(job_with_blocks(), {"networks.model.b.1.0.conv.kernel=9"});
-  const std::vector<LayerSpec>& layers = job.network.layers;
+  const std::vector<LayerSpec>& layers = job.networks[0].layers;
   REQUIRE(layers.size() == 11);
   CHECK(layers[1].name == "b.0.0.conv");
   CHECK(layers[1].table.at("channels").integer() == 6);
@@ -180,7 +180,7 @@ TEST_CASE("the resolved job reads back as itself, and shows what changed") {
   CHECK(job.data.train.parts[0].file.filename() == "${c}\\é.h5");
   const JobSpec again = load_text(job.to_toml());
   CHECK(again.data.train.parts[0].file == job.data.train.parts[0].file);
-  CHECK(again.network.layers[6].inputs == job.network.layers[6].inputs);
+  CHECK(again.networks[0].layers[6].inputs == job.networks[0].layers[6].inputs);
   CHECK(changes(job, again).empty());
 
   CHECK(changes(job, load_text(job.to_toml(), {"train.steps=9", "resources.threads=2"})).empty());

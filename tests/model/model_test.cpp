@@ -79,9 +79,7 @@ TEST_CASE("weights start uniform within 1 / sqrt(fan in), by seed and name") {
 TEST_CASE("evaluation keeps no gradient history") {
   const Graph graph = build(load_text(sample_job)).graph;
   for (const Node& node : graph.eval.nodes()) CHECK_THAT(node.op->name(), !mentions("gradient"));
-  for (const Contribution& contribution : graph.eval.contributions()) {
-    CHECK(graph.variables[contribution.variable].role == Variable::Role::metric);
-  }
+  CHECK(graph.eval.contributions().empty());
 }
 
 TEST_CASE("a cosine schedule warms up, falls, and then stays down") {

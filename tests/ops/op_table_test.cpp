@@ -9,7 +9,10 @@
 #include "convoy/job/section.h"
 #include "convoy/kernels/all.h"
 #include "convoy/model/images.h"
+#include "convoy/model/network.h"
+#include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/sequences.h"
 #include "convoy/runtime/safetensors.h"
 #include "support/catch.h"
 #include "support/guarded_run.h"
@@ -49,8 +52,8 @@ class OpCase {
       : name_(std::move(name)),
         table_(std::move(table)),
         keys_(table_, name_),
-        builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed, nullptr) {
-    keys_.allow({"input", "layers", "eval", "fused", "loss", "images"});
+        builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed) {
+    keys_.allow({"input", "layers", "eval", "fused", "loss", "images", "tokens", "op"});
     if (keys_.has("images")) {
       add_images(keys_.section("images"));
     } else {
@@ -116,25 +119,83 @@ class OpCase {
     inputs["x"] = program().nodes().front().inputs.front();
   }
 
+  ValueId given(const std::string& name, const TensorType& type) {
+    return inputs[name] = program().feed(Feed::images, type);
+  }
+
+  ValueId add_loss(Section loss, ValueId x) {
+    using Kind = ops::PointLossKind;
+    const std::map<std::string, Kind> kinds{{"absolute", Kind::absolute},  {"square", Kind::square},
+                                            {"logistic", Kind::logistic},  {"hinge", Kind::hinge},
+                                            {"linear", Kind::linear},      {"spread", Kind::spread},
+                                            {"agreement", Kind::agreement}};
+    loss.allow({"kind", "weights", "label_smoothing", "target"});
+    const TensorType type = builder_.type(x);
+    const bool is_pointwise = loss.has("kind");
+    const Shape rows(type.shape.begin(),
+                     is_pointwise ? type.shape.begin() + 1 : type.shape.end() - 1);
+    ValueIds operands{x, given("labels", {rows, DType::i32})};
+    if (is_pointwise && !loss.has("target")) operands.push_back(given("targets", type));
+    if (loss.flag("weights", false)) operands.push_back(given("weights", {{type.columns()}}));
+    if (is_pointwise) {
+      const auto target = static_cast<float>(loss.real("target", {-1, 1}, 0));
+      return builder_.apply(ops::point_loss(kinds.at(loss.text("kind")), 0.25F, target), operands);
+    }
+    const auto smoothing = static_cast<float>(loss.real("label_smoothing", unit_range, 0));
+    const ValueIds scores = program().apply_all(ops::cross_entropy(smoothing), operands);
+    outputs["correct"] = scores[ops::CrossEntropyOutput::correct];
+    outputs["weight"] = scores[ops::CrossEntropyOutput::weight];
+    return scores[0];
+  }
+
+  /// As OPS in tools/python/op_fixtures.py.
+  ValueId add_op(const std::string& op, ValueId x) {
+    Builder& b = builder_;
+    const Shape shape = b.type(x).shape;
+    if (op == "arithmetic") {
+      const ValueId sum = b.apply(ops::weighted_sum(0.25F, -0.5F), {x, b.apply(ops::tanh(), {x})});
+      return b.apply(ops::multiply(), {b.apply(ops::exp(), {sum}), b.apply(ops::scale(3), {x})});
+    }
+    if (op == "unit_clamp") return b.apply(ops::unit_clamp(), {x});
+    if (op == "slice_and_pad") {
+      return b.apply(ops::pad(1, {2, 2 + shape[1]}, 9), {b.apply(ops::slice(2, {1, 3}), {x})});
+    }
+    if (op == "spread") return b.apply(ops::spread({3, 2}), {x});
+    if (op == "mean_of_words") {
+      const ValueId mean = b.apply(ops::global_average_pool(), {x});
+      return b.apply(ops::discount_padding(), {mean, inputs.at("x")});
+    }
+    if (op == "normal_noise") {
+      return b.apply(ops::normal_noise(shape, b.random_key("noise")), {b.slot_info()});
+    }
+    if (op == "one_hot_of_field") {
+      const ValueId rows = given("rows", {{shape[0], 7}, DType::u8});
+      const ValueId stored = b.apply(ops::field(3, {1}, DType::f32), {rows});
+      return b.apply(ops::one_hot(shape[1]), {b.apply(ops::to_labels(), {stored})});
+    }
+    REQUIRE(op == "keep_state");
+    const ValueId own = b.apply(ops::recall_state(3, 4), {x, b.slot_info()});
+    return b.apply(ops::place_state(shape[0]), {own, b.slot_info()});
+  }
+
   void add_layers() {
     builder_.slot_info();
     const Shape shape = keys_.integers("input", any_count);
-    ValueId y = builder_.parameter("x", shape, {});
+    graph_.micro_batch = shape[0];
+    ValueId y =
+        keys_.has("tokens") ? given("x", {shape, DType::i32}) : builder_.parameter("x", shape, {});
     if (keys_.has("layers")) {
       Tree no_blocks = Tree::table();
-      NetworkSpec network = read_network(table_, no_blocks);
-      y = add_network(builder_, network, y);
+      NetworkSpec network = read_network(keys_, no_blocks);
+      y = add_network(builder_, network, y, {.vocabulary = keys_.integer("tokens", any_count, 0)})
+              .value;
     }
+    if (keys_.has("op")) y = add_op(keys_.text("op"), y);
     if (keys_.has("fused")) {
       ops::fuse(program());
       CHECK(std::ssize(program().nodes()) == keys_.integer("fused", any_count));
     }
-    if (keys_.has("loss")) {
-      inputs["labels"] = program().feed(Feed::labels, {{shape[0]}, DType::i32});
-      const ValueIds scores = program().apply_all(ops::cross_entropy(), {y, inputs["labels"]});
-      y = scores[0];
-      outputs["correct"] = scores[2];
-    }
+    if (keys_.has("loss")) y = add_loss(keys_.section("loss"), y);
     outputs["y"] = y;
 
     for (ValueId id = 0; id < std::ssize(program().values()); ++id) {

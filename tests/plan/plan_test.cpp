@@ -48,11 +48,11 @@ Program random_program(uint64_t seed) {
 
 /// Each variable has `chunks`, and the last one's contribution is made first.
 Graph filled_graph(int64_t slots, int64_t chunks, VariableId variables = 1) {
-  Graph graph{.slots = slots};
+  Graph graph{.slots = slots, .phases = {Phase()}};
   const Shape shape{chunks * chunk_floats};
   for (VariableId id = variables - 1; id >= 0; --id) {
     graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
-    graph.train.contribute(id, graph.train.apply(ops::fill(shape, 1), {}));
+    graph.phases[0].program.contribute(id, graph.phases[0].program.apply(ops::fill(shape, 1), {}));
   }
   return graph;
 }
@@ -71,17 +71,17 @@ class Rehearsal {
     for (int rank = 0; rank < ranks; ++rank)
       plans_.push_back(make_plan(graph, device, {rank, ranks, streams}));
     for (int rank = 0; rank < ranks; ++rank) run_slots(rank);
-    for (bucket_ = 0; bucket_ < plans_[0].buckets.size(); ++bucket_) {
+    for (bucket_ = 0; bucket_ < plans_[0].phases[0].buckets.size(); ++bucket_) {
       for (int rank = 0; rank < ranks; ++rank) add(rank, bucket(rank).additions);
       for (size_t round = 0; round < bucket(0).reduce.size(); ++round) reduce(round);
     }
-    for (bucket_ = 0; bucket_ < plans_[0].buckets.size(); ++bucket_) {
+    for (bucket_ = 0; bucket_ < plans_[0].phases[0].buckets.size(); ++bucket_) {
       for (int rank = 0; rank < ranks; ++rank) update(rank);
       for (size_t round = 0; round < bucket(0).gather.size(); ++round) gather(round);
     }
   }
 
-  size_t bucket_count() const { return plans_[0].buckets.size(); }
+  size_t bucket_count() const { return plans_[0].phases[0].buckets.size(); }
   std::string variable(int rank, int64_t chunk) { return at(rank, plans_[rank].variables, chunk); }
   int64_t sent_bytes(int rank) const { return sent_bytes_[rank]; }
 
@@ -89,7 +89,7 @@ class Rehearsal {
   static constexpr int64_t chunk_bytes = 4 * chunk_floats;
 
   int ranks() const { return static_cast<int>(plans_.size()); }
-  const Bucket& bucket(int rank) const { return plans_[rank].buckets.at(bucket_); }
+  const Bucket& bucket(int rank) const { return plans_[rank].phases[0].buckets.at(bucket_); }
   std::string& at(int rank, int64_t offset, int64_t chunk) {
     return memory_[rank][offset + chunk * chunk_bytes];
   }
@@ -225,6 +225,47 @@ TEST_CASE("the verifier catches planted faults") {
   CHECK_THROWS_WITH(verify(plan, program, cpu_model()), mentions(fault));
 }
 
+TEST_CASE("outputs and carried values last until the end") {
+  Program program;
+  const ValueId kept = program.feed(Feed::carried, {{100, 64}});
+  const ValueId early = program.apply(ops::tanh(), {kept});
+  const ValueId next = program.apply(ops::tanh(), {program.apply(ops::relu(), {early})});
+  const ProgramPlan careless = plan_program(program, cpu_model());
+  SECTION("an output") {
+    program.output("early", early);
+  }
+  SECTION("a carry") {
+    program.carry(kept, next);
+  }
+  CHECK_THROWS_WITH(verify(careless, program, cpu_model()), mentions("overwritten"));
+  CHECK_NOTHROW(verify(plan_program(program, cpu_model()), program, cpu_model()));
+}
+
+TEST_CASE("each phase exchanges just what it moves") {
+  using Role = Variable::Role;
+  const Shape shape{2 * chunk_floats};
+  Graph graph{.variables = {{"second", shape, Role::parameter, {}, ops::adam({})},
+                            {"both", shape, Role::statistic, {}, ops::blend(0, 1)},
+                            {"fixed", shape, Role::constant},
+                            {"first", shape, Role::parameter, {}, ops::adam({})}},
+              .slots = 2,
+              .phases = {Phase(), Phase()}};
+  const auto contribute = [&](size_t phase, VariableId id) {
+    Program& program = graph.phases[phase].program;
+    program.contribute(id, program.apply(ops::fill(shape, 1), {}));
+  };
+  for (const VariableId id : {3, 1}) contribute(0, id);
+  for (const VariableId id : {0, 1}) contribute(1, id);
+  const Plan plan = make_plan(graph, cpu_model(), {0, 2, 1});
+  CHECK(plan.phases[0].chunks == Range{0, 4});
+  CHECK(plan.phases[1].chunks == Range{2, 6});
+  CHECK(plan.phases[1].parameter_chunks == Range{4, 6});
+  CHECK(plan.flat.variables[2].begin == plan.flat.floats());
+
+  contribute(1, 3);
+  CHECK_THROWS_WITH(make_plan(graph, cpu_model(), {0, 2, 1}), mentions("one phase owns"));
+}
+
 TEST_CASE("the verifier checks a rank's regions") {
   const Graph graph = filled_graph(4, 2);
   Plan plan = make_plan(graph, cpu_model(), {0, 2, 1});
@@ -232,7 +273,7 @@ TEST_CASE("the verifier checks a rank's regions") {
     plan.regions[2].offset = plan.regions[0].offset;
   }
   SECTION("a receive past its region") {
-    plan.buckets[0].reduce[0].receives[0].bytes *= 2;
+    plan.phases[0].buckets[0].reduce[0].receives[0].bytes *= 2;
   }
   SECTION("sums across two regions") {
     plan.lanes[0].slots[0].sums += arena_alignment;
@@ -269,14 +310,14 @@ TEST_CASE("buckets keep the tree") {
 TEST_CASE("a bucket leaves once its sums are no longer written or read") {
   Graph graph = filled_graph(2, 70, 3);
   Plan plan = make_plan(graph, cuda_model(), {0, 2, 1});
-  CHECK(plan.buckets[0].chunks == Range{140, 210});
-  CHECK(plan.buckets[0].ready_after == 1);
-  CHECK(plan.buckets[1].ready_after == 2);
-  plan.buckets[1].ready_after = 1;
+  CHECK(plan.phases[0].buckets[0].chunks == Range{140, 210});
+  CHECK(plan.phases[0].buckets[0].ready_after == 1);
+  CHECK(plan.phases[0].buckets[1].ready_after == 2);
+  plan.phases[0].buckets[1].ready_after = 1;
   CHECK_THROWS_WITH(verify(plan, graph, cuda_model()), mentions("being exchanged"));
 
-  graph.train.apply(ops::relu(), {graph.train.contributions()[0].value});
-  CHECK(make_plan(graph, cuda_model(), {0, 2, 1}).buckets.size() == 1);
+  graph.phases[0].program.apply(ops::relu(), {graph.phases[0].program.contributions()[0].value});
+  CHECK(make_plan(graph, cuda_model(), {0, 2, 1}).phases[0].buckets.size() == 1);
 }
 
 TEST_CASE("equal shares move a ring all-reduce's bytes, and share out the optimizer's state") {

@@ -155,10 +155,11 @@ TEST_CASE("the self-test reaches every kernel and every kind of command") {
   CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D
 }
 
-TEST_CASE("TF32 fails every convolution and dense layer unless it was asked for") {
+TEST_CASE("TF32 fails every convolution and matrix product unless it was asked for") {
   for (const SelfTestResult& result : run_meddled(run_in_tf32)) {
     INFO(result.name << " is off by " << result.error);
-    CHECK(result.passed() == (op_of(result) != "conv" && op_of(result) != "dense"));
+    CHECK(result.passed() ==
+          !std::set<std::string>{"conv", "dense", "lstm", "gru"}.contains(op_of(result)));
   }
   CHECK(problems_by_op(run_meddled(run_in_tf32, true)).empty());
 }
@@ -171,7 +172,8 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     run();
     if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
     if (const auto adam = kernel_of<kernels::Adam>(command)) adam->mean_square[300] += 1e-5F;
-    if (const auto fill = kernel_of<kernels::Fill>(command); fill && ++fills % 2 == 0) {
+    if (const auto fill = kernel_of<kernels::Fill>(command);
+        fill && fill->value != 0 && ++fills % 2 == 0) {
       fill->y[0] = std::nextafter(fill->y[0], 0.0F);
     }
     const auto* conv = std::get_if<ConvCommand>(&command);
@@ -183,7 +185,7 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
   CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
   CHECK_THAT(problems["adamw"], mentions("exp_avg_sq is off by"));
-  CHECK_THAT(problems["cross_entropy"], mentions("dlogits is off by inf"));
+  CHECK_THAT(problems["cross_entropy"], mentions("is off by inf"));
   CHECK(problems["fill"] == "y differs between two runs");
   CHECK(problems["flatten"] == "the device fell over");
 

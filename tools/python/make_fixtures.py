@@ -4,6 +4,7 @@ import tomllib
 from pathlib import Path
 
 import op_fixtures
+import task_fixtures
 import torch
 import training_fixtures
 from safetensors.torch import save as serialise
@@ -29,6 +30,7 @@ def main() -> None:
     start, results = training_fixtures.compute(training_cases)
     save("ten_steps_start", start)
     save("training_cases", results)
+    save("task_cases", task_fixtures.compute(FIXTURES / "tasks"))
 
 
 if __name__ == "__main__":

@@ -7,31 +7,19 @@ from typing import Any
 
 import augment_fixtures
 import torch
-import xxhash
-from torch import Tensor, nn
+from draws import normal_noise, philox
+from networks import Network, channels_last
+from torch import Tensor
 from torch.nn import functional
 
 Keys = dict[str, Any]
 
 # As in tests/ops/op_table_test.cpp.
-SEED, STEP, FIRST_SAMPLE = 7, 5, 32
+STEP, FIRST_SAMPLE = 5, 32
 
 
 def draw(purpose: str, sample: int, block: int) -> list[int]:
-    """Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with convoy's key and counter."""
-    key = xxhash.xxh64_intdigest(purpose.encode(), seed=SEED)
-    keys = [key % 2**32, key >> 32]
-    words = [block, 0, FIRST_SAMPLE + sample, STEP]
-    for _ in range(10):
-        high0, low0 = divmod(0xD2511F53 * words[0], 2**32)
-        high1, low1 = divmod(0xCD9E8D57 * words[2], 2**32)
-        words = [high1 ^ words[1] ^ keys[0], low1, high0 ^ words[3] ^ keys[1], low0]
-        keys = [(keys[0] + 0x9E3779B9) % 2**32, (keys[1] + 0xBB67AE85) % 2**32]
-    return words
-
-
-def channels_last(tensor: Tensor) -> Tensor:
-    return tensor.movedim(1, -1) if tensor.dim() > 2 else tensor
+    return philox(purpose, STEP, FIRST_SAMPLE + sample, block)
 
 
 def spaced_values(shape: list[int]) -> Tensor:
@@ -50,73 +38,102 @@ def dropout(x: Tensor, name: str, p: float) -> Tensor:
     return x * mask * functional.dropout(torch.ones(1000), p).max()
 
 
-def make_module(kind: str, keys: Keys, x: Tensor) -> nn.Module:
-    axes = max(x.dim() - 2, 1)
-    if "kernel" in keys:
-        keys["kernel_size"] = keys.pop("kernel")
-    if kind == "conv":
-        return getattr(nn, f"Conv{axes}d")(x.shape[1], keys.pop("channels"), **keys)
-    if kind == "dense":
-        return nn.Linear(x.shape[1], keys.pop("units"), **keys)
-    if kind == "batch_norm":
-        module = getattr(nn, f"BatchNorm{axes}d")(x.shape[1], **keys)
-        for tensor in (module.weight, module.bias, module.running_mean, module.running_var):
-            tensor.data.uniform_(0.5, 1.5)
-        module.weight.data[::2] *= -1
-        module.bias.data -= 1.5
-        return module
-    if kind == "global_avg_pool":
-        return nn.Sequential(getattr(nn, f"AdaptiveAvgPool{axes}d")(1), nn.Flatten())
-    names = {
-        "max_pool": f"MaxPool{axes}d",
-        "avg_pool": f"AvgPool{axes}d",
-        "relu": "ReLU",
-        "leaky_relu": "LeakyReLU",
-    }
-    return getattr(nn, names.get(kind, kind.capitalize()))(**keys)
+def arithmetic(x: Tensor, _: dict[str, Tensor]) -> Tensor:
+    return (0.25 * x - 0.5 * x.tanh()).exp() * 3 * x
 
 
-def run_layers(case: Keys, x: Tensor, modules: dict[str, nn.Module]) -> Tensor:
-    joins: dict[str, Callable[[list[Tensor]], Tensor]] = {
-        "add": lambda inputs: torch.stack(inputs).sum(0),
-        "concat": lambda inputs: torch.cat(inputs, 1),
+def mean_of_words(x: Tensor, given: dict[str, Tensor]) -> Tensor:
+    return x.sum(1) / (given["x"] >= 0).sum(1, keepdim=True).clamp(min=1)
+
+
+def one_hot_of_field(x: Tensor, given: dict[str, Tensor]) -> Tensor:
+    stored = torch.randint(x.shape[1] + 1, (len(x), 1)).float()
+    given["rows"] = torch.cat(
+        [torch.randint(256, (len(x), 3)), stored.view(torch.uint8)], 1
+    ).double()
+    return functional.one_hot(stored[:, 0].long(), x.shape[1] + 1)[:, 1:].double()
+
+
+def keep_state(x: Tensor, _: dict[str, Tensor]) -> Tensor:
+    return functional.pad(x[FIRST_SAMPLE:][:3], [0, 0, FIRST_SAMPLE, len(x) - FIRST_SAMPLE - 3])
+
+
+# As add_op() in tests/ops/op_table_test.cpp. Each works channels-last, and may add to the inputs.
+OPS: dict[str, Callable[[Tensor, dict[str, Tensor]], Tensor]] = {
+    "arithmetic": arithmetic,
+    "unit_clamp": lambda x, _: x.clamp(0, 1),
+    "slice_and_pad": lambda x, _: functional.pad(x[:, :, 1:3], [0, 0, 0, 0, 2, 7 - x.shape[1]]),
+    "spread": lambda x, _: x[:, None, None].expand(-1, 3, 2, -1),
+    "mean_of_words": mean_of_words,
+    "normal_noise": lambda x, _: normal_noise("noise", STEP, FIRST_SAMPLE, *x.shape),
+    "one_hot_of_field": one_hot_of_field,
+    "keep_state": keep_state,
+}
+
+
+def cross_entropy(x: Tensor, keys: Keys, given: dict[str, Tensor]) -> Tensor:
+    x = x.flatten(0, -2)
+    labels = torch.randint(x.shape[1], (x.shape[0],))
+    labels[0], labels[1] = x[0].argmax(), -1
+    weights = given.get("weights", torch.ones(x.shape[1]))
+    given["labels"] = labels.double()
+    given["correct"] = (x.argmax(1) == labels).double()
+    given["weight"] = weights[labels] * (labels >= 0)
+    smoothing = keys.get("label_smoothing", 0)
+    return functional.cross_entropy(
+        x, labels, weights, reduction="none", ignore_index=-1, label_smoothing=smoothing
+    )[:, None]
+
+
+def point_loss(x: Tensor, keys: Keys, given: dict[str, Tensor]) -> Tensor:
+    """The second sample is padding."""
+    t = torch.full_like(x, keys.get("target", 0))
+    if "target" not in keys:
+        # Midway between values of x, for the sake of L1's kink.
+        step = 6 / x.numel()
+        t = given["targets"] = ((torch.rand(x.shape) / step).floor() * step).float().double()
+    given["labels"] = torch.where(torch.arange(len(x)) == 1, -1.0, 0.0)
+    normal = torch.distributions.Normal
+    losses: dict[str, Callable[[], Tensor]] = {
+        "absolute": lambda: functional.l1_loss(x, t, reduction="none"),
+        "square": lambda: functional.mse_loss(x, t, reduction="none"),
+        "logistic": lambda: functional.binary_cross_entropy_with_logits(
+            x, t, pos_weight=given.get("weights"), reduction="none"
+        ),
+        "hinge": lambda: (1 - t * x).relu(),
+        "linear": lambda: -t * x,
+        "spread": lambda: (
+            2 * torch.distributions.kl_divergence(normal(0, (x / 2).exp()), normal(0, 1))
+        ),
+        "agreement": lambda: ((x > 0) == (t > 0.5)).double(),
     }
-    training = not case.get("eval", False)
-    outputs = {"input": x}
-    for index, layer in enumerate(case.get("layers", [])):
-        name, keys = str(index), dict(layer)
-        kind = keys.pop("type")
-        sources = keys.pop("from", [])
-        if isinstance(sources, str):
-            x = outputs[sources]
-        if kind in joins:
-            x = joins[kind]([outputs[source] for source in sources])
-        elif kind == "dropout" and training:
-            x = dropout(x, name, keys["p"])
-        else:
-            modules[name] = make_module(kind, keys, x).float().double().train(training)
-            x = modules[name](x)
-        outputs[name] = x
-    return x
+    return 0.25 * losses[keys["kind"]]()[given["labels"] == 0].sum()[None]
 
 
 def layers_case(case: Keys) -> dict[str, Tensor]:
-    stored = spaced_values(case["input"]).requires_grad_()
-    modules: dict[str, nn.Module] = {}
-    y = run_layers(case, stored.movedim(-1, 1), modules)
-    result = {"x": stored}
-    if case.get("loss", False):
-        labels = torch.randint(y.shape[1], (y.shape[0],))
-        labels[0], labels[1] = y[0].argmax(), -1
-        result["labels"] = labels.double()
-        result["correct"] = (y.argmax(1) == labels).double()
-        y = functional.cross_entropy(y, labels, reduction="none", ignore_index=-1)[:, None]
-    result["y"] = channels_last(y)
-    if not case.get("eval", False):
-        result["dy"] = torch.randn(result["y"].shape).float().double()
-        result["y"].backward(result["dy"])
-        result["x.grad"] = stored.grad
-    for name, tensor in nn.ModuleDict(modules).state_dict(keep_vars=True).items():
+    training = not case.get("eval", False)
+    if "tokens" in case:
+        stored = x = torch.randint(-1, case["tokens"], case["input"])
+        stored[-1] = -1
+    else:
+        stored = spaced_values(case["input"]).requires_grad_()
+        x = stored.movedim(-1, 1)
+    network = Network(case.get("layers", []), case.get("tokens", 0), dropout).train(training)
+    y = channels_last(network(x))
+    result = {"x": stored.double()}
+    if "op" in case:
+        y = OPS[case["op"]](y, result)
+    if (loss := case.get("loss")) is not None:
+        if loss.get("weights"):
+            result["weights"] = (torch.rand(y.shape[-1]) * 3).float().double()
+        y = (point_loss if "kind" in loss else cross_entropy)(y, loss, result)
+    result["y"] = y
+    if training:
+        result["dy"] = torch.randn(y.shape).float().double()
+        y.backward(result["dy"])
+        if stored.grad is not None:
+            result["x.grad"] = stored.grad
+    for name, tensor in network.state_dict(keep_vars=True).items():
         if tensor.is_floating_point():
             result[name] = channels_last(tensor)
         if tensor.grad is not None:

@@ -27,6 +27,12 @@ class AxisOrder {
   /// Whether the values are in that order already.
   bool is_plain() const { return is_plain_; }
 
+  /// Whether they are but for the channels' place.
+  bool keeps_positions() const {
+    const bool is_flat = axes_[1] == std::string::npos;
+    return axes_[0] == 0 && (is_flat || axes_[1] < axes_[2]) && axes_[2] < axes_[3];
+  }
+
   /// `stored` holds `rows` rows in the stored order of axes.
   void reorder(const std::byte* stored, int64_t rows, int64_t value_bytes, std::byte* images) const;
 

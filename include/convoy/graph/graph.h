@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 
 #include "convoy/graph/lowering.h"
+#include "convoy/graph/scoring.h"
 #include "convoy/kernels/step_inputs.h"
 
 namespace convoy {
@@ -29,21 +31,54 @@ class UpdateRule {
   virtual Command lower(const UpdateBuffers& buffers) const = 0;
 };
 
+using UpdateRulePtr = std::shared_ptr<const UpdateRule>;
+
+constexpr VariableId no_variable = -1;
+
 /// A float tensor that persists between steps.
 struct Variable {
   enum class Role {
     parameter,  ///< Trained by its gradient.
-    statistic,  ///< Follows the data, like a running mean. Saved with the parameters.
+    statistic,  ///< Follows the data, like a running mean.
+    average,    ///< Follows `source`. These three are the weights.
+    state,      ///< Saved too, but no part of the weights: a recurrent layer's, say.
+    constant,   ///< Initialised at every start, and not saved.
     metric      ///< The last step's loss, say. Not saved.
   };
 
   std::string name;
   Shape shape;  ///< A filter is [out, kernel..., in]; files hold it in PyTorch's order.
   Role role = Role::parameter;
-  std::function<void(std::span<float>)> initialise;  ///< Empty: zeros.
-  std::shared_ptr<const UpdateRule> rule;
+  std::function<void(std::span<float>)> initialise;  ///< In PyTorch's order. Empty: zeros.
+  UpdateRulePtr rule;                                ///< Null if it never moves.
+  VariableId source = no_variable;
 
-  bool is_saved() const { return role != Role::metric; }
+  bool is_parameter() const { return role == Role::parameter; }
+  bool is_weight() const {
+    return is_parameter() || role == Role::statistic || role == Role::average;
+  }
+  bool is_saved() const { return is_weight() || role == Role::state; }
+  /// Its rule's.
+  std::vector<std::string> state_names() const;
+};
+
+/// [out, in, kernel...] for a filter, else the variable's own shape.
+Shape stored_shape(const Variable& variable);
+
+/// One part of a step: all slots run its program, and then the variables that it contributes to
+/// move. A parameter belongs to one phase.
+struct Phase {
+  std::string name;  ///< Empty for the phase that trains the main network.
+  Program program;   ///< Forward and backward.
+  int64_t every = 1;
+  std::vector<Metric> metrics;                ///< Each is the variable of that name.
+  std::map<VariableId, UpdateRulePtr> rules;  ///< Where it moves a variable in its own way.
+  std::vector<VariableId> averages;           ///< These follow their sources after it.
+  std::function<kernels::UpdateScalars(int64_t step)> scalars_at;
+  VariableId divisor = no_variable;  ///< A metric by whose total the gradients are divided.
+  float max_gradient_norm = 0;       ///< 0: no clipping.
+
+  bool runs_at(int64_t step) const { return (step + 1) % every == 0; }
 };
 
 /// A layer as the job file has it. Its nodes carry its name, except those fused with an earlier
@@ -61,12 +96,16 @@ struct Graph {
   int64_t slots = 1;  ///< Micro-batches in a batch.
   int64_t micro_batch = 1;
 
-  Program train;  ///< Forward and backward.
-  Program eval;   ///< Forward only; it contributes just to metrics.
+  std::vector<Phase> phases;  ///< A step runs these in order. None in a graph that only infers.
+  Program eval;
+  std::vector<Metric> eval_metrics;  ///< Each is the output of that name.
+  Program sample;  ///< Its outputs are pictures to show side by side, or a text's next scores.
+  Scoring scoring;
 
-  std::function<kernels::UpdateScalars(int64_t step)> scalars_at;
-  float max_gradient_norm = 0;  ///< 0: no clipping.
-
+  /// The phases', then `eval` and `sample`.
+  std::vector<const Program*> programs() const;
+  /// no_variable if there is none.
+  VariableId find_variable(std::string_view name) const;
   int64_t parameter_count() const;
 };
 

@@ -52,6 +52,9 @@ class Lowering : public CommandList {
     return reinterpret_cast<T*>(address(node_.inputs.at(i)));
   }
 
+  /// Null where the node has no such input.
+  const float* optional_input(size_t i) const { return i < input_count() ? input(i) : nullptr; }
+
   template <class T = float>
   T* output(size_t i = 0) const {
     return reinterpret_cast<T*>(address(node_.outputs.at(i)));

@@ -12,7 +12,12 @@ using ValueIds = std::vector<ValueId>;
 constexpr ValueId no_value = -1;
 
 /// What the runtime uploads for each micro-batch.
-enum class Feed { images, labels, slot_info };
+enum class Feed {
+  images,  ///< A dataset's rows, with whatever follows each image.
+  labels,
+  slot_info,
+  carried  ///< Not uploaded: see Carry.
+};
 
 struct Value {
   enum class Source { feed, variable, node, removed };
@@ -36,6 +41,18 @@ struct Contribution {
   ValueId value = no_value;
 };
 
+/// A value that the host reads once the program has run.
+struct Output {
+  std::string name;
+  ValueId value = no_value;
+};
+
+/// After the program, `next` is copied to `feed`, for the lane's next run of it.
+struct Carry {
+  ValueId feed = no_value;
+  ValueId next = no_value;
+};
+
 class Program {
  public:
   ValueId feed(Feed feed, const TensorType& type);
@@ -54,12 +71,23 @@ class Program {
   /// `value` must be a node's output. Each value and each variable takes part at most once.
   void contribute(VariableId variable, ValueId value);
 
+  /// These values must not be variables.
+  void output(std::string name, ValueId value);
+  void carry(ValueId feed, ValueId next);
+
   /// Names the layer that the following nodes belong to.
   void begin_layer(std::string layer) { layer_ = std::move(layer); }
 
   const std::vector<Value>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Contribution>& contributions() const { return contributions_; }
+  const std::vector<Output>& outputs() const { return outputs_; }
+  const std::vector<Carry>& carries() const { return carries_; }
+  /// The values of those two, which must last until the end.
+  ValueIds results() const;
+  /// Null where there is no such output.
+  const TensorType* output_type(std::string_view name) const;
+  bool reads(Feed feed) const;
   const TensorType& type(ValueId value) const { return values_.at(value).type; }
 
  private:
@@ -69,6 +97,8 @@ class Program {
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<Contribution> contributions_;
+  std::vector<Output> outputs_;
+  std::vector<Carry> carries_;
   std::string layer_;
 };
 

@@ -7,6 +7,8 @@
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
 #include "convoy/job/augment.h"
+#include "convoy/job/section.h"
+#include "convoy/job/task.h"
 
 namespace convoy {
 
@@ -22,7 +24,7 @@ struct PartSpec {
 struct SourceSpec {
   std::vector<PartSpec> parts;  ///< Their rows follow each other. None for synthetic data.
 
-  Shape synthetic;
+  Shape synthetic;  ///< For text, just the length of a sequence.
   int64_t samples = 0;
   int64_t classes = 0;
 
@@ -55,11 +57,6 @@ struct LayerSpec {
   Tree table;  ///< All its keys. The layer's builder checks them and adds the defaults.
 };
 
-struct NetworkSpec {
-  std::vector<LayerSpec> layers;
-  std::vector<std::string> block_names;  ///< For suggestions.
-};
-
 /// Only the keys of the chosen type and schedule are filled in.
 struct OptimizerSpec {
   std::string type;
@@ -81,6 +78,20 @@ struct OptimizerSpec {
   double eta_min = 0;
   int64_t step_size = 0;
   double gamma = 0;
+};
+
+struct NetworkSpec {
+  std::vector<LayerSpec> layers;
+  std::vector<std::string> block_names;  ///< For suggestions.
+  std::string name;
+  OptimizerSpec optimizer;
+};
+
+/// What it takes to run a classifier's job on other images.
+struct Classifier {
+  NetworkSpec network;
+  std::vector<double> mean;
+  std::vector<double> std;
 };
 
 struct TrainSpec {
@@ -119,8 +130,8 @@ struct ResourceSpec {
 struct JobSpec {
   std::string name;
   DataSpec data;
-  NetworkSpec network;
-  OptimizerSpec optimizer;
+  TaskSpec task;
+  std::vector<NetworkSpec> networks;  ///< A generator or an encoder comes first.
   TrainSpec train;
   ResourceSpec resources;
 
@@ -156,6 +167,13 @@ Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
                  const SweepPoint* point = nullptr);
 
+/// For the resolved job that the file `source` holds.
+JobSpec load_job_text(std::string_view text, const Path& source,
+                      const std::vector<Override>& overrides);
+
+/// From the text of a job with one network. It opens no data. Throws InputError.
+Classifier read_classifier(std::string_view text, const std::string& source);
+
 /// An override's value, with its origin.
 Tree value_of(const Override& change);
 
@@ -163,7 +181,8 @@ Tree value_of(const Override& change);
 std::string inline_toml(const Tree& value);
 
 /// Reads just the `layers` of `network` and the `blocks` beside it. Throws InputError.
-NetworkSpec read_network(Tree& network, Tree& blocks, const std::vector<Override>& overrides = {});
+NetworkSpec read_network(Section network, Tree& blocks,
+                         const std::vector<Override>& overrides = {});
 
 /// Throws InputError. Each value's origin is "<source>:<line>".
 Tree parse_toml(std::string_view text, const std::string& source);

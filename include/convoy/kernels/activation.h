@@ -54,11 +54,39 @@ struct Sigmoid {
 
   template <class V>
   CONVOY_KERNEL V apply(V x) const {
-    return 1.0F / (1.0F + exp(-x));
+    return sigmoid(x);
   }
   template <class V>
   CONVOY_KERNEL V gradient(V y, V dy) const {
     return dy * (1.0F - y) * y;
+  }
+};
+
+struct Exponential {
+  static constexpr const char* name = "exp";
+  static constexpr const char* gradient_name = "exp_gradient";
+
+  template <class V>
+  CONVOY_KERNEL V apply(V x) const {
+    return exp(x);
+  }
+  template <class V>
+  CONVOY_KERNEL V gradient(V y, V dy) const {
+    return dy * y;
+  }
+};
+
+struct UnitClamp {
+  static constexpr const char* name = "unit_clamp";
+  static constexpr const char* gradient_name = "unit_clamp_gradient";
+
+  template <class V>
+  CONVOY_KERNEL V apply(V x) const {
+    return clamp(x, 0, 1);
+  }
+  template <class V>
+  CONVOY_KERNEL V gradient(V y, V dy) const {
+    return select(y > 0.0F, select(y < 1.0F, dy, V{}), V{});
   }
 };
 
@@ -92,6 +120,7 @@ struct ActivateGradient {
 template <class... Functions>
 using KernelsOfActivations = KernelList<Activate<Functions>..., ActivateGradient<Functions>...>;
 
-using ActivationKernels = KernelsOfActivations<Relu, LeakyRelu, Tanh, Sigmoid>;
+using ActivationKernels =
+    KernelsOfActivations<Relu, LeakyRelu, Tanh, Sigmoid, Exponential, UnitClamp>;
 
 }  // namespace convoy::kernels

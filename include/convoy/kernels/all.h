@@ -2,17 +2,23 @@
 #pragma once
 
 #include "convoy/kernels/activation.h"
+#include "convoy/kernels/axis_mix.h"
 #include "convoy/kernels/batch_norm.h"
 #include "convoy/kernels/colour_jitter.h"
 #include "convoy/kernels/dropout.h"
 #include "convoy/kernels/elementwise.h"
+#include "convoy/kernels/group_norm.h"
 #include "convoy/kernels/images.h"
 #include "convoy/kernels/loss.h"
+#include "convoy/kernels/noise.h"
 #include "convoy/kernels/norm_relu_pool.h"
+#include "convoy/kernels/point_loss.h"
 #include "convoy/kernels/pool.h"
+#include "convoy/kernels/recurrent.h"
 #include "convoy/kernels/reduce.h"
 #include "convoy/kernels/resized_crop.h"
 #include "convoy/kernels/rotation.h"
+#include "convoy/kernels/tokens.h"
 #include "convoy/kernels/update.h"
 
 namespace convoy::kernels {
@@ -23,8 +29,10 @@ KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
 using AugmentKernels = decltype(ColourJitterKernels() + ResizedCropKernels() + RotationKernels());
 
 using AllKernels =
-    decltype(ActivationKernels() + AugmentKernels() + BatchNormKernels() + DropoutKernels() +
-             ElementwiseKernels() + ImageKernels() + LossKernels() + NormReluPoolKernels() +
-             PoolKernels() + ReduceKernels() + UpdateKernels());
+    decltype(ActivationKernels() + AugmentKernels() + AxisMixKernels() + BatchNormKernels() +
+             DropoutKernels() + ElementwiseKernels() + GroupNormKernels() + ImageKernels() +
+             LossKernels() + NoiseKernels() + NormReluPoolKernels() + PointLossKernels() +
+             PoolKernels() + RecurrentKernels() + ReduceKernels() + TokenKernels() +
+             UpdateKernels());
 
 }  // namespace convoy::kernels

@@ -29,6 +29,34 @@ struct Add {
   }
 };
 
+/// y = a_weight * a + b_weight * b. b may be null.
+struct WeightedSum {
+  static constexpr const char* name = "weighted_sum";
+  const float* a;
+  const float* b;
+  float a_weight;
+  float b_weight;
+  float* y;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    const V first = load<V>(a + i) * a_weight;
+    store(y + i, b != nullptr ? first + load<V>(b + i) * b_weight : first);
+  }
+};
+
+struct Multiply {
+  static constexpr const char* name = "multiply";
+  const float* a;
+  const float* b;
+  float* y;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    store(y + i, load<V>(a + i) * load<V>(b + i));
+  }
+};
+
 /// y[row, c] += bias[c].
 struct AddBias {
   static constexpr const char* name = "add_bias";
@@ -56,6 +84,20 @@ struct CopyColumns {
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
     store(y + row * y_width + y_first + c, load<V>(x + row * x_width + x_first + c));
+  }
+};
+
+/// Takes `bytes` from each of a dataset's rows, whose fields need not be aligned.
+struct CopyField {
+  static constexpr const char* name = "copy_field";
+  const uint8_t* rows;
+  int64_t row_bytes;
+  int64_t first;
+  int64_t bytes;
+  uint8_t* field;
+
+  CONVOY_KERNEL void run(int64_t row, int64_t i) const {
+    field[row * bytes + i] = rows[row * row_bytes + first + i];
   }
 };
 
@@ -93,6 +135,7 @@ struct Transpose {
   CONVOY_KERNEL void run(Row row, int64_t i) const { row.to[i] = row.from[i * b]; }
 };
 
-using ElementwiseKernels = KernelList<Fill, Add, AddBias, CopyColumns, RepeatRows, Transpose>;
+using ElementwiseKernels = KernelList<Fill, Add, WeightedSum, Multiply, AddBias, CopyColumns,
+                                      CopyField, RepeatRows, Transpose>;
 
 }  // namespace convoy::kernels

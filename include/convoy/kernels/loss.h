@@ -1,53 +1,81 @@
-// Softmax cross-entropy over logits[sample, class]. A negative label marks a padding row, which
-// scores zero.
+// Softmax cross-entropy over logits[row, class], with PyTorch's class weights and label smoothing.
+// A negative label marks a padding row, which scores zero.
 #pragma once
 
 #include "convoy/kernels/math.h"
 
 namespace convoy::kernels {
 
-/// One sample per column.
+struct ClassTargets {
+  const int32_t* labels;
+  const float* weights;  ///< Per class. Null: 1.
+  float smoothing;
+  int64_t classes;
+
+  CONVOY_KERNEL float weight_of(int64_t c) const { return weights != nullptr ? weights[c] : 1.0F; }
+  /// What each class gets from smoothing, before its weight.
+  CONVOY_KERNEL float share() const { return smoothing / static_cast<float>(classes); }
+};
+
+/// One row per column.
 struct CrossEntropy {
   static constexpr const char* name = "cross_entropy";
+  ClassTargets targets;
   const float* logits;
-  const int32_t* labels;
-  int64_t classes;
   float* loss;
   float* log_total;  ///< log(sum(exp(logits))), for the gradient.
   float* correct;    ///< 1 where the first of the largest logits is the label's.
   float* counted;    ///< 1 except in padding.
+  float* weight;     ///< The label's.
+  float* mass;       ///< What the weighted targets add up to, for the gradient.
 
-  CONVOY_KERNEL void run(int64_t /*row*/, int64_t sample) const {
-    const float* row = logits + sample * classes;
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    const int64_t classes = targets.classes;
+    const float* row = logits + i * classes;
     int64_t best = 0;
     for (int64_t c = 1; c < classes; ++c) best = row[c] > row[best] ? c : best;
     float total = 0;
     for (int64_t c = 0; c < classes; ++c) total += exp(row[c] - row[best]);
     const float log_rest = logf(total);
-    const int32_t label = labels[sample];
-    log_total[sample] = row[best] + log_rest;
-    loss[sample] = label < 0 ? 0.0F : (row[best] - row[label]) + log_rest;
-    correct[sample] = best == label ? 1.0F : 0.0F;
-    counted[sample] = label < 0 ? 0.0F : 1.0F;
+    const int32_t label = targets.labels[i];
+    log_total[i] = row[best] + log_rest;
+    correct[i] = best == label ? 1.0F : 0.0F;
+    counted[i] = weight[i] = mass[i] = loss[i] = 0;
+    if (label < 0) return;
+
+    float all_weights = 0;
+    float all_losses = 0;
+    for (int64_t c = 0; targets.smoothing > 0 && c < classes; ++c) {
+      all_weights += targets.weight_of(c);
+      all_losses += targets.weight_of(c) * ((row[best] - row[c]) + log_rest);
+    }
+    const float own = (1 - targets.smoothing) * targets.weight_of(label);
+    counted[i] = 1;
+    weight[i] = targets.weight_of(label);
+    mass[i] = own + targets.share() * all_weights;
+    loss[i] = own * ((row[best] - row[label]) + log_rest) + targets.share() * all_losses;
   }
 };
 
 struct CrossEntropyGradient {
   static constexpr const char* name = "cross_entropy_gradient";
+  ClassTargets targets;
   const float* logits;
-  const int32_t* labels;
   const float* log_total;
+  const float* mass;
   const float* dloss;
-  int64_t classes;
   float* dlogits;
 
   template <class V>
-  CONVOY_KERNEL void run(int64_t sample, int64_t c) const {
-    const int64_t i = sample * classes + c;
-    const V probability = exp(load<V>(logits + i) - log_total[sample]);
-    const auto is_label = lane_numbers<V>() == static_cast<float>(labels[sample] - c);
-    const float weight = labels[sample] < 0 ? 0.0F : dloss[sample];
-    store(dlogits + i, select(is_label, probability - 1.0F, probability) * weight);
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    const int64_t i = row * targets.classes + c;
+    const int32_t label = targets.labels[row];
+    const V probability = exp(load<V>(logits + i) - log_total[row]);
+    V target = select(lane_numbers<V>() == static_cast<float>(label - c),
+                      splat<V>(1 - targets.smoothing), V{}) +
+               targets.share();
+    if (targets.weights != nullptr) target = target * load<V>(targets.weights + c);
+    store(dlogits + i, (probability * mass[row] - target) * (label < 0 ? 0.0F : dloss[row]));
   }
 };
 

@@ -16,6 +16,11 @@ CONVOY_KERNEL V smaller(V a, V b) {
   return select(a < b, a, b);
 }
 
+template <class V>
+CONVOY_KERNEL V magnitude(V x) {
+  return select(x < 0.0F, -x, x);
+}
+
 /// NaN stays NaN.
 template <class V>
 CONVOY_KERNEL V clamp(V x, float low, float high) {
@@ -54,7 +59,7 @@ CONVOY_KERNEL V exp(V x) {
 /// Within 1e-6 relative error.
 template <class V>
 CONVOY_KERNEL V tanh(V x) {
-  const V size = select(x < 0.0F, -x, x);
+  const V size = magnitude(x);
   const V far = 1.0F - 2.0F / (exp(size + size) + 1.0F);
   // That form cancels near zero, where the Taylor series takes over.
   const V square = x * x;
@@ -63,6 +68,30 @@ CONVOY_KERNEL V tanh(V x) {
   series = series * square + 2.0F / 15;
   series = series * square - 1.0F / 3;
   return select(size < 0.3F, series * square * x + x, select(x < 0.0F, -far, far));
+}
+
+template <class V>
+CONVOY_KERNEL V sigmoid(V x) {
+  return 1.0F / (1.0F + exp(-x));
+}
+
+/// log(1 + x) for x from -0.3 to 1, within 3e-7 relative error: the series of 2 atanh(x / (2 + x)).
+template <class V>
+CONVOY_KERNEL V log_one_plus(V x) {
+  const V s = x / (2.0F + x);
+  const V square = s * s;
+  V series = splat<V>(1.0F / 15);
+  for (int odd = 13; odd > 0; odd -= 2) series = series * square + 1.0F / static_cast<float>(odd);
+  return 2.0F * s * series;
+}
+
+/// For positive, normal x.
+CONVOY_KERNEL float logarithm(float x) {
+  // x = 2^n m, with m in [0.75, 1.5).
+  const auto bits = __builtin_bit_cast(int32_t, x);
+  const int32_t n = (bits - 0x3f400000) >> 23;
+  const auto m = __builtin_bit_cast(float, bits - n * (1 << 23));
+  return static_cast<float>(n) * 0.693147181F + log_one_plus(m - 1);
 }
 
 struct SineCosine {

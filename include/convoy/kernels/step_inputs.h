@@ -15,7 +15,8 @@ struct UpdateScalars {
   float lr = 0;
   float first_correction = 1;   ///< Adam's 1 - beta1^t.
   float second_correction = 1;  ///< Adam's sqrt(1 - beta2^t).
-  float gradient_scale = 1;     ///< Clipping overwrites this on the engine.
+  float gradient_scale = 1;     ///< A divisor and clipping change this on the engine.
+  float weight_limit = 0;       ///< Unless it is 0, weights are clamped to this size.
   int32_t is_first_step = 0;
 };
 

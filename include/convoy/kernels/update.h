@@ -1,6 +1,7 @@
 // How variables move once a step. The optimizers follow PyTorch's definitions.
 #pragma once
 
+#include "convoy/kernels/math.h"
 #include "convoy/kernels/reduce.h"
 #include "convoy/kernels/step_inputs.h"
 
@@ -20,7 +21,9 @@ struct Parameters {
 
   template <class V>
   CONVOY_KERNEL void descend(int64_t i, V direction) const {
-    store(weights + i, load<V>(weights + i) - direction * scalars->lr);
+    const V moved = load<V>(weights + i) - direction * scalars->lr;
+    const float limit = scalars->weight_limit;
+    store(weights + i, limit > 0 ? clamp(moved, -limit, limit) : moved);
   }
 };
 
@@ -117,6 +120,33 @@ struct Blend {
   }
 };
 
+/// An exponential moving average, which starts as a copy.
+struct Average {
+  static constexpr const char* name = "average";
+  float* average;
+  const float* value;
+  const UpdateScalars* scalars;
+  float take;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    const V old = load<V>(average + i);
+    const V now = load<V>(value + i);
+    store(average + i, scalars->is_first_step != 0 ? now : old + (now - old) * take);
+  }
+};
+
+/// Sets the gradient scale to 1 / divisor, or to 0 for a batch that weighs nothing. One index.
+struct DivideGradients {
+  static constexpr const char* name = "divide_gradients";
+  const float* divisor;
+  UpdateScalars* scalars;
+
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t /*column*/) const {
+    scalars->gradient_scale = *divisor > 0 ? 1 / *divisor : 0;
+  }
+};
+
 struct Squares {
   static constexpr const char* name = "sum_squares";
   static constexpr int count = 1;
@@ -129,10 +159,10 @@ struct Squares {
   }
 };
 
-/// Sets the gradient scale as torch.nn.utils.clip_grad_norm_ does. One index.
+/// Lowers the gradient scale as torch.nn.utils.clip_grad_norm_ does. One index.
 struct ClipScale {
   static constexpr const char* name = "clip_scale";
-  const float* squares;  ///< These add up to the squared norm.
+  const float* squares;  ///< These add up to the squared norm before any scale.
   int64_t count;
   float max_norm;
   UpdateScalars* scalars;
@@ -140,11 +170,13 @@ struct ClipScale {
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t /*column*/) const {
     float total = 0;
     for (int64_t i = 0; i < count; ++i) total += squares[i];
-    const float scale = max_norm / (square_root(total) + 1e-6F);
-    scalars->gradient_scale = scale > 1 ? 1.0F : scale;
+    const float before = scalars->gradient_scale;
+    const float scale = max_norm / (square_root(total) * before + 1e-6F);
+    scalars->gradient_scale = scale > 1 ? before : before * scale;
   }
 };
 
-using UpdateKernels = KernelList<Sgd, Adam, RmsProp, Blend, SumChunks<Squares>, ClipScale>;
+using UpdateKernels =
+    KernelList<Sgd, Adam, RmsProp, Blend, Average, DivideGradients, SumChunks<Squares>, ClipScale>;
 
 }  // namespace convoy::kernels

@@ -1,10 +1,10 @@
-// What layers are built with.
+// What layers and tasks are built with.
 #pragma once
 
 #include <map>
 
+#include "convoy/graph/graph.h"
 #include "convoy/job/job.h"
-#include "convoy/ops/update_rules.h"
 
 namespace convoy {
 
@@ -12,51 +12,95 @@ enum class Mode { train, eval };
 
 using Initialiser = std::function<void(std::span<float>)>;
 
-/// Builds one of a graph's two programs. Both share the variables, which go by name.
+/// What one pass through a network does with the network's variables.
+struct NetworkUse {
+  std::string prefix;       ///< Of its layers' names.
+  UpdateRulePtr optimizer;  ///< For its parameters.
+  /// Changes each variable as it is first declared: into a constant, say. May be empty.
+  std::function<void(Variable&)> adapt;
+  std::string pass;  ///< Tells apart the random draws of several passes in one step.
+  bool moves_statistics = true;
+  bool is_listed = true;  ///< Whether its layers go into the graph's list.
+};
+
+/// Builds one of a graph's programs. They share the variables, which go by name.
 class Builder {
  public:
-  Builder(Graph& graph, Mode mode, uint64_t seed, ops::UpdateRulePtr optimizer);
+  Builder(Graph& graph, Mode mode, uint64_t seed);
 
-  Program& program() { return mode_ == Mode::train ? graph_.train : graph_.eval; }
+  Program& program() { return phase_.program; }
+  /// The rest of it matters only in training.
+  Phase& phase() { return phase_; }
   bool is_training() const { return mode_ == Mode::train; }
   int64_t slots() const { return graph_.slots; }
 
+  ValueId apply(OpPtr op, const ValueIds& inputs) { return program().apply(std::move(op), inputs); }
+  TensorType type(ValueId value) const { return phase_.program.type(value); }
+
+  /// For the layers from here on.
+  NetworkUse use;
+  /// Recurrent state starts from zero at every step if this is 0, and else at every so many.
+  int64_t state_period = 0;
+
   /// Adds the variable unless one has its name.
   VariableId declare(Variable variable);
+  /// These give the same value each time.
+  ValueId read(VariableId variable);
+  ValueId feed(Feed feed, const TensorType& type);
+  ValueId slot_info();
+  ValueId labels();
 
   /// Declares a parameter and reads it.
   ValueId parameter(const std::string& name, const Shape& shape, Initialiser initialise);
 
-  ValueId slot_info();
+  /// Declares a running statistic, which each pass moves to keep * itself + take * the sum over
+  /// slots of what it observes.
+  VariableId statistic(const std::string& name, const Shape& shape, float start, double keep,
+                       double take);
+  void observe(VariableId statistic, ValueId value);
 
-  /// Records a layer, which owns the parameters declared since the one before.
+  /// Gives `run` the recurrent state [sample, columns] to start from, and keeps the one it returns.
+  void with_state(const std::string& name, int64_t columns,
+                  const std::function<ValueId(ValueId)>& run);
+
+  /// `sum` is [1], over the slot. Returns it.
+  ValueId metric(const Metric& metric, ValueId sum);
+
+  /// Records a layer, which owns the parameters read since the one before.
   void end_layer(const std::string& name, const std::string& type, ValueId output);
 
   /// The key for the random draws of `purpose`. Since it goes by name, adding a layer leaves other
   /// named layers' weights and masks as they were.
   uint64_t random_key(const std::string& purpose) const;
 
-  /// Appends the backward pass from `result`, whose gradient is `seed`, to all parameters, and
-  /// contributes their gradients.
-  void add_gradients(ValueId result, ValueId seed);
+  /// Appends the backward pass from `result`, whose gradient is `seed`, to the parameters whose
+  /// names start with `prefix`. Contributes their gradients, and what has been observed.
+  void add_gradients(ValueId result, ValueId seed, const std::string& prefix = "");
 
  private:
+  struct Statistic {
+    double keep;
+    double take;
+    ValueIds observed;
+  };
+
+  void contribute_statistics();
+
   Graph& graph_;
   Mode mode_;
   uint64_t seed_;
-  ops::UpdateRulePtr optimizer_;
+  Phase phase_;
   std::map<std::string, VariableId> variables_;
-  ValueIds parameters_;
-  size_t parameters_in_layers_ = 0;
-  ValueId slot_info_ = no_value;
+  std::map<VariableId, ValueId> reads_;
+  std::map<Feed, ValueId> feeds_;
+  std::map<VariableId, Statistic> statistics_;
+  int64_t parameters_outside_layers_ = 0;
 };
 
 /// Uniform in [-bound, bound).
 Initialiser uniform(float bound, uint64_t key);
+/// Standard normal.
+Initialiser normal(uint64_t key);
 Initialiser constant(float value);
-
-/// Appends the network and returns its output. Throws InputError with the layer's place in the
-/// file.
-ValueId add_network(Builder& builder, NetworkSpec& network, ValueId input);
 
 }  // namespace convoy

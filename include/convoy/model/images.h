@@ -10,4 +10,15 @@ namespace convoy {
 /// and fills in its defaults.
 ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data);
 
+/// Feeds what follows each image in its row.
+ValueId add_extra(Builder& builder, const JobSpec& job, const DataShape& data);
+
+/// That as labels[sample, positions...], cropped, flipped and turned like the images. What comes
+/// from outside a stored mask is padding.
+ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data);
+
+/// (x - mean) / deviation, with one of each for each channel. It has no gradient.
+ValueId add_normalising(Builder& builder, ValueId x, const std::vector<double>& mean,
+                        const std::vector<double>& deviation);
+
 }  // namespace convoy

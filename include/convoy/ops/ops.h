@@ -11,6 +11,12 @@ OpPtr fill(const Shape& shape, float value);
 /// (a, b) -> a + b.
 OpPtr add();
 
+/// (a) -> scale * a.
+OpPtr scale(float factor);
+/// (a, b) -> a_weight * a + b_weight * b.
+OpPtr weighted_sum(float a_weight, float b_weight);
+/// (a, b) -> a * b, element by element.
+OpPtr multiply();
 /// (x) -> scale * the sum over all axes but the last.
 OpPtr sum_rows(float scale = 1);
 
@@ -19,14 +25,31 @@ OpPtr concat();
 
 /// (x) -> [sample, feature], with the features in PyTorch's channels-first order.
 OpPtr flatten();
+/// (x[sample, feature]) -> samples of this shape. It undoes flatten().
+OpPtr unflatten(const Shape& sample);
+/// (x) -> the same elements in the same order, in another shape.
+OpPtr relabel(const Shape& shape);
+/// (x) -> a part of one axis.
+OpPtr slice(size_t axis, Range part);
+/// (x) -> x as that part of an axis of `extent`, among zeros.
+OpPtr pad(size_t axis, Range part, int64_t extent);
+/// (x[sample, channel]) -> x at each position of [sample, positions..., channel].
+OpPtr spread(const Shape& positions);
+/// (rows[sample, byte]) -> each sample's tensor that starts at the byte `first`.
+OpPtr field(int64_t first, const Shape& sample, DType type);
 
 OpPtr relu();
 OpPtr leaky_relu(float negative_slope);
 OpPtr tanh();
 OpPtr sigmoid();
+OpPtr exp();
+/// Clamps to 0..1.
+OpPtr unit_clamp();
 
 /// (x, slot info) -> y. `key` stands for the seed and the layer.
 OpPtr dropout(float probability, uint64_t key);
+/// (slot info) -> standard normal numbers.
+OpPtr normal_noise(const Shape& shape, uint64_t key);
 
 /// One entry per spatial axis.
 struct Window {
@@ -39,7 +62,9 @@ struct Window {
 /// (x, weight[out, kernel..., in / groups], optional bias[out]) -> y.
 OpPtr conv(const Window& window, int64_t groups);
 
-/// (x[sample, in], weight[out, in], optional bias[out]) -> y.
+/// (x, weight[in, kernel..., out / groups], optional bias[out]) -> y.
+OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t groups);
+/// (x[..., in], weight[out, in], optional bias[out]) -> y.
 OpPtr dense();
 
 OpPtr max_pool(const Window& window);
@@ -48,15 +73,23 @@ OpPtr average_pool(const Window& window);
 /// (x) -> [sample, channel].
 OpPtr global_average_pool();
 
+/// (x) -> x with `extent` along one spatial axis, as torch.nn.functional.interpolate gives it.
+OpPtr interpolate(size_t axis, int64_t extent, bool linear);
+/// (x) -> the `extent` lowest frequencies along one spatial axis.
+OpPtr low_pass(size_t axis, int64_t extent);
+/// (a part of a spectrum[out, kernel..., in]) -> what it adds to the real filter of that shape.
+OpPtr filter_of_spectrum(bool imaginary);
+
 /// (x, weight, bias) -> y, and the micro-batch's mean and biased variance.
 OpPtr batch_norm(float eps);
 
 /// (x, weight, bias, mean, variance) -> y. For evaluation: it has no gradient.
 OpPtr batch_norm_with_statistics(float eps);
 
-/// (logits, labels) -> per sample, as [sample, 1]: the loss, a by-product, 1 if predicted
-/// correctly, and 1 if counted. A row with a negative label is padding.
-OpPtr cross_entropy();
+/// (x, weight, bias) -> y, normalised over each sample's groups of channels.
+OpPtr group_norm(int64_t groups, float eps);
+/// (x, weight, bias) -> y, normalised over the last axis.
+OpPtr layer_norm(float eps);
 
 struct ImageTransform {
   Shape crop;                ///< The spatial size to show.

@@ -5,8 +5,6 @@
 
 namespace convoy::ops {
 
-using UpdateRulePtr = std::shared_ptr<const UpdateRule>;
-
 struct SgdOptions {
   double momentum;
   double dampening;
@@ -36,5 +34,7 @@ UpdateRulePtr rmsprop(const RmsPropOptions& options);
 
 /// value = keep * value + take * total.
 UpdateRulePtr blend(double keep, double take);
+/// value = decay * value + (1 - decay) * total, after a first step that copies.
+UpdateRulePtr moving_average(double decay);
 
 }  // namespace convoy::ops

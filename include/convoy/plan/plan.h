@@ -19,9 +19,8 @@ constexpr int64_t norm_floats_per_chunk = 64;
 /// are laid out the same way. Positions count floats.
 struct FlatLayout {
   std::vector<Range> variables;
-  Range metrics;
-  Range parameter_chunks;  ///< These come last, and hold nothing else.
-  int64_t chunks = 0;
+  int64_t chunks = 0;          ///< Of those that are contributed to. The others follow.
+  int64_t variable_bytes = 0;  ///< Of all.
 
   int64_t floats() const { return chunks * chunk_floats; }
   int64_t bytes() const { return byte_count({floats()}, DType::f32); }
@@ -30,7 +29,7 @@ struct FlatLayout {
 struct SlotRun {
   int64_t slot = 0;
   int64_t sums = 0;                 ///< Where its contributions go.
-  std::vector<Addition> additions;  ///< What follows it.
+  std::vector<Addition> additions;  ///< What follows it, over all chunks.
 };
 
 /// A run of slots that one stream works through, with activations of its own.
@@ -86,20 +85,29 @@ struct Region {
   int64_t bytes = 0;
 };
 
+struct PhasePlan {
+  ProgramPlan program;
+  Range chunks;            ///< What it sums and exchanges.
+  Range parameter_chunks;  ///< These hold nothing else.
+  std::vector<Bucket> buckets;
+  int64_t scalars = 0;
+  int64_t norm_sums = 0;  ///< One row per parameter chunk, then one for their total.
+  int64_t divisor = 0;    ///< One such row.
+};
+
 struct Plan {
   FlatLayout flat;
-  ProgramPlan train;
+  std::vector<PhasePlan> phases;
   ProgramPlan eval;
+  ProgramPlan sample;
+  int64_t activation_bytes = 0;  ///< Of a lane: what the largest program needs.
 
   Range slots;              ///< Empty on a rank beyond the slots.
   std::vector<Lane> lanes;  ///< At least one.
-  std::vector<Bucket> buckets;
 
   int64_t variables = 0;
   std::vector<int64_t> state;  ///< Per state name, for this rank's chunks only.
   int64_t inbox = not_placed;  ///< Where a device that runs ahead receives the next slot's feeds.
-  int64_t scalars = 0;
-  int64_t norm_sums = 0;  ///< One row per parameter chunk, then one for their total.
 
   std::vector<Region> regions;
   int64_t arena_bytes = 0;
@@ -120,13 +128,19 @@ struct Placement {
 /// All of a program's feeds side by side, each aligned.
 int64_t feed_bytes(const Program& program);
 
+/// What one slot uploads in a step in which all phases run.
+int64_t step_feed_bytes(const Graph& graph);
+
+/// The part that covers `chunks` of additions over all chunks.
+std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks);
+
 /// The result has been verified.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
 
 /// The unverified plan of the rank with the largest arena.
 Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, int ranks, int streams);
 
-/// Verifies both programs, and that all that the plan refers to lies in regions that do not
+/// Verifies all programs, and that all that the plan refers to lies in regions that do not
 /// overlap.
 void verify(const Plan& plan, const Graph& graph, const DeviceModel& device);
 

@@ -11,13 +11,14 @@ namespace convoy {
 struct ProgramWork {
   double flops = 0;
   double bytes = 0;  ///< Each node's inputs and outputs, once.
-  int64_t commands = 0;
+  double commands = 0;
   std::map<std::string, double> flops_by_layer;
 };
 
 struct Work {
-  ProgramWork train;
+  ProgramWork train;  ///< Of all phases, in an average step.
   ProgramWork eval;
+  double scoring_flops = 0;  ///< What the host adds for each evaluated sample, on one thread.
   int64_t slots = 1;
   int64_t micro_batch = 1;
   double variable_bytes = 0;

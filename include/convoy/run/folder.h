@@ -10,7 +10,10 @@ namespace convoy {
 
 /// Whether the value `a` of a metric beats `b`.
 inline bool is_better(const std::string& metric, double a, double b) {
-  return metric == "loss" ? a < b : a > b;
+  const bool is_cost = metric.ends_with("loss") || metric.ends_with("_distance") ||
+                       metric == "mae" || metric == "mse" || metric == "perplexity" ||
+                       metric == "reconstruction" || metric == "kl";
+  return is_cost ? a < b : a > b;
 }
 
 class RunFolder {
@@ -21,6 +24,7 @@ class RunFolder {
   const Path& path() const { return path_; }
   Path checkpoint_path(int64_t step) const;
 
+  Path grid_path(int64_t step) const;
   /// In rising order.
   std::vector<int64_t> checkpoint_steps() const;
 

@@ -4,6 +4,7 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
+#include "convoy/data/tensor_file.h"
 #include "convoy/run/folder.h"
 #include "convoy/runtime/variables.h"
 
@@ -14,6 +15,9 @@ class DivergedError : public Error {
  public:
   using Error::Error;
 };
+
+/// Of the arrays that hold weights.
+constexpr std::string_view weights_prefix = "weights/";
 
 struct CheckpointHeader {
   int64_t step = 0;       ///< Steps completed.
@@ -34,6 +38,9 @@ CheckpointHeader verify_checkpoint(const Path& path);
 void load_checkpoint(const Path& path, VariableStore& variables);
 Tree describe_checkpoint(const Path& path);
 
+/// By the variables' names.
+std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
+
 /// The newest one that is whole, after a warning for each that is not. Nothing if the folder has
 /// none. Throws InputError if all are damaged.
 std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
@@ -44,7 +51,7 @@ int64_t export_weights(const Path& checkpoint, const Path& output);
 /// Whether export_weights() wrote this file.
 bool is_export(const Path& path);
 
-/// Sets every saved variable from a safetensors file. Throws InputError, listing each tensor that
+/// Sets all weights from a safetensors file. Throws InputError, listing each tensor that
 /// is missing, unexpected or of another shape.
 void import_weights(const Path& path, VariableStore& variables);
 

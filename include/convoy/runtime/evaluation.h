@@ -1,39 +1,57 @@
 #pragma once
 
+#include <memory>
+
 #include "convoy/base/tree.h"
-#include "convoy/data/dataset.h"
-#include "convoy/runtime/executor.h"
+#include "convoy/runtime/inference.h"
 
 namespace convoy {
 
-/// Scores datasets. Micro-batches are cut by row number and summed in that order, so the result
-/// does not depend on the ranks.
+class Scorer;
+
+/// Scores datasets. Their micro-batches are shared out among the slots by row number. Each slot
+/// sums its own in order, and then the slots are summed in order, so the result does not depend on
+/// the ranks, and sums take the same memory for any number of rows.
+///
+/// Where the program carries state, micro-batch i goes to slot i % slots, as in training.
 class Evaluator {
  public:
-  /// Holds buffers for datasets of up to `most_rows` rows of `image_bytes` each.
-  Evaluator(const Rank& rank, Executor& executor, int64_t most_rows, int64_t image_bytes);
+  /// Holds buffers for datasets of up to `most_rows` rows of `row_bytes` each.
+  Evaluator(const Rank& rank, int64_t most_rows, int64_t row_bytes);
+  ~Evaluator();
 
-  /// All ranks call this together. Returns `samples`, and each metric's mean.
+  /// All ranks call this together. Returns `samples`, and each of metric_names().
   Tree evaluate(Dataset& dataset);
 
-  /// The same for the last training step's batch. Any rank may call it alone.
-  Tree last_step_metrics();
+  static std::vector<std::string> metric_names(const Graph& graph);
+  /// The first rank's, which is the most.
+  static int64_t host_bytes(const Graph& graph, int64_t most_rows, int64_t row_bytes, int64_t lanes,
+                            int ranks);
+  /// The host's work for each row.
+  static double scoring_flops(const Graph& graph);
 
  private:
-  MicroBatch load(Dataset& dataset, int64_t index, size_t lane);
-  void score_share(Dataset& dataset, Range share);
-  Tree means_of(const std::vector<double>& sums) const;
+  struct Turn {
+    int64_t slot;
+    int64_t micro_batch;
+    int64_t time;  ///< In its slot's stream, where state is carried.
+  };
+
+  Range rows_of_rank(int rank, int64_t rows) const;
+  void score_in_order(Dataset& dataset);
+  void score_streams(Dataset& dataset);
+  void run_turns(Dataset& dataset);
+  void take_in(const InferenceSlot& results, const Turn& turn, int64_t rows);
+  void collect_kept_rows(int64_t rows);
 
   const Rank& rank_;
-  Executor& executor_;
-  std::vector<int64_t> metric_positions_;
-  std::vector<std::string> metric_names_;
-  std::vector<std::byte> images_;  // one micro-batch per lane
-  std::vector<int32_t> labels_;
-  std::vector<MicroBatch> batches_;
-  std::vector<float> lane_metrics_;
-  std::vector<float> own_sums_;  // [micro-batch, metric]
-  std::vector<float> all_sums_;  // [rank, micro-batch, metric]
+  std::vector<std::unique_ptr<Scorer>> scorers_;
+  std::unique_ptr<Inference> inference_;
+  std::vector<Turn> turns_;               // one per lane at most
+  int64_t width_ = 0;                     // the metrics' sums, then each scorer's
+  std::vector<double> own_sums_;          // [slot of this rank, width]
+  std::vector<double> all_sums_;          // [rank, slot of it, width]
+  std::vector<std::vector<float>> kept_;  // per scorer: this rank's rows, or on the first all
 };
 
 }  // namespace convoy

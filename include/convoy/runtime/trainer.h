@@ -1,6 +1,7 @@
 // The training loop.
 #pragma once
 
+#include "convoy/base/picture.h"
 #include "convoy/data/loader.h"
 #include "convoy/run/folder.h"
 #include "convoy/runtime/rank.h"
@@ -13,6 +14,11 @@ struct TrainingData {
   Dataset* test = nullptr;  ///< Optional: scored once, at the end.
   OrderSpec order;
   int64_t memory = 0;  ///< The job's data_memory; 0 for the default.
+
+  int64_t most_held_out_rows() const {
+    return std::max(eval != nullptr ? eval->info().rows : 0,
+                    test != nullptr ? test->info().rows : 0);
+  }
 };
 
 /// When the job's allocation ends.
@@ -31,9 +37,10 @@ struct TrainingOptions {
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 1;
-  std::string select_by;       ///< The metric that picks the best checkpoint; empty for none.
-  int64_t patience = 0;        ///< In evaluations; 0: never stop early.
-  Deadline deadline;           ///< Needed on the first rank.
+  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
+  Deadline deadline;      ///< Needed on the first rank.
+  std::function<void(const Path&, const Picture&)> write_png;
   Tree facts = Tree::table();  ///< For the summary: device, threads, versions.
 };
 

@@ -7,9 +7,6 @@
 
 namespace convoy {
 
-/// [out, in, kernel...] for a filter, else the variable's own shape.
-Shape stored_shape(const Variable& variable);
-
 class Gatherer;
 
 class VariableStore {
@@ -21,8 +18,8 @@ class VariableStore {
 
   const Graph& graph() const { return rank_.graph; }
 
-  /// Gives every variable its starting value.
-  void initialise();
+  /// Gives every variable its starting value, or those that `is_wanted`.
+  void initialise(const std::function<bool(const Variable&)>& is_wanted = {});
 
   /// The result is valid until the next call on this object.
   std::span<const float> read(VariableId id);
@@ -48,7 +45,7 @@ class VariableStore {
   std::vector<float> stored_;  // each as large as the largest variable
   std::vector<float> native_;
   std::vector<const Sequence*> state_copies_;
-  std::unique_ptr<Gatherer> gatherer_;
+  std::vector<Gatherer> gatherers_;  // one per phase
 };
 
 }  // namespace convoy

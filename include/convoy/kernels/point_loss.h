@@ -1,0 +1,117 @@
+// Losses that compare each element x with a target t, over the grid (sample, element). A sample
+// with a negative label is padding, and scores zero.
+#pragma once
+
+#include "convoy/kernels/math.h"
+
+namespace convoy::kernels {
+
+enum class PointLossKind : int32_t {
+  absolute,   ///< |x - t|
+  square,     ///< (x - t)^2
+  logistic,   ///< Binary cross-entropy of sigmoid(x).
+  hinge,      ///< max(0, 1 - t x), for t of 1 or -1.
+  linear,     ///< -t x
+  spread,     ///< exp(x) - 1 - x: twice a log-variance's part of the KL divergence from N(0, 1).
+  agreement,  ///< 1 where x > 0 just if t > 0.5. It has no gradient.
+};
+
+struct PointTerms {
+  PointLossKind kind;
+  const float* x;
+  const float* targets;  ///< Null: all are `target`.
+  float target;
+  const float* positive_weights;  ///< Per element of a sample, for `logistic`. Null: 1.
+  const int32_t* labels;
+  int64_t size;  ///< Of a sample.
+
+  template <class V>
+  CONVOY_KERNEL V target_at(int64_t i) const {
+    return targets != nullptr ? load<V>(targets + i) : splat<V>(target);
+  }
+
+  /// What log(sigmoid(x)) weighs, with log(sigmoid(-x)) written as that less x.
+  template <class V>
+  CONVOY_KERNEL V logistic_weight(V t, int64_t c) const {
+    if (positive_weights == nullptr) return splat<V>(1);
+    return 1.0F + (load<V>(positive_weights + c) - 1.0F) * t;
+  }
+};
+
+struct PointLoss {
+  static constexpr const char* name = "point_loss";
+  PointTerms terms;
+  float* losses;
+
+  template <class V>
+  CONVOY_KERNEL V loss_of(V x, V t, int64_t c) const {
+    switch (terms.kind) {
+      case PointLossKind::absolute:
+        return magnitude(x - t);
+      case PointLossKind::square:
+        return (x - t) * (x - t);
+      case PointLossKind::logistic: {
+        // Each side is a sum of terms of one sign, so nothing cancels at a large |x|.
+        const V weight = terms.logistic_weight(t, c);
+        return weight * log_one_plus(exp(-magnitude(x))) +
+               select(x < 0.0F, (weight - (1.0F - t)) * -x, (1.0F - t) * x);
+      }
+      case PointLossKind::hinge:
+        return larger(V{}, 1.0F - t * x);
+      case PointLossKind::linear:
+        return -t * x;
+      case PointLossKind::spread:
+        return exp(x) - 1.0F - x;
+      default: {
+        const V yes = select(t > 0.5F, splat<V>(1), V{});
+        return select(x > 0.0F, yes, 1.0F - yes);
+      }
+    }
+  }
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t sample, int64_t c) const {
+    const int64_t i = sample * terms.size + c;
+    store(losses + i,
+          terms.labels[sample] < 0 ? V{} : loss_of(load<V>(terms.x + i), terms.target_at<V>(i), c));
+  }
+};
+
+struct PointLossGradient {
+  static constexpr const char* name = "point_loss_gradient";
+  PointTerms terms;
+  const float* dtotal;
+  float scale;
+  float* dx;
+
+  template <class V>
+  CONVOY_KERNEL V slope_of(V x, V t, int64_t c) const {
+    switch (terms.kind) {
+      case PointLossKind::absolute:
+        return select(x > t, splat<V>(1), select(x < t, splat<V>(-1), V{}));
+      case PointLossKind::square:
+        return (x - t) * 2.0F;
+      case PointLossKind::logistic: {
+        const V weight = terms.logistic_weight(t, c);
+        return (1.0F - t) * sigmoid(x) - (weight - (1.0F - t)) * sigmoid(-x);
+      }
+      case PointLossKind::hinge:
+        return select(t * x < 1.0F, -t, V{});
+      case PointLossKind::linear:
+        return -t;
+      default:
+        return exp(x) - 1.0F;
+    }
+  }
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t sample, int64_t c) const {
+    const int64_t i = sample * terms.size + c;
+    const float weight = terms.labels[sample] < 0 ? 0.0F : *dtotal * scale;
+    store(dx + i, slope_of(load<V>(terms.x + i), terms.target_at<V>(i), c) * weight);
+  }
+};
+
+using PointLossKernels = KernelList<PointLoss, PointLossGradient>;
+
+}  // namespace convoy::kernels

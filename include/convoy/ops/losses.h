@@ -1,0 +1,23 @@
+// Losses. Each takes labels, of which a negative one marks padding that scores zero.
+#pragma once
+
+#include "convoy/graph/op.h"
+#include "convoy/kernels/point_loss.h"
+
+namespace convoy::ops {
+
+/// The outputs of cross_entropy(), each [row, 1]. The others are for its gradient.
+struct CrossEntropyOutput {
+  enum : size_t { loss = 0, correct = 2, counted = 3, weight = 4 };
+};
+
+/// (logits[..., class], labels[...], optional weights[class]) -> see CrossEntropyOutput.
+OpPtr cross_entropy(float label_smoothing = 0);
+
+using PointLossKind = kernels::PointLossKind;
+
+/// (x, labels[sample], optional targets, optional positive weights[element of a sample]) -> [1]:
+/// scale * the sum over all elements. Without targets, each is `target`.
+OpPtr point_loss(PointLossKind kind, float scale, float target = 0);
+
+}  // namespace convoy::ops

@@ -1,0 +1,37 @@
+// Ops on token numbers, where a negative one is padding, and on sequences [sample, time, feature].
+#pragma once
+
+#include "convoy/graph/op.h"
+
+namespace convoy::ops {
+
+/// (tokens[...], table[token, feature]) -> [..., feature].
+OpPtr embedding();
+/// (x[sample, feature], tokens[sample, place]) -> x, times the places over those with a token.
+OpPtr discount_padding();
+/// (labels[sample]) -> [sample, class].
+OpPtr one_hot(int64_t classes);
+/// (x[..., 1]) -> labels[...] = x - 1.
+OpPtr to_labels();
+
+enum class Cell { lstm, gru };
+
+struct CellSizes {
+  int64_t gates;
+  int64_t state_parts;  ///< h, and an LSTM's c beside it.
+};
+
+CellSizes sizes_of(Cell cell);
+
+/// (the input's part of the gates[sample, time, gates * units], state[sample, parts * units],
+/// weight[gates * units, units], optional bias) -> h[sample, time, units], the last state, and
+/// by-products. The state gets no gradient, which truncates backpropagation there.
+OpPtr recurrent(Cell cell);
+
+/// (kept state, slot info) -> the slot's `rows` of it, or zeros at every `period`th step. It has
+/// either just those rows, or the whole batch's.
+OpPtr recall_state(int64_t rows, int64_t period);
+/// (a slot's state, slot info) -> the whole batch's, with zeros for the other slots.
+OpPtr place_state(int64_t batch);
+
+}  // namespace convoy::ops

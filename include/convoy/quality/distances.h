@@ -1,0 +1,28 @@
+// Distances between two sets of feature vectors. docs/quality.md has the definitions.
+#pragma once
+
+#include <cstdint>
+
+namespace convoy {
+
+/// What goes with any such figure.
+constexpr const char* distances_caveat = "not comparable with Inception FID or KID";
+
+struct FeatureSet {
+  const float* first;
+  int64_t rows;
+  int64_t width;
+  int64_t stride;  ///< From one row to the next.
+
+  const float* row(int64_t i) const { return first + i * stride; }
+};
+
+/// Both are NaN unless each set has two rows, and all values are finite.
+double frechet_distance(const FeatureSet& a, const FeatureSet& b);
+double kernel_distance(const FeatureSet& a, const FeatureSet& b);
+
+/// What the two take, beside the sets.
+int64_t distances_bytes(int64_t width);
+double distances_flops_per_row(int64_t width);
+
+}  // namespace convoy

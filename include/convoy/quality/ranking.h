@@ -1,0 +1,22 @@
+// How well scores rank positives above negatives.
+#pragma once
+
+#include <span>
+
+namespace convoy {
+
+struct Ranked {
+  double score;
+  bool is_positive;
+};
+
+struct RankingScores {
+  double auroc;  ///< Ties count half. NaN without both kinds.
+  double
+      average_precision;  ///< Without interpolation, and tied scores share a threshold. Likewise.
+};
+
+/// Sorts `items`. A score that is NaN makes both results NaN.
+RankingScores score_ranking(std::span<Ranked> items);
+
+}  // namespace convoy

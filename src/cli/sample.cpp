@@ -1,0 +1,209 @@
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+
+#include "commands.h"
+#include "convoy/convert/pictures.h"
+#include "convoy/data/text.h"
+#include "convoy/runtime/sampler.h"
+#include "convoy/runtime/weight_file.h"
+#include "job_arguments.h"
+#include "sources.h"
+#include "trained.h"
+
+namespace convoy::cli {
+namespace {
+
+constexpr int64_t most_grid_pixels = 100'000'000;
+
+void refuse_options(const Arguments& arguments, const std::vector<std::string>& names,
+                    const std::string& reason) {
+  for (const std::string& name : names) {
+    if (arguments.has(name)) throw InputError(cat("--", name, ' ', reason, "; drop it"));
+  }
+}
+
+JobSpec job_of(const WeightFile& file, const Path& path, const Arguments& arguments) {
+  if (file.job().empty())
+    throw InputError(cat(path, " is not from a convoy run; give a run folder"));
+  std::vector<Override> overrides;
+  for (const std::string& setting : arguments.all("set"))
+    overrides.push_back(read_setting(setting));
+  JobSpec job = load_job_text(file.job(), path, overrides);
+  if (job.task.type == "language_model") job.train.batch = job.train.micro_batch = 1;
+  return job;
+}
+
+void take_weights_from(const WeightFile& file, const Path& path, Graph& graph) {
+  for (Variable& variable : graph.variables) {
+    const auto found = file.shapes().find(variable.name);
+    if (found == file.shapes().end() || found->second != stored_shape(variable)) {
+      throw InputError(cat(path, " has no ", variable.name, " of ",
+                           format_shape(stored_shape(variable)),
+                           "; the data or --set must not change the network"));
+    }
+    variable.initialise = [&file, name = variable.name](std::span<float> values) {
+      file.read(name, values);
+    };
+  }
+}
+
+int32_t read_class(const Arguments& arguments, const Graph& graph, const DatasetInfo& data) {
+  if (!arguments.has("class")) return -1;
+  const int64_t classes = graph.scoring.conditions;
+  if (classes == 0) throw InputError("--class needs a GAN with conditional = true; drop it");
+  const std::string& typed = arguments.text("class");
+  const auto named = std::ranges::find(data.classes, typed);
+  if (named != data.classes.end()) return static_cast<int32_t>(named - data.classes.begin());
+  if (!data.classes.empty() && typed != cat(leading_integer(typed))) {
+    throw InputError(cat("no class is named '", typed, "'; ", suggest(typed, data.classes)));
+  }
+  return static_cast<int32_t>(arguments.integer("class", 0, classes - 1, 0));
+}
+
+/// Files of an earlier, larger draw would pass for part of this one.
+int64_t write_each(Sampler& sampler, const SampleRequest& request, Dataset* inputs,
+                   const Path& folder) {
+  if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
+    throw InputError(cat(folder, " is not an empty folder; name a new one, or a .png for a grid"));
+  }
+  const size_t digits = cat(request.count - 1).size();
+  int64_t written = 0;
+  sampler.draw(request, inputs, [&](int64_t index, const std::vector<Picture>& panels) {
+    const std::string number = cat(index);
+    // Among several panels, the second is the network's.
+    write_png(folder / cat(std::string(digits - number.size(), '0'), number, ".png"),
+              panels[std::min<size_t>(panels.size() - 1, 1)]);
+    ++written;
+  });
+  return written;
+}
+
+void sample_pictures(const Arguments& arguments, const JobSpec& job, const Rank& rank,
+                     Dataset& train) {
+  refuse_options(arguments, {"prompt", "temperature"}, "is for language models");
+  const SampleRequest request{
+      .count = arguments.integer("count", 1, 10'000'000, usual_grid(rank.graph).count),
+      .seed = static_cast<uint32_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
+      .label = read_class(arguments, rank.graph, train.info())};
+  const bool reads_eval = job.data.eval && rank.graph.sample.reads(Feed::images);
+  const auto eval = reads_eval ? open_held_out(job, job.data.eval.value(), train.info()) : nullptr;
+  Dataset* inputs = eval ? eval.get() : &train;
+
+  Sampler sampler(rank, train.info().row_bytes());
+  const Path output = arguments.text_or("output", job.name + "-samples.png");
+  int64_t count = sampler.count_for(request, inputs);
+  if (lowercase(output.extension().string()) == ".png") {
+    if (const Picture shape = grid_shape(rank.graph, count);
+        shape.height * shape.width > most_grid_pixels) {
+      throw InputError(
+          "so many samples are too large for one grid; lower --count, or give -o a folder");
+    }
+    write_png(output, sampler.grid(request, inputs));
+  } else {
+    count = write_each(sampler, request, inputs, output);
+  }
+  arguments.print(
+      Tree::table({{"output", output.string()}, {"samples", count}, {"seed", request.seed}}),
+      cat("wrote ", count_of(count, "sample"), " to ", output, '\n'));
+}
+
+/// As `convert` would cut it.
+std::vector<std::string> pieces_of(const std::string& text, bool by_word) {
+  std::vector<std::string> pieces;
+  bool is_open = false;
+  for (const char byte : text) {
+    const bool is_space = by_word && contains(" \t\r\n\f\v", {&byte, 1});
+    const bool continues = by_word ? is_open : (byte & 0xc0) == 0x80 && is_open;
+    if (!is_space && !continues) pieces.emplace_back();
+    if (!is_space) pieces.back() += byte;
+    if (is_space && byte == '\n') pieces.emplace_back(end_of_line_token);
+    is_open = !is_space;
+  }
+  return pieces;
+}
+
+/// Without a prompt, the text starts after the end of a line.
+std::vector<int32_t> tokens_of(const std::string& prompt, const Vocabulary& vocabulary) {
+  std::unordered_map<std::string_view, int32_t> numbers;
+  for (const std::string& token : vocabulary.tokens) numbers.emplace(token, numbers.size());
+  std::vector<int32_t> tokens;
+  for (const std::string& piece : pieces_of(prompt, vocabulary.by_word)) {
+    const auto found =
+        numbers.find(numbers.contains(piece) ? std::string_view(piece) : unknown_token);
+    if (found == numbers.end())
+      throw InputError(cat("--prompt has '", piece, "', which the text never does"));
+    tokens.push_back(found->second);
+  }
+  const auto start = numbers.find(vocabulary.by_word ? end_of_line_token : "\n");
+  if (tokens.empty()) tokens.push_back(start != numbers.end() ? start->second : 0);
+  return tokens;
+}
+
+double read_temperature(const Arguments& arguments) {
+  const std::string typed = arguments.text_or("temperature", "1");
+  double value = 0;
+  const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
+  if (error == std::errc() && *end == '\0' && value >= 0 && value <= 100) return value;
+  throw InputError(cat("--temperature must be a number from 0 to 100, found '", typed, '\''));
+}
+
+void sample_text(const Arguments& arguments, const Rank& rank, const DatasetInfo& train) {
+  refuse_options(arguments, {"output", "class"},
+                 "is for pictures, and text goes to standard output");
+  if (train.files.empty())
+    throw InputError("the run trained on synthetic tokens, which stand for no text");
+  const Vocabulary vocabulary = read_vocabulary(train.files[0]);
+  std::string text = arguments.text_or("prompt", "");
+  const TextRequest request{
+      .prompt = tokens_of(text, vocabulary),
+      .count = arguments.integer("count", 1, 10'000'000, 500),
+      .seed = static_cast<uint64_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
+      .temperature = read_temperature(arguments),
+      .vocabulary = std::ssize(vocabulary.tokens)};
+  for (const int32_t number : draw_text(rank, request)) {
+    const std::string& token = vocabulary.tokens.at(number);
+    const bool ends_line = vocabulary.by_word && token == end_of_line_token;
+    if (vocabulary.by_word && !ends_line && !text.empty() && text.back() != '\n') text += ' ';
+    text += ends_line ? "\n" : token;
+  }
+  arguments.print(Tree::table({{"text", text}, {"samples", request.count}, {"seed", request.seed}}),
+                  text + '\n');
+}
+
+void run_sample(const Arguments& arguments, Launch& launch) {
+  const Path path = choose_checkpoint(arguments.operand(), arguments.text_or("checkpoint", ""));
+  const WeightFile file(path);
+  JobSpec job = job_of(file, path, arguments);
+  const std::unique_ptr<Dataset> train = open_training_data(job);
+  Graph graph = build_sampler(job, shape_of(job, [&]() -> Dataset& { return *train; }));
+  take_weights_from(file, path, graph);
+  InferenceRank::start_device(arguments, launch);
+  if (launch.ranks->rank() != 0) return;
+  const InferenceRank own(graph, launch);
+  if (draws_pictures(graph)) return sample_pictures(arguments, job, own.rank(), *train);
+  sample_text(arguments, own.rank(), train->info());
+}
+
+}  // namespace
+
+Command sample_command() {
+  return {
+      .name = "sample",
+      .operand = "RUN",
+      .summary = "Draw pictures or text from a trained run",
+      .example = "convoy sample runs/dcgan --count 100 -o grid.png",
+      .options = with_device_options(
+          {{"output,o", "PATH", "a .png for a grid, or a new folder for a file each"},
+           {"count", "N", "pictures (default: as the run's grids) or tokens (default: 500)"},
+           {"seed", "N", "which ones (default: 1); 0 gives those of the run's grids"},
+           {"class", "NAME", "for a conditional GAN: only this class, by name or number"},
+           {"prompt", "TEXT", "for a language model: the text to continue"},
+           {"temperature", "T", "for a language model (default: 1); 0 takes the likeliest token"},
+           checkpoint_option(),
+           {"set", "KEY=VALUE", "override a key of the job, such as data.train; repeatable",
+            true}}),
+      .run_on_ranks = run_sample};
+}
+
+}  // namespace convoy::cli

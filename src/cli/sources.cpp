@@ -1,0 +1,105 @@
+#include "sources.h"
+
+#include "convoy/base/error.h"
+#include "convoy/data/text.h"
+
+namespace convoy::cli {
+namespace {
+
+RowContent content_for(const TaskSpec& task) {
+  using Kind = RowContent::Kind;
+  if (task.classes.multi_label || task.type == "regress") {
+    return {.kind = Kind::targets, .unit_targets = task.classes.multi_label || task.loss == "bce"};
+  }
+  if (task.type == "segment") return {.kind = Kind::mask, .ignored = task.classes.ignore_index};
+  if (task.captions) {
+    return {
+        .kind = Kind::captions, .words = task.captions->words, .buckets = task.captions->buckets};
+  }
+  return {.kind = task.type == "classify" || task.conditional ? Kind::label : Kind::nothing};
+}
+
+std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
+                                   const Path& copies) {
+  const RowContent content = content_for(job.task);
+  const bool is_text = job.task.type == "language_model";
+  const int64_t streams = is_text && (is_held_out || job.task.carry_state) ? job.train.batch : 1;
+  if (source.parts.empty()) {
+    const int64_t rows = is_held_out ? round_up(source.samples, streams) : source.samples;
+    return synthetic_dataset(source.synthetic, rows, source.classes, content);
+  }
+  std::vector<DatasetLocation> parts;
+  parts.reserve(source.parts.size());
+  for (const PartSpec& part : source.parts) {
+    parts.push_back(
+        {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content});
+  }
+  if (is_text) {
+    return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
+  }
+  auto dataset = open_datasets(parts, copies);
+  if (dataset->info().has_labels || content.kind != RowContent::Kind::label) return dataset;
+  throw InputError(cat(dataset->info().name, " has no labels to ",
+                       job.task.conditional ? "condition on" : "classify by", "; convert a folder",
+                       " with one subfolder per class, or name the file's array as `labels`"));
+}
+
+void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
+  if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
+    throw InputError(cat(other.name, " holds ", format_shape(other.image_shape), ' ',
+                         name_of(other.pixel_type), ", but ", train.name, " holds ",
+                         format_shape(train.image_shape), ' ', name_of(train.pixel_type),
+                         "; convert both with the same --size and --channels"));
+  }
+  if (other.extra_shape != train.extra_shape) {
+    throw InputError(cat(other.name, " has targets of ", format_shape(other.extra_shape), ", but ",
+                         train.name, " of ", format_shape(train.extra_shape), "; make them alike"));
+  }
+  const bool both_name_classes =
+      train.has_labels && !train.classes.empty() && !other.classes.empty();
+  if (both_name_classes && train.classes != other.classes) {
+    throw InputError(cat(other.name, " names other classes than ", train.name,
+                         ", so their labels do not match; convert them together, as splits"));
+  }
+  const bool both_name_tokens = !train.vocabulary_hash.empty() && !other.vocabulary_hash.empty();
+  if (both_name_tokens && train.vocabulary_hash != other.vocabulary_hash) {
+    throw InputError(cat(other.name, " has another vocabulary than ", train.name,
+                         ", so their tokens do not match; convert them together, as splits"));
+  }
+}
+
+template <class Open>
+std::unique_ptr<Dataset> at_origin(const SourceSpec& source, const Open& open) {
+  try {
+    return open();
+  } catch (const InputError& error) {
+    throw InputError(cat(source.origin, ": ", error.what()));
+  }
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
+  return at_origin(job.data.train, [&] { return open_rows(job, job.data.train, false, copies); });
+}
+
+std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
+                                       const DatasetInfo& train, const Path& copies) {
+  return at_origin(source, [&] {
+    auto dataset = open_rows(job, source, true, copies);
+    require_alike(train, dataset->info());
+    return dataset;
+  });
+}
+
+DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train) {
+  const DatasetInfo& info = train().info();
+  return {.image = info.image_shape,
+          .pixels = info.pixel_type,
+          .classes = std::max({job.data.train.classes, std::ssize(info.classes), info.vocabulary}),
+          .extra = {info.extra_shape, info.extra_type},
+          .rows = info.rows,
+          .count_classes = [train](int64_t classes) { return count_classes(train(), classes); }};
+}
+
+}  // namespace convoy::cli

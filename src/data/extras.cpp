@@ -1,0 +1,168 @@
+#include "extras.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "chunks.h"
+#include "convoy/base/error.h"
+#include "convoy/base/hash.h"
+#include "labels.h"
+
+namespace convoy {
+namespace {
+
+using Content = RowContent::Kind;
+
+constexpr int64_t extra_values_per_read = 1 << 14;
+/// HDF5 caches the heaps in which texts lie.
+constexpr int64_t text_cache_bytes = 8 << 20;
+
+template <class T>
+void put_unaligned(std::byte* out, int64_t index, T value) {
+  std::memcpy(out + index * sizeof value, &value, sizeof value);
+}
+
+Shape without_ones(Shape shape) {
+  std::erase(shape, 1);
+  return shape;
+}
+
+h5::Array find_extra_array(const h5::File& file, const Arrays& arrays,
+                           const DatasetLocation& location) {
+  const Content kind = location.content.kind;
+  if (!location.labels.empty()) return file.array(location.labels);
+  const char* name =
+      kind == Content::targets ? "targets" : (kind == Content::mask ? "masks" : "captions");
+  const std::string path = Path(arrays.images).parent_path() / name;
+  if (file.kind_of(path) == h5::Kind::array) return file.array(path);
+  throw InputError(
+      cat(file.place().file, " has no array ", path, ", which this task needs; ",
+          kind == Content::captions ? "convert it with --captions" : "add it with h5py",
+          ", or name another array as `labels`"));
+}
+
+void describe_extra(const h5::Array& array, const RowContent& content, DatasetInfo& info) {
+  const Shape row(array.shape().begin() + 1, array.shape().end());
+  if (content.kind == Content::captions) {
+    if (!array.holds_text()) array.place().fail("captions must be texts");
+    info.extra_shape = {content.words};
+    info.extra_type = DType::i32;
+    info.reading_bytes += text_cache_bytes;
+    return;
+  }
+  if (!array.holds_numbers()) array.place().fail("it must be an array of numbers");
+  if (content.kind == Content::targets) {
+    info.extra_shape = row.empty() ? Shape{1} : row;
+    info.extra_type = DType::f32;
+    return;
+  }
+  const Shape positions(info.image_shape.begin(), info.image_shape.end() - 1);
+  if (without_ones(row) != without_ones(positions)) {
+    array.place().fail(cat("its shape is ", format_shape(array.shape()),
+                           ", but a mask has one class", " number for each of an image's ",
+                           format_shape(positions), " positions"));
+  }
+  info.extra_shape = positions;
+  info.extra_shape.push_back(1);
+  info.extra_type = DType::u16;
+}
+
+/// Letters and digits of ASCII, and all else that UTF-8 has.
+bool is_word_byte(char byte) {
+  return static_cast<unsigned char>(byte) > 127 || has_only({&byte, 1}, "");
+}
+
+}  // namespace
+
+std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
+                                     const DatasetLocation& location, DatasetInfo& info) {
+  const RowContent& content = location.content;
+  if (content.kind == Content::label || content.kind == Content::nothing) return nullptr;
+  h5::Array array = find_extra_array(file, arrays, location);
+  const Shape& shape = array.shape();
+  const int64_t stored = file.array(arrays.images).shape()[0];
+  const bool is_whole = !arrays.image_rows.range && arrays.image_rows.list.empty();
+  if (shape.empty() || shape[0] != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
+    array.place().fail(cat("its shape is ", format_shape(shape),
+                           ", but it needs a row for each of ",
+                           count_of(is_whole ? info.rows : stored, "image")));
+  }
+  describe_extra(array, content, info);
+  const int64_t width = element_count(shape) / shape[0];
+  info.reading_bytes += reading_bytes(array) +
+                        checked_mul(std::max(width, extra_values_per_read), sizeof(double)) +
+                        std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
+  info.decoding_bytes = std::max(info.decoding_bytes, decoding_bytes(array));
+  return std::make_unique<Extras>(std::move(array), arrays.image_rows, content, width);
+}
+
+Extras::Extras(h5::Array array, RowChoice choice, const RowContent& content, int64_t width)
+    : array_(std::move(array)),
+      choice_(std::move(choice)),
+      content_(content),
+      width_(width),
+      values_(std::max(width, extra_values_per_read)) {}
+
+void Extras::read(Range rows, std::byte* first, int64_t stride, int64_t limit) {
+  while (!rows.empty()) {
+    Range run = choice_.run_at(rows);
+    run.end = std::min(run.end, run.begin + std::ssize(values_) / width_);
+    if (content_.kind != Content::captions) array_.read(run, values_.data());
+    for (int64_t row = run.begin; row < run.end; ++row, first += stride) {
+      const double* values = &values_[(row - run.begin) * width_];
+      if (content_.kind == Content::targets) write_targets(row, values, first);
+      if (content_.kind == Content::mask) write_mask(row, values, limit, first);
+      if (content_.kind == Content::captions) write_words(row, first);
+    }
+    rows.begin += run.size();
+  }
+}
+
+void Extras::write_targets(int64_t row, const double* values, std::byte* out) const {
+  for (int64_t i = 0; i < width_; ++i) {
+    const auto target = static_cast<float>(values[i]);
+    if (!std::isfinite(target)) {
+      array_.place().fail(cat("row ", row, " has a target that is NaN or infinite as float32;",
+                              " repair or remove that row"));
+    }
+    if (content_.unit_targets && (target < 0 || target > 1)) {
+      array_.place().fail(cat("row ", row, " has the target ", values[i],
+                              ", but binary cross-entropy needs targets from 0 to 1"));
+    }
+    put_unaligned(out, i, target);
+  }
+}
+
+void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const {
+  limit = std::min(limit, most_mask_classes);
+  for (int64_t i = 0; i < width_; ++i) {
+    const bool is_ignored = content_.ignored && values[i] == static_cast<double>(*content_.ignored);
+    if (!is_ignored && !is_label(values[i], limit)) {
+      array_.place().fail(cat("row ", row, " has the class ", values[i],
+                              ", but classes must be whole", " numbers from 0 to ", limit - 1,
+                              "; check the network's last",
+                              " channels, or set task.ignore_index to leave that value out"));
+    }
+    put_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : values[i] + 1));
+  }
+}
+
+void Extras::write_words(int64_t row, std::byte* out) const {
+  const Tree captions = array_.read_list({row, row + 1});
+  int64_t count = 0;
+  for (const Tree& caption : captions.items()) {
+    const std::string text = lowercase(caption.text());
+    auto end = text.begin();
+    while (count < content_.words) {
+      const auto begin = std::find_if(end, text.end(), is_word_byte);
+      if (begin == text.end()) break;
+      end = std::find_if_not(begin, text.end(), is_word_byte);
+      const uint64_t hash = hash64(0, std::string_view(begin, end));
+      put_unaligned(out, count++, static_cast<int32_t>(hash % content_.buckets));
+    }
+  }
+  while (count < content_.words) put_unaligned(out, count++, int32_t{-1});
+}
+
+}  // namespace convoy

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "convoy/data/dataset.h"
+#include "locate.h"
+
+namespace convoy {
+
+/// A split's targets, masks or captions, in the form that RowContent describes.
+class Extras {
+ public:
+  /// Null where the content has none. Throws InputError unless they suit the split's images, which
+  /// `info` describes. It adds their shape and their memory to `info`.
+  static std::unique_ptr<Extras> open(const h5::File& file, const Arrays& arrays,
+                                      const DatasetLocation& location, DatasetInfo& info);
+
+  Extras(h5::Array array, RowChoice choice, const RowContent& content, int64_t width);
+
+  /// A row's extra goes `stride` bytes after the one before. A mask's classes must be below
+  /// `limit`. Only captions allocate.
+  void read(Range rows, std::byte* first, int64_t stride, int64_t limit);
+
+ private:
+  void write_targets(int64_t row, const double* values, std::byte* out) const;
+  void write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const;
+  void write_words(int64_t row, std::byte* out) const;
+
+  h5::Array array_;
+  RowChoice choice_;
+  RowContent content_;
+  int64_t width_;               // stored values in a row
+  std::vector<double> values_;  // some rows of them
+};
+
+}  // namespace convoy

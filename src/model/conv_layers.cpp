@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/kernels/axis_mix.h"
+#include "convoy/ops/ops.h"
+#include "layers.h"
+
+namespace convoy {
+namespace {
+
+Shape conv_padding(Section& keys, const ops::Window& window) {
+  const size_t axes = window.kernel.size();
+  if (!keys.has("padding", Tree::Kind::text)) {
+    return keys.per_axis("padding", axes, padding_size, Shape{0});
+  }
+  Shape padding(axes, 0);
+  if (keys.choice("padding", {"same", "valid"}) == "valid") return padding;
+  for (size_t i = 0; i < axes; ++i) {
+    const int64_t total = (window.kernel[i] - 1) * window.dilation[i];
+    if (total % 2 != 0 || window.stride[i] != 1) {
+      keys.fail_at("padding",
+                   "\"same\" needs stride 1 and an odd kernel; give the padding as a number");
+    }
+    padding[i] = total / 2;
+  }
+  return padding;
+}
+
+/// The keys that all convolutions have.
+struct ConvKeys {
+  explicit ConvKeys(Layer& layer) : inputs(layer.input_shape().back()) {
+    Section& keys = layer.keys;
+    const size_t axes = layer.spatial_axes();
+    channels = keys.integer("channels", positive_count);
+    window = {.kernel = keys.per_axis("kernel", axes, window_size),
+              .stride = keys.per_axis("stride", axes, window_size, Shape{1}),
+              .dilation = keys.per_axis("dilation", axes, window_size, Shape{1})};
+    window.padding = conv_padding(keys, window);
+    groups = keys.integer("groups", positive_count, 1);
+    if (inputs % groups != 0 || channels % groups != 0) {
+      keys.fail_at("groups", cat("groups = ", groups, " must divide both its ", inputs,
+                                 " input channels and its ", channels, " output channels"));
+    }
+  }
+
+  Shape filter(int64_t first, int64_t last) const {
+    Shape shape = window.kernel;
+    shape.insert(shape.begin(), first);
+    shape.push_back(last / groups);
+    return shape;
+  }
+
+  int64_t inputs;
+  int64_t channels = 0;
+  int64_t groups = 1;
+  ops::Window window;
+};
+
+ValueId conv(Layer& layer) {
+  const ConvKeys conv(layer);
+  layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels);
+  return layer.apply(ops::conv(conv.window, conv.groups));
+}
+
+ValueId conv_transpose(Layer& layer) {
+  if (Shape x = layer.input_shape(); x.size() == 2) {  // An image of one pixel.
+    const size_t listed = layer.keys.raw("kernel").items().size();
+    x.insert(x.begin() + 1, listed == 2 || listed == 3 ? listed : layer.setting.image_axes, 1);
+    layer.inputs[0] = layer.apply(ops::relabel(x));
+  }
+  const ConvKeys conv(layer);
+  const Shape& stride = conv.window.stride;
+  const Shape extra = layer.keys.per_axis("output_padding", stride.size(), padding_size, Shape{0});
+  for (size_t i = 0; i < stride.size(); ++i) {
+    if (extra[i] < stride[i]) continue;
+    layer.keys.fail_at("output_padding", cat("output_padding = ", extra[i],
+                                             " must be below the stride of ", stride[i]));
+  }
+  layer.add_weight_and_bias(conv.filter(conv.inputs, conv.channels), conv.channels);
+  return layer.apply(ops::conv_transpose(conv.window, extra, conv.groups));
+}
+
+/// One part of the unitary Fourier transform of the filter that `spatial` gives.
+Initialiser spectrum_of(Initialiser spatial, const Shape& kernel, bool imaginary) {
+  return [=](std::span<float> values) {
+    const int64_t taps = element_count(kernel);
+    std::vector<float> matrix(checked_mul(taps, taps));
+    kernels::FourierMatrix inverse{{1, 1, 1}, imaginary, matrix.data()};
+    std::ranges::copy_backward(kernel, inverse.extent + 3);
+    for (int64_t i = 0; i < taps * taps; ++i) inverse.run(i / taps, i % taps);
+
+    spatial(values);
+    for (auto first = values.begin(); first != values.end(); first += taps) {
+      const std::vector<float> filter(first, first + taps);
+      for (int64_t frequency = 0; frequency < taps; ++frequency) {
+        float& sum = first[frequency] = 0;
+        for (int64_t tap = 0; tap < taps; ++tap)
+          sum += matrix[tap * taps + frequency] * filter[tap];
+      }
+    }
+  };
+}
+
+/// It starts as the conv of the same name would.
+ValueId spectral_conv(Layer& layer) {
+  Builder& builder = layer.builder;
+  const ConvKeys conv(layer);
+  const Shape filter = conv.filter(conv.channels, conv.inputs);
+  const int64_t fan_in = element_count(filter) / conv.channels;
+  const Initialiser spatial =
+      uniform(static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))),
+              builder.random_key(layer.name + ".weight"));
+  ValueIds parts;
+  for (const bool imaginary : {false, true}) {
+    const ValueId spectrum =
+        builder.parameter(layer.name + (imaginary ? ".weight_imag" : ".weight_real"), filter,
+                          spectrum_of(spatial, conv.window.kernel, imaginary));
+    parts.push_back(builder.apply(ops::filter_of_spectrum(imaginary), {spectrum}));
+  }
+  layer.inputs.push_back(builder.apply(ops::add(), parts));
+  if (layer.keys.flag("bias", true)) {
+    layer.inputs.push_back(layer.uniform_parameter(".bias", {conv.channels}, fan_in));
+  }
+  return layer.apply(ops::conv(conv.window, conv.groups));
+}
+
+}  // namespace
+
+LayerTypes conv_layer_types() {
+  const std::vector<std::string> keys{"channels", "kernel", "stride", "padding",
+                                      "dilation", "groups", "bias"};
+  LayerTypes types{{"conv", keys, conv},
+                   {"spectral_conv", keys, spectral_conv},
+                   {"conv_transpose", keys, conv_transpose}};
+  types.back().keys.emplace_back("output_padding");
+  return types;
+}
+
+}  // namespace convoy

@@ -1,0 +1,114 @@
+#include "feature_network.h"
+
+#include <algorithm>
+
+#include "convoy/job/section.h"
+#include "convoy/model/images.h"
+#include "convoy/ops/ops.h"
+
+namespace convoy {
+namespace {
+
+constexpr std::string_view features_prefix = "features/";
+
+[[noreturn]] void refuse_features(const FeatureNetwork& features, const std::string& problem) {
+  throw JobError(cat(features.spec.origin, ": features: ", problem));
+}
+
+int find_feature_layer(const FeatureNetwork& features) {
+  const std::vector<LayerSpec>& layers = features.classifier.network.layers;
+  const std::string& wanted = features.spec.layer;
+  std::vector<std::string> names;
+  for (int index = static_cast<int>(layers.size()) - 1; index >= 0; --index) {
+    const LayerSpec& layer = layers[index];
+    if (layer.name == wanted) return index;
+    if (wanted.empty() && layer.type == "dense" && layer.inputs[0] >= 0) return layer.inputs[0];
+    names.push_back(layer.name);
+  }
+  refuse_features(features, wanted.empty() ? "the classifier ends in no dense layer; name a 'layer'"
+                                           : cat("the classifier has no layer '", wanted, "'; ",
+                                                 suggest(wanted, names)));
+}
+
+/// Grey is repeated for a classifier of colour.
+ValueId with_its_channels(Builder& builder, const FeatureNetwork& features, ValueId pictures) {
+  if (!features.takes_colour() || builder.type(pictures).columns() != 1) return pictures;
+  return builder.apply(ops::concat(), {pictures, pictures, pictures});
+}
+
+ValueId with_its_size(Builder& builder, const FeatureNetwork& features, ValueId pictures) {
+  Shape size = features.spec.size;
+  const size_t axes = builder.type(pictures).shape.size() - 2;
+  if (size.size() == 1) size.resize(axes, size[0]);
+  if (!size.empty() && size.size() != axes) {
+    refuse_features(features, cat("'size' needs one value, or one for each of ", axes, " axes"));
+  }
+  return add_resize(builder, pictures, size, true);
+}
+
+std::vector<double> for_each_channel(const FeatureNetwork& features, std::vector<double> values,
+                                     int64_t channels) {
+  if (values.size() == 1) values.resize(channels, values[0]);
+  if (std::ssize(values) == channels) return values;
+  refuse_features(features, cat("the classifier normalises ", values.size(),
+                                " channels, but the images have ", channels));
+}
+
+void make_constant(const FeatureNetwork& features, const Shape& input, Variable& variable) {
+  const std::string name = variable.name.substr(features_prefix.size());
+  const auto found = features.shapes.find(name);
+  if (found == features.shapes.end()) {
+    refuse_features(features, cat(features.spec.weights, " has no tensor ", name,
+                                  "; give the job whose layers have the file's names"));
+  }
+  if (found->second != stored_shape(variable)) {
+    refuse_features(
+        features, cat(features.spec.weights, " has ", name, " as ", format_shape(found->second),
+                      ", but images of ", format_shape({input.begin() + 1, input.end()}), " need ",
+                      format_shape(stored_shape(variable)),
+                      "; give the 'size' that the classifier was trained on, and its channels"));
+  }
+  variable.role = Variable::Role::constant;
+  variable.rule = nullptr;
+  variable.initialise = [read = features.read, name](std::span<float> values) {
+    read(name, values);
+  };
+}
+
+}  // namespace
+
+bool FeatureNetwork::takes_colour() const {
+  const auto filter = shapes.find(classifier.network.layers[0].name + ".weight");
+  return classifier.mean.size() == 3 ||
+         (filter != shapes.end() && filter->second.size() > 2 && filter->second[1] == 3);
+}
+
+ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId pictures) {
+  builder.program().begin_layer("features");
+  ValueId x = with_its_channels(builder, features, with_its_size(builder, features, pictures));
+  const Shape input = builder.type(x).shape;
+  x = add_normalising(builder, x,
+                      for_each_channel(features, features.classifier.mean, input.back()),
+                      for_each_channel(features, features.classifier.std, input.back()));
+
+  builder.use = {.prefix = std::string(features_prefix),
+                 .adapt = [&](Variable& variable) { make_constant(features, input, variable); }};
+  NetworkSpec network = features.classifier.network;
+  x = add_network(builder, network, x, {.last_layer = find_feature_layer(features)}).value;
+  builder.use = {};
+  return builder.type(x).shape.size() == 2 ? x : builder.apply(ops::global_average_pool(), {x});
+}
+
+Graph build_feature_extractor(const FeatureNetwork& features, const Shape& image,
+                              int64_t micro_batch) {
+  Graph graph{.micro_batch = micro_batch};
+  Builder builder(graph, Mode::eval, 0);
+  TensorType pictures{image};
+  pictures.shape.insert(pictures.shape.begin(), micro_batch);
+  builder.program().output(output::generated_features,
+                           add_features(builder, features, builder.feed(Feed::images, pictures)));
+  graph.eval = std::move(builder.program());
+  return graph;
+}
+
+}  // namespace convoy

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "convoy/model/model.h"
+#include "convoy/model/network.h"
+
+namespace convoy {
+
+/// Passes pictures from 0 to 1 through the classifier, whose weights become constants, and returns
+/// [sample, feature]. Throws InputError.
+ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId pictures);
+
+}  // namespace convoy

@@ -1,0 +1,65 @@
+#include "convoy/ops/ops.h"
+#include "layers.h"
+
+namespace convoy {
+namespace {
+
+/// Adds the weight and the bias to the layer's inputs, and returns eps.
+float add_affine(Layer& layer) {
+  const auto eps = static_cast<float>(layer.keys.real("eps", {1e-30, 1}, 1e-5));
+  const Shape channels{layer.input_shape().back()};
+  layer.inputs.push_back(layer.builder.parameter(layer.name + ".weight", channels, constant(1)));
+  layer.inputs.push_back(layer.builder.parameter(layer.name + ".bias", channels, constant(0)));
+  return eps;
+}
+
+ValueId batch_norm(Layer& layer) {
+  Builder& builder = layer.builder;
+  const float eps = add_affine(layer);
+  const double momentum = layer.keys.real("momentum", unit_range, 0.1);
+  const TensorType x = builder.type(layer.inputs[0]);
+  const auto count = static_cast<double>(x.rows());
+
+  // Running statistics move once a pass, by the slots' average. The variance is the unbiased one.
+  const auto statistic = [&](const char* suffix, float start, double correction) {
+    return builder.statistic(layer.name + suffix, {x.columns()}, start, 1 - momentum,
+                             momentum * correction / static_cast<double>(builder.slots()));
+  };
+  const VariableId mean = statistic(".running_mean", 0, 1);
+  const VariableId variance = statistic(".running_var", 1, count / std::max(count - 1, 1.0));
+
+  if (!builder.is_training()) {
+    layer.inputs.insert(layer.inputs.end(), {builder.read(mean), builder.read(variance)});
+    return layer.apply(ops::batch_norm_with_statistics(eps));
+  }
+  const ValueIds outputs = builder.program().apply_all(ops::batch_norm(eps), layer.inputs);
+  builder.observe(mean, outputs[1]);
+  builder.observe(variance, outputs[2]);
+  return outputs[0];
+}
+
+ValueId group_norm(Layer& layer) {
+  const int64_t channels = layer.input_shape().back();
+  const int64_t groups = layer.keys.integer("groups", positive_count);
+  if (channels % groups != 0) {
+    layer.keys.fail_at("groups",
+                       cat("groups = ", groups, " must divide its ", channels, " channels"));
+  }
+  const float eps = add_affine(layer);
+  return layer.apply(ops::group_norm(groups, eps));
+}
+
+ValueId layer_norm(Layer& layer) {
+  const float eps = add_affine(layer);
+  return layer.apply(ops::layer_norm(eps));
+}
+
+}  // namespace
+
+LayerTypes norm_layer_types() {
+  return {{"batch_norm", {"eps", "momentum"}, batch_norm},
+          {"group_norm", {"groups", "eps"}, group_norm},
+          {"layer_norm", {"eps"}, layer_norm}};
+}
+
+}  // namespace convoy

@@ -1,0 +1,86 @@
+// Embeddings and recurrent layers.
+#include "convoy/ops/ops.h"
+#include "convoy/ops/sequences.h"
+#include "layers.h"
+
+namespace convoy {
+namespace {
+
+ValueId embedding(Layer& layer) {
+  if (layer.builder.type(layer.inputs[0]).dtype != DType::i32) {
+    layer.keys.fail("reads tokens, so it belongs at the start of a language model; use dense here");
+  }
+  const int64_t known = layer.setting.vocabulary;
+  const int64_t tokens = layer.keys.integer("num_embeddings", positive_count,
+                                            known > 0 ? std::optional(known) : std::nullopt);
+  if (tokens < known) {
+    layer.keys.fail_at("num_embeddings",
+                       cat("num_embeddings = ", tokens, ", but the vocabulary has ", known,
+                           " tokens; remove the key"));
+  }
+  const std::string name = layer.name + ".weight";
+  const Shape table{tokens, layer.keys.integer("units", positive_count)};
+  layer.inputs.push_back(
+      layer.builder.parameter(name, table, normal(layer.builder.random_key(name))));
+  return layer.apply(ops::embedding());
+}
+
+ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) {
+  Builder& builder = layer.builder;
+  const int64_t units = layer.keys.integer("units", positive_count);
+  const ops::CellSizes sizes = ops::sizes_of(cell);
+  const int64_t width = sizes.gates * units;
+  const auto parameter = [&](const char* name, const Shape& shape) {
+    return layer.uniform_parameter(cat('.', name, "_l", level), shape, units);
+  };
+  ValueIds from_input{x, parameter("weight_ih", {width, builder.type(x).columns()})};
+  ValueIds inputs{no_value, no_value, parameter("weight_hh", {width, units})};
+  if (layer.keys.flag("bias", true)) {
+    from_input.push_back(parameter("bias_ih", {width}));
+    inputs.push_back(parameter("bias_hh", {width}));
+  }
+  inputs[0] = builder.apply(ops::dense(), from_input);
+
+  ValueIds outputs;
+  builder.with_state(cat(layer.name, ".state_l", level), sizes.state_parts * units,
+                     [&](ValueId state) {
+                       inputs[1] = state;
+                       outputs = builder.program().apply_all(ops::recurrent(cell), inputs);
+                       return outputs[1];
+                     });
+  return outputs[0];
+}
+
+template <ops::Cell cell>
+ValueId recurrent(Layer& layer) {
+  const Shape shape = layer.input_shape();
+  if (shape.size() != 3) {
+    layer.keys.fail(cat("needs a sequence, but its input is ",
+                        format_shape({shape.begin() + 1, shape.end()}),
+                        "; it belongs after a language model's embedding"));
+  }
+  const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);
+  const double dropout = layer.keys.real("dropout", unit_range, 0);
+  if (levels == 1 && dropout > 0) {
+    layer.keys.fail_at("dropout",
+                       "'dropout' acts between its layers, and it has one; raise"
+                       " num_layers, or put a dropout layer after it");
+  }
+  ValueId x = layer.inputs[0];
+  for (int64_t level = 0; level < levels; ++level) {
+    if (level > 0) x = layer.with_dropout(x, dropout, cat('/', level));
+    x = recurrent_level(layer, cell, level, x);
+  }
+  return x;
+}
+
+}  // namespace
+
+LayerTypes sequence_layer_types() {
+  const std::vector<std::string> keys{"units", "num_layers", "dropout", "bias"};
+  return {{"embedding", {"units", "num_embeddings"}, embedding},
+          {"lstm", keys, recurrent<ops::Cell::lstm>},
+          {"gru", keys, recurrent<ops::Cell::gru>}};
+}
+
+}  // namespace convoy

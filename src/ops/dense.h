@@ -1,0 +1,14 @@
+// What recurrent layers share with dense ones.
+#pragma once
+
+#include "convoy/graph/lowering.h"
+
+namespace convoy::ops {
+
+/// The product with its workspace, which it keeps however often it is emitted.
+GemmCommand granted_gemm(Lowering& at, GemmCommand command);
+
+/// (dy, x) -> dweight.
+OpPtr dense_weight_gradient();
+
+}  // namespace convoy::ops

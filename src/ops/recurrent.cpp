@@ -1,0 +1,179 @@
+// LSTM and GRU layers, unrolled as they are lowered: a product and a map for each time step. The
+// products with the input and the weight's gradient take all steps at once.
+#include "convoy/kernels/recurrent.h"
+
+#include "convoy/base/error.h"
+#include "convoy/graph/backward.h"
+#include "convoy/kernels/elementwise.h"
+#include "convoy/ops/ops.h"
+#include "convoy/ops/sequences.h"
+#include "dense.h"
+#include "shapes.h"
+
+namespace convoy::ops {
+namespace {
+
+constexpr int64_t work_per_unit = 64;
+
+/// (dy, weight, previous, saved) -> the gradients of the input's part of the gates and, where it
+/// differs, of the hidden state's.
+template <class Step>
+class RecurrentGradient : public Op {
+ public:
+  explicit RecurrentGradient(std::string name) : name_(std::move(name)) {}
+  std::string name() const override { return name_ + "_gradient"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return TensorTypes(Step::parts_differ ? 2 : 1, with_columns(inputs[0], inputs[1].rows()));
+  }
+
+  void lower(Lowering& at) const override {
+    const Shape& dy = at.input_type(0).shape;
+    const int64_t samples = dy[0];
+    const int64_t units = dy[2];
+    const int64_t width = at.input_type(1).rows();
+    float* from_next = at.take_floats(samples * units);
+    const kernels::CellGradientBuffers buffers{
+        .dy = at.input(0),
+        .from_next = from_next,
+        .previous = at.input(2),
+        .saved = at.input(3),
+        .carried = at.take_floats(samples * units),
+        .dinput = at.output(0),
+        .dhidden = Step::parts_differ ? at.output(1) : nullptr,
+        .dhidden_now = at.take_floats(samples * width)};
+    const GemmCommand product = granted_gemm(
+        at, {samples, units, width, false, false, buffers.dhidden_now, at.input(1), from_next});
+    at.map(kernels::Fill{0, from_next}, 1, samples * units);
+    at.map(kernels::Fill{0, buffers.carried}, 1, samples * units);
+    for (int64_t time = dy[1] - 1; time >= 0; --time) {
+      at.map(Step{{units, dy[1], time}, buffers}, samples, units, work_per_unit / 2);
+      if (time > 0) at.emit(product);
+    }
+  }
+
+ private:
+  std::string name_;
+};
+
+/// Its by-products are the sequences `previous` and `saved`.
+template <class Step, class StepGradient>
+class Recurrent : public Op {
+ public:
+  explicit Recurrent(std::string name) : name_(std::move(name)) {}
+  std::string name() const override { return name_; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    const int64_t units = inputs[2].columns();
+    ensure(inputs[0].shape.size() == 3 && inputs[0].columns() == Step::gates * units &&
+               inputs[1].shape == Shape{inputs[0].shape[0], Step::state_parts * units},
+           "gates and state suit their weight");
+    const TensorType y = with_columns(inputs[0], units);
+    return {y, inputs[1], y, with_columns(y, Step::saved_parts * units)};
+  }
+
+  void lower(Lowering& at) const override {
+    const Shape& y = at.output_type().shape;
+    const int64_t samples = y[0];
+    const int64_t units = y[2];
+    const int64_t width = Step::gates * units;
+    float* from_hidden = at.take_floats(samples * width);
+    const kernels::CellBuffers buffers{.from_input = at.input(0),
+                                       .from_hidden = from_hidden,
+                                       .bias = at.optional_input(3),
+                                       .state = at.output(1),
+                                       .hidden = at.take_floats(samples * units),
+                                       .y = at.output(0),
+                                       .previous = at.output(2),
+                                       .saved = at.output(3)};
+    const GemmCommand product = granted_gemm(
+        at, {samples, width, units, false, true, buffers.hidden, at.input(2), from_hidden});
+    at.map(kernels::CopyColumns{.x = at.input(1), .y = buffers.state}, 1,
+           at.input_type(1).elements());
+    at.map(
+        kernels::CopyColumns{at.input(1), Step::state_parts * units, 0, buffers.hidden, units, 0},
+        samples, units);
+    for (int64_t time = 0; time < y[1]; ++time) {
+      at.emit(product);
+      at.map(Step{{units, y[1], time}, buffers}, samples, units, work_per_unit);
+    }
+  }
+
+  void differentiate(Backward& backward) const override {
+    const ValueIds parts = backward.program().apply_all(
+        std::make_shared<RecurrentGradient<StepGradient>>(name_),
+        {backward.gradient(), backward.input(2), backward.output(2), backward.output(3)});
+    backward.give(3, sum_rows(), {parts.back()});
+    backward.give(2, dense_weight_gradient(), {parts.back(), backward.output(2)});
+    backward.give(0, parts.front());
+  }
+
+ private:
+  std::string name_;
+};
+
+class RecallState : public Op {
+ public:
+  RecallState(int64_t rows, int64_t period) : rows_(rows), period_(period) {}
+  std::string name() const override { return "recall_state"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{rows_, inputs[0].columns()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& kept = at.input_type(0);
+    const auto period = static_cast<uint32_t>(std::min<int64_t>(period_, UINT32_MAX));
+    at.map(kernels::RecallState{at.input<kernels::SlotInfo>(1), period, kept.rows() > rows_,
+                                at.input(0), kept.columns(), at.output()},
+           rows_, kept.columns());
+  }
+
+ private:
+  int64_t rows_;
+  int64_t period_;
+};
+
+class PlaceState : public Op {
+ public:
+  explicit PlaceState(int64_t batch) : batch_(batch) {}
+  std::string name() const override { return "place_state"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{batch_, inputs[0].columns()}}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& state = at.input_type(0);
+    at.map(kernels::PlaceState{at.input<kernels::SlotInfo>(1), at.input(0), state.rows(),
+                               state.columns(), at.output()},
+           batch_, state.columns());
+  }
+
+ private:
+  int64_t batch_;
+};
+
+}  // namespace
+
+CellSizes sizes_of(Cell cell) {
+  if (cell == Cell::lstm) return {kernels::LstmStep::gates, kernels::LstmStep::state_parts};
+  return {kernels::GruStep::gates, kernels::GruStep::state_parts};
+}
+
+OpPtr recurrent(Cell cell) {
+  if (cell == Cell::lstm) {
+    return std::make_shared<Recurrent<kernels::LstmStep, kernels::LstmStepGradient>>("lstm");
+  }
+  return std::make_shared<Recurrent<kernels::GruStep, kernels::GruStepGradient>>("gru");
+}
+
+OpPtr recall_state(int64_t rows, int64_t period) {
+  return std::make_shared<RecallState>(rows, period);
+}
+
+OpPtr place_state(int64_t batch) {
+  return std::make_shared<PlaceState>(batch);
+}
+
+}  // namespace convoy::ops

@@ -1,0 +1,129 @@
+// Ops on token and class numbers.
+#include "convoy/kernels/tokens.h"
+
+#include "convoy/base/error.h"
+#include "convoy/graph/backward.h"
+#include "convoy/graph/lowering.h"
+#include "convoy/kernels/elementwise.h"
+#include "convoy/ops/sequences.h"
+
+namespace convoy::ops {
+namespace {
+
+/// (tokens, dy) -> dtable.
+class EmbeddingGradient : public Op {
+ public:
+  explicit EmbeddingGradient(TensorType table) : table_(std::move(table)) {}
+  std::string name() const override { return "embedding_gradient"; }
+  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {table_}; }
+
+  void lower(Lowering& at) const override {
+    const int32_t* tokens = at.input<int32_t>(0);
+    const auto count = static_cast<int32_t>(at.input_type(0).elements());
+    auto* links = reinterpret_cast<kernels::TokenLink*>(
+        at.take_bytes(checked_mul(count, sizeof(kernels::TokenLink))));
+    at.map(kernels::Fill{0, at.output()}, 1, table_.elements());
+    at.map(kernels::LinkTokens{tokens, count, links}, 1, count,
+           std::min<int64_t>(count, table_.rows()));
+    at.map(kernels::EmbedGradient{tokens, links, count, at.input(1), table_.columns(), at.output()},
+           count, table_.columns());
+  }
+
+ private:
+  TensorType table_;
+};
+
+class Embedding : public Op {
+ public:
+  std::string name() const override { return "embedding"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].dtype == DType::i32, "an embedding reads tokens");
+    if (inputs[0].elements() > INT32_MAX) {
+      throw InputError("would read over 2^31 tokens at a time; lower micro_batch");
+    }
+    TensorType y{inputs[0].shape};
+    y.shape.push_back(inputs[1].columns());
+    return {y};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& y = at.output_type();
+    at.map(kernels::Embed{at.input<int32_t>(0), at.input(1), y.columns(), at.output()}, y.rows(),
+           y.columns());
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(1, std::make_shared<EmbeddingGradient>(backward.input_type(1)),
+                  {backward.input(0), backward.gradient()});
+  }
+};
+
+class DiscountPadding : public Op {
+ public:
+  std::string name() const override { return "discount_padding"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+
+  void lower(Lowering& at) const override {
+    const TensorType& x = at.input_type(0);
+    at.map(kernels::DiscountPadding{at.input<int32_t>(1), at.input_type(1).columns(), at.input(0),
+                                    x.columns(), at.output()},
+           x.rows(), x.columns());
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, discount_padding(), {backward.gradient(), backward.input(1)});
+  }
+};
+
+class OneHot : public Op {
+ public:
+  explicit OneHot(int64_t classes) : classes_(classes) {}
+  std::string name() const override { return "one_hot"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{inputs[0].elements(), classes_}}};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(kernels::OneHot{at.input<int32_t>(0), classes_, at.output()}, at.output_type().rows(),
+           classes_);
+  }
+
+ private:
+  int64_t classes_;
+};
+
+class ToLabels : public Op {
+ public:
+  std::string name() const override { return "to_labels"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    ensure(inputs[0].columns() == 1, "a mask has one channel");
+    return {{{inputs[0].shape.begin(), inputs[0].shape.end() - 1}, DType::i32}};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(kernels::ToLabels{at.input(0), at.output<int32_t>()}, 1, at.output_type().elements());
+  }
+};
+
+}  // namespace
+
+OpPtr embedding() {
+  return std::make_shared<Embedding>();
+}
+
+OpPtr discount_padding() {
+  return std::make_shared<DiscountPadding>();
+}
+
+OpPtr one_hot(int64_t classes) {
+  return std::make_shared<OneHot>(classes);
+}
+
+OpPtr to_labels() {
+  return std::make_shared<ToLabels>();
+}
+
+}  // namespace convoy::ops

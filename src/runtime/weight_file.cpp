@@ -1,0 +1,44 @@
+#include "convoy/runtime/weight_file.h"
+
+#include "convoy/base/hash.h"
+#include "convoy/data/describe.h"
+#include "convoy/data/tensor_file.h"
+#include "convoy/runtime/checkpoint.h"
+#include "convoy/runtime/safetensors.h"
+
+namespace convoy {
+
+WeightFile::WeightFile(const Path& path) {
+  if (is_checkpoint_file(path)) {
+    checkpoint_ = std::make_unique<TensorFileReader>(path);
+    const CheckpointHeader header = verify_checkpoint(path);
+    job_ = header.job;
+    hash_ = header.weights_hash;
+    shapes_ = weight_shapes_in(*checkpoint_);
+    return;
+  }
+  safetensors_ = std::make_unique<SafetensorsReader>(path);
+  for (const auto& [name, entry] : safetensors_->entries()) shapes_[name] = entry.shape;
+  job_ = safetensors_->metadata().text_or("job", "");
+  hash_ = safetensors_->metadata().text_or("weights_hash", "");
+  if (!hash_.empty()) return;
+  // The vectors alone tell trained networks apart, and are small.
+  Hasher hasher;
+  for (const auto& [name, shape] : shapes_) {
+    if (shape.size() != 1 || !name.ends_with("bias")) continue;
+    std::vector<float> values(shape[0]);
+    read(name, values);
+    hasher.add(values.data(), byte_count(shape, DType::f32));
+  }
+  hasher.add(cat(std::filesystem::file_size(path)));
+  hash_ = hasher.hex();
+}
+
+WeightFile::~WeightFile() = default;
+
+void WeightFile::read(const std::string& name, std::span<float> values) const {
+  if (checkpoint_) return checkpoint_->read(cat(weights_prefix, name), values);
+  safetensors_->read(name, values);
+}
+
+}  // namespace convoy
