@@ -92,3 +92,14 @@ allow_local_ranks() {
   export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
   export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 }
+
+# run_benchmark_script NAME [ARGUMENT...], for a script in tools/python that needs no PyTorch.
+run_benchmark_script() {
+  build convoy
+  install_packages python3-h5py python3-numpy python3-pil dataset-fashion-mnist
+  allow_local_ranks
+  # Debian's packages serve only the system's own Python.
+  local python=python3
+  "$python" -c 'import h5py, PIL' 2>/dev/null || python=/usr/bin/python3
+  exec "$python" "$root/tools/python/$1" "${@:2}"
+}

@@ -86,6 +86,20 @@ def read_summary(run):
     return json.loads((run / "summary.json").read_text())
 
 
+def write_arrays(path, **splits):
+    """Each split is a dict of arrays."""
+    with h5py.File(path, "w") as file:
+        for split, arrays in splits.items():
+            for name, array in arrays.items():
+                file[f"{split}/{name}"] = array
+
+
+def outcome(summary, run):
+    """All that resources and interruptions must leave alone."""
+    grids = {path.name: path.read_bytes() for path in run.glob("samples/*")}
+    return summary["weights_hash"], summary["eval"], read_metrics(run), grids
+
+
 def error_lines(result):
     return [line for line in result.stderr.splitlines() if "error:" in line]
 

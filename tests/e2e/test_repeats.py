@@ -1,11 +1,7 @@
 """Resources never change the bits."""
 
 import pytest
-from support import read_metrics, write_dataset
-
-
-def outcome(summary, run):
-    return summary["weights_hash"], summary["eval"], read_metrics(run)
+from support import outcome, write_dataset
 
 
 @pytest.mark.parametrize("micro_batch", [6, 8], ids=["8 slots", "6 slots"])

@@ -5,7 +5,6 @@ import os
 import statistics
 import sys
 import tarfile
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from typing import Any
 import data_peer
 import h5py
 import numpy as np
+from findings import Finding, Findings, run_parts
 from program import ROOT, convoy
 
 MIB = 2**20
@@ -32,15 +32,6 @@ networks.model.layers = [
 optimizer = { type = "sgd", lr = 0.1 }
 train = { epochs = 1, batch = 128, micro_batch = 16 }
 """
-
-
-@dataclass(frozen=True)
-class Finding:
-    text: str
-    is_met: bool | None  # None: there is no target.
-
-
-Findings = Iterator[Finding]
 
 
 @dataclass
@@ -215,35 +206,6 @@ def window(inputs: Inputs) -> Findings:
     )
 
 
-PARTS = {part.__name__: part for part in (conversion, loader, waiting, budget, window)}
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="tools/benchmark-data", description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)} (default: all)")
-    parser.add_argument(
-        "--data",
-        default=os.environ.get("CONVOY_TEST_DATA"),
-        help="the folder of public test files (default: $CONVOY_TEST_DATA)",
-    )
-    options = parser.parse_args()
-    if not set(options.parts) <= set(PARTS):
-        parser.error(f"the parts are: {', '.join(PARTS)}")
-    if not options.data or not Path(options.data, "photos").is_dir():
-        parser.error("--data must name a folder with photos/; see docs/performance.md")
-
-    status = 0
-    # On a disk, since /tmp may lie in RAM.
-    with tempfile.TemporaryDirectory(dir=ROOT / "build") as scratch:
-        os.environ["CONVOY_MEASUREMENTS"] = scratch
-        inputs = Inputs(Path(options.data), Path(scratch))
-        for part in options.parts or PARTS:
-            for finding in PARTS[part](inputs):
-                verdict = {True: "met", False: "MISSED", None: ""}[finding.is_met]
-                print(f"{verdict:>6}  {finding.text}", flush=True)
-                status |= finding.is_met is False
-    return status
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    parser = argparse.ArgumentParser(prog="tools/benchmark-data", description=__doc__)
+    sys.exit(run_parts(parser, (conversion, loader, waiting, budget, window), Inputs))

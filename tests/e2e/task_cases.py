@@ -1,0 +1,31 @@
+"""The jobs of tests/fixtures/tasks, beside their data."""
+
+import json
+import shutil
+import tomllib
+
+import h5py
+import numpy as np
+from support import FIXTURES, read_safetensors, write_arrays
+
+CASES = tomllib.loads((FIXTURES / "tasks/cases.toml").read_text())
+EXPECTED = read_safetensors(FIXTURES / "task_cases.safetensors")
+
+
+def expected(name, part):
+    prefix = f"{name}/{part}/"
+    return {key[len(prefix) :]: value for key, value in EXPECTED.items() if key.startswith(prefix)}
+
+
+def prepare(folder, name):
+    """Returns the job file, and the case's settings."""
+    arrays = {key: EXPECTED[key] for key in ("images", "labels", "targets", "masks")}
+    captions = CASES["inpaint"]["captions"]
+    arrays["captions"] = np.array(captions * (len(arrays["images"]) // 3), h5py.string_dtype())
+    write_arrays(folder / "pictures.h5", train=arrays)
+    write_arrays(folder / "text.h5", train={"tokens": EXPECTED["tokens"]})
+    with h5py.File(folder / "text.h5", "a") as file:
+        file["vocabulary"] = list("\nabcdeé")
+    case = CASES[name]
+    job = shutil.copy(FIXTURES / f"tasks/{case['job']}.toml", folder)
+    return job, [f"{key}={json.dumps(value)}" for key, value in case.get("set", {}).items()]

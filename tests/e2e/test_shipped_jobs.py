@@ -1,0 +1,62 @@
+"""Each job under jobs/ trains on both engines, within its plan."""
+
+import math
+import tomllib
+
+import pytest
+from support import ROOT
+
+MIB = 2**20
+JOBS = sorted(str(path.relative_to(ROOT / "jobs")) for path in ROOT.glob("jobs/**/*.toml"))
+# By the dataset file that a job names: the shape, and the classes, targets or tokens.
+DATA = {
+    "cifar10": ([32, 32, 3], 10),
+    "coco": ([64, 64, 3], 2),
+    "fashion": ([28, 28, 1], 10),
+    "imagenet": ([40, 40, 3], 1000),
+    "imbalanced": ([28, 28, 1], 2),
+    "masks": ([8, 8, 8, 1], 2),
+    "measures": ([28, 28, 1], 2),
+    "modelnet10": ([30, 30, 30, 1], 10),
+    "photos": ([64, 64, 3], 2),
+    "shakespeare": ([64], 65),
+    "tags": ([28, 28, 1], 4),
+    "words": ([32], 500),
+}
+
+
+def small_settings(job):
+    source = tomllib.loads((ROOT / "jobs" / job).read_text())["data"]["train"]
+    settings = ["train.steps=2", "train.batch=2", "train.micro_batch=2"]
+    if isinstance(source, dict):
+        return settings
+    shape, classes = DATA[source.split("/")[-1].split(".")[0]]
+    data = f"{{ synthetic = {shape}, samples = 5, classes = {classes} }}"
+    if job == "resnet18.toml":
+        settings.append("data.augment.resized_crop.size=32")
+    return [*settings, f"data.train={data}", f"data.eval={data}"]
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_it_trains_on_the_cpu_within_its_plan(convoy, job):
+    summary = convoy.train(ROOT / "jobs" / job, "run", *small_settings(job), threads=2)
+    assert (summary["state"], summary["step"]) == ("done", 2)
+    assert math.isfinite(summary.get("eval", {"loss": 0})["loss"])
+    peak = summary["peak_rss_bytes"]
+    assert peak <= summary["planned_host_bytes"] <= 1.1 * peak + 64 * MIB
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_it_trains_on_the_simulated_gpu(convoy, gpu, job):
+    summary = convoy.train(ROOT / "jobs" / job, "run", *small_settings(job), device="cuda", env=gpu())
+    assert (summary["state"], summary["step"], summary["device"]) == ("done", 2, "cuda")
+
+
+@pytest.mark.parametrize(
+    ("job", "parameters"),
+    [("dcgan", 6_342_272), ("conv3d", 211_018), ("lstm", 876_929)],
+)
+def test_workloads_have_their_known_sizes(convoy, job, parameters):
+    plan = convoy.json("plan", ROOT / f"jobs/bench/{job}.toml")
+    assert plan["parameters"] == parameters
+    assert sum(layer["parameters"] for layer in plan["layers"]) == parameters

@@ -1,0 +1,123 @@
+"""Mistakes in a task's keys, networks and data get one message with the fix."""
+
+import h5py
+import numpy as np
+import pytest
+from support import ROOT, error_lines, sets, write_arrays
+from task_cases import prepare
+
+MISTAKES = [
+    ("gan", "task.los=hinge", "did you mean 'loss'"),
+    ("gan", "task.beta=2", "'beta' has no meaning with type = \"gan\""),
+    ("gan", "task.clip=0.1", 'set loss = "wasserstein"'),
+    ("gan", "task.conditional=true", "add classes = N"),
+    ("gan", "networks.generator.3.stride=1", "ends in 5x5x3, but it must give images of 8x8x3"),
+    ("gan", "networks.generator.3.output_padding=2", "below the stride of 2"),
+    ("gan", "networks.critic.layers=[]", "it has generator and discriminator"),
+    ("gan", "networks.discriminator.layers=[{type='relu'}]", "nothing to train"),
+    ("gan", "train.select_by=accuracy", "expected one of: loss, discriminator_loss, none"),
+    ("gan_wasserstein", "networks.discriminator.layers=[{type='conv',channels=1,kernel=8},{type='sigmoid'}]", "remove the sigmoid"),
+    ("gan", "optimizer.generator.lr=1", "set optimizer.generator.lr or"),
+    ("vae", "data.mean=0.5", '"bce" needs pixels from 0 to 1'),
+    ("vae", "networks.encoder.4.units=9", "units = 8"),
+    ("vae", "networks.decoder.2.shape=[4,4,3]", "has 48 values, but its input of 32 has 32"),
+    ("vae", "optimizer.decoder.lr=1", "one optimizer"),
+    ("inpaint", "task.box.corner=5", "must lie inside the images of 8x8"),
+    ("inpaint", "task.captions.before=nowhere", "no layer is named 'nowhere'"),
+    ("autoencoder", "task.type=segment", "'loss' has no meaning"),
+    ("regress", "networks.model.4.units=2", "ends in 2, but the targets are 3"),
+    ("regress", "data.train=text.h5", 'text is for the task "language_model"'),
+    ("segment", "task.class_weights=[1,2]", "has 2 values, but the network scores 3"),
+    ("segment", "data.augment.resized_crop={size=8}", "blend the masks"),
+    ("segment", "networks.model.5.stride=2", "each of the masks' 8x8 positions"),
+    ("segment", "networks.model.2.groups=3", "must divide its 4 channels"),
+    ("multi_label", "task.top_k=2", "needs one class for each sample"),
+    ("lstm", "networks.model.0.type=dense", "put an embedding layer before it"),
+    ("lstm", "networks.model.2.type=batch_norm", "the tokens that follow"),
+    ("lstm", "networks.model.2.units=6", "units = 7"),
+    ("lstm", "task.sequence_length=50", "has only 97 tokens"),
+    ("lstm", "data.train=pictures.h5", "a language model needs text"),
+    ("lstm_carried", "data.shuffle=true", "reads the text in order"),
+]
+
+
+def message_of(convoy, command, job, settings):
+    [line] = error_lines(convoy(command, job, "--device", "cpu", *sets(*settings), status=2))
+    return line
+
+
+@pytest.mark.parametrize(("name", "setting", "message"), MISTAKES)
+def test_plan_refuses(convoy, tmp_path, name, setting, message):
+    job, settings = prepare(tmp_path, name)
+    if setting == "task.sequence_length=50":
+        settings.append("task.carry_state=true")
+    assert message in message_of(convoy, "plan", job, [*settings, setting])
+
+
+@pytest.mark.parametrize(
+    ("name", "array", "value", "message"),
+    [
+        ("segment", "masks", 3, "row 2 has the class 3"),
+        ("segment_weighted", "masks", None, "has no array train/masks"),
+        ("regress", "targets", np.nan, "row 2 has a target that is NaN"),
+        ("multi_label", "targets", 2, "needs targets from 0 to 1"),
+        ("inpaint", "captions", None, "convert it with --captions"),
+        ("lstm", "tokens", 7, "place 2 has the token 7"),
+    ],
+)
+def test_bad_data_is_refused(convoy, tmp_path, name, array, value, message):
+    job, settings = prepare(tmp_path, name)
+    with h5py.File(tmp_path / ("text.h5" if array == "tokens" else "pictures.h5"), "a") as file:
+        if value is None:
+            del file["train"][array]
+        else:
+            file["train"][array][2] = value
+    assert message in message_of(convoy, "train", job, settings)
+
+
+def test_texts_with_other_vocabularies_are_refused(convoy, tmp_path):
+    job, _ = prepare(tmp_path, "lstm")
+    (tmp_path / "other.txt").write_text("gfedcba" * 9)
+    convoy("convert", "other.txt", "-o", "other.h5")
+    assert "another vocabulary" in message_of(convoy, "plan", job, ["data.eval=other.h5"])
+
+
+def test_extras_follow_their_images_through_shards_chunks_and_budgets(convoy, tmp_path):
+    """Rows of an odd size leave the targets unaligned."""
+    job, settings = prepare(tmp_path, "regress")
+    random = np.random.default_rng(0)
+    arrays = {"images": random.integers(0, 256, (300, 7, 7, 1), np.uint8)}
+    arrays["targets"] = random.normal(size=(300, 3))
+    write_arrays(tmp_path / "whole.h5", train=arrays)
+    for i, rows in enumerate((slice(0, 101), slice(101, 300))):
+        with h5py.File(tmp_path / f"part-{i}.h5", "w") as file:
+            file["x"] = arrays["images"][rows].transpose(0, 3, 1, 2)
+            file.create_dataset("y", data=arrays["targets"][rows], chunks=(9, 2), compression="gzip")
+    settings += ["data.shuffle=true", "train.steps=50", "data.eval=whole.h5"]
+    whole = convoy.train(job, "whole", *settings, "data.train=whole.h5")
+    parts = 'data.train={file="part-*.h5",inputs="/x",labels="/y"}'
+    sharded = convoy.train(job, "parts", *settings, parts, "resources.data_memory=1GiB", ranks=2)
+    assert sharded["weights_hash"] == whole["weights_hash"]
+
+
+def test_a_longer_text_needs_no_more_memory_to_evaluate(convoy, tmp_path):
+    job, _ = prepare(tmp_path, "lstm")
+    for name, count in (("short", 1000), ("long", 10**10)):
+        with h5py.File(tmp_path / f"{name}.h5", "w") as file:
+            file.create_dataset("train/tokens", (count,), np.uint8)  # never written, so no space
+    short, long = (
+        convoy.json("plan", job, *sets(f"data.eval={name}.h5")) for name in ("short", "long")
+    )
+    assert long["host_parts"] == short["host_parts"]
+    assert long["seconds"] > 100 * short["seconds"]
+
+
+def test_inpainting_trains_on_cocos_captions(convoy, test_data):
+    photos = test_data / "photos"
+    captions = photos / "coco-annotations/captions_train2017.json"
+    source = f"train={photos}/coco-train2017-50.tar"
+    convoy("convert", "--split", source, "-o", "coco.h5", "--size", 64, "--captions", captions)
+    settings = ["data.train=coco.h5", "data.eval=coco.h5", "train.steps=2", "train.batch=8"]
+    summary = convoy.train(ROOT / "jobs/inpaint-captions.toml", "run", *settings, threads=2)
+    assert summary["eval"]["samples"] == 50
+    assert summary["best"]["metric"] == "reconstruction"
