@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-TIMED_STEPS = {"fashion": 60, "resnet20": 10}  # a few seconds a turn
+# A few seconds a turn.
+TIMED_STEPS = {"fashion": 60, "resnet20": 10, "dcgan": 5, "conv3d": 10, "lstm": 15}
 WARMUP_STEPS = 3
 LEAST_RATIO = 1.2
 MOST_FIRST_STEP_SECONDS = 1.0

@@ -7,112 +7,12 @@ import resource
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import torch
-from torch import nn
+from peer_workloads import WORKLOADS, Rank, Step
 
 
-def conv_norm(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> list[nn.Module]:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, padding=kernel // 2, bias=False)
-    return [conv, nn.BatchNorm2d(outputs)]
-
-
-def conv_norm_relu(inputs: int, outputs: int, stride: int = 1) -> list[nn.Module]:
-    return [*conv_norm(inputs, outputs, stride=stride), nn.ReLU(inplace=True)]
-
-
-class Residual(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = outputs // inputs
-        self.body = nn.Sequential(
-            *conv_norm_relu(inputs, outputs, stride), *conv_norm(outputs, outputs)
-        )
-        self.shortcut = (
-            nn.Sequential(*conv_norm(inputs, outputs, 1, stride)) if stride > 1 else nn.Identity()
-        )
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.body(x).add_(self.shortcut(x)).relu_()
-
-
-def fashion() -> nn.Module:
-    return nn.Sequential(
-        *conv_norm_relu(1, 32),
-        nn.MaxPool2d(2),
-        *conv_norm_relu(32, 64),
-        nn.MaxPool2d(2),
-        nn.Flatten(),
-        nn.Linear(64 * 7 * 7, 128),
-        nn.ReLU(inplace=True),
-        nn.Linear(128, 10),
-    )
-
-
-def resnet20() -> nn.Module:
-    widths = [16] * 4 + [32] * 3 + [64] * 3
-    return nn.Sequential(
-        *conv_norm_relu(3, 16),
-        *(Residual(widths[i], widths[i + 1]) for i in range(9)),
-        nn.AdaptiveAvgPool2d(1),
-        nn.Flatten(),
-        nn.Linear(64, 10),
-    )
-
-
-def adam(model: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
-
-
-def sgd(model: nn.Module) -> torch.optim.Optimizer:
-    return torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=5e-4, fused=True)
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: Callable[[], nn.Module]
-    optimizer: Callable[[nn.Module], torch.optim.Optimizer]
-    image: tuple[int, ...]  # channels first
-    batch: int
-
-
-WORKLOADS = {
-    "fashion": Workload(fashion, adam, (1, 28, 28), 128),
-    "resnet20": Workload(resnet20, sgd, (3, 32, 32), 128),
-}
-
-
-def make_batches(
-    workload: Workload, size: int, device: str
-) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """Already normalised, channels-last and in the device's memory."""
-    return [
-        (
-            torch.rand(size, *workload.image).to(device, memory_format=torch.channels_last),
-            torch.randint(10, (size,), device=device),
-        )
-        for _ in range(8)
-    ]
-
-
-def make_step(
-    model: nn.Module, workload: Workload, size: int, device: str
-) -> Callable[[int], None]:
-    optimizer = workload.optimizer(model)
-    batches = make_batches(workload, size, device)
-
-    def run_step(step: int) -> None:
-        images, labels = batches[step % len(batches)]
-        optimizer.zero_grad(set_to_none=True)
-        nn.functional.cross_entropy(model(images), labels).backward()
-        optimizer.step()
-
-    return run_step
-
-
-def time_on_cpu(run_step: Callable[[int], None], warmup: int, steps: int) -> float:
+def time_on_cpu(run_step: Step, warmup: int, steps: int) -> float:
     """The median step's seconds."""
     seconds = []
     for step in range(1 + warmup + steps):
@@ -124,7 +24,7 @@ def time_on_cpu(run_step: Callable[[int], None], warmup: int, steps: int) -> flo
     return statistics.median(seconds[-steps:])
 
 
-def time_on_gpu(run_step: Callable[[int], None], warmup: int, steps: int) -> float:
+def time_on_gpu(run_step: Step, warmup: int, steps: int) -> float:
     """The mean step's seconds. A wait after each one would keep the host from running ahead."""
     for step in range(1 + warmup):
         run_step(step)
@@ -164,23 +64,20 @@ def main() -> None:
     torch.set_flush_denormal(True)  # as convoy does
     if on_gpu:
         tune_cuda(options.precision == "tf32")
-    workload = WORKLOADS[options.workload]
-    model = workload.model().to(options.device, memory_format=torch.channels_last)
     if ranks > 1:
         torch.distributed.init_process_group(
             "gloo", init_method=f"file://{options.meet_at}", rank=rank, world_size=ranks
         )
-        model = nn.parallel.DistributedDataParallel(
-            model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
-        )
-    run_step = make_step(model, workload, workload.batch // ranks, options.device)
+    make_step, batch = WORKLOADS[options.workload]
+    own = Rank(batch // ranks, options.device, is_distributed=ranks > 1)
+    run_step = make_step(own)
     seconds = (time_on_gpu if on_gpu else time_on_cpu)(run_step, options.warmup, options.steps)
     if ranks > 1:
         torch.distributed.destroy_process_group()
     result = {
-        "samples_per_second": workload.batch / seconds,
-        "batch": workload.batch,
-        "parameters": sum(parameter.numel() for parameter in model.parameters()),
+        "samples_per_second": batch / seconds,
+        "batch": batch,
+        "parameters": sum(parameter.numel() for parameter in own.parameters),
         "peak_rss_bytes": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         "versions": {"pytorch": torch.__version__},
     }
