@@ -84,11 +84,13 @@ Finding check_training(const JobSpec& job) {
     done += steps;
     losses.push_back(workload.loss());
   }
+  // A generator may catch up with its discriminator again.
+  const double reached = job.task.adversary ? std::ranges::min(losses) : losses.back();
   const bool learnt =
       std::ranges::all_of(losses, [](double loss) { return std::isfinite(loss); }) &&
-      losses.back() < losses.front() / 2;
+      reached < losses.front() / 2;
   return {
-      cat("loss ", format_fixed(losses.front(), 3), " to ", format_fixed(losses.back(), 3), " in ",
+      cat("loss ", format_fixed(losses.front(), 3), " to ", format_fixed(reached, 3), " in ",
           count_of(job.train.steps, "step"), learnt ? "" : ", but it must stay finite and halve"),
       Tree::table({{"losses", Tree::list_of(losses)}, {"weights_hash", workload.weights_hash()}}),
       learnt};

@@ -15,8 +15,28 @@ constexpr int64_t warmup_steps = 20;  // as tools/gpu-check tells the peer
 constexpr int64_t small_extent = 8;
 constexpr int64_t small_classes = 2;
 
-/// The word "small" shrinks the images to what a simulated GPU gets through quickly. A batch is two
-/// slots, which suits a GPU and still takes the sum over slots.
+void narrow(NetworkSpec& network, const char* key, int64_t width) {
+  for (size_t i = 0; i + 1 < network.layers.size(); ++i) {
+    Tree& keys = network.layers[i].table;
+    if (keys.has(key)) keys.set(key, width);
+  }
+}
+
+/// To what a simulated GPU gets through quickly.
+void shrink(JobSpec& job) {
+  Shape& image = job.data.train.synthetic;
+  job.data.train.classes = small_classes;
+  if (job.task.type == "gan") {  // Its layers fix the images' size.
+    for (NetworkSpec& network : job.networks) narrow(network, "channels", 4);
+  } else if (job.task.type == "language_model") {
+    job.task.sequence_length = small_extent;
+    narrow(job.networks[0], "units", 64);
+  } else if (!image.empty()) {
+    std::fill(image.begin(), image.end() - 1, small_extent);
+  }
+}
+
+/// A batch is two slots, which suits a GPU and still takes the sum over slots.
 JobSpec read_job(const std::vector<std::string>& words) {
   std::vector<Override> overrides;
   bool small = false;
@@ -34,11 +54,7 @@ JobSpec read_job(const std::vector<std::string>& words) {
   overrides.push_back({"train.micro_batch", "1", "--set train.micro_batch=1"});
   JobSpec job = load_job(words[1], overrides);
   job.train.micro_batch = job.train.batch / (job.train.batch % 2 == 0 ? 2 : 1);
-  Shape& image = job.data.train.synthetic;
-  if (small && !image.empty()) {
-    std::fill(image.begin(), image.end() - 1, small_extent);
-    job.data.train.classes = small_classes;
-  }
+  if (small) shrink(job);
   return job;
 }
 

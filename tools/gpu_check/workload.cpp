@@ -4,6 +4,7 @@
 
 #include "convoy/base/hash.h"
 #include "convoy/model/model.h"
+#include "convoy/runtime/metrics.h"
 
 namespace convoy::gpu_check {
 namespace {
@@ -20,6 +21,25 @@ Graph graph_of(JobSpec& job) {
   return build_model(job, {source.synthetic, DType::u8, source.classes}).graph;
 }
 
+/// Noise over a pattern and a brightness that belong to the class.
+void add_image(const SourceSpec& source, int64_t label, std::mt19937& noise,
+               std::vector<std::byte>& rows) {
+  std::mt19937 pattern(label);
+  const int64_t brightness = 128 * label / source.classes;
+  for (int64_t i = element_count(source.synthetic); i > 0; --i) {
+    rows.push_back(static_cast<std::byte>(brightness + pattern() % 96 + noise() % 32));
+  }
+}
+
+/// It counts through the vocabulary.
+void add_text(const JobSpec& job, int64_t first, std::vector<std::byte>& rows) {
+  for (int64_t i = 0; i <= job.task.sequence_length; ++i) {
+    const auto token = static_cast<int32_t>((first + i) % job.data.train.classes);
+    const auto bytes = std::as_bytes(std::span(&token, 1));
+    rows.insert(rows.end(), bytes.begin(), bytes.end());
+  }
+}
+
 }  // namespace
 
 Workload::Workload(JobSpec job, Engine& engine)
@@ -30,25 +50,23 @@ Workload::Workload(JobSpec job, Engine& engine)
       executor_(rank_),
       variables_(rank_) {
   variables_.initialise();
-  make_up_data(job.data.train);
+  make_up_data(job);
 }
 
-/// Each image is noise over a pattern and a brightness that belong to its class.
-void Workload::make_up_data(const SourceSpec& source) {
-  const int64_t pixels = element_count(source.synthetic);
+void Workload::make_up_data(const JobSpec& job) {
   const int64_t samples = made_up_batches * graph_.slots * graph_.micro_batch;
   std::mt19937 noise;
   for (int64_t sample = 0; sample < samples; ++sample) {
-    const int64_t label = sample % source.classes;
-    labels_.push_back(static_cast<int32_t>(label));
-    std::mt19937 pattern(label);
-    for (int64_t i = 0; i < pixels; ++i) {
-      const int64_t brightness = 128 * label / source.classes;
-      images_.push_back(static_cast<std::byte>(brightness + pattern() % 96 + noise() % 32));
+    labels_.push_back(static_cast<int32_t>(sample % job.data.train.classes));
+    if (job.task.type == "language_model") {
+      add_text(job, labels_.back(), rows_);
+    } else {
+      add_image(job.data.train, labels_.back(), noise, rows_);
     }
   }
+  const int64_t row_bytes = std::ssize(rows_) / samples;
   for (int64_t first = 0; first < samples; first += graph_.micro_batch) {
-    slots_.push_back({&images_[first * pixels], &labels_[first]});
+    slots_.push_back({&rows_[first * row_bytes], &labels_[first]});
   }
 }
 
@@ -59,16 +77,9 @@ void Workload::train(int64_t steps) {
   }
 }
 
-float Workload::metric(const std::string& name) {
-  for (VariableId id = 0; id < std::ssize(graph_.variables); ++id) {
-    if (graph_.variables[id].name == name) return variables_.read(id)[0];
-  }
-  throw Error(cat("the job has no metric named ", name));
-}
-
 double Workload::loss() {
-  const double sum = metric("loss");
-  return sum / metric("samples");
+  const char* name = graph_.phases.size() > 1 ? "discriminator_loss" : "loss";
+  return last_step_metrics(rank_, step_).at(name).real();
 }
 
 std::string Workload::weights_hash() {

@@ -7,7 +7,7 @@
 
 namespace convoy::gpu_check {
 
-/// A job on synthetic data, ready to train on a few batches of made-up images that it can learn.
+/// A job on synthetic data, ready to train on a few batches of made-up rows that it can learn.
 class Workload {
  public:
   Workload(JobSpec job, Engine& engine);
@@ -18,15 +18,14 @@ class Workload {
   /// The engine may still be working on return.
   void train(int64_t steps);
 
-  /// The last step's mean.
+  /// The last step's mean. Of a GAN, the discriminator's.
   double loss();
 
   /// Of the parameters and the running statistics.
   std::string weights_hash();
 
  private:
-  void make_up_data(const SourceSpec& source);
-  float metric(const std::string& name);
+  void make_up_data(const JobSpec& job);
 
   OneRank ranks_;
   Graph graph_;
@@ -35,7 +34,7 @@ class Workload {
   Rank rank_;
   Executor executor_;
   VariableStore variables_;
-  std::vector<std::byte> images_;
+  std::vector<std::byte> rows_;
   std::vector<int32_t> labels_;
   std::vector<MicroBatch> slots_;  // of all batches
   int64_t step_ = 0;
