@@ -23,6 +23,15 @@ void refuse_options(const Arguments& arguments, const std::vector<std::string>& 
   }
 }
 
+/// Another text's vocabulary would turn the tokens into nonsense.
+void require_own_text(const WeightFile& file, const JobSpec& job) {
+  const std::unique_ptr<Dataset> text = open_training_data(job);
+  if (fingerprint(*text) == file.data()) return;
+  throw InputError(
+      cat(text->info().name, " is not the text that the run trained on, or is cut",
+          " differently; give that text with --set data.train=FILE, and no other key"));
+}
+
 JobSpec job_of(const WeightFile& file, const Path& path, const Arguments& arguments) {
   if (file.job().empty())
     throw InputError(cat(path, " is not from a convoy run; give a run folder"));
@@ -30,7 +39,9 @@ JobSpec job_of(const WeightFile& file, const Path& path, const Arguments& argume
   for (const std::string& setting : arguments.all("set"))
     overrides.push_back(read_setting(setting));
   JobSpec job = load_job_text(file.job(), path, overrides);
-  if (job.task.type == "language_model") job.train.batch = job.train.micro_batch = 1;
+  if (job.task.type != "language_model") return job;
+  require_own_text(file, job);
+  job.train.batch = job.train.micro_batch = 1;
   return job;
 }
 

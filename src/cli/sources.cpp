@@ -12,11 +12,24 @@ RowContent content_for(const TaskSpec& task) {
     return {.kind = Kind::targets, .unit_targets = task.classes.multi_label || task.loss == "bce"};
   }
   if (task.type == "segment") return {.kind = Kind::mask, .ignored = task.classes.ignore_index};
+  if (task.type == "classify" || task.conditional) return {.kind = Kind::label};
+  RowContent content{.kind = Kind::nothing, .unit_pixels = task.loss == "bce"};
   if (task.captions) {
-    return {
-        .kind = Kind::captions, .words = task.captions->words, .buckets = task.captions->buckets};
+    content.kind = Kind::captions;
+    content.words = task.captions->words;
+    content.buckets = task.captions->buckets;
   }
-  return {.kind = task.type == "classify" || task.conditional ? Kind::label : Kind::nothing};
+  return content;
+}
+
+void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::Kind kind) {
+  using Kind = RowContent::Kind;
+  const auto refuse = [&](const char* key) {
+    throw InputError(cat('\'', key, "' has no meaning in this ", task.type, " task; remove it"));
+  };
+  if (!part.labels.empty() && kind == Kind::nothing) refuse("labels");
+  if (part.first_label != 0 && kind != Kind::label && kind != Kind::mask) refuse("first_label");
+  if (!part.layout.empty() && task.type == "language_model") refuse("layout");
 }
 
 std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
@@ -31,6 +44,7 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   std::vector<DatasetLocation> parts;
   parts.reserve(source.parts.size());
   for (const PartSpec& part : source.parts) {
+    refuse_unread_keys(part, job.task, content.kind);
     parts.push_back(
         {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content});
   }

@@ -49,7 +49,7 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
             cat(path, ", ", file->hash(), spec.layer.empty() ? "" : '/' + spec.layer,
                 spec.size.empty() ? "" : '/' + format_shape(spec.size))};
   } catch (const InputError& error) {
-    throw InputError(cat(spec.origin, ": features: ", error.what()));
+    throw InputError(cat(spec.origin, ": ", error.what()));
   }
 }
 

@@ -70,7 +70,8 @@ void warn_of_extras(const DatasetLocation& location) {
   }
 }
 
-void add_hdf5_split(const DatasetLocation& location, bool wants_labels, Catalogue& catalogue) {
+void add_hdf5_split(const DatasetLocation& location, Catalogue& catalogue) {
+  const bool wants_labels = location.content.kind == RowContent::Kind::label;
   const std::string name = cat(location.file, ':', location.split);
   const auto labels_of = [&](const std::vector<int32_t>& numbers,
                              const std::vector<std::string>& classes) {
@@ -95,6 +96,7 @@ void add_hdf5_split(const DatasetLocation& location, bool wants_labels, Catalogu
 void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& catalogue) {
   DatasetLocation location{.file = file, .inputs = options.inputs, .layout = options.layout};
   const bool wants_labels = options.labels != std::vector<std::string>{"none"};
+  if (!wants_labels) location.content.kind = RowContent::Kind::nothing;
   if (wants_labels && options.labels.size() == 1) {
     location.labels = options.labels[0];
     catalogue.used_labels.insert(location.labels);
@@ -107,7 +109,7 @@ void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& c
         splits.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
     location.labels = is_of_another ? "" : asked;
     location.split = split;
-    add_hdf5_split(location, wants_labels, catalogue);
+    add_hdf5_split(location, catalogue);
   }
   catalogue.kinds.insert("HDF5");
 }

@@ -64,6 +64,8 @@ class FileDataset final : public Dataset {
       split.read_extras(part, extras + done * info_.extra_bytes(), info_.extra_bytes(),
                         label_limit_);
       read_labels(split, part, labels + done);
+      // This pass comes before the budget is known, and masks can outweigh their images.
+      drop_pages_now_and_then(part.size() * info_.extra_bytes());
     });
   }
 
@@ -85,7 +87,7 @@ class FileDataset final : public Dataset {
   void bypass_page_cache() override {
     const std::lock_guard lock(mutex_);
     bypasses_page_cache_ = true;
-    for (const int64_t index : recent_) open_[index]->images().stop_reading_ahead();
+    for (const int64_t index : recent_) open_[index]->stop_reading_ahead();
   }
 
  private:
@@ -126,7 +128,7 @@ class FileDataset final : public Dataset {
   Split& open(int64_t index) {
     if (open_[index]) return *open_[index];
     if (std::ssize(recent_) == most_open_) {
-      if (bypasses_page_cache_) open_[recent_.front()]->images().drop_cached_pages();
+      if (bypasses_page_cache_) open_[recent_.front()]->drop_cached_pages();
       open_[recent_.front()].reset();
       recent_.erase(recent_.begin());
     }
@@ -135,7 +137,7 @@ class FileDataset final : public Dataset {
       throw InputError(cat(shards_[index].file, " has changed since the job began"));
     }
     require_like_first(info_, split->info());
-    if (bypasses_page_cache_) split->images().stop_reading_ahead();
+    if (bypasses_page_cache_) split->stop_reading_ahead();
     recent_.push_back(index);
     return *(open_[index] = std::move(split));
   }
@@ -155,11 +157,15 @@ class FileDataset final : public Dataset {
   }
 
   void note_read(int64_t rows) {
+    if (bypasses_page_cache_)
+      drop_pages_now_and_then(std::max(rows, info_.chunk_rows) * row_bytes_);
+  }
+
+  void drop_pages_now_and_then(int64_t bytes_read) {
     constexpr int64_t bytes_between_drops = 8 << 20;
-    if (!bypasses_page_cache_) return;
-    undropped_bytes_ += std::max(rows, info_.chunk_rows) * row_bytes_;
+    undropped_bytes_ += bytes_read;
     if (undropped_bytes_ < bytes_between_drops) return;
-    for (const int64_t index : recent_) open_[index]->images().drop_cached_pages();
+    for (const int64_t index : recent_) open_[index]->drop_cached_pages();
     undropped_bytes_ = 0;
   }
 

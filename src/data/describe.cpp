@@ -49,9 +49,11 @@ void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classe
 /// What lies beside a split's images and labels.
 Tree extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
+  const Path labels = Path(find_arrays(file, shard).labels).relative_path();
   Tree extras = Tree::list();
   for (const char* name : {"captions", "groups", "masks", "names", "targets"}) {
-    if (file.kind_of(cat(shard.split, '/', name)) == h5::Kind::array) extras.push(name);
+    const std::string path = cat(shard.split, '/', name);
+    if (path != labels && file.kind_of(path) == h5::Kind::array) extras.push(name);
   }
   return extras;
 }

@@ -94,13 +94,14 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
                         checked_mul(std::max(width, extra_values_per_read), sizeof(double)) +
                         std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
   info.decoding_bytes = std::max(info.decoding_bytes, decoding_bytes(array));
-  return std::make_unique<Extras>(std::move(array), arrays.image_rows, content, width);
+  return std::make_unique<Extras>(std::move(array), arrays.image_rows, location, width);
 }
 
-Extras::Extras(h5::Array array, RowChoice choice, const RowContent& content, int64_t width)
+Extras::Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width)
     : array_(std::move(array)),
       choice_(std::move(choice)),
-      content_(content),
+      content_(location.content),
+      first_label_(static_cast<double>(location.first_label)),
       width_(width),
       values_(std::max(width, extra_values_per_read)) {}
 
@@ -138,13 +139,15 @@ void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::b
   limit = std::min(limit, most_mask_classes);
   for (int64_t i = 0; i < width_; ++i) {
     const bool is_ignored = content_.ignored && values[i] == static_cast<double>(*content_.ignored);
-    if (!is_ignored && !is_label(values[i], limit)) {
+    const double label = values[i] - first_label_;
+    if (!is_ignored && !is_label(label, limit)) {
       array_.place().fail(cat("row ", row, " has the class ", values[i],
-                              ", but classes must be whole", " numbers from 0 to ", limit - 1,
-                              "; check the network's last",
-                              " channels, or set task.ignore_index to leave that value out"));
+                              ", but classes must be whole numbers from ", first_label_, " to ",
+                              first_label_ + static_cast<double>(limit - 1),
+                              "; check the network's last channels and first_label,",
+                              " or set task.ignore_index to leave that value out"));
     }
-    put_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : values[i] + 1));
+    put_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
   }
 }
 

@@ -13,7 +13,9 @@ class Extras {
   static std::unique_ptr<Extras> open(const h5::File& file, const Arrays& arrays,
                                       const DatasetLocation& location, DatasetInfo& info);
 
-  Extras(h5::Array array, RowChoice choice, const RowContent& content, int64_t width);
+  Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width);
+
+  const h5::Array& array() const { return array_; }
 
   /// A row's extra goes `stride` bytes after the one before. A mask's classes must be below
   /// `limit`. Only captions allocate.
@@ -27,6 +29,7 @@ class Extras {
   h5::Array array_;
   RowChoice choice_;
   RowContent content_;
+  double first_label_;
   int64_t width_;               // stored values in a row
   std::vector<double> values_;  // some rows of them
 };

@@ -139,6 +139,13 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
   return "";
 }
 
+/// Other tools call class numbers `targets` too.
+bool holds_task_targets(const h5::File& file, const std::string& split) {
+  if (file.kind_of(split + "/targets") != h5::Kind::array) return false;
+  const h5::Array targets = file.array(split + "/targets");
+  return targets.holds_reals() || long_axes({.shape = targets.shape()}) > 1;
+}
+
 Arrays own_arrays(const h5::File& file, const std::string& split) {
   if (file.kind_of(split + "/tokens") == h5::Kind::array) {
     throw InputError(
@@ -149,6 +156,7 @@ Arrays own_arrays(const h5::File& file, const std::string& split) {
   std::vector<std::string> names = file.group(split).children();
   if (std::ranges::count(names, "labels") > 0) names = {"labels"};
   std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
+  if (holds_task_targets(file, split)) std::erase(names, "targets");
   if (names.size() == 1) arrays.labels = cat(split, '/', names[0]);
   return arrays;
 }

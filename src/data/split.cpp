@@ -93,6 +93,7 @@ Split::Split(const DatasetLocation& location)
             .files = {location.file},
             .chunk_rows = rows_fetched_together(images_, axes_.sample_axis()),
             .chunk_bytes = chunk_bytes(images_)},
+      unit_pixels_(location.content.unit_pixels),
       row_bytes_(info_.image_bytes()) {
   constexpr int64_t scattered_read_bytes = 4 << 20;
   const int64_t together = axes_.sample_axis() == 0 ? 1 : scattered_read_bytes / row_bytes_;
@@ -102,9 +103,9 @@ Split::Split(const DatasetLocation& location)
                         std::ssize(arrays_.image_rows.list) * int64_t{sizeof(int64_t)};
   info_.decoding_bytes = decoding_bytes(images_);
   extras_ = Extras::open(file_, arrays_, location, info_);
-  if (location.content.kind == RowContent::Kind::mask && !axes_.keeps_positions()) {
+  if (info_.extra_shape.size() > 1 && !axes_.keeps_positions()) {
     images_.place().fail(
-        "masks would not line up with images whose axes are turned; store both as"
+        "masks or maps would not line up with images whose axes are turned; store both as"
         " samples, then depth, height and width");
   }
   if (!info_.has_labels) return;
@@ -137,7 +138,7 @@ void Split::read_images(Range rows, std::byte* images) {
       run.end = std::min(run.end, run.begin + std::ssize(unordered_) / row_bytes_);
     }
     read_run(run, images);
-    if (info_.pixel_type == DType::f32) check_finite(run, images);
+    if (info_.pixel_type == DType::f32) check_reals(run, images);
     rows.begin += run.size();
     images += run.size() * row_bytes_;
   }
@@ -148,7 +149,7 @@ bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
   if (extras_ || !axes_.is_plain() || run.size() < rows.size()) return false;
   if (!images_.read_scattered(run.begin, info_.pixel_type, images)) return false;
   for (int64_t i = 0; i < run.size() && info_.pixel_type == DType::f32; ++i) {
-    check_finite({run.begin + i, run.begin + i + 1}, images[i]);
+    check_reals({run.begin + i, run.begin + i + 1}, images[i]);
   }
   return true;
 }
@@ -167,13 +168,18 @@ void Split::read_run(Range stored, std::byte* images) {
   }
 }
 
-void Split::check_finite(Range stored, const std::byte* images) const {
+void Split::check_reals(Range stored, const std::byte* images) const {
   for (int64_t offset = 0; offset < stored.size() * row_bytes_; offset += sizeof(float)) {
     float value = 0;
     std::memcpy(&value, images + offset, sizeof value);
-    if (std::isfinite(value)) continue;
-    images_.place().fail(cat("row ", stored.begin + offset / row_bytes_, " has a pixel that is NaN",
-                             " or infinite as float32; repair or remove that row"));
+    if (unit_pixels_ ? value >= 0 && value <= 1 : std::isfinite(value)) continue;
+    const int64_t row = stored.begin + offset / row_bytes_;
+    if (std::isfinite(value)) {
+      images_.place().fail(cat("row ", row, " has the pixel ", value, ", but \"bce\" needs pixels",
+                               " from 0 to 1; scale them, or set loss = \"l2\""));
+    }
+    images_.place().fail(cat("row ", row, " has a pixel that is NaN or infinite as float32;",
+                             " repair or remove that row"));
   }
 }
 

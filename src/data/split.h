@@ -13,7 +13,13 @@ class Split {
   explicit Split(const DatasetLocation& location);
 
   const DatasetInfo& info() const { return info_; }
-  const h5::Array& images() const { return images_; }
+
+  /// As in h5::Array, for the images and the extras.
+  void stop_reading_ahead() const { images_.stop_reading_ahead(); }
+  void drop_cached_pages() const {
+    images_.drop_cached_pages();
+    if (extras_) extras_->array().drop_cached_pages();
+  }
 
   /// Each image, channels last, and then its extra. `limit` is as in Extras.
   void read_rows(Range rows, std::byte* out, int64_t limit);
@@ -35,7 +41,7 @@ class Split {
   Labels& stored_labels();
   void read_images(Range rows, std::byte* images);
   void read_run(Range stored, std::byte* images);
-  void check_finite(Range stored, const std::byte* images) const;
+  void check_reals(Range stored, const std::byte* images) const;
 
   h5::File file_;
   Arrays arrays_;
@@ -44,6 +50,7 @@ class Split {
   std::unique_ptr<Labels> labels_;
   std::unique_ptr<Extras> extras_;
   DatasetInfo info_;
+  bool unit_pixels_;
   int64_t row_bytes_ = 0;             // of an image
   std::vector<std::byte> unordered_;  // Rows as they are stored; empty where that is channels last.
 };

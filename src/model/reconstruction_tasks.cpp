@@ -15,6 +15,22 @@ NetworkOutput reconstruct(Builder& builder, TaskBuilder& task, ValueId images) {
   return output;
 }
 
+/// A map of targets would stay where it is.
+void refuse_moving_images(JobSpec& job, const Shape& stored, const Shape& fed) {
+  const AugmentSpec& spec = job.data.augment;
+  Section data = Section(job.resolved, "top level").section("data");
+  const Section augment = data.section("augment");
+  const auto refuse_if = [&](bool moves, const char* key) {
+    if (!moves) return;
+    augment.fail_at(key, cat('\'', key, "' would move the images away from their targets, which",
+                             " are maps; remove it"));
+  };
+  refuse_if(spec.crop_padding > 0, "crop_padding");
+  refuse_if(spec.flip, "flip");
+  for (const char* key : {"rotation", "resized_crop"}) refuse_if(augment.has(key), key);
+  refuse_if(!std::equal(stored.begin(), stored.end(), fed.begin() + 1), "crop");
+}
+
 /// A normal distribution for each latent.
 struct Posterior {
   ValueId mean;
@@ -79,7 +95,11 @@ void add_regression(TaskBuilder& task, Mode mode) {
   Builder builder = task.new_builder(mode);
   NetworkSpec& network = task.main_network();
   task.use(builder, network);
-  const NetworkOutput output = task.run(builder, network, add_images(builder, task.job, task.data));
+  const ValueId images = add_images(builder, task.job, task.data);
+  if (task.data.extra.shape.size() > 1) {
+    refuse_moving_images(task.job, task.data.image, builder.type(images).shape);
+  }
+  const NetworkOutput output = task.run(builder, network, images);
   const ValueId targets = add_extra(builder, task.job, task.data);
   Shape wanted = builder.type(targets).shape;
   // Maps may be stored without their one channel.

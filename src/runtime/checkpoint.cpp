@@ -218,6 +218,7 @@ int64_t export_weights(const Path& checkpoint_path, const Path& output) {
                                      {export_version_key, "1"},
                                      {"step", cat(checkpoint.header.step)},
                                      {"weights_hash", checkpoint.header.weights_hash},
+                                     {"data", checkpoint.header.data},
                                      {"job", checkpoint.header.job}});
   write_safetensors(output, shapes, metadata, [&](const std::string& name) {
     return checkpoint.read(cat(weights_prefix, name));

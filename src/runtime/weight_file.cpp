@@ -1,18 +1,29 @@
 #include "convoy/runtime/weight_file.h"
 
+#include <fstream>
+
 #include "convoy/base/hash.h"
-#include "convoy/data/describe.h"
 #include "convoy/data/tensor_file.h"
 #include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/safetensors.h"
 
 namespace convoy {
+namespace {
+
+bool starts_like_hdf5(const Path& path) {
+  std::string start(4, '\0');
+  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == "\x89HDF";
+}
+
+}  // namespace
 
 WeightFile::WeightFile(const Path& path) {
-  if (is_checkpoint_file(path)) {
+  if (starts_like_hdf5(path)) {
     checkpoint_ = std::make_unique<TensorFileReader>(path);
     const CheckpointHeader header = verify_checkpoint(path);
     job_ = header.job;
+    data_ = header.data;
     hash_ = header.weights_hash;
     shapes_ = weight_shapes_in(*checkpoint_);
     return;
@@ -20,6 +31,7 @@ WeightFile::WeightFile(const Path& path) {
   safetensors_ = std::make_unique<SafetensorsReader>(path);
   for (const auto& [name, entry] : safetensors_->entries()) shapes_[name] = entry.shape;
   job_ = safetensors_->metadata().text_or("job", "");
+  data_ = safetensors_->metadata().text_or("data", "");
   hash_ = safetensors_->metadata().text_or("weights_hash", "");
   if (!hash_.empty()) return;
   // The vectors alone tell trained networks apart, and are small.

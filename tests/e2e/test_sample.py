@@ -85,7 +85,11 @@ def test_a_language_model_continues_its_text(convoy, tmp_path, tokens, prompt, r
         return convoy.json("sample", "run", "--prompt", prompt, *flags)["text"]
 
     assert draw("--count", 5, "--temperature", 0) == prompt + rest
-    assert draw("--temperature", 9) == draw("--temperature", 9) != draw("--temperature", 9, "--seed", 2)
+    assert (
+        draw("--temperature", 9)
+        == draw("--temperature", 9)
+        != draw("--temperature", 9, "--seed", 2)
+    )
     assert "'z', which the text never" in convoy("sample", "run", "--prompt", "z", status=2).stderr
 
 

@@ -30,7 +30,9 @@ def noise(*shape, seed=0):
 
 @pytest.mark.parametrize(("reference", "image", "wanted"), PUBLISHED)
 def test_published_scores(convoy, test_data, reference, image, wanted):
-    scores = convoy.json("compare", test_data / "quality" / reference, test_data / "quality" / image)
+    scores = convoy.json(
+        "compare", test_data / "quality" / reference, test_data / "quality" / image
+    )
     for name, value in wanted.items():
         assert scores[name] == pytest.approx(value, abs=0.01 if name == "psnr" else 0.001)
 
@@ -47,7 +49,9 @@ def test_flat_and_identical_images_give_defined_values(convoy, tmp_path):
     assert compare(flat, flat + 255) == pytest.approx([0, 1e-4, 0, 1], abs=1e-6)
     assert compare(flat + 9, busy)[2:] == compare(busy, flat + 9)[2:] == [0, 0]
     assert compare(busy[:9], busy[:9]) == [100, None, 1, None]
-    assert compare(busy[..., 0], busy[..., 0].astype(np.uint16) * 257) == pytest.approx([100, 1, 1, 1])
+    assert compare(busy[..., 0], busy[..., 0].astype(np.uint16) * 257) == pytest.approx(
+        [100, 1, 1, 1]
+    )
 
 
 def test_folders_pair_by_name_and_nothing_is_left_out(convoy, tmp_path):
@@ -94,12 +98,16 @@ def test_evaluation_scores_pictures_as_compare_does(convoy, tmp_path):
     images = noise(13, 20, 24, 3)
     write_arrays(tmp_path / "data.h5", train={"images": images})
     layer = '{ type = "conv", channels = 3, kernel = 3, padding = 1 }'
-    scores = convoy.train(write_job(tmp_path, 'type = "autoencoder"', layer), "run", ranks=2)["eval"]
+    scores = convoy.train(write_job(tmp_path, 'type = "autoencoder"', layer), "run", ranks=2)[
+        "eval"
+    ]
     assert convoy.json("sample", "run", "-o", "made", "--seed", 0)["samples"] == 13
     for i, image in enumerate(images):
         save(tmp_path / f"real/{i:02}.png", image)
     files = convoy.json("compare", "real", "made")
-    assert [scores[name] for name in QUALITY] == pytest.approx([files[n] for n in QUALITY], abs=1e-4)
+    assert [scores[name] for name in QUALITY] == pytest.approx(
+        [files[n] for n in QUALITY], abs=1e-4
+    )
 
 
 def ranking_scores(scores, positive):
@@ -112,7 +120,9 @@ def ranking_scores(scores, positive):
 @pytest.mark.parametrize("classes", [2, 5])
 def test_class_figures(convoy, tmp_path, classes):
     images = noise(20, 2, 2, 1)[np.arange(53) % 20]  # with ties
-    labels = np.random.default_rng(1).choice(classes, 53, p=np.arange(classes, 0, -1) / sum(range(classes + 1)))
+    labels = np.random.default_rng(1).choice(
+        classes, 53, p=np.arange(classes, 0, -1) / sum(range(classes + 1))
+    )
     write_arrays(tmp_path / "data.h5", train={"images": images, "labels": labels})
     layers = f'{{ type = "flatten" }}, {{ type = "dense", units = {classes} }}'
     job = write_job(tmp_path, 'top_k = 2, class_weights = "balanced"', layers)
@@ -124,14 +134,18 @@ def test_class_figures(convoy, tmp_path, classes):
     scored = range(classes) if classes > 2 else [1]
     rankings = np.mean([ranking_scores(chances[:, c], labels == c) for c in scored], axis=0)
     assert scores["balanced_accuracy"] == pytest.approx(np.mean(recalls))
-    assert scores["top2_accuracy"] == pytest.approx((np.argsort(-logits)[:, :2].T == labels).any(0).mean())
+    assert scores["top2_accuracy"] == pytest.approx(
+        (labels == np.argsort(-logits)[:, :2].T).any(0).mean()
+    )
     assert [scores["auroc"], scores["average_precision"]] == pytest.approx(rankings)
 
 
 def test_multi_label_figures_leave_out_a_label_that_never_occurs(convoy, tmp_path):
     images, targets = noise(30, 2, 2, 1), noise(30, 3, seed=1) > [99, 200, 255]
     write_arrays(tmp_path / "data.h5", train={"images": images, "targets": targets})
-    job = write_job(tmp_path, "multi_label = true", '{ type = "flatten" }, { type = "dense", units = 3 }')
+    job = write_job(
+        tmp_path, "multi_label = true", '{ type = "flatten" }, { type = "dense", units = 3 }'
+    )
     scores, weights = train_and_export(convoy, tmp_path, job)
     logits = images.reshape(30, -1) / 255 @ weights["1.weight"].T + weights["1.bias"]
     rankings = np.mean([ranking_scores(logits[:, c], targets[:, c]) for c in (0, 1)], axis=0)
@@ -141,11 +155,20 @@ def test_multi_label_figures_leave_out_a_label_that_never_occurs(convoy, tmp_pat
 def test_segmentation_figures_of_volumes(convoy, tmp_path):
     images, masks = noise(14, 3, 5, 6, 2), noise(14, 3, 5, 6, seed=1) % 4
     write_arrays(tmp_path / "data.h5", train={"images": images, "masks": masks})
-    job = write_job(tmp_path, 'type = "segment", ignore_index = 3', '{ type = "conv", channels = 3, kernel = 1 }')
+    job = write_job(
+        tmp_path,
+        'type = "segment", ignore_index = 3',
+        '{ type = "conv", channels = 3, kernel = 1 }',
+    )
     scores, weights = train_and_export(convoy, tmp_path, job)
     guesses = (images / 255 @ weights["0.weight"].reshape(3, 2).T + weights["0.bias"]).argmax(-1)
     guesses, masks = guesses[masks != 3], masks[masks != 3]
-    overlaps = np.array([((guesses == c) & (masks == c)).sum() / ((guesses == c) | (masks == c)).sum() for c in range(3)])
+    overlaps = np.array(
+        [
+            ((guesses == c) & (masks == c)).sum() / ((guesses == c) | (masks == c)).sum()
+            for c in range(3)
+        ]
+    )
     assert scores["samples"] == 14
     assert scores["accuracy"] == pytest.approx((guesses == masks).mean())
     assert scores["mean_iou"] == pytest.approx(overlaps.mean())
@@ -158,8 +181,18 @@ def test_masks_are_cropped_flipped_and_turned_with_their_images(convoy, tmp_path
     write_arrays(tmp_path / "data.h5", train={"images": 255 * masks[..., None], "masks": masks})
     job = write_job(tmp_path, 'type = "segment"', '{ type = "conv", channels = 2, kernel = 1 }')
     augment = "{ crop = 7, crop_padding = 2, flip = true, rotation = { degrees = 90 } }"
-    convoy.train(job, "run", f"data.augment={augment}", "optimizer.lr=0.3", "train.steps=40", "train.log_every=40")
-    assert "accuracy 1.0000" in (tmp_path / "run/train.log").read_text().split("step 40/40")[1].splitlines()[0]
+    convoy.train(
+        job,
+        "run",
+        f"data.augment={augment}",
+        "optimizer.lr=0.3",
+        "train.steps=40",
+        "train.log_every=40",
+    )
+    assert (
+        "accuracy 1.0000"
+        in (tmp_path / "run/train.log").read_text().split("step 40/40")[1].splitlines()[0]
+    )
 
 
 def distances(a, b):
@@ -179,10 +212,15 @@ def distances(a, b):
 @pytest.fixture
 def classifier(convoy, tmp_path):
     """Trains the run `judge`, and returns its features of uint8 images."""
-    write_arrays(tmp_path / "data.h5", train={"images": noise(30, 4, 4, 1), "labels": np.arange(30) % 2})
-    layers = '{ type = "flatten" }, { type = "dense", units = 20 }, { type = "relu" }, { type = "dense", units = 2 }'
+    write_arrays(
+        tmp_path / "data.h5", train={"images": noise(30, 4, 4, 1), "labels": np.arange(30) % 2}
+    )
+    layers = """{ type = "flatten" }, { type = "dense", units = 20 }, { type = "relu" },
+        { type = "dense", units = 2 }"""
     _, weights = train_and_export(convoy, tmp_path, write_job(tmp_path, "", layers), "judge")
-    return lambda x: (x.reshape(len(x), -1) / 255 @ weights["1.weight"].T + weights["1.bias"]).clip(0)
+    return lambda x: (x.reshape(len(x), -1) / 255 @ weights["1.weight"].T + weights["1.bias"]).clip(
+        0
+    )
 
 
 @pytest.mark.parametrize("sizes", [(40, 33), (5, 9)], ids=["many", "fewer than features"])
@@ -203,8 +241,7 @@ GAN = """
     data = { train = "data.h5", eval = "data.h5", mean = 0.5, std = 0.5 }
     task = { type = "gan", features = "judge" }
     networks.generator.layers = [
-      { type = "conv_transpose", channels = 1, kernel = 4, bias = false }, { type = "dropout", p = 0 },
-      { type = "max_pool", kernel = 1 }]
+      { type = "conv_transpose", channels = 1, kernel = 4, bias = false }]
     networks.discriminator.layers = [{ type = "conv", channels = 1, kernel = 4 }]
     optimizer = { type = "sgd", lr = 0 }
     train = { steps = 1, batch = 12, micro_batch = 4 }
@@ -222,9 +259,8 @@ def test_distances_in_evaluation(convoy, tmp_path, classifier, gpu):
     convoy("export", "alone", "-o", "gan.safetensors")
     assert len(read_safetensors(tmp_path / "gan.safetensors")) == 3  # none of the classifier's
 
-    # A generator without weights gives the data's mean, which is known.
-    black = "networks.generator.layers=[{type='conv_transpose',channels=1,kernel=4},{type='relu'},{type='dropout',p=0}]"
-    grey = convoy.train("gan.toml", "grey", black, "data.std=1e-9")["eval"]
+    # With next to no deviation, whatever the generator gives stands for the data's mean.
+    grey = convoy.train("gan.toml", "grey", "data.std=1e-9")["eval"]
     wanted = distances(classifier(noise(30, 4, 4, 1)), classifier(np.full((30, 16), 127.5)))
     assert [grey["frechet_distance"], grey["kernel_distance"]] == pytest.approx(wanted, rel=1e-3)
 

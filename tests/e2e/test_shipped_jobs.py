@@ -48,7 +48,9 @@ def test_it_trains_on_the_cpu_within_its_plan(convoy, job):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_it_trains_on_the_simulated_gpu(convoy, gpu, job):
-    summary = convoy.train(ROOT / "jobs" / job, "run", *small_settings(job), device="cuda", env=gpu())
+    summary = convoy.train(
+        ROOT / "jobs" / job, "run", *small_settings(job), device="cuda", env=gpu()
+    )
     assert (summary["state"], summary["step"], summary["device"]) == ("done", 2, "cuda")
 
 

@@ -97,6 +97,14 @@ def test_streamed_rows_leave_the_page_cache(convoy, big, tmp_path):
     convoy("bench", big, "--loader", "--data-memory", "9M")
     assert cached_share(path) < 0.25
 
+    with h5py.File(path, "a") as file:
+        file["train/targets"] = np.zeros((ROWS, ROW_BYTES // 8))
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+    regress = sets("task.type=regress", f"networks.model.1.units={ROW_BYTES // 8}")
+    convoy("bench", big, "--loader", "--data-memory", "12M", *regress)
+    assert cached_share(path) < 0.25
+
 
 def test_an_epoch_repeats_no_sample(convoy, tmp_path):
     """Each sample lights its own pixel, so that pixel's weight counts its uses."""

@@ -16,7 +16,11 @@ MISTAKES = [
     ("gan", "networks.critic.layers=[]", "it has generator and discriminator"),
     ("gan", "networks.discriminator.layers=[{type='relu'}]", "nothing to train"),
     ("gan", "train.select_by=accuracy", "expected one of: loss, discriminator_loss, none"),
-    ("gan_wasserstein", "networks.discriminator.layers=[{type='conv',channels=1,kernel=8},{type='sigmoid'}]", "remove the sigmoid"),
+    (
+        "gan_wasserstein",
+        "networks.discriminator.layers=[{type='conv',channels=1,kernel=8},{type='sigmoid'}]",
+        "remove the sigmoid",
+    ),
     ("gan", "optimizer.generator.lr=1", "set optimizer.generator.lr or"),
     ("vae", "data.mean=0.5", '"bce" needs pixels from 0 to 1'),
     ("vae", "networks.encoder.4.units=9", "units = 8"),
@@ -27,6 +31,9 @@ MISTAKES = [
     ("autoencoder", "task.type=segment", "'loss' has no meaning"),
     ("regress", "networks.model.4.units=2", "ends in 2, but the targets are 3"),
     ("regress", "data.train=text.h5", 'text is for the task "language_model"'),
+    ("regress", "data.train={file='pictures.h5',first_label=1}", "'first_label' has no meaning"),
+    ("vae", "data.train={file='pictures.h5',labels='/typo'}", "'labels' has no meaning"),
+    ("lstm", "data.train={file='text.h5',layout='nchw'}", "'layout' has no meaning"),
     ("segment", "task.class_weights=[1,2]", "has 2 values, but the network scores 3"),
     ("segment", "data.augment.resized_crop={size=8}", "blend the masks"),
     ("segment", "networks.model.5.stride=2", "each of the masks' 8x8 positions"),
@@ -75,11 +82,55 @@ def test_bad_data_is_refused(convoy, tmp_path, name, array, value, message):
     assert message in message_of(convoy, "train", job, settings)
 
 
+def test_bce_refuses_floating_point_pixels_out_of_range(convoy, tmp_path):
+    job, settings = prepare(tmp_path, "vae")
+    images = np.full((27, 8, 8, 3), 1, np.float32)
+    images[2, 3] = 1.5
+    write_arrays(tmp_path / "pictures.h5", train={"images": images})
+    assert "row 2 has the pixel 1.5" in message_of(convoy, "train", job, settings)
+    convoy.train(job, "run", *settings, "task.loss=l2")
+
+
+@pytest.mark.parametrize("setting", ["flip=true", "crop=7", "crop_padding=1", "rotation.degrees=9"])
+def test_images_may_not_move_away_from_maps_of_targets(convoy, tmp_path, setting):
+    job, _ = prepare(tmp_path, "regress")
+    arrays = {"images": np.zeros((27, 8, 8, 3), np.uint8), "targets": np.zeros((27, 8, 8))}
+    write_arrays(tmp_path / "pictures.h5", train=arrays)
+    maps = ["task.type=regress", "networks.model.layers=[{type='conv',channels=1,kernel=1}]"]
+    convoy("plan", job, *sets(*maps, "data.augment.color_jitter.contrast=0.2"))
+    message = message_of(convoy, "plan", job, [*maps, f"data.augment.{setting}"])
+    assert "away from their targets" in message
+
+
+def test_masks_may_count_from_one(convoy, tmp_path):
+    job, settings = prepare(tmp_path, "segment")
+    plain = convoy.train(job, "plain", *settings)
+    with h5py.File(tmp_path / "pictures.h5", "a") as file:
+        file["train/masks"][:] += 1  # and 255 becomes 0
+    shifted = [f"data.{key}={{file='pictures.h5',first_label=1}}" for key in ("train", "eval")]
+    again = convoy.train(job, "again", *settings, *shifted, "task.ignore_index=0")
+    assert again["weights_hash"] == plain["weights_hash"]
+
+
+@pytest.mark.parametrize("targets", [np.arange(6) / 4, np.ones((6, 3), np.uint8)])
+def test_targets_do_not_pass_for_labels(convoy, tmp_path, targets):
+    arrays = {"images": np.zeros((6, 4, 4, 1), np.uint8), "targets": targets}
+    write_arrays(tmp_path / "mine.h5", train=arrays)
+    split = convoy.json("inspect", "mine.h5")["splits"]["train"]
+    assert (split["extras"], split["class_counts"]) == (["targets"], None)
+    assert "left out the targets" in convoy("convert", "mine.h5", "-o", "out.h5").stderr
+
+
 def test_texts_with_other_vocabularies_are_refused(convoy, tmp_path):
     job, _ = prepare(tmp_path, "lstm")
     (tmp_path / "other.txt").write_text("gfedcba" * 9)
     convoy("convert", "other.txt", "-o", "other.h5")
     assert "another vocabulary" in message_of(convoy, "plan", job, ["data.eval=other.h5"])
+    convoy.train(job, "run")
+    convoy("export", "run", "-o", "model.safetensors")
+    (tmp_path / "text.h5").rename(tmp_path / "moved.h5")
+    convoy("sample", "model.safetensors", *sets("data.train=moved.h5"))
+    assert "is not the text that" in message_of(convoy, "sample", "run", ["data.train=other.h5"])
 
 
 def test_extras_follow_their_images_through_shards_chunks_and_budgets(convoy, tmp_path):
@@ -92,7 +143,9 @@ def test_extras_follow_their_images_through_shards_chunks_and_budgets(convoy, tm
     for i, rows in enumerate((slice(0, 101), slice(101, 300))):
         with h5py.File(tmp_path / f"part-{i}.h5", "w") as file:
             file["x"] = arrays["images"][rows].transpose(0, 3, 1, 2)
-            file.create_dataset("y", data=arrays["targets"][rows], chunks=(9, 2), compression="gzip")
+            file.create_dataset(
+                "y", data=arrays["targets"][rows], chunks=(9, 2), compression="gzip"
+            )
     settings += ["data.shuffle=true", "train.steps=50", "data.eval=whole.h5"]
     whole = convoy.train(job, "whole", *settings, "data.train=whole.h5")
     parts = 'data.train={file="part-*.h5",inputs="/x",labels="/y"}'
@@ -102,7 +155,7 @@ def test_extras_follow_their_images_through_shards_chunks_and_budgets(convoy, tm
 
 def test_a_longer_text_needs_no_more_memory_to_evaluate(convoy, tmp_path):
     job, _ = prepare(tmp_path, "lstm")
-    for name, count in (("short", 1000), ("long", 10**10)):
+    for name, count in (("short", 10**7), ("long", 10**10)):
         with h5py.File(tmp_path / f"{name}.h5", "w") as file:
             file.create_dataset("train/tokens", (count,), np.uint8)  # never written, so no space
     short, long = (

@@ -95,7 +95,7 @@ def test_a_run_repeats_from_its_resolved_job(convoy, tmp_path):
 
 
 def test_buckets_of_two_phases_overlap_without_changing_bits(convoy, tmp_path, gpu):
-    """Each network is large enough for the GPU's exchange to start before its backward pass ends."""
+    """Each network is so large that the GPU's exchange starts before its backward pass ends."""
     job, _ = prepare(tmp_path, "gan")
     settings = ["task.latents=300", "networks.generator.0.channels=128", "train.steps=2"]
     settings += ["networks.generator.3.kernel=16", "networks.generator.3.padding=7"]

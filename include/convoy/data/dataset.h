@@ -28,6 +28,7 @@ struct RowContent {
 
   Kind kind = Kind::label;
   bool unit_targets = false;       ///< Refuses those outside 0..1.
+  bool unit_pixels = false;        ///< Likewise, for floating-point pixels.
   std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
   int64_t words = 0;
   int64_t buckets = 0;  ///< The hashes are below this.

@@ -23,6 +23,8 @@ class WeightFile {
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
   /// The job that trained them; empty in a file that convoy did not write.
   const std::string& job() const { return job_; }
+  /// The fingerprint of that job's training data.
+  const std::string& data() const { return data_; }
   /// Equal for a checkpoint and its export.
   const std::string& hash() const { return hash_; }
 
@@ -33,6 +35,7 @@ class WeightFile {
   std::unique_ptr<SafetensorsReader> safetensors_;
   std::map<std::string, Shape> shapes_;
   std::string job_;
+  std::string data_;
   std::string hash_;
 };
 
