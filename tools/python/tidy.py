@@ -1,7 +1,7 @@
-"""Runs clang-tidy over a build's C++, one target at a time.
+"""Runs clang-tidy over a build's C++, a target or a group of small ones at a time.
 
-Nearly all of clang-tidy's time goes into library headers, so each target's sources are checked as
-one file. Names in their unnamed namespaces must therefore differ within a target.
+Nearly all of clang-tidy's time goes into library headers, so their sources are checked as one file.
+Names in their unnamed namespaces must therefore differ.
 """
 
 import json
@@ -18,6 +18,14 @@ from pathlib import Path
 CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 # States explored per function. The default of 225,000 goes on paths through the standard library.
 ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
+GROUPS = {
+    # Apart from the data tests, since both replace operator new.
+    "runtime_tests": r"test_(runtime|simulator_.*)",
+    "tests": r"test_.*|convoy_test_support",
+    "core": r"convoy_(base|device|graph|plan|quality|run)",
+    "codecs": r"convoy_(archive|nifti|tiff|webp)",
+    "engines": r"convoy_(engine_cpu|comm_mpi|cudnn_plan|cuda|nccl)",
+}
 
 
 @dataclass
@@ -26,15 +34,25 @@ class Target:
     sources: list[str] = field(default_factory=list)
 
 
+def group_of(target: str) -> str:
+    return next((name for name, rule in GROUPS.items() if re.fullmatch(rule, target)), target)
+
+
+def read_flags(command: str) -> list[str]:
+    """A word each, so that repeats can be told."""
+    words = shlex.split(command.replace(" -isystem ", " -isystem"))
+    return words[1 : words.index("-o")]
+
+
 def read_targets(build: Path) -> dict[str, Target]:
     targets: dict[str, Target] = defaultdict(Target)
     for entry in json.loads((build / "compile_commands.json").read_text()):
         name = re.search(r"CMakeFiles/([^/]+)\.dir/", entry["command"])
         if name is None or not entry["file"].endswith(".cpp"):
             continue
-        words = shlex.split(entry["command"])
-        targets[name[1]].flags = words[1 : words.index("-o")]
-        targets[name[1]].sources.append(entry["file"])
+        target = targets[group_of(name[1])]
+        target.flags = list(dict.fromkeys(target.flags + read_flags(entry["command"])))
+        target.sources = list(dict.fromkeys([*target.sources, entry["file"]]))
     return targets
 
 
@@ -57,7 +75,7 @@ def main() -> int:
     targets = sorted(read_targets(build).items(), key=lambda entry: -len(entry[1].sources))
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 8)) as pool:
         passed = list(pool.map(lambda entry: check(entry[0], entry[1], build), targets))
-    print(f"clang-tidy found nothing in {sum(passed)} of {len(passed)} targets")
+    print(f"clang-tidy found nothing in {sum(passed)} of {len(passed)} parts")
     return 0 if passed and all(passed) else 1
 
 
