@@ -49,7 +49,8 @@ void require_all_read(std::vector<LayerSpec>& layers) {
 
 }  // namespace
 
-NetworkSpec read_network(Section network, Tree& blocks, const std::vector<Override>& overrides) {
+NetworkSpec read_network(const Section& network, Tree& blocks,
+                         const std::vector<Override>& overrides) {
   Tree layers = expand_blocks(network.raw("layers"), blocks);
   for (const Override& change : overrides) {
     if (change.key.ends_with(".from") || change.key.ends_with(".name")) {

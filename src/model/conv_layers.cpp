@@ -81,7 +81,7 @@ ValueId conv_transpose(Layer& layer) {
 }
 
 /// One part of the unitary Fourier transform of the filter that `spatial` gives.
-Initialiser spectrum_of(Initialiser spatial, const Shape& kernel, bool imaginary) {
+Initialiser spectrum_of(const Initialiser& spatial, const Shape& kernel, bool imaginary) {
   return [=](std::span<float> values) {
     const int64_t taps = element_count(kernel);
     std::vector<float> matrix(checked_mul(taps, taps));

@@ -18,7 +18,7 @@ constexpr int64_t small_classes = 2;
 void narrow(NetworkSpec& network, const char* key, int64_t width) {
   for (size_t i = 0; i + 1 < network.layers.size(); ++i) {
     Tree& keys = network.layers[i].table;
-    if (keys.has(key)) keys.set(key, width);
+    if (keys.integer_or(key, 0) > width) keys.set(key, width);
   }
 }
 
@@ -27,7 +27,7 @@ void shrink(JobSpec& job) {
   Shape& image = job.data.train.synthetic;
   job.data.train.classes = small_classes;
   if (job.task.type == "gan") {  // Its layers fix the images' size.
-    for (NetworkSpec& network : job.networks) narrow(network, "channels", 4);
+    for (NetworkSpec& network : job.networks) narrow(network, "channels", 8);
   } else if (job.task.type == "language_model") {
     job.task.sequence_length = small_extent;
     narrow(job.networks[0], "units", 64);

@@ -27,6 +27,6 @@ struct Vocabulary {
   bool by_word = false;
 };
 
-Vocabulary read_vocabulary(const Path& file);
+Vocabulary read_vocabulary(const Path& path);
 
 }  // namespace convoy

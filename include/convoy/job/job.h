@@ -181,7 +181,7 @@ Tree value_of(const Override& change);
 std::string inline_toml(const Tree& value);
 
 /// Reads just the `layers` of `network` and the `blocks` beside it. Throws InputError.
-NetworkSpec read_network(Section network, Tree& blocks,
+NetworkSpec read_network(const Section& network, Tree& blocks,
                          const std::vector<Override>& overrides = {});
 
 /// Throws InputError. Each value's origin is "<source>:<line>".
