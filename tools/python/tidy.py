@@ -19,8 +19,9 @@ CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 # States explored per function. The default of 225,000 goes on paths through the standard library.
 ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 GROUPS = {
-    # Apart from the data tests, since both replace operator new.
-    "runtime_tests": r"test_(runtime|simulator_.*)",
+    # Alone: they replace operator new, as the data tests do, and that misleads the analyser.
+    "runtime_tests": r"test_runtime",
+    "simulator_tests": r"test_simulator_.*",
     "tests": r"test_.*|convoy_test_support",
     "core": r"convoy_(base|device|graph|plan|quality|run)",
     "codecs": r"convoy_(archive|nifti|tiff|webp)",
