@@ -4,6 +4,7 @@
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
+#include "convoy/ops/ops.h"
 
 namespace convoy::ops {
 namespace {

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "convoy/base/text.h"
+
 namespace convoy::selftest {
 
 void expect_formula(OpTrial& trial, ValueId result, const std::vector<Operand>& operands,
