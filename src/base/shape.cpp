@@ -8,7 +8,7 @@ namespace convoy {
 
 int64_t size_of(DType type) {
   if (type == DType::u8) return 1;
-  return type == DType::u16 ? 2 : 4;
+  return type == DType::u16 || is_narrow(type) ? 2 : 4;
 }
 
 const char* name_of(DType type) {
@@ -21,6 +21,10 @@ const char* name_of(DType type) {
       return "uint8";
     case DType::u16:
       return "uint16";
+    case DType::bf16:
+      return "bfloat16";
+    case DType::f16:
+      return "float16";
   }
   return "unknown";
 }

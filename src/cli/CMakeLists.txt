@@ -1,8 +1,8 @@
 add_executable(convoy
-  arguments.cpp bench.cpp compare.cpp convert.cpp convert_options.cpp devices.cpp doctor.cpp export.cpp
-  fit.cpp forecast.cpp gpu.cpp inspect.cpp job_arguments.cpp job_steps.cpp launch.cpp main.cpp
-  order.cpp plan.cpp resume.cpp sample.cpp script.cpp setup.cpp site.cpp sources.cpp stage.cpp
-  status.cpp submit.cpp train.cpp trained.cpp workload.cpp)
+  advice.cpp arguments.cpp bench.cpp compare.cpp convert.cpp convert_options.cpp devices.cpp doctor.cpp
+  economy.cpp export.cpp fit.cpp forecast.cpp gpu.cpp inspect.cpp job_arguments.cpp job_steps.cpp
+  launch.cpp main.cpp order.cpp plan.cpp resume.cpp sample.cpp saving_steps.cpp script.cpp setup.cpp
+  site.cpp sources.cpp stage.cpp status.cpp submit.cpp train.cpp trained.cpp workload.cpp)
 target_link_libraries(convoy PRIVATE
   convoy_cluster convoy_convert convoy_model convoy_runtime convoy_selftest convoy_engine_cpu
   convoy_comm_mpi Boost::program_options)

@@ -74,9 +74,11 @@ void run_bench(const Arguments& arguments, Launch& launch) {
   Tree result = bench(setup.rank(), workload.data(), options);
   if (!setup.rank().is_first()) return;
   result.merge(facts);
+  result.merge(setup.facts());
   if (!arguments.has("debug-sync")) {
-    keep_timings(workload, site, "bench", facts, result.at("steps").integer(),
-                 {result.at("first_step_seconds").real(), result.at("mean_step_seconds").real()});
+    setup.keep_timings(
+        site, "bench", facts, result.at("steps").integer(),
+        {result.at("first_step_seconds").real(), result.at("mean_step_seconds").real()});
   }
   arguments.print(result, format_bench_result(result));
 }

@@ -15,13 +15,20 @@ namespace {
 
 constexpr int most_ranks_listed = 8;
 
+std::string describe_products(const DeviceRequest& request) {
+  if (!is_narrow(request.storage)) return "";
+  const bool is_native = request.storage == DType::bf16 && cpu_multiplies_bf16();
+  return cat(", ", request.precision(), is_native ? " products" : " storage with fp32 products");
+}
+
 Tree start_cpu(const DeviceRequest& request, int threads, Launch& launch) {
   const char* chosen = std::getenv("CONVOY_CPU_KERNELS");
   const std::string instruction_set =
       chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
   launch.engine = make_cpu_engine(threads, instruction_set);
   launch.transport = make_direct_transport(*launch.engine, *launch.ranks);
-  log_info(cat("device: cpu (", instruction_set, ", oneDNN ", onednn_version(), ')',
+  log_info(cat("device: cpu (", instruction_set, ", oneDNN ", onednn_version(),
+               describe_products(request), ')',
                request.resources.device == "auto"
                    ? ", since this machine has no GPU and the job was granted none"
                    : ""));
@@ -102,6 +109,16 @@ void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int rank
 
 }  // namespace
 
+const char* DeviceRequest::precision() const {
+  if (is_narrow(storage)) return storage == DType::bf16 ? "bf16" : "fp16";
+  return tf32 ? "tf32" : "fp32";
+}
+
+Engine* start_host_engine(const Plan& plan, Launch& launch) {
+  if (plan.host) launch.host_engine = make_host_engine(launch.threads);
+  return launch.host_engine.get();
+}
+
 Tree start_device(const DeviceRequest& request, Launch& launch) {
   const ResourceSpec& resources = request.resources;
   Communicator& ranks = *launch.ranks;
@@ -109,11 +126,10 @@ Tree start_device(const DeviceRequest& request, Launch& launch) {
   const std::string reason = resources.device == "auto" ? reason_for_gpu(ranks) : "";
   const bool on_gpu = resources.device == "cuda" || !reason.empty();
 
-  // One thread drives a GPU.
-  int own_threads =
+  launch.threads =
       resources.threads != 0 ? resources.threads : default_threads(cores, ranks.rank());
-  if (on_gpu) own_threads = 1;
-  launch.threads = own_threads;
+  // One thread drives a GPU. The others work only on what it leaves in RAM.
+  const int own_threads = on_gpu ? 1 : launch.threads;
   std::vector<int> threads(ranks.size());
   ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
 

@@ -25,11 +25,13 @@ std::string chosen(const Arguments& arguments, const std::string& name,
 }
 
 DeviceRequest read_request(const Arguments& arguments) {
+  const std::string precision = chosen(arguments, "precision", {"fp32", "tf32", "bf16", "fp16"});
   return {.resources = {.device = chosen(arguments, "device", {"auto", "cpu", "cuda"}),
                         .transport = chosen(arguments, "transport", {"auto", "nccl", "mpi"}),
                         .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))},
-          .tf32 = chosen(arguments, "precision", {"fp32", "tf32"}) == "tf32",
-          .debug_sync = arguments.has("debug-sync")};
+          .tf32 = precision == "tf32",
+          .debug_sync = arguments.has("debug-sync"),
+          .storage = storage_of(precision)};
 }
 
 /// By library, either `built` and `loaded`, or why it is `unavailable`.
@@ -64,8 +66,13 @@ Tree examine_ranks(const DeviceRequest& request, Launch& launch) {
   facts.set("host", cores.host);
   facts.set("cores", format_cores(cores.own));
   const bool tf32 = request.tf32 && facts.find("gpu") != nullptr;
-  facts.set("precision", tf32 ? "tf32" : "fp32");
-  facts.set("self_test", describe_self_test(run_self_test(*launch.engine, tf32)));
+  facts.set("precision", request.tf32 && !tf32 ? "fp32" : request.precision());
+  std::vector<SelfTestResult> results = run_self_test(*launch.engine, tf32);
+  if (is_narrow(request.storage)) {
+    std::ranges::move(run_narrow_self_test(*launch.engine, request.storage),
+                      std::back_inserter(results));
+  }
+  facts.set("self_test", describe_self_test(results));
 
   Tree all = Tree::list();
   for (const std::string& text : all_gather_text(ranks, to_json(facts))) {
@@ -163,7 +170,7 @@ Command doctor_command() {
       .summary = "Show versions and devices, and test them, alone or under mpirun",
       .example = "mpirun -np 4 convoy doctor --device cuda",
       .options = {{"device", "NAME", "auto, cpu or cuda"},
-                  {"precision", "NAME", "fp32 (the default) or tf32"},
+                  {"precision", "NAME", "fp32 (the default), tf32, bf16 or fp16"},
                   {"transport", "NAME", "between GPUs: nccl (the default), or mpi"},
                   {"threads", "N", "threads per rank (default: its share of the cores)"},
                   {"debug-sync", "", "wait for the GPU after each op, to name one that faults"}},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/units.h"
+#include "convoy/cluster/cards.h"
 #include "convoy/runtime/cores.h"
 #include "convoy/runtime/gpu_signs.h"
 #include "convoy/runtime/sampler.h"
@@ -23,6 +24,13 @@ MemoryLimits limits_for(const ResourceSpec& asked, const std::optional<Site>& si
   if (site && asked.gpu_memory == 0) limits.gpu = {site->gpu_memory, "the site's GPUs have"};
   if (!site && asked.memory == 0) limits.node = node_memory_limit();
   return limits;
+}
+
+/// 0 where nothing says. A queue's name often names its cards.
+int find_architecture(const std::string& gpu_type, const Site& site) {
+  if (site.gpu_architecture > 0 && (gpu_type.empty() || gpu_type == site.gpu_type))
+    return site.gpu_architecture;
+  return architecture_of(gpu_type.empty() ? site.queue_for(true) : gpu_type);
 }
 
 void estimate_time(const Workload& workload, const Site& site, int64_t first_step,
@@ -115,13 +123,26 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
   const ResourceSpec& asked = workload.job().resources;
   const Site profile = site.value_or(Site());
   const std::string& gpu_type = asked.gpu_type.empty() ? profile.gpu_type : asked.gpu_type;
+  const int architecture = layout.on_gpu ? find_architecture(gpu_type, profile) : 0;
+  const bool needs_bf16 = layout.on_gpu && workload.job().train.storage == DType::bf16;
+  if (needs_bf16 && architecture > 0) {
+    require_bf16(gpu_type.empty() ? "the site's GPU" : cat("the type '", gpu_type, '\''),
+                 architecture);
+  }
   Forecast forecast{
       .request = {.layout = layout, .gpu_type = layout.on_gpu ? gpu_type : ""},
       .fit = check_fit(workload,
                        {layout.on_gpu, layout.ranks(), layout.ranks_per_node, layout.threads},
-                       limits_for(asked, site)),
-      .work = workload.work(),
+                       limits_for(asked, site), profile.rates, architecture),
       .disk_bytes = disk_bytes_for(workload)};
+  const Savings& savings = forecast.fit.savings;
+  forecast.work = workload.work(
+      with_savings(workload.graph(), layout.on_gpu ? cuda_model() : cpu_model(), savings), savings);
+  if (needs_bf16 && architecture == 0) {
+    forecast.warnings.emplace_back(
+        "bf16 needs a GPU of sm_80 or later, and the card is not known; give --gpu-type, or "
+        "gpu_architecture in the site's profile");
+  }
   estimate_time(workload, profile, first_step, forecast);
   choose_walltime(asked, profile, forecast);
   choose_memory(asked, profile, forecast);

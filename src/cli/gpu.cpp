@@ -3,6 +3,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
+#include "convoy/cluster/cards.h"
 #include "convoy/comm/nccl.h"
 #include "convoy/engine/cuda.h"
 #include "devices.h"
@@ -63,14 +64,19 @@ Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
   const CudaPlugin& cuda = load_cuda();
   const GpuInfo gpu = cuda.find_gpu(local_rank);
   require_own_gpu(gpu, *launch.ranks);
-  launch.engine = cuda.make_engine(gpu, options);
+  if (request.storage == DType::bf16) require_bf16("the " + gpu.name, gpu.architecture);
+  std::unique_ptr<CudaEngine> started = cuda.make_engine(gpu, options);
+  const CudaEngine& engine = *started;
+  launch.engine = std::move(started);
 
   Tree versions = Tree::table();
   for (const LibraryVersion& library : cuda.versions()) versions.set(library.name, library.loaded);
   const std::string transport =
       start_transport(request.resources, options.timeout_seconds, launch, versions);
+  launch.gpu_architecture = gpu.architecture;
+  launch.gpu_free_bytes = engine.free_bytes();
   log_info(cat("device: cuda (", gpu.name, ", sm_", gpu.architecture, ", ",
-               format_bytes(gpu.total_bytes), ", ", request.tf32 ? "tf32" : "fp32", ", cuDNN ",
+               format_bytes(gpu.total_bytes), ", ", request.precision(), ", cuDNN ",
                versions.at("cudnn").text(), ')',
                transport == "none" ? "" : ", gradients over " + transport));
   warn_of_mixed_gpus(gpu, *launch.ranks);

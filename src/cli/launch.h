@@ -15,8 +15,11 @@ struct Launch {
   std::unique_ptr<Communicator> ranks;
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Transport> transport;
+  std::unique_ptr<Engine> host_engine;  ///< For what a GPU leaves in RAM, once a plan does.
   std::optional<RunFolder> folder;
   int threads = 1;  ///< This rank's.
+  int gpu_architecture = 0;
+  int64_t gpu_free_bytes = 0;  ///< Once the engine and the transport have started.
   ExitStatus status = ExitStatus::done;
 };
 

@@ -29,7 +29,7 @@ Tree layer_trees(const Graph& graph, const Work& work) {
          {"type", layer.type},
          {"shape", Tree::list_of(Shape(layer.output.shape.begin() + 1, layer.output.shape.end()))},
          {"parameters", layer.parameters},
-         {"activation_bytes", layer.output.bytes()},
+         {"activation_bytes", layer.activation_bytes},
          {"flops", flops != work.train.flops_by_layer.end() ? flops->second : 0.0}}));
   }
   return layers;
@@ -62,6 +62,14 @@ std::string format_parts(const std::string& title, const MemoryParts& parts) {
   Rows rows{{title + " for each rank", format_bytes(total_of(parts))}};
   for (const MemoryPart& part : parts) rows.push_back({"  " + part.name, format_bytes(part.bytes)});
   return '\n' + format_table(rows, "lr");
+}
+
+std::string format_steps(const Fit& fit) {
+  Rows rows;
+  for (const SavingStep& step : fit.steps) rows.push_back({"  " + step.text, step.effect()});
+  if (rows.empty()) return "";
+  return cat(fit.fits() ? "\nSavings" : "\nSavings that were not enough",
+             ", none of which changes the result:\n", format_table(rows, "ll"));
 }
 
 Tree measurement_trees(const Forecast& forecast, int64_t batch) {
@@ -167,6 +175,9 @@ void run_plan(const Arguments& arguments) {
                    {"shortages", Tree::list_of(forecast.fit.shortages)},
                    {"advice", Tree::list_of(advice)},
                    {"device_parts", parts_tree(footprint.gpu)},
+                   {"savings", steps_tree(forecast.fit.steps)},
+                   {"lane_bytes", footprint.activation_bytes},
+                   {"lane_live_bytes", footprint.live_bytes},
                    {"host_parts", parts_tree(footprint.host)},
                    {"measurements", measurement_trees(forecast, workload.job().train.batch)},
                    {"layers", layer_trees(workload.graph(), forecast.work)}});
@@ -179,7 +190,7 @@ void run_plan(const Arguments& arguments) {
   arguments.print(
       plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.work),
                 format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
-                format_measurements(plan.at("measurements")),
+                format_steps(forecast.fit), format_measurements(plan.at("measurements")),
                 format_verdict(workload, forecast, advice)));
   Fit{.shortages = forecast.fit.shortages}.require();  // The advice has been printed.
 }

@@ -16,21 +16,16 @@ int ranks_on_this_node(Communicator& ranks) {
   return static_cast<int>(std::ranges::count(all_gather_text(ranks, node), node));
 }
 
-/// Returns the planned host bytes.
-int64_t require_fit(const Workload& workload, Launch& launch) {
+/// The smallest card's, counted as a plan counts it: with the reserves that are already taken.
+MemoryLimit gpu_memory_limit(const JobSpec& job, const Launch& launch) {
+  if (!launch.engine->model().runs_ahead) return {};
   Communicator& ranks = *launch.ranks;
-  const Arrangement arrangement{.on_gpu = launch.engine->model().runs_ahead,
-                                .ranks = ranks.size(),
-                                .ranks_on_node = ranks_on_this_node(ranks),
-                                .threads = launch.threads};
-  int64_t host_bytes = 0;
-  if (ranks.rank() == 0) {
-    const Fit fit = check_fit(workload, arrangement, {node_memory_limit(), process_memory_limit()});
-    fit.require();
-    host_bytes = total_of(fit.footprint.host);
-  }
-  ranks.broadcast(&host_bytes, sizeof host_bytes);
-  return host_bytes;
+  std::vector<int64_t> free(ranks.size());
+  ranks.all_gather(&launch.gpu_free_bytes, free.data(), sizeof launch.gpu_free_bytes);
+  const int64_t least = std::ranges::min(free);
+  const bool uses_nccl = ranks.size() > 1 && job.resources.transport != "mpi";
+  return {least + started_gpu_bytes(uses_nccl),
+          cat("the GPU offers (", format_bytes(least), " free, and what its libraries hold)")};
 }
 
 }  // namespace
@@ -47,10 +42,33 @@ Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch
                          " to mpirun, under PBS with a host file,",
                          " and use the mpirun of the MPI that convoy was built with"));
   }
-  return start_device({job.resources, job.train.tf32, arguments.has("debug-sync")}, launch);
+  return start_device(
+      {job.resources, job.train.tf32, arguments.has("debug-sync"), job.train.storage}, launch);
 }
 
-Setup::Setup(const Workload& workload, Launch& launch) {
+void Setup::choose_savings(Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  const Arrangement arrangement{.on_gpu = launch.engine->model().runs_ahead,
+                                .ranks = ranks.size(),
+                                .ranks_on_node = ranks_on_this_node(ranks),
+                                .threads = launch.threads};
+  const MemoryLimit gpu = gpu_memory_limit(workload_.job(), launch);
+  if (ranks.rank() == 0) {
+    const Fit fit =
+        check_fit(workload_, arrangement, {node_memory_limit(), process_memory_limit(), gpu}, {},
+                  launch.gpu_architecture);
+    fit.require();
+    savings_ = fit.savings;
+    facts_.set("planned_host_bytes", total_of(fit.footprint.host));
+    facts_.set("savings", steps_tree(fit.steps));
+    for (const SavingStep& step : fit.steps) {
+      if (!step.is_always_taken()) log_info(cat("to fit: ", step.text, ", which ", step.effect()));
+    }
+  }
+  ranks.broadcast(&savings_, sizeof savings_);
+}
+
+Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
   const JobSpec& job = workload.job();
   const Graph& graph = workload.graph();
   const DatasetInfo& info = workload.data().train->info();
@@ -60,21 +78,24 @@ Setup::Setup(const Workload& workload, Launch& launch) {
                " samples of ", format_shape(info.image_shape), ", batch ", job.train.batch, " in ",
                count_of(graph.slots, "slot"), " of ", graph.micro_batch));
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
-  planned_host_bytes_ = require_fit(workload, launch);
+  choose_savings(launch);
+  if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);
   const std::string slow = slow_chunks_warning(workload.data(), ranks.size());
   if (!slow.empty()) log_warning(slow);
-  plan_ = make_plan(graph, engine.model(), {ranks.rank(), ranks.size(), engine.stream_count()});
+  graph_ = with_savings(graph, engine.model(), savings_);
+  plan_ = make_plan(graph_, engine.model(),
+                    savings_.placement(ranks.rank(), ranks.size(), engine.stream_count()));
   log_info(cat("memory per rank: ", format_bytes(plan_.device_bytes()), " on the ",
-               engine.model().name, " device, and at most ", format_bytes(planned_host_bytes_),
-               " of RAM in all"));
-  rank_.emplace(graph, plan_, engine, ranks, *launch.transport);
+               engine.model().name, " device, and at most ",
+               format_bytes(facts_.integer_or("planned_host_bytes", 0)), " of RAM in all"));
+  rank_.emplace(graph_, plan_, engine, ranks, *launch.transport, start_host_engine(plan_, launch));
 }
 
-void keep_timings(const Workload& workload, const std::string& site, const char* command,
-                  const Tree& facts, int64_t steps, const Timings& timings) {
+void Setup::keep_timings(const std::string& site, const char* command, const Tree& facts,
+                         int64_t steps, const Timings& timings) const {
   const bool is_telling = steps >= 10 || (steps >= 2 && timings.step >= 1);
   if (!is_telling) return;
-  record_measurement(workload.work().signature,
+  record_measurement(workload_.work(graph_, savings_).signature,
                      {.site = site,
                       .host = find_own_cores().host,
                       .command = command,

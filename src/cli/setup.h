@@ -16,22 +16,28 @@ std::string name_of_node();
 /// A rank's plan and arena.
 class Setup {
  public:
-  /// All ranks call this together. It checks the fit before it reserves anything.
-  Setup(const Workload& workload, Launch& launch);
+  /// All ranks call this together. It checks the fit before it reserves anything, and may shrink
+  /// the workload's cache.
+  Setup(Workload& workload, Launch& launch);
 
   const Rank& rank() const { return *rank_; }
 
-  /// The largest rank's, as `convoy plan` gives it.
-  int64_t planned_host_bytes() const { return planned_host_bytes_; }
+  /// On the first rank: `planned_host_bytes` and `savings`, as `convoy plan` gives them.
+  const Tree& facts() const { return facts_; }
+
+  /// For later plans. `facts` are start_device()'s. Too few steps are not worth keeping.
+  void keep_timings(const std::string& site, const char* command, const Tree& facts, int64_t steps,
+                    const Timings& timings) const;
 
  private:
-  int64_t planned_host_bytes_ = 0;
+  void choose_savings(Launch& launch);
+
+  const Workload& workload_;
+  Savings savings_;
+  Tree facts_ = Tree::table();
+  Graph graph_;
   Plan plan_;
   std::optional<Rank> rank_;
 };
-
-/// For later plans. `facts` are start_device()'s. Too few steps are not worth keeping.
-void keep_timings(const Workload& workload, const std::string& site, const char* command,
-                  const Tree& facts, int64_t steps, const Timings& timings);
 
 }  // namespace convoy::cli

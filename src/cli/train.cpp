@@ -127,7 +127,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   const Setup setup(workload, launch);
   const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
   if (is_first && !point.name.empty()) record_sweep(root, source.sweep().points);
-  facts.set("planned_host_bytes", setup.planned_host_bytes());
+  facts.merge(setup.facts());
   facts.merge(origin_of_run(task, arguments.operand()));
   options.facts = facts;
   launch.status = train(setup.rank(), workload.data(), options, folder);
@@ -136,8 +136,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   const Tree& summary = folder.summary();
   if (summary.at("step").integer() > options.steps.begin) {
     const Tree& timings = summary.at("timings");
-    keep_timings(workload, site, "train", facts, timings.at("steps").integer(),
-                 timings_in(timings));
+    setup.keep_timings(site, "train", facts, timings.at("steps").integer(), timings_in(timings));
   }
   arguments.print(summary, format_train_result(summary, folder.path()));
 }

@@ -1,11 +1,26 @@
 #include "trained.h"
 
+#include "convoy/plan/rewrites.h"
 #include "convoy/run/folder.h"
+#include "convoy/runtime/savings.h"
 #include "convoy/runtime/variables.h"
 #include "convoy/runtime/weight_file.h"
 #include "devices.h"
 
 namespace convoy::cli {
+namespace {
+
+Graph fitted_to_device(const Graph& graph, const Launch& launch) {
+  const DeviceModel& device = launch.engine->model();
+  const int64_t movable = device.runs_ahead ? std::ssize(find_movable(graph)) : 0;
+  const int64_t room = launch.gpu_free_bytes - gpu_library_reserve_bytes;
+  for (int64_t count = 0;; count = 2 * count + 1) {
+    Graph fitted = with_savings(graph, device, {.host_variables = count});
+    if (count >= movable || make_plan(fitted, device, {}).device_bytes() <= room) return fitted;
+  }
+}
+
+}  // namespace
 
 Option checkpoint_option() {
   return {"checkpoint", "WHICH", "last (the default), best, or a step"};
@@ -71,8 +86,10 @@ void InferenceRank::start_device(const Arguments& arguments, Launch& launch) {
 }
 
 InferenceRank::InferenceRank(const Graph& graph, Launch& launch)
-    : plan_(make_plan(graph, launch.engine->model(), {})),
-      rank_(graph, plan_, *launch.engine, *launch.ranks, *launch.transport) {
+    : graph_(fitted_to_device(graph, launch)),
+      plan_(make_plan(graph_, launch.engine->model(), {})),
+      rank_(graph_, plan_, *launch.engine, *launch.ranks, *launch.transport,
+            start_host_engine(plan_, launch)) {
   VariableStore(rank_).initialise();
 }
 

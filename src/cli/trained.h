@@ -21,7 +21,8 @@ FeatureNetwork open_features(const FeatureSpec& spec);
 std::vector<Option> with_device_options(std::vector<Option> own);
 
 /// A graph without phases, on the device that those flags choose. Its variables have their starting
-/// values. Only the first rank works, so only it may construct this.
+/// values, and on a GPU that is too small the largest stay in RAM. Only the first rank works, so
+/// only it may construct this.
 class InferenceRank {
  public:
   InferenceRank(const Graph& graph, Launch& launch);
@@ -31,6 +32,7 @@ class InferenceRank {
   static void start_device(const Arguments& arguments, Launch& launch);
 
  private:
+  Graph graph_;
   Plan plan_;
   Rank rank_;
 };

@@ -1,6 +1,8 @@
 #include "workload.h"
 
 #include <algorithm>
+#include <cmath>
+
 #include "convoy/runtime/evaluation.h"
 #include "sources.h"
 #include "trained.h"
@@ -102,14 +104,24 @@ int64_t Workload::eval_every() const {
   return job_.train.eval_every > 0 ? job_.train.eval_every : data_.order.steps_per_epoch();
 }
 
-Graph Workload::graph_with(int64_t micro_batch) const {
+Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {
   JobSpec job = job_;
-  job.train.micro_batch = micro_batch;
+  change(job);
   return model_of(job).graph;
 }
 
-Work Workload::work() const {
-  Work work = work_of(graph_);
+Work work_with(const Graph& fitted, const Savings& savings) {
+  Work work = work_of(fitted);
+  work.streamed_state_bytes = static_cast<double>(savings.state_bytes);
+  work.most_lanes = savings.most_lanes;
+  // Roughly, since a card's free memory varies a little.
+  if (savings.state_bytes > 0) work.signature += cat("-streamed", std::ilogb(savings.state_bytes));
+  if (savings.most_lanes > 0) work.signature += cat("-lanes", savings.most_lanes);
+  return work;
+}
+
+Work Workload::work(const Graph& fitted, const Savings& savings) const {
+  Work work = work_with(fitted, savings);
   work.scoring_flops = Evaluator::scoring_flops(graph_);
   if (job_.train.tf32) work.signature += "-tf32";
   return work;

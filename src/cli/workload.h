@@ -3,9 +3,12 @@
 
 #include "convoy/cluster/timing.h"
 #include "convoy/model/model.h"
+#include "convoy/runtime/savings.h"
 #include "convoy/runtime/trainer.h"
 
 namespace convoy::cli {
+
+Work work_with(const Graph& fitted, const Savings& savings);
 
 class Workload {
  public:
@@ -20,8 +23,11 @@ class Workload {
   int64_t steps() const { return steps_; }
   int64_t eval_every() const;
 
-  /// The graph as it would be with another micro_batch. Throws InputError.
-  Graph graph_with(int64_t micro_batch) const;
+  /// The graph as it would be after a change to the job. Throws InputError.
+  Graph graph_with(const std::function<void(JobSpec&)>& change) const;
+
+  /// In place of the job's data_memory.
+  void limit_data_memory(int64_t bytes) { job_.resources.data_memory = data_.memory = bytes; }
 
   /// Those that hold the rows of all its datasets.
   std::vector<Path> data_files() const;
@@ -29,7 +35,8 @@ class Workload {
   /// From now on data() reads the copies that StagedFiles has made in `folder`.
   void read_copies_in(const Path& folder);
 
-  Work work() const;
+  /// `fitted` is the graph with these savings.
+  Work work(const Graph& fitted, const Savings& savings) const;
   Remainder remainder_after(int64_t step) const;
 
  private:

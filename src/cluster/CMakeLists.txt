@@ -10,8 +10,8 @@ endforeach()
 file(CONFIGURE OUTPUT profiles.inc CONTENT "@entries@" @ONLY)
 
 convoy_module(cluster
-  SOURCES allocation.cpp cancel.cpp chain.cpp directives.cpp draft.cpp ending.cpp measurements.cpp
-          records.cpp request.cpp scheduler.cpp script.cpp site.cpp status.cpp submission.cpp
+  SOURCES allocation.cpp cancel.cpp cards.cpp chain.cpp directives.cpp draft.cpp ending.cpp
+          measurements.cpp records.cpp request.cpp scheduler.cpp script.cpp site.cpp status.cpp submission.cpp
           sweep_status.cpp timing.cpp
   USES job plan run)
 target_include_directories(convoy_cluster PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -64,6 +64,9 @@ void read_limits(Section& root, Site& site) {
   if (root.has("node_gpus")) site.node_gpus = root.integer("node_gpus", {0, 1024});
   if (root.has("gpu_memory")) site.gpu_memory = read_bytes(root, "gpu_memory");
   site.gpu_type = read_name(root, "gpu_type");
+  if (root.has("gpu_architecture")) {
+    site.gpu_architecture = static_cast<int>(root.integer("gpu_architecture", {30, 999}));
+  }
   site.cores_per_gpu = read_count(root, "cores_per_gpu", 0);
 }
 
@@ -96,7 +99,8 @@ Rates read_rates(Section section) {
   const std::vector<std::pair<std::string, double*>> keys{
       {"cpu_gflops", &rates.cpu_flops},           {"cpu_gbps", &rates.cpu_bandwidth},
       {"gpu_gflops", &rates.gpu_flops},           {"gpu_gbps", &rates.gpu_bandwidth},
-      {"network_gbps", &rates.network_bandwidth}, {"disk_gbps", &rates.disk_bandwidth}};
+      {"network_gbps", &rates.network_bandwidth}, {"disk_gbps", &rates.disk_bandwidth},
+      {"link_gbps", &rates.link_bandwidth}};
   Words names;
   for (const auto& key : keys) names.push_back(key.first);
   section.allow(names);
@@ -110,12 +114,12 @@ Site read_site(Tree table, const Path& file) {
   if (version > site_format_version) {
     throw NewerFormatError(file, "profile", version, site_format_version);
   }
-  root.allow({"format_version", "name",       "scheduler",    "queue",          "gpu_queue",
-              "account",        "run_root",   "max_walltime", "max_nodes",      "node_cores",
-              "node_memory",    "node_gpus",  "gpu_memory",   "gpu_type",       "cores_per_gpu",
-              "modules",        "setup",      "launcher",     "directives",     "resources",
-              "gpu_resources",  "dependency", "successors",   "submit_command", "max_jobs",
-              "max_queued",     "rates"});
+  root.allow({"format_version", "name",          "scheduler",    "queue",      "gpu_queue",
+              "account",        "run_root",      "max_walltime", "max_nodes",  "node_cores",
+              "node_memory",    "node_gpus",     "gpu_memory",   "gpu_type",   "gpu_architecture",
+              "cores_per_gpu",  "modules",       "setup",        "launcher",   "directives",
+              "resources",      "gpu_resources", "dependency",   "successors", "submit_command",
+              "max_jobs",       "max_queued",    "rates"});
   Site site{.name = sanitised(root.text("name", file.stem().string()), "._-"),
             .scheduler = root.choice("scheduler", {"torque", "pbspro", "slurm"}),
             .queue = read_name(root, "queue"),

@@ -38,6 +38,7 @@ ValueIds differentiate(Program& program, ValueId result, ValueId seed, const Val
   const std::vector<bool> depends = find_dependents(program, sources);
   ValueIds gradients(program.values().size(), no_value);
   gradients.at(result) = seed;
+  program.begin_backward();
 
   for (size_t index = program.nodes().size(); index-- > 0;) {
     const Node node = program.nodes()[index];  // a copy, since the list grows below

@@ -1,6 +1,7 @@
 #include "convoy/graph/graph.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace convoy {
 
@@ -12,6 +13,22 @@ Shape stored_shape(const Variable& variable) {
   Shape shape = variable.shape;
   if (shape.size() > 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
   return shape;
+}
+
+std::vector<VariableId> Phase::moved() const {
+  std::vector<VariableId> ids;
+  for (const Contribution& contribution : program.contributions()) {
+    if (contribution.first == 0) ids.push_back(contribution.variable);
+  }
+  return ids;
+}
+
+std::vector<Program*> Graph::programs() {
+  std::vector<Program*> all;
+  for (const Program* program : std::as_const(*this).programs()) {
+    all.push_back(const_cast<Program*>(program));
+  }
+  return all;
 }
 
 std::vector<const Program*> Graph::programs() const {

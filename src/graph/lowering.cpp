@@ -17,7 +17,7 @@ Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& 
     : CommandList(workspace, "layer '" + node.layer + "' (" + node.op->name() + ")"),
       program_(program),
       node_(node),
-      device_(device),
+      device_(program.values().at(node.outputs[0]).on_host ? cpu_model() : device),
       addresses_(addresses) {}
 
 std::vector<Command> measure_commands(const Program& program, const DeviceModel& device) {

@@ -1,6 +1,7 @@
 #include "convoy/graph/program.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "convoy/base/error.h"
 
@@ -16,8 +17,8 @@ ValueId Program::feed(Feed feed, const TensorType& type) {
   return add_value({type, Value::Source::feed, static_cast<int32_t>(feed)});
 }
 
-ValueId Program::read(VariableId variable, const Shape& shape) {
-  return add_value({{shape}, Value::Source::variable, variable});
+ValueId Program::read(VariableId variable, const Shape& shape, int64_t first) {
+  return add_value({{shape}, Value::Source::variable, variable, first});
 }
 
 TensorTypes Program::output_types(const Op& op, const ValueIds& inputs) const {
@@ -32,7 +33,7 @@ ValueIds Program::apply_all(OpPtr op, const ValueIds& inputs) {
     outputs.push_back(
         add_value({output, Value::Source::node, static_cast<int32_t>(nodes_.size())}));
   }
-  nodes_.push_back({std::move(op), inputs, outputs, layer_});
+  nodes_.push_back({std::move(op), inputs, outputs, layer_, is_backward_});
   return outputs;
 }
 
@@ -57,12 +58,37 @@ void Program::replace(Range nodes, OpPtr op, const ValueIds& kept) {
   }
 }
 
-void Program::contribute(VariableId variable, ValueId value) {
+std::vector<Node> Program::take_nodes() {
+  for (Value& value : values_) {
+    if (value.source == Value::Source::node) value.source = Value::Source::removed;
+  }
+  return std::exchange(nodes_, {});
+}
+
+void Program::append(Node node) {
+  for (const ValueId output : node.outputs) {
+    values_.at(output).source = Value::Source::node;
+    values_[output].index = static_cast<int32_t>(nodes_.size());
+  }
+  nodes_.push_back(std::move(node));
+}
+
+const Node* Program::producer(ValueId value) const {
+  const Value& made = values_.at(value);
+  return made.source == Value::Source::node ? &nodes_.at(made.index) : nullptr;
+}
+
+bool Program::runs_on_host(const Node& node) const {
+  return values_.at(node.outputs[0]).on_host && !node.op->traits().is_transfer;
+}
+
+void Program::contribute(VariableId variable, ValueId value, int64_t first) {
   ensure(values_.at(value).source == Value::Source::node, "a contribution is computed");
   for (const Contribution& other : contributions_) {
-    ensure(other.variable != variable && other.value != value, "contributions are distinct");
+    ensure((other.variable != variable || other.first != first) && other.value != value,
+           "contributions are distinct");
   }
-  contributions_.push_back({variable, value});
+  contributions_.push_back({variable, value, first});
 }
 
 void Program::output(std::string name, ValueId value) {

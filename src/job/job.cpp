@@ -76,9 +76,7 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   spec.seed = train.integer("seed", {0, 9e18}, 0);
   const std::string precision = train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32");
   spec.tf32 = precision == "tf32";
-  if (precision != "fp32" && !spec.tf32) {
-    train.fail_at("precision", "this version stores fp32 only; use \"fp32\" or \"tf32\"");
-  }
+  spec.storage = storage_of(precision);
   if (train.has("init")) spec.init = read_path(train, "init", folder);
   if (train.has("checkpoint_every", Tree::Kind::integer)) {
     spec.checkpoint_steps = train.integer("checkpoint_every", positive_count);
@@ -180,6 +178,11 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
 }
 
 }  // namespace
+
+DType storage_of(std::string_view precision) {
+  if (precision == "bf16") return DType::bf16;
+  return precision == "fp16" ? DType::f16 : DType::f32;
+}
 
 int64_t read_bytes(Section& section, std::string_view key) {
   return parse_at(section, key, parse_bytes);

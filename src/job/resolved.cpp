@@ -38,7 +38,8 @@ bool leaves_result_alone(const std::string& key) {
                             "train.keep_checkpoints"};
   // Files move. Checkpoints know the data by its fingerprint.
   const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
-  return is_training_file || std::ranges::count(keys, key) > 0;
+  const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");
+  return is_training_file || is_placement || std::ranges::count(keys, key) > 0;
 }
 
 bool is_number(const Tree& value) {

@@ -7,6 +7,7 @@
 #include "convoy/base/hash.h"
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/noise.h"
+#include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/ops/update_rules.h"
@@ -22,6 +23,7 @@ VariableId Builder::declare(Variable variable) {
   const auto next = static_cast<VariableId>(graph_.variables.size());
   const auto [entry, is_new] = variables_.emplace(variable.name, next);
   if (is_new) {
+    variable.home = use.home;
     if (use.adapt && variable.is_weight()) use.adapt(variable);
     graph_.variables.push_back(std::move(variable));
   } else {
@@ -50,10 +52,27 @@ ValueId Builder::labels() {
   return feed(Feed::labels, {{graph_.micro_batch}, DType::i32});
 }
 
-ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
+VariableId Builder::declare_parameter(const std::string& name, const Shape& shape,
+                                      Initialiser initialise) {
   parameters_outside_layers_ = checked_add(parameters_outside_layers_, element_count(shape));
-  return read(
-      declare({name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer}));
+  return declare({name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer});
+}
+
+ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
+  return read(declare_parameter(name, shape, std::move(initialise)));
+}
+
+ValueIds Builder::tiled_parameter(const std::string& name, const Shape& shape,
+                                  Initialiser initialise, int64_t tile) {
+  const VariableId id = declare_parameter(name, shape, std::move(initialise));
+  ValueIds tiles;
+  for (int64_t row = 0; row < shape[0]; row += tile) {
+    Shape part = shape;
+    part[0] = std::min(tile, shape[0] - row);
+    tiles.push_back(program().read(id, part, row * (element_count(shape) / shape[0])));
+  }
+  tiles_.insert(tiles_.end(), tiles.begin(), tiles.end());
+  return tiles;
 }
 
 VariableId Builder::statistic(const std::string& name, const Shape& shape, float start, double keep,
@@ -119,8 +138,22 @@ ValueId Builder::metric(const Metric& metric, ValueId sum) {
 
 void Builder::end_layer(const std::string& name, const std::string& type, ValueId output) {
   const int64_t parameters = std::exchange(parameters_outside_layers_, 0);
-  if (is_training() && use.is_listed) {
-    graph_.layers.push_back({name, type, program().type(output), parameters});
+  if (!is_training() || !use.is_listed) return;
+  const Node* source = program().producer(output);
+  const ValueId stored =
+      source != nullptr && ops::is_tile_join(*source->op) ? source->inputs[0] : output;
+  layer_outputs_[graph_.layers.size()] = stored;
+  graph_.layers.push_back(
+      {name, type, program().type(output), parameters, program().type(stored).bytes()});
+}
+
+void Builder::mix_precision(DType narrow) {
+  ops::mix_precision(program(), narrow);
+  for (const auto& [index, output] : layer_outputs_) {
+    const Value& value = program().values()[output];
+    const bool is_fused_away = value.source == Value::Source::removed;
+    graph_.layers[index].activation_bytes =
+        byte_count(value.type.shape, is_fused_away ? narrow : value.type.dtype);
   }
 }
 
@@ -131,13 +164,16 @@ uint64_t Builder::random_key(const std::string& purpose) const {
 void Builder::add_gradients(ValueId result, ValueId seed, const std::string& prefix) {
   contribute_statistics();
   ValueIds parameters;
-  for (const auto& [id, value] : reads_) {
-    const Variable& variable = graph_.variables[id];
-    if (variable.is_parameter() && variable.name.starts_with(prefix)) parameters.push_back(value);
-  }
+  for (const auto& [id, value] : reads_) parameters.push_back(value);
+  parameters.insert(parameters.end(), tiles_.begin(), tiles_.end());
+  std::erase_if(parameters, [&](ValueId value) {
+    const Variable& variable = graph_.variables[program().values()[value].index];
+    return !variable.is_parameter() || !variable.name.starts_with(prefix);
+  });
   const ValueIds gradients = differentiate(program(), result, seed, parameters, ops::add());
   for (size_t i = 0; i < gradients.size(); ++i) {
-    program().contribute(program().values()[parameters[i]].index, gradients[i]);
+    const Value& parameter = program().values()[parameters[i]];
+    program().contribute(parameter.index, gradients[i], parameter.first);
   }
 }
 

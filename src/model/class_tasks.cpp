@@ -115,7 +115,8 @@ ValueId add_next_token_scores(Builder& builder, TaskBuilder& task, ValueId token
   NetworkSpec& network = task.main_network();
   task.use(builder, network);
   const ValueId logits =
-      task.run(builder, network, tokens, {.vocabulary = task.data.classes}).value;
+      task.run(builder, network, tokens, {.vocabulary = task.data.classes, .ends_in_softmax = true})
+          .value;
   const Shape shape = builder.type(logits).shape;
   if (shape.size() != 3) {
     task.refuse_output(network,
@@ -144,7 +145,8 @@ void add_classification(TaskBuilder& task, Mode mode) {
   NetworkSpec& network = task.main_network();
   const bool multi_label = task.spec().classes.multi_label;
   task.use(builder, network);
-  const NetworkOutput result = task.run(builder, network, add_images(builder, task.job, task.data));
+  const NetworkOutput result = task.run(builder, network, add_images(builder, task.job, task.data),
+                                        {.ends_in_softmax = !multi_label});
   const ValueId logits = multi_label ? result.logits : result.value;
   if (builder.type(logits).shape.size() != 2) {
     task.refuse_output(network, cat("the network must end in one score per class, but it ends in ",
@@ -185,7 +187,8 @@ void add_segmentation(TaskBuilder& task, Mode mode) {
     builder.program().output(output::scores, logits);
     builder.program().output(output::truth, labels);
   }
-  task.finish(builder, loss);
+  const int64_t positions = builder.type(labels).elements() / shape[0];
+  task.finish(builder, loss, static_cast<double>(positions));
 }
 
 void add_language_model(TaskBuilder& task, Mode mode) {

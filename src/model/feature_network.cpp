@@ -9,8 +9,6 @@
 namespace convoy {
 namespace {
 
-constexpr std::string_view features_prefix = "features/";
-
 [[noreturn]] void refuse_features(const FeatureNetwork& features, const std::string& problem) {
   throw JobError(cat(features.spec.origin, ": features: ", problem));
 }

@@ -5,6 +5,9 @@
 
 namespace convoy {
 
+/// Of its layers' names.
+constexpr std::string_view features_prefix = "features/";
+
 /// Passes pictures from 0 to 1 through the classifier, whose weights become constants, and returns
 /// [sample, feature]. Throws InputError.
 ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId pictures);

@@ -8,21 +8,6 @@
 namespace convoy {
 namespace {
 
-ValueId dense(Layer& layer) {
-  const Shape x = layer.input_shape();
-  if (x.size() > 3) {
-    layer.keys.fail(cat("needs a flat vector, but its input is ",
-                        format_shape({x.begin() + 1, x.end()}),
-                        "; put a flatten or global_avg_pool layer before it"));
-  }
-  const bool scores_tokens = layer.is_last && layer.setting.vocabulary > 0;
-  const int64_t units =
-      layer.keys.integer("units", positive_count,
-                         scores_tokens ? std::optional(layer.setting.vocabulary) : std::nullopt);
-  layer.add_weight_and_bias({units, x.back()}, units);
-  return layer.apply(ops::dense());
-}
-
 template <OpPtr (*make_op)()>
 ValueId plain(Layer& layer) {
   return layer.apply(make_op());
@@ -81,10 +66,14 @@ size_t Layer::spatial_axes() const {
   return x.size() - 2;
 }
 
+Initialiser Layer::uniform_for(const std::string& suffix, int64_t fan_in) const {
+  const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
+  return uniform(bound, builder.random_key(name + suffix));
+}
+
 ValueId Layer::uniform_parameter(const std::string& suffix, const Shape& shape,
                                  int64_t fan_in) const {
-  const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
-  return builder.parameter(name + suffix, shape, uniform(bound, builder.random_key(name + suffix)));
+  return builder.parameter(name + suffix, shape, uniform_for(suffix, fan_in));
 }
 
 void Layer::add_weight_and_bias(const Shape& weight, int64_t outputs) {
@@ -103,8 +92,7 @@ ValueId Layer::with_dropout(ValueId x, double probability, const std::string& su
 const LayerTypes& layer_types() {
   static const LayerTypes types = [] {
     LayerTypes all = conv_layer_types();
-    const LayerTypes own{{"dense", {"units", "bias"}, dense},
-                         {"relu", {}, plain<ops::relu>},
+    const LayerTypes own{{"relu", {}, plain<ops::relu>},
                          {"leaky_relu", {"negative_slope"}, leaky_relu},
                          {"tanh", {}, plain<ops::tanh>},
                          {"sigmoid", {}, plain<ops::sigmoid>},
@@ -113,8 +101,8 @@ const LayerTypes& layer_types() {
                          {"reshape", {"shape"}, reshape},
                          {"add", {}, add, true},
                          {"concat", {}, plain<ops::concat>, true}};
-    for (const LayerTypes& more :
-         {own, norm_layer_types(), resizing_layer_types(), sequence_layer_types()}) {
+    for (const LayerTypes& more : {dense_layer_types(), own, norm_layer_types(),
+                                   resizing_layer_types(), sequence_layer_types()}) {
       all.insert(all.end(), more.begin(), more.end());
     }
     return all;

@@ -25,6 +25,7 @@ struct Layer {
 
   ValueId apply(OpPtr op) const { return builder.apply(std::move(op), inputs); }
   /// Uniform within 1 / sqrt(fan_in).
+  Initialiser uniform_for(const std::string& suffix, int64_t fan_in) const;
   ValueId uniform_parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
   /// Adds the weight, and a bias of `outputs` if it is wanted, to the inputs.
   void add_weight_and_bias(const Shape& weight, int64_t outputs);
@@ -34,7 +35,7 @@ struct Layer {
 
 struct LayerType {
   std::string name;
-  std::vector<std::string> keys;  ///< Beside type, name and from.
+  std::vector<std::string> keys;  ///< Beside type, name, from and placement.
   ValueId (*build)(Layer&);
   bool joins = false;  ///< It reads two or more layers, not one.
 };
@@ -45,6 +46,7 @@ using LayerTypes = std::vector<LayerType>;
 const LayerTypes& layer_types();
 
 LayerTypes conv_layer_types();
+LayerTypes dense_layer_types();
 LayerTypes norm_layer_types();
 LayerTypes resizing_layer_types();
 LayerTypes sequence_layer_types();

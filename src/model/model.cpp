@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "convoy/ops/ops.h"
+#include "feature_network.h"
 #include "task.h"
 
 namespace convoy {
@@ -51,6 +53,11 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).add(task, mode);
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && data.pixels != DType::i32) add_sample_program(task);
+  if (is_narrow(job.train.storage)) {
+    // Distances must not depend on the precision of the run that they judge.
+    ops::mix_precision(model.graph.eval, job.train.storage, std::string(features_prefix));
+    ops::mix_precision(model.graph.sample, job.train.storage);
+  }
   model.classes = task.label_limit;
   return model;
 }

@@ -19,7 +19,7 @@ const LayerType& find_type(LayerSpec& spec, const NetworkSpec& network) {
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   std::vector<std::string> keys = type.keys;
-  keys.insert(keys.end(), {"type", "name", "from"});
+  keys.insert(keys.end(), {"type", "name", "from", "placement"});
   layer.keys.allow(keys);
   if (type.joins && layer.inputs.size() < 2) {
     layer.keys.fail("needs two or more inputs; name them, as in from = [\"a\", \"b\"]");
@@ -34,6 +34,14 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
     layer.keys.fail(cat("reads one layer, but 'from' names ", layer.inputs.size(),
                         "; join them first with add or concat"));
   }
+}
+
+/// It is written down only if it is given, so that older checkpoints' jobs stay the same job.
+Variable::Home home_of(Section& keys) {
+  if (!keys.has("placement")) return Variable::Home::any;
+  const std::string choice = keys.choice("placement", {"auto", "device", "host"});
+  if (choice == "auto") return Variable::Home::any;
+  return choice == "host" ? Variable::Home::host : Variable::Home::device;
 }
 
 }  // namespace
@@ -65,6 +73,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     }
     check_keys_and_inputs(layer, type);
     builder.program().begin_layer(name);
+    builder.use.home = home_of(layer.keys);
     if (index == setting.joining_layer) {
       layer.inputs[0] = join_vector(builder, layer.inputs[0], setting.joined);
     }
@@ -78,6 +87,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     }
     result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
   }
+  builder.use.home = Variable::Home::any;
   return result;
 }
 

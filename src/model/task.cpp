@@ -1,11 +1,29 @@
 #include "task.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "convoy/ops/ops.h"
 #include "optimizer.h"
 
 namespace convoy {
+namespace {
+
+/// Gives the builder's phase a loss scale, and returns `seed` times that.
+ValueId add_loss_scaling(Builder& builder, const OptimizerSpec& optimizer, ValueId seed) {
+  constexpr kernels::LossScale start;
+  Phase& phase = builder.phase();
+  const VariableId id = builder.declare(
+      {phase.name.empty() ? "loss_scale" : phase.name + "_loss_scale",
+       {sizeof start / sizeof(float)},
+       Variable::Role::state,
+       [start](std::span<float> values) { std::memcpy(values.data(), &start, sizeof start); }});
+  phase.loss_scaling = {id, static_cast<float>(1 - optimizer.beta1),
+                        static_cast<float>(1 - optimizer.beta2)};
+  return builder.apply(ops::multiply(), {seed, builder.program().read(id, {1})});
+}
+
+}  // namespace
 
 std::string TaskBuilder::prefix_of(const NetworkSpec& network) const {
   return job.networks.size() > 1 ? network.name + '.' : "";
@@ -33,10 +51,14 @@ void TaskBuilder::refuse_output(NetworkSpec& network, const std::string& problem
 
 void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
                            const std::vector<const NetworkSpec*>& networks) {
+  ops::fuse_softmax_tiles(builder.program());
   ops::fuse(builder.program());
-  const std::string prefix = networks.size() == 1 ? prefix_of(*networks[0]) : "";
-  builder.add_gradients(loss, builder.apply(ops::fill({1}, static_cast<float>(weight)), {}),
-                        prefix);
+  builder.program().begin_layer("loss");
+  const OptimizerSpec& optimizer = networks[0]->optimizer;
+  ValueId seed = builder.apply(ops::fill({1}, static_cast<float>(weight)), {});
+  if (job.train.storage == DType::f16) seed = add_loss_scaling(builder, optimizer, seed);
+  builder.add_gradients(loss, seed, networks.size() == 1 ? prefix_of(*networks[0]) : "");
+  if (is_narrow(job.train.storage)) builder.mix_precision(job.train.storage);
   const auto is_trained = [&](const Contribution& contribution) {
     return graph.variables[contribution.variable].is_parameter();
   };
@@ -47,14 +69,16 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   }
 
   Phase& phase = builder.phase();
-  const OptimizerSpec& optimizer = networks[0]->optimizer;
   const bool is_critic = networks[0]->name == "discriminator";
   const auto limit =
       static_cast<float>(is_critic ? spec().adversary.value_or(AdversarySpec()).clip : 0);
   phase.max_gradient_norm = static_cast<float>(optimizer.clip_norm);
-  phase.scalars_at = [optimizer, limit, every = phase.every](int64_t step) {
+  // A divisor takes the weight's place.
+  const auto scale = static_cast<float>(phase.divisor != no_variable ? 1 / weight : 1);
+  phase.scalars_at = [optimizer, limit, scale, every = phase.every](int64_t step) {
     kernels::UpdateScalars scalars = update_scalars(optimizer, step, (step + 1) / every);
     scalars.weight_limit = limit;
+    scalars.gradient_scale = scale;
     return scalars;
   };
   graph.phases.push_back(std::move(phase));
@@ -62,6 +86,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
 
 void TaskBuilder::finish(Builder& builder, ValueId loss, double terms_per_sample) {
   if (!builder.is_training()) {
+    ops::fuse_softmax_tiles(builder.program());
     graph.eval_metrics = builder.phase().metrics;
     graph.eval = std::move(builder.program());
     return;
@@ -71,7 +96,11 @@ void TaskBuilder::finish(Builder& builder, ValueId loss, double terms_per_sample
     if (network.name != "discriminator") networks.push_back(&network);
   }
   const auto terms = static_cast<float>(terms_per_sample * static_cast<double>(job.train.batch));
-  minimise(builder, loss, builder.phase().divisor == no_variable ? 1.0F / terms : 1, networks);
+  // With a divisor any weight will do, and a power of two is exact. This one keeps sums in fp16's
+  // range.
+  const float weight =
+      builder.phase().divisor == no_variable ? 1 / terms : std::ldexp(1.0F, -std::ilogb(terms));
+  minimise(builder, loss, weight, networks);
 }
 
 std::string format_sample_of(const Builder& builder, ValueId value) {

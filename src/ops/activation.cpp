@@ -1,58 +1,92 @@
 #include "convoy/kernels/activation.h"
 
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/storage.h"
 
 namespace convoy::ops {
 namespace {
 
-/// (y, dy) -> dx.
+/// An activation's function, for whichever type its tensors are stored in. The smooth ones have
+/// only fp32.
 template <class Function>
-class ActivationGradient : public Op {
- public:
-  explicit ActivationGradient(Function function) : function_(function) {}
-  std::string name() const override { return Function::gradient_name; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+struct Stored {
+  static constexpr bool may_be_narrow = false;
 
-  void lower(Lowering& at) const override {
-    at.map(kernels::ActivateGradient<Function>{function_, at.input(0), at.input(1), at.output()}, 1,
-           at.output_type().elements());
+  template <class T>
+  static Function as(Function function) {
+    return function;
   }
-
- private:
-  Function function_;
 };
 
+template <template <class> class Function>
+struct Stored<Function<float>> {
+  static constexpr bool may_be_narrow = true;
+
+  template <class T>
+  static Function<T> as(Function<float> function) {
+    if constexpr (std::is_empty_v<Function<T>>) {
+      return {};
+    } else {
+      return {function.slope};
+    }
+  }
+};
+
+/// (x) -> y, or with `is_gradient` (y, dy) -> dx.
 template <class Function>
 class Activation : public Op {
  public:
-  explicit Activation(Function function = {}) : function_(function) {}
-  std::string name() const override { return Function::name; }
+  explicit Activation(Function function = {}, bool is_gradient = false)
+      : function_(function), is_gradient_(is_gradient) {}
+
+  std::string name() const override {
+    return is_gradient_ ? Function::gradient_name : Function::name;
+  }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
+  OpTraits traits() const override {
+    if (!Stored<Function>::may_be_narrow) return {.overwrites = {1, 0}};
+    return {.overwrites = {1, 0}, .narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
-    at.map(kernels::Activate<Function>{function_, at.input(0), at.output()}, 1,
-           at.output_type().elements());
+    with_storage(at.output_type().dtype,
+                 [&]<class T>(T) { emit(at, Stored<Function>::template as<T>(function_)); });
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<ActivationGradient<Function>>(function_),
+    if (is_gradient_) Op::differentiate(backward);
+    backward.give(0, std::make_shared<Activation>(function_, true),
                   {backward.output(), backward.gradient()});
   }
 
  private:
+  template <class F>
+  void emit(Lowering& at, F function) const {
+    using T = typename F::Stored;
+    const int64_t count = at.output_type().elements();
+    if (is_gradient_) {
+      at.map(kernels::ActivateGradient<F>{function, at.input<T>(0), at.input<T>(1), at.output<T>()},
+             1, count);
+    } else {
+      at.map(kernels::Activate<F>{function, at.input<T>(0), at.output<T>()}, 1, count);
+    }
+  }
+
   Function function_;
+  bool is_gradient_;
 };
 
 }  // namespace
 
 OpPtr relu() {
-  return std::make_shared<Activation<kernels::Relu>>();
+  return std::make_shared<Activation<kernels::Relu<float>>>();
 }
 
 OpPtr leaky_relu(float negative_slope) {
-  return std::make_shared<Activation<kernels::LeakyRelu>>(kernels::LeakyRelu{negative_slope});
+  using Function = kernels::LeakyRelu<float>;
+  return std::make_shared<Activation<Function>>(Function{negative_slope});
 }
 
 OpPtr tanh() {

@@ -11,8 +11,11 @@ namespace {
 void emit_normalize(Lowering& at, const float* mean, const float* variance, float eps) {
   const TensorType& x = at.input_type(0);
   const float* scale = emit_scale(at, variance, eps);
-  at.map(kernels::Normalize{at.input(0), mean, scale, at.input(2), at.output(), x.columns()},
-         x.rows(), x.columns());
+  with_storage(x.dtype, [&]<class T>(T) {
+    at.map(kernels::Normalize<T>{at.input<T>(0), mean, scale, at.input(2), at.output<T>(),
+                                 x.columns()},
+           x.rows(), x.columns());
+  });
 }
 
 /// (x, weight, mean, variance, dy) -> dx, dweight, dbias.
@@ -25,19 +28,25 @@ class BatchNormGradient : public Op {
     return {inputs[0], inputs[1], inputs[1]};
   }
 
+  OpTraits traits() const override {
+    return {.overwrites = {4, 0}, .narrow_inputs = {0, 4}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
     const int64_t rows = at.input_type(0).rows();
     const int64_t channels = at.input_type(0).columns();
-    const float* x = at.input(0);
     const float* mean = at.input(2);
-    const float* dy = at.input(4);
     float* covariance = at.take_floats(channels);
-    sum_terms(at, kernels::NormGradientTerms{x, mean, dy}, rows, channels,
-              {at.output(2), covariance});
-    const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
-    at.map(kernels::NormGradient{x, dy, mean, factors.scale, factors.offset, factors.slope,
-                                 at.output(0), channels},
-           rows, channels);
+    with_storage(at.input_type(0).dtype, [&]<class T>(T) {
+      const T* x = at.input<T>(0);
+      const T* dy = at.input<T>(4);
+      sum_terms(at, kernels::NormGradientTerms<T>{x, mean, dy}, rows, channels,
+                {at.output(2), covariance});
+      const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
+      at.map(kernels::NormGradient<T>{x, dy, mean, factors.scale, factors.offset, factors.slope,
+                                      at.output<T>(), channels},
+             rows, channels);
+    });
   }
 
  private:
@@ -55,6 +64,10 @@ class BatchNorm : public Op {
       throw InputError("would see one value per channel, which has no variance; raise micro_batch");
     }
     return {inputs[0], inputs[1], inputs[1]};
+  }
+
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {
@@ -75,6 +88,11 @@ class BatchNormWithStatistics : public Op {
   explicit BatchNormWithStatistics(float eps) : eps_(eps) {}
   std::string name() const override { return "batch_norm_with_statistics"; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override { emit_normalize(at, at.input(3), at.input(4), eps_); }
 
  private:
@@ -92,9 +110,11 @@ void emit_statistics(Lowering& at) {
   const TensorType& x = at.input_type(0);
   float* mean = at.output(1);
   const float share = 1.0F / static_cast<float>(x.rows());
-  sum_columns(at, at.input(0), x.rows(), x.columns(), {mean}, share);
-  sum_terms(at, kernels::SquaredDeviations{at.input(0), mean}, x.rows(), x.columns(),
-            {at.output(2)}, share);
+  with_storage(x.dtype, [&]<class T>(T) {
+    sum_columns(at, at.input<T>(0), x.rows(), x.columns(), {mean}, share);
+    sum_terms(at, kernels::SquaredDeviations<T>{at.input<T>(0), mean}, x.rows(), x.columns(),
+              {at.output(2)}, share);
+  });
 }
 
 const float* emit_scale(Lowering& at, const float* variance, float eps) {

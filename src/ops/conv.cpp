@@ -1,21 +1,74 @@
+#include <algorithm>
+#include <numeric>
+
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/kernels/elementwise.h"
+#include "convoy/ops/storage.h"
+#include "dense.h"
 #include "shapes.h"
 
 namespace convoy::ops {
 namespace {
 
-void emit_conv(Lowering& at, ConvPass pass, const ConvShape& shape, float* x, float* w, float* y) {
-  const int64_t grant = at.device().conv_workspace_bytes(pass, shape);
-  at.emit(ConvCommand{pass, shape, x, w, y, at.take_bytes(grant), grant});
+OpTraits product_traits() {
+  return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
 }
 
-void emit_bias(Lowering& at) {
-  if (at.input_count() < 3) return;
-  const TensorType& y = at.output_type();
-  at.map(kernels::AddBias{at.input(2), at.output(), y.columns()}, y.rows(), y.columns());
+/// How many samples one command may take. Each run must start where cuDNN expects: at 16 bytes.
+int64_t samples_per_run(const ConvShape& shape, const DeviceModel& device) {
+  const int64_t x_size = element_count(shape.x()) / shape.batch;
+  const int64_t y_size = element_count(shape.y()) / shape.batch;
+  const int64_t most = device.most_conv_elements / std::max(x_size, y_size);
+  if (most >= shape.batch) return shape.batch;
+  const int64_t aligned = 16 / size_of(shape.type);
+  const int64_t multiple = aligned / std::gcd(aligned, std::gcd(x_size, y_size));
+  return std::max(most / multiple, int64_t{1}) * multiple;
+}
+
+/// The pass over runs of samples, with one workspace. All of them have the same `w`.
+std::vector<ConvCommand> split_by_samples(Lowering& at, ConvPass pass, ConvShape shape, void* x,
+                                          void* w, void* y) {
+  shape.type = at.input_type(0).dtype;
+  const int64_t step = samples_per_run(shape, at.device());
+  std::vector<ConvCommand> runs;
+  int64_t most_bytes = 0;
+  for (int64_t first = 0; first < shape.batch; first += step) {
+    ConvCommand& run = runs.emplace_back(ConvCommand{
+        pass, shape, advanced(x, first * shape.input_positions() * shape.in_channels, shape.type),
+        w, advanced(y, first * shape.output_positions() * shape.out_channels, shape.type)});
+    run.shape.batch = std::min(step, shape.batch - first);
+    run.workspace_bytes = at.device().conv_workspace_bytes(pass, run.shape);
+    most_bytes = std::max(most_bytes, run.workspace_bytes);
+  }
+  std::byte* workspace = at.take_bytes(most_bytes);
+  for (ConvCommand& run : runs) run.workspace = workspace;
+  return runs;
+}
+
+/// A pass that reads the filter, which is the second input.
+void emit_conv(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* y) {
+  for (const ConvCommand& run : split_by_samples(at, pass, shape, x, at.input<void>(1), y)) {
+    at.emit(run);
+  }
+}
+
+/// The result is fp32, although the libraries give each run's in the type of the factors.
+void emit_weight_gradient(Lowering& at, const ConvShape& shape) {
+  std::vector<ConvCommand> runs = split_by_samples(at, ConvPass::weight_gradient, shape,
+                                                   at.input<void>(1), nullptr, at.input<void>(0));
+  const DType type = at.input_type(0).dtype;
+  const int64_t count = at.output_type().elements();
+  float* total = at.output();
+  float* part = runs.size() > 1 ? at.take_floats(count) : nullptr;
+  void* narrow = is_narrow(type) ? at.take_bytes(byte_count({count}, type)) : nullptr;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    float* wide = i == 0 ? total : part;
+    runs[i].w = is_narrow(type) ? narrow : wide;
+    at.emit(runs[i]);
+    if (is_narrow(type)) emit_cast(at, narrow, type, wide, DType::f32, count);
+    if (i > 0) at.map(kernels::Add<float>{total, part, total}, 1, count);
+  }
 }
 
 /// (dy, weight) -> dx, or (dy, x) -> dweight.
@@ -30,12 +83,14 @@ class ConvGradient : public Op {
 
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
 
+  OpTraits traits() const override {
+    if (pass_ == ConvPass::data_gradient) return product_traits();
+    return {.narrow_inputs = {0, 1}, .is_product = true};
+  }
+
   void lower(Lowering& at) const override {
-    if (pass_ == ConvPass::data_gradient) {
-      emit_conv(at, pass_, shape_, at.output(), at.input(1), at.input(0));
-    } else {
-      emit_conv(at, pass_, shape_, at.input(1), at.output(), at.input(0));
-    }
+    if (pass_ == ConvPass::weight_gradient) return emit_weight_gradient(at, shape_);
+    emit_conv(at, pass_, shape_, at.output<void>(), at.input<void>(0));
   }
 
  private:
@@ -55,9 +110,11 @@ class Conv : public Op {
     return {{shape.y()}};
   }
 
+  OpTraits traits() const override { return product_traits(); }
+
   void lower(Lowering& at) const override {
-    emit_conv(at, ConvPass::forward, shape_of(at.input_type(0), at.input_type(1)), at.input(0),
-              at.input(1), at.output());
+    emit_conv(at, ConvPass::forward, shape_of(at.input_type(0), at.input_type(1)),
+              at.input<void>(0), at.output<void>());
     emit_bias(at);
   }
 
@@ -94,9 +151,11 @@ class ConvTranspose : public Op {
     return {{reverse_of(inputs[0], inputs[1]).x()}};
   }
 
+  OpTraits traits() const override { return product_traits(); }
+
   void lower(Lowering& at) const override {
     emit_conv(at, ConvPass::data_gradient, reverse_of(at.input_type(0), at.input_type(1)),
-              at.output(), at.input(1), at.input(0));
+              at.output<void>(), at.input<void>(0));
     emit_bias(at);
   }
 

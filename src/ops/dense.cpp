@@ -2,9 +2,9 @@
 
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/storage.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -13,6 +13,14 @@ GemmCommand granted_gemm(Lowering& at, GemmCommand command) {
   command.workspace_bytes = at.device().gemm_workspace_bytes;
   command.workspace = at.take_bytes(command.workspace_bytes);
   return command;
+}
+
+void emit_bias(Lowering& at) {
+  if (at.input_count() < 3) return;
+  const TensorType& y = at.output_type();
+  with_storage(y.dtype, [&]<class T>(T) {
+    at.map(kernels::AddBias<T>{at.input(2), at.output<T>(), y.columns()}, y.rows(), y.columns());
+  });
 }
 
 namespace {
@@ -30,10 +38,16 @@ class DenseGradient : public Op {
     return {with_columns(inputs[0], inputs[1].columns())};
   }
 
+  OpTraits traits() const override {
+    if (of_weight_) return {.narrow_inputs = {0, 1}, .is_product = true};
+    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
+  }
+
   void lower(Lowering& at) const override {
     const TensorType& c = at.output_type();
-    at.emit(granted_gemm(at, {c.rows(), c.columns(), at.input_type(1).rows(), of_weight_, false,
-                              at.input(0), at.input(1), at.output()}));
+    at.emit(granted_gemm(
+        at, {c.rows(), c.columns(), at.input_type(1).rows(), of_weight_, false, at.input<void>(0),
+             at.input<void>(1), at.output<void>(), at.input_type(0).dtype, c.dtype}));
   }
 
  private:
@@ -49,12 +63,16 @@ class Dense : public Op {
     return {with_columns(inputs[0], inputs[1].rows())};
   }
 
+  OpTraits traits() const override {
+    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
+  }
+
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();
-    at.emit(granted_gemm(at, {y.rows(), y.columns(), at.input_type(0).columns(), false, true,
-                              at.input(0), at.input(1), at.output()}));
-    if (at.input_count() < 3) return;
-    at.map(kernels::AddBias{at.input(2), at.output(), y.columns()}, y.rows(), y.columns());
+    at.emit(granted_gemm(
+        at, {y.rows(), y.columns(), at.input_type(0).columns(), false, true, at.input<void>(0),
+             at.input<void>(1), at.output<void>(), y.dtype, y.dtype}));
+    emit_bias(at);
   }
 
   void differentiate(Backward& backward) const override {

@@ -13,6 +13,8 @@ class Dropout : public Op {
   std::string name() const override { return "dropout"; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
+  OpTraits traits() const override { return {.overwrites = {0}}; }
+
   void lower(Lowering& at) const override {
     const int64_t samples = at.output_type().shape[0];
     const int64_t sample_size = at.output_type().elements() / samples;

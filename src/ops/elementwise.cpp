@@ -2,7 +2,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
+#include "convoy/ops/storage.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -34,8 +34,15 @@ class Add : public Op {
                          " convolution on the shortcut"));
   }
 
+  OpTraits traits() const override {
+    return {.overwrites = {0, 1}, .narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
-    at.map(kernels::Add{at.input(0), at.input(1), at.output()}, 1, at.output_type().elements());
+    with_storage(at.output_type().dtype, [&]<class T>(T) {
+      at.map(kernels::Add<T>{at.input<T>(0), at.input<T>(1), at.output<T>()}, 1,
+             at.output_type().elements());
+    });
   }
 
   void differentiate(Backward& backward) const override {
@@ -54,6 +61,8 @@ class WeightedSum : public Op {
     ensure(inputs.front() == inputs.back(), "the terms of a sum are alike");
     return {inputs[0]};
   }
+
+  OpTraits traits() const override { return {.overwrites = {0, 1}}; }
 
   void lower(Lowering& at) const override {
     at.map(
@@ -79,6 +88,8 @@ class Multiply : public Op {
     ensure(inputs[0] == inputs[1], "the factors of a product are alike");
     return {inputs[0]};
   }
+
+  OpTraits traits() const override { return {.overwrites = {0, 1}}; }
 
   void lower(Lowering& at) const override {
     at.map(kernels::Multiply{at.input(0), at.input(1), at.output()}, 1,

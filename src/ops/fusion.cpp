@@ -1,5 +1,7 @@
 // Replaces batch norm, ReLU and max pooling with one op. It took a fifth of a small convnet's step
 // to run them apart.
+#include <algorithm>
+
 #include "batch_norm.h"
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/activation.h"
@@ -13,7 +15,7 @@ std::optional<kernels::Tiles> tiles_of(const Window& window, const TensorType& x
   const kernels::PoolGeometry geometry = geometry_of(window, x);
   const int64_t taps = element_count(window.kernel);
   if (!tiles_input(geometry) || taps > kernels::Tiles::most_taps ||
-      x.elements() / x.shape[0] > INT32_MAX) {
+      std::max(x.elements() / x.shape[0], x.rows()) > INT32_MAX) {
     return std::nullopt;
   }
   const auto& [depth, height, width] = geometry.axis;
@@ -41,15 +43,22 @@ class NormReluPoolGradient : public Op {
     return {inputs[0], inputs[1], inputs[1]};
   }
 
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .narrow_inputs = {0, 4, 5, 6}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
     const TensorType& y = at.input_type(4);
     float* covariance = at.take_floats(y.columns());
-    sum_terms(at, kernels::WinnerTerms{at.input(5), at.input(6), at.input(4)}, y.rows(),
-              y.columns(), {at.output(2), covariance});
-    const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
-    at.map(kernels::NormReluPoolGradient{tiles_, at.input(0), at.input(4), at.input(5), at.input(2),
-                                         factors.scale, factors.offset, factors.slope, at.output()},
-           y.rows(), y.columns(), tiles_.taps);
+    with_storage(y.dtype, [&]<class T>(T) {
+      sum_terms(at, kernels::WinnerTerms<T>{at.input<T>(5), at.input<T>(6), at.input<T>(4)},
+                y.rows(), y.columns(), {at.output(2), covariance});
+      const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
+      at.map(kernels::NormReluPoolGradient<T>{tiles_, at.input<T>(0), at.input<T>(4),
+                                              at.input<T>(5), at.input(2), factors.scale,
+                                              factors.offset, factors.slope, at.output<T>()},
+             y.rows(), y.columns(), tiles_.taps);
+    });
   }
 
  private:
@@ -68,12 +77,16 @@ class NormReluPool : public Op {
     return {y_, inputs[1], inputs[1], y_, y_};
   }
 
+  OpTraits traits() const override { return {.narrow_inputs = {0}, .narrow_outputs = {0, 3, 4}}; }
+
   void lower(Lowering& at) const override {
     emit_statistics(at);
     const float* scale = emit_scale(at, at.output(2), eps_);
-    at.map(kernels::NormReluPool{tiles_, at.input(0), at.output(1), scale, at.input(2),
-                                 at.output(0), at.output(3), at.output(4)},
-           y_.rows(), y_.columns(), tiles_.taps);
+    with_storage(at.input_type(0).dtype, [&]<class T>(T) {
+      at.map(kernels::NormReluPool<T>{tiles_, at.input<T>(0), at.output(1), scale, at.input(2),
+                                      at.output<T>(0), at.output<T>(3), at.output<T>(4)},
+             y_.rows(), y_.columns(), tiles_.taps);
+    });
   }
 
   void differentiate(Backward& backward) const override {
@@ -104,7 +117,7 @@ void fuse(Program& program) {
     const Node* chain = &program.nodes()[first];
     const std::optional<float> eps = batch_norm_eps(*chain[0].op);
     const Window* window = max_pool_window(*chain[2].op);
-    if (!eps || chain[1].op->name() != kernels::Relu::name || window == nullptr ||
+    if (!eps || chain[1].op->name() != kernels::Relu<float>::name || window == nullptr ||
         !feeds_only(chain[0], chain[1], readers) || !feeds_only(chain[1], chain[2], readers)) {
       continue;
     }

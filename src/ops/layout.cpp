@@ -70,6 +70,8 @@ class Relabel : public Op {
     return {{shape_}};
   }
 
+  OpTraits traits() const override { return {.overwrites = {0}}; }
+
   void lower(Lowering& at) const override {
     at.map(kernels::CopyColumns{.x = at.input(0), .y = at.output()}, 1, element_count(shape_));
   }

@@ -5,6 +5,7 @@
 #include "convoy/graph/lowering.h"
 #include "convoy/ops/losses.h"
 #include "convoy/ops/reduce.h"
+#include "cross_entropy.h"
 
 namespace convoy::ops {
 namespace {
@@ -21,6 +22,8 @@ class CrossEntropyGradient : public Op {
   std::string name() const override { return "cross_entropy_gradient"; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
+  OpTraits traits() const override { return {.overwrites = {0}}; }
+
   void lower(Lowering& at) const override {
     const TensorType& logits = at.input_type(0);
     at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing_), at.input(0), at.input(2),
@@ -36,6 +39,7 @@ class CrossEntropy : public Op {
  public:
   explicit CrossEntropy(float smoothing) : smoothing_(smoothing) {}
   std::string name() const override { return "cross_entropy"; }
+  float smoothing() const { return smoothing_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[1].elements() == inputs[0].rows(), "each row of scores has a label");
@@ -129,6 +133,11 @@ class PointLoss : public Op {
 };
 
 }  // namespace
+
+std::optional<float> cross_entropy_smoothing(const Op& op) {
+  const auto* loss = dynamic_cast<const CrossEntropy*>(&op);
+  return loss != nullptr ? std::optional(loss->smoothing()) : std::nullopt;
+}
 
 OpPtr cross_entropy(float label_smoothing) {
   return std::make_shared<CrossEntropy>(label_smoothing);

@@ -5,13 +5,48 @@
 
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
+#include "convoy/ops/storage.h"
 #include "shapes.h"
 
 namespace convoy::ops {
 namespace {
 
 enum class Pooling { max, average };
+
+/// The kernels count positions in 32 bits.
+constexpr int64_t most_positions = std::numeric_limits<int32_t>::max() / 2;
+
+/// The winning tap is stored like the values, and bf16 counts exactly up to 256.
+bool may_be_narrow(const Window& window) {
+  return element_count(window.kernel) <= 256;
+}
+
+/// Whole samples, and where they start in x and y.
+struct SampleRun {
+  int64_t x_first;
+  int64_t x_rows;
+  int64_t y_first;
+  int64_t y_rows;
+};
+
+std::vector<SampleRun> runs_of(const TensorType& x, const TensorType& y) {
+  const int64_t samples = x.shape[0];
+  const int64_t x_rows = x.rows() / samples;
+  const int64_t y_rows = y.rows() / samples;
+  const int64_t step = most_positions / std::max(x_rows, y_rows);
+  std::vector<SampleRun> runs;
+  for (int64_t first = 0; first < samples; first += step) {
+    const int64_t count = std::min(step, samples - first);
+    runs.push_back({first * x_rows * x.columns(), count * x_rows, first * y_rows * x.columns(),
+                    count * y_rows});
+  }
+  return runs;
+}
+
+template <class T>
+T* from(T* start, int64_t element) {
+  return start == nullptr ? nullptr : start + element;
+}
 
 /// (dy, the winning taps if it is max pooling) -> dx.
 class PoolGradient : public Op {
@@ -20,18 +55,29 @@ class PoolGradient : public Op {
   std::string name() const override { return "pool_gradient"; }
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {x_}; }
 
+  OpTraits traits() const override {
+    if (!may_be_narrow(window_)) return {};
+    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
     const kernels::PoolGeometry geometry = geometry_of(window_, x_);
     const int64_t taps = element_count(window_.kernel);
     const bool is_max = at.input_count() == 2;
-    if (is_max && tiles_input(geometry)) {
-      at.map(kernels::TiledMaxPoolGradient{geometry, at.input(1), at.input(0), at.output()},
-             at.input_type(0).rows(), x_.columns(), taps);
-      return;
-    }
-    at.map(kernels::PoolGradient{geometry, static_cast<float>(taps), is_max ? at.input(1) : nullptr,
-                                 at.input(0), at.output()},
-           x_.rows(), x_.columns(), ceil_div(taps, element_count(window_.stride)));
+    with_storage(at.output_type().dtype, [&]<class T>(T) {
+      for (const SampleRun& run : runs_of(x_, at.input_type(0))) {
+        const T* winner = is_max ? from(at.input<T>(1), run.y_first) : nullptr;
+        const T* dy = from(at.input<T>(0), run.y_first);
+        T* dx = from(at.output<T>(), run.x_first);
+        if (is_max && tiles_input(geometry)) {
+          at.map(kernels::TiledMaxPoolGradient<T>{geometry, winner, dy, dx}, run.y_rows,
+                 x_.columns(), taps);
+        } else {
+          at.map(kernels::PoolGradient<T>{geometry, static_cast<float>(taps), winner, dy, dx},
+                 run.x_rows, x_.columns(), ceil_div(taps, element_count(window_.stride)));
+        }
+      }
+    });
   }
 
  private:
@@ -56,24 +102,37 @@ class Pool : public Op {
     }
     TensorType y = x;
     for (size_t i = 0; i < axes.size(); ++i) y.shape[i + 1] = axes[i].output;
-    const bool fits = std::max(x.rows(), y.rows()) < std::numeric_limits<int32_t>::max() / 2;
+    const bool fits = std::max(x.rows(), y.rows()) / x.shape[0] <= most_positions;
     if (!fits || element_count(window_.kernel) > (1 << 24)) {
-      throw InputError("pools over 2^30 positions or 2^24 taps; lower micro_batch or the kernel");
+      throw InputError(
+          "pools over 2^30 positions of one sample, or 2^24 taps; crop the samples, or use a "
+          "smaller kernel");
     }
     return is_max_ ? TensorTypes{y, y} : TensorTypes{y};
   }
 
+  OpTraits traits() const override {
+    if (!may_be_narrow(window_)) return {};
+    if (is_max_) return {.narrow_inputs = {0}, .narrow_outputs = {0, 1}};
+    return {.narrow_inputs = {0}, .narrow_outputs = {0}};
+  }
+
   void lower(Lowering& at) const override {
     const kernels::PoolGeometry geometry = geometry_of(window_, at.input_type(0));
-    const TensorType& y = at.output_type();
     const int64_t taps = element_count(window_.kernel);
-    if (is_max_) {
-      at.map(kernels::MaxPool{geometry, at.input(0), at.output(0), at.output(1)}, y.rows(),
-             y.columns(), taps);
-    } else {
-      at.map(kernels::AveragePool{geometry, static_cast<float>(taps), at.input(0), at.output()},
-             y.rows(), y.columns(), taps);
-    }
+    with_storage(at.output_type().dtype, [&]<class T>(T) {
+      for (const SampleRun& run : runs_of(at.input_type(0), at.output_type())) {
+        const T* x = from(at.input<T>(0), run.x_first);
+        T* y = from(at.output<T>(), run.y_first);
+        if (is_max_) {
+          at.map(kernels::MaxPool<T>{geometry, x, y, from(at.output<T>(1), run.y_first)},
+                 run.y_rows, geometry.channels, taps);
+        } else {
+          at.map(kernels::AveragePool<T>{geometry, static_cast<float>(taps), x, y}, run.y_rows,
+                 geometry.channels, taps);
+        }
+      }
+    });
   }
 
   void differentiate(Backward& backward) const override {

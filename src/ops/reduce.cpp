@@ -36,9 +36,13 @@ class SumRows : public Op {
     return {{{inputs[0].columns()}}};
   }
 
+  OpTraits traits() const override { return {.narrow_inputs = {0}}; }
+
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);
-    sum_columns(at, at.input(0), x.rows(), x.columns(), {at.output()}, scale_);
+    with_storage(x.dtype, [&]<class T>(T) {
+      sum_columns(at, at.input<T>(0), x.rows(), x.columns(), {at.output()}, scale_);
+    });
   }
 
   void differentiate(Backward& backward) const override {
@@ -109,7 +113,7 @@ void sum_columns(CommandList& list, const float* x, int64_t rows, int64_t column
   while (rows > kernels::rows_per_chunk) {
     const int64_t chunks = ceil_div(rows, kernels::rows_per_chunk);
     float* partials = list.take_floats(chunks * width);
-    list.map(kernels::SumChunks<kernels::Values>{{x}, rows, width, partials}, chunks, width,
+    list.map(kernels::SumValues<float>{{x}, rows, width, partials}, chunks, width,
              kernels::rows_per_chunk);
     x = partials;
     rows = chunks;

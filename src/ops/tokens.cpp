@@ -17,6 +17,8 @@ class EmbeddingGradient : public Op {
   std::string name() const override { return "embedding_gradient"; }
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {table_}; }
 
+  OpTraits traits() const override { return {.is_lookup = true}; }
+
   void lower(Lowering& at) const override {
     const int32_t* tokens = at.input<int32_t>(0);
     const auto count = static_cast<int32_t>(at.input_type(0).elements());
@@ -46,6 +48,8 @@ class Embedding : public Op {
     y.shape.push_back(inputs[1].columns());
     return {y};
   }
+
+  OpTraits traits() const override { return {.is_lookup = true}; }
 
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();

@@ -82,7 +82,7 @@ class Blend : public UpdateRule {
   std::vector<std::string> state_names() const override { return {}; }
 
   Command lower(const UpdateBuffers& at) const override {
-    return map_command(kernels::Blend{at.values, at.totals, keep_, take_}, 1, at.count);
+    return map_command(kernels::Blend{at.values, at.totals, keep_, take_, at.scalars}, 1, at.count);
   }
 
  private:

@@ -21,7 +21,7 @@ std::vector<int64_t> find_last_uses(const Program& program, const FlatLayout& fl
   }
   std::vector<int64_t> uses(flat.chunks);
   for (const Contribution& contribution : program.contributions()) {
-    const Range floats = flat.variables.at(contribution.variable);
+    const Range floats = flat.floats_of(contribution, program);
     for (int64_t chunk = floats.begin / chunk_floats; chunk * chunk_floats < floats.end; ++chunk) {
       uses[chunk] = std::max(uses[chunk], value_uses[contribution.value]);
     }

@@ -24,23 +24,45 @@ std::vector<int64_t> find_sections(const Graph& graph) {
   return sections;
 }
 
+/// Widens `chunks` until they hold `floats`.
+void cover(Range& chunks, Range floats) {
+  if (floats.empty()) return;
+  const Range own{floats.begin / chunk_floats, ceil_div(floats.end, chunk_floats)};
+  chunks = chunks.empty() ? own
+                          : Range{std::min(chunks.begin, own.begin), std::max(chunks.end, own.end)};
+}
+
 }  // namespace
 
-FlatLayout lay_out(const Graph& graph) {
+Range FlatLayout::floats_of(const Contribution& contribution, const Program& program) const {
+  const Range whole = variables.at(contribution.variable);
+  if (whole.empty()) return {};
+  const int64_t first = whole.begin + contribution.first;
+  return {first, first + program.type(contribution.value).elements()};
+}
+
+FlatLayout lay_out(const Graph& graph, bool on_host) {
   const std::vector<int64_t> sections = find_sections(graph);
   FlatLayout flat;
   flat.variables.resize(sections.size());
   int64_t end = 0;
   const auto append = [&](int64_t section, bool parameters) {
-    for (size_t id = 0; id < sections.size(); ++id) {
-      const Variable& variable = graph.variables[id];
-      if (sections[id] != section || variable.is_parameter() != parameters) continue;
-      flat.variables[id] = {end, checked_add(end, element_count(variable.shape))};
-      end = round_up(flat.variables[id].end, arena_alignment / sizeof(float));
+    for (const bool is_large : {false, true}) {
+      for (size_t id = 0; id < sections.size(); ++id) {
+        const Variable& variable = graph.variables[id];
+        if (sections[id] != section || variable.is_parameter() != parameters ||
+            variable.on_host != on_host || has_own_chunks(variable) != is_large) {
+          continue;
+        }
+        if (is_large) end = round_up(end, chunk_floats);
+        flat.variables[id] = {end, checked_add(end, element_count(variable.shape))};
+        end = round_up(flat.variables[id].end, arena_alignment / sizeof(float));
+      }
     }
   };
   for (int64_t section = 0; section < 2 * std::ssize(graph.phases); ++section) {
-    // Statistics come first, beside the first layers: the backward pass is done with both last.
+    // Statistics and small parameters come first, beside the first layers: the backward pass is
+    // done with all of those last.
     for (const bool parameters : {false, true}) {
       append(section, parameters);
       end = round_up(end, chunk_floats);
@@ -53,14 +75,25 @@ FlatLayout lay_out(const Graph& graph) {
 }
 
 Range chunks_of(const Phase& phase, const Graph& graph, const FlatLayout& flat, bool parameters) {
-  Range chunks{flat.chunks, 0};
-  for (const Contribution& contribution : phase.program.contributions()) {
-    if (parameters && !graph.variables[contribution.variable].is_parameter()) continue;
-    const Range floats = flat.variables[contribution.variable];
-    chunks = {std::min(chunks.begin, floats.begin / chunk_floats),
-              std::max(chunks.end, ceil_div(floats.end, chunk_floats))};
+  Range chunks;
+  for (const VariableId id : phase.moved()) {
+    if (!parameters || graph.variables[id].is_parameter()) cover(chunks, flat.variables[id]);
   }
-  return chunks.empty() ? Range() : chunks;
+  return chunks;
+}
+
+void cut_norm(const Phase& phase, const Graph& graph, const FlatLayout& flat, PhasePlan& plan) {
+  if (!phase.needs_norm()) return;
+  std::vector<NormPart> parts(1);
+  for (const VariableId id : phase.moved()) {
+    const Variable& variable = graph.variables[id];
+    if (!variable.is_parameter()) continue;
+    if (has_own_chunks(variable)) parts.push_back({.row = std::ssize(parts)});
+    cover((has_own_chunks(variable) ? parts.back() : parts.front()).chunks, flat.variables[id]);
+  }
+  plan.norm_rows = std::ssize(parts);
+  std::erase_if(parts, [](const NormPart& part) { return part.chunks.empty(); });
+  plan.norm_parts = std::move(parts);
 }
 
 }  // namespace convoy

@@ -64,49 +64,92 @@ int64_t add_buckets(Plan& plan, const Graph& graph, const DeviceModel& device,
   return state_position;
 }
 
-void add_update_regions(Plan& plan, const Graph& graph, int64_t own_floats) {
-  size_t state_count = 0;
+void add_state(Plan& plan, const Graph& graph, int64_t own_floats, int64_t streamed_bytes) {
+  // Large enough to hide the cost of starting a copy.
+  constexpr int64_t most_window_floats = 256 * chunk_floats;
+  int64_t arrays = 0;
   for (const Variable& variable : graph.variables) {
-    state_count = std::max(state_count, variable.state_names().size());
+    arrays = std::max(arrays, std::ssize(variable.state_names()));
   }
-  for (size_t i = 0; i < state_count; ++i) {
-    plan.state.push_back(plan.add_region("optimizer state", byte_count({own_floats}, DType::f32)));
+  if (arrays == 0) streamed_bytes = 0;
+  const int64_t bytes_each = byte_count({std::max<int64_t>(arrays, 1), chunk_floats}, DType::f32);
+  StatePlan& state = plan.state;
+  state.streamed_floats = std::min(ceil_div(streamed_bytes, bytes_each) * chunk_floats, own_floats);
+  state.resident_floats = own_floats - state.streamed_floats;
+  // A sixteenth at most, so that the windows do not take what the streaming saves.
+  state.window_floats =
+      std::min(round_up(state.streamed_floats / 16, chunk_floats), most_window_floats);
+  const auto add_array = [](Plan& home, int64_t floats) {
+    return home.add_region("optimizer state", byte_count({floats}, DType::f32));
+  };
+  for (int64_t i = 0; i < arrays; ++i) {
+    state.resident.push_back(add_array(plan, state.resident_floats));
+    if (state.streamed_floats == 0) continue;
+    state.streamed.push_back(add_array(*plan.host, state.streamed_floats));
+    state.windows.push_back(add_array(plan, state.window_floats));
   }
+}
+
+void add_update_regions(Plan& plan, const Graph& graph) {
   const auto add_rows = [&](int64_t rows) {
     return plan.add_region("exchange", byte_count({rows, norm_floats_per_chunk}, DType::f32));
   };
   for (size_t i = 0; i < graph.phases.size(); ++i) {
     PhasePlan& phase = plan.phases[i];
+    const bool needs_norm = graph.phases[i].needs_norm();
     phase.scalars = plan.add_region("exchange", sizeof(kernels::UpdateScalars));
-    phase.norm_sums =
-        add_rows(graph.phases[i].max_gradient_norm > 0 ? phase.parameter_chunks.size() + 1 : 0);
+    phase.chunk_squares = add_rows(needs_norm ? phase.parameter_chunks.size() : 0);
+    phase.part_squares = add_rows(needs_norm ? phase.norm_rows + 1 : 0);
     phase.divisor = add_rows(graph.phases[i].divisor != no_variable ? 1 : 0);
   }
 }
 
-/// The part that is the same on every rank.
-Plan plan_programs(const Graph& graph, const DeviceModel& device) {
+Plan plan_variables(const Graph& graph, bool on_host) {
   Plan plan;
-  plan.flat = lay_out(graph);
-  const auto plan_one = [&](const Program& program) {
-    ProgramPlan result = plan_program(program, device);
-    plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
-    return result;
-  };
+  plan.flat = lay_out(graph, on_host);
   for (const Phase& phase : graph.phases) {
-    plan.phases.push_back({plan_one(phase.program), chunks_of(phase, graph, plan.flat, false),
-                           chunks_of(phase, graph, plan.flat, true)});
+    plan.phases.push_back({.chunks = chunks_of(phase, graph, plan.flat, false),
+                           .parameter_chunks = chunks_of(phase, graph, plan.flat, true)});
+    cut_norm(phase, graph, plan.flat, plan.phases.back());
   }
-  plan.eval = plan_one(graph.eval);
-  plan.sample = plan_one(graph.sample);
   plan.variables = plan.add_region("weights", plan.flat.variable_bytes);
   return plan;
 }
 
+/// The part that is the same on every rank. It always has a plan for the host.
+Plan plan_programs(const Graph& graph, const DeviceModel& device) {
+  Plan plan = plan_variables(graph, false);
+  plan.host = std::make_shared<Plan>(plan_variables(graph, true));
+  const auto plan_one = [&](const Program& program) {
+    ProgramPlan result = plan_program(program, device);
+    plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
+    plan.host->activation_bytes = std::max(plan.host->activation_bytes, result.host_bytes);
+    return result;
+  };
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    plan.phases[i].program = plan_one(graph.phases[i].program);
+  }
+  plan.eval = plan_one(graph.eval);
+  plan.sample = plan_one(graph.sample);
+  return plan;
+}
+
+void place_memory(Plan& plan, const Graph& graph, const DeviceModel& device,
+                  const Placement& placement, int64_t streamed_state_bytes) {
+  plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
+  add_state(plan, graph, add_buckets(plan, graph, device, placement), streamed_state_bytes);
+  add_update_regions(plan, graph);
+}
+
 Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
                 const Placement& placement) {
-  plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
-  add_update_regions(plan, graph, add_buckets(plan, graph, device, placement));
+  const bool uses_host = placement.streamed_state_bytes > 0 || plan.host->flat.variable_bytes > 0;
+  plan.host = uses_host ? std::make_shared<Plan>(*plan.host) : nullptr;
+  if (uses_host) {
+    ensure(placement.streams == 1, "a plan that uses the host has one lane");
+    place_memory(*plan.host, graph, cpu_model(), placement, 0);
+  }
+  place_memory(plan, graph, device, placement, placement.streamed_state_bytes);
   if (device.runs_ahead) {
     int64_t bytes = 0;
     for (const Program* program : graph.programs()) bytes = std::max(bytes, feed_bytes(*program));
@@ -117,6 +160,24 @@ Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
 }
 
 }  // namespace
+
+std::vector<StateRun> StatePlan::runs_of(const Bucket& bucket) const {
+  const Range own = bucket.own_floats();
+  std::vector<StateRun> runs;
+  for (int64_t first = own.begin; first < own.end; first = runs.back().floats.end) {
+    const int64_t position = bucket.state_position + first - own.begin;
+    const bool is_streamed = position >= resident_floats;
+    const int64_t most = is_streamed ? window_floats : resident_floats - position;
+    runs.push_back({{first, std::min(first + most, own.end)},
+                    position - (is_streamed ? resident_floats : 0),
+                    is_streamed});
+  }
+  return runs;
+}
+
+int64_t StatePlan::offset_of(const StateRun& run, size_t array) const {
+  return (run.is_streamed ? streamed : resident).at(array) + byte_count({run.position}, DType::f32);
+}
 
 int64_t Plan::add_region(const std::string& purpose, int64_t bytes) {
   regions.push_back({purpose, arena_bytes, bytes});
@@ -152,13 +213,17 @@ Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& p
   return plan;
 }
 
-Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, int ranks, int streams) {
+Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, Placement placement) {
   const Plan common = plan_programs(graph, device);
   Plan largest;
-  for (int rank = 0; rank < ranks; ++rank) {
-    Plan plan = place_rank(common, graph, device, {rank, ranks, streams});
+  std::shared_ptr<Plan> largest_host;
+  for (placement.rank = 0; placement.rank < placement.ranks; ++placement.rank) {
+    Plan plan = place_rank(common, graph, device, placement);
+    if (!largest_host || plan.host->arena_bytes > largest_host->arena_bytes)
+      largest_host = plan.host;
     if (plan.arena_bytes > largest.arena_bytes) largest = std::move(plan);
   }
+  largest.host = largest_host;
   return largest;
 }
 

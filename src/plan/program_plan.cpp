@@ -2,16 +2,19 @@
 
 #include <algorithm>
 
+#include "convoy/base/hash.h"
+
 namespace convoy {
 namespace {
 
+/// Memory for a workspace, or for values that are written one over the other.
 struct Buffer {
   int64_t bytes = 0;
   Range life;  ///< In nodes.
-  int64_t* offset = nullptr;
+  std::vector<int64_t*> offsets;
 };
 
-/// Each value's life. Feeds are uploaded before the first node.
+/// Each value's life. Feeds are uploaded before the first node, and results outlive the last.
 std::vector<Range> lives_of(const Program& program) {
   std::vector<Range> lives;
   for (const Value& value : program.values()) {
@@ -23,45 +26,70 @@ std::vector<Range> lives_of(const Program& program) {
     ++time;
     for (const ValueId input : node.inputs) lives[input].end = time;
   }
-  for (const ValueId result : program.results()) lives[result].end = std::max<int64_t>(time, 1);
+  for (const ValueId result : program.results()) lives[result].end = time + 1;
   return lives;
 }
 
-std::vector<Buffer> buffers_of(const Program& program, const DeviceModel& device,
-                               ProgramPlan& plan) {
-  std::vector<bool> elsewhere(program.values().size());
-  for (const Contribution& contribution : program.contributions()) {
-    elsewhere[contribution.value] = true;
+/// The buffers of one of a program's two areas.
+class BufferList {
+ public:
+  BufferList(const Program& program, const DeviceModel& device, bool on_host, ProgramPlan& plan)
+      : program_(program), plan_(plan), lives_(lives_of(program)), owners_(lives_.size(), none) {
+    std::vector<bool> is_inside;
+    for (const Value& value : program.values()) is_inside.push_back(value.on_host == on_host);
+    for (const Contribution& contribution : program.contributions()) {
+      is_inside[contribution.value] = false;
+    }
+    for (ValueId id = 0; id < std::ssize(lives_); ++id) {
+      if (is_inside[id] && program.values()[id].source == Value::Source::feed) add(id, none);
+    }
+    for (int64_t time = 0; time < std::ssize(program.nodes()); ++time) {
+      const Node& node = program.nodes()[time];
+      for (const ValueId id : node.outputs) {
+        if (is_inside[id]) add(id, id == node.outputs[0] ? find_spent_input(node, time) : none);
+      }
+      if (program.runs_on_host(node) != on_host) continue;
+      const int64_t bytes = cost_of(program, node, device).workspace_bytes;
+      if (bytes > 0) buffers.push_back({bytes, {time, time + 1}, {&plan.workspace_offsets[time]}});
+      unshared_bytes = checked_add(unshared_bytes, bytes);
+    }
   }
-  std::vector<Buffer> buffers;
-  const std::vector<Range> lives = lives_of(program);
-  for (size_t id = 0; id < lives.size(); ++id) {
-    const Value& value = program.values()[id];
-    const bool is_temporary =
-        value.source == Value::Source::feed || value.source == Value::Source::node;
-    if (elsewhere[id] || !is_temporary) continue;
-    buffers.push_back(
-        {round_up(value.type.bytes(), arena_alignment), lives[id], &plan.value_offsets[id]});
-  }
-  int64_t time = 0;
-  for (const Node& node : program.nodes()) {
-    const int64_t bytes = cost_of(program, node, device).workspace_bytes;
-    if (bytes > 0) buffers.push_back({bytes, {time, time + 1}, &plan.workspace_offsets[time]});
-    ++time;
-  }
-  return buffers;
-}
 
-/// `placed` is sorted by offset.
-int64_t lowest_free_offset(const Buffer& buffer, const std::vector<const Buffer*>& placed) {
-  int64_t offset = 0;
-  for (const Buffer* other : placed) {
-    if (other->life.end <= buffer.life.begin || buffer.life.end <= other->life.begin) continue;
-    if (*other->offset - offset >= buffer.bytes) break;
-    offset = std::max(offset, *other->offset + other->bytes);
+  std::vector<Buffer> buffers;
+  int64_t unshared_bytes = 0;
+
+ private:
+  static constexpr int64_t none = -1;
+
+  int64_t find_spent_input(const Node& node, int64_t time) const {
+    for (const size_t i : node.op->traits().overwrites) {
+      if (i >= node.inputs.size()) continue;
+      const ValueId input = node.inputs[i];
+      if (owners_[input] != none && lives_[input].end == time + 1 &&
+          program_.type(input).bytes() == program_.type(node.outputs[0]).bytes()) {
+        return owners_[input];
+      }
+    }
+    return none;
   }
-  return offset;
-}
+
+  void add(ValueId id, int64_t owner) {
+    const int64_t bytes = round_up(program_.type(id).bytes(), arena_alignment);
+    unshared_bytes = checked_add(unshared_bytes, bytes);
+    if (owner == none) {
+      owner = std::ssize(buffers);
+      buffers.push_back({bytes, lives_[id]});
+    }
+    buffers[owner].life.end = lives_[id].end;
+    buffers[owner].offsets.push_back(&plan_.value_offsets[id]);
+    owners_[id] = owner;
+  }
+
+  const Program& program_;
+  ProgramPlan& plan_;
+  std::vector<Range> lives_;
+  std::vector<int64_t> owners_;  // per value, its buffer
+};
 
 int64_t peak_live_bytes(const std::vector<Buffer>& buffers, size_t node_count) {
   std::vector<int64_t> change(node_count + 2);
@@ -78,24 +106,79 @@ int64_t peak_live_bytes(const std::vector<Buffer>& buffers, size_t node_count) {
   return peak;
 }
 
+struct Packing {
+  std::vector<int64_t> offsets;  ///< Per buffer.
+  int64_t bytes = 0;
+};
+
+Packing pack_in_order(const std::vector<Buffer>& buffers, const std::vector<size_t>& order) {
+  struct Placed {
+    Range life;
+    Range bytes;
+  };
+  Packing packing{std::vector<int64_t>(buffers.size())};
+  std::vector<Placed> placed;  // by offset
+  for (const size_t index : order) {
+    const Buffer& buffer = buffers[index];
+    int64_t offset = 0;
+    for (const Placed& other : placed) {
+      if (other.life.end <= buffer.life.begin || buffer.life.end <= other.life.begin) continue;
+      if (other.bytes.begin - offset >= buffer.bytes) break;
+      offset = std::max(offset, other.bytes.end);
+    }
+    const Range bytes{offset, checked_add(offset, buffer.bytes)};
+    const auto start = [](const Placed& other) { return other.bytes.begin; };
+    placed.insert(std::ranges::upper_bound(placed, offset, {}, start), {buffer.life, bytes});
+    packing.offsets[index] = offset;
+    packing.bytes = std::max(packing.bytes, bytes.end);
+  }
+  return packing;
+}
+
+/// Largest first is usually tight. Where it is not, the buffers that stick out move up in the
+/// order, so that others must make room for them.
+Packing pack(const std::vector<Buffer>& buffers, int64_t peak) {
+  constexpr int64_t most_comparisons = 10'000'000;
+  const int64_t count = std::ssize(buffers);
+  const int64_t rounds = std::clamp<int64_t>(most_comparisons / (count * count + 1), 4, 400);
+  std::vector<double> urgency;
+  std::vector<size_t> order;
+  for (const Buffer& buffer : buffers) {
+    order.push_back(urgency.size());
+    urgency.push_back(static_cast<double>(buffer.bytes));
+  }
+  Packing best{.bytes = INT64_MAX};
+  for (int64_t round = 0; round < rounds && best.bytes > peak + peak / 100; ++round) {
+    std::ranges::stable_sort(order, std::greater(), [&](size_t index) { return urgency[index]; });
+    Packing packing = pack_in_order(buffers, order);
+    for (int64_t i = 0; i < count; ++i) {
+      if (packing.offsets[i] + buffers[i].bytes <= peak) continue;
+      // Uneven raises keep the order from going round in circles.
+      urgency[i] *= 1.25 + static_cast<double>(hash64(round, i) % 1024) / 512;
+    }
+    if (packing.bytes < best.bytes) best = std::move(packing);
+  }
+  return best;
+}
+
 }  // namespace
 
 ProgramPlan plan_program(const Program& program, const DeviceModel& device) {
   ProgramPlan plan;
   plan.value_offsets.assign(program.values().size(), not_placed);
   plan.workspace_offsets.assign(program.nodes().size(), not_placed);
-  std::vector<Buffer> buffers = buffers_of(program, device, plan);
-  std::stable_sort(buffers.begin(), buffers.end(),
-                   [](const Buffer& a, const Buffer& b) { return a.bytes > b.bytes; });
-
-  std::vector<const Buffer*> placed;
-  const auto by_offset = [](const Buffer* a, const Buffer* b) { return *a->offset < *b->offset; };
-  for (const Buffer& buffer : buffers) {
-    *buffer.offset = lowest_free_offset(buffer, placed);
-    plan.bytes = std::max(plan.bytes, checked_add(*buffer.offset, buffer.bytes));
-    placed.insert(std::upper_bound(placed.begin(), placed.end(), &buffer, by_offset), &buffer);
+  for (const bool on_host : {false, true}) {
+    const BufferList list(program, device, on_host, plan);
+    const int64_t peak = peak_live_bytes(list.buffers, program.nodes().size());
+    const Packing packing = pack(list.buffers, peak);
+    for (size_t i = 0; i < list.buffers.size(); ++i) {
+      for (int64_t* offset : list.buffers[i].offsets) *offset = packing.offsets[i];
+    }
+    (on_host ? plan.host_bytes : plan.bytes) = packing.bytes;
+    if (on_host) continue;
+    plan.peak_live_bytes = peak;
+    plan.unshared_bytes = list.unshared_bytes;
   }
-  plan.peak_live_bytes = peak_live_bytes(buffers, program.nodes().size());
   return plan;
 }
 

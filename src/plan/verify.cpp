@@ -38,10 +38,10 @@ class Memory {
   std::map<int64_t, Content> intact_;
 };
 
-std::vector<bool> find_values_in_area(const Program& program) {
+std::vector<bool> find_values_in_area(const Program& program, bool on_host) {
   std::vector<bool> in_area;
   for (const Value& value : program.values()) {
-    in_area.push_back(value.source != Value::Source::variable);
+    in_area.push_back(value.source != Value::Source::variable && value.on_host == on_host);
   }
   for (const Contribution& contribution : program.contributions()) {
     in_area[contribution.value] = false;
@@ -49,11 +49,70 @@ std::vector<bool> find_values_in_area(const Program& program) {
   return in_area;
 }
 
+/// Whether the node may write its first output where `input` lies, and does so exactly.
+bool is_written_in_place(const ProgramPlan& plan, const Program& program, const Node& node,
+                         size_t input) {
+  const ValueId from = node.inputs[input];
+  const ValueId to = node.outputs[0];
+  return plan.value_offsets.at(from) == plan.value_offsets.at(to) &&
+         program.type(from).bytes() == program.type(to).bytes() &&
+         std::ranges::count(node.op->traits().overwrites, input) > 0;
+}
+
+void verify_area(const ProgramPlan& plan, const Program& program, const DeviceModel& device,
+                 bool on_host) {
+  const std::vector<bool> in_area = find_values_in_area(program, on_host);
+  Memory memory(on_host ? plan.host_bytes : plan.bytes);
+  const auto write = [&](ValueId id) {
+    if (in_area[id]) memory.write(plan.value_offsets.at(id), program.type(id).bytes(), id);
+  };
+  const auto check = [&](ValueId id) {
+    ensure(!in_area[id] || memory.holds(plan.value_offsets.at(id), id),
+           "no value is overwritten before its last use");
+  };
+
+  for (size_t id = 0; id < in_area.size(); ++id) {
+    if (program.values()[id].source == Value::Source::feed) write(static_cast<ValueId>(id));
+  }
+  for (size_t index = 0; index < program.nodes().size(); ++index) {
+    // A node writes while it reads, so check again after all of its writes.
+    const Node& node = program.nodes()[index];
+    std::ranges::for_each(node.inputs, check);
+    std::ranges::for_each(node.outputs, write);
+    const int64_t workspace =
+        program.runs_on_host(node) == on_host ? cost_of(program, node, device).workspace_bytes : 0;
+    if (workspace > 0) memory.write(plan.workspace_offsets.at(index), workspace, no_value);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (!is_written_in_place(plan, program, node, i)) check(node.inputs[i]);
+    }
+    std::ranges::for_each(node.outputs, check);
+  }
+  std::ranges::for_each(program.results(), check);
+}
+
+void verify_memories(const Program& program) {
+  for (const Node& node : program.nodes()) {
+    const bool on_host = program.values()[node.outputs[0]].on_host;
+    const bool reads_host = on_host != node.op->traits().is_transfer;
+    for (const ValueId id : node.inputs) {
+      ensure(program.values()[id].on_host == reads_host, "only a transfer reads another memory");
+    }
+  }
+}
+
 void verify_contributions(const Program& program, const Graph& graph) {
+  std::map<VariableId, std::map<int64_t, int64_t>> parts;
   for (const Contribution& contribution : program.contributions()) {
-    ensure(
-        program.type(contribution.value).shape == graph.variables.at(contribution.variable).shape,
-        "a contribution has its variable's shape");
+    const Value& value = program.values()[contribution.value];
+    parts[contribution.variable][contribution.first] = value.type.elements();
+    ensure(value.type.dtype == DType::f32 &&
+               value.on_host == graph.variables.at(contribution.variable).on_host,
+           "a contribution is fp32, and lies with its variable");
+  }
+  for (const auto& [id, sizes] : parts) {
+    int64_t end = 0;
+    for (const auto& [first, size] : sizes) end = first == end ? end + size : -1;
+    ensure(end == element_count(graph.variables[id].shape), "contributions fill their variable");
   }
 }
 
@@ -85,9 +144,13 @@ void verify_exchange(const Plan& plan, const Bucket& bucket) {
   }
   const int64_t share_bytes = byte_count({bucket.own_floats().size()}, DType::f32);
   verify_inside_region(plan, bucket.totals, share_bytes);
-  for (const int64_t state : plan.state) {
-    verify_inside_region(plan, state + byte_count({bucket.state_position}, DType::f32),
-                         share_bytes);
+  for (const StateRun& run : plan.state.runs_of(bucket)) {
+    const int64_t bytes = byte_count({run.floats.size()}, DType::f32);
+    for (size_t i = 0; i < plan.state.resident.size(); ++i) {
+      verify_inside_region(run.is_streamed ? *plan.host : plan, plan.state.offset_of(run, i),
+                           bytes);
+      if (run.is_streamed) verify_inside_region(plan, plan.state.windows.at(i), bytes);
+    }
   }
 }
 
@@ -97,7 +160,7 @@ void verify_left_alone(const Plan& plan, const Bucket& bucket, const Program& pr
   std::vector<bool> in_bucket(program.values().size());
   for (const Contribution& contribution : program.contributions()) {
     in_bucket[contribution.value] =
-        !intersect(plan.flat.variables[contribution.variable], floats).empty();
+        !intersect(plan.flat.floats_of(contribution, program), floats).empty();
   }
   const auto is_in_bucket = [&](ValueId id) -> bool { return in_bucket[id]; };
   for (size_t index = bucket.ready_after; index < program.nodes().size(); ++index) {
@@ -121,12 +184,7 @@ void verify_every_variable_moves(const Graph& graph) {
   }
 }
 
-void verify_phase(const Plan& plan, const Graph& graph, size_t index, const DeviceModel& device) {
-  const PhasePlan& phase = plan.phases.at(index);
-  const Program& program = graph.phases[index].program;
-  verify(phase.program, program, device);
-  ensure(phase.program.bytes <= plan.activation_bytes, "a lane holds its programs");
-  verify_contributions(program, graph);
+void verify_phase(const Plan& plan, const PhasePlan& phase, const Program& program) {
   for (const Bucket& bucket : phase.buckets) {
     verify_exchange(plan, bucket);
     verify_left_alone(plan, bucket, program);
@@ -137,39 +195,8 @@ void verify_phase(const Plan& plan, const Graph& graph, size_t index, const Devi
   }
 }
 
-}  // namespace
-
-void verify(const ProgramPlan& plan, const Program& program, const DeviceModel& device) {
-  const std::vector<bool> in_area = find_values_in_area(program);
-  Memory memory(plan.bytes);
-  const auto write = [&](ValueId id) {
-    if (in_area[id]) memory.write(plan.value_offsets.at(id), program.type(id).bytes(), id);
-  };
-  const auto check = [&](ValueId id) {
-    ensure(!in_area[id] || memory.holds(plan.value_offsets.at(id), id),
-           "no value is overwritten before its last use");
-  };
-
-  for (size_t id = 0; id < in_area.size(); ++id) {
-    if (program.values()[id].source == Value::Source::feed) write(static_cast<ValueId>(id));
-  }
-  for (size_t index = 0; index < program.nodes().size(); ++index) {
-    // A node writes while it reads, so check after all of its writes.
-    const Node& node = program.nodes()[index];
-    std::ranges::for_each(node.outputs, write);
-    const int64_t workspace = cost_of(program, node, device).workspace_bytes;
-    if (workspace > 0) memory.write(plan.workspace_offsets.at(index), workspace, no_value);
-    std::ranges::for_each(node.inputs, check);
-    std::ranges::for_each(node.outputs, check);
-  }
-  std::ranges::for_each(program.results(), check);
-}
-
-void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
-  verify(plan.eval, graph.eval, device);
-  verify(plan.sample, graph.sample, device);
-  verify_every_variable_moves(graph);
-
+/// The device's, or the host's.
+void verify_arena(const Plan& plan, const Graph& graph) {
   int64_t end = 0;
   for (const Region& region : plan.regions) {
     ensure(region.offset >= end && region.offset % arena_alignment == 0, "regions are apart");
@@ -185,9 +212,34 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
       verify_additions(plan, run.additions);
     }
   }
-  ensure(std::max(plan.eval.bytes, plan.sample.bytes) <= plan.activation_bytes,
-         "a lane holds its programs");
-  for (size_t i = 0; i < graph.phases.size(); ++i) verify_phase(plan, graph, i, device);
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    verify_phase(plan, plan.phases.at(i), graph.phases[i].program);
+  }
+}
+
+}  // namespace
+
+void verify(const ProgramPlan& plan, const Program& program, const DeviceModel& device) {
+  verify_memories(program);
+  for (const bool on_host : {false, true}) verify_area(plan, program, device, on_host);
+}
+
+void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
+  const auto verify_program = [&](const ProgramPlan& own, const Program& program) {
+    verify(own, program, device);
+    verify_contributions(program, graph);
+    ensure(own.bytes <= plan.activation_bytes &&
+               own.host_bytes <= (plan.host ? plan.host->activation_bytes : 0),
+           "a lane holds its programs");
+  };
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    verify_program(plan.phases.at(i).program, graph.phases[i].program);
+  }
+  verify_program(plan.eval, graph.eval);
+  verify_program(plan.sample, graph.sample);
+  verify_every_variable_moves(graph);
+  verify_arena(plan, graph);
+  if (plan.host) verify_arena(*plan.host, graph);
 }
 
 }  // namespace convoy

@@ -14,10 +14,20 @@ void add_work(const Program& program, double share, ProgramWork& work, Hasher& s
     work.flops += flops;
     work.flops_by_layer[node.layer] += flops;
     signature.add(node.op->name());
+    if (node.op->traits().is_transfer) {
+      work.link_bytes += share * static_cast<double>(program.type(node.outputs[0]).bytes());
+      continue;
+    }
+    double& bytes = program.runs_on_host(node) ? work.host_bytes : work.bytes;
     for (const ValueIds* values : {&node.inputs, &node.outputs}) {
       for (const ValueId value : *values) {
-        work.bytes += share * static_cast<double>(program.type(value).bytes());
-        signature.add(format_shape(program.type(value).shape));
+        const TensorType& type = program.type(value);
+        // A lookup reads few of its table's rows.
+        const bool is_table = values == &node.inputs && node.op->traits().is_lookup &&
+                              program.values()[value].source == Value::Source::variable;
+        if (!is_table) bytes += share * static_cast<double>(type.bytes());
+        signature.add(format_shape(type.shape));
+        if (is_narrow(type.dtype)) signature.add(name_of(type.dtype));
       }
     }
   }
@@ -31,11 +41,18 @@ Work work_of(const Graph& graph) {
   for (const Phase& phase : graph.phases) {
     const double share = 1 / static_cast<double>(phase.every);
     add_work(phase.program, share, work.train, signature);
-    for (const Contribution& contribution : phase.program.contributions()) {
-      const Variable& variable = graph.variables[contribution.variable];
+    for (const VariableId id : phase.moved()) {
+      const Variable& variable = graph.variables[id];
       const double bytes = share * static_cast<double>(byte_count(variable.shape, DType::f32));
+      const double state = bytes * static_cast<double>(variable.state_names().size());
       work.variable_bytes += bytes;
-      work.update_bytes += bytes * static_cast<double>(3 + 2 * variable.state_names().size());
+      work.update_bytes += 3 * bytes + 2 * state;
+      if (variable.on_host) {
+        work.host_variable_bytes += bytes;
+        work.host_update_bytes += 3 * bytes + 2 * state;
+      } else {
+        work.state_bytes += state;
+      }
     }
   }
   add_work(graph.eval, 1, work.eval, signature);

@@ -6,40 +6,72 @@
 namespace convoy {
 
 BoundProgram::BoundProgram(const Rank& rank, const Program& program, const ProgramPlan& plan,
-                           const Lane& lane, int64_t sums)
-    : rank_(rank), program_(program), plan_(plan), area_(rank.bytes(lane.activations)) {
-  const std::vector<Range>& flat = rank.plan.flat.variables;
+                           size_t lane, size_t turn)
+    : rank_(rank), program_(program), plan_(plan), lane_(lane) {
   for (const Value& value : program.values()) {
-    const bool is_variable = value.source == Value::Source::variable;
-    addresses_.push_back(is_variable ? rank.bytes(rank.plan.variables, flat[value.index].begin)
-                                     : place(plan.value_offsets[addresses_.size()]));
+    const Rank& home = rank.memory(value.on_host);
+    addresses_.push_back(value.source == Value::Source::variable
+                             ? home.bytes(home.plan.variables,
+                                          home.plan.flat.variables[value.index].begin + value.first)
+                             : place(plan.value_offsets[addresses_.size()], value.on_host));
   }
   for (const Contribution& contribution : program.contributions()) {
-    addresses_[contribution.value] = rank.bytes(sums, flat[contribution.variable].begin);
+    const Rank& home = rank.memory(program.values()[contribution.value].on_host);
+    addresses_[contribution.value] =
+        home.bytes(home.plan.lanes.at(lane).slots.at(turn).sums,
+                   home.plan.flat.floats_of(contribution, program).begin);
   }
 }
 
-std::vector<Command> BoundProgram::commands_of(Range nodes) const {
-  std::vector<Command> commands;
+std::byte* BoundProgram::place(int64_t offset, bool on_host) const {
+  if (offset == not_placed) return nullptr;
+  const Rank& home = rank_.memory(on_host);
+  return home.bytes(home.plan.lanes.at(lane_).activations + offset);
+}
+
+Routine BoundProgram::prepare(Range nodes) const {
+  Routine routine(rank_);
+  std::vector<Command> commands;  // of a run of nodes on the device
+  const auto end_run = [&] {
+    routine.add(commands);
+    commands.clear();
+  };
   for (int64_t index = nodes.begin; index < nodes.end; ++index) {
     const Node& node = program_.nodes()[index];
+    const Value& result = program_.values()[node.outputs[0]];
+    if (node.op->traits().is_transfer) {
+      end_run();
+      std::byte* from = address_of(node.inputs[0]);
+      std::byte* to = address_of(node.outputs[0]);
+      if (result.on_host) routine.add_download(to, from, result.type.bytes());
+      if (!result.on_host) routine.add_upload(to, from, result.type.bytes());
+      continue;
+    }
     Lowering lowering(program_, node, rank_.engine.model(), addresses_,
-                      place(plan_.workspace_offsets[index]));
+                      place(plan_.workspace_offsets[index], result.on_host));
     node.op->lower(lowering);
-    commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
+    if (result.on_host) {
+      end_run();
+      routine.add(lowering.commands(), true);
+    } else {
+      commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
+    }
   }
-  return commands;
+  end_run();
+  return routine;
 }
 
-const Sequence& BoundProgram::prepare_all() const {
-  std::vector<Command> commands = commands_of({0, std::ssize(program_.nodes())});
+Routine BoundProgram::prepare_all() const {
+  Routine routine = prepare({0, std::ssize(program_.nodes())});
+  std::vector<Command> copies;
   for (const Carry& carry : program_.carries()) {
     const kernels::CopyColumns copy{.x = reinterpret_cast<float*>(address_of(carry.next)),
                                     .y = reinterpret_cast<float*>(address_of(carry.feed))};
-    commands.emplace_back(map_command(copy, 1, program_.type(carry.feed).elements())).label =
+    copies.emplace_back(map_command(copy, 1, program_.type(carry.feed).elements())).label =
         "the carried state";
   }
-  return rank_.engine.prepare(commands);
+  routine.add(copies);
+  return routine;
 }
 
 }  // namespace convoy

@@ -1,29 +1,29 @@
 #pragma once
 
-#include "convoy/runtime/rank.h"
+#include "routine.h"
 
 namespace convoy {
 
-/// A program, placed in one lane's activations and one buffer of sums.
+/// A program, placed in one lane's activations and in the buffer of sums for one of its turns.
 class BoundProgram {
  public:
-  BoundProgram(const Rank& rank, const Program& program, const ProgramPlan& plan, const Lane& lane,
-               int64_t sums);
+  /// The turn matters only to a program that contributes.
+  BoundProgram(const Rank& rank, const Program& program, const ProgramPlan& plan, size_t lane,
+               size_t turn = 0);
 
   std::byte* address_of(ValueId value) const { return addresses_.at(value); }
 
-  const Sequence& prepare(Range nodes) const { return rank_.engine.prepare(commands_of(nodes)); }
+  Routine prepare(Range nodes) const;
   /// All nodes, and then the carries.
-  const Sequence& prepare_all() const;
+  Routine prepare_all() const;
 
  private:
-  std::byte* place(int64_t offset) const { return offset == not_placed ? nullptr : area_ + offset; }
-  std::vector<Command> commands_of(Range nodes) const;
+  std::byte* place(int64_t offset, bool on_host) const;
 
   const Rank& rank_;
   const Program& program_;
   const ProgramPlan& plan_;
-  std::byte* area_;
+  size_t lane_;
   std::vector<std::byte*> addresses_;
 };
 

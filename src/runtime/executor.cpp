@@ -1,5 +1,6 @@
 #include "convoy/runtime/executor.h"
 
+#include <deque>
 #include <map>
 
 #include "bound_program.h"
@@ -11,21 +12,21 @@ namespace convoy {
 
 class Executor::PhaseRunner {
  public:
-  PhaseRunner(const Rank& rank, const Phase& phase, const PhasePlan& plan)
+  PhaseRunner(const Rank& rank, size_t phase)
       : rank_(rank),
-        program_(phase.program),
-        plan_(plan),
-        feeder_(rank, phase.program, plan.program),
-        updater_(rank, phase, plan) {
-    for (const Lane& lane : rank.plan.lanes) prepare_lane(lane);
+        phase_(phase),
+        program_(rank.graph.phases[phase].program),
+        plan_(rank.plan.phases[phase]),
+        feeder_(rank, program_, plan_.program),
+        updater_(rank, phase) {
+    for (size_t lane = 0; lane < rank.plan.lanes.size(); ++lane) prepare_lane(lane);
 
-    const std::vector<Bucket>& buckets = plan.buckets;
+    const std::vector<Bucket>& buckets = plan_.buckets;
     if (buckets.size() == 1 || slots_.empty()) return;
-    const Lane& lane = rank.plan.lanes[0];
-    const BoundProgram last = bind(lane, lane.slots.back().sums);
-    slots_.back().program = &last.prepare({0, buckets[0].ready_after});
+    const BoundProgram last = bind(0, slots_.size() - 1);
+    slots_.back().program = &programs_.emplace_back(last.prepare({0, buckets[0].ready_after}));
     for (size_t i = 1; i < buckets.size(); ++i) {
-      segments_.push_back(&last.prepare({buckets[i - 1].ready_after, buckets[i].ready_after}));
+      segments_.push_back(last.prepare({buckets[i - 1].ready_after, buckets[i].ready_after}));
     }
   }
 
@@ -40,23 +41,22 @@ class Executor::PhaseRunner {
         PreparedSlot& slot = slots_[index];
         slot.info.step = static_cast<uint32_t>(step);
         feeder_.feed(lane, batches[index], &slot.info);
-        rank_.engine.enqueue(lane, *slot.program);
-        rank_.engine.enqueue(lane, *slot.additions);
+        slot.program->run(lane);
+        slot.additions.run(lane);
       }
     }
     for (size_t bucket = 0; bucket < plan_.buckets.size(); ++bucket) {
       updater_.enqueue_sum(bucket);
-      if (bucket < segments_.size()) rank_.engine.enqueue(0, *segments_[bucket]);
+      if (bucket < segments_.size()) segments_[bucket].run(0);
     }
     updater_.enqueue_update(step);
   }
 
   std::vector<std::vector<double>> time_nodes(const MicroBatch& batch, int rounds) {
-    const Lane& lane = rank_.plan.lanes[0];
-    const BoundProgram program = bind(lane, lane.first_sums);
-    std::vector<const Sequence*> nodes;
+    const BoundProgram program = bind(0, 0);
+    std::vector<Routine> nodes;
     for (int64_t i = 0; i < std::ssize(program_.nodes()); ++i) {
-      nodes.push_back(&program.prepare({i, i + 1}));
+      nodes.push_back(program.prepare({i, i + 1}));
     }
     std::vector<std::vector<double>> seconds(nodes.size());
     for (int round = 0; round < rounds; ++round) {
@@ -64,7 +64,7 @@ class Executor::PhaseRunner {
       rank_.engine.wait();
       for (size_t i = 0; i < nodes.size(); ++i) {
         const Stopwatch watch;
-        rank_.engine.enqueue(0, *nodes[i]);
+        nodes[i].run(0);
         rank_.engine.wait();
         seconds[i].push_back(watch.seconds());
       }
@@ -74,42 +74,56 @@ class Executor::PhaseRunner {
 
  private:
   struct PreparedSlot {
-    const Sequence* program;  ///< For the very last slot, only until the first bucket is ready.
-    const Sequence* additions;
+    const Routine* program;  ///< For the very last slot, only until the first bucket is ready.
+    Routine additions;
     kernels::SlotInfo info;
   };
 
-  BoundProgram bind(const Lane& lane, int64_t sums) const {
-    return {rank_, program_, plan_.program, lane, sums};
+  BoundProgram bind(size_t lane, size_t turn) const {
+    return {rank_, program_, plan_.program, lane, turn};
   }
 
-  void prepare_lane(const Lane& lane) {
+  Routine prepare_additions(size_t lane, size_t turn) const {
+    Routine routine(rank_);
+    for (const bool on_host : {false, true}) {
+      if (on_host && !rank_.host) continue;
+      const Rank& home = rank_.memory(on_host);
+      const std::vector<Addition>& all = home.plan.lanes[lane].slots[turn].additions;
+      routine.add(commands_of(home, narrowed(all, home.plan.phases[phase_].chunks)), on_host);
+    }
+    return routine;
+  }
+
+  void prepare_lane(size_t lane) {
     // A lane's slots differ only in where their sums go, and it has few such places.
-    std::map<int64_t, const Sequence*> programs;
-    for (const SlotRun& run : lane.slots) {
-      const Sequence*& program = programs[run.sums];
-      if (program == nullptr) program = &bind(lane, run.sums).prepare_all();
+    std::map<std::pair<int64_t, int64_t>, const Routine*> programs;
+    const std::vector<SlotRun>& runs = rank_.plan.lanes[lane].slots;
+    for (size_t turn = 0; turn < runs.size(); ++turn) {
+      const int64_t host_sums = rank_.host ? rank_.host->plan.lanes[lane].slots[turn].sums : 0;
+      const Routine*& program = programs[{runs[turn].sums, host_sums}];
+      if (program == nullptr) program = &programs_.emplace_back(bind(lane, turn).prepare_all());
       slots_.push_back(
           {program,
-           &prepare_additions(rank_, narrowed(run.additions, plan_.chunks)),
-           {.first_sample = static_cast<uint32_t>(run.slot * rank_.graph.micro_batch)}});
+           prepare_additions(lane, turn),
+           {.first_sample = static_cast<uint32_t>(runs[turn].slot * rank_.graph.micro_batch)}});
     }
   }
 
   const Rank& rank_;
+  size_t phase_;
   const Program& program_;
   const PhasePlan& plan_;
   Feeder feeder_;
   Updater updater_;
+  std::deque<Routine> programs_;
   std::vector<PreparedSlot> slots_;
   // The rest of the last slot, between one bucket and the next.
-  std::vector<const Sequence*> segments_;
+  std::vector<Routine> segments_;
 };
 
 Executor::Executor(const Rank& rank) : rank_(rank) {
   for (size_t i = 0; i < rank.graph.phases.size(); ++i) {
-    phases_.push_back(
-        std::make_unique<PhaseRunner>(rank, rank.graph.phases[i], rank.plan.phases[i]));
+    phases_.push_back(std::make_unique<PhaseRunner>(rank, i));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/process.h"
 #include "convoy/runtime/sampler.h"
+#include "convoy/runtime/variables.h"
 
 namespace convoy {
 namespace {
@@ -18,6 +19,7 @@ constexpr int64_t program_bytes = 62 * mib;
 constexpr int64_t bytes_per_peer = 64 * kib;
 constexpr int64_t bytes_per_node = 4 * kib;  // of the graph and the job
 constexpr int64_t bytes_per_saved_array = 8 * kib;
+constexpr int64_t bytes_per_host_thread = 256 * kib;
 constexpr int64_t bytes_per_slot = kib;
 constexpr int64_t unbacked_library_bytes = 32 * mib;
 constexpr int helper_threads = 4;  // the loader, the folder's lock, and two of MPI's
@@ -35,9 +37,9 @@ void add(MemoryParts& parts, const std::string& name, int64_t bytes) {
   part.bytes = checked_add(part.bytes, bytes);
 }
 
-void add_arena(MemoryParts& parts, const Plan& plan) {
+void add_arena(MemoryParts& parts, const Plan& plan, const std::string& prefix = "") {
   for (const Region& region : plan.regions) {
-    add(parts, region.purpose, round_up(region.bytes, arena_alignment));
+    add(parts, prefix + region.purpose, round_up(region.bytes, arena_alignment));
   }
   add(parts, "exchange", plan.link_check_bytes);
 }
@@ -50,13 +52,29 @@ int64_t saved_arrays(const Graph& graph) {
   return count;
 }
 
-/// VariableStore's two buffers, and HDF5's records.
+/// VariableStore's buffers, and HDF5's records.
 int64_t checkpointing_bytes(const Graph& graph) {
-  int64_t largest = 0;
-  for (const Variable& variable : graph.variables) {
-    largest = std::max(largest, byte_count(variable.shape, DType::f32));
+  return VariableStore::host_bytes(graph) + saved_arrays(graph) * bytes_per_saved_array;
+}
+
+void note_reuse(Footprint& footprint, const Plan& plan) {
+  std::vector<const ProgramPlan*> programs{&plan.eval, &plan.sample};
+  for (const PhasePlan& phase : plan.phases) programs.push_back(&phase.program);
+  footprint.activation_bytes = plan.activation_bytes;
+  for (const ProgramPlan* program : programs) {
+    footprint.live_bytes = std::max(footprint.live_bytes, program->peak_live_bytes);
+    footprint.unshared_bytes = std::max(footprint.unshared_bytes, program->unshared_bytes);
   }
-  return checked_mul(2, largest) + saved_arrays(graph) * bytes_per_saved_array;
+}
+
+int64_t others_state_bytes(const Plan& plan) {
+  int64_t chunks = 0;
+  for (const PhasePlan& phase : plan.phases) {
+    for (const Bucket& bucket : phase.buckets)
+      chunks += bucket.chunks.size() - bucket.own_chunks.size();
+  }
+  return byte_count({std::ssize(plan.state.resident), chunks, chunk_floats}, DType::f32) +
+         (plan.host ? others_state_bytes(*plan.host) : 0);
 }
 
 int64_t node_count(const Graph& graph) {
@@ -89,6 +107,10 @@ void add_gpu_engine(Footprint& footprint, const Graph& graph, const Plan& plan,
         2 * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(plan.slots.size())));
     add(footprint.host, "exchange", checked_mul(2 * subtrees, plan.flat.bytes()));
   }
+  if (plan.host) {
+    add_arena(footprint.host, *plan.host, "host-resident ");
+    add(footprint.host, "threads and kernels", options.threads * bytes_per_host_thread);
+  }
   add(footprint.host, "reserve: CUDA's libraries",
       cuda_host_bytes + (uses_nccl ? nccl_host_bytes : 0));
 }
@@ -101,16 +123,27 @@ int64_t total_of(const MemoryParts& parts) {
   return total;
 }
 
-Footprint footprint_of(const Graph& graph, const TrainingData& data,
-                       const FootprintOptions& options) {
-  const int threads = options.cpu ? options.threads : 1;
-  const Plan plan =
-      plan_largest_rank(graph, options.cpu ? cpu_model() : cuda_model(), options.ranks, threads);
+int64_t started_gpu_bytes(bool uses_nccl) {
+  // NCCL allocates for a peer only at the first message.
+  constexpr int64_t nccl_peer_bytes = 128 * mib;
+  return cuda_context_bytes + (uses_nccl ? nccl_gpu_bytes - nccl_peer_bytes : 0);
+}
+
+Footprint footprint_of(const Graph& graph, TrainingData data, const FootprintOptions& options) {
+  if (options.savings.data_memory > 0) data.memory = options.savings.data_memory;
+  const Plan plan = plan_largest_rank(
+      graph, options.cpu ? cpu_model() : cuda_model(),
+      options.savings.placement(0, options.ranks, options.cpu ? options.threads : 1));
+  const int threads = options.cpu || plan.host ? options.threads : 1;
   const int64_t slots = ceil_div(graph.slots, options.ranks);
   Footprint footprint{
       .data = budget_for(data, options.ranks),
       .unbacked_bytes = (threads + helper_threads) * thread_stack_bytes + unbacked_library_bytes,
-      .lanes = std::ssize(plan.lanes)};
+      .lanes = std::ssize(plan.lanes),
+      .others_state_bytes = others_state_bytes(plan)};
+  note_reuse(footprint, plan);
+  footprint.resident_state_bytes =
+      byte_count({std::ssize(plan.state.resident), plan.state.resident_floats}, DType::f32);
   // A decompressor's output grows by doubling, and leaves the rest untouched.
   footprint.unbacked_bytes += footprint.data.decoding_bytes;
   add_arena(options.cpu ? footprint.host : footprint.gpu, plan);

@@ -20,12 +20,17 @@ void InferenceSlot::pad(int64_t first) {
   std::fill(labels.begin() + first, labels.end(), padding_label);
 }
 
+struct Inference::PreparedLane {
+  Routine program;
+  std::vector<const std::byte*> outputs;
+};
+
 Inference::Inference(const Rank& rank, const Program& program, const ProgramPlan& plan,
                      int64_t lanes, int64_t row_bytes)
     : rank_(rank), program_(program), feeder_(std::make_unique<Feeder>(rank, program, plan)) {
   for (int64_t i = 0; i < lanes; ++i) {
-    const BoundProgram bound(rank, program, plan, rank.plan.lanes.at(i), not_placed);
-    PreparedLane& lane = lanes_.emplace_back(PreparedLane{&bound.prepare_all()});
+    const BoundProgram bound(rank, program, plan, i);
+    PreparedLane& lane = lanes_.emplace_back(PreparedLane{bound.prepare_all()});
     InferenceSlot& slot = slots_.emplace_back();
     slot.rows.resize(checked_mul(rank.graph.micro_batch, row_bytes));
     slot.labels.resize(rank.graph.micro_batch);
@@ -42,7 +47,7 @@ void Inference::run(size_t count) {
   for (int lane = 0; lane < static_cast<int>(count); ++lane) {
     const InferenceSlot& slot = slots_.at(lane);
     feeder_->feed(lane, {slot.rows.data(), slot.labels.data()}, &slot.info);
-    rank_.engine.enqueue(lane, *lanes_[lane].program);
+    lanes_[lane].program.run(lane);
   }
   for (int lane = 0; lane < static_cast<int>(count); ++lane) {
     for (size_t i = 0; i < program_.outputs().size(); ++i) {

@@ -3,7 +3,7 @@
 namespace convoy {
 
 Rank::Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine,
-           Communicator& all_ranks, Transport& own_transport)
+           Communicator& all_ranks, Transport& own_transport, Engine* host_engine)
     : graph(job_graph),
       plan(own_plan),
       engine(own_engine),
@@ -15,7 +15,7 @@ Rank::Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine,
   // The links come first: NCCL allocates for a peer at the first message, and the arena must fit
   // beside that.
   std::vector<int> peers;
-  if (!plan.phases.empty()) {
+  if (!plan.phases.empty() && plan.link_check_bytes > 0) {
     for (const GatherRound& round : plan.phases[0].buckets[0].gather) {
       for (const GatherRound::Part& part : round.sends) peers.push_back(part.peer);
     }
@@ -23,6 +23,10 @@ Rank::Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine,
   if (!peers.empty())
     check_transport(transport, engine, ranks, peers, engine.reserve(plan.link_check_bytes));
   arena = engine.reserve(plan.arena_bytes);
+  if (!plan.host) return;
+  ensure(host_engine != nullptr, "a plan that uses the host has an engine for it");
+  host_transport = make_direct_transport(*host_engine, ranks);
+  host = std::make_unique<Rank>(graph, *plan.host, *host_engine, ranks, *host_transport);
 }
 
 }  // namespace convoy

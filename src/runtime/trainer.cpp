@@ -1,7 +1,6 @@
 #include "convoy/runtime/trainer.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
@@ -13,6 +12,7 @@
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
 #include "convoy/runtime/sampler.h"
+#include "divergence.h"
 #include "selection.h"
 #include "timekeeper.h"
 
@@ -193,13 +193,9 @@ class Trainer {
   /// Returns a note for the progress bar.
   std::string log_step() {
     const Tree metrics = last_step_metrics(rank_, done_);
-    for (const std::string& name : metrics.keys()) {
-      if (!name.ends_with("loss") || std::isfinite(metrics.at(name).real())) continue;
-      throw DivergedError(cat("the ", name, " is not finite at step ", done_,
-                              "; lower lr, set warmup_steps or clip_norm, or normalise the data",
-                              " with mean and std"));
-    }
+    require_finite_loss(rank_.graph, metrics, done_);
     Tree record = record_of("train", metrics);
+    record.merge(check_loss_scales(rank_, done_));
     for (const Phase& phase : rank_.graph.phases) {
       record.set(phase.name.empty() ? "lr" : phase.name + "_lr",
                  static_cast<double>(phase.scalars_at(done_ - 1).lr));
@@ -246,13 +242,17 @@ class Trainer {
   /// gets the selection from before that.
   void checkpoint() {
     if (saved_ == done_) return;
-    if (rank_.is_first()) folder_.lock().require_held();
+    Tree fields = Tree::table({{"step", done_}});
+    if (rank_.is_first()) {
+      folder_.lock().require_held();
+      fields.merge(check_loss_scales(rank_, done_));
+    }
     const Selection& selection = evaluated_ == done_ ? earlier_selection_ : selection_;
     const Path path = folder_.checkpoint_path(done_);
-    const std::string hash = save(path, selection);
+    fields.set("weights_hash", save(path, selection));
     saved_ = done_;
     saved_best_ = selection.best_step;
-    report(Tree::table({{"step", done_}, {"weights_hash", hash}}));
+    report(fields);
     prune();
     log_info(cat("saved ", path));
     since_checkpoint_.restart();

@@ -1,12 +1,13 @@
 // The second half of a phase: sum over ranks, clip, update this rank's share, and share the result.
-// All of it is work for the exchange stream.
+// All of it is work for the exchange stream. The host's variables go the same way, on its own
+// engine.
 #pragma once
 
-#include "convoy/runtime/rank.h"
+#include <optional>
+
+#include "update_writer.h"
 
 namespace convoy {
-
-const Sequence& prepare_additions(const Rank& rank, const std::vector<Addition>& additions);
 
 struct MessageRound {
   std::vector<Message> sends;
@@ -28,7 +29,7 @@ class Gatherer {
 
 class Updater {
  public:
-  Updater(const Rank& rank, const Phase& phase, const PhasePlan& plan);
+  Updater(const Rank& rank, size_t phase, bool is_hosts = false);
 
   /// Sums a bucket over lanes and ranks, once the work now on the lanes' streams is done.
   void enqueue_sum(size_t bucket);
@@ -43,16 +44,23 @@ class Updater {
     std::vector<const Sequence*> additions;  ///< After each round.
   };
 
+  void enqueue_squares();
+  void enqueue_results();
+
   const Rank& rank_;
   const Phase& phase_;
   const PhasePlan& plan_;
+  UpdateWriter writer_;
   std::vector<PreparedBucket> buckets_;
   const Sequence& scale_terms_;
   Gatherer square_gatherer_;
   Gatherer divisor_gatherer_;
-  const Sequence& update_;
+  const Sequence& part_sums_;
+  Routine update_;
   Gatherer variable_gatherer_;
   const Sequence& averages_;
+  std::optional<Routine> scale_;  // the device's alone, like these two
+  std::unique_ptr<Updater> host_;
   kernels::UpdateScalars scalars_;
 };
 

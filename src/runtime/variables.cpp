@@ -22,36 +22,80 @@ int64_t taps_of(const Shape& shape) {
   return shape.size() > 2 ? element_count(shape) / (shape.front() * shape.back()) : 1;
 }
 
-std::vector<const Bucket*> all_buckets(const Plan& plan) {
-  std::vector<const Bucket*> buckets;
+std::vector<StateRun> all_state_runs(const Plan& plan) {
+  std::vector<StateRun> runs;
   for (const PhasePlan& phase : plan.phases) {
-    for (const Bucket& bucket : phase.buckets) buckets.push_back(&bucket);
+    for (const Bucket& bucket : phase.buckets) {
+      std::ranges::copy(plan.state.runs_of(bucket), std::back_inserter(runs));
+    }
   }
-  return buckets;
+  return runs;
+}
+
+void upload(const Rank& memory, int64_t array, int64_t position, std::span<const float> values) {
+  memory.engine.upload(0, memory.bytes(array, position), values.data(),
+                       static_cast<int64_t>(values.size_bytes()));
+  memory.engine.wait();
+}
+
+/// Of all variables, or of those whose order in files differs.
+int64_t largest_size(const Graph& graph, bool filters_only) {
+  int64_t largest = 0;
+  for (const Variable& variable : graph.variables) {
+    if (filters_only && taps_of(variable.shape) == 1) continue;
+    largest = std::max(largest, element_count(variable.shape));
+  }
+  return largest;
 }
 
 }  // namespace
 
-VariableStore::VariableStore(const Rank& rank) : rank_(rank) {
-  const Plan& plan = rank.plan;
-  int64_t largest = 0;
-  for (const Range variable : plan.flat.variables) largest = std::max(largest, variable.size());
-  stored_.resize(largest);
-  native_.resize(largest);
-
-  const int64_t scratch = plan.lanes[0].first_sums;
-  for (const int64_t state : plan.state) {
-    std::vector<Command> copies;
-    for (const Bucket* bucket : all_buckets(plan)) {
-      const kernels::CopyColumns copy{.x = rank.floats(state, bucket->state_position),
-                                      .y = rank.floats(scratch, bucket->own_floats().begin)};
-      copies.emplace_back(map_command(copy, 1, bucket->own_floats().size()));
+/// Brings all ranks' shares of an array of optimizer state together, in a memory's first sums.
+struct VariableStore::StateCollector {
+  explicit StateCollector(const Rank& memory) : rank(memory) {
+    const Plan& plan = rank.plan;
+    const int64_t scratch = plan.lanes[0].first_sums;
+    for (size_t array = 0; array < plan.state.resident.size(); ++array) {
+      Routine& routine = copies.emplace_back(rank);
+      for (const StateRun& run : all_state_runs(plan)) {
+        const int64_t offset = plan.state.offset_of(run, array);
+        if (run.is_streamed) {
+          routine.add_upload(rank.bytes(scratch, run.floats.begin), rank.host->bytes(offset),
+                             byte_count({run.floats.size()}, DType::f32));
+          continue;
+        }
+        const kernels::CopyColumns copy{.x = rank.floats(offset),
+                                        .y = rank.floats(scratch, run.floats.begin)};
+        routine.add(std::vector<Command>{map_command(copy, 1, run.floats.size())});
+      }
     }
-    state_copies_.push_back(&rank.engine.prepare(copies));
+    for (const PhasePlan& phase : plan.phases) {
+      gatherers.emplace_back(rank, phase, scratch, chunk_floats, Range{0, plan.flat.chunks});
+    }
   }
-  for (const PhasePlan& phase : plan.phases) {
-    gatherers_.emplace_back(rank, phase, scratch, chunk_floats, Range{0, plan.flat.chunks});
+
+  void collect(size_t state) const {
+    copies[state].run(exchange_stream);
+    for (const Gatherer& gatherer : gatherers) gatherer.enqueue();
+    rank.engine.wait();
   }
+
+  const Rank& rank;
+  std::vector<Routine> copies;      // one per array
+  std::vector<Gatherer> gatherers;  // one per phase
+};
+
+VariableStore::VariableStore(const Rank& rank)
+    : rank_(rank),
+      stored_(largest_size(rank.graph, false)),
+      native_(largest_size(rank.graph, true)) {
+  collectors_.emplace_back(rank);
+  if (rank.host) collectors_.emplace_back(*rank.host);
+}
+
+int64_t VariableStore::host_bytes(const Graph& graph) {
+  return byte_count({checked_add(largest_size(graph, false), largest_size(graph, true))},
+                    DType::f32);
 }
 
 VariableStore::~VariableStore() = default;
@@ -66,59 +110,64 @@ void VariableStore::initialise(const std::function<bool(const Variable&)>& is_wa
   }
 }
 
+const Rank& VariableStore::home_of(VariableId id) const {
+  return rank_.memory(graph().variables.at(id).on_host);
+}
+
 std::span<float> VariableStore::buffer_for(VariableId id) {
-  return std::span(stored_).first(rank_.plan.flat.variables.at(id).size());
+  return std::span(stored_).first(element_count(graph().variables.at(id).shape));
 }
 
 std::span<const float> VariableStore::download(VariableId id, int64_t array) {
-  const Range flat = rank_.plan.flat.variables.at(id);
-  rank_.engine.download(0, native_.data(), rank_.bytes(array, flat.begin),
-                        flat.size() * size_of(DType::f32));
+  const Rank& home = home_of(id);
+  const Range flat = home.plan.flat.variables[id];
   const Shape& shape = graph().variables[id].shape;
-  transpose(std::span(native_).first(flat.size()), stored_.data(), taps_of(shape), shape.back());
+  const int64_t taps = taps_of(shape);
+  home.engine.download(0, taps > 1 ? native_.data() : stored_.data(), home.bytes(array, flat.begin),
+                       flat.size() * size_of(DType::f32));
+  if (taps > 1)
+    transpose(std::span(native_).first(flat.size()), stored_.data(), taps, shape.back());
   return buffer_for(id);
 }
 
-/// `array` holds just the positions `held` of the flat layout.
-void VariableStore::upload(VariableId id, std::span<const float> values, int64_t array,
-                           Range held) {
-  const Range flat = rank_.plan.flat.variables.at(id);
-  ensure(std::ssize(values) == flat.size(), "the values fill their variable");
-  const Range part = intersect(flat, held);
-  if (part.empty()) return;
-  const Shape& shape = graph().variables[id].shape;
+std::span<const float> VariableStore::in_native_order(VariableId id,
+                                                      std::span<const float> values) {
+  const Shape& shape = graph().variables.at(id).shape;
+  ensure(std::ssize(values) == element_count(shape), "the values fill their variable");
+  if (taps_of(shape) == 1) return values;
   transpose(values, native_.data(), shape.back(), taps_of(shape));
-  rank_.engine.upload(0, rank_.bytes(array, part.begin - held.begin),
-                      native_.data() + (part.begin - flat.begin),
-                      part.size() * size_of(DType::f32));
-  rank_.engine.wait();
+  return std::span(native_).first(values.size());
 }
 
 std::span<const float> VariableStore::read(VariableId id) {
-  return download(id, rank_.plan.variables);
+  return download(id, home_of(id).plan.variables);
 }
 
 void VariableStore::write(VariableId id, std::span<const float> values) {
-  upload(id, values, rank_.plan.variables,
-         {0, rank_.plan.flat.variable_bytes / size_of(DType::f32)});
+  const Rank& home = home_of(id);
+  upload(home, home.plan.variables, home.plan.flat.variables[id].begin,
+         in_native_order(id, values));
 }
 
 void VariableStore::write_state(VariableId id, size_t state, std::span<const float> values) {
-  for (const Bucket* bucket : all_buckets(rank_.plan)) {
-    const int64_t share = rank_.plan.state.at(state) + bucket->state_position * size_of(DType::f32);
-    upload(id, values, share, bucket->own_floats());
+  const Rank& home = home_of(id);
+  const Range flat = home.plan.flat.variables[id];
+  values = in_native_order(id, values);
+  for (const StateRun& run : all_state_runs(home.plan)) {
+    const Range part = intersect(flat, run.floats);
+    if (part.empty()) continue;
+    upload(home.memory(run.is_streamed), home.plan.state.offset_of(run, state),
+           part.begin - run.floats.begin, values.subspan(part.begin - flat.begin, part.size()));
   }
 }
 
 void VariableStore::visit_state(const Visitor& visit) {
-  for (size_t state = 0; state < state_copies_.size(); ++state) {
-    rank_.engine.enqueue(exchange_stream, *state_copies_[state]);
-    for (const Gatherer& gatherer : gatherers_) gatherer.enqueue();
-    rank_.engine.wait();
+  for (size_t state = 0; state < rank_.plan.state.resident.size(); ++state) {
+    for (const StateCollector& collector : collectors_) collector.collect(state);
     for (VariableId id = 0; rank_.is_first() && id < std::ssize(graph().variables); ++id) {
       const Variable& variable = graph().variables[id];
       if (state >= variable.state_names().size()) continue;
-      visit(variable, state, download(id, rank_.plan.lanes[0].first_sums));
+      visit(variable, state, download(id, home_of(id).plan.lanes[0].first_sums));
     }
   }
 }

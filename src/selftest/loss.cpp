@@ -9,7 +9,21 @@
 namespace convoy::selftest {
 namespace {
 
-void check_cross_entropy(OpTrial& trial, int64_t samples, int64_t classes) {
+/// Applies the loss. If `tile` is not 0, the logits reach it in tiles of so many.
+ValueIds apply_cross_entropy(Program& program, float smoothing, ValueIds inputs, int64_t tile) {
+  const int64_t classes = program.type(inputs[0]).columns();
+  ValueIds tiles;
+  for (int64_t first = 0; tile > 0 && first < classes; first += tile) {
+    tiles.push_back(
+        program.apply(ops::slice(1, {first, std::min(first + tile, classes)}), {inputs[0]}));
+  }
+  if (tile > 0) inputs[0] = program.apply(ops::join_tiles(), tiles);
+  ValueIds outputs = program.apply_all(ops::cross_entropy(smoothing), inputs);
+  ops::fuse_softmax_tiles(program);
+  return outputs;
+}
+
+void check_cross_entropy(OpTrial& trial, int64_t samples, int64_t classes, int64_t tile) {
   const Operand logits = trial.operand({samples, classes}, -6, 6);
   const auto predicted = [&](int64_t sample) {
     const auto row = logits.numbers.begin() + sample * classes;
@@ -20,8 +34,8 @@ void check_cross_entropy(OpTrial& trial, int64_t samples, int64_t classes) {
   for (int64_t n = 0; n + 1 < samples; ++n) {
     labels[n] = static_cast<int32_t>(n % 3 == 0 ? predicted(n) : 7 * n % classes);
   }
-  const ValueIds scores = trial.program().apply_all(
-      ops::cross_entropy(), {logits.id, trial.constant({{samples}, DType::i32}, labels)});
+  const ValueIds scores = apply_cross_entropy(
+      trial.program(), 0, {logits.id, trial.constant({{samples}, DType::i32}, labels)}, tile);
   const Operand dloss = trial.differentiate(scores[0]);
 
   Numbers loss(samples);
@@ -45,16 +59,17 @@ void check_cross_entropy(OpTrial& trial, int64_t samples, int64_t classes) {
   trial.expect_gradient("dlogits", logits, std::move(dlogits));
 }
 
-void check_weights_and_smoothing(OpTrial& trial, int64_t classes) {
+void check_weights_and_smoothing(OpTrial& trial, int64_t classes, int64_t tile) {
   constexpr int64_t samples = 7;
   constexpr double smoothing = 0.25;
   const Operand logits = trial.operand({samples, classes}, -4, 4);
   const std::vector<int32_t> labels = scattered_tokens(samples, classes);
   const Numbers weights = trial.draw(classes, 0.25, 2);
-  const ValueId y = trial.program().apply(
-      ops::cross_entropy(smoothing),
+  const ValueId y = apply_cross_entropy(
+      trial.program(), smoothing,
       {logits.id, trial.constant({{samples}, DType::i32}, labels),
-       trial.constant({{classes}}, std::vector<float>(weights.begin(), weights.end()))});
+       trial.constant({{classes}}, std::vector<float>(weights.begin(), weights.end()))},
+      tile)[0];
   expect_formula(trial, y, {logits}, [&](const std::vector<Numbers>& in) {
     return numbers_from(samples, [&](int64_t n) {
       const double* row = &in[0][n * classes];
@@ -106,11 +121,15 @@ std::vector<PointCurve> point_curves() {
 }  // namespace
 
 void add_loss_cases(Cases& cases) {
-  cases.push_back(op_case("cross_entropy 32x100", check_cross_entropy, 32, 100));
-  cases.push_back(op_case("cross_entropy 13x10", check_cross_entropy, 13, 10));
+  cases.push_back(op_case("cross_entropy 32x100", check_cross_entropy, 32, 100, 0));
+  cases.push_back(op_case("cross_entropy 13x10", check_cross_entropy, 13, 10, 0));
+  // The last tiles have some classes beyond whole lanes, and too few for any.
+  cases.push_back(op_case("softmax_tiles 13x459 by 192", check_cross_entropy, 13, 459, 192));
+  cases.push_back(
+      op_case("softmax_tiles weighted 139 by 128", check_weights_and_smoothing, 139, 128));
   for (const int64_t size : {8, 5}) {
     cases.push_back(
-        op_case(cat("cross_entropy weighted ", size), check_weights_and_smoothing, size));
+        op_case(cat("cross_entropy weighted ", size), check_weights_and_smoothing, size, 0));
     for (const PointCurve& curve : point_curves()) {
       cases.push_back(op_case(cat("loss ", curve.name, ' ', size), check_point_loss, curve, size));
     }

@@ -4,7 +4,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
+#include "convoy/ops/storage.h"
 
 namespace convoy::selftest {
 
@@ -35,7 +35,27 @@ void OpTrial::expect_gradient(std::string what, const Operand& operand, Numbers 
   expect(std::move(what), gradients_.at(operand.id), std::move(expected));
 }
 
+void OpTrial::mix_precision() {
+  const DType narrow = trial_.storage();
+  for (const ValueId id : operands_) {
+    TensorType& type = program_.value(id).type;
+    if (type.shape.size() == 1) continue;  // a bias, say
+    type.dtype = narrow;
+    CommandList cast(nullptr, "round");
+    std::byte* rounded = trial_.place_blank(type.bytes());
+    ops::emit_cast(cast, inputs_[id], DType::f32, rounded, narrow, type.elements());
+    trial_.emit(cast.commands().at(0));
+    inputs_[id] = rounded;
+  }
+  for (Expected& expected : expected_) {
+    expected.value = program_.apply(ops::scale(1), {expected.value});  // which only takes fp32
+    program_.value(expected.value).type.dtype = DType::f32;
+  }
+  ops::mix_precision(program_, narrow);
+}
+
 void OpTrial::lower() {
+  if (is_narrow(trial_.storage())) mix_precision();
   std::vector<std::byte*> addresses;
   addresses.reserve(program_.values().size());
   for (ValueId id = 0; id < std::ssize(program_.values()); ++id) {

@@ -57,6 +57,8 @@ class OpTrial {
     Numbers numbers;
   };
 
+  void mix_precision();
+
   Trial& trial_;
   Program program_;
   ValueIds operands_;

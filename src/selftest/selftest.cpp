@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "cases.h"
 #include "convoy/device/communicator.h"
@@ -48,24 +49,43 @@ std::string summarise(const std::vector<SelfTestResult>& results) {
   return cat(failed, " of ", results.size(), " cases FAILED", join(failures, ""));
 }
 
+SelfTestResult run_case(const selftest::Case& test, selftest::Trial trial, double tolerance) {
+  SelfTestResult result{.name = test.name, .tolerance = tolerance};
+  try {
+    test.set_up(trial);
+    trial.run(result);
+  } catch (const RankFailure&) {
+    throw;
+  } catch (const Error& error) {
+    result.error = INFINITY;
+    result.problem = error.what();
+  }
+  return result;
+}
+
 }  // namespace
 
 std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32) {
   selftest::Workspace workspace(engine);
   std::vector<SelfTestResult> results;
   for (const selftest::Case& test : all_cases()) {
-    SelfTestResult result{.name = test.name, .tolerance = tolerance_of(test.arithmetic, tf32)};
-    try {
-      selftest::Trial trial(engine, workspace);
-      test.set_up(trial);
-      trial.run(result);
-    } catch (const RankFailure&) {
-      throw;
-    } catch (const Error& error) {
-      result.error = INFINITY;
-      result.problem = error.what();
-    }
-    results.push_back(std::move(result));
+    results.push_back(run_case(test, {engine, workspace}, tolerance_of(test.arithmetic, tf32)));
+  }
+  return results;
+}
+
+std::vector<SelfTestResult> run_narrow_self_test(Engine& engine, DType narrow) {
+  const std::set<std::string> ops{"conv",       "dense",    "batch_norm", "norm_relu_pool",
+                                  "max_pool",   "avg_pool", "sum_rows",   "relu",
+                                  "leaky_relu", "add"};
+  // Inputs are exact. A result is rounded up to twice, and this allows four times.
+  const double tolerance = narrow == DType::bf16 ? 0x1p-6 : 0x1p-9;
+  selftest::Workspace workspace(engine);
+  std::vector<SelfTestResult> results;
+  for (const selftest::Case& test : all_cases()) {
+    if (!ops.contains(split(test.name, ' ')[0])) continue;
+    results.push_back(run_case(test, {engine, workspace, narrow}, tolerance));
+    results.back().name += cat(" in ", name_of(narrow));
   }
   return results;
 }

@@ -47,6 +47,8 @@ Numbers Trial::draw(int64_t count, double low, double high) {
   Numbers numbers(count);
   for (double& number : numbers) {
     number = static_cast<float>(low + (high - low) * static_cast<double>(random_() >> 8) * 0x1p-24);
+    // Up to 8, that leaves the eight bits that bf16 has.
+    if (is_narrow(storage_)) number = std::round(number * 32) / 32;
   }
   return numbers;
 }

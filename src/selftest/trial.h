@@ -25,12 +25,14 @@ class Workspace {
 /// Each buffer is an allocation of exactly its size, so that a memory checker sees overruns.
 class Trial {
  public:
-  Trial(Engine& engine, Workspace& workspace) : engine_(engine), workspace_(workspace) {}
+  Trial(Engine& engine, Workspace& workspace, DType storage = DType::f32)
+      : engine_(engine), workspace_(workspace), storage_(storage) {}
 
+  DType storage() const { return storage_; }
   const DeviceModel& device() const { return engine_.model(); }
   std::byte* workspace(int64_t bytes) { return workspace_.at_least(bytes); }
 
-  /// Uniform in [low, high), the same on every machine, and each exactly a float.
+  /// Uniform in [low, high), the same on every machine, and each exact in the storage type.
   Numbers draw(int64_t count, double low = -1, double high = 1);
 
   /// Engine memory that holds `elements` at the start of each run.
@@ -67,6 +69,7 @@ class Trial {
 
   Engine& engine_;
   Workspace& workspace_;
+  DType storage_;
   std::mt19937 random_;
   std::vector<Buffer> buffers_;
   std::vector<Command> commands_;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "cases.h"
+#include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/update.h"
 #include "convoy/ops/update_rules.h"
 
@@ -134,8 +135,7 @@ void check_clipping(Trial& trial, float max_norm) {
   const Numbers gradients = trial.draw(rows * width);
   auto* partials = reinterpret_cast<float*>(trial.place_blank(chunks * width * sizeof(float)));
   auto* total = reinterpret_cast<float*>(trial.place_blank(width * sizeof(float)));
-  auto* scalars =
-      reinterpret_cast<kernels::UpdateScalars*>(trial.place_blank(sizeof(kernels::UpdateScalars)));
+  auto* scalars = trial.place(std::vector<kernels::UpdateScalars>(1));
   const kernels::SumChunks<kernels::Squares> squares{
       {trial.place_floats(gradients)}, rows, width, partials};
   trial.emit(map_command(squares, chunks, width));
@@ -147,6 +147,32 @@ void check_clipping(Trial& trial, float max_norm) {
   for (const double gradient : gradients) norm = std::hypot(norm, gradient / divisor);
   trial.expect("the scale", &scalars->gradient_scale,
                {std::min(1.0, max_norm / (norm + 1e-6)) / divisor});
+}
+
+/// An overflow and then two sound steps; and a scale that is about to grow.
+void check_loss_scale(Trial& trial) {
+  auto* state = trial.place(std::vector<kernels::LossScale>{{.scale = 8}});
+  auto* ripe = trial.place(std::vector<kernels::LossScale>{
+      {.scale = 8, .sound_steps = kernels::LossScale::steps_to_grow - 1}});
+  const auto adjust = [&](kernels::LossScale* scale, double square) {
+    auto* scalars = trial.place(std::vector<kernels::UpdateScalars>(1));
+    trial.emit(map_command(
+        kernels::AdjustLossScale{trial.place_floats({1, square}), 2, 0.25F, 0.125F, scale, scalars},
+        1, 1));
+    return scalars;
+  };
+  float* value = trial.place_floats({1, 2, 3, 4, 5});
+  const UpdateBuffers skipped{
+      5, value, trial.place_floats(Numbers(5, NAN)), {}, adjust(state, INFINITY)};
+  trial.emit(ops::sgd({})->lower(skipped));
+  adjust(state, 2);
+  const kernels::UpdateScalars* second = adjust(state, 3);
+  adjust(ripe, 4);
+  trial.expect("a skipped value", value, {1, 2, 3, 4, 5});
+  trial.expect("the state", &state->scale, {4, 2, 1, 0});
+  trial.expect("a grown state", &ripe->scale, {16, 0, 0, 0});
+  trial.expect("the scalars", &second->first_correction,
+               {1 - 0.75 * 0.75, std::sqrt(1 - 0.875 * 0.875), 0.25});
 }
 
 }  // namespace
@@ -174,6 +200,7 @@ void add_update_cases(Cases& cases) {
   }
   cases.push_back({"clipping a large norm", [](Trial& trial) { check_clipping(trial, 5); }});
   cases.push_back({"clipping a small norm", [](Trial& trial) { check_clipping(trial, 500); }});
+  cases.push_back({"loss_scale", check_loss_scale});
 }
 
 }  // namespace convoy::selftest

@@ -1,5 +1,6 @@
 #include "convoy/cluster/request.h"
 
+#include "convoy/cluster/cards.h"
 #include "support/catch.h"
 
 using namespace convoy;
@@ -27,4 +28,28 @@ TEST_CASE("the requested walltime is enough for one job, and a shorter one is no
   CHECK(jobs_needed(seconds, is_measured, walltime) == 1);
   if (seconds > 1) CHECK(jobs_needed(seconds, is_measured, walltime / 3) >= 3);
   CHECK(format_walltime(432061) == "120:01:01");
+}
+
+TEST_CASE("cards are known by the names that sites give them") {
+  for (const auto& [name, architecture] :
+       std::vector<std::pair<std::string, int>>{{"v100", 70},
+                                                {"Tesla V100-SXM2-32GB", 70},
+                                                {"v100s", 70},
+                                                {"gpuvolta", 70},
+                                                {"T4", 75},
+                                                {"rtx2080ti", 75},
+                                                {"a100_80gb", 80},
+                                                {"nvidia_a100_3g.20gb", 80},
+                                                {"a10", 86},
+                                                {"a40", 86},
+                                                {"l40s", 89},
+                                                {"gh200", 90},
+                                                {"gpu", 0},
+                                                {"normal4", 0},
+                                                {"short4", 0},
+                                                {"batch100", 0},
+                                                {"", 0}}) {
+    INFO(name);
+    CHECK(architecture_of(name) == architecture);
+  }
 }

@@ -50,7 +50,7 @@ def test_a_build_without_plugins_says_so(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("flag", "word", "hint"), [("--device", "cdua", "cuda"), ("--precision", "bf16", "tf32")]
+    ("flag", "word", "hint"), [("--device", "cdua", "cuda"), ("--precision", "fp8", "bf16")]
 )
 def test_bad_choices_are_refused(convoy, flag, word, hint):
     result = convoy("doctor", flag, word, status=2)
@@ -58,7 +58,7 @@ def test_bad_choices_are_refused(convoy, flag, word, hint):
     assert hint in result.stderr
 
 
-@pytest.mark.parametrize(("transport", "precision"), [("nccl", "fp32"), ("mpi", "tf32")])
+@pytest.mark.parametrize(("transport", "precision"), [("nccl", "bf16"), ("mpi", "tf32")])
 def test_two_gpus(convoy, gpu, transport, precision):
     flags = ("--device", "cuda", "--transport", transport, "--precision", precision)
     report = doctor(convoy, *flags, ranks=2, env=gpu())

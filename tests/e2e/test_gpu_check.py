@@ -9,6 +9,7 @@ import pytest
 from support import ROOT
 
 BUNDLE = ROOT / "build/gpu-check-bundle"
+PRECISIONS = ["fp32", "tf32", "bf16", "fp16"]
 WORK = ROOT / "build/gpu-check/simulated"
 
 
@@ -47,7 +48,7 @@ def test_a_simulated_run_passes_and_claims_no_speed(simulate, tmp_path):
         for job in sorted(ROOT.glob("jobs/bench/*.toml"))
         for stage in ("train", "memory")
     ]
-    checks = ["build", "device", "self-test fp32", "self-test tf32", "nccl"]
+    checks = ["build", "device", *(f"self-test {name}" for name in PRECISIONS), "nccl"]
     assert with_verdict(table, "passed") == checks + workloads
     assert table["speed fashion fp32"] == ("skipped", "a simulated GPU has no speed")
     assert read_table((tmp_path / "summary.txt").read_text()) == table
@@ -90,7 +91,9 @@ def test_a_failing_op_fails_and_an_old_card_skips_tf32(simulate):
     fault = {"CONVOY_SIM_FAULT": "illegal_address:clip_scale", "CONVOY_SIM_ARCH": "75"}
     table = simulate("--only", "self-test", status=1, **fault)
     assert with_verdict(table, "FAILED") == ["self-test fp32"]
-    assert table["self-test tf32"] == ("skipped", "tf32 needs sm_80, and this is sm_75")
+    assert table["self-test fp16"][0] == "passed"
+    for name in ("tf32", "bf16"):
+        assert table[f"self-test {name}"] == ("skipped", f"{name} needs sm_80, and this is sm_75")
 
 
 def test_a_network_that_does_not_learn_fails(simulate):

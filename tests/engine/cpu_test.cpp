@@ -208,7 +208,7 @@ TEST_CASE("each stream keeps its order, however much is queued") {
     float* total = memory + count * 2 * stream;
     const std::vector<Command> commands{
         map_command(kernels::Fill{1, total + count}, 1, count),
-        map_command(kernels::Add{total, total + count, total}, 1, count),
+        map_command(kernels::Add<float>{total, total + count, total}, 1, count),
         map_command(kernels::Fill{0, total + count}, 1, count)};
     increments.push_back(&engine->prepare(commands));
   }

@@ -40,6 +40,17 @@ void add_convolutions(JobSpec job, Convolutions& found) {
   }
 }
 
+Convolutions shipped_convolutions(const std::string& precision) {
+  Convolutions convolutions;
+  for (const auto& file :
+       std::filesystem::recursive_directory_iterator(CONVOY_SOURCE_DIR "/jobs")) {
+    if (file.path().extension() != ".toml") continue;
+    add_convolutions(load_job(file.path(), {{"train.precision", precision, "--set"}}),
+                     convolutions);
+  }
+  return convolutions;
+}
+
 cuda::Descriptor profile_of(int architecture) {
   const std::string json = simulator::device_profile_json(architecture);
   cuda::Descriptor profile(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
@@ -85,15 +96,18 @@ int64_t check_plans(const Convolutions& convolutions, int architecture, bool tf3
 }  // namespace
 
 TEST_CASE("every convolution of every shipped job has a deterministic plan within its grant") {
-  Convolutions convolutions;
-  for (const auto& file :
-       std::filesystem::recursive_directory_iterator(CONVOY_SOURCE_DIR "/jobs")) {
-    if (file.path().extension() == ".toml") add_convolutions(load_job(file.path()), convolutions);
-  }
+  const Convolutions convolutions = shipped_convolutions("fp32");
   CHECK(convolutions.size() > 40);
   for (const int architecture : {75, 80, 90})
     CHECK(check_plans(convolutions, architecture, false) == 0);
   CHECK(check_plans(convolutions, 90, true) > 0);
+}
+
+TEST_CASE("and in mixed precision, where tensor cores take them") {
+  for (const auto& setting : {std::pair("fp16", 75), {"fp16", 90}, {"bf16", 80}, {"bf16", 90}}) {
+    const Convolutions convolutions = shipped_convolutions(setting.first);
+    CHECK(check_plans(convolutions, setting.second, false) > std::ssize(convolutions) / 2);
+  }
 }
 
 TEST_CASE("so do volumes, groups and large images") {

@@ -61,7 +61,7 @@ TEST_CASE("a mistake is reported with its file, its line, what was found and the
       {"batch = 96", "batch = 96\nmicro_batch = 36", "job.toml:18", "36", "such as 32"},
       {"batch = 96", "batch = 96\nsteps = 5", "job.toml:18", "both", "keep one"},
       {"batch = 96", "batch = 96\ncheckpoint_every = \"10\"", "job.toml:18", "'10'", "90m"},
-      {"batch = 96", "batch = 96\nprecision = \"bf16\"", "job.toml:18", "fp32 only", "tf32"},
+      {"batch = 96", "batch = 96\nprecision = \"fp8\"", "job.toml:18", "fp8", "fp16"},
       {"data/d", "${CONVOY_UNSET}/d", "job.toml:2", "${CONVOY_UNSET}", "export it"},
       {"\"flatten\"", "\"flatten\", from = \"head\"", "job.toml:8", "'head'", "earlier layer"},
       {"\"flatten\"", "\"flatten\", from = 0", "job.toml:7", "no later layer reads", "remove it"},

@@ -58,8 +58,8 @@ TEST_CASE("activations saturate at the extremes, and pass NaN on") {
   CHECK(kernels::tanh(-1e30F) == -1);
   CHECK(kernels::Sigmoid().apply(1e30F) == 1);
   CHECK(kernels::Sigmoid().apply(-1e30F) < 1e-37F);
-  CHECK(std::isnan(kernels::Relu().apply(NAN)));
-  CHECK(std::isnan(kernels::LeakyRelu{0.1F}.apply(NAN)));
+  CHECK(std::isnan(kernels::Relu<float>().apply(NAN)));
+  CHECK(std::isnan(kernels::LeakyRelu<float>{0.1F}.apply(NAN)));
   CHECK(std::isnan(kernels::Tanh().apply(NAN)));
   CHECK(std::isnan(kernels::Sigmoid().apply(NAN)));
 }

@@ -1,10 +1,8 @@
 // Runs every row of tests/fixtures/op_cases.toml through every kind of check.
 #include <algorithm>
-#include <cstdlib>
 #include <set>
 
 #include "convoy/engine/cpu.h"
-#include "convoy/engine/cuda.h"
 #include "convoy/graph/backward.h"
 #include "convoy/job/section.h"
 #include "convoy/kernels/all.h"
@@ -15,6 +13,7 @@
 #include "convoy/ops/sequences.h"
 #include "convoy/runtime/safetensors.h"
 #include "support/catch.h"
+#include "support/engine_under_test.h"
 #include "support/guarded_run.h"
 
 using namespace convoy;
@@ -28,16 +27,6 @@ constexpr kernels::SlotInfo slot{.step = 5, .first_sample = 32};
 Tree op_cases() {
   const Path path = CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.toml";
   return parse_toml(read_file(path), path);
-}
-
-/// With CONVOY_TEST_GPU set, the table runs on the CUDA engine: a real one, or a simulated one.
-bool on_gpu() {
-  return std::getenv("CONVOY_TEST_GPU") != nullptr;
-}
-
-std::unique_ptr<Engine> engine_under_test() {
-  if (!on_gpu()) return make_cpu_engine(1);
-  return load_cuda().make_engine(load_cuda().find_gpu(0), {});
 }
 
 template <class T>

@@ -186,10 +186,11 @@ TEST_CASE("random programs get sound and tight plans") {
     const ProgramPlan plan = plan_program(program, cpu_model());
     CHECK_NOTHROW(verify(plan, program, cpu_model()));
     CHECK(plan.bytes >= plan.peak_live_bytes);
+    CHECK(plan.bytes <= plan.peak_live_bytes + plan.peak_live_bytes / 10);
     planned += plan.bytes;
     live += plan.peak_live_bytes;
   }
-  CHECK(planned < live + live / 10);
+  CHECK(planned < live + live / 50);
 }
 
 TEST_CASE("the verifier catches planted faults") {
@@ -198,14 +199,19 @@ TEST_CASE("the verifier catches planted faults") {
   const ValueId a = program.apply(ops::tanh(), {x});
   const ValueId b = program.apply(ops::relu(), {a});
   const ValueId sum = program.apply(ops::add(), {x, b});
-  program.apply(ops::sum_rows(), {sum});
+  const ValueId total = program.apply(ops::sum_rows(), {sum});
   ProgramPlan plan = plan_program(program, cpu_model());
   std::vector<int64_t>& offsets = plan.value_offsets;
-  CHECK(offsets[sum] == offsets[a]);  // whose life is over
+  CHECK(offsets[b] == offsets[a]);  // in place, since nothing else reads that
+  CHECK(offsets[a] != offsets[x]);
 
   std::string fault = "overwritten";
-  SECTION("an output on its own input") {
-    offsets[b] = offsets[a];
+  SECTION("an output on an input that the op may not overwrite") {
+    offsets[total] = offsets[sum];
+  }
+  SECTION("an output beside the start of one that it may") {
+    plan.bytes += arena_alignment;
+    offsets[b] = offsets[a] + arena_alignment;
   }
   SECTION("a value on one that is needed later") {
     offsets[b] = offsets[x];
@@ -223,6 +229,14 @@ TEST_CASE("the verifier catches planted faults") {
     offsets[x] += 4, fault = "aligned";
   }
   CHECK_THROWS_WITH(verify(plan, program, cpu_model()), mentions(fault));
+}
+
+TEST_CASE("the verifier refuses a node that reads the other memory") {
+  Program program;
+  const ValueId x = program.feed(Feed::images, {{4, 4}});
+  program.value(program.apply(ops::relu(), {x})).on_host = true;
+  CHECK_THROWS_WITH(verify(plan_program(program, cpu_model()), program, cpu_model()),
+                    mentions("only a transfer"));
 }
 
 TEST_CASE("outputs and carried values last until the end") {

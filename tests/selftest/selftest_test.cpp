@@ -97,17 +97,20 @@ std::optional<Kernel> kernel_of(const Command& command) {
   return kernel;
 }
 
+std::span<float> floats_at(const void* start, int64_t count) {
+  return {static_cast<float*>(const_cast<void*>(start)), static_cast<size_t>(count)};
+}
+
 /// What a convolution or a matrix product multiplies.
 std::vector<std::span<float>> factors_of(const Command& command) {
   if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
-    return {std::span(const_cast<float*>(gemm->a), gemm->m * gemm->k),
-            std::span(const_cast<float*>(gemm->b), gemm->k * gemm->n)};
+    return {floats_at(gemm->a, gemm->m * gemm->k), floats_at(gemm->b, gemm->k * gemm->n)};
   }
   const auto* conv = std::get_if<ConvCommand>(&command);
   if (conv == nullptr) return {};
-  const std::span x(conv->x, element_count(conv->shape.x()));
-  const std::span w(conv->w, element_count(conv->shape.w()));
-  const std::span y(conv->y, element_count(conv->shape.y()));
+  const auto x = floats_at(conv->x, element_count(conv->shape.x()));
+  const auto w = floats_at(conv->w, element_count(conv->shape.w()));
+  const auto y = floats_at(conv->y, element_count(conv->shape.y()));
   if (conv->pass == ConvPass::forward) return {x, w};
   return {y, conv->pass == ConvPass::data_gradient ? w : x};
 }
@@ -138,11 +141,31 @@ TEST_CASE("the CPU engine passes the self-test") {
   CHECK(describe_self_test(results).at("passed").boolean());
 }
 
+TEST_CASE("the CPU engine passes it in mixed precision, by each way of multiplying") {
+  const auto check = [](DType narrow) {
+    double worst = 0;
+    for (const SelfTestResult& result : run_narrow_self_test(*make_cpu_engine(2), narrow)) {
+      INFO(result.name << ": " << result.problem);
+      CHECK(result.passed());
+      worst = std::max(worst, result.error / result.tolerance);
+    }
+    CHECK(worst > 0.1);  // or nothing was rounded
+  };
+  check(DType::f16);
+  for (const std::string way : {"widened", "onednn"}) {
+    if (way == "onednn" && cpu_instruction_sets()[0] != "avx512") continue;
+    INFO(way);
+    setenv("CONVOY_CPU_BF16", way.c_str(), 1);
+    check(DType::bf16);
+    unsetenv("CONVOY_CPU_BF16");
+  }
+}
+
 TEST_CASE("the self-test reaches every kernel and every kind of command") {
   std::set<std::string> unreached = kernel_names(kernels::AllKernels());
   std::set<size_t> kinds;
   std::set<std::pair<ConvPass, size_t>> convolutions;
-  run_meddled([&](const Command& command, const RunCommand& run) {
+  MeddledEngine engine([&](const Command& command, const RunCommand& run) {
     kinds.insert(command.index());
     if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
     if (const auto* conv = std::get_if<ConvCommand>(&command)) {
@@ -150,6 +173,8 @@ TEST_CASE("the self-test reaches every kernel and every kind of command") {
     }
     run();
   });
+  run_self_test(engine, false);
+  for (const DType narrow : {DType::bf16, DType::f16}) run_narrow_self_test(engine, narrow);
   CHECK(join({unreached.begin(), unreached.end()}).empty());
   CHECK(kinds.size() == std::variant_size_v<Command::variant>);
   CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D
@@ -177,7 +202,8 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
       fill->y[0] = std::nextafter(fill->y[0], 0.0F);
     }
     const auto* conv = std::get_if<ConvCommand>(&command);
-    if (conv != nullptr && conv->pass == ConvPass::weight_gradient) conv->w[0] += 0.01F;
+    if (conv != nullptr && conv->pass == ConvPass::weight_gradient)
+      floats_at(conv->w, 1)[0] += 0.01F;
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
   CHECK(problems.size() == 7);

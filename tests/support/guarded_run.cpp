@@ -12,13 +12,16 @@ constexpr std::byte poison{0xff};
 
 }  // namespace
 
-GuardedRun::GuardedRun(const Program& program, std::unique_ptr<Engine> engine)
+GuardedRun::GuardedRun(const Program& program, std::unique_ptr<Engine> engine,
+                       int64_t most_conv_elements)
     : program_(program), engine_(std::move(engine)) {
   for (const Value& value : program.values()) addresses_.push_back(add_buffer(value.type.bytes()));
+  DeviceModel device = engine_->model();
+  device.most_conv_elements = most_conv_elements;
   std::vector<Command> commands;
   for (const Node& node : program.nodes()) {
-    std::byte* workspace = add_buffer(cost_of(program, node, engine_->model()).workspace_bytes);
-    Lowering lowering(program, node, engine_->model(), addresses_, workspace);
+    std::byte* workspace = add_buffer(cost_of(program, node, device).workspace_bytes);
+    Lowering lowering(program, node, device, addresses_, workspace);
     node.op->lower(lowering);
     commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
   }

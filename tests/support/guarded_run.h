@@ -11,7 +11,8 @@ namespace convoy {
 /// NaN, so a stray read or a missed write spoils a result, and a stray write spoils a guard.
 class GuardedRun {
  public:
-  GuardedRun(const Program& program, std::unique_ptr<Engine> engine);
+  GuardedRun(const Program& program, std::unique_ptr<Engine> engine,
+             int64_t most_conv_elements = INT32_MAX);
 
   template <class T>
   void set(ValueId value, const std::vector<T>& elements) {

@@ -54,8 +54,13 @@ Finding record_profile(const Path& file) {
   return {cat(count_of(bytes, "byte"), " in ", file.filename()), Tree::table({{"bytes", bytes}})};
 }
 
-Finding check_ops(bool tf32) {
-  const Tree record = describe_self_test(run_self_test(*Gpu(tf32).engine, tf32));
+Finding check_ops(const std::string& precision) {
+  const bool tf32 = precision == "tf32";
+  const DType storage = storage_of(precision);
+  const Gpu gpu(tf32);
+  const Tree record =
+      describe_self_test(is_narrow(storage) ? run_narrow_self_test(*gpu.engine, storage)
+                                            : run_self_test(*gpu.engine, tf32));
   return {record.at("summary").text(), record, record.at("passed").boolean()};
 }
 

@@ -16,7 +16,7 @@ Finding check_device();
 /// Writes cuDNN's description of the device to `file`.
 Finding record_profile(const Path& file);
 
-Finding check_ops(bool tf32);
+Finding check_ops(const std::string& precision);
 Finding check_nccl();
 
 /// Whether the loss stays finite and at least halves. The record depends on nothing but the bits.

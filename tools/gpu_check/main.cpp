@@ -8,7 +8,7 @@ namespace convoy::gpu_check {
 namespace {
 
 constexpr const char* usage =
-    "usage: gpu_check device | profile FILE | ops fp32|tf32 | nccl"
+    "usage: gpu_check device | profile FILE | ops PRECISION | nccl"
     " | train|memory|speed JOB [small] [KEY=VALUE...]";
 
 constexpr int64_t warmup_steps = 20;  // as tools/gpu-check tells the peer
@@ -62,8 +62,9 @@ Finding run_check(const std::vector<std::string>& words) {
   using Words = std::vector<std::string>;
   if (words == Words{"device"}) return check_device();
   if (words == Words{"nccl"}) return check_nccl();
-  if (words == Words{"ops", "fp32"}) return check_ops(false);
-  if (words == Words{"ops", "tf32"}) return check_ops(true);
+  for (const char* precision : {"fp32", "tf32", "bf16", "fp16"}) {
+    if (words == Words{"ops", precision}) return check_ops(precision);
+  }
   if (words.size() < 2) throw InputError(usage);
   if (words[0] == "profile") return record_profile(words[1]);
   if (words[0] == "train") return check_training(read_job(words));

@@ -10,7 +10,12 @@ namespace convoy {
 /// Extents, outermost first. Images are channels-last: N,H,W,C or N,D,H,W,C.
 using Shape = std::vector<int64_t>;
 
-enum class DType { f32, i32, u8, u16 };
+enum class DType { f32, i32, u8, u16, bf16, f16 };
+
+/// The 16-bit floats of mixed precision.
+constexpr bool is_narrow(DType type) {
+  return type == DType::bf16 || type == DType::f16;
+}
 
 int64_t size_of(DType type);
 const char* name_of(DType type);

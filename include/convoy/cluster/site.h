@@ -15,6 +15,7 @@ struct Rates {
   double cpu_bandwidth = 12e9;
   double gpu_flops = 6000e9;
   double gpu_bandwidth = 500e9;
+  double link_bandwidth = 5e9;  ///< Between RAM and a GPU, by way of the pinned buffers.
   double network_bandwidth = 3e9;
   double disk_bandwidth = 0.2e9;
 };
@@ -35,6 +36,7 @@ struct Site {
   std::optional<int> node_gpus;
   int64_t gpu_memory = 0;
   std::string gpu_type;
+  int gpu_architecture = 0;  ///< 80 for sm_80.
   int cores_per_gpu = 0;
 
   Words modules;

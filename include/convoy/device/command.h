@@ -41,9 +41,11 @@ struct GemmCommand {
   int64_t k = 0;
   bool transpose_a = false;
   bool transpose_b = false;
-  const float* a = nullptr;
-  const float* b = nullptr;
-  float* c = nullptr;
+  const void* a = nullptr;
+  const void* b = nullptr;
+  void* c = nullptr;
+  DType factor_type = DType::f32;  ///< Sums are in fp32 whatever it is.
+  DType result_type = DType::f32;  ///< That of the factors, or fp32.
   std::byte* workspace = nullptr;
   int64_t workspace_bytes = 0;
 };
@@ -69,6 +71,7 @@ struct ConvShape {
   int64_t out_channels = 1;
   int64_t groups = 1;
   std::vector<WindowAxis> axes;  ///< Two or three, outermost first.
+  DType type = DType::f32;       ///< Of all three. Sums are in fp32 whatever it is.
 
   Shape x() const;
   Shape w() const;
@@ -89,9 +92,9 @@ enum class ConvPass {
 struct ConvCommand {
   ConvPass pass = ConvPass::forward;
   ConvShape shape;
-  float* x = nullptr;
-  float* w = nullptr;
-  float* y = nullptr;
+  void* x = nullptr;
+  void* w = nullptr;
+  void* y = nullptr;
   std::byte* workspace = nullptr;
   int64_t workspace_bytes = 0;
 };
@@ -101,6 +104,14 @@ struct Command : std::variant<MapCommand, GemmCommand, ConvCommand> {
 
   std::string label;  ///< For errors: "layer 'head' (dense)".
 };
+
+/// So many elements further on. Null stays null, for commands that are only measured.
+inline void* advanced(void* start, int64_t elements, DType type) {
+  return start == nullptr ? nullptr : static_cast<std::byte*>(start) + elements * size_of(type);
+}
+inline const void* advanced(const void* start, int64_t elements, DType type) {
+  return advanced(const_cast<void*>(start), elements, type);
+}
 
 /// Floating-point operations. For a map it is only the count of elements handled.
 double flops(const Command& command);

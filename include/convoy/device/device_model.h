@@ -18,6 +18,9 @@ struct DeviceModel {
 
   /// Whether it works apart from the host, so that uploads and exchanges can overlap compute.
   bool runs_ahead;
+
+  /// The libraries index a tensor with 32 bits, so a larger convolution is split by samples.
+  int64_t most_conv_elements = INT32_MAX;
 };
 
 /// What the CPU engine holds beside its arena, once it has prepared some commands.

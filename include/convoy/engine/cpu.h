@@ -13,6 +13,14 @@ std::vector<std::string> cpu_instruction_sets();
 /// Works on `threads` threads, counting the caller's. `instruction_set` defaults to the best.
 std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set = "");
 
+/// For the variables that a GPU leaves in RAM. Like the GPU it keeps denormal numbers, so that it
+/// gives the same bits.
+std::unique_ptr<Engine> make_host_engine(int threads);
+
+/// Whether products take bf16 as it is, on the processor's own instructions. Otherwise they widen
+/// it.
+bool cpu_multiplies_bf16();
+
 /// For commands with null addresses. It asks oneDNN about this processor, and generates no code.
 CpuOverhead cpu_overhead(std::span<const Command> commands);
 

@@ -17,6 +17,7 @@ struct UpdateBuffers {
   float* values = nullptr;
   const float* totals = nullptr;  ///< The contributions, summed over the whole batch.
   std::vector<float*> state;      ///< One per state name.
+  /// Null for what is no weight, and so moves in a skipped step too.
   const kernels::UpdateScalars* scalars = nullptr;
 };
 
@@ -46,12 +47,17 @@ struct Variable {
     metric      ///< The last step's loss, say. Not saved.
   };
 
+  /// Where a job wants it, on a device with memory of its own.
+  enum class Home { any, device, host };
+
   std::string name;
   Shape shape;  ///< A filter is [out, kernel..., in]; files hold it in PyTorch's order.
   Role role = Role::parameter;
   std::function<void(std::span<float>)> initialise;  ///< In PyTorch's order. Empty: zeros.
   UpdateRulePtr rule;                                ///< Null if it never moves.
   VariableId source = no_variable;
+  Home home = Home::any;
+  bool on_host = false;  ///< Set by place_on_host().
 
   bool is_parameter() const { return role == Role::parameter; }
   bool is_weight() const {
@@ -65,6 +71,13 @@ struct Variable {
 /// [out, in, kernel...] for a filter, else the variable's own shape.
 Shape stored_shape(const Variable& variable);
 
+/// For fp16, whose small gradients would vanish without it.
+struct LossScaling {
+  VariableId variable = no_variable;  ///< A kernels::LossScale.
+  float one_minus_beta1 = 1;
+  float one_minus_beta2 = 1;
+};
+
 /// One part of a step: all slots run its program, and then the variables that it contributes to
 /// move. A parameter belongs to one phase.
 struct Phase {
@@ -77,7 +90,12 @@ struct Phase {
   std::function<kernels::UpdateScalars(int64_t step)> scalars_at;
   VariableId divisor = no_variable;  ///< A metric by whose total the gradients are divided.
   float max_gradient_norm = 0;       ///< 0: no clipping.
+  LossScaling loss_scaling;
 
+  bool scales_loss() const { return loss_scaling.variable != no_variable; }
+  bool needs_norm() const { return max_gradient_norm > 0 || scales_loss(); }
+  /// The variables that it contributes to, each once.
+  std::vector<VariableId> moved() const;
   bool runs_at(int64_t step) const { return (step + 1) % every == 0; }
 };
 
@@ -88,6 +106,7 @@ struct LayerInfo {
   std::string type;
   TensorType output;  ///< For one micro-batch.
   int64_t parameters = 0;
+  int64_t activation_bytes = 0;  ///< Of the output as it is stored, or of one tile of it.
 };
 
 struct Graph {
@@ -104,6 +123,7 @@ struct Graph {
 
   /// The phases', then `eval` and `sample`.
   std::vector<const Program*> programs() const;
+  std::vector<Program*> programs();
   /// no_variable if there is none.
   VariableId find_variable(std::string_view name) const;
   int64_t parameter_count() const;

@@ -35,7 +35,7 @@ class CommandList {
 };
 
 /// What Op::lower() sees of its node. Planning lowers with null addresses to learn a node's
-/// workspace and cost, so ops pass pointers on without doing arithmetic on them.
+/// workspace and cost, so ops move pointers only with advanced().
 class Lowering : public CommandList {
  public:
   /// `addresses` has one entry per value of the program, or none when only measuring.

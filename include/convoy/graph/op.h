@@ -25,6 +25,24 @@ struct TensorType {
 
 using TensorTypes = std::vector<TensorType>;
 
+/// What rewrites and the planner may do with an op. Lists hold the places of inputs or outputs,
+/// and may name inputs that a node lacks.
+struct OpTraits {
+  /// Inputs whose memory the first output may take over.
+  std::vector<size_t> overwrites;
+
+  /// In mixed precision, these are either all stored in 16 bits or all in fp32.
+  std::vector<size_t> narrow_inputs;
+  std::vector<size_t> narrow_outputs;
+  /// A product always takes them in 16 bits. Other ops do if any of them comes that way.
+  bool is_product = false;
+
+  /// It touches few rows of a table, and so runs where the table lies.
+  bool is_lookup = false;
+  /// It copies its input between the device and the host, and lowers to nothing.
+  bool is_transfer = false;
+};
+
 class Backward;
 class Lowering;
 
@@ -36,6 +54,8 @@ class Op {
 
   /// Throws InputError, saying what was found and the likely fix, when the inputs do not suit.
   virtual TensorTypes output_types(const TensorTypes& inputs) const = 0;
+
+  virtual OpTraits traits() const { return {}; }
 
   /// Emits the commands that compute the outputs.
   virtual void lower(Lowering& lowering) const = 0;

@@ -24,14 +24,17 @@ struct Value {
 
   TensorType type;
   Source source = Source::node;
-  int32_t index = 0;  ///< The Feed, the variable or the node that it comes from.
+  int32_t index = 0;     ///< The Feed, the variable or the node that it comes from.
+  int64_t first = 0;     ///< For a part of a variable, the element that it starts at.
+  bool on_host = false;  ///< In RAM, beside a device with memory of its own.
 };
 
 struct Node {
   OpPtr op;
   ValueIds inputs;
   ValueIds outputs;
-  std::string layer;  ///< For messages and profiles.
+  std::string layer;         ///< For messages and profiles.
+  bool is_backward = false;  ///< These follow all others.
 };
 
 /// A value that outlives the program. It is written straight to its variable's place in a buffer
@@ -39,6 +42,7 @@ struct Node {
 struct Contribution {
   VariableId variable = 0;
   ValueId value = no_value;
+  int64_t first = 0;  ///< Where several parts make up the variable, this one's first element.
 };
 
 /// A value that the host reads once the program has run.
@@ -56,7 +60,7 @@ struct Carry {
 class Program {
  public:
   ValueId feed(Feed feed, const TensorType& type);
-  ValueId read(VariableId variable, const Shape& shape);
+  ValueId read(VariableId variable, const Shape& shape, int64_t first = 0);
 
   /// Appends a node and returns its outputs.
   ValueIds apply_all(OpPtr op, const ValueIds& inputs);
@@ -68,8 +72,15 @@ class Program {
   /// values `kept`. The run's other outputs are removed, so nothing else may read them.
   void replace(Range nodes, OpPtr op, const ValueIds& kept);
 
-  /// `value` must be a node's output. Each value and each variable takes part at most once.
-  void contribute(VariableId variable, ValueId value);
+  // A rewrite takes the nodes out, and appends them again among nodes of its own. Values keep their
+  // numbers, and nothing checks their types.
+  std::vector<Node> take_nodes();
+  void append(Node node);
+  ValueId add_value(Value value);
+  Value& value(ValueId id) { return values_.at(id); }
+
+  /// `value` must be a node's output. Each value and each part of a variable is used at most once.
+  void contribute(VariableId variable, ValueId value, int64_t first = 0);
 
   /// These values must not be variables.
   void output(std::string name, ValueId value);
@@ -77,6 +88,7 @@ class Program {
 
   /// Names the layer that the following nodes belong to.
   void begin_layer(std::string layer) { layer_ = std::move(layer); }
+  void begin_backward() { is_backward_ = true; }
 
   const std::vector<Value>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
@@ -89,9 +101,11 @@ class Program {
   const TensorType* output_type(std::string_view name) const;
   bool reads(Feed feed) const;
   const TensorType& type(ValueId value) const { return values_.at(value).type; }
+  /// Null for a feed or a variable.
+  const Node* producer(ValueId value) const;
+  bool runs_on_host(const Node& node) const;
 
  private:
-  ValueId add_value(Value value);
   TensorTypes output_types(const Op& op, const ValueIds& inputs) const;
 
   std::vector<Value> values_;
@@ -100,6 +114,7 @@ class Program {
   std::vector<Output> outputs_;
   std::vector<Carry> carries_;
   std::string layer_;
+  bool is_backward_ = false;
 };
 
 }  // namespace convoy

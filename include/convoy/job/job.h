@@ -94,6 +94,9 @@ struct Classifier {
   std::vector<double> std;
 };
 
+/// For a precision as job files name it.
+DType storage_of(std::string_view precision);
+
 struct TrainSpec {
   int64_t epochs = 0;  ///< One of these two is 0.
   int64_t steps = 0;
@@ -101,6 +104,7 @@ struct TrainSpec {
   int64_t micro_batch = 0;
   uint64_t seed = 0;
   bool tf32 = false;
+  DType storage = DType::f32;  ///< Narrow for mixed precision.
   Path init;
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;

@@ -2,12 +2,15 @@
 #pragma once
 
 #include "convoy/kernels/math.h"
+#include "convoy/kernels/narrow.h"
 
 namespace convoy::kernels {
 
+template <class T>
 struct Relu {
-  static constexpr const char* name = "relu";
-  static constexpr const char* gradient_name = "relu_gradient";
+  using Stored = T;
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "relu");
+  static constexpr const char* gradient_name = CONVOY_NAME_FOR(T, "relu_gradient");
 
   template <class V>
   CONVOY_KERNEL V apply(V x) const {
@@ -19,9 +22,11 @@ struct Relu {
   }
 };
 
+template <class T>
 struct LeakyRelu {
-  static constexpr const char* name = "leaky_relu";
-  static constexpr const char* gradient_name = "leaky_relu_gradient";
+  using Stored = T;
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "leaky_relu");
+  static constexpr const char* gradient_name = CONVOY_NAME_FOR(T, "leaky_relu_gradient");
   float slope;  ///< Not negative, or y would not show x's sign.
 
   template <class V>
@@ -35,6 +40,7 @@ struct LeakyRelu {
 };
 
 struct Tanh {
+  using Stored = float;
   static constexpr const char* name = "tanh";
   static constexpr const char* gradient_name = "tanh_gradient";
 
@@ -49,6 +55,7 @@ struct Tanh {
 };
 
 struct Sigmoid {
+  using Stored = float;
   static constexpr const char* name = "sigmoid";
   static constexpr const char* gradient_name = "sigmoid_gradient";
 
@@ -63,6 +70,7 @@ struct Sigmoid {
 };
 
 struct Exponential {
+  using Stored = float;
   static constexpr const char* name = "exp";
   static constexpr const char* gradient_name = "exp_gradient";
 
@@ -77,6 +85,7 @@ struct Exponential {
 };
 
 struct UnitClamp {
+  using Stored = float;
   static constexpr const char* name = "unit_clamp";
   static constexpr const char* gradient_name = "unit_clamp_gradient";
 
@@ -93,9 +102,10 @@ struct UnitClamp {
 template <class Function>
 struct Activate {
   static constexpr const char* name = Function::name;
+  using T = typename Function::Stored;
   Function function;
-  const float* x;
-  float* y;
+  const T* x;
+  T* y;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
@@ -106,10 +116,11 @@ struct Activate {
 template <class Function>
 struct ActivateGradient {
   static constexpr const char* name = Function::gradient_name;
+  using T = typename Function::Stored;
   Function function;
-  const float* y;
-  const float* dy;
-  float* dx;
+  const T* y;
+  const T* dy;
+  T* dx;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
@@ -121,6 +132,7 @@ template <class... Functions>
 using KernelsOfActivations = KernelList<Activate<Functions>..., ActivateGradient<Functions>...>;
 
 using ActivationKernels =
-    KernelsOfActivations<Relu, LeakyRelu, Tanh, Sigmoid, Exponential, UnitClamp>;
+    KernelsOfActivations<Relu<float>, Relu<Bf16>, Relu<Fp16>, LeakyRelu<float>, LeakyRelu<Bf16>,
+                         LeakyRelu<Fp16>, Tanh, Sigmoid, Exponential, UnitClamp>;
 
 }  // namespace convoy::kernels

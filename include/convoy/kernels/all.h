@@ -10,6 +10,7 @@
 #include "convoy/kernels/group_norm.h"
 #include "convoy/kernels/images.h"
 #include "convoy/kernels/loss.h"
+#include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/noise.h"
 #include "convoy/kernels/norm_relu_pool.h"
 #include "convoy/kernels/point_loss.h"
@@ -18,13 +19,11 @@
 #include "convoy/kernels/reduce.h"
 #include "convoy/kernels/resized_crop.h"
 #include "convoy/kernels/rotation.h"
+#include "convoy/kernels/softmax_tiles.h"
 #include "convoy/kernels/tokens.h"
 #include "convoy/kernels/update.h"
 
 namespace convoy::kernels {
-
-template <class... A, class... B>
-KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
 
 using AugmentKernels = decltype(ColourJitterKernels() + ResizedCropKernels() + RotationKernels());
 
@@ -33,6 +32,6 @@ using AllKernels =
              DropoutKernels() + ElementwiseKernels() + GroupNormKernels() + ImageKernels() +
              LossKernels() + NoiseKernels() + NormReluPoolKernels() + PointLossKernels() +
              PoolKernels() + RecurrentKernels() + ReduceKernels() + TokenKernels() +
-             UpdateKernels());
+             UpdateKernels() + NarrowKernels() + SoftmaxTileKernels() + LossScaleKernels());
 
 }  // namespace convoy::kernels

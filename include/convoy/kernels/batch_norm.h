@@ -6,10 +6,11 @@
 namespace convoy::kernels {
 
 /// The variance takes a second pass, since the mean of squares cancels when the mean is large.
+template <class T>
 struct SquaredDeviations {
-  static constexpr const char* name = "sum_squared_deviations";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "sum_squared_deviations");
   static constexpr int count = 1;
-  const float* x;
+  const T* x;
   const float* mean;
 
   template <class V>
@@ -33,13 +34,14 @@ struct NormScale {
   }
 };
 
+template <class T>
 struct Normalize {
-  static constexpr const char* name = "normalize";
-  const float* x;
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "normalize");
+  const T* x;
   const float* mean;
   const float* scale;
   const float* bias;
-  float* y;
+  T* y;
   int64_t channels;
 
   template <class V>
@@ -50,12 +52,13 @@ struct Normalize {
 };
 
 /// The terms dy and dy * (x - mean).
+template <class T>
 struct NormGradientTerms {
-  static constexpr const char* name = "sum_norm_gradient_terms";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "sum_norm_gradient_terms");
   static constexpr int count = 2;
-  const float* x;
+  const T* x;
   const float* mean;
-  const float* dy;
+  const T* dy;
 
   template <class V>
   CONVOY_KERNEL void add_to(V* sums, int64_t element, int64_t c) const {
@@ -87,15 +90,16 @@ struct NormGradientFactors {
   }
 };
 
+template <class T>
 struct NormGradient {
-  static constexpr const char* name = "norm_gradient";
-  const float* x;
-  const float* dy;
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "norm_gradient");
+  const T* x;
+  const T* dy;
   const float* mean;
   const float* scale;
   const float* offset;
   const float* slope;
-  float* dx;
+  T* dx;
   int64_t channels;
 
   template <class V>
@@ -106,8 +110,13 @@ struct NormGradient {
   }
 };
 
+template <class T>
+using SumSquaredDeviations = SumChunks<SquaredDeviations<T>>;
+template <class T>
+using SumNormGradientTerms = SumChunks<NormGradientTerms<T>>;
+
 using BatchNormKernels =
-    KernelList<SumChunks<SquaredDeviations>, NormScale, Normalize, SumChunks<NormGradientTerms>,
-               NormGradientFactors, NormGradient>;
+    decltype(ForEachStorage<SumSquaredDeviations, Normalize, SumNormGradientTerms, NormGradient>() +
+             KernelList<NormScale, NormGradientFactors>());
 
 }  // namespace convoy::kernels

@@ -1,7 +1,7 @@
 // Kernels over one row of `count` columns, and those that add or copy along rows.
 #pragma once
 
-#include "convoy/kernels/kernel.h"
+#include "convoy/kernels/narrow.h"
 
 namespace convoy::kernels {
 
@@ -17,11 +17,12 @@ struct Fill {
 };
 
 /// y may be a.
+template <class T>
 struct Add {
-  static constexpr const char* name = "add";
-  const float* a;
-  const float* b;
-  float* y;
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "add");
+  const T* a;
+  const T* b;
+  T* y;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
@@ -58,15 +59,16 @@ struct Multiply {
 };
 
 /// y[row, c] += bias[c].
+template <class T>
 struct AddBias {
-  static constexpr const char* name = "add_bias";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "add_bias");
   const float* bias;
-  float* y;
+  T* y;
   int64_t channels;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
-    float* out = y + row * channels + c;
+    T* out = y + row * channels + c;
     store(out, load<V>(out) + load<V>(bias + c));
   }
 };
@@ -135,7 +137,8 @@ struct Transpose {
   CONVOY_KERNEL void run(Row row, int64_t i) const { row.to[i] = row.from[i * b]; }
 };
 
-using ElementwiseKernels = KernelList<Fill, Add, WeightedSum, Multiply, AddBias, CopyColumns,
-                                      CopyField, RepeatRows, Transpose>;
+using ElementwiseKernels =
+    decltype(ForEachStorage<Add, AddBias>() + KernelList<Fill, WeightedSum, Multiply, CopyColumns,
+                                                         CopyField, RepeatRows, Transpose>());
 
 }  // namespace convoy::kernels

@@ -27,6 +27,9 @@ namespace convoy::kernels {
 template <class... Kernels>
 struct KernelList {};
 
+template <class... A, class... B>
+KernelList<A..., B...> operator+(KernelList<A...>, KernelList<B...>);
+
 template <class V>
 constexpr int width = sizeof(V) / sizeof(float);
 

@@ -15,6 +15,15 @@ struct ClassTargets {
   CONVOY_KERNEL float weight_of(int64_t c) const { return weights != nullptr ? weights[c] : 1.0F; }
   /// What each class gets from smoothing, before its weight.
   CONVOY_KERNEL float share() const { return smoothing / static_cast<float>(classes); }
+
+  /// The row's weighted targets, from class `c` on.
+  template <class V>
+  CONVOY_KERNEL V at(int64_t row, int64_t c) const {
+    const V target = select(lane_numbers<V>() == static_cast<float>(labels[row] - c),
+                            splat<V>(1 - smoothing), V{}) +
+                     share();
+    return weights != nullptr ? target * load<V>(weights + c) : target;
+  }
 };
 
 /// One row per column.
@@ -71,10 +80,7 @@ struct CrossEntropyGradient {
     const int64_t i = row * targets.classes + c;
     const int32_t label = targets.labels[row];
     const V probability = exp(load<V>(logits + i) - log_total[row]);
-    V target = select(lane_numbers<V>() == static_cast<float>(label - c),
-                      splat<V>(1 - targets.smoothing), V{}) +
-               targets.share();
-    if (targets.weights != nullptr) target = target * load<V>(targets.weights + c);
+    const V target = targets.at<V>(row, c);
     store(dlogits + i, (probability * mass[row] - target) * (label < 0 ? 0.0F : dloss[row]));
   }
 };

@@ -31,16 +31,17 @@ struct Tiles {
   }
 };
 
+template <class T>
 struct NormReluPool {
-  static constexpr const char* name = "norm_relu_pool";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "norm_relu_pool");
   Tiles tiles;
-  const float* x;
+  const T* x;
   const float* mean;
   const float* scale;
   const float* bias;
-  float* y;
-  float* winner;     ///< The tap that y came from, or -1 where ReLU cut it off.
-  float* deviation;  ///< That tap's x - mean.
+  T* y;
+  T* winner;     ///< The tap that y came from, or -1 where ReLU cut it off.
+  T* deviation;  ///< That tap's x - mean.
 
   CONVOY_KERNEL Tiles::Window locate(int64_t row) const { return tiles.window_of(row); }
 
@@ -69,12 +70,13 @@ struct NormReluPool {
 };
 
 /// NormGradientTerms, over the winners alone: the gradient is zero everywhere else.
+template <class T>
 struct WinnerTerms {
-  static constexpr const char* name = "sum_winner_terms";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "sum_winner_terms");
   static constexpr int count = 2;
-  const float* winner;
-  const float* deviation;
-  const float* dy;
+  const T* winner;
+  const T* deviation;
+  const T* dy;
 
   template <class V>
   CONVOY_KERNEL void add_to(V* sums, int64_t element, int64_t /*c*/) const {
@@ -84,17 +86,18 @@ struct WinnerTerms {
   }
 };
 
+template <class T>
 struct NormReluPoolGradient {
-  static constexpr const char* name = "norm_relu_pool_gradient";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "norm_relu_pool_gradient");
   Tiles tiles;
-  const float* x;
-  const float* dy;
-  const float* winner;
+  const T* x;
+  const T* dy;
+  const T* winner;
   const float* mean;
   const float* scale;
   const float* offset;
   const float* slope;
-  float* dx;
+  T* dx;
 
   CONVOY_KERNEL Tiles::Window locate(int64_t row) const { return tiles.window_of(row); }
 
@@ -115,6 +118,9 @@ struct NormReluPoolGradient {
   }
 };
 
-using NormReluPoolKernels = KernelList<NormReluPool, SumChunks<WinnerTerms>, NormReluPoolGradient>;
+template <class T>
+using SumWinnerTerms = SumChunks<WinnerTerms<T>>;
+
+using NormReluPoolKernels = ForEachStorage<NormReluPool, SumWinnerTerms, NormReluPoolGradient>;
 
 }  // namespace convoy::kernels

@@ -1,7 +1,7 @@
 // Pooling over x[n, d, h, w, channel]; images have depth 1. A row of the grid is one position.
 #pragma once
 
-#include "convoy/kernels/kernel.h"
+#include "convoy/kernels/narrow.h"
 
 namespace convoy::kernels {
 
@@ -79,12 +79,13 @@ struct PoolGeometry {
 };
 
 /// Also records which tap won: the first of equals, and a NaN over any number.
+template <class T>
 struct MaxPool {
-  static constexpr const char* name = "max_pool";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "max_pool");
   PoolGeometry shape;
-  const float* x;
-  float* y;
-  float* winner;
+  const T* x;
+  T* y;
+  T* winner;
 
   CONVOY_KERNEL Box locate(int64_t row) const { return shape.window_of(row); }
 
@@ -108,12 +109,13 @@ struct MaxPool {
 };
 
 /// Padding counts towards the divisor, as in PyTorch.
+template <class T>
 struct AveragePool {
-  static constexpr const char* name = "average_pool";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "average_pool");
   PoolGeometry shape;
   float taps;
-  const float* x;
-  float* y;
+  const T* x;
+  T* y;
 
   CONVOY_KERNEL Box locate(int64_t row) const { return shape.window_of(row); }
 
@@ -132,13 +134,14 @@ struct AveragePool {
 };
 
 /// Each input position gathers from the windows that hold it. Without `winner`, for the average.
+template <class T>
 struct PoolGradient {
-  static constexpr const char* name = "pool_gradient";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "pool_gradient");
   PoolGeometry shape;
   float taps;
-  const float* winner;
-  const float* dy;
-  float* dx;
+  const T* winner;
+  const T* dy;
+  T* dx;
 
   CONVOY_KERNEL Box locate(int64_t row) const { return shape.readers_of(row); }
 
@@ -162,12 +165,13 @@ struct PoolGradient {
 
 /// PoolGradient for max pooling whose windows tile the input. Each output position fills its own
 /// window, which spares most of the index arithmetic.
+template <class T>
 struct TiledMaxPoolGradient {
-  static constexpr const char* name = "tiled_max_pool_gradient";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "tiled_max_pool_gradient");
   PoolGeometry shape;
-  const float* winner;
-  const float* dy;
-  float* dx;
+  const T* winner;
+  const T* dy;
+  T* dx;
 
   CONVOY_KERNEL Box locate(int64_t row) const { return shape.window_of(row); }
 
@@ -187,6 +191,6 @@ struct TiledMaxPoolGradient {
   }
 };
 
-using PoolKernels = KernelList<MaxPool, AveragePool, PoolGradient, TiledMaxPoolGradient>;
+using PoolKernels = ForEachStorage<MaxPool, AveragePool, PoolGradient, TiledMaxPoolGradient>;
 
 }  // namespace convoy::kernels

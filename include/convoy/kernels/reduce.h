@@ -1,7 +1,7 @@
 // Column sums in an order that only the shape decides: chunks of rows first, then their sums.
 #pragma once
 
-#include "convoy/kernels/kernel.h"
+#include "convoy/kernels/narrow.h"
 
 namespace convoy::kernels {
 
@@ -36,10 +36,11 @@ struct SumChunks {
   }
 };
 
+template <class T>
 struct Values {
-  static constexpr const char* name = "sum_values";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "sum_values");
   static constexpr int count = 1;
-  const float* x;
+  const T* x;
 
   template <class V>
   CONVOY_KERNEL void add_to(V* sums, int64_t element, int64_t /*c*/) const {
@@ -67,6 +68,9 @@ struct SumRows {
   }
 };
 
-using ReduceKernels = KernelList<SumChunks<Values>, SumRows>;
+template <class T>
+using SumValues = SumChunks<Values<T>>;
+
+using ReduceKernels = decltype(ForEachStorage<SumValues>() + KernelList<SumRows>());
 
 }  // namespace convoy::kernels

@@ -18,6 +18,22 @@ struct UpdateScalars {
   float gradient_scale = 1;     ///< A divisor and clipping change this on the engine.
   float weight_limit = 0;       ///< Unless it is 0, weights are clamped to this size.
   int32_t is_first_step = 0;
+  int32_t is_skipped = 0;  ///< Set on the engine when fp16 gradients have overflowed.
+};
+
+/// A phase's dynamic loss scale. It is a variable of floats, and checkpoints hold it in this order.
+struct LossScale {
+  static constexpr float smallest = 1;
+  static constexpr float largest = 0x1p24F;
+  static constexpr float steps_to_grow = 2000;
+
+  float scale = 0x1p16F;
+  float sound_steps = 0;  ///< Since the scale last changed.
+  float skipped_steps = 0;
+  float is_stuck = 0;  ///< 1 from an overflow at the smallest scale on. Nothing moves after that.
+  /// Adam's 1 - beta^t. Skipped steps do not count, so the host cannot know t.
+  float first_correction = 0;
+  float squared_second_correction = 0;
 };
 
 }  // namespace convoy::kernels

@@ -14,6 +14,8 @@ struct Parameters {
   const UpdateScalars* scalars;
   float weight_decay;  ///< The L2 kind, which joins the gradient after clipping.
 
+  CONVOY_KERNEL bool is_skipped() const { return scalars->is_skipped != 0; }
+
   template <class V>
   CONVOY_KERNEL V gradient(int64_t i) const {
     return load<V>(gradients + i) * scalars->gradient_scale + load<V>(weights + i) * weight_decay;
@@ -37,6 +39,7 @@ struct Sgd {
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    if (parameters.is_skipped()) return;
     V direction = parameters.gradient<V>(i);
     if (velocity != nullptr) {
       const float share = parameters.scalars->is_first_step != 0 ? 1.0F : 1.0F - dampening;
@@ -60,6 +63,7 @@ struct Adam {
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    if (parameters.is_skipped()) return;
     const V gradient = parameters.gradient<V>(i);
     V first = load<V>(mean + i);
     V second = load<V>(mean_square + i);
@@ -86,6 +90,7 @@ struct RmsProp {
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    if (parameters.is_skipped()) return;
     const V gradient = parameters.gradient<V>(i);
     V second = load<V>(mean_square + i);
     second += (gradient * gradient - second) * one_minus_alpha;
@@ -112,9 +117,11 @@ struct Blend {
   const float* total;
   float keep;
   float take;
+  const UpdateScalars* scalars;  ///< Null for what moves in a skipped step too.
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    if (scalars != nullptr && scalars->is_skipped != 0) return;
     const V kept = keep == 0 ? V{} : load<V>(value + i) * keep;
     store(value + i, kept + load<V>(total + i) * take);
   }
@@ -130,20 +137,21 @@ struct Average {
 
   template <class V>
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    if (scalars->is_skipped != 0) return;
     const V old = load<V>(average + i);
     const V now = load<V>(value + i);
     store(average + i, scalars->is_first_step != 0 ? now : old + (now - old) * take);
   }
 };
 
-/// Sets the gradient scale to 1 / divisor, or to 0 for a batch that weighs nothing. One index.
+/// Divides the gradient scale, or sets it to 0 for a batch that weighs nothing. One index.
 struct DivideGradients {
   static constexpr const char* name = "divide_gradients";
   const float* divisor;
   UpdateScalars* scalars;
 
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t /*column*/) const {
-    scalars->gradient_scale = *divisor > 0 ? 1 / *divisor : 0;
+    scalars->gradient_scale = *divisor > 0 ? scalars->gradient_scale / *divisor : 0;
   }
 };
 

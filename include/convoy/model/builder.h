@@ -20,7 +20,8 @@ struct NetworkUse {
   std::function<void(Variable&)> adapt;
   std::string pass;  ///< Tells apart the random draws of several passes in one step.
   bool moves_statistics = true;
-  bool is_listed = true;  ///< Whether its layers go into the graph's list.
+  bool is_listed = true;                      ///< Whether its layers go into the graph's list.
+  Variable::Home home = Variable::Home::any;  ///< Of the variables that it declares.
 };
 
 /// Builds one of a graph's programs. They share the variables, which go by name.
@@ -53,6 +54,10 @@ class Builder {
   /// Declares a parameter and reads it.
   ValueId parameter(const std::string& name, const Shape& shape, Initialiser initialise);
 
+  /// Declares a parameter, and reads it in tiles of so many rows. The last may have fewer.
+  ValueIds tiled_parameter(const std::string& name, const Shape& shape, Initialiser initialise,
+                           int64_t tile);
+
   /// Declares a running statistic, which each pass moves to keep * itself + take * the sum over
   /// slots of what it observes.
   VariableId statistic(const std::string& name, const Shape& shape, float start, double keep,
@@ -69,6 +74,9 @@ class Builder {
   /// Records a layer, which owns the parameters read since the one before.
   void end_layer(const std::string& name, const std::string& type, ValueId output);
 
+  /// In training, for mixed precision. Call it last.
+  void mix_precision(DType narrow);
+
   /// The key for the random draws of `purpose`. Since it goes by name, adding a layer leaves other
   /// named layers' weights and masks as they were.
   uint64_t random_key(const std::string& purpose) const;
@@ -84,6 +92,7 @@ class Builder {
     ValueIds observed;
   };
 
+  VariableId declare_parameter(const std::string& name, const Shape& shape, Initialiser initialise);
   void contribute_statistics();
 
   Graph& graph_;
@@ -92,8 +101,10 @@ class Builder {
   Phase phase_;
   std::map<std::string, VariableId> variables_;
   std::map<VariableId, ValueId> reads_;
+  ValueIds tiles_;
   std::map<Feed, ValueId> feeds_;
   std::map<VariableId, Statistic> statistics_;
+  std::map<size_t, ValueId> layer_outputs_;  // by their place in the graph's list
   int64_t parameters_outside_layers_ = 0;
 };
 

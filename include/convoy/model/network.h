@@ -12,6 +12,7 @@ struct NetworkSetting {
   int last_layer = -1;     ///< To end with; negative for the network's own.
   int joining_layer = -1;  ///< Its input gets the channels of `joined`, at each position.
   ValueId joined = no_value;
+  bool ends_in_softmax = false;  ///< A last dense layer may then be cut into tiles.
 };
 
 struct NetworkOutput {

@@ -1,7 +1,7 @@
 // Losses. Each takes labels, of which a negative one marks padding that scores zero.
 #pragma once
 
-#include "convoy/graph/op.h"
+#include "convoy/graph/program.h"
 #include "convoy/kernels/point_loss.h"
 
 namespace convoy::ops {
@@ -13,6 +13,15 @@ struct CrossEntropyOutput {
 
 /// (logits[..., class], labels[...], optional weights[class]) -> see CrossEntropyOutput.
 OpPtr cross_entropy(float label_smoothing = 0);
+
+/// (tiles of logits...) -> them side by side, like concat().
+OpPtr join_tiles();
+bool is_tile_join(const Op& op);
+
+/// Where cross_entropy() reads join_tiles(), makes it take each tile as soon as that is computed,
+/// and compute it again for the gradient. The logits are then joined only if something else reads
+/// them. Call it on a forward program, in which the labels come before the tiles.
+void fuse_softmax_tiles(Program& program);
 
 using PointLossKind = kernels::PointLossKind;
 

@@ -108,4 +108,12 @@ OpPtr load_images(const ImageTransform& transform);
 /// before differentiation.
 void fuse(Program& program);
 
+/// (x) -> x as `type`: from fp32 to a narrow type, or back. It has no gradient.
+OpPtr cast(DType type);
+
+/// Makes a finished program multiply in `narrow`, and keep activations and their gradients that way
+/// as far as its ops allow. Variables, contributions and results stay fp32, as do the layers whose
+/// names start with `exempt`, unless that is empty.
+void mix_precision(Program& program, DType narrow, const std::string& exempt = "");
+
 }  // namespace convoy::ops

@@ -1,8 +1,8 @@
 // Sums whose order depends on the shape alone, on any engine.
 #pragma once
 
-#include "convoy/graph/lowering.h"
 #include "convoy/kernels/reduce.h"
+#include "convoy/ops/storage.h"
 
 namespace convoy::ops {
 
@@ -19,6 +19,13 @@ void sum_terms(CommandList& list, const Terms& terms, int64_t rows, int64_t colu
   list.map(kernels::SumChunks<Terms>{terms, rows, columns, partials}, chunks, columns,
            kernels::rows_per_chunk);
   sum_columns(list, partials, chunks, columns, totals, scale);
+}
+
+/// sum_columns() for narrow floats.
+template <kernels::Narrow T>
+void sum_columns(CommandList& list, const T* x, int64_t rows, int64_t columns,
+                 const std::vector<float*>& totals, float scale = 1) {
+  sum_terms(list, kernels::Values<T>{x}, rows, columns, totals, scale);
 }
 
 }  // namespace convoy::ops

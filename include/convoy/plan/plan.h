@@ -15,15 +15,23 @@ constexpr int64_t chunk_floats = 4096;
 /// A chunk's share of the gradient norm is this many partial sums.
 constexpr int64_t norm_floats_per_chunk = 64;
 
-/// All variables side by side, with zeros between them. Sums of contributions and optimizer state
-/// are laid out the same way. Positions count floats.
+/// Such a variable shares no chunk with another, so that it can move to the host and leave every
+/// sum as it was.
+inline bool has_own_chunks(const Variable& variable) {
+  return element_count(variable.shape) >= chunk_floats;
+}
+
+/// One memory's variables side by side, with zeros between them. Sums of contributions and
+/// optimizer state are laid out the same way. Positions count floats.
 struct FlatLayout {
-  std::vector<Range> variables;
-  int64_t chunks = 0;          ///< Of those that are contributed to. The others follow.
-  int64_t variable_bytes = 0;  ///< Of all.
+  std::vector<Range> variables;  ///< Empty for those in the other memory.
+  int64_t chunks = 0;            ///< Of those that are contributed to. The others follow.
+  int64_t variable_bytes = 0;    ///< Of all.
 
   int64_t floats() const { return chunks * chunk_floats; }
   int64_t bytes() const { return byte_count({floats()}, DType::f32); }
+  /// Empty if it is to a variable in the other memory.
+  Range floats_of(const Contribution& contribution, const Program& program) const;
 };
 
 struct SlotRun {
@@ -85,14 +93,46 @@ struct Region {
   int64_t bytes = 0;
 };
 
+/// Chunks whose squares are added up by themselves: a phase's small parameters together, or one
+/// with chunks of its own. The rows are then added in order, whichever memory each comes from.
+struct NormPart {
+  Range chunks;
+  int64_t row = 0;
+};
+
 struct PhasePlan {
   ProgramPlan program;
   Range chunks;            ///< What it sums and exchanges.
   Range parameter_chunks;  ///< These hold nothing else.
   std::vector<Bucket> buckets;
   int64_t scalars = 0;
-  int64_t norm_sums = 0;  ///< One row per parameter chunk, then one for their total.
-  int64_t divisor = 0;    ///< One such row.
+  std::vector<NormPart> norm_parts;  ///< This memory's. None where the norm is not needed.
+  int64_t norm_rows = 0;             ///< The parts of both memories.
+  int64_t chunk_squares = 0;         ///< One row per parameter chunk.
+  int64_t part_squares = 0;          ///< One row per part, then one for their total.
+  int64_t divisor = 0;               ///< One such row.
+};
+
+/// Floats of a bucket's share whose optimizer state lies together, in one memory.
+struct StateRun {
+  Range floats;          ///< In the flat layout.
+  int64_t position = 0;  ///< In the arrays of its memory.
+  bool is_streamed = false;
+};
+
+/// Optimizer state, for this rank's chunks only. Each list has an array per state name.
+struct StatePlan {
+  std::vector<int64_t> resident;
+  int64_t resident_floats = 0;
+  /// The rest lies in the host's arena, and an update passes it through the windows.
+  std::vector<int64_t> streamed;
+  int64_t streamed_floats = 0;
+  std::vector<int64_t> windows;
+  int64_t window_floats = 0;
+
+  /// They cover the bucket's share, and each that is streamed fits a window.
+  std::vector<StateRun> runs_of(const Bucket& bucket) const;
+  int64_t offset_of(const StateRun& run, size_t array) const;
 };
 
 struct Plan {
@@ -106,12 +146,17 @@ struct Plan {
   std::vector<Lane> lanes;  ///< At least one.
 
   int64_t variables = 0;
-  std::vector<int64_t> state;  ///< Per state name, for this rank's chunks only.
+  StatePlan state;
   int64_t inbox = not_placed;  ///< Where a device that runs ahead receives the next slot's feeds.
 
   std::vector<Region> regions;
   int64_t arena_bytes = 0;
   int64_t link_check_bytes = 0;  ///< Apart from the arena, and needed before it.
+
+  /// The arena in RAM, where a device leaves anything there. That plan has the host's variables,
+  /// their sums and their exchange. Its one lane has the same slots, and holds the programs' host
+  /// areas.
+  std::shared_ptr<Plan> host;
 
   int64_t device_bytes() const { return arena_bytes + link_check_bytes; }
 
@@ -123,6 +168,7 @@ struct Placement {
   int rank = 0;
   int ranks = 1;
   int streams = 1;
+  int64_t streamed_state_bytes = 0;  ///< So much of the optimizer state stays in RAM, or all of it.
 };
 
 /// All of a program's feeds side by side, each aligned.
@@ -137,8 +183,8 @@ std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks);
 /// The result has been verified.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
 
-/// The unverified plan of the rank with the largest arena.
-Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, int ranks, int streams);
+/// The unverified plan of the rank with the largest arenas. The placement's own rank is ignored.
+Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, Placement placement);
 
 /// Verifies all programs, and that all that the plan refers to lies in regions that do not
 /// overlap.

@@ -1,4 +1,5 @@
-// Where a program's values and workspaces lie, within one area of the arena.
+// Where a program's values and workspaces lie, within one area of the arena. What runs on the host
+// beside a GPU has a second area, in RAM.
 #pragma once
 
 #include "convoy/graph/lowering.h"
@@ -13,9 +14,12 @@ struct ProgramPlan {
   std::vector<int64_t> workspace_offsets;  ///< Per node; not_placed where it needs none.
   int64_t bytes = 0;
   int64_t peak_live_bytes = 0;  ///< What no placement could go below.
+  int64_t unshared_bytes = 0;   ///< What it would take if no two buffers shared memory.
+  int64_t host_bytes = 0;
 };
 
-/// Places the largest buffers first, each at the lowest offset that is free for its whole life.
+/// An op writes over an input where it may and nothing reads that later. Each buffer goes to the
+/// lowest offset that is free for its whole life.
 ProgramPlan plan_program(const Program& program, const DeviceModel& device);
 
 /// Walks through the program, sharing no logic with the planner, and throws if a buffer is

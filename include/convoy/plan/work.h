@@ -12,6 +12,8 @@ struct ProgramWork {
   double flops = 0;
   double bytes = 0;  ///< Each node's inputs and outputs, once.
   double commands = 0;
+  double link_bytes = 0;  ///< Between a GPU and the host, beside the feeds.
+  double host_bytes = 0;  ///< As `bytes`, for the nodes on the host.
   std::map<std::string, double> flops_by_layer;
 };
 
@@ -23,6 +25,13 @@ struct Work {
   int64_t micro_batch = 1;
   double variable_bytes = 0;
   double update_bytes = 0;  ///< What the optimizer reads and writes.
+  double state_bytes = 0;   ///< The optimizer state that it uses.
+  // The parts of the first two that lie on the host, whose state is not in `state_bytes`.
+  double host_variable_bytes = 0;
+  double host_update_bytes = 0;
+
+  double streamed_state_bytes = 0;  ///< Of a rank.
+  int most_lanes = 0;               ///< 0: one for each thread.
 
   /// Equal for graphs whose steps do the same work, whatever their seeds and learning rates.
   std::string signature;

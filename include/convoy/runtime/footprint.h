@@ -3,6 +3,7 @@
 #pragma once
 
 #include "convoy/runtime/data_budget.h"
+#include "convoy/runtime/savings.h"
 
 namespace convoy {
 
@@ -21,6 +22,14 @@ struct Footprint {
   DataBudget data;             ///< The part of `host` that data_memory limits.
   int64_t unbacked_bytes = 0;  ///< Mapped but not resident, like stacks. `ulimit -d` counts it.
   int64_t lanes = 1;
+
+  // Of one lane.
+  int64_t activation_bytes = 0;
+  int64_t live_bytes = 0;      ///< The most that is in use at once.
+  int64_t unshared_bytes = 0;  ///< What it would take if no buffer were reused.
+
+  int64_t resident_state_bytes = 0;  ///< The optimizer state in the device's arena.
+  int64_t others_state_bytes = 0;    ///< The optimizer state that is left to the other ranks.
 };
 
 struct FootprintOptions {
@@ -28,11 +37,16 @@ struct FootprintOptions {
   int threads = 1;
   std::optional<CpuOverhead> cpu;  ///< Of both programs. Absent on a GPU.
   bool stages_exchange = false;    ///< Gradients pass between GPUs through host memory.
+  Savings savings;
 };
 
-/// The largest rank's. It allocates nothing of that size, and starts no device.
-Footprint footprint_of(const Graph& graph, const TrainingData& data,
-                       const FootprintOptions& options);
+/// The part of `gpu` that a card's free memory no longer shows once the engine and the transport
+/// have started.
+int64_t started_gpu_bytes(bool uses_nccl);
+
+/// The largest rank's, for a graph that with_savings() has given. It allocates nothing of that
+/// size, and starts no device.
+Footprint footprint_of(const Graph& graph, TrainingData data, const FootprintOptions& options);
 
 int64_t checkpoint_bytes(const Graph& graph);
 

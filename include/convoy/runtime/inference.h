@@ -58,10 +58,7 @@ class Inference {
   static int64_t slot_bytes(const Program& program, int64_t micro_batch, int64_t row_bytes);
 
  private:
-  struct PreparedLane {
-    const Sequence* program;
-    std::vector<const std::byte*> outputs;
-  };
+  struct PreparedLane;
 
   const Rank& rank_;
   const Program& program_;

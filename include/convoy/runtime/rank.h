@@ -8,8 +8,9 @@ namespace convoy {
 /// What all parts of one rank's runtime work on.
 struct Rank {
   /// All ranks call this together. It checks the links that the plan uses, and reserves the arena.
+  /// `host_engine` is needed if the plan uses the host.
   Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine, Communicator& all_ranks,
-       Transport& own_transport);
+       Transport& own_transport, Engine* host_engine = nullptr);
 
   /// Whether this is the rank that writes files and prints.
   bool is_first() const { return ranks.rank() == 0; }
@@ -22,12 +23,19 @@ struct Rank {
     return reinterpret_cast<std::byte*>(floats(offset, position));
   }
 
+  /// This, or `host`.
+  const Rank& memory(bool on_host) const { return on_host ? *host : *this; }
+
   const Graph& graph;
   const Plan& plan;
   Engine& engine;
   Communicator& ranks;
   Transport& transport;
   std::byte* arena;
+
+  /// The same for the plan's part in RAM. Null if it has none.
+  std::unique_ptr<Transport> host_transport;
+  std::unique_ptr<Rank> host;
 };
 
 }  // namespace convoy

@@ -7,14 +7,15 @@
 
 namespace convoy {
 
-class Gatherer;
-
 class VariableStore {
  public:
   using Visitor = std::function<void(const Variable&, size_t state, std::span<const float>)>;
 
   explicit VariableStore(const Rank& rank);
   ~VariableStore();
+
+  /// Of its buffers.
+  static int64_t host_bytes(const Graph& graph);
 
   const Graph& graph() const { return rank_.graph; }
 
@@ -38,14 +39,16 @@ class VariableStore {
   void visit_state(const Visitor& visit);
 
  private:
+  struct StateCollector;
+
+  const Rank& home_of(VariableId id) const;
   std::span<const float> download(VariableId id, int64_t array);
-  void upload(VariableId id, std::span<const float> values, int64_t array, Range held);
+  std::span<const float> in_native_order(VariableId id, std::span<const float> values);
 
   const Rank& rank_;
-  std::vector<float> stored_;  // each as large as the largest variable
-  std::vector<float> native_;
-  std::vector<const Sequence*> state_copies_;
-  std::vector<Gatherer> gatherers_;  // one per phase
+  std::vector<float> stored_;               // as large as the largest variable
+  std::vector<float> native_;               // as large as the largest filter
+  std::vector<StateCollector> collectors_;  // one per memory
 };
 
 }  // namespace convoy

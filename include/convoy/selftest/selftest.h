@@ -20,6 +20,9 @@ struct SelfTestResult {
 /// What the engine throws fails just that case. It reserves about 100 MiB, in many pieces.
 std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32);
 
+/// The cases of those ops that can store their tensors as `narrow`, in mixed precision.
+std::vector<SelfTestResult> run_narrow_self_test(Engine& engine, DType narrow);
+
 /// `passed`, a `summary` that names the first failures, and the `cases`.
 Tree describe_self_test(const std::vector<SelfTestResult>& results);
 

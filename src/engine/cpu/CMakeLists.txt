@@ -1,6 +1,6 @@
 convoy_module(engine_cpu
   SOURCES conv.cpp conv_pieces.cpp direct_gradient.cpp engine.cpp gemm.cpp map.cpp onednn.cpp
-          overhead.cpp scheduler.cpp
+          overhead.cpp scheduler.cpp widening.cpp
   USES device
   PRIVATE oneDNN OpenMP::OpenMP_CXX Threads::Threads)
 

@@ -7,6 +7,7 @@
 #include "direct_gradient.h"
 #include "onednn.h"
 #include "stage.h"
+#include "widening.h"
 
 namespace convoy::cpu {
 namespace {
@@ -16,15 +17,29 @@ constexpr int64_t channels_per_block = 64;
 
 struct BoundPiece {
   const ConvPrimitive* primitive;
-  float* x;
-  float* y;
-  int64_t positions;  ///< Of y, over all its samples.
+  void* x;
+  void* y;
+  int64_t positions;                              ///< Of y, over all its samples.
+  std::shared_ptr<const ConvPrimitive> widening;  ///< Owns `primitive`, where that is such.
 };
 
+/// The shape as it is multiplied: in fp32 where the processor cannot take its own type.
+ConvShape as_multiplied(ConvShape shape, const OneDnn& library) {
+  if (!library.multiplies(shape.type)) shape.type = DType::f32;
+  return shape;
+}
+
+/// `primitive` is for the piece's shape as it is multiplied.
 BoundPiece bind_piece(const ConvPiece& piece, const ConvCommand& command,
-                      const ConvPrimitive& primitive) {
-  return {&primitive, command.x + piece.x_offset, command.y + piece.y_offset,
-          piece.shape.batch * piece.shape.output_positions()};
+                      const ConvPrimitive& primitive, OneDnn& library) {
+  const DType type = command.shape.type;
+  BoundPiece bound{&primitive, advanced(command.x, piece.x_offset, type),
+                   advanced(command.y, piece.y_offset, type),
+                   piece.shape.batch * piece.shape.output_positions()};
+  if (library.multiplies(type)) return bound;
+  bound.widening = make_widening_conv(primitive, command.pass, piece.shape, library);
+  bound.primitive = bound.widening.get();
+  return bound;
 }
 
 /// To oneDNN's primitives, which all share one filter layout.
@@ -33,11 +48,11 @@ std::vector<BoundPiece> bind_pieces(const std::vector<ConvPiece>& pieces,
                                     int64_t most_packed_bytes, OneDnn& library) {
   std::vector<BoundPiece> bound;
   const ConvPrimitive* first = nullptr;
-  for (const ConvPiece& piece : pieces) {
-    ConvShape shape = piece.shape;
-    shape.out_channels = out_channels;
+  for (ConvPiece piece : pieces) {
+    piece.shape.out_channels = out_channels;
+    const ConvShape shape = as_multiplied(piece.shape, library);
     if (first == nullptr) first = &library.conv(command.pass, shape, most_packed_bytes);
-    bound.push_back(bind_piece(piece, command, library.conv(command.pass, shape, *first)));
+    bound.push_back(bind_piece(piece, command, library.conv(command.pass, shape, *first), library));
   }
   return bound;
 }
@@ -49,8 +64,9 @@ void add_stages_that_read_filter(const ConvCommand& command, OneDnn& library, St
       bind_pieces(cut_convolution(command.pass, command.shape, most), command,
                   command.shape.out_channels, command.workspace_bytes, library);
   auto* packed = reinterpret_cast<float*>(command.workspace);
-  stages.push_back({1, [first = pieces[0].primitive, plain = command.w, packed](
-                           int64_t, int thread) { first->repack(thread, plain, packed); }});
+  stages.push_back({1, [first = pieces[0], plain = command.w, packed](int64_t, int thread) {
+                      first.primitive->repack(thread, plain, packed);
+                    }});
   stages.push_back({std::ssize(pieces), [pieces, packed](int64_t i, int thread) {
                       pieces[i].primitive->run(thread, pieces[i].x, packed, pieces[i].y);
                     }});
@@ -64,7 +80,8 @@ class WeightGradient {
       : command_(command), library_(library) {
     const ConvShape& shape = command.shape;
     const int64_t parts = cpu_gradient_parts(shape);
-    const bool direct = suits_direct_gradient(shape);
+    const bool direct =
+        as_multiplied(shape, library).type == DType::f32 && suits_direct_gradient(shape);
     if (!direct && parts < 16 && shape.groups == 1 &&
         shape.out_channels % channels_per_block == 0) {
       blocks_ = shape.out_channels / channels_per_block;
@@ -75,7 +92,7 @@ class WeightGradient {
       for (const ConvPiece& piece : pieces) {
         auto& primitive = direct_[piece.shape];
         if (!primitive) primitive = make_direct_gradient(piece.shape, library);
-        pieces_.push_back(bind_piece(piece, command, *primitive));
+        pieces_.push_back(bind_piece(piece, command, *primitive, library));
       }
       return;
     }
@@ -90,7 +107,7 @@ class WeightGradient {
 
   void compute(int64_t block, int64_t part, int thread) const {
     const BoundPiece& piece = pieces_[part];
-    float* dy = blocks_ > 1 ? gather_block(piece, block, thread) : piece.y;
+    void* dy = blocks_ > 1 ? gather_block(piece, block, thread) : piece.y;
     piece.primitive->run(thread, piece.x, partial(block, part), dy);
   }
 
@@ -105,7 +122,7 @@ class WeightGradient {
     }
     const ConvShape& shape = command_.shape;
     const int64_t block_floats = channels_per_block * shape.taps() * shape.in_channels;
-    primitive.repack(thread, command_.w + block * block_floats, total);
+    primitive.repack(thread, advanced(command_.w, block * block_floats, shape.type), total);
   }
 
  private:
@@ -114,11 +131,13 @@ class WeightGradient {
   }
 
   /// oneDNN's fast kernels want the block's channels dense.
-  float* gather_block(const BoundPiece& piece, int64_t block, int thread) const {
-    float* dense = library_.staging(thread);
+  void* gather_block(const BoundPiece& piece, int64_t block, int thread) const {
+    const int64_t line = command_.shape.out_channels * size_of(command_.shape.type);
+    const int64_t width = line / blocks_;
+    const auto* from = static_cast<const std::byte*>(piece.y) + block * width;
+    auto* dense = reinterpret_cast<std::byte*>(library_.staging(thread));
     for (int64_t position = 0; position < piece.positions; ++position) {
-      std::copy_n(piece.y + position * command_.shape.out_channels + block * channels_per_block,
-                  channels_per_block, dense + position * channels_per_block);
+      std::copy_n(from + position * line, width, dense + position * width);
     }
     return dense;
   }

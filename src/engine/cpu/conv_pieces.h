@@ -7,7 +7,7 @@ namespace convoy::cpu {
 
 struct ConvPiece {
   ConvShape shape;
-  int64_t x_offset = 0;  ///< In floats.
+  int64_t x_offset = 0;  ///< In elements.
   int64_t y_offset = 0;
 };
 

@@ -79,30 +79,33 @@ class DirectGradient : public ConvPrimitive {
 
   int64_t packed_bytes() const override { return filter_rows() * shape_.out_channels * 4; }
 
-  void repack(int /*thread*/, float* plain, float* packed) const override {
+  void repack(int /*thread*/, void* plain, float* packed) const override {
     const int64_t rows = filter_rows();
     const int64_t outputs = shape_.out_channels;
     for (int64_t first = 0; first < outputs; first += outputs_per_tile) {
       for (int64_t row = 0; row < rows; ++row) {
         for (int64_t o = first; o < first + outputs_per_tile; ++o) {
-          plain[o * rows + row] = packed[row * outputs + o];
+          static_cast<float*>(plain)[o * rows + row] = packed[row * outputs + o];
         }
       }
     }
   }
 
-  void run(int thread, float* x, float* packed, float* y) const override {
+  void run(int thread, void* x, float* packed, void* y) const override {
     float* padded = library_.staging(thread);
     std::fill_n(packed, filter_rows() * shape_.out_channels, 0.0F);
     std::fill_n(padded, reach(down_) * line_floats_, 0.0F);
     const Range positions{0, std::ssize(corners_)};
     const int64_t passes = std::max<int64_t>(positions.size() / positions_per_pass, 1);
     for (int64_t sample = 0; sample < shape_.batch; ++sample) {
-      copy_inside(x + sample * shape_.input_positions() * shape_.in_channels, padded);
+      copy_inside(static_cast<float*>(x) + sample * shape_.input_positions() * shape_.in_channels,
+                  padded);
       for (int64_t pass = 0; pass < passes; ++pass) {
         const Range part = share_of(positions, passes, pass);
-        add_pass(padded, std::span(corners_).subspan(part.begin, part.size()),
-                 y + (sample * positions.size() + part.begin) * shape_.out_channels, packed);
+        add_pass(
+            padded, std::span(corners_).subspan(part.begin, part.size()),
+            static_cast<float*>(y) + (sample * positions.size() + part.begin) * shape_.out_channels,
+            packed);
       }
     }
   }

@@ -70,8 +70,11 @@ struct CpuSequence : Sequence {
 
 class CpuEngine : public Engine {
  public:
-  CpuEngine(int threads, const CompiledKernel* kernels)
-      : threads_(threads), kernels_(kernels), library_(threads), scheduler_(threads) {}
+  CpuEngine(int threads, const CompiledKernel* kernels, Denormals denormals)
+      : threads_(threads),
+        kernels_(kernels),
+        library_(threads, kernels),
+        scheduler_(threads, denormals) {}
 
   const DeviceModel& model() const override { return cpu_model(); }
   int stream_count() const override { return threads_; }
@@ -82,7 +85,8 @@ class CpuEngine : public Engine {
     Stages& stages = sequences_.emplace_back().stages;
     for (const Command& command : commands) {
       if (const auto* map = std::get_if<MapCommand>(&command)) add_stages(*map, kernels_, stages);
-      if (const auto* gemm = std::get_if<GemmCommand>(&command)) add_stages(*gemm, stages);
+      if (const auto* gemm = std::get_if<GemmCommand>(&command))
+        add_stages(*gemm, library_, stages);
       if (const auto* conv = std::get_if<ConvCommand>(&command))
         add_stages(*conv, library_, stages);
     }
@@ -132,7 +136,13 @@ std::vector<std::string> cpu_instruction_sets() {
 
 std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set) {
   ensure(threads > 0, "an engine has a thread");
-  return std::make_unique<cpu::CpuEngine>(threads, cpu::kernels_for(instruction_set));
+  return std::make_unique<cpu::CpuEngine>(threads, cpu::kernels_for(instruction_set),
+                                          cpu::Denormals::flushed);
+}
+
+std::unique_ptr<Engine> make_host_engine(int threads) {
+  ensure(threads > 0, "an engine has a thread");
+  return std::make_unique<cpu::CpuEngine>(threads, cpu::kernels_for(""), cpu::Denormals::kept);
 }
 
 }  // namespace convoy

@@ -2,8 +2,52 @@
 
 #include "onednn.h"
 #include "stage.h"
+#include "widening.h"
 
 namespace convoy::cpu {
+namespace {
+
+/// A product, with its result's longer side cut into pieces. k stays whole, so no partial sums are
+/// needed.
+struct GemmPieces {
+  explicit GemmPieces(const GemmCommand& command)
+      : whole(command),
+        step(piece_width(command)),
+        strides{.a = command.transpose_a ? command.m : command.k,
+                .b = command.transpose_b ? command.k : command.n,
+                .c = command.n} {}
+
+  int64_t count() const { return ceil_div(std::max(whole.m, whole.n), step); }
+
+  GemmCommand piece(int64_t index) const {
+    const int64_t first = index * step;
+    GemmCommand part = whole;
+    if (whole.m > whole.n) {
+      part.m = std::min(step, whole.m - first);
+      part.a = advanced(part.a, first * (whole.transpose_a ? 1 : strides.a), whole.factor_type);
+      part.c = advanced(part.c, first * strides.c, whole.result_type);
+    } else {
+      part.n = std::min(step, whole.n - first);
+      part.b = advanced(part.b, first * (whole.transpose_b ? strides.b : 1), whole.factor_type);
+      part.c = advanced(part.c, first, whole.result_type);
+    }
+    return part;
+  }
+
+  GemmCommand whole;
+  int64_t step;
+  GemmStrides strides;
+};
+
+std::shared_ptr<const GemmPrimitive> narrow_primitive(const GemmPieces& pieces, int64_t index,
+                                                      OneDnn& library) {
+  const GemmCommand shape = pieces.piece(index);
+  if (!library.multiplies(shape.factor_type))
+    return make_widening_gemm(shape, pieces.strides, library);
+  return {&library.gemm(shape, pieces.strides), [](const GemmPrimitive* /*the library's*/) {}};
+}
+
+}  // namespace
 
 int64_t piece_width(const GemmCommand& command) {
   constexpr double flops_per_piece = 1.5e6;
@@ -11,27 +55,19 @@ int64_t piece_width(const GemmCommand& command) {
   return round_up(ceil_div(std::max(command.m, command.n), wanted), 64);
 }
 
-// Cuts the longer side of the result. k stays whole, so no partial sums are needed.
-void add_stages(const GemmCommand& command, Stages& stages) {
-  const bool by_rows = command.m > command.n;
-  const int64_t extent = by_rows ? command.m : command.n;
-  const int64_t step = piece_width(command);
-  const GemmStrides strides{.a = command.transpose_a ? command.m : command.k,
-                            .b = command.transpose_b ? command.k : command.n,
-                            .c = command.n};
-
-  stages.push_back({ceil_div(extent, step), [=](int64_t piece, int /*thread*/) {
-                      const int64_t first = piece * step;
-                      GemmCommand part = command;
-                      (by_rows ? part.m : part.n) = std::min(step, extent - first);
-                      if (by_rows) {
-                        part.a += first * (command.transpose_a ? 1 : strides.a);
-                        part.c += first * strides.c;
-                      } else {
-                        part.b += first * (command.transpose_b ? strides.b : 1);
-                        part.c += first;
-                      }
-                      run_gemm(part, strides);
+void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages) {
+  const GemmPieces pieces(command);
+  if (command.factor_type == DType::f32) {
+    stages.push_back({pieces.count(), [pieces](int64_t i, int /*thread*/) {
+                        run_gemm(pieces.piece(i), pieces.strides);
+                      }});
+    return;
+  }
+  const auto usual = narrow_primitive(pieces, 0, library);
+  const auto last = narrow_primitive(pieces, pieces.count() - 1, library);
+  stages.push_back({pieces.count(), [=](int64_t i, int thread) {
+                      const GemmCommand part = pieces.piece(i);
+                      (i + 1 < pieces.count() ? usual : last)->run(thread, part.a, part.b, part.c);
                     }});
 }
 

@@ -10,14 +10,14 @@ namespace {
 constexpr int64_t elements_per_piece = 32768;
 constexpr int64_t columns_per_block = 64;  // keeps pieces on whole vectors and cache lines
 
+}  // namespace
+
 const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view name) {
   for (; table->name != nullptr; ++table) {
     if (name == table->name) return *table;
   }
   throw Error(cat("the kernel '", name, "' is in no kernel list"));
 }
-
-}  // namespace
 
 void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& stages) {
   if (command.rows == 0 || command.columns == 0) return;

@@ -9,6 +9,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "convoy/base/error.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/engine/cpu.h"
 
 static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ,
@@ -21,6 +22,11 @@ using Desc = dnnl::memory::desc;
 using Dims = dnnl::memory::dims;
 using Tag = dnnl::memory::format_tag;
 constexpr auto f32 = dnnl::memory::data_type::f32;
+
+dnnl::memory::data_type type_in_onednn(DType type) {
+  ensure(type == DType::f32 || type == DType::bf16, "oneDNN is given fp32 or bf16");
+  return type == DType::f32 ? f32 : dnnl::memory::data_type::bf16;
+}
 
 /// Page-aligned memory that only ever grows.
 class Buffer {
@@ -41,7 +47,7 @@ class Buffer {
 struct PerThread {
   dnnl::stream stream;
   Buffer scratchpad;
-  Buffer staging;
+  std::array<Buffer, 2> staging;
 };
 
 struct Context {
@@ -97,7 +103,7 @@ class Runner {
 
 /// A convolution in oneDNN's terms.
 struct Problem {
-  explicit Problem(const ConvShape& shape) {
+  explicit Problem(const ConvShape& shape) : type(type_in_onednn(shape.type)) {
     Dims x_dims{shape.batch, shape.in_channels};
     Dims y_dims{shape.batch, shape.out_channels};
     w_dims = {shape.out_channels / shape.groups, shape.in_channels / shape.groups};
@@ -113,12 +119,18 @@ struct Problem {
       after.push_back(std::max<int64_t>(reach - axis.input, 0));
     }
     const bool flat = shape.axes.size() == 2;
-    x = {x_dims, f32, flat ? Tag::nhwc : Tag::ndhwc};
-    y = {y_dims, f32, flat ? Tag::nhwc : Tag::ndhwc};
+    x = {x_dims, type, flat ? Tag::nhwc : Tag::ndhwc};
+    y = {y_dims, type, flat ? Tag::nhwc : Tag::ndhwc};
     const Tag grouped = flat ? Tag::gohwi : Tag::godhwi;
-    plain_w = {w_dims, f32, shape.groups > 1 ? grouped : (flat ? Tag::ohwi : Tag::odhwi)};
+    plain_w = {w_dims, type, shape.groups > 1 ? grouped : (flat ? Tag::ohwi : Tag::odhwi)};
   }
 
+  /// Partial sums of a weight gradient stay in fp32.
+  Desc any_w(ConvPass pass) const {
+    return {w_dims, pass == ConvPass::weight_gradient ? f32 : type, Tag::any};
+  }
+
+  dnnl::memory::data_type type;
   Desc x, y, plain_w;
   Dims w_dims, strides, gaps, before, after;
 };
@@ -140,8 +152,7 @@ void describe(ConvPass pass, const Problem& p, const Desc& w, const dnnl::engine
   constexpr auto direct = dnnl::algorithm::convolution_direct;
   constexpr auto training = dnnl::prop_kind::forward_training;
   const dnnl::primitive_attr attr = attributes();
-  const Desc any_w(p.w_dims, f32, Tag::any);
-  const Desc& forward_w = pass == ConvPass::forward ? w : any_w;
+  const Desc forward_w = pass == ConvPass::forward ? w : p.any_w(ConvPass::forward);
 #if DNNL_VERSION_MAJOR >= 3
   const Forward::primitive_desc forward(engine, training, direct, p.x, forward_w, p.y, p.strides,
                                         p.gaps, p.before, p.after, attr);
@@ -193,11 +204,11 @@ class Conv : public ConvPrimitive {
   const Desc& packed() const { return packed_; }
   int64_t packed_bytes() const override { return static_cast<int64_t>(packed_.get_size()); }
 
-  void repack(int thread, float* plain, float* packed) const override {
+  void repack(int thread, void* plain, float* packed) const override {
     reorder_.run(thread, {unpacks_ ? packed : plain, unpacks_ ? plain : packed});
   }
 
-  void run(int thread, float* x, float* packed, float* y) const override {
+  void run(int thread, void* x, float* packed, void* y) const override {
     conv_.run(thread, {x, packed, y});
   }
 
@@ -207,6 +218,39 @@ class Conv : public ConvPrimitive {
   Runner reorder_;
   Runner conv_;
 };
+
+class Matmul : public GemmPrimitive {
+ public:
+  Matmul(Context& context, const Desc& a, const Desc& b, const Desc& c)
+      : matmul_(context, describe_matmul(context.engine, a, b, c),
+                {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}) {}
+
+  void run(int thread, const void* a, const void* b, void* c) const override {
+    matmul_.run(thread, {const_cast<void*>(a), const_cast<void*>(b), c});
+  }
+
+ private:
+  static dnnl::matmul::primitive_desc describe_matmul(const dnnl::engine& engine, const Desc& a,
+                                                      const Desc& b, const Desc& c) {
+#if DNNL_VERSION_MAJOR >= 3
+    return {engine, a, b, c, attributes()};
+#else
+    return {dnnl::matmul::desc(a, b, c), attributes(), engine};
+#endif
+  }
+
+  Runner matmul_;
+};
+
+Desc describe_matrix(int64_t rows, int64_t columns, DType type, int64_t stride, bool transposed) {
+  return {{rows, columns}, type_in_onednn(type), transposed ? Dims{1, stride} : Dims{stride, 1}};
+}
+
+bool has_instructions(dnnl::cpu_isa wanted) {
+  // Each value is a mask, and holds those of the sets that it builds on.
+  const auto mask = static_cast<unsigned>(wanted);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & mask) == mask;
+}
 
 }  // namespace
 
@@ -226,9 +270,13 @@ struct OneDnn::State {
   Context context;
   std::map<std::tuple<ConvPass, ConvShape, int64_t, const ConvPrimitive*>, std::unique_ptr<Conv>>
       primitives;
+  std::map<std::tuple<Shape, bool, bool, DType>, std::unique_ptr<Matmul>> matmuls;
+  const CompiledKernel* kernels = nullptr;
+  bool multiplies_bf16 = cpu_multiplies_bf16();
 };
 
-OneDnn::OneDnn(int threads) : state_(std::make_unique<State>()) {
+OneDnn::OneDnn(int threads, const CompiledKernel* kernels) : state_(std::make_unique<State>()) {
+  state_->kernels = kernels;
   Context& context = state_->context;
   for (int i = 0; i < threads; ++i) context.threads.push_back({dnnl::stream(context.engine)});
 }
@@ -240,7 +288,7 @@ const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
   auto& primitive = state_->primitives[{pass, shape, most_packed_bytes, nullptr}];
   if (primitive) return *primitive;
   const Problem problem(shape);
-  primitive = state_->make(pass, problem, {problem.w_dims, f32, Tag::any}, most_packed_bytes);
+  primitive = state_->make(pass, problem, problem.any_w(pass), most_packed_bytes);
   if (!primitive) throw Error("oneDNN has no convolution that fits the planned workspace");
   return *primitive;
 }
@@ -259,32 +307,65 @@ const OneDnn::Usage& OneDnn::usage() const {
   return state_->context.usage;
 }
 
-void OneDnn::reserve_staging(int64_t floats) {
-  int64_t& most = state_->context.usage.staging_bytes;
-  most = std::max(most, byte_count({floats}, DType::f32));
-  for (PerThread& thread : state_->context.threads) {
-    thread.staging.reserve(byte_count({floats}, DType::f32));
-  }
+const CompiledKernel* OneDnn::kernels() const {
+  return state_->kernels;
 }
 
-float* OneDnn::staging(int thread) {
-  return static_cast<float*>(state_->context.threads[thread].staging.data());
+bool OneDnn::multiplies(DType type) const {
+  return type == DType::f32 || (type == DType::bf16 && state_->multiplies_bf16);
+}
+
+const GemmPrimitive& OneDnn::gemm(const GemmCommand& shape, const GemmStrides& strides) {
+  auto& matmul = state_->matmuls[{{shape.m, shape.n, shape.k, strides.a, strides.b, strides.c},
+                                  shape.transpose_a,
+                                  shape.transpose_b,
+                                  shape.result_type}];
+  if (matmul) return *matmul;
+  matmul = std::make_unique<Matmul>(
+      state_->context,
+      describe_matrix(shape.m, shape.k, shape.factor_type, strides.a, shape.transpose_a),
+      describe_matrix(shape.k, shape.n, shape.factor_type, strides.b, shape.transpose_b),
+      describe_matrix(shape.m, shape.n, shape.result_type, strides.c, false));
+  return *matmul;
+}
+
+void OneDnn::reserve_staging(int64_t floats, Staging which) {
+  const auto index = static_cast<size_t>(which);
+  int64_t& most = state_->context.usage.staging_bytes[index];
+  most = std::max(most, byte_count({floats}, DType::f32));
+  for (PerThread& thread : state_->context.threads) thread.staging[index].reserve(most);
+}
+
+float* OneDnn::staging(int thread, Staging which) {
+  return static_cast<float*>(
+      state_->context.threads[thread].staging[static_cast<size_t>(which)].data());
 }
 
 void keep_onednn_on_this_thread() {
   omp_set_num_threads(1);
 }
 
-void run_gemm(const GemmCommand& command, const GemmStrides& strides) {
-  const dnnl::status status = dnnl::sgemm(
-      command.transpose_a ? 'T' : 'N', command.transpose_b ? 'T' : 'N', command.m, command.n,
-      command.k, 1, command.a, strides.a, command.b, strides.b, 0, command.c, strides.c);
+void run_gemm(const GemmCommand& command, const GemmStrides& strides, bool adds_to_c) {
+  const dnnl::status status =
+      dnnl::sgemm(command.transpose_a ? 'T' : 'N', command.transpose_b ? 'T' : 'N', command.m,
+                  command.n, command.k, 1, static_cast<const float*>(command.a), strides.a,
+                  static_cast<const float*>(command.b), strides.b, adds_to_c ? 1 : 0,
+                  static_cast<float*>(command.c), strides.c);
   if (status != dnnl::status::success) throw Error("oneDNN's matrix product failed");
 }
 
 }  // namespace convoy::cpu
 
 namespace convoy {
+
+bool cpu_multiplies_bf16() {
+  const std::string chosen = environment("CONVOY_CPU_BF16");
+  if (chosen.empty()) return cpu::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
+  if (chosen == "widened") return false;
+  if (chosen == "onednn" && cpu::has_instructions(dnnl::cpu_isa::avx512_core)) return true;
+  throw InputError(cat("CONVOY_CPU_BF16 is '", chosen,
+                       "'; unset it, or use widened, or onednn on a processor with AVX-512"));
+}
 
 std::string onednn_version() {
   const dnnl::version_t* version = dnnl::version();

@@ -2,6 +2,7 @@
 // threading gives different bits at different thread counts.
 #pragma once
 
+#include <array>
 #include <memory>
 
 #include "convoy/device/command.h"
@@ -18,7 +19,15 @@ struct GemmStrides {
   int64_t c;
 };
 
-void run_gemm(const GemmCommand& command, const GemmStrides& strides);
+/// In fp32.
+void run_gemm(const GemmCommand& command, const GemmStrides& strides, bool adds_to_c = false);
+
+/// A product of narrow factors, of one shape. Several threads may use it at once.
+class GemmPrimitive {
+ public:
+  virtual ~GemmPrimitive() = default;
+  virtual void run(int thread, const void* a, const void* b, void* c) const = 0;
+};
 
 /// One pass of one shape. It wants its filter "packed", in a layout of its own choice.
 /// Several threads may use it at once.
@@ -28,10 +37,15 @@ class ConvPrimitive {
   virtual int64_t packed_bytes() const = 0;
 
   /// Packs a filter, or for the weight gradient unpacks one.
-  virtual void repack(int thread, float* plain, float* packed) const = 0;
+  virtual void repack(int thread, void* plain, float* packed) const = 0;
 
-  virtual void run(int thread, float* x, float* packed, float* y) const = 0;
+  virtual void run(int thread, void* x, float* packed, void* y) const = 0;
 };
+
+struct CompiledKernel;
+
+/// A thread's two buffers: for an operand in another layout, and for operands in fp32.
+enum class Staging { rearranged, widened };
 
 /// Makes and keeps primitives, and the scratch memory that each thread needs for them.
 class OneDnn {
@@ -39,14 +53,21 @@ class OneDnn {
   struct Usage {
     int64_t primitives = 0;
     int64_t scratchpad_bytes = 0;  ///< These two are for each thread.
-    int64_t staging_bytes = 0;
+    std::array<int64_t, 2> staging_bytes{};
   };
 
   /// With no threads it only counts its usage, and nothing that it makes can run.
-  explicit OneDnn(int threads);
+  OneDnn(int threads, const CompiledKernel* kernels);
   ~OneDnn();
 
   const Usage& usage() const;
+  const CompiledKernel* kernels() const;
+
+  /// Whether its primitives take factors of this type. Others must be widened first.
+  bool multiplies(DType type) const;
+
+  /// Ignores the command's pointers.
+  const GemmPrimitive& gemm(const GemmCommand& shape, const GemmStrides& strides);
 
   /// oneDNN's first choice among those whose packed filter fits in `most_packed_bytes`.
   const ConvPrimitive& conv(ConvPass pass, const ConvShape& shape, int64_t most_packed_bytes);
@@ -55,8 +76,8 @@ class OneDnn {
   const ConvPrimitive& conv(ConvPass pass, const ConvShape& shape, const ConvPrimitive& like);
 
   /// A buffer per thread for staging a primitive's operand. Reserve while preparing.
-  void reserve_staging(int64_t floats);
-  float* staging(int thread);
+  void reserve_staging(int64_t floats, Staging which = Staging::rearranged);
+  float* staging(int thread, Staging which = Staging::rearranged);
 
   struct State;
 

@@ -121,7 +121,7 @@ class alignas(128) Scheduler::Stream {
   std::array<Task, 512> tasks_;
 };
 
-Scheduler::Scheduler(int threads) : streams_(threads) {
+Scheduler::Scheduler(int threads, Denormals denormals) : denormals_(denormals), streams_(threads) {
   keep_onednn_on_this_thread();
   try {
     for (int i = 1; i < threads; ++i) workers_.emplace_back([this, i] { serve(i); });
@@ -174,7 +174,8 @@ void Scheduler::serve(int thread) {
 }
 
 void Scheduler::work_until_empty(int thread) {
-  [[maybe_unused]] const FlushDenormals mode;
+  std::optional<FlushDenormals> mode;
+  if (denormals_ == Denormals::flushed) mode.emplace();
   Backoff backoff;
   while (pending_tasks_ > 0 && !stopping_) {
     bool worked = run_one_piece(streams_[thread], thread);

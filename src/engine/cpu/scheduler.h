@@ -19,12 +19,14 @@ struct Task {
   int64_t bytes = 0;
 };
 
+enum class Denormals { flushed, kept };
+
 /// Thread i serves stream i, so a micro-batch stays in one core's cache and threads seldom wait for
 /// each other. A thread whose stream is empty takes pieces from the others. Thread 0 is the caller,
 /// which works while it waits.
 class Scheduler {
  public:
-  explicit Scheduler(int threads);
+  Scheduler(int threads, Denormals denormals);
   ~Scheduler();
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
@@ -42,6 +44,7 @@ class Scheduler {
   void work_until_empty(int thread);
   bool run_one_piece(Stream& stream, int thread);
 
+  Denormals denormals_;
   std::vector<Stream> streams_;
   std::atomic<int> pending_tasks_ = 0;
   std::atomic<int> wake_ups_ = 0;

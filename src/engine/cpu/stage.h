@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 #include <vector>
 
 #include "convoy/device/command.h"
@@ -21,8 +22,10 @@ using Stages = std::vector<Stage>;
 struct CompiledKernel;
 class OneDnn;
 
+const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view name);
+
 void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& stages);
-void add_stages(const GemmCommand& command, Stages& stages);
+void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages);
 void add_stages(const ConvCommand& command, OneDnn& library, Stages& stages);
 
 /// How much of the result's longer side each piece of a product takes.

@@ -20,15 +20,20 @@ Shape each(const ConvShape& shape, int64_t WindowAxis::*field) {
   return values;
 }
 
+cudnnDataType_t type_in_cudnn(DType type) {
+  if (type == DType::f32) return CUDNN_DATA_FLOAT;
+  return type == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
+}
+
 /// `stored` is channels-last. cuDNN takes the axes as N, C, spatial, and the layout as strides.
-Descriptor describe_tensor(int64_t id, Shape stored) {
+Descriptor describe_tensor(int64_t id, Shape stored, DType type) {
   Shape strides(stored.size(), 1);
   for (size_t i = stored.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * stored[i];
   std::rotate(stored.begin() + 1, stored.end() - 1, stored.end());
   std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
 
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set_one(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT);
+  tensor.set_one(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type_in_cudnn(type));
   tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, stored);
   tensor.set(CUDNN_ATTR_TENSOR_STRIDES, strides);
   tensor.set_one(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
@@ -98,7 +103,7 @@ bool has_any(const Descriptor& engine, Descriptor::Name name, Descriptor::Type t
   return std::find_first_of(notes.begin(), end, unwanted.begin(), unwanted.end()) != end;
 }
 
-bool keeps_promises(const Descriptor& config, bool tf32) {
+bool keeps_promises(const Descriptor& config, bool allows_tensor_cores) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t into = engine.get();
   config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &into);
@@ -106,8 +111,7 @@ bool keeps_promises(const Descriptor& config, bool tf32) {
   std::vector rounding{CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC,
                        CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
                        CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION};
-  // For float32 data, tensor cores mean TF32.
-  if (!tf32) rounding.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
+  if (!allows_tensor_cores) rounding.push_back(CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
   // Engines that are compiled at run time depend on the driver, and slow the start.
   const std::vector behaviour{CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION};
   return !has_any(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, rounding) &&
@@ -140,9 +144,9 @@ struct ConvPlan::Rejections {
 };
 
 ConvPlan::ConvPlan(const ConvCommand& command, const PlanTarget& target)
-    : x_(describe_tensor(x_id, command.shape.x())),
-      w_(describe_tensor(w_id, command.shape.w())),
-      y_(describe_tensor(y_id, command.shape.y())),
+    : x_(describe_tensor(x_id, command.shape.x(), command.shape.type)),
+      w_(describe_tensor(w_id, command.shape.w(), command.shape.type)),
+      y_(describe_tensor(y_id, command.shape.y(), command.shape.type)),
       window_(describe_window(command.shape)),
       operation_(names_of(command.pass).operation),
       graph_(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
@@ -160,6 +164,8 @@ ConvPlan::ConvPlan(const ConvCommand& command, const PlanTarget& target)
   graph_.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation_);
   graph_.finalise(describing);
 
+  // For float32 data, tensor cores mean TF32.
+  allows_tensor_cores_ = target.tf32 || is_narrow(command.shape.type);
   Rejections rejections;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     if (try_ranking(mode, command.workspace_bytes, target, rejections)) return;
@@ -195,7 +201,7 @@ bool ConvPlan::try_ranking(cudnnBackendHeurMode_t mode, int64_t grant, const Pla
 
 bool ConvPlan::try_config(const Descriptor& config, int64_t grant, const PlanTarget& target,
                           Rejections& rejections) {
-  if (!keeps_promises(config, target.tf32)) {
+  if (!keeps_promises(config, allows_tensor_cores_)) {
     ++rejections.inexact;
     return false;
   }
@@ -236,9 +242,9 @@ Descriptor ConvPlan::bind(const ConvCommand& command) {
 
 std::string describe(const ConvCommand& command) {
   const ConvShape& shape = command.shape;
-  return cat("the ", names_of(command.pass).title, " of a float32 convolution with input ",
-             format_shape(shape.x()), ", filter ", format_shape(shape.w()), ", output ",
-             format_shape(shape.y()), " and stride ",
+  return cat("the ", names_of(command.pass).title, " of a ", name_of(shape.type),
+             " convolution with input ", format_shape(shape.x()), ", filter ",
+             format_shape(shape.w()), ", output ", format_shape(shape.y()), " and stride ",
              format_shape(each(shape, &WindowAxis::stride)));
 }
 

@@ -47,6 +47,7 @@ class ConvPlan {
   std::optional<Descriptor> config_;
   std::optional<Descriptor> plan_;
   int64_t workspace_bytes_ = 0;
+  bool allows_tensor_cores_ = false;
 };
 
 /// "the forward pass of a float32 convolution with input 16x28x28x1, ...".

@@ -1,4 +1,4 @@
-// cuBLAS's handle and single-precision GEMM. Matrices are column-major.
+// cuBLAS's handle and GEMMs. Matrices are column-major.
 #include <cublas_v2.h>
 
 #include <algorithm>
@@ -6,7 +6,9 @@
 #include "device.h"
 #include "matrix.h"
 #include "memory.h"
+#include "numbers.h"
 #include "report.h"
+#include "settings.h"
 #include "streams.h"
 
 using namespace convoy::simulator;
@@ -26,28 +28,29 @@ using BlasHandles = Handles<cublasHandle_t, Blas>;
 /// A matrix as it is stored.
 struct Stored {
   std::string name;
-  const float* data;
+  const void* data;
+  Format format;
+  cublasOperation_t operation;
   int64_t rows, columns, leading;
 
-  Range range() const {
-    if (rows == 0 || columns == 0) return {};
-    return {data, ((columns - 1) * leading + rows) * sizeof(float)};
-  }
+  size_t extent() const { return rows == 0 || columns == 0 ? 0 : (columns - 1) * leading + rows; }
+  Range range() const { return extent() == 0 ? Range() : Range{data, extent() * bytes_of(format)}; }
   bool is_dense() const { return leading == rows || columns == 1; }
 };
 
-Stored stored(const char* name, const float* data, cublasOperation_t operation, int64_t rows,
-              int64_t columns, int64_t leading) {
+Stored stored(const char* name, const void* data, Format format, cublasOperation_t operation,
+              int64_t rows, int64_t columns, int64_t leading) {
   if (operation != CUBLAS_OP_N && operation != CUBLAS_OP_T && operation != CUBLAS_OP_C) {
     fail("cublasSgemm was given an unknown operation for ", name);
   }
   if (operation != CUBLAS_OP_N) std::swap(rows, columns);
-  Stored matrix{std::string("cublasSgemm's matrix ") + name, data, rows, columns, leading};
+  Stored matrix{
+      std::string("cublasSgemm's matrix ") + name, data, format, operation, rows, columns, leading};
   if (rows < 0 || columns < 0) fail(matrix.name, " has a negative size");
   if (leading < std::max<int64_t>(rows, 1)) {
     fail(matrix.name, " has ", rows, " rows but the leading dimension ", leading);
   }
-  require_device(matrix.range(), sizeof(float), matrix.name);
+  require_device(matrix.range(), bytes_of(format), matrix.name);
   return matrix;
 }
 
@@ -61,9 +64,10 @@ void check_overlaps(const Stored& a, const Stored& b, const Stored& c, Range wor
   }
 }
 
-Strided<const float> operand(const Stored& matrix, cublasOperation_t operation) {
-  const Strided<const float> column_major{matrix.data, 1, matrix.leading};
-  return operation == CUBLAS_OP_N ? column_major : column_major.transposed();
+/// Transposed, since the product B'A' = C' has adjacent results in its rows.
+Strided<const float> operand(const Stored& matrix, Floats& numbers) {
+  const Strided<const float> column_major{numbers.data(), 1, matrix.leading};
+  return matrix.operation == CUBLAS_OP_N ? column_major.transposed() : column_major;
 }
 
 void count_gemm(const Blas& blas) {
@@ -72,6 +76,31 @@ void count_gemm(const Blas& blas) {
   ++report.gemms;
   if (mode != CUBLAS_DEFAULT_MATH && mode != CUBLAS_PEDANTIC_MATH) ++report.tf32_gemms;
   if (!blas.has_workspace) ++report.gemms_without_workspace;
+}
+
+void enqueue_gemm(const Blas& blas, const Stored& a, const Stored& b, const Stored& c, int64_t k,
+                  float alpha, float beta) {
+  const Range workspace{blas.workspace, blas.workspace_bytes};
+  require_device(workspace, 256, "cuBLAS's workspace");
+  check_overlaps(a, b, c, workspace);
+  count_gemm(blas);
+  const Work work = [=] {
+    spoil_workspace(blas.workspace, blas.workspace_bytes);
+    Floats left(a.data, a.extent(), a.format);
+    Floats right(b.data, b.extent(), b.format);
+    Floats result(c.data, c.extent(), c.format);
+    multiply({c.columns,
+              c.rows,
+              k,
+              operand(b, right),
+              operand(a, left),
+              {result.data(), c.leading, 1},
+              alpha,
+              beta});
+    result.write_back();
+    return true;
+  };
+  enqueue(stream_for(blas.stream, "cublasSgemm"), work, WorkKind::gemm_or_convolution);
 }
 
 }  // namespace
@@ -120,22 +149,34 @@ CONVOY_EXPORT cublasStatus_t cublasSgemm_v2_64(cublasHandle_t handle, cublasOper
   const Lock lock;
   if (use_context() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
   const Blas blas = *the<BlasHandles>().at(handle, "cublasSgemm");
-  const Stored a = stored("A", A, transa, m, k, lda);
-  const Stored b = stored("B", B, transb, k, n, ldb);
-  const Stored c = stored("C", C, CUBLAS_OP_N, m, n, ldc);
-  const Range workspace{blas.workspace, blas.workspace_bytes};
-  require_device(workspace, 256, "cuBLAS's workspace");
-  check_overlaps(a, b, c, workspace);
-  count_gemm(blas);
-  // The transposed product, B'A' = C', has adjacent results in its rows.
-  const Product product{
-      n,           m,      k,    operand(b, transb).transposed(), operand(a, transa).transposed(),
-      {C, ldc, 1}, *alpha, *beta};
-  const Work work = [=] {
-    spoil_workspace(blas.workspace, blas.workspace_bytes);
-    multiply(product);
-    return true;
-  };
-  enqueue(stream_for(blas.stream, "cublasSgemm"), work, WorkKind::gemm_or_convolution);
+  const Stored a = stored("A", A, Format::fp32, transa, m, k, lda);
+  const Stored b = stored("B", B, Format::fp32, transb, k, n, ldb);
+  enqueue_gemm(blas, a, b, stored("C", C, Format::fp32, CUBLAS_OP_N, m, n, ldc), k, *alpha, *beta);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+/// Only with narrow factors and sums in fp32.
+CONVOY_EXPORT cublasStatus_t cublasGemmEx_64(
+    cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m, int64_t n,
+    int64_t k, const void* alpha, const void* A, cudaDataType Atype, int64_t lda, const void* B,
+    cudaDataType Btype, int64_t ldb, const void* beta, void* C, cudaDataType Ctype, int64_t ldc,
+    cublasComputeType_t computeType, cublasGemmAlgo_t /*algo*/) {
+  const Lock lock;
+  if (use_context() != cudaSuccess) return CUBLAS_STATUS_EXECUTION_FAILED;
+  const Blas blas = *the<BlasHandles>().at(handle, "cublasGemmEx");
+  const bool is_known = Atype == CUDA_R_16F || (Atype == CUDA_R_16BF && settings().sm >= 80);
+  if (!is_known || Btype != Atype || (Ctype != Atype && Ctype != CUDA_R_32F) ||
+      computeType != CUBLAS_COMPUTE_32F) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  if ((blas.math & CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION) == 0) {
+    fail("cublasGemmEx was allowed to add partial sums in 16 bits");
+  }
+  const Format format = Atype == CUDA_R_16F ? Format::fp16 : Format::bf16;
+  const Stored a = stored("A", A, format, transa, m, k, lda);
+  const Stored b = stored("B", B, format, transb, k, n, ldb);
+  const Stored c = stored("C", C, Ctype == Atype ? format : Format::fp32, CUBLAS_OP_N, m, n, ldc);
+  enqueue_gemm(blas, a, b, c, k, *static_cast<const float*>(alpha),
+               *static_cast<const float*>(beta));
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -294,7 +294,12 @@ CONVOY_EXPORT cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
   count_convolution(plan);
   const Work work = [bound, workspace = pack.workspace, workspace_bytes] {
     spoil_workspace(workspace, workspace_bytes);
-    convolve(bound.convolution, bound.operands);
+    const auto floats = [&](Role role) {
+      return Floats(bound.operands[role], bound.convolution.layouts[role].extent(), bound.format);
+    };
+    std::array operands{floats(x_role), floats(w_role), floats(y_role)};
+    convolve(bound.convolution, {operands[0].data(), operands[1].data(), operands[2].data()});
+    operands[bound.convolution.result].write_back();
     return true;
   };
   enqueue(stream_for(dnn.stream, "cudnnBackendExecute"), work, WorkKind::gemm_or_convolution);

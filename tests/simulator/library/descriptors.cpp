@@ -72,11 +72,25 @@ std::array<int64_t, Size> in_three_dimensions(const Descriptor& descriptor,
 }
 
 Layout layout_of(const Descriptor& tensor) {
-  if (integer(tensor, CUDNN_ATTR_TENSOR_DATA_TYPE) != CUDNN_DATA_FLOAT) {
-    fail("only float convolutions are simulated");
-  }
   return {in_three_dimensions<5>(tensor, CUDNN_ATTR_TENSOR_DIMENSIONS, 1),
           in_three_dimensions<5>(tensor, CUDNN_ATTR_TENSOR_STRIDES, 0)};
+}
+
+Format format_of(const Descriptor& operation, const Pass& pass) {
+  const auto type_of = [&](Role role) {
+    return integer(attribute(operation.children, pass.tensors[role]).at(0),
+                   CUDNN_ATTR_TENSOR_DATA_TYPE);
+  };
+  const int64_t type = type_of(x_role);
+  const Descriptor& window = attribute(operation.children, pass.convolution).at(0);
+  if (type_of(w_role) != type || type_of(y_role) != type ||
+      integer(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE) != CUDNN_DATA_FLOAT) {
+    fail("only convolutions of one type that sum in float are simulated");
+  }
+  if (type == CUDNN_DATA_HALF) return Format::fp16;
+  if (type == CUDNN_DATA_BFLOAT16) return Format::bf16;
+  if (type != CUDNN_DATA_FLOAT) fail("only float, half and bfloat16 convolutions are simulated");
+  return Format::fp32;
 }
 
 const Pass& pass_of(const std::vector<Descriptor>& operations) {
@@ -110,18 +124,18 @@ Convolution convolution_of(const Descriptor& operation, const Pass& pass) {
   return convolution;
 }
 
-float* pointer_for(const Descriptor& tensor, const Descriptor& pack, const std::string& name) {
+void* pointer_for(const Descriptor& tensor, const Descriptor& pack, const std::string& name) {
   const auto& ids = attribute(pack.integers, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const int64_t id = integer(tensor, CUDNN_ATTR_TENSOR_UNIQUE_ID);
   const size_t index = std::find(ids.begin(), ids.end(), id) - ids.begin();
   if (index >= std::min(ids.size(), pack.data_pointers.size())) {
     fail(name, " is not in the variant pack");
   }
-  return static_cast<float*>(pack.data_pointers[index]);
+  return pack.data_pointers[index];
 }
 
 Range range_of(const BoundConvolution& bound, Role role) {
-  return {bound.operands[role], bound.convolution.layouts[role].extent() * sizeof(float)};
+  return {bound.operands[role], bound.convolution.layouts[role].extent() * bytes_of(bound.format)};
 }
 
 /// Tensors with gaps may interleave, so only dense ones are compared.
@@ -162,7 +176,7 @@ BoundConvolution bind_convolution(const Descriptor& graph, const Descriptor& pac
                                   size_t workspace_bytes) {
   const auto& operations = attribute(graph.children, CUDNN_ATTR_OPERATIONGRAPH_OPS);
   const Pass& pass = pass_of(operations);
-  BoundConvolution bound{convolution_of(operations[0], pass)};
+  BoundConvolution bound{convolution_of(operations[0], pass), format_of(operations[0], pass)};
   const Range workspace{pack.workspace, workspace_bytes};
   require_device(workspace, workspace_alignment, "cuDNN's workspace");
   const auto name = [&](Role role) { return std::string("cuDNN's tensor ") + pass.names[role]; };

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "convolution.h"
+#include "numbers.h"
 
 namespace convoy::simulator {
 
@@ -34,11 +35,12 @@ void store_values(Descriptor& descriptor, cudnnBackendAttributeName_t name,
 
 struct BoundConvolution {
   Convolution convolution;
-  std::array<float*, 3> operands;
+  Format format;
+  std::array<void*, 3> operands;
 };
 
-/// Fails unless the graph is one float convolution, and the variant pack gives each tensor, and a
-/// workspace of `workspace_bytes`, aligned device memory of their own.
+/// Fails unless the graph is one convolution of one type that sums in fp32, and the variant pack
+/// gives each tensor, and a workspace of `workspace_bytes`, aligned device memory of their own.
 BoundConvolution bind_convolution(const Descriptor& graph, const Descriptor& pack,
                                   size_t workspace_bytes);
 

@@ -1,0 +1,205 @@
+#include "economy.h"
+
+#include <algorithm>
+
+#include "convoy/engine/cpu.h"
+#include "convoy/plan/rewrites.h"
+
+namespace convoy::cli {
+namespace {
+
+int64_t excess_of(int64_t needed, const MemoryLimit& limit) {
+  return limit.bytes > 0 ? std::max<int64_t>(needed - limit.bytes, 0) : 0;
+}
+
+/// The savings that come in whole steps. Later ones save more. The others adapt to what these
+/// leave.
+std::vector<Savings> bases_for(const Variant& variant) {
+  std::vector<Savings> bases{{}};
+  if (!variant.arrangement.on_gpu) {
+    const int64_t slots = ceil_div(variant.graph->slots, variant.arrangement.ranks);
+    for (int64_t lanes = std::min<int64_t>(variant.arrangement.threads, slots); lanes > 1;) {
+      lanes = ceil_div(lanes, 2);
+      bases.push_back({.most_lanes = static_cast<int>(lanes)});
+    }
+    return bases;
+  }
+  const int64_t movable = std::ssize(find_movable(*variant.graph));
+  for (int64_t count = 0; count < movable;) {
+    count = std::min(std::max(count + 1, count * 3 / 2), movable);
+    bases.push_back({.host_variables = count});
+  }
+  return bases;
+}
+
+/// By as much as RAM is short. A data_memory that the job gives is left alone.
+Choice with_smaller_cache(const Variant& variant, Choice choice) {
+  const DataBudget& budget = choice.footprint.data;
+  const int64_t excess = variant.excess(choice.footprint).host();
+  if (excess == 0 || budget.cache_bytes == 0 || variant.data.memory > 0) return choice;
+  choice.savings.data_memory =
+      budget.least_bytes + std::max<int64_t>(budget.cache_bytes - excess, 0);
+  return variant.choice(choice.savings);
+}
+
+/// Frees `bytes` of GPU memory, or as many as the state and the room in RAM allow.
+Choice with_streamed_state(const Variant& variant, const Choice& start, int64_t bytes) {
+  const int64_t all = start.footprint.resident_state_bytes;
+  if (!variant.arrangement.on_gpu || bytes == 0 || all == 0) return start;
+  Savings savings = start.savings;
+  savings.state_bytes = std::min(bytes, all);
+  Choice choice = variant.choice(savings);
+  const int64_t windows =
+      total_of(choice.footprint.gpu) - (total_of(start.footprint.gpu) - savings.state_bytes);
+  if (windows > 0 && savings.state_bytes < all) {
+    // The windows grow too, by a sixteenth of this at most, and by whole chunks.
+    savings.state_bytes = std::min(savings.state_bytes + windows + windows / 8 + (128 << 10), all);
+    choice = variant.choice(savings);
+  }
+  choice = with_smaller_cache(variant, choice);
+  const int64_t excess = variant.excess(choice.footprint).host();
+  if (excess == 0) return choice;
+  choice.savings.state_bytes -= excess + (64 << 10);
+  return choice.savings.state_bytes > 0 ? variant.choice(choice.savings) : start;
+}
+
+Choice with_recomputation(const Variant& variant, Choice choice) {
+  // The new nodes take a little RAM of their own, so one try may not do.
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    const Footprint& footprint = choice.footprint;
+    const Excess excess = variant.excess(footprint);
+    const int64_t bytes = variant.arrangement.on_gpu ? excess.gpu : excess.host();
+    if (bytes == 0 || choice.savings.activation_bytes == 1) break;
+    choice.savings.activation_bytes =
+        std::max<int64_t>(footprint.activation_bytes - ceil_div(bytes, footprint.lanes), 1);
+    choice = variant.choice(choice.savings);
+  }
+  return choice;
+}
+
+/// Savings fill a limit to the byte, so they leave room for the launcher where they can.
+Variant with_room_for_launcher(const Variant& variant, const Choice& lean) {
+  if (variant.limits.node.bytes == 0) return variant;
+  Variant roomy = variant;
+  const Layout node{.ranks_per_node = variant.arrangement.ranks_on_node};
+  const int64_t least = node.ranks_per_node * total_of(lean.footprint.host);
+  int64_t& bytes = roomy.limits.node.bytes;
+  bytes = std::max(least, bytes - memory_to_request(node, lean.footprint.unbacked_bytes));
+  return roomy;
+}
+
+}  // namespace
+
+Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits)
+    : data(workload.data()),
+      arrangement(where),
+      limits(std::move(memory_limits)),
+      stages_exchange(workload.job().resources.transport == "mpi") {
+  use_graph(workload.graph());
+}
+
+void Variant::use_graph(const Graph& other) {
+  graph = &other;
+  data.order.micro_batch = other.micro_batch;
+  data.order.slots = other.slots;
+  if (arrangement.on_gpu) return;
+  std::vector<convoy::Command> commands;
+  for (const Program* program : other.programs()) {
+    std::ranges::move(measure_commands(*program, cpu_model()), std::back_inserter(commands));
+  }
+  cpu = cpu_overhead(commands);
+}
+
+Footprint Variant::footprint(const Graph& fitted, const Savings& savings) const {
+  return footprint_of(fitted, data,
+                      {arrangement.ranks, arrangement.threads, cpu, stages_exchange, savings});
+}
+
+Choice Variant::choice(const Savings& savings) const {
+  return {savings, footprint(with_savings(*graph, device(), savings), savings)};
+}
+
+Excess Variant::excess(const Footprint& footprint) const {
+  const int64_t host = total_of(footprint.host);
+  const int sharers = arrangement.ranks_on_node;
+  return {.gpu = excess_of(total_of(footprint.gpu), limits.gpu),
+          .node = ceil_div(excess_of(checked_mul(host, sharers), limits.node), sharers),
+          .process = excess_of(host + footprint.unbacked_bytes, limits.process),
+          .data = std::max<int64_t>(footprint.data.least_bytes - footprint.data.allowed_bytes, 0)};
+}
+
+int64_t Variant::arena_memory(const Footprint& footprint) const {
+  return total_of(arrangement.on_gpu ? footprint.gpu : footprint.host);
+}
+
+double Variant::step_seconds(const Graph& fitted, const Savings& savings,
+                             const Rates& rates) const {
+  const Layout layout{arrangement.on_gpu, 1, arrangement.ranks, arrangement.threads};
+  const double seconds = model_timings(work_with(fitted, savings), 0, layout, rates).step;
+  if (savings.data_memory == 0) return seconds;
+  // Reading runs beside the step, and matters only where it takes longer.
+  TrainingData smaller = data;
+  smaller.memory = savings.data_memory;
+  const int64_t dropped = budget_for(data, arrangement.ranks).cached_rows -
+                          budget_for(smaller, arrangement.ranks).cached_rows;
+  const double bytes = static_cast<double>(dropped * data.order.row_bytes) /
+                       static_cast<double>(data.order.steps_per_epoch());
+  return std::max(seconds, bytes / rates.disk_bandwidth);
+}
+
+Choice leanest(const Variant& variant) {
+  std::vector<Savings> bases = bases_for(variant);
+  for (;; bases.pop_back()) {
+    const Choice kept = with_smaller_cache(variant, variant.choice(bases.back()));
+    const bool takes_ram = variant.arrangement.on_gpu && bases.size() > 1;
+    if (takes_ram && variant.excess(kept.footprint).host() > 0) continue;
+    Choice choice = kept;
+    choice.savings.activation_bytes = 1;
+    choice = with_smaller_cache(variant, variant.choice(choice.savings));
+    if (variant.arena_memory(kept.footprint) <= variant.arena_memory(choice.footprint))
+      choice = kept;
+    const Choice streamed =
+        with_streamed_state(variant, choice, choice.footprint.resident_state_bytes);
+    return variant.arena_memory(streamed.footprint) < variant.arena_memory(choice.footprint)
+               ? streamed
+               : choice;
+  }
+}
+
+Choice cheapest(const Variant& variant) {
+  Choice plain = variant.choice({});
+  if (variant.excess(plain.footprint).is_none()) return plain;
+  Choice best = leanest(variant);
+  if (!variant.excess(best.footprint).is_none()) return best;
+
+  // The usual rates and not the site's, so that a run chooses as its plan did.
+  const auto seconds_of = [&](const Savings& savings) {
+    return variant.step_seconds(with_savings(*variant.graph, variant.device(), savings), savings,
+                                {});
+  };
+  const Variant roomy = with_room_for_launcher(variant, best);
+  double best_seconds = seconds_of(best.savings);
+  const auto consider = [&](const Choice& choice) {
+    if (!roomy.excess(choice.footprint).is_none()) return;
+    const double seconds = seconds_of(choice.savings);
+    if (seconds > best_seconds) return;
+    best = choice;
+    best_seconds = seconds;
+  };
+  for (const Savings& base : bases_for(variant)) {
+    if (seconds_of(base) > best_seconds) continue;
+    const Choice start = roomy.choice(base);
+    const Choice trimmed = with_smaller_cache(roomy, start);
+    if (trimmed.savings.data_memory > 0) consider(with_recomputation(roomy, start));
+    const int64_t excess = roomy.excess(trimmed.footprint).gpu;
+    const Choice recomputed = with_recomputation(roomy, trimmed);
+    consider(with_streamed_state(roomy, recomputed, roomy.excess(recomputed.footprint).gpu));
+    for (const int64_t bytes : {excess / 2, excess}) {
+      if (bytes > 0)
+        consider(with_recomputation(roomy, with_streamed_state(roomy, trimmed, bytes)));
+    }
+  }
+  return best;
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,135 @@
+// Saying what each of a plan's savings gains and costs.
+#include <algorithm>
+
+#include "convoy/base/units.h"
+#include "economy.h"
+
+namespace convoy::cli {
+namespace {
+
+/// "head.weight, head.bias and 3 more".
+std::string name_host_variables(const Graph& graph, Variable::Home home) {
+  constexpr size_t most_named = 3;
+  Words names;
+  for (const Variable& variable : graph.variables) {
+    if (variable.on_host && variable.home == home) names.push_back(variable.name);
+  }
+  if (names.size() <= most_named) return join(names);
+  const size_t more = names.size() - most_named;
+  names.resize(most_named);
+  return cat(join(names), " and ", more, " more");
+}
+
+int64_t count_nodes(const Graph& graph) {
+  int64_t count = 0;
+  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
+  return count;
+}
+
+class StepList {
+ public:
+  StepList(const Variant& variant, const Rates& rates)
+      : variant_(variant),
+        rates_(rates),
+        graph_(*variant.graph),
+        footprint_(variant.footprint(graph_, {})),
+        plain_seconds_(variant.step_seconds(graph_, {}, rates)),
+        seconds_(plain_seconds_) {}
+
+  std::vector<SavingStep> list(const Savings& all) {
+    add_free("reuse", "buffer reuse and in-place ops",
+             (footprint_.unshared_bytes - footprint_.activation_bytes) * footprint_.lanes);
+    add_free("sharding", cat("optimizer state sharded over ", variant_.arrangement.ranks, " ranks"),
+             footprint_.others_state_bytes);
+    add_host_variables("placement", Variable::Home::host, " on the host, as the job asks");
+    if (all.data_memory > 0) {
+      savings_.data_memory = all.data_memory;
+      add("cache", "a smaller cache of the data");
+    }
+    if (all.most_lanes > 0) {
+      savings_.most_lanes = all.most_lanes;
+      add("lanes", cat(variant_.arrangement.threads, " threads on ",
+                       count_of(all.most_lanes, "slot"), " at a time"));
+    }
+    savings_.host_variables = all.host_variables;
+    add_host_variables("host_weights", Variable::Home::any, " kept on the host");
+    if (all.state_bytes > 0) {
+      savings_.state_bytes = all.state_bytes;
+      const bool is_all = all.state_bytes >= footprint_.resident_state_bytes;
+      add("host_state", cat(is_all ? "" : "part of the ", "optimizer state kept on the host"));
+    }
+    add_recomputation(all.activation_bytes);
+    return steps_;
+  }
+
+ private:
+  void add_free(const char* kind, const std::string& text, int64_t bytes) {
+    if (bytes > 0) steps_.push_back({kind, text, bytes});
+  }
+
+  void add(const char* kind, const std::string& text) {
+    const Footprint footprint = variant_.footprint(graph_, savings_);
+    const double seconds = variant_.step_seconds(graph_, savings_, rates_);
+    // A cache lies in RAM beside a GPU too.
+    const int64_t bytes =
+        footprint.data.cache_bytes != footprint_.data.cache_bytes
+            ? footprint_.data.cache_bytes - footprint.data.cache_bytes
+            : variant_.arena_memory(footprint_) - variant_.arena_memory(footprint);
+    const double added = std::max(seconds - seconds_, 0.0);
+    steps_.push_back({kind, text, bytes, added, added / plain_seconds_});
+    footprint_ = footprint;
+    seconds_ = seconds;
+  }
+
+  void add_host_variables(const char* kind, Variable::Home home, const char* ending) {
+    graph_ = with_savings(*variant_.graph, variant_.device(), savings_);
+    if (const std::string names = name_host_variables(graph_, home); !names.empty()) {
+      add(kind, names + ending);
+    }
+  }
+
+  void add_recomputation(int64_t bytes) {
+    const int64_t before = count_nodes(graph_);
+    savings_.activation_bytes = bytes;
+    graph_ = with_savings(*variant_.graph, variant_.device(), savings_);
+    const int64_t added = count_nodes(graph_) - before;
+    if (added > 0) add("recomputation", cat("recomputation of ", count_of(added, "op")));
+  }
+
+  const Variant& variant_;
+  const Rates& rates_;
+  Savings savings_;
+  Graph graph_;
+  Footprint footprint_;
+  double plain_seconds_;
+  double seconds_;
+  std::vector<SavingStep> steps_;
+};
+
+}  // namespace
+
+std::string SavingStep::effect() const {
+  const std::string gain = saved_bytes >= 0 ? "saves " + format_bytes(saved_bytes)
+                                            : "takes " + format_bytes(-saved_bytes);
+  if (seconds == 0) return gain + ", at no cost in time";
+  return cat(gain, ", for ", format_fixed(100 * share, share < 0.1 ? 1 : 0), "% more time (",
+             format_fixed(1e3 * seconds, 1), " ms a step)");
+}
+
+std::vector<SavingStep> steps_of(const Variant& variant, const Savings& savings,
+                                 const Rates& rates) {
+  return StepList(variant, rates).list(savings);
+}
+
+Tree steps_tree(const std::vector<SavingStep>& steps) {
+  Tree list = Tree::list();
+  for (const SavingStep& step : steps) {
+    list.push(Tree::table({{"kind", step.kind},
+                           {"text", step.text},
+                           {"saved_bytes", step.saved_bytes},
+                           {"seconds_per_step", step.seconds}}));
+  }
+  return list;
+}
+
+}  // namespace convoy::cli

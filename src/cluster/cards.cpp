@@ -1,0 +1,57 @@
+#include "convoy/cluster/cards.h"
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+struct Generation {
+  int architecture;
+  std::vector<std::string> names;
+};
+
+/// It starts a word, after at most a maker's prefix, and no digit follows: "a10" is not in "a100",
+/// nor "t4" in "short4".
+bool names_card(std::string_view word, const std::string& card) {
+  for (const std::string_view prefix : {"gpu", "nvidia", "tesla", "geforce", "rtx", "gtx"}) {
+    if (!word.starts_with(card) && word.starts_with(prefix)) word.remove_prefix(prefix.size());
+  }
+  return word.starts_with(card) &&
+         (word.size() == card.size() || std::isdigit(word[card.size()]) == 0);
+}
+
+}  // namespace
+
+int architecture_of(const std::string& gpu_type) {
+  static const std::vector<Generation> generations{
+      {35, {"kepler", "k20", "k40", "k80"}},
+      {52, {"maxwell", "m40", "m60"}},
+      {60, {"pascal", "p100", "p40", "p4", "p5000", "p6000", "1080", "titanx"}},
+      {70, {"volta", "v100", "titanv"}},
+      {75, {"turing", "t4", "2070", "2080", "titanrtx", "quadrortx", "8000"}},
+      {80, {"ampere", "a100", "a30", "a800"}},
+      {86, {"a10", "a16", "a40", "a4000", "a5000", "a6000", "3080", "3090"}},
+      {89, {"lovelace", "l4", "l40", "4080", "4090", "6000ada"}},
+      {90, {"hopper", "h100", "h200", "gh200", "h800"}},
+      {100, {"blackwell", "b100", "b200", "gb200"}}};
+  // Word by word, and then run together, for names such as "Titan V".
+  std::vector<std::string> texts = split(sanitised(lowercase(gpu_type), ""), '_');
+  texts.push_back(join(texts, ""));
+  for (const std::string& text : texts) {
+    for (const Generation& generation : generations) {
+      for (const std::string& name : generation.names) {
+        if (names_card(text, name)) return generation.architecture;
+      }
+    }
+  }
+  return 0;
+}
+
+void require_bf16(const std::string& card, int architecture) {
+  if (architecture >= least_bf16_architecture) return;
+  throw InputError(cat("precision = \"bf16\" needs a GPU of sm_", least_bf16_architecture,
+                       " or later, such as an A100, but ", card, " is sm_", architecture,
+                       "; use --set train.precision=fp16, or ask for a newer --gpu-type"));
+}
+
+}  // namespace convoy

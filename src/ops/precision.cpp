@@ -1,0 +1,117 @@
+// Mixed precision, as a rewrite of an fp32 program.
+#include <algorithm>
+#include <map>
+
+#include "convoy/base/error.h"
+#include "convoy/ops/ops.h"
+#include "convoy/ops/storage.h"
+
+namespace convoy::ops {
+namespace {
+
+class Cast : public Op {
+ public:
+  explicit Cast(DType type) : type_(type) {}
+  std::string name() const override { return is_narrow(type_) ? "round" : "widen"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{inputs[0].shape, type_}};
+  }
+
+  void lower(Lowering& at) const override {
+    emit_cast(at, at.input<void>(0), at.input_type(0).dtype, at.output<void>(), type_,
+              at.output_type().elements());
+  }
+
+ private:
+  DType type_;
+};
+
+class PrecisionMixer {
+ public:
+  PrecisionMixer(Program& program, DType narrow)
+      : program_(program), narrow_(narrow), stays_wide_(program.values().size()) {
+    for (const ValueId result : program.results()) stays_wide_[result] = true;
+    for (const Contribution& contribution : program.contributions()) {
+      stays_wide_[contribution.value] = true;
+    }
+  }
+
+  void add(Node node, bool may_be_narrow) {
+    const OpTraits traits = node.op->traits();
+    const auto comes_narrow = [&](size_t i) {
+      return i < node.inputs.size() && is_narrow(program_.type(node.inputs[i]).dtype);
+    };
+    const bool runs_narrow =
+        may_be_narrow &&
+        (traits.is_product || std::ranges::any_of(traits.narrow_inputs, comes_narrow));
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool wants_narrow = runs_narrow && std::ranges::count(traits.narrow_inputs, i) > 0;
+      if (wants_narrow == comes_narrow(i)) continue;
+      ValueId& input = node.inputs[i];
+      input = wants_narrow ? rounded(input, node) : add_cast(input, DType::f32, node);
+    }
+
+    std::vector<Node> widenings;
+    for (size_t k = 0; runs_narrow && k < traits.narrow_outputs.size(); ++k) {
+      ValueId& output = node.outputs.at(traits.narrow_outputs[k]);
+      if (stays_wide_[output]) {
+        const ValueId own = program_.add_value(program_.value(output));
+        widenings.push_back({cast(DType::f32), {own}, {output}, node.layer, node.is_backward});
+        output = own;
+      }
+      program_.value(output).type.dtype = narrow_;
+    }
+    program_.append(std::move(node));
+    for (Node& widening : widenings) program_.append(std::move(widening));
+  }
+
+ private:
+  ValueId add_cast(ValueId x, DType type, const Node& reader) {
+    const ValueId y = program_.add_value({{program_.type(x).shape, type}});
+    program_.append({cast(type), {x}, {y}, reader.layer, reader.is_backward});
+    return y;
+  }
+
+  /// An activation is rounded once, so that the backward pass keeps only the small copy. Weights
+  /// are rounded for each use, so that no copy is kept at all.
+  ValueId rounded(ValueId x, const Node& reader) {
+    if (program_.value(x).source == Value::Source::variable) return add_cast(x, narrow_, reader);
+    if (!rounded_.contains(x)) rounded_[x] = add_cast(x, narrow_, reader);
+    return rounded_[x];
+  }
+
+  Program& program_;
+  DType narrow_;
+  std::vector<bool> stays_wide_;
+  std::map<ValueId, ValueId> rounded_;
+};
+
+}  // namespace
+
+void emit_cast(CommandList& list, const void* x, DType from, void* y, DType to, int64_t count) {
+  ensure(is_narrow(from) != is_narrow(to), "a cast widens or rounds");
+  with_storage(is_narrow(from) ? from : to, [&]<class T>(T) {
+    if constexpr (kernels::Narrow<T>) {
+      if (is_narrow(from)) {
+        list.map(kernels::Widen<T>{static_cast<const T*>(x), static_cast<float*>(y)}, 1, count);
+      } else {
+        list.map(kernels::Round<T>{static_cast<const float*>(x), static_cast<T*>(y)}, 1, count);
+      }
+    }
+  });
+}
+
+OpPtr cast(DType type) {
+  return std::make_shared<Cast>(type);
+}
+
+void mix_precision(Program& program, DType narrow, const std::string& exempt) {
+  PrecisionMixer mixer(program, narrow);
+  for (Node& node : program.take_nodes()) {
+    const bool is_exempt = !exempt.empty() && node.layer.starts_with(exempt);
+    mixer.add(std::move(node), !is_exempt);
+  }
+}
+
+}  // namespace convoy::ops

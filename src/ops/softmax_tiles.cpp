@@ -1,0 +1,193 @@
+// Cross-entropy over an output layer that is computed a tile of classes at a time.
+#include "convoy/kernels/softmax_tiles.h"
+
+#include <algorithm>
+#include <map>
+
+#include "convoy/graph/backward.h"
+#include "convoy/graph/lowering.h"
+#include "convoy/ops/losses.h"
+#include "convoy/ops/ops.h"
+#include "cross_entropy.h"
+
+namespace convoy::ops {
+namespace {
+
+using kernels::TileSummary;
+
+constexpr int64_t summary_floats = sizeof(TileSummary) / sizeof(float);
+
+class JoinTiles : public Op {
+ public:
+  std::string name() const override { return "join_tiles"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return concat()->output_types(inputs);
+  }
+  void lower(Lowering& at) const override { concat()->lower(at); }
+  void differentiate(Backward& backward) const override { concat()->differentiate(backward); }
+};
+
+struct TilePlace {
+  int64_t first;
+  int64_t classes;  ///< Of all tiles.
+  float smoothing;
+
+  /// Both ops have the logits and the labels first.
+  kernels::SoftmaxTile tile(const Lowering& at, size_t weights) const {
+    return {{at.input<int32_t>(1), at.optional_input(weights), smoothing, classes},
+            first,
+            at.input_type(0).columns(),
+            at.input(0)};
+  }
+};
+
+/// (logits, labels, summaries, their gradients, optional weights) -> dlogits.
+class SummariseGradient : public Op {
+ public:
+  explicit SummariseGradient(const TilePlace& place) : place_(place) {}
+  std::string name() const override { return "softmax_tile_gradient"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+  OpTraits traits() const override { return {.overwrites = {0}}; }
+
+  void lower(Lowering& at) const override {
+    const TensorType& logits = at.input_type(0);
+    at.map(kernels::SoftmaxTileGradient{place_.tile(at, 4), at.input<TileSummary>(2),
+                                        at.input<TileSummary>(3), at.output()},
+           logits.rows(), logits.columns());
+  }
+
+ private:
+  TilePlace place_;
+};
+
+/// (a tile's logits, labels, optional weights) -> summaries[row, summary_floats].
+class Summarise : public Op {
+ public:
+  explicit Summarise(const TilePlace& place) : place_(place) {}
+  std::string name() const override { return "softmax_tile"; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return {{{inputs[0].rows(), summary_floats}}};
+  }
+
+  void lower(Lowering& at) const override {
+    constexpr int64_t lanes = kernels::SoftmaxTile::lanes;
+    const kernels::SoftmaxTile tile = place_.tile(at, 2);
+    const int64_t rows = at.input_type(0).rows();
+    float* partials = at.take_floats(checked_mul(rows, kernels::SoftmaxTile::terms * lanes));
+    if (tile.size >= lanes) {
+      at.map(kernels::SumTileLanes{tile, partials}, rows, lanes, tile.size / lanes);
+    }
+    at.map(kernels::SummariseTile{tile, partials, at.output<TileSummary>()}, 1, rows, lanes);
+  }
+
+  void differentiate(Backward& backward) const override {
+    // Keeping each tile's logits would be keeping them all.
+    const Node source = *backward.program().producer(backward.input(0));
+    ValueIds inputs{backward.program().apply(source.op, source.inputs), backward.input(1),
+                    backward.output(), backward.gradient()};
+    if (backward.input_count() > 2) inputs.push_back(backward.input(2));
+    backward.give(0, std::make_shared<SummariseGradient>(place_), inputs);
+  }
+
+ private:
+  TilePlace place_;
+};
+
+/// (summaries, labels, log totals, masses, dloss) -> the summaries' gradients.
+class MergeGradient : public Op {
+ public:
+  std::string name() const override { return "merge_tiles_gradient"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+
+  void lower(Lowering& at) const override {
+    const int64_t tiles = at.input_type(0).columns() / summary_floats;
+    at.map(kernels::MergeTilesGradient{at.input<int32_t>(1), at.input<TileSummary>(0), tiles,
+                                       at.input(2), at.input(3), at.input(4),
+                                       at.output<TileSummary>()},
+           at.input_type(0).rows(), tiles);
+  }
+};
+
+/// (all tiles' summaries side by side, labels, optional weights) -> cross_entropy()'s outputs.
+class Merge : public Op {
+ public:
+  std::string name() const override { return "merge_tiles"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    return cross_entropy()->output_types(inputs);
+  }
+
+  void lower(Lowering& at) const override {
+    const int64_t tiles = at.input_type(0).columns() / summary_floats;
+    at.map(kernels::MergeTiles{{.labels = at.input<int32_t>(1), .weights = at.optional_input(2)},
+                               at.input<TileSummary>(0),
+                               tiles,
+                               at.output(0),
+                               at.output(1),
+                               at.output(2),
+                               at.output(3),
+                               at.output(4),
+                               at.output(5)},
+           1, at.input_type(0).rows(), tiles);
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, std::make_shared<MergeGradient>(),
+                  {backward.input(0), backward.input(1), backward.output(1), backward.output(5),
+                   backward.gradient()});
+  }
+};
+
+bool reads_tiles(const Program& program, const Node& node) {
+  if (!cross_entropy_smoothing(*node.op)) return false;
+  const Node* source = program.producer(node.inputs[0]);
+  return source != nullptr && is_tile_join(*source->op);
+}
+
+int64_t count_readers(const Program& program, ValueId value) {
+  int64_t count = std::ranges::count(program.results(), value);
+  for (const Node& node : program.nodes()) count += std::ranges::count(node.inputs, value);
+  return count;
+}
+
+}  // namespace
+
+OpPtr join_tiles() {
+  return std::make_shared<JoinTiles>();
+}
+
+bool is_tile_join(const Op& op) {
+  return dynamic_cast<const JoinTiles*>(&op) != nullptr;
+}
+
+void fuse_softmax_tiles(Program& program) {
+  const auto found = std::ranges::find_if(
+      program.nodes(), [&](const Node& node) { return reads_tiles(program, node); });
+  if (found == program.nodes().end()) return;
+  const Node loss = *found;
+  const ValueId logits = loss.inputs[0];
+  const bool keeps_logits = count_readers(program, logits) > 1;
+  std::map<ValueId, TilePlace> places;
+  TilePlace place{0, program.type(logits).columns(), *cross_entropy_smoothing(*loss.op)};
+  for (const ValueId tile : program.producer(logits)->inputs) {
+    places[tile] = place;
+    place.first += program.type(tile).columns();
+  }
+
+  ValueIds summaries;
+  for (Node& node : program.take_nodes()) {
+    const ValueId result = node.outputs[0];
+    program.begin_layer(node.layer);
+    if (node.op == loss.op && node.outputs == loss.outputs) {
+      node.inputs[0] = program.apply(concat(), summaries);
+      node.op = std::make_shared<Merge>();
+    }
+    if (result != logits || keeps_logits) program.append(std::move(node));
+    if (!places.contains(result)) continue;
+    ValueIds inputs = loss.inputs;
+    inputs[0] = result;
+    summaries.push_back(program.apply(std::make_shared<Summarise>(places[result]), inputs));
+  }
+}
+
+}  // namespace convoy::ops

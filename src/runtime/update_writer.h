@@ -1,0 +1,45 @@
+#pragma once
+
+#include "routine.h"
+
+namespace convoy {
+
+std::vector<Command> commands_of(const Rank& rank, const std::vector<Addition>& additions);
+
+/// Writes the commands of one phase's update, for the variables in one memory.
+class UpdateWriter {
+ public:
+  UpdateWriter(const Rank& rank, size_t phase)
+      : rank_(rank),
+        index_(phase),
+        phase_(rank.graph.phases[phase]),
+        plan_(rank.plan.phases[phase]) {}
+
+  /// The chunks whose squares make up the gradient norm: none where it is not needed.
+  Range norm_chunks() const;
+  Range divisor_chunk() const;
+
+  /// This rank's chunks' squares, and the divisor if it has that. The ranks then gather them.
+  std::vector<Command> scale_terms() const;
+  /// Each part's squares, from its chunks' in order. So the norm does not depend on the ranks.
+  std::vector<Command> part_sums() const;
+  /// On the device: completes the scalars from both memories' parts, and gives the host a copy.
+  Routine scale() const;
+  /// This rank's share.
+  Routine updates() const;
+  /// Every rank keeps all of each average, which saves a second gather.
+  std::vector<Command> averages() const;
+
+ private:
+  kernels::UpdateScalars* scalars() const;
+  float* part_row(int64_t row) const;
+  std::vector<Command> scale_commands() const;
+  std::vector<Command> updates_in(const Bucket& bucket, const StateRun& run) const;
+
+  const Rank& rank_;
+  size_t index_;
+  const Phase& phase_;
+  const PhasePlan& plan_;
+};
+
+}  // namespace convoy
