@@ -4,10 +4,12 @@ import math
 import tomllib
 
 import pytest
-from support import ROOT
+from support import ROOT, sets
 
 MIB = 2**20
-JOBS = sorted(str(path.relative_to(ROOT / "jobs")) for path in ROOT.glob("jobs/**/*.toml"))
+ALL_JOBS = sorted(str(path.relative_to(ROOT / "jobs")) for path in ROOT.glob("jobs/**/*.toml"))
+# test_fitting.py has the others.
+JOBS = [job for job in ALL_JOBS if not job.startswith("fit/")]
 # By the dataset file that a job names: the shape, and the classes, targets or tokens.
 DATA = {
     "cifar10": ([32, 32, 3], 10),
@@ -54,9 +56,26 @@ def test_it_trains_on_the_simulated_gpu(convoy, gpu, job):
     assert (summary["state"], summary["step"], summary["device"]) == ("done", 2, "cuda")
 
 
+@pytest.mark.parametrize("job", ALL_JOBS)
+def test_its_arena_is_within_5_percent_of_what_is_live(convoy, job):
+    settings = tomllib.loads((ROOT / "jobs" / job).read_text())
+    source = settings["data"]["train"]
+    data = []
+    if not isinstance(source, dict):
+        shape, classes = DATA[source.split("/")[-1].split(".")[0]]
+        made_up = f"{{ synthetic = {shape}, samples = 1000, classes = {classes} }}"
+        data = [f"data.train={made_up}", f"data.eval={made_up}"]
+    own = settings.get("resources", {}).get("device")
+    for device in [own] if own else ["cpu", "cuda"]:
+        for precision in ("fp32", "bf16"):
+            flags = ["--device", device, *sets(*data, f"train.precision={precision}")]
+            plan = convoy.json("plan", ROOT / "jobs" / job, "--site", "slurm", *flags)
+            assert plan["lane_live_bytes"] <= plan["lane_bytes"] <= 1.05 * plan["lane_live_bytes"]
+
+
 @pytest.mark.parametrize(
     ("job", "parameters"),
-    [("dcgan", 6_342_272), ("conv3d", 211_018), ("lstm", 876_929)],
+    [("dcgan", 6_342_272), ("conv3d", 211_018), ("lstm", 876_929), ("resnet18", 11_689_512)],
 )
 def test_workloads_have_their_known_sizes(convoy, job, parameters):
     plan = convoy.json("plan", ROOT / f"jobs/bench/{job}.toml")

@@ -52,6 +52,19 @@ class OpCase {
 
   Program& program() { return builder_.program(); }
 
+  /// Rounds x and dy first, so that every op that can take narrow floats does.
+  void mix_precision(DType narrow) {
+    std::vector<Node> nodes = program().take_nodes();
+    for (const char* name : {"x", "dy"}) {
+      if (!inputs.contains(name) || program().type(inputs[name]).dtype != DType::f32) continue;
+      const ValueId rounded = program().apply(ops::cast(narrow), {inputs[name]});
+      for (Node& node : nodes) std::ranges::replace(node.inputs, inputs[name], rounded);
+    }
+    for (Node& node : nodes) program().append(std::move(node));
+    for (const auto& [name, value] : outputs) program().output(name, value);
+    ops::mix_precision(program(), narrow);
+  }
+
   std::vector<float> expected(const std::string& value) const {
     static const SafetensorsReader file(CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.safetensors");
     const std::string key = cat(name_, '/', value);
@@ -112,13 +125,22 @@ class OpCase {
     return inputs[name] = program().feed(Feed::images, type);
   }
 
+  ValueId add_tiles(ValueId x, int64_t size) {
+    const int64_t classes = builder_.type(x).columns();
+    ValueIds tiles;
+    for (int64_t first = 0; first < classes; first += size) {
+      tiles.push_back(builder_.apply(ops::slice(1, {first, std::min(first + size, classes)}), {x}));
+    }
+    return builder_.apply(ops::join_tiles(), tiles);
+  }
+
   ValueId add_loss(Section loss, ValueId x) {
     using Kind = ops::PointLossKind;
     const std::map<std::string, Kind> kinds{{"absolute", Kind::absolute},  {"square", Kind::square},
                                             {"logistic", Kind::logistic},  {"hinge", Kind::hinge},
                                             {"linear", Kind::linear},      {"spread", Kind::spread},
                                             {"agreement", Kind::agreement}};
-    loss.allow({"kind", "weights", "label_smoothing", "target"});
+    loss.allow({"kind", "weights", "label_smoothing", "target", "tile"});
     const TensorType type = builder_.type(x);
     const bool is_pointwise = loss.has("kind");
     const Shape rows(type.shape.begin(),
@@ -131,7 +153,9 @@ class OpCase {
       return builder_.apply(ops::point_loss(kinds.at(loss.text("kind")), 0.25F, target), operands);
     }
     const auto smoothing = static_cast<float>(loss.real("label_smoothing", unit_range, 0));
+    if (loss.has("tile")) operands[0] = add_tiles(x, loss.integer("tile", positive_count));
     const ValueIds scores = program().apply_all(ops::cross_entropy(smoothing), operands);
+    ops::fuse_softmax_tiles(program());
     outputs["correct"] = scores[ops::CrossEntropyOutput::correct];
     outputs["weight"] = scores[ops::CrossEntropyOutput::weight];
     return scores[0];
@@ -218,6 +242,18 @@ void for_each_case(Check check) {
   }
 }
 
+/// In fp32, and then in each narrow type.
+template <class Check>
+void for_each_case_and_precision(Check check) {
+  for (const DType type : {DType::f32, DType::bf16, DType::f16}) {
+    INFO(name_of(type));
+    for_each_case([&](OpCase& op) {
+      if (is_narrow(type)) op.mix_precision(type);
+      check(op);
+    });
+  }
+}
+
 /// The slope of sum(y * dy) along one element of an input.
 float central_difference(OpCase& op, GuardedRun& run, const std::string& input, size_t element) {
   constexpr float step = 1.0F / 512;
@@ -257,6 +293,21 @@ TEST_CASE("ops match PyTorch, and write nothing but their outputs") {
   });
 }
 
+// Rounding can change which element wins a pool, so the self-test checks gradients, on exact
+// inputs.
+TEST_CASE("in mixed precision they are near PyTorch") {
+  for (const DType type : {DType::bf16, DType::f16}) {
+    for_each_case([&](OpCase& op) {
+      op.mix_precision(type);
+      GuardedRun run = op.run();
+      INFO(name_of(type));
+      const double error = relative_error(run.get(op.outputs.at("y")), op.expected("y"));
+      CHECK(error < (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
+      CHECK(run.guards_intact());
+    });
+  }
+}
+
 TEST_CASE("gradients match finite differences") {
   int tensors = 0;
   for_each_case([&](OpCase& op) {
@@ -279,7 +330,7 @@ TEST_CASE("gradients match finite differences") {
 }
 
 TEST_CASE("instruction sets, threads and engines never change a kernel's bits") {
-  for_each_case([](OpCase& op) {
+  for_each_case_and_precision([](OpCase& op) {
     // Each engine has its own library for convolutions and matrix products.
     const auto is_map = [](const Command& command) { return command.index() == 0; };
     if (on_gpu() && !std::ranges::all_of(op.commands(), is_map)) return;
@@ -301,8 +352,9 @@ TEST_CASE("the table reaches every kernel") {
   // The ten steps beside PyTorch, among the end-to-end tests, cover these.
   for (const std::string& name : names_of(kernels::UpdateKernels())) unreached.erase(name);
   unreached.erase(kernels::Fill::name);
+  unreached.erase(kernels::AdjustLossScale::name);  // The self-test has it.
 
-  for_each_case([&](OpCase& op) {
+  for_each_case_and_precision([&](OpCase& op) {
     for (const Command& command : op.commands()) {
       if (const auto* map = std::get_if<MapCommand>(&command)) unreached.erase(map->kernel);
     }

@@ -32,6 +32,7 @@ void shrink(JobSpec& job) {
     job.task.sequence_length = small_extent;
     narrow(job.networks[0], "units", 64);
   } else if (!image.empty()) {
+    if (image[0] > 100) narrow(job.networks[0], "channels", 16);  // Its layers are wide too.
     std::fill(image.begin(), image.end() - 1, small_extent);
   }
 }

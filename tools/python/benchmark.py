@@ -8,16 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 # A few seconds a turn.
-TIMED_STEPS = {"fashion": 60, "resnet20": 10, "dcgan": 5, "conv3d": 10, "lstm": 15}
+TIMED_STEPS = {"fashion": 60, "resnet20": 10, "resnet18": 2, "dcgan": 5, "conv3d": 10, "lstm": 15}
 WARMUP_STEPS = 3
 LEAST_RATIO = 1.2
 MOST_FIRST_STEP_SECONDS = 1.0
+MOST_MEMORY_RATIO = 0.5
 PEER_ENVIRONMENT = {
     # glibc keeps its heap, so that activations are not faulted in again each step.
     "MALLOC_MMAP_MAX_": "0",
@@ -105,11 +106,19 @@ def summarise(runs: dict[Side, list[dict[str, Any]]]) -> dict[str, Any]:
 
     ratio = fastest("convoy") / fastest("pytorch")
     first = max(medians[side].first_step_seconds for side in SIDES if side.program == "convoy")
+    # Each form of convoy against the same form of PyTorch.
+    memory = max(
+        medians[side].peak_rss_bytes / medians[replace(side, program="pytorch")].peak_rss_bytes
+        for side in SIDES
+        if side.program == "convoy"
+    )
+    is_fast = ratio >= LEAST_RATIO and first <= MOST_FIRST_STEP_SECONDS
     return {
         "sides": {str(side): asdict(figures) for side, figures in medians.items()},
         "ratio": ratio,
         "first_step_seconds": first,
-        "met": ratio >= LEAST_RATIO and first <= MOST_FIRST_STEP_SECONDS,
+        "memory_ratio": memory,
+        "met": is_fast and memory <= MOST_MEMORY_RATIO,
         "versions": runs[SIDES[0]][0]["versions"] | runs[SIDES[1]][0]["versions"],
     }
 
@@ -126,7 +135,8 @@ def format_summary(workload: str, summary: dict[str, Any]) -> str:
         f"{'met' if summary['met'] else 'MISSED'}:"
         f" {summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
         f" (target {LEAST_RATIO}x),"
-        f" first step in {summary['first_step_seconds']:.2f} s (target {MOST_FIRST_STEP_SECONDS} s)"
+        f" first step in {summary['first_step_seconds']:.2f} s (target {MOST_FIRST_STEP_SECONDS} s),"
+        f" {summary['memory_ratio']:.2f} of its memory (target {MOST_MEMORY_RATIO})"
     )
     return "\n".join(lines) + "\n"
 

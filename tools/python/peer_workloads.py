@@ -116,6 +116,15 @@ def resnet20(rank: Rank) -> Step:
     return classifying(model, sgd, rank.images(3, 32, 32), rank.labels(10))
 
 
+def resnet18(rank: Rank) -> Step:
+    layers = [*conv_norm(3, 64, 7, 2), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1)]
+    layers += [Residual(*widths) for widths in pairwise([64, 64, 64, 128, 128, 256, 256, 512, 512])]
+    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)]
+    model = rank.adopt(nn.Sequential(*layers))
+    sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=1e-4, fused=True)
+    return classifying(model, sgd, rank.images(3, 224, 224), rank.labels(1000))
+
+
 def conv3d(rank: Rank) -> Step:
     layers: list[nn.Module] = []
     for inputs, outputs, kernel in ((1, 32, 5), (32, 64, 3), (64, 64, 3)):
@@ -178,6 +187,7 @@ def dcgan(rank: Rank) -> Step:
 WORKLOADS: dict[str, tuple[Callable[[Rank], Step], int]] = {
     "fashion": (fashion, 128),
     "resnet20": (resnet20, 128),
+    "resnet18": (resnet18, 32),
     "dcgan": (dcgan, 64),
     "conv3d": (conv3d, 16),
     "lstm": (lstm, 64),

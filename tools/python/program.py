@@ -1,6 +1,7 @@
 """Runs the convoy that is built in this checkout."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,12 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 
 
-def convoy(*arguments: object, ranks: int = 1) -> Any:
+def convoy(*arguments: object, ranks: int = 1, env: dict[str, str] | None = None) -> Any:
     launcher = ["mpirun", "-np", ranks, "--bind-to", "none"] if ranks > 1 else []
     command = [str(word) for word in (*launcher, ROOT / "build/bin/convoy", *arguments, "--json")]
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        command, capture_output=True, text=True, check=False, env=os.environ | (env or {})
+    )
     if result.returncode != 0:
         sys.exit(f"{' '.join(command)} failed:\n{result.stderr}")
     return json.loads(result.stdout)
