@@ -112,26 +112,24 @@ class Adviser {
   }
 
   void offer_more_memory() {
-    const Arrangement& arrangement = given_.arrangement;
     const Footprint plain = given_.choice({}).footprint;
-    const auto at_full_speed = [](int64_t least, int64_t most) {
-      return whole_mib(most) != whole_mib(least) && most > least
-                 ? ", and at full speed with " + whole_mib(most)
-                 : "";
+    const auto gpu = [](const Footprint& footprint) { return whole_mib(total_of(footprint.gpu)); };
+    const auto ram = [&](const Footprint& footprint) {
+      return whole_mib(memory_to_request({.ranks_per_node = given_.arrangement.ranks_on_node},
+                                         total_of(footprint.host) + footprint.unbacked_bytes));
     };
-    if (excess_.gpu > 0) {
-      const int64_t least = total_of(footprint_.gpu);
+    const auto at_full_speed = [&](const auto& size) {
+      return size(plain) != size(footprint_) ? ", and at full speed with " + size(plain) : "";
+    };
+    if (excess_.gpu > 0 && excess_.host() > 0) {
       advice_.push_back(
-          cat("it fits a GPU with ", whole_mib(least), at_full_speed(least, total_of(plain.gpu))));
-    }
-    if (excess_.host() > 0) {
-      const auto request = [&](const Footprint& footprint) {
-        return memory_to_request({.ranks_per_node = arrangement.ranks_on_node},
-                                 total_of(footprint.host) + footprint.unbacked_bytes);
-      };
-      advice_.push_back(cat("it fits with --memory ", whole_mib(request(footprint_)),
+          cat("it fits a GPU with ", gpu(footprint_), " together with --memory ", ram(footprint_)));
+    } else if (excess_.gpu > 0) {
+      advice_.push_back(cat("it fits a GPU with ", gpu(footprint_), at_full_speed(gpu)));
+    } else if (excess_.host() > 0) {
+      advice_.push_back(cat("it fits with --memory ", ram(footprint_),
                             ", which also covers the launcher and thread stacks",
-                            at_full_speed(request(footprint_), request(plain))));
+                            at_full_speed(ram)));
     }
     if (excess_.data > 0) {
       advice_.push_back("the data fits with --data-memory " +
@@ -158,13 +156,17 @@ class Adviser {
     }
   }
 
-  /// First the same ranks on more nodes. Then more ranks, which share the data and optimizer state.
+  /// Where RAM is short, first the same ranks on more nodes. Then more ranks, which share the data
+  /// and optimizer state.
   void offer_more_ranks() {
     Variant variant = given_;
     Arrangement& spread = variant.arrangement;
-    while (spread.ranks_on_node > 1 || spread.ranks <= variant.graph->slots / 2) {
-      if (spread.ranks_on_node == 1) spread.ranks *= 2;
-      if (spread.ranks_on_node > 1) --spread.ranks_on_node;
+    while (true) {
+      if (spread.ranks_on_node > 1 && excess_.host() > 0) {
+        --spread.ranks_on_node;
+      } else if ((spread.ranks *= 2) > variant.graph->slots) {
+        return;
+      }
       if (spread.ranks % spread.ranks_on_node != 0 || !would_fit(variant)) continue;
       return offer(cat("--ranks ", spread.ranks, " --nodes ", spread.ranks / spread.ranks_on_node));
     }
@@ -191,7 +193,7 @@ class Adviser {
       try {
         graph = workload_.graph_with(change.apply);
       } catch (const InputError&) {  // Batch norm cannot go so low, say.
-        break;
+        continue;
       }
       Variant variant = given_;
       variant.use_graph(graph);
@@ -242,9 +244,10 @@ class Adviser {
   void offer_tiles() {
     const NetworkSpec& network = workload_.job().networks.front();
     if (network.layers.back().type != "dense") return;
+    const int64_t units = given_.graph->layers.back().output.columns();
     std::vector<Change> changes;
-    for (const int64_t tile : {4096, 512, 64}) {
-      if (tile >= given_.graph->layers.back().output.columns()) continue;
+    for (const int64_t tile : {65536, 8192, 1024, 64}) {
+      if (tile >= units || tile < units / 1024) continue;
       changes.push_back(
           {cat("networks.", network.name, '.', network.layers.back().name, ".tile=", tile),
            [tile](JobSpec& job) { job.networks.front().layers.back().table.set("tile", tile); }});

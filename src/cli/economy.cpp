@@ -77,15 +77,90 @@ Choice with_recomputation(const Variant& variant, Choice choice) {
   return choice;
 }
 
-/// Savings fill a limit to the byte, so they leave room for the launcher where they can.
-Variant with_room_for_launcher(const Variant& variant, const Choice& lean) {
-  if (variant.limits.node.bytes == 0) return variant;
+/// Savings fill a limit to the byte, so they leave the launcher some room: never much of the limit,
+/// nor more than half of what can be spared at all.
+Variant with_room_for_launcher(const Variant& variant, const Footprint& lean) {
   Variant roomy = variant;
+  int64_t& limit = roomy.limits.node.bytes;
+  if (limit == 0) return roomy;
   const Layout node{.ranks_per_node = variant.arrangement.ranks_on_node};
-  const int64_t least = node.ranks_per_node * total_of(lean.footprint.host);
-  int64_t& bytes = roomy.limits.node.bytes;
-  bytes = std::max(least, bytes - memory_to_request(node, lean.footprint.unbacked_bytes));
+  const int64_t spare = limit - node.ranks_per_node * total_of(lean.host);
+  limit -= std::min({memory_to_request(node, lean.unbacked_bytes), limit / 16, spare / 2});
   return roomy;
+}
+
+Choice search_leanest(const Variant& variant) {
+  std::vector<Savings> bases = bases_for(variant);
+  const auto smaller = [&](const Choice& a, const Choice& b) {
+    return variant.arena_memory(b.footprint) < variant.arena_memory(a.footprint) ? b : a;
+  };
+  for (;; bases.pop_back()) {
+    const Choice kept = with_smaller_cache(variant, variant.choice(bases.back()));
+    const bool takes_ram = variant.arrangement.on_gpu && bases.size() > 1;
+    if (takes_ram && variant.excess(kept.footprint).host() > 0) continue;
+    Savings savings = kept.savings;
+    savings.activation_bytes = 1;
+    const Choice choice = smaller(kept, with_smaller_cache(variant, variant.choice(savings)));
+    return smaller(choice,
+                   with_streamed_state(variant, choice, choice.footprint.resident_state_bytes));
+  }
+}
+
+/// Completes a base in several ways, not all of which need fit.
+std::vector<Choice> completions_of(const Variant& variant, const Savings& base) {
+  const Choice start = variant.choice(base);
+  const Choice trimmed = with_smaller_cache(variant, start);
+  const int64_t excess = variant.excess(trimmed.footprint).gpu;
+  if (excess > start.footprint.activation_bytes + start.footprint.resident_state_bytes) return {};
+  const Choice recomputed = with_recomputation(variant, trimmed);
+  std::vector<Choice> choices{
+      with_streamed_state(variant, recomputed, variant.excess(recomputed.footprint).gpu)};
+  if (trimmed.savings.data_memory > 0) choices.push_back(with_recomputation(variant, start));
+  for (const int64_t bytes : {excess / 2, excess}) {
+    if (bytes == 0) continue;
+    choices.push_back(with_recomputation(variant, with_streamed_state(variant, trimmed, bytes)));
+  }
+  return choices;
+}
+
+/// Among those that are faster than `best`.
+Choice search_cheapest(const Variant& variant, Choice best) {
+  // The usual rates and not the site's, so that a run chooses as its plan did.
+  const auto seconds_of = [&](const Savings& savings) {
+    return variant.step_seconds(variant.fitted(savings), savings, {});
+  };
+  for (const Savings& base : bases_for(variant)) {
+    if (seconds_of(base) > seconds_of(best.savings)) break;
+    for (const Choice& choice : completions_of(variant, base)) {
+      if (variant.excess(choice.footprint).is_none() &&
+          seconds_of(choice.savings) <= seconds_of(best.savings)) {
+        best = choice;
+      }
+    }
+  }
+  return best;
+}
+
+/// Searches on the first rank, which is quick. If another rank then proves too large, it searches
+/// again under limits that are lower by the difference.
+template <class Search>
+Choice for_all_ranks(const Variant& variant, Search search) {
+  Variant first = variant;
+  first.is_first_ranks = true;
+  for (int attempt = 0;; ++attempt) {
+    const Savings savings = search(first).savings;
+    const Footprint own = first.choice(savings).footprint;
+    Choice all = variant.choice(savings);
+    const int64_t gpu = total_of(all.footprint.gpu) - total_of(own.gpu);
+    const int64_t host = total_of(all.footprint.host) - total_of(own.host);
+    if (variant.excess(all.footprint).is_none() || gpu + host == 0 || attempt == 2) return all;
+    const auto lowered = [](MemoryLimit limit, int64_t bytes) {
+      if (limit.bytes > 0) limit.bytes = std::max<int64_t>(limit.bytes - bytes, 1);
+      return limit;
+    };
+    first.limits = {lowered(variant.limits.node, host * variant.arrangement.ranks_on_node),
+                    lowered(variant.limits.process, host), lowered(variant.limits.gpu, gpu)};
+  }
 }
 
 }  // namespace
@@ -100,6 +175,7 @@ Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimit
 
 void Variant::use_graph(const Graph& other) {
   graph = &other;
+  fitter = std::make_shared<Fitter>(other, device());
   data.order.micro_batch = other.micro_batch;
   data.order.slots = other.slots;
   if (arrangement.on_gpu) return;
@@ -110,13 +186,14 @@ void Variant::use_graph(const Graph& other) {
   cpu = cpu_overhead(commands);
 }
 
-Footprint Variant::footprint(const Graph& fitted, const Savings& savings) const {
-  return footprint_of(fitted, data,
-                      {arrangement.ranks, arrangement.threads, cpu, stages_exchange, savings});
+Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) const {
+  return footprint_of(
+      with, data,
+      {arrangement.ranks, arrangement.threads, cpu, stages_exchange, savings, is_first_ranks});
 }
 
 Choice Variant::choice(const Savings& savings) const {
-  return {savings, footprint(with_savings(*graph, device(), savings), savings)};
+  return {savings, footprint(fitted(savings), savings)};
 }
 
 Excess Variant::excess(const Footprint& footprint) const {
@@ -132,10 +209,10 @@ int64_t Variant::arena_memory(const Footprint& footprint) const {
   return total_of(arrangement.on_gpu ? footprint.gpu : footprint.host);
 }
 
-double Variant::step_seconds(const Graph& fitted, const Savings& savings,
+double Variant::step_seconds(const FittedGraph& with, const Savings& savings,
                              const Rates& rates) const {
   const Layout layout{arrangement.on_gpu, 1, arrangement.ranks, arrangement.threads};
-  const double seconds = model_timings(work_with(fitted, savings), 0, layout, rates).step;
+  const double seconds = model_timings(work_with(with.work, savings), 0, layout, rates).step;
   if (savings.data_memory == 0) return seconds;
   // Reading runs beside the step, and matters only where it takes longer.
   TrainingData smaller = data;
@@ -148,58 +225,18 @@ double Variant::step_seconds(const Graph& fitted, const Savings& savings,
 }
 
 Choice leanest(const Variant& variant) {
-  std::vector<Savings> bases = bases_for(variant);
-  for (;; bases.pop_back()) {
-    const Choice kept = with_smaller_cache(variant, variant.choice(bases.back()));
-    const bool takes_ram = variant.arrangement.on_gpu && bases.size() > 1;
-    if (takes_ram && variant.excess(kept.footprint).host() > 0) continue;
-    Choice choice = kept;
-    choice.savings.activation_bytes = 1;
-    choice = with_smaller_cache(variant, variant.choice(choice.savings));
-    if (variant.arena_memory(kept.footprint) <= variant.arena_memory(choice.footprint))
-      choice = kept;
-    const Choice streamed =
-        with_streamed_state(variant, choice, choice.footprint.resident_state_bytes);
-    return variant.arena_memory(streamed.footprint) < variant.arena_memory(choice.footprint)
-               ? streamed
-               : choice;
-  }
+  return for_all_ranks(variant, search_leanest);
 }
 
 Choice cheapest(const Variant& variant) {
   Choice plain = variant.choice({});
   if (variant.excess(plain.footprint).is_none()) return plain;
-  Choice best = leanest(variant);
-  if (!variant.excess(best.footprint).is_none()) return best;
-
-  // The usual rates and not the site's, so that a run chooses as its plan did.
-  const auto seconds_of = [&](const Savings& savings) {
-    return variant.step_seconds(with_savings(*variant.graph, variant.device(), savings), savings,
-                                {});
-  };
-  const Variant roomy = with_room_for_launcher(variant, best);
-  double best_seconds = seconds_of(best.savings);
-  const auto consider = [&](const Choice& choice) {
-    if (!roomy.excess(choice.footprint).is_none()) return;
-    const double seconds = seconds_of(choice.savings);
-    if (seconds > best_seconds) return;
-    best = choice;
-    best_seconds = seconds;
-  };
-  for (const Savings& base : bases_for(variant)) {
-    if (seconds_of(base) > best_seconds) continue;
-    const Choice start = roomy.choice(base);
-    const Choice trimmed = with_smaller_cache(roomy, start);
-    if (trimmed.savings.data_memory > 0) consider(with_recomputation(roomy, start));
-    const int64_t excess = roomy.excess(trimmed.footprint).gpu;
-    const Choice recomputed = with_recomputation(roomy, trimmed);
-    consider(with_streamed_state(roomy, recomputed, roomy.excess(recomputed.footprint).gpu));
-    for (const int64_t bytes : {excess / 2, excess}) {
-      if (bytes > 0)
-        consider(with_recomputation(roomy, with_streamed_state(roomy, trimmed, bytes)));
-    }
-  }
-  return best;
+  Choice lean = leanest(variant);
+  if (!variant.excess(lean.footprint).is_none()) return lean;
+  const Choice best =
+      for_all_ranks(with_room_for_launcher(variant, lean.footprint),
+                    [&](const Variant& first) { return search_cheapest(first, lean); });
+  return variant.excess(best.footprint).is_none() ? best : lean;
 }
 
 }  // namespace convoy::cli

@@ -45,14 +45,15 @@ struct Variant {
   void use_graph(const Graph& other);
 
   const DeviceModel& device() const { return arrangement.on_gpu ? cuda_model() : cpu_model(); }
-  /// `fitted` is the graph with these savings.
-  Footprint footprint(const Graph& fitted, const Savings& savings) const;
+  const FittedGraph& fitted(const Savings& savings) const { return fitter->fit(savings); }
+  /// `with` is the graph with these savings.
+  Footprint footprint(const FittedGraph& with, const Savings& savings) const;
   Choice choice(const Savings& savings) const;
   Excess excess(const Footprint& footprint) const;
   /// Of the memory that holds the arena.
   int64_t arena_memory(const Footprint& footprint) const;
   /// By the model of time.
-  double step_seconds(const Graph& fitted, const Savings& savings, const Rates& rates) const;
+  double step_seconds(const FittedGraph& with, const Savings& savings, const Rates& rates) const;
 
   const Graph* graph = nullptr;
   TrainingData data;
@@ -60,6 +61,8 @@ struct Variant {
   MemoryLimits limits;
   bool stages_exchange = false;
   std::optional<CpuOverhead> cpu;
+  std::shared_ptr<Fitter> fitter;
+  bool is_first_ranks = false;  ///< A search looks at that rank alone.
 };
 
 /// Every saving, whatever its cost, but none that RAM has no room for. The job fits if this does.

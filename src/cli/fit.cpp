@@ -1,5 +1,7 @@
 #include "fit.h"
 
+#include <algorithm>
+
 #include "advice.h"
 #include "convoy/base/units.h"
 
@@ -38,6 +40,20 @@ Words shortages_of(const Variant& variant, const Footprint& footprint) {
   return found;
 }
 
+/// Only a sum that overflows is bad input by now.
+Choice choose(const Variant& variant) {
+  try {
+    return cheapest(variant);
+  } catch (const InputError& error) {
+    const auto size = [](const LayerInfo& layer) {
+      return std::max(layer.parameters, layer.output.elements());
+    };
+    const LayerInfo largest = std::ranges::max(variant.graph->layers, {}, size);
+    throw InputError(cat("layer '", largest.name, "' (", largest.type,
+                         ") is the largest, and in all ", error.what()));
+  }
+}
+
 }  // namespace
 
 void Fit::require() const {
@@ -53,8 +69,9 @@ Fit check_fit(const Workload& workload, const Arrangement& arrangement, MemoryLi
   limits.node.tighten(resources.memory, "--memory allows");
   limits.gpu.tighten(resources.gpu_memory, "--gpu-memory allows");
   const Variant variant(workload, arrangement, std::move(limits));
-  const Choice choice = cheapest(variant);
+  const Choice choice = choose(variant);
   Fit fit{choice.savings, choice.footprint, steps_of(variant, choice.savings, rates),
+          workload.work(variant.fitted(choice.savings).work, choice.savings),
           shortages_of(variant, choice.footprint)};
   if (!fit.fits()) fit.advice = advise(workload, variant, choice.footprint, gpu_architecture);
   return fit;

@@ -9,8 +9,9 @@ struct Fit {
   Savings savings;
   Footprint footprint;            ///< With those.
   std::vector<SavingStep> steps;  ///< What they come to.
-  Words shortages;                ///< Which memory is short, and by how much.
-  Words advice;  ///< If any is: the largest layers, and each change that would be enough.
+  Work work;
+  Words shortages;  ///< Which memory is short, and by how much.
+  Words advice;     ///< If any is: the largest layers, and each change that would be enough.
 
   bool fits() const { return shortages.empty(); }
 

@@ -37,8 +37,8 @@ void estimate_time(const Workload& workload, const Site& site, int64_t first_ste
                    Forecast& forecast) {
   const Layout& layout = forecast.request.layout;
   Timings timings =
-      model_timings(forecast.work, checkpoint_bytes(workload.graph()), layout, site.rates);
-  forecast.measurements = find_measurements(forecast.work.signature, site.name);
+      model_timings(forecast.fit.work, checkpoint_bytes(workload.graph()), layout, site.rates);
+  forecast.measurements = find_measurements(forecast.fit.work.signature, site.name);
   const std::string gpu_type = lowercase(forecast.request.gpu_type);
   const auto fitting = std::ranges::find_if(forecast.measurements, [&](const Measurement& known) {
     return known.is_for(layout) && contains(lowercase(known.gpu), gpu_type);
@@ -135,9 +135,6 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
                        {layout.on_gpu, layout.ranks(), layout.ranks_per_node, layout.threads},
                        limits_for(asked, site), profile.rates, architecture),
       .disk_bytes = disk_bytes_for(workload)};
-  const Savings& savings = forecast.fit.savings;
-  forecast.work = workload.work(
-      with_savings(workload.graph(), layout.on_gpu ? cuda_model() : cpu_model(), savings), savings);
   if (needs_bf16 && architecture == 0) {
     forecast.warnings.emplace_back(
         "bf16 needs a GPU of sm_80 or later, and the card is not known; give --gpu-type, or "

@@ -8,7 +8,6 @@ namespace convoy::cli {
 struct Forecast {
   Request request;
   Fit fit;
-  Work work;
   int64_t disk_bytes = 0;
 
   double seconds = 0;

@@ -180,7 +180,7 @@ void run_plan(const Arguments& arguments) {
                    {"lane_live_bytes", footprint.live_bytes},
                    {"host_parts", parts_tree(footprint.host)},
                    {"measurements", measurement_trees(forecast, workload.job().train.batch)},
-                   {"layers", layer_trees(workload.graph(), forecast.work)}});
+                   {"layers", layer_trees(workload.graph(), forecast.fit.work)}});
   std::string title;
   if (!point.name.empty()) {
     plan.set("point", point.name);
@@ -188,7 +188,7 @@ void run_plan(const Arguments& arguments) {
                 "\n\n");
   }
   arguments.print(
-      plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.work),
+      plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.fit.work),
                 format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
                 format_steps(forecast.fit), format_measurements(plan.at("measurements")),
                 format_verdict(workload, forecast, advice)));

@@ -31,9 +31,9 @@ class StepList {
   StepList(const Variant& variant, const Rates& rates)
       : variant_(variant),
         rates_(rates),
-        graph_(*variant.graph),
-        footprint_(variant.footprint(graph_, {})),
-        plain_seconds_(variant.step_seconds(graph_, {}, rates)),
+        unplaced_(*variant.graph, variant.device()),
+        footprint_(variant.footprint(unplaced_, {})),
+        plain_seconds_(variant.step_seconds(unplaced_, {}, rates)),
         seconds_(plain_seconds_) {}
 
   std::vector<SavingStep> list(const Savings& all) {
@@ -63,13 +63,15 @@ class StepList {
   }
 
  private:
+  const Graph& graph() const { return variant_.fitted(savings_).graph; }
+
   void add_free(const char* kind, const std::string& text, int64_t bytes) {
     if (bytes > 0) steps_.push_back({kind, text, bytes});
   }
 
   void add(const char* kind, const std::string& text) {
-    const Footprint footprint = variant_.footprint(graph_, savings_);
-    const double seconds = variant_.step_seconds(graph_, savings_, rates_);
+    const Footprint footprint = variant_.choice(savings_).footprint;
+    const double seconds = variant_.step_seconds(variant_.fitted(savings_), savings_, rates_);
     // A cache lies in RAM beside a GPU too.
     const int64_t bytes =
         footprint.data.cache_bytes != footprint_.data.cache_bytes
@@ -82,24 +84,22 @@ class StepList {
   }
 
   void add_host_variables(const char* kind, Variable::Home home, const char* ending) {
-    graph_ = with_savings(*variant_.graph, variant_.device(), savings_);
-    if (const std::string names = name_host_variables(graph_, home); !names.empty()) {
+    if (const std::string names = name_host_variables(graph(), home); !names.empty()) {
       add(kind, names + ending);
     }
   }
 
   void add_recomputation(int64_t bytes) {
-    const int64_t before = count_nodes(graph_);
+    const int64_t before = count_nodes(graph());
     savings_.activation_bytes = bytes;
-    graph_ = with_savings(*variant_.graph, variant_.device(), savings_);
-    const int64_t added = count_nodes(graph_) - before;
+    const int64_t added = count_nodes(graph()) - before;
     if (added > 0) add("recomputation", cat("recomputation of ", count_of(added, "op")));
   }
 
   const Variant& variant_;
   const Rates& rates_;
   Savings savings_;
-  Graph graph_;
+  FittedGraph unplaced_;
   Footprint footprint_;
   double plain_seconds_;
   double seconds_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/runtime/cores.h"
@@ -82,7 +83,8 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
   if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);
   const std::string slow = slow_chunks_warning(workload.data(), ranks.size());
   if (!slow.empty()) log_warning(slow);
-  graph_ = with_savings(graph, engine.model(), savings_);
+  graph_ = Fitter(graph, engine.model()).fit(savings_).graph;
+  release_free_heap();  // A search for savings tries many graphs.
   plan_ = make_plan(graph_, engine.model(),
                     savings_.placement(ranks.rank(), ranks.size(), engine.stream_count()));
   log_info(cat("memory per rank: ", format_bytes(plan_.device_bytes()), " on the ",
@@ -95,7 +97,7 @@ void Setup::keep_timings(const std::string& site, const char* command, const Tre
                          int64_t steps, const Timings& timings) const {
   const bool is_telling = steps >= 10 || (steps >= 2 && timings.step >= 1);
   if (!is_telling) return;
-  record_measurement(workload_.work(graph_, savings_).signature,
+  record_measurement(workload_.work(work_of(graph_), savings_).signature,
                      {.site = site,
                       .host = find_own_cores().host,
                       .command = command,

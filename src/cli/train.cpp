@@ -76,6 +76,11 @@ std::string format_train_result(const Tree& summary, const Path& folder) {
   }
   std::string text = cat("trained ", steps, " in ", folder,
                          "\nweights_hash: ", summary.at("weights_hash").text(), '\n');
+  for (const std::string& key : summary.keys()) {
+    if (key.ends_with("skipped_steps") && summary.at(key).integer() > 0) {
+      text += cat(key, ": ", summary.at(key).integer(), ", in which fp16 overflowed\n");
+    }
+  }
   if (const Tree& best = summary.get("best"); best.has("step")) {
     text += cat("best: ", best.at("metric").text(), ' ', format_fixed(best.at("value").real(), 4),
                 " at step ", best.at("step").integer(), '\n');

@@ -15,7 +15,7 @@ Graph fitted_to_device(const Graph& graph, const Launch& launch) {
   const int64_t movable = device.runs_ahead ? std::ssize(find_movable(graph)) : 0;
   const int64_t room = launch.gpu_free_bytes - gpu_library_reserve_bytes;
   for (int64_t count = 0;; count = 2 * count + 1) {
-    Graph fitted = with_savings(graph, device, {.host_variables = count});
+    Graph fitted = Fitter(graph, device).fit({.host_variables = count}).graph;
     if (count >= movable || make_plan(fitted, device, {}).device_bytes() <= room) return fitted;
   }
 }

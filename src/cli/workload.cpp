@@ -110,8 +110,7 @@ Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {
   return model_of(job).graph;
 }
 
-Work work_with(const Graph& fitted, const Savings& savings) {
-  Work work = work_of(fitted);
+Work work_with(Work work, const Savings& savings) {
   work.streamed_state_bytes = static_cast<double>(savings.state_bytes);
   work.most_lanes = savings.most_lanes;
   // Roughly, since a card's free memory varies a little.
@@ -120,7 +119,7 @@ Work work_with(const Graph& fitted, const Savings& savings) {
   return work;
 }
 
-Work Workload::work(const Graph& fitted, const Savings& savings) const {
+Work Workload::work(const Work& fitted, const Savings& savings) const {
   Work work = work_with(fitted, savings);
   work.scoring_flops = Evaluator::scoring_flops(graph_);
   if (job_.train.tf32) work.signature += "-tf32";

@@ -8,7 +8,8 @@
 
 namespace convoy::cli {
 
-Work work_with(const Graph& fitted, const Savings& savings);
+/// Adds the savings that a graph does not show.
+Work work_with(Work work, const Savings& savings);
 
 class Workload {
  public:
@@ -35,8 +36,8 @@ class Workload {
   /// From now on data() reads the copies that StagedFiles has made in `folder`.
   void read_copies_in(const Path& folder);
 
-  /// `fitted` is the graph with these savings.
-  Work work(const Graph& fitted, const Savings& savings) const;
+  /// `fitted` is the work of the graph with these savings.
+  Work work(const Work& fitted, const Savings& savings) const;
   Remainder remainder_after(int64_t step) const;
 
  private:

@@ -1,5 +1,8 @@
 #include "convoy/cluster/cards.h"
 
+#include <algorithm>
+#include <array>
+
 #include "convoy/base/error.h"
 
 namespace convoy {
@@ -10,14 +13,14 @@ struct Generation {
   std::vector<std::string> names;
 };
 
-/// It starts a word, after at most a maker's prefix, and no digit follows: "a10" is not in "a100",
-/// nor "t4" in "short4".
+/// It is the whole word, but for a maker's prefix and a model's suffix: "a10" is not in "a100", nor
+/// "t4" in "short4".
 bool names_card(std::string_view word, const std::string& card) {
   for (const std::string_view prefix : {"gpu", "nvidia", "tesla", "geforce", "rtx", "gtx"}) {
     if (!word.starts_with(card) && word.starts_with(prefix)) word.remove_prefix(prefix.size());
   }
-  return word.starts_with(card) &&
-         (word.size() == card.size() || std::isdigit(word[card.size()]) == 0);
+  const auto is_with = [&](const char* suffix) { return word == card + suffix; };
+  return std::ranges::any_of(std::array{"", "s", "ti", "sxm", "pcie"}, is_with);
 }
 
 }  // namespace
@@ -26,9 +29,9 @@ int architecture_of(const std::string& gpu_type) {
   static const std::vector<Generation> generations{
       {35, {"kepler", "k20", "k40", "k80"}},
       {52, {"maxwell", "m40", "m60"}},
-      {60, {"pascal", "p100", "p40", "p4", "p5000", "p6000", "1080", "titanx"}},
+      {60, {"pascal", "p100", "p40", "p5000", "p6000", "1080", "titanx"}},
       {70, {"volta", "v100", "titanv"}},
-      {75, {"turing", "t4", "2070", "2080", "titanrtx", "quadrortx", "8000"}},
+      {75, {"turing", "t4", "2070", "2080", "titanrtx", "8000"}},
       {80, {"ampere", "a100", "a30", "a800"}},
       {86, {"a10", "a16", "a40", "a4000", "a5000", "a6000", "3080", "3090"}},
       {89, {"lovelace", "l4", "l40", "4080", "4090", "6000ada"}},

@@ -15,15 +15,15 @@ OpTraits product_traits() {
   return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
 }
 
-/// How many samples one command may take. Each run must start where cuDNN expects: at 16 bytes.
+/// How many samples one command may take. If they can, all runs start at the usual alignment.
 int64_t samples_per_run(const ConvShape& shape, const DeviceModel& device) {
   const int64_t x_size = element_count(shape.x()) / shape.batch;
   const int64_t y_size = element_count(shape.y()) / shape.batch;
   const int64_t most = device.most_conv_elements / std::max(x_size, y_size);
   if (most >= shape.batch) return shape.batch;
-  const int64_t aligned = 16 / size_of(shape.type);
+  const int64_t aligned = usual_conv_alignment / size_of(shape.type);
   const int64_t multiple = aligned / std::gcd(aligned, std::gcd(x_size, y_size));
-  return std::max(most / multiple, int64_t{1}) * multiple;
+  return most >= multiple ? most / multiple * multiple : std::max<int64_t>(most, 1);
 }
 
 /// The pass over runs of samples, with one workspace. All of them have the same `w`.
@@ -34,9 +34,12 @@ std::vector<ConvCommand> split_by_samples(Lowering& at, ConvPass pass, ConvShape
   std::vector<ConvCommand> runs;
   int64_t most_bytes = 0;
   for (int64_t first = 0; first < shape.batch; first += step) {
-    ConvCommand& run = runs.emplace_back(ConvCommand{
-        pass, shape, advanced(x, first * shape.input_positions() * shape.in_channels, shape.type),
-        w, advanced(y, first * shape.output_positions() * shape.out_channels, shape.type)});
+    const int64_t x_first = first * shape.input_positions() * shape.in_channels;
+    const int64_t y_first = first * shape.output_positions() * shape.out_channels;
+    ConvCommand& run = runs.emplace_back(ConvCommand{pass, shape, advanced(x, x_first, shape.type),
+                                                     w, advanced(y, y_first, shape.type)});
+    run.alignment =
+        std::gcd(usual_conv_alignment, std::gcd(x_first, y_first) * size_of(shape.type));
     run.shape.batch = std::min(step, shape.batch - first);
     run.workspace_bytes = at.device().conv_workspace_bytes(pass, run.shape);
     most_bytes = std::max(most_bytes, run.workspace_bytes);

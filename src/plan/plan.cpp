@@ -116,47 +116,11 @@ Plan plan_variables(const Graph& graph, bool on_host) {
   return plan;
 }
 
-/// The part that is the same on every rank. It always has a plan for the host.
-Plan plan_programs(const Graph& graph, const DeviceModel& device) {
-  Plan plan = plan_variables(graph, false);
-  plan.host = std::make_shared<Plan>(plan_variables(graph, true));
-  const auto plan_one = [&](const Program& program) {
-    ProgramPlan result = plan_program(program, device);
-    plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
-    plan.host->activation_bytes = std::max(plan.host->activation_bytes, result.host_bytes);
-    return result;
-  };
-  for (size_t i = 0; i < graph.phases.size(); ++i) {
-    plan.phases[i].program = plan_one(graph.phases[i].program);
-  }
-  plan.eval = plan_one(graph.eval);
-  plan.sample = plan_one(graph.sample);
-  return plan;
-}
-
 void place_memory(Plan& plan, const Graph& graph, const DeviceModel& device,
                   const Placement& placement, int64_t streamed_state_bytes) {
   plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
   add_state(plan, graph, add_buckets(plan, graph, device, placement), streamed_state_bytes);
   add_update_regions(plan, graph);
-}
-
-Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
-                const Placement& placement) {
-  const bool uses_host = placement.streamed_state_bytes > 0 || plan.host->flat.variable_bytes > 0;
-  plan.host = uses_host ? std::make_shared<Plan>(*plan.host) : nullptr;
-  if (uses_host) {
-    ensure(placement.streams == 1, "a plan that uses the host has one lane");
-    place_memory(*plan.host, graph, cpu_model(), placement, 0);
-  }
-  place_memory(plan, graph, device, placement, placement.streamed_state_bytes);
-  if (device.runs_ahead) {
-    int64_t bytes = 0;
-    for (const Program* program : graph.programs()) bytes = std::max(bytes, feed_bytes(*program));
-    plan.inbox = plan.add_region("input", bytes);
-  }
-  if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
-  return plan;
 }
 
 }  // namespace
@@ -207,14 +171,49 @@ std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks) {
   return additions;
 }
 
+Plan plan_programs(const Graph& graph, const DeviceModel& device) {
+  Plan plan = plan_variables(graph, false);
+  plan.host = std::make_shared<Plan>(plan_variables(graph, true));
+  const auto plan_one = [&](const Program& program) {
+    ProgramPlan result = plan_program(program, device);
+    plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
+    plan.host->activation_bytes = std::max(plan.host->activation_bytes, result.host_bytes);
+    return result;
+  };
+  for (size_t i = 0; i < graph.phases.size(); ++i) {
+    plan.phases[i].program = plan_one(graph.phases[i].program);
+  }
+  plan.eval = plan_one(graph.eval);
+  plan.sample = plan_one(graph.sample);
+  return plan;
+}
+
+Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
+                const Placement& placement) {
+  const bool uses_host = placement.streamed_state_bytes > 0 || plan.host->flat.variable_bytes > 0;
+  plan.host = uses_host ? std::make_shared<Plan>(*plan.host) : nullptr;
+  if (uses_host) {
+    ensure(placement.streams == 1, "a plan that uses the host has one lane");
+    place_memory(*plan.host, graph, cpu_model(), placement, 0);
+  }
+  place_memory(plan, graph, device, placement, placement.streamed_state_bytes);
+  if (device.runs_ahead) {
+    int64_t bytes = 0;
+    for (const Program* program : graph.programs()) bytes = std::max(bytes, feed_bytes(*program));
+    plan.inbox = plan.add_region("input", bytes);
+  }
+  if (placement.ranks > 1) plan.link_check_bytes = transport_check_bytes;
+  return plan;
+}
+
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement) {
   Plan plan = place_rank(plan_programs(graph, device), graph, device, placement);
   verify(plan, graph, device);
   return plan;
 }
 
-Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, Placement placement) {
-  const Plan common = plan_programs(graph, device);
+Plan place_largest_rank(const Plan& common, const Graph& graph, const DeviceModel& device,
+                        Placement placement) {
   Plan largest;
   std::shared_ptr<Plan> largest_host;
   for (placement.rank = 0; placement.rank < placement.ranks; ++placement.rank) {

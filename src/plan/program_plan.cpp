@@ -111,26 +111,55 @@ struct Packing {
   int64_t bytes = 0;
 };
 
-Packing pack_in_order(const std::vector<Buffer>& buffers, const std::vector<size_t>& order) {
-  struct Placed {
-    Range life;
-    Range bytes;
-  };
-  Packing packing{std::vector<int64_t>(buffers.size())};
-  std::vector<Placed> placed;  // by offset
-  for (const size_t index : order) {
-    const Buffer& buffer = buffers[index];
+/// Placed buffers by offset: all of them, and those alive in each period of the program. Most
+/// buffers live within one period, and need look at no others.
+class PlacedBuffers {
+ public:
+  explicit PlacedBuffers(int64_t end_of_time) : periods_(end_of_time / period + 1) {}
+
+  int64_t lowest_free_offset(const Buffer& buffer) const {
+    const int64_t first = buffer.life.begin / period;
     int64_t offset = 0;
-    for (const Placed& other : placed) {
+    for (const Placed& other : first == (buffer.life.end - 1) / period ? periods_[first] : all_) {
       if (other.life.end <= buffer.life.begin || buffer.life.end <= other.life.begin) continue;
       if (other.bytes.begin - offset >= buffer.bytes) break;
       offset = std::max(offset, other.bytes.end);
     }
-    const Range bytes{offset, checked_add(offset, buffer.bytes)};
-    const auto start = [](const Placed& other) { return other.bytes.begin; };
-    placed.insert(std::ranges::upper_bound(placed, offset, {}, start), {buffer.life, bytes});
+    return offset;
+  }
+
+  void add(Range life, Range bytes) {
+    const auto insert = [&](std::vector<Placed>& list) {
+      const auto start = [](const Placed& other) { return other.bytes.begin; };
+      list.insert(std::ranges::upper_bound(list, bytes.begin, {}, start), {life, bytes});
+    };
+    insert(all_);
+    for (int64_t i = life.begin / period; i <= (life.end - 1) / period; ++i) insert(periods_[i]);
+  }
+
+ private:
+  static constexpr int64_t period = 256;  // nodes
+
+  struct Placed {
+    Range life;
+    Range bytes;
+  };
+
+  std::vector<Placed> all_;
+  std::vector<std::vector<Placed>> periods_;
+};
+
+Packing pack_in_order(const std::vector<Buffer>& buffers, const std::vector<size_t>& order) {
+  int64_t end_of_time = 0;
+  for (const Buffer& buffer : buffers) end_of_time = std::max(end_of_time, buffer.life.end);
+  PlacedBuffers placed(end_of_time);
+  Packing packing{std::vector<int64_t>(buffers.size())};
+  for (const size_t index : order) {
+    const Buffer& buffer = buffers[index];
+    const int64_t offset = placed.lowest_free_offset(buffer);
+    placed.add(buffer.life, {offset, checked_add(offset, buffer.bytes)});
     packing.offsets[index] = offset;
-    packing.bytes = std::max(packing.bytes, bytes.end);
+    packing.bytes = std::max(packing.bytes, offset + buffer.bytes);
   }
   return packing;
 }
@@ -140,7 +169,7 @@ Packing pack_in_order(const std::vector<Buffer>& buffers, const std::vector<size
 Packing pack(const std::vector<Buffer>& buffers, int64_t peak) {
   constexpr int64_t most_comparisons = 10'000'000;
   const int64_t count = std::ssize(buffers);
-  const int64_t rounds = std::clamp<int64_t>(most_comparisons / (count * count + 1), 4, 400);
+  const int64_t rounds = std::clamp<int64_t>(most_comparisons / (count * count + 1), 1, 400);
   std::vector<double> urgency;
   std::vector<size_t> order;
   for (const Buffer& buffer : buffers) {

@@ -3,6 +3,7 @@
 // quick, and only the most promising are planned.
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
 
 #include "convoy/plan/program_plan.h"
@@ -267,18 +268,35 @@ class Sketch {
 
 }  // namespace
 
-void recompute(Program& program, const DeviceModel& device, int64_t bytes) {
-  if (plan_program(program, device).bytes <= bytes) return;
-  const Sketch sketch(program, device);
-  const std::vector<Option> options = sketch.find_options();
-  for (const Option& option : options) {
-    const bool is_last = &option == &options.back();
-    if (option.peak > bytes && !is_last) continue;
-    Program candidate = sketch.rewritten(option);
-    if (!is_last && plan_program(candidate, device).bytes > bytes) continue;
-    program = std::move(candidate);
-    return;
+struct Recomputer::State {
+  State(const Program& original, const DeviceModel& model)
+      : program(original), device(model), sketch(program, device), options(sketch.find_options()) {}
+
+  Program program;
+  const DeviceModel& device;
+  Sketch sketch;
+  std::vector<Option> options;
+  std::map<size_t, int64_t> planned_bytes;
+};
+
+Recomputer::Recomputer(const Program& program, const DeviceModel& device)
+    : state_(std::make_unique<State>(program, device)) {}
+
+Recomputer::~Recomputer() = default;
+
+size_t Recomputer::choose(int64_t bytes) {
+  const size_t last = state_->options.size() - 1;
+  for (size_t way = 0; way < last; ++way) {
+    if (state_->options[way].peak > bytes) continue;
+    int64_t& planned = state_->planned_bytes[way];
+    if (planned == 0) planned = plan_program(rewritten(way), state_->device).bytes;
+    if (planned <= bytes) return way;
   }
+  return last;
+}
+
+Program Recomputer::rewritten(size_t way) const {
+  return state_->sketch.rewritten(state_->options.at(way));
 }
 
 }  // namespace convoy

@@ -3,14 +3,19 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convoy/base/log.h"
 #include "convoy/runtime/checkpoint.h"
 
 namespace convoy {
 
 void require_finite_loss(const Graph& graph, const Tree& metrics, int64_t steps) {
-  if (std::ranges::any_of(graph.phases, &Phase::scales_loss)) return;
   for (const std::string& name : metrics.keys()) {
     if (!name.ends_with("loss") || std::isfinite(metrics.at(name).real())) continue;
+    if (std::ranges::any_of(graph.phases, &Phase::scales_loss)) {
+      return log_warning(cat("the ", name, " is not finite at step ", steps,
+                             ", so that step was skipped; no loss scale cures that, so lower lr, "
+                             "or use precision = \"bf16\""));
+    }
     throw DivergedError(cat("the ", name, " is not finite at step ", steps,
                             "; lower lr, set warmup_steps or clip_norm, or normalise the data",
                             " with mean and std"));

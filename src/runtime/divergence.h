@@ -6,7 +6,7 @@
 
 namespace convoy {
 
-/// With loss scaling it checks nothing: such a step was skipped, and the next may be sound.
+/// With loss scaling it only warns: such a step was skipped, and the next may be sound.
 void require_finite_loss(const Graph& graph, const Tree& metrics, int64_t steps);
 
 /// Returns each phase's `loss_scale` and `skipped_steps`, unless one has overflowed at the smallest

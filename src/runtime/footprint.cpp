@@ -129,11 +129,16 @@ int64_t started_gpu_bytes(bool uses_nccl) {
   return cuda_context_bytes + (uses_nccl ? nccl_gpu_bytes - nccl_peer_bytes : 0);
 }
 
-Footprint footprint_of(const Graph& graph, TrainingData data, const FootprintOptions& options) {
+Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
+                       const FootprintOptions& options) {
   if (options.savings.data_memory > 0) data.memory = options.savings.data_memory;
-  const Plan plan = plan_largest_rank(
-      graph, options.cpu ? cpu_model() : cuda_model(),
-      options.savings.placement(0, options.ranks, options.cpu ? options.threads : 1));
+  const Graph& graph = fitted.graph;
+  const DeviceModel& device = options.cpu ? cpu_model() : cuda_model();
+  const Placement first =
+      options.savings.placement(0, options.ranks, options.cpu ? options.threads : 1);
+  const Plan plan = options.is_first_ranks
+                        ? place_rank(fitted.programs, graph, device, first)
+                        : place_largest_rank(fitted.programs, graph, device, first);
   const int threads = options.cpu || plan.host ? options.threads : 1;
   const int64_t slots = ceil_div(graph.slots, options.ranks);
   Footprint footprint{

@@ -198,9 +198,9 @@ void add_update_cases(Cases& cases) {
           {cat(rule.name, ' ', count), [=](Trial& trial) { check_rule(trial, rule, count); }});
     }
   }
+  cases.push_back({"loss_scale", check_loss_scale});
   cases.push_back({"clipping a large norm", [](Trial& trial) { check_clipping(trial, 5); }});
   cases.push_back({"clipping a small norm", [](Trial& trial) { check_clipping(trial, 500); }});
-  cases.push_back({"loss_scale", check_loss_scale});
 }
 
 }  // namespace convoy::selftest

@@ -45,6 +45,7 @@ TEST_CASE("cards are known by the names that sites give them") {
                                                 {"l40s", 89},
                                                 {"gh200", 90},
                                                 {"gpu", 0},
+                                                {"p4d", 0},
                                                 {"normal4", 0},
                                                 {"short4", 0},
                                                 {"batch100", 0},

@@ -99,6 +99,23 @@ def test_sizes_beyond_64_bits_are_refused(convoy):
     [line] = error_lines(convoy("plan", FIT / "flatten.toml", *huge, status=2))
     assert "layer 'hidden'" in line
     assert "overflows 64 bits" in line
+    wide = sets("networks.model.hidden.units=1000000000", "networks.model.conv.channels=20000")
+    assert "layer 'hidden'" in convoy("plan", FIT / "flatten.toml", *wide, status=2).stderr
+
+
+def test_two_shortages_get_advice_that_covers_both(convoy):
+    flags = [FIT / "vae.toml", "--ranks", 2]
+    plan = convoy.json("plan", *flags, "--gpu-memory", "1700MiB", "--memory", "4GiB", status=3)
+    assert len(plan["shortages"]) == 2
+    card, ram = re.search(r"GPU with (\w+) together with --memory (\w+)", str(plan)).groups()
+    assert convoy.json("plan", *flags, "--gpu-memory", card, "--memory", ram)["fits"]
+
+
+def test_a_little_less_memory_takes_only_a_small_step(convoy):
+    flags = [FIT / "deep.toml", "--threads", 8, *sets("train.batch=64", "train.micro_batch=8")]
+    most = convoy.json("plan", *flags, "--memory", "64GiB")["host_bytes"]
+    plan = convoy.json("plan", *flags, "--memory", most - MIB)
+    assert 0.5 * most < plan["host_bytes"] < most
 
 
 def test_a_deep_convnet_recomputes_on_the_same_bits(convoy):
@@ -173,7 +190,7 @@ def test_a_plan_that_fits_runs_within_its_limit_on_the_same_bits(
     on_gpu = device == "cuda"
     gpu = request.getfixturevalue("gpu") if on_gpu else lambda **_: None
     job, precision = random_job(dice, tmp_path, 16 if on_gpu else 64)
-    ranks, threads = dice.choice([(1, 2), (1, 3), (2, 2)])
+    ranks, threads = dice.choice([(1, 2), (1, 3), (2, 2), (3, 1)])
     key, part, sharers = ("gpu_memory", "device", 1) if on_gpu else ("memory", "host", ranks)
 
     def plan(limit, status):

@@ -148,13 +148,13 @@ def test_an_unusable_gpu_is_told_apart_before_any_data_is_read(convoy, gpu, job,
 
 
 def test_too_little_memory_is_called_gpu_memory(convoy, gpu, job, tmp_path):
-    [message] = error_lines(
-        convoy("train", job, "--device", "cuda", env=gpu(memory=2**28), status=3)
-    )
-    assert re.search(
-        r"too little free GPU memory: the job needs [\d.]+ MiB.*256.0 MiB free", message
-    )
-    assert "more RAM will not help" in message
+    refused = convoy("train", job, "--device", "cuda", env=gpu(memory=2**28), status=3)
+    [message] = error_lines(refused)
+    assert re.search(r"does not fit in GPU memory: each rank needs .*256.0 MiB free", message)
+    assert not re.search("RAM|--memory", refused.stderr.split("error:")[1])
+    # Without a plan to fit, the engine's own check speaks.
+    doctor = convoy("doctor", "--device", "cuda", env=gpu(memory=2**28), status=1)
+    assert re.search("too little free GPU memory.*more RAM will not help", doctor.stdout)
     assert not (tmp_path / "runs").exists()
 
 

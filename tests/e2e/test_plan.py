@@ -117,8 +117,8 @@ def test_planned_gpu_memory_holds_what_a_run_allocates(convoy, job, gpu):
 
 
 def test_the_verdict_turns_at_the_planned_size(convoy, job, tmp_path):
-    size = convoy.json("plan", job, "--ranks", 2, "--threads", 1)["host_bytes"]
     flags = ["--ranks", 2, "--threads", 1, "--memory"]
+    size = convoy.json("plan", job, *flags, 1, status=3)["host_bytes"]  # with every saving
     assert convoy.json("plan", job, *flags, 2 * size)["fits"]
     assert not convoy.json("plan", job, *flags, 2 * size - 1, status=3)["fits"]
     refused = convoy("train", job, *flags, 2 * size - 5 * MIB, ranks=2, status=3)
@@ -139,24 +139,25 @@ def test_train_heeds_the_schedulers_limits(convoy):
 @pytest.mark.parametrize(
     ("limits", "memory", "kinds"),
     [
-        ({"--device": "cpu", "--memory": "900M", "--threads": "2"}, "host RAM", 4),
-        ({"--device": "cuda", "--gpu-memory": "1650M"}, "GPU memory", 2),
+        ({"--device": "cpu", "--memory": "280M", "--threads": "2"}, "host RAM", 4),
+        ({"--device": "cuda", "--gpu-memory": "1560M"}, "GPU memory", 3),
     ],
 )
 def test_each_piece_of_advice_makes_the_job_fit(convoy, limits, memory, kinds):
     def plan(changes, status):
-        flags = [word for pair in (limits | {"--ranks": "2"} | changes).items() for word in pair]
+        kept = [pair for pair in (limits | {"--ranks": "2"}).items() if pair[0] not in changes]
+        flags = [*(word for pair in kept for word in pair), *changes]
         batch = sets("train.batch=512", "train.micro_batch=128")
         return convoy.json("plan", RESNET, *batch, *flags, status=status)
 
-    short = plan({}, 3)
+    short = plan([], 3)
     assert short["shortages"][0].startswith(memory)
     assert "'stage1.0.conv1'" in short["advice"][0]
     offers = [re.match(r"it fits with ([^,]*)", line) for line in short["advice"]]
     offers = [shlex.split(offer[1]) for offer in offers if offer]
     assert len(offers) == kinds
     for words in offers:
-        assert plan(dict(zip(words[::2], words[1::2], strict=True)), 0)["fits"]
+        assert plan(words, 0)["fits"]
     if memory == "GPU memory":
         assert not re.search("RAM|--memory", str(short["advice"]))
 

@@ -115,7 +115,9 @@ def test_all_ranks_skip_a_step_that_overflows(convoy, steep, tmp_path, request, 
 
 def test_only_overflow_at_the_smallest_scale_stops_a_run(convoy, steep, tmp_path):
     flags = ["--run-dir", "run", "--device", "cpu", *sets("data.std=1e-7", "train.steps=40")]
-    [line] = error_lines(convoy("train", steep, *flags, status=1))
+    result = convoy("train", steep, *flags, status=1)
+    assert "the loss is not finite at step 1, so that step was skipped" in result.stderr
+    [line] = error_lines(result)
     assert "by step 17, the gradients overflowed fp16 even at the smallest loss scale" in line
     assert "bf16" in line
     summary = read_summary(tmp_path / "run")

@@ -63,7 +63,10 @@ def test_any_budget_gives_the_same_bits_in_the_planned_memory(convoy, big):
 
 def test_a_cache_that_does_not_fit_is_offered_smaller(convoy, big):
     memory = ["--memory", convoy.json("plan", big)["host_bytes"] - 10 * MIB]
-    advice = "\n".join(convoy.json("plan", big, *memory, status=3)["advice"])
+    assert convoy.json("plan", big, *memory)["savings"][-1]["kind"] == "cache"
+    # A size that the job gives is left alone.
+    given = convoy.json("plan", big, *memory, "--data-memory", "1G", status=3)
+    advice = "\n".join(given["advice"])
     size = re.search(r"it fits with --data-memory (\w+)", advice)[1]
     assert convoy.json("plan", big, *memory, "--data-memory", size)["fits"]
 

@@ -88,7 +88,8 @@ TEST_CASE("narrow floats round to the nearest, with ties to even, on every instr
 TEST_CASE("a convolution that is split by samples gives what a whole one does") {
   for (const DType type : {DType::f32, DType::f16}) {
     Program program;
-    // Samples of odd sizes, so that a run must have 4 or 8 of them to stay aligned.
+    // Samples of odd sizes, so that a run of fp32 stays aligned with 4 of them, and one of fp16
+    // cannot.
     const ValueIds results = add_convolution(program, {19, 7, 7, 3}, {5, 3, 3, 3});
     for (size_t i = 0; i < results.size(); ++i) program.output(cat(i), results[i]);
     if (is_narrow(type)) ops::mix_precision(program, type);
@@ -108,6 +109,7 @@ TEST_CASE("a convolution that is split by samples gives what a whole one does") 
 TEST_CASE("no library is given 2^31 elements, nor a pooling kernel 2^30 positions") {
   Program program;
   const ValueIds results = add_convolution(program, {2000, 90, 90, 90, 1}, {150, 5, 5, 5, 1});
+  add_convolution(program, {9, 171, 171, 171, 1}, {150, 5, 5, 5, 1});
   program.apply(ops::max_pool({{2, 2, 2}, {2, 2, 2}, {0, 0, 0}, {1, 1, 1}}), {results[1]});
   program.apply(ops::max_pool({{1, 1, 1}, {1, 1, 1}, {0, 0, 0}, {1, 1, 1}}), {results[1]});
   int64_t samples = 0;
@@ -122,6 +124,6 @@ TEST_CASE("no library is given 2^31 elements, nor a pooling kernel 2^30 position
       positions += map.rows;
     }
   }
-  CHECK(samples == 3 * 2000);
+  CHECK(samples == 3 * 2009);
   CHECK(positions == int64_t{2000} * (45 * 45 * 45 + 90 * 90 * 90));
 }

@@ -94,11 +94,6 @@ Outcome train_with(const Graph& graph, const Placement& placement) {
   return outcome;
 }
 
-int64_t bytes_after_recomputing(Program program, int64_t limit) {
-  recompute(program, cpu_model(), limit);
-  return plan_program(program, cpu_model()).bytes;
-}
-
 }  // namespace
 
 TEST_CASE("no savings change the bits, and recomputation meets any limit that it can") {
@@ -119,10 +114,12 @@ TEST_CASE("no savings change the bits, and recomputation meets any limit that it
     Program& program = graph.phases[0].program;
     const size_t nodes = program.nodes().size();
     const int64_t most = plan_program(program, cpu_model()).bytes;
-    const int64_t least = bytes_after_recomputing(program, 1);
+    Recomputer recomputer(program, cpu_model());
+    const int64_t least =
+        plan_program(recomputer.rewritten(recomputer.choose(1)), cpu_model()).bytes;
     REQUIRE(least <= most);
     const int64_t limit = least + dice.below(most - least + 1);
-    recompute(program, cpu_model(), limit);
+    program = recomputer.rewritten(recomputer.choose(limit));
     recomputed += program.nodes().size() > nodes ? 1 : 0;
 
     const Outcome saving =

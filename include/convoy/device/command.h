@@ -89,6 +89,9 @@ enum class ConvPass {
   weight_gradient  ///< Writes w.
 };
 
+/// In bytes. Less rules out cuDNN's fastest engines.
+constexpr int64_t usual_conv_alignment = 16;
+
 struct ConvCommand {
   ConvPass pass = ConvPass::forward;
   ConvShape shape;
@@ -97,6 +100,7 @@ struct ConvCommand {
   void* y = nullptr;
   std::byte* workspace = nullptr;
   int64_t workspace_bytes = 0;
+  int64_t alignment = usual_conv_alignment;  ///< Of all three operands.
 };
 
 struct Command : std::variant<MapCommand, GemmCommand, ConvCommand> {

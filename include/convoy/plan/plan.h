@@ -183,8 +183,14 @@ std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks);
 /// The result has been verified.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
 
-/// The unverified plan of the rank with the largest arenas. The placement's own rank is ignored.
-Plan plan_largest_rank(const Graph& graph, const DeviceModel& device, Placement placement);
+// The two halves of that, unverified. The first gives what is the same on every rank.
+Plan plan_programs(const Graph& graph, const DeviceModel& device);
+Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device,
+                const Placement& placement);
+
+/// The largest of all ranks' arenas, with the largest of their hosts'.
+Plan place_largest_rank(const Plan& common, const Graph& graph, const DeviceModel& device,
+                        Placement placement);
 
 /// Verifies all programs, and that all that the plan refers to lies in regions that do not
 /// overlap.

@@ -12,8 +12,21 @@ std::vector<VariableId> find_movable(const Graph& graph);
 /// variable, or a tile of it, for each use, and sends each gradient back. Lookups run on the host.
 void place_on_host(Graph& graph, const std::vector<VariableId>& chosen);
 
-/// Makes the backward pass compute activations again, in the cheapest way found that lets the
-/// program's area fit in `bytes`. If none does, it takes the way that needs the least.
-void recompute(Program& program, const DeviceModel& device, int64_t bytes);
+/// The ways in which a program's backward pass can compute activations again. It remembers what it
+/// has tried, since a search asks many times.
+class Recomputer {
+ public:
+  Recomputer(const Program& program, const DeviceModel& device);
+  ~Recomputer();
+
+  /// The cheapest way found that lets the program's area fit in `bytes`, or else the one that needs
+  /// the least. Way 0 leaves the program as it is.
+  size_t choose(int64_t bytes);
+  Program rewritten(size_t way) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
 
 }  // namespace convoy

@@ -38,15 +38,16 @@ struct FootprintOptions {
   std::optional<CpuOverhead> cpu;  ///< Of both programs. Absent on a GPU.
   bool stages_exchange = false;    ///< Gradients pass between GPUs through host memory.
   Savings savings;
+  bool is_first_ranks = false;  ///< In place of the largest's, which takes longer to find.
 };
 
 /// The part of `gpu` that a card's free memory no longer shows once the engine and the transport
 /// have started.
 int64_t started_gpu_bytes(bool uses_nccl);
 
-/// The largest rank's, for a graph that with_savings() has given. It allocates nothing of that
-/// size, and starts no device.
-Footprint footprint_of(const Graph& graph, TrainingData data, const FootprintOptions& options);
+/// It allocates nothing of that size, and starts no device.
+Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
+                       const FootprintOptions& options);
 
 int64_t checkpoint_bytes(const Graph& graph);
 

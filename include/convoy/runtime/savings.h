@@ -1,7 +1,11 @@
 // The steps that make a job fit. None of them changes the bits.
 #pragma once
 
+#include <deque>
+
 #include "convoy/plan/plan.h"
+#include "convoy/plan/rewrites.h"
+#include "convoy/plan/work.h"
 
 namespace convoy {
 
@@ -18,7 +22,37 @@ struct Savings {
   Placement placement(int rank, int ranks, int streams) const;
 };
 
-/// The graph as it runs. On the CPU all memory is the host's, so no variable moves.
-Graph with_savings(Graph graph, const DeviceModel& device, const Savings& savings);
+/// A graph as it runs, with what is costly to work out about it.
+struct FittedGraph {
+  FittedGraph(Graph fitted, const DeviceModel& device)
+      : graph(std::move(fitted)), programs(plan_programs(graph, device)), work(work_of(graph)) {}
+
+  Graph graph;
+  Plan programs;
+  Work work;
+};
+
+/// Applies savings to a graph, which must outlive it, and remembers the results. On the CPU all
+/// memory is the host's, so no variable moves.
+class Fitter {
+ public:
+  Fitter(const Graph& graph, const DeviceModel& device) : graph_(graph), device_(device) {}
+
+  const FittedGraph& fit(const Savings& savings);
+
+ private:
+  /// With so many variables on the host.
+  struct Placed {
+    Graph graph;
+    std::deque<Recomputer> recomputers;  ///< Per phase, once they are needed.
+    std::map<std::vector<size_t>, FittedGraph> by_ways;
+  };
+
+  Placed& placed(int64_t host_variables);
+
+  const Graph& graph_;
+  const DeviceModel& device_;
+  std::map<int64_t, Placed> placed_;
+};
 
 }  // namespace convoy

@@ -11,7 +11,6 @@ namespace {
 constexpr int64_t x_id = 1;
 constexpr int64_t w_id = 2;
 constexpr int64_t y_id = 3;
-constexpr int64_t declared_alignment = 16;  // less would rule out the fastest engines
 constexpr const char* describing = "describing a convolution";
 
 Shape each(const ConvShape& shape, int64_t WindowAxis::*field) {
@@ -26,18 +25,19 @@ cudnnDataType_t type_in_cudnn(DType type) {
 }
 
 /// `stored` is channels-last. cuDNN takes the axes as N, C, spatial, and the layout as strides.
-Descriptor describe_tensor(int64_t id, Shape stored, DType type) {
+Descriptor describe_tensor(int64_t id, Shape stored, const ConvCommand& command) {
   Shape strides(stored.size(), 1);
   for (size_t i = stored.size() - 1; i > 0; --i) strides[i - 1] = strides[i] * stored[i];
   std::rotate(stored.begin() + 1, stored.end() - 1, stored.end());
   std::rotate(strides.begin() + 1, strides.end() - 1, strides.end());
 
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set_one(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type_in_cudnn(type));
+  tensor.set_one(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
+                 type_in_cudnn(command.shape.type));
   tensor.set(CUDNN_ATTR_TENSOR_DIMENSIONS, stored);
   tensor.set(CUDNN_ATTR_TENSOR_STRIDES, strides);
   tensor.set_one(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id);
-  tensor.set_one(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, declared_alignment);
+  tensor.set_one(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, command.alignment);
   tensor.finalise(describing);
   return tensor;
 }
@@ -144,9 +144,9 @@ struct ConvPlan::Rejections {
 };
 
 ConvPlan::ConvPlan(const ConvCommand& command, const PlanTarget& target)
-    : x_(describe_tensor(x_id, command.shape.x(), command.shape.type)),
-      w_(describe_tensor(w_id, command.shape.w(), command.shape.type)),
-      y_(describe_tensor(y_id, command.shape.y(), command.shape.type)),
+    : x_(describe_tensor(x_id, command.shape.x(), command)),
+      w_(describe_tensor(w_id, command.shape.w(), command)),
+      y_(describe_tensor(y_id, command.shape.y(), command)),
       window_(describe_window(command.shape)),
       operation_(names_of(command.pass).operation),
       graph_(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {

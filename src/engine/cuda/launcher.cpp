@@ -132,7 +132,8 @@ Launch Launcher::prepare_conv(const ConvCommand& command) {
   const ConvPlan* plan = nullptr;
   try {
     const PlanTarget target{.handle = dnn_.get(), .tf32 = tf32_};
-    plan = &plans_.try_emplace({command.pass, command.shape}, command, target).first->second;
+    plan = &plans_.try_emplace({command.pass, command.shape, command.alignment}, command, target)
+                .first->second;
   } catch (const Error& error) {
     throw Error(cat(describe(command), tf32_ ? " (as tf32)" : "", ": ", error.what()),
                 error.status());

@@ -29,7 +29,7 @@ class Launcher {
   bool tf32_;
   Owned<cublasHandle_t, cublasDestroy_v2> blas_;
   Owned<cudnnHandle_t, cudnnDestroy> dnn_;
-  std::map<std::pair<ConvPass, ConvShape>, ConvPlan> plans_;
+  std::map<std::tuple<ConvPass, ConvShape, int64_t>, ConvPlan> plans_;
 };
 
 }  // namespace convoy::cuda
