@@ -164,6 +164,7 @@ void fuse_softmax_tiles(Program& program) {
   const auto found = std::ranges::find_if(
       program.nodes(), [&](const Node& node) { return reads_tiles(program, node); });
   if (found == program.nodes().end()) return;
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the node is changed below.
   const Node loss = *found;
   const ValueId logits = loss.inputs[0];
   const bool keeps_logits = count_readers(program, logits) > 1;

@@ -40,7 +40,7 @@ std::vector<float> telling_floats() {
   return floats;
 }
 
-std::vector<float> noise(int64_t count, uint64_t key) {
+std::vector<float> sixteenths(int64_t count, uint64_t key) {
   std::vector<float> values(count);
   for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(hash64(key, i) % 33) / 16 - 1;
   return values;
@@ -94,9 +94,9 @@ TEST_CASE("a convolution that is split by samples gives what a whole one does") 
     for (size_t i = 0; i < results.size(); ++i) program.output(cat(i), results[i]);
     if (is_narrow(type)) ops::mix_precision(program, type);
     GuardedRun whole(program, engine_under_test());
-    GuardedRun split(program, engine_under_test(), 5 * 7 * 7 * 3);
+    GuardedRun split(program, engine_under_test(), int64_t{5} * 7 * 7 * 3);
     for (GuardedRun* run : {&whole, &split}) {
-      for (const ValueId id : {0, 1}) run->set(id, noise(program.type(id).elements(), id));
+      for (const ValueId id : {0, 1}) run->set(id, sixteenths(program.type(id).elements(), id));
       run->run();
       CHECK(run->guards_intact());
     }
@@ -124,6 +124,6 @@ TEST_CASE("no library is given 2^31 elements, nor a pooling kernel 2^30 position
       positions += map.rows;
     }
   }
-  CHECK(samples == 3 * 2009);
+  CHECK(samples == int64_t{3} * 2009);
   CHECK(positions == int64_t{2000} * (45 * 45 * 45 + 90 * 90 * 90));
 }

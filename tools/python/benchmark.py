@@ -135,7 +135,8 @@ def format_summary(workload: str, summary: dict[str, Any]) -> str:
         f"{'met' if summary['met'] else 'MISSED'}:"
         f" {summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
         f" (target {LEAST_RATIO}x),"
-        f" first step in {summary['first_step_seconds']:.2f} s (target {MOST_FIRST_STEP_SECONDS} s),"
+        f" first step in {summary['first_step_seconds']:.2f} s"
+        f" (target {MOST_FIRST_STEP_SECONDS} s),"
         f" {summary['memory_ratio']:.2f} of its memory (target {MOST_MEMORY_RATIO})"
     )
     return "\n".join(lines) + "\n"

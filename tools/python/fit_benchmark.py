@@ -83,7 +83,8 @@ def vocabulary(scratch: Path) -> Findings:
 
 def huge(scratch: Path) -> Findings:
     """The same batch as one slot, whose tensors have 2.3 billion elements, and as 24."""
-    settings = sets("train.steps=2", "train.batch=24", "train.precision=bf16")
+    # Shuffled, the slots would decide which samples a batch has.
+    settings = sets("train.steps=2", "train.batch=24", "train.precision=bf16", "data.shuffle=false")
     whole, cut = (
         train(scratch, FIT / "volume.toml", "--device", "cpu", *settings, *sets(size))
         for size in ("train.micro_batch=24", "train.micro_batch=1")
@@ -108,7 +109,9 @@ def refusal(_: Path) -> Findings:
         seconds = time.perf_counter() - start
         yield Finding(
             f"{command} {' '.join(flags)} refuses flatten.toml in {seconds:.2f} s (target 1 s)",
-            result.returncode == 3 and "pool first" in result.stdout + result.stderr and seconds < 1,
+            result.returncode == 3
+            and "pool first" in result.stdout + result.stderr
+            and seconds < 1,
         )
 
 
@@ -117,10 +120,15 @@ def recomputation(scratch: Path) -> Findings:
     sides = (lean, [*lean, "--memory", "8GiB"])
     small, large = (convoy("plan", job, *flags)["lane_bytes"] for flags in sides)
     ratios = []
-    for _ in range(5):
-        slow, fast = (convoy("bench", job, *flags, "--warmup", 0, "--steps", 3) for flags in sides)
-        ratios.append(slow["step_seconds"] / fast["step_seconds"])
-    hashes = {train(scratch, job, *flags, *sets("train.steps=2"))["weights_hash"] for flags in sides}
+    for turn in range(9):
+        seconds = [0.0, 0.0]
+        for side in (turn % 2, 1 - turn % 2):
+            timed = convoy("bench", job, *sides[side], "--warmup", 0, "--steps", 3)
+            seconds[side] = timed["step_seconds"]
+        ratios.append(seconds[0] / seconds[1])
+    hashes = {
+        train(scratch, job, *flags, *sets("train.steps=2"))["weights_hash"] for flags in sides
+    }
     ratio = statistics.median(ratios)
     yield Finding(
         f"48 blocks: activations of {small / MIB:.0f} MiB for {large / MIB:.0f} (target a third),"
@@ -135,10 +143,10 @@ def precision(scratch: Path) -> Findings:
     convoy("convert", FASHION, "-o", data)
     flags = ["--device", "cpu", *sets(f"data.train={data}:train", f"data.eval={data}:test")]
     job = ROOT / "jobs/fashion.toml"
-    scores = {
-        name: 100 * train(scratch, job, *flags, *sets(f"train.precision={name}"))["eval"]["accuracy"]
-        for name in ("fp32", "bf16", "fp16")
-    }
+    scores = {}
+    for name in ("fp32", "bf16", "fp16"):
+        summary = train(scratch, job, *flags, *sets(f"train.precision={name}"))
+        scores[name] = 100 * summary["eval"]["accuracy"]
     for name in ("bf16", "fp16"):
         yield Finding(
             f"Fashion-MNIST in {name}: {scores[name]:.2f}%"
