@@ -32,7 +32,8 @@ foreach(module base kernels device graph ops selftest plan job model engine/cuda
 endforeach()
 
 # What a step needs of the runtime. The rest of it needs HDF5.
-set(runtime bound_program.cpp executor.cpp feeder.cpp metrics.cpp rank.cpp updater.cpp variables.cpp)
+set(runtime bound_program.cpp executor.cpp feeder.cpp metrics.cpp rank.cpp routine.cpp
+            update_writer.cpp updater.cpp variables.cpp)
 list(TRANSFORM runtime PREPEND ${convoy}/src/runtime/)
 add_executable(gpu_check checks.cpp main.cpp workload.cpp ${runtime})
 target_link_libraries(gpu_check PRIVATE convoy_model convoy_plan convoy_selftest)
