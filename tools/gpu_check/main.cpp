@@ -32,7 +32,10 @@ void shrink(JobSpec& job) {
     job.task.sequence_length = small_extent;
     narrow(job.networks[0], "units", 64);
   } else if (!image.empty()) {
-    if (image[0] > 100) narrow(job.networks[0], "channels", 16);  // Its layers are wide too.
+    if (image[0] > 100) {  // Its layers are wide too, and its classes many.
+      narrow(job.networks[0], "channels", 32);
+      job.networks[0].layers.back().table.set("units", int64_t{10});
+    }
     std::fill(image.begin(), image.end() - 1, small_extent);
   }
 }
