@@ -24,6 +24,7 @@ USES = {
     "runtime": ["plan", "data", "kernels", "quality", "run"],
     "cluster": ["job", "plan", "run"],
     "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "cluster"],
+    "app": ["cli"],
 }
 # Plain structs that hold no arithmetic.
 OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}

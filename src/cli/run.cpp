@@ -1,3 +1,5 @@
+#include "convoy/cli/run.h"
+
 #include <algorithm>
 
 #include "commands.h"
@@ -54,16 +56,17 @@ ExitStatus run(const std::vector<std::string>& words) {
 }
 
 }  // namespace
-}  // namespace convoy::cli
 
-int main(int argc, char** argv) {
-  convoy::listen_for_pause_signal();
-  convoy::fix_memory_habits();
+int run_program(int argc, char** argv) {
+  listen_for_pause_signal();
+  fix_memory_habits();
   try {
-    return static_cast<int>(convoy::cli::run({argv + 1, argv + argc}));
+    return static_cast<int>(run({argv + 1, argv + argc}));
   } catch (const std::exception&) {
-    const convoy::Error error = convoy::cli::current_error();
-    convoy::log_error(error.what());
+    const Error error = current_error();
+    log_error(error.what());
     return static_cast<int>(error.status());
   }
 }
+
+}  // namespace convoy::cli
