@@ -1,11 +1,24 @@
+# The program carries the templates, so that it finds them wherever it is copied to.
+file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/jobs/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
+set(entries "")
+foreach(template ${templates})
+  get_filename_component(name ${template} NAME_WE)
+  file(READ ${template} text)
+  string(APPEND entries "{\"${name}\", R\"job(${text})job\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT templates.inc CONTENT "@entries@" @ONLY)
+
 convoy_module(cli
-  SOURCES advice.cpp arguments.cpp bench.cpp compare.cpp convert.cpp convert_options.cpp devices.cpp
-          doctor.cpp economy.cpp export.cpp fit.cpp forecast.cpp gpu.cpp inspect.cpp job_arguments.cpp
-          job_steps.cpp launch.cpp order.cpp plan.cpp resume.cpp run.cpp sample.cpp saving_steps.cpp
-          script.cpp setup.cpp site.cpp sources.cpp stage.cpp status.cpp submit.cpp train.cpp trained.cpp
-          workload.cpp
+  SOURCES advice.cpp answer_writers.cpp answers.cpp arguments.cpp bench.cpp compare.cpp completion.cpp
+          convert.cpp convert_options.cpp devices.cpp doctor.cpp economy.cpp eval.cpp export.cpp fit.cpp
+          forecast.cpp gpu.cpp inference_rank.cpp inspect.cpp job_arguments.cpp job_steps.cpp launch.cpp
+          model_inputs.cpp new.cpp order.cpp plan.cpp predict.cpp predict_inputs.cpp resume.cpp run.cpp
+          sample.cpp saving_steps.cpp script.cpp setup.cpp site.cpp sources.cpp stage.cpp status.cpp
+          submit.cpp templates.cpp train.cpp trained.cpp workload.cpp
   USES cluster convert model runtime selftest engine_cpu comm_mpi
   PRIVATE Boost::program_options)
+target_include_directories(convoy_cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(convoy_cli PRIVATE CONVOY_VERSION="${PROJECT_VERSION}")
 
 # What doctor says the program was built against.

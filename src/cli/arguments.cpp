@@ -14,13 +14,6 @@ namespace {
 
 namespace po = boost::program_options;
 
-std::vector<Option> options_of(const Command& command) {
-  std::vector<Option> options = command.options;
-  options.push_back({"json", "", "print the result as JSON"});
-  options.push_back({"help,h", "", "print this text"});
-  return options;
-}
-
 std::string long_name(const Option& option) {
   return split(option.name, ',')[0];
 }
@@ -113,12 +106,26 @@ void Arguments::print(const Tree& result, const std::string& text) const {
   print_text(has("json") ? to_json(result, true) + '\n' : text);
 }
 
+std::vector<Option> options_of(const Command& command) {
+  std::vector<Option> options = command.options;
+  options.push_back({"json", "", "print the result as JSON"});
+  options.push_back({"help,h", "", "print this text"});
+  return options;
+}
+
 std::string help_for(const Command& command) {
   std::ostringstream text;
   text << "Usage: convoy " << command.name << ' ' << command.operand << " [OPTIONS]\n\n"
        << command.summary << ".\n\n"
+       << (command.operand_choices.empty()
+               ? ""
+               : cat(command.operand, " is one of: ", join(command.operand_choices), ".\n\n"))
        << describe(command) << "\nExample: " << command.example << '\n';
   return text.str();
+}
+
+std::string printable(const std::string& name) {
+  return has_control_character(name) ? to_json(name) : name;
 }
 
 void print_text(const std::string& text) {

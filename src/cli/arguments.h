@@ -27,7 +27,8 @@ struct Command {
   std::vector<Option> options;                                ///< Beside --json and --help.
   void (*run)(const Arguments&) = nullptr;                    ///< For a single process,
   void (*run_on_ranks)(const Arguments&, Launch&) = nullptr;  ///< or for each MPI rank.
-  bool is_listed = true;  ///< Scripts call some commands that people do not.
+  bool is_listed = true;                     ///< Scripts call some commands that people do not.
+  std::vector<std::string> operand_choices;  ///< Where the operand is no path.
 };
 
 class Arguments {
@@ -37,6 +38,7 @@ class Arguments {
 
   bool has_operand() const { return !operands_.empty(); }
   const std::string& operand() const { return operands(1)[0]; }
+  const std::vector<std::string>& all_operands() const { return operands_; }
   /// Throws InputError unless there are so many.
   const std::vector<std::string>& operands(size_t count) const;
   bool has(const std::string& name) const { return values_.contains(name); }
@@ -56,7 +58,13 @@ class Arguments {
   std::map<std::string, std::vector<std::string>> values_;
 };
 
+/// With those that every command has.
+std::vector<Option> options_of(const Command& command);
+
 std::string help_for(const Command& command);
+
+/// With control characters escaped, so that a name cannot steer the terminal or start a line.
+std::string printable(const std::string& name);
 
 /// To standard output. Throws Error when that fails.
 void print_text(const std::string& text);

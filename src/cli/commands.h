@@ -4,16 +4,23 @@
 
 namespace convoy::cli {
 
+/// In the order in which people meet them.
+std::vector<Command> all_commands();
+
 Command bench_command();
 Command cancel_command();
 Command compare_command();
+Command completion_command();
 Command convert_command();
 Command doctor_command();
+Command eval_command();
 Command export_command();
 Command inspect_command();
 Command job_begin_command();
 Command job_end_command();
+Command new_command();
 Command plan_command();
+Command predict_command();
 Command sample_command();
 Command script_command();
 Command site_command();

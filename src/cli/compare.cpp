@@ -9,6 +9,7 @@
 #include "convoy/quality/distances.h"
 #include "convoy/quality/image_quality.h"
 #include "convoy/runtime/inference.h"
+#include "inference_rank.h"
 #include "trained.h"
 
 namespace convoy::cli {
@@ -158,7 +159,7 @@ void compare_sets(const Arguments& arguments, const Path& real_folder, const Pat
   if (network.takes_colour()) first = in_colour(std::move(first));
   const Shape shape{first.height, first.width, first.channels};
   const Graph graph = build_feature_extractor(network, shape, pictures_at_a_time);
-  InferenceRank::start_device(arguments, launch);
+  start_inference_device(arguments, launch);
   if (launch.ranks->rank() != 0) return;
 
   const InferenceRank own(graph, launch);

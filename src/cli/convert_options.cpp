@@ -43,6 +43,10 @@ std::vector<NamedSplit> splits_in(const Arguments& arguments) {
 
 }  // namespace
 
+Shape read_size(const Arguments& arguments) {
+  return numbers_in<int64_t>(arguments, "size", 'x', "64, 48x64 or 32x64x64");
+}
+
 std::vector<Option> conversion_flags() {
   return {
       {"output,o", "FILE", "the HDF5 file to write"},
@@ -85,8 +89,7 @@ ConvertOptions conversion_in(const Arguments& arguments) {
       .captions = {captions.begin(), captions.end()},
       .inputs = text("inputs"),
       .layout = lowercase(text("layout")),
-      .preprocessing = {.size =
-                            numbers_in<int64_t>(arguments, "size", 'x', "64, 48x64 or 32x64x64"),
+      .preprocessing = {.size = read_size(arguments),
                         .fit = lowercase(text("fit")),
                         .channels = arguments.integer("channels", 1, 3, 0),
                         .spacing =

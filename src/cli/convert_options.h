@@ -11,4 +11,7 @@ std::vector<Option> conversion_flags();
 /// Leaves `threads` to the caller. Throws InputError.
 ConvertOptions conversion_in(const Arguments& arguments);
 
+/// The numbers of --size; none without it.
+Shape read_size(const Arguments& arguments);
+
 }  // namespace convoy::cli

@@ -1,27 +1,48 @@
+#include "convoy/runtime/export.h"
+
 #include "commands.h"
-#include "convoy/run/folder.h"
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/base/units.h"
 #include "trained.h"
 
 namespace convoy::cli {
 namespace {
 
+std::string read_precision(const Arguments& arguments) {
+  std::string precision = lowercase(arguments.text_or("precision", "fp32"));
+  if (precision == "fp32" || precision == "fp16" || precision == "int8") return precision;
+  throw InputError(cat("--precision must be fp32, fp16 or int8, found '", precision, '\''));
+}
+
 void run_export(const Arguments& arguments) {
-  const Path checkpoint =
-      choose_checkpoint(arguments.operand(), arguments.text_or("checkpoint", ""));
+  const std::string precision = read_precision(arguments);
+  const WeightFile weights(
+      choose_checkpoint(arguments.operand(), arguments.text_or("checkpoint", "")));
+  const CheckpointHeader& header = weights.header();
+  if (header.job.empty() || weights.precision() != "fp32") {
+    throw InputError(cat(weights.path(), " is ",
+                         header.job.empty() ? "not from a convoy run" : "already rounded",
+                         "; give a run folder, a checkpoint or an export in fp32"));
+  }
   const Path output = arguments.text("output");
+  std::error_code absent;
+  if (std::filesystem::equivalent(output, weights.path(), absent)) {
+    throw InputError(cat(output, " is the model itself; choose another name"));
+  }
   if (std::filesystem::exists(output) && !is_export(output) && !arguments.has("force")) {
     throw InputError(cat(output, " exists and is not an earlier export; choose another name, or",
                          " pass --force"));
   }
-  const int64_t tensors = export_weights(checkpoint, output);
-  const CheckpointHeader header = read_checkpoint_header(checkpoint);
-  arguments.print(
-      Tree::table({{"file", output.string()},
-                   {"step", header.step},
-                   {"tensors", tensors},
-                   {"weights_hash", header.weights_hash}}),
-      cat("wrote ", count_of(tensors, "tensor"), " of step ", header.step, " to ", output, '\n'));
+  export_weights(weights, output, precision);
+  const auto bytes = static_cast<int64_t>(std::filesystem::file_size(output));
+  const int64_t tensors = std::ssize(weights.shapes());
+  arguments.print(Tree::table({{"file", output.string()},
+                               {"step", header.step},
+                               {"tensors", tensors},
+                               {"precision", precision},
+                               {"bytes", bytes},
+                               {"weights_hash", header.weights_hash}}),
+                  cat("wrote ", count_of(tensors, "tensor"), " of step ", header.step, " to ",
+                      output, ": ", format_bytes(bytes), " in ", precision, '\n'));
 }
 
 }  // namespace
@@ -29,9 +50,10 @@ void run_export(const Arguments& arguments) {
 Command export_command() {
   return {.name = "export",
           .operand = "RUN",
-          .summary = "Write a run's weights as safetensors, for PyTorch or train.init",
+          .summary = "Write a run's weights as safetensors, for predict, train.init or PyTorch",
           .example = "convoy export runs/fashion -o fashion.safetensors",
           .options = {{"output,o", "FILE", "the file to write"},
+                      {"precision", "NAME", "fp32 (the default), fp16 or int8"},
                       checkpoint_option(),
                       {"force", "", "replace the output even if convoy did not write it"}},
           .run = run_export};

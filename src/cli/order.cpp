@@ -58,10 +58,6 @@ void require_runnable(const Workload& workload, const Forecast& forecast, const 
   }
   require_grantable(forecast.request, site);
   forecast.fit.require();
-  const Path& init = workload.job().train.init;
-  if (!init.empty() && !std::filesystem::exists(init)) {
-    throw InputError(cat("train.init names ", init, ", which does not exist"));
-  }
 }
 
 void cover(Forecast& all, const Forecast& one) {
@@ -84,6 +80,8 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
   if (earlier) keep_schedule(*earlier, folder, job);
   const Workload workload(std::move(job));
   if (earlier) require_same_job(*earlier, folder, workload);
+  const Path& init = workload.job().train.init;
+  if (!earlier && !init.empty()) check_import(init, workload.graph());
   warn_of_short_schedule(workload);
 
   const Layout layout =

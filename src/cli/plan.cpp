@@ -4,6 +4,7 @@
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
 #include "convoy/data/staging.h"
+#include "convoy/runtime/checkpoint.h"
 #include "forecast.h"
 #include "job_arguments.h"
 
@@ -156,6 +157,9 @@ void run_plan(const Arguments& arguments) {
   const JobArguments source(arguments);
   const SweepPoint point = largest_point(source);
   const Workload workload(source.load(point));
+  // A job that has begun no longer needs the file.
+  const Path& init = workload.job().train.init;
+  if (std::filesystem::exists(init)) check_import(init, workload.graph());
   const std::optional<Site> site = source.find_site(workload.job());
   const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
   const Footprint& footprint = forecast.fit.footprint;

@@ -16,7 +16,7 @@ std::string usage(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     if (!command.is_listed) continue;
     text +=
-        cat("  ", command.name, std::string(10 - command.name.size(), ' '), command.summary, '\n');
+        cat("  ", command.name, std::string(12 - command.name.size(), ' '), command.summary, '\n');
   }
   return text +
          "\nconvoy COMMAND --help lists a command's options; convoy --version, the version.\n";
@@ -37,11 +37,7 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
 }
 
 ExitStatus run(const std::vector<std::string>& words) {
-  const std::vector<Command> commands{
-      convert_command(), inspect_command(), plan_command(),      train_command(),
-      site_command(),    script_command(),  submit_command(),    status_command(),
-      cancel_command(),  export_command(),  sample_command(),    compare_command(),
-      bench_command(),   doctor_command(),  job_begin_command(), job_end_command()};
+  const std::vector<Command> commands = all_commands();
   if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
     print_text(words[0] == "--version" ? "convoy " CONVOY_VERSION "\n" : usage(commands));
@@ -56,6 +52,14 @@ ExitStatus run(const std::vector<std::string>& words) {
 }
 
 }  // namespace
+
+std::vector<Command> all_commands() {
+  return {convert_command(), inspect_command(),    new_command(),       plan_command(),
+          train_command(),   site_command(),       script_command(),    submit_command(),
+          status_command(),  cancel_command(),     eval_command(),      predict_command(),
+          sample_command(),  export_command(),     compare_command(),   bench_command(),
+          doctor_command(),  completion_command(), job_begin_command(), job_end_command()};
+}
 
 int run_program(int argc, char** argv) {
   listen_for_pause_signal();

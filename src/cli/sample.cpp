@@ -6,8 +6,7 @@
 #include "convoy/convert/pictures.h"
 #include "convoy/data/text.h"
 #include "convoy/runtime/sampler.h"
-#include "convoy/runtime/weight_file.h"
-#include "job_arguments.h"
+#include "inference_rank.h"
 #include "sources.h"
 #include "trained.h"
 
@@ -24,39 +23,20 @@ void refuse_options(const Arguments& arguments, const std::vector<std::string>& 
 }
 
 /// Another text's vocabulary would turn the tokens into nonsense.
-void require_own_text(const WeightFile& file, const JobSpec& job) {
-  const std::unique_ptr<Dataset> text = open_training_data(job);
-  if (fingerprint(*text) == file.data()) return;
+std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
+  std::unique_ptr<Dataset> text = open_training_data(model.job());
+  const std::string& trained_on = model.weights().header().data;
+  if (trained_on.empty() || fingerprint(*text) == trained_on) return text;
   throw InputError(
       cat(text->info().name, " is not the text that the run trained on, or is cut",
           " differently; give that text with --set data.train=FILE, and no other key"));
 }
 
-JobSpec job_of(const WeightFile& file, const Path& path, const Arguments& arguments) {
-  if (file.job().empty())
-    throw InputError(cat(path, " is not from a convoy run; give a run folder"));
-  std::vector<Override> overrides;
-  for (const std::string& setting : arguments.all("set"))
-    overrides.push_back(read_setting(setting));
-  JobSpec job = load_job_text(file.job(), path, overrides);
-  if (job.task.type != "language_model") return job;
-  require_own_text(file, job);
-  job.train.batch = job.train.micro_batch = 1;
-  return job;
-}
-
-void take_weights_from(const WeightFile& file, const Path& path, Graph& graph) {
-  for (Variable& variable : graph.variables) {
-    const auto found = file.shapes().find(variable.name);
-    if (found == file.shapes().end() || found->second != stored_shape(variable)) {
-      throw InputError(cat(path, " has no ", variable.name, " of ",
-                           format_shape(stored_shape(variable)),
-                           "; the data or --set must not change the network"));
-    }
-    variable.initialise = [&file, name = variable.name](std::span<float> values) {
-      file.read(name, values);
-    };
-  }
+/// Null for a program that draws from noise alone.
+std::unique_ptr<Dataset> open_rows_to_show(const JobSpec& job, const Graph& graph,
+                                           const DatasetInfo& train) {
+  if (!graph.sample.reads(Feed::images)) return nullptr;
+  return open_held_out(job, job.data.eval.value_or(job.data.train), train);
 }
 
 int32_t read_class(const Arguments& arguments, const Graph& graph, const DatasetInfo& data) {
@@ -91,17 +71,16 @@ int64_t write_each(Sampler& sampler, const SampleRequest& request, Dataset* inpu
 }
 
 void sample_pictures(const Arguments& arguments, const JobSpec& job, const Rank& rank,
-                     Dataset& train) {
+                     const DatasetInfo& train) {
   refuse_options(arguments, {"prompt", "temperature"}, "is for language models");
   const SampleRequest request{
       .count = arguments.integer("count", 1, 10'000'000, usual_grid(rank.graph).count),
       .seed = static_cast<uint32_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
-      .label = read_class(arguments, rank.graph, train.info())};
-  const bool reads_eval = job.data.eval && rank.graph.sample.reads(Feed::images);
-  const auto eval = reads_eval ? open_held_out(job, job.data.eval.value(), train.info()) : nullptr;
-  Dataset* inputs = eval ? eval.get() : &train;
+      .label = read_class(arguments, rank.graph, train)};
+  const std::unique_ptr<Dataset> rows = open_rows_to_show(job, rank.graph, train);
+  Dataset* inputs = rows.get();
 
-  Sampler sampler(rank, train.info().row_bytes());
+  Sampler sampler(rank, train.row_bytes());
   const Path output = arguments.text_or("output", job.name + "-samples.png");
   int64_t count = sampler.count_for(request, inputs);
   if (lowercase(output.extension().string()) == ".png") {
@@ -183,38 +162,39 @@ void sample_text(const Arguments& arguments, const Rank& rank, const DatasetInfo
 }
 
 void run_sample(const Arguments& arguments, Launch& launch) {
-  const Path path = choose_checkpoint(arguments.operand(), arguments.text_or("checkpoint", ""));
-  const WeightFile file(path);
-  JobSpec job = job_of(file, path, arguments);
-  const std::unique_ptr<Dataset> train = open_training_data(job);
-  Graph graph = build_sampler(job, shape_of(job, [&]() -> Dataset& { return *train; }));
-  take_weights_from(file, path, graph);
-  InferenceRank::start_device(arguments, launch);
+  TrainedModel model(arguments.operand(), arguments);
+  JobSpec& job = model.job();
+  const bool is_text = job.task.type == "language_model";
+  const ModelInputs inputs =
+      model.inputs() && !is_text
+          ? model.inputs().value()
+          : inputs_of(job.data.train, *(is_text ? open_own_text(model) : open_training_data(job)));
+  if (is_text) job.train.batch = job.train.micro_batch = 1;
+  Graph graph = build_sampler(job, inputs.shape(job));
+  model.give_weights_to(graph);
+  start_inference_device(arguments, launch);
   if (launch.ranks->rank() != 0) return;
-  const InferenceRank own(graph, launch);
-  if (draws_pictures(graph)) return sample_pictures(arguments, job, own.rank(), *train);
-  sample_text(arguments, own.rank(), train->info());
+  const InferenceRank own(std::move(graph), launch, {&model.weights()});
+  if (is_text) return sample_text(arguments, own.rank(), inputs.like);
+  sample_pictures(arguments, job, own.rank(), inputs.like);
 }
 
 }  // namespace
 
 Command sample_command() {
-  return {
-      .name = "sample",
-      .operand = "RUN",
-      .summary = "Draw pictures or text from a trained run",
-      .example = "convoy sample runs/dcgan --count 100 -o grid.png",
-      .options = with_device_options(
-          {{"output,o", "PATH", "a .png for a grid, or a new folder for a file each"},
-           {"count", "N", "pictures (default: as the run's grids) or tokens (default: 500)"},
-           {"seed", "N", "which ones (default: 1); 0 gives those of the run's grids"},
-           {"class", "NAME", "for a conditional GAN: only this class, by name or number"},
-           {"prompt", "TEXT", "for a language model: the text to continue"},
-           {"temperature", "T", "for a language model (default: 1); 0 takes the likeliest token"},
-           checkpoint_option(),
-           {"set", "KEY=VALUE", "override a key of the job, such as data.train; repeatable",
-            true}}),
-      .run_on_ranks = run_sample};
+  return {.name = "sample",
+          .operand = "RUN",
+          .summary = "Draw pictures or text from a trained run",
+          .example = "convoy sample runs/dcgan --count 100 -o grid.png",
+          .options = with_device_options(model_options(
+              {{"output,o", "PATH", "a .png for a grid, or a new folder for a file each"},
+               {"count", "N", "pictures (default: as the run's grids) or tokens (default: 500)"},
+               {"seed", "N", "which ones (default: 1); 0 gives those of the run's grids"},
+               {"class", "NAME", "for a conditional GAN: only this class, by name or number"},
+               {"prompt", "TEXT", "for a language model: the text to continue"},
+               {"temperature", "T",
+                "for a language model (default: 1); 0 takes the likeliest token"}})),
+          .run_on_ranks = run_sample};
 }
 
 }  // namespace convoy::cli

@@ -1,7 +1,9 @@
 #include "sources.h"
 
 #include "convoy/base/error.h"
+#include "convoy/data/describe.h"
 #include "convoy/data/text.h"
+#include "model_inputs.h"
 
 namespace convoy::cli {
 namespace {
@@ -45,8 +47,7 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   parts.reserve(source.parts.size());
   for (const PartSpec& part : source.parts) {
     refuse_unread_keys(part, job.task, content.kind);
-    parts.push_back(
-        {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content});
+    parts.push_back(location_of(part, content));
   }
   if (is_text) {
     return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
@@ -57,6 +58,17 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
                        job.task.conditional ? "condition on" : "classify by", "; convert a folder",
                        " with one subfolder per class, or name the file's array as `labels`"));
 }
+
+template <class Open>
+std::unique_ptr<Dataset> at_origin(const SourceSpec& source, const Open& open) {
+  try {
+    return open();
+  } catch (const InputError& error) {
+    throw InputError(cat(source.origin, ": ", error.what()));
+  }
+}
+
+}  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
@@ -82,16 +94,31 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   }
 }
 
-template <class Open>
-std::unique_ptr<Dataset> at_origin(const SourceSpec& source, const Open& open) {
-  try {
-    return open();
-  } catch (const InputError& error) {
-    throw InputError(cat(source.origin, ": ", error.what()));
+DatasetLocation location_of(const PartSpec& part, const RowContent& content) {
+  return {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content};
+}
+
+void require_chosen_splits(const SourceSpec& source) {
+  for (const PartSpec& part : source.parts) {
+    const std::vector<std::string> splits = splits_of(location_of(part));
+    if (splits.size() == 1) continue;
+    throw InputError(cat(part.file, " has the splits ", join(splits), "; name one, as in ",
+                         part.file.filename(), ':', splits[0]));
   }
 }
 
-}  // namespace
+std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
+  return at_origin(source, [&] { return open_rows(job, source, true, {}); });
+}
+
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
+  const RowContent content =
+      job.task.captions ? content_for(job.task) : RowContent{.kind = RowContent::Kind::nothing};
+  std::vector<DatasetLocation> parts;
+  parts.reserve(source.parts.size());
+  for (const PartSpec& part : source.parts) parts.push_back(location_of(part, content));
+  return open_datasets(parts);
+}
 
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
   return at_origin(job.data.train, [&] { return open_rows(job, job.data.train, false, copies); });
@@ -107,13 +134,9 @@ std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& sou
 }
 
 DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train) {
-  const DatasetInfo& info = train().info();
-  return {.image = info.image_shape,
-          .pixels = info.pixel_type,
-          .classes = std::max({job.data.train.classes, std::ssize(info.classes), info.vocabulary}),
-          .extra = {info.extra_shape, info.extra_type},
-          .rows = info.rows,
-          .count_classes = [train](int64_t classes) { return count_classes(train(), classes); }};
+  DataShape shape = ModelInputs{train().info()}.shape(job);
+  shape.count_classes = [train](int64_t classes) { return count_classes(train(), classes); };
+  return shape;
 }
 
 }  // namespace convoy::cli

@@ -13,6 +13,18 @@ std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copi
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
                                        const DatasetInfo& train, const Path& copies = {});
 
+/// Throws InputError unless rows and labels mean the same in both.
+void require_alike(const DatasetInfo& train, const DatasetInfo& other);
+
+/// For a trained model: with the answers that the task is scored on, or with only what it reads.
+std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source);
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source);
+
+/// Throws InputError where a file's default split would be its training rows.
+void require_chosen_splits(const SourceSpec& source);
+
+DatasetLocation location_of(const PartSpec& part, const RowContent& content = {});
+
 /// Of the training data, which `train` gives, also later to the result's count_classes.
 DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train);
 

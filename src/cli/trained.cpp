@@ -1,23 +1,25 @@
 #include "trained.h"
 
-#include "convoy/plan/rewrites.h"
+#include <algorithm>
+
 #include "convoy/run/folder.h"
-#include "convoy/runtime/savings.h"
-#include "convoy/runtime/variables.h"
-#include "convoy/runtime/weight_file.h"
-#include "devices.h"
+#include "job_arguments.h"
 
 namespace convoy::cli {
 namespace {
 
-Graph fitted_to_device(const Graph& graph, const Launch& launch) {
-  const DeviceModel& device = launch.engine->model();
-  const int64_t movable = device.runs_ahead ? std::ssize(find_movable(graph)) : 0;
-  const int64_t room = launch.gpu_free_bytes - gpu_library_reserve_bytes;
-  for (int64_t count = 0;; count = 2 * count + 1) {
-    Graph fitted = Fitter(graph, device).fit({.host_variables = count}).graph;
-    if (count >= movable || make_plan(fitted, device, {}).device_bytes() <= room) return fitted;
-  }
+JobSpec job_for(const WeightFile& weights, const Arguments& arguments,
+                const std::vector<Override>& more) {
+  std::vector<Override> overrides;
+  for (const std::string& setting : arguments.all("set"))
+    overrides.push_back(read_setting(setting));
+  overrides.insert(overrides.end(), more.begin(), more.end());
+  if (arguments.has("job")) return load_job(arguments.text("job"), overrides);
+  if (!weights.header().job.empty())
+    return load_job_text(weights.header().job, weights.path(), overrides);
+  throw InputError(cat(weights.path(),
+                       " is not from a convoy run; give its network's job file with",
+                       " --job, such as jobs/resnet18.toml"));
 }
 
 }  // namespace
@@ -26,8 +28,19 @@ Option checkpoint_option() {
   return {"checkpoint", "WHICH", "last (the default), best, or a step"};
 }
 
+std::vector<Option> model_options(std::vector<Option> own) {
+  own.push_back(checkpoint_option());
+  own.push_back({"job", "JOB", "the network's job file, for weights from another tool"});
+  own.push_back({"set", "KEY=VALUE", "override a key of the job; repeatable", true});
+  return own;
+}
+
 Path choose_checkpoint(const Path& source, const std::string& wanted) {
-  if (std::filesystem::is_regular_file(source) && wanted.empty()) return source;
+  if (std::filesystem::is_regular_file(source)) {
+    if (wanted.empty()) return source;
+    throw InputError(
+        cat("--checkpoint chooses in a run folder, but ", source, " is a file; drop it"));
+  }
   const RunFolder folder(source);
   const std::vector<int64_t> steps = folder.checkpoint_steps();
   if (steps.empty()) {
@@ -51,46 +64,57 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
   try {
     const Path path = choose_checkpoint(spec.weights);
     const auto file = std::make_shared<const WeightFile>(path);
-    if (spec.job.empty() && file->job().empty()) {
+    if (spec.job.empty() && file->header().job.empty()) {
       throw InputError(cat(path,
                            " does not say which network it is for; also give that network's job",
                            " file, such as jobs/resnet18.toml"));
     }
     return {spec,
-            spec.job.empty() ? read_classifier(file->job(), path)
+            spec.job.empty() ? read_classifier(file->header().job, path)
                              : read_classifier(read_file(spec.job), spec.job),
             file->shapes(),
             [file](const std::string& name, std::span<float> values) { file->read(name, values); },
-            cat(path, ", ", file->hash(), spec.layer.empty() ? "" : '/' + spec.layer,
+            cat(path, ", ", file->header().weights_hash, spec.layer.empty() ? "" : '/' + spec.layer,
                 spec.size.empty() ? "" : '/' + format_shape(spec.size))};
   } catch (const InputError& error) {
     throw InputError(cat(spec.origin, ": ", error.what()));
   }
 }
 
-std::vector<Option> with_device_options(std::vector<Option> own) {
-  own.push_back({"device", "KIND", "auto (the default), cpu or cuda"});
-  own.push_back({"threads", "N", "threads on the CPU (default: all cores)"});
-  return own;
+TrainedModel::TrainedModel(const std::string& source, const Arguments& arguments,
+                           const std::vector<Override>& more)
+    : weights_(choose_checkpoint(source, arguments.text_or("checkpoint", ""))),
+      job_(job_for(weights_, arguments, more)) {
+  const std::string& record = weights_.header().inputs;
+  if (!record.empty()) inputs_ = ModelInputs::from_text(record, weights_.path());
 }
 
-void InferenceRank::start_device(const Arguments& arguments, Launch& launch) {
-  const ResourceSpec resources{
-      .device = lowercase(arguments.text_or("device", "auto")),
-      .transport = "auto",
-      .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))};
-  if (resources.device != "auto" && resources.device != "cpu" && resources.device != "cuda") {
-    throw InputError(cat("--device must be auto, cpu or cuda, found '", resources.device, '\''));
+void TrainedModel::give_weights_to(Graph& graph) const {
+  std::vector<std::string> problems;
+  for (Variable& variable : graph.variables) {
+    if (variable.name == "class_weights" &&
+        std::ssize(weights_.class_weights()) == variable.shape[0]) {
+      variable.initialise = [this](std::span<float> values) {
+        std::ranges::copy(weights_.class_weights(), values.begin());
+      };
+    }
+    if (!variable.is_weight()) continue;
+    const auto found = weights_.shapes().find(variable.name);
+    const std::string wanted = format_shape(stored_shape(variable));
+    if (found == weights_.shapes().end()) {
+      problems.push_back(cat(variable.name, " (", wanted, ") is missing"));
+    } else if (found->second != stored_shape(variable)) {
+      problems.push_back(cat(variable.name, " is ", format_shape(found->second),
+                             ", but the network needs ", wanted));
+    }
+    variable.initialise = [this, name = variable.name](std::span<float> values) {
+      weights_.read(name, values);
+    };
   }
-  cli::start_device({resources}, launch);
-}
-
-InferenceRank::InferenceRank(const Graph& graph, Launch& launch)
-    : graph_(fitted_to_device(graph, launch)),
-      plan_(make_plan(graph_, launch.engine->model(), {})),
-      rank_(graph_, plan_, *launch.engine, *launch.ranks, *launch.transport,
-            start_host_engine(plan_, launch)) {
-  VariableStore(rank_).initialise();
+  if (problems.empty()) return;
+  throw InputError(cat(weights_.path(),
+                       " does not match the network; the data, --job or --set must not",
+                       " change the network:\n  ", join(problems, "\n  ")));
 }
 
 }  // namespace convoy::cli

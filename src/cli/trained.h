@@ -1,14 +1,16 @@
-// Finding and using what a run has trained.
+// Finding and opening what a run has trained.
 #pragma once
 
 #include "arguments.h"
-#include "convoy/model/model.h"
-#include "convoy/runtime/rank.h"
-#include "launch.h"
+#include "convoy/runtime/weight_file.h"
+#include "model_inputs.h"
 
 namespace convoy::cli {
 
 Option checkpoint_option();
+
+/// `own`, then --checkpoint, --job and --set.
+std::vector<Option> model_options(std::vector<Option> own);
 
 /// `source` if it is a file and nothing is `wanted`. Else that checkpoint of the run in `source`:
 /// "last", which is the default, "best" or a step. Throws InputError.
@@ -17,24 +19,28 @@ Path choose_checkpoint(const Path& source, const std::string& wanted = "");
 /// It reads no weights until they are initialised. Throws InputError.
 FeatureNetwork open_features(const FeatureSpec& spec);
 
-/// --device and --threads, for a command that has no job file.
-std::vector<Option> with_device_options(std::vector<Option> own);
-
-/// A graph without phases, on the device that those flags choose. Its variables have their starting
-/// values, and on a GPU that is too small the largest stay in RAM. Only the first rank works, so
-/// only it may construct this.
-class InferenceRank {
+/// A run, a checkpoint or a safetensors file, with the job that says what its weights are for.
+/// Failures throw InputError.
+class TrainedModel {
  public:
-  InferenceRank(const Graph& graph, Launch& launch);
-  const Rank& rank() const { return rank_; }
+  /// Reads model_options(). `more` follow the overrides of --set.
+  TrainedModel(const std::string& source, const Arguments& arguments,
+               const std::vector<Override>& more = {});
 
-  /// All ranks call this together, before that.
-  static void start_device(const Arguments& arguments, Launch& launch);
+  const WeightFile& weights() const { return weights_; }
+  JobSpec& job() { return job_; }
+
+  /// Nothing for other tools' files.
+  const std::optional<ModelInputs>& inputs() const { return inputs_; }
+
+  /// Makes the graph's variables start from the file, which must outlive it. The error lists each
+  /// tensor that is missing or of another shape.
+  void give_weights_to(Graph& graph) const;
 
  private:
-  Graph graph_;
-  Plan plan_;
-  Rank rank_;
+  WeightFile weights_;
+  JobSpec job_;
+  std::optional<ModelInputs> inputs_;
 };
 
 }  // namespace convoy::cli

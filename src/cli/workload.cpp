@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/runtime/evaluation.h"
+#include "model_inputs.h"
 #include "sources.h"
 #include "trained.h"
 
@@ -50,6 +51,7 @@ Workload::Workload(JobSpec job) : job_(std::move(job)) {
   classes_ = model.classes;
   for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
   graph_ = std::move(model.graph);
+  graph_.inputs = inputs_of(job_.data.train, *data_.train).to_text();
   check_selection(job_, graph_);
 }
 

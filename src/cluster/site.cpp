@@ -133,18 +133,26 @@ Site read_site(Tree table, const Path& file) {
   return site;
 }
 
-}  // namespace
-
-std::string shipped_profile(const std::string& name) {
-  const std::vector<std::pair<std::string, const char*>> profiles{
+std::vector<std::pair<std::string, const char*>> shipped_profiles() {
+  return {
 #include "profiles.inc"
   };
+}
+
+}  // namespace
+
+Words shipped_profile_names() {
   Words names;
-  for (const auto& [own, text] : profiles) {
+  for (const auto& profile : shipped_profiles()) names.push_back(profile.first);
+  return names;
+}
+
+std::string shipped_profile(const std::string& name) {
+  for (const auto& [own, text] : shipped_profiles()) {
     if (own == name) return text;
-    names.push_back(own);
   }
-  throw InputError(cat("no site profile is shipped as '", name, "'; ", suggest(name, names),
+  throw InputError(cat("no site profile is shipped as '", name, "'; ",
+                       suggest(name, shipped_profile_names()),
                        " Give a file of your own with its path, as in ./", name, ".toml"));
 }
 

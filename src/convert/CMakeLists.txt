@@ -1,7 +1,7 @@
 convoy_module(convert
   SOURCES arrangement.cpp bmp.cpp captions.cpp catalogue.cpp cifar_source.cpp codec.cpp convert.cpp
           csv.cpp exif.cpp file_index.cpp file_set.cpp folder_layout.cpp grid.cpp hdf5_source.cpp
-          idx_source.cpp image.cpp image_source.cpp jpeg.cpp label_table.cpp npy.cpp
+          idx_source.cpp image.cpp image_files.cpp image_source.cpp jpeg.cpp label_table.cpp npy.cpp
           numpy_source.cpp options.cpp partition.cpp pictures.cpp png.cpp preprocess.cpp resize.cpp
           row_reader.cpp source.cpp stream.cpp survey.cpp table_layout.cpp text.cpp transfer.cpp
           utf8.cpp values.cpp

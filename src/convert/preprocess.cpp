@@ -168,4 +168,22 @@ Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& forma
   return record;
 }
 
+Preprocessing read_preprocessing_record(const Tree& record) {
+  Preprocessing steps{.fit = record.text_or("fit", ""),
+                      .channels = record.integer_or("channels", 0),
+                      .z_score = record.has("z_score") && record.at("z_score").boolean()};
+  const Tree& size = record.get("size");
+  if (size.is(Tree::Kind::integer)) steps.size = {size.integer()};
+  for (const Tree& extent : size.items()) steps.size.push_back(extent.integer());
+  for (const Tree& value : record.get("spacing").items()) steps.spacing.push_back(value.real());
+  for (const Tree& value : record.get("window").items()) steps.window.push_back(value.real());
+  const auto is_positive = [](auto value) { return value > 0; };
+  if (!std::ranges::all_of(steps.size, is_positive) ||
+      !std::ranges::all_of(steps.spacing, is_positive) ||
+      (!steps.window.empty() && steps.window.size() != 2)) {
+    throw InputError(cat("the recorded preprocessing ", to_json(record), " is damaged"));
+  }
+  return steps;
+}
+
 }  // namespace convoy

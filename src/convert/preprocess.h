@@ -12,4 +12,7 @@ Image preprocessed(Image image, const Preprocessing& steps);
 /// For a dataset's record, where the result has that `format`.
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format);
 
+/// The steps in such a record; none in a null one. Throws InputError.
+Preprocessing read_preprocessing_record(const Tree& record);
+
 }  // namespace convoy

@@ -8,6 +8,7 @@
 #include "fuel.h"
 #include "shards.h"
 #include "split.h"
+#include "statistics.h"
 
 namespace convoy {
 namespace {
@@ -15,6 +16,7 @@ namespace {
 /// In a file that names no classes, a label from here on is taken for a mistake.
 constexpr int64_t max_unnamed_classes = 1 << 20;
 constexpr int64_t max_listed_classes = 20;
+constexpr int64_t names_per_read = 4096;
 
 /// Calls visit(label) for each row, with -1 where it has none that is valid.
 template <class Visit>
@@ -212,6 +214,45 @@ std::vector<int32_t> read_labels(const DatasetLocation& location) {
       visit_labels(split, [&](int32_t label) { labels.push_back(label); });
   }
   return labels;
+}
+
+std::vector<std::string> read_names(const DatasetLocation& location) {
+  std::vector<std::string> names;
+  for (const DatasetLocation& shard : find_shards({location})) {
+    const h5::File file = open_dataset_file(shard.file);
+    const std::string path = Path(find_arrays(file, shard).images).parent_path() / "names";
+    if (file.kind_of(path) != h5::Kind::array) return {};
+    const h5::Array array = file.array(path);
+    const int64_t rows = Split(shard).info().rows;
+    if (!array.holds_text() || array.shape() != Shape{rows}) return {};
+    for (int64_t first = 0; first < rows; first += names_per_read) {
+      const Tree some = array.read_list({first, std::min(first + names_per_read, rows)});
+      for (const Tree& name : some.items()) names.push_back(name.text());
+    }
+  }
+  return names;
+}
+
+Tree read_preprocessing(const Path& file) {
+  Tree record = preprocessing_of(open_dataset_file(list_files(file).front()));
+  return record.is(Tree::Kind::table) ? record : Tree();
+}
+
+Tree estimate_statistics(Dataset& dataset) {
+  constexpr int64_t most_rows = 4096;
+  constexpr int64_t most_bytes = 256 << 20;
+  const DatasetInfo& info = dataset.info();
+  const int64_t count =
+      std::min({info.rows, most_rows, ceil_div(most_bytes, info.row_bytes() * info.chunk_rows)});
+  ChannelStatistics statistics(info.image_shape.back(), info.pixel_type);
+  std::vector<std::byte> row(info.row_bytes());
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t index = share_of({0, info.rows}, count, i).begin;
+    int32_t label = 0;
+    dataset.read({index, index + 1}, row.data(), &label);
+    statistics.add(std::span(row).first(info.image_bytes()));
+  }
+  return Tree::table({{"mean", statistics.means()}, {"std", statistics.deviations()}});
 }
 
 std::vector<std::string> splits_of(const DatasetLocation& location) {

@@ -85,6 +85,11 @@ class Array : public Object {
   /// Whether the elements are of `type`, in either byte order.
   bool holds(DType type) const;
 
+  /// Where its values lie in the file, if they do so together and as `type`.
+  std::optional<int64_t> plain_offset(DType type) const {
+    return plain_type_ == type ? std::optional(offset_) : std::nullopt;
+  }
+
   /// These convert from the stored type, and do not call operator new.
   void read(Range rows, DType type, void* values, size_t axis = 0) const;
   void read(Range rows, double* values, size_t axis = 0) const;

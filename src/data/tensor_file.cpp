@@ -1,6 +1,7 @@
 #include "convoy/data/tensor_file.h"
 
 #include <algorithm>
+#include <map>
 
 #include "convoy/base/error.h"
 #include "h5.h"
@@ -24,6 +25,12 @@ void collect_arrays(const h5::Group& group, int depth, std::vector<std::string>&
   }
 }
 
+h5::Array array_of_floats(const h5::File& file, const std::string& name) {
+  h5::Array array = file.array(name);
+  if (!array.holds(DType::f32)) array.place().fail("it does not hold float32 values");
+  return array;
+}
+
 /// Null where the attribute is absent.
 Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind kind,
                        const char* expected) {
@@ -41,6 +48,7 @@ struct TensorFileWriter::State {
 
   PendingFile pending;
   h5::File file;
+  std::map<std::string, std::pair<h5::Array, DType>> open_arrays;
 };
 
 TensorFileWriter::TensorFileWriter(const Path& path) : state_(std::make_unique<State>(path)) {}
@@ -54,6 +62,19 @@ void TensorFileWriter::write(const std::string& name, const Shape& shape,
   if (!values.empty()) array.write(all_rows(shape), DType::f32, values.data());
 }
 
+void TensorFileWriter::write_texts(const std::string& name, std::span<const std::string> texts) {
+  state_->file.make_text_array(name, texts);
+}
+
+void TensorFileWriter::add_array(const std::string& name, const Shape& shape, DType type) {
+  state_->open_arrays.try_emplace(name, state_->file.make_array(name, shape, type), type);
+}
+
+void TensorFileWriter::write_row(const std::string& name, int64_t row, const void* values) {
+  auto& [array, type] = state_->open_arrays.at(name);
+  array.write({row, row + 1}, type, values);
+}
+
 void TensorFileWriter::set_attribute(const std::string& name, const std::string& text) {
   state_->file.set_attribute(name, text);
 }
@@ -63,6 +84,7 @@ void TensorFileWriter::set_attribute(const std::string& name, int64_t number) {
 }
 
 void TensorFileWriter::publish() {
+  state_->open_arrays.clear();
   state_->file.close();
   state_->pending.publish();
 }
@@ -88,13 +110,32 @@ Shape TensorFileReader::shape(const std::string& name) const {
 }
 
 void TensorFileReader::read(const std::string& name, std::span<float> values) const {
-  const h5::Array array = state_->file.array(name);
-  if (!array.holds(DType::f32)) array.place().fail("it does not hold float32 values");
+  const h5::Array array = array_of_floats(state_->file, name);
   if (element_count(array.shape()) != std::ssize(values)) {
     array.place().fail(cat("its shape is ", format_shape(array.shape()), ", but ", values.size(),
                            " values were expected"));
   }
   if (!values.empty()) array.read(all_rows(array.shape()), DType::f32, values.data());
+}
+
+void TensorFileReader::visit(const std::string& name,
+                             const std::function<void(std::span<const float>)>& use) const {
+  constexpr int64_t floats_per_read = 1 << 16;
+  const h5::Array array = array_of_floats(state_->file, name);
+  if (element_count(array.shape()) == 0) return;
+  const int64_t rows = all_rows(array.shape()).end;
+  const int64_t width = element_count(array.shape()) / rows;
+  std::vector<float> values;
+  for (int64_t first = 0, step = ceil_div(floats_per_read, width); first < rows; first += step) {
+    const Range part{first, std::min(first + step, rows)};
+    values.resize(part.size() * width);
+    array.read(part, DType::f32, values.data());
+    use(values);
+  }
+}
+
+std::optional<int64_t> TensorFileReader::plain_offset(const std::string& name) const {
+  return state_->file.array(name).plain_offset(DType::f32);
 }
 
 std::optional<std::string> TensorFileReader::text_attribute(const std::string& name) const {

@@ -130,11 +130,13 @@ class Expander {
     Section block = blocks_.section(type);
     Tree layers = block.raw("layers");
     std::vector<std::string> keys{"type", "name", "from", "repeat"};
+    keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
     collect_parameters(layers, keys);
     use.allow(keys);
     Section defaults = block.section("defaults");
     defaults.allow(keys);
     substitute(layers, use, defaults.table());
+    hand_down_keys(use, layers);
 
     open_blocks_.push_back(type);
     std::string last = expand_list(layers, name + ".", input);
@@ -148,6 +150,15 @@ class Expander {
 };
 
 }  // namespace
+
+void hand_down_keys(const Section& owner, Tree& layers) {
+  for (const char* key : inherited_layer_keys) {
+    for (Tree& layer : layers.items()) {
+      if (owner.has(key) && layer.is(Tree::Kind::table) && !layer.has(key))
+        layer.set(key, owner.raw(key));
+    }
+  }
+}
 
 Tree expand_blocks(const Tree& layers, Tree& blocks) {
   Section all(blocks, "[blocks]");

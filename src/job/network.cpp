@@ -52,6 +52,7 @@ void require_all_read(std::vector<LayerSpec>& layers) {
 NetworkSpec read_network(const Section& network, Tree& blocks,
                          const std::vector<Override>& overrides) {
   Tree layers = expand_blocks(network.raw("layers"), blocks);
+  hand_down_keys(network, layers);
   for (const Override& change : overrides) {
     if (change.key.ends_with(".from") || change.key.ends_with(".name")) {
       throw JobError(cat(change.origin, ": a block's wiring belongs to the block; set it as",
@@ -85,9 +86,11 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
       return !change.key.starts_with(cat("networks.", name, '.'));
     });
     Section network = networks.section(name);
-    network.allow({"layers"});
+    std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
+    keys.emplace_back("layers");
+    network.allow(keys);
     specs.emplace_back(read_network(network, blocks, own)).name = name;
-    network.table().erase("layers");
+    for (const std::string& key : keys) network.table().erase(key);
   }
   root.table().erase("blocks");
   return specs;

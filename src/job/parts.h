@@ -28,6 +28,9 @@ std::string layer_name_in(const Override& change);
 /// A list with no blocks left, in which each layer has its full `name` and a list `from`.
 Tree expand_blocks(const Tree& layers, Tree& blocks);
 
+/// Gives `layers` the inherited_layer_keys that their `owner` has and they lack.
+void hand_down_keys(const Section& owner, Tree& layers);
+
 using KeysByChoice = std::map<std::string, std::vector<std::string>>;
 
 /// Reads `key`, and refuses the keys that only other choices would use.

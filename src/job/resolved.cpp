@@ -7,15 +7,29 @@
 namespace convoy {
 namespace {
 
-std::string layers_toml(const NetworkSpec& network) {
-  std::string text = cat("\n[networks.", network.name, "]\nlayers = [\n");
+std::string table_text(const std::string& title, const Tree& table) {
+  std::string text = cat("\n[", title, "]\n");
+  for (const std::string& key : table.keys()) {
+    if (key != "layers") {
+      text += cat(key, " = ", inline_toml(table.at(key)), '\n');
+      continue;
+    }
+    text += "layers = [\n";
+    for (const Tree& layer : table.at(key).items()) text += cat("  ", inline_toml(layer), ",\n");
+    text += "]\n";
+  }
+  return text;
+}
+
+Tree table_of_network(const NetworkSpec& network) {
+  Tree layers = Tree::list();
   int previous = LayerSpec::network_input;
   for (const LayerSpec& layer : network.layers) {
     Tree table = layer.table;
     if (layer.inputs == std::vector{previous++}) table.erase("from");
-    text += cat("  ", inline_toml(table), ",\n");
+    layers.push(std::move(table));
   }
-  return text + "]\n";
+  return Tree::table({{"layers", layers}});
 }
 
 bool leaves_result_alone(const std::string& key) {
@@ -109,23 +123,28 @@ void JobSpec::fix_schedule_steps(int64_t steps) {
   }
 }
 
-std::string JobSpec::to_toml() const {
+std::string job_file_text(const Tree& file) {
   std::string header;
   std::string tables;
-  for (const std::string& key : resolved.keys()) {
-    const Tree& value = resolved.at(key);
-    if (key == "networks") {
-      for (const NetworkSpec& network : networks) tables += layers_toml(network);
+  for (const std::string& key : file.keys()) {
+    const Tree& value = file.at(key);
+    if (key == "networks" || key == "blocks") {
+      for (const std::string& name : value.keys())
+        tables += table_text(cat(key, '.', name), value.at(name));
     } else if (value.is(Tree::Kind::table)) {
-      tables += cat("\n[", key, "]\n");
-      for (const std::string& inner : value.keys()) {
-        tables += cat(inner, " = ", inline_toml(value.at(inner)), '\n');
-      }
+      tables += table_text(key, value);
     } else {
       header += cat(key, " = ", inline_toml(value), '\n');
     }
   }
   return header + tables;
+}
+
+std::string JobSpec::to_toml() const {
+  Tree file = resolved;
+  Tree& tables = file.set("networks", Tree::table());
+  for (const NetworkSpec& network : networks) tables.set(network.name, table_of_network(network));
+  return job_file_text(file);
 }
 
 std::vector<std::string> differences_in_result(const Tree& before, const Tree& after) {

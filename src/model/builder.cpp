@@ -23,7 +23,10 @@ VariableId Builder::declare(Variable variable) {
   const auto next = static_cast<VariableId>(graph_.variables.size());
   const auto [entry, is_new] = variables_.emplace(variable.name, next);
   if (is_new) {
-    variable.home = use.home;
+    variable.home = use.layer.home;
+    variable.skips_init = use.layer.skips_init;
+    variable.lr_scale = use.layer.lr_scale;
+    if (use.layer.is_frozen && variable.is_weight()) variable.rule = nullptr;
     if (use.adapt && variable.is_weight()) use.adapt(variable);
     graph_.variables.push_back(std::move(variable));
   } else {
@@ -168,7 +171,7 @@ void Builder::add_gradients(ValueId result, ValueId seed, const std::string& pre
   parameters.insert(parameters.end(), tiles_.begin(), tiles_.end());
   std::erase_if(parameters, [&](ValueId value) {
     const Variable& variable = graph_.variables[program().values()[value].index];
-    return !variable.is_parameter() || !variable.name.starts_with(prefix);
+    return !variable.is_parameter() || !variable.rule || !variable.name.starts_with(prefix);
   });
   const ValueIds gradients = differentiate(program(), result, seed, parameters, ops::add());
   for (size_t i = 0; i < gradients.size(); ++i) {

@@ -191,6 +191,15 @@ void add_segmentation(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss, static_cast<double>(positions));
 }
 
+ValueId predict_classes(TaskBuilder& task, Builder& builder) {
+  const bool multi_label = task.spec().classes.multi_label;
+  task.use(builder, task.main_network());
+  const NetworkOutput result =
+      task.run(builder, task.main_network(), add_images(builder, task.job, task.data),
+               {.ends_in_softmax = task.spec().type == "classify" && !multi_label});
+  return multi_label ? result.logits : result.value;
+}
+
 void add_language_model(TaskBuilder& task, Mode mode) {
   refuse_layers_that_peek(task);
   Builder builder = task.new_builder(mode);

@@ -134,6 +134,14 @@ void add_inpainting(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss);
 }
 
+ValueId predict_hole(TaskBuilder& task, Builder& builder) {
+  task.use(builder, task.main_network());
+  const Attempt attempt = fill_hole(builder, task);
+  const ValueId guess = prediction_of(builder, task, attempt.guess);
+  score_pictures(builder, task, guess, attempt.truth);
+  return add_picture(builder, task, attempt.hole.add_to(builder, attempt.border, guess, 1));
+}
+
 void sample_inpainting(TaskBuilder& task, Builder& builder) {
   task.use(builder, task.main_network());
   const Attempt attempt = fill_hole(builder, task);

@@ -12,19 +12,20 @@ namespace {
 struct TaskType {
   std::string_view name;
   void (*add)(TaskBuilder&, Mode);
-  void (*sample)(TaskBuilder&, Builder&);  ///< Null if there is nothing to draw.
+  void (*sample)(TaskBuilder&, Builder&);      ///< Null if there is nothing to draw.
+  ValueId (*predict)(TaskBuilder&, Builder&);  ///< Null if it answers no images.
 };
 
 const TaskType& type_of(const JobSpec& job) {
   static const std::vector<TaskType> types{
-      {"classify", add_classification, nullptr},
-      {"segment", add_segmentation, nullptr},
-      {"regress", add_regression, nullptr},
-      {"autoencoder", add_autoencoder, sample_autoencoder},
-      {"vae", add_vae, sample_vae},
-      {"gan", add_gan, sample_gan},
-      {"inpaint", add_inpainting, sample_inpainting},
-      {"language_model", add_language_model, sample_language_model}};
+      {"classify", add_classification, nullptr, predict_classes},
+      {"segment", add_segmentation, nullptr, predict_classes},
+      {"regress", add_regression, nullptr, predict_values},
+      {"autoencoder", add_autoencoder, sample_autoencoder, predict_with_autoencoder},
+      {"vae", add_vae, sample_vae, predict_with_vae},
+      {"gan", add_gan, sample_gan, nullptr},
+      {"inpaint", add_inpainting, sample_inpainting, predict_hole},
+      {"language_model", add_language_model, sample_language_model, nullptr}};
   const auto found = std::ranges::find(types, job.task.type, &TaskType::name);
   ensure(found != types.end(), "each type of task can be built");
   return *found;
@@ -43,6 +44,13 @@ void add_sample_program(TaskBuilder& task) {
   task.graph.sample = std::move(builder.program());
 }
 
+void mix_inference_precision(Graph& graph, DType storage) {
+  if (!is_narrow(storage)) return;
+  // Distances must not depend on the precision of the run that they judge.
+  ops::mix_precision(graph.eval, storage, std::string(features_prefix));
+  ops::mix_precision(graph.sample, storage);
+}
+
 }  // namespace
 
 Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
@@ -53,13 +61,35 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).add(task, mode);
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && data.pixels != DType::i32) add_sample_program(task);
-  if (is_narrow(job.train.storage)) {
-    // Distances must not depend on the precision of the run that they judge.
-    ops::mix_precision(model.graph.eval, job.train.storage, std::string(features_prefix));
-    ops::mix_precision(model.graph.sample, job.train.storage);
-  }
+  mix_inference_precision(model.graph, job.train.storage);
   model.classes = task.label_limit;
   return model;
+}
+
+Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
+  Model model{empty_graph(job, data)};
+  TaskBuilder task{model.graph, job, data, features};
+  type_of(job).add(task, Mode::eval);
+  mix_inference_precision(model.graph, job.train.storage);
+  model.classes = task.label_limit;
+  return model;
+}
+
+void require_predictor(const JobSpec& job) {
+  if (type_of(job).predict != nullptr) return;
+  throw InputError(
+      cat("the task \"", job.task.type, "\" takes no images to answer; use convoy sample"));
+}
+
+Graph build_predictor(JobSpec& job, const DataShape& data) {
+  require_predictor(job);
+  Graph graph = empty_graph(job, data);
+  TaskBuilder task{graph, job, data};
+  Builder builder = task.new_builder(Mode::eval);
+  builder.program().output(output::prediction, type_of(job).predict(task, builder));
+  graph.eval = std::move(builder.program());
+  mix_inference_precision(graph, job.train.storage);
+  return graph;
 }
 
 Graph build_sampler(JobSpec& job, const DataShape& data) {

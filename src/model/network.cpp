@@ -20,6 +20,7 @@ const LayerType& find_type(LayerSpec& spec, const NetworkSpec& network) {
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   std::vector<std::string> keys = type.keys;
   keys.insert(keys.end(), {"type", "name", "from", "placement"});
+  keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
   layer.keys.allow(keys);
   if (type.joins && layer.inputs.size() < 2) {
     layer.keys.fail("needs two or more inputs; name them, as in from = [\"a\", \"b\"]");
@@ -36,12 +37,23 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   }
 }
 
-/// It is written down only if it is given, so that older checkpoints' jobs stay the same job.
 Variable::Home home_of(Section& keys) {
   if (!keys.has("placement")) return Variable::Home::any;
   const std::string choice = keys.choice("placement", {"auto", "device", "host"});
   if (choice == "auto") return Variable::Home::any;
   return choice == "host" ? Variable::Home::host : Variable::Home::device;
+}
+
+/// These keys are written down only if they are given, so that older checkpoints' jobs stay the
+/// same.
+LayerTreatment treatment_of(Section& keys) {
+  const double lr_scale = keys.has("lr_scale") ? keys.real("lr_scale", {0, 1e9}) : 1;
+  if (lr_scale == 0)
+    keys.fail_at("lr_scale", "lr_scale must be above 0; for 0, write frozen = true");
+  return {.home = home_of(keys),
+          .is_frozen = keys.has("frozen") && keys.flag("frozen", false),
+          .skips_init = keys.has("init") && !keys.flag("init", true),
+          .lr_scale = static_cast<float>(lr_scale)};
 }
 
 }  // namespace
@@ -73,7 +85,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     }
     check_keys_and_inputs(layer, type);
     builder.program().begin_layer(name);
-    builder.use.home = home_of(layer.keys);
+    builder.use.layer = treatment_of(layer.keys);
     if (index == setting.joining_layer) {
       layer.inputs[0] = join_vector(builder, layer.inputs[0], setting.joined);
     }
@@ -87,7 +99,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     }
     result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
   }
-  builder.use.home = Variable::Home::any;
+  builder.use.layer = {};
   return result;
 }
 

@@ -28,7 +28,7 @@ ValueId batch_norm(Layer& layer) {
   const VariableId mean = statistic(".running_mean", 0, 1);
   const VariableId variance = statistic(".running_var", 1, count / std::max(count - 1, 1.0));
 
-  if (!builder.is_training()) {
+  if (!builder.is_training() || builder.use.layer.is_frozen) {
     layer.inputs.insert(layer.inputs.end(), {builder.read(mean), builder.read(variance)});
     return layer.apply(ops::batch_norm_with_statistics(eps));
   }

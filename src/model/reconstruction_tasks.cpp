@@ -118,6 +118,12 @@ void add_regression(TaskBuilder& task, Mode mode) {
   task.finish(builder, result.loss);
 }
 
+ValueId predict_values(TaskBuilder& task, Builder& builder) {
+  task.use(builder, task.main_network());
+  const ValueId images = add_images(builder, task.job, task.data);
+  return prediction_of(builder, task, task.run(builder, task.main_network(), images));
+}
+
 void add_autoencoder(TaskBuilder& task, Mode mode) {
   Builder builder = task.new_builder(mode);
   const ValueId images = add_images(builder, task.job, task.data);
@@ -129,6 +135,13 @@ void add_autoencoder(TaskBuilder& task, Mode mode) {
 void sample_autoencoder(TaskBuilder& task, Builder& builder) {
   const ValueId images = add_images(builder, task.job, task.data);
   show(builder, task, {images, prediction_of(builder, task, reconstruct(builder, task, images))});
+}
+
+ValueId predict_with_autoencoder(TaskBuilder& task, Builder& builder) {
+  const ValueId images = add_images(builder, task.job, task.data);
+  const ValueId result = prediction_of(builder, task, reconstruct(builder, task, images));
+  score_pictures(builder, task, result, images);
+  return add_picture(builder, task, result);
 }
 
 void add_vae(TaskBuilder& task, Mode mode) {
@@ -155,6 +168,15 @@ void add_vae(TaskBuilder& task, Mode mode) {
     score_sets(builder, task, decode_prior(builder, task, "eval/prior"), images);
   }
   task.finish(builder, loss);
+}
+
+/// From the posterior's mean, so that an image always gets the same answer.
+ValueId predict_with_vae(TaskBuilder& task, Builder& builder) {
+  const ValueId images = add_images(builder, task.job, task.data);
+  const ValueId result =
+      prediction_of(builder, task, decode(builder, task, encode(builder, task, images).mean));
+  score_pictures(builder, task, result, images);
+  return add_picture(builder, task, result);
 }
 
 void sample_vae(TaskBuilder& task, Builder& builder) {

@@ -65,7 +65,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   if (std::ranges::none_of(builder.program().contributions(), is_trained)) {
     Tree last = networks[0]->layers.back().table;
     Section(last, cat("[networks.", networks[0]->name, ']'))
-        .fail("the network has nothing to train; add a conv or dense layer");
+        .fail("the network has nothing to train; add a conv or dense layer that is not frozen");
   }
 
   Phase& phase = builder.phase();

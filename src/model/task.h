@@ -79,4 +79,11 @@ void sample_vae(TaskBuilder& task, Builder& builder);
 void sample_gan(TaskBuilder& task, Builder& builder);
 void sample_inpainting(TaskBuilder& task, Builder& builder);
 
+// And these return a predictor's answer.
+ValueId predict_classes(TaskBuilder& task, Builder& builder);
+ValueId predict_values(TaskBuilder& task, Builder& builder);
+ValueId predict_with_autoencoder(TaskBuilder& task, Builder& builder);
+ValueId predict_with_vae(TaskBuilder& task, Builder& builder);
+ValueId predict_hole(TaskBuilder& task, Builder& builder);
+
 }  // namespace convoy

@@ -3,17 +3,18 @@
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/batch_norm.h"
+#include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
 
 namespace convoy::ops {
 namespace {
 
-void emit_normalize(Lowering& at, const float* mean, const float* variance, float eps) {
+void emit_normalize(Lowering& at, const float* mean, const float* variance, const float* bias,
+                    float eps) {
   const TensorType& x = at.input_type(0);
   const float* scale = emit_scale(at, variance, eps);
   with_storage(x.dtype, [&]<class T>(T) {
-    at.map(kernels::Normalize<T>{at.input<T>(0), mean, scale, at.input(2), at.output<T>(),
-                                 x.columns()},
+    at.map(kernels::Normalize<T>{at.input<T>(0), mean, scale, bias, at.output<T>(), x.columns()},
            x.rows(), x.columns());
   });
 }
@@ -72,11 +73,33 @@ class BatchNorm : public Op {
 
   void lower(Lowering& at) const override {
     emit_statistics(at);
-    emit_normalize(at, at.output(1), at.output(2), eps_);
+    emit_normalize(at, at.output(1), at.output(2), at.input(2), eps_);
   }
 
   void differentiate(Backward& backward) const override {
     give_norm_gradients(backward, std::make_shared<BatchNormGradient>(eps_), {});
+  }
+
+ private:
+  float eps_;
+};
+
+/// (dy, weight, variance) -> dx.
+class FrozenNormGradient : public Op {
+ public:
+  explicit FrozenNormGradient(float eps) : eps_(eps) {}
+  std::string name() const override { return "frozen_batch_norm_gradient"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+  }
+
+  void lower(Lowering& at) const override {
+    const int64_t channels = at.input_type(0).columns();
+    float* zeros = at.take_floats(channels);
+    at.map(kernels::Fill{0, zeros}, 1, channels);
+    emit_normalize(at, zeros, at.input(2), zeros, eps_);
   }
 
  private:
@@ -93,7 +116,14 @@ class BatchNormWithStatistics : public Op {
     return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
   }
 
-  void lower(Lowering& at) const override { emit_normalize(at, at.input(3), at.input(4), eps_); }
+  void lower(Lowering& at) const override {
+    emit_normalize(at, at.input(3), at.input(4), at.input(2), eps_);
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(0, std::make_shared<FrozenNormGradient>(eps_),
+                  {backward.gradient(), backward.input(1), backward.input(4)});
+  }
 
  private:
   float eps_;

@@ -10,7 +10,7 @@ float single(double value) {
 }
 
 kernels::Parameters parameters_of(const UpdateBuffers& at, double weight_decay) {
-  return {at.values, at.totals, at.scalars, single(weight_decay)};
+  return {at.values, at.totals, at.scalars, single(weight_decay), at.lr_scale};
 }
 
 class Sgd : public UpdateRule {

@@ -51,7 +51,8 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
       for (size_t id = 0; id < sections.size(); ++id) {
         const Variable& variable = graph.variables[id];
         if (sections[id] != section || variable.is_parameter() != parameters ||
-            variable.on_host != on_host || has_own_chunks(variable) != is_large) {
+            variable.on_host != on_host || has_own_chunks(variable) != is_large ||
+            variable.mapped != nullptr) {
           continue;
         }
         if (is_large) end = round_up(end, chunk_floats);

@@ -1,8 +1,9 @@
 convoy_module(runtime
-  SOURCES bench.cpp bound_program.cpp checkpoint.cpp class_scorers.cpp cores.cpp data_budget.cpp
-          divergence.cpp evaluation.cpp executor.cpp feeder.cpp footprint.cpp gpu_signs.cpp import.cpp
-          inference.cpp limits.cpp metrics.cpp picture_scorers.cpp process.cpp rank.cpp routine.cpp
-          safetensors.cpp sampler.cpp savings.cpp selection.cpp timekeeper.cpp trainer.cpp
-          update_writer.cpp updater.cpp variables.cpp weight_file.cpp
+  SOURCES bench.cpp bound_program.cpp checkpoint.cpp class_scorers.cpp confusion.cpp cores.cpp
+          data_budget.cpp divergence.cpp evaluation.cpp executor.cpp export.cpp feeder.cpp footprint.cpp
+          gpu_signs.cpp import.cpp inference.cpp limits.cpp metrics.cpp picture_scorers.cpp
+          prediction.cpp process.cpp rank.cpp routine.cpp safetensors.cpp sampler.cpp savings.cpp
+          selection.cpp timekeeper.cpp trainer.cpp update_writer.cpp updater.cpp variables.cpp
+          weight_file.cpp
   USES plan data quality run
   PRIVATE convoy_kernels Threads::Threads)

@@ -4,15 +4,24 @@
 #include "convoy/kernels/elementwise.h"
 
 namespace convoy {
+namespace {
+
+std::byte* address_of_variable(const Rank& rank, const Value& value) {
+  if (const std::byte* mapped = rank.graph.variables[value.index].mapped) {
+    return const_cast<std::byte*>(mapped) + value.first * size_of(value.type.dtype);
+  }
+  const Rank& home = rank.memory(value.on_host);
+  return home.bytes(home.plan.variables, home.plan.flat.variables[value.index].begin + value.first);
+}
+
+}  // namespace
 
 BoundProgram::BoundProgram(const Rank& rank, const Program& program, const ProgramPlan& plan,
                            size_t lane, size_t turn)
     : rank_(rank), program_(program), plan_(plan), lane_(lane) {
   for (const Value& value : program.values()) {
-    const Rank& home = rank.memory(value.on_host);
     addresses_.push_back(value.source == Value::Source::variable
-                             ? home.bytes(home.plan.variables,
-                                          home.plan.flat.variables[value.index].begin + value.first)
+                             ? address_of_variable(rank, value)
                              : place(plan.value_offsets[addresses_.size()], value.on_host));
   }
   for (const Contribution& contribution : program.contributions()) {

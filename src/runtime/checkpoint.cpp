@@ -6,13 +6,11 @@
 #include "convoy/base/hash.h"
 #include "convoy/base/log.h"
 #include "convoy/data/tensor_file.h"
-#include "convoy/runtime/safetensors.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t checkpoint_format_version = 1;
-constexpr const char* export_version_key = "convoy_format_version";
 
 std::string array_name(const Variable& variable) {
   return cat(variable.is_weight() ? weights_prefix : "state/", variable.name);
@@ -36,10 +34,19 @@ class Digests {
     by_name_[name] = hasher.hex();
   }
 
+  void add(const std::string& name, const TensorFileReader& file) {
+    Hasher hasher;
+    hasher.add(format_shape(file.shape(name)));
+    file.visit(name, [&](std::span<const float> values) {
+      hasher.add(values.data(), static_cast<int64_t>(values.size_bytes()));
+    });
+    by_name_[name] = hasher.hex();
+  }
+
   std::string weights_hash() const { return combine(weights_prefix, ""); }
-  std::string checksum(const CheckpointHeader& header) const {
-    return combine("",
-                   cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job));
+  std::string checksum(const CheckpointHeader& header, const std::string& inputs) const {
+    return combine(
+        "", cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job, inputs));
   }
 
  private:
@@ -66,41 +73,13 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
   if (version > checkpoint_format_version) {
     throw NewerFormatError(path, "checkpoint", version, checkpoint_format_version);
   }
-  return {file.integer_attribute("step").value_or(-1), file.text_attribute("job").value_or(""),
-          file.text_attribute("data").value_or(""), file.text_attribute("selection").value_or(""),
-          file.text_attribute("weights_hash").value_or("")};
+  return {file.integer_attribute("step").value_or(-1),
+          file.text_attribute("job").value_or(""),
+          file.text_attribute("data").value_or(""),
+          file.text_attribute("selection").value_or(""),
+          file.text_attribute("weights_hash").value_or(""),
+          file.text_attribute("inputs").value_or("")};
 }
-
-/// A checkpoint whose arrays have all been checked.
-struct VerifiedCheckpoint {
-  /// Arrays that fit in `lent` are read there, and take no more memory.
-  explicit VerifiedCheckpoint(const Path& path, std::span<float> lent = {})
-      : file(path), header(header_of(file, path)), scratch(lent) {
-    Digests digests;
-    for (const std::string& name : file.names()) digests.add(name, file.shape(name), read(name));
-    if (file.text_attribute("checksum") != digests.checksum(header) ||
-        header.weights_hash != digests.weights_hash()) {
-      throw InputError(cat(path, " is damaged: its checksum is wrong"));
-    }
-  }
-
-  /// Valid until the next call.
-  std::span<const float> read(const std::string& name) {
-    const auto count = static_cast<size_t>(element_count(file.shape(name)));
-    if (count > scratch.size()) {
-      buffer = std::vector<float>();  // freed first, so that both are never held
-      buffer.resize(count);
-      scratch = buffer;
-    }
-    file.read(name, scratch.first(count));
-    return scratch.first(count);
-  }
-
-  TensorFileReader file;
-  CheckpointHeader header;
-  std::span<float> scratch;
-  std::vector<float> buffer;
-};
 
 }  // namespace
 
@@ -137,7 +116,8 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   file.set_attribute("data", header.data);
   file.set_attribute("selection", header.selection);
   file.set_attribute("weights_hash", digests.weights_hash());
-  file.set_attribute("checksum", digests.checksum(header));
+  file.set_attribute("inputs", rank.graph.inputs);
+  file.set_attribute("checksum", digests.checksum(header, rank.graph.inputs));
   file.publish();
   return digests.weights_hash();
 }
@@ -156,7 +136,18 @@ CheckpointHeader read_checkpoint_header(const Path& path) {
 }
 
 CheckpointHeader verify_checkpoint(const Path& path) {
-  return VerifiedCheckpoint(path).header;
+  return verify_checkpoint(TensorFileReader(path), path);
+}
+
+CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path) {
+  CheckpointHeader header = header_of(file, path);
+  Digests digests;
+  for (const std::string& name : file.names()) digests.add(name, file);
+  if (file.text_attribute("checksum") != digests.checksum(header, header.inputs) ||
+      header.weights_hash != digests.weights_hash()) {
+    throw InputError(cat(path, " is damaged: its checksum is wrong"));
+  }
+  return header;
 }
 
 std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder) {
@@ -180,58 +171,38 @@ std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder)
 }
 
 void load_checkpoint(const Path& path, VariableStore& variables) {
-  VerifiedCheckpoint checkpoint(path, variables.buffer());
+  const TensorFileReader file(path);
+  verify_checkpoint(file, path);
   for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
     const Variable& variable = variables.graph().variables[id];
     if (!variable.is_saved()) continue;
-    const Shape saved = checkpoint.file.shape(array_name(variable));
+    const Shape saved = file.shape(array_name(variable));
     if (saved != stored_shape(variable)) {
       throw InputError(cat(path, " has ", variable.name, " as ", format_shape(saved),
                            ", but the job", " needs ", format_shape(stored_shape(variable)),
                            "; if the dataset has", " changed, start a new run with --run-dir"));
     }
-    variables.write(id, checkpoint.read(array_name(variable)));
+    const std::span<float> values = variables.buffer_for(id);
+    file.read(array_name(variable), values);
+    variables.write(id, values);
     for (size_t state = 0; state < variable.state_names().size(); ++state) {
-      variables.write_state(id, state, checkpoint.read(state_name(variable, state)));
+      file.read(state_name(variable, state), values);
+      variables.write_state(id, state, values);
     }
   }
 }
 
 Tree describe_checkpoint(const Path& path) {
-  const VerifiedCheckpoint checkpoint(path);
+  const TensorFileReader file(path);
+  const CheckpointHeader header = verify_checkpoint(file, path);
   Tree tensors = Tree::table();
-  for (const auto& [name, shape] : weight_shapes_in(checkpoint.file))
-    tensors.set(name, Tree::list_of(shape));
-  return Tree::table(
-      {{"file", path.string()},
-       {"kind", "checkpoint"},
-       {"format_version", checkpoint.file.integer_attribute("format_version").value_or(0)},
-       {"step", checkpoint.header.step},
-       {"weights_hash", checkpoint.header.weights_hash},
-       {"tensors", tensors}});
-}
-
-int64_t export_weights(const Path& checkpoint_path, const Path& output) {
-  VerifiedCheckpoint checkpoint(checkpoint_path);
-  const std::map<std::string, Shape> shapes = weight_shapes_in(checkpoint.file);
-  const Tree metadata = Tree::table({{"format", "pt"},
-                                     {export_version_key, "1"},
-                                     {"step", cat(checkpoint.header.step)},
-                                     {"weights_hash", checkpoint.header.weights_hash},
-                                     {"data", checkpoint.header.data},
-                                     {"job", checkpoint.header.job}});
-  write_safetensors(output, shapes, metadata, [&](const std::string& name) {
-    return checkpoint.read(cat(weights_prefix, name));
-  });
-  return std::ssize(shapes);
-}
-
-bool is_export(const Path& path) {
-  try {
-    return SafetensorsReader(path).metadata().find(export_version_key) != nullptr;
-  } catch (const InputError&) {
-    return false;
-  }
+  for (const auto& [name, shape] : weight_shapes_in(file)) tensors.set(name, Tree::list_of(shape));
+  return Tree::table({{"file", path.string()},
+                      {"kind", "checkpoint"},
+                      {"format_version", file.integer_attribute("format_version").value_or(0)},
+                      {"step", header.step},
+                      {"weights_hash", header.weights_hash},
+                      {"tensors", tensors}});
 }
 
 }  // namespace convoy

@@ -22,6 +22,46 @@ class MeanOverClasses {
   double count_ = 0;
 };
 
+/// Of a class that has so many `labels`.
+void describe_hits(double labels, double predictions, double hits, Tree& figures) {
+  figures.merge(Tree::table({{"samples", std::llround(labels)},
+                             {"precision", hits / predictions},
+                             {"recall", hits / labels},
+                             {"f1", 2 * hits / (labels + predictions)}}));
+}
+
+/// For multi-label, where a score above 0 says yes. It has figures only for each class.
+class LabelCounts : public Scorer {
+ public:
+  explicit LabelCounts(int64_t classes) : classes_(classes) { sum_count = 3 * classes; }
+
+  void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
+           std::span<float> /*kept*/) const override {
+    const std::span<const float> scores = slot.output(output::scores, sample);
+    const std::span<const float> targets = slot.output(output::truth, sample);
+    for (int64_t c = 0; c < classes_; ++c) {
+      if (targets[c] > 0.5F) ++sums[c];
+      if (scores[c] > 0) ++sums[classes_ + c];
+      if (targets[c] > 0.5F && scores[c] > 0) ++sums[2 * classes_ + c];
+    }
+  }
+
+  std::vector<double> finish(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
+                             int64_t /*rows*/) const override {
+    return {};
+  }
+
+  void describe_classes(std::span<const double> sums, std::span<const float> /*kept*/,
+                        int64_t /*rows*/, std::vector<Tree>& classes) const override {
+    for (int64_t c = 0; c < classes_; ++c) {
+      describe_hits(sums[c], sums[classes_ + c], sums[2 * classes_ + c], classes[c]);
+    }
+  }
+
+ private:
+  int64_t classes_;
+};
+
 /// Counts each class's labels, predictions and hits, over samples or over their positions.
 class ClassCounts : public Scorer {
  public:
@@ -67,6 +107,15 @@ class ClassCounts : public Scorer {
     return {recall.mean(), sums.back() / static_cast<double>(rows)};
   }
 
+  void describe_classes(std::span<const double> sums, std::span<const float> /*kept*/,
+                        int64_t /*rows*/, std::vector<Tree>& classes) const override {
+    for (int64_t c = 0; c < classes_; ++c) {
+      const double hits = sums[2 * classes_ + c];
+      describe_hits(sums[c], sums[classes_ + c], hits, classes[c]);
+      if (is_dense_) classes[c].set("iou", hits / (sums[c] + sums[classes_ + c] - hits));
+    }
+  }
+
  private:
   /// Of tied classes the first wins, as for the accuracy.
   static int64_t place_of(int32_t label, std::span<const float> row) {
@@ -89,7 +138,7 @@ class ClassRankings : public Scorer {
     names = {"auroc", "average_precision"};
     kept_per_row = classes + (multi_label ? classes : 1);
     scratch_bytes_per_row = sizeof(Ranked) + sizeof(double);
-    flops_per_row = 400 * static_cast<double>(classes);  // mostly sorting
+    flops_per_row = 800 * static_cast<double>(classes);  // mostly sorting, twice
   }
 
   void add(const InferenceSlot& slot, int64_t sample, std::span<double> /*sums*/,
@@ -104,30 +153,46 @@ class ClassRankings : public Scorer {
 
   std::vector<double> finish(std::span<const double> /*sums*/, std::span<const float> kept,
                              int64_t rows) const override {
+    MeanOverClasses auroc;
+    MeanOverClasses precision;
+    // Of two classes, the second is the positive one.
+    rank_each(classes_ == 2 && !multi_label_ ? 1 : 0, kept, rows,
+              [&](int64_t, const RankingScores& scores) {
+                auroc.add(scores.auroc);
+                precision.add(scores.average_precision);
+              });
+    return {auroc.mean(), precision.mean()};
+  }
+
+  void describe_classes(std::span<const double> /*sums*/, std::span<const float> kept, int64_t rows,
+                        std::vector<Tree>& classes) const override {
+    rank_each(0, kept, rows, [&](int64_t c, const RankingScores& scores) {
+      classes[c].set("auroc", scores.auroc);
+      classes[c].set("average_precision", scores.average_precision);
+    });
+  }
+
+ private:
+  /// Calls use(class, its scores) for the classes from `first` on.
+  template <class Use>
+  void rank_each(int64_t first, std::span<const float> kept, int64_t rows, const Use& use) const {
     const auto row_at = [&](int64_t row) { return kept.subspan(row * kept_per_row, kept_per_row); };
     std::vector<double> log_totals(rows);
     for (int64_t row = 0; row < rows && !multi_label_; ++row) {
       log_totals[row] = log_total_of(row_at(row).first(classes_));
     }
-    MeanOverClasses auroc;
-    MeanOverClasses precision;
     std::vector<Ranked> items(rows);
-    // Of two classes, the second is the positive one.
-    for (int64_t c = classes_ == 2 && !multi_label_ ? 1 : 0; c < classes_; ++c) {
+    for (int64_t c = first; c < classes_; ++c) {
       for (int64_t row = 0; row < rows; ++row) {
         const std::span<const float> values = row_at(row);
         items[row] = multi_label_ ? Ranked{values[c], values[classes_ + c] > 0.5F}
                                   : Ranked{log_probability(values, c, log_totals[row]),
                                            values[classes_] == static_cast<float>(c)};
       }
-      const RankingScores scores = score_ranking(items);
-      auroc.add(scores.auroc);
-      precision.add(scores.average_precision);
+      use(c, score_ranking(items));
     }
-    return {auroc.mean(), precision.mean()};
   }
 
- private:
   static double log_total_of(std::span<const float> logits) {
     const double largest = std::ranges::max(logits);
     double total = 0;
@@ -150,6 +215,7 @@ void add_class_scorers(const Graph& graph, Scorers& scorers) {
   const TensorType* scores = graph.eval.output_type(output::scores);
   if (scores == nullptr) return;
   const bool multi_label = graph.eval.output_type(output::truth)->dtype == DType::f32;
+  if (multi_label) scorers.push_back(std::make_unique<LabelCounts>(scores->columns()));
   if (!multi_label) scorers.push_back(std::make_unique<ClassCounts>(*scores, graph.scoring.top_k));
   if (graph.scoring.ranking) {
     scorers.push_back(std::make_unique<ClassRankings>(scores->columns(), multi_label));

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "confusion.h"
+#include "convoy/base/progress.h"
 #include "convoy/runtime/metrics.h"
 #include "scorers.h"
 
@@ -21,6 +23,12 @@ Tree own_means(const Graph& graph, std::span<const double> sums, int64_t rows) {
   return means;
 }
 
+int64_t described_classes(const Graph& graph) {
+  constexpr int64_t most_classes = 1 << 15;
+  const TensorType* scores = graph.eval.output_type(output::scores);
+  return scores != nullptr && scores->columns() <= most_classes ? scores->columns() : 0;
+}
+
 }  // namespace
 
 Scorers scorers_of(const Graph& graph) {
@@ -36,6 +44,7 @@ Evaluator::Evaluator(const Rank& rank, int64_t most_rows, int64_t row_bytes)
   const Graph& graph = rank.graph;
   inference_ = std::make_unique<Inference>(rank, graph.eval, rank.plan.eval,
                                            std::ssize(rank.plan.lanes), row_bytes);
+  confusion_ = std::make_unique<Confusion>(graph);
   turns_.reserve(rank.plan.lanes.size());
   own_sums_.resize(checked_mul(ceil_div(graph.slots, rank.ranks.size()), width_));
   all_sums_.resize(own_sums_.size() * rank.ranks.size());
@@ -100,6 +109,8 @@ void Evaluator::run_turns(Dataset& dataset) {
     take_in(inference_->slots()[lane], turns_[lane], dataset.info().rows);
   }
   turns_.clear();
+  const int64_t own_rows = rows_of_rank(rank_.ranks.rank(), rows_).size();
+  if (progress_ != nullptr && own_rows > 0) progress_->update(rows_done_ * rows_ / own_rows);
 }
 
 void Evaluator::take_in(const InferenceSlot& results, const Turn& turn, int64_t rows) {
@@ -109,9 +120,12 @@ void Evaluator::take_in(const InferenceSlot& results, const Turn& turn, int64_t 
   }
   const int64_t first = turn.micro_batch * rank_.graph.micro_batch;
   const int64_t first_kept = first - rows_of_rank(rank_.ranks.rank(), rows).begin;
+  const int64_t samples = std::min(rank_.graph.micro_batch, rows - first);
+  rows_done_ += samples;
+  for (int64_t sample = 0; sample < samples; ++sample) confusion_->add(results, sample);
   for (size_t i = 0; i < scorers_.size(); ++i) {
     const Scorer& scorer = *scorers_[i];
-    for (int64_t sample = 0; sample < std::min(rank_.graph.micro_batch, rows - first); ++sample) {
+    for (int64_t sample = 0; sample < samples; ++sample) {
       scorer.add(results, sample, std::span(sums, scorer.sum_count),
                  std::span(kept_[i]).subspan((first_kept + sample) * scorer.kept_per_row,
                                              scorer.kept_per_row));
@@ -137,8 +151,11 @@ void Evaluator::collect_kept_rows(int64_t rows) {
   if (!sends.empty() || !receives.empty()) rank_.ranks.exchange(sends, receives);
 }
 
-Tree Evaluator::evaluate(Dataset& dataset) {
-  const int64_t rows = dataset.info().rows;
+Tree Evaluator::evaluate(Dataset& dataset, ProgressBar* progress) {
+  const int64_t rows = rows_ = dataset.info().rows;
+  rows_done_ = 0;
+  progress_ = progress;
+  confusion_->clear();
   std::ranges::fill(own_sums_, 0.0);
   if (rank_.graph.eval.carries().empty()) {
     score_in_order(dataset);
@@ -148,11 +165,12 @@ Tree Evaluator::evaluate(Dataset& dataset) {
   rank_.ranks.all_gather(own_sums_.data(), all_sums_.data(),
                          std::ssize(own_sums_) * int64_t{sizeof(double)});
   collect_kept_rows(rows);
-  std::vector<double> totals(width_);
-  for (size_t i = 0; i < all_sums_.size(); ++i) totals[i % width_] += all_sums_[i];
+  confusion_->collect(rank_.ranks);
+  totals_.assign(width_, 0);
+  for (size_t i = 0; i < all_sums_.size(); ++i) totals_[i % width_] += all_sums_[i];
 
-  Tree result = own_means(rank_.graph, totals, rows);
-  const double* sums = totals.data() + rank_.graph.eval_metrics.size();
+  Tree result = own_means(rank_.graph, totals_, rows);
+  const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
   for (size_t i = 0; i < scorers_.size(); ++i) {
     const Scorer& scorer = *scorers_[i];
     std::vector<double> figures(scorer.names.size());
@@ -162,6 +180,27 @@ Tree Evaluator::evaluate(Dataset& dataset) {
     for (size_t k = 0; k < figures.size(); ++k) result.set(scorer.names[k], figures[k]);
     sums += scorer.sum_count;
   }
+  return result;
+}
+
+Tree Evaluator::details() const {
+  const int64_t count = described_classes(rank_.graph);
+  if (count == 0) return {};
+  const Tree inputs = parse_json(rank_.graph.inputs, "the model's inputs");
+  const std::vector<Tree>& names = inputs.get("classes").items();
+  Tree classes = Tree::list();
+  for (int64_t c = 0; c < count; ++c) {
+    classes.push(Tree::table({{"name", c < std::ssize(names) ? names[c] : Tree(cat(c))}}));
+  }
+  const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
+  for (size_t i = 0; i < scorers_.size(); sums += scorers_[i++]->sum_count) {
+    scorers_[i]->describe_classes(std::span(sums, scorers_[i]->sum_count), kept_[i], rows_,
+                                  classes.items());
+  }
+  Tree result = Tree::table();
+  result.set("classes", std::move(classes));
+  if (Tree rows = confusion_->rows(); !rows.is(Tree::Kind::null))
+    result.set("confusion", std::move(rows));
   return result;
 }
 
@@ -183,6 +222,8 @@ int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t row
   int64_t bytes =
       checked_mul(slots, sums_per_slot(graph, scorers) * int64_t{sizeof(double)}) +
       checked_mul(lanes, Inference::slot_bytes(graph.eval, graph.micro_batch, row_bytes));
+  constexpr int64_t bytes_per_described_class = 4096;
+  bytes += Confusion::host_bytes(graph) + described_classes(graph) * bytes_per_described_class;
   for (const auto& scorer : scorers) {
     const int64_t each =
         byte_count({scorer->kept_per_row}, DType::f32) + scorer->scratch_bytes_per_row;

@@ -1,11 +1,9 @@
 #include "convoy/runtime/safetensors.h"
 
-#include <bit>
-#include <cmath>
-#include <cstring>
-#include <fstream>
+#include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/kernels/narrow.h"
 
 namespace convoy {
 namespace {
@@ -13,55 +11,44 @@ namespace {
 constexpr int64_t length_bytes = 8;
 constexpr int64_t largest_header = 100'000'000;  // the format's own limit
 
-float from_half(uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const auto fraction = static_cast<float>(bits & 1023);
-  float size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return (bits >> 15) != 0 ? -size : size;
-}
-
-float from_bfloat(uint16_t bits) {
-  return std::bit_cast<float>(uint32_t{bits} << 16);
-}
-
-/// 0 for a type that is not a float.
-int64_t float_width(const std::string& dtype) {
+/// 0 for a type that holds no weights.
+int64_t width_of(const std::string& dtype) {
+  if (dtype == "I8") return 1;
   if (dtype == "F16" || dtype == "BF16") return 2;
   if (dtype == "F32") return 4;
   return dtype == "F64" ? 8 : 0;
 }
 
-void read_at(const Path& path, Range bytes, void* destination) {
-  std::ifstream file(path, std::ios::binary);
-  file.seekg(bytes.begin);
-  if (!file.read(static_cast<char*>(destination), bytes.size())) {
-    throw InputError(cat("cannot read ", path, "; it is unreadable or cut short"));
+template <class Stored>
+void read_converted(const MappedFile& file, Range bytes, std::span<float> values) {
+  constexpr int64_t values_per_read = 1 << 14;
+  constexpr int64_t width = sizeof(Stored);
+  std::vector<Stored> stored(values_per_read);
+  for (int64_t first = 0; first < std::ssize(values); first += values_per_read) {
+    const int64_t count = std::min(values_per_read, std::ssize(values) - first);
+    file.read({bytes.begin + first * width, bytes.begin + (first + count) * width}, stored.data());
+    for (int64_t i = 0; i < count; ++i) {
+      if constexpr (kernels::Narrow<Stored>) {
+        values[first + i] = kernels::load<float>(&stored[i]);
+      } else {
+        values[first + i] = static_cast<float>(stored[i]);
+      }
+    }
   }
-}
-
-template <class Stored, class Convert>
-void read_converted(const Path& path, Range bytes, std::span<float> values, Convert convert) {
-  std::vector<Stored> stored(values.size());
-  read_at(path, bytes, stored.data());
-  for (size_t i = 0; i < values.size(); ++i) values[i] = convert(stored[i]);
 }
 
 }  // namespace
 
-SafetensorsReader::SafetensorsReader(Path path) : path_(std::move(path)) {
-  std::error_code error;
-  const auto size = static_cast<int64_t>(std::filesystem::file_size(path_, error));
-  if (error) throw InputError(cat("cannot read ", path_, ": ", error.message()));
+SafetensorsReader::SafetensorsReader(const Path& path) : path_(path), file_(path) {
+  const int64_t size = file_.size();
   int64_t length = 0;
-  if (size >= length_bytes) read_at(path_, {0, length_bytes}, &length);
+  if (size >= length_bytes) file_.read({0, length_bytes}, &length);
   if (length < 2 || length > std::min(size - length_bytes, largest_header)) {
     throw InputError(cat(path_, " is not a safetensors file; write one with convoy export, or with",
                          " safetensors.torch.save_file(model.state_dict(), path)"));
   }
   std::string text(length, ' ');
-  read_at(path_, {length_bytes, length_bytes + length}, text.data());
+  file_.read({length_bytes, length_bytes + length}, text.data());
   const Tree header = parse_json(text, path_);
   for (size_t i = 0; i < header.keys().size(); ++i) {
     const std::string& name = header.keys()[i];
@@ -73,14 +60,14 @@ SafetensorsReader::SafetensorsReader(Path path) : path_(std::move(path)) {
   }
 }
 
-SafetensorsReader::Entry SafetensorsReader::read_entry(const std::string& name, const Tree& fields,
-                                                       Range data) const {
-  Entry entry{.dtype = fields.at("dtype").text()};
+SafetensorsEntry SafetensorsReader::read_entry(const std::string& name, const Tree& fields,
+                                               Range data) const {
+  SafetensorsEntry entry{.dtype = fields.at("dtype").text()};
   for (const Tree& extent : fields.at("shape").items()) entry.shape.push_back(extent.integer());
   const std::vector<Tree>& offsets = fields.at("data_offsets").items();
   const Range span =
       offsets.size() == 2 ? Range{offsets[0].integer(), offsets[1].integer()} : Range{-1, -1};
-  const int64_t width = float_width(entry.dtype);
+  const int64_t width = width_of(entry.dtype);
   if (span.begin < 0 || span.end < span.begin || span.end > data.size() ||
       (width != 0 && checked_mul(element_count(entry.shape), width) != span.size())) {
     throw InputError(cat(path_, ": the tensor '", name,
@@ -92,29 +79,34 @@ SafetensorsReader::Entry SafetensorsReader::read_entry(const std::string& name, 
 }
 
 void SafetensorsReader::read(const std::string& name, std::span<float> values) const {
-  const Entry& entry = entries_.at(name);
+  const SafetensorsEntry& entry = entries_.at(name);
   ensure(element_count(entry.shape) == std::ssize(values), "the buffer holds the tensor");
-  if (entry.dtype == "F32") return read_at(path_, entry.bytes, values.data());
-  if (entry.dtype == "F16") return read_converted<uint16_t>(path_, entry.bytes, values, from_half);
-  if (entry.dtype == "BF16")
-    return read_converted<uint16_t>(path_, entry.bytes, values, from_bfloat);
-  if (entry.dtype != "F64") {
-    throw InputError(
-        cat(path_, ": the tensor '", name, "' has the type ", entry.dtype, "; save it as float32"));
-  }
-  read_converted<double>(path_, entry.bytes, values,
-                         [](double x) { return static_cast<float>(x); });
+  if (entry.dtype == "F32") return file_.read(entry.bytes, values.data());
+  if (entry.dtype == "F16") return read_converted<kernels::Fp16>(file_, entry.bytes, values);
+  if (entry.dtype == "BF16") return read_converted<kernels::Bf16>(file_, entry.bytes, values);
+  if (entry.dtype == "F64") return read_converted<double>(file_, entry.bytes, values);
+  if (entry.dtype == "I8") return read_converted<int8_t>(file_, entry.bytes, values);
+  throw InputError(
+      cat(path_, ": the tensor '", name, "' has the type ", entry.dtype, "; save it as float32"));
 }
 
-void write_safetensors(const Path& path, const std::map<std::string, Shape>& shapes,
+void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,
                        const Tree& metadata,
-                       const std::function<std::span<const float>(const std::string&)>& values_of) {
+                       const std::function<std::string(const std::string&)>& bytes_of) {
+  // The format allows no gaps, so the widest come first.
+  std::vector<std::string> names;
+  names.reserve(entries.size());
+  for (const auto& entry : entries) names.push_back(entry.first);
+  std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
+    return width_of(entries.at(name).dtype);
+  });
   Tree header = Tree::table({{"__metadata__", metadata}});
   int64_t end = 0;
-  for (const auto& [name, shape] : shapes) {
-    const Shape offsets{end, end + byte_count(shape, DType::f32)};
-    header.set(name, Tree::table({{"dtype", "F32"},
-                                  {"shape", Tree::list_of(shape)},
+  for (const std::string& name : names) {
+    const SafetensorsEntry& entry = entries.at(name);
+    const Shape offsets{end, end + element_count(entry.shape) * width_of(entry.dtype)};
+    header.set(name, Tree::table({{"dtype", entry.dtype},
+                                  {"shape", Tree::list_of(entry.shape)},
                                   {"data_offsets", Tree::list_of(offsets)}}));
     end = offsets[1];
   }
@@ -125,11 +117,7 @@ void write_safetensors(const Path& path, const std::map<std::string, Shape>& sha
 
   PendingFile file(path);
   append_file(file.temporary(), text);
-  for (const auto& entry : shapes) {
-    const std::span<const float> values = values_of(entry.first);
-    append_file(file.temporary(),
-                {reinterpret_cast<const char*>(values.data()), values.size_bytes()});
-  }
+  for (const std::string& name : names) append_file(file.temporary(), bytes_of(name));
   file.publish();
 }
 

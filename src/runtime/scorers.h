@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "convoy/base/tree.h"
 #include "convoy/runtime/inference.h"
 
 namespace convoy {
@@ -18,6 +19,10 @@ class Scorer {
   /// A figure for each name, NaN where it is undefined. `kept` holds all `rows` rows.
   virtual std::vector<double> finish(std::span<const double> sums, std::span<const float> kept,
                                      int64_t rows) const = 0;
+
+  /// Likewise, into a table for each class.
+  virtual void describe_classes(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
+                                int64_t /*rows*/, std::vector<Tree>& /*classes*/) const {}
 
   std::vector<std::string> names;
   int64_t sum_count = 0;

@@ -134,7 +134,8 @@ std::vector<Command> UpdateWriter::updates_in(const Bucket& bucket, const StateR
     UpdateBuffers buffers{.count = part.size(),
                           .values = rank_.floats(plan.variables, part.begin),
                           .totals = rank_.floats(bucket.totals, part.begin - own.begin),
-                          .scalars = variable.is_weight() ? scalars() : nullptr};
+                          .scalars = variable.is_weight() ? scalars() : nullptr,
+                          .lr_scale = variable.lr_scale};
     for (size_t i = 0; i < variable.state_names().size(); ++i) {
       const int64_t array = run.is_streamed ? plan.state.windows[i] : plan.state.offset_of(run, i);
       buffers.state.push_back(rank_.floats(array, part.begin - run.floats.begin));

@@ -42,7 +42,7 @@ void upload(const Rank& memory, int64_t array, int64_t position, std::span<const
 int64_t largest_size(const Graph& graph, bool filters_only) {
   int64_t largest = 0;
   for (const Variable& variable : graph.variables) {
-    if (filters_only && taps_of(variable.shape) == 1) continue;
+    if (variable.mapped != nullptr || (filters_only && taps_of(variable.shape) == 1)) continue;
     largest = std::max(largest, element_count(variable.shape));
   }
   return largest;

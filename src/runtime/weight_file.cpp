@@ -1,14 +1,21 @@
 #include "convoy/runtime/weight_file.h"
 
+#include <algorithm>
 #include <fstream>
 
 #include "convoy/base/hash.h"
-#include "convoy/data/tensor_file.h"
-#include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/safetensors.h"
 
 namespace convoy {
 namespace {
+
+std::optional<DType> mappable_type(const std::string& dtype) {
+  static const std::map<std::string, DType> types{
+      {"F32", DType::f32}, {"F16", DType::f16}, {"BF16", DType::bf16}, {"I8", DType::u8}};
+  return types.contains(dtype) ? std::optional(types.at(dtype)) : std::nullopt;
+}
+
+}  // namespace
 
 bool starts_like_hdf5(const Path& path) {
   std::string start(4, '\0');
@@ -16,41 +23,103 @@ bool starts_like_hdf5(const Path& path) {
   return start == "\x89HDF";
 }
 
-}  // namespace
-
-WeightFile::WeightFile(const Path& path) {
+WeightFile::WeightFile(const Path& path) : path_(path) {
   if (starts_like_hdf5(path)) {
-    checkpoint_ = std::make_unique<TensorFileReader>(path);
-    const CheckpointHeader header = verify_checkpoint(path);
-    job_ = header.job;
-    data_ = header.data;
-    hash_ = header.weights_hash;
-    shapes_ = weight_shapes_in(*checkpoint_);
-    return;
+    open_checkpoint();
+  } else {
+    open_safetensors();
   }
-  safetensors_ = std::make_unique<SafetensorsReader>(path);
-  for (const auto& [name, entry] : safetensors_->entries()) shapes_[name] = entry.shape;
-  job_ = safetensors_->metadata().text_or("job", "");
-  data_ = safetensors_->metadata().text_or("data", "");
-  hash_ = safetensors_->metadata().text_or("weights_hash", "");
-  if (!hash_.empty()) return;
-  // The vectors alone tell trained networks apart, and are small.
-  Hasher hasher;
-  for (const auto& [name, shape] : shapes_) {
-    if (shape.size() != 1 || !name.ends_with("bias")) continue;
-    std::vector<float> values(shape[0]);
-    read(name, values);
-    hasher.add(values.data(), byte_count(shape, DType::f32));
-  }
-  hasher.add(cat(std::filesystem::file_size(path)));
-  hash_ = hasher.hex();
 }
 
 WeightFile::~WeightFile() = default;
 
+void WeightFile::open_checkpoint() {
+  checkpoint_bytes_ = std::make_unique<MappedFile>(path_);
+  checkpoint_ = std::make_unique<TensorFileReader>(path_);
+  header_ = verify_checkpoint(*checkpoint_, path_);
+  shapes_ = weight_shapes_in(*checkpoint_);
+  const std::string name = "state/class_weights";
+  if (std::ranges::count(checkpoint_->names(), name) == 0) return;
+  class_weights_.resize(element_count(checkpoint_->shape(name)));
+  checkpoint_->read(name, class_weights_);
+}
+
+void WeightFile::open_safetensors() {
+  safetensors_ = std::make_unique<SafetensorsReader>(path_);
+  const Tree& metadata = safetensors_->metadata();
+  if (metadata.has(export_version_key)) read_export_metadata(metadata);
+  const auto& entries = safetensors_->entries();
+  for (const auto& [name, entry] : entries) shapes_[name] = entry.shape;
+  for (const auto& [name, entry] : entries) {
+    if (entry.dtype != "I8") continue;
+    const auto scales = entries.find(name + scale_suffix);
+    if (element_count(entry.shape) == 0 || entry.shape.empty() || scales == entries.end() ||
+        scales->second.dtype != "F32" || scales->second.shape != Shape{entry.shape[0]}) {
+      throw InputError(cat(path_, ": the int8 tensor '", name, "' has no '", name, scale_suffix,
+                           "' with a float for each row; save it as float32"));
+    }
+    shapes_.erase(scales->first);
+  }
+  if (header_.weights_hash.empty()) header_.weights_hash = hash_of_foreign_weights();
+}
+
+void WeightFile::read_export_metadata(const Tree& metadata) {
+  const int64_t version = leading_integer(metadata.text_or(export_version_key, ""));
+  if (version > export_format_version) {
+    throw NewerFormatError(path_, "export", version, export_format_version);
+  }
+  precision_ = metadata.text_or("precision", precision_);
+  header_ = {.step = leading_integer(metadata.text_or("step", "")),
+             .job = metadata.text_or("job", ""),
+             .data = metadata.text_or("data", ""),
+             .weights_hash = metadata.text_or("weights_hash", "") +
+                             (precision_ == "fp32" ? "" : '-' + precision_),
+             .inputs = metadata.text_or("inputs", "")};
+  const Tree weights = parse_json(metadata.text_or("class_weights", "[]"), path_);
+  for (const Tree& weight : weights.items())
+    class_weights_.push_back(static_cast<float>(weight.real()));
+}
+
+/// The vectors alone tell trained networks apart, and are small.
+std::string WeightFile::hash_of_foreign_weights() const {
+  Hasher hasher;
+  for (const auto& [name, shape] : shapes_) {
+    if (shape.size() != 1 || !name.ends_with("bias")) continue;
+    if (!contains(safetensors_->entries().at(name).dtype, "F")) continue;
+    std::vector<float> values(shape[0]);
+    read(name, values);
+    hasher.add(values.data(), byte_count(shape, DType::f32));
+  }
+  hasher.add(cat(safetensors_->file().size()));
+  return hasher.hex();
+}
+
 void WeightFile::read(const std::string& name, std::span<float> values) const {
   if (checkpoint_) return checkpoint_->read(cat(weights_prefix, name), values);
   safetensors_->read(name, values);
+  if (safetensors_->entries().at(name).dtype != "I8") return;
+  std::vector<float> scales(shapes_.at(name)[0]);
+  safetensors_->read(name + scale_suffix, scales);
+  const size_t width = values.size() / scales.size();
+  for (size_t i = 0; i < values.size(); ++i) values[i] *= scales[i / width];
+}
+
+std::optional<MappedTensor> WeightFile::map(const std::string& name) const {
+  if (checkpoint_) {
+    const std::optional<int64_t> offset = checkpoint_->plain_offset(cat(weights_prefix, name));
+    if (!offset || *offset % size_of(DType::f32) != 0) return std::nullopt;
+    return MappedTensor{
+        checkpoint_bytes_->map({*offset, *offset + byte_count(shapes_.at(name), DType::f32)})};
+  }
+  const SafetensorsEntry& entry = safetensors_->entries().at(name);
+  const std::optional<DType> type = mappable_type(entry.dtype);
+  if (!type || entry.bytes.begin % size_of(*type) != 0) return std::nullopt;
+  MappedTensor tensor{safetensors_->file().map(entry.bytes), *type};
+  if (*type != DType::u8) return tensor;
+  const std::optional<MappedTensor> scales = map(name + scale_suffix);
+  if (!scales) return std::nullopt;
+  tensor.scales = scales->values;
+  return tensor;
 }
 
 }  // namespace convoy

@@ -63,6 +63,13 @@ class Norm {
     trial_.expect_gradient("dbias", bias_, std::move(dbias));
   }
 
+  /// With statistics that do not depend on x.
+  void expect_frozen_gradient(Numbers dy) {
+    for (int64_t i = 0; i < x_.size(); ++i)
+      dy[i] *= weight_[i % channels_] / deviation(i % channels_);
+    trial_.expect_gradient("dx", x_, std::move(dy));
+  }
+
  private:
   /// Per channel, of a term for each element.
   Numbers average(const std::function<double(int64_t)>& term) const {
@@ -102,8 +109,9 @@ void check_evaluation_norm(OpTrial& trial, const Shape& shape) {
   norm.use_statistics(mean.numbers, variance.numbers);
   ValueIds inputs = norm.inputs();
   inputs.insert(inputs.end(), {mean.id, variance.id});
-  trial.expect("y", trial.program().apply(ops::batch_norm_with_statistics(norm_eps), inputs),
-               norm.y());
+  const ValueId y = trial.program().apply(ops::batch_norm_with_statistics(norm_eps), inputs);
+  trial.expect("y", y, norm.y());
+  norm.expect_frozen_gradient(trial.differentiate(y).numbers);
 }
 
 void check_fused_norm(OpTrial& trial, const Shape& shape) {

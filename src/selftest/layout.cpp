@@ -1,5 +1,6 @@
 // Ops that only move elements.
 #include "cases.h"
+#include "convoy/ops/unpacking.h"
 
 namespace convoy::selftest {
 namespace {
@@ -47,6 +48,22 @@ void check_concat(OpTrial& trial, const Shape& widths) {
   trial.expect("y", result, std::move(y));
 }
 
+/// `shape` is [out, in, kernel...].
+void check_unpacking(OpTrial& trial, const Shape& shape) {
+  const Numbers drawn = trial.draw(element_count(shape), -127, 127);
+  const std::vector<int8_t> stored(drawn.begin(), drawn.end());
+  const Operand scales = trial.operand({shape[0]});
+  const ValueId wide = trial.program().apply(
+      ops::dequantise(), {trial.constant({shape, DType::u8}, stored), scales.id});
+  const int64_t row = std::ssize(stored) / shape[0];
+  const int64_t taps = row / shape[1];
+  Numbers y(stored.size());
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    y[i / row * row + i % taps * shape[1] + i % row / taps] = stored[i] * scales[i / row];
+  }
+  trial.expect("y", trial.program().apply(ops::filter_channels_last(), {wide}), std::move(y));
+}
+
 }  // namespace
 
 void add_layout_cases(Cases& cases) {
@@ -56,6 +73,7 @@ void add_layout_cases(Cases& cases) {
   cases.push_back(op_case("concat 16+8", check_concat, Shape{16, 8}));
   // The middle part's width suits vectors, but its place does not.
   cases.push_back(op_case("concat 3+8+2", check_concat, Shape{3, 8, 2}));
+  cases.push_back(op_case("unpacking 6x5x3x2", check_unpacking, Shape{6, 5, 3, 2}));
 }
 
 }  // namespace convoy::selftest

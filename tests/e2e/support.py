@@ -68,13 +68,24 @@ def read_safetensors(path):
     start = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:start])
     header.pop("__metadata__", None)
-    types = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
+    types = {"F32": "<f4", "F16": "<f2", "I8": "i1", "I64": "<i8", "U8": "u1"}
     return {
         name: np.frombuffer(
             content[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]
         ).reshape(entry["shape"])
         for name, entry in header.items()
     }
+
+
+def write_safetensors(path, tensors, **metadata):
+    """From float32 arrays. The header's length is left as it comes, so they may be unaligned."""
+    header, offset = {"__metadata__": metadata}, 0
+    for name, tensor in tensors.items():
+        offsets = [offset, offset := offset + tensor.nbytes]
+        header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": offsets}
+    text = json.dumps(header).encode()
+    data = b"".join(tensor.tobytes() for tensor in tensors.values())
+    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 def read_metrics(run, kind=None):

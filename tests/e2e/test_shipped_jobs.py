@@ -34,7 +34,7 @@ def small_settings(job):
         return settings
     shape, classes = DATA[source.split("/")[-1].split(".")[0]]
     data = f"{{ synthetic = {shape}, samples = 5, classes = {classes} }}"
-    if job == "resnet18.toml":
+    if job in ("resnet18.toml", "resnet50.toml"):
         settings.append("data.augment.resized_crop.size=32")
     return [*settings, f"data.train={data}", f"data.eval={data}"]
 

@@ -1,21 +1,9 @@
 """Every task matches PyTorch, and keeps its bits on any ranks and through a resume."""
 
-import json
-
 import numpy as np
 import pytest
-from support import outcome, read_metrics, read_safetensors
+from support import outcome, read_metrics, read_safetensors, write_safetensors
 from task_cases import CASES, expected, prepare
-
-
-def write_safetensors(path, tensors):
-    header, offset = {}, 0
-    for name, tensor in tensors.items():
-        offsets = [offset, offset := offset + tensor.nbytes]
-        header[name] = {"dtype": "F32", "shape": tensor.shape, "data_offsets": offsets}
-    text = json.dumps(header).encode()
-    data = b"".join(tensor.tobytes() for tensor in tensors.values())
-    path.write_bytes(len(text).to_bytes(8, "little") + text + data)
 
 
 def check_metrics(record, wanted):
@@ -40,7 +28,7 @@ def test_three_steps_match_pytorch(convoy, tmp_path, request, name, device):
     for key, actual in exported.items():
         assert actual.shape == end[key].shape
         moved = np.linalg.norm(end[key] - start[key.replace("_average", "")])
-        assert np.linalg.norm(actual - end[key]) < 1e-4 * moved, key
+        assert np.linalg.norm(actual - end[key]) <= 1e-4 * moved, key  # Frozen ones are exact.
     records = read_metrics(tmp_path / "run", "train")
     assert len(records) == 3
     for record in records:
@@ -62,6 +50,7 @@ def test_three_steps_match_pytorch(convoy, tmp_path, request, name, device):
         ("inpaint", "cpu"),
         ("balanced_smoothed_clipped", "cuda"),
         ("multi_label", "cpu"),
+        ("frozen_norm", "cuda"),
         ("segment_weighted", "cpu"),
     ],
 )

@@ -352,7 +352,9 @@ TEST_CASE("the table reaches every kernel") {
   // The ten steps beside PyTorch, among the end-to-end tests, cover these.
   for (const std::string& name : names_of(kernels::UpdateKernels())) unreached.erase(name);
   unreached.erase(kernels::Fill::name);
-  unreached.erase(kernels::AdjustLossScale::name);  // The self-test has it.
+  // The self-test has these.
+  unreached.erase(kernels::AdjustLossScale::name);
+  unreached.erase(kernels::Dequantise::name);
 
   for_each_case_and_precision([&](OpCase& op) {
     for (const Command& command : op.commands()) {

@@ -129,10 +129,13 @@ class Network(nn.Module):
             return spectral_pool(x, keys["size"])
         if kind == "conv_transpose" and x.dim() == 2:
             x = x[:, :, None, None]
+        is_frozen, lr_scale = keys.pop("frozen", False), keys.pop("lr_scale", 1)
         if name not in self._modules:
-            module = make_module(kind, keys, x, self.tokens)
-            self.add_module(name, module.float().double().train(self.training))
-        module = self._modules[name]
+            module = make_module(kind, keys, x, self.tokens).float().double()
+            self.add_module(name, module.requires_grad_(not is_frozen))
+            for parameter in module.parameters():
+                parameter.lr_scale = lr_scale
+        module = self._modules[name].train(self.training and not is_frozen)
         if kind == "embedding":
             return (module(x.clamp(min=0)) * (x >= 0)[..., None]).movedim(-1, 1)
         if kind not in ON_LAST_AXIS:

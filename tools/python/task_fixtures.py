@@ -79,7 +79,11 @@ class Task:
         keys |= self.job["optimizer"].get(name, {})
         kind, clip_norm = OPTIMIZERS[keys.pop("type")], keys.pop("clip_norm", None)
         if name not in self.optimizers:
-            self.optimizers[name] = getattr(torch.optim, kind)(module.parameters(), **keys)
+            groups = [
+                {"params": [p], "lr": keys["lr"] * getattr(p, "lr_scale", 1)}
+                for p in module.parameters()
+            ]
+            self.optimizers[name] = getattr(torch.optim, kind)(groups, **keys)
         self.networks.zero_grad()
         loss.backward()
         if clip_norm and nn.utils.clip_grad_norm_(module.parameters(), clip_norm) < clip_norm:

@@ -7,7 +7,7 @@
 
 namespace convoy {
 
-/// A progress bar on standard error. It draws only on a terminal, so batch logs stay plain.
+/// A progress bar on standard error. Off a terminal it logs a plain line each minute instead.
 /// CONVOY_PROGRESS=1 or 0 overrides that: mpirun hides the terminal from its ranks.
 class ProgressBar {
  public:
@@ -30,7 +30,7 @@ class ProgressBar {
   int64_t first_;
   bool visible_;
   Stopwatch since_start_;
-  double next_draw_ = 0;
+  double next_draw_;
 };
 
 }  // namespace convoy

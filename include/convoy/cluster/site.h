@@ -69,6 +69,7 @@ Path default_site_file();
 
 /// The text of a profile under pbs/, which the program carries. Throws InputError.
 std::string shipped_profile(const std::string& name);
+std::vector<std::string> shipped_profile_names();
 
 /// A profile's text, from what the scheduler at hand says of `queue`, or of its default queue.
 std::string draft_profile(const std::string& queue);

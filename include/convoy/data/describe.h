@@ -25,6 +25,15 @@ std::string format_description(const Tree& description);
 /// Each row's label, with -1 for an invalid one. None where the split has no labels.
 std::vector<int32_t> read_labels(const DatasetLocation& location);
 
+/// Each row's source file. None unless the split records them all.
+std::vector<std::string> read_names(const DatasetLocation& location);
+
+/// What `convert` recorded that it did; null in other files.
+Tree read_preprocessing(const Path& file);
+
+/// `mean` and `std`, with a value for each channel, of some thousand rows spread over the dataset.
+Tree estimate_statistics(Dataset& dataset);
+
 /// The splits of a file of images, sorted.
 std::vector<std::string> splits_of(const DatasetLocation& location);
 

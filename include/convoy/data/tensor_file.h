@@ -1,6 +1,7 @@
-// HDF5 files of named float32 arrays with text attributes at the root: checkpoints' container.
+// HDF5 files of named arrays with attributes at the root, for checkpoints and predictions.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -20,6 +21,12 @@ class TensorFileWriter {
 
   /// A "/" in `name` makes groups.
   void write(const std::string& name, const Shape& shape, std::span<const float> values);
+  void write_texts(const std::string& name, std::span<const std::string> texts);
+
+  /// For an array that comes a row at a time.
+  void add_array(const std::string& name, const Shape& shape, DType type);
+  void write_row(const std::string& name, int64_t row, const void* values);
+
   void set_attribute(const std::string& name, const std::string& text);
   void set_attribute(const std::string& name, int64_t number);
   void publish();
@@ -41,6 +48,10 @@ class TensorFileReader {
 
   /// `values` must hold exactly the array.
   void read(const std::string& name, std::span<float> values) const;
+  /// In order, some rows at a time.
+  void visit(const std::string& name, const std::function<void(std::span<const float>)>& use) const;
+  /// Where in the file it lies as plain floats, if it does.
+  std::optional<int64_t> plain_offset(const std::string& name) const;
 
   /// Nothing where the attribute is absent.
   std::optional<std::string> text_attribute(const std::string& name) const;

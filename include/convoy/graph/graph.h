@@ -19,6 +19,7 @@ struct UpdateBuffers {
   std::vector<float*> state;      ///< One per state name.
   /// Null for what is no weight, and so moves in a skipped step too.
   const kernels::UpdateScalars* scalars = nullptr;
+  float lr_scale = 1;
 };
 
 /// How a variable moves once a step. It works element by element, so ranks can share it out.
@@ -58,6 +59,11 @@ struct Variable {
   VariableId source = no_variable;
   Home home = Home::any;
   bool on_host = false;  ///< Set by place_on_host().
+  float lr_scale = 1;
+  bool skips_init = false;  ///< It has its own starting value even in a job with train.init.
+  /// Where it lies in a mapped file, in the type that programs read it as. It then takes no room in
+  /// the arena. Only for the CPU, and a graph without phases.
+  const std::byte* mapped = nullptr;
 
   bool is_parameter() const { return role == Role::parameter; }
   bool is_weight() const {
@@ -120,6 +126,7 @@ struct Graph {
   std::vector<Metric> eval_metrics;  ///< Each is the output of that name.
   Program sample;  ///< Its outputs are pictures to show side by side, or a text's next scores.
   Scoring scoring;
+  std::string inputs;  ///< JSON that says what data it takes, for checkpoints to carry.
 
   /// The phases', then `eval` and `sample`.
   std::vector<const Program*> programs() const;

@@ -19,6 +19,7 @@ constexpr const char* scores = "scores";    ///< Logits[..., class].
 constexpr const char* truth = "truth";      ///< Their labels, or for multi-label their targets.
 constexpr const char* picture = "picture";  ///< With 0 for black and 1 for white.
 constexpr const char* reference = "reference";
+constexpr const char* prediction = "prediction";  ///< A predictor's answer for each sample.
 constexpr const char* real_features = "real features";
 constexpr const char* generated_features = "generated features";
 }  // namespace output

@@ -1,6 +1,7 @@
 // A job file, read and checked. docs/job-file.md describes every key.
 #pragma once
 
+#include <array>
 #include <optional>
 
 #include "convoy/base/files.h"
@@ -46,6 +47,10 @@ struct DataSpec {
 /// The folder that `stage` means in this process, whose variables a login node lacks. Throws
 /// InputError.
 Path stage_folder(const DataSpec& data);
+
+/// On a network or on the use of a block, these hold for each layer in it that does not say
+/// otherwise.
+inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_scale", "init"};
 
 /// Blocks have been expanded, and every input is an earlier layer.
 struct LayerSpec {
@@ -180,6 +185,9 @@ Classifier read_classifier(std::string_view text, const std::string& source);
 
 /// An override's value, with its origin.
 Tree value_of(const Override& change);
+
+/// A job file as it was parsed, with a line for each layer.
+std::string job_file_text(const Tree& file);
 
 /// A value as TOML, on one line. Keys are written bare.
 std::string inline_toml(const Tree& value);

@@ -137,8 +137,21 @@ struct Transpose {
   CONVOY_KERNEL void run(Row row, int64_t i) const { row.to[i] = row.from[i * b]; }
 };
 
-using ElementwiseKernels =
-    decltype(ForEachStorage<Add, AddBias>() + KernelList<Fill, WeightedSum, Multiply, CopyColumns,
-                                                         CopyField, RepeatRows, Transpose>());
+/// y[row, column] = x[row, column] * scales[row].
+struct Dequantise {
+  static constexpr const char* name = "dequantise";
+  const int8_t* x;
+  const float* scales;
+  float* y;
+  int64_t columns;
+
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    y[row * columns + c] = static_cast<float>(x[row * columns + c]) * scales[row];
+  }
+};
+
+using ElementwiseKernels = decltype(ForEachStorage<Add, AddBias>() +
+                                    KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyField,
+                                               RepeatRows, Transpose, Dequantise>());
 
 }  // namespace convoy::kernels

@@ -13,6 +13,7 @@ struct Parameters {
   const float* gradients;
   const UpdateScalars* scalars;
   float weight_decay;  ///< The L2 kind, which joins the gradient after clipping.
+  float lr_scale;
 
   CONVOY_KERNEL bool is_skipped() const { return scalars->is_skipped != 0; }
 
@@ -23,7 +24,7 @@ struct Parameters {
 
   template <class V>
   CONVOY_KERNEL void descend(int64_t i, V direction) const {
-    const V moved = load<V>(weights + i) - direction * scalars->lr;
+    const V moved = load<V>(weights + i) - direction * (scalars->lr * lr_scale);
     const float limit = scalars->weight_limit;
     store(weights + i, limit > 0 ? clamp(moved, -limit, limit) : moved);
   }

@@ -12,6 +12,14 @@ enum class Mode { train, eval };
 
 using Initialiser = std::function<void(std::span<float>)>;
 
+/// What a layer's keys say of its variables.
+struct LayerTreatment {
+  Variable::Home home = Variable::Home::any;
+  bool is_frozen = false;
+  bool skips_init = false;
+  float lr_scale = 1;
+};
+
 /// What one pass through a network does with the network's variables.
 struct NetworkUse {
   std::string prefix;       ///< Of its layers' names.
@@ -20,8 +28,8 @@ struct NetworkUse {
   std::function<void(Variable&)> adapt;
   std::string pass;  ///< Tells apart the random draws of several passes in one step.
   bool moves_statistics = true;
-  bool is_listed = true;                      ///< Whether its layers go into the graph's list.
-  Variable::Home home = Variable::Home::any;  ///< Of the variables that it declares.
+  bool is_listed = true;  ///< Whether its layers go into the graph's list.
+  LayerTreatment layer;   ///< For the layer that is being built.
 };
 
 /// Builds one of a graph's programs. They share the variables, which go by name.
@@ -82,7 +90,8 @@ class Builder {
   uint64_t random_key(const std::string& purpose) const;
 
   /// Appends the backward pass from `result`, whose gradient is `seed`, to the parameters whose
-  /// names start with `prefix`. Contributes their gradients, and what has been observed.
+  /// names start with `prefix`, unless they are frozen. Contributes their gradients, and what has
+  /// been observed.
   void add_gradients(ValueId result, ValueId seed, const std::string& prefix = "");
 
  private:

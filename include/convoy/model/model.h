@@ -36,12 +36,21 @@ struct Model {
 };
 
 /// Checks the layers and fills in their defaults. The job's schedule_steps must be fixed, and
-/// `features` given if the task names any. It allocates no weights. Throws InputError, as do the
-/// next two.
+/// `features` given if the task names any. It allocates no weights. Throws InputError, as do
+/// the other builders here.
 Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features = nullptr);
 
 /// A graph with only the sample program, for a job that has been resolved.
 Graph build_sampler(JobSpec& job, const DataShape& data);
+
+/// Likewise with only the eval program.
+Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork* features);
+
+/// A graph whose eval program needs no labels, and gives output::prediction: logits, values, or a
+/// picture from 0 to 1. With that come the outputs by which a picture is scored.
+Graph build_predictor(JobSpec& job, const DataShape& data);
+/// Throws InputError if the job's task has none.
+void require_predictor(const JobSpec& job);
 
 /// A graph whose eval program turns float images from 0 to 1 into output::generated_features.
 Graph build_feature_extractor(const FeatureNetwork& features, const Shape& image,

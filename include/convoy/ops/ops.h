@@ -83,7 +83,7 @@ OpPtr filter_of_spectrum(bool imaginary);
 /// (x, weight, bias) -> y, and the micro-batch's mean and biased variance.
 OpPtr batch_norm(float eps);
 
-/// (x, weight, bias, mean, variance) -> y. For evaluation: it has no gradient.
+/// (x, weight, bias, mean, variance) -> y. For evaluation and frozen layers: only x has a gradient.
 OpPtr batch_norm_with_statistics(float eps);
 
 /// (x, weight, bias) -> y, normalised over each sample's groups of channels.

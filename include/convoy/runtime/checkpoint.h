@@ -25,6 +25,7 @@ struct CheckpointHeader {
   std::string data;       ///< The training data's fingerprint.
   std::string selection;  ///< Selection::to_text(), from before this step's evaluation.
   std::string weights_hash;
+  std::string inputs;  ///< Graph::inputs. Saving takes it from there.
 };
 
 /// All ranks call this together, and the first writes. That rank returns the weights' hash, which
@@ -35,6 +36,7 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
 /// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
 CheckpointHeader read_checkpoint_header(const Path& path);
 CheckpointHeader verify_checkpoint(const Path& path);
+CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path);
 void load_checkpoint(const Path& path, VariableStore& variables);
 Tree describe_checkpoint(const Path& path);
 
@@ -45,14 +47,12 @@ std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
 /// none. Throws InputError if all are damaged.
 std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
 
-/// Writes the weights and running statistics as safetensors. Returns how many tensors.
-int64_t export_weights(const Path& checkpoint, const Path& output);
-
-/// Whether export_weights() wrote this file.
-bool is_export(const Path& path);
-
-/// Sets all weights from a safetensors file. Throws InputError, listing each tensor that
-/// is missing, unexpected or of another shape.
+/// For train.init: sets the weights from a safetensors file or a checkpoint. Those that skip it get
+/// their own starting values.
 void import_weights(const Path& path, VariableStore& variables);
+
+/// Throws the InputError that importing would, which lists each tensor that is missing, unexpected
+/// or of another shape.
+void check_import(const Path& path, const Graph& graph);
 
 }  // namespace convoy

@@ -7,6 +7,8 @@
 
 namespace convoy {
 
+class Confusion;
+class ProgressBar;
 class Scorer;
 
 /// Scores datasets. Their micro-batches are shared out among the slots by row number. Each slot
@@ -21,7 +23,12 @@ class Evaluator {
   ~Evaluator();
 
   /// All ranks call this together. Returns `samples`, and each of metric_names().
-  Tree evaluate(Dataset& dataset);
+  /// `progress` is told how many of all rows are done, going by this rank's.
+  Tree evaluate(Dataset& dataset, ProgressBar* progress = nullptr);
+
+  /// On the first rank, after that: `classes`, with a table of figures for each, and perhaps
+  /// `confusion`. Null without classes, or with more than anyone would read.
+  Tree details() const;
 
   static std::vector<std::string> metric_names(const Graph& graph);
   /// The first rank's, which is the most.
@@ -52,6 +59,11 @@ class Evaluator {
   std::vector<double> own_sums_;          // [slot of this rank, width]
   std::vector<double> all_sums_;          // [rank, slot of it, width]
   std::vector<std::vector<float>> kept_;  // per scorer: this rank's rows, or on the first all
+  std::vector<double> totals_;
+  std::unique_ptr<Confusion> confusion_;
+  ProgressBar* progress_ = nullptr;
+  int64_t rows_ = 0;       // of the last dataset
+  int64_t rows_done_ = 0;  // by this rank
 };
 
 }  // namespace convoy

@@ -5,40 +5,42 @@
 #include <map>
 #include <span>
 
-#include "convoy/base/files.h"
-#include "convoy/base/shape.h"
+#include "convoy/base/mapped_file.h"
 #include "convoy/base/tree.h"
 
 namespace convoy {
 
+struct SafetensorsEntry {
+  std::string dtype;
+  Shape shape;
+  Range bytes;  ///< In the file.
+};
+
 /// Reads tensors one at a time. Failures throw InputError.
 class SafetensorsReader {
  public:
-  struct Entry {
-    std::string dtype;
-    Shape shape;
-    Range bytes;  ///< In the file.
-  };
+  explicit SafetensorsReader(const Path& path);
 
-  explicit SafetensorsReader(Path path);
-
-  const std::map<std::string, Entry>& entries() const { return entries_; }
+  const std::map<std::string, SafetensorsEntry>& entries() const { return entries_; }
   const Tree& metadata() const { return metadata_; }
+  const MappedFile& file() const { return file_; }
 
-  /// Converts F64, F32, F16 and BF16. `values` must hold exactly the tensor.
+  /// Converts F64, F32, F16, BF16 and I8. `values` must hold exactly the tensor.
   void read(const std::string& name, std::span<float> values) const;
 
  private:
-  Entry read_entry(const std::string& name, const Tree& fields, Range data) const;
+  SafetensorsEntry read_entry(const std::string& name, const Tree& fields, Range data) const;
 
   Path path_;
-  std::map<std::string, Entry> entries_;
+  MappedFile file_;
+  std::map<std::string, SafetensorsEntry> entries_;
   Tree metadata_ = Tree::table();
 };
 
-/// Writes float32 tensors atomically, asking for one at a time. `metadata` is a table of strings.
-void write_safetensors(const Path& path, const std::map<std::string, Shape>& shapes,
+/// Writes atomically, with each tensor aligned to its type, and asks for the bytes of one at a
+/// time. The entries need no `bytes`. `metadata` is a table of strings.
+void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,
                        const Tree& metadata,
-                       const std::function<std::span<const float>(const std::string&)>& values_of);
+                       const std::function<std::string(const std::string&)>& bytes_of);
 
 }  // namespace convoy

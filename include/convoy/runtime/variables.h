@@ -28,9 +28,6 @@ class VariableStore {
   /// A buffer of the variable's size, to fill and pass to write() or write_state().
   std::span<float> buffer_for(VariableId id);
 
-  /// All of that buffer, which holds the largest variable.
-  std::span<float> buffer() { return stored_; }
-
   /// Every rank must write the same values.
   void write(VariableId id, std::span<const float> values);
   void write_state(VariableId id, size_t state, std::span<const float> values);

@@ -2,15 +2,26 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 
-#include "convoy/base/files.h"
-#include "convoy/base/shape.h"
+#include "convoy/base/mapped_file.h"
+#include "convoy/graph/mapped_tensor.h"
+#include "convoy/runtime/checkpoint.h"
 
 namespace convoy {
 
 class SafetensorsReader;
-class TensorFileReader;
+
+/// Of the version in an export's metadata.
+constexpr const char* export_version_key = "convoy_format_version";
+constexpr int64_t export_format_version = 1;
+
+/// The tensor <name>_scale has a factor for each row of the int8 tensor <name>.
+constexpr const char* scale_suffix = "_scale";
+
+/// Whether an HDF5 file starts like this.
+bool starts_like_hdf5(const Path& path);
 
 /// The weights in a checkpoint or a safetensors file, one tensor at a time. The file stays open, so
 /// its run may go on and remove it. Failures throw InputError.
@@ -19,24 +30,37 @@ class WeightFile {
   explicit WeightFile(const Path& path);
   ~WeightFile();
 
+  const Path& path() const { return path_; }
   /// In PyTorch's order, like the values.
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
-  /// The job that trained them; empty in a file that convoy did not write.
-  const std::string& job() const { return job_; }
-  /// The fingerprint of that job's training data.
-  const std::string& data() const { return data_; }
-  /// Equal for a checkpoint and its export.
-  const std::string& hash() const { return hash_; }
+
+  /// Of a file that convoy did not write, only the hash is known. It is equal for a checkpoint and
+  /// its export in fp32.
+  const CheckpointHeader& header() const { return header_; }
+  /// "fp32", or what it was exported in.
+  const std::string& precision() const { return precision_; }
+  /// Those that the loss had, if any.
+  const std::vector<float>& class_weights() const { return class_weights_; }
 
   void read(const std::string& name, std::span<float> values) const;
 
+  /// Valid as long as this object. Nothing for a tensor that cannot be used where it lies.
+  std::optional<MappedTensor> map(const std::string& name) const;
+
  private:
+  void open_checkpoint();
+  void open_safetensors();
+  void read_export_metadata(const Tree& metadata);
+  std::string hash_of_foreign_weights() const;
+
+  Path path_;
   std::unique_ptr<TensorFileReader> checkpoint_;
+  std::unique_ptr<MappedFile> checkpoint_bytes_;
   std::unique_ptr<SafetensorsReader> safetensors_;
   std::map<std::string, Shape> shapes_;
-  std::string job_;
-  std::string data_;
-  std::string hash_;
+  CheckpointHeader header_;
+  std::string precision_ = "fp32";
+  std::vector<float> class_weights_;
 };
 
 }  // namespace convoy

@@ -1,0 +1,30 @@
+// Image and volume files, read as the rows of a dataset that `convert` might have made of them.
+#pragma once
+
+#include "convoy/base/tree.h"
+#include "convoy/data/dataset.h"
+
+namespace convoy {
+
+struct ImageFileOptions {
+  DatasetInfo like;    ///< Gives the rows' shape and type. An extra is filled with -1.
+  Tree preprocessing;  ///< As that dataset records it. May be null.
+  int threads = 1;
+  bool skip_bad = false;  ///< A file that cannot be used then gets a warning, and a negative label.
+};
+
+/// Each is decoded when it is read. Where the record gives no size or channels, and a file has
+/// others than the dataset, it is brought to those as by `convert --size --channels`, with one
+/// warning.
+std::unique_ptr<Dataset> open_image_files(std::vector<Path> files, const ImageFileOptions& options);
+
+/// As datasets record it: in UTF-8, with other bytes escaped.
+std::string name_as_text(const Path& file);
+
+/// From a text file with one on each line. Throws InputError.
+std::vector<std::string> read_class_names(const Path& file);
+
+/// The flags of `convert` that give such rows.
+std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing);
+
+}  // namespace convoy

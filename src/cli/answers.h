@@ -1,0 +1,64 @@
+// What a predictor's output means, and writing it down.
+#pragma once
+
+#include "arguments.h"
+#include "convoy/base/subprocess.h"
+#include "convoy/job/job.h"
+#include "convoy/runtime/prediction.h"
+
+namespace convoy::cli {
+
+/// The same for all of a model's answers.
+struct AnswerForm {
+  enum class Kind {
+    one_class,    ///< Its figures are each class's probability,
+    any_classes,  ///< likewise,
+    mask,         ///< each class's share of the positions,
+    values,       ///< the values,
+    map,          ///< their mean,
+    picture       ///< or its scores against the input.
+  };
+
+  /// `class_names` may be fewer than the scores.
+  AnswerForm(const TaskSpec& task, const Graph& graph, Words class_names);
+
+  bool has_classes() const { return kind <= Kind::mask; }
+  bool has_positions() const { return shape.size() > 1; }
+  std::vector<double> figures_of(const Prediction& prediction) const;
+  /// For a mask: the best class at each position.
+  std::vector<int32_t> classes_in(std::span<const float> logits) const;
+
+  Kind kind;
+  Shape shape;     ///< Of one sample's values.
+  Words figures;   ///< Their names.
+  bool has_white;  ///< Whether pictures run from 0 to 1.
+};
+
+struct Answer {
+  int64_t row = 0;
+  std::span<const float> values;  ///< Empty for an input that was skipped.
+  std::vector<double> figures;
+
+  /// The places of the `count` largest figures, best first.
+  std::vector<int32_t> best(int64_t count) const;
+};
+
+struct InputNames {
+  Words shown;
+  std::vector<Path> relative;  ///< For a file of results each.
+};
+
+/// A file appears only on finish().
+class AnswerWriter {
+ public:
+  virtual ~AnswerWriter() = default;
+  virtual void add(const Answer& answer) = 0;
+  /// May add to the command's JSON result.
+  virtual void finish(Tree& result) = 0;
+};
+
+/// As --output, --json, --top and --force ask. Throws InputError.
+std::unique_ptr<AnswerWriter> make_answer_writer(const Arguments& arguments, const AnswerForm& form,
+                                                 const InputNames& names);
+
+}  // namespace convoy::cli

@@ -1,0 +1,97 @@
+#include "model_inputs.h"
+
+#include <algorithm>
+
+#include "convoy/base/log.h"
+#include "convoy/convert/image_files.h"
+#include "convoy/data/describe.h"
+
+namespace convoy::cli {
+namespace {
+
+Shape recorded_shape(const Tree& list) {
+  Shape shape;
+  for (const Tree& extent : list.items()) shape.push_back(extent.integer());
+  if (std::ranges::all_of(shape, [](int64_t extent) { return extent > 0; })) return shape;
+  throw InputError(cat("found the shape ", format_shape(shape)));
+}
+
+DType recorded_type(const Tree& name) {
+  for (const DType type : {DType::u8, DType::u16, DType::i32, DType::f32}) {
+    if (name.text() == name_of(type)) return type;
+  }
+  throw InputError(cat("found the type '", name.text(), '\''));
+}
+
+}  // namespace
+
+std::string ModelInputs::to_text() const {
+  return to_json(Tree::table({{"shape", Tree::list_of(like.image_shape)},
+                              {"dtype", name_of(like.pixel_type)},
+                              {"classes", Tree::list_of(like.classes)},
+                              {"extra_shape", Tree::list_of(like.extra_shape)},
+                              {"extra_dtype", name_of(like.extra_type)},
+                              {"vocabulary", like.vocabulary},
+                              {"vocabulary_hash", like.vocabulary_hash},
+                              {"preprocessing", preprocessing}}));
+}
+
+ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) {
+  try {
+    const Tree record = parse_json(text, "its JSON");
+    ModelInputs inputs{{.name = "the training data",
+                        .image_shape = recorded_shape(record.at("shape")),
+                        .pixel_type = recorded_type(record.at("dtype")),
+                        .extra_shape = recorded_shape(record.at("extra_shape")),
+                        .extra_type = recorded_type(record.at("extra_dtype")),
+                        .vocabulary = record.at("vocabulary").integer(),
+                        .vocabulary_hash = record.at("vocabulary_hash").text()},
+                       record.get("preprocessing")};
+    for (const Tree& name : record.at("classes").items())
+      inputs.like.classes.push_back(name.text());
+    const size_t axes = inputs.like.image_shape.size();
+    if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
+      throw InputError(cat("found ", axes, " axes"));
+    }
+    return inputs;
+  } catch (const InputError& error) {
+    throw InputError(
+        cat(source, ": the record of its inputs is damaged (", error.what(), "); export it again"));
+  }
+}
+
+void ModelInputs::require_images_in(const ModelInputs& data) const {
+  const DatasetInfo& found = data.like;
+  if (like.pixel_type == DType::i32) return;  // text
+  if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {
+    throw InputError(cat(found.name, " holds ", format_shape(found.image_shape), ' ',
+                         name_of(found.pixel_type), ", but the model takes ",
+                         format_shape(like.image_shape), ' ', name_of(like.pixel_type),
+                         "; convert it with ", conversion_flags(like, preprocessing)));
+  }
+  if (preprocessing.is(Tree::Kind::null) || data.preprocessing.is(Tree::Kind::null)) return;
+  for (const char* key : {"window", "spacing", "z_score", "fit"}) {
+    const bool only_one_is_scaled =
+        key == std::string("fit") && !(preprocessing.has(key) && data.preprocessing.has(key));
+    if (only_one_is_scaled ||
+        to_json(preprocessing.get(key)) == to_json(data.preprocessing.get(key)))
+      continue;
+    return log_warning(cat(found.name, " was converted with another ", key,
+                           " than the training data, which had ",
+                           conversion_flags(like, preprocessing)));
+  }
+}
+
+DataShape ModelInputs::shape(const JobSpec& job) const {
+  return {.image = like.image_shape,
+          .pixels = like.pixel_type,
+          .classes = std::max({job.data.train.classes, std::ssize(like.classes), like.vocabulary}),
+          .extra = {like.extra_shape, like.extra_type},
+          .rows = like.rows};
+}
+
+ModelInputs inputs_of(const SourceSpec& source, const Dataset& data) {
+  return {data.info(), source.parts.empty() ? Tree() : read_preprocessing(source.parts[0].file)};
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,28 @@
+// What a model knows of the data that it was trained on, so that using it needs no dataset.
+#pragma once
+
+#include "convoy/data/dataset.h"
+#include "convoy/model/model.h"
+
+namespace convoy::cli {
+
+struct ModelInputs {
+  DatasetInfo like;    ///< Only its shapes, types, classes and vocabulary's size and hash.
+  Tree preprocessing;  ///< What `convert` did; null where that is unknown.
+
+  /// As docs/results.md describes it. Reading throws InputError, naming `source`.
+  std::string to_text() const;
+  static ModelInputs from_text(const std::string& text, const Path& source);
+
+  /// Throws InputError, with the flags of `convert`, unless `data`'s images have this shape and
+  /// type. Warns if they were prepared in another way.
+  void require_images_in(const ModelInputs& data) const;
+
+  /// For a graph that counts no classes.
+  DataShape shape(const JobSpec& job) const;
+};
+
+/// `data` was opened from `source`.
+ModelInputs inputs_of(const SourceSpec& source, const Dataset& data);
+
+}  // namespace convoy::cli

@@ -1,0 +1,200 @@
+#include <algorithm>
+
+#include "commands.h"
+#include "convoy/base/log.h"
+#include "convoy/data/describe.h"
+#include "sources.h"
+#include "templates.h"
+#include "trained.h"
+#include "workload.h"
+
+namespace convoy::cli {
+namespace {
+
+/// As a job file in `folder` names it: relative if it lies there or below, so that they can move
+/// together.
+std::string path_from(const Path& folder, const Path& file) {
+  const Path whole = std::filesystem::absolute(file).lexically_normal();
+  const Path below = whole.lexically_relative(folder);
+  return replace_all((below.empty() || *below.begin() == ".." ? whole : below).string(), "${",
+                     "$${");
+}
+
+/// Sets `train`, and `eval` and `test` or `fold`, by the splits' names.
+void choose_splits(Tree& data, const Path& file, const std::string& written) {
+  const Words splits = splits_of({.file = file});
+  const auto has = [&](const std::string& name) { return std::ranges::count(splits, name) > 0; };
+  Tree chosen = Tree::table({{"train", has("train") ? written + ":train" : written}});
+  Words held_out;
+  for (const char* name : {"val", "valid", "validation", "test"}) {
+    if (has(name)) held_out.push_back(cat(written, ':', name));
+  }
+  if (!has("train") && has("fold0")) {
+    chosen.set("fold", 0);
+  } else if (!held_out.empty() && splits.size() > 1) {
+    chosen.set("eval", held_out[0]);
+  } else {
+    log_warning(
+        cat(file, " has no val or test split to evaluate on; convert with --val-fraction 0.1"));
+  }
+  if (has("test") && splits.size() > 1 && chosen.text_or("eval", "") != held_out.back())
+    chosen.set("test", held_out.back());
+  for (const char* key : {"train", "eval"}) data.erase(key);
+  chosen.merge(data);
+  data = chosen;
+}
+
+/// Where the file names no classes, the largest label tells. In masks, 255 stands for none if no
+/// value comes near it.
+int64_t count_outputs(Tree& job, const TaskSpec& task, Dataset& train) {
+  const DatasetInfo& info = train.info();
+  if (task.type == "regress" || task.classes.multi_label) {
+    if (info.extra_shape.size() == 1) return info.extra_shape[0];
+    throw InputError(cat(info.name, " has targets of ", format_shape(info.extra_shape),
+                         ", but this template",
+                         " gives a few numbers; start from unet, and change its task"));
+  }
+  if (task.type != "classify" && task.type != "segment") return 0;
+  if (task.type == "classify" && !info.classes.empty())
+    return std::max<int64_t>(std::ssize(info.classes), 2);
+  const int64_t limit = task.type == "segment" ? most_mask_classes : 1 << 20;
+  train.limit_labels(limit);
+  std::vector<double> counts = count_classes(train, limit);
+  const auto drop_unused = [&] {
+    while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+  };
+  drop_unused();
+  constexpr int64_t void_label = 255;
+  if (task.type == "segment" && counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
+    if (std::all_of(counts.begin() + 1, counts.end() - 1,
+                    [](double count) { return count == 0; })) {
+      throw InputError(
+          cat("the masks of ", info.name, " hold 0 and 255; store classes as 0, 1, 2 and so on"));
+    }
+    log_info("255 in the masks is taken for no class");
+    job.find("task")->set("ignore_index", void_label);
+    counts.pop_back();
+    drop_unused();
+  }
+  return std::max(std::ssize(counts), std::ssize(info.classes));
+}
+
+Tree statistics_for(const SourceSpec& source, Dataset& train) {
+  if (train.info().pixel_type == DType::i32) return {};
+  if (const PartSpec& part = source.parts[0]; !part.split.starts_with("not-")) {
+    Tree recorded = describe_dataset(location_of(part)).at("splits").items().at(0);
+    const auto is_whole = [&](const char* key) {
+      return std::ssize(recorded.get(key).items()) == train.info().image_shape.back();
+    };
+    if (!part.split.empty() && is_whole("mean") && is_whole("std")) return recorded;
+  }
+  return estimate_statistics(train);
+}
+
+/// The trained layers learn slowly, under a new head unless the classes are the same.
+void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) {
+  if (data.outputs == 0)
+    throw InputError("--init is for templates with a head to replace; set train.init by hand");
+  const CheckpointHeader& header = weights.header();
+  if (!header.job.empty()) {
+    const Tree earlier = parse_toml(header.job, weights.path());
+    for (const char* key : {"mean", "std"}) job.find("data")->set(key, earlier.at("data").at(key));
+  }
+  const bool has_same_classes =
+      !header.inputs.empty() && !data.train.classes.empty() &&
+      ModelInputs::from_text(header.inputs, weights.path()).like.classes == data.train.classes;
+  Tree& head = head_of(job);
+  if (!has_same_classes) head.set("init", false);
+  head.set("lr_scale", 1);
+  Tree& network = job.find("networks")->items().at(0);
+  Tree slowed = Tree::table({{"lr_scale", 0.1}});
+  slowed.merge(network);
+  network = slowed;
+  Tree& train = *job.find("train");
+  train.set("epochs", std::min<int64_t>(train.at("epochs").integer(), 10));
+  // Crops as small as those for ImageNet only slow a short run.
+  Tree* augment = job.find("data")->find("augment");
+  if (Tree* crop = augment != nullptr ? augment->find("resized_crop") : nullptr) {
+    crop->set("scale", Tree::list_of(std::vector{0.5, 1.0}));
+  }
+}
+
+/// `file` is where the job is meant to lie.
+JobSpec load_draft(const Tree& job, const Path& file) {
+  return load_job_text(job_file_text(job), file, {});
+}
+
+Tree draft_job(const Arguments& arguments, const Path& file) {
+  const std::string& name = arguments.operand();
+  Tree job = parse_toml(template_text(name), name);
+  const Path folder = arguments.has("output") ? file.parent_path() : Path();
+  choose_splits(*job.find("data"), arguments.text("data"),
+                path_from(folder, arguments.text("data")));
+  if (!job.at("data").has("eval") && !job.at("data").has("fold"))
+    job.find("train")->erase("select_by");
+
+  const JobSpec plain = load_draft(job, file);
+  const std::unique_ptr<Dataset> train = open_training_data(plain);
+  const TemplateData data{.train = train->info(),
+                          .outputs = count_outputs(job, plain.task, *train),
+                          .statistics = statistics_for(plain.data.train, *train),
+                          .is_pretrained = arguments.has("init")};
+  fit_template(job, data);
+  if (!data.is_pretrained) return job;
+  const Path weights = choose_checkpoint(arguments.text("init"));
+  start_from(WeightFile(weights), job, data);
+  job.find("train")->set("init", path_from(folder, weights));
+  return job;
+}
+
+void run_new(const Arguments& arguments) {
+  if (!arguments.has_operand())
+    throw InputError(cat("convoy new takes a template: ", join(template_names())));
+  const std::string& name = arguments.operand();
+  template_text(name);  // A wrong name comes before other errors.
+  const Path output = arguments.text_or("output", name + ".toml");
+  if (arguments.has("output") && std::filesystem::exists(output) && !arguments.has("force")) {
+    throw InputError(cat(output, " exists; choose another name, or pass --force"));
+  }
+  const Path file = std::filesystem::absolute(output).lexically_normal();
+  const Path data = arguments.text("data");
+  Tree result = Tree::table({{"template", name}});
+  std::string text =
+      cat("# The template ", name, ", fitted to ", to_json(data.filename().string()), ".\n");
+  try {
+    const Tree job = draft_job(arguments, file);
+    const Workload workload(load_draft(job, file));
+    if (arguments.has("init")) check_import(workload.job().train.init, workload.graph());
+    text += job_file_text(job);
+    result.set("parameters", workload.graph().parameter_count());
+  } catch (const InputError& error) {
+    // The lines of a file that nobody has seen are no help.
+    std::string cause = error.what();
+    if (cause.starts_with(cat(file, ':')))
+      cause.erase(0, cause.find(' ', file.string().size()) + 1);
+    throw InputError(cat("cannot fit ", name, " to ", data, ": ", cause));
+  }
+  result.set("job", text);
+  if (!arguments.has("output")) return arguments.print(result, text);
+  write_file(output, text);
+  result.set("file", output.string());
+  arguments.print(result, cat("wrote ", output, ", with ", result.at("parameters").integer(),
+                              " parameters; next: ", shell_line({"convoy", "plan", output}), '\n'));
+}
+
+}  // namespace
+
+Command new_command() {
+  return {.name = "new",
+          .operand = "TEMPLATE",
+          .summary = "Write a job file that is fitted to a dataset",
+          .example = "convoy new resnet18 --data photos.h5 -o photos.toml",
+          .options = {{"data", "FILE", "the dataset"},
+                      {"output,o", "FILE", "the job file to write (default: standard output)"},
+                      {"init", "WEIGHTS", "fine-tune these: safetensors, a checkpoint or a run"},
+                      {"force", "", "replace an existing output"}},
+          .run = run_new,
+          .operand_choices = template_names()};
+}
+
+}  // namespace convoy::cli

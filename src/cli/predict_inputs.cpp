@@ -1,0 +1,179 @@
+#include "predict_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convert_options.h"
+#include "convoy/base/log.h"
+#include "convoy/convert/image_files.h"
+#include "convoy/convert/pictures.h"
+#include "convoy/data/describe.h"
+#include "sources.h"
+
+namespace convoy::cli {
+namespace {
+
+bool names_dataset(const std::string& operand) {
+  if (operand.starts_with('{')) return true;
+  std::error_code absent;
+  const Path file =
+      std::filesystem::exists(operand, absent) ? operand : operand.substr(0, operand.rfind(':'));
+  if (std::filesystem::is_directory(file, absent)) return false;
+  const std::string ending = lowercase(file.extension().string());
+  return ending == ".h5" || ending == ".hdf5" || ending == ".mat" ||
+         (std::filesystem::is_regular_file(file, absent) && starts_like_hdf5(file));
+}
+
+/// The size of which the job's evaluations take the middle. Empty if they take all.
+Shape size_before_crop(const JobSpec& job) {
+  Tree file = job.resolved;
+  Section data = Section(file, "top level").section("data");
+  Section augment = data.section("augment");
+  if (augment.has("crop")) return augment.integers("crop", positive_count);
+  if (!augment.table().get("resized_crop").has("size")) return {};
+  Section crop = augment.section("resized_crop");
+  const double fraction = crop.real("eval_fraction", {1e-3, 1}, 1);
+  Shape size = crop.integers("size", positive_count);
+  for (int64_t& extent : size) extent = std::llround(static_cast<double>(extent) / fraction);
+  return size;
+}
+
+/// For weights from another tool, and a job whose data is not here.
+ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
+  const JobSpec& job = model.job();
+  if (size.empty()) size = size_before_crop(job);
+  if (size.empty()) {
+    throw InputError(cat(model.weights().path(),
+                         " does not say what images it takes, and the job's",
+                         " training data is not at hand; give their size with --size"));
+  }
+  if (size.size() > 3 || std::ranges::min(size) < 1 || std::ranges::max(size) > 10'000) {
+    throw InputError(cat("images cannot be brought to ", format_shape(size),
+                         "; give --size as N, HxW or DxHxW, from 1 to 10000"));
+  }
+  const auto& shapes = model.weights().shapes();
+  const auto filter = shapes.find(job.networks[0].layers[0].name + ".weight");
+  const bool has_filter = filter != shapes.end() && filter->second.size() > 3;
+  if (size.size() == 1) size.resize(has_filter ? filter->second.size() - 2 : 2, size[0]);
+  const int64_t channels = has_filter ? filter->second[1] : std::ssize(job.data.mean);
+  ModelInputs inputs{{.image_shape = size}, Tree::table({{"size", Tree::list_of(size)}})};
+  inputs.like.image_shape.push_back(channels);
+  if (channels == 1) inputs.preprocessing.set("channels", 1);
+  log_info(cat("the weights record no preprocessing; images are brought to ",
+               format_shape(inputs.like.image_shape)));
+  return inputs;
+}
+
+ModelInputs inputs_for_files(TrainedModel& model, const Arguments& arguments) {
+  if (model.inputs()) return model.inputs().value();
+  const SourceSpec& train = model.job().data.train;
+  if (arguments.has("size") ||
+      !(train.parts.empty() || std::filesystem::exists(train.parts[0].file))) {
+    return inputs_by_size(read_size(arguments), model);
+  }
+  const std::unique_ptr<Dataset> data = open_training_data(model.job());
+  log_info(cat("the weights record no preprocessing; images are brought to those of ",
+               data->info().name));
+  return inputs_of(train, *data);
+}
+
+/// Masks and targets are answers. Captions are the only extra that a model reads.
+ModelInputs without_answers(ModelInputs inputs, const TaskSpec& task) {
+  inputs.like.extra_shape = task.captions ? Shape{task.captions->words} : Shape();
+  if (task.captions) inputs.like.extra_type = DType::i32;
+  return inputs;
+}
+
+PredictInputs open_files_to_predict(std::span<const std::string> operands,
+                                    const ModelInputs& inputs, bool skip_bad, int threads) {
+  PredictInputs result{inputs};
+  std::vector<Path> files;
+  for (const Path operand : operands) {
+    std::error_code absent;
+    if (!std::filesystem::exists(operand, absent)) {
+      throw InputError(
+          cat(operand, " does not exist; give images, folders of them, or FILE.h5:SPLIT"));
+    }
+    const bool is_folder = std::filesystem::is_directory(operand);
+    for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
+      files.push_back(is_folder ? operand / name : operand);
+      result.names.shown.push_back(name_as_text(files.back()));
+      result.names.relative.push_back(name);
+    }
+  }
+  if (!inputs.like.extra_shape.empty())
+    log_warning("image files have no captions, so the model gets no words");
+  if (inputs.like.pixel_type == DType::f32 && inputs.preprocessing.is(Tree::Kind::null)) {
+    log_warning(
+        "the training data held floats of unknown making; pictures become floats from 0 to 1");
+  }
+  result.rows =
+      open_image_files(std::move(files), {inputs.like, inputs.preprocessing, threads, skip_bad});
+  return result;
+}
+
+/// Rows without a recorded source go by their numbers, as do all files of results.
+InputNames names_of_rows(const SourceSpec& source, int64_t rows) {
+  InputNames names;
+  for (const PartSpec& part : source.parts) {
+    std::ranges::move(read_names(location_of(part, {.kind = RowContent::Kind::nothing})),
+                      std::back_inserter(names.shown));
+  }
+  if (std::ssize(names.shown) != rows) names.shown.clear();
+  const size_t digits = cat(rows - 1).size();
+  for (int64_t row = 0; row < rows; ++row) {
+    names.relative.emplace_back(cat(std::string(digits - cat(row).size(), '0'), row));
+    if (std::ssize(names.shown) == row) names.shown.push_back(cat("row ", row));
+  }
+  return names;
+}
+
+PredictInputs open_dataset_to_predict(TrainedModel& model) {
+  const JobSpec& job = model.job();
+  const SourceSpec& source = job.data.test.value();
+  if (source.parts.empty())
+    throw InputError("synthetic rows have no answers worth giving; name a file");
+  require_chosen_splits(source);
+  std::unique_ptr<Dataset> rows = open_to_predict(job, source);
+  ModelInputs own = inputs_of(source, *rows);
+  own.like.classes.clear();  // Nothing says that they are the model's.
+  const ModelInputs inputs = without_answers(model.inputs().value_or(own), job.task);
+  inputs.require_images_in(own);
+  InputNames names = names_of_rows(source, rows->info().rows);
+  return {inputs, std::move(rows), std::move(names)};
+}
+
+}  // namespace
+
+std::vector<Override> dataset_override(std::span<const std::string> operands) {
+  if (std::ranges::none_of(operands, names_dataset)) return {};
+  Words items;
+  for (const std::string& operand : operands) {
+    if (!names_dataset(operand)) {
+      throw InputError(
+          cat(operand, " is no dataset, but other inputs are; predict them one kind at a time"));
+    }
+    items.push_back(operand.starts_with('{') ? operand : to_json(operand));
+  }
+  // As with a flag, paths are then relative to the current folder.
+  return {{"data.test", cat('[', join(items), ']'), "-- " + operands[0]}};
+}
+
+PredictInputs open_predict_inputs(std::span<const std::string> operands, TrainedModel& model,
+                                  const Arguments& arguments, int threads) {
+  const bool is_dataset = names_dataset(operands[0]);
+  if (arguments.has("size") && (is_dataset || model.inputs())) {
+    throw InputError("--size is for image files and weights that record no size; drop it");
+  }
+  PredictInputs inputs =
+      is_dataset
+          ? open_dataset_to_predict(model)
+          : open_files_to_predict(
+                operands, without_answers(inputs_for_files(model, arguments), model.job().task),
+                arguments.has("skip-bad"), threads);
+  if (arguments.has("classes"))
+    inputs.model.like.classes = read_class_names(arguments.text("classes"));
+  return inputs;
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,144 @@
+#include "convoy/convert/image_files.h"
+
+#include <cstring>
+#include <mutex>
+
+#include "codec.h"
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+#include "parallel.h"
+#include "preprocess.h"
+#include "survey.h"
+#include "utf8.h"
+
+namespace convoy {
+namespace {
+
+std::string describe_format(const ImageFormat& format) {
+  return cat(format_shape(format.shape()), ' ', name_of(format.type));
+}
+
+/// With a size and channels even where the dataset's sources needed none.
+Preprocessing steps_towards(Preprocessing steps, const ImageFormat& format) {
+  if (steps.size.empty()) steps.size = format.extents();
+  if (format.channels == 1) steps.channels = 1;
+  return steps;
+}
+
+class ImageFiles final : public Dataset {
+ public:
+  ImageFiles(std::vector<Path> files, const ImageFileOptions& options)
+      : options_(options),
+        info_(options.like),
+        format_(format_of_shape(info_.image_shape, info_.pixel_type)),
+        steps_(read_preprocessing_record(options.preprocessing)) {
+    info_.name = "the input files";
+    info_.rows = std::ssize(files);
+    info_.files = std::move(files);
+    info_.has_labels = false;
+  }
+
+  const DatasetInfo& info() const override { return info_; }
+  void limit_labels(int64_t /*count*/) override {}
+
+  void read(Range rows, std::byte* images, int32_t* labels) override {
+    std::vector<std::string> problems(rows.size());
+    std::memset(images, 0xff, rows.size() * info_.row_bytes());
+    parallel_for({0, rows.size()}, options_.threads, [&](int64_t i) {
+      std::byte* row = images + i * info_.row_bytes();
+      try {
+        const Image image = prepared(info_.files[rows.begin + i]);
+        std::memcpy(row, image.bytes.data(), image.bytes.size());
+      } catch (const InputError& error) {
+        std::memset(row, 0, info_.image_bytes());
+        problems[i] = cat(info_.files[rows.begin + i], ": ", error.what());
+      }
+    });
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      labels[i] = problems[i].empty() ? 0 : -1;
+      if (problems[i].empty()) continue;
+      if (!options_.skip_bad)
+        throw InputError(
+            cat("cannot use ", problems[i], ". --skip-bad goes on without such files"));
+      log_warning("skipped " + problems[i]);
+    }
+  }
+
+ private:
+  Image prepared(const Path& file) {
+    Image image =
+        decode_image(read_file(file), steps_.size.empty() ? 0 : std::ranges::max(steps_.size));
+    const ImageFormat found = image.format;
+    if (found.is_volume() != format_.is_volume()) refuse(found);
+    const bool has_other_size =
+        steps_.size.empty() && steps_.spacing.empty() && found.extents() != format_.extents();
+    const bool loses_colour = steps_.channels == 0 && found.channels == 3 && format_.channels == 1;
+    const bool is_unlike = has_other_size || loses_colour;
+    if (is_unlike) warn_of_fitting(file, found);
+    image = preprocessed(std::move(image), is_unlike ? steps_towards(steps_, format_) : steps_);
+    if (!can_hold(format_, image.format)) refuse(image.format);
+    return with_channels(widened(std::move(image), format_.type), format_.channels);
+  }
+
+  [[noreturn]] void refuse(const ImageFormat& found) const {
+    throw InputError(cat("it holds ", describe_format(found), ", but the model takes ",
+                         describe_format(format_), "; save it like the training data"));
+  }
+
+  void warn_of_fitting(const Path& file, const ImageFormat& found) {
+    std::call_once(has_warned_, [&] {
+      log_warning(cat(file, " is ", format_shape(found.shape()), ", and the training data was ",
+                      format_shape(format_.shape()), " as it came. Such files are scaled and ",
+                      format_.is_volume() ? "padded" : "cropped", " to that"));
+    });
+  }
+
+  ImageFileOptions options_;
+  DatasetInfo info_;
+  ImageFormat format_;
+  Preprocessing steps_;
+  std::once_flag has_warned_;
+};
+
+std::string joined_by(const char* separator, const std::vector<double>& values) {
+  std::vector<std::string> parts;
+  parts.reserve(values.size());
+  for (const double value : values) parts.push_back(cat(value));
+  return join(parts, separator);
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> open_image_files(std::vector<Path> files,
+                                          const ImageFileOptions& options) {
+  return std::make_unique<ImageFiles>(std::move(files), options);
+}
+
+std::string name_as_text(const Path& file) {
+  return as_utf8(file.string());
+}
+
+std::vector<std::string> read_class_names(const Path& file) {
+  const std::string bytes = read_file(file);
+  std::vector<std::string> names;
+  try {
+    for (const std::string& line : split(decoded_text(bytes), '\n')) names.emplace_back(trim(line));
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", file, ": ", error.what()));
+  }
+  while (!names.empty() && names.back().empty()) names.pop_back();
+  return names;
+}
+
+std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing) {
+  const ImageFormat format = format_of_shape(like.image_shape, like.pixel_type);
+  const Preprocessing steps = steps_towards(read_preprocessing_record(preprocessing), format);
+  std::string flags = "--size " + format_shape(steps.size);
+  if (!steps.fit.empty()) flags += " --fit " + steps.fit;
+  if (format.channels == 1 || format.channels == 3) flags += cat(" --channels ", format.channels);
+  if (!steps.spacing.empty()) flags += " --spacing " + joined_by("x", steps.spacing);
+  if (!steps.window.empty()) flags += " --window=" + joined_by(":", steps.window);
+  return steps.z_score ? flags + " --z-score" : flags;
+}
+
+}  // namespace convoy
