@@ -25,7 +25,7 @@ include(Modules)
 include(Cuda)
 
 foreach(module base kernels device graph ops selftest plan job model data convert quality engine/cpu comm/mpi
-               run runtime cluster cli app)
+               run runtime cluster report cli app)
   add_subdirectory(src/${module})
 endforeach()
 add_dependencies(convoy convoy_format_plugins)

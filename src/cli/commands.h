@@ -21,6 +21,7 @@ Command job_end_command();
 Command new_command();
 Command plan_command();
 Command predict_command();
+Command report_command();
 Command sample_command();
 Command script_command();
 Command site_command();

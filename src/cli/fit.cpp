@@ -77,6 +77,12 @@ Fit check_fit(const Workload& workload, const Arrangement& arrangement, MemoryLi
   return fit;
 }
 
+Tree parts_tree(const MemoryParts& parts) {
+  Tree tree = Tree::table();
+  for (const MemoryPart& part : parts) tree.set(part.name, part.bytes);
+  return tree;
+}
+
 std::string idle_ranks_message(const Graph& graph, int ranks) {
   return cat(ranks - graph.slots, " of the ", ranks, " ranks have no gradients to compute, since a",
              " batch has only ", count_of(graph.slots, "slot"),

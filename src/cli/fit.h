@@ -24,6 +24,9 @@ struct Fit {
 Fit check_fit(const Workload& workload, const Arrangement& arrangement, MemoryLimits limits,
               const Rates& rates = {}, int gpu_architecture = 0);
 
+/// Bytes by name.
+Tree parts_tree(const MemoryParts& parts);
+
 /// For more ranks than slots.
 std::string idle_ranks_message(const Graph& graph, int ranks);
 

@@ -87,9 +87,9 @@ void warn_of_slots(const Workload& workload, Forecast& forecast) {
 }
 
 /// The checkpoints that are kept, the best and the one being written; the metrics and the log;
-/// and the grids, which compression makes no larger.
+/// and the grids, which compression makes no larger. TensorBoard's file repeats metrics and grids.
 int64_t disk_bytes_for(const Workload& workload) {
-  constexpr int64_t bytes_per_record = 300;
+  constexpr int64_t bytes_per_record = 500;
   constexpr int64_t other_bytes = 64 << 10;
   const TrainSpec& train = workload.job().train;
   const int64_t checkpoints =
@@ -102,7 +102,7 @@ int64_t disk_bytes_for(const Workload& workload) {
     grid_bytes = ceil_div(workload.steps(), workload.eval_every()) * grid.height *
                  (grid.width * grid.channels + 1);
   }
-  return grid_bytes + checked_mul(checkpoints, checkpoint_bytes(workload.graph())) +
+  return 2 * grid_bytes + checked_mul(checkpoints, checkpoint_bytes(workload.graph())) +
          records * bytes_per_record + other_bytes;
 }
 

@@ -52,12 +52,6 @@ std::string format_layers(const Tree& layers, const Graph& graph, const Work& wo
              format_table(rows, "lllrrr"));
 }
 
-Tree parts_tree(const MemoryParts& parts) {
-  Tree tree = Tree::table();
-  for (const MemoryPart& part : parts) tree.set(part.name, part.bytes);
-  return tree;
-}
-
 std::string format_parts(const std::string& title, const MemoryParts& parts) {
   if (parts.empty()) return "";
   Rows rows{{title + " for each rank", format_bytes(total_of(parts))}};

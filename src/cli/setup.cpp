@@ -61,6 +61,8 @@ void Setup::choose_savings(Launch& launch) {
     fit.require();
     savings_ = fit.savings;
     facts_.set("planned_host_bytes", total_of(fit.footprint.host));
+    facts_.set("planned_host_parts", parts_tree(fit.footprint.host));
+    if (arrangement.on_gpu) facts_.set("planned_gpu_parts", parts_tree(fit.footprint.gpu));
     facts_.set("savings", steps_tree(fit.steps));
     for (const SavingStep& step : fit.steps) {
       if (!step.is_always_taken()) log_info(cat("to fit: ", step.text, ", which ", step.effect()));

@@ -5,6 +5,8 @@
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
 #include "convoy/convert/pictures.h"
+#include "convoy/engine/cuda.h"
+#include "convoy/runtime/cores.h"
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
 #include "resume.h"
@@ -52,6 +54,14 @@ Tree origin_of_run(const std::optional<Task>& task, const Path& job_file) {
                                                   {"id", task->job},
                                                   {"index", task->index}})
                                    : Tree()}});
+}
+
+/// Nothing for the CPU. The card cannot tell this process's memory from any other's.
+std::function<int64_t()> gpu_memory_gauge(const Engine& engine, const Tree& facts) {
+  if (!engine.model().runs_ahead) return {};
+  const auto& gpu = static_cast<const CudaEngine&>(engine);
+  const int64_t total = facts.at("gpu").at("total_bytes").integer();
+  return [&gpu, total] { return total - gpu.free_bytes(); };
 }
 
 TrainingOptions training_options(const Workload& workload, int64_t first_step) {
@@ -128,12 +138,14 @@ void run_train(const Arguments& arguments, Launch& launch) {
     warn_of_short_schedule(workload);
     options.data = fingerprint(*workload.data().train);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
+    options.used_gpu_bytes = gpu_memory_gauge(*launch.engine, facts);
   }
   const Setup setup(workload, launch);
   const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
   if (is_first && !point.name.empty()) record_sweep(root, source.sweep().points);
   facts.merge(setup.facts());
   facts.merge(origin_of_run(task, arguments.operand()));
+  facts.set("host", find_own_cores().host);
   options.facts = facts;
   launch.status = train(setup.rank(), workload.data(), options, folder);
   if (!is_first) return;

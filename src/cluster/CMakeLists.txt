@@ -10,7 +10,7 @@ endforeach()
 file(CONFIGURE OUTPUT profiles.inc CONTENT "@entries@" @ONLY)
 
 convoy_module(cluster
-  SOURCES allocation.cpp cancel.cpp cards.cpp chain.cpp directives.cpp draft.cpp ending.cpp
+  SOURCES allocation.cpp cancel.cpp cards.cpp chain.cpp directives.cpp draft.cpp ending.cpp history.cpp
           measurements.cpp records.cpp request.cpp scheduler.cpp script.cpp site.cpp status.cpp submission.cpp
           sweep_status.cpp timing.cpp
   USES job plan run)

@@ -1,5 +1,6 @@
 // Why a job ended, and what to change.
 #include <algorithm>
+#include <fstream>
 
 #include "convoy/base/error.h"
 #include "convoy/cluster/script.h"
@@ -47,6 +48,13 @@ std::string error_in(const std::string& log) {
     if (is_ours) return line.substr(at + mark.size());
   }
   return "";
+}
+
+std::string end_of_file(const Path& path) {
+  constexpr std::streamoff most = 64 << 10;
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  file.seekg(std::max<std::streamoff>(0, file.tellg() - most));
+  return {std::istreambuf_iterator<char>(file), {}};
 }
 
 }  // namespace
@@ -100,6 +108,12 @@ std::vector<Path> logs_of(const Path& root, const Task& task) {
     }
   }
   return logs;
+}
+
+std::string end_of_logs(const Path& root, const Task& task) {
+  std::string text;
+  for (const Path& log : logs_of(root, task)) text += end_of_file(log);
+  return text;
 }
 
 }  // namespace convoy

@@ -26,6 +26,9 @@ struct RunGroup {
 /// Throws InputError for a folder that is neither.
 RunGroup find_group(const Path& folder);
 
+/// Of each point, in their order.
+std::vector<Tree> statuses_of(const RunGroup& group);
+
 /// The task that the summary says trained the run last.
 std::optional<Task> task_in(const Tree& summary);
 
@@ -46,6 +49,9 @@ Ending explain_ending(const Evidence& evidence);
 
 /// The files that the script and the scheduler wrote for the task. The script's comes first.
 std::vector<Path> logs_of(const Path& root, const Task& task);
+
+/// The last lines of each of those.
+std::string end_of_logs(const Path& root, const Task& task);
 
 /// Ranks the runs' statuses, and adds the figures over seeds.
 Tree sweep_status(std::vector<Tree> runs);

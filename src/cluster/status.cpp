@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <fstream>
 
 #include "convoy/base/error.h"
 #include "convoy/run/folder.h"
@@ -24,13 +23,6 @@ class JobStates {
  private:
   std::map<std::string, JobState> states_;
 };
-
-std::string end_of_file(const Path& path) {
-  constexpr std::streamoff most = 64 << 10;
-  std::ifstream file(path, std::ios::binary | std::ios::ate);
-  file.seekg(std::max<std::streamoff>(0, file.tellg() - most));
-  return {std::istreambuf_iterator<char>(file), {}};
-}
 
 Tree describe_job(const Task& task, const JobState& state) {
   constexpr std::array names{"waiting", "running", "ended", "unknown"};
@@ -155,10 +147,10 @@ class RunStatus {
       evidence.summary.set("pause_reason", "deadline");
     }
     if (!attempt.status) evidence.scheduler_state = states_.of(attempt.task).text;
-    for (const Path& log : logs_of(group_.root, attempt.task)) {
-      if (!last.has("log")) last.set("log", log.string());
-      evidence.log += end_of_file(log);
+    if (const std::vector<Path> logs = logs_of(group_.root, attempt.task); !logs.empty()) {
+      last.set("log", logs[0].string());
     }
+    evidence.log = end_of_logs(group_.root, attempt.task);
     return evidence;
   }
 
@@ -227,8 +219,7 @@ RunGroup find_group(const Path& folder) {
   return {folder, {SweepPoint()}, false, Submission::latest(folder)};
 }
 
-Tree find_status(const Path& folder) {
-  const RunGroup group = find_group(folder);
+std::vector<Tree> statuses_of(const RunGroup& group) {
   JobStates states;
   std::vector<Tree> runs;
   for (const SweepPoint& point : group.points) {
@@ -237,6 +228,12 @@ Tree find_status(const Path& folder) {
     status.set("point", point.name);
     status.set("values", point.values);
   }
+  return runs;
+}
+
+Tree find_status(const Path& folder) {
+  const RunGroup group = find_group(folder);
+  std::vector<Tree> runs = statuses_of(group);
   if (!group.is_sweep) return runs[0];
   Tree status = Tree::table({{"run", folder.string()}});
   status.merge(sweep_status(std::move(runs)));

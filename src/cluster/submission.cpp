@@ -77,6 +77,15 @@ std::optional<Submission> Submission::latest(const Path& root) {
   return std::nullopt;
 }
 
+std::vector<Submission> Submission::all(const Path& root) {
+  std::vector<Submission> submissions;
+  for (int64_t number = 1, last = highest_submission(root); number <= last; ++number) {
+    const Path folder = submission_folder(root, number);
+    if (std::filesystem::exists(folder / "submission.json")) submissions.push_back(open(folder));
+  }
+  return submissions;
+}
+
 Path Submission::next_folder(const Path& root) {
   return submission_folder(root, highest_submission(root) + 1);
 }

@@ -1,1 +1,2 @@
-convoy_module(run SOURCES folder.cpp lock.cpp USES base PRIVATE Threads::Threads)
+convoy_module(run SOURCES events.cpp folder.cpp lock.cpp USES base
+  PRIVATE Boost::headers Threads::Threads)

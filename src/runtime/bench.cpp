@@ -106,6 +106,30 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   return result;
 }
 
+Tree time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch, int rounds) {
+  Tree layers = Tree::table();
+  const auto row_of = [&](const std::string& name) -> Tree& {
+    if (Tree* known = layers.find(name)) return *known;
+    const auto info = std::ranges::find(rank.graph.layers, name, &LayerInfo::name);
+    return layers.set(name,
+                      Tree::table({{"name", name},
+                                   {"type", info != rank.graph.layers.end() ? info->type : ""},
+                                   {"forward_seconds", 0.0},
+                                   {"backward_seconds", 0.0}}));
+  };
+  for (size_t index = 0; index < rank.graph.phases.size(); ++index) {
+    const Phase& phase = rank.graph.phases[index];
+    const auto seconds = executor.time_nodes(index, batch, rounds);
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      const Node& node = phase.program.nodes()[i];
+      const char* pass = node.is_backward ? "backward_seconds" : "forward_seconds";
+      Tree& row = row_of(node.layer);
+      row.set(pass, row.at(pass).real() + median(seconds[i]) / static_cast<double>(phase.every));
+    }
+  }
+  return Tree::list_of(layers.items());
+}
+
 Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
   const int64_t read_before = bytes_read_so_far();
   Loader loader = start_loader(rank, data, {0, options.steps});

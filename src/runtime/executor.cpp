@@ -12,13 +12,13 @@ namespace convoy {
 
 class Executor::PhaseRunner {
  public:
-  PhaseRunner(const Rank& rank, size_t phase)
+  PhaseRunner(const Rank& rank, size_t phase, ExchangeClock& clock)
       : rank_(rank),
         phase_(phase),
         program_(rank.graph.phases[phase].program),
         plan_(rank.plan.phases[phase]),
         feeder_(rank, program_, plan_.program),
-        updater_(rank, phase) {
+        updater_(rank, phase, clock) {
     for (size_t lane = 0; lane < rank.plan.lanes.size(); ++lane) prepare_lane(lane);
 
     const std::vector<Bucket>& buckets = plan_.buckets;
@@ -121,9 +121,9 @@ class Executor::PhaseRunner {
   std::vector<Routine> segments_;
 };
 
-Executor::Executor(const Rank& rank) : rank_(rank) {
+Executor::Executor(const Rank& rank) : rank_(rank), clock_(std::make_unique<ExchangeClock>()) {
   for (size_t i = 0; i < rank.graph.phases.size(); ++i) {
-    phases_.push_back(std::make_unique<PhaseRunner>(rank, i));
+    phases_.push_back(std::make_unique<PhaseRunner>(rank, i, *clock_));
   }
 }
 
@@ -134,6 +134,13 @@ void Executor::train_step(int64_t step, std::span<const MicroBatch> batches) {
     if (rank_.graph.phases[i].runs_at(step)) phases_[i]->enqueue(step, batches);
   }
   rank_.engine.end_step();
+}
+
+double Executor::timed_train_step(int64_t step, std::span<const MicroBatch> batches) {
+  *clock_ = {.is_on = true};
+  train_step(step, batches);
+  clock_->is_on = false;
+  return clock_->seconds;
 }
 
 std::vector<std::vector<double>> Executor::time_nodes(size_t phase, const MicroBatch& batch,

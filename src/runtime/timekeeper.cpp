@@ -23,6 +23,17 @@ Timekeeper::Timekeeper(const Deadline& deadline, int64_t batch, const Tree& earl
       batch_(batch),
       save_seconds_(earlier.real_or("save_seconds", 0)) {}
 
+void Timekeeper::note_start_of_training() {
+  start_up_seconds_ = seconds_since_process_start();
+  checkpoint_seconds_ = 0;
+  since_start_of_training_.restart();
+}
+
+void Timekeeper::note_exchanges(double seconds) {
+  exchange_seconds_ += seconds;
+  ++steps_with_timed_exchanges_;
+}
+
 void Timekeeper::note_step(double seconds, double waiting_for_data) {
   if (steps_++ == 0) {
     first_step_seconds_ = seconds;
@@ -35,10 +46,12 @@ void Timekeeper::note_step(double seconds, double waiting_for_data) {
 
 void Timekeeper::note_evaluation(double seconds, int64_t rows) {
   eval_seconds_per_row_ = seconds / static_cast<double>(rows);
+  evaluation_seconds_ += seconds;
 }
 
 void Timekeeper::note_save(double seconds) {
   save_seconds_ = std::max(seconds, 0.8 * save_seconds_);
+  checkpoint_seconds_ += seconds;
 }
 
 /// The first step also fills the shuffle window and touches the arena.
@@ -58,6 +71,29 @@ bool Timekeeper::has_time_for(int64_t steps, int64_t eval_rows) const {
   const double work = static_cast<double>(steps) * slow_step_seconds_ +
                       seconds_to_evaluate(eval_rows) + save_seconds_;
   return since_start_.seconds() + safety_factor * work < usable_seconds_;
+}
+
+/// A round is less than a step, and preparing the layers again is less than the start-up was.
+bool Timekeeper::has_time_to_time_layers(int rounds) const {
+  const double work = (rounds + 1) * slow_step_seconds_ + save_seconds_;
+  return !has_deadline_ ||
+         since_start_.seconds() + start_up_seconds_ + safety_factor * work < usable_seconds_;
+}
+
+Tree Timekeeper::phase_seconds() const {
+  const double working = all_steps_seconds_ - waiting_seconds_;
+  const double per_step =
+      exchange_seconds_ / static_cast<double>(std::max<int64_t>(steps_with_timed_exchanges_, 1));
+  const double exchanging = std::min(per_step * static_cast<double>(steps_), working);
+  const double known =
+      all_steps_seconds_ + agreement_seconds_ + checkpoint_seconds_ + evaluation_seconds_;
+  return Tree::table({{"start_up", start_up_seconds_},
+                      {"data", waiting_seconds_},
+                      {"compute", working - exchanging},
+                      {"communication", exchanging + agreement_seconds_},
+                      {"evaluation", evaluation_seconds_},
+                      {"checkpoint", checkpoint_seconds_},
+                      {"other", std::max(since_start_of_training_.seconds() - known, 0.0)}});
 }
 
 double Timekeeper::samples_per_second() const {

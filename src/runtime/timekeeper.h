@@ -11,14 +11,27 @@ class Timekeeper {
   /// `earlier` is the summary's "timings" from the last start, or null.
   Timekeeper(const Deadline& deadline, int64_t batch, const Tree& earlier);
 
+  /// All before this was start-up.
+  void note_start_of_training();
   void note_step(double seconds, double waiting_for_data);
   void note_evaluation(double seconds, int64_t rows);
   void note_save(double seconds);
+  void note_grid(double seconds) { evaluation_seconds_ += seconds; }
+  void note_agreement(double seconds) { agreement_seconds_ += seconds; }
+
+  /// Of one step. The steps that are not timed count as the mean of those that are.
+  void note_exchanges(double seconds);
 
   bool lacks_save_time() const { return has_deadline_ && save_seconds_ == 0; }
 
   /// Whether that much work and a save are sure to end in time.
   bool has_time_for(int64_t steps, int64_t eval_rows) const;
+
+  /// The same for timing the layers `rounds` times, and a step after it.
+  bool has_time_to_time_layers(int rounds) const;
+
+  /// Where this rank's time has gone since its process began.
+  Tree phase_seconds() const;
 
   /// Over this start's steps, without evaluations and saves.
   double samples_per_second() const;
@@ -43,6 +56,15 @@ class Timekeeper {
   double waiting_seconds_ = 0;
   double eval_seconds_per_row_ = 0;  // these two are 0 until measured
   double save_seconds_;
+
+  // Totals, for phase_seconds().
+  Stopwatch since_start_of_training_;
+  double start_up_seconds_ = 0;
+  double evaluation_seconds_ = 0;
+  double checkpoint_seconds_ = 0;
+  double agreement_seconds_ = 0;
+  double exchange_seconds_ = 0;
+  int64_t steps_with_timed_exchanges_ = 0;
 };
 
 }  // namespace convoy

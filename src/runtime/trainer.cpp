@@ -5,6 +5,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/quality/distances.h"
+#include "convoy/runtime/bench.h"
 #include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
@@ -85,6 +86,7 @@ class Trainer {
 
   ExitStatus train_to_the_end() {
     ProgressBar bar("training", options_.steps.end, done_);
+    times_.note_start_of_training();
     if (done_ > 0) evaluate_if_due();
     while (!is_finished() && !is_out_of_patience()) {
       take_step();
@@ -175,11 +177,36 @@ class Trainer {
     const Stopwatch watch;
     const std::span<const MicroBatch> batches = loader_.next();
     const double waited = watch.seconds();
-    executor_.train_step(done_, batches);
+    if (are_exchanges_timed()) {
+      times_.note_exchanges(executor_.timed_train_step(done_, batches));
+    } else {
+      executor_.train_step(done_, batches);
+    }
     ++done_;
-    // Logging is about to wait for the step anyway, and that time is the step's.
-    if (is_due(options_.log_every) && rank_.is_first()) rank_.engine.wait();
+    // What follows is about to wait for the step anyway, and that time is the step's.
+    const bool is_first_step = done_ == options_.steps.begin + 1;
+    if ((is_first_step || is_due(options_.log_every)) && rank_.is_first()) rank_.engine.wait();
     times_.note_step(watch.seconds(), waited);
+    if (is_first_step && rank_.is_first()) record_layer_times(batches[0]);
+  }
+
+  /// Timing them stalls a GPU, so there one step in a hundred stands for all.
+  bool are_exchanges_timed() const {
+    constexpr int64_t first = 10;
+    constexpr int64_t every = 100;
+    return !rank_.engine.model().runs_ahead || (done_ + 1 - options_.steps.begin) % every == first;
+  }
+
+  /// It takes one micro-batch, or a few where those are under 1% of the work that is left.
+  void record_layer_times(const MicroBatch& batch) {
+    const int64_t micro_batches = (options_.steps.end - done_) * rank_.plan.slots.size();
+    const int rounds = static_cast<int>(std::clamp<int64_t>(micro_batches / 100, 1, 5));
+    if (was_asked_to_pause() || !times_.has_time_to_time_layers(rounds)) return;
+    folder_.write_layer_times(
+        Tree::table({{"device", rank_.engine.model().name},
+                     {"micro_batch", rank_.graph.micro_batch},
+                     {"rounds", rounds},
+                     {"layers", time_layers(rank_, executor_, batch, rounds)}}));
   }
 
   Tree record_of(const char* kind, const Tree& metrics) const {
@@ -225,7 +252,9 @@ class Trainer {
 
   Wishes agree() {
     Wishes wishes = own_wishes();
+    const Stopwatch watch;
     rank_.ranks.all_gather(&wishes, all_wishes_.data(), sizeof wishes);
+    if (rank_.ranks.size() > 1) times_.note_agreement(watch.seconds());
     for (const Wishes& other : all_wishes_) wishes.add(other);
     return wishes;
   }
@@ -266,8 +295,11 @@ class Trainer {
   void draw_if_due() {
     if (!sampler_ || !is_due(options_.eval_every)) return;
     folder_.lock().require_held();
+    const Stopwatch watch;
     Dataset* inputs = data_.eval != nullptr ? data_.eval : data_.train;
     options_.write_png(folder_.grid_path(done_), sampler_->grid(usual_grid(rank_.graph), inputs));
+    folder_.note_grid(done_);
+    times_.note_grid(watch.seconds());
   }
 
   void evaluate_if_due() {
@@ -325,6 +357,8 @@ class Trainer {
     const int64_t rows_left =
         ceil_div(steps_left, options_.eval_every) * rows_in(data_.eval) + rows_in(data_.test);
     all.merge(times_.summarise(rank_.ranks, steps_left, rows_left));
+    all.set("phase_seconds", times_.phase_seconds());
+    if (options_.used_gpu_bytes) all.set("used_gpu_bytes", options_.used_gpu_bytes());
     all.merge(fields);
     if (rank_.is_first()) folder_.update_summary(all);
     since_report_.restart();

@@ -1,5 +1,7 @@
 #include "updater.h"
 
+#include "convoy/base/clock.h"
+
 namespace convoy {
 namespace {
 
@@ -17,6 +19,15 @@ const Sequence& prepare_additions(const Rank& rank, const std::vector<Addition>&
 }
 
 }  // namespace
+
+void ExchangeClock::exchange(const Rank& rank, const MessageRound& round) {
+  if (!is_on) return rank.transport.exchange(round.sends, round.receives);
+  rank.engine.wait();
+  const Stopwatch watch;
+  rank.transport.exchange(round.sends, round.receives);
+  rank.engine.wait();
+  seconds += watch.seconds();
+}
 
 Gatherer::Gatherer(const Rank& rank, const PhasePlan& phase, int64_t offset,
                    int64_t floats_per_chunk, Range chunks)
@@ -42,11 +53,17 @@ Gatherer::Gatherer(const Rank& rank, const PhasePlan& phase, int64_t offset,
 }
 
 void Gatherer::enqueue() const {
-  for (const MessageRound& round : rounds_) rank_.transport.exchange(round.sends, round.receives);
+  ExchangeClock off;
+  enqueue(off);
 }
 
-Updater::Updater(const Rank& rank, size_t phase, bool is_hosts)
+void Gatherer::enqueue(ExchangeClock& clock) const {
+  for (const MessageRound& round : rounds_) clock.exchange(rank_, round);
+}
+
+Updater::Updater(const Rank& rank, size_t phase, ExchangeClock& clock, bool is_hosts)
     : rank_(rank),
+      clock_(clock),
       phase_(rank.graph.phases[phase]),
       plan_(rank.plan.phases[phase]),
       writer_(rank, phase),
@@ -61,7 +78,7 @@ Updater::Updater(const Rank& rank, size_t phase, bool is_hosts)
       averages_(rank.engine.prepare(writer_.averages())) {
   if (!is_hosts) scale_ = writer_.scale();
   if (rank.host && rank.host->plan.flat.variable_bytes > 0) {
-    host_ = std::make_unique<Updater>(*rank.host, phase, true);
+    host_ = std::make_unique<Updater>(*rank.host, phase, clock, true);
   }
   for (const Bucket& bucket : plan_.buckets) {
     PreparedBucket prepared{&prepare_additions(rank, bucket.additions)};
@@ -82,21 +99,21 @@ void Updater::enqueue_sum(size_t bucket) {
     engine.order(lane, exchange_stream);
   engine.enqueue(exchange_stream, *prepared.own_additions);
   for (size_t i = 0; i < prepared.rounds.size(); ++i) {
-    rank_.transport.exchange(prepared.rounds[i].sends, prepared.rounds[i].receives);
+    clock_.exchange(rank_, prepared.rounds[i]);
     engine.enqueue(exchange_stream, *prepared.additions[i]);
   }
 }
 
 void Updater::enqueue_squares() {
   rank_.engine.enqueue(exchange_stream, scale_terms_);
-  square_gatherer_.enqueue();
-  divisor_gatherer_.enqueue();
+  square_gatherer_.enqueue(clock_);
+  divisor_gatherer_.enqueue(clock_);
   rank_.engine.enqueue(exchange_stream, part_sums_);
 }
 
 void Updater::enqueue_results() {
   update_.run(exchange_stream);
-  variable_gatherer_.enqueue();
+  variable_gatherer_.enqueue(clock_);
   rank_.engine.enqueue(exchange_stream, averages_);
 }
 

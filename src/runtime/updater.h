@@ -14,6 +14,15 @@ struct MessageRound {
   std::vector<Message> receives;
 };
 
+/// Runs exchanges, and while it is on adds up their time. That makes the host wait for the engine
+/// before and after each, which costs a GPU its overlap and the CPU nothing.
+struct ExchangeClock {
+  bool is_on = false;
+  double seconds = 0;
+
+  void exchange(const Rank& rank, const MessageRound& round);
+};
+
 /// Completes an array of which each rank holds its own chunks of a phase.
 class Gatherer {
  public:
@@ -21,6 +30,7 @@ class Gatherer {
   Gatherer(const Rank& rank, const PhasePlan& phase, int64_t offset, int64_t floats_per_chunk,
            Range chunks);
   void enqueue() const;
+  void enqueue(ExchangeClock& clock) const;
 
  private:
   const Rank& rank_;
@@ -29,7 +39,7 @@ class Gatherer {
 
 class Updater {
  public:
-  Updater(const Rank& rank, size_t phase, bool is_hosts = false);
+  Updater(const Rank& rank, size_t phase, ExchangeClock& clock, bool is_hosts = false);
 
   /// Sums a bucket over lanes and ranks, once the work now on the lanes' streams is done.
   void enqueue_sum(size_t bucket);
@@ -48,6 +58,7 @@ class Updater {
   void enqueue_results();
 
   const Rank& rank_;
+  ExchangeClock& clock_;
   const Phase& phase_;
   const PhasePlan& plan_;
   UpdateWriter writer_;

@@ -23,7 +23,8 @@ USES = {
     "run": ["base"],
     "runtime": ["plan", "data", "kernels", "quality", "run"],
     "cluster": ["job", "plan", "run"],
-    "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "cluster"],
+    "report": ["cluster"],
+    "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "report"],
     "app": ["cli"],
 }
 # Plain structs that hold no arithmetic.
@@ -38,7 +39,9 @@ HOMES = {
     r"mpi\.h": "src/comm/mpi/",
     r"cublas|cudnn|cuda_": "src/engine/cuda/",
     r"nccl": "src/comm/nccl/",
-    r"boost/": "src/cli/",
+    r"boost/crc": "src/run/",
+    r"boost/archive/": "src/report/",
+    r"boost/(?!crc|archive/)": "src/cli/",
 }
 
 

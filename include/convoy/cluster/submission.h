@@ -57,6 +57,7 @@ class Submission {
 
   /// `root` is the folder of a run or a sweep.
   static std::optional<Submission> latest(const Path& root);
+  static std::vector<Submission> all(const Path& root);  ///< Oldest first.
   static Path next_folder(const Path& root);
 
   /// Makes the folder. Throws Error if another submit was quicker.

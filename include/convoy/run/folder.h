@@ -2,6 +2,7 @@
 // the folder may write.
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "convoy/run/lock.h"
@@ -23,16 +24,28 @@ class RunFolder {
 
   const Path& path() const { return path_; }
   Path checkpoint_path(int64_t step) const;
-
   Path grid_path(int64_t step) const;
+  Path details_path(const std::string& kind) const;
+
   /// In rising order.
   std::vector<int64_t> checkpoint_steps() const;
+  std::vector<int64_t> grid_steps() const;
 
   /// The newest checkpoint's, or 0.
   int64_t newest_step() const;
 
   /// An empty table for a new run. Refuses a folder whose files are not a run's.
   Tree read_summary() const;
+
+  /// Visits each whole line of metrics.jsonl, and keeps none. Throws InputError for a damaged one.
+  void read_metrics(const std::function<void(const Tree&)>& visit) const;
+
+  /// The records of the run's starts, oldest first. A start by an earlier convoy has none.
+  std::vector<Tree> read_starts() const;
+
+  /// These give an empty table where nothing was written.
+  Tree read_details(const std::string& kind) const;
+  Tree read_layer_times() const;
 
   /// Makes the folder and locks it; see RunLock.
   void claim(const std::string& scheduler_job = "");
@@ -46,9 +59,18 @@ class RunFolder {
   /// checkpoints aside as damaged, and drops the metrics that will be computed again.
   void begin(const std::string& job, int64_t step);
 
+  /// These two also tell TensorBoard. The grid must be at grid_path(step).
   void add_metrics(const Tree& record) const;
+  void note_grid(int64_t step) const;
 
-  /// Merges `fields` into summary.json.
+  /// The figures by class of the latest evaluation of a kind, "eval" or "test". Null writes
+  /// nothing.
+  void write_details(const std::string& kind, int64_t step, const Tree& details) const;
+
+  void write_layer_times(const Tree& times) const;
+
+  /// Merges `fields` into summary.json, and after begin() those that describe this start into its
+  /// record.
   void update_summary(const Tree& fields);
   const Tree& summary() const { return summary_; }
 
@@ -62,14 +84,22 @@ class RunFolder {
   void prune_checkpoints(int64_t count, const std::vector<int64_t>& spared) const;
 
  private:
+  Path start_path(int64_t number) const;
+  Path events_path(int64_t start) const;
+
   /// Returns the last evaluation that stays, or null.
   Tree drop_metrics_after(int64_t step) const;
+
+  /// Replaces earlier starts' event files with one of the metrics, and the grids before `step`.
+  void rewrite_events(int64_t step) const;
+
+  void update_start(const Tree& fields);
 
   Path path_;
   std::vector<Path> made_;  // innermost first
   std::optional<RunLock> lock_;
   Tree summary_;
-  bool has_begun_ = false;
+  Tree start_;  // this start's record; null before begin()
 };
 
 }  // namespace convoy

@@ -21,4 +21,11 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
 /// slowest rank's `seconds`, `samples_per_second` over those, and each rank's `bytes_read`.
 Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options);
 
+class Executor;
+
+/// Runs one micro-batch `rounds` times on this rank alone, and changes no variable. Returns a list
+/// with each layer's `name`, `type`, `forward_seconds` and `backward_seconds`: medians, summed over
+/// the phases as often as they run in a step. The engine must be idle.
+Tree time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch, int rounds);
+
 }  // namespace convoy

@@ -9,6 +9,8 @@
 
 namespace convoy {
 
+struct ExchangeClock;
+
 class Executor {
  public:
   explicit Executor(const Rank& rank);
@@ -18,6 +20,10 @@ class Executor {
   /// on return, although a GPU may still be working.
   void train_step(int64_t step, std::span<const MicroBatch> batches);
 
+  /// The same step, which returns the seconds of its exchanges, with their waits for other ranks.
+  /// On a GPU they then overlap nothing.
+  double timed_train_step(int64_t step, std::span<const MicroBatch> batches);
+
   /// Runs a phase's program node by node and returns seconds[node][round], updating nothing. It is
   /// for profiles, and does allocate.
   std::vector<std::vector<double>> time_nodes(size_t phase, const MicroBatch& batch, int rounds);
@@ -26,6 +32,7 @@ class Executor {
   class PhaseRunner;
 
   const Rank& rank_;
+  std::unique_ptr<ExchangeClock> clock_;
   std::vector<std::unique_ptr<PhaseRunner>> phases_;
 };
 

@@ -41,7 +41,8 @@ struct TrainingOptions {
   int64_t patience = 0;   ///< In evaluations; 0: never stop early.
   Deadline deadline;      ///< Needed on the first rank.
   std::function<void(const Path&, const Picture&)> write_png;
-  Tree facts = Tree::table();  ///< For the summary: device, threads, versions.
+  std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
+  Tree facts = Tree::table();               ///< For the summary: device, threads, versions.
 };
 
 /// All ranks call this together, and the first has claimed the folder. Its summary has the results.

@@ -1,0 +1,43 @@
+#include "convoy/report/report.h"
+
+#include "commands.h"
+#include "convoy/base/error.h"
+#include "convoy/base/units.h"
+
+namespace convoy::cli {
+namespace {
+
+constexpr const char* report_example =
+    "convoy report runs/fashion runs/fashion-sgd -o fashion.html";
+
+void run_report(const Arguments& arguments) {
+  if (!arguments.has_operand()) {
+    throw InputError(cat("convoy report takes one or more run folders. Example: ", report_example));
+  }
+  const Path output = arguments.text_or("output", "report.html");
+  if (std::filesystem::is_directory(output) || !output.has_filename()) {
+    throw InputError(cat(output, " is a folder; give a file, such as ", output / "report.html"));
+  }
+  if (std::filesystem::exists(output) && !is_report(output)) {
+    throw InputError(
+        cat(output, " exists and is not an earlier report; choose another name with -o"));
+  }
+  const Tree result =
+      write_report({arguments.all_operands().begin(), arguments.operands().end()}, output);
+  arguments.print(result,
+                  cat("wrote ", output, ", ", format_bytes(result.at("bytes").integer()), " on ",
+                      count_of(std::ssize(result.at("runs").items()), "run"), '\n'));
+}
+
+}  // namespace
+
+Command report_command() {
+  return {.name = "report",
+          .operand = "RUN...",
+          .summary = "Write one offline HTML page on runs or sweeps, with their curves overlaid",
+          .example = report_example,
+          .options = {{"output,o", "FILE", "the page to write (default: report.html)"}},
+          .run = run_report};
+}
+
+}  // namespace convoy::cli

@@ -1,0 +1,59 @@
+// Sample grids, as pictures within the page.
+#include <algorithm>
+#include <boost/archive/iterators/base64_from_binary.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
+
+#include "convoy/base/text.h"
+#include "convoy/run/folder.h"
+#include "sections.h"
+
+namespace convoy::report {
+namespace {
+
+constexpr size_t most_grids_of_a_run = 6;
+constexpr uintmax_t grid_bytes_of_a_page = 16 << 20;
+
+std::string base64(const std::string& bytes) {
+  namespace iterators = boost::archive::iterators;
+  using Encoder = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
+  std::string text(Encoder(bytes.data()), Encoder(bytes.data() + bytes.size()));
+  return text.append((3 - bytes.size() % 3) % 3, '=');
+}
+
+Html grid_figure(const RunFolder& folder, int64_t step) {
+  const std::string caption = "step " + format_count(step);
+  const std::string source = "data:image/png;base64," + base64(read_file(folder.grid_path(step)));
+  return element("figure", {},
+                 void_element("img", {{"alt", "samples at " + caption}, {"src", source}}) +
+                     element("figcaption", {}, caption));
+}
+
+/// Evenly spaced, and always with the newest.
+Html grids_of(const Run& run, uintmax_t bytes) {
+  const RunFolder folder(run.history.folder);
+  std::vector<int64_t> steps = folder.grid_steps();
+  // Later ones are of work that was lost.
+  std::erase_if(steps, [&](int64_t step) { return step > run.last_step; });
+  if (steps.empty()) return {};
+  const uintmax_t each = std::max<uintmax_t>(file_size(folder.grid_path(steps.back())), 1);
+  const size_t count =
+      std::clamp<size_t>(bytes / each, 1, std::min(steps.size(), most_grids_of_a_run));
+  const size_t last = steps.size() - 1;
+  Html figures;
+  for (size_t i = 0; i < count; ++i) {
+    figures += grid_figure(folder, steps[count == 1 ? last : i * last / (count - 1)]);
+  }
+  const Html grids = styled("div", "grids", figures);
+  if (count == steps.size()) return grids;
+  return grids +
+         note(cat(count, " of the ", steps.size(), " grids in ", folder.path() / "samples", '.'));
+}
+
+}  // namespace
+
+Html samples_section(const Runs& runs) {
+  return cards(runs, "stack",
+               [&](const Run& run) { return grids_of(run, grid_bytes_of_a_page / runs.size()); });
+}
+
+}  // namespace convoy::report

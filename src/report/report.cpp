@@ -1,0 +1,109 @@
+#include "convoy/report/report.h"
+
+#include <array>
+#include <fstream>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/text.h"
+#include "convoy/run/folder.h"
+#include "sections.h"
+
+namespace convoy {
+namespace report {
+namespace {
+
+constexpr std::string_view page_start = "<!DOCTYPE html>\n<!-- convoy report -->\n";
+
+constexpr const char* style_sheet =
+#include "style.inc"
+    ;
+
+struct PageSection {
+  const char* id;
+  const char* title;
+  Html (*content)(const Runs&);
+};
+
+constexpr std::array<PageSection, 9> page_sections{{{"overview", "Overview", overview_section},
+                                                    {"curves", "Curves", curves_section},
+                                                    {"samples", "Samples", samples_section},
+                                                    {"classes", "Classes", classes_section},
+                                                    {"memory", "Memory", memory_section},
+                                                    {"phases", "Time by phase", phases_section},
+                                                    {"layers", "Time by layer", layers_section},
+                                                    {"jobs", "Starts and jobs", jobs_section},
+                                                    {"files", "Job files", job_files_section}}};
+
+std::string title_of(const Runs& runs) {
+  if (runs.size() == 1) return runs[0].name;
+  if (runs.size() == 2) return cat(runs[0].name, " and ", runs[1].name);
+  return count_of(std::ssize(runs), "run");
+}
+
+Html page_head(const std::string& title) {
+  // The policy has the browser refuse scripts and the network, whatever the page might hold.
+  return void_element("meta", {{"charset", "utf-8"}}) +
+         void_element("meta", {{"http-equiv", "Content-Security-Policy"},
+                               {"content",
+                                "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}}) +
+         void_element("meta", {{"name", "viewport"}, {"content", "width=device-width"}}) +
+         element("title", {}, title + " · convoy") +
+         element("style", {}, Html::trusted(style_sheet));
+}
+
+std::string page_of(const Runs& runs) {
+  Html links;
+  Html sections;
+  for (const PageSection& section : page_sections) {
+    const Html content = section.content(runs);
+    if (content.empty()) continue;
+    links += element("a", {{"href", cat('#', section.id)}}, section.title);
+    sections +=
+        element("section", {{"id", section.id}}, element("h2", {}, section.title) + content);
+    sections += "\n";
+  }
+  const std::string title = title_of(runs);
+  const Html header = element("h1", {}, title) +
+                      note(cat("A convoy report, as of ", format_utc(unix_time()), " UTC")) +
+                      element("nav", {}, links);
+  const Html body = element("header", {}, header) + element("main", {}, sections);
+  const Html page = element("html", {{"lang", "en"}},
+                            element("head", {}, page_head(title)) + element("body", {}, body));
+  return cat(page_start, page.markup(), '\n');
+}
+
+Tree facts_of(const Run& run) {
+  Tree facts = Tree::table(
+      {{"name", run.name}, {"run", run.history.folder.string()}, {"state", run.history.state}});
+  for (const char* key :
+       {"step", "total_steps", "eval", "test", "planned_host_bytes", "peak_rss_bytes"}) {
+    if (run.summary.has(key)) facts.set(key, run.summary.at(key));
+  }
+  facts.set("phase_seconds", run.phase_seconds());
+  const Tree times = RunFolder(run.history.folder).read_layer_times();
+  facts.set("layers", Tree::list_of(times.get("layers").items()));
+  facts.set("history", Tree::list_of(run.history.stints));
+  return facts;
+}
+
+}  // namespace
+}  // namespace report
+
+Tree write_report(const std::vector<Path>& folders, const Path& output) {
+  const report::Runs runs = report::read_runs(folders);
+  Tree facts = Tree::list();
+  for (const report::Run& run : runs) facts.push(report::facts_of(run));
+  const std::string page = report::page_of(runs);
+  write_file(output, page);
+  return Tree::table({{"file", output.string()}, {"bytes", page.size()}, {"runs", facts}});
+}
+
+bool is_report(const Path& file) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(file, absent)) return false;
+  std::string start(report::page_start.size(), '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == report::page_start;
+}
+
+}  // namespace convoy

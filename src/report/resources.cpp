@@ -1,0 +1,160 @@
+// Where the memory and the time went.
+#include <algorithm>
+#include <array>
+
+#include "convoy/base/text.h"
+#include "convoy/base/units.h"
+#include "convoy/run/folder.h"
+#include "sections.h"
+
+namespace convoy::report {
+namespace {
+
+constexpr std::array<const char*, 7> time_phases{
+    "data", "compute", "communication", "checkpoint", "evaluation", "start_up", "other"};
+
+double sum_of(const Tree& numbers) {
+  double sum = 0;
+  for (const Tree& number : numbers.items()) sum += number.real();
+  return sum;
+}
+
+std::string bytes_text(double bytes) {
+  return format_bytes(static_cast<int64_t>(bytes));
+}
+
+Html colour_key(const std::string& classes, const std::string& name) {
+  return styled("span", "entry", styled("span", "swatch " + classes) + name);
+}
+
+/// Either figure may be 0, for unknown.
+Html planned_and_measured(const char* memory, double planned, const char* measure, double measured,
+                          const Tree& parts) {
+  if (planned == 0) return {};
+  const double most = std::max(planned, measured);
+  std::vector<Row> rows{{memory, "", ""},
+                        {"planned", bar({{"planned", planned / most}}), bytes_text(planned)}};
+  if (measured > 0) {
+    rows.push_back({measure, bar({{measured > planned ? "excess" : "measured", measured / most}}),
+                    cat(bytes_text(measured), " (", format_share(measured / planned), ')')});
+  }
+  for (const std::string& name : parts.keys()) {
+    const double bytes = parts.at(name).real();
+    rows.push_back({styled("span", "part", "planned for " + name),
+                    bar({{"planned thin", bytes / most}}),
+                    styled("span", "note", bytes_text(bytes))});
+  }
+  return styled("div", "bars", table(rows, "llr"));
+}
+
+Html memory_of(const Run& run) {
+  const Tree& summary = run.summary;
+  Html memory = planned_and_measured(
+      "RAM of the largest rank", summary.real_or("planned_host_bytes", 0), "measured peak",
+      summary.real_or("peak_rss_bytes", 0), summary.get("planned_host_parts"));
+  if (const Tree& parts = summary.get("planned_gpu_parts"); !parts.keys().empty()) {
+    memory += planned_and_measured("GPU memory", sum_of(parts), "in use on rank 0's card",
+                                   summary.real_or("used_gpu_bytes", 0), parts);
+  } else if (summary.has("gpu") && summary.has("planned_device_bytes")) {
+    memory +=
+        planned_and_measured("GPU memory of rank 0, without reserves",
+                             summary.at("planned_device_bytes").items().at(0).real(), "", 0, {});
+  }
+  return memory;
+}
+
+Row phase_row(const Run& run, const Tree& seconds) {
+  const double total = sum_of(seconds);
+  std::vector<BarPart> parts;
+  Row row{name_of(run), {}};
+  for (const char* phase : time_phases) {
+    const double own = seconds.real_or(phase, 0);
+    parts.push_back({phase, own / total, replace_all(phase, "_", "-")});
+    row.push_back(Html(format_seconds(own)) + styled("div", "note", format_share(own / total)));
+  }
+  row[1] = bar(parts);
+  row.emplace_back(format_seconds(total));
+  return row;
+}
+
+/// What the figures of a run leave out or estimate.
+Html phase_caveats(const Run& run, bool has_times) {
+  if (run.history.unrecorded_starts > 0) {
+    return note(cat(run.name, ": ", count_of(run.history.unrecorded_starts, "start"),
+                    " by an earlier convoy recorded no times."));
+  }
+  if (!has_times) return note(run.name + ": no times have been recorded yet.");
+  const auto exchanges_between_gpus = [](const Tree& stint) {
+    return stint.has("gpu") && stint.integer_or("ranks", 1) > 1;
+  };
+  if (std::ranges::none_of(run.history.stints, exchanges_between_gpus)) return {};
+  return note(run.name +
+              ": between GPUs, communication is estimated from one step in a hundred, from the "
+              "tenth on, in which it overlaps nothing. In other steps compute hides part of it.");
+}
+
+std::string milliseconds(double seconds) {
+  return format_fixed(1e3 * seconds, 3);
+}
+
+Html layers_of(const Run& run) {
+  const Tree times = RunFolder(run.history.folder).read_layer_times();
+  const auto seconds_of = [](const Tree& layer) {
+    return layer.at("forward_seconds").real() + layer.at("backward_seconds").real();
+  };
+  double total = 0;
+  double longest = 0;
+  for (const Tree& layer : times.get("layers").items()) {
+    total += seconds_of(layer);
+    longest = std::max(longest, seconds_of(layer));
+  }
+  if (total == 0) return note("The layers have not been timed.");
+  std::vector<Row> rows{{"Layer",
+                         colour_key("forward", "forward") + colour_key("backward", "backward"),
+                         "ms", "Share"}};
+  for (const Tree& layer : times.at("layers").items()) {
+    const double forward = layer.at("forward_seconds").real();
+    const double backward = layer.at("backward_seconds").real();
+    rows.push_back(
+        {Html(layer.at("name").text()) + styled("span", "note", ' ' + layer.at("type").text()),
+         bar({{"forward", forward / longest, milliseconds(forward) + " ms"},
+              {"backward", backward / longest, milliseconds(backward) + " ms"}}),
+         milliseconds(seconds_of(layer)), format_share(seconds_of(layer) / total)});
+  }
+  const int64_t rounds = times.at("rounds").integer();
+  return styled("div", "bars long", table(rows, "llr")) +
+         note(cat("A micro-batch of ", times.at("micro_batch").integer(), " took ",
+                  milliseconds(total), " ms on the ", times.at("device").text(),
+                  " device, op by op (",
+                  rounds == 1 ? "timed once" : cat("medians of ", rounds, " rounds"),
+                  "). Layers that were fused count as the first of them."));
+}
+
+}  // namespace
+
+Html memory_section(const Runs& runs) {
+  return cards(runs, "columns", memory_of);
+}
+
+Html phases_section(const Runs& runs) {
+  std::vector<Row> rows{{"Run", ""}};
+  for (const char* phase : time_phases)
+    rows[0].push_back(colour_key(phase, replace_all(phase, "_", "-")));
+  rows[0].emplace_back("total");
+  Html caveats;
+  for (const Run& run : runs) {
+    const Tree seconds = run.phase_seconds();
+    const bool has_times = sum_of(seconds) > 0;
+    if (has_times) rows.push_back(phase_row(run, seconds));
+    caveats += phase_caveats(run, has_times);
+  }
+  if (rows.size() == 1) return styled("div", "card", caveats);
+  return styled("div", "card bars",
+                table(rows, "llr") + note("By rank 0's clock, over all starts.") + caveats);
+}
+
+Html layers_section(const Runs& runs) {
+  return cards(runs, "columns", layers_of);
+}
+
+}  // namespace convoy::report

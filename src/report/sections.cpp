@@ -1,0 +1,57 @@
+#include "sections.h"
+
+#include <algorithm>
+
+#include "convoy/base/text.h"
+
+namespace convoy::report {
+
+std::string classes_of(const Run& run) {
+  constexpr size_t colours = 8;
+  constexpr size_t dashes = 4;
+  return cat("colour-", run.index % colours, " dash-", run.index / colours % dashes, " run-",
+             run.index);
+}
+
+Html legend_entry(const std::string& classes, const std::string& name) {
+  const Html line = element("path", {{"class", "line"}, {"d", "M0,5 24,5"}});
+  return styled(
+      "span", "entry " + classes,
+      element("svg", {{"width", 24}, {"height", 10}, {"aria-hidden", "true"}}, line) + name);
+}
+
+Html name_of(const Run& run) {
+  return legend_entry(classes_of(run), run.name);
+}
+
+Html note(const std::string& text) {
+  return styled("p", "note", text);
+}
+
+Html cards(const Runs& runs, const char* layout, const std::function<Html(const Run&)>& content) {
+  constexpr size_t most_unfolded = 4;
+  Attributes attributes{{"class", "card"}};
+  if (runs.size() <= most_unfolded) attributes.emplace_back("open", "");
+  Html all;
+  for (const Run& run : runs) {
+    const Html inner = content(run);
+    if (inner.empty()) continue;
+    all += runs.size() == 1
+               ? styled("div", "card", inner)
+               : element("details", attributes, element("summary", {}, name_of(run)) + inner);
+  }
+  return all.empty() ? all : styled("div", layout, all);
+}
+
+Html bar(const std::vector<BarPart>& parts) {
+  Html all;
+  for (const BarPart& part : parts) {
+    if (!(part.share > 0)) continue;
+    all += element("span", {{"class", part.classes},
+                            {"style", "width:" + format_share(std::min(part.share, 1.0))},
+                            {"title", part.tip}});
+  }
+  return styled("div", "bar", all);
+}
+
+}  // namespace convoy::report
