@@ -25,7 +25,7 @@ include(Modules)
 include(Cuda)
 
 foreach(module base kernels device graph ops selftest plan job model data convert quality engine/cpu comm/mpi
-               run runtime cluster report cli app)
+               run runtime cluster report cli app api)
   add_subdirectory(src/${module})
 endforeach()
 add_dependencies(convoy convoy_format_plugins)
@@ -36,7 +36,11 @@ if(CONVOY_WITH_CUDA)
   add_dependencies(convoy convoy_cuda convoy_nccl)
 endif()
 
+include(Install)
+include(Package)
+
 if(CONVOY_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(tests/api)
 endif()

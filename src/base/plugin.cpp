@@ -1,14 +1,30 @@
 #include "convoy/base/plugin.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "convoy/base/error.h"
 
 namespace convoy {
 
+namespace {
+
+/// The file that this code was loaded from: a program, or libconvoy.so.
+Path own_binary() {
+  Dl_info symbol{};
+  link_map* binary = nullptr;
+  dladdr1(reinterpret_cast<void*>(&own_binary), &symbol, reinterpret_cast<void**>(&binary),
+          RTLD_DL_LINKMAP);
+  const bool is_program = binary == nullptr || *binary->l_name == '\0';
+  return is_program ? std::filesystem::read_symlink("/proc/self/exe")
+                    : std::filesystem::weakly_canonical(binary->l_name);
+}
+
+}  // namespace
+
 Path plugin_path(const std::string& name) {
-  const Path program = std::filesystem::read_symlink("/proc/self/exe");
-  return program.parent_path().parent_path() / "lib" / "convoy" / cat("libconvoy_", name, ".so");
+  const Path prefix = own_binary().parent_path().parent_path();
+  return prefix / "lib" / "convoy" / cat("libconvoy_", name, ".so");
 }
 
 void* load_plugin(const std::string& name, const std::string& needs) {

@@ -1,1 +1,3 @@
-convoy_module(device SOURCES command.cpp communicator.cpp device_model.cpp transport.cpp USES base)
+convoy_module(device
+  SOURCES command.cpp communicator.cpp custom_kernels.cpp device_model.cpp transport.cpp
+  USES base)

@@ -89,8 +89,8 @@ ValueId Layer::with_dropout(ValueId x, double probability, const std::string& su
                        {x, builder.slot_info()});
 }
 
-const LayerTypes& layer_types() {
-  static const LayerTypes types = [] {
+LayerTypes& layer_types() {
+  static LayerTypes types = [] {
     LayerTypes all = conv_layer_types();
     const LayerTypes own{{"relu", {}, plain<ops::relu>},
                          {"leaky_relu", {"negative_slope"}, leaky_relu},

@@ -33,17 +33,20 @@ struct Layer {
   ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };
 
+constexpr std::array<std::string_view, 7> keys_of_all_layers{
+    "type", "name", "from", "repeat", "placement", "frozen", "lr_scale"};
+
 struct LayerType {
   std::string name;
-  std::vector<std::string> keys;  ///< Beside type, name, from and placement.
-  ValueId (*build)(Layer&);
+  std::vector<std::string> keys;  ///< Beside keys_of_all_layers.
+  std::function<ValueId(Layer&)> build;
   bool joins = false;  ///< It reads two or more layers, not one.
 };
 
 using LayerTypes = std::vector<LayerType>;
 
-/// All of the following, and those that only apply an op.
-const LayerTypes& layer_types();
+/// All of the following, and those that only apply an op. A user's program appends its own.
+LayerTypes& layer_types();
 
 LayerTypes conv_layer_types();
 LayerTypes dense_layer_types();

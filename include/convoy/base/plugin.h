@@ -7,7 +7,8 @@
 
 namespace convoy {
 
-/// lib/convoy/libconvoy_<name>.so, beside the folder that holds this program.
+/// lib/convoy/libconvoy_<name>.so, beside the folder that holds this program, or libconvoy.so
+/// where the program uses that.
 Path plugin_path(const std::string& name);
 
 /// Loads it for good, and returns its function convoy_<name>_plugin. Throws an Error that

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/base/plugin.h"
+#include "convoy/device/custom_kernels.h"
 #include "convoy/device/engine.h"
 
 namespace convoy {
@@ -18,6 +19,7 @@ struct CudaOptions {
   bool tf32 = false;
   bool debug_sync = false;       ///< Waits after each command, so that a fault names its layer.
   double timeout_seconds = 600;  ///< For any one wait.
+  const CustomKernels* custom = &custom_kernels();
 };
 
 class CudaEngine : public Engine {

@@ -5,6 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/units.h"
+#include "convoy/device/custom_kernels.h"
 #include "convoy/engine/cpu.h"
 #include "kernel_table.h"
 #include "onednn.h"
@@ -17,6 +18,13 @@ namespace {
 struct InstructionSet {
   const char* name;
   const CompiledKernel* kernels;
+  CompiledFunctor::CpuTable CompiledFunctor::*functor_table;
+
+  const CompiledKernel& kernel(std::string_view wanted) const {
+    const CustomKernel* custom = find_custom_kernel(custom_kernels(), wanted);
+    if (custom == nullptr) return find_kernel(kernels, wanted);
+    return (custom->functor->*functor_table)()[custom->index];
+  }
 };
 
 std::vector<InstructionSet> usable_instruction_sets() {
@@ -24,17 +32,18 @@ std::vector<InstructionSet> usable_instruction_sets() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    sets.push_back({"avx512", avx512_kernels()});
+    sets.push_back({"avx512", avx512_kernels(), &CompiledFunctor::avx512});
   }
-  if (__builtin_cpu_supports("avx2")) sets.push_back({"avx2", avx2_kernels()});
+  if (__builtin_cpu_supports("avx2"))
+    sets.push_back({"avx2", avx2_kernels(), &CompiledFunctor::avx2});
 #endif
-  sets.push_back({"baseline", baseline_kernels()});
+  sets.push_back({"baseline", baseline_kernels(), &CompiledFunctor::baseline});
   return sets;
 }
 
-const CompiledKernel* kernels_for(const std::string& name) {
+InstructionSet kernels_for(const std::string& name) {
   for (const InstructionSet& set : usable_instruction_sets()) {
-    if (name.empty() || name == set.name) return set.kernels;
+    if (name.empty() || name == set.name) return set;
   }
   throw InputError(
       cat("this processor cannot run '", name, "' kernels; it has ", join(cpu_instruction_sets())));
@@ -70,10 +79,10 @@ struct CpuSequence : Sequence {
 
 class CpuEngine : public Engine {
  public:
-  CpuEngine(int threads, const CompiledKernel* kernels, Denormals denormals)
+  CpuEngine(int threads, const InstructionSet& set, Denormals denormals)
       : threads_(threads),
-        kernels_(kernels),
-        library_(threads, kernels),
+        set_(set),
+        library_(threads, set.kernels),
         scheduler_(threads, denormals) {}
 
   const DeviceModel& model() const override { return cpu_model(); }
@@ -84,7 +93,8 @@ class CpuEngine : public Engine {
   const Sequence& prepare(std::span<const Command> commands) override {
     Stages& stages = sequences_.emplace_back().stages;
     for (const Command& command : commands) {
-      if (const auto* map = std::get_if<MapCommand>(&command)) add_stages(*map, kernels_, stages);
+      if (const auto* map = std::get_if<MapCommand>(&command))
+        add_stages(*map, set_.kernel(map->kernel), stages);
       if (const auto* gemm = std::get_if<GemmCommand>(&command))
         add_stages(*gemm, library_, stages);
       if (const auto* conv = std::get_if<ConvCommand>(&command))
@@ -118,7 +128,7 @@ class CpuEngine : public Engine {
   static int queue_of(int stream) { return std::max(stream, 0); }
 
   int threads_;
-  const CompiledKernel* kernels_;
+  InstructionSet set_;
   std::deque<Arena> arenas_;
   OneDnn library_;
   std::deque<CpuSequence> sequences_;

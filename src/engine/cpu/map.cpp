@@ -19,7 +19,7 @@ const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view 
   throw Error(cat("the kernel '", name, "' is in no kernel list"));
 }
 
-void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& stages) {
+void add_stages(const MapCommand& command, const CompiledKernel& kernel, Stages& stages) {
   if (command.rows == 0 || command.columns == 0) return;
   const int64_t wanted =
       std::clamp<int64_t>(static_cast<int64_t>(flops(command)) / elements_per_piece, 1, 256);
@@ -29,7 +29,7 @@ void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& 
       round_up(ceil_div(command.columns, wanted / row_parts), columns_per_block);
   const int64_t column_parts = ceil_div(command.columns, column_step);
 
-  const auto run = find_kernel(table, command.kernel).run;
+  const auto run = kernel.run;
   stages.push_back({row_parts * column_parts, [=](int64_t piece, int /*thread*/) {
                       const int64_t row = piece / column_parts * row_step;
                       const int64_t column = piece % column_parts * column_step;

@@ -24,7 +24,7 @@ class OneDnn;
 
 const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view name);
 
-void add_stages(const MapCommand& command, const CompiledKernel* table, Stages& stages);
+void add_stages(const MapCommand& command, const CompiledKernel& kernel, Stages& stages);
 void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages);
 void add_stages(const ConvCommand& command, OneDnn& library, Stages& stages);
 

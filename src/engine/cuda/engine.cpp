@@ -28,7 +28,7 @@ class GpuEngine : public CudaEngine {
       : gpu_(gpu),
         debug_sync_(options.debug_sync),
         streams_(options.timeout_seconds),
-        launcher_(gpu, streams_.get(0), options.tf32) {}
+        launcher_(gpu, streams_.get(0), options) {}
 
   const DeviceModel& model() const override { return cuda_model(); }
   int stream_count() const override { return 1; }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "functor_library.h"
 #include "kernel_table.h"
 
 namespace convoy::cuda {
@@ -14,53 +15,38 @@ constexpr int64_t threads_per_block = 128;
 constexpr int64_t most_blocks = 1 << 20;  // beyond it, threads take several cells
 
 /// The one seam for tests: a simulated device, when preloaded, learns how to run each kernel.
-void register_host_bodies() {
+void register_host_body(const CompiledKernel& kernel, const char* name) {
   using Register =
       void (*)(const void*, const char*, decltype(CompiledKernel::host_body), const size_t*, int);
-  const auto tell = reinterpret_cast<Register>(dlsym(RTLD_DEFAULT, "convoy_register_host_body"));
+  static const auto tell =
+      reinterpret_cast<Register>(dlsym(RTLD_DEFAULT, "convoy_register_host_body"));
   if (tell == nullptr) return;
-  for (const CompiledKernel& kernel : compiled_kernels()) {
-    const std::array argument_bytes{kernel.functor_bytes, sizeof(Grid)};
-    tell(kernel.entry, kernel.name, kernel.host_body, argument_bytes.data(), argument_bytes.size());
-  }
+  const std::array argument_bytes{kernel.functor_bytes, sizeof(Grid)};
+  tell(kernel.entry, name, kernel.host_body, argument_bytes.data(), argument_bytes.size());
 }
 
 /// Asking about a kernel loads it. Left to its first launch, loading could wait for an exchange
-/// that is itself waiting for that kernel.
-void load_kernels(const GpuInfo& gpu) {
-  for (const CompiledKernel& kernel : compiled_kernels()) {
-    cudaFuncAttributes attributes{};
-    const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel.entry);
-    if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
-        status == cudaErrorUnsupportedPtxVersion) {
-      throw Error(cat("this convoy has no code that the ", gpu.name, " (sm_", gpu.architecture,
-                      ") and its driver can run, since it was built for ",
-                      CONVOY_CUDA_ARCHITECTURES, "; build it with -DCMAKE_CUDA_ARCHITECTURES=",
-                      gpu.architecture, gpu.architecture < 75 ? " and CUDA 12" : ""));
-    }
-    check(status, "loading convoy's kernels");
+/// that is itself waiting for that kernel. Returns whether there is code for this card.
+bool load_kernel(const CompiledKernel& kernel, const char* name) {
+  register_host_body(kernel, name);
+  cudaFuncAttributes attributes{};
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel.entry);
+  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
+      status == cudaErrorUnsupportedPtxVersion) {
+    return false;
   }
+  check(status, "loading convoy's kernels");
+  return true;
 }
 
-Launch prepare_map(const MapCommand& command) {
-  if (command.rows == 0 || command.columns == 0) return {};
-  const std::span<const CompiledKernel> table = compiled_kernels();
-  const auto kernel =
-      std::ranges::find(table, std::string_view(command.kernel), &CompiledKernel::name);
-  if (kernel == table.end())
-    throw Error(cat("the kernel '", command.kernel, "' is in no kernel list"));
-
-  const int64_t cells_per_row = ceil_div(command.columns, kernel->columns_per_cell);
-  Grid grid{command.columns, cells_per_row, checked_mul(command.rows, cells_per_row)};
-  const auto blocks =
-      static_cast<unsigned>(std::min(ceil_div(grid.cells, threads_per_block), most_blocks));
-  return [entry = kernel->entry, functor = command.functor, grid,
-          blocks](cudaStream_t stream) mutable {
-    std::array<void*, 2> arguments{functor.data(), &grid};
-    check(
-        cudaLaunchKernel(entry, dim3(blocks), dim3(threads_per_block), arguments.data(), 0, stream),
-        "launching a kernel");
-  };
+void load_kernels(const GpuInfo& gpu) {
+  for (const CompiledKernel& kernel : compiled_kernels()) {
+    if (load_kernel(kernel, kernel.name)) continue;
+    throw Error(cat("this convoy has no code that the ", gpu.name, " (sm_", gpu.architecture,
+                    ") and its driver can run, since it was built for ", CONVOY_CUDA_ARCHITECTURES,
+                    "; build it with -DCMAKE_CUDA_ARCHITECTURES=", gpu.architecture,
+                    gpu.architecture < 75 ? " and CUDA 12" : ""));
+  }
 }
 
 cudaDataType type_in_cublas(DType type) {
@@ -90,9 +76,8 @@ cublasStatus_t multiply(cublasHandle_t blas, const GemmCommand& c) {
 
 }  // namespace
 
-Launcher::Launcher(const GpuInfo& gpu, cudaStream_t compute, bool tf32)
-    : compute_(compute), tf32_(tf32) {
-  register_host_bodies();
+Launcher::Launcher(const GpuInfo& gpu, cudaStream_t compute, const CudaOptions& options)
+    : gpu_(gpu), compute_(compute), tf32_(options.tf32), custom_(*options.custom) {
   load_kernels(gpu);
 
   cublasHandle_t blas = nullptr;
@@ -101,7 +86,7 @@ Launcher::Launcher(const GpuInfo& gpu, cudaStream_t compute, bool tf32)
   check(cublasSetStream(blas, compute), "starting");
   // Without the flag, partial sums of a narrow result may be added in its own type.
   const auto mode =
-      static_cast<cublasMath_t>((tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH) |
+      static_cast<cublasMath_t>((tf32_ ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH) |
                                 CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   check(cublasSetMathMode(blas, mode), "starting");
 
@@ -115,6 +100,36 @@ Launch Launcher::prepare(const Command& command) {
   if (const auto* map = std::get_if<MapCommand>(&command)) return prepare_map(*map);
   if (const auto* gemm = std::get_if<GemmCommand>(&command)) return prepare_gemm(*gemm);
   return prepare_conv(std::get<ConvCommand>(command));
+}
+
+const CompiledKernel& Launcher::find_kernel(const char* name) const {
+  if (const CustomKernel* custom = find_custom_kernel(custom_, name)) {
+    const CompiledKernel& kernel = load_custom_kernel(*custom);
+    if (load_kernel(kernel, name)) return kernel;
+    throw Error(cat("this program's custom layers have no code that the ", gpu_.name,
+                    " and its driver can run; build it with -DCMAKE_CUDA_ARCHITECTURES=",
+                    gpu_.architecture, " and CUDA ", CUDART_VERSION / 1000));
+  }
+  const std::span<const CompiledKernel> table = compiled_kernels();
+  const auto kernel = std::ranges::find(table, std::string_view(name), &CompiledKernel::name);
+  if (kernel == table.end()) throw Error(cat("the kernel '", name, "' is in no kernel list"));
+  return *kernel;
+}
+
+Launch Launcher::prepare_map(const MapCommand& command) const {
+  if (command.rows == 0 || command.columns == 0) return {};
+  const CompiledKernel& kernel = find_kernel(command.kernel);
+  const int64_t cells_per_row = ceil_div(command.columns, kernel.columns_per_cell);
+  Grid grid{command.columns, cells_per_row, checked_mul(command.rows, cells_per_row)};
+  const auto blocks =
+      static_cast<unsigned>(std::min(ceil_div(grid.cells, threads_per_block), most_blocks));
+  return [entry = kernel.entry, functor = command.functor, grid,
+          blocks](cudaStream_t stream) mutable {
+    std::array<void*, 2> arguments{functor.data(), &grid};
+    check(
+        cudaLaunchKernel(entry, dim3(blocks), dim3(threads_per_block), arguments.data(), 0, stream),
+        "launching a kernel");
+  };
 }
 
 Launch Launcher::prepare_gemm(const GemmCommand& command) {
