@@ -9,6 +9,19 @@ foreach(folder_list CPATH CPLUS_INCLUDE_PATH LIBRARY_PATH)
   endforeach()
 endforeach()
 
+# A conda environment's compiler brings its own C library, which the system's headers do not match.
+# So it gets the environment's libraries and none of the system's.
+get_filename_component(compiler_prefix "${CMAKE_CXX_COMPILER}/../.." ABSOLUTE)
+if(IS_DIRECTORY "${compiler_prefix}/conda-meta")
+  set(in_conda ON)
+  list(PREPEND CMAKE_PREFIX_PATH "${compiler_prefix}")
+  list(APPEND CMAKE_IGNORE_PREFIX_PATH / /usr /usr/local)
+  if(EXISTS "${compiler_prefix}/bin/mpirun")
+    # A batch job activates no environment, so its script must say where this mpirun is.
+    set(CONVOY_MPIRUN_FOLDER "${compiler_prefix}/bin")
+  endif()
+endif()
+
 # Defines the target `name` for a library that ships no usable CMake package. If it is missing, one
 # that is only needed FOR some files is left undefined.
 function(convoy_find name)
@@ -18,8 +31,11 @@ function(convoy_find name)
     find_library(${name}_LIBRARY ${ARG_LIBRARY})
   endif()
   if(NOT ${name}_INCLUDE_DIR OR (ARG_LIBRARY AND NOT ${name}_LIBRARY))
-    string(CONCAT problem "${name} was not found (looked for ${ARG_HEADER}). Load its module, add "
-                          "its prefix to CMAKE_PREFIX_PATH, or install the package ${ARG_DEBIAN}.")
+    string(CONCAT problem "${name} was not found (looked for ${ARG_HEADER}). Load its module, or add "
+                          "its prefix to CMAKE_PREFIX_PATH.")
+    if(NOT in_conda)
+      string(APPEND problem " Debian has it as ${ARG_DEBIAN}.")
+    endif()
     if(NOT ARG_FOR)
       message(FATAL_ERROR "${problem}")
     endif()
@@ -37,6 +53,10 @@ find_package(Threads REQUIRED)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 find_package(HDF5 REQUIRED COMPONENTS C)
+# h5cc passes on the flags that HDF5 itself was compiled with, and this one fails at -O0.
+list(FILTER HDF5_DEFINITIONS EXCLUDE REGEX "_FORTIFY_SOURCE")
+list(TRANSFORM HDF5_DEFINITIONS REPLACE "^-D" "")
+set_target_properties(HDF5::HDF5 PROPERTIES INTERFACE_COMPILE_DEFINITIONS "${HDF5_DEFINITIONS}")
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
 find_package(spdlog REQUIRED)
@@ -45,14 +65,14 @@ find_package(tomlplusplus 3.1 REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(Iconv REQUIRED)
 
 # Debian's package file for oneDNN demands OpenCL's headers, which nothing here uses.
 convoy_find(oneDNN HEADER oneapi/dnnl/dnnl.hpp LIBRARY dnnl DEBIAN libdnnl-dev)
 convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
-convoy_find(Random123 HEADER Random123/philox.h DEBIAN librandom123-dev)
 convoy_find(lzf HEADER lzf.h FOLDERS liblzf LIBRARY lzf DEBIAN liblzf-dev
             FOR "HDF5 files compressed with LZF")
-convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev)
+convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev FOR "BMP images")
 convoy_find(zimg HEADER zimg.h LIBRARY zimg DEBIAN libzimg-dev)
 convoy_find(libarchive HEADER archive.h LIBRARY archive DEBIAN libarchive-dev
             FOR "tar, zip and .npz files")

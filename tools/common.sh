@@ -2,13 +2,18 @@
 # What the scripts in this folder share. Source it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+called_from=$PWD
+# shellcheck source=tools/conda.sh
+source "$root/tools/conda.sh"
 
 build_packages=(
   g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
   libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
-  libxxhash-dev librandom123-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
+  libxxhash-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
   libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
 )
+test_packages=(python3-pytest python3-h5py python3-numpy python3-pil python3-nibabel shellcheck curl unzip)
+conda_prefix=  # set if the libraries come from conda-forge
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -17,19 +22,47 @@ die() {
   exit 1
 }
 
-uses_apt() { [[ -z ${CONVOY_NO_INSTALL:-} ]] && command -v apt-get >/dev/null; }
+uses_apt() { [[ -z ${CONVOY_NO_INSTALL:-}$conda_prefix ]] && command -v apt-get >/dev/null; }
+
+# Asks for no password: on a cluster, sudo would take one and then refuse.
+can_be_root() {
+  ((EUID == 0)) && return
+  command -v sudo >/dev/null || return
+  sudo -n true 2>/dev/null || [[ -t 0 && " $(id -Gn) " =~ \ (sudo|admin|wheel)\  ]]
+}
 
 as_root() {
   if ((EUID == 0)); then
     "$@"
-  elif command -v sudo >/dev/null; then
-    sudo "$@"
+  elif ! command -v sudo >/dev/null || ! { sudo -n true 2>/dev/null || sudo -v; }; then
+    die "apt-get needs root or sudo. Without them, put micromamba, mamba or conda on the PATH and set" \
+      "CONVOY_CONDA_PREFIX to a new folder, or load the libraries as modules and set CONVOY_NO_INSTALL=1"
   else
-    die "installing needs root or sudo. Load the libraries as modules instead, and set CONVOY_NO_INSTALL=1"
+    sudo "$@"
   fi
 }
 
 is_installed() { [[ $(dpkg-query -W -f='${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]; }
+
+apt_can_provide() {
+  uses_apt || return
+  local package
+  for package in "$@"; do
+    is_installed "$package" || { can_be_root; return; }
+  done
+}
+
+# Turns to conda-forge if the user asks for it, or if apt cannot provide the named Debian packages.
+# A build that works with other libraries, such as a site's modules, is left to them.
+choose_libraries() {
+  [[ -z $conda_prefix ]] || return 0
+  if ! conda_is_asked_for; then
+    [[ -z ${CONVOY_NO_INSTALL:-} && ! -x $root/build/bin/convoy ]] || return 0
+    if apt_can_provide "$@" || ! find_conda >/dev/null; then return 0; fi
+    say "apt cannot be used here, so the libraries come from conda-forge"
+  fi
+  use_conda_environment
+}
 
 refresh_package_lists() {
   [[ -n ${package_lists_are_fresh:-} ]] || as_root apt-get update -qq
@@ -55,14 +88,15 @@ install_packages() {
 install_if_offered() {
   uses_apt || return 1
   is_installed "$1" && return 0
+  can_be_root || return 1
   say "Looking for the package $1, to install it"
   refresh_package_lists
   apt-cache show "$1" >/dev/null 2>&1 && install_packages "$1"
 }
 
 install_test_packages() {
-  install_packages "${build_packages[@]}" python3-pytest python3-h5py python3-numpy python3-pil \
-    python3-nibabel shellcheck curl unzip
+  choose_libraries "${build_packages[@]}" "${test_packages[@]}"
+  install_packages "${build_packages[@]}" "${test_packages[@]}"
   install_if_offered dataset-fashion-mnist || true  # without it, one test reports a skip
   # Catch2 3 comes as libcatch2-dev, and Catch2 2 as catch2.
   if uses_apt && ! is_installed catch2; then
@@ -72,14 +106,16 @@ install_test_packages() {
 
 # build TARGET [CMAKE_OPTION...]
 build() {
-  local target=$1 generator=()
+  local target=$1 defaults=()
   shift
+  choose_libraries "${build_packages[@]}"
   install_packages "${build_packages[@]}"
-  if [[ ! -f $root/build/CMakeCache.txt ]] && command -v ninja >/dev/null; then
-    generator=(-G Ninja)
+  if [[ ! -f $root/build/CMakeCache.txt ]]; then
+    if command -v ninja >/dev/null; then defaults+=(-G Ninja); fi
+    if [[ -n $conda_prefix ]]; then defaults+=("-DCONVOY_CUDA=$(has_variant cuda && echo ON || echo OFF)"); fi
   fi
   say "Building in $root/build"
-  cmake -S "$root" -B "$root/build" "${generator[@]}" --log-level=WARNING "$@" >&2
+  cmake -S "$root" -B "$root/build" "${defaults[@]}" --log-level=WARNING "$@" >&2
   # Capped, since a login node's cores and memory are shared.
   local jobs
   jobs=$(nproc)

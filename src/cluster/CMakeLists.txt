@@ -15,3 +15,7 @@ convoy_module(cluster
           sweep_status.cpp timing.cpp
   USES job plan run)
 target_include_directories(convoy_cluster PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+if(CONVOY_MPIRUN_FOLDER)
+  set_source_files_properties(script.cpp PROPERTIES
+    COMPILE_DEFINITIONS CONVOY_MPIRUN_FOLDER="${CONVOY_MPIRUN_FOLDER}")
+endif()

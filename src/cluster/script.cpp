@@ -44,6 +44,9 @@ std::string preamble(const ScriptSpec& spec, const Site& site) {
         cat("# shellcheck source=/dev/null\ncommand -v module >/dev/null || source /etc/profile\n",
             "module load ", shell_line(site.modules), " || exit\n");
   }
+#ifdef CONVOY_MPIRUN_FOLDER
+  text += cat("PATH=", shell_quote(CONVOY_MPIRUN_FOLDER), ":$PATH  # convoy's own mpirun\n");
+#endif
   for (const std::string& line : site.setup) text += line + '\n';
   return text;
 }

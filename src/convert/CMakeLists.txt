@@ -1,12 +1,12 @@
 convoy_module(convert
-  SOURCES arrangement.cpp bmp.cpp captions.cpp catalogue.cpp cifar_source.cpp codec.cpp convert.cpp
+  SOURCES arrangement.cpp captions.cpp catalogue.cpp cifar_source.cpp codec.cpp convert.cpp
           csv.cpp exif.cpp file_index.cpp file_set.cpp folder_layout.cpp grid.cpp hdf5_source.cpp
           idx_source.cpp image.cpp image_files.cpp image_source.cpp jpeg.cpp label_table.cpp npy.cpp
           numpy_source.cpp options.cpp partition.cpp pictures.cpp png.cpp preprocess.cpp resize.cpp
           row_reader.cpp source.cpp stream.cpp survey.cpp table_layout.cpp text.cpp transfer.cpp
           utf8.cpp values.cpp
   USES data base
-  PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB stb zimg Threads::Threads)
+  PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Iconv::Iconv zimg Threads::Threads)
 
 # These libraries bring dozens of others along, which no training rank should have to load.
 function(convoy_format_plugin name)
@@ -21,6 +21,7 @@ endfunction()
 
 add_custom_target(convoy_format_plugins)
 convoy_format_plugin(archive libarchive)
+convoy_format_plugin(bmp stb)
 convoy_format_plugin(nifti libnifti)
 convoy_format_plugin(tiff libtiff)
 convoy_format_plugin(webp libwebp libwebpdemux)

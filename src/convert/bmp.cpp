@@ -10,8 +10,8 @@
 #include <climits>
 #include <memory>
 
-#include "codec.h"
 #include "convoy/base/error.h"
+#include "plugins.h"
 #include "values.h"
 
 namespace convoy {
@@ -97,8 +97,6 @@ bool has_grey_palette(std::string_view file, const BmpHeader& header) {
   return header.bits <= 8;
 }
 
-}  // namespace
-
 Image decode_bmp(std::string_view file, int64_t size) {
   const BmpHeader header(file);
   if (header.has_runs()) return decode_bmp(without_runs(file, header), size);
@@ -120,4 +118,9 @@ Image decode_bmp(std::string_view file, int64_t size) {
   return image;
 }
 
+}  // namespace
 }  // namespace convoy
+
+extern "C" convoy::Decoder convoy_bmp_plugin() {
+  return convoy::decode_bmp;
+}

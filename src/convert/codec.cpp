@@ -17,6 +17,11 @@ Decoder load_decoder(const char* name, const char* library) {
   return reinterpret_cast<DecoderPlugin>(load_plugin(name, library))();
 }
 
+Image decode_by_bmp_plugin(std::string_view file, int64_t size) {
+  static const Decoder decode = load_decoder("bmp", "stb_image");
+  return decode(file, size);
+}
+
 Image decode_by_tiff_plugin(std::string_view file, int64_t size) {
   static const Decoder decode = load_decoder("tiff", "libtiff 4.5 or later");
   return decode(file, size);
@@ -45,7 +50,7 @@ constexpr std::string_view pair_converter = "nibabel's `nib-convert x.hdr x.nii`
 constexpr std::array formats{
     FileFormat{"JPEG", "\xff\xd8\xff", decode_jpeg},
     FileFormat{"PNG", "\x89PNG", decode_png},
-    FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_bmp},
+    FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_by_bmp_plugin},
     FileFormat{"TIFF", "II*\0"sv, decode_by_tiff_plugin},
     FileFormat{"TIFF", "MM\0*"sv, decode_by_tiff_plugin},
     FileFormat{"BigTIFF", "II+\0"sv, decode_by_tiff_plugin},

@@ -18,7 +18,6 @@ Image decode_image(std::string_view file, int64_t size);
 
 Image decode_jpeg(std::string_view file, int64_t size);
 Image decode_png(std::string_view file, int64_t size);
-Image decode_bmp(std::string_view file, int64_t size);
 Image decode_npy(std::string_view file, int64_t size);
 
 /// How much of a file's start tells its format, even if it is gzipped.

@@ -7,7 +7,7 @@
 
 namespace convoy {
 
-/// What convoy_tiff_plugin, convoy_webp_plugin and convoy_nifti_plugin are.
+/// What convoy_<format>_plugin is, for bmp, nifti, tiff and webp.
 using DecoderPlugin = Decoder (*)();
 
 /// What convoy_archive_plugin gives.

@@ -1,4 +1,3 @@
 # Headers only: each engine compiles the functors for its own processor.
 add_library(convoy_kernels INTERFACE)
-target_link_libraries(convoy_kernels INTERFACE Random123)
 target_include_directories(convoy_kernels INTERFACE ${CONVOY_INCLUDE_DIR})

@@ -6,6 +6,7 @@ import zlib
 import h5py
 import numpy as np
 import pytest
+from optional import skip_if_unreadable
 from pictures import difference, noise, pillow, png_bytes, save, texts
 from PIL import Image
 
@@ -31,6 +32,7 @@ from PIL import Image
     ],
 )
 def test_formats_match_pillow(convert_one, tmp_path, name, mode, options, read_as):
+    skip_if_unreadable(name)
     values = noise(13, 21, 4).tobytes()
     image = Image.frombytes("CMYK" if mode == "CMYK" else "RGBA", (21, 13), values)
     path = save(tmp_path / name, image.convert(mode), **options)
@@ -86,6 +88,7 @@ def spoil(path, how):
     ],
 )
 def test_a_bad_image_stops_or_is_skipped(convoy, source, out, how, cause):
+    skip_if_unreadable(how)
     good = [save(source / name, noise(40, 40, seed=1)) for name in ["a/1.png", "b/3.png"]]
     spoil(source / "a/2.jpg", how)
     message = convoy("convert", source, "-o", out, status=2).stderr
@@ -138,6 +141,7 @@ def test_real_jpegs_match_their_references(convert_one, test_data, folder):
 
 @pytest.mark.parametrize("folder", ["bmp", "tiff", "webp"])
 def test_real_files_match_pillow(convert_one, test_data, folder):
+    skip_if_unreadable(folder)
     paths = sorted((test_data / "formats" / folder).iterdir())
     assert paths
     for path in paths:
@@ -170,7 +174,7 @@ def test_frames_that_are_left_out_are_named(convoy, source, out):
     [((40, 90), (40, 30)), ((90, 40), (30, 40)), ((5, 7), (64, 33)), ((700, 9000), (3, 500))],
 )
 def test_each_axis_is_scaled_like_pillows(convert_one, tmp_path, shape, size):
-    path = save(tmp_path / "noise.bmp", noise(*shape, 3))
+    path = save(tmp_path / "noise.tif", noise(*shape, 3))
     found = convert_one(path, "--size", "{}x{}".format(*size), "--fit", "stretch")
     expected = np.asarray(Image.open(path).resize(size[::-1], Image.BILINEAR))
     # At the border zimg mirrors the image, and Pillow cuts its filter short.

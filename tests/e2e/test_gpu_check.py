@@ -74,7 +74,7 @@ def test_it_needs_no_library_but_the_bundle_and_nvidias(simulate):
 
     # This machine has the headers too, and would hide one that the bundle lacks.
     lists = b" ".join(path.read_bytes() for path in [*WORK.rglob("*.d"), *WORK.glob(".ninja_deps")])
-    names = rb"spdlog/|fmt/|nlohmann/|toml\+\+/|Random123/|xxhash|boost/|oneapi/|hdf5|mpi\.h"
+    names = rb"spdlog/|fmt/|nlohmann/|toml\+\+/|xxhash|boost/|oneapi/|hdf5|mpi\.h"
     folders = set(re.findall(rb"([^/\s]+)/(?:" + names + rb")", lists))
     assert folders - {b"spdlog"} == {BUNDLE.name.encode()}
 

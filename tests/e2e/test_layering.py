@@ -31,7 +31,6 @@ USES = {
 OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}
 HOMES = {
     r"spdlog/|nlohmann/|xxhash": "src/base/",
-    r"Random123/": "include/convoy/kernels/",
     r"toml\+\+/": "src/job/",
     r"hdf5|lzf": "src/data/",
     r"jpeglib|png\.h|zlib|stb|zimg|archive|tiffio|webp/|nifti": "src/convert/",

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from optional import skip_if_unreadable
 from PIL import Image
 from support import error_lines, read_safetensors, sets, write_arrays
 
@@ -30,6 +31,7 @@ def noise(*shape, seed=0):
 
 @pytest.mark.parametrize(("reference", "image", "wanted"), PUBLISHED)
 def test_published_scores(convoy, test_data, reference, image, wanted):
+    skip_if_unreadable(image)
     scores = convoy.json(
         "compare", test_data / "quality" / reference, test_data / "quality" / image
     )
@@ -57,9 +59,9 @@ def test_flat_and_identical_images_give_defined_values(convoy, tmp_path):
 def test_folders_pair_by_name_and_nothing_is_left_out(convoy, tmp_path):
     for i in range(2):
         save(tmp_path / f"a/{i}.png", noise(20, 20, seed=i))
-        save(tmp_path / f"b/{i}.bmp", noise(20, 20, seed=2 * i))
+        save(tmp_path / f"b/{i}.tif", noise(20, 20, seed=2 * i))
     result = convoy.json("compare", "a", "b")
-    second = convoy.json("compare", "a/1.png", "b/1.bmp")
+    second = convoy.json("compare", "a/1.png", "b/1.tif")
     assert result["images"][1] == {"name": "1"} | second
     assert result["psnr"] == pytest.approx((100 + second["psnr"]) / 2)
 

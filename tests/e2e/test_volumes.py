@@ -7,6 +7,7 @@ import h5py
 import nibabel
 import numpy as np
 import pytest
+from optional import skip_if_unreadable
 from pictures import noise, save
 from PIL import Image
 
@@ -19,11 +20,13 @@ def by_nibabel(path):
 
 def save_nifti(path, values, spacing=(1, 1, 1)):
     """`values` and `spacing` are by depth, height and width."""
+    skip_if_unreadable(path.name)
     nibabel.save(nibabel.Nifti1Image(values.T, np.diag([*spacing[::-1], 1])), path)
     return path
 
 
 def test_real_scans_match_nibabel(convert_one, test_data):
+    skip_if_unreadable("nii")
     paths = sorted(test_data.glob("volumes/*/*.nii*"))
     assert len(paths) == 6
     for path in paths:
@@ -34,6 +37,7 @@ def test_real_scans_match_nibabel(convert_one, test_data):
 
 @pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
 def test_every_orientation_comes_out_the_same(convoy, source, out, kind):
+    skip_if_unreadable("nii")
     upright = kind(noise(4, 5, 6).astype(np.int16) - 100, np.diag([1, 2, 3, 1]))
     turns = itertools.product(
         itertools.permutations(range(3)), itertools.product([1, -1], repeat=3)

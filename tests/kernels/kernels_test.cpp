@@ -64,6 +64,17 @@ TEST_CASE("activations saturate at the extremes, and pass NaN on") {
   CHECK(std::isnan(kernels::Sigmoid().apply(NAN)));
 }
 
+TEST_CASE("Philox gives its authors' known answers") {
+  using Words = std::vector<uint32_t>;
+  const auto answer = [](kernels::FourWords counter, uint64_t key) {
+    const kernels::FourWords bits = kernels::philox(counter, key);
+    return Words(std::begin(bits.word), std::end(bits.word));
+  };
+  CHECK(answer({}, 0) == Words{0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8});
+  CHECK(answer({{0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344}}, 0x299f31d0a4093822) ==
+        Words{0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1});
+}
+
 TEST_CASE("draws are uniform, and depend on each part of their address") {
   const kernels::RandomStream random{1};
   std::vector<int> counts(10);

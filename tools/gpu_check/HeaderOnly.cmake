@@ -17,7 +17,6 @@ function(header_only target header)
 endfunction()
 
 header_only(nlohmann_json::nlohmann_json nlohmann/json.hpp)
-header_only(Random123 Random123/philox.h)
 header_only(spdlog::spdlog spdlog/logger.h FMT_HEADER_ONLY=1)
 header_only(tomlplusplus::tomlplusplus toml++/toml.h)
 header_only(xxHash xxhash.h XXH_INLINE_ALL)

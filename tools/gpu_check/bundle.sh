@@ -26,7 +26,6 @@ make_bundle() {
   rm -rf "$partial"
   mkdir -p "$partial"
   copy_headers "$partial" nlohmann nlohmann-json3-dev
-  copy_headers "$partial" Random123 librandom123-dev
   copy_headers "$partial" spdlog libspdlog-dev
   copy_headers "$partial" toml++ libtomlplusplus-dev
   copy_headers "$partial" xxhash.h libxxhash-dev

@@ -1,11 +1,6 @@
 // Counter-based randomness: a draw depends on what it is for, never on who computes it or when.
 #pragma once
 
-#ifdef __CUDACC__
-#define R123_CUDA_DEVICE __host__ __device__
-#endif
-#include <Random123/philox.h>
-
 #include "convoy/kernels/kernel.h"
 #include "convoy/kernels/step_inputs.h"
 
@@ -15,17 +10,32 @@ struct FourWords {
   uint32_t word[4];
 };
 
+/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). It is written out so that these headers need
+/// no library: Random123 is missing from most sites.
+CONVOY_KERNEL FourWords philox(FourWords counter, uint64_t key) {
+  auto key_low = static_cast<uint32_t>(key);
+  auto key_high = static_cast<uint32_t>(key >> 32);
+  for (int round = 0; round < 10; ++round) {
+    const uint64_t first = uint64_t{0xD2511F53} * counter.word[0];
+    const uint64_t second = uint64_t{0xCD9E8D57} * counter.word[2];
+    counter = {{static_cast<uint32_t>(second >> 32) ^ counter.word[1] ^ key_low,
+                static_cast<uint32_t>(second),
+                static_cast<uint32_t>(first >> 32) ^ counter.word[3] ^ key_high,
+                static_cast<uint32_t>(first)}};
+    key_low += 0x9E3779B9;
+    key_high += 0xBB67AE85;
+  }
+  return counter;
+}
+
 /// The draws of one op. The key stands for the seed and the op.
 struct RandomStream {
   uint64_t key;
 
-  /// Philox4x32-10 of the counter (block low, block high, sample, step).
+  /// The counter is (block low, block high, sample, step).
   CONVOY_KERNEL FourWords draw(uint32_t step, uint32_t sample, uint64_t block) const {
-    const philox4x32_ctr_t counter = {
-        {static_cast<uint32_t>(block), static_cast<uint32_t>(block >> 32), sample, step}};
-    const philox4x32_key_t words = {{static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32)}};
-    const philox4x32_ctr_t bits = philox4x32_R(10, counter, words);
-    return {{bits.v[0], bits.v[1], bits.v[2], bits.v[3]}};
+    return philox(
+        {{static_cast<uint32_t>(block), static_cast<uint32_t>(block >> 32), sample, step}}, key);
   }
 
   /// For sample `row` of a micro-batch.
