@@ -18,7 +18,7 @@ endfunction()
 
 convoy_install_binary(convoy bin main)
 convoy_install_binary(convoy_library lib main EXPORT convoy)
-foreach(format archive nifti tiff webp)
+foreach(format archive bmp nifti tiff webp)
   convoy_install_binary(convoy_${format} lib/convoy main)
 endforeach()
 foreach(part cuda nccl)
@@ -50,7 +50,7 @@ install(EXPORT convoy NAMESPACE convoy:: FILE convoy-targets.cmake DESTINATION l
 
 # Laid out as in the sources, so that the jobs' paths, the recipes and the docs' links hold.
 install(FILES README.md DESTINATION share/convoy)
-install(FILES tools/common.sh DESTINATION share/convoy/tools)
+install(FILES tools/common.sh tools/conda.sh DESTINATION share/convoy/tools)
 install(DIRECTORY docs DESTINATION share/convoy)
 install(DIRECTORY datasets examples jobs pbs DESTINATION share/convoy USE_SOURCE_PERMISSIONS
   FILES_MATCHING REGEX "(\\.(cpp|h|sh|toml)|/CMakeLists\\.txt)$"

@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/data/relabel.h"
 #include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/metrics.h"

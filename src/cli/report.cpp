@@ -23,7 +23,7 @@ void run_report(const Arguments& arguments) {
         cat(output, " exists and is not an earlier report; choose another name with -o"));
   }
   const Tree result =
-      write_report({arguments.all_operands().begin(), arguments.operands().end()}, output);
+      write_report({arguments.all_operands().begin(), arguments.all_operands().end()}, output);
   arguments.print(result,
                   cat("wrote ", output, ", ", format_bytes(result.at("bytes").integer()), " on ",
                       count_of(std::ssize(result.at("runs").items()), "run"), '\n'));

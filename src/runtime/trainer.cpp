@@ -321,6 +321,7 @@ class Trainer {
     if (!rank_.is_first()) return metrics;
     folder_.add_metrics(record_of(kind, metrics));
     folder_.update_summary(Tree::table({{kind, metrics}}));
+    folder_.write_details(kind, done_, evaluator_.details());
     log_info(cat(kind, " at step ", done_, ": ", format_metrics(metrics), " on ",
                  count_of(metrics.at("samples").integer(), "sample")));
     return metrics;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import tarfile
 from pathlib import Path
 
@@ -19,11 +20,42 @@ def two_cores():
     return list(cores.values())[:2]
 
 
-@pytest.mark.parametrize("command", ["convert", "inspect", "train", "bench", "export"])
-def test_each_command_has_help_with_an_example(convoy, command):
-    assert command in convoy("--help").stdout
-    assert f"convoy {command} " in convoy(command, "--help").stdout.split("Example:")[1]
+COMMANDS = """convert inspect new plan train site script submit status cancel eval predict sample
+    export compare report bench doctor completion""".split()  # noqa: SIM905
+
+
+def test_each_command_has_help_with_an_example(convoy):
+    assert re.findall(r"^  ([a-z]+)  ", convoy("--help").stdout, re.MULTILINE) == COMMANDS
+    for command in COMMANDS:
+        options, example = convoy(command, "--help").stdout.split("Example:")
+        words = example.split(f"convoy {command}")[1].split()
+        assert [word for word in words if word.startswith("--") and word not in options] == []
+
+
+@pytest.mark.parametrize("command", ["convert", "inspect", "train", "bench", "export", "eval"])
+def test_a_missing_operand_is_refused(convoy, command):
     assert "takes one" in convoy(command, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("pre", ["predict"]),
+        ("job-", []),
+        ("new resnet", ["resnet18", "resnet50"]),
+        ("export run --pre", ["--precision"]),
+        ("export run --precision fp", ["fp32", "fp16"]),
+        ("submit job.toml --site slu", ["slurm"]),
+        ("new resnet18 --data res", []),  # bash then offers files
+    ],
+)
+def test_bash_completes(convoy, typed, offered):
+    script = f"""{convoy("completion").stdout}
+        COMP_WORDS=(convoy {typed}) COMP_CWORD={len(typed.split())}
+        _convoy && echo "${{COMPREPLY[@]}}"
+    """
+    result = convoy.program("bash", "-c", script)
+    assert (result.returncode, result.stdout.split()) == (0, offered)
 
 
 def test_a_grid_cannot_replace_a_dataset(convoy, job, tmp_path):

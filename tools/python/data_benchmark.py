@@ -17,9 +17,8 @@ import data_peer
 import h5py
 import numpy as np
 from findings import Finding, Findings, run_parts
-from program import ROOT, convoy
+from program import MIB, ROOT, convoy
 
-MIB = 2**20
 ROUNDS = 5
 BIG_JOB = """
 data.train = "big.h5"

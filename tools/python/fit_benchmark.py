@@ -12,16 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from findings import Finding, Findings, run_parts
-from program import ROOT, convoy
+from program import FASHION, MIB, ROOT, convoy, sets
 
-MIB = 2**20
 SMALL_CARD, LARGE_CARD = 1_610_285_056, 12 * 2**30
-FASHION = "/usr/share/datasets/fashion-mnist"
 FIT = ROOT / "jobs/fit"
-
-
-def sets(*settings: str) -> list[str]:
-    return [word for setting in settings for word in ("--set", setting)]
 
 
 def train(scratch: Path, job: Path, *flags: object, env: dict[str, str] | None = None) -> Any:

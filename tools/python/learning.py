@@ -11,9 +11,8 @@ from typing import Any
 import h5py
 import numpy as np
 from findings import Finding, Findings, run_parts
-from program import ROOT, convoy
+from program import FASHION, ROOT, convoy, sets
 
-FASHION = "/usr/share/datasets/fashion-mnist"
 # PyTorch's, with the same recipes.
 MODELNET_ACCURACY, SHAKESPEARE_NATS, INPAINTING_DB = 89.3, 1.578, 14.96
 
@@ -29,8 +28,7 @@ class Inputs:
 
     def train(self, job: str, data: Path, *settings: str, split: str = "val", run: str = "") -> Any:
         """Returns the last evaluation."""
-        settings = (f"data.train={data}:train", f"data.eval={data}:{split}", *settings)
-        flags = [word for setting in settings for word in ("--set", setting)]
+        flags = sets(f"data.train={data}:train", f"data.eval={data}:{split}", *settings)
         folder = self.scratch / (run or job)
         return convoy("train", ROOT / f"jobs/{job}.toml", "--run-dir", folder, *flags)["eval"]
 

@@ -8,6 +8,12 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
+FASHION = "/usr/share/datasets/fashion-mnist"
+MIB = 2**20
+
+
+def sets(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
 
 
 def convoy(*arguments: object, ranks: int = 1, env: dict[str, str] | None = None) -> Any:
