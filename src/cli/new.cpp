@@ -124,6 +124,14 @@ JobSpec load_draft(const Tree& job, const Path& file) {
   return load_job_text(job_file_text(job), file, {});
 }
 
+/// Without the keys that would refuse data to which the template can still be fitted.
+Tree undemanding(Tree job) {
+  job.find("train")->set("batch", 1);
+  job.find("train")->erase("micro_batch");
+  if (job.get("task").text_or("loss", "") == "bce") job.find("task")->set("loss", "l2");
+  return job;
+}
+
 Tree draft_job(const Arguments& arguments, const Path& file) {
   const std::string& name = arguments.operand();
   Tree job = parse_toml(template_text(name), name);
@@ -133,7 +141,7 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
   if (!job.at("data").has("eval") && !job.at("data").has("fold"))
     job.find("train")->erase("select_by");
 
-  const JobSpec plain = load_draft(job, file);
+  const JobSpec plain = load_draft(undemanding(job), file);
   const std::unique_ptr<Dataset> train = open_training_data(plain);
   const TemplateData data{.train = train->info(),
                           .outputs = count_outputs(job, plain.task, *train),

@@ -89,7 +89,10 @@ class TemplateFitter {
         static_cast<int64_t>(std::bit_floor(std::max(rows / 8, std::min<uint64_t>(rows, 8))));
     if (usual <= most) return;
     train.set("batch", most);
-    if (train.integer_or("micro_batch", 0) > most) train.erase("micro_batch");
+    // Several ranks should still have a slot each, and batch norm enough samples.
+    const int64_t micro_batch = train.integer_or("micro_batch", std::min<int64_t>(usual, 32));
+    train.set("micro_batch",
+              std::max(micro_batch * most / usual, std::min<int64_t>({micro_batch, most, 8})));
     Tree& optimizer = part_of(job_, "optimizer");
     if (optimizer.at("type").text() != "sgd") return;
     optimizer.set("lr", to_three_digits(optimizer.at("lr").real() * static_cast<double>(most) /

@@ -117,6 +117,8 @@ class Historian {
     if (const Tree& last = status_.get("last_job"); last.has("id")) {
       add(last.at("id").text(), last.at("why").text());
     }
+    // A sweep's further jobs are for its other points.
+    if (history_.state == "done" || history_.state == "failed") return;
     for (const Tree& job : status_.at("jobs").items()) {
       const bool is_known = job.at("phase").text() != "unknown";
       add(job.at("id").text(), cat(is_known ? "it is " : "it could not be looked up: ",

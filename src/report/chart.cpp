@@ -27,6 +27,11 @@ double tick_distance(double span) {
   return 10 * power;
 }
 
+/// Larger values stick to the edge, so that an axis's last tick and its span are finite.
+double on_scale(double value, bool is_logarithmic) {
+  return is_logarithmic ? std::log10(value) : std::clamp(value, -1e300, 1e300);
+}
+
 /// Maps values to pixels. A logarithmic one works on their exponents throughout.
 class Axis {
  public:
@@ -37,10 +42,8 @@ class Axis {
 
   /// It ends on ticks.
   static Axis of_values(double low, double high, bool is_logarithmic) {
-    if (is_logarithmic) {
-      low = std::log10(low);
-      high = std::log10(high);
-    }
+    low = on_scale(low, is_logarithmic);
+    high = on_scale(high, is_logarithmic);
     if (const double size = std::max(std::abs(low), std::abs(high)); high - low <= 1e-9 * size) {
       low -= 0.1 * size;
       high += size > 0 ? 0.1 * size : 1;
@@ -55,7 +58,7 @@ class Axis {
             is_logarithmic};
   }
 
-  double pixel(double value) const { return place(is_logarithmic ? std::log10(value) : value); }
+  double pixel(double value) const { return place(on_scale(value, is_logarithmic)); }
 
   /// Each tick's pixel and label.
   std::vector<std::pair<double, std::string>> ticks() const {

@@ -45,7 +45,7 @@ def test_a_missing_operand_is_refused(convoy, command):
         ("new resnet", ["resnet18", "resnet50"]),
         ("export run --pre", ["--precision"]),
         ("export run --precision fp", ["fp32", "fp16"]),
-        ("submit job.toml --site slu", ["slurm"]),
+        ("submit job.toml --site slurm-q", ["slurm-qos"]),
         ("new resnet18 --data res", []),  # bash then offers files
     ],
 )
