@@ -91,7 +91,20 @@ Tree statistics_for(const SourceSpec& source, Dataset& train) {
   return estimate_statistics(train);
 }
 
-/// The trained layers learn slowly, under a new head unless the classes are the same.
+/// A few small batches would spoil the statistics that the trained layers rely on.
+void freeze_batch_norms(Tree& job) {
+  for (const char* key : {"blocks", "networks"}) {
+    if (!job.has(key)) continue;
+    for (Tree& owner : job.find(key)->items()) {
+      for (Tree& layer : owner.find("layers")->items()) {
+        if (layer.at("type").text() == "batch_norm") layer.set("frozen", true);
+      }
+    }
+  }
+}
+
+/// The trained layers learn slowly, under a new head unless the classes are the same. AdamW's steps
+/// do not depend on the scale of the gradients, which differs widely between published weights.
 void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) {
   if (data.outputs == 0)
     throw InputError("--init is for templates with a head to replace; set train.init by hand");
@@ -104,12 +117,9 @@ void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) 
       !header.inputs.empty() && !data.train.classes.empty() &&
       ModelInputs::from_text(header.inputs, weights.path()).like.classes == data.train.classes;
   Tree& head = head_of(job);
-  if (!has_same_classes) head.set("init", false);
-  head.set("lr_scale", 1);
-  Tree& network = job.find("networks")->items().at(0);
-  Tree slowed = Tree::table({{"lr_scale", 0.1}});
-  slowed.merge(network);
-  network = slowed;
+  if (!has_same_classes) head.merge(Tree::table({{"init", false}, {"lr_scale", 100}}));
+  freeze_batch_norms(job);
+  job.set("optimizer", Tree::table({{"type", "adamw"}, {"lr", 1e-4}, {"schedule", "cosine"}}));
   Tree& train = *job.find("train");
   train.set("epochs", std::min<int64_t>(train.at("epochs").integer(), 10));
   // Crops as small as those for ImageNet only slow a short run.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "commands.h"
+#include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/runtime/metrics.h"
@@ -99,6 +100,7 @@ void run_predict(const Arguments& arguments, Launch& launch) {
   TrainedModel model(words[0], arguments, dataset_override(operands));
   const JobSpec& job = model.job();
   require_predictor(job);
+  keep_heap_small();
   start_inference_device(arguments, launch, job.train);
   if (launch.ranks->size() > 1)
     log_warning("predict works on one rank, and leaves the others idle");

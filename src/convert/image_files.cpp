@@ -8,6 +8,7 @@
 #include "convoy/base/log.h"
 #include "parallel.h"
 #include "preprocess.h"
+#include "resize.h"
 #include "survey.h"
 #include "utf8.h"
 
@@ -54,6 +55,7 @@ class ImageFiles final : public Dataset {
         problems[i] = cat(info_.files[rows.begin + i], ": ", error.what());
       }
     });
+    forget_resizing_filters();
     for (int64_t i = 0; i < rows.size(); ++i) {
       labels[i] = problems[i].empty() ? 0 : -1;
       if (problems[i].empty()) continue;

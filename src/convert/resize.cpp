@@ -57,6 +57,21 @@ void require_zimg(bool succeeded) {
   throw InputError(cat("it cannot be scaled: ", cause.data()));
 }
 
+using ZimgGraph = std::shared_ptr<zimg_filter_graph>;
+
+/// Building a graph costs more than running it, and photographs come in few sizes once they are
+/// reduced and cropped. Threads may share a graph.
+struct KeptGraphs {
+  static constexpr size_t most = 1024;
+  std::mutex mutex;
+  std::map<std::array<int64_t, 4>, ZimgGraph> by_sizes;
+};
+
+KeptGraphs& kept_graphs() {
+  static KeptGraphs kept;
+  return kept;
+}
+
 class Scaler {
  public:
   Scaler(PlaneSize from, PlaneSize to)
@@ -87,8 +102,6 @@ class Scaler {
   }
 
  private:
-  using Graph = std::shared_ptr<zimg_filter_graph>;
-
   struct Lines {
     const float* first;
     int64_t stride;
@@ -105,29 +118,25 @@ class Scaler {
                                            user, nullptr, nullptr) == ZIMG_ERROR_SUCCESS);
   }
 
-  /// Building one costs more than running it, and photographs come in few sizes once they are
-  /// reduced and cropped. Threads may share a graph.
-  static Graph graph_for(PlaneSize from, PlaneSize to) {
-    constexpr size_t most_kept = 1024;
-    static std::mutex mutex;
-    static std::map<std::array<int64_t, 4>, Graph> kept;
+  static ZimgGraph graph_for(PlaneSize from, PlaneSize to) {
+    auto& [mutex, kept] = kept_graphs();
     const std::array key{from.lines, from.columns, to.lines, to.columns};
     std::unique_lock lock(mutex);
     if (const auto found = kept.find(key); found != kept.end()) return found->second;
     lock.unlock();
-    Graph graph = build(from, to);
+    ZimgGraph graph = build(from, to);
     lock.lock();
-    if (kept.size() == most_kept) kept.clear();
+    if (kept.size() == KeptGraphs::most) kept.clear();
     return kept[key] = graph;
   }
 
-  static Graph build(PlaneSize from, PlaneSize to) {
+  static ZimgGraph build(PlaneSize from, PlaneSize to) {
     zimg_graph_builder_params parameters;
     zimg_graph_builder_params_default(&parameters, ZIMG_API_VERSION);
     parameters.resample_filter = ZIMG_RESIZE_BILINEAR;
     const zimg_image_format source = zimg_format_of(from);
     const zimg_image_format result = zimg_format_of(to);
-    Graph graph(zimg_filter_graph_build(&source, &result, &parameters), zimg_filter_graph_free);
+    ZimgGraph graph(zimg_filter_graph_build(&source, &result, &parameters), zimg_filter_graph_free);
     require_zimg(graph != nullptr);
     return graph;
   }
@@ -139,7 +148,7 @@ class Scaler {
   }
 
   PlaneSize from_;
-  Graph graph_;
+  ZimgGraph graph_;
   Plane scratch_;
 };
 
@@ -233,6 +242,11 @@ Plane scaled_in_depth(Plane slices, PlaneSize slice, int64_t depth, int64_t new_
 }
 
 }  // namespace
+
+void forget_resizing_filters() {
+  const std::lock_guard lock(kept_graphs().mutex);
+  kept_graphs().by_sizes.clear();
+}
 
 Extents extents_of(const ImageFormat& format) {
   return {format.slices(), format.height, format.width};

@@ -17,4 +17,7 @@ Image resized(const Image& image, const Extents& part, const Extents& size);
 /// Keeps the centre of `image`, and cuts it or pads it with `fill` on each axis.
 Image centred(Image image, const Extents& size, float fill);
 
+/// `resized` keeps a filter for each size that it has met, up to some 20 MiB.
+void forget_resizing_filters();
+
 }  // namespace convoy

@@ -111,7 +111,7 @@ void check_evaluation_norm(OpTrial& trial, const Shape& shape) {
   inputs.insert(inputs.end(), {mean.id, variance.id});
   const ValueId y = trial.program().apply(ops::batch_norm_with_statistics(norm_eps), inputs);
   trial.expect("y", y, norm.y());
-  norm.expect_frozen_gradient(trial.differentiate(y).numbers);
+  norm.expect_frozen_gradient(trial.differentiate(y, {inputs[0]}).numbers);
 }
 
 void check_fused_norm(OpTrial& trial, const Shape& shape) {

@@ -18,8 +18,8 @@ ValueId OpTrial::slot_info() {
   return constant({{sizeof trial_slot}, DType::u8}, std::vector{trial_slot});
 }
 
-Operand OpTrial::differentiate(ValueId y) {
-  const ValueIds sources = operands_;
+Operand OpTrial::differentiate(ValueId y, ValueIds sources) {
+  if (sources.empty()) sources = operands_;
   Operand dy = operand(Shape(program_.type(y).shape));
   const ValueIds found = convoy::differentiate(program_, y, dy.id, sources, ops::add());
   for (size_t i = 0; i < sources.size(); ++i) gradients_[sources[i]] = found[i];

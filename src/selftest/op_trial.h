@@ -41,8 +41,8 @@ class OpTrial {
   }
   ValueId slot_info();
 
-  /// Carries a random gradient of `y` back to all operands, and returns it.
-  Operand differentiate(ValueId y);
+  /// Carries a random gradient of `y` back to `sources`, or else to all operands, and returns it.
+  Operand differentiate(ValueId y, ValueIds sources = {});
 
   void expect(std::string what, ValueId value, Numbers expected);
   void expect_gradient(std::string what, const Operand& operand, Numbers expected);

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from pictures import noise, save
-from support import ROOT, write_arrays
+from support import ROOT, read_safetensors, write_arrays
 
 TEMPLATES = sorted(path.stem for path in ROOT.glob("jobs/*.toml"))
 TEXT_TEMPLATES = ["shakespeare", "words"]
@@ -87,6 +87,11 @@ def test_folds_and_void_masks_are_recognised(convoy, photos, tmp_path):
     assert job["networks"]["model"]["layers"][-1]["channels"] == 3
 
 
+def exported(convoy, run):
+    convoy("export", run, "-o", "weights.safetensors")
+    return read_safetensors(convoy.folder / "weights.safetensors")
+
+
 def test_init_replaces_the_head_unless_the_classes_are_the_same(convoy, photos, tmp_path):
     first = new_job(convoy, "cifar10", "--data", photos)
     convoy.train("job.toml", "base", "train.steps=1")
@@ -98,7 +103,10 @@ def test_init_replaces_the_head_unless_the_classes_are_the_same(convoy, photos, 
     job = new_job(convoy, "cifar10", "--data", "two.h5", "--init", "base")
     assert job["networks"]["model"]["layers"][-1]["init"] is False
     assert job["data"]["mean"] == first["data"]["mean"]
-    assert convoy.train("job.toml", "tuned", "train.steps=1")["state"] == "done"
+    convoy.train("job.toml", "tuned", "train.steps=1")
+    before, after = (exported(convoy, run) for run in ("base", "tuned"))
+    kept = {name for name in before if np.array_equal(before[name], after[name])}
+    assert kept == {name for name in before if before[name].ndim == 1} - {"head.bias"}
     result = convoy("new", "resnet18", "--data", "two.h5", "--init", "base", status=2)
     assert "layer1.0.conv1.weight (64x64x3x3) is missing" in result.stderr
 

@@ -11,6 +11,7 @@
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
+#include "convoy/ops/update_rules.h"
 #include "convoy/runtime/safetensors.h"
 #include "support/catch.h"
 #include "support/engine_under_test.h"
@@ -43,6 +44,7 @@ class OpCase {
         keys_(table_, name_),
         builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed) {
     keys_.allow({"input", "layers", "eval", "fused", "loss", "images", "tokens", "op"});
+    builder_.use.optimizer = ops::sgd({});  // A parameter without one counts as frozen.
     if (keys_.has("images")) {
       add_images(keys_.section("images"));
     } else {

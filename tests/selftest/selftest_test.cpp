@@ -206,7 +206,8 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
       floats_at(conv->w, 1)[0] += 0.01F;
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
-  CHECK(problems.size() == 7);
+  CHECK(problems.size() == 8);
+  CHECK_THAT(problems["unpacking"], mentions("the device fell over"));  // It transposes too.
   CHECK_THAT(problems["conv"], mentions("dweight is off by"));
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
   CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
