@@ -16,6 +16,7 @@ LOCAL_RANKS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_btl": "^tcp",  # Open MPI 5 complains of any interface that leads nowhere.
 }
 
 

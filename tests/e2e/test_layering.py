@@ -1,6 +1,7 @@
 """Includes run in one direction, and each library stays inside its module."""
 
 import re
+from pathlib import Path
 
 from support import ROOT
 
@@ -26,6 +27,7 @@ USES = {
     "report": ["cluster"],
     "cli": ["model", "convert", "engine", "comm", "runtime", "selftest", "report"],
     "app": ["cli"],
+    "api": ["cli"],
 }
 # Plain structs that hold no arithmetic.
 OPEN_TO_ALL = {"convoy/kernels/step_inputs.h"}
@@ -48,12 +50,17 @@ def reach(module):
     return {module}.union(*(reach(used) for used in USES[module]))
 
 
+def module_of(path):
+    """Of a path below src/ or include/convoy/, where the public headers lie at the top."""
+    return path.parts[0] if len(path.parts) > 1 else "api"
+
+
 def includes():
     """Yields each (module, file, header)."""
     for folder in (ROOT / "include/convoy", ROOT / "src"):
         for path in [*folder.rglob("*.h"), *folder.rglob("*.cpp"), *folder.rglob("*.cu")]:
             for header in re.findall(r'^#include [<"](.+)[>"]', path.read_text(), re.MULTILINE):
-                yield path.relative_to(folder).parts[0], str(path.relative_to(ROOT)), header
+                yield module_of(path.relative_to(folder)), str(path.relative_to(ROOT)), header
 
 
 def test_modules_include_only_what_lies_below_them():
@@ -62,7 +69,8 @@ def test_modules_include_only_what_lies_below_them():
     assert [
         (file, header)
         for module, file, header in own
-        if header not in OPEN_TO_ALL and header.split("/")[1] not in reach(module)
+        if header not in OPEN_TO_ALL
+        and module_of(Path(*Path(header).parts[1:])) not in reach(module)
     ] == []
 
 

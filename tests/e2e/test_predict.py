@@ -11,6 +11,7 @@ import nibabel
 import numpy as np
 import pytest
 from conftest import Convoy
+from optional import skip_if_unreadable
 from pictures import difference, noise, pillow, save, texts
 from support import ROOT, SMALL_JOB, read_safetensors, write_safetensors
 from task_cases import EXPECTED, prepare
@@ -149,6 +150,7 @@ def test_other_sizes_and_colours_are_fitted_with_a_warning(convoy, job, tmp_path
 
 
 def test_volumes_get_the_recorded_spacing_and_window(convoy, job, tmp_path):
+    skip_if_unreadable("nii")
     for i in range(8):
         scan = noise(9 + i, 10, 8, seed=i).astype(np.int16) * 8 - 1000
         (tmp_path / f"scans/{i % 4}").mkdir(parents=True, exist_ok=True)

@@ -99,9 +99,9 @@ def test_grids_are_in_the_page_and_nothing_else_is_needed(convoy, tmp_path):
     convoy.train(job, "run", *settings, "train.steps=11", "train.eval_every=1")
     broken = {"OMPI_MCA_pml": "no-such-component"}
     page, [facts] = report(convoy, "run", env=broken)
-    assert [base64.b64decode(img["src"].split(",")[1], validate=True) for img in page.all("img")] == [
-        (tmp_path / f"run/samples/step-{step}.png").read_bytes() for step in (1, 3, 5, 7, 9, 11)
-    ]
+    assert [
+        base64.b64decode(img["src"].split(",")[1], validate=True) for img in page.all("img")
+    ] == [(tmp_path / f"run/samples/step-{step}.png").read_bytes() for step in (1, 3, 5, 7, 9, 11)]
     links = [each[key] for each in page.all() for key in ("src", "href") if key in each.attributes]
     assert all(link.startswith(("#", "data:image/png;base64,")) for link in links)
     assert not page.all("script")
@@ -187,7 +187,9 @@ def test_each_start_is_recorded_with_its_time_and_its_end(convoy, job, tmp_path)
     page, [facts] = report(convoy, run)
     assert outcomes(facts) == ["it finished", "it was killed, and left no message", "it finished"]
     starts = facts["history"]
-    assert [[each[key] for key in ("first_step", "step", "ranks", "threads")] for each in starts] == [
+    assert [
+        [each[key] for key in ("first_step", "step", "ranks", "threads")] for each in starts
+    ] == [
         [0, 20, 2, 1],
         [20, 20, 1, 1],
         [20, 26, 1, 2],
@@ -264,7 +266,9 @@ def test_starts_are_joined_with_the_jobs_of_all_submissions(convoy, job):
 def test_a_sweep_shows_points_that_finished_failed_and_wait(convoy, job, tmp_path):
     job.write_text(job.read_text() + '\n[sweep]\n"optimizer.lr" = [0.01, 1e6, 0.02]\n')
     pbs = FakePbs(convoy, "pbspro")
-    convoy("submit", job, "--site", "pbspro", *sets("optimizer.type=sgd", "optimizer.weight_decay=1"))
+    convoy(
+        "submit", job, "--site", "pbspro", *sets("optimizer.type=sgd", "optimizer.weight_decay=1")
+    )
     script = tmp_path / "runs/small/cluster/submit-1/job.sh"
     for index in (1, 2):
         pbs.run_script(script, 1, index)

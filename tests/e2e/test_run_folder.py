@@ -14,6 +14,7 @@ def test_a_run_leaves_the_documented_files(convoy, job, tmp_path):
     run = tmp_path / "runs/small"
     assert sorted(str(path.relative_to(run)) for path in run.rglob("*.*")) == [
         "checkpoints/step-24.h5",
+        "eval-classes.json",
         "events.out.tfevents.0000000001.convoy",
         "job.toml",
         "layer-times.json",

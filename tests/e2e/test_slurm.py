@@ -80,6 +80,7 @@ def slurm(convoy, cluster, tmp_path):
         "OMPI_MCA_btl": "self,tcp",
         "OMPI_MCA_btl_tcp_if_include": "lo",
         "OMPI_MCA_oob_tcp_if_include": "lo",
+        "PRTE_MCA_prte_if_include": "lo",
         "OMPI_MCA_mpi_yield_when_idle": "1",
     }
     slurm = Slurm(convoy)
