@@ -1,4 +1,4 @@
-"""train.init with frozen, slowed and replaced layers. test_tasks.py holds their steps to PyTorch's."""
+"""train.init with frozen, slowed and new layers. test_tasks.py holds their steps to PyTorch's."""
 
 import tomllib
 

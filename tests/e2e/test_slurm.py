@@ -75,12 +75,10 @@ class Slurm:
 @pytest.fixture
 def slurm(convoy, cluster, tmp_path):
     convoy.prefix = [*cluster, "env", f"--chdir={tmp_path}"]
-    # The two nodes share a host name, and only the loopback device is there.
+    # The two nodes share a host name, which confuses shared memory.
     convoy.env |= {
         "OMPI_MCA_btl": "self,tcp",
         "OMPI_MCA_btl_tcp_if_include": "lo",
-        "OMPI_MCA_oob_tcp_if_include": "lo",
-        "PRTE_MCA_prte_if_include": "lo",
         "OMPI_MCA_mpi_yield_when_idle": "1",
     }
     slurm = Slurm(convoy)
