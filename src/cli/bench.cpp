@@ -6,24 +6,34 @@
 
 #include "commands.h"
 #include "convoy/base/units.h"
+#include "convoy/engine/cpu.h"
 #include "setup.h"
 #include "stage.h"
 
 namespace convoy::cli {
 namespace {
 
-std::string format_profile(const Tree& profile) {
+/// `peak` is in FLOP/s, and 0 where it is not known.
+std::string format_profile(const Tree& profile, double peak) {
   double total = 0;
   for (const Tree& row : profile.items()) total += row.at("seconds").real();
-  std::vector<Words> rows{{"layer", "op", "ms", "share", "GFLOP/s"}};
+  std::vector<Words> rows{
+      {"layer", "op", "ms", "share", "GB/s", "GFLOP/s", peak > 0 ? "of peak" : ""}};
   for (const Tree& row : profile.items()) {
     const double seconds = row.at("seconds").real();
+    const double rate = row.at("flops").real() / seconds;
     rows.push_back({row.at("layer").text(), row.at("op").text(), format_fixed(1e3 * seconds, 3),
                     format_fixed(100 * seconds / total, 1) + '%',
-                    format_fixed(row.at("flops").real() / seconds / 1e9, 1)});
+                    format_fixed(row.at("bytes").real() / seconds / 1e9, 1),
+                    format_fixed(rate / 1e9, 1),
+                    peak > 0 ? format_fixed(100 * rate / peak, 0) + '%' : ""});
   }
-  rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", ""});
-  return "\nOne micro-batch, op by op:\n" + format_table(rows, "llrrr");
+  rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", "", "", ""});
+  return cat(
+      "\nOne micro-batch, op by op:\n", format_table(rows, "llrrrrr"),
+      peak > 0 ? cat("The threads' fp32 peak is ", format_fixed(peak / 1e9, 0),
+                     " GFLOP/s. Winograd's convolutions, counted as direct ones, can exceed it.\n")
+               : "");
 }
 
 std::string format_bench_result(const Tree& result) {
@@ -33,7 +43,8 @@ std::string format_bench_result(const Tree& result) {
              " samples took ", format_fixed(1e3 * result.at("step_seconds").real(), 2), " ms\n",
              "first step done ", format_fixed(result.at("first_step_seconds").real(), 2),
              " s after start; peak memory ", format_bytes(result.at("peak_rss_bytes").integer()),
-             '\n', profile != nullptr ? format_profile(*profile) : "");
+             '\n',
+             profile != nullptr ? format_profile(*profile, result.real_or("peak_flops", 0)) : "");
 }
 
 std::string format_loader_result(const Tree& result) {
@@ -75,6 +86,9 @@ void run_bench(const Arguments& arguments, Launch& launch) {
   if (!setup.rank().is_first()) return;
   result.merge(facts);
   result.merge(setup.facts());
+  if (options.profile && !launch.engine->model().runs_ahead) {
+    result.set("peak_flops", measure_cpu_peak_flops() * launch.threads);
+  }
   if (!arguments.has("debug-sync")) {
     setup.keep_timings(
         site, "bench", facts, result.at("steps").integer(),

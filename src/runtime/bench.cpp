@@ -19,6 +19,14 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+int64_t operand_bytes(const Program& program, const Node& node) {
+  int64_t bytes = 0;
+  for (const ValueIds* values : {&node.inputs, &node.outputs}) {
+    for (const ValueId value : *values) bytes += program.type(value).bytes();
+  }
+  return bytes;
+}
+
 Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
   Tree rows = Tree::list();
   for (size_t phase = 0; phase < rank.graph.phases.size(); ++phase) {
@@ -30,6 +38,7 @@ Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
                              {"op", node.op->name()},
                              {"phase", phase},
                              {"seconds", median(seconds[i])},
+                             {"bytes", operand_bytes(program, node)},
                              {"flops", cost_of(program, node, rank.engine.model()).flops}}));
     }
   }

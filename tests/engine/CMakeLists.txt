@@ -1,9 +1,12 @@
 convoy_tests(engine SOURCES cpu_test.cpp USES ops engine_cpu)
+add_test(NAME engine_on_onednn COMMAND test_engine)
+set_tests_properties(engine_on_onednn PROPERTIES ENVIRONMENT CONVOY_CPU_PRODUCTS=onednn)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   # A shared inline function from these objects could end up on a processor that cannot run it.
   add_test(NAME kernels_share_no_code
     COMMAND ${CMAKE_NM} --defined-only --extern-only --demangle
-            $<TARGET_OBJECTS:convoy_kernels_avx2> $<TARGET_OBJECTS:convoy_kernels_avx512>)
+            $<TARGET_OBJECTS:convoy_kernels_avx2> $<TARGET_OBJECTS:convoy_kernels_avx512>
+            $<TARGET_OBJECTS:convoy_products_avx2> $<TARGET_OBJECTS:convoy_products_avx512>)
   set_tests_properties(kernels_share_no_code PROPERTIES
     PASS_REGULAR_EXPRESSION "avx512_kernels" FAIL_REGULAR_EXPRESSION " W ")
 endif()

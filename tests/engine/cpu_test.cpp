@@ -23,7 +23,8 @@ Floats noise(int64_t count, uint64_t key) {
   return values;
 }
 
-/// y = op(x, w) with both gradients, run on one thread and checked against three.
+/// y = op(x, w) with both gradients, run on one thread, and checked against three on each other
+/// instruction set.
 struct Product {
   Product(const OpPtr& op, const Shape& x_shape, const Shape& w_shape) {
     Program program;
@@ -35,8 +36,11 @@ struct Product {
     x = noise(element_count(x_shape), 1);
     w = noise(element_count(w_shape), 2);
     dy = noise(element_count(y_shape), 3);
-    for (const int threads : {1, 3}) {
-      GuardedRun run(program, make_cpu_engine(threads));
+    int threads = 1;
+    std::vector<std::string> sets = cpu_instruction_sets();
+    if (sets.size() == 1) sets.push_back(sets[0]);
+    for (const std::string& instruction_set : sets) {
+      GuardedRun run(program, make_cpu_engine(threads, instruction_set));
       run.set(operands[0], x);
       run.set(operands[1], w);
       run.set(seed, dy);
@@ -49,6 +53,7 @@ struct Product {
       CHECK(same_bits(y, run.get(result)));
       CHECK(same_bits(dx, run.get(gradients[0])));
       CHECK(same_bits(dw, run.get(gradients[1])));
+      threads = 3;
     }
   }
 
@@ -168,8 +173,32 @@ TEST_CASE("convolutions are right however they are cut") {
   }
 }
 
+TEST_CASE("Winograd's convolutions are right at any edge") {
+  const ConvCase c =
+      GENERATE(ConvCase{2, 3, 7, 80, 144, 3, 1, 1, 1},   // uneven blocks of channels
+               ConvCase{2, 40, 17, 16, 16, 3, 1, 0, 1},  // several partial filters
+               ConvCase{2, 2, 3, 32, 48, 3, 1, 3, 1},    // windows of padding alone
+               ConvCase{2, 2, 7, 512, 512, 3, 1, 1, 1},  // the longest sums
+               ConvCase{2, 5, 16, 48, 80, 4, 2, 1, 1},
+               ConvCase{2, 3, 13, 16, 32, 4, 2, 0, 1},  // no window has the last line
+               ConvCase{2, 3, 9, 32, 16, 4, 2, 2, 1}, ConvCase{3, 2, 7, 48, 16, 3, 1, 0, 1},
+               ConvCase{3, 2, 5, 16, 32, 3, 1, 2, 1});
+  CAPTURE(c.axes, c.size, c.in, c.out, c.kernel, c.padding);
+  check_convolution(c);
+}
+
+TEST_CASE("convolutions of few channels are right at any edge") {
+  const ConvCase c =
+      GENERATE(ConvCase{2, 9, 28, 1, 32, 3, 1, 1, 1}, ConvCase{2, 3, 75, 3, 64, 7, 2, 3, 1},
+               ConvCase{2, 5, 33, 3, 112, 4, 2, 0, 1}, ConvCase{2, 2, 11, 15, 16, 1, 3, 2, 1},
+               ConvCase{3, 3, 13, 1, 32, 5, 1, 2, 1}, ConvCase{3, 2, 14, 2, 48, 3, 2, 1, 1});
+  CAPTURE(c.axes, c.size, c.in, c.out, c.kernel, c.padding);
+  check_convolution(c);
+}
+
 TEST_CASE("matrix products are right however they are cut") {
-  const Shape sizes = GENERATE(Shape{16, 300, 1000}, Shape{333, 70, 130});
+  const Shape sizes = GENERATE(Shape{16, 300, 1000}, Shape{333, 70, 130}, Shape{37, 515, 67},
+                               Shape{1, 9, 3}, Shape{600, 528, 17});
   const int64_t m = sizes[0];
   const int64_t n = sizes[1];
   const int64_t k = sizes[2];

@@ -21,6 +21,9 @@ std::unique_ptr<Engine> make_host_engine(int threads);
 /// it.
 bool cpu_multiplies_bf16();
 
+/// One thread's best rate of fp32 multiply-adds, measured now on a product that fits its cache.
+double measure_cpu_peak_flops();
+
 /// For commands with null addresses. It asks oneDNN about this processor, and generates no code.
 CpuOverhead cpu_overhead(std::span<const Command> commands);
 

@@ -1,18 +1,27 @@
 convoy_module(engine_cpu
-  SOURCES conv.cpp conv_pieces.cpp direct_gradient.cpp engine.cpp gemm.cpp map.cpp onednn.cpp
-          overhead.cpp scheduler.cpp widening.cpp
+  SOURCES conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp gemm.cpp map.cpp onednn.cpp
+          overhead.cpp own_gemm.cpp peak.cpp scheduler.cpp widening.cpp winograd.cpp
+          winograd_tiles.cpp
   USES device
   PRIVATE oneDNN OpenMP::OpenMP_CXX Threads::Threads)
 
 # The kernels are built once per instruction set and chosen at run time, because login nodes and
 # compute nodes differ.
+function(convoy_cpu_objects target source lanes)
+  add_library(${target} OBJECT ${source})
+  target_link_libraries(${target} PRIVATE convoy_settings convoy_kernels)
+  target_compile_definitions(${target} PRIVATE CONVOY_LANES=${lanes})
+  target_compile_options(${target} PRIVATE -O3 -fno-math-errno ${ARGN})
+  target_sources(convoy_engine_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
 function(convoy_cpu_kernels name lanes)
-  add_library(convoy_kernels_${name} OBJECT kernel_table.cpp)
-  target_link_libraries(convoy_kernels_${name} PRIVATE convoy_settings convoy_kernels)
-  target_compile_definitions(convoy_kernels_${name} PRIVATE
-    CONVOY_KERNEL_TABLE=${name}_kernels CONVOY_LANES=${lanes})
-  target_compile_options(convoy_kernels_${name} PRIVATE -O3 -fno-math-errno ${ARGN})
-  target_sources(convoy_engine_cpu PRIVATE $<TARGET_OBJECTS:convoy_kernels_${name}>)
+  convoy_cpu_objects(convoy_kernels_${name} kernel_table.cpp ${lanes} ${ARGN}
+                     -DCONVOY_KERNEL_TABLE=${name}_kernels)
+  if(NOT name STREQUAL baseline)
+    convoy_cpu_objects(convoy_products_${name} simd/table.cpp ${lanes} ${ARGN} -mfma
+                       -DCONVOY_PRODUCT_TABLE=${name}_products)
+  endif()
 endfunction()
 
 convoy_cpu_kernels(baseline 4)

@@ -1,13 +1,14 @@
-// The three convolution passes, as stages of single-threaded calls.
+// The three convolution passes, as stages of single-threaded calls: to oneDNN, unless one of
+// convoy's own forms suits the shape.
 #include <algorithm>
-#include <map>
 
 #include "conv_pieces.h"
 #include "convoy/device/device_model.h"
-#include "direct_gradient.h"
-#include "onednn.h"
+#include "few_channels.h"
 #include "stage.h"
+#include "toolkit.h"
 #include "widening.h"
+#include "winograd.h"
 
 namespace convoy::cpu {
 namespace {
@@ -24,20 +25,20 @@ struct BoundPiece {
 };
 
 /// The shape as it is multiplied: in fp32 where the processor cannot take its own type.
-ConvShape as_multiplied(ConvShape shape, const OneDnn& library) {
-  if (!library.multiplies(shape.type)) shape.type = DType::f32;
+ConvShape as_multiplied(ConvShape shape, const Toolkit& toolkit) {
+  if (!toolkit.onednn.multiplies(shape.type)) shape.type = DType::f32;
   return shape;
 }
 
 /// `primitive` is for the piece's shape as it is multiplied.
 BoundPiece bind_piece(const ConvPiece& piece, const ConvCommand& command,
-                      const ConvPrimitive& primitive, OneDnn& library) {
+                      const ConvPrimitive& primitive, Toolkit& toolkit) {
   const DType type = command.shape.type;
   BoundPiece bound{&primitive, advanced(command.x, piece.x_offset, type),
                    advanced(command.y, piece.y_offset, type),
                    piece.shape.batch * piece.shape.output_positions()};
-  if (library.multiplies(type)) return bound;
-  bound.widening = make_widening_conv(primitive, command.pass, piece.shape, library);
+  if (toolkit.onednn.multiplies(type)) return bound;
+  bound.widening = make_widening_conv(primitive, command.pass, piece.shape, toolkit);
   bound.primitive = bound.widening.get();
   return bound;
 }
@@ -45,24 +46,25 @@ BoundPiece bind_piece(const ConvPiece& piece, const ConvCommand& command,
 /// To oneDNN's primitives, which all share one filter layout.
 std::vector<BoundPiece> bind_pieces(const std::vector<ConvPiece>& pieces,
                                     const ConvCommand& command, int64_t out_channels,
-                                    int64_t most_packed_bytes, OneDnn& library) {
+                                    int64_t most_packed_bytes, Toolkit& toolkit) {
   std::vector<BoundPiece> bound;
   const ConvPrimitive* first = nullptr;
   for (ConvPiece piece : pieces) {
     piece.shape.out_channels = out_channels;
-    const ConvShape shape = as_multiplied(piece.shape, library);
-    if (first == nullptr) first = &library.conv(command.pass, shape, most_packed_bytes);
-    bound.push_back(bind_piece(piece, command, library.conv(command.pass, shape, *first), library));
+    const ConvShape shape = as_multiplied(piece.shape, toolkit);
+    if (first == nullptr) first = &toolkit.onednn.conv(command.pass, shape, most_packed_bytes);
+    bound.push_back(
+        bind_piece(piece, command, toolkit.onednn.conv(command.pass, shape, *first), toolkit));
   }
   return bound;
 }
 
-void add_stages_that_read_filter(const ConvCommand& command, OneDnn& library, Stages& stages) {
+void add_stages_that_read_filter(const ConvCommand& command, Toolkit& toolkit, Stages& stages) {
   const auto most =
       static_cast<int64_t>(std::clamp(command.shape.flops() / flops_per_piece, 1.0, 64.0));
   const std::vector<BoundPiece> pieces =
       bind_pieces(cut_convolution(command.pass, command.shape, most), command,
-                  command.shape.out_channels, command.workspace_bytes, library);
+                  command.shape.out_channels, command.workspace_bytes, toolkit);
   auto* packed = reinterpret_cast<float*>(command.workspace);
   stages.push_back({1, [first = pieces[0], plain = command.w, packed](int64_t, int thread) {
                       first.primitive->repack(thread, plain, packed);
@@ -76,29 +78,18 @@ void add_stages_that_read_filter(const ConvCommand& command, OneDnn& library, St
 /// copies, so it is also cut into blocks of output channels.
 class WeightGradient {
  public:
-  WeightGradient(const ConvCommand& command, OneDnn& library)
-      : command_(command), library_(library) {
+  WeightGradient(const ConvCommand& command, Toolkit& toolkit)
+      : command_(command), toolkit_(toolkit) {
     const ConvShape& shape = command.shape;
     const int64_t parts = cpu_gradient_parts(shape);
-    const bool direct =
-        as_multiplied(shape, library).type == DType::f32 && suits_direct_gradient(shape);
-    if (!direct && parts < 16 && shape.groups == 1 &&
-        shape.out_channels % channels_per_block == 0) {
+    if (parts < 16 && shape.groups == 1 && shape.out_channels % channels_per_block == 0) {
       blocks_ = shape.out_channels / channels_per_block;
     }
     partial_bytes_ = command.workspace_bytes / (parts * blocks_) / 64 * 64;
     const std::vector<ConvPiece> pieces = cut_convolution(command.pass, shape, parts);
-    if (direct) {
-      for (const ConvPiece& piece : pieces) {
-        auto& primitive = direct_[piece.shape];
-        if (!primitive) primitive = make_direct_gradient(piece.shape, library);
-        pieces_.push_back(bind_piece(piece, command, *primitive, library));
-      }
-      return;
-    }
-    pieces_ = bind_pieces(pieces, command, shape.out_channels / blocks_, partial_bytes_, library);
+    pieces_ = bind_pieces(pieces, command, shape.out_channels / blocks_, partial_bytes_, toolkit);
     for (const BoundPiece& piece : pieces_) {
-      if (blocks_ > 1) library.reserve_staging(piece.positions * channels_per_block);
+      if (blocks_ > 1) toolkit.reserve_staging(piece.positions * channels_per_block);
     }
   }
 
@@ -135,7 +126,7 @@ class WeightGradient {
     const int64_t line = command_.shape.out_channels * size_of(command_.shape.type);
     const int64_t width = line / blocks_;
     const auto* from = static_cast<const std::byte*>(piece.y) + block * width;
-    auto* dense = reinterpret_cast<std::byte*>(library_.staging(thread));
+    auto* dense = reinterpret_cast<std::byte*>(toolkit_.staging(thread));
     for (int64_t position = 0; position < piece.positions; ++position) {
       std::copy_n(from + position * line, width, dense + position * width);
     }
@@ -143,20 +134,25 @@ class WeightGradient {
   }
 
   ConvCommand command_;
-  OneDnn& library_;
+  Toolkit& toolkit_;
   int64_t blocks_ = 1;
   int64_t partial_bytes_ = 0;
-  std::map<ConvShape, std::unique_ptr<ConvPrimitive>> direct_;
   std::vector<BoundPiece> pieces_;
 };
 
 }  // namespace
 
-void add_stages(const ConvCommand& command, OneDnn& library, Stages& stages) {
-  if (command.pass != ConvPass::weight_gradient) {
-    return add_stages_that_read_filter(command, library, stages);
+void add_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages) {
+  if (toolkit.products != nullptr && suits_winograd(command.shape)) {
+    return add_winograd_stages(command, toolkit, stages);
   }
-  const auto gradient = std::make_shared<const WeightGradient>(command, library);
+  if (toolkit.products != nullptr && has_few_channels(command.shape)) {
+    return add_few_channel_stages(command, toolkit, stages);
+  }
+  if (command.pass != ConvPass::weight_gradient) {
+    return add_stages_that_read_filter(command, toolkit, stages);
+  }
+  const auto gradient = std::make_shared<const WeightGradient>(command, toolkit);
   stages.push_back({gradient->blocks() * gradient->parts(), [gradient](int64_t i, int thread) {
                       gradient->compute(i / gradient->parts(), i % gradient->parts(), thread);
                     }});

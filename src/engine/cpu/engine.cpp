@@ -4,12 +4,13 @@
 #include <deque>
 
 #include "convoy/base/error.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/device/custom_kernels.h"
 #include "convoy/engine/cpu.h"
 #include "kernel_table.h"
-#include "onednn.h"
 #include "scheduler.h"
+#include "toolkit.h"
 
 namespace convoy {
 namespace cpu {
@@ -82,7 +83,7 @@ class CpuEngine : public Engine {
   CpuEngine(int threads, const InstructionSet& set, Denormals denormals)
       : threads_(threads),
         set_(set),
-        library_(threads, set.kernels),
+        toolkit_(threads, set.kernels, products_for(set.name)),
         scheduler_(threads, denormals) {}
 
   const DeviceModel& model() const override { return cpu_model(); }
@@ -96,9 +97,9 @@ class CpuEngine : public Engine {
       if (const auto* map = std::get_if<MapCommand>(&command))
         add_stages(*map, set_.kernel(map->kernel), stages);
       if (const auto* gemm = std::get_if<GemmCommand>(&command))
-        add_stages(*gemm, library_, stages);
+        add_stages(*gemm, toolkit_, stages);
       if (const auto* conv = std::get_if<ConvCommand>(&command))
-        add_stages(*conv, library_, stages);
+        add_stages(*conv, toolkit_, stages);
     }
     return sequences_.back();
   }
@@ -130,12 +131,28 @@ class CpuEngine : public Engine {
   int threads_;
   InstructionSet set_;
   std::deque<Arena> arenas_;
-  OneDnn library_;
+  Toolkit toolkit_;
   std::deque<CpuSequence> sequences_;
   Scheduler scheduler_;  // last, so that its threads end before what they use
 };
 
 }  // namespace
+
+const ProductKernels* products_for([[maybe_unused]] std::string_view instruction_set) {
+  const std::string chosen = environment("CONVOY_CPU_PRODUCTS");
+  if (chosen == "onednn") return nullptr;
+  if (!chosen.empty()) {
+    throw InputError(cat("CONVOY_CPU_PRODUCTS is '", chosen, "'; unset it, or use onednn"));
+  }
+#ifdef __x86_64__
+  const std::string_view best = usable_instruction_sets()[0].name;
+  if (best == "baseline" || !__builtin_cpu_supports("fma")) return nullptr;
+  return best == "avx512" && instruction_set != "avx2" ? avx512_products() : avx2_products();
+#else
+  return nullptr;
+#endif
+}
+
 }  // namespace cpu
 
 std::vector<std::string> cpu_instruction_sets() {

@@ -1,7 +1,8 @@
 #include <algorithm>
 
-#include "onednn.h"
+#include "own_gemm.h"
 #include "stage.h"
+#include "toolkit.h"
 #include "widening.h"
 
 namespace convoy::cpu {
@@ -40,11 +41,12 @@ struct GemmPieces {
 };
 
 std::shared_ptr<const GemmPrimitive> narrow_primitive(const GemmPieces& pieces, int64_t index,
-                                                      OneDnn& library) {
+                                                      Toolkit& toolkit) {
   const GemmCommand shape = pieces.piece(index);
-  if (!library.multiplies(shape.factor_type))
-    return make_widening_gemm(shape, pieces.strides, library);
-  return {&library.gemm(shape, pieces.strides), [](const GemmPrimitive* /*the library's*/) {}};
+  if (!toolkit.onednn.multiplies(shape.factor_type))
+    return make_widening_gemm(shape, pieces.strides, toolkit);
+  return {&toolkit.onednn.gemm(shape, pieces.strides),
+          [](const GemmPrimitive* /*the library's*/) {}};
 }
 
 }  // namespace
@@ -55,7 +57,8 @@ int64_t piece_width(const GemmCommand& command) {
   return round_up(ceil_div(std::max(command.m, command.n), wanted), 64);
 }
 
-void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages) {
+void add_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages) {
+  if (takes_own_gemm(command, toolkit)) return add_own_gemm_stages(command, toolkit, stages);
   const GemmPieces pieces(command);
   if (command.factor_type == DType::f32) {
     stages.push_back({pieces.count(), [pieces](int64_t i, int /*thread*/) {
@@ -63,8 +66,8 @@ void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages) {
                       }});
     return;
   }
-  const auto usual = narrow_primitive(pieces, 0, library);
-  const auto last = narrow_primitive(pieces, pieces.count() - 1, library);
+  const auto usual = narrow_primitive(pieces, 0, toolkit);
+  const auto last = narrow_primitive(pieces, pieces.count() - 1, toolkit);
   stages.push_back({pieces.count(), [=](int64_t i, int thread) {
                       const GemmCommand part = pieces.piece(i);
                       (i + 1 < pieces.count() ? usual : last)->run(thread, part.a, part.b, part.c);

@@ -11,6 +11,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/engine/cpu.h"
+#include "page_buffer.h"
 
 static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ,
               "convoy needs a oneDNN built with OpenMP or without threads, not with TBB or SYCL");
@@ -28,26 +29,9 @@ dnnl::memory::data_type type_in_onednn(DType type) {
   return type == DType::f32 ? f32 : dnnl::memory::data_type::bf16;
 }
 
-/// Page-aligned memory that only ever grows.
-class Buffer {
- public:
-  void reserve(int64_t bytes) {
-    if (bytes <= bytes_) return;
-    bytes_ = round_up(bytes, 4096);
-    data_.reset(std::aligned_alloc(4096, bytes_));
-    if (!data_) throw std::bad_alloc();
-  }
-  void* data() const { return data_.get(); }
-
- private:
-  int64_t bytes_ = 0;
-  std::unique_ptr<void, void (*)(void*)> data_{nullptr, std::free};
-};
-
 struct PerThread {
   dnnl::stream stream;
-  Buffer scratchpad;
-  std::array<Buffer, 2> staging;
+  PageBuffer scratchpad;
 };
 
 struct Context {
@@ -271,12 +255,10 @@ struct OneDnn::State {
   std::map<std::tuple<ConvPass, ConvShape, int64_t, const ConvPrimitive*>, std::unique_ptr<Conv>>
       primitives;
   std::map<std::tuple<Shape, bool, bool, DType>, std::unique_ptr<Matmul>> matmuls;
-  const CompiledKernel* kernels = nullptr;
   bool multiplies_bf16 = cpu_multiplies_bf16();
 };
 
-OneDnn::OneDnn(int threads, const CompiledKernel* kernels) : state_(std::make_unique<State>()) {
-  state_->kernels = kernels;
+OneDnn::OneDnn(int threads) : state_(std::make_unique<State>()) {
   Context& context = state_->context;
   for (int i = 0; i < threads; ++i) context.threads.push_back({dnnl::stream(context.engine)});
 }
@@ -307,10 +289,6 @@ const OneDnn::Usage& OneDnn::usage() const {
   return state_->context.usage;
 }
 
-const CompiledKernel* OneDnn::kernels() const {
-  return state_->kernels;
-}
-
 bool OneDnn::multiplies(DType type) const {
   return type == DType::f32 || (type == DType::bf16 && state_->multiplies_bf16);
 }
@@ -327,18 +305,6 @@ const GemmPrimitive& OneDnn::gemm(const GemmCommand& shape, const GemmStrides& s
       describe_matrix(shape.k, shape.n, shape.factor_type, strides.b, shape.transpose_b),
       describe_matrix(shape.m, shape.n, shape.result_type, strides.c, false));
   return *matmul;
-}
-
-void OneDnn::reserve_staging(int64_t floats, Staging which) {
-  const auto index = static_cast<size_t>(which);
-  int64_t& most = state_->context.usage.staging_bytes[index];
-  most = std::max(most, byte_count({floats}, DType::f32));
-  for (PerThread& thread : state_->context.threads) thread.staging[index].reserve(most);
-}
-
-float* OneDnn::staging(int thread, Staging which) {
-  return static_cast<float*>(
-      state_->context.threads[thread].staging[static_cast<size_t>(which)].data());
 }
 
 void keep_onednn_on_this_thread() {

@@ -2,7 +2,6 @@
 // threading gives different bits at different thread counts.
 #pragma once
 
-#include <array>
 #include <memory>
 
 #include "convoy/device/command.h"
@@ -42,26 +41,19 @@ class ConvPrimitive {
   virtual void run(int thread, void* x, float* packed, void* y) const = 0;
 };
 
-struct CompiledKernel;
-
-/// A thread's two buffers: for an operand in another layout, and for operands in fp32.
-enum class Staging { rearranged, widened };
-
 /// Makes and keeps primitives, and the scratch memory that each thread needs for them.
 class OneDnn {
  public:
   struct Usage {
     int64_t primitives = 0;
-    int64_t scratchpad_bytes = 0;  ///< These two are for each thread.
-    std::array<int64_t, 2> staging_bytes{};
+    int64_t scratchpad_bytes = 0;  ///< For each thread.
   };
 
   /// With no threads it only counts its usage, and nothing that it makes can run.
-  OneDnn(int threads, const CompiledKernel* kernels);
+  explicit OneDnn(int threads);
   ~OneDnn();
 
   const Usage& usage() const;
-  const CompiledKernel* kernels() const;
 
   /// Whether its primitives take factors of this type. Others must be widened first.
   bool multiplies(DType type) const;
@@ -74,10 +66,6 @@ class OneDnn {
 
   /// One that packs its filter as `like` does.
   const ConvPrimitive& conv(ConvPass pass, const ConvShape& shape, const ConvPrimitive& like);
-
-  /// A buffer per thread for staging a primitive's operand. Reserve while preparing.
-  void reserve_staging(int64_t floats, Staging which = Staging::rearranged);
-  float* staging(int thread, Staging which = Staging::rearranged);
 
   struct State;
 

@@ -4,8 +4,9 @@
 
 #include "convoy/engine/cpu.h"
 #include "kernel_table.h"
-#include "onednn.h"
+#include "own_gemm.h"
 #include "stage.h"
+#include "toolkit.h"
 
 namespace convoy {
 namespace {
@@ -30,25 +31,24 @@ int64_t packing_bytes(const GemmCommand& gemm) {
 
 CpuOverhead cpu_overhead(std::span<const Command> commands) {
   cpu::keep_onednn_on_this_thread();
-  cpu::OneDnn library(0, cpu::baseline_kernels());
+  cpu::Toolkit toolkit(0, cpu::baseline_kernels(), cpu::products_for(""));
   int64_t packing = 0;
   int64_t prepared = std::ssize(commands) * bytes_per_command;
   for (const Command& command : commands) {
     cpu::Stages unused;
     if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
-      packing = std::max(packing, packing_bytes(*gemm));
-      cpu::add_stages(*gemm, library, unused);
+      if (!cpu::takes_own_gemm(*gemm, toolkit)) packing = std::max(packing, packing_bytes(*gemm));
+      cpu::add_stages(*gemm, toolkit, unused);
     }
     if (const auto* conv = std::get_if<ConvCommand>(&command)) {
-      cpu::add_stages(*conv, library, unused);
+      cpu::add_stages(*conv, toolkit, unused);
       prepared += bytes_per_convolution;
     }
   }
-  const cpu::OneDnn::Usage& usage = library.usage();
+  const cpu::OneDnn::Usage& usage = toolkit.onednn.usage();
   return {.shared_bytes = usage.primitives * code_bytes_per_primitive,
-          .thread_bytes = bytes_per_thread + usage.scratchpad_bytes + usage.staging_bytes[0] +
-                          usage.staging_bytes[1] + packing +
-                          usage.primitives * argument_bytes_per_primitive,
+          .thread_bytes = bytes_per_thread + usage.scratchpad_bytes + toolkit.staging_bytes() +
+                          packing + usage.primitives * argument_bytes_per_primitive,
           .copy_bytes = prepared,
           .unbacked_bytes = usage.primitives * mapped_bytes_per_primitive};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -16,17 +17,23 @@ struct Stage {
   std::function<void(int64_t piece, int thread)> run;
 };
 
+/// `work` has pieces() and run(piece, thread).
+template <class Work>
+Stage stage_of(std::shared_ptr<const Work> work) {
+  return {work->pieces(), [work](int64_t piece, int thread) { work->run(piece, thread); }};
+}
+
 /// They run one after another.
 using Stages = std::vector<Stage>;
 
 struct CompiledKernel;
-class OneDnn;
+class Toolkit;
 
 const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view name);
 
 void add_stages(const MapCommand& command, const CompiledKernel& kernel, Stages& stages);
-void add_stages(const GemmCommand& command, OneDnn& library, Stages& stages);
-void add_stages(const ConvCommand& command, OneDnn& library, Stages& stages);
+void add_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages);
+void add_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages);
 
 /// How much of the result's longer side each piece of a product takes.
 int64_t piece_width(const GemmCommand& command);

@@ -15,28 +15,28 @@ void run_on_row(const CompiledKernel& compiled, const Kernel& kernel, int64_t co
 
 class WideningConv : public ConvPrimitive {
  public:
-  WideningConv(const ConvPrimitive& wide, ConvPass pass, const ConvShape& shape, OneDnn& library)
+  WideningConv(const ConvPrimitive& wide, ConvPass pass, const ConvShape& shape, Toolkit& toolkit)
       : wide_(wide),
         pass_(pass),
-        library_(library),
-        converter_(shape.type, library.kernels()),
+        toolkit_(toolkit),
+        converter_(shape.type, toolkit.kernels),
         x_count_(element_count(shape.x())),
         w_count_(element_count(shape.w())),
         y_count_(element_count(shape.y())) {
-    library.reserve_staging(std::max(w_count_, y_start() + y_count_), Staging::widened);
+    toolkit.reserve_staging(std::max(w_count_, y_start() + y_count_), Staging::widened);
   }
 
   int64_t packed_bytes() const override { return wide_.packed_bytes(); }
 
   void repack(int thread, void* plain, float* packed) const override {
-    float* w = library_.staging(thread, Staging::widened);
+    float* w = toolkit_.staging(thread, Staging::widened);
     if (pass_ != ConvPass::weight_gradient) converter_.widen(plain, w, w_count_);
     wide_.repack(thread, w, packed);
     if (pass_ == ConvPass::weight_gradient) converter_.round(w, plain, w_count_);
   }
 
   void run(int thread, void* x, float* packed, void* y) const override {
-    float* wide_x = library_.staging(thread, Staging::widened);
+    float* wide_x = toolkit_.staging(thread, Staging::widened);
     float* wide_y = wide_x + y_start();
     if (pass_ != ConvPass::data_gradient) converter_.widen(x, wide_x, x_count_);
     if (pass_ != ConvPass::forward) converter_.widen(y, wide_y, y_count_);
@@ -50,7 +50,7 @@ class WideningConv : public ConvPrimitive {
 
   const ConvPrimitive& wide_;
   ConvPass pass_;
-  OneDnn& library_;
+  Toolkit& toolkit_;
   Converter converter_;
   int64_t x_count_;
   int64_t w_count_;
@@ -59,15 +59,15 @@ class WideningConv : public ConvPrimitive {
 
 class WideningGemm : public GemmPrimitive {
  public:
-  WideningGemm(const GemmCommand& shape, const GemmStrides& strides, OneDnn& library)
+  WideningGemm(const GemmCommand& shape, const GemmStrides& strides, Toolkit& toolkit)
       : shape_(shape),
         strides_(strides),
-        library_(library),
-        converter_(shape.factor_type, library.kernels()),
+        toolkit_(toolkit),
+        converter_(shape.factor_type, toolkit.kernels),
         m_(std::min(shape.m, block)),
         n_(std::min(shape.n, block)),
         k_(std::min(shape.k, block)) {
-    library.reserve_staging(m_ * k_ + k_ * n_ + m_ * n_, Staging::widened);
+    toolkit.reserve_staging(m_ * k_ + k_ * n_ + m_ * n_, Staging::widened);
   }
 
   void run(int thread, const void* a, const void* b, void* c) const override {
@@ -95,7 +95,7 @@ class WideningGemm : public GemmPrimitive {
 
   void run_block(int thread, const void* a, const void* b, void* c, Range rows,
                  Range columns) const {
-    float* wide_a = library_.staging(thread, Staging::widened);
+    float* wide_a = toolkit_.staging(thread, Staging::widened);
     float* wide_b = wide_a + m_ * k_;
     float* sums = wide_b + k_ * n_;
     for (int64_t first = 0; first < shape_.k; first += k_) {
@@ -119,7 +119,7 @@ class WideningGemm : public GemmPrimitive {
 
   GemmCommand shape_;
   GemmStrides strides_;
-  OneDnn& library_;
+  Toolkit& toolkit_;
   Converter converter_;
   int64_t m_;  // of a block
   int64_t n_;
@@ -149,13 +149,13 @@ void Converter::round(const float* from, void* to, int64_t count) const {
 }
 
 std::unique_ptr<ConvPrimitive> make_widening_conv(const ConvPrimitive& wide, ConvPass pass,
-                                                  const ConvShape& shape, OneDnn& library) {
-  return std::make_unique<WideningConv>(wide, pass, shape, library);
+                                                  const ConvShape& shape, Toolkit& toolkit) {
+  return std::make_unique<WideningConv>(wide, pass, shape, toolkit);
 }
 
 std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape,
-                                                  const GemmStrides& strides, OneDnn& library) {
-  return std::make_unique<WideningGemm>(shape, strides, library);
+                                                  const GemmStrides& strides, Toolkit& toolkit) {
+  return std::make_unique<WideningGemm>(shape, strides, toolkit);
 }
 
 }  // namespace convoy::cpu

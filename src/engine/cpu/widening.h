@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernel_table.h"
-#include "onednn.h"
+#include "toolkit.h"
 
 namespace convoy::cpu {
 
@@ -22,10 +22,10 @@ class Converter {
 
 /// `wide`, which is for the fp32 form of `shape`, behind the interface of a narrow primitive.
 std::unique_ptr<ConvPrimitive> make_widening_conv(const ConvPrimitive& wide, ConvPass pass,
-                                                  const ConvShape& shape, OneDnn& library);
+                                                  const ConvShape& shape, Toolkit& toolkit);
 
 /// It works in blocks, and so needs little memory whatever the shape.
 std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape,
-                                                  const GemmStrides& strides, OneDnn& library);
+                                                  const GemmStrides& strides, Toolkit& toolkit);
 
 }  // namespace convoy::cpu

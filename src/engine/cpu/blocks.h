@@ -1,0 +1,26 @@
+// Small helpers for cutting products into blocks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "convoy/device/command.h"
+
+namespace convoy::cpu {
+
+inline Range block_of(int64_t index, int64_t size, int64_t end) {
+  return {index * size, std::min((index + 1) * size, end)};
+}
+
+/// The size of the fewest equal blocks of at most `most`, rounded up to a multiple.
+inline int64_t even_block(int64_t count, int64_t most, int64_t multiple) {
+  return round_up(ceil_div(count, ceil_div(count, most)), multiple);
+}
+
+/// Depth, height and width. An image has a depth of 1.
+inline std::array<WindowAxis, 3> three_axes(const ConvShape& shape) {
+  const std::vector<WindowAxis>& axes = shape.axes;
+  return {axes.size() == 3 ? axes[0] : WindowAxis(), axes[axes.size() - 2], axes.back()};
+}
+
+}  // namespace convoy::cpu

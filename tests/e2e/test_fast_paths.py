@@ -1,0 +1,52 @@
+"""convoy's own products against oneDNN's, and the profile that shows them."""
+
+import h5py
+import numpy as np
+import pytest
+
+# A first layer, Winograd's two forms in each direction, and dense layers.
+JOB = """
+data.train = { synthetic = [20, 18, 3], samples = 16, classes = 5 }
+networks.model.layers = [
+  { type = "conv", channels = 32, kernel = 5, padding = 2 }, { type = "tanh" },
+  { type = "conv", channels = 48, kernel = 3, padding = 1 }, { type = "tanh" },
+  { type = "conv", channels = 80, kernel = 4, stride = 2, padding = 1 }, { type = "tanh" },
+  { type = "conv_transpose", channels = 16, kernel = 4, stride = 2 }, { type = "tanh" },
+  { type = "conv_transpose", channels = 2, kernel = 3 },
+  { type = "flatten" }, { type = "dense", units = 70 }, { type = "dense", units = 5 },
+]
+optimizer = { type = "sgd", lr = 1, momentum = 0.9 }
+train = { steps = 1, batch = 16, micro_batch = 8 }
+"""
+
+
+def gradients(convoy, run, precision, env):
+    """After one step, SGD's momentum is the gradient."""
+    convoy.train("job.toml", run, f"train.precision={precision}", env=env)
+    with h5py.File(convoy.folder / run / "checkpoints/step-1.h5") as file:
+        return {name: array[:] for name, array in file["optimizer/momentum_buffer"].items()}
+
+
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-5), ("bf16", 2**-5), ("fp16", 2**-8)]
+)
+def test_gradients_match_onednns(convoy, tmp_path, precision, tolerance):
+    (tmp_path / "job.toml").write_text(JOB)
+    own = gradients(convoy, "own", precision, {})
+    wanted = gradients(convoy, "onednn", precision, {"CONVOY_CPU_PRODUCTS": "onednn"})
+    assert len(own) == 14
+    for name, gradient in wanted.items():
+        assert np.abs(own[name] - gradient).max() < tolerance * np.abs(gradient).max(), name
+
+
+def test_a_bad_choice_of_products_is_refused(convoy, job):
+    result = convoy("bench", job, env={"CONVOY_CPU_PRODUCTS": "mkl"}, status=2)
+    assert "unset it, or use onednn" in result.stderr
+
+
+def test_the_profile_has_each_ops_bytes_and_the_peak(convoy, tmp_path):
+    (tmp_path / "job.toml").write_text(JOB)
+    result = convoy.json("bench", "job.toml", "--profile", "--steps", 1, "--device", "cpu")
+    tanh = next(row for row in result["profile"] if row["op"] == "tanh")
+    assert tanh["bytes"] == 2 * 4 * 8 * 20 * 18 * 32
+    assert result["peak_flops"] > 0
