@@ -37,27 +37,6 @@ ValueIds Program::apply_all(OpPtr op, const ValueIds& inputs) {
   return outputs;
 }
 
-void Program::replace(Range nodes, OpPtr op, const ValueIds& kept) {
-  Node merged{std::move(op), nodes_.at(nodes.begin).inputs, kept, nodes_[nodes.begin].layer};
-  const TensorTypes types = output_types(*merged.op, merged.inputs);
-  for (size_t i = 0; i < types.size(); ++i) {
-    if (i >= kept.size()) merged.outputs.push_back(add_value({types[i]}));
-    ensure(type(merged.outputs[i]) == types[i], "a replacement keeps its values' types");
-  }
-  for (int64_t i = nodes.begin; i < nodes.end; ++i) {
-    for (const ValueId output : nodes_.at(i).outputs)
-      values_[output].source = Value::Source::removed;
-  }
-  nodes_[nodes.begin] = std::move(merged);
-  nodes_.erase(nodes_.begin() + nodes.begin + 1, nodes_.begin() + nodes.end);
-  for (int64_t i = nodes.begin; i < std::ssize(nodes_); ++i) {
-    for (const ValueId output : nodes_[i].outputs) {
-      values_[output].source = Value::Source::node;
-      values_[output].index = static_cast<int32_t>(i);
-    }
-  }
-}
-
 std::vector<Node> Program::take_nodes() {
   for (Value& value : values_) {
     if (value.source == Value::Source::node) value.source = Value::Source::removed;

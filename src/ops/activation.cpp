@@ -3,6 +3,7 @@
 #include "convoy/graph/backward.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
+#include "fusion.h"
 
 namespace convoy::ops {
 namespace {
@@ -43,6 +44,7 @@ class Activation : public Op {
   std::string name() const override {
     return is_gradient_ ? Function::gradient_name : Function::name;
   }
+  const Function& function() const { return function_; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
@@ -79,6 +81,19 @@ class Activation : public Op {
 };
 
 }  // namespace
+
+std::optional<float> rectifier_slope(const Op& op) {
+  using Leaky = kernels::LeakyRelu<float>;
+  if (op.name() == kernels::Relu<float>::name) return 0.0F;
+  if (op.name() != Leaky::name) return std::nullopt;
+  return dynamic_cast<const Activation<Leaky>&>(op).function().slope;
+}
+
+OpPtr rectifier_gradient(float slope) {
+  using Leaky = kernels::LeakyRelu<float>;
+  if (slope != 0) return std::make_shared<Activation<Leaky>>(Leaky{slope}, true);
+  return std::make_shared<Activation<kernels::Relu<float>>>(kernels::Relu<float>(), true);
+}
 
 OpPtr relu() {
   return std::make_shared<Activation<kernels::Relu<float>>>();

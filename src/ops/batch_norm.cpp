@@ -19,7 +19,6 @@ void emit_normalize(Lowering& at, const float* mean, const float* variance, cons
   });
 }
 
-/// (x, weight, mean, variance, dy) -> dx, dweight, dbias.
 class BatchNormGradient : public Op {
  public:
   explicit BatchNormGradient(float eps) : eps_(eps) {}
@@ -44,8 +43,8 @@ class BatchNormGradient : public Op {
       sum_terms(at, kernels::NormGradientTerms<T>{x, mean, dy}, rows, channels,
                 {at.output(2), covariance});
       const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
-      at.map(kernels::NormGradient<T>{x, dy, mean, factors.scale, factors.offset, factors.slope,
-                                      at.output<T>(), channels},
+      at.map(kernels::NormGradient<T>{x, dy, mean, emit_scale(at, at.input(3), eps_),
+                                      factors.offset, factors.slope, at.output<T>(), channels},
              rows, channels);
     });
   }
@@ -77,7 +76,7 @@ class BatchNorm : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    give_norm_gradients(backward, std::make_shared<BatchNormGradient>(eps_), {});
+    give_norm_gradients(backward, batch_norm_gradient(eps_), {backward.gradient()});
   }
 
  private:
@@ -162,15 +161,19 @@ GradientFactors emit_gradient_factors(Lowering& at, const float* covariance, flo
   at.map(kernels::NormGradientFactors{at.output(2), covariance, variance, eps,
                                       static_cast<float>(x.rows()), at.output(1), offset, slope},
          1, x.columns());
-  return {emit_scale(at, variance, eps), offset, slope};
+  return {offset, slope};
 }
 
 void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more) {
   ValueIds inputs = more;
-  inputs.insert(inputs.begin(), {backward.input(0), backward.input(1), backward.output(1),
-                                 backward.output(2), backward.gradient()});
+  inputs.insert(inputs.begin(),
+                {backward.input(0), backward.input(1), backward.output(1), backward.output(2)});
   const ValueIds gradients = backward.program().apply_all(std::move(op), inputs);
   for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+}
+
+OpPtr batch_norm_gradient(float eps) {
+  return std::make_shared<BatchNormGradient>(eps);
 }
 
 OpPtr batch_norm(float eps) {

@@ -17,9 +17,8 @@ void emit_statistics(Lowering& at);
 /// Returns weight / sqrt(variance + eps).
 const float* emit_scale(Lowering& at, const float* variance, float eps);
 
-/// What dx is made of, per channel.
+/// What dx is made of, per channel, beside the scale.
 struct GradientFactors {
-  const float* scale;
   const float* offset;
   const float* slope;
 };
@@ -27,8 +26,10 @@ struct GradientFactors {
 /// Input 3 is the variance, and output 2 holds the sum of dy. Writes dweight to output 1.
 GradientFactors emit_gradient_factors(Lowering& at, const float* covariance, float eps);
 
-/// Appends the op, whose outputs are dx, dweight and dbias. Its inputs are x, weight, mean,
-/// variance and dy, then `more`.
+/// (x, weight, mean, variance, dy) -> dx, dweight, dbias.
+OpPtr batch_norm_gradient(float eps);
+
+/// Appends an op with those outputs. Its inputs are x, weight, mean and variance, then `more`.
 void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more);
 
 }  // namespace convoy::ops

@@ -5,6 +5,7 @@
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
+#include "fusion.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -19,7 +20,8 @@ void emit_bias(Lowering& at) {
   if (at.input_count() < 3) return;
   const TensorType& y = at.output_type();
   with_storage(y.dtype, [&]<class T>(T) {
-    at.map(kernels::AddBias<T>{at.input(2), at.output<T>(), y.columns()}, y.rows(), y.columns());
+    at.map(kernels::AddBias<T>{at.output<T>(), at.input(2), at.output<T>(), y.columns()}, y.rows(),
+           y.columns());
   });
 }
 
@@ -83,7 +85,34 @@ class Dense : public Op {
   }
 };
 
+class AddBias : public Op {
+ public:
+  std::string name() const override { return "add_bias"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+  }
+
+  void lower(Lowering& at) const override {
+    const TensorType& y = at.output_type();
+    with_storage(y.dtype, [&]<class T>(T) {
+      at.map(kernels::AddBias<T>{at.input<T>(0), at.input(1), at.output<T>(), y.columns()},
+             y.rows(), y.columns());
+    });
+  }
+
+  void differentiate(Backward& backward) const override {
+    backward.give(1, sum_rows(), {backward.gradient()});
+    backward.give(0, backward.gradient());
+  }
+};
+
 }  // namespace
+
+OpPtr add_bias() {
+  return std::make_shared<AddBias>();
+}
 
 OpPtr dense() {
   return std::make_shared<Dense>();

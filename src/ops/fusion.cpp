@@ -1,133 +1,117 @@
-// Replaces batch norm, ReLU and max pooling with one op. It took a fifth of a small convnet's step
-// to run them apart.
+// Rewrites that spare passes over large tensors. Those passes are bound by memory on any device.
+#include "fusion.h"
+
 #include <algorithm>
+#include <utility>
 
 #include "batch_norm.h"
-#include "convoy/graph/backward.h"
-#include "convoy/kernels/activation.h"
-#include "convoy/kernels/norm_relu_pool.h"
 #include "pool.h"
 
 namespace convoy::ops {
 namespace {
 
-std::optional<kernels::Tiles> tiles_of(const Window& window, const TensorType& x) {
-  const kernels::PoolGeometry geometry = geometry_of(window, x);
-  const int64_t taps = element_count(window.kernel);
-  if (!tiles_input(geometry) || taps > kernels::Tiles::most_taps ||
-      std::max(x.elements() / x.shape[0], x.rows()) > INT32_MAX) {
-    return std::nullopt;
-  }
-  const auto& [depth, height, width] = geometry.axis;
-  const auto size = [](int32_t extent) { return static_cast<uint32_t>(extent); };
-  kernels::Tiles tiles{.across = size(width.output),
-                       .down = size(height.output),
-                       .kernel = {size(depth.kernel), size(height.kernel), size(width.kernel)},
-                       .channels = static_cast<int32_t>(x.columns()),
-                       .taps = static_cast<int32_t>(taps)};
-  for (int32_t tap = 0; tap < taps; ++tap) {
-    const int32_t line = tap / width.kernel;
-    const int32_t input_line = line / height.kernel * height.input + line % height.kernel;
-    tiles.offsets[tap] = (input_line * width.input + tap % width.kernel) * tiles.channels;
-  }
-  return tiles;
-}
-
-/// (x, weight, mean, variance, dy, winner, deviation) -> dx, dweight, dbias.
-class NormReluPoolGradient : public Op {
+class Fuser {
  public:
-  NormReluPoolGradient(float eps, const kernels::Tiles& tiles) : eps_(eps), tiles_(tiles) {}
-  std::string name() const override { return "norm_relu_pool_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs[0], inputs[1], inputs[1]};
+  explicit Fuser(Program& program)
+      : program_(program), nodes_(program.take_nodes()), readers_(program.values().size()) {
+    for (const Node& node : nodes_) {
+      for (const ValueId input : node.inputs) ++readers_[input];
+    }
+    for (const ValueId result : program.results()) ++readers_[result];
   }
 
-  OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0, 4, 5, 6}, .narrow_outputs = {0}};
-  }
-
-  void lower(Lowering& at) const override {
-    const TensorType& y = at.input_type(4);
-    float* covariance = at.take_floats(y.columns());
-    with_storage(y.dtype, [&]<class T>(T) {
-      sum_terms(at, kernels::WinnerTerms<T>{at.input<T>(5), at.input<T>(6), at.input<T>(4)},
-                y.rows(), y.columns(), {at.output(2), covariance});
-      const GradientFactors factors = emit_gradient_factors(at, covariance, eps_);
-      at.map(kernels::NormReluPoolGradient<T>{tiles_, at.input<T>(0), at.input<T>(4),
-                                              at.input<T>(5), at.input(2), factors.scale,
-                                              factors.offset, factors.slope, at.output<T>()},
-             y.rows(), y.columns(), tiles_.taps);
-    });
+  void run() {
+    for (size_t first = 0; first < nodes_.size();) {
+      size_t taken = fuse_norm(first);
+      if (taken == 0) taken = pool_first(first);
+      if (taken == 0) program_.append(nodes_[first++]);
+      first += taken;
+    }
   }
 
  private:
-  float eps_;
-  kernels::Tiles tiles_;
+  /// The node after `index`, if it alone reads that node's result, and does so once.
+  const Node* follower(size_t index) const {
+    const ValueId result = nodes_[index].outputs[0];
+    if (index + 1 == nodes_.size() || readers_[result] != 1) return nullptr;
+    const ValueIds& inputs = nodes_[index + 1].inputs;
+    return std::ranges::count(inputs, result) == 1 ? &nodes_[index + 1] : nullptr;
+  }
+
+  std::optional<float> slope_after(size_t index) const {
+    return follower(index) != nullptr ? rectifier_slope(*follower(index)->op) : std::nullopt;
+  }
+
+  const Window* window_after(size_t index) const {
+    return follower(index) != nullptr ? max_pool_window(*follower(index)->op) : nullptr;
+  }
+
+  // These two append what replaces the nodes from `first` on, and return how many those are.
+
+  size_t fuse_norm(size_t first) {
+    Node fused = nodes_[first];
+    const std::optional<float> eps = batch_norm_eps(*fused.op);
+    if (!eps || follower(first) == nullptr) return 0;
+    const bool has_shortcut = follower(first)->op->name() == add()->name();
+    size_t last = first + (has_shortcut ? 2 : 1);
+    const std::optional<float> slope = slope_after(last - 1);
+    if (!slope) return 0;
+    fused.op = norm_rectify(*eps, *slope);
+    if (has_shortcut) {
+      const ValueIds& terms = nodes_[first + 1].inputs;
+      fused.inputs.push_back(terms[terms[0] == fused.outputs[0] ? 1 : 0]);
+    } else if (const Window* window = window_after(last); window != nullptr && *slope == 0) {
+      if (OpPtr whole = norm_relu_pool(*eps, *window, program_.type(fused.inputs[0]))) {
+        fused.op = std::move(whole);
+        ++last;
+      }
+    }
+    fused.outputs[0] = nodes_[last].outputs[0];
+    TensorTypes inputs;
+    for (const ValueId input : fused.inputs) inputs.push_back(program_.type(input));
+    const TensorTypes outputs = fused.op->output_types(inputs);
+    while (fused.outputs.size() < outputs.size()) {
+      fused.outputs.push_back(program_.add_value({outputs[fused.outputs.size()]}));
+    }
+    program_.append(std::move(fused));
+    return last + 1 - first;
+  }
+
+  /// A bias and a rectifier keep the order of values, and so may wait for the smaller tensor.
+  size_t pool_first(size_t first) {
+    Node source = nodes_[first];
+    if (!slope_after(first) || window_after(first + 1) == nullptr) return 0;
+    Node rectifier = nodes_[first + 1];
+    Node pool = nodes_[first + 2];
+    const TensorType pooled = program_.type(pool.outputs[0]);
+    pool.inputs = rectifier.inputs;
+    rectifier.outputs[0] = std::exchange(pool.outputs[0], program_.add_value({pooled}));
+    rectifier.inputs = {pool.outputs[0]};
+    std::optional<Node> bias;
+    if (source.op->name() == "conv" && source.inputs.size() == 3) {
+      bias = {add_bias(),
+              {pool.outputs[0], source.inputs[2]},
+              {program_.add_value({pooled})},
+              source.layer};
+      source.inputs.pop_back();
+      rectifier.inputs = bias->outputs;
+    }
+    program_.append(std::move(source));
+    program_.append(std::move(pool));
+    if (bias) program_.append(std::move(*bias));
+    program_.append(std::move(rectifier));
+    return 3;
+  }
+
+  Program& program_;
+  std::vector<Node> nodes_;
+  std::vector<int> readers_;
 };
-
-/// (x, weight, bias) -> y, mean, variance, winner, deviation.
-class NormReluPool : public Op {
- public:
-  NormReluPool(float eps, const kernels::Tiles& tiles, TensorType y)
-      : eps_(eps), tiles_(tiles), y_(std::move(y)) {}
-  std::string name() const override { return "norm_relu_pool"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {y_, inputs[1], inputs[1], y_, y_};
-  }
-
-  OpTraits traits() const override { return {.narrow_inputs = {0}, .narrow_outputs = {0, 3, 4}}; }
-
-  void lower(Lowering& at) const override {
-    emit_statistics(at);
-    const float* scale = emit_scale(at, at.output(2), eps_);
-    with_storage(at.input_type(0).dtype, [&]<class T>(T) {
-      at.map(kernels::NormReluPool<T>{tiles_, at.input<T>(0), at.output(1), scale, at.input(2),
-                                      at.output<T>(0), at.output<T>(3), at.output<T>(4)},
-             y_.rows(), y_.columns(), tiles_.taps);
-    });
-  }
-
-  void differentiate(Backward& backward) const override {
-    give_norm_gradients(backward, std::make_shared<NormReluPoolGradient>(eps_, tiles_),
-                        {backward.output(3), backward.output(4)});
-  }
-
- private:
-  float eps_;
-  kernels::Tiles tiles_;
-  TensorType y_;
-};
-
-/// Whether `reader` alone reads the result of `writer`.
-bool feeds_only(const Node& writer, const Node& reader, const std::vector<int>& readers) {
-  return reader.inputs == ValueIds{writer.outputs[0]} && readers[writer.outputs[0]] == 1;
-}
 
 }  // namespace
 
 void fuse(Program& program) {
-  std::vector<int> readers(program.values().size());
-  for (const Node& node : program.nodes()) {
-    for (const ValueId input : node.inputs) ++readers[input];
-  }
-  for (const ValueId result : program.results()) ++readers[result];
-  for (int64_t first = 0; first + 2 < std::ssize(program.nodes()); ++first) {
-    const Node* chain = &program.nodes()[first];
-    const std::optional<float> eps = batch_norm_eps(*chain[0].op);
-    const Window* window = max_pool_window(*chain[2].op);
-    if (!eps || chain[1].op->name() != kernels::Relu<float>::name || window == nullptr ||
-        !feeds_only(chain[0], chain[1], readers) || !feeds_only(chain[1], chain[2], readers)) {
-      continue;
-    }
-    const auto tiles = tiles_of(*window, program.type(chain[0].inputs[0]));
-    if (!tiles) continue;
-    const ValueId y = chain[2].outputs[0];
-    program.replace({first, first + 3},
-                    std::make_shared<NormReluPool>(*eps, *tiles, program.type(y)),
-                    {y, chain[0].outputs[1], chain[0].outputs[2]});
-  }
+  Fuser(program).run();
 }
 
 }  // namespace convoy::ops

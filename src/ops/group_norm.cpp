@@ -94,7 +94,8 @@ class GroupNorm : public Op {
 
   void differentiate(Backward& backward) const override {
     const Grouping grouping = grouping_of(backward.input_type(0));
-    give_norm_gradients(backward, std::make_shared<GroupNormGradient>(name(), grouping), {});
+    give_norm_gradients(backward, std::make_shared<GroupNormGradient>(name(), grouping),
+                        {backward.gradient()});
   }
 
  private:

@@ -1,4 +1,4 @@
-// Batch norm in training, in evaluation, and fused with ReLU and max pooling.
+// Batch norm in training, in evaluation, and fused with what follows it.
 #include <algorithm>
 #include <cmath>
 
@@ -136,12 +136,42 @@ void check_fused_norm(OpTrial& trial, const Shape& shape) {
   norm.expect_gradients(dnormalised);
 }
 
+void check_rectified_norm(OpTrial& trial, const Shape& shape, bool has_shortcut) {
+  const float slope = has_shortcut ? 0 : 0.25F;
+  Norm norm(trial, shape);
+  Program& program = trial.program();
+  ValueId sum = norm.apply();
+  Numbers y = norm.y();
+  Operand shortcut;
+  if (has_shortcut) {
+    shortcut = trial.operand(shape);
+    sum = program.apply(ops::add(), {sum, shortcut.id});
+    for (int64_t i = 0; i < shortcut.size(); ++i) y[i] += shortcut[i];
+  }
+  const ValueId result = program.apply(has_shortcut ? ops::relu() : ops::leaky_relu(slope), {sum});
+  ops::fuse(program);
+  ensure(program.nodes().size() == 1, "batch norm, a shortcut and a rectifier fuse");
+
+  Numbers dsum = trial.differentiate(result).numbers;
+  for (size_t i = 0; i < y.size(); ++i) {
+    if (y[i] > 0) continue;
+    y[i] *= slope;
+    dsum[i] *= slope;
+  }
+  trial.expect("y", result, std::move(y));
+  norm.expect_gradients(dsum);
+  if (has_shortcut) trial.expect_gradient("dshortcut", shortcut, std::move(dsum));
+}
+
 }  // namespace
 
 void add_batch_norm_cases(Cases& cases) {
   for (const Shape& x : {Shape{4, 14, 12, 32}, Shape{3, 4, 6, 10, 7}}) {
     cases.push_back(op_case("batch_norm " + format_shape(x), check_training_norm, x));
     cases.push_back(op_case("batch_norm eval " + format_shape(x), check_evaluation_norm, x));
+    cases.push_back(op_case("norm_rectify " + format_shape(x), check_rectified_norm, x, false));
+    cases.push_back(
+        op_case("norm_rectify with a shortcut " + format_shape(x), check_rectified_norm, x, true));
     cases.push_back(op_case("norm_relu_pool " + format_shape(x), check_fused_norm, x));
   }
 }

@@ -75,9 +75,9 @@ std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32) {
 }
 
 std::vector<SelfTestResult> run_narrow_self_test(Engine& engine, DType narrow) {
-  const std::set<std::string> ops{"conv",       "dense",    "batch_norm", "norm_relu_pool",
-                                  "max_pool",   "avg_pool", "sum_rows",   "relu",
-                                  "leaky_relu", "add"};
+  const std::set<std::string> ops{"conv",       "dense",    "batch_norm",  "norm_relu_pool",
+                                  "max_pool",   "avg_pool", "sum_rows",    "relu",
+                                  "leaky_relu", "add",      "norm_rectify"};
   // Inputs are exact. A result is rounded up to twice, and this allows four times.
   const double tolerance = narrow == DType::bf16 ? 0x1p-6 : 0x1p-9;
   selftest::Workspace workspace(engine);

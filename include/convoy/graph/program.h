@@ -68,10 +68,6 @@ class Program {
   /// Appends a node and returns its first output.
   ValueId apply(OpPtr op, const ValueIds& inputs) { return apply_all(std::move(op), inputs)[0]; }
 
-  /// Replaces a run of nodes with one that reads the first one's inputs. Its first outputs are the
-  /// values `kept`. The run's other outputs are removed, so nothing else may read them.
-  void replace(Range nodes, OpPtr op, const ValueIds& kept);
-
   // A rewrite takes the nodes out, and appends them again among nodes of its own. Values keep their
   // numbers, and nothing checks their types.
   std::vector<Node> take_nodes();

@@ -12,6 +12,7 @@
 #include "convoy/kernels/loss.h"
 #include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/noise.h"
+#include "convoy/kernels/norm_rectify.h"
 #include "convoy/kernels/norm_relu_pool.h"
 #include "convoy/kernels/point_loss.h"
 #include "convoy/kernels/pool.h"
@@ -30,8 +31,9 @@ using AugmentKernels = decltype(ColourJitterKernels() + ResizedCropKernels() + R
 using AllKernels =
     decltype(ActivationKernels() + AugmentKernels() + AxisMixKernels() + BatchNormKernels() +
              DropoutKernels() + ElementwiseKernels() + GroupNormKernels() + ImageKernels() +
-             LossKernels() + NoiseKernels() + NormReluPoolKernels() + PointLossKernels() +
-             PoolKernels() + RecurrentKernels() + ReduceKernels() + TokenKernels() +
-             UpdateKernels() + NarrowKernels() + SoftmaxTileKernels() + LossScaleKernels());
+             LossKernels() + NoiseKernels() + NormRectifyKernels() + NormReluPoolKernels() +
+             PointLossKernels() + PoolKernels() + RecurrentKernels() + ReduceKernels() +
+             TokenKernels() + UpdateKernels() + NarrowKernels() + SoftmaxTileKernels() +
+             LossScaleKernels());
 
 }  // namespace convoy::kernels

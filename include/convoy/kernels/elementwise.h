@@ -58,18 +58,19 @@ struct Multiply {
   }
 };
 
-/// y[row, c] += bias[c].
+/// y[row, c] = x[row, c] + bias[c].
 template <class T>
 struct AddBias {
   static constexpr const char* name = CONVOY_NAME_FOR(T, "add_bias");
+  const T* x;
   const float* bias;
   T* y;
   int64_t channels;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
-    T* out = y + row * channels + c;
-    store(out, load<V>(out) + load<V>(bias + c));
+    const int64_t i = row * channels + c;
+    store(y + i, load<V>(x + i) + load<V>(bias + c));
   }
 };
 

@@ -22,6 +22,19 @@ struct CellShape {
   }
 };
 
+/// A step touches a short piece of each sample's sequence, too short for a CPU to foresee. So it
+/// asks for the `parts` runs of the sample after next, whether or not there is one.
+template <int parts>
+CONVOY_KERNEL void fetch_ahead([[maybe_unused]] const CellShape& shape,
+                               [[maybe_unused]] const float* sequence,
+                               [[maybe_unused]] int64_t sample, [[maybe_unused]] int64_t u) {
+#ifndef __CUDACC__
+  for (int k = 0; k < parts; ++k) {
+    __builtin_prefetch(sequence + shape.in_sequence(sample + 2, parts, k * shape.units + u));
+  }
+#endif
+}
+
 struct CellBuffers {
   const float* from_input;   ///< A sequence: the input's part of the gates, with its bias.
   const float* from_hidden;  ///< The last hidden state's part, without.
@@ -72,6 +85,10 @@ struct LstmStep {
   template <class V>
   CONVOY_KERNEL void run(int64_t sample, int64_t u) const {
     float* saved = at.saved + shape.in_sequence(sample, saved_parts, u);
+    fetch_ahead<gates>(shape, at.from_input, sample, u);
+    fetch_ahead<saved_parts>(shape, at.saved, sample, u);
+    fetch_ahead<1>(shape, at.y, sample, u);
+    fetch_ahead<1>(shape, at.previous, sample, u);
     V gate[gates];
     for (int k = 0; k < gates; ++k) {
       const int64_t column = k * shape.units + u;
@@ -98,6 +115,9 @@ struct LstmStepGradient {
   template <class V>
   CONVOY_KERNEL void run(int64_t sample, int64_t u) const {
     const float* saved = at.saved + shape.in_sequence(sample, LstmStep::saved_parts, u);
+    fetch_ahead<LstmStep::saved_parts>(shape, at.saved, sample, u);
+    fetch_ahead<LstmStep::gates>(shape, at.dinput, sample, u);
+    fetch_ahead<1>(shape, at.dy, sample, u);
     const V i = load<V>(saved);
     const V f = load<V>(saved + shape.units);
     const V g = load<V>(saved + 2 * shape.units);
