@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "convoy/base/log.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
 #include "convoy/comm/nccl.h"
@@ -10,6 +11,12 @@
 
 namespace convoy::cli {
 namespace {
+
+bool wants_cuda_graphs() {
+  const std::string choice = environment("CONVOY_GPU_GRAPHS");
+  if (choice.empty() || choice == "0" || choice == "1") return choice == "1";
+  throw InputError(cat("CONVOY_GPU_GRAPHS is '", choice, "'; use 1 or 0"));
+}
 
 double gpu_timeout_seconds() {
   const char* text = std::getenv("CONVOY_GPU_TIMEOUT");
@@ -60,7 +67,8 @@ std::string start_transport(const ResourceSpec& resources, double timeout_second
 }  // namespace
 
 Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
-  const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds()};
+  const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds(),
+                            wants_cuda_graphs()};
   const CudaPlugin& cuda = load_cuda();
   const GpuInfo gpu = cuda.find_gpu(local_rank);
   require_own_gpu(gpu, *launch.ranks);

@@ -19,6 +19,7 @@ struct CudaOptions {
   bool tf32 = false;
   bool debug_sync = false;       ///< Waits after each command, so that a fault names its layer.
   double timeout_seconds = 600;  ///< For any one wait.
+  bool graphs = false;           ///< Replays sequences as CUDA graphs.
   const CustomKernels* custom = &custom_kernels();
 };
 

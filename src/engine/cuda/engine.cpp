@@ -1,10 +1,13 @@
 #include "engine.h"
 
 #include <deque>
+#include <optional>
+#include <utility>
 
 #include "convoy/base/units.h"
 #include "convoy/device/communicator.h"
 #include "launcher.h"
+#include "recording.h"
 #include "streams.h"
 
 namespace convoy::cuda {
@@ -16,6 +19,9 @@ struct CudaSequence : Sequence {
     std::string label;
   };
   std::vector<Item> items;
+  // The first run is never recorded, since libraries may load code and allocate in it.
+  mutable bool has_run = false;
+  mutable std::optional<Recording> recording;
 };
 
 Error labelled(const std::string& label, const Error& error) {
@@ -27,6 +33,7 @@ class GpuEngine : public CudaEngine {
   GpuEngine(const GpuInfo& gpu, const CudaOptions& options)
       : gpu_(gpu),
         debug_sync_(options.debug_sync),
+        uses_graphs_(options.graphs && !options.debug_sync),
         streams_(options.timeout_seconds),
         launcher_(gpu, streams_.get(0), options) {}
 
@@ -75,7 +82,11 @@ class GpuEngine : public CudaEngine {
   }
 
   void enqueue(int stream, const Sequence& sequence) override {
-    for (const auto& item : static_cast<const CudaSequence&>(sequence).items) {
+    const auto& own = static_cast<const CudaSequence&>(sequence);
+    if (uses_graphs_ && own.items.size() > 1 && std::exchange(own.has_run, true)) {
+      return with_hint([&] { replay(stream, own); });
+    }
+    for (const auto& item : own.items) {
       if (debug_sync_) {
         run_alone(stream, item);
       } else {
@@ -129,6 +140,17 @@ class GpuEngine : public CudaEngine {
     }
   }
 
+  void replay(int stream, const CudaSequence& sequence) {
+    cudaStream_t handle = streams_.get(stream);
+    if (!sequence.recording) {
+      sequence.recording.emplace(handle, [&] {
+        for (const auto& item : sequence.items) item.launch(handle);
+      });
+    }
+    sequence.recording->replay(handle);
+    streams_.count_work(stream);
+  }
+
   /// With nothing else running, a fault can only be this command's.
   void run_alone(int stream, const CudaSequence::Item& item) {
     streams_.wait_for_all();
@@ -155,6 +177,7 @@ class GpuEngine : public CudaEngine {
 
   GpuInfo gpu_;
   bool debug_sync_;
+  bool uses_graphs_;
   std::vector<Owned<void*, cudaFree>> allocations_;
   Streams streams_;
   Launcher launcher_;

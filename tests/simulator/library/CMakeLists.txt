@@ -3,7 +3,7 @@
 find_package(Threads REQUIRED)
 
 add_library(convoy_simulator SHARED
-  convolution.cpp cublas.cpp cudnn.cpp descriptors.cpp device.cpp launch.cpp matrix.cpp memory.cpp
+  convolution.cpp cublas.cpp cudnn.cpp descriptors.cpp device.cpp graphs.cpp launch.cpp matrix.cpp memory.cpp
   nccl.cpp numbers.cpp report.cpp runtime.cpp settings.cpp streams.cpp transfer.cpp traps.cpp wire.cpp)
 foreach(vendor CUDA::cudart CUDA::cublas cuDNN NCCL)
   target_include_directories(convoy_simulator SYSTEM PRIVATE

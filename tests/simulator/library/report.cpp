@@ -15,6 +15,7 @@ void write_report(const std::string& folder) {
       {"launches_at_last_allocation", report.launches_at_last_allocation},
       {"nccl_groups_at_last_allocation", report.nccl_groups_at_last_allocation},
       {"launches", report.launches},
+      {"graph_launches", report.graph_launches},
       {"gemms", report.gemms},
       {"tf32_gemms", report.tf32_gemms},
       {"gemms_without_workspace", report.gemms_without_workspace},

@@ -31,9 +31,9 @@ int64_t number_or(const char* name, int64_t fallback) {
 int64_t read_eager_stream() {
   const std::string schedule = variable("CONVOY_SIM_SCHEDULE");
   const std::string eager = "eager:";
-  if (schedule.empty() || schedule == "lazy") return -1;
+  if (schedule.empty() || schedule == "lazy" || schedule == "dry") return -1;
   if (!schedule.starts_with(eager)) {
-    fail("CONVOY_SIM_SCHEDULE is lazy or eager:N, not '", schedule, "'");
+    fail("CONVOY_SIM_SCHEDULE is lazy, dry or eager:N, not '", schedule, "'");
   }
   return whole_number("CONVOY_SIM_SCHEDULE", schedule.substr(eager.size()));
 }
@@ -71,6 +71,7 @@ void read_fault(Settings& into) {
 Settings read_settings() {
   Settings read;
   read.eager_stream = read_eager_stream();
+  read.is_dry = variable("CONVOY_SIM_SCHEDULE") == "dry";
   read.devices = number_or("CONVOY_SIM_DEVICES", read.devices);
   const int64_t sm = number_or("CONVOY_SIM_ARCH", read.sm);
   if (sm != 75 && sm != 80 && sm != 90) fail("CONVOY_SIM_ARCH is 75, 80 or 90, not ", sm);

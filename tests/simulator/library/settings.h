@@ -25,6 +25,7 @@ enum class Fault {
 
 struct Settings {
   int64_t eager_stream = -1;
+  bool is_dry = false;
   int64_t devices = 8;
   int sm = 90;
   uint64_t memory_bytes = uint64_t{16} << 30;

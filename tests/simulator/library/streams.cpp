@@ -102,6 +102,7 @@ Stream& stream_for(cudaStream_t handle, const char* call) {
 }
 
 Mark end_of(Stream& stream) {
+  if (stream.capture) fail("a stream was queried, waited for or given an event during a capture");
   return {&stream, stream.finished + stream.pending.size()};
 }
 
@@ -110,7 +111,11 @@ Record record(Stream& stream) {
 }
 
 void enqueue(Stream& stream, Work work, WorkKind kind) {
-  push(stream, {{}, std::move(work)});
+  if (stream.capture) {
+    stream.capture->emplace_back(std::move(work), kind);
+    return;
+  }
+  push(stream, {{}, settings().is_dry ? Work() : std::move(work)});
   count_overlap(stream, kind);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <vector>
 
 namespace convoy::simulator {
@@ -37,6 +38,9 @@ struct Operation {
   Work work;  ///< empty for a bare wait
 };
 
+/// What a stream has captured.
+using Graph = std::vector<std::pair<Work, WorkKind>>;
+
 struct Stream {
   size_t number = 0;
   std::deque<Operation> pending;
@@ -44,6 +48,7 @@ struct Stream {
   Clock clock;
   uint64_t last_gemm_or_convolution = 0;
   bool held_by_nccl = false;  ///< a group is still being enqueued in the background
+  std::optional<Graph> capture;
 };
 
 cudaStream_t create_stream();
