@@ -7,6 +7,7 @@
 #include "convoy/runtime/checkpoint.h"
 #include "forecast.h"
 #include "job_arguments.h"
+#include "scaling.h"
 
 namespace convoy::cli {
 namespace {
@@ -157,7 +158,9 @@ void run_plan(const Arguments& arguments) {
   const std::optional<Site> site = source.find_site(workload.job());
   const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
   const Footprint& footprint = forecast.fit.footprint;
-  const Words advice = advice_for(forecast, site);
+  const Scaling scaling(forecast, site.value_or(Site()));
+  Words advice = advice_for(forecast, site);
+  if (std::string waste = scaling.warning(); !waste.empty()) advice.push_back(std::move(waste));
   Tree plan =
       Tree::table({{"fits", forecast.fit.fits()},
                    {"parameters", workload.graph().parameter_count()},
@@ -179,6 +182,7 @@ void run_plan(const Arguments& arguments) {
                    {"host_parts", parts_tree(footprint.host)},
                    {"measurements", measurement_trees(forecast, workload.job().train.batch)},
                    {"layers", layer_trees(workload.graph(), forecast.fit.work)}});
+  plan.merge(scaling.to_tree());
   std::string title;
   if (!point.name.empty()) {
     plan.set("point", point.name);
@@ -188,7 +192,8 @@ void run_plan(const Arguments& arguments) {
   arguments.print(
       plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.fit.work),
                 format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
-                format_steps(forecast.fit), format_measurements(plan.at("measurements")),
+                format_steps(forecast.fit), scaling.format(),
+                format_measurements(plan.at("measurements")),
                 format_verdict(workload, forecast, advice)));
   Fit{.shortages = forecast.fit.shortages}.require();  // The advice has been printed.
 }

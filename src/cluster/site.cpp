@@ -96,15 +96,22 @@ void read_chaining(Section& root, Site& site) {
 
 Rates read_rates(Section section) {
   Rates rates;
-  const std::vector<std::pair<std::string, double*>> keys{
-      {"cpu_gflops", &rates.cpu_flops},           {"cpu_gbps", &rates.cpu_bandwidth},
-      {"gpu_gflops", &rates.gpu_flops},           {"gpu_gbps", &rates.gpu_bandwidth},
-      {"network_gbps", &rates.network_bandwidth}, {"disk_gbps", &rates.disk_bandwidth},
-      {"link_gbps", &rates.link_bandwidth}};
+  const std::vector<std::tuple<std::string, double*, double>> keys{
+      {"cpu_gflops", &rates.cpu_flops, 1e9},
+      {"cpu_gbps", &rates.cpu_bandwidth, 1e9},
+      {"gpu_gflops", &rates.gpu_flops, 1e9},
+      {"gpu_gbps", &rates.gpu_bandwidth, 1e9},
+      {"network_gbps", &rates.network_bandwidth, 1e9},
+      {"network_latency_us", &rates.network_latency, 1e-6},
+      {"node_gbps", &rates.node_bandwidth, 1e9},
+      {"node_latency_us", &rates.node_latency, 1e-6},
+      {"disk_gbps", &rates.disk_bandwidth, 1e9},
+      {"link_gbps", &rates.link_bandwidth, 1e9}};
   Words names;
-  for (const auto& key : keys) names.push_back(key.first);
+  for (const auto& key : keys) names.push_back(std::get<0>(key));
   section.allow(names);
-  for (const auto& [name, rate] : keys) *rate = 1e9 * section.real(name, {1e-6, 1e9}, *rate / 1e9);
+  for (const auto& [name, rate, unit] : keys)
+    *rate = unit * section.real(name, {1e-6, 1e9}, *rate / unit);
   return rates;
 }
 

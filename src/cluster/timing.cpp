@@ -1,7 +1,10 @@
 #include "convoy/cluster/timing.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+
+#include "convoy/plan/sum_tree.h"
 
 namespace convoy {
 namespace {
@@ -24,11 +27,15 @@ double program_seconds(const ProgramWork& work, const Layout& layout, const Rate
 }
 
 /// Threads that share a lane wait for each other after every command.
-double sharing_factor(const Work& work, const Layout& layout) {
+double sharing_loss(double threads_per_lane) {
   constexpr double loss_per_doubling = 0.15;
+  return 1 + loss_per_doubling * std::log2(threads_per_lane);
+}
+
+double sharing_factor(const Work& work, const Layout& layout) {
   const int64_t wanted = std::min<int64_t>(layout.threads, ceil_div(work.slots, layout.ranks()));
   if (work.most_lanes == 0 || work.most_lanes >= wanted) return 1;
-  return 1 + loss_per_doubling * std::log2(static_cast<double>(wanted) / work.most_lanes);
+  return sharing_loss(static_cast<double>(wanted) / work.most_lanes);
 }
 
 /// For a rank's step: adding up and updating the host's variables, and streaming optimizer state.
@@ -39,6 +46,33 @@ double host_seconds(const Work& work, const Layout& layout, const Rates& rates) 
   const double streamed =
       2 * std::min(work.streamed_state_bytes, work.state_bytes / layout.ranks());
   return bytes / host_bandwidth(layout, rates) + streamed / rates.link_bandwidth;
+}
+
+/// One round, in which every rank sends `bytes` to each of so many peers on its node and on others.
+double round_seconds(double bytes, int near, int far, const Layout& layout, const Rates& rates) {
+  return near * (rates.node_latency + bytes / rates.node_bandwidth) +
+         far * (rates.network_latency + bytes * layout.ranks_per_node / rates.network_bandwidth);
+}
+
+/// It follows plan/exchange.cpp: the sums go out, and the results come back. Overlap is left out.
+double exchange_seconds(const Work& work, const Layout& layout, const Rates& rates) {
+  const int ranks = layout.ranks();
+  if (std::has_single_bit(static_cast<unsigned>(ranks)) && work.slots % ranks == 0) {
+    double seconds = 0;
+    for (int bit = 1; bit < ranks; bit *= 2) {
+      const int near = bit < layout.ranks_per_node ? 1 : 0;
+      seconds += 2 * round_seconds(work.variable_bytes / (2 * bit), near, 1 - near, layout, rates);
+    }
+    return seconds;
+  }
+  size_t subtrees = 1;
+  for (int rank = 0; rank < ranks; ++rank) {
+    subtrees =
+        std::max(subtrees, subtrees_of(share_of({0, work.slots}, ranks, rank), work.slots).size());
+  }
+  return static_cast<double>(subtrees + 1) *
+         round_seconds(work.variable_bytes / ranks, layout.ranks_per_node - 1,
+                       ranks - layout.ranks_per_node, layout, rates);
 }
 
 }  // namespace
@@ -57,8 +91,7 @@ Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& 
                       const Rates& rates) {
   const int ranks = layout.ranks();
   const double bandwidth = layout.on_gpu ? rates.gpu_bandwidth : host_bandwidth(layout, rates);
-  // A rank sends all but its share of the sums, and receives all but its share of the results.
-  const double exchange = 2 * work.variable_bytes * (ranks - 1) / ranks / rates.network_bandwidth;
+  const double exchange = exchange_seconds(work, layout, rates);
   const auto slots = static_cast<double>(ceil_div(work.slots, ranks));
   return {
       .start = layout.on_gpu ? 15.0 : 1.0,
@@ -69,6 +102,35 @@ Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& 
                          static_cast<double>(work.micro_batch * ranks) +
                      work.scoring_flops / scoring_flops_per_second,
       .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
+}
+
+std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
+                                      const Rates& rates, double measured_step) {
+  const auto modelled = [&](const Layout& other) {
+    // Threads beyond a rank's slots share a lane.
+    const auto slots =
+        static_cast<int>(std::min<int64_t>(ceil_div(work.slots, other.ranks()), other.threads));
+    const double factor =
+        other.on_gpu ? 1 : sharing_loss(static_cast<double>(other.threads) / slots);
+    const double exchange = exchange_seconds(work, other, rates);
+    return std::pair((model_timings(work, 0, other, rates).step - exchange) * factor, exchange);
+  };
+  const auto [own_compute, own_exchange] = modelled(layout);
+  const double scale = measured_step > 0
+                           ? std::max(measured_step - own_exchange, measured_step / 2) / own_compute
+                           : 1;
+  std::vector<Projection> all;
+  for (int ranks = 1; ranks <= std::min<int64_t>(work.slots, 1024); ++ranks) {
+    if (work.slots % ranks != 0) continue;
+    Layout other = layout;
+    other.nodes = static_cast<int>(ceil_div(ranks, most_per_node));
+    while (ranks % other.nodes != 0) ++other.nodes;
+    other.ranks_per_node = ranks / other.nodes;
+    const auto [compute, exchange] = modelled(other);
+    const double step = scale * compute + exchange;
+    all.push_back({other, step, exchange, all.empty() ? 1 : all[0].step / (ranks * step)});
+  }
+  return all;
 }
 
 Timings complete_timings(const Timings& measured, const Timings& modelled) {

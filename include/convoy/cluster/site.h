@@ -15,8 +15,11 @@ struct Rates {
   double cpu_bandwidth = 12e9;
   double gpu_flops = 6000e9;
   double gpu_bandwidth = 500e9;
-  double link_bandwidth = 5e9;  ///< Between RAM and a GPU, by way of the pinned buffers.
-  double network_bandwidth = 3e9;
+  double link_bandwidth = 5e9;     ///< Between RAM and a GPU, by way of the pinned buffers.
+  double network_bandwidth = 3e9;  ///< Of a node's link, which its ranks share.
+  double network_latency = 10e-6;  ///< These two are in seconds, for a message.
+  double node_latency = 2e-6;
+  double node_bandwidth = 6e9;  ///< Between two ranks of a node.
   double disk_bandwidth = 0.2e9;
 };
 

@@ -28,6 +28,19 @@ double seconds_for(const Remainder& remainder, const Timings& timings);
 Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& layout,
                       const Rates& rates);
 
+/// What a step might take on some number of ranks.
+struct Projection {
+  Layout layout;
+  double step;
+  double exchange;    ///< Part of the step.
+  double efficiency;  ///< The speed of each rank, as a share of a single rank's.
+};
+
+/// For each number that divides the slots, with ranks like those of `layout`. A step that was
+/// measured on `layout` scales the modelled compute; 0 stands for none.
+std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
+                                      const Rates& rates, double measured_step);
+
 /// `measured`, with what it lacks taken from `modelled`.
 Timings complete_timings(const Timings& measured, const Timings& modelled);
 
