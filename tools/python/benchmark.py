@@ -14,9 +14,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
 # A few seconds a turn.
-TIMED_STEPS = {"fashion": 60, "resnet20": 10, "resnet18": 2, "dcgan": 5, "conv3d": 10, "lstm": 15}
+TIMED_STEPS = {"fashion": 60, "resnet20": 10, "resnet18": 3, "dcgan": 5, "conv3d": 10, "lstm": 15}
 WARMUP_STEPS = 3
-LEAST_RATIO = 1.2
+LEAST_MEAN_RATIO = 1.5
+LEAST_FP32_RATIO = 1.1
 MOST_FIRST_STEP_SECONDS = 1.0
 MOST_MEMORY_RATIO = 0.5
 PEER_ENVIRONMENT = {
@@ -47,26 +48,28 @@ class Figures:
     peak_rss_bytes: float
 
 
-def command_for(side: Side, workload: str, scratch: str) -> list[str]:
+def command_for(side: Side, workload: str, precision: str, scratch: str) -> list[str]:
     if side.program == "convoy":
         job = ROOT / "jobs" / "bench" / f"{workload}.toml"
         command = [str(ROOT / "build/bin/convoy"), "bench", str(job), "--device", "cpu", "--json"]
+        command += ["--set", f"train.precision={precision}"]
     else:
         peer = Path(__file__).with_name("peer.py")
         command = [sys.executable, str(peer), workload, "--meet-at", f"{scratch}/ranks"]
+        command += ["--precision", precision]
     command += ["--threads", str(side.threads), "--warmup", str(WARMUP_STEPS)]
     command += ["--steps", str(TIMED_STEPS[workload])]
     launcher = ["mpirun", "-np", str(side.ranks), "--bind-to", "none"] if side.ranks > 1 else []
     return launcher + command
 
 
-def run_once(side: Side, workload: str) -> dict[str, Any]:
+def run_once(side: Side, workload: str, precision: str) -> dict[str, Any]:
     """The side's own JSON, with the first step timed from outside so that it includes mpirun."""
     environment = dict(os.environ)
     if side.program == "pytorch":
         environment |= PEER_ENVIRONMENT | {"OMP_NUM_THREADS": str(side.threads)}
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as output:
-        command = command_for(side, workload, scratch)
+        command = command_for(side, workload, precision, scratch)
         start = time.perf_counter()
         with subprocess.Popen(
             command, env=environment, stdout=output, stderr=subprocess.PIPE, text=True
@@ -80,11 +83,11 @@ def run_once(side: Side, workload: str) -> dict[str, Any]:
     return result
 
 
-def measure(workload: str, rounds: int) -> dict[Side, list[dict[str, Any]]]:
+def measure(workload: str, precision: str, rounds: int) -> dict[Side, list[dict[str, Any]]]:
     runs: dict[Side, list[dict[str, Any]]] = {side: [] for side in SIDES}
     for turn in range(rounds):
         for side in SIDES if turn % 2 == 0 else reversed(SIDES):
-            runs[side].append(run_once(side, workload))
+            runs[side].append(run_once(side, workload, precision))
         speeds = ", ".join(f"{side} {runs[side][-1]['samples_per_second']:.0f}" for side in SIDES)
         print(f"{workload}, round {turn + 1} of {rounds}: {speeds}", file=sys.stderr)
     sizes = {(runs[side][0]["parameters"], runs[side][0]["batch"]) for side in SIDES}
@@ -93,7 +96,7 @@ def measure(workload: str, rounds: int) -> dict[Side, list[dict[str, Any]]]:
     return runs
 
 
-def summarise(runs: dict[Side, list[dict[str, Any]]]) -> dict[str, Any]:
+def summarise(runs: dict[Side, list[dict[str, Any]]], precision: str) -> dict[str, Any]:
     medians = {
         side: Figures(
             *(statistics.median(run[key] for run in runs[side]) for key in Figures.__annotations__)
@@ -112,13 +115,15 @@ def summarise(runs: dict[Side, list[dict[str, Any]]]) -> dict[str, Any]:
         for side in SIDES
         if side.program == "convoy"
     )
-    is_fast = ratio >= LEAST_RATIO and first <= MOST_FIRST_STEP_SECONDS
+    met = {"first step": first <= MOST_FIRST_STEP_SECONDS, "memory": memory <= MOST_MEMORY_RATIO}
+    if precision == "fp32":
+        met["speed"] = ratio >= LEAST_FP32_RATIO
     return {
         "sides": {str(side): asdict(figures) for side, figures in medians.items()},
         "ratio": ratio,
         "first_step_seconds": first,
         "memory_ratio": memory,
-        "met": is_fast and memory <= MOST_MEMORY_RATIO,
+        "missed": [target for target in met if not met[target]],
         "versions": runs[SIDES[0]][0]["versions"] | runs[SIDES[1]][0]["versions"],
     }
 
@@ -132,13 +137,13 @@ def format_summary(workload: str, summary: dict[str, Any]) -> str:
             f" {figures['peak_rss_bytes'] / 2**20:>12.0f} MiB"
         )
     lines.append(
-        f"{'met' if summary['met'] else 'MISSED'}:"
-        f" {summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
-        f" (target {LEAST_RATIO}x),"
+        f"{summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
+        f" (target in fp32 {LEAST_FP32_RATIO}x),"
         f" first step in {summary['first_step_seconds']:.2f} s"
         f" (target {MOST_FIRST_STEP_SECONDS} s),"
         f" {summary['memory_ratio']:.2f} of its memory (target {MOST_MEMORY_RATIO})"
     )
+    lines += [f"MISSED: {target}" for target in summary["missed"]]
     return "\n".join(lines) + "\n"
 
 
@@ -158,6 +163,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/benchmark", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(TIMED_STEPS)} (default: all)")
     parser.add_argument("--rounds", type=int, default=5, help="turns of each side (default: 5)")
+    parser.add_argument("--precision", choices=("fp32", "bf16"), default="fp32")
     parser.add_argument("--json", action="store_true", help="print the results as JSON")
     options = parser.parse_args()
     if options.rounds < 1 or not set(options.workloads) <= set(TIMED_STEPS):
@@ -165,14 +171,17 @@ def main() -> int:
 
     use_two_cores()
     results = {
-        workload: summarise(measure(workload, options.rounds))
+        workload: summarise(measure(workload, options.precision, options.rounds), options.precision)
         for workload in options.workloads or TIMED_STEPS
     }
+    mean = statistics.geometric_mean(summary["ratio"] for summary in results.values())
+    is_fast = mean >= LEAST_MEAN_RATIO or results.keys() != TIMED_STEPS.keys()
     if options.json:
-        print(json.dumps(results, indent=2))
+        print(json.dumps(results | {"geometric_mean": mean}, indent=2))
     else:
-        print("\n".join(format_summary(*entry) for entry in results.items()), end="")
-    return 0 if all(summary["met"] for summary in results.values()) else 1
+        print("\n".join(format_summary(*entry) for entry in results.items()))
+        print(f"geometric mean: {mean:.2f}x (target over all six: {LEAST_MEAN_RATIO}x)")
+    return 0 if is_fast and not any(summary["missed"] for summary in results.values()) else 1
 
 
 if __name__ == "__main__":

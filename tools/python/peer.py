@@ -50,7 +50,7 @@ def main() -> None:
         parser.add_argument(name, type=int, required=True)
     parser.add_argument("--meet-at", help="a new file, for several ranks to meet")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
-    parser.add_argument("--precision", choices=("fp32", "tf32"), default="fp32")
+    parser.add_argument("--precision", choices=("fp32", "tf32", "bf16"), default="fp32")
     options = parser.parse_args()
     rank = int(os.environ.get("OMPI_COMM_WORLD_RANK", "0"))
     ranks = int(os.environ.get("OMPI_COMM_WORLD_SIZE", "1"))
@@ -69,7 +69,7 @@ def main() -> None:
             "gloo", init_method=f"file://{options.meet_at}", rank=rank, world_size=ranks
         )
     make_step, batch = WORKLOADS[options.workload]
-    own = Rank(batch // ranks, options.device, is_distributed=ranks > 1)
+    own = Rank(batch // ranks, options.device, ranks > 1, options.precision == "bf16")
     run_step = make_step(own)
     seconds = (time_on_gpu if on_gpu else time_on_cpu)(run_step, options.warmup, options.steps)
     if ranks > 1:

@@ -1,6 +1,7 @@
 """The jobs of jobs/bench/ in tuned PyTorch."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -19,6 +20,7 @@ class Rank:
     batch: int
     device: str
     is_distributed: bool
+    in_bf16: bool
     parameters: list[Tensor] = field(default_factory=list)
 
     def place(self, tensor: Tensor) -> Tensor:
@@ -35,6 +37,13 @@ class Rank:
         return nn.parallel.DistributedDataParallel(
             model, broadcast_buffers=False, gradient_as_bucket_view=True, static_graph=True
         )
+
+    def autocast(self) -> AbstractContextManager[None]:
+        """For forward passes."""
+        context: AbstractContextManager[None] = torch.autocast(
+            self.device, torch.bfloat16, enabled=self.in_bf16
+        )
+        return context
 
     def images(self, *shape: int) -> list[Tensor]:
         """Already normalised, channels-last and in the device's memory."""
@@ -91,11 +100,17 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
 
 
 def classifying(
-    model: nn.Module, optimizer: torch.optim.Optimizer, inputs: list[Tensor], labels: list[Tensor]
+    rank: Rank,
+    model: nn.Module,
+    optimizer: torch.optim.Optimizer,
+    inputs: list[Tensor],
+    labels: list[Tensor],
 ) -> Step:
     def run_step(step: int) -> None:
-        scores = model(inputs[step % BATCHES])
-        descend(optimizer, functional.cross_entropy(scores, labels[step % BATCHES].flatten()))
+        with rank.autocast():
+            scores = model(inputs[step % BATCHES])
+            loss = functional.cross_entropy(scores, labels[step % BATCHES].flatten())
+        descend(optimizer, loss)
 
     return run_step
 
@@ -104,7 +119,7 @@ def fashion(rank: Rank) -> Step:
     layers = [*conv_norm_relu(1, 32), nn.MaxPool2d(2), *conv_norm_relu(32, 64), nn.MaxPool2d(2)]
     layers += [nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(inplace=True), nn.Linear(128, 10)]
     model = rank.adopt(nn.Sequential(*layers))
-    return classifying(model, adam(model), rank.images(1, 28, 28), rank.labels(10))
+    return classifying(rank, model, adam(model), rank.images(1, 28, 28), rank.labels(10))
 
 
 def resnet20(rank: Rank) -> Step:
@@ -113,7 +128,7 @@ def resnet20(rank: Rank) -> Step:
     layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)]
     model = rank.adopt(nn.Sequential(*layers))
     sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=5e-4, fused=True)
-    return classifying(model, sgd, rank.images(3, 32, 32), rank.labels(10))
+    return classifying(rank, model, sgd, rank.images(3, 32, 32), rank.labels(10))
 
 
 def resnet18(rank: Rank) -> Step:
@@ -122,7 +137,7 @@ def resnet18(rank: Rank) -> Step:
     layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000)]
     model = rank.adopt(nn.Sequential(*layers))
     sgd = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, weight_decay=1e-4, fused=True)
-    return classifying(model, sgd, rank.images(3, 224, 224), rank.labels(1000))
+    return classifying(rank, model, sgd, rank.images(3, 224, 224), rank.labels(1000))
 
 
 def conv3d(rank: Rank) -> Step:
@@ -131,13 +146,13 @@ def conv3d(rank: Rank) -> Step:
         conv = nn.Conv3d(inputs, outputs, kernel, padding=kernel // 2)
         layers += [conv, nn.ReLU(inplace=True), nn.MaxPool3d(2)]
     model = rank.adopt(nn.Sequential(*layers, nn.Flatten(), nn.Linear(64 * 4**3, 10)))
-    return classifying(model, adam(model), rank.images(1, 32, 32, 32), rank.labels(10))
+    return classifying(rank, model, adam(model), rank.images(1, 32, 32, 32), rank.labels(10))
 
 
 def lstm(rank: Rank) -> Step:
     model = rank.adopt(CharacterModel())
     tokens = [batch.T.contiguous() for batch in rank.labels(65, 64)]
-    return classifying(model, adam(model), tokens, rank.labels(65, 64))
+    return classifying(rank, model, adam(model), tokens, rank.labels(65, 64))
 
 
 def dcgan_networks() -> tuple[nn.Module, nn.Module]:
@@ -174,10 +189,15 @@ def dcgan(rank: Rank) -> Step:
     images = rank.images(3, 64, 64)
 
     def run_step(step: int) -> None:
-        fake = generator(rank.place(torch.randn(rank.batch, 100, 1, 1, device=rank.device)))
-        descend(for_discriminator, contest(images[step % BATCHES], fake.detach()))
+        noise = rank.place(torch.randn(rank.batch, 100, 1, 1, device=rank.device))
+        with rank.autocast():
+            fake = generator(noise)
+            loss = contest(images[step % BATCHES], fake.detach())
+        descend(for_discriminator, loss)
         discriminator.requires_grad_(False)
-        descend(for_generator, functional.softplus(-discriminator(fake)).mean())
+        with rank.autocast():
+            loss = functional.softplus(-discriminator(fake)).mean()
+        descend(for_generator, loss)
         discriminator.requires_grad_(True)
 
     return run_step
