@@ -23,7 +23,8 @@ RANKS_PER_NODE = 8
 SMALL_JOB = """
 data.train = { synthetic = [16, 16, 3], samples = 512, classes = 10 }
 blocks.stage.layers = [
-  { type = "conv", channels = 32, kernel = 3, padding = 1 }, { type = "batch_norm" }, { type = "relu" },
+  { type = "conv", channels = 32, kernel = 3, padding = 1 },
+  { type = "batch_norm" }, { type = "relu" },
 ]
 networks.model.layers = [
   { type = "stage", repeat = DEPTH }, { type = "flatten" }, { type = "dense", units = 128 },
@@ -178,9 +179,9 @@ def many_ranks(inputs: Inputs) -> Findings:
         ring = 2 * size * (ranks - 1) / ranks  # from each rank, and so from each node
         by_rank, by_node = (most_sent(step, group) / ring for group in (1, RANKS_PER_NODE))
         yield Finding(
-            f"64 slots on {ranks} ranks: {'the same' if is_same else 'OTHER'} bits as on one; a rank"
-            f" sends {by_rank:.2f} of a ring all-reduce's bytes, and a node of {RANKS_PER_NODE}"
-            f" {by_node:.2f} (target 1.1)",
+            f"64 slots on {ranks} ranks: {'the same' if is_same else 'OTHER'} bits as on one;"
+            f" a rank sends {by_rank:.2f} of a ring all-reduce's bytes, and a node of"
+            f" {RANKS_PER_NODE} {by_node:.2f} (target 1.1)",
             is_same and max(by_rank, by_node) <= 1.1,
         )
 
