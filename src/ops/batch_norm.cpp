@@ -29,7 +29,10 @@ class BatchNormGradient : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {4, 0}, .narrow_inputs = {0, 4}, .narrow_outputs = {0}};
+    return {.overwrites = {4, 0},
+            .narrow_inputs = {0, 4},
+            .narrow_outputs = {0},
+            .follows_first_input = true};
   }
 
   void lower(Lowering& at) const override {

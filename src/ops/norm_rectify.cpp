@@ -19,7 +19,10 @@ class NormRectifyGradient : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {4, 0}, .narrow_inputs = {0, 4}, .narrow_outputs = {0}};
+    return {.overwrites = {4, 0},
+            .narrow_inputs = {0, 4},
+            .narrow_outputs = {0},
+            .follows_first_input = true};
   }
 
   void lower(Lowering& at) const override {
@@ -52,7 +55,10 @@ class NormRectify : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {0, 3}, .narrow_inputs = {0, 3}, .narrow_outputs = {0}};
+    return {.overwrites = {0, 3},
+            .narrow_inputs = {0, 3},
+            .narrow_outputs = {0},
+            .follows_first_input = true};
   }
 
   void lower(Lowering& at) const override {

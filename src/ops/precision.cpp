@@ -42,9 +42,10 @@ class PrecisionMixer {
     const auto comes_narrow = [&](size_t i) {
       return i < node.inputs.size() && is_narrow(program_.type(node.inputs[i]).dtype);
     };
-    const bool runs_narrow =
-        may_be_narrow &&
-        (traits.is_product || std::ranges::any_of(traits.narrow_inputs, comes_narrow));
+    const bool is_given_narrow = traits.follows_first_input
+                                     ? comes_narrow(0)
+                                     : std::ranges::any_of(traits.narrow_inputs, comes_narrow);
+    const bool runs_narrow = may_be_narrow && (traits.is_product || is_given_narrow);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const bool wants_narrow = runs_narrow && std::ranges::count(traits.narrow_inputs, i) > 0;
       if (wants_narrow == comes_narrow(i)) continue;

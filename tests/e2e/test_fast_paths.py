@@ -50,3 +50,18 @@ def test_the_profile_has_each_ops_bytes_and_the_peak(convoy, tmp_path):
     tanh = next(row for row in result["profile"] if row["op"] == "tanh")
     assert tanh["bytes"] == 2 * 4 * 8 * 20 * 18 * 32
     assert result["peak_flops"] > 0
+
+
+def test_a_norm_of_large_values_keeps_its_gradient_in_bf16(convoy, tmp_path):
+    """In bf16 all of these pixels would be 10,000 or so, and the rectifier shut or open for all."""
+    (tmp_path / "job.toml").write_text("""
+        data = { train = { synthetic = [8, 8, 3], samples = 16, classes = 5 }, mean = -10000 }
+        networks.model.layers = [
+          { type = "batch_norm" }, { type = "relu" }, { type = "conv", channels = 16, kernel = 3 },
+          { type = "flatten" }, { type = "dense", units = 5 },
+        ]
+        optimizer = { type = "sgd", momentum = 0.9 }
+        train = { steps = 1, batch = 16 }
+    """)
+    wanted, found = (gradients(convoy, name, name, {})["0.weight"] for name in ("fp32", "bf16"))
+    assert np.abs(found - wanted).max() < 2**-5 * np.abs(wanted).max()

@@ -36,6 +36,8 @@ struct OpTraits {
   std::vector<size_t> narrow_outputs;
   /// A product always takes them in 16 bits. Other ops do if any of them comes that way.
   bool is_product = false;
+  /// Or only if the first one does: a norm must not round an x whose mean dwarfs its spread.
+  bool follows_first_input = false;
 
   /// It touches few rows of a table, and so runs where the table lies.
   bool is_lookup = false;

@@ -267,10 +267,12 @@ class FewChannelPass {
 
 bool has_few_channels(const ConvShape& shape) {
   constexpr int64_t most_floats = 1 << 20;  // in a thread's own memory
-  const auto is_dense = [](const WindowAxis& axis) { return axis.dilation == 1; };
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.dilation == 1 && axis.padding <= 2 * axis.kernel;
+  };
   const int64_t window = shape.taps() * shape.in_channels;
   return shape.in_channels < product_lanes && shape.out_channels % product_lanes == 0 &&
-         shape.groups == 1 && std::ranges::all_of(shape.axes, is_dense) &&
+         shape.groups == 1 && std::ranges::all_of(shape.axes, is_plain) &&
          shape.axes.back().output >= 4 && PaddedSample(shape).floats() <= most_floats &&
          (window + shape.axes.back().output) * (window + shape.out_channels) <= most_floats;
 }
