@@ -12,12 +12,6 @@
 
 namespace convoy {
 
-class AnyCustomLayer;
-
-/// Does all that the program `convoy` does, where jobs can also name `layers`. Call it once, from
-/// main(), and return its result. It reports errors itself.
-int run(int argc, char** argv, const std::vector<AnyCustomLayer>& layers = {});
-
 /// What any CustomLayer converts to.
 class AnyCustomLayer {
  private:
@@ -29,6 +23,14 @@ class AnyCustomLayer {
 
   LayerDefinition definition_;
 };
+
+/// Does all that the program `convoy` does, where jobs can also name `layers`. Call it once, from
+/// main(), and return its result. It reports errors itself.
+int run(int argc, char** argv, const std::vector<AnyCustomLayer>& layers);
+
+inline int run(int argc, char** argv) {
+  return run(argc, argv, {});
+}
 
 /// A layer that applies `Functor` (see layer.h) to each element. In CMake, convoy_add_layer() must
 /// name the functor.

@@ -121,4 +121,8 @@ std::string format_seconds(double seconds) {
   return cat(whole / 3600, 'h', two_digits(whole / 60 % 60), 'm');
 }
 
+std::string format_percent(double share) {
+  return format_fixed(100 * share, 0) + '%';
+}
+
 }  // namespace convoy

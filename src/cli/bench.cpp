@@ -25,8 +25,7 @@ std::string format_profile(const Tree& profile, double peak) {
     rows.push_back({row.at("layer").text(), row.at("op").text(), format_fixed(1e3 * seconds, 3),
                     format_fixed(100 * seconds / total, 1) + '%',
                     format_fixed(row.at("bytes").real() / seconds / 1e9, 1),
-                    format_fixed(rate / 1e9, 1),
-                    peak > 0 ? format_fixed(100 * rate / peak, 0) + '%' : ""});
+                    format_fixed(rate / 1e9, 1), peak > 0 ? format_percent(rate / peak) : ""});
   }
   rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", "", "", ""});
   return cat(

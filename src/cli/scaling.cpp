@@ -15,10 +15,6 @@ int most_ranks_per_node(const Layout& layout, const Site& site) {
   return std::max(layout.ranks_per_node, static_cast<int>(room));
 }
 
-std::string percent(double share) {
-  return format_fixed(100 * share, 0) + '%';
-}
-
 }  // namespace
 
 Scaling::Scaling(const Forecast& forecast, const Site& site)
@@ -49,8 +45,8 @@ std::string Scaling::format() const {
   std::vector<Words> rows{{"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
   for (const Projection& one : projections_) {
     rows.push_back({cat(one.layout.ranks()), cat(one.layout.nodes),
-                    format_fixed(batch_ / one.step, 0), percent(one.exchange / one.step),
-                    percent(one.efficiency),
+                    format_fixed(batch_ / one.step, 0), format_percent(one.exchange / one.step),
+                    format_percent(one.efficiency),
                     one.layout.ranks() == advised_ranks_ ? "the most that pay" : ""});
   }
   return "\nProjected, not measured, for ranks like these:\n" + format_table(rows, "rrrrrl");
@@ -62,7 +58,7 @@ std::string Scaling::warning() const {
   };
   if (std::ranges::none_of(projections_, is_wasteful)) return "";
   return cat("beyond ", count_of(advised_ranks_, "rank"), ", each is projected to work at under ",
-             percent(least_efficiency), " of its speed; ask for fewer, or raise the batch");
+             format_percent(least_efficiency), " of its speed; ask for fewer, or raise the batch");
 }
 
 }  // namespace convoy::cli

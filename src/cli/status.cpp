@@ -8,10 +8,6 @@
 namespace convoy::cli {
 namespace {
 
-std::string percent(double share) {
-  return format_fixed(100 * share, 0) + '%';
-}
-
 std::string format_jobs(const Tree& status) {
   Words jobs;
   for (const Tree& job : status.at("jobs").items()) {
@@ -29,7 +25,7 @@ std::string format_progress(const Tree& status) {
   const int64_t reached = status.integer_or("reached_step", 0);
   return cat(
       "step ", reached, " of ", total, " (",
-      percent(static_cast<double>(reached) / static_cast<double>(total)), ')',
+      format_percent(static_cast<double>(reached) / static_cast<double>(total)), ')',
       saved == reached ? "" : (saved == 0 ? ", no checkpoint yet" : cat(", saved at ", saved)));
 }
 
@@ -57,9 +53,10 @@ std::string format_run(const Tree& status) {
   }
   if (status.has("device")) rows.push_back({"device", format_device_used(status)});
   if (status.has("data_wait_share")) {
-    rows.push_back({"speed", cat(format_fixed(status.real_or("samples_per_second", 0), 0),
-                                 " samples/s, waiting for data ",
-                                 percent(status.real_or("data_wait_share", 0)), " of the time")});
+    rows.push_back(
+        {"speed", cat(format_fixed(status.real_or("samples_per_second", 0), 0),
+                      " samples/s, waiting for data ",
+                      format_percent(status.real_or("data_wait_share", 0)), " of the time")});
   }
   if (status.has("peak_rss_bytes") && status.has("planned_host_bytes")) {
     rows.push_back(

@@ -1,6 +1,7 @@
 #include "convoy/model/mapped_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "convoy/ops/ops.h"
 #include "convoy/ops/unpacking.h"
@@ -45,8 +46,8 @@ void unpack_before_use(Program& program, const std::map<VariableId, Unpacking>& 
 }
 
 std::vector<VariableId> smallest_first(const Graph& graph) {
-  std::vector<VariableId> ids;
-  for (VariableId id = 0; id < std::ssize(graph.variables); ++id) ids.push_back(id);
+  std::vector<VariableId> ids(graph.variables.size());
+  std::iota(ids.begin(), ids.end(), 0);
   std::ranges::stable_sort(ids, {},
                            [&](VariableId id) { return element_count(graph.variables[id].shape); });
   return ids;

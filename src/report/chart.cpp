@@ -158,8 +158,8 @@ Html draw_series(const Series& series, const Axis& steps, const Axis& values) {
 }  // namespace
 
 Html draw(const Chart& chart) {
-  double low = INFINITY;
-  double high = -INFINITY;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
   for (const Series& series : chart.series) {
     for (const Curve::Stretch& stretch : series.curve->stretches()) {
       low = std::min(low, stretch.low);

@@ -15,8 +15,8 @@ class Curve {
     int64_t records = 0;
     int64_t finite = 0;  ///< How many of those count below. With none, the line has a gap.
     double mean = 0;
-    double low = INFINITY;
-    double high = -INFINITY;
+    double low = HUGE_VAL;
+    double high = -HUGE_VAL;
 
     double middle() const { return static_cast<double>(first_step + last_step) / 2; }
     void absorb(const Stretch& next);

@@ -43,7 +43,7 @@ Html grids_of(const Run& run, uintmax_t bytes) {
   for (size_t i = 0; i < count; ++i) {
     figures += grid_figure(folder, steps[count == 1 ? last : i * last / (count - 1)]);
   }
-  const Html grids = styled("div", "grids", figures);
+  Html grids = styled("div", "grids", figures);
   if (count == steps.size()) return grids;
   return grids +
          note(cat(count, " of the ", steps.size(), " grids in ", folder.path() / "samples", '.'));

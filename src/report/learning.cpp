@@ -107,7 +107,7 @@ Html curves_section(const Runs& runs) {
     }
   }
   if (most_records == 0) return note("Nothing has been logged yet.");
-  const Html charts = runs.size() == 1 ? charts_of_one(runs) : charts_of_several(runs);
+  Html charts = runs.size() == 1 ? charts_of_one(runs) : charts_of_several(runs);
   if (most_records == 1) return charts;
   return charts +
          note(cat("A long curve's points are means of up to ", format_count(most_records),

@@ -21,4 +21,7 @@ std::string format_bytes(int64_t bytes);
 /// "4.2s", "3m05s", "2h10m".
 std::string format_seconds(double seconds);
 
+/// "37%" for 0.37.
+std::string format_percent(double share);
+
 }  // namespace convoy

@@ -10,8 +10,8 @@ struct FourWords {
   uint32_t word[4];
 };
 
-/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). It is written out so that these headers need
-/// no library: Random123 is missing from most sites.
+/// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). It is written out so that these headers
+/// need no library: Random123 is missing from most sites.
 CONVOY_KERNEL FourWords philox(FourWords counter, uint64_t key) {
   auto key_low = static_cast<uint32_t>(key);
   auto key_high = static_cast<uint32_t>(key >> 32);

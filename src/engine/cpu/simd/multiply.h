@@ -22,11 +22,12 @@ CONVOY_KERNEL void add_run(const Product& p, const float* a, const float* b,
   do {
     Vector factors[vectors];
     CONVOY_UNROLLED
-    for (int v = 0; v < vectors; ++v) factors[v] = load(b + v * lanes);
+    for (int64_t v = 0; v < vectors; ++v) factors[v] = load(b + v * lanes);
     CONVOY_UNROLLED
     for (int r = 0; r < rows; ++r) {
       CONVOY_UNROLLED
-      for (int v = 0; v < vectors; ++v) sums[r][v] = fused(a[r * a_row], factors[v], sums[r][v]);
+      for (int64_t v = 0; v < vectors; ++v)
+        sums[r][v] = fused(a[r * a_row], factors[v], sums[r][v]);
     }
     a += a_column;
     b += b_row;
@@ -46,13 +47,13 @@ CONVOY_KERNEL void multiply_tile(const Product& p, const float* a, const float* 
     CONVOY_UNROLLED
     for (int r = 0; r < rows; ++r) {
       CONVOY_UNROLLED
-      for (int v = 0; v < vectors; ++v) sums[r][v] += load(c + r * c_row + v * lanes);
+      for (int64_t v = 0; v < vectors; ++v) sums[r][v] += load(c + r * c_row + v * lanes);
     }
   }
   CONVOY_UNROLLED
   for (int r = 0; r < rows; ++r) {
     CONVOY_UNROLLED
-    for (int v = 0; v < vectors; ++v) store(c + r * c_row + v * lanes, sums[r][v]);
+    for (int64_t v = 0; v < vectors; ++v) store(c + r * c_row + v * lanes, sums[r][v]);
   }
 }
 
@@ -72,7 +73,8 @@ template <int rows, int vectors>
 
 template <int vectors = most_vectors>
 static void multiply_from(const Product& p, int64_t column) {
-  for (; column + vectors * lanes <= p.n; column += vectors * lanes) {
+  constexpr int64_t width = int64_t{vectors} * lanes;
+  for (; column + width <= p.n; column += width) {
     multiply_strip<most_rows(vectors), vectors>(p, 0, column);
   }
   if constexpr (vectors > 1) {
