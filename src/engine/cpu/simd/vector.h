@@ -4,8 +4,8 @@
 
 #include <immintrin.h>
 
-#include "../product_kernels.h"
 #include "convoy/kernels/narrow.h"
+#include "product_kernels.h"
 
 #define CONVOY_UNROLLED _Pragma("GCC unroll 16")
 
