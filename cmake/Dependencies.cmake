@@ -19,6 +19,9 @@ if(IS_DIRECTORY "${compiler_prefix}/conda-meta")
   if(EXISTS "${compiler_prefix}/bin/mpirun")
     # A batch job activates no environment, so its script must say where this mpirun is.
     set(CONVOY_MPIRUN_FOLDER "${compiler_prefix}/bin")
+  else()
+    # The site's MPI needs system libraries that this linker cannot see, though the loader can.
+    string(APPEND CMAKE_EXE_LINKER_FLAGS " -Wl,--allow-shlib-undefined")
   endif()
 endif()
 
