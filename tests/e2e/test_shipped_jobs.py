@@ -35,8 +35,8 @@ def small_settings(job):
     shape, classes = DATA[source.split("/")[-1].split(".")[0]]
     data = f"{{ synthetic = {shape}, samples = 5, classes = {classes} }}"
     if job in ("resnet18.toml", "resnet50.toml"):
-        # The rate that suits their own batch of 256 would ruin them on two samples.
-        settings += ["data.augment.resized_crop.size=32", "optimizer.lr=1e-4"]
+        # Their last batch norms then see two values each, which gives huge gradients.
+        settings += ["data.augment.resized_crop.size=32", "optimizer.clip_norm=0.1"]
     return [*settings, f"data.train={data}", f"data.eval={data}"]
 
 
