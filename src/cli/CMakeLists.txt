@@ -1,13 +1,5 @@
-# The program carries the templates, so that it finds them wherever it is copied to.
-file(GLOB templates CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/jobs/*.toml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${templates})
-set(entries "")
-foreach(template ${templates})
-  get_filename_component(name ${template} NAME_WE)
-  file(READ ${template} text)
-  string(APPEND entries "{\"${name}\", R\"job(${text})job\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT templates.inc CONTENT "@entries@" @ONLY)
+include(Embed)
+convoy_embed_toml(templates.inc ${PROJECT_SOURCE_DIR}/jobs)
 
 convoy_module(cli
   SOURCES advice.cpp answer_writers.cpp answers.cpp arguments.cpp bench.cpp compare.cpp completion.cpp

@@ -1,13 +1,5 @@
-# The program carries the shipped profiles, so that it finds them wherever it is copied to.
-file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/pbs/*.toml)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${profiles})
-set(entries "")
-foreach(profile ${profiles})
-  get_filename_component(name ${profile} NAME_WE)
-  file(READ ${profile} text)
-  string(APPEND entries "{\"${name}\", R\"profile(${text})profile\"},\n")
-endforeach()
-file(CONFIGURE OUTPUT profiles.inc CONTENT "@entries@" @ONLY)
+include(Embed)
+convoy_embed_toml(profiles.inc ${PROJECT_SOURCE_DIR}/pbs)
 
 convoy_module(cluster
   SOURCES allocation.cpp cancel.cpp cards.cpp chain.cpp directives.cpp draft.cpp ending.cpp history.cpp

@@ -1,0 +1,16 @@
+include_guard()
+
+# convoy_embed_toml(output folder)
+# Writes the initialisers {"name", "text"} of the folder's TOML files to `output` in the build
+# folder, so that the program has them wherever it is copied to.
+function(convoy_embed_toml output folder)
+  file(GLOB paths CONFIGURE_DEPENDS ${folder}/*.toml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${paths})
+  set(entries "")
+  foreach(path ${paths})
+    get_filename_component(name ${path} NAME_WE)
+    file(READ ${path} text)
+    string(APPEND entries "{\"${name}\", R\"toml(${text})toml\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
+endfunction()
