@@ -67,8 +67,7 @@ ValueId tiled_dense(Layer& layer, int64_t units, int64_t tile) {
 ValueId dense(Layer& layer) {
   const Shape x = layer.input_shape();
   if (x.size() > 3) {
-    layer.keys.fail(cat("needs a flat vector, but its input is ",
-                        format_shape({x.begin() + 1, x.end()}),
+    layer.keys.fail(cat("needs a flat vector, but its input is ", layer.format_input(),
                         "; put a flatten or global_avg_pool layer before it"));
   }
   const bool scores_tokens = layer.is_last && layer.setting.vocabulary > 0;

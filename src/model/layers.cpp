@@ -45,16 +45,20 @@ ValueId reshape(Layer& layer) {
   }
   if (open != shape.end()) *open = std::max<int64_t>(size / element_count(shape), 1);
   if (element_count(shape) != size) {
-    layer.keys.fail_at(
-        "shape",
-        cat(format_shape(shape), " has ", element_count(shape), " values, but its input of ",
-            format_shape({x.begin() + 1, x.end()}), " has ", size, "; make them equal"));
+    layer.keys.fail_at("shape", cat(format_shape(shape), " has ", element_count(shape),
+                                    " values, but its input of ", layer.format_input(), " has ",
+                                    size, "; make them equal"));
   }
   const ValueId flat = x.size() == 2 ? layer.inputs[0] : layer.apply(ops::flatten());
   return layer.builder.apply(ops::unflatten(shape), {flat});
 }
 
 }  // namespace
+
+std::string Layer::format_input() const {
+  const Shape x = input_shape();
+  return format_shape({x.begin() + 1, x.end()});
+}
 
 size_t Layer::spatial_axes() const {
   const Shape x = input_shape();

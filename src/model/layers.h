@@ -20,6 +20,8 @@ struct Layer {
   ValueIds inputs;
 
   Shape input_shape() const { return builder.type(inputs[0]).shape; }
+  /// One sample's shape, for messages.
+  std::string format_input() const;
   /// Throws InputError unless the input is an image or a volume.
   size_t spatial_axes() const;
 

@@ -53,10 +53,8 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
 
 template <ops::Cell cell>
 ValueId recurrent(Layer& layer) {
-  const Shape shape = layer.input_shape();
-  if (shape.size() != 3) {
-    layer.keys.fail(cat("needs a sequence, but its input is ",
-                        format_shape({shape.begin() + 1, shape.end()}),
+  if (layer.input_shape().size() != 3) {
+    layer.keys.fail(cat("needs a sequence, but its input is ", layer.format_input(),
                         "; it belongs after a language model's embedding"));
   }
   const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);

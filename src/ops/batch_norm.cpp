@@ -19,21 +19,10 @@ void emit_normalize(Lowering& at, const float* mean, const float* variance, cons
   });
 }
 
-class BatchNormGradient : public Op {
+class BatchNormGradient : public NormGradientOp {
  public:
   explicit BatchNormGradient(float eps) : eps_(eps) {}
   std::string name() const override { return "batch_norm_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs[0], inputs[1], inputs[1]};
-  }
-
-  OpTraits traits() const override {
-    return {.overwrites = {4, 0},
-            .narrow_inputs = {0, 4},
-            .narrow_outputs = {0},
-            .follows_first_input = true};
-  }
 
   void lower(Lowering& at) const override {
     const int64_t rows = at.input_type(0).rows();

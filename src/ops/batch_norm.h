@@ -26,7 +26,21 @@ struct GradientFactors {
 /// Input 3 is the variance, and output 2 holds the sum of dy. Writes dweight to output 1.
 GradientFactors emit_gradient_factors(Lowering& at, const float* covariance, float eps);
 
-/// (x, weight, mean, variance, dy) -> dx, dweight, dbias.
+/// (x, weight, mean, variance, dy, perhaps more) -> dx, dweight, dbias.
+class NormGradientOp : public Op {
+ public:
+  TensorTypes output_types(const TensorTypes& inputs) const final {
+    return {inputs[0], inputs[1], inputs[1]};
+  }
+  OpTraits traits() const override {
+    return {.overwrites = {4, 0},
+            .narrow_inputs = {0, 4},
+            .narrow_outputs = {0},
+            .follows_first_input = true};
+  }
+};
+
+/// The one for batch norm alone.
 OpPtr batch_norm_gradient(float eps);
 
 /// Appends an op with those outputs. Its inputs are x, weight, mean and variance, then `more`.

@@ -11,10 +11,6 @@
 namespace convoy::ops {
 namespace {
 
-OpTraits product_traits() {
-  return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
-}
-
 /// How many samples one command may take. If they can, all runs start at the usual alignment.
 int64_t samples_per_run(const ConvShape& shape, const DeviceModel& device) {
   const int64_t x_size = element_count(shape.x()) / shape.batch;
@@ -87,8 +83,7 @@ class ConvGradient : public Op {
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
 
   OpTraits traits() const override {
-    if (pass_ == ConvPass::data_gradient) return product_traits();
-    return {.narrow_inputs = {0, 1}, .is_product = true};
+    return pass_ == ConvPass::data_gradient ? product_traits() : weight_gradient_traits();
   }
 
   void lower(Lowering& at) const override {

@@ -41,8 +41,7 @@ class DenseGradient : public Op {
   }
 
   OpTraits traits() const override {
-    if (of_weight_) return {.narrow_inputs = {0, 1}, .is_product = true};
-    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
+    return of_weight_ ? weight_gradient_traits() : product_traits();
   }
 
   void lower(Lowering& at) const override {
@@ -65,9 +64,7 @@ class Dense : public Op {
     return {with_columns(inputs[0], inputs[1].rows())};
   }
 
-  OpTraits traits() const override {
-    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
-  }
+  OpTraits traits() const override { return product_traits(); }
 
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();

@@ -8,6 +8,7 @@
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/functor.h"
 #include "convoy/ops/reduce.h"
+#include "shapes.h"
 
 namespace convoy::ops {
 namespace {
@@ -102,13 +103,10 @@ class FunctorOp : public Op {
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs.size() == functor_.arguments(), "a functor is given all its arguments");
-    const auto sample = [&](size_t i) {
-      return format_shape({inputs[i].shape.begin() + 1, inputs[i].shape.end()});
-    };
     for (size_t i = 1; i < functor_.inputs; ++i) {
       if (inputs[i].shape == inputs[0].shape) continue;
-      throw InputError(cat("its inputs must have one shape, but are ", sample(0), " and ",
-                           sample(i), "; check 'from'"));
+      throw InputError(cat("its inputs must have one shape, but are ", format_sample(inputs[0]),
+                           " and ", format_sample(inputs[i]), "; check 'from'"));
     }
     return {inputs[0]};
   }

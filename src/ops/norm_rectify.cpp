@@ -9,21 +9,10 @@ namespace convoy::ops {
 namespace {
 
 /// (x, weight, mean, variance, dy, bias) -> dx, dweight, dbias.
-class NormRectifyGradient : public Op {
+class NormRectifyGradient : public NormGradientOp {
  public:
   NormRectifyGradient(float eps, float slope) : eps_(eps), slope_(slope) {}
   std::string name() const override { return "norm_rectify_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs[0], inputs[1], inputs[1]};
-  }
-
-  OpTraits traits() const override {
-    return {.overwrites = {4, 0},
-            .narrow_inputs = {0, 4},
-            .narrow_outputs = {0},
-            .follows_first_input = true};
-  }
 
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);

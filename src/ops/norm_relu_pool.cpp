@@ -33,14 +33,10 @@ std::optional<kernels::Tiles> tiles_of(const Window& window, const TensorType& x
 }
 
 /// (x, weight, mean, variance, dy, winner, deviation) -> dx, dweight, dbias.
-class NormReluPoolGradient : public Op {
+class NormReluPoolGradient : public NormGradientOp {
  public:
   NormReluPoolGradient(float eps, const kernels::Tiles& tiles) : eps_(eps), tiles_(tiles) {}
   std::string name() const override { return "norm_relu_pool_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs[0], inputs[1], inputs[1]};
-  }
 
   OpTraits traits() const override {
     return {.overwrites = {0}, .narrow_inputs = {0, 4, 5, 6}, .narrow_outputs = {0}};
