@@ -68,9 +68,11 @@ std::vector<std::string> checked_keys(const LayerDefinition& definition) {
   std::vector<std::string> keys;
   for (const auto& option : definition.options) keys.push_back(option.key);
   for (const auto& parameter : definition.parameters) keys.push_back(parameter.name);
+  std::vector<std::string> taken = keys_of_all_layers();
+  taken.emplace_back("repeat");
   for (const std::string& key : keys) {
     if (!is_word(key)) refuse(definition, cat("write the key '", key, "' with a-z, 0-9 and _"));
-    if (std::ranges::count(keys, key) > 1 || std::ranges::count(keys_of_all_layers, key) > 0) {
+    if (std::ranges::count(keys, key) > 1 || std::ranges::count(taken, key) > 0) {
       refuse(definition, cat("the key '", key, "' is taken; rename it"));
     }
   }

@@ -93,6 +93,12 @@ ValueId Layer::with_dropout(ValueId x, double probability, const std::string& su
                        {x, builder.slot_info()});
 }
 
+std::vector<std::string> keys_of_all_layers() {
+  std::vector<std::string> keys{"type", "name", "from", "placement"};
+  keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
+  return keys;
+}
+
 LayerTypes& layer_types() {
   static LayerTypes types = [] {
     LayerTypes all = conv_layer_types();

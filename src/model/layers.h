@@ -35,12 +35,12 @@ struct Layer {
   ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };
 
-constexpr std::array<std::string_view, 7> keys_of_all_layers{
-    "type", "name", "from", "repeat", "placement", "frozen", "lr_scale"};
+/// Those that are left once blocks and repeats are expanded.
+std::vector<std::string> keys_of_all_layers();
 
 struct LayerType {
   std::string name;
-  std::vector<std::string> keys;  ///< Beside keys_of_all_layers.
+  std::vector<std::string> keys;  ///< Beside keys_of_all_layers().
   std::function<ValueId(Layer&)> build;
   bool joins = false;  ///< It reads two or more layers, not one.
 };

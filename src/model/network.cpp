@@ -19,8 +19,7 @@ const LayerType& find_type(LayerSpec& spec, const NetworkSpec& network) {
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   std::vector<std::string> keys = type.keys;
-  keys.insert(keys.end(), {"type", "name", "from", "placement"});
-  keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
+  std::ranges::copy(keys_of_all_layers(), std::back_inserter(keys));
   layer.keys.allow(keys);
   if (type.joins && layer.inputs.size() < 2) {
     layer.keys.fail("needs two or more inputs; name them, as in from = [\"a\", \"b\"]");

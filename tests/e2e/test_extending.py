@@ -247,7 +247,9 @@ def test_a_bad_use_is_refused_with_its_place(lab, tmp_path, keys, message):
     ("mistake", "message"),
     [
         ("name", "'relu': the name is taken"),
-        ("key", "the key 'from' is taken"),
+        ("key from", "the key 'from' is taken"),
+        ("key init", "the key 'init' is taken"),
+        ("key repeat", "the key 'repeat' is taken"),
         ("parameters", "takes 2 parameters after its inputs, but it declares 3"),
         ("range", "the default of 'power', 1, is outside its range"),
     ],
