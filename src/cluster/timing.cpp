@@ -1,7 +1,6 @@
 #include "convoy/cluster/timing.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "convoy/plan/sum_tree.h"
@@ -26,16 +25,13 @@ double program_seconds(const ProgramWork& work, const Layout& layout, const Rate
          work.link_bytes / rates.link_bandwidth + work.host_bytes / host_bandwidth(layout, rates);
 }
 
-/// Threads that share a lane wait for each other after every command.
-double sharing_loss(double threads_per_lane) {
+/// A factor on a program's time: threads that share a lane wait for each other after every command.
+double sharing_loss(const Work& work, const Layout& layout) {
   constexpr double loss_per_doubling = 0.15;
-  return 1 + loss_per_doubling * std::log2(threads_per_lane);
-}
-
-double sharing_factor(const Work& work, const Layout& layout) {
-  const int64_t wanted = std::min<int64_t>(layout.threads, ceil_div(work.slots, layout.ranks()));
-  if (work.most_lanes == 0 || work.most_lanes >= wanted) return 1;
-  return sharing_loss(static_cast<double>(wanted) / work.most_lanes);
+  if (layout.on_gpu) return 1;
+  const int64_t lanes = std::min<int64_t>({layout.threads, ceil_div(work.slots, layout.ranks()),
+                                           work.most_lanes > 0 ? work.most_lanes : layout.threads});
+  return 1 + loss_per_doubling * std::log2(layout.threads / static_cast<double>(lanes));
 }
 
 /// For a rank's step: adding up and updating the host's variables, and streaming optimizer state.
@@ -48,6 +44,15 @@ double host_seconds(const Work& work, const Layout& layout, const Rates& rates) 
   return bytes / host_bandwidth(layout, rates) + streamed / rates.link_bandwidth;
 }
 
+/// A rank's step, without the exchange.
+double compute_seconds(const Work& work, const Layout& layout, const Rates& rates) {
+  const double bandwidth = layout.on_gpu ? rates.gpu_bandwidth : host_bandwidth(layout, rates);
+  const auto slots = static_cast<double>(ceil_div(work.slots, layout.ranks()));
+  return slots * program_seconds(work.train, layout, rates) * sharing_loss(work, layout) +
+         (work.update_bytes - work.host_update_bytes) / layout.ranks() / bandwidth +
+         host_seconds(work, layout, rates);
+}
+
 /// One round, in which every rank sends `bytes` to each of so many peers on its node and on others.
 double round_seconds(double bytes, int near, int far, const Layout& layout, const Rates& rates) {
   return near * (rates.node_latency + bytes / rates.node_bandwidth) +
@@ -57,7 +62,7 @@ double round_seconds(double bytes, int near, int far, const Layout& layout, cons
 /// It follows plan/exchange.cpp: the sums go out, and the results come back. Overlap is left out.
 double exchange_seconds(const Work& work, const Layout& layout, const Rates& rates) {
   const int ranks = layout.ranks();
-  if (std::has_single_bit(static_cast<unsigned>(ranks)) && work.slots % ranks == 0) {
+  if (ranks_hold_equal_subtrees(ranks, work.slots)) {
     double seconds = 0;
     for (int bit = 1; bit < ranks; bit *= 2) {
       const int near = bit < layout.ranks_per_node ? 1 : 0;
@@ -89,36 +94,20 @@ double seconds_for(const Remainder& remainder, const Timings& timings) {
 
 Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& layout,
                       const Rates& rates) {
-  const int ranks = layout.ranks();
-  const double bandwidth = layout.on_gpu ? rates.gpu_bandwidth : host_bandwidth(layout, rates);
-  const double exchange = exchange_seconds(work, layout, rates);
-  const auto slots = static_cast<double>(ceil_div(work.slots, ranks));
-  return {
-      .start = layout.on_gpu ? 15.0 : 1.0,
-      .step = slots * program_seconds(work.train, layout, rates) * sharing_factor(work, layout) +
-              (work.update_bytes - work.host_update_bytes) / ranks / bandwidth + exchange +
-              host_seconds(work, layout, rates),
-      .eval_sample = program_seconds(work.eval, layout, rates) /
-                         static_cast<double>(work.micro_batch * ranks) +
-                     work.scoring_flops / scoring_flops_per_second,
-      .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
+  return {.start = layout.on_gpu ? 15.0 : 1.0,
+          .step = compute_seconds(work, layout, rates) + exchange_seconds(work, layout, rates),
+          .eval_sample = program_seconds(work.eval, layout, rates) * sharing_loss(work, layout) /
+                             static_cast<double>(work.micro_batch * layout.ranks()) +
+                         work.scoring_flops / scoring_flops_per_second,
+          .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
 }
 
 std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
                                       const Rates& rates, double measured_step) {
-  const auto modelled = [&](const Layout& other) {
-    // Threads beyond a rank's slots share a lane.
-    const auto slots =
-        static_cast<int>(std::min<int64_t>(ceil_div(work.slots, other.ranks()), other.threads));
-    const double factor =
-        other.on_gpu ? 1 : sharing_loss(static_cast<double>(other.threads) / slots);
-    const double exchange = exchange_seconds(work, other, rates);
-    return std::pair((model_timings(work, 0, other, rates).step - exchange) * factor, exchange);
-  };
-  const auto [own_compute, own_exchange] = modelled(layout);
-  const double scale = measured_step > 0
-                           ? std::max(measured_step - own_exchange, measured_step / 2) / own_compute
-                           : 1;
+  const double measured_compute =
+      std::max(measured_step - exchange_seconds(work, layout, rates), measured_step / 2);
+  const double scale =
+      measured_step > 0 ? measured_compute / compute_seconds(work, layout, rates) : 1;
   std::vector<Projection> all;
   for (int ranks = 1; ranks <= std::min<int64_t>(work.slots, 1024); ++ranks) {
     if (work.slots % ranks != 0) continue;
@@ -126,8 +115,8 @@ std::vector<Projection> project_ranks(const Work& work, const Layout& layout, in
     other.nodes = static_cast<int>(ceil_div(ranks, most_per_node));
     while (ranks % other.nodes != 0) ++other.nodes;
     other.ranks_per_node = ranks / other.nodes;
-    const auto [compute, exchange] = modelled(other);
-    const double step = scale * compute + exchange;
+    const double exchange = exchange_seconds(work, other, rates);
+    const double step = scale * compute_seconds(work, other, rates) + exchange;
     all.push_back({other, step, exchange, all.empty() ? 1 : all[0].step / (ranks * step)});
   }
   return all;

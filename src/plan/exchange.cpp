@@ -1,7 +1,5 @@
 #include "exchange.h"
 
-#include <bit>
-
 namespace convoy {
 namespace {
 
@@ -70,9 +68,9 @@ void swap_subtrees(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t 
 
 void plan_exchange(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t slot_count,
                    const Placement& placement, Plan& plan) {
-  const bool even = std::has_single_bit(static_cast<unsigned>(placement.ranks)) &&
-                    slot_count % placement.ranks == 0;
-  if (even) return halve(bucket, mine.at(0).offset, placement, plan);
+  if (ranks_hold_equal_subtrees(placement.ranks, slot_count)) {
+    return halve(bucket, mine.at(0).offset, placement, plan);
+  }
   swap_subtrees(bucket, mine, slot_count, placement, plan);
 }
 

@@ -1,5 +1,7 @@
 #include "convoy/plan/sum_tree.h"
 
+#include <bit>
+
 namespace convoy {
 namespace {
 
@@ -20,6 +22,10 @@ std::vector<Range> subtrees_of(Range run, int64_t slot_count) {
   std::vector<Range> found;
   collect_subtrees({0, slot_count}, run, found);
   return found;
+}
+
+bool ranks_hold_equal_subtrees(int ranks, int64_t slot_count) {
+  return std::has_single_bit(static_cast<unsigned>(ranks)) && slot_count % ranks == 0;
 }
 
 void SumStack::push(PartialSum sum, std::vector<Addition>& additions) {

@@ -41,6 +41,26 @@ def test_a_slow_network_lowers_the_advised_ranks(convoy):
     assert "Projected, not measured" in convoy("plan", RESNET).stdout
 
 
+def test_the_time_and_the_projection_agree_where_threads_outnumber_slots(convoy):
+    short, long = (
+        convoy.json(
+            "plan",
+            RESNET,
+            "--device",
+            "cpu",
+            "--threads",
+            32,
+            "--set",
+            f"train.steps={n}",
+            "--set",
+            "train.checkpoint_every=1000h",
+        )
+        for n in (1000, 2000)
+    )
+    step = (long["seconds"] - short["seconds"]) / 1000
+    assert short["projections"][0]["samples_per_second"] == pytest.approx(128 / step, rel=1e-3)
+
+
 def test_a_measurement_anchors_the_projection(convoy, job):
     bench = convoy.json("bench", job, "--threads", 1)
     [alone, *_] = convoy.json("plan", job, "--threads", 1)["projections"]

@@ -26,6 +26,10 @@ struct PartialSum {
 /// The largest subtrees that together cover `run`, left to right.
 std::vector<Range> subtrees_of(Range run, int64_t slot_count);
 
+/// Whether each rank's share of the slots is one subtree, all of one level. Ranks can then exchange
+/// by recursive halving.
+bool ranks_hold_equal_subtrees(int ranks, int64_t slot_count);
+
 /// Takes partial sums from left to right, and adds up two as soon as they are siblings.
 class SumStack {
  public:
