@@ -18,14 +18,11 @@ void add_work(const Program& program, double share, ProgramWork& work, Hasher& s
       work.link_bytes += share * static_cast<double>(program.type(node.outputs[0]).bytes());
       continue;
     }
-    double& bytes = program.runs_on_host(node) ? work.host_bytes : work.bytes;
+    (program.runs_on_host(node) ? work.host_bytes : work.bytes) +=
+        share * static_cast<double>(operand_bytes(program, node));
     for (const ValueIds* values : {&node.inputs, &node.outputs}) {
       for (const ValueId value : *values) {
         const TensorType& type = program.type(value);
-        // A lookup reads few of its table's rows.
-        const bool is_table = values == &node.inputs && node.op->traits().is_lookup &&
-                              program.values()[value].source == Value::Source::variable;
-        if (!is_table) bytes += share * static_cast<double>(type.bytes());
         signature.add(format_shape(type.shape));
         if (is_narrow(type.dtype)) signature.add(name_of(type.dtype));
       }
@@ -34,6 +31,18 @@ void add_work(const Program& program, double share, ProgramWork& work, Hasher& s
 }
 
 }  // namespace
+
+int64_t operand_bytes(const Program& program, const Node& node) {
+  const bool is_lookup = node.op->traits().is_lookup;
+  int64_t bytes = 0;
+  for (const ValueId id : node.inputs) {
+    const Value& value = program.values()[id];
+    if (is_lookup && value.source == Value::Source::variable) continue;
+    bytes = checked_add(bytes, value.type.bytes());
+  }
+  for (const ValueId id : node.outputs) bytes = checked_add(bytes, program.type(id).bytes());
+  return bytes;
+}
 
 Work work_of(const Graph& graph) {
   Hasher signature;

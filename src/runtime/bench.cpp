@@ -4,6 +4,7 @@
 
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
+#include "convoy/plan/work.h"
 #include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/executor.h"
 #include "convoy/runtime/process.h"
@@ -17,14 +18,6 @@ constexpr int profile_rounds = 9;
 double median(std::vector<double> values) {
   std::ranges::sort(values);
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-int64_t operand_bytes(const Program& program, const Node& node) {
-  int64_t bytes = 0;
-  for (const ValueIds* values : {&node.inputs, &node.outputs}) {
-    for (const ValueId value : *values) bytes += program.type(value).bytes();
-  }
-  return bytes;
 }
 
 Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {

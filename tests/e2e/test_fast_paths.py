@@ -65,3 +65,16 @@ def test_a_norm_of_large_values_keeps_its_gradient_in_bf16(convoy, tmp_path):
     """)
     wanted, found = (gradients(convoy, name, name, {})["0.weight"] for name in ("fp32", "bf16"))
     assert np.abs(found - wanted).max() < 2**-5 * np.abs(wanted).max()
+
+
+def test_the_profile_leaves_out_the_rows_that_a_lookup_does_not_read(convoy, tmp_path):
+    (tmp_path / "job.toml").write_text("""
+        data.train = { synthetic = [4], samples = 16, classes = 1000 }
+        task = { type = "language_model", sequence_length = 4 }
+        networks.model.layers = [{ type = "embedding", units = 8 }, { type = "dense" }]
+        optimizer.type = "sgd"
+        train = { steps = 1, batch = 2 }
+    """)
+    result = convoy.json("bench", "job.toml", "--profile", "--steps", 1, "--device", "cpu")
+    lookup = next(row for row in result["profile"] if row["op"] == "embedding")
+    assert lookup["bytes"] == 2 * 4 * (1 + 8) * 4  # a token and its row, at each place

@@ -7,10 +7,14 @@
 
 namespace convoy {
 
+/// What a node reads and writes, each operand once. A lookup's table is left out, since few of its
+/// rows are read.
+int64_t operand_bytes(const Program& program, const Node& node);
+
 /// For one micro-batch.
 struct ProgramWork {
   double flops = 0;
-  double bytes = 0;  ///< Each node's inputs and outputs, once.
+  double bytes = 0;  ///< The nodes' operand_bytes().
   double commands = 0;
   double link_bytes = 0;  ///< Between a GPU and the host, beside the feeds.
   double host_bytes = 0;  ///< As `bytes`, for the nodes on the host.
