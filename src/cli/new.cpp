@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
+#include "convoy/runtime/import.h"
 #include "sources.h"
 #include "templates.h"
 #include "trained.h"

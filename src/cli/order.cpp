@@ -8,6 +8,7 @@
 #include "convoy/base/plugin.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
+#include "convoy/runtime/import.h"
 #include "resume.h"
 
 namespace convoy::cli {

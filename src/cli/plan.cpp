@@ -5,6 +5,7 @@
 #include "convoy/base/units.h"
 #include "convoy/data/staging.h"
 #include "convoy/runtime/checkpoint.h"
+#include "convoy/runtime/import.h"
 #include "forecast.h"
 #include "job_arguments.h"
 #include "scaling.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/run/folder.h"
+#include "convoy/runtime/import.h"
 #include "job_arguments.h"
 
 namespace convoy::cli {
@@ -99,13 +100,8 @@ void TrainedModel::give_weights_to(Graph& graph) const {
       };
     }
     if (!variable.is_weight()) continue;
-    const auto found = weights_.shapes().find(variable.name);
-    const std::string wanted = format_shape(stored_shape(variable));
-    if (found == weights_.shapes().end()) {
-      problems.push_back(cat(variable.name, " (", wanted, ") is missing"));
-    } else if (found->second != stored_shape(variable)) {
-      problems.push_back(cat(variable.name, " is ", format_shape(found->second),
-                             ", but the network needs ", wanted));
+    if (std::string problem = describe_mismatch(weights_, variable); !problem.empty()) {
+      problems.push_back(std::move(problem));
     }
     variable.initialise = [this, name = variable.name](std::span<float> values) {
       weights_.read(name, values);

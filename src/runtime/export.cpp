@@ -86,6 +86,7 @@ void export_weights(const WeightFile& weights, const Path& output, const std::st
       output, entries, metadata_for(weights, precision), [&](const std::string& name) {
         const SafetensorsEntry& entry = entries.at(name);
         if (!weights.shapes().contains(name)) {
+          // Scales lie before all int8 tensors. Reading each twice keeps only one in memory.
           const std::string owner = name.substr(0, name.rfind(scale_suffix));
           return as_bytes(row_scales(read_whole(weights, owner), entry.shape[0]));
         }

@@ -1,9 +1,9 @@
-// train.init: starting from the weights in a file.
+#include "convoy/runtime/import.h"
+
 #include <algorithm>
 #include <cmath>
 
 #include "convoy/base/log.h"
-#include "convoy/runtime/weight_file.h"
 
 namespace convoy {
 namespace {
@@ -32,13 +32,9 @@ Match match_tensors(const WeightFile& file, const Graph& graph) {
       continue;
     }
     if (variable.role == Variable::Role::average && !unclaimed.contains(variable.name)) continue;
-    const std::string wanted = format_shape(stored_shape(variable));
-    const auto found = unclaimed.extract(variable.name);
-    if (found.empty()) {
-      match.lacking.push_back(cat(variable.name, " (", wanted, ") is missing"));
-    } else if (found.mapped() != stored_shape(variable)) {
-      match.lacking.push_back(cat(variable.name, " is ", format_shape(found.mapped()),
-                                  ", but the network needs ", wanted));
+    unclaimed.erase(variable.name);
+    if (std::string problem = describe_mismatch(file, variable); !problem.empty()) {
+      match.lacking.push_back(std::move(problem));
     }
   }
   for (const auto& [name, shape] : unclaimed) {
@@ -65,6 +61,16 @@ void require_match(const WeightFile& file, const Graph& graph) {
 }
 
 }  // namespace
+
+std::string describe_mismatch(const WeightFile& file, const Variable& variable) {
+  const Shape wanted = stored_shape(variable);
+  const auto found = file.shapes().find(variable.name);
+  if (found == file.shapes().end())
+    return cat(variable.name, " (", format_shape(wanted), ") is missing");
+  if (found->second == wanted) return "";
+  return cat(variable.name, " is ", format_shape(found->second), ", but the network needs ",
+             format_shape(wanted));
+}
 
 void check_import(const Path& path, const Graph& graph) {
   if (!std::filesystem::exists(path)) {

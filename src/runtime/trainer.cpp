@@ -10,6 +10,7 @@
 #include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
 #include "convoy/runtime/executor.h"
+#include "convoy/runtime/import.h"
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
 #include "convoy/runtime/sampler.h"

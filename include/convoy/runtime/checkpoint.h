@@ -47,12 +47,4 @@ std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
 /// none. Throws InputError if all are damaged.
 std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
 
-/// For train.init: sets the weights from a safetensors file or a checkpoint. Those that skip it get
-/// their own starting values.
-void import_weights(const Path& path, VariableStore& variables);
-
-/// Throws the InputError that importing would, which lists each tensor that is missing, unexpected
-/// or of another shape.
-void check_import(const Path& path, const Graph& graph);
-
 }  // namespace convoy
