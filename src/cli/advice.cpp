@@ -4,6 +4,7 @@
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
+#include "economy.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "economy.h"
+#include "variant.h"
 
 namespace convoy::cli {
 

@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
-#include "convoy/engine/cpu.h"
 #include "convoy/plan/rewrites.h"
 
 namespace convoy::cli {
 namespace {
-
-int64_t excess_of(int64_t needed, const MemoryLimit& limit) {
-  return limit.bytes > 0 ? std::max<int64_t>(needed - limit.bytes, 0) : 0;
-}
 
 /// The savings that come in whole steps. Later ones save more. The others adapt to what these
 /// leave.
@@ -164,65 +159,6 @@ Choice for_all_ranks(const Variant& variant, Search search) {
 }
 
 }  // namespace
-
-Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits)
-    : data(workload.data()),
-      arrangement(where),
-      limits(std::move(memory_limits)),
-      stages_exchange(workload.job().resources.transport == "mpi") {
-  use_graph(workload.graph());
-}
-
-void Variant::use_graph(const Graph& other) {
-  graph = &other;
-  fitter = std::make_shared<Fitter>(other, device());
-  data.order.micro_batch = other.micro_batch;
-  data.order.slots = other.slots;
-  if (arrangement.on_gpu) return;
-  std::vector<convoy::Command> commands;
-  for (const Program* program : other.programs()) {
-    std::ranges::move(measure_commands(*program, cpu_model()), std::back_inserter(commands));
-  }
-  cpu = cpu_overhead(commands);
-}
-
-Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) const {
-  return footprint_of(
-      with, data,
-      {arrangement.ranks, arrangement.threads, cpu, stages_exchange, savings, is_first_ranks});
-}
-
-Choice Variant::choice(const Savings& savings) const {
-  return {savings, footprint(fitted(savings), savings)};
-}
-
-Excess Variant::excess(const Footprint& footprint) const {
-  const int64_t host = total_of(footprint.host);
-  const int sharers = arrangement.ranks_on_node;
-  return {.gpu = excess_of(total_of(footprint.gpu), limits.gpu),
-          .node = ceil_div(excess_of(checked_mul(host, sharers), limits.node), sharers),
-          .process = excess_of(host + footprint.unbacked_bytes, limits.process),
-          .data = std::max<int64_t>(footprint.data.least_bytes - footprint.data.allowed_bytes, 0)};
-}
-
-int64_t Variant::arena_memory(const Footprint& footprint) const {
-  return total_of(arrangement.on_gpu ? footprint.gpu : footprint.host);
-}
-
-double Variant::step_seconds(const FittedGraph& with, const Savings& savings,
-                             const Rates& rates) const {
-  const Layout layout{arrangement.on_gpu, 1, arrangement.ranks, arrangement.threads};
-  const double seconds = model_timings(work_with(with.work, savings), 0, layout, rates).step;
-  if (savings.data_memory == 0) return seconds;
-  // Reading runs beside the step, and matters only where it takes longer.
-  TrainingData smaller = data;
-  smaller.memory = savings.data_memory;
-  const int64_t dropped = budget_for(data, arrangement.ranks).cached_rows -
-                          budget_for(smaller, arrangement.ranks).cached_rows;
-  const double bytes = static_cast<double>(dropped * data.order.row_bytes) /
-                       static_cast<double>(data.order.steps_per_epoch());
-  return std::max(seconds, bytes / rates.disk_bandwidth);
-}
 
 Choice leanest(const Variant& variant) {
   return for_all_ranks(variant, search_leanest);

@@ -1,92 +1,14 @@
 // Choosing the savings that make a job fit its memory.
 #pragma once
 
-#include "convoy/runtime/footprint.h"
-#include "convoy/runtime/limits.h"
-#include "workload.h"
+#include "variant.h"
 
 namespace convoy::cli {
-
-/// Unlike a Layout's, these nodes need not be alike.
-struct Arrangement {
-  bool on_gpu = false;
-  int ranks = 1;
-  int ranks_on_node = 1;
-  int threads = 1;
-};
-
-struct MemoryLimits {
-  MemoryLimit node;
-  MemoryLimit process;
-  MemoryLimit gpu;
-};
-
-/// The bytes that a rank lacks; 0 where it has enough.
-struct Excess {
-  int64_t gpu = 0;
-  int64_t node = 0;
-  int64_t process = 0;
-  int64_t data = 0;
-
-  int64_t host() const { return std::max(node, process); }
-  bool is_none() const { return gpu == 0 && host() == 0 && data == 0; }
-};
-
-struct Choice {
-  Savings savings;
-  Footprint footprint;
-};
-
-/// One way to run a job, before any savings.
-struct Variant {
-  Variant(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits);
-
-  /// It must outlive this.
-  void use_graph(const Graph& other);
-
-  const DeviceModel& device() const { return arrangement.on_gpu ? cuda_model() : cpu_model(); }
-  const FittedGraph& fitted(const Savings& savings) const { return fitter->fit(savings); }
-  /// `with` is the graph with these savings.
-  Footprint footprint(const FittedGraph& with, const Savings& savings) const;
-  Choice choice(const Savings& savings) const;
-  Excess excess(const Footprint& footprint) const;
-  /// Of the memory that holds the arena.
-  int64_t arena_memory(const Footprint& footprint) const;
-  /// By the model of time.
-  double step_seconds(const FittedGraph& with, const Savings& savings, const Rates& rates) const;
-
-  const Graph* graph = nullptr;
-  TrainingData data;
-  Arrangement arrangement;
-  MemoryLimits limits;
-  bool stages_exchange = false;
-  std::optional<CpuOverhead> cpu;
-  std::shared_ptr<Fitter> fitter;
-  bool is_first_ranks = false;  ///< A search looks at that rank alone.
-};
 
 /// Every saving, whatever its cost, but none that RAM has no room for. The job fits if this does.
 Choice leanest(const Variant& variant);
 
 /// The fastest that fits: no savings if there is no need, and the leanest if nothing fits.
 Choice cheapest(const Variant& variant);
-
-/// For plans and logs.
-struct SavingStep {
-  std::string kind;
-  std::string text;
-  int64_t saved_bytes = 0;
-  double seconds = 0;  ///< What it adds to a step, by the model of time.
-  double share = 0;    ///< The same, of a step without savings.
-
-  bool is_always_taken() const { return kind == "reuse" || kind == "sharding"; }
-  /// "saves 1.2 GiB, for 14% more time".
-  std::string effect() const;
-};
-
-/// Each is measured on top of those before it. The first ones cost nothing, and are always taken.
-std::vector<SavingStep> steps_of(const Variant& variant, const Savings& savings,
-                                 const Rates& rates);
-Tree steps_tree(const std::vector<SavingStep>& steps);
 
 }  // namespace convoy::cli

@@ -4,6 +4,7 @@
 
 #include "advice.h"
 #include "convoy/base/units.h"
+#include "economy.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,7 +1,7 @@
 // Whether a job fits its memory, and what would.
 #pragma once
 
-#include "economy.h"
+#include "saving_steps.h"
 
 namespace convoy::cli {
 

@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <charconv>
-#include <unordered_map>
 
 #include "commands.h"
 #include "convoy/convert/pictures.h"
 #include "convoy/data/text.h"
 #include "convoy/runtime/sampler.h"
 #include "inference_rank.h"
+#include "prompt.h"
 #include "sources.h"
 #include "trained.h"
 
@@ -98,38 +98,6 @@ void sample_pictures(const Arguments& arguments, const JobSpec& job, const Rank&
       cat("wrote ", count_of(count, "sample"), " to ", output, '\n'));
 }
 
-/// As `convert` would cut it.
-std::vector<std::string> pieces_of(const std::string& text, bool by_word) {
-  std::vector<std::string> pieces;
-  bool is_open = false;
-  for (const char byte : text) {
-    const bool is_space = by_word && contains(" \t\r\n\f\v", {&byte, 1});
-    const bool continues = by_word ? is_open : (byte & 0xc0) == 0x80 && is_open;
-    if (!is_space && !continues) pieces.emplace_back();
-    if (!is_space) pieces.back() += byte;
-    if (is_space && byte == '\n') pieces.emplace_back(end_of_line_token);
-    is_open = !is_space;
-  }
-  return pieces;
-}
-
-/// Without a prompt, the text starts after the end of a line.
-std::vector<int32_t> tokens_of(const std::string& prompt, const Vocabulary& vocabulary) {
-  std::unordered_map<std::string_view, int32_t> numbers;
-  for (const std::string& token : vocabulary.tokens) numbers.emplace(token, numbers.size());
-  std::vector<int32_t> tokens;
-  for (const std::string& piece : pieces_of(prompt, vocabulary.by_word)) {
-    const auto found =
-        numbers.find(numbers.contains(piece) ? std::string_view(piece) : unknown_token);
-    if (found == numbers.end())
-      throw InputError(cat("--prompt has '", piece, "', which the text never does"));
-    tokens.push_back(found->second);
-  }
-  const auto start = numbers.find(vocabulary.by_word ? end_of_line_token : "\n");
-  if (tokens.empty()) tokens.push_back(start != numbers.end() ? start->second : 0);
-  return tokens;
-}
-
 double read_temperature(const Arguments& arguments) {
   const std::string typed = arguments.text_or("temperature", "1");
   double value = 0;
@@ -151,12 +119,7 @@ void sample_text(const Arguments& arguments, const Rank& rank, const DatasetInfo
       .seed = static_cast<uint64_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
       .temperature = read_temperature(arguments),
       .vocabulary = std::ssize(vocabulary.tokens)};
-  for (const int32_t number : draw_text(rank, request)) {
-    const std::string& token = vocabulary.tokens.at(number);
-    const bool ends_line = vocabulary.by_word && token == end_of_line_token;
-    if (vocabulary.by_word && !ends_line && !text.empty() && text.back() != '\n') text += ' ';
-    text += ends_line ? "\n" : token;
-  }
+  append_tokens(text, draw_text(rank, request), vocabulary);
   arguments.print(Tree::table({{"text", text}, {"samples", request.count}, {"seed", request.seed}}),
                   text + '\n');
 }

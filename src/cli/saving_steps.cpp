@@ -1,8 +1,8 @@
-// Saying what each of a plan's savings gains and costs.
+#include "saving_steps.h"
+
 #include <algorithm>
 
 #include "convoy/base/units.h"
-#include "economy.h"
 
 namespace convoy::cli {
 namespace {

@@ -24,6 +24,12 @@ Html name_of(const Run& run) {
   return legend_entry(classes_of(run), run.name);
 }
 
+double sum_of(const Tree& numbers) {
+  double sum = 0;
+  for (const Tree& number : numbers.items()) sum += number.real();
+  return sum;
+}
+
 Html note(const std::string& text) {
   return styled("p", "note", text);
 }

@@ -27,6 +27,8 @@ std::string classes_of(const Run& run);
 Html legend_entry(const std::string& classes, const std::string& name);
 Html name_of(const Run& run);
 
+double sum_of(const Tree& numbers);
+
 Html note(const std::string& text);
 
 /// A box for each run for which `content` gives any. Among many runs they start folded.

@@ -4,6 +4,6 @@ convoy_module(runtime
           gpu_signs.cpp import.cpp inference.cpp limits.cpp metrics.cpp picture_scorers.cpp
           prediction.cpp process.cpp rank.cpp routine.cpp safetensors.cpp sampler.cpp savings.cpp
           selection.cpp timekeeper.cpp trainer.cpp update_writer.cpp updater.cpp variables.cpp
-          weight_file.cpp
+          text_sampler.cpp weight_file.cpp
   USES plan data quality run
   PRIVATE convoy_kernels Threads::Threads)
