@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstring>
+#include <utility>
 
-#include "convoy/base/error.h"
+#include "convoy/base/patience.h"
+#include "pending_files.h"
 
 namespace convoy {
 namespace {
@@ -25,23 +28,51 @@ class Descriptor {
   bool is_open() const { return number_ >= 0; }
   int number() const { return number_; }
 
+  /// NFS and Lustre may report a failed write only here.
+  bool close() { return ::close(std::exchange(number_, -1)) == 0 || errno == EINTR; }
+
  private:
   int number_;
 };
 
 [[noreturn]] void fail_to_write(const Path& path) {
-  throw Error(cat("cannot write ", path, ": ", std::strerror(errno),
-                  "; check the folder's permissions, free space and quota"));
+  throw WriteError(cat("cannot write ", path, ": ", std::strerror(errno),
+                       "; check the folder's permissions, free space and quota"));
 }
 
+/// A failure cuts the file back to where the writing began.
 void write_all(const Path& path, int flags, std::string_view content, const Path& shown_as) {
-  const Descriptor file(path, O_WRONLY | O_CREAT | flags);
+  Descriptor file(path, O_WRONLY | O_CREAT | flags);
   if (!file.is_open()) fail_to_write(shown_as);
+  const off_t start = lseek(file.number(), 0, SEEK_END);
   while (!content.empty()) {
     const ssize_t written = write(file.number(), content.data(), content.size());
-    if (written < 0 && errno != EINTR) fail_to_write(shown_as);
+    if (written < 0 && errno != EINTR) break;
     if (written > 0) content.remove_prefix(written);
   }
+  if (content.empty() && file.close()) return;
+  const int cause = errno;
+  [[maybe_unused]] const int ignored = truncate(path.c_str(), start);
+  errno = cause;
+  fail_to_write(shown_as);
+}
+
+void flush_as(const Path& path, const Path& shown_as) {
+  const Descriptor file(path, O_WRONLY);
+  if (!file.is_open() || fsync(file.number()) != 0) fail_to_write(shown_as);
+}
+
+/// Makes renames durable. Some network file systems refuse this and need no such step.
+void flush_folder(const Path& path) {
+  const Descriptor folder(path, O_RDONLY | O_DIRECTORY);
+  if (folder.is_open()) fsync(folder.number());
+}
+
+/// The process that a PendingFile's temporary name tells of, or 0 for any other name.
+int64_t writer_of(const Path& file) {
+  const std::string name = file.filename();
+  if (!name.starts_with('.') || !name.ends_with(".tmp")) return 0;
+  return leading_integer(file.stem().extension().string().erase(0, 1));
 }
 
 Path folder_of(const Path& file) {
@@ -81,7 +112,7 @@ std::vector<Path> entries_of(const Path& folder) {
 void make_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw Error(cat("cannot create the folder ", folder, ": ", error.message()));
+  if (error) throw WriteError(cat("cannot create the folder ", folder, ": ", error.message()));
 }
 
 PendingFile::PendingFile(Path destination)
@@ -89,20 +120,51 @@ PendingFile::PendingFile(Path destination)
       temporary_(folder_of(destination_) /
                  cat('.', destination_.filename(), '.', getpid(), ".tmp")) {
   make_folder(folder_of(destination_));
-  write_all(temporary_, O_TRUNC, "", destination_);
+  note_pending_file(temporary_.c_str());
+  try {
+    write_all(temporary_, O_TRUNC, "", destination_);
+  } catch (const WriteError&) {
+    discard();
+    throw;
+  }
 }
 
 PendingFile::~PendingFile() {
+  discard();
+}
+
+void PendingFile::discard() const {
+  // HDF5 keeps a file open that it failed to write, and an open file keeps its space.
+  [[maybe_unused]] const int ignored = truncate(temporary_.c_str(), 0);
   unlink(temporary_.c_str());
+  forget_pending_file(temporary_.c_str());
 }
 
 void PendingFile::publish() {
-  const Descriptor file(temporary_, O_WRONLY);
-  if (!file.is_open() || fsync(file.number()) != 0) fail_to_write(destination_);
-  if (rename(temporary_.c_str(), destination_.c_str()) != 0) fail_to_write(destination_);
-  // Makes the rename durable. Some network file systems refuse this and need no such step.
-  const Descriptor folder(folder_of(destination_), O_RDONLY | O_DIRECTORY);
-  if (folder.is_open()) fsync(folder.number());
+  publish_together({this}, {});
+}
+
+void PendingFile::publish_together(const std::vector<PendingFile*>& files,
+                                   const std::vector<Path>& replaced) {
+  const auto aside = [](const Path& file) { return Path(cat(file, ".replaced")); };
+  const Path& last = files.back()->destination_;
+  std::vector<std::pair<Path, Path>> moves;
+  for (const Path& file : replaced) {
+    if (std::filesystem::exists(file)) moves.emplace_back(file, aside(file));
+  }
+  for (const PendingFile* file : files) {
+    flush_as(file->temporary_, file->destination_);
+    moves.emplace_back(file->temporary_, file->destination_);
+  }
+  for (size_t done = 0; done < moves.size(); ++done) {
+    if (rename(moves[done].first.c_str(), moves[done].second.c_str()) == 0) continue;
+    const int cause = errno;
+    while (done-- > 0) rename(moves[done].second.c_str(), moves[done].first.c_str());
+    errno = cause;
+    fail_to_write(last);
+  }
+  flush_folder(folder_of(last));
+  for (const Path& file : replaced) unlink(aside(file).c_str());
 }
 
 void write_file(const Path& path, std::string_view content) {
@@ -119,9 +181,16 @@ bool create_exclusively(const Path& path) {
 
 void remove_pending_files(const Path& folder) {
   for (const Path& entry : entries_of(folder)) {
-    const std::string name = entry.filename();
-    const bool has_process_id = leading_integer(entry.stem().extension().string().erase(0, 1)) > 0;
-    if (name.starts_with('.') && name.ends_with(".tmp") && has_process_id) unlink(entry.c_str());
+    if (writer_of(entry) > 0) unlink(entry.c_str());
+  }
+}
+
+void remove_abandoned_files(const Path& folder,
+                            const std::function<bool(const std::string&)>& is_wanted) {
+  for (const Path& entry : entries_of(folder.empty() ? "." : folder)) {
+    const auto writer = static_cast<pid_t>(writer_of(entry));
+    if (writer <= 0 || !is_wanted(entry.stem().stem().string().substr(1))) continue;
+    if (kill(writer, 0) != 0 && errno == ESRCH) unlink(entry.c_str());
   }
 }
 
@@ -136,6 +205,10 @@ void write_json_file(const Path& path, const Tree& content) {
 
 void append_file(const Path& path, std::string_view content) {
   write_all(path, O_APPEND, content, path);
+}
+
+void flush_to_disk(const Path& path) {
+  flush_as(path, path);
 }
 
 }  // namespace convoy

@@ -7,8 +7,10 @@
 
 #include <cstdio>
 #include <mutex>
+#include <utility>
 
 #include "convoy/base/error.h"
+#include "convoy/base/poll.h"
 
 namespace convoy {
 namespace {
@@ -17,7 +19,14 @@ constexpr const char* line_pattern = "%Y-%m-%d %H:%M:%S %v";
 constexpr const char* erase_line = "\r\033[K";
 
 struct Log {
-  Log() { logger.set_pattern(line_pattern); }
+  Log() {
+    logger.set_pattern(line_pattern);
+    // A lost line of the log is no reason to stop, and standard error still has it.
+    logger.set_error_handler([has_warned = false](const std::string& cause) mutable {
+      if (std::exchange(has_warned, true)) return;
+      std::fprintf(stderr, "warning: the log file misses lines: %s\n", cause.c_str());
+    });
+  }
 
   std::mutex mutex;
   std::shared_ptr<spdlog::sinks::ringbuffer_sink_st> early_lines =
@@ -53,6 +62,15 @@ void log_warning(const std::string& message) {
 void log_error(const std::string& message) {
   show_status_line("");
   write_line(spdlog::level::err, "error: " + message);
+}
+
+void log_last_error(const std::string& message) {
+  Log& log = the_log();
+  if (poll_until(1, [&] { return log.mutex.try_lock(); })) {
+    log.mutex.unlock();
+    return log_error(message);
+  }
+  std::fprintf(stderr, "error: %s\n", message.c_str());
 }
 
 void log_to_file(const std::string& path) {

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "convoy/base/log.h"
+#include "convoy/base/patience.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
@@ -19,12 +20,7 @@ bool wants_cuda_graphs() {
 }
 
 double gpu_timeout_seconds() {
-  const char* text = std::getenv("CONVOY_GPU_TIMEOUT");
-  try {
-    return text != nullptr ? parse_seconds(text) : CudaOptions().timeout_seconds;
-  } catch (const InputError& error) {
-    throw InputError(cat("CONVOY_GPU_TIMEOUT: ", error.what()));
-  }
+  return seconds_in_environment("CONVOY_GPU_TIMEOUT", CudaOptions().timeout_seconds);
 }
 
 /// Before any context is made, since in exclusive mode a shared GPU would merely look busy.

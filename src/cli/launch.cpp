@@ -1,8 +1,9 @@
 #include "launch.h"
 
+#include "agreement.h"
 #include "convoy/base/log.h"
 #include "convoy/comm/mpi.h"
-#include "convoy/runtime/process.h"
+#include "convoy/runtime/signals.h"
 
 namespace convoy::cli {
 namespace {
@@ -39,6 +40,7 @@ ExitStatus run_on_ranks(const std::function<void(Launch&)>& work) {
   report_crashes(rank);  // after MPI, which installs handlers of its own
   if (rank != 0) log_errors_only();
   try {
+    require_one_program(*launch.ranks);
     work(launch);
     if (launch.transport) launch.transport->finish();
     // mpirun kills the other ranks as soon as one exits as paused.

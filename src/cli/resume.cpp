@@ -1,6 +1,7 @@
 #include "resume.h"
 
 #include "convoy/base/log.h"
+#include "convoy/data/fingerprint.h"
 
 namespace convoy::cli {
 
@@ -10,11 +11,11 @@ void keep_schedule(const CheckpointHeader& earlier, const RunFolder& folder, Job
 }
 
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
-                      const Workload& workload) {
+                      const Workload& workload, const std::string& data) {
   const JobSpec& job = workload.job();
   Words changes = differences_in_result(parse_toml(earlier.job, folder.path()),
                                         parse_toml(job.to_toml(), job.name));
-  if (const std::string data = fingerprint(*workload.data().train); data != earlier.data) {
+  if (data != earlier.data) {
     changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
   }
   if (!changes.empty()) {
@@ -25,6 +26,16 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
     throw InputError(cat(folder.path(), " is already at step ", earlier.step, ", past this job's ",
                          workload.steps(), "; give this one its own folder with --run-dir"));
   }
+}
+
+void warn_of_touched_data(const Tree& summary, const DatasetInfo& data) {
+  const std::string stamp = file_stamp(data);
+  if (data.bytes() <= most_fingerprinted_bytes || summary.text_or("data_stamp", stamp) == stamp)
+    return;
+  log_warning(
+      cat(data.name, " was written to or copied since the last start. It is too large to",
+          " compare in full, and the 32 rows that were compared are the same; if others were",
+          " edited, start a new run with --run-dir"));
 }
 
 void warn_of_short_schedule(const Workload& workload) {

@@ -10,9 +10,13 @@ namespace convoy::cli {
 /// becomes a Workload.
 void keep_schedule(const CheckpointHeader& earlier, const RunFolder& folder, JobSpec& job);
 
-/// Throws InputError with the keys that differ. More steps are allowed.
+/// Throws InputError with the keys that differ. More steps are allowed. `data` is the training
+/// data's fingerprint.
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
-                      const Workload& workload);
+                      const Workload& workload, const std::string& data);
+
+/// For what the fingerprint of a large dataset can miss.
+void warn_of_touched_data(const Tree& summary, const DatasetInfo& data);
 
 /// A run that was lengthened then differs from a fresh one of that length.
 void warn_of_short_schedule(const Workload& workload);

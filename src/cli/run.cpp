@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/runtime/process.h"
+#include "convoy/runtime/signals.h"
 #include "launch.h"
 
 namespace convoy::cli {
@@ -63,7 +64,7 @@ std::vector<Command> all_commands() {
 }
 
 int run_program(int argc, char** argv) {
-  listen_for_pause_signal();
+  listen_for_signals();
   fix_memory_habits();
   try {
     return static_cast<int>(run({argv + 1, argv + argc}));

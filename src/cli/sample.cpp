@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "convoy/convert/pictures.h"
+#include "convoy/data/fingerprint.h"
 #include "convoy/data/text.h"
 #include "convoy/runtime/sampler.h"
 #include "inference_rank.h"

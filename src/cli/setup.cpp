@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "agreement.h"
 #include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
@@ -43,6 +44,7 @@ Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch
                          " to mpirun, under PBS with a host file,",
                          " and use the mpirun of the MPI that convoy was built with"));
   }
+  require_one_job(job, *launch.ranks);
   return start_device(
       {job.resources, job.train.tf32, arguments.has("debug-sync"), job.train.storage}, launch);
 }

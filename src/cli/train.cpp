@@ -1,14 +1,18 @@
+#include "agreement.h"
 #include "commands.h"
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
+#include "convoy/base/patience.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
 #include "convoy/convert/pictures.h"
+#include "convoy/data/fingerprint.h"
 #include "convoy/engine/cuda.h"
 #include "convoy/runtime/cores.h"
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
+#include "platform.h"
 #include "resume.h"
 #include "setup.h"
 #include "stage.h"
@@ -22,7 +26,9 @@ std::optional<CheckpointHeader> find_checkpoint(const RunFolder& folder, Communi
   if (ranks.rank() == 0) header = newest_sound_checkpoint(folder);
   int64_t step = header ? header->step : 0;
   ranks.broadcast(&step, sizeof step);
-  if (step > 0 && !header) header = read_checkpoint_header(folder.checkpoint_path(step));
+  if (step == 0) return std::nullopt;
+  if (!header) header = read_checkpoint_header(folder.checkpoint_path(step));
+  require_one_checkpoint(*header, folder.checkpoint_path(step), ranks);
   return header;
 }
 
@@ -117,12 +123,29 @@ Timings timings_in(const Tree& timings) {
           timings.real_or("eval_seconds_per_sample", 0), timings.real_or("save_seconds", 0)};
 }
 
+/// For the first rank. Compares this start with the run so far, and adds to the facts what the next
+/// start compares itself with.
+void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
+                      const Workload& workload, const std::string& data, Tree& facts) {
+  const DatasetInfo& info = workload.data().train->info();
+  if (earlier) {
+    require_same_job(*earlier, folder, workload, data);
+    warn_of_touched_data(folder.summary(), info);
+  }
+  facts.set("data_stamp", file_stamp(info));
+  facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
+                                                     earlier ? earlier->step : 0));
+}
+
 void run_train(const Arguments& arguments, Launch& launch) {
+  const IdleWatchdog watchdog(launch.ranks->rank());
+  retry_seconds();  // A bad setting is refused now, and not when a write has failed.
   const JobArguments source(arguments);
   const SweepPoint point = source.single_point();
   JobSpec job = source.load(point);
   const std::string site = source.site_name(job);
   Tree facts = start_device(job, arguments, launch);
+  warn_of_mixed_platforms(facts.set("platform", platform_of(facts)), *launch.ranks);
   const bool is_first = launch.ranks->rank() == 0;
   const std::optional<Task> task = current_task();
   const Path root = source.root(job);
@@ -132,11 +155,12 @@ void run_train(const Arguments& arguments, Launch& launch) {
   if (earlier) keep_schedule(*earlier, folder, job);
 
   Workload workload(std::move(job));
+  require_one_dataset(workload.data(), *launch.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
   if (is_first) {
-    if (earlier) require_same_job(*earlier, folder, workload);
-    warn_of_short_schedule(workload);
     options.data = fingerprint(*workload.data().train);
+    check_continuity(earlier, folder, workload, options.data, facts);
+    warn_of_short_schedule(workload);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
     options.used_gpu_bytes = gpu_memory_gauge(*launch.engine, facts);
   }

@@ -3,7 +3,7 @@ convoy_module(data
           fuel.cpp h5_array.cpp h5_attributes.cpp h5_group.cpp h5_library.cpp labels.cpp layout.cpp
           loader.cpp locate.cpp names.cpp order.cpp ragged.cpp relabel.cpp row_cache.cpp shards.cpp
           shuffle_window.cpp split.cpp staging.cpp statistics.cpp synthetic.cpp tensor_file.cpp
-          text.cpp
+          text.cpp fingerprint.cpp
   USES base
   PRIVATE HDF5::HDF5 Threads::Threads)
 if(TARGET lzf)

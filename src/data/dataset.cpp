@@ -194,23 +194,4 @@ std::unique_ptr<Dataset> open_datasets(const std::vector<DatasetLocation>& parts
   return std::make_unique<FileDataset>(find_shards(parts, copies));
 }
 
-std::string fingerprint(Dataset& dataset) {
-  const DatasetInfo& info = dataset.info();
-  Hasher hasher;
-  for (const std::string& name : info.classes) hasher.add(name);
-  if (info.vocabulary > 0) hasher.add(info.vocabulary_hash);
-  std::vector<std::byte> image(info.row_bytes());
-  const int64_t samples = std::min<int64_t>(info.rows, 32);
-  for (int64_t i = 0; i < samples; ++i) {
-    const int64_t row = share_of({0, info.rows}, samples, i).begin;
-    int32_t label = 0;
-    dataset.read({row, row + 1}, image.data(), &label);
-    hasher.add(image.data(), std::ssize(image));
-    hasher.add(&label, sizeof label);
-  }
-  return cat(info.rows, " samples of ", format_shape(info.image_shape), ' ',
-             name_of(info.pixel_type), ", hash ", hasher.hex(),
-             info.chunk_rows > 1 ? cat(", in chunks of ", info.chunk_rows) : "");
-}
-
 }  // namespace convoy

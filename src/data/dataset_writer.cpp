@@ -117,6 +117,17 @@ std::vector<Path> shard_files_of(const Path& path) {
   return files;
 }
 
+/// What a killed conversion to `path` left can be as large as the dataset.
+void remove_leftovers(const Path& path, const DatasetHeader& header) {
+  remove_abandoned_files(path.parent_path(), [&](const std::string& name) {
+    const int64_t index = leading_integer(name.substr(name.rfind('-') + 1));
+    return name == path.filename() ||
+           std::ranges::any_of(header.splits, [&](const SplitHeader& split) {
+             return name == shard_path(path, split.name, index).filename();
+           });
+  });
+}
+
 /// Some rows of a split. A shard's own file is open only from its first row to its last.
 struct Part {
   Range rows;
@@ -206,8 +217,10 @@ struct DatasetWriter::State {
   std::deque<SplitState> splits;
 };
 
-DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header)
-    : state_(std::make_unique<State>(path, std::move(header))) {}
+DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header) {
+  remove_leftovers(path, header);
+  state_ = std::make_unique<State>(path, std::move(header));
+}
 
 DatasetWriter::~DatasetWriter() = default;
 
@@ -232,12 +245,12 @@ void DatasetWriter::write(size_t split, int64_t first_row, std::span<const std::
 }
 
 void DatasetWriter::publish() {
-  std::vector<PendingFile*> shards;
+  std::vector<PendingFile*> files;
   for (size_t index = 0; index < state_->splits.size(); ++index) {
     const SplitState& split = state_->splits[index];
     for (const Part& part : split.parts) {
       ensure(part.written == part.rows.size(), "a split has all its rows");
-      if (part.pending) shards.push_back(part.pending.get());
+      if (part.pending) files.push_back(part.pending.get());
     }
     if (state_->header.splits[index].image_shape.empty()) continue;
     h5::Group group = state_->file.group(state_->header.splits[index].name);
@@ -246,11 +259,10 @@ void DatasetWriter::publish() {
   }
   state_->file.close();
   // The main file goes first and comes last, so that it never names another conversion's shards.
-  const std::vector<Path> earlier = shard_files_of(state_->path);
-  if (!earlier.empty()) std::filesystem::remove(state_->path);
-  for (const Path& file : earlier) std::filesystem::remove(file);
-  for (PendingFile* shard : shards) shard->publish();
-  state_->pending.publish();
+  std::vector<Path> earlier = shard_files_of(state_->path);
+  if (!earlier.empty()) earlier.insert(earlier.begin(), state_->path);
+  files.push_back(&state_->pending);
+  PendingFile::publish_together(files, earlier);
 }
 
 }  // namespace convoy

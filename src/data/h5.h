@@ -1,6 +1,6 @@
 // The part of HDF5 that convoy uses. Any thread may call it: one mutex guards the library, which
 // sites often build without thread safety. A failure throws one message with the file and the
-// cause: InputError for a file that is read, Error for one that is written.
+// cause: InputError for a file that is read, WriteError for one that is written.
 #pragma once
 
 #include <optional>
@@ -58,6 +58,7 @@ class Object {
 
   /// `value` is text, an integer or a list of reals.
   void set_attribute(const std::string& name, const Tree& value);
+  void set_fixed_length_attribute(const std::string& name, const std::string& text);
 
  protected:
   Handle handle_;
@@ -158,8 +159,10 @@ class File : public Group {
  public:
   static File open(const Path& path);
 
-  /// Messages name the file `shown_as`.
-  static File create(const Path& path, const Path& shown_as);
+  /// Messages name the file `shown_as`. In a `checksummed` file the library notices damage to its
+  /// own structures, which it may otherwise crash or hang on. Texts of variable length have no such
+  /// protection, so it should have none.
+  static File create(const Path& path, const Path& shown_as, bool checksummed = false);
 
   /// Writes what is buffered. The file's other objects must be destroyed first.
   void close();

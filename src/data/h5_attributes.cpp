@@ -162,4 +162,14 @@ void Object::set_attribute(const std::string& name, const Tree& value) {
   }
 }
 
+void Object::set_fixed_length_attribute(const std::string& name, const std::string& text) {
+  const auto lock = lock_library();
+  const Handle type = text_type(place_);
+  place_.check(H5Tset_size(type.id(), text.size() + 1));
+  const Handle space = make_space(place_, {});
+  const Handle attribute = place_.own(
+      H5Acreate2(handle_.id(), name.c_str(), type.id(), space.id(), H5P_DEFAULT, H5P_DEFAULT));
+  place_.check(H5Awrite(attribute.id(), type.id(), text.c_str()));
+}
+
 }  // namespace convoy::h5

@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "convoy/base/patience.h"
+
 namespace convoy::h5 {
 namespace {
 
@@ -109,7 +111,7 @@ int64_t Place::check(int64_t result) const {
 
 void Place::fail(const std::string& cause) const {
   if (writing) {
-    throw Error(cat("cannot write ", file, ": ", cause, "; check the free space and quota"));
+    throw WriteError(cat("cannot write ", file, ": ", cause, "; check the free space and quota"));
   }
   throw InputError(cat("cannot read ", path, path.empty() ? "" : " in ", file, ": ", cause));
 }

@@ -148,6 +148,7 @@ Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range step
 }
 
 Loader::~Loader() = default;
+Loader::Loader(Loader&& other) noexcept = default;
 
 std::span<const MicroBatch> Loader::next() {
   return prefetcher_ ? prefetcher_->next() : std::span<const MicroBatch>();

@@ -43,15 +43,19 @@ Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind
 }  // namespace
 
 struct TensorFileWriter::State {
-  explicit State(const Path& path)
-      : pending(path), file(h5::File::create(pending.temporary(), path)) {}
+  State(const Path& path, bool checksummed)
+      : is_checksummed(checksummed),
+        pending(path),
+        file(h5::File::create(pending.temporary(), path, checksummed)) {}
 
+  bool is_checksummed;
   PendingFile pending;
   h5::File file;
   std::map<std::string, std::pair<h5::Array, DType>> open_arrays;
 };
 
-TensorFileWriter::TensorFileWriter(const Path& path) : state_(std::make_unique<State>(path)) {}
+TensorFileWriter::TensorFileWriter(const Path& path, Structure structure)
+    : state_(std::make_unique<State>(path, structure == Structure::checksummed)) {}
 
 TensorFileWriter::~TensorFileWriter() = default;
 
@@ -76,6 +80,7 @@ void TensorFileWriter::write_row(const std::string& name, int64_t row, const voi
 }
 
 void TensorFileWriter::set_attribute(const std::string& name, const std::string& text) {
+  if (state_->is_checksummed) return state_->file.set_fixed_length_attribute(name, text);
   state_->file.set_attribute(name, text);
 }
 

@@ -22,4 +22,12 @@ std::vector<std::string> all_gather_text(Communicator& communicator, const std::
   return texts;
 }
 
+std::string broadcast_text(Communicator& communicator, std::string text) {
+  auto length = static_cast<int64_t>(text.size());
+  communicator.broadcast(&length, sizeof length);
+  text.resize(length);
+  communicator.broadcast(text.data(), length);
+  return text;
+}
+
 }  // namespace convoy

@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "convoy/base/clock.h"
-#include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/base/patience.h"
 #include "events.h"
 
 namespace convoy {
@@ -43,15 +43,33 @@ Tree read_versioned(const Path& file) {
   return content;
 }
 
+/// Null if the line is no record.
+Tree metric_record(const std::string& line) {
+  try {
+    Tree record = parse_json(line, "");
+    if (record.get("step").is(Tree::Kind::integer) && record.get("kind").is(Tree::Kind::text)) {
+      return record;
+    }
+  } catch (const InputError&) {  // The caller says where.
+  }
+  return {};
+}
+
 /// Calls visit(line, record). A last line without its end is being written, or was cut off by a
 /// crash.
-void visit_metric_lines(const Path& path,
+void visit_metric_lines(const Path& path, bool skips_damage,
                         const std::function<void(const std::string&, const Tree&)>& visit) {
   if (!std::filesystem::exists(path)) return;
   std::ifstream file(path);
-  int64_t number = 0;
-  for (std::string line; std::getline(file, line) && !file.eof();) {
-    visit(line, parse_json(line, cat(path, ':', ++number)));
+  int64_t number = 1;
+  for (std::string line; std::getline(file, line) && !file.eof(); ++number) {
+    if (const Tree record = metric_record(line); !record.is(Tree::Kind::null)) {
+      visit(line, record);
+      continue;
+    }
+    const std::string damage = cat(path, ':', number, " is damaged");
+    if (!skips_damage) throw InputError(damage + "; remove that line, or resume the run");
+    log_warning(damage + ", and is left out");
   }
   if (!file.eof()) throw InputError(cat("cannot read ", path, "; check its permissions"));
 }
@@ -134,7 +152,7 @@ Tree RunFolder::read_summary() const {
 }
 
 void RunFolder::read_metrics(const std::function<void(const Tree&)>& visit) const {
-  visit_metric_lines(path_ / metrics_file,
+  visit_metric_lines(path_ / metrics_file, false,
                      [&](const std::string& /*line*/, const Tree& record) { visit(record); });
 }
 
@@ -172,6 +190,9 @@ void RunFolder::release() noexcept {
 }
 
 void RunFolder::begin(const std::string& job, int64_t step) {
+  // First, since half a checkpoint may be what fills the disk.
+  for (const char* part : {".", "checkpoints", "samples", "starts"})
+    remove_pending_files(path_ / part);
   const int64_t starts = summary_.integer_or("starts", 0);
   if (step == 0) summary_ = Tree::table();
   for (const char* outdated :
@@ -191,10 +212,6 @@ void RunFolder::begin(const std::string& job, int64_t step) {
                               {"starts", starts + 1}}));
   write_file(path_ / "job.toml", job);
   log_to_file(path_ / "train.log");
-  remove_pending_files(path_);
-  remove_pending_files(path_ / "checkpoints");
-  remove_pending_files(path_ / "samples");
-  remove_pending_files(path_ / "starts");
   if (step == 0) std::filesystem::remove(path_ / layer_times_file);
   for (const int64_t later : checkpoint_steps()) {
     const Path file = checkpoint_path(later);
@@ -204,13 +221,15 @@ void RunFolder::begin(const std::string& job, int64_t step) {
     summary_.set("eval", eval);
   }
   rewrite_events(step);
+  is_training_ = true;
 }
 
-/// A step's evaluation comes after its checkpoint, so it is computed again too.
+/// A step's evaluation comes after its checkpoint, so it is computed again too. A power cut can
+/// damage the last lines, which must not keep the run from resuming.
 Tree RunFolder::drop_metrics_after(int64_t step) const {
   FileRewriter kept(path_ / metrics_file);
   Tree eval;
-  visit_metric_lines(path_ / metrics_file, [&](const std::string& line, const Tree& record) {
+  visit_metric_lines(path_ / metrics_file, true, [&](const std::string& line, const Tree& record) {
     const std::string& kind = record.at("kind").text();
     if (record.at("step").integer() <= (kind == "train" ? step : step - 1)) {
       kept.add(line + '\n');
@@ -251,39 +270,51 @@ void RunFolder::rewrite_events(int64_t step) const {
   }
 }
 
-void RunFolder::add_metrics(const Tree& record) const {
-  lock().require_held();
-  append_file(path_ / metrics_file, to_json(record) + '\n');
-  append_file(events_path(start_.at("number").integer()), metrics_event(unix_time(), record));
+void RunFolder::write(const std::function<void()>& action) const {
+  const auto checked = [&] {
+    lock().require_held();
+    action();
+  };
+  if (!is_training_) return checked();
+  retry_writing(checked);
 }
 
-void RunFolder::note_grid(int64_t step) const {
-  lock().require_held();
-  append_file(events_path(start_.at("number").integer()),
-              grid_event(unix_time(), step, read_file(grid_path(step))));
+void RunFolder::add_event(const std::string& event) const {
+  write([&] { append_file(events_path(start_.at("number").integer()), event); });
+}
+
+void RunFolder::add_metrics(const Tree& record) const {
+  write([&] { append_file(path_ / metrics_file, to_json(record) + '\n'); });
+  add_event(metrics_event(unix_time(), record));
+}
+
+void RunFolder::flush_metrics() const {
+  write([&] { flush_to_disk(path_ / metrics_file); });
+}
+
+void RunFolder::add_grid(int64_t step, const std::function<void(const Path&)>& write_png) const {
+  write([&] { write_png(grid_path(step)); });
+  add_event(grid_event(unix_time(), step, read_file(grid_path(step))));
 }
 
 void RunFolder::write_details(const std::string& kind, int64_t step, const Tree& details) const {
   if (details.keys().empty()) return;
-  lock().require_held();
   // The tables are joined as text, since a copy of a confusion matrix can take megabytes.
   std::string text = to_json(Tree::table({{"format_version", run_format_version}, {"step", step}}));
   text.back() = ',';
-  write_file(details_path(kind), cat(text, to_json(details).substr(1), '\n'));
+  write([&] { write_file(details_path(kind), cat(text, to_json(details).substr(1), '\n')); });
 }
 
 void RunFolder::write_layer_times(const Tree& times) const {
-  lock().require_held();
   Tree content =
       Tree::table({{"format_version", run_format_version}, {"start", start_.at("number")}});
   content.merge(times);
-  write_json_file(path_ / layer_times_file, content);
+  write([&] { write_json_file(path_ / layer_times_file, content); });
 }
 
 void RunFolder::update_summary(const Tree& fields) {
-  lock().require_held();
   summary_.merge(fields);
-  write_json_file(path_ / summary_file, summary_);
+  write([&] { write_json_file(path_ / summary_file, summary_); });
   if (start_.has("number")) update_start(fields);
 }
 
@@ -299,10 +330,16 @@ void RunFolder::update_start(const Tree& fields) {
   }
   if (!has_changed) return;
   start_.set("updated", unix_time());
-  write_json_file(start_path(start_.at("number").integer()), start_);
+  write([&] { write_json_file(start_path(start_.at("number").integer()), start_); });
+}
+
+void RunFolder::set_diverged(bool has_diverged) {
+  summary_.erase("diverged");
+  update_summary(has_diverged ? Tree::table({{"diverged", true}}) : Tree::table());
 }
 
 void RunFolder::set_state(const std::string& state, const std::string& error) {
+  is_training_ = false;
   summary_.erase("error");
   if (state == "queued") summary_.erase("diverged");
   Tree fields = Tree::table({{"format_version", run_format_version},

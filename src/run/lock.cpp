@@ -6,13 +6,12 @@
 
 #include <array>
 #include <atomic>
-#include <condition_variable>
-#include <mutex>
 #include <thread>
 
 #include "convoy/base/clock.h"
-#include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/base/patience.h"
+#include "convoy/base/ticker.h"
 
 namespace convoy {
 namespace {
@@ -138,7 +137,12 @@ Path acquire(const Path& folder, const std::string& identity, double stale_secon
       remove_lock(lock);
       continue;
     }
-    append_file(lock, identity);
+    try {
+      append_file(lock, identity);
+    } catch (const WriteError&) {
+      remove_lock(lock);
+      throw;
+    }
     unlink(stop_request_for(lock).c_str());
     remove_lock(earlier);
     return lock;
@@ -150,15 +154,12 @@ Path acquire(const Path& folder, const std::string& identity, double stale_secon
 class RunLock::Heartbeat {
  public:
   Heartbeat(Path lock, std::string identity)
-      : lock_(std::move(lock)), identity_(std::move(identity)), thread_([this] { beat(); }) {}
+      : lock_(std::move(lock)), identity_(std::move(identity)) {
+    ticker_.emplace(1, [this] { beat(); });
+  }
 
   ~Heartbeat() {
-    {
-      const std::lock_guard guard(mutex_);
-      ending_ = true;
-    }
-    ended_.notify_all();
-    thread_.join();
+    ticker_.reset();
     if (is_held()) remove_lock(lock_);
   }
 
@@ -168,22 +169,16 @@ class RunLock::Heartbeat {
 
  private:
   void beat() {
-    std::unique_lock guard(mutex_);
-    while (!ended_.wait_for(guard, std::chrono::seconds(1), [this] { return ending_; })) {
-      seems_lost_ = !is_held();
-      if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
-      if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
-    }
+    seems_lost_ = !is_held();
+    if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
+    if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
   }
 
   Path lock_;
   std::string identity_;
   std::atomic<bool> seems_lost_ = false;
   std::atomic<bool> asked_to_stop_ = false;
-  std::mutex mutex_;
-  std::condition_variable ended_;
-  bool ending_ = false;
-  std::thread thread_;
+  std::optional<Ticker> ticker_;
 };
 
 RunLock::RunLock(const Path& folder, const std::string& job, double stale_seconds) {

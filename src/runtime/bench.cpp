@@ -8,6 +8,7 @@
 #include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/executor.h"
 #include "convoy/runtime/process.h"
+#include "convoy/runtime/signals.h"
 #include "convoy/runtime/variables.h"
 
 namespace convoy {

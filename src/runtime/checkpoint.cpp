@@ -5,6 +5,7 @@
 
 #include "convoy/base/hash.h"
 #include "convoy/base/log.h"
+#include "convoy/base/patience.h"
 #include "convoy/data/tensor_file.h"
 
 namespace convoy {
@@ -81,15 +82,9 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
           file.text_attribute("inputs").value_or("")};
 }
 
-}  // namespace
-
-std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
-                            VariableStore& variables) {
-  if (!rank.is_first()) {
-    variables.visit_state({});
-    return "";
-  }
-  TensorFileWriter file(path);
+std::string write_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                             VariableStore& variables) {
+  TensorFileWriter file(path, TensorFileWriter::Structure::checksummed);
   Digests digests;
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {
@@ -120,6 +115,20 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
   file.set_attribute("checksum", digests.checksum(header, rank.graph.inputs));
   file.publish();
   return digests.weights_hash();
+}
+
+}  // namespace
+
+std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                            VariableStore& variables) {
+  std::string weights_hash;
+  if (rank.is_first()) {
+    retry_writing([&] { weights_hash = write_checkpoint(path, header, rank, variables); });
+    variables.release_servers();
+  } else {
+    variables.serve_state();
+  }
+  return weights_hash;
 }
 
 std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file) {

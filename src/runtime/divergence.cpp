@@ -3,23 +3,74 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/base/log.h"
 #include "convoy/runtime/checkpoint.h"
+#include "convoy/runtime/metrics.h"
 
 namespace convoy {
 
-void require_finite_loss(const Graph& graph, const Tree& metrics, int64_t steps) {
-  for (const std::string& name : metrics.keys()) {
-    if (!name.ends_with("loss") || std::isfinite(metrics.at(name).real())) continue;
-    if (std::ranges::any_of(graph.phases, &Phase::scales_loss)) {
-      return log_warning(cat("the ", name, " is not finite at step ", steps,
-                             ", so that step was skipped; no loss scale cures that, so lower lr, "
-                             "or use precision = \"bf16\""));
-    }
-    throw DivergedError(cat("the ", name, " is not finite at step ", steps,
-                            "; lower lr, set warmup_steps or clip_norm, or normalise the data",
-                            " with mean and std"));
+namespace {
+
+std::string describe(const Graph& graph, const Phase& phase, const BadValue& value) {
+  const Node& node = phase.program.nodes()[value.node];
+  const auto layer = std::ranges::find(graph.layers, node.layer, &LayerInfo::name);
+  const char* part = node.is_backward ? "the gradient of " : "the output of ";
+  return cat(value.is_weight ? "the weights of " : part,
+             layer != graph.layers.end() ? cat("layer '", layer->name, "' (", layer->type, ')')
+                                         : cat("the ", node.layer));
+}
+
+/// The earliest of any rank, so that the answer does not depend on the ranks.
+std::optional<BadValue> earliest_of_all(Communicator& ranks, const std::optional<BadValue>& own) {
+  const BadValue mine = own.value_or(BadValue{INT64_MAX});
+  std::vector<BadValue> all(ranks.size());
+  ranks.all_gather(&mine, all.data(), sizeof mine);
+  const BadValue earliest = std::ranges::min(all, {}, &BadValue::node);
+  return earliest.node < INT64_MAX ? std::optional(earliest) : std::nullopt;
+}
+
+/// Returns where the first bad value is, without the update that it would spoil. Otherwise empty.
+std::string take_checked_step(const Rank& rank, Executor& executor, int64_t step,
+                              std::span<const MicroBatch> batches) {
+  for (size_t index = 0; index < rank.graph.phases.size(); ++index) {
+    const Phase& phase = rank.graph.phases[index];
+    if (!phase.runs_at(step)) continue;
+    const auto found = earliest_of_all(rank.ranks, executor.find_bad_value(index, step, batches));
+    if (found) return describe(rank.graph, phase, *found);
+    executor.train_phase(index, step, batches);
   }
+  rank.engine.end_step();
+  return "";
+}
+
+}  // namespace
+
+const std::string* find_bad_loss(const Rank& rank) {
+  for (const Phase& phase : rank.graph.phases) {
+    for (const Metric& metric : phase.metrics) {
+      if (!metric.name.ends_with("loss")) continue;
+      if (!std::isfinite(last_sum_of(rank, metric))) return &metric.name;
+    }
+  }
+  return nullptr;
+}
+
+bool skips_bad_steps(const Graph& graph) {
+  return std::ranges::any_of(graph.phases, &Phase::scales_loss);
+}
+
+std::optional<std::string> repeat_steps(const Rank& rank, Executor& executor, Loader& loader,
+                                        Range steps, int64_t suspect,
+                                        const std::function<bool()>& must_stop) {
+  for (int64_t step = steps.begin; step < steps.end; ++step) {
+    if (must_stop()) return std::nullopt;
+    if (step < suspect) {
+      executor.train_step(step, loader.next());
+      continue;
+    }
+    const std::string place = take_checked_step(rank, executor, step, loader.next());
+    if (!place.empty()) return cat("the first bad value came at step ", step + 1, ", in ", place);
+  }
+  return "";
 }
 
 Tree check_loss_scales(const Rank& rank, int64_t steps) {

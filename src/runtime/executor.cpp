@@ -7,6 +7,7 @@
 #include "convoy/base/clock.h"
 #include "feeder.h"
 #include "updater.h"
+#include "value_probe.h"
 
 namespace convoy {
 
@@ -53,11 +54,7 @@ class Executor::PhaseRunner {
   }
 
   std::vector<std::vector<double>> time_nodes(const MicroBatch& batch, int rounds) {
-    const BoundProgram program = bind(0, 0);
-    std::vector<Routine> nodes;
-    for (int64_t i = 0; i < std::ssize(program_.nodes()); ++i) {
-      nodes.push_back(program.prepare({i, i + 1}));
-    }
+    const std::vector<Routine>& nodes = probe().nodes();
     std::vector<std::vector<double>> seconds(nodes.size());
     for (int round = 0; round < rounds; ++round) {
       feeder_.feed(0, batch, &slots_.at(0).info);
@@ -72,12 +69,28 @@ class Executor::PhaseRunner {
     return seconds;
   }
 
+  std::optional<BadValue> find_bad_value(int64_t step, std::span<const MicroBatch> batches) {
+    std::optional<BadValue> first;
+    for (size_t i = 0; i < slots_.size(); ++i) {
+      ValueProbe& values = probe();
+      slots_[i].info.step = static_cast<uint32_t>(step);
+      feeder_.feed(0, batches[i], &slots_[i].info);
+      if (values.are_results_finite()) continue;
+      feeder_.feed(0, batches[i], &slots_[i].info);
+      const std::optional<BadValue> found = values.find_first_bad_value();
+      if (found && (!first || found->node < first->node)) first = found;
+    }
+    return first;
+  }
+
  private:
   struct PreparedSlot {
     const Routine* program;  ///< For the very last slot, only until the first bucket is ready.
     Routine additions;
     kernels::SlotInfo info;
   };
+
+  ValueProbe& probe() { return probe_ ? *probe_ : probe_.emplace(rank_, program_, plan_.program); }
 
   BoundProgram bind(size_t lane, size_t turn) const {
     return {rank_, program_, plan_.program, lane, turn};
@@ -119,6 +132,7 @@ class Executor::PhaseRunner {
   std::vector<PreparedSlot> slots_;
   // The rest of the last slot, between one bucket and the next.
   std::vector<Routine> segments_;
+  std::optional<ValueProbe> probe_;
 };
 
 Executor::Executor(const Rank& rank) : rank_(rank), clock_(std::make_unique<ExchangeClock>()) {
@@ -134,6 +148,15 @@ void Executor::train_step(int64_t step, std::span<const MicroBatch> batches) {
     if (rank_.graph.phases[i].runs_at(step)) phases_[i]->enqueue(step, batches);
   }
   rank_.engine.end_step();
+}
+
+void Executor::train_phase(size_t phase, int64_t step, std::span<const MicroBatch> batches) {
+  phases_.at(phase)->enqueue(step, batches);
+}
+
+std::optional<BadValue> Executor::find_bad_value(size_t phase, int64_t step,
+                                                 std::span<const MicroBatch> batches) {
+  return phases_.at(phase)->find_bad_value(step, batches);
 }
 
 double Executor::timed_train_step(int64_t step, std::span<const MicroBatch> batches) {

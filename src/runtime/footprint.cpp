@@ -22,7 +22,7 @@ constexpr int64_t bytes_per_saved_array = 8 * kib;
 constexpr int64_t bytes_per_host_thread = 256 * kib;
 constexpr int64_t bytes_per_slot = kib;
 constexpr int64_t unbacked_library_bytes = 32 * mib;
-constexpr int helper_threads = 4;  // the loader, the folder's lock, and two of MPI's
+constexpr int helper_threads = 6;  // the loader, the folder's lock, two watchdogs, two of MPI's
 
 // Estimates from what users of these libraries report. None was measured on a GPU.
 constexpr int64_t cuda_context_bytes = 512 * mib;

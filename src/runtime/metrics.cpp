@@ -21,6 +21,13 @@ Tree means_of(const std::vector<Metric>& metrics, std::span<const double> sums, 
   return result;
 }
 
+float last_sum_of(const Rank& rank, const Metric& metric) {
+  const Range flat = rank.plan.flat.variables.at(rank.graph.find_variable(metric.name));
+  float sum = 0;
+  rank.engine.download(0, &sum, rank.bytes(rank.plan.variables, flat.begin), sizeof sum);
+  return sum;
+}
+
 Tree last_step_metrics(const Rank& rank, int64_t steps) {
   const Graph& graph = rank.graph;
   std::vector<Metric> metrics;
@@ -29,11 +36,8 @@ Tree last_step_metrics(const Rank& rank, int64_t steps) {
   for (auto phase = graph.phases.rbegin(); phase != graph.phases.rend(); ++phase) {
     if (steps < phase->every) continue;
     for (const Metric& metric : phase->metrics) {
-      const Range flat = rank.plan.flat.variables.at(graph.find_variable(metric.name));
-      float sum = 0;
-      rank.engine.download(0, &sum, rank.bytes(rank.plan.variables, flat.begin), sizeof sum);
       metrics.push_back(metric);
-      sums.push_back(sum);
+      sums.push_back(last_sum_of(rank, metric));
     }
   }
   return means_of(metrics, sums, graph.slots * graph.micro_batch);

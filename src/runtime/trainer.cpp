@@ -4,6 +4,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/data/fingerprint.h"
 #include "convoy/quality/distances.h"
 #include "convoy/runtime/bench.h"
 #include "convoy/runtime/checkpoint.h"
@@ -14,9 +15,11 @@
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
 #include "convoy/runtime/sampler.h"
+#include "convoy/runtime/signals.h"
 #include "divergence.h"
 #include "selection.h"
 #include "timekeeper.h"
+#include "wishes.h"
 
 namespace convoy {
 namespace {
@@ -27,24 +30,12 @@ int64_t rows_in(const Dataset* dataset) {
 
 constexpr double seconds_between_reports = 5;
 
-/// What a rank wants after a step. Clocks differ and signals reach only some ranks, so any rank's
-/// wish counts for all.
-struct Wishes {
-  bool checkpoint = false;
-  bool report = false;
-  bool signal = false;
-  bool cancel = false;
-  bool deadline = false;
+/// Of training, that may be repeated to find where a loss went bad.
+constexpr double most_seconds_to_trace = 1800;
 
-  bool pause() const { return signal || cancel || deadline; }
-
-  void add(const Wishes& other) {
-    checkpoint |= other.checkpoint;
-    report |= other.report;
-    signal |= other.signal;
-    cancel |= other.cancel;
-    deadline |= other.deadline;
-  }
+/// All ranks throw this at the same step.
+struct BadLoss {
+  std::string name;
 };
 
 class Trainer {
@@ -63,7 +54,8 @@ class Trainer {
                folder.summary().get("timings")),
         all_wishes_(rank.ranks.size()),
         done_(options.steps.begin),
-        saved_(done_) {
+        saved_(done_),
+        checked_(done_) {
     if (rank.is_first() && draws_pictures(rank.graph)) sampler_.emplace(rank, data.order.row_bytes);
   }
 
@@ -71,8 +63,10 @@ class Trainer {
     try {
       start();
       return train_to_the_end();
+    } catch (const BadLoss& loss) {
+      return stop_for(loss);
     } catch (const DivergedError&) {
-      if (rank_.is_first()) folder_.update_summary(Tree::table({{"diverged", true}}));
+      if (rank_.is_first()) folder_.set_diverged(true);
       throw;
     }
   }
@@ -88,9 +82,12 @@ class Trainer {
   ExitStatus train_to_the_end() {
     ProgressBar bar("training", options_.steps.end, done_);
     times_.note_start_of_training();
+    let_interrupt_pause();
     if (done_ > 0) evaluate_if_due();
     while (!is_finished() && !is_out_of_patience()) {
       take_step();
+      // On a GPU the check makes the host wait, and so comes only where it would anyway.
+      if (!rank_.engine.model().runs_ahead || is_due(options_.log_every)) check_losses();
       if (is_due(options_.log_every) && rank_.is_first()) bar.set_note(log_step());
       bar.update(done_);
       const Wishes wishes = agree();
@@ -107,11 +104,8 @@ class Trainer {
   void start() {
     Tree facts = options_.facts;
     selection_.rule = selection_rule();
-    variables_.initialise([&](const Variable& variable) {
-      return done_ > 0 ? !variable.is_saved() : options_.init.empty() || !variable.is_weight();
-    });
+    load_state_after(done_);
     if (done_ > 0) facts.set("weights_hash", resume().weights_hash);
-    if (done_ == 0 && !options_.init.empty()) import_weights(options_.init, variables_);
     if (const std::string& features = rank_.graph.scoring.features; !features.empty()) {
       facts.set("features", Tree::table({{"classifier", features}, {"note", distances_caveat}}));
       log_info(cat("distances are in the features of ", features, ", and ", distances_caveat));
@@ -130,9 +124,17 @@ class Trainer {
     time_a_save_if_needed();
   }
 
+  /// The variables must be zero.
+  void load_state_after(int64_t step) {
+    variables_.initialise([&](const Variable& variable) {
+      return step > 0 ? !variable.is_saved() : options_.init.empty() || !variable.is_weight();
+    });
+    if (step > 0) load_checkpoint(folder_.checkpoint_path(step), variables_);
+    if (step == 0 && !options_.init.empty()) import_weights(options_.init, variables_);
+  }
+
   CheckpointHeader resume() {
     const Path path = folder_.checkpoint_path(done_);
-    load_checkpoint(path, variables_);
     CheckpointHeader header = read_checkpoint_header(path);
     log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
     const Selection earlier = Selection::from_text(header.selection);
@@ -176,7 +178,7 @@ class Trainer {
   void take_step() {
     note_current_step(done_ + 1);
     const Stopwatch watch;
-    const std::span<const MicroBatch> batches = loader_.next();
+    const std::span<const MicroBatch> batches = loader_->next();
     const double waited = watch.seconds();
     if (are_exchanges_timed()) {
       times_.note_exchanges(executor_.timed_train_step(done_, batches));
@@ -202,12 +204,50 @@ class Trainer {
   void record_layer_times(const MicroBatch& batch) {
     const int64_t micro_batches = (options_.steps.end - done_) * rank_.plan.slots.size();
     const int rounds = static_cast<int>(std::clamp<int64_t>(micro_batches / 100, 1, 5));
-    if (was_asked_to_pause() || !times_.has_time_to_time_layers(rounds)) return;
+    if (pause_signal() != PauseSignal::none || !times_.has_time_to_time_layers(rounds)) return;
     folder_.write_layer_times(
         Tree::table({{"device", rank_.engine.model().name},
                      {"micro_batch", rank_.graph.micro_batch},
                      {"rounds", rounds},
                      {"layers", time_layers(rank_, executor_, batch, rounds)}}));
+  }
+
+  void check_losses() {
+    if (checked_ == done_ || skips_bad_steps(rank_.graph)) return;
+    if (const std::string* name = find_bad_loss(rank_)) throw BadLoss{*name};
+    checked_ = done_;
+  }
+
+  /// The first rank throws, which ends the others.
+  ExitStatus stop_for(const BadLoss& loss) {
+    const std::string what = cat("the ", loss.name, " is not finite at step ", done_);
+    if (rank_.is_first()) folder_.set_diverged(true);  // now, in case the trace is cut short
+    log_warning(what);
+    const std::optional<std::string> origin = trace_bad_loss();
+    if (!rank_.is_first()) return ExitStatus::failure;
+    if (origin && origin->empty() && find_bad_loss(rank_) == nullptr) {
+      folder_.set_diverged(false);
+      throw Error(cat(what, ", but it was when the same steps were repeated, so the hardware is",
+                      " suspect; run convoy doctor on these nodes, and resume on others"));
+    }
+    const std::string where = origin.value_or("there was no time to find where that began");
+    throw DivergedError(cat(what, where.empty() ? "" : ": " + where, "; ", divergence_advice));
+  }
+
+  /// By now the updates have spoilt all weights. But a run repeats, so this goes back to the last
+  /// checkpoint and watches it happen. Empty if it does not; nothing if time is short.
+  std::optional<std::string> trace_bad_loss() {
+    bool is_short = since_checkpoint_.seconds() < most_seconds_to_trace;
+    rank_.ranks.broadcast(&is_short, sizeof is_short);
+    if (!is_short) return std::nullopt;
+    log_info(cat("repeating steps ", saved_ + 1, " to ", done_, " to find where that began"));
+    loader_.reset();  // The plan has room for one.
+    Loader loader = start_loader(rank_, data_, {saved_, done_});
+    variables_.clear();
+    load_state_after(saved_);
+    // The last step with a sound loss may have had a bad gradient.
+    return repeat_steps(rank_, executor_, loader, {saved_, done_}, checked_ - 1,
+                        [this] { return agree().pause(); });
   }
 
   Tree record_of(const char* kind, const Tree& metrics) const {
@@ -221,7 +261,11 @@ class Trainer {
   /// Returns a note for the progress bar.
   std::string log_step() {
     const Tree metrics = last_step_metrics(rank_, done_);
-    require_finite_loss(rank_.graph, metrics, done_);
+    if (const std::string* name = skips_bad_steps(rank_.graph) ? find_bad_loss(rank_) : nullptr) {
+      log_warning(cat("the ", *name, " is not finite at step ", done_,
+                      ", so that step was skipped; no loss scale cures that, so lower lr, or use",
+                      " precision = \"bf16\""));
+    }
     Tree record = record_of("train", metrics);
     record.merge(check_loss_scales(rank_, done_));
     for (const Phase& phase : rank_.graph.phases) {
@@ -236,7 +280,9 @@ class Trainer {
   }
 
   Wishes own_wishes() const {
-    Wishes wishes{.signal = was_asked_to_pause() && !is_finished()};
+    const PauseSignal signal = is_finished() ? PauseSignal::none : pause_signal();
+    Wishes wishes{.signal = signal == PauseSignal::usr1,
+                  .interrupt = signal == PauseSignal::interrupt};
     if (!rank_.is_first()) return wishes;
     wishes.checkpoint =
         options_.checkpoint_steps > 0
@@ -272,9 +318,10 @@ class Trainer {
   /// gets the selection from before that.
   void checkpoint() {
     if (saved_ == done_) return;
+    check_losses();
     Tree fields = Tree::table({{"step", done_}});
     if (rank_.is_first()) {
-      folder_.lock().require_held();
+      folder_.flush_metrics();
       fields.merge(check_loss_scales(rank_, done_));
     }
     const Selection& selection = evaluated_ == done_ ? earlier_selection_ : selection_;
@@ -293,19 +340,19 @@ class Trainer {
     folder_.prune_checkpoints(options_.keep_checkpoints, {saved_best_, selection_.best_step});
   }
 
-  void draw_if_due() {
-    if (!sampler_ || !is_due(options_.eval_every)) return;
-    folder_.lock().require_held();
+  void draw() {
     const Stopwatch watch;
     Dataset* inputs = data_.eval != nullptr ? data_.eval : data_.train;
-    options_.write_png(folder_.grid_path(done_), sampler_->grid(usual_grid(rank_.graph), inputs));
-    folder_.note_grid(done_);
+    const Picture grid = sampler_->grid(usual_grid(rank_.graph), inputs);
+    folder_.add_grid(done_, [&](const Path& path) { options_.write_png(path, grid); });
     times_.note_grid(watch.seconds());
   }
 
   void evaluate_if_due() {
-    draw_if_due();
-    if (!is_eval_due()) return;
+    if (!is_due(options_.eval_every)) return;
+    check_losses();
+    if (sampler_) draw();
+    if (data_.eval == nullptr) return;
     const Tree metrics = evaluate("eval", *data_.eval);
     if (options_.select_by.empty()) return;
     earlier_selection_ = selection_;
@@ -329,12 +376,10 @@ class Trainer {
   }
 
   ExitStatus pause(const Wishes& wishes) {
-    const char* reason = wishes.cancel ? "cancel" : (wishes.signal ? "signal" : "deadline");
-    report(
-        Tree::table({{"state", wishes.cancel ? "cancelled" : "paused"}, {"pause_reason", reason}}));
-    log_info(cat("paused at step ", done_, " of ", options_.steps.end, ", since ",
-                 wishes.cancel ? "the run was cancelled"
-                               : (wishes.signal ? "SIGUSR1 came" : "the walltime is nearly over")));
+    const Wishes::Reason reason = wishes.reason_to_pause();
+    report(Tree::table(
+        {{"state", wishes.cancel ? "cancelled" : "paused"}, {"pause_reason", reason.name}}));
+    log_info(cat("paused at step ", done_, " of ", options_.steps.end, ", since ", reason.text));
     return ExitStatus::paused;
   }
 
@@ -370,7 +415,7 @@ class Trainer {
   const TrainingData& data_;
   const TrainingOptions& options_;
   RunFolder& folder_;
-  Loader loader_;  // first, so that it reads while the rest is prepared
+  std::optional<Loader> loader_;  // first, so that it reads while the rest is prepared
   Executor executor_;
   VariableStore variables_;
   Evaluator evaluator_;
@@ -383,6 +428,7 @@ class Trainer {
   // Steps.
   int64_t done_;
   int64_t saved_;
+  int64_t checked_;  // the last whose losses were seen to be finite
   int64_t evaluated_ = 0;
   int64_t saved_best_ = 0;  // what the newest checkpoint takes for the best
 

@@ -8,6 +8,8 @@
 namespace convoy {
 namespace {
 
+constexpr int64_t no_more_state = -1;
+
 /// from[n, a, b] to to[n, b, a].
 void transpose(std::span<const float> from, float* to, int64_t a, int64_t b) {
   for (int64_t start = 0; start < std::ssize(from); start += a * b) {
@@ -161,10 +163,38 @@ void VariableStore::write_state(VariableId id, size_t state, std::span<const flo
   }
 }
 
+void VariableStore::clear() {
+  for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
+    const std::span<float> zeros = buffer_for(id);
+    std::ranges::fill(zeros, 0.0F);
+    write(id, zeros);
+    for (size_t state = 0; state < graph().variables[id].state_names().size(); ++state) {
+      write_state(id, state, zeros);
+    }
+  }
+}
+
+/// The others wait here, in MPI, while the first rank writes. A wait for a GPU would time out.
+bool VariableStore::collect_as_first_rank_asks(int64_t state) {
+  rank_.ranks.broadcast(&state, sizeof state);
+  if (state == no_more_state) return false;
+  for (const StateCollector& collector : collectors_) collector.collect(state);
+  return true;
+}
+
+void VariableStore::serve_state() {
+  while (collect_as_first_rank_asks(no_more_state)) {
+  }
+}
+
+void VariableStore::release_servers() {
+  collect_as_first_rank_asks(no_more_state);
+}
+
 void VariableStore::visit_state(const Visitor& visit) {
   for (size_t state = 0; state < rank_.plan.state.resident.size(); ++state) {
-    for (const StateCollector& collector : collectors_) collector.collect(state);
-    for (VariableId id = 0; rank_.is_first() && id < std::ssize(graph().variables); ++id) {
+    collect_as_first_rank_asks(static_cast<int64_t>(state));
+    for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
       const Variable& variable = graph().variables[id];
       if (state >= variable.state_names().size()) continue;
       visit(variable, state, download(id, home_of(id).plan.lanes[0].first_sums));

@@ -106,6 +106,21 @@ def gpu():
     return environment
 
 
+@pytest.fixture
+def fault():
+    """fault(path="checkpoints", first=3, effect=ENOSPC) is an environment with a failing disk.
+
+    tests/faults/faults.cpp lists the settings.
+    """
+    library = Path(BINARY).parents[1] / "tests/libconvoy_faults.so"
+
+    def environment(**settings):
+        own = {f"CONVOY_FAULT_{key.upper()}": str(value) for key, value in settings.items()}
+        return own | {"LD_PRELOAD": str(library), "CONVOY_RETRY_TIME": "0.05s"}
+
+    return environment
+
+
 @pytest.fixture(scope="session")
 def fashion(tmp_path_factory):
     """The settings that point a job at Fashion-MNIST."""

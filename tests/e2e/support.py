@@ -130,3 +130,28 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < end, "waited in vain"
         time.sleep(0.02)
     return value
+
+
+def stray_files(folder):
+    """Temporary files and locks."""
+    return sorted(path.name for path in folder.rglob(".*"))
+
+
+def children_of(process):
+    tasks = Path(f"/proc/{process}/task").glob("*/children")
+    return [int(child) for task in tasks for child in task.read_text().split()]
+
+
+def find_rank(launcher, rank):
+    """The process id, or None while it has not started."""
+    for child in children_of(launcher.pid):
+        if f"OMPI_COMM_WORLD_RANK={rank}\0".encode() in Path(f"/proc/{child}/environ").read_bytes():
+            return child
+    return None
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False

@@ -33,7 +33,7 @@ endforeach()
 
 # What a step needs of the runtime. The rest of it needs HDF5.
 set(runtime bound_program.cpp executor.cpp feeder.cpp metrics.cpp rank.cpp routine.cpp
-            update_writer.cpp updater.cpp variables.cpp)
+            update_writer.cpp updater.cpp value_probe.cpp variables.cpp)
 list(TRANSFORM runtime PREPEND ${convoy}/src/runtime/)
 add_executable(gpu_check checks.cpp main.cpp workload.cpp ${runtime})
 target_link_libraries(gpu_check PRIVATE convoy_model convoy_plan convoy_selftest)

@@ -1,7 +1,9 @@
-// Reading files, and publishing them so that a crash never leaves half of one.
+// Reading files, and publishing them so that a crash never leaves half of one. Whatever writes
+// throws WriteError.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +23,7 @@ std::string read_if_present(const Path& path);
 /// Sorted. None where the folder is absent or unreadable.
 std::vector<Path> entries_of(const Path& folder);
 
-/// Creates `folder` and its parents. Throws Error.
+/// Creates `folder` and its parents.
 void make_folder(const Path& folder);
 
 /// A file that appears under its name only when complete. Write to temporary(), close it, then
@@ -39,7 +41,14 @@ class PendingFile {
   /// Flushes the file to disk and renames it over the destination.
   void publish();
 
+  /// Publishes `files` in order, in place of the `replaced` ones, which go first and in order. A
+  /// failure puts everything back. Only the last file's destination may exist without being listed.
+  static void publish_together(const std::vector<PendingFile*>& files,
+                               const std::vector<Path>& replaced);
+
  private:
+  void discard() const;
+
   Path destination_;
   Path temporary_;
 };
@@ -54,11 +63,22 @@ bool create_exclusively(const Path& path);
 /// Removes what PendingFiles of killed processes left. Nobody may be writing to the folder.
 void remove_pending_files(const Path& folder);
 
+/// The same in a folder that others may use: only for the destinations' names that `is_wanted`,
+/// and not those of a process that lives on this host.
+void remove_abandoned_files(const Path& folder,
+                            const std::function<bool(const std::string&)>& is_wanted);
+
+/// Removes this process's temporary files, just before it ends. A signal handler may call it.
+void discard_own_pending_files();
+
 /// An empty table where the file is absent. Throws InputError.
 Tree read_json_file(const Path& path);
 void write_json_file(const Path& path, const Tree& content);
 
-/// Appends to `path`, creating it if needed.
+/// Appends to `path`, creating it if needed. A failure leaves no part of `content` there.
 void append_file(const Path& path, std::string_view content);
+
+/// Returns when the file's content would outlast a power cut.
+void flush_to_disk(const Path& path);
 
 }  // namespace convoy

@@ -9,6 +9,9 @@ void log_info(const std::string& message);
 void log_warning(const std::string& message);
 void log_error(const std::string& message);
 
+/// For a watchdog: it reaches standard error even if another thread hangs in the log's file.
+void log_last_error(const std::string& message);
+
 /// Also appends the log to `path`, starting with the lines logged so far.
 void log_to_file(const std::string& path);
 

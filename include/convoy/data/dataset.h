@@ -114,8 +114,4 @@ std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t row
 /// For each class, the rows with that label, the positions in masks, or the sum of its targets.
 std::vector<double> count_classes(Dataset& dataset, int64_t classes);
 
-/// The rows, shape, type and chunking, and a hash of the class names and of 32 rows spread over the
-/// dataset. It tells another dataset apart cheaply, but misses an edit of a few rows.
-std::string fingerprint(Dataset& dataset);
-
 }  // namespace convoy

@@ -23,8 +23,8 @@ class Loader {
   Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
          int64_t cached_rows = 0);
   ~Loader();
-  Loader(const Loader&) = delete;
-  Loader& operator=(const Loader&) = delete;
+  Loader(Loader&& other) noexcept;
+  Loader& operator=(Loader&&) = delete;
 
   /// The next step's micro-batches, one per slot, valid until the next call. Rethrows read errors.
   std::span<const MicroBatch> next();

@@ -13,10 +13,14 @@
 
 namespace convoy {
 
-/// The file appears under its name only on publish(). Failures throw Error.
+/// The file appears under its name only on publish(). Failures throw WriteError.
 class TensorFileWriter {
  public:
-  explicit TensorFileWriter(const Path& path);
+  /// A checksummed file can be damaged anywhere without crashing its reader. Its text attributes
+  /// have a fixed length, which h5py gives as bytes. The arrays' values are not covered.
+  enum class Structure { plain, checksummed };
+
+  explicit TensorFileWriter(const Path& path, Structure structure = Structure::plain);
   ~TensorFileWriter();
 
   /// A "/" in `name` makes groups.

@@ -42,7 +42,8 @@ class Communicator {
   /// From rank 0.
   virtual void broadcast(void* data, int64_t bytes) = 0;
 
-  /// For waits outside this class: on rank 0, throws a failure that another rank has reported.
+  /// For waits outside this class: throws if a rank has gone silent, or on rank 0 if one has
+  /// reported a failure. All calls that wait do the same.
   virtual void check_for_failures() = 0;
 
   /// Hands a failure to rank 0, which is to print it and abort(). That way many failing ranks give
@@ -58,5 +59,8 @@ class Communicator {
 
 /// Every rank's text, in rank order.
 std::vector<std::string> all_gather_text(Communicator& communicator, const std::string& mine);
+
+/// The text that rank 0 gives.
+std::string broadcast_text(Communicator& communicator, std::string text);
 
 }  // namespace convoy

@@ -56,12 +56,16 @@ class RunFolder {
   const RunLock& lock() const { return lock_.value(); }
 
   /// Starts or resumes a run at `step`: writes the job, opens the log, counts the start, sets later
-  /// checkpoints aside as damaged, and drops the metrics that will be computed again.
+  /// checkpoints aside as damaged, and drops the metrics that will be computed again. From then on,
+  /// and until set_state(), a write that fails is retried.
   void begin(const std::string& job, int64_t step);
 
-  /// These two also tell TensorBoard. The grid must be at grid_path(step).
+  /// These two also tell TensorBoard. `write_png` is given grid_path(step).
   void add_metrics(const Tree& record) const;
-  void note_grid(int64_t step) const;
+  void add_grid(int64_t step, const std::function<void(const Path&)>& write_png) const;
+
+  /// Before a checkpoint, so that a power cut leaves no gap in the metrics up to it.
+  void flush_metrics() const;
 
   /// The figures by class of the latest evaluation of a kind, "eval" or "test". Null writes
   /// nothing.
@@ -73,6 +77,9 @@ class RunFolder {
   /// record.
   void update_summary(const Tree& fields);
   const Tree& summary() const { return summary_; }
+
+  /// No job follows a run that has diverged.
+  void set_diverged(bool has_diverged);
 
   /// For a run that is not training. `error` may be empty.
   void set_state(const std::string& state, const std::string& error = "");
@@ -94,12 +101,17 @@ class RunFolder {
   void rewrite_events(int64_t step) const;
 
   void update_start(const Tree& fields);
+  void add_event(const std::string& event) const;
+
+  /// Makes sure of the lock first. `action` must be fit to repeat.
+  void write(const std::function<void()>& action) const;
 
   Path path_;
   std::vector<Path> made_;  // innermost first
   std::optional<RunLock> lock_;
   Tree summary_;
   Tree start_;  // this start's record; null before begin()
+  bool is_training_ = false;
 };
 
 }  // namespace convoy

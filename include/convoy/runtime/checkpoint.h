@@ -29,7 +29,8 @@ struct CheckpointHeader {
 };
 
 /// All ranks call this together, and the first writes. That rank returns the weights' hash, which
-/// `header` need not have. It refuses to save values that are not finite.
+/// `header` need not have. It refuses to save values that are not finite, and retries a failed
+/// write.
 std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
                             VariableStore& variables);
 

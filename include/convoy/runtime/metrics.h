@@ -17,4 +17,7 @@ Tree last_step_metrics(const Rank& rank, int64_t steps);
 /// "loss 0.2513, accuracy 0.9141".
 std::string format_metrics(const Tree& metrics);
 
+/// A phase's metric, summed over the last batch that the phase took. It waits for that.
+float last_sum_of(const Rank& rank, const Metric& metric);
+
 }  // namespace convoy

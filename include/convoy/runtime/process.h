@@ -1,6 +1,7 @@
-// This process: its age, its memory, its signals, and its last words.
+// This process: its age, its memory, and whether it does anything.
 #pragma once
 
+#include "convoy/base/ticker.h"
 #include "convoy/device/communicator.h"
 
 namespace convoy {
@@ -17,14 +18,15 @@ int64_t largest_peak_rss_bytes(Communicator& ranks);
 void fix_memory_habits();
 constexpr int64_t thread_stack_bytes = 2 << 20;
 
-/// From now on SIGUSR1 only makes was_asked_to_pause() true.
-void listen_for_pause_signal();
-bool was_asked_to_pause();
+/// Ends the process, with a message, if the thread that made it does not run at all for six times
+/// CONVOY_RANK_TIMEOUT, as when a file system hangs. Computing and waiting for ranks or a GPU all
+/// use the processor, however long they take.
+class IdleWatchdog {
+ public:
+  explicit IdleWatchdog(int rank);
 
-/// From now on a fatal signal prints the rank, the step and a backtrace, then ends the process.
-void report_crashes(int rank);
-
-/// The step to name in a crash report, counted from 1.
-void note_current_step(int64_t step);
+ private:
+  Ticker ticker_;
+};
 
 }  // namespace convoy

@@ -46,7 +46,7 @@ struct TrainingOptions {
 };
 
 /// All ranks call this together, and the first has claimed the folder. Its summary has the results.
-/// Returns `paused` after a checkpoint that SIGUSR1, a cancellation or the deadline asked for.
+/// Returns `paused` after a checkpoint that a signal, a cancellation or the deadline asked for.
 ExitStatus train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
                  RunFolder& folder);
 

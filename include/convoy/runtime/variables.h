@@ -32,12 +32,19 @@ class VariableStore {
   void write(VariableId id, std::span<const float> values);
   void write_state(VariableId id, size_t state, std::span<const float> values);
 
-  /// All ranks call this together, since each holds a share of the state. Only the first visits.
+  /// Zeroes all variables and all optimizer state, as they were when the arena was reserved.
+  void clear();
+
+  /// Each rank holds a share of the state. So the others serve while the first visits, which it may
+  /// do many times and break off, until it releases them.
   void visit_state(const Visitor& visit);
+  void serve_state();
+  void release_servers();
 
  private:
   struct StateCollector;
 
+  bool collect_as_first_rank_asks(int64_t state);
   const Rank& home_of(VariableId id) const;
   std::span<const float> download(VariableId id, int64_t array);
   std::span<const float> in_native_order(VariableId id, std::span<const float> values);

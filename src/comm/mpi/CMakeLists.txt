@@ -1,1 +1,2 @@
-convoy_module(comm_mpi SOURCES communicator.cpp USES device PRIVATE MPI::MPI_CXX)
+convoy_module(comm_mpi SOURCES connect.cpp heartbeats.cpp ranks.cpp
+  USES device PRIVATE MPI::MPI_CXX Threads::Threads)

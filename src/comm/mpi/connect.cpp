@@ -1,0 +1,69 @@
+// Finding out whether there are other ranks.
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "calls.h"
+#include "convoy/comm/mpi.h"
+#include "ranks.h"
+
+namespace convoy {
+namespace {
+
+class SingleRank : public Communicator {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+
+  void exchange(std::span<const Message> sends, std::span<const Message> receives) override {
+    ensure(sends.empty() && receives.empty(), "a single rank has no peers");
+  }
+
+  void all_gather(const void* mine, void* all, int64_t bytes) override {
+    if (bytes > 0) std::memcpy(all, mine, bytes);
+  }
+
+  void broadcast(void* /*data*/, int64_t /*bytes*/) override {}
+  void check_for_failures() override {}
+  void report_failure(const Error& /*error*/) override {}
+  void abort(ExitStatus /*status*/) override {}
+  void finish() override {}
+};
+
+int64_t number_in(const char* variable) {
+  const char* text = std::getenv(variable);
+  return text == nullptr ? 0 : std::strtoll(text, nullptr, 10);
+}
+
+bool has_mpi_launcher() {
+  constexpr std::array signs{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
+  return std::ranges::any_of(signs, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+}  // namespace
+
+std::unique_ptr<Communicator> connect_ranks() {
+  if (has_mpi_launcher()) {
+    const int64_t launched = std::max(number_in("OMPI_COMM_WORLD_SIZE"), number_in("PMI_SIZE"));
+    auto ranks = start_mpi();
+    if (ranks->size() >= launched) return ranks;
+    throw InputError(cat("the launcher started ", launched, " ranks, but MPI connected only ",
+                         ranks->size(), "; use the mpirun of ", mpi_version()));
+  }
+  // Otherwise each task would train alone, and all would write to one run folder.
+  if (const int64_t tasks = number_in("SLURM_STEP_NUM_TASKS"); tasks > 1) {
+    throw InputError(cat("srun started ", tasks, " tasks without MPI support; use srun --mpi=pmix",
+                         " or mpirun, or srun -n 1 for a single rank"));
+  }
+  return std::make_unique<SingleRank>();
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string_view all = text.data();
+  return std::string(all.substr(0, all.find_first_of(",\n")));
+}
+
+}  // namespace convoy
