@@ -33,15 +33,6 @@ void require_own_gpu(const GpuInfo& gpu, Communicator& ranks) {
                   "); start one rank per GPU, or ask for as many GPUs on each node as ranks"));
 }
 
-void warn_of_mixed_gpus(const GpuInfo& gpu, Communicator& ranks) {
-  for (const std::string& name : all_gather_text(ranks, gpu.name)) {
-    if (name == gpu.name) continue;
-    return log_warning(
-        cat("the ranks have different GPUs (", gpu.name, " and ", name, "), which may",
-            " round differently; the result then depends on where ranks are placed"));
-  }
-}
-
 /// Returns its name.
 std::string start_transport(const ResourceSpec& resources, double timeout_seconds, Launch& launch,
                             Tree& versions) {
@@ -83,7 +74,6 @@ Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
                format_bytes(gpu.total_bytes), ", ", request.precision(), ", cuDNN ",
                versions.at("cudnn").text(), ')',
                transport == "none" ? "" : ", gradients over " + transport));
-  warn_of_mixed_gpus(gpu, *launch.ranks);
   return Tree::table({{"device", "cuda"},
                       {"gpu", Tree::table({{"index", gpu.index},
                                            {"name", gpu.name},
