@@ -164,8 +164,9 @@ void Object::set_attribute(const std::string& name, const Tree& value) {
 
 void Object::set_fixed_length_attribute(const std::string& name, const std::string& text) {
   const auto lock = lock_library();
-  const Handle type = text_type(place_);
+  const Handle type = place_.own(H5Tcopy(H5T_C_S1));
   place_.check(H5Tset_size(type.id(), text.size() + 1));
+  place_.check(H5Tset_cset(type.id(), H5T_CSET_UTF8));
   const Handle space = make_space(place_, {});
   const Handle attribute = place_.own(
       H5Acreate2(handle_.id(), name.c_str(), type.id(), space.id(), H5P_DEFAULT, H5P_DEFAULT));
