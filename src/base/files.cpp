@@ -58,8 +58,8 @@ void write_all(const Path& path, int flags, std::string_view content, const Path
 }
 
 void flush_as(const Path& path, const Path& shown_as) {
-  const Descriptor file(path, O_WRONLY);
-  if (!file.is_open() || fsync(file.number()) != 0) fail_to_write(shown_as);
+  Descriptor file(path, O_WRONLY);
+  if (!file.is_open() || fsync(file.number()) != 0 || !file.close()) fail_to_write(shown_as);
 }
 
 /// Makes renames durable. Some network file systems refuse this and need no such step.
@@ -144,13 +144,16 @@ void PendingFile::publish() {
   publish_together({this}, {});
 }
 
+Path PendingFile::set_aside(const Path& file) {
+  return cat(file, ".replaced");
+}
+
 void PendingFile::publish_together(const std::vector<PendingFile*>& files,
                                    const std::vector<Path>& replaced) {
-  const auto aside = [](const Path& file) { return Path(cat(file, ".replaced")); };
   const Path& last = files.back()->destination_;
   std::vector<std::pair<Path, Path>> moves;
   for (const Path& file : replaced) {
-    if (std::filesystem::exists(file)) moves.emplace_back(file, aside(file));
+    if (std::filesystem::exists(file)) moves.emplace_back(file, set_aside(file));
   }
   for (const PendingFile* file : files) {
     flush_as(file->temporary_, file->destination_);
@@ -164,7 +167,7 @@ void PendingFile::publish_together(const std::vector<PendingFile*>& files,
     fail_to_write(last);
   }
   flush_folder(folder_of(last));
-  for (const Path& file : replaced) unlink(aside(file).c_str());
+  for (const Path& file : replaced) unlink(set_aside(file).c_str());
 }
 
 void write_file(const Path& path, std::string_view content) {

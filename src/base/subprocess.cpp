@@ -47,7 +47,8 @@ std::vector<char*> environment_without(const Words& hidden) {
 }
 
 /// Returns an error number, or 0.
-int spawn(Words command, const Words& hidden, int output, int errors, pid_t& child) {
+int spawn(Words command, const Words& hidden, int output, int errors, pid_t& child,
+          const posix_spawnattr_t* attributes = nullptr) {
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
@@ -56,7 +57,7 @@ int spawn(Words command, const Words& hidden, int output, int errors, pid_t& chi
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors, STDERR_FILENO);
-  const int error = posix_spawnp(&child, words[0], &actions, nullptr, words.data(),
+  const int error = posix_spawnp(&child, words[0], &actions, attributes, words.data(),
                                  environment_without(hidden).data());
   posix_spawn_file_actions_destroy(&actions);
   return error;
@@ -79,6 +80,17 @@ ProgramResult run_program(const Words& command, double seconds, const Words& hid
   }
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output.text(),
           std::string(trim(errors.text()))};
+}
+
+bool start_detached(const Words& command) {
+  const Capture unread;
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t child = 0;
+  const int error = spawn(command, {}, unread.number(), unread.number(), child, &attributes);
+  posix_spawnattr_destroy(&attributes);
+  return error == 0;
 }
 
 std::string folder_of_program(const std::string& name) {

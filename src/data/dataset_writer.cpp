@@ -100,11 +100,11 @@ Path shard_path(const Path& path, const std::string& split, size_t index) {
              path.extension());
 }
 
-/// The shards of an earlier conversion to `path`.
-std::vector<Path> shard_files_of(const Path& path) {
+/// The shards of an earlier conversion to `path`, whose main file is now at `main_file`.
+std::vector<Path> shard_files_of(const Path& path, const Path& main_file) {
   std::vector<Path> files;
   try {
-    const h5::File file = h5::File::open(path);
+    const h5::File file = h5::File::open(main_file);
     for (const std::string& split : file.children()) {
       if (file.kind_of(split + "/shards") != h5::Kind::array) continue;
       const int64_t count = element_count(file.array(split + "/shards").shape());
@@ -115,6 +115,17 @@ std::vector<Path> shard_files_of(const Path& path) {
     return {};
   }
   return files;
+}
+
+/// Puts back a dataset in shards that a killed conversion had begun to replace.
+void restore_earlier_dataset(const Path& path) {
+  if (std::filesystem::exists(path)) return;
+  std::vector<Path> files = shard_files_of(path, PendingFile::set_aside(path));
+  files.push_back(path);
+  for (const Path& file : files) {
+    if (const Path aside = PendingFile::set_aside(file); std::filesystem::exists(aside))
+      std::filesystem::rename(aside, file);
+  }
 }
 
 /// What a killed conversion to `path` left can be as large as the dataset.
@@ -177,7 +188,7 @@ struct DatasetWriter::State {
   std::vector<Part> list_shards(const SplitHeader& split) {
     std::vector<Part> parts;
     std::vector<std::string> names;
-    const std::vector<Path> earlier = shard_files_of(path);
+    const std::vector<Path> earlier = shard_files_of(path, path);
     for (const int64_t end : shard_ends(header, split)) {
       const Range rows{parts.empty() ? 0 : parts.back().rows.end, end};
       parts.push_back({rows, shard_path(path, split.name, parts.size())});
@@ -218,6 +229,7 @@ struct DatasetWriter::State {
 };
 
 DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header) {
+  restore_earlier_dataset(path);
   remove_leftovers(path, header);
   state_ = std::make_unique<State>(path, std::move(header));
 }
@@ -259,7 +271,7 @@ void DatasetWriter::publish() {
   }
   state_->file.close();
   // The main file goes first and comes last, so that it never names another conversion's shards.
-  std::vector<Path> earlier = shard_files_of(state_->path);
+  std::vector<Path> earlier = shard_files_of(state_->path, state_->path);
   if (!earlier.empty()) earlier.insert(earlier.begin(), state_->path);
   files.push_back(&state_->pending);
   PendingFile::publish_together(files, earlier);

@@ -107,16 +107,24 @@ def gpu():
 
 
 @pytest.fixture
+def on_device(request, device):
+    """Options for Convoy.train, in a test with the parameter `device`."""
+    return {"device": device, "env": request.getfixturevalue("gpu")() if device == "cuda" else None}
+
+
+@pytest.fixture
 def fault():
     """fault(path="checkpoints", first=3, effect=ENOSPC) is an environment with a failing disk.
 
-    tests/faults/faults.cpp lists the settings.
+    tests/faults/faults.cpp lists the settings. `beside` may be the simulated device's environment.
     """
     library = Path(BINARY).parents[1] / "tests/libconvoy_faults.so"
 
-    def environment(**settings):
+    def environment(beside=None, **settings):
         own = {f"CONVOY_FAULT_{key.upper()}": str(value) for key, value in settings.items()}
-        return own | {"LD_PRELOAD": str(library), "CONVOY_RETRY_TIME": "0.05s"}
+        preload = [str(library), *([beside["LD_PRELOAD"]] if beside else [])]
+        own |= {"LD_PRELOAD": ":".join(preload), "CONVOY_RETRY_TIME": "0.05s"}
+        return (beside or {}) | own
 
     return environment
 

@@ -4,11 +4,10 @@ import os
 import re
 import signal
 import time
-from pathlib import Path
 
 import h5py
 import pytest
-from support import error_lines, read_summary, write_dataset
+from support import error_lines, find_rank, read_summary, sets, write_dataset
 
 
 def test_a_bad_job_file_gives_one_message_on_many_ranks(convoy, job, tmp_path):
@@ -21,13 +20,13 @@ def test_a_bad_job_file_gives_one_message_on_many_ranks(convoy, job, tmp_path):
 
 
 def test_an_error_on_one_rank_names_that_rank(convoy, job, tmp_path):
-    # In file order, rows 32 to 47 of each batch of 48 are the third rank's.
-    with h5py.File(tmp_path / "small.h5", "r+") as file:
-        file["train/labels"][5 * 48 + 40] = 9
-    flags = ["--set", "data.shuffle=false", "--set", "train.micro_batch=8", "--run-dir", "run"]
+    write_dataset(tmp_path / "other.h5", test=480)
+    with h5py.File(tmp_path / "other.h5", "r+") as file:
+        file["test/labels"][479] = 9  # Only the last rank reads it.
+    flags = [*sets("data.test=other.h5", "train.micro_batch=8"), "--run-dir", "run"]
     [message] = error_lines(convoy("train", job, *flags, ranks=3, status=2))
     assert "rank 2: " in message
-    assert re.search(r"small\.h5.*\b280\b.*\b9\b", message)
+    assert re.search(r"other\.h5.*\b479\b.*\b9\b", message)
     summary = read_summary(tmp_path / "run")
     assert summary["state"] == "failed"
     assert summary["error"] in message
@@ -38,13 +37,6 @@ def test_an_error_on_the_first_rank_alone_ends_the_others(convoy, job, tmp_path)
     (tmp_path / "file").write_text("")
     [message] = error_lines(convoy("train", job, "--run-dir", "file/run", ranks=2, status=1))
     assert "rank 0: cannot create the folder file/run" in message
-
-
-def find_rank(launcher, rank):
-    for child in Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children").read_text().split():
-        if f"OMPI_COMM_WORLD_RANK={rank}\0".encode() in Path(f"/proc/{child}/environ").read_bytes():
-            return int(child)
-    raise AssertionError(f"mpirun has no child of rank {rank}")
 
 
 def test_a_crash_prints_the_rank_the_step_and_a_backtrace(convoy, job):
@@ -62,15 +54,6 @@ def test_a_crash_prints_the_rank_the_step_and_a_backtrace(convoy, job):
     [message] = error_lines(result)
     assert int(re.search(r"rank 1 crashed at step (\d+) \(segmentation fault\)", message)[1]) >= 10
     assert re.search(r"convoy\(_ZN6convoy5train", result.stderr)
-
-
-def test_a_diverging_run_stops_and_saves_nothing(convoy, job, tmp_path):
-    flags = ["--set", "optimizer.type=sgd", "--set", "optimizer.lr=1e30", "--run-dir", "run"]
-    flags += ["--set", "optimizer.clip_norm=0"]
-    [message] = error_lines(convoy("train", job, *flags, ranks=2, status=1))
-    assert "not finite" in message
-    assert read_summary(tmp_path / "run")["state"] == "failed"
-    assert not list(tmp_path.glob("run/checkpoints/*"))
 
 
 @pytest.mark.parametrize(

@@ -4,49 +4,68 @@ import json
 import os
 import signal
 import time
-from pathlib import Path
 
 import h5py
 import pytest
-from support import checkpoint_steps, read_metrics, read_summary, sets, wait_for
-
-ENDLESS = ["train.steps=1000000", "optimizer.schedule_steps=50"]
-
-
-def start_endless(convoy, job, *flags, **options):
-    """Returns once it has taken a step."""
-    log = convoy.folder / "run/train.log"
-    seen = log.read_text().count("/1000000") if log.exists() else 0
-    quiet = ["sh", "-c", 'exec "$@" 2>>stderr.txt', "sh"]  # A full pipe would stop the run.
-    arguments = ["train", job, "--run-dir", "run", "--threads", 1, *sets(*ENDLESS), *flags]
-    process = convoy.start(*arguments, prefix=quiet, **options)
-    wait_for(lambda: log.exists() and log.read_text().count("/1000000") > seen)
-    return process
-
-
-def ends_like_an_unbroken_run(convoy, job, **options):
-    run = convoy.folder / "run"
-    length = [f"train.steps={read_summary(run)['step'] + 5}", "optimizer.schedule_steps=50"]
-    resumed = convoy.train(job, "run", *length, ranks=3, **options)
-    unbroken = convoy.train(job, "unbroken", *length, **options)
-    assert read_metrics(run) == read_metrics(convoy.folder / "unbroken")
-    return all(resumed[key] == unbroken[key] for key in ("weights_hash", "best", "eval"))
+from endless import ENDLESS, ends_like_an_unbroken_run, finish_endless, start_endless
+from support import (
+    checkpoint_steps,
+    find_rank,
+    is_alive,
+    read_metrics,
+    read_summary,
+    sets,
+    stray_files,
+    wait_for,
+)
 
 
 @pytest.mark.parametrize("target", ["launcher", "one rank"])
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_sigusr1_pauses_all_ranks_with_a_checkpoint(convoy, job, request, target, device):
-    env = request.getfixturevalue("gpu")() if device == "cuda" else None
+def test_sigusr1_pauses_all_ranks_with_a_checkpoint(convoy, job, target, on_device):
+    device, env = on_device.values()
     process = start_endless(convoy, job, "--device", device, ranks=2, env=env)
-    children = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
     for _ in range(2):
-        os.kill(process.pid if target == "launcher" else int(children[1]), signal.SIGUSR1)
+        os.kill(process.pid if target == "launcher" else find_rank(process, 1), signal.SIGUSR1)
     assert convoy.finish(process).returncode == 75, (convoy.folder / "stderr.txt").read_text()
     status = convoy.json("status", "run")
     assert (status["state"], status["device"]) == ("paused", device)
     assert "SIGUSR1" in status["last_job"]["why"]
     assert status["step"] == status["reached_step"] == checkpoint_steps(convoy.folder / "run")[-1]
     assert ends_like_an_unbroken_run(convoy, job, device=device, env=env)
+
+
+def test_ctrl_c_pauses_a_local_run_with_a_checkpoint(convoy, job, tmp_path):
+    process = start_endless(convoy, job)
+    process.send_signal(signal.SIGINT)
+    result = finish_endless(convoy, process)
+    assert result.returncode == 75
+    assert "a second Ctrl-C stops at once" in result.stderr
+    status = convoy.json("status", "run")
+    assert "Ctrl-C" in status["last_job"]["why"]
+    assert status["step"] == status["reached_step"] == checkpoint_steps(tmp_path / "run")[-1]
+    assert stray_files(tmp_path / "run") == []
+    assert ends_like_an_unbroken_run(convoy, job)
+
+
+def test_a_second_ctrl_c_drops_the_checkpoint_that_is_being_written(convoy, job, fault, tmp_path):
+    process = start_endless(convoy, job, env=fault(path=".step-", call="fsync", effect="sleep 99"))
+    process.send_signal(signal.SIGINT)
+    wait_for(lambda: stray_files(tmp_path / "run/checkpoints"))
+    process.send_signal(signal.SIGINT)
+    assert convoy.finish(process).returncode == -signal.SIGINT
+    assert list(tmp_path.glob("run/checkpoints/*")) == []
+
+
+def test_ctrl_c_under_mpirun_keeps_the_last_checkpoint(convoy, job, tmp_path):
+    process = start_endless(convoy, job, *sets("train.checkpoint_every=3"), ranks=2)
+    wait_for(lambda: checkpoint_steps(tmp_path / "run"))
+    ranks = [find_rank(process, rank) for rank in range(2)]
+    process.send_signal(signal.SIGINT)
+    assert convoy.finish(process).returncode != 0
+    wait_for(lambda: not any(map(is_alive, ranks)))
+    assert stray_files(tmp_path / "run/checkpoints") == []
+    assert ends_like_an_unbroken_run(convoy, job)
 
 
 def test_a_run_pauses_before_its_own_walltime(convoy, job):
@@ -150,8 +169,3 @@ def test_the_lowest_loss_can_be_the_best(convoy, job, tmp_path):
     assert summary["best"]["value"] == min(
         r["loss"] for r in read_metrics(tmp_path / "run", "eval")
     )
-
-
-def test_fewer_ranks_than_the_flag_asks_for_is_an_error(convoy, job):
-    refused = convoy("train", job, "--ranks", 4, ranks=2, status=2)
-    assert "--ranks is 4, but the launcher started 2" in refused.stderr

@@ -2,6 +2,7 @@
 // path holds CONVOY_FAULT_PATH, and obeys these variables:
 //
 //   CONVOY_FAULT_CALL    count only calls of this name, which may also be "pread"
+//   CONVOY_FAULT_RANK    count only on this rank of Open MPI
 //   CONVOY_FAULT_FIRST   the first call to strike, counted from 1
 //   CONVOY_FAULT_COUNT   how many in a row; 1 by default
 //   CONVOY_FAULT_EFFECT  an errno's number, "kill", "garble" (a pread), or "sleep SECONDS"
@@ -44,6 +45,8 @@ std::string path_of(int descriptor) {
 bool is_counted(const std::string& call, const std::string& path) {
   const std::string only = setting("CALL");
   if (only.empty() ? call == "pread" : call != only) return false;
+  const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
+  if (rank != nullptr && setting("RANK", rank) != rank) return false;
   return !setting("PATH").empty() && path.find(setting("PATH")) != std::string::npos;
 }
 

@@ -46,6 +46,9 @@ class PendingFile {
   static void publish_together(const std::vector<PendingFile*>& files,
                                const std::vector<Path>& replaced);
 
+  /// Where publish_together() keeps a replaced file until it is done, and a kill may leave it.
+  static Path set_aside(const Path& file);
+
  private:
   void discard() const;
 

@@ -20,6 +20,10 @@ struct ProgramResult {
 /// variables whose "NAME=" starts with one of `hidden`.
 ProgramResult run_program(const Words& command, double seconds = 60, const Words& hidden = {});
 
+/// Starts a program that outlives this process and its group, and discards its output. False if it
+/// cannot be started.
+bool start_detached(const Words& command);
+
 /// The first folder on the PATH that has the program. Empty if none does.
 std::string folder_of_program(const std::string& name);
 

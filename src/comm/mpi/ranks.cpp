@@ -20,6 +20,7 @@
 #include "convoy/base/ticker.h"
 #include "convoy/base/units.h"
 #include "heartbeats.h"
+#include "way_out.h"
 
 namespace convoy {
 namespace {
@@ -37,11 +38,6 @@ struct FailureReport {
 int small_count(int64_t bytes) {
   ensure(bytes <= most_bytes_per_message, "a control message is small");
   return static_cast<int>(bytes);
-}
-
-/// MPI_Abort and the last writes can hang on whatever failed. SIGALRM then kills the process.
-void limit_the_way_out() {
-  alarm(30);
 }
 
 class MpiRanks final : public Communicator {
@@ -115,6 +111,7 @@ class MpiRanks final : public Communicator {
     limit_the_way_out();
     const std::lock_guard lock(mutex_);
     is_ending_ = true;
+    if (!verdict_.empty()) limit_the_launchers_way_out();
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
   }
 
@@ -238,6 +235,7 @@ class MpiRanks final : public Communicator {
     if (is_ending_) return;
     log_last_error(cat("rank ", rank_, ": ", verdict_));
     discard_own_pending_files();
+    limit_the_launchers_way_out();
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(ExitStatus::failure));
   }
 
@@ -249,6 +247,7 @@ class MpiRanks final : public Communicator {
                         : "MPI has not connected the ranks",
             " in ", format_seconds(timeout),
             ": a rank is stopped, or a node or link is down. CONVOY_RANK_TIMEOUT sets this limit"));
+    limit_the_launchers_way_out();
     _exit(static_cast<int>(ExitStatus::failure));
   }
 
