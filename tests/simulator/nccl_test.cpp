@@ -101,8 +101,7 @@ TEST_CASE("Messages go round a ring in order, whatever their size and the schedu
     std::printf("%s ", download(theirs, count, rank.stream) == values ? "same" : "different");
     print(download(theirs + count, 1, rank.stream));
   };
-  const Environment environment = GENERATE(Environment{}, Environment{{"SCHEDULE", "eager:0"}},
-                                           Environment{{"PROTECTION_KEYS", "0"}});
+  const Environment environment = GENERATE(Environment{}, Environment{{"SCHEDULE", "eager:0"}});
   CHECK(run_job(3, ring, environment) == "same 12 same 10 same 11 ");
 }
 

@@ -86,9 +86,9 @@ void enqueue_gemm(const Blas& blas, const Stored& a, const Stored& b, const Stor
   count_gemm(blas);
   const Work work = [=] {
     spoil_workspace(blas.workspace, blas.workspace_bytes);
-    Floats left(a.data, a.extent(), a.format);
-    Floats right(b.data, b.extent(), b.format);
-    Floats result(c.data, c.extent(), c.format);
+    Floats left(backing_of(a.data), a.extent(), a.format);
+    Floats right(backing_of(b.data), b.extent(), b.format);
+    Floats result(backing_of(c.data), c.extent(), c.format);
     multiply({c.columns,
               c.rows,
               k,

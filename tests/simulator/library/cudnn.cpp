@@ -295,7 +295,8 @@ CONVOY_EXPORT cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
   const Work work = [bound, workspace = pack.workspace, workspace_bytes] {
     spoil_workspace(workspace, workspace_bytes);
     const auto floats = [&](Role role) {
-      return Floats(bound.operands[role], bound.convolution.layouts[role].extent(), bound.format);
+      return Floats(backing_of(bound.operands[role]), bound.convolution.layouts[role].extent(),
+                    bound.format);
     };
     std::array operands{floats(x_role), floats(w_role), floats(y_role)};
     convolve(bound.convolution, {operands[0].data(), operands[1].data(), operands[2].data()});

@@ -50,18 +50,23 @@ bool is_host_pointer(char* word) {
   return mincore(word - value % getpagesize(), 1, &resident) == 0;
 }
 
+/// The body gets a copy in which each device pointer leads to its backing.
 void add_argument(Launch& launch, const char* argument, size_t bytes) {
+  std::vector<Line> lines(bytes / sizeof(Line) + 1);
+  char* copy = static_cast<char*>(std::memcpy(lines.data(), argument, bytes));
   for (size_t offset = 0; offset + sizeof(char*) <= bytes; offset += sizeof(char*)) {
     char* word = nullptr;
     std::memcpy(&word, argument + offset, sizeof word);
     if (is_device_address(word)) {
       launch.device_pointers.push_back(word);
+      const char* backing = backing_of(word);
+      std::memcpy(copy + offset, &backing, sizeof backing);
     } else if (is_host_pointer(word)) {
       fail("kernel ", launch.kernel.name, " was given a host pointer, at byte ", offset,
            " of argument ", launch.arguments.size());
     }
   }
-  std::memcpy(launch.arguments.emplace_back(bytes / sizeof(Line) + 1).data(), argument, bytes);
+  launch.arguments.push_back(std::move(lines));
 }
 
 void run(Launch& launch) {

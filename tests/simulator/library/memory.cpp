@@ -19,6 +19,7 @@ namespace {
 
 constexpr size_t reserved_bytes = size_t{1} << 40;
 constexpr size_t guard_bytes = size_t{1} << 20;
+constexpr size_t huge_page_bytes = size_t{2} << 20;
 constexpr size_t malloc_alignment = 256;
 constexpr int nan_byte = 0xff;
 constexpr int reserve_flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
@@ -38,41 +39,30 @@ struct Pinned {
 struct Memory {
   std::map<const char*, Allocation> device;
   std::map<const char*, Pinned> pinned;
-  size_t used_addresses = guard_bytes;
   size_t used_bytes = 0;
-  int key = -1;  ///< the protection key, which opens the memory to one thread with no system call
 };
 
 std::atomic<char*> reserved = nullptr;
+std::atomic<size_t> used_addresses = guard_bytes;
 
 size_t round_up(size_t bytes, size_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
 
+/// The program's addresses, and then their backing.
 void reserve_addresses() {
-  void* range = mmap(nullptr, reserved_bytes, PROT_NONE, reserve_flags, -1, 0);
+  void* range = mmap(nullptr, 2 * reserved_bytes, PROT_NONE, reserve_flags, -1, 0);
   if (range == MAP_FAILED) fail("cannot reserve addresses for the device: ", std::strerror(errno));
   reserved = static_cast<char*>(range);
-  if (settings().protection_keys) the<Memory>().key = pkey_alloc(0, PKEY_DISABLE_ACCESS);
 }
 
-void protect(const Allocation& allocation, int protection) {
-  const int key = the<Memory>().key;
-  const int result = key < 0
-                         ? mprotect(allocation.pages, allocation.page_bytes, protection)
-                         : pkey_mprotect(allocation.pages, allocation.page_bytes, protection, key);
-  if (result != 0) fail("cannot map device memory: ", std::strerror(errno));
-}
-
-void set_accessible(bool accessible) {
-  const Memory& memory = the<Memory>();
-  if (memory.key >= 0) {
-    pkey_set(memory.key, accessible ? 0 : PKEY_DISABLE_ACCESS);
-    return;
+/// In huge pages where the kernel has them, since the page faults cost more than the filling.
+void fill_with_nans(char* start, size_t bytes) {
+  if (bytes >= huge_page_bytes) {
+    const size_t lead = reinterpret_cast<uintptr_t>(start) % getpagesize();
+    madvise(start - lead, lead + bytes, MADV_HUGEPAGE);
   }
-  for (const auto& entry : memory.device) {
-    protect(entry.second, accessible ? PROT_READ | PROT_WRITE : PROT_NONE);
-  }
+  std::memset(start, nan_byte, bytes);
 }
 
 /// The bytes of a signalling NaN, which even adding zero changes.
@@ -116,19 +106,21 @@ void* allocate_device(size_t bytes) {
   if (bytes > free_device_bytes()) return nullptr;
   if (reserved == nullptr) reserve_addresses();
   const size_t page_bytes = round_up(bytes, getpagesize());
-  if (page_bytes + guard_bytes > reserved_bytes - memory.used_addresses) {
+  if (page_bytes + guard_bytes > reserved_bytes - used_addresses) {
     fail("the allocations of one process cannot total more than 1 TiB");
   }
-  char* pages = reserved + memory.used_addresses;
+  char* pages = reserved + used_addresses;
   const Allocation allocation{pages + page_bytes - round_up(bytes, malloc_alignment), bytes, pages,
                               page_bytes};
-  memory.used_addresses += page_bytes + guard_bytes;
+  used_addresses += page_bytes + guard_bytes;
   memory.used_bytes += bytes;
   memory.device.emplace(allocation.start, allocation);
-  protect(allocation, PROT_READ | PROT_WRITE);
-  const DeviceAccess access;
-  std::memset(allocation.start, nan_byte, bytes);
-  for_each_canary_byte(allocation, [](char* byte) { *byte = canary_at(byte); });
+  if (mprotect(backing_of(pages), page_bytes, PROT_READ | PROT_WRITE) != 0) {
+    fail("cannot map device memory: ", std::strerror(errno));
+  }
+  install_trap_handler();
+  fill_with_nans(backing_of(allocation.start), bytes);
+  for_each_canary_byte(allocation, [](const char* byte) { *backing_of(byte) = canary_at(byte); });
   the<Report>().device_allocations.push_back(bytes);
   note_allocation();
   return allocation.start;
@@ -138,11 +130,10 @@ void free_device(void* pointer) {
   Memory& memory = the<Memory>();
   const auto found = memory.device.find(static_cast<char*>(pointer));
   if (found == memory.device.end()) fail("cudaFree was given no live result of cudaMalloc");
-  const DeviceAccess access;
   check_canaries(pointer, "a kernel");
   const Allocation& allocation = found->second;
-  if (mmap(allocation.pages, allocation.page_bytes, PROT_NONE, reserve_flags | MAP_FIXED, -1, 0) ==
-      MAP_FAILED) {
+  if (mmap(backing_of(allocation.pages), allocation.page_bytes, PROT_NONE,
+           reserve_flags | MAP_FIXED, -1, 0) == MAP_FAILED) {
     fail("cannot unmap device memory: ", std::strerror(errno));
   }
   memory.used_bytes -= allocation.bytes;
@@ -155,8 +146,9 @@ size_t free_device_bytes() {
 
 void* allocate_pinned(size_t bytes) {
   void* start = nullptr;
-  if (posix_memalign(&start, malloc_alignment, bytes) != 0) return nullptr;
-  std::memset(start, nan_byte, bytes);
+  const size_t alignment = bytes < huge_page_bytes ? malloc_alignment : huge_page_bytes;
+  if (posix_memalign(&start, alignment, bytes) != 0) return nullptr;
+  fill_with_nans(static_cast<char*>(start), bytes);
   the<Memory>().pinned.emplace(static_cast<char*>(start), Pinned{bytes});
   the<Report>().pinned_bytes += bytes;
   note_allocation();
@@ -172,12 +164,19 @@ void free_pinned(void* pointer) {
 
 bool is_device_address(const void* pointer) {
   const auto first = reinterpret_cast<uintptr_t>(reserved.load());
-  return first != 0 && reinterpret_cast<uintptr_t>(pointer) - first < reserved_bytes;
+  return first != 0 && reinterpret_cast<uintptr_t>(pointer) - first < used_addresses;
+}
+
+char* backing_of(const void* device_pointer) {
+  return const_cast<char*>(static_cast<const char*>(device_pointer)) + reserved_bytes;
 }
 
 std::string describe_address(const void* pointer) {
-  if (!is_device_address(pointer)) return "outside device memory";
   const auto* address = static_cast<const char*>(pointer);
+  if (reinterpret_cast<uintptr_t>(address) >= reserved_bytes && !is_device_address(address)) {
+    address -= reserved_bytes;
+  }
+  if (!is_device_address(address)) return "outside device memory";
   for (const auto& [start, allocation] : the<Memory>().device) {
     if (address < start - guard_bytes / 2) break;
     if (address >= start + allocation.bytes + guard_bytes / 2) continue;
@@ -217,26 +216,25 @@ void check_canaries(const void* pointer, const std::string& writer) {
   const auto* entry = holder(the<Memory>().device, pointer);
   if (entry == nullptr) return;
   for_each_canary_byte(entry->second, [&](const char* byte) {
-    if (*byte != canary_at(byte)) fail(writer, " wrote out of bounds, ", describe_address(byte));
+    if (*backing_of(byte) == canary_at(byte)) return;
+    fail(writer, " wrote out of bounds, ", describe_address(byte));
   });
 }
 
 void spoil_workspace(void* start, size_t bytes) {
   if (bytes == 0) return;
   const size_t end_bytes = std::min(bytes, size_t{1} << 19);
-  std::memset(start, nan_byte, end_bytes);
-  std::memset(static_cast<char*>(start) + bytes - end_bytes, nan_byte, end_bytes);
+  std::memset(backing_of(start), nan_byte, end_bytes);
+  std::memset(backing_of(start) + bytes - end_bytes, nan_byte, end_bytes);
 }
 
 DeviceAccess::DeviceAccess() {
   install_trap_handler();
   std::fegetenv(&host_rounding_);
   std::fesetenv(FE_DFL_ENV);
-  set_accessible(true);
 }
 
 DeviceAccess::~DeviceAccess() {
-  set_accessible(false);
   std::fesetenv(&host_rounding_);
 }
 

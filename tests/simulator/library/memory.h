@@ -2,6 +2,8 @@
 //
 // Device allocations come from one reserved range whose addresses are never reused. Each starts as
 // NaNs and lies between guard pages, with a canary in the slack that alignment leaves at both ends.
+// The addresses that the program is given are never mapped. The bytes lie a fixed distance further
+// on, where only the simulator looks, so running work changes no protection.
 #pragma once
 
 #include <cfenv>
@@ -19,10 +21,15 @@ size_t free_device_bytes();
 void* allocate_pinned(size_t bytes);
 void free_pinned(void* pointer);
 
-/// Whether `pointer` lies in the reserved range, allocated or not. Safe in a signal handler.
+/// Whether `pointer` lies among the addresses given out so far, freed or not, or in their guards.
+/// Safe in a signal handler.
 bool is_device_address(const void* pointer);
 
-/// Where `pointer` lies relative to the nearest device allocation, in words.
+/// Where the bytes at a device address lie.
+char* backing_of(const void* device_pointer);
+
+/// Where `pointer`, or the address that it backs, lies relative to the nearest allocation, in
+/// words.
 std::string describe_address(const void* pointer);
 
 struct Range {
@@ -40,16 +47,14 @@ void require_device(Range range, size_t alignment, const std::string& what);
 uint64_t& require_pinned(Range range, const std::string& what);
 
 /// Fails, blaming `writer`, if a canary of the allocation that holds `pointer` has changed.
-/// Needs a DeviceAccess.
 void check_canaries(const void* pointer, const std::string& writer);
 
 /// Leaves NaNs in a workspace, as a library leaves garbage: in all of a small one, and at both ends
-/// of a large one. Needs a DeviceAccess.
+/// of a large one.
 void spoil_workspace(void* start, size_t bytes);
 
-/// While one exists, this thread acts as the device: it can reach device memory, and it rounds in
-/// the default way whatever the program has set. Without protection keys, other threads can reach
-/// the memory too.
+/// While one exists, this thread acts as the device: illegal accesses are trapped, and it rounds in
+/// the default way whatever the program has set.
 class DeviceAccess {
  public:
   DeviceAccess();

@@ -34,7 +34,7 @@ Work upload(void* to, Range from) {
     if (*device_writes == writes_before && checksum(from) != sum_before) {
       fail("the host changed a pinned buffer of ", from.bytes, " bytes before its copy ran");
     }
-    std::memcpy(to, from.start, from.bytes);
+    std::memcpy(backing_of(to), from.start, from.bytes);
     return true;
   };
 }
@@ -45,7 +45,7 @@ Work download(void* to, Range from) {
   the<Report>().device_to_host_bytes += from.bytes;
   ++the<Report>().device_to_host_copies;
   return [=] {
-    std::memcpy(to, from.start, from.bytes);
+    std::memcpy(to, backing_of(from.start), from.bytes);
     ++*device_writes;
     return true;
   };
@@ -56,7 +56,7 @@ Work copy_on_device(void* to, Range from) {
   require_device({to, from.bytes}, 1, "the destination of cudaMemcpyAsync");
   if (overlap({to, from.bytes}, from)) fail("the two sides of cudaMemcpyAsync overlap");
   return [=] {
-    std::memcpy(to, from.start, from.bytes);
+    std::memcpy(backing_of(to), backing_of(from.start), from.bytes);
     return true;
   };
 }
@@ -197,7 +197,7 @@ CONVOY_EXPORT cudaError_t cudaMemsetAsync(void* devPtr, int value, size_t count,
     if (count == 0) return cudaSuccess;
     require_device({devPtr, count}, 1, "the destination of cudaMemsetAsync");
     enqueue(queue, [=] {
-      std::memset(devPtr, value, count);
+      std::memset(backing_of(devPtr), value, count);
       return true;
     });
     return cudaSuccess;

@@ -77,7 +77,6 @@ Settings read_settings() {
   if (sm != 75 && sm != 80 && sm != 90) fail("CONVOY_SIM_ARCH is 75, 80 or 90, not ", sm);
   read.sm = static_cast<int>(sm);
   read.memory_bytes = number_or("CONVOY_SIM_MEMORY", static_cast<int64_t>(read.memory_bytes));
-  read.protection_keys = number_or("CONVOY_SIM_PROTECTION_KEYS", 1) != 0;
   read.report_folder = variable("CONVOY_SIM_REPORT");
   read_fault(read);
   return read;

@@ -29,7 +29,6 @@ struct Settings {
   int64_t devices = 8;
   int sm = 90;
   uint64_t memory_bytes = uint64_t{16} << 30;
-  bool protection_keys = true;
   Fault fault = Fault::none;
   uint64_t first_faulty_group = 0;
   std::string faulty_kernel;

@@ -159,8 +159,12 @@ cudaError_t wait_for(const Record& awaited, const char* call) {
 }
 
 cudaError_t wait_for_device(const char* call) {
-  const auto all = the<Streams>().all;  // Waiting lets go of the lock.
-  for (const auto& stream : all) wait_for(record(*stream), call);
+  const Streams& streams = the<Streams>();
+  // By index, since waiting lets go of the lock.
+  for (size_t i = 0, count = streams.all.size(); i < count; ++i) {
+    Stream& stream = *streams.all[i];
+    if (!covers(streams.host_clock, end_of(stream))) wait_for(record(stream), call);
+  }
   return the<Device>().sticky_error;
 }
 

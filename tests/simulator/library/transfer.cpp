@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "fault.h"
+#include "memory.h"
 #include "settings.h"
 
 namespace convoy::simulator {
@@ -20,7 +21,7 @@ void compare_headers(const Transfer& receive) {
 void deliver(const Transfer& receive) {
   if (injected(Fault::nccl_corrupt) && receive.bytes > 0) {
     // The highest bit of a float's mantissa, which no rounding hides.
-    receive.buffer[std::min<size_t>(2, receive.bytes - 1)] ^= 0x40;
+    backing_of(receive.buffer)[std::min<size_t>(2, receive.bytes - 1)] ^= 0x40;
   }
   ++receive.pipe->delivered;
 }
@@ -35,7 +36,7 @@ bool Transfer::move() {
   if (has_moved()) return false;
   const bool in_header = moved < sizeof(Header);
   char* next = in_header ? reinterpret_cast<char*>(is_send ? &header : &received) + moved
-                         : buffer + (moved - sizeof(Header));
+                         : backing_of(buffer) + (moved - sizeof(Header));
   const size_t left = sizeof(Header) + (in_header ? 0 : bytes) - moved;
   const size_t count = is_send ? pipe->write(next, left) : pipe->read(next, left);
   moved += count;

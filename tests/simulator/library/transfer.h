@@ -26,8 +26,8 @@ struct Transfer {
 
   /// Tells the peer that the device has got here.
   void start() const;
-  /// Moves what it can, and returns whether that was anything. Needs a DeviceAccess, and the pipe's
-  /// earlier messages to have moved.
+  /// Moves what it can, and returns whether that was anything. The pipe's earlier messages must
+  /// have moved.
   bool move();
   bool has_moved() const { return moved == sizeof(Header) + bytes; }
   /// A send is never buffered: it ends only when its receive has, so that no order of calls passes
