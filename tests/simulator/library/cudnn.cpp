@@ -167,6 +167,7 @@ const Descriptor& executable(cudnnBackendDescriptor_t descriptor,
 }  // namespace
 
 CONVOY_EXPORT size_t cudnnGetVersion() {
+  if (injected(Fault::cudnn_later)) return 99900;
   return injected(Fault::cudnn_version) ? 90100 : CONVOY_REAL(cudnnGetVersion)();
 }
 

@@ -29,6 +29,7 @@ void pause_unlocked() {
 
 cudaError_t driver_status() {
   if (injected(Fault::no_driver) || injected(Fault::old_driver)) return cudaErrorInsufficientDriver;
+  if (injected(Fault::stub_driver)) return cudaErrorStubLibrary;
   return settings().devices == 0 ? cudaErrorNoDevice : cudaSuccess;
 }
 

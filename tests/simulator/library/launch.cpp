@@ -69,6 +69,12 @@ void add_argument(Launch& launch, const char* argument, size_t bytes) {
   launch.arguments.push_back(std::move(lines));
 }
 
+bool hangs(const Kernel& kernel) {
+  if (!injected(Fault::hang) || kernel.name != settings().faulty_kernel) return false;
+  static int64_t tries = 0;
+  return ++tries > settings().launches_before_hang;
+}
+
 void run(Launch& launch) {
   const std::string who = "kernel " + launch.kernel.name;
   if (injected(Fault::illegal_address) && launch.kernel.name == settings().faulty_kernel) {
@@ -123,6 +129,7 @@ CONVOY_EXPORT cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const 
   return in_context([&] {
     if (func == nullptr) return cudaErrorInvalidDeviceFunction;
     if (injected(Fault::no_kernel_image)) return cudaErrorNoKernelImageForDevice;
+    if (injected(Fault::no_jit)) return cudaErrorJitCompilerNotFound;
     *attr = {};
     attr->maxThreadsPerBlock = max_threads_per_block;
     attr->binaryVersion = attr->ptxVersion = settings().sm;
@@ -141,6 +148,7 @@ CONVOY_EXPORT cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 
     }
     ++the<Report>().launches;
     enqueue(stream_for(stream, "cudaLaunchKernel"), [queued = std::move(launch)]() mutable {
+      if (hangs(queued.kernel)) return false;
       run(queued);
       return true;
     });

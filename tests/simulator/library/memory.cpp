@@ -144,6 +144,13 @@ size_t free_device_bytes() {
   return settings().memory_bytes - the<Memory>().used_bytes;
 }
 
+bool take_for_library(size_t bytes) {
+  if (bytes > free_device_bytes()) return false;
+  the<Memory>().used_bytes += bytes;
+  note_allocation();
+  return true;
+}
+
 void* allocate_pinned(size_t bytes) {
   void* start = nullptr;
   const size_t alignment = bytes < huge_page_bytes ? malloc_alignment : huge_page_bytes;

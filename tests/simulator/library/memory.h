@@ -18,6 +18,9 @@ void* allocate_device(size_t bytes);
 void free_device(void* pointer);
 size_t free_device_bytes();
 
+/// Uses memory up for good, as a library does. False when too little is left.
+bool take_for_library(size_t bytes);
+
 void* allocate_pinned(size_t bytes);
 void free_pinned(void* pointer);
 

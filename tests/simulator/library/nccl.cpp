@@ -224,6 +224,8 @@ ncclResult_t add_transfer(bool is_send, void* buffer, size_t count, ncclDataType
   if (use_context() != cudaSuccess) return cuda_failure();
   if (communicator->finalized) fail(call, " uses a finalized communicator");
   if (peer < 0 || peer >= communicator->ranks) fail(call, " names the missing rank ", peer);
+  const bool is_new_link = communicator->sends[peer] + communicator->receives[peer] == 0;
+  if (is_new_link && !take_for_library(settings().link_bytes)) return cuda_failure();
   Stream* stream = &stream_for(stream_handle, call);
   if (nccl.open_communicator != nullptr &&
       (nccl.open_communicator != communicator || nccl.open_group.stream != stream)) {

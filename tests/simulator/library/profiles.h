@@ -21,9 +21,10 @@ struct DeviceProfile {
   int64_t memory_bytes;
 };
 
-/// Approximately a T4, an A100 and an H100. Throws for any `sm` but 75, 80 and 90.
+/// Approximately a V100, a T4, an A100 and an H100. Throws for any `sm` but 70, 75, 80 and 90.
 inline DeviceProfile device_profile(int sm) {
-  constexpr std::array<DeviceProfile, 3> profiles{{
+  constexpr std::array<DeviceProfile, 4> profiles{{
+      {70, 80, 2048, 32, 98304, 0, 6291456, 1530000, 877000, 16900000000},
       {75, 40, 1024, 16, 65536, 0, 4194304, 1590000, 5001000, 15600000000},
       {80, 108, 2048, 32, 166912, 1024, 41943040, 1410000, 1215000, 42300000000},
       {90, 132, 2048, 32, 232448, 1024, 52428800, 1980000, 2619000, 85000000000},

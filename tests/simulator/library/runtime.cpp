@@ -95,7 +95,7 @@ cudaError_t release(void* pointer, void (*deallocator)(void*), const char* call)
 
 CONVOY_EXPORT cudaError_t cudaDriverGetVersion(int* driverVersion) {
   *driverVersion = CUDART_VERSION;
-  if (injected(Fault::no_driver)) *driverVersion = 0;
+  if (injected(Fault::no_driver) || injected(Fault::stub_driver)) *driverVersion = 0;
   if (injected(Fault::old_driver)) *driverVersion = 11040;
   return cudaSuccess;
 }

@@ -43,9 +43,12 @@ void read_fault(Settings& into) {
       {"", Fault::none},
       {"no_driver", Fault::no_driver},
       {"old_driver", Fault::old_driver},
+      {"stub_driver", Fault::stub_driver},
       {"busy", Fault::busy},
       {"no_kernel_image", Fault::no_kernel_image},
+      {"no_jit", Fault::no_jit},
       {"cudnn_version", Fault::cudnn_version},
+      {"cudnn_later", Fault::cudnn_later},
       {"nccl_version", Fault::nccl_version},
       {"cudnn_unsupported", Fault::cudnn_unsupported},
       {"cudnn_alloc", Fault::cudnn_alloc},
@@ -54,6 +57,7 @@ void read_fault(Settings& into) {
       {"nccl_hang:", Fault::nccl_hang},
       {"nccl_error:", Fault::nccl_error},
       {"illegal_address:", Fault::illegal_address},
+      {"hang:", Fault::hang},
   };
   const std::string text = variable("CONVOY_SIM_FAULT");
   const size_t colon = text.find(':');
@@ -61,7 +65,7 @@ void read_fault(Settings& into) {
   const auto found = faults.find(text.substr(0, name_length));
   if (found == faults.end()) fail("CONVOY_SIM_FAULT names no known fault: '", text, "'");
   into.fault = found->second;
-  if (into.fault == Fault::illegal_address) {
+  if (into.fault == Fault::illegal_address || into.fault == Fault::hang) {
     into.faulty_kernel = text.substr(name_length);
   } else if (colon != std::string::npos) {
     into.first_faulty_group = whole_number("CONVOY_SIM_FAULT", text.substr(name_length));
@@ -74,11 +78,14 @@ Settings read_settings() {
   read.is_dry = variable("CONVOY_SIM_SCHEDULE") == "dry";
   read.devices = number_or("CONVOY_SIM_DEVICES", read.devices);
   const int64_t sm = number_or("CONVOY_SIM_ARCH", read.sm);
-  if (sm != 75 && sm != 80 && sm != 90) fail("CONVOY_SIM_ARCH is 75, 80 or 90, not ", sm);
+  if (sm != 70 && sm != 75 && sm != 80 && sm != 90)
+    fail("CONVOY_SIM_ARCH is 70, 75, 80 or 90, not ", sm);
   read.sm = static_cast<int>(sm);
   read.memory_bytes = number_or("CONVOY_SIM_MEMORY", static_cast<int64_t>(read.memory_bytes));
+  read.link_bytes = number_or("CONVOY_SIM_LINK_MEMORY", 0);
   read.report_folder = variable("CONVOY_SIM_REPORT");
   read_fault(read);
+  read.launches_before_hang = number_or("CONVOY_SIM_HANG_AFTER", 0);
   return read;
 }
 

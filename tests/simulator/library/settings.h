@@ -10,9 +10,12 @@ enum class Fault {
   none,
   no_driver,
   old_driver,
+  stub_driver,
   busy,
   no_kernel_image,
+  no_jit,
   cudnn_version,
+  cudnn_later,
   nccl_version,
   cudnn_unsupported,
   cudnn_alloc,
@@ -21,6 +24,7 @@ enum class Fault {
   nccl_hang,
   nccl_error,
   illegal_address,
+  hang,
 };
 
 struct Settings {
@@ -29,9 +33,11 @@ struct Settings {
   int64_t devices = 8;
   int sm = 90;
   uint64_t memory_bytes = uint64_t{16} << 30;
+  uint64_t link_bytes = 0;
   Fault fault = Fault::none;
   uint64_t first_faulty_group = 0;
   std::string faulty_kernel;
+  int64_t launches_before_hang = 0;
   std::string report_folder;
 };
 

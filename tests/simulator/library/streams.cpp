@@ -147,7 +147,7 @@ void block_until(const std::function<bool()>& done, const char* call) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
   do {
     if (std::chrono::steady_clock::now() > deadline) {
-      fail(call, " has blocked the host for a minute, waiting for another rank");
+      fail(call, " has blocked the host for a minute");
     }
     pause_unlocked();
   } while (!done());
