@@ -8,5 +8,5 @@ dependencies:
   - cuda-nvcc
   - cuda-cudart-dev
   - libcublas-dev
-  - cudnn=9
+  - cudnn=9.10  # 9.11 dropped V100s
   - nccl>=2.18

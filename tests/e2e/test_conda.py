@@ -82,7 +82,7 @@ def test_the_prefix_and_the_variants_are_remembered(checkout, tmp_path):
     assert "-DCONVOY_CUDA=ON" in checkout.calls("builds")[-2]
     checkout.build()
     _, install = checkout.calls("installs")
-    assert "cudnn=9" in install
+    assert "cudnn=9.10" in install
     assert "openmpi=5" not in install
     assert checkout.calls("builds")[-1][0] == f"{tmp_path}/mine/bin/g++"
     assert "It takes cuda" in checkout.build(conda_with="rocm", status=1)

@@ -127,7 +127,10 @@ def test_each_workload_runs(convoy, gpu, name):
 
 START_UP_FAILURES = {
     "no driver": ({"fault": "no_driver"}, None, "no NVIDIA driver"),
-    "old driver": ({"fault": "old_driver"}, None, "driver is too old: it supports CUDA 11.4"),
+    "old driver": ({"fault": "old_driver"}, None, "too old: it supports CUDA 11.4.*newer driver$"),
+    "stub": ({"fault": "stub_driver"}, None, "stubs folder off LD_LIBRARY_PATH"),
+    "no compiler": ({"fault": "no_jit"}, None, "-DCMAKE_CUDA_ARCHITECTURES=90"),
+    "volta": ({"arch": 70, "fault": "cudnn_later"}, None, r"\(sm_70\).*cuDNN 9.10 or earlier"),
     "no device": ({"devices": 0}, None, "no GPU is visible"),
     "busy": ({"fault": "busy"}, None, "is busy"),
     "no code": ({"fault": "no_kernel_image"}, None, "-DCMAKE_CUDA_ARCHITECTURES=90"),

@@ -31,10 +31,11 @@ bool load_kernel(const CompiledKernel& kernel, const char* name) {
   register_host_body(kernel, name);
   cudaFuncAttributes attributes{};
   const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel.entry);
-  if (status == cudaErrorNoKernelImageForDevice || status == cudaErrorInvalidDeviceFunction ||
-      status == cudaErrorUnsupportedPtxVersion) {
-    return false;
-  }
+  // With the last three, the driver cannot compile the portable code for this card.
+  constexpr std::array no_code{cudaErrorNoKernelImageForDevice, cudaErrorInvalidDeviceFunction,
+                               cudaErrorUnsupportedPtxVersion, cudaErrorJitCompilerNotFound,
+                               cudaErrorJitCompilationDisabled};
+  if (std::ranges::count(no_code, status) > 0) return false;
   check(status, "loading convoy's kernels");
   return true;
 }

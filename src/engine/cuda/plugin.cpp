@@ -30,19 +30,26 @@ int cublas_property(libraryPropertyType property) {
 }
 
 int count_devices() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status == cudaErrorStubLibrary) {
+    throw Error(
+        "the CUDA toolkit's stub of libcuda was loaded in place of the driver; take its"
+        " stubs folder off LD_LIBRARY_PATH");
+  }
   const int driver = ask(cudaDriverGetVersion);
   if (driver == 0) {
     throw Error(
         "no NVIDIA driver was found on this machine; run the job on a GPU node, and in a"
         " container pass the GPU in (apptainer --nv, docker --gpus all)");
   }
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver) {
-    throw Error(cat("the NVIDIA driver is too old: it supports CUDA ", format_cuda_version(driver),
-                    ", and convoy was built with CUDA ", format_cuda_version(CUDART_VERSION),
-                    "; build it with a CUDA ", driver / 1000,
-                    " toolkit, or ask for a newer driver"));
+    const bool can_rebuild = driver / 1000 >= 12;
+    throw Error(
+        cat("the NVIDIA driver is too old: it supports CUDA ", format_cuda_version(driver),
+            ", and convoy was built with CUDA ", format_cuda_version(CUDART_VERSION),
+            "; ask for a newer driver",
+            can_rebuild ? cat(", or build it with a CUDA ", driver / 1000, " toolkit") : ""));
   }
   if (status == cudaErrorSystemDriverMismatch) {
     throw Error("the NVIDIA driver's library and kernel module differ in version; tell the site");
@@ -68,6 +75,15 @@ std::string format_uuid(const cudaUUID_t& uuid) {
   return text;
 }
 
+/// On an older card, a later cuDNN fails only once it runs something, and does not say why.
+void check_cudnn_supports(const GpuInfo& gpu) {
+  const size_t loaded = cudnnGetVersion();
+  if (gpu.architecture >= 75 || loaded < 91100) return;
+  throw Error(cat("cuDNN ", format_cudnn_version(loaded), " does not support the ", gpu.name,
+                  " (sm_", gpu.architecture,
+                  "); build and run convoy with cuDNN 9.10 or earlier, and CUDA 12"));
+}
+
 class Plugin : public CudaPlugin {
  public:
   std::vector<LibraryVersion> versions() const override {
@@ -86,9 +102,11 @@ class Plugin : public CudaPlugin {
     check_cudnn_version();
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "describing itself");
-    return {index, properties.name, format_uuid(properties.uuid),
-            10 * properties.major + properties.minor,
-            static_cast<int64_t>(properties.totalGlobalMem)};
+    GpuInfo gpu{index, properties.name, format_uuid(properties.uuid),
+                10 * properties.major + properties.minor,
+                static_cast<int64_t>(properties.totalGlobalMem)};
+    check_cudnn_supports(gpu);
+    return gpu;
   }
 
   std::unique_ptr<CudaEngine> make_engine(const GpuInfo& gpu,
