@@ -6,6 +6,8 @@
 #include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
+#include "convoy/engine/cuda.h"
+#include "convoy/plan/peers.h"
 #include "convoy/runtime/cores.h"
 #include "devices.h"
 #include "fit.h"
@@ -16,6 +18,19 @@ namespace {
 int ranks_on_this_node(Communicator& ranks) {
   const std::string node = name_of_node();
   return static_cast<int>(std::ranges::count(all_gather_text(ranks, node), node));
+}
+
+/// Before the savings are chosen. NCCL allocates for a peer at the first message, over NVLink some
+/// hundred MiB, and the job must fit beside that.
+void make_links(int64_t slots, Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  Engine& engine = *launch.engine;
+  const std::vector<int> peers = exchange_peers(ranks.rank(), ranks.size(), slots);
+  if (peers.empty()) return;
+  check_transport(*launch.transport, engine, ranks, peers, engine.reserve(transport_check_bytes));
+  if (!engine.model().runs_ahead) return;
+  // A plan counts the check's bytes as its own.
+  launch.gpu_free_bytes = static_cast<CudaEngine&>(engine).free_bytes() + transport_check_bytes;
 }
 
 /// The smallest card's, counted as a plan counts it: with the reserves that are already taken.
@@ -83,6 +98,7 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
                " samples of ", format_shape(info.image_shape), ", batch ", job.train.batch, " in ",
                count_of(graph.slots, "slot"), " of ", graph.micro_batch));
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
+  make_links(graph.slots, launch);
   choose_savings(launch);
   if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);
   const std::string slow = slow_chunks_warning(workload.data(), ranks.size());

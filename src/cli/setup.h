@@ -16,8 +16,8 @@ std::string name_of_node();
 /// A rank's plan and arena.
 class Setup {
  public:
-  /// All ranks call this together. It checks the fit before it reserves anything, and may shrink
-  /// the workload's cache.
+  /// All ranks call this together. It checks the links, and then the fit, before it reserves the
+  /// arena. It may shrink the workload's cache.
   Setup(Workload& workload, Launch& launch);
 
   const Rank& rank() const { return *rank_; }

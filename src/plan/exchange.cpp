@@ -1,5 +1,9 @@
 #include "exchange.h"
 
+#include <bit>
+
+#include "convoy/plan/peers.h"
+
 namespace convoy {
 namespace {
 
@@ -65,6 +69,16 @@ void swap_subtrees(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t 
 }
 
 }  // namespace
+
+std::vector<int> exchange_peers(int rank, int ranks, int64_t slot_count) {
+  const bool halves = ranks_hold_equal_subtrees(ranks, slot_count);
+  std::vector<int> peers;
+  for (int peer = 0; peer < ranks; ++peer) {
+    const auto differing_bits = static_cast<unsigned>(rank ^ peer);
+    if (halves ? std::has_single_bit(differing_bits) : peer != rank) peers.push_back(peer);
+  }
+  return peers;
+}
 
 void plan_exchange(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t slot_count,
                    const Placement& placement, Plan& plan) {

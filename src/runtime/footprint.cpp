@@ -124,9 +124,7 @@ int64_t total_of(const MemoryParts& parts) {
 }
 
 int64_t started_gpu_bytes(bool uses_nccl) {
-  // NCCL allocates for a peer only at the first message.
-  constexpr int64_t nccl_peer_bytes = 128 * mib;
-  return cuda_context_bytes + (uses_nccl ? nccl_gpu_bytes - nccl_peer_bytes : 0);
+  return cuda_context_bytes + (uses_nccl ? nccl_gpu_bytes : 0);
 }
 
 Footprint footprint_of(const FittedGraph& fitted, TrainingData data,

@@ -11,17 +11,6 @@ Rank::Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine,
       transport(own_transport) {
   const int64_t scalars = std::ssize(plan.phases) * arena_alignment;
   engine.reserve_uploads(checked_mul(step_feed_bytes(graph), plan.slots.size()) + scalars);
-
-  // The links come first: NCCL allocates for a peer at the first message, and the arena must fit
-  // beside that.
-  std::vector<int> peers;
-  if (!plan.phases.empty() && plan.link_check_bytes > 0) {
-    for (const GatherRound& round : plan.phases[0].buckets[0].gather) {
-      for (const GatherRound::Part& part : round.sends) peers.push_back(part.peer);
-    }
-  }
-  if (!peers.empty())
-    check_transport(transport, engine, ranks, peers, engine.reserve(plan.link_check_bytes));
   arena = engine.reserve(plan.arena_bytes);
   if (!plan.host) return;
   ensure(host_engine != nullptr, "a plan that uses the host has an engine for it");

@@ -57,6 +57,17 @@ def test_a_run_adapts_to_what_the_card_has_free(convoy, gpu, job, tmp_path):
     assert "to fit: part of the optimizer state" in (tmp_path / "tight/train.log").read_text()
 
 
+def test_a_run_fits_beside_nccls_links(convoy, gpu, job):
+    settings = ["networks.model.7.units=4000", "train.steps=2", "train.batch=24"]
+    ample = convoy.train(job, "ample", *settings, device="cuda", ranks=2, env=gpu())
+    link = 384 * MIB
+    free = max(ample["planned_device_bytes"]) + 256 * MIB + link - 2 * MIB
+    env = gpu(memory=free, link_memory=link)
+    tight = convoy.train(job, "tight", *settings, device="cuda", ranks=2, env=env)
+    assert kinds_of(tight) > kinds_of(ample)
+    assert tight["weights_hash"] == ample["weights_hash"]
+
+
 @pytest.mark.parametrize("memory", ["64GiB", "1800MiB"])
 def test_more_ram_is_never_the_advice_for_a_small_card(convoy, memory):
     """With little RAM, the planner must not turn the shortage into one of RAM either."""

@@ -2,12 +2,14 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 #include "convoy/base/hash.h"
 #include "convoy/base/text.h"
 #include "convoy/graph/backward.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/update_rules.h"
+#include "convoy/plan/peers.h"
 #include "support/catch.h"
 
 using namespace convoy;
@@ -307,6 +309,23 @@ TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads
           REQUIRE(rehearsal.variable(i / 5, i % 5) == cat(i % 5, ": ", tree));
       }
     }
+  }
+}
+
+TEST_CASE("a rank's peers are known before its plan") {
+  const int64_t slots = GENERATE(2, 6, 8);
+  const int ranks = GENERATE(1, 2, 3, 4, 8);
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Plan plan = make_plan(filled_graph(slots, 16), cuda_model(), {rank, ranks, 1});
+    const Bucket& bucket = plan.phases[0].buckets[0];
+    std::set<int> used;
+    for (const ReduceRound& round : bucket.reduce) {
+      for (const Transfer& send : round.sends) used.insert(send.peer);
+    }
+    for (const GatherRound& round : bucket.gather) {
+      for (const GatherRound::Part& part : round.sends) used.insert(part.peer);
+    }
+    CHECK(exchange_peers(rank, ranks, slots) == std::vector<int>(used.begin(), used.end()));
   }
 }
 

@@ -42,7 +42,7 @@ struct FootprintOptions {
 };
 
 /// The part of `gpu` that a card's free memory no longer shows once the engine and the transport
-/// have started.
+/// have started, and the links are made.
 int64_t started_gpu_bytes(bool uses_nccl);
 
 /// It allocates nothing of that size, and starts no device.

@@ -7,7 +7,7 @@ namespace convoy {
 
 /// What all parts of one rank's runtime work on.
 struct Rank {
-  /// All ranks call this together. It checks the links that the plan uses, and reserves the arena.
+  /// It reserves the arena, so check the links first: they may take memory on the device.
   /// `host_engine` is needed if the plan uses the host.
   Rank(const Graph& job_graph, const Plan& own_plan, Engine& own_engine, Communicator& all_ranks,
        Transport& own_transport, Engine* host_engine = nullptr);
