@@ -23,7 +23,13 @@ class DirectTransport : public Transport {
 
 class StagedTransport : public Transport {
  public:
-  StagedTransport(Engine& engine, Communicator& ranks) : engine_(engine), ranks_(ranks) {}
+  StagedTransport(Engine& engine, Communicator& ranks) : engine_(engine), ranks_(ranks) {
+    engine.check_while_waiting([&ranks] { ranks.check_for_failures(); });
+  }
+
+  ~StagedTransport() override { engine_.check_while_waiting({}); }
+  StagedTransport(const StagedTransport&) = delete;
+  StagedTransport& operator=(const StagedTransport&) = delete;
 
   void reserve(std::span<const Message> sends, std::span<const Message> receives) override {
     outgoing_.make_room(sends);

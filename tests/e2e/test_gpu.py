@@ -7,7 +7,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from support import ROOT, error_lines, read_metrics, read_summary, write_dataset
+from support import ROOT, error_lines, read_metrics, read_summary, sets, write_dataset
 
 SCHEDULES = ["lazy", "eager:0", "eager:1", "eager:2"]
 FASHION_JOB = ROOT / "jobs/fashion.toml"
@@ -223,8 +223,8 @@ def test_debug_sync_pins_an_illegal_access_on_its_layer(convoy, gpu, job):
     assert re.search(r"layer '5' \(pool_gradient\): .*illegal memory access", exact)
 
 
-def test_debug_sync_names_the_rank_that_faulted(convoy, gpu, job, tmp_path):
-    wrapper = tmp_path / "fault-on-rank-1"
+def break_dropout_on_rank_1(convoy, folder):
+    wrapper = folder / "fault-on-rank-1"
     wrapper.write_text(
         '#!/bin/sh\n[ "$OMPI_COMM_WORLD_RANK" = 1 ] &&'
         " export CONVOY_SIM_FAULT=illegal_address:dropout\n"
@@ -232,6 +232,10 @@ def test_debug_sync_names_the_rank_that_faulted(convoy, gpu, job, tmp_path):
     )
     wrapper.chmod(0o755)
     convoy.binary = wrapper
+
+
+def test_debug_sync_names_the_rank_that_faulted(convoy, gpu, job, tmp_path):
+    break_dropout_on_rank_1(convoy, tmp_path)
     result = convoy("train", job, "--device", "cuda", "--debug-sync", ranks=2, env=gpu(), status=1)
     [message] = error_lines(result)
     assert "error: rank 1: layer '9' (dropout): " in message
@@ -251,16 +255,39 @@ def test_a_failing_nccl_ends_the_job_with_one_message(convoy, gpu, job, fault, w
     assert re.search(words, message)
 
 
-def test_rank_0_hears_of_another_ranks_error_while_it_waits_for_its_gpu(convoy, gpu, job, tmp_path):
+def test_a_rank_ends_although_its_gpu_never_does(convoy, gpu, job):
+    env = gpu(fault="hang:dropout") | {"CONVOY_GPU_TIMEOUT": "1s"}
+    [message] = error_lines(convoy("train", job, "--device", "cuda", env=env, status=1))
+    assert "did not finish within 1.0s" in message
+
+
+def test_another_error_ends_a_rank_whose_gpu_hangs(convoy, gpu, job, tmp_path):
     with h5py.File(tmp_path / "small.h5", "r+") as file:
-        file["train/labels"][5 * 48 + 40] = 9
-    flags = [
-        "--set",
-        "data.shuffle=false",
-        "--set",
-        "train.checkpoint_every=100",
-        "--run-dir",
-        "run",
-    ]
-    convoy("train", job, *flags, "--device", "cuda", ranks=2, env=gpu(), status=2)
-    assert read_summary(tmp_path / "run")["error"].startswith("rank 1: ")
+        file["train/labels"][96] = 9
+    # Unlike train, bench reads that label only once the second step is on the GPU.
+    flags = sets("data.shuffle=false", "train.micro_batch=48")
+    env = gpu(fault="hang:dropout", hang_after=2) | {"CONVOY_GPU_TIMEOUT": "1s"}
+    [message] = error_lines(convoy("bench", job, *flags, "--device", "cuda", env=env, status=2))
+    assert "row 96 has the label 9" in message
+
+
+def test_without_nccl_a_hung_gpu_is_not_blamed_on_it(convoy, gpu, job):
+    env = gpu(fault="hang:dropout") | {"CONVOY_GPU_TIMEOUT": "1s"}
+    flags = ["--device", "cuda", "--transport", "mpi"]
+    [message] = error_lines(convoy("train", job, *flags, ranks=2, env=env, status=1))
+    assert "did not finish within 1.0s. If a step" in message
+
+
+@pytest.mark.parametrize("transport", ["nccl", "mpi"])
+def test_rank_0_hears_of_a_failure_while_its_gpu_hangs(convoy, gpu, job, tmp_path, transport):
+    break_dropout_on_rank_1(convoy, tmp_path)
+    flags = ["--device", "cuda", "--transport", transport, "--run-dir", "run", "--debug-sync"]
+    env = gpu(fault="hang:dropout") | {"CONVOY_GPU_TIMEOUT": "30s"}
+    convoy("train", job, *flags, ranks=2, env=env, status=1)
+    assert re.match("rank 1: .*illegal memory access", read_summary(tmp_path / "run")["error"])
+
+
+def test_nccl_may_not_be_made_to_block(convoy, gpu, job):
+    env = gpu() | {"NCCL_COMM_BLOCKING": "1"}
+    [message] = error_lines(convoy("train", job, "--device", "cuda", ranks=2, env=env, status=2))
+    assert re.search("NCCL_COMM_BLOCKING=1 .*unset it", message)

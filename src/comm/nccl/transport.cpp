@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "convoy/base/poll.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/comm/nccl.h"
 
@@ -118,6 +119,10 @@ class Plugin : public NcclPlugin {
       throw Error(cat("mismatched library versions: convoy was built against NCCL ",
                       version().built, " but loaded ", version().loaded,
                       "; load that version or a later one, or use", " --transport mpi"));
+    }
+    if (environment("NCCL_COMM_BLOCKING") == "1") {
+      throw InputError(
+          "NCCL_COMM_BLOCKING=1 would make NCCL's calls wait with no deadline; unset it");
     }
     return std::make_unique<NcclTransport>(engine, ranks, timeout_seconds);
   }

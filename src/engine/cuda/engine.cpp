@@ -37,6 +37,10 @@ class GpuEngine : public CudaEngine {
         streams_(options.timeout_seconds),
         launcher_(gpu, streams_.get(0), options) {}
 
+  ~GpuEngine() override { streams_.drain(); }
+  GpuEngine(const GpuEngine&) = delete;
+  GpuEngine& operator=(const GpuEngine&) = delete;
+
   const DeviceModel& model() const override { return cuda_model(); }
   int stream_count() const override { return 1; }
   std::string device_profile() const override { return launcher_.device_profile(); }
@@ -118,7 +122,7 @@ class GpuEngine : public CudaEngine {
     with_hint([&] { streams_.wait_for_all(); });
   }
 
-  void* native_stream(int stream) override { return streams_.get(stream); }
+  void* native_stream(int stream) override { return streams_.lend(stream); }
 
   void check_while_waiting(const std::function<void()>& check) override {
     streams_.check_while_waiting(check);

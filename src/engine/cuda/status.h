@@ -23,12 +23,16 @@ inline Error out_of_gpu_memory(const std::string& detail) {
       ExitStatus::does_not_fit);
 }
 
+/// Set once the GPU's work has outlasted a wait. cudaFree and cublasDestroy wait for the device
+/// with no deadline, so from then on handles are left to the end of the process.
+inline bool device_is_stuck = false;
+
 /// Releasing cannot report anything useful, and fails anyway once the device has faulted.
 template <auto release>
 struct Releaser {
   template <class Handle>
   void operator()(Handle handle) const {
-    release(handle);
+    if (!device_is_stuck) release(handle);
   }
 };
 

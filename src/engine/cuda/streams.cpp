@@ -40,6 +40,11 @@ size_t Streams::index_of(int stream) {
   return -stream;
 }
 
+cudaStream_t Streams::lend(int stream) {
+  is_lent_ = true;
+  return get(stream);
+}
+
 Streams::Event Streams::make_event() {
   cudaEvent_t event = nullptr;
   check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "making an event");
@@ -70,11 +75,12 @@ void Streams::poll(Query query) {
     return false;
   });
   if (done) return;
+  device_is_stuck = true;
   throw Error(
       cat("the GPU's work did not finish within ", format_seconds(timeout_seconds_),
-          check_ ? ", most likely because another rank has stopped or NCCL cannot reach it; set"
-                   " NCCL_DEBUG=WARN, or use --transport mpi"
-                 : "",
+          is_lent_ ? ", most likely because another rank has stopped or NCCL cannot reach it; set"
+                     " NCCL_DEBUG=WARN, or use --transport mpi"
+                   : "",
           ". If a step can take that long, raise CONVOY_GPU_TIMEOUT"));
 }
 
@@ -89,6 +95,14 @@ void Streams::wait(int stream) {
 
 void Streams::wait_for_all() {
   for (const int stream : {0, exchange_stream, upload_stream}) wait(stream);
+}
+
+void Streams::drain() noexcept {
+  const auto is_busy = [](const Stream& stream) {
+    return cudaStreamQuery(stream.handle.get()) == cudaErrorNotReady;
+  };
+  const auto is_idle = [&] { return std::ranges::none_of(streams_, is_busy); };
+  if (!device_is_stuck) device_is_stuck = !poll_until(timeout_seconds_, is_idle);
 }
 
 void Streams::count_work(int id) {

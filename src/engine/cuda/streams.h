@@ -17,6 +17,9 @@ class Streams {
   cudaStream_t get(int stream) const { return streams_[index_of(stream)].handle.get(); }
   void check_while_waiting(const std::function<void()>& check) { check_ = check; }
 
+  /// For NCCL, whose work waits for other ranks.
+  cudaStream_t lend(int stream);
+
   /// Call it after each piece of work. A launch blocks once the driver's queue is full, so this
   /// keeps the host at most some hundred launches ahead.
   void count_work(int id);
@@ -24,6 +27,9 @@ class Streams {
   void order(int first, int then);
   void wait(int stream);
   void wait_for_all();
+
+  /// Call it before releasing anything. It waits for all work, or else sets `device_is_stuck`.
+  void drain() noexcept;
 
   /// Copies go through pinned memory, since from any other the driver makes the host wait. Uploads
   /// fill one of two buffers while the device drains the other.
@@ -56,6 +62,7 @@ class Streams {
 
   double timeout_seconds_;
   std::function<void()> check_;
+  bool is_lent_ = false;
   std::array<Pinned, 2> uploads_;
   Pinned downloads_;
   std::array<Stream, 3> streams_;
