@@ -78,12 +78,19 @@ std::string host_file(const Layout& layout, const Site& site) {
       "  \"$PBS_NODEFILE\" >\"$hosts\"\n");
 }
 
+/// Where Open MPI reaches other nodes through ssh, it passes on only the variables that it is told
+/// of. Ranks whose NCCL settings differ can hang.
+constexpr const char* exports_for_mpirun =
+    R"(exports=(-x PATH ${LD_LIBRARY_PATH:+-x LD_LIBRARY_PATH})
+for name in "${!CONVOY_@}" "${!NCCL_@}" "${!HDF5_@}"; do exports+=(-x "$name"); done
+
+)";
+
 /// Open MPI's. Left to itself it binds each of up to two ranks to one core.
 std::string usual_launcher(const Layout& layout, const Site& site) {
   if (site.scheduler == "slurm") return "mpirun -np {ranks} --bind-to none";
-  return cat(
-      "mpirun -np {ranks} --hostfile {hostfile} --bind-to none",
-      layout.nodes > 1 ? " --map-by node -x PATH ${LD_LIBRARY_PATH:+-x LD_LIBRARY_PATH}" : "");
+  return cat("mpirun -np {ranks} --hostfile {hostfile} --bind-to none",
+             layout.nodes > 1 ? " --map-by node \"${exports[@]}\"" : "");
 }
 
 std::string device_flags(const Layout& layout) {
@@ -140,6 +147,7 @@ std::string make_script(const ScriptSpec& spec, const Site& site) {
   values.set("hostfile", "\"$hosts\"");
   const std::string launcher = fill_placeholders(pattern, values);
   return cat(head, contains(pattern, "{hostfile}") ? host_file(layout, site) + '\n' : "",
+             contains(pattern, "${exports[@]}") ? exports_for_mpirun : "",
              choice_of_run(spec, site),
              spec.kind == Kind::probe ? probing(launcher, spec.request) : training(launcher, spec));
 }

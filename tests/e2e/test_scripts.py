@@ -85,6 +85,16 @@ def test_pbs_scripts_run_the_job_as_it_was(convoy, job, tmp_path, kind, nodes, r
     assert expected in (run / "logs/7.log").read_text()
 
 
+def test_settings_reach_ranks_on_other_nodes(convoy, job, tmp_path):
+    setup = 'site.setup=["mpirun() { echo $*; }", "export NCCL_DEBUG=WARN CONVOY_GPU_TIMEOUT=1h"]'
+    shape = ["--nodes", 2, "--ranks", 2]
+    convoy("script", job, "--site", "pbspro", *shape, *sets(setup), "-o", "job.sh")
+    FakePbs(convoy, "pbspro").run_script(tmp_path / "job.sh", env={"CUDA_VISIBLE_DEVICES": "2"})
+    passed = set(re.findall(r"-x (\w+)", (tmp_path / "runs/small/logs/7.log").read_text()))
+    assert {"PATH", "NCCL_DEBUG", "CONVOY_GPU_TIMEOUT"} <= passed
+    assert "CUDA_VISIBLE_DEVICES" not in passed  # Each node has its own.
+
+
 def test_a_script_passes_on_failure_and_takes_a_pause_for_success(convoy, job, tmp_path):
     pbs = FakePbs(convoy, "torque")
     convoy("script", job, "--site", "torque", "-o", "job.sh")
