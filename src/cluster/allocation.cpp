@@ -29,8 +29,9 @@ double parse_pbs_time(const std::string& text) {
 /// Nothing where Slurm does not answer. Unlike a date, the time left needs no time zone.
 std::optional<Allocation> ask_slurm(const Task& task) {
   const double now = unix_time();
-  const ProgramResult result =
-      run_program({"squeue", "-h", "-j", task.id(), "-o", "%M|%L"}, answer_seconds, {"SQUEUE_"});
+  // The job is on this node's cluster. Another may have a job of the same number.
+  const ProgramResult result = run_program({"squeue", "-h", "-j", task.id(), "-o", "%M|%L"},
+                                           answer_seconds, {"SQUEUE_", "SLURM_CLUSTERS="});
   const Words fields = split(trim(result.output), '|');
   if (!result.succeeded() || fields.size() != 2) return std::nullopt;
   Allocation allocation{now - static_cast<double>(parse_clock(fields[0]))};

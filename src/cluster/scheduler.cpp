@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 #include "records.h"
 
 namespace convoy {
@@ -36,7 +37,9 @@ JobPhase slurm_phase(const std::string& state) {
   const Words ended{"COMPLETED", "CANCELLED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY",
                     "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"};
   if (std::ranges::count(ended, state) > 0) return JobPhase::ended;
-  return state == "PENDING" || state.starts_with("REQUEUE") ? JobPhase::waiting : JobPhase::running;
+  const Words waiting{"PENDING",      "REQUEUED",      "REQUEUE_FED",
+                      "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
+  return std::ranges::count(waiting, state) > 0 ? JobPhase::waiting : JobPhase::running;
 }
 
 /// Of an array's elements, one that runs counts before one that waits, and that before the rest.
@@ -85,6 +88,36 @@ JobState query_pbs(const Task& task) {
   return state;
 }
 
+/// Inside a job sbatch would pass on the parent's settings, which can break the child. Those that
+/// say how to reach the cluster stay, since squeue and scancel follow them too.
+Words inherited_slurm_settings() {
+  Words found;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    const bool finds_cluster = variable.starts_with("SLURM_CONF") ||
+                               variable.starts_with("SLURM_CLUSTERS=") ||
+                               variable.starts_with("SLURM_JWT=");
+    if (variable.starts_with("SLURM_") && !finds_cluster) found.emplace_back(variable);
+  }
+  return found;
+}
+
+/// sbatch lets these variables override a script's directives. The first three would make it wait
+/// for the job, or turn that into an array, or take the errors out of its log.
+Words overriding_sbatch_settings(const std::string& script) {
+  Words found{"SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR="};
+  const std::vector<std::pair<const char*, const char*>> options{
+      {"account", "ACCOUNT="},   {"constraint", "CONSTRAINT="}, {"gres", "GRES="},
+      {"job-name", "JOB_NAME="}, {"mem", "MEM_PER_"},           {"open-mode", "OPEN_MODE="},
+      {"output", "OUTPUT="},     {"partition", "PARTITION="},   {"qos", "QOS="},
+      {"signal", "SIGNAL="},     {"time", "TIMELIMIT="}};
+  for (const auto& [option, variable] : options) {
+    if (contains(script, cat("\n#SBATCH --", option, '=')))
+      found.push_back(cat("SBATCH_", variable));
+  }
+  return found;
+}
+
 }  // namespace
 
 std::string job_number(const std::string& job) {
@@ -101,9 +134,15 @@ std::string Task::id() const {
   return index > 0 ? replace_all(job, "[]", cat('[', index, ']')) : job;
 }
 
+bool JobState::is_working() const {
+  const Words clearing{"exiting", "COMPLETING", "STAGE_OUT"};
+  return phase == JobPhase::running && std::ranges::count(clearing, text) == 0;
+}
+
 bool JobState::is_stuck() const {
-  const Words signs{"PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig",
-                    "PerJobLimit",        "BadConstraints",     "Can Never Run"};
+  const Words signs{
+      "PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "PerJob", "PerNode", "QOSMin",
+      "MaxMemPerLimit",     "BadConstraints",     "Can Never Run"};
   return phase == JobPhase::waiting &&
          std::ranges::any_of(signs, [&](const std::string& sign) { return contains(text, sign); });
 }
@@ -122,14 +161,8 @@ std::string cancel_job(const Task& task) {
 }
 
 std::string submit_job(const Words& command) {
-  // Inside a job sbatch would pass on the parent's settings, which can break the child.
-  Words hidden;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
-    if (variable.starts_with("SLURM_") && !variable.starts_with("SLURM_CONF")) {
-      hidden.emplace_back(variable);
-    }
-  }
+  Words hidden = overriding_sbatch_settings(read_file(command.back()));
+  for (const std::string& variable : inherited_slurm_settings()) hidden.push_back(variable);
   const ProgramResult result = run_program(command, 300, hidden);
   const Words lines = lines_of(result.output);
   // Sites' filters print notes of their own first.

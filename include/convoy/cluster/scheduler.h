@@ -45,9 +45,7 @@ struct JobState {
   bool is_live() const { return phase == Phase::waiting || phase == Phase::running; }
 
   /// Running, and not merely being cleaned up.
-  bool is_working() const {
-    return phase == Phase::running && text != "exiting" && text != "COMPLETING";
-  }
+  bool is_working() const;
 
   /// Whether it waits for something that no node or queue has.
   bool is_stuck() const;
@@ -59,7 +57,7 @@ JobState query_job(const Task& task);
 /// A job that has already ended counts as cancelled. Returns what went wrong, or nothing.
 std::string cancel_job(const Task& task);
 
-/// Runs a submit command and returns the job's id. Throws Error with the scheduler's words.
+/// `command` ends with the script. Returns the job's id, or throws Error in the scheduler's words.
 std::string submit_job(const Words& command);
 
 /// The option that makes an array of elements 1 to `size`. `max_running` may be 0.
