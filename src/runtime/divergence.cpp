@@ -73,18 +73,23 @@ std::optional<std::string> repeat_steps(const Rank& rank, Executor& executor, Lo
   return "";
 }
 
-Tree check_loss_scales(const Rank& rank, int64_t steps) {
+Tree check_loss_scales(const Rank& rank, Executor& executor, int64_t steps,
+                       std::span<const MicroBatch> last_batches) {
   Tree fields = Tree::table();
-  for (const Phase& phase : rank.graph.phases) {
+  for (size_t index = 0; index < rank.graph.phases.size(); ++index) {
+    const Phase& phase = rank.graph.phases[index];
     if (!phase.scales_loss()) continue;
     const Range flat = rank.plan.flat.variables[phase.loss_scaling.variable];
     kernels::LossScale state;
     rank.engine.download(0, &state, rank.bytes(rank.plan.variables, flat.begin), sizeof state);
     if (state.is_stuck != 0) {
+      // Such steps were skipped, so the weights are sound and the last batch can show the place.
+      const auto found = executor.find_bad_value(index, steps - 1, last_batches);
       throw DivergedError(cat(
           "by step ", steps, ", ", phase.name.empty() ? "the" : cat("the ", phase.name, "'s"),
-          " gradients overflowed fp16 even at the smallest loss scale; use precision = \"bf16\" or",
-          " \"fp32\", lower lr, or normalise the data with mean and std"));
+          " gradients overflowed fp16 even at the smallest loss scale",
+          found ? ", first in " + describe(rank.graph, phase, *found) : "",
+          "; use precision = \"bf16\" or \"fp32\", lower lr, or normalise the data with mean and std"));
     }
     const std::string prefix = phase.name.empty() ? "" : phase.name + '_';
     fields.set(prefix + "loss_scale", static_cast<double>(state.scale));

@@ -178,19 +178,19 @@ class Trainer {
   void take_step() {
     note_current_step(done_ + 1);
     const Stopwatch watch;
-    const std::span<const MicroBatch> batches = loader_->next();
+    batches_ = loader_->next();
     const double waited = watch.seconds();
     if (are_exchanges_timed()) {
-      times_.note_exchanges(executor_.timed_train_step(done_, batches));
+      times_.note_exchanges(executor_.timed_train_step(done_, batches_));
     } else {
-      executor_.train_step(done_, batches);
+      executor_.train_step(done_, batches_);
     }
     ++done_;
     // What follows is about to wait for the step anyway, and that time is the step's.
     const bool is_first_step = done_ == options_.steps.begin + 1;
-    if ((is_first_step || is_due(options_.log_every)) && rank_.is_first()) rank_.engine.wait();
+    if (is_first_step || is_due(options_.log_every)) rank_.engine.wait();
     times_.note_step(watch.seconds(), waited);
-    if (is_first_step && rank_.is_first()) record_layer_times(batches[0]);
+    if (is_first_step && rank_.is_first()) record_layer_times(batches_[0]);
   }
 
   /// Timing them stalls a GPU, so there one step in a hundred stands for all.
@@ -212,9 +212,12 @@ class Trainer {
                      {"layers", time_layers(rank_, executor_, batch, rounds)}}));
   }
 
+  /// Where the first rank waits for its GPU, all must: only a rank that waits sees its own fail.
   void check_losses() {
-    if (checked_ == done_ || skips_bad_steps(rank_.graph)) return;
-    if (const std::string* name = find_bad_loss(rank_)) throw BadLoss{*name};
+    if (checked_ == done_) return;
+    rank_.engine.wait();
+    const std::string* name = skips_bad_steps(rank_.graph) ? nullptr : find_bad_loss(rank_);
+    if (name != nullptr) throw BadLoss{*name};
     checked_ = done_;
   }
 
@@ -267,7 +270,7 @@ class Trainer {
                       " precision = \"bf16\""));
     }
     Tree record = record_of("train", metrics);
-    record.merge(check_loss_scales(rank_, done_));
+    record.merge(check_loss_scales(rank_, executor_, done_, batches_));
     for (const Phase& phase : rank_.graph.phases) {
       record.set(phase.name.empty() ? "lr" : phase.name + "_lr",
                  static_cast<double>(phase.scalars_at(done_ - 1).lr));
@@ -322,7 +325,7 @@ class Trainer {
     Tree fields = Tree::table({{"step", done_}});
     if (rank_.is_first()) {
       folder_.flush_metrics();
-      fields.merge(check_loss_scales(rank_, done_));
+      fields.merge(check_loss_scales(rank_, executor_, done_, batches_));
     }
     const Selection& selection = evaluated_ == done_ ? earlier_selection_ : selection_;
     const Path path = folder_.checkpoint_path(done_);
@@ -416,6 +419,7 @@ class Trainer {
   const TrainingOptions& options_;
   RunFolder& folder_;
   std::optional<Loader> loader_;  // first, so that it reads while the rest is prepared
+  std::span<const MicroBatch> batches_;  // of the last step
   Executor executor_;
   VariableStore variables_;
   Evaluator evaluator_;

@@ -82,3 +82,8 @@ def test_bad_input_is_refused_before_anything_is_written(
 def test_srun_without_mpi_is_refused(convoy, job):
     result = convoy("train", job, env={"SLURM_STEP_NUM_TASKS": "4"}, status=2)
     assert "--mpi=pmix" in result.stderr
+
+
+def test_srun_with_an_mpi_that_does_not_connect_is_refused(convoy, job):
+    result = convoy("train", job, env={"SLURM_STEP_NUM_TASKS": "4", "PMIX_RANK": "1"}, status=2)
+    assert "the launcher started 4 ranks, but MPI connected only 1" in result.stderr

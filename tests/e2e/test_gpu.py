@@ -241,6 +241,13 @@ def test_debug_sync_names_the_rank_that_faulted(convoy, gpu, job, tmp_path):
     assert "error: rank 1: layer '9' (dropout): " in message
 
 
+def test_a_fault_on_another_rank_is_not_blamed_on_nccl(convoy, gpu, job, tmp_path):
+    break_dropout_on_rank_1(convoy, tmp_path)
+    env = gpu() | {"CONVOY_GPU_TIMEOUT": "30s"}
+    [message] = error_lines(convoy("train", job, "--device", "cuda", ranks=2, env=env, status=1))
+    assert re.search(r"error: rank 1: .*illegal memory access", message)
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

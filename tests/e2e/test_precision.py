@@ -119,7 +119,7 @@ def test_only_overflow_at_the_smallest_scale_stops_a_run(convoy, steep, tmp_path
     assert "the loss is not finite at step 1, so that step was skipped" in result.stderr
     [line] = error_lines(result)
     assert "by step 17, the gradients overflowed fp16 even at the smallest loss scale" in line
-    assert "bf16" in line
+    assert "first in the output of layer '0' (conv); use precision = \"bf16\"" in line
     summary = read_summary(tmp_path / "run")
     assert (summary["state"], summary["diverged"], summary["step"]) == ("failed", True, 16)
 

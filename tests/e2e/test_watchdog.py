@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
 from endless import (
@@ -51,6 +52,17 @@ def test_a_stopped_rank_is_named_and_the_job_ends(convoy, job, stopped, on_devic
         assert read_summary(convoy.folder / "run")["error"] in message
         assert stray_files(convoy.folder / "run") == []
     assert ends_like_an_unbroken_run(convoy, job, **on_device)
+
+
+def test_a_job_that_is_suspended_as_a_whole_goes_on(convoy, job):
+    launcher = start_endless(convoy, job, ranks=2, env=IMPATIENT)
+    ranks = [find_rank(launcher, rank) for rank in range(2)]
+    for sent, seconds in ((signal.SIGSTOP, 7), (signal.SIGCONT, 1), (signal.SIGUSR1, 0)):
+        for rank in ranks:
+            os.kill(rank, sent)
+        time.sleep(seconds)
+    result = finish_endless(convoy, launcher)
+    assert (result.returncode, error_lines(result)) == (75, [])
 
 
 def test_a_cut_link_ends_the_job_on_both_nodes(convoy, job, tmp_path):

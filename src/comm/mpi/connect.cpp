@@ -44,7 +44,8 @@ bool has_mpi_launcher() {
 
 std::unique_ptr<Communicator> connect_ranks() {
   if (has_mpi_launcher()) {
-    const int64_t launched = std::max(number_in("OMPI_COMM_WORLD_SIZE"), number_in("PMI_SIZE"));
+    int64_t launched = std::max(number_in("OMPI_COMM_WORLD_SIZE"), number_in("PMI_SIZE"));
+    if (launched == 0) launched = number_in("SLURM_STEP_NUM_TASKS");  // PMIx sets no size.
     auto ranks = start_mpi();
     if (ranks->size() >= launched) return ranks;
     throw InputError(cat("the launcher started ", launched, " ranks, but MPI connected only ",

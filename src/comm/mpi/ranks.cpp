@@ -101,7 +101,8 @@ class MpiRanks final : public Communicator {
     const double patience = seconds_for_rank_zero_to_react + 2.0 * std::min(rank_, 10);
     for (const Stopwatch waited; waited.seconds() < patience;) {
       int sent = 0;
-      MPI_Test(&request, &sent, MPI_STATUS_IGNORE);
+      // Progress could also complete a receive that a failed wait left, into a buffer that is gone.
+      if (requests_.empty()) MPI_Test(&request, &sent, MPI_STATUS_IGNORE);
       std::this_thread::sleep_for(std::chrono::milliseconds(10));
     }
   }
@@ -138,11 +139,12 @@ class MpiRanks final : public Communicator {
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
     requests_.reserve(size_t{16} * size_);
     peers_.reserve(requests_.capacity());
+    statuses_.reserve(requests_.capacity());
   }
 
   MPI_Request* new_request(int peer = -1) {
     peers_.push_back(peer);
-    return &requests_.emplace_back();
+    return &requests_.emplace_back(MPI_REQUEST_NULL);
   }
 
   template <class Start>
@@ -174,9 +176,16 @@ class MpiRanks final : public Communicator {
   bool are_requests_done() {
     throw_if_silent();
     int done = 0;
-    check_mpi(MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done,
-                          MPI_STATUSES_IGNORE),
-              "MPI_Testall");
+    statuses_.resize(requests_.size());
+    const int code =
+        MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, statuses_.data());
+    for (size_t i = 0; code == MPI_ERR_IN_STATUS && i < statuses_.size(); ++i) {
+      if (statuses_[i].MPI_ERROR == MPI_ERR_PENDING) continue;
+      check_mpi(
+          statuses_[i].MPI_ERROR,
+          (peers_[i] < 0 ? "a collective" : cat("a message to or from rank ", peers_[i])).c_str());
+    }
+    check_mpi(code, "MPI_Testall");
     return done != 0;
   }
 
@@ -257,6 +266,7 @@ class MpiRanks final : public Communicator {
   std::mutex mutex_;  // for MPI and for these
   std::vector<MPI_Request> requests_;
   std::vector<int> peers_;  // of each request
+  std::vector<MPI_Status> statuses_;
   FailureReport report_;
   std::optional<Heartbeats> heartbeats_;
   int unfinished_ = 0;  // of the present wait's requests, at the last tick
