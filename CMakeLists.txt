@@ -3,6 +3,7 @@ project(convoy VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CONVOY_TESTS "Build the unit tests (needs Catch2)" OFF)
 option(CONVOY_WERROR "Treat compiler warnings as errors" OFF)
+set(CONVOY_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined or thread")
 # Parsing headers is most of the build, and in batches that takes about half the time.
 option(CMAKE_UNITY_BUILD "Compile each target's sources in batches" ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 12 CACHE STRING "Sources in a batch")

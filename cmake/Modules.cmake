@@ -20,6 +20,16 @@ if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(convoy_settings INTERFACE -Wno-subobject-linkage)
 endif()
 
+set(CONVOY_HOT_LOOP_LEVEL -O3)
+if(CONVOY_SANITIZE)
+  set(CONVOY_HOT_LOOP_LEVEL -O1)
+  # Any finding ends the program. The library's assertions catch what stays inside an allocation.
+  target_compile_options(convoy_settings INTERFACE
+    -fsanitize=${CONVOY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  target_compile_definitions(convoy_settings INTERFACE _GLIBCXX_ASSERTIONS)
+  target_link_options(convoy_settings INTERFACE -fsanitize=${CONVOY_SANITIZE})
+endif()
+
 # convoy_module(name SOURCES files... [USES modules...] [PRIVATE libraries...])
 # Makes the static library convoy_<name>.
 function(convoy_module name)
@@ -36,7 +46,10 @@ function(convoy_plugin name)
   list(TRANSFORM ARG_USES PREPEND convoy_)
   add_library(convoy_${name} MODULE ${ARG_SOURCES})
   target_link_libraries(convoy_${name} PRIVATE convoy_settings ${ARG_USES} ${ARG_PRIVATE})
-  target_link_options(convoy_${name} PRIVATE LINKER:--no-undefined LINKER:--as-needed)
+  target_link_options(convoy_${name} PRIVATE LINKER:--as-needed)
+  if(NOT CONVOY_SANITIZE)  # Clang leaves a sanitizer's functions to the program.
+    target_link_options(convoy_${name} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(convoy_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/convoy LINKER_LANGUAGE CXX)
 endfunction()

@@ -7,6 +7,12 @@ target_compile_definitions(convoy_test_support PUBLIC
   CONVOY_CATCH_MAJOR=${Catch2_VERSION_MAJOR} CONVOY_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 # Optimising test code would double the build time and gain nothing.
 target_compile_options(convoy_test_support PUBLIC -O0)
+if(CONVOY_SANITIZE)
+  # Catch2's own code is long to compile, and is not under test.
+  set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
+add_custom_target(convoy_unit_tests)
 
 # convoy_tests(name SOURCES files... USES modules...) makes and registers the program test_<name>.
 function(convoy_tests name)
@@ -17,9 +23,10 @@ function(convoy_tests name)
   set_target_properties(test_${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND test_${name})
+  add_dependencies(convoy_unit_tests test_${name})
 endfunction()
 
-foreach(module base kernels ops selftest plan job model data convert engine runtime cluster)
+foreach(module base kernels ops selftest plan job model data convert engine runtime cluster fuzz)
   add_subdirectory(${module})
 endforeach()
 add_subdirectory(faults)

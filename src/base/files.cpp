@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "convoy/base/patience.h"
+#include "convoy/base/units.h"
 #include "pending_files.h"
 
 namespace convoy {
@@ -81,7 +82,7 @@ Path folder_of(const Path& file) {
 
 }  // namespace
 
-std::string read_file(const Path& path) {
+std::string read_file(const Path& path, int64_t most_bytes) {
   const Descriptor file(path, O_RDONLY);
   std::string content;
   std::array<char, 65536> block;
@@ -90,6 +91,10 @@ std::string read_file(const Path& path) {
     if (count == 0) return content;
     if (count < 0 && errno != EINTR) break;
     if (count > 0) content.append(block.data(), count);
+    if (std::ssize(content) > most_bytes) {
+      throw InputError(cat("cannot read ", path, ": it is over the limit of ",
+                           format_bytes(most_bytes), " for such a file; is it the right one?"));
+    }
   }
   throw InputError(cat("cannot read ", path, ": ", std::strerror(errno)));
 }

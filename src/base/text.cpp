@@ -157,7 +157,9 @@ std::string nearest_word(std::string_view word, const std::vector<std::string>& 
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
   const std::string nearest = nearest_word(word, choices);
   if (!nearest.empty()) return cat("did you mean '", nearest, "'?");
-  return cat("expected one of: ", join(choices));
+  const int64_t listed = std::min<int64_t>(std::ssize(choices), 60);
+  return cat("expected one of: ", join({choices.begin(), choices.begin() + listed}),
+             listed < std::ssize(choices) ? ", ..." : "");
 }
 
 }  // namespace convoy

@@ -90,8 +90,14 @@ void Tree::merge(const Tree& fields) {
 Tree& Tree::set(std::string_view key, Tree value) {
   expect(Kind::table, "a table");
   if (Tree* existing = find(key)) return *existing = std::move(value);
-  keys_.emplace_back(key);
-  return items_.emplace_back(std::move(value));
+  add(std::string(key), std::move(value));
+  return items_.back();
+}
+
+void Tree::add(std::string key, Tree value) {
+  expect(Kind::table, "a table");
+  keys_.push_back(std::move(key));
+  items_.push_back(std::move(value));
 }
 
 void Tree::erase(std::string_view key) {

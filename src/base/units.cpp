@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 
 namespace convoy {
 namespace {
@@ -102,6 +103,11 @@ double parse_seconds(std::string_view text) {
   if (!seconds) {
     throw InputError(cat("'", text, "' is not a duration with clear units; write it like 45s, ",
                          "90m, 120:00:00 or 2-12:00:00"));
+  }
+  constexpr double seconds_per_year = 365 * 86400;
+  if (*seconds > input_limit::duration_years * seconds_per_year) {
+    throw InputError(cat("'", text, "' is over the limit of ", input_limit::duration_years,
+                         " years; give a shorter time"));
   }
   return *seconds;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
@@ -38,7 +39,7 @@ std::string ModelInputs::to_text() const {
 
 ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) {
   try {
-    const Tree record = parse_json(text, "its JSON");
+    const Tree record = parse_json(text, "its JSON", input_limit::json_values);
     ModelInputs inputs{{.name = "the training data",
                         .image_shape = recorded_shape(record.at("shape")),
                         .pixel_type = recorded_type(record.at("dtype")),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/run/folder.h"
 #include "convoy/runtime/import.h"
 #include "job_arguments.h"
@@ -71,8 +72,9 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
                            " file, such as jobs/resnet18.toml"));
     }
     return {spec,
-            spec.job.empty() ? read_classifier(file->header().job, path)
-                             : read_classifier(read_file(spec.job), spec.job),
+            spec.job.empty()
+                ? read_classifier(file->header().job, path)
+                : read_classifier(read_file(spec.job, input_limit::toml_file_bytes), spec.job),
             file->shapes(),
             [file](const std::string& name, std::span<float> values) { file->read(name, values); },
             cat(path, ", ", file->header().weights_hash, spec.layer.empty() ? "" : '/' + spec.layer,

@@ -10,12 +10,18 @@ namespace {
 
 constexpr int64_t site_format_version = 1;
 
-/// The names in "{name}", but not in "${name}".
+/// Where the placeholder that starts at `open` ends, if one does: "{name}", but not "${name}".
+size_t closing_brace(const std::string& text, size_t open) {
+  if (text[open] != '{' || (open > 0 && text[open - 1] == '$')) return std::string::npos;
+  const size_t next = text.find_first_of("{}", open + 1);
+  return next != std::string::npos && text[next] == '}' ? next : std::string::npos;
+}
+
 Words placeholders_in(const std::string& text) {
   Words names;
   for (size_t open = text.find('{'); open != std::string::npos; open = text.find('{', open + 1)) {
-    const size_t close = text.find('}', open);
-    if (close == std::string::npos || (open > 0 && text[open - 1] == '$')) continue;
+    const size_t close = closing_brace(text, open);
+    if (close == std::string::npos) continue;
     const std::string name = text.substr(open + 1, close - open - 1);
     if (!name.empty() && has_only(name, "_")) names.push_back(name);
   }
@@ -142,6 +148,7 @@ Site read_site(Tree table, const Path& file) {
 
 std::vector<std::pair<std::string, const char*>> shipped_profiles() {
   return {
+#include "convoy/base/input_limits.h"
 #include "profiles.inc"
   };
 }
@@ -166,7 +173,8 @@ std::string shipped_profile(const std::string& name) {
 Site load_site(const std::string& site, const std::vector<Override>& overrides) {
   const bool is_shipped = has_only(site, "-_");
   const Path file = is_shipped ? cat("pbs/", site, ".toml") : site;
-  Tree table = parse_toml(is_shipped ? shipped_profile(site) : read_file(file), file);
+  Tree table = parse_toml(
+      is_shipped ? shipped_profile(site) : read_file(file, input_limit::toml_file_bytes), file);
   for (const Override& change : overrides) {
     if (!change.key.starts_with("rates.")) {
       table.set(change.key, value_of(change));
@@ -189,8 +197,7 @@ Path default_site_file() {
 std::string fill_placeholders(const std::string& text, const Tree& values) {
   std::string filled;
   for (size_t at = 0; at < text.size(); ++at) {
-    const bool opens = text[at] == '{' && (at == 0 || text[at - 1] != '$');
-    const size_t close = opens ? text.find('}', at) : std::string::npos;
+    const size_t close = closing_brace(text, at);
     const Tree* value =
         close != std::string::npos ? values.find(text.substr(at + 1, close - at - 1)) : nullptr;
     if (value == nullptr) {

@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <clocale>
+#include <cstring>
 #include <map>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
 #include "plugins.h"
 
 namespace convoy {
@@ -32,7 +35,11 @@ class ArchivePass final : public Stream {
  public:
   explicit ArchivePass(const Path& path) {
     const Utf8Locale locale;
-    archive_read_support_filter_all(get());
+    // Not all filters, since others would start programs such as lrzip on the file.
+    archive_read_support_filter_bzip2(get());
+    archive_read_support_filter_gzip(get());
+    archive_read_support_filter_xz(get());
+    archive_read_support_filter_zstd(get());
     archive_read_support_format_tar(get());
     archive_read_support_format_zip_seekable(get());
     // libarchive's own gzip reader does not verify the checksum.
@@ -54,6 +61,7 @@ class ArchivePass final : public Stream {
     ++position_;
     if (status != ARCHIVE_EOF) {
       check(status);
+      unread_bytes_ = member_bytes_ = std::max<int64_t>(archive_entry_size(entry), 0);
       return entry;
     }
     while (plain_ && plain_->read_some(buffer_) > 0) {
@@ -64,8 +72,13 @@ class ArchivePass final : public Stream {
   size_t read_some(std::span<char> buffer) override {
     const la_ssize_t count = archive_read_data(get(), buffer.data(), buffer.size());
     if (count < 0) check(ARCHIVE_FATAL);
+    // The limits go by the declared size, which libarchive compares only at a zip member's end.
+    unread_bytes_ -= count;
+    if (unread_bytes_ < 0) throw InputError("it is longer than the archive says");
     return count;
   }
+
+  int64_t declared_bytes() const override { return member_bytes_; }
 
  private:
   archive* get() const { return archive_.get(); }
@@ -91,6 +104,8 @@ class ArchivePass final : public Stream {
   std::unique_ptr<Stream> plain_;
   std::string failure_;
   int64_t position_ = -1;
+  int64_t member_bytes_ = 0;
+  int64_t unread_bytes_ = 0;
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
 };
 
@@ -98,21 +113,61 @@ class MemberStream final : public Stream {
  public:
   explicit MemberStream(std::shared_ptr<ArchivePass> pass) : pass_(std::move(pass)) {}
   size_t read_some(std::span<char> buffer) override { return pass_->read_some(buffer); }
+  int64_t declared_bytes() const override { return pass_->declared_bytes(); }
 
  private:
   std::shared_ptr<ArchivePass> pass_;
 };
 
-/// Without "./", or a leading "/". Empty for a hidden one.
+/// An archive that is sound, but past a limit. The message has the cause and the fix.
+class ExcessiveArchive : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+/// Adds up what the members would take unpacked, before any time goes into unpacking them.
+class Unpacking {
+ public:
+  explicit Unpacking(const Path& path)
+      : most_bytes_(std::max(input_limit::unchecked_archive_bytes,
+                             input_limit::expansion * open_stream(path)->declared_bytes())),
+        left_bytes_(most_bytes_) {}
+
+  void add_member(int64_t bytes) {
+    constexpr int64_t header_bytes = 512;
+    left_bytes_ -= header_bytes;
+    if (bytes > left_bytes_) {
+      throw ExcessiveArchive(
+          cat("it unpacks to more than ", format_bytes(most_bytes_), ", over the limit of ",
+              input_limit::expansion,
+              " times its size; if that is right, unpack it and give the folder"));
+    }
+    left_bytes_ -= bytes;
+  }
+
+ private:
+  int64_t most_bytes_;
+  int64_t left_bytes_;
+};
+
+/// From the archive's top, which neither ".." nor a leading "/" leaves. Empty for a hidden one.
 std::string plain_path(const char* name) {
   if (name == nullptr) throw InputError("a member's name is in an unknown encoding");
+  if (std::strlen(name) > input_limit::member_name_bytes) {
+    throw ExcessiveArchive(cat("a member's name is over the limit of ",
+                               input_limit::member_name_bytes,
+                               " bytes; pack it with shorter ones"));
+  }
   std::vector<std::string> parts;
   for (std::string& part : split(name, '/')) {
     if (part == ".." && !parts.empty()) parts.pop_back();
     if (part.empty() || part == "." || part == "..") continue;
     parts.push_back(std::move(part));
   }
-  return std::ranges::any_of(parts, is_hidden_name) ? "" : join(parts, "/");
+  if (std::ranges::any_of(parts, is_hidden_name)) return "";
+  if (std::ssize(parts) - 1 <= input_limit::folder_depth) return join(parts, "/");
+  throw ExcessiveArchive(cat("its folders nest more than ", input_limit::folder_depth,
+                             " deep; pack only the images' folder"));
 }
 
 class ArchiveFiles final : public FileSet {
@@ -120,7 +175,13 @@ class ArchiveFiles final : public FileSet {
   explicit ArchiveFiles(Path path) : path_(std::move(path)) {
     try {
       ArchivePass pass(path_);
-      while (archive_entry* entry = pass.next()) note(entry, pass);
+      Unpacking unpacking(path_);
+      while (archive_entry* entry = pass.next()) {
+        unpacking.add_member(pass.declared_bytes());
+        note(entry, pass);
+      }
+    } catch (const ExcessiveArchive& error) {
+      throw InputError(cat("cannot read ", path_, ": ", error.what()));
     } catch (const InputError& error) {
       throw InputError(
           cat("cannot read ", path_, ": ", error.what(), "; download or copy it again"));

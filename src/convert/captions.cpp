@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "file_index.h"
 
@@ -23,7 +24,12 @@ std::map<std::string, CaptionedImage> read_captions(std::string_view json,
     if (list == "images") images[to_json(entry.at("id"))].file = entry.at("file_name").text();
     if (list != "annotations" || !entry.has("caption")) return;
     has_captions = true;
-    images[to_json(entry.at("image_id"))].captions.emplace_back(trim(entry.at("caption").text()));
+    const std::string id = to_json(entry.at("image_id"));
+    std::vector<std::string>& captions = images[id].captions;
+    captions.emplace_back(trim(entry.at("caption").text()));
+    if (std::ssize(captions) <= input_limit::captions_per_image) return;
+    throw InputError(cat(name, ": the image ", id, " is over the limit of ",
+                         input_limit::captions_per_image, " captions; check their image_id"));
   });
   if (has_captions) return images;
   throw InputError(cat(name,

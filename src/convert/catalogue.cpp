@@ -3,9 +3,25 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
+#include "convoy/base/units.h"
 
 namespace convoy {
+namespace {
+
+std::string read_side_file(Stream& stream) {
+  std::optional<std::string> content = stream.read_whole(input_limit::side_file_bytes);
+  if (content) return std::move(*content);
+  throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
+                       " for labels or captions; keep only those of these images"));
+}
+
+}  // namespace
+
+std::string SideFile::read() const {
+  return read_side_file(*files->open(index));
+}
 
 int32_t Names::add(std::string_view name) {
   const auto found = numbers_.find(name);
@@ -31,13 +47,12 @@ std::string Catalogue::use_side_file(const std::string& name) {
     if (is_meant) found.push_back(&file);
     file.is_used = file.is_used || is_meant;
   }
-  if (is_on_disk || found.empty()) return read_file(name);
-  if (found.size() > 1) {
+  if (!is_on_disk && found.size() > 1) {
     throw InputError(cat(name, " could be ", found[0]->path(), " or ", found[1]->path(),
                          "; give its folder too"));
   }
   try {
-    return found[0]->files->read(found[0]->index);
+    return is_on_disk || found.empty() ? read_side_file(*open_stream(name)) : found[0]->read();
   } catch (const InputError& error) {
     throw InputError(cat("cannot read ", name, ": ", error.what()));
   }
@@ -78,6 +93,13 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
   }
   pads_class_numbers = true;
   return labels;
+}
+
+void check_row_count(int64_t rows) {
+  if (rows < 1) throw InputError("it has no rows; fill it, or leave it out");
+  if (rows <= input_limit::array_rows) return;
+  throw InputError(cat("it has ", rows, " rows, over the limit of ", input_limit::array_rows,
+                       "; convert it in parts"));
 }
 
 std::string some_of(const std::vector<std::string>& names) {

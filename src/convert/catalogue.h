@@ -66,6 +66,9 @@ struct SideFile {
   bool is_used = false;
 
   const std::string& path() const { return files->entries()[index].path; }
+
+  /// Throws InputError with only the cause.
+  std::string read() const;
 };
 
 struct Catalogue {
@@ -102,6 +105,9 @@ struct Catalogue {
                                        const std::vector<std::string>& names,
                                        const std::string& source);
 };
+
+/// Throws InputError, with only the cause, for an array with no rows or too many to list.
+void check_row_count(int64_t rows);
 
 /// "a, b, c, ...".
 std::string some_of(const std::vector<std::string>& names);

@@ -4,9 +4,11 @@
 #include <array>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/plugin.h"
+#include "convoy/base/units.h"
 #include "plugins.h"
-#include "stream.h"
+#include "values.h"
 
 namespace convoy {
 namespace {
@@ -85,15 +87,37 @@ const FileFormat* find_format(std::string_view start) {
   return nullptr;
 }
 
-Image decode_plain(std::string_view file, int64_t size) {
-  if (file.empty()) throw InputError("the file is empty");
-  const FileFormat* format = find_format(file);
+const FileFormat& readable_format(std::string_view start) {
+  if (start.empty()) throw InputError("the file is empty");
+  const FileFormat* format = find_format(start);
   if (format == nullptr) {
     throw InputError("its content is none of JPEG, PNG, BMP, TIFF, WebP, NIfTI and NumPy");
   }
-  if (format->decode != nullptr) return format->decode(file, size);
+  if (format->decode != nullptr) return *format;
   throw InputError(cat("it is in ", format->name, " format, which is not read (", format->converter,
                        " converts it)"));
+}
+
+/// Enough for any header, even where it has been gzipped.
+constexpr int64_t start_bytes = 2 * input_limit::nifti_header_bytes;
+
+/// The most that a file with this `start` has reason to hold.
+int64_t plausible_bytes(std::string_view start) {
+  const FileFormat& format = readable_format(start);
+  if (format.name.ends_with("TIFF")) return input_limit::tiff_file_bytes;
+  if (format.name != "NumPy" && format.name != "NIfTI") return input_limit::picture_file_bytes;
+  constexpr int64_t padding_bytes = 1 << 20;
+  try {
+    format.decode(start, 0);
+    return std::ssize(start) + padding_bytes;
+  } catch (const TruncatedImage& cut) {
+    return std::ssize(start) + cut.missing_bytes() + padding_bytes;
+  }
+}
+
+int64_t plausible_packed_bytes(std::string_view start) {
+  const int64_t plain = plausible_bytes(inflated(stream_of(start))->read_up_to(start_bytes / 2));
+  return plain + start_bytes;  // Noise grows a little.
 }
 
 }  // namespace
@@ -116,10 +140,19 @@ size_t image_extension_length(std::string_view name) {
   return 0;
 }
 
+std::string read_image_file(Stream& stream) {
+  std::string start = stream.read_up_to(start_bytes);
+  if (std::ssize(start) < start_bytes) return start;
+  const int64_t most = is_gzip(start) ? plausible_packed_bytes(start) : plausible_bytes(start);
+  std::optional<std::string> file = stream.read_whole(most, std::move(start));
+  if (file) return std::move(*file);
+  throw InputError(cat("it is over the limit of ", format_bytes(most), " for such an image"));
+}
+
 Image decode_image(std::string_view file, int64_t size) {
-  if (!is_gzip(file)) return decode_plain(file, size);
-  constexpr int64_t most_bytes = 8 * max_volume_values;
-  return decode_plain(inflated(stream_of(file))->read_up_to(most_bytes), size);
+  if (!is_gzip(file)) return readable_format(file).decode(file, size);
+  const std::string plain = read_image_file(*inflated(stream_of(file)));
+  return readable_format(plain).decode(plain, size);
 }
 
 }  // namespace convoy

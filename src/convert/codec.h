@@ -6,12 +6,17 @@
 #include <string_view>
 
 #include "image.h"
+#include "stream.h"
 
 namespace convoy {
 
 /// Gives the upright image. With `size` above 0, it may come reduced, but with a short side above
 /// that.
 using Decoder = Image (*)(std::string_view file, int64_t size);
+
+/// All of an image file. A long one is judged by its start, so that a wrong or endless file does
+/// not fill the memory.
+std::string read_image_file(Stream& stream);
 
 /// Of any format that is known, gzipped or not.
 Image decode_image(std::string_view file, int64_t size);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 
 namespace convoy {
 namespace {
@@ -46,6 +47,10 @@ std::vector<Record> read_records(std::string_view text, char delimiter, size_t m
   for (int64_t line = 1; !text.empty() && records.size() < most; ++line) {
     Record record{.line = line};
     for (bool goes_on = true; goes_on;) {
+      if (std::ssize(record.cells) == input_limit::table_columns) {
+        throw InputError(cat("line ", line, " is over the limit of ", input_limit::table_columns,
+                             " columns; keep the names and the labels"));
+      }
       record.cells.push_back(take_cell(text, delimiter, line));
       goes_on = text.starts_with(delimiter);
       text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(1, text.size()));

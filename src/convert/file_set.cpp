@@ -4,15 +4,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/plugin.h"
 #include "plugins.h"
 
 namespace convoy {
 namespace {
-
-constexpr int max_folder_depth = 32;
 
 using FileType = std::filesystem::file_type;
 
@@ -55,7 +55,7 @@ class DiskFiles final : public FileSet {
 
  private:
   void scan(const std::string& prefix, int depth) {
-    if (depth > max_folder_depth) {
+    if (depth > input_limit::folder_depth) {
       throw InputError(
           cat(top_, prefix, " is nested too deeply; remove any link that leads in a circle"));
     }
@@ -66,11 +66,21 @@ class DiskFiles final : public FileSet {
                                 ? FileType::regular
                                 : std::filesystem::status(top_ + path, unreachable).type();
       if (type == FileType::directory) {
+        if (entry.type != DT_DIR) count_visit(top_ + path);
         scan(path + '/', depth + 1);
       } else if (type == FileType::regular || unreachable) {  // Opening a pipe would block.
         add(std::move(path), type);
       }
     }
+  }
+
+  /// Two links to the next folder in each would double the work at every level.
+  void count_visit(const Path& folder) {
+    std::error_code unreachable;
+    const Path real = std::filesystem::weakly_canonical(folder, unreachable);
+    if (unreachable || ++visits_[real] <= input_limit::links_to_folder) return;
+    throw InputError(cat("links lead to ", real, " in more than ", input_limit::links_to_folder,
+                         " ways; remove some, and any that leads in a circle"));
   }
 
   /// A file with an image's name counts even if it cannot be read, so that it is refused by name.
@@ -88,6 +98,7 @@ class DiskFiles final : public FileSet {
 
   std::string top_;
   std::vector<Path> listed_;
+  std::map<Path, int64_t> visits_;
 };
 
 }  // namespace

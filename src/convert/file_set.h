@@ -33,8 +33,6 @@ class FileSet {
   /// For messages: "data/x.npy", or "x.npy in data.zip".
   virtual std::string name_of(size_t index) const = 0;
 
-  std::string read(size_t index) { return open(index)->read_up_to(INT64_MAX); }
-
  protected:
   std::vector<FileEntry> entries_;
 };

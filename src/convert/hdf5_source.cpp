@@ -70,6 +70,14 @@ void warn_of_extras(const DatasetLocation& location) {
   }
 }
 
+void check_rows_of(const std::string& name, int64_t rows) {
+  try {
+    check_row_count(rows);
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot convert ", name, ": ", error.what()));
+  }
+}
+
 void add_hdf5_split(const DatasetLocation& location, Catalogue& catalogue) {
   const bool wants_labels = location.content.kind == RowContent::Kind::label;
   const std::string name = cat(location.file, ':', location.split);
@@ -80,12 +88,14 @@ void add_hdf5_split(const DatasetLocation& location, Catalogue& catalogue) {
   };
   if (std::unique_ptr<RaggedSplit> ragged = RaggedSplit::open(location)) {
     const int64_t rows = ragged->rows();
+    check_rows_of(name, rows);
     const std::vector<int32_t> labels = labels_of(ragged->labels(), {});
     return catalogue.add_rows(std::make_unique<RaggedReader>(std::move(ragged), name), rows,
                               location.split, labels);
   }
   std::unique_ptr<Dataset> dataset = open_dataset(location);
   const DatasetInfo info = dataset->info();
+  check_rows_of(name, info.rows);
   warn_of_extras(location);
   catalogue.add_rows(std::make_unique<DatasetReader>(std::move(dataset)), info.rows, location.split,
                      labels_of(read_labels(location), info.classes));

@@ -54,6 +54,7 @@ Shape read_idx_header(Stream& stream, int rank) {
   } catch (const InputError&) {
     throw InputError(cat("its header gives the impossible shape ", format_shape(shape)));
   }
+  check_row_count(shape[0]);
   return shape;
 }
 

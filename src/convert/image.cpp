@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 
 namespace convoy {
 namespace {
@@ -56,13 +57,14 @@ ImageFormat format_of_shape(const Shape& shape, DType type) {
 
 void check_pixel_count(const ImageFormat& format) {
   if (std::ranges::min(format.shape()) < 1) throw InputError("the image has no pixels");
-  if (format.height > max_image_pixels / format.width) {
+  if (format.height > input_limit::image_pixels / format.width) {
     throw InputError(cat("it is ", format.width, " wide and ", format.height,
-                         " high, over the limit of ", max_image_pixels, " pixels"));
+                         " high, over the limit of ", input_limit::image_pixels, " pixels"));
   }
-  if (element_count(format.shape()) > max_volume_values) {
+  if (format.channels >
+      input_limit::sample_values / (format.height * format.width) / format.slices()) {
     throw InputError(cat("it is ", format_shape(format.shape()), ", over the limit of ",
-                         max_volume_values, " values"));
+                         input_limit::sample_values, " values"));
   }
 }
 

@@ -10,10 +10,6 @@
 
 namespace convoy {
 
-/// A damaged header must not exhaust memory.
-constexpr int64_t max_image_pixels = 100'000'000;
-constexpr int64_t max_volume_values = 1'000'000'000;
-
 struct ImageFormat {
   int64_t height = 0;
   int64_t width = 0;

@@ -5,6 +5,7 @@
 
 #include "codec.h"
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "parallel.h"
 #include "preprocess.h"
@@ -68,8 +69,8 @@ class ImageFiles final : public Dataset {
 
  private:
   Image prepared(const Path& file) {
-    Image image =
-        decode_image(read_file(file), steps_.size.empty() ? 0 : std::ranges::max(steps_.size));
+    Image image = decode_image(read_image_file(*open_stream(file)),
+                               steps_.size.empty() ? 0 : std::ranges::max(steps_.size));
     const ImageFormat found = image.format;
     if (found.is_volume() != format_.is_volume()) refuse(found);
     const bool has_other_size =
@@ -121,7 +122,7 @@ std::string name_as_text(const Path& file) {
 }
 
 std::vector<std::string> read_class_names(const Path& file) {
-  const std::string bytes = read_file(file);
+  const std::string bytes = read_file(file, input_limit::list_file_bytes);
   std::vector<std::string> names;
   try {
     for (const std::string& line : split(decoded_text(bytes), '\n')) names.emplace_back(trim(line));

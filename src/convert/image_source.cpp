@@ -19,14 +19,15 @@ class FileReader final : public Reader {
     if (!files_.is_archive()) return "";
     // Links follow their target, and opening that again would start the archive afresh.
     const int64_t position = files_.entries()[index].position;
-    if (position != last_position_ || position < 0) last_content_ = files_.read(index);
+    if (position != last_position_ || position < 0)
+      last_content_ = read_image_file(*files_.open(index));
     last_position_ = position;
     return last_content_;
   }
 
   Image decode(int64_t index, std::string_view fetched, int64_t size) const override {
     if (files_.is_archive()) return decode_image(fetched, size);
-    return decode_image(files_.read(index), size);
+    return decode_image(read_image_file(*files_.open(index)), size);
   }
 
   std::string name_of(int64_t index) const override { return files_.name_of(index); }

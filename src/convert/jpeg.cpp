@@ -10,6 +10,7 @@
 
 #include "codec.h"
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "exif.h"
 
 namespace convoy {
@@ -39,6 +40,7 @@ class JpegReader {
   void read_header(std::string_view file) {
     guarded([&] {
       jpeg_create_decompress(&jpeg_);
+      jpeg_.progress = &progress_;
       jpeg_mem_src(&jpeg_, reinterpret_cast<const uint8_t*>(file.data()), file.size());
       jpeg_save_markers(&jpeg_, exif_marker, 0xffff);
       jpeg_read_header(&jpeg_, TRUE);
@@ -92,6 +94,15 @@ class JpegReader {
     if (level < 0 && !harmless) on_error(jpeg);
   }
 
+  /// Each scan of a progressive file is a pass over the whole image, and may take only a few bytes.
+  static void on_progress(j_common_ptr jpeg) {
+    auto* reader = static_cast<JpegReader*>(jpeg->client_data);
+    if (reader->jpeg_.input_scan_number <= input_limit::jpeg_scans) return;
+    std::snprintf(reader->message_.data(), reader->message_.size(),
+                  "it is over the limit of %d scans", int{input_limit::jpeg_scans});
+    std::longjmp(reader->escape_, 1);
+  }
+
   int64_t channels() const { return jpeg_.num_components == 1 ? 1 : 3; }
 
   int find_orientation() const {
@@ -113,6 +124,7 @@ class JpegReader {
 
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{.progress_monitor = on_progress};
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
   int orientation_ = 1;

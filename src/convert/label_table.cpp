@@ -56,7 +56,7 @@ std::vector<Table> tables_among_images(Catalogue& catalogue) {
     if (!may_be_table(file.path())) continue;
     Table table{file.files->name_of(file.index)};
     const std::optional<size_t> first = in_table(table.name, [&] {
-      table.text = decoded_text(file.files->read(file.index));
+      table.text = decoded_text(file.read());
       return first_named_image(table.text, FileIndex(catalogue, file.path()));
     });
     if (!first || !is_unlabelled(catalogue.items[*first])) continue;

@@ -8,6 +8,8 @@
 #include <memory>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
 #include "plugins.h"
 #include "values.h"
 
@@ -16,11 +18,43 @@ namespace {
 
 using NiftiHeader = std::unique_ptr<nifti_image, void (*)(nifti_image*)>;
 
+/// nifti_clib indexes by the number of axes unchecked, takes a negative extent for 1, and prints
+/// its own complaints. `header` is in this machine's byte order.
+template <class Stored>
+void check_nifti_header(const Stored& header) {
+  const int64_t axes = header.dim[0];
+  if (axes < 1 || axes > 7) throw InputError(cat("bad NIfTI data: it has ", axes, " axes"));
+  const Shape extents(header.dim + 1, header.dim + 1 + axes);
+  int64_t values = 1;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    // Some programs write 0 for a lack of time points.
+    const int64_t extent = axis >= 3 && extents[axis] == 0 ? 1 : extents[axis];
+    if (extent < 1) throw InputError(cat("bad NIfTI data: its shape is ", format_shape(extents)));
+    if (extent > input_limit::sample_values / values) {
+      throw InputError(cat("it is ", format_shape(extents), ", over the limit of ",
+                           input_limit::sample_values, " values"));
+    }
+    values *= extent;
+  }
+  int value_bytes = 0;
+  nifti_datatype_sizes(header.datatype, &value_bytes, nullptr);
+  if (value_bytes == 0) throw InputError(cat("bad NIfTI data: its type is ", header.datatype));
+  if (header.vox_offset <= input_limit::nifti_header_bytes) return;
+  throw InputError(
+      cat("its NIfTI header is over the limit of ", format_bytes(input_limit::nifti_header_bytes)));
+}
+
 template <class Stored>
 Stored header_in(std::string_view file) {
   Stored stored{};
   if (file.size() < sizeof stored) throw InputError("bad NIfTI data: the file is truncated");
   std::memcpy(&stored, file.data(), sizeof stored);
+  constexpr int version = std::is_same_v<Stored, nifti_1_header> ? 1 : 2;
+  Stored native = stored;
+  if (version == 1 ? NIFTI_NEEDS_SWAP(stored) : NIFTI2_NEEDS_SWAP(stored)) {
+    swap_nifti_header(&native, version);
+  }
+  check_nifti_header(native);
   return stored;
 }
 

@@ -2,6 +2,8 @@
 
 #include "codec.h"
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
 
 namespace convoy {
 namespace {
@@ -27,8 +29,12 @@ ValueType type_in(std::string_view text) {
 
 Shape shape_in(std::string_view text) {
   if (!text.starts_with('(') || !contains(text, ")")) refuse_npy_header();
+  const std::string_view extents = text.substr(1, text.find(')') - 1);
+  if (std::ranges::count(extents, ',') >= input_limit::npy_axes) {
+    throw InputError(cat("its shape is over the limit of ", input_limit::npy_axes, " axes"));
+  }
   Shape shape;
-  for (const std::string& part : split(text.substr(1, text.find(')') - 1), ',')) {
+  for (const std::string& part : split(extents, ',')) {
     const std::string_view number = trim(part);
     if (number.empty()) continue;
     // Python 2 ended long integers with an L.
@@ -58,6 +64,10 @@ NpyHeader read_npy_header(Stream& stream) {
   const ValueType length_type{.bytes = magic[6] == 1 ? 2 : 4};
   double length = 0;
   read_values(stream.read_exactly(length_type.bytes), length_type, {&length, 1});
+  if (length > input_limit::npy_header_bytes) {
+    throw InputError(
+        cat("its NumPy header is over the limit of ", format_bytes(input_limit::npy_header_bytes)));
+  }
   const std::string text = stream.read_exactly(static_cast<int64_t>(length));
   return {.shape = shape_in(value_after(text, "shape")),
           .type = type_in(value_after(text, "descr")),

@@ -1,7 +1,9 @@
 // NumPy arrays of many images each, and their labels: a .npy file, a .npz, or a folder of a few.
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
+#include "convoy/base/units.h"
 #include "convoy/data/names.h"
 #include "npy.h"
 #include "row_reader.h"
@@ -128,13 +130,26 @@ std::vector<double> hot_places(const std::vector<double>& values, int64_t width)
   return places;
 }
 
+/// Of an array that has rows.
+void check_label_size(const NpyHeader& header) {
+  const int64_t width = header.shape.size() == 2 ? header.shape[1] : 1;
+  if (width < 1 || header.type.bytes < 1) {
+    throw InputError("its rows are empty; choose other labels with --labels NAME");
+  }
+  if (width <= input_limit::side_file_bytes / header.type.bytes / header.shape[0]) return;
+  throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
+                       " for labels; save a class number for each image"));
+}
+
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
   const ValueType& type = array.header.type;
-  const int64_t count = element_count(array.header.shape);
   const bool is_text = array.is_vector() && (type.kind == 'U' || type.kind == 'S');
   std::vector<int32_t> labels;
   std::vector<double> numbers;
   array.file.read([&](Stream& stream) {
+    if (!is_text) type.check();
+    check_label_size(array.header);
+    const int64_t count = element_count(array.header.shape);
     stream.read_exactly(array.header.bytes);
     for (int64_t row = 0; is_text && row < count; ++row) {
       std::string text = stream.read_exactly(checked_mul(type.bytes, type.kind == 'U' ? 4 : 1));
@@ -142,7 +157,6 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
       labels.push_back(catalogue.classes.add(as_utf8(text.substr(0, text.find('\0')))));
     }
     if (is_text) return require_end(stream);
-    type.check();
     const std::string bytes = stream.read_exactly(checked_mul(count, type.bytes));
     require_end(stream);
     numbers.resize(count);
@@ -172,6 +186,7 @@ std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, const std::string& 
   require_row_order(array);
   const NpyHeader& header = array.header;
   return open_rows(array.file, array.file.read([&](Stream& /*stream*/) {
+    check_row_count(array.rows());
     return RowFormat{header.bytes, 0, array.rows(), header.type, npy_axes(header.shape, layout)};
   }));
 }
@@ -212,6 +227,7 @@ bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& 
     catalogue.used_labels.insert(used.asked_as);
   };
   for (const NpyArray& images : choose_images(unused, options.inputs, source)) {
+    std::unique_ptr<Reader> rows = open_npy_rows(images, options.layout);
     std::vector<int32_t> labels;
     for (const NpyArray& chosen : choose_labels(images, candidates)) {
       require_row_order(chosen);
@@ -219,8 +235,7 @@ bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& 
       labels = read_npy_labels(chosen, catalogue);
       use(chosen);
     }
-    catalogue.add_rows(open_npy_rows(images, options.layout), images.rows(), images.split(),
-                       labels);
+    catalogue.add_rows(std::move(rows), images.rows(), images.split(), labels);
     use(images);
   }
   if (!unused.empty()) log_warning(cat("left out the arrays ", list_arrays(unused)));

@@ -4,13 +4,14 @@
 
 #include "arrangement.h"
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "source.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t max_size = 10'000;
-static_assert(max_size * max_size <= max_image_pixels);
+static_assert(max_size * max_size <= input_limit::image_pixels);
 constexpr int64_t max_threads = 1024;
 constexpr int64_t max_folds = 1000;
 

@@ -9,9 +9,8 @@
 namespace convoy {
 
 Picture read_picture(const Path& file) {
-  const std::string bytes = read_file(file);
   try {
-    const Image image = decode_image(bytes, 0);
+    const Image image = decode_image(read_image_file(*open_stream(file)), 0);
     const ImageFormat& format = image.format;
     if (format.is_volume()) throw InputError("it is a volume; give 2-D images");
     if (format.type == DType::f32) {

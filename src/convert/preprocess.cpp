@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "resize.h"
 
 namespace convoy {
@@ -64,7 +65,8 @@ Image resampled(const Image& image, const std::vector<double>& spacing) {
   Extents size{};
   for (size_t axis = 0; axis < 3; ++axis) {
     const double length = static_cast<double>(found[axis]) * image.spacing[axis];
-    size[axis] = nearest_extent(length / spacing[axis % spacing.size()], max_volume_values);
+    size[axis] =
+        nearest_extent(length / spacing[axis % spacing.size()], input_limit::sample_values);
   }
   return resized(image, found, size);
 }

@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -31,6 +32,11 @@ class FileStream final : public Stream {
       if (count >= 0) return count;
       if (errno != EINTR) fail_with_errno();
     }
+  }
+
+  int64_t declared_bytes() const override {
+    struct stat status {};
+    return fstat(descriptor_, &status) == 0 ? status.st_size : 0;
   }
 
  private:
@@ -100,10 +106,9 @@ class GzipStream final : public Stream {
 
 }  // namespace
 
-std::string Stream::read_up_to(int64_t count) {
+std::string Stream::filled(std::string bytes, int64_t count) {
   constexpr int64_t first_piece_bytes = 4 << 10;
-  std::string bytes;
-  int64_t done = 0;
+  int64_t done = std::ssize(bytes);
   while (done < count) {
     if (done == std::ssize(bytes)) {
       const int64_t piece = done == 0 ? first_piece_bytes : std::max<int64_t>(done, 128 << 10);
@@ -114,6 +119,17 @@ std::string Stream::read_up_to(int64_t count) {
     done += static_cast<int64_t>(found);
   }
   bytes.resize(done);
+  return bytes;
+}
+
+std::string Stream::read_up_to(int64_t count) {
+  return filled({}, count);
+}
+
+std::optional<std::string> Stream::read_whole(int64_t most, std::string start) {
+  if (std::max(declared_bytes(), std::ssize(start)) > most) return std::nullopt;
+  std::string bytes = filled(std::move(start), most);
+  if (std::ssize(bytes) == most && !read_up_to(1).empty()) return std::nullopt;
   return bytes;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,10 +18,19 @@ class Stream {
   /// Returns how many bytes it gave, which is 0 only at the end.
   virtual size_t read_some(std::span<char> buffer) = 0;
 
+  /// What the file system or the archive says of its whole length; 0 where nothing does.
+  virtual int64_t declared_bytes() const { return 0; }
+
   /// These grow piece by piece, so that a damaged header cannot claim more memory than the data
   /// fills.
   std::string read_up_to(int64_t count);
   std::string read_exactly(int64_t count);
+
+  /// The `start` that has been read, and all the rest. Nothing where that is over `most` bytes.
+  std::optional<std::string> read_whole(int64_t most, std::string start = {});
+
+ private:
+  std::string filled(std::string bytes, int64_t count);
 };
 
 std::unique_ptr<Stream> open_stream(const Path& file);

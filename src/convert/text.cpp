@@ -7,8 +7,10 @@
 #include <unordered_map>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/base/units.h"
 #include "convoy/data/text.h"
 #include "partition.h"
 #include "source.h"
@@ -54,7 +56,9 @@ void for_each_word(const Path& file, const TokenUse& use) {
     is_line_open = character != "\n";
     if (!contains(" \t\r\n\f\v", character)) {
       word += character;
-      return;
+      if (std::ssize(word) <= input_limit::word_bytes) return;
+      throw InputError(cat("a word is over the limit of ", format_bytes(input_limit::word_bytes),
+                           "; put blanks between words, or give --tokens char"));
     }
     if (!word.empty()) use(word);
     word.clear();

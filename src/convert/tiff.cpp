@@ -1,6 +1,7 @@
 // A TIFF's pages are a volume's slices where they are all alike.
 #include <tiffio.h>
 
+#include <cmath>
 #include <cstdarg>
 #include <cstring>
 #include <memory>
@@ -200,7 +201,7 @@ std::array<double, 3> spacing_of(const TiffFile& file, const std::string& descri
   const double depth = imagej_number(description, "spacing");
   const double down = file.field<float>(TIFFTAG_YRESOLUTION, 0);
   const double across = file.field<float>(TIFFTAG_XRESOLUTION, 0);
-  if (!(depth > 0 && down > 0 && across > 0)) return {};
+  if (!(depth > 0 && down > 0 && across > 0) || !std::isfinite(depth * down * across)) return {};
   return {depth, 1 / down, 1 / across};
 }
 

@@ -62,6 +62,11 @@ class BatchDecoder {
            item.reader->decode(item.position, fetched, size.empty() ? 0 : std::ranges::max(size)));
     } catch (const InputError& error) {
       finding.damage = error.what();
+    } catch (const std::bad_alloc&) {
+      finding.error = std::make_exception_ptr(
+          Error(cat("out of RAM for ", item.name(), "; ask for more memory, or lower --threads"),
+                ExitStatus::does_not_fit));
+      has_failed_ = true;
     } catch (...) {
       finding.error = std::current_exception();
       has_failed_ = true;

@@ -80,7 +80,8 @@ Image image_of_values(std::string_view stored, const ValueType& type, ImageForma
   format.type = !is_kept ? DType::f32 : type.bytes == 1 ? DType::u8 : DType::u16;
   check_pixel_count(format);
   const int64_t count = format.values();
-  if (std::ssize(stored) / type.bytes < count) throw InputError("it is truncated");
+  const int64_t missing_bytes = count * type.bytes - std::ssize(stored);
+  if (missing_bytes > 0) throw TruncatedImage(missing_bytes);
   Image image(format);
   image.is_measurement = true;
   const bool has_that_type = is_kept || (type.kind == 'f' && type.bytes == 4);

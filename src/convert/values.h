@@ -4,10 +4,20 @@
 #include <span>
 #include <string_view>
 
+#include "convoy/base/error.h"
 #include "convoy/data/layout.h"
 #include "image.h"
 
 namespace convoy {
+
+class TruncatedImage : public InputError {
+ public:
+  explicit TruncatedImage(int64_t missing) : InputError("it is truncated"), missing_(missing) {}
+  int64_t missing_bytes() const { return missing_; }
+
+ private:
+  int64_t missing_;
+};
 
 struct ValueType {
   char kind = 'u';  ///< 'u', 'i' or 'f', as in NumPy.
@@ -22,6 +32,7 @@ struct ValueType {
 void read_values(std::string_view stored, const ValueType& type, std::span<double> values);
 
 /// uint8 and uint16 keep their type. All else becomes float32, and may be NaN or infinite.
+/// Throws TruncatedImage where `stored` is too short.
 Image image_of_values(std::string_view stored, const ValueType& type, ImageFormat format);
 
 /// One row of an array, channels last. Wide integers that are all from 0 to 255 become uint8.

@@ -7,6 +7,7 @@
 #include "chunks.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
+#include "convoy/base/input_limits.h"
 #include "labels.h"
 
 namespace convoy {
@@ -90,6 +91,12 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   }
   describe_extra(array, content, info);
   const int64_t width = element_count(shape) / shape[0];
+  const int64_t most = content.kind == Content::captions ? input_limit::captions_per_image
+                                                         : input_limit::sample_values;
+  if (width > most) {
+    array.place().fail(cat("its shape is ", format_shape(shape), ", over the limit of ", most,
+                           " values in a row"));
+  }
   info.reading_bytes += reading_bytes(array) +
                         checked_mul(std::max(width, extra_values_per_read), sizeof(double)) +
                         std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};

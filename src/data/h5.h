@@ -30,11 +30,15 @@ class Handle {
   int64_t id_;
 };
 
+/// Where a file that is read may refer to; see h5_references.h.
+enum class Reach { own_folder, no_virtual_arrays, own_file };
+
 /// An object's address, for messages.
 struct Place {
   Path file;
   std::string path;  ///< "/train/images"; empty for the root.
   bool writing = false;
+  Reach reach = Reach::own_folder;
 
   /// Throws the library's last error if `result` is negative, else returns it.
   int64_t check(int64_t result) const;
@@ -139,6 +143,9 @@ class Group : public Object {
 
   Kind kind_of(const std::string& name) const;
   std::vector<std::string> children() const;  ///< Sorted.
+  /// The paths from here of all that lies below. A group that several links lead to is entered
+  /// once.
+  std::vector<std::string> descendants() const;
   Group group(const std::string& name) const;
   Array array(const std::string& name) const;
 
@@ -157,12 +164,14 @@ class Group : public Object {
 /// A file's root group. No file locks are taken, since they fail on Lustre and NFS.
 class File : public Group {
  public:
-  static File open(const Path& path);
+  static File open(const Path& path, Reach reach = Reach::own_folder);
 
   /// Messages name the file `shown_as`. In a `checksummed` file the library notices damage to its
   /// own structures, which it may otherwise crash or hang on. Texts of variable length have no such
   /// protection, so it should have none.
   static File create(const Path& path, const Path& shown_as, bool checksummed = false);
+
+  int64_t bytes() const;
 
   /// Writes what is buffered. The file's other objects must be destroyed first.
   void close();

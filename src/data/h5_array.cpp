@@ -8,6 +8,7 @@
 
 #include "chunks.h"
 #include "h5_library.h"
+#include "h5_references.h"
 
 namespace convoy::h5 {
 namespace {
@@ -26,23 +27,14 @@ int64_t check_filters(const Place& place, const Handle& creation) {
   return count;
 }
 
-/// HDF5 would give zeros for the rows of a virtual array whose file is absent.
-void check_virtual_sources(const Place& place, const Handle& creation) {
-  if (std::getenv("HDF5_VDS_PREFIX") != nullptr) return;
-  size_t count = 0;
-  place.check(H5Pget_virtual_count(creation.id(), &count));
-  for (size_t index = 0; index < count; ++index) {
-    std::array<char, PATH_MAX> text{};
-    place.check(H5Pget_virtual_filename(creation.id(), index, text.data(), text.size()));
-    const Path name = text.data();
-    const Path folder = Path(place.file).parent_path();
-    const auto exists = [](const Path& path) { return access(path.c_str(), R_OK) == 0; };
-    const bool is_found = exists(name) || exists(folder / name) ||
-                          (name.is_absolute() && exists(folder / name.filename()));
-    if (is_found || contains(name.native(), "%")) continue;  // "%b" numbers any files there are.
-    place.fail(cat("it is a virtual array, and its source ", name, " is missing; put that beside",
-                   " it, and do not stage such a file"));
+/// With room to spare, so that its size in any type, and in whole chunks, fits 63 bits too.
+bool is_possible(const Shape& shape, int64_t value_bytes) {
+  double bytes = static_cast<double>(std::max<int64_t>(value_bytes, 1));
+  for (const int64_t extent : shape) {
+    if (extent < 0) return false;
+    bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
   }
+  return bytes < 0x1p56;
 }
 
 /// The file that holds the array, which a link may make another than the one that was opened.
@@ -57,28 +49,28 @@ int descriptor_of(const Place& place, const Handle& dataset) {
 
 Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(place)) {
   const auto lock = lock_library();
+  const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
+  check_value_sources(place_, handle_, creation);
   const Handle space = place_.own(H5Dget_space(handle_.id()));
   Extents extents{};
   const int64_t rank = place_.check(H5Sget_simple_extent_dims(space.id(), extents.data(), nullptr));
   shape_.assign(extents.begin(), extents.begin() + rank);
-  if (std::ranges::any_of(shape_, [](int64_t extent) { return extent < 0; })) {
-    place_.fail("its shape is damaged");
-  }
   const Handle type = place_.own(H5Dget_type(handle_.id()));
   storage_.value_bytes = static_cast<int64_t>(H5Tget_size(type.id()));
-  const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
+  if (!is_possible(shape_, storage_.value_bytes)) {
+    place_.fail(cat("its shape ", format_shape(shape_), " is impossible, so the file is damaged"));
+  }
   const H5D_layout_t layout = H5Pget_layout(creation.id());
   if (layout == H5D_CHUNKED) {
     place_.check(H5Pget_chunk(creation.id(), H5S_MAX_RANK, extents.data()));
     storage_.chunk.assign(extents.begin(), extents.begin() + rank);
     storage_.is_filtered = check_filters(place_, creation) > 0;
   }
-  if (layout == H5D_VIRTUAL) check_virtual_sources(place_, creation);
   if (place_.writing) return;
   descriptor_ = descriptor_of(place_, handle_);
   if (layout != H5D_CONTIGUOUS || rank == 0 || H5Dget_storage_size(handle_.id()) == 0) return;
   const haddr_t offset = H5Dget_offset(handle_.id());
-  if (offset == HADDR_UNDEF || H5Pget_external_count(creation.id()) != 0) return;
+  if (offset == HADDR_UNDEF) return;
   offset_ = static_cast<int64_t>(offset);
   for (const DType native : {DType::u8, DType::u16, DType::i32, DType::f32}) {
     if (H5Tequal(type.id(), native_type(native)) > 0) plain_type_ = native;

@@ -2,12 +2,12 @@
 #include <cstring>
 #include <memory>
 
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
 #include "h5_library.h"
 
 namespace convoy::h5 {
 namespace {
-
-constexpr int64_t max_list_length = 1 << 24;
 
 Tree read_texts(const Place& place, hid_t type, int64_t count, const ReadAll& read) {
   Tree texts = Tree::list();
@@ -69,7 +69,14 @@ Tree read_as_list(const Place& place, const Handle& type, const Handle& space,
                   const ReadAll& read) {
   const int64_t count = place.check(H5Sget_simple_extent_npoints(space.id()));
   if (count == 0) return Tree::list();
-  if (count > max_list_length) place.fail(cat("expected a short list, found ", count, " values"));
+  if (count > input_limit::hdf5_list_values) {
+    place.fail(cat("it has ", count, " values, over the limit of ", input_limit::hdf5_list_values,
+                   " for a list"));
+  }
+  if (std::cmp_greater(H5Tget_size(type.id()), input_limit::hdf5_list_bytes / count)) {
+    place.fail(cat("it is over the limit of ", format_bytes(input_limit::hdf5_list_bytes),
+                   " for a list; store its texts with variable length"));
+  }
   switch (H5Tget_class(type.id())) {
     case H5T_STRING:
       return read_texts(place, type.id(), count, read);

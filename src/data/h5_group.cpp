@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "chunks.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/data/dataset_writer.h"
 #include "h5_library.h"
+#include "h5_references.h"
 
 namespace convoy::h5 {
 namespace {
@@ -32,16 +34,26 @@ Handle file_access_properties(const Place& place) {
   return properties;
 }
 
+bool is_too_deep(std::string_view path) {
+  return std::ranges::count(path, '/') > input_limit::hdf5_group_depth;
+}
+
+[[noreturn]] void refuse_depth(const Place& place) {
+  place.fail(cat("its groups nest more than ", input_limit::hdf5_group_depth, " deep"));
+}
+
 }  // namespace
 
 Kind Group::kind_of(const std::string& name) const {
   const auto lock = lock_library();
+  if (is_too_deep(name)) refuse_depth(place_);
   const size_t slash = name.rfind('/');
   const bool nested = slash != std::string::npos && slash > 0;
   if (nested && kind_of(name.substr(0, slash)) != Kind::group) return Kind::missing;
   const Place place = place_.child(name);
-  if (place.check(H5Lexists(handle_.id(), name.c_str(), H5P_DEFAULT)) == 0) return Kind::missing;
-  const Handle object = place.own(H5Oopen(handle_.id(), name.c_str(), H5P_DEFAULT));
+  const LinkGuard links(place, H5P_LINK_ACCESS);
+  if (links.check(H5Lexists(handle_.id(), name.c_str(), links.id())) == 0) return Kind::missing;
+  const Handle object = links.own(H5Oopen(handle_.id(), name.c_str(), links.id()));
   const H5I_type_t type = H5Iget_type(object.id());
   if (type == H5I_GROUP) return Kind::group;
   return type == H5I_DATASET ? Kind::array : Kind::missing;
@@ -58,24 +70,40 @@ std::vector<std::string> Group::children() const {
   return names;
 }
 
+std::vector<std::string> Group::descendants() const {
+  const auto lock = lock_library();
+  std::vector<std::string> names;
+  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+    return is_too_deep(name) ? 1 : 0;
+  };
+  if (place_.check(H5Lvisit(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, collect, &names)) > 0) {
+    refuse_depth(place_);
+  }
+  return names;
+}
+
 Group Group::group(const std::string& name) const {
   const auto lock = lock_library();
   const Place place = place_.child(name);
-  return {place.own(H5Gopen2(handle_.id(), name.c_str(), H5P_DEFAULT)), place};
+  const LinkGuard links(place, H5P_GROUP_ACCESS);
+  return {links.own(H5Gopen2(handle_.id(), name.c_str(), links.id())), place};
 }
 
 Array Group::array(const std::string& name) const {
   const auto lock = lock_library();
   const Place place = place_.child(name);
   if (kind_of(name) != Kind::array) place.fail("there is no such array; `h5ls -r` lists them");
+  const LinkGuard access(place, H5P_DATASET_ACCESS);
+  const auto open = [&] {
+    return Array(access.own(H5Dopen2(handle_.id(), name.c_str(), access.id())), place);
+  };
   // The cache is fixed by the first open, so a look at the chunks needs an open of its own.
-  const int64_t cache_bytes =
-      chunk_cache_bytes(Array(place.own(H5Dopen2(handle_.id(), name.c_str(), H5P_DEFAULT)), place));
-  const Handle access = place.own(H5Pcreate(H5P_DATASET_ACCESS));
+  const int64_t cache_bytes = chunk_cache_bytes(open());
   constexpr size_t hash_buckets = 10007;
   // At a weight of 1, HDF5 never evicts a chunk that was read in part, and outgrows the size.
   place.check(H5Pset_chunk_cache(access.id(), hash_buckets, cache_bytes, 0.75));
-  return {place.own(H5Dopen2(handle_.id(), name.c_str(), access.id())), place};
+  return open();
 }
 
 void Group::make_parents(const std::string& name) {
@@ -129,11 +157,20 @@ void Group::make_text_array(const std::string& name, std::span<const std::string
   place_.check(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers.data()));
 }
 
-File File::open(const Path& path) {
+File File::open(const Path& path, Reach reach) {
   const auto lock = lock_library();
-  const Place place{path, "", false};
+  const Place place{path, "", false, reach};
+  std::error_code absent;
+  if (std::filesystem::is_other(path, absent)) place.fail("it is no plain file");  // A pipe blocks.
   const Handle access = file_access_properties(place);
   return {place.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id())), place};
+}
+
+int64_t File::bytes() const {
+  const auto lock = lock_library();
+  hsize_t size = 0;
+  place_.check(H5Fget_filesize(handle_.id(), &size));
+  return static_cast<int64_t>(size);
 }
 
 File File::create(const Path& path, const Path& shown_as, bool checksummed) {

@@ -117,7 +117,7 @@ void Place::fail(const std::string& cause) const {
 }
 
 Place Place::child(const std::string& name) const {
-  return {file, name.starts_with('/') ? name : cat(path, '/', name), writing};
+  return {file, name.starts_with('/') ? name : cat(path, '/', name), writing, reach};
 }
 
 std::string version() {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/data/names.h"
 #include "fuel.h"
 
@@ -29,11 +30,18 @@ bool holds_values(const h5::Array& array) {
 }
 
 /// MATLAB keeps its own records in groups such as "#refs#".
-void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
-  for (const std::string& name : group.children()) {
+void add_numeric_arrays(const h5::Group& group, int depth, int64_t& searched, Candidates& found) {
+  const std::vector<std::string> names = group.children();
+  searched += std::ssize(names);  // Links can lead to one group again and again.
+  if (searched > input_limit::hdf5_searched_objects) {
+    throw InputError(cat(group.place().file, " is over the limit of ",
+                         input_limit::hdf5_searched_objects, " objects to search for its arrays; ",
+                         how_to_name));
+  }
+  for (const std::string& name : names) {
     const h5::Kind kind = name.starts_with('#') ? h5::Kind::missing : group.kind_of(name);
     if (kind == h5::Kind::group && depth < max_search_depth) {
-      add_numeric_arrays(group.group(name), depth + 1, found);
+      add_numeric_arrays(group.group(name), depth + 1, searched, found);
     }
     if (kind != h5::Kind::array) continue;
     const h5::Array array = group.array(name);
@@ -43,7 +51,8 @@ void add_numeric_arrays(const h5::Group& group, int depth, Candidates& found) {
 
 Candidates numeric_arrays(const h5::File& file) {
   Candidates found;
-  add_numeric_arrays(file, 0, found);
+  int64_t searched = 0;
+  add_numeric_arrays(file, 0, searched, found);
   return found;
 }
 

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/data/staging.h"
 #include "locate.h"
 
@@ -38,7 +39,8 @@ std::vector<Path> matches_of(const Path& pattern) {
 /// Caffe's lists are relative to the folder that it ran in, so that is tried too.
 std::vector<Path> files_listed_in(const Path& list) {
   std::vector<Path> files;
-  for (const std::string& line : split(replace_all(read_file(list), "\xef\xbb\xbf", ""), '\n')) {
+  const std::string text = read_file(list, input_limit::list_file_bytes);
+  for (const std::string& line : split(replace_all(text, "\xef\xbb\xbf", ""), '\n')) {
     const Path named = trim(line);
     if (named.empty() || line.starts_with('#')) continue;
     const Path beside = list.parent_path() / named;
@@ -66,6 +68,16 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
   return folds;
 }
 
+/// The user named only the main file, so its shards must lie in its folder or below.
+Path shard_name(const h5::Array& list, const Tree& entry) {
+  Path name = entry.is(Tree::Kind::text) ? entry.text() : "";
+  if (name.has_filename() && name.is_relative() && std::ranges::count(name, Path("..")) == 0) {
+    return name;
+  }
+  list.place().fail(cat("it must name files in its own folder, but has ", entry.describe(),
+                        "; name other files in the job, as a list"));
+}
+
 /// Follows the file's own list of shards, where it has one.
 void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) {
   const h5::File file = open_dataset_file(location.file);
@@ -76,10 +88,11 @@ void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) 
       shards.push_back(location);
       continue;
     }
-    const Tree names = file.array(split + "/shards").read_list();
+    const h5::Array list = file.array(split + "/shards");
+    const Tree names = list.read_list();
     if (names.items().empty()) file.place().fail(cat("/", split, "/shards names no files"));
     for (const Tree& name : names.items()) {
-      shards.emplace_back(location).file = folder / name.text();
+      shards.emplace_back(location).file = folder / shard_name(list, name);
     }
   }
 }

@@ -6,6 +6,7 @@
 
 #include "chunks.h"
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 
 namespace convoy {
 namespace {
@@ -55,6 +56,20 @@ void check_images(const h5::Array& images) {
   }
 }
 
+/// Chunks that were never written take no room, so a small file can have any shape.
+void check_size(const Shape& shape, size_t sample_axis) {
+  const auto refuse = [&](int64_t limit, const char* what) {
+    throw InputError(
+        cat("its shape is ", format_shape(shape), ", over the limit of ", limit, what));
+  };
+  if (shape[sample_axis] > input_limit::dataset_rows) {
+    refuse(input_limit::dataset_rows, " samples in a file; divide it into shards");
+  }
+  if (element_count(shape) / shape[sample_axis] > input_limit::sample_values) {
+    refuse(input_limit::sample_values, " values in a sample; cut them into smaller ones");
+  }
+}
+
 AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caffe) {
   check_images(images);
   const std::string layout = asked.empty() ? find_layout(images, is_caffe) : asked;
@@ -64,7 +79,9 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
                             " \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout"));
   }
   try {
-    return {images.shape(), layout};
+    AxisOrder axes(images.shape(), layout);
+    check_size(images.shape(), axes.sample_axis());
+    return axes;
   } catch (const InputError& error) {
     images.place().fail(error.what());
   }
@@ -95,6 +112,11 @@ Split::Split(const DatasetLocation& location)
             .chunk_bytes = chunk_bytes(images_)},
       unit_pixels_(location.content.unit_pixels),
       row_bytes_(info_.image_bytes()) {
+  const bool has_chosen_rows = arrays_.image_rows.range || !arrays_.image_rows.list.empty();
+  if (has_chosen_rows && axes_.sample_axis() != 0) {
+    images_.place().fail(
+        "Fuel's splits share out the first axis; give a layout that starts with n");
+  }
   constexpr int64_t scattered_read_bytes = 4 << 20;
   const int64_t together = axes_.sample_axis() == 0 ? 1 : scattered_read_bytes / row_bytes_;
   if (!axes_.is_plain())

@@ -4,29 +4,27 @@
 #include <map>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "h5.h"
 
 namespace convoy {
 namespace {
 
-/// Links can form cycles.
-constexpr int max_group_depth = 64;
-
 Range all_rows(const Shape& shape) {
   return {0, shape.empty() ? 1 : shape[0]};
 }
 
-void collect_arrays(const h5::Group& group, int depth, std::vector<std::string>& names) {
-  if (depth > max_group_depth) group.place().fail("its groups are nested too deeply");
-  for (const std::string& name : group.children()) {
-    const h5::Kind kind = group.kind_of(name);
-    if (kind == h5::Kind::array) names.push_back(group.place().child(name).path.substr(1));
-    if (kind == h5::Kind::group) collect_arrays(group.group(name), depth + 1, names);
-  }
+/// A shape that the file cannot hold would make its readers ask for any amount of memory.
+h5::Array stored_array(const h5::File& file, const std::string& name) {
+  h5::Array array = file.array(name);
+  const int64_t bytes = element_count(array.shape()) * array.storage().value_bytes;
+  if (bytes / (array.storage().is_filtered ? input_limit::expansion : 1) <= file.bytes())
+    return array;
+  array.place().fail(cat("its shape ", format_shape(array.shape()),
+                         " is more than the file holds, so that is damaged"));
 }
 
-h5::Array array_of_floats(const h5::File& file, const std::string& name) {
-  h5::Array array = file.array(name);
+h5::Array of_floats(h5::Array array) {
   if (!array.holds(DType::f32)) array.place().fail("it does not hold float32 values");
   return array;
 }
@@ -99,23 +97,25 @@ struct TensorFileReader::State {
 };
 
 TensorFileReader::TensorFileReader(const Path& path)
-    : state_(std::make_unique<State>(State{h5::File::open(path)})) {}
+    : state_(std::make_unique<State>(State{h5::File::open(path, h5::Reach::own_file)})) {}
 
 TensorFileReader::~TensorFileReader() = default;
 
 std::vector<std::string> TensorFileReader::names() const {
-  std::vector<std::string> names;
-  collect_arrays(state_->file, 0, names);
+  std::vector<std::string> names = state_->file.descendants();
+  std::erase_if(names, [&](const std::string& name) {
+    return state_->file.kind_of(name) != h5::Kind::array;
+  });
   std::ranges::sort(names);
   return names;
 }
 
 Shape TensorFileReader::shape(const std::string& name) const {
-  return state_->file.array(name).shape();
+  return stored_array(state_->file, name).shape();
 }
 
 void TensorFileReader::read(const std::string& name, std::span<float> values) const {
-  const h5::Array array = array_of_floats(state_->file, name);
+  const h5::Array array = of_floats(stored_array(state_->file, name));
   if (element_count(array.shape()) != std::ssize(values)) {
     array.place().fail(cat("its shape is ", format_shape(array.shape()), ", but ", values.size(),
                            " values were expected"));
@@ -126,7 +126,7 @@ void TensorFileReader::read(const std::string& name, std::span<float> values) co
 void TensorFileReader::visit(const std::string& name,
                              const std::function<void(std::span<const float>)>& use) const {
   constexpr int64_t floats_per_read = 1 << 16;
-  const h5::Array array = array_of_floats(state_->file, name);
+  const h5::Array array = of_floats(stored_array(state_->file, name));
   if (element_count(array.shape()) == 0) return;
   const int64_t rows = all_rows(array.shape()).end;
   const int64_t width = element_count(array.shape()) / rows;

@@ -7,6 +7,7 @@
 #include "chunks.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
+#include "convoy/base/input_limits.h"
 #include "locate.h"
 #include "shards.h"
 
@@ -20,6 +21,10 @@ constexpr int64_t tokens_per_list = 1 << 12;
 h5::Array vocabulary_array(const h5::File& file) {
   h5::Array array = file.array("vocabulary");
   if (array.shape().size() != 1 || !array.holds_text()) array.place().fail("it must list texts");
+  if (array.shape()[0] > input_limit::vocabulary) {
+    array.place().fail(cat("it is over the limit of ", input_limit::vocabulary,
+                           " tokens; convert the text with --max-vocabulary"));
+  }
   return array;
 }
 

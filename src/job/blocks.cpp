@@ -1,35 +1,32 @@
 // Expands reusable blocks and `repeat` into one flat list of layers.
 #include <algorithm>
 #include <map>
+#include <set>
 
+#include "expansion.h"
 #include "parts.h"
 
 namespace convoy {
 namespace {
 
-constexpr size_t most_layers = 10000;
-constexpr size_t deepest_nesting = 32;
-
 bool is_parameter(const Tree& value) {
   return value.is(Tree::Kind::text) && value.text().starts_with('$');
 }
 
-void collect_parameters(const Tree& tree, std::vector<std::string>& names) {
-  if (is_parameter(tree) && std::ranges::count(names, tree.text().substr(1)) == 0) {
-    names.push_back(tree.text().substr(1));
-  }
+void collect_parameters(const Tree& tree, std::set<std::string>& names) {
+  if (is_parameter(tree)) names.insert(tree.text().substr(1));
   for (const Tree& item : tree.items()) collect_parameters(item, names);
 }
 
-/// Replaces each "$name" with the argument of that name, or else with its default.
-void substitute(Tree& tree, const Section& use, const Tree& defaults) {
-  if (is_parameter(tree)) {
-    const std::string name = tree.text().substr(1);
-    const Tree* fallback = defaults.find(name);
-    tree = use.has(name) || fallback == nullptr ? use.raw(name) : *fallback;
-    return;
-  }
-  for (Tree& item : tree.items()) substitute(item, use, defaults);
+/// Those that the use of a block with these `layers` may have.
+std::vector<std::string> keys_of_block(const Tree& layers) {
+  std::vector<std::string> keys{"type", "name", "from", "repeat"};
+  keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
+  std::set<std::string> parameters;
+  collect_parameters(layers, parameters);
+  for (const std::string& key : keys) parameters.erase(key);
+  keys.insert(keys.end(), parameters.begin(), parameters.end());
+  return keys;
 }
 
 /// The names that one list of layers can refer to, each with the full name of its result.
@@ -49,6 +46,10 @@ std::string read_name(Section& layer, int64_t index, const Scope& scope) {
 
 std::vector<std::string> read_sources(const Section& layer, const Scope& scope) {
   const Tree& from = layer.raw("from");
+  if (std::ssize(from.items()) > input_limit::layer_inputs) {
+    layer.fail_at("from", cat("'from' is over the limit of ", input_limit::layer_inputs,
+                              " layers; join them in stages"));
+  }
   std::vector<std::string> sources;
   for (const Tree& item : from.is(Tree::Kind::list) ? from.items() : std::vector<Tree>{from}) {
     if (!item.is(Tree::Kind::text) && !item.is(Tree::Kind::integer)) {
@@ -87,7 +88,7 @@ class Expander {
       if (layer.has("from")) sources = read_sources(layer, scope);
 
       const bool repeats = layer.has("repeat");
-      const int64_t count = repeats ? layer.integer("repeat", {1, most_layers}) : 1;
+      const int64_t count = repeats ? layer.integer("repeat", {1, input_limit::layers}) : 1;
       table.erase("repeat");
       for (int64_t i = 0; i < count; ++i) {
         previous = expand_one(table, repeats ? cat(prefix, name, '.', i) : prefix + name, sources);
@@ -104,16 +105,22 @@ class Expander {
   std::string expand_one(Tree table, const std::string& name,
                          const std::vector<std::string>& sources) {
     Section layer(table, cat("layer '", name, '\''));
+    if (std::ssize(name) > input_limit::layer_name_bytes) {
+      throw JobError(cat(table.origin, ": a layer's name, with its blocks', is over the limit of ",
+                         input_limit::layer_name_bytes, " bytes; shorten it"));
+    }
+    expansion_.count(table, layer);
     const std::string type = layer.text("type");
     if (blocks_.has(type)) {
       if (sources.size() != 1) layer.fail_at("from", "a block has one input; name one layer");
       return expand_block(layer, type, name, sources[0]);
     }
-    if (flat_.items().size() == most_layers) {
-      layer.fail(cat("the network has more than ", most_layers, " layers; lower 'repeat'"));
+    if (std::ssize(flat_.items()) == input_limit::layers) {
+      layer.fail(cat("the network has more than ", input_limit::layers, " layers; lower 'repeat'"));
     }
     table.set("name", name).origin = table.origin;
     table.set("from", Tree::list_of(sources)).origin = table.origin;
+    expansion_.count(table.at("from"), layer);
     flat_.push(std::move(table));
     return name;
   }
@@ -124,14 +131,12 @@ class Expander {
       use.fail(cat("the block '", type, "' contains itself (", join(open_blocks_, " > "), " > ",
                    type, "); break the cycle"));
     }
-    if (open_blocks_.size() == deepest_nesting) {
-      use.fail(cat("blocks nest more than ", deepest_nesting, " deep; flatten some"));
+    if (std::ssize(open_blocks_) == input_limit::block_depth) {
+      use.fail(cat("blocks nest more than ", input_limit::block_depth, " deep; flatten some"));
     }
     Section block = blocks_.section(type);
     Tree layers = block.raw("layers");
-    std::vector<std::string> keys{"type", "name", "from", "repeat"};
-    keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
-    collect_parameters(layers, keys);
+    const std::vector<std::string> keys = keys_of_block(layers);
     use.allow(keys);
     Section defaults = block.section("defaults");
     defaults.allow(keys);
@@ -144,7 +149,19 @@ class Expander {
     return last;
   }
 
+  /// Replaces each "$name" with the argument of that name, or else with its default.
+  void substitute(Tree& tree, const Section& use, const Tree& defaults) {
+    if (is_parameter(tree)) {
+      const std::string name = tree.text().substr(1);
+      const Tree* fallback = defaults.find(name);
+      tree = use.has(name) || fallback == nullptr ? use.raw(name) : *fallback;
+      return expansion_.count(tree, use);
+    }
+    for (Tree& item : tree.items()) substitute(item, use, defaults);
+  }
+
   Section blocks_;
+  Expansion expansion_;
   std::vector<std::string> open_blocks_;
   Tree flat_ = Tree::list();
 };
@@ -152,10 +169,16 @@ class Expander {
 }  // namespace
 
 void hand_down_keys(const Section& owner, Tree& layers) {
-  for (const char* key : inherited_layer_keys) {
+  for (const std::string_view key : inherited_layer_keys) {
+    if (!owner.has(key)) continue;
+    // Checked here, since a long value of another type would be copied for each layer.
+    if (key == "lr_scale") {
+      Section(owner).real(key, not_negative);
+    } else {
+      Section(owner).flag(key, false);
+    }
     for (Tree& layer : layers.items()) {
-      if (owner.has(key) && layer.is(Tree::Kind::table) && !layer.has(key))
-        layer.set(key, owner.raw(key));
+      if (layer.is(Tree::Kind::table) && !layer.has(key)) layer.set(key, owner.raw(key));
     }
   }
 }

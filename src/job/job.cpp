@@ -1,12 +1,12 @@
 #include <algorithm>
+#include <climits>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/base/units.h"
 #include "parts.h"
 
 namespace convoy {
 namespace {
-
-constexpr int64_t largest_job_file = 16 << 20;
 
 /// Runs a parser that knows nothing of job files, and gives its error a place.
 template <class Parse>
@@ -121,7 +121,8 @@ std::string read_header(Section& root, const Path& file) {
   root.allow({"format_version", "name", "data", "task", "networks", "blocks", "optimizer", "train",
               "resources", "sweep"});
   std::string name = root.text("name", file.stem().string());
-  if (name.empty() || name == "." || name == ".." || name.find('/') != std::string::npos) {
+  if (name.empty() || name == "." || name == ".." || contains(name, "/") ||
+      name.size() > NAME_MAX) {
     root.fail_at("name", cat("'", name, "' cannot name a run folder; use a plain name"));
   }
   return name;
@@ -193,11 +194,7 @@ double read_seconds(Section& section, std::string_view key) {
 }
 
 Tree read_job_file(const Path& file) {
-  std::error_code unknown;
-  if (std::filesystem::file_size(file, unknown) > largest_job_file && !unknown) {
-    throw InputError(cat(file, " is too large to be a job file; give the job's .toml file"));
-  }
-  return parse_toml(read_file(file), file);
+  return parse_toml(read_file(file, input_limit::toml_file_bytes), file);
 }
 
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides,

@@ -1,6 +1,7 @@
 // --set KEY=VALUE.
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "parts.h"
 
 namespace convoy {
@@ -22,6 +23,10 @@ std::vector<std::string> parts_of(const Override& change) {
 /// The table at the first `depth` parts of the key, made where missing.
 Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
                const Override& change) {
+  if (depth >= input_limit::toml_depth) {
+    throw JobError(cat(change.origin, ": the key nests more than ", input_limit::toml_depth,
+                       " deep; write one such as train.epochs"));
+  }
   Tree* table = &root;
   for (size_t i = 0; i < depth; ++i) {
     if (table->find(parts[i]) == nullptr)

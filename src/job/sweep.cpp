@@ -3,12 +3,12 @@
 #include <set>
 
 #include "convoy/base/hash.h"
+#include "expansion.h"
 #include "parts.h"
 
 namespace convoy {
 namespace {
 
-constexpr size_t most_points = 1000;  // Slurm's usual largest array
 constexpr size_t longest_point_name = 80;
 
 /// TOML reads an unquoted dotted key as nested tables.
@@ -17,6 +17,9 @@ void flatten(const Tree& table, const std::string& prefix, Tree& axes) {
     const Tree& value = table.at(key);
     if (value.is(Tree::Kind::table)) {
       flatten(value, cat(prefix, key, '.'), axes);
+    } else if (std::ssize(axes.keys()) == input_limit::sweep_keys) {
+      throw JobError(cat(value.origin, ": the [sweep] is over the limit of ",
+                         input_limit::sweep_keys, " keys; set those with one value in the job"));
     } else {
       axes.set(prefix + key, value);
     }
@@ -69,13 +72,17 @@ std::string name_of_point(const Tree& values) {
 std::vector<SweepPoint> combine(const Section& section, const Tree& axes) {
   std::vector<SweepPoint> points{{"", Tree::table()}};
   for (const std::string& key : axes.keys()) {
-    if (points.size() * axes.at(key).items().size() > most_points) {
-      section.fail_at(key, cat("it makes more than ", most_points, " points; split the sweep"));
+    if (points.size() * axes.at(key).items().size() > input_limit::sweep_points) {
+      section.fail_at(
+          key, cat("it makes more than ", input_limit::sweep_points, " points; split the sweep"));
     }
     std::vector<SweepPoint> more;
+    Expansion expansion;
     for (const SweepPoint& point : points) {
-      for (const Tree& value : axes.at(key).items())
+      for (const Tree& value : axes.at(key).items()) {
         more.emplace_back(point).values.set(key, value);
+        expansion.count(more.back().values, section);
+      }
     }
     points = std::move(more);
   }
@@ -96,6 +103,7 @@ Sweep load_sweep(const Path& file, const std::vector<Override>& overrides) {
   given.table().erase("max_queued");
 
   Tree axes = Tree::table();
+  axes.origin = given.table().origin;
   flatten(given.table(), "", axes);
   if (axes.keys().empty()) given.fail("it varies nothing; add a line like train.seed = [1, 2, 3]");
   const Section section(axes, "[sweep]");

@@ -4,22 +4,82 @@
 #include <algorithm>
 #include <sstream>
 
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
 #include "parts.h"
 
 namespace convoy {
 namespace {
 
+/// The length of the comment or string that starts `text`.
+size_t quoted_length(std::string_view text) {
+  if (text[0] == '#') return std::min(text.find('\n'), text.size());
+  const std::string mark(text.starts_with(std::string(3, text[0])) ? 3 : 1, text[0]);
+  size_t at = mark.size();
+  while (at < text.size() && !text.substr(at).starts_with(mark)) {
+    at += text[0] == '"' && text[at] == '\\' ? 2 : 1;
+  }
+  // A string in triple quotes may end in quotes of its own.
+  return std::min(text.find_first_not_of(text[0], at), text.size());
+}
+
+/// This comes before toml++, which overflows the stack on a key with very many dots.
+void check_extent(std::string_view text, const std::string& source) {
+  int64_t values = 0;
+  int64_t brackets = 0;
+  int64_t key_parts = 1;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    const auto is_any = [&](std::string_view letters) { return contains(letters, {&letter, 1}); };
+    if (is_any("#\"'")) at += quoted_length(text.substr(at)) - 1;
+    if (is_any("[{")) ++brackets;
+    if (is_any("]}")) --brackets;
+    if (is_any(",=[")) ++values;
+    if (is_any(",=\n")) key_parts = 1;
+    if (letter == '.') ++key_parts;
+    if (values > input_limit::toml_values) {
+      throw JobError(cat(source, " is over the limit of ", input_limit::toml_values,
+                         " values; is it the right file?"));
+    }
+    if (std::max(brackets, key_parts) > input_limit::toml_depth) {
+      throw JobError(cat(source, ':', std::ranges::count(text.substr(0, at), '\n') + 1,
+                         ": keys or brackets nest more than ", input_limit::toml_depth,
+                         " deep; close each bracket, and put text in quotes"));
+    }
+  }
+}
+
+std::string origin_of(const toml::node& node, const std::string& source) {
+  return cat(source, ':', node.source().begin.line);
+}
+
+std::string checked_text(std::string_view text, const toml::node& node, const std::string& source) {
+  if (std::ssize(text) > input_limit::toml_string_bytes) {
+    throw JobError(cat(origin_of(node, source), ": a key or a string is over the limit of ",
+                       format_bytes(input_limit::toml_string_bytes), "; shorten it"));
+  }
+  // A path would silently end there.
+  if (text.find('\0') == std::string::npos) return std::string(text);
+  throw JobError(cat(origin_of(node, source), ": a key or a string holds \\u0000; remove that"));
+}
+
 Tree tree_of(const toml::node& node, const std::string& source);
 
 /// In the file's order, where toml++ has them sorted.
 Tree table_of(const toml::table& table, const std::string& source) {
+  if (std::ssize(table) > input_limit::toml_table_keys) {
+    throw JobError(cat(origin_of(table, source), ": a table is over the limit of ",
+                       input_limit::toml_table_keys, " keys; is it the right file?"));
+  }
   std::vector<std::pair<const toml::key*, const toml::node*>> entries;
   for (const auto& [key, value] : table) entries.emplace_back(&key, &value);
   std::sort(entries.begin(), entries.end(), [](const auto& a, const auto& b) {
     return a.first->source().begin < b.first->source().begin;
   });
   Tree result = Tree::table();
-  for (const auto& [key, value] : entries) result.set(key->str(), tree_of(*value, source));
+  for (const auto& [key, value] : entries) {
+    result.add(checked_text(key->str(), *value, source), tree_of(*value, source));
+  }
   return result;
 }
 
@@ -31,7 +91,7 @@ Tree tree_of(const toml::node& node, const std::string& source) {
     tree = Tree::list();
     for (const toml::node& item : *array) tree.push(tree_of(item, source));
   } else if (const auto* text = node.as_string()) {
-    tree = text->get();
+    tree = checked_text(text->get(), node, source);
   } else if (const auto* integer = node.as_integer()) {
     tree = integer->get();
   } else if (const auto* real = node.as_floating_point()) {
@@ -43,7 +103,7 @@ Tree tree_of(const toml::node& node, const std::string& source) {
     written << toml::node_view<const toml::node>(&node);
     tree = written.str();
   }
-  tree.origin = cat(source, ':', node.source().begin.line);
+  tree.origin = origin_of(node, source);
   return tree;
 }
 
@@ -67,6 +127,7 @@ Tree parse_toml(std::string_view text, const std::string& source) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw JobError(cat(source, ": the file is UTF-16; save it as UTF-8"));
   }
+  check_extent(text, source);
   try {
     Tree root = tree_of(toml::parse(text), source);
     root.origin = source;

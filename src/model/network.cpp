@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/ops/ops.h"
 #include "layers.h"
 
@@ -95,6 +96,10 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
       throw;
     } catch (const InputError& error) {  // from an op, which knows no file
       layer.keys.fail(error.what());
+    }
+    if (std::ssize(builder.program().nodes()) > input_limit::program_nodes) {
+      layer.keys.fail(cat("the job is over the limit of ", input_limit::program_nodes,
+                          " operations; use fewer layers"));
     }
     result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
   }

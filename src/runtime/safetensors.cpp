@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/kernels/narrow.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t length_bytes = 8;
-constexpr int64_t largest_header = 100'000'000;  // the format's own limit
 
 /// 0 for a type that holds no weights.
 int64_t width_of(const std::string& dtype) {
@@ -17,6 +17,16 @@ int64_t width_of(const std::string& dtype) {
   if (dtype == "F16" || dtype == "BF16") return 2;
   if (dtype == "F32") return 4;
   return dtype == "F64" ? 8 : 0;
+}
+
+/// Whether its shape takes that many bytes. A type of unknown width takes a bit or more a value.
+bool fills(const SafetensorsEntry& entry, int64_t bytes) {
+  const int64_t width = width_of(entry.dtype);
+  int64_t count = 1;
+  for (const int64_t extent : entry.shape) {
+    if (extent < 0 || __builtin_mul_overflow(count, extent, &count)) return false;
+  }
+  return width == 0 ? count / 8 <= bytes : bytes % width == 0 && count == bytes / width;
 }
 
 template <class Stored>
@@ -43,19 +53,32 @@ SafetensorsReader::SafetensorsReader(const Path& path) : path_(path), file_(path
   const int64_t size = file_.size();
   int64_t length = 0;
   if (size >= length_bytes) file_.read({0, length_bytes}, &length);
-  if (length < 2 || length > std::min(size - length_bytes, largest_header)) {
+  if (length < 2 || length > size - length_bytes) {
     throw InputError(cat(path_, " is not a safetensors file; write one with convoy export, or with",
                          " safetensors.torch.save_file(model.state_dict(), path)"));
   }
+  if (length > input_limit::safetensors_header_bytes) {
+    throw InputError(cat(path_, ": its header is over the limit of ",
+                         input_limit::safetensors_header_bytes, " bytes; save less metadata"));
+  }
   std::string text(length, ' ');
   file_.read({length_bytes, length_bytes + length}, text.data());
-  const Tree header = parse_json(text, path_);
+  const Tree header = parse_json(text, path_, input_limit::json_values);
+  if (!header.is(Tree::Kind::table)) {
+    throw InputError(cat(path_, ": its header is ", header.describe(), ", not a table of tensors;",
+                         " save it again"));
+  }
+  int64_t unclaimed_bytes = size - length_bytes - length;
   for (size_t i = 0; i < header.keys().size(); ++i) {
     const std::string& name = header.keys()[i];
     if (name == "__metadata__") {
       metadata_ = header.items()[i];
-    } else {
-      entries_[name] = read_entry(name, header.items()[i], {length_bytes + length, size});
+      continue;
+    }
+    entries_[name] = read_entry(name, header.items()[i], {length_bytes + length, size});
+    unclaimed_bytes -= entries_[name].bytes.size();
+    if (unclaimed_bytes < 0) {
+      throw InputError(cat(path_, ": its tensors overlap, so it is damaged; save it again"));
     }
   }
 }
@@ -67,9 +90,8 @@ SafetensorsEntry SafetensorsReader::read_entry(const std::string& name, const Tr
   const std::vector<Tree>& offsets = fields.at("data_offsets").items();
   const Range span =
       offsets.size() == 2 ? Range{offsets[0].integer(), offsets[1].integer()} : Range{-1, -1};
-  const int64_t width = width_of(entry.dtype);
   if (span.begin < 0 || span.end < span.begin || span.end > data.size() ||
-      (width != 0 && checked_mul(element_count(entry.shape), width) != span.size())) {
+      !fills(entry, span.size())) {
     throw InputError(cat(path_, ": the tensor '", name,
                          "' does not fit its place in the file, which",
                          " is damaged or cut short; copy it again"));

@@ -4,6 +4,7 @@
 #include <fstream>
 
 #include "convoy/base/hash.h"
+#include "convoy/base/input_limits.h"
 #include "convoy/runtime/safetensors.h"
 
 namespace convoy {
@@ -18,6 +19,8 @@ std::optional<DType> mappable_type(const std::string& dtype) {
 }  // namespace
 
 bool starts_like_hdf5(const Path& path) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(path, absent)) return false;  // A pipe would block.
   std::string start(4, '\0');
   std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
   return start == "\x89HDF";
@@ -75,7 +78,8 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
              .weights_hash = metadata.text_or("weights_hash", "") +
                              (precision_ == "fp32" ? "" : '-' + precision_),
              .inputs = metadata.text_or("inputs", "")};
-  const Tree weights = parse_json(metadata.text_or("class_weights", "[]"), path_);
+  const Tree weights =
+      parse_json(metadata.text_or("class_weights", "[]"), path_, input_limit::json_values);
   for (const Tree& weight : weights.items())
     class_weights_.push_back(static_cast<float>(weight.real()));
 }

@@ -14,8 +14,8 @@ namespace convoy {
 
 using Path = std::filesystem::path;
 
-/// The whole file. Throws InputError when it cannot be read.
-std::string read_file(const Path& path);
+/// The whole file. Throws InputError when it cannot be read, or holds more than `most_bytes`.
+std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
 
 /// Empty where it cannot be read: for /proc and /sys, whose files differ between systems.
 std::string read_if_present(const Path& path);

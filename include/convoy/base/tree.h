@@ -65,6 +65,8 @@ class Tree {
   /// Sets each key of `fields`.
   void merge(const Tree& fields);
   Tree& set(std::string_view key, Tree value);
+  /// For a key that the table is known to lack. Unlike set() it does not search the others.
+  void add(std::string key, Tree value);
   void erase(std::string_view key);
 
   /// For messages: `the string "x"`, `the number 3`, `a table`.
@@ -87,8 +89,9 @@ class Tree {
 /// JSON on one line, or indented. Non-finite numbers become null, and invalid UTF-8 becomes U+FFFD.
 std::string to_json(const Tree& tree, bool indented = false);
 
-/// Throws InputError, naming `source`.
-Tree parse_json(std::string_view text, const std::string& source);
+/// Throws InputError, naming `source`. A value takes some 200 bytes of memory, so text from
+/// strangers needs `most_values`.
+Tree parse_json(std::string_view text, const std::string& source, int64_t most_values = INT64_MAX);
 
 /// For a table of long lists of tables: calls visit(key of the list, item) for each item, and keeps
 /// none. Throws InputError, naming `source`.

@@ -12,7 +12,7 @@ function(convoy_cpu_objects target source lanes)
   target_link_libraries(${target} PRIVATE convoy_settings convoy_kernels)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${target} PRIVATE CONVOY_LANES=${lanes})
-  target_compile_options(${target} PRIVATE -O3 -fno-math-errno ${ARGN})
+  target_compile_options(${target} PRIVATE ${CONVOY_HOT_LOOP_LEVEL} -fno-math-errno ${ARGN})
   target_sources(convoy_engine_cpu PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 
