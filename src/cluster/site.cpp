@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convoy/base/input_limits.h"
 #include "convoy/job/section.h"
 #include "directives.h"
 
@@ -148,7 +149,6 @@ Site read_site(Tree table, const Path& file) {
 
 std::vector<std::pair<std::string, const char*>> shipped_profiles() {
   return {
-#include "convoy/base/input_limits.h"
 #include "profiles.inc"
   };
 }

@@ -33,6 +33,9 @@ class Handle {
 /// Where a file that is read may refer to; see h5_references.h.
 enum class Reach { own_folder, no_virtual_arrays, own_file };
 
+/// Whether the path stays in the folder that it starts from, symbolic links aside.
+bool leads_down(const Path& path);
+
 /// An object's address, for messages.
 struct Place {
   Path file;

@@ -18,16 +18,13 @@ Path real_path(const Path& path) {
   return std::filesystem::canonical(path, unreachable);
 }
 
-bool leads_down(const Path& path) {
-  return !path.empty() && path.is_relative() && std::ranges::count(path, Path("..")) == 0;
-}
-
 /// The name of another file, as the file `holder` gives it.
 class Reference {
  public:
   /// The environment `variable` lists more folders for HDF5 to search.
   Reference(const Path& holder, Path name, const char* variable)
-      : name_(std::move(name)),
+      : variable_(variable),
+        name_(std::move(name)),
         relative_(name_.is_absolute() ? name_.filename() : name_),
         real_folder_(real_path(holder).parent_path()) {
     const Path folder = std::filesystem::absolute(holder).parent_path();
@@ -56,8 +53,8 @@ class Reference {
     }
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
-      place.fail(cat(role, ' ', name_, " lies outside its folder; if you trust it, put that or a",
-                     " symbolic link to it beside it, and do not stage such a file"));
+      place.fail(cat(role, ' ', name_, " lies outside its folder; if you trust it, put a symbolic",
+                     " link to that beside it, or name that folder in ", variable_));
     }
     File::open(file);  // Were that to fail, HDF5 would search on.
     return file;
@@ -74,6 +71,7 @@ class Reference {
            is_it(name_.filename());
   }
 
+  const char* variable_;
   Path name_;
   Path relative_;
   Path real_folder_;
@@ -154,6 +152,10 @@ void check_virtual_sources(const Place& place, const Handle& dataset, const Hand
 }
 
 }  // namespace
+
+bool leads_down(const Path& path) {
+  return !path.empty() && path.is_relative() && std::ranges::count(path, Path("..")) == 0;
+}
 
 LinkGuard::LinkGuard(const Place& place, hid_t property_class)
     : place_(place), properties_(place.own(H5Pcreate(property_class))) {

@@ -71,9 +71,7 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
 /// The user named only the main file, so its shards must lie in its folder or below.
 Path shard_name(const h5::Array& list, const Tree& entry) {
   Path name = entry.is(Tree::Kind::text) ? entry.text() : "";
-  if (name.has_filename() && name.is_relative() && std::ranges::count(name, Path("..")) == 0) {
-    return name;
-  }
+  if (name.has_filename() && h5::leads_down(name)) return name;
   list.place().fail(cat("it must name files in its own folder, but has ", entry.describe(),
                         "; name other files in the job, as a list"));
 }

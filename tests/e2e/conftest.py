@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from support import ROOT, SMALL_JOB, sets, write_dataset
+from support import ROOT, SMALL_JOB, error_lines, sets, write_dataset
 
 BINARY = os.environ.get("CONVOY_BINARY", str(ROOT / "build/bin/convoy"))
 LOCAL_RANKS = {
@@ -65,6 +65,15 @@ class Convoy:
 
     def json(self, *arguments, **options):
         return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def refusal(self, *arguments, **options):
+        """The one message for bad input, which must come within 512 MiB and 20 s of CPU time."""
+        caps = ["prlimit", f"--data={512 << 20}", "--cpu=20"]
+        result = self(*arguments, status=2, prefix=caps, **options)
+        [message] = error_lines(result)
+        assert result.stderr.splitlines()[-1] == message
+        assert "HDF5-DIAG" not in result.stderr
+        return message
 
     def program(self, *words, env=None):
         """Runs another program, and leaves its exit status to the caller."""

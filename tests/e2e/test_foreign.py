@@ -170,6 +170,7 @@ def test_caffes_files_and_their_list(trials, tmp_path, test_data):
 def test_javas_chunked_files(trials, test_data):
     source = test_data / "hdf5/jhdf/test_chunked_datasets_earliest.hdf5"
     path = trials.write({"y": LABELS[:7]})
+    (path.parent / source.name).symlink_to(source)
     expected = trials.twin(np.arange(105, dtype="f4").reshape(7, 5, 3, 1), LABELS[:7])
     for name in ("float/float16", "float/float64", "int/int8", "int/int32"):
         with h5py.File(path, "a") as file:
