@@ -1,5 +1,8 @@
 #include "records.h"
 
+#include <algorithm>
+
+#include "convoy/base/input_limits.h"
 #include "convoy/base/text.h"
 
 namespace convoy {
@@ -36,11 +39,17 @@ std::vector<Tree> records_of(const Task& task, const std::string& text) {
 
 int64_t parse_clock(const std::string& text) {
   const Words days_and_time = split(trim(text), '-');
+  // A time past the limit is as good as endless.
+  constexpr int64_t longest = input_limit::duration_years * 365 * 86400;
+  const auto number = [&](const std::string& part) {
+    return std::min(leading_integer(part), longest);
+  };
   int64_t seconds = 0;
   for (const std::string& part : split(days_and_time.back(), ':')) {
-    seconds = 60 * seconds + leading_integer(part);
+    seconds = std::min(60 * seconds + number(part), longest);
   }
-  return seconds + (days_and_time.size() > 1 ? 86400 * leading_integer(days_and_time[0]) : 0);
+  if (days_and_time.size() > 1) seconds += 86400 * number(days_and_time[0]);
+  return std::min(seconds, longest);
 }
 
 }  // namespace convoy

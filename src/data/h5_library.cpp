@@ -38,9 +38,8 @@ size_t undo_lzf(unsigned flags, size_t count, const unsigned* parameters, size_t
 std::recursive_mutex& start_library() {
   // The library's exit handler crashes on a file whose closing failed, as on a full disk.
   H5dont_atexit();
-#ifndef CONVOY_HDF5_HAS_LOCKING_PROPERTY
+  // The access property does not reach the files that links and virtual arrays lead to.
   setenv("HDF5_USE_FILE_LOCKING", "FALSE", 0);
-#endif
 #ifdef CONVOY_HAS_LZF
   const H5Z_class2_t lzf{H5Z_CLASS_T_VERS, 32000, 0, 1, "lzf", nullptr, nullptr, undo_lzf};
   H5Zregister(&lzf);

@@ -51,6 +51,10 @@ class Reference {
       place.fail(cat(role, ' ', name_, " is missing; put that beside it, and do not stage such a",
                      " file"));
     }
+    std::error_code absent;
+    if (!std::filesystem::is_regular_file(file, absent)) {
+      place.fail(cat(role, ' ', name_, " is no plain file"));
+    }
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
       place.fail(cat(role, ' ', name_, " lies outside its folder; if you trust it, put a symbolic",

@@ -57,7 +57,8 @@ void check_images(const h5::Array& images) {
 }
 
 /// Chunks that were never written take no room, so a small file can have any shape.
-void check_size(const Shape& shape, size_t sample_axis) {
+void check_size(const Shape& shape, const AxisOrder& axes) {
+  const size_t sample_axis = axes.sample_axis();
   const auto refuse = [&](int64_t limit, const char* what) {
     throw InputError(
         cat("its shape is ", format_shape(shape), ", over the limit of ", limit, what));
@@ -67,6 +68,9 @@ void check_size(const Shape& shape, size_t sample_axis) {
   }
   if (element_count(shape) / shape[sample_axis] > input_limit::sample_values) {
     refuse(input_limit::sample_values, " values in a sample; cut them into smaller ones");
+  }
+  if (axes.image_shape().back() > input_limit::channels) {
+    refuse(input_limit::channels, " channels; check the layout");
   }
 }
 
@@ -80,7 +84,7 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
   }
   try {
     AxisOrder axes(images.shape(), layout);
-    check_size(images.shape(), axes.sample_axis());
+    check_size(images.shape(), axes);
     return axes;
   } catch (const InputError& error) {
     images.place().fail(error.what());

@@ -1,7 +1,9 @@
 // The [data] table, and paths.
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
+#include "convoy/base/input_limits.h"
 #include "parts.h"
 
 namespace convoy {
@@ -39,13 +41,18 @@ std::string escape_variables(std::string text) {
 
 SourceSpec read_synthetic(Section source) {
   source.allow({"synthetic", "samples", "classes"});
-  SourceSpec spec{.synthetic = source.integers("synthetic", positive_count),
+  SourceSpec spec{.synthetic = source.integers("synthetic", {1, input_limit::channels}),
                   .samples = source.integer("samples", positive_count, 1024),
                   .classes = source.integer("classes", positive_count, 2)};
   if (const size_t axes = spec.synthetic.size(); axes != 1 && axes != 3 && axes != 4) {
     source.fail_at("synthetic",
                    cat("found the shape ", format_shape(spec.synthetic), "; write",
                        " [height, width, channels] or [depth, height, width, channels]"));
+  }
+  if (std::accumulate(spec.synthetic.begin(), spec.synthetic.end(), 1.0,
+                  std::multiplies<double>()) > input_limit::sample_values) {
+    source.fail_at("synthetic", cat(format_shape(spec.synthetic), " is over the limit of ",
+                                    input_limit::sample_values, " values; make it smaller"));
   }
   return spec;
 }

@@ -1,4 +1,5 @@
 // Embeddings and recurrent layers.
+#include "convoy/base/input_limits.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
 #include "layers.h"
@@ -63,6 +64,11 @@ ValueId recurrent(Layer& layer) {
     layer.keys.fail_at("dropout",
                        "'dropout' acts between its layers, and it has one; raise"
                        " num_layers, or put a dropout layer after it");
+  }
+  layer.builder.unrolled_steps += levels * layer.input_shape()[1];
+  if (layer.builder.unrolled_steps > input_limit::recurrent_steps) {
+    layer.keys.fail(cat("the recurrent layers are over the limit of ", input_limit::recurrent_steps,
+                        " time steps in all; use fewer, or a lower sequence_length"));
   }
   ValueId x = layer.inputs[0];
   for (int64_t level = 0; level < levels; ++level) {

@@ -58,14 +58,12 @@ def test_an_empty_split(convoy, job, tmp_path, split):
 
 @pytest.mark.parametrize("shape", [(0, 4, 4), (3, 0, 4)])
 def test_an_empty_array(convoy, source, tmp_path, shape):
-    cause = "no pixels" if shape[0] else "no rows"
     np.save(tmp_path / "x.npy", noise(*shape))
     (source / "train-images-idx3-ubyte").write_bytes(idx_bytes(noise(*shape)))
     (source / "train-labels-idx1-ubyte").write_bytes(idx_bytes(noise(shape[0])))
-    for given, name in (("x.npy", "x.npy"), (source, "train-images-idx3-ubyte")):
-        message = convoy.refusal("convert", given, "-o", "out.h5")
-        assert name in message
-        assert cause in message
+    assert "-ubyte: it is empty" in convoy.refusal("convert", source, "-o", "out.h5")
+    cause = "the image has no pixels" if shape[0] else "it has no rows"
+    assert f"x.npy: {cause}" in convoy.refusal("convert", "x.npy", "-o", "out.h5")
 
 
 @pytest.mark.parametrize("command", ["train", "plan"])

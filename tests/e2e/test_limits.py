@@ -76,6 +76,9 @@ JOBS = {
     ),
     "more than 1000 points": lambda: with_sweep(["seed", "steps", "batch"], list(range(1, 999))),
     "100 keys": lambda: with_sweep(range(101), [1]),
+    "1000000000 values": lambda: SMALL_JOB.replace(
+        '"small.h5:train"', "{ synthetic = [99999, 99999, 3] }"
+    ),
     "100 years": lambda: SMALL_JOB + 'walltime = "999999999999999999h"',
 }
 
@@ -100,23 +103,24 @@ def test_an_endless_job_file(convoy):
     assert "/dev/zero: it is over the limit of 16.0 MiB" in convoy.refusal("plan", "/dev/zero")
 
 
-def test_a_program_of_too_many_operations(convoy, job, tmp_path):
-    (tmp_path / "text.txt").write_text("abcdefg" * 100_000)
-    convoy("convert", "text.txt", "-o", "text.h5")
-    job.write_text("""
-        data.train = "text.h5"
-        task = { type = "language_model", sequence_length = 1000 }
+@pytest.mark.parametrize(
+    ("length", "limit"), [(1, "100000 operations"), (100_000, "1000000 time steps")]
+)
+def test_recurrent_layers(convoy, job, length, limit):
+    job.write_text(f"""
+        data.train.synthetic = [{length}]
+        task = {{ type = "language_model", sequence_length = {length} }}
         networks.model.layers = [
-          { type = "embedding", units = 4 },
-          { type = "lstm", units = 4, repeat = 9000 },
-          { type = "dense", units = 7 },
+          {{ type = "embedding", units = 4 }},
+          {{ type = "lstm", units = 4, num_layers = 1000, repeat = 9000 }},
+          {{ type = "dense" }},
         ]
         optimizer.type = "adam"
-        train = { steps = 1, batch = 1 }
+        train = {{ steps = 1, batch = 1 }}
     """)
     message = convoy.refusal("plan", job)
     assert f"{job}:6: " in message
-    assert "100000 operations" in message
+    assert limit in message
 
 
 def encoded(kind, **options):
@@ -304,14 +308,14 @@ def test_a_long_safetensors_header(convoy, tmp_path):
 
 
 TEXT = h5py.string_dtype()
-SMALL_IMAGES = {"train/images": ((4, 8, 8), "u1")}
+SMALL_IMAGES = {"train/images": ((4, 8, 8, 1), "u1")}
 UNWRITTEN = {
-    "1000000000 samples": {"train/images": ((1 << 40, 8, 8), "u1")},
-    "1000000000 values": {"train/images": ((1, 1 << 20, 1 << 20), "u1")},
+    "1000000000 samples": {"train/images": ((1 << 40, 8, 8, 1), "u1")},
+    "1000000000 values": {"train/images": ((1, 1 << 20, 1 << 20, 1), "u1")},
+    "1000000 channels": {"train/images": ((4, 1, 1, 1 << 29), "u1")},
     "is impossible": {"train/images": ((1 << 40, 1 << 40, 8), "u1")},
     "4194304 for a list": SMALL_IMAGES | {"classes": ((1 << 30,), TEXT)},
     "256.0 MiB": SMALL_IMAGES | {"classes": ((1 << 20,), "S100000")},
-    "100000000 tokens": {"train/tokens": ((99,), "u1"), "vocabulary": ((1 << 40,), TEXT)},
 }
 
 
@@ -320,9 +324,17 @@ def test_hdf5_arrays_that_were_never_written(convoy, tmp_path, limit):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         for name, (shape, kind) in UNWRITTEN[limit].items():
             file.create_dataset(name, shape, kind, chunks=(1,) * len(shape))
-    message = convoy.refusal("inspect", "x.h5")
+    message = convoy.refusal("inspect", "x.h5", "--layout", "nhwc")
     assert "x.h5" in message
     assert limit in message
+
+
+def test_a_vocabulary_that_was_never_written(convoy, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["train/tokens"] = np.zeros(999, "u1")
+        file.create_dataset("vocabulary", (1 << 40,), TEXT, chunks=(1,))
+    message = convoy.refusal("plan", ROOT / "tests/fuzz/jobs/text.toml", "--set", "data.train=x.h5")
+    assert "x.h5: it is over the limit of 100000000 tokens" in message
 
 
 def test_hdf5_groups_that_contain_themselves(convoy, tmp_path):

@@ -1,5 +1,6 @@
 """An archive or an HDF5 file cannot have convoy read what the user did not name."""
 
+import fcntl
 import io
 import os
 import tarfile
@@ -122,7 +123,20 @@ def test_hdf5_may_lead_into_its_folder(convoy, source, out, refer):
     part = write_images(source / "parts/1.h5")
     for target in (part, "parts/1.h5"):
         path = write_reference(source / "given.h5", refer, target)
-        assert converted_images(convoy, path, out) == IMAGES.tolist()
+        with part.open("rb") as holder:
+            fcntl.flock(holder, fcntl.LOCK_EX)  # No lock is taken on it either.
+            assert converted_images(convoy, path, out) == IMAGES.tolist()
+
+
+def test_virtual_arrays_may_share_a_source(convoy, job, tmp_path):
+    expected = convoy.train(job, "plain", "train.steps=2")["weights_hash"]
+    (tmp_path / "small.h5").rename(tmp_path / "whole.h5")
+    with h5py.File(tmp_path / "whole.h5") as whole, h5py.File(tmp_path / "small.h5", "w") as file:
+        for name in ("train/images", "train/labels", "test/images", "test/labels"):
+            layout = h5py.VirtualLayout(whole[name].shape, whole[name].dtype)
+            layout[:] = h5py.VirtualSource(whole[name])
+            file.create_virtual_dataset(name, layout)
+    assert convoy.train(job, "virtual", "train.steps=2")["weights_hash"] == expected
 
 
 @pytest.mark.parametrize(
@@ -139,7 +153,7 @@ def test_the_user_may_allow_another_folder(convoy, tmp_path, source, out, refer,
 
 
 @pytest.mark.parametrize(
-    ("refer", "cause"), [(link_array, "too many links"), (map_array, "the source of a virtual")]
+    ("refer", "cause"), [(link_array, "unable to open external"), (map_array, "the source of a virtual")]
 )
 def test_hdf5_files_that_refer_to_each_other(convoy, source, refer, cause):
     write_reference(source / "a.h5", refer, "b.h5")
@@ -153,7 +167,7 @@ def test_hdf5_files_that_refer_to_each_other(convoy, source, refer, cause):
 def test_hdf5_does_not_lead_into_a_pipe(convoy, source, refer):
     os.mkfifo(source / "pipe.h5")
     path = write_reference(source / "given.h5", refer, "pipe.h5")
-    assert "pipe.h5: it is no plain file" in convoy.refusal("inspect", path)
+    assert "pipe.h5 is no plain file" in convoy.refusal("inspect", path)
 
 
 def test_raw_files_are_not_read_as_pixels(convoy, tmp_path, source, out):

@@ -50,6 +50,8 @@ class Builder {
   NetworkUse use;
   /// Recurrent state starts from zero at every step if this is 0, and else at every so many.
   int64_t state_period = 0;
+  /// Of all recurrent layers so far.
+  int64_t unrolled_steps = 0;
 
   /// Adds the variable unless one has its name.
   VariableId declare(Variable variable);
