@@ -12,7 +12,8 @@ if(CONVOY_SANITIZE)
   set_source_files_properties(support/main.cpp PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 endif()
 
-add_custom_target(convoy_unit_tests)
+# What tools/sanitize builds. The self-test's float64 loops would take it minutes.
+add_custom_target(convoy_quick_tests)
 
 # convoy_tests(name SOURCES files... USES modules...) makes and registers the program test_<name>.
 function(convoy_tests name)
@@ -23,7 +24,9 @@ function(convoy_tests name)
   set_target_properties(test_${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND test_${name})
-  add_dependencies(convoy_unit_tests test_${name})
+  if(NOT name STREQUAL selftest)
+    add_dependencies(convoy_quick_tests test_${name})
+  endif()
 endfunction()
 
 foreach(module base kernels ops selftest plan job model data convert engine runtime cluster fuzz)

@@ -29,8 +29,17 @@ Words placeholders_in(const std::string& text) {
   return names;
 }
 
+/// Text from a web page can hold no-break spaces, which a shell takes for letters.
+Words read_shell_text(Section& section, const char* key) {
+  Words texts = section.texts(key);
+  if (contains(join(texts), "\xc2\xa0")) {
+    section.fail_at(key, cat('\'', key, "' holds a no-break space; type its blanks again"));
+  }
+  return texts;
+}
+
 Words read_lines(Section& section, const char* key) {
-  Words lines = section.texts(key);
+  Words lines = read_shell_text(section, key);
   if (std::ranges::any_of(lines, has_control_character)) {
     section.fail_at(key, cat('\'', key, "' holds a line break or another control character; give",
                              " each line as an item of its own"));
@@ -79,7 +88,7 @@ void read_limits(Section& root, Site& site) {
 
 void read_script_parts(Section& root, Site& site) {
   site.modules = read_lines(root, "modules");
-  site.setup = root.texts("setup");
+  site.setup = read_shell_text(root, "setup");
   site.directives = read_templates(root, "directives", directive_placeholders());
   site.resources = read_templates(root, "resources", directive_placeholders());
   site.gpu_resources = read_templates(root, "gpu_resources", directive_placeholders());

@@ -148,8 +148,8 @@ class Labeller {
       }
     }
     catalogue_.pads_class_numbers = true;
-    require_one_spelling(catalogue_.classes, "labels");
-    require_one_spelling(catalogue_.groups, "groups");
+    require_one_spelling(catalogue_.classes, &Entry::label, "labels");
+    require_one_spelling(catalogue_.groups, &Entry::group, "groups");
   }
 
  private:
@@ -214,12 +214,21 @@ class Labeller {
         cat("cannot convert ", item.name(), ": ", cause, "; ", fix, ", or give --skip-bad"));
   }
 
-  static void require_one_spelling(const Names& names, const char* what) {
+  /// "labels.csv:7: " for a row with that `number`, or nothing where only a folder has it.
+  std::string place_of(int32_t Entry::*field, int32_t number) const {
+    for (const auto& [item, entry] : entries_) {
+      if (entry.*field == number) return entry.place + ": ";
+    }
+    return "";
+  }
+
+  void require_one_spelling(const Names& names, int32_t Entry::*field, const char* what) const {
     std::map<std::string, std::string> spellings;
     for (int32_t number = 0; number < names.size(); ++number) {
       const auto [first, is_new] = spellings.emplace(plain_spelling(names[number]), names[number]);
       if (is_new) continue;
-      throw InputError(cat("the ", what, " '", first->second, "' and '", names[number],
+      throw InputError(cat(place_of(field, number), "the ", what, " '", first->second, "' and '",
+                           names[number],
                            "' differ only in letter case or leading zeros; spell them alike, or "
                            "else further apart"));
     }

@@ -50,7 +50,7 @@ SourceSpec read_synthetic(Section source) {
                        " [height, width, channels] or [depth, height, width, channels]"));
   }
   if (std::accumulate(spec.synthetic.begin(), spec.synthetic.end(), 1.0,
-                  std::multiplies<double>()) > input_limit::sample_values) {
+                      std::multiplies<double>()) > input_limit::sample_values) {
     source.fail_at("synthetic", cat(format_shape(spec.synthetic), " is over the limit of ",
                                     input_limit::sample_values, " values; make it smaller"));
   }

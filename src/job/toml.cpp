@@ -112,6 +112,8 @@ const char* likely_fix(std::string_view description) {
     return description.find(part) != std::string::npos;
   };
   if (says("utf-8")) return "save the file as UTF-8";
+  if (says("after '\\r'")) return "save the file with LF or CRLF line ends";
+  if (says("\\u00A0")) return "replace that no-break space with a plain one";
   if (says("redefine")) return "keep only one of them";
   if (says("inline table"))
     return "write a { ... } table on one line, with commas between its keys";

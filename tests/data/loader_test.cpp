@@ -29,7 +29,12 @@ void operator delete(void* memory, size_t /*bytes*/) noexcept {
   std::free(memory);
 }
 
-// A sanitizer's array forms would not go through those above.
+// A sanitizer's other forms would not go through those above.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  allocated_bytes += static_cast<int64_t>(bytes);
+  return std::malloc(std::max<size_t>(bytes, 1));
+}
+
 void* operator new[](size_t bytes) {
   return operator new(bytes);
 }

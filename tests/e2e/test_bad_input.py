@@ -169,3 +169,19 @@ rates.cpu_gflops = 30.0
         (tmp_path / "job.sh").unlink()
     assert b"export A=1\nexport B=2\n" in scripts[0]
     assert scripts[1] == scripts[0]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('launcher = "srun\xa0--mpi=pmix"', "'launcher' holds a no-break space"),
+        ('setup = "export\xa0A=1"', "'setup' holds a no-break space"),
+        ('queue\xa0= "gpu"', "replace that no-break space"),
+        ('queue = "gpu"\raccount = "a"', "LF or CRLF line ends"),
+    ],
+)
+def test_a_profile_with_invisible_characters(convoy, job, tmp_path, line, cause):
+    (tmp_path / "site.toml").write_bytes(f'scheduler = "slurm"\n{line}'.encode())
+    message = convoy.refusal("script", job, "--site", "./site.toml")
+    assert "site.toml:2: " in message
+    assert cause in message

@@ -58,7 +58,7 @@ def test_any_way_of_saving_gives_the_clean_result(convoy, source, out, table, fo
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        (CLEAN.replace("004.png,cat", "004.png,Cat"), "'cat' and 'Cat' differ only in letter case"),
+        (CLEAN.replace("004.png,cat", "004.png,Cat"), "csv:5: the labels 'cat' and 'Cat' differ"),
         (CLEAN + "001.png,dog\n", "labels.csv:2 and source/labels.csv:6 disagree"),
         (CLEAN.replace('"big, red"', "big, red"), "line 4 has 3 cells under 2 headings"),
         (CLEAN.replace('red"', "red"), "a quote on line 4 is never closed"),

@@ -153,7 +153,7 @@ def test_the_user_may_allow_another_folder(convoy, tmp_path, source, out, refer,
 
 
 @pytest.mark.parametrize(
-    ("refer", "cause"), [(link_array, "unable to open external"), (map_array, "the source of a virtual")]
+    ("refer", "cause"), [(link_array, "too many links"), (map_array, "the source of a virtual")]
 )
 def test_hdf5_files_that_refer_to_each_other(convoy, source, refer, cause):
     write_reference(source / "a.h5", refer, "b.h5")

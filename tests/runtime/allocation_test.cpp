@@ -59,6 +59,12 @@ void* operator new(size_t bytes) {
   throw std::bad_alloc();
 }
 
+// A sanitizer's own would not go through the one above.
+void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  ++allocations;
+  return std::malloc(bytes);
+}
+
 void operator delete(void* memory) noexcept {
   std::free(memory);
 }

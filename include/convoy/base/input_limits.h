@@ -19,14 +19,14 @@ constexpr int64_t layer_name_bytes = 1000;
 constexpr int64_t expanded_job_bytes = 128 << 20;
 constexpr int64_t program_nodes = 100'000;
 constexpr int64_t recurrent_steps = 1'000'000;  ///< Each takes about 3 KiB of commands.
-constexpr int64_t sweep_points = 1000;  ///< Slurm's usual largest array.
+constexpr int64_t sweep_points = 1000;          ///< Slurm's usual largest array.
 constexpr int64_t sweep_keys = 100;
 constexpr int64_t duration_years = 100;
 
 // Samples.
 constexpr int64_t image_pixels = 100'000'000;
 constexpr int64_t sample_values = 1'000'000'000;
-constexpr int64_t channels = 1'000'000;  ///< Also for each axis of synthetic data.
+constexpr int64_t channels = 1'000'000;      ///< Also for each axis of synthetic data.
 constexpr int64_t array_rows = 100'000'000;  ///< For `convert`, which lists each in memory.
 constexpr int64_t dataset_rows = 1'000'000'000;
 constexpr int64_t jpeg_scans = 500;
