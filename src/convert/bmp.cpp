@@ -39,7 +39,10 @@ struct BmpHeader {
         bits(field_at(file, is_os2 ? 24 : bmp_bits_field, 2)),
         coding(is_os2 ? 0 : field_at(file, bmp_coding_field, 4)) {
     check_pixel_count({height, width});
-    if (pixels < palette || palette < 26 || bits < 1) throw InputError("bad BMP data: its header");
+    const bool has_all_fields = is_os2 || palette >= 54;
+    if (pixels < palette || !has_all_fields || bits < 1) {
+      throw InputError("bad BMP data: its header");
+    }
     if (pixels > std::ssize(file)) throw InputError("bad BMP data: the file is truncated");
   }
 
