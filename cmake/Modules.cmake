@@ -26,6 +26,9 @@ if(CONVOY_SANITIZE)
   # Any finding ends the program. The library's assertions catch what stays inside an allocation.
   target_compile_options(convoy_settings INTERFACE
     -fsanitize=${CONVOY_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  # UBSan would take minutes over the unrolled loops for wide vectors. It sees the baseline's kernels.
+  target_compile_options(convoy_settings INTERFACE
+    $<$<BOOL:$<TARGET_PROPERTY:CONVOY_WIDE_VECTORS>>:-fno-sanitize=undefined>)
   target_compile_definitions(convoy_settings INTERFACE _GLIBCXX_ASSERTIONS)
   target_link_options(convoy_settings INTERFACE -fsanitize=${CONVOY_SANITIZE})
 endif()

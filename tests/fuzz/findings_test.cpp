@@ -1,6 +1,7 @@
 // Small inputs that overflow a number, or claim more than they hold. What a fuzzer finds goes here.
 #include "cluster/records.h"
 #include "convoy/base/plugin.h"
+#include "convoy/base/text.h"
 #include "fuzz/target.h"
 #include "support/catch.h"
 
@@ -17,7 +18,7 @@ std::string tensor_entry(const std::string& dtype, const std::string& shape, int
 
 std::string job_on(const std::string& synthetic) {
   return cat("data.train.synthetic = [", synthetic, "]\n", R"(
-networks.model.layers = [{ type = "flatten" }, { type = "dense" }]
+networks.model.layers = [{ type = "flatten" }, { type = "dense", units = 2 }]
 optimizer.type = "adam"
 train = { steps = 1, batch = 1 })");
 }
@@ -30,7 +31,7 @@ TEST_CASE("a scheduler's time does not overflow") {
 }
 
 TEST_CASE("synthetic data cannot have a billion channels") {
-  CHECK(refusal("job", job_on("4, 4, 3")).empty());
+  CHECK(refusal("job", job_on("4, 4, 3")) == "");
   CHECK_THAT(refusal("job", job_on("4, 4, 1000000000")), mentions("from 1 to 1000000"));
 }
 

@@ -30,6 +30,20 @@ CONVOY_KERNEL Vector fused(float a, Vector b, Vector c) {
 #endif
 }
 
+/// `indices` count through the lanes of `a`, and then those of `b`.
+template <class Indices>
+CONVOY_KERNEL Vector shuffled(Vector a, Vector b, Indices indices) {
+#ifdef __clang__  // which lacks the built-in
+  Vector result{};
+  for (int lane = 0; lane < lanes; ++lane) {
+    result[lane] = (indices[lane] < lanes ? a : b)[indices[lane] % lanes];
+  }
+  return result;
+#else
+  return __builtin_shuffle(a, b, indices);
+#endif
+}
+
 /// Exchanges the upper `half` lanes of each block of 2 * `half` in `a` with the lower ones in `b`.
 template <int half>
 CONVOY_KERNEL void exchange_blocks(Vector& a, Vector& b) {
@@ -37,11 +51,9 @@ CONVOY_KERNEL void exchange_blocks(Vector& a, Vector& b) {
   Indices lower{};
   CONVOY_UNROLLED
   for (int lane = 0; lane < lanes; ++lane) lower[lane] = (lane & half) ? lanes + lane - half : lane;
-#ifndef __clang__  // Only the linter is clang.
-  const Vector first = __builtin_shuffle(a, b, lower);
-  b = __builtin_shuffle(a, b, lower + half);
+  const Vector first = shuffled(a, b, lower);
+  b = shuffled(a, b, lower + half);
   a = first;
-#endif
 }
 
 template <int half = lanes / 2>
