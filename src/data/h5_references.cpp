@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 #include "convoy/base/subprocess.h"
 
@@ -100,7 +101,10 @@ struct Mapping {
   std::string file;
   std::string array;
 
-  auto operator<=>(const Mapping&) const = default;
+  bool operator==(const Mapping&) const = default;
+  bool operator<(const Mapping& other) const {
+    return std::tie(file, array) < std::tie(other.file, other.array);
+  }
 
   /// "%b" numbers as many sources as there are, and "%%" is a percent sign.
   Mapping numbered(int64_t number) const {

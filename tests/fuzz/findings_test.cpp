@@ -31,7 +31,7 @@ TEST_CASE("a scheduler's time does not overflow") {
 }
 
 TEST_CASE("synthetic data cannot have a billion channels") {
-  CHECK(refusal("job", job_on("4, 4, 3")) == "");
+  CHECK(refusal("job", job_on("4, 4, 3")).empty());
   CHECK_THAT(refusal("job", job_on("4, 4, 1000000000")), mentions("from 1 to 1000000"));
 }
 
