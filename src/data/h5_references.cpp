@@ -59,7 +59,8 @@ class Reference {
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
       place.fail(cat(role, ' ', name_, " lies outside its folder; if you trust it, put a symbolic",
-                     " link to that beside it, or name that folder in ", variable_));
+                     " link to that beside it, or name that folder in ", variable_,
+                     ", and do not stage such a file"));
     }
     File::open(file);  // Were that to fail, HDF5 would search on.
     return file;
