@@ -183,7 +183,9 @@ std::string Array::read_ragged(int64_t row) const {
   if (shape_.size() != 1 || H5Tget_size(place_.own(H5Tget_super(type.id())).id()) != 1) {
     place_.fail("rows of varying length must be lists of bytes");
   }
-  const Handle bytes = place_.own(H5Tvlen_create(H5T_NATIVE_UINT8));
+  // Converting signed bytes would clamp the negative ones.
+  const bool is_signed = H5Tget_sign(place_.own(H5Tget_super(type.id())).id()) == H5T_SGN_2;
+  const Handle bytes = place_.own(H5Tvlen_create(is_signed ? H5T_NATIVE_INT8 : H5T_NATIVE_UINT8));
   const auto [memory, stored] = select({row, row + 1}, 0);
   hvl_t found{};
   place_.check(H5Dread(handle_.id(), bytes.id(), memory.id(), stored.id(), H5P_DEFAULT, &found));

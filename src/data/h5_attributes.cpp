@@ -24,8 +24,10 @@ Tree read_texts(const Place& place, hid_t type, int64_t count, const ReadAll& re
   std::vector<char> padded(checked_mul(count, width));
   read(type, padded.data());
   for (int64_t i = 0; i < count; ++i) {
-    const char* text = padded.data() + i * width;
-    texts.push(std::string(text, strnlen(text, width)));
+    const char* start = padded.data() + i * width;
+    std::string text(start, strnlen(start, width));
+    if (H5Tget_strpad(type) == H5T_STR_SPACEPAD) text.erase(text.find_last_not_of(' ') + 1);
+    texts.push(text);
   }
   return texts;
 }

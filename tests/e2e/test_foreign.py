@@ -1,12 +1,14 @@
 """Other people's HDF5. A file is read rightly if it trains to the weights of its plain twin."""
 
 import fcntl
+import io
 import itertools
 
 import h5py
 import numpy as np
 import pytest
 from pictures import contents, noise
+from PIL import Image
 from support import error_lines, sets
 
 JOB = """
@@ -258,3 +260,30 @@ def test_fuels_ragged_images_go_through_convert(trials, convoy, out):
     centres = [image[..., row : row + 6].transpose(1, 2, 0) for row, image in enumerate(images)]
     assert np.array_equal(found["train/images"] + found["valid/images"], centres)
     assert found["valid/labels"] == LABELS[9:].tolist()
+
+
+def test_signed_bytes_in_ragged_rows_are_not_clamped(convoy, trials, out):
+    images = noise(12, 6, 5, 3)
+    path = trials.write({"targets": LABELS[:, None]})
+    with h5py.File(path, "a") as file:
+        features = file.create_dataset("features", (12,), h5py.vlen_dtype("i1"))
+        for row, image in enumerate(images):
+            encoded = io.BytesIO()
+            Image.fromarray(image).save(encoded, "PNG")
+            features[row] = np.frombuffer(encoded.getvalue(), "i1")
+        add_fuel_splits(file, {"train": (0, 12)}, ["features", "targets"], False)
+    convoy("convert", path, "-o", out)
+    assert np.array_equal(contents(out)["train/images"], images)
+
+
+def test_names_that_are_padded_with_spaces_lose_them(convoy, trials):
+    path = trials.write({"train/images": IMAGES, "train/labels": LABELS % 2})
+    padded = h5py.h5t.C_S1.copy()
+    padded.set_size(6)
+    padded.set_strpad(h5py.h5t.STR_SPACEPAD)
+    with h5py.File(path, "a") as file:
+        file.create_dataset("classes", (2,), h5py.Datatype(padded))[:] = np.array(
+            [b"cat", b"a dog"]
+        )
+    assert b"cat   a dog " in path.read_bytes()
+    assert convoy.json("inspect", path)["classes"] == ["cat", "a dog"]

@@ -66,7 +66,7 @@ Finding check_ops(const std::string& precision) {
 
 Finding check_nccl() {
   const Gpu gpu(false);
-  OneRank ranks;
+  SingleRank ranks;
   const int64_t before = gpu.used_bytes();
   const auto transport = load_nccl().connect(*gpu.engine, ranks, CudaOptions().timeout_seconds);
   const int64_t connected = gpu.used_bytes() - before;

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "convoy/device/single_rank.h"
 #include "convoy/job/job.h"
 #include "convoy/runtime/executor.h"
 #include "convoy/runtime/variables.h"
-#include "one_rank.h"
 
 namespace convoy::gpu_check {
 
@@ -27,7 +27,7 @@ class Workload {
  private:
   void make_up_data(const JobSpec& job);
 
-  OneRank ranks_;
+  SingleRank ranks_;
   Graph graph_;
   Plan plan_;
   std::unique_ptr<Transport> transport_;

@@ -4,10 +4,10 @@
 
 #include "convoy/device/communicator.h"
 
-namespace convoy::gpu_check {
+namespace convoy {
 
-/// This process alone. The program's own lives beside MPI, which is not here.
-class OneRank : public Communicator {
+/// This process alone.
+class SingleRank : public Communicator {
  public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
@@ -27,4 +27,4 @@ class OneRank : public Communicator {
   void finish() override {}
 };
 
-}  // namespace convoy::gpu_check
+}  // namespace convoy
