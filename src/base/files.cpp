@@ -82,6 +82,16 @@ Path folder_of(const Path& file) {
 
 }  // namespace
 
+void fail_to_read(const std::string& what, const std::string& cause) {
+  const std::string message = cat("cannot read ", what, ": ", cause);
+  for (const int outage : {EIO, ESTALE, ETIMEDOUT, ENOTCONN, ESHUTDOWN, EHOSTDOWN}) {
+    if (cause != std::strerror(outage)) continue;
+    throw Error(message + "; the file system failed, so try again, and if this stays, restore the" +
+                " file or move it away");
+  }
+  throw InputError(message);
+}
+
 std::string read_file(const Path& path, int64_t most_bytes) {
   const Descriptor file(path, O_RDONLY);
   std::string content;
@@ -96,13 +106,13 @@ std::string read_file(const Path& path, int64_t most_bytes) {
                            format_bytes(most_bytes), " for such a file; is it the right one?"));
     }
   }
-  throw InputError(cat("cannot read ", path, ": ", std::strerror(errno)));
+  fail_to_read(path, std::strerror(errno));
 }
 
 std::string read_if_present(const Path& path) {
   try {
     return read_file(path);
-  } catch (const InputError&) {
+  } catch (const Error&) {
     return "";
   }
 }
@@ -172,7 +182,9 @@ void PendingFile::publish_together(const std::vector<PendingFile*>& files,
     fail_to_write(last);
   }
   flush_folder(folder_of(last));
-  for (const Path& file : replaced) unlink(set_aside(file).c_str());
+  // Backwards, since the first may list the others.
+  for (const Path& file : std::vector(replaced.rbegin(), replaced.rend()))
+    unlink(set_aside(file).c_str());
 }
 
 void write_file(const Path& path, std::string_view content) {

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "convoy/base/clock.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 
@@ -43,7 +44,9 @@ void retry_writing(const std::function<void()>& write) {
       }
       const double pause = retry_seconds() * (1 << failures) / ((1 << retries) - 1);
       log_warning(cat(error.what(), ". Trying again in ", format_seconds(pause)));
-      std::this_thread::sleep_for(std::chrono::duration<double>(pause));
+      // In naps, since a thread that never runs is taken to hang.
+      for (const Stopwatch paused; paused.seconds() < pause;)
+        std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
   }
 }

@@ -6,13 +6,15 @@
 
 #include "convoy/device/transport.h"
 #include "convoy/run/folder.h"
+#include "convoy/runtime/process.h"
 
 namespace convoy::cli {
 
-/// What must outlive a failing command: the folder is told of the failure, and messages that are
-/// under way may still touch the engine's memory.
+/// What must outlive a failing command: the folder is told of the failure, which may hang, and
+/// messages that are under way may still touch the engine's memory.
 struct Launch {
   std::unique_ptr<Communicator> ranks;
+  std::optional<IdleWatchdog> watchdog;
   std::unique_ptr<Engine> engine;
   std::unique_ptr<Transport> transport;
   std::unique_ptr<Engine> host_engine;  ///< For what a GPU leaves in RAM, once a plan does.

@@ -138,7 +138,7 @@ void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunF
 }
 
 void run_train(const Arguments& arguments, Launch& launch) {
-  const IdleWatchdog watchdog(launch.ranks->rank());
+  launch.watchdog.emplace(*launch.ranks);
   retry_seconds();  // A bad setting is refused now, and not when a write has failed.
   const JobArguments source(arguments);
   const SweepPoint point = source.single_point();

@@ -117,14 +117,16 @@ std::vector<Path> shard_files_of(const Path& path, const Path& main_file) {
   return files;
 }
 
-/// Puts back a dataset in shards that a killed conversion had begun to replace.
-void restore_earlier_dataset(const Path& path) {
-  if (std::filesystem::exists(path)) return;
+/// Where a killed conversion had begun to replace a dataset in shards, puts that back. Where it had
+/// all but finished, removes it.
+void settle_replacement(const Path& path) {
+  const bool was_replaced = std::filesystem::exists(path);
   std::vector<Path> files = shard_files_of(path, PendingFile::set_aside(path));
   files.push_back(path);
   for (const Path& file : files) {
-    if (const Path aside = PendingFile::set_aside(file); std::filesystem::exists(aside))
-      std::filesystem::rename(aside, file);
+    const Path aside = PendingFile::set_aside(file);
+    if (was_replaced) std::filesystem::remove(aside);
+    if (std::filesystem::exists(aside)) std::filesystem::rename(aside, file);
   }
 }
 
@@ -229,7 +231,7 @@ struct DatasetWriter::State {
 };
 
 DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header) {
-  restore_earlier_dataset(path);
+  settle_replacement(path);
   remove_leftovers(path, header);
   state_ = std::make_unique<State>(path, std::move(header));
 }

@@ -1,6 +1,6 @@
 // The part of HDF5 that convoy uses. Any thread may call it: one mutex guards the library, which
 // sites often build without thread safety. A failure throws one message with the file and the
-// cause: InputError for a file that is read, WriteError for one that is written.
+// cause: as fail_to_read() does for a file that is read, WriteError for one that is written.
 #pragma once
 
 #include <optional>

@@ -112,7 +112,7 @@ void Place::fail(const std::string& cause) const {
   if (writing) {
     throw WriteError(cat("cannot write ", file, ": ", cause, "; check the free space and quota"));
   }
-  throw InputError(cat("cannot read ", path, path.empty() ? "" : " in ", file, ": ", cause));
+  fail_to_read(cat(path, path.empty() ? "" : " in ", file), cause);
 }
 
 Place Place::child(const std::string& name) const {

@@ -160,16 +160,30 @@ class RunLock::Heartbeat {
 
   ~Heartbeat() {
     ticker_.reset();
-    if (is_held()) remove_lock(lock_);
+    if (read_if_present(lock_) == identity_) remove_lock(lock_);
   }
 
-  bool is_held() const { return read_if_present(lock_) == identity_; }
+  /// Throws WriteError where the file system does not tell.
+  bool is_held() const {
+    try {
+      return read_file(lock_) == identity_;
+    } catch (const InputError&) {
+      return false;
+    } catch (const Error& outage) {
+      throw WriteError(outage.what());
+    }
+  }
+
   bool seems_lost() const { return seems_lost_; }
   bool is_asked_to_stop() const { return asked_to_stop_; }
 
  private:
   void beat() {
-    seems_lost_ = !is_held();
+    try {
+      seems_lost_ = !is_held();
+    } catch (const WriteError&) {
+      return;  // The next write will wait for the file system.
+    }
     if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
     if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
   }

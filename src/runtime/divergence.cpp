@@ -85,11 +85,12 @@ Tree check_loss_scales(const Rank& rank, Executor& executor, int64_t steps,
     if (state.is_stuck != 0) {
       // Such steps were skipped, so the weights are sound and the last batch can show the place.
       const auto found = executor.find_bad_value(index, steps - 1, last_batches);
-      throw DivergedError(cat(
-          "by step ", steps, ", ", phase.name.empty() ? "the" : cat("the ", phase.name, "'s"),
-          " gradients overflowed fp16 even at the smallest loss scale",
-          found ? ", first in " + describe(rank.graph, phase, *found) : "",
-          "; use precision = \"bf16\" or \"fp32\", lower lr, or normalise the data with mean and std"));
+      throw DivergedError(cat("by step ", steps, ", ",
+                              phase.name.empty() ? "the" : cat("the ", phase.name, "'s"),
+                              " gradients overflowed fp16 even at the smallest loss scale",
+                              found ? ", first in " + describe(rank.graph, phase, *found) : "",
+                              "; use precision = \"bf16\" or \"fp32\", lower lr, or normalise the "
+                              "data with mean and std"));
     }
     const std::string prefix = phase.name.empty() ? "" : phase.name + '_';
     fields.set(prefix + "loss_scale", static_cast<double>(state.scale));

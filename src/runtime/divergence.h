@@ -19,7 +19,7 @@ bool skips_bad_steps(const Graph& graph);
 /// Each loss scale and its count of skipped steps, as fields for the metrics. Throws DivergedError
 /// if gradients have overflowed at the smallest scale.
 Tree check_loss_scales(const Rank& rank, Executor& executor, int64_t steps,
- std::span<const MicroBatch> last_batches);
+                       std::span<const MicroBatch> last_batches);
 
 /// Takes `steps` on all ranks. From the step `suspect` on it looks for values that are not finite
 /// before each update, and stops to say where the first is. Empty if there is none, and nothing if

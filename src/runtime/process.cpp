@@ -33,10 +33,10 @@ double seconds_on(clockid_t clock) {
 constexpr int idle_ticks_per_timeout = 4;
 constexpr int idle_timeouts = 6;
 
-std::function<void()> watch_for_idleness(int rank) {
+std::function<void()> watch_for_idleness(int rank, double timeout) {
   clockid_t clock{};
   pthread_getcpuclockid(pthread_self(), &clock);
-  return [=, limit = idle_timeouts * rank_timeout_seconds(), used = 0.0, idle_ticks = 0]() mutable {
+  return [=, limit = idle_timeouts * timeout, used = 0.0, idle_ticks = 0]() mutable {
     const double earlier = std::exchange(used, seconds_on(clock));
     idle_ticks = used == earlier ? idle_ticks + 1 : 0;
     if (idle_ticks < idle_timeouts * idle_ticks_per_timeout) return;
@@ -75,7 +75,10 @@ void fix_memory_habits() {
   pthread_attr_destroy(&attributes);
 }
 
-IdleWatchdog::IdleWatchdog(int rank)
-    : ticker_(rank_timeout_seconds() / idle_ticks_per_timeout, watch_for_idleness(rank)) {}
+IdleWatchdog::IdleWatchdog(Communicator& ranks) {
+  double timeout = rank_timeout_seconds();
+  ranks.broadcast(&timeout, sizeof timeout);  // Launchers pass few variables on to other nodes.
+  ticker_.emplace(timeout / idle_ticks_per_timeout, watch_for_idleness(ranks.rank(), timeout));
+}
 
 }  // namespace convoy

@@ -84,6 +84,7 @@ class Trainer {
     times_.note_start_of_training();
     let_interrupt_pause();
     if (done_ > 0) evaluate_if_due();
+    wait_for_first_rank();
     while (!is_finished() && !is_out_of_patience()) {
       take_step();
       // On a GPU the check makes the host wait, and so comes only where it would anyway.
@@ -96,9 +97,16 @@ class Trainer {
       if (wishes.pause()) return pause(wishes);
       evaluate_if_due();
       if (wishes.report) report(Tree::table());
+      if (wishes.checkpoint || wishes.report || is_due(options_.eval_every)) wait_for_first_rank();
     }
     finish();
     return ExitStatus::done;
+  }
+
+  /// After its writes, which may take long. In the next step the others would time out in NCCL.
+  void wait_for_first_rank() {
+    char nothing = 0;
+    rank_.ranks.broadcast(&nothing, sizeof nothing);
   }
 
   void start() {
@@ -418,7 +426,7 @@ class Trainer {
   const TrainingData& data_;
   const TrainingOptions& options_;
   RunFolder& folder_;
-  std::optional<Loader> loader_;  // first, so that it reads while the rest is prepared
+  std::optional<Loader> loader_;         // first, so that it reads while the rest is prepared
   std::span<const MicroBatch> batches_;  // of the last step
   Executor executor_;
   VariableStore variables_;

@@ -209,7 +209,7 @@ TEST_CASE("blocks are whole chunks, where a window holds 32 of those") {
   OrderSpec spec = spec_of(20011, 4, 10, 1000);
   spec.chunk_rows = 7;
   const RowOrder order(spec);
-  CHECK_FALSE(order.splits_chunks());
+  CHECK(order.block_rows() % spec.chunk_rows == 0);
   int64_t fetched = 0;
   const int64_t run = spec.steps_per_epoch() * spec.micro_batch;
   for (int64_t position = run; position < 2 * run;) {
@@ -219,7 +219,7 @@ TEST_CASE("blocks are whole chunks, where a window holds 32 of those") {
   }
   CHECK(fetched <= run + 21);  // Only a run's ends and the file's end cut a chunk.
   spec.chunk_rows = 32;
-  CHECK(RowOrder(spec).splits_chunks());
+  CHECK(RowOrder(spec).block_rows() % spec.chunk_rows != 0);
 }
 
 TEST_CASE("windows keep to their size and mix at least 32 blocks") {

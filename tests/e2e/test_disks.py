@@ -119,6 +119,32 @@ def test_half_a_write_of_another_file_is_taken_back_and_retried(convoy, job, fau
     assert "Trying again" in (convoy.folder / "run/train.log").read_text()
 
 
+def test_an_outage_that_hides_the_lock_is_waited_out(convoy, job, fault):
+    reads = {"path": ".lock-", "call": "read"}
+    expected = ending(convoy, job, "sound", env=fault(**reads, log="calls"))
+    middle = len((convoy.folder / "calls").read_text().split()) // 2
+    env = fault(**reads, first=middle, count=3, effect=errno.ESTALE)
+    assert ending(convoy, job, "run", env=env) == expected
+    assert "succeeded at attempt" in (convoy.folder / "run/train.log").read_text()
+
+
+@pytest.mark.parametrize("file", ["step-4.h5", "small.h5"])
+def test_a_failed_read_is_neither_bad_input_nor_damage(convoy, job, fault, tmp_path, file):
+    """After status 2 no job would follow."""
+    expected = ending(convoy, job, "run")
+    reads = {"path": file, "call": "pread"}
+    ending(convoy, job, "run", env=fault(**reads, log="calls"))
+    last = len((tmp_path / "calls").read_text().split())
+    for first in (1, last // 2, last):
+        env = fault(**reads, first=first, count=ALWAYS, effect=errno.EIO)
+        result = train(convoy, job, "run", env=env)
+        [message] = error_lines(result)
+        assert result.returncode == 1, message
+        assert f"{file}: Input/output error; the file system failed" in message
+        assert checkpoint_steps(tmp_path / "run") == [2, 4]
+    assert ending(convoy, job, "run") == expected
+
+
 @pytest.fixture
 def arrays(tmp_path):
     for seed, name in enumerate(["old", "new"]):

@@ -1,5 +1,6 @@
 """A job whose ranks stop answering ends, and one that is merely slow goes on."""
 
+import errno
 import os
 import re
 import signal
@@ -117,6 +118,29 @@ def test_a_file_system_that_hangs_ends_the_job(convoy, job, fault, tmp_path):
     assert checkpoint_steps(tmp_path / "run") == [3]
     assert ends_like_an_unbroken_run(convoy, job)
     assert stray_files(tmp_path / "run") == []
+
+
+def test_a_file_system_that_hangs_as_a_failure_is_recorded_ends_the_job(convoy, job, fault):
+    settings = sets("optimizer.type=sgd", "optimizer.lr=1e30", "optimizer.clip_norm=0")
+    flushes = {"path": "summary.json", "call": "fsync"}
+    convoy("train", job, "--run-dir", "one", *settings, env=fault(**flushes, log="calls"), status=1)
+    last = len((convoy.folder / "calls").read_text().split())
+    env = fault(**flushes, first=last, effect="sleep 999") | {"CONVOY_RANK_TIMEOUT": "0.5s"}
+    failure, hang = error_lines(convoy("train", job, *settings, env=env, status=1))
+    assert "not finite" in failure and "has done nothing" in hang
+
+
+def test_a_long_pause_between_retries_is_no_hang(convoy, job, fault):
+    env = fault(path=".step-", call="fsync", count=6, effect=errno.ENOSPC)
+    env |= {"CONVOY_RANK_TIMEOUT": "0.5s", "CONVOY_RETRY_TIME": "8s"}
+    assert "succeeded at attempt 7" in convoy("train", job, env=env).stderr
+
+
+def test_nccl_does_not_time_out_while_rank_0_writes(convoy, job, fault, gpu):
+    settings = ["train.checkpoint_every=5", "train.eval_every=20"]
+    env = fault(gpu(), path="summary.json", call="fsync", first=3, count=2, effect="sleep 6")
+    env["CONVOY_GPU_TIMEOUT"] = "4s"
+    assert convoy.train(job, "run", *settings, ranks=2, device="cuda", env=env)["state"] == "done"
 
 
 @pytest.mark.parametrize("variable", ["CONVOY_RANK_TIMEOUT", "CONVOY_RETRY_TIME"])

@@ -1,7 +1,7 @@
 // A file system that fails on request, for LD_PRELOAD. It counts the calls that change a file whose
 // path holds CONVOY_FAULT_PATH, and obeys these variables:
 //
-//   CONVOY_FAULT_CALL    count only calls of this name, which may also be "pread"
+//   CONVOY_FAULT_CALL    count only calls of this name, which may also be "read" or "pread"
 //   CONVOY_FAULT_RANK    count only on this rank of Open MPI
 //   CONVOY_FAULT_FIRST   the first call to strike, counted from 1
 //   CONVOY_FAULT_COUNT   how many in a row; 1 by default
@@ -44,7 +44,7 @@ std::string path_of(int descriptor) {
 
 bool is_counted(const std::string& call, const std::string& path) {
   const std::string only = setting("CALL");
-  if (only.empty() ? call == "pread" : call != only) return false;
+  if (only.empty() ? call.ends_with("read") : call != only) return false;
   const char* rank = std::getenv("OMPI_COMM_WORLD_RANK");
   if (rank != nullptr && setting("RANK", rank) != rank) return false;
   return !setting("PATH").empty() && path.find(setting("PATH")) != std::string::npos;
@@ -108,6 +108,10 @@ ssize_t pwrite(int descriptor, const void* bytes, size_t count, off_t at) {
   return write_or_fail(descriptor, count, [&](size_t some) {
     return real(pwrite, "pwrite")(descriptor, bytes, some, at);
   });
+}
+
+ssize_t read(int descriptor, void* bytes, size_t count) {
+  return strikes("read", path_of(descriptor)) ? -1 : real(read, "read")(descriptor, bytes, count);
 }
 
 ssize_t pread(int descriptor, void* bytes, size_t count, off_t at) {

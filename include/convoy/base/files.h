@@ -14,11 +14,15 @@ namespace convoy {
 
 using Path = std::filesystem::path;
 
-/// The whole file. Throws InputError when it cannot be read, or holds more than `most_bytes`.
+/// The whole file. Throws as fail_to_read() does, or InputError if it holds more than `most_bytes`.
 std::string read_file(const Path& path, int64_t most_bytes = INT64_MAX);
 
 /// Empty where it cannot be read: for /proc and /sys, whose files differ between systems.
 std::string read_if_present(const Path& path);
+
+/// Throws InputError, unless `cause` is the system's text for an outage of the file system. That is
+/// no fault of the file's, and another try may succeed, so it throws Error.
+[[noreturn]] void fail_to_read(const std::string& what, const std::string& cause);
 
 /// Sorted. None where the folder is absent or unreadable.
 std::vector<Path> entries_of(const Path& folder);

@@ -36,7 +36,6 @@ class RowOrder {
 
   /// The rest is for shuffled orders only.
   int64_t block_rows() const { return block_rows_; }
-  bool splits_chunks() const { return block_rows_ % spec_.chunk_rows != 0; }
   int64_t largest_window() const { return ceil_div(run_rows_, windows_); }
 
   /// The positions of the window that holds `position`.

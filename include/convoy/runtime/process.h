@@ -1,6 +1,8 @@
 // This process: its age, its memory, and whether it does anything.
 #pragma once
 
+#include <optional>
+
 #include "convoy/base/ticker.h"
 #include "convoy/device/communicator.h"
 
@@ -23,10 +25,11 @@ constexpr int64_t thread_stack_bytes = 2 << 20;
 /// use the processor, however long they take.
 class IdleWatchdog {
  public:
-  explicit IdleWatchdog(int rank);
+  /// All ranks call this together.
+  explicit IdleWatchdog(Communicator& ranks);
 
  private:
-  Ticker ticker_;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace convoy
