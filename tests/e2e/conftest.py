@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -18,6 +19,9 @@ LOCAL_RANKS = {
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_btl": "^tcp",  # Open MPI 5 complains of any interface that leads nowhere.
 }
+
+# A shell ignores Ctrl-C for what it starts in the background, and the program would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Convoy:
