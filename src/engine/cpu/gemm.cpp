@@ -52,8 +52,8 @@ std::shared_ptr<const GemmPrimitive> narrow_primitive(const GemmPieces& pieces, 
 }  // namespace
 
 int64_t piece_width(const GemmCommand& command) {
-  constexpr double flops_per_piece = 1.5e6;
-  const auto wanted = static_cast<int64_t>(std::clamp(flops(command) / flops_per_piece, 1.0, 64.0));
+  constexpr double piece_flops = 1.5e6;
+  const auto wanted = static_cast<int64_t>(std::clamp(flops(command) / piece_flops, 1.0, 64.0));
   return round_up(ceil_div(std::max(command.m, command.n), wanted), 64);
 }
 
