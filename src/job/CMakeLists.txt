@@ -2,4 +2,6 @@ convoy_module(job
   SOURCES augment.cpp blocks.cpp data.cpp job.cpp network.cpp optimizer.cpp overrides.cpp
           resolved.cpp section.cpp sweep.cpp task.cpp toml.cpp
   USES base
-  PRIVATE tomlplusplus::tomlplusplus)
+  PRIVATE toml_headers)
+# The macros of toml_library.h must not reach other files.
+set_source_files_properties(toml.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,12 +1,11 @@
 // TOML text to a Tree.
-#include <toml++/toml.h>
-
 #include <algorithm>
 #include <sstream>
 
 #include "convoy/base/input_limits.h"
 #include "convoy/base/units.h"
 #include "parts.h"
+#include "toml_library.h"
 
 namespace convoy {
 namespace {

@@ -35,6 +35,15 @@ TEST_CASE("synthetic data cannot have a billion channels") {
   CHECK_THAT(refusal("job", job_on("4, 4, 1000000000")), mentions("from 1 to 1000000"));
 }
 
+TEST_CASE("a table without a name, and letters outside ASCII, do not upset the TOML parser") {
+  for (const char* text : {"[=]", "[[[a]]]", "a = [}", "a = é", "ж = 1", "a = 1 あ"}) {
+    INFO(text);
+    CHECK_THAT(refusal("job", text), mentions("not valid TOML"));
+  }
+  // After a backslash at a line's end, the parser asks of each letter whether it is white space.
+  CHECK_THAT(refusal("job", "data.train.synthetic = \"\"\"\\\n  été\"\"\""), mentions("été"));
+}
+
 TEST_CASE("a safetensors header must describe its data") {
   const auto refusal_for = [](const std::string& header) {
     return refusal("safetensors", safetensors_file(header, 8));

@@ -18,7 +18,7 @@ endfunction()
 
 header_only(nlohmann_json::nlohmann_json nlohmann/json.hpp)
 header_only(spdlog::spdlog spdlog/logger.h FMT_HEADER_ONLY=1)
-header_only(tomlplusplus::tomlplusplus toml++/toml.h)
+header_only(toml_headers toml++/toml.h)
 header_only(xxHash xxhash.h XXH_INLINE_ALL)
 
 # Distributions take out spdlog's own copy of fmt.
