@@ -125,8 +125,11 @@ void settle_replacement(const Path& path) {
   files.push_back(path);
   for (const Path& file : files) {
     const Path aside = PendingFile::set_aside(file);
-    if (was_replaced) std::filesystem::remove(aside);
-    if (std::filesystem::exists(aside)) std::filesystem::rename(aside, file);
+    if (was_replaced) {
+      std::filesystem::remove(aside);
+    } else if (std::filesystem::exists(aside)) {
+      std::filesystem::rename(aside, file);
+    }
   }
 }
 
