@@ -139,6 +139,21 @@ def test_nvidias_libraries_may_be_wheels(bare):
     assert table["libraries"][1] == "cuDNN is in /site/nvidia/cudnn/lib"
 
 
+def test_wheels_replace_an_installed_cudnn_that_is_too_old(simulate, tmp_path):
+    wheel = tmp_path / "site/nvidia/cudnn/lib"
+    wheel.mkdir(parents=True)
+    for file in bare_root.nvidia_libraries():
+        if "cudnn" in file.name:
+            (wheel / file.name).symlink_to(file)
+    write_program(tmp_path / "python", f"echo {wheel.parents[1]}")
+    # The simulated fault makes every cuDNN too old, so the second try fails as well.
+    old = {"CONVOY_SIM_FAULT": "cudnn_version", "CONVOY_PYTORCH": str(tmp_path / "python")}
+    table = simulate(*only("device"), status=1, **old)
+    assert "mismatched library versions" in table["device"][1]
+    tries = re.findall(r"LD_LIBRARY_PATH=(\S+)", (tmp_path / "stages.log").read_text())
+    assert [str(wheel) in folders for folders in tries] == [False, True]
+
+
 def test_rebuilt_plugins_take_the_bundles_place_and_need_only_its_headers(simulate):
     # A message is damaged in the same run, which saves one and shows that they are at work.
     stages = only("profile", "nccl", "train")

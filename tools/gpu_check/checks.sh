@@ -44,9 +44,12 @@ note_finding() {
   note=${finding:-$note}
 }
 
-# The self-test's verdict is left to its own stages.
+# The self-test's verdict is left to its own stages. A machine's installed cuDNN is often older than
+# that of its PyTorch, so pip's wheels are tried where the installed one is too old.
 stage_device() {
-  run_doctor
+  if ! run_doctor && [[ $note == "mismatched library versions"* ]]; then
+    prefers_wheels=1 stage_libraries && run_doctor
+  fi
   [[ -n $(field gpu architecture) ]] || return
   architecture=$(field gpu architecture)
   ((architecture >= 80)) || narrow=fp16

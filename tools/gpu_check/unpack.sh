@@ -109,12 +109,13 @@ set_environment() {
   ! is_simulated || in_bundle+=(LD_PRELOAD=libconvoy_simulator.so)
 }
 
-# Wheels come second, since they may be for another CUDA than the one that is installed.
+# Wheels come second, since they may be for another CUDA than the one that is installed. With
+# `prefers_wheels` set, they come before the installed libraries even where none is missing.
 stage_libraries() {
   local loaded missing wheels
   use_library_folders
   trace_libraries
-  if [[ $missing =~ lib(cu|nccl) ]]; then
+  if [[ -n ${prefers_wheels:-} || $missing =~ lib(cu|nccl) ]]; then
     mapfile -t wheels < <(wheel_folders)
     use_library_folders "${wheels[@]}"
     trace_libraries
