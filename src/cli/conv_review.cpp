@@ -26,7 +26,7 @@ const char* pass_of_layer(const Node& node, ConvPass pass) {
   return name_of(node.is_backward ? ConvPass::data_gradient : ConvPass::forward);
 }
 
-std::vector<LayerPass> convolutions_in(const Graph& graph) {
+std::vector<LayerPass> cudnn_passes_in(const Graph& graph, bool tf32) {
   const std::vector<std::byte*> no_addresses;
   std::vector<LayerPass> found;
   for (const Program* program : graph.programs()) {
@@ -34,7 +34,8 @@ std::vector<LayerPass> convolutions_in(const Graph& graph) {
       Lowering lowering(*program, node, cuda_model(), no_addresses, nullptr);
       node.op->lower(lowering);
       for (const convoy::Command& command : lowering.commands()) {
-        if (const auto* conv = std::get_if<ConvCommand>(&command)) {
+        const auto* conv = std::get_if<ConvCommand>(&command);
+        if (conv != nullptr && !has_own_gpu_kernel(conv->shape, tf32)) {
           found.push_back({node.layer, command.label, pass_of_layer(node, conv->pass), *conv});
         }
       }
@@ -103,12 +104,12 @@ Words setback_lines(const std::vector<Tree>& setbacks) {
 
 }  // namespace
 
-Tree review_convolutions(const Graph& graph, const ChooseAlgorithm& choose) {
+Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& choose) {
   std::map<std::pair<ConvPass, ConvShape>, ConvChoice> choices;
   // A pass may be several commands, and is reported by the first that has a setback.
   std::map<std::pair<std::string, std::string>, bool> is_reported;
   Tree setbacks = Tree::list();
-  for (const LayerPass& pass : convolutions_in(graph)) {
+  for (const LayerPass& pass : cudnn_passes_in(graph, tf32)) {
     const auto [known, is_new] = choices.try_emplace({pass.command.pass, pass.command.shape});
     try {
       if (is_new) known->second = choose(pass.command);
@@ -124,12 +125,12 @@ Tree review_convolutions(const Graph& graph, const ChooseAlgorithm& choose) {
 }
 
 Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32) {
-  if (convolutions_in(graph).empty()) return review_convolutions(graph, {});
+  if (cudnn_passes_in(graph, tf32).empty()) return review_convolutions(graph, tf32, {});
   const auto unchecked = [](const std::string& why) { return Tree::table({{"unchecked", why}}); };
   if (architecture == 0) return unchecked("the card is not known; give --gpu-type, such as a100");
   try {
     const CudaPlugin& cuda = load_cuda();
-    return review_convolutions(graph, [&](const ConvCommand& command) {
+    return review_convolutions(graph, tf32, [&](const ConvCommand& command) {
       return cuda.choice_on(architecture, tf32, command);
     });
   } catch (const Error& error) {

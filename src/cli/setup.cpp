@@ -51,9 +51,9 @@ MemoryLimit gpu_memory_limit(const JobSpec& job, const Launch& launch, int ranks
 }
 
 /// Returns their review.
-Tree warn_of_convolutions(const Graph& graph, CudaEngine& engine) {
+Tree warn_of_convolutions(const Graph& graph, bool tf32, CudaEngine& engine) {
   Tree review = review_convolutions(
-      graph, [&](const ConvCommand& command) { return engine.choice_for(command); });
+      graph, tf32, [&](const ConvCommand& command) { return engine.choice_for(command); });
   for (const std::string& line : grave_setbacks(review)) log_warning(line);
   return review;
 }
@@ -130,7 +130,8 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
                format_bytes(facts_.integer_or("planned_host_bytes", 0)), " of RAM in all"));
   rank_.emplace(graph_, plan_, engine, ranks, *launch.transport, start_host_engine(plan_, launch));
   if (engine.model().runs_ahead && ranks.rank() == 0) {
-    facts_.set("convolutions", warn_of_convolutions(graph, static_cast<CudaEngine&>(engine)));
+    facts_.set("convolutions",
+               warn_of_convolutions(graph, job.train.tf32, static_cast<CudaEngine&>(engine)));
   }
 }
 

@@ -2,6 +2,7 @@
 // to the plans of cuDNN 9.19 for sm_80 and sm_90, and cudnn_plans_test.cpp holds them to those.
 #include <algorithm>
 
+#include "convoy/device/conv_choice.h"
 #include "convoy/device/device_model.h"
 
 namespace convoy {
@@ -11,8 +12,6 @@ constexpr int64_t mib = int64_t{1} << 20;
 
 /// A run of samples has at most this much to copy, which is still work enough to fill a card.
 constexpr int64_t most_copied_bytes = 224 * mib;
-/// Unfolding takes so much more for the same work that its runs get more room.
-constexpr int64_t most_unfolded_bytes = 1024 * mib;
 
 /// Tensor cores take channels in groups of 16 bytes.
 int64_t padded_channels(int64_t channels, DType type) {
@@ -33,18 +32,6 @@ int64_t copied_bytes(ConvPass pass, const ConvShape& shape) {
   const int64_t x = operand_copy_bytes(shape.input_positions(), shape.in_channels, shape.type);
   const int64_t y = operand_copy_bytes(shape.output_positions(), shape.out_channels, shape.type);
   return checked_add(checked_mul(x_copies, x), y);
-}
-
-/// For one sample. On most cards, the one algorithm for a dilated forward pass in fp32 besides the
-/// last resort unfolds the input into a matrix. It is 0 for other passes, and where one sample is
-/// too large for that.
-int64_t unfolded_bytes(ConvPass pass, const ConvShape& shape) {
-  const bool is_dilated = std::ranges::max(shape.axes, {}, &WindowAxis::dilation).dilation > 1;
-  if (pass != ConvPass::forward || !is_dilated || is_narrow(shape.type)) return 0;
-  if (shape.groups > 1 || shape.axes.size() > 2) return 0;
-  const int64_t bytes =
-      byte_count({shape.output_positions(), shape.taps(), shape.in_channels}, shape.type);
-  return bytes <= most_unfolded_bytes ? bytes : 0;
 }
 
 /// What does not grow with the batch: a transformed filter, or partial sums of its gradient.
@@ -69,21 +56,35 @@ int64_t least_workspace_bytes(const ConvShape& shape) {
 }
 
 int64_t workspace_bytes(ConvPass pass, const ConvShape& shape) {
-  const int64_t sample = std::max(copied_bytes(pass, shape), unfolded_bytes(pass, shape));
+  const int64_t sample = copied_bytes(pass, shape);
   const int64_t foreseen = checked_add(checked_mul(shape.batch, sample), filter_bytes(pass, shape));
   return std::max(foreseen, least_workspace_bytes(shape));
 }
 
 /// The runs are of about one length, so that the last is not left with a few samples.
 int64_t most_samples(ConvPass pass, const ConvShape& shape) {
-  const int64_t unfolded = unfolded_bytes(pass, shape);
-  const int64_t most = unfolded > 0
-                           ? most_unfolded_bytes / std::max(unfolded, copied_bytes(pass, shape))
-                           : most_copied_bytes / std::max<int64_t>(copied_bytes(pass, shape), 1);
+  const int64_t most = most_copied_bytes / std::max<int64_t>(copied_bytes(pass, shape), 1);
   return ceil_div(shape.batch, ceil_div(shape.batch, std::max<int64_t>(most, 1)));
 }
 
 }  // namespace
+
+bool has_own_gpu_kernel(const ConvShape& shape, bool tf32) {
+  if (tf32 || is_narrow(shape.type) || shape.groups > 1) return false;
+  // The kernel counts elements and coordinates in 32 bits, and marks with the top two.
+  constexpr int64_t most_elements = int64_t{1} << 30;
+  constexpr int64_t most_extent = int64_t{1} << 27;
+  // A data gradient takes a launch for each position within a stride.
+  constexpr int64_t most_phases = 64;
+  int64_t phases = 1;
+  for (const WindowAxis& axis : shape.axes) {
+    if (std::max({axis.input, axis.padding, axis.span()}) >= most_extent) return false;
+    phases *= std::min({axis.stride, axis.input, most_phases + 1});
+  }
+  const int64_t largest =
+      std::max({element_count(shape.x()), element_count(shape.w()), element_count(shape.y())});
+  return phases <= most_phases && largest < most_elements;
+}
 
 const DeviceModel& cuda_model() {
   static constexpr DeviceModel model{

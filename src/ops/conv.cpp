@@ -1,3 +1,4 @@
+#include "conv_folding.h"
 #include "conv_products.h"
 #include "conv_runs.h"
 #include "convoy/base/error.h"
@@ -10,18 +11,25 @@
 namespace convoy::ops {
 namespace {
 
+void emit_runs(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* w, void* y) {
+  const ConvRuns runs(at, pass, shape, x, y);
+  for (int64_t i = 0; i < runs.count(); ++i) runs.emit(i, w);
+}
+
 /// A pass that reads the filter, which is the second input.
 void emit_conv(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* y) {
-  if (at.device().uses_cudnn && is_dense_layer(shape)) {
-    return emit_as_product(at, pass, shape, x, at.input<void>(1), y);
-  }
-  const ConvRuns runs(at, pass, shape, x, y);
-  for (int64_t i = 0; i < runs.count(); ++i) runs.emit(i, at.input<void>(1));
+  void* w = at.input<void>(1);
+  if (at.device().uses_cudnn && is_dense_layer(shape))
+    return emit_as_product(at, pass, shape, x, w, y);
+  const auto folded = pass == ConvPass::forward ? FoldedConv::of(at, shape) : std::nullopt;
+  if (!folded) return emit_runs(at, pass, shape, x, w, y);
+  void* folded_w = folded->fold_filter(at, w);
+  emit_runs(at, pass, folded->shape(), folded->fold_input(at, x), folded_w, y);
 }
 
 /// `total` is fp32, although the libraries give each run's sum in the type of the factors.
-void sum_runs(Lowering& at, const ConvShape& shape, void* dy, float* total) {
-  const ConvRuns runs(at, ConvPass::weight_gradient, shape, at.input<void>(1), dy);
+void sum_runs(Lowering& at, const ConvShape& shape, void* x, void* dy, float* total) {
+  const ConvRuns runs(at, ConvPass::weight_gradient, shape, x, dy);
   const DType type = at.input_type(0).dtype;
   const int64_t count = element_count(shape.w());
   float* part = runs.count() > 1 ? at.take_floats(count) : nullptr;
@@ -34,32 +42,17 @@ void sum_runs(Lowering& at, const ConvShape& shape, void* dy, float* total) {
   }
 }
 
-/// On most cards, cuDNN has only its last resort for the fp32 gradient of a single filter. So dy's
-/// one channel is padded with zeros, and the first filter's gradient is kept.
-void emit_lone_filter_gradient(Lowering& at, ConvShape shape) {
-  constexpr int64_t filters = 4;
-  const int64_t rows = element_count(shape.y());
-  const int64_t count = element_count(shape.w());
-  shape.out_channels = filters;
-  float* dy = at.take_floats(element_count(shape.y()));
-  float* all = at.take_floats(element_count(shape.w()));
-  at.map(kernels::Fill{0, dy}, 1, rows * filters);
-  at.map(kernels::CopyColumns{at.input(0), 1, 0, dy, filters, 0}, rows, 1);
-  sum_runs(at, shape, dy, all);
-  at.map(kernels::CopyColumns{all, count, 0, at.output(), count, 0}, 1, count);
-}
-
 void emit_weight_gradient(Lowering& at, const ConvShape& shape) {
   void* dy = at.input<void>(0);
-  if (!at.device().uses_cudnn) return sum_runs(at, shape, dy, at.output());
-  const bool is_wide = !is_narrow(at.input_type(0).dtype) && shape.groups == 1;
-  if (is_dense_layer(shape) || (is_wide && shape.output_positions() == 1)) {
-    void* x = is_dense_layer(shape) ? at.input(1) : gather_windows(at, shape, at.input(1));
+  void* x = at.input<void>(1);
+  if (at.device().uses_cudnn && is_dense_layer(shape)) {
     return emit_as_product(at, ConvPass::weight_gradient, shape, x, at.output(), dy);
   }
-  if (is_wide && shape.out_channels == 1 && shape.taps() > 1)
-    return emit_lone_filter_gradient(at, shape);
-  sum_runs(at, shape, dy, at.output());
+  const auto folded = FoldedConv::of(at, shape);
+  if (!folded) return sum_runs(at, shape, x, dy, at.output());
+  float* gradient = at.take_floats(element_count(folded->shape().w()));
+  sum_runs(at, folded->shape(), folded->fold_input(at, x), dy, gradient);
+  folded->unfold_gradient(at, gradient, at.output());
 }
 
 /// (dy, weight) -> dx, or (dy, x) -> dweight.

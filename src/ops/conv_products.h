@@ -1,5 +1,4 @@
-// Convolutions with one output position, as the matrix products that they are. cuDNN mostly has
-// only its last resort for their weight gradient in fp32.
+// Convolutions whose one window is the whole sample, as the matrix products that they are.
 #pragma once
 
 #include "convoy/graph/lowering.h"
@@ -12,9 +11,5 @@ bool is_dense_layer(const ConvShape& shape);
 /// A pass of such a layer, in the type of the node's first input. A weight gradient is fp32.
 void emit_as_product(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* w,
                      void* y);
-
-/// Copies each sample's one window of fp32 `x` into a row, with zeros for the padding. With these
-/// rows as x, emit_as_product() gives the weight gradient.
-float* gather_windows(Lowering& at, const ConvShape& shape, const float* x);
 
 }  // namespace convoy::ops

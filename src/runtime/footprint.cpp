@@ -24,8 +24,10 @@ constexpr int64_t bytes_per_slot = kib;
 constexpr int64_t unbacked_library_bytes = 32 * mib;
 constexpr int helper_threads = 6;  // the loader, the folder's lock, two watchdogs, two of MPI's
 
-// Estimates from what users of these libraries report. None was measured on a GPU.
-constexpr int64_t cuda_context_bytes = 512 * mib;
+// On an H100 with CUDA 13, cuDNN 9.19 and NCCL 2.28, a started rank held 611 MiB of the card and a
+// communicator of one rank 580 MiB. A whole rank took under 1 GiB of RAM. NCCL's links between
+// cards were not measured.
+constexpr int64_t cuda_context_bytes = 640 * mib;
 constexpr int64_t nccl_gpu_bytes = 700 * mib;
 constexpr int64_t cuda_host_bytes = 1536 * mib;
 constexpr int64_t nccl_host_bytes = 512 * mib;

@@ -1,4 +1,4 @@
-// Convolutions and dense layers, which the vendors' libraries compute.
+// Convolutions and dense layers, which the vendors' libraries mostly compute.
 #include "cases.h"
 #include "windows.h"
 
@@ -123,6 +123,14 @@ void add_product_cases(Cases& cases) {
   conv({2, 8, 8, 8, 16}, 32, {{3, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1}});
   conv({2, 12, 14, 10, 1}, 8, {{3, 3, 3}, {2, 2, 2}, {1, 1, 1}, {1, 1, 1}});
   conv({1, 7, 9, 11, 6}, 10, {{2, 3, 3}, {1, 2, 1}, {0, 1, 2}, {2, 1, 2}}, 2);
+  // With these, each tile of a GPU's fp32 kernel is tried with whole vectors of channels and
+  // without.
+  conv({2, 9, 7, 8}, 12, {{3, 3}, {2, 3}, {2, 1}, {2, 2}});
+  conv({2, 6, 5, 21}, 67, {{3, 3}, {1, 1}, {1, 1}, {1, 1}});
+  conv({1, 11, 3, 35}, 6, {{2, 3}, {4, 4}, {0, 1}, {1, 1}});
+  // In 16 bits, a GPU folds all taps of the first into its channels, and some of the second's.
+  conv({2, 6, 7, 9, 1}, 8, {{2, 3, 4}, {1, 2, 1}, {1, 1, 2}, {2, 1, 2}});
+  conv({2, 17, 19, 3}, 16, {{7, 7}, {2, 2}, {3, 3}, {1, 1}});
 
   for (const Shape& x : {Shape{4, 8, 8, 32}, Shape{2, 3, 4, 5, 6}}) {
     const ops::Window window = even_window(x, 4, 2, 1);

@@ -93,6 +93,7 @@ void check_plans(const Convolutions& convolutions, int architecture, bool tf32, 
   const cuda::Descriptor card = cuda::describe_card(architecture);
   for (const auto& entry : convolutions) {
     const ConvCommand& command = entry.second;
+    if (has_own_gpu_kernel(command.shape, tf32)) continue;
     INFO("sm_" << architecture << (tf32 ? ", tf32: " : ": ") << cuda::describe(command)
                << ", dilation " << command.shape.axes[0].dilation);
     const cuda::ConvPlan plan(command, {.profile = &card, .tf32 = tf32});

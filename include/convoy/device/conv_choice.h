@@ -4,7 +4,13 @@
 #include <cstdint>
 #include <string>
 
+#include "convoy/device/command.h"
+
 namespace convoy {
+
+/// Whether a GPU runs this convolution on convoy's own fp32 kernel. cuDNN takes those on tensor
+/// cores, those with groups, and extreme sizes and strides.
+bool has_own_gpu_kernel(const ConvShape& shape, bool tf32);
 
 /// The first choice is cuDNN's best among the algorithms that repeat and keep the precision.
 struct ConvChoice {

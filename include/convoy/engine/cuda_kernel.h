@@ -29,7 +29,7 @@ struct Variant {
   void (*host_body)(void** arguments, unsigned blocks, unsigned threads_per_block) = nullptr;
 };
 
-enum class Form { map, flat, by_channel, reduction, scan };
+enum class Form { map, flat, by_channel, reduction, scan, product };
 
 struct CompiledKernel {
   const char* name;

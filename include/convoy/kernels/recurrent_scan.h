@@ -3,6 +3,7 @@
 // multiplies in fp32, in an order that only the shape decides.
 #pragma once
 
+#include "convoy/kernels/multiply_add.h"
 #include "convoy/kernels/recurrent.h"
 #include "convoy/kernels/reducer.h"
 
@@ -24,15 +25,6 @@ struct ScanTile {
     float of_unit[4];
   };
 };
-
-/// A simulated device rounds twice, since fmaf() would be a library call there.
-CONVOY_KERNEL float multiply_add(float a, float b, float c) {
-#ifdef __CUDA_ARCH__
-  return fmaf(a, b, c);
-#else
-  return a * b + c;
-#endif
-}
 
 /// `Step` is a cell's kernel, forward or backward. Between two steps, the scan computes the product
 /// that the next one reads.

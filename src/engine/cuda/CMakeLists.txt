@@ -6,9 +6,10 @@ target_include_directories(convoy_cudnn_plan INTERFACE ${CMAKE_CURRENT_SOURCE_DI
 
 # nvcc's level is for host code alone, which here only a simulated device runs.
 set(CMAKE_CUDA_FLAGS_RELEASE "-O1")
+set_source_files_properties(conv_kernels.cu PROPERTIES COMPILE_OPTIONS -Xcompiler=-O3)
 
 function(convoy_cuda_kernels name)
-  add_library(${name} OBJECT kernel_table.cu)
+  add_library(${name} OBJECT conv_kernels.cu kernel_table.cu)
   target_link_libraries(${name} PRIVATE convoy_kernels)
   # A kernel that calls a host-only function would otherwise compile to nothing, with just a warning.
   target_compile_options(${name} PRIVATE
@@ -30,8 +31,8 @@ set_target_properties(convoy_cuda_all_cards PROPERTIES EXCLUDE_FROM_ALL ON
 target_compile_definitions(convoy_cuda_all_cards PRIVATE CONVOY_WITHOUT_HOST_BODIES)
 
 convoy_plugin(cuda
-  SOURCES conv_launcher.cpp engine.cpp functor_library.cpp gemm_launcher.cpp kernel_launcher.cpp
-    plugin.cpp recording.cpp streams.cpp
+  SOURCES conv_launcher.cpp engine.cpp fp32_conv.cpp functor_library.cpp gemm_launcher.cpp
+    kernel_launcher.cpp plugin.cpp recording.cpp streams.cpp
   USES cudnn_plan
   PRIVATE convoy_cuda_kernels CUDA::cublas ${CMAKE_DL_LIBS})
 list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)

@@ -6,6 +6,7 @@
 #include <array>
 #include <numeric>
 
+#include "fp32_conv.h"
 #include "functor_library.h"
 #include "kernel_table.h"
 #include "reduce_kernel.h"
@@ -103,6 +104,15 @@ bool can_hold(const GpuInfo& gpu, const void* entry, const ScanCommand& scan) {
   return scan.blocks <= int64_t{per_processor} * attribute_of(gpu, cudaDevAttrMultiProcessorCount);
 }
 
+/// These kernels are loaded as they are prepared, since most jobs need few of them or none.
+Launch launch_of(const ConvProduct& product) {
+  const CompiledKernel& kernel = compiled_product(product.pass, product.tile_columns);
+  const Variant& variant = product.is_aligned ? kernel.aligned : kernel.general;
+  ensure(load_variant(kernel, variant, kernel.name), "all kernels are built for the same cards");
+  return launch_of(variant, functor_bytes_of(product.unfolding), product.operands, product.blocks,
+                   ProductTile::threads);
+}
+
 }  // namespace
 
 KernelLauncher::KernelLauncher(const GpuInfo& gpu, const CustomKernels& custom)
@@ -168,6 +178,17 @@ Launch KernelLauncher::prepare(const ScanCommand& command) const {
     check(cudaLaunchCooperativeKernel(entry, dim3(scan.blocks), dim3(scan.threads_per_block),
                                       &argument, scan.shared_bytes, stream),
           "launching a recurrent layer's kernel");
+  };
+}
+
+Launch KernelLauncher::prepare(const ConvCommand& command) const {
+  const ConvProducts all = products_of(command);
+  std::vector<Launch> launches;
+  launches.reserve(all.products.size() + 1);
+  for (const ConvProduct& product : all.products) launches.push_back(launch_of(product));
+  if (all.sum_of_parts) launches.push_back(prepare(*all.sum_of_parts));
+  return [launches](cudaStream_t stream) {
+    for (const Launch& launch : launches) launch(stream);
   };
 }
 

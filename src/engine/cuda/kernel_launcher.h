@@ -17,6 +17,8 @@ class KernelLauncher {
   Launch prepare(const ReduceCommand& command) const;
   /// Empty unless the card can hold all of the scan's blocks at once.
   Launch prepare(const ScanCommand& command) const;
+  /// For a shape that has_own_gpu_kernel().
+  Launch prepare(const ConvCommand& command) const;
 
  private:
   const CompiledKernel& find_kernel(const char* name) const;

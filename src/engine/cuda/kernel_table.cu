@@ -1,5 +1,6 @@
-// The only file of the engine that nvcc compiles. Keep it thin: clang-tidy cannot read it.
+// The kernels that commands name, for nvcc. Keep it thin: clang-tidy cannot read it.
 #include "convoy/kernels/all.h"
+#include "convoy/kernels/fold_taps.h"
 #include "kernel_table.h"
 #include "reduce_kernel.h"
 #include "scan_kernel.h"
@@ -7,7 +8,8 @@
 namespace convoy::cuda {
 
 std::span<const CompiledKernel> compiled_kernels() {
-  return table_of(decltype(kernels::AllKernels() + kernels::ScanKernels())());
+  using GpuOnly = decltype(kernels::ScanKernels() + kernels::KernelList<kernels::FoldTaps>());
+  return table_of(decltype(kernels::AllKernels() + GpuOnly())());
 }
 
 }  // namespace convoy::cuda
