@@ -1,6 +1,6 @@
 #include "conv_folding.h"
 
-#include <bit>
+#include <algorithm>
 
 #include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/fold_taps.h"
@@ -56,8 +56,7 @@ std::optional<FoldedConv> FoldedConv::of(const Lowering& at, const ConvShape& sh
     conv.windows_[a] = axis;
     conv.folded_.axes[a] = axis_without_taps(axis.output);
   }
-  conv.folded_.in_channels = static_cast<int64_t>(
-      std::bit_ceil(std::max<uint64_t>(conv.used_channels_, FoldTaps::group_size)));
+  conv.folded_.in_channels = round_up(conv.used_channels_, FoldTaps::group_size);
   const bool is_small = std::max(byte_count(shape.x(), type), byte_count(conv.folded_.x(), type)) <=
                         most_folded_bytes;
   return conv.used_channels_ > conv.channels_ && is_small ? std::optional(conv) : std::nullopt;

@@ -12,7 +12,7 @@ from support import ROOT, error_lines, outcome, sets, write_dataset
 
 MIB = 2**20
 SMALL_CARD = 1_610_285_056
-RESERVE = 768 * MIB
+RESERVE = 896 * MIB
 FIT = ROOT / "jobs/fit"
 
 

@@ -1,4 +1,4 @@
-"""The unchanged program on the simulated device. Nothing here runs on a real GPU."""
+"""The unchanged program on the simulated device."""
 
 import json
 import re
@@ -227,9 +227,8 @@ def test_auto_takes_a_granted_gpu_and_never_falls_back(convoy, gpu, job):
     ],
 )
 def test_a_convolution_without_an_algorithm_is_described(convoy, gpu, job, fault, status, words):
-    [message] = error_lines(
-        convoy("train", job, "--device", "cuda", env=gpu(fault=fault), status=status)
-    )
+    flags = ["--device", "cuda", *sets("train.precision=tf32")]
+    [message] = error_lines(convoy("train", job, *flags, env=gpu(fault=fault), status=status))
     assert "layer '0' (conv): the forward pass of a float32 convolution" in message
     assert "input 6x12x12x3, filter 24x3x3x3" in message
     assert re.search(words, message)

@@ -10,14 +10,15 @@ import pytest
 from pictures import noise
 from support import ROOT, error_lines, read_summary, sets, write_arrays
 
-# On sm_80, cuDNN has only its last resort for this layer's data gradient in fp32.
+# In fp32, this stride is too large for convoy's own kernel. On sm_80, cuDNN has only its last
+# resort for the layer's data gradient.
 DILATED = """
 data.train = { synthetic = [6, 6, 6, 1], samples = 8, classes = 2 }
 optimizer = { type = "sgd", lr = 0.1 }
 train = { steps = 1, batch = 2 }
 networks.model.layers = [
   { type = "conv", channels = 8, kernel = 1 },
-  { type = "conv", channels = 8, kernel = 3, padding = 2, dilation = 2, name = "wide" },
+  { type = "conv", channels = 8, kernel = 3, padding = 10, dilation = 2, stride = 5, name = "wide" },
   { type = "global_avg_pool" },
   { type = "dense", units = 2 },
 ]
@@ -46,6 +47,12 @@ def test_plan_bench_and_train_show_the_last_resort(convoy, gpu, dilated):
     assert (setback["kind"], setback["engine"]) == ("last_resort", 0)
 
 
+def test_ordinary_convolutions_in_fp32_need_nothing_of_cudnn(convoy, gpu, job):
+    env = gpu(fault="cudnn_unsupported")
+    summary = convoy.train(job, "run", "train.steps=1", device="cuda", env=env)
+    assert summary["convolutions"] == {"passes": 0, "setbacks": []}
+
+
 def test_plan_says_when_it_did_not_check(convoy, dilated, tmp_path):
     assert (
         "not checked: the card is not known" in convoy("plan", dilated, "--device", "cuda").stdout
@@ -61,10 +68,10 @@ def test_plan_says_when_it_did_not_check(convoy, dilated, tmp_path):
 
 
 def test_a_failed_algorithm_is_skipped_unless_memory_is_short(convoy, gpu, job):
-    flags = ["--device", "cuda", *sets("train.steps=1")]
-    skipped = convoy("train", job, *flags, env=gpu(fault="cudnn_internal"))
+    flags = ["--device", "cuda", *sets("train.precision=tf32")]
+    skipped = convoy("train", job, *flags, *sets("train.steps=1"), env=gpu(fault="cudnn_internal"))
     assert re.search("warning: layer '0': .*failed to prepare.*INTERNAL_ERROR", skipped.stderr)
-    crowded = convoy("bench", job, "--device", "cuda", env=gpu(fault="cudnn_crowded"), status=3)
+    crowded = convoy("bench", job, *flags, env=gpu(fault="cudnn_crowded"), status=3)
     assert re.search("too little free GPU memory.*INTERNAL_ERROR", error_lines(crowded)[0])
 
 

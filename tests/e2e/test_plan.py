@@ -140,7 +140,7 @@ def test_train_heeds_the_schedulers_limits(convoy):
     ("limits", "memory", "kinds"),
     [
         ({"--device": "cpu", "--memory": "280M", "--threads": "2"}, "host RAM", 4),
-        ({"--device": "cuda", "--gpu-memory": "1560M"}, "GPU memory", 3),
+        ({"--device": "cuda", "--gpu-memory": "1688M"}, "GPU memory", 3),
     ],
 )
 def test_each_piece_of_advice_makes_the_job_fit(convoy, limits, memory, kinds):

@@ -97,6 +97,7 @@ set_environment() {
     HOME="$scratch" XDG_CONFIG_HOME="$scratch" XDG_CACHE_HOME="$scratch" OPAL_SYSCONFDIR="$scratch"
     OPAL_PREFIX="$prefix" OPAL_PKGDATADIR="$prefix/share/openmpi" HWLOC_PLUGINS_PATH="$scratch/none"
     OMPI_MCA_mca_base_component_path="$prefix/lib/openmpi" PMIX_MCA_mca_base_component_path="$prefix/lib/pmix"
+    PMIX_LIBDIR="$prefix/lib" # or PMIx also loads the components of the machine's own version
     # All ranks are on this machine. Containers often forbid one process to read another's memory.
     OMPI_MCA_pml=ob1 "OMPI_MCA_btl=self,vader" OMPI_MCA_btl_vader_single_copy_mechanism=none
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1)

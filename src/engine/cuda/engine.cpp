@@ -17,10 +17,11 @@ namespace {
 /// What a library chooses its kernels by.
 using LibraryCall = std::pair<std::vector<int64_t>, ConvShape>;
 
-/// Nothing for convoy's own kernels, which are all loaded at the start.
-std::optional<LibraryCall> library_call_of(const Command& command) {
+/// Nothing for convoy's own kernels, which are loaded by the time that they are prepared.
+std::optional<LibraryCall> library_call_of(const Command& command, bool tf32) {
   const auto number = [](auto value) { return static_cast<int64_t>(value); };
   if (const auto* conv = std::get_if<ConvCommand>(&command)) {
+    if (has_own_gpu_kernel(conv->shape, tf32)) return std::nullopt;
     return LibraryCall{{number(conv->pass), conv->alignment}, conv->shape};
   }
   const auto* gemm = std::get_if<GemmCommand>(&command);
@@ -53,6 +54,7 @@ class GpuEngine : public CudaEngine {
  public:
   GpuEngine(const GpuInfo& gpu, const CudaOptions& options)
       : gpu_(gpu),
+        tf32_(options.tf32),
         debug_sync_(options.debug_sync),
         uses_graphs_(options.graphs && !options.debug_sync),
         warn_(options.warn),
@@ -111,7 +113,8 @@ class GpuEngine : public CudaEngine {
       try {
         Launch launch = launcher_.prepare(command);
         if (!launch) continue;
-        sequence.items.push_back({std::move(launch), command.label, library_call_of(command)});
+        sequence.items.push_back(
+            {std::move(launch), command.label, library_call_of(command, tf32_)});
         if (const auto* scan = std::get_if<ScanCommand>(&command)) i += scan->replaces;
       } catch (const Error& error) {
         throw labelled(command.label, error);
@@ -245,6 +248,7 @@ class GpuEngine : public CudaEngine {
   }
 
   GpuInfo gpu_;
+  bool tf32_;
   bool debug_sync_;
   bool uses_graphs_;
   decltype(CudaOptions::warn) warn_;
