@@ -1,6 +1,7 @@
 #include "convoy/base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,7 @@
 #include <utility>
 
 #include "convoy/base/patience.h"
+#include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
 #include "pending_files.h"
 
@@ -131,9 +133,13 @@ void make_folder(const Path& folder) {
 }
 
 PendingFile::PendingFile(Path destination)
-    : destination_(std::move(destination)),
+    : destination_(link_target(std::move(destination))),
       temporary_(folder_of(destination_) /
                  cat('.', destination_.filename(), '.', getpid(), ".tmp")) {
+  std::error_code absent;
+  if (std::filesystem::is_other(destination_, absent)) {
+    throw InputError(cat("cannot write ", destination_, ": it is a device or a pipe; name a file"));
+  }
   make_folder(folder_of(destination_));
   note_pending_file(temporary_.c_str());
   try {
@@ -142,6 +148,8 @@ PendingFile::PendingFile(Path destination)
     discard();
     throw;
   }
+  // Now, since others must not read a private file's successor while it is written.
+  take_over_access(temporary_, destination_, S_IRUSR | S_IWUSR);
 }
 
 PendingFile::~PendingFile() {
@@ -160,7 +168,7 @@ void PendingFile::publish() {
 }
 
 Path PendingFile::set_aside(const Path& file) {
-  return cat(file, ".replaced");
+  return cat(link_target(file), ".replaced");
 }
 
 void PendingFile::publish_together(const std::vector<PendingFile*>& files,
@@ -168,10 +176,11 @@ void PendingFile::publish_together(const std::vector<PendingFile*>& files,
   const Path& last = files.back()->destination_;
   std::vector<std::pair<Path, Path>> moves;
   for (const Path& file : replaced) {
-    if (std::filesystem::exists(file)) moves.emplace_back(file, set_aside(file));
+    if (std::filesystem::exists(file)) moves.emplace_back(link_target(file), set_aside(file));
   }
   for (const PendingFile* file : files) {
     flush_as(file->temporary_, file->destination_);
+    take_over_access(file->temporary_, file->destination_, 0);
     moves.emplace_back(file->temporary_, file->destination_);
   }
   for (size_t done = 0; done < moves.size(); ++done) {

@@ -8,6 +8,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/replacing.h"
 #include "convoy/data/staging.h"
 #include "locate.h"
 
@@ -76,10 +77,15 @@ Path shard_name(const h5::Array& list, const Tree& entry) {
                         "; name other files in the job, as a list"));
 }
 
+/// Where the main file is a symbolic link, its shards lie beside its target, or beside the link.
+Path shard_beside(const Path& main_file, const Path& name) {
+  const Path beside_target = link_target(main_file).parent_path() / name;
+  return is_present(beside_target) ? beside_target : main_file.parent_path() / name;
+}
+
 /// Follows the file's own list of shards, where it has one.
 void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) {
   const h5::File file = open_dataset_file(location.file);
-  const Path folder = location.file.parent_path();
   for (const std::string& split : splits_meant(file, location)) {
     location.split = split;
     if (!location.inputs.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
@@ -90,7 +96,7 @@ void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) 
     const Tree names = list.read_list();
     if (names.items().empty()) file.place().fail(cat("/", split, "/shards names no files"));
     for (const Tree& name : names.items()) {
-      shards.emplace_back(location).file = folder / shard_name(list, name);
+      shards.emplace_back(location).file = shard_beside(location.file, shard_name(list, name));
     }
   }
 }
