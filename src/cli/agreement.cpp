@@ -74,7 +74,7 @@ void require_one_dataset(const TrainingData& data, Communicator& ranks) {
   if (ranks.size() == 1) return;
   for (Dataset* dataset : {data.train, data.eval, data.test}) {
     if (dataset == nullptr) continue;
-    const std::string own = fingerprint(*dataset, 0);
+    const std::string own = sampled_fingerprint(*dataset);
     const std::string first = broadcast_text(ranks, own);
     if (own == first) continue;
     throw InputError(cat(dataset->info().name, " has ", own, ", but rank 0 found ", first,

@@ -8,7 +8,6 @@
 #include "convoy/base/plugin.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
-#include "convoy/data/fingerprint.h"
 #include "convoy/runtime/import.h"
 #include "resume.h"
 
@@ -81,7 +80,10 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
       purpose == Purpose::probe ? std::nullopt : newest_header(folder);
   if (earlier) keep_schedule(*earlier, folder, job);
   const Workload workload(std::move(job));
-  if (earlier) require_same_job(*earlier, folder, workload, fingerprint(*workload.data().train));
+  if (earlier) {
+    require_same_job(*earlier, folder, workload,
+                     fingerprint_to_resume(*earlier, folder, *workload.data().train));
+  }
   const Path& init = workload.job().train.init;
   if (!earlier && !init.empty()) check_import(init, workload.graph());
   warn_of_short_schedule(workload);

@@ -15,7 +15,7 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
   const JobSpec& job = workload.job();
   Words changes = differences_in_result(parse_toml(earlier.job, folder.path()),
                                         parse_toml(job.to_toml(), job.name));
-  if (data != earlier.data) {
+  if (!is_same_data(earlier.data, data)) {
     changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
   }
   if (!changes.empty()) {
@@ -28,14 +28,35 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
   }
 }
 
-void warn_of_touched_data(const Tree& summary, const DatasetInfo& data) {
-  const std::string stamp = file_stamp(data);
-  if (data.bytes() <= most_fingerprinted_bytes || summary.text_or("data_stamp", stamp) == stamp)
-    return;
-  log_warning(
-      cat(data.name, " was written to or copied since the last start. It is too large to",
-          " compare in full, and the 32 rows that were compared are the same; if others were",
-          " edited, start a new run with --run-dir"));
+Tree data_stamps(const DatasetInfo& data) {
+  return Tree::table({{"data_stamp", file_stamp(data)}, {"data_change_stamp", change_stamp(data)}});
+}
+
+std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,
+                                  Dataset& data) {
+  const DatasetInfo& info = data.info();
+  const Tree summary = folder.read_summary();
+  const std::string stamp = file_stamp(info);
+  const bool was_modified = summary.text_or("data_stamp", stamp) != stamp;
+  const bool is_untouched = !was_modified && !info.refers_elsewhere &&
+                            summary.text_or("data_change_stamp", "") == change_stamp(info) &&
+                            has_content_hash(earlier.data);
+  if (is_untouched) return earlier.data;
+
+  std::string now =
+      fingerprint(data, was_modified ? HashSource::rows : HashSource::stored_if_valid);
+  if (!was_modified || covers_all_rows(earlier.data, info) || !is_same_data(earlier.data, now)) {
+    return now;
+  }
+  const std::string doubt = cat(info.name, " was written to or copied since the last start, and",
+                                " only 32 of its rows can be compared, which are the same");
+  if (!has_content_hash(now)) {
+    throw InputError(cat(doubt, ". If others were edited, start a new run with --run-dir; if none",
+                         " were, delete \"data_stamp\" from ", folder.path() / "summary.json"));
+  }
+  log_warning(cat(doubt, ", since convoy 0.1.0 recorded no more. If others were edited, start a",
+                  " new run with --run-dir"));
+  return now;
 }
 
 void warn_of_short_schedule(const Workload& workload) {

@@ -27,7 +27,7 @@ void refuse_options(const Arguments& arguments, const std::vector<std::string>& 
 std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
   std::unique_ptr<Dataset> text = open_training_data(model.job());
   const std::string& trained_on = model.weights().header().data;
-  if (trained_on.empty() || fingerprint(*text) == trained_on) return text;
+  if (trained_on.empty() || is_same_data(trained_on, fingerprint(*text))) return text;
   throw InputError(
       cat(text->info().name, " is not the text that the run trained on, or is cut",
           " differently; give that text with --set data.train=FILE, and no other key"));

@@ -119,12 +119,7 @@ Timings timings_in(const Tree& timings) {
 /// start compares itself with.
 void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data, Tree& facts) {
-  const DatasetInfo& info = workload.data().train->info();
-  if (earlier) {
-    require_same_job(*earlier, folder, workload, data);
-    warn_of_touched_data(folder.summary(), info);
-  }
-  facts.set("data_stamp", file_stamp(info));
+  if (earlier) require_same_job(*earlier, folder, workload, data);
   facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
                                                      earlier ? earlier->step : 0));
 }
@@ -147,10 +142,15 @@ void run_train(const Arguments& arguments, Launch& launch) {
   if (earlier) keep_schedule(*earlier, folder, job);
 
   Workload workload(std::move(job));
+  for (Dataset* held_out : {workload.data().eval, workload.data().test}) {
+    if (held_out != nullptr) held_out->require_written();  // now, and not after the training
+  }
   require_one_dataset(workload.data(), *launch.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
   if (is_first) {
-    options.data = fingerprint(*workload.data().train);
+    Dataset& data = *workload.data().train;
+    facts.merge(data_stamps(data.info()));
+    options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);
     warn_of_short_schedule(workload);
     options.deadline = find_deadline(task, workload.job().resources.walltime);

@@ -67,12 +67,12 @@ std::vector<Path> Workload::data_files() const {
 
 void Workload::read_copies_in(const Path& folder) {
   Words originals;
-  for (const auto& dataset : datasets_) originals.push_back(fingerprint(*dataset, 0));
+  for (const auto& dataset : datasets_) originals.push_back(sampled_fingerprint(*dataset));
   datasets_.clear();
   open_data(folder);
   for (size_t i = 0; i < datasets_.size(); ++i) {
     datasets_[i]->limit_labels(classes_);
-    if (fingerprint(*datasets_[i], 0) == originals[i]) continue;
+    if (sampled_fingerprint(*datasets_[i]) == originals[i]) continue;
     // A link to another file can lead elsewhere from the copy.
     throw InputError(cat("the staged copy of ", datasets_[i]->info().name, " holds other rows, as",
                          " happens when a file refers to others; set data.stage to false"));

@@ -96,6 +96,7 @@ void add_hdf5_split(const DatasetLocation& location, Catalogue& catalogue) {
   std::unique_ptr<Dataset> dataset = open_dataset(location);
   const DatasetInfo info = dataset->info();
   check_rows_of(name, info.rows);
+  dataset->require_written();
   warn_of_extras(location);
   catalogue.add_rows(std::make_unique<DatasetReader>(std::move(dataset)), info.rows, location.split,
                      labels_of(read_labels(location), info.classes));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <limits>
 #include <mutex>
 
@@ -52,6 +53,7 @@ class FileDataset final : public Dataset {
   const DatasetInfo& info() const override { return info_; }
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
+    require_written();
     visit_shards(rows, [&](Split& split, Range part, int64_t done) {
       split.read_rows(part, images + done * row_bytes_, label_limit_);
       read_labels(split, part, labels + done);
@@ -71,12 +73,20 @@ class FileDataset final : public Dataset {
 
   bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    require_written();
     const std::lock_guard lock(mutex_);
     const auto [index, part] = first_part_of(rows);
     if (part.size() < rows.size() || !open(index).read_scattered(part, images)) return false;
     read_labels(open(index), part, labels);
     note_read(rows.size());
     return true;
+  }
+
+  void require_written() override {
+    if (is_written_) return;
+    visit_shards({0, info_.rows},
+                 [](const Split& split, Range, int64_t) { split.require_written(); });
+    is_written_ = true;
   }
 
   void limit_labels(int64_t count) override {
@@ -109,7 +119,13 @@ class FileDataset final : public Dataset {
       row_bytes_ = shard.row_bytes();
     } else {
       require_like_first(info_, shard);
+      if (info_.stored_hash && shard.stored_hash) {
+        info_.stored_hash->add(info_.rows, *shard.stored_hash);
+      } else {
+        info_.stored_hash.reset();
+      }
       info_.rows += shard.rows;
+      info_.refers_elsewhere = info_.refers_elsewhere || shard.refers_elsewhere;
       if (shard.files[0] != info_.files.back()) info_.files.push_back(shard.files[0]);
       info_.chunk_rows = std::max(info_.chunk_rows, shard.chunk_rows);
       info_.reading_bytes = std::max(info_.reading_bytes, shard.reading_bytes);
@@ -174,6 +190,7 @@ class FileDataset final : public Dataset {
   DatasetInfo info_;
   int64_t row_bytes_ = 0;
   int64_t most_open_ = 1;
+  std::atomic<bool> is_written_ = false;
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<std::unique_ptr<Split>> open_;

@@ -4,6 +4,8 @@
 #include <deque>
 
 #include "convoy/base/error.h"
+#include "convoy/base/hash.h"
+#include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
 #include "locate.h"
 #include "statistics.h"
@@ -128,7 +130,7 @@ void settle_replacement(const Path& path) {
     if (was_replaced) {
       std::filesystem::remove(aside);
     } else if (std::filesystem::exists(aside)) {
-      std::filesystem::rename(aside, file);
+      std::filesystem::rename(aside, link_target(file));
     }
   }
 }
@@ -149,6 +151,7 @@ struct Part {
   Range rows;
   Path path;
   int64_t written = 0;
+  RowsHash hash;
   std::unique_ptr<PendingFile> pending;
   std::unique_ptr<h5::File> file;
   std::unique_ptr<h5::Array> pixels;
@@ -158,6 +161,30 @@ struct SplitState {
   std::vector<Part> parts;
   ChannelStatistics statistics;
 };
+
+void add_texts_to(Hasher& hasher, const std::vector<std::string>& texts) {
+  hasher.add(cat(texts.size()));
+  for (const std::string& text : texts) hasher.add(text);
+}
+
+/// Compression and shards have no part in it. Nor have the names of the source files, which differ
+/// between a folder and its archive.
+std::string content_hash_of(const DatasetHeader& header, const std::deque<SplitState>& states) {
+  Hasher hasher;
+  add_texts_to(hasher, header.classes);
+  add_texts_to(hasher, header.vocabulary);
+  for (size_t index = 0; index < states.size(); ++index) {
+    const SplitHeader& split = header.splits[index];
+    RowsHash rows;
+    for (const Part& part : states[index].parts) rows.add(part.rows.begin, part.hash);
+    hasher.add(cat(split.name, ' ', split.rows, ' ', format_shape(split.image_shape), ' ',
+                   name_of(split.pixel_type), ' ', rows.hex()));
+    hasher.add(split.labels.data(), std::ssize(split.labels) * int64_t{sizeof(int32_t)});
+    add_texts_to(hasher, split.groups);
+    add_texts_to(hasher, split.captions);
+  }
+  return hasher.hex();
+}
 
 void check_header(const SplitHeader& split) {
   ensure(split.rows > 0 && element_count(split.image_shape) > 0, "a split is not empty");
@@ -220,10 +247,17 @@ struct DatasetWriter::State {
       part.pixels->write({first, first + rows.size()}, split.pixel_type, pixels);
     for (int64_t i = 0; i < std::ssize(packed); ++i)
       part.pixels->write_deflated(first + i, packed[i]);
+    const int64_t row_bytes = byte_count(split.image_shape, split.pixel_type);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      part.hash.add(first + i, std::span(pixels + i * row_bytes, row_bytes));
+    }
     part.written += rows.size();
     if (part.written < part.rows.size()) return;
+    part.pixels->set_attribute(content_hash_attribute, part.hash.hex());
     part.pixels.reset();
-    if (part.file) part.file->close();
+    if (!part.file) return;
+    part.file->close();
+    h5::seal(part.pending->temporary());
   }
 
   Path path;
@@ -234,9 +268,10 @@ struct DatasetWriter::State {
 };
 
 DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header) {
-  settle_replacement(path);
-  remove_leftovers(path, header);
-  state_ = std::make_unique<State>(path, std::move(header));
+  const Path target = link_target(path);  // The shards belong beside it.
+  settle_replacement(target);
+  remove_leftovers(target, header);
+  state_ = std::make_unique<State>(target, std::move(header));
 }
 
 DatasetWriter::~DatasetWriter() = default;
@@ -274,7 +309,10 @@ void DatasetWriter::publish() {
     group.set_attribute("mean", split.statistics.means());
     group.set_attribute("std", split.statistics.deviations());
   }
+  state_->file.set_attribute(content_hash_attribute,
+                             content_hash_of(state_->header, state_->splits));
   state_->file.close();
+  h5::seal(state_->pending.temporary());
   // The main file goes first and comes last, so that it never names another conversion's shards.
   std::vector<Path> earlier = shard_files_of(state_->path, state_->path);
   if (!earlier.empty()) earlier.insert(earlier.begin(), state_->path);

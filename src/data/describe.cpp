@@ -185,6 +185,7 @@ Tree describe_dataset(const DatasetLocation& location) {
       {{"file", location.file.string()},
        {"kind", "dataset"},
        {"format_version", file.attribute("format_version")},
+       {"content_hash", file.is_sealed() ? file.attribute(content_hash_attribute) : Tree()},
        {"preprocessing", preprocessing_of(file)},
        {"classes", Tree::list_of(class_names(file))},
        {"vocabulary", has_words ? Tree(element_count(file.array("vocabulary").shape())) : Tree()},
@@ -198,6 +199,7 @@ std::string format_description(const Tree& description) {
   std::string text =
       cat(description.at("file").text(), ": dataset\n",
           format_line("format version", description.at("format_version")),
+          format_line("content hash", description.at("content_hash")),
           format_line("preprocessing", description.at("preprocessing")),
           vocabulary.is(Tree::Kind::null) ? format_line("classes", format_classes(classes.items()))
                                           : format_line("vocabulary", vocabulary));

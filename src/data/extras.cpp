@@ -106,6 +106,7 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
 
 Extras::Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width)
     : array_(std::move(array)),
+      packing_(array_),
       choice_(std::move(choice)),
       content_(location.content),
       first_label_(static_cast<double>(location.first_label)),
@@ -127,9 +128,9 @@ void Extras::read(Range rows, std::byte* first, int64_t stride, int64_t limit) {
   }
 }
 
-void Extras::write_targets(int64_t row, const double* values, std::byte* out) const {
+void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
   for (int64_t i = 0; i < width_; ++i) {
-    const auto target = static_cast<float>(values[i]);
+    const auto target = static_cast<float>(packing_.unpacked(values[i]));
     if (!std::isfinite(target)) {
       array_.place().fail(cat("row ", row, " has a target that is NaN or infinite as float32;",
                               " repair or remove that row"));

@@ -2,6 +2,7 @@
 
 #include "convoy/data/dataset.h"
 #include "locate.h"
+#include "packing.h"
 
 namespace convoy {
 
@@ -22,11 +23,12 @@ class Extras {
   void read(Range rows, std::byte* first, int64_t stride, int64_t limit);
 
  private:
-  void write_targets(int64_t row, const double* values, std::byte* out) const;
+  void write_targets(int64_t row, const double* values, std::byte* out);
   void write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const;
   void write_words(int64_t row, std::byte* out) const;
 
   h5::Array array_;
+  Packing packing_;
   RowChoice choice_;
   RowContent content_;
   double first_label_;

@@ -45,9 +45,7 @@ RowChoice rows_of(const h5::File& file, const FuelEntry& entry) {
   } else {
     const Tree indices = file.array(entry.indices).read_list();
     for (const Tree& index : indices.items()) choice.list.push_back(index.integer());
-    reach = choice.list.empty()
-                ? Range{}
-                : Range{std::ranges::min(choice.list), std::ranges::max(choice.list) + 1};
+    reach = choice.reach(0);
   }
   if (!reach.empty() && reach.begin >= 0 && reach.end <= stored) return choice;
   array.place().fail(cat("the attribute `split` gives '", entry.split, "' the rows from ",

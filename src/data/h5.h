@@ -3,6 +3,7 @@
 // cause: as fail_to_read() does for a file that is read, WriteError for one that is written.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -76,6 +77,7 @@ struct Storage {
   int64_t value_bytes = 0;
   Shape chunk;  ///< Empty for an array without chunks.
   bool is_filtered = false;
+  bool is_elsewhere = false;  ///< Virtual, or in another file than the one that was opened.
 };
 
 /// What HDF5 calls a dataset. Its rows are the slices along an axis, by default the first.
@@ -98,7 +100,18 @@ class Array : public Object {
     return plain_type_ == type ? std::optional(offset_) : std::nullopt;
   }
 
-  /// These convert from the stored type, and do not call operator new.
+  /// Whether the file that holds it is sealed; see seal().
+  bool is_sealed() const;
+
+  /// Throws unless all of `rows` along `axis` was written. HDF5 would read the rest as zeros.
+  void require_written(Range rows, size_t axis = 0) const;
+
+  /// Throws if the array is contiguous, and its last rows are a hole in the file. That is all that
+  /// shows of a writer that stopped early.
+  void require_written_end() const;
+
+  /// These convert from the stored type. Where slab_rows() says so, they keep the rows of the
+  /// chunks that were decoded last. Only the first such read calls operator new.
   void read(Range rows, DType type, void* values, size_t axis = 0) const;
   void read(Range rows, double* values, size_t axis = 0) const;
 
@@ -130,8 +143,22 @@ class Array : public Object {
   /// Straight from the file. The library's bookkeeping would cost as much as copying a block.
   void read_in_place(Range rows, void* values) const;
 
+  void read_through_library(Range rows, int64_t memory_type, void* values, size_t axis) const;
+
+  /// Makes the slab hold `row`.
+  void load_slab(int64_t row, size_t axis) const;
+
+  /// Decoded rows, in the stored type and order of axes.
+  struct Slab {
+    Range rows;
+    size_t axis = 0;
+    std::unique_ptr<std::byte[]> values;
+    std::vector<std::byte> conversion;  // for values on their way to another type
+  };
+
   Shape shape_;
   Storage storage_;
+  mutable Slab slab_;  // The library's lock guards it.
   int descriptor_ = -1;
   int64_t offset_ = -1;              // in the file, where the array is contiguous
   std::optional<DType> plain_type_;  // where it also needs no conversion
@@ -175,6 +202,7 @@ class File : public Group {
   static File create(const Path& path, const Path& shown_as, bool checksummed = false);
 
   int64_t bytes() const;
+  bool is_sealed() const;
 
   /// Writes what is buffered. The file's other objects must be destroyed first.
   void close();
@@ -182,6 +210,11 @@ class File : public Group {
  private:
   using Group::Group;
 };
+
+/// Appends a mark to a closed file, past the end that HDF5 knows. The library ignores the mark when
+/// it reads, and cuts it off when it closes a file that it opened for writing. So a copy of the
+/// file stays sealed, and an edit with h5py or any other HDF5 program breaks the seal.
+void seal(const Path& file);
 
 std::string version();
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <map>
 
 #include "chunks.h"
 #include "h5_library.h"
@@ -12,6 +13,14 @@
 
 namespace convoy::h5 {
 namespace {
+
+/// Some writers record no name, and others a whole sentence.
+std::string name_of_filter(H5Z_filter_t filter, const char* recorded) {
+  const std::map<H5Z_filter_t, const char*> names{
+      {307, "bzip2"},        {32000, "lzf"}, {32001, "blosc"}, {32004, "lz4"},
+      {32008, "bitshuffle"}, {32013, "zfp"}, {32015, "zstd"},  {32026, "blosc2"}};
+  return names.contains(filter) ? names.at(filter) : recorded;
+}
 
 /// Throws unless this HDF5 can undo each of an array's filters. Returns their number.
 int64_t check_filters(const Place& place, const Handle& creation) {
@@ -21,8 +30,12 @@ int64_t check_filters(const Place& place, const Handle& creation) {
     const H5Z_filter_t filter = H5Pget_filter2(creation.id(), i, nullptr, nullptr, nullptr,
                                                name.size() - 1, name.data(), nullptr);
     if (H5Zfilter_avail(filter) > 0) continue;
-    place.fail(cat("it is compressed with '", name.data(), "' (filter ", filter,
-                   "), which this build lacks; write it with gzip or without compression"));
+    place.fail(
+        cat("it is compressed with '", name_of_filter(filter, name.data()), "' (filter ", filter,
+            "), for which HDF5 found no plug-in. The package hdf5plugin, from pip or"
+            " conda-forge, has the common ones: install it, and set HDF5_PLUGIN_PATH to what"
+            " `python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)'` prints. Or write"
+            " the file with gzip or without compression"));
   }
   return count;
 }
@@ -35,14 +48,6 @@ bool is_possible(const Shape& shape, int64_t value_bytes) {
     bytes *= static_cast<double>(std::max<int64_t>(extent, 1));
   }
   return bytes < 0x1p56;
-}
-
-/// The file that holds the array, which a link may make another than the one that was opened.
-int descriptor_of(const Place& place, const Handle& dataset) {
-  const Handle file = place.own(H5Iget_file_id(dataset.id()));
-  void* descriptor = nullptr;
-  place.check(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &descriptor));
-  return *static_cast<int*>(descriptor);
 }
 
 }  // namespace
@@ -68,6 +73,7 @@ Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(p
   }
   if (place_.writing) return;
   descriptor_ = descriptor_of(place_, handle_);
+  storage_.is_elsewhere = layout == H5D_VIRTUAL || file_name_of(place_, handle_) != place_.file;
   if (layout != H5D_CONTIGUOUS || rank == 0 || H5Dget_storage_size(handle_.id()) == 0) return;
   const haddr_t offset = H5Dget_offset(handle_.id());
   if (offset == HADDR_UNDEF) return;
@@ -155,9 +161,7 @@ bool Array::read_scattered(int64_t first, DType type, std::span<std::byte* const
 void Array::read(Range rows, DType type, void* values, size_t axis) const {
   if (axis == 0 && plain_type_ == type) return read_in_place(rows, values);
   const auto lock = lock_library();
-  const auto [memory, stored] = select(rows, axis);
-  place_.check(
-      H5Dread(handle_.id(), native_type(type), memory.id(), stored.id(), H5P_DEFAULT, values));
+  read_through_library(rows, native_type(type), values, axis);
 }
 
 void Array::read(Range rows, double* values, size_t axis) const {
@@ -172,9 +176,7 @@ void Array::read(Range rows, double* values, size_t axis) const {
     return;
   }
   const auto lock = lock_library();
-  const auto [memory, stored] = select(rows, axis);
-  place_.check(
-      H5Dread(handle_.id(), H5T_NATIVE_DOUBLE, memory.id(), stored.id(), H5P_DEFAULT, values));
+  read_through_library(rows, H5T_NATIVE_DOUBLE, values, axis);
 }
 
 std::string Array::read_ragged(int64_t row) const {

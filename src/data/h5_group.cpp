@@ -178,11 +178,7 @@ File File::create(const Path& path, const Path& shown_as, bool checksummed) {
   const Place place{shown_as, "", true};
   const Handle creation = timeless_properties(place, H5P_FILE_CREATE);
   const Handle access = file_access_properties(place);
-#if H5_VERSION_GE(1, 10, 2)
   constexpr H5F_libver_t format = H5F_LIBVER_V18;
-#else
-  constexpr H5F_libver_t format = H5F_LIBVER_LATEST;
-#endif
   if (checksummed) place.check(H5Pset_libver_bounds(access.id(), format, format));
   return {place.own(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation.id(), access.id())), place};
 }

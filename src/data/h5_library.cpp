@@ -59,6 +59,12 @@ std::string last_error() {
   if (cause == "file signature not found") {
     return "it is not an HDF5 file; `convoy convert` makes one from images";
   }
+  if (cause.starts_with("bad ") && contains(cause, "version number")) {
+    return cat("it is in a newer format than this convoy's HDF5 ", version(),
+               " reads, or damaged (", cause,
+               "); write it without libver=\"latest\", or use a convoy that is built with",
+               " conda-forge's newer HDF5");
+  }
   // A failed system call's reason comes amid a dump of its arguments.
   constexpr std::string_view marker = "error message = '";
   const size_t found = cause.find(marker);
@@ -95,6 +101,13 @@ Handle make_space(const Place& place, const Shape& shape) {
   if (shape.empty()) return place.own(H5Screate(H5S_SCALAR));
   const std::vector<hsize_t> extents(shape.begin(), shape.end());
   return place.own(H5Screate_simple(static_cast<int>(extents.size()), extents.data(), nullptr));
+}
+
+int descriptor_of(const Place& place, const Handle& object) {
+  const Handle file = place.own(H5Iget_file_id(object.id()));
+  void* descriptor = nullptr;
+  place.check(H5Fget_vfd_handle(file.id(), H5P_DEFAULT, &descriptor));
+  return *static_cast<int*>(descriptor);
 }
 
 Handle::~Handle() {

@@ -16,7 +16,7 @@
 
 namespace convoy::h5 {
 
-static_assert(std::is_same_v<hid_t, int64_t>, "HDF5 1.10 or later is needed");
+static_assert(H5_VERSION_GE(1, 10, 5), "HDF5 1.10.5 or later is needed");
 
 using Extents = std::array<hsize_t, H5S_MAX_RANK>;
 
@@ -26,6 +26,9 @@ using Extents = std::array<hsize_t, H5S_MAX_RANK>;
 hid_t native_type(DType type);
 Handle text_type(const Place& place);
 Handle make_space(const Place& place, const Shape& shape);
+
+/// Of the file that holds the object, which a link may make another than the one that was opened.
+int descriptor_of(const Place& place, const Handle& object);
 
 /// Reads a whole attribute or array into a buffer, as the given memory type.
 using ReadAll = std::function<void(hid_t, void*)>;

@@ -141,8 +141,7 @@ bool check_source(const Place& place, const Path& holder, const Mapping& source,
 }
 
 void check_virtual_sources(const Place& place, const Handle& dataset, const Handle& creation) {
-  const Path holder = name_from(
-      place, [&](char* text, size_t size) { return H5Fget_name(dataset.id(), text, size); });
+  const Path holder = file_name_of(place, dataset);
   size_t count = 0;
   place.check(H5Pget_virtual_count(creation.id(), &count));
   std::set<Mapping> mappings;
@@ -161,6 +160,11 @@ void check_virtual_sources(const Place& place, const Handle& dataset, const Hand
 }
 
 }  // namespace
+
+Path file_name_of(const Place& place, const Handle& object) {
+  return name_from(place,
+                   [&](char* text, size_t size) { return H5Fget_name(object.id(), text, size); });
+}
 
 bool leads_down(const Path& path) {
   return !path.empty() && path.is_relative() && std::ranges::count(path, Path("..")) == 0;

@@ -32,6 +32,9 @@ class LinkGuard {
   std::exception_ptr refusal_;
 };
 
+/// Of the file that holds the object, which a link may make another than `place.file`.
+Path file_name_of(const Place& place, const Handle& object);
+
 /// Throws unless all of an array's values lie where they may. It must come before any other use.
 void check_value_sources(const Place& place, const Handle& dataset, const Handle& creation);
 

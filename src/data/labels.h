@@ -19,7 +19,11 @@ class Labels {
   Labels(h5::Array array, RowChoice choice, int64_t rows, int64_t first_label);
 
   const h5::Array& array() const { return array_; }
+  size_t axis() const { return axis_; }
   int64_t buffer_bytes() const;
+
+  /// As in h5::Array, for a split of `rows`.
+  void require_written(int64_t rows) const { array_.require_written(choice_.reach(rows), axis_); }
 
   /// Class numbers from 0, unchecked. A row that is not one-hot gives NaN. It does not allocate.
   void read(Range rows, double* labels);

@@ -1,5 +1,6 @@
 #include "convoy/data/loader.h"
 
+#include <algorithm>
 #include <condition_variable>
 #include <exception>
 #include <mutex>
@@ -15,12 +16,21 @@ namespace {
 /// One or two batches in use, and the others ready or being filled.
 constexpr int64_t ring_batches = 4;
 
+using Block = ShuffleWindow::Block;
+
+/// The rows that each slot can read ahead in the memory of `cached_rows`.
+int64_t spare_rows_of(const OrderSpec& spec, int64_t slot_count, int64_t cached_rows) {
+  const int64_t each = ShuffleWindow::bytes_per_spare_row(spec.row_bytes) + int64_t{sizeof(Block)};
+  return cached_rows * RowCache::bytes_per_row(spec.row_bytes) / each / slot_count;
+}
+
 /// Fills batches with the rows of some slots, one step after another.
 class BatchReader {
  public:
   BatchReader(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps,
-              int64_t cached_rows)
-      : rows_(dataset, cached_rows),
+              int64_t cached_rows, CacheUse use)
+      : sweeps_(spec.shuffle && use == CacheUse::sweeps),
+        rows_(dataset, sweeps_ ? 0 : cached_rows),
         spec_(spec),
         order_(spec),
         slots_(slots),
@@ -29,24 +39,69 @@ class BatchReader {
     if (!spec.shuffle) return;
     const Range positions{checked_mul(steps.begin, spec.micro_batch),
                           checked_mul(steps.end, spec.micro_batch)};
+    const int64_t spare_rows = sweeps_ ? spare_rows_of(spec, slots.size(), cached_rows) : 0;
     windows_.reserve(slots.size());
     for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-      windows_.emplace_back(rows_, order_, slot, positions, block_);
+      windows_.emplace_back(rows_, order_, slot, positions, spare_rows, block_);
     }
+    if (sweeps_) blocks_.reserve(slots.size() * (ShuffleWindow::cell_count(order_) + spare_rows));
   }
 
   void fill(RowBuffer& batch) {
-    const int64_t rows = slots_.size() * spec_.micro_batch;
-    if (spec_.shuffle) {
-      for (int64_t row = 0; row < rows; ++row) windows_[row / spec_.micro_batch].take(batch, row);
+    if (sweeps_) {
+      fill_by_sweeps(batch);
+    } else if (spec_.shuffle) {
+      fill_steadily(batch);
     } else {
       const int64_t first = order_.row(step_, slots_.begin, 0);
-      rows_.read({first, first + rows}, batch.image(0), batch.label(0));
+      rows_.read({first, first + slots_.size() * spec_.micro_batch}, batch.image(0),
+                 batch.label(0));
     }
     ++step_;
   }
 
  private:
+  /// A block is read as soon as it has room, so reading never comes in bursts.
+  void fill_steadily(RowBuffer& batch) {
+    for (int64_t row = 0; row < slots_.size() * spec_.micro_batch; ++row) {
+      ShuffleWindow& window = windows_[row / spec_.micro_batch];
+      while (const std::optional<Block> block = window.claim_block()) window.read(*block);
+      window.take(batch, row);
+    }
+  }
+
+  /// The slots take a row each in turn, so that all run out together, and one sweep serves them.
+  void fill_by_sweeps(RowBuffer& batch) {
+    for (int64_t index = 0; index < spec_.micro_batch; ++index) {
+      if (std::ranges::any_of(windows_, &ShuffleWindow::needs_blocks)) sweep();
+      for (int64_t slot = 0; slot < slots_.size(); ++slot) {
+        windows_[slot].take(batch, slot * spec_.micro_batch + index);
+      }
+    }
+  }
+
+  /// Reads all blocks that have room, in the file's order.
+  void sweep() {
+    blocks_.clear();
+    for (ShuffleWindow& window : windows_) {
+      while (const std::optional<Block> block = window.claim_block()) add_by_chunks(*block);
+    }
+    std::ranges::sort(blocks_, {}, [](const Block& block) { return block.rows.begin; });
+    for (const Block& block : blocks_) block.window->read(block);
+  }
+
+  /// Blocks of two epochs can be the same rows. Left whole, the second would go back a chunk.
+  void add_by_chunks(Block block) {
+    while (!block.rows.empty()) {
+      const int64_t end =
+          std::min(block.rows.end, round_up(block.rows.begin + 1, spec_.chunk_rows));
+      blocks_.push_back({block.window, {block.rows.begin, end}, block.position});
+      block.position += end - block.rows.begin;
+      block.rows.begin = end;
+    }
+  }
+
+  bool sweeps_;
   RowCache rows_;
   OrderSpec spec_;
   RowOrder order_;
@@ -54,6 +109,7 @@ class BatchReader {
   int64_t step_;
   RowBuffer block_;
   std::vector<ShuffleWindow> windows_;
+  std::vector<Block> blocks_;  // of one sweep
 };
 
 }  // namespace
@@ -61,8 +117,8 @@ class BatchReader {
 class Loader::Prefetcher {
  public:
   Prefetcher(Dataset& dataset, const OrderSpec& spec, Range slots, Range steps, int64_t cached_rows,
-             std::byte* area)
-      : reader_(dataset, spec, slots, steps, cached_rows),
+             std::byte* area, CacheUse use)
+      : reader_(dataset, spec, slots, steps, cached_rows, use),
         micro_batch_(spec.micro_batch),
         total_(steps.size()),
         in_use_(area != nullptr ? 2 : 1),
@@ -142,13 +198,13 @@ class Loader::Prefetcher {
 };
 
 Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
-               int64_t cached_rows, std::byte* area) {
+               int64_t cached_rows, std::byte* area, CacheUse use) {
   if (slots.empty() || steps.empty()) return;
   ensure(order.rows == dataset.info().rows && order.row_bytes == dataset.info().row_bytes(),
          "the order describes the dataset");
   ensure(slots.begin >= 0 && slots.end <= order.slots && steps.begin >= 0,
          "the loader's slots and steps exist");
-  prefetcher_ = std::make_unique<Prefetcher>(dataset, order, slots, steps, cached_rows, area);
+  prefetcher_ = std::make_unique<Prefetcher>(dataset, order, slots, steps, cached_rows, area, use);
 }
 
 Loader::~Loader() = default;
@@ -163,8 +219,17 @@ int64_t Loader::bytes_needed(const OrderSpec& order, int64_t slot_count) {
   const int64_t ring_rows = checked_mul(ring_batches, checked_mul(slot_count, order.micro_batch));
   if (!order.shuffle) return RowBuffer::bytes_needed(ring_rows, order.row_bytes);
   const RowOrder rows(order);
+  const int64_t blocks = order.chunk_rows > rows.block_rows() ? ShuffleWindow::cell_count(rows) : 0;
+  const int64_t slot_bytes = checked_add(ShuffleWindow::bytes_needed(rows, order.row_bytes),
+                                         checked_mul(blocks, sizeof(Block)));
   return checked_add(RowBuffer::bytes_needed(ring_rows + rows.block_rows(), order.row_bytes),
-                     checked_mul(slot_count, ShuffleWindow::bytes_needed(rows, order.row_bytes)));
+                     checked_mul(slot_count, slot_bytes));
+}
+
+int64_t Loader::sweeps_per_epoch(const OrderSpec& order, int64_t slot_count, int64_t cached_rows) {
+  const int64_t window = RowOrder(order).largest_window();
+  const int64_t windows = ceil_div(order.steps_per_epoch() * order.micro_batch, window);
+  return ceil_div(windows, 1 + spare_rows_of(order, slot_count, cached_rows) / window);
 }
 
 int64_t Loader::area_bytes(const OrderSpec& order, int64_t slot_count) {

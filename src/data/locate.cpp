@@ -29,6 +29,14 @@ bool holds_values(const h5::Array& array) {
   return array.holds_numbers() && !is_text && array.attribute("MATLAB_empty").is(Tree::Kind::null);
 }
 
+/// netCDF stores each dimension as an array, and may add the bounds of its cells.
+bool describes_an_axis(const h5::Array& array) {
+  const Tree kind = array.attribute("CLASS");
+  const std::string& path = array.place().path;
+  return (kind.is(Tree::Kind::text) && kind.text() == "DIMENSION_SCALE") ||
+         path.ends_with("_bnds") || path.ends_with("_bounds");
+}
+
 /// MATLAB keeps its own records in groups such as "#refs#".
 void add_numeric_arrays(const h5::Group& group, int depth, int64_t& searched, Candidates& found) {
   const std::vector<std::string> names = group.children();
@@ -45,7 +53,8 @@ void add_numeric_arrays(const h5::Group& group, int depth, int64_t& searched, Ca
     }
     if (kind != h5::Kind::array) continue;
     const h5::Array array = group.array(name);
-    if (holds_values(array)) found.push_back({array.place().path, array.shape()});
+    if (!holds_values(array) || describes_an_axis(array)) continue;
+    found.push_back({array.place().path, array.shape()});
   }
 }
 

@@ -1,6 +1,7 @@
 // Which arrays of a file are a split's images and labels. Failures throw InputError.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,6 +14,10 @@ namespace convoy {
 /// The version that is written, and the newest that is read.
 constexpr int64_t dataset_format_version = 1;
 
+/// On an array of images or tokens, its RowsHash. At the root, a hash of the whole dataset. Either
+/// is valid only in a sealed file.
+constexpr const char* content_hash_attribute = "content_hash";
+
 /// The rows of an array that belong to a split: a range, a list, or else all.
 struct RowChoice {
   std::optional<Range> range;
@@ -20,6 +25,12 @@ struct RowChoice {
 
   int64_t count(int64_t stored) const {
     return !list.empty() ? std::ssize(list) : range ? range->size() : stored;
+  }
+
+  /// The array's rows from the split's lowest to its highest, for a split of `rows`.
+  Range reach(int64_t rows) const {
+    if (list.empty()) return range.value_or(Range{0, rows});
+    return {std::ranges::min(list), std::ranges::max(list) + 1};
   }
 
   /// The array's rows for as many of the split's `rows` as lie together, from the first on.

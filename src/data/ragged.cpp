@@ -25,6 +25,8 @@ std::unique_ptr<RaggedSplit> RaggedSplit::open(const DatasetLocation& location) 
   Arrays arrays = find_arrays(file, location);
   h5::Array images = file.array(arrays.images);
   if (!images.is_ragged()) return nullptr;
+  const int64_t rows = arrays.image_rows.count(images.shape().at(0));
+  if (rows > 0) images.require_written(arrays.image_rows.reach(rows));
   std::optional<h5::Array> shapes;
   for (const std::string& path : images.scales()) {
     const Tree name = file.array(path).attribute("NAME");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "convoy/data/dataset.h"
@@ -8,26 +9,41 @@
 
 namespace convoy {
 
-/// Hands out one slot's rows in their shuffled order. It has cells for a window and a block. Cells
-/// that the current window frees take the next one's blocks, so reading never comes in bursts.
+/// Hands out one slot's rows in their shuffled order. It has cells for a window, a block and any
+/// spare rows. Cells that the current window frees take the blocks that follow.
 class ShuffleWindow {
  public:
+  /// Rows of the file that have been given cells, but are still to be read.
+  struct Block {
+    ShuffleWindow* window = nullptr;
+    Range rows;
+    int64_t position = 0;  ///< Of the first, in the slot's stream.
+  };
+
   /// Serves `positions` of the slot's stream. Reads pass through `block`, which holds
   /// order.block_rows() and may be shared by the windows of one thread.
   ShuffleWindow(Dataset& dataset, const RowOrder& order, int64_t slot, Range positions,
-                RowBuffer& block);
+                int64_t spare_rows, RowBuffer& block);
+
+  /// Gives cells to the stream's next block, if enough are free. It must be read before take().
+  std::optional<Block> claim_block();
+  void read(const Block& block);
+
+  /// Whether more blocks must be claimed before take(). Claiming all that fit is always enough.
+  bool needs_blocks() const { return unread_.begin < window_.end; }
 
   /// Copies the next row to `row` of `batch`.
   void take(RowBuffer& batch, int64_t row);
 
+  static int64_t cell_count(const RowOrder& order);
   static int64_t bytes_needed(const RowOrder& order, int64_t row_bytes);
+  static int64_t bytes_per_spare_row(int64_t row_bytes);
 
  private:
-  /// Takes the cells from the back, and leaves the labels in the block. False if it cannot.
-  bool read_into_free_cells(Range rows);
-  void refill();
+  /// Leaves the labels in the shared block. False if the dataset cannot read so.
+  bool read_into_cells(const Block& block);
 
-  /// Frees and returns the next row's cell, whose content lasts until the next refill().
+  /// Frees and returns the next row's cell, whose content lasts until the next read().
   int64_t advance();
 
   int64_t& cell_at(int64_t position) { return cell_ring_[position % std::ssize(cell_ring_)]; }
@@ -38,7 +54,7 @@ class ShuffleWindow {
   int64_t slot_;
 
   // Positions in the stream.
-  Range window_;
+  Range window_;  ///< The one that holds next_used_.
   int64_t first_served_;
   int64_t next_used_;
   Range unread_;

@@ -91,9 +91,16 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
   }
 }
 
-DType pixel_type_of(const h5::Array& images) {
+DType pixel_type_of(const h5::Array& images, const Packing& packing) {
+  if (packing.is_scaled()) return DType::f32;
   if (images.holds(DType::u8)) return DType::u8;
   return images.holds(DType::u16) ? DType::u16 : DType::f32;
+}
+
+std::optional<RowsHash> stored_hash_of(const h5::Array& images) {
+  const Tree stored = images.attribute(content_hash_attribute);
+  if (!stored.is(Tree::Kind::text) || !images.is_sealed()) return std::nullopt;
+  return RowsHash::from_hex(stored.text());
 }
 
 }  // namespace
@@ -103,10 +110,11 @@ Split::Split(const DatasetLocation& location)
       arrays_(find_arrays(file_, location)),
       images_(file_.array(arrays_.images)),
       axes_(axes_of(images_, location.layout, arrays_.is_caffe)),
+      packing_(images_),
       info_{.name = cat(location.file.filename(), ':', arrays_.name),
             .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
             .image_shape = axes_.image_shape(),
-            .pixel_type = pixel_type_of(images_),
+            .pixel_type = pixel_type_of(images_, packing_),
             .has_labels = !arrays_.labels.empty(),
             .classes = Path(arrays_.labels).relative_path() == "classes"
                            ? std::vector<std::string>()
@@ -121,14 +129,17 @@ Split::Split(const DatasetLocation& location)
     images_.place().fail(
         "Fuel's splits share out the first axis; give a layout that starts with n");
   }
+  if (axes_.is_plain() && !has_chosen_rows) info_.stored_hash = stored_hash_of(images_);
   constexpr int64_t scattered_read_bytes = 4 << 20;
   const int64_t together = axes_.sample_axis() == 0 ? 1 : scattered_read_bytes / row_bytes_;
   if (!axes_.is_plain())
     unordered_.resize(std::clamp<int64_t>(together, 1, info_.rows) * row_bytes_);
-  info_.reading_bytes = reading_bytes(images_) + std::ssize(unordered_) +
+  info_.reading_bytes = reading_bytes(images_, axes_.sample_axis()) + std::ssize(unordered_) +
                         std::ssize(arrays_.image_rows.list) * int64_t{sizeof(int64_t)};
   info_.decoding_bytes = decoding_bytes(images_);
   extras_ = Extras::open(file_, arrays_, location, info_);
+  info_.refers_elsewhere =
+      images_.storage().is_elsewhere || (extras_ && extras_->array().storage().is_elsewhere);
   if (info_.extra_shape.size() > 1 && !axes_.keeps_positions()) {
     images_.place().fail(
         "masks or maps would not line up with images whose axes are turned; store both as"
@@ -137,8 +148,18 @@ Split::Split(const DatasetLocation& location)
   if (!info_.has_labels) return;
   labels_ = std::make_unique<Labels>(file_.array(arrays_.labels), std::move(arrays_.label_rows),
                                      info_.rows, location.first_label);
-  info_.reading_bytes += reading_bytes(labels_->array()) + labels_->buffer_bytes();
+  info_.reading_bytes += reading_bytes(labels_->array(), labels_->axis()) + labels_->buffer_bytes();
   info_.decoding_bytes = std::max(info_.decoding_bytes, decoding_bytes(labels_->array()));
+  info_.refers_elsewhere = info_.refers_elsewhere || labels_->array().storage().is_elsewhere;
+}
+
+void Split::require_written() const {
+  if (info_.stored_hash) return;  // `convert` publishes only whole files.
+  const Range rows = arrays_.image_rows.reach(info_.rows);
+  images_.require_written(rows, axes_.sample_axis());
+  if (axes_.sample_axis() == 0 && rows.end == images_.shape()[0]) images_.require_written_end();
+  if (extras_) extras_->array().require_written(rows);
+  if (labels_) labels_->require_written(info_.rows);
 }
 
 Labels& Split::stored_labels() {
@@ -164,6 +185,7 @@ void Split::read_images(Range rows, std::byte* images) {
       run.end = std::min(run.end, run.begin + std::ssize(unordered_) / row_bytes_);
     }
     read_run(run, images);
+    packing_.unpack(info_.pixel_type, images, run.size() * row_bytes_ / size_of(info_.pixel_type));
     if (info_.pixel_type == DType::f32) check_reals(run, images);
     rows.begin += run.size();
     images += run.size() * row_bytes_;
@@ -172,7 +194,8 @@ void Split::read_images(Range rows, std::byte* images) {
 
 bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
   const Range run = arrays_.image_rows.run_at(rows);
-  if (extras_ || !axes_.is_plain() || run.size() < rows.size()) return false;
+  if (extras_ || packing_.changes_values() || !axes_.is_plain() || run.size() < rows.size())
+    return false;
   if (!images_.read_scattered(run.begin, info_.pixel_type, images)) return false;
   for (int64_t i = 0; i < run.size() && info_.pixel_type == DType::f32; ++i) {
     check_reals({run.begin + i, run.begin + i + 1}, images[i]);

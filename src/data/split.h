@@ -3,6 +3,7 @@
 #include "convoy/data/layout.h"
 #include "extras.h"
 #include "labels.h"
+#include "packing.h"
 
 namespace convoy {
 
@@ -20,6 +21,9 @@ class Split {
     images_.drop_cached_pages();
     if (extras_) extras_->array().drop_cached_pages();
   }
+
+  /// As in Dataset.
+  void require_written() const;
 
   /// Each image, channels last, and then its extra. `limit` is as in Extras.
   void read_rows(Range rows, std::byte* out, int64_t limit);
@@ -47,6 +51,7 @@ class Split {
   Arrays arrays_;
   h5::Array images_;
   AxisOrder axes_;
+  Packing packing_;
   std::unique_ptr<Labels> labels_;
   std::unique_ptr<Extras> extras_;
   DatasetInfo info_;

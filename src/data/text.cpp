@@ -77,6 +77,7 @@ class TextDataset final : public Dataset {
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    require_written();
     const std::lock_guard lock(mutex_);
     const int64_t row_bytes = info_.row_bytes();
     const int64_t run = cut_.streams == 1 ? rows.size() : 1;
@@ -91,6 +92,15 @@ class TextDataset final : public Dataset {
       }
     }
     std::fill_n(labels, rows.size(), 0);
+  }
+
+  void require_written() override {
+    const std::lock_guard lock(mutex_);
+    if (is_written_) return;
+    for (const Part& part : parts_) {
+      if (!part.places.empty()) part.tokens.require_written({0, part.places.size()});
+    }
+    is_written_ = true;
   }
 
   void limit_labels(int64_t count) override {
@@ -122,6 +132,7 @@ class TextDataset final : public Dataset {
                            ", so their tokens do not match; convert them together"));
     }
     if (info_.files.empty() || info_.files.back() != shard.file) info_.files.push_back(shard.file);
+    info_.refers_elsewhere = info_.refers_elsewhere || tokens.storage().is_elsewhere;
     info_.reading_bytes += reading_bytes(tokens) + open_text_bytes;
     info_.decoding_bytes = std::max(info_.decoding_bytes, decoding_bytes(tokens));
     const Range places{tokens_, checked_add(tokens_, tokens.shape()[0])};
@@ -157,6 +168,7 @@ class TextDataset final : public Dataset {
   std::mutex mutex_;  // Guards the members below.
   std::vector<Part> parts_;
   int64_t limit_ = INT32_MAX;
+  bool is_written_ = false;
   bool bypasses_page_cache_ = false;
   int64_t undropped_ = 0;
 };

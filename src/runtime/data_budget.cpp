@@ -9,6 +9,11 @@ namespace {
 
 constexpr int64_t most_default_bytes = int64_t{1} << 30;
 
+/// The default cache for data of which an epoch would fetch each chunk several times. It is taken
+/// only for data that is large enough for that to cost time.
+constexpr int64_t most_chunk_saving_bytes = int64_t{4} << 30;
+constexpr int64_t least_chunk_saving_bytes = 16 << 20;
+
 /// Below this, HDF5 spends far longer on finding a chunk than on copying it.
 constexpr int64_t least_efficient_chunk_bytes = 256;
 
@@ -19,7 +24,8 @@ bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int r
   return ceil_div(dataset.info().bytes(), ranks) > budget.allowed_bytes;
 }
 
-/// How many times an epoch fetches each chunk, roughly. 1 where HDF5's cache prevents more.
+/// How many times an epoch fetches each chunk without a cache of rows, roughly. 1 where the
+/// dataset's own buffers prevent more.
 int64_t fetches_per_chunk(const TrainingData& data, int ranks) {
   const DatasetInfo& info = data.train->info();
   const OrderSpec& order = data.order;
@@ -28,6 +34,31 @@ int64_t fetches_per_chunk(const TrainingData& data, int ranks) {
   return ceil_div(info.chunk_rows, order.shuffle
                                        ? RowOrder(order).block_rows()
                                        : ceil_div(order.slots, ranks) * order.micro_batch);
+}
+
+int64_t sweeps_per_epoch(const TrainingData& data, int ranks, int64_t cached_rows) {
+  return Loader::sweeps_per_epoch(data.order, ceil_div(data.order.slots, ranks), cached_rows);
+}
+
+/// Whichever fetches fewer chunks.
+CacheUse best_cache_use(const TrainingData& data, int ranks, int64_t cached_rows) {
+  if (!data.order.shuffle) return CacheUse::first_rows;
+  const double uncached =
+      1 - static_cast<double>(cached_rows) / static_cast<double>(data.order.rows);
+  const double fetches = uncached * static_cast<double>(fetches_per_chunk(data, ranks));
+  return static_cast<double>(sweeps_per_epoch(data, ranks, cached_rows)) < fetches
+             ? CacheUse::sweeps
+             : CacheUse::first_rows;
+}
+
+int64_t default_data_memory(const TrainingData& data, int ranks, int64_t least_bytes) {
+  const DatasetInfo& train = data.train->info();
+  if (train.bytes() < least_chunk_saving_bytes || fetches_per_chunk(data, ranks) == 1) {
+    return std::max(std::min(ceil_div(train.bytes(), ranks), most_default_bytes), least_bytes);
+  }
+  const int64_t share =
+      checked_mul(ceil_div(train.rows, ranks), Loader::bytes_per_cached_row(data.order));
+  return least_bytes + std::min(share, most_chunk_saving_bytes);
 }
 
 }  // namespace
@@ -42,13 +73,14 @@ DataBudget budget_for(const TrainingData& data, int ranks) {
   }
   budget.least_bytes += budget.decoding_bytes;
   const DatasetInfo& train = data.train->info();
-  const int64_t share = std::min(ceil_div(train.bytes(), ranks), most_default_bytes);
-  budget.allowed_bytes = data.memory > 0 ? data.memory : std::max(share, budget.least_bytes);
+  budget.allowed_bytes =
+      data.memory > 0 ? data.memory : default_data_memory(data, ranks, budget.least_bytes);
   if (train.files.empty()) return budget;  // Made-up rows cost no more than a copy.
   const int64_t each = Loader::bytes_per_cached_row(data.order);
   budget.cached_rows =
       std::clamp<int64_t>((budget.allowed_bytes - budget.least_bytes) / each, 0, train.rows);
   budget.cache_bytes = budget.cached_rows * each;
+  budget.cache_use = best_cache_use(data, ranks, budget.cached_rows);
   return budget;
 }
 
@@ -64,7 +96,8 @@ Loader start_loader(const Rank& rank, const TrainingData& data, Range steps) {
   }
   std::byte* area =
       rank.engine.reserve_upload_area(Loader::area_bytes(data.order, rank.plan.slots.size()));
-  return {*data.train, data.order, rank.plan.slots, steps, budget.cached_rows, area};
+  return {*data.train,        data.order, rank.plan.slots, steps,
+          budget.cached_rows, area,       budget.cache_use};
 }
 
 std::string slow_chunks_warning(const TrainingData& data, int ranks) {
@@ -72,7 +105,10 @@ std::string slow_chunks_warning(const TrainingData& data, int ranks) {
   const DataBudget budget = budget_for(data, ranks);
   if (budget.cached_rows == info.rows || info.bytes() < least_slow_bytes) return "";
   std::string cause;
-  if (const int64_t fetches = fetches_per_chunk(data, ranks); fetches > 1) {
+  const int64_t fetches = budget.cache_use == CacheUse::sweeps
+                              ? sweeps_per_epoch(data, ranks, budget.cached_rows)
+                              : fetches_per_chunk(data, ranks);
+  if (fetches > 1) {
     cause = cat("its rows come only in chunks of ", info.chunk_rows,
                 ", and an epoch fetches each about ", fetches, " times");
   } else if (info.chunk_bytes > 0 &&

@@ -146,7 +146,7 @@ class Trainer {
     CheckpointHeader header = read_checkpoint_header(path);
     log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
     const Selection earlier = Selection::from_text(header.selection);
-    if (earlier.rule == selection_.rule) {
+    if (is_same_data(earlier.rule, selection_.rule)) {
       selection_ = earlier;
     } else if (earlier.best_step > 0) {
       log_warning(

@@ -93,8 +93,8 @@ OrderSpec spec_of(int64_t rows, int64_t slots, int64_t micro_batch, int64_t wind
 
 /// The rows that a loader serves, by step and then by slot.
 Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps,
-          int64_t cached_rows = 0) {
-  Loader loader(dataset, spec, slots, steps, cached_rows);
+          int64_t cached_rows = 0, CacheUse use = CacheUse::first_rows) {
+  Loader loader(dataset, spec, slots, steps, cached_rows, nullptr, use);
   Rows rows;
   for (int64_t step = steps.begin; step < steps.end; ++step) {
     for (const MicroBatch& batch : loader.next()) {
@@ -206,6 +206,21 @@ TEST_CASE("a cache changes no row, and its rows are read only once") {
     std::erase_if(kept, [&](int64_t row) { return row >= cached; });
     CHECK(std::adjacent_find(kept.begin(), kept.end()) == kept.end());
   }
+}
+
+TEST_CASE("sweeps change no row, and go through the file no more often than planned") {
+  OrderSpec spec = spec_of(20011, 4, 10, 1000);
+  spec.chunk_rows = 1500;
+  const int64_t cached = GENERATE(0, 30000, 100000);
+  const Range steps{77, 77 + 2 * spec.steps_per_epoch()};
+  NumberedRows dataset(spec.rows, spec.chunk_rows);
+  CHECK(load(dataset, spec, {1, 4}, steps, cached, CacheUse::sweeps) ==
+        rows_by_definition(spec, {1, 4}, steps));
+  int64_t sweeps = 1;
+  for (size_t i = 1; i < dataset.rows_read.size(); ++i) {
+    sweeps += dataset.rows_read[i] / 1500 < dataset.rows_read[i - 1] / 1500 ? 1 : 0;
+  }
+  CHECK(sweeps <= 2 * Loader::sweeps_per_epoch(spec, 3, cached) + 1);
 }
 
 TEST_CASE("blocks are whole chunks, where a window holds 32 of those") {

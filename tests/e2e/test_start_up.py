@@ -4,7 +4,6 @@ import json
 import shutil
 
 import h5py
-import numpy as np
 import pytest
 from support import error_lines, read_summary, sets, write_dataset
 
@@ -67,21 +66,6 @@ def test_one_edited_pixel_is_refused(convoy, job, tmp_path):
     refused = convoy(*command(convoy, job, *LONGER)[1:], status=2)
     assert "the training data was 400 samples" in refused.stderr
     assert read_summary(tmp_path / "run")["state"] == "done"
-
-
-def test_a_large_dataset_that_was_written_to_gives_a_warning(convoy, job, tmp_path):
-    with h5py.File(tmp_path / "large.h5", "w") as file:
-        file.create_dataset("images", (700_000, 12, 12, 3), np.uint8)[-1] = 1  # sparse on the disk
-        file["labels"] = np.arange(700_000, dtype=np.int32) % 4
-
-    def warns(steps):
-        settings = ["data.train=large.h5", LONGER[0], f"train.steps={steps}"]
-        return "was written to or copied" in convoy(*command(convoy, job, *settings)[1:]).stderr
-
-    assert not warns(1) and not warns(2)
-    with h5py.File(tmp_path / "large.h5", "r+") as file:
-        file["images"][133] = 1
-    assert warns(3)
 
 
 @pytest.mark.parametrize("key", ["processor", "onednn", "convoy"])

@@ -10,6 +10,7 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
+#include "convoy/data/rows_hash.h"
 
 namespace convoy {
 
@@ -52,6 +53,10 @@ struct DatasetInfo {
   int64_t vocabulary = 0;  ///< Of text, whose "image" is a window of tokens. 0 where unknown.
   std::string vocabulary_hash;
 
+  /// Of the images, where `convert` stored it and no HDF5 program has written to the files since.
+  std::optional<RowsHash> stored_hash;
+  bool refers_elsewhere = false;  ///< A link or a virtual array may lead outside `files`.
+
   int64_t extra_bytes() const {
     return extra_shape.empty() ? 0 : byte_count(extra_shape, extra_type);
   }
@@ -79,6 +84,10 @@ class Dataset {
 
   /// Like read(), but with only each row's extra.
   virtual void read_answers(Range rows, std::byte* extras, int32_t* labels);
+
+  /// Throws InputError, with the first missing row, if a part of an array was never written. The
+  /// first read checks this too, so only what reads no images takes such a file.
+  virtual void require_written() {}
 
   /// From now on read() refuses labels, masks' classes and tokens outside [0, count).
   virtual void limit_labels(int64_t count) = 0;

@@ -13,10 +13,11 @@ namespace convoy {
 /// Whether the HDF5 file's root attribute `kind` is "checkpoint".
 bool is_checkpoint_file(const Path& path);
 
-/// A table of `file`, `kind`, `format_version`, `preprocessing`, `classes`, `vocabulary` (its size)
-/// and `splits`. Each split is a table of `samples`, `shape`, `dtype`, `class_counts` (by label),
-/// `invalid_labels`, `mean`, `std`, `files` and `extras` (its other arrays); for text, of `tokens`
-/// and `dtype`. What the file does not record is null. Reads labels, but no pixels.
+/// A table of `file`, `kind`, `format_version`, `content_hash`, `preprocessing`, `classes`,
+/// `vocabulary` (its size) and `splits`. Each split is a table of `samples`, `shape`, `dtype`,
+/// `class_counts` (by label), `invalid_labels`, `mean`, `std`, `files` and `extras` (its other
+/// arrays); for text, of `tokens` and `dtype`. What the file does not record is null. Reads labels,
+/// but no pixels.
 Tree describe_dataset(const DatasetLocation& location);
 
 /// describe_dataset()'s result as lines of text.

@@ -12,6 +12,7 @@ struct DataBudget {
   int64_t allowed_bytes = 0;   ///< data_memory or its default.
   int64_t cached_rows = 0;     ///< What the rest holds.
   int64_t cache_bytes = 0;
+  CacheUse cache_use = CacheUse::first_rows;
 };
 
 DataBudget budget_for(const TrainingData& data, int ranks);

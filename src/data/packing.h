@@ -1,0 +1,34 @@
+// netCDF's conventions for values that are packed into integers, and for missing ones.
+#pragma once
+
+#include "h5.h"
+
+namespace convoy {
+
+/// What an array's attributes `scale_factor`, `add_offset`, `_FillValue` and `missing_value` say.
+class Packing {
+ public:
+  explicit Packing(const h5::Array& array);
+
+  bool is_scaled() const { return scale_ != 1 || offset_ != 0; }
+  bool changes_values() const { return is_scaled() || !missing_.empty(); }
+
+  /// The value that a stored one stands for. A missing one becomes 0, with a warning the first
+  /// time.
+  double unpacked(double stored);
+
+  /// The same for `count` values of `type` where they lie, which may be unaligned.
+  void unpack(DType type, std::byte* values, int64_t count);
+
+ private:
+  template <class Value>
+  void unpack_as(std::byte* values, int64_t count);
+
+  std::string name_;
+  double scale_ = 1;
+  double offset_ = 0;
+  std::vector<float> missing_;
+  bool has_warned_ = false;
+};
+
+}  // namespace convoy
