@@ -27,6 +27,8 @@ dependencies:
   - zimg
   - libarchive
   - libtiff>=4.5
+  - pugixml
+  - giflib
   - libwebp-base
   - liblzf
   # For the dataset recipes and the tests.
@@ -39,4 +41,5 @@ dependencies:
   - numpy
   - nibabel
   - pillow
+  - tifffile
   - shellcheck

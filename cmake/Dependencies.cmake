@@ -83,8 +83,10 @@ convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev FOR "BMP images
 convoy_find(zimg HEADER zimg.h LIBRARY zimg DEBIAN libzimg-dev)
 convoy_find(libarchive HEADER archive.h LIBRARY archive DEBIAN libarchive-dev
             FOR "tar, zip and .npz files")
+convoy_find(giflib HEADER gif_lib.h LIBRARY gif DEBIAN libgif-dev FOR "GIF images")
 convoy_find(libnifti HEADER nifti2_io.h FOLDERS nifti LIBRARY nifti2 DEBIAN libnifti2-dev
             FOR "NIfTI volumes")
 convoy_find(libtiff HEADER tiffio.h LIBRARY tiff DEBIAN libtiff-dev FOR "TIFF images")
+convoy_find(pugixml HEADER pugixml.hpp LIBRARY pugixml DEBIAN libpugixml-dev FOR "TIFF images")
 convoy_find(libwebp HEADER webp/decode.h LIBRARY webp DEBIAN libwebp-dev FOR "WebP images")
 convoy_find(libwebpdemux HEADER webp/demux.h LIBRARY webpdemux DEBIAN libwebp-dev FOR "WebP images")

@@ -11,8 +11,9 @@ build_packages=(
   libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
   libxxhash-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
   libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
+  libgif-dev libpugixml-dev
 )
-test_packages=(python3-pytest python3-h5py python3-numpy python3-pil python3-nibabel shellcheck curl unzip)
+test_packages=(python3-pytest python3-h5py python3-numpy python3-pil python3-nibabel python3-tifffile shellcheck curl unzip)
 conda_prefix=  # set if the libraries come from conda-forge
 
 say() { printf '==> %s\n' "$*" >&2; }

@@ -61,6 +61,7 @@ std::vector<Option> conversion_flags() {
       {"size", "SIZE", "bring all to N, HxW or DxHxW, keeping their proportions"},
       {"fit", "HOW", "crop, pad or stretch (default: crop images, and pad volumes)"},
       {"channels", "C", "1 for grey, 3 for colour (default: as found)"},
+      {"alpha", "HOW", "blend transparency over white (the default) or black, or drop or keep it"},
       {"spacing", "MM", "resample volumes to voxels of this size, or of DxHxW"},
       {"window", "LOW:HIGH", "map these intensities to 0 and 1, and clip the rest"},
       {"z-score", "", "give each image or scan the mean 0 and the deviation 1"},
@@ -95,7 +96,8 @@ ConvertOptions conversion_in(const Arguments& arguments) {
                         .spacing =
                             numbers_in<double>(arguments, "spacing", 'x', "1.5 or 2x0.8x0.8"),
                         .window = numbers_in<double>(arguments, "window", ':', "-1000:400"),
-                        .z_score = arguments.has("z-score")},
+                        .z_score = arguments.has("z-score"),
+                        .alpha = lowercase(arguments.text_or("alpha", "white"))},
       .partition = {.val_fraction = fraction_in(arguments, "val-fraction"),
                     .test_fraction = fraction_in(arguments, "test-fraction"),
                     .folds = arguments.integer("folds", 2, 1000, 0),

@@ -34,7 +34,8 @@ std::string ModelInputs::to_text() const {
                               {"extra_dtype", name_of(like.extra_type)},
                               {"vocabulary", like.vocabulary},
                               {"vocabulary_hash", like.vocabulary_hash},
-                              {"preprocessing", preprocessing}}));
+                              {"preprocessing", preprocessing},
+                              {"legacy_decoding", legacy_decoding}}));
 }
 
 ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) {
@@ -47,7 +48,8 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
                         .extra_type = recorded_type(record.at("extra_dtype")),
                         .vocabulary = record.at("vocabulary").integer(),
                         .vocabulary_hash = record.at("vocabulary_hash").text()},
-                       record.get("preprocessing")};
+                       record.get("preprocessing"),
+                       !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
     for (const Tree& name : record.at("classes").items())
       inputs.like.classes.push_back(name.text());
     const size_t axes = inputs.like.image_shape.size();

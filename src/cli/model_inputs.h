@@ -9,6 +9,7 @@ namespace convoy::cli {
 struct ModelInputs {
   DatasetInfo like;    ///< Only its shapes, types, classes and vocabulary's size and hash.
   Tree preprocessing;  ///< What `convert` did; null where that is unknown.
+  bool legacy_decoding = false;  ///< For a model from convoy 0.1.0: image files are read as then.
 
   /// As docs/results.md describes it. Reading throws InputError, naming `source`.
   std::string to_text() const;

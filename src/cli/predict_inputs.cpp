@@ -105,10 +105,12 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands,
     log_warning("image files have no captions, so the model gets no words");
   if (inputs.like.pixel_type == DType::f32 && inputs.preprocessing.is(Tree::Kind::null)) {
     log_warning(
-        "the training data held floats of unknown making; pictures become floats from 0 to 1");
+        "the model was trained on float32 values, and its dataset does not record how they were"
+        " scaled. 8-bit and 16-bit pictures are scaled to run from 0 to 1; if the training values"
+        " had another range, give .npy or float TIFF files in that range");
   }
-  result.rows =
-      open_image_files(std::move(files), {inputs.like, inputs.preprocessing, threads, skip_bad});
+  result.rows = open_image_files(std::move(files), {inputs.like, inputs.preprocessing, threads,
+                                                    skip_bad, inputs.legacy_decoding});
   return result;
 }
 

@@ -8,6 +8,7 @@
 #include <stb_image.h>
 
 #include <climits>
+#include <cstring>
 #include <memory>
 
 #include "convoy/base/error.h"
@@ -22,6 +23,10 @@ constexpr size_t bmp_pixels_field = 10;
 constexpr size_t bmp_info_field = 14;
 constexpr size_t bmp_bits_field = 28;
 constexpr size_t bmp_coding_field = 30;
+
+// Sizes of the header that starts at the info field.
+constexpr int64_t bmp_v3_bytes = 56;
+constexpr int64_t bmp_v4_bytes = 108;
 
 int64_t field_at(std::string_view file, size_t offset, int64_t bytes) {
   double value = 0;
@@ -41,12 +46,13 @@ struct BmpHeader {
     check_pixel_count({height, width});
     const bool has_all_fields = is_os2 || palette >= 54;
     if (pixels < palette || !has_all_fields || bits < 1) {
-      throw InputError("bad BMP data: its header");
+      throw InputError("bad BMP data: its header is damaged");
     }
     if (pixels > std::ssize(file)) throw InputError("bad BMP data: the file is truncated");
   }
 
   bool has_runs() const { return (coding == 1 && bits == 8) || (coding == 2 && bits == 4); }
+  bool has_v3_masks() const { return coding == 3 && palette == bmp_info_field + bmp_v3_bytes; }
   int64_t line_bytes(int64_t depth) const { return ceil_div(width * depth, 32) * 4; }
 
   int64_t pixels;
@@ -92,6 +98,19 @@ std::string without_runs(std::string_view file, const BmpHeader& header) {
   return plain;
 }
 
+/// The same picture with a longer header. stb misplaces the channels' masks in the one of 56 bytes,
+/// in which Photoshop and GIMP save transparency.
+std::string with_v4_header(std::string_view file, const BmpHeader& header) {
+  std::string longer(file.substr(0, header.palette));
+  longer.resize(bmp_info_field + bmp_v4_bytes);
+  const auto set_field = [&](size_t offset, uint32_t value) {
+    std::memcpy(&longer[offset], &value, sizeof value);
+  };
+  set_field(bmp_info_field, bmp_v4_bytes);
+  set_field(bmp_pixels_field, longer.size());
+  return longer.append(file.substr(header.pixels));
+}
+
 bool has_grey_palette(std::string_view file, const BmpHeader& header) {
   const int64_t entry_bytes = header.is_os2 ? 3 : 4;
   for (int64_t at = header.palette; at + entry_bytes <= header.pixels; at += entry_bytes) {
@@ -100,22 +119,29 @@ bool has_grey_palette(std::string_view file, const BmpHeader& header) {
   return header.bits <= 8;
 }
 
-Image decode_bmp(std::string_view file, int64_t size) {
+Image decode_bmp(std::string_view file, const DecodeOptions& options) {
   const BmpHeader header(file);
-  if (header.has_runs()) return decode_bmp(without_runs(file, header), size);
+  if (header.has_runs()) return decode_bmp(without_runs(file, header), options);
+  if (header.has_v3_masks()) return decode_bmp(with_v4_header(file, header), options);
   const int64_t needed = header.pixels + (header.height - 1) * header.line_bytes(header.bits) +
                          ceil_div(header.width * header.bits, 8);
   if (needed > std::ssize(file)) throw InputError("bad BMP data: the file is truncated");
-  Image image({header.height, header.width, has_grey_palette(file, header) ? 1 : 3});
+  const auto* bytes = reinterpret_cast<const stbi_uc*>(file.data());
+  const auto size = static_cast<int>(std::min<size_t>(file.size(), INT_MAX));
   int width = 0;
   int height = 0;
+  int channels = 0;
+  // stb makes a picture opaque whose fourth bytes, which may be mere padding, are all 0.
+  const bool has_alpha =
+      stbi_info_from_memory(bytes, size, &width, &height, &channels) != 0 && channels == 4;
+  channels = has_alpha ? 4 : has_grey_palette(file, header) ? 1 : 3;
+  Image image({header.height, header.width, channels});
+  if (has_alpha) image.alpha = last_channel_as_alpha(image.format);
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
-      stbi_load_from_memory(reinterpret_cast<const stbi_uc*>(file.data()),
-                            static_cast<int>(std::min<size_t>(file.size(), INT_MAX)), &width,
-                            &height, nullptr, static_cast<int>(image.format.channels)),
-      stbi_image_free);
+      stbi_load_from_memory(bytes, size, &width, &height, nullptr, channels), stbi_image_free);
   if (!pixels || width != header.width || height != header.height) {
-    throw InputError(cat("bad BMP data: ", pixels ? "its header" : stbi_failure_reason()));
+    throw InputError(
+        cat("bad BMP data: ", pixels ? "its header is damaged" : stbi_failure_reason()));
   }
   std::copy_n(pixels.get(), image.bytes.size(), image.bytes.data());
   return image;

@@ -35,7 +35,7 @@ class Reader {
   /// positions in each pass over the items.
   virtual std::string fetch(int64_t position) = 0;
 
-  /// Any thread may call it. `size` is as for a Decoder.
+  /// Any thread may call it. `size` is as in DecodeOptions.
   virtual Image decode(int64_t position, std::string_view fetched, int64_t size) const = 0;
 
   /// For messages: "photos/cat/1.jpg", "row 7 of x.npy".

@@ -19,24 +19,29 @@ Decoder load_decoder(const char* name, const char* library) {
   return reinterpret_cast<DecoderPlugin>(load_plugin(name, library))();
 }
 
-Image decode_by_bmp_plugin(std::string_view file, int64_t size) {
+Image decode_by_bmp_plugin(std::string_view file, const DecodeOptions& options) {
   static const Decoder decode = load_decoder("bmp", "stb_image");
-  return decode(file, size);
+  return decode(file, options);
 }
 
-Image decode_by_tiff_plugin(std::string_view file, int64_t size) {
-  static const Decoder decode = load_decoder("tiff", "libtiff 4.5 or later");
-  return decode(file, size);
+Image decode_by_gif_plugin(std::string_view file, const DecodeOptions& options) {
+  static const Decoder decode = load_decoder("gif", "giflib");
+  return decode(file, options);
 }
 
-Image decode_by_webp_plugin(std::string_view file, int64_t size) {
+Image decode_by_tiff_plugin(std::string_view file, const DecodeOptions& options) {
+  static const Decoder decode = load_decoder("tiff", "libtiff 4.5 or later, and pugixml");
+  return decode(file, options);
+}
+
+Image decode_by_webp_plugin(std::string_view file, const DecodeOptions& options) {
   static const Decoder decode = load_decoder("webp", "libwebp");
-  return decode(file, size);
+  return decode(file, options);
 }
 
-Image decode_by_nifti_plugin(std::string_view file, int64_t size) {
+Image decode_by_nifti_plugin(std::string_view file, const DecodeOptions& options) {
   static const Decoder decode = load_decoder("nifti", "nifti_clib");
-  return decode(file, size);
+  return decode(file, options);
 }
 
 struct FileFormat {
@@ -63,7 +68,7 @@ constexpr std::array formats{
     FileFormat{"NIfTI", "n+2\0"sv, decode_by_nifti_plugin, 4},
     FileFormat{"two-file NIfTI", "ni1\0"sv, nullptr, 344, pair_converter},
     FileFormat{"DICOM", "DICM", nullptr, 128, "`dcm2niix`"},
-    FileFormat{"GIF", "GIF8?a"},
+    FileFormat{"GIF", "GIF8?a", decode_by_gif_plugin},
     FileFormat{"HEIC", "????ftyphei"},
     FileFormat{"HEIC", "????ftypmif1"},
     FileFormat{"AVIF", "????ftypavif"},
@@ -91,7 +96,7 @@ const FileFormat& readable_format(std::string_view start) {
   if (start.empty()) throw InputError("the file is empty");
   const FileFormat* format = find_format(start);
   if (format == nullptr) {
-    throw InputError("its content is none of JPEG, PNG, BMP, TIFF, WebP, NIfTI and NumPy");
+    throw InputError("its format is none of JPEG, PNG, BMP, GIF, TIFF, WebP, NIfTI and NumPy");
   }
   if (format->decode != nullptr) return *format;
   throw InputError(cat("it is in ", format->name, " format, which is not read (", format->converter,
@@ -108,7 +113,7 @@ int64_t plausible_bytes(std::string_view start) {
   if (format.name != "NumPy" && format.name != "NIfTI") return input_limit::picture_file_bytes;
   constexpr int64_t padding_bytes = 1 << 20;
   try {
-    format.decode(start, 0);
+    format.decode(start, {});
     return std::ssize(start) + padding_bytes;
   } catch (const TruncatedImage& cut) {
     return std::ssize(start) + cut.missing_bytes() + padding_bytes;
@@ -149,10 +154,10 @@ std::string read_image_file(Stream& stream) {
   throw InputError(cat("it is over the limit of ", format_bytes(most), " for such an image"));
 }
 
-Image decode_image(std::string_view file, int64_t size) {
-  if (!is_gzip(file)) return readable_format(file).decode(file, size);
+Image decode_image(std::string_view file, const DecodeOptions& options) {
+  if (!is_gzip(file)) return readable_format(file).decode(file, options);
   const std::string plain = read_image_file(*inflated(stream_of(file)));
-  return readable_format(plain).decode(plain, size);
+  return readable_format(plain).decode(plain, options);
 }
 
 }  // namespace convoy

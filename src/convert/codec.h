@@ -1,5 +1,5 @@
-// Image and volume file formats, told by content. Gamma, colour profiles and transparency are
-// ignored. Bad data throws InputError with only the cause, since the caller knows the name.
+// Image and volume file formats, told by content. Gamma and colour profiles are ignored.
+// Bad data throws InputError with only the cause, since the caller knows the name.
 #pragma once
 
 #include <string>
@@ -10,20 +10,29 @@
 
 namespace convoy {
 
-/// Gives the upright image. With `size` above 0, it may come reduced, but with a short side above
-/// that.
-using Decoder = Image (*)(std::string_view file, int64_t size);
+struct DecodeOptions {
+  int64_t size = 0;  ///< Above 0, the image may come reduced, but with a short side above this.
+
+  /// Reads a TIFF as convoy 0.1.0 did, for the models that were trained on the result: without the
+  /// bands after RGB or the second of two, with no-data values, and with every page as a slice.
+  bool legacy_tiff = false;
+};
+
+/// Gives the upright image, with its alpha channel if it has one.
+using Decoder = Image (*)(std::string_view file, const DecodeOptions& options);
+
+constexpr const char* first_frame_caveat = "took only the first frame of animations";
 
 /// All of an image file. A long one is judged by its start, so that a wrong or endless file does
 /// not fill the memory.
 std::string read_image_file(Stream& stream);
 
 /// Of any format that is known, gzipped or not.
-Image decode_image(std::string_view file, int64_t size);
+Image decode_image(std::string_view file, const DecodeOptions& options);
 
-Image decode_jpeg(std::string_view file, int64_t size);
-Image decode_png(std::string_view file, int64_t size);
-Image decode_npy(std::string_view file, int64_t size);
+Image decode_jpeg(std::string_view file, const DecodeOptions& options);
+Image decode_png(std::string_view file, const DecodeOptions& options);
+Image decode_npy(std::string_view file, const DecodeOptions& options);
 
 /// How much of a file's start tells its format, even if it is gzipped.
 constexpr int64_t signature_bytes = 2048;

@@ -48,7 +48,7 @@ class RaggedReader final : public Reader {
 
   Image decode(int64_t /*row*/, std::string_view fetched, int64_t size) const override {
     const std::string_view pixels = fetched.substr(0, fetched.rfind('\n'));
-    if (pixels.size() + 1 == fetched.size()) return decode_image(pixels, size);
+    if (pixels.size() + 1 == fetched.size()) return decode_image(pixels, {size});
     Shape shape{1};
     for (const std::string& extent : split(fetched.substr(pixels.size() + 1), 'x')) {
       shape.push_back(leading_integer(extent));

@@ -24,9 +24,7 @@ void store_at(Image& image, int64_t index, Value value) {
 /// Like `image` but for its format, with the value `value_of(index)` at each index.
 template <class ValueOf>
 Image remake(const Image& image, const ImageFormat& format, const ValueOf& value_of) {
-  Image result(format);
-  result.is_measurement = image.is_measurement;
-  result.spacing = image.spacing;
+  Image result = image.with_format(format);
   const int64_t count = format.values();
   for (int64_t index = 0; index < count; ++index) result.set_value(index, value_of(index));
   return result;
@@ -68,6 +66,19 @@ void check_pixel_count(const ImageFormat& format) {
   }
 }
 
+AlphaChannel last_channel_as_alpha(const ImageFormat& format) {
+  return {.index = format.channels - 1, .opaque = white_of(format.type)};
+}
+
+Image Image::with_format(const ImageFormat& new_format) const {
+  Image result(new_format);
+  result.is_measurement = is_measurement;
+  result.alpha = alpha;
+  result.spacing = spacing;
+  result.caveat = caveat;
+  return result;
+}
+
 float Image::value(int64_t index) const {
   if (format.type == DType::u8) return bytes[index];
   if (format.type == DType::u16) return stored_at<uint16_t>(*this, index);
@@ -81,6 +92,19 @@ void Image::set_value(int64_t index, float value) {
   store_at(*this, index, static_cast<uint16_t>(halfway));
 }
 
+void copy_channels(const Image& from, Range channels, Image& to, int64_t first_channel,
+                   int64_t first_slice) {
+  const int64_t value_bytes = size_of(from.format.type);
+  const int64_t from_step = from.format.pixel_bytes();
+  const int64_t to_step = to.format.pixel_bytes();
+  const uint8_t* source = from.bytes.data() + channels.begin * value_bytes;
+  uint8_t* target = to.at(first_slice * to.format.height, 0) + first_channel * value_bytes;
+  for (int64_t pixel = 0, count = from.format.bytes() / from_step; pixel < count; ++pixel) {
+    std::memcpy(target + pixel * to_step, source + pixel * from_step,
+                channels.size() * value_bytes);
+  }
+}
+
 Image turn_upright(Image image, int orientation) {
   if (orientation < 2 || orientation > 8) return image;
   const ImageFormat& stored = image.format;
@@ -89,7 +113,7 @@ Image turn_upright(Image image, int orientation) {
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   ImageFormat format = stored;
   if (swaps_axes(orientation)) std::swap(format.height, format.width);
-  Image upright(format);
+  Image upright = image.with_format(format);
   const int64_t pixel_bytes = format.pixel_bytes();
   uint8_t* pixel = upright.bytes.data();
   for (int64_t y = 0; y < format.height; ++y) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "convoy/base/shape.h"
@@ -38,11 +39,24 @@ ImageFormat format_of_shape(const Shape& shape, DType type);
 /// Throws InputError for an image without pixels, or with too many.
 void check_pixel_count(const ImageFormat& format);
 
+/// The channel that holds each pixel's opacity.
+struct AlphaChannel {
+  int64_t index = 0;
+  float opaque = 255;             ///< Also the value of white in the other channels.
+  bool is_premultiplied = false;  ///< Whether the other channels are already scaled by it.
+};
+
+/// As PNG has it: not premultiplied, and opaque at the type's white.
+AlphaChannel last_channel_as_alpha(const ImageFormat& format);
+
 /// Interleaved pixels, top line first, in the machine's byte order. A volume's slices follow each
 /// other.
 struct Image {
   /// Black.
   explicit Image(const ImageFormat& new_format) : format(new_format), bytes(format.bytes()) {}
+
+  /// Black, but with all else that this one says about itself.
+  Image with_format(const ImageFormat& new_format) const;
 
   int64_t offset(int64_t y, int64_t x) const {
     return (y * format.width + x) * format.pixel_bytes();
@@ -60,9 +74,16 @@ struct Image {
   /// A measurement keeps its numbers in a wider type, and a picture its brightness.
   bool is_measurement = false;
 
+  std::optional<AlphaChannel> alpha;  ///< From decoding until `without_alpha`.
+
   std::array<double, 3> spacing{};  ///< A voxel's depth, height and width in mm; 0 where unknown.
   const char* caveat = nullptr;     ///< What was not taken as it is, for a warning.
 };
+
+/// Copies some channels of each pixel to the channels from `first_channel` on, in the slices from
+/// `first_slice` on. Both images have the same type, height and width.
+void copy_channels(const Image& from, Range channels, Image& to, int64_t first_channel,
+                   int64_t first_slice = 0);
 
 /// Undoes an EXIF orientation (1 to 8).
 Image turn_upright(Image image, int orientation);

@@ -2,7 +2,9 @@
 
 #include <cstring>
 #include <mutex>
+#include <set>
 
+#include "alpha.h"
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
@@ -34,6 +36,9 @@ class ImageFiles final : public Dataset {
         info_(options.like),
         format_(format_of_shape(info_.image_shape, info_.pixel_type)),
         steps_(read_preprocessing_record(options.preprocessing)) {
+    if (options.legacy_decoding) steps_.alpha = "drop";
+    decoding_ = {.size = steps_.size.empty() ? 0 : std::ranges::max(steps_.size),
+                 .legacy_tiff = options.legacy_decoding || is_legacy_record(options.preprocessing)};
     info_.name = "the input files";
     info_.rows = std::ssize(files);
     info_.files = std::move(files);
@@ -45,11 +50,13 @@ class ImageFiles final : public Dataset {
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
     std::vector<std::string> problems(rows.size());
+    std::vector<const char*> caveats(rows.size());
     std::memset(images, 0xff, rows.size() * info_.row_bytes());
     parallel_for({0, rows.size()}, options_.threads, [&](int64_t i) {
       std::byte* row = images + i * info_.row_bytes();
       try {
         const Image image = prepared(info_.files[rows.begin + i]);
+        caveats[i] = image.caveat;
         std::memcpy(row, image.bytes.data(), image.bytes.size());
       } catch (const InputError& error) {
         std::memset(row, 0, info_.image_bytes());
@@ -59,6 +66,7 @@ class ImageFiles final : public Dataset {
     forget_resizing_filters();
     for (int64_t i = 0; i < rows.size(); ++i) {
       labels[i] = problems[i].empty() ? 0 : -1;
+      if (caveats[i] != nullptr) warn_once(caveats[i], info_.files[rows.begin + i]);
       if (problems[i].empty()) continue;
       if (!options_.skip_bad)
         throw InputError(
@@ -69,10 +77,11 @@ class ImageFiles final : public Dataset {
 
  private:
   Image prepared(const Path& file) {
-    Image image = decode_image(read_image_file(*open_stream(file)),
-                               steps_.size.empty() ? 0 : std::ranges::max(steps_.size));
+    Image image =
+        without_alpha(decode_image(read_image_file(*open_stream(file)), decoding_), steps_.alpha);
     const ImageFormat found = image.format;
     if (found.is_volume() != format_.is_volume()) refuse(found);
+    if (found.channels != format_.channels && found.channels * format_.channels != 3) refuse(found);
     const bool has_other_size =
         steps_.size.empty() && steps_.spacing.empty() && found.extents() != format_.extents();
     const bool loses_colour = steps_.channels == 0 && found.channels == 3 && format_.channels == 1;
@@ -88,11 +97,18 @@ class ImageFiles final : public Dataset {
                          describe_format(format_), "; save it like the training data"));
   }
 
+  /// Leaves out the advice after a semicolon, which is about `convert`.
+  void warn_once(std::string_view caveat, const Path& file) {
+    if (!given_caveats_.insert(caveat).second) return;
+    log_warning(cat(caveat.substr(0, caveat.find(';')), ", starting with ", file));
+  }
+
   void warn_of_fitting(const Path& file, const ImageFormat& found) {
     std::call_once(has_warned_, [&] {
       log_warning(cat(file, " is ", format_shape(found.shape()), ", and the training data was ",
-                      format_shape(format_.shape()), " as it came. Such files are scaled and ",
-                      format_.is_volume() ? "padded" : "cropped", " to that"));
+                      format_shape(format_.shape()), ". Files that differ are scaled and ",
+                      format_.is_volume() ? "padded" : "cropped", " to that size",
+                      format_.channels == 1 ? ", and made grey" : ""));
     });
   }
 
@@ -100,6 +116,8 @@ class ImageFiles final : public Dataset {
   DatasetInfo info_;
   ImageFormat format_;
   Preprocessing steps_;
+  DecodeOptions decoding_;
+  std::set<std::string_view> given_caveats_;
   std::once_flag has_warned_;
 };
 
@@ -139,6 +157,7 @@ std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing)
   std::string flags = "--size " + format_shape(steps.size);
   if (!steps.fit.empty()) flags += " --fit " + steps.fit;
   if (format.channels == 1 || format.channels == 3) flags += cat(" --channels ", format.channels);
+  if (steps.alpha != Preprocessing().alpha) flags += " --alpha " + steps.alpha;
   if (!steps.spacing.empty()) flags += " --spacing " + joined_by("x", steps.spacing);
   if (!steps.window.empty()) flags += " --window=" + joined_by(":", steps.window);
   return steps.z_score ? flags + " --z-score" : flags;

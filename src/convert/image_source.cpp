@@ -26,8 +26,8 @@ class FileReader final : public Reader {
   }
 
   Image decode(int64_t index, std::string_view fetched, int64_t size) const override {
-    if (files_.is_archive()) return decode_image(fetched, size);
-    return decode_image(read_image_file(*files_.open(index)), size);
+    if (files_.is_archive()) return decode_image(fetched, {size});
+    return decode_image(read_image_file(*files_.open(index)), {size});
   }
 
   std::string name_of(int64_t index) const override { return files_.name_of(index); }

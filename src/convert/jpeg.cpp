@@ -12,6 +12,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "exif.h"
+#include "jpeg_scan.h"
 
 namespace convoy {
 namespace {
@@ -45,8 +46,11 @@ class JpegReader {
       jpeg_save_markers(&jpeg_, exif_marker, 0xffff);
       jpeg_read_header(&jpeg_, TRUE);
     });
+    file_ = file;
+    first_scan_ = file.substr(file.size() - std::min(file.size(), jpeg_.src->bytes_in_buffer));
     if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
-      throw InputError(cat("a JPEG with ", jpeg_.num_components, " channels has no known colours"));
+      throw InputError(cat("it is a JPEG with ", jpeg_.num_components,
+                           " channels, and so neither grey, RGB nor CMYK"));
     }
     orientation_ = find_orientation();
     check_pixel_count({jpeg_.image_height, jpeg_.image_width, channels()});
@@ -85,13 +89,23 @@ class JpegReader {
 
   /// libjpeg only warns about truncated or corrupt data, and makes up the missing pixels.
   static void on_message(j_common_ptr jpeg, int level) {
-    const int code = jpeg->err->msg_code;
-    const bool in_header =
-        static_cast<JpegReader*>(jpeg->client_data)->jpeg_.input_scan_number == 0;
-    const bool harmless = code == JWRN_JFIF_MAJOR || code == JWRN_ADOBE_XFORM ||
-                          code == JWRN_NOT_SEQUENTIAL ||
-                          (code == JWRN_EXTRANEOUS_DATA && in_header);
-    if (level < 0 && !harmless) on_error(jpeg);
+    auto* reader = static_cast<JpegReader*>(jpeg->client_data);
+    if (level < 0 && !reader->is_harmless(jpeg->err->msg_code)) on_error(jpeg);
+  }
+
+  /// Whether the pixels are all there and right, despite that warning.
+  bool is_harmless(int warning) {
+    if (warning == JWRN_JFIF_MAJOR || warning == JWRN_ADOBE_XFORM ||
+        warning == JWRN_NOT_SEQUENTIAL) {
+      return true;
+    }
+    const bool has_spare_bytes = warning == JWRN_EXTRANEOUS_DATA;
+    const bool is_in_header = file_.empty();
+    if (is_in_header) return has_spare_bytes;
+    if (!has_single_scan(jpeg_)) return has_spare_bytes && is_progressive_padding(jpeg_, file_);
+    if (!has_spare_bytes && warning != JWRN_JPEG_EOF) return false;
+    is_scan_intact_ = is_scan_intact_ || is_scan_intact(jpeg_, first_scan_);
+    return is_scan_intact_;
   }
 
   /// Each scan of a progressive file is a pass over the whole image, and may take only a few bytes.
@@ -128,14 +142,17 @@ class JpegReader {
   std::jmp_buf escape_{};
   std::array<char, JMSG_LENGTH_MAX> message_{};
   int orientation_ = 1;
+  std::string_view file_;        ///< Empty until the header has been read.
+  std::string_view first_scan_;  ///< With the rest of the file.
+  bool is_scan_intact_ = false;  ///< Once that has been checked.
 };
 
 }  // namespace
 
-Image decode_jpeg(std::string_view file, int64_t size) {
+Image decode_jpeg(std::string_view file, const DecodeOptions& options) {
   JpegReader reader;
   reader.read_header(file);
-  return reader.read_pixels(size);
+  return reader.read_pixels(options.size);
 }
 
 }  // namespace convoy

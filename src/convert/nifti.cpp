@@ -137,7 +137,7 @@ Image turned(const Image& stored, const std::array<TurnedAxis, 3>& axes) {
   return volume;
 }
 
-Image decode_nifti(std::string_view file, int64_t /*size*/) {
+Image decode_nifti(std::string_view file, const DecodeOptions& /*options*/) {
   const NiftiHeader header = read_nifti_header(file);
   int64_t channels = 1;
   for (int64_t axis = 4; axis <= header->ndim; ++axis)

@@ -81,7 +81,7 @@ AxisOrder npy_axes(const Shape& shape, const std::string& asked) {
   throw InputError("the samples must lie along the first axis; move it there with np.moveaxis");
 }
 
-Image decode_npy(std::string_view file, int64_t /*size*/) {
+Image decode_npy(std::string_view file, const DecodeOptions& /*options*/) {
   NpyHeader header = read_npy_header(*stream_of(file));
   header.type.check();
   if (header.shape.size() < 2 || header.shape.size() > 4) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alpha.h"
 #include "arrangement.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
@@ -27,6 +28,8 @@ void check_preprocessing(const Preprocessing& steps) {
   const std::vector<std::string> fits{"crop", "pad", "stretch"};
   require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0,
           cat("unknown --fit '", steps.fit, "'; ", suggest(steps.fit, fits)));
+  require(std::ranges::count(alpha_rules, steps.alpha) > 0,
+          cat("unknown --alpha '", steps.alpha, "'; ", suggest(steps.alpha, alpha_rules)));
   require(steps.fit.empty() || !steps.size.empty(), "--fit needs --size");
   require(steps.fit != "stretch" || steps.spacing.empty(),
           "--fit stretch would undo --spacing; leave out one of them");
@@ -57,6 +60,7 @@ void check_text_options(const ConvertOptions& options) {
   const std::initializer_list<std::pair<const char*, bool>> for_images{
       {"--size", !steps.size.empty()},
       {"--channels", steps.channels > 0},
+      {"--alpha", steps.alpha != Preprocessing().alpha},
       {"--spacing", !steps.spacing.empty()},
       {"--window", !steps.window.empty()},
       {"--z-score", steps.z_score},

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "alpha.h"
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "file_set.h"
@@ -10,11 +11,12 @@ namespace convoy {
 
 Picture read_picture(const Path& file) {
   try {
-    const Image image = decode_image(read_image_file(*open_stream(file)), 0);
+    const Image image =
+        without_alpha(decode_image(read_image_file(*open_stream(file)), {}), "white");
     const ImageFormat& format = image.format;
     if (format.is_volume()) throw InputError("it is a volume; give 2-D images");
     if (format.type == DType::f32) {
-      throw InputError("its pixels are floats, which have no fixed white; save it in 8 or 16 bits");
+      throw InputError("its pixels are floats, whose range is unknown; save it in 8 or 16 bits");
     }
     Picture picture{format.height, format.width, format.channels,
                     std::vector<float>(format.values())};

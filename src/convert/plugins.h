@@ -7,7 +7,7 @@
 
 namespace convoy {
 
-/// What convoy_<format>_plugin is, for bmp, nifti, tiff and webp.
+/// What convoy_<format>_plugin is, for bmp, gif, nifti, tiff and webp.
 using DecoderPlugin = Decoder (*)();
 
 /// What convoy_archive_plugin gives.

@@ -30,7 +30,7 @@ class PngReader {
     });
     const bool colour = (png_get_color_type(png_, info_) & PNG_COLOR_MASK_COLOR) != 0;
     const ImageFormat format{png_get_image_height(png_, info_), png_get_image_width(png_, info_),
-                             colour ? 3 : 1,
+                             (colour ? 3 : 1) + (has_alpha() ? 1 : 0),
                              png_get_bit_depth(png_, info_) == 16 ? DType::u16 : DType::u8};
     check_pixel_count(format);
     return format;
@@ -38,11 +38,11 @@ class PngReader {
 
   Image read_image() {
     Image image(read_header());
+    if (has_alpha()) image.alpha = last_channel_as_alpha(image.format);
     std::vector<uint8_t*> lines(image.format.height);
     for (int64_t y = 0; y < image.format.height; ++y) lines[y] = image.at(y, 0);
     guarded([&] {
-      png_set_expand(png_);  // Palettes, and grey of under 8 bits.
-      png_set_strip_alpha(png_);
+      png_set_expand(png_);  // Palettes, grey of under 8 bits, and transparent colours.
       png_set_swap(png_);
       png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
@@ -60,6 +60,11 @@ class PngReader {
   }
 
  private:
+  bool has_alpha() const {
+    return (png_get_color_type(png_, info_) & PNG_COLOR_MASK_ALPHA) != 0 ||
+           png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
+  }
+
   int orientation() const {
     uint32_t bytes = 0;
     uint8_t* exif = nullptr;
@@ -98,8 +103,12 @@ class PngReader {
 
 }  // namespace
 
-Image decode_png(std::string_view file, int64_t /*size*/) {
-  return PngReader(file).read_image();
+Image decode_png(std::string_view file, const DecodeOptions& /*options*/) {
+  Image image = PngReader(file).read_image();
+  // An animated PNG announces its frames before the pixels, in a chunk of 8 bytes.
+  const std::string_view header = file.substr(0, file.find("IDAT"));
+  if (contains(header, std::string_view("\0\0\0\010acTL", 8))) image.caveat = first_frame_caveat;
+  return image;
 }
 
 std::string encode_png(const Image& image) {

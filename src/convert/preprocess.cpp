@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "alpha.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "resize.h"
@@ -59,7 +60,8 @@ Image scaled_to(const Image& image, const Extents& size, bool covers) {
 Image resampled(const Image& image, const std::vector<double>& spacing) {
   if (image.spacing[0] <= 0) {
     throw InputError(
-        "it has no voxel spacing, as NIfTI files and ImageJ's stacks do; leave out --spacing");
+        "it has no voxel spacing, which only NIfTI, ImageJ and OME volumes record; leave out "
+        "--spacing");
   }
   const Extents found = extents_of(image.format);
   Extents size{};
@@ -73,7 +75,7 @@ Image resampled(const Image& image, const std::vector<double>& spacing) {
 
 void require_room(const Image& image, const Extents& size) {
   if (std::ranges::equal(extents_of(image.format), size, std::less_equal())) return;
-  throw InputError(cat("at that spacing it is ", format_shape(image.format.extents()),
+  throw InputError(cat("resampled to --spacing it is ", format_shape(image.format.extents()),
                        ", so --size would cut it; raise --size or --spacing, or give --fit crop"));
 }
 
@@ -138,6 +140,7 @@ float background_of(const Image& image) {
 }  // namespace
 
 Image preprocessed(Image image, const Preprocessing& steps) {
+  image = without_alpha(std::move(image), steps.alpha);
   const int64_t channels = image.format.channels;
   if (steps.channels > 0 && channels != 1 && channels != 3) {
     throw InputError(cat("it has ", channels, " channels, which are neither grey nor colour;",
@@ -157,7 +160,7 @@ Image preprocessed(Image image, const Preprocessing& steps) {
 }
 
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format) {
-  Tree record = Tree::table();
+  Tree record = Tree::table({{"alpha", steps.alpha}});
   if (steps.channels > 0) record.set("channels", steps.channels);
   if (!steps.window.empty()) record.set("window", Tree::list_of(steps.window));
   if (!steps.spacing.empty()) record.set("spacing", Tree::list_of(steps.spacing));
@@ -170,10 +173,16 @@ Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& forma
   return record;
 }
 
+bool is_legacy_record(const Tree& record) {
+  return record.has("source") && !record.has("alpha");
+}
+
 Preprocessing read_preprocessing_record(const Tree& record) {
-  Preprocessing steps{.fit = record.text_or("fit", ""),
-                      .channels = record.integer_or("channels", 0),
-                      .z_score = record.has("z_score") && record.at("z_score").boolean()};
+  Preprocessing steps{
+      .fit = record.text_or("fit", ""),
+      .channels = record.integer_or("channels", 0),
+      .z_score = record.has("z_score") && record.at("z_score").boolean(),
+      .alpha = record.text_or("alpha", is_legacy_record(record) ? "drop" : "white")};
   const Tree& size = record.get("size");
   if (size.is(Tree::Kind::integer)) steps.size = {size.integer()};
   for (const Tree& extent : size.items()) steps.size.push_back(extent.integer());
@@ -182,6 +191,7 @@ Preprocessing read_preprocessing_record(const Tree& record) {
   const auto is_positive = [](auto value) { return value > 0; };
   if (!std::ranges::all_of(steps.size, is_positive) ||
       !std::ranges::all_of(steps.spacing, is_positive) ||
+      std::ranges::count(alpha_rules, steps.alpha) == 0 ||
       (!steps.window.empty() && steps.window.size() != 2)) {
     throw InputError(cat("the recorded preprocessing ", to_json(record), " is damaged"));
   }

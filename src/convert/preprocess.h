@@ -12,6 +12,9 @@ Image preprocessed(Image image, const Preprocessing& steps);
 /// For a dataset's record, where the result has that `format`.
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format);
 
+/// Whether convoy 0.1.0 wrote that record. It dropped alpha, and read TIFF files in another way.
+bool is_legacy_record(const Tree& record);
+
 /// The steps in such a record; none in a null one. Throws InputError.
 Preprocessing read_preprocessing_record(const Tree& record);
 

@@ -159,8 +159,8 @@ Image blank_like(const Image& image, const Extents& size) {
   format.height = size[1];
   format.width = size[2];
   check_pixel_count(format);
-  Image result(format);
-  result.is_measurement = image.is_measurement;
+  Image result = image.with_format(format);
+  result.spacing = {};
   return result;
 }
 

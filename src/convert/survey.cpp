@@ -57,7 +57,7 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
     const auto kind = [](const ImageFormat& format) {
       return format.is_volume() ? " is a volume or a stack of pages" : " is flat";
     };
-    refuse("kind", kind(common), kind(found), "convert them apart");
+    refuse("kind", kind(common), kind(found), "convert each kind on its own");
   }
   if (common.extents() != found.extents()) {
     refuse(found.is_volume() ? "size (depth x height x width)" : "size (height x width)",
@@ -67,7 +67,7 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
   }
   if (common.channels != found.channels && common.channels * found.channels != 3) {
     refuse("channels", cat(" has ", common.channels), cat(" has ", found.channels),
-           "convert them apart");
+           "convert each kind on its own");
   }
   common.channels = std::max(common.channels, found.channels);
   if (size_of(found.type) > size_of(common.type)) common.type = found.type;

@@ -75,7 +75,6 @@ class BatchDecoder {
 
   void keep(size_t slot, Image image) {
     Finding& finding = batch_.findings[slot];
-    finding.caveat = image.caveat;
     try {
       image = preprocessed(std::move(image), options_.preprocessing);
     } catch (const InputError& error) {  // The options are at fault, so this is not to be skipped.
@@ -83,6 +82,7 @@ class BatchDecoder {
           cat("cannot convert ", catalogue_.items[batch_.items[slot]].name(), ": ", error.what()),
           ExitStatus::bad_input);
     }
+    finding.caveat = image.caveat;
     finding.format = image.format;
     finding.spacing = image.spacing;
     if (!format_ || !can_hold(*format_, image.format)) return;
@@ -198,7 +198,9 @@ std::unique_ptr<DatasetWriter> transfer(Catalogue& catalogue, const ConvertOptio
       for (const std::string& warning : arrangement.warnings) log_warning(warning);
       return writer;
     }
-    log_info("going over the images again, since some are bad or have more colours or bits");
+    log_info(
+        "converting again from the start, since some images were skipped, or have more channels or"
+        " bits than the first");
   }
 }
 

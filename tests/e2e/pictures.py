@@ -28,6 +28,13 @@ def pillow(path, mode="RGB"):
     return np.atleast_3d(ImageOps.exif_transpose(Image.open(path)).convert(mode))
 
 
+def over_white(pixels, white=255):
+    """Blends an array whose last channel is alpha."""
+    opacity = pixels[..., -1:] / white
+    blend = pixels[..., :-1] * opacity + white * (1 - opacity)
+    return (blend if pixels.dtype.kind == "f" else np.rint(blend)).astype(pixels.dtype)
+
+
 def difference(a, b):
     assert a.shape == b.shape
     return np.abs(a.astype(int) - b.astype(int))
@@ -37,7 +44,7 @@ def texts(array):
     return list(array.asstr()[:])
 
 
-def png_bytes(width, height, depth, colour_type, lines):
+def png_bytes(width, height, depth, colour_type, lines, transparent=b""):
     """For the PNG files that Pillow cannot write."""
 
     def chunk(kind, data):
@@ -46,7 +53,8 @@ def png_bytes(width, height, depth, colour_type, lines):
 
     header = struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0)
     pixels = zlib.compress(b"".join(b"\0" + line for line in lines))
-    chunks = chunk(b"IHDR", header) + chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
+    chunks = chunk(b"IHDR", header) + (chunk(b"tRNS", transparent) if transparent else b"")
+    chunks += chunk(b"IDAT", pixels) + chunk(b"IEND", b"")
     return b"\x89PNG\r\n\x1a\n" + chunks
 
 

@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 import pytest
 from optional import skip_if_unreadable
-from pictures import difference, noise, pillow, png_bytes, save, texts
+from pictures import difference, noise, over_white, pillow, png_bytes, save, texts
 from PIL import Image
 
 
@@ -37,7 +37,8 @@ def test_formats_match_pillow(convert_one, tmp_path, name, mode, options, read_a
     image = Image.frombytes("CMYK" if mode == "CMYK" else "RGBA", (21, 13), values)
     path = save(tmp_path / name, image.convert(mode), **options)
     tolerance = 1 if name == "x.jpg" else 0
-    assert difference(convert_one(path), pillow(path, read_as)).max() <= tolerance
+    expected = over_white(pillow(path, read_as + "A"))
+    assert difference(convert_one(path), expected).max() <= tolerance
 
 
 @pytest.mark.parametrize("name", ["x.jpg", "x.png", "x.webp"])
@@ -64,7 +65,7 @@ def spoil(path, how):
             "BMP cut": data[:middle],
             "TIFF cut": data[:middle],
             "WEBP cut": data[:middle],
-            "GIF": data,
+            "GIF cut": data[:middle],
             "JPEG really HEIC": b"\0\0\0\x18ftypheic" + data,
         }[how]
     )
@@ -83,7 +84,7 @@ def spoil(path, how):
         ("BMP cut", "bad BMP data"),
         ("TIFF cut", "bad TIFF data"),
         ("WEBP cut", "bad WebP data"),
-        ("GIF", "GIF format"),
+        ("GIF cut", "bad GIF data: the file is truncated"),
         ("JPEG really HEIC", "HEIC format, which is not read (ImageMagick"),
     ],
 )
@@ -109,7 +110,7 @@ def test_pngsuite_matches_pillow(convert_one, test_data):
     paths = sorted((test_data / "formats/pngsuite").glob("*.png"))
     assert paths
     for path in paths:
-        pixels = convert_one(path)
+        pixels = convert_one(path, "--alpha", "drop")
         assert (pixels.dtype == np.uint16) == path.stem.endswith("16"), path.name
         if Image.open(path).mode.startswith("I"):
             expected = np.atleast_3d(Image.open(path))
@@ -145,7 +146,7 @@ def test_real_files_match_pillow(convert_one, test_data, folder):
     paths = sorted((test_data / "formats" / folder).iterdir())
     assert paths
     for path in paths:
-        pixels = convert_one(path)
+        pixels = convert_one(path, "--alpha", "drop")
         assert (pixels.dtype == np.uint16) == ("16bit" in path.name), path.name
         if path.name == "pal4rle.bmp":  # Pillow 9 garbles it. This is what Pillow 13 reads.
             assert zlib.crc32(pixels.tobytes()) == 0x288E4371

@@ -35,7 +35,7 @@ HOMES = {
     r"spdlog/|nlohmann/|xxhash": "src/base/",
     r"toml\+\+/": "src/job/",
     r"hdf5|lzf": "src/data/",
-    r"jpeglib|png\.h|zlib|stb|zimg|archive|tiffio|webp/|nifti": "src/convert/",
+    r"jpeglib|png\.h|zlib|stb|zimg|archive|gif_lib|tiffio|pugixml|webp/|nifti": "src/convert/",
     r"oneapi/|omp\.h": "src/engine/cpu/",
     r"mpi\.h": "src/comm/mpi/",
     r"cublas|cudnn|cuda_": "src/engine/cuda/",

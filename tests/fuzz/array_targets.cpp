@@ -59,7 +59,7 @@ void parse_npy(std::string_view input) {
 }
 
 void parse_image(std::string_view input) {
-  const Image image = decode_image(input, 0);
+  const Image image = decode_image(input, {});
   ensure(std::ssize(image.bytes) == image.format.bytes(), "an image has all its pixels");
 }
 

@@ -24,7 +24,7 @@ GROUPS = {
     "simulator_tests": r"test_simulator_.*",
     "tests": r"test_.*|convoy_test_support",
     "core": r"convoy_(base|device|graph|plan|quality|run)",
-    "codecs": r"convoy_(archive|nifti|tiff|webp)",
+    "codecs": r"convoy_(archive|gif|nifti|tiff|webp)",
     "engines": r"convoy_(engine_cpu|comm_mpi|cudnn_plan|cuda|nccl)",
 }
 

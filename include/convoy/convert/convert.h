@@ -19,6 +19,7 @@ struct Preprocessing {
   std::vector<double> spacing;  ///< Of voxels in mm: one value, or depth, height and width.
   std::vector<double> window;   ///< The intensities that become 0 and 1.
   bool z_score = false;
+  std::string alpha = "white";  ///< Or "black", to blend over; or "drop" or "keep" that channel.
 };
 
 /// Columns of a label table, each by its heading or its number from 1; empty: told from the table.

@@ -11,6 +11,8 @@ struct ImageFileOptions {
   Tree preprocessing;  ///< As that dataset records it. May be null.
   int threads = 1;
   bool skip_bad = false;  ///< A file that cannot be used then gets a warning, and a negative label.
+  bool legacy_decoding =
+      false;  ///< Reads files as convoy 0.1.0 did. A record of its own implies it.
 };
 
 /// Each is decoded when it is read. Where the record gives no size or channels, and a file has

@@ -6,7 +6,8 @@
 
 namespace convoy {
 
-/// An 8-bit or 16-bit image of any format that `convert` reads. Throws InputError.
+/// An 8-bit or 16-bit image of any format that `convert` reads, blended over white. Throws
+/// InputError.
 Picture read_picture(const Path& file);
 
 /// The images in a folder and below it, as sorted paths from there. Throws InputError without any.

@@ -1,0 +1,20 @@
+// What becomes of an image's transparency.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "image.h"
+
+namespace convoy {
+
+inline const std::vector<std::string> alpha_rules{"white", "black", "drop", "keep"};
+
+/// Gives an image that has no transparency, by one of these `rule`s:
+///
+///     "white", "black"   Blends it over that background, on the values as they are stored.
+///     "drop"             Leaves the alpha channel out, which shows what transparent pixels hide.
+///     "keep"             Makes alpha a channel like any other.
+Image without_alpha(Image image, std::string_view rule);
+
+}  // namespace convoy
