@@ -21,6 +21,7 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - xxhash
+  - libutf8proc
   - libjpeg-turbo
   - libpng
   - zlib

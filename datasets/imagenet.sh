@@ -17,6 +17,9 @@ if [[ -f $source/LOC_val_solution.csv ]]; then
   cut -d ' ' -f 1 "$source/LOC_val_solution.csv" >"$downloads/imagenet_val.csv"
   flags+=(--labels "$downloads/imagenet_val.csv")
   source=$source/ILSVRC/Data/CLS-LOC
+elif [[ -f $source/val/val_annotations.txt ]] && ! has_flag --labels; then
+  # Each row has a file, its class, and a box.
+  flags+=(--labels "$source/val/val_annotations.txt" --label-column 2)
 fi
 [[ -d $source/train && -d $source/val ]] || die "$source lacks the folder train or val; see --help"
 

@@ -9,7 +9,7 @@ source "$root/tools/conda.sh"
 build_packages=(
   g++ cmake ninja-build ccache openmpi-bin libopenmpi-dev libhdf5-dev libdnnl-dev
   libboost-program-options-dev libspdlog-dev libtomlplusplus-dev nlohmann-json3-dev
-  libxxhash-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev
+  libxxhash-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev libutf8proc-dev
   libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
   libgif-dev libpugixml-dev
 )

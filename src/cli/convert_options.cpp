@@ -41,6 +41,18 @@ std::vector<NamedSplit> splits_in(const Arguments& arguments) {
   return splits;
 }
 
+std::vector<Renaming> renamings_in(const Arguments& arguments) {
+  std::vector<Renaming> renamings;
+  for (const std::string& typed : arguments.all("relabel")) {
+    const size_t sign = typed.rfind('=');
+    if (sign == std::string::npos || sign == 0 || sign + 1 == typed.size()) {
+      throw InputError(cat("--relabel must be OLD=NEW, as in kitten=cat, found '", typed, '\''));
+    }
+    renamings.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return renamings;
+}
+
 }  // namespace
 
 Shape read_size(const Arguments& arguments) {
@@ -53,8 +65,16 @@ std::vector<Option> conversion_flags() {
       {"split", "NAME=PATH", "a source that is one split; may be repeated", true},
       {"labels", "FILE", "a label table, an array of labels, or none; may be repeated", true},
       {"file-column", "COLUMN", "the table's column of file names, by heading or number"},
-      {"label-column", "COLUMN", "its column of labels"},
-      {"group-column", "COLUMN", "its column of groups, such as patients, that stay on one side"},
+      {"label-column", "COLUMN", "its column of labels, or its one-hot columns as A,B,C"},
+      {"group-column", "COLUMN", "its column of groups that stay on one side (default: patients)"},
+      {"blank-label", "LABEL", "the label of images whose cell in that table is empty"},
+      {"label-from-name", "", "a file's name without its number is its label, as in cat.12.jpg"},
+      {"label-pattern", "REGEX", "or the first group of this, as in '^([a-z]+)_'"},
+      {"relabel", "OLD=NEW", "rename a label, or join it to another; may be repeated", true},
+      {"as-classes", "", "accept labels that look like measurements, lists or misspellings"},
+      {"skip-masks", "", "leave out files that look like the images' masks"},
+      {"keep-masks", "", "take such files for ordinary images"},
+      {"encoding", "NAME", "of tables, captions, texts and names that are not UTF-8, such as gbk"},
       {"captions", "FILE", "captions in COCO's JSON; may be repeated", true},
       {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
       {"layout", "AXES", "its axes where the shape does not tell, as in nchw or ndhw"},
@@ -87,6 +107,14 @@ ConvertOptions conversion_in(const Arguments& arguments) {
       .splits = splits_in(arguments),
       .labels = arguments.all("labels"),
       .columns = {text("file-column"), text("label-column"), text("group-column")},
+      .label_rules = {.from_name = arguments.has("label-from-name"),
+                      .pattern = text("label-pattern"),
+                      .blank = text("blank-label"),
+                      .renamings = renamings_in(arguments),
+                      .as_classes = arguments.has("as-classes")},
+      .skip_masks = arguments.has("skip-masks"),
+      .keep_masks = arguments.has("keep-masks"),
+      .encoding = text("encoding"),
       .captions = {captions.begin(), captions.end()},
       .inputs = text("inputs"),
       .layout = lowercase(text("layout")),

@@ -141,6 +141,7 @@ Command predict_command() {
           {{"output,o", "PATH", "a .csv or .h5 file, or a new folder for a PNG each"},
            {"top", "K", "list the K best classes (default: 5, and in CSV a column for each class)"},
            {"classes", "FILE", "the classes' names, one on each line"},
+           {"encoding", "NAME", "that file's encoding, where it is not UTF-8"},
            {"size", "SIZE", "for weights from another tool: what to bring images to"},
            {"batch", "N", "samples at a time on each thread: faster, in more memory"},
            {"skip-bad", "", "go on without files that cannot be used"},

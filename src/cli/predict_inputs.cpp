@@ -174,7 +174,8 @@ PredictInputs open_predict_inputs(std::span<const std::string> operands, Trained
                 operands, without_answers(inputs_for_files(model, arguments), model.job().task),
                 arguments.has("skip-bad"), threads);
   if (arguments.has("classes"))
-    inputs.model.like.classes = read_class_names(arguments.text("classes"));
+    inputs.model.like.classes =
+        read_class_names(arguments.text("classes"), arguments.text_or("encoding", ""));
   return inputs;
 }
 

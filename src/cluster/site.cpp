@@ -33,7 +33,9 @@ Words placeholders_in(const std::string& text) {
 Words read_shell_text(Section& section, const char* key) {
   Words texts = section.texts(key);
   if (contains(join(texts), "\xc2\xa0")) {
-    section.fail_at(key, cat('\'', key, "' holds a no-break space; type its blanks again"));
+    section.fail_at(key, cat('\'', key,
+                             "' holds a no-break space, which a shell does not take for a space; "
+                             "replace it with an ordinary one"));
   }
   return texts;
 }

@@ -5,6 +5,8 @@ convoy_module(convert
           numpy_source.cpp options.cpp partition.cpp pictures.cpp png.cpp preprocess.cpp resize.cpp
           row_reader.cpp source.cpp stream.cpp survey.cpp table_layout.cpp text.cpp transfer.cpp
           utf8.cpp values.cpp jpeg_scan.cpp
+          class_names.cpp image_paths.cpp label_text.cpp mask_files.cpp name_labels.cpp
+          side_text.cpp table_source.cpp
   USES data base
   PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Iconv::Iconv zimg Threads::Threads)
 

@@ -6,6 +6,8 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "file_index.h"
+#include "label_text.h"
+#include "side_text.h"
 
 namespace convoy {
 namespace {
@@ -15,33 +17,88 @@ struct CaptionedImage {
   std::vector<std::string> captions;
 };
 
-/// By id, which is a number in COCO itself and text in some of its kin.
-std::map<std::string, CaptionedImage> read_captions(std::string_view json,
-                                                    const std::string& name) {
-  std::map<std::string, CaptionedImage> images;
-  bool has_captions = false;
-  visit_json_lists(json, name, [&](const std::string& list, const Tree& entry) {
-    if (list == "images") images[to_json(entry.at("id"))].file = entry.at("file_name").text();
-    if (list != "annotations" || !entry.has("caption")) return;
-    has_captions = true;
-    const std::string id = to_json(entry.at("image_id"));
-    std::vector<std::string>& captions = images[id].captions;
-    captions.emplace_back(trim(entry.at("caption").text()));
-    if (std::ssize(captions) <= input_limit::captions_per_image) return;
-    throw InputError(cat(name, ": the image ", id, " is over the limit of ",
-                         input_limit::captions_per_image, " captions; check their image_id"));
-  });
-  if (has_captions) return images;
-  throw InputError(cat(name,
-                       " has no \"annotations\" with a \"caption\"; of COCO's files, give one",
-                       " such as captions_train2014.json"));
+/// An id is a number in COCO itself and text in some of its kin, and 7, 7.0 and "7" are the same.
+std::string id_text(const Tree& id) {
+  if (id.is(Tree::Kind::text)) return id.text();
+  return without_zero_fraction(to_json(id), false);
 }
 
-void apply_captions_file(const std::string& name, Catalogue& catalogue) {
-  const FileIndex index(catalogue, name);
+bool has_text(const Tree& value) {
+  return value.is(Tree::Kind::text) && !trim(value.text()).empty();
+}
+
+/// Collects the entries of a captions file.
+class CaptionsFile {
+ public:
+  CaptionsFile(std::string name, std::string_view json) : name_(std::move(name)) {
+    visit_json_lists(json, name_, [&](const std::string& list, const Tree& entry) {
+      if (list == "images") add_image(entry);
+      if (list == "annotations") add_annotation(entry);
+    });
+    if (annotations_ > std::ssize(problems)) return;
+    throw InputError(cat(name_, " has no \"annotations\" with an \"image_id\" and a \"caption\";",
+                         " of COCO's files, give one such as captions_train2014.json"));
+  }
+
+  std::map<std::string, CaptionedImage> images;  ///< By id.
+  std::vector<std::string> problems;             ///< One for each annotation that is of no use.
+
+ private:
+  void add_image(const Tree& entry) {
+    ++listed_images_;
+    if (entry.get("id").is(Tree::Kind::null) || !has_text(entry.get("file_name"))) {
+      throw InputError(cat(name_, ": entry ", listed_images_,
+                           " of \"images\" needs an \"id\" and a \"file_name\""));
+    }
+    const std::string id = id_text(entry.at("id"));
+    const std::string_view file = trim(entry.at("file_name").text());
+    std::string& known = images[id].file;
+    if (!known.empty() && known != file) {
+      throw InputError(
+          cat(name_, ": ", known, " and ", file, " both have the id ", id, "; give each its own"));
+    }
+    known = file;
+  }
+
+  void add_annotation(const Tree& entry) {
+    ++annotations_;
+    const Tree& caption = entry.get("caption");
+    if (entry.get("image_id").is(Tree::Kind::null)) return add_problem(entry, "\"image_id\"");
+    const std::string id = id_text(entry.at("image_id"));
+    if (!has_text(caption)) {
+      return add_problem(entry, "text as its \"caption\" for the image " + id);
+    }
+    std::vector<std::string>& captions = images[id].captions;
+    captions.emplace_back(trim(caption.text()));
+    if (std::ssize(captions) <= input_limit::captions_per_image) return;
+    throw InputError(cat(name_, ": the image ", id, " is over the limit of ",
+                         input_limit::captions_per_image, " captions; check their image_id"));
+  }
+
+  void add_problem(const Tree& entry, const std::string& lack) {
+    const std::string annotation = entry.has("id")
+                                       ? "the annotation with the id " + id_text(entry.at("id"))
+                                       : cat("entry ", annotations_, " of \"annotations\"");
+    problems.push_back(cat(name_, ": ", annotation, " has no ", lack));
+  }
+
+  std::string name_;
+  int64_t listed_images_ = 0;
+  int64_t annotations_ = 0;
+};
+
+void apply_captions_file(const std::string& name, const ConvertOptions& options,
+                         Catalogue& catalogue) {
+  CaptionsFile file(name, use_side_text(name, options.encoding, catalogue));
+  if (!file.problems.empty() && !options.skip_bad) {
+    throw InputError(file.problems.front() +
+                     "; correct it, or leave such annotations out with --skip-bad");
+  }
+  std::ranges::move(file.problems, std::back_inserter(catalogue.skipped));
+  const FileIndex index = FileIndex(catalogue).for_listing(name);
   std::vector<std::string> absent;
   const size_t before = catalogue.captions.size();
-  for (auto& [id, image] : read_captions(catalogue.use_side_file(name), name)) {
+  for (auto& [id, image] : file.images) {
     const std::vector<size_t> items = index.find(image.file);
     if (items.empty()) absent.push_back(image.file.empty() ? "id " + id : image.file);
     if (items.empty() || image.captions.empty()) continue;
@@ -66,12 +123,12 @@ void apply_captions_file(const std::string& name, Catalogue& catalogue) {
 
 }  // namespace
 
-void apply_captions(const std::vector<Path>& files, Catalogue& catalogue) {
-  for (const Path& file : files) apply_captions_file(file, catalogue);
+void apply_captions(const ConvertOptions& options, Catalogue& catalogue) {
+  if (options.captions.empty()) return;
+  for (const Path& file : options.captions) apply_captions_file(file, options, catalogue);
   std::vector<std::string> without;
   for (const Item& item : catalogue.items) {
-    if (!files.empty() && !item.is_left_out && item.captions == no_name)
-      without.push_back(item.name());
+    if (!item.is_left_out && item.captions == no_name) without.push_back(item.name());
   }
   if (without.empty()) return;
   log_warning(cat("kept images that have no captions (", without.size(), "): ", some_of(without)));

@@ -5,30 +5,14 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
-#include "convoy/base/units.h"
+#include "convoy/data/unicode.h"
 
 namespace convoy {
-namespace {
-
-std::string read_side_file(Stream& stream) {
-  std::optional<std::string> content = stream.read_whole(input_limit::side_file_bytes);
-  if (content) return std::move(*content);
-  throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
-                       " for labels or captions; keep only those of these images"));
-}
-
-}  // namespace
-
-std::string SideFile::read() const {
-  return read_side_file(*files->open(index));
-}
 
 int32_t Names::add(std::string_view name) {
-  const auto found = numbers_.find(name);
-  if (found != numbers_.end()) return found->second;
-  numbers_.emplace(name, size());
-  names_.emplace_back(name);
-  return size() - 1;
+  const auto [entry, is_new] = numbers_.try_emplace(normal_form(name), size());
+  if (is_new) names_.push_back(entry->first);
+  return entry->second;
 }
 
 void Catalogue::skip(Item& item, const std::string& cause) {
@@ -36,26 +20,11 @@ void Catalogue::skip(Item& item, const std::string& cause) {
   skipped.push_back(cat(item.name(), ": ", cause));
 }
 
-std::string Catalogue::use_side_file(const std::string& name) {
-  std::error_code absent;
-  const bool is_on_disk = std::filesystem::exists(name, absent);
-  std::vector<SideFile*> found;
-  for (SideFile& file : side_files) {
-    const bool is_meant =
-        is_on_disk ? std::filesystem::equivalent(name, file.files->name_of(file.index), absent)
-                   : ('/' + file.path()).ends_with('/' + name);
-    if (is_meant) found.push_back(&file);
-    file.is_used = file.is_used || is_meant;
-  }
-  if (!is_on_disk && found.size() > 1) {
-    throw InputError(cat(name, " could be ", found[0]->path(), " or ", found[1]->path(),
-                         "; give its folder too"));
-  }
-  try {
-    return is_on_disk || found.empty() ? read_side_file(*open_stream(name)) : found[0]->read();
-  } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", name, ": ", error.what()));
-  }
+void Catalogue::refuse_or_skip(Item& item, bool skip_bad, const std::string& cause,
+                               const char* fix) {
+  if (skip_bad) return skip(item, cause);
+  throw InputError(cat("cannot convert ", item.name(), ": ", cause, "; ", fix,
+                       ", or leave such images out with --skip-bad"));
 }
 
 void Catalogue::add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,

@@ -13,7 +13,7 @@
 
 namespace convoy {
 
-/// Numbers texts as they come, so that an item need not hold copies.
+/// Numbers texts as they come, so that an item need not hold copies. It keeps their normal form.
 class Names {
  public:
   int32_t add(std::string_view name);
@@ -66,10 +66,10 @@ struct SideFile {
   bool is_used = false;
 
   const std::string& path() const { return files->entries()[index].path; }
-
-  /// Throws InputError with only the cause.
-  std::string read() const;
 };
+
+/// Where a table first has each class or group, by its number: "labels.csv:7".
+using TablePlaces = std::map<int32_t, std::string>;
 
 struct Catalogue {
   std::vector<std::unique_ptr<FileSet>> file_sets;
@@ -79,6 +79,8 @@ struct Catalogue {
   Names splits;
   Names classes;
   Names groups;
+  TablePlaces class_places;
+  TablePlaces group_places;
   std::vector<std::vector<std::string>> captions;
 
   std::set<std::string> kinds;         ///< Of the sources; recorded in the output.
@@ -91,9 +93,8 @@ struct Catalogue {
   /// Leaves it out, and lists it.
   void skip(Item& item, const std::string& cause);
 
-  /// The content of the file of that name, or else of the one side file whose path ends so. Throws
-  /// InputError.
-  std::string use_side_file(const std::string& name);
+  /// Skips it with `skip_bad`, and else throws InputError.
+  void refuse_or_skip(Item& item, bool skip_bad, const std::string& cause, const char* fix);
 
   /// Adds a reader's rows from 0 on, with one of the `labels` each, or none.
   void add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,

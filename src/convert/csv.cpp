@@ -26,6 +26,20 @@ std::string take_quoted(std::string_view& text, int64_t& line) {
   return cell;
 }
 
+/// Also without what pasting and joining files leave unseen: no-break, ideographic and zero-width
+/// spaces, and byte-order marks.
+std::string_view trimmed_cell(std::string_view cell) {
+  for (size_t before = SIZE_MAX; cell.size() < before;) {
+    before = cell.size();
+    cell = trim(cell);
+    for (const std::string_view blank : {"\u00a0", "\u3000", "\u200b", "\ufeff"}) {
+      if (cell.starts_with(blank)) cell.remove_prefix(blank.size());
+      if (cell.ends_with(blank)) cell.remove_suffix(blank.size());
+    }
+  }
+  return cell;
+}
+
 std::string take_cell(std::string_view& text, char delimiter, int64_t& line) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   std::string cell;
@@ -37,7 +51,7 @@ std::string take_cell(std::string_view& text, char delimiter, int64_t& line) {
   const size_t length = std::min(text.find_first_of(ends), text.size());
   cell += text.substr(0, length);
   text.remove_prefix(length);
-  return std::string(trim(cell));
+  return std::string(trimmed_cell(cell));
 }
 
 }  // namespace

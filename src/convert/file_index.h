@@ -7,23 +7,30 @@
 
 namespace convoy {
 
-/// In lower case, and for a number without its leading zeros, which spreadsheets drop.
+/// In folded form, with single spaces, and for a number without its leading zeros, which
+/// spreadsheets drop.
 std::string plain_spelling(const std::string& name);
 
+/// Copies share the index, and are cheap.
 class FileIndex {
  public:
-  /// `listing` is the name of the file that the names come from. If that speaks of a split, as
-  /// "val_labels.csv" does, that split's images win a tie.
-  FileIndex(const Catalogue& catalogue, std::string_view listing);
+  explicit FileIndex(const Catalogue& catalogue);
 
-  /// The items that fit best; several where the name is ambiguous. It may differ in letter case and
-  /// slashes, lack the extension and a number's leading zeros, and have more or fewer folders.
+  /// For the names in the file `listing`. If that speaks of a split, as "val_labels.csv" does, that
+  /// split's images win a tie.
+  FileIndex for_listing(std::string_view listing) const;
+
+  /// The items that fit best; several where the name is ambiguous. It may differ in letter case,
+  /// slashes and normal form, lack the extension and a number's leading zeros, and have more or
+  /// fewer folders.
   std::vector<size_t> find(std::string_view name) const;
 
  private:
-  const std::vector<Item>& items_;
+  using ItemsByKey = std::unordered_map<std::string, std::vector<size_t>>;
+
+  const Catalogue& catalogue_;
   std::set<int32_t> own_splits_;
-  std::unordered_map<std::string, std::vector<size_t>> by_key_;
+  std::shared_ptr<ItemsByKey> by_key_ = std::make_shared<ItemsByKey>();
 };
 
 }  // namespace convoy

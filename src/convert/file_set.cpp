@@ -3,6 +3,7 @@
 #include <dirent.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 
@@ -115,8 +116,31 @@ std::unique_ptr<FileSet> open_archive(const Path& archive) {
   return reinterpret_cast<ArchiveOpener (*)()>(load_plugin("archive", "libarchive"))()(archive);
 }
 
+bool starts_archive(std::string_view start) {
+  using namespace std::string_view_literals;
+  constexpr std::array zip_xz_bzip2_zstd{"PK\3\4"sv, "PK\5\6"sv, "\xfd\x37zXZ"sv, "BZh91AY"sv,
+                                         "\x28\xb5\x2f\xfd"sv};
+  constexpr size_t tar_offset = 257;
+  const auto starts = [&](std::string_view signature) { return start.starts_with(signature); };
+  return std::ranges::any_of(zip_xz_bzip2_zstd, starts) ||
+         (start.size() > tar_offset && start.substr(tar_offset).starts_with("ustar") &&
+          contains(start, "\0"sv));
+}
+
 bool is_hidden_name(std::string_view name) {
-  return name.starts_with('.') || name == "__MACOSX";
+  constexpr auto litter = std::to_array<std::string_view>(
+      {// macOS
+       "__macosx", "icon\r", "network trash folder", "temporary items",
+       // Windows
+       "$recycle.bin", "system volume information", "thumbs.db", "ehthumbs.db", "desktop.ini",
+       // Synology, QNAP and NetApp
+       "@eadir", "@tmp", "#recycle", "#snapshot", "@recycle", "@recently-snapshot", "@__thumb",
+       "~snapshot",
+       // Linux, Python and tar
+       "lost+found", "__pycache__", "paxheader"});
+  // "~$labels.csv" is Office's lock, and WSL copies a download's mark as a file of its own.
+  return name.starts_with('.') || name.starts_with("~$") || name.starts_with("PaxHeaders.") ||
+         name.ends_with(":Zone.Identifier") || std::ranges::count(litter, lowercase(name)) > 0;
 }
 
 std::string_view base_name(std::string_view path) {

@@ -1,5 +1,4 @@
-// The files of a folder or an archive. Hidden ones and __MACOSX are passed over, and links are
-// followed.
+// The files of a folder or an archive. Hidden ones are passed over, and links are followed.
 #pragma once
 
 #include <memory>
@@ -42,6 +41,10 @@ std::unique_ptr<FileSet> open_folder(const Path& folder);
 std::unique_ptr<FileSet> open_archive(const Path& archive);
 std::unique_ptr<FileSet> open_files(const std::vector<Path>& files);
 
+/// Whether a file starts as a zip or tar archive does, or as a tar that is packed but not by gzip.
+bool starts_archive(std::string_view start);
+
+/// Also what operating systems, file servers and office programs leave among people's files.
 bool is_hidden_name(std::string_view name);
 
 /// The last part of a path.

@@ -6,19 +6,26 @@
 #include "convoy/base/log.h"
 #include "convoy/base/text.h"
 #include "convoy/data/names.h"
-#include "utf8.h"
+#include "convoy/data/unicode.h"
 
 namespace convoy {
 namespace {
 
+/// The Medical Segmentation Decathlon and nnU-Net abbreviate their splits.
+std::string split_name_of(const FolderTree& folder) {
+  if (folder.name == "imagesTr") return "train";
+  return folder.name == "imagesTs" ? "test" : folder.name;
+}
+
 bool is_named_like_split(const FolderTree& folder) {
-  return is_split_name(folder.name);
+  return is_split_name(split_name_of(folder));
 }
 
 /// Whether its folders could be classes. A lone `images` folder only holds its parent's images.
 bool is_subdivided(const FolderTree& folder) {
-  if (folder.folders.size() == 1) return lowercase(folder.folders[0].name) != "images";
-  return !folder.folders.empty();
+  if (folder.folders.size() != 1) return !folder.folders.empty();
+  const std::set<std::string> holders{"images", "image", "imgs", "img", "jpegimages"};
+  return !holders.contains(lowercase(folder.folders[0].name));
 }
 
 void append_to(std::vector<size_t>& all, const std::vector<size_t>& more) {
@@ -64,11 +71,13 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t
   for (const FolderTree& folder : top.folders) {
     if (!is_named_like_split(folder) || !is_subdivided(content_of(folder))) continue;
     ++evident_splits;
-    for (const FolderTree& child : content_of(folder).folders) classes.insert(child.name);
+    for (const FolderTree& child : content_of(folder).folders)
+      classes.insert(folded_form(child.name));
   }
   const auto has_classes = [&](const FolderTree& folder) {
-    return std::ranges::any_of(
-        folder.folders, [&](const FolderTree& child) { return classes.contains(child.name); });
+    return std::ranges::any_of(folder.folders, [&](const FolderTree& child) {
+      return classes.contains(folded_form(child.name));
+    });
   };
   const auto is_split = [&](const FolderTree& folder) {
     return is_named_like_split(folder) || has_classes(folder);
@@ -84,7 +93,7 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t
     const FolderTree& content = content_of(folder);
     if (is_split(folder)) {
       splits.push_back(
-          {as_utf8(folder.name), &content, is_subdivided(content) || has_classes(content)});
+          {split_name_of(folder), &content, is_subdivided(content) || has_classes(content)});
     } else {
       append_to(outside, folder.all_images());
     }
@@ -92,10 +101,9 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t
   return splits;
 }
 
-FolderTree& folder_named(FolderTree& parent, std::string_view name) {
-  const auto place = std::ranges::lower_bound(parent.folders, name, {}, &FolderTree::name);
-  if (place != parent.folders.end() && place->name == name) return *place;
-  return *parent.folders.insert(place, {std::string(name)});
+void sort_folders(FolderTree& parent) {
+  std::ranges::sort(parent.folders, {}, &FolderTree::name);
+  for (FolderTree& folder : parent.folders) sort_folders(folder);
 }
 
 }  // namespace
@@ -106,18 +114,28 @@ std::vector<size_t> FolderTree::all_images() const {
   return all;
 }
 
-FolderTree tree_of_images(const FileSet& files) {
+FolderTree tree_of_images(const std::vector<std::string>& paths) {
+  std::vector<size_t> order;
+  for (size_t index = 0; index < paths.size(); ++index) {
+    if (!paths[index].empty()) order.push_back(index);
+  }
+  // Sorted paths keep each folder's files together, so a folder is either the last or a new one.
+  std::ranges::stable_sort(
+      order, {}, [&](size_t index) -> auto& { return paths[index]; });
   FolderTree top;
-  for (size_t index = 0; index < files.entries().size(); ++index) {
-    if (!files.entries()[index].is_image) continue;
+  for (const size_t index : order) {
     FolderTree* folder = &top;
-    std::string_view path = files.entries()[index].path;
+    std::string_view path = paths[index];
     for (size_t end = path.find('/'); end != std::string::npos; end = path.find('/')) {
-      folder = &folder_named(*folder, path.substr(0, end));
+      std::vector<FolderTree>& folders = folder->folders;
+      const std::string_view name = path.substr(0, end);
+      if (folders.empty() || folders.back().name != name) folders.push_back({std::string(name)});
+      folder = &folders.back();
       path.remove_prefix(end + 1);
     }
     folder->images.push_back(index);
   }
+  sort_folders(top);
   return top;
 }
 

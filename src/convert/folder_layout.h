@@ -17,7 +17,8 @@ struct FolderTree {
   std::vector<size_t> all_images() const;
 };
 
-FolderTree tree_of_images(const FileSet& files);
+/// Of the `paths` that are not empty, one for each of a file set's entries.
+FolderTree tree_of_images(const std::vector<std::string>& paths);
 
 struct SplitFolder {
   std::string name;

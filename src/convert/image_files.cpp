@@ -139,11 +139,13 @@ std::string name_as_text(const Path& file) {
   return as_utf8(file.string());
 }
 
-std::vector<std::string> read_class_names(const Path& file) {
+std::vector<std::string> read_class_names(const Path& file, const std::string& encoding) {
+  check_encoding(encoding);
   const std::string bytes = read_file(file, input_limit::list_file_bytes);
   std::vector<std::string> names;
   try {
-    for (const std::string& line : split(decoded_text(bytes), '\n')) names.emplace_back(trim(line));
+    for (const std::string& line : split(decoded_text(bytes, encoding), '\n'))
+      names.emplace_back(trim(line));
   } catch (const InputError& error) {
     throw InputError(cat("cannot read ", file, ": ", error.what()));
   }

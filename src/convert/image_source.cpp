@@ -1,11 +1,14 @@
 // A file for each image or volume, in a folder or an archive.
 #include <algorithm>
+#include <utility>
 
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "folder_layout.h"
+#include "image_paths.h"
+#include "mask_files.h"
+#include "side_text.h"
 #include "source.h"
-#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -38,48 +41,73 @@ class FileReader final : public Reader {
   std::string last_content_;
 };
 
-void add_split_folder(const SplitFolder& split, const FileSet& files, Catalogue& catalogue) {
+void add_split_folder(const SplitFolder& split, const std::vector<std::string>& paths,
+                      Catalogue& catalogue) {
   const auto add = [&, number = catalogue.splits.add(split.name)](const std::vector<size_t>& images,
                                                                   int32_t label) {
     for (const size_t index : images) {
       catalogue.items.push_back({.reader = catalogue.readers.back().get(),
                                  .position = static_cast<int64_t>(index),
-                                 .file = as_utf8(files.entries()[index].path),
+                                 .file = paths[index],
                                  .split = number,
                                  .label = label});
     }
   };
   add(split.folder->images, no_name);
   for (const FolderTree& folder : split.folder->folders) {
-    add(folder.all_images(),
-        split.labelled ? catalogue.classes.add(as_utf8(folder.name)) : no_name);
+    add(folder.all_images(), split.labelled ? catalogue.classes.add(folder.name) : no_name);
   }
 }
 
-[[noreturn]] void refuse_without_images(const FileSet& files, const Path& source) {
+[[noreturn]] void refuse_without_images(FileSet& files, const Path& source) {
   std::vector<std::string> names;
   for (const FileEntry& entry : files.entries()) names.push_back(entry.path);
   if (names.empty()) throw InputError(cat(source, " holds no images, nor any other file"));
+  const auto table = std::ranges::find_if(names, is_table_name);
+  if (table != names.end()) {
+    const size_t index = table - names.begin();
+    refuse_table_of_pixels(files.name_of(index), [&] { return files.open(index); });
+  }
   throw InputError(cat(source, " holds no images, only ", some_of(names), "; if the data is in one",
                        " of these, name that file, or each with --split NAME=FILE"));
 }
 
+/// Empties the paths of masks, or refuses them.
+void leave_out_masks(std::vector<std::string>& paths, const Path& source,
+                     const ConvertOptions& options) {
+  if (options.keep_masks) return;
+  std::vector<std::string> masks;
+  for (const size_t index : find_masks(tree_of_images(paths), paths))
+    masks.push_back(std::exchange(paths[index], ""));
+  std::ranges::sort(masks);
+  if (masks.empty() || options.skip_masks) return report_left_out("masks", masks);
+  throw InputError(
+      cat(source, " seems to hold segmentation masks beside their images (", masks.size(),
+          "): ", some_of(masks), ". convert does not store masks, and would take them for more",
+          " samples. Give --skip-masks to convert the images alone, or --keep-masks if these are",
+          " ordinary images and their folders are classes. For segmentation, write `masks` with",
+          " h5py (see docs/datasets.md)"));
+}
+
 }  // namespace
 
-void add_image_files(FileSet& files, const Path& source, bool is_one_split, Catalogue& catalogue) {
-  const FolderTree top = tree_of_images(files);
-  if (top.images.empty() && top.folders.empty()) refuse_without_images(files, source);
-  const FolderLayout layout = find_layout(top, files.is_archive(), is_one_split);
+void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                     Catalogue& catalogue) {
+  std::vector<std::string> paths = image_paths(files, source.source, options.encoding);
+  leave_out_masks(paths, source.source, options);
+  const FolderTree top = tree_of_images(paths);
+  if (top.images.empty() && top.folders.empty()) refuse_without_images(files, source.source);
+  const FolderLayout layout = find_layout(top, files.is_archive(), !source.name.empty());
 
   catalogue.kinds.insert("image files");
   catalogue.readers.push_back(std::make_unique<FileReader>(files));
   const int64_t first = std::ssize(catalogue.items);
-  for (const SplitFolder& split : layout.splits) add_split_folder(split, files, catalogue);
+  for (const SplitFolder& split : layout.splits) add_split_folder(split, paths, catalogue);
   std::sort(catalogue.items.begin() + first, catalogue.items.end(),
             [](const Item& a, const Item& b) { return a.position < b.position; });
 
   std::vector<std::string> outside;
-  for (const size_t index : layout.outside) outside.push_back(files.entries()[index].path);
+  for (const size_t index : layout.outside) outside.push_back(paths[index]);
   report_left_out("images that are in no split or class folder", outside);
   for (size_t index = 0; index < files.entries().size(); ++index) {
     if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});

@@ -1,13 +1,12 @@
 #include "label_table.h"
 
 #include <algorithm>
-#include <array>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/data/names.h"
+#include "side_text.h"
 #include "table_layout.h"
-#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -29,63 +28,49 @@ auto in_table(const std::string& name, const Use& use) {
   }
 }
 
-Table read_table(const std::string& name, Catalogue& catalogue) {
-  const std::string bytes = catalogue.use_side_file(name);
-  return in_table(name, [&] {
-    if (bytes.starts_with("PK\3\4")) throw InputError("it is a workbook; save it as CSV");
-    if (bytes.starts_with("\x93NUMPY")) {
-      throw InputError("it is an array, and labels only a NumPy array with as many images");
-    }
-    return Table{name, decoded_text(bytes)};
-  });
+/// The side files that are named like tables. Of a packed table that lies beside its unpacked copy,
+/// only that copy.
+std::vector<SideFile*> possible_tables(Catalogue& catalogue) {
+  std::set<std::string_view> paths;
+  for (const SideFile& file : catalogue.side_files) paths.insert(file.path());
+  std::vector<SideFile*> files;
+  for (SideFile& file : catalogue.side_files) {
+    const std::string_view unpacked = unpacked_name(file.path());
+    const bool is_copy = unpacked != file.path() && paths.contains(unpacked);
+    // A competition's sample submission has made-up labels.
+    const bool is_made_up = contains(lowercase(base_name(unpacked)), "submission");
+    if (is_table_name(file.path()) && !is_copy && !is_made_up) files.push_back(&file);
+  }
+  return files;
 }
 
-bool may_be_table(const std::string& path) {
-  const std::string name = lowercase(base_name(path));
-  // A competition's sample submission has made-up labels.
-  if (contains(name, "submission")) return false;
-  return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with("_annotations.txt");
-}
-
-std::vector<Table> tables_among_images(Catalogue& catalogue) {
+std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& catalogue) {
   const auto is_unlabelled = [](const Item& item) { return item.label == no_name; };
-  if (std::ranges::none_of(catalogue.items, is_unlabelled)) return {};
+  const std::vector<SideFile*> files = possible_tables(catalogue);
+  if (files.empty() || std::ranges::none_of(catalogue.items, is_unlabelled)) return {};
+  const FileIndex images(catalogue);
   std::vector<Table> tables;
   std::vector<std::string> names;
-  for (SideFile& file : catalogue.side_files) {
-    if (!may_be_table(file.path())) continue;
-    Table table{file.files->name_of(file.index)};
+  for (SideFile* file : files) {
+    Table table{file->files->name_of(file->index), read_side_text(*file, encoding)};
     const std::optional<size_t> first = in_table(table.name, [&] {
-      table.text = decoded_text(file.read());
-      return first_named_image(table.text, FileIndex(catalogue, file.path()));
+      return first_named_image(table.text, images.for_listing(file->path()));
     });
     if (!first || !is_unlabelled(catalogue.items[*first])) continue;
-    file.is_used = true;
-    names.push_back(table.name = file.path());
+    file->is_used = true;
+    names.push_back(table.name = file->path());
     tables.push_back(std::move(table));
   }
   if (tables.size() < 2 || std::ranges::all_of(tables, &Table::is_named_like_split)) return tables;
-  throw InputError(cat("several tables could hold the labels: ", join(names),
+  throw InputError(cat("several tables could hold the labels: ", some_of(names),
                        "; choose with --labels FILE, or give --labels none"));
-}
-
-/// pandas writes whole numbers as "1.0" once a column has had a gap.
-std::string_view without_zero_fraction(std::string_view cell) {
-  const size_t point = cell.find_first_not_of("0123456789");
-  const bool is_whole = point > 0 && point != std::string::npos && cell[point] == '.' &&
-                        point + 1 < cell.size() && cell.find_last_not_of('0') == point;
-  return is_whole ? cell.substr(0, point) : cell;
-}
-
-/// As R, pandas, spreadsheets and databases write it.
-bool is_missing_value(std::string_view cell) {
-  constexpr std::array marks{"", "NA", "N/A", "n/a", "#N/A", "<NA>", "nan", "NaN", "NULL"};
-  return std::ranges::count(marks, cell) > 0;
 }
 
 struct ParsedTable {
   FileIndex images;
   TableLayout layout;
+
+  bool states_labels() const { return layout.has_label_heading() || !layout.one_hot.empty(); }
 };
 
 /// Where one table heads its labels as such, a table that does not has none, whatever else it has.
@@ -93,18 +78,18 @@ std::vector<ParsedTable> parse_tables(const std::vector<Table>& tables, const Ta
                                       const Catalogue& catalogue) {
   std::vector<ParsedTable> parsed;
   parsed.reserve(tables.size());
+  const FileIndex all_images(catalogue);
   for (const Table& table : tables) {
-    FileIndex images(catalogue, table.name);
+    FileIndex images = all_images.for_listing(table.name);
     TableLayout layout =
         in_table(table.name, [&] { return find_table_layout(table.text, asked, images); });
     parsed.push_back({std::move(images), std::move(layout)});
   }
-  if (!asked.label.empty() ||
-      std::ranges::none_of(parsed, &TableLayout::has_label_heading, &ParsedTable::layout)) {
+  if (!asked.label.empty() || std::ranges::none_of(parsed, &ParsedTable::states_labels)) {
     return parsed;
   }
-  for (auto& [images, layout] : parsed) {
-    if (!layout.headings.cells.empty() && !layout.has_label_heading()) layout.label.reset();
+  for (ParsedTable& each : parsed) {
+    if (!each.layout.headings.cells.empty() && !each.states_labels()) each.layout.label.reset();
   }
   return parsed;
 }
@@ -115,7 +100,8 @@ struct Entry {
   int32_t group = no_name;
   int32_t split = no_name;
   std::string place;  ///< "labels.csv:7".
-  std::string gap;    ///< What the row lacks, if anything.
+  bool lacks_label = false;
+  bool lacks_group = false;
 };
 
 class Labeller {
@@ -127,6 +113,7 @@ class Labeller {
   void read(const Table& table, const ParsedTable& parsed, const std::string& split) {
     const auto& [images, layout] = parsed;
     report(table, layout);
+    require_settled_groups(table, layout);
     for (const Record& row : layout.rows) {
       Entry entry = entry_of(row, layout, table.name);
       if (!layout.split && !split.empty()) entry.split = catalogue_.splits.add(split);
@@ -148,8 +135,6 @@ class Labeller {
       }
     }
     catalogue_.pads_class_numbers = true;
-    require_one_spelling(catalogue_.classes, &Entry::label, "labels");
-    require_one_spelling(catalogue_.groups, &Entry::group, "groups");
   }
 
  private:
@@ -157,26 +142,42 @@ class Labeller {
     std::string text =
         cat(table.name, ": the images are in column ", layout.column_name(layout.file));
     if (layout.label) text += ", the labels in " + layout.column_name(*layout.label);
+    if (!layout.one_hot.empty())
+      text += ", one-hot labels in " + layout.column_names(layout.one_hot);
     if (layout.group) text += ", the groups in " + layout.column_name(*layout.group);
     if (layout.split) text += ", the splits in " + layout.column_name(*layout.split);
-    log_info(text + (layout.label ? "" : "; it has no labels"));
+    log_info(text + (layout.has_labels() ? "" : "; it has no labels"));
+  }
+
+  /// A column headed "group" may hold what must stay together, or "control" and "treated".
+  void require_settled_groups(const Table& table, const TableLayout& layout) const {
     const std::optional<size_t> group = layout.likely_group();
-    if (!group || layout.group || group == layout.label || !options_.partition.is_asked()) return;
-    log_warning(cat("column ", layout.column_name(*group), " is not kept on one side of the split;",
-                    " for that, give --group-column ", *group + 1));
+    if (!group || layout.group || group == layout.label || !options_.partition.is_asked() ||
+        !options_.columns.group.empty()) {
+      return;
+    }
+    throw InputError(cat(table.name, ": column ", layout.column_name(*group), " may name groups",
+                         " that must stay on one side of the split. If so, give --group-column ",
+                         *group + 1, ", and if not, --group-column none"));
   }
 
   Entry entry_of(const Record& row, const TableLayout& layout, const std::string& table) {
     Entry entry{.place = cat(table, ':', row.line)};
-    const auto number_in = [&](Names& names, std::optional<size_t> column, const char* what) {
-      if (!column) return no_name;
-      const std::string_view cell = row.cell(*column);
-      if (!is_missing_value(cell)) return names.add(without_zero_fraction(cell));
-      entry.gap = what;
-      return no_name;
+    const auto number_of = [&](const std::string& name, Names& names, TablePlaces& places) {
+      return name.empty() ? no_name : places.try_emplace(names.add(name), entry.place).first->first;
     };
-    entry.label = number_in(catalogue_.classes, layout.label, "label");
-    entry.group = number_in(catalogue_.groups, layout.group, "group");
+    if (layout.has_labels()) {
+      const std::string label = layout.label_of(row);
+      entry.label = number_of(label.empty() ? options_.label_rules.blank : label,
+                              catalogue_.classes, catalogue_.class_places);
+      entry.lacks_label = entry.label == no_name;
+    }
+    if (layout.group) {
+      entry.group =
+          number_of(layout.value(row, *layout.group), catalogue_.groups, catalogue_.group_places);
+      const bool needs_groups = options_.partition.is_asked() || !options_.columns.group.empty();
+      entry.lacks_group = entry.group == no_name && needs_groups;
+    }
     if (layout.split) entry.split = catalogue_.splits.add(lowercase(row.cell(*layout.split)));
     return entry;
   }
@@ -196,12 +197,18 @@ class Labeller {
     if (first.label == entry.label && first.group == entry.group && first.split == entry.split)
       return;
     throw InputError(cat(first.place, " and ", entry.place, " disagree about ",
-                         catalogue_.items[items[0]].name(), "; keep one of them"));
+                         catalogue_.items[items[0]].name(),
+                         "; keep one of them, since an image has one class, group and split"));
   }
 
   void apply(const Entry& entry, Item& item) {
-    if (!entry.gap.empty()) {
-      return refuse_or_skip(item, cat(entry.place, " gives it no ", entry.gap), "fill that in");
+    if (entry.lacks_label) {
+      return refuse_or_skip(item, entry.place + " gives it no label",
+                            "fill that in, name the label of empty cells with --blank-label");
+    }
+    if (entry.lacks_group) {
+      return refuse_or_skip(item, entry.place + " gives it no group",
+                            "fill that in, give --group-column none");
     }
     if (entry.label != no_name) item.label = entry.label;
     if (entry.split != no_name) item.split = entry.split;
@@ -209,29 +216,7 @@ class Labeller {
   }
 
   void refuse_or_skip(Item& item, const std::string& cause, const char* fix) {
-    if (options_.skip_bad) return catalogue_.skip(item, cause);
-    throw InputError(
-        cat("cannot convert ", item.name(), ": ", cause, "; ", fix, ", or give --skip-bad"));
-  }
-
-  /// "labels.csv:7: " for a row with that `number`, or nothing where only a folder has it.
-  std::string place_of(int32_t Entry::*field, int32_t number) const {
-    for (const auto& [item, entry] : entries_) {
-      if (entry.*field == number) return entry.place + ": ";
-    }
-    return "";
-  }
-
-  void require_one_spelling(const Names& names, int32_t Entry::*field, const char* what) const {
-    std::map<std::string, std::string> spellings;
-    for (int32_t number = 0; number < names.size(); ++number) {
-      const auto [first, is_new] = spellings.emplace(plain_spelling(names[number]), names[number]);
-      if (is_new) continue;
-      throw InputError(cat(place_of(field, number), "the ", what, " '", first->second, "' and '",
-                           names[number],
-                           "' differ only in letter case or leading zeros; spell them alike, or "
-                           "else further apart"));
-    }
+    catalogue_.refuse_or_skip(item, options_.skip_bad, cause, fix);
   }
 
   const ConvertOptions& options_;
@@ -248,18 +233,20 @@ void drop_labels(Catalogue& catalogue) {
 
 void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   std::vector<Table> tables;
-  if (options.labels.empty()) tables = tables_among_images(catalogue);
+  if (options.labels.empty()) tables = tables_among_images(options.encoding, catalogue);
   for (const std::string& name : options.labels) {
     if (name == "none") {
       drop_labels(catalogue);
     } else if (!catalogue.used_labels.contains(name)) {
-      tables.push_back(read_table(name, catalogue));
+      tables.push_back({name, use_side_text(name, options.encoding, catalogue)});
     }
   }
   if (tables.empty()) {
     const TableColumns& columns = options.columns;
-    if (columns.file.empty() && columns.label.empty() && columns.group.empty()) return;
-    throw InputError("a column is chosen, but there is no label table; name it with --labels FILE");
+    if (cat(columns.file, columns.label, columns.group, options.label_rules.blank).empty()) return;
+    throw InputError(
+        "a column or --blank-label is given, but there is no label table; name it with --labels"
+        " FILE");
   }
   const bool tables_are_splits = tables.size() > 1 && catalogue.splits.size() == 1 &&
                                  std::ranges::all_of(tables, &Table::is_named_like_split);

@@ -6,7 +6,9 @@
 #include "arrangement.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "name_labels.h"
 #include "source.h"
+#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -65,6 +67,9 @@ void check_text_options(const ConvertOptions& options) {
       {"--window", !steps.window.empty()},
       {"--z-score", steps.z_score},
       {"--labels", !options.labels.empty()},
+      {"--label-from-name", options.label_rules.from_name},
+      {"--label-pattern", !options.label_rules.pattern.empty()},
+      {"--relabel", !options.label_rules.renamings.empty()},
       {"--captions", !options.captions.empty()},
       {"--inputs", !options.inputs.empty()},
       {"--layout", !options.layout.empty()},
@@ -83,9 +88,9 @@ void check_sources(const ConvertOptions& options) {
   const std::vector<NamedSplit> sources = sources_of(options);
   require(!sources.empty(), "there is nothing to convert; give a SOURCE, or --split NAME=PATH");
   for (const NamedSplit& split : options.splits) check_split_name(split.name);
-  const bool is_text = is_text_source(sources.front().source);
+  const bool is_text = is_text_source(sources.front().source, options.encoding);
   for (const NamedSplit& each : sources) {
-    require(is_text_source(each.source) == is_text,
+    require(is_text_source(each.source, options.encoding) == is_text,
             cat("of ", sources.front().source, " and ", each.source,
                 ", only one is text; convert it on its own"));
     std::error_code absent;
@@ -115,6 +120,10 @@ void check_conversion(const ConvertOptions& options) {
   check_partition(options.partition);
   require(options.threads >= 1 && options.threads <= max_threads,
           cat("--threads must be from 1 to ", max_threads, ", but is ", options.threads));
+  check_encoding(options.encoding);
+  check_label_pattern(options.label_rules.pattern);
+  require(!options.skip_masks || !options.keep_masks,
+          "--skip-masks and --keep-masks contradict each other; leave out one of them");
   check_output(options);
   check_sources(options);
 }

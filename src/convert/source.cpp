@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "captions.h"
+#include "class_names.h"
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "label_table.h"
+#include "name_labels.h"
+#include "side_text.h"
+#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -19,15 +23,7 @@ bool has_at(std::string_view start, size_t offset, std::string_view signature) {
   return start.size() > offset && start.substr(offset).starts_with(signature);
 }
 
-bool starts_archive(std::string_view start) {
-  constexpr std::array zip_xz_bzip2_zstd{"PK\3\4"sv, "PK\5\6"sv, "\xfd\x37zXZ"sv, "BZh91AY"sv,
-                                         "\x28\xb5\x2f\xfd"sv};
-  const auto starts = [&](std::string_view signature) { return start.starts_with(signature); };
-  return std::ranges::any_of(zip_xz_bzip2_zstd, starts) ||
-         (has_at(start, 257, "ustar") && contains(start, "\0"sv));
-}
-
-SourceKind kind_of_source(const Path& source) {
+SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   std::error_code unreachable;
   if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
   std::string start;
@@ -46,9 +42,14 @@ SourceKind kind_of_source(const Path& source) {
   const auto is_any = [&](std::initializer_list<const char*> endings) {
     return std::ranges::count(endings, ending) > 0;
   };
-  if (is_any({".csv", ".tsv", ".json"})) {
-    throw InputError(cat(source, " is no source of images; give their folder, and name this file",
-                         " with ", ending == ".json" ? "--captions" : "--labels"));
+  if (is_table_name(source.native())) {
+    refuse_table_of_pixels(source, [&] { return open_stream(source); });
+    throw InputError(cat(source, " is a table, but SOURCE must hold the images themselves. If it",
+                         " labels them, run: convoy convert FOLDER --labels ", source));
+  }
+  if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
+    throw InputError(cat(source, " is JSON, but SOURCE must hold the images themselves. If it has",
+                         " their captions, run: convoy convert FOLDER --captions ", source));
   }
   if (start.starts_with("MATLAB 5")) {
     throw InputError(cat(source, " is in MATLAB's older format; save it with -v7.3"));
@@ -57,7 +58,10 @@ SourceKind kind_of_source(const Path& source) {
   const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
                            source.stem().extension() == ".tar" ||
                            image_extension_length(source.native()) > 0;
-  if (!is_misnamed && !contains(start, "\0"sv)) return SourceKind::text;
+  // UTF-16 is full of NULs. A .txt without its byte-order mark is refused later, with --encoding.
+  const bool may_be_text = !contains(start, "\0"sv) || has_byte_order_mark(start) ||
+                           !encoding.empty() || is_any({".txt"});
+  if (!is_misnamed && may_be_text) return SourceKind::text;
   throw InputError(cat(source, " is not a folder, an archive, an image, a NumPy or HDF5 file, or",
                        " UTF-8 text; for IDX files or CIFAR's batches, give their folder"));
 }
@@ -71,12 +75,12 @@ void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
                          source.source, " holds none; leave them out"));
   }
   if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
-  add_image_files(files, source.source, !source.name.empty(), catalogue);
+  add_image_files(files, source, options, catalogue);
 }
 
 void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
   const Path& path = source.source;
-  switch (kind_of_source(path)) {
+  switch (kind_of_source(path, options.encoding)) {
     case SourceKind::folder:
       return add_files(open_folder(path), source, options, catalogue);
     case SourceKind::archive:
@@ -102,7 +106,7 @@ void rename_split(std::span<Item> items, const NamedSplit& source, Names& splits
 }
 
 /// In a split with class folders, an image beside them has no label.
-void leave_out_loose_images(Catalogue& catalogue) {
+void leave_out_loose_images(const ConvertOptions& options, Catalogue& catalogue) {
   std::set<int32_t> labelled;
   for (const Item& item : catalogue.items) {
     if (item.label != no_name && !item.is_left_out) labelled.insert(item.split);
@@ -116,9 +120,14 @@ void leave_out_loose_images(Catalogue& catalogue) {
     if (!item.is_left_out) unlabelled.insert(item.split);
   }
   report_left_out("images that are in no class folder", loose);
+  const bool may_want_labels = catalogue.kinds.contains("image files") && options.labels.empty() &&
+                               options.captions.empty() && !options.label_rules.uses_names();
+  const char* hint =
+      "; if a table has them, give --labels FILE, and if the file names do, as in"
+      " cat.12.jpg, give --label-from-name";
   for (const int32_t split : unlabelled) {
     const auto log = labelled.empty() ? log_info : log_warning;
-    log(cat("the split ", catalogue.splits[split], " gets no labels"));
+    log(cat("the split ", catalogue.splits[split], " gets no labels", may_want_labels ? hint : ""));
   }
 }
 
@@ -130,8 +139,8 @@ std::vector<NamedSplit> sources_of(const ConvertOptions& options) {
   return sources;
 }
 
-bool is_text_source(const Path& source) {
-  return kind_of_source(source) == SourceKind::text;
+bool is_text_source(const Path& source, const std::string& encoding) {
+  return kind_of_source(source, encoding) == SourceKind::text;
 }
 
 Catalogue make_catalogue(const ConvertOptions& options) {
@@ -143,12 +152,16 @@ Catalogue make_catalogue(const ConvertOptions& options) {
     if (added.empty()) throw InputError(cat(source.source, " holds no images"));
     if (!source.name.empty()) rename_split(added, source, catalogue.splits);
   }
+  apply_name_labels(options, catalogue);
   apply_label_tables(options, catalogue);
-  leave_out_loose_images(catalogue);
-  apply_captions(options.captions, catalogue);
+  rename_classes(options.label_rules.renamings, catalogue);
+  if (!options.label_rules.as_classes) require_plain_classes(catalogue);
+  require_plain_groups(catalogue);
+  leave_out_loose_images(options, catalogue);
+  apply_captions(options, catalogue);
   std::vector<std::string> others;
   for (const SideFile& file : catalogue.side_files) {
-    if (!file.is_used) others.push_back(file.path());
+    if (!file.is_used) others.push_back(as_utf8(file.path()));
   }
   report_left_out("files that are not images", others);
   return catalogue;

@@ -1,6 +1,8 @@
 // The kinds of source. Failures throw InputError.
 #pragma once
 
+#include <functional>
+
 #include "catalogue.h"
 #include "convoy/convert/convert.h"
 
@@ -13,7 +15,7 @@ std::vector<NamedSplit> sources_of(const ConvertOptions& options);
 void check_output(const ConvertOptions& options);
 
 /// Whether it is a file of plain text, gzipped or not.
-bool is_text_source(const Path& source);
+bool is_text_source(const Path& source, const std::string& encoding);
 
 /// Lists all sources, with their labels and captions.
 Catalogue make_catalogue(const ConvertOptions& options);
@@ -24,8 +26,13 @@ bool add_cifar_batches(FileSet& files, Catalogue& catalogue);
 bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& options,
                       Catalogue& catalogue);
 
-/// With `is_one_split`, no folder is taken for a split.
-void add_image_files(FileSet& files, const Path& source, bool is_one_split, Catalogue& catalogue);
+/// In a `source` with a name, no folder is taken for a split.
+void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                     Catalogue& catalogue);
+
+/// Throws, with the way to convert them, if the table that open() gives seems to hold pixels.
+void refuse_table_of_pixels(const std::string& name,
+                            const std::function<std::unique_ptr<Stream>()>& open);
 
 void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& catalogue);
 

@@ -1,11 +1,12 @@
 #include "table_layout.h"
 
 #include <algorithm>
-#include <charconv>
 
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/data/names.h"
+#include "convoy/data/unicode.h"
+#include "label_text.h"
 
 namespace convoy {
 namespace {
@@ -22,7 +23,8 @@ const Headings file_headings{"file",      "filename",  "filepath", "fname", "pat
 const Headings label_headings{"label",    "labels",  "labelid",   "labelname",
                               "class",    "classes", "classname", "classid",
                               "category", "target",  "diagnosis"};
-const Headings group_headings{"patient", "patientid", "subject", "subjectid", "group", "groupid"};
+const Headings person_headings{"patient", "patientid", "subject", "subjectid", "participantid"};
+const Headings group_headings{"group", "groupid"};
 
 bool is_one_of(std::string_view cell, Headings headings) {
   std::string letters = lowercase(cell);
@@ -109,30 +111,35 @@ void part_rows(std::vector<Record> records, const FileIndex& images, TableLayout
     if (table.rows.empty() && !is_data_row(record, table.file, images)) {
       const bool heads =
           filled_columns({record}).size() > 1 || is_one_of(record.cell(table.file), file_headings);
-      if (heads) table.headings = std::move(record);
+      // A row of units may follow the headings, and has none for the files.
+      const bool has_units =
+          is_one_of(table.headings.cell(table.file), file_headings) &&
+          table.headings.cells.size() > 1 &&
+          record.cell(table.file).find_first_not_of("-()[] ") == std::string::npos;
+      if (heads && !has_units) table.headings = std::move(record);
     } else if (record.cells != table.headings.cells) {  // Joined tables repeat them.
       table.rows.push_back(std::move(record));
     }
   }
 }
 
-std::string column_names(const TableLayout& table, const Columns& columns) {
-  std::vector<std::string> names;
-  for (const size_t column : columns) names.push_back(table.column_name(column));
-  return join(names);
-}
-
-size_t asked_column(const TableLayout& table, const std::string& asked, const char* flag) {
-  const Columns all = filled_columns(table.rows);
-  Columns found = all;
+/// By its heading, or else by its number.
+std::optional<size_t> find_column(const TableLayout& table, std::string_view asked) {
+  Columns found = filled_columns({table.headings});
   std::erase_if(found, [&](size_t column) {
-    return lowercase(table.headings.cell(column)) != lowercase(asked);
+    return folded_form(table.headings.cell(column)) != folded_form(asked);
   });
   if (found.size() == 1) return found.front();
-  for (const size_t column : all) {
+  for (const size_t column : filled_columns(table.rows)) {
     if (asked == cat(column + 1)) return column;
   }
-  throw InputError(cat(flag, " is '", asked, "', but its columns are ", column_names(table, all),
+  return std::nullopt;
+}
+
+size_t asked_column(const TableLayout& table, std::string_view asked, const char* flag) {
+  if (const std::optional<size_t> column = find_column(table, asked)) return *column;
+  throw InputError(cat(flag, " is '", asked, "', but its columns are ",
+                       table.column_names(filled_columns(table.rows)),
                        "; give a number, or a heading that only one has"));
 }
 
@@ -151,30 +158,18 @@ size_t choose_file_column(const TableLayout& table, const Reading& reading,
   if (candidates.size() == 1) return candidates.front();
   if (headed.size() == 1) return headed.front();
   throw InputError(cat("the images' names could be in any of the columns ",
-                       column_names(table, candidates), "; choose with --file-column"));
-}
-
-template <class Test>
-Columns columns_of_only(const TableLayout& table, Columns columns, const Test& test) {
-  std::erase_if(columns, [&](size_t column) {
-    return !std::ranges::all_of(table.rows,
-                                [&](const Record& row) { return test(row.cell(column)); });
-  });
-  return columns;
-}
-
-bool is_numeric(std::string_view cell) {
-  double value = 0;
-  return !cell.empty() && std::from_chars(cell.begin(), cell.end(), value).ptr == cell.end();
+                       table.column_names(candidates), "; choose with --file-column"));
 }
 
 /// Those that have no role yet. pandas writes its row numbers under an empty heading.
 Columns free_columns(const TableLayout& table) {
   Columns columns = filled_columns(table.rows);
+  const std::optional<size_t> likely_group = table.likely_group();
   std::erase_if(columns, [&](size_t column) {
     const bool is_unheaded = !table.headings.cells.empty() && table.headings.cell(column).empty();
+    if (std::ranges::count(table.one_hot, column) > 0) return true;
     return column == table.file || column == table.label || column == table.group ||
-           column == table.split || column == table.likely_group() || (is_unheaded && column == 0);
+           column == table.split || column == likely_group || (is_unheaded && column == 0);
   });
   return columns;
 }
@@ -193,7 +188,7 @@ std::optional<size_t> find_split_column(const TableLayout& table) {
     const auto odd = std::ranges::find_if_not(table.rows, is_good);
     if (odd == table.rows.end()) return column;
     const bool is_mostly = 2 * std::ranges::count_if(table.rows, is_good) > std::ssize(table.rows);
-    const bool must_be_labels = columns.size() == 1 && !table.label;
+    const bool must_be_labels = columns.size() == 1 && !table.has_labels();
     if (is_one_of(table.headings.cell(column), {"split"}) || (is_mostly && !must_be_labels)) {
       throw InputError(cat("line ", odd->line, " has '", odd->cell(column), "' in column ",
                            table.column_name(column), ", which holds splits; write train, val or",
@@ -203,20 +198,88 @@ std::optional<size_t> find_split_column(const TableLayout& table) {
   return std::nullopt;
 }
 
-std::optional<size_t> find_label_column(const TableLayout& table) {
-  Columns columns = free_columns(table);
-  const Columns headed = columns_headed(table.headings, columns, label_headings);
-  const Columns numeric = columns_of_only(table, columns, is_numeric);
-  if (table.has_label_heading()) {
-    columns = headed;  // None where that column is empty, as for a competition's test images.
-  } else if (table.headings.cells.empty() && columns.size() == 5 && numeric.size() == 4) {
-    // A class and its bounding box, as in Tiny ImageNet.
-    std::erase_if(columns, [&](size_t column) { return std::ranges::count(numeric, column) > 0; });
+/// What a cell of a one-hot table says; nothing for any other text.
+std::optional<bool> indicator_in(const TableLayout& table, const Record& row, size_t column) {
+  const std::string value = lowercase(table.value(row, column));
+  if (value == "true" || number_in(value) == 1) return true;
+  if (value.empty() || value == "false" || number_in(value) == 0) return false;
+  return std::nullopt;
+}
+
+/// Why the `columns` are not those of a one-hot table; empty if they could be.
+std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
+  std::set<std::string_view> headings{""};
+  for (const size_t column : columns) {
+    if (!headings.insert(table.headings.cell(column)).second)
+      return cat("column ", column + 1, " has no heading of its own");
+    for (const Record& row : table.rows) {
+      if (indicator_in(table, row, column)) continue;
+      return cat("line ", row.line, " has '", row.cell(column), "', not 0 or 1, in column ",
+                 table.column_name(column));
+    }
   }
-  if (columns.empty()) return std::nullopt;
-  if (columns.size() == 1) return columns.front();
-  throw InputError(cat("the labels could be in any of the columns ", column_names(table, columns),
-                       "; choose with --label-column"));
+  return "";
+}
+
+Columns hot_columns(const TableLayout& table, const Record& row) {
+  Columns hot = table.one_hot;
+  std::erase_if(hot, [&](size_t column) { return indicator_in(table, row, column) != true; });
+  return hot;
+}
+
+void take_as_one_hot(const Columns& columns, TableLayout& table) {
+  table.one_hot = columns;
+  for (const Record& row : table.rows) {
+    const Columns hot = hot_columns(table, row);
+    if (hot.size() < 2) continue;
+    throw InputError(cat("line ", row.line, " has several labels, in the columns ",
+                         table.column_names(hot), ", but convert stores one class for each image;",
+                         " choose one column with --label-column"));
+  }
+}
+
+/// One column, or those of a one-hot table with commas between them.
+void take_asked_labels(const std::string& asked, TableLayout& table) {
+  if (!contains(asked, ",") || find_column(table, asked)) {
+    table.label = asked_column(table, asked, "--label-column");
+    return;
+  }
+  Columns columns;
+  for (const std::string& part : split(asked, ','))
+    columns.push_back(asked_column(table, trim(part), "--label-column"));
+  const std::string flaw = one_hot_flaw(table, columns);
+  if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but " + flaw);
+  take_as_one_hot(columns, table);
+}
+
+void find_labels(TableLayout& table) {
+  Columns columns = free_columns(table);
+  // None is left where the headed column is empty, as for a competition's test images.
+  if (table.has_label_heading()) columns = columns_headed(table.headings, columns, label_headings);
+  if (columns.size() == 1) table.label = columns.front();
+  if (columns.size() <= 1) return;
+  const std::string flaw = one_hot_flaw(table, columns);
+  if (flaw.empty() && !table.has_label_heading()) return take_as_one_hot(columns, table);
+  const auto starts_like_one_hot = [&](size_t column) {
+    return !table.rows.empty() && indicator_in(table, table.rows.front(), column).has_value();
+  };
+  std::string message = cat("the labels could be in any of the columns ",
+                            table.column_names(columns), "; choose with --label-column");
+  if (!flaw.empty() && std::ranges::count_if(columns, starts_like_one_hot) > 1) {
+    message +=
+        ", which also takes one-hot columns as A,B,C. They are not all one-hot, since " + flaw;
+  }
+  throw InputError(message);
+}
+
+/// A column of patients is taken unasked, since a patient on both sides of a split is a leak.
+std::optional<size_t> choose_group_column(const TableLayout& table, const std::string& asked) {
+  if (asked == "none") return std::nullopt;
+  if (!asked.empty()) return asked_column(table, asked, "--group-column");
+  const std::optional<size_t> column = table.likely_group();
+  const bool has_people =
+      column && column != table.label && is_one_of(table.headings.cell(*column), person_headings);
+  return has_people ? column : std::nullopt;
 }
 
 /// R writes no heading above its row names.
@@ -250,14 +313,33 @@ std::string TableLayout::column_name(size_t column) const {
   return cat(column + 1, heading.empty() ? "" : cat(" (", heading, ')'));
 }
 
+std::string TableLayout::column_names(const Columns& columns) const {
+  std::vector<std::string> names;
+  for (const size_t column : columns) names.push_back(column_name(column));
+  return join(names);
+}
+
+std::string TableLayout::value(const Record& row, size_t column) const {
+  const std::string_view cell = row.cell(column);
+  return is_missing_value(cell) ? "" : without_zero_fraction(cell, has_decimal_comma);
+}
+
+std::string TableLayout::label_of(const Record& row) const {
+  if (label) return value(row, *label);
+  const Columns hot = hot_columns(*this, row);
+  return hot.empty() ? "" : std::string(headings.cell(hot.front()));
+}
+
 bool TableLayout::has_label_heading() const {
   return std::ranges::any_of(
       headings.cells, [](const std::string& cell) { return is_one_of(cell, label_headings); });
 }
 
 std::optional<size_t> TableLayout::likely_group() const {
-  for (size_t column = 0; column < headings.cells.size(); ++column) {
-    if (column != file && is_one_of(headings.cell(column), group_headings)) return column;
+  for (const Headings& words : {person_headings, group_headings}) {
+    for (size_t column = 0; column < headings.cells.size(); ++column) {
+      if (column != file && is_one_of(headings.cell(column), words)) return column;
+    }
   }
   return std::nullopt;
 }
@@ -273,20 +355,22 @@ std::optional<size_t> first_named_image(std::string_view text, const FileIndex& 
 
 TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
                               const FileIndex& images) {
+  if (trim(text).empty()) throw InputError("it is empty");
   const Reading reading = best_reading(text, images);
   if (reading.score == 0) {
     throw InputError("none of its columns names the images; it needs one with their file names");
   }
-  TableLayout table{.file = reading.file_columns.front()};
+  TableLayout table{.file = reading.file_columns.front(),
+                    .has_decimal_comma = reading.delimiter != ','};
   part_rows(read_records(text, reading.delimiter), images, table);
   align_headings(table);
   require_no_stray_cells(table);
   table.file = asked.file.empty() ? choose_file_column(table, reading, images)
                                   : asked_column(table, asked.file, "--file-column");
-  if (!asked.label.empty()) table.label = asked_column(table, asked.label, "--label-column");
-  if (!asked.group.empty()) table.group = asked_column(table, asked.group, "--group-column");
+  if (!asked.label.empty()) take_asked_labels(asked.label, table);
+  table.group = choose_group_column(table, asked.group);
   table.split = find_split_column(table);
-  if (!table.label) table.label = find_label_column(table);
+  if (!table.has_labels()) find_labels(table);
   return table;
 }
 

@@ -12,6 +12,7 @@
 #include "convoy/base/progress.h"
 #include "convoy/base/units.h"
 #include "convoy/data/text.h"
+#include "convoy/data/unicode.h"
 #include "partition.h"
 #include "source.h"
 #include "utf8.h"
@@ -20,36 +21,21 @@ namespace convoy {
 namespace {
 
 constexpr int64_t text_piece_bytes = 1 << 20;
-constexpr size_t longest_character = 4;
 
 using TokenUse = std::function<void(const std::string&)>;
 using TokenNumbers = std::unordered_map<std::string, int64_t>;
 
-void for_each_character(const Path& file, const TokenUse& use) {
-  const std::unique_ptr<Stream> stream = inflated(open_stream(file));
-  std::string text = stream->read_up_to(std::ssize(utf8_mark));
-  if (text == utf8_mark) text.clear();
-  int64_t line = 1;
-  for (bool is_last = false; !is_last;) {
-    const std::string piece = stream->read_up_to(text_piece_bytes);
-    is_last = piece.empty();
-    text += piece;
-    std::string_view rest = text;
-    while (rest.size() >= (is_last ? 1 : longest_character)) {
+void for_each_character(TextReader& reader, const TokenUse& use) {
+  for (std::string text; !(text = reader.next()).empty();) {
+    for (std::string_view rest = text; !rest.empty();) {
       const size_t length = character_length(rest);
-      if (length == 0 || rest[0] == '\0') {
-        throw InputError(cat("line ", line, " is not UTF-8 text; recode the file, as with",
-                             " `iconv -f latin1 -t utf-8`"));
-      }
-      if (rest[0] == '\n') ++line;
       use(std::string(rest.substr(0, length)));
       rest.remove_prefix(length);
     }
-    text.erase(0, text.size() - rest.size());
   }
 }
 
-void for_each_word(const Path& file, const TokenUse& use) {
+void for_each_word(TextReader& reader, const TokenUse& use) {
   std::string word;
   bool is_line_open = false;
   const auto take = [&](const std::string& character) {
@@ -64,7 +50,7 @@ void for_each_word(const Path& file, const TokenUse& use) {
     word.clear();
     if (!is_line_open) use(end_of_line_token);
   };
-  for_each_character(file, take);
+  for_each_character(reader, take);
   if (is_line_open) take("\n");
 }
 
@@ -72,10 +58,11 @@ struct TextSplit {
   std::vector<Path> files;
   int64_t tokens = 0;
 
-  void for_each_token(bool by_word, const TokenUse& use) const {
+  void for_each_token(const ConvertOptions& options, const TokenUse& use) const {
     for (const Path& file : files) {
       try {
-        (by_word ? for_each_word : for_each_character)(file, use);
+        TextReader reader(inflated(open_stream(file)), options.encoding);
+        (options.tokens == "word" ? for_each_word : for_each_character)(reader, use);
       } catch (const InputError& error) {
         throw InputError(cat("cannot convert ", file, ": ", error.what()));
       }
@@ -190,7 +177,7 @@ std::unique_ptr<DatasetWriter> write_tokens(const ConvertOptions& options, const
   int64_t total = 0;
   for (auto& [name, text] : texts) {
     const int64_t before = total;
-    text.for_each_token(by_word, [&](const std::string& token) {
+    text.for_each_token(options, [&](const std::string& token) {
       ++counts[token];
       ++total;
     });
@@ -208,7 +195,7 @@ std::unique_ptr<DatasetWriter> write_tokens(const ConvertOptions& options, const
   ProgressBar progress("converting", total);
   int64_t done = 0;
   for (const auto& [name, text] : texts) {
-    text.for_each_token(by_word, [&](const std::string& token) {
+    text.for_each_token(options, [&](const std::string& token) {
       tokens.add(token);
       if (++done % 4096 == 0) progress.update(done);
     });

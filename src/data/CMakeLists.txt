@@ -4,9 +4,9 @@ convoy_module(data
           h5_references.cpp h5_seal.cpp h5_slab.cpp h5_unwritten.cpp labels.cpp layout.cpp
           loader.cpp locate.cpp names.cpp order.cpp packing.cpp ragged.cpp relabel.cpp
           row_cache.cpp rows_hash.cpp shards.cpp shuffle_window.cpp split.cpp staging.cpp
-          statistics.cpp synthetic.cpp tensor_file.cpp text.cpp
+          statistics.cpp synthetic.cpp tensor_file.cpp text.cpp unicode.cpp
   USES base
-  PRIVATE HDF5::HDF5 Threads::Threads)
+  PRIVATE HDF5::HDF5 utf8proc Threads::Threads)
 if(TARGET lzf)
   target_link_libraries(convoy_data PRIVATE lzf)
   set_source_files_properties(h5_library.cpp PROPERTIES COMPILE_DEFINITIONS CONVOY_HAS_LZF)

@@ -13,15 +13,12 @@ namespace {
 constexpr std::array split_words{"train", "training",   "test", "testing", "val",
                                  "valid", "validation", "dev",  "eval"};
 
-/// "xTrain_2" is "x", "train".
-std::vector<std::string> words_in(std::string_view name) {
-  std::string spaced;
-  for (const unsigned char letter : name) {
-    const bool after_small = !spaced.empty() && std::islower(spaced.back()) != 0;
-    if (std::isupper(letter) != 0 && after_small) spaced += ' ';
-    spaced += std::isalpha(letter) != 0 ? static_cast<char>(letter) : ' ';
-  }
-  return split(lowercase(spaced), ' ');
+enum class CharacterKind { separator, letter, digit, beyond_ascii };
+
+CharacterKind kind_of_character(unsigned char byte) {
+  if (byte >= 0x80) return CharacterKind::beyond_ascii;
+  if (std::isdigit(byte) != 0) return CharacterKind::digit;
+  return std::isalpha(byte) != 0 ? CharacterKind::letter : CharacterKind::separator;
 }
 
 /// Empty where there is none.
@@ -36,6 +33,21 @@ std::string split_word_in(std::string_view name) {
 }
 
 }  // namespace
+
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char last = ' ';
+  for (const unsigned char byte : name) {
+    const CharacterKind kind = kind_of_character(byte);
+    const bool starts_word =
+        kind != kind_of_character(last) || (std::isupper(byte) != 0 && std::islower(last) != 0);
+    last = byte;
+    if (kind == CharacterKind::separator) continue;
+    if (starts_word) words.emplace_back();
+    words.back() += static_cast<char>(std::tolower(byte));
+  }
+  return words;
+}
 
 bool is_split_name(std::string_view name) {
   return !split_word_in(name).empty();

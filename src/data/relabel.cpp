@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/data/unicode.h"
 
 namespace convoy {
 namespace {
@@ -12,7 +13,9 @@ class Relabelled final : public Dataset {
   Relabelled(std::unique_ptr<Dataset> source, const std::vector<std::string>& classes)
       : source_(std::move(source)), info_(source_->info()) {
     for (const std::string& name : info_.classes) {
-      const auto found = std::ranges::find(classes, name);
+      auto found = std::ranges::find(classes, name);
+      if (found == classes.end())
+        found = std::ranges::find(classes, normal_form(name), normal_form);
       if (found == classes.end()) {
         const std::string near = nearest_word(name, classes);
         throw InputError(cat(info_.name, " has the class '", name,

@@ -73,3 +73,9 @@ def contents(path):
     with h5py.File(path) as file:
         file.visititems(note)
     return arrays
+
+
+def classes_by_file(path, split="train"):
+    found = contents(path)
+    labels = [found["classes"][label] for label in found[f"{split}/labels"]]
+    return dict(zip(found[f"{split}/names"], labels, strict=True))

@@ -3,7 +3,7 @@
 import collections
 
 import pytest
-from pictures import contents, save
+from pictures import classes_by_file, contents, save
 
 LABELS = {"001.png": "cat", "002.png": "żubr", "Été 3.png": "big, red", "004.png": "cat"}
 CLEAN = 'file,label\n001.png,cat\n002.png,żubr\nÉté 3.png,"big, red"\n004.png,cat\n'
@@ -12,12 +12,6 @@ BODY = CLEAN.removeprefix("file,label\n")
 
 def rows(pattern):
     return "".join(pattern.format(*row, number) + "\n" for number, row in enumerate(LABELS.items()))
-
-
-def labels_by_file(path, split="train"):
-    found = contents(path)
-    labels = [found["classes"][label] for label in found[f"{split}/labels"]]
-    return dict(zip(found[f"{split}/names"], labels, strict=True))
 
 
 @pytest.fixture
@@ -52,7 +46,7 @@ def test_any_way_of_saving_gives_the_clean_result(convoy, source, out, table, fo
     text = SAVED[form]
     table.write_bytes(text if isinstance(text, bytes) else text.encode())
     assert "warning" not in convoy("convert", source, "-o", out).stderr
-    assert labels_by_file(out) == LABELS
+    assert classes_by_file(out) == LABELS
 
 
 @pytest.mark.parametrize(
@@ -86,7 +80,7 @@ def test_a_doubtful_table_is_refused_by_line_or_column(convoy, out, table, text,
 def test_a_column_can_be_chosen(convoy, source, out, table, column):
     table.write_text("file;age;kind\n" + rows("{0};{2};{1}"))
     convoy("convert", source, "-o", out, "--label-column", column)
-    assert labels_by_file(out) == LABELS
+    assert classes_by_file(out) == LABELS
 
 
 def test_rows_and_images_without_each_other_can_be_skipped(convoy, source, out, table):
@@ -94,7 +88,7 @@ def test_rows_and_images_without_each_other_can_be_skipped(convoy, source, out, 
     skipped = convoy.json("convert", source, "-o", out, "--skip-bad")["skipped"]
     assert len(skipped) == 3
     assert all(name in "".join(skipped) for name in ["004.png", "005.png", "Été 3.png"])
-    assert labels_by_file(out) == {"001.png": "10", "002.png": "09"}
+    assert classes_by_file(out) == {"001.png": "10", "002.png": "09"}
 
 
 def test_tables_among_images_are_used_only_where_that_is_clear(convoy, source, out, table):
@@ -103,7 +97,7 @@ def test_tables_among_images_are_used_only_where_that_is_clear(convoy, source, o
     (source / "sample_submission.csv").write_text(rows("{0},0"))
     (source / "costs.csv").write_text("hay,3\n")
     assert "(2): costs.csv, sample_submission.csv" in convoy(*command).stderr
-    assert labels_by_file(out) == LABELS
+    assert classes_by_file(out) == LABELS
     (source / "old.tsv").write_text(rows("{0}\tdog"))
     assert "labels.csv, old.tsv; choose with --labels" in convoy(*command, status=2).stderr
     convoy(*command, "--labels", "old.tsv")
@@ -119,7 +113,7 @@ def test_a_name_in_two_folders_needs_its_folder_or_its_split(convoy, source, out
     assert "'1.png' could be" in convoy("convert", source, "-o", out, status=2).stderr
     (source / "labels.csv").rename(source / "train.csv")
     convoy("convert", source, "-o", out)
-    assert labels_by_file(out) == {"train/1.png": "cat"}
+    assert classes_by_file(out) == {"train/1.png": "cat"}
     assert "test/labels" not in contents(out)
 
 
@@ -136,8 +130,8 @@ def test_tables_can_give_splits(convoy, source, out, tables):
     for name, text in tables.items():
         (source / name).write_text(text)
     convoy("convert", source, "-o", out, *[f"--labels={name}" for name in tables])
-    assert labels_by_file(out) == {"a.png": "x", "c.png": "y"}
-    assert labels_by_file(out, "test") == {"b.png": "y"}
+    assert classes_by_file(out) == {"a.png": "x", "c.png": "y"}
+    assert classes_by_file(out, "test") == {"b.png": "y"}
 
 
 def test_headed_ids_outweigh_row_numbers(convoy, source, out):
@@ -145,7 +139,7 @@ def test_headed_ids_outweigh_row_numbers(convoy, source, out):
         save(source / f"{number}.png")
     (source / "labels.csv").write_text(",id,label\n0,3,d\n1,2,c\n2,1,b\n3,9,x\n")
     convoy("convert", source, "-o", out, "--skip-bad")
-    assert labels_by_file(out) == {"1.png": "b", "2.png": "c", "3.png": "d"}
+    assert classes_by_file(out) == {"1.png": "b", "2.png": "c", "3.png": "d"}
 
 
 @pytest.mark.parametrize("test_table", ["file,age\nc.png,70\n", "file,age,label\nc.png,70,\n"])
@@ -160,9 +154,10 @@ def test_a_competitions_test_table_gives_no_labels(convoy, source, out, test_tab
     assert "test/labels" not in found
 
 
-def test_tiny_imagenets_table_is_found_in_its_archive(convoy, out, test_data):
+def test_tiny_imagenets_table_is_read_in_its_archive(convoy, out, test_data):
     archive = test_data / "photos/tiny-imagenet-val-64x64.tar.gz"
-    splits = convoy.json("convert", archive, "-o", out)["splits"]
+    flags = ["--labels", "val_annotations.txt", "--label-column", 2]
+    splits = convoy.json("convert", archive, "-o", out, *flags)["splits"]
     assert splits["val"]["class_counts"] == [50] * 200
     assert splits["val"]["shape"] == [64, 64, 3]
 
@@ -192,8 +187,7 @@ def test_folds_keep_patients_whole_and_classes_even(convoy, source, out):
             lines.append(f"p{patient}/{scan}.png,P{patient},{'ill' if patient % 4 else 'well'}")
     (source / "scans.csv").write_text("\n".join(lines))
     command = ["convert", source, "-o", out, "--force", "--labels", "scans.csv", "--folds", 4]
-    assert "give --group-column 2" in convoy(*command).stderr
-    convoy(*command, "--group-column", "patient id")
+    assert "the groups in 2 (Patient ID)" in convoy(*command).stderr
     found = contents(out)
     assert found["classes"] == ["ill", "well"]
     patients = [set(found[f"fold{fold}/groups"]) for fold in range(4)]

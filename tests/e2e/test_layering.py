@@ -34,7 +34,7 @@ OPEN_TO_ALL = {"convoy/kernels/step_inputs.h", "convoy/kernels/reduce_tree.h"}
 HOMES = {
     r"spdlog/|nlohmann/|xxhash": "src/base/",
     r"toml\+\+/": "src/job/",
-    r"hdf5|lzf": "src/data/",
+    r"hdf5|lzf|utf8proc": "src/data/",
     r"jpeglib|png\.h|zlib|stb|zimg|archive|gif_lib|tiffio|pugixml|webp/|nifti": "src/convert/",
     r"oneapi/|omp\.h": "src/engine/cpu/",
     r"mpi\.h": "src/comm/mpi/",

@@ -4,6 +4,7 @@
 
 #include "cluster/records.h"
 #include "convert/arrangement.h"
+#include "convert/class_names.h"
 #include "convert/label_table.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/site.h"
@@ -55,6 +56,8 @@ void parse_label_table(std::string_view input) {
   apply_label_tables(
       {.labels = {scratch_file("labels.csv", input)}, .skip_bad = input.size() % 2 == 1},
       catalogue);
+  require_plain_classes(catalogue);
+  require_plain_groups(catalogue);
   arrange(catalogue, {});
 }
 

@@ -25,8 +25,24 @@ struct Preprocessing {
 /// Columns of a label table, each by its heading or its number from 1; empty: told from the table.
 struct TableColumns {
   std::string file;
-  std::string label;
-  std::string group;  ///< Empty: none.
+  std::string label;  ///< Or the columns of a one-hot table, divided by commas.
+  std::string group;  ///< Or "none".
+};
+
+struct Renaming {
+  std::string old_name;
+  std::string new_name;
+};
+
+/// How labels become classes.
+struct LabelRules {
+  bool from_name = false;  ///< Whether a file's name, without its last number, is its label.
+  std::string pattern;     ///< Or a regular expression whose first group finds the label there.
+  std::string blank;       ///< The label for a table's empty cells; empty: they are errors.
+  std::vector<Renaming> renamings;
+  bool as_classes = false;  ///< Accepts labels that look like measurements, lists or misspellings.
+
+  bool uses_names() const { return from_name || !pattern.empty(); }
 };
 
 /// How the training rows are shared out: by fractions, or into folds.
@@ -50,6 +66,10 @@ struct ConvertOptions {
   std::vector<NamedSplit> splits;
   std::vector<std::string> labels;  ///< Tables, .npy files or an array's name; or "none".
   TableColumns columns;
+  LabelRules label_rules;
+  bool skip_masks = false;     ///< Leaves out the files that look like masks.
+  bool keep_masks = false;     ///< Takes them for images. Without either, they are refused.
+  std::string encoding;        ///< Of tables, captions, texts and names; empty: UTF-8.
   std::vector<Path> captions;  ///< COCO's JSON.
   std::string inputs;          ///< Which array holds the images.
   std::string layout;          ///< Its axes, such as "nchw".

@@ -3,8 +3,12 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace convoy {
+
+/// Its words and numbers, in lower case: "xTrain_2" is "x", "train", "2".
+std::vector<std::string> words_in(std::string_view name);
 
 /// "train", "val2014", "seg_test", "TrainData" and "/valid/data" speak of a split.
 bool is_split_name(std::string_view name);

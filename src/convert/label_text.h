@@ -1,0 +1,29 @@
+// What the text of a label says: a number, a missing value, or a list of several labels.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace convoy {
+
+/// The value of "-1", "+0.5", "1e-3", "0,5" or "12%".
+std::optional<double> number_in(std::string_view cell);
+
+/// "-1.0" and "1e+03" become "-1" and "1000", since pandas, NumPy and R write whole numbers so.
+/// With `has_decimal_comma`, "1,0" does too.
+std::string without_zero_fraction(std::string_view cell, bool has_decimal_comma);
+
+/// As R, pandas, spreadsheets and databases write it, or a formula's error.
+bool is_missing_value(std::string_view cell);
+
+/// Where the distinct `labels` of a table are measurements, one that is not a whole number.
+std::optional<std::string> find_measurement(const std::vector<std::string>& labels);
+
+/// Where the distinct `labels` of a table are lists of labels, one such list. Most separators also
+/// occur in ordinary names, such as "baseball bat" and "tench, Tinca tinca", so they count only
+/// where the other labels bear that out.
+std::optional<std::string> find_label_list(const std::vector<std::string>& labels);
+
+}  // namespace convoy
