@@ -11,6 +11,7 @@
 #include <cstring>
 #include <utility>
 
+#include "convoy/base/outage.h"
 #include "convoy/base/patience.h"
 #include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
@@ -18,6 +19,11 @@
 
 namespace convoy {
 namespace {
+
+/// What a failing disk gives, or a network file system whose server or link is down.
+constexpr std::array outage_errors{EIO,        ESTALE,       ETIMEDOUT,    ENOTCONN,
+                                   ESHUTDOWN,  EHOSTDOWN,    ENETDOWN,     EREMOTEIO,
+                                   ECONNRESET, ECONNABORTED, EHOSTUNREACH, ENETUNREACH};
 
 class Descriptor {
  public:
@@ -84,14 +90,18 @@ Path folder_of(const Path& file) {
 
 }  // namespace
 
+void throw_if_outage(const std::string& what, int error) {
+  if (std::ranges::count(outage_errors, error) == 0) return;
+  throw Error(cat("cannot read ", what, ": ", std::strerror(error),
+                  "; the file system failed, so try again, and if this stays, restore the file or",
+                  " move it away"));
+}
+
 void fail_to_read(const std::string& what, const std::string& cause) {
-  const std::string message = cat("cannot read ", what, ": ", cause);
-  for (const int outage : {EIO, ESTALE, ETIMEDOUT, ENOTCONN, ESHUTDOWN, EHOSTDOWN}) {
-    if (cause != std::strerror(outage)) continue;
-    throw Error(message + "; the file system failed, so try again, and if this stays, restore the" +
-                " file or move it away");
+  for (const int error : outage_errors) {
+    if (cause == std::strerror(error)) throw_if_outage(what, error);
   }
-  throw InputError(message);
+  throw InputError(cat("cannot read ", what, ": ", cause));
 }
 
 std::string read_file(const Path& path, int64_t most_bytes) {
@@ -122,6 +132,7 @@ std::string read_if_present(const Path& path) {
 std::vector<Path> entries_of(const Path& folder) {
   std::error_code error;
   std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
+  throw_if_outage(folder, error.value());
   std::sort(entries.begin(), entries.end());
   return entries;
 }
@@ -224,8 +235,10 @@ void remove_abandoned_files(const Path& folder,
 }
 
 Tree read_json_file(const Path& path) {
-  std::error_code absent;
-  return std::filesystem::exists(path, absent) ? parse_json(read_file(path), path) : Tree::table();
+  std::error_code error;
+  if (std::filesystem::exists(path, error)) return parse_json(read_file(path), path);
+  throw_if_outage(path, error.value());
+  return Tree::table();
 }
 
 void write_json_file(const Path& path, const Tree& content) {

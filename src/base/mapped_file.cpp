@@ -9,16 +9,18 @@
 #include <cstring>
 
 #include "convoy/base/error.h"
+#include "convoy/base/outage.h"
 
 namespace convoy {
 
 MappedFile::MappedFile(Path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) throw InputError(cat("cannot read ", path_, ": ", std::strerror(errno)));
+  if (descriptor_ < 0) fail_to_read(path_, std::strerror(errno));
   struct stat status {};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+  const int error = fstat(descriptor_, &status) != 0 ? errno : 0;
+  if (error != 0 || !S_ISREG(status.st_mode)) {
     close(descriptor_);
-    throw InputError(cat("cannot read ", path_, ": it is not a file"));
+    fail_to_read(path_, error != 0 ? std::strerror(error) : "it is not a file");
   }
   size_ = status.st_size;
 }
@@ -39,10 +41,7 @@ void MappedFile::read(Range bytes, void* destination) const {
   for (int64_t done = 0; done < bytes.size();) {
     const ssize_t count = pread(descriptor_, to + done, bytes.size() - done, bytes.begin + done);
     if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) {
-      throw InputError(
-          cat("cannot read ", path_, ": ", count < 0 ? std::strerror(errno) : "it has shrunk"));
-    }
+    if (count <= 0) fail_to_read(path_, count < 0 ? std::strerror(errno) : "it has shrunk");
     done += count;
   }
 }
@@ -52,6 +51,7 @@ const std::byte* MappedFile::map(Range bytes) const {
   if (start_ == nullptr) {
     void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
     if (start == MAP_FAILED) {
+      throw_if_outage(path_, errno);
       throw InputError(cat("cannot map ", path_, ": ", std::strerror(errno),
                            "; copy it to another file system, or raise ulimit -v"));
     }

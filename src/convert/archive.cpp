@@ -9,6 +9,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/outage.h"
 #include "convoy/base/units.h"
 #include "plugins.h"
 
@@ -33,7 +34,7 @@ class Utf8Locale {
 /// One pass through an archive. As a Stream it gives the current member.
 class ArchivePass final : public Stream {
  public:
-  explicit ArchivePass(const Path& path) {
+  explicit ArchivePass(const Path& path) : path_(path) {
     const Utf8Locale locale;
     // Not all filters, since others would start programs such as lrzip on the file.
     archive_read_support_filter_bzip2(get());
@@ -85,8 +86,10 @@ class ArchivePass final : public Stream {
 
   void check(int status) const {
     if (status >= ARCHIVE_WARN) return;
+    if (failure_) std::rethrow_exception(failure_);
+    throw_if_outage(path_, archive_errno(get()));
     const char* cause = archive_error_string(get());
-    throw InputError(!failure_.empty() ? failure_ : cause != nullptr ? cause : "it is truncated");
+    throw InputError(cause != nullptr ? cause : "it is truncated");
   }
 
   static la_ssize_t on_read(archive* /*reader*/, void* handle, const void** block) {
@@ -94,15 +97,16 @@ class ArchivePass final : public Stream {
     try {
       *block = pass.buffer_.data();
       return static_cast<la_ssize_t>(pass.plain_->read_some(pass.buffer_));
-    } catch (const std::exception& error) {
-      pass.failure_ = error.what();
+    } catch (const std::exception&) {
+      pass.failure_ = std::current_exception();
       return -1;
     }
   }
 
+  Path path_;
   std::vector<char> buffer_ = std::vector<char>(1 << 17);
   std::unique_ptr<Stream> plain_;
-  std::string failure_;
+  std::exception_ptr failure_;  // An exception must not pass through libarchive.
   int64_t position_ = -1;
   int64_t member_bytes_ = 0;
   int64_t unread_bytes_ = 0;

@@ -34,7 +34,7 @@ std::vector<FolderEntry> list_folder(const Path& folder) {
     if (entry == nullptr) break;
     if (!is_hidden_name(entry->d_name)) entries.push_back({entry->d_name, entry->d_type});
   }
-  if (errno != 0) throw InputError(cat("cannot list ", folder, ": ", std::strerror(errno)));
+  if (errno != 0) fail_to_read(cat("the folder ", folder), std::strerror(errno));
   std::sort(entries.begin(), entries.end());
   return entries;
 }

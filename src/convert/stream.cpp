@@ -9,18 +9,23 @@
 #include <cerrno>
 
 #include "convoy/base/error.h"
+#include "convoy/base/outage.h"
 
 namespace convoy {
 namespace {
 
-[[noreturn]] void fail_with_errno() {
-  throw InputError(std::generic_category().message(errno));
+/// The caller adds the file's name to an InputError.
+[[noreturn]] void fail_with_errno(const std::string& file) {
+  const int error = errno;
+  throw_if_outage(file, error);
+  throw InputError(std::generic_category().message(error));
 }
 
 class FileStream final : public Stream {
  public:
-  explicit FileStream(const Path& file) : descriptor_(open(file.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (descriptor_ < 0) fail_with_errno();
+  explicit FileStream(const Path& file)
+      : name_(file), descriptor_(open(file.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (descriptor_ < 0) fail_with_errno(name_);
   }
   ~FileStream() override { close(descriptor_); }
   FileStream(const FileStream&) = delete;
@@ -30,7 +35,7 @@ class FileStream final : public Stream {
     while (true) {
       const ssize_t count = read(descriptor_, buffer.data(), buffer.size());
       if (count >= 0) return count;
-      if (errno != EINTR) fail_with_errno();
+      if (errno != EINTR) fail_with_errno(name_);
     }
   }
 
@@ -40,6 +45,7 @@ class FileStream final : public Stream {
   }
 
  private:
+  std::string name_;
   int descriptor_;
 };
 

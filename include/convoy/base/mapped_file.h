@@ -7,8 +7,8 @@
 
 namespace convoy {
 
-/// A file that stays open, so that it may be removed or replaced meanwhile. Failures throw
-/// InputError.
+/// A file that stays open, so that it may be removed or replaced meanwhile. Failures throw as
+/// fail_to_read() does.
 class MappedFile {
  public:
   explicit MappedFile(Path path);

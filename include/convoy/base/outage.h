@@ -1,0 +1,12 @@
+// Telling a failure of the file system from a fault of the file.
+#pragma once
+
+#include <string>
+
+namespace convoy {
+
+/// Throws Error, which ends a command with status 1, if the errno `error` from reading `what` is no
+/// fault of the file's, so that another try may succeed. Otherwise it returns.
+void throw_if_outage(const std::string& what, int error);
+
+}  // namespace convoy
