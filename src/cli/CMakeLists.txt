@@ -9,6 +9,7 @@ convoy_module(cli
           predict_inputs.cpp prompt.cpp report.cpp resume.cpp run.cpp sample.cpp saving_steps.cpp
           scaling.cpp script.cpp setup.cpp site.cpp sources.cpp stage.cpp status.cpp submit.cpp
           conv_review.cpp gpu_settings.cpp gpu_target.cpp
+          init_weights.cpp output_names.cpp sweep_check.cpp
           templates.cpp train.cpp trained.cpp variant.cpp workload.cpp
   USES cluster convert model report runtime selftest engine_cpu comm_mpi
   PRIVATE Boost::program_options)

@@ -7,6 +7,7 @@
 #include "answers.h"
 #include "convoy/convert/pictures.h"
 #include "convoy/data/tensor_file.h"
+#include "output_names.h"
 
 namespace convoy::cli {
 namespace {
@@ -26,7 +27,7 @@ struct Answers {
 class LineWriter final : public AnswerWriter {
  public:
   explicit LineWriter(const Answers& all) : all_(all) {}
-  void finish(Tree& /*result*/) override {}
+  bool finish(const Tree& /*result*/) override { return false; }
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
@@ -41,22 +42,27 @@ class LineWriter final : public AnswerWriter {
       for (size_t i = 0; i < names.size(); ++i)
         parts.push_back(cat(names[i], ' ', format_fixed(answer.figures[i], 4)));
     }
-    print_text(cat(printable(all_.names.shown[answer.row]), ": ", join(parts), '\n'));
+    print_text(cat(printable(all_.names.shown(answer.row)), ": ", join(parts), '\n'));
   }
 
  private:
   Answers all_;
 };
 
+/// Prints one object, whose `predictions` come first and a line each, as they are made.
 class JsonWriter final : public AnswerWriter {
  public:
   explicit JsonWriter(const Answers& all) : all_(all) {}
-  void finish(Tree& result) override { result.set("predictions", std::move(list_)); }
+
+  bool finish(const Tree& result) override {
+    print_text("\n  ]," + to_json(result, true).substr(1) + '\n');
+    return true;
+  }
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
     const AnswerForm& form = all_.form;
-    Tree entry = Tree::table({{"file", all_.names.shown[answer.row]}});
+    Tree entry = Tree::table({{"file", all_.names.shown(answer.row)}});
     if (form.has_classes()) {
       Tree& classes = entry.set("classes", Tree::list());
       for (const int32_t c : answer.best(all_.shown_classes())) {
@@ -69,12 +75,13 @@ class JsonWriter final : public AnswerWriter {
       for (size_t i = 0; i < form.figures.size(); ++i)
         entry.set(form.figures[i], answer.figures[i]);
     }
-    list_.push(std::move(entry));
+    print_text(cat(has_begun_ ? "," : "{\n  \"predictions\": [", "\n    ", to_json(entry)));
+    has_begun_ = true;
   }
 
  private:
   Answers all_;
-  Tree list_ = Tree::list();
+  bool has_begun_ = false;
 };
 
 /// A spreadsheet would take some names for formulas, unless an apostrophe comes first.
@@ -111,7 +118,7 @@ class CsvWriter final : public AnswerWriter {
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
-    Words cells{text_cell(all_.names.shown[answer.row])};
+    Words cells{text_cell(all_.names.shown(answer.row))};
     for (const int32_t c : answer.best(listed_classes())) {
       cells.insert(cells.end(), {text_cell(all_.form.figures[c]), number_cell(answer.figures[c])});
     }
@@ -120,9 +127,10 @@ class CsvWriter final : public AnswerWriter {
     add_line(cells);
   }
 
-  void finish(Tree& /*result*/) override {
+  bool finish(const Tree& /*result*/) override {
     append_file(file_.temporary(), pending_);
     file_.publish();
+    return false;
   }
 
  private:
@@ -147,10 +155,10 @@ class CsvWriter final : public AnswerWriter {
 class ArrayWriter final : public AnswerWriter {
  public:
   ArrayWriter(const Answers& all, const Path& path)
-      : form_(all.form), rows_(std::ssize(all.names.shown)), file_(path) {
+      : form_(all.form), rows_(all.names.count), file_(path) {
     file_.set_attribute("kind", "predictions");
     file_.set_attribute("format_version", 1);
-    file_.write_texts("names", all.names.shown);
+    write_names(all.names);
     if (form_.has_classes()) file_.write_texts("classes", form_.figures);
   }
 
@@ -174,9 +182,21 @@ class ArrayWriter final : public AnswerWriter {
     }
   }
 
-  void finish(Tree& /*result*/) override { file_.publish(); }
+  bool finish(const Tree& result) override {
+    if (const int64_t step = result.integer_or("step", 0); step > 0)
+      file_.set_attribute("step", step);
+    file_.publish();
+    return false;
+  }
 
  private:
+  void write_names(const InputNames& names) {
+    Words numbered;
+    for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
+      numbered.push_back(names.shown(row));
+    file_.write_texts("names", names.recorded.empty() ? numbered : names.recorded);
+  }
+
   template <class T>
   void put(const std::string& name, Shape shape, int64_t row, std::vector<T> values) {
     constexpr bool is_real = std::is_same_v<T, float>;
@@ -203,8 +223,10 @@ std::vector<float> grey_levels(std::span<const float> values, bool has_white) {
 
 class PictureWriter final : public AnswerWriter {
  public:
-  PictureWriter(const Answers& all, const Path& folder) : form_(all.form) {
-    require_drawable(folder);
+  PictureWriter(const Answers& all, const Path& folder)
+      : form_(all.form), folder_(folder), digits_(cat(all.names.count - 1).size()) {
+    require_empty_folder(folder, ".csv or .h5");
+    require_drawable();
     std::multiset<Path> plain;
     for (Path name : all.names.relative) plain.insert(name.replace_extension(".png"));
     std::set<Path> taken;
@@ -217,7 +239,7 @@ class PictureWriter final : public AnswerWriter {
     }
   }
 
-  void finish(Tree& /*result*/) override {}
+  bool finish(const Tree& /*result*/) override { return false; }
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
@@ -229,26 +251,38 @@ class PictureWriter final : public AnswerWriter {
       picture.channels = form_.shape[2];
       picture.values = grey_levels(answer.values, form_.has_white || form_.kind == AnswerKind::map);
     }
-    write_png(paths_[answer.row], picture);
+    write_png(path_of(answer.row), picture);
   }
 
  private:
-  /// Files of an earlier prediction would pass for part of this one.
-  void require_drawable(const Path& folder) const {
+  /// A dataset's rows go by their numbers.
+  Path path_of(int64_t row) const {
+    if (!paths_.empty()) return paths_[row];
+    return folder_ / cat(std::string(digits_ - cat(row).size(), '0'), row, ".png");
+  }
+
+  void require_drawable() const {
     const int64_t channels = form_.shape.back();
-    if (form_.shape.size() != 3 ||
-        (form_.kind == AnswerKind::mask ? channels > 256 : channels != 1 && channels != 3)) {
-      throw InputError(cat("this model's answers of ", format_shape(form_.shape),
-                           " make no PNG; end -o in ",
-                           form_.has_positions() ? ".h5" : ".csv or .h5"));
+    std::string result;
+    if (!form_.has_positions()) {
+      result = form_.has_classes() ? "a score for each class" : "a list of numbers";
+    } else if (form_.shape.size() != 3) {
+      result = "a volume of " + format_shape({form_.shape.begin(), form_.shape.end() - 1});
+    } else if (form_.kind == AnswerKind::mask) {
+      if (channels > 256) result = cat("a mask with ", channels, " classes");
+    } else if (channels != 1 && channels != 3) {
+      result = cat("an image with ", channels, " channels");
     }
-    if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
-      throw InputError(cat(folder, " is not an empty folder; name a new one"));
-    }
+    if (result.empty()) return;
+    throw InputError(cat("-o ", folder_, " asks for a folder of PNG files, but for each input this",
+                         " model predicts ", result, ", which a PNG cannot hold; end -o in ",
+                         form_.has_positions() ? ".h5" : ".csv or .h5"));
   }
 
   const AnswerForm& form_;
-  std::vector<Path> paths_;
+  Path folder_;
+  size_t digits_;
+  std::vector<Path> paths_;  // One for each input file, and none for a dataset.
 };
 
 }  // namespace
@@ -264,7 +298,6 @@ std::unique_ptr<AnswerWriter> make_answer_writer(const Arguments& arguments, con
   }
   const Path output = arguments.text("output");
   const std::string ending = lowercase(output.extension().string());
-  if (ending == ".png") throw InputError("-o takes a folder for the pictures, not a .png");
   if (ending != ".csv" && ending != ".h5" && ending != ".hdf5")
     return std::make_unique<PictureWriter>(all, output);
   if (std::filesystem::exists(output) && !arguments.has("force")) {

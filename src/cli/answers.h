@@ -43,18 +43,24 @@ struct Answer {
   std::vector<int32_t> best(int64_t count) const;
 };
 
+/// Rows of a dataset that records no names take no memory here.
 struct InputNames {
-  Words shown;
-  std::vector<Path> relative;  ///< For a file of results each.
+  int64_t count = 0;
+  Words recorded;              ///< One for each input, or none.
+  std::vector<Path> relative;  ///< Of input files, for a file of results each. None for a dataset.
+
+  std::string shown(int64_t row) const {
+    return recorded.empty() ? cat("row ", row) : recorded[row];
+  }
 };
 
-/// A file appears only on finish().
+/// It keeps no answers. A file appears only on finish().
 class AnswerWriter {
  public:
   virtual ~AnswerWriter() = default;
   virtual void add(const Answer& answer) = 0;
-  /// May add to the command's JSON result.
-  virtual void finish(Tree& result) = 0;
+  /// Returns whether it has printed the command's JSON `result` as part of its own output.
+  virtual bool finish(const Tree& result) = 0;
 };
 
 /// As --output, --json, --top and --force ask. Throws InputError.

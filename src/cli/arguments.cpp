@@ -1,10 +1,13 @@
 #include "arguments.h"
 
+#include <unistd.h>
+
 #include <boost/program_options/errors.hpp>
 #include <boost/program_options/options_description.hpp>
 #include <boost/program_options/parsers.hpp>
 #include <charconv>
 #include <cstdio>
+#include <cstring>
 #include <sstream>
 
 #include "convoy/base/error.h"
@@ -129,9 +132,14 @@ std::string printable(const std::string& name) {
 }
 
 void print_text(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0) {
-    throw Error("cannot write the result to standard output");
-  }
+  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
+  const int error = errno;
+  const std::string message =
+      cat("cannot write the result to standard output: ", std::strerror(error));
+  // isatty() fails with EIO for a terminal that has closed, and with ENOTTY for a file.
+  const bool has_hung_up = error == EIO && (isatty(STDOUT_FILENO) != 0 || errno == EIO);
+  if (error == EPIPE || has_hung_up) throw ClosedOutputError(message);
+  throw Error(message);
 }
 
 }  // namespace convoy::cli

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "convoy/base/error.h"
 #include "convoy/base/tree.h"
 
 namespace convoy::cli {
@@ -65,6 +66,12 @@ std::string help_for(const Command& command);
 
 /// With control characters escaped, so that a name cannot steer the terminal or start a line.
 std::string printable(const std::string& name);
+
+/// Standard output is a pipe that nobody reads, or a terminal that has closed.
+class ClosedOutputError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// To standard output. Throws Error when that fails.
 void print_text(const std::string& text);

@@ -69,16 +69,18 @@ std::string format_class_figures(const Tree& classes) {
   return '\n' + format_table(rows, 'l' + std::string(keys.size() - 1, 'r'));
 }
 
-void print_evaluation(const Arguments& arguments, const WeightFile& weights,
-                      const DatasetInfo& data, const Tree& metrics, const Tree& details) {
-  Tree result = Tree::table(
-      {{"model", weights.path().string()}, {"step", weights.header().step}, {"data", data.name}});
+void print_evaluation(const Arguments& arguments, const TrainedModel& model, Dataset& data,
+                      const Tree& metrics, const Tree& details) {
+  const bool is_seen = was_trained_on(model.weights().header(), data);
+  Tree result = model.describe();
+  result.merge(Tree::table({{"data", data.info().name}, {"is_training_data", is_seen}}));
   result.merge(metrics);
   result.merge(details);
-  arguments.print(result,
-                  cat(weights.path(), " on ", count_of(metrics.at("samples").integer(), "sample"),
-                      " of ", data.name, '\n', format_metrics(metrics), '\n',
-                      details.has("classes") ? format_class_figures(details.at("classes")) : ""));
+  arguments.print(
+      result, cat(model.weights().path(), model.step_phrase(), ", on ",
+                  count_of(metrics.at("samples").integer(), "sample"), " of ", data.info().name,
+                  is_seen ? ", which it was trained on" : "", '\n', format_metrics(metrics), '\n',
+                  details.has("classes") ? format_class_figures(details.at("classes")) : ""));
 }
 
 void run_eval(const Arguments& arguments, Launch& launch) {
@@ -107,20 +109,21 @@ void run_eval(const Arguments& arguments, Launch& launch) {
     return evaluator.evaluate(*data, &bar);
   }();
   if (own.rank().is_first())
-    print_evaluation(arguments, model.weights(), data->info(), metrics, evaluator.details());
+    print_evaluation(arguments, model, *data, metrics, evaluator.details());
 }
 
 }  // namespace
 
 Command eval_command() {
-  return {.name = "eval",
-          .operand = "MODEL",
-          .summary = "Score a run, a checkpoint or an export on a dataset, alone or under mpirun",
-          .example = "convoy eval runs/fashion --data datasets/fashion.h5:test --checkpoint best",
-          .options = with_device_options(model_options(
-              {{"data", "FILE:SPLIT",
-                "what to score (default: the job's eval data, else its test data)"}})),
-          .run_on_ranks = run_eval};
+  return {
+      .name = "eval",
+      .operand = "MODEL",
+      .summary = "Score a run, a sweep, a checkpoint or an export on a dataset, also under mpirun",
+      .example = "convoy eval runs/fashion --data datasets/fashion.h5:test",
+      .options = with_device_options(
+          model_options({{"data", "FILE:SPLIT",
+                          "what to score (default: the job's eval data, else its test data)"}})),
+      .run_on_ranks = run_eval};
 }
 
 }  // namespace convoy::cli

@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "convoy/base/units.h"
+#include "output_names.h"
 #include "trained.h"
 
 namespace convoy::cli {
@@ -28,14 +29,20 @@ void run_export(const Arguments& arguments) {
   if (std::filesystem::equivalent(output, weights.path(), absent)) {
     throw InputError(cat(output, " is the model itself; choose another name"));
   }
+  if (std::filesystem::is_directory(output) || !output.has_filename()) {
+    throw InputError(
+        cat(output, " is a folder; give a file, such as ", output / "model.safetensors"));
+  }
   if (std::filesystem::exists(output) && !is_export(output) && !arguments.has("force")) {
     throw InputError(cat(output, " exists and is not an earlier export; choose another name, or",
                          " pass --force"));
   }
+  require_suffix(output, {".safetensors", ".st"}, "safetensors");
   export_weights(weights, output, precision);
   const auto bytes = static_cast<int64_t>(std::filesystem::file_size(output));
   const int64_t tensors = std::ssize(weights.shapes());
   arguments.print(Tree::table({{"file", output.string()},
+                               {"model", weights.path().string()},
                                {"step", header.step},
                                {"tensors", tensors},
                                {"precision", precision},
@@ -52,7 +59,7 @@ Command export_command() {
           .operand = "RUN",
           .summary = "Write a run's weights as safetensors, for predict, train.init or PyTorch",
           .example = "convoy export runs/fashion -o fashion.safetensors",
-          .options = {{"output,o", "FILE", "the file to write"},
+          .options = {{"output,o", "FILE", "the .safetensors file to write"},
                       {"precision", "NAME", "fp32 (the default), fp16 or int8"},
                       checkpoint_option(),
                       {"force", "", "replace the output even if convoy did not write it"}},

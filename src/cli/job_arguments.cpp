@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/outage.h"
 #include "convoy/cluster/status.h"
+#include "convoy/run/folder.h"
 
 namespace convoy::cli {
 namespace {
@@ -95,8 +97,27 @@ std::vector<SweepPoint> JobArguments::points() const {
   return sweep_.points;
 }
 
-JobSpec JobArguments::load(const SweepPoint& point) const {
-  return load_job(arguments_.operand(), overrides_, point.name.empty() ? nullptr : &point);
+std::string JobArguments::recorded_job(const SweepPoint& point) const {
+  const RunFolder folder(folder_of(point));
+  const Path file = folder.path() / "job.toml";
+  std::error_code unreadable;  // `plan` needs no folder, and `train` says what is wrong with it.
+  const bool has_run = std::filesystem::exists(file, unreadable) && folder.newest_step() > 0;
+  throw_if_outage(file, unreadable.value());
+  return has_run ? read_file(file) : "";
+}
+
+JobSpec JobArguments::load(const SweepPoint& point, const std::string& recorded) const {
+  return load_job(arguments_.operand(), overrides_, point.name.empty() ? nullptr : &point,
+                  recorded.empty() ? Tree() : parse_toml(recorded, folder_of(point) / "job.toml"));
+}
+
+Path JobArguments::root_unchecked(const JobSpec& job) const {
+  if (arguments_.has("run-dir")) return arguments_.text("run-dir");
+  return find_site(job).value_or(Site()).run_root / "runs" / job.name;
+}
+
+Path JobArguments::folder_of(const SweepPoint& point) const {
+  return root_unchecked(load_name_and_resources(arguments_.operand(), overrides_)) / point.name;
 }
 
 std::optional<Site> JobArguments::find_site(const JobSpec& job) const {
@@ -104,9 +125,7 @@ std::optional<Site> JobArguments::find_site(const JobSpec& job) const {
 }
 
 Path JobArguments::root(const JobSpec& job) const {
-  Path root = arguments_.has("run-dir")
-                  ? Path(arguments_.text("run-dir"))
-                  : find_site(job).value_or(Site()).run_root / "runs" / job.name;
+  Path root = root_unchecked(job);
   std::error_code absent;
   const bool is_sweep = !sweep_.points.empty();
   if (is_sweep ? std::filesystem::exists(root / "summary.json", absent) : is_sweep_folder(root)) {

@@ -32,7 +32,12 @@ class JobArguments {
   /// All of a sweep's unless --point is given. Else as single_point().
   std::vector<SweepPoint> points() const;
 
-  JobSpec load(const SweepPoint& point) const;
+  /// The job.toml of the run that the point would resume. Empty if there is none.
+  std::string recorded_job(const SweepPoint& point) const;
+
+  /// With the defaults that `recorded` gives, as a resume takes them.
+  JobSpec load(const SweepPoint& point, const std::string& recorded) const;
+  JobSpec load(const SweepPoint& point) const { return load(point, recorded_job(point)); }
 
   /// The one that the job or --site names, else the user's own if there is one.
   std::optional<Site> find_site(const JobSpec& job) const;
@@ -44,6 +49,9 @@ class JobArguments {
   std::string site_name(const JobSpec& job) const;
 
  private:
+  Path root_unchecked(const JobSpec& job) const;
+  Path folder_of(const SweepPoint& point) const;
+
   const Arguments& arguments_;
   std::vector<Override> overrides_;
   std::vector<Override> site_overrides_;

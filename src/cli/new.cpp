@@ -3,8 +3,8 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
-#include "convoy/runtime/import.h"
 #include "gpu_settings.h"
+#include "init_weights.h"
 #include "job_arguments.h"
 #include "sources.h"
 #include "templates.h"
@@ -255,7 +255,7 @@ void run_new(const Arguments& arguments) {
     std::optional<Workload> drafted(std::in_place, load_draft(job, file));
     if (spread_over_ranks(job, *drafted)) drafted.emplace(load_draft(job, file));
     const Workload& workload = *drafted;
-    if (arguments.has("init")) check_import(workload.job().train.init, workload.graph());
+    check_init(workload);
     text += text_for_device(job, workload, result);
     result.set("parameters", workload.graph().parameter_count());
   } catch (const InputError& error) {

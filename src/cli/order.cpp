@@ -8,8 +8,9 @@
 #include "convoy/base/plugin.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
-#include "convoy/runtime/import.h"
+#include "init_weights.h"
 #include "resume.h"
+#include "sweep_check.h"
 
 namespace convoy::cli {
 namespace {
@@ -29,22 +30,12 @@ std::string snapshot_of(JobSpec job) {
   return job.to_toml();
 }
 
-std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
-  try {
-    if (folder.newest_step() == 0) return std::nullopt;
-    return read_checkpoint_header(folder.checkpoint_path(folder.newest_step()));
-  } catch (const InputError&) {  // Checking every array is slow, so only now.
-    return newest_sound_checkpoint(folder);
-  }
-}
-
 bool has_finished(const RunFolder& folder, const CheckpointHeader& earlier,
                   const Workload& workload) {
   const Tree summary = folder.read_summary();
   if (summary.text_or("state", "") != "done") return false;
   if (!summary.has("stopped_early")) return earlier.step == workload.steps();
-  const Tree old_job = parse_toml(earlier.job, folder.path());
-  return old_job.at("train").integer_or("patience", 0) == workload.job().train.patience;
+  return job_of(earlier).at("train").integer_or("patience", 0) == workload.job().train.patience;
 }
 
 void require_runnable(const Workload& workload, const Forecast& forecast, const Site& site) {
@@ -78,15 +69,15 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
   folder.read_summary();  // refuses a folder with other files of a run's names
   const std::optional<CheckpointHeader> earlier =
       purpose == Purpose::probe ? std::nullopt : newest_header(folder);
-  if (earlier) keep_schedule(*earlier, folder, job);
-  const Workload workload(std::move(job));
+  choose_init_checkpoint(job, earlier ? job_of(*earlier) : Tree());
+  const Workload workload(std::move(job), earlier);
   if (earlier) {
     require_same_job(*earlier, folder, workload,
                      fingerprint_to_resume(*earlier, folder, *workload.data().train));
+  } else {
+    check_init(workload);
   }
-  const Path& init = workload.job().train.init;
-  if (!earlier && !init.empty()) check_import(init, workload.graph());
-  warn_of_short_schedule(workload);
+  check_schedule(workload, earlier ? earlier->step : 0);
 
   const Layout layout =
       order.runs.empty() ? layout_for(workload, order.site) : order.forecast.request.layout;
@@ -164,6 +155,7 @@ Order make_order(const Arguments& arguments, Purpose purpose) {
       .sweep = source.sweep()};
   if (!order.root.has_filename()) order.root = order.root.parent_path();
   for (const SweepPoint& point : points) add_run(source, point, purpose, order);
+  if (purpose != Purpose::probe) require_same_sweep(source, order.root, "");
   for (const std::string& warning : order.forecast.warnings) log_warning(warning);
   return order;
 }

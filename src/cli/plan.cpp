@@ -6,10 +6,11 @@
 #include "convoy/base/units.h"
 #include "convoy/data/staging.h"
 #include "convoy/runtime/checkpoint.h"
-#include "convoy/runtime/import.h"
 #include "forecast.h"
 #include "gpu_settings.h"
+#include "init_weights.h"
 #include "job_arguments.h"
+#include "resume.h"
 #include "scaling.h"
 
 namespace convoy::cli {
@@ -166,10 +167,14 @@ SweepPoint largest_point(const JobArguments& source) {
 void run_plan(const Arguments& arguments) {
   const JobArguments source(arguments);
   const SweepPoint point = largest_point(source);
-  const Workload workload(source.load(point));
-  // A job that has begun no longer needs the file.
-  const Path& init = workload.job().train.init;
-  if (std::filesystem::exists(init)) check_import(init, workload.graph());
+  JobSpec job = source.load(point);
+  // A run that has begun no longer needs its starting weights, and they may not be trained yet.
+  const bool checks_init =
+      source.recorded_job(point).empty() && std::filesystem::exists(job.train.init);
+  if (checks_init) choose_init_checkpoint(job, {});
+  const Workload workload(std::move(job));
+  if (checks_init) check_init(workload);
+  check_schedule(workload, 0);
   const std::optional<Site> site = source.find_site(workload.job());
   const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
   const Footprint& footprint = forecast.fit.footprint;
@@ -222,7 +227,7 @@ Command plan_command() {
           .operand = "JOB",
           .summary = "Say whether a job fits, how long it will take, and what to request",
           .example = "convoy plan jobs/cifar10.toml --device cuda --ranks 2 --gpu-memory 16gb",
-          .options = job_options({}),
+          .options = job_options({run_dir_option()}),
           .run = run_plan};
 }
 

@@ -64,7 +64,7 @@ Tree answer_all(const Rank& rank, const PredictInputs& inputs, const AnswerForm&
   ProgressBar bar("predicting", rows);
   predict(rank, *inputs.rows, [&](const Prediction& prediction) {
     if (!std::ranges::all_of(prediction.values, [](float value) { return std::isfinite(value); })) {
-      throw Error(cat("the answer for ", inputs.names.shown[prediction.row],
+      throw Error(cat("the prediction for ", inputs.names.shown(prediction.row),
                       " is not finite; check the",
                       " input's range, or try --set train.precision=fp32"));
     }
@@ -82,14 +82,14 @@ Tree answer_all(const Rank& rank, const PredictInputs& inputs, const AnswerForm&
   return result;
 }
 
-std::string format_prediction_result(const Tree& result, const TaskSpec& task) {
+std::string format_prediction_result(const Tree& result, TrainedModel& model) {
   std::string text;
   if (result.has("output")) {
     text = cat("wrote ", count_of(result.at("samples").integer(), "prediction"), " to ",
-               result.at("output").text(), '\n');
+               result.at("output").text(), model.step_phrase(), '\n');
   }
   if (!result.has("means")) return text;
-  return cat(text, task.type == "inpaint" ? "mean over the holes: " : "mean: ",
+  return cat(text, model.job().task.type == "inpaint" ? "mean over the holes: " : "mean: ",
              format_metrics(result.at("means")), '\n');
 }
 
@@ -122,11 +122,11 @@ void run_predict(const Arguments& arguments, Launch& launch) {
                           {.weights = &model.weights(),
                            .activation_bytes = arguments.has("batch") ? 0 : lean_activation_bytes});
   // Lines of answers show the progress themselves.
-  Tree result = answer_all(own.rank(), inputs, form, *writer,
-                           arguments.has("output") || arguments.has("json"));
+  Tree result = model.describe();
+  result.merge(answer_all(own.rank(), inputs, form, *writer,
+                          arguments.has("output") || arguments.has("json")));
   if (arguments.has("output")) result.set("output", arguments.text("output"));
-  writer->finish(result);
-  arguments.print(result, format_prediction_result(result, job.task));
+  if (!writer->finish(result)) arguments.print(result, format_prediction_result(result, model));
 }
 
 }  // namespace

@@ -97,10 +97,11 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands,
     const bool is_folder = std::filesystem::is_directory(operand);
     for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
       files.push_back(is_folder ? operand / name : operand);
-      result.names.shown.push_back(name_as_text(files.back()));
+      result.names.recorded.push_back(name_as_text(files.back()));
       result.names.relative.push_back(name);
     }
   }
+  result.names.count = std::ssize(files);
   if (!inputs.like.extra_shape.empty())
     log_warning("image files have no captions, so the model gets no words");
   if (inputs.like.pixel_type == DType::f32 && inputs.preprocessing.is(Tree::Kind::null)) {
@@ -116,17 +117,12 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands,
 
 /// Rows without a recorded source go by their numbers, as do all files of results.
 InputNames names_of_rows(const SourceSpec& source, int64_t rows) {
-  InputNames names;
+  InputNames names{.count = rows};
   for (const PartSpec& part : source.parts) {
     std::ranges::move(read_names(location_of(part, {.kind = RowContent::Kind::nothing})),
-                      std::back_inserter(names.shown));
+                      std::back_inserter(names.recorded));
   }
-  if (std::ssize(names.shown) != rows) names.shown.clear();
-  const size_t digits = cat(rows - 1).size();
-  for (int64_t row = 0; row < rows; ++row) {
-    names.relative.emplace_back(cat(std::string(digits - cat(row).size(), '0'), row));
-    if (std::ssize(names.shown) == row) names.shown.push_back(cat("row ", row));
-  }
+  if (std::ssize(names.recorded) != rows) names.recorded.clear();
   return names;
 }
 
@@ -134,7 +130,7 @@ PredictInputs open_dataset_to_predict(TrainedModel& model) {
   const JobSpec& job = model.job();
   const SourceSpec& source = job.data.test.value();
   if (source.parts.empty())
-    throw InputError("synthetic rows have no answers worth giving; name a file");
+    throw InputError("synthetic data is noise, so there is nothing to predict; name a file");
   require_chosen_splits(source);
   std::unique_ptr<Dataset> rows = open_to_predict(job, source);
   ModelInputs own = inputs_of(source, *rows);

@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "convoy/base/error.h"
 #include "convoy/base/units.h"
+#include "output_names.h"
 
 namespace convoy::cli {
 namespace {
@@ -22,6 +23,7 @@ void run_report(const Arguments& arguments) {
     throw InputError(
         cat(output, " exists and is not an earlier report; choose another name with -o"));
   }
+  require_suffix(output, {".html", ".htm"}, "HTML");
   const Tree result =
       write_report({arguments.all_operands().begin(), arguments.all_operands().end()}, output);
   arguments.print(result,

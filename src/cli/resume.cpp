@@ -1,26 +1,73 @@
 #include "resume.h"
 
+#include <algorithm>
+#include <set>
+
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/runtime/import.h"
 
 namespace convoy::cli {
+namespace {
 
-void keep_schedule(const CheckpointHeader& earlier, const RunFolder& folder, JobSpec& job) {
-  const Tree old_job = parse_toml(earlier.job, folder.path());
-  job.fix_schedule_steps(old_job.at("optimizer").at("schedule_steps").integer());
+/// The rate falls with each step, and the engines take denormal numbers for 0.
+void require_rate_above_zero(const OptimizerSpec& optimizer, int64_t steps) {
+  const auto is_zero = [&](int64_t step) {
+    return learning_rate(optimizer, step) < std::numeric_limits<float>::min();
+  };
+  if (!is_zero(steps - 1)) return;
+  int64_t first = optimizer.warmup_steps;
+  while (first < steps && !is_zero(first)) first += optimizer.step_size;
+  throw InputError(cat("the step schedule takes the learning rate to 0 after step ", first, " of ",
+                       steps, "; shorten the run, or start a new one with a larger",
+                       " optimizer.step_size or optimizer.gamma"));
+}
+
+std::set<std::string> notes_on_cosine(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
+  std::set<std::string> notes;
+  const int64_t end = optimizer.schedule_steps;
+  if (!optimizer.restarts.empty() && step < end) {
+    notes.insert(cat("the cosine schedule starts again at lr = ", optimizer.lr, " after step ",
+                     optimizer.restarts.back(), ", and falls to ", optimizer.eta_min, " at step ",
+                     end, "; for one cosine over all steps, start a new run with --run-dir"));
+  }
+  if (end < steps) {
+    notes.insert(
+        cat("the cosine schedule ends at step ", end, " of ", steps, ", and then ",
+            optimizer.eta_min > 0 ? cat("stays at eta_min = ", optimizer.eta_min)
+                                  : cat("repeats from lr = ", optimizer.lr),
+            step <= end ? "; remove optimizer.schedule_steps to make it end with the run" : ""));
+  }
+  return notes;
+}
+
+}  // namespace
+
+Tree job_of(const CheckpointHeader& checkpoint) {
+  return parse_toml(checkpoint.job, cat("the job in the checkpoint of step ", checkpoint.step));
+}
+
+std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
+  try {
+    if (folder.newest_step() == 0) return std::nullopt;
+    return read_checkpoint_header(folder.checkpoint_path(folder.newest_step()));
+  } catch (const InputError&) {
+    return newest_sound_checkpoint(folder);
+  }
 }
 
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data) {
-  const JobSpec& job = workload.job();
-  Words changes = differences_in_result(parse_toml(earlier.job, folder.path()),
-                                        parse_toml(job.to_toml(), job.name));
+  const Tree recorded = job_of(earlier);
+  Words changes = differences_from_record(recorded, workload.job());
+  std::ranges::move(differences_in_schedule(recorded, workload.job(), earlier.step),
+                    std::back_inserter(changes));
   if (!is_same_data(earlier.data, data)) {
     changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
   }
   if (!changes.empty()) {
     throw InputError(cat(folder.path(), " holds a run of another job; give this one its own folder",
-                         " with --run-dir, or undo the changes:\n  ", join(changes, "\n  ")));
+                         " with --run-dir, or undo the changes:\n  ", join_first(changes, "\n  ")));
   }
   if (earlier.step > workload.steps()) {
     throw InputError(cat(folder.path(), " is already at step ", earlier.step, ", past this job's ",
@@ -59,15 +106,16 @@ std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFold
   return now;
 }
 
-void warn_of_short_schedule(const Workload& workload) {
+void check_schedule(const Workload& workload, int64_t step) {
+  std::set<std::string> notes;  // Networks often share their schedule.
   for (const NetworkSpec& network : workload.job().networks) {
     const OptimizerSpec& optimizer = network.optimizer;
-    if (optimizer.schedule != "cosine" || optimizer.schedule_steps >= workload.steps()) continue;
-    return log_warning(cat("the cosine schedule ends at step ", optimizer.schedule_steps, " of ",
-                           workload.steps(), ", and the learning rate then stays at ",
-                           optimizer.eta_min,
-                           "; for a longer schedule, start a new run with --run-dir"));
+    if (step >= workload.steps() || optimizer.lr == 0) continue;
+    if (optimizer.schedule == "step") require_rate_above_zero(optimizer, workload.steps());
+    if (optimizer.schedule == "cosine")
+      notes.merge(notes_on_cosine(optimizer, step, workload.steps()));
   }
+  for (const std::string& note : notes) log_info(note);
 }
 
 }  // namespace convoy::cli

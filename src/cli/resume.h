@@ -6,9 +6,12 @@
 
 namespace convoy::cli {
 
-/// The schedule keeps the length that it was given at the first start. Call it before the job
-/// becomes a Workload.
-void keep_schedule(const CheckpointHeader& earlier, const RunFolder& folder, JobSpec& job);
+/// The resolved job that a checkpoint holds.
+Tree job_of(const CheckpointHeader& checkpoint);
+
+/// Of the newest checkpoint whose header can be read, and nothing if the folder has none. Unlike
+/// newest_sound_checkpoint() it usually reads no arrays.
+std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 
 /// Throws InputError with the keys that differ. More steps are allowed. `data` is the training
 /// data's fingerprint.
@@ -24,7 +27,8 @@ Tree data_stamps(const DatasetInfo& data);
 std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,
                                   Dataset& data);
 
-/// A run that was lengthened then differs from a fresh one of that length.
-void warn_of_short_schedule(const Workload& workload);
+/// Says what the learning rate does after `step` if the run outlasts a cosine. Throws InputError if
+/// a schedule would take it to 0 for good.
+void check_schedule(const Workload& workload, int64_t step);
 
 }  // namespace convoy::cli

@@ -7,6 +7,7 @@
 #include "convoy/data/text.h"
 #include "convoy/runtime/sampler.h"
 #include "inference_rank.h"
+#include "output_names.h"
 #include "prompt.h"
 #include "sources.h"
 #include "trained.h"
@@ -53,12 +54,9 @@ int32_t read_class(const Arguments& arguments, const Graph& graph, const Dataset
   return static_cast<int32_t>(arguments.integer("class", 0, classes - 1, 0));
 }
 
-/// Files of an earlier, larger draw would pass for part of this one.
 int64_t write_each(Sampler& sampler, const SampleRequest& request, Dataset* inputs,
                    const Path& folder) {
-  if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
-    throw InputError(cat(folder, " is not an empty folder; name a new one, or a .png for a grid"));
-  }
+  require_empty_folder(folder, ".png");
   const size_t digits = cat(request.count - 1).size();
   int64_t written = 0;
   sampler.draw(request, inputs, [&](int64_t index, const std::vector<Picture>& panels) {
@@ -71,8 +69,9 @@ int64_t write_each(Sampler& sampler, const SampleRequest& request, Dataset* inpu
   return written;
 }
 
-void sample_pictures(const Arguments& arguments, const JobSpec& job, const Rank& rank,
+void sample_pictures(const Arguments& arguments, TrainedModel& model, const Rank& rank,
                      const DatasetInfo& train) {
+  const JobSpec& job = model.job();
   refuse_options(arguments, {"prompt", "temperature"}, "is for language models");
   const SampleRequest request{
       .count = arguments.integer("count", 1, 10'000'000, usual_grid(rank.graph).count),
@@ -94,9 +93,11 @@ void sample_pictures(const Arguments& arguments, const JobSpec& job, const Rank&
   } else {
     count = write_each(sampler, request, inputs, output);
   }
+  Tree result = model.describe();
+  result.merge(
+      Tree::table({{"output", output.string()}, {"samples", count}, {"seed", request.seed}}));
   arguments.print(
-      Tree::table({{"output", output.string()}, {"samples", count}, {"seed", request.seed}}),
-      cat("wrote ", count_of(count, "sample"), " to ", output, '\n'));
+      result, cat("wrote ", count_of(count, "sample"), " to ", output, model.step_phrase(), '\n'));
 }
 
 double read_temperature(const Arguments& arguments) {
@@ -107,7 +108,8 @@ double read_temperature(const Arguments& arguments) {
   throw InputError(cat("--temperature must be a number from 0 to 100, found '", typed, '\''));
 }
 
-void sample_text(const Arguments& arguments, const Rank& rank, const DatasetInfo& train) {
+void sample_text(const Arguments& arguments, const TrainedModel& model, const Rank& rank,
+                 const DatasetInfo& train) {
   refuse_options(arguments, {"output", "class"},
                  "is for pictures, and text goes to standard output");
   if (train.files.empty())
@@ -121,8 +123,9 @@ void sample_text(const Arguments& arguments, const Rank& rank, const DatasetInfo
       .temperature = read_temperature(arguments),
       .vocabulary = std::ssize(vocabulary.tokens)};
   append_tokens(text, draw_text(rank, request), vocabulary);
-  arguments.print(Tree::table({{"text", text}, {"samples", request.count}, {"seed", request.seed}}),
-                  text + '\n');
+  Tree result = model.describe();
+  result.merge(Tree::table({{"text", text}, {"samples", request.count}, {"seed", request.seed}}));
+  arguments.print(result, text + '\n');
 }
 
 void run_sample(const Arguments& arguments, Launch& launch) {
@@ -139,8 +142,8 @@ void run_sample(const Arguments& arguments, Launch& launch) {
   start_inference_device(arguments, launch);
   if (launch.ranks->rank() != 0) return;
   const InferenceRank own(std::move(graph), launch, {&model.weights()});
-  if (is_text) return sample_text(arguments, own.rank(), inputs.like);
-  sample_pictures(arguments, job, own.rank(), inputs.like);
+  if (is_text) return sample_text(arguments, model, own.rank(), inputs.like);
+  sample_pictures(arguments, model, own.rank(), inputs.like);
 }
 
 }  // namespace

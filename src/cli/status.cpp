@@ -4,6 +4,7 @@
 #include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
+#include "convoy/runtime/metrics.h"
 
 namespace convoy::cli {
 namespace {
@@ -68,6 +69,9 @@ std::string format_run(const Tree& status) {
         {"best", cat(best.at("metric").text(), ' ', format_fixed(best.real_or("value", 0), 4),
                      " at step ", best.at("step").integer())});
   }
+  if (const Tree& test = status.get("test"); test.has("step")) {
+    rows.push_back({"test", cat(format_metrics(test), " at step ", test.at("step").integer())});
+  }
   if (const Tree& last = status.get("last_job"); last.has("why")) {
     rows.push_back({"last ended", format_last_job(last)});
     if (last.has("log")) rows.push_back({"log", last.at("log").text()});
@@ -93,11 +97,13 @@ std::string format_sweep(const Tree& status) {
     counts.push_back(cat(status.at("counts").at(state).integer(), ' ', state));
   }
   const std::string& metric = status.at("metric").text();
-  std::vector<Words> points{{"point", metric, "state", "progress", ""}};
+  std::vector<Words> points{{"point", metric, "at step", "state", "progress", ""}};
   for (const Tree& run : status.at("points").items()) {
     const bool has_failed = run.at("state").text() == "failed" && run.has("last_job");
-    points.push_back({run.at("point").text(), format_score(run, "score"), run.at("state").text(),
-                      format_progress(run), has_failed ? format_last_job(run.at("last_job")) : ""});
+    points.push_back({run.at("point").text(), format_score(run, "score"),
+                      run.has("best") ? cat(run.at("best").at("step").integer()) : "-",
+                      run.at("state").text(), format_progress(run),
+                      has_failed ? format_last_job(run.at("last_job")) : ""});
   }
   std::vector<Words> groups{{"over seeds", "mean", "deviation", "finished"}};
   for (const Tree& group : status.at("groups").items()) {
@@ -106,9 +112,10 @@ std::string format_sweep(const Tree& status) {
   }
   return cat(format_table({{"sweep", status.at("run").text()},
                            {"points", join(counts)},
+                           {"best point", status.text_or("best_point", "none yet")},
                            {"scheduler", format_jobs(status)}},
                           "ll"),
-             '\n', format_table(points, "lrlll"),
+             '\n', format_table(points, "lrrlll"),
              groups.size() < points.size() ? '\n' + format_table(groups, "lrrr") : "");
 }
 

@@ -11,11 +11,14 @@
 #include "convoy/runtime/cores.h"
 #include "convoy/runtime/metrics.h"
 #include "convoy/runtime/process.h"
+#include "convoy/runtime/signals.h"
 #include "devices.h"
+#include "init_weights.h"
 #include "platform.h"
 #include "resume.h"
 #include "setup.h"
 #include "stage.h"
+#include "sweep_check.h"
 
 namespace convoy::cli {
 namespace {
@@ -77,6 +80,15 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
           .write_png = write_png};
 }
 
+std::string format_scores_line(const char* kind, Tree scores, int64_t step) {
+  const double accuracy = scores.real_or("accuracy", -1);
+  scores.erase("accuracy");
+  return cat(kind, ": ",
+             accuracy < 0 ? "" : cat("accuracy ", format_fixed(100 * accuracy, 2), "%, "),
+             format_metrics(scores), ", on ", count_of(scores.at("samples").integer(), "sample"),
+             ", at step ", step, '\n');
+}
+
 std::string format_train_result(const Tree& summary, const Path& folder) {
   const std::string steps = count_of(summary.at("step").integer(), "step");
   if (summary.at("state").text() != "done") {
@@ -93,15 +105,14 @@ std::string format_train_result(const Tree& summary, const Path& folder) {
     text += cat("best: ", best.at("metric").text(), ' ', format_fixed(best.at("value").real(), 4),
                 " at step ", best.at("step").integer(), '\n');
   }
-  for (const char* kind : {"eval", "test"}) {
-    const Tree* scores = summary.find(kind);
-    if (scores == nullptr) continue;
-    Tree rest = *scores;
-    rest.erase("accuracy");
-    const double accuracy = scores->real_or("accuracy", -1);
-    text += cat(
-        kind, ": ", accuracy < 0 ? "" : cat("accuracy ", format_fixed(100 * accuracy, 2), "%, "),
-        format_metrics(rest), ", on ", count_of(scores->at("samples").integer(), "sample"), '\n');
+  // These are the scores of the checkpoint that other commands use, where the summary has them.
+  const bool has_best = summary.has("best_eval");
+  if (const Tree* eval = summary.find(has_best ? "best_eval" : "eval")) {
+    const Tree& step = (has_best ? summary.at("best") : summary).at("step");
+    text += format_scores_line("eval", *eval, step.integer());
+  }
+  if (const Tree* test = summary.find("test")) {
+    text += format_scores_line("test", *test, test->at("step").integer());
   }
   if (const Tree& features = summary.get("features"); features.has("note")) {
     text +=
@@ -119,40 +130,49 @@ Timings timings_in(const Tree& timings) {
 /// start compares itself with.
 void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data, Tree& facts) {
-  if (earlier) require_same_job(*earlier, folder, workload, data);
+  if (earlier) {
+    require_same_job(*earlier, folder, workload, data);
+  } else {
+    check_init(workload);
+  }
   facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
                                                      earlier ? earlier->step : 0));
 }
 
 void run_train(const Arguments& arguments, Launch& launch) {
+  outlive_closed_pipes();
   launch.watchdog.emplace(*launch.ranks);
   retry_seconds();  // A bad setting is refused now, and not when a write has failed.
   const JobArguments source(arguments);
   const SweepPoint point = source.single_point();
-  JobSpec job = source.load(point);
+  const bool is_first = launch.ranks->rank() == 0;
+  // The first rank looks, since others' listings may lag.
+  JobSpec job =
+      source.load(point, broadcast_text(*launch.ranks, is_first ? source.recorded_job(point) : ""));
   const std::string site = source.site_name(job);
   Tree facts = start_device(job, arguments, launch);
   warn_of_mixed_platforms(facts.set("platform", platform_of(facts)), *launch.ranks);
-  const bool is_first = launch.ranks->rank() == 0;
   const std::optional<Task> task = current_task();
   const Path root = source.root(job);
   RunFolder& folder = launch.folder.emplace(point.name.empty() ? root : root / point.name);
   if (is_first) folder.claim(task ? task->name() : "");
   const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *launch.ranks);
-  if (earlier) keep_schedule(*earlier, folder, job);
+  if (is_first) choose_init_checkpoint(job, earlier ? job_of(*earlier) : Tree());
+  if (is_first && !point.name.empty()) require_same_sweep(source, root, point.name);
 
-  Workload workload(std::move(job));
+  Workload workload(std::move(job), earlier);
   for (Dataset* held_out : {workload.data().eval, workload.data().test}) {
     if (held_out != nullptr) held_out->require_written();  // now, and not after the training
   }
   require_one_dataset(workload.data(), *launch.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
+  options.init = broadcast_text(*launch.ranks, options.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
     facts.merge(data_stamps(data.info()));
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);
-    warn_of_short_schedule(workload);
+    check_schedule(workload, options.steps.begin);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
     if (facts.has("gpu")) {
       options.used_gpu_bytes = [&] { return used_gpu_bytes(*launch.engine, facts); };
@@ -160,7 +180,12 @@ void run_train(const Arguments& arguments, Launch& launch) {
   }
   const Setup setup(workload, launch);
   const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
-  if (is_first && !point.name.empty()) record_sweep(root, source.sweep().points);
+  if (is_first) {
+    if (!point.name.empty()) record_sweep(root, source.sweep().points);
+    const Tree fingerprints = require_data_of_sweep(workload, options.data, folder.path());
+    if (fingerprints.has("train")) facts.set("fingerprints", fingerprints);
+  }
+  wait_for_all_ranks(*launch.ranks);
   facts.merge(setup.facts());
   facts.merge(origin_of_run(task, arguments.operand()));
   facts.set("host", find_own_cores().host);
@@ -173,7 +198,11 @@ void run_train(const Arguments& arguments, Launch& launch) {
     const Tree& timings = summary.at("timings");
     setup.keep_timings(site, "train", facts, timings.at("steps").integer(), timings_in(timings));
   }
-  arguments.print(summary, format_train_result(summary, folder.path()));
+  try {
+    arguments.print(summary, format_train_result(summary, folder.path()));
+  } catch (const ClosedOutputError&) {
+    log_info("nobody reads standard output any more; summary.json has the result");
+  }
 }
 
 }  // namespace

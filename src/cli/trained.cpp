@@ -3,6 +3,9 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
+#include "convoy/base/log.h"
+#include "convoy/cluster/status.h"
+#include "convoy/data/fingerprint.h"
 #include "convoy/run/folder.h"
 #include "convoy/runtime/import.h"
 #include "job_arguments.h"
@@ -27,10 +30,43 @@ JobSpec job_for(const WeightFile& weights, const Arguments& arguments,
                        " --job, such as jobs/resnet18.toml"));
 }
 
+Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
+  const std::vector<int64_t> steps = folder.checkpoint_steps();
+  if (steps.empty()) {
+    throw InputError(cat("found no checkpoints in ", folder.path(),
+                         "; give a run folder, such as runs/fashion"));
+  }
+  const Tree best = folder.read_summary().get("best");
+  const int64_t best_step = best.integer_or("step", 0);
+  const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
+  const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
+  Words choices{"last"};
+  if (std::ranges::count(steps, best_step) > 0) choices.emplace_back("best");
+  for (const int64_t step : steps) {
+    choices.push_back(cat(step));
+    if (wanted != cat(step) && !(wants_best && step == best_step) &&
+        !(wants_last && step == steps.back())) {
+      continue;
+    }
+    log_info(cat("using step ", step, " of ", folder.path(),
+                 step == best_step      ? ", its best by " + best.at("metric").text()
+                 : step == steps.back() ? ", its last"
+                                        : ""));
+    return folder.checkpoint_path(step);
+  }
+  if (wants_best && best_step > 0) {
+    throw InputError(cat(
+        "the best checkpoint, ", folder.checkpoint_path(best_step), ", is gone;",
+        " restore it, or name the file of another, or give --checkpoint one of: ", join(choices)));
+  }
+  throw InputError(
+      cat(folder.path(), " has no checkpoint '", wanted, "'; choose one of: ", join(choices)));
+}
+
 }  // namespace
 
 Option checkpoint_option() {
-  return {"checkpoint", "WHICH", "last (the default), best, or a step"};
+  return {"checkpoint", "WHICH", "best, last or a step (default: best, if the run selects one)"};
 }
 
 std::vector<Option> model_options(std::vector<Option> own) {
@@ -46,23 +82,13 @@ Path choose_checkpoint(const Path& source, const std::string& wanted) {
     throw InputError(
         cat("--checkpoint chooses in a run folder, but ", source, " is a file; drop it"));
   }
-  const RunFolder folder(source);
-  const std::vector<int64_t> steps = folder.checkpoint_steps();
-  if (steps.empty()) {
-    throw InputError(
-        cat("found no checkpoints in ", source, "; give a run folder, such as runs/fashion"));
-  }
-  if (wanted.empty() || wanted == "last") return folder.checkpoint_path(steps.back());
-  std::vector<std::string> choices{"last"};
-  const int64_t best = folder.read_summary().get("best").integer_or("step", 0);
-  if (best > 0) choices.emplace_back("best");
-  for (const int64_t step : steps) {
-    if (wanted == cat(step) || (wanted == "best" && step == best))
-      return folder.checkpoint_path(step);
-    choices.push_back(cat(step));
-  }
-  throw InputError(
-      cat(source, " has no checkpoint '", wanted, "'; choose one of: ", join(choices)));
+  return choose_in_run(RunFolder(is_sweep_folder(source) ? best_point(source) : source), wanted);
+}
+
+bool was_trained_on(const CheckpointHeader& weights, Dataset& data) {
+  // A fingerprint starts with the number of rows, which spares reading most other data.
+  return leading_integer(weights.data) == data.info().rows &&
+         is_same_data(weights.data, fingerprint(data));
 }
 
 FeatureNetwork open_features(const FeatureSpec& spec) {
@@ -80,7 +106,7 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
                 : read_classifier(read_file(spec.job, input_limit::toml_file_bytes), spec.job),
             file->shapes(),
             [file](const std::string& name, std::span<float> values) { file->read(name, values); },
-            cat(path, ", ", file->header().weights_hash, spec.layer.empty() ? "" : '/' + spec.layer,
+            cat(path, ", ", file->content_hash(), spec.layer.empty() ? "" : '/' + spec.layer,
                 spec.size.empty() ? "" : '/' + format_shape(spec.size))};
   } catch (const InputError& error) {
     throw InputError(cat(spec.origin, ": ", error.what()));
@@ -95,8 +121,19 @@ TrainedModel::TrainedModel(const std::string& source, const Arguments& arguments
   if (!record.empty()) inputs_ = ModelInputs::from_text(record, weights_.path());
 }
 
+Tree TrainedModel::describe() const {
+  const int64_t step = weights_.header().step;
+  return Tree::table(
+      {{"model", weights_.path().string()}, {"step", step > 0 ? Tree(step) : Tree()}});
+}
+
+std::string TrainedModel::step_phrase() const {
+  const int64_t step = weights_.header().step;
+  return step > 0 ? cat(" with the weights of step ", step) : "";
+}
+
 void TrainedModel::give_weights_to(Graph& graph) const {
-  std::vector<std::string> problems;
+  require_all_weights(weights_, graph);
   for (Variable& variable : graph.variables) {
     if (variable.name == "class_weights" &&
         std::ssize(weights_.class_weights()) == variable.shape[0]) {
@@ -105,17 +142,10 @@ void TrainedModel::give_weights_to(Graph& graph) const {
       };
     }
     if (!variable.is_weight()) continue;
-    if (std::string problem = describe_mismatch(weights_, variable); !problem.empty()) {
-      problems.push_back(std::move(problem));
-    }
     variable.initialise = [this, name = variable.name](std::span<float> values) {
       weights_.read(name, values);
     };
   }
-  if (problems.empty()) return;
-  throw InputError(cat(weights_.path(),
-                       " does not match the network; the data, --job or --set must not",
-                       " change the network:\n  ", join(problems, "\n  ")));
 }
 
 }  // namespace convoy::cli

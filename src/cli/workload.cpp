@@ -7,6 +7,7 @@
 #include "convoy/data/fingerprint.h"
 #include "convoy/runtime/evaluation.h"
 #include "model_inputs.h"
+#include "resume.h"
 #include "sources.h"
 #include "trained.h"
 
@@ -43,10 +44,16 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
 
 }  // namespace
 
-Workload::Workload(JobSpec job) : job_(std::move(job)) {
+Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
+    : job_(std::move(job)) {
   open_data({});
   steps_ = count_steps(job_, data_);
-  job_.fix_schedule_steps(steps_);
+  if (resumed) {
+    job_.continue_schedule(job_of(*resumed), resumed->step, steps_);
+  } else {
+    job_.fix_schedule_steps(steps_);
+  }
+  job_.resolved.find("train")->set("eval_every", eval_every());
   if (job_.task.features)
     features_ = std::make_unique<FeatureNetwork>(open_features(*job_.task.features));
   Model model = model_of(job_);

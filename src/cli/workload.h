@@ -3,6 +3,7 @@
 
 #include "convoy/cluster/timing.h"
 #include "convoy/model/model.h"
+#include "convoy/runtime/checkpoint.h"
 #include "convoy/runtime/savings.h"
 #include "convoy/runtime/trainer.h"
 
@@ -20,8 +21,9 @@ Work work_with(Work work, const Savings& savings);
 
 class Workload {
  public:
-  /// Reads no rows, and allocates no weights. Throws InputError.
-  explicit Workload(JobSpec job);
+  /// Reads no rows, and allocates no weights. The schedule goes on from that of a `resumed`
+  /// checkpoint. Throws InputError.
+  explicit Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed = {});
   Workload(Workload&&) = delete;  // Its graph refers to it.
 
   /// With all its defaults fixed.

@@ -34,6 +34,8 @@ Ending explain_pause(const Tree& summary) {
   const std::string reason = summary.text_or("pause_reason", "");
   if (reason == "cancel") return {"it was cancelled, and saved a checkpoint"};
   if (reason == "interrupt") return {"it paused with a checkpoint on Ctrl-C"};
+  if (reason == "terminate") return {"it paused with a checkpoint on SIGTERM"};
+  if (reason == "hangup") return {"it paused with a checkpoint on SIGHUP"};
   return {reason == "signal" ? "it paused with a checkpoint on SIGUSR1"
                              : "it paused with a checkpoint before its walltime"};
 }

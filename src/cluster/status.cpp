@@ -60,7 +60,7 @@ class RunStatus {
     for (const char* key :
          {"step", "reached_step", "total_steps", "seconds_left", "device", "gpu", "ranks",
           "threads", "samples_per_second", "data_wait_share", "planned_host_bytes",
-          "peak_rss_bytes", "starts", "eval", "test", "best", "weights_hash"}) {
+          "peak_rss_bytes", "starts", "eval", "test", "best", "best_eval", "weights_hash"}) {
       if (summary_.has(key)) status.set(key, summary_.at(key));
     }
     if (holder_) status.set("process", *holder_);

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/run/folder.h"
 #include "standing.h"
@@ -26,10 +27,12 @@ std::string ranking_metric(const std::vector<Tree>& runs) {
              : "accuracy";
 }
 
+/// The score is that of the checkpoint that other commands use: the best, or else the last.
 void add_score(Tree& run, const std::string& metric) {
   const Tree& best = run.get("best");
-  const Tree& score =
-      best.text_or("metric", "") == metric ? best.at("value") : run.get("eval").get(metric);
+  const Tree score = best.text_or("metric", "") == metric
+                         ? best.at("value")
+                         : run.get(best.has("step") ? "best_eval" : "eval").get(metric);
   if (!score.is(Tree::Kind::null)) run.set("score", score);
 }
 
@@ -39,6 +42,14 @@ void rank_by(std::vector<Tree>& rows, const char* key, const std::string& metric
     if (!a.has(key) || !b.has(key)) return a.has(key) && !b.has(key);
     return is_better(metric, a.at(key).real(), b.at(key).real());
   });
+}
+
+/// Gives each run its `score`, puts the best first, and returns the metric.
+std::string rank_runs(std::vector<Tree>& runs) {
+  std::string metric = ranking_metric(runs);
+  for (Tree& run : runs) add_score(run, metric);
+  rank_by(runs, "score", metric);
+  return metric;
 }
 
 Tree summarise_seeds(const Tree& values, const std::vector<double>& scores) {
@@ -107,23 +118,43 @@ void record_sweep(const Path& root, const std::vector<SweepPoint>& points) {
                   Tree::table({{"format_version", sweep_format_version}, {"points", listed}}));
 }
 
+Path best_point(const Path& root) {
+  std::vector<Tree> runs;
+  for (const SweepPoint& point : read_sweep(root)) {
+    runs.emplace_back(RunFolder(root / point.name).read_summary()).set("point", point.name);
+  }
+  const std::string metric = rank_runs(runs);
+  if (runs.empty() || !runs[0].has("score")) {
+    throw InputError(cat("no point of the sweep ", root,
+                         " has been evaluated, so none is the best;",
+                         " give the folder of one of the points that convoy status lists"));
+  }
+  const auto is_done = [](const Tree& run) { return run.text_or("state", "") == "done"; };
+  const std::string& point = runs[0].at("point").text();
+  log_info(cat("the best point of ", root, " is ", point, ", with ", metric, ' ',
+               format_fixed(runs[0].at("score").real(), 4), "; ",
+               std::ranges::count_if(runs, is_done), " of ", count_of(std::ssize(runs), "point"),
+               " have finished"));
+  return root / point;
+}
+
 Tree sweep_status(std::vector<Tree> runs) {
-  const std::string metric = ranking_metric(runs);
   Tree counts = Tree::table();
   Tree jobs = Tree::table();
-  for (Tree& run : runs) {
-    add_score(run, metric);
+  for (const Tree& run : runs) {
     const std::string& state = run.at("state").text();
     counts.set(state, counts.integer_or(state, 0) + 1);
     for (const Tree& job : run.at("jobs").items()) jobs.set(job.at("id").text(), job);
   }
-  rank_by(runs, "score", metric);
+  const std::string metric = rank_runs(runs);
+  const bool has_best = !runs.empty() && runs[0].has("score");
   std::vector<Tree> groups = group_by_seed(runs);
   rank_by(groups, "mean", metric);
   return Tree::table({{"state", state_of_all(counts)},
                       {"counts", counts},
                       {"jobs", Tree::list_of(jobs.items())},
                       {"metric", metric},
+                      {"best_point", has_best ? runs[0].at("point") : Tree()},
                       {"points", Tree::list_of(runs)},
                       {"groups", Tree::list_of(groups)}});
 }

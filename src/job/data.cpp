@@ -135,7 +135,7 @@ void hold_out_fold(Section& data, DataSpec& spec) {
 }
 
 Tree read_stage(Section& data) {
-  if (data.has("stage", Tree::Kind::boolean)) {
+  if (!data.has("stage") || data.has("stage", Tree::Kind::boolean)) {
     return data.flag("stage", false) ? data.raw("stage") : Tree();
   }
   const std::string folder = data.text("stage");
@@ -187,7 +187,7 @@ DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   if (data.has("eval")) spec.eval = read_source(data, "eval", folder);
   if (data.has("test")) spec.test = read_source(data, "test", folder);
   if (data.has("fold")) hold_out_fold(data, spec);
-  if (data.has("stage")) spec.stage = read_stage(data);
+  spec.stage = read_stage(data);
   spec.shuffle = data.flag("shuffle", !task.carry_state);
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");

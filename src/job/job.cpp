@@ -67,7 +67,7 @@ void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
 }
 
 TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
-  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init",
+  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
                "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
                "patience"});
   TrainSpec spec;
@@ -78,6 +78,8 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   spec.tf32 = precision == "tf32";
   spec.storage = storage_of(precision);
   if (train.has("init")) spec.init = read_path(train, "init", folder);
+  if (train.has("init") || train.has("check_init"))
+    spec.check_init = train.flag("check_init", true);
   if (train.has("checkpoint_every", Tree::Kind::integer)) {
     spec.checkpoint_steps = train.integer("checkpoint_every", positive_count);
   } else {
@@ -154,7 +156,7 @@ void check_data_for_task(Section data, const JobSpec& job) {
 }
 
 JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>& overrides,
-                    const SweepPoint* point) {
+                    const SweepPoint* point, const Tree& recorded) {
   JobSpec job{.resolved = std::move(written)};
   std::vector<Override> changes = overrides;
   if (point != nullptr) {
@@ -166,6 +168,7 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
                        " convoy submit, or choose one, as in --point 1"));
   }
   job.resolved.erase("sweep");
+  take_recorded_defaults(job.resolved, recorded);
   const Path folder = file.parent_path();
 
   Section root(job.resolved, "top level");
@@ -200,14 +203,23 @@ Tree read_job_file(const Path& file) {
   return parse_toml(read_file(file, input_limit::toml_file_bytes), file);
 }
 
-JobSpec load_job(const Path& file, const std::vector<Override>& overrides,
-                 const SweepPoint* point) {
-  return resolve_job(read_job_file(file), file, overrides, point);
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides, const SweepPoint* point,
+                 const Tree& recorded) {
+  return resolve_job(read_job_file(file), file, overrides, point, recorded);
+}
+
+JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides) {
+  JobSpec job{.resolved = read_job_file(file)};
+  apply_overrides(job.resolved, overrides);
+  Section root(job.resolved, "top level");
+  job.name = read_header(root, file);
+  job.resources = read_resources(root.section("resources"), file.parent_path());
+  return job;
 }
 
 JobSpec load_job_text(std::string_view text, const Path& source,
                       const std::vector<Override>& overrides) {
-  return resolve_job(parse_toml(text, source), source, overrides, nullptr);
+  return resolve_job(parse_toml(text, source), source, overrides, nullptr, {});
 }
 
 }  // namespace convoy

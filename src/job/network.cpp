@@ -47,6 +47,14 @@ void require_all_read(std::vector<LayerSpec>& layers) {
   }
 }
 
+/// A resolved job lists them on each network. Handed down, they would be copied to every layer.
+void drop_inherited_defaults(Tree& network) {
+  const Tree defaults = inherited_defaults();
+  for (const std::string& key : defaults.keys()) {
+    if (to_json(network.get(key)) == to_json(defaults.at(key))) network.erase(key);
+  }
+}
+
 }  // namespace
 
 NetworkSpec read_network(const Section& network, Tree& blocks,
@@ -89,6 +97,7 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
     keys.emplace_back("layers");
     network.allow(keys);
+    drop_inherited_defaults(network.table());
     specs.emplace_back(read_network(network, blocks, own)).name = name;
     for (const std::string& key : keys) network.table().erase(key);
   }

@@ -18,7 +18,7 @@ const KeysByChoice& keys_by_type() {
 
 const KeysByChoice& keys_by_schedule() {
   static const KeysByChoice keys{
-      {"constant", {}}, {"step", {"step_size", "gamma"}}, {"cosine", {"eta_min"}}};
+      {"constant", {}}, {"step", {"step_size", "gamma"}}, {"cosine", {"eta_min", "restarts"}}};
   return keys;
 }
 
@@ -48,6 +48,15 @@ void read_rmsprop(Section& optimizer, OptimizerSpec& spec) {
   spec.centered = optimizer.flag("centered", false);
 }
 
+std::vector<int64_t> read_restarts(Section& optimizer) {
+  std::vector<int64_t> steps = optimizer.integers("restarts", positive_count);
+  if (std::ranges::adjacent_find(steps, std::greater_equal()) != steps.end()) {
+    optimizer.fail_at("restarts", "'restarts' must list steps in rising order, each once");
+  }
+  optimizer.table().set("restarts", Tree::list_of(steps)).origin = optimizer.table().origin;
+  return steps;
+}
+
 void read_schedule(Section& optimizer, OptimizerSpec& spec) {
   spec.schedule = choose(optimizer, "schedule", keys_by_schedule(), "constant");
   spec.warmup_steps = optimizer.integer("warmup_steps", any_count, 0);
@@ -55,6 +64,7 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
     spec.schedule_steps = optimizer.integer("schedule_steps", positive_count);
   }
   if (spec.schedule == "cosine") spec.eta_min = optimizer.real("eta_min", not_negative, 0);
+  if (optimizer.has("restarts")) spec.restarts = read_restarts(optimizer);
   if (spec.schedule == "step") {
     spec.step_size = optimizer.integer("step_size", positive_count);
     spec.gamma = optimizer.real("gamma", not_negative, 0.1);
@@ -64,7 +74,7 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
 OptimizerSpec read_optimizer(Section optimizer) {
   optimizer.allow({"type", "lr", "weight_decay", "momentum", "dampening", "nesterov", "betas",
                    "eps", "alpha", "centered", "clip_norm", "schedule", "warmup_steps",
-                   "schedule_steps", "eta_min", "step_size", "gamma"});
+                   "schedule_steps", "restarts", "eta_min", "step_size", "gamma"});
   OptimizerSpec spec{.type = choose(optimizer, "type", keys_by_type(), std::nullopt)};
   spec.lr = optimizer.real("lr", not_negative, spec.type == "rmsprop" ? 1e-2 : 1e-3);
   spec.weight_decay = optimizer.real("weight_decay", not_negative, spec.type == "adamw" ? 1e-2 : 0);

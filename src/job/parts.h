@@ -28,6 +28,15 @@ std::string layer_name_in(const Override& change);
 /// A list with no blocks left, in which each layer has its full `name` and a list `from`.
 Tree expand_blocks(const Tree& layers, Tree& blocks);
 
+/// The value of each of the inherited_layer_keys for a layer that is given none.
+inline Tree inherited_defaults() {
+  return Tree::table({{"frozen", false}, {"lr_scale", 1.0}, {"init", true}});
+}
+
+/// Adds to the parsed `job` the keys that it leaves to a default that differs between versions of
+/// convoy, with the values that the resolved job `recorded` has. That may be null.
+void take_recorded_defaults(Tree& job, const Tree& recorded);
+
 /// Gives `layers` the inherited_layer_keys that their `owner` has and they lack.
 void hand_down_keys(const Section& owner, Tree& layers);
 

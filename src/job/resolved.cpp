@@ -29,7 +29,10 @@ Tree table_of_network(const NetworkSpec& network) {
     if (layer.inputs == std::vector{previous++}) table.erase("from");
     layers.push(std::move(table));
   }
-  return Tree::table({{"layers", layers}});
+  // On the network and not on each layer, where they would override a later --set for the network.
+  Tree table = inherited_defaults();
+  table.set("layers", layers);
+  return table;
 }
 
 bool leaves_result_alone(const std::string& key) {
@@ -42,6 +45,7 @@ bool leaves_result_alone(const std::string& key) {
                             "task.top_k",
                             "task.auroc",
                             "task.features",
+                            "train.check_init",
                             "train.epochs",
                             "train.steps",
                             "train.eval_every",
@@ -53,7 +57,19 @@ bool leaves_result_alone(const std::string& key) {
   // Files move. Checkpoints know the data by its fingerprint.
   const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
   const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");
-  return is_training_file || is_placement || std::ranges::count(keys, key) > 0;
+  const bool is_end_of_schedule = key.starts_with("optimizer.") &&
+                                  (key.ends_with(".schedule_steps") || key.ends_with(".restarts"));
+  return is_training_file || is_placement || is_end_of_schedule ||
+         std::ranges::count(keys, key) > 0;
+}
+
+/// The value that a resolved job means by leaving the key out. Null for most keys.
+const Tree* implied_value(const std::string& key) {
+  static const Tree of_layers = inherited_defaults();
+  static const Tree of_task =
+      Tree::table({{"task.label_smoothing", 0.0}, {"task.multi_label", false}});
+  return key.starts_with("networks.") ? of_layers.find(key.substr(key.rfind('.') + 1))
+                                      : of_task.find(key);
 }
 
 bool is_number(const Tree& value) {
@@ -83,6 +99,8 @@ void compare_children(const Tree& before, const Tree& after, const std::string& 
 void compare(const Tree* before, const Tree* after, const std::string& key,
              std::vector<std::string>& found) {
   if (leaves_result_alone(key)) return;
+  if (before == nullptr) before = implied_value(key);
+  if (after == nullptr) after = implied_value(key);
   if (before != nullptr && after != nullptr) {
     const auto both = [&](Tree::Kind kind) { return before->is(kind) && after->is(kind); };
     if (both(Tree::Kind::table) ||
@@ -115,14 +133,6 @@ std::string inline_toml(const Tree& value) {
   return is_table ? cat("{ ", join(parts), " }") : cat('[', join(parts), ']');
 }
 
-void JobSpec::fix_schedule_steps(int64_t steps) {
-  Tree& shared = *resolved.find("optimizer");
-  if (!shared.has("schedule_steps")) shared.set("schedule_steps", steps);
-  for (NetworkSpec& network : networks) {
-    if (network.optimizer.schedule_steps == 0) network.optimizer.schedule_steps = steps;
-  }
-}
-
 std::string job_file_text(const Tree& file) {
   std::string header;
   std::string tables;
@@ -151,6 +161,33 @@ std::vector<std::string> differences_in_result(const Tree& before, const Tree& a
   std::vector<std::string> found;
   compare(&before, &after, "", found);
   return found;
+}
+
+std::vector<std::string> differences_from_record(const Tree& recorded, JobSpec job) {
+  // The model's choice of a tile follows from keys that are compared, and a record may lack it.
+  for (NetworkSpec& network : job.networks) {
+    Tree& last = network.layers.back().table;
+    const std::vector<Tree>& layers =
+        recorded.at("networks").get(network.name).get("layers").items();
+    const bool is_recorded = !layers.empty() && layers.back().has("tile");
+    if (!is_recorded && last.get("tile").origin == LayerSpec::chosen_by_model) last.erase("tile");
+  }
+  return differences_in_result(recorded, parse_toml(job.to_toml(), job.name));
+}
+
+void take_recorded_defaults(Tree& job, const Tree& recorded) {
+  Tree* train = job.find("train");
+  const Tree& earlier = recorded.get("train");
+  // With another batch it is another job, which that run's micro-batch may not even divide.
+  if (train == nullptr || !is_number(train->get("batch")) ||
+      train->at("batch").real() != earlier.real_or("batch", 0)) {
+    return;
+  }
+  // Only the defaults that have changed are taken. Were all, then deleting a line such as
+  // `flip = true` would pass for no change, and the run would go on as if the line were there.
+  for (const char* key : {"micro_batch", "log_every"}) {
+    if (!train->has(key) && earlier.has(key)) train->set(key, earlier.at(key));
+  }
 }
 
 }  // namespace convoy

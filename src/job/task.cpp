@@ -23,8 +23,9 @@ const KeysByChoice& keys_by_task() {
   return keys;
 }
 
-/// Defaults stay out of the resolved job, so that a plain classifier's is just its type.
-ClassSpec read_classes(Section& task) {
+/// `keys` are those that the task's type has.
+ClassSpec read_classes(Section& task, const std::vector<std::string>& keys) {
+  const auto applies = [&](const char* key) { return std::ranges::count(keys, key) > 0; };
   ClassSpec spec;
   if (task.has("class_weights", Tree::Kind::text)) {
     spec.balanced = task.choice("class_weights", {"balanced"}) == "balanced";
@@ -34,10 +35,10 @@ ClassSpec read_classes(Section& task) {
       task.fail_at("class_weights", "no class has any weight; give one number for each");
     }
   }
-  if (task.has("label_smoothing")) spec.label_smoothing = task.real("label_smoothing", unit_range);
-  if (task.has("multi_label")) spec.multi_label = task.flag("multi_label", false);
+  if (applies("label_smoothing"))
+    spec.label_smoothing = task.real("label_smoothing", unit_range, 0);
+  if (applies("multi_label")) spec.multi_label = task.flag("multi_label", false);
   if (task.has("top_k")) spec.top_k = task.integer("top_k", positive_count);
-  if (task.has("auroc")) spec.auroc = task.flag("auroc", false);
   if (task.has("ignore_index")) spec.ignore_index = task.integer("ignore_index", {-1e9, 1e9});
   if (spec.multi_label && spec.top_k > 0) {
     task.fail_at("top_k", "'top_k' needs one class for each sample; remove it or multi_label");
@@ -113,7 +114,7 @@ TaskSpec read_task(Section task, const Tree& networks, const Path& folder) {
   keys.emplace_back("type");
   task.allow(keys);
 
-  spec.classes = read_classes(task);
+  spec.classes = read_classes(task, keys);
   if (task.has("features")) spec.features = read_features(task, folder);
   if (spec.type == "gan") {
     spec.adversary = read_adversary(task, "loss");

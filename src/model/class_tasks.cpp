@@ -106,9 +106,9 @@ void choose_class_scoring(TaskBuilder& task, int64_t classes) {
                                      " classes; lower it"));
   }
   task.graph.scoring.top_k = spec.top_k;
-  task.graph.scoring.ranking =
-      spec.auroc.value_or(classes == 2 || spec.multi_label || spec.is_weighted() ||
-                          select_by == "auroc" || select_by == "average_precision");
+  const bool is_usual = classes == 2 || spec.multi_label || spec.is_weighted();
+  task.graph.scoring.ranking = task.keys().flag("auroc", is_usual) || select_by == "auroc" ||
+                               select_by == "average_precision";
 }
 
 ValueId add_next_token_scores(Builder& builder, TaskBuilder& task, ValueId tokens) {

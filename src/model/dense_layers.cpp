@@ -30,7 +30,13 @@ int64_t default_tile(int64_t units, int64_t width, int64_t rows) {
 int64_t choose_tile(Layer& layer, int64_t units) {
   const TensorType x = layer.builder.type(layer.inputs[0]);
   const bool may_tile = layer.is_last && layer.setting.ends_in_softmax;
-  if (!layer.keys.has("tile")) return may_tile ? default_tile(units, x.columns(), x.rows()) : units;
+  Tree& table = layer.keys.table();
+  if (table.get("tile").origin == LayerSpec::chosen_by_model) table.erase("tile");
+  if (!table.has("tile")) {
+    const int64_t chosen = may_tile ? default_tile(units, x.columns(), x.rows()) : units;
+    if (chosen < units) table.set("tile", chosen).origin = LayerSpec::chosen_by_model;
+    return chosen;
+  }
   const int64_t tile = layer.keys.integer("tile", positive_count);
   if (!may_tile) {
     layer.keys.fail_at("tile",

@@ -78,7 +78,7 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
 void require_predictor(const JobSpec& job) {
   if (type_of(job).predict != nullptr) return;
   throw InputError(
-      cat("the task \"", job.task.type, "\" takes no images to answer; use convoy sample"));
+      cat("the task \"", job.task.type, "\" makes no predictions from images; use convoy sample"));
 }
 
 Graph build_predictor(JobSpec& job, const DataShape& data) {

@@ -38,14 +38,12 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
 }
 
 Variable::Home home_of(Section& keys) {
-  if (!keys.has("placement")) return Variable::Home::any;
-  const std::string choice = keys.choice("placement", {"auto", "device", "host"});
+  const std::string choice = keys.choice("placement", {"auto", "device", "host"}, "auto");
   if (choice == "auto") return Variable::Home::any;
   return choice == "host" ? Variable::Home::host : Variable::Home::device;
 }
 
-/// These keys are written down only if they are given, so that older checkpoints' jobs stay the
-/// same.
+/// The resolved job has the defaults of the inherited keys on the network, and not on each layer.
 LayerTreatment treatment_of(Section& keys) {
   const double lr_scale = keys.has("lr_scale") ? keys.real("lr_scale", {0, 1e9}) : 1;
   if (lr_scale == 0)

@@ -7,6 +7,24 @@
 #include "convoy/model/model.h"
 
 namespace convoy {
+namespace {
+
+/// For a step after the warm-up. Past its end the last cosine stays at eta_min, unless that is 0,
+/// at which nothing would be learnt: it then repeats.
+double cosine_rate(const OptimizerSpec& optimizer, int64_t step) {
+  const std::vector<int64_t>& restarts = optimizer.restarts;
+  const auto next = std::ranges::upper_bound(restarts, step);
+  const int64_t begin = std::max(optimizer.warmup_steps, next == restarts.begin() ? 0 : next[-1]);
+  const int64_t end = next == restarts.end() ? optimizer.schedule_steps : *next;
+  const int64_t span = std::max<int64_t>(end - begin, 1);
+  const int64_t since =
+      optimizer.eta_min > 0 ? std::min(step - begin, span) : (step - begin) % span;
+  const double progress = static_cast<double>(since) / static_cast<double>(span);
+  const double height = (1 + std::cos(std::numbers::pi * progress)) / 2;
+  return optimizer.eta_min + (optimizer.lr - optimizer.eta_min) * height;
+}
+
+}  // namespace
 
 UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
   if (spec.type == "sgd") {
@@ -24,18 +42,11 @@ double learning_rate(const OptimizerSpec& optimizer, int64_t step) {
     return optimizer.lr * static_cast<double>(step + 1) / static_cast<double>(warmup);
   }
   // The schedule starts where the warm-up ends.
-  const int64_t since = step - warmup;
   if (optimizer.schedule == "step") {
-    const int64_t drops = since / optimizer.step_size;
+    const int64_t drops = (step - warmup) / optimizer.step_size;
     return optimizer.lr * std::pow(optimizer.gamma, static_cast<double>(drops));
   }
-  if (optimizer.schedule == "cosine") {
-    const int64_t span = std::max<int64_t>(optimizer.schedule_steps - warmup, 1);
-    const double progress = static_cast<double>(std::min(since, span)) / static_cast<double>(span);
-    const double height = (1 + std::cos(std::numbers::pi * progress)) / 2;
-    return optimizer.eta_min + (optimizer.lr - optimizer.eta_min) * height;
-  }
-  return optimizer.lr;
+  return optimizer.schedule == "cosine" ? cosine_rate(optimizer, step) : optimizer.lr;
 }
 
 kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step, int64_t update) {

@@ -155,8 +155,7 @@ Html class_table(const std::vector<Tree>& classes) {
   return all + note(cat("The first ", most_class_rows, " of ", classes.size(), " classes."));
 }
 
-Html classes_in(const RunFolder& folder, const std::string& kind) {
-  const Tree details = folder.read_details(kind);
+Html classes_in(const RunFolder& folder, const std::string& kind, const Tree& details) {
   if (details.get("classes").items().empty()) return {};
   Html picture;
   Html tables = class_table(details.at("classes").items());
@@ -167,7 +166,9 @@ Html classes_in(const RunFolder& folder, const std::string& kind) {
                confusion.draw() + note("The darker a cell, the larger its share of its row."));
     tables += confusion.commonest_mistakes();
   }
-  return element("h3", {}, cat(kind, " at step ", format_count(details.at("step").integer()))) +
+  return element("h3", {},
+                 cat(kind == "best" ? "best eval" : kind, " at step ",
+                     format_count(details.at("step").integer()))) +
          styled("div", "beside", picture + styled("div", "stack", tables));
 }
 
@@ -176,7 +177,13 @@ Html classes_in(const RunFolder& folder, const std::string& kind) {
 Html classes_section(const Runs& runs) {
   return cards(runs, "stack", [](const Run& run) {
     const RunFolder folder(run.history.folder);
-    return classes_in(folder, "eval") + classes_in(folder, "test");
+    // A resume can go back to an earlier best step, whose details have since been replaced.
+    const Tree best = folder.read_details("best");
+    const bool is_current =
+        best.integer_or("step", -1) == run.summary.get("best").integer_or("step", 0);
+    return (is_current ? classes_in(folder, "best", best)
+                       : classes_in(folder, "eval", folder.read_details("eval"))) +
+           classes_in(folder, "test", folder.read_details("test"));
   });
 }
 

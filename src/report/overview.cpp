@@ -20,7 +20,8 @@ std::string describe_best(const Tree& best) {
 }
 
 Html standing_table(const Runs& runs) {
-  std::vector<Row> rows{{"Run", "State", "Steps", "Samples/s", "Best checkpoint", "Weights hash"}};
+  std::vector<Row> rows{
+      {"Run", "State", "Steps", "Samples/s", "Best checkpoint", "Last weights' hash"}};
   for (const Run& run : runs) {
     const std::string& state = run.history.state;
     rows.push_back({name_of(run), styled("span", "state " + sanitised(state, ""), state),
@@ -128,10 +129,12 @@ Html caveats_of(const Runs& runs) {
 }  // namespace
 
 Html overview_section(const Runs& runs) {
-  return styled(
-      "div", "card",
-      standing_table(runs) + errors_of(runs) + scores_table(runs, "eval", "Latest evaluation") +
-          scores_table(runs, "test", "Test") + caveats_of(runs) + differences_table(runs));
+  return styled("div", "card",
+                standing_table(runs) + errors_of(runs) +
+                    scores_table(runs, "best_eval", "Evaluation of the best checkpoint") +
+                    scores_table(runs, "eval", "Latest evaluation") +
+                    scores_table(runs, "test", "Test") + caveats_of(runs) +
+                    differences_table(runs));
 }
 
 Html job_files_section(const Runs& runs) {

@@ -75,8 +75,8 @@ std::string page_of(const Runs& runs) {
 Tree facts_of(const Run& run) {
   Tree facts = Tree::table(
       {{"name", run.name}, {"run", run.history.folder.string()}, {"state", run.history.state}});
-  for (const char* key :
-       {"step", "total_steps", "eval", "test", "planned_host_bytes", "peak_rss_bytes"}) {
+  for (const char* key : {"step", "total_steps", "best", "best_eval", "eval", "test",
+                          "planned_host_bytes", "peak_rss_bytes"}) {
     if (run.summary.has(key)) facts.set(key, run.summary.at(key));
   }
   facts.set("phase_seconds", run.phase_seconds());

@@ -22,10 +22,14 @@ void add_record(Run& run, const Tree& record) {
 
 Run read_run(RunHistory history, size_t index) {
   const RunFolder folder(history.folder);
+  const Path job_file = folder.path() / "job.toml";
   Run run{.index = index,
           .history = std::move(history),
           .summary = folder.read_summary(),
-          .job = read_if_present(folder.path() / "job.toml")};
+          .job = std::filesystem::exists(job_file) ? read_file(job_file) : ""};
+  if (Tree* test = run.summary.find("test"); test != nullptr && !test->has("step")) {
+    test->set("step", run.summary.at("step"));  // A score without a step is the last checkpoint's.
+  }
   run.last_step = run.summary.integer_or("reached_step", 0);
   folder.read_metrics([&](const Tree& record) { add_record(run, record); });
   return run;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <utility>
 
@@ -71,7 +72,7 @@ void visit_metric_lines(const Path& path, bool skips_damage,
     if (!skips_damage) throw InputError(damage + "; remove that line, or resume the run");
     log_warning(damage + ", and is left out");
   }
-  if (!file.eof()) throw InputError(cat("cannot read ", path, "; check its permissions"));
+  if (!file.eof()) fail_to_read(path, std::strerror(errno));
 }
 
 /// Replaces a file atomically with content that comes in pieces, and holds little of it.
@@ -196,8 +197,8 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   const int64_t starts = summary_.integer_or("starts", 0);
   if (step == 0) summary_ = Tree::table();
   for (const char* outdated :
-       {"error", "diverged", "pause_reason", "stopped_early", "best", "eval", "test", "gpu",
-        "transport", "instruction_set", "seconds_left", "features", "phase_seconds",
+       {"error", "diverged", "pause_reason", "stopped_early", "best", "best_eval", "eval", "test",
+        "gpu", "transport", "instruction_set", "seconds_left", "features", "phase_seconds",
         "used_gpu_bytes", "planned_gpu_bytes", "planned_gpu_parts"}) {
     summary_.erase(outdated);
   }
@@ -224,14 +225,14 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   is_training_ = true;
 }
 
-/// A step's evaluation comes after its checkpoint, so it is computed again too. A power cut can
-/// damage the last lines, which must not keep the run from resuming.
+/// A step's evaluation comes after its checkpoint, so it is computed again too, as is the test
+/// score. A power cut can damage the last lines, which must not keep the run from resuming.
 Tree RunFolder::drop_metrics_after(int64_t step) const {
   FileRewriter kept(path_ / metrics_file);
   Tree eval;
   visit_metric_lines(path_ / metrics_file, true, [&](const std::string& line, const Tree& record) {
     const std::string& kind = record.at("kind").text();
-    if (record.at("step").integer() <= (kind == "train" ? step : step - 1)) {
+    if (kind != "test" && record.at("step").integer() <= (kind == "train" ? step : step - 1)) {
       kept.add(line + '\n');
       if (kind == "eval") eval = record;
     } else if (kind == "eval" || kind == "test") {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/base/hash.h"
 #include "convoy/base/log.h"
 #include "convoy/base/patience.h"
 #include "convoy/data/tensor_file.h"
+#include "digests.h"
 
 namespace convoy {
 namespace {
@@ -25,45 +25,15 @@ bool all_finite(std::span<const float> values) {
   return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
 }
 
-/// Hashes arrays in any order, and combines them in the order of their names.
-class Digests {
- public:
-  void add(const std::string& name, const Shape& shape, std::span<const float> values) {
-    Hasher hasher;
-    hasher.add(format_shape(shape));
-    hasher.add(values.data(), static_cast<int64_t>(values.size_bytes()));
-    by_name_[name] = hasher.hex();
-  }
+void add_array(Digests& digests, const std::string& name, const TensorFileReader& file) {
+  digests.add_in_pieces(name, file.shape(name), [&](const auto& use) { file.visit(name, use); });
+}
 
-  void add(const std::string& name, const TensorFileReader& file) {
-    Hasher hasher;
-    hasher.add(format_shape(file.shape(name)));
-    file.visit(name, [&](std::span<const float> values) {
-      hasher.add(values.data(), static_cast<int64_t>(values.size_bytes()));
-    });
-    by_name_[name] = hasher.hex();
-  }
-
-  std::string weights_hash() const { return combine(weights_prefix, ""); }
-  std::string checksum(const CheckpointHeader& header, const std::string& inputs) const {
-    return combine(
-        "", cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job, inputs));
-  }
-
- private:
-  std::string combine(std::string_view prefix, const std::string& preamble) const {
-    Hasher hasher;
-    hasher.add(preamble);
-    for (const auto& [name, digest] : by_name_) {
-      if (!name.starts_with(prefix)) continue;
-      hasher.add(name);
-      hasher.add(digest);
-    }
-    return hasher.hex();
-  }
-
-  std::map<std::string, std::string> by_name_;
-};
+std::string checksum_of(const Digests& digests, const CheckpointHeader& header,
+                        const std::string& inputs) {
+  return digests.combine(
+      "", cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job, inputs));
+}
 
 CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
   if (file.text_attribute("kind") != "checkpoint") {
@@ -112,7 +82,7 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
   file.set_attribute("selection", header.selection);
   file.set_attribute("weights_hash", digests.weights_hash());
   file.set_attribute("inputs", rank.graph.inputs);
-  file.set_attribute("checksum", digests.checksum(header, rank.graph.inputs));
+  file.set_attribute("checksum", checksum_of(digests, header, rank.graph.inputs));
   file.publish();
   return digests.weights_hash();
 }
@@ -151,8 +121,8 @@ CheckpointHeader verify_checkpoint(const Path& path) {
 CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path) {
   CheckpointHeader header = header_of(file, path);
   Digests digests;
-  for (const std::string& name : file.names()) digests.add(name, file);
-  if (file.text_attribute("checksum") != digests.checksum(header, header.inputs) ||
+  for (const std::string& name : file.names()) add_array(digests, name, file);
+  if (file.text_attribute("checksum") != checksum_of(digests, header, header.inputs) ||
       header.weights_hash != digests.weights_hash()) {
     throw InputError(cat(path, " is damaged: its checksum is wrong"));
   }

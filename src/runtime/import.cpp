@@ -12,6 +12,17 @@ std::string layer_of(const std::string& tensor) {
   return tensor.substr(0, tensor.rfind('.'));
 }
 
+/// For a message: that the file lacks the variable, or has it in another shape. Else empty.
+std::string describe_mismatch(const WeightFile& file, const Variable& variable) {
+  const Shape wanted = stored_shape(variable);
+  const auto found = file.shapes().find(variable.name);
+  if (found == file.shapes().end())
+    return cat(variable.name, " (", format_shape(wanted), ") is missing");
+  if (found->second == wanted) return "";
+  return cat(variable.name, " is ", format_shape(found->second), ", but the network needs ",
+             format_shape(wanted));
+}
+
 /// What a file and a graph make of each other's tensors.
 struct Match {
   std::vector<std::string> lacking;  ///< Missing or misshapen, as messages.
@@ -44,39 +55,67 @@ Match match_tensors(const WeightFile& file, const Graph& graph) {
   return match;
 }
 
-/// A job that replaces layers is expected to leave the old ones behind.
-void require_match(const WeightFile& file, const Graph& graph) {
-  const Match match = match_tensors(file, graph);
-  std::vector<std::string> problems = match.lacking;
-  if (problems.empty() && match.replaces_layers) {
-    if (!match.unused.empty()) log_warning(cat("train.init: no layer takes ", join(match.unused)));
-    return;
+/// Says so if the file has all missing tensors under one prefix, as a wrapper such as PyTorch's
+/// DataParallel leaves them.
+std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
+  const auto is_missing = [&](const Variable& variable) {
+    return variable.is_weight() && !variable.skips_init && !file.shapes().contains(variable.name);
+  };
+  const auto first = std::ranges::find_if(graph.variables, is_missing);
+  if (first == graph.variables.end()) return "";
+  for (const auto& [name, shape] : file.shapes()) {
+    if (!name.ends_with('.' + first->name)) continue;
+    const std::string prefix = name.substr(0, name.size() - first->name.size());
+    const auto is_explained = [&](const Variable& variable) {
+      return !is_missing(variable) || file.shapes().contains(prefix + variable.name);
+    };
+    if (!std::ranges::all_of(graph.variables, is_explained)) continue;
+    return cat("\nThe file has the missing tensors under the prefix '", prefix,
+               "'; save it without that");
   }
-  for (const std::string& tensor : match.unused)
-    problems.push_back(tensor + " belongs to no layer");
-  if (problems.empty()) return;
-  throw InputError(
-      cat("train.init: ", file.path(), " does not match the network; give the layers the",
-          " file's names and sizes, or init = false to a new one:\n  ", join(problems, "\n  ")));
+  return "";
+}
+
+/// A job that replaces layers is expected to leave the old ones behind, which this returns.
+std::vector<std::string> require_match(const WeightFile& file, const Graph& graph) {
+  Match match = match_tensors(file, graph);
+  if (match.lacking.empty() && (match.replaces_layers || match.unused.empty())) return match.unused;
+  for (std::string& tensor : match.unused) tensor += " belongs to no layer";
+  std::string lines;
+  for (const std::vector<std::string>& problems : {match.lacking, match.unused}) {
+    if (!problems.empty()) lines += "\n  " + join_first(problems, "\n  ");
+  }
+  throw InputError(cat("train.init: ", file.path(), " does not match the network; give the layers",
+                       " the file's names and sizes, or init = false to a new one:", lines,
+                       hint_at_prefix(file, graph)));
 }
 
 }  // namespace
 
-std::string describe_mismatch(const WeightFile& file, const Variable& variable) {
-  const Shape wanted = stored_shape(variable);
-  const auto found = file.shapes().find(variable.name);
-  if (found == file.shapes().end())
-    return cat(variable.name, " (", format_shape(wanted), ") is missing");
-  if (found->second == wanted) return "";
-  return cat(variable.name, " is ", format_shape(found->second), ", but the network needs ",
-             format_shape(wanted));
+std::string join_first(std::vector<std::string> items, std::string_view separator) {
+  constexpr int64_t most = 6;
+  if (const int64_t more = std::ssize(items) - most; more > 1) {
+    items.resize(most);
+    items.push_back(cat("and ", more, " more"));
+  }
+  return join(items, separator);
 }
 
-void check_import(const Path& path, const Graph& graph) {
-  if (!std::filesystem::exists(path)) {
-    throw InputError(cat("train.init names ", path, ", which does not exist"));
+void require_all_weights(const WeightFile& file, const Graph& graph) {
+  std::vector<std::string> problems;
+  for (const Variable& variable : graph.variables) {
+    std::string problem = variable.is_weight() ? describe_mismatch(file, variable) : "";
+    if (!problem.empty()) problems.push_back(std::move(problem));
   }
-  require_match(WeightFile(path), graph);
+  if (problems.empty()) return;
+  throw InputError(cat(file.path(), " does not match the network; the data, --job or --set must",
+                       " not change the network:\n  ", join_first(problems, "\n  "),
+                       hint_at_prefix(file, graph)));
+}
+
+void check_import(const WeightFile& file, const Graph& graph) {
+  const std::vector<std::string> unused = require_match(file, graph);
+  if (!unused.empty()) log_warning("train.init: no layer takes " + join_first(unused, ", "));
 }
 
 void import_weights(const Path& path, VariableStore& variables) {

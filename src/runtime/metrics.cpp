@@ -47,7 +47,7 @@ Tree last_step_metrics(const Rank& rank, int64_t steps) {
 std::string format_metrics(const Tree& metrics) {
   std::vector<std::string> parts;
   for (const std::string& name : metrics.keys()) {
-    if (name == "samples") continue;
+    if (name == "samples" || name == "step") continue;
     const double value = metrics.real_or(name, NAN);
     parts.push_back(cat(name, ' ', std::isnan(value) ? "undefined" : format_fixed(value, 4)));
   }

@@ -100,6 +100,10 @@ SafetensorsEntry SafetensorsReader::read_entry(const std::string& name, const Tr
   return entry;
 }
 
+bool SafetensorsReader::holds_weights(const std::string& name) const {
+  return width_of(entries_.at(name).dtype) > 0;
+}
+
 void SafetensorsReader::read(const std::string& name, std::span<float> values) const {
   const SafetensorsEntry& entry = entries_.at(name);
   ensure(element_count(entry.shape) == std::ssize(values), "the buffer holds the tensor");

@@ -11,9 +11,13 @@ struct Selection {
   int64_t best_step = 0;  ///< 0: none yet.
   double best_value = 0;
   int64_t evaluations_since_best = 0;
+  Tree best_eval;  ///< All metrics of the best evaluation. Null if the checkpoint has no record.
 
   /// Returns whether this step is the new best. A tie keeps the earlier one.
   bool consider(int64_t step, const std::string& metric, const Tree& metrics);
+
+  /// The run summary's `best` and `best_eval`. There must be a best step.
+  Tree summary(const std::string& metric) const;
 
   std::string to_text() const;
   static Selection from_text(const std::string& text);

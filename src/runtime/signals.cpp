@@ -9,6 +9,7 @@
 #include <charconv>
 #include <csignal>
 
+#include "convoy/base/error.h"
 #include "convoy/base/files.h"
 
 namespace convoy {
@@ -26,7 +27,8 @@ constexpr std::array<FatalSignal, 5> fatal_signals{{{SIGSEGV, "segmentation faul
                                                     {SIGABRT, "abort"}}};
 
 std::atomic<int> pausing_signal = 0;
-std::atomic<bool> interrupt_pauses = false;
+std::atomic<bool> signals_pause = false;
+std::atomic<bool> was_interrupted = false;
 std::atomic<int> crash_rank = 0;
 std::atomic<int64_t> crash_step = 0;
 
@@ -51,7 +53,19 @@ class Line {
   char* end_ = text_.data();
 };
 
-void on_fatal_signal(int number) {
+/// A page of a mapped file that cannot be read gives no error code, only this signal.
+void exit_on_unreadable_mapping(const siginfo_t& info) {
+  if (info.si_signo != SIGBUS || info.si_code != BUS_ADRERR) return;
+  (Line() << "\nerror: rank " << crash_rank.load()
+          << " cannot read a file that it has mapped, such as its weights; the file system failed,"
+          << " or the file was cut short, so try again\n")
+      .print();
+  discard_own_pending_files();
+  _exit(static_cast<int>(ExitStatus::failure));
+}
+
+void on_fatal_signal(int number, siginfo_t* info, void* /*context*/) {
+  exit_on_unreadable_mapping(*info);
   Line line;
   line << "\nerror: rank " << crash_rank.load() << " crashed ";
   if (crash_step == 0) {
@@ -69,9 +83,12 @@ void on_fatal_signal(int number) {
   raise(number);  // The default action is back in place, and the launcher sees the signal.
 }
 
+/// Only Ctrl-C gets more urgent when it is repeated. A closing terminal sends SIGHUP twice, and
+/// SIGTERM often comes both to a process and to its group.
 void on_ending_signal(int number) {
-  if (number == SIGINT && interrupt_pauses.exchange(false)) {
-    pausing_signal = SIGINT;
+  if (signals_pause && !(number == SIGINT && was_interrupted.exchange(true))) {
+    pausing_signal = number;
+    if (number != SIGINT) return;
     return (Line() << "\nsaving a checkpoint after this step; a second Ctrl-C stops at once\n")
         .print();
   }
@@ -104,13 +121,16 @@ void listen_for_signals() {
   }
 }
 
-void let_interrupt_pause() {
-  interrupt_pauses = true;
+void outlive_closed_pipes() {
+  handle(SIGPIPE, [](int /*number*/) {});  // Child processes would inherit SIG_IGN.
 }
 
-PauseSignal pause_signal() {
-  if (pausing_signal == 0) return PauseSignal::none;
-  return pausing_signal == SIGINT ? PauseSignal::interrupt : PauseSignal::usr1;
+void let_signals_pause() {
+  signals_pause = true;
+}
+
+int pause_signal() {
+  return pausing_signal;
 }
 
 void report_crashes(int rank) {
@@ -122,8 +142,8 @@ void report_crashes(int rank) {
   const stack_t stack{.ss_sp = spare_stack.data(), .ss_size = spare_stack.size()};
   sigaltstack(&stack, nullptr);
   struct sigaction action {};
-  action.sa_handler = on_fatal_signal;
-  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_ONSTACK);
+  action.sa_sigaction = on_fatal_signal;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_ONSTACK | SA_SIGINFO);
   for (const FatalSignal& signal : fatal_signals) sigaction(signal.number, &action, nullptr);
 }
 

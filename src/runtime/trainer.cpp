@@ -82,7 +82,7 @@ class Trainer {
   ExitStatus train_to_the_end() {
     ProgressBar bar("training", options_.steps.end, done_);
     times_.note_start_of_training();
-    let_interrupt_pause();
+    let_signals_pause();
     if (done_ > 0) evaluate_if_due();
     wait_for_first_rank();
     while (!is_finished() && !is_out_of_patience()) {
@@ -112,8 +112,8 @@ class Trainer {
   void start() {
     Tree facts = options_.facts;
     selection_.rule = selection_rule();
-    load_state_after(done_);
     if (done_ > 0) facts.set("weights_hash", resume().weights_hash);
+    load_state_after(done_);
     if (const std::string& features = rank_.graph.scoring.features; !features.empty()) {
       facts.set("features", Tree::table({{"classifier", features}, {"note", distances_caveat}}));
       log_info(cat("distances are in the features of ", features, ", and ", distances_caveat));
@@ -124,7 +124,7 @@ class Trainer {
     rank_.ranks.all_gather(&own_bytes, planned.data(), sizeof own_bytes);
     facts.set("planned_device_bytes", Tree::list_of(planned));
     facts.set("total_steps", options_.steps.end);
-    if (selection_.best_step > 0) facts.set("best", best());
+    if (selection_.best_step > 0) facts.merge(selection_.summary(options_.select_by));
     if (rank_.is_first()) {
       folder_.begin(options_.job, done_);
       folder_.update_summary(facts);
@@ -146,15 +146,37 @@ class Trainer {
     CheckpointHeader header = read_checkpoint_header(path);
     log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
     const Selection earlier = Selection::from_text(header.selection);
-    if (is_same_data(earlier.rule, selection_.rule)) {
-      selection_ = earlier;
-    } else if (earlier.best_step > 0) {
-      log_warning(
-          "select_by, its features or the eval data has changed, so the best checkpoint is chosen "
-          "afresh");
-    }
+    if (earlier.best_step > 0 && !selection_.rule.empty()) continue_selection(earlier);
     saved_best_ = selection_.best_step;
     return header;
+  }
+
+  /// It leaves the variables zero.
+  void continue_selection(const Selection& earlier) {
+    const int64_t step = earlier.best_step;
+    if (!has_sound_checkpoint(step)) return;
+    if (is_same_data(earlier.rule, selection_.rule)) {
+      selection_ = earlier;
+      return;
+    }
+    log_info(cat("select_by, its features or the eval data has changed, so the best checkpoint, of",
+                 " step ", step, ", is scored again, and later ones are compared with that"));
+    load_state_after(step);
+    selection_.consider(step, options_.select_by, evaluator_.evaluate(*data_.eval));
+    variables_.clear();
+  }
+
+  /// The first rank looks, and warns if the best checkpoint is lost.
+  bool has_sound_checkpoint(int64_t step) {
+    bool is_sound = true;
+    try {
+      if (rank_.is_first()) verify_checkpoint(folder_.checkpoint_path(step));
+    } catch (const InputError& error) {
+      log_warning(cat(error.what(), ". It was the best checkpoint, which is now chosen afresh"));
+      is_sound = false;
+    }
+    rank_.ranks.broadcast(&is_sound, sizeof is_sound);
+    return is_sound;
   }
 
   std::string selection_rule() {
@@ -164,12 +186,6 @@ class Trainer {
     return cat(
         options_.select_by, " on ", all_gather_text(rank_.ranks, data)[0],
         options_.select_by.ends_with("_distance") ? features.substr(features.rfind(' ')) : "");
-  }
-
-  Tree best() const {
-    return Tree::table({{"step", selection_.best_step},
-                        {"metric", options_.select_by},
-                        {"value", selection_.best_value}});
   }
 
   /// The deadline's margin needs the time of a save. This one is thrown away, since as a checkpoint
@@ -212,7 +228,7 @@ class Trainer {
   void record_layer_times(const MicroBatch& batch) {
     const int64_t micro_batches = (options_.steps.end - done_) * rank_.plan.slots.size();
     const int rounds = static_cast<int>(std::clamp<int64_t>(micro_batches / 100, 1, 5));
-    if (pause_signal() != PauseSignal::none || !times_.has_time_to_time_layers(rounds)) return;
+    if (pause_signal() != 0 || !times_.has_time_to_time_layers(rounds)) return;
     folder_.write_layer_times(
         Tree::table({{"device", rank_.engine.model().name},
                      {"micro_batch", rank_.graph.micro_batch},
@@ -238,8 +254,9 @@ class Trainer {
     if (!rank_.is_first()) return ExitStatus::failure;
     if (origin && origin->empty() && find_bad_loss(rank_) == nullptr) {
       folder_.set_diverged(false);
-      throw Error(cat(what, ", but it was when the same steps were repeated, so the hardware is",
-                      " suspect; run convoy doctor on these nodes, and resume on others"));
+      throw Error(cat(what, ". Repeating the same steps gave a finite loss, and they should repeat",
+                      " exactly, so the hardware is suspect; run convoy doctor on these nodes, and",
+                      " resume on others"));
     }
     const std::string where = origin.value_or("there was no time to find where that began");
     throw DivergedError(cat(what, where.empty() ? "" : ": " + where, "; ", divergence_advice));
@@ -261,10 +278,10 @@ class Trainer {
                         [this] { return agree().pause(); });
   }
 
-  Tree record_of(const char* kind, const Tree& metrics) const {
+  Tree record_of(const char* kind, int64_t step, const Tree& metrics) const {
     const double epoch =
-        static_cast<double>(done_) / static_cast<double>(data_.order.steps_per_epoch());
-    Tree record = Tree::table({{"step", done_}, {"kind", kind}, {"epoch", epoch}});
+        static_cast<double>(step) / static_cast<double>(data_.order.steps_per_epoch());
+    Tree record = Tree::table({{"step", step}, {"kind", kind}, {"epoch", epoch}});
     record.merge(metrics);
     return record;
   }
@@ -277,7 +294,7 @@ class Trainer {
                       ", so that step was skipped; no loss scale cures that, so lower lr, or use",
                       " precision = \"bf16\""));
     }
-    Tree record = record_of("train", metrics);
+    Tree record = record_of("train", done_, metrics);
     record.merge(check_loss_scales(rank_, executor_, done_, batches_));
     for (const Phase& phase : rank_.graph.phases) {
       record.set(phase.name.empty() ? "lr" : phase.name + "_lr",
@@ -291,9 +308,7 @@ class Trainer {
   }
 
   Wishes own_wishes() const {
-    const PauseSignal signal = is_finished() ? PauseSignal::none : pause_signal();
-    Wishes wishes{.signal = signal == PauseSignal::usr1,
-                  .interrupt = signal == PauseSignal::interrupt};
+    Wishes wishes{.signal = is_finished() ? 0 : pause_signal()};
     if (!rank_.is_first()) return wishes;
     wishes.checkpoint =
         options_.checkpoint_steps > 0
@@ -364,26 +379,43 @@ class Trainer {
     check_losses();
     if (sampler_) draw();
     if (data_.eval == nullptr) return;
-    const Tree metrics = evaluate("eval", *data_.eval);
+    const Tree metrics = evaluate("eval", done_, *data_.eval);
+    if (rank_.is_first()) folder_.update_summary(Tree::table({{"eval", metrics}}));
     if (options_.select_by.empty()) return;
     earlier_selection_ = selection_;
     evaluated_ = done_;
     if (!selection_.consider(done_, options_.select_by, metrics)) return;
     checkpoint();
-    if (rank_.is_first()) folder_.update_summary(Tree::table({{"best", best()}}));
+    if (!rank_.is_first()) return;
+    folder_.write_details("best", done_, evaluator_.details());
+    folder_.update_summary(selection_.summary(options_.select_by));
   }
 
-  Tree evaluate(const char* kind, Dataset& dataset) {
+  /// The variables must hold the weights of `step`.
+  Tree evaluate(const char* kind, int64_t step, Dataset& dataset) {
     const Stopwatch watch;
     Tree metrics = evaluator_.evaluate(dataset);
     times_.note_evaluation(watch.seconds(), dataset.info().rows);
     if (!rank_.is_first()) return metrics;
-    folder_.add_metrics(record_of(kind, metrics));
-    folder_.update_summary(Tree::table({{kind, metrics}}));
-    folder_.write_details(kind, done_, evaluator_.details());
-    log_info(cat(kind, " at step ", done_, ": ", format_metrics(metrics), " on ",
+    folder_.add_metrics(record_of(kind, step, metrics));
+    folder_.write_details(kind, step, evaluator_.details());
+    log_info(cat(kind, " at step ", step, ": ", format_metrics(metrics), " on ",
                  count_of(metrics.at("samples").integer(), "sample")));
     return metrics;
+  }
+
+  /// Scores the checkpoint that other commands will use. No training may follow, since the
+  /// variables then hold that checkpoint.
+  Tree test() {
+    const int64_t step = selection_.best_step > 0 ? selection_.best_step : done_;
+    if (step != done_) {
+      wait_for_first_rank();
+      rank_.engine.wait();
+      load_checkpoint(folder_.checkpoint_path(step), variables_);
+    }
+    Tree scores = evaluate("test", step, *data_.test);
+    scores.set("step", step);
+    return scores;
   }
 
   ExitStatus pause(const Wishes& wishes) {
@@ -403,7 +435,7 @@ class Trainer {
       fields.set("stopped_early", true);
       checkpoint();
     }
-    if (data_.test != nullptr) evaluate("test", *data_.test);
+    if (data_.test != nullptr) fields.set("test", test());
     report(fields);
   }
 

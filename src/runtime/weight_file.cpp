@@ -1,11 +1,10 @@
 #include "convoy/runtime/weight_file.h"
 
 #include <algorithm>
-#include <fstream>
 
-#include "convoy/base/hash.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/runtime/safetensors.h"
+#include "digests.h"
 
 namespace convoy {
 namespace {
@@ -21,8 +20,9 @@ std::optional<DType> mappable_type(const std::string& dtype) {
 bool starts_like_hdf5(const Path& path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent)) return false;  // A pipe would block.
-  std::string start(4, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
+  const MappedFile file(path);
+  std::string start(std::min<int64_t>(file.size(), 4), '\0');
+  file.read({0, std::ssize(start)}, start.data());
   return start == "\x89HDF";
 }
 
@@ -63,7 +63,6 @@ void WeightFile::open_safetensors() {
     }
     shapes_.erase(scales->first);
   }
-  if (header_.weights_hash.empty()) header_.weights_hash = hash_of_foreign_weights();
 }
 
 void WeightFile::read_export_metadata(const Tree& metadata) {
@@ -75,8 +74,7 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
   header_ = {.step = leading_integer(metadata.text_or("step", "")),
              .job = metadata.text_or("job", ""),
              .data = metadata.text_or("data", ""),
-             .weights_hash = metadata.text_or("weights_hash", "") +
-                             (precision_ == "fp32" ? "" : '-' + precision_),
+             .weights_hash = metadata.text_or("weights_hash", ""),
              .inputs = metadata.text_or("inputs", "")};
   const Tree weights =
       parse_json(metadata.text_or("class_weights", "[]"), path_, input_limit::json_values);
@@ -84,18 +82,17 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
     class_weights_.push_back(static_cast<float>(weight.real()));
 }
 
-/// The vectors alone tell trained networks apart, and are small.
-std::string WeightFile::hash_of_foreign_weights() const {
-  Hasher hasher;
+std::string WeightFile::content_hash() const {
+  if (checkpoint_) return header_.weights_hash;
+  Digests digests;
+  std::vector<float> values;
   for (const auto& [name, shape] : shapes_) {
-    if (shape.size() != 1 || !name.ends_with("bias")) continue;
-    if (!contains(safetensors_->entries().at(name).dtype, "F")) continue;
-    std::vector<float> values(shape[0]);
+    if (!safetensors_->holds_weights(name)) continue;
+    values.resize(element_count(shape));
     read(name, values);
-    hasher.add(values.data(), byte_count(shape, DType::f32));
+    digests.add(cat(weights_prefix, name), shape, values);
   }
-  hasher.add(cat(safetensors_->file().size()));
-  return hasher.hex();
+  return digests.weights_hash();
 }
 
 void WeightFile::read(const std::string& name, std::span<float> values) const {

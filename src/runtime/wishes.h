@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <csignal>
+
 namespace convoy {
 
 /// What a rank wants after a step. Clocks differ and signals reach only some ranks, so any rank's
@@ -7,18 +10,16 @@ namespace convoy {
 struct Wishes {
   bool checkpoint = false;
   bool report = false;
-  bool signal = false;
-  bool interrupt = false;
   bool cancel = false;
   bool deadline = false;
+  int signal = 0;  ///< The number of one that asks for a pause.
 
-  bool pause() const { return signal || interrupt || cancel || deadline; }
+  bool pause() const { return signal != 0 || cancel || deadline; }
 
   void add(const Wishes& other) {
     checkpoint |= other.checkpoint;
     report |= other.report;
-    signal |= other.signal;
-    interrupt |= other.interrupt;
+    signal = std::max(signal, other.signal);
     cancel |= other.cancel;
     deadline |= other.deadline;
   }
@@ -30,8 +31,10 @@ struct Wishes {
 
   Reason reason_to_pause() const {
     if (cancel) return {"cancel", "the run was cancelled"};
-    if (interrupt) return {"interrupt", "Ctrl-C was pressed"};
-    if (signal) return {"signal", "SIGUSR1 came"};
+    if (signal == SIGINT) return {"interrupt", "Ctrl-C was pressed"};
+    if (signal == SIGTERM) return {"terminate", "SIGTERM came"};
+    if (signal == SIGHUP) return {"hangup", "SIGHUP came, as when a terminal closes"};
+    if (signal != 0) return {"signal", "SIGUSR1 came"};
     return {"deadline", "the walltime is nearly over"};
   }
 };

@@ -78,7 +78,7 @@ def test_checkpoints_and_exports_score_as_they_did(convoy, expected, tmp_path):
     losses["runs/tiny/checkpoints/step-5.h5"] = expected["losses"]["fp32"]
     for model, loss in losses.items():
         assert convoy.json("eval", model, *DATA)["loss"] == pytest.approx(loss, rel=1e-4)
-    convoy("export", "runs/tiny", "-o", "again.safetensors")
+    convoy("export", "runs/tiny", "-o", "again.safetensors", "--checkpoint", "last")
     again = read_safetensors(tmp_path / "again.safetensors")
     for name, tensor in read_safetensors(tmp_path / "fp32.safetensors").items():
         assert np.array_equal(tensor, again[name])

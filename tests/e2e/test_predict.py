@@ -109,7 +109,10 @@ def test_a_bad_file_is_named_or_skipped(convoy, trained, tmp_path):
 
     result = convoy("predict", trained / "run", "in", "-o", "out.h5", "--skip-bad", "--json")
     assert "in/c.png: it holds 14x14x1 uint16, but the model takes 14x14x3 uint8" in result.stderr
-    assert json.loads(result.stdout) == {"samples": 1, "skipped": 2, "output": "out.h5"}
+    assert (
+        json.loads(result.stdout).items()
+        >= {"samples": 1, "skipped": 2, "output": "out.h5"}.items()
+    )
     answers = arrays(tmp_path / "out.h5")
     assert np.isnan(answers["logits"]).any(1).tolist() == [False, True, True]
     assert answers["labels"][1:].tolist() == [-1, -1]
@@ -123,7 +126,7 @@ def test_a_bad_file_is_named_or_skipped(convoy, trained, tmp_path):
         (["a.png", "data.h5"], "one kind at a time"),
         (["a.png", "-o", "kept.csv"], "kept.csv exists"),
         (["data.h5", "-o", "data.h5", "--force"], "is being read"),
-        (["a.png", "-o", "folder"], "make no PNG"),
+        (["a.png", "-o", "folder"], "a score for each class, which a PNG cannot hold"),
         (["a.png", "--size", "20"], "weights that record no size"),
         (["a.png", "--classes", "kept.csv"], "has 1 line, but the model scores 4"),
         (["a.png", "--checkpoint", "7"], "has no checkpoint '7'"),
@@ -174,19 +177,19 @@ def test_other_tools_weights_take_a_job_and_names(convoy, trained, tmp_path):
     tensors = read_safetensors(tmp_path / "own.safetensors")
     photo = save(tmp_path / "a.png", noise(28, 28, 3))
     (tmp_path / "names.txt").write_text("\r\n".join(CLASSES) + "\r\n", encoding="utf-8-sig")
-    wanted = convoy.json("predict", "own.safetensors", photo)
+    wanted = convoy.json("predict", "own.safetensors", photo)["predictions"]
     flags = ["--job", trained / "run/job.toml", "--classes", "names.txt", "--size", 14]
     for padding in range(4):  # Each place of the tensors, aligned or not.
         write_safetensors(tmp_path / "other.safetensors", tensors, note=" " * padding)
-        assert convoy.json("predict", "other.safetensors", photo, *flags) == wanted
+        assert convoy.json("predict", "other.safetensors", photo, *flags)["predictions"] == wanted
 
     # Such weights run in fp32 even by a job for a GPU, unless the command line says otherwise.
     text = (trained / "run/job.toml").read_text()
     assert 'precision = "fp32"' in text
     (tmp_path / "gpu.toml").write_text(text.replace('"fp32"', '"bf16"'))
     narrow = ["predict", "other.safetensors", photo, "--job", "gpu.toml", *flags[2:]]
-    assert convoy.json(*narrow) == wanted
-    assert convoy.json(*narrow, "--set", "train.precision=bf16") != wanted
+    assert convoy.json(*narrow)["predictions"] == wanted
+    assert convoy.json(*narrow, "--set", "train.precision=bf16")["predictions"] != wanted
 
 
 def train_case(convoy, tmp_path, name, *more):

@@ -55,8 +55,7 @@ def test_a_finished_run_is_reported_again_or_extended(convoy, job, tmp_path):
     assert read_metrics(tmp_path / "run") == metrics
 
     longer = convoy.train(job, "run", "train.steps=30")
-    assert "cosine schedule ends at step 20 of 30" in (tmp_path / "run/train.log").read_text()
-    fresh = convoy.train(job, "fresh", "train.steps=30", "optimizer.schedule_steps=20")
+    fresh = convoy.train(job, "fresh", "train.steps=30", "optimizer.restarts=[20]")
     assert longer["weights_hash"] == fresh["weights_hash"]
 
 

@@ -91,3 +91,13 @@ TEST_CASE("a cosine schedule warms up, falls, and then stays down") {
   CHECK(learning_rate(spec, 14) == Approx(0.2));
   CHECK(learning_rate(spec, 20) == Approx(0.2));
 }
+
+TEST_CASE("a cosine schedule starts again at its restarts, and in place of staying at 0") {
+  const OptimizerSpec spec{
+      .lr = 1, .schedule = "cosine", .warmup_steps = 4, .schedule_steps = 18, .restarts = {14}};
+  CHECK(learning_rate(spec, 9) == Approx(0.5));
+  CHECK(learning_rate(spec, 14) == 1);
+  CHECK(learning_rate(spec, 16) == Approx(0.5));
+  CHECK(learning_rate(spec, 18) == 1);
+  CHECK(learning_rate(spec, 20) == Approx(0.5));
+}

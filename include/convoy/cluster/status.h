@@ -13,6 +13,10 @@ bool is_sweep_folder(const Path& folder);
 /// All points that were ever submitted there.
 std::vector<SweepPoint> read_sweep(const Path& root);
 
+/// The folder of the point that `convoy status` ranks first, which it also logs. It asks no
+/// scheduler. Throws InputError if no point has a score.
+Path best_point(const Path& root);
+
 /// Of a run or a sweep, as `convoy status --json` prints it; docs/cluster.md lists the keys. It
 /// writes nothing. Throws InputError for any other folder.
 Tree find_status(const Path& folder);

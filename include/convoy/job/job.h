@@ -56,6 +56,9 @@ inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_s
 struct LayerSpec {
   static constexpr int network_input = -1;
 
+  /// The origin of a `tile` that the model chose, and would choose anew for other shapes.
+  static constexpr const char* chosen_by_model = "the default";
+
   std::string type;
   std::string name;
   std::vector<int> inputs;
@@ -79,7 +82,8 @@ struct OptimizerSpec {
 
   std::string schedule;
   int64_t warmup_steps = 0;
-  int64_t schedule_steps = 0;  ///< 0 until fix_schedule_steps().
+  int64_t schedule_steps = 0;     ///< 0 until fix_schedule_steps().
+  std::vector<int64_t> restarts;  ///< The steps after which a cosine starts again, rising.
   double eta_min = 0;
   int64_t step_size = 0;
   double gamma = 0;
@@ -111,6 +115,7 @@ struct TrainSpec {
   bool tf32 = false;
   DType storage = DType::f32;  ///< Narrow for mixed precision.
   Path init;
+  bool check_init = true;        ///< Whether the job's data must suit what `init` was trained on.
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 0;
@@ -149,6 +154,10 @@ struct JobSpec {
   /// Makes the schedule span `steps`, unless the job says otherwise.
   void fix_schedule_steps(int64_t steps);
 
+  /// Takes the place of that for a run that has done `step` steps of the job `recorded`. The
+  /// schedule stays as it was, and where it is to end later, a further cosine spans the rest.
+  void continue_schedule(const Tree& recorded, int64_t step, int64_t steps);
+
   /// A job file that repeats this job from any folder.
   std::string to_toml() const;
 };
@@ -171,10 +180,14 @@ struct Sweep {
   int64_t max_queued = 0;
 };
 
-/// These throw InputError. A job with a [sweep] needs one of its points.
+/// These throw InputError. A job with a [sweep] needs one of its points. `recorded` is the resolved
+/// job of a run that is being resumed, which supplies the defaults that differ between versions.
 Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
-                 const SweepPoint* point = nullptr);
+                 const SweepPoint* point = nullptr, const Tree& recorded = {});
+
+/// Reads only `name` and `resources`, which say where the job's run folder lies.
+JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides);
 
 /// For the resolved job that the file `source` holds.
 JobSpec load_job_text(std::string_view text, const Path& source,
@@ -200,7 +213,14 @@ NetworkSpec read_network(const Section& network, Tree& blocks,
 Tree parse_toml(std::string_view text, const std::string& source);
 
 /// The keys, each with both values, in which two resolved jobs differ in a way that changes the
-/// weights at a given step.
+/// weights at a given step. The steps at which schedules end are left to the next function.
 std::vector<std::string> differences_in_result(const Tree& before, const Tree& after);
+
+/// Likewise for cosine schedules whose first `step` learning rates differ from those of `recorded`.
+std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
+                                                 int64_t step);
+
+/// The keys in which `job`, whose model has been built, trains otherwise than `recorded` did.
+std::vector<std::string> differences_from_record(const Tree& recorded, JobSpec job);
 
 }  // namespace convoy

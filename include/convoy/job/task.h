@@ -16,7 +16,6 @@ struct ClassSpec {
   double label_smoothing = 0;
   bool multi_label = false;
   int64_t top_k = 0;
-  std::optional<bool> auroc;
   std::optional<int64_t> ignore_index;
 
   bool is_weighted() const { return balanced || !weights.empty(); }

@@ -6,15 +6,18 @@
 
 namespace convoy {
 
-/// For a message: that the file lacks the variable, or has it in another shape. Else empty.
-std::string describe_mismatch(const WeightFile& file, const Variable& variable);
+/// For a message: the first few items, and how many more there are.
+std::string join_first(std::vector<std::string> items, std::string_view separator);
+
+/// Throws InputError unless the file has each of the graph's weights, in its shape.
+void require_all_weights(const WeightFile& file, const Graph& graph);
 
 /// For train.init: sets the weights from a safetensors file or a checkpoint. Those that skip it get
 /// their own starting values.
 void import_weights(const Path& path, VariableStore& variables);
 
-/// Throws the InputError that importing would, which lists each tensor that is missing, unexpected
+/// Throws the InputError that importing would, which names tensors that are missing, unexpected
 /// or of another shape.
-void check_import(const Path& path, const Graph& graph);
+void check_import(const WeightFile& file, const Graph& graph);
 
 }  // namespace convoy

@@ -16,7 +16,7 @@ struct SafetensorsEntry {
   Range bytes;  ///< In the file.
 };
 
-/// Reads tensors one at a time. Failures throw InputError.
+/// Reads tensors one at a time. Failures throw as fail_to_read() does.
 class SafetensorsReader {
  public:
   explicit SafetensorsReader(const Path& path);
@@ -24,6 +24,9 @@ class SafetensorsReader {
   const std::map<std::string, SafetensorsEntry>& entries() const { return entries_; }
   const Tree& metadata() const { return metadata_; }
   const MappedFile& file() const { return file_; }
+
+  /// Whether read() takes the tensor's type. Counters such as num_batches_tracked have others.
+  bool holds_weights(const std::string& name) const;
 
   /// Converts F64, F32, F16, BF16 and I8. `values` must hold exactly the tensor.
   void read(const std::string& name, std::span<float> values) const;

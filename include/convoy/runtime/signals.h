@@ -9,11 +9,14 @@ namespace convoy {
 /// SIGTERM and SIGHUP remove the temporary files before they end the process.
 void listen_for_signals();
 
-/// From now on the first Ctrl-C only asks for a pause too.
-void let_interrupt_pause();
+/// From now on a write to a pipe that nobody reads merely fails.
+void outlive_closed_pipes();
 
-enum class PauseSignal { none, usr1, interrupt };
-PauseSignal pause_signal();
+/// From now on SIGTERM, SIGHUP and the first Ctrl-C only ask for a pause too.
+void let_signals_pause();
+
+/// The number of the last signal that asked for a pause, or 0.
+int pause_signal();
 
 /// From now on a fatal signal prints the rank, the step and a backtrace, then ends the process.
 void report_crashes(int rank);

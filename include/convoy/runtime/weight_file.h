@@ -20,11 +20,11 @@ constexpr int64_t export_format_version = 1;
 /// The tensor <name>_scale has a factor for each row of the int8 tensor <name>.
 constexpr const char* scale_suffix = "_scale";
 
-/// Whether an HDF5 file starts like this.
+/// Whether the file has HDF5's signature. Throws as fail_to_read() does.
 bool starts_like_hdf5(const Path& path);
 
 /// The weights in a checkpoint or a safetensors file, one tensor at a time. The file stays open, so
-/// its run may go on and remove it. Failures throw InputError.
+/// its run may go on and remove it. Failures throw as fail_to_read() does.
 class WeightFile {
  public:
   explicit WeightFile(const Path& path);
@@ -34,9 +34,12 @@ class WeightFile {
   /// In PyTorch's order, like the values.
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
 
-  /// Of a file that convoy did not write, only the hash is known. It is equal for a checkpoint and
-  /// its export in fp32.
+  /// Empty for a file that convoy did not write.
   const CheckpointHeader& header() const { return header_; }
+  /// Of the weights' names, shapes and values, and so equal for a checkpoint and its export in
+  /// fp32. It reads a safetensors file whole, since its metadata can outlast an edit by another
+  /// tool.
+  std::string content_hash() const;
   /// "fp32", or what it was exported in.
   const std::string& precision() const { return precision_; }
   /// Those that the loss had, if any.
@@ -51,7 +54,6 @@ class WeightFile {
   void open_checkpoint();
   void open_safetensors();
   void read_export_metadata(const Tree& metadata);
-  std::string hash_of_foreign_weights() const;
 
   Path path_;
   std::unique_ptr<TensorFileReader> checkpoint_;

@@ -1,0 +1,102 @@
+// Where learning-rate schedules end, at a run's first start and when it is resumed.
+#include <algorithm>
+
+#include "parts.h"
+
+namespace convoy {
+namespace {
+
+/// The step at which each cosine ends: the restarts, and then schedule_steps.
+using CosineEnds = std::vector<int64_t>;
+
+CosineEnds recorded_ends(const Tree& recorded, const std::string& network) {
+  const Tree& shared = recorded.at("optimizer");
+  const Tree& own = shared.has(network) ? shared.at(network) : shared;
+  CosineEnds ends;
+  for (const Tree& restart : own.get("restarts").items()) ends.push_back(restart.integer());
+  ends.push_back((own.has("schedule_steps") ? own : shared).at("schedule_steps").integer());
+  return ends;
+}
+
+CosineEnds ends_of(const OptimizerSpec& optimizer) {
+  CosineEnds ends = optimizer.restarts;
+  ends.push_back(optimizer.schedule_steps);
+  return ends;
+}
+
+/// Without the cosines that begin after `step`.
+CosineEnds begun_by(CosineEnds ends, int64_t step) {
+  const auto current = std::ranges::lower_bound(ends, step);
+  if (current != ends.end()) ends.erase(current + 1, ends.end());
+  return ends;
+}
+
+void continue_cosine(OptimizerSpec& optimizer, const CosineEnds& earlier, int64_t step,
+                     int64_t steps) {
+  const int64_t end = earlier.back();
+  // A run that is past the end has taken steps that a further cosine would have changed.
+  const bool can_extend = step <= end;
+  if (optimizer.schedule_steps == 0) {
+    optimizer.schedule_steps = can_extend ? std::max(end, steps) : end;
+  }
+  const int64_t last_written = optimizer.restarts.empty() ? 0 : optimizer.restarts.back();
+  for (const int64_t restart : earlier) {
+    if (restart > last_written && restart < optimizer.schedule_steps)
+      optimizer.restarts.push_back(restart);
+  }
+}
+
+std::string describe_ends(const CosineEnds& ends) {
+  const std::string last = cat(ends.back());
+  if (ends.size() == 1) return last;
+  return cat(last, " with restarts = ",
+             inline_toml(Tree::list_of(CosineEnds(ends.begin(), ends.end() - 1))));
+}
+
+}  // namespace
+
+void JobSpec::fix_schedule_steps(int64_t steps) {
+  Tree& shared = *resolved.find("optimizer");
+  if (!shared.has("schedule_steps")) shared.set("schedule_steps", steps);
+  for (NetworkSpec& network : networks) {
+    OptimizerSpec& optimizer = network.optimizer;
+    if (optimizer.schedule_steps == 0) optimizer.schedule_steps = steps;
+    if (optimizer.restarts.empty() || optimizer.restarts.back() < optimizer.schedule_steps)
+      continue;
+    Section(shared, "[optimizer]")
+        .fail_at("restarts", cat("the restart after step ", optimizer.restarts.back(),
+                                 " is not before the schedule's end at step ",
+                                 optimizer.schedule_steps, "; remove it"));
+  }
+}
+
+void JobSpec::continue_schedule(const Tree& recorded, int64_t step, int64_t steps) {
+  Tree& shared = *resolved.find("optimizer");
+  for (NetworkSpec& network : networks) {
+    OptimizerSpec& optimizer = network.optimizer;
+    // A job with other networks than the run's has no record, and is refused later.
+    const bool has_record = recorded.at("networks").has(network.name);
+    if (optimizer.schedule != "cosine" || !has_record) continue;
+    continue_cosine(optimizer, recorded_ends(recorded, network.name), step, steps);
+    Tree& own = shared.has(network.name) ? *shared.find(network.name) : shared;
+    own.set("schedule_steps", optimizer.schedule_steps);
+    if (!optimizer.restarts.empty()) own.set("restarts", Tree::list_of(optimizer.restarts));
+  }
+  fix_schedule_steps(steps);
+}
+
+std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
+                                                 int64_t step) {
+  for (const NetworkSpec& network : job.networks) {
+    if (network.optimizer.schedule != "cosine" || !recorded.at("networks").has(network.name))
+      continue;
+    const CosineEnds before = recorded_ends(recorded, network.name);
+    const CosineEnds after = ends_of(network.optimizer);
+    if (begun_by(before, step) == begun_by(after, step)) continue;
+    return {cat("optimizer.schedule_steps was ", describe_ends(before), " and is now ",
+                describe_ends(after), ", which gives other learning rates up to step ", step)};
+  }
+  return {};
+}
+
+}  // namespace convoy

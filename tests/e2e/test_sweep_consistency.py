@@ -1,0 +1,55 @@
+"""Points that are ranked together share their data, and all keys that the sweep does not vary."""
+
+import h5py
+import pytest
+from fake_pbs import FakePbs
+from support import sets
+
+SWEEP = [*sets("sweep.train.seed=[1, 2]", "train.steps=2"), "--run-dir", "sweep"]
+
+
+def change_a_label(convoy, split):
+    with h5py.File(convoy.folder / "small.h5", "r+") as file:
+        file[f"{split}/labels"][7] = 3
+
+
+@pytest.mark.parametrize(("split", "key"), [("train", "data.train"), ("test", "data.eval")])
+def test_other_data_is_refused(convoy, job, split, key):
+    convoy("train", job, *SWEEP, "--point", 1)
+    change_a_label(convoy, split)
+    assert f"{key} was " in convoy("train", job, *SWEEP, "--point", 2, status=2).stderr
+    assert convoy.json("status", "sweep")["counts"] == {"done": 1, "queued": 1}
+
+
+def test_data_that_changes_while_points_wait_is_refused(convoy, job, tmp_path):
+    pbs = FakePbs(convoy, "pbspro")
+    convoy("script", job, *SWEEP, "--site", "pbspro", "-o", "job.sh")
+    assert pbs.run_script(tmp_path / "job.sh", index=1).returncode == 0
+    change_a_label(convoy, "train")
+    assert pbs.run_script(tmp_path / "job.sh", index=2).returncode == 2
+    assert "data.train was " in (tmp_path / "sweep/logs/7_2.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "command", [["train", "--point", 1], ["submit", "--site", "pbspro", "--dry-run"]]
+)
+def test_another_network_is_refused(convoy, job, command):
+    """The sweep varies a layer's key itself, and the second one has none of the first's points."""
+    flags = [*sets("train.steps=2"), "--run-dir", "sweep"]
+    convoy("train", job, *flags, *sets("sweep.networks.model.9.p=[0.1]"), "--point", 1)
+    flags += sets("sweep.networks.model.9.p=[0.2, 0.3]")
+    refused = convoy(*command, job, *flags, *sets("networks.model.7.units=50"), status=2)
+    assert "layers.7.units was 40 and is now 50" in refused.stderr
+    convoy(*command, job, *flags)
+
+
+def test_a_sweep_may_vary_its_data_and_what_other_defaults_follow(convoy, job):
+    axes = ['sweep.data.train=["small.h5:train", "other.h5:train"]', "sweep.train.batch=[12, 24]"]
+    flags = [*sets(*axes, "train.steps=2"), "--run-dir", "sweep"]
+    (convoy.folder / "other.h5").write_bytes((convoy.folder / "small.h5").read_bytes())
+    change_a_label(convoy, "train")
+    for point in (1, 2, 3):
+        convoy("train", job, *flags, "--point", point)
+    with h5py.File(convoy.folder / "other.h5", "r+") as file:
+        file["train/labels"][9] = 3
+    assert "data.train was " in convoy("train", job, *flags, "--point", 4, status=2).stderr
