@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"

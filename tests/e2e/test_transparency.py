@@ -211,3 +211,17 @@ def test_models_of_older_data_keep_their_way_of_reading(convoy, tmp_path):
     for model in [*old, "new-run", "new-export.safetensors"]:
         plain, *others = logits(convoy, model, "plain.png", "alpha.png", "bands.tif")
         assert np.array_equal(others, [plain, plain])
+
+
+def test_a_model_of_older_stacks_keeps_their_pages_and_markers(convoy, tmp_path):
+    pages = noise(3, 2, 6, 6).astype(np.int16)
+    pages[:, :, 2, 3] = -999
+    tags = [(42113, "s", 0, "-999")]
+    tifffile.imwrite(tmp_path / "x.tif", pages, ome=True, metadata={"axes": "ZCYX"}, extratags=tags)
+    with h5py.File(tmp_path / "data.h5", "w") as file:  # As 0.1.0 converted two such files.
+        file["train/images"] = np.array([pages.reshape(6, 6, 6, 1)] * 2, np.float32)
+        file["train/labels"] = [0, 1]
+        file.attrs["preprocessing"] = '{"source": "image files"}'
+    (tmp_path / "job.toml").write_text(JOB)
+    convoy.train("job.toml", "run")
+    assert np.array_equal(logits(convoy, "run", "x.tif")[0], logits(convoy, "run", "data.h5")[0])
