@@ -11,10 +11,21 @@ std::vector<bool> find_dependents(const Program& program, const ValueIds& source
   for (const ValueId source : sources) depends.at(source) = true;
   for (const Node& node : program.nodes()) {
     for (const ValueId input : node.inputs) {
-      if (depends[input]) depends[node.outputs[0]] = true;
+      if (!depends[input]) continue;
+      for (const ValueId output : node.outputs) depends[output] = true;
     }
   }
   return depends;
+}
+
+/// A gradient rule takes only the gradient of the first output, and any other would be lost.
+void require_no_gradient_of_further_outputs(const Node& node, const ValueIds& gradients,
+                                            const std::vector<bool>& depends) {
+  for (size_t i = 1; i < node.outputs.size(); ++i) {
+    if (gradients[node.outputs[i]] == no_value || !depends[node.outputs[i]]) continue;
+    throw Error(cat("the op ", node.op->name(), " has no gradient for its output ", i,
+                    ", on which the result depends"));
+  }
 }
 
 }  // namespace
@@ -42,6 +53,7 @@ ValueIds differentiate(Program& program, ValueId result, ValueId seed, const Val
 
   for (size_t index = program.nodes().size(); index-- > 0;) {
     const Node node = program.nodes()[index];  // a copy, since the list grows below
+    require_no_gradient_of_further_outputs(node, gradients, depends);
     std::vector<bool> wanted;
     for (const ValueId input : node.inputs) wanted.push_back(depends[input]);
     const ValueId gradient = gradients[node.outputs[0]];

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "convoy/base/error.h"
 #include "convoy/model/model.h"
 
 namespace convoy {
@@ -33,7 +34,10 @@ UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
   if (spec.type == "rmsprop") {
     return ops::rmsprop({spec.alpha, spec.eps, spec.momentum, spec.centered, spec.weight_decay});
   }
-  return ops::adam({spec.beta1, spec.beta2, spec.eps, spec.weight_decay, spec.type == "adamw"});
+  if (spec.type == "adam" || spec.type == "adamw") {
+    return ops::adam({spec.beta1, spec.beta2, spec.eps, spec.weight_decay, spec.type == "adamw"});
+  }
+  throw Error(cat("the optimizer '", spec.type, "' has no update rule"));
 }
 
 double learning_rate(const OptimizerSpec& optimizer, int64_t step) {

@@ -389,3 +389,18 @@ TEST_CASE("equal shares move a ring all-reduce's bytes, and share out the optimi
   CHECK(held["optimizer state"] == 2 * bytes / 8);
   CHECK(held["gradients"] == 4 * bytes);  // log2(8 slots) + 1
 }
+
+TEST_CASE("a gradient that arrives through a second output is an error, and is not dropped") {
+  const bool has_first_too = GENERATE(false, true);
+  Program program;
+  const ValueIds inputs{program.read(0, {2, 4}), program.read(1, {4}), program.read(2, {4})};
+  const ValueIds outputs = program.apply_all(ops::batch_norm(1e-5F), inputs);
+  ValueId result = program.apply(ops::relabel({1, 4}), {outputs[1]});
+  if (has_first_too) {
+    const ValueId first = program.apply(ops::relabel({1, 8}), {outputs[0]});
+    result = program.apply(ops::concat(), {result, first});
+  }
+  CHECK_THROWS_WITH(
+      differentiate(program, result, result, inputs, ops::add()),
+      "the op batch_norm has no gradient for its output 1, on which the result depends");
+}
