@@ -61,6 +61,21 @@ VariableId Builder::declare_parameter(const std::string& name, const Shape& shap
   return declare({name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer});
 }
 
+void Builder::mark_unbounded(ValueId value) {
+  is_bounded(value);
+  is_bounded_[value] = false;
+}
+
+bool Builder::is_bounded(ValueId value) {
+  const auto is_bounded_input = [&](ValueId input) { return is_bounded_.at(input); };
+  for (auto next = static_cast<ValueId>(is_bounded_.size()); next <= value; ++next) {
+    const Node* node = program().producer(next);
+    is_bounded_.push_back(node == nullptr || node->op->traits().bounds_output ||
+                          std::ranges::all_of(node->inputs, is_bounded_input));
+  }
+  return is_bounded_[value];
+}
+
 ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
   return read(declare_parameter(name, shape, std::move(initialise)));
 }

@@ -28,7 +28,9 @@ Shape conv_padding(Section& keys, const ops::Window& window) {
 
 /// The keys that all convolutions have.
 struct ConvKeys {
-  explicit ConvKeys(Layer& layer) : inputs(layer.input_shape().back()) {
+  explicit ConvKeys(Layer& layer)
+      : inputs(layer.input_shape().back()),
+        has_bounded_input(layer.builder.is_bounded(layer.inputs[0])) {
     Section& keys = layer.keys;
     const size_t axes = layer.spatial_axes();
     channels = keys.integer("channels", positive_count);
@@ -51,6 +53,7 @@ struct ConvKeys {
   }
 
   int64_t inputs;
+  bool has_bounded_input;
   int64_t channels = 0;
   int64_t groups = 1;
   ops::Window window;
@@ -59,7 +62,7 @@ struct ConvKeys {
 ValueId conv(Layer& layer) {
   const ConvKeys conv(layer);
   layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels);
-  return layer.apply(ops::conv(conv.window, conv.groups));
+  return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
 }
 
 ValueId conv_transpose(Layer& layer) {
@@ -77,7 +80,7 @@ ValueId conv_transpose(Layer& layer) {
                                              " must be below the stride of ", stride[i]));
   }
   layer.add_weight_and_bias(conv.filter(conv.inputs, conv.channels), conv.channels);
-  return layer.apply(ops::conv_transpose(conv.window, extra, conv.groups));
+  return layer.apply(ops::conv_transpose(conv.window, extra, conv.groups, conv.has_bounded_input));
 }
 
 /// One part of the unitary Fourier transform of the filter that `spatial` gives.
@@ -121,7 +124,7 @@ ValueId spectral_conv(Layer& layer) {
   if (layer.keys.flag("bias", true)) {
     layer.inputs.push_back(layer.uniform_parameter(".bias", {conv.channels}, fan_in));
   }
-  return layer.apply(ops::conv(conv.window, conv.groups));
+  return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
 }
 
 }  // namespace

@@ -30,7 +30,12 @@ ValueId batch_norm(Layer& layer) {
 
   if (!builder.is_training() || builder.use.layer.is_frozen) {
     layer.inputs.insert(layer.inputs.end(), {builder.read(mean), builder.read(variance)});
-    return layer.apply(ops::batch_norm_with_statistics(eps));
+    const ValueId y = layer.apply(ops::batch_norm_with_statistics(eps));
+    // A frozen norm's statistics come from other data, and may do nothing to tame this.
+    if (builder.use.layer.is_frozen && !builder.is_bounded(layer.inputs[0])) {
+      builder.mark_unbounded(y);
+    }
+    return y;
   }
   const ValueIds outputs = builder.program().apply_all(ops::batch_norm(eps), layer.inputs);
   builder.observe(mean, outputs[1]);

@@ -48,7 +48,11 @@ class Activation : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    if (!Stored<Function>::may_be_narrow) return {.overwrites = {1, 0}};
+    if (!Stored<Function>::may_be_narrow) {
+      constexpr bool saturates =
+          std::same_as<Function, kernels::Tanh> || std::same_as<Function, kernels::Sigmoid>;
+      return {.overwrites = {1, 0}, .bounds_output = saturates && !is_gradient_};
+    }
     return {.overwrites = {1, 0}, .narrow_inputs = {0, 1}, .narrow_outputs = {0}};
   }
 

@@ -91,7 +91,8 @@ class ConvGradient : public Op {
 
 class Conv : public Op {
  public:
-  Conv(Window window, int64_t groups) : window_(std::move(window)), groups_(groups) {}
+  Conv(Window window, int64_t groups, bool has_bounded_input)
+      : window_(std::move(window)), groups_(groups), has_bounded_input_(has_bounded_input) {}
   std::string name() const override { return "conv"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
@@ -122,18 +123,23 @@ class Conv : public Op {
 
  private:
   ConvShape shape_of(const TensorType& x, const TensorType& w) const {
-    return {x.shape[0], x.columns(), w.shape[0], groups_, slide(window_, x)};
+    return {x.shape[0],        x.columns(), w.shape[0],        groups_,
+            slide(window_, x), DType::f32,  has_bounded_input_};
   }
 
   Window window_;
   int64_t groups_;
+  bool has_bounded_input_;
 };
 
 /// The data gradient of the convolution that leads from its output to its input.
 class ConvTranspose : public Op {
  public:
-  ConvTranspose(Window window, Shape output_padding, int64_t groups)
-      : window_(std::move(window)), output_padding_(std::move(output_padding)), groups_(groups) {}
+  ConvTranspose(Window window, Shape output_padding, int64_t groups, bool has_bounded_input)
+      : window_(std::move(window)),
+        output_padding_(std::move(output_padding)),
+        groups_(groups),
+        has_bounded_input_(has_bounded_input) {}
   std::string name() const override { return "conv_transpose"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
@@ -156,7 +162,7 @@ class ConvTranspose : public Op {
     backward.give(2, sum_rows(), {dy});
     backward.give(1, std::make_shared<ConvGradient>(ConvPass::weight_gradient, shape, w),
                   {backward.input(0), dy});
-    backward.give(0, conv(window_, groups_), {dy, backward.input(1)});
+    backward.give(0, conv(window_, groups_, has_bounded_input_), {dy, backward.input(1)});
   }
 
  private:
@@ -172,22 +178,25 @@ class ConvTranspose : public Op {
                            " leaves nothing of its input of ", format_sample(x),
                            "; use less padding or a larger kernel"));
     }
-    return {x.shape[0], y.columns(), x.columns(), groups_, slide(window_, y)};
+    return {x.shape[0],        y.columns(), x.columns(),       groups_,
+            slide(window_, y), DType::f32,  has_bounded_input_};
   }
 
   Window window_;
   Shape output_padding_;
   int64_t groups_;
+  bool has_bounded_input_;
 };
 
 }  // namespace
 
-OpPtr conv(const Window& window, int64_t groups) {
-  return std::make_shared<Conv>(window, groups);
+OpPtr conv(const Window& window, int64_t groups, bool has_bounded_input) {
+  return std::make_shared<Conv>(window, groups, has_bounded_input);
 }
 
-OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t groups) {
-  return std::make_shared<ConvTranspose>(window, output_padding, groups);
+OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t groups,
+                     bool has_bounded_input) {
+  return std::make_shared<ConvTranspose>(window, output_padding, groups, has_bounded_input);
 }
 
 }  // namespace convoy::ops

@@ -129,7 +129,7 @@ class SampleNorm : public Op {
     return {inputs[0], statistic, statistic};
   }
 
-  OpTraits traits() const override { return {.overwrites = {0}}; }
+  OpTraits traits() const override { return {.overwrites = {0}, .bounds_output = true}; }
 
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);

@@ -55,8 +55,8 @@ void check_conv(OpTrial& trial, const Shape& x, int64_t outputs, const ops::Wind
   filter.push_back(x.back() / groups);
   const Linear layer{trial.operand(x), trial.operand(filter), trial.operand({outputs}), x.back(),
                      groups};
-  const ValueId y =
-      trial.program().apply(ops::conv(window, groups), {layer.x.id, layer.w.id, layer.bias.id});
+  const ValueId y = trial.program().apply(ops::conv(window, groups, /*has_bounded_input=*/true),
+                                          {layer.x.id, layer.w.id, layer.bias.id});
   expect_linear(trial, y, layer, find_contacts(x, window));
 }
 
@@ -69,7 +69,8 @@ void check_conv_transpose(OpTrial& trial, const Shape& x, int64_t outputs,
   const Operand input = trial.operand(x);
   const Operand w = trial.operand(filter);
   const ValueId result = trial.program().apply(
-      ops::conv_transpose(window, Shape(x.size() - 2, 0), 1), {input.id, w.id});
+      ops::conv_transpose(window, Shape(x.size() - 2, 0), 1, /*has_bounded_input=*/true),
+      {input.id, w.id});
   const auto contacts = find_contacts(trial.program().type(result).shape, window);
   const Operand dy = trial.differentiate(result);
   const int64_t taps = element_count(window.kernel);

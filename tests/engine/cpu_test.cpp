@@ -26,7 +26,8 @@ Floats noise(int64_t count, uint64_t key) {
 /// y = op(x, w) with both gradients, run on one thread, and checked against three on each other
 /// instruction set.
 struct Product {
-  Product(const OpPtr& op, const Shape& x_shape, const Shape& w_shape) {
+  /// `corner` is added to the first value of x and of dy.
+  Product(const OpPtr& op, const Shape& x_shape, const Shape& w_shape, float corner = 0) {
     Program program;
     const ValueIds operands{program.read(0, x_shape), program.read(1, w_shape)};
     const ValueId result = program.apply(op, operands);
@@ -36,6 +37,8 @@ struct Product {
     x = noise(element_count(x_shape), 1);
     w = noise(element_count(w_shape), 2);
     dy = noise(element_count(y_shape), 3);
+    x[0] += corner;
+    dy[0] += corner;
     int threads = 1;
     std::vector<std::string> sets = cpu_instruction_sets();
     if (sets.size() == 1) sets.push_back(sets[0]);
@@ -106,7 +109,8 @@ struct ConvCase {
 
 void check_convolution(const ConvCase& c) {
   const auto all = [&](int64_t value) { return Shape(c.axes, value); };
-  const Product p(ops::conv({all(c.kernel), all(c.stride), all(c.padding), all(c.dilation)}, 1),
+  const Product p(ops::conv({all(c.kernel), all(c.stride), all(c.padding), all(c.dilation)}, 1,
+                            /*has_bounded_input=*/true),
                   c.with_spatial(c.batch, c.size, c.in), c.with_spatial(c.out, c.kernel, c.in));
   const int64_t taps = element_count(all(c.kernel));
   const auto filter = [&](int64_t o, int64_t tap, int64_t i) {
@@ -185,6 +189,34 @@ TEST_CASE("Winograd's convolutions are right at any edge") {
                ConvCase{3, 2, 5, 16, 32, 3, 1, 2, 1});
   CAPTURE(c.axes, c.size, c.in, c.out, c.kernel, c.padding);
   check_convolution(c);
+}
+
+TEST_CASE("a hot pixel changes only the results that it has a part in") {
+  const int64_t kernel = GENERATE(3, 4);
+  const int64_t stride = kernel - 2;
+  const OpPtr conv = ops::conv({{kernel, kernel}, {stride, stride}, {1, 1}, {1, 1}}, 1);
+  const Shape x{2, 12, 12, 16};
+  const Shape w{16, kernel, kernel, 16};
+  const Product plain(conv, x, w);
+  const Product hot(conv, x, w, 1e6);
+  // The corner reaches the first three pixels of the first three lines, at most.
+  const auto far_pixels = [](Floats values, int64_t width) {
+    for (int64_t line = 0; line < 3; ++line) std::fill_n(&values[line * width * 16], 3 * 16, 0.0F);
+    return values;
+  };
+  // Likewise the taps up to (1, 1) of the first input channel, and all of the first filter.
+  const auto far_taps = [&](Floats values) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      const int64_t tap = i / 16 % (kernel * kernel);
+      const bool is_near = i % 16 == 0 && tap / kernel < 2 && tap % kernel < 2;
+      if (is_near || i < kernel * kernel * 16) values[i] = 0;
+    }
+    return values;
+  };
+  const int64_t y_width = plain.y_shape[2];
+  CHECK(relative_error(far_pixels(hot.y, y_width), far_pixels(plain.y, y_width)) < 1e-6);
+  CHECK(relative_error(far_pixels(hot.dx, 12), far_pixels(plain.dx, 12)) < 1e-6);
+  CHECK(relative_error(far_taps(hot.dw), far_taps(plain.dw)) < 1e-6);
 }
 
 TEST_CASE("convolutions of few channels are right at any edge") {

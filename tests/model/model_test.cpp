@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/graph/lowering.h"
 #include "support/sample_job.h"
 
 using namespace convoy;
@@ -100,4 +101,42 @@ TEST_CASE("a cosine schedule starts again at its restarts, and in place of stayi
   CHECK(learning_rate(spec, 16) == Approx(0.5));
   CHECK(learning_rate(spec, 18) == 1);
   CHECK(learning_rate(spec, 20) == Approx(0.5));
+}
+
+TEST_CASE("an optimizer without an update rule is an error, and not Adam") {
+  JobSpec job = load_job(CONVOY_SOURCE_DIR "/jobs/fashion.toml");
+  job.networks[0].optimizer.type = "lion";
+  CHECK_THROWS_WITH(build(job, {28, 28, 1}), "the optimizer 'lion' has no update rule");
+}
+
+TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
+  const auto bounded_inputs = [](DType pixels, const std::string& layers) {
+    JobSpec job = load_job(
+        CONVOY_SOURCE_DIR "/jobs/fashion.toml",
+        {{"networks.model.layers",
+          cat('[', replace_all(layers, "CONV", R"({type = "conv", channels = 16, kernel = 1})"),
+              R"(, {type = "flatten"}, {type = "dense", units = 10}])"),
+          "the test"}});
+    job.fix_schedule_steps(100);
+    const Model model = build_model(job, {{8, 8, 16}, pixels, 10});
+    std::string found;
+    for (const Command& command : measure_commands(model.graph.phases[0].program, cpu_model())) {
+      const auto* conv = std::get_if<ConvCommand>(&command);
+      if (conv != nullptr && conv->pass == ConvPass::forward) {
+        found += conv->shape.has_bounded_input ? 'y' : 'n';
+      }
+    }
+    return found;
+  };
+  const std::string plain = R"(CONV, {type = "relu"}, CONV)";
+  CHECK(bounded_inputs(DType::u8, plain) == "yy");
+  CHECK(bounded_inputs(DType::u16, plain) == "nn");
+  CHECK(bounded_inputs(DType::f32, plain) == "nn");
+  for (const char* type : {"batch_norm", "layer_norm", "tanh", "sigmoid"}) {
+    CHECK(bounded_inputs(DType::f32, cat(R"(CONV, {type = ")", type, R"("}, )", plain)) == "nyy");
+  }
+  const std::string shortcut =
+      R"({type = "batch_norm"}, CONV, {type = "add", from = [1, "input"]})";
+  CHECK(bounded_inputs(DType::f32, shortcut + ", CONV") == "yn");
+  CHECK(bounded_inputs(DType::f32, R"({type = "batch_norm", frozen = true}, CONV)") == "n");
 }

@@ -102,6 +102,9 @@ struct ConvShape {
   int64_t groups = 1;
   std::vector<WindowAxis> axes;  ///< Two or three, outermost first.
   DType type = DType::f32;       ///< Of all three. Sums are in fp32 whatever it is.
+  /// Whether the layer's input is known to hold no value that dwarfs the others. Only then may an
+  /// engine use Winograd's algorithm, which spreads a value's rounding error over its neighbours.
+  bool has_bounded_input = false;
 
   Shape x() const;
   Shape w() const;

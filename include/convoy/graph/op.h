@@ -39,6 +39,9 @@ struct OpTraits {
   /// Or only if the first one does: a norm must not round an x whose mean dwarfs its spread.
   bool follows_first_input = false;
 
+  /// Its outputs have a limited range whatever the range of its inputs, as a norm's or tanh's do.
+  bool bounds_output = false;
+
   /// It touches few rows of a table, and so runs where the table lies.
   bool is_lookup = false;
   /// It copies its input between the device and the host, and lowers to nothing.
@@ -65,7 +68,7 @@ class Op {
   virtual void lower(Lowering& lowering) const = 0;
 
   /// Appends nodes that turn the gradient of the first output into those of the inputs. Further
-  /// outputs are by-products and carry no gradient. The default refuses.
+  /// outputs are by-products and a gradient that reaches one is an error. The default refuses.
   virtual void differentiate(Backward& backward) const;
 };
 

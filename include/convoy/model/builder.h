@@ -61,6 +61,11 @@ class Builder {
   ValueId slot_info();
   ValueId labels();
 
+  /// Notes that `value` is raw data, in which a few values may be far larger than the rest.
+  void mark_unbounded(ValueId value);
+  /// False if such data reaches `value` along a path with no norm or saturating function on it.
+  bool is_bounded(ValueId value);
+
   /// Declares a parameter and reads it.
   ValueId parameter(const std::string& name, const Shape& shape, Initialiser initialise);
 
@@ -116,6 +121,7 @@ class Builder {
   std::map<Feed, ValueId> feeds_;
   std::map<VariableId, Statistic> statistics_;
   std::map<size_t, ValueId> layer_outputs_;  // by their place in the graph's list
+  std::vector<bool> is_bounded_;             // by value, as far as it has been asked for
   int64_t parameters_outside_layers_ = 0;
 };
 

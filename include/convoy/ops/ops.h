@@ -59,11 +59,13 @@ struct Window {
   Shape dilation;
 };
 
-/// (x, weight[out, kernel..., in / groups], optional bias[out]) -> y.
-OpPtr conv(const Window& window, int64_t groups);
+/// (x, weight[out, kernel..., in / groups], optional bias[out]) -> y. `has_bounded_input` says that
+/// x holds no outliers, which allows faster algorithms; see ConvShape.
+OpPtr conv(const Window& window, int64_t groups, bool has_bounded_input = false);
 
 /// (x, weight[in, kernel..., out / groups], optional bias[out]) -> y.
-OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t groups);
+OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t groups,
+                     bool has_bounded_input = false);
 /// (x[..., in], weight[out, in], optional bias[out]) -> y.
 OpPtr dense();
 

@@ -292,7 +292,7 @@ bool suits_winograd(const ConvShape& shape) {
       (width.kernel == 3 && width.stride == 1) || (width.kernel == 4 && width.stride == 2);
   const bool has_plain_depth =
       shape.axes.size() == 2 || (shape.axes[0].stride == 1 && shape.axes[0].dilation == 1);
-  return has_scheme && has_plain_depth &&
+  return shape.has_bounded_input && has_scheme && has_plain_depth &&
          std::all_of(shape.axes.end() - 2, shape.axes.end(), suits) && shape.groups == 1 &&
          shape.in_channels % product_lanes == 0 && shape.out_channels % product_lanes == 0;
 }

@@ -5,6 +5,10 @@
 // A 4x4 filter of stride 2 is four 2x2 filters, one for each phase of the input's lines and
 // columns, and takes 100 in place of 256. A volume's depth is summed directly.
 //
+// The transforms mix all values of a tile, and rely on terms that cancel. So one value of 1e6
+// leaves errors of about 0.1 in results that it has no part in, and the input must be free of such
+// values.
+//
 // A piece transforms what it needs, block by block, in its thread's own memory. Transformed tensors
 // are up to six times as large, and so would not stay in any cache.
 #pragma once
