@@ -115,8 +115,8 @@ void apply_captions_file(const std::string& name, const ConvertOptions& options,
     catalogue.captions.push_back(std::move(image.captions));
   }
   if (catalogue.captions.size() == before) {
-    throw InputError(cat(name, " names none of the images, but ", some_of(absent),
-                         "; give the captions that belong to this source"));
+    throw InputError(cat(name, " names none of the source's images, only others such as ",
+                         some_of(absent), "; give the captions that belong to this source"));
   }
   report_left_out(cat("the captions in ", name, " of images that are absent"), absent);
 }

@@ -51,11 +51,9 @@ void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstIte
     places[labels.back()] = place;
   }
   if (const std::optional<std::string> number = find_measurement(labels)) {
-    throw InputError(cat(places.at(*number), ": the label '", *number, "' looks like a measurement",
-                         contains(*number, ",") ? " or a list of labels" : "",
-                         ", but convert stores only classes, one for each image. For regression,",
-                         " write the numbers as `targets` with h5py (see docs/datasets.md). If",
-                         " each such value is a class, give --as-classes"));
+    refuse_measurements(cat(places.at(*number), ": the label '", *number,
+                            "' looks like a measurement",
+                            contains(*number, ",") ? " or a list of labels" : ""));
   }
   if (const std::optional<std::string> list = find_label_list(labels)) {
     throw InputError(cat(places.at(*list), ": '", *list, "' looks like several labels, but convert",
@@ -66,6 +64,13 @@ void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstIte
 }
 
 }  // namespace
+
+void refuse_measurements(const std::string& cause) {
+  throw InputError(cause +
+                   ", but convert stores only classes, one for each image. For regression, write"
+                   " the numbers as `targets` with h5py (see docs/datasets.md). If each such value"
+                   " is a class, give --as-classes");
+}
 
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue) {
   if (renamings.empty()) return;
@@ -97,14 +102,17 @@ void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue
 void require_plain_classes(const Catalogue& catalogue) {
   const FirstItems firsts = first_items(catalogue, &Item::label);
   require_no_lists_or_measurements(catalogue, firsts);
-  std::set<std::pair<int32_t, int32_t>> labels_by_split;
-  for (const Item& item : catalogue.items) labels_by_split.emplace(item.split, item.label);
+  std::vector<std::set<int32_t>> labels_by_split(catalogue.splits.size());
+  for (const Item& item : catalogue.items) labels_by_split[item.split].insert(item.label);
   // A file's own list of classes is deliberate, and so are the folders `a` and `A` side by side.
   const auto are_meant = [&](int32_t first, int32_t second) {
     const std::string& name = catalogue.classes[first];
+    const auto has_both = [&](const std::set<int32_t>& labels) {
+      return labels.contains(first) && labels.contains(second);
+    };
     const bool are_letters = character_length(name) == name.size() &&
                              !catalogue.class_places.contains(second) &&
-                             labels_by_split.contains({firsts.at(first)->split, second});
+                             std::ranges::any_of(labels_by_split, has_both);
     return are_letters || (catalogue.declared_classes.contains(first) &&
                            catalogue.declared_classes.contains(second));
   };
@@ -120,8 +128,8 @@ void require_plain_groups(const Catalogue& catalogue) {
     return !catalogue.group_places.contains(second);
   };
   require_one_spelling(catalogue.groups, catalogue.group_places,
-                       first_items(catalogue, &Item::group), "groups", "else further apart",
-                       are_meant);
+                       first_items(catalogue, &Item::group), "groups",
+                       "rename one if they are two groups", are_meant);
 }
 
 }  // namespace convoy

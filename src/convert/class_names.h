@@ -7,6 +7,9 @@
 
 namespace convoy {
 
+/// Adds to the `cause` what to do about labels that are measurements.
+[[noreturn]] void refuse_measurements(const std::string& cause);
+
 /// Applies --relabel. Labels that get the same name become one class.
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue);
 

@@ -101,6 +101,20 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t
   return splits;
 }
 
+/// Turns cat/train and cat/test into train/cat and test/cat. Empty unless each class is divided so.
+std::map<std::string, FolderTree> splits_inside_classes(const FolderTree& top) {
+  std::map<std::string, FolderTree> splits;
+  for (const FolderTree& folder : top.folders) {
+    if (!folder.images.empty() || !std::ranges::all_of(folder.folders, is_named_like_split))
+      return {};
+    for (const FolderTree& part : folder.folders)
+      splits[split_named_in(split_name_of(part))].folders.push_back(
+          {folder.name, part.all_images()});
+  }
+  if (splits.size() < 2) splits.clear();
+  return splits;
+}
+
 void sort_folders(FolderTree& parent) {
   std::ranges::sort(parent.folders, {}, &FolderTree::name);
   for (FolderTree& folder : parent.folders) sort_folders(folder);
@@ -143,6 +157,8 @@ FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_spl
   FolderLayout layout;
   const FolderTree& root = unwrap(top, is_archive, is_one_split, layout.outside);
   if (!is_one_split) layout.splits = split_folders(root, layout.outside);
+  if (!is_one_split && layout.splits.empty()) layout.regrouped = splits_inside_classes(root);
+  for (const auto& [name, folder] : layout.regrouped) layout.splits.push_back({name, &folder});
   if (!layout.splits.empty()) {
     append_to(layout.outside, root.images);
     return layout;

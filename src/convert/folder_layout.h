@@ -1,10 +1,9 @@
 // Tells which folders are splits and which are classes, by the rules in docs/converting.md.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
-
-#include "file_set.h"
 
 namespace convoy {
 
@@ -27,11 +26,12 @@ struct SplitFolder {
 };
 
 struct FolderLayout {
-  std::vector<SplitFolder> splits;  ///< At least one.
-  std::vector<size_t> outside;      ///< Images that are in none of them.
+  std::vector<SplitFolder> splits;              ///< At least one.
+  std::vector<size_t> outside;                  ///< Images that are in none of them.
+  std::map<std::string, FolderTree> regrouped;  ///< Splits that are no folder of the source.
 };
 
-/// The result points into `top`.
+/// The result points into `top` and into itself, so it may be moved but not copied.
 FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_split);
 
 }  // namespace convoy

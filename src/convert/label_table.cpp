@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "class_names.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/data/names.h"
+#include "label_text.h"
 #include "side_text.h"
 #include "table_layout.h"
 
@@ -114,6 +116,7 @@ class Labeller {
     const auto& [images, layout] = parsed;
     report(table, layout);
     require_settled_groups(table, layout);
+    require_no_quantity(table, layout);
     for (const Record& row : layout.rows) {
       Entry entry = entry_of(row, layout, table.name);
       if (!layout.split && !split.empty()) entry.split = catalogue_.splits.add(split);
@@ -159,6 +162,19 @@ class Labeller {
     throw InputError(cat(table.name, ": column ", layout.column_name(*group), " may name groups",
                          " that must stay on one side of the split. If so, give --group-column ",
                          *group + 1, ", and if not, --group-column none"));
+  }
+
+  /// Ages and counts are whole numbers as classes are, so only their heading tells them apart.
+  void require_no_quantity(const Table& table, const TableLayout& layout) const {
+    if (!layout.label || !options_.columns.label.empty() || options_.label_rules.as_classes) return;
+    const auto is_number = [&](const Record& row) {
+      return number_in(layout.label_of(row)).has_value();
+    };
+    if (is_quantity_heading(layout.headings.cell(*layout.label)) &&
+        2 * std::ranges::count_if(layout.rows, is_number) > std::ssize(layout.rows)) {
+      refuse_measurements(cat(table.name, ": column ", layout.column_name(*layout.label),
+                              " looks like a measurement"));
+    }
   }
 
   Entry entry_of(const Record& row, const TableLayout& layout, const std::string& table) {

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "convoy/base/text.h"
+#include "convoy/data/names.h"
 
 namespace convoy {
 namespace {
@@ -71,6 +72,21 @@ bool is_evident_list(const std::string& label) {
   return is_bracketed || (separator != std::string::npos && separator + 1 < label.size());
 }
 
+/// What follows the first space: " kg" of "12.5 kg".
+std::string_view unit_of(std::string_view label) {
+  return label.substr(std::min(label.find(' '), label.size()));
+}
+
+/// Also with a `unit`, a currency, or separators for thousands as in "1,234.5".
+std::optional<double> measured_value(std::string_view label, std::string_view unit) {
+  if (unit_of(label) == unit) label.remove_suffix(unit.size());
+  for (const std::string_view currency : {"$", "€", "£"}) {
+    if (label.starts_with(currency)) label.remove_prefix(currency.size());
+  }
+  if (!contains(label, ",") || !contains(label, ".")) return number_in(label);
+  return number_in(replace_all(label, label.find(',') < label.find('.') ? "," : ".", ""));
+}
+
 std::optional<std::string> find_list_by(char separator, const std::vector<std::string>& labels) {
   const CutLabels cut(labels, separator);
   const auto is_label = [&](const std::string& part) { return cut.is_label(part); };
@@ -116,11 +132,22 @@ bool is_missing_value(std::string_view cell) {
   return std::ranges::count(marks, cell) > 0;
 }
 
+bool is_quantity_heading(std::string_view heading) {
+  constexpr std::array quantities{"age",      "boneage",     "angle",  "area",   "bmi",  "count",
+                                  "distance", "duration",    "height", "length", "mass", "price",
+                                  "speed",    "temperature", "weight", "width",  "yield"};
+  const std::vector<std::string> words = words_in(heading);
+  const auto has_any = [&](const auto& wanted) {
+    return std::ranges::find_first_of(words, wanted) != words.end();
+  };
+  return has_any(quantities) && !has_any(std::array{"class", "group", "bin", "category", "id"});
+}
+
 std::optional<std::string> find_measurement(const std::vector<std::string>& labels) {
   size_t numbers = 0;
   std::optional<std::string> fraction;
   for (const std::string& label : labels) {
-    const std::optional<double> value = number_in(label);
+    const std::optional<double> value = measured_value(label, unit_of(labels.front()));
     if (value) ++numbers;
     if (value && *value != std::floor(*value) && !fraction) fraction = label;
   }

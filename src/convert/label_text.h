@@ -18,6 +18,9 @@ std::string without_zero_fraction(std::string_view cell, bool has_decimal_comma)
 /// As R, pandas, spreadsheets and databases write it, or a formula's error.
 bool is_missing_value(std::string_view cell);
 
+/// "age" and "Weight (g)" are, and "age_group" is not.
+bool is_quantity_heading(std::string_view heading);
+
 /// Where the distinct `labels` of a table are measurements, one that is not a whole number.
 std::optional<std::string> find_measurement(const std::vector<std::string>& labels);
 

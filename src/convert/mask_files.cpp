@@ -7,9 +7,12 @@
 #include "codec.h"
 #include "convoy/base/text.h"
 #include "convoy/data/names.h"
+#include "file_set.h"
 
 namespace convoy {
 namespace {
+
+constexpr size_t most_scans_of_a_case = 16;
 
 bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
   return std::ranges::count(words, word) > 0;
@@ -90,6 +93,8 @@ class MaskFinder {
     for (const size_t file : files) {
       const MaskName name = name_of(file);
       if (!name.is_mask || subjects.empty()) continue;
+      // Among many photos, one that is called "masks.jpg" is just a photo.
+      if (name.subject.empty() && files.size() > most_scans_of_a_case) continue;
       const bool is_for_all =
           name.subject.empty() && (name.is_evident_mask || contains(paths_[file], ".nii"));
       if (is_for_all || has_image(name, subjects)) masks_.insert(file);
@@ -112,7 +117,10 @@ class MaskFinder {
     add_subjects(parent.images, loose);
     for (const auto& [name, folder] : candidates) {
       auto [first, last] = others.equal_range(name.subject);
-      if (name.is_evident_mask && others.size() == 1) first = others.begin(), last = others.end();
+      if (name.is_evident_mask && others.size() == 1) {
+        first = others.begin();
+        last = others.end();
+      }
       Subjects subjects;
       for (; first != last; ++first) add_subjects(first->second->all_images(), subjects);
       const std::vector<size_t> files = folder->all_images();

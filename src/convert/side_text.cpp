@@ -31,7 +31,9 @@ void require_no_binary_format(std::string_view bytes) {
   }
   if (starts_with_any({"PAR1\x15"})) throw InputError("it is a Parquet file; save it as CSV");
   if (starts_with_any({"\x93NUMPY"})) {
-    throw InputError("it is an array, and labels only a NumPy array with as many images");
+    throw InputError(
+        "it is a NumPy array, which can label only a NumPy array of as many images; for image "
+        "files, give a table of names and labels");
   }
   if (starts_archive(bytes)) {
     throw InputError("it is packed, and only gzip and zip are read here; unpack it");

@@ -66,6 +66,7 @@ def test_folders_that_look_like_masks_can_be_classes(convoy, source, out, tmp_pa
         "label_0/1 label_1/1",
         "people/mask_1 people/hat_1 people/猫_mask people/狗",
         "a/1 A/1",
+        pytest.param("shop/masks " + " ".join(f"shop/{n}" for n in range(20)), id="one photo"),
     ],
 )
 def test_ordinary_class_folders_are_kept(convoy, source, out, names):
@@ -101,6 +102,13 @@ def test_a_class_in_two_spellings_is_refused(convoy, source, out, one, other):
     assert classes_by_file(out, "val") == {f"val/{other}/1.png": one}
     convoy(*command, "--as-classes")
     assert sorted(contents(out)["classes"]) == sorted([one, other, "x"])
+
+
+def test_splits_inside_the_classes_are_kept_apart(convoy, source, out):
+    save_all(source, "cat/train/1 cat/test/2 dog/Train/3")
+    assert "warning" not in convoy("convert", source, "-o", out).stderr
+    assert classes_by_file(out) == {"cat/train/1.png": "cat", "dog/Train/3.png": "dog"}
+    assert classes_by_file(out, "test") == {"cat/test/2.png": "cat"}
 
 
 def test_a_table_finds_each_of_many_namesakes(convoy, out, tmp_path):

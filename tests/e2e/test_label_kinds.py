@@ -109,6 +109,8 @@ def test_whole_numbers_are_classes_however_they_are_written(convoy, source, out,
         (["3", "-0,5", "12,75"], "csv:3: the label '-0,5' looks like a measurement"),
         (["1e-3", "2e-3"], "the label '1e-3' looks like a measurement"),
         (["12.5%", "30.5%", "unknown"], "the label '12.5%' looks like a measurement"),
+        (["12.5 kg", "3 kg"], "the label '12.5 kg' looks like a measurement"),
+        (["$1,200.50", "$30"], "the label '$1,200.50' looks like a measurement"),
         (["rust", "scab", "rust|scab"], "csv:4: 'rust|scab' looks like several labels"),
         (["rust;scab", "rot"], "'rust;scab' looks like several"),
         (["rust", "rust, scab", "rot"], "'rust, scab' looks like several"),
@@ -139,6 +141,7 @@ def test_measurements_and_lists_are_no_classes(convoy, source, out, write_table,
         ["tench, Tinca tinca", "maillot", "maillot, tank suit", "goldfish, Carassius auratus"],
         ["apple", "pear", "plum", "rotten apple", "rotten pear", "rotten plum", "not apple"],
         [f"{rank} of {suit}" for rank in ["ace", "two", "king"] for suit in ["hearts", "clubs"]],
+        ["1.1 stop", "1.2 give way", "2.1 no entry"],
         ["T-shirt/top", "salt & pepper", "C++", "3+4", "4+3", "v1.5", "|", ";"],
     ],
 )
@@ -146,6 +149,16 @@ def test_ordinary_names_are_classes(convoy, source, out, write_table, labels):
     write_table("label", labels, "\t")
     convoy("convert", source, "-o", out)
     assert labels_in(out) == labels
+
+
+def test_whole_numbers_are_measurements_by_their_heading(convoy, source, out, write_table):
+    command = ["convert", source, "-o", out, "--force"]
+    write_table("Age (years)", ["31", "45.0"])
+    assert "column 2 (Age (years)) looks like a measurement" in convoy.refusal(*command)
+    convoy(*command, "--as-classes")
+    write_table("age_group", ["1", "2"])
+    convoy(*command)
+    assert labels_in(out) == ["1", "2"]
 
 
 def test_labels_come_from_file_names_as_the_message_says(convoy, source, out):

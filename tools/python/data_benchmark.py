@@ -1,11 +1,14 @@
 """Holds converting and reading to their targets. Exits with 1 if one is missed."""
 
 import argparse
+import io
 import os
+import random
 import statistics
 import sys
 import tarfile
 import time
+import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +20,7 @@ import data_peer
 import h5py
 import numpy as np
 from findings import Finding, Findings, run_parts
+from PIL import Image
 from program import MIB, ROOT, convoy
 
 ROUNDS = 5
@@ -123,6 +127,28 @@ def conversion(inputs: Inputs) -> Findings:
     yield from compare_conversion("ImageNet to 64x64", inputs.imagenet_files, 64, output)
 
 
+def folders(inputs: Inputs) -> Findings:
+    def cpu_seconds(count: int) -> float:
+        """For a zip file with a folder for each image, in no order."""
+        path = inputs.scratch / f"folders-{count}.zip"
+        with zipfile.ZipFile(path, "w") as archive:
+            for number in random.Random(0).sample(range(count), count):
+                image = io.BytesIO()
+                Image.frombytes("L", (2, 2), number.to_bytes(4, "little")).save(image, "PNG")
+                archive.writestr(f"{number:06}/scan.png", image.getvalue())
+        start = os.times()
+        convoy("convert", path, "-o", path.with_suffix(".h5"), "--threads", 1)
+        end = os.times()
+        return end.children_user + end.children_system - start.children_user - start.children_system
+
+    few, many = cpu_seconds(40_000), cpu_seconds(160_000)
+    yield Finding(
+        f"a folder for each image: {few:.1f} s of CPU time for 40,000, and {many:.1f} s for"
+        f" 160,000: {many / few:.1f}x (target: at most 6x)",
+        many / few <= 6,
+    )
+
+
 def loader(inputs: Inputs) -> Findings:
     job = job_on("cifar10", inputs.cifar)
     steps = 8 * 390  # The job's 8 epochs, since the first one is the cheapest.
@@ -207,4 +233,4 @@ def window(inputs: Inputs) -> Findings:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="tools/benchmark-data", description=__doc__)
-    sys.exit(run_parts(parser, (conversion, loader, waiting, budget, window), Inputs))
+    sys.exit(run_parts(parser, (conversion, loader, folders, waiting, budget, window), Inputs))
