@@ -1,6 +1,6 @@
 convoy_module(job
   SOURCES augment.cpp blocks.cpp data.cpp job.cpp network.cpp optimizer.cpp overrides.cpp
-          resolved.cpp schedule.cpp section.cpp sweep.cpp task.cpp toml.cpp
+          pytorch_names.cpp resolved.cpp schedule.cpp section.cpp sweep.cpp task.cpp toml.cpp
   USES base
   PRIVATE toml_headers)
 # The macros of toml_library.h must not reach other files.

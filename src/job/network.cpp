@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "convoy/job/pytorch_names.h"
 #include "parts.h"
 
 namespace convoy {
@@ -25,6 +26,7 @@ std::vector<LayerSpec> link(Tree& layers) {
     if (!indices.emplace(spec.name, static_cast<int>(specs.size())).second) {
       layer.fail("another layer has this name; rename one of them");
     }
+    adopt_pytorch_arguments(layer, spec.type);
     spec.table = table;
     spec.table.set("type", spec.type).origin = table.origin;
     specs.push_back(std::move(spec));

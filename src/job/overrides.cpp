@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
+#include "convoy/job/pytorch_names.h"
 #include "parts.h"
 
 namespace convoy {
@@ -45,6 +46,16 @@ bool is_for_layer(const std::vector<std::string>& parts) {
          (parts[0] == "networks" || (parts[0] == "blocks" && parts[2] != "defaults"));
 }
 
+/// It replaces the key under either of its names, such as `units` and `out_features`.
+void set_layer_key(Tree& layer, const std::string& key, Tree value) {
+  const std::string type =
+      layer.get("type").is(Tree::Kind::text) ? lowercase(layer.at("type").text()) : "";
+  for (const std::string& given : std::vector(layer.keys())) {
+    if (given != key && own_key(type, given) == own_key(type, key)) layer.erase(given);
+  }
+  layer.set(key, std::move(value));
+}
+
 }  // namespace
 
 Tree value_of(const Override& change) {
@@ -78,7 +89,7 @@ bool override_layer(Tree& layers, const Override& change) {
         name != nullptr && name->is(Tree::Kind::text) ? name->text() : cat(index);
     ++index;
     if (own != wanted || !layer.is(Tree::Kind::table)) continue;
-    layer.set(parts_of(change).back(), value_of(change));
+    set_layer_key(layer, parts_of(change).back(), value_of(change));
     return true;
   }
   return false;

@@ -1,4 +1,5 @@
 #include "convoy/job/section.h"
+#include "convoy/job/pytorch_names.h"
 #include "parts.h"
 
 #include <algorithm>
@@ -9,18 +10,21 @@ namespace convoy {
 namespace {
 
 /// What other frameworks call our keys.
-constexpr std::array<std::pair<const char*, const char*>, 12> synonyms{{{"learning_rate", "lr"},
-                                                                        {"filters", "channels"},
-                                                                        {"out_features", "units"},
-                                                                        {"channels", "units"},
-                                                                        {"units", "channels"},
-                                                                        {"rate", "p"},
-                                                                        {"probability", "p"},
-                                                                        {"epsilon", "eps"},
-                                                                        {"max_norm", "clip_norm"},
-                                                                        {"min_lr", "eta_min"},
-                                                                        {"val", "eval"},
-                                                                        {"validation", "eval"}}};
+constexpr auto synonyms =
+    std::to_array<std::pair<const char*, const char*>>({{"learning_rate", "lr"},
+                                                        {"filters", "channels"},
+                                                        {"out_features", "channels"},
+                                                        {"out_channels", "units"},
+                                                        {"channels", "units"},
+                                                        {"units", "channels"},
+                                                        {"rate", "p"},
+                                                        {"probability", "p"},
+                                                        {"epsilon", "eps"},
+                                                        {"max_norm", "clip_norm"},
+                                                        {"min_lr", "eta_min"},
+                                                        {"T_max", "schedule_steps"},
+                                                        {"val", "eval"},
+                                                        {"validation", "eval"}});
 
 std::string fix_for_key(const std::string& key, const std::vector<std::string>& keys) {
   if (key == "in_channels" || key == "in_features") return "remove it: input sizes are inferred";
@@ -140,7 +144,7 @@ std::string Section::choice(std::string_view key, const std::vector<std::string>
   const std::string typed = text(key, fallback);
   std::string chosen = lowercase(trim(typed));
   if (std::ranges::count(choices, chosen) == 0) {
-    fail_at(key, cat("unknown ", key, " '", typed, "'; ", suggest(typed, choices)));
+    fail_at(key, describe_unknown(key, typed, choices));
   }
   const std::string origin = raw(key).origin;
   table_->set(key, chosen).origin = origin;

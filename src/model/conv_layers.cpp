@@ -8,24 +8,6 @@
 namespace convoy {
 namespace {
 
-Shape conv_padding(Section& keys, const ops::Window& window) {
-  const size_t axes = window.kernel.size();
-  if (!keys.has("padding", Tree::Kind::text)) {
-    return keys.per_axis("padding", axes, padding_size, Shape{0});
-  }
-  Shape padding(axes, 0);
-  if (keys.choice("padding", {"same", "valid"}) == "valid") return padding;
-  for (size_t i = 0; i < axes; ++i) {
-    const int64_t total = (window.kernel[i] - 1) * window.dilation[i];
-    if (total % 2 != 0 || window.stride[i] != 1) {
-      keys.fail_at("padding",
-                   "\"same\" needs stride 1 and an odd kernel; give the padding as a number");
-    }
-    padding[i] = total / 2;
-  }
-  return padding;
-}
-
 /// The keys that all convolutions have.
 struct ConvKeys {
   explicit ConvKeys(Layer& layer)
@@ -37,7 +19,7 @@ struct ConvKeys {
     window = {.kernel = keys.per_axis("kernel", axes, window_size),
               .stride = keys.per_axis("stride", axes, window_size, Shape{1}),
               .dilation = keys.per_axis("dilation", axes, window_size, Shape{1})};
-    window.padding = conv_padding(keys, window);
+    read_padding(keys);
     groups = keys.integer("groups", positive_count, 1);
     if (inputs % groups != 0 || channels % groups != 0) {
       keys.fail_at("groups", cat("groups = ", groups, " must divide both its ", inputs,
@@ -57,10 +39,40 @@ struct ConvKeys {
   int64_t channels = 0;
   int64_t groups = 1;
   ops::Window window;
+  /// The spatial axes, from 0, that "same" pads by one more at the end than at the start.
+  std::vector<size_t> uneven_axes;
+
+ private:
+  void read_padding(Section& keys) {
+    const size_t axes = window.kernel.size();
+    if (!keys.has("padding", Tree::Kind::text)) {
+      window.padding = keys.per_axis("padding", axes, padding_size, Shape{0});
+      return;
+    }
+    window.padding.assign(axes, 0);
+    if (keys.choice("padding", {"same", "valid"}) == "valid") return;
+    for (size_t i = 0; i < axes; ++i) {
+      if (window.stride[i] != 1) {
+        keys.fail_at("padding", "\"same\" needs stride 1; give the padding as a number");
+      }
+      const int64_t total = (window.kernel[i] - 1) * window.dilation[i];
+      window.padding[i] = total / 2;
+      if (total % 2 != 0) uneven_axes.push_back(i);
+    }
+  }
 };
+
+/// A convolution pads both ends alike, so the odd zero is added to its input first, as in PyTorch.
+void pad_uneven_axes(Layer& layer, const ConvKeys& conv) {
+  for (const size_t axis : conv.uneven_axes) {
+    const int64_t extent = layer.input_shape()[axis + 1];
+    layer.inputs[0] = layer.apply(ops::pad(axis + 1, {0, extent}, extent + 1));
+  }
+}
 
 ValueId conv(Layer& layer) {
   const ConvKeys conv(layer);
+  pad_uneven_axes(layer, conv);
   layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels);
   return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
 }
@@ -72,6 +84,10 @@ ValueId conv_transpose(Layer& layer) {
     layer.inputs[0] = layer.apply(ops::relabel(x));
   }
   const ConvKeys conv(layer);
+  if (!conv.uneven_axes.empty()) {
+    layer.keys.fail_at("padding",
+                       "\"same\" needs an odd kernel here; give the padding as a number");
+  }
   const Shape& stride = conv.window.stride;
   const Shape extra = layer.keys.per_axis("output_padding", stride.size(), padding_size, Shape{0});
   for (size_t i = 0; i < stride.size(); ++i) {
@@ -108,6 +124,7 @@ Initialiser spectrum_of(const Initialiser& spatial, const Shape& kernel, bool im
 ValueId spectral_conv(Layer& layer) {
   Builder& builder = layer.builder;
   const ConvKeys conv(layer);
+  pad_uneven_axes(layer, conv);
   const Shape filter = conv.filter(conv.channels, conv.inputs);
   const int64_t fan_in = element_count(filter) / conv.channels;
   const Initialiser spatial =

@@ -14,7 +14,7 @@ ValueId plain(Layer& layer) {
 }
 
 ValueId leaky_relu(Layer& layer) {
-  const double slope = layer.keys.real("negative_slope", not_negative, 0.01);
+  const double slope = layer.keys.real("negative_slope", {-1e9, 1e9}, 0.01);
   return layer.apply(ops::leaky_relu(static_cast<float>(slope)));
 }
 

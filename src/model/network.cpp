@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
+#include "convoy/job/pytorch_names.h"
 #include "convoy/ops/ops.h"
 #include "layers.h"
 
@@ -13,14 +14,28 @@ const LayerType& find_type(LayerSpec& spec, const NetworkSpec& network) {
     if (type.name == spec.type) return type;
     names.push_back(type.name);
   }
-  const std::string meant = spec.type == "linear" ? "dense" : spec.type;
+  const std::string own = own_layer_type(spec.type);
   Section(spec.table, cat("layer '", spec.name, '\''))
-      .fail_at("type", cat("unknown type '", spec.type, "'; ", suggest(meant, names)));
+      .fail_at("type", own == spec.type
+                           ? describe_unknown("type", spec.type, names)
+                           : cat("unknown type '", spec.type, "'; did you mean '", own, "'?"));
+}
+
+/// Input sizes are inferred, but one that is given as in PyTorch must be right.
+void check_input_size(Layer& layer, const LayerType& type) {
+  const std::string key = input_size_key(type.name);
+  if (key.empty() || !layer.keys.has(key)) return;
+  const int64_t size = layer.input_shape().back();
+  if (layer.keys.integers(key, positive_count) == Shape{size}) return;
+  layer.keys.fail_at(key, cat(key, " = ", inline_toml(layer.keys.raw(key)), ", but its input of ",
+                              layer.format_input(), " has ", size,
+                              " on the last axis; correct the key, or remove it"));
 }
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   std::vector<std::string> keys = type.keys;
   std::ranges::copy(keys_of_all_layers(), std::back_inserter(keys));
+  if (const std::string size = input_size_key(type.name); !size.empty()) keys.push_back(size);
   layer.keys.allow(keys);
   if (type.joins && layer.inputs.size() < 2) {
     layer.keys.fail("needs two or more inputs; name them, as in from = [\"a\", \"b\"]");
@@ -87,6 +102,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     if (index == setting.joining_layer) {
       layer.inputs[0] = join_vector(builder, layer.inputs[0], setting.joined);
     }
+    check_input_size(layer, type);
     try {
       outputs.push_back(type.build(layer));
       builder.end_layer(name, spec.type, outputs.back());

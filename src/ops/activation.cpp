@@ -34,7 +34,18 @@ struct Stored<Function<float>> {
   }
 };
 
-/// (x) -> y, or with `is_gradient` (y, dy) -> dx.
+/// Whether the output tells on which side of zero the input was. It must, for the gradient to be
+/// found from the output, and for a max pool to go first.
+template <class Function>
+bool keeps_sign(const Function& /*function*/) {
+  return true;
+}
+
+bool keeps_sign(const kernels::LeakyRelu<float>& function) {
+  return function.slope >= 0;
+}
+
+/// (x) -> y, or with `is_gradient` (y, dy) -> dx. Unless it keeps_sign(), x stands in for that y.
 template <class Function>
 class Activation : public Op {
  public:
@@ -63,8 +74,8 @@ class Activation : public Op {
 
   void differentiate(Backward& backward) const override {
     if (is_gradient_) Op::differentiate(backward);
-    backward.give(0, std::make_shared<Activation>(function_, true),
-                  {backward.output(), backward.gradient()});
+    const ValueId saved = keeps_sign(function_) ? backward.output() : backward.input(0);
+    backward.give(0, std::make_shared<Activation>(function_, true), {saved, backward.gradient()});
   }
 
  private:
@@ -90,7 +101,8 @@ std::optional<float> rectifier_slope(const Op& op) {
   using Leaky = kernels::LeakyRelu<float>;
   if (op.name() == kernels::Relu<float>::name) return 0.0F;
   if (op.name() != Leaky::name) return std::nullopt;
-  return dynamic_cast<const Activation<Leaky>&>(op).function().slope;
+  const Leaky& function = dynamic_cast<const Activation<Leaky>&>(op).function();
+  return keeps_sign(function) ? std::optional(function.slope) : std::nullopt;
 }
 
 OpPtr relu() {

@@ -10,7 +10,7 @@ namespace convoy::ops {
 /// For each value, how often it is read by a node, as a result or as a contribution.
 std::vector<int> count_readers(const Program& program);
 
-/// 0 for ReLU, a leaky ReLU's slope, and nothing for any other op.
+/// 0 for ReLU, a leaky ReLU's slope unless it is negative, and nothing for any other op.
 std::optional<float> rectifier_slope(const Op& op);
 
 /// (x, bias) -> y.

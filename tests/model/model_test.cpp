@@ -38,13 +38,14 @@ TEST_CASE("the shipped jobs have their networks' known sizes") {
 TEST_CASE("a wrong layer is reported with its file, its line, what was found and the fix") {
   const std::vector<Mistake> mistakes{
       {"channels = 4", "chanels = 4", "job.toml:6", "'chanels'", "did you mean 'channels'"},
-      {"kernel = 3", "kernel_size = 3", "job.toml:6", "'kernel_size'", "did you mean 'kernel'"},
+      {"kernel = 3", "kernel = 3, in_channels = 4", "job.toml:6", "in_channels = 4", "has 3"},
       {"\"conv\"", "\"Conv2d\"", "job.toml:6", "'conv2d'", "did you mean 'conv'"},
       {"kernel = 3", "kernel = 11", "job.toml:6", "8x8x3", "smaller kernel"},
       {"kernel = 3", "kernel = [3, 3, 3]", "job.toml:6", "2 spatial axes", "one per axis"},
       {"kernel = 3", "kernel = 3, stride = 0", "job.toml:6", "the number 0", "from 1"},
       {"kernel = 3", "kernel = 3, groups = 2", "job.toml:6", "3 input channels", "must divide"},
-      {"kernel = 3", "kernel = 2, padding = \"same\"", "job.toml:6", "odd kernel", "as a number"},
+      {"kernel = 3", "kernel = 2, stride = 2, padding = \"same\"", "job.toml:6", "stride 1",
+       "as a number"},
       {"\"flatten\"", "\"relu\"", "job.toml:9", "6x6x4", "put a flatten"},
       {"\"flatten\"", "\"add\", from = [1, \"input\"]", "job.toml:8", "6x6x4 and 8x8x3", "1x1"},
       {"\"flatten\"", "\"concat\", from = [1, \"input\"]", "job.toml:8", "6x6x4 and 8x8x3",

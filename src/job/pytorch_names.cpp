@@ -1,0 +1,140 @@
+#include "convoy/job/pytorch_names.h"
+
+#include <algorithm>
+#include <map>
+
+#include "convoy/job/job.h"
+
+namespace convoy {
+namespace {
+
+/// The arguments of one of PyTorch's layers that are no keys of ours.
+struct TorchArguments {
+  std::map<std::string, std::string> renamed;
+  std::string input_size;
+  std::map<std::string, Tree> fixed;  ///< Each with the only value that convoy computes.
+};
+
+const TorchArguments& torch_arguments(const std::string& type) {
+  static const TorchArguments conv{{{"out_channels", "channels"}, {"kernel_size", "kernel"}},
+                                   "in_channels",
+                                   {{"padding_mode", "zeros"}}};
+  static const TorchArguments recurrent{
+      {{"hidden_size", "units"}},
+      "input_size",
+      {{"batch_first", true}, {"bidirectional", false}, {"proj_size", 0}}};
+  static const std::map<std::string, TorchArguments> by_type{
+      {"conv", conv},
+      {"conv_transpose", conv},
+      {"spectral_conv", conv},
+      {"dense", {{{"out_features", "units"}}, "in_features"}},
+      {"batch_norm", {{}, "num_features", {{"affine", true}, {"track_running_stats", true}}}},
+      {"group_norm", {{{"num_groups", "groups"}}, "num_channels", {{"affine", true}}}},
+      {"layer_norm", {{}, "normalized_shape", {{"elementwise_affine", true}, {"bias", true}}}},
+      {"max_pool",
+       {{{"kernel_size", "kernel"}},
+        "",
+        {{"dilation", 1}, {"ceil_mode", false}, {"return_indices", false}}}},
+      {"avg_pool",
+       {{{"kernel_size", "kernel"}}, "", {{"ceil_mode", false}, {"count_include_pad", true}}}},
+      {"global_avg_pool", {.fixed = {{"output_size", 1}}}},
+      {"upsample", {.fixed = {{"align_corners", false}}}},
+      {"embedding",
+       {{{"embedding_dim", "units"}}, "", {{"sparse", false}, {"scale_grad_by_freq", false}}}},
+      {"lstm", recurrent},
+      {"gru", recurrent},
+      {"flatten", {.fixed = {{"start_dim", 1}, {"end_dim", -1}}}}};
+  static const TorchArguments none;
+  const auto found = by_type.find(type);
+  return found != by_type.end() ? found->second : none;
+}
+
+/// A list stands for one value on each axis.
+bool equals_everywhere(const Tree& given, const Tree& value) {
+  if (!given.is(Tree::Kind::list)) return lowercase(to_json(given)) == to_json(value);
+  return !given.items().empty() && std::ranges::all_of(given.items(), [&](const Tree& item) {
+    return equals_everywhere(item, value);
+  });
+}
+
+/// "BatchNorm2d" and "batch_norm" are both "batchnorm".
+std::string bare_name(const std::string& name) {
+  std::string bare = replace_all(lowercase(trim(name)), "_", "");
+  if (bare.ends_with("2d") || bare.ends_with("3d")) bare.resize(bare.size() - 2);
+  return bare;
+}
+
+bool is_missing_feature(const std::string& name) {
+  // As bare_name() writes them: layers, optimizers, schedules, losses, modes and precisions.
+  static const std::vector<std::string> missing = split(
+      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish prelu"
+      " relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d convtranspose1d"
+      " maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool instancenorm rmsnorm"
+      " localresponsenorm alphadropout embeddingbag rnn bilstm convlstm attention"
+      " multiheadattention transformer pixelshuffle"
+      " adadelta adafactor adagrad adamax asgd lamb lars lbfgs lion nadam radam rprop sparseadam"
+      " cyclic exponential multistep onecycle plateau polynomial"
+      " dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
+      ' ');
+  return std::ranges::count(missing, bare_name(name)) > 0;
+}
+
+}  // namespace
+
+std::string own_key(const std::string& type, const std::string& key) {
+  const auto& renamed = torch_arguments(type).renamed;
+  const auto found = renamed.find(key);
+  return found != renamed.end() ? found->second : key;
+}
+
+void adopt_pytorch_arguments(Section& layer, const std::string& type) {
+  const TorchArguments& arguments = torch_arguments(type);
+  Tree& table = layer.table();
+  for (const auto& [theirs, ours] : arguments.renamed) {
+    if (!layer.has(theirs)) continue;
+    if (layer.has(ours)) {
+      layer.fail_at(theirs, cat('\'', theirs, "' and '", ours, "' are the same key; keep one"));
+    }
+    table.set(ours, layer.raw(theirs));
+    table.erase(theirs);
+  }
+  for (const auto& [key, value] : arguments.fixed) {
+    if (layer.has(key) && !equals_everywhere(layer.raw(key), value)) {
+      layer.fail_at(key, cat("convoy's ", type, " has only ", key, " = ", inline_toml(value),
+                             ", but found ", inline_toml(layer.raw(key))));
+    }
+    table.erase(key);
+  }
+  // The planner decides what works in place, which changes no result.
+  if (type == "relu" || type == "leaky_relu" || type == "dropout") table.erase("inplace");
+}
+
+std::string input_size_key(const std::string& type) {
+  return torch_arguments(type).input_size;
+}
+
+std::string own_layer_type(const std::string& name) {
+  static const std::map<std::string, std::string> types{{"linear", "dense"},
+                                                        {"conv", "conv"},
+                                                        {"convtranspose", "conv_transpose"},
+                                                        {"batchnorm", "batch_norm"},
+                                                        {"batchnorm1d", "batch_norm"},
+                                                        {"groupnorm", "group_norm"},
+                                                        {"layernorm", "layer_norm"},
+                                                        {"maxpool", "max_pool"},
+                                                        {"avgpool", "avg_pool"},
+                                                        {"adaptiveavgpool", "global_avg_pool"},
+                                                        {"unflatten", "reshape"}};
+  const auto found = types.find(bare_name(name));
+  return found != types.end() ? found->second : name;
+}
+
+std::string describe_unknown(std::string_view what, const std::string& typed,
+                             const std::vector<std::string>& choices) {
+  if (!is_missing_feature(typed)) {
+    return cat("unknown ", what, " '", typed, "'; ", suggest(typed, choices));
+  }
+  return cat("convoy does not have the ", what, " '", typed, "'; it has ", join(choices));
+}
+
+}  // namespace convoy
