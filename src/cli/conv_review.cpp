@@ -32,6 +32,7 @@ std::vector<LayerPass> convolutions_in(const Graph& graph) {
   for (const Program* program : graph.programs()) {
     for (const Node& node : program->nodes()) {
       Lowering lowering(*program, node, cuda_model(), no_addresses, nullptr);
+      lowering.abridge();
       node.op->lower(lowering);
       for (const convoy::Command& command : lowering.commands()) {
         if (const auto* conv = std::get_if<ConvCommand>(&command)) {

@@ -29,10 +29,13 @@ void Variant::use_graph(const Graph& other) {
   data.order.slots = other.slots;
   if (arrangement.on_gpu) return;
   std::vector<convoy::Command> commands;
+  int64_t repeats = 0;
   for (const Program* program : other.programs()) {
-    std::ranges::move(measure_commands(*program, cpu_model()), std::back_inserter(commands));
+    AbridgedCommands own = abridged_commands(*program, cpu_model());
+    std::ranges::move(own.listed, std::back_inserter(commands));
+    repeats += own.omitted;
   }
-  cpu = cpu_overhead(commands);
+  cpu = cpu_overhead(commands, repeats);
 }
 
 Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) const {

@@ -1,6 +1,22 @@
 #include "convoy/graph/lowering.h"
 
 namespace convoy {
+namespace {
+
+AbridgedCommands list_commands(const Program& program, const DeviceModel& device, bool abridges) {
+  const std::vector<std::byte*> no_addresses;
+  AbridgedCommands all;
+  for (const Node& node : program.nodes()) {
+    Lowering lowering(program, node, device, no_addresses, nullptr);
+    if (abridges) lowering.abridge();
+    node.op->lower(lowering);
+    all.listed.insert(all.listed.end(), lowering.commands().begin(), lowering.commands().end());
+    all.omitted += lowering.omitted_commands();
+  }
+  return all;
+}
+
+}  // namespace
 
 std::byte* CommandList::take_bytes(int64_t bytes) {
   const int64_t offset = workspace_bytes_;
@@ -13,6 +29,14 @@ float* CommandList::take_floats(int64_t count) {
   return reinterpret_cast<float*>(take_bytes(checked_mul(count, sizeof(float))));
 }
 
+void CommandList::omit_repeats(size_t first, int64_t times) {
+  if (times == 0) return;
+  for (const Command& command : std::span(commands_).subspan(first)) {
+    omitted_commands_ += times;
+    omitted_flops_ += static_cast<double>(times) * flops(command);
+  }
+}
+
 Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& device,
                    const std::vector<std::byte*>& addresses, std::byte* workspace)
     : CommandList(workspace, "layer '" + node.layer + "' (" + node.op->name() + ")"),
@@ -22,21 +46,19 @@ Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& 
       addresses_(addresses) {}
 
 std::vector<Command> measure_commands(const Program& program, const DeviceModel& device) {
-  const std::vector<std::byte*> no_addresses;
-  std::vector<Command> commands;
-  for (const Node& node : program.nodes()) {
-    Lowering lowering(program, node, device, no_addresses, nullptr);
-    node.op->lower(lowering);
-    commands.insert(commands.end(), lowering.commands().begin(), lowering.commands().end());
-  }
-  return commands;
+  return list_commands(program, device, false).listed;
+}
+
+AbridgedCommands abridged_commands(const Program& program, const DeviceModel& device) {
+  return list_commands(program, device, true);
 }
 
 NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device) {
   const std::vector<std::byte*> no_addresses;
   Lowering lowering(program, node, device, no_addresses, nullptr);
+  lowering.abridge();
   node.op->lower(lowering);
-  NodeCost cost{.workspace_bytes = lowering.workspace_bytes()};
+  NodeCost cost{.workspace_bytes = lowering.workspace_bytes(), .flops = lowering.omitted_flops()};
   for (const Command& command : lowering.commands()) cost.flops += flops(command);
   return cost;
 }

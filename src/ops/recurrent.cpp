@@ -60,10 +60,14 @@ class RecurrentGradient : public Op {
                       .sequence = Step::parts_differ ? buffers.dhidden : buffers.dinput,
                       .product = from_next},
                      2 * dy[1] - 1);
-    for (int64_t time = dy[1] - 1; time >= 0; --time) {
+    const auto emit_step = [&](int64_t time) {
       at.map(Step{{units, dy[1], time}, buffers}, samples, units, work_per_unit / 2);
-      if (time > 0) at.emit(product);
-    }
+    };
+    at.unroll(dy[1] - 1, [&](int64_t from_end) {
+      emit_step(dy[1] - 1 - from_end);
+      at.emit(product);
+    });
+    emit_step(0);
   }
 
  private:
@@ -115,10 +119,10 @@ class Recurrent : public Op {
                       .product = from_hidden,
                       .start = at.input(1)},
                      2 * y[1]);
-    for (int64_t time = 0; time < y[1]; ++time) {
+    at.unroll(y[1], [&](int64_t time) {
       at.emit(product);
       at.map(Step{{units, y[1], time}, buffers}, samples, units, work_per_unit);
-    }
+    });
   }
 
   void differentiate(Backward& backward) const override {

@@ -13,7 +13,7 @@ namespace {
 
 /// `share` is the part of all steps in which the program runs.
 void add_work(const Program& program, double share, ProgramWork& work, Hasher& signature) {
-  work.commands += share * static_cast<double>(measure_commands(program, cpu_model()).size());
+  work.commands += share * static_cast<double>(abridged_commands(program, cpu_model()).count());
   for (const Node& node : program.nodes()) {
     const double flops = share * cost_of(program, node, cpu_model()).flops;
     work.flops += flops;

@@ -24,8 +24,9 @@ bool cpu_multiplies_bf16();
 /// One thread's best rate of fp32 multiply-adds, measured now on a product that fits its cache.
 double measure_cpu_peak_flops();
 
-/// For commands with null addresses. It asks oneDNN about this processor, and generates no code.
-CpuOverhead cpu_overhead(std::span<const Command> commands);
+/// For commands with null addresses, and so many `repeats` of their maps and matrix products. It
+/// asks oneDNN about this processor, and generates no code.
+CpuOverhead cpu_overhead(std::span<const Command> commands, int64_t repeats);
 
 /// "2.6.3", as loaded.
 std::string onednn_version();

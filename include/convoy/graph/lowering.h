@@ -1,6 +1,8 @@
 // Turning a node into commands.
 #pragma once
 
+#include <algorithm>
+
 #include "convoy/device/device_model.h"
 #include "convoy/graph/program.h"
 
@@ -24,14 +26,36 @@ class CommandList {
     emit(map_command(kernel, rows, columns, work));
   }
 
+  /// Calls emit_pass(i) for each i below `count`. All passes must emit commands of the same kinds
+  /// and sizes, and take no workspace.
+  template <class EmitPass>
+  void unroll(int64_t count, const EmitPass& emit_pass) {
+    const int64_t emitted = is_abridged_ ? std::min<int64_t>(count, 1) : count;
+    const size_t first = commands_.size();
+    for (int64_t i = 0; i < emitted; ++i) emit_pass(i);
+    omit_repeats(first, count - emitted);
+  }
+
+  /// From now on unroll() emits only a loop's first pass and counts the others, so that measuring a
+  /// long sequence takes no longer than a short one.
+  void abridge() { is_abridged_ = true; }
+  int64_t omitted_commands() const { return omitted_commands_; }
+  double omitted_flops() const { return omitted_flops_; }
+
   const std::vector<Command>& commands() const { return commands_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
   /// The sizes that were taken, in order.
   const std::vector<int64_t>& workspace_pieces() const { return workspace_pieces_; }
 
  private:
+  /// Counts the commands from `first` on so many more times.
+  void omit_repeats(size_t first, int64_t times);
+
   std::byte* workspace_;
   std::string label_;
+  bool is_abridged_ = false;
+  int64_t omitted_commands_ = 0;
+  double omitted_flops_ = 0;
   int64_t workspace_bytes_ = 0;
   std::vector<int64_t> workspace_pieces_;
   std::vector<Command> commands_;
@@ -83,5 +107,16 @@ NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& de
 
 /// All of a program's commands, with null addresses.
 std::vector<Command> measure_commands(const Program& program, const DeviceModel& device);
+
+struct AbridgedCommands {
+  std::vector<Command> listed;
+  int64_t omitted = 0;  ///< The repeats of listed ones in unrolled loops.
+
+  int64_t count() const { return std::ssize(listed) + omitted; }
+  int64_t launches() const { return count_launches(listed) + omitted; }
+};
+
+/// As measure_commands(), but with only the first pass of each unrolled loop.
+AbridgedCommands abridged_commands(const Program& program, const DeviceModel& device);
 
 }  // namespace convoy

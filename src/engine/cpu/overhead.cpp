@@ -29,11 +29,11 @@ int64_t packing_bytes(const GemmCommand& gemm) {
 
 }  // namespace
 
-CpuOverhead cpu_overhead(std::span<const Command> commands) {
+CpuOverhead cpu_overhead(std::span<const Command> commands, int64_t repeats) {
   cpu::keep_onednn_on_this_thread();
   cpu::Toolkit toolkit(0, cpu::baseline_kernels(), cpu::products_for(""));
   int64_t packing = 0;
-  int64_t prepared = std::ssize(commands) * bytes_per_command;
+  int64_t prepared = (std::ssize(commands) + repeats) * bytes_per_command;
   for (const Command& command : commands) {
     cpu::Stages unused;
     if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
