@@ -10,6 +10,7 @@ convoy_module(cli
           scaling.cpp script.cpp setup.cpp site.cpp sources.cpp stage.cpp status.cpp submit.cpp
           conv_review.cpp gpu_settings.cpp gpu_target.cpp
           init_weights.cpp output_names.cpp sweep_check.cpp
+          array_options.cpp held_out.cpp reading_time.cpp split_choice.cpp
           templates.cpp train.cpp trained.cpp variant.cpp workload.cpp
   USES cluster convert model report runtime selftest engine_cpu comm_mpi
   PRIVATE Boost::program_options)

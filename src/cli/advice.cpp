@@ -28,6 +28,7 @@ int64_t next_divisor(int64_t whole, int64_t size) {
 struct Change {
   std::string setting;
   std::function<void(JobSpec&)> apply;
+  std::string drawback;
 };
 
 class Adviser {
@@ -168,6 +169,8 @@ class Adviser {
       } else if ((spread.ranks *= 2) > variant.graph->slots) {
         return;
       }
+      const int most_nodes = given_.limits.most_nodes;
+      if (most_nodes > 0 && spread.ranks / spread.ranks_on_node > most_nodes) return;
       if (spread.ranks % spread.ranks_on_node != 0 || !would_fit(variant)) continue;
       return offer(cat("--ranks ", spread.ranks, " --nodes ", spread.ranks / spread.ranks_on_node));
     }
@@ -202,7 +205,7 @@ class Adviser {
       const int64_t saved = short_bytes(footprint_) - short_bytes(footprint);
       if (variant.excess(footprint).is_none()) {
         return offer(cat("--set ", change.setting, ", which saves ", format_bytes(saved),
-                         " and changes the result"));
+                         " and changes the result", change.drawback));
       }
       if (saved <= most_saved) continue;
       most_saved = saved;
@@ -219,6 +222,10 @@ class Adviser {
     for (int64_t size = train.micro_batch; (size = next_divisor(train.batch, size)) > 0;) {
       changes.push_back({cat("train.micro_batch=", size),
                          [size](JobSpec& job) { job.train.micro_batch = size; }});
+      if (size < least_batch_norm_samples && workload_.job().trains_batch_norm()) {
+        changes.back().drawback =
+            "; batch norm learns badly from so few samples, unlike group_norm";
+      }
     }
     offer_first(changes);
   }

@@ -33,8 +33,10 @@ SourceSpec choose_eval_source(const Arguments& arguments, const DataSpec& data) 
 /// A folder that was converted on its own may lack some classes, and so number them differently.
 std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec& source,
                                     std::unique_ptr<Dataset> data) {
-  inputs.require_images_in(inputs_of(source, *data));
-  const Words& own = data->info().classes;
+  const ModelInputs found = inputs_of(source, *data);
+  inputs.require_images_in(found);
+  inputs.require_answers_in(found);
+  const Words& own = found.like.classes;
   if (data->info().has_labels && !own.empty() && !inputs.like.classes.empty() &&
       own != inputs.like.classes) {
     data = with_classes(std::move(data), inputs.like.classes);

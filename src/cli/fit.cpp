@@ -84,10 +84,16 @@ Tree parts_tree(const MemoryParts& parts) {
   return tree;
 }
 
+std::string small_micro_batch_warning(const JobSpec& job) {
+  if (job.train.micro_batch >= least_batch_norm_samples || !job.trains_batch_norm()) return "";
+  return cat("batch norm sees only ", count_of(job.train.micro_batch, "sample"),
+             " at a time; a micro_batch of ", least_batch_norm_samples, " or more learns better");
+}
+
 std::string idle_ranks_message(const Graph& graph, int ranks) {
   return cat(ranks - graph.slots, " of the ", ranks, " ranks have no gradients to compute, since a",
-             " batch has only ", count_of(graph.slots, "slot"),
-             "; use fewer ranks or a smaller micro_batch");
+             " batch has only ", count_of(graph.slots, "slot"), ", each a micro-batch of ",
+             graph.micro_batch, "; use fewer ranks, a larger batch or a smaller micro_batch");
 }
 
 }  // namespace convoy::cli

@@ -27,6 +27,9 @@ Fit check_fit(const Workload& workload, const Arrangement& arrangement, MemoryLi
 /// Bytes by name.
 Tree parts_tree(const MemoryParts& parts);
 
+/// Empty unless the job has a batch norm, and too few samples for it in a micro-batch.
+std::string small_micro_batch_warning(const JobSpec& job);
+
 /// For more ranks than slots.
 std::string idle_ranks_message(const Graph& graph, int ranks);
 

@@ -15,6 +15,7 @@ MemoryLimits limits_for(const ResourceSpec& asked, const std::optional<Site>& si
                         const GpuTarget& gpu) {
   MemoryLimits limits;
   if (site) limits.node = {site->node_memory, "the site's nodes have"};
+  if (site) limits.most_nodes = site->max_nodes;
   if (asked.gpu_memory == 0) {
     limits.gpu = {gpu.memory, site ? "the site's GPUs have" : "this machine's GPU has"};
   }
@@ -32,11 +33,28 @@ void estimate_time(const Workload& workload, const Site& site, int64_t first_ste
   const auto fitting = std::ranges::find_if(forecast.measurements, [&](const Measurement& known) {
     return known.is_for(layout) && contains(lowercase(known.gpu), gpu_type);
   });
+  const Remainder remainder = workload.remainder_after(first_step);
+  ReadingTime& reading = forecast.reading;
+  reading =
+      reading_time(workload, forecast.fit.footprint.data, remainder.steps, layout, site.rates);
   if (fitting != forecast.measurements.end()) {
     forecast.basis = *fitting;
     timings = complete_timings(fitting->timings, timings);
+    reading.step = 0;  // A measured step has waited for its rows.
+    if (fitting->timings.eval_sample > 0) reading.eval_sample = 0;
   }
-  forecast.seconds = seconds_for(workload.remainder_after(first_step), timings);
+  const double computing = seconds_for(remainder, timings);
+  // Training rows are read beside the steps, and held-out rows in between.
+  timings.step = std::max(timings.step, reading.step);
+  timings.eval_sample += reading.eval_sample;
+  timings.start += reading.staging;
+  forecast.seconds = seconds_for(remainder, timings);
+  if (forecast.seconds - computing > std::max(computing, 60.0)) {
+    forecast.warnings.push_back(
+        cat("most of the time goes to reading the data, at ", site.rates.disk_bandwidth / 1e9,
+            " GB/s for a node; if the",
+            " disks are faster, set rates.disk_gbps in the site's profile"));
+  }
 }
 
 void choose_walltime(const ResourceSpec& asked, const Site& site, Forecast& forecast) {
@@ -46,7 +64,14 @@ void choose_walltime(const ResourceSpec& asked, const Site& site, Forecast& fore
       site.max_walltime > 0 ? std::min<int64_t>(whole, std::llround(site.max_walltime)) : whole;
   if (asked.walltime > 0) walltime = std::llround(std::ceil(asked.walltime));
   walltime = std::max<int64_t>(walltime, 1);
-  forecast.jobs = jobs_needed(forecast.seconds, forecast.basis.has_value(), walltime);
+  // Each job of a chain stages the data again.
+  const double staging = forecast.reading.staging;
+  const int64_t left = std::max<int64_t>(walltime - std::llround(staging), 1);
+  forecast.jobs = jobs_needed(forecast.seconds - staging, forecast.basis.has_value(), left);
+  if (forecast.jobs > 1 && 2 * left < walltime) {
+    forecast.warnings.push_back(cat("staging takes ", format_seconds(staging), " of each job's ",
+                                    format_walltime(walltime), "; set data.stage to false"));
+  }
 }
 
 void choose_memory(const ResourceSpec& asked, const Site& site, Forecast& forecast) {
@@ -61,17 +86,6 @@ void choose_memory(const ResourceSpec& asked, const Site& site, Forecast& foreca
     forecast.warnings.push_back(
         cat(format_bytes(memory), " on a node holds the ranks, but with the",
             " launcher and thread stacks they may take ", format_bytes(enough)));
-  }
-}
-
-void warn_of_slots(const Workload& workload, Forecast& forecast) {
-  const Graph& graph = workload.graph();
-  const int ranks = forecast.request.layout.ranks();
-  if (ranks > graph.slots) forecast.warnings.push_back(idle_ranks_message(graph, ranks));
-  if (graph.micro_batch < 8 &&
-      std::ranges::count(graph.layers, "batch_norm", &LayerInfo::type) > 0) {
-    forecast.warnings.push_back(cat("batch norm sees only ", count_of(graph.micro_batch, "sample"),
-                                    " at a time; a micro_batch of 8 or more learns better"));
   }
 }
 
@@ -130,7 +144,9 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
   estimate_time(workload, profile, first_step, forecast);
   choose_walltime(asked, profile, forecast);
   choose_memory(asked, profile, forecast);
-  warn_of_slots(workload, forecast);
+  if (std::string few = small_micro_batch_warning(workload.job()); !few.empty()) {
+    forecast.warnings.push_back(std::move(few));
+  }
   const std::string slow = slow_chunks_warning(workload.data(), layout.ranks());
   if (!slow.empty()) forecast.warnings.push_back(slow);
   if (layout.on_gpu && asked.gpu_memory == 0 && profile.gpu_memory == 0) {
@@ -140,9 +156,21 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
   return forecast;
 }
 
+Words refusals_of(const Workload& workload, const Request& request, const Site& site) {
+  Words refusals;
+  if (const int ranks = request.layout.ranks(); ranks > workload.graph().slots) {
+    refusals.push_back(idle_ranks_message(workload.graph(), ranks));
+  }
+  for (const std::string& excess : excesses(request, site)) {
+    refusals.push_back(cat("the site '", site.name, "' cannot grant ", excess));
+  }
+  return refusals;
+}
+
 std::string describe_basis(const Forecast& forecast) {
   if (!forecast.basis)
-    return "modelled from FLOPs and bandwidth; bench or submit --probe would measure it";
+    return "modelled from FLOPs and the rates of memory and disks; bench or submit --probe would "
+           "measure it";
   const Measurement& basis = *forecast.basis;
   return cat("measured by ", basis.command, " on ", basis.host,
              basis.gpu.empty() ? "" : ", " + basis.gpu);

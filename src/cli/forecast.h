@@ -3,6 +3,7 @@
 
 #include "fit.h"
 #include "gpu_target.h"
+#include "reading_time.h"
 
 namespace convoy::cli {
 
@@ -13,6 +14,7 @@ struct Forecast {
   int64_t disk_bytes = 0;
 
   double seconds = 0;
+  ReadingTime reading;                    ///< Only the staging, if the time was measured.
   std::optional<Measurement> basis;       ///< None: the time comes from the model.
   std::vector<Measurement> measurements;  ///< Of all layouts.
   int64_t jobs = 1;                       ///< How many of the request's walltime it may need.
@@ -26,6 +28,10 @@ Layout layout_for(const Workload& workload, const std::optional<Site>& site);
 /// For the steps after `first_step`.
 Forecast make_forecast(const Workload& workload, const std::optional<Site>& site,
                        const Layout& layout, int64_t first_step);
+
+/// Why `script` and `submit` would refuse the request, each with its fix. Memory is left to the
+/// fit.
+Words refusals_of(const Workload& workload, const Request& request, const Site& site);
 
 /// "measured by bench on node7", or that it is modelled.
 std::string describe_basis(const Forecast& forecast);

@@ -1,3 +1,4 @@
+#include "array_options.h"
 #include "commands.h"
 #include "convoy/convert/convert.h"
 #include "convoy/data/describe.h"
@@ -27,16 +28,6 @@ Path grid_path(const Arguments& arguments) {
       cat("--grid writes a picture, and ", path, " is no name for one; end it in .png"));
 }
 
-DatasetLocation location_in(const Arguments& arguments) {
-  const auto text = [&](const char* name) { return arguments.text_or(name, ""); };
-  return {.file = arguments.operand(),
-          .split = text("split"),
-          .inputs = text("inputs"),
-          .labels = text("labels"),
-          .layout = lowercase(text("layout")),
-          .first_label = arguments.integer("first-label", -1'000'000'000, 1'000'000'000, 0)};
-}
-
 void run_inspect(const Arguments& arguments) {
   const Path file = arguments.operand();
   if (is_checkpoint_file(file)) {
@@ -45,7 +36,7 @@ void run_inspect(const Arguments& arguments) {
     const Tree description = describe_checkpoint(file);
     return arguments.print(description, format_checkpoint(description));
   }
-  const DatasetLocation location = location_in(arguments);
+  const DatasetLocation location = location_in(arguments, file, arguments.text_or("split", ""));
   const Tree description = describe_dataset(location);
   if (arguments.has("grid")) write_grid(location, grid_path(arguments));
   arguments.print(description, format_description(description));
@@ -54,18 +45,14 @@ void run_inspect(const Arguments& arguments) {
 }  // namespace
 
 Command inspect_command() {
-  return {
-      .name = "inspect",
-      .operand = "FILE",
-      .summary = "Describe a dataset or a checkpoint",
-      .example = "convoy inspect datasets/fashion.h5 --grid fashion.png",
-      .options = {{"grid", "FILE", "also write a PNG of some images, a row per class"},
-                  {"split", "NAME", "only this split"},
-                  {"inputs", "PATH", "the array of images, where the file has several"},
-                  {"labels", "PATH", "the array of labels, likewise"},
-                  {"layout", "AXES", "the images' axes where the shape does not tell, as in nchw"},
-                  {"first-label", "N", "the stored label of the first class (default: 0)"}},
-      .run = run_inspect};
+  return {.name = "inspect",
+          .operand = "FILE",
+          .summary = "Describe a dataset or a checkpoint",
+          .example = "convoy inspect datasets/fashion.h5 --grid fashion.png",
+          .options = with_array_options(
+              {{"grid", "FILE", "also write a PNG of some images, a row per class"},
+               {"split", "NAME", "only this split"}}),
+          .run = run_inspect};
 }
 
 }  // namespace convoy::cli

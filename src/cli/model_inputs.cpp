@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
-#include "convoy/base/log.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/preprocessing.h"
+#include "sources.h"
 
 namespace convoy::cli {
 namespace {
@@ -24,18 +26,30 @@ DType recorded_type(const Tree& name) {
   throw InputError(cat("found the type '", name.text(), '\''));
 }
 
+bool has_masks_or_targets(const DatasetInfo& data) {
+  return !data.extra_shape.empty() && data.extra_type != DType::i32;
+}
+
+/// Names that are not one for each target belong to something else.
+void drop_miscounted_names(DatasetInfo& data) {
+  const bool has_targets = !data.extra_shape.empty() && data.extra_type == DType::f32;
+  if (has_targets && std::ssize(data.classes) != data.extra_shape.back()) data.classes = {};
+}
+
 }  // namespace
 
 std::string ModelInputs::to_text() const {
-  return to_json(Tree::table({{"shape", Tree::list_of(like.image_shape)},
-                              {"dtype", name_of(like.pixel_type)},
-                              {"classes", Tree::list_of(like.classes)},
-                              {"extra_shape", Tree::list_of(like.extra_shape)},
-                              {"extra_dtype", name_of(like.extra_type)},
-                              {"vocabulary", like.vocabulary},
-                              {"vocabulary_hash", like.vocabulary_hash},
-                              {"preprocessing", preprocessing},
-                              {"legacy_decoding", legacy_decoding}}));
+  Tree record = Tree::table({{"shape", Tree::list_of(like.image_shape)},
+                             {"dtype", name_of(like.pixel_type)},
+                             {"classes", Tree()},
+                             {"extra_shape", Tree::list_of(like.extra_shape)},
+                             {"extra_dtype", name_of(like.extra_type)},
+                             {"vocabulary", like.vocabulary},
+                             {"vocabulary_hash", like.vocabulary_hash},
+                             {"preprocessing", preprocessing},
+                             {"legacy_decoding", legacy_decoding}});
+  record.set("classes", Tree::list_of(like.classes));  // The list above would copy them.
+  return to_json(record);
 }
 
 ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) {
@@ -52,6 +66,7 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
                        !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
     for (const Tree& name : record.at("classes").items())
       inputs.like.classes.push_back(name.text());
+    drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
     if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
       throw InputError(cat("found ", axes, " axes"));
@@ -72,17 +87,19 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
                          format_shape(like.image_shape), ' ', name_of(like.pixel_type),
                          "; convert it with ", conversion_flags(like, preprocessing)));
   }
-  if (preprocessing.is(Tree::Kind::null) || data.preprocessing.is(Tree::Kind::null)) return;
-  for (const char* key : {"window", "spacing", "z_score", "fit"}) {
-    const bool only_one_is_scaled =
-        key == std::string("fit") && !(preprocessing.has(key) && data.preprocessing.has(key));
-    if (only_one_is_scaled ||
-        to_json(preprocessing.get(key)) == to_json(data.preprocessing.get(key)))
-      continue;
-    return log_warning(cat(found.name, " was converted with another ", key,
-                           " than the training data, which had ",
-                           conversion_flags(like, preprocessing)));
-  }
+  const std::string difference =
+      preprocessing_difference({found.name, data.preprocessing}, {like.name, preprocessing});
+  if (difference.empty()) return;
+  throw InputError(cat(difference, "; convert the source of ", found.name, " with just ",
+                       conversion_flags(like, preprocessing)));
+}
+
+void ModelInputs::require_answers_in(const ModelInputs& data) const {
+  const Words& theirs = data.like.classes;
+  if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
+  if (theirs == like.classes) return;
+  throw InputError(cat(data.like.name, " names other classes than ", like.name, ", or in another",
+                       " order, so their masks or targets do not match; store both alike"));
 }
 
 DataShape ModelInputs::shape(const JobSpec& job) const {
@@ -94,7 +111,17 @@ DataShape ModelInputs::shape(const JobSpec& job) const {
 }
 
 ModelInputs inputs_of(const SourceSpec& source, const Dataset& data) {
-  return {data.info(), source.parts.empty() ? Tree() : read_preprocessing(source.parts[0].file)};
+  ModelInputs inputs{data.info()};
+  if (source.parts.empty()) return inputs;
+  const PartSpec& part = source.parts[0];
+  inputs.preprocessing = read_preprocessing(part.file);
+  DatasetInfo& like = inputs.like;
+  drop_miscounted_names(like);
+  const bool may_read_other_array = has_masks_or_targets(like) || !part.labels.empty();
+  if (!like.classes.empty() && may_read_other_array && has_other_labels(location_of(part))) {
+    like.classes = {};
+  }
+  return inputs;
 }
 
 }  // namespace convoy::cli

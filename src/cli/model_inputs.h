@@ -16,14 +16,18 @@ struct ModelInputs {
   static ModelInputs from_text(const std::string& text, const Path& source);
 
   /// Throws InputError, with the flags of `convert`, unless `data`'s images have this shape and
-  /// type. Warns if they were prepared in another way.
+  /// type, and were prepared in the same way.
   void require_images_in(const ModelInputs& data) const;
+
+  /// Throws InputError where both name the classes of their masks or targets, and differ.
+  void require_answers_in(const ModelInputs& data) const;
 
   /// For a graph that counts no classes.
   DataShape shape(const JobSpec& job) const;
 };
 
-/// `data` was opened from `source`.
+/// `data` was opened from `source`. The file's class names are kept only if they name what it
+/// reads.
 ModelInputs inputs_of(const SourceSpec& source, const Dataset& data);
 
 }  // namespace convoy::cli

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "array_options.h"
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
@@ -7,6 +8,7 @@
 #include "init_weights.h"
 #include "job_arguments.h"
 #include "sources.h"
+#include "split_choice.h"
 #include "templates.h"
 #include "trained.h"
 #include "workload.h"
@@ -23,39 +25,55 @@ std::string path_from(const Path& folder, const Path& file) {
                      "$${");
 }
 
-/// Sets `train`, and `eval` and `test` or `fold`, by the splits' names.
-void choose_splits(Tree& data, const Path& file, const std::string& written) {
-  const Words splits = splits_of({.file = file});
-  const auto has = [&](const std::string& name) { return std::ranges::count(splits, name) > 0; };
-  Tree chosen = Tree::table({{"train", has("train") ? written + ":train" : written}});
-  Words held_out;
-  for (const char* name : {"val", "valid", "validation", "test"}) {
-    if (has(name)) held_out.push_back(cat(written, ':', name));
+/// --data, and the flags that name its arrays.
+DatasetLocation data_location(const Arguments& arguments) {
+  const std::string& typed = arguments.text("data");
+  const auto [file, split] = parse_location(typed);
+  std::error_code absent;
+  if (std::filesystem::exists(typed, absent)) return location_in(arguments, typed, "");
+  return location_in(arguments, file, split.value_or(""));
+}
+
+/// Replaces the template's own sources.
+void set_sources(Tree& data, Tree sources) {
+  for (const char* key : {"train", "eval", "test"}) data.erase(key);
+  sources.merge(data);
+  data = std::move(sources);
+}
+
+/// `file` is where the job is meant to lie.
+JobSpec load_draft(const Tree& job, const Path& file) {
+  return load_job_text(job_file_text(job), file, {});
+}
+
+/// Without the line of a file that nobody has seen.
+std::string cause_of(const InputError& error, const Path& file) {
+  std::string cause = error.what();
+  if (cause.starts_with(cat(file, ':'))) cause.erase(0, cause.find(' ', file.string().size()) + 1);
+  return cause;
+}
+
+/// The test split of a competition often has no labels.
+void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& train,
+                        const Path& file) {
+  if (!draft.data.test) return;
+  try {
+    open_held_out(draft, *draft.data.test, train);
+  } catch (const InputError& error) {
+    log_warning("the job gets no test data: " + cause_of(error, file));
+    job.find("data")->erase("test");
   }
-  if (!has("train") && has("fold0")) {
-    chosen.set("fold", 0);
-  } else if (!held_out.empty() && splits.size() > 1) {
-    chosen.set("eval", held_out[0]);
-  } else {
-    log_warning(
-        cat(file, " has no val or test split to evaluate on; convert with --val-fraction 0.1"));
-  }
-  if (has("test") && splits.size() > 1 && chosen.text_or("eval", "") != held_out.back())
-    chosen.set("test", held_out.back());
-  for (const char* key : {"train", "eval"}) data.erase(key);
-  chosen.merge(data);
-  data = chosen;
 }
 
 /// Where the file names no classes, the largest label tells. In masks, 255 stands for none if no
 /// value comes near it.
-int64_t count_outputs(Tree& job, const TaskSpec& task, Dataset& train) {
-  const DatasetInfo& info = train.info();
+int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
   if (task.type == "regress" || task.classes.multi_label) {
     if (info.extra_shape.size() == 1) return info.extra_shape[0];
     throw InputError(cat(info.name, " has targets of ", format_shape(info.extra_shape),
                          ", but this template",
-                         " gives a few numbers; start from unet, and change its task"));
+                         " predicts a few numbers for an image; for maps, start from "
+                         "jobs/unet.toml with task.type = \"regress\""));
   }
   if (task.type != "classify" && task.type != "segment") return 0;
   if (task.type == "classify" && !info.classes.empty())
@@ -85,7 +103,10 @@ int64_t count_outputs(Tree& job, const TaskSpec& task, Dataset& train) {
 Tree statistics_for(const SourceSpec& source, Dataset& train) {
   if (train.info().pixel_type == DType::i32) return {};
   if (const PartSpec& part = source.parts[0]; !part.split.starts_with("not-")) {
-    Tree recorded = describe_dataset(location_of(part)).at("splits").items().at(0);
+    Tree recorded = describe_dataset(location_of(part, {.kind = RowContent::Kind::nothing}))
+                        .at("splits")
+                        .items()
+                        .at(0);
     const auto is_whole = [&](const char* key) {
       return std::ssize(recorded.get(key).items()) == train.info().image_shape.back();
     };
@@ -132,9 +153,27 @@ void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) 
   }
 }
 
-/// `file` is where the job is meant to lie.
-JobSpec load_draft(const Tree& job, const Path& file) {
-  return load_job_text(job_file_text(job), file, {});
+/// Brings the images to the channels that the weights of `first_layer` take.
+void match_channels(const WeightFile& weights, const std::string& first_layer, Tree& job,
+                    const TemplateData& data) {
+  const auto filter = weights.shapes().find(first_layer + ".weight");
+  if (filter == weights.shapes().end() || filter->second.size() < 4) return;
+  const int64_t taken = filter->second[1];
+  const int64_t stored = data.train.image_shape.back();
+  Tree& keys = *job.find("data");
+  if (stored == 1 && taken == 3) {
+    keys.set("grey_to_rgb", true);
+  } else if (stored != taken) {
+    throw InputError(cat(weights.path(), " takes images of ", count_of(taken, "channel"), ", but ",
+                         data.train.name, " has ", stored,
+                         stored == 3 && taken == 1
+                             ? "; convoy convert makes them grey with --channels 1"
+                             : "; leave out --init"));
+  }
+  // The template's normalisation is for its usual weights, which these are not.
+  if (const auto values = std::ssize(keys.get("mean").items()); values > 1 && values != taken) {
+    for (const char* key : {"mean", "std"}) keys.set(key, data.statistics.at(key));
+  }
 }
 
 /// Without the keys that would refuse data to which the template can still be fitted.
@@ -167,14 +206,11 @@ void keep_target(const Arguments& arguments, const Path& folder, Tree& job) {
 
 /// Lowers the micro-batch until each of the job's ranks has one. Returns whether it did.
 bool spread_over_ranks(Tree& job, const Workload& workload) {
-  // Batch norm learns badly from fewer samples.
-  constexpr int64_t least_for_batch_norm = 8;
   const TrainSpec& train = workload.job().train;
   const int ranks = workload.job().resources.ranks;
   if (ranks <= train.slots()) return false;
-  const bool has_batch_norm = std::ranges::count(workload.graph().variables,
-                                                 Variable::Role::statistic, &Variable::role) > 0;
-  const int64_t least = has_batch_norm ? least_for_batch_norm : 1;
+  const bool has_batch_norm = workload.job().trains_batch_norm();
+  const int64_t least = has_batch_norm ? least_batch_norm_samples : 1;
   int64_t most_ranks = train.slots();
   for (int64_t size = train.micro_batch - 1; size >= least; --size) {
     if (train.batch % size != 0) continue;
@@ -217,21 +253,30 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
   const Path folder = arguments.has("output") ? file.parent_path() : Path();
   drop_gpu_settings(*job.find("train"));
   keep_target(arguments, folder, job);
-  choose_splits(*job.find("data"), arguments.text("data"),
-                path_from(folder, arguments.text("data")));
-  if (!job.at("data").has("eval") && !job.at("data").has("fold"))
+  const DatasetLocation location = data_location(arguments);
+  set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
+  if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
+    log_warning(cat(location.file,
+                    " has no validation split, so the job evaluates nothing while it",
+                    " trains, and its model is the last checkpoint; convoy convert sets one aside",
+                    " with --val-fraction 0.1"));
     job.find("train")->erase("select_by");
+  }
 
   const JobSpec plain = load_draft(undemanding(job), file);
   const std::unique_ptr<Dataset> train = open_training_data(plain);
-  const TemplateData data{.train = train->info(),
-                          .outputs = count_outputs(job, plain.task, *train),
+  drop_unusable_test(job, plain, train->info(), file);
+  const DatasetInfo info = inputs_of(plain.data.train, *train).like;
+  const TemplateData data{.train = info,
+                          .outputs = count_outputs(job, plain.task, info, *train),
                           .statistics = statistics_for(plain.data.train, *train),
                           .is_pretrained = arguments.has("init")};
   fit_template(job, data);
   if (!data.is_pretrained) return job;
   const Path weights = choose_checkpoint(arguments.text("init"));
-  start_from(WeightFile(weights), job, data);
+  const WeightFile opened(weights);
+  start_from(opened, job, data);
+  match_channels(opened, plain.networks[0].layers[0].name, job, data);
   job.find("train")->set("init", path_from(folder, weights));
   return job;
 }
@@ -259,11 +304,7 @@ void run_new(const Arguments& arguments) {
     text += text_for_device(job, workload, result);
     result.set("parameters", workload.graph().parameter_count());
   } catch (const InputError& error) {
-    // The lines of a file that nobody has seen are no help.
-    std::string cause = error.what();
-    if (cause.starts_with(cat(file, ':')))
-      cause.erase(0, cause.find(' ', file.string().size()) + 1);
-    throw InputError(cat("cannot fit ", name, " to ", data, ": ", cause));
+    throw InputError(cat("cannot fit ", name, " to ", data, ": ", cause_of(error, file)));
   }
   result.set("job", text);
   if (!arguments.has("output")) return arguments.print(result, text);
@@ -284,15 +325,16 @@ Command new_command() {
           .operand = "TEMPLATE",
           .summary = "Write a job file that is fitted to a dataset",
           .example = "convoy new resnet18 --data photos.h5 -o photos.toml",
-          .options = {{"data", "FILE", "the dataset"},
-                      {"output,o", "FILE", "the job file to write (default: standard output)"},
-                      {"init", "WEIGHTS", "fine-tune these: safetensors, a checkpoint or a run"},
-                      {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
-                      {"gpu-type", "NAME", "the kind of GPU, such as a100"},
-                      {"gpu-memory", "SIZE", "memory of each GPU"},
-                      {"ranks", "N", "ranks to give work to (default on GPUs: those of one node)"},
-                      {"site", "SITE", "a site profile's path, or a shipped one's name"},
-                      {"force", "", "replace an existing output"}},
+          .options = with_array_options(
+              {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
+               {"output,o", "FILE", "the job file to write (default: standard output)"},
+               {"init", "WEIGHTS", "fine-tune these: safetensors, a checkpoint or a run"},
+               {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
+               {"gpu-type", "NAME", "the kind of GPU, such as a100"},
+               {"gpu-memory", "SIZE", "memory of each GPU"},
+               {"ranks", "N", "ranks to give work to (default on GPUs: those of one node)"},
+               {"site", "SITE", "a site profile's path, or a shipped one's name"},
+               {"force", "", "replace an existing output"}}),
           .run = run_new,
           .operand_choices = template_names()};
 }

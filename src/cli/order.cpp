@@ -45,10 +45,8 @@ void require_runnable(const Workload& workload, const Forecast& forecast, const 
         "the job would ask for GPUs, but this convoy was built without CUDA; build it"
         " with -DCONVOY_CUDA=ON, or pass --device cpu");
   }
-  if (layout.ranks() > workload.graph().slots) {
-    throw InputError(idle_ranks_message(workload.graph(), layout.ranks()));
-  }
-  require_grantable(forecast.request, site);
+  const Words refusals = refusals_of(workload, forecast.request, site);
+  if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
   forecast.fit.require();
 }
 

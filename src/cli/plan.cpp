@@ -4,7 +4,6 @@
 #include "conv_review.h"
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
-#include "convoy/data/staging.h"
 #include "convoy/runtime/checkpoint.h"
 #include "forecast.h"
 #include "gpu_settings.h"
@@ -98,22 +97,23 @@ std::string format_measurements(const Tree& measurements) {
   return "\nMeasured choices:\n" + format_table(rows, "lllrl");
 }
 
-/// What each node's own disk must hold.
-int64_t staged_bytes(const Workload& workload) {
-  return workload.job().data.stage.is(Tree::Kind::null) ? 0 : size_of_files(workload.data_files());
+std::string verdict_of(const Fit& fit, const Words& refusals) {
+  if (!fit.fits()) return "it does not fit in " + join(fit.shortages, "; nor in ");
+  return refusals.empty() ? "it fits" : "it cannot be submitted like this";
 }
 
 std::string format_verdict(const Workload& workload, const Forecast& forecast,
-                           const Words& advice) {
+                           const Words& refusals, const Words& advice) {
   const Fit& fit = forecast.fit;
   Rows rows{{"runs on", forecast.request.layout.describe()},
-            {"verdict",
-             fit.fits() ? "it fits" : "it does not fit in " + join(fit.shortages, "; nor in ")},
-            {"time", cat(format_seconds(forecast.seconds), " for ",
-                         count_of(workload.steps(), "step"), ", ", describe_basis(forecast))},
-            {"disk", format_bytes(forecast.disk_bytes)}};
-  if (const int64_t bytes = staged_bytes(workload); bytes > 0) {
-    rows.push_back({"staged", format_bytes(bytes) + " on each node's own disk"});
+            {"verdict", verdict_of(fit, refusals)}};
+  for (const std::string& line : refusals) rows.push_back({"refused", line});
+  rows.push_back({"time", cat(format_seconds(forecast.seconds), " for ",
+                              count_of(workload.steps(), "step"), ", ", describe_basis(forecast))});
+  rows.push_back({"disk", format_bytes(forecast.disk_bytes)});
+  if (const int64_t bytes = workload.staged_bytes(); bytes > 0) {
+    rows.push_back({"staged", cat(format_bytes(bytes), " on each node's own disk, in ",
+                                  format_seconds(forecast.reading.staging))});
   }
   if (fit.fits()) {
     rows.push_back(
@@ -124,12 +124,9 @@ std::string format_verdict(const Workload& workload, const Forecast& forecast,
   return '\n' + format_table(rows, "ll");
 }
 
-Words advice_for(const Forecast& forecast, const std::optional<Site>& site) {
+Words advice_for(const Forecast& forecast) {
   Words advice = forecast.fit.advice;
   advice.insert(advice.end(), forecast.warnings.begin(), forecast.warnings.end());
-  for (const std::string& excess : excesses(forecast.request, site.value_or(Site()))) {
-    advice.push_back("the site would refuse " + excess);
-  }
   if (forecast.request.layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
     advice.emplace_back("this convoy was built without CUDA, and cannot run that");
   }
@@ -148,7 +145,7 @@ Tree review_for_gpu(const Workload& workload, const Forecast& forecast, Words& a
                                  workload.job().train.tf32);
 }
 
-/// Of a sweep's points, the one that needs the most memory.
+/// Of a sweep's points, one that cannot run, or else the one that needs the most memory.
 SweepPoint largest_point(const JobArguments& source) {
   const std::vector<SweepPoint> points = source.points();
   if (points.size() == 1) return points[0];
@@ -158,8 +155,9 @@ SweepPoint largest_point(const JobArguments& source) {
     const std::optional<Site> site = source.find_site(workload.job());
     const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
     const Footprint& footprint = forecast.fit.footprint;
-    needs.emplace_back(!forecast.fit.fits(), total_of(footprint.gpu) + total_of(footprint.host),
-                       forecast.seconds);
+    const bool is_refused = !refusals_of(workload, forecast.request, site.value_or(Site())).empty();
+    needs.emplace_back(!forecast.fit.fits() || is_refused,
+                       total_of(footprint.gpu) + total_of(footprint.host), forecast.seconds);
   }
   return points[std::ranges::max_element(needs) - needs.begin()];
 }
@@ -179,22 +177,24 @@ void run_plan(const Arguments& arguments) {
   const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
   const Footprint& footprint = forecast.fit.footprint;
   const Scaling scaling(forecast, site.value_or(Site()));
-  Words advice = advice_for(forecast, site);
+  const Words refusals = refusals_of(workload, forecast.request, site.value_or(Site()));
+  Words advice = advice_for(forecast);
   if (std::string waste = scaling.warning(); !waste.empty()) advice.push_back(std::move(waste));
   const Tree convolutions = review_for_gpu(workload, forecast, advice);
   Tree plan =
-      Tree::table({{"fits", forecast.fit.fits()},
+      Tree::table({{"fits", forecast.fit.fits() && refusals.empty()},
                    {"parameters", workload.graph().parameter_count()},
                    {"device_bytes", total_of(footprint.gpu)},
                    {"host_bytes", total_of(footprint.host)},
                    {"disk_bytes", forecast.disk_bytes},
-                   {"staged_bytes", staged_bytes(workload)},
+                   {"staged_bytes", workload.staged_bytes()},
                    {"steps", workload.steps()},
                    {"seconds", forecast.seconds},
                    {"time_source", forecast.basis ? "measured" : "model"},
                    {"request", request_tree(forecast.request)},
                    {"jobs", forecast.jobs},
                    {"shortages", Tree::list_of(forecast.fit.shortages)},
+                   {"refusals", Tree::list_of(refusals)},
                    {"advice", Tree::list_of(advice)},
                    {"convolutions", convolutions},
                    {"device_parts", parts_tree(footprint.gpu)},
@@ -216,8 +216,9 @@ void run_plan(const Arguments& arguments) {
                 format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
                 format_steps(forecast.fit), format_review(convolutions), scaling.format(),
                 format_measurements(plan.at("measurements")),
-                format_verdict(workload, forecast, advice)));
+                format_verdict(workload, forecast, refusals, advice)));
   Fit{.shortages = forecast.fit.shortages}.require();  // The advice has been printed.
+  if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
 }
 
 }  // namespace

@@ -22,7 +22,11 @@ Scaling::Scaling(const Forecast& forecast, const Site& site)
       batch_(static_cast<double>(forecast.fit.work.slots * forecast.fit.work.micro_batch)),
       projections_(project_ranks(forecast.fit.work, forecast.request.layout,
                                  most_ranks_per_node(forecast.request.layout, site), site.rates,
-                                 forecast.basis ? forecast.basis->timings.step : 0)) {
+                                 forecast.basis ? forecast.basis->timings.step : 0,
+                                 forecast.reading.step * forecast.request.layout.nodes)) {
+  std::erase_if(projections_, [&](const Projection& one) {
+    return site.max_nodes > 0 && one.layout.nodes > site.max_nodes;
+  });
   for (const Projection& one : projections_) {
     if (one.efficiency >= least_efficiency) advised_ranks_ = one.layout.ranks();
   }
@@ -47,9 +51,11 @@ std::string Scaling::format() const {
     rows.push_back({cat(one.layout.ranks()), cat(one.layout.nodes),
                     format_fixed(batch_ / one.step, 0), format_percent(one.exchange / one.step),
                     format_percent(one.efficiency),
-                    one.layout.ranks() == advised_ranks_ ? "the most that pay" : ""});
+                    one.layout.ranks() == advised_ranks_ ? "advised" : ""});
   }
-  return "\nProjected, not measured, for ranks like these:\n" + format_table(rows, "rrrrrl");
+  return cat("\nProjected, not measured. More ranks are advised while each keeps ",
+             format_percent(least_efficiency), " of a single rank's speed:\n",
+             format_table(rows, "rrrrrl"));
 }
 
 std::string Scaling::warning() const {
@@ -58,7 +64,8 @@ std::string Scaling::warning() const {
   };
   if (std::ranges::none_of(projections_, is_wasteful)) return "";
   return cat("beyond ", count_of(advised_ranks_, "rank"), ", each is projected to work at under ",
-             format_percent(least_efficiency), " of its speed; ask for fewer, or raise the batch");
+             format_percent(least_efficiency),
+             " of a single rank's speed; ask for fewer, or raise the batch");
 }
 
 }  // namespace convoy::cli

@@ -114,6 +114,7 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
                " samples of ", format_shape(info.image_shape), ", batch ", job.train.batch, " in ",
                count_of(graph.slots, "slot"), " of ", graph.micro_batch));
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
+  if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
   make_links(graph.slots, launch);
   choose_savings(launch);
   if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);

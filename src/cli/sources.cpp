@@ -2,6 +2,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/names.h"
 #include "convoy/data/text.h"
 #include "model_inputs.h"
 
@@ -59,15 +60,6 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
                        " with one subfolder per class, or name the file's array as `labels`"));
 }
 
-template <class Open>
-std::unique_ptr<Dataset> at_origin(const SourceSpec& source, const Open& open) {
-  try {
-    return open();
-  } catch (const InputError& error) {
-    throw InputError(cat(source.origin, ": ", error.what()));
-  }
-}
-
 }  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
@@ -102,8 +94,9 @@ void require_chosen_splits(const SourceSpec& source) {
   for (const PartSpec& part : source.parts) {
     const std::vector<std::string> splits = splits_of(location_of(part));
     if (splits.size() == 1) continue;
+    const bool is_training = role_of_split(splits[0]) == SplitRole::training;
     throw InputError(cat(part.file, " has the splits ", join(splits), "; name one, as in ",
-                         part.file.filename(), ':', splits[0]));
+                         part.file.filename(), ':', splits[is_training ? 1 : 0]));
   }
 }
 
@@ -134,7 +127,7 @@ std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& sou
 }
 
 DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train) {
-  DataShape shape = ModelInputs{train().info()}.shape(job);
+  DataShape shape = inputs_of(job.data.train, train()).shape(job);
   shape.count_classes = [train](int64_t classes) { return count_classes(train(), classes); };
   return shape;
 }

@@ -6,6 +6,16 @@
 
 namespace convoy::cli {
 
+/// Returns use(), and adds the source's place in the job file to an InputError.
+template <class Use>
+auto at_origin(const SourceSpec& source, const Use& use) {
+  try {
+    return use();
+  } catch (const InputError& error) {
+    throw InputError(cat(source.origin, ": ", error.what()));
+  }
+}
+
 /// With a folder of `copies`, files are read from there. Throws InputError.
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies = {});
 

@@ -112,7 +112,7 @@ std::string format_sweep(const Tree& status) {
   }
   return cat(format_table({{"sweep", status.at("run").text()},
                            {"points", join(counts)},
-                           {"best point", status.text_or("best_point", "none yet")},
+                           {"best point", status.text_or("best_point", "none")},
                            {"scheduler", format_jobs(status)}},
                           "ll"),
              '\n', format_table(points, "lrrlll"),

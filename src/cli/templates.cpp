@@ -136,7 +136,7 @@ class TemplateFitter {
     if (std::ranges::min(whole) < multiple) {
       throw InputError(cat("this template needs sides of ", multiple, " or more, but ",
                            data_.train.name, " holds ", format_shape(data_.train.image_shape),
-                           "; convert with a larger --size"));
+                           "; convoy convert enlarges images with --size"));
     }
     for (int64_t& side : sides_) side -= side % multiple;
     if (sides_ != whole) augment().set("crop", per_axis_value(sides_));

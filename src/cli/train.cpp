@@ -188,6 +188,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   wait_for_all_ranks(*launch.ranks);
   facts.merge(setup.facts());
   facts.merge(origin_of_run(task, arguments.operand()));
+  facts.set("eval_is_test", workload.evaluates_on_test_data());
   facts.set("host", find_own_cores().host);
   options.facts = facts;
   launch.status = train(setup.rank(), workload.data(), options, folder);

@@ -18,13 +18,16 @@ Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimit
     : data(workload.data()),
       arrangement(where),
       limits(std::move(memory_limits)),
-      stages_exchange(is_staged(workload.job().resources, where.ranks_on_gpu)) {
+      stages_exchange(is_staged(workload.job().resources, where.ranks_on_gpu)),
+      class_name_bytes(convoy::class_name_bytes(workload.graph(), data)) {
   use_graph(workload.graph());
 }
 
 void Variant::use_graph(const Graph& other) {
   graph = &other;
-  fitter = std::make_shared<Fitter>(other, device());
+  unnamed_graph = std::make_shared<Graph>(other);
+  std::string().swap(unnamed_graph->inputs);
+  fitter = std::make_shared<Fitter>(*unnamed_graph, device());
   data.order.micro_batch = other.micro_batch;
   data.order.slots = other.slots;
   if (arrangement.on_gpu) return;
@@ -42,7 +45,7 @@ Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) co
   FootprintOptions options{arrangement.ranks,   arrangement.ranks_on_node,
                            arrangement.threads, cpu,
                            stages_exchange,     savings,
-                           is_first_ranks};
+                           is_first_ranks,      class_name_bytes};
   if (arrangement.on_gpu && !allows_cuda_graphs()) options.savings.skips_graphs = true;
   return footprint_of(with, data, options);
 }

@@ -20,6 +20,7 @@ struct MemoryLimits {
   MemoryLimit node;
   MemoryLimit process;
   MemoryLimit gpu;
+  int most_nodes = 0;  ///< That advice may spread the ranks over; 0 for any number.
 };
 
 /// The bytes that a rank lacks; 0 where it has enough.
@@ -62,6 +63,8 @@ struct Variant {
   MemoryLimits limits;
   bool stages_exchange = false;
   std::optional<CpuOverhead> cpu;
+  int64_t class_name_bytes = 0;
+  std::shared_ptr<Graph> unnamed_graph;  ///< Without class names, since the fitter copies it often.
   std::shared_ptr<Fitter> fitter;
   bool is_first_ranks = false;  ///< A search looks at that rank alone.
 };

@@ -5,7 +5,10 @@
 
 #include "convoy/base/subprocess.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/data/staging.h"
+#include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
+#include "held_out.h"
 #include "model_inputs.h"
 #include "resume.h"
 #include "sources.h"
@@ -42,12 +45,39 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
   return steps;
 }
 
+/// A short run logs more often, so that its curves have some twenty points.
+void fix_log_interval(JobSpec& job, int64_t steps) {
+  job.train.log_every =
+      Section(job.resolved, "top level")
+          .section("train")
+          .integer("log_every", positive_count, std::clamp<int64_t>(steps / 20, 1, 100));
+}
+
+/// Those of the training data. Throws InputError unless the held-out data was prepared like it.
+ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
+  ModelInputs inputs = inputs_of(sources.train, *data.train);
+  const auto check = [&](const std::optional<SourceSpec>& source, const Dataset* rows) {
+    if (!source || source->parts.empty() || sources.train.parts.empty()) return;
+    at_origin(*source, [&] {
+      const ModelInputs held_out = inputs_of(*source, *rows);
+      inputs.require_images_in(held_out);
+      inputs.require_answers_in(held_out);
+    });
+  };
+  check(sources.eval, data.eval);
+  check(sources.test, data.test);
+  return inputs;
+}
+
 }  // namespace
 
 Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
     : job_(std::move(job)) {
   open_data({});
+  evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
+  std::string inputs = checked_inputs(job_.data, data_).to_text();
   steps_ = count_steps(job_, data_);
+  fix_log_interval(job_, steps_);
   if (resumed) {
     job_.continue_schedule(job_of(*resumed), resumed->step, steps_);
   } else {
@@ -60,7 +90,7 @@ Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
   classes_ = model.classes;
   for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
   graph_ = std::move(model.graph);
-  graph_.inputs = inputs_of(job_.data.train, *data_.train).to_text();
+  graph_.inputs = std::move(inputs);
   check_selection(job_, graph_);
 }
 
@@ -70,6 +100,10 @@ std::vector<Path> Workload::data_files() const {
     files.insert(files.end(), dataset->info().files.begin(), dataset->info().files.end());
   }
   return files;
+}
+
+int64_t Workload::staged_bytes() const {
+  return job_.data.stage.is(Tree::Kind::null) ? 0 : size_of_files(data_files());
 }
 
 void Workload::read_copies_in(const Path& folder) {
@@ -144,6 +178,11 @@ Work Workload::work(const Work& fitted, const Savings& savings) const {
   work.scoring_flops = Evaluator::scoring_flops(graph_);
   work.overlaps_exchange = job_.resources.transport != "mpi";
   if (job_.train.tf32) work.signature += "-tf32";
+  // A step that was measured on cached data says nothing of one that waits for the disk.
+  const DatasetInfo& train = data_.train->info();
+  if (!train.files.empty() && train.bytes() > most_default_data_bytes) {
+    work.signature += cat("-read", std::ilogb(train.bytes()));
+  }
   return work;
 }
 

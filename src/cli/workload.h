@@ -32,6 +32,7 @@ class Workload {
   const Graph& graph() const { return graph_; }
   int64_t steps() const { return steps_; }
   int64_t eval_every() const;
+  bool evaluates_on_test_data() const { return evaluates_on_test_data_; }
 
   /// The graph as it would be after a change to the job. Throws InputError.
   Graph graph_with(const std::function<void(JobSpec&)>& change) const;
@@ -41,6 +42,9 @@ class Workload {
 
   /// Those that hold the rows of all its datasets.
   std::vector<Path> data_files() const;
+
+  /// What each node's own disk must hold; 0 unless the job stages its data.
+  int64_t staged_bytes() const;
 
   /// From now on data() reads the copies that StagedFiles has made in `folder`.
   void read_copies_in(const Path& folder);
@@ -59,6 +63,7 @@ class Workload {
   std::unique_ptr<FeatureNetwork> features_;
   int64_t classes_ = 0;
   int64_t steps_ = 0;
+  bool evaluates_on_test_data_ = false;
   Graph graph_;
 };
 

@@ -94,7 +94,7 @@ std::string usual_launcher(const Layout& layout, const Site& site) {
 }
 
 std::string device_flags(const Layout& layout) {
-  return cat("--device ", layout.device(), layout.on_gpu ? "" : cat(" --threads ", layout.threads));
+  return cat("--device ", layout.device(), " --threads ", layout.threads);
 }
 
 std::string probing(const std::string& launcher, const Request& request) {

@@ -57,10 +57,10 @@ class RunStatus {
   Tree describe() {
     const std::string state = find_state();
     Tree status = Tree::table({{"run", folder_.path().string()}, {"state", state}});
-    for (const char* key :
-         {"step", "reached_step", "total_steps", "seconds_left", "device", "gpu", "ranks",
-          "threads", "samples_per_second", "data_wait_share", "planned_host_bytes",
-          "peak_rss_bytes", "starts", "eval", "test", "best", "best_eval", "weights_hash"}) {
+    for (const char* key : {"step", "reached_step", "total_steps", "seconds_left", "device", "gpu",
+                            "ranks", "threads", "samples_per_second", "data_wait_share",
+                            "planned_host_bytes", "peak_rss_bytes", "starts", "eval", "test",
+                            "best", "best_eval", "eval_is_test", "weights_hash"}) {
       if (summary_.has(key)) status.set(key, summary_.at(key));
     }
     if (holder_) status.set("process", *holder_);

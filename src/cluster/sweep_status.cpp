@@ -52,6 +52,12 @@ std::string rank_runs(std::vector<Tree>& runs) {
   return metric;
 }
 
+/// Test data chooses no point, unless the job has it choose checkpoints too.
+bool is_only_tested(const Tree& run) {
+  const Tree& is_test = run.get("eval_is_test");
+  return is_test.is(Tree::Kind::boolean) && is_test.boolean() && !run.has("best");
+}
+
 Tree summarise_seeds(const Tree& values, const std::vector<double>& scores) {
   Tree group = Tree::table({{"values", values}, {"runs", scores.size()}});
   const auto count = static_cast<double>(scores.size());
@@ -129,6 +135,12 @@ Path best_point(const Path& root) {
                          " has been evaluated, so none is the best;",
                          " give the folder of one of the points that convoy status lists"));
   }
+  if (is_only_tested(runs[0])) {
+    throw InputError(cat("the sweep ", root,
+                         " was evaluated on test data, which must not choose its",
+                         " best point; give the folder of one point, or sweep with a validation",
+                         " split as 'eval'"));
+  }
   const auto is_done = [](const Tree& run) { return run.text_or("state", "") == "done"; };
   const std::string& point = runs[0].at("point").text();
   log_info(cat("the best point of ", root, " is ", point, ", with ", metric, ' ',
@@ -147,7 +159,7 @@ Tree sweep_status(std::vector<Tree> runs) {
     for (const Tree& job : run.at("jobs").items()) jobs.set(job.at("id").text(), job);
   }
   const std::string metric = rank_runs(runs);
-  const bool has_best = !runs.empty() && runs[0].has("score");
+  const bool has_best = !runs.empty() && runs[0].has("score") && !is_only_tested(runs[0]);
   std::vector<Tree> groups = group_by_seed(runs);
   rank_by(groups, "mean", metric);
   return Tree::table({{"state", state_of_all(counts)},

@@ -132,7 +132,7 @@ Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& 
 }
 
 std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
-                                      const Rates& rates, double measured_step) {
+                                      const Rates& rates, double measured_step, double read_step) {
   const double measured_compute =
       std::max(measured_step - exchange_seconds(work, layout, rates), measured_step / 2);
   const double scale =
@@ -145,7 +145,8 @@ std::vector<Projection> project_ranks(const Work& work, const Layout& layout, in
     while (ranks % other.nodes != 0) ++other.nodes;
     other.ranks_per_node = ranks / other.nodes;
     const double exchange = exchange_seconds(work, other, rates);
-    const double step = scale * compute_seconds(work, other, rates) + exchange;
+    const double step =
+        std::max(scale * compute_seconds(work, other, rates) + exchange, read_step / other.nodes);
     all.push_back({other, step, exchange, all.empty() ? 1 : all[0].step / (ranks * step)});
   }
   return all;

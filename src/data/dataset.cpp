@@ -18,6 +18,15 @@ namespace {
 constexpr int64_t most_open_bytes = 48 << 20;
 constexpr int64_t bytes_per_open_file = 768 << 10;
 
+/// HDF5 caches the heaps from which an open file's class names were read.
+int64_t cached_name_bytes(const DatasetInfo& info) {
+  constexpr int64_t most_bytes = 5 << 20;
+  constexpr int64_t bytes_per_name = 96;
+  int64_t bytes = 0;
+  for (const std::string& name : info.classes) bytes += 2 * std::ssize(name) + bytes_per_name;
+  return bytes < bytes_per_open_file / 4 ? 0 : std::min(bytes, most_bytes);
+}
+
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
   const auto summary = [](const DatasetInfo& info) {
     return cat(format_shape(info.image_shape), ' ', name_of(info.pixel_type),
@@ -42,7 +51,7 @@ class FileDataset final : public Dataset {
       : shards_(std::move(shards)), open_(shards_.size()) {
     for (const DatasetLocation& shard : shards_) add(Split(shard).info());
     const int64_t count = std::ssize(shards_);
-    const int64_t each = info_.reading_bytes + bytes_per_open_file;
+    const int64_t each = info_.reading_bytes + cached_name_bytes(info_) + bytes_per_open_file;
     most_open_ = std::clamp<int64_t>(most_open_bytes / each, 1, count);
     info_.reading_bytes = most_open_ * each - bytes_per_open_file;
     if (count > 1) info_.name += cat(" and ", count_of(count - 1, "more shard"));
@@ -153,6 +162,7 @@ class FileDataset final : public Dataset {
       throw InputError(cat(shards_[index].file, " has changed since the job began"));
     }
     require_like_first(info_, split->info());
+    split->drop_class_names();
     if (bypasses_page_cache_) split->stop_reading_ahead();
     recent_.push_back(index);
     return *(open_[index] = std::move(split));

@@ -87,16 +87,6 @@ Tree describe_split(const h5::File& file, const DatasetLocation& location) {
   return result;
 }
 
-Tree preprocessing_of(const h5::File& file) {
-  Tree recorded = file.attribute("preprocessing");
-  if (!recorded.is(Tree::Kind::text)) return recorded;
-  try {
-    return parse_json(recorded.text(), "preprocessing");
-  } catch (const InputError&) {
-    return recorded;  // Someone's own note is shown as it is.
-  }
-}
-
 /// Sparse volumes have a mean and a deviation that four decimals would lose.
 std::string format_statistic(double value) {
   return format_fixed(value, value != 0 && std::abs(value) < 0.01 ? 7 : 4);
@@ -236,8 +226,16 @@ std::vector<std::string> read_names(const DatasetLocation& location) {
 }
 
 Tree read_preprocessing(const Path& file) {
-  Tree record = preprocessing_of(open_dataset_file(list_files(file).front()));
-  return record.is(Tree::Kind::table) ? record : Tree();
+  return preprocessing_record(open_dataset_file(list_files(file).front()));
+}
+
+bool has_other_labels(const DatasetLocation& location) {
+  DatasetLocation shard = find_shards({location}).front();
+  shard.content = {.kind = RowContent::Kind::nothing};
+  const h5::File file = open_dataset_file(shard.file);
+  const std::string usual = Path(find_arrays(file, shard).images).parent_path() / "labels";
+  if (file.kind_of(usual) != h5::Kind::array) return false;
+  return shard.labels.empty() || file.array(shard.labels).id() != file.array(usual).id();
 }
 
 Tree estimate_statistics(Dataset& dataset) {

@@ -43,8 +43,28 @@ h5::Array find_extra_array(const h5::File& file, const Arrays& arrays,
           ", or name another array as `labels`"));
 }
 
-void describe_extra(const h5::Array& array, const RowContent& content, DatasetInfo& info) {
-  const Shape row(array.shape().begin() + 1, array.shape().end());
+/// Nothing for captions and for vectors of targets, which have no positions.
+std::optional<AxisOrder> axes_of_extra(const h5::Array& array, const RowContent& content,
+                                       const AxisOrder& image_axes) {
+  if (content.kind == Content::captions) return std::nullopt;
+  std::optional<AxisOrder> axes = image_axes.order_of_maps(array.shape());
+  if (!axes && array.shape().size() > 2 && !image_axes.keeps_positions()) {
+    array.place().fail(cat("its shape ", format_shape(array.shape()), " cannot follow the images'",
+                           " layout; give it their axes, with or without the channels"));
+  }
+  return axes;
+}
+
+/// One row's shape, once it is turned. It has a channel axis only if the array has.
+Shape row_shape(const Shape& stored, const std::optional<AxisOrder>& axes) {
+  if (!axes) return {stored.begin() + 1, stored.end()};
+  Shape row = axes->image_shape();
+  row.resize(stored.size() - 1);
+  return row;
+}
+
+void describe_extra(const h5::Array& array, const Shape& row, const RowContent& content,
+                    DatasetInfo& info) {
   if (content.kind == Content::captions) {
     if (!array.holds_text()) array.place().fail("captions must be texts");
     info.extra_shape = {content.words};
@@ -77,47 +97,63 @@ bool is_word_byte(char byte) {
 }  // namespace
 
 std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
-                                     const DatasetLocation& location, DatasetInfo& info) {
+                                     const DatasetLocation& location, const AxisOrder& image_axes,
+                                     DatasetInfo& info) {
   const RowContent& content = location.content;
   if (content.kind == Content::label || content.kind == Content::nothing) return nullptr;
   h5::Array array = find_extra_array(file, arrays, location);
   const Shape& shape = array.shape();
   const int64_t stored = file.array(arrays.images).shape()[0];
   const bool is_whole = !arrays.image_rows.range && arrays.image_rows.list.empty();
-  if (shape.empty() || shape[0] != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
+  std::optional<AxisOrder> axes = axes_of_extra(array, content, image_axes);
+  const int64_t rows = shape.empty() ? 0 : shape[axes ? axes->sample_axis() : 0];
+  if (rows != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
     array.place().fail(cat("its shape is ", format_shape(shape),
                            ", but it needs a row for each of ",
                            count_of(is_whole ? info.rows : stored, "image")));
   }
-  describe_extra(array, content, info);
-  const int64_t width = element_count(shape) / shape[0];
+  describe_extra(array, row_shape(shape, axes), content, info);
+  if (axes && axes->is_plain()) axes.reset();
+  const int64_t width = element_count(shape) / rows;
   const int64_t most = content.kind == Content::captions ? input_limit::captions_per_image
                                                          : input_limit::sample_values;
   if (width > most) {
     array.place().fail(cat("its shape is ", format_shape(shape), ", over the limit of ", most,
                            " values in a row"));
   }
-  info.reading_bytes += reading_bytes(array) +
-                        checked_mul(std::max(width, extra_values_per_read), sizeof(double)) +
-                        std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
+  info.reading_bytes +=
+      reading_bytes(array, axes ? axes->sample_axis() : 0) +
+      checked_mul(std::max(width, extra_values_per_read), (axes ? 2 : 1) * sizeof(double)) +
+      std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
   info.decoding_bytes = std::max(info.decoding_bytes, decoding_bytes(array));
-  return std::make_unique<Extras>(std::move(array), arrays.image_rows, location, width);
+  return std::make_unique<Extras>(std::move(array), arrays.image_rows, location, width,
+                                  std::move(axes));
 }
 
-Extras::Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width)
+Extras::Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width,
+               std::optional<AxisOrder> axes)
     : array_(std::move(array)),
       packing_(array_),
       choice_(std::move(choice)),
       content_(location.content),
       first_label_(static_cast<double>(location.first_label)),
       width_(width),
-      values_(std::max(width, extra_values_per_read)) {}
+      values_(std::max(width, extra_values_per_read)),
+      axes_(std::move(axes)),
+      unordered_(axes_ ? values_.size() : 0) {}
+
+void Extras::read_values(Range stored) {
+  if (!axes_) return array_.read(stored, values_.data());
+  array_.read(stored, unordered_.data(), axes_->sample_axis());
+  axes_->reorder(reinterpret_cast<const std::byte*>(unordered_.data()), stored.size(),
+                 sizeof(double), reinterpret_cast<std::byte*>(values_.data()));
+}
 
 void Extras::read(Range rows, std::byte* first, int64_t stride, int64_t limit) {
   while (!rows.empty()) {
     Range run = choice_.run_at(rows);
     run.end = std::min(run.end, run.begin + std::ssize(values_) / width_);
-    if (content_.kind != Content::captions) array_.read(run, values_.data());
+    if (content_.kind != Content::captions) read_values(run);
     for (int64_t row = run.begin; row < run.end; ++row, first += stride) {
       const double* values = &values_[(row - run.begin) * width_];
       if (content_.kind == Content::targets) write_targets(row, values, first);

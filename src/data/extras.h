@@ -1,6 +1,7 @@
 #pragma once
 
 #include "convoy/data/dataset.h"
+#include "convoy/data/layout.h"
 #include "locate.h"
 #include "packing.h"
 
@@ -10,19 +11,28 @@ namespace convoy {
 class Extras {
  public:
   /// Null where the content has none. Throws InputError unless they suit the split's images, which
-  /// `info` describes. It adds their shape and their memory to `info`.
+  /// `image_axes` and `info` describe. It adds their shape and their memory to `info`.
   static std::unique_ptr<Extras> open(const h5::File& file, const Arrays& arrays,
-                                      const DatasetLocation& location, DatasetInfo& info);
+                                      const DatasetLocation& location, const AxisOrder& image_axes,
+                                      DatasetInfo& info);
 
-  Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width);
+  /// `axes` is given where the stored values are not channels last.
+  Extras(h5::Array array, RowChoice choice, const DatasetLocation& location, int64_t width,
+         std::optional<AxisOrder> axes);
 
   const h5::Array& array() const { return array_; }
+
+  void require_written(Range stored) const {
+    array_.require_written(stored, axes_ ? axes_->sample_axis() : 0);
+  }
 
   /// A row's extra goes `stride` bytes after the one before. A mask's classes must be below
   /// `limit`. Only captions allocate.
   void read(Range rows, std::byte* first, int64_t stride, int64_t limit);
 
  private:
+  /// Fills `values_`, channels last.
+  void read_values(Range stored);
   void write_targets(int64_t row, const double* values, std::byte* out);
   void write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const;
   void write_words(int64_t row, std::byte* out) const;
@@ -34,6 +44,8 @@ class Extras {
   double first_label_;
   int64_t width_;               // stored values in a row
   std::vector<double> values_;  // some rows of them
+  std::optional<AxisOrder> axes_;
+  std::vector<double> unordered_;  // the same as they are stored; empty without `axes_`
 };
 
 }  // namespace convoy

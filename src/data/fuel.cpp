@@ -35,6 +35,13 @@ std::vector<FuelEntry> available_entries(const h5::File& file) {
   return entries;
 }
 
+std::vector<int64_t> read_indices(const h5::Array& array) {
+  std::vector<int64_t> indices;
+  visit_list(array, [&](const Tree& index) { indices.push_back(index.integer()); });
+  indices.shrink_to_fit();
+  return indices;
+}
+
 RowChoice rows_of(const h5::File& file, const FuelEntry& entry) {
   const h5::Array array = file.array(entry.source);
   const int64_t stored = array.shape().empty() ? 0 : array.shape()[0];
@@ -43,8 +50,7 @@ RowChoice rows_of(const h5::File& file, const FuelEntry& entry) {
   if (entry.indices.empty()) {
     choice.range = entry.rows;
   } else {
-    const Tree indices = file.array(entry.indices).read_list();
-    for (const Tree& index : indices.items()) choice.list.push_back(index.integer());
+    choice.list = read_indices(file.array(entry.indices));
     reach = choice.reach(0);
   }
   if (!reach.empty() && reach.begin >= 0 && reach.end <= stored) return choice;

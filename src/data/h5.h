@@ -3,6 +3,7 @@
 // cause: as fail_to_read() does for a file that is read, WriteError for one that is written.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -119,6 +120,13 @@ class Array : public Object {
   bool read_scattered(int64_t first, DType type, std::span<std::byte* const> places) const;
 
   std::string read_ragged(int64_t row) const;
+
+  /// Its file's device and inode, and its address there: the same whichever links lead to it.
+  std::string id() const;
+
+  /// For a virtual array, calls visit(source, the whole rows that it shows of that) for each.
+  void visit_sources(
+      const std::function<void(const Array&, const std::vector<Range>&)>& visit) const;
 
   /// The paths of the dimension scales on the first axis.
   std::vector<std::string> scales() const;

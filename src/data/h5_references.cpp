@@ -1,7 +1,10 @@
 #include "h5_references.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <set>
+#include <cstring>
+#include <map>
 #include <tuple>
 
 #include "convoy/base/subprocess.h"
@@ -122,41 +125,100 @@ struct Mapping {
   }
 };
 
-/// HDF5 would give zeros for a source that is absent. One that is optional then returns false.
-bool check_source(const Place& place, const Path& holder, const Mapping& source, bool is_optional) {
+/// HDF5 would give zeros for a source that is absent. For one that is optional, nothing is
+/// returned.
+std::optional<Array> open_source(const Place& place, const Path& holder, const Mapping& source,
+                                 bool is_optional) {
   constexpr const char* role = "it is a virtual array, and its source";
   Path path = holder;
   if (source.file != ".") {
     const Reference reference(holder, source.file, "HDF5_VDS_PREFIX");
-    if (is_optional && reference.target().empty()) return false;
+    if (is_optional && reference.target().empty()) return std::nullopt;
     path = reference.checked_target(place, role);
   }
   const File file = File::open(path, Reach::no_virtual_arrays);
-  if (file.kind_of(source.array) == Kind::array) {
-    file.array(source.array);  // which checks it in turn
-    return true;
-  }
+  // Opening it checks it in turn.
+  if (file.kind_of(source.array) == Kind::array) return file.array(source.array);
   if (!is_optional) place.fail(cat(role, ' ', path, " has no array ", source.array));
-  return false;
+  return std::nullopt;
 }
 
-void check_virtual_sources(const Place& place, const Handle& dataset, const Handle& creation) {
+/// Opens and checks each source of a virtual array, and calls visit(source, the numbers of the
+/// mappings that take from it).
+template <class Visit>
+void visit_virtual_sources(const Place& place, const Handle& dataset, const Handle& creation,
+                           const Visit& visit) {
   const Path holder = file_name_of(place, dataset);
   size_t count = 0;
   place.check(H5Pget_virtual_count(creation.id(), &count));
-  std::set<Mapping> mappings;
+  std::map<Mapping, std::vector<size_t>> mappings;
   for (size_t index = 0; index < count; ++index) {
     const auto name = [&](const auto get) {
       return name_from(
           place, [&](char* text, size_t size) { return get(creation.id(), index, text, size); });
     };
-    mappings.insert({name(H5Pget_virtual_filename), name(H5Pget_virtual_dsetname)});
+    mappings[{name(H5Pget_virtual_filename), name(H5Pget_virtual_dsetname)}].push_back(index);
   }
-  for (const Mapping& mapping : mappings) {
+  for (const auto& [mapping, indices] : mappings) {
     const bool is_series = mapping.numbered(0) != mapping.numbered(1);
-    int64_t number = 0;
-    while (check_source(place, holder, mapping.numbered(number), is_series) && is_series) ++number;
+    for (int64_t number = 0; number == 0 || is_series; ++number) {
+      const std::optional<Array> source =
+          open_source(place, holder, mapping.numbered(number), is_series);
+      if (!source) break;
+      visit(*source, indices);
+    }
   }
+}
+
+/// Of a regular hyperslab, whose count or block may be unlimited.
+std::vector<Range> strided_rows(const Place& place, const Handle& selection, const Shape& shape) {
+  Extents start{};
+  Extents stride{};
+  Extents count{};
+  Extents block{};
+  place.check(H5Sget_regular_hyperslab(selection.id(), start.data(), stride.data(), count.data(),
+                                       block.data()));
+  for (size_t axis = 1; axis < shape.size(); ++axis) {
+    if (std::cmp_less(count[axis] * block[axis], shape[axis])) return {};
+  }
+  const auto rows = static_cast<hsize_t>(shape[0]);
+  std::vector<Range> runs;
+  for (hsize_t i = 0, first = start[0]; i < count[0] && first < rows; ++i, first += stride[0]) {
+    runs.push_back({static_cast<int64_t>(first),
+                    static_cast<int64_t>(first + std::min(block[0], rows - first))});
+  }
+  return runs;
+}
+
+/// Of an irregular hyperslab.
+std::vector<Range> listed_rows(const Place& place, const Handle& selection, const Shape& shape) {
+  const auto blocks = static_cast<size_t>(place.check(H5Sget_select_hyper_nblocks(selection.id())));
+  const size_t rank = shape.size();
+  std::vector<hsize_t> corners(2 * rank * blocks);  // each block's first and last element
+  place.check(H5Sget_select_hyper_blocklist(selection.id(), 0, blocks, corners.data()));
+  std::vector<Range> runs;
+  for (size_t block = 0; block < blocks; ++block) {
+    const auto along = [&](size_t axis) {
+      return Range{static_cast<int64_t>(corners[2 * block * rank + axis]),
+                   static_cast<int64_t>(corners[(2 * block + 1) * rank + axis]) + 1};
+    };
+    size_t axis = 1;
+    while (axis < rank && along(axis).size() == shape[axis]) ++axis;
+    if (axis == rank) runs.push_back(along(0));
+  }
+  return runs;
+}
+
+/// The rows that a selection in an array of `shape` takes whole.
+std::vector<Range> selected_rows(const Place& place, const Handle& selection, const Shape& shape) {
+  const H5S_sel_type type = H5Sget_select_type(selection.id());
+  if (shape.empty()) return {};
+  if (type == H5S_SEL_ALL) return {{0, shape[0]}};
+  if (type != H5S_SEL_HYPERSLABS || H5Sget_simple_extent_ndims(selection.id()) != std::ssize(shape))
+    return {};
+  return place.check(H5Sis_regular_hyperslab(selection.id())) > 0
+             ? strided_rows(place, selection, shape)
+             : listed_rows(place, selection, shape);
 }
 
 }  // namespace
@@ -208,7 +270,33 @@ void check_value_sources(const Place& place, const Handle& dataset, const Handle
     place.fail(
         "it is virtual, and the source of a virtual array; refer to its own sources instead");
   }
-  check_virtual_sources(place, dataset, creation);
+  visit_virtual_sources(place, dataset, creation, [](const Array&, const std::vector<size_t>&) {});
+}
+
+std::string Array::id() const {
+  const auto lock = lock_library();
+  hobj_ref_t address = 0;
+  place_.check(H5Rcreate(&address, handle_.id(), ".", H5R_OBJECT, -1));
+  struct stat file {};
+  if (fstat(descriptor_, &file) != 0) place_.fail(std::strerror(errno));
+  return cat(file.st_dev, ':', file.st_ino, ':', address);
+}
+
+void Array::visit_sources(
+    const std::function<void(const Array&, const std::vector<Range>&)>& visit) const {
+  const auto lock = lock_library();
+  const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
+  if (H5Pget_layout(creation.id()) != H5D_VIRTUAL) return;
+  visit_virtual_sources(
+      place_, handle_, creation, [&](const Array& source, const std::vector<size_t>& mappings) {
+        std::vector<Range> runs;
+        for (const size_t index : mappings) {
+          const Handle selection = place_.own(H5Pget_virtual_srcspace(creation.id(), index));
+          std::ranges::copy(selected_rows(place_, selection, source.shape()),
+                            std::back_inserter(runs));
+        }
+        visit(source, runs);
+      });
 }
 
 }  // namespace convoy::h5

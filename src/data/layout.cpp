@@ -42,6 +42,14 @@ void check_layout(const std::string& layout, const Shape& stored) {
                        "' has ", layout.size(), " axes"));
 }
 
+/// Of two shapes with channels last.
+bool has_same_proportions(const Shape& a, const Shape& b) {
+  for (size_t axis = 1; axis + 1 < a.size(); ++axis) {
+    if (checked_mul(a[axis], b[0]) != checked_mul(b[axis], a[0])) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 std::string evident_layout(const Shape& stored) {
@@ -55,10 +63,10 @@ std::string evident_layout(const Shape& stored) {
 }
 
 AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) {
-  if (layout == "nhwc" || layout == "nchw") {
-    if (stored.size() == 5) layout.insert(layout.find('h'), "d");
-    if (stored.size() == 3) layout = "nhw";
-  }
+  const bool is_short_form = layout == "nhwc" || layout == "nchw";
+  if (is_short_form && stored.size() == 5) layout.insert(layout.find('h'), "d");
+  layout_with_channels_ = contains(layout, "c") ? layout : layout + 'c';
+  if (is_short_form && stored.size() == 3) layout = "nhw";
   check_layout(layout, stored);
   size_t previous = 0;
   for (size_t i = 0; i < axes_.size(); ++i) {
@@ -69,6 +77,25 @@ AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) 
     is_plain_ = is_plain_ && axis >= previous && axes_[0] == 0;
     previous = axis;
   }
+}
+
+std::optional<AxisOrder> AxisOrder::order_of_maps(const Shape& stored) const {
+  const std::string positions = image_shape_.size() == 4 ? "dhw" : "hw";
+  const bool has_channels = stored.size() == positions.size() + 2;
+  if (!has_channels && stored.size() != positions.size() + 1) return std::nullopt;
+  const auto order_by = [&](std::string layout) {
+    if (!has_channels) std::erase(layout, 'c');
+    return AxisOrder(stored, layout);
+  };
+  for (const std::string& layout :
+       {layout_with_channels_, 'n' + positions + 'c', "nc" + positions}) {
+    AxisOrder order = order_by(layout);
+    if (stored[order.sample_axis()] == stored_[sample_axis()] &&
+        has_same_proportions(order.image_shape(), image_shape_)) {
+      return order;
+    }
+  }
+  return order_by(layout_with_channels_);
 }
 
 void AxisOrder::reorder(const std::byte* stored, int64_t rows, int64_t value_bytes,
@@ -85,6 +112,7 @@ void AxisOrder::reorder(const std::byte* stored, int64_t rows, int64_t value_byt
   if (value_bytes == 1) gather<1>(stored, extents, strides, images);
   if (value_bytes == 2) gather<2>(stored, extents, strides, images);
   if (value_bytes == 4) gather<4>(stored, extents, strides, images);
+  if (value_bytes == 8) gather<8>(stored, extents, strides, images);
 }
 
 }  // namespace convoy

@@ -13,7 +13,8 @@ namespace {
 
 constexpr int max_search_depth = 4;
 constexpr const char* how_to_name =
-    "name them with { file = ..., inputs = ..., labels = ... } in a job, or --inputs and --labels";
+    "name them with { file = ..., inputs = ..., labels = ... } in place of the file's name, or for"
+    " convert, inspect and new with --inputs and --labels";
 
 struct Candidate {
   std::string path;
@@ -254,16 +255,51 @@ std::string choose_split(const h5::File& file, const std::string& asked) {
                        "'; write FILE:SPLIT with one of its splits: ", join(names)));
 }
 
+void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& visit) {
+  constexpr int64_t items_per_read = 4096;
+  const auto visit_part = [&](const Tree& part) {
+    if (!part.is(Tree::Kind::list)) array.place().fail("it must hold strings or numbers");
+    for (const Tree& item : part.items()) visit(item);
+  };
+  const int64_t count = element_count(array.shape());
+  const bool is_over_limit = count > input_limit::hdf5_list_values ||
+                             count * array.storage().value_bytes > input_limit::hdf5_list_bytes;
+  // Reading it whole refuses one that is over a limit.
+  if (count <= items_per_read || is_over_limit) return visit_part(array.read_list());
+  const int64_t rows = array.shape()[0];
+  for (int64_t first = 0; first < rows; first += items_per_read) {
+    visit_part(array.read_list({first, std::min(first + items_per_read, rows)}));
+  }
+}
+
 std::vector<std::string> class_names(const h5::File& file) {
   if (file.kind_of("classes") != h5::Kind::array) return {};
-  const h5::Array classes = file.array("classes");
-  const Tree list = classes.read_list();
-  if (!list.is(Tree::Kind::list)) classes.place().fail("class names must be strings or numbers");
   std::vector<std::string> names;
-  for (const Tree& name : list.items()) {
+  visit_list(file.array("classes"), [&](const Tree& name) {
     names.push_back(name.is(Tree::Kind::text) ? name.text() : to_json(name));
-  }
+  });
   return names;
+}
+
+std::optional<RowsHash> stored_hash_of(const h5::Array& images) {
+  const Tree stored = images.attribute(content_hash_attribute);
+  if (!stored.is(Tree::Kind::text) || !images.is_sealed()) return std::nullopt;
+  return RowsHash::from_hex(stored.text());
+}
+
+Tree preprocessing_of(const h5::File& file) {
+  Tree recorded = file.attribute("preprocessing");
+  if (!recorded.is(Tree::Kind::text)) return recorded;
+  try {
+    return parse_json(recorded.text(), "preprocessing");
+  } catch (const InputError&) {
+    return recorded;  // Someone's own note is shown as it is.
+  }
+}
+
+Tree preprocessing_record(const h5::File& file) {
+  Tree record = preprocessing_of(file);
+  return record.is(Tree::Kind::table) ? record : Tree();
 }
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {

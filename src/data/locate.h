@@ -64,8 +64,21 @@ std::vector<std::string> images_outside_splits(const h5::File& file);
 /// `asked` if the file has it. Unasked, its only split, or else "train".
 std::string choose_split(const h5::File& file, const std::string& asked);
 
+/// Calls visit() for each item of h5::Array::read_list(). It reads a part at a time, since an item
+/// of a Tree takes some 150 bytes.
+void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& visit);
+
 /// Empty where the file names no classes.
 std::vector<std::string> class_names(const h5::File& file);
+
+/// The hash that `convert` stored, unless an HDF5 program has written to the file since.
+std::optional<RowsHash> stored_hash_of(const h5::Array& images);
+
+/// The root attribute `preprocessing`, parsed if it is JSON.
+Tree preprocessing_of(const h5::File& file);
+
+/// The same if it is a table, as `convert` writes it, and else null.
+Tree preprocessing_record(const h5::File& file);
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
 

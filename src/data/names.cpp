@@ -58,6 +58,13 @@ std::string split_named_in(std::string_view name) {
   return split.empty() ? "train" : split;
 }
 
+SplitRole role_of_split(std::string_view name) {
+  const std::string split = split_word_in(name);
+  if (split.empty()) return SplitRole::unknown;
+  if (split.starts_with("train")) return SplitRole::training;
+  return split.starts_with("test") ? SplitRole::test : SplitRole::validation;
+}
+
 bool is_label_name(std::string_view name) {
   const std::string split = split_word_in(name);
   const std::array<std::string, 9> spellings{"y",      'y' + split, split + 'y', "label",  "labels",

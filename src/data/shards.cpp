@@ -9,6 +9,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/replacing.h"
+#include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
 #include "locate.h"
 
@@ -84,8 +85,8 @@ Path shard_beside(const Path& main_file, const Path& name) {
 }
 
 /// Follows the file's own list of shards, where it has one.
-void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) {
-  const h5::File file = open_dataset_file(location.file);
+void add_shards(const h5::File& file, DatasetLocation location,
+                std::vector<DatasetLocation>& shards) {
   for (const std::string& split : splits_meant(file, location)) {
     location.split = split;
     if (!location.inputs.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
@@ -99,6 +100,13 @@ void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) 
       shards.emplace_back(location).file = shard_beside(location.file, shard_name(list, name));
     }
   }
+}
+
+void require_prepared_alike(const PreparedData& file, const PreparedData& first) {
+  const std::string difference = preprocessing_difference(file, first);
+  if (difference.empty()) return;
+  throw InputError(cat(difference, ", so they cannot be read as one dataset; convert them alike. A",
+                       " run that has trained on both must then start again, in a new --run-dir"));
 }
 
 void require_distinct(const std::vector<DatasetLocation>& shards) {
@@ -127,12 +135,17 @@ std::vector<Path> list_files(const Path& path) {
 std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts,
                                          const Path& copies) {
   std::vector<DatasetLocation> shards;
+  PreparedData first_prepared;
   for (const DatasetLocation& part : parts) {
     const size_t first = shards.size();
     for (const Path& file : list_files(part.file)) {
       DatasetLocation one = part;
       one.file = file;
-      add_shards(one, shards);
+      const h5::File opened = open_dataset_file(file);
+      const PreparedData prepared{file.filename(), preprocessing_record(opened)};
+      if (shards.empty()) first_prepared = prepared;
+      require_prepared_alike(prepared, first_prepared);
+      add_shards(opened, one, shards);
       if (!part.split.empty() || shards.back().split == shards[first].split) continue;
       throw InputError(cat(part.file, " takes in the split '", shards[first].split, "' of ",
                            shards[first].file, " and the split '", shards.back().split, "' of ",

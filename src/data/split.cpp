@@ -97,12 +97,6 @@ DType pixel_type_of(const h5::Array& images, const Packing& packing) {
   return images.holds(DType::u16) ? DType::u16 : DType::f32;
 }
 
-std::optional<RowsHash> stored_hash_of(const h5::Array& images) {
-  const Tree stored = images.attribute(content_hash_attribute);
-  if (!stored.is(Tree::Kind::text) || !images.is_sealed()) return std::nullopt;
-  return RowsHash::from_hex(stored.text());
-}
-
 }  // namespace
 
 Split::Split(const DatasetLocation& location)
@@ -137,14 +131,9 @@ Split::Split(const DatasetLocation& location)
   info_.reading_bytes = reading_bytes(images_, axes_.sample_axis()) + std::ssize(unordered_) +
                         std::ssize(arrays_.image_rows.list) * int64_t{sizeof(int64_t)};
   info_.decoding_bytes = decoding_bytes(images_);
-  extras_ = Extras::open(file_, arrays_, location, info_);
+  extras_ = Extras::open(file_, arrays_, location, axes_, info_);
   info_.refers_elsewhere =
       images_.storage().is_elsewhere || (extras_ && extras_->array().storage().is_elsewhere);
-  if (info_.extra_shape.size() > 1 && !axes_.keeps_positions()) {
-    images_.place().fail(
-        "masks or maps would not line up with images whose axes are turned; store both as"
-        " samples, then depth, height and width");
-  }
   if (!info_.has_labels) return;
   labels_ = std::make_unique<Labels>(file_.array(arrays_.labels), std::move(arrays_.label_rows),
                                      info_.rows, location.first_label);
@@ -158,7 +147,7 @@ void Split::require_written() const {
   const Range rows = arrays_.image_rows.reach(info_.rows);
   images_.require_written(rows, axes_.sample_axis());
   if (axes_.sample_axis() == 0 && rows.end == images_.shape()[0]) images_.require_written_end();
-  if (extras_) extras_->array().require_written(rows);
+  if (extras_) extras_->require_written(rows);
   if (labels_) labels_->require_written(info_.rows);
 }
 

@@ -15,6 +15,9 @@ class Split {
 
   const DatasetInfo& info() const { return info_; }
 
+  /// Every shard of a dataset has the same names, and many may be open at once.
+  void drop_class_names() { info_.classes = std::vector<std::string>(); }
+
   /// As in h5::Array, for the images and the extras.
   void stop_reading_ahead() const { images_.stop_reading_ahead(); }
   void drop_cached_pages() const {

@@ -80,16 +80,13 @@ PartSpec read_part(Section source, const Path& folder) {
   return spec;
 }
 
-/// "FILE[:SPLIT]" as a table. A colon in a folder's name or before ".h5" starts no split.
+/// "FILE[:SPLIT]" as a table.
 Tree table_of_location(const Tree& value) {
-  const std::string& text = value.text();
-  const size_t colon = text.rfind(':');
-  const bool has_split = colon != std::string::npos && text.find('/', colon) == std::string::npos &&
-                         !text.ends_with(".h5") && !text.ends_with(".hdf5");
+  const auto [file, split] = parse_location(value.text());
   Tree table = Tree::table();
   table.origin = value.origin;
-  table.set("file", has_split ? text.substr(0, colon) : text).origin = value.origin;
-  if (has_split) table.set("split", text.substr(colon + 1)).origin = value.origin;
+  table.set("file", file).origin = value.origin;
+  if (split) table.set("split", *split).origin = value.origin;
   return table;
 }
 
@@ -146,7 +143,22 @@ Tree read_stage(Section& data) {
   return data.raw("stage");
 }
 
+bool read_grey_to_rgb(Section& data, const TaskSpec& task) {
+  if (!data.flag("grey_to_rgb", false)) return false;
+  if (task.type == "classify" || task.type == "segment" || task.type == "regress") return true;
+  data.fail_at("grey_to_rgb", cat("the task \"", task.type, "\" makes images like its data, so it",
+                                  " takes no 'grey_to_rgb'; remove it"));
+}
+
 }  // namespace
+
+std::pair<std::string, std::optional<std::string>> parse_location(const std::string& text) {
+  const size_t colon = text.rfind(':');
+  const bool has_split = colon != std::string::npos && text.find('/', colon) == std::string::npos &&
+                         !text.ends_with(".h5") && !text.ends_with(".hdf5");
+  if (!has_split) return {text, std::nullopt};
+  return {text.substr(0, colon), text.substr(colon + 1)};
+}
 
 Path read_path(Section& section, std::string_view key, const Path& folder) {
   const Path written = expand_variables(section, key, section.text(key));
@@ -182,7 +194,7 @@ void read_normalising(Section& data, std::vector<double>& mean, std::vector<doub
 
 DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   data.allow({"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment",
-              "fold", "stage"});
+              "fold", "stage", "grey_to_rgb"});
   DataSpec spec{.train = read_source(data, "train", folder)};
   if (data.has("eval")) spec.eval = read_source(data, "eval", folder);
   if (data.has("test")) spec.test = read_source(data, "test", folder);
@@ -192,12 +204,13 @@ DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
   if (task.type == "language_model") {
-    for (const char* key : {"mean", "std", "augment"}) {
+    for (const char* key : {"mean", "std", "augment", "grey_to_rgb"}) {
       if (data.has(key)) data.fail_at(key, cat('\'', key, "' is for images, not text; remove it"));
     }
     return spec;
   }
   read_normalising(data, spec.mean, spec.std);
+  if (data.has("grey_to_rgb")) spec.grey_to_rgb = read_grey_to_rgb(data, task);
   spec.augment = read_augment(data.section("augment"));
   return spec;
 }

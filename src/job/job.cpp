@@ -22,9 +22,13 @@ auto parse_at(Section& section, std::string_view key, Parse parse) {
   }
 }
 
-int64_t default_micro_batch(int64_t batch) {
+/// The largest divisor of the batch up to 32. Where that is too small for the job's batch norm, it
+/// is the next larger divisor, which may be the whole batch.
+int64_t default_micro_batch(int64_t batch, const JobSpec& job) {
   int64_t size = std::min<int64_t>(batch, 32);
   while (batch % size != 0) --size;
+  if (size >= std::min(batch, least_batch_norm_samples) || !job.trains_batch_norm()) return size;
+  for (++size; batch % size != 0;) ++size;
   return size;
 }
 
@@ -39,22 +43,23 @@ void read_length(Section& train, TrainSpec& spec) {
   }
 }
 
-void read_batch(Section& train, TrainSpec& spec) {
+void read_batch(Section& train, const JobSpec& job, TrainSpec& spec) {
   spec.batch = train.integer("batch", {1, 1e7});
-  spec.micro_batch = train.integer("micro_batch", positive_count, default_micro_batch(spec.batch));
+  spec.micro_batch =
+      train.integer("micro_batch", positive_count, default_micro_batch(spec.batch, job));
   if (spec.batch % spec.micro_batch != 0) {
     train.fail_at("micro_batch",
                   cat("micro_batch = ", spec.micro_batch, " does not divide batch = ", spec.batch,
-                      "; use a divisor, such as ", default_micro_batch(spec.batch)));
+                      "; use a divisor, such as ", default_micro_batch(spec.batch, job)));
   }
 }
 
-/// Which metrics there are shows only once the model is built.
+/// Which metrics there are shows only once the model is built, and whether the default applies once
+/// the data is open. So the default is not written down here.
 void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
   const bool has_eval = job.data.eval.has_value();
-  if (has_eval || train.has("select_by")) {
-    spec.select_by = lowercase(train.text("select_by", default_selection_for(job.task)));
-  }
+  if (has_eval) spec.select_by = default_selection_for(job.task);
+  if (train.has("select_by")) spec.select_by = lowercase(train.text("select_by"));
   if (spec.select_by == "none") spec.select_by.clear();
   if (train.has("patience")) spec.patience = train.integer("patience", positive_count);
   if (!has_eval && (spec.patience > 0 || !spec.select_by.empty())) {
@@ -72,7 +77,7 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
                "patience"});
   TrainSpec spec;
   read_length(train, spec);
-  read_batch(train, spec);
+  read_batch(train, job, spec);
   spec.seed = train.integer("seed", {0, 9e18}, 0);
   const std::string precision = train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32");
   spec.tf32 = precision == "tf32";
@@ -88,7 +93,7 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   }
   spec.keep_checkpoints = train.integer("keep_checkpoints", positive_count, 3);
   if (train.has("eval_every")) spec.eval_every = train.integer("eval_every", positive_count);
-  spec.log_every = train.integer("log_every", positive_count, 100);
+  if (train.has("log_every")) spec.log_every = train.integer("log_every", positive_count);
   read_selection(train, job, spec);
   return spec;
 }
@@ -185,6 +190,16 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
 }
 
 }  // namespace
+
+bool JobSpec::trains_batch_norm() const {
+  const auto learns_statistics = [](const LayerSpec& layer) {
+    const Tree& frozen = layer.table.get("frozen");
+    return layer.type == "batch_norm" && !(frozen.is(Tree::Kind::boolean) && frozen.boolean());
+  };
+  return std::ranges::any_of(networks, [&](const NetworkSpec& network) {
+    return std::ranges::any_of(network.layers, learns_statistics);
+  });
+}
 
 DType storage_of(std::string_view precision) {
   if (precision == "bf16") return DType::bf16;

@@ -74,12 +74,9 @@ std::vector<OpPtr> distortions_of(Builder& builder, Section& augment, const Data
   return distortions;
 }
 
-}  // namespace
-
-ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
-  Section keys = Section(job.resolved, "top level").section("data");
-  const std::vector<double> mean = per_channel(keys, "mean", job.data.mean, data.image);
-  const std::vector<double> deviation = per_channel(keys, "std", job.data.std, data.image);
+/// The stored images, augmented and then normalised. `keys` is [data].
+ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& data, Section& keys,
+                      const std::vector<double>& mean, const std::vector<double>& deviation) {
   Section augment = keys.section("augment");
   const std::vector<OpPtr> distortions = distortions_of(builder, augment, data);
 
@@ -105,6 +102,21 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   for (const OpPtr& op : distortions) images = program.apply(op, {images, builder.slot_info()});
 
   return add_normalising(builder, images, mean, deviation);
+}
+
+}  // namespace
+
+ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
+  Section keys = Section(job.resolved, "top level").section("data");
+  const bool repeats_grey = job.data.grey_to_rgb && data.image.back() == 1;
+  Shape image = data.image;
+  if (repeats_grey) image.back() = 3;
+  const std::vector<double> mean = per_channel(keys, "mean", job.data.mean, image);
+  const std::vector<double> deviation = per_channel(keys, "std", job.data.std, image);
+  if (!repeats_grey) return add_augmented(builder, job, data, keys, mean, deviation);
+  const ValueId grey = add_augmented(builder, job, data, keys, {0}, {1});
+  return add_normalising(builder, builder.apply(ops::concat(), {grey, grey, grey}), mean,
+                         deviation);
 }
 
 ValueId add_extra(Builder& builder, const JobSpec& job, const DataShape& data) {

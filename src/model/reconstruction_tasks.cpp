@@ -28,7 +28,7 @@ void refuse_moving_images(JobSpec& job, const Shape& stored, const Shape& fed) {
   refuse_if(spec.crop_padding > 0, "crop_padding");
   refuse_if(spec.flip, "flip");
   for (const char* key : {"rotation", "resized_crop"}) refuse_if(augment.has(key), key);
-  refuse_if(!std::equal(stored.begin(), stored.end(), fed.begin() + 1), "crop");
+  refuse_if(!std::equal(stored.begin(), stored.end() - 1, fed.begin() + 1), "crop");
 }
 
 /// A normal distribution for each latent.

@@ -7,8 +7,6 @@
 namespace convoy {
 namespace {
 
-constexpr int64_t most_default_bytes = int64_t{1} << 30;
-
 /// The default cache for data of which an epoch would fetch each chunk several times. It is taken
 /// only for data that is large enough for that to cost time.
 constexpr int64_t most_chunk_saving_bytes = int64_t{4} << 30;
@@ -19,10 +17,6 @@ constexpr int64_t least_efficient_chunk_bytes = 256;
 
 /// Any way of reading less than this is quick.
 constexpr int64_t least_slow_bytes = 1 << 20;
-
-bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int ranks) {
-  return ceil_div(dataset.info().bytes(), ranks) > budget.allowed_bytes;
-}
 
 /// How many times an epoch fetches each chunk without a cache of rows, roughly. 1 where the
 /// dataset's own buffers prevent more.
@@ -54,7 +48,7 @@ CacheUse best_cache_use(const TrainingData& data, int ranks, int64_t cached_rows
 int64_t default_data_memory(const TrainingData& data, int ranks, int64_t least_bytes) {
   const DatasetInfo& train = data.train->info();
   if (train.bytes() < least_chunk_saving_bytes || fetches_per_chunk(data, ranks) == 1) {
-    return std::max(std::min(ceil_div(train.bytes(), ranks), most_default_bytes), least_bytes);
+    return std::max(std::min(ceil_div(train.bytes(), ranks), most_default_data_bytes), least_bytes);
   }
   const int64_t share =
       checked_mul(ceil_div(train.rows, ranks), Loader::bytes_per_cached_row(data.order));
@@ -82,6 +76,10 @@ DataBudget budget_for(const TrainingData& data, int ranks) {
   budget.cache_bytes = budget.cached_rows * each;
   budget.cache_use = best_cache_use(data, ranks, budget.cached_rows);
   return budget;
+}
+
+bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int ranks) {
+  return ceil_div(dataset.info().bytes(), ranks) > budget.allowed_bytes;
 }
 
 Loader start_loader(const Rank& rank, const TrainingData& data, Range steps) {

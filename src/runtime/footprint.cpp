@@ -132,6 +132,22 @@ int64_t total_of(const MemoryParts& parts) {
   return total;
 }
 
+int64_t class_name_bytes(const Graph& graph, const TrainingData& data) {
+  // Upper bounds on what was measured with 10,000 to 1,000,000 names, of 8 to 2,000 bytes.
+  constexpr int64_t copies_of_record = 9;
+  constexpr int64_t bytes_per_name_in_trees = 160;
+  constexpr int64_t bytes_per_string = 48;
+  int64_t bytes = copies_of_record * std::ssize(graph.inputs) +
+                  std::ssize(data.train->info().classes) * bytes_per_name_in_trees;
+  for (const Dataset* dataset : {data.train, data.eval, data.test}) {
+    if (dataset == nullptr) continue;
+    for (const std::string& name : dataset->info().classes) {
+      bytes += std::ssize(name) + bytes_per_string;
+    }
+  }
+  return bytes;
+}
+
 int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange) {
   if (ranks == 1 || stages_exchange) return 0;
   return ranks_on_node > 1 && ranks_on_node < ranks ? 2 : 1;
@@ -175,6 +191,8 @@ Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
                             options.ranks));
   add(footprint.host, "sample grids", grid_host_bytes(graph, data.order.row_bytes));
   add(footprint.host, "checkpointing", checkpointing_bytes(graph));
+  // The reserve covers a few.
+  if (options.class_name_bytes > mib) add(footprint.host, "class names", options.class_name_bytes);
   if (options.cpu) {
     add_cpu_engine(footprint, plan, *options.cpu, threads);
   } else {
@@ -188,6 +206,7 @@ Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
 
 int64_t checkpoint_bytes(const Graph& graph) {
   int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
+  bytes += std::ssize(graph.inputs);
   for (const Variable& variable : graph.variables) {
     if (!variable.is_saved()) continue;
     const int64_t arrays = 1 + std::ssize(variable.state_names());

@@ -2,7 +2,8 @@
 
 from support import checkpoint_steps, read_metrics, sets, wait_for
 
-ENDLESS = ["train.steps=1000000", "optimizer.schedule_steps=50"]
+SETTINGS = ["optimizer.schedule_steps=50", "train.select_by=accuracy"]
+ENDLESS = ["train.steps=1000000", *SETTINGS]
 QUIET = ["sh", "-c", 'exec "$@" 2>>stderr.txt', "sh"]  # A full pipe would stop the run.
 
 
@@ -31,7 +32,7 @@ def finish_endless(convoy, process):
 
 def ends_like_an_unbroken_run(convoy, job, *settings, **options):
     run = convoy.folder / "run"
-    length = [f"train.steps={max([0, *checkpoint_steps(run)]) + 5}", "optimizer.schedule_steps=50"]
+    length = [f"train.steps={max([0, *checkpoint_steps(run)]) + 5}", *SETTINGS]
     resumed = convoy.train(job, "run", *length, *settings, ranks=3, **options)
     unbroken = convoy.train(job, "unbroken", *length, *settings, **options)
     assert read_metrics(run) == read_metrics(convoy.folder / "unbroken")

@@ -77,7 +77,8 @@ def test_threads_default_to_the_ranks_share_of_its_cores(convoy, job):
     first, second = two_cores()
 
     def first_lines(cores, **options):
-        result = convoy("bench", job, "--steps", 1, prefix=["taskset", "-c", cores], **options)
+        flags = ["--steps", 1, "--set", "train.micro_batch=8"]
+        result = convoy("bench", job, *flags, prefix=["taskset", "-c", cores], **options)
         return result.stderr.splitlines()
 
     lines = first_lines(f"{first},{second}")

@@ -167,7 +167,7 @@ def test_volumes_get_the_recorded_spacing_and_window(convoy, job, tmp_path):
     assert np.array_equal(*(arrays(tmp_path / name)["logits"] for name in ("files.h5", "rows.h5")))
 
     convoy("convert", "scans", "-o", "other.h5", "--size", 8, "--spacing", 2, "--window=0:400")
-    assert "--spacing 2 --window=-500:400" in convoy("predict", "run", "other.h5").stderr
+    assert "--spacing 2 --window=-500:400" in convoy.refusal("predict", "run", "other.h5")
     result = convoy("predict", "run", save(tmp_path / "flat.png"), status=2)
     assert "but the model takes 8x8x8x1 float32" in result.stderr
 

@@ -96,7 +96,7 @@ def test_a_run_folder_stands_for_its_best_checkpoint_at_the_first_start(convoy, 
     assert recorded["train"]["init"] == str(tmp_path / "base/checkpoints/step-2.h5")
     wanted = convoy.train(job, "whole", *INIT, *settings, "train.steps=4")["weights_hash"]
 
-    assert convoy.train(job, "base", "train.steps=20")["best"]["step"] > 2
+    assert convoy.train(job, "base", "train.steps=20", "train.select_by=loss")["best"]["step"] > 2
     resumed = convoy.train(job, "tuned", *settings, "train.init=base", "train.steps=4")
     assert resumed["weights_hash"] == wanted
 

@@ -37,9 +37,10 @@ struct Projection {
 };
 
 /// For each number that divides the slots, with ranks like those of `layout`. A step that was
-/// measured on `layout` scales the modelled compute; 0 stands for none.
+/// measured on `layout` scales the modelled compute; 0 stands for none. `read_step` is how long one
+/// node would take to read a step's rows.
 std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
-                                      const Rates& rates, double measured_step);
+                                      const Rates& rates, double measured_step, double read_step);
 
 /// `measured`, with what it lacks taken from `modelled`.
 Timings complete_timings(const Timings& measured, const Timings& modelled);

@@ -32,6 +32,9 @@ std::vector<std::string> read_names(const DatasetLocation& location);
 /// What `convert` recorded that it did; null in other files.
 Tree read_preprocessing(const Path& file);
 
+/// Whether an array `labels` lies beside the images, and is not the one that the location names.
+bool has_other_labels(const DatasetLocation& location);
+
 /// `mean` and `std`, with a value for each channel, of some thousand rows spread over the dataset.
 Tree estimate_statistics(Dataset& dataset);
 

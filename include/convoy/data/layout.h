@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "convoy/base/shape.h"
@@ -33,11 +34,17 @@ class AxisOrder {
     return axes_[0] == 0 && (is_flat || axes_[1] < axes_[2]) && axes_[2] < axes_[3];
   }
 
+  /// The order of masks or maps that go with these images, with or without a channel axis. It is
+  /// the images' own, unless only another one gives them the images' proportions. Nothing for an
+  /// array that has no positions.
+  std::optional<AxisOrder> order_of_maps(const Shape& stored) const;
+
   /// `stored` holds `rows` rows in the stored order of axes.
   void reorder(const std::byte* stored, int64_t rows, int64_t value_bytes, std::byte* images) const;
 
  private:
   Shape stored_;
+  std::string layout_with_channels_;
   std::array<size_t, 5>
       axes_{};  // The stored axis of n, d, h, w and c; npos for one that is absent.
   Shape image_shape_;

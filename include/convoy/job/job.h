@@ -22,6 +22,10 @@ struct PartSpec {
   int64_t first_label = 0;
 };
 
+/// The file and the split of "FILE[:SPLIT]". A colon in a folder's name or before ".h5" starts no
+/// split.
+std::pair<std::string, std::optional<std::string>> parse_location(const std::string& text);
+
 struct SourceSpec {
   std::vector<PartSpec> parts;  ///< Their rows follow each other. None for synthetic data.
 
@@ -38,6 +42,7 @@ struct DataSpec {
   std::optional<SourceSpec> test;
   std::vector<double> mean;  ///< One value, or one per channel.
   std::vector<double> std;
+  bool grey_to_rgb = false;  ///< Grey images are repeated in three channels, and then normalised.
   bool shuffle = true;
   int64_t shuffle_window_bytes = 0;
   AugmentSpec augment;
@@ -106,6 +111,9 @@ struct Classifier {
 /// For a precision as job files name it.
 DType storage_of(std::string_view precision);
 
+/// Batch norm normalises within a micro-batch, and learns badly from fewer samples than these.
+constexpr int64_t least_batch_norm_samples = 8;
+
 struct TrainSpec {
   int64_t epochs = 0;  ///< One of these two is 0.
   int64_t steps = 0;
@@ -120,9 +128,9 @@ struct TrainSpec {
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 0;
   int64_t eval_every = 0;  ///< In steps; 0: after each epoch.
-  int64_t log_every = 0;
-  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
-  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
+  int64_t log_every = 0;   ///< In steps; 0: by the run's length, once that is known.
+  std::string select_by;   ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;    ///< In evaluations; 0: never stop early.
 
   int64_t slots() const { return batch / micro_batch; }
 };
@@ -150,6 +158,9 @@ struct JobSpec {
   ResourceSpec resources;
 
   Tree resolved;  ///< The file with defaults and overrides, less the layers.
+
+  /// Whether a network has a batch norm that is not frozen.
+  bool trains_batch_norm() const;
 
   /// Makes the schedule span `steps`, unless the job says otherwise.
   void fix_schedule_steps(int64_t steps);

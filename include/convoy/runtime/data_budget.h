@@ -5,6 +5,9 @@
 
 namespace convoy {
 
+/// The most that a rank holds of the data by default, unless its chunks call for more.
+constexpr int64_t most_default_data_bytes = int64_t{1} << 30;
+
 /// The largest rank's.
 struct DataBudget {
   int64_t least_bytes = 0;     ///< For windows, prefetched batches and HDF5's buffers.
@@ -16,6 +19,9 @@ struct DataBudget {
 };
 
 DataBudget budget_for(const TrainingData& data, int ranks);
+
+/// Whether the ranks together could not hold it. It is then read from disk each time.
+bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int ranks);
 
 /// A rank's loader, within its budget. From now on the datasets drop from the page cache what they
 /// will not find there again.

@@ -42,7 +42,12 @@ struct FootprintOptions {
   bool stages_exchange = false;    ///< Gradients pass between GPUs through host memory.
   Savings savings;
   bool is_first_ranks = false;  ///< In place of the largest's, which takes longer to find.
+  int64_t class_name_bytes = 0;
 };
+
+/// For the datasets' class names and the graph's record of them, with the copies that saving,
+/// resuming and evaluating make.
+int64_t class_name_bytes(const Graph& graph, const TrainingData& data);
 
 /// NCCL has one for all ranks, and where they span nodes a second for those of a node.
 int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange);

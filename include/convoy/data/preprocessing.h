@@ -1,0 +1,17 @@
+// Comparing what `convert` recorded that it did to two datasets.
+#pragma once
+
+#include "convoy/base/tree.h"
+
+namespace convoy {
+
+struct PreparedData {
+  std::string name;  ///< For messages.
+  Tree record;       ///< Null for a file that `convert` did not write.
+};
+
+/// How the two differ in a step that changes what a network sees, as in "a.h5 was made with
+/// --z-score, but b.h5 without --z-score". Empty where they do not.
+std::string preprocessing_difference(const PreparedData& a, const PreparedData& b);
+
+}  // namespace convoy

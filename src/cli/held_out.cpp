@@ -1,0 +1,88 @@
+#include "held_out.h"
+
+#include "convoy/base/log.h"
+#include "convoy/data/row_set.h"
+#include "sources.h"
+
+namespace convoy::cli {
+namespace {
+
+/// Nothing for synthetic data.
+std::optional<RowSet> row_set_of(const SourceSpec& source) {
+  if (source.parts.empty()) return std::nullopt;
+  std::vector<DatasetLocation> parts;
+  parts.reserve(source.parts.size());
+  for (const PartSpec& part : source.parts) parts.push_back(location_of(part));
+  return at_origin(source, [&] { return RowSet(parts); });
+}
+
+std::optional<RowSet> held_out_rows(const std::optional<SourceSpec>& source) {
+  if (!source) return std::nullopt;
+  at_origin(*source, [&] { require_chosen_splits(*source); });
+  return row_set_of(*source);
+}
+
+std::string describe_overlap(const RowSet::Overlap& overlap, const char* own, const char* other) {
+  if (overlap.own == overlap.other) {
+    return cat(overlap.own, " is in both '", own, "' and '", other, '\'');
+  }
+  return cat(overlap.own, " in '", own, "' shares rows with ", overlap.other, " in '", other, '\'');
+}
+
+void require_untrained(const char* key, const SourceSpec& source, const RowSet& rows,
+                       const RowSet& train) {
+  const std::optional<RowSet::Overlap> overlap = rows.overlap_with(train);
+  if (!overlap) return;
+  throw InputError(cat(source.origin, ": ", describe_overlap(*overlap, key, "train"),
+                       ", so its score would come from training data; take those rows out of",
+                       " 'train'. A run that has already trained on them goes on once '", key,
+                       "' names other data, or is removed"));
+}
+
+/// Whether two sources are one and the same split, which nobody writes by accident.
+bool is_same_split(const SourceSpec& a, const RowSet& a_rows, const SourceSpec& b,
+                   const RowSet& b_rows) {
+  return a.parts.size() == 1 && b.parts.size() == 1 && a_rows.has_same_rows_as(b_rows);
+}
+
+/// Returns whether `eval` is named as test data.
+bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<RowSet>& eval,
+                      const std::optional<RowSet>& test) {
+  const DataSpec& data = job.data;
+  Section train = Section(job.resolved, "top level").section("train");
+  std::string& metric = job.train.select_by;
+  const std::optional<RowSet::Overlap> overlap =
+      eval && test ? eval->overlap_with(*test) : std::nullopt;
+  // A job with test data of its own may validate on any other rows, whatever they are called.
+  const bool is_named_test = eval && !eval->test_split().empty() && (!data.test || overlap);
+  const bool is_asked_for = train.has("select_by") || job.train.patience > 0 ||
+                            recorded.get("train").text_or("select_by", "") == metric;
+  if (is_named_test && !is_asked_for) metric.clear();
+  train.text("select_by", metric.empty() ? "none" : metric);
+  if (metric.empty() || !(overlap || is_named_test)) return is_named_test;
+  if (overlap && !is_same_split(data.eval.value(), eval.value(), data.test.value(), test.value())) {
+    train.fail_at("select_by",
+                  cat(describe_overlap(*overlap, "eval", "test"), ", so test data would choose the",
+                      " best checkpoint; keep the two apart, or set select_by = \"none\""));
+  }
+  log_warning(cat("the job chooses its best checkpoint on ",
+                  overlap ? overlap->own : eval.value().test_split(),
+                  ", so a score on that is no test score; give 'eval' a split of its own"));
+  return is_named_test;
+}
+
+}  // namespace
+
+bool check_held_out(JobSpec& job, const Tree& recorded) {
+  const DataSpec& data = job.data;
+  const std::optional<RowSet> eval = held_out_rows(data.eval);
+  const std::optional<RowSet> test = held_out_rows(data.test);
+  const std::optional<RowSet> train = eval || test ? row_set_of(data.train) : std::nullopt;
+  if (train && eval && data.eval && !is_same_split(*data.eval, *eval, data.train, *train)) {
+    require_untrained("eval", *data.eval, *eval, *train);
+  }
+  if (train && test && data.test) require_untrained("test", *data.test, *test, *train);
+  return data.eval && settle_selection(job, recorded, eval, test);
+}
+
+}  // namespace convoy::cli

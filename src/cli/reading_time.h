@@ -1,0 +1,20 @@
+// How long a job's data takes to read and to stage.
+#pragma once
+
+#include "convoy/runtime/data_budget.h"
+#include "workload.h"
+
+namespace convoy::cli {
+
+/// In seconds, at a disk's rate for each node.
+struct ReadingTime {
+  double step = 0;         ///< For the rows of an average step that are not in the ranks' caches.
+  double eval_sample = 0;  ///< 0 where the held-out data is small enough to stay in the page cache.
+  double staging = 0;      ///< At the start of each job.
+};
+
+/// For `steps` steps from a cold start.
+ReadingTime reading_time(const Workload& workload, const DataBudget& budget, int64_t steps,
+                         const Layout& layout, const Rates& rates);
+
+}  // namespace convoy::cli
