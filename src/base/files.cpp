@@ -97,6 +97,13 @@ void throw_if_outage(const std::string& what, int error) {
                   " move it away"));
 }
 
+bool is_present(const std::string& path) {
+  std::error_code error;
+  const bool exists = std::filesystem::exists(path, error);
+  throw_if_outage(path, error.value());
+  return exists;
+}
+
 void fail_to_read(const std::string& what, const std::string& cause) {
   for (const int error : outage_errors) {
     if (cause == std::strerror(error)) throw_if_outage(what, error);
@@ -235,10 +242,7 @@ void remove_abandoned_files(const Path& folder,
 }
 
 Tree read_json_file(const Path& path) {
-  std::error_code error;
-  if (std::filesystem::exists(path, error)) return parse_json(read_file(path), path);
-  throw_if_outage(path, error.value());
-  return Tree::table();
+  return is_present(path) ? parse_json(read_file(path), path) : Tree::table();
 }
 
 void write_json_file(const Path& path, const Tree& content) {

@@ -221,6 +221,17 @@ std::vector<float> grey_levels(std::span<const float> values, bool has_white) {
   return levels;
 }
 
+/// A PNG shows a map from 0 to 1. One that merely overshoots is clipped, but one in other units
+/// would come out blank.
+void require_map_in_range(std::span<const float> values) {
+  constexpr float overshoot = 0.5;
+  const auto [lowest, highest] = std::ranges::minmax(values);
+  if (lowest >= -overshoot && highest <= 1 + overshoot) return;
+  throw InputError(cat("a PNG shows values from 0 to 1, but a predicted map runs from ",
+                       format_fixed(lowest, 2), " to ", format_fixed(highest, 2),
+                       "; end -o in .h5"));
+}
+
 class PictureWriter final : public AnswerWriter {
  public:
   PictureWriter(const Answers& all, const Path& folder)
@@ -248,6 +259,7 @@ class PictureWriter final : public AnswerWriter {
       for (const int32_t label : form_.classes_in(answer.values))
         picture.values.push_back(static_cast<float>(label));
     } else {
+      if (form_.kind == AnswerKind::map) require_map_in_range(answer.values);
       picture.channels = form_.shape[2];
       picture.values = grey_levels(answer.values, form_.has_white || form_.kind == AnswerKind::map);
     }

@@ -5,7 +5,7 @@
 #include <set>
 #include <utility>
 
-#include "convoy/convert/image_files.h"
+#include "convoy/data/preprocessing.h"
 #include "convoy/runtime/import.h"
 #include "resume.h"
 #include "trained.h"
@@ -66,18 +66,16 @@ void compare_normalising(const Tree& recorded, const JobSpec& job, Words& found)
   }
 }
 
-/// Only what changes the pixels' values counts. Fine-tuning at another size is common.
+/// Only what changes the pixels' values counts. Fine-tuning at another resolution is common.
 void compare_conversion(const ModelInputs& before, const ModelInputs& now, Words& found) {
-  if (before.preprocessing.is(Tree::Kind::null) || now.preprocessing.is(Tree::Kind::null)) return;
-  for (const char* key : {"window", "z_score"}) {
-    const auto show = [&](const ModelInputs& inputs) {
-      return inputs.preprocessing.has(key) ? to_json(inputs.preprocessing.at(key)) : "unset";
-    };
-    if (show(before) == show(now)) continue;
-    found.push_back(cat("the conversion's ", key, " was ", show(before), " and is now ", show(now),
-                        "; convert the data with ",
-                        conversion_flags(before.like, before.preprocessing)));
-  }
+  const auto steps_on_values = [](Tree record) {
+    for (const char* key : {"spacing", "fit"}) record.erase(key);
+    return record;
+  };
+  const std::string difference =
+      preprocessing_difference({"the weights' data", steps_on_values(before.preprocessing)},
+                               {"data.train", steps_on_values(now.preprocessing)});
+  if (!difference.empty()) found.push_back(difference + "; convert it the same way");
 }
 
 /// A job that evaluates on its own training data makes no claim to hold any out.

@@ -100,10 +100,7 @@ std::vector<SweepPoint> JobArguments::points() const {
 std::string JobArguments::recorded_job(const SweepPoint& point) const {
   const RunFolder folder(folder_of(point));
   const Path file = folder.path() / "job.toml";
-  std::error_code unreadable;  // `plan` needs no folder, and `train` says what is wrong with it.
-  const bool has_run = std::filesystem::exists(file, unreadable) && folder.newest_step() > 0;
-  throw_if_outage(file, unreadable.value());
-  return has_run ? read_file(file) : "";
+  return is_present(file) && folder.newest_step() > 0 ? read_file(file) : "";
 }
 
 JobSpec JobArguments::load(const SweepPoint& point, const std::string& recorded) const {

@@ -19,19 +19,42 @@ bool has_begun(const RunFolder& folder) {
          (folder.newest_step() > 0 || RunLock::find_holder(folder.path()));
 }
 
-/// Those of a point's values that can change its rows. Points that agree in them have one dataset.
-std::string data_choices_of(const SweepPoint& point, const TaskSpec& task) {
-  Words prefixes{"data.train",       "data.eval",           "data.fold",     "task.type",
-                 "task.multi_label", "task.conditional",    "task.captions", "task.ignore_index",
-                 "task.carry_state", "task.sequence_length"};
-  if (task.type == "language_model") prefixes.emplace_back("train.batch");
+/// The point's values for the keys that start with one of the `prefixes`, in any order.
+std::set<std::string> choices_of(const SweepPoint& point, const Words& prefixes) {
   std::set<std::string> choices;
   for (const std::string& key : point.values.keys()) {
     const auto starts_key = [&](const std::string& prefix) { return key.starts_with(prefix); };
     if (std::ranges::any_of(prefixes, starts_key))
       choices.insert(cat(key, '=', to_json(point.values.at(key))));
   }
-  return join({choices.begin(), choices.end()});
+  return choices;
+}
+
+/// Points that agree in these have the same rows.
+std::set<std::string> data_choices_of(const SweepPoint& point, const TaskSpec& task) {
+  Words prefixes{"data.train",       "data.eval",           "data.fold",     "task.type",
+                 "task.multi_label", "task.conditional",    "task.captions", "task.ignore_index",
+                 "task.carry_state", "task.sequence_length"};
+  if (task.type == "language_model") prefixes.emplace_back("train.batch");
+  return choices_of(point, prefixes);
+}
+
+/// Points that agree in these and in their data have the same layers, but for a default `tile`.
+std::set<std::string> network_choices_of(const SweepPoint& point) {
+  return choices_of(point, {"networks.", "blocks."});
+}
+
+Tree recorded_job_in(const RunFolder& folder) {
+  const Path file = folder.path() / "job.toml";
+  return parse_toml(read_file(file), file);
+}
+
+Words differences_in_networks(const RunFolder& folder, const JobSpec& job) {
+  Words found = differences_from_record(recorded_job_in(folder), job);
+  std::erase_if(found, [](const std::string& line) {
+    return !line.starts_with("networks.") || contains(line, ".tile was ");
+  });
+  return found;
 }
 
 Tree fingerprints_of(const TrainingData& data, const std::string& train) {
@@ -70,8 +93,7 @@ void require_none(const Words& differences, const RunFolder& point) {
 /// Builds the job that the file now gives for the point, as a resume of the point would.
 Words differences_in_point(const JobArguments& source, const SweepPoint& point,
                            const RunFolder& folder) {
-  const Path file = folder.path() / "job.toml";
-  const Tree recorded = parse_toml(read_file(file), file);
+  const Tree recorded = recorded_job_in(folder);
   try {
     JobSpec job = source.load(point);
     choose_init_checkpoint(job, recorded);
@@ -96,7 +118,7 @@ void require_same_sweep(const JobArguments& source, const Path& root, const std:
   if (listed.empty()) return;
   const TaskSpec task = source.load(source.points()[0]).task;
   // Each point was compared when it began, so one stands for all that have its data.
-  std::set<std::string> compared;
+  std::set<std::set<std::string>> compared;
   for (const SweepPoint& point : read_sweep(root)) {
     const RunFolder folder(root / point.name);
     if (point.name == except || !has_begun(folder)) continue;
@@ -105,7 +127,8 @@ void require_same_sweep(const JobArguments& source, const Path& root, const std:
   }
 }
 
-Tree require_data_of_sweep(const Workload& workload, const std::string& train, const Path& folder) {
+Tree require_like_other_points(const Workload& workload, const std::string& train,
+                               const Path& folder) {
   const Path whole = std::filesystem::canonical(folder);
   const std::vector<SweepPoint> points = read_sweep(whole.parent_path());
   const auto own = std::ranges::find(points, whole.filename().string(), &SweepPoint::name);
@@ -119,6 +142,8 @@ Tree require_data_of_sweep(const Workload& workload, const std::string& train, c
       continue;
     }
     require_none(differences_in_data(other, fingerprints), other);
+    if (network_choices_of(point) != network_choices_of(*own)) continue;
+    require_none(differences_in_networks(other, workload.job()), other);
     break;  // It was compared with the rest when it began.
   }
   return fingerprints;

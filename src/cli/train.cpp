@@ -182,7 +182,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);
-    const Tree fingerprints = require_data_of_sweep(workload, options.data, folder.path());
+    const Tree fingerprints = require_like_other_points(workload, options.data, folder.path());
     if (fingerprints.has("train")) facts.set("fingerprints", fingerprints);
   }
   wait_for_all_ranks(*launch.ranks);

@@ -69,13 +69,22 @@ ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
   return inputs;
 }
 
+/// A model goes on reading image files as it did when its run began.
+std::string record_of(ModelInputs inputs, const std::optional<CheckpointHeader>& resumed) {
+  if (resumed && !resumed->inputs.empty()) {
+    inputs.legacy_decoding =
+        ModelInputs::from_text(resumed->inputs, "the checkpoint").legacy_decoding;
+  }
+  return inputs.to_text();
+}
+
 }  // namespace
 
 Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
     : job_(std::move(job)) {
   open_data({});
   evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
-  std::string inputs = checked_inputs(job_.data, data_).to_text();
+  std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
   steps_ = count_steps(job_, data_);
   fix_log_interval(job_, steps_);
   if (resumed) {

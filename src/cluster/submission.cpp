@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/outage.h"
 #include "convoy/cluster/site.h"
 
 namespace convoy {
@@ -24,6 +25,11 @@ std::vector<Tree> records_in(const Path& folder) {
     if (file.extension() == ".json") records.push_back(read_json_file(file));
   }
   return records;
+}
+
+/// Empty if it has not been written.
+std::string read_note(const Path& file) {
+  return is_present(file) ? read_file(file) : "";
 }
 
 /// 0 where there is none.
@@ -215,8 +221,7 @@ std::optional<Closure> Submission::closure(const std::string& point) const {
 
 void Submission::close(const std::string& point, const std::string& state,
                        const std::string& reason, const std::string& during) const {
-  const std::string job =
-      during.empty() ? read_if_present(folder_ / "current-job") : job_number(during);
+  const std::string job = during.empty() ? read_note(folder_ / "current-job") : job_number(during);
   write_json_file(point_folder(point) / "closed.json",
                   Tree::table({{"state", state}, {"reason", reason}, {"job", job}}));
 }
@@ -231,7 +236,7 @@ Words Submission::open_points(const std::string& during) const {
 }
 
 std::string Submission::submit_failure() const {
-  return read_if_present(folder_ / "submit-failure");
+  return read_note(folder_ / "submit-failure");
 }
 
 void Submission::note_submit_failure(const std::string& message) const {

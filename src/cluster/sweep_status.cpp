@@ -4,6 +4,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/base/outage.h"
 #include "convoy/cluster/status.h"
 #include "convoy/run/folder.h"
 #include "standing.h"
@@ -99,8 +100,7 @@ std::string state_of_all(const Tree& counts) {
 }  // namespace
 
 bool is_sweep_folder(const Path& folder) {
-  std::error_code absent;
-  return std::filesystem::exists(folder / sweep_file, absent);
+  return is_present(folder / sweep_file);
 }
 
 std::vector<SweepPoint> read_sweep(const Path& root) {

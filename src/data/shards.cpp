@@ -8,6 +8,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/outage.h"
 #include "convoy/base/replacing.h"
 #include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
@@ -15,11 +16,6 @@
 
 namespace convoy {
 namespace {
-
-bool is_present(const Path& path) {
-  std::error_code unreachable;
-  return std::filesystem::exists(path, unreachable);
-}
 
 bool is_glob(const Path& path) {
   return path.string().find_first_of("*?[") != std::string::npos && !is_present(path);

@@ -12,6 +12,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
+#include "convoy/base/outage.h"
 #include "convoy/base/units.h"
 
 namespace convoy {
@@ -43,7 +44,9 @@ void copy_uncached(const Path& from, const Path& to) {
 void require_room(const Path& folder, int64_t bytes) {
   struct statfs disk {};
   if (statfs(folder.c_str(), &disk) != 0) {
-    throw InputError(cat("cannot stage the data in ", folder, ": ", std::strerror(errno)));
+    const int error = errno;
+    throw_if_outage(folder, error);
+    throw InputError(cat("cannot stage the data in ", folder, ": ", std::strerror(error)));
   }
   constexpr const char* fix = "; set data.stage to a folder on the node's disk, or to false";
   if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {

@@ -89,7 +89,8 @@ def make_project(convoy):
     make_runs(convoy)
     losses = {}
     for precision in ("fp32", "fp16", "int8"):
-        convoy("export", "runs/tiny", "-o", f"{precision}.safetensors", "--precision", precision)
+        flags = ["--precision", precision, "--checkpoint", "last"]
+        convoy("export", "runs/tiny", "-o", f"{precision}.safetensors", *flags)
         losses[precision] = convoy.json("eval", f"{precision}.safetensors")["loss"]
     convoy.train("tiny.toml", "../unbroken")
     expected = {"losses": losses, "metrics": read_metrics(convoy.folder / "../unbroken")}

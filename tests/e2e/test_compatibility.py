@@ -57,6 +57,8 @@ def test_a_paused_run_resumes(convoy, expected, tmp_path, job, on_device):
     )
     assert read_metrics(tmp_path / "runs/tiny")[: len(earlier)] == earlier
     assert read_metrics(tmp_path / "runs/tiny") == close_to(expected["metrics"])
+    with h5py.File(tmp_path / "runs/tiny/checkpoints/step-8.h5") as file:
+        assert json.loads(file.attrs["inputs"])["legacy_decoding"]
 
 
 @pytest.mark.usefixtures("expected")

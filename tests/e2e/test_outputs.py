@@ -11,6 +11,7 @@ networks.model.layers = [{ type = "flatten" }, { type = "dense", units = 5, name
 optimizer.type = "sgd"
 train = { steps = 1, batch = 2 }
 """
+ONE_CONVOLUTION = 'networks.model.layers=[{ type = "conv", channels = 1, kernel = 1 }]'
 
 
 @pytest.fixture(scope="module")
@@ -20,10 +21,7 @@ def runs(tmp_path_factory):
     (folder / "job.toml").write_text(JOB)
     convoy = Convoy(folder)
     convoy.train("job.toml", "classifier")
-    settings = [
-        "task.type=autoencoder",
-        'networks.model.layers=[{type="conv",channels=1,kernel=1}]',
-    ]
+    settings = ["task.type=autoencoder", ONE_CONVOLUTION]
     convoy.train("job.toml", "images", *settings)
     convoy.train("job.toml", "volumes", *settings, "data.train.synthetic=[3, 2, 2, 1]")
     write_arrays(folder / "images.h5", test={"images": np.zeros((2, 2, 2, 1), np.uint8)})
@@ -51,6 +49,15 @@ def test_a_name_of_another_format_is_refused(convoy, runs, tmp_path, command, ou
 def test_volumes_are_sent_to_hdf5(convoy, runs):
     message = convoy.refusal("predict", runs / "volumes", runs / "volumes.h5", "-o", "results.v2/")
     assert "predicts a volume of 3x2x2, which a PNG cannot hold; end -o in .h5" in message
+
+
+def test_a_map_in_other_units_is_not_clipped_to_a_blank_picture(convoy, runs, tmp_path):
+    arrays = {"images": np.zeros((4, 2, 2, 1), np.uint8), "targets": np.full((4, 2, 2, 1), 300.0)}
+    write_arrays(tmp_path / "maps.h5", train=arrays)
+    settings = ["task.type=regress", "data.train=maps.h5", "optimizer.lr=0.5"]
+    convoy.train(runs / "job.toml", "run", *settings, ONE_CONVOLUTION)
+    message = convoy.refusal("predict", "run", "maps.h5", "-o", "pictures")
+    assert "a predicted map runs from 300.00 to 300.00; end -o in .h5" in message
 
 
 def test_json_takes_no_memory_for_each_prediction(convoy, runs, tmp_path):

@@ -67,7 +67,7 @@ def test_another_conversion_is_refused(convoy, job, tmp_path):
     convoy("convert", "source.npz", "-o", "scaled.h5", "--z-score")
     convoy.train(job, "base", "data.train=raw.h5", "data.eval=raw.h5", "train.steps=2")
     errors = refusal(convoy, job, "data.train=scaled.h5", "data.eval=scaled.h5", FROZEN_HEAD)
-    assert "z_score was unset and is now true" in errors
+    assert "was made without --z-score, but data.train with --z-score" in errors
 
 
 def test_another_vocabulary_is_refused(convoy, tmp_path):

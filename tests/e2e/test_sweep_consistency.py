@@ -30,6 +30,17 @@ def test_data_that_changes_while_points_wait_is_refused(convoy, job, tmp_path):
     assert "data.train was " in (tmp_path / "sweep/logs/7_2.log").read_text()
 
 
+def test_two_scripts_cannot_fill_one_sweep_with_different_networks(convoy, job, tmp_path):
+    pbs = FakePbs(convoy, "pbspro")
+    for units in (40, 50):
+        flags = [*sets(f"networks.model.7.units={units}"), "-o", f"{units}.sh"]
+        convoy("script", job, *SWEEP, "--site", "pbspro", *flags)
+    assert pbs.run_script(tmp_path / "40.sh", index=1).returncode == 0
+    assert pbs.run_script(tmp_path / "50.sh", index=2).returncode == 2
+    assert "units was 40 and is now 50" in (tmp_path / "sweep/logs/7_2.log").read_text()
+    assert pbs.run_script(tmp_path / "40.sh", index=2).returncode == 0
+
+
 @pytest.mark.parametrize(
     "command", [["train", "--point", 1], ["submit", "--site", "pbspro", "--dry-run"]]
 )

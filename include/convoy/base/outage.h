@@ -9,4 +9,7 @@ namespace convoy {
 /// fault of the file's, so that another try may succeed. Otherwise it returns.
 void throw_if_outage(const std::string& what, int error);
 
+/// Whether the file or folder exists. One that may not be looked at does not, and an outage throws.
+bool is_present(const std::string& path);
+
 }  // namespace convoy
