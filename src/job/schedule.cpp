@@ -47,7 +47,7 @@ void continue_cosine(OptimizerSpec& optimizer, const CosineEnds& earlier, int64_
 }
 
 std::string describe_ends(const CosineEnds& ends) {
-  const std::string last = cat(ends.back());
+  std::string last = cat(ends.back());
   if (ends.size() == 1) return last;
   return cat(last, " with restarts = ",
              inline_toml(Tree::list_of(CosineEnds(ends.begin(), ends.end() - 1))));

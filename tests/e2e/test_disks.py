@@ -218,7 +218,7 @@ def fill(folder, but):
 @pytest.mark.parametrize("free", [0, 100_000])
 def test_a_full_disk_costs_only_the_steps_since_the_checkpoint(convoy, job, disk, free):
     folder, _ = disk
-    settings = ["optimizer.schedule_steps=20", "train.checkpoint_every=5"]
+    settings = ["optimizer.schedule_steps=20", "train.checkpoint_every=5", "train.select_by=loss"]
     expected = convoy.train(job, "sound", *settings)
     convoy.train(job, "disk/run", *settings, "train.steps=5")
     fill(folder, but=free)
