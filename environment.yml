@@ -21,12 +21,15 @@ dependencies:
   - tomlplusplus
   - nlohmann_json
   - xxhash
+  - libutf8proc
   - libjpeg-turbo
   - libpng
   - zlib
   - zimg
   - libarchive
   - libtiff>=4.5
+  - pugixml
+  - giflib
   - libwebp-base
   - liblzf
   # For the dataset recipes and the tests.
@@ -39,4 +42,5 @@ dependencies:
   - numpy
   - nibabel
   - pillow
+  - tifffile
   - shellcheck

@@ -77,14 +77,17 @@ find_package(Iconv REQUIRED)
 # Debian's package file for oneDNN demands OpenCL's headers, which nothing here uses.
 convoy_find(oneDNN HEADER oneapi/dnnl/dnnl.hpp LIBRARY dnnl DEBIAN libdnnl-dev)
 convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
+convoy_find(utf8proc HEADER utf8proc.h LIBRARY utf8proc DEBIAN libutf8proc-dev)
 convoy_find(lzf HEADER lzf.h FOLDERS liblzf LIBRARY lzf DEBIAN liblzf-dev
             FOR "HDF5 files compressed with LZF")
 convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev FOR "BMP images")
 convoy_find(zimg HEADER zimg.h LIBRARY zimg DEBIAN libzimg-dev)
 convoy_find(libarchive HEADER archive.h LIBRARY archive DEBIAN libarchive-dev
             FOR "tar, zip and .npz files")
+convoy_find(giflib HEADER gif_lib.h LIBRARY gif DEBIAN libgif-dev FOR "GIF images")
 convoy_find(libnifti HEADER nifti2_io.h FOLDERS nifti LIBRARY nifti2 DEBIAN libnifti2-dev
             FOR "NIfTI volumes")
 convoy_find(libtiff HEADER tiffio.h LIBRARY tiff DEBIAN libtiff-dev FOR "TIFF images")
+convoy_find(pugixml HEADER pugixml.hpp LIBRARY pugixml DEBIAN libpugixml-dev FOR "TIFF images")
 convoy_find(libwebp HEADER webp/decode.h LIBRARY webp DEBIAN libwebp-dev FOR "WebP images")
 convoy_find(libwebpdemux HEADER webp/demux.h LIBRARY webpdemux DEBIAN libwebp-dev FOR "WebP images")

@@ -1,6 +1,7 @@
 #include "convoy/base/files.h"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,12 +11,19 @@
 #include <cstring>
 #include <utility>
 
+#include "convoy/base/outage.h"
 #include "convoy/base/patience.h"
+#include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
 #include "pending_files.h"
 
 namespace convoy {
 namespace {
+
+/// What a failing disk gives, or a network file system whose server or link is down.
+constexpr std::array outage_errors{EIO,        ESTALE,       ETIMEDOUT,    ENOTCONN,
+                                   ESHUTDOWN,  EHOSTDOWN,    ENETDOWN,     EREMOTEIO,
+                                   ECONNRESET, ECONNABORTED, EHOSTUNREACH, ENETUNREACH};
 
 class Descriptor {
  public:
@@ -82,14 +90,25 @@ Path folder_of(const Path& file) {
 
 }  // namespace
 
+void throw_if_outage(const std::string& what, int error) {
+  if (std::ranges::count(outage_errors, error) == 0) return;
+  throw Error(cat("cannot read ", what, ": ", std::strerror(error),
+                  "; the file system failed, so try again, and if this stays, restore the file or",
+                  " move it away"));
+}
+
+bool is_present(const std::string& path) {
+  std::error_code error;
+  const bool exists = std::filesystem::exists(path, error);
+  throw_if_outage(path, error.value());
+  return exists;
+}
+
 void fail_to_read(const std::string& what, const std::string& cause) {
-  const std::string message = cat("cannot read ", what, ": ", cause);
-  for (const int outage : {EIO, ESTALE, ETIMEDOUT, ENOTCONN, ESHUTDOWN, EHOSTDOWN}) {
-    if (cause != std::strerror(outage)) continue;
-    throw Error(message + "; the file system failed, so try again, and if this stays, restore the" +
-                " file or move it away");
+  for (const int error : outage_errors) {
+    if (cause == std::strerror(error)) throw_if_outage(what, error);
   }
-  throw InputError(message);
+  throw InputError(cat("cannot read ", what, ": ", cause));
 }
 
 std::string read_file(const Path& path, int64_t most_bytes) {
@@ -120,6 +139,7 @@ std::string read_if_present(const Path& path) {
 std::vector<Path> entries_of(const Path& folder) {
   std::error_code error;
   std::vector<Path> entries(std::filesystem::directory_iterator(folder, error), {});
+  throw_if_outage(folder, error.value());
   std::sort(entries.begin(), entries.end());
   return entries;
 }
@@ -131,9 +151,13 @@ void make_folder(const Path& folder) {
 }
 
 PendingFile::PendingFile(Path destination)
-    : destination_(std::move(destination)),
+    : destination_(link_target(std::move(destination))),
       temporary_(folder_of(destination_) /
                  cat('.', destination_.filename(), '.', getpid(), ".tmp")) {
+  std::error_code absent;
+  if (std::filesystem::is_other(destination_, absent)) {
+    throw InputError(cat("cannot write ", destination_, ": it is a device or a pipe; name a file"));
+  }
   make_folder(folder_of(destination_));
   note_pending_file(temporary_.c_str());
   try {
@@ -142,6 +166,8 @@ PendingFile::PendingFile(Path destination)
     discard();
     throw;
   }
+  // Now, since others must not read a private file's successor while it is written.
+  take_over_access(temporary_, destination_, S_IRUSR | S_IWUSR);
 }
 
 PendingFile::~PendingFile() {
@@ -160,7 +186,7 @@ void PendingFile::publish() {
 }
 
 Path PendingFile::set_aside(const Path& file) {
-  return cat(file, ".replaced");
+  return cat(link_target(file), ".replaced");
 }
 
 void PendingFile::publish_together(const std::vector<PendingFile*>& files,
@@ -168,10 +194,11 @@ void PendingFile::publish_together(const std::vector<PendingFile*>& files,
   const Path& last = files.back()->destination_;
   std::vector<std::pair<Path, Path>> moves;
   for (const Path& file : replaced) {
-    if (std::filesystem::exists(file)) moves.emplace_back(file, set_aside(file));
+    if (std::filesystem::exists(file)) moves.emplace_back(link_target(file), set_aside(file));
   }
   for (const PendingFile* file : files) {
     flush_as(file->temporary_, file->destination_);
+    take_over_access(file->temporary_, file->destination_, 0);
     moves.emplace_back(file->temporary_, file->destination_);
   }
   for (size_t done = 0; done < moves.size(); ++done) {
@@ -215,8 +242,7 @@ void remove_abandoned_files(const Path& folder,
 }
 
 Tree read_json_file(const Path& path) {
-  std::error_code absent;
-  return std::filesystem::exists(path, absent) ? parse_json(read_file(path), path) : Tree::table();
+  return is_present(path) ? parse_json(read_file(path), path) : Tree::table();
 }
 
 void write_json_file(const Path& path, const Tree& content) {

@@ -6,19 +6,29 @@
 
 namespace convoy::cli {
 
-/// The schedule keeps the length that it was given at the first start. Call it before the job
-/// becomes a Workload.
-void keep_schedule(const CheckpointHeader& earlier, const RunFolder& folder, JobSpec& job);
+/// The resolved job that a checkpoint holds.
+Tree job_of(const CheckpointHeader& checkpoint);
+
+/// Of the newest checkpoint whose header can be read, and nothing if the folder has none. Unlike
+/// newest_sound_checkpoint() it usually reads no arrays.
+std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 
 /// Throws InputError with the keys that differ. More steps are allowed. `data` is the training
 /// data's fingerprint.
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data);
 
-/// For what the fingerprint of a large dataset can miss.
-void warn_of_touched_data(const Tree& summary, const DatasetInfo& data);
+/// For the summary. They tell the next start whether the data's files were touched meanwhile.
+Tree data_stamps(const DatasetInfo& data);
 
-/// A run that was lengthened then differs from a fresh one of that length.
-void warn_of_short_schedule(const Workload& workload);
+/// The training data's fingerprint, for require_same_job(). Large files that were not touched since
+/// the last start are not read again. Those that were are read in full, whatever hash they store.
+/// Throws InputError where touched files are too large for that.
+std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,
+                                  Dataset& data);
+
+/// Says what the learning rate does after `step` if the run outlasts a cosine. Throws InputError if
+/// a schedule would take it to 0 for good.
+void check_schedule(const Workload& workload, int64_t step);
 
 }  // namespace convoy::cli

@@ -5,8 +5,12 @@
 
 #include "convoy/base/subprocess.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/data/staging.h"
+#include "convoy/runtime/data_budget.h"
 #include "convoy/runtime/evaluation.h"
+#include "held_out.h"
 #include "model_inputs.h"
+#include "resume.h"
 #include "sources.h"
 #include "trained.h"
 
@@ -41,19 +45,61 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
   return steps;
 }
 
+/// A short run logs more often, so that its curves have some twenty points.
+void fix_log_interval(JobSpec& job, int64_t steps) {
+  job.train.log_every =
+      Section(job.resolved, "top level")
+          .section("train")
+          .integer("log_every", positive_count, std::clamp<int64_t>(steps / 20, 1, 100));
+}
+
+/// Those of the training data. Throws InputError unless the held-out data was prepared like it.
+ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
+  ModelInputs inputs = inputs_of(sources.train, *data.train);
+  const auto check = [&](const std::optional<SourceSpec>& source, const Dataset* rows) {
+    if (!source || source->parts.empty() || sources.train.parts.empty()) return;
+    at_origin(*source, [&] {
+      const ModelInputs held_out = inputs_of(*source, *rows);
+      inputs.require_images_in(held_out);
+      inputs.require_answers_in(held_out);
+    });
+  };
+  check(sources.eval, data.eval);
+  check(sources.test, data.test);
+  return inputs;
+}
+
+/// A model goes on reading image files as it did when its run began.
+std::string record_of(ModelInputs inputs, const std::optional<CheckpointHeader>& resumed) {
+  if (resumed && !resumed->inputs.empty()) {
+    inputs.legacy_decoding =
+        ModelInputs::from_text(resumed->inputs, "the checkpoint").legacy_decoding;
+  }
+  return inputs.to_text();
+}
+
 }  // namespace
 
-Workload::Workload(JobSpec job) : job_(std::move(job)) {
+Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
+    : job_(std::move(job)) {
   open_data({});
+  evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
+  std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
   steps_ = count_steps(job_, data_);
-  job_.fix_schedule_steps(steps_);
+  fix_log_interval(job_, steps_);
+  if (resumed) {
+    job_.continue_schedule(job_of(*resumed), resumed->step, steps_);
+  } else {
+    job_.fix_schedule_steps(steps_);
+  }
+  job_.resolved.find("train")->set("eval_every", eval_every());
   if (job_.task.features)
     features_ = std::make_unique<FeatureNetwork>(open_features(*job_.task.features));
   Model model = model_of(job_);
   classes_ = model.classes;
   for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
   graph_ = std::move(model.graph);
-  graph_.inputs = inputs_of(job_.data.train, *data_.train).to_text();
+  graph_.inputs = std::move(inputs);
   check_selection(job_, graph_);
 }
 
@@ -65,14 +111,18 @@ std::vector<Path> Workload::data_files() const {
   return files;
 }
 
+int64_t Workload::staged_bytes() const {
+  return job_.data.stage.is(Tree::Kind::null) ? 0 : size_of_files(data_files());
+}
+
 void Workload::read_copies_in(const Path& folder) {
   Words originals;
-  for (const auto& dataset : datasets_) originals.push_back(fingerprint(*dataset, 0));
+  for (const auto& dataset : datasets_) originals.push_back(sampled_fingerprint(*dataset));
   datasets_.clear();
   open_data(folder);
   for (size_t i = 0; i < datasets_.size(); ++i) {
     datasets_[i]->limit_labels(classes_);
-    if (fingerprint(*datasets_[i], 0) == originals[i]) continue;
+    if (sampled_fingerprint(*datasets_[i]) == originals[i]) continue;
     // A link to another file can lead elsewhere from the copy.
     throw InputError(cat("the staged copy of ", datasets_[i]->info().name, " holds other rows, as",
                          " happens when a file refers to others; set data.stage to false"));
@@ -137,6 +187,11 @@ Work Workload::work(const Work& fitted, const Savings& savings) const {
   work.scoring_flops = Evaluator::scoring_flops(graph_);
   work.overlaps_exchange = job_.resources.transport != "mpi";
   if (job_.train.tf32) work.signature += "-tf32";
+  // A step that was measured on cached data says nothing of one that waits for the disk.
+  const DatasetInfo& train = data_.train->info();
+  if (!train.files.empty() && train.bytes() > most_default_data_bytes) {
+    work.signature += cat("-read", std::ilogb(train.bytes()));
+  }
   return work;
 }
 

@@ -2,10 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "alpha.h"
 #include "arrangement.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "name_labels.h"
 #include "source.h"
+#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -27,6 +30,8 @@ void check_preprocessing(const Preprocessing& steps) {
   const std::vector<std::string> fits{"crop", "pad", "stretch"};
   require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0,
           cat("unknown --fit '", steps.fit, "'; ", suggest(steps.fit, fits)));
+  require(std::ranges::count(alpha_rules, steps.alpha) > 0,
+          cat("unknown --alpha '", steps.alpha, "'; ", suggest(steps.alpha, alpha_rules)));
   require(steps.fit.empty() || !steps.size.empty(), "--fit needs --size");
   require(steps.fit != "stretch" || steps.spacing.empty(),
           "--fit stretch would undo --spacing; leave out one of them");
@@ -57,10 +62,14 @@ void check_text_options(const ConvertOptions& options) {
   const std::initializer_list<std::pair<const char*, bool>> for_images{
       {"--size", !steps.size.empty()},
       {"--channels", steps.channels > 0},
+      {"--alpha", steps.alpha != Preprocessing().alpha},
       {"--spacing", !steps.spacing.empty()},
       {"--window", !steps.window.empty()},
       {"--z-score", steps.z_score},
       {"--labels", !options.labels.empty()},
+      {"--label-from-name", options.label_rules.from_name},
+      {"--label-pattern", !options.label_rules.pattern.empty()},
+      {"--relabel", !options.label_rules.renamings.empty()},
       {"--captions", !options.captions.empty()},
       {"--inputs", !options.inputs.empty()},
       {"--layout", !options.layout.empty()},
@@ -79,9 +88,9 @@ void check_sources(const ConvertOptions& options) {
   const std::vector<NamedSplit> sources = sources_of(options);
   require(!sources.empty(), "there is nothing to convert; give a SOURCE, or --split NAME=PATH");
   for (const NamedSplit& split : options.splits) check_split_name(split.name);
-  const bool is_text = is_text_source(sources.front().source);
+  const bool is_text = is_text_source(sources.front().source, options.encoding);
   for (const NamedSplit& each : sources) {
-    require(is_text_source(each.source) == is_text,
+    require(is_text_source(each.source, options.encoding) == is_text,
             cat("of ", sources.front().source, " and ", each.source,
                 ", only one is text; convert it on its own"));
     std::error_code absent;
@@ -111,6 +120,10 @@ void check_conversion(const ConvertOptions& options) {
   check_partition(options.partition);
   require(options.threads >= 1 && options.threads <= max_threads,
           cat("--threads must be from 1 to ", max_threads, ", but is ", options.threads));
+  check_encoding(options.encoding);
+  check_label_pattern(options.label_rules.pattern);
+  require(!options.skip_masks || !options.keep_masks,
+          "--skip-masks and --keep-masks contradict each other; leave out one of them");
   check_output(options);
   check_sources(options);
 }

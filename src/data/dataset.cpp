@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <limits>
 #include <mutex>
 
@@ -16,6 +17,15 @@ namespace {
 /// What the open shards may hold together, and what HDF5 keeps for any open file.
 constexpr int64_t most_open_bytes = 48 << 20;
 constexpr int64_t bytes_per_open_file = 768 << 10;
+
+/// HDF5 caches the heaps from which an open file's class names were read.
+int64_t cached_name_bytes(const DatasetInfo& info) {
+  constexpr int64_t most_bytes = 5 << 20;
+  constexpr int64_t bytes_per_name = 96;
+  int64_t bytes = 0;
+  for (const std::string& name : info.classes) bytes += 2 * std::ssize(name) + bytes_per_name;
+  return bytes < bytes_per_open_file / 4 ? 0 : std::min(bytes, most_bytes);
+}
 
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
   const auto summary = [](const DatasetInfo& info) {
@@ -41,7 +51,7 @@ class FileDataset final : public Dataset {
       : shards_(std::move(shards)), open_(shards_.size()) {
     for (const DatasetLocation& shard : shards_) add(Split(shard).info());
     const int64_t count = std::ssize(shards_);
-    const int64_t each = info_.reading_bytes + bytes_per_open_file;
+    const int64_t each = info_.reading_bytes + cached_name_bytes(info_) + bytes_per_open_file;
     most_open_ = std::clamp<int64_t>(most_open_bytes / each, 1, count);
     info_.reading_bytes = most_open_ * each - bytes_per_open_file;
     if (count > 1) info_.name += cat(" and ", count_of(count - 1, "more shard"));
@@ -52,6 +62,7 @@ class FileDataset final : public Dataset {
   const DatasetInfo& info() const override { return info_; }
 
   void read(Range rows, std::byte* images, int32_t* labels) override {
+    require_written();
     visit_shards(rows, [&](Split& split, Range part, int64_t done) {
       split.read_rows(part, images + done * row_bytes_, label_limit_);
       read_labels(split, part, labels + done);
@@ -71,12 +82,20 @@ class FileDataset final : public Dataset {
 
   bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    require_written();
     const std::lock_guard lock(mutex_);
     const auto [index, part] = first_part_of(rows);
     if (part.size() < rows.size() || !open(index).read_scattered(part, images)) return false;
     read_labels(open(index), part, labels);
     note_read(rows.size());
     return true;
+  }
+
+  void require_written() override {
+    if (is_written_) return;
+    visit_shards({0, info_.rows},
+                 [](const Split& split, Range, int64_t) { split.require_written(); });
+    is_written_ = true;
   }
 
   void limit_labels(int64_t count) override {
@@ -109,7 +128,13 @@ class FileDataset final : public Dataset {
       row_bytes_ = shard.row_bytes();
     } else {
       require_like_first(info_, shard);
+      if (info_.stored_hash && shard.stored_hash) {
+        info_.stored_hash->add(info_.rows, *shard.stored_hash);
+      } else {
+        info_.stored_hash.reset();
+      }
       info_.rows += shard.rows;
+      info_.refers_elsewhere = info_.refers_elsewhere || shard.refers_elsewhere;
       if (shard.files[0] != info_.files.back()) info_.files.push_back(shard.files[0]);
       info_.chunk_rows = std::max(info_.chunk_rows, shard.chunk_rows);
       info_.reading_bytes = std::max(info_.reading_bytes, shard.reading_bytes);
@@ -137,6 +162,7 @@ class FileDataset final : public Dataset {
       throw InputError(cat(shards_[index].file, " has changed since the job began"));
     }
     require_like_first(info_, split->info());
+    split->drop_class_names();
     if (bypasses_page_cache_) split->stop_reading_ahead();
     recent_.push_back(index);
     return *(open_[index] = std::move(split));
@@ -174,6 +200,7 @@ class FileDataset final : public Dataset {
   DatasetInfo info_;
   int64_t row_bytes_ = 0;
   int64_t most_open_ = 1;
+  std::atomic<bool> is_written_ = false;
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<std::unique_ptr<Split>> open_;

@@ -8,16 +8,14 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/outage.h"
+#include "convoy/base/replacing.h"
+#include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
 #include "locate.h"
 
 namespace convoy {
 namespace {
-
-bool is_present(const Path& path) {
-  std::error_code unreachable;
-  return std::filesystem::exists(path, unreachable);
-}
 
 bool is_glob(const Path& path) {
   return path.string().find_first_of("*?[") != std::string::npos && !is_present(path);
@@ -76,10 +74,15 @@ Path shard_name(const h5::Array& list, const Tree& entry) {
                         "; name other files in the job, as a list"));
 }
 
+/// Where the main file is a symbolic link, its shards lie beside its target, or beside the link.
+Path shard_beside(const Path& main_file, const Path& name) {
+  const Path beside_target = link_target(main_file).parent_path() / name;
+  return is_present(beside_target) ? beside_target : main_file.parent_path() / name;
+}
+
 /// Follows the file's own list of shards, where it has one.
-void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) {
-  const h5::File file = open_dataset_file(location.file);
-  const Path folder = location.file.parent_path();
+void add_shards(const h5::File& file, DatasetLocation location,
+                std::vector<DatasetLocation>& shards) {
   for (const std::string& split : splits_meant(file, location)) {
     location.split = split;
     if (!location.inputs.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
@@ -90,9 +93,16 @@ void add_shards(DatasetLocation location, std::vector<DatasetLocation>& shards) 
     const Tree names = list.read_list();
     if (names.items().empty()) file.place().fail(cat("/", split, "/shards names no files"));
     for (const Tree& name : names.items()) {
-      shards.emplace_back(location).file = folder / shard_name(list, name);
+      shards.emplace_back(location).file = shard_beside(location.file, shard_name(list, name));
     }
   }
+}
+
+void require_prepared_alike(const PreparedData& file, const PreparedData& first) {
+  const std::string difference = preprocessing_difference(file, first);
+  if (difference.empty()) return;
+  throw InputError(cat(difference, ", so they cannot be read as one dataset; convert them alike. A",
+                       " run that has trained on both must then start again, in a new --run-dir"));
 }
 
 void require_distinct(const std::vector<DatasetLocation>& shards) {
@@ -121,12 +131,17 @@ std::vector<Path> list_files(const Path& path) {
 std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& parts,
                                          const Path& copies) {
   std::vector<DatasetLocation> shards;
+  PreparedData first_prepared;
   for (const DatasetLocation& part : parts) {
     const size_t first = shards.size();
     for (const Path& file : list_files(part.file)) {
       DatasetLocation one = part;
       one.file = file;
-      add_shards(one, shards);
+      const h5::File opened = open_dataset_file(file);
+      const PreparedData prepared{file.filename(), preprocessing_record(opened)};
+      if (shards.empty()) first_prepared = prepared;
+      require_prepared_alike(prepared, first_prepared);
+      add_shards(opened, one, shards);
       if (!part.split.empty() || shards.back().split == shards[first].split) continue;
       throw InputError(cat(part.file, " takes in the split '", shards[first].split, "' of ",
                            shards[first].file, " and the split '", shards.back().split, "' of ",

@@ -22,9 +22,13 @@ auto parse_at(Section& section, std::string_view key, Parse parse) {
   }
 }
 
-int64_t default_micro_batch(int64_t batch) {
+/// The largest divisor of the batch up to 32. Where that is too small for the job's batch norm, it
+/// is the next larger divisor, which may be the whole batch.
+int64_t default_micro_batch(int64_t batch, const JobSpec& job) {
   int64_t size = std::min<int64_t>(batch, 32);
   while (batch % size != 0) --size;
+  if (size >= std::min(batch, least_batch_norm_samples) || !job.trains_batch_norm()) return size;
+  for (++size; batch % size != 0;) ++size;
   return size;
 }
 
@@ -39,22 +43,23 @@ void read_length(Section& train, TrainSpec& spec) {
   }
 }
 
-void read_batch(Section& train, TrainSpec& spec) {
+void read_batch(Section& train, const JobSpec& job, TrainSpec& spec) {
   spec.batch = train.integer("batch", {1, 1e7});
-  spec.micro_batch = train.integer("micro_batch", positive_count, default_micro_batch(spec.batch));
+  spec.micro_batch =
+      train.integer("micro_batch", positive_count, default_micro_batch(spec.batch, job));
   if (spec.batch % spec.micro_batch != 0) {
     train.fail_at("micro_batch",
                   cat("micro_batch = ", spec.micro_batch, " does not divide batch = ", spec.batch,
-                      "; use a divisor, such as ", default_micro_batch(spec.batch)));
+                      "; use a divisor, such as ", default_micro_batch(spec.batch, job)));
   }
 }
 
-/// Which metrics there are shows only once the model is built.
+/// Which metrics there are shows only once the model is built, and whether the default applies once
+/// the data is open. So the default is not written down here.
 void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
   const bool has_eval = job.data.eval.has_value();
-  if (has_eval || train.has("select_by")) {
-    spec.select_by = lowercase(train.text("select_by", default_selection_for(job.task)));
-  }
+  if (has_eval) spec.select_by = default_selection_for(job.task);
+  if (train.has("select_by")) spec.select_by = lowercase(train.text("select_by"));
   if (spec.select_by == "none") spec.select_by.clear();
   if (train.has("patience")) spec.patience = train.integer("patience", positive_count);
   if (!has_eval && (spec.patience > 0 || !spec.select_by.empty())) {
@@ -67,17 +72,19 @@ void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
 }
 
 TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
-  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init",
+  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
                "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
                "patience"});
   TrainSpec spec;
   read_length(train, spec);
-  read_batch(train, spec);
+  read_batch(train, job, spec);
   spec.seed = train.integer("seed", {0, 9e18}, 0);
   const std::string precision = train.choice("precision", {"fp32", "tf32", "bf16", "fp16"}, "fp32");
   spec.tf32 = precision == "tf32";
   spec.storage = storage_of(precision);
   if (train.has("init")) spec.init = read_path(train, "init", folder);
+  if (train.has("init") || train.has("check_init"))
+    spec.check_init = train.flag("check_init", true);
   if (train.has("checkpoint_every", Tree::Kind::integer)) {
     spec.checkpoint_steps = train.integer("checkpoint_every", positive_count);
   } else {
@@ -86,7 +93,7 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   }
   spec.keep_checkpoints = train.integer("keep_checkpoints", positive_count, 3);
   if (train.has("eval_every")) spec.eval_every = train.integer("eval_every", positive_count);
-  spec.log_every = train.integer("log_every", positive_count, 100);
+  if (train.has("log_every")) spec.log_every = train.integer("log_every", positive_count);
   read_selection(train, job, spec);
   return spec;
 }
@@ -154,7 +161,7 @@ void check_data_for_task(Section data, const JobSpec& job) {
 }
 
 JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>& overrides,
-                    const SweepPoint* point) {
+                    const SweepPoint* point, const Tree& recorded) {
   JobSpec job{.resolved = std::move(written)};
   std::vector<Override> changes = overrides;
   if (point != nullptr) {
@@ -166,6 +173,7 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
                        " convoy submit, or choose one, as in --point 1"));
   }
   job.resolved.erase("sweep");
+  take_recorded_defaults(job.resolved, recorded);
   const Path folder = file.parent_path();
 
   Section root(job.resolved, "top level");
@@ -182,6 +190,16 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
 }
 
 }  // namespace
+
+bool JobSpec::trains_batch_norm() const {
+  const auto learns_statistics = [](const LayerSpec& layer) {
+    const Tree& frozen = layer.table.get("frozen");
+    return layer.type == "batch_norm" && !(frozen.is(Tree::Kind::boolean) && frozen.boolean());
+  };
+  return std::ranges::any_of(networks, [&](const NetworkSpec& network) {
+    return std::ranges::any_of(network.layers, learns_statistics);
+  });
+}
 
 DType storage_of(std::string_view precision) {
   if (precision == "bf16") return DType::bf16;
@@ -200,14 +218,23 @@ Tree read_job_file(const Path& file) {
   return parse_toml(read_file(file, input_limit::toml_file_bytes), file);
 }
 
-JobSpec load_job(const Path& file, const std::vector<Override>& overrides,
-                 const SweepPoint* point) {
-  return resolve_job(read_job_file(file), file, overrides, point);
+JobSpec load_job(const Path& file, const std::vector<Override>& overrides, const SweepPoint* point,
+                 const Tree& recorded) {
+  return resolve_job(read_job_file(file), file, overrides, point, recorded);
+}
+
+JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides) {
+  JobSpec job{.resolved = read_job_file(file)};
+  apply_overrides(job.resolved, overrides);
+  Section root(job.resolved, "top level");
+  job.name = read_header(root, file);
+  job.resources = read_resources(root.section("resources"), file.parent_path());
+  return job;
 }
 
 JobSpec load_job_text(std::string_view text, const Path& source,
                       const std::vector<Override>& overrides) {
-  return resolve_job(parse_toml(text, source), source, overrides, nullptr);
+  return resolve_job(parse_toml(text, source), source, overrides, nullptr, {});
 }
 
 }  // namespace convoy

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "convoy/job/pytorch_names.h"
 #include "parts.h"
 
 namespace convoy {
@@ -25,6 +26,7 @@ std::vector<LayerSpec> link(Tree& layers) {
     if (!indices.emplace(spec.name, static_cast<int>(specs.size())).second) {
       layer.fail("another layer has this name; rename one of them");
     }
+    adopt_pytorch_arguments(layer, spec.type);
     spec.table = table;
     spec.table.set("type", spec.type).origin = table.origin;
     specs.push_back(std::move(spec));
@@ -44,6 +46,14 @@ void require_all_read(std::vector<LayerSpec>& layers) {
     if (is_read[i]) continue;
     Section(layers[i].table, cat("layer '", layers[i].name, '\''))
         .fail("no later layer reads it; name it in a 'from', or remove it");
+  }
+}
+
+/// A resolved job lists them on each network. Handed down, they would be copied to every layer.
+void drop_inherited_defaults(Tree& network) {
+  const Tree defaults = inherited_defaults();
+  for (const std::string& key : defaults.keys()) {
+    if (to_json(network.get(key)) == to_json(defaults.at(key))) network.erase(key);
   }
 }
 
@@ -89,6 +99,7 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
     keys.emplace_back("layers");
     network.allow(keys);
+    drop_inherited_defaults(network.table());
     specs.emplace_back(read_network(network, blocks, own)).name = name;
     for (const std::string& key : keys) network.table().erase(key);
   }

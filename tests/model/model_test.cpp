@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/error.h"
+#include "convoy/graph/lowering.h"
 #include "support/sample_job.h"
 
 using namespace convoy;
@@ -37,13 +38,14 @@ TEST_CASE("the shipped jobs have their networks' known sizes") {
 TEST_CASE("a wrong layer is reported with its file, its line, what was found and the fix") {
   const std::vector<Mistake> mistakes{
       {"channels = 4", "chanels = 4", "job.toml:6", "'chanels'", "did you mean 'channels'"},
-      {"kernel = 3", "kernel_size = 3", "job.toml:6", "'kernel_size'", "did you mean 'kernel'"},
+      {"kernel = 3", "kernel = 3, in_channels = 4", "job.toml:6", "in_channels = 4", "has 3"},
       {"\"conv\"", "\"Conv2d\"", "job.toml:6", "'conv2d'", "did you mean 'conv'"},
       {"kernel = 3", "kernel = 11", "job.toml:6", "8x8x3", "smaller kernel"},
       {"kernel = 3", "kernel = [3, 3, 3]", "job.toml:6", "2 spatial axes", "one per axis"},
       {"kernel = 3", "kernel = 3, stride = 0", "job.toml:6", "the number 0", "from 1"},
       {"kernel = 3", "kernel = 3, groups = 2", "job.toml:6", "3 input channels", "must divide"},
-      {"kernel = 3", "kernel = 2, padding = \"same\"", "job.toml:6", "odd kernel", "as a number"},
+      {"kernel = 3", "kernel = 2, stride = 2, padding = \"same\"", "job.toml:6", "stride 1",
+       "as a number"},
       {"\"flatten\"", "\"relu\"", "job.toml:9", "6x6x4", "put a flatten"},
       {"\"flatten\"", "\"add\", from = [1, \"input\"]", "job.toml:8", "6x6x4 and 8x8x3", "1x1"},
       {"\"flatten\"", "\"concat\", from = [1, \"input\"]", "job.toml:8", "6x6x4 and 8x8x3",
@@ -90,4 +92,52 @@ TEST_CASE("a cosine schedule warms up, falls, and then stays down") {
   CHECK(learning_rate(spec, 9) == Approx(0.6));
   CHECK(learning_rate(spec, 14) == Approx(0.2));
   CHECK(learning_rate(spec, 20) == Approx(0.2));
+}
+
+TEST_CASE("a cosine schedule starts again at its restarts, and in place of staying at 0") {
+  const OptimizerSpec spec{
+      .lr = 1, .schedule = "cosine", .warmup_steps = 4, .schedule_steps = 18, .restarts = {14}};
+  CHECK(learning_rate(spec, 9) == Approx(0.5));
+  CHECK(learning_rate(spec, 14) == 1);
+  CHECK(learning_rate(spec, 16) == Approx(0.5));
+  CHECK(learning_rate(spec, 18) == 1);
+  CHECK(learning_rate(spec, 20) == Approx(0.5));
+}
+
+TEST_CASE("an optimizer without an update rule is an error, and not Adam") {
+  JobSpec job = load_job(CONVOY_SOURCE_DIR "/jobs/fashion.toml");
+  job.networks[0].optimizer.type = "lion";
+  CHECK_THROWS_WITH(build(job, {28, 28, 1}), "the optimizer 'lion' has no update rule");
+}
+
+TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
+  const auto bounded_inputs = [](DType pixels, const std::string& layers) {
+    JobSpec job = load_job(
+        CONVOY_SOURCE_DIR "/jobs/fashion.toml",
+        {{"networks.model.layers",
+          cat('[', replace_all(layers, "CONV", R"({type = "conv", channels = 16, kernel = 1})"),
+              R"(, {type = "flatten"}, {type = "dense", units = 10}])"),
+          "the test"}});
+    job.fix_schedule_steps(100);
+    const Model model = build_model(job, {{8, 8, 16}, pixels, 10});
+    std::string found;
+    for (const Command& command : measure_commands(model.graph.phases[0].program, cpu_model())) {
+      const auto* conv = std::get_if<ConvCommand>(&command);
+      if (conv != nullptr && conv->pass == ConvPass::forward) {
+        found += conv->shape.has_bounded_input ? 'y' : 'n';
+      }
+    }
+    return found;
+  };
+  const std::string plain = R"(CONV, {type = "relu"}, CONV)";
+  CHECK(bounded_inputs(DType::u8, plain) == "yy");
+  CHECK(bounded_inputs(DType::u16, plain) == "nn");
+  CHECK(bounded_inputs(DType::f32, plain) == "nn");
+  for (const char* type : {"batch_norm", "layer_norm", "tanh", "sigmoid"}) {
+    CHECK(bounded_inputs(DType::f32, cat(R"(CONV, {type = ")", type, R"("}, )", plain)) == "nyy");
+  }
+  const std::string shortcut =
+      R"({type = "batch_norm"}, CONV, {type = "add", from = [1, "input"]})";
+  CHECK(bounded_inputs(DType::f32, shortcut + ", CONV") == "yn");
+  CHECK(bounded_inputs(DType::f32, R"({type = "batch_norm", frozen = true}, CONV)") == "n");
 }

@@ -11,6 +11,8 @@ struct ImageFileOptions {
   Tree preprocessing;  ///< As that dataset records it. May be null.
   int threads = 1;
   bool skip_bad = false;  ///< A file that cannot be used then gets a warning, and a negative label.
+  bool legacy_decoding =
+      false;  ///< Reads files as convoy 0.1.0 did. A record of its own implies it.
 };
 
 /// Each is decoded when it is read. Where the record gives no size or channels, and a file has
@@ -21,8 +23,8 @@ std::unique_ptr<Dataset> open_image_files(std::vector<Path> files, const ImageFi
 /// As datasets record it: in UTF-8, with other bytes escaped.
 std::string name_as_text(const Path& file);
 
-/// From a text file with one on each line. Throws InputError.
-std::vector<std::string> read_class_names(const Path& file);
+/// From a text file with one on each line. An empty `encoding` is UTF-8. Throws InputError.
+std::vector<std::string> read_class_names(const Path& file, const std::string& encoding);
 
 /// The flags of `convert` that give such rows.
 std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing);

@@ -22,6 +22,10 @@ struct PartSpec {
   int64_t first_label = 0;
 };
 
+/// The file and the split of "FILE[:SPLIT]". A colon in a folder's name or before ".h5" starts no
+/// split.
+std::pair<std::string, std::optional<std::string>> parse_location(const std::string& text);
+
 struct SourceSpec {
   std::vector<PartSpec> parts;  ///< Their rows follow each other. None for synthetic data.
 
@@ -38,6 +42,7 @@ struct DataSpec {
   std::optional<SourceSpec> test;
   std::vector<double> mean;  ///< One value, or one per channel.
   std::vector<double> std;
+  bool grey_to_rgb = false;  ///< Grey images are repeated in three channels, and then normalised.
   bool shuffle = true;
   int64_t shuffle_window_bytes = 0;
   AugmentSpec augment;
@@ -55,6 +60,9 @@ inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_s
 /// Blocks have been expanded, and every input is an earlier layer.
 struct LayerSpec {
   static constexpr int network_input = -1;
+
+  /// The origin of a `tile` that the model chose, and would choose anew for other shapes.
+  static constexpr const char* chosen_by_model = "the default";
 
   std::string type;
   std::string name;
@@ -79,7 +87,8 @@ struct OptimizerSpec {
 
   std::string schedule;
   int64_t warmup_steps = 0;
-  int64_t schedule_steps = 0;  ///< 0 until fix_schedule_steps().
+  int64_t schedule_steps = 0;     ///< 0 until fix_schedule_steps().
+  std::vector<int64_t> restarts;  ///< The steps after which a cosine starts again, rising.
   double eta_min = 0;
   int64_t step_size = 0;
   double gamma = 0;
@@ -102,6 +111,9 @@ struct Classifier {
 /// For a precision as job files name it.
 DType storage_of(std::string_view precision);
 
+/// Batch norm normalises within a micro-batch, and learns badly from fewer samples than these.
+constexpr int64_t least_batch_norm_samples = 8;
+
 struct TrainSpec {
   int64_t epochs = 0;  ///< One of these two is 0.
   int64_t steps = 0;
@@ -111,13 +123,14 @@ struct TrainSpec {
   bool tf32 = false;
   DType storage = DType::f32;  ///< Narrow for mixed precision.
   Path init;
+  bool check_init = true;        ///< Whether the job's data must suit what `init` was trained on.
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 0;
   int64_t eval_every = 0;  ///< In steps; 0: after each epoch.
-  int64_t log_every = 0;
-  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
-  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
+  int64_t log_every = 0;   ///< In steps; 0: by the run's length, once that is known.
+  std::string select_by;   ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;    ///< In evaluations; 0: never stop early.
 
   int64_t slots() const { return batch / micro_batch; }
 };
@@ -146,8 +159,15 @@ struct JobSpec {
 
   Tree resolved;  ///< The file with defaults and overrides, less the layers.
 
+  /// Whether a network has a batch norm that is not frozen.
+  bool trains_batch_norm() const;
+
   /// Makes the schedule span `steps`, unless the job says otherwise.
   void fix_schedule_steps(int64_t steps);
+
+  /// Takes the place of that for a run that has done `step` steps of the job `recorded`. The
+  /// schedule stays as it was, and where it is to end later, a further cosine spans the rest.
+  void continue_schedule(const Tree& recorded, int64_t step, int64_t steps);
 
   /// A job file that repeats this job from any folder.
   std::string to_toml() const;
@@ -171,10 +191,14 @@ struct Sweep {
   int64_t max_queued = 0;
 };
 
-/// These throw InputError. A job with a [sweep] needs one of its points.
+/// These throw InputError. A job with a [sweep] needs one of its points. `recorded` is the resolved
+/// job of a run that is being resumed, which supplies the defaults that differ between versions.
 Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
-                 const SweepPoint* point = nullptr);
+                 const SweepPoint* point = nullptr, const Tree& recorded = {});
+
+/// Reads only `name` and `resources`, which say where the job's run folder lies.
+JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides);
 
 /// For the resolved job that the file `source` holds.
 JobSpec load_job_text(std::string_view text, const Path& source,
@@ -200,7 +224,14 @@ NetworkSpec read_network(const Section& network, Tree& blocks,
 Tree parse_toml(std::string_view text, const std::string& source);
 
 /// The keys, each with both values, in which two resolved jobs differ in a way that changes the
-/// weights at a given step.
+/// weights at a given step. The steps at which schedules end are left to the next function.
 std::vector<std::string> differences_in_result(const Tree& before, const Tree& after);
+
+/// Likewise for cosine schedules whose first `step` learning rates differ from those of `recorded`.
+std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
+                                                 int64_t step);
+
+/// The keys in which `job`, whose model has been built, trains otherwise than `recorded` did.
+std::vector<std::string> differences_from_record(const Tree& recorded, JobSpec job);
 
 }  // namespace convoy
