@@ -9,8 +9,12 @@ namespace convoy {
 bool Selection::consider(int64_t step, const std::string& metric, const Tree& metrics) {
   const double value = metrics.at(metric).real();
   ++evaluations_since_best;
-  if (!std::isfinite(value) || (best_step > 0 && !is_better(metric, value, best_value)))
-    return false;
+  // A checkpoint records a loss that is not finite as none.
+  const double best_loss = best_eval.real_or("loss", NAN);
+  const bool wins_tie =
+      value == best_value && std::isfinite(best_loss) && metrics.real_or("loss", NAN) < best_loss;
+  const bool is_best = best_step == 0 || is_better(metric, value, best_value) || wins_tie;
+  if (!std::isfinite(value) || !is_best) return false;
   best_step = step;
   best_value = value;
   best_eval = metrics;

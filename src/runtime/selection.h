@@ -13,7 +13,8 @@ struct Selection {
   int64_t evaluations_since_best = 0;
   Tree best_eval;  ///< All metrics of the best evaluation. Null if the checkpoint has no record.
 
-  /// Returns whether this step is the new best. A tie keeps the earlier one.
+  /// Returns whether this step is the new best. A tie goes to the lower loss, since accuracy on a
+  /// small split often peaks long before the model has finished learning.
   bool consider(int64_t step, const std::string& metric, const Tree& metrics);
 
   /// The run summary's `best` and `best_eval`. There must be a best step.

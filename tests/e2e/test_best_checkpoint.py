@@ -47,6 +47,14 @@ def test_commands_use_the_best_checkpoint_and_say_so(convoy, job, tmp_path):
     assert np.array_equal(read_safetensors(tmp_path / "model.safetensors")["head.weight"], wanted)
 
 
+def test_of_equal_accuracies_the_lowest_loss_is_best(convoy, job, tmp_path):
+    settings = ["train.select_by=accuracy", "train.eval_every=10", "train.steps=100"]
+    best = convoy.train(job, "run", *settings)["best"]
+    evaluations = read_metrics(tmp_path / "run", "eval")
+    tied = [record for record in evaluations if record["accuracy"] == best["value"]]
+    assert best["step"] == min(tied, key=lambda record: record["loss"])["step"] > tied[0]["step"]
+
+
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_test_score_is_the_best_checkpoints(convoy, job, tmp_path, device, on_device):
     settings = [*WORSENING, "data.test=small.h5:test", "train.patience=2", "train.precision=bf16"]
