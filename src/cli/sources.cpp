@@ -86,6 +86,21 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   }
 }
 
+void require_full_range(const JobSpec& job, Dataset& train) {
+  // A tiny `std` restores the scale of the inputs, but not of pixels that are targets too.
+  const bool has_other_targets =
+      job.task.type == "classify" || job.task.type == "segment" || job.task.type == "regress";
+  const bool is_rescaled =
+      std::ranges::all_of(job.data.std, [](double each) { return each < 0.01; });
+  if ((has_other_targets && is_rescaled && !job.data.std.empty()) || !holds_zeros_and_ones(train))
+    return;
+  const DatasetInfo& info = train.info();
+  throw InputError(cat(info.name, " holds only the values 0 and 1 as ", name_of(info.pixel_type),
+                       ", which training would scale to almost 0, as it does a black picture; store"
+                       " them as float32, or run: convoy convert ",
+                       info.files[0], " -o NEW.h5"));
+}
+
 DatasetLocation location_of(const PartSpec& part, const RowContent& content) {
   return {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content};
 }

@@ -17,6 +17,7 @@
 #include "platform.h"
 #include "resume.h"
 #include "setup.h"
+#include "sources.h"
 #include "stage.h"
 #include "sweep_check.h"
 
@@ -169,6 +170,7 @@ void run_train(const Arguments& arguments, Launch& launch) {
   options.init = broadcast_text(*launch.ranks, options.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
+    if (!earlier) require_full_range(workload.job(), data);
     facts.merge(data_stamps(data.info()));
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);

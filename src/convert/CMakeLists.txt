@@ -1,12 +1,13 @@
 convoy_module(convert
-  SOURCES alpha.cpp arrangement.cpp captions.cpp catalogue.cpp cifar_source.cpp codec.cpp convert.cpp
-          csv.cpp exif.cpp file_index.cpp file_set.cpp folder_layout.cpp grid.cpp hdf5_source.cpp
-          idx_source.cpp image.cpp image_files.cpp image_source.cpp jpeg.cpp label_table.cpp npy.cpp
-          numpy_source.cpp options.cpp partition.cpp pictures.cpp png.cpp preprocess.cpp resize.cpp
-          row_reader.cpp source.cpp stream.cpp survey.cpp table_layout.cpp text.cpp transfer.cpp
-          utf8.cpp values.cpp jpeg_scan.cpp
-          class_names.cpp image_paths.cpp label_text.cpp mask_files.cpp name_labels.cpp
-          side_text.cpp table_source.cpp
+  SOURCES alpha.cpp arrangement.cpp captions.cpp carrying.cpp catalogue.cpp cifar_source.cpp
+          class_arrays.cpp class_names.cpp codec.cpp convert.cpp csv.cpp duplicates.cpp exif.cpp
+          file_index.cpp file_set.cpp folder_layout.cpp grid.cpp hdf5_source.cpp idx_source.cpp
+          image.cpp image_files.cpp image_paths.cpp image_source.cpp jpeg.cpp jpeg_scan.cpp
+          label_arrays.cpp label_table.cpp label_text.cpp mask_files.cpp name_labels.cpp npy.cpp
+          npy_array.cpp numpy_source.cpp options.cpp partition.cpp pictures.cpp png.cpp
+          preprocess.cpp resize.cpp row_reader.cpp side_text.cpp source.cpp stream.cpp survey.cpp
+          table_layout.cpp table_source.cpp text.cpp transfer.cpp utf8.cpp value_ranges.cpp
+          values.cpp
   USES data base
   PRIVATE JPEG::JPEG PNG::PNG ZLIB::ZLIB Iconv::Iconv zimg Threads::Threads)
 

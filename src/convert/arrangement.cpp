@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "carrying.h"
 #include "convoy/base/error.h"
 #include "convoy/data/names.h"
 #include "partition.h"
@@ -91,14 +92,17 @@ std::vector<std::string> captions_of(const std::vector<Item*>& rows, const Catal
 SplitHeader split_header(const std::string& name, const std::vector<Item*>& rows,
                          const Catalogue& catalogue) {
   check_split_name(name);
-  SplitHeader split{
-      .name = name, .rows = std::ssize(rows), .captions = captions_of(rows, catalogue)};
+  SplitHeader split{.name = name,
+                    .rows = std::ssize(rows),
+                    .captions = captions_of(rows, catalogue),
+                    .arrays = carried_formats(rows)};
   const auto is_labelled = [](const Item* item) { return item->label != no_name; };
   const auto has_file = [](const Item* item) { return !item->file.empty(); };
   const auto has_group = [](const Item* item) { return item->group != no_name; };
   const bool labels = std::ranges::all_of(rows, is_labelled);
   const bool files = std::ranges::any_of(rows, has_file);
-  const bool groups = std::ranges::any_of(rows, has_group);
+  const bool groups = std::ranges::any_of(rows, has_group) &&
+                      std::ranges::count(split.arrays, "groups", &ArrayFormat::name) == 0;
   for (const Item* item : rows) {
     if (labels) split.labels.push_back(item->label);
     if (files) split.names.push_back(item->file);

@@ -10,6 +10,8 @@ namespace convoy {
 struct Place {
   size_t split = 0;
   int64_t row = 0;
+
+  bool operator==(const Place&) const = default;
 };
 
 struct Arrangement {

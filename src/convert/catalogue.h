@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "convoy/data/carried_arrays.h"
 #include "file_set.h"
 #include "image.h"
 
@@ -40,6 +41,9 @@ class Reader {
 
   /// For messages: "photos/cat/1.jpg", "row 7 of x.npy".
   virtual std::string name_of(int64_t position) const = 0;
+
+  /// The source's other arrays, by name, with a row for each position. They are read like fetch().
+  RowArrays arrays;
 };
 
 constexpr int32_t no_name = -1;
@@ -53,6 +57,7 @@ struct Item {
   int32_t label = no_name;
   int32_t group = no_name;
   int32_t captions = no_name;  ///< Which of the catalogue's.
+  int32_t twins = no_name;     ///< The same for identical images, which stay in one split.
   bool is_left_out = false;
   bool is_bad = false;  ///< Why it is left out.
 
@@ -83,11 +88,16 @@ struct Catalogue {
   TablePlaces group_places;
   std::vector<std::vector<std::string>> captions;
 
+  std::vector<WholeArray> whole_arrays;
+  std::set<std::string> dropped_arrays;  ///< The values of --drop-array that named arrays.
+  bool has_group_array = false;          ///< Whether an array has given items their groups.
+  Tree earlier_preprocessing;            ///< What sources that `convert` made record; else null.
+
   std::set<std::string> kinds;         ///< Of the sources; recorded in the output.
   std::set<int32_t> declared_classes;  ///< These stay even if no item has them.
   bool pads_class_numbers = false;     ///< Whether "2" becomes "02" beside "10", to sort first.
   std::set<std::string> used_labels;   ///< The values of --labels that named arrays.
-  std::set<std::string> label_arrays;  ///< The NumPy arrays that have labelled images.
+  std::set<std::string> label_arrays;  ///< The arrays that have labelled images.
   std::vector<std::string> skipped;    ///< "name: cause".
 
   /// Leaves it out, and lists it.

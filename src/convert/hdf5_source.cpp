@@ -1,10 +1,12 @@
 // Any HDF5 file that training reads, and Fuel's images of varying size.
+#include "carrying.h"
 #include "codec.h"
 #include "convoy/base/error.h"
-#include "convoy/base/log.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/names.h"
+#include "convoy/data/preprocessing.h"
 #include "convoy/data/ragged.h"
+#include "label_arrays.h"
 #include "source.h"
 #include "values.h"
 
@@ -13,13 +15,16 @@ namespace {
 
 class DatasetReader final : public Reader {
  public:
-  explicit DatasetReader(std::unique_ptr<Dataset> dataset)
-      : dataset_(std::move(dataset)), info_(dataset_->info()) {}
+  DatasetReader(DatasetLocation location, DatasetInfo info)
+      : location_(std::move(location)), info_(std::move(info)) {}
 
+  /// The file is open only from the first row to the last, since it may hold much decoded data.
   std::string fetch(int64_t row) override {
+    if (!dataset_) dataset_ = open_dataset(location_);
     std::string pixels(info_.image_bytes(), '\0');
     int32_t label = 0;
     dataset_->read({row, row + 1}, reinterpret_cast<std::byte*>(pixels.data()), &label);
+    if (row + 1 == info_.rows) dataset_.reset();
     return pixels;
   }
 
@@ -31,8 +36,9 @@ class DatasetReader final : public Reader {
   std::string name_of(int64_t row) const override { return cat("row ", row, " of ", info_.name); }
 
  private:
-  std::unique_ptr<Dataset> dataset_;
+  DatasetLocation location_;
   DatasetInfo info_;
+  std::unique_ptr<Dataset> dataset_;
 };
 
 class RaggedReader final : public Reader {
@@ -63,13 +69,6 @@ class RaggedReader final : public Reader {
   std::string name_;
 };
 
-void warn_of_extras(const DatasetLocation& location) {
-  const Tree description = describe_dataset(location);
-  for (const Tree& extra : description.at("splits").at(location.split).at("extras").items()) {
-    log_warning(cat("left out the ", extra.text(), " of ", location.file, ':', location.split));
-  }
-}
-
 void check_rows_of(const std::string& name, int64_t rows) {
   try {
     check_row_count(rows);
@@ -78,50 +77,93 @@ void check_rows_of(const std::string& name, int64_t rows) {
   }
 }
 
-void add_hdf5_split(const DatasetLocation& location, Catalogue& catalogue) {
-  const bool wants_labels = location.content.kind == RowContent::Kind::label;
-  const std::string name = cat(location.file, ':', location.split);
-  const auto labels_of = [&](const std::vector<int32_t>& numbers,
-                             const std::vector<std::string>& classes) {
-    if (!wants_labels || numbers.empty()) return std::vector<int32_t>();
-    return catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, name);
-  };
+/// `images` lacks only its number of rows.
+void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
+                    const ConvertOptions& options, Catalogue& catalogue) {
+  const bool has_own_labels = location.content.kind == RowContent::Kind::label;
+  std::unique_ptr<Reader> reader;
+  std::vector<int32_t> numbers;
+  std::vector<std::string> classes;
   if (std::unique_ptr<RaggedSplit> ragged = RaggedSplit::open(location)) {
-    const int64_t rows = ragged->rows();
-    check_rows_of(name, rows);
-    const std::vector<int32_t> labels = labels_of(ragged->labels(), {});
-    return catalogue.add_rows(std::make_unique<RaggedReader>(std::move(ragged), name), rows,
-                              location.split, labels);
+    images.rows = ragged->rows();
+    check_rows_of(images.name, images.rows);
+    numbers = ragged->labels();
+    reader = std::make_unique<RaggedReader>(std::move(ragged), images.name);
+  } else {
+    const std::unique_ptr<Dataset> dataset = open_dataset(location);
+    images.rows = dataset->info().rows;
+    check_rows_of(images.name, images.rows);
+    dataset->require_written();
+    numbers = read_labels(location);
+    classes = dataset->info().classes;
+    reader = std::make_unique<DatasetReader>(location, dataset->info());
   }
-  std::unique_ptr<Dataset> dataset = open_dataset(location);
-  const DatasetInfo info = dataset->info();
-  check_rows_of(name, info.rows);
-  dataset->require_written();
-  warn_of_extras(location);
-  catalogue.add_rows(std::make_unique<DatasetReader>(std::move(dataset)), info.rows, location.split,
-                     labels_of(read_labels(location), info.classes));
+  const std::vector<int32_t> labels =
+      has_own_labels && !numbers.empty()
+          ? catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name)
+          : labels_from_file(images, options, catalogue);
+  catalogue.add_rows(std::move(reader), images.rows, location.split, labels);
+}
+
+/// Each split of the file, with the array that --labels names in it.
+std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOptions& options,
+                                           Catalogue& catalogue) {
+  DatasetLocation location{.file = file, .inputs = options.inputs, .layout = options.layout};
+  std::string asked;
+  if (options.labels == std::vector<std::string>{"none"} ||
+      std::ranges::any_of(options.labels, names_label_file)) {
+    location.content.kind = RowContent::Kind::nothing;
+  } else if (options.labels.size() == 1) {
+    asked = options.labels[0];
+    catalogue.used_labels.insert(asked);
+  }
+  const std::vector<std::string> names = splits_of(location);
+  std::vector<DatasetLocation> splits;
+  for (const std::string& split : names) {
+    const bool is_of_another =
+        names.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
+    location.labels = is_of_another ? "" : asked;
+    location.split = split;
+    splits.push_back(location);
+  }
+  return splits;
+}
+
+/// A dataset that is converted again keeps the record of what was done to its pixels.
+void note_earlier_preprocessing(const Path& file, Catalogue& catalogue) {
+  const Tree record = read_preprocessing(file);
+  if (!record.has("source")) return;  // It is someone's own note, or there is none.
+  const Tree& earlier = catalogue.earlier_preprocessing;
+  if (!earlier.is(Tree::Kind::null)) {
+    const std::string difference =
+        preprocessing_difference({file, record}, {"an earlier source", earlier});
+    if (!difference.empty()) throw InputError(difference + "; convert their images together");
+  }
+  catalogue.earlier_preprocessing = record;
 }
 
 }  // namespace
 
-void add_hdf5_file(const Path& file, const ConvertOptions& options, Catalogue& catalogue) {
-  DatasetLocation location{.file = file, .inputs = options.inputs, .layout = options.layout};
-  const bool wants_labels = options.labels != std::vector<std::string>{"none"};
-  if (!wants_labels) location.content.kind = RowContent::Kind::nothing;
-  if (wants_labels && options.labels.size() == 1) {
-    location.labels = options.labels[0];
-    catalogue.used_labels.insert(location.labels);
+void add_hdf5_file(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
+  const std::vector<DatasetLocation> splits = locate_splits(source.source, options, catalogue);
+  report_left_out("arrays that lie in no split", stray_images_of(splits.front()));
+  note_earlier_preprocessing(source.source, catalogue);
+  CarriedArrays carried =
+      find_carried_arrays(splits, [&](const std::string& path, const std::string& name) {
+        return is_dropped_array(path, name, options, catalogue);
+      });
+  for (const DatasetLocation& split : splits) {
+    add_hdf5_split(split,
+                   {.name = cat(split.file, ':', split.split),
+                    .split = split.split,
+                    .is_whole_source = splits.size() == 1,
+                    .source = source},
+                   options, catalogue);
+    carry_arrays(std::move(carried.by_split[split.split]), options, catalogue);
   }
-  report_left_out("arrays that lie in no split", stray_images_of(location));
-  const std::string asked = location.labels;
-  const std::vector<std::string> splits = splits_of(location);
-  for (const std::string& split : splits) {
-    const bool is_of_another =
-        splits.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
-    location.labels = is_of_another ? "" : asked;
-    location.split = split;
-    add_hdf5_split(location, catalogue);
-  }
+  std::ranges::move(carried.whole, std::back_inserter(catalogue.whole_arrays));
+  report_left_out("arrays that have no row for each image, or are of a type that cannot be copied",
+                  carried.left_out);
   catalogue.kinds.insert("HDF5");
 }
 

@@ -38,15 +38,15 @@ float luma_at(const Image& image, int64_t pixel) {
   return static_cast<float>(image.format.type == DType::f32 ? luma : std::floor(luma + 0.5));
 }
 
-float white_of(DType type) {
-  return type == DType::u8 ? 255.0F : type == DType::u16 ? 65535.0F : 1.0F;
-}
-
 bool swaps_axes(int orientation) {
   return orientation >= 5;
 }
 
 }  // namespace
+
+float white_of(DType type) {
+  return type == DType::u8 ? 255.0F : type == DType::u16 ? 65535.0F : 1.0F;
+}
 
 ImageFormat format_of_shape(const Shape& shape, DType type) {
   const size_t last = shape.size() - 1;

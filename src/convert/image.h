@@ -33,6 +33,9 @@ struct ImageFormat {
   bool operator==(const ImageFormat&) const = default;
 };
 
+/// 255, 65535, or 1 for reals.
+float white_of(DType type);
+
 /// `shape` is channels last.
 ImageFormat format_of_shape(const Shape& shape, DType type);
 

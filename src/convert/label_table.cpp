@@ -258,7 +258,8 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
     }
   }
   if (tables.empty()) {
-    const TableColumns& columns = options.columns;
+    TableColumns columns = options.columns;
+    if (catalogue.has_group_array || columns.group == "none") columns.group.clear();
     if (cat(columns.file, columns.label, columns.group, options.label_rules.blank).empty()) return;
     throw InputError(
         "a column or --blank-label is given, but there is no label table; name it with --labels"

@@ -1,14 +1,12 @@
 // NumPy arrays of many images each, and their labels: a .npy file, a .npz, or a folder of a few.
 #include <algorithm>
 
-#include "convoy/base/input_limits.h"
+#include "carrying.h"
 #include "convoy/base/log.h"
-#include "convoy/base/units.h"
 #include "convoy/data/names.h"
-#include "npy.h"
-#include "row_reader.h"
+#include "label_arrays.h"
+#include "npy_array.h"
 #include "source.h"
-#include "utf8.h"
 
 namespace convoy {
 namespace {
@@ -16,28 +14,7 @@ namespace {
 /// More files than this are an image each.
 constexpr size_t max_arrays = 32;
 
-struct NpyArray {
-  explicit NpyArray(const ArrayFile& its_file)
-      : file(its_file), name(Path(file.base()).stem()), header(file.read(read_npy_header)) {}
-
-  size_t rank() const { return header.shape.size(); }
-  int64_t rows() const { return header.shape.empty() ? 0 : header.shape[0]; }
-  std::string split() const {
-    return split_named_in(is_split_name(name) ? name : file.files->entries()[file.index].path);
-  }
-  bool is_vector() const { return rank() == 1 || (rank() == 2 && header.shape[1] == 1); }
-
-  ArrayFile file;
-  std::string name;
-  NpyHeader header;
-  std::string asked_as;  ///< The value of --labels that names it.
-};
-
 using NpyArrays = std::vector<NpyArray>;
-
-bool is_npy_name(std::string_view path) {
-  return lowercase(path).ends_with(".npy");
-}
 
 std::string list_arrays(const NpyArrays& arrays) {
   std::vector<std::string> parts;
@@ -63,13 +40,21 @@ NpyArrays arrays_named(const NpyArrays& arrays, const std::string& name) {
   return arrays_where(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
 }
 
-NpyArrays choose_images(const NpyArrays& all, const std::string& asked, const Path& source) {
-  NpyArrays images = arrays_where(asked.empty() ? all : arrays_named(all, asked),
-                                  [](const NpyArray& array) { return array.rank() >= 3; });
+/// Flat rows count only with --layout, and masks only where there is nothing else.
+NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, const Path& source) {
+  const std::string& asked = options.inputs;
+  const NpyArrays named = asked.empty() ? all : arrays_named(all, asked);
+  const NpyArrays flat =
+      arrays_where(named, [](const NpyArray& array) { return array.holds_flat_images(); });
+  NpyArrays images = arrays_where(named, [](const NpyArray& array) { return array.rank() >= 3; });
+  if (images.empty() && !options.layout.empty()) images = flat;
   if (images.empty()) {
-    throw InputError(cat(source, " has no array of images", asked.empty() ? "" : " named " + asked,
-                         ", only ", list_arrays(all), "; images are N,H,W, N,H,W,C or N,C,H,W"));
+    throw InputError(
+        cat(source, " has no array of images", asked.empty() ? "" : " named " + asked, ", only ",
+            list_arrays(all), "; images are N,H,W, N,H,W,C or N,C,H,W",
+            flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw"));
   }
+  narrow_down(images, [](const NpyArray& array) { return !is_mask_name(array.name); });
   std::set<std::string> splits;
   for (const NpyArray& array : images) {
     if (splits.insert(array.split()).second) continue;
@@ -80,9 +65,14 @@ NpyArrays choose_images(const NpyArrays& all, const std::string& asked, const Pa
 }
 
 /// Those that --labels names, in files of their own or among `all`; without it, any that could be.
-NpyArrays label_candidates(const NpyArrays& all, const std::vector<std::string>& asked,
+NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
                            Catalogue& catalogue) {
-  NpyArrays candidates = asked.empty() ? all : NpyArrays();
+  const std::vector<std::string>& asked = options.labels;
+  NpyArrays candidates = arrays_where(all, [&](const NpyArray& array) {
+    const std::string name = without_split_word(array.name);
+    return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
+           name != without_split_word(options.columns.group);
+  });
   for (const std::string& name : asked) {
     NpyArrays named = arrays_named(all, name);
     if (is_npy_name(name) && std::filesystem::exists(name)) {
@@ -111,88 +101,46 @@ NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
     throw InputError(cat(asked[0].file.name(), " has ", count_of(asked[0].rows(), "row"), ", but ",
                          images.file.name(), " has ", images.rows(), "; give a label for each"));
   }
+  narrow_down(found,
+              [](const NpyArray& array) { return without_split_word(array.name) == "labels"; });
+  narrow_down(found,
+              [](const NpyArray& array) { return group_hint_in(array.name) == GroupHint::none; });
   if (found.size() <= 1) return found;
   throw InputError(cat("several arrays could be the labels of ", images.file.name(), ": ",
                        list_arrays(found), "; choose with --labels NAME, or give --labels none"));
 }
 
-/// The place of the single 1 in each row.
-std::vector<double> hot_places(const std::vector<double>& values, int64_t width) {
-  std::vector<double> places;
-  for (auto row = values.begin(); row != values.end(); row += width) {
-    const auto hot = std::find(row, row + width, 1.0);
-    if (hot == row + width || std::count(row, row + width, 0.0) != width - 1) {
-      throw InputError(cat("its row ", places.size(), " is not one-hot; choose other labels with",
-                           " --labels NAME, or give --labels none"));
-    }
-    places.push_back(static_cast<double>(hot - row));
-  }
-  return places;
-}
-
-/// Of an array that has rows.
-void check_label_size(const NpyHeader& header) {
-  const int64_t width = header.shape.size() == 2 ? header.shape[1] : 1;
-  if (width < 1 || header.type.bytes < 1) {
-    throw InputError("its rows are empty; choose other labels with --labels NAME");
-  }
-  if (width <= input_limit::side_file_bytes / header.type.bytes / header.shape[0]) return;
-  throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
-                       " for labels; save a class number for each image"));
-}
-
-std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
-  const ValueType& type = array.header.type;
-  const bool is_text = array.is_vector() && (type.kind == 'U' || type.kind == 'S');
-  std::vector<int32_t> labels;
-  std::vector<double> numbers;
-  array.file.read([&](Stream& stream) {
-    if (!is_text) type.check();
-    check_label_size(array.header);
-    const int64_t count = element_count(array.header.shape);
-    stream.read_exactly(array.header.bytes);
-    for (int64_t row = 0; is_text && row < count; ++row) {
-      std::string text = stream.read_exactly(checked_mul(type.bytes, type.kind == 'U' ? 4 : 1));
-      if (type.kind == 'U') text = recoded(text, type.is_big_endian ? "UTF-32BE" : "UTF-32LE");
-      labels.push_back(catalogue.classes.add(as_utf8(text.substr(0, text.find('\0')))));
-    }
-    if (is_text) return require_end(stream);
-    const std::string bytes = stream.read_exactly(checked_mul(count, type.bytes));
-    require_end(stream);
-    numbers.resize(count);
-    read_values(bytes, type, numbers);
-    if (!array.is_vector()) numbers = hot_places(numbers, array.header.shape[1]);
-  });
-  return is_text ? labels : catalogue.numbered_labels(numbers, {}, array.file.name());
-}
-
-void require_row_order(const NpyArray& array) {
-  if (!array.header.is_fortran || array.is_vector()) return;
-  throw InputError(cat(array.file.name(), " is in Fortran order, which cannot be read row by row;",
-                       " save np.ascontiguousarray() of it"));
-}
-
 void note_labels(const NpyArray& labels, const NpyArray& images, Catalogue& catalogue) {
-  if (!catalogue.label_arrays.insert(labels.file.name()).second) {
-    throw InputError(cat(labels.file.name(), " would label both ", images.file.name(),
-                         " and other images; name the arrays by split, as in X_test and y_test"));
-  }
+  note_label_array(labels.file.name(), images.file.name(), catalogue);
   if (!labels.asked_as.empty() || is_label_name(labels.name)) return;
   log_warning(cat("taking ", labels.name, " as the labels of ", images.name,
                   "; if it is something else, give --labels none"));
 }
 
-std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, const std::string& layout) {
-  require_row_order(array);
-  const NpyHeader& header = array.header;
-  return open_rows(array.file, array.file.read([&](Stream& /*stream*/) {
-    check_row_count(array.rows());
-    return RowFormat{header.bytes, 0, array.rows(), header.type, npy_axes(header.shape, layout)};
-  }));
+void remove_array(NpyArrays& arrays, const NpyArray& used) {
+  std::erase_if(arrays,
+                [&](const NpyArray& array) { return array.file.name() == used.file.name(); });
+}
+
+/// Takes from `unused` the arrays that have a row for each of the `images`.
+RowArrays take_row_arrays(NpyArrays& unused, const NpyArray& images, const ConvertOptions& options,
+                          Catalogue& catalogue) {
+  RowArrays arrays;
+  for (const NpyArray& array : NpyArrays(unused)) {
+    if (array.rows() != images.rows() || array.split() != images.split()) continue;
+    if (!is_dropped_array(array.name, without_split_word(array.name), options, catalogue)) {
+      std::unique_ptr<RowArray> rows = read_npy_rows(array, images, options.layout);
+      if (!rows) continue;
+      arrays.push_back(std::move(rows));
+    }
+    remove_array(unused, array);
+  }
+  return arrays;
 }
 
 /// None where they are a file for each image.
 NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& options) {
+  if (options.each_file == "sample") return {};
   std::vector<size_t> indices;
   for (size_t index = 0; index < files.entries().size(); ++index) {
     const FileEntry& entry = files.entries()[index];
@@ -216,29 +164,36 @@ NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& op
 
 }  // namespace
 
-bool add_numpy_arrays(FileSet& files, const Path& source, const ConvertOptions& options,
+bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
                       Catalogue& catalogue) {
-  NpyArrays unused = arrays_in(files, source, options);
+  NpyArrays unused = arrays_in(files, source.source, options);
   if (unused.empty()) return false;
-  const NpyArrays candidates = label_candidates(unused, options.labels, catalogue);
-  const auto use = [&](const NpyArray& used) {
-    std::erase_if(unused,
-                  [&](const NpyArray& array) { return array.file.name() == used.file.name(); });
-    catalogue.used_labels.insert(used.asked_as);
-  };
-  for (const NpyArray& images : choose_images(unused, options.inputs, source)) {
-    std::unique_ptr<Reader> rows = open_npy_rows(images, options.layout);
+  const NpyArrays all_images = choose_images(unused, options, source.source);
+  for (const NpyArray& images : all_images) remove_array(unused, images);
+  const NpyArrays candidates = label_candidates(unused, options, catalogue);
+  const bool has_hdf5_labels = std::ranges::any_of(options.labels, [](const std::string& name) {
+    return !is_npy_name(name) && names_label_file(name);
+  });
+  for (const NpyArray& images : all_images) {
+    std::unique_ptr<Reader> rows = open_npy_images(images, options.layout);
     std::vector<int32_t> labels;
     for (const NpyArray& chosen : choose_labels(images, candidates)) {
-      require_row_order(chosen);
       note_labels(chosen, images, catalogue);
       labels = read_npy_labels(chosen, catalogue);
-      use(chosen);
+      remove_array(unused, chosen);
+      catalogue.used_labels.insert(chosen.asked_as);
+    }
+    if (labels.empty() && has_hdf5_labels) {
+      labels = labels_from_file(
+          {images.file.name(), images.rows(), images.split(), all_images.size() == 1, source},
+          options, catalogue);
     }
     catalogue.add_rows(std::move(rows), images.rows(), images.split(), labels);
-    use(images);
+    carry_arrays(take_row_arrays(unused, images, options, catalogue), options, catalogue);
   }
-  if (!unused.empty()) log_warning(cat("left out the arrays ", list_arrays(unused)));
+  if (!unused.empty())
+    log_warning(cat("left out the arrays ", list_arrays(unused),
+                    ", which hold no numbers or texts for each image"));
   catalogue.kinds.insert("NumPy arrays");
   return true;
 }

@@ -73,6 +73,8 @@ void check_text_options(const ConvertOptions& options) {
       {"--captions", !options.captions.empty()},
       {"--inputs", !options.inputs.empty()},
       {"--layout", !options.layout.empty()},
+      {"--each-file", !options.each_file.empty()},
+      {"--drop-array", !options.dropped_arrays.empty()},
       {"--folds", options.partition.folds > 0},
       {"--compress", options.compress},
       {"--max-shard-size", options.max_shard_bytes > 0}};
@@ -124,6 +126,9 @@ void check_conversion(const ConvertOptions& options) {
   check_label_pattern(options.label_rules.pattern);
   require(!options.skip_masks || !options.keep_masks,
           "--skip-masks and --keep-masks contradict each other; leave out one of them");
+  require(
+      options.each_file.empty() || options.each_file == "sample" || options.each_file == "class",
+      cat("--each-file must be sample or class, but is '", options.each_file, '\''));
   check_output(options);
   check_sources(options);
 }

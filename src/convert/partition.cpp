@@ -1,6 +1,7 @@
 #include "partition.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
@@ -22,6 +23,33 @@ int32_t commonest_label(const std::vector<Item*>& items) {
       ->first;
 }
 
+/// Joins the units that hold identical images. Each keeps the lowest rank of its parts.
+void join_twins(std::vector<Unit>& units) {
+  std::vector<size_t> parents(units.size());
+  std::iota(parents.begin(), parents.end(), 0);
+  const auto root_of = [&](size_t unit) {
+    while (parents[unit] != unit) unit = parents[unit] = parents[parents[unit]];
+    return unit;
+  };
+  std::map<int32_t, size_t> unit_of_twins;
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    for (const Item* item : units[unit].items) {
+      if (item->twins == no_name) continue;
+      const size_t first = root_of(unit_of_twins.emplace(item->twins, unit).first->second);
+      const size_t own = root_of(unit);
+      parents[std::max(first, own)] = std::min(first, own);
+    }
+  }
+  for (size_t unit = 0; unit < units.size(); ++unit) {
+    if (root_of(unit) == unit) continue;
+    Unit& root = units[root_of(unit)];
+    root.rank = std::min(root.rank, units[unit].rank);
+    root.items.insert(root.items.end(), units[unit].items.begin(), units[unit].items.end());
+    units[unit].items.clear();
+  }
+  std::erase_if(units, [](const Unit& unit) { return unit.items.empty(); });
+}
+
 /// Class by class, and shuffled within each by name. The folders have no say, since an archive
 /// adds one at the top.
 std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& groups,
@@ -39,6 +67,7 @@ std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& g
     if (is_new) units.push_back({.rank = hash64(seed, groups[item->group])});
     units[place->second].items.push_back(item);
   }
+  join_twins(units);
   for (Unit& unit : units) unit.label = commonest_label(unit.items);
   std::ranges::stable_sort(units, {},
                            [](const Unit& unit) { return std::pair(unit.label, unit.rank); });
@@ -66,8 +95,13 @@ void deal(const std::vector<Unit>& units, std::vector<Share> shares, const Names
   for (const Share& share : shares) {
     if (share.units > 0) continue;
     const char* noun = units.front().items.front()->group == no_name ? "image" : "group";
+    const bool has_twins = std::ranges::any_of(units, [](const Unit& unit) {
+      return std::ranges::any_of(unit.items,
+                                 [](const Item* item) { return item->twins != no_name; });
+    });
     throw InputError(cat("the split ", splits[share.split], " would get none of the ",
                          count_of(std::ssize(units), noun),
+                         has_twins ? " that remain once identical images count as one" : "",
                          "; choose other fractions or fewer folds"));
   }
 }

@@ -7,8 +7,8 @@
 namespace convoy {
 
 /// Moves `items` to new splits, whose names it adds to `splits`. The shares hold for each class as
-/// far as can be, and a group stays whole. Labels must be numbered in the order of their names.
-/// Throws InputError.
+/// far as can be, and a group or a set of twins stays whole. Labels must be numbered in the order
+/// of their names. Throws InputError.
 void share_out(const Partition& partition, const Names& groups, std::vector<Item*> items,
                Names& splits);
 

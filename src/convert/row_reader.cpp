@@ -1,19 +1,27 @@
 #include "row_reader.h"
 
+#include <utility>
+
 namespace convoy {
 namespace {
+
+RowStream stream_of_rows(const ArrayFile& file, const RowFormat& format) {
+  if (!format.fortran_shape.empty()) {
+    return {file, format.header_bytes, format.fortran_shape, format.type.bytes, true};
+  }
+  const int64_t row_bytes =
+      format.label_bytes + element_count(format.axes.image_shape()) * format.type.bytes;
+  return {file, format.header_bytes, {format.rows, row_bytes}, 1, false};
+}
 
 class RowReader final : public Reader {
  public:
   RowReader(const ArrayFile& file, const RowFormat& format)
-      : file_(file),
-        format_(format),
-        row_bytes_(format.label_bytes +
-                   element_count(format.axes.image_shape()) * format.type.bytes) {}
+      : file_(file), format_(format), rows_(stream_of_rows(file, format)) {}
 
   std::string fetch(int64_t row) override {
     try {
-      return read_row(row);
+      return rows_.read(row);
     } catch (const InputError& error) {  // The file is damaged, and not just this row.
       throw Error(
           cat("cannot read ", file_.name(), ": ", error.what(), "; download or copy it again"),
@@ -28,29 +36,89 @@ class RowReader final : public Reader {
   std::string name_of(int64_t row) const override { return cat("row ", row, " of ", file_.name()); }
 
  private:
-  std::string read_row(int64_t row) {
-    if (!stream_ || row < next_row_) {
-      stream_ = file_.open();
-      stream_->read_exactly(format_.header_bytes);
-      next_row_ = 0;
-    }
-    std::string bytes;
-    for (; next_row_ <= row; ++next_row_) bytes = stream_->read_exactly(row_bytes_);
-    if (next_row_ == format_.rows) {
-      require_end(*stream_);
-      stream_.reset();
-    }
-    return bytes;
-  }
-
   ArrayFile file_;
   RowFormat format_;
-  int64_t row_bytes_;
-  std::unique_ptr<Stream> stream_;
-  int64_t next_row_ = 0;
+  RowStream rows_;
 };
 
 }  // namespace
+
+RowStream::RowStream(const ArrayFile& file, int64_t header_bytes, const Shape& shape,
+                     int64_t value_bytes, bool is_fortran)
+    : file_(file),
+      header_bytes_(header_bytes),
+      rows_(shape.at(0)),
+      row_shape_(shape.begin() + 1, shape.end()),
+      value_bytes_(value_bytes),
+      is_fortran_(is_fortran) {}
+
+std::string RowStream::read(int64_t row) {
+  if (!is_fortran_) return read_in_order(row);
+  if (row < block_rows_.begin || row >= block_rows_.end) load_block(row);
+  std::string bytes = gather_from_block(row);
+  if (row + 1 == rows_) {
+    block_rows_ = {};
+    std::string().swap(block_);
+  }
+  return bytes;
+}
+
+std::unique_ptr<Stream> RowStream::open_values() const {
+  std::unique_ptr<Stream> stream = file_.open();
+  stream->read_exactly(header_bytes_);
+  return stream;
+}
+
+std::string RowStream::read_in_order(int64_t row) {
+  if (!stream_ || row < next_row_) {
+    stream_.reset();
+    stream_ = open_values();
+    next_row_ = 0;
+  }
+  const int64_t row_bytes = checked_mul(element_count(row_shape_), value_bytes_);
+  std::string bytes;
+  for (; next_row_ <= row; ++next_row_) bytes = stream_->read_exactly(row_bytes);
+  if (next_row_ == rows_) {
+    require_end(*stream_);
+    stream_.reset();
+  }
+  return bytes;
+}
+
+void RowStream::load_block(int64_t first_row) {
+  constexpr int64_t most_block_bytes = 512 << 20;
+  const int64_t values = element_count(row_shape_);
+  const int64_t most_rows = std::max<int64_t>(most_block_bytes / value_bytes_ / values, 1);
+  const Range rows{first_row, std::min(first_row + most_rows, rows_)};
+  const std::unique_ptr<Stream> stream = open_values();
+  block_rows_ = {};
+  block_.clear();
+  block_.reserve(std::min(rows.size() * values * value_bytes_, stream->declared_bytes()));
+  for (int64_t value = 0; value < values; ++value) {
+    block_.append(stream->read_exactly(rows_ * value_bytes_), rows.begin * value_bytes_,
+                  rows.size() * value_bytes_);
+  }
+  require_end(*stream);
+  block_rows_ = rows;
+}
+
+std::string RowStream::gather_from_block(int64_t row) const {
+  Shape strides;  // in the block, in bytes
+  int64_t stride = block_rows_.size() * value_bytes_;
+  for (const int64_t extent : row_shape_) strides.push_back(std::exchange(stride, stride * extent));
+  Shape index(row_shape_.size());
+  int64_t from = (row - block_rows_.begin) * value_bytes_;
+  std::string bytes(element_count(row_shape_) * value_bytes_, '\0');
+  for (int64_t to = 0; to < std::ssize(bytes); to += value_bytes_) {
+    std::copy_n(&block_[from], value_bytes_, &bytes[to]);
+    for (size_t axis = index.size(); axis-- > 0;) {
+      from += strides[axis];
+      if (++index[axis] < row_shape_[axis]) break;
+      from -= strides[axis] * std::exchange(index[axis], 0);
+    }
+  }
+  return bytes;
+}
 
 std::unique_ptr<Reader> open_rows(const ArrayFile& file, const RowFormat& format) {
   try {

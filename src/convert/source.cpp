@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "captions.h"
+#include "carrying.h"
 #include "class_names.h"
 #include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/data/describe.h"
+#include "label_arrays.h"
 #include "label_table.h"
 #include "name_labels.h"
 #include "side_text.h"
@@ -23,6 +26,11 @@ bool has_at(std::string_view start, size_t offset, std::string_view signature) {
   return start.size() > offset && start.substr(offset).starts_with(signature);
 }
 
+/// MATLAB puts a header of its own first.
+bool starts_hdf5(std::string_view start) {
+  return start.starts_with("\x89HDF") || has_at(start, 512, "\x89HDF");
+}
+
 SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   std::error_code unreachable;
   if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
@@ -35,8 +43,10 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
     throw InputError(cat("cannot read ", source, ": ", error.what()));
   }
   if (starts_archive(start)) return SourceKind::archive;
-  // MATLAB puts a header of its own first.
-  if (start.starts_with("\x89HDF") || has_at(start, 512, "\x89HDF")) return SourceKind::hdf5;
+  if (starts_hdf5(start)) return SourceKind::hdf5;
+  if (const std::string fix = fix_for_older_format(start); !fix.empty()) {
+    throw InputError(cat("cannot read ", source, ": ", fix));
+  }
   if (has_image_signature(start)) return SourceKind::image;
   const std::string ending = lowercase(source.extension().string());
   const auto is_any = [&](std::initializer_list<const char*> endings) {
@@ -50,9 +60,6 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
     throw InputError(cat(source, " is JSON, but SOURCE must hold the images themselves. If it has",
                          " their captions, run: convoy convert FOLDER --captions ", source));
-  }
-  if (start.starts_with("MATLAB 5")) {
-    throw InputError(cat(source, " is in MATLAB's older format; save it with -v7.3"));
   }
   // A failed download leaves a web page under the archive's name.
   const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
@@ -69,12 +76,14 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
 void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
                const ConvertOptions& options, Catalogue& catalogue) {
   FileSet& files = *catalogue.file_sets.emplace_back(std::move(opened));
-  if (add_numpy_arrays(files, source.source, options, catalogue)) return;
+  if (add_class_arrays(files, source.source, options, catalogue)) return;
+  if (add_numpy_arrays(files, source, options, catalogue)) return;
   if (!options.inputs.empty() || !options.layout.empty()) {
     throw InputError(cat("--inputs and --layout are for NumPy and HDF5 arrays of many images, and ",
                          source.source, " holds none; leave them out"));
   }
   if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
+  refuse_unasked_class_arrays(files, source.source, options);
   add_image_files(files, source, options, catalogue);
 }
 
@@ -88,7 +97,7 @@ void add_source(const NamedSplit& source, const ConvertOptions& options, Catalog
     case SourceKind::image:
       return add_files(open_files({path}), source, options, catalogue);
     case SourceKind::hdf5:
-      return add_hdf5_file(path, options, catalogue);
+      return add_hdf5_file(source, options, catalogue);
     case SourceKind::text:
       throw InputError(cat(path, " is text, but the other sources are not; convert it on its own"));
   }
@@ -143,6 +152,14 @@ bool is_text_source(const Path& source, const std::string& encoding) {
   return kind_of_source(source, encoding) == SourceKind::text;
 }
 
+bool is_hdf5_file(const Path& file) {
+  try {
+    return starts_hdf5(open_stream(file)->read_up_to(1024));
+  } catch (const InputError& error) {
+    fail_to_read(file, error.what());
+  }
+}
+
 Catalogue make_catalogue(const ConvertOptions& options) {
   Catalogue catalogue;
   for (const NamedSplit& source : sources_of(options)) {
@@ -152,6 +169,8 @@ Catalogue make_catalogue(const ConvertOptions& options) {
     if (added.empty()) throw InputError(cat(source.source, " holds no images"));
     if (!source.name.empty()) rename_split(added, source, catalogue.splits);
   }
+  require_used_label_files(options, catalogue);
+  require_dropped_arrays(options, catalogue);
   apply_name_labels(options, catalogue);
   apply_label_tables(options, catalogue);
   rename_classes(options.label_rules.renamings, catalogue);

@@ -41,7 +41,12 @@ bool Survey::add(size_t item, const Finding& finding) {
   }
   if (finding.caveat != nullptr) items_by_caveat_[finding.caveat].insert(item);
   if (!is_same_spacing(first_spacing_, finding.spacing)) item_of_other_spacing_ = item;
-  if (can_hold(*format_, finding.format)) return true;
+  const bool were_zeros_and_ones = values_.are_zeros_and_ones();
+  values_.add(catalogue_.items[item], finding.values);
+  const bool is_black = finding.values.low == finding.values.high && finding.values.high <= 0;
+  duplicates_.add(item, finding.hash, is_black);
+  if (can_hold(*format_, finding.format))
+    return values_.are_zeros_and_ones() == were_zeros_and_ones;
   widen_format(finding.format, item);
   return false;
 }

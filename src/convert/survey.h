@@ -5,6 +5,8 @@
 #include <optional>
 
 #include "catalogue.h"
+#include "duplicates.h"
+#include "value_ranges.h"
 
 namespace convoy {
 
@@ -13,6 +15,8 @@ struct Finding {
   ImageFormat format;               ///< After preprocessing.
   std::array<double, 3> spacing{};  ///< Likewise, and 0 once it has been scaled.
   const char* caveat = nullptr;
+  ValueRange values;
+  uint64_t hash = 0;         ///< Of its row, if it fits the format.
   std::string damage;        ///< Why it is bad; empty for a good one.
   std::exception_ptr error;  ///< What ends the conversion.
 };
@@ -22,14 +26,24 @@ bool can_hold(const ImageFormat& common, const ImageFormat& format);
 
 class Survey {
  public:
-  Survey(Catalogue& catalogue, bool skips_bad) : catalogue_(catalogue), skips_bad_(skips_bad) {}
+  Survey(Catalogue& catalogue, bool skips_bad)
+      : catalogue_(catalogue), skips_bad_(skips_bad), duplicates_(catalogue.items.size()) {}
 
-  /// Returns false if the item was bad or widened the format, so that what was written is void.
+  /// Returns false if the item was bad, widened the format, or changed whether all images are zeros
+  /// and ones, so that what was written is void.
   /// Throws where the conversion cannot go on.
   bool add(size_t item, const Finding& finding);
 
   /// Nothing before the first good item.
   const std::optional<ImageFormat>& format() const { return format_; }
+
+  /// For when the preprocessing has changed.
+  void forget_format() { format_.reset(); }
+
+  const ValueRanges& values() const { return values_; }
+
+  /// Valid after a pass over all items in which the format stayed the same.
+  const Duplicates& duplicates() const { return duplicates_; }
 
   void log_warnings() const;
 
@@ -38,6 +52,8 @@ class Survey {
 
   Catalogue& catalogue_;
   bool skips_bad_;
+  ValueRanges values_;
+  Duplicates duplicates_;
   std::optional<ImageFormat> format_;
   size_t first_item_ = 0;
   std::array<double, 3> first_spacing_{};

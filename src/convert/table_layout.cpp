@@ -23,8 +23,6 @@ const Headings file_headings{"file",      "filename",  "filepath", "fname", "pat
 const Headings label_headings{"label",    "labels",  "labelid",   "labelname",
                               "class",    "classes", "classname", "classid",
                               "category", "target",  "diagnosis"};
-const Headings person_headings{"patient", "patientid", "subject", "subjectid", "participantid"};
-const Headings group_headings{"group", "groupid"};
 
 bool is_one_of(std::string_view cell, Headings headings) {
   std::string letters = lowercase(cell);
@@ -278,7 +276,7 @@ std::optional<size_t> choose_group_column(const TableLayout& table, const std::s
   if (!asked.empty()) return asked_column(table, asked, "--group-column");
   const std::optional<size_t> column = table.likely_group();
   const bool has_people =
-      column && column != table.label && is_one_of(table.headings.cell(*column), person_headings);
+      column && column != table.label && is_person_name(std::string(table.headings.cell(*column)));
   return has_people ? column : std::nullopt;
 }
 
@@ -336,9 +334,9 @@ bool TableLayout::has_label_heading() const {
 }
 
 std::optional<size_t> TableLayout::likely_group() const {
-  for (const Headings& words : {person_headings, group_headings}) {
+  for (const GroupHint hint : {GroupHint::people, GroupHint::groups, GroupHint::doubtful}) {
     for (size_t column = 0; column < headings.cells.size(); ++column) {
-      if (column != file && is_one_of(headings.cell(column), words)) return column;
+      if (column != file && group_hint_in(headings.cells[column]) == hint) return column;
     }
   }
   return std::nullopt;

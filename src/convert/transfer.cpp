@@ -1,6 +1,7 @@
 // A dataset's rows and format are fixed before its first pixel is written, but only decoding tells
 // them for sure. So they are guessed from the first items. Should a later one prove the guess
-// wrong, that pass only goes on to look at the rest, and a second one writes.
+// wrong, that pass only goes on to look at the rest, and a second one writes. The same happens
+// where identical images turn up, and must be kept in one split.
 #include "transfer.h"
 
 #include <cstring>
@@ -8,7 +9,9 @@
 #include <mutex>
 
 #include "arrangement.h"
+#include "carrying.h"
 #include "convoy/base/error.h"
+#include "convoy/base/hash.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "parallel.h"
@@ -28,6 +31,7 @@ struct Batch {
   std::vector<Finding> findings;
   std::vector<std::byte> rows;
   std::vector<std::string> packed;  ///< Each row deflated, if that is asked.
+  std::vector<ArrayValues> values;
 };
 
 class BatchDecoder {
@@ -39,6 +43,7 @@ class BatchDecoder {
     batch_.findings.resize(items.size());
     if (format_) batch_.rows.resize(items.size() * format_->bytes());
     if (options.compress) batch_.packed.resize(items.size());
+    batch_.values.resize(items.size());
   }
 
   Batch run() && {
@@ -57,6 +62,7 @@ class BatchDecoder {
     const Shape& size = options_.preprocessing.size;
     try {
       const std::string fetched = item.reader->fetch(item.position);
+      if (format_) batch_.values[slot] = read_arrays(item);
       turn.unlock();
       keep(slot,
            item.reader->decode(item.position, fetched, size.empty() ? 0 : std::ranges::max(size)));
@@ -73,8 +79,20 @@ class BatchDecoder {
     }
   }
 
+  /// A failure is the file's, and no reason to skip the image.
+  static ArrayValues read_arrays(const Item& item) {
+    ArrayValues values;
+    try {
+      for (const auto& array : item.reader->arrays) values.push_back(array->read(item.position));
+    } catch (const InputError& error) {
+      throw Error(error.what(), ExitStatus::bad_input);
+    }
+    return values;
+  }
+
   void keep(size_t slot, Image image) {
     Finding& finding = batch_.findings[slot];
+    finding.values = value_range_of(image);
     try {
       image = preprocessed(std::move(image), options_.preprocessing);
     } catch (const InputError& error) {  // The options are at fault, so this is not to be skipped.
@@ -88,6 +106,8 @@ class BatchDecoder {
     if (!format_ || !can_hold(*format_, image.format)) return;
     image = with_channels(widened(std::move(image), format_->type), format_->channels);
     std::memcpy(&batch_.rows[slot * image.bytes.size()], image.bytes.data(), image.bytes.size());
+    finding.hash = hash64(
+        0, std::string_view(reinterpret_cast<const char*>(image.bytes.data()), image.bytes.size()));
     if (options_.compress) batch_.packed[slot] = deflated(image.bytes, deflate_level);
   }
 
@@ -141,8 +161,20 @@ void write_batch(const Batch& batch, const std::vector<Place>& places, DatasetWr
     const std::span<const std::string> packed = batch.packed;
     writer.write(start.split, start.row,
                  std::span(batch.rows).subspan(first * row_bytes, count * row_bytes),
-                 packed.empty() ? packed : packed.subspan(first, count));
+                 packed.empty() ? packed : packed.subspan(first, count),
+                 std::span(batch.values).subspan(first, count));
   }
+}
+
+/// What a row has beside its pixels.
+int64_t most_array_bytes(const Catalogue& catalogue) {
+  int64_t most = 0;
+  for (const auto& reader : catalogue.readers) {
+    int64_t bytes = 0;
+    for (const auto& array : reader->arrays) bytes += array->format.row_bytes;
+    most = std::max(most, bytes);
+  }
+  return most;
 }
 
 /// Writes each batch while the next is decoded. Returns false if the survey found it all void.
@@ -150,8 +182,9 @@ bool write_items(const Catalogue& catalogue, const ConvertOptions& options,
                  const std::vector<Place>& places, Survey& survey, DatasetWriter& writer) {
   const ImageFormat format = survey.format().value();
   const std::vector<size_t> items = remaining_items(catalogue);
-  const size_t most = options.threads * std::clamp<int64_t>(batch_bytes_per_thread / format.bytes(),
-                                                            1, batch_rows_per_thread);
+  const int64_t row_bytes = format.bytes() + most_array_bytes(catalogue);
+  const size_t most = options.threads * std::clamp<int64_t>(batch_bytes_per_thread / row_bytes, 1,
+                                                            batch_rows_per_thread);
   ProgressBar progress("converting", std::ssize(items));
   std::future<void> writing;
   bool is_valid = true;
@@ -169,38 +202,116 @@ bool write_items(const Catalogue& catalogue, const ConvertOptions& options,
   return is_valid;
 }
 
-DatasetHeader completed(DatasetHeader header, const ImageFormat& format,
+/// With the steps of the conversion that made the source, if one did.
+Tree record_of_steps(const Catalogue& catalogue, const Preprocessing& steps,
+                     const ImageFormat& format) {
+  Tree record = describe_preprocessing(steps, format);
+  if (catalogue.earlier_preprocessing.is(Tree::Kind::null)) return record;
+  record.erase("alpha");  // The source has none left.
+  Tree all =
+      describe_preprocessing(read_preprocessing_record(catalogue.earlier_preprocessing), format);
+  all.merge(record);
+  return all;
+}
+
+DatasetHeader completed(DatasetHeader header, const Catalogue& catalogue, const ImageFormat& format,
                         const ConvertOptions& options, const Tree& record) {
   for (SplitHeader& split : header.splits) {
     split.image_shape = format.shape();
     split.pixel_type = format.type;
   }
+  header.arrays = catalogue.whole_arrays;
   header.preprocessing = record;
-  header.preprocessing.merge(describe_preprocessing(options.preprocessing, format));
+  header.preprocessing.merge(record_of_steps(catalogue, options.preprocessing, format));
   header.deflated = options.compress;
   header.max_shard_bytes = options.max_shard_bytes;
   return header;
 }
 
+/// Integers of only 0 and 1 would be divided by 255 in training, so they get --window 0:1.
+Preprocessing steps_for(Preprocessing steps, const ValueRanges& values) {
+  if (steps.window.empty() && !steps.z_score && values.are_zeros_and_ones()) steps.window = {0, 1};
+  return steps;
+}
+
+class Transfer {
+ public:
+  Transfer(Catalogue& catalogue, const ConvertOptions& options)
+      : catalogue_(catalogue),
+        asked_(options.preprocessing),
+        options_(options),
+        survey_(catalogue, options.skip_bad) {
+    survey_first_items(catalogue_, options_, survey_);
+  }
+
+  /// Null where what the pass has found calls for another.
+  std::unique_ptr<DatasetWriter> try_pass(const Tree& record) {
+    follow_value_range();
+    Arrangement arrangement = arrange(catalogue_, options_.partition);
+    const ImageFormat format = survey_.format().value();
+    require_aligned_masks(catalogue_, format);
+    std::vector<SplitSize> sizes;
+    for (const SplitHeader& split : arrangement.header.splits)
+      sizes.push_back({split.name, split.rows});
+    auto writer = std::make_unique<DatasetWriter>(
+        options_.output,
+        completed(std::move(arrangement.header), catalogue_, format, options_, record));
+    const bool is_valid = write_items(catalogue_, options_, arrangement.places, survey_, *writer);
+    if (!asked_.z_score) survey_.values().require_one_scale(survey_.format().value().type);
+    const bool knows_duplicates = survey_.format() == format && has_right_window();
+    const bool must_move = knows_duplicates && twins_change(arrangement);
+    if (is_valid && !must_move) {
+      report(arrangement, sizes);
+      return writer;
+    }
+    log_info(cat("converting again from the start, ",
+                 is_valid ? "to keep identical images in one split"
+                          : "since some images were skipped, or have more channels, bits or values"
+                            " than the first"));
+    return nullptr;
+  }
+
+ private:
+  bool has_right_window() const {
+    return steps_for(asked_, survey_.values()).window == options_.preprocessing.window;
+  }
+
+  void follow_value_range() {
+    while (!has_right_window()) {
+      options_.preprocessing = steps_for(asked_, survey_.values());
+      survey_.forget_format();
+      survey_first_items(catalogue_, options_, survey_);
+    }
+  }
+
+  /// Marks identical images, and returns whether that gives any item another place.
+  bool twins_change(const Arrangement& arrangement) {
+    return options_.partition.is_asked() && survey_.duplicates().mark_twins(catalogue_.items) &&
+           arrange(catalogue_, options_.partition).places != arrangement.places;
+  }
+
+  void report(const Arrangement& arrangement, const std::vector<SplitSize>& sizes) const {
+    if (options_.preprocessing.window != asked_.window) {
+      log_info("all values are 0 or 1, so they are stored as float32, as with --window 0:1");
+    }
+    survey_.log_warnings();
+    survey_.duplicates().report(catalogue_.items, arrangement.places, sizes);
+    for (const std::string& warning : arrangement.warnings) log_warning(warning);
+  }
+
+  Catalogue& catalogue_;
+  Preprocessing asked_;
+  ConvertOptions options_;  // with the steps that the values call for
+  Survey survey_;
+};
+
 }  // namespace
 
 std::unique_ptr<DatasetWriter> transfer(Catalogue& catalogue, const ConvertOptions& options,
                                         const Tree& record) {
-  Survey survey(catalogue, options.skip_bad);
-  survey_first_items(catalogue, options, survey);
+  Transfer passes(catalogue, options);
   while (true) {
-    Arrangement arrangement = arrange(catalogue, options.partition);
-    auto writer = std::make_unique<DatasetWriter>(
-        options.output,
-        completed(std::move(arrangement.header), survey.format().value(), options, record));
-    if (write_items(catalogue, options, arrangement.places, survey, *writer)) {
-      survey.log_warnings();
-      for (const std::string& warning : arrangement.warnings) log_warning(warning);
-      return writer;
-    }
-    log_info(
-        "converting again from the start, since some images were skipped, or have more channels or"
-        " bits than the first");
+    if (std::unique_ptr<DatasetWriter> writer = passes.try_pass(record)) return writer;
   }
 }
 

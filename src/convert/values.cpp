@@ -63,10 +63,16 @@ Image narrowed_if_possible(Image image) {
 
 }  // namespace
 
+bool ValueType::is_number() const {
+  return reader_for(*this) != nullptr;
+}
+
 void ValueType::check() const {
-  if (reader_for(*this) != nullptr) return;
+  if (is_number()) return;
   throw InputError(
-      cat("its values are of the type ", kind, bytes, ", which is no integer or real"));
+      kind == 'O'
+          ? "it holds pickled Python objects; save an array of numbers or of str"
+          : cat("its values are of the type ", kind, bytes, ", but integers or floats are needed"));
 }
 
 void read_values(std::string_view stored, const ValueType& type, std::span<double> values) {

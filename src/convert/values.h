@@ -24,7 +24,9 @@ struct ValueType {
   int64_t bytes = 1;
   bool is_big_endian = false;
 
-  /// Throws unless it can be read.
+  bool is_number() const;
+
+  /// Throws unless it is a number.
   void check() const;
 };
 

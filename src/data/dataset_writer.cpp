@@ -14,6 +14,7 @@ namespace convoy {
 namespace {
 
 constexpr size_t shard_digits = 5;
+constexpr int64_t bytes_per_text = 64;  // in a file, beside its characters
 
 /// The items of `rows`, in a list with the same number for each of `total` rows.
 template <class Item>
@@ -47,6 +48,36 @@ h5::Array add_split(h5::File& file, const SplitHeader& split, Range rows, bool d
   return images;
 }
 
+h5::Array add_array(h5::Group& group, const ArrayFormat& format, const Shape& shape) {
+  h5::Array array = group.make_raw_array(format.name, shape, format.type);
+  for (const std::string& key : format.attributes.keys()) {
+    array.set_attribute(key, format.attributes.at(key));
+  }
+  return array;
+}
+
+void write_values(h5::Array& array, const ArrayFormat& format, Range rows,
+                  const std::string& values) {
+  if (!format.holds_text()) return array.write_raw(rows, values.data());
+  std::vector<const char*> texts;
+  for (size_t at = 0; at < values.size(); at = values.find('\0', at) + 1) {
+    texts.push_back(&values[at]);
+  }
+  ensure(std::ssize(texts) == element_count(format.row_shape), "a row has all its texts");
+  array.write_raw(rows, static_cast<const void*>(texts.data()));
+}
+
+/// One whose name a split, or one of a split's arrays, has taken gets a prefix.
+void add_whole_array(h5::File& file, const WholeArray& whole) {
+  ArrayFormat format = whole.format;
+  while (file.kind_of(format.name) != h5::Kind::missing) {
+    format.name.insert(format.name.rfind('/') + 1, "other_");
+  }
+  const Shape& shape = format.row_shape;
+  h5::Array array = add_array(file, format, shape);
+  write_values(array, format, {0, shape.empty() ? 1 : shape[0]}, whole.values);
+}
+
 h5::File create_dataset_file(const PendingFile& pending, const Path& path,
                              const DatasetHeader& header) {
   h5::File file = h5::File::create(pending.temporary(), path);
@@ -60,19 +91,24 @@ h5::File create_dataset_file(const PendingFile& pending, const Path& path,
 /// An upper bound on what texts take in a file, whose heaps grow by doubling.
 int64_t text_bytes(std::span<const std::string> texts) {
   int64_t bytes = 0;
-  for (const std::string& text : texts) bytes += 16 + 2 * (24 + std::ssize(text));
+  for (const std::string& text : texts) bytes += bytes_per_text + 2 * std::ssize(text);
   return bytes;
 }
 
 /// Where each shard ends, going by the size before compression.
 std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& split) {
   constexpr int64_t file_bytes = 32 << 10;
+  constexpr int64_t array_bytes = 4 << 10;
   constexpr int64_t label_bytes = 4;
   const int64_t pixel_bytes = byte_count(split.image_shape, split.pixel_type);
   // Noise grows a little when it is deflated, and each chunk has an entry in an index.
-  const int64_t row_bytes =
-      pixel_bytes + label_bytes + (header.deflated ? pixel_bytes / 1000 + 192 : 0);
-  const int64_t fixed = file_bytes + text_bytes(header.classes);
+  int64_t row_bytes = pixel_bytes + label_bytes + (header.deflated ? pixel_bytes / 1000 + 192 : 0);
+  for (const ArrayFormat& array : split.arrays) {
+    const int64_t texts = array.holds_text() ? element_count(array.row_shape) : 0;
+    row_bytes += array.row_bytes * (texts > 0 ? 2 : 1) + texts * bytes_per_text;
+  }
+  const int64_t fixed =
+      file_bytes + std::ssize(split.arrays) * array_bytes + text_bytes(header.classes);
   std::vector<int64_t> ends;
   int64_t used = fixed;
   for (int64_t row = 0; row < split.rows; ++row) {
@@ -155,11 +191,23 @@ struct Part {
   std::unique_ptr<PendingFile> pending;
   std::unique_ptr<h5::File> file;
   std::unique_ptr<h5::Array> pixels;
+  std::vector<h5::Array> arrays;
+
+  void add_to(h5::File& destination, const SplitHeader& split, bool deflated) {
+    pixels = std::make_unique<h5::Array>(add_split(destination, split, rows, deflated));
+    h5::Group group = destination.group(split.name);
+    for (const ArrayFormat& format : split.arrays) {
+      Shape shape = format.row_shape;
+      shape.insert(shape.begin(), rows.size());
+      arrays.push_back(add_array(group, format, shape));
+    }
+  }
 };
 
 struct SplitState {
   std::vector<Part> parts;
   ChannelStatistics statistics;
+  RowsHash hash_of_arrays;
 };
 
 void add_texts_to(Hasher& hasher, const std::vector<std::string>& texts) {
@@ -173,12 +221,14 @@ std::string content_hash_of(const DatasetHeader& header, const std::deque<SplitS
   Hasher hasher;
   add_texts_to(hasher, header.classes);
   add_texts_to(hasher, header.vocabulary);
+  for (const WholeArray& array : header.arrays) hasher.add(array.values);
   for (size_t index = 0; index < states.size(); ++index) {
     const SplitHeader& split = header.splits[index];
     RowsHash rows;
     for (const Part& part : states[index].parts) rows.add(part.rows.begin, part.hash);
     hasher.add(cat(split.name, ' ', split.rows, ' ', format_shape(split.image_shape), ' ',
-                   name_of(split.pixel_type), ' ', rows.hex()));
+                   name_of(split.pixel_type), ' ', rows.hex(), ' ',
+                   states[index].hash_of_arrays.hex()));
     hasher.add(split.labels.data(), std::ssize(split.labels) * int64_t{sizeof(int32_t)});
     add_texts_to(hasher, split.groups);
     add_texts_to(hasher, split.captions);
@@ -212,8 +262,7 @@ struct DatasetWriter::State {
   std::vector<Part> add_whole(const SplitHeader& split) {
     std::vector<Part> parts(1);
     parts[0].rows = {0, split.rows};
-    parts[0].pixels =
-        std::make_unique<h5::Array>(add_split(file, split, parts[0].rows, header.deflated));
+    parts[0].add_to(file, split, header.deflated);
     return parts;
   }
 
@@ -235,12 +284,11 @@ struct DatasetWriter::State {
   }
 
   void write(const SplitHeader& split, Part& part, Range rows, const std::byte* pixels,
-             std::span<const std::string> packed) const {
+             std::span<const std::string> packed, std::span<const ArrayValues> values) const {
     if (!part.pixels) {
       part.pending = std::make_unique<PendingFile>(part.path);
       part.file = std::make_unique<h5::File>(create_dataset_file(*part.pending, part.path, header));
-      part.pixels =
-          std::make_unique<h5::Array>(add_split(*part.file, split, part.rows, header.deflated));
+      part.add_to(*part.file, split, header.deflated);
     }
     const int64_t first = rows.begin - part.rows.begin;
     if (!header.deflated)
@@ -250,14 +298,19 @@ struct DatasetWriter::State {
     const int64_t row_bytes = byte_count(split.image_shape, split.pixel_type);
     for (int64_t i = 0; i < rows.size(); ++i) {
       part.hash.add(first + i, std::span(pixels + i * row_bytes, row_bytes));
+      for (size_t array = 0; array < part.arrays.size(); ++array) {
+        write_values(part.arrays[array], split.arrays[array], {first + i, first + i + 1},
+                     values[i].at(array));
+      }
     }
     part.written += rows.size();
     if (part.written < part.rows.size()) return;
     part.pixels->set_attribute(content_hash_attribute, part.hash.hex());
     part.pixels.reset();
+    part.arrays.clear();
     if (!part.file) return;
     part.file->close();
-    h5::seal(part.pending->temporary());
+    h5::seal(part.pending->temporary(), part.path);
   }
 
   Path path;
@@ -277,19 +330,26 @@ DatasetWriter::DatasetWriter(const Path& path, DatasetHeader header) {
 DatasetWriter::~DatasetWriter() = default;
 
 void DatasetWriter::write(size_t split, int64_t first_row, std::span<const std::byte> rows,
-                          std::span<const std::string> packed) {
+                          std::span<const std::string> packed,
+                          std::span<const ArrayValues> values) {
   const SplitHeader& header = state_->header.splits.at(split);
   SplitState& state = state_->splits[split];
   const int64_t row_bytes = byte_count(header.image_shape, header.pixel_type);
   const Range all{first_row, first_row + std::ssize(rows) / row_bytes};
   ensure(std::ssize(rows) % row_bytes == 0 && all.end <= header.rows, "whole rows are written");
   ensure(std::ssize(packed) == (state_->header.deflated ? all.size() : 0), "rows come packed");
+  ensure(header.arrays.empty() || std::ssize(values) == all.size(), "rows come with their arrays");
   for (Part& part : state.parts) {
     const Range shared = intersect(part.rows, all);
     if (shared.empty()) continue;
     const int64_t skipped = shared.begin - first_row;
     state_->write(header, part, shared, &rows[skipped * row_bytes],
-                  packed.empty() ? packed : packed.subspan(skipped, shared.size()));
+                  packed.empty() ? packed : packed.subspan(skipped, shared.size()),
+                  values.empty() ? values : values.subspan(skipped, shared.size()));
+  }
+  for (int64_t row = 0; row < all.size() && !header.arrays.empty(); ++row) {
+    const std::string all_values = join(values[row], "");
+    state.hash_of_arrays.add(first_row + row, std::as_bytes(std::span(all_values)));
   }
   for (int64_t row = 0; row < all.size() && !header.image_shape.empty(); ++row) {
     state.statistics.add(rows.subspan(row * row_bytes, row_bytes));
@@ -309,10 +369,11 @@ void DatasetWriter::publish() {
     group.set_attribute("mean", split.statistics.means());
     group.set_attribute("std", split.statistics.deviations());
   }
+  for (const WholeArray& array : state_->header.arrays) add_whole_array(state_->file, array);
   state_->file.set_attribute(content_hash_attribute,
                              content_hash_of(state_->header, state_->splits));
   state_->file.close();
-  h5::seal(state_->pending.temporary());
+  h5::seal(state_->pending.temporary(), state_->path);
   // The main file goes first and comes last, so that it never names another conversion's shards.
   std::vector<Path> earlier = shard_files_of(state_->path, state_->path);
   if (!earlier.empty()) earlier.insert(earlier.begin(), state_->path);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "convoy/base/error.h"
 #include "convoy/data/names.h"
@@ -53,9 +54,11 @@ Tree extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
   const Path labels = Path(find_arrays(file, shard).labels).relative_path();
   Tree extras = Tree::list();
-  for (const char* name : {"captions", "groups", "masks", "names", "targets"}) {
+  if (file.kind_of(shard.split + "/images") != h5::Kind::array) return extras;
+  for (const std::string& name : file.group(shard.split).children()) {
     const std::string path = cat(shard.split, '/', name);
-    if (path != labels && file.kind_of(path) == h5::Kind::array) extras.push(name);
+    if (name != "images" && path != labels && file.kind_of(path) == h5::Kind::array)
+      extras.push(name);
   }
   return extras;
 }
@@ -246,13 +249,45 @@ Tree estimate_statistics(Dataset& dataset) {
       std::min({info.rows, most_rows, ceil_div(most_bytes, info.row_bytes() * info.chunk_rows)});
   ChannelStatistics statistics(info.image_shape.back(), info.pixel_type);
   std::vector<std::byte> row(info.row_bytes());
+  // The other rows of a chunk have been decoded anyway.
+  const int64_t rows_per_place = std::min(info.chunk_rows, most_rows / count);
+  for (int64_t i = 0; i < count; ++i) {
+    const Range share = share_of({0, info.rows}, count, i);
+    const int64_t end = std::min(
+        {share.end, share.begin + rows_per_place, round_up(share.begin + 1, info.chunk_rows)});
+    for (int64_t index = share.begin; index < end; ++index) {
+      int32_t label = 0;
+      dataset.read({index, index + 1}, row.data(), &label);
+      statistics.add(std::span(row).first(info.image_bytes()));
+    }
+  }
+  return Tree::table({{"mean", statistics.means()}, {"std", statistics.deviations()}});
+}
+
+bool holds_zeros_and_ones(Dataset& dataset) {
+  constexpr int64_t most_rows = 256;
+  const DatasetInfo& info = dataset.info();
+  if (info.files.empty() || (info.pixel_type != DType::u8 && info.pixel_type != DType::u16))
+    return false;
+  const int64_t count = std::min(info.rows, most_rows);
+  const int64_t value_bytes = size_of(info.pixel_type);
+  std::vector<std::byte> row(info.row_bytes());
+  bool has_both = false;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = share_of({0, info.rows}, count, i).begin;
     int32_t label = 0;
     dataset.read({index, index + 1}, row.data(), &label);
-    statistics.add(std::span(row).first(info.image_bytes()));
+    int64_t ones = 0;
+    const int64_t bytes = info.image_bytes();
+    for (int64_t at = 0; at < bytes; at += value_bytes) {
+      uint16_t value = 0;
+      std::memcpy(&value, &row[at], value_bytes);
+      if (value > 1) return false;
+      ones += value;
+    }
+    has_both = has_both || (ones > 0 && ones * value_bytes < bytes);
   }
-  return Tree::table({{"mean", statistics.means()}, {"std", statistics.deviations()}});
+  return has_both;
 }
 
 std::vector<std::string> splits_of(const DatasetLocation& location) {
@@ -265,6 +300,16 @@ std::vector<std::string> splits_of(const DatasetLocation& location) {
 std::vector<std::string> stray_images_of(const DatasetLocation& location) {
   if (!location.inputs.empty()) return {};
   return images_outside_splits(open_dataset_file(list_files(location.file).front()));
+}
+
+std::string fix_for_older_format(std::string_view start) {
+  if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5")) {
+    return "it is in the netCDF-3 format, and only netCDF-4 can be read; rewrite it with `nccopy -k"
+           " nc4 OLD.nc NEW.nc`";
+  }
+  if (start.starts_with("\x0e\x03\x13\x01"))
+    return "it is in the HDF4 format; rewrite it with h4toh5";
+  return start.starts_with("MATLAB 5") ? "it is in MATLAB's older format; save it with -v7.3" : "";
 }
 
 std::string hdf5_version() {

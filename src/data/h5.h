@@ -137,6 +137,13 @@ class Array : public Object {
 
   void write(Range rows, DType type, const void* values);
 
+  /// Empty for a type whose values hold pointers: references, and texts or lists of varying length.
+  std::string serialised_type() const;
+
+  /// In the array's own type, which for texts of varying length is a pointer to each.
+  void read_raw(Range rows, void* values, size_t axis) const;
+  void write_raw(Range rows, const void* values);
+
   /// `packed` is one row in zlib's format.
   void write_deflated(int64_t row, std::string_view packed);
 
@@ -193,6 +200,8 @@ class Group : public Object {
   Array make_array(const std::string& name, const Shape& shape, DType type, bool deflated = false);
   void make_text_array(const std::string& name, std::span<const std::string> texts,
                        int64_t columns = 0);
+  /// `type` is as from Array::serialised_type(), or empty for texts.
+  Array make_raw_array(const std::string& name, const Shape& shape, const std::string& type);
 
  private:
   void make_parents(const std::string& name);
@@ -222,7 +231,7 @@ class File : public Group {
 /// Appends a mark to a closed file, past the end that HDF5 knows. The library ignores the mark when
 /// it reads, and cuts it off when it closes a file that it opened for writing. So a copy of the
 /// file stays sealed, and an edit with h5py or any other HDF5 program breaks the seal.
-void seal(const Path& file);
+void seal(const Path& file, const Path& shown_as);
 
 std::string version();
 

@@ -1,9 +1,11 @@
 // Groups and files.
 #include <algorithm>
+#include <fstream>
 
 #include "chunks.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/data/dataset_writer.h"
+#include "convoy/data/describe.h"
 #include "h5_library.h"
 #include "h5_references.h"
 
@@ -163,7 +165,14 @@ File File::open(const Path& path, Reach reach) {
   std::error_code absent;
   if (std::filesystem::is_other(path, absent)) place.fail("it is no plain file");  // A pipe blocks.
   const Handle access = file_access_properties(place);
-  return {place.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id())), place};
+  const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id());
+  if (file < 0) {
+    std::array<char, 16> start{};
+    std::ifstream(path, std::ios::binary).read(start.data(), start.size());
+    const std::string fix = fix_for_older_format({start.data(), start.size()});
+    if (!fix.empty()) place.fail(fix);
+  }
+  return {place.own(file), place};
 }
 
 int64_t File::bytes() const {

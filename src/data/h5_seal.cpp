@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "convoy/base/patience.h"
 #include "h5_library.h"
 
 namespace convoy::h5 {
@@ -19,8 +20,12 @@ bool ends_with_seal(int descriptor) {
 
 }  // namespace
 
-void seal(const Path& file) {
-  append_file(file, seal_mark);
+void seal(const Path& file, const Path& shown_as) {
+  try {
+    append_file(file, seal_mark);
+  } catch (const WriteError& error) {
+    throw WriteError(replace_all(error.what(), file.native(), shown_as.native()));
+  }
 }
 
 bool Array::is_sealed() const {

@@ -46,6 +46,11 @@ void Array::require_written(Range rows, size_t axis) const {
   const Handle creation = place_.own(H5Dget_create_plist(handle_.id()));
   const H5D_layout_t layout = H5Pget_layout(creation.id());
   if (layout == H5D_CONTIGUOUS && offset_ < 0) refuse_unwritten(place_, rows.begin, shape_[axis]);
+  visit_sources([](const Array& source, const std::vector<Range>& runs) {
+    for (const Range run : runs) {
+      if (!run.empty()) source.require_written(run);
+    }
+  });
   if (layout != H5D_CHUNKED) return;
   int64_t expected = 1;
   for (size_t i = 0; i < shape_.size(); ++i) expected *= ceil_div(shape_[i], storage_.chunk[i]);

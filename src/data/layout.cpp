@@ -98,6 +98,10 @@ std::optional<AxisOrder> AxisOrder::order_of_maps(const Shape& stored) const {
   return order_by(layout_with_channels_);
 }
 
+bool AxisOrder::lines_up_with(const AxisOrder& maps) const {
+  return has_same_proportions(maps.image_shape(), image_shape_);
+}
+
 void AxisOrder::reorder(const std::byte* stored, int64_t rows, int64_t value_bytes,
                         std::byte* images) const {
   FiveAxes extents{1, 1, 1, 1, 1};

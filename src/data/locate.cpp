@@ -74,6 +74,10 @@ bool could_be_images(const Candidate& array) {
   return array.shape.size() >= 3 && array.shape.size() <= 5 && long_axes(array) >= 2;
 }
 
+GroupHint hint_of(const Candidate& array) {
+  return group_hint_in(Path(array.path).filename());
+}
+
 std::string listing(const Candidates& arrays) {
   constexpr size_t most_listed = 12;
   std::vector<std::string> parts;
@@ -108,6 +112,8 @@ std::string find_images(const h5::File& file, const std::string& split) {
   std::erase_if(found, [&](const Candidate& array) {
     return !could_be_images(array) || split_named_in(array.path) != split;
   });
+  narrow_down(found,
+              [](const Candidate& array) { return !is_mask_name(Path(array.path).filename()); });
   if (found.size() == 1) return found[0].path;
   throw InputError(cat(file.place().file, " has several arrays that could be the images: ",
                        listing(found), "; ", how_to_name));
@@ -145,8 +151,10 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
     std::erase_if(found, [&](const Candidate& array) {
       return long_axes(array) != axes || could_be_images(array) ||
              std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
+             hint_of(array) == GroupHint::groups ||
              split_named_in(array.path) != split_named_in(images_path);
     });
+    narrow_down(found, [](const Candidate& array) { return hint_of(array) == GroupHint::none; });
     if (found.size() == 1 && !is_label_name(found[0].path)) {
       refuse_text_labels(file, images_path, images.shape().front());
     }
@@ -300,6 +308,20 @@ Tree preprocessing_of(const h5::File& file) {
 Tree preprocessing_record(const h5::File& file) {
   Tree record = preprocessing_of(file);
   return record.is(Tree::Kind::table) ? record : Tree();
+}
+
+std::string find_labels_alone(const h5::File& file, const std::string& split) {
+  Candidates found = numeric_arrays(file);
+  std::erase_if(found, [&](const Candidate& array) {
+    return could_be_images(array) ||
+           (is_split_name(array.path) && split_named_in(array.path) != split);
+  });
+  narrow_down(found, [](const Candidate& array) { return array.path != "/classes"; });
+  narrow_down(found, [](const Candidate& array) { return is_label_name(array.path); });
+  if (found.size() <= 1) return found.empty() ? "" : found[0].path;
+  throw InputError(cat(file.place().file,
+                       " has several arrays that could be the labels: ", listing(found),
+                       "; name one, as in --labels ", file.place().file, ':', found[0].path));
 }
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {

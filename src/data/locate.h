@@ -80,6 +80,9 @@ Tree preprocessing_of(const h5::File& file);
 /// The same if it is a table, as `convert` writes it, and else null.
 Tree preprocessing_record(const h5::File& file);
 
+/// In a file without images, the array of labels for that split; empty where it has none.
+std::string find_labels_alone(const h5::File& file, const std::string& split);
+
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
 
 }  // namespace convoy

@@ -65,6 +65,43 @@ SplitRole role_of_split(std::string_view name) {
   return split.starts_with("test") ? SplitRole::test : SplitRole::validation;
 }
 
+std::string without_split_word(const std::string& name) {
+  constexpr const char* separators = "_-./ ";
+  const std::string split = split_word_in(name);
+  if (split.empty()) return name;
+  std::string rest = name;
+  const size_t found = lowercase(name).find(split);
+  const bool has_separator_after =
+      rest.find_first_of(separators, found + split.size()) == found + split.size();
+  rest.erase(found, split.size() + (has_separator_after ? 1 : 0));
+  rest.erase(rest.find_last_not_of(separators) + 1);
+  return rest.empty() ? name : rest;
+}
+
+bool is_person_name(const std::string& name) {
+  const std::string letters = join(words_in(name), "");
+  for (const std::string person : {"patient", "subject", "participant"}) {
+    for (const char* ending : {"", "s", "id", "ids"}) {
+      if (letters == person + ending) return true;
+    }
+  }
+  return false;
+}
+
+GroupHint group_hint_in(const std::string& name) {
+  const std::string bare = without_split_word(name);
+  const std::string letters = join(words_in(bare), "");
+  if (letters == "groups") return GroupHint::groups;
+  if (is_person_name(bare)) return GroupHint::people;
+  const bool is_group = letters == "group" || letters == "groupid" || letters == "groupids";
+  return is_group ? GroupHint::doubtful : GroupHint::none;
+}
+
+bool is_mask_name(const std::string& name) {
+  const std::string bare = lowercase(without_split_word(name));
+  return bare == "masks" || bare == "mask";
+}
+
 bool is_label_name(std::string_view name) {
   const std::string split = split_word_in(name);
   const std::array<std::string, 9> spellings{"y",      'y' + split, split + 'y', "label",  "labels",

@@ -15,16 +15,6 @@ namespace {
 /// What netCDF puts in a cell of reals that was not written, unless `_FillValue` says otherwise.
 constexpr float netcdf_default_fill = 9.96921e36F;
 
-/// netCDF stores even a single number as a list.
-std::vector<double> numbers_in_attribute(const h5::Array& array, const char* name) {
-  const Tree value = array.attribute(name);
-  std::vector<double> numbers;
-  for (const Tree& item : value.is(Tree::Kind::list) ? value.items() : std::vector{value}) {
-    if (item.is(Tree::Kind::integer) || item.is(Tree::Kind::real)) numbers.push_back(item.real());
-  }
-  return numbers;
-}
-
 /// Once for each array, however often its file is opened.
 void warn_of_missing_values(const std::string& name) {
   static std::mutex mutex;
@@ -35,6 +25,15 @@ void warn_of_missing_values(const std::string& name) {
 }
 
 }  // namespace
+
+std::vector<double> numbers_in_attribute(const h5::Array& array, const char* name) {
+  const Tree value = array.attribute(name);
+  std::vector<double> numbers;
+  for (const Tree& item : value.is(Tree::Kind::list) ? value.items() : std::vector{value}) {
+    if (item.is(Tree::Kind::integer) || item.is(Tree::Kind::real)) numbers.push_back(item.real());
+  }
+  return numbers;
+}
 
 Packing::Packing(const h5::Array& array)
     : name_(cat(array.place().path, " in ", array.place().file)) {

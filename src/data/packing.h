@@ -5,6 +5,9 @@
 
 namespace convoy {
 
+/// From a single number or a list, which is how netCDF stores even one. None for any other value.
+std::vector<double> numbers_in_attribute(const h5::Array& array, const char* name);
+
 /// What an array's attributes `scale_factor`, `add_offset`, `_FillValue` and `missing_value` say.
 class Packing {
  public:

@@ -14,6 +14,7 @@ class Split {
   explicit Split(const DatasetLocation& location);
 
   const DatasetInfo& info() const { return info_; }
+  const AxisOrder& axes() const { return axes_; }
 
   /// Every shard of a dataset has the same names, and many may be open at once.
   void drop_class_names() { info_.classes = std::vector<std::string>(); }

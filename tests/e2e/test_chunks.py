@@ -1,23 +1,21 @@
 """Chunks of many rows are decoded about once a pass, and chunks that are missing are refused."""
 
+import tomllib
+
 import h5py
 import numpy as np
 import pytest
 from support import error_lines, read_summary, sets
+from test_streaming import JOB
 
 SHAPE = (64, 64, 3)
-JOB = """
-data = { train = "in.h5", shuffle_window = "8MiB" }
-networks.model.layers = [{ type = "global_avg_pool" }, { type = "dense", units = 2 }]
-optimizer = { type = "sgd", lr = 0.1 }
-train = { epochs = 1, batch = 64, micro_batch = 16 }
-resources = { device = "cpu", threads = 1 }
-"""
 
 
 @pytest.fixture(autouse=True)
 def job_file(tmp_path):
-    (tmp_path / "job.toml").write_text(JOB)
+    (tmp_path / "job.toml").write_text(
+        JOB.replace("big.h5", "in.h5").replace("4MiB", "8MiB").replace("epochs = 2", "epochs = 1")
+    )
 
 
 def noise(rows, shape=SHAPE):
@@ -67,9 +65,9 @@ def test_large_chunks_of_another_type_keep_their_values(convoy, tmp_path):
 def test_training_decodes_each_chunk_once_and_memory_changes_no_bit(convoy, tmp_path):
     path = tmp_path / "in.h5"
     write_chunked(path, noise(5600), (2800, 16, 16, 3))
-    # One pass is for the fingerprint.
+    # One pass is for the fingerprint, by which `eval` also recognises the training data.
     assert passes_over(convoy, path, "train", "job.toml", "--run-dir=ample") < 2.3
-    assert passes_over(convoy, path, "eval", "ample", "--data", "in.h5:train") < 1.3
+    assert passes_over(convoy, path, "eval", "ample", "--data", "in.h5:train") < 2.3
     tight = ["--loader", "--data-memory=80MiB"]  # Room for over half of the rows.
     assert passes_over(convoy, path, "bench", "job.toml", *tight) < 2.3
 
@@ -125,3 +123,25 @@ def test_a_gap_within_a_row_or_in_the_labels_is_refused(convoy, tmp_path):
     with h5py.File(tmp_path / "in.h5", "r+") as file:
         file["train/images"][:] = 0  # Black images that were written are fine.
     assert "/train/labels" in convoy("train", "job.toml", status=2).stderr
+
+
+def test_unwritten_rows_behind_a_virtual_array_are_refused(convoy, tmp_path):
+    write_partly(tmp_path / "part.h5", 100, chunks=(10, 16, 16, 3))
+    for rows, status in [(100, 0), (200, 2)]:
+        layout = h5py.VirtualLayout((rows, 16, 16, 3), "u1")
+        layout[:] = h5py.VirtualSource("part.h5", "train/images", (400, 16, 16, 3))[:rows]
+        with h5py.File(tmp_path / "in.h5", "w") as file:
+            file.create_virtual_dataset("train/images", layout)
+        result = convoy("convert", "in.h5", "-o", "out.h5", "--force", status=status)
+    assert "part.h5: row 100 of its 400 was never written" in result.stderr
+
+
+def test_new_takes_its_statistics_from_many_rows_of_a_large_chunk(convoy, tmp_path):
+    images = noise(2800) // 2
+    images[::50] = 255  # A few evenly spread rows are all among these.
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.create_dataset("train/images", data=images, chunks=(2800, 64, 64, 3), fletcher32=True)
+        file["train/labels"] = np.arange(2800) % 2
+    convoy("new", "cifar10", "--data", "in.h5", "-o", "new.toml")
+    mean = tomllib.loads((tmp_path / "new.toml").read_text())["data"]["mean"]
+    assert mean == pytest.approx([images.mean() / 255] * 3, abs=0.005)

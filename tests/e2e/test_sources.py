@@ -133,7 +133,7 @@ def test_cifars_batches(convoy, source, out, tmp_path):
 
 @pytest.mark.parametrize(
     ("stored", "read"),
-    [("u1", "u1"), (">u2", "u2"), ("i8", "u1"), ("f2", "f4"), (">f8", "f4"), ("?", "u1")],
+    [("u1", "u1"), (">u2", "u2"), ("i8", "u1"), ("f2", "f4"), (">f8", "f4"), ("?", "f4")],
 )
 def test_npy_files_of_any_type(convoy, out, tmp_path, stored, read):
     images = noise(40, 3, 6, 5).astype(stored)
@@ -198,7 +198,7 @@ def test_one_splits_labels_never_serve_another(convoy, out, tmp_path, name):
 def test_folders_give_arrays_their_splits(convoy, source, out):
     for split, labels in {"train": [0, 1], "test": [1, 1]}.items():
         (source / split).mkdir()
-        np.save(source / split / "images.npy", noise(2, 5, 6))
+        np.save(source / split / "images.npy", noise(2, 5, 6, seed=len(split)))
         np.save(source / split / "labels.npy", labels)
     assert "warning" not in convoy("convert", source, "-o", out).stderr
     assert (contents(out)["train/labels"], contents(out)["test/labels"]) == ([0, 1], [1, 1])

@@ -118,7 +118,8 @@ def test_targets_do_not_pass_for_labels(convoy, tmp_path, targets):
     write_arrays(tmp_path / "mine.h5", train=arrays)
     split = convoy.json("inspect", "mine.h5")["splits"]["train"]
     assert (split["extras"], split["class_counts"]) == (["targets"], None)
-    assert "left out the targets" in convoy("convert", "mine.h5", "-o", "out.h5").stderr
+    split = convoy.json("convert", "mine.h5", "-o", "out.h5")["splits"]["train"]
+    assert (split["extras"], split["class_counts"]) == (["targets"], None)
 
 
 def test_texts_with_other_vocabularies_are_refused(convoy, tmp_path):

@@ -53,7 +53,7 @@ void parse_idx(std::string_view input) {
 void parse_npy(std::string_view input) {
   InputFiles files(input, {"x.npy", "y.npy"});
   Catalogue catalogue;
-  add_numpy_arrays(files, "arrays.npz", {}, catalogue);
+  add_numpy_arrays(files, {"", "arrays.npz"}, {}, catalogue);
   ensure(!catalogue.items.empty(), "arrays that are accepted have rows");
   decode_items(catalogue);
 }

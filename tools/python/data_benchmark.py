@@ -231,6 +231,72 @@ def window(inputs: Inputs) -> Findings:
     )
 
 
+def write_chunked_photos(path: Path, archive: Path, rows: int) -> None:
+    """Each row is another crop of one of the archive's photos, in h5py's automatic chunks."""
+    random = np.random.default_rng(0)
+    with tarfile.open(archive) as file:
+        members = [member for member in file if member.name.endswith(".JPEG")]
+        contents = [file.extractfile(member) for member in members]
+        photos = [
+            np.asarray(Image.open(content).convert("RGB").resize((256, 256)))
+            for content in contents
+            if content
+        ]
+
+    def crop(row: int) -> Any:
+        top, left = random.integers(0, 33, 2)
+        return photos[row % len(photos)][top : top + 224, left : left + 224]
+
+    with h5py.File(path, "w") as file:
+        file["train/labels"] = np.arange(rows) % 10
+        images = file.create_dataset("train/images", (rows, 224, 224, 3), "u1", compression="gzip")
+        for first in range(0, rows, images.chunks[0]):
+            end = min(first + images.chunks[0], rows)
+            images[first:end] = np.stack([crop(row) for row in range(first, end)])
+
+
+def chunks(inputs: Inputs, rows: int = 10_000) -> Findings:
+    dataset, job = inputs.scratch / "chunked.h5", inputs.scratch / "chunked.toml"
+    write_chunked_photos(dataset, inputs.public / "photos/imagenet-samples-200.tar", rows)
+    job.write_text(BIG_JOB.replace("big.h5", dataset.name))
+
+    def seconds_of(work: Callable[[], object]) -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    def read_once() -> None:
+        with h5py.File(dataset) as file:
+            file["train/images"][:]
+
+    output = ["-o", inputs.scratch / "unchunked.h5", "--force"]
+    ours, theirs = in_turns(
+        lambda: seconds_of(lambda: convoy("convert", dataset, *output)),
+        lambda: seconds_of(read_once),
+    )
+    yield Finding(
+        f"{rows:,} photos in h5py's chunks: converted in {ours:.1f} s, and read by h5py in"
+        f" {theirs:.1f} s: {ours / theirs:.2f}x (target: at most 2x)",
+        ours <= 2 * theirs,
+    )
+    hashes = set()
+    for memory in ([], ["--data-memory=1GiB"]):
+        run = inputs.scratch / f"chunked-{len(memory)}"
+        start = time.perf_counter()
+        summary = convoy("train", job, "--device=cpu", "--run-dir", run, *memory)
+        seconds = time.perf_counter() - start
+        peak, planned = summary["peak_rss_bytes"] / MIB, summary["planned_host_bytes"] / MIB
+        hashes.add(summary["weights_hash"])
+        yield Finding(
+            f"an epoch with {memory[0] if memory else 'the default memory'}: {seconds:.1f} s,"
+            f" and a peak of {peak:.0f} MiB (target: the planned {planned:.0f})"
+            f"{'' if len(hashes) == 1 else ', with OTHER weights'}",
+            peak <= planned and len(hashes) == 1,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="tools/benchmark-data", description=__doc__)
-    sys.exit(run_parts(parser, (conversion, loader, folders, waiting, budget, window), Inputs))
+    sys.exit(
+        run_parts(parser, (conversion, chunks, loader, folders, waiting, budget, window), Inputs)
+    )

@@ -73,6 +73,8 @@ struct ConvertOptions {
   std::vector<Path> captions;  ///< COCO's JSON.
   std::string inputs;          ///< Which array holds the images.
   std::string layout;          ///< Its axes, such as "nchw".
+  std::string each_file;       ///< Of a folder of .npy: "sample" or "class"; empty: told by shape.
+  std::vector<std::string> dropped_arrays;  ///< Beside the images, and not to be copied.
   Preprocessing preprocessing;
   Partition partition;
   std::string tokens;  ///< For text: "char", which is the default, or "word".

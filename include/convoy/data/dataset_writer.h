@@ -10,6 +10,7 @@
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
+#include "convoy/data/carried_arrays.h"
 
 namespace convoy {
 
@@ -27,6 +28,7 @@ struct SplitHeader {
   std::vector<std::string> names;  ///< Source files.
   std::vector<std::string> groups;
   std::vector<std::string> captions;  ///< Filled up with empty ones.
+  std::vector<ArrayFormat> arrays;    ///< Their rows come with the pixels.
 };
 
 struct DatasetHeader {
@@ -34,9 +36,13 @@ struct DatasetHeader {
   std::vector<std::string> vocabulary;  ///< In token order.
   Tree preprocessing = Tree::table();   ///< What was done to the sources.
   std::vector<SplitHeader> splits;
+  std::vector<WholeArray> arrays;
   bool deflated = false;
   int64_t max_shard_bytes = 0;  ///< 0: one file holds it all.
 };
+
+/// What one row has in each of its split's `arrays`, as RowArray::read() gives it.
+using ArrayValues = std::vector<std::string>;
 
 /// The files appear under their names only on publish(). Their bytes do not depend on how the rows
 /// are divided among calls. Failures throw Error.
@@ -47,9 +53,9 @@ class DatasetWriter {
   ~DatasetWriter();
 
   /// Each row is written once, in any order. A deflated dataset needs each row `packed` in zlib's
-  /// format too.
+  /// format too, and a split with arrays needs each row's `values`.
   void write(size_t split, int64_t first_row, std::span<const std::byte> rows,
-             std::span<const std::string> packed = {});
+             std::span<const std::string> packed = {}, std::span<const ArrayValues> values = {});
 
   /// Replaces an earlier dataset of that name, with its shards.
   void publish();

@@ -38,11 +38,19 @@ bool has_other_labels(const DatasetLocation& location);
 /// `mean` and `std`, with a value for each channel, of some thousand rows spread over the dataset.
 Tree estimate_statistics(Dataset& dataset);
 
+/// Whether its pixels are integers, and the rows that are looked at have both 0 and 1, and nothing
+/// else. It stops at the first other value, and reads at most 256 rows.
+bool holds_zeros_and_ones(Dataset& dataset);
+
 /// The splits of a file of images, sorted.
 std::vector<std::string> splits_of(const DatasetLocation& location);
 
 /// Arrays that look like images, but belong to none of those splits.
 std::vector<std::string> stray_images_of(const DatasetLocation& location);
+
+/// For a file that starts so, and is of a format that came before HDF5: what it is, and how to make
+/// HDF5 of it. Empty for any other.
+std::string fix_for_older_format(std::string_view start);
 
 /// "1.10.8", as loaded.
 std::string hdf5_version();

@@ -39,6 +39,9 @@ class AxisOrder {
   /// array that has no positions.
   std::optional<AxisOrder> order_of_maps(const Shape& stored) const;
 
+  /// Whether such maps have the images' proportions.
+  bool lines_up_with(const AxisOrder& maps) const;
+
   /// `stored` holds `rows` rows in the stored order of axes.
   void reorder(const std::byte* stored, int64_t rows, int64_t value_bytes, std::byte* images) const;
 

@@ -1,6 +1,8 @@
 // What people's names for folders, files and arrays say about their content.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,7 +23,32 @@ enum class SplitRole { unknown, training, validation, test };
 /// What the split that a name speaks of is for: "dev" and "val2017" are for validation.
 SplitRole role_of_split(std::string_view name);
 
+/// "groups_train", "test/groups" and "ValGroups" are "groups" or "Groups". Any other name stays.
+std::string without_split_word(const std::string& name);
+
+/// "Patient ID", "subjects" and "participant_id" speak of the person that a row is from.
+bool is_person_name(const std::string& name);
+
+/// What an array's name says of the groups that must stay on one side of a split.
+enum class GroupHint {
+  none,
+  doubtful,  ///< "group" may also hold "control" and "treated".
+  people,    ///< These are the labels only where nothing else could be, as with faces.
+  groups     ///< convoy's own name for them.
+};
+
+GroupHint group_hint_in(const std::string& name);
+
+/// "masks", "mask" and "Masks_train".
+bool is_mask_name(const std::string& name);
+
 /// "y_train", "Labels" and "/test/targets" speak of labels.
 bool is_label_name(std::string_view name);
+
+/// Keeps the `candidates` that suit, unless none does.
+template <class Candidate, class Suits>
+void narrow_down(std::vector<Candidate>& candidates, const Suits& suits) {
+  if (std::ranges::any_of(candidates, suits)) std::erase_if(candidates, std::not_fn(suits));
+}
 
 }  // namespace convoy

@@ -1,0 +1,160 @@
+#include "carrying.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+#include "convoy/data/names.h"
+#include "utf8.h"
+
+namespace convoy {
+namespace {
+
+std::string drop_flag(const RowArray& array) {
+  return "leave it out with --drop-array " + array.format.name;
+}
+
+/// The one that --group-column names; null where this source has none.
+RowArray* named_group_array(const RowArrays& arrays, const std::string& asked) {
+  for (const auto& array : arrays) {
+    if (array->format.name != without_split_word(Path(asked).relative_path())) continue;
+    if (element_count(array->format.row_shape) == 1) return array.get();
+    throw InputError(cat(array->origin, " has ", format_shape(array->format.row_shape),
+                         " values for each image, but an image has one group"));
+  }
+  return nullptr;
+}
+
+/// Null where there is none.
+RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& options) {
+  const std::string& asked = options.columns.group;
+  if (!asked.empty()) return asked == "none" ? nullptr : named_group_array(arrays, asked);
+  for (const GroupHint hint : {GroupHint::groups, GroupHint::people, GroupHint::doubtful}) {
+    for (const auto& array : arrays) {
+      const std::string& name = array->format.name;
+      if (group_hint_in(name) != hint || element_count(array->format.row_shape) != 1) continue;
+      if (hint != GroupHint::doubtful) return array.get();
+      if (!options.partition.is_asked()) return nullptr;
+      throw InputError(
+          cat(array->origin, " may name groups that must stay on one side of the split.",
+              " If so, give --group-column ", name, ", and if not, --group-column none"));
+    }
+  }
+  return nullptr;
+}
+
+void read_groups(RowArray& array, std::span<Item> items, Catalogue& catalogue) {
+  for (Item& item : items) {
+    const std::string group = array.read_as_text(item.position);
+    if (!group.empty()) item.group = catalogue.groups.add(as_utf8(group));
+  }
+  catalogue.has_group_array = true;
+}
+
+/// In a split without labels, an array named `y` or `class` would be taken for them.
+void leave_out_label_lookalikes(RowArrays& arrays) {
+  std::vector<std::string> left_out;
+  std::erase_if(arrays, [&](const std::unique_ptr<RowArray>& array) {
+    const std::string& name = array->format.name;
+    if (!is_label_name(name) || name == "targets") return false;
+    left_out.push_back(array->origin);
+    return true;
+  });
+  report_left_out("arrays whose names would pass for labels", left_out);
+}
+
+/// Masks get the name that training looks for, and no array gets one that the dataset needs.
+void choose_names(RowArrays& arrays) {
+  const auto is_taken = [&](const std::string& name) {
+    return std::ranges::any_of(arrays, [&](const auto& each) { return each->format.name == name; });
+  };
+  for (const auto& array : arrays) {
+    std::string& name = array->format.name;
+    if (is_mask_name(name) && !is_taken("masks")) name = "masks";
+    for (const char* reserved : {"images", "labels", "shards", "tokens"}) {
+      if (name == reserved) name.insert(0, "other_");
+    }
+  }
+  std::ranges::sort(arrays, {}, [](const auto& array) { return array->format.name; });
+}
+
+bool has_array_like(const Reader& reader, const ArrayFormat& format) {
+  return std::ranges::any_of(reader.arrays, [&](const auto& array) {
+    const ArrayFormat& own = array->format;
+    return own.name == format.name && own.type == format.type && own.row_shape == format.row_shape;
+  });
+}
+
+void require_same_arrays(const Item& item, const Item& other) {
+  for (const auto& array : item.reader->arrays) {
+    if (has_array_like(*other.reader, array->format)) continue;
+    throw InputError(cat(array->origin, " is missing or has another type or shape for ",
+                         other.name(), ", which joins the same split; ", drop_flag(*array)));
+  }
+}
+
+}  // namespace
+
+bool is_dropped_array(const std::string& path, const std::string& name,
+                      const ConvertOptions& options, Catalogue& catalogue) {
+  bool is_dropped = false;
+  for (const std::string& asked : options.dropped_arrays) {
+    const bool is_meant = asked == name || Path(asked).relative_path() == path ||
+                          (asked == "masks" && is_mask_name(name));
+    if (is_meant) catalogue.dropped_arrays.insert(asked);
+    is_dropped = is_dropped || is_meant;
+  }
+  return is_dropped;
+}
+
+void require_dropped_arrays(const ConvertOptions& options, const Catalogue& catalogue) {
+  for (const std::string& asked : options.dropped_arrays) {
+    if (catalogue.dropped_arrays.contains(asked)) continue;
+    throw InputError(cat("--drop-array names '", asked, "', but no such array lies beside the",
+                         " images and labels; check the name"));
+  }
+}
+
+void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& catalogue) {
+  Reader& reader = *catalogue.readers.back();
+  const int64_t rows = catalogue.items.back().position + 1;
+  const std::span<Item> items = std::span(catalogue.items).last(rows);
+  if (RowArray* groups = find_group_array(arrays, options)) {
+    log_info(cat("taking the groups from ", groups->origin));
+    read_groups(*groups, items, catalogue);
+  }
+  if (items.front().label == no_name) leave_out_label_lookalikes(arrays);
+  choose_names(arrays);
+  reader.arrays = std::move(arrays);
+}
+
+std::vector<ArrayFormat> carried_formats(const std::vector<Item*>& rows) {
+  const Item& first = *rows.front();
+  std::vector<ArrayFormat> formats;
+  for (const auto& array : first.reader->arrays) formats.push_back(array->format);
+  std::set<const Reader*> readers{first.reader};
+  for (const Item* item : rows) {
+    if (!readers.insert(item->reader).second) continue;
+    require_same_arrays(first, *item);
+    require_same_arrays(*item, first);
+    for (size_t i = 0; i < formats.size(); ++i) {
+      formats[i].row_bytes =
+          std::max(formats[i].row_bytes, item->reader->arrays[i]->format.row_bytes);
+    }
+  }
+  return formats;
+}
+
+void require_aligned_masks(const Catalogue& catalogue, const ImageFormat& format) {
+  for (const auto& reader : catalogue.readers) {
+    for (const auto& array : reader->arrays) {
+      if (array->image_extents.empty() || array->image_extents == format.extents()) continue;
+      throw InputError(cat(array->origin, " lines up with images of ",
+                           format_shape(array->image_extents), ", and cannot be resized to ",
+                           format_shape(format.extents()),
+                           " with them; convert without --size, or ", drop_flag(*array)));
+    }
+  }
+}
+
+}  // namespace convoy

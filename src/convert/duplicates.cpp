@@ -1,0 +1,85 @@
+#include "duplicates.h"
+
+#include <algorithm>
+
+#include "convoy/base/log.h"
+#include "convoy/base/text.h"
+#include "convoy/data/names.h"
+
+namespace convoy {
+namespace {
+
+/// Pairs of identical images.
+struct Repeats {
+  int64_t count = 0;
+  std::string example;
+
+  void add(const Item& item, const Item& same, int64_t images) {
+    if (count == 0) example = cat("such as ", item.name(), " and ", same.name());
+    count += images;
+  }
+};
+
+}  // namespace
+
+std::vector<std::vector<size_t>> Duplicates::sets_among(const std::vector<Item>& items) const {
+  std::vector<size_t> sorted;
+  for (size_t item = 0; item < items.size(); ++item) {
+    if (!items[item].is_left_out) sorted.push_back(item);
+  }
+  const auto hash_of = [&](size_t item) { return images_[item].hash; };
+  std::ranges::stable_sort(sorted, {}, hash_of);
+  std::vector<std::vector<size_t>> sets;
+  for (auto first = sorted.begin(), end = first; first != sorted.end(); first = end) {
+    end = std::find_if(first, sorted.end(),
+                       [&](size_t item) { return hash_of(item) != hash_of(*first); });
+    if (end - first > 1) sets.emplace_back(first, end);
+  }
+  std::ranges::sort(sets);
+  return sets;
+}
+
+bool Duplicates::mark_twins(std::vector<Item>& items) const {
+  int32_t number = 0;
+  for (const std::vector<size_t>& set : sets_among(items)) {
+    for (const size_t item : set) {
+      if (!images_[item].is_black || items[item].group == no_name) items[item].twins = number;
+    }
+    ++number;
+  }
+  return number > 0;
+}
+
+void Duplicates::report(const std::vector<Item>& items, const std::vector<Place>& places,
+                        const std::vector<SplitSize>& splits) const {
+  Repeats all;
+  std::map<std::pair<size_t, size_t>, Repeats> by_splits;
+  for (const std::vector<size_t>& set : sets_among(items)) {
+    all.add(items[set[0]], items[set[1]], std::ssize(set) - 1);
+    std::map<size_t, std::vector<size_t>> in_split;
+    for (const size_t item : set) in_split[places[item].split].push_back(item);
+    for (const auto& [split, own] : in_split) {
+      for (const auto& [other, theirs] : in_split) {
+        if (other != split)
+          by_splits[{split, other}].add(items[own[0]], items[theirs[0]], std::ssize(own));
+      }
+    }
+  }
+  if (all.count == 0) return;
+  log_info(
+      cat("found ", count_of(all.count, "duplicate"), " among the images, ", all.example,
+          by_splits.empty() ? "; all are kept, and none lies in two splits" : "; all are kept"));
+  for (const auto& [pair, repeats] : by_splits) {
+    // Each pair of splits is told once, from the side that is held out.
+    const auto [split, other] = pair;
+    const bool trains = role_of_split(splits[split].name) == SplitRole::training;
+    const bool other_trains = role_of_split(splits[other].name) == SplitRole::training;
+    if (trains != other_trains ? trains : split < other) continue;
+    log_warning(cat(repeats.count, " of the ", count_of(splits[split].rows, "image"), " in ",
+                    splits[split].name, repeats.count == 1 ? " is" : " are",
+                    " identical to one in ", splits[other].name, ", which flatters scores, ",
+                    repeats.example, "; remove them from one side"));
+  }
+}
+
+}  // namespace convoy

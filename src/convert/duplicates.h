@@ -1,0 +1,42 @@
+// Finds the images that are identical once they are decoded and preprocessed.
+#pragma once
+
+#include "arrangement.h"
+
+namespace convoy {
+
+struct SplitSize {
+  std::string name;
+  int64_t rows = 0;
+};
+
+class Duplicates {
+ public:
+  explicit Duplicates(size_t items) : images_(items) {}
+
+  /// `hash` is of the item's row in the dataset.
+  void add(size_t item, uint64_t hash, bool is_black) { images_[item] = {hash, is_black}; }
+
+  /// Sets each item's `twins`, once all have been added. Returns whether any has some.
+  ///
+  /// A black image that has a group gets none. Many scans have black slices, which would otherwise
+  /// tie all patients together.
+  bool mark_twins(std::vector<Item>& items) const;
+
+  /// Logs how many images repeat another, and how many of those lie in another split.
+  void report(const std::vector<Item>& items, const std::vector<Place>& places,
+              const std::vector<SplitSize>& splits) const;
+
+ private:
+  struct Entry {
+    uint64_t hash = 0;
+    bool is_black = false;
+  };
+
+  /// Each set of two or more identical images, by their first.
+  std::vector<std::vector<size_t>> sets_among(const std::vector<Item>& items) const;
+
+  std::vector<Entry> images_;  // by item
+};
+
+}  // namespace convoy

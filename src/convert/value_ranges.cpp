@@ -1,0 +1,109 @@
+#include "value_ranges.h"
+
+#include <cmath>
+#include <cstring>
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+/// Scales differ by 255 or more, but the brightest images of a small split can be dim.
+constexpr float least_scale_ratio = 16;
+
+/// Standardised values stay below this.
+constexpr float most_unit_scale = 8;
+
+template <class Value>
+ValueRange range_of_values(const Image& image) {
+  Value low = std::numeric_limits<Value>::max();
+  Value high = std::numeric_limits<Value>::lowest();
+  bool is_whole = true;
+  const uint8_t* bytes = image.bytes.data();
+  for (size_t at = 0, end = image.bytes.size(); at < end; at += sizeof(Value)) {
+    Value value = 0;
+    std::memcpy(&value, bytes + at, sizeof value);
+    low = std::min(low, value);
+    high = std::max(high, value);
+    if constexpr (std::floating_point<Value>) is_whole = is_whole && value == std::floor(value);
+  }
+  return {static_cast<float>(low), static_cast<float>(high), is_whole, image.format.type,
+          image.is_measurement};
+}
+
+float peak_of(const ValueRange& range) {
+  return std::max(-range.low, range.high);
+}
+
+/// As it is in a dataset of that `type`, where a picture keeps its brightness.
+ValueRange widened_range(ValueRange range, DType type) {
+  if (range.is_measurement || range.type == type) return range;
+  const float scale = white_of(type) / white_of(range.type);
+  range.low *= scale;
+  range.high *= scale;
+  range.is_whole = type != DType::f32;
+  return range;
+}
+
+/// One outlier can raise a peak of reals, so those count only where they end as bytes do.
+bool differ_in_scale(const ValueRange& small, const ValueRange& large) {
+  if (small.low == small.high || peak_of(large) < least_scale_ratio * peak_of(small)) return false;
+  if (small.is_whole && peak_of(small) > 1) {
+    return small.is_measurement && small.type == DType::u8 && large.type == DType::u16 &&
+           small.high == 255;
+  }
+  const bool is_like_bytes = large.low >= 0 && large.high > 127 && large.high <= 255;
+  return peak_of(small) <= most_unit_scale && (large.is_whole || is_like_bytes);
+}
+
+std::string describe_range(const ValueRange& range) {
+  const int decimals = range.is_whole ? 0 : 2;
+  return cat(name_of(range.type), " values from ", format_fixed(range.low, decimals), " to ",
+             format_fixed(range.high, decimals));
+}
+
+}  // namespace
+
+ValueRange value_range_of(const Image& image) {
+  if (image.format.type == DType::u8) return range_of_values<uint8_t>(image);
+  return image.format.type == DType::u16 ? range_of_values<uint16_t>(image)
+                                         : range_of_values<float>(image);
+}
+
+void ValueRanges::add(const Item& item, const ValueRange& range) {
+  has_zero_and_one_ = has_zero_and_one_ || (range.low == 0 && range.high == 1);
+  has_other_values_ = has_other_values_ || range.high > 1 || range.type == DType::f32;
+
+  // An array's rows of wide integers come as uint8 or as float32, by their values.
+  const bool is_file = !item.file.empty();
+  const size_t reader = reader_numbers_.emplace(item.reader, reader_numbers_.size()).first->second;
+  const std::tuple key{reader, item.split, is_file && !range.is_whole, range.is_measurement};
+  Population& all = populations_.try_emplace(key, Population{range, &item}).first->second;
+  if (peak_of(range) > peak_of(all.range)) all.largest = &item;
+  all.range.low = std::min(all.range.low, range.low);
+  all.range.high = std::max(all.range.high, range.high);
+  all.range.is_whole = all.range.is_whole && range.is_whole;
+  if (size_of(range.type) > size_of(all.range.type)) all.range.type = range.type;
+}
+
+void ValueRanges::require_one_scale(DType type) const {
+  for (const auto& [small_key, small] : populations_) {
+    for (const auto& [large_key, large] : populations_) {
+      // Pictures of integers all have the scale of their type.
+      const auto is_picture = [](const ValueRange& range) {
+        return !range.is_measurement && range.type != DType::f32;
+      };
+      if (is_picture(small.range) && is_picture(large.range)) continue;
+      if (!differ_in_scale(widened_range(small.range, type), widened_range(large.range, type)))
+        continue;
+      throw InputError(cat("the images are on two scales: ", large.largest->name(),
+                           " is among images with ", describe_range(large.range), ", but ",
+                           small.largest->name(), " is among images with ",
+                           describe_range(small.range),
+                           "; save them all in one type and on one scale, or give --z-score to",
+                           " standardise each image"));
+    }
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,77 @@
+"""The values of a dataset are on one scale, and zeros and ones span 0 to 1."""
+
+import h5py
+import numpy as np
+import pytest
+from pictures import noise, save
+from support import sets, write_arrays
+
+GRIDS = noise(50, 6, 8) % 2
+
+
+def images_in(path, split="train"):
+    with h5py.File(path) as file:
+        return file[f"{split}/images"][..., 0]
+
+
+@pytest.mark.parametrize("kind", ["bool", "u1", "u2", "i8", "h5", "png"])
+def test_zeros_and_ones_span_the_whole_range(convoy, source, out, tmp_path, kind):
+    grids = GRIDS.copy()
+    grids[:40] = 0  # Only the last images tell.
+    if kind == "png":
+        for row, grid in enumerate(grids):
+            save(source / f"{row:02}.png", grid)
+    elif kind == "h5":
+        write_arrays(source := tmp_path / "in.h5", train={"images": grids})
+    else:
+        np.save(source := tmp_path / "in.npy", grids.astype(kind))
+    result = convoy.json("convert", source, "-o", out)
+    assert result["splits"]["train"]["mean"] == [pytest.approx(grids.mean())]
+    assert result["preprocessing"]["window"] == [0, 1]
+    assert np.array_equal(images_in(out), grids)
+
+
+def test_a_third_value_in_a_late_image_keeps_the_bytes(convoy, out, tmp_path):
+    for last, kind in [(1, "f4"), (2, "u1")]:
+        grids = GRIDS.copy()
+        grids[-1, 0, 0] = last
+        np.save(tmp_path / "in.npy", grids)
+        convoy("convert", "in.npy", "-o", out, "--force")
+        assert images_in(out).dtype == kind and np.array_equal(images_in(out), grids)
+
+
+def test_training_refuses_bytes_of_only_zero_and_one(convoy, job, tmp_path):
+    split = {"images": noise(96, 12, 12, 3) % 2, "labels": np.arange(96) % 4}
+    write_arrays(tmp_path / "small.h5", train=split, test=split)
+    assert "holds only the values 0 and 1" in convoy("train", job, status=2).stderr
+    convoy("train", job, *sets("data.mean=0.002", "data.std=0.002", "train.steps=1"))
+
+
+BYTES, OTHER = noise(20, 6, 8), noise(10, 6, 8, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        (BYTES, OTHER / 255),
+        (BYTES / 255, OTHER.astype("i8")),
+        (BYTES.astype("f4"), (OTHER - 128.0) / 64),
+        (BYTES.astype("u2") * 257, OTHER),
+        (BYTES % 2 * 255, OTHER % 2),
+    ],
+)
+@pytest.mark.parametrize("name", ["in.npz", "in.h5"])
+def test_splits_on_two_scales_are_refused(convoy, out, tmp_path, name, train, test):
+    np.savez(tmp_path / "in.npz", X_train=train, X_test=test)
+    write_arrays(tmp_path / "in.h5", train={"images": train}, test={"images": test})
+    assert "the images are on two scales" in convoy.refusal("convert", name, "-o", out)
+    convoy("convert", name, "-o", out, "--z-score")
+
+
+def test_files_on_two_scales_are_refused_but_types_may_differ(convoy, source, out):
+    np.save(source / "1.npy", BYTES[0])
+    np.save(source / "2.npy", BYTES[1] / 255)
+    assert "2.npy" in convoy.refusal("convert", source, "-o", out)
+    np.save(source / "2.npy", BYTES[1] + 0.25)
+    convoy("convert", source, "-o", out)
+    assert np.array_equal(images_in(out), [BYTES[0], BYTES[1] + 0.25])
