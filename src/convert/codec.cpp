@@ -15,32 +15,22 @@ namespace {
 
 using namespace std::string_view_literals;
 
-Decoder load_decoder(const char* name, const char* library) {
-  return reinterpret_cast<DecoderPlugin>(load_plugin(name, library))();
-}
+struct CodecPlugin {
+  const char* name;
+  const char* libraries;
+};
 
-Image decode_by_bmp_plugin(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode = load_decoder("bmp", "stb_image");
-  return decode(file, options);
-}
+constexpr CodecPlugin bmp_plugin{"bmp", "stb_image"};
+constexpr CodecPlugin gif_plugin{"gif", "giflib"};
+constexpr CodecPlugin nifti_plugin{"nifti", "nifti_clib"};
+constexpr CodecPlugin tiff_plugin{"tiff", "libtiff 4.5 or later, and pugixml"};
+constexpr CodecPlugin webp_plugin{"webp", "libwebp"};
 
-Image decode_by_gif_plugin(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode = load_decoder("gif", "giflib");
-  return decode(file, options);
-}
-
-Image decode_by_tiff_plugin(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode = load_decoder("tiff", "libtiff 4.5 or later, and pugixml");
-  return decode(file, options);
-}
-
-Image decode_by_webp_plugin(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode = load_decoder("webp", "libwebp");
-  return decode(file, options);
-}
-
-Image decode_by_nifti_plugin(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode = load_decoder("nifti", "nifti_clib");
+/// Loads the plug-in when its format is first met.
+template <const CodecPlugin& plugin>
+Image decode_by(std::string_view file, const DecodeOptions& options) {
+  static const Decoder decode =
+      reinterpret_cast<DecoderPlugin>(load_plugin(plugin.name, plugin.libraries))();
   return decode(file, options);
 }
 
@@ -57,18 +47,18 @@ constexpr std::string_view pair_converter = "nibabel's `nib-convert x.hdr x.nii`
 constexpr std::array formats{
     FileFormat{"JPEG", "\xff\xd8\xff", decode_jpeg},
     FileFormat{"PNG", "\x89PNG", decode_png},
-    FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_by_bmp_plugin},
-    FileFormat{"TIFF", "II*\0"sv, decode_by_tiff_plugin},
-    FileFormat{"TIFF", "MM\0*"sv, decode_by_tiff_plugin},
-    FileFormat{"BigTIFF", "II+\0"sv, decode_by_tiff_plugin},
-    FileFormat{"BigTIFF", "MM\0+"sv, decode_by_tiff_plugin},
-    FileFormat{"WebP", "RIFF????WEBP", decode_by_webp_plugin},
+    FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_by<bmp_plugin>},
+    FileFormat{"TIFF", "II*\0"sv, decode_by<tiff_plugin>},
+    FileFormat{"TIFF", "MM\0*"sv, decode_by<tiff_plugin>},
+    FileFormat{"BigTIFF", "II+\0"sv, decode_by<tiff_plugin>},
+    FileFormat{"BigTIFF", "MM\0+"sv, decode_by<tiff_plugin>},
+    FileFormat{"WebP", "RIFF????WEBP", decode_by<webp_plugin>},
     FileFormat{"NumPy", "\x93NUMPY", decode_npy},
-    FileFormat{"NIfTI", "n+1\0"sv, decode_by_nifti_plugin, 344},
-    FileFormat{"NIfTI", "n+2\0"sv, decode_by_nifti_plugin, 4},
+    FileFormat{"NIfTI", "n+1\0"sv, decode_by<nifti_plugin>, 344},
+    FileFormat{"NIfTI", "n+2\0"sv, decode_by<nifti_plugin>, 4},
     FileFormat{"two-file NIfTI", "ni1\0"sv, nullptr, 344, pair_converter},
     FileFormat{"DICOM", "DICM", nullptr, 128, "`dcm2niix`"},
-    FileFormat{"GIF", "GIF8?a", decode_by_gif_plugin},
+    FileFormat{"GIF", "GIF8?a", decode_by<gif_plugin>},
     FileFormat{"HEIC", "????ftyphei"},
     FileFormat{"HEIC", "????ftypmif1"},
     FileFormat{"AVIF", "????ftypavif"},
