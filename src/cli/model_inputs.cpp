@@ -107,7 +107,8 @@ DataShape ModelInputs::shape(const JobSpec& job) const {
           .pixels = like.pixel_type,
           .classes = std::max({job.data.train.classes, std::ssize(like.classes), like.vocabulary}),
           .extra = {like.extra_shape, like.extra_type},
-          .rows = like.rows};
+          .rows = like.rows,
+          .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score")};
 }
 
 ModelInputs inputs_of(const SourceSpec& source, const Dataset& data) {

@@ -83,7 +83,7 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
   Program& program = builder.program();
   program.begin_layer("input");
   const ValueId stored = add_stored_images(builder, job, data);
-  if (data.pixels != DType::u8) builder.mark_unbounded(stored);
+  if (data.pixels != DType::u8 && !data.is_windowed) builder.mark_unbounded(stored);
 
   ValueId images = no_value;
   if (std::optional<ops::ResizedCrop> resized = read_resized_crop(augment, data)) {

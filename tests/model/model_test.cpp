@@ -111,7 +111,8 @@ TEST_CASE("an optimizer without an update rule is an error, and not Adam") {
 }
 
 TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
-  const auto bounded_inputs = [](DType pixels, const std::string& layers) {
+  const auto bounded_inputs = [](DType pixels, const std::string& layers,
+                                 bool is_windowed = false) {
     JobSpec job = load_job(
         CONVOY_SOURCE_DIR "/jobs/fashion.toml",
         {{"networks.model.layers",
@@ -119,7 +120,8 @@ TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
               R"(, {type = "flatten"}, {type = "dense", units = 10}])"),
           "the test"}});
     job.fix_schedule_steps(100);
-    const Model model = build_model(job, {{8, 8, 16}, pixels, 10});
+    const Model model = build_model(
+        job, {.image = {8, 8, 16}, .pixels = pixels, .classes = 10, .is_windowed = is_windowed});
     std::string found;
     for (const Command& command : measure_commands(model.graph.phases[0].program, cpu_model())) {
       const auto* conv = std::get_if<ConvCommand>(&command);
@@ -133,6 +135,7 @@ TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
   CHECK(bounded_inputs(DType::u8, plain) == "yy");
   CHECK(bounded_inputs(DType::u16, plain) == "nn");
   CHECK(bounded_inputs(DType::f32, plain) == "nn");
+  CHECK(bounded_inputs(DType::f32, plain, /*is_windowed=*/true) == "yy");
   for (const char* type : {"batch_norm", "layer_norm", "tanh", "sigmoid"}) {
     CHECK(bounded_inputs(DType::f32, cat(R"(CONV, {type = ")", type, R"("}, )", plain)) == "nyy");
   }

@@ -17,6 +17,7 @@ struct DataShape {
   int64_t rows = 0;
   /// How often each of so many classes occurs. It reads the data, when a run first starts.
   std::function<std::vector<double>(int64_t classes)> count_classes;
+  bool is_windowed = false;  ///< Whether `convert` has clipped the pixels to the range from 0 to 1.
 };
 
 /// A trained classifier, in whose features images are compared.
