@@ -8,7 +8,6 @@ namespace {
 /// What blending has met, which shows whether it lost the image's content.
 struct BlendFindings {
   bool has_opaque_pixel = false;
-  bool has_transparent_pixel = false;
   bool has_foreground = false;
 };
 
@@ -26,7 +25,7 @@ BlendFindings blend_pixels(const Image& image, double background, Image& result)
   uint8_t* to = result.bytes.data();
   for (int64_t pixel = 0, end = image.format.values(); pixel < end; pixel += channels) {
     const double opacity = std::clamp(value_at(pixel + alpha.index) / alpha.opaque, 0.0, 1.0);
-    (opacity == 1 ? findings.has_opaque_pixel : findings.has_transparent_pixel) = true;
+    findings.has_opaque_pixel = findings.has_opaque_pixel || opacity == 1;
     const double weight = alpha.is_premultiplied ? 1 : opacity;
     for (int64_t channel = 0; channel < channels; ++channel) {
       if (channel == alpha.index) continue;
@@ -47,7 +46,7 @@ void blend_into(const Image& image, double background, Image& result) {
       (type == DType::u8    ? blend_pixels<uint8_t>
        : type == DType::u16 ? blend_pixels<uint16_t>
                             : blend_pixels<float>)(image, background, result);
-  if (findings.has_transparent_pixel && !findings.has_foreground) {
+  if (!findings.has_foreground && has_transparency(image)) {
     result.caveat =
         "blending left these images blank; for strokes in the background's colour, choose another"
         " with --alpha white or --alpha black";
@@ -59,6 +58,15 @@ void blend_into(const Image& image, double background, Image& result) {
 }
 
 }  // namespace
+
+bool has_transparency(const Image& image) {
+  if (!image.alpha) return false;
+  const int64_t count = image.format.values();
+  for (int64_t i = image.alpha->index; i < count; i += image.format.channels) {
+    if (image.value(i) < image.alpha->opaque) return true;
+  }
+  return false;
+}
 
 Image without_alpha(Image image, std::string_view rule) {
   if (rule == "keep") image.alpha.reset();

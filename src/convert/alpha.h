@@ -10,6 +10,9 @@ namespace convoy {
 
 inline const std::vector<std::string> alpha_rules{"white", "black", "drop", "keep"};
 
+/// Whether any pixel is less than opaque, so that the rule makes a difference.
+bool has_transparency(const Image& image);
+
 /// Gives an image that has no transparency, by one of these `rule`s:
 ///
 ///     "white", "black"   Blends it over that background, on the values as they are stored.

@@ -140,7 +140,7 @@ float background_of(const Image& image) {
 }  // namespace
 
 Image preprocessed(Image image, const Preprocessing& steps) {
-  image = without_alpha(std::move(image), steps.alpha);
+  ensure(!image.alpha, "transparency is dealt with first");
   const int64_t channels = image.format.channels;
   if (steps.channels > 0 && channels != 1 && channels != 3) {
     throw InputError(cat("it has ", channels, " channels, which are neither grey nor colour;",

@@ -6,7 +6,8 @@
 
 namespace convoy {
 
-/// Throws InputError, with only the cause, where the steps do not suit the image.
+/// The steps after `without_alpha`. Throws InputError, with only the cause, where the steps do not
+/// suit the image.
 Image preprocessed(Image image, const Preprocessing& steps);
 
 /// For a dataset's record, where the result has that `format`.

@@ -39,6 +39,7 @@ bool Survey::add(size_t item, const Finding& finding) {
     first_item_ = item;
     first_spacing_ = finding.spacing;
   }
+  has_met_transparency_ = has_met_transparency_ || finding.had_transparency;
   if (finding.caveat != nullptr) items_by_caveat_[finding.caveat].insert(item);
   if (!is_same_spacing(first_spacing_, finding.spacing)) item_of_other_spacing_ = item;
   const bool were_zeros_and_ones = values_.are_zeros_and_ones();

@@ -15,6 +15,7 @@ struct Finding {
   ImageFormat format;               ///< After preprocessing.
   std::array<double, 3> spacing{};  ///< Likewise, and 0 once it has been scaled.
   const char* caveat = nullptr;
+  bool had_transparency = false;
   ValueRange values;
   uint64_t hash = 0;         ///< Of its row, if it fits the format.
   std::string damage;        ///< Why it is bad; empty for a good one.
@@ -40,6 +41,7 @@ class Survey {
   /// For when the preprocessing has changed.
   void forget_format() { format_.reset(); }
 
+  bool has_met_transparency() const { return has_met_transparency_; }
   const ValueRanges& values() const { return values_; }
 
   /// Valid after a pass over all items in which the format stayed the same.
@@ -52,6 +54,7 @@ class Survey {
 
   Catalogue& catalogue_;
   bool skips_bad_;
+  bool has_met_transparency_ = false;
   ValueRanges values_;
   Duplicates duplicates_;
   std::optional<ImageFormat> format_;

@@ -8,6 +8,7 @@
 #include <functional>
 #include <mutex>
 
+#include "alpha.h"
 #include "arrangement.h"
 #include "carrying.h"
 #include "convoy/base/error.h"
@@ -92,6 +93,8 @@ class BatchDecoder {
 
   void keep(size_t slot, Image image) {
     Finding& finding = batch_.findings[slot];
+    finding.had_transparency = has_transparency(image);
+    image = without_alpha(std::move(image), options_.preprocessing.alpha);
     finding.values = value_range_of(image);
     try {
       image = preprocessed(std::move(image), options_.preprocessing);
@@ -261,6 +264,10 @@ class Transfer {
     const bool knows_duplicates = survey_.format() == format && has_right_window();
     const bool must_move = knows_duplicates && twins_change(arrangement);
     if (is_valid && !must_move) {
+      if (survey_.has_met_transparency() ||
+          catalogue_.earlier_preprocessing.has("had_transparency")) {
+        writer->add_to_record("had_transparency", true);
+      }
       report(arrangement, sizes);
       return writer;
     }

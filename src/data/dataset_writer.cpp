@@ -356,6 +356,11 @@ void DatasetWriter::write(size_t split, int64_t first_row, std::span<const std::
   }
 }
 
+void DatasetWriter::add_to_record(std::string_view key, Tree value) {
+  state_->header.preprocessing.set(key, std::move(value));
+  state_->file.set_attribute("preprocessing", to_json(state_->header.preprocessing));
+}
+
 void DatasetWriter::publish() {
   std::vector<PendingFile*> files;
   for (size_t index = 0; index < state_->splits.size(); ++index) {

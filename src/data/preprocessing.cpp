@@ -23,6 +23,22 @@ std::string describe_step(const Tree& record, const std::string& key) {
   return (record.has(key) ? "with " : "without ") + flag_for(key, record.get(key));
 }
 
+/// Empty unless the data came from image files. convoy 0.1.0 dropped alpha, and did not record it.
+std::string alpha_rule_in(const Tree& record) {
+  const Tree& source = record.get("source");
+  const bool is_of_files = source.is(Tree::Kind::text) && contains(source.text(), "image files");
+  return is_of_files || record.has("had_transparency") ? record.text_or("alpha", "drop") : "";
+}
+
+/// The rule matters only for images with transparent pixels.
+std::string alpha_difference(const PreparedData& a, const PreparedData& b) {
+  const std::string first = alpha_rule_in(a.record);
+  const std::string second = alpha_rule_in(b.record);
+  const bool matters = a.record.has("had_transparency") || b.record.has("had_transparency");
+  if (!matters || first.empty() || second.empty() || first == second) return "";
+  return cat(a.name, " was made with --alpha ", first, ", but ", b.name, " with --alpha ", second);
+}
+
 }  // namespace
 
 std::string preprocessing_difference(const PreparedData& a, const PreparedData& b) {
@@ -37,7 +53,7 @@ std::string preprocessing_difference(const PreparedData& a, const PreparedData& 
     const std::string second = describe_step(b.record, key);
     if (first != second) return cat(a.name, " was made ", first, ", but ", b.name, ' ', second);
   }
-  return "";
+  return alpha_difference(a, b);
 }
 
 }  // namespace convoy

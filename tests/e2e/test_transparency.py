@@ -225,3 +225,21 @@ def test_a_model_of_older_stacks_keeps_their_pages_and_markers(convoy, tmp_path)
     (tmp_path / "job.toml").write_text(JOB)
     convoy.train("job.toml", "run")
     assert np.array_equal(logits(convoy, "run", "x.tif")[0], logits(convoy, "run", "data.h5")[0])
+
+
+@pytest.mark.parametrize("is_old", [False, True])
+def test_a_dataset_with_another_rule_is_refused_where_that_matters(convoy, tmp_path, is_old):
+    train_on_files(convoy, write_drawing, "--alpha", "drop")
+    if is_old:
+        with h5py.File(tmp_path / "data.h5", "r+") as file:
+            file.attrs["preprocessing"] = '{"source": "image files"}'
+        shutil.rmtree(tmp_path / "run")
+        convoy.train("job.toml", "run")
+    convoy("convert", "files", "-o", "white.h5", "--max-shard-size", "1MiB")
+    assert "--alpha drop" in convoy.refusal("predict", "run", "white.h5")
+    both = ["--set", "data.eval=white.h5:train", "--run-dir", "other"]
+    assert "--alpha white" in convoy.refusal("train", "job.toml", *both)
+    if is_old:
+        save(tmp_path / "opaque/x.png", noise(6, 6, 3))
+        convoy("convert", "opaque", "-o", "opaque.h5")
+        convoy("predict", "run", "opaque.h5")

@@ -57,6 +57,9 @@ class DatasetWriter {
   void write(size_t split, int64_t first_row, std::span<const std::byte> rows,
              std::span<const std::string> packed = {}, std::span<const ArrayValues> values = {});
 
+  /// Adds to the record of preprocessing what only the rows have shown.
+  void add_to_record(std::string_view key, Tree value);
+
   /// Replaces an earlier dataset of that name, with its shards.
   void publish();
 
