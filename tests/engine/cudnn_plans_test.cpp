@@ -105,6 +105,8 @@ void check_plans(const Convolutions& convolutions, int architecture, bool tf32, 
     CHECK_FALSE(plan.choice().has_lost_tensor_cores());
     CHECK_FALSE(engine.has(CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC));
     CHECK_FALSE(engine.has(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+    CHECK_FALSE(
+        (engine.has(CUDNN_NUMERICAL_NOTE_WINOGRAD) || engine.has(CUDNN_NUMERICAL_NOTE_FFT)));
     ++tally.all;
     tally.on_tensor_cores += engine.has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ? 1 : 0;
     tally.first_choices += plan.choice().is_first() ? 1 : 0;

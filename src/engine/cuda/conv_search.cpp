@@ -35,9 +35,11 @@ EngineFacts engine_of(const Descriptor& config) {
   const auto has_note = [&](std::initializer_list<cudnnBackendNumericalNote_t> sought) {
     return has_any(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, sought);
   };
+  // Winograd's algorithm and the FFT spread an outlier's rounding error over its neighbours.
   const bool is_inexact =
       has_note({CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS,
-                CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION});
+                CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, CUDNN_NUMERICAL_NOTE_WINOGRAD,
+                CUDNN_NUMERICAL_NOTE_FFT});
   // Engines that are compiled at run time depend on the driver, and slow the start.
   const bool is_compiled =
       has_any(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
