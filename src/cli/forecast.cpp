@@ -35,8 +35,7 @@ void estimate_time(const Workload& workload, const Site& site, int64_t first_ste
   });
   const Remainder remainder = workload.remainder_after(first_step);
   ReadingTime& reading = forecast.reading;
-  reading =
-      reading_time(workload, forecast.fit.footprint.data, remainder.steps, layout, site.rates);
+  reading = reading_time(workload, forecast.fit.footprint.data, first_step, layout, site.rates);
   if (fitting != forecast.measurements.end()) {
     forecast.basis = *fitting;
     timings = complete_timings(fitting->timings, timings);
@@ -47,7 +46,7 @@ void estimate_time(const Workload& workload, const Site& site, int64_t first_ste
   // Training rows are read beside the steps, and held-out rows in between.
   timings.step = std::max(timings.step, reading.step);
   timings.eval_sample += reading.eval_sample;
-  timings.start += reading.staging;
+  timings.start += reading.staging + reading.hashing;
   forecast.seconds = seconds_for(remainder, timings);
   if (forecast.seconds - computing > std::max(computing, 60.0)) {
     forecast.warnings.push_back(

@@ -14,7 +14,7 @@ struct Forecast {
   int64_t disk_bytes = 0;
 
   double seconds = 0;
-  ReadingTime reading;                    ///< Only the staging, if the time was measured.
+  ReadingTime reading;                    ///< Without what a measured step or evaluation includes.
   std::optional<Measurement> basis;       ///< None: the time comes from the model.
   std::vector<Measurement> measurements;  ///< Of all layouts.
   int64_t jobs = 1;                       ///< How many of the request's walltime it may need.

@@ -142,6 +142,11 @@ std::string fingerprint(Dataset& dataset, HashSource source) {
   return can_read_all ? fingerprint_from_rows(dataset) : sampled_fingerprint(dataset);
 }
 
+int64_t fingerprinted_bytes(const DatasetInfo& info) {
+  const int64_t most = info.stored_hash ? most_small_bytes : most_hashed_bytes;
+  return !info.files.empty() && info.bytes() <= most ? info.bytes() : 0;
+}
+
 bool is_same_data(const std::string& recorded, const std::string& current) {
   return recorded == current || recorded == without_content(current);
 }

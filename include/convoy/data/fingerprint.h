@@ -17,7 +17,10 @@ enum class HashSource { stored_if_valid, rows };
 /// sampled_fingerprint().
 std::string fingerprint(Dataset& dataset, HashSource source = HashSource::stored_if_valid);
 
-/// The same with only 32 rows. It is quick, and misses an edit of a few.
+/// How much of the images fingerprint() reads, leaving out a sample of a few rows.
+int64_t fingerprinted_bytes(const DatasetInfo& info);
+
+/// A fingerprint of only 32 rows. It is quick, and misses an edit of a few.
 std::string sampled_fingerprint(Dataset& dataset);
 
 /// Whether two fingerprints, or texts that hold one each, may be of the same data. Use this in
