@@ -92,7 +92,12 @@ void run_eval(const Arguments& arguments, Launch& launch) {
   const SourceSpec source = choose_eval_source(arguments, job.data);
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
   const ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
-  data = matched_to(inputs, source, std::move(data));
+  try {
+    data = matched_to(inputs, source, std::move(data));
+  } catch (const InputError& error) {
+    if (arguments.has("data")) throw;
+    throw InputError(cat(error.what(), ". That is the job's own data; --data scores other data"));
+  }
 
   DataShape shape = inputs.shape(job);
   shape.rows = data->info().rows;

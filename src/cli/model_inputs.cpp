@@ -90,7 +90,7 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
   const std::string difference =
       preprocessing_difference({found.name, data.preprocessing}, {like.name, preprocessing});
   if (difference.empty()) return;
-  throw InputError(cat(difference, "; convert the source of ", found.name, " with just ",
+  throw InputError(cat(difference, "; convert its source again, as the training data was: ",
                        conversion_flags(like, preprocessing)));
 }
 

@@ -45,6 +45,29 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
   return steps;
 }
 
+bool is_written(Dataset& dataset) {
+  try {
+    dataset.require_written();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// Other frameworks normalise pixels from 0 to 255. Their numbers would make all images look alike.
+void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
+  if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;
+  const Section data = Section(job.resolved, "top level").section("data");
+  for (const auto& [key, values, most] :
+       {std::tuple{"mean", job.data.mean, 2}, {"std", job.data.std, 10}}) {
+    if (std::ranges::max(values) <= most) continue;
+    data.fail_at(key,
+                 cat(key, " = ", inline_toml(data.raw(key)), ", but ", name_of(train.pixel_type),
+                     " pixels are scaled to 0..1 first; divide mean and std by ",
+                     train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX));
+  }
+}
+
 /// A short run logs more often, so that its curves have some twenty points.
 void fix_log_interval(JobSpec& job, int64_t steps) {
   job.train.log_every =
@@ -85,6 +108,7 @@ Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
   open_data({});
   evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
   std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
+  if (!resumed) check_pixel_scale(job_, data_.train->info());  // A run cannot change them.
   steps_ = count_steps(job_, data_);
   fix_log_interval(job_, steps_);
   if (resumed) {
@@ -112,7 +136,13 @@ std::vector<Path> Workload::data_files() const {
 }
 
 int64_t Workload::staged_bytes() const {
-  return job_.data.stage.is(Tree::Kind::null) ? 0 : size_of_files(data_files());
+  if (job_.data.stage.is(Tree::Kind::null)) return 0;
+  const int64_t stored = size_of_files(data_files());
+  int64_t rows = 0;
+  for (const auto& dataset : datasets_) {
+    if (!dataset->info().files.empty()) rows = checked_add(rows, dataset->info().bytes());
+  }
+  return rows > stored && !is_written(*data_.train) ? rows : stored;
 }
 
 void Workload::read_copies_in(const Path& folder) {

@@ -43,7 +43,8 @@ class Workload {
   /// Those that hold the rows of all its datasets.
   std::vector<Path> data_files() const;
 
-  /// What each node's own disk must hold; 0 unless the job stages its data.
+  /// What each node's own disk must hold; 0 unless the job stages its data. Files that are planned
+  /// for before they are filled count at the size of their rows.
   int64_t staged_bytes() const;
 
   /// From now on data() reads the copies that StagedFiles has made in `folder`.

@@ -109,6 +109,10 @@ bool replaces_resources(const Site& site, const Layout& layout) {
   return !own_resources(site, layout).empty();
 }
 
+const char* directive_prefix(const std::string& scheduler) {
+  return scheduler == "slurm" ? "#SBATCH " : "#PBS ";
+}
+
 Words directives_for(const ScriptSpec& spec, const Site& site) {
   const Request& request = spec.request;
   if (!has_only(request.gpu_type, directive_word_marks)) {
@@ -116,7 +120,7 @@ Words directives_for(const ScriptSpec& spec, const Site& site) {
                          "; use only letters, digits and ", directive_word_marks));
   }
   const bool is_slurm = site.scheduler == "slurm";
-  const std::string prefix = is_slurm ? "#SBATCH " : "#PBS ";
+  const std::string prefix = directive_prefix(site.scheduler);
   const std::string& queue = site.queue_for(request.layout.on_gpu);
   Words lines = is_slurm ? slurm_basics(spec, queue, site) : pbs_basics(spec, queue, site);
   if (spec.kind == ScriptSpec::Kind::plain && spec.points.size() > 1) {

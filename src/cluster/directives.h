@@ -14,6 +14,9 @@ Tree placeholder_values(const Request& request, const Site& site);
 /// Whether the profile words this request's resources itself.
 bool replaces_resources(const Site& site, const Layout& layout);
 
+/// "#SBATCH " or "#PBS ".
+const char* directive_prefix(const std::string& scheduler);
+
 /// Whole lines, with their "#PBS" or "#SBATCH".
 Words directives_for(const ScriptSpec& spec, const Site& site);
 

@@ -58,6 +58,40 @@ Words read_templates(Section& section, const char* key, const Words& known) {
   return lines;
 }
 
+/// A command's words are a list, or else one string with spaces between them.
+Words split_lone_text(const Section& section, const char* key, Words items) {
+  std::error_code absent;
+  if (!section.has(key, Tree::Kind::text) || std::filesystem::exists(items[0], absent))
+    return items;
+  items = split(items[0], ' ');
+  std::erase(items, "");
+  return items;
+}
+
+/// An item may hold several names, as they would follow `module load`, and those two words too.
+Words read_modules(Section& section) {
+  Words names;
+  for (const std::string& line : read_lines(section, "modules")) {
+    Words words = split(replace_all(line, ",", " "), ' ');
+    std::erase(words, "");
+    const bool is_command = words.size() > 2 && words[0] == "module" && words[1] == "load";
+    names.insert(names.end(), words.begin() + (is_command ? 2 : 0), words.end());
+  }
+  return names;
+}
+
+/// A scheduler may pass over a directive that is no option, such as one of another scheduler.
+Words read_directives(Section& section, const char* key, const std::string& scheduler) {
+  const std::string prefix = directive_prefix(scheduler);
+  Words lines = read_templates(section, key, directive_placeholders());
+  for (const std::string& line : lines) {
+    if (trim(line).starts_with('-') || trim(line).starts_with(prefix)) continue;
+    section.fail_at(key, cat('\'', key, "' holds ", to_json(line), ", which is no option for a ",
+                             prefix, "line; start it with a plain hyphen, -"));
+  }
+  return lines;
+}
+
 /// Accounts are often numbers.
 std::string read_name(Section& section, const char* key) {
   if (!section.has(key)) return "";
@@ -89,11 +123,11 @@ void read_limits(Section& root, Site& site) {
 }
 
 void read_script_parts(Section& root, Site& site) {
-  site.modules = read_lines(root, "modules");
+  site.modules = read_modules(root);
   site.setup = read_shell_text(root, "setup");
-  site.directives = read_templates(root, "directives", directive_placeholders());
-  site.resources = read_templates(root, "resources", directive_placeholders());
-  site.gpu_resources = read_templates(root, "gpu_resources", directive_placeholders());
+  site.directives = read_directives(root, "directives", site.scheduler);
+  site.resources = read_directives(root, "resources", site.scheduler);
+  site.gpu_resources = read_directives(root, "gpu_resources", site.scheduler);
   Words known = directive_placeholders();
   if (site.scheduler != "slurm") known.emplace_back("hostfile");
   site.launcher = join(read_templates(root, "launcher", known), " ");
@@ -101,18 +135,20 @@ void read_script_parts(Section& root, Site& site) {
 
 void read_chaining(Section& root, Site& site) {
   const bool is_slurm = site.scheduler == "slurm";
-  site.submit_command = read_lines(root, "submit_command");
+  site.submit_command = split_lone_text(root, "submit_command", read_lines(root, "submit_command"));
   if (site.submit_command.empty()) {
     site.submit_command = is_slurm ? Words{"sbatch", "--parsable"} : Words{"qsub"};
   }
-  site.dependency = read_templates(root, "dependency", {"job"});
+  site.dependency =
+      split_lone_text(root, "dependency", read_templates(root, "dependency", {"job"}));
   site.successors =
       root.choice("successors", {"inside", "advance", "none"}, is_slurm ? "inside" : "advance");
   site.max_jobs = read_count(root, "max_jobs", 50);
   site.max_queued = read_count(root, "max_queued", 0);
 }
 
-Rates read_rates(Section section) {
+/// `site_keys` are those of the profile itself, which end up here if they follow [rates].
+Rates read_rates(Section section, const Words& site_keys) {
   Rates rates;
   const std::vector<std::tuple<std::string, double*, double>> keys{
       {"cpu_gflops", &rates.cpu_flops, 1e9},
@@ -127,6 +163,10 @@ Rates read_rates(Section section) {
       {"link_gbps", &rates.link_bandwidth, 1e9}};
   Words names;
   for (const auto& key : keys) names.push_back(std::get<0>(key));
+  for (const std::string& key : site_keys) {
+    if (section.has(key))
+      section.fail_at(key, cat('\'', key, "' is no rate; move it above [rates]"));
+  }
   section.allow(names);
   for (const auto& [name, rate, unit] : keys)
     *rate = unit * section.real(name, {1e-6, 1e9}, *rate / unit);
@@ -139,12 +179,14 @@ Site read_site(Tree table, const Path& file) {
   if (version > site_format_version) {
     throw NewerFormatError(file, "profile", version, site_format_version);
   }
-  root.allow({"format_version", "name",          "scheduler",    "queue",      "gpu_queue",
-              "account",        "run_root",      "max_walltime", "max_nodes",  "node_cores",
-              "node_memory",    "node_gpus",     "gpu_memory",   "gpu_type",   "gpu_architecture",
-              "cores_per_gpu",  "modules",       "setup",        "launcher",   "directives",
-              "resources",      "gpu_resources", "dependency",   "successors", "submit_command",
-              "max_jobs",       "max_queued",    "rates"});
+  const Words keys{"format_version", "name",          "scheduler",        "queue",
+                   "gpu_queue",      "account",       "run_root",         "max_walltime",
+                   "max_nodes",      "node_cores",    "node_memory",      "node_gpus",
+                   "gpu_memory",     "gpu_type",      "gpu_architecture", "cores_per_gpu",
+                   "modules",        "setup",         "launcher",         "directives",
+                   "resources",      "gpu_resources", "dependency",       "successors",
+                   "submit_command", "max_jobs",      "max_queued",       "rates"};
+  root.allow(keys);
   Site site{.name = sanitised(root.text("name", file.stem().string()), "._-"),
             .scheduler = root.choice("scheduler", {"torque", "pbspro", "slurm"}),
             .queue = read_name(root, "queue"),
@@ -154,7 +196,7 @@ Site read_site(Tree table, const Path& file) {
   read_limits(root, site);
   read_script_parts(root, site);
   read_chaining(root, site);
-  site.rates = read_rates(root.section("rates"));
+  site.rates = read_rates(root.section("rates"), keys);
   return site;
 }
 

@@ -1,5 +1,5 @@
 convoy_module(job
-  SOURCES augment.cpp blocks.cpp data.cpp job.cpp network.cpp optimizer.cpp overrides.cpp
+  SOURCES augment.cpp blocks.cpp data.cpp job.cpp keys.cpp network.cpp optimizer.cpp overrides.cpp
           pytorch_names.cpp resolved.cpp schedule.cpp section.cpp sweep.cpp task.cpp toml.cpp
   USES base
   PRIVATE toml_headers)

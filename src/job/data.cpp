@@ -11,7 +11,7 @@ namespace {
 
 /// "$${" stands for a literal "${".
 std::string expand_variables(const Section& section, std::string_view key, std::string text) {
-  if (text.starts_with("~/")) text.replace(0, 1, "${HOME}");
+  if (text == "~" || text.starts_with("~/")) text.replace(0, 1, "${HOME}");
   for (size_t at = 0; (at = text.find("${", at)) != std::string::npos;) {
     if (at > 0 && text[at - 1] == '$') {
       text.erase(at, 1);
@@ -31,6 +31,20 @@ std::string expand_variables(const Section& section, std::string_view key, std::
     at += std::string_view(value).size();
   }
   return text;
+}
+
+/// A shell would expand "/scratch/$USER". Here it would quietly make a folder of that name.
+void refuse_bare_variables(const Section& section, std::string_view key, const Path& path) {
+  Path reached;
+  for (const Path& part : path) {
+    reached /= part;
+    const std::string& name = part.native();
+    std::error_code absent;
+    if (name.size() < 2 || name[0] != '$' || !has_only(name.substr(1), "_")) continue;
+    if (std::filesystem::exists(reached, absent)) continue;
+    section.fail_at(
+        key, cat("there is no ", reached, "; for the variable, write ${", name.substr(1), '}'));
+  }
 }
 
 std::string escape_variables(std::string text) {
@@ -166,6 +180,7 @@ Path read_path(Section& section, std::string_view key, const Path& folder) {
   const std::string origin = section.raw(key).origin;
   const Path whole =
       std::filesystem::absolute(origin.starts_with("--") ? written : folder / written);
+  refuse_bare_variables(section, key, whole);
   // Resolving the folder makes ".." right beside symbolic links, and keeps the file's own name.
   std::error_code unreadable;
   const Path parent = std::filesystem::weakly_canonical(whole.parent_path(), unreadable);
@@ -193,8 +208,7 @@ void read_normalising(Section& data, std::vector<double>& mean, std::vector<doub
 }
 
 DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
-  data.allow({"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment",
-              "fold", "stage", "grey_to_rgb"});
+  data.allow(keys_of_table("data"));
   DataSpec spec{.train = read_source(data, "train", folder)};
   if (data.has("eval")) spec.eval = read_source(data, "eval", folder);
   if (data.has("test")) spec.test = read_source(data, "test", folder);

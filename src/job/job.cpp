@@ -72,9 +72,7 @@ void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
 }
 
 TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
-  train.allow({"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
-               "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
-               "patience"});
+  train.allow(keys_of_table("train"));
   TrainSpec spec;
   read_length(train, spec);
   read_batch(train, job, spec);
@@ -99,12 +97,11 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
 }
 
 ResourceSpec read_resources(Section resources, const Path& folder) {
-  resources.allow({"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory",
-                   "gpu_type", "data_memory", "walltime", "site"});
+  resources.allow(keys_of_table("resources"));
   const auto count = [&](const char* key, double most) {
     return resources.has(key) ? static_cast<int>(resources.integer(key, {1, most})) : 0;
   };
-  if (resources.text("device", "auto") == "gpu") {
+  if (lowercase(resources.text("device", "auto")) == "gpu") {
     resources.fail_at("device", "unknown device 'gpu'; did you mean 'cuda'?");
   }
   ResourceSpec spec{.device = resources.choice("device", {"auto", "cpu", "cuda"}, "auto"),

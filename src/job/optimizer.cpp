@@ -72,9 +72,7 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
 }
 
 OptimizerSpec read_optimizer(Section optimizer) {
-  optimizer.allow({"type", "lr", "weight_decay", "momentum", "dampening", "nesterov", "betas",
-                   "eps", "alpha", "centered", "clip_norm", "schedule", "warmup_steps",
-                   "schedule_steps", "restarts", "eta_min", "step_size", "gamma"});
+  optimizer.allow(keys_of_table("optimizer"));
   OptimizerSpec spec{.type = choose(optimizer, "type", keys_by_type(), std::nullopt)};
   spec.lr = optimizer.real("lr", not_negative, spec.type == "rmsprop" ? 1e-2 : 1e-3);
   spec.weight_decay = optimizer.real("weight_decay", not_negative, spec.type == "adamw" ? 1e-2 : 0);

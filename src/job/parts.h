@@ -42,6 +42,13 @@ void hand_down_keys(const Section& owner, Tree& layers);
 
 using KeysByChoice = std::map<std::string, std::vector<std::string>>;
 
+/// Of "data", "optimizer", "train" or "resources".
+const std::vector<std::string>& keys_of_table(const std::string& table);
+
+/// What to do about a `key` that is not among the `keys` of the Section with this `title`.
+std::string fix_for_key(const std::string& key, const std::vector<std::string>& keys,
+                        const std::string& title);
+
 /// Reads `key`, and refuses the keys that only other choices would use.
 std::string choose(Section& section, const char* key, const KeysByChoice& choices,
                    const std::optional<std::string>& fallback);

@@ -3,36 +3,10 @@
 #include "parts.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace convoy {
 namespace {
-
-/// What other frameworks call our keys.
-constexpr auto synonyms =
-    std::to_array<std::pair<const char*, const char*>>({{"learning_rate", "lr"},
-                                                        {"filters", "channels"},
-                                                        {"out_features", "channels"},
-                                                        {"out_channels", "units"},
-                                                        {"channels", "units"},
-                                                        {"units", "channels"},
-                                                        {"rate", "p"},
-                                                        {"probability", "p"},
-                                                        {"epsilon", "eps"},
-                                                        {"max_norm", "clip_norm"},
-                                                        {"min_lr", "eta_min"},
-                                                        {"T_max", "schedule_steps"},
-                                                        {"val", "eval"},
-                                                        {"validation", "eval"}});
-
-std::string fix_for_key(const std::string& key, const std::vector<std::string>& keys) {
-  if (key == "in_channels" || key == "in_features") return "remove it: input sizes are inferred";
-  for (const auto& [theirs, ours] : synonyms) {
-    if (key == theirs && std::ranges::count(keys, ours) > 0) return suggest(ours, keys);
-  }
-  return suggest(key, keys);
-}
 
 std::string describe_bounds(Bounds bounds) {
   const auto show = [](double value) {
@@ -84,7 +58,7 @@ void Section::wrong_type(std::string_view key, const Tree& found, const char* wa
 void Section::allow(const std::vector<std::string>& keys) const {
   for (const std::string& key : table_->keys()) {
     if (std::ranges::count(keys, key) == 0) {
-      fail_at(key, cat("unknown key '", key, "'; ", fix_for_key(key, keys)));
+      fail_at(key, cat("unknown key '", key, "'; ", fix_for_key(key, keys, title_)));
     }
   }
 }

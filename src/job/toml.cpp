@@ -113,13 +113,15 @@ const char* likely_fix(std::string_view description) {
   if (says("utf-8")) return "save the file as UTF-8";
   if (says("after '\\r'")) return "save the file with LF or CRLF line ends";
   if (says("\\u00A0")) return "replace that no-break space with a plain one";
+  if (says("saw '`'")) return "remove the ``` lines around the file";
+  if (says("root table")) return "write key = value or [table], and start a comment with #";
   if (says("redefine")) return "keep only one of them";
   if (says("inline table"))
     return "write a { ... } table on one line, with commas between its keys";
   if (says("array")) return "put a comma after each item, and close the list with ]";
   if (says("escape")) return "write paths with /, or in 'single quotes'";
-  return "write key = value, with text in straight \"quotes\", a point in decimals, and true or "
-         "false";
+  return "write key = value, with text in straight \"quotes\", lists in [ ], numbers like 0.5 or "
+         "1000, and true or false";
 }
 
 }  // namespace

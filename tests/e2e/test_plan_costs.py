@@ -37,16 +37,15 @@ def test_planned_ram_covers_class_names(convoy, tiny, tmp_path, names, length, s
 
 
 def write_unfilled(path, **rows):
-    """Samples of 1 MB, in a sparse file that has their full size."""
+    """Samples of 1 MB, which are still to be written."""
     with h5py.File(path, "w") as file:
         for split, count in rows.items():
-            images = file.create_dataset(f"{split}/images", (count, 1000, 1000, 1), np.uint8)
-            images[-1, -1] = 1
-            file[f"{split}/labels"] = np.zeros(count, np.uint8)
+            file.create_dataset(f"{split}/images", (count, 1000, 1000, 1), np.uint8)
+            file.create_dataset(f"{split}/labels", (count,), np.uint8)
 
 
 def test_reading_and_staging_count_at_the_disks_rate(convoy, tiny, tmp_path):
-    write_unfilled(tmp_path / "data.h5", train=100_000, val=50_000)
+    write_unfilled(tmp_path / "data.h5", train=1_000_000, val=500_000, few=100_000)
 
     def seconds(rate, *settings, nodes=1):
         rates = [
@@ -57,13 +56,14 @@ def test_reading_and_staging_count_at_the_disks_rate(convoy, tiny, tmp_path):
         flags = sets(*rates, "train.epochs=10", "train.micro_batch=4", *settings)
         return convoy.json("plan", tiny, "--site", "slurm", "--nodes", nodes, *flags)["seconds"]
 
-    assert seconds(0.1) == pytest.approx(10 * 100 / 0.1, rel=0.02)
-    assert seconds(0.5) == pytest.approx(10 * 100 / 0.5, rel=0.02)
-    assert seconds(0.1, nodes=2) == pytest.approx(10 * 100 / 0.2, rel=0.02)
-    assert seconds(0.1, "data.eval=data.h5:val") == pytest.approx(10 * 150 / 0.1, rel=0.02)
-    assert seconds(0.1, "data.stage=true") - seconds(0.1) == pytest.approx(150 / 0.1, rel=0.02)
-    cached = seconds(0.1, "resources.data_memory=200GiB")
-    assert cached == pytest.approx(100 / 0.1, rel=0.05)
+    assert seconds(0.1) == pytest.approx(10 * 1000 / 0.1, rel=0.02)
+    assert seconds(0.5) == pytest.approx(10 * 1000 / 0.5, rel=0.02)
+    assert seconds(0.1, nodes=2) == pytest.approx(10 * 1000 / 0.2, rel=0.02)
+    assert seconds(0.1, "data.eval=data.h5:val") == pytest.approx(10 * 1500 / 0.1, rel=0.02)
+    assert seconds(0.1, "data.stage=true") - seconds(0.1) == pytest.approx(1000 / 0.1, rel=0.02)
+    # These rows are read once for their hash, and once into the cache.
+    cached = seconds(0.1, "data.train=data.h5:few", "resources.data_memory=200GiB")
+    assert cached == pytest.approx(2 * 100 / 0.1, rel=0.05)
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_an_override_replaces_a_key_under_either_name(convoy, tmp_path):
         (("max_pool", "kernel=2, ceil_mode=true"), "", "has only ceil_mode = false"),
         (("gelu", "name='a'"), "", "does not have the type 'gelu'; it has conv"),
         (("SELU", "name='a'"), "", "does not have the type 'selu'"),
-        (("MaxPool2d", "kernel=2"), "", "did you mean 'max_pool'"),
+        (("AdaptiveAvgPool2d", "name='a'"), "", "did you mean 'global_avg_pool'"),
         (("relu", "name='a'"), "optimizer.type=RAdam", "does not have the type 'RAdam'"),
     ],
 )
