@@ -43,13 +43,11 @@ std::string alpha_difference(const PreparedData& a, const PreparedData& b) {
 
 std::string preprocessing_difference(const PreparedData& a, const PreparedData& b) {
   // A file from elsewhere is taken to hold raw values, at a spacing that is not known. Images that
-  // had the right size needed no --fit, and older files record no --alpha.
+  // had the right size needed no --fit.
   std::vector<std::string> keys{"window", "z_score"};
   const bool has_both = !a.record.is(Tree::Kind::null) && !b.record.is(Tree::Kind::null);
   if (has_both) keys.emplace_back("spacing");
-  for (const char* key : {"fit", "alpha"}) {
-    if (a.record.has(key) && b.record.has(key)) keys.emplace_back(key);
-  }
+  if (a.record.has("fit") && b.record.has("fit")) keys.emplace_back("fit");
   for (const std::string& key : keys) {
     const std::string first = describe_step(a.record, key);
     const std::string second = describe_step(b.record, key);

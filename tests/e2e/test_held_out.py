@@ -179,7 +179,6 @@ def test_new_keeps_the_test_split_for_the_end(convoy, tmp_path, test):
     [
         (["--z-score"], [], "without --z-score"),
         ([], ["--z-score"], "with --z-score"),
-        (["--alpha", "black"], [], "with --alpha white"),
         (["--window=0:200"], ["--window=0:100"], "with --window=0:100"),
         (["--size", 4, "--fit", "crop"], ["--size", 4, "--fit", "stretch"], "with --fit stretch"),
     ],
