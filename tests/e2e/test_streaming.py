@@ -219,7 +219,7 @@ def test_staging_refuses_a_file_whose_rows_lie_elsewhere(convoy, big, tmp_path):
 
     # From the copy, HDF5 takes a namesake in the current folder for the source.
     with h5py.File(convoy.folder / "big.h5", "w") as file:
-        file.create_dataset("train/images", layout.shape, "u1")
+        file["train/images"] = np.ones(layout.shape, "u1")
     env = {"TMPDIR": str(convoy.folder)}
     result = convoy("train", big, *flags, env=env, status=2)
     assert "big.h5 lies outside its folder" in error_lines(result)[0]
