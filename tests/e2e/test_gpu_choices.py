@@ -18,7 +18,7 @@ optimizer = { type = "sgd", lr = 0.1 }
 train = { steps = 1, batch = 2 }
 networks.model.layers = [
   { type = "conv", channels = 8, kernel = 1 },
-  { type = "conv", channels = 8, kernel = 3, padding = 10, dilation = 2, stride = 5, name = "wide" },
+  { type = "conv", channels = 8, kernel = 3, padding = 9, dilation = 2, stride = 5, name = "wide" },
   { type = "global_avg_pool" },
   { type = "dense", units = 2 },
 ]
