@@ -1,5 +1,7 @@
 #include "convoy/data/dataset_writer.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <deque>
 
@@ -287,6 +289,9 @@ struct DatasetWriter::State {
              std::span<const std::string> packed, std::span<const ArrayValues> values) const {
     if (!part.pixels) {
       part.pending = std::make_unique<PendingFile>(part.path);
+      // A private dataset's rows must not move into a new shard that others can read.
+      if (!std::filesystem::exists(part.path))
+        take_over_access(part.pending->temporary(), path, S_IRUSR | S_IWUSR);
       part.file = std::make_unique<h5::File>(create_dataset_file(*part.pending, part.path, header));
       part.add_to(*part.file, split, header.deflated);
     }

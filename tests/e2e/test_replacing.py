@@ -54,3 +54,11 @@ def test_a_pipe_is_not_replaced(convoy, job, tmp_path):
     [message] = error_lines(convoy("inspect", "small.h5", "--grid", "grid.png", status=2))
     assert "it is a device or a pipe" in message
     assert (tmp_path / "grid.png").is_fifo()
+
+
+def test_new_shards_of_a_private_dataset_are_private(convoy, tmp_path):
+    np.save(tmp_path / "in.npy", np.random.default_rng(0).integers(0, 256, (90, 32, 32), "u1"))
+    convoy("convert", "in.npy", "-o", "data.h5")
+    (tmp_path / "data.h5").chmod(0o600)
+    convoy("convert", "in.npy", "-o", "data.h5", "--max-shard-size=80KiB", "--force")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("data*")] == [0o600] * 3
