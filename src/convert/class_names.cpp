@@ -42,6 +42,32 @@ void require_one_spelling(const Names& names, const TablePlaces& places, const F
   }
 }
 
+/// "hotdog" of "hot_dog", "Hot Dog" and "hot-dogs".
+std::string loose_spelling(const std::string& name) {
+  std::string loose = plain_spelling(name);
+  if (loose.find_first_of("0123456789") != std::string::npos) return loose;  // As in "1-2".
+  std::erase_if(loose, [](char each) { return contains(" _-", {&each, 1}); });
+  if (loose.size() > 3 && loose.ends_with('s')) loose.pop_back();
+  return loose.size() > 2 ? loose : name;  // "A-" is another grade than "A".
+}
+
+/// Throws for two names that are nearly alike, unless are_meant() says so of their numbers.
+template <class Test>
+void require_no_near_names(const Catalogue& catalogue, const FirstItems& firsts,
+                           const Test& are_meant) {
+  std::map<std::string, int32_t> spellings;
+  for (const auto& [number, item] : firsts) {
+    const std::string& name = catalogue.classes[number];
+    const int32_t other = spellings.emplace(loose_spelling(name), number).first->second;
+    if (other == number || are_meant(other, number)) continue;
+    throw InputError(cat("the labels '", catalogue.classes[other], "' and '", name,
+                         "' look like one class, and no split has both (see ",
+                         firsts.at(other)->name(), " and ", item->name(),
+                         "); spell them alike, or join them with --relabel OLD=NEW. If they are",
+                         " two classes, give --as-classes"));
+  }
+}
+
 void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstItems& firsts) {
   std::vector<std::string> labels;
   std::map<std::string, std::string> places;
@@ -104,22 +130,30 @@ void require_plain_classes(const Catalogue& catalogue) {
   require_no_lists_or_measurements(catalogue, firsts);
   std::vector<std::set<int32_t>> labels_by_split(catalogue.splits.size());
   for (const Item& item : catalogue.items) labels_by_split[item.split].insert(item.label);
+  const auto share_a_split = [&](int32_t first, int32_t second) {
+    return std::ranges::any_of(labels_by_split, [&](const std::set<int32_t>& labels) {
+      return labels.contains(first) && labels.contains(second);
+    });
+  };
+  const auto are_declared = [&](int32_t first, int32_t second) {
+    return catalogue.declared_classes.contains(first) &&
+           catalogue.declared_classes.contains(second);
+  };
   // A file's own list of classes is deliberate, and so are the folders `a` and `A` side by side.
   const auto are_meant = [&](int32_t first, int32_t second) {
     const std::string& name = catalogue.classes[first];
-    const auto has_both = [&](const std::set<int32_t>& labels) {
-      return labels.contains(first) && labels.contains(second);
-    };
     const bool are_letters = character_length(name) == name.size() &&
                              !catalogue.class_places.contains(second) &&
-                             std::ranges::any_of(labels_by_split, has_both);
-    return are_letters || (catalogue.declared_classes.contains(first) &&
-                           catalogue.declared_classes.contains(second));
+                             share_a_split(first, second);
+    return are_letters || are_declared(first, second);
   };
   require_one_spelling(catalogue.classes, catalogue.class_places, firsts, "labels",
                        "join them with --relabel OLD=NEW. If they are two classes, give"
                        " --as-classes",
                        are_meant);
+  require_no_near_names(catalogue, firsts, [&](int32_t first, int32_t second) {
+    return share_a_split(first, second) || are_declared(first, second);
+  });
 }
 
 void require_plain_groups(const Catalogue& catalogue) {

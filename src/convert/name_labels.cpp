@@ -1,9 +1,11 @@
 #include "name_labels.h"
 
+#include <algorithm>
 #include <regex>
 
 #include "codec.h"
 #include "convoy/base/error.h"
+#include "convoy/data/names.h"
 #include "utf8.h"
 
 namespace convoy {
@@ -46,6 +48,27 @@ std::vector<std::string> labels_in_names(const std::vector<Item>& items,
   return labels;
 }
 
+/// Empties the labels of a held-out split that has only one, which no other split has. That is the
+/// "img" of "test/img_1.jpg", and no class.
+void clear_common_prefixes(const Catalogue& catalogue, std::vector<std::string>& labels) {
+  std::map<int32_t, std::set<std::string>> by_split;
+  for (size_t index = 0; index < labels.size(); ++index) {
+    if (!labels[index].empty()) by_split[catalogue.items[index].split].insert(labels[index]);
+  }
+  std::set<int32_t> unlabelled;
+  for (const auto& [split, own] : by_split) {
+    const std::string& label = *own.begin();
+    const auto has_it = [&](const auto& entry) { return entry.second.contains(label); };
+    if (by_split.size() > 1 && own.size() == 1 && std::ranges::count_if(by_split, has_it) == 1 &&
+        role_of_split(catalogue.splits[split]) != SplitRole::training) {
+      unlabelled.insert(split);
+    }
+  }
+  for (size_t index = 0; index < labels.size(); ++index) {
+    if (unlabelled.contains(catalogue.items[index].split)) labels[index].clear();
+  }
+}
+
 }  // namespace
 
 void check_label_pattern(const std::string& pattern) {
@@ -55,7 +78,8 @@ void check_label_pattern(const std::string& pattern) {
 void apply_name_labels(const ConvertOptions& options, Catalogue& catalogue) {
   const std::string& pattern = options.label_rules.pattern;
   if (!options.label_rules.uses_names()) return;
-  const std::vector<std::string> labels = labels_in_names(catalogue.items, pattern);
+  std::vector<std::string> labels = labels_in_names(catalogue.items, pattern);
+  if (pattern.empty()) clear_common_prefixes(catalogue, labels);
   std::set<int32_t> labelled_splits;
   for (size_t index = 0; index < labels.size(); ++index) {
     if (!labels[index].empty()) labelled_splits.insert(catalogue.items[index].split);

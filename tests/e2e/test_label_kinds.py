@@ -5,7 +5,7 @@ import json
 import zipfile
 
 import pytest
-from pictures import classes_by_file, contents, save
+from pictures import classes_by_file, contents, noise, save
 
 
 @pytest.fixture
@@ -260,3 +260,21 @@ def test_two_images_with_one_id_are_refused(convoy, source, out):
     (source / "c.json").write_text(json.dumps(coco))
     message = convoy.refusal("convert", source, "-o", out, "--captions", "c.json")
     assert "a.png and b.png both have the id 1" in message
+
+
+@pytest.mark.parametrize("other", ["hot dog", "hotdog", "Hot-Dogs"])
+def test_a_class_that_another_split_spells_nearly_alike_is_refused(convoy, source, out, other):
+    for folder in ("train/hot_dog", "train/pie", f"val/{other}", "val/pie"):
+        save(source / folder / "1.png", noise(4, 4))
+    assert "no split has both" in convoy.refusal("convert", source, "-o", out)
+    save(source / "train" / other / "1.png", noise(4, 4))
+    assert len(convoy.json("convert", source, "-o", out)["classes"]) == 3
+
+
+def test_the_common_prefix_of_a_test_split_is_no_label(convoy, source, out):
+    for name in ("train/cat.1", "train/dog.1", "val/cat.2", "test/img_1", "test/img_2"):
+        save(source / f"{name}.png", noise(4, 4))
+    result = convoy.json("convert", source, "-o", out, "--label-from-name")
+    assert result["classes"] == ["cat", "dog"]
+    assert result["splits"]["val"]["class_counts"] == [1, 0]
+    assert result["splits"]["test"]["class_counts"] is None
