@@ -2,12 +2,15 @@
 
 #include <cstring>
 
+#include "convoy/base/error.h"
+
 namespace convoy {
 namespace {
 
 /// What blending has met, which shows whether it lost the image's content.
 struct BlendFindings {
-  bool has_opaque_pixel = false;
+  double least_opacity = 1;
+  double most_opacity = 0;
   bool has_foreground = false;
 };
 
@@ -25,7 +28,8 @@ BlendFindings blend_pixels(const Image& image, double background, Image& result)
   uint8_t* to = result.bytes.data();
   for (int64_t pixel = 0, end = image.format.values(); pixel < end; pixel += channels) {
     const double opacity = std::clamp(value_at(pixel + alpha.index) / alpha.opaque, 0.0, 1.0);
-    findings.has_opaque_pixel = findings.has_opaque_pixel || opacity == 1;
+    findings.least_opacity = std::min(findings.least_opacity, opacity);
+    findings.most_opacity = std::max(findings.most_opacity, opacity);
     const double weight = alpha.is_premultiplied ? 1 : opacity;
     for (int64_t channel = 0; channel < channels; ++channel) {
       if (channel == alpha.index) continue;
@@ -46,11 +50,19 @@ void blend_into(const Image& image, double background, Image& result) {
       (type == DType::u8    ? blend_pixels<uint8_t>
        : type == DType::u16 ? blend_pixels<uint16_t>
                             : blend_pixels<float>)(image, background, result);
+  // A sensor's values seldom fill 16 bits, whereas a picture is opaque somewhere.
+  if (type != DType::u8 && findings.most_opacity < 0.5 &&
+      findings.least_opacity < findings.most_opacity) {
+    throw InputError(
+        "the file calls one of its channels alpha, but no pixel is even half opaque, so it seems"
+        " to be a band of data; convert with --alpha keep to store it, or --alpha drop to leave it"
+        " out");
+  }
   if (!findings.has_foreground && has_transparency(image)) {
     result.caveat =
         "blending left these images blank; for strokes in the background's colour, choose another"
         " with --alpha white or --alpha black";
-  } else if (!findings.has_opaque_pixel) {
+  } else if (findings.most_opacity < 1) {
     result.caveat =
         "blended images in which no pixel is opaque; if their alpha channel holds data, such as an"
         " infrared band, give --alpha keep";

@@ -18,6 +18,8 @@ bool has_transparency(const Image& image);
 ///     "white", "black"   Blends it over that background, on the values as they are stored.
 ///     "drop"             Leaves the alpha channel out, which shows what transparent pixels hide.
 ///     "keep"             Makes alpha a channel like any other.
+///
+/// Blending throws InputError, with only the cause, where alpha evidently holds data.
 Image without_alpha(Image image, std::string_view rule);
 
 }  // namespace convoy

@@ -150,6 +150,7 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
   std::vector<Item> items = catalogue.items;
   Names names = catalogue.splits;
   Arrangement result{.header = {.classes = number_classes(catalogue, items)}};
+  if (result.header.classes.empty()) result.header.classes = catalogue.output_names;
   ItemsBySplit splits = by_split(items, names);
   require_rows(catalogue, splits);
   if (partition.is_asked()) {

@@ -17,7 +17,8 @@ std::string drop_flag(const RowArray& array) {
 /// The one that --group-column names; null where this source has none.
 RowArray* named_group_array(const RowArrays& arrays, const std::string& asked) {
   for (const auto& array : arrays) {
-    if (array->format.name != without_split_word(Path(asked).relative_path())) continue;
+    const std::string name = without_split_word(Path(asked).relative_path());
+    if (name != array->format.name && name != base_name(array->format.name)) continue;
     if (element_count(array->format.row_shape) == 1) return array.get();
     throw InputError(cat(array->origin, " has ", format_shape(array->format.row_shape),
                          " values for each image, but an image has one group"));
@@ -32,7 +33,8 @@ RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& option
   for (const GroupHint hint : {GroupHint::groups, GroupHint::people, GroupHint::doubtful}) {
     for (const auto& array : arrays) {
       const std::string& name = array->format.name;
-      if (group_hint_in(name) != hint || element_count(array->format.row_shape) != 1) continue;
+      if (group_hint_in(std::string(base_name(name))) != hint) continue;
+      if (element_count(array->format.row_shape) != 1) continue;
       if (hint != GroupHint::doubtful) return array.get();
       if (!options.partition.is_asked()) return nullptr;
       throw InputError(

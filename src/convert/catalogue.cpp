@@ -55,7 +55,8 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
   for (const double number : numbers) {
     if (!(number >= 0 && number < static_cast<double>(limit)) || number != std::floor(number)) {
       throw InputError(cat("row ", labels.size(), " of ", source, " has the label ", number,
-                           "; labels must be whole numbers from 0 to ", limit - 1));
+                           "; labels must be whole numbers from 0 to ", limit - 1,
+                           ". For regression, name the array `targets`"));
     }
     declare_up_to(static_cast<size_t>(number) + 1);
     labels.push_back(by_number[static_cast<size_t>(number)]);

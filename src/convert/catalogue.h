@@ -89,9 +89,10 @@ struct Catalogue {
   std::vector<std::vector<std::string>> captions;
 
   std::vector<WholeArray> whole_arrays;
-  std::set<std::string> dropped_arrays;  ///< The values of --drop-array that named arrays.
-  bool has_group_array = false;          ///< Whether an array has given items their groups.
-  Tree earlier_preprocessing;            ///< What sources that `convert` made record; else null.
+  std::vector<std::string> output_names;  ///< The /classes of sources that have no labels.
+  std::set<std::string> dropped_arrays;   ///< The values of --drop-array that named arrays.
+  bool has_group_array = false;           ///< Whether an array has given items their groups.
+  Tree earlier_preprocessing;             ///< What sources that `convert` made record; else null.
 
   std::set<std::string> kinds;         ///< Of the sources; recorded in the output.
   std::set<int32_t> declared_classes;  ///< These stay even if no item has them.

@@ -28,14 +28,27 @@ bool are_samples_by_layout(const FileSet& files, const ConvertOptions& options) 
          (folders.size() > 1 && !std::ranges::all_of(folders, is_split));
 }
 
-/// Samples are numbered as a rule, and classes are words. MNIST's 28x28 is no width of an image.
+/// Samples are numbered as a rule, and classes are words, or numbered as in "class_3".
+bool is_named_like_class(const std::string& name) {
+  const std::vector<std::string> words = words_in(name);
+  if (words.size() == 2 && (words[0] == "class" || words[0] == "digit")) return true;
+  return name.size() > 2 && name.find_first_of("0123456789") == std::string::npos;
+}
+
+/// MNIST's 28x28 is no width of an image.
+bool has_flat_digits(const NpyArray& array) {
+  const Shape& shape = array.header.shape;
+  return array.rank() == 2 && shape[0] != shape[1] && shape[1] == 28L * 28;
+}
+
 bool looks_like_class(const NpyArray& array) {
   constexpr int64_t most_channels = 4;
   const Shape& shape = array.header.shape;
-  const bool is_word =
-      array.name.size() > 2 && array.name.find_first_of("0123456789") == std::string::npos;
-  if (array.holds_flat_images()) return shape[0] != shape[1] && (is_word || shape[1] == 28L * 28);
-  return is_word && array.rank() >= 3 && shape[1] == shape[2] && shape[2] > most_channels &&
+  if (has_flat_digits(array)) return true;
+  if (!is_named_like_class(array.name)) return false;
+  if (array.holds_flat_images()) return shape[0] != shape[1];
+  if (array.rank() == 4 && shape[3] == 3) return true;
+  return array.rank() >= 3 && shape[1] == shape[2] && shape[2] > most_channels &&
          (array.rank() > 3 || (shape[0] > most_channels && shape[0] != shape[1]));
 }
 
@@ -52,11 +65,16 @@ void refuse_lookalikes(FileSet& files, const Path& source) {
       return;  // As an image it will be refused by name, or skipped.
     }
   }
-  if (arrays.size() < 2 || !std::ranges::all_of(arrays, looks_like_class)) return;
-  throw InputError(cat("each file in ", source, " seems to hold many images, as ",
-                       arrays[0].file.base(), " (", format_shape(arrays[0].header.shape),
-                       ") does; give --each-file class if each holds the class that it is named",
-                       " after, or --each-file sample if each is one image or volume"));
+  if (arrays.empty() || (arrays.size() == 1 && !has_flat_digits(arrays[0]))) return;
+  if (!std::ranges::all_of(arrays, looks_like_class)) return;
+  const bool are_splits =
+      std::ranges::all_of(arrays, [](const NpyArray& array) { return is_split_name(array.name); });
+  throw InputError(
+      cat("each file in ", source, " seems to hold many images, as ", arrays[0].file.base(), " (",
+          format_shape(arrays[0].header.shape), ") does; give ",
+          are_splits ? "--layout, such as nhw or nhwc, if each holds the split"
+                     : "--each-file class if each holds the class",
+          " that it is named after, or --each-file sample if each is one image or", " volume"));
 }
 
 void add_class_array(const NpyArray& array, const ConvertOptions& options, Catalogue& catalogue) {

@@ -50,6 +50,23 @@ bool Duplicates::mark_twins(std::vector<Item>& items) const {
   return number > 0;
 }
 
+void Duplicates::warn_of_black_ends(const std::vector<Item>& items) const {
+  constexpr int64_t least_rows = 8;
+  constexpr int64_t least_percent = 10;
+  int64_t black = 0;
+  for (size_t index = 0; index < items.size(); ++index) {
+    const Item& item = items[index];
+    if (item.position == 0) black = 0;
+    black = item.file.empty() && images_[index].is_black ? black + 1 : 0;
+    if (index + 1 < items.size() && items[index + 1].reader == item.reader) continue;
+    const int64_t rows = item.position + 1;
+    if (black < least_rows || black == rows || 100 * black < least_percent * rows) continue;
+    log_warning(cat("the last ", black, " of ", rows, " images are black, from ",
+                    items[index + 1 - black].name(), " on; if the program that wrote them stopped",
+                    " early, write them again"));
+  }
+}
+
 void Duplicates::report(const std::vector<Item>& items, const std::vector<Place>& places,
                         const std::vector<SplitSize>& splits) const {
   Repeats all;

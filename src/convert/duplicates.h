@@ -27,6 +27,9 @@ class Duplicates {
   void report(const std::vector<Item>& items, const std::vector<Place>& places,
               const std::vector<SplitSize>& splits) const;
 
+  /// An array that was filled only in part ends in zeros, even where its storage does not show it.
+  void warn_of_black_ends(const std::vector<Item>& items) const;
+
  private:
   struct Entry {
     uint64_t hash = 0;

@@ -77,6 +77,17 @@ void check_rows_of(const std::string& name, int64_t rows) {
   }
 }
 
+/// Without labels, /classes names the masks' classes or the targets, whose numbers are copied.
+void note_output_names(const std::vector<std::string>& names, const std::string& source,
+                       Catalogue& catalogue) {
+  if (names.empty()) return;
+  if (!catalogue.output_names.empty() && catalogue.output_names != names) {
+    throw InputError(cat(source, " has other /classes than an earlier source, so their masks or",
+                         " targets would not match; give all sources the same list"));
+  }
+  catalogue.output_names = names;
+}
+
 /// `images` lacks only its number of rows.
 void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
                     const ConvertOptions& options, Catalogue& catalogue) {
@@ -98,6 +109,7 @@ void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
     classes = dataset->info().classes;
     reader = std::make_unique<DatasetReader>(location, dataset->info());
   }
+  if (has_own_labels && numbers.empty()) note_output_names(classes, images.name, catalogue);
   const std::vector<int32_t> labels =
       has_own_labels && !numbers.empty()
           ? catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name)

@@ -39,6 +39,10 @@ class ImageFiles final : public Dataset {
     if (options.legacy_decoding) steps_.alpha = "drop";
     decoding_ = {.size = steps_.size.empty() ? 0 : std::ranges::max(steps_.size),
                  .legacy_tiff = options.legacy_decoding || is_legacy_record(options.preprocessing)};
+    if (options.preprocessing.has("value_range") && steps_.window.empty() && !steps_.z_score) {
+      for (const Tree& bound : options.preprocessing.at("value_range").items())
+        trained_range_.push_back(bound.real());
+    }
     info_.name = "the input files";
     info_.rows = std::ssize(files);
     info_.files = std::move(files);
@@ -82,6 +86,7 @@ class ImageFiles final : public Dataset {
     const ImageFormat found = image.format;
     if (found.is_volume() != format_.is_volume()) refuse(found);
     if (found.channels != format_.channels && found.channels * format_.channels != 3) refuse(found);
+    if (trained_range_.size() == 2) match_training_scale(image, trained_range_);
     const bool has_other_size =
         steps_.size.empty() && steps_.spacing.empty() && found.extents() != format_.extents();
     const bool loses_colour = steps_.channels == 0 && found.channels == 3 && format_.channels == 1;
@@ -117,6 +122,7 @@ class ImageFiles final : public Dataset {
   ImageFormat format_;
   Preprocessing steps_;
   DecodeOptions decoding_;
+  std::vector<double> trained_range_;  // empty unless the dataset held reals as they came
   std::set<std::string_view> given_caveats_;
   std::once_flag has_warned_;
 };

@@ -167,6 +167,18 @@ std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string
                    }));
 }
 
+bool holds_task_targets(const NpyArray& array) {
+  const ValueType& type = array.header.type;
+  if (!is_targets_name(array.name) || array.rank() > 2 || array.rows() < 1 || !type.is_number())
+    return false;
+  return naming(array, [&] {
+    const std::string values = read_all_rows(array, "give --labels none");
+    std::vector<double> numbers(element_count(array.header.shape));
+    read_values(values, type, numbers);
+    return !could_be_classes(numbers, std::ssize(numbers) / array.rows());
+  });
+}
+
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
   const ValueType& type = array.header.type;
   const bool is_text = array.is_vector() && array.holds_text();

@@ -55,6 +55,9 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
             flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw"));
   }
   narrow_down(images, [](const NpyArray& array) { return !is_mask_name(array.name); });
+  if (asked.empty()) {
+    narrow_down(images, [](const NpyArray& array) { return !is_targets_name(array.name); });
+  }
   std::set<std::string> splits;
   for (const NpyArray& array : images) {
     if (splits.insert(array.split()).second) continue;
@@ -73,6 +76,10 @@ NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
     return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
            name != without_split_word(options.columns.group);
   });
+  // Beside a regression's targets, another vector is the labels only if it is named so.
+  if (std::erase_if(candidates, holds_task_targets) > 0) {
+    std::erase_if(candidates, [](const NpyArray& array) { return !is_label_name(array.name); });
+  }
   for (const std::string& name : asked) {
     NpyArrays named = arrays_named(all, name);
     if (is_npy_name(name) && std::filesystem::exists(name)) {

@@ -94,9 +94,9 @@ class BatchDecoder {
   void keep(size_t slot, Image image) {
     Finding& finding = batch_.findings[slot];
     finding.had_transparency = has_transparency(image);
-    image = without_alpha(std::move(image), options_.preprocessing.alpha);
-    finding.values = value_range_of(image);
     try {
+      image = without_alpha(std::move(image), options_.preprocessing.alpha);
+      finding.values = value_range_of(image);
       image = preprocessed(std::move(image), options_.preprocessing);
     } catch (const InputError& error) {  // The options are at fault, so this is not to be skipped.
       throw Error(
@@ -268,6 +268,10 @@ class Transfer {
           catalogue_.earlier_preprocessing.has("had_transparency")) {
         writer->add_to_record("had_transparency", true);
       }
+      // Reals have no scale of their own, so `predict` needs this to judge other files.
+      if (format.type == DType::f32 && options_.preprocessing.window.empty() && !asked_.z_score) {
+        writer->add_to_record("value_range", Tree::list_of(survey_.values().bounds(format.type)));
+      }
       report(arrangement, sizes);
       return writer;
     }
@@ -302,6 +306,7 @@ class Transfer {
       log_info("all values are 0 or 1, so they are stored as float32, as with --window 0:1");
     }
     survey_.log_warnings();
+    survey_.duplicates().warn_of_black_ends(catalogue_.items);
     survey_.duplicates().report(catalogue_.items, arrangement.places, sizes);
     for (const std::string& warning : arrangement.warnings) log_warning(warning);
   }

@@ -45,15 +45,20 @@ ValueRange widened_range(ValueRange range, DType type) {
   return range;
 }
 
-/// One outlier can raise a peak of reals, so those count only where they end as bytes do.
-bool differ_in_scale(const ValueRange& small, const ValueRange& large) {
+bool is_like_bytes(const ValueRange& range) {
+  return range.low >= 0 && range.high > 127 && range.high <= 255;
+}
+
+/// One outlier can raise a peak of reals, so those count only where they end as bytes do, or where
+/// `are_all_large` says that every image has such a peak.
+bool differ_in_scale(const ValueRange& small, const ValueRange& large, bool are_all_large) {
   if (small.low == small.high || peak_of(large) < least_scale_ratio * peak_of(small)) return false;
   if (small.is_whole && peak_of(small) > 1) {
     return small.is_measurement && small.type == DType::u8 && large.type == DType::u16 &&
            small.high == 255;
   }
-  const bool is_like_bytes = large.low >= 0 && large.high > 127 && large.high <= 255;
-  return peak_of(small) <= most_unit_scale && (large.is_whole || is_like_bytes);
+  return peak_of(small) <= most_unit_scale &&
+         (large.is_whole || is_like_bytes(large) || are_all_large);
 }
 
 std::string describe_range(const ValueRange& range) {
@@ -70,6 +75,24 @@ ValueRange value_range_of(const Image& image) {
                                          : range_of_values<float>(image);
 }
 
+void match_training_scale(Image& image, const std::vector<double>& bounds) {
+  const ValueRange trained{static_cast<float>(bounds.at(0)), static_cast<float>(bounds.at(1)),
+                           false, DType::f32, true};
+  const ValueRange own = value_range_of(image);
+  const bool is_picture = !own.is_measurement && own.type != DType::f32;
+  if (is_picture && own.type == DType::u8 && is_like_bytes(trained)) {
+    image.is_measurement = true;
+    return;
+  }
+  const bool is_from_0_to_1 = trained.low > -0.5F && trained.high < least_scale_ratio;
+  if ((!is_picture || is_from_0_to_1) &&
+      !differ_in_scale(trained, widened_range(own, DType::f32), false))
+    return;
+  throw InputError(cat("it has ", describe_range(own), is_picture ? ", which stand for 0 to 1" : "",
+                       ", but the model was trained on ", describe_range(trained),
+                       "; save it as a .npy on that scale"));
+}
+
 void ValueRanges::add(const Item& item, const ValueRange& range) {
   has_zero_and_one_ = has_zero_and_one_ || (range.low == 0 && range.high == 1);
   has_other_values_ = has_other_values_ || range.high > 1 || range.type == DType::f32;
@@ -79,11 +102,23 @@ void ValueRanges::add(const Item& item, const ValueRange& range) {
   const size_t reader = reader_numbers_.emplace(item.reader, reader_numbers_.size()).first->second;
   const std::tuple key{reader, item.split, is_file && !range.is_whole, range.is_measurement};
   Population& all = populations_.try_emplace(key, Population{range, &item}).first->second;
+  if (range.low != range.high) all.least_peak = std::min(all.least_peak, peak_of(range));
   if (peak_of(range) > peak_of(all.range)) all.largest = &item;
   all.range.low = std::min(all.range.low, range.low);
   all.range.high = std::max(all.range.high, range.high);
   all.range.is_whole = all.range.is_whole && range.is_whole;
   if (size_of(range.type) > size_of(all.range.type)) all.range.type = range.type;
+}
+
+std::vector<double> ValueRanges::bounds(DType type) const {
+  float low = std::numeric_limits<float>::max();
+  float high = std::numeric_limits<float>::lowest();
+  for (const auto& [key, population] : populations_) {
+    const ValueRange range = widened_range(population.range, type);
+    low = std::min(low, range.low);
+    high = std::max(high, range.high);
+  }
+  return {low, high};
 }
 
 void ValueRanges::require_one_scale(DType type) const {
@@ -94,8 +129,10 @@ void ValueRanges::require_one_scale(DType type) const {
         return !range.is_measurement && range.type != DType::f32;
       };
       if (is_picture(small.range) && is_picture(large.range)) continue;
-      if (!differ_in_scale(widened_range(small.range, type), widened_range(large.range, type)))
-        continue;
+      const ValueRange lesser = widened_range(small.range, type);
+      const bool are_all_large =
+          large.least_peak >= least_scale_ratio * std::max(peak_of(lesser), 1.0F);
+      if (!differ_in_scale(lesser, widened_range(large.range, type), are_all_large)) continue;
       throw InputError(cat("the images are on two scales: ", large.largest->name(),
                            " is among images with ", describe_range(large.range), ", but ",
                            small.largest->name(), " is among images with ",

@@ -114,6 +114,8 @@ std::string find_images(const h5::File& file, const std::string& split) {
   });
   narrow_down(found,
               [](const Candidate& array) { return !is_mask_name(Path(array.path).filename()); });
+  narrow_down(found,
+              [](const Candidate& array) { return !is_targets_name(Path(array.path).filename()); });
   if (found.size() == 1) return found[0].path;
   throw InputError(cat(file.place().file, " has several arrays that could be the images: ",
                        listing(found), "; ", how_to_name));
@@ -132,6 +134,18 @@ void refuse_text_labels(const h5::File& file, const std::string& images_path, in
     array.place().fail(cat("labels must be numbers; store class numbers, or if these are not the",
                            " labels, ", how_to_name));
   }
+}
+
+/// Whether it is named `targets`, and its first rows are measurements or several labels each.
+bool holds_other_than_classes(const h5::File& file, const Candidate& array, int64_t rows) {
+  constexpr int64_t most_values = 1 << 16;
+  if (!is_targets_name(Path(array.path).filename()) || array.shape[0] != rows) return false;
+  const int64_t width = element_count(array.shape) / rows;
+  if (width < 1 || width > most_values) return false;
+  const int64_t count = std::min(rows, most_values / width);
+  std::vector<double> values(count * width);
+  file.array(array.path).read({0, count}, values.data(), 0);
+  return !could_be_classes(values, width);
 }
 
 /// A vector with a value for each image, or else a matrix, which may be one-hot.
@@ -154,6 +168,13 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
              hint_of(array) == GroupHint::groups ||
              split_named_in(array.path) != split_named_in(images_path);
     });
+    const size_t targets = std::erase_if(found, [&](const Candidate& array) {
+      return holds_other_than_classes(file, array, images.shape().front());
+    });
+    // Beside such targets, another vector is the labels only if it is named so.
+    if (targets > 0) {
+      std::erase_if(found, [](const Candidate& array) { return !is_label_name(array.path); });
+    }
     narrow_down(found, [](const Candidate& array) { return hint_of(array) == GroupHint::none; });
     if (found.size() == 1 && !is_label_name(found[0].path)) {
       refuse_text_labels(file, images_path, images.shape().front());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 #include <vector>
 
 #include "convoy/base/text.h"
@@ -80,8 +81,9 @@ std::string without_split_word(const std::string& name) {
 
 bool is_person_name(const std::string& name) {
   const std::string letters = join(words_in(name), "");
-  for (const std::string person : {"patient", "subject", "participant"}) {
-    for (const char* ending : {"", "s", "id", "ids"}) {
+  for (const std::string person : {"patient", "subject", "subj", "participant"}) {
+    for (const char* ending :
+         {"", "s", "id", "ids", "no", "nr", "num", "number", "name", "names"}) {
       if (letters == person + ending) return true;
     }
   }
@@ -100,6 +102,19 @@ GroupHint group_hint_in(const std::string& name) {
 bool is_mask_name(const std::string& name) {
   const std::string bare = lowercase(without_split_word(name));
   return bare == "masks" || bare == "mask";
+}
+
+bool is_targets_name(const std::string& name) {
+  return lowercase(without_split_word(name)) == "targets";
+}
+
+bool could_be_classes(const std::vector<double>& values, int64_t width) {
+  if (width == 1) return std::ranges::all_of(values, [](double x) { return x == std::floor(x); });
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    if (std::count(row, row + width, 1.0) != 1 || std::count(row, row + width, 0.0) != width - 1)
+      return false;
+  }
+  return true;
 }
 
 bool is_label_name(std::string_view name) {

@@ -114,6 +114,23 @@ def test_an_array_for_each_class(convoy, source, out, stored):
     assert result["splits"]["train"]["samples"] == 2
 
 
+@pytest.mark.parametrize(
+    ("names", "shape", "flag"),
+    [
+        (["class_0", "class_1"], (5, 1024), "--each-file=class"),
+        (["cat", "dog"], (5, 6, 8, 3), "--each-file=class"),
+        (["cat"], (5, 784), "--each-file=class"),
+        (["train", "test"], (5, 784), "--layout=nhw"),
+    ],
+)
+def test_files_of_many_images_are_not_taken_for_samples(convoy, source, out, names, shape, flag):
+    for name in names:
+        np.save(source / f"{name}.npy", noise(*shape))
+    assert flag.split("=")[0] in convoy.refusal("convert", source, "-o", out)
+    splits = convoy.json("convert", source, "-o", out, flag)["splits"]
+    assert sum(split["samples"] for split in splits.values()) == 5 * len(names)
+
+
 def test_flat_images_in_one_array_need_their_layout(convoy, out, tmp_path):
     flat = noise(4, 3 * 64)
     np.savez(tmp_path / "in.npz", x=flat, y=[0, 1, 1, 0])

@@ -162,3 +162,49 @@ def test_identical_images_in_given_splits_are_counted(convoy, out, tmp_path):
     assert "warning: 3 of the 10 images in test are identical to one in train" in log
     assert log.count("identical to one") == 1
     assert np.array_equal(read_splits(out)["test"]["images"][..., 0], test)
+
+
+@pytest.mark.parametrize("name", ["meta/patient_id", "meta/groups", "patient_no"])
+def test_groups_are_found_in_a_subgroup_and_under_other_names(convoy, out, tmp_path, name):
+    arrays = patients()
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file["images"], file["labels"], file[name] = (arrays[k] for k in list(arrays)[:3])
+    convoy("convert", "in.h5", "-o", out, "--val-fraction=0.3")
+    with h5py.File(out) as file:
+        train, val = (set(file[split][name][:]) for split in ("train", "val"))
+    assert val and not train & val
+
+
+@pytest.mark.parametrize("name", ["in.h5", "in.npz"])
+@pytest.mark.parametrize("shape", [(), (3,), (6, 8, 3)])
+def test_targets_that_are_no_classes_are_carried_over(convoy, out, tmp_path, name, shape):
+    arrays = {key: patients()[key] for key in ("images", "groups")}
+    if shape:
+        arrays["targets"] = noise(ROWS, *shape, seed=1) % 2
+    else:
+        arrays |= {"targets": np.arange(ROWS) / 3, "weight": np.arange(ROWS)}
+    np.savez(tmp_path / "in.npz", **arrays)
+    with h5py.File(tmp_path / "in.h5", "w") as file:
+        file.update(arrays)
+    convoy("convert", name, "-o", out, "--val-fraction=0.3")
+    check_carried(read_splits(out), arrays)
+
+
+@pytest.mark.parametrize("array", ["masks", "targets"])
+def test_the_names_of_masks_and_targets_are_kept(convoy, out, tmp_path, array):
+    for name, classes in [("in.h5", ["sky", "road"]), ("other.h5", ["road", "sky"])]:
+        with h5py.File(tmp_path / name, "w") as file:
+            file["train/images"], file["classes"] = patients()["images"], classes
+            file["train"][array] = patients()[array] % 2
+    result = convoy.json("convert", "in.h5", "-o", out, "--val-fraction=0.3")
+    assert result["classes"] == ["sky", "road"]
+    sources = ["--split=train=in.h5", "--split=val=other.h5"]
+    assert "other /classes" in convoy.refusal("convert", *sources, "-o", "both.h5")
+
+
+def test_an_array_that_ends_in_black_images_is_reported(convoy, out, tmp_path):
+    images = patients()["images"]
+    images[15:] = 0
+    np.save(tmp_path / "in.npy", images)
+    warning = "the last 45 of 60 images are black, from row 15 of in.npy on"
+    assert warning in convoy("convert", "in.npy", "-o", out).stderr

@@ -243,3 +243,12 @@ def test_a_dataset_with_another_rule_is_refused_where_that_matters(convoy, tmp_p
         save(tmp_path / "opaque/x.png", noise(6, 6, 3))
         convoy("convert", "opaque", "-o", "opaque.h5")
         convoy("predict", "run", "opaque.h5")
+
+
+def test_a_band_of_data_that_is_called_alpha_is_not_blended_away(convoy, source, out):
+    bands = np.arange(64, dtype="u2").reshape(4, 4, 4) * 150
+    tifffile.imwrite(source / "1.tif", bands, photometric="rgb", extrasamples=["unassalpha"])
+    assert "--alpha keep" in convoy.refusal("convert", source, "-o", out, "--skip-bad")
+    convoy("convert", source, "-o", out, "--alpha=keep")
+    with h5py.File(out) as file:
+        assert np.array_equal(file["train/images"][0], bands)

@@ -58,6 +58,7 @@ BYTES, OTHER = noise(20, 6, 8), noise(10, 6, 8, seed=1)
         (BYTES.astype("f4"), (OTHER - 128.0) / 64),
         (BYTES.astype("u2") * 257, OTHER),
         (BYTES % 2 * 255, OTHER % 2),
+        (BYTES * 16.1, OTHER / 255),
     ],
 )
 @pytest.mark.parametrize("name", ["in.npz", "in.h5"])
@@ -75,3 +76,33 @@ def test_files_on_two_scales_are_refused_but_types_may_differ(convoy, source, ou
     np.save(source / "2.npy", BYTES[1] + 0.25)
     convoy("convert", source, "-o", out)
     assert np.array_equal(images_in(out), [BYTES[0], BYTES[1] + 0.25])
+
+
+def train_on_reals(convoy, tmp_path, scale):
+    """Returns the first image, which is also saved as picture.png and, as trained on, reals.npy."""
+    images = noise(32, 8, 8)
+    np.savez(tmp_path / "in.npz", X=scale(images.astype("f4")), y=np.arange(32) % 2)
+    convoy("convert", "in.npz", "-o", "data.h5")
+    convoy("new", "fashion", "--data", "data.h5", "-o", "job.toml")
+    convoy.train("job.toml", "run", "train.epochs=1")
+    save(tmp_path / "picture.png", images[0])
+    np.save(tmp_path / "reals.npy", scale(images[0].astype("f4")))
+    return images[0]
+
+
+@pytest.mark.parametrize("divisor", [1, 255])
+def test_predict_brings_a_picture_to_the_scale_of_the_training_data(convoy, tmp_path, divisor):
+    train_on_reals(convoy, tmp_path, lambda images: images / divisor)
+    convoy("predict", "run", "picture.png", "reals.npy", "-o", "answers.h5")
+    with h5py.File(tmp_path / "answers.h5") as file:
+        assert file["logits"][0] == pytest.approx(file["logits"][1], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("factor", "shift", "name"),
+    [(1 / 255, 0, "bytes.npy"), (2 / 255, -1, "picture.png"), (16, 0, "picture.png")],
+)
+def test_predict_refuses_a_file_on_another_scale(convoy, tmp_path, factor, shift, name):
+    np.save(tmp_path / "bytes.npy", train_on_reals(convoy, tmp_path, lambda x: x * factor + shift))
+    assert "the model was trained on" in convoy("predict", "run", name, status=2).stderr
+    convoy("predict", "run", "reals.npy")

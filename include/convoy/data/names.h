@@ -42,6 +42,13 @@ GroupHint group_hint_in(const std::string& name);
 /// "masks", "mask" and "Masks_train".
 bool is_mask_name(const std::string& name);
 
+/// "targets" or "train_targets".
+bool is_targets_name(const std::string& name);
+
+/// Whether each row of `width` values is a whole number, or one-hot. Other tools call such labels
+/// `targets` too, so only the values tell them from a regression's.
+bool could_be_classes(const std::vector<double>& values, int64_t width);
+
 /// "y_train", "Labels" and "/test/targets" speak of labels.
 bool is_label_name(std::string_view name);
 
