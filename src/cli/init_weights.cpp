@@ -140,6 +140,11 @@ void check_init(const Workload& workload) {
   const WeightFile weights(train.init);
   check_import(weights, workload.graph());
   if (!train.check_init) return;
+  if (const Words left = tensors_left_inside(weights, workload.graph()); !left.empty()) {
+    throw InputError(cat("train.init: ", train.init, " is for another network, since these are",
+                         " missing among the layers that the job keeps: ", join_first(left, ", "),
+                         ". Add them to the job, or set train.check_init = false"));
+  }
   const Words found = differences_from_weights(weights, workload);
   if (found.empty()) return;
   throw InputError(cat("train.init: ", train.init, " does not suit this job's data:\n  ",

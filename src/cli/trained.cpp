@@ -134,6 +134,10 @@ std::string TrainedModel::step_phrase() const {
 
 void TrainedModel::give_weights_to(Graph& graph) const {
   require_all_weights(weights_, graph);
+  // A command may build just one of several networks.
+  if (weights_.header().job.empty() && job_.networks.size() == 1) {
+    require_no_other_layers(weights_, graph);
+  }
   for (Variable& variable : graph.variables) {
     if (variable.name == "class_weights" &&
         std::ssize(weights_.class_weights()) == variable.shape[0]) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "convoy/base/log.h"
 
@@ -10,6 +11,11 @@ namespace {
 
 std::string layer_of(const std::string& tensor) {
   return tensor.substr(0, tensor.rfind('.'));
+}
+
+/// "layer1" for "layer1.0.conv1.weight".
+std::string stage_of(const std::string& tensor) {
+  return tensor.substr(0, tensor.find('.'));
 }
 
 /// For a message: that the file lacks the variable, or has it in another shape. Else empty.
@@ -26,7 +32,7 @@ std::string describe_mismatch(const WeightFile& file, const Variable& variable) 
 /// What a file and a graph make of each other's tensors.
 struct Match {
   std::vector<std::string> lacking;  ///< Missing or misshapen, as messages.
-  std::vector<std::string> unused;
+  std::vector<std::string> unused;   ///< By name.
   bool replaces_layers = false;
 };
 
@@ -49,10 +55,14 @@ Match match_tensors(const WeightFile& file, const Graph& graph) {
     }
   }
   for (const auto& [name, shape] : unclaimed) {
-    if (!name.ends_with("num_batches_tracked"))
-      match.unused.push_back(cat(name, " (", format_shape(shape), ')'));
+    if (!name.ends_with("num_batches_tracked")) match.unused.push_back(name);
   }
   return match;
+}
+
+std::vector<std::string> with_shapes(std::vector<std::string> tensors, const WeightFile& file) {
+  for (std::string& name : tensors) name += cat(" (", format_shape(file.shapes().at(name)), ')');
+  return tensors;
 }
 
 /// Says so if the file has all missing tensors under one prefix, as a wrapper such as PyTorch's
@@ -79,6 +89,7 @@ std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
 /// A job that replaces layers is expected to leave the old ones behind, which this returns.
 std::vector<std::string> require_match(const WeightFile& file, const Graph& graph) {
   Match match = match_tensors(file, graph);
+  match.unused = with_shapes(match.unused, file);
   if (match.lacking.empty() && (match.replaces_layers || match.unused.empty())) return match.unused;
   for (std::string& tensor : match.unused) tensor += " belongs to no layer";
   std::string lines;
@@ -111,6 +122,42 @@ void require_all_weights(const WeightFile& file, const Graph& graph) {
   throw InputError(cat(file.path(), " does not match the network; the data, --job or --set must",
                        " not change the network:\n  ", join_first(problems, "\n  "),
                        hint_at_prefix(file, graph)));
+}
+
+void require_no_other_layers(const WeightFile& file, const Graph& graph) {
+  std::vector<std::string> unused = match_tensors(file, graph).unused;
+  std::erase_if(unused, [](const std::string& name) {
+    return !name.ends_with(".weight") && !name.ends_with(".bias");
+  });
+  if (unused.empty()) return;
+  throw InputError(cat(file.path(), " is for another network; give that network's job file with",
+                       " --job, or save the weights without these, which no layer takes: ",
+                       join_first(with_shapes(unused, file), ", ")));
+}
+
+std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph& graph) {
+  std::set<std::string> layers;
+  std::set<std::string> stages;
+  std::set<std::string> changed_stages;
+  std::string last_stage;
+  for (const Variable& variable : graph.variables) {
+    if (!variable.is_parameter()) continue;
+    if (variable.skips_init) {
+      changed_stages.insert(stage_of(variable.name));
+      continue;
+    }
+    layers.insert(layer_of(variable.name));
+    last_stage = stage_of(variable.name);
+    stages.insert(last_stage);
+  }
+  changed_stages.insert(last_stage);  // A network may be cut short anywhere.
+  std::vector<std::string> unused = match_tensors(file, graph).unused;
+  std::erase_if(unused, [&](const std::string& name) {
+    const std::string stage = stage_of(name);
+    return !layers.contains(layer_of(name)) &&
+           (!stages.contains(stage) || changed_stages.contains(stage));
+  });
+  return with_shapes(unused, file);
 }
 
 void check_import(const WeightFile& file, const Graph& graph) {
