@@ -90,12 +90,13 @@ void require_none(const Words& differences, const RunFolder& point) {
           join_first(differences, "\n  ")));
 }
 
-/// Builds the job that the file now gives for the point, as a resume of the point would.
+/// Builds the job that the file now gives for the point: as a resume of it would, or with today's
+/// defaults if the sweep `adds_points`, since the new ones get those.
 Words differences_in_point(const JobArguments& source, const SweepPoint& point,
-                           const RunFolder& folder) {
+                           const RunFolder& folder, bool adds_points) {
   const Tree recorded = recorded_job_in(folder);
   try {
-    JobSpec job = source.load(point);
+    JobSpec job = adds_points ? source.load(point, "") : source.load(point);
     choose_init_checkpoint(job, recorded);
     const Workload workload(std::move(job));
     Words found = differences_from_record(recorded, workload.job());
@@ -117,13 +118,16 @@ void require_same_sweep(const JobArguments& source, const Path& root, const std:
   const std::vector<SweepPoint>& listed = source.sweep().points;
   if (listed.empty()) return;
   const TaskSpec task = source.load(source.points()[0]).task;
+  const bool adds_points = std::ranges::any_of(source.points(), [&](const SweepPoint& point) {
+    return RunFolder(root / point.name).newest_step() == 0;
+  });
   // Each point was compared when it began, so one stands for all that have its data.
   std::set<std::set<std::string>> compared;
   for (const SweepPoint& point : read_sweep(root)) {
     const RunFolder folder(root / point.name);
     if (point.name == except || !has_begun(folder)) continue;
     if (compared.insert(data_choices_of(point, task)).second)
-      require_none(differences_in_point(source, point, folder), folder);
+      require_none(differences_in_point(source, point, folder, adds_points), folder);
   }
 }
 

@@ -1,6 +1,7 @@
 // A sweep's index, and its ranking.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
@@ -56,7 +57,39 @@ std::string rank_runs(std::vector<Tree>& runs) {
 /// Test data chooses no point, unless the job has it choose checkpoints too.
 bool is_only_tested(const Tree& run) {
   const Tree& is_test = run.get("eval_is_test");
-  return is_test.is(Tree::Kind::boolean) && is_test.boolean() && !run.has("best");
+  return is_test.is(Tree::Kind::boolean) && is_test.boolean() && run.has("score") &&
+         !run.has("best");
+}
+
+/// A key in which the points differ, and which defines the `metric`, so that its values cannot be
+/// compared. Empty if there is none.
+std::string swept_key_defining(const std::string& metric, const std::vector<Tree>& runs) {
+  Words keys;
+  if (metric.starts_with("reconstruction")) keys = {"task.loss"};
+  if (metric == "loss") {
+    keys = {"task.loss", "task.beta", "task.label_smoothing", "task.class_weights",
+            "task.adversarial_weight"};
+  }
+  for (const std::string& key : keys) {
+    std::set<std::string> values;
+    for (const Tree& run : runs) values.insert(to_json(run.at("values").get(key)));
+    if (values.size() > 1) return key;
+  }
+  return "";
+}
+
+/// Why the first of the ranked `runs` is not the best; empty if it is.
+std::string reason_for_no_best(const std::string& metric, const std::vector<Tree>& runs) {
+  if (runs.empty() || !runs[0].has("score")) return "none has been evaluated";
+  if (std::ranges::any_of(runs, is_only_tested)) {
+    return "it was evaluated on test data, which must not choose its best point; sweep with a "
+           "validation split"
+           " as 'eval'";
+  }
+  const std::string key = swept_key_defining(metric, runs);
+  if (key.empty()) return "";
+  return cat("it varies ", key, ", so its points' ", metric, " cannot be compared; set",
+             " train.select_by to a figure that they share, and repeat each point's train command");
 }
 
 Tree summarise_seeds(const Tree& values, const std::vector<double>& scores) {
@@ -127,19 +160,13 @@ void record_sweep(const Path& root, const std::vector<SweepPoint>& points) {
 Path best_point(const Path& root) {
   std::vector<Tree> runs;
   for (const SweepPoint& point : read_sweep(root)) {
-    runs.emplace_back(RunFolder(root / point.name).read_summary()).set("point", point.name);
+    Tree& run = runs.emplace_back(RunFolder(root / point.name).read_summary());
+    run.merge(Tree::table({{"point", point.name}, {"values", point.values}}));
   }
   const std::string metric = rank_runs(runs);
-  if (runs.empty() || !runs[0].has("score")) {
-    throw InputError(cat("no point of the sweep ", root,
-                         " has been evaluated, so none is the best;",
-                         " give the folder of one of the points that convoy status lists"));
-  }
-  if (is_only_tested(runs[0])) {
-    throw InputError(cat("the sweep ", root,
-                         " was evaluated on test data, which must not choose its",
-                         " best point; give the folder of one point, or sweep with a validation",
-                         " split as 'eval'"));
+  if (const std::string reason = reason_for_no_best(metric, runs); !reason.empty()) {
+    throw InputError(cat("the sweep ", root, " has no best point, since ", reason,
+                         ". To use one point, give its folder, which convoy status lists"));
   }
   const auto is_done = [](const Tree& run) { return run.text_or("state", "") == "done"; };
   const std::string& point = runs[0].at("point").text();
@@ -159,7 +186,7 @@ Tree sweep_status(std::vector<Tree> runs) {
     for (const Tree& job : run.at("jobs").items()) jobs.set(job.at("id").text(), job);
   }
   const std::string metric = rank_runs(runs);
-  const bool has_best = !runs.empty() && runs[0].has("score") && !is_only_tested(runs[0]);
+  const bool has_best = reason_for_no_best(metric, runs).empty();
   std::vector<Tree> groups = group_by_seed(runs);
   rank_by(groups, "mean", metric);
   return Tree::table({{"state", state_of_all(counts)},

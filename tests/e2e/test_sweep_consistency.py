@@ -4,6 +4,7 @@ import h5py
 import pytest
 from fake_pbs import FakePbs
 from support import sets
+from task_cases import prepare
 
 SWEEP = [*sets("sweep.train.seed=[1, 2]", "train.steps=2"), "--run-dir", "sweep"]
 
@@ -64,3 +65,33 @@ def test_a_sweep_may_vary_its_data_and_what_other_defaults_follow(convoy, job):
     with h5py.File(convoy.folder / "other.h5", "r+") as file:
         file["train/labels"][9] = 3
     assert "data.train was " in convoy("train", job, *flags, "--point", 4, status=2).stderr
+
+
+def test_new_points_do_not_get_other_defaults_than_begun_ones(convoy, job):
+    """The first point's recorded micro_batch stands for the default of another release."""
+    job.write_text(job.read_text().replace("micro_batch = 6\n", ""))
+    earlier = sets("train.micro_batch=2")
+    convoy("train", job, *SWEEP, *earlier, "--point", 1)
+    assert "micro_batch was 2" in convoy("train", job, *SWEEP, "--point", 2, status=2).stderr
+    convoy("train", job, *SWEEP, *earlier, "--point", 2)
+    convoy("train", job, *SWEEP, "--point", 1)
+
+
+def test_one_point_that_chose_on_test_data_does_not_make_a_best_point(convoy, job):
+    convoy("train", job, *SWEEP, *sets("train.select_by=loss", "train.steps=20"), "--point", 1)
+    convoy("train", job, *SWEEP, "--point", 2)
+    assert convoy.json("status", "sweep")["best_point"] is None
+    assert "evaluated on test data" in convoy.refusal("eval", "sweep")
+
+
+def test_different_losses_are_not_ranked_against_each_other(convoy, tmp_path):
+    job, settings = prepare(tmp_path, "autoencoder")
+    flags = [*sets(*settings, 'sweep.task.loss=["l1", "l2"]'), "--run-dir", "sweep"]
+    for point in (1, 2):
+        convoy("train", job, *flags, "--point", point)
+    assert convoy.json("status", "sweep")["best_point"] is None
+    assert "varies task.loss" in convoy.refusal("eval", "sweep")
+    for point in (1, 2):
+        convoy("train", job, *flags, *sets("train.select_by=psnr"), "--point", point)
+    points = convoy.json("status", "sweep")["points"]
+    assert convoy.json("eval", "sweep")["psnr"] == max(point["score"] for point in points)
