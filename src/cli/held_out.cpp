@@ -1,6 +1,9 @@
 #include "held_out.h"
 
+#include <algorithm>
+
 #include "convoy/base/log.h"
+#include "convoy/data/fingerprint.h"
 #include "convoy/data/row_set.h"
 #include "sources.h"
 
@@ -45,6 +48,19 @@ bool is_same_split(const SourceSpec& a, const RowSet& a_rows, const SourceSpec& 
   return a.parts.size() == 1 && b.parts.size() == 1 && a_rows.has_same_rows_as(b_rows);
 }
 
+bool is_copy_of(Dataset& copy, Dataset& original) {
+  const DatasetInfo& info = copy.info();
+  const auto is_same_file = [](const Path& a, const Path& b) {
+    return std::filesystem::equivalent(a, b);
+  };
+  if (info.files.empty() || info.rows != original.info().rows ||
+      std::ranges::equal(info.files, original.info().files, is_same_file)) {
+    return false;
+  }
+  return sampled_fingerprint(copy) == sampled_fingerprint(original) &&
+         fingerprint(copy) == fingerprint(original);
+}
+
 /// Returns whether `eval` is named as test data.
 bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<RowSet>& eval,
                       const std::optional<RowSet>& test) {
@@ -83,6 +99,13 @@ bool check_held_out(JobSpec& job, const Tree& recorded) {
   }
   if (train && test && data.test) require_untrained("test", *data.test, *test, *train);
   return data.eval && settle_selection(job, recorded, eval, test);
+}
+
+void refuse_copy_as_test(const DataSpec& sources, const TrainingData& data) {
+  if (!sources.test || !is_copy_of(*data.test, *data.train)) return;
+  throw InputError(cat(sources.test->origin, ": ", data.test->info().name, " is a copy of ",
+                       data.train->info().name, ", so its score would come from training data;",
+                       " name other data as 'test', or remove it"));
 }
 
 }  // namespace convoy::cli

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/job/job.h"
+#include "convoy/runtime/trainer.h"
 
 namespace convoy::cli {
 
@@ -12,5 +13,9 @@ namespace convoy::cli {
 /// test data. The default is "none" for that, unless the run is being resumed and its `recorded`
 /// job selects. A job that selects is refused if `eval` and `test` overlap in part.
 bool check_held_out(JobSpec& job, const Tree& recorded);
+
+/// Throws InputError where `test` is in other files than `train`, yet has just its rows. It reads
+/// them only if their numbers are equal.
+void refuse_copy_as_test(const DataSpec& sources, const TrainingData& data);
 
 }  // namespace convoy::cli

@@ -81,6 +81,15 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
 void ModelInputs::require_images_in(const ModelInputs& data) const {
   const DatasetInfo& found = data.like;
   if (like.pixel_type == DType::i32) return;  // text
+  const bool was_stretched =
+      found.pixel_type == DType::f32 && like.pixel_type != DType::f32 &&
+      to_json(data.preprocessing.get("window")) == to_json(Tree::list_of(std::vector{0.0, 1.0}));
+  if (was_stretched && found.image_shape == like.image_shape) {
+    throw InputError(
+        cat(found.name, " holds float32, as convert stores zeros and ones, but the model",
+            " takes ", name_of(like.pixel_type), "; give it an HDF5 file with the images as ",
+            name_of(like.pixel_type), ", which needs no converting"));
+  }
   if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {
     throw InputError(cat(found.name, " holds ", format_shape(found.image_shape), ' ',
                          name_of(found.pixel_type), ", but the model takes ",

@@ -5,8 +5,8 @@
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
 #include "gpu_settings.h"
-#include "init_weights.h"
 #include "job_arguments.h"
+#include "resume.h"
 #include "sources.h"
 #include "split_choice.h"
 #include "templates.h"
@@ -300,7 +300,7 @@ void run_new(const Arguments& arguments) {
     std::optional<Workload> drafted(std::in_place, load_draft(job, file));
     if (spread_over_ranks(job, *drafted)) drafted.emplace(load_draft(job, file));
     const Workload& workload = *drafted;
-    check_init(workload);
+    check_new_run(workload);
     text += text_for_device(job, workload, result);
     result.set("parameters", workload.graph().parameter_count());
   } catch (const InputError& error) {

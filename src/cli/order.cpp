@@ -73,7 +73,7 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
     require_same_job(*earlier, folder, workload,
                      fingerprint_to_resume(*earlier, folder, *workload.data().train));
   } else {
-    check_init(workload);
+    check_new_run(workload);
   }
   check_schedule(workload, earlier ? earlier->step : 0);
 

@@ -84,7 +84,32 @@ ModelInputs without_answers(ModelInputs inputs, const TaskSpec& task) {
   return inputs;
 }
 
-PredictInputs open_files_to_predict(std::span<const std::string> operands,
+/// For a model of float32. The training data tells, or where that is gone the job's normalisation.
+bool was_trained_on_unit_range(const JobSpec& job) {
+  const auto is_within = [](const std::vector<double>& values, double most) {
+    return std::ranges::all_of(values, [&](double value) { return value >= 0 && value <= most; });
+  };
+  try {
+    const Tree found = estimate_statistics(*open_training_data(job));
+    const auto values_of = [&](const char* key) {
+      std::vector<double> values;
+      for (const Tree& value : found.at(key).items()) values.push_back(value.real());
+      return values;
+    };
+    // Values from 0 to 1 deviate by at most 0.5. The rest is room for a few outside.
+    return is_within(values_of("mean"), 1) && is_within(values_of("std"), 0.6);
+  } catch (const InputError&) {
+    if (!is_within(job.data.mean, 1) || !is_within(job.data.std, 1)) return false;
+  }
+  log_warning(
+      "the model was trained on float32 values, and its training data is not at hand to tell their"
+      " range. 8-bit and 16-bit pictures are scaled to run from 0 to 1; if the training values had"
+      " another range, give .npy or float TIFF files in that range");
+  return true;
+}
+
+/// The `job` must outlive the result.
+PredictInputs open_files_to_predict(std::span<const std::string> operands, const JobSpec& job,
                                     const ModelInputs& inputs, bool skip_bad, int threads) {
   PredictInputs result{inputs};
   std::vector<Path> files;
@@ -104,14 +129,10 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands,
   result.names.count = std::ssize(files);
   if (!inputs.like.extra_shape.empty())
     log_warning("image files have no captions, so the model gets no words");
-  if (inputs.like.pixel_type == DType::f32 && inputs.preprocessing.is(Tree::Kind::null)) {
-    log_warning(
-        "the model was trained on float32 values, and its dataset does not record how they were"
-        " scaled. 8-bit and 16-bit pictures are scaled to run from 0 to 1; if the training values"
-        " had another range, give .npy or float TIFF files in that range");
-  }
-  result.rows = open_image_files(std::move(files), {inputs.like, inputs.preprocessing, threads,
-                                                    skip_bad, inputs.legacy_decoding});
+  result.rows =
+      open_image_files(std::move(files),
+                       {inputs.like, inputs.preprocessing, threads, skip_bad,
+                        inputs.legacy_decoding, [&job] { return was_trained_on_unit_range(job); }});
   return result;
 }
 
@@ -164,11 +185,11 @@ PredictInputs open_predict_inputs(std::span<const std::string> operands, Trained
     throw InputError("--size is for image files and weights that record no size; drop it");
   }
   PredictInputs inputs =
-      is_dataset
-          ? open_dataset_to_predict(model)
-          : open_files_to_predict(
-                operands, without_answers(inputs_for_files(model, arguments), model.job().task),
-                arguments.has("skip-bad"), threads);
+      is_dataset ? open_dataset_to_predict(model)
+                 : open_files_to_predict(
+                       operands, model.job(),
+                       without_answers(inputs_for_files(model, arguments), model.job().task),
+                       arguments.has("skip-bad"), threads);
   if (arguments.has("classes"))
     inputs.model.like.classes =
         read_class_names(arguments.text("classes"), arguments.text_or("encoding", ""));

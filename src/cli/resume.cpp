@@ -1,11 +1,15 @@
 #include "resume.h"
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/runtime/import.h"
+#include "held_out.h"
+#include "init_weights.h"
+#include "sources.h"
 
 namespace convoy::cli {
 namespace {
@@ -73,6 +77,17 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
     throw InputError(cat(folder.path(), " is already at step ", earlier.step, ", past this job's ",
                          workload.steps(), "; give this one its own folder with --run-dir"));
   }
+}
+
+void check_new_run(const Workload& workload) {
+  const TrainingData& data = workload.data();
+  // A job may be submitted before its data is complete. Training refuses that.
+  const auto can_read = [](Dataset* rows) { return rows == nullptr || is_written(*rows); };
+  if (std::ranges::all_of(std::array{data.train, data.test}, can_read)) {
+    require_full_range(workload.job(), *data.train);
+    refuse_copy_as_test(workload.job().data, data);
+  }
+  check_init(workload);
 }
 
 Tree data_stamps(const DatasetInfo& data) {

@@ -18,6 +18,10 @@ std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data);
 
+/// For a job without a checkpoint: throws InputError where its pixels' scale, its held-out rows or
+/// its starting weights would spoil the result. A run that has begun can no longer change those.
+void check_new_run(const Workload& workload);
+
 /// For the summary. They tell the next start whether the data's files were touched meanwhile.
 Tree data_stamps(const DatasetInfo& data);
 

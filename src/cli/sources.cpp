@@ -1,5 +1,8 @@
 #include "sources.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "convoy/base/error.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/names.h"
@@ -60,6 +63,19 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
                        " with one subfolder per class, or name the file's array as `labels`"));
 }
 
+/// A job for bytes of 0 and 1 may multiply them by 255, with a `std` of 1/255 and no `mean`.
+void refuse_std_for_bytes(const DataSpec& data, const Dataset& train) {
+  const auto is_zero = [](double mean) { return mean == 0; };
+  const auto undoes_scaling = [](double each) { return std::abs(each * UINT8_MAX - 1) < 0.01; };
+  if (!std::ranges::all_of(data.mean, is_zero) || !std::ranges::any_of(data.std, undoes_scaling) ||
+      !inputs_of(data.train, train).preprocessing.has("window")) {
+    return;
+  }
+  throw InputError(cat(train.info().name, " holds float32 from 0 to 1, which training does not",
+                       " divide by 255, so data.std = ", data.std[0], " would make its values 255",
+                       " times too large; remove data.std"));
+}
+
 }  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
@@ -86,7 +102,17 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   }
 }
 
+bool is_written(Dataset& dataset) {
+  try {
+    dataset.require_written();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 void require_full_range(const JobSpec& job, Dataset& train) {
+  refuse_std_for_bytes(job.data, train);
   // A tiny `std` restores the scale of the inputs, but not of pixels that are targets too.
   const bool has_other_targets =
       job.task.type == "classify" || job.task.type == "segment" || job.task.type == "regress";

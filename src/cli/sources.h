@@ -38,7 +38,11 @@ DatasetLocation location_of(const PartSpec& part, const RowContent& content = {}
 /// Of the training data, which `train` gives, also later to the result's count_classes.
 DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train);
 
-/// Throws InputError for integer pixels of only 0 and 1, which would be divided by 255. Reads rows.
+/// Whether no part of its arrays is still unwritten.
+bool is_written(Dataset& dataset);
+
+/// Throws InputError for integer pixels of only 0 and 1, which would be divided by 255, and for a
+/// `std` that makes up for that where the pixels are floats from 0 to 1. Reads rows.
 void require_full_range(const JobSpec& job, Dataset& train);
 
 }  // namespace convoy::cli

@@ -17,7 +17,6 @@
 #include "platform.h"
 #include "resume.h"
 #include "setup.h"
-#include "sources.h"
 #include "stage.h"
 #include "sweep_check.h"
 
@@ -66,6 +65,15 @@ Tree origin_of_run(const std::optional<Task>& task, const Path& job_file) {
                                    : Tree()}});
 }
 
+/// The weights are at their best where a cosine ends, and a run that was made longer ended there.
+std::vector<int64_t> restarts_of(const JobSpec& job) {
+  std::vector<int64_t> steps;
+  for (const NetworkSpec& network : job.networks) {
+    std::ranges::copy(network.optimizer.restarts, std::back_inserter(steps));
+  }
+  return steps;
+}
+
 TrainingOptions training_options(const Workload& workload, int64_t first_step) {
   const TrainSpec& spec = workload.job().train;
   return {.job = workload.job().to_toml(),
@@ -73,6 +81,7 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
           .init = spec.init,
           .log_every = spec.log_every,
           .eval_every = workload.eval_every(),
+          .further_evals = restarts_of(workload.job()),
           .checkpoint_steps = spec.checkpoint_steps,
           .checkpoint_seconds = spec.checkpoint_seconds,
           .keep_checkpoints = spec.keep_checkpoints,
@@ -134,7 +143,7 @@ void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunF
   if (earlier) {
     require_same_job(*earlier, folder, workload, data);
   } else {
-    check_init(workload);
+    check_new_run(workload);
   }
   facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
                                                      earlier ? earlier->step : 0));
@@ -170,7 +179,6 @@ void run_train(const Arguments& arguments, Launch& launch) {
   options.init = broadcast_text(*launch.ranks, options.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
-    if (!earlier) require_full_range(workload.job(), data);
     facts.merge(data_stamps(data.info()));
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);

@@ -45,15 +45,6 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
   return steps;
 }
 
-bool is_written(Dataset& dataset) {
-  try {
-    dataset.require_written();
-    return true;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 /// Other frameworks normalise pixels from 0 to 255. Their numbers would make all images look alike.
 void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
   if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;

@@ -94,12 +94,22 @@ class ImageFiles final : public Dataset {
     if (is_unlike) warn_of_fitting(file, found);
     image = preprocessed(std::move(image), is_unlike ? steps_towards(steps_, format_) : steps_);
     if (!can_hold(format_, image.format)) refuse(image.format);
+    const bool is_scaled_to_unit = format_.type == DType::f32 && image.format.type != DType::f32;
+    if (is_scaled_to_unit && trained_range_.empty()) require_unit_range(found);
     return with_channels(widened(std::move(image), format_.type), format_.channels);
   }
 
   [[noreturn]] void refuse(const ImageFormat& found) const {
     throw InputError(cat("it holds ", describe_format(found), ", but the model takes ",
                          describe_format(format_), "; save it like the training data"));
+  }
+
+  void require_unit_range(const ImageFormat& found) {
+    std::call_once(has_asked_range_, [&] { has_unit_range_ = options_.has_unit_range(); });
+    if (has_unit_range_) return;
+    throw InputError(cat("it holds ", name_of(found.type), ", which would be scaled to 0..1, but",
+                         " the model was trained on float32 values of another range; save it as",
+                         " float32 in that range, in a .npy or TIFF file"));
   }
 
   /// Leaves out the advice after a semicolon, which is about `convert`.
@@ -125,6 +135,8 @@ class ImageFiles final : public Dataset {
   std::vector<double> trained_range_;  // empty unless the dataset held reals as they came
   std::set<std::string_view> given_caveats_;
   std::once_flag has_warned_;
+  std::once_flag has_asked_range_;
+  bool has_unit_range_ = true;
 };
 
 std::string joined_by(const char* separator, const std::vector<double>& values) {

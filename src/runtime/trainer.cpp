@@ -74,7 +74,10 @@ class Trainer {
  private:
   bool is_finished() const { return done_ == options_.steps.end; }
   bool is_due(int64_t every) const { return is_finished() || done_ % every == 0; }
-  bool is_eval_due() const { return data_.eval != nullptr && is_due(options_.eval_every); }
+  bool is_eval_step() const {
+    return is_due(options_.eval_every) || std::ranges::count(options_.further_evals, done_) > 0;
+  }
+  bool is_eval_due() const { return data_.eval != nullptr && is_eval_step(); }
   bool is_out_of_patience() const {
     return options_.patience > 0 && selection_.evaluations_since_best >= options_.patience;
   }
@@ -97,7 +100,7 @@ class Trainer {
       if (wishes.pause()) return pause(wishes);
       evaluate_if_due();
       if (wishes.report) report(Tree::table());
-      if (wishes.checkpoint || wishes.report || is_due(options_.eval_every)) wait_for_first_rank();
+      if (wishes.checkpoint || wishes.report || is_eval_step()) wait_for_first_rank();
     }
     finish();
     return ExitStatus::done;
@@ -375,7 +378,7 @@ class Trainer {
   }
 
   void evaluate_if_due() {
-    if (!is_due(options_.eval_every)) return;
+    if (!is_eval_step()) return;
     check_losses();
     if (sampler_) draw();
     if (data_.eval == nullptr) return;

@@ -212,3 +212,10 @@ def test_a_file_from_elsewhere_counts_as_raw(convoy, tmp_path):
     assert "raw.h5:val was made without --z-score" in convoy.refusal("plan", job)
     convoy("convert", "raw.h5", "-o", "fixed.h5", "--z-score")
     convoy("plan", write_job(tmp_path, train="scored.h5", eval="fixed.h5"))
+
+
+def test_a_copy_of_another_programs_file_is_no_test_data(convoy, job, tmp_path):
+    (tmp_path / "copy.h5").write_bytes((tmp_path / "small.h5").read_bytes())
+    flags = sets("data.test=copy.h5:train", "train.steps=1")
+    assert "is a copy of small.h5:train" in convoy.refusal("train", job, *flags)
+    assert "is a copy" in convoy.refusal("script", job, "--site", "slurm", *flags)

@@ -1,8 +1,10 @@
 """Resuming: the schedule of a run that is made longer, and the defaults that a run has recorded."""
 
 import math
+import shutil
 import tomllib
 
+import h5py
 import pytest
 from support import read_metrics, sets
 from task_cases import prepare
@@ -100,3 +102,19 @@ def test_the_recorded_job_has_every_default(convoy, job, tmp_path):
     assert convoy.train("run/job.toml", "run")["weights_hash"] == first["weights_hash"]
     frozen = sets("networks.model.frozen=true")
     assert "nothing to train" in convoy.refusal("plan", "run/job.toml", *frozen)
+
+
+def test_a_longer_run_keeps_its_earlier_end_if_that_is_best(convoy, job, tmp_path):
+    """With reversed labels the loss only rises, and the first end is no multiple of eval_every."""
+    shutil.copy(tmp_path / "small.h5", tmp_path / "wrong.h5")
+    with h5py.File(tmp_path / "wrong.h5", "r+") as file:
+        file["test/labels"][:] = 3 - file["test/labels"][:]
+    settings = ["data.eval=wrong.h5:test", "train.select_by=loss", "train.eval_every=10"]
+    settings.append("train.keep_checkpoints=1")
+    first = convoy.train(job, "run", *settings, "train.steps=7")
+    longer = convoy.train(job, "run", *settings, ranks=2)
+    assert longer["best"] == first["best"]
+    assert convoy.json("eval", "run")["step"] == 7
+    fresh = convoy.train("run/job.toml", "fresh")
+    assert (fresh["weights_hash"], fresh["best"]) == (longer["weights_hash"], longer["best"])
+    assert read_metrics(tmp_path / "fresh", "eval") == read_metrics(tmp_path / "run", "eval")

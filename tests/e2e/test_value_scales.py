@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pytest
 from pictures import noise, save
-from support import sets, write_arrays
+from support import ROOT, sets, write_arrays
 
 GRIDS = noise(50, 6, 8) % 2
 
@@ -45,6 +45,48 @@ def test_training_refuses_bytes_of_only_zero_and_one(convoy, job, tmp_path):
     write_arrays(tmp_path / "small.h5", train=split, test=split)
     assert "holds only the values 0 and 1" in convoy("train", job, status=2).stderr
     convoy("train", job, *sets("data.mean=0.002", "data.std=0.002", "train.steps=1"))
+
+
+def test_bytes_of_zero_and_one_are_refused_before_the_queue(convoy, job, tmp_path):
+    split = {"images": noise(96, 12, 12, 3) % 2, "labels": np.arange(96) % 4}
+    write_arrays(tmp_path / "small.h5", train=split, test=split)
+    assert "only the values 0 and 1" in convoy.refusal("script", job, "--site", "slurm")
+    assert "only the values 0 and 1" in convoy.refusal("new", "vae", "--data", "small.h5")
+
+
+def test_converted_voxels_are_not_stretched_a_second_time(convoy, tmp_path):
+    split = {"images": noise(8, 30, 30, 30, 1) % 2, "labels": np.arange(8)}
+    write_arrays(tmp_path / "bytes.h5", train=split)
+    convoy("convert", "bytes.h5", "-o", "floats.h5")
+    job = ROOT / "jobs/modelnet10.toml"
+    settings = ["train.steps=1", "train.batch=8"]
+    floats = [*settings, "data.train=floats.h5", "data.eval=floats.h5"]
+    stretch = "data.std=0.00392157"
+    assert "remove data.std" in convoy.refusal("train", job, *sets(*floats, stretch))
+
+    loss = convoy.train(job, "floats", *floats)["eval"]["loss"]
+    summary = convoy.train(
+        job, "bytes", *settings, "data.train=bytes.h5", "data.eval=bytes.h5", stretch
+    )
+    assert loss == pytest.approx(summary["eval"]["loss"], rel=1e-3)
+    assert "needs no converting" in convoy.refusal("eval", "bytes", "--data", "floats.h5")
+
+
+@pytest.mark.parametrize("is_data_gone", [False, True])
+def test_pictures_are_refused_for_floats_of_another_range(convoy, job, tmp_path, is_data_gone):
+    images = noise(96, 12, 12, 3)
+    save(tmp_path / "in.png", images[0])
+    for run, most in (("wide", 255), ("unit", 1)):
+        split = {"images": images.astype("f4") * most / 255, "labels": np.arange(96) % 4}
+        write_arrays(tmp_path / f"{run}.h5", train=split)
+        data = [f"data.train={run}.h5", f"data.eval={run}.h5"]
+        convoy.train(job, run, *data, f"data.mean={most / 2}", "train.steps=1")
+        if is_data_gone:
+            (tmp_path / f"{run}.h5").unlink()
+    assert "another range" in convoy("predict", "wide", "in.png", status=2).stderr
+    assert ("warning" in convoy("predict", "unit", "in.png").stderr) == is_data_gone
+    np.save(tmp_path / "in.npy", images[0].astype("f4"))
+    assert "warning" not in convoy("predict", "wide", "in.npy").stderr
 
 
 BYTES, OTHER = noise(20, 6, 8), noise(10, 6, 8, seed=1)

@@ -1,6 +1,8 @@
 // Image and volume files, read as the rows of a dataset that `convert` might have made of them.
 #pragma once
 
+#include <functional>
+
 #include "convoy/base/tree.h"
 #include "convoy/data/dataset.h"
 
@@ -13,6 +15,10 @@ struct ImageFileOptions {
   bool skip_bad = false;  ///< A file that cannot be used then gets a warning, and a negative label.
   bool legacy_decoding =
       false;  ///< Reads files as convoy 0.1.0 did. A record of its own implies it.
+
+  /// Whether float32 rows run from 0 to 1, as integer pixels do once scaled. If not, those are
+  /// refused. Called at most once, at the first such file, and only if no range is recorded.
+  std::function<bool()> has_unit_range = [] { return true; };
 };
 
 /// Each is decoded when it is read. Where the record gives no size or channels, and a file has

@@ -34,7 +34,8 @@ struct TrainingOptions {
   Path init;         ///< Optional starting weights.
   int64_t log_every = 1;
   int64_t eval_every = 1;
-  int64_t checkpoint_steps = 0;  ///< One of these two is 0.
+  std::vector<int64_t> further_evals;  ///< Steps that are evaluated whatever `eval_every` is.
+  int64_t checkpoint_steps = 0;        ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 1;
   std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
