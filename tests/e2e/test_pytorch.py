@@ -31,7 +31,7 @@ def test_ten_steps_match(convoy, ten_steps, tmp_path, request, name, device):
     settings += [f"train.micro_batch={case['micro_batch']}", f"train.init={START}"]
     ranks = 2 if case["micro_batch"] < 16 else None
     summary = convoy.train(ten_steps, "run", *settings, ranks=ranks, device=device, env=env)
-    convoy("export", "run", "-o", "out.safetensors")
+    convoy("export", "run", "-o", "out.safetensors", "--checkpoint", "last")
 
     exported = read_safetensors(tmp_path / "out.safetensors")
     start = read_safetensors(START)
