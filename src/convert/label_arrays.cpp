@@ -32,7 +32,7 @@ std::string split_of_file(const Path& path) {
 /// An array `x` in valid_x.h5 belongs to "valid".
 std::string split_of_images(const UnlabelledRows& images) {
   if (!images.is_whole_source) return split_named_in(images.split);
-  const std::string of_file = split_of_file(images.source.source);
+  std::string of_file = split_of_file(images.source.source);
   if (!of_file.empty()) return of_file;
   return split_named_in(images.source.name.empty() ? images.split : images.source.name);
 }

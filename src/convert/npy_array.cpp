@@ -89,7 +89,7 @@ class NpyRowArray final : public RowArray {
   NpyRowArray(const NpyArray& array, const AxisOrder& image_axes)
       : type_(array.header.type),
         values_(read_all_rows(array, "leave it out with --drop-array " + array.name)),
-        stored_row_bytes_(std::ssize(values_) / array.rows()) {
+        stored_row_bytes_(std::ssize(values_) / std::max<int64_t>(array.rows(), 1)) {
     const Shape& shape = array.header.shape;
     origin = array.file.name();
     format = {.name = without_split_word(array.name),

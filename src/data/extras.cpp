@@ -121,10 +121,10 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
     array.place().fail(cat("its shape is ", format_shape(shape), ", over the limit of ", most,
                            " values in a row"));
   }
-  info.reading_bytes +=
-      reading_bytes(array, axes ? axes->sample_axis() : 0) +
-      checked_mul(std::max(width, extra_values_per_read), (axes ? 2 : 1) * sizeof(double)) +
-      std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
+  info.reading_bytes += reading_bytes(array, axes ? axes->sample_axis() : 0) +
+                        checked_mul(std::max(width, extra_values_per_read),
+                                    (axes ? 2 : 1) * int64_t{sizeof(double)}) +
+                        std::ssize(arrays.image_rows.list) * int64_t{sizeof(int64_t)};
   info.decoding_bytes = std::max(info.decoding_bytes, decoding_bytes(array));
   return std::make_unique<Extras>(std::move(array), arrays.image_rows, location, width,
                                   std::move(axes));

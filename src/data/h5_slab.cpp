@@ -34,6 +34,7 @@ void Array::load_slab(int64_t row, size_t axis) const {
     slab_.axis = axis;
   }
   const int64_t most = slab_rows(*this, axis);
+  ensure(most > 0, "only an array in large chunks is read by slabs");
   const int64_t chunk_start = row - row % storage_.chunk[axis];
   const int64_t first = row - (row - chunk_start) % most;
   const Range rows{first,

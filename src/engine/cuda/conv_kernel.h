@@ -254,7 +254,8 @@ struct ProductBlock {
         }
         CONVOY_UNROLLED
         for (int c = 0; c < 4; ++c) {
-          if (column + c < operands.columns) line[(column + c) * stride] = own.sums[r][j][c];
+          const uint32_t element = (column + c) * stride;
+          if (column + c < operands.columns) line[element] = own.sums[r][j][c];
         }
       }
     }
