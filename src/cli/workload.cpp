@@ -47,6 +47,7 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
 
 /// Other frameworks normalise pixels from 0 to 255. Their numbers would make all images look alike.
 void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
+  if (train.files.empty()) return;  // Synthetic data is noise at any scale.
   if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;
   const Section data = Section(job.resolved, "top level").section("data");
   for (const auto& [key, values, most] :
