@@ -1,9 +1,11 @@
 """What lies among class folders and is no class: masks, litter, and second spellings."""
 
 import io
+import random
 import shutil
 import zipfile
 
+import h5py
 import pytest
 from pictures import classes_by_file, contents, noise, save
 from PIL import Image
@@ -121,3 +123,16 @@ def test_a_table_finds_each_of_many_namesakes(convoy, out, tmp_path):
         archive.writestr("t.csv", "".join(f"/data/{name},{to}\n" for name, to in labels.items()))
     convoy("convert", "x.zip", "-o", out, "--labels", "t.csv")
     assert classes_by_file(out) == labels
+
+
+def test_a_zip_with_a_folder_for_each_image_takes_no_quadratic_work(convoy, tmp_path, out):
+    count = 160_000
+    image = io.BytesIO()
+    Image.new("L", (2, 2), 9).save(image, "PNG")
+    with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+        for number in random.Random(0).sample(range(count), count):
+            archive.writestr(f"{number:06}/scan.png", image.getvalue())
+    # Linear work needs a fifth of this limit, and quadratic work twice the limit.
+    convoy("convert", "in.zip", "-o", out, "--threads", 1, prefix=["prlimit", "--cpu=30"])
+    with h5py.File(out) as file:
+        assert file["train/images"].shape == (count, 2, 2, 1)

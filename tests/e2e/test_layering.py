@@ -79,3 +79,12 @@ def test_libraries_stay_private():
         users = {file for _, file, header in includes() if re.match(library, header)}
         assert users, library
         assert [file for file in users if not file.startswith(home)] == []
+
+
+def test_no_math_library_decides_a_kernels_bits():
+    """Square roots and fused multiply-adds are exact, and so the same everywhere."""
+    inexact = "(log|log1p|log2|exp|exp2|expm1|pow|sin|cos|tan|tanh|erf)"
+    call = re.compile(rf"\b({inexact}f|std::{inexact})\(")
+    headers = list((ROOT / "include/convoy/kernels").glob("*.h"))
+    assert len(headers) > 20
+    assert [path.name for path in headers if call.search(path.read_text())] == []
