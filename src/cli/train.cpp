@@ -140,11 +140,7 @@ Timings timings_in(const Tree& timings) {
 /// start compares itself with.
 void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data, Tree& facts) {
-  if (earlier) {
-    require_same_job(*earlier, folder, workload, data);
-  } else {
-    check_new_run(workload);
-  }
+  if (earlier) require_same_job(*earlier, folder, workload, data);
   facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
                                                      earlier ? earlier->step : 0));
 }
@@ -179,6 +175,8 @@ void run_train(const Arguments& arguments, Launch& launch) {
   options.init = broadcast_text(*launch.ranks, options.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
+    // It reads the first rows, whose chunk the fingerprint then finds decoded.
+    if (!earlier) check_new_run(workload);
     facts.merge(data_stamps(data.info()));
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);
