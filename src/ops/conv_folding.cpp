@@ -27,9 +27,9 @@ void* emit_fold(Lowering& at, const void* x, int64_t samples,
                 .channels = narrow(channels),
                 .groups = narrow(width / FoldTaps::group_size)};
   int64_t rows = samples;
+  const std::array<WindowAxis, 3> axes = three_axes(windows);
   for (size_t a = 0; a < 3; ++a) {
-    const WindowAxis axis =
-        a + windows.size() >= 3 ? windows[a + windows.size() - 3] : WindowAxis{};
+    const WindowAxis& axis = axes[a];
     fold.axes[a] = {narrow(axis.input),  narrow(axis.output),  narrow(axis.kernel),
                     narrow(axis.stride), narrow(axis.padding), narrow(axis.dilation)};
     rows *= axis.output;

@@ -144,8 +144,7 @@ bool may_be_narrow(const Window& window) {
 }
 
 kernels::PoolGeometry geometry_of(const Window& window, const TensorType& x) {
-  std::vector<WindowAxis> axes = slide(window, x);
-  if (axes.size() == 2) axes.insert(axes.begin(), WindowAxis());
+  const std::array<WindowAxis, 3> axes = three_axes(slide(window, x));
   kernels::PoolGeometry geometry{.channels = x.columns()};
   const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
   for (size_t i = 0; i < 3; ++i) {

@@ -93,6 +93,13 @@ struct WindowAxis {
   auto operator<=>(const WindowAxis&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+/// Depth, height and width. An axis that is missing, such as an image's depth, has an extent of 1.
+inline std::array<WindowAxis, 3> three_axes(std::span<const WindowAxis> axes) {
+  std::array<WindowAxis, 3> all{};
+  for (size_t i = 0; i < axes.size(); ++i) all[all.size() - axes.size() + i] = axes[i];
+  return all;
+}
+
 /// x[batch, input..., in_channels], w[out_channels, kernel..., in_channels / groups] and
 /// y[batch, output..., out_channels].
 struct ConvShape {

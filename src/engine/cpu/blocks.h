@@ -17,10 +17,4 @@ inline int64_t even_block(int64_t count, int64_t most, int64_t multiple) {
   return round_up(ceil_div(count, ceil_div(count, most)), multiple);
 }
 
-/// Depth, height and width. An image has a depth of 1.
-inline std::array<WindowAxis, 3> three_axes(const ConvShape& shape) {
-  const std::vector<WindowAxis>& axes = shape.axes;
-  return {axes.size() == 3 ? axes[0] : WindowAxis(), axes[axes.size() - 2], axes.back()};
-}
-
 }  // namespace convoy::cpu

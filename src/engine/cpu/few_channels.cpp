@@ -14,7 +14,7 @@ constexpr int64_t most_band_floats = 6144;  // half of a first-level cache
 class PaddedSample {
  public:
   explicit PaddedSample(const ConvShape& shape)
-      : axes_(three_axes(shape)),
+      : axes_(three_axes(shape.axes)),
         channels_(shape.in_channels),
         line_(reach(axes_[2]) * channels_),
         plane_(reach(axes_[1]) * line_) {}

@@ -16,7 +16,7 @@ class CorrelationWriter {
  public:
   explicit CorrelationWriter(const ConvCommand& command)
       : shape_(command.shape),
-        axes_(three_axes(shape_)),
+        axes_(three_axes(shape_.axes)),
         stride_(axes_[2].stride),
         x_{command.x, shape_.type, shape_.in_channels, {}, {}, stride_},
         y_{command.y, shape_.type, shape_.out_channels, {}, {}, 1} {

@@ -34,13 +34,6 @@ struct AxisWalk {
 
 using Walks = std::array<AxisWalk, 3>;
 
-/// A 2-D convolution is a 3-D one with a depth of 1.
-std::array<WindowAxis, 3> three_axes(const ConvShape& shape) {
-  std::array<WindowAxis, 3> axes{};
-  std::ranges::copy(shape.axes, axes.end() - std::ssize(shape.axes));
-  return axes;
-}
-
 AxisWalk walk_over_input(const WindowAxis& axis) {
   return {axis.input, -axis.padding, axis.output, axis.stride, axis.kernel, axis.dilation};
 }
@@ -62,7 +55,7 @@ AxisWalk walk_over_output(const WindowAxis& axis, int64_t phase) {
 }
 
 std::vector<Walks> walks_of(const ConvCommand& command) {
-  const std::array<WindowAxis, 3> axes = three_axes(command.shape);
+  const std::array<WindowAxis, 3> axes = three_axes(command.shape.axes);
   if (command.pass != ConvPass::data_gradient) {
     return {{walk_over_input(axes[0]), walk_over_input(axes[1]), walk_over_input(axes[2])}};
   }
@@ -110,7 +103,7 @@ Unfolding unfold(const Walks& walks, int64_t samples, int64_t channels) {
 
 /// For a data gradient, leads each position to its place in dx, and each term to its row of w.
 void lead_into_matrices(Unfolding& unfolding, const Walks& walks, const ConvShape& shape) {
-  const std::array<WindowAxis, 3> axes = three_axes(shape);
+  const std::array<WindowAxis, 3> axes = three_axes(shape.axes);
   int64_t dx_stride = shape.in_channels;
   int64_t w_stride = shape.in_channels;
   for (int a = 2; a >= 0; --a) {
