@@ -140,7 +140,7 @@ class RotationOp : public Op {
 
   void lower(Lowering& at) const override {
     const Shape& x = at.input_type(0).shape;
-    auto* angles = take_array<kernels::SineCosine>(at, x[0]);
+    auto* angles = take_array<kernels::SinCos<>>(at, x[0]);
     at.map(kernels::ChooseAngles{.random = {rotation_.key},
                                  .slot = at.input<kernels::SlotInfo>(1),
                                  .degrees = uniform(rotation_.degrees.low, rotation_.degrees.high),

@@ -30,7 +30,7 @@ TEST_CASE("sine and cosine are as accurate as they say") {
   for (int i = -72000; i <= 72000; ++i) {
     const float degrees = static_cast<float>(i) / 100;
     const double radians = degrees * std::numbers::pi / 180;
-    const auto [sine, cosine] = kernels::sine_cosine(degrees);
+    const auto [sine, cosine] = kernels::sincos_degrees(degrees);
     worst =
         std::max({worst, std::abs(sine - std::sin(radians)), std::abs(cosine - std::cos(radians))});
     if (i % 9000 == 0) CHECK(sine * cosine == 0);

@@ -30,11 +30,11 @@ struct InterpolationMatrix {
 };
 
 /// Of `part` / `whole` of a turn. The fraction is reduced while it is exact.
-CONVOY_KERNEL SineCosine sine_cosine_of_turn(int64_t part, int64_t whole) {
+CONVOY_KERNEL SinCos<> sincos_of_turn(int64_t part, int64_t whole) {
   part %= whole;
   if (2 * part > whole) part -= whole;
   if (2 * part < -whole) part += whole;
-  return sine_cosine(static_cast<float>(360 * part) / static_cast<float>(whole));
+  return sincos_degrees(static_cast<float>(360 * part) / static_cast<float>(whole));
 }
 
 /// Transforms, keeps the lowest `outputs` frequencies, and transforms back, with the mean kept. An
@@ -48,8 +48,7 @@ struct LowPassMatrix {
   CONVOY_KERNEL void run(int64_t o, int64_t i) const {
     float sum = 1;
     for (int64_t f = 1; 2 * f <= outputs; ++f) {
-      const float wave =
-          sine_cosine_of_turn(f * (o * inputs - i * outputs), inputs * outputs).cosine;
+      const float wave = sincos_of_turn(f * (o * inputs - i * outputs), inputs * outputs).cosine;
       sum += 2 * f == outputs ? wave : 2 * wave;
     }
     matrix[o * inputs + i] = sum / static_cast<float>(inputs);
@@ -73,7 +72,7 @@ struct FourierMatrix {
       position /= extent[axis];
       frequency /= extent[axis];
     }
-    const SineCosine wave = sine_cosine_of_turn(phase, count);
+    const SinCos<> wave = sincos_of_turn(phase, count);
     *entry = (imaginary ? -wave.sine : wave.cosine) / square_root(static_cast<float>(count));
   }
 };

@@ -108,7 +108,7 @@ struct Colour {
     for (int c = 0; c < 3; ++c) {
       // A channel is full within one sixth of its own hue, and lowest beyond two.
       const V ahead = hue - static_cast<float>(2 * c);
-      const V nearest = ahead - round_to_even(ahead * (1.0F / 6)) * 6.0F;
+      const V nearest = ahead - rint(ahead * (1.0F / 6)) * 6.0F;
       channel[c] = high - chroma * clamp(larger(nearest, -nearest) - 1.0F, 0, 1);
     }
   }

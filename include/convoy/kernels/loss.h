@@ -4,7 +4,7 @@
 
 #include <cfloat>
 
-#include "convoy/kernels/elementary.h"
+#include "convoy/kernels/math.h"
 #include "convoy/kernels/reducer.h"
 
 namespace convoy::kernels {
@@ -150,7 +150,7 @@ struct CrossEntropy {
 
   CONVOY_KERNEL void finish(int64_t row, const Partial<float, State>& sums) const {
     const ClassTargets& targets = all.targets;
-    const float log_rest = natural_log(sums[State::total]);
+    const float log_rest = log(sums[State::total]);
     const float own_loss = (sums[State::largest] - all.reference(row)) + log_rest;
     const float mass =
         targets.own_mass(all.reference_column(row)) + targets.share() * sums[State::weights];

@@ -17,8 +17,8 @@ struct NormalNoise {
     const FourWords bits = random.draw(*slot, sample, group);
     float* values = y + sample * sample_size;
     for (int64_t k = 0, i = 4 * group; k < 4 && i < sample_size; k += 2, i += 2) {
-      const float radius = square_root(-2 * logarithm(1 - unit_interval(bits.word[k])));
-      const SineCosine angle = sine_cosine(360 * (unit_interval(bits.word[k + 1]) - 0.5F));
+      const float radius = square_root(-2 * log(1 - unit_interval(bits.word[k])));
+      const SinCos<> angle = sincos_degrees(360 * (unit_interval(bits.word[k + 1]) - 0.5F));
       values[i] = radius * angle.cosine;
       if (i + 1 < sample_size) values[i + 1] = radius * angle.sine;
     }

@@ -2,7 +2,7 @@
 // applies the chain rule, so one formula gives the value and the gradient. Not public API.
 #pragma once
 
-#include "convoy/kernels/elementary.h"
+#include "convoy/kernels/math.h"
 
 // Not in kernels::, where a functor's calls would also find the functions of plain Vs.
 namespace convoy::numbers {
@@ -87,7 +87,7 @@ class Number {
     return of(x.value_);
   }
   CONVOY_KERNEL friend Number round(const Number& x) {
-    return of(kernels::nearest_whole(x.value_));
+    return of(kernels::rint(x.value_));
   }
   CONVOY_KERNEL friend Number abs(const Number& x) {
     return select(x == 0, 0, select(x < 0, -x, x));
@@ -101,7 +101,7 @@ class Number {
     return of(y).plus(y, x);
   }
   CONVOY_KERNEL friend Number log(const Number& x) {
-    return of(kernels::natural_log(x.value_)).plus(1.0F / x.value_, x);
+    return of(kernels::log(x.value_)).plus(1.0F / x.value_, x);
   }
   CONVOY_KERNEL friend Number tanh(const Number& x) {
     const V y = kernels::tanh(x.value_);
@@ -112,11 +112,11 @@ class Number {
     return of(y).plus((1.0F - y) * y, x);
   }
   CONVOY_KERNEL friend Number sin(const Number& x) {
-    const kernels::UnitVector<V> direction = kernels::direction_of(x.value_);
+    const kernels::SinCos<V> direction = kernels::sincos(x.value_);
     return of(direction.sine).plus(direction.cosine, x);
   }
   CONVOY_KERNEL friend Number cos(const Number& x) {
-    const kernels::UnitVector<V> direction = kernels::direction_of(x.value_);
+    const kernels::SinCos<V> direction = kernels::sincos(x.value_);
     return of(direction.cosine).plus(-direction.sine, x);
   }
 

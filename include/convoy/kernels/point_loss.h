@@ -57,7 +57,7 @@ struct PointLoss {
       case PointLossKind::logistic: {
         // Each side is a sum of terms of one sign, so nothing cancels at a large |x|.
         const V weight = terms.logistic_weight(t, c);
-        return weight * log_one_plus(exp(-magnitude(x))) +
+        return weight * log1p(exp(-magnitude(x))) +
                select(x < 0.0F, (weight - (1.0F - t)) * -x, (1.0F - t) * x);
       }
       case PointLossKind::hinge:

@@ -31,8 +31,8 @@ struct ChooseBoxes {
       const FourWords bits = random.draw(*slot, sample, attempt);
       const float pixels = area.at(bits.word[0]);
       const float ratio = exp(log_ratio.at(bits.word[1]));
-      const auto h = static_cast<int32_t>(round_to_even(square_root(pixels / ratio)));
-      const auto w = static_cast<int32_t>(round_to_even(square_root(pixels * ratio)));
+      const auto h = static_cast<int32_t>(rint(square_root(pixels / ratio)));
+      const auto w = static_cast<int32_t>(rint(square_root(pixels * ratio)));
       if (h < 1 || h > stored[0] || w < 1 || w > stored[1]) continue;
       const int32_t top = below(bits.word[2], stored[0] - h + 1);
       const int32_t left = below(bits.word[3], stored[1] - w + 1);

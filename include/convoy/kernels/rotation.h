@@ -12,10 +12,10 @@ struct ChooseAngles {
   RandomStream random;
   const SlotInfo* slot;
   UniformRange degrees;
-  SineCosine* angles;
+  SinCos<>* angles;
 
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t sample) const {
-    angles[sample] = sine_cosine(degrees.at(random.draw(*slot, sample, 0).word[0]));
+    angles[sample] = sincos_degrees(degrees.at(random.draw(*slot, sample, 0).word[0]));
   }
 };
 
@@ -23,7 +23,7 @@ struct ChooseAngles {
 struct RotateImages {
   static constexpr const char* name = "rotate_images";
   const float* x;
-  const SineCosine* angles;
+  const SinCos<>* angles;
   int64_t size[2];  ///< Height, width.
   int64_t channels;
   bool bilinear;
@@ -31,7 +31,7 @@ struct RotateImages {
 
   struct Line {
     const float* image;
-    SineCosine angle;
+    SinCos<> angle;
     float down;  ///< From the centre.
     float* to;
   };

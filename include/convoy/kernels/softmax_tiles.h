@@ -36,7 +36,7 @@ struct SummariseTile {
     const float mass = (has_label ? targets.own_mass(targets.labels[row]) : 0.0F) +
                        targets.share() * sums[State::weights];
     const float picked = mass != 0 ? mass * tile.reference(row) : 0.0F;
-    summaries[row] = {sums[State::largest] + natural_log(sums[State::total]),
+    summaries[row] = {sums[State::largest] + log(sums[State::total]),
                       picked - targets.share() * sums[State::shortfall], mass, sums[State::largest],
                       has_label && sums[State::ahead] == 0 ? 1.0F : 0.0F};
   }
@@ -78,7 +78,7 @@ struct MergeTiles {
       picked += row[k].picked;
       all_mass += row[k].mass;
     }
-    const float log_rest = natural_log(total);
+    const float log_rest = log(total);
     scores.write(targets, i,
                  {(all_mass * row[best].best - picked) + all_mass * log_rest,
                   row[best].best + log_rest, row[best].is_hit != 0, all_mass});
