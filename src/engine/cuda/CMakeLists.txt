@@ -4,8 +4,9 @@ convoy_module(cudnn_plan SOURCES conv_plan.cpp conv_search.cpp descriptor.cpp st
 target_link_libraries(convoy_cudnn_plan PUBLIC cuDNN CUDA::cublas CUDA::cudart)
 target_include_directories(convoy_cudnn_plan INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 
-# nvcc's level is for host code alone, which here only a simulated device runs.
-set(CMAKE_CUDA_FLAGS_RELEASE "-O1")
+# These levels are for host code, which here only a simulated device runs. nvcc's own -O would
+# reach the host compiler last, and so override the level of a single file.
+set(CMAKE_CUDA_FLAGS_RELEASE -Xcompiler=-O1)
 set_source_files_properties(conv_kernels.cu PROPERTIES COMPILE_OPTIONS -Xcompiler=-O3)
 
 function(convoy_cuda_kernels name)
