@@ -16,6 +16,8 @@ RUN = "runs/small"
 TWO_NODES = ["--site", "slurm", "--nodes", 2, "--ranks", 2]
 ENDLESS = sets("train.steps=1000000", "train.log_every=100", "optimizer.schedule_steps=50")
 
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("slurm")]
+
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
@@ -94,29 +96,18 @@ def matches_an_unbroken_run(convoy, job, *settings):
     return read_summary(run)["weights_hash"] == unbroken["weights_hash"]
 
 
-def test_a_run_longer_than_its_walltime_finishes(convoy, job, slurm):
-    # A checkpoint after each step makes the run long, and leaves the unbroken one short.
-    slow, rarely = "train.checkpoint_every=1", "train.eval_every=1000"
-    began = time.monotonic()
-    trial = convoy.json(
-        "train",
-        job,
-        "--run-dir",
-        "trial",
-        "--threads",
-        1,
-        *ENDLESS,
-        *sets(slow),
-        "--walltime",
-        "4s",
-        ranks=2,
-        status=75,
-    )
-    steps = f"train.steps={int(90 * trial['step'] / (time.monotonic() - began))}"
-    # Time that the script spends before the trainer starts counts too.
-    dawdle = "site.setup=test -e dawdled || { touch dawdled; sleep 25; }"
-    flags = [*TWO_NODES, "--walltime", "1m", *sets(slow, rarely, steps, dawdle)]
-    [first] = convoy.json("submit", job, *flags)["jobs"]
+def slow_saves(fault, seconds):
+    """An environment in which a run lasts for a known time on any processor."""
+    return fault(path=".step-", call="fsync", effect=f"sleep {seconds}", count=10**6)
+
+
+def test_a_run_longer_than_its_walltime_finishes(convoy, job, slurm, fault):
+    steps, rarely = "train.steps=80", "train.eval_every=1000"
+    # Time that the script spends before the trainer starts counts too. Only the first job is slow.
+    dawdle = "site.setup=if test -e slept; then unset LD_PRELOAD; else touch slept; sleep 25; fi"
+    settings = sets(steps, rarely, dawdle, "train.checkpoint_every=1")
+    flags = [*TWO_NODES, "--walltime", "1m", *settings]
+    [first] = convoy.json("submit", job, *flags, env=slow_saves(fault, 0.8))["jobs"]
     slurm.drain()
     status = convoy.json("status", RUN)
     assert (status["state"], status["ranks"], status["jobs"]) == ("done", 2, [])
@@ -127,9 +118,10 @@ def test_a_run_longer_than_its_walltime_finishes(convoy, job, slurm):
     assert matches_an_unbroken_run(convoy, job, rarely, steps)
 
 
-def test_a_run_killed_midway_twice_finishes(convoy, job, slurm):
-    length = ["train.steps=900", "train.eval_every=300"]
-    convoy("submit", job, *TWO_NODES, *sets(*length, "train.checkpoint_every=2"))
+def test_a_run_killed_midway_twice_finishes(convoy, job, slurm, fault):
+    length = ["train.steps=60", "train.eval_every=20"]
+    settings = sets(*length, "train.checkpoint_every=2")
+    convoy("submit", job, *TWO_NODES, *settings, env=slow_saves(fault, 0.5))
     run = convoy.folder / RUN
 
     def running_after_progress(starts):
