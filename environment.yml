@@ -38,6 +38,7 @@ dependencies:
   - catch2=3
   - python>=3.11
   - pytest
+  - pytest-xdist
   - h5py
   - numpy
   - nibabel

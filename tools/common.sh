@@ -13,8 +13,22 @@ build_packages=(
   libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
   libgif-dev libpugixml-dev
 )
-test_packages=(python3-pytest python3-h5py python3-numpy python3-pil python3-nibabel python3-tifffile shellcheck curl unzip)
+test_packages=(
+  python3-pytest python3-pytest-xdist python3-h5py python3-numpy python3-pil python3-nibabel
+  python3-tifffile shellcheck curl unzip
+)
+# shellcheck disable=SC2034
+lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
+# shellcheck disable=SC2034
+sanitizer_packages=(clang libclang-rt-dev libomp-dev llvm)
 conda_prefix=  # set if the libraries come from conda-forge
+
+# How much to run at once. It is capped, since a login node's cores and memory are shared.
+parallel_jobs() {
+  local cores
+  cores=$(nproc)
+  echo "${CMAKE_BUILD_PARALLEL_LEVEL:-$((cores < 8 ? cores : 8))}"
+}
 
 say() { printf '==> %s\n' "$*" >&2; }
 
@@ -117,11 +131,7 @@ build() {
   fi
   say "Building in $root/build"
   cmake -S "$root" -B "$root/build" "${defaults[@]}" --log-level=WARNING "$@" >&2
-  # Capped, since a login node's cores and memory are shared.
-  local jobs
-  jobs=$(nproc)
-  cmake --build "$root/build" --target "$target" \
-    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$((jobs < 8 ? jobs : 8))}" >&2
+  cmake --build "$root/build" --target "$target" --parallel "$(parallel_jobs)" >&2
 }
 
 # Lets Open MPI 4 and 5 start local ranks as root, as in a container, and more ranks than cores.

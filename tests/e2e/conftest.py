@@ -17,11 +17,18 @@ LOCAL_RANKS = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-    "OMPI_MCA_btl": "^tcp",  # Open MPI 5 complains of any interface that leads nowhere.
+    # Looking for networks and accelerators would take longer than most of these runs do.
+    "OMPI_MCA_btl": "self,vader",
+    "HWLOC_PLUGINS_PATH": "/nonexistent",
 }
 
 # A shell ignores Ctrl-C for what it starts in the background, and the program would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    """Starts the long tests first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)
 
 
 class Convoy:
@@ -37,6 +44,9 @@ class Convoy:
         }
         self.env |= LOCAL_RANKS
         self.env |= {"XDG_CONFIG_HOME": f"{folder}.config", "XDG_CACHE_HOME": f"{folder}.cache"}
+        # An mpirun that ends removes the folder in which another one may be starting.
+        for name in ("OMPI_MCA_orte_tmpdir_base", "PRTE_MCA_prte_tmpdir_base"):
+            self.env[name] = f"{folder}.mpi"
 
     def start(self, *arguments, ranks=None, bind="none", env=None, prefix=()):
         launcher = ["mpirun", "-np", ranks, "--bind-to", bind] if ranks else []

@@ -11,6 +11,8 @@ from support import ROOT, SMALL_JOB, outcome, read_metrics, read_safetensors, se
 
 MIB = 2**20
 
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("extending")]
+
 
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):

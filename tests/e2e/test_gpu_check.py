@@ -14,6 +14,9 @@ from support import ROOT
 
 START = ["unpack", "libraries", "device"]
 
+# The tool keeps its bundle and its work in the build folder.
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("gpu-check")]
+
 
 def run(*command, status=0, **env):
     result = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)

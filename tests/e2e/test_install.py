@@ -17,6 +17,8 @@ MODULE_COMMANDS = {
     "lmod": os.environ.get("LMOD_CMD", "/usr/share/lmod/lmod/libexec/lmod"),
 }
 
+pytestmark = pytest.mark.xdist_group("install")
+
 
 @pytest.fixture(scope="module")
 def prefix(tmp_path_factory):
