@@ -1,4 +1,4 @@
-# What `cmake --install` puts under a prefix; see docs/deploying.md. Nothing installed names the
+# What `cmake --install` puts under a prefix; see docs/installing.md. Nothing installed names the
 # prefix, so it can be moved. The folders are fixed, since the parts find each other by them.
 
 include(CMakePackageConfigHelpers)

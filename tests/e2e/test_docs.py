@@ -1,17 +1,22 @@
-"""The manual stays true: its tutorial runs, its links lead somewhere, and its messages exist."""
+"""The manual stays true: examples run, links and messages exist, and the reference is whole."""
 
 import csv
 import os
 import re
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from pictures import noise, save
-from support import ROOT, read_safetensors, read_summary
+from support import ROOT, read_safetensors, read_summary, sets, write_arrays
 from test_slurm import cluster, slurm  # noqa: F401
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/README.md")])
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+COMMAND_REFERENCE = ROOT / "docs/command-reference.md"
+JOB_REFERENCE = ROOT / "docs/job-reference.md"
+NONSENSE = "zzzzzzzz"  # It resembles no name, so the program answers with all that it knows.
 
 
 def prose_of(page):
@@ -21,6 +26,29 @@ def prose_of(page):
 def anchors_of(page):
     headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def examples_in(page, language):
+    return [text for kind, text in FENCED.findall(page.read_text()) if kind == language]
+
+
+def section_of(page, title):
+    """The text under a heading, with its subsections."""
+    pattern = rf"^(#+) {re.escape(title)}\n(.*?)(?=^(?!\1#)#+ |\Z)"
+    return re.search(pattern, prose_of(page), re.MULTILINE | re.DOTALL)[2]
+
+
+def missing_from(text, names):
+    """The names that `text` does not show as code."""
+    assert names
+    shown = set(re.findall(r"[\w-]+", " ".join(re.findall(r"`(.+?)`", text))))
+    return sorted(set(names) - shown)
+
+
+def choices_for(convoy, job, *settings):
+    """The names that the program lists as it refuses the NONSENSE in a setting."""
+    message = convoy.refusal("plan", job, *sets(*settings))
+    return re.search(r"expected one of: (.*)", message)[1].split(", ")
 
 
 def leads_somewhere(page, link):
@@ -46,8 +74,91 @@ def test_troubleshooting_quotes_real_messages():
     source = re.sub(r'",?\s+"', "", source)  # Long messages are broken over lines.
     quotes = re.findall(r"^\| `(.+?)` \|", prose_of(ROOT / "docs/troubleshooting.md"), re.MULTILINE)
     assert quotes
+    # An ellipsis stands where the message's format string has {}, or for words that are left out.
     fragments = [fragment.strip() for quote in quotes for fragment in quote.split("…")]
     assert [fragment for fragment in fragments if fragment not in source] == []
+
+
+def test_the_readme_shows_the_real_plan_of_its_job(convoy, tmp_path):
+    def split(rows):
+        return {"images": np.full((rows, 28, 28, 1), 9, np.uint8), "labels": np.arange(rows) % 10}
+
+    def without_sizes(line):
+        """Planned memory and time depend on the machine."""
+        return re.sub(r"[\d.]+ MiB of RAM|[\d:]{8}", "", line)
+
+    write_arrays(tmp_path / "fashion.h5", train=split(60_000), test=split(10_000))
+    [job] = examples_in(ROOT / "README.md", "toml")
+    (tmp_path / "fashion.toml").write_text(job)
+    [session] = examples_in(ROOT / "README.md", "console")
+    command, *shown = [line for line in session.splitlines() if line != "..."]
+    printed = convoy(*shlex.split(command.removeprefix("$ convoy "))).stdout.splitlines()
+    assert shown
+    assert set(map(without_sizes, shown)) - set(map(without_sizes, printed)) == set()
+
+
+def test_the_guide_to_jobs_shows_jobs_that_fit(convoy, tmp_path):
+    split = {"images": np.full((128, 8, 8, 3), 9, np.uint8), "labels": np.arange(128) % 10}
+    write_arrays(tmp_path / "photos.h5", train=split, val=split | {"images": split["images"] + 1})
+    whole, blocks, augment, *_ = examples_in(ROOT / "docs/jobs.md", "toml")
+    network = re.search(r"^\[networks.*?^\]$", whole, re.MULTILINE | re.DOTALL)[0]
+    for text in (whole, whole.replace(network, blocks), whole + augment):
+        (tmp_path / "job.toml").write_text(text)
+        assert convoy.json("plan", "job.toml", "--device", "cpu")["fits"]
+
+
+def test_the_reference_has_every_command_and_flag(convoy):
+    commands = re.findall(r"^  ([a-z]+)  ", convoy("--help").stdout, re.MULTILINE)
+    assert "train" in commands
+    introduction = prose_of(COMMAND_REFERENCE).partition("\n## ")[0]
+    known = {"--version"}
+    for command in commands:
+        flags = re.findall(r"^  (?:-\w \[ )?(--[\w-]+)", convoy(command, "--help").stdout, re.M)
+        text = section_of(COMMAND_REFERENCE, command)
+        for shared in re.findall(r"\[(\w+ flags)\]", text):
+            text += section_of(COMMAND_REFERENCE, shared.capitalize())
+        assert missing_from(introduction + text, flags) == [], command
+        known |= set(flags)
+    documented = prose_of(COMMAND_REFERENCE).partition("## Scripts")[0]
+    assert set(re.findall(r"`(--[\w-]+)", documented)) - known == set()
+
+
+@pytest.mark.parametrize(
+    ("title", "table", "settings"),
+    [
+        ("Top level", "", []),
+        ("[data]", "data.", []),
+        ("[data]", "data.train.", ['data.train={ file = "small.h5" }']),
+        ("[data]", "data.train.", ["data.train={ synthetic = [4, 4, 1] }"]),
+        ("[data.augment]", "data.augment.", []),
+        ("[data.augment]", "data.augment.resized_crop.", ["data.augment={}"]),
+        ("[data.augment]", "data.augment.rotation.", []),
+        ("[data.augment]", "data.augment.color_jitter.", []),
+        ("[task]", "task.features.", ["task.type=gan"]),
+        ("[task]", "task.captions.", ["task.type=inpaint"]),
+        ("[task]", "task.box.", ["task.type=inpaint"]),
+        ("[blocks.NAME]", "blocks.mine.", []),
+        ("[optimizer]", "optimizer.", []),
+        ("[train]", "train.", []),
+        ("[resources]", "resources.", []),
+        ("Site profiles", "site.", ["resources.site=slurm"]),
+        ("Rates", "site.rates.", ["resources.site=slurm"]),
+    ],
+)
+def test_the_reference_has_every_key(convoy, job, title, table, settings):
+    keys = choices_for(convoy, job, *settings, f"{table}{NONSENSE}=1")
+    assert missing_from(section_of(JOB_REFERENCE, title), keys) == []
+
+
+@pytest.mark.parametrize(
+    ("title", "table"),
+    [("[task]", "task"), ("[optimizer]", "optimizer"), ("[networks.NAME]", "networks.model.skip")],
+)
+def test_the_reference_has_every_type_with_its_keys(convoy, job, title, table):
+    names = types = choices_for(convoy, job, f"{table}.type={NONSENSE}")
+    for name in types:
+        names = names + choices_for(convoy, job, f"{table}.type={name}", f"{table}.{NONSENSE}=1")
+    assert missing_from(section_of(JOB_REFERENCE, title), names) == []
 
 
 def test_the_tutorial_works_as_written(convoy, slurm, tmp_path):  # noqa: F811
@@ -61,10 +172,9 @@ def test_the_tutorial_works_as_written(convoy, slurm, tmp_path):  # noqa: F811
     del convoy.env["XDG_CONFIG_HOME"]
     convoy.env["PATH"] = f"{Path(convoy.binary).parent}:{os.environ['PATH']}"
 
-    for language, commands in FENCED.findall((ROOT / "docs/tutorial.md").read_text()):
-        if language == "sh":
-            slurm("bash", "-exc", commands)
-            slurm.drain()
+    for commands in examples_in(ROOT / "docs/tutorial.md", "sh"):
+        slurm("bash", "-exc", commands)
+        slurm.drain()
 
     summary = read_summary(tmp_path / "runs/photos")
     assert (summary["state"], summary["ranks"]) == ("done", 2)

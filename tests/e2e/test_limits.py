@@ -1,4 +1,4 @@
-"""Input past each limit of docs/limits.md is refused, under the caps of Convoy.refusal."""
+"""Input past each documented limit is refused, under the caps of Convoy.refusal."""
 
 import bz2
 import gzip
@@ -23,7 +23,7 @@ GIB = 1 << 30
 
 def test_the_page_has_each_limit():
     header = (ROOT / "include/convoy/base/input_limits.h").read_text()
-    page = (ROOT / "docs/limits.md").read_text().split("## Sanitizers")[0]
+    page = (ROOT / "docs/format-reference.md").read_text().split("## Limits on input")[1]
     units = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": GIB}
     stated = {
         name: int(number.replace(",", "")) * units[unit]
