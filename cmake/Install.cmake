@@ -32,7 +32,7 @@ target_link_options(convoy_library PRIVATE LINKER:--disable-new-dtags)
 # The two public headers, and those that they and a custom layer's kernels include.
 foreach(header convoy.h layer.h api/layer_definition.h device/compiled_functor.h
                engine/cpu_kernel.h engine/cuda_kernel.h kernels/functor.h
-               kernels/kernel.h kernels/math.h kernels/narrow.h kernels/number.h kernels/pack.h
+               kernels/kernel.h kernels/math.h kernels/half.h kernels/number.h kernels/pack.h
                kernels/reduce_tree.h)
   get_filename_component(folder include/convoy/${header} DIRECTORY)
   install(FILES include/convoy/${header} DESTINATION ${folder})

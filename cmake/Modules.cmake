@@ -36,12 +36,18 @@ if(CONVOY_SANITIZE)
   target_link_options(convoy_settings INTERFACE -fsanitize=${CONVOY_SANITIZE})
 endif()
 
-# convoy_module(name SOURCES files... [USES modules...] [PRIVATE libraries...])
-# Makes the static library convoy_<name>.
+# convoy_module(name [FOLDERS subfolders...] [SOURCES files...] [USES modules...] [PRIVATE libraries...])
+# Makes the static library convoy_<name>. Unless SOURCES are given, it has every .cpp file in the
+# current folder and in the named subfolders.
 function(convoy_module name)
-  cmake_parse_arguments(ARG "" "" "SOURCES;USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "FOLDERS;SOURCES;USES;PRIVATE" ${ARGN})
+  if(NOT ARG_SOURCES)
+    list(TRANSFORM ARG_FOLDERS APPEND /*.cpp)
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS *.cpp ${ARG_FOLDERS})
+  endif()
   list(TRANSFORM ARG_USES PREPEND convoy_)
   add_library(convoy_${name} STATIC ${ARG_SOURCES})
+  target_include_directories(convoy_${name} PRIVATE .)
   target_link_libraries(convoy_${name} PUBLIC convoy_settings ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 endfunction()
 

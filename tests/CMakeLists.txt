@@ -15,9 +15,13 @@ endif()
 # What tools/sanitize builds. The self-test's float64 loops would take it minutes.
 add_custom_target(convoy_quick_tests)
 
-# convoy_tests(name SOURCES files... USES modules...) makes and registers the program test_<name>.
+# convoy_tests(name [SOURCES files...] USES modules...) makes and registers the program test_<name>.
+# Unless SOURCES are given, it has every *_test.cpp in the current folder.
 function(convoy_tests name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  if(NOT ARG_SOURCES)
+    file(GLOB ARG_SOURCES CONFIGURE_DEPENDS *_test.cpp)
+  endif()
   list(TRANSFORM ARG_USES PREPEND convoy_)
   add_executable(test_${name} ${ARG_SOURCES})
   target_link_libraries(test_${name} PRIVATE convoy_test_support ${ARG_USES})
@@ -29,7 +33,8 @@ function(convoy_tests name)
   endif()
 endfunction()
 
-foreach(module base kernels ops selftest plan job model data convert engine runtime cluster fuzz)
+foreach(module base kernels ops selftest plan job model data convert engine os weights train fit
+               cluster fuzz)
   add_subdirectory(${module})
 endforeach()
 add_subdirectory(faults)

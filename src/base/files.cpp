@@ -12,8 +12,8 @@
 #include <utility>
 
 #include "convoy/base/outage.h"
-#include "convoy/base/patience.h"
 #include "convoy/base/replacing.h"
+#include "convoy/base/retry.h"
 #include "convoy/base/units.h"
 #include "pending_files.h"
 

@@ -2,7 +2,7 @@
 // nonsense. All ranks call these together, and one that differs from rank 0 throws InputError.
 #pragma once
 
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/weights/checkpoint.h"
 #include "workload.h"
 
 namespace convoy::cli {

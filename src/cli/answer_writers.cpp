@@ -5,8 +5,8 @@
 #include <set>
 
 #include "answers.h"
-#include "convoy/convert/pictures.h"
-#include "convoy/data/tensor_file.h"
+#include "convoy/io/hdf5/tensor_file.h"
+#include "convoy/io/image/pictures.h"
 #include "output_names.h"
 
 namespace convoy::cli {

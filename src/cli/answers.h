@@ -3,8 +3,8 @@
 
 #include "arguments.h"
 #include "convoy/base/subprocess.h"
+#include "convoy/eval/prediction.h"
 #include "convoy/job/job.h"
-#include "convoy/runtime/prediction.h"
 
 namespace convoy::cli {
 

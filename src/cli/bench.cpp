@@ -1,4 +1,4 @@
-#include "convoy/runtime/bench.h"
+#include "convoy/train/bench.h"
 
 #include <unistd.h>
 

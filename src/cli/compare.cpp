@@ -5,10 +5,10 @@
 
 #include "commands.h"
 #include "convoy/base/progress.h"
-#include "convoy/convert/pictures.h"
-#include "convoy/quality/distances.h"
-#include "convoy/quality/image_quality.h"
-#include "convoy/runtime/inference.h"
+#include "convoy/eval/quality/distances.h"
+#include "convoy/eval/quality/image_quality.h"
+#include "convoy/exec/inference.h"
+#include "convoy/io/image/pictures.h"
 #include "inference_rank.h"
 #include "trained.h"
 

@@ -8,7 +8,7 @@
 #include "convoy/base/units.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/data/describe.h"
-#include "convoy/runtime/cores.h"
+#include "convoy/os/cores.h"
 #include "order.h"
 
 namespace convoy::cli {

@@ -7,8 +7,9 @@
 #include "convoy/comm/mpi.h"
 #include "convoy/data/describe.h"
 #include "convoy/engine/cpu.h"
-#include "convoy/runtime/cores.h"
-#include "convoy/runtime/gpu_signs.h"
+#include "convoy/io/hdf5/h5.h"
+#include "convoy/os/cores.h"
+#include "convoy/os/gpu_signs.h"
 
 namespace convoy::cli {
 namespace {
@@ -142,7 +143,7 @@ Tree start_device(const DeviceRequest& request, Launch& launch) {
   }
   Tree& versions = *facts.find("versions");
   versions.set("convoy", CONVOY_VERSION);
-  versions.set("hdf5", hdf5_version());
+  versions.set("hdf5", h5::version());
   versions.set("mpi", mpi_version());
   versions.set("compiler", __VERSION__);
   facts.set("ranks", ranks.size());

@@ -7,7 +7,8 @@
 #include "convoy/data/describe.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/engine/cuda.h"
-#include "convoy/runtime/cores.h"
+#include "convoy/io/hdf5/h5.h"
+#include "convoy/os/cores.h"
 #include "convoy/selftest/links.h"
 #include "convoy/selftest/selftest.h"
 #include "devices.h"
@@ -83,7 +84,7 @@ Tree find_versions() {
   };
   add({"convoy", "", CONVOY_VERSION});
   add({"mpi", "MPI " CONVOY_MPI_STANDARD, mpi_version()});
-  add({"hdf5", CONVOY_HDF5_VERSION, hdf5_version()});
+  add({"hdf5", CONVOY_HDF5_VERSION, h5::version()});
   add({"onednn", CONVOY_ONEDNN_VERSION, onednn_version()});
   add_plugin("cuda", [&] { std::ranges::for_each(load_cuda().versions(), add); });
   add_plugin("nccl", [&] { add(load_nccl().version()); });

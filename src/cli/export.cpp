@@ -1,4 +1,4 @@
-#include "convoy/runtime/export.h"
+#include "convoy/weights/export.h"
 
 #include "commands.h"
 #include "convoy/base/units.h"

@@ -5,8 +5,8 @@
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
-#include "convoy/runtime/cores.h"
-#include "convoy/runtime/sampler.h"
+#include "convoy/eval/sampler.h"
+#include "convoy/os/cores.h"
 
 namespace convoy::cli {
 namespace {

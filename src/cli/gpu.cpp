@@ -3,7 +3,7 @@
 #include <map>
 
 #include "convoy/base/log.h"
-#include "convoy/base/patience.h"
+#include "convoy/base/retry.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"

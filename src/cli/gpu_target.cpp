@@ -2,7 +2,7 @@
 
 #include "convoy/cluster/cards.h"
 #include "convoy/engine/cuda.h"
-#include "convoy/runtime/gpu_signs.h"
+#include "convoy/os/gpu_signs.h"
 
 namespace convoy::cli {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convoy/job/job.h"
-#include "convoy/runtime/trainer.h"
+#include "convoy/train/trainer.h"
 
 namespace convoy::cli {
 

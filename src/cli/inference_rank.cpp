@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "convoy/exec/variables.h"
+#include "convoy/fit/footprint.h"
 #include "convoy/model/mapped_weights.h"
-#include "convoy/runtime/footprint.h"
-#include "convoy/runtime/variables.h"
 
 namespace convoy::cli {
 namespace {

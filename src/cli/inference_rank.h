@@ -2,8 +2,8 @@
 #pragma once
 
 #include "arguments.h"
-#include "convoy/runtime/rank.h"
-#include "convoy/runtime/weight_file.h"
+#include "convoy/exec/rank.h"
+#include "convoy/weights/weight_file.h"
 #include "devices.h"
 
 namespace convoy::cli {

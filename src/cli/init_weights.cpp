@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "convoy/data/preprocessing.h"
-#include "convoy/runtime/import.h"
+#include "convoy/weights/import.h"
 #include "resume.h"
 #include "trained.h"
 

@@ -2,7 +2,7 @@
 #include "commands.h"
 #include "convoy/convert/convert.h"
 #include "convoy/data/describe.h"
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/weights/checkpoint.h"
 
 namespace convoy::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "agreement.h"
 #include "convoy/base/log.h"
 #include "convoy/comm/mpi.h"
-#include "convoy/runtime/signals.h"
+#include "convoy/os/signals.h"
 
 namespace convoy::cli {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "convoy/device/transport.h"
-#include "convoy/run/folder.h"
-#include "convoy/runtime/process.h"
+#include "convoy/os/process.h"
+#include "convoy/run_dir/folder.h"
 
 namespace convoy::cli {
 

@@ -4,7 +4,7 @@
 #include "conv_review.h"
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/weights/checkpoint.h"
 #include "forecast.h"
 #include "gpu_settings.h"
 #include "init_weights.h"

@@ -6,7 +6,7 @@
 #include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
-#include "convoy/runtime/metrics.h"
+#include "convoy/exec/metrics.h"
 #include "inference_rank.h"
 #include "predict_inputs.h"
 

@@ -6,8 +6,8 @@
 #include "convert_options.h"
 #include "convoy/base/log.h"
 #include "convoy/convert/image_files.h"
-#include "convoy/convert/pictures.h"
 #include "convoy/data/describe.h"
+#include "convoy/io/image/pictures.h"
 #include "sources.h"
 
 namespace convoy::cli {

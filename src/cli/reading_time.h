@@ -1,7 +1,7 @@
 // How long a job's data takes to read and to stage.
 #pragma once
 
-#include "convoy/runtime/data_budget.h"
+#include "convoy/train/data_budget.h"
 #include "workload.h"
 
 namespace convoy::cli {

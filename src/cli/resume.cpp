@@ -6,7 +6,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/runtime/import.h"
+#include "convoy/weights/import.h"
 #include "held_out.h"
 #include "init_weights.h"
 #include "sources.h"

@@ -1,7 +1,7 @@
 // Whether a job may go on from a run's checkpoint.
 #pragma once
 
-#include "convoy/runtime/checkpoint.h"
+#include "convoy/weights/checkpoint.h"
 #include "workload.h"
 
 namespace convoy::cli {

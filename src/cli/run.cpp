@@ -4,8 +4,8 @@
 
 #include "commands.h"
 #include "convoy/base/log.h"
-#include "convoy/runtime/process.h"
-#include "convoy/runtime/signals.h"
+#include "convoy/os/process.h"
+#include "convoy/os/signals.h"
 #include "launch.h"
 
 namespace convoy::cli {

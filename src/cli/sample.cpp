@@ -2,10 +2,10 @@
 #include <charconv>
 
 #include "commands.h"
-#include "convoy/convert/pictures.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/text.h"
-#include "convoy/runtime/sampler.h"
+#include "convoy/eval/sampler.h"
+#include "convoy/io/image/pictures.h"
 #include "inference_rank.h"
 #include "output_names.h"
 #include "prompt.h"

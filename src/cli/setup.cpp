@@ -8,8 +8,8 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/engine/cuda.h"
+#include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
-#include "convoy/runtime/cores.h"
 #include "devices.h"
 #include "fit.h"
 

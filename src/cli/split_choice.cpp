@@ -5,7 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/data/describe.h"
-#include "convoy/data/names.h"
+#include "convoy/data/foreign/names.h"
 
 namespace convoy::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
-#include "convoy/runtime/metrics.h"
+#include "convoy/exec/metrics.h"
 
 namespace convoy::cli {
 namespace {

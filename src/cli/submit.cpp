@@ -4,7 +4,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/chain.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 #include "order.h"
 
 namespace convoy::cli {

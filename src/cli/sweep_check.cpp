@@ -5,7 +5,7 @@
 
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/runtime/import.h"
+#include "convoy/weights/import.h"
 #include "init_weights.h"
 #include "resume.h"
 

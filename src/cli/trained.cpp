@@ -6,8 +6,8 @@
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/run/folder.h"
-#include "convoy/runtime/import.h"
+#include "convoy/run_dir/folder.h"
+#include "convoy/weights/import.h"
 #include "job_arguments.h"
 
 namespace convoy::cli {

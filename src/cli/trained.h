@@ -2,7 +2,7 @@
 #pragma once
 
 #include "arguments.h"
-#include "convoy/runtime/weight_file.h"
+#include "convoy/weights/weight_file.h"
 #include "model_inputs.h"
 
 namespace convoy::cli {

@@ -1,8 +1,8 @@
 // A job on some ranks under some limits, and what it takes with given savings.
 #pragma once
 
-#include "convoy/runtime/footprint.h"
-#include "convoy/runtime/limits.h"
+#include "convoy/fit/footprint.h"
+#include "convoy/os/limits.h"
 #include "workload.h"
 
 namespace convoy::cli {

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "convoy/cluster/timing.h"
+#include "convoy/fit/savings.h"
 #include "convoy/model/model.h"
-#include "convoy/runtime/checkpoint.h"
-#include "convoy/runtime/savings.h"
-#include "convoy/runtime/trainer.h"
+#include "convoy/train/trainer.h"
+#include "convoy/weights/checkpoint.h"
 
 namespace convoy::cli {
 

@@ -7,8 +7,8 @@
 #include "convoy/base/log.h"
 #include "convoy/cluster/chain.h"
 #include "convoy/cluster/status.h"
-#include "convoy/run/folder.h"
-#include "standing.h"
+#include "convoy/run_dir/folder.h"
+#include "run_status.h"
 
 namespace convoy {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 
 namespace convoy {
 namespace {

@@ -5,7 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/cluster/script.h"
 #include "records.h"
-#include "standing.h"
+#include "run_status.h"
 
 namespace convoy {
 namespace {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "convoy/base/error.h"
-#include "convoy/run/folder.h"
-#include "standing.h"
+#include "convoy/run_dir/folder.h"
+#include "run_status.h"
 
 namespace convoy {
 namespace {

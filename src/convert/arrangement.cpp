@@ -4,7 +4,7 @@
 
 #include "carrying.h"
 #include "convoy/base/error.h"
-#include "convoy/data/names.h"
+#include "convoy/data/foreign/names.h"
 #include "partition.h"
 
 namespace convoy {

@@ -4,8 +4,8 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
-#include "convoy/data/names.h"
-#include "utf8.h"
+#include "convoy/data/foreign/names.h"
+#include "convoy/io/text/utf8.h"
 
 namespace convoy {
 namespace {

@@ -5,7 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
-#include "convoy/data/unicode.h"
+#include "convoy/io/text/unicode.h"
 
 namespace convoy {
 

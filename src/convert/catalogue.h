@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "convoy/data/carried_arrays.h"
-#include "file_set.h"
-#include "image.h"
+#include "convoy/data/foreign/carried_arrays.h"
+#include "convoy/io/image/file_set.h"
+#include "convoy/io/image/image.h"
 
 namespace convoy {
 

@@ -1,7 +1,7 @@
 #include "convoy/convert/convert.h"
 
 #include "convoy/base/text.h"
-#include "source.h"
+#include "sources/source.h"
 #include "text.h"
 #include "transfer.h"
 

@@ -4,7 +4,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/text.h"
-#include "convoy/data/names.h"
+#include "convoy/data/foreign/names.h"
 
 namespace convoy {
 namespace {

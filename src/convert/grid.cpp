@@ -2,13 +2,13 @@
 #include <cmath>
 #include <cstring>
 
-#include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/convert/convert.h"
 #include "convoy/data/dataset.h"
 #include "convoy/data/describe.h"
-#include "resize.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/image/resize.h"
 
 namespace convoy {
 namespace {

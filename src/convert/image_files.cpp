@@ -4,16 +4,16 @@
 #include <mutex>
 #include <set>
 
-#include "alpha.h"
-#include "codec.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
+#include "convoy/io/image/alpha.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/image/resize.h"
+#include "convoy/io/text/utf8.h"
 #include "parallel.h"
 #include "preprocess.h"
-#include "resize.h"
 #include "survey.h"
-#include "utf8.h"
 
 namespace convoy {
 namespace {

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "alpha.h"
 #include "arrangement.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
-#include "name_labels.h"
-#include "source.h"
-#include "utf8.h"
+#include "convoy/io/image/alpha.h"
+#include "convoy/io/text/utf8.h"
+#include "labels/name_labels.h"
+#include "sources/source.h"
 
 namespace convoy {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "alpha.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
-#include "resize.h"
+#include "convoy/io/image/alpha.h"
+#include "convoy/io/image/resize.h"
 
 namespace convoy {
 namespace {

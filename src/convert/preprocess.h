@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convoy/convert/convert.h"
-#include "image.h"
+#include "convoy/io/image/image.h"
 
 namespace convoy {
 

@@ -12,10 +12,10 @@
 #include "convoy/base/progress.h"
 #include "convoy/base/units.h"
 #include "convoy/data/text.h"
-#include "convoy/data/unicode.h"
+#include "convoy/io/text/unicode.h"
+#include "convoy/io/text/utf8.h"
 #include "partition.h"
-#include "source.h"
-#include "utf8.h"
+#include "sources/source.h"
 
 namespace convoy {
 namespace {

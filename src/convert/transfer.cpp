@@ -8,13 +8,14 @@
 #include <functional>
 #include <mutex>
 
-#include "alpha.h"
 #include "arrangement.h"
 #include "carrying.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/io/hdf5/h5.h"
+#include "convoy/io/image/alpha.h"
 #include "parallel.h"
 #include "preprocess.h"
 #include "survey.h"
@@ -111,7 +112,7 @@ class BatchDecoder {
     std::memcpy(&batch_.rows[slot * image.bytes.size()], image.bytes.data(), image.bytes.size());
     finding.hash = hash64(
         0, std::string_view(reinterpret_cast<const char*>(image.bytes.data()), image.bytes.size()));
-    if (options_.compress) batch_.packed[slot] = deflated(image.bytes, deflate_level);
+    if (options_.compress) batch_.packed[slot] = deflated(image.bytes, h5::deflate_level);
   }
 
   const Catalogue& catalogue_;

@@ -9,7 +9,7 @@
 #include "convoy/base/hash.h"
 #include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
-#include "locate.h"
+#include "foreign/locate.h"
 #include "statistics.h"
 
 namespace convoy {

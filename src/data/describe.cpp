@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include "convoy/base/error.h"
-#include "convoy/data/names.h"
-#include "fuel.h"
+#include "convoy/data/foreign/names.h"
+#include "foreign/fuel.h"
 #include "shards.h"
 #include "split.h"
 #include "statistics.h"
@@ -300,20 +300,6 @@ std::vector<std::string> splits_of(const DatasetLocation& location) {
 std::vector<std::string> stray_images_of(const DatasetLocation& location) {
   if (!location.inputs.empty()) return {};
   return images_outside_splits(open_dataset_file(list_files(location.file).front()));
-}
-
-std::string fix_for_older_format(std::string_view start) {
-  if (start.starts_with("CDF\1") || start.starts_with("CDF\2") || start.starts_with("CDF\5")) {
-    return "it is in the netCDF-3 format, and only netCDF-4 can be read; rewrite it with `nccopy -k"
-           " nc4 OLD.nc NEW.nc`";
-  }
-  if (start.starts_with("\x0e\x03\x13\x01"))
-    return "it is in the HDF4 format; rewrite it with h4toh5";
-  return start.starts_with("MATLAB 5") ? "it is in MATLAB's older format; save it with -v7.3" : "";
-}
-
-std::string hdf5_version() {
-  return h5::version();
 }
 
 }  // namespace convoy

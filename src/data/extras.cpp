@@ -4,10 +4,10 @@
 #include <cmath>
 #include <cstring>
 
-#include "chunks.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/io/hdf5/chunks.h"
 #include "labels.h"
 
 namespace convoy {

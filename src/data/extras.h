@@ -1,8 +1,8 @@
 #pragma once
 
 #include "convoy/data/dataset.h"
-#include "convoy/data/layout.h"
-#include "locate.h"
+#include "convoy/io/axis_order.h"
+#include "foreign/locate.h"
 #include "packing.h"
 
 namespace convoy {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "locate.h"
+#include "foreign/locate.h"
 
 namespace convoy {
 

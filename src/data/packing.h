@@ -1,7 +1,7 @@
 // netCDF's conventions for values that are packed into integers, and for missing ones.
 #pragma once
 
-#include "h5.h"
+#include "convoy/io/hdf5/h5.h"
 
 namespace convoy {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/data/unicode.h"
+#include "convoy/io/text/unicode.h"
 
 namespace convoy {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "convoy/base/text.h"
-#include "convoy/data/names.h"
-#include "locate.h"
+#include "convoy/data/foreign/names.h"
+#include "foreign/locate.h"
 #include "shards.h"
 
 namespace convoy {

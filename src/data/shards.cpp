@@ -12,7 +12,7 @@
 #include "convoy/base/replacing.h"
 #include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
-#include "locate.h"
+#include "foreign/locate.h"
 
 namespace convoy {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <map>
 
-#include "chunks.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/io/hdf5/chunks.h"
 
 namespace convoy {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "convoy/data/layout.h"
+#include "convoy/io/axis_order.h"
 #include "extras.h"
 #include "labels.h"
 #include "packing.h"

@@ -4,11 +4,11 @@
 #include <cstring>
 #include <mutex>
 
-#include "chunks.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/base/input_limits.h"
-#include "locate.h"
+#include "convoy/io/hdf5/chunks.h"
+#include "foreign/locate.h"
 #include "shards.h"
 
 namespace convoy {

@@ -1,1 +1,1 @@
-convoy_module(graph SOURCES backward.cpp graph.cpp lowering.cpp program.cpp USES device)
+convoy_module(graph USES device)

@@ -3,9 +3,6 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS style.css)
 file(READ style.css style)
 file(CONFIGURE OUTPUT style.inc CONTENT "R\"style(@style@)style\"\n" @ONLY)
 
-convoy_module(report
-  SOURCES chart.cpp classes.cpp curve.cpp grids.cpp html.cpp learning.cpp memory.cpp overview.cpp
-          report.cpp run.cpp sections.cpp stints.cpp times.cpp
-  USES cluster
+convoy_module(report USES cluster
   PRIVATE Boost::headers)
 target_include_directories(convoy_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 #include "sections.h"
 
 namespace convoy::report {

@@ -4,7 +4,7 @@
 #include <boost/archive/iterators/transform_width.hpp>
 
 #include "convoy/base/text.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 #include "sections.h"
 
 namespace convoy::report {

@@ -5,7 +5,7 @@
 
 #include "convoy/base/clock.h"
 #include "convoy/base/text.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 #include "sections.h"
 
 namespace convoy {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "convoy/base/error.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 
 namespace convoy::report {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
-#include "convoy/run/folder.h"
+#include "convoy/run_dir/folder.h"
 #include "sections.h"
 
 namespace convoy::report {

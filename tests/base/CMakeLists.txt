@@ -1,1 +1,1 @@
-convoy_tests(base SOURCES base_test.cpp USES base)
+convoy_tests(base USES base)

@@ -1,4 +1,4 @@
-#include "convoy/run/lock.h"
+#include "convoy/run_dir/lock.h"
 
 #include <atomic>
 #include <latch>

@@ -1,1 +1,1 @@
-convoy_tests(convert SOURCES convert_test.cpp USES convert)
+convoy_tests(convert USES convert)

@@ -1,3 +1,3 @@
-convoy_tests(data SOURCES file_test.cpp loader_test.cpp shards_test.cpp USES data)
+convoy_tests(data USES data)
 # To write files as other programs do.
 target_link_libraries(test_data PRIVATE HDF5::HDF5 ZLIB::ZLIB)

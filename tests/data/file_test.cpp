@@ -15,7 +15,7 @@
 #include "convoy/data/dataset.h"
 #include "convoy/data/dataset_writer.h"
 #include "convoy/data/describe.h"
-#include "convoy/data/tensor_file.h"
+#include "convoy/io/hdf5/tensor_file.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 

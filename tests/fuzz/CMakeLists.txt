@@ -1,4 +1,4 @@
-set(modules convert cluster model runtime)
+set(modules convert cluster model weights)
 set(targets array_targets.cpp target.cpp text_targets.cpp)
 
 if(CONVOY_SANITIZE MATCHES fuzzer)
@@ -16,5 +16,6 @@ else()
 endif()
 
 # The parsers are private to their modules.
-target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src
+  ${PROJECT_SOURCE_DIR}/src/convert)
 add_dependencies(${program} convoy_format_plugins)

@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <bit>
 
-#include "convert/codec.h"
-#include "convert/exif.h"
-#include "convert/source.h"
-#include "convert/values.h"
+#include "convert/sources/source.h"
 #include "convoy/base/plugin.h"
-#include "convoy/runtime/weight_file.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/image/values.h"
+#include "convoy/weights/weight_file.h"
 #include "fuzz/target.h"
+#include "io/image/exif.h"
 
 namespace convoy::fuzz {
 namespace {

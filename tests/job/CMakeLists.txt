@@ -1,1 +1,1 @@
-convoy_tests(job SOURCES job_test.cpp USES job)
+convoy_tests(job USES job)

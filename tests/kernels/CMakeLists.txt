@@ -1,1 +1,1 @@
-convoy_tests(kernels SOURCES kernels_test.cpp USES kernels)
+convoy_tests(kernels USES kernels)

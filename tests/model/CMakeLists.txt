@@ -1,1 +1,1 @@
-convoy_tests(model SOURCES augment_test.cpp model_test.cpp USES model)
+convoy_tests(model USES model)

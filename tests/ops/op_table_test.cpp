@@ -12,7 +12,7 @@
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/ops/update_rules.h"
-#include "convoy/runtime/safetensors.h"
+#include "convoy/weights/safetensors.h"
 #include "support/catch.h"
 #include "support/engine_under_test.h"
 #include "support/guarded_run.h"

@@ -1,1 +1,1 @@
-convoy_tests(plan SOURCES plan_test.cpp USES plan ops)
+convoy_tests(plan USES plan ops)

@@ -20,10 +20,10 @@ CONFIG = Path(__file__).resolve().parents[2] / ".clang-tidy"
 ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=10000"]
 GROUPS = {
     # Alone: they replace operator new, as the data tests do, and that misleads the analyser.
-    "runtime_tests": r"test_runtime",
+    "train_tests": r"test_train",
     "simulator_tests": r"test_simulator_.*",
     "tests": r"test_.*|convoy_test_support",
-    "core": r"convoy_(base|device|graph|plan|quality|run)",
+    "core": r"convoy_(base|device|graph|plan|eval_quality|run_dir)",
     "codecs": r"convoy_(archive|gif|nifti|tiff|webp)",
     "engines": r"convoy_(engine_cpu|comm_mpi|cudnn_plan|cuda|nccl)",
 }

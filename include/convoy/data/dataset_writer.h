@@ -10,12 +10,9 @@
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
-#include "convoy/data/carried_arrays.h"
+#include "convoy/data/foreign/carried_arrays.h"
 
 namespace convoy {
-
-/// zlib's. Higher ones are several times slower, and save a few percent of a photograph.
-constexpr int deflate_level = 1;
 
 /// Everything about a split but its pixels. Each list has the same number of items for each row, or
 /// is empty. Text is UTF-8.

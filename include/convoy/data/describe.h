@@ -48,11 +48,4 @@ std::vector<std::string> splits_of(const DatasetLocation& location);
 /// Arrays that look like images, but belong to none of those splits.
 std::vector<std::string> stray_images_of(const DatasetLocation& location);
 
-/// For a file that starts so, and is of a format that came before HDF5: what it is, and how to make
-/// HDF5 of it. Empty for any other.
-std::string fix_for_older_format(std::string_view start);
-
-/// "1.10.8", as loaded.
-std::string hdf5_version();
-
 }  // namespace convoy

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 #include "convoy/kernels/reduce_tree.h"
 
 namespace convoy::cpu {

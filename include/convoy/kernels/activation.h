@@ -1,8 +1,8 @@
 // Activations. Each finds its slope from its output, so its input need not be kept.
 #pragma once
 
+#include "convoy/kernels/half.h"
 #include "convoy/kernels/math.h"
-#include "convoy/kernels/narrow.h"
 
 namespace convoy::kernels {
 

@@ -1,7 +1,7 @@
 // Kernels over one row of `count` columns, and those that add or copy along rows.
 #pragma once
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 
 namespace convoy::kernels {
 

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 #include "convoy/kernels/number.h"
 
 namespace convoy::kernels {

@@ -1,7 +1,7 @@
 // The GPU's vector types: a few adjacent elements that one thread moves in a single access.
 #pragma once
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 
 namespace convoy::kernels {
 

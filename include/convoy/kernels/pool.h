@@ -1,7 +1,7 @@
 // Pooling over x[n, d, h, w, channel]; images have depth 1. A row of the grid is one position.
 #pragma once
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 
 namespace convoy::kernels {
 

@@ -12,7 +12,7 @@
 // kernels.
 #pragma once
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 #include "convoy/kernels/reduce_tree.h"
 
 /// Before a fold's loop. A GPU thread then asks for four items before it waits for any.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convoy/graph/lowering.h"
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 
 namespace convoy::ops {
 

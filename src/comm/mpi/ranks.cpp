@@ -15,12 +15,12 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/log.h"
-#include "convoy/base/patience.h"
 #include "convoy/base/poll.h"
+#include "convoy/base/retry.h"
 #include "convoy/base/ticker.h"
 #include "convoy/base/units.h"
+#include "exit_timeout.h"
 #include "heartbeats.h"
-#include "way_out.h"
 
 namespace convoy {
 namespace {

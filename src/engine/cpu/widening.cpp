@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 #include "stage.h"
 
 namespace convoy::cpu {

@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-#include "convoy/kernels/narrow.h"
+#include "convoy/kernels/half.h"
 #include "product_kernels.h"
 
 #define CONVOY_UNROLLED _Pragma("GCC unroll 16")

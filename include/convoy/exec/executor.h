@@ -1,0 +1,54 @@
+// Runs a plan's training steps. After construction it allocates nothing.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "convoy/data/loader.h"
+#include "convoy/exec/rank.h"
+
+namespace convoy {
+
+struct ExchangeClock;
+
+/// Where a program first meets a value that is not finite.
+struct BadValue {
+  int64_t node = 0;
+  bool is_weight = false;  ///< That the node reads. Otherwise the node made it.
+};
+
+class Executor {
+ public:
+  explicit Executor(const Rank& rank);
+  ~Executor();
+
+  /// One whole step, on all ranks together. `batches` holds this rank's slots. A GPU may still be
+  /// working on return, but they are free again, unless they lie in the engine's upload area.
+  void train_step(int64_t step, std::span<const MicroBatch> batches);
+
+  /// The same step, which returns the seconds of its exchanges, with their waits for other ranks.
+  /// On a GPU they then overlap nothing.
+  double timed_train_step(int64_t step, std::span<const MicroBatch> batches);
+
+  /// A step in parts: each phase that runs at it, in order, and then Engine::end_step().
+  void train_phase(size_t phase, int64_t step, std::span<const MicroBatch> batches);
+
+  /// The earliest in this rank's slots, if the phase were to run now. It updates nothing, and does
+  /// allocate.
+  std::optional<BadValue> find_bad_value(size_t phase, int64_t step,
+                                         std::span<const MicroBatch> batches);
+
+  /// Runs a phase's program node by node and returns seconds[node][round], updating nothing. It is
+  /// for profiles, and does allocate.
+  std::vector<std::vector<double>> time_nodes(size_t phase, const MicroBatch& batch, int rounds);
+
+ private:
+  class PhaseRunner;
+
+  const Rank& rank_;
+  std::unique_ptr<ExchangeClock> clock_;
+  std::vector<std::unique_ptr<PhaseRunner>> phases_;
+};
+
+}  // namespace convoy

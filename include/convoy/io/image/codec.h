@@ -1,0 +1,50 @@
+// Image and volume file formats, told by content. Gamma and colour profiles are ignored.
+// Bad data throws InputError with only the cause, since the caller knows the name.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "convoy/io/image/image.h"
+#include "convoy/io/stream.h"
+
+namespace convoy {
+
+struct DecodeOptions {
+  int64_t size = 0;  ///< Above 0, the image may come reduced, but with a short side above this.
+
+  /// Reads a TIFF as convoy 0.1.0 did, for the models that were trained on the result: without the
+  /// bands after RGB or the second of two, with no-data values, and with every page as a slice.
+  bool legacy_tiff = false;
+};
+
+/// Gives the upright image, with its alpha channel if it has one.
+using Decoder = Image (*)(std::string_view file, const DecodeOptions& options);
+
+constexpr const char* first_frame_caveat = "took only the first frame of animations";
+
+/// All of an image file. A long one is judged by its start, so that a wrong or endless file does
+/// not fill the memory.
+std::string read_image_file(Stream& stream);
+
+/// Of any format that is known, gzipped or not.
+Image decode_image(std::string_view file, const DecodeOptions& options);
+
+Image decode_jpeg(std::string_view file, const DecodeOptions& options);
+Image decode_png(std::string_view file, const DecodeOptions& options);
+Image decode_npy(std::string_view file, const DecodeOptions& options);
+
+/// How much of a file's start tells its format, even if it is gzipped.
+constexpr int64_t signature_bytes = 2048;
+
+/// Whether a file starts as an image does, even one of a format that has no decoder here.
+bool has_image_signature(std::string_view start);
+
+/// The length of the ending by which a file's name promises an image, so that other content is an
+/// error; else 0.
+size_t image_extension_length(std::string_view name);
+
+/// `image` is 8-bit.
+std::string encode_png(const Image& image);
+
+}  // namespace convoy

@@ -1,0 +1,54 @@
+// The training loop.
+#pragma once
+
+#include "convoy/base/picture.h"
+#include "convoy/data/loader.h"
+#include "convoy/exec/rank.h"
+#include "convoy/run_dir/folder.h"
+
+namespace convoy {
+
+struct TrainingData {
+  Dataset* train = nullptr;
+  Dataset* eval = nullptr;  ///< Optional: scored as training goes.
+  Dataset* test = nullptr;  ///< Optional: scored once, at the end.
+  OrderSpec order;
+  int64_t memory = 0;  ///< The job's data_memory; 0 for the default.
+
+  int64_t most_held_out_rows() const {
+    return std::max(eval != nullptr ? eval->info().rows : 0,
+                    test != nullptr ? test->info().rows : 0);
+  }
+};
+
+/// When the job's allocation ends.
+struct Deadline {
+  double end = 0;     ///< Unix time; 0 for none.
+  double length = 0;  ///< Of the whole allocation, in seconds.
+};
+
+struct TrainingOptions {
+  std::string job;   ///< The resolved job file.
+  std::string data;  ///< The training data's fingerprint; needed on the first rank.
+  Range steps;       ///< Where `begin` is not 0, the folder holds that step's checkpoint.
+  Path init;         ///< Optional starting weights.
+  int64_t log_every = 1;
+  int64_t eval_every = 1;
+  std::vector<int64_t> further_evals;  ///< Steps that are evaluated whatever `eval_every` is.
+  int64_t checkpoint_steps = 0;        ///< One of these two is 0.
+  double checkpoint_seconds = 0;
+  int64_t keep_checkpoints = 1;
+  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
+  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
+  Deadline deadline;      ///< Needed on the first rank.
+  std::function<void(const Path&, const Picture&)> write_png;
+  std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
+  Tree facts = Tree::table();               ///< For the summary: device, threads, versions.
+};
+
+/// All ranks call this together, and the first has claimed the folder. Its summary has the results.
+/// Returns `paused` after a checkpoint that a signal, a cancellation or the deadline asked for.
+ExitStatus train(const Rank& rank, const TrainingData& data, const TrainingOptions& options,
+                 RunFolder& folder);
+
+}  // namespace convoy

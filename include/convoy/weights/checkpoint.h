@@ -1,0 +1,51 @@
+// Checkpoints: all variables, the optimizer's state and the step. docs/run-folder.md has the
+// format.
+#pragma once
+
+#include "convoy/base/files.h"
+#include "convoy/base/tree.h"
+#include "convoy/exec/variables.h"
+#include "convoy/io/hdf5/tensor_file.h"
+#include "convoy/run_dir/folder.h"
+
+namespace convoy {
+
+/// Training has produced values that are not finite. Resuming would only repeat that.
+class DivergedError : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Of the arrays that hold weights.
+constexpr std::string_view weights_prefix = "weights/";
+
+struct CheckpointHeader {
+  int64_t step = 0;       ///< Steps completed.
+  std::string job;        ///< The resolved job file.
+  std::string data;       ///< The training data's fingerprint.
+  std::string selection;  ///< Selection::to_text(), from before this step's evaluation.
+  std::string weights_hash;
+  std::string inputs;  ///< Graph::inputs. Saving takes it from there.
+};
+
+/// All ranks call this together, and the first writes. That rank returns the weights' hash, which
+/// `header` need not have. It refuses to save values that are not finite, and retries a failed
+/// write.
+std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                            VariableStore& variables);
+
+/// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
+CheckpointHeader read_checkpoint_header(const Path& path);
+CheckpointHeader verify_checkpoint(const Path& path);
+CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path);
+void load_checkpoint(const Path& path, VariableStore& variables);
+Tree describe_checkpoint(const Path& path);
+
+/// By the variables' names.
+std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
+
+/// The newest one that is whole, after a warning for each that is not. Nothing if the folder has
+/// none. Throws InputError if all are damaged.
+std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
+
+}  // namespace convoy

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "convoy/base/mapped_file.h"
+#include "convoy/graph/mapped_tensor.h"
+#include "convoy/weights/checkpoint.h"
+
+namespace convoy {
+
+class SafetensorsReader;
+
+/// Of the version in an export's metadata.
+constexpr const char* export_version_key = "convoy_format_version";
+constexpr int64_t export_format_version = 1;
+
+/// The tensor <name>_scale has a factor for each row of the int8 tensor <name>.
+constexpr const char* scale_suffix = "_scale";
+
+/// Whether the file has HDF5's signature. Throws as fail_to_read() does.
+bool starts_like_hdf5(const Path& path);
+
+/// The weights in a checkpoint or a safetensors file, one tensor at a time. The file stays open, so
+/// its run may go on and remove it. Failures throw as fail_to_read() does.
+class WeightFile {
+ public:
+  explicit WeightFile(const Path& path);
+  ~WeightFile();
+
+  const Path& path() const { return path_; }
+  /// In PyTorch's order, like the values.
+  const std::map<std::string, Shape>& shapes() const { return shapes_; }
+
+  /// Empty for a file that convoy did not write.
+  const CheckpointHeader& header() const { return header_; }
+  /// Of the weights' names, shapes and values, and so equal for a checkpoint and its export in
+  /// fp32. It reads a safetensors file whole, since its metadata can outlast an edit by another
+  /// tool.
+  std::string content_hash() const;
+  /// "fp32", or what it was exported in.
+  const std::string& precision() const { return precision_; }
+  /// Those that the loss had, if any.
+  const std::vector<float>& class_weights() const { return class_weights_; }
+
+  void read(const std::string& name, std::span<float> values) const;
+
+  /// Valid as long as this object. Nothing for a tensor that cannot be used where it lies.
+  std::optional<MappedTensor> map(const std::string& name) const;
+
+ private:
+  void open_checkpoint();
+  void open_safetensors();
+  void read_export_metadata(const Tree& metadata);
+
+  Path path_;
+  std::unique_ptr<TensorFileReader> checkpoint_;
+  std::unique_ptr<MappedFile> checkpoint_bytes_;
+  std::unique_ptr<SafetensorsReader> safetensors_;
+  std::map<std::string, Shape> shapes_;
+  CheckpointHeader header_;
+  std::string precision_ = "fp32";
+  std::vector<float> class_weights_;
+};
+
+}  // namespace convoy

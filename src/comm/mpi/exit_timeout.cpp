@@ -1,0 +1,32 @@
+#include "exit_timeout.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "convoy/base/files.h"
+#include "convoy/base/log.h"
+#include "convoy/base/subprocess.h"
+#include "convoy/base/text.h"
+
+namespace convoy {
+
+void limit_the_way_out() {
+  alarm(30);
+}
+
+void limit_the_launchers_way_out() {
+  const std::string parent = cat(getppid());
+  const std::string name = read_if_present(cat("/proc/", parent, "/comm"));
+  const auto is_named = [&](const std::string& start) { return name.starts_with(start); };
+  // Not their daemons, which may serve other jobs.
+  if (std::ranges::none_of(Words{"mpirun", "mpiexec", "orterun", "prterun"}, is_named)) return;
+  // It looks every second, so that it does not meet another process with that number.
+  constexpr const char* script =
+      "n=0; while kill -0 $1; do [ $((n += 1)) -le 15 ] || { kill -KILL $1; exit; }; sleep 1; done";
+  if (!start_detached({"/bin/sh", "-c", script, "convoy-watchdog", parent})) {
+    log_last_error(cat("cannot watch the launcher; if process ", parent, " stays, kill it"));
+  }
+}
+
+}  // namespace convoy

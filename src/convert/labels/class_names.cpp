@@ -1,0 +1,169 @@
+#include "class_names.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/io/text/unicode.h"
+#include "file_index.h"
+#include "label_text.h"
+
+namespace convoy {
+namespace {
+
+/// The first item that has each class or group.
+using FirstItems = std::map<int32_t, const Item*>;
+
+FirstItems first_items(const Catalogue& catalogue, int32_t Item::*field) {
+  FirstItems firsts;
+  for (const Item& item : catalogue.items) {
+    if (!item.is_left_out && item.*field != no_name) firsts.emplace(item.*field, &item);
+  }
+  return firsts;
+}
+
+/// "labels.csv:7" where a table has the name, and else an image that has it.
+std::string place_of_name(int32_t number, const TablePlaces& places, const FirstItems& firsts) {
+  return places.contains(number) ? places.at(number) : firsts.at(number)->name();
+}
+
+/// Throws for the first two names that differ only in spelling, unless are_meant() says so of their
+/// numbers.
+template <class Test>
+void require_one_spelling(const Names& names, const TablePlaces& places, const FirstItems& firsts,
+                          const char* what, const char* fix, const Test& are_meant) {
+  std::map<std::string, int32_t> spellings;
+  for (const auto& [number, item] : firsts) {
+    const int32_t other = spellings.emplace(plain_spelling(names[number]), number).first->second;
+    if (other == number || are_meant(other, number)) continue;
+    throw InputError(
+        cat(place_of_name(number, places, firsts), ": the ", what, " '", names[other], "' and '",
+            names[number], "' differ only in letter case, leading zeros or look-alike characters",
+            " (see also ", place_of_name(other, places, firsts), "); spell them alike, or ", fix));
+  }
+}
+
+/// "hotdog" of "hot_dog", "Hot Dog" and "hot-dogs".
+std::string loose_spelling(const std::string& name) {
+  std::string loose = plain_spelling(name);
+  if (loose.find_first_of("0123456789") != std::string::npos) return loose;  // As in "1-2".
+  std::erase_if(loose, [](char each) { return contains(" _-", {&each, 1}); });
+  if (loose.size() > 3 && loose.ends_with('s')) loose.pop_back();
+  return loose.size() > 2 ? loose : name;  // "A-" is another grade than "A".
+}
+
+/// Throws for two names that are nearly alike, unless are_meant() says so of their numbers.
+template <class Test>
+void require_no_near_names(const Catalogue& catalogue, const FirstItems& firsts,
+                           const Test& are_meant) {
+  std::map<std::string, int32_t> spellings;
+  for (const auto& [number, item] : firsts) {
+    const std::string& name = catalogue.classes[number];
+    const int32_t other = spellings.emplace(loose_spelling(name), number).first->second;
+    if (other == number || are_meant(other, number)) continue;
+    throw InputError(cat("the labels '", catalogue.classes[other], "' and '", name,
+                         "' look like one class, and no split has both (see ",
+                         firsts.at(other)->name(), " and ", item->name(),
+                         "); spell them alike, or join them with --relabel OLD=NEW. If they are",
+                         " two classes, give --as-classes"));
+  }
+}
+
+void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstItems& firsts) {
+  std::vector<std::string> labels;
+  std::map<std::string, std::string> places;
+  for (const auto& [number, place] : catalogue.class_places) {
+    if (!firsts.contains(number)) continue;
+    labels.push_back(catalogue.classes[number]);
+    places[labels.back()] = place;
+  }
+  if (const std::optional<std::string> number = find_measurement(labels)) {
+    refuse_measurements(cat(places.at(*number), ": the label '", *number,
+                            "' looks like a measurement",
+                            contains(*number, ",") ? " or a list of labels" : ""));
+  }
+  if (const std::optional<std::string> list = find_label_list(labels)) {
+    throw InputError(cat(places.at(*list), ": '", *list, "' looks like several labels, but convert",
+                         " stores one class for each image. For several, write them as `targets`",
+                         " with h5py (see docs/datasets.md). If each such cell names one class,",
+                         " give --as-classes"));
+  }
+}
+
+}  // namespace
+
+void refuse_measurements(const std::string& cause) {
+  throw InputError(cause +
+                   ", but convert stores only classes, one for each image. For regression, write"
+                   " the numbers as `targets` with h5py (see docs/datasets.md). If each such value"
+                   " is a class, give --as-classes");
+}
+
+void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue) {
+  if (renamings.empty()) return;
+  Names& classes = catalogue.classes;
+  std::vector<std::string> known;
+  for (const auto& [number, item] : first_items(catalogue, &Item::label))
+    known.push_back(classes[number]);
+  std::map<int32_t, int32_t> new_numbers;
+  for (const Renaming& renaming : renamings) {
+    std::string old = normal_form(renaming.old_name);
+    if (std::ranges::count(known, old) == 0) old = without_zero_fraction(old, false);
+    if (std::ranges::count(known, old) == 0) {
+      throw InputError(cat("--relabel names the label '", renaming.old_name,
+                           "', which no image has; ", suggest(old, known)));
+    }
+    const int32_t number = classes.add(old);
+    if (new_numbers.emplace(number, classes.add(renaming.new_name)).second) continue;
+    throw InputError(cat("--relabel names the label '", old, "' twice; keep one"));
+  }
+  const auto renamed = [&](int32_t number) {
+    return new_numbers.contains(number) ? new_numbers.at(number) : number;
+  };
+  for (Item& item : catalogue.items) item.label = renamed(item.label);
+  std::set<int32_t> declared;
+  for (const int32_t number : catalogue.declared_classes) declared.insert(renamed(number));
+  catalogue.declared_classes = declared;
+}
+
+void require_plain_classes(const Catalogue& catalogue) {
+  const FirstItems firsts = first_items(catalogue, &Item::label);
+  require_no_lists_or_measurements(catalogue, firsts);
+  std::vector<std::set<int32_t>> labels_by_split(catalogue.splits.size());
+  for (const Item& item : catalogue.items) labels_by_split[item.split].insert(item.label);
+  const auto share_a_split = [&](int32_t first, int32_t second) {
+    return std::ranges::any_of(labels_by_split, [&](const std::set<int32_t>& labels) {
+      return labels.contains(first) && labels.contains(second);
+    });
+  };
+  const auto are_declared = [&](int32_t first, int32_t second) {
+    return catalogue.declared_classes.contains(first) &&
+           catalogue.declared_classes.contains(second);
+  };
+  // A file's own list of classes is deliberate, and so are the folders `a` and `A` side by side.
+  const auto are_meant = [&](int32_t first, int32_t second) {
+    const std::string& name = catalogue.classes[first];
+    const bool are_letters = character_length(name) == name.size() &&
+                             !catalogue.class_places.contains(second) &&
+                             share_a_split(first, second);
+    return are_letters || are_declared(first, second);
+  };
+  require_one_spelling(catalogue.classes, catalogue.class_places, firsts, "labels",
+                       "join them with --relabel OLD=NEW. If they are two classes, give"
+                       " --as-classes",
+                       are_meant);
+  require_no_near_names(catalogue, firsts, [&](int32_t first, int32_t second) {
+    return share_a_split(first, second) || are_declared(first, second);
+  });
+}
+
+void require_plain_groups(const Catalogue& catalogue) {
+  // An array's groups cannot be misspelt by hand, nor easily be changed.
+  const auto are_meant = [&](int32_t /*first*/, int32_t second) {
+    return !catalogue.group_places.contains(second);
+  };
+  require_one_spelling(catalogue.groups, catalogue.group_places,
+                       first_items(catalogue, &Item::group), "groups",
+                       "rename one if they are two groups", are_meant);
+}
+
+}  // namespace convoy

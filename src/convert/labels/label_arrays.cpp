@@ -1,0 +1,108 @@
+#include "label_arrays.h"
+
+#include "convoy/base/error.h"
+#include "convoy/data/foreign/label_file.h"
+#include "convoy/data/foreign/names.h"
+#include "sources/npy_array.h"
+#include "sources/source.h"
+
+namespace convoy {
+namespace {
+
+struct LabelFile {
+  Path path;
+  std::string array;  ///< Empty: to be found.
+};
+
+LabelFile parse_label_file(const std::string& labels) {
+  std::error_code absent;
+  const size_t colon = labels.rfind(':');
+  if (colon == std::string::npos || std::filesystem::exists(labels, absent)) return {labels};
+  return {labels.substr(0, colon), labels.substr(colon + 1)};
+}
+
+/// The split that a file speaks of, by its own name or else its folder's; empty for none.
+std::string split_of_file(const Path& path) {
+  for (const Path& name : {path.filename(), path.parent_path().filename()}) {
+    if (is_split_name(name.native())) return split_named_in(name.native());
+  }
+  return "";
+}
+
+/// An array `x` in valid_x.h5 belongs to "valid".
+std::string split_of_images(const UnlabelledRows& images) {
+  if (!images.is_whole_source) return split_named_in(images.split);
+  std::string of_file = split_of_file(images.source.source);
+  if (!of_file.empty()) return of_file;
+  return split_named_in(images.source.name.empty() ? images.split : images.source.name);
+}
+
+bool suits(const LabelFile& file, const UnlabelledRows& images, const ConvertOptions& options) {
+  const std::string own =
+      is_split_name(file.array) ? split_named_in(file.array) : split_of_file(file.path);
+  const bool is_only_pair =
+      options.labels.size() == 1 && sources_of(options).size() == 1 && images.is_whole_source;
+  if (own.empty())
+    return is_only_pair || !is_npy_name(file.path.native()) || split_of_images(images) == "train";
+  return own == split_of_images(images) ||
+         (is_only_pair && split_of_file(images.source.source).empty());
+}
+
+std::vector<int32_t> read_labels_of(const LabelFile& file, const UnlabelledRows& images,
+                                    Catalogue& catalogue) {
+  if (is_npy_name(file.path.native())) {
+    const NpyArray array({catalogue.file_sets.emplace_back(open_files({file.path})).get(), 0});
+    if (array.rows() != images.rows) {
+      throw InputError(cat(file.path, " has ", count_of(array.rows(), "row"), ", but ", images.name,
+                           " has ", images.rows, "; give a label for each"));
+    }
+    note_label_array(array.file.name(), images.name, catalogue);
+    return read_npy_labels(array, catalogue);
+  }
+  const std::optional<StoredLabels> stored =
+      read_label_file(file.path, file.array, split_of_images(images), images.rows);
+  if (!stored) return {};
+  note_label_array(stored->origin, images.name, catalogue);
+  return catalogue.numbered_labels(stored->numbers, stored->classes, stored->origin);
+}
+
+}  // namespace
+
+bool names_label_file(const std::string& labels) {
+  const Path path = parse_label_file(labels).path;
+  std::error_code absent;
+  return std::filesystem::is_regular_file(path, absent) &&
+         (is_npy_name(path.native()) || is_hdf5_file(path));
+}
+
+std::vector<int32_t> labels_from_file(const UnlabelledRows& images, const ConvertOptions& options,
+                                      Catalogue& catalogue) {
+  for (const std::string& asked : options.labels) {
+    if (!names_label_file(asked)) continue;
+    const LabelFile file = parse_label_file(asked);
+    if (!suits(file, images, options)) continue;
+    std::vector<int32_t> labels = read_labels_of(file, images, catalogue);
+    if (labels.empty()) continue;
+    catalogue.used_labels.insert(asked);
+    return labels;
+  }
+  return {};
+}
+
+void require_used_label_files(const ConvertOptions& options, const Catalogue& catalogue) {
+  for (const std::string& asked : options.labels) {
+    if (catalogue.used_labels.contains(asked) || !names_label_file(asked)) continue;
+    throw InputError(cat(asked,
+                         " labels none of the sources. An array of labels goes with an array",
+                         " of images whose name has the same split, as train_y.h5 with train_x.h5;",
+                         " a file for each image needs a table"));
+  }
+}
+
+void note_label_array(const std::string& labels, const std::string& images, Catalogue& catalogue) {
+  if (catalogue.label_arrays.insert(labels).second) return;
+  throw InputError(cat(labels, " would label both ", images,
+                       " and other images; name the arrays by split, as in X_test and y_test"));
+}
+
+}  // namespace convoy

@@ -1,0 +1,375 @@
+#include "table_layout.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/data/foreign/names.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/text/unicode.h"
+#include "label_text.h"
+
+namespace convoy {
+namespace {
+
+using Columns = std::vector<size_t>;
+using Headings = std::initializer_list<std::string_view>;
+
+constexpr size_t records_to_try = 200;
+
+// In lower case, and with only their letters.
+const Headings file_headings{"file",      "filename",  "filepath", "fname", "path",
+                             "name",      "id",        "image",    "img",   "imageid",
+                             "imagename", "imagepath", "scan"};
+const Headings label_headings{"label",    "labels",  "labelid",   "labelname",
+                              "class",    "classes", "classname", "classid",
+                              "category", "target",  "diagnosis"};
+
+bool is_one_of(std::string_view cell, Headings headings) {
+  std::string letters = lowercase(cell);
+  std::erase_if(letters, [](char each) { return contains(" _-#", {&each, 1}); });
+  return std::ranges::count(headings, letters) > 0;
+}
+
+Columns columns_headed(const Record& record, Columns columns, Headings headings) {
+  std::erase_if(columns, [&](size_t column) { return !is_one_of(record.cell(column), headings); });
+  return columns;
+}
+
+Columns filled_columns(const std::vector<Record>& records) {
+  std::set<size_t> filled;
+  for (const Record& record : records) {
+    for (size_t column = 0; column < record.cells.size(); ++column) {
+      if (!record.cells[column].empty()) filled.insert(column);
+    }
+  }
+  return {filled.begin(), filled.end()};
+}
+
+/// One way to read a table's start.
+struct Reading {
+  char delimiter = ',';
+  std::vector<Record> records;
+  Columns file_columns;  ///< Those that name the most images.
+  int64_t score = 0;
+};
+
+/// A name with an extension counts more, since a row number or a label can also look like an id.
+int64_t score_as_files(const std::vector<Record>& records, size_t column, const FileIndex& images) {
+  std::set<std::string_view> seen;
+  int64_t score = 0;
+  for (const Record& record : records) {
+    const std::string_view cell = record.cell(column);
+    if (!seen.insert(cell).second || images.find(cell).empty()) continue;
+    score += image_extension_length(cell) > 0 ? 4 : 1;
+  }
+  return score;
+}
+
+Reading best_reading(std::string_view text, const FileIndex& images) {
+  const auto merit = [](const Reading& reading) {
+    return std::pair(reading.score, reading.score > 0 ? filled_columns(reading.records).size() : 0);
+  };
+  Reading best;
+  std::exception_ptr failure;
+  for (const char delimiter : {',', ';', '\t', '|', ' '}) {
+    Reading reading{delimiter};
+    try {
+      reading.records = read_records(text, delimiter, records_to_try);
+    } catch (const InputError&) {
+      failure = std::current_exception();
+    }
+    for (const size_t column : filled_columns(reading.records)) {
+      const int64_t score = score_as_files(reading.records, column, images);
+      if (score > reading.score) reading.file_columns.clear();
+      reading.score = std::max(reading.score, score);
+      if (score == reading.score && score > 0) reading.file_columns.push_back(column);
+    }
+    // Blanks also lie within cells, so they must do better than any other delimiter.
+    const bool is_better =
+        delimiter == ' ' ? reading.score > best.score : merit(reading) > merit(best);
+    if (is_better) best = std::move(reading);
+  }
+  if (best.score == 0 && failure) std::rethrow_exception(failure);
+  return best;
+}
+
+/// Also where it names a file that is missing, which must not pass for a heading.
+bool is_data_row(const Record& record, size_t file_column, const FileIndex& images) {
+  const std::string_view cell = record.cell(file_column);
+  if (is_one_of(cell, file_headings)) return false;
+  if (!images.find(cell).empty()) return true;
+  const bool is_like_id =
+      !contains(cell, " ") && cell.find_first_of("0123456789") != std::string::npos;
+  return (is_like_id || image_extension_length(cell) > 0) && filled_columns({record}).size() > 1;
+}
+
+/// The record above the first row has the headings, unless it is a lone title.
+void part_rows(std::vector<Record> records, const FileIndex& images, TableLayout& table) {
+  for (Record& record : records) {
+    if (table.rows.empty() && !is_data_row(record, table.file, images)) {
+      const bool heads =
+          filled_columns({record}).size() > 1 || is_one_of(record.cell(table.file), file_headings);
+      // A row of units may follow the headings, and has none for the files.
+      const bool has_units =
+          is_one_of(table.headings.cell(table.file), file_headings) &&
+          table.headings.cells.size() > 1 &&
+          record.cell(table.file).find_first_not_of("-()[] ") == std::string::npos;
+      if (heads && !has_units) table.headings = std::move(record);
+    } else if (record.cells != table.headings.cells) {  // Joined tables repeat them.
+      table.rows.push_back(std::move(record));
+    }
+  }
+}
+
+/// By its heading, or else by its number.
+std::optional<size_t> find_column(const TableLayout& table, std::string_view asked) {
+  Columns found = filled_columns({table.headings});
+  std::erase_if(found, [&](size_t column) {
+    return folded_form(table.headings.cell(column)) != folded_form(asked);
+  });
+  if (found.size() == 1) return found.front();
+  for (const size_t column : filled_columns(table.rows)) {
+    if (asked == cat(column + 1)) return column;
+  }
+  return std::nullopt;
+}
+
+size_t asked_column(const TableLayout& table, std::string_view asked, const char* flag) {
+  if (const std::optional<size_t> column = find_column(table, asked)) return *column;
+  throw InputError(cat(flag, " is '", asked, "', but its columns are ",
+                       table.column_names(filled_columns(table.rows)),
+                       "; give a number, or a heading that only one has"));
+}
+
+/// A column of row numbers can name a few more images than the ids do, so a heading outweighs that.
+size_t choose_file_column(const TableLayout& table, const Reading& reading,
+                          const FileIndex& images) {
+  Columns candidates = reading.file_columns;
+  if (columns_headed(table.headings, candidates, file_headings).empty()) {
+    for (const size_t column :
+         columns_headed(table.headings, filled_columns(table.rows), file_headings)) {
+      if (2 * score_as_files(reading.records, column, images) < reading.score) continue;
+      candidates.push_back(column);
+    }
+  }
+  const Columns headed = columns_headed(table.headings, candidates, file_headings);
+  if (candidates.size() == 1) return candidates.front();
+  if (headed.size() == 1) return headed.front();
+  throw InputError(cat("the images' names could be in any of the columns ",
+                       table.column_names(candidates), "; choose with --file-column"));
+}
+
+/// Those that have no role yet. pandas writes its row numbers under an empty heading.
+Columns free_columns(const TableLayout& table) {
+  Columns columns = filled_columns(table.rows);
+  const std::optional<size_t> likely_group = table.likely_group();
+  std::erase_if(columns, [&](size_t column) {
+    const bool is_unheaded = !table.headings.cells.empty() && table.headings.cell(column).empty();
+    if (std::ranges::count(table.one_hot, column) > 0) return true;
+    return column == table.file || column == table.label || column == table.group ||
+           column == table.split || column == likely_group || (is_unheaded && column == 0);
+  });
+  return columns;
+}
+
+bool is_split_word(std::string_view cell) {
+  return cell.size() <= std::string_view("validation").size() && has_only(cell, "") &&
+         lowercase(cell).starts_with(split_named_in(cell)) && is_split_name(cell);
+}
+
+/// A few other cells are an error, since ignoring the column would train on the test images.
+std::optional<size_t> find_split_column(const TableLayout& table) {
+  const Columns columns = free_columns(table);
+  for (const size_t column : columns) {
+    if (is_one_of(table.headings.cell(column), label_headings)) continue;
+    const auto is_good = [&](const Record& row) { return is_split_word(row.cell(column)); };
+    const auto odd = std::ranges::find_if_not(table.rows, is_good);
+    if (odd == table.rows.end()) return column;
+    const bool is_mostly = 2 * std::ranges::count_if(table.rows, is_good) > std::ssize(table.rows);
+    const bool must_be_labels = columns.size() == 1 && !table.has_labels();
+    if (is_one_of(table.headings.cell(column), {"split"}) || (is_mostly && !must_be_labels)) {
+      throw InputError(cat("line ", odd->line, " has '", odd->cell(column), "' in column ",
+                           table.column_name(column), ", which holds splits; write train, val or",
+                           " test in each row, or remove that column"));
+    }
+  }
+  return std::nullopt;
+}
+
+/// What a cell of a one-hot table says; nothing for any other text.
+std::optional<bool> indicator_in(const TableLayout& table, const Record& row, size_t column) {
+  const std::string value = lowercase(table.value(row, column));
+  if (value == "true" || number_in(value) == 1) return true;
+  if (value.empty() || value == "false" || number_in(value) == 0) return false;
+  return std::nullopt;
+}
+
+/// Why the `columns` are not those of a one-hot table; empty if they could be.
+std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
+  std::set<std::string_view> headings{""};
+  for (const size_t column : columns) {
+    if (!headings.insert(table.headings.cell(column)).second)
+      return cat("column ", column + 1, " has no heading of its own");
+    for (const Record& row : table.rows) {
+      if (indicator_in(table, row, column)) continue;
+      return cat("line ", row.line, " has '", row.cell(column), "', not 0 or 1, in column ",
+                 table.column_name(column));
+    }
+  }
+  return "";
+}
+
+Columns hot_columns(const TableLayout& table, const Record& row) {
+  Columns hot = table.one_hot;
+  std::erase_if(hot, [&](size_t column) { return indicator_in(table, row, column) != true; });
+  return hot;
+}
+
+void take_as_one_hot(const Columns& columns, TableLayout& table) {
+  table.one_hot = columns;
+  for (const Record& row : table.rows) {
+    const Columns hot = hot_columns(table, row);
+    if (hot.size() < 2) continue;
+    throw InputError(cat("line ", row.line, " has several labels, in the columns ",
+                         table.column_names(hot), ", but convert stores one class for each image;",
+                         " choose one column with --label-column"));
+  }
+}
+
+/// One column, or those of a one-hot table with commas between them.
+void take_asked_labels(const std::string& asked, TableLayout& table) {
+  if (!contains(asked, ",") || find_column(table, asked)) {
+    table.label = asked_column(table, asked, "--label-column");
+    return;
+  }
+  Columns columns;
+  for (const std::string& part : split(asked, ','))
+    columns.push_back(asked_column(table, trim(part), "--label-column"));
+  const std::string flaw = one_hot_flaw(table, columns);
+  if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but " + flaw);
+  take_as_one_hot(columns, table);
+}
+
+void find_labels(TableLayout& table) {
+  Columns columns = free_columns(table);
+  // None is left where the headed column is empty, as for a competition's test images.
+  if (table.has_label_heading()) columns = columns_headed(table.headings, columns, label_headings);
+  if (columns.size() == 1) table.label = columns.front();
+  if (columns.size() <= 1) return;
+  const std::string flaw = one_hot_flaw(table, columns);
+  if (flaw.empty() && !table.has_label_heading()) return take_as_one_hot(columns, table);
+  const auto starts_like_one_hot = [&](size_t column) {
+    return !table.rows.empty() && indicator_in(table, table.rows.front(), column).has_value();
+  };
+  std::string message = cat("the labels could be in any of the columns ",
+                            table.column_names(columns), "; choose with --label-column");
+  if (!flaw.empty() && std::ranges::count_if(columns, starts_like_one_hot) > 1) {
+    message +=
+        ", which also takes one-hot columns as A,B,C. They are not all one-hot, since " + flaw;
+  }
+  throw InputError(message);
+}
+
+/// A column of patients is taken unasked, since a patient on both sides of a split is a leak.
+std::optional<size_t> choose_group_column(const TableLayout& table, const std::string& asked) {
+  if (asked == "none") return std::nullopt;
+  if (!asked.empty()) return asked_column(table, asked, "--group-column");
+  const std::optional<size_t> column = table.likely_group();
+  const bool has_people =
+      column && column != table.label && is_person_name(std::string(table.headings.cell(*column)));
+  return has_people ? column : std::nullopt;
+}
+
+/// R writes no heading above its row names.
+void align_headings(TableLayout& table) {
+  std::vector<std::string>& headings = table.headings.cells;
+  const auto is_wider = [&](const Record& row) { return row.cells.size() > headings.size(); };
+  if (headings.empty() || !std::ranges::any_of(table.rows, is_wider)) return;
+  const bool is_file_shifted =
+      table.file > 0 && is_one_of(table.headings.cell(table.file - 1), file_headings);
+  if (is_file_shifted && !is_one_of(table.headings.cell(table.file), file_headings)) {
+    headings.insert(headings.begin(), "");
+  }
+}
+
+/// An unquoted delimiter in a cell would cut a label short.
+void require_no_stray_cells(const TableLayout& table) {
+  const size_t width = table.headings.cells.size();
+  const auto is_wider = [&](const Record& row) { return row.cells.size() > width; };
+  const auto wider = std::ranges::find_if(table.rows, is_wider);
+  if (wider == table.rows.end()) return;
+  if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
+  throw InputError(cat("line ", wider->line, " has ", wider->cells.size(), " cells under ", width,
+                       " headings; give each column one, and put quotes around a cell that holds",
+                       " the delimiter"));
+}
+
+}  // namespace
+
+std::string TableLayout::column_name(size_t column) const {
+  const std::string_view heading = headings.cell(column);
+  return cat(column + 1, heading.empty() ? "" : cat(" (", heading, ')'));
+}
+
+std::string TableLayout::column_names(const Columns& columns) const {
+  std::vector<std::string> names;
+  for (const size_t column : columns) names.push_back(column_name(column));
+  return join(names);
+}
+
+std::string TableLayout::value(const Record& row, size_t column) const {
+  const std::string_view cell = row.cell(column);
+  return is_missing_value(cell) ? "" : without_zero_fraction(cell, has_decimal_comma);
+}
+
+std::string TableLayout::label_of(const Record& row) const {
+  if (label) return value(row, *label);
+  const Columns hot = hot_columns(*this, row);
+  return hot.empty() ? "" : std::string(headings.cell(hot.front()));
+}
+
+bool TableLayout::has_label_heading() const {
+  return std::ranges::any_of(
+      headings.cells, [](const std::string& cell) { return is_one_of(cell, label_headings); });
+}
+
+std::optional<size_t> TableLayout::likely_group() const {
+  for (const GroupHint hint : {GroupHint::people, GroupHint::groups, GroupHint::doubtful}) {
+    for (size_t column = 0; column < headings.cells.size(); ++column) {
+      if (column != file && group_hint_in(headings.cells[column]) == hint) return column;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<size_t> first_named_image(std::string_view text, const FileIndex& images) {
+  const Reading reading = best_reading(text, images);
+  for (const Record& record : reading.records) {
+    const std::vector<size_t> found = images.find(record.cell(reading.file_columns.front()));
+    if (!found.empty()) return found.front();
+  }
+  return std::nullopt;
+}
+
+TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
+                              const FileIndex& images) {
+  if (trim(text).empty()) throw InputError("it is empty");
+  const Reading reading = best_reading(text, images);
+  if (reading.score == 0) {
+    throw InputError("none of its columns names the images; it needs one with their file names");
+  }
+  TableLayout table{.file = reading.file_columns.front(),
+                    .has_decimal_comma = reading.delimiter != ','};
+  part_rows(read_records(text, reading.delimiter), images, table);
+  align_headings(table);
+  require_no_stray_cells(table);
+  table.file = asked.file.empty() ? choose_file_column(table, reading, images)
+                                  : asked_column(table, asked.file, "--file-column");
+  if (!asked.label.empty()) take_asked_labels(asked.label, table);
+  table.group = choose_group_column(table, asked.group);
+  table.split = find_split_column(table);
+  if (!table.has_labels()) find_labels(table);
+  return table;
+}
+
+}  // namespace convoy

@@ -1,0 +1,182 @@
+// Any HDF5 file that training reads, and Fuel's images of varying size.
+#include "carrying.h"
+#include "convoy/base/error.h"
+#include "convoy/data/describe.h"
+#include "convoy/data/foreign/names.h"
+#include "convoy/data/foreign/ragged.h"
+#include "convoy/data/preprocessing.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/image/values.h"
+#include "labels/label_arrays.h"
+#include "source.h"
+
+namespace convoy {
+namespace {
+
+class DatasetReader final : public Reader {
+ public:
+  DatasetReader(DatasetLocation location, DatasetInfo info)
+      : location_(std::move(location)), info_(std::move(info)) {}
+
+  /// The file is open only from the first row to the last, since it may hold much decoded data.
+  std::string fetch(int64_t row) override {
+    if (!dataset_) dataset_ = open_dataset(location_);
+    std::string pixels(info_.image_bytes(), '\0');
+    int32_t label = 0;
+    dataset_->read({row, row + 1}, reinterpret_cast<std::byte*>(pixels.data()), &label);
+    if (row + 1 == info_.rows) dataset_.reset();
+    return pixels;
+  }
+
+  Image decode(int64_t /*row*/, std::string_view fetched, int64_t /*size*/) const override {
+    const ValueType type{info_.pixel_type == DType::f32 ? 'f' : 'u', size_of(info_.pixel_type)};
+    return image_of_values(fetched, type, format_of_shape(info_.image_shape, info_.pixel_type));
+  }
+
+  std::string name_of(int64_t row) const override { return cat("row ", row, " of ", info_.name); }
+
+ private:
+  DatasetLocation location_;
+  DatasetInfo info_;
+  std::unique_ptr<Dataset> dataset_;
+};
+
+class RaggedReader final : public Reader {
+ public:
+  RaggedReader(std::unique_ptr<RaggedSplit> split, std::string name)
+      : split_(std::move(split)), name_(std::move(name)) {}
+
+  /// The pixels, and then a line with their shape.
+  std::string fetch(int64_t row) override {
+    const RaggedImage image = split_->read(row);
+    return cat(image.pixels, '\n', image.shape.empty() ? "" : format_shape(image.shape));
+  }
+
+  Image decode(int64_t /*row*/, std::string_view fetched, int64_t size) const override {
+    const std::string_view pixels = fetched.substr(0, fetched.rfind('\n'));
+    if (pixels.size() + 1 == fetched.size()) return decode_image(pixels, {size});
+    Shape shape{1};
+    for (const std::string& extent : split(fetched.substr(pixels.size() + 1), 'x')) {
+      shape.push_back(leading_integer(extent));
+    }
+    return image_of_row(pixels, {}, {shape, "nchw"});
+  }
+
+  std::string name_of(int64_t row) const override { return cat("row ", row, " of ", name_); }
+
+ private:
+  std::unique_ptr<RaggedSplit> split_;
+  std::string name_;
+};
+
+void check_rows_of(const std::string& name, int64_t rows) {
+  try {
+    check_row_count(rows);
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot convert ", name, ": ", error.what()));
+  }
+}
+
+/// Without labels, /classes names the masks' classes or the targets, whose numbers are copied.
+void note_output_names(const std::vector<std::string>& names, const std::string& source,
+                       Catalogue& catalogue) {
+  if (names.empty()) return;
+  if (!catalogue.output_names.empty() && catalogue.output_names != names) {
+    throw InputError(cat(source, " has other /classes than an earlier source, so their masks or",
+                         " targets would not match; give all sources the same list"));
+  }
+  catalogue.output_names = names;
+}
+
+/// `images` lacks only its number of rows.
+void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
+                    const ConvertOptions& options, Catalogue& catalogue) {
+  const bool has_own_labels = location.content.kind == RowContent::Kind::label;
+  std::unique_ptr<Reader> reader;
+  std::vector<int32_t> numbers;
+  std::vector<std::string> classes;
+  if (std::unique_ptr<RaggedSplit> ragged = RaggedSplit::open(location)) {
+    images.rows = ragged->rows();
+    check_rows_of(images.name, images.rows);
+    numbers = ragged->labels();
+    reader = std::make_unique<RaggedReader>(std::move(ragged), images.name);
+  } else {
+    const std::unique_ptr<Dataset> dataset = open_dataset(location);
+    images.rows = dataset->info().rows;
+    check_rows_of(images.name, images.rows);
+    dataset->require_written();
+    numbers = read_labels(location);
+    classes = dataset->info().classes;
+    reader = std::make_unique<DatasetReader>(location, dataset->info());
+  }
+  if (has_own_labels && numbers.empty()) note_output_names(classes, images.name, catalogue);
+  const std::vector<int32_t> labels =
+      has_own_labels && !numbers.empty()
+          ? catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name)
+          : labels_from_file(images, options, catalogue);
+  catalogue.add_rows(std::move(reader), images.rows, location.split, labels);
+}
+
+/// Each split of the file, with the array that --labels names in it.
+std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOptions& options,
+                                           Catalogue& catalogue) {
+  DatasetLocation location{.file = file, .inputs = options.inputs, .layout = options.layout};
+  std::string asked;
+  if (options.labels == std::vector<std::string>{"none"} ||
+      std::ranges::any_of(options.labels, names_label_file)) {
+    location.content.kind = RowContent::Kind::nothing;
+  } else if (options.labels.size() == 1) {
+    asked = options.labels[0];
+    catalogue.used_labels.insert(asked);
+  }
+  const std::vector<std::string> names = splits_of(location);
+  std::vector<DatasetLocation> splits;
+  for (const std::string& split : names) {
+    const bool is_of_another =
+        names.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
+    location.labels = is_of_another ? "" : asked;
+    location.split = split;
+    splits.push_back(location);
+  }
+  return splits;
+}
+
+/// A dataset that is converted again keeps the record of what was done to its pixels.
+void note_earlier_preprocessing(const Path& file, Catalogue& catalogue) {
+  const Tree record = read_preprocessing(file);
+  if (!record.has("source")) return;  // It is someone's own note, or there is none.
+  const Tree& earlier = catalogue.earlier_preprocessing;
+  if (!earlier.is(Tree::Kind::null)) {
+    const std::string difference =
+        preprocessing_difference({file, record}, {"an earlier source", earlier});
+    if (!difference.empty()) throw InputError(difference + "; convert their images together");
+  }
+  catalogue.earlier_preprocessing = record;
+}
+
+}  // namespace
+
+void add_hdf5_file(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
+  const std::vector<DatasetLocation> splits = locate_splits(source.source, options, catalogue);
+  report_left_out("arrays that lie in no split", stray_images_of(splits.front()));
+  note_earlier_preprocessing(source.source, catalogue);
+  CarriedArrays carried =
+      find_carried_arrays(splits, [&](const std::string& path, const std::string& name) {
+        return is_dropped_array(path, name, options, catalogue);
+      });
+  for (const DatasetLocation& split : splits) {
+    add_hdf5_split(split,
+                   {.name = cat(split.file, ':', split.split),
+                    .split = split.split,
+                    .is_whole_source = splits.size() == 1,
+                    .source = source},
+                   options, catalogue);
+    carry_arrays(std::move(carried.by_split[split.split]), options, catalogue);
+  }
+  std::ranges::move(carried.whole, std::back_inserter(catalogue.whole_arrays));
+  report_left_out("arrays that have no row for each image, or are of a type that cannot be copied",
+                  carried.left_out);
+  catalogue.kinds.insert("HDF5");
+}
+
+}  // namespace convoy

@@ -1,0 +1,117 @@
+// A file for each image or volume, in a folder or an archive.
+#include <algorithm>
+#include <utility>
+
+#include "convoy/base/error.h"
+#include "convoy/io/image/codec.h"
+#include "folder_layout.h"
+#include "image_paths.h"
+#include "labels/side_text.h"
+#include "mask_files.h"
+#include "source.h"
+
+namespace convoy {
+namespace {
+
+/// Positions are indices of the file set's entries.
+class FileReader final : public Reader {
+ public:
+  explicit FileReader(FileSet& files) : files_(files) {}
+
+  std::string fetch(int64_t index) override {
+    if (!files_.is_archive()) return "";
+    // Links follow their target, and opening that again would start the archive afresh.
+    const int64_t position = files_.entries()[index].position;
+    if (position != last_position_ || position < 0)
+      last_content_ = read_image_file(*files_.open(index));
+    last_position_ = position;
+    return last_content_;
+  }
+
+  Image decode(int64_t index, std::string_view fetched, int64_t size) const override {
+    if (files_.is_archive()) return decode_image(fetched, {size});
+    return decode_image(read_image_file(*files_.open(index)), {size});
+  }
+
+  std::string name_of(int64_t index) const override { return files_.name_of(index); }
+
+ private:
+  FileSet& files_;
+  int64_t last_position_ = -1;
+  std::string last_content_;
+};
+
+void add_split_folder(const SplitFolder& split, const std::vector<std::string>& paths,
+                      Catalogue& catalogue) {
+  const auto add = [&, number = catalogue.splits.add(split.name)](const std::vector<size_t>& images,
+                                                                  int32_t label) {
+    for (const size_t index : images) {
+      catalogue.items.push_back({.reader = catalogue.readers.back().get(),
+                                 .position = static_cast<int64_t>(index),
+                                 .file = paths[index],
+                                 .split = number,
+                                 .label = label});
+    }
+  };
+  add(split.folder->images, no_name);
+  for (const FolderTree& folder : split.folder->folders) {
+    add(folder.all_images(), split.labelled ? catalogue.classes.add(folder.name) : no_name);
+  }
+}
+
+[[noreturn]] void refuse_without_images(FileSet& files, const Path& source) {
+  std::vector<std::string> names;
+  for (const FileEntry& entry : files.entries()) names.push_back(entry.path);
+  if (names.empty()) throw InputError(cat(source, " holds no images, nor any other file"));
+  const auto table = std::ranges::find_if(names, is_table_name);
+  if (table != names.end()) {
+    const size_t index = table - names.begin();
+    refuse_table_of_pixels(files.name_of(index), [&] { return files.open(index); });
+  }
+  throw InputError(cat(source, " holds no images, only ", some_of(names), "; if the data is in one",
+                       " of these, name that file, or each with --split NAME=FILE"));
+}
+
+/// Empties the paths of masks, or refuses them.
+void leave_out_masks(std::vector<std::string>& paths, const Path& source,
+                     const ConvertOptions& options) {
+  if (options.keep_masks) return;
+  std::vector<std::string> masks;
+  for (const size_t index : find_masks(tree_of_images(paths), paths))
+    masks.push_back(std::exchange(paths[index], ""));
+  std::ranges::sort(masks);
+  if (masks.empty() || options.skip_masks) return report_left_out("masks", masks);
+  throw InputError(
+      cat(source, " seems to hold segmentation masks beside their images (", masks.size(),
+          "): ", some_of(masks), ". convert does not store masks, and would take them for more",
+          " samples. Give --skip-masks to convert the images alone, or --keep-masks if these are",
+          " ordinary images and their folders are classes. For segmentation, write `masks` with",
+          " h5py (see docs/datasets.md)"));
+}
+
+}  // namespace
+
+void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                     Catalogue& catalogue) {
+  std::vector<std::string> paths = image_paths(files, source.source, options.encoding);
+  leave_out_masks(paths, source.source, options);
+  const FolderTree top = tree_of_images(paths);
+  if (top.images.empty() && top.folders.empty()) refuse_without_images(files, source.source);
+  const FolderLayout layout = find_layout(top, files.is_archive(), !source.name.empty());
+
+  catalogue.kinds.insert("image files");
+  catalogue.readers.push_back(std::make_unique<FileReader>(files));
+  const int64_t first = std::ssize(catalogue.items);
+  for (const SplitFolder& split : layout.splits) add_split_folder(split, paths, catalogue);
+  std::sort(catalogue.items.begin() + first, catalogue.items.end(),
+            [](const Item& a, const Item& b) { return a.position < b.position; });
+
+  std::vector<std::string> outside;
+  for (const size_t index : layout.outside) outside.push_back(paths[index]);
+  report_left_out("images that are in no split or class folder", outside);
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,211 @@
+#include "npy_array.h"
+
+#include <cmath>
+
+#include "convoy/base/input_limits.h"
+#include "convoy/base/units.h"
+#include "convoy/data/foreign/names.h"
+#include "convoy/io/hdf5/h5.h"
+#include "convoy/io/text/utf8.h"
+
+namespace convoy {
+namespace {
+
+/// Of a square with that many pixels; 0 if there is none, or only a very small one.
+int64_t square_side(int64_t pixels) {
+  constexpr int64_t least_side = 8;
+  const int64_t side =
+      std::llround(std::sqrt(static_cast<double>(std::min(pixels, input_limit::image_pixels))));
+  return side >= least_side && side * side == pixels ? side : 0;
+}
+
+AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
+  if (array.rank() != 2) return npy_axes(array.header.shape, layout);
+  const int64_t width = array.header.shape[1];
+  if (const int64_t side = square_side(width); side > 0) return {{array.rows(), side, side}, "nhw"};
+  const int64_t side = square_side(width / 3);
+  if (layout == "nchw") return {{array.rows(), 3, side, side}, layout};
+  if (layout == "nhwc") return {{array.rows(), side, side, 3}, layout};
+  throw InputError(cat("its rows of ", width, " values could be colour images of ", side, 'x', side,
+                       "; give --layout nchw if each colour comes whole, or else --layout nhwc"));
+}
+
+int64_t stored_value_bytes(const ValueType& type) {
+  return checked_mul(type.bytes, type.kind == 'U' ? 4 : 1);
+}
+
+/// All its rows in C order. Throws InputError with only the cause, and the `fix` for one that is
+/// too large.
+std::string read_all_rows(const NpyArray& array, const std::string& fix) {
+  const NpyHeader& header = array.header;
+  const int64_t value_bytes = stored_value_bytes(header.type);
+  const int64_t count = element_count(header.shape);
+  if (count == 0 || value_bytes < 1) throw InputError("its rows are empty; " + fix);
+  if (count > input_limit::side_file_bytes / value_bytes) {
+    throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
+                         " for labels or other arrays beside the images; ", fix));
+  }
+  RowStream stream(array.file, header.bytes, header.shape, value_bytes, header.is_fortran);
+  std::string values;
+  for (int64_t row = 0; row < array.rows(); ++row) values += stream.read(row);
+  return values;
+}
+
+/// Returns work(), and adds the array's name to an InputError.
+template <class Work>
+auto naming(const NpyArray& array, const Work& work) {
+  try {
+    return work();
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", array.file.name(), ": ", error.what()));
+  }
+}
+
+std::vector<std::string> texts_in(std::string_view values, const ValueType& type) {
+  std::vector<std::string> texts;
+  for (size_t at = 0; at < values.size(); at += stored_value_bytes(type)) {
+    std::string text(values.substr(at, stored_value_bytes(type)));
+    if (type.kind == 'U') text = recoded(text, type.is_big_endian ? "UTF-32BE" : "UTF-32LE");
+    texts.push_back(as_utf8(text.substr(0, text.find('\0'))));
+  }
+  return texts;
+}
+
+/// The place of the single 1 in each row.
+std::vector<double> hot_places(const std::vector<double>& values, int64_t width) {
+  std::vector<double> places;
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    const auto hot = std::find(row, row + width, 1.0);
+    if (hot == row + width || std::count(row, row + width, 0.0) != width - 1) {
+      throw InputError(cat("its row ", places.size(), " is not one-hot; choose other labels with",
+                           " --labels NAME, or give --labels none"));
+    }
+    places.push_back(static_cast<double>(hot - row));
+  }
+  return places;
+}
+
+class NpyRowArray final : public RowArray {
+ public:
+  NpyRowArray(const NpyArray& array, const AxisOrder& image_axes)
+      : type_(array.header.type),
+        values_(read_all_rows(array, "leave it out with --drop-array " + array.name)),
+        stored_row_bytes_(std::ssize(values_) / std::max<int64_t>(array.rows(), 1)) {
+    const Shape& shape = array.header.shape;
+    origin = array.file.name();
+    format = {.name = without_split_word(array.name),
+              .row_shape = {shape.begin() + 1, shape.end()},
+              .row_bytes = stored_row_bytes_};
+    if (array.holds_text()) {
+      format.row_bytes = 4 * stored_row_bytes_ + element_count(format.row_shape);  // as "\xNN"
+      return;
+    }
+    format.type = h5::array_type(type_.kind, type_.bytes, type_.is_big_endian);
+    map_ = image_axes.order_of_maps(shape);
+    if (map_ && !image_axes.lines_up_with(*map_)) map_.reset();
+    if (!map_) return;
+    format.row_shape = map_->image_shape();
+    format.row_shape.resize(shape.size() - 1);
+    image_extents = format_of_shape(image_axes.image_shape(), DType::u8).extents();
+  }
+
+  std::string read(int64_t row) override {
+    const std::string_view stored = stored_row(row);
+    if (format.holds_text()) return join(texts_in(stored, type_), {"\0", 1}) + '\0';
+    std::string values(stored);
+    if (!map_) return values;
+    map_->reorder(reinterpret_cast<const std::byte*>(stored.data()), 1, type_.bytes,
+                  reinterpret_cast<std::byte*>(values.data()));
+    return values;
+  }
+
+  std::string read_as_text(int64_t row) override {
+    if (format.holds_text()) return texts_in(stored_row(row), type_).front();
+    double number = 0;
+    read_values(stored_row(row), type_, {&number, 1});
+    return cat(number);
+  }
+
+ private:
+  std::string_view stored_row(int64_t row) const {
+    return std::string_view(values_).substr(row * stored_row_bytes_, stored_row_bytes_);
+  }
+
+  ValueType type_;
+  std::string values_;
+  int64_t stored_row_bytes_;
+  std::optional<AxisOrder> map_;
+};
+
+}  // namespace
+
+NpyArray::NpyArray(const ArrayFile& its_file)
+    : file(its_file), name(Path(file.base()).stem()), header(file.read(read_npy_header)) {}
+
+std::string NpyArray::split() const {
+  return split_named_in(is_split_name(name) ? name : file.files->entries()[file.index].path);
+}
+
+bool NpyArray::holds_flat_images() const {
+  if (rank() != 2) return false;
+  const int64_t width = header.shape[1];
+  return square_side(width) > 0 || (width % 3 == 0 && square_side(width / 3) > 0);
+}
+
+bool is_npy_name(std::string_view path) {
+  return lowercase(path).ends_with(".npy");
+}
+
+std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout) {
+  const NpyHeader& header = array.header;
+  return open_rows(array.file, naming(array, [&] {
+                     check_row_count(array.rows());
+                     return RowFormat{.header_bytes = header.bytes,
+                                      .rows = array.rows(),
+                                      .type = header.type,
+                                      .axes = axes_of_images(array, layout),
+                                      .fortran_shape = header.is_fortran ? header.shape : Shape()};
+                   }));
+}
+
+bool holds_task_targets(const NpyArray& array) {
+  const ValueType& type = array.header.type;
+  if (!is_targets_name(array.name) || array.rank() > 2 || array.rows() < 1 || !type.is_number())
+    return false;
+  return naming(array, [&] {
+    const std::string values = read_all_rows(array, "give --labels none");
+    std::vector<double> numbers(element_count(array.header.shape));
+    read_values(values, type, numbers);
+    return !could_be_classes(numbers, std::ssize(numbers) / array.rows());
+  });
+}
+
+std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
+  const ValueType& type = array.header.type;
+  const bool is_text = array.is_vector() && array.holds_text();
+  std::vector<int32_t> labels;
+  std::vector<double> numbers;
+  naming(array, [&] {
+    if (!is_text) type.check();
+    const std::string values = read_all_rows(array, "choose other labels with --labels NAME");
+    if (is_text) {
+      for (const std::string& text : texts_in(values, type))
+        labels.push_back(catalogue.classes.add(text));
+      return;
+    }
+    numbers.resize(element_count(array.header.shape));
+    read_values(values, type, numbers);
+    const int64_t width = std::ssize(numbers) / array.rows();
+    if (width > 1) numbers = hot_places(numbers, width);
+  });
+  return is_text ? labels : catalogue.numbered_labels(numbers, {}, array.file.name());
+}
+
+std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const NpyArray& images,
+                                        const std::string& layout) {
+  if (!array.holds_text() && !array.header.type.is_number()) return nullptr;
+  return naming(
+      array, [&] { return std::make_unique<NpyRowArray>(array, axes_of_images(images, layout)); });
+}
+
+}  // namespace convoy

@@ -1,0 +1,44 @@
+// A NumPy array of many rows: images, their labels, or whatever else has a row for each. Failures
+// throw InputError.
+#pragma once
+
+#include "convoy/io/image/npy.h"
+#include "row_reader.h"
+
+namespace convoy {
+
+struct NpyArray {
+  explicit NpyArray(const ArrayFile& its_file);
+
+  size_t rank() const { return header.shape.size(); }
+  int64_t rows() const { return header.shape.empty() ? 0 : header.shape[0]; }
+  bool is_vector() const { return rank() == 1 || (rank() == 2 && header.shape[1] == 1); }
+  bool holds_text() const { return header.type.kind == 'U' || header.type.kind == 'S'; }
+  std::string split() const;
+
+  /// Whether each row has as many values as a square image, in grey or in colour.
+  bool holds_flat_images() const;
+
+  ArrayFile file;
+  std::string name;
+  NpyHeader header;
+  std::string asked_as;  ///< The value of --labels that names it.
+};
+
+bool is_npy_name(std::string_view path);
+
+/// Flat rows become squares. `layout` is as in npy_axes().
+std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout);
+
+/// Whether it is named `targets`, and its rows are measurements or several labels each.
+bool holds_task_targets(const NpyArray& array);
+
+/// From numbers, texts or one-hot rows.
+std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue);
+
+/// Reads it into memory, since an archive has only one file open at a time. Masks and maps are
+/// turned as `images` are. Null where its values are neither numbers nor texts.
+std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const NpyArray& images,
+                                        const std::string& layout);
+
+}  // namespace convoy

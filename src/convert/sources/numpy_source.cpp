@@ -1,0 +1,208 @@
+// NumPy arrays of many images each, and their labels: a .npy file, a .npz, or a folder of a few.
+#include <algorithm>
+
+#include "carrying.h"
+#include "convoy/base/log.h"
+#include "convoy/data/foreign/names.h"
+#include "labels/label_arrays.h"
+#include "npy_array.h"
+#include "source.h"
+
+namespace convoy {
+namespace {
+
+/// More files than this are an image each.
+constexpr size_t max_arrays = 32;
+
+using NpyArrays = std::vector<NpyArray>;
+
+std::string list_arrays(const NpyArrays& arrays) {
+  std::vector<std::string> parts;
+  for (const NpyArray& array : arrays) {
+    parts.push_back(cat(array.name, " (", format_shape(array.header.shape), ')'));
+  }
+  return join(parts);
+}
+
+template <class Test>
+NpyArrays arrays_where(const NpyArrays& arrays, const Test& test) {
+  NpyArrays found;
+  std::ranges::copy_if(arrays, std::back_inserter(found), test);
+  return found;
+}
+
+/// The one of that name, or else all whose names contain it, as for one array in each split.
+NpyArrays arrays_named(const NpyArrays& arrays, const std::string& name) {
+  NpyArrays exact = arrays_where(arrays, [&](const NpyArray& array) {
+    return array.name == name || array.file.base() == name;
+  });
+  if (!exact.empty()) return exact;
+  return arrays_where(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
+}
+
+/// Flat rows count only with --layout, and masks only where there is nothing else.
+NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, const Path& source) {
+  const std::string& asked = options.inputs;
+  const NpyArrays named = asked.empty() ? all : arrays_named(all, asked);
+  const NpyArrays flat =
+      arrays_where(named, [](const NpyArray& array) { return array.holds_flat_images(); });
+  NpyArrays images = arrays_where(named, [](const NpyArray& array) { return array.rank() >= 3; });
+  if (images.empty() && !options.layout.empty()) images = flat;
+  if (images.empty()) {
+    throw InputError(
+        cat(source, " has no array of images", asked.empty() ? "" : " named " + asked, ", only ",
+            list_arrays(all), "; images are N,H,W, N,H,W,C or N,C,H,W",
+            flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw"));
+  }
+  narrow_down(images, [](const NpyArray& array) { return !is_mask_name(array.name); });
+  if (asked.empty()) {
+    narrow_down(images, [](const NpyArray& array) { return !is_targets_name(array.name); });
+  }
+  std::set<std::string> splits;
+  for (const NpyArray& array : images) {
+    if (splits.insert(array.split()).second) continue;
+    throw InputError(cat(source, " has several arrays that could be the images of ", array.split(),
+                         ": ", list_arrays(images), "; choose with --inputs NAME"));
+  }
+  return images;
+}
+
+/// Those that --labels names, in files of their own or among `all`; without it, any that could be.
+NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
+                           Catalogue& catalogue) {
+  const std::vector<std::string>& asked = options.labels;
+  NpyArrays candidates = arrays_where(all, [&](const NpyArray& array) {
+    const std::string name = without_split_word(array.name);
+    return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
+           name != without_split_word(options.columns.group);
+  });
+  // Beside a regression's targets, another vector is the labels only if it is named so.
+  if (std::erase_if(candidates, holds_task_targets) > 0) {
+    std::erase_if(candidates, [](const NpyArray& array) { return !is_label_name(array.name); });
+  }
+  for (const std::string& name : asked) {
+    NpyArrays named = arrays_named(all, name);
+    if (is_npy_name(name) && std::filesystem::exists(name)) {
+      named = {NpyArray({catalogue.file_sets.emplace_back(open_files({name})).get(), 0})};
+    }
+    for (NpyArray& array : named) {
+      array.asked_as = name;
+      candidates.push_back(array);
+    }
+  }
+  return arrays_where(candidates, [](const NpyArray& array) { return array.rank() <= 2; });
+}
+
+/// One or none.
+NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
+  const auto fits = [&](const NpyArray& array) { return array.rows() == images.rows(); };
+  const auto is_of_split = [&](const NpyArray& array) { return array.split() == images.split(); };
+  const auto is_asked_for_it = [&](const NpyArray& array) {
+    const bool both_tell = is_split_name(array.name) && is_split_name(images.name);
+    return !array.asked_as.empty() && (is_of_split(array) || !both_tell);
+  };
+  NpyArrays found = arrays_where(arrays_where(candidates, fits), is_of_split);
+  const NpyArrays asked = arrays_where(candidates, is_asked_for_it);
+  if (found.empty()) found = arrays_where(asked, fits);
+  if (found.empty() && asked.size() == 1 && is_of_split(asked[0])) {
+    throw InputError(cat(asked[0].file.name(), " has ", count_of(asked[0].rows(), "row"), ", but ",
+                         images.file.name(), " has ", images.rows(), "; give a label for each"));
+  }
+  narrow_down(found,
+              [](const NpyArray& array) { return without_split_word(array.name) == "labels"; });
+  narrow_down(found,
+              [](const NpyArray& array) { return group_hint_in(array.name) == GroupHint::none; });
+  if (found.size() <= 1) return found;
+  throw InputError(cat("several arrays could be the labels of ", images.file.name(), ": ",
+                       list_arrays(found), "; choose with --labels NAME, or give --labels none"));
+}
+
+void note_labels(const NpyArray& labels, const NpyArray& images, Catalogue& catalogue) {
+  note_label_array(labels.file.name(), images.file.name(), catalogue);
+  if (!labels.asked_as.empty() || is_label_name(labels.name)) return;
+  log_warning(cat("taking ", labels.name, " as the labels of ", images.name,
+                  "; if it is something else, give --labels none"));
+}
+
+void remove_array(NpyArrays& arrays, const NpyArray& used) {
+  std::erase_if(arrays,
+                [&](const NpyArray& array) { return array.file.name() == used.file.name(); });
+}
+
+/// Takes from `unused` the arrays that have a row for each of the `images`.
+RowArrays take_row_arrays(NpyArrays& unused, const NpyArray& images, const ConvertOptions& options,
+                          Catalogue& catalogue) {
+  RowArrays arrays;
+  for (const NpyArray& array : NpyArrays(unused)) {
+    if (array.rows() != images.rows() || array.split() != images.split()) continue;
+    if (!is_dropped_array(array.name, without_split_word(array.name), options, catalogue)) {
+      std::unique_ptr<RowArray> rows = read_npy_rows(array, images, options.layout);
+      if (!rows) continue;
+      arrays.push_back(std::move(rows));
+    }
+    remove_array(unused, array);
+  }
+  return arrays;
+}
+
+/// None where they are a file for each image.
+NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& options) {
+  if (options.each_file == "sample") return {};
+  std::vector<size_t> indices;
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    const FileEntry& entry = files.entries()[index];
+    if (entry.is_image && !is_npy_name(entry.path)) return {};
+    if (entry.is_image) indices.push_back(index);
+  }
+  const bool is_asked = !options.inputs.empty() || !options.layout.empty() ||
+                        is_npy_name(source.native()) || source.extension() == ".npz";
+  if (indices.size() > max_arrays && !is_asked) return {};
+  NpyArrays arrays;
+  for (const size_t index : indices) {
+    try {
+      arrays.emplace_back(ArrayFile{&files, index});
+    } catch (const InputError&) {
+      if (is_asked) throw;
+      return {};  // As an image it will be refused by name, or skipped.
+    }
+  }
+  return is_asked || std::ranges::any_of(arrays, &NpyArray::is_vector) ? arrays : NpyArrays();
+}
+
+}  // namespace
+
+bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                      Catalogue& catalogue) {
+  NpyArrays unused = arrays_in(files, source.source, options);
+  if (unused.empty()) return false;
+  const NpyArrays all_images = choose_images(unused, options, source.source);
+  for (const NpyArray& images : all_images) remove_array(unused, images);
+  const NpyArrays candidates = label_candidates(unused, options, catalogue);
+  const bool has_hdf5_labels = std::ranges::any_of(options.labels, [](const std::string& name) {
+    return !is_npy_name(name) && names_label_file(name);
+  });
+  for (const NpyArray& images : all_images) {
+    std::unique_ptr<Reader> rows = open_npy_images(images, options.layout);
+    std::vector<int32_t> labels;
+    for (const NpyArray& chosen : choose_labels(images, candidates)) {
+      note_labels(chosen, images, catalogue);
+      labels = read_npy_labels(chosen, catalogue);
+      remove_array(unused, chosen);
+      catalogue.used_labels.insert(chosen.asked_as);
+    }
+    if (labels.empty() && has_hdf5_labels) {
+      labels = labels_from_file(
+          {images.file.name(), images.rows(), images.split(), all_images.size() == 1, source},
+          options, catalogue);
+    }
+    catalogue.add_rows(std::move(rows), images.rows(), images.split(), labels);
+    carry_arrays(take_row_arrays(unused, images, options, catalogue), options, catalogue);
+  }
+  if (!unused.empty())
+    log_warning(cat("left out the arrays ", list_arrays(unused),
+                    ", which hold no numbers or texts for each image"));
+  catalogue.kinds.insert("NumPy arrays");
+  return true;
+}
+
+}  // namespace convoy

@@ -1,0 +1,190 @@
+#include "source.h"
+
+#include <algorithm>
+
+#include "carrying.h"
+#include "convoy/base/error.h"
+#include "convoy/base/log.h"
+#include "convoy/data/describe.h"
+#include "convoy/io/hdf5/h5.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/text/utf8.h"
+#include "labels/captions.h"
+#include "labels/class_names.h"
+#include "labels/label_arrays.h"
+#include "labels/label_table.h"
+#include "labels/name_labels.h"
+#include "labels/side_text.h"
+
+namespace convoy {
+namespace {
+
+using namespace std::string_view_literals;
+
+enum class SourceKind { folder, archive, hdf5, image, text };
+
+bool has_at(std::string_view start, size_t offset, std::string_view signature) {
+  return start.size() > offset && start.substr(offset).starts_with(signature);
+}
+
+/// MATLAB puts a header of its own first.
+bool starts_hdf5(std::string_view start) {
+  return start.starts_with("\x89HDF") || has_at(start, 512, "\x89HDF");
+}
+
+SourceKind kind_of_source(const Path& source, const std::string& encoding) {
+  std::error_code unreachable;
+  if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
+  std::string start;
+  try {
+    if (std::filesystem::is_other(source, unreachable)) throw InputError("it is no plain file");
+    start = inflated(open_stream(source))->read_up_to(1024);
+    if (start.empty()) throw InputError("it is empty");
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", source, ": ", error.what()));
+  }
+  if (starts_archive(start)) return SourceKind::archive;
+  if (starts_hdf5(start)) return SourceKind::hdf5;
+  if (const std::string fix = h5::fix_for_older_format(start); !fix.empty()) {
+    throw InputError(cat("cannot read ", source, ": ", fix));
+  }
+  if (has_image_signature(start)) return SourceKind::image;
+  const std::string ending = lowercase(source.extension().string());
+  const auto is_any = [&](std::initializer_list<const char*> endings) {
+    return std::ranges::count(endings, ending) > 0;
+  };
+  if (is_table_name(source.native())) {
+    refuse_table_of_pixels(source, [&] { return open_stream(source); });
+    throw InputError(cat(source, " is a table, but SOURCE must hold the images themselves. If it",
+                         " labels them, run: convoy convert FOLDER --labels ", source));
+  }
+  if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
+    throw InputError(cat(source, " is JSON, but SOURCE must hold the images themselves. If it has",
+                         " their captions, run: convoy convert FOLDER --captions ", source));
+  }
+  // A failed download leaves a web page under the archive's name.
+  const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
+                           source.stem().extension() == ".tar" ||
+                           image_extension_length(source.native()) > 0;
+  // UTF-16 is full of NULs. A .txt without its byte-order mark is refused later, with --encoding.
+  const bool may_be_text = !contains(start, "\0"sv) || has_byte_order_mark(start) ||
+                           !encoding.empty() || is_any({".txt"});
+  if (!is_misnamed && may_be_text) return SourceKind::text;
+  throw InputError(cat(source, " is not a folder, an archive, an image, a NumPy or HDF5 file, or",
+                       " UTF-8 text; for IDX files or CIFAR's batches, give their folder"));
+}
+
+void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
+               const ConvertOptions& options, Catalogue& catalogue) {
+  FileSet& files = *catalogue.file_sets.emplace_back(std::move(opened));
+  if (add_class_arrays(files, source.source, options, catalogue)) return;
+  if (add_numpy_arrays(files, source, options, catalogue)) return;
+  if (!options.inputs.empty() || !options.layout.empty()) {
+    throw InputError(cat("--inputs and --layout are for NumPy and HDF5 arrays of many images, and ",
+                         source.source, " holds none; leave them out"));
+  }
+  if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
+  refuse_unasked_class_arrays(files, source.source, options);
+  add_image_files(files, source, options, catalogue);
+}
+
+void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
+  const Path& path = source.source;
+  switch (kind_of_source(path, options.encoding)) {
+    case SourceKind::folder:
+      return add_files(open_folder(path), source, options, catalogue);
+    case SourceKind::archive:
+      return add_files(open_archive(path), source, options, catalogue);
+    case SourceKind::image:
+      return add_files(open_files({path}), source, options, catalogue);
+    case SourceKind::hdf5:
+      return add_hdf5_file(source, options, catalogue);
+    case SourceKind::text:
+      throw InputError(cat(path, " is text, but the other sources are not; convert it on its own"));
+  }
+}
+
+void rename_split(std::span<Item> items, const NamedSplit& source, Names& splits) {
+  const int32_t found = items.front().split;
+  for (Item& item : items) {
+    if (item.split != found) {
+      throw InputError(cat(source.source, " has splits of its own (", splits[found], ", ",
+                           splits[item.split], "); give it as the SOURCE, without --split"));
+    }
+    item.split = splits.add(source.name);
+  }
+}
+
+/// In a split with class folders, an image beside them has no label.
+void leave_out_loose_images(const ConvertOptions& options, Catalogue& catalogue) {
+  std::set<int32_t> labelled;
+  for (const Item& item : catalogue.items) {
+    if (item.label != no_name && !item.is_left_out) labelled.insert(item.split);
+  }
+  std::vector<std::string> loose;
+  std::set<int32_t> unlabelled;
+  for (Item& item : catalogue.items) {
+    if (item.label != no_name || item.is_left_out) continue;
+    item.is_left_out = labelled.contains(item.split);
+    if (item.is_left_out) loose.push_back(item.file.empty() ? item.name() : item.file);
+    if (!item.is_left_out) unlabelled.insert(item.split);
+  }
+  report_left_out("images that are in no class folder", loose);
+  const bool may_want_labels = catalogue.kinds.contains("image files") && options.labels.empty() &&
+                               options.captions.empty() && !options.label_rules.uses_names();
+  const char* hint =
+      "; if a table has them, give --labels FILE, and if the file names do, as in"
+      " cat.12.jpg, give --label-from-name";
+  for (const int32_t split : unlabelled) {
+    const auto log = labelled.empty() ? log_info : log_warning;
+    log(cat("the split ", catalogue.splits[split], " gets no labels", may_want_labels ? hint : ""));
+  }
+}
+
+}  // namespace
+
+std::vector<NamedSplit> sources_of(const ConvertOptions& options) {
+  std::vector<NamedSplit> sources = options.splits;
+  if (!options.source.empty()) sources.insert(sources.begin(), {"", options.source});
+  return sources;
+}
+
+bool is_text_source(const Path& source, const std::string& encoding) {
+  return kind_of_source(source, encoding) == SourceKind::text;
+}
+
+bool is_hdf5_file(const Path& file) {
+  try {
+    return starts_hdf5(open_stream(file)->read_up_to(1024));
+  } catch (const InputError& error) {
+    fail_to_read(file, error.what());
+  }
+}
+
+Catalogue make_catalogue(const ConvertOptions& options) {
+  Catalogue catalogue;
+  for (const NamedSplit& source : sources_of(options)) {
+    const size_t first = catalogue.items.size();
+    add_source(source, options, catalogue);
+    const std::span<Item> added = std::span(catalogue.items).subspan(first);
+    if (added.empty()) throw InputError(cat(source.source, " holds no images"));
+    if (!source.name.empty()) rename_split(added, source, catalogue.splits);
+  }
+  require_used_label_files(options, catalogue);
+  require_dropped_arrays(options, catalogue);
+  apply_name_labels(options, catalogue);
+  apply_label_tables(options, catalogue);
+  rename_classes(options.label_rules.renamings, catalogue);
+  if (!options.label_rules.as_classes) require_plain_classes(catalogue);
+  require_plain_groups(catalogue);
+  leave_out_loose_images(options, catalogue);
+  apply_captions(options, catalogue);
+  std::vector<std::string> others;
+  for (const SideFile& file : catalogue.side_files) {
+    if (!file.is_used) others.push_back(as_utf8(file.path()));
+  }
+  report_left_out("files that are not images", others);
+  return catalogue;
+}
+
+}  // namespace convoy

@@ -1,0 +1,355 @@
+#include "locate.h"
+
+#include <algorithm>
+#include <set>
+
+#include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/data/foreign/names.h"
+#include "fuel.h"
+
+namespace convoy {
+namespace {
+
+constexpr int max_search_depth = 4;
+constexpr const char* how_to_name =
+    "name them with { file = ..., inputs = ..., labels = ... } in place of the file's name, or for"
+    " convert, inspect and new with --inputs and --labels";
+
+struct Candidate {
+  std::string path;
+  Shape shape;
+};
+
+using Candidates = std::vector<Candidate>;
+
+/// MATLAB stores text, and the shape of an empty array, as numbers.
+bool holds_values(const h5::Array& array) {
+  const Tree kind = array.attribute("MATLAB_class");
+  const bool is_text = kind.is(Tree::Kind::text) && kind.text() == "char";
+  return array.holds_numbers() && !is_text && array.attribute("MATLAB_empty").is(Tree::Kind::null);
+}
+
+/// netCDF stores each dimension as an array, and may add the bounds of its cells.
+bool describes_an_axis(const h5::Array& array) {
+  const Tree kind = array.attribute("CLASS");
+  const std::string& path = array.place().path;
+  return (kind.is(Tree::Kind::text) && kind.text() == "DIMENSION_SCALE") ||
+         path.ends_with("_bnds") || path.ends_with("_bounds");
+}
+
+/// MATLAB keeps its own records in groups such as "#refs#".
+void add_numeric_arrays(const h5::Group& group, int depth, int64_t& searched, Candidates& found) {
+  const std::vector<std::string> names = group.children();
+  searched += std::ssize(names);  // Links can lead to one group again and again.
+  if (searched > input_limit::hdf5_searched_objects) {
+    throw InputError(cat(group.place().file, " is over the limit of ",
+                         input_limit::hdf5_searched_objects, " objects to search for its arrays; ",
+                         how_to_name));
+  }
+  for (const std::string& name : names) {
+    const h5::Kind kind = name.starts_with('#') ? h5::Kind::missing : group.kind_of(name);
+    if (kind == h5::Kind::group && depth < max_search_depth) {
+      add_numeric_arrays(group.group(name), depth + 1, searched, found);
+    }
+    if (kind != h5::Kind::array) continue;
+    const h5::Array array = group.array(name);
+    if (!holds_values(array) || describes_an_axis(array)) continue;
+    found.push_back({array.place().path, array.shape()});
+  }
+}
+
+Candidates numeric_arrays(const h5::File& file) {
+  Candidates found;
+  int64_t searched = 0;
+  add_numeric_arrays(file, 0, searched, found);
+  return found;
+}
+
+int64_t long_axes(const Candidate& array) {
+  return std::ranges::count_if(array.shape, [](int64_t extent) { return extent > 1; });
+}
+
+bool could_be_images(const Candidate& array) {
+  return array.shape.size() >= 3 && array.shape.size() <= 5 && long_axes(array) >= 2;
+}
+
+GroupHint hint_of(const Candidate& array) {
+  return group_hint_in(Path(array.path).filename());
+}
+
+std::string listing(const Candidates& arrays) {
+  constexpr size_t most_listed = 12;
+  std::vector<std::string> parts;
+  for (const Candidate& array : arrays) {
+    parts.push_back(cat(array.path, " (", format_shape(array.shape), ')'));
+    if (parts.size() < most_listed) continue;
+    parts.emplace_back("...");
+    break;
+  }
+  return parts.empty() ? "no array of numbers" : join(parts);
+}
+
+/// The groups in convoy's own layout.
+std::vector<std::string> own_splits(const h5::File& file) {
+  std::vector<std::string> names;
+  for (const std::string& name : file.children()) {
+    const auto holds = [&](const char* array) {
+      return file.kind_of(name + array) == h5::Kind::array;
+    };
+    if (holds("/images") || holds("/shards") || holds("/tokens")) names.push_back(name);
+  }
+  return names;
+}
+
+bool has_caffe_names(const h5::File& file) {
+  return file.kind_of("data") == h5::Kind::array && file.kind_of("label") == h5::Kind::array;
+}
+
+std::string find_images(const h5::File& file, const std::string& split) {
+  if (has_caffe_names(file) && split == "train") return "/data";
+  Candidates found = numeric_arrays(file);
+  std::erase_if(found, [&](const Candidate& array) {
+    return !could_be_images(array) || split_named_in(array.path) != split;
+  });
+  narrow_down(found,
+              [](const Candidate& array) { return !is_mask_name(Path(array.path).filename()); });
+  narrow_down(found,
+              [](const Candidate& array) { return !is_targets_name(Path(array.path).filename()); });
+  if (found.size() == 1) return found[0].path;
+  throw InputError(cat(file.place().file, " has several arrays that could be the images: ",
+                       listing(found), "; ", how_to_name));
+}
+
+/// Else some other vector, such as the ages, would pass for the labels.
+void refuse_text_labels(const h5::File& file, const std::string& images_path, int64_t rows) {
+  const Path folder = Path(images_path).parent_path();
+  const h5::Group group = file.group(folder.empty() ? "/" : folder.string());
+  for (const std::string& name : group.children()) {
+    if (!is_label_name(name) || name == "classes") continue;
+    if (group.kind_of(name) != h5::Kind::array) continue;
+    const h5::Array array = group.array(name);
+    if (array.holds_numbers() || array.shape() != Shape{rows}) continue;
+    if (split_named_in(array.place().path) != split_named_in(images_path)) continue;
+    array.place().fail(cat("labels must be numbers; store class numbers, or if these are not the",
+                           " labels, ", how_to_name));
+  }
+}
+
+/// Whether it is named `targets`, and its first rows are measurements or several labels each.
+bool holds_other_than_classes(const h5::File& file, const Candidate& array, int64_t rows) {
+  constexpr int64_t most_values = 1 << 16;
+  if (!is_targets_name(Path(array.path).filename()) || array.shape[0] != rows) return false;
+  const int64_t width = element_count(array.shape) / rows;
+  if (width < 1 || width > most_values) return false;
+  const int64_t count = std::min(rows, most_values / width);
+  std::vector<double> values(count * width);
+  file.array(array.path).read({0, count}, values.data(), 0);
+  return !could_be_classes(values, width);
+}
+
+/// A vector with a value for each image, or else a matrix, which may be one-hot.
+std::string find_labels(const h5::File& file, const std::string& images_path) {
+  std::string beside = Path(images_path).parent_path() / "labels";
+  const bool is_same_split = split_named_in(beside) == split_named_in(images_path);
+  if (is_same_split && file.kind_of(beside) == h5::Kind::array) return beside;
+  const h5::Array images = file.array(images_path);
+  if (images.place().path == "/data" && has_caffe_names(file)) return "/label";
+  if (images.shape().empty()) return "";
+  const auto counts_images = [&](int64_t extent) {
+    return extent == images.shape().front() || (extent == images.shape().back() && extent > 4);
+  };
+  const Candidates all = numeric_arrays(file);
+  for (const int64_t axes : {1, 2}) {
+    Candidates found = all;
+    std::erase_if(found, [&](const Candidate& array) {
+      return long_axes(array) != axes || could_be_images(array) ||
+             std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
+             hint_of(array) == GroupHint::groups ||
+             split_named_in(array.path) != split_named_in(images_path);
+    });
+    const size_t targets = std::erase_if(found, [&](const Candidate& array) {
+      return holds_other_than_classes(file, array, images.shape().front());
+    });
+    // Beside such targets, another vector is the labels only if it is named so.
+    if (targets > 0) {
+      std::erase_if(found, [](const Candidate& array) { return !is_label_name(array.path); });
+    }
+    narrow_down(found, [](const Candidate& array) { return hint_of(array) == GroupHint::none; });
+    if (found.size() == 1 && !is_label_name(found[0].path)) {
+      refuse_text_labels(file, images_path, images.shape().front());
+    }
+    if (found.size() == 1) return found[0].path;
+    if (found.empty()) continue;
+    throw InputError(cat(file.place().file, " has several arrays that could be the labels of ",
+                         images_path, ": ", listing(found), "; ", how_to_name));
+  }
+  return "";
+}
+
+/// Other tools call class numbers `targets` too.
+bool holds_task_targets(const h5::File& file, const std::string& split) {
+  if (file.kind_of(split + "/targets") != h5::Kind::array) return false;
+  const h5::Array targets = file.array(split + "/targets");
+  return targets.holds_reals() || long_axes({.shape = targets.shape()}) > 1;
+}
+
+Arrays own_arrays(const h5::File& file, const std::string& split) {
+  if (file.kind_of(split + "/tokens") == h5::Kind::array) {
+    throw InputError(
+        cat(file.place().file,
+            " holds text, but images are needed here; text is for the task \"language_model\""));
+  }
+  Arrays arrays{.name = split, .images = split + "/images"};
+  std::vector<std::string> names = file.group(split).children();
+  if (std::ranges::count(names, "labels") > 0) names = {"labels"};
+  std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
+  if (holds_task_targets(file, split)) std::erase(names, "targets");
+  if (names.size() == 1) arrays.labels = cat(split, '/', names[0]);
+  return arrays;
+}
+
+Arrays find_images_and_labels(const h5::File& file, const DatasetLocation& location,
+                              bool wants_labels) {
+  if (!fuel_splits(file).empty()) {
+    return fuel_arrays(file, choose_split(file, location.split), location);
+  }
+  Arrays arrays{.name = location.inputs, .images = location.inputs, .labels = location.labels};
+  if (location.inputs.empty()) {
+    arrays.name = choose_split(file, location.split);
+    if (!own_splits(file).empty()) {
+      arrays = own_arrays(file, arrays.name);
+      if (!location.labels.empty()) arrays.labels = location.labels;
+      return arrays;
+    }
+    arrays.images = find_images(file, arrays.name);
+  }
+  if (wants_labels && arrays.labels.empty()) arrays.labels = find_labels(file, arrays.images);
+  // Caffe itself reads only floating-point data, channels first.
+  const h5::Array images = file.array(arrays.images);
+  arrays.is_caffe = has_caffe_names(file) && images.place().path == "/data" && images.holds_reals();
+  return arrays;
+}
+
+}  // namespace
+
+h5::File open_dataset_file(const Path& path) {
+  h5::File file = h5::File::open(path);
+  const Tree version = file.attribute("format_version");
+  if (version.is(Tree::Kind::null)) return file;
+  if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
+    file.place().fail(cat("its format_version must be a number, but is ", version.describe()));
+  }
+  if (version.real() > dataset_format_version) {
+    file.place().fail(cat("its format_version is ", to_json(version),
+                          ", and this convoy reads up to ", dataset_format_version,
+                          "; use a newer convoy, or convert the data again"));
+  }
+  return file;
+}
+
+std::vector<std::string> split_names(const h5::File& file) {
+  if (std::vector<std::string> names = fuel_splits(file); !names.empty()) return names;
+  if (std::vector<std::string> names = own_splits(file); !names.empty()) return names;
+  const Candidates arrays = numeric_arrays(file);
+  std::set<std::string> names;
+  for (const Candidate& array : arrays) {
+    if (could_be_images(array)) names.insert(split_named_in(array.path));
+  }
+  if (!names.empty()) return {names.begin(), names.end()};
+  throw InputError(cat(file.place().file, " has no array of images, which has 3 to 5 axes, such as",
+                       " /train/images; it holds ", listing(arrays)));
+}
+
+std::vector<std::string> images_outside_splits(const h5::File& file) {
+  const std::vector<std::string> splits = own_splits(file);
+  std::vector<std::string> paths;
+  if (splits.empty()) return paths;
+  for (const Candidate& array : numeric_arrays(file)) {
+    const auto holds_it = [&](const std::string& split) {
+      return array.path.starts_with(cat('/', split, '/'));
+    };
+    if (could_be_images(array) && std::ranges::none_of(splits, holds_it))
+      paths.push_back(array.path);
+  }
+  return paths;
+}
+
+std::string choose_split(const h5::File& file, const std::string& asked) {
+  const std::vector<std::string> names = split_names(file);
+  if (asked.empty() && names.size() == 1) return names.front();
+  std::string wanted = asked.empty() ? "train" : asked;
+  if (std::ranges::find(names, wanted) != names.end()) return wanted;
+  throw InputError(cat(file.place().file, " has no split '", wanted,
+                       "'; write FILE:SPLIT with one of its splits: ", join(names)));
+}
+
+void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& visit) {
+  constexpr int64_t items_per_read = 4096;
+  const auto visit_part = [&](const Tree& part) {
+    if (!part.is(Tree::Kind::list)) array.place().fail("it must hold strings or numbers");
+    for (const Tree& item : part.items()) visit(item);
+  };
+  const int64_t count = element_count(array.shape());
+  const bool is_over_limit = count > input_limit::hdf5_list_values ||
+                             count * array.storage().value_bytes > input_limit::hdf5_list_bytes;
+  // Reading it whole refuses one that is over a limit.
+  if (count <= items_per_read || is_over_limit) return visit_part(array.read_list());
+  const int64_t rows = array.shape()[0];
+  for (int64_t first = 0; first < rows; first += items_per_read) {
+    visit_part(array.read_list({first, std::min(first + items_per_read, rows)}));
+  }
+}
+
+std::vector<std::string> class_names(const h5::File& file) {
+  if (file.kind_of("classes") != h5::Kind::array) return {};
+  std::vector<std::string> names;
+  visit_list(file.array("classes"), [&](const Tree& name) {
+    names.push_back(name.is(Tree::Kind::text) ? name.text() : to_json(name));
+  });
+  return names;
+}
+
+std::optional<RowsHash> stored_hash_of(const h5::Array& images) {
+  const Tree stored = images.attribute(content_hash_attribute);
+  if (!stored.is(Tree::Kind::text) || !images.is_sealed()) return std::nullopt;
+  return RowsHash::from_hex(stored.text());
+}
+
+Tree preprocessing_of(const h5::File& file) {
+  Tree recorded = file.attribute("preprocessing");
+  if (!recorded.is(Tree::Kind::text)) return recorded;
+  try {
+    return parse_json(recorded.text(), "preprocessing");
+  } catch (const InputError&) {
+    return recorded;  // Someone's own note is shown as it is.
+  }
+}
+
+Tree preprocessing_record(const h5::File& file) {
+  Tree record = preprocessing_of(file);
+  return record.is(Tree::Kind::table) ? record : Tree();
+}
+
+std::string find_labels_alone(const h5::File& file, const std::string& split) {
+  Candidates found = numeric_arrays(file);
+  std::erase_if(found, [&](const Candidate& array) {
+    return could_be_images(array) ||
+           (is_split_name(array.path) && split_named_in(array.path) != split);
+  });
+  narrow_down(found, [](const Candidate& array) { return array.path != "/classes"; });
+  narrow_down(found, [](const Candidate& array) { return is_label_name(array.path); });
+  if (found.size() <= 1) return found.empty() ? "" : found[0].path;
+  throw InputError(cat(file.place().file,
+                       " has several arrays that could be the labels: ", listing(found),
+                       "; name one, as in --labels ", file.place().file, ':', found[0].path));
+}
+
+Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
+  const bool wants_labels = location.content.kind == RowContent::Kind::label;
+  Arrays arrays = find_images_and_labels(file, location, wants_labels);
+  if (!wants_labels) arrays.labels.clear();
+  return arrays;
+}
+
+}  // namespace convoy

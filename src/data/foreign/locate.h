@@ -1,0 +1,88 @@
+// Which arrays of a file are a split's images and labels. Failures throw InputError.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "convoy/data/dataset.h"
+#include "convoy/io/hdf5/h5.h"
+
+namespace convoy {
+
+/// The version that is written, and the newest that is read.
+constexpr int64_t dataset_format_version = 1;
+
+/// On an array of images or tokens, its RowsHash. At the root, a hash of the whole dataset. Either
+/// is valid only in a sealed file.
+constexpr const char* content_hash_attribute = "content_hash";
+
+/// The rows of an array that belong to a split: a range, a list, or else all.
+struct RowChoice {
+  std::optional<Range> range;
+  std::vector<int64_t> list;
+
+  int64_t count(int64_t stored) const {
+    return !list.empty() ? std::ssize(list) : range ? range->size() : stored;
+  }
+
+  /// The array's rows from the split's lowest to its highest, for a split of `rows`.
+  Range reach(int64_t rows) const {
+    if (list.empty()) return range.value_or(Range{0, rows});
+    return {std::ranges::min(list), std::ranges::max(list) + 1};
+  }
+
+  /// The array's rows for as many of the split's `rows` as lie together, from the first on.
+  Range run_at(Range rows) const {
+    const int64_t shift = range ? range->begin : 0;
+    if (list.empty()) return {rows.begin + shift, rows.end + shift};
+    Range run{list[rows.begin], list[rows.begin] + 1};
+    while (run.size() < rows.size() && list[rows.begin + run.size()] == run.end) ++run.end;
+    return run;
+  }
+};
+
+struct Arrays {
+  std::string name;  ///< Of the split, for messages.
+  std::string images;
+  std::string labels;  ///< Empty where there are none.
+  RowChoice image_rows;
+  RowChoice label_rows;
+  bool is_caffe = false;
+};
+
+/// Opens a file, and refuses one of a newer format.
+h5::File open_dataset_file(const Path& path);
+
+/// Sorted, and at least one.
+std::vector<std::string> split_names(const h5::File& file);
+
+/// In a file of convoy's own layout, the arrays that look like images and lie in no split.
+std::vector<std::string> images_outside_splits(const h5::File& file);
+
+/// `asked` if the file has it. Unasked, its only split, or else "train".
+std::string choose_split(const h5::File& file, const std::string& asked);
+
+/// Calls visit() for each item of h5::Array::read_list(). It reads a part at a time, since an item
+/// of a Tree takes some 150 bytes.
+void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& visit);
+
+/// Empty where the file names no classes.
+std::vector<std::string> class_names(const h5::File& file);
+
+/// The hash that `convert` stored, unless an HDF5 program has written to the file since.
+std::optional<RowsHash> stored_hash_of(const h5::Array& images);
+
+/// The root attribute `preprocessing`, parsed if it is JSON.
+Tree preprocessing_of(const h5::File& file);
+
+/// The same if it is a table, as `convert` writes it, and else null.
+Tree preprocessing_record(const h5::File& file);
+
+/// In a file without images, the array of labels for that split; empty where it has none.
+std::string find_labels_alone(const h5::File& file, const std::string& split);
+
+Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
+
+}  // namespace convoy

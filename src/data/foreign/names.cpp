@@ -1,0 +1,129 @@
+#include "convoy/data/foreign/names.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cmath>
+#include <vector>
+
+#include "convoy/base/text.h"
+
+namespace convoy {
+namespace {
+
+constexpr std::array split_words{"train", "training",   "test", "testing", "val",
+                                 "valid", "validation", "dev",  "eval"};
+
+enum class CharacterKind { separator, letter, digit, beyond_ascii };
+
+CharacterKind kind_of_character(unsigned char byte) {
+  if (byte >= 0x80) return CharacterKind::beyond_ascii;
+  if (std::isdigit(byte) != 0) return CharacterKind::digit;
+  return std::isalpha(byte) != 0 ? CharacterKind::letter : CharacterKind::separator;
+}
+
+/// Empty where there is none.
+std::string split_word_in(std::string_view name) {
+  for (const std::string& word : words_in(name)) {
+    for (std::string split : split_words) {
+      const std::array spellings{split, 'x' + split, 'y' + split, split + 'x', split + 'y'};
+      if (std::ranges::count(spellings, word) > 0) return split;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::vector<std::string> words_in(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char last = ' ';
+  for (const unsigned char byte : name) {
+    const CharacterKind kind = kind_of_character(byte);
+    const bool starts_word =
+        kind != kind_of_character(last) || (std::isupper(byte) != 0 && std::islower(last) != 0);
+    last = byte;
+    if (kind == CharacterKind::separator) continue;
+    if (starts_word) words.emplace_back();
+    words.back() += static_cast<char>(std::tolower(byte));
+  }
+  return words;
+}
+
+bool is_split_name(std::string_view name) {
+  return !split_word_in(name).empty();
+}
+
+std::string split_named_in(std::string_view name) {
+  const std::string split = split_word_in(name);
+  return split.empty() ? "train" : split;
+}
+
+SplitRole role_of_split(std::string_view name) {
+  const std::string split = split_word_in(name);
+  if (split.empty()) return SplitRole::unknown;
+  if (split.starts_with("train")) return SplitRole::training;
+  return split.starts_with("test") ? SplitRole::test : SplitRole::validation;
+}
+
+std::string without_split_word(const std::string& name) {
+  constexpr const char* separators = "_-./ ";
+  const std::string split = split_word_in(name);
+  if (split.empty()) return name;
+  std::string rest = name;
+  const size_t found = lowercase(name).find(split);
+  const bool has_separator_after =
+      rest.find_first_of(separators, found + split.size()) == found + split.size();
+  rest.erase(found, split.size() + (has_separator_after ? 1 : 0));
+  rest.erase(rest.find_last_not_of(separators) + 1);
+  return rest.empty() ? name : rest;
+}
+
+bool is_person_name(const std::string& name) {
+  const std::string letters = join(words_in(name), "");
+  for (const std::string person : {"patient", "subject", "subj", "participant"}) {
+    for (const char* ending :
+         {"", "s", "id", "ids", "no", "nr", "num", "number", "name", "names"}) {
+      if (letters == person + ending) return true;
+    }
+  }
+  return false;
+}
+
+GroupHint group_hint_in(const std::string& name) {
+  const std::string bare = without_split_word(name);
+  const std::string letters = join(words_in(bare), "");
+  if (letters == "groups") return GroupHint::groups;
+  if (is_person_name(bare)) return GroupHint::people;
+  const bool is_group = letters == "group" || letters == "groupid" || letters == "groupids";
+  return is_group ? GroupHint::doubtful : GroupHint::none;
+}
+
+bool is_mask_name(const std::string& name) {
+  const std::string bare = lowercase(without_split_word(name));
+  return bare == "masks" || bare == "mask";
+}
+
+bool is_targets_name(const std::string& name) {
+  return lowercase(without_split_word(name)) == "targets";
+}
+
+bool could_be_classes(const std::vector<double>& values, int64_t width) {
+  if (width == 1) return std::ranges::all_of(values, [](double x) { return x == std::floor(x); });
+  for (auto row = values.begin(); row != values.end(); row += width) {
+    if (std::count(row, row + width, 1.0) != 1 || std::count(row, row + width, 0.0) != width - 1)
+      return false;
+  }
+  return true;
+}
+
+bool is_label_name(std::string_view name) {
+  const std::string split = split_word_in(name);
+  const std::array<std::string, 9> spellings{"y",      'y' + split, split + 'y', "label",  "labels",
+                                             "target", "targets",   "class",     "classes"};
+  return std::ranges::any_of(words_in(name), [&](const std::string& word) {
+    return std::ranges::count(spellings, word) > 0;
+  });
+}
+
+}  // namespace convoy

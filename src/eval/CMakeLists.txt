@@ -1,0 +1,1 @@
+convoy_module(eval USES exec eval_quality PRIVATE convoy_kernels)

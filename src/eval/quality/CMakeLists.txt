@@ -1,0 +1,2 @@
+convoy_module(eval_quality USES base)
+target_compile_options(convoy_eval_quality PRIVATE -O3)

@@ -1,0 +1,44 @@
+// The figures of an evaluation that the host works out, from the eval program's outputs.
+#pragma once
+
+#include <memory>
+
+#include "convoy/base/tree.h"
+#include "convoy/exec/inference.h"
+
+namespace convoy {
+
+class Scorer {
+ public:
+  virtual ~Scorer() = default;
+
+  /// Takes in one sample: adds to `sums`, and fills `kept`.
+  virtual void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
+                   std::span<float> kept) const = 0;
+
+  /// A figure for each name, NaN where it is undefined. `kept` holds all `rows` rows.
+  virtual std::vector<double> finish(std::span<const double> sums, std::span<const float> kept,
+                                     int64_t rows) const = 0;
+
+  /// Likewise, into a table for each class.
+  virtual void describe_classes(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
+                                int64_t /*rows*/, std::vector<Tree>& /*classes*/) const {}
+
+  std::vector<std::string> names;
+  int64_t sum_count = 0;
+  int64_t kept_per_row = 0;
+  // What it takes beside those.
+  int64_t scratch_bytes = 0;
+  int64_t scratch_bytes_per_row = 0;
+  double flops_per_row = 0;
+};
+
+using Scorers = std::vector<std::unique_ptr<Scorer>>;
+
+Scorers scorers_of(const Graph& graph);
+
+/// The parts of that.
+void add_class_scorers(const Graph& graph, Scorers& scorers);
+void add_picture_scorers(const Graph& graph, Scorers& scorers);
+
+}  // namespace convoy

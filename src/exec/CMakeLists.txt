@@ -1,0 +1,1 @@
+convoy_module(exec USES plan data PRIVATE convoy_kernels)

@@ -1,0 +1,224 @@
+#include "convoy/exec/variables.h"
+
+#include <algorithm>
+
+#include "convoy/kernels/elementwise.h"
+#include "updater.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t no_more_state = -1;
+
+/// from[n, a, b] to to[n, b, a].
+void transpose(std::span<const float> from, float* to, int64_t a, int64_t b) {
+  for (int64_t start = 0; start < std::ssize(from); start += a * b) {
+    for (int64_t i = 0; i < a; ++i) {
+      for (int64_t j = 0; j < b; ++j) to[start + j * a + i] = from[start + i * b + j];
+    }
+  }
+}
+
+/// 1 for anything but a filter.
+int64_t taps_of(const Shape& shape) {
+  return shape.size() > 2 ? element_count(shape) / (shape.front() * shape.back()) : 1;
+}
+
+std::vector<StateRun> all_state_runs(const Plan& plan) {
+  std::vector<StateRun> runs;
+  for (const PhasePlan& phase : plan.phases) {
+    for (const Bucket& bucket : phase.buckets) {
+      std::ranges::copy(plan.state.runs_of(bucket), std::back_inserter(runs));
+    }
+  }
+  return runs;
+}
+
+void upload(const Rank& memory, int64_t array, int64_t position, std::span<const float> values) {
+  memory.engine.upload(exchange_stream, memory.bytes(array, position), values.data(),
+                       static_cast<int64_t>(values.size_bytes()));
+  memory.engine.wait();
+}
+
+/// Of all variables, or of those whose order in files differs.
+int64_t largest_size(const Graph& graph, bool filters_only) {
+  int64_t largest = 0;
+  for (const Variable& variable : graph.variables) {
+    if (variable.mapped != nullptr || (filters_only && taps_of(variable.shape) == 1)) continue;
+    largest = std::max(largest, element_count(variable.shape));
+  }
+  return largest;
+}
+
+}  // namespace
+
+/// Brings all ranks' shares of an array of optimizer state together, in a memory's first sums.
+struct VariableStore::StateCollector {
+  explicit StateCollector(const Rank& memory) : rank(memory) {
+    const Plan& plan = rank.plan;
+    const int64_t scratch = plan.lanes[0].first_sums;
+    for (size_t array = 0; array < plan.state.resident.size(); ++array) {
+      Routine& routine = copies.emplace_back(rank);
+      for (const StateRun& run : all_state_runs(plan)) add_copies(routine, run, array);
+    }
+    for (const PhasePlan& phase : plan.phases) {
+      gatherers.emplace_back(rank, phase.buckets, scratch, chunk_floats,
+                             Range{0, plan.flat.chunks});
+    }
+  }
+
+  /// Variable by variable, since the padding in the sums must stay zero.
+  void add_copies(Routine& routine, const StateRun& run, size_t array) const {
+    const int64_t offset = rank.plan.state.offset_of(run, array);
+    const int64_t scratch = rank.plan.lanes[0].first_sums;
+    std::vector<Command> commands;
+    for (const Range variable : rank.plan.flat.variables) {
+      const Range part = intersect(variable, run.floats);
+      if (part.empty()) continue;
+      const int64_t skipped = part.begin - run.floats.begin;
+      if (run.is_streamed) {
+        routine.add_upload(rank.bytes(scratch, part.begin), rank.host->bytes(offset, skipped),
+                           byte_count({part.size()}, DType::f32));
+        continue;
+      }
+      const kernels::CopyColumns copy{.x = rank.floats(offset, skipped),
+                                      .y = rank.floats(scratch, part.begin)};
+      commands.emplace_back(map_command(copy, 1, part.size()));
+    }
+    routine.add(commands);
+  }
+
+  void collect(size_t state) const {
+    copies[state].run(exchange_stream);
+    for (const Gatherer& gatherer : gatherers) gatherer.enqueue();
+    rank.engine.wait();
+  }
+
+  const Rank& rank;
+  std::vector<Routine> copies;      // one per array
+  std::vector<Gatherer> gatherers;  // one per phase
+};
+
+VariableStore::VariableStore(const Rank& rank)
+    : rank_(rank),
+      stored_(largest_size(rank.graph, false)),
+      native_(largest_size(rank.graph, true)) {
+  collectors_.emplace_back(rank);
+  if (rank.host) collectors_.emplace_back(*rank.host);
+  for (const Range floats : rank.plan.flat.variables) {
+    const std::vector<Command> commands = roundings_of(rank, floats);
+    roundings_.push_back(commands.empty() ? nullptr : &rank.engine.prepare(commands));
+  }
+}
+
+int64_t VariableStore::host_bytes(const Graph& graph) {
+  return byte_count({checked_add(largest_size(graph, false), largest_size(graph, true))},
+                    DType::f32);
+}
+
+VariableStore::~VariableStore() = default;
+
+void VariableStore::initialise(const std::function<bool(const Variable&)>& is_wanted) {
+  for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
+    const Variable& variable = graph().variables[id];
+    if (!variable.initialise || (is_wanted && !is_wanted(variable))) continue;
+    const std::span<float> values = buffer_for(id);
+    variable.initialise(values);
+    write(id, values);
+  }
+}
+
+const Rank& VariableStore::home_of(VariableId id) const {
+  return rank_.memory(graph().variables.at(id).on_host);
+}
+
+std::span<float> VariableStore::buffer_for(VariableId id) {
+  return std::span(stored_).first(element_count(graph().variables.at(id).shape));
+}
+
+std::span<const float> VariableStore::download(VariableId id, int64_t array) {
+  const Rank& home = home_of(id);
+  const Range flat = home.plan.flat.variables[id];
+  const Shape& shape = graph().variables[id].shape;
+  const int64_t taps = taps_of(shape);
+  home.engine.download(exchange_stream, taps > 1 ? native_.data() : stored_.data(),
+                       home.bytes(array, flat.begin), flat.size() * size_of(DType::f32));
+  if (taps > 1)
+    transpose(std::span(native_).first(flat.size()), stored_.data(), taps, shape.back());
+  return buffer_for(id);
+}
+
+std::span<const float> VariableStore::in_native_order(VariableId id,
+                                                      std::span<const float> values) {
+  const Shape& shape = graph().variables.at(id).shape;
+  ensure(std::ssize(values) == element_count(shape), "the values fill their variable");
+  if (taps_of(shape) == 1) return values;
+  transpose(values, native_.data(), shape.back(), taps_of(shape));
+  return std::span(native_).first(values.size());
+}
+
+std::span<const float> VariableStore::read(VariableId id) {
+  return download(id, home_of(id).plan.variables);
+}
+
+void VariableStore::write(VariableId id, std::span<const float> values) {
+  const Rank& home = home_of(id);
+  upload(home, home.plan.variables, home.plan.flat.variables[id].begin,
+         in_native_order(id, values));
+  if (roundings_[id] == nullptr) return;
+  rank_.engine.enqueue(exchange_stream, *roundings_[id]);
+  rank_.engine.wait();
+}
+
+void VariableStore::write_state(VariableId id, size_t state, std::span<const float> values) {
+  const Rank& home = home_of(id);
+  const Range flat = home.plan.flat.variables[id];
+  values = in_native_order(id, values);
+  for (const StateRun& run : all_state_runs(home.plan)) {
+    const Range part = intersect(flat, run.floats);
+    if (part.empty()) continue;
+    upload(home.memory(run.is_streamed), home.plan.state.offset_of(run, state),
+           part.begin - run.floats.begin, values.subspan(part.begin - flat.begin, part.size()));
+  }
+}
+
+void VariableStore::clear() {
+  for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
+    const std::span<float> zeros = buffer_for(id);
+    std::ranges::fill(zeros, 0.0F);
+    write(id, zeros);
+    for (size_t state = 0; state < graph().variables[id].state_names().size(); ++state) {
+      write_state(id, state, zeros);
+    }
+  }
+}
+
+/// The others wait here, in MPI, while the first rank writes. A wait for a GPU would time out.
+bool VariableStore::collect_as_first_rank_asks(int64_t state) {
+  rank_.ranks.broadcast(&state, sizeof state);
+  if (state == no_more_state) return false;
+  for (const StateCollector& collector : collectors_) collector.collect(state);
+  return true;
+}
+
+void VariableStore::serve_state() {
+  while (collect_as_first_rank_asks(no_more_state)) {
+  }
+}
+
+void VariableStore::release_servers() {
+  collect_as_first_rank_asks(no_more_state);
+}
+
+void VariableStore::visit_state(const Visitor& visit) {
+  for (size_t state = 0; state < rank_.plan.state.resident.size(); ++state) {
+    collect_as_first_rank_asks(static_cast<int64_t>(state));
+    for (VariableId id = 0; id < std::ssize(graph().variables); ++id) {
+      const Variable& variable = graph().variables[id];
+      if (state >= variable.state_names().size()) continue;
+      visit(variable, state, download(id, home_of(id).plan.lanes[0].first_sums));
+    }
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,1 @@
+convoy_module(fit USES train PRIVATE convoy_kernels)

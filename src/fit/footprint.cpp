@@ -1,0 +1,220 @@
+#include "convoy/fit/footprint.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "convoy/eval/evaluation.h"
+#include "convoy/eval/sampler.h"
+#include "convoy/exec/variables.h"
+#include "convoy/os/process.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t kib = 1 << 10;
+constexpr int64_t mib = 1 << 20;
+
+// Upper bounds on what was measured on Linux x86-64, with Open MPI 4.1 and HDF5 1.10.
+constexpr int64_t program_bytes = 62 * mib;
+constexpr int64_t bytes_per_peer = 64 * kib;
+constexpr int64_t bytes_per_node = 4 * kib;  // of the graph and the job
+constexpr int64_t bytes_per_saved_array = 8 * kib;
+constexpr int64_t bytes_per_host_thread = 256 * kib;
+constexpr int64_t bytes_per_slot = kib;
+constexpr int64_t unbacked_library_bytes = 32 * mib;
+constexpr int helper_threads = 6;  // the loader, the folder's lock, two watchdogs, two of MPI's
+
+// On an H100 with CUDA 13, cuDNN 9.19 and NCCL 2.28, a started rank held 611 MiB of the card and a
+// communicator of one rank 580 MiB. A whole rank took under 1 GiB of RAM. NCCL's links between
+// cards were not measured.
+constexpr int64_t cuda_context_bytes = 640 * mib;
+constexpr int64_t nccl_gpu_bytes = 700 * mib;
+constexpr int64_t cuda_host_bytes = 1536 * mib;
+constexpr int64_t nccl_host_bytes = 512 * mib;
+
+// A user of driver 470 saw 64 KiB on the GPU for each kernel of a graph, in topic 244901 of
+// NVIDIA's forums. This estimate is twice that, since a library's call may be several kernels. For
+// RAM there is no report.
+constexpr int64_t gpu_bytes_per_recorded_launch = 128 * kib;
+constexpr int64_t host_bytes_per_recorded_launch = 32 * kib;
+
+void add(MemoryParts& parts, const std::string& name, int64_t bytes) {
+  if (bytes == 0) return;
+  const auto known = std::ranges::find(parts, name, &MemoryPart::name);
+  MemoryPart& part = known != parts.end() ? *known : parts.emplace_back(MemoryPart{name});
+  part.bytes = checked_add(part.bytes, bytes);
+}
+
+void add_arena(MemoryParts& parts, const Plan& plan, const std::string& prefix = "") {
+  for (const Region& region : plan.regions) {
+    add(parts, prefix + region.purpose, round_up(region.bytes, arena_alignment));
+  }
+  add(parts, "exchange", plan.link_check_bytes);
+}
+
+int64_t saved_arrays(const Graph& graph) {
+  int64_t count = 0;
+  for (const Variable& variable : graph.variables) {
+    if (variable.is_saved()) count += 1 + std::ssize(variable.state_names());
+  }
+  return count;
+}
+
+/// VariableStore's buffers, and HDF5's records.
+int64_t checkpointing_bytes(const Graph& graph) {
+  return VariableStore::host_bytes(graph) + saved_arrays(graph) * bytes_per_saved_array;
+}
+
+void note_reuse(Footprint& footprint, const Plan& plan) {
+  std::vector<const ProgramPlan*> programs{&plan.eval, &plan.sample};
+  for (const PhasePlan& phase : plan.phases) programs.push_back(&phase.program);
+  footprint.activation_bytes = plan.activation_bytes;
+  for (const ProgramPlan* program : programs) {
+    footprint.live_bytes = std::max(footprint.live_bytes, program->peak_live_bytes);
+    footprint.unshared_bytes = std::max(footprint.unshared_bytes, program->unshared_bytes);
+  }
+}
+
+int64_t others_state_bytes(const Plan& plan) {
+  int64_t chunks = 0;
+  for (const PhasePlan& phase : plan.phases) {
+    for (const Bucket& bucket : phase.buckets)
+      chunks += bucket.chunks.size() - bucket.own_chunks.size();
+  }
+  return byte_count({std::ssize(plan.state.resident), chunks, chunk_floats}, DType::f32) +
+         (plan.host ? others_state_bytes(*plan.host) : 0);
+}
+
+int64_t node_count(const Graph& graph) {
+  int64_t count = 0;
+  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
+  return count;
+}
+
+void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& cpu, int threads) {
+  // A lane prepares its programs once for each buffer of sums.
+  const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
+  add(footprint.host, "threads and kernels",
+      cpu.shared_bytes + threads * cpu.thread_bytes + copies * cpu.copy_bytes);
+  footprint.unbacked_bytes += cpu.unbacked_bytes;
+}
+
+void add_gpu_engine(Footprint& footprint, const Plan& plan, const FootprintOptions& options) {
+  const int communicators =
+      nccl_communicators(options.ranks, options.ranks_on_node, options.stages_exchange);
+  for (const RoundedRun& run : plan.rounded) {
+    footprint.rounded_bytes += byte_count({run.floats.size()}, run.type);
+  }
+  footprint.graph_bytes = graph_bytes(plan);
+  add(footprint.gpu, "reserve: CUDA, cuDNN, cuBLAS",
+      cuda_context_bytes + gpu_library_reserve_bytes);
+  add(footprint.gpu, "reserve: NCCL", communicators * nccl_gpu_bytes);
+  add(footprint.gpu, "reserve: CUDA graphs", footprint.graph_bytes);
+  add(footprint.host, "pinned buffers", 3 * pinned_buffer_bytes);
+  if (options.ranks > 1 && options.stages_exchange) {
+    // A rank's run of slots is at most this many subtrees. It sends each, and receives as much.
+    const int64_t subtrees =
+        2 * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(plan.slots.size())));
+    add(footprint.host, "exchange", checked_mul(2 * subtrees, plan.flat.bytes()));
+  }
+  if (plan.host) {
+    add_arena(footprint.host, *plan.host, "host-resident ");
+    add(footprint.host, "threads and kernels", options.threads * bytes_per_host_thread);
+  }
+  add(footprint.host, "reserve: CUDA's libraries",
+      cuda_host_bytes + communicators * nccl_host_bytes +
+          plan.recorded_launches * host_bytes_per_recorded_launch);
+}
+
+}  // namespace
+
+int64_t total_of(const MemoryParts& parts) {
+  int64_t total = 0;
+  for (const MemoryPart& part : parts) total = checked_add(total, part.bytes);
+  return total;
+}
+
+int64_t class_name_bytes(const Graph& graph, const TrainingData& data) {
+  // Upper bounds on what was measured with 10,000 to 1,000,000 names, of 8 to 2,000 bytes.
+  constexpr int64_t copies_of_record = 9;
+  constexpr int64_t bytes_per_name_in_trees = 160;
+  constexpr int64_t bytes_per_string = 48;
+  int64_t bytes = copies_of_record * std::ssize(graph.inputs) +
+                  std::ssize(data.train->info().classes) * bytes_per_name_in_trees;
+  for (const Dataset* dataset : {data.train, data.eval, data.test}) {
+    if (dataset == nullptr) continue;
+    for (const std::string& name : dataset->info().classes) {
+      bytes += std::ssize(name) + bytes_per_string;
+    }
+  }
+  return bytes;
+}
+
+int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange) {
+  if (ranks == 1 || stages_exchange) return 0;
+  return ranks_on_node > 1 && ranks_on_node < ranks ? 2 : 1;
+}
+
+int64_t graph_bytes(const Plan& plan) {
+  return checked_mul(plan.recorded_launches, gpu_bytes_per_recorded_launch);
+}
+
+int64_t started_gpu_bytes(int communicators) {
+  return cuda_context_bytes + communicators * nccl_gpu_bytes;
+}
+
+Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
+                       const FootprintOptions& options) {
+  if (options.savings.data_memory > 0) data.memory = options.savings.data_memory;
+  const Graph& graph = fitted.graph;
+  const DeviceModel& device = options.cpu ? cpu_model() : cuda_model();
+  const Placement first = options.savings.placement(
+      0, options.ranks, options.cpu ? options.threads : gpu_lanes(fitted.work));
+  const Plan plan = options.is_first_ranks
+                        ? place_rank(fitted.programs, graph, device, first)
+                        : place_largest_rank(fitted.programs, graph, device, first);
+  const int threads = options.cpu || plan.host ? options.threads : 1;
+  const int64_t slots = ceil_div(graph.slots, options.ranks);
+  Footprint footprint{
+      .data = budget_for(data, options.ranks),
+      .unbacked_bytes = (threads + helper_threads) * thread_stack_bytes + unbacked_library_bytes,
+      .lanes = std::ssize(plan.lanes),
+      .others_state_bytes = others_state_bytes(plan)};
+  note_reuse(footprint, plan);
+  footprint.resident_state_bytes =
+      byte_count({std::ssize(plan.state.resident), plan.state.resident_floats}, DType::f32);
+  // A decompressor's output grows by doubling, and leaves the rest untouched.
+  footprint.unbacked_bytes += footprint.data.decoding_bytes;
+  add_arena(options.cpu ? footprint.host : footprint.gpu, plan);
+  add(footprint.host, "data", footprint.data.least_bytes);
+  add(footprint.host, "data cache", footprint.data.cache_bytes);
+  add(footprint.host, "evaluation",
+      Evaluator::host_bytes(graph, data.most_held_out_rows(), data.order.row_bytes, footprint.lanes,
+                            options.ranks));
+  add(footprint.host, "sample grids", grid_host_bytes(graph, data.order.row_bytes));
+  add(footprint.host, "checkpointing", checkpointing_bytes(graph));
+  // The reserve covers a few.
+  if (options.class_name_bytes > mib) add(footprint.host, "class names", options.class_name_bytes);
+  if (options.cpu) {
+    add_cpu_engine(footprint, plan, *options.cpu, threads);
+  } else {
+    add_gpu_engine(footprint, plan, options);
+  }
+  add(footprint.host, "reserve: program, MPI, HDF5",
+      program_bytes + options.ranks * bytes_per_peer + slots * bytes_per_slot +
+          node_count(graph) * bytes_per_node);
+  return footprint;
+}
+
+int64_t checkpoint_bytes(const Graph& graph) {
+  int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
+  bytes += std::ssize(graph.inputs);
+  for (const Variable& variable : graph.variables) {
+    if (!variable.is_saved()) continue;
+    const int64_t arrays = 1 + std::ssize(variable.state_names());
+    bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
+  }
+  return bytes;
+}
+
+}  // namespace convoy

@@ -1,0 +1,158 @@
+#include "convoy/io/hdf5/tensor_file.h"
+
+#include <algorithm>
+#include <map>
+
+#include "convoy/base/error.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/io/hdf5/h5.h"
+
+namespace convoy {
+namespace {
+
+Range all_rows(const Shape& shape) {
+  return {0, shape.empty() ? 1 : shape[0]};
+}
+
+/// A shape that the file cannot hold would make its readers ask for any amount of memory.
+h5::Array stored_array(const h5::File& file, const std::string& name) {
+  h5::Array array = file.array(name);
+  const int64_t bytes = element_count(array.shape()) * array.storage().value_bytes;
+  if (bytes / (array.storage().is_filtered ? input_limit::expansion : 1) <= file.bytes())
+    return array;
+  array.place().fail(cat("its shape ", format_shape(array.shape()),
+                         " is more than the file holds, so that is damaged"));
+}
+
+h5::Array of_floats(h5::Array array) {
+  if (!array.holds(DType::f32)) array.place().fail("it does not hold float32 values");
+  return array;
+}
+
+/// Null where the attribute is absent.
+Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind kind,
+                       const char* expected) {
+  Tree value = file.attribute(name);
+  if (value.is(kind) || value.is(Tree::Kind::null)) return value;
+  file.place().fail(
+      cat("the attribute '", name, "' should be ", expected, ", but is ", value.describe()));
+}
+
+}  // namespace
+
+struct TensorFileWriter::State {
+  State(const Path& path, bool checksummed)
+      : is_checksummed(checksummed),
+        pending(path),
+        file(h5::File::create(pending.temporary(), path, checksummed)) {}
+
+  bool is_checksummed;
+  PendingFile pending;
+  h5::File file;
+  std::map<std::string, std::pair<h5::Array, DType>> open_arrays;
+};
+
+TensorFileWriter::TensorFileWriter(const Path& path, Structure structure)
+    : state_(std::make_unique<State>(path, structure == Structure::checksummed)) {}
+
+TensorFileWriter::~TensorFileWriter() = default;
+
+void TensorFileWriter::write(const std::string& name, const Shape& shape,
+                             std::span<const float> values) {
+  ensure(element_count(shape) == std::ssize(values), "a tensor's values fill its shape");
+  h5::Array array = state_->file.make_array(name, shape, DType::f32);
+  if (!values.empty()) array.write(all_rows(shape), DType::f32, values.data());
+}
+
+void TensorFileWriter::write_texts(const std::string& name, std::span<const std::string> texts) {
+  state_->file.make_text_array(name, texts);
+}
+
+void TensorFileWriter::add_array(const std::string& name, const Shape& shape, DType type) {
+  state_->open_arrays.try_emplace(name, state_->file.make_array(name, shape, type), type);
+}
+
+void TensorFileWriter::write_row(const std::string& name, int64_t row, const void* values) {
+  auto& [array, type] = state_->open_arrays.at(name);
+  array.write({row, row + 1}, type, values);
+}
+
+void TensorFileWriter::set_attribute(const std::string& name, const std::string& text) {
+  if (state_->is_checksummed) return state_->file.set_fixed_length_attribute(name, text);
+  state_->file.set_attribute(name, text);
+}
+
+void TensorFileWriter::set_attribute(const std::string& name, int64_t number) {
+  state_->file.set_attribute(name, number);
+}
+
+void TensorFileWriter::publish() {
+  state_->open_arrays.clear();
+  state_->file.close();
+  state_->pending.publish();
+}
+
+struct TensorFileReader::State {
+  h5::File file;
+};
+
+TensorFileReader::TensorFileReader(const Path& path)
+    : state_(std::make_unique<State>(State{h5::File::open(path, h5::Reach::own_file)})) {}
+
+TensorFileReader::~TensorFileReader() = default;
+
+std::vector<std::string> TensorFileReader::names() const {
+  std::vector<std::string> names = state_->file.descendants();
+  std::erase_if(names, [&](const std::string& name) {
+    return state_->file.kind_of(name) != h5::Kind::array;
+  });
+  std::ranges::sort(names);
+  return names;
+}
+
+Shape TensorFileReader::shape(const std::string& name) const {
+  return stored_array(state_->file, name).shape();
+}
+
+void TensorFileReader::read(const std::string& name, std::span<float> values) const {
+  const h5::Array array = of_floats(stored_array(state_->file, name));
+  if (element_count(array.shape()) != std::ssize(values)) {
+    array.place().fail(cat("its shape is ", format_shape(array.shape()), ", but ", values.size(),
+                           " values were expected"));
+  }
+  if (!values.empty()) array.read(all_rows(array.shape()), DType::f32, values.data());
+}
+
+void TensorFileReader::visit(const std::string& name,
+                             const std::function<void(std::span<const float>)>& use) const {
+  constexpr int64_t floats_per_read = 1 << 16;
+  const h5::Array array = of_floats(stored_array(state_->file, name));
+  if (element_count(array.shape()) == 0) return;
+  const int64_t rows = all_rows(array.shape()).end;
+  const int64_t width = element_count(array.shape()) / rows;
+  std::vector<float> values;
+  for (int64_t first = 0, step = ceil_div(floats_per_read, width); first < rows; first += step) {
+    const Range part{first, std::min(first + step, rows)};
+    values.resize(part.size() * width);
+    array.read(part, DType::f32, values.data());
+    use(values);
+  }
+}
+
+std::optional<int64_t> TensorFileReader::plain_offset(const std::string& name) const {
+  return state_->file.array(name).plain_offset(DType::f32);
+}
+
+std::optional<std::string> TensorFileReader::text_attribute(const std::string& name) const {
+  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::text, "text");
+  if (value.is(Tree::Kind::null)) return std::nullopt;
+  return value.text();
+}
+
+std::optional<int64_t> TensorFileReader::integer_attribute(const std::string& name) const {
+  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::integer, "an integer");
+  if (value.is(Tree::Kind::null)) return std::nullopt;
+  return value.integer();
+}
+
+}  // namespace convoy

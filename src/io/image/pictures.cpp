@@ -1,0 +1,48 @@
+#include "convoy/io/image/pictures.h"
+
+#include <algorithm>
+
+#include "convoy/base/error.h"
+#include "convoy/io/image/alpha.h"
+#include "convoy/io/image/codec.h"
+#include "convoy/io/image/file_set.h"
+
+namespace convoy {
+
+Picture read_picture(const Path& file) {
+  try {
+    const Image image =
+        without_alpha(decode_image(read_image_file(*open_stream(file)), {}), "white");
+    const ImageFormat& format = image.format;
+    if (format.is_volume()) throw InputError("it is a volume; give 2-D images");
+    if (format.type == DType::f32) {
+      throw InputError("its pixels are floats, whose range is unknown; save it in 8 or 16 bits");
+    }
+    Picture picture{format.height, format.width, format.channels,
+                    std::vector<float>(format.values())};
+    const float per_level = format.type == DType::u16 ? 257 : 1;
+    for (int64_t i = 0; i < format.values(); ++i) picture.values[i] = image.value(i) / per_level;
+    return picture;
+  } catch (const InputError& error) {
+    throw InputError(cat("cannot read ", file, ": ", error.what()));
+  }
+}
+
+std::vector<Path> list_pictures(const Path& folder) {
+  const std::unique_ptr<FileSet> files = open_folder(folder);
+  std::vector<Path> paths;
+  for (const FileEntry& entry : files->entries()) {
+    if (entry.is_image) paths.emplace_back(entry.path);
+  }
+  if (paths.empty()) throw InputError(cat(folder, " holds no images"));
+  std::sort(paths.begin(), paths.end());
+  return paths;
+}
+
+void write_png(const Path& file, const Picture& picture) {
+  Image image({picture.height, picture.width, picture.channels});
+  for (int64_t i = 0; i < image.format.values(); ++i) image.set_value(i, picture.values[i]);
+  write_file(file, encode_png(image));
+}
+
+}  // namespace convoy

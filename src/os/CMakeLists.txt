@@ -1,0 +1,1 @@
+convoy_module(os USES device PRIVATE Threads::Threads)

@@ -1,0 +1,131 @@
+#include "convoy/os/cores.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "convoy/base/tree.h"
+#include "convoy/os/limits.h"
+
+namespace convoy {
+namespace {
+
+constexpr int most_cpus = 8192;
+
+/// A core goes by the number of its first hardware thread.
+int core_of(int cpu) {
+  const std::string siblings =
+      read_if_present(cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+  return siblings.empty() ? cpu : static_cast<int>(std::strtol(siblings.c_str(), nullptr, 10));
+}
+
+/// Empty if the process cannot be asked.
+std::set<int> cores_of(pid_t process) {
+  std::array<cpu_set_t, most_cpus / CPU_SETSIZE> mask{};
+  std::set<int> cores;
+  if (sched_getaffinity(process, sizeof mask, mask.data()) != 0) return cores;
+  for (int cpu = 0; cpu < most_cpus; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cores.insert(core_of(cpu));
+  }
+  return cores;
+}
+
+/// "QUOTA PERIOD" in microseconds, where the quota may be "max" or -1.
+double quota_in(const std::string& text) {
+  char* rest = nullptr;
+  const double quota = std::strtod(text.c_str(), &rest);
+  const double period = std::strtod(rest, nullptr);
+  return quota > 0 && period > 0 ? quota / period : 0;
+}
+
+double tighter(double a, double b) {
+  return a == 0 || b == 0 ? a + b : std::min(a, b);
+}
+
+std::set<int> set_of(const Tree& list) {
+  std::set<int> cores;
+  for (const Tree& core : list.items()) cores.insert(static_cast<int>(core.integer()));
+  return cores;
+}
+
+}  // namespace
+
+double cgroup_quota(const std::string& membership, const Path& root) {
+  double quota = 0;
+  for (const Path& group : cgroup_folders(membership, root, "cpu")) {
+    quota = tighter(quota, quota_in(read_if_present(group / "cpu.max")));
+    quota = tighter(quota, quota_in(read_if_present(group / "cpu.cfs_quota_us") + ' ' +
+                                    read_if_present(group / "cpu.cfs_period_us")));
+  }
+  return quota;
+}
+
+RankCores find_own_cores() {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  RankCores cores{.host = host.data(),
+                  .own = cores_of(0),
+                  .quota = cgroup_quota(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup")};
+  // Under mpirun a rank's parent is mpirun or its daemon, which has all of the job's cores.
+  const bool under_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
+  cores.launcher = under_mpirun ? cores_of(getppid()) : cores.own;
+  return cores;
+}
+
+std::vector<RankCores> gather_cores(Communicator& ranks) {
+  const RankCores mine = find_own_cores();
+  const Tree packed = Tree::table({{"host", mine.host},
+                                   {"own", Tree::list_of(mine.own)},
+                                   {"launcher", Tree::list_of(mine.launcher)},
+                                   {"quota", mine.quota}});
+  std::vector<RankCores> all;
+  for (const std::string& text : all_gather_text(ranks, to_json(packed))) {
+    const Tree theirs = parse_json(text, "another rank's cores");
+    all.push_back({theirs.at("host").text(), set_of(theirs.at("own")),
+                   set_of(theirs.at("launcher")), theirs.at("quota").real()});
+  }
+  return all;
+}
+
+int default_threads(const std::vector<RankCores>& all, int rank) {
+  const RankCores& mine = all.at(rank);
+  std::map<int, int> users;
+  int neighbours = 0;
+  for (const RankCores& other : all) {
+    if (other.host != mine.host) continue;
+    ++neighbours;
+    for (const int core : other.own) ++users[core];
+  }
+  double share = 0;
+  for (const int core : mine.own) share += 1.0 / users[core];
+  share = tighter(share, mine.quota / neighbours);
+  return std::max(static_cast<int>(share + 1e-6), 1);
+}
+
+int idle_cores(const std::vector<RankCores>& all, int rank) {
+  const RankCores& mine = all.at(rank);
+  std::set<int> used;
+  for (const RankCores& other : all) {
+    if (other.host == mine.host) used.insert(other.own.begin(), other.own.end());
+  }
+  const double usable = tighter(static_cast<double>(mine.launcher.size()), mine.quota);
+  return std::max(static_cast<int>(usable) - static_cast<int>(used.size()), 0);
+}
+
+std::string format_cores(const std::set<int>& cores) {
+  std::vector<std::string> runs;
+  for (const int first : cores) {
+    if (cores.contains(first - 1)) continue;
+    int last = first;
+    while (cores.contains(last + 1)) ++last;
+    runs.push_back(last == first ? cat(first) : cat(first, '-', last));
+  }
+  return join(runs, ",");
+}
+
+}  // namespace convoy

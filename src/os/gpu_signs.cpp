@@ -1,0 +1,54 @@
+#include "convoy/os/gpu_signs.h"
+
+#include <cstdlib>
+#include <vector>
+
+#include "convoy/base/subprocess.h"
+#include "convoy/base/text.h"
+
+namespace convoy {
+namespace {
+
+std::string find_grant() {
+  // Lists of devices, in which 0 is one.
+  for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}) {
+    const std::string value = environment(name);
+    const bool hides_all = value.empty() || value == "-1" || value == "NoDevFiles";
+    if (!hides_all) return cat(name, '=', value);
+  }
+  for (const char* name : {"SLURM_GPUS_ON_NODE", "PBS_NGPUS"}) {
+    if (std::strtol(environment(name).c_str(), nullptr, 10) > 0)
+      return cat(name, '=', environment(name));
+  }
+  const std::string listing = environment("PBS_GPUFILE");
+  return !listing.empty() && !trim(read_if_present(listing)).empty() ? "PBS_GPUFILE lists one" : "";
+}
+
+std::string find_card(const Path& root) {
+  for (const Path& device : entries_of(root / "dev")) {
+    const std::string name = device.filename();
+    const bool is_numbered =
+        name.size() > 6 && name.find_first_not_of("0123456789", 6) == name.npos;
+    if (name.starts_with("nvidia") && is_numbered) return "/dev/" + name;
+  }
+  // This finds a card whose driver is missing, or that a container was not given.
+  for (const Path& device : entries_of(root / "sys/bus/pci/devices")) {
+    const bool is_nvidia = read_if_present(device / "vendor").starts_with("0x10de");
+    if (is_nvidia && read_if_present(device / "class").starts_with("0x03")) {
+      return cat("PCI device ", device.filename());
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+std::string find_sign_of_gpu(const Path& root) {
+  if (const std::string grant = find_grant(); !grant.empty()) {
+    return cat("this job was granted a GPU (", grant, ')');
+  }
+  const std::string card = find_card(root);
+  return card.empty() ? "" : cat("this machine has an NVIDIA GPU (", card, ')');
+}
+
+}  // namespace convoy

@@ -1,0 +1,1 @@
+convoy_module(run_dir USES base PRIVATE Boost::headers Threads::Threads)

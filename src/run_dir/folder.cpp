@@ -1,0 +1,373 @@
+#include "convoy/run_dir/folder.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <utility>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/log.h"
+#include "convoy/base/retry.h"
+#include "events.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t run_format_version = 1;
+constexpr const char* summary_file = "summary.json";
+constexpr const char* metrics_file = "metrics.jsonl";
+constexpr const char* layer_times_file = "layer-times.json";
+
+/// The numbers of the files that are named as path_of(number) would be, rising. This
+/// throws where it cannot list them, since starting afresh would be the wrong answer.
+std::vector<int64_t> numbered_files(const std::function<Path(int64_t)>& path_of) {
+  std::vector<int64_t> numbers;
+  const Path folder = path_of(0).parent_path();
+  if (!std::filesystem::exists(folder)) return numbers;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    const size_t digit = std::min(name.find_first_of("0123456789"), name.size());
+    const int64_t number = leading_integer(name.substr(digit));
+    if (number > 0 && name == path_of(number).filename()) numbers.push_back(number);
+  }
+  std::ranges::sort(numbers);
+  return numbers;
+}
+
+Tree read_versioned(const Path& file) {
+  Tree content = read_json_file(file);
+  const int64_t version = content.integer_or("format_version", 0);
+  if (version > run_format_version)
+    throw NewerFormatError(file, "run", version, run_format_version);
+  return content;
+}
+
+/// Null if the line is no record.
+Tree metric_record(const std::string& line) {
+  try {
+    Tree record = parse_json(line, "");
+    if (record.get("step").is(Tree::Kind::integer) && record.get("kind").is(Tree::Kind::text)) {
+      return record;
+    }
+  } catch (const InputError&) {  // The caller says where.
+  }
+  return {};
+}
+
+/// Calls visit(line, record). A last line without its end is being written, or was cut off by a
+/// crash.
+void visit_metric_lines(const Path& path, bool skips_damage,
+                        const std::function<void(const std::string&, const Tree&)>& visit) {
+  if (!std::filesystem::exists(path)) return;
+  std::ifstream file(path);
+  int64_t number = 1;
+  for (std::string line; std::getline(file, line) && !file.eof(); ++number) {
+    if (const Tree record = metric_record(line); !record.is(Tree::Kind::null)) {
+      visit(line, record);
+      continue;
+    }
+    const std::string damage = cat(path, ':', number, " is damaged");
+    if (!skips_damage) throw InputError(damage + "; remove that line, or resume the run");
+    log_warning(damage + ", and is left out");
+  }
+  if (!file.eof()) fail_to_read(path, std::strerror(errno));
+}
+
+/// Replaces a file atomically with content that comes in pieces, and holds little of it.
+class FileRewriter {
+ public:
+  explicit FileRewriter(const Path& path) : file_(path) {}
+
+  void add(std::string_view piece) {
+    constexpr size_t block_bytes = 64 << 10;
+    block_ += piece;
+    if (block_.size() >= block_bytes) flush();
+  }
+
+  void publish() {
+    flush();
+    file_.publish();
+  }
+
+ private:
+  void flush() { append_file(file_.temporary(), std::exchange(block_, "")); }
+
+  PendingFile file_;
+  std::string block_;
+};
+
+}  // namespace
+
+Path RunFolder::checkpoint_path(int64_t step) const {
+  return path_ / "checkpoints" / cat("step-", step, ".h5");
+}
+
+Path RunFolder::grid_path(int64_t step) const {
+  return path_ / "samples" / cat("step-", step, ".png");
+}
+
+Path RunFolder::details_path(const std::string& kind) const {
+  return path_ / (kind + "-classes.json");
+}
+
+Path RunFolder::start_path(int64_t number) const {
+  return path_ / "starts" / cat("start-", number, ".json");
+}
+
+/// TensorBoard reads files in the order of their names, which hosts' clocks might get wrong.
+Path RunFolder::events_path(int64_t start) const {
+  std::string number = cat(start);
+  number.insert(0, 10 - std::min<size_t>(number.size(), 10), '0');
+  return path_ / cat("events.out.tfevents.", number, ".convoy");
+}
+
+std::vector<int64_t> RunFolder::checkpoint_steps() const {
+  return numbered_files([&](int64_t step) { return checkpoint_path(step); });
+}
+
+std::vector<int64_t> RunFolder::grid_steps() const {
+  return numbered_files([&](int64_t step) { return grid_path(step); });
+}
+
+int64_t RunFolder::newest_step() const {
+  const std::vector<int64_t> steps = checkpoint_steps();
+  return steps.empty() ? 0 : steps.back();
+}
+
+Tree RunFolder::read_summary() const {
+  Tree summary = read_json_file(path_ / summary_file);
+  if (const int64_t version = summary.integer_or("format_version", 0); version > 0) {
+    if (version > run_format_version)
+      throw NewerFormatError(path_, "run", version, run_format_version);
+    return summary;
+  }
+  for (const char* name : {"job.toml", summary_file, metrics_file}) {
+    std::error_code absent;
+    if (!std::filesystem::exists(path_ / name, absent) || newest_step() > 0) continue;
+    throw InputError(cat(path_, " is not a run folder, and training would overwrite its ", name,
+                         "; choose another with --run-dir"));
+  }
+  return Tree::table();
+}
+
+void RunFolder::read_metrics(const std::function<void(const Tree&)>& visit) const {
+  visit_metric_lines(path_ / metrics_file, false,
+                     [&](const std::string& /*line*/, const Tree& record) { visit(record); });
+}
+
+std::vector<Tree> RunFolder::read_starts() const {
+  std::vector<Tree> starts;
+  for (const int64_t number : numbered_files([&](int64_t n) { return start_path(n); })) {
+    starts.push_back(read_versioned(start_path(number)));
+  }
+  return starts;
+}
+
+Tree RunFolder::read_details(const std::string& kind) const {
+  return read_versioned(details_path(kind));
+}
+
+Tree RunFolder::read_layer_times() const {
+  return read_versioned(path_ / layer_times_file);
+}
+
+void RunFolder::claim(const std::string& scheduler_job) {
+  std::error_code absent;
+  for (Path folder = path_; folder.has_relative_path() && !std::filesystem::exists(folder, absent);
+       folder = folder.parent_path()) {
+    made_.push_back(folder);
+  }
+  make_folder(path_);
+  lock_.emplace(path_, scheduler_job);
+  summary_ = read_summary();
+}
+
+void RunFolder::release() noexcept {
+  lock_.reset();
+  for (const Path& folder : made_) rmdir(folder.c_str());
+  made_.clear();
+}
+
+void RunFolder::begin(const std::string& job, int64_t step) {
+  // First, since half a checkpoint may be what fills the disk.
+  for (const char* part : {".", "checkpoints", "samples", "starts"})
+    remove_pending_files(path_ / part);
+  const int64_t starts = summary_.integer_or("starts", 0);
+  if (step == 0) summary_ = Tree::table();
+  for (const char* outdated :
+       {"error", "diverged", "pause_reason", "stopped_early", "best", "best_eval", "eval", "test",
+        "gpu", "transport", "instruction_set", "seconds_left", "features", "phase_seconds",
+        "used_gpu_bytes", "planned_gpu_bytes", "planned_gpu_parts"}) {
+    summary_.erase(outdated);
+  }
+  start_ = Tree::table({{"format_version", run_format_version},
+                        {"number", starts + 1},
+                        {"began", unix_time()},
+                        {"first_step", step}});
+  update_summary(Tree::table({{"format_version", run_format_version},
+                              {"state", "running"},
+                              {"step", step},
+                              {"reached_step", step},
+                              {"starts", starts + 1}}));
+  write_file(path_ / "job.toml", job);
+  log_to_file(path_ / "train.log");
+  if (step == 0) std::filesystem::remove(path_ / layer_times_file);
+  for (const int64_t later : checkpoint_steps()) {
+    const Path file = checkpoint_path(later);
+    if (later > step) std::filesystem::rename(file, cat(file, ".damaged"));
+  }
+  if (const Tree eval = drop_metrics_after(step); !eval.is(Tree::Kind::null)) {
+    summary_.set("eval", eval);
+  }
+  rewrite_events(step);
+  is_training_ = true;
+}
+
+/// A step's evaluation comes after its checkpoint, so it is computed again too, as is the test
+/// score. A power cut can damage the last lines, which must not keep the run from resuming.
+Tree RunFolder::drop_metrics_after(int64_t step) const {
+  FileRewriter kept(path_ / metrics_file);
+  Tree eval;
+  visit_metric_lines(path_ / metrics_file, true, [&](const std::string& line, const Tree& record) {
+    const std::string& kind = record.at("kind").text();
+    if (kind != "test" && record.at("step").integer() <= (kind == "train" ? step : step - 1)) {
+      kept.add(line + '\n');
+      if (kind == "eval") eval = record;
+    } else if (kind == "eval" || kind == "test") {
+      std::filesystem::remove(details_path(kind));
+    }
+  });
+  kept.publish();
+  for (const char* key : {"step", "kind", "epoch"}) eval.erase(key);
+  return eval;
+}
+
+/// Appending would leave the dropped steps, and perhaps half a record, to each reader's mercy.
+void RunFolder::rewrite_events(int64_t step) const {
+  const int64_t own = start_.at("number").integer();
+  const std::vector<int64_t> earlier = numbered_files([&](int64_t n) { return events_path(n); });
+  EventTimes times(earlier.empty() ? Path() : events_path(earlier.back()));
+  FileRewriter events(events_path(own));
+  events.add(opening_events(times.time_of(1)));
+
+  const std::vector<int64_t> grids = grid_steps();
+  auto grid = grids.begin();
+  const auto add_grids_before = [&](int64_t end) {
+    for (; grid != grids.end() && *grid < end; ++grid) {
+      events.add(grid_event(times.time_of(*grid), *grid, read_file(grid_path(*grid))));
+    }
+  };
+  read_metrics([&](const Tree& record) {
+    const int64_t logged = record.at("step").integer();
+    add_grids_before(logged);
+    events.add(metrics_event(times.time_of(logged), record));
+  });
+  add_grids_before(step);
+  events.publish();
+  for (const int64_t start : earlier) {
+    if (start != own) std::filesystem::remove(events_path(start));
+  }
+}
+
+void RunFolder::write(const std::function<void()>& action) const {
+  const auto checked = [&] {
+    lock().require_held();
+    action();
+  };
+  if (!is_training_) return checked();
+  retry_writing(checked);
+}
+
+void RunFolder::add_event(const std::string& event) const {
+  write([&] { append_file(events_path(start_.at("number").integer()), event); });
+}
+
+void RunFolder::add_metrics(const Tree& record) const {
+  write([&] { append_file(path_ / metrics_file, to_json(record) + '\n'); });
+  add_event(metrics_event(unix_time(), record));
+}
+
+void RunFolder::flush_metrics() const {
+  write([&] { flush_to_disk(path_ / metrics_file); });
+}
+
+void RunFolder::add_grid(int64_t step, const std::function<void(const Path&)>& write_png) const {
+  write([&] { write_png(grid_path(step)); });
+  add_event(grid_event(unix_time(), step, read_file(grid_path(step))));
+}
+
+void RunFolder::write_details(const std::string& kind, int64_t step, const Tree& details) const {
+  if (details.keys().empty()) return;
+  // The tables are joined as text, since a copy of a confusion matrix can take megabytes.
+  std::string text = to_json(Tree::table({{"format_version", run_format_version}, {"step", step}}));
+  text.back() = ',';
+  write([&] { write_file(details_path(kind), cat(text, to_json(details).substr(1), '\n')); });
+}
+
+void RunFolder::write_layer_times(const Tree& times) const {
+  Tree content =
+      Tree::table({{"format_version", run_format_version}, {"start", start_.at("number")}});
+  content.merge(times);
+  write([&] { write_json_file(path_ / layer_times_file, content); });
+}
+
+void RunFolder::update_summary(const Tree& fields) {
+  summary_.merge(fields);
+  write([&] { write_json_file(path_ / summary_file, summary_); });
+  if (start_.has("number")) update_start(fields);
+}
+
+void RunFolder::update_start(const Tree& fields) {
+  bool has_changed = false;
+  for (const char* key :
+       {"state", "pause_reason", "stopped_early", "error", "step", "reached_step", "host", "job",
+        "submission", "device", "gpu", "ranks", "threads", "samples_per_second",
+        "planned_host_bytes", "peak_rss_bytes", "phase_seconds"}) {
+    if (!fields.has(key)) continue;
+    start_.set(key, fields.at(key));
+    has_changed = true;
+  }
+  if (!has_changed) return;
+  start_.set("updated", unix_time());
+  write([&] { write_json_file(start_path(start_.at("number").integer()), start_); });
+}
+
+void RunFolder::set_diverged(bool has_diverged) {
+  summary_.erase("diverged");
+  update_summary(has_diverged ? Tree::table({{"diverged", true}}) : Tree::table());
+}
+
+void RunFolder::set_state(const std::string& state, const std::string& error) {
+  is_training_ = false;
+  summary_.erase("error");
+  if (state == "queued") summary_.erase("diverged");
+  Tree fields = Tree::table({{"format_version", run_format_version},
+                             {"state", state},
+                             {"step", summary_.integer_or("step", 0)},
+                             {"starts", summary_.integer_or("starts", 0)}});
+  if (!error.empty()) fields.set("error", error);
+  update_summary(fields);
+}
+
+void RunFolder::mark_failed(const std::string& message) noexcept {
+  try {
+    if (start_.has("number")) set_state("failed", message);
+  } catch (const std::exception&) {  // Most likely this is the very error being reported.
+  }
+}
+
+void RunFolder::prune_checkpoints(int64_t count, const std::vector<int64_t>& spared) const {
+  const std::vector<int64_t> steps = checkpoint_steps();
+  for (int64_t i = 0; i < std::ssize(steps) - count; ++i) {
+    if (std::ranges::count(spared, steps[i]) > 0) continue;
+    write([file = checkpoint_path(steps[i])] {
+      std::error_code error;
+      std::filesystem::remove(file, error);
+      if (error) throw WriteError(cat("cannot remove ", file, ": ", error.message()));
+    });
+  }
+}
+
+}  // namespace convoy

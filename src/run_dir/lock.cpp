@@ -1,0 +1,233 @@
+#include "convoy/run_dir/lock.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <thread>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/log.h"
+#include "convoy/base/retry.h"
+#include "convoy/base/ticker.h"
+
+namespace convoy {
+namespace {
+
+constexpr std::string_view lock_prefix = ".lock-";
+
+Path lock_path(const Path& folder, int64_t number) {
+  return folder / cat(lock_prefix, number);
+}
+
+Path stop_request_for(const Path& lock) {
+  return cat(lock, "-stop");
+}
+
+void remove_lock(const Path& lock) {
+  unlink(lock.c_str());
+  unlink(stop_request_for(lock).c_str());
+}
+
+/// 0 where there is none.
+int64_t newest_lock(const Path& folder) {
+  int64_t newest = 0;
+  for (const Path& entry : entries_of(folder)) {
+    const std::string name = entry.filename();
+    if (!name.starts_with(lock_prefix)) continue;
+    const int64_t number = leading_integer(name.substr(lock_prefix.size()));
+    if (entry == lock_path(folder, number)) newest = std::max(newest, number);
+  }
+  return newest;
+}
+
+/// Process ids can be compared where this is the same.
+std::string process_space() {
+  std::error_code unknown;
+  return cat(trim(read_if_present("/proc/sys/kernel/random/boot_id")), ' ',
+             std::filesystem::read_symlink("/proc/self/ns/pid", unknown));
+}
+
+/// Tells a process from a later one with its id. Empty if it has ended.
+std::string birth_of(int64_t process) {
+  const std::string stat = read_if_present(cat("/proc/", process, "/stat"));
+  if (stat.empty()) return "";
+  const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 2), ' ');
+  return fields.at(0) == "Z" ? "" : fields.at(19);
+}
+
+std::string own_identity(const std::string& job) {
+  std::array<char, 256> host{};
+  gethostname(host.data(), host.size() - 1);
+  return to_json(Tree::table({{"host", host.data()},
+                              {"process", getpid()},
+                              {"birth", birth_of(getpid())},
+                              {"space", process_space()},
+                              {"job", job}}));
+}
+
+/// Null while the holder has not written it, and for good if it died before.
+Tree identity_in(const Path& lock) {
+  try {
+    return parse_json(read_file(lock), lock);
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+std::string name_of_holder(const Tree& identity) {
+  if (!identity.has("process")) return "a process that is just starting";
+  const std::string job = identity.text_or("job", "");
+  return cat("process ", identity.integer_or("process", 0), " on ", identity.text_or("host", ""),
+             job.empty() ? "" : ", in job " + job);
+}
+
+/// 0 if it is gone. Opening the file makes NFS ask the server.
+double last_touch(const Path& lock) {
+  const int file = open(lock.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 0;
+  struct stat status {};
+  fstat(file, &status);
+  close(file);
+  return static_cast<double>(status.st_mtim.tv_sec) +
+         1e-9 * static_cast<double>(status.st_mtim.tv_nsec);
+}
+
+/// By the clock that stamps the files, which need not agree with this machine's.
+double file_system_time(const Path& folder) {
+  const PendingFile probe(folder / "clock");
+  return last_touch(probe.temporary());
+}
+
+/// Nothing where the process is on another host.
+std::optional<bool> process_lives(const Tree& identity) {
+  if (identity.text_or("space", "") != process_space()) return std::nullopt;
+  return birth_of(identity.integer_or("process", 0)) == identity.text_or("birth", "");
+}
+
+bool holder_lives(const Path& lock, double stale_seconds) {
+  const Tree identity = identity_in(lock);
+  if (const std::optional<bool> lives = process_lives(identity)) return *lives;
+  const double seen = last_touch(lock);
+  const double patience =
+      std::min(stale_seconds - (file_system_time(lock.parent_path()) - seen), stale_seconds);
+  if (patience > 0)
+    log_info(cat("waiting to see whether ", name_of_holder(identity), " has ended"));
+  for (const Stopwatch waited; waited.seconds() < patience;) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    if (const double touched = last_touch(lock); touched != seen) return touched != 0;
+  }
+  return false;
+}
+
+Path acquire(const Path& folder, const std::string& identity, double stale_seconds) {
+  while (true) {
+    const int64_t number = newest_lock(folder);
+    const Path earlier = lock_path(folder, number);
+    if (number > 0 && holder_lives(earlier, stale_seconds)) {
+      throw InputError(cat(folder, " is in use by a live run (",
+                           name_of_holder(identity_in(earlier)),
+                           "); stop it with convoy cancel, or choose another --run-dir"));
+    }
+    Path lock = lock_path(folder, number + 1);
+    if (!create_exclusively(lock)) continue;
+    if (newest_lock(folder) > number + 1) {  // Others came and went while this one waited.
+      remove_lock(lock);
+      continue;
+    }
+    try {
+      append_file(lock, identity);
+    } catch (const WriteError&) {
+      remove_lock(lock);
+      throw;
+    }
+    unlink(stop_request_for(lock).c_str());
+    remove_lock(earlier);
+    return lock;
+  }
+}
+
+}  // namespace
+
+class RunLock::Heartbeat {
+ public:
+  Heartbeat(Path lock, std::string identity)
+      : lock_(std::move(lock)), identity_(std::move(identity)) {
+    ticker_.emplace(1, [this] { beat(); });
+  }
+
+  ~Heartbeat() {
+    ticker_.reset();
+    if (read_if_present(lock_) == identity_) remove_lock(lock_);
+  }
+
+  /// Throws WriteError where the file system does not tell.
+  bool is_held() const {
+    try {
+      return read_file(lock_) == identity_;
+    } catch (const InputError&) {
+      return false;
+    } catch (const Error& outage) {
+      throw WriteError(outage.what());
+    }
+  }
+
+  bool seems_lost() const { return seems_lost_; }
+  bool is_asked_to_stop() const { return asked_to_stop_; }
+
+ private:
+  void beat() {
+    try {
+      seems_lost_ = !is_held();
+    } catch (const WriteError&) {
+      return;  // The next write will wait for the file system.
+    }
+    if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
+    if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
+  }
+
+  Path lock_;
+  std::string identity_;
+  std::atomic<bool> seems_lost_ = false;
+  std::atomic<bool> asked_to_stop_ = false;
+  std::optional<Ticker> ticker_;
+};
+
+RunLock::RunLock(const Path& folder, const std::string& job, double stale_seconds) {
+  const std::string identity = own_identity(job);
+  heartbeat_ = std::make_unique<Heartbeat>(acquire(folder, identity, stale_seconds), identity);
+}
+
+RunLock::~RunLock() = default;
+
+void RunLock::require_held() const {
+  if (heartbeat_->is_held()) return;
+  throw Error("the run folder was removed, or a later job has taken it over, so this run stops");
+}
+
+bool RunLock::is_asked_to_stop() const {
+  if (heartbeat_->seems_lost()) require_held();
+  return heartbeat_->is_asked_to_stop();
+}
+
+std::optional<std::string> RunLock::find_holder(const Path& folder) {
+  const Path lock = lock_path(folder, newest_lock(folder));
+  const Tree identity = identity_in(lock);
+  const bool is_fresh = unix_time() - last_touch(lock) < usual_stale_seconds;
+  if (!process_lives(identity).value_or(is_fresh)) return std::nullopt;
+  return name_of_holder(identity);
+}
+
+void RunLock::ask_to_stop(const Path& folder) {
+  const int64_t number = newest_lock(folder);
+  if (number > 0) create_exclusively(stop_request_for(lock_path(folder, number)));
+}
+
+void RunLock::evict(const Path& folder, const std::string& job) {
+  const Path lock = lock_path(folder, newest_lock(folder));
+  if (!job.empty() && identity_in(lock).text_or("job", "") == job) remove_lock(lock);
+}
+
+}  // namespace convoy

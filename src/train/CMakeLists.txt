@@ -1,0 +1,1 @@
+convoy_module(train USES eval os weights PRIVATE convoy_kernels)

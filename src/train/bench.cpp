@@ -1,0 +1,155 @@
+#include "convoy/train/bench.h"
+
+#include <algorithm>
+
+#include "convoy/base/clock.h"
+#include "convoy/base/log.h"
+#include "convoy/exec/executor.h"
+#include "convoy/exec/variables.h"
+#include "convoy/os/process.h"
+#include "convoy/os/signals.h"
+#include "convoy/plan/work.h"
+#include "convoy/train/data_budget.h"
+
+namespace convoy {
+namespace {
+
+constexpr int profile_rounds = 9;
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
+  Tree rows = Tree::list();
+  for (size_t phase = 0; phase < rank.graph.phases.size(); ++phase) {
+    const Program& program = rank.graph.phases[phase].program;
+    const auto seconds = executor.time_nodes(phase, batch, profile_rounds);
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      const Node& node = program.nodes()[i];
+      rows.push(Tree::table({{"layer", node.layer},
+                             {"op", node.op->name()},
+                             {"phase", phase},
+                             {"seconds", median(seconds[i])},
+                             {"bytes", launched_bytes(program, node, rank.engine.model())},
+                             {"flops", cost_of(program, node, rank.engine.model()).flops}}));
+    }
+  }
+  return rows;
+}
+
+template <class Value>
+std::vector<Value> of_each_rank(Communicator& ranks, Value own) {
+  std::vector<Value> all(ranks.size());
+  ranks.all_gather(&own, all.data(), sizeof own);
+  return all;
+}
+
+/// By the first rank's clock.
+bool is_time_up(const Rank& rank, const BenchOptions& options, double seconds) {
+  if (options.seconds == 0) return false;
+  bool is_up = seconds >= options.seconds;
+  rank.ranks.broadcast(&is_up, sizeof is_up);
+  return is_up;
+}
+
+/// What read calls have given this process, whether from the page cache or not.
+int64_t bytes_read_so_far() {
+  const std::vector<std::string> words = split(read_if_present("/proc/self/io"), ' ');
+  return words.size() > 1 ? leading_integer(words[1]) : 0;
+}
+
+}  // namespace
+
+Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+  // On a device that runs ahead, a call lasts until the step before it is done. After the wait for
+  // the first step, it takes one more to get there.
+  const int64_t untimed =
+      1 + std::max<int64_t>(options.warmup_steps, rank.engine.model().runs_ahead ? 1 : 0);
+  Loader loader = start_loader(rank, data, {0, untimed + options.steps});
+  Executor executor(rank);
+  VariableStore(rank).initialise();
+
+  double first_step_seconds = 0;
+  std::vector<double> seconds;
+  std::span<const MicroBatch> batches;
+  double total = 0;
+  double waiting = 0;
+  for (int64_t step = 0; step < untimed + options.steps; ++step) {
+    if (is_time_up(rank, options, total)) break;
+    note_current_step(step + 1);
+    const Stopwatch watch;
+    batches = loader.next();
+    if (step >= untimed) waiting += watch.seconds();
+    executor.train_step(step, batches);
+    if (step >= untimed) total += seconds.emplace_back(watch.seconds());
+    if (step > 0) continue;
+    rank.engine.wait();
+    first_step_seconds = seconds_since_process_start();
+    log_info("first step done");
+  }
+
+  rank.engine.wait();
+
+  const int64_t batch = data.order.slots * data.order.micro_batch;
+  const std::vector<double> wait_shares = of_each_rank(rank.ranks, waiting / total);
+  Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},
+                             {"step_seconds", median(seconds)},
+                             {"mean_step_seconds", total / static_cast<double>(seconds.size())},
+                             {"first_step_seconds", first_step_seconds},
+                             {"data_wait_share", std::ranges::max(wait_shares)},
+                             {"batch", batch},
+                             {"micro_batch", data.order.micro_batch},
+                             {"steps", seconds.size()},
+                             {"parameters", rank.graph.parameter_count()},
+                             {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
+  if (options.profile && rank.is_first())
+    result.set("profile", profile(rank, executor, batches[0]));
+  return result;
+}
+
+Tree time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch, int rounds) {
+  Tree layers = Tree::table();
+  const auto row_of = [&](const std::string& name) -> Tree& {
+    if (Tree* known = layers.find(name)) return *known;
+    const auto info = std::ranges::find(rank.graph.layers, name, &LayerInfo::name);
+    return layers.set(name,
+                      Tree::table({{"name", name},
+                                   {"type", info != rank.graph.layers.end() ? info->type : ""},
+                                   {"forward_seconds", 0.0},
+                                   {"backward_seconds", 0.0}}));
+  };
+  for (size_t index = 0; index < rank.graph.phases.size(); ++index) {
+    const Phase& phase = rank.graph.phases[index];
+    const auto seconds = executor.time_nodes(index, batch, rounds);
+    for (size_t i = 0; i < seconds.size(); ++i) {
+      const Node& node = phase.program.nodes()[i];
+      const char* pass = node.is_backward ? "backward_seconds" : "forward_seconds";
+      Tree& row = row_of(node.layer);
+      row.set(pass, row.at(pass).real() + median(seconds[i]) / static_cast<double>(phase.every));
+    }
+  }
+  return Tree::list_of(layers.items());
+}
+
+Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+  const int64_t read_before = bytes_read_so_far();
+  Loader loader = start_loader(rank, data, {0, options.steps});
+  const Stopwatch watch;
+  int64_t steps = 0;
+  do {
+    loader.next();
+  } while (++steps < options.steps && !is_time_up(rank, options, watch.seconds()));
+  const double seconds = std::ranges::max(of_each_rank(rank.ranks, watch.seconds()));
+  const std::vector<int64_t> bytes = of_each_rank(rank.ranks, bytes_read_so_far() - read_before);
+  const int64_t batch = data.order.slots * data.order.micro_batch;
+  return Tree::table({{"samples_per_second", static_cast<double>(steps * batch) / seconds},
+                      {"seconds", seconds},
+                      {"batch", batch},
+                      {"steps", steps},
+                      {"bytes_read", Tree::list_of(bytes)},
+                      {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
+}
+
+}  // namespace convoy

@@ -1,0 +1,123 @@
+#include "convoy/train/data_budget.h"
+
+#include <algorithm>
+
+#include "convoy/base/units.h"
+
+namespace convoy {
+namespace {
+
+/// The default cache for data of which an epoch would fetch each chunk several times. It is taken
+/// only for data that is large enough for that to cost time.
+constexpr int64_t most_chunk_saving_bytes = int64_t{4} << 30;
+constexpr int64_t least_chunk_saving_bytes = 16 << 20;
+
+/// Below this, HDF5 spends far longer on finding a chunk than on copying it.
+constexpr int64_t least_efficient_chunk_bytes = 256;
+
+/// Any way of reading less than this is quick.
+constexpr int64_t least_slow_bytes = 1 << 20;
+
+/// How many times an epoch fetches each chunk without a cache of rows, roughly. 1 where the
+/// dataset's own buffers prevent more.
+int64_t fetches_per_chunk(const TrainingData& data, int ranks) {
+  const DatasetInfo& info = data.train->info();
+  const OrderSpec& order = data.order;
+  const int64_t rows_in_use = order.shuffle ? info.rows : info.chunk_rows;
+  if (rows_in_use * order.row_bytes <= info.reading_bytes) return 1;
+  return ceil_div(info.chunk_rows, order.shuffle
+                                       ? RowOrder(order).block_rows()
+                                       : ceil_div(order.slots, ranks) * order.micro_batch);
+}
+
+int64_t sweeps_per_epoch(const TrainingData& data, int ranks, int64_t cached_rows) {
+  return Loader::sweeps_per_epoch(data.order, ceil_div(data.order.slots, ranks), cached_rows);
+}
+
+/// Whichever fetches fewer chunks.
+CacheUse best_cache_use(const TrainingData& data, int ranks, int64_t cached_rows) {
+  if (!data.order.shuffle) return CacheUse::first_rows;
+  const double uncached =
+      1 - static_cast<double>(cached_rows) / static_cast<double>(data.order.rows);
+  const double fetches = uncached * static_cast<double>(fetches_per_chunk(data, ranks));
+  return static_cast<double>(sweeps_per_epoch(data, ranks, cached_rows)) < fetches
+             ? CacheUse::sweeps
+             : CacheUse::first_rows;
+}
+
+int64_t default_data_memory(const TrainingData& data, int ranks, int64_t least_bytes) {
+  const DatasetInfo& train = data.train->info();
+  if (train.bytes() < least_chunk_saving_bytes || fetches_per_chunk(data, ranks) == 1) {
+    return std::max(std::min(ceil_div(train.bytes(), ranks), most_default_data_bytes), least_bytes);
+  }
+  const int64_t share =
+      checked_mul(ceil_div(train.rows, ranks), Loader::bytes_per_cached_row(data.order));
+  return least_bytes + std::min(share, most_chunk_saving_bytes);
+}
+
+}  // namespace
+
+DataBudget budget_for(const TrainingData& data, int ranks) {
+  DataBudget budget{.least_bytes =
+                        Loader::bytes_needed(data.order, ceil_div(data.order.slots, ranks))};
+  for (const Dataset* dataset : {data.train, data.eval, data.test}) {
+    if (dataset == nullptr) continue;
+    budget.least_bytes += dataset->info().reading_bytes;
+    budget.decoding_bytes = std::max(budget.decoding_bytes, dataset->info().decoding_bytes);
+  }
+  budget.least_bytes += budget.decoding_bytes;
+  const DatasetInfo& train = data.train->info();
+  budget.allowed_bytes =
+      data.memory > 0 ? data.memory : default_data_memory(data, ranks, budget.least_bytes);
+  if (train.files.empty()) return budget;  // Made-up rows cost no more than a copy.
+  const int64_t each = Loader::bytes_per_cached_row(data.order);
+  budget.cached_rows =
+      std::clamp<int64_t>((budget.allowed_bytes - budget.least_bytes) / each, 0, train.rows);
+  budget.cache_bytes = budget.cached_rows * each;
+  budget.cache_use = best_cache_use(data, ranks, budget.cached_rows);
+  return budget;
+}
+
+bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int ranks) {
+  return ceil_div(dataset.info().bytes(), ranks) > budget.allowed_bytes;
+}
+
+Loader start_loader(const Rank& rank, const TrainingData& data, Range steps) {
+  const int ranks = rank.ranks.size();
+  const DataBudget budget = budget_for(data, ranks);
+  // Cached rows are never read again. Other pages are worth keeping only while they are few.
+  if (budget.cached_rows > 0) data.train->bypass_page_cache();
+  for (Dataset* dataset : {data.train, data.eval, data.test}) {
+    if (dataset != nullptr && exceeds_all_budgets(*dataset, budget, ranks)) {
+      dataset->bypass_page_cache();
+    }
+  }
+  std::byte* area =
+      rank.engine.reserve_upload_area(Loader::area_bytes(data.order, rank.plan.slots.size()));
+  return {*data.train,        data.order, rank.plan.slots, steps,
+          budget.cached_rows, area,       budget.cache_use};
+}
+
+std::string slow_chunks_warning(const TrainingData& data, int ranks) {
+  const DatasetInfo& info = data.train->info();
+  const DataBudget budget = budget_for(data, ranks);
+  if (budget.cached_rows == info.rows || info.bytes() < least_slow_bytes) return "";
+  std::string cause;
+  const int64_t fetches = budget.cache_use == CacheUse::sweeps
+                              ? sweeps_per_epoch(data, ranks, budget.cached_rows)
+                              : fetches_per_chunk(data, ranks);
+  if (fetches > 1) {
+    cause = cat("its rows come only in chunks of ", info.chunk_rows,
+                ", and an epoch fetches each about ", fetches, " times");
+  } else if (info.chunk_bytes > 0 &&
+             info.chunk_bytes < std::min(least_efficient_chunk_bytes, data.order.row_bytes)) {
+    cause = cat("its chunks hold only ", format_bytes(info.chunk_bytes), " each");
+  } else {
+    return "";
+  }
+  const int64_t all = budget.least_bytes + info.rows * Loader::bytes_per_cached_row(data.order);
+  return cat("reading ", info.name, " is slow, since ", cause, "; rewrite it with convoy convert,",
+             " or keep it in RAM with --data-memory ", ceil_div(all, 1 << 20), "MiB");
+}
+
+}  // namespace convoy

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "convoy/base/clock.h"
+#include "convoy/train/trainer.h"
+
+namespace convoy {
+
+/// Times a run's steps, evaluations and saves, and from them tells what fits before the deadline.
+class Timekeeper {
+ public:
+  /// `earlier` is the summary's "timings" from the last start, or null.
+  Timekeeper(const Deadline& deadline, int64_t batch, const Tree& earlier);
+
+  /// All before this was start-up.
+  void note_start_of_training();
+  void note_step(double seconds, double waiting_for_data);
+  void note_evaluation(double seconds, int64_t rows);
+  void note_save(double seconds);
+  void note_grid(double seconds) { evaluation_seconds_ += seconds; }
+  void note_agreement(double seconds) { agreement_seconds_ += seconds; }
+
+  /// Of one step. The steps that are not timed count as the mean of those that are.
+  void note_exchanges(double seconds);
+
+  bool lacks_save_time() const { return has_deadline_ && save_seconds_ == 0; }
+
+  /// Whether that much work and a save are sure to end in time.
+  bool has_time_for(int64_t steps, int64_t eval_rows) const;
+
+  /// The same for timing the layers `rounds` times, and a step after it.
+  bool has_time_to_time_layers(int rounds) const;
+
+  /// Where this rank's time has gone since its process began.
+  Tree phase_seconds() const;
+
+  /// Over this start's steps, without evaluations and saves.
+  double samples_per_second() const;
+
+  /// The summary's fields; none before the first step. All ranks call this together.
+  Tree summarise(Communicator& ranks, int64_t steps_left, int64_t eval_rows_left) const;
+
+ private:
+  double mean_step_seconds() const;
+  double seconds_to_evaluate(int64_t rows) const;
+
+  bool has_deadline_;
+  double usable_seconds_;
+  Stopwatch since_start_;
+  int64_t batch_;
+
+  int64_t steps_ = 0;
+  double all_steps_seconds_ = 0;
+  double first_step_seconds_ = 0;
+  double start_seconds_ = 0;  // from the process's start to the end of the first step
+  double slow_step_seconds_ = 0;
+  double waiting_seconds_ = 0;
+  double eval_seconds_per_row_ = 0;  // these two are 0 until measured
+  double save_seconds_;
+
+  // Totals, for phase_seconds().
+  Stopwatch since_start_of_training_;
+  double start_up_seconds_ = 0;
+  double evaluation_seconds_ = 0;
+  double checkpoint_seconds_ = 0;
+  double agreement_seconds_ = 0;
+  double exchange_seconds_ = 0;
+  int64_t steps_with_timed_exchanges_ = 0;
+};
+
+}  // namespace convoy

@@ -1,0 +1,187 @@
+#include "convoy/weights/checkpoint.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/log.h"
+#include "convoy/base/retry.h"
+#include "convoy/io/hdf5/tensor_file.h"
+#include "digests.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t checkpoint_format_version = 1;
+
+std::string array_name(const Variable& variable) {
+  return cat(variable.is_weight() ? weights_prefix : "state/", variable.name);
+}
+
+std::string state_name(const Variable& variable, size_t state) {
+  return cat("optimizer/", variable.state_names().at(state), '/', variable.name);
+}
+
+bool all_finite(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+}
+
+void add_array(Digests& digests, const std::string& name, const TensorFileReader& file) {
+  digests.add_in_pieces(name, file.shape(name), [&](const auto& use) { file.visit(name, use); });
+}
+
+std::string checksum_of(const Digests& digests, const CheckpointHeader& header,
+                        const std::string& inputs) {
+  return digests.combine(
+      "", cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job, inputs));
+}
+
+CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
+  if (file.text_attribute("kind") != "checkpoint") {
+    throw InputError(cat(path, " is not a checkpoint; give a run folder, or a file in its",
+                         " checkpoints folder"));
+  }
+  const int64_t version = file.integer_attribute("format_version").value_or(0);
+  if (version > checkpoint_format_version) {
+    throw NewerFormatError(path, "checkpoint", version, checkpoint_format_version);
+  }
+  return {file.integer_attribute("step").value_or(-1),
+          file.text_attribute("job").value_or(""),
+          file.text_attribute("data").value_or(""),
+          file.text_attribute("selection").value_or(""),
+          file.text_attribute("weights_hash").value_or(""),
+          file.text_attribute("inputs").value_or("")};
+}
+
+std::string write_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                             VariableStore& variables) {
+  TensorFileWriter file(path, TensorFileWriter::Structure::checksummed);
+  Digests digests;
+  const auto write = [&](const std::string& name, const Shape& shape,
+                         std::span<const float> values) {
+    if (!all_finite(values)) {
+      throw DivergedError(cat(name, " is not finite after step ", header.step,
+                              ", so it was not saved; lower lr,",
+                              " or set warmup_steps or clip_norm"));
+    }
+    file.write(name, shape, values);
+    digests.add(name, shape, values);
+  };
+  for (VariableId id = 0; id < std::ssize(rank.graph.variables); ++id) {
+    const Variable& variable = rank.graph.variables[id];
+    if (variable.is_saved())
+      write(array_name(variable), stored_shape(variable), variables.read(id));
+  }
+  variables.visit_state([&](const Variable& variable, size_t state, std::span<const float> values) {
+    write(state_name(variable, state), stored_shape(variable), values);
+  });
+  file.set_attribute("kind", "checkpoint");
+  file.set_attribute("format_version", checkpoint_format_version);
+  file.set_attribute("step", header.step);
+  file.set_attribute("job", header.job);
+  file.set_attribute("data", header.data);
+  file.set_attribute("selection", header.selection);
+  file.set_attribute("weights_hash", digests.weights_hash());
+  file.set_attribute("inputs", rank.graph.inputs);
+  file.set_attribute("checksum", checksum_of(digests, header, rank.graph.inputs));
+  file.publish();
+  return digests.weights_hash();
+}
+
+}  // namespace
+
+std::string save_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
+                            VariableStore& variables) {
+  std::string weights_hash;
+  if (rank.is_first()) {
+    retry_writing([&] { weights_hash = write_checkpoint(path, header, rank, variables); });
+    variables.release_servers();
+  } else {
+    variables.serve_state();
+  }
+  return weights_hash;
+}
+
+std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file) {
+  std::map<std::string, Shape> shapes;
+  for (const std::string& name : file.names()) {
+    if (name.starts_with(weights_prefix))
+      shapes[name.substr(weights_prefix.size())] = file.shape(name);
+  }
+  return shapes;
+}
+
+CheckpointHeader read_checkpoint_header(const Path& path) {
+  return header_of(TensorFileReader(path), path);
+}
+
+CheckpointHeader verify_checkpoint(const Path& path) {
+  return verify_checkpoint(TensorFileReader(path), path);
+}
+
+CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path) {
+  CheckpointHeader header = header_of(file, path);
+  Digests digests;
+  for (const std::string& name : file.names()) add_array(digests, name, file);
+  if (file.text_attribute("checksum") != checksum_of(digests, header, header.inputs) ||
+      header.weights_hash != digests.weights_hash()) {
+    throw InputError(cat(path, " is damaged: its checksum is wrong"));
+  }
+  return header;
+}
+
+std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder) {
+  for (std::vector<int64_t> steps = folder.checkpoint_steps(); !steps.empty(); steps.pop_back()) {
+    const Path path = folder.checkpoint_path(steps.back());
+    try {
+      CheckpointHeader header = verify_checkpoint(path);
+      if (header.step == steps.back()) return header;
+      throw InputError(cat(path, " holds step ", header.step, ", which is not what its name says"));
+    } catch (const NewerFormatError&) {
+      throw;
+    } catch (const InputError& error) {
+      if (steps.size() == 1) {
+        throw InputError(cat(error.what(), ". No older checkpoint is left; restore one, or move ",
+                             path.parent_path(), " away to start again"));
+      }
+      log_warning(cat(error.what(), ". Falling back to the checkpoint before it"));
+    }
+  }
+  return std::nullopt;
+}
+
+void load_checkpoint(const Path& path, VariableStore& variables) {
+  const TensorFileReader file(path);
+  verify_checkpoint(file, path);
+  for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
+    const Variable& variable = variables.graph().variables[id];
+    if (!variable.is_saved()) continue;
+    const Shape saved = file.shape(array_name(variable));
+    if (saved != stored_shape(variable)) {
+      throw InputError(cat(path, " has ", variable.name, " as ", format_shape(saved),
+                           ", but the job", " needs ", format_shape(stored_shape(variable)),
+                           "; if the dataset has", " changed, start a new run with --run-dir"));
+    }
+    const std::span<float> values = variables.buffer_for(id);
+    file.read(array_name(variable), values);
+    variables.write(id, values);
+    for (size_t state = 0; state < variable.state_names().size(); ++state) {
+      file.read(state_name(variable, state), values);
+      variables.write_state(id, state, values);
+    }
+  }
+}
+
+Tree describe_checkpoint(const Path& path) {
+  const TensorFileReader file(path);
+  const CheckpointHeader header = verify_checkpoint(file, path);
+  Tree tensors = Tree::table();
+  for (const auto& [name, shape] : weight_shapes_in(file)) tensors.set(name, Tree::list_of(shape));
+  return Tree::table({{"file", path.string()},
+                      {"kind", "checkpoint"},
+                      {"format_version", file.integer_attribute("format_version").value_or(0)},
+                      {"step", header.step},
+                      {"weights_hash", header.weights_hash},
+                      {"tensors", tensors}});
+}
+
+}  // namespace convoy

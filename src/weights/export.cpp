@@ -1,0 +1,107 @@
+#include "convoy/weights/export.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/kernels/half.h"
+#include "convoy/weights/safetensors.h"
+
+namespace convoy {
+namespace {
+
+constexpr float largest_int8 = 127;
+
+template <class T>
+std::string as_bytes(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+std::vector<float> read_whole(const WeightFile& weights, const std::string& name) {
+  std::vector<float> values(element_count(weights.shapes().at(name)));
+  weights.read(name, values);
+  return values;
+}
+
+std::vector<kernels::Fp16> in_fp16(const std::vector<float>& values, const std::string& name) {
+  std::vector<kernels::Fp16> halves(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    kernels::store(&halves[i], values[i]);
+    if (std::isfinite(kernels::load<float>(&halves[i]))) continue;
+    throw InputError(
+        cat(name, " holds ", values[i], ", which is too large for fp16; use int8 or fp32"));
+  }
+  return halves;
+}
+
+/// They take each row's largest value to 127.
+std::vector<float> row_scales(const std::vector<float>& values, int64_t rows) {
+  std::vector<float> scales(rows);
+  const size_t width = values.size() / rows;
+  for (size_t i = 0; i < values.size(); ++i) {
+    scales[i / width] = std::max(scales[i / width], std::abs(values[i]) / largest_int8);
+  }
+  return scales;
+}
+
+std::vector<int8_t> in_int8(const std::vector<float>& values, int64_t rows) {
+  const std::vector<float> scales = row_scales(values, rows);
+  std::vector<int8_t> bytes(values.size());
+  const size_t width = values.size() / rows;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const float scale = scales[i / width];
+    if (scale == 0) continue;
+    bytes[i] =
+        static_cast<int8_t>(std::clamp(std::rint(values[i] / scale), -largest_int8, largest_int8));
+  }
+  return bytes;
+}
+
+Tree metadata_for(const WeightFile& weights, const std::string& precision) {
+  const CheckpointHeader& header = weights.header();
+  Tree metadata = Tree::table({{"format", "pt"},
+                               {export_version_key, cat(export_format_version)},
+                               {"precision", precision},
+                               {"step", cat(header.step)},
+                               {"weights_hash", header.weights_hash},
+                               {"data", header.data},
+                               {"inputs", header.inputs},
+                               {"job", header.job}});
+  if (!weights.class_weights().empty()) {
+    metadata.set("class_weights", to_json(Tree::list_of(weights.class_weights())));
+  }
+  return metadata;
+}
+
+}  // namespace
+
+void export_weights(const WeightFile& weights, const Path& output, const std::string& precision) {
+  std::map<std::string, SafetensorsEntry> entries;
+  for (const auto& [name, shape] : weights.shapes()) {
+    // Vectors are small, and a variance may need all of its range.
+    const bool is_kept = precision == "fp32" || shape.size() < 2;
+    entries[name] = {is_kept ? "F32" : (precision == "fp16" ? "F16" : "I8"), shape};
+    if (entries[name].dtype == "I8") entries[name + scale_suffix] = {"F32", {shape[0]}};
+  }
+  write_safetensors(
+      output, entries, metadata_for(weights, precision), [&](const std::string& name) {
+        const SafetensorsEntry& entry = entries.at(name);
+        if (!weights.shapes().contains(name)) {
+          // Scales lie before all int8 tensors. Reading each twice keeps only one in memory.
+          const std::string owner = name.substr(0, name.rfind(scale_suffix));
+          return as_bytes(row_scales(read_whole(weights, owner), entry.shape[0]));
+        }
+        const std::vector<float> values = read_whole(weights, name);
+        if (entry.dtype == "F16") return as_bytes(in_fp16(values, name));
+        return entry.dtype == "I8" ? as_bytes(in_int8(values, entry.shape[0])) : as_bytes(values);
+      });
+}
+
+bool is_export(const Path& path) {
+  try {
+    return SafetensorsReader(path).metadata().has(export_version_key);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,189 @@
+#include "convoy/weights/import.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "convoy/base/log.h"
+
+namespace convoy {
+namespace {
+
+std::string layer_of(const std::string& tensor) {
+  return tensor.substr(0, tensor.rfind('.'));
+}
+
+/// "layer1" for "layer1.0.conv1.weight".
+std::string stage_of(const std::string& tensor) {
+  return tensor.substr(0, tensor.find('.'));
+}
+
+/// For a message: that the file lacks the variable, or has it in another shape. Else empty.
+std::string describe_mismatch(const WeightFile& file, const Variable& variable) {
+  const Shape wanted = stored_shape(variable);
+  const auto found = file.shapes().find(variable.name);
+  if (found == file.shapes().end())
+    return cat(variable.name, " (", format_shape(wanted), ") is missing");
+  if (found->second == wanted) return "";
+  return cat(variable.name, " is ", format_shape(found->second), ", but the network needs ",
+             format_shape(wanted));
+}
+
+/// What a file and a graph make of each other's tensors.
+struct Match {
+  std::vector<std::string> lacking;  ///< Missing or misshapen, as messages.
+  std::vector<std::string> unused;   ///< By name.
+  bool replaces_layers = false;
+};
+
+Match match_tensors(const WeightFile& file, const Graph& graph) {
+  Match match;
+  auto unclaimed = file.shapes();
+  for (const Variable& variable : graph.variables) {
+    if (!variable.is_weight()) continue;
+    if (variable.skips_init) {
+      match.replaces_layers = true;
+      std::erase_if(unclaimed, [&](const auto& entry) {
+        return layer_of(entry.first) == layer_of(variable.name);
+      });
+      continue;
+    }
+    if (variable.role == Variable::Role::average && !unclaimed.contains(variable.name)) continue;
+    unclaimed.erase(variable.name);
+    if (std::string problem = describe_mismatch(file, variable); !problem.empty()) {
+      match.lacking.push_back(std::move(problem));
+    }
+  }
+  for (const auto& [name, shape] : unclaimed) {
+    if (!name.ends_with("num_batches_tracked")) match.unused.push_back(name);
+  }
+  return match;
+}
+
+std::vector<std::string> with_shapes(std::vector<std::string> tensors, const WeightFile& file) {
+  for (std::string& name : tensors) name += cat(" (", format_shape(file.shapes().at(name)), ')');
+  return tensors;
+}
+
+/// Says so if the file has all missing tensors under one prefix, as a wrapper such as PyTorch's
+/// DataParallel leaves them.
+std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
+  const auto is_missing = [&](const Variable& variable) {
+    return variable.is_weight() && !variable.skips_init && !file.shapes().contains(variable.name);
+  };
+  const auto first = std::ranges::find_if(graph.variables, is_missing);
+  if (first == graph.variables.end()) return "";
+  for (const auto& [name, shape] : file.shapes()) {
+    if (!name.ends_with('.' + first->name)) continue;
+    const std::string prefix = name.substr(0, name.size() - first->name.size());
+    const auto is_explained = [&](const Variable& variable) {
+      return !is_missing(variable) || file.shapes().contains(prefix + variable.name);
+    };
+    if (!std::ranges::all_of(graph.variables, is_explained)) continue;
+    return cat("\nThe file has the missing tensors under the prefix '", prefix,
+               "'; save it without that");
+  }
+  return "";
+}
+
+/// A job that replaces layers is expected to leave the old ones behind, which this returns.
+std::vector<std::string> require_match(const WeightFile& file, const Graph& graph) {
+  Match match = match_tensors(file, graph);
+  match.unused = with_shapes(match.unused, file);
+  if (match.lacking.empty() && (match.replaces_layers || match.unused.empty())) return match.unused;
+  for (std::string& tensor : match.unused) tensor += " belongs to no layer";
+  std::string lines;
+  for (const std::vector<std::string>& problems : {match.lacking, match.unused}) {
+    if (!problems.empty()) lines += "\n  " + join_first(problems, "\n  ");
+  }
+  throw InputError(cat("train.init: ", file.path(), " does not match the network; give the layers",
+                       " the file's names and sizes, or init = false to a new one:", lines,
+                       hint_at_prefix(file, graph)));
+}
+
+}  // namespace
+
+std::string join_first(std::vector<std::string> items, std::string_view separator) {
+  constexpr int64_t most = 6;
+  if (const int64_t more = std::ssize(items) - most; more > 1) {
+    items.resize(most);
+    items.push_back(cat("and ", more, " more"));
+  }
+  return join(items, separator);
+}
+
+void require_all_weights(const WeightFile& file, const Graph& graph) {
+  std::vector<std::string> problems;
+  for (const Variable& variable : graph.variables) {
+    std::string problem = variable.is_weight() ? describe_mismatch(file, variable) : "";
+    if (!problem.empty()) problems.push_back(std::move(problem));
+  }
+  if (problems.empty()) return;
+  throw InputError(cat(file.path(), " does not match the network; the data, --job or --set must",
+                       " not change the network:\n  ", join_first(problems, "\n  "),
+                       hint_at_prefix(file, graph)));
+}
+
+void require_no_other_layers(const WeightFile& file, const Graph& graph) {
+  std::vector<std::string> unused = match_tensors(file, graph).unused;
+  std::erase_if(unused, [](const std::string& name) {
+    return !name.ends_with(".weight") && !name.ends_with(".bias");
+  });
+  if (unused.empty()) return;
+  throw InputError(cat(file.path(), " is for another network; give that network's job file with",
+                       " --job, or save the weights without these, which no layer takes: ",
+                       join_first(with_shapes(unused, file), ", ")));
+}
+
+std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph& graph) {
+  std::set<std::string> layers;
+  std::set<std::string> stages;
+  std::set<std::string> changed_stages;
+  std::string last_stage;
+  for (const Variable& variable : graph.variables) {
+    if (!variable.is_parameter()) continue;
+    if (variable.skips_init) {
+      changed_stages.insert(stage_of(variable.name));
+      continue;
+    }
+    layers.insert(layer_of(variable.name));
+    last_stage = stage_of(variable.name);
+    stages.insert(last_stage);
+  }
+  changed_stages.insert(last_stage);  // A network may be cut short anywhere.
+  std::vector<std::string> unused = match_tensors(file, graph).unused;
+  std::erase_if(unused, [&](const std::string& name) {
+    const std::string stage = stage_of(name);
+    return !layers.contains(layer_of(name)) &&
+           (!stages.contains(stage) || changed_stages.contains(stage));
+  });
+  return with_shapes(unused, file);
+}
+
+void check_import(const WeightFile& file, const Graph& graph) {
+  const std::vector<std::string> unused = require_match(file, graph);
+  if (!unused.empty()) log_warning("train.init: no layer takes " + join_first(unused, ", "));
+}
+
+void import_weights(const Path& path, VariableStore& variables) {
+  const WeightFile file(path);
+  require_match(file, variables.graph());
+  variables.initialise([](const Variable& variable) { return variable.skips_init; });
+  for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
+    const Variable& variable = variables.graph().variables[id];
+    if (!variable.is_weight() || variable.skips_init) continue;
+    // An average starts as its source, whatever the file holds.
+    const std::string& name = variable.source != no_variable
+                                  ? variables.graph().variables[variable.source].name
+                                  : variable.name;
+    const std::span<float> values = variables.buffer_for(id);
+    file.read(name, values);
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
+      throw InputError(cat("train.init: ", name, " in ", path, " holds NaN or infinity; use",
+                           " weights from before the training diverged"));
+    }
+    variables.write(id, values);
+  }
+}
+
+}  // namespace convoy

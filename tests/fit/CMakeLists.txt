@@ -1,0 +1,1 @@
+convoy_tests(fit USES fit model engine_cpu)
