@@ -8,7 +8,7 @@ namespace convoy {
 
 int64_t size_of(DType type) {
   if (type == DType::u8) return 1;
-  return type == DType::u16 || is_narrow(type) ? 2 : 4;
+  return type == DType::u16 || is_half(type) ? 2 : 4;
 }
 
 const char* name_of(DType type) {

@@ -34,7 +34,7 @@ class Capture {
   int number_;
 };
 
-std::vector<char*> environment_without(const Words& hidden) {
+std::vector<char*> environment_without(const std::vector<std::string>& hidden) {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const auto hides = [&](const std::string& start) {
@@ -47,8 +47,8 @@ std::vector<char*> environment_without(const Words& hidden) {
 }
 
 /// Returns an error number, or 0.
-int spawn(Words command, const Words& hidden, int output, int errors, pid_t& child,
-          const posix_spawnattr_t* attributes = nullptr) {
+int spawn(std::vector<std::string> command, const std::vector<std::string>& hidden, int output,
+          int errors, pid_t& child, const posix_spawnattr_t* attributes = nullptr) {
   std::vector<char*> words;
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
@@ -65,7 +65,8 @@ int spawn(Words command, const Words& hidden, int output, int errors, pid_t& chi
 
 }  // namespace
 
-ProgramResult run_program(const Words& command, double seconds, const Words& hidden) {
+ProgramResult run_program(const std::vector<std::string>& command, double seconds,
+                          const std::vector<std::string>& hidden) {
   const Capture output;
   const Capture errors;
   pid_t child = 0;
@@ -82,7 +83,7 @@ ProgramResult run_program(const Words& command, double seconds, const Words& hid
           std::string(trim(errors.text()))};
 }
 
-bool start_detached(const Words& command) {
+bool start_detached(const std::vector<std::string>& command) {
   const Capture unread;
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
@@ -105,8 +106,8 @@ std::string shell_quote(const std::string& text) {
   return cat('\'', replace_all(text, "'", R"('\'')"), '\'');
 }
 
-std::string shell_line(const Words& command) {
-  Words quoted;
+std::string shell_line(const std::vector<std::string>& command) {
+  std::vector<std::string> quoted;
   for (const std::string& word : command) quoted.push_back(shell_quote(word));
   return join(quoted, " ");
 }

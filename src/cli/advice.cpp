@@ -4,7 +4,7 @@
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
-#include "economy.h"
+#include "fit_search.h"
 
 namespace convoy::cli {
 namespace {
@@ -14,8 +14,8 @@ std::string whole_mib(int64_t bytes) {
   return cat(ceil_div(bytes, 1 << 20), "MiB");
 }
 
-bool would_fit(const Variant& variant) {
-  return variant.excess(leanest(variant).footprint).is_none();
+bool would_fit(const FitProblem& problem) {
+  return problem.excess(min_memory(problem).footprint).is_none();
 }
 
 /// The largest divisor of `whole` that is at most half of `size`, or 0.
@@ -33,10 +33,13 @@ struct Change {
 
 class Adviser {
  public:
-  Adviser(const Workload& workload, const Variant& given, const Footprint& leanest)
-      : workload_(workload), given_(given), footprint_(leanest), excess_(given.excess(leanest)) {}
+  Adviser(const Workload& workload, const FitProblem& given, const Footprint& min_memory)
+      : workload_(workload),
+        given_(given),
+        footprint_(min_memory),
+        excess_(given.excess(min_memory)) {}
 
-  Words run(int gpu_architecture) {
+  std::vector<std::string> run(int gpu_architecture) {
     const bool is_models = excess_.gpu > 0 || excess_.host() > 0;
     if (is_models) {
       name_largest_layers();
@@ -79,7 +82,7 @@ class Adviser {
     std::ranges::stable_sort(layers, std::greater(),
                              [&](const LayerInfo& layer) { return bytes_of(layer); });
     layers.resize(std::min(most_named, std::ssize(layers)));
-    Words names;
+    std::vector<std::string> names;
     for (const LayerInfo& layer : layers) {
       names.push_back(cat('\'', layer.name, "' (", layer.type, ": ",
                           format_bytes(layer.activation_bytes), " of activations, ",
@@ -142,45 +145,45 @@ class Adviser {
   /// Each try halves the cache.
   void offer_smaller_cache() {
     const DataBudget& budget = footprint_.data;
-    Variant variant = given_;
+    FitProblem problem = given_;
     for (int64_t cache = excess_.host() > 0 ? budget.cache_bytes : 0; cache > 0;) {
       cache = cache > (1 << 20) ? cache / 2 : 0;
-      variant.data.memory = round_up(budget.least_bytes + cache, 1 << 20);
-      if (would_fit(variant)) return offer("--data-memory " + whole_mib(variant.data.memory));
+      problem.data.memory = round_up(budget.least_bytes + cache, 1 << 20);
+      if (would_fit(problem)) return offer("--data-memory " + whole_mib(problem.data.memory));
     }
   }
 
   void offer_fewer_threads() {
-    Variant variant = given_;
-    int& threads = variant.arrangement.threads;
-    while (!variant.arrangement.on_gpu && (threads /= 2) >= 1) {
-      if (would_fit(variant)) return offer(cat("--threads ", threads));
+    FitProblem problem = given_;
+    int& threads = problem.arrangement.threads;
+    while (!problem.arrangement.on_gpu && (threads /= 2) >= 1) {
+      if (would_fit(problem)) return offer(cat("--threads ", threads));
     }
   }
 
   /// Where RAM is short, first the same ranks on more nodes. Then more ranks, which share the data
   /// and optimizer state.
   void offer_more_ranks() {
-    Variant variant = given_;
-    Arrangement& spread = variant.arrangement;
+    FitProblem problem = given_;
+    Arrangement& spread = problem.arrangement;
     while (true) {
       if (spread.ranks_on_node > 1 && excess_.host() > 0) {
         --spread.ranks_on_node;
-      } else if ((spread.ranks *= 2) > variant.graph->slots) {
+      } else if ((spread.ranks *= 2) > problem.graph->slots) {
         return;
       }
       const int most_nodes = given_.limits.most_nodes;
       if (most_nodes > 0 && spread.ranks / spread.ranks_on_node > most_nodes) return;
-      if (spread.ranks % spread.ranks_on_node != 0 || !would_fit(variant)) continue;
+      if (spread.ranks % spread.ranks_on_node != 0 || !would_fit(problem)) continue;
       return offer(cat("--ranks ", spread.ranks, " --nodes ", spread.ranks / spread.ranks_on_node));
     }
   }
 
   void offer_host_exchange() {
     if (!given_.arrangement.on_gpu || given_.arrangement.ranks == 1) return;
-    Variant variant = given_;
-    variant.stages_exchange = true;
-    if (would_fit(variant)) offer("--transport mpi, which is slower");
+    FitProblem problem = given_;
+    problem.stages_exchange = true;
+    if (would_fit(problem)) offer("--transport mpi, which is slower");
   }
 
   /// Of the memory that is short.
@@ -199,11 +202,11 @@ class Adviser {
       } catch (const InputError&) {  // Batch norm cannot go so low, say.
         continue;
       }
-      Variant variant = given_;
-      variant.use_graph(graph);
-      const Footprint footprint = leanest(variant).footprint;
+      FitProblem problem = given_;
+      problem.use_graph(graph);
+      const Footprint footprint = min_memory(problem).footprint;
       const int64_t saved = short_bytes(footprint_) - short_bytes(footprint);
-      if (variant.excess(footprint).is_none()) {
+      if (problem.excess(footprint).is_none()) {
         return offer(cat("--set ", change.setting, ", which saves ", format_bytes(saved),
                          " and changes the result", change.drawback));
       }
@@ -231,7 +234,7 @@ class Adviser {
   }
 
   void offer_mixed_precision(int gpu_architecture) {
-    if (is_narrow(workload_.job().train.storage)) return;
+    if (is_half(workload_.job().train.storage)) return;
     const bool has_bf16 = gpu_architecture == 0 || gpu_architecture >= least_bf16_architecture;
     offer_first({{cat("train.precision=", has_bf16 ? "bf16" : "fp16"),
                   [=](JobSpec& job) { job.train.storage = has_bf16 ? DType::bf16 : DType::f16; }}});
@@ -266,30 +269,30 @@ class Adviser {
   void offer_smaller_window() {
     constexpr int64_t mib = 1 << 20;
     if (excess_.gpu > 0) return;
-    Variant variant = given_;
-    for (int64_t size = variant.data.order.window_bytes / mib / 2; size >= 1; size /= 2) {
-      variant.data.order.window_bytes = size * mib;
-      const bool is_smaller = budget_for(variant.data, variant.arrangement.ranks).least_bytes <
+    FitProblem problem = given_;
+    for (int64_t size = problem.data.order.window_bytes / mib / 2; size >= 1; size /= 2) {
+      problem.data.order.window_bytes = size * mib;
+      const bool is_smaller = budget_for(problem.data, problem.arrangement.ranks).least_bytes <
                               footprint_.data.least_bytes;
-      if (!is_smaller || !would_fit(variant)) continue;
+      if (!is_smaller || !would_fit(problem)) continue;
       return offer(
           cat("--set data.shuffle_window=", size, "MiB, which changes the samples' order"));
     }
   }
 
   const Workload& workload_;
-  const Variant& given_;
+  const FitProblem& given_;
   const Footprint& footprint_;
   Excess excess_;
-  Words advice_;
+  std::vector<std::string> advice_;
   bool has_offer_ = false;
 };
 
 }  // namespace
 
-Words advise(const Workload& workload, const Variant& given, const Footprint& leanest,
-             int gpu_architecture) {
-  return Adviser(workload, given, leanest).run(gpu_architecture);
+std::vector<std::string> advise(const Workload& workload, const FitProblem& given,
+                                const Footprint& min_memory, int gpu_architecture) {
+  return Adviser(workload, given, min_memory).run(gpu_architecture);
 }
 
 }  // namespace convoy::cli

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "variant.h"
+#include "fit_problem.h"
 
 namespace convoy::cli {
 
-/// For a job that does not fit even with the `leanest` footprint. Each change that it offers has
+/// For a job that does not fit even with the smallest footprint. Each change that it offers has
 /// been planned.
-Words advise(const Workload& workload, const Variant& given, const Footprint& leanest,
-             int gpu_architecture);
+std::vector<std::string> advise(const Workload& workload, const FitProblem& given,
+                                const Footprint& min_memory, int gpu_architecture);
 
 }  // namespace convoy::cli

@@ -31,8 +31,8 @@ class LineWriter final : public AnswerWriter {
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
-    const Words& names = all_.form.figures;
-    Words parts;
+    const std::vector<std::string>& names = all_.form.figures;
+    std::vector<std::string> parts;
     if (all_.form.has_classes()) {
       for (const int32_t c : answer.best(all_.shown_classes())) {
         parts.push_back(
@@ -104,7 +104,7 @@ class CsvWriter final : public AnswerWriter {
   CsvWriter(const Answers& all, const Path& path) : all_(all), file_(path) {
     const AnswerForm& form = all_.form;
     const std::string figure = form.has_positions() ? "share" : "probability";
-    Words cells{"file"};
+    std::vector<std::string> cells{"file"};
     for (int64_t i = 1; i <= listed_classes(); ++i) {
       const std::string suffix = i > 1 ? cat('_', i) : "";
       cells.insert(cells.end(), {"class" + suffix, figure + suffix});
@@ -118,7 +118,7 @@ class CsvWriter final : public AnswerWriter {
 
   void add(const Answer& answer) override {
     if (answer.values.empty()) return;
-    Words cells{text_cell(all_.names.shown(answer.row))};
+    std::vector<std::string> cells{text_cell(all_.names.shown(answer.row))};
     for (const int32_t c : answer.best(listed_classes())) {
       cells.insert(cells.end(), {text_cell(all_.form.figures[c]), number_cell(answer.figures[c])});
     }
@@ -139,7 +139,7 @@ class CsvWriter final : public AnswerWriter {
                                    : 0;
   }
 
-  void add_line(const Words& cells) {
+  void add_line(const std::vector<std::string>& cells) {
     constexpr size_t bytes_per_write = 1 << 18;
     pending_ += join(cells, ",") + '\n';
     if (pending_.size() >= bytes_per_write)
@@ -191,7 +191,7 @@ class ArrayWriter final : public AnswerWriter {
 
  private:
   void write_names(const InputNames& names) {
-    Words numbered;
+    std::vector<std::string> numbered;
     for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
       numbered.push_back(names.shown(row));
     file_.write_texts("names", names.recorded.empty() ? numbered : names.recorded);

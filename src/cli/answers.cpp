@@ -27,7 +27,8 @@ std::vector<double> softmax(std::span<const float> logits) {
 
 }  // namespace
 
-AnswerForm::AnswerForm(const TaskSpec& task, const Graph& graph, Words class_names)
+AnswerForm::AnswerForm(const TaskSpec& task, const Graph& graph,
+                       std::vector<std::string> class_names)
     : shape(graph.eval.output_type(output::prediction)->shape), has_white(graph.scoring.white > 0) {
   shape.erase(shape.begin());
   kind = kind_of_answers(task, shape);

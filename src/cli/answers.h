@@ -20,7 +20,7 @@ struct AnswerForm {
   };
 
   /// `class_names` may be fewer than the scores.
-  AnswerForm(const TaskSpec& task, const Graph& graph, Words class_names);
+  AnswerForm(const TaskSpec& task, const Graph& graph, std::vector<std::string> class_names);
 
   bool has_classes() const { return kind <= Kind::mask; }
   bool has_positions() const { return shape.size() > 1; }
@@ -29,9 +29,9 @@ struct AnswerForm {
   std::vector<int32_t> classes_in(std::span<const float> logits) const;
 
   Kind kind;
-  Shape shape;     ///< Of one sample's values.
-  Words figures;   ///< Their names.
-  bool has_white;  ///< Whether pictures run from 0 to 1.
+  Shape shape;                       ///< Of one sample's values.
+  std::vector<std::string> figures;  ///< Their names.
+  bool has_white;                    ///< Whether pictures run from 0 to 1.
 };
 
 struct Answer {
@@ -46,7 +46,7 @@ struct Answer {
 /// Rows of a dataset that records no names take no memory here.
 struct InputNames {
   int64_t count = 0;
-  Words recorded;              ///< One for each input, or none.
+  std::vector<std::string> recorded;  ///< One for each input, or none.
   std::vector<Path> relative;  ///< Of input files, for a file of results each. None for a dataset.
 
   std::string shown(int64_t row) const {

@@ -20,7 +20,7 @@ namespace {
 std::string format_profile(const Tree& profile, double peak) {
   double total = 0;
   for (const Tree& row : profile.items()) total += row.at("seconds").real();
-  std::vector<Words> rows{
+  std::vector<std::vector<std::string>> rows{
       {"layer", "op", "ms", "share", "GB/s", "GFLOP/s", peak > 0 ? "of peak" : ""}};
   for (const Tree& row : profile.items()) {
     const double seconds = row.at("seconds").real();
@@ -62,7 +62,7 @@ std::string format_bench_result(const Tree& result) {
 }
 
 std::string format_loader_result(const Tree& result) {
-  Words amounts;
+  std::vector<std::string> amounts;
   for (const Tree& bytes : result.at("bytes_read").items()) {
     amounts.push_back(format_bytes(bytes.integer()));
   }

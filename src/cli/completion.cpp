@@ -35,10 +35,10 @@ complete -o default -F _convoy convoy
 )";
 
 std::string completion_case(const Command& command) {
-  Words flags;
-  Words valued;
+  std::vector<std::string> flags;
+  std::vector<std::string> valued;
   for (const Option& option : options_of(command)) {
-    const Words names = split(option.name, ',');
+    const std::vector<std::string> names = split(option.name, ',');
     flags.push_back("--" + names[0]);
     if (option.value.empty()) continue;
     valued.push_back(flags.back());
@@ -49,7 +49,7 @@ std::string completion_case(const Command& command) {
 }
 
 void run_completion(const Arguments& arguments) {
-  Words names;
+  std::vector<std::string> names;
   std::string cases;
   for (const Command& command : all_commands()) {
     if (!command.is_listed) continue;

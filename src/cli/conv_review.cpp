@@ -68,7 +68,7 @@ std::string cause_of_setback(const ConvCommand& command, const ConvChoice& choic
 
 std::string cure_for_setback(const ConvShape& shape, const ConvChoice& choice) {
   if (!choice.failure.empty()) return "try another version of cuDNN";
-  if (!is_narrow(shape.type)) return "set train.precision to bf16 or fp16";
+  if (!is_half(shape.type)) return "set train.precision to bf16 or fp16";
   if (shape.in_channels % 8 != 0 || shape.out_channels % 8 != 0) {
     return "where you can, make its channels multiples of 8";
   }
@@ -86,13 +86,13 @@ Tree setback_tree(const LayerPass& pass, const ConvChoice& choice) {
 }
 
 /// Layers with the same setback share a line.
-Words setback_lines(const std::vector<Tree>& setbacks) {
+std::vector<std::string> setback_lines(const std::vector<Tree>& setbacks) {
   const auto text_of = [](const Tree& setback) {
     return cat("the ", setback.at("pass").text(), ' ', setback.at("why").text(), "; ",
                setback.at("advice").text());
   };
   std::set<std::string> seen;
-  Words lines;
+  std::vector<std::string> lines;
   for (const Tree& setback : setbacks) {
     const std::string text = text_of(setback);
     if (!seen.insert(text).second) continue;
@@ -154,7 +154,7 @@ std::string format_review(const Tree& review) {
   return text;
 }
 
-Words grave_setbacks(const Tree& review) {
+std::vector<std::string> grave_setbacks(const Tree& review) {
   if (!review.has("setbacks")) return {};
   std::vector<Tree> grave = review.at("setbacks").items();
   std::erase_if(grave, [](const Tree& one) { return one.at("kind").text() == "later_choice"; });

@@ -25,6 +25,6 @@ Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32);
 std::string format_review(const Tree& review);
 
 /// A line for each setback that makes a run far slower, or may change its bits.
-Words grave_setbacks(const Tree& review);
+std::vector<std::string> grave_setbacks(const Tree& review);
 
 }  // namespace convoy::cli

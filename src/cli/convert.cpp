@@ -9,7 +9,7 @@
 #include "convoy/cluster/scheduler.h"
 #include "convoy/data/describe.h"
 #include "convoy/os/cores.h"
-#include "order.h"
+#include "submit_plan.h"
 
 namespace convoy::cli {
 namespace {
@@ -38,8 +38,9 @@ Request conversion_request(const Arguments& arguments, const Site& site) {
 }
 
 /// The same conversion, without the flags for the scheduler.
-Words conversion_command(const Arguments& arguments, const ConvertOptions& options, int threads) {
-  Words words{"convert", cat("--threads=", threads)};
+std::vector<std::string> conversion_command(const Arguments& arguments,
+                                            const ConvertOptions& options, int threads) {
+  std::vector<std::string> words{"convert", cat("--threads=", threads)};
   for (const Option& option : conversion_flags()) {
     const std::string flag = split(option.name, ',')[0];
     if (option.value.empty() && arguments.has(flag)) words.push_back("--" + flag);
@@ -69,10 +70,10 @@ void queue_conversion(const Arguments& arguments, const ConvertOptions& options)
   require_matching_scheduler(site);
   make_folder(log_folder(spec.root));
   write_file(spec.root / "job.sh", script);
-  Words command = site.submit_command;
+  std::vector<std::string> command = site.submit_command;
   command.push_back(spec.root / "job.sh");
   const std::string id = job_number(submit_job(command));
-  result.set("jobs", Tree::list_of(Words{id}));
+  result.set("jobs", Tree::list_of(std::vector<std::string>{id}));
   arguments.print(result, cat("queued the conversion as job ", id, ": ", describe_request(request),
                               "\nIts log will be ", log_folder(spec.root) / (id + ".log"), '\n'));
 }

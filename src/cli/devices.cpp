@@ -17,7 +17,7 @@ namespace {
 constexpr int most_ranks_listed = 8;
 
 std::string describe_products(const DeviceRequest& request) {
-  if (!is_narrow(request.storage)) return "";
+  if (!is_half(request.storage)) return "";
   const bool is_native = request.storage == DType::bf16 && cpu_multiplies_bf16();
   return cat(", ", request.precision(), is_native ? " products" : " storage with fp32 products");
 }
@@ -111,7 +111,7 @@ void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int rank
 }  // namespace
 
 const char* DeviceRequest::precision() const {
-  if (is_narrow(storage)) return storage == DType::bf16 ? "bf16" : "fp16";
+  if (is_half(storage)) return storage == DType::bf16 ? "bf16" : "fp16";
   return tf32 ? "tf32" : "fp32";
 }
 

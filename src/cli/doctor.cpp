@@ -116,8 +116,8 @@ Tree examine_ranks(const Examination& examination, Launch& launch) {
   const bool tf32 = request.tf32 && facts.find("gpu") != nullptr;
   facts.set("precision", request.tf32 && !tf32 ? "fp32" : request.precision());
   std::vector<SelfTestResult> results = run_self_test(*launch.engine, tf32);
-  if (is_narrow(request.storage)) {
-    std::ranges::move(run_narrow_self_test(*launch.engine, request.storage),
+  if (is_half(request.storage)) {
+    std::ranges::move(run_half_self_test(*launch.engine, request.storage),
                       std::back_inserter(results));
   }
   facts.set("self_test", describe_self_test(results));

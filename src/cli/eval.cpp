@@ -36,7 +36,7 @@ std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec&
   const ModelInputs found = inputs_of(source, *data);
   inputs.require_images_in(found);
   inputs.require_answers_in(found);
-  const Words& own = found.like.classes;
+  const std::vector<std::string>& own = found.like.classes;
   if (data->info().has_labels && !own.empty() && !inputs.like.classes.empty() &&
       own != inputs.like.classes) {
     data = with_classes(std::move(data), inputs.like.classes);
@@ -55,11 +55,11 @@ std::optional<FeatureNetwork> find_features(const JobSpec& job) {
 }
 
 std::string format_class_figures(const Tree& classes) {
-  const Words& keys = classes.items().at(0).keys();
-  std::vector<Words> rows{keys};
+  const std::vector<std::string>& keys = classes.items().at(0).keys();
+  std::vector<std::vector<std::string>> rows{keys};
   rows[0][0] = "class";
   for (const Tree& figures : classes.items()) {
-    Words& row = rows.emplace_back();
+    std::vector<std::string>& row = rows.emplace_back();
     for (const Tree& value : figures.items()) {
       if (value.is(Tree::Kind::real)) {
         row.push_back(std::isnan(value.real()) ? "-" : format_fixed(value.real(), 4));

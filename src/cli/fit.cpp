@@ -4,7 +4,7 @@
 
 #include "advice.h"
 #include "convoy/base/units.h"
-#include "economy.h"
+#include "fit_search.h"
 
 namespace convoy::cli {
 namespace {
@@ -14,18 +14,18 @@ std::string excess_over(int64_t needed, const MemoryLimit& limit) {
              " that ", limit.source);
 }
 
-Words shortages_of(const Variant& variant, const Footprint& footprint) {
-  const Excess excess = variant.excess(footprint);
-  const MemoryLimits& limits = variant.limits;
+std::vector<std::string> shortages_of(const FitProblem& problem, const Footprint& footprint) {
+  const Excess excess = problem.excess(footprint);
+  const MemoryLimits& limits = problem.limits;
   const int64_t gpu = total_of(footprint.gpu);
   const int64_t host = total_of(footprint.host);
-  Words found;
+  std::vector<std::string> found;
   if (excess.gpu > 0) {
     found.push_back(
         cat("GPU memory: each rank needs ", format_bytes(gpu), ", ", excess_over(gpu, limits.gpu)));
   }
   if (excess.node > 0) {
-    const int ranks = variant.arrangement.ranks_on_node;
+    const int ranks = problem.arrangement.ranks_on_node;
     found.push_back(cat("host RAM: a node with ", count_of(ranks, "rank"), " needs ",
                         format_bytes(host * ranks), ", ", excess_over(host * ranks, limits.node)));
   } else if (excess.process > 0) {
@@ -42,14 +42,14 @@ Words shortages_of(const Variant& variant, const Footprint& footprint) {
 }
 
 /// Only a sum that overflows is bad input by now.
-Choice choose(const Variant& variant) {
+FitResult choose(const FitProblem& problem) {
   try {
-    return cheapest(variant);
+    return fastest_fitting(problem);
   } catch (const InputError& error) {
     const auto size = [](const LayerInfo& layer) {
       return std::max(layer.parameters, layer.output.elements());
     };
-    const LayerInfo largest = std::ranges::max(variant.graph->layers, {}, size);
+    const LayerInfo largest = std::ranges::max(problem.graph->layers, {}, size);
     throw InputError(cat("layer '", largest.name, "' (", largest.type,
                          ") is the largest, and in all ", error.what()));
   }
@@ -69,12 +69,12 @@ Fit check_fit(const Workload& workload, const Arrangement& arrangement, MemoryLi
   const ResourceSpec& resources = workload.job().resources;
   limits.node.tighten(resources.memory, "--memory allows");
   limits.gpu.tighten(resources.gpu_memory / arrangement.ranks_on_gpu, "--gpu-memory allows");
-  const Variant variant(workload, arrangement, std::move(limits));
-  const Choice choice = choose(variant);
-  Fit fit{choice.savings, choice.footprint, steps_of(variant, choice.savings, rates),
-          workload.work(variant.fitted(choice.savings).work, choice.savings),
-          shortages_of(variant, choice.footprint)};
-  if (!fit.fits()) fit.advice = advise(workload, variant, choice.footprint, gpu_architecture);
+  const FitProblem problem(workload, arrangement, std::move(limits));
+  const FitResult choice = choose(problem);
+  Fit fit{choice.savings, choice.footprint, steps_of(problem, choice.savings, rates),
+          workload.work(problem.fitted(choice.savings).work, choice.savings),
+          shortages_of(problem, choice.footprint)};
+  if (!fit.fits()) fit.advice = advise(workload, problem, choice.footprint, gpu_architecture);
   return fit;
 }
 

@@ -10,8 +10,9 @@ struct Fit {
   Footprint footprint;            ///< With those.
   std::vector<SavingStep> steps;  ///< What they come to.
   Work work;
-  Words shortages;  ///< Which memory is short, and by how much.
-  Words advice;     ///< If any is: the largest layers, and each change that would be enough.
+  std::vector<std::string> shortages;  ///< Which memory is short, and by how much.
+  std::vector<std::string>
+      advice;  ///< If any is: the largest layers, and each change that would be enough.
 
   bool fits() const { return shortages.empty(); }
 

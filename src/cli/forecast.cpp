@@ -155,8 +155,9 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
   return forecast;
 }
 
-Words refusals_of(const Workload& workload, const Request& request, const Site& site) {
-  Words refusals;
+std::vector<std::string> refusals_of(const Workload& workload, const Request& request,
+                                     const Site& site) {
+  std::vector<std::string> refusals;
   if (const int ranks = request.layout.ranks(); ranks > workload.graph().slots) {
     refusals.push_back(idle_ranks_message(workload.graph(), ranks));
   }

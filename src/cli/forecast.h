@@ -19,7 +19,7 @@ struct Forecast {
   std::vector<Measurement> measurements;  ///< Of all layouts.
   int64_t jobs = 1;                       ///< How many of the request's walltime it may need.
 
-  Words warnings;
+  std::vector<std::string> warnings;
 };
 
 /// Without a site it is for this machine.
@@ -31,7 +31,8 @@ Forecast make_forecast(const Workload& workload, const std::optional<Site>& site
 
 /// Why `script` and `submit` would refuse the request, each with its fix. Memory is left to the
 /// fit.
-Words refusals_of(const Workload& workload, const Request& request, const Site& site);
+std::vector<std::string> refusals_of(const Workload& workload, const Request& request,
+                                     const Site& site);
 
 /// "measured by bench on node7", or that it is modelled.
 std::string describe_basis(const Forecast& forecast);

@@ -2,7 +2,7 @@
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
-#include "variant.h"
+#include "fit_problem.h"
 
 namespace convoy::cli {
 namespace {
@@ -23,7 +23,7 @@ DType best_storage(const GpuTarget& gpu) {
 
 /// As a job file names it.
 const char* precision_of(DType storage) {
-  if (!is_narrow(storage)) return "fp32";
+  if (!is_half(storage)) return "fp32";
   return storage == DType::bf16 ? "bf16" : "fp16";
 }
 
@@ -47,9 +47,9 @@ Graph graph_in(const Workload& workload, DType storage, int64_t micro_batch) {
 /// Without the savings that cost time. A card of unknown size is taken to have room.
 bool has_room_for(const Graph& graph, const Workload& workload, const GpuTarget& gpu, int ranks) {
   if (gpu.memory == 0) return true;
-  Variant variant(workload, {.on_gpu = true, .ranks = ranks}, {});
-  variant.use_graph(graph);
-  return total_of(variant.choice({}).footprint.gpu) <= gpu.memory;
+  FitProblem problem(workload, {.on_gpu = true, .ranks = ranks}, {});
+  problem.use_graph(graph);
+  return total_of(problem.choice({}).footprint.gpu) <= gpu.memory;
 }
 
 /// A run cannot change its micro-batch later, so a job that names no ranks leaves work for all the
@@ -84,8 +84,8 @@ std::string reason_for_micro_batch(int64_t slots, const GpuTarget& gpu) {
 double estimated_step_seconds(const Graph& graph, DType storage, bool tf32, const CardPeaks& card,
                               int ranks) {
   constexpr double command_seconds = 4e-6;
-  double peak = tf32 ? card.narrow_flops / 2 : card.fp32_flops;
-  if (is_narrow(storage)) peak = card.narrow_flops;
+  double peak = tf32 ? card.half_flops / 2 : card.fp32_flops;
+  if (is_half(storage)) peak = card.half_flops;
   const double bandwidth = 0.75 * card.bandwidth;
   const Work work = work_of(graph);
   const int64_t slots = ceil_div(work.slots, ranks);
@@ -105,13 +105,14 @@ std::vector<GpuSetting> settings_for_gpu(const Workload& workload, const GpuTarg
           {"precision", precision_of(storage), reason_for_precision(gpu)}};
 }
 
-Words costs_of_settings(const Workload& workload, const GpuTarget& gpu, int ranks) {
+std::vector<std::string> costs_of_settings(const Workload& workload, const GpuTarget& gpu,
+                                           int ranks) {
   const std::optional<CardPeaks> card = peaks_of(assumed_architecture(gpu));
   if (!card) return {};
   const TrainSpec& train = workload.job().train;
   const double given =
       estimated_step_seconds(workload.graph(), train.storage, train.tf32, *card, ranks);
-  Words lines;
+  std::vector<std::string> lines;
   const auto compare = [&](DType storage, int64_t micro_batch, const std::string& fault,
                            const std::string& setting) {
     const double cost = given / estimated_step_seconds(graph_in(workload, storage, micro_batch),
@@ -121,7 +122,7 @@ Words costs_of_settings(const Workload& workload, const GpuTarget& gpu, int rank
                         format_fixed(cost, 1), " times as long as with --set train.", setting,
                         ", which changes the result"));
   };
-  if (!is_narrow(train.storage)) {
+  if (!is_half(train.storage)) {
     compare(best_storage(gpu), train.micro_batch,
             train.tf32 ? "tf32 moves twice the bytes, at half the tensor cores' rate"
                        : "fp32 leaves the tensor cores idle",

@@ -17,6 +17,7 @@ struct GpuSetting {
 std::vector<GpuSetting> settings_for_gpu(const Workload& workload, const GpuTarget& gpu);
 
 /// A line for each setting that makes a step on so many ranks much slower than it need be.
-Words costs_of_settings(const Workload& workload, const GpuTarget& gpu, int ranks);
+std::vector<std::string> costs_of_settings(const Workload& workload, const GpuTarget& gpu,
+                                           int ranks);
 
 }  // namespace convoy::cli

@@ -35,7 +35,8 @@ Reuse reuse_in(const Graph& graph) {
 }
 
 /// A head that learns may take wholly new classes, but no class that it knows in another place.
-void compare_classes(const Words& before, const Words& now, const Reuse& reuse, Words& found) {
+void compare_classes(const std::vector<std::string>& before, const std::vector<std::string>& now,
+                     const Reuse& reuse, std::vector<std::string>& found) {
   if (!reuse.keeps_head || before.empty() || now.empty() || before == now) return;
   const std::set<std::string_view> known(before.begin(), before.end());
   for (size_t i = 0; i < std::min(before.size(), now.size()); ++i) {
@@ -57,7 +58,8 @@ bool is_same_per_channel(const Tree& recorded, const std::vector<double>& now) {
   return true;
 }
 
-void compare_normalising(const Tree& recorded, const JobSpec& job, Words& found) {
+void compare_normalising(const Tree& recorded, const JobSpec& job,
+                         std::vector<std::string>& found) {
   for (const auto& [key, now] : {std::pair("mean", job.data.mean), {"std", job.data.std}}) {
     const Tree& before = recorded.at("data").get(key);
     if (now.empty() || before.is(Tree::Kind::null) || is_same_per_channel(before, now)) continue;
@@ -67,7 +69,8 @@ void compare_normalising(const Tree& recorded, const JobSpec& job, Words& found)
 }
 
 /// Only what changes the pixels' values counts. Fine-tuning at another resolution is common.
-void compare_conversion(const ModelInputs& before, const ModelInputs& now, Words& found) {
+void compare_conversion(const ModelInputs& before, const ModelInputs& now,
+                        std::vector<std::string>& found) {
   const auto steps_on_values = [](Tree record) {
     for (const char* key : {"spacing", "fit"}) record.erase(key);
     return record;
@@ -80,7 +83,7 @@ void compare_conversion(const ModelInputs& before, const ModelInputs& now, Words
 
 /// A job that evaluates on its own training data makes no claim to hold any out.
 void compare_held_out_data(const CheckpointHeader& weights, const TrainingData& data,
-                           Words& found) {
+                           std::vector<std::string>& found) {
   for (const auto& [key, held_out] : {std::pair("eval", data.eval), {"test", data.test}}) {
     if (held_out == nullptr || !was_trained_on(weights, *held_out)) continue;
     if (was_trained_on(weights, *data.train)) continue;
@@ -89,9 +92,10 @@ void compare_held_out_data(const CheckpointHeader& weights, const TrainingData& 
   }
 }
 
-Words differences_from_weights(const WeightFile& weights, const Workload& workload) {
+std::vector<std::string> differences_from_weights(const WeightFile& weights,
+                                                  const Workload& workload) {
   const CheckpointHeader& header = weights.header();
-  Words found;
+  std::vector<std::string> found;
   if (header.job.empty() || header.inputs.empty()) return found;
   const ModelInputs before = ModelInputs::from_text(header.inputs, weights.path());
   const ModelInputs now = ModelInputs::from_text(workload.graph().inputs, "the job");
@@ -140,12 +144,13 @@ void check_init(const Workload& workload) {
   const WeightFile weights(train.init);
   check_import(weights, workload.graph());
   if (!train.check_init) return;
-  if (const Words left = tensors_left_inside(weights, workload.graph()); !left.empty()) {
+  if (const std::vector<std::string> left = tensors_left_inside(weights, workload.graph());
+      !left.empty()) {
     throw InputError(cat("train.init: ", train.init, " is for another network, since these are",
                          " missing among the layers that the job keeps: ", join_first(left, ", "),
                          ". Add them to the job, or set train.check_init = false"));
   }
-  const Words found = differences_from_weights(weights, workload);
+  const std::vector<std::string> found = differences_from_weights(weights, workload);
   if (found.empty()) return;
   throw InputError(cat("train.init: ", train.init, " does not suit this job's data:\n  ",
                        join(found, "\n  "), "\nIf that is intended, set train.check_init = false"));

@@ -104,7 +104,7 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
 }
 
 void ModelInputs::require_answers_in(const ModelInputs& data) const {
-  const Words& theirs = data.like.classes;
+  const std::vector<std::string>& theirs = data.like.classes;
   if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
   if (theirs == like.classes) return;
   throw InputError(cat(data.like.name, " names other classes than ", like.name, ", or in another",

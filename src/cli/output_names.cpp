@@ -18,7 +18,8 @@ std::string format_suffix_of(const Path& path) {
 
 }  // namespace
 
-void require_suffix(const Path& output, const Words& suffixes, const std::string& format) {
+void require_suffix(const Path& output, const std::vector<std::string>& suffixes,
+                    const std::string& format) {
   const std::string suffix = format_suffix_of(output);
   if (suffix.empty() || std::ranges::count(suffixes, suffix) > 0) return;
   throw InputError(cat("this command writes ", format, ", and no ", suffix, " files; use -o ",

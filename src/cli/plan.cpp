@@ -15,7 +15,7 @@
 namespace convoy::cli {
 namespace {
 
-using Rows = std::vector<Words>;
+using Rows = std::vector<std::vector<std::string>>;
 
 std::string format_flops(double flops) {
   for (const char* unit : {"", " k", " M", " G"}) {
@@ -97,13 +97,14 @@ std::string format_measurements(const Tree& measurements) {
   return "\nMeasured choices:\n" + format_table(rows, "lllrl");
 }
 
-std::string verdict_of(const Fit& fit, const Words& refusals) {
+std::string verdict_of(const Fit& fit, const std::vector<std::string>& refusals) {
   if (!fit.fits()) return "it does not fit in " + join(fit.shortages, "; nor in ");
   return refusals.empty() ? "it fits" : "it cannot be submitted like this";
 }
 
 std::string format_verdict(const Workload& workload, const Forecast& forecast,
-                           const Words& refusals, const Words& advice) {
+                           const std::vector<std::string>& refusals,
+                           const std::vector<std::string>& advice) {
   const Fit& fit = forecast.fit;
   Rows rows{{"runs on", forecast.request.layout.describe()},
             {"verdict", verdict_of(fit, refusals)}};
@@ -124,8 +125,8 @@ std::string format_verdict(const Workload& workload, const Forecast& forecast,
   return '\n' + format_table(rows, "ll");
 }
 
-Words advice_for(const Forecast& forecast) {
-  Words advice = forecast.fit.advice;
+std::vector<std::string> advice_for(const Forecast& forecast) {
+  std::vector<std::string> advice = forecast.fit.advice;
   advice.insert(advice.end(), forecast.warnings.begin(), forecast.warnings.end());
   if (forecast.request.layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
     advice.emplace_back("this convoy was built without CUDA, and cannot run that");
@@ -134,7 +135,8 @@ Words advice_for(const Forecast& forecast) {
 }
 
 /// Adds the costs of the job's settings to `advice`, and returns the review of its convolutions.
-Tree review_for_gpu(const Workload& workload, const Forecast& forecast, Words& advice) {
+Tree review_for_gpu(const Workload& workload, const Forecast& forecast,
+                    std::vector<std::string>& advice) {
   const Layout& layout = forecast.request.layout;
   if (!layout.on_gpu) return Tree::table();
   if (forecast.fit.fits()) {
@@ -177,8 +179,9 @@ void run_plan(const Arguments& arguments) {
   const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
   const Footprint& footprint = forecast.fit.footprint;
   const Scaling scaling(forecast, site.value_or(Site()));
-  const Words refusals = refusals_of(workload, forecast.request, site.value_or(Site()));
-  Words advice = advice_for(forecast);
+  const std::vector<std::string> refusals =
+      refusals_of(workload, forecast.request, site.value_or(Site()));
+  std::vector<std::string> advice = advice_for(forecast);
   if (std::string waste = scaling.warning(); !waste.empty()) advice.push_back(std::move(waste));
   const Tree convolutions = review_for_gpu(workload, forecast, advice);
   Tree plan =

@@ -23,10 +23,11 @@ std::string name_of_processor() {
 }
 
 /// "onednn: 2.6.3, then 3.1.1", for each key that differs.
-Words platform_differences(const Tree& first, const Tree& second, const char* between) {
+std::vector<std::string> platform_differences(const Tree& first, const Tree& second,
+                                              const char* between) {
   Tree both = first;
   both.merge(second);
-  Words found;
+  std::vector<std::string> found;
   for (const std::string& key : both.keys()) {
     const std::string one = first.text_or(key, "none");
     const std::string other = second.text_or(key, "none");
@@ -56,10 +57,10 @@ Tree platform_of(const Tree& device_facts) {
 }
 
 void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks) {
-  const Words all = all_gather_text(ranks, to_json(platform));
+  const std::vector<std::string> all = all_gather_text(ranks, to_json(platform));
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank] == all[0]) continue;
-    const Words found =
+    const std::vector<std::string> found =
         platform_differences(parse_json(all[0], ""), parse_json(all[rank], ""), " against ");
     return log_warning(
         cat("ranks 0 and ", rank, " differ (", join(found, "; "),
@@ -70,7 +71,8 @@ void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks) {
 Tree note_platform_change(const Tree& summary, const Tree& platform, int64_t step) {
   if (step == 0 || !summary.has("platform")) return Tree::list();
   Tree changes = Tree::list_of(summary.get("platform_changes").items());
-  const Words found = platform_differences(summary.at("platform"), platform, " is now ");
+  const std::vector<std::string> found =
+      platform_differences(summary.at("platform"), platform, " is now ");
   if (found.empty()) return changes;
   log_warning(
       cat("the run goes on, but its bits may differ from an uninterrupted run's after step ", step,

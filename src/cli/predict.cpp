@@ -94,7 +94,7 @@ std::string format_prediction_result(const Tree& result, TrainedModel& model) {
 }
 
 void run_predict(const Arguments& arguments, Launch& launch) {
-  const Words& words = arguments.all_operands();
+  const std::vector<std::string>& words = arguments.all_operands();
   if (words.size() < 2) arguments.operands(2);  // refuses, with the example
   const std::span<const std::string> operands = std::span(words).subspan(1);
   TrainedModel model(words[0], arguments, dataset_override(operands));

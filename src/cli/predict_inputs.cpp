@@ -166,7 +166,7 @@ PredictInputs open_dataset_to_predict(TrainedModel& model) {
 
 std::vector<Override> dataset_override(std::span<const std::string> operands) {
   if (std::ranges::none_of(operands, names_dataset)) return {};
-  Words items;
+  std::vector<std::string> items;
   for (const std::string& operand : operands) {
     if (!names_dataset(operand)) {
       throw InputError(

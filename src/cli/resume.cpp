@@ -63,7 +63,7 @@ std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data) {
   const Tree recorded = job_of(earlier);
-  Words changes = differences_from_record(recorded, workload.job());
+  std::vector<std::string> changes = differences_from_record(recorded, workload.job());
   std::ranges::move(differences_in_schedule(recorded, workload.job(), earlier.step),
                     std::back_inserter(changes));
   if (!is_same_data(earlier.data, data)) {

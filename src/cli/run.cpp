@@ -65,7 +65,7 @@ std::vector<Command> all_commands() {
 
 int run_program(int argc, char** argv) {
   listen_for_signals();
-  fix_memory_habits();
+  configure_allocator();
   try {
     return static_cast<int>(run({argv + 1, argv + argc}));
   } catch (const std::exception&) {

@@ -10,7 +10,7 @@ namespace {
 /// "head.weight, head.bias and 3 more".
 std::string name_host_variables(const Graph& graph, Variable::Home home) {
   constexpr size_t most_named = 3;
-  Words names;
+  std::vector<std::string> names;
   for (const Variable& variable : graph.variables) {
     if (variable.on_host && variable.home == home) names.push_back(variable.name);
   }
@@ -27,20 +27,20 @@ int64_t count_nodes(const Graph& graph) {
 }
 
 /// As it would run if nothing lay on the host, not even what the job puts there.
-FittedGraph unplaced(const Variant& variant) {
-  Graph graph = *variant.graph;
-  if (variant.arrangement.on_gpu) keep_rounded_weights(graph);
-  return {std::move(graph), variant.device()};
+FittedGraph unplaced(const FitProblem& problem) {
+  Graph graph = *problem.graph;
+  if (problem.arrangement.on_gpu) keep_rounded_weights(graph);
+  return {std::move(graph), problem.device()};
 }
 
 class StepList {
  public:
-  StepList(const Variant& variant, const Rates& rates)
-      : variant_(variant),
+  StepList(const FitProblem& problem, const Rates& rates)
+      : variant_(problem),
         rates_(rates),
-        unplaced_(unplaced(variant)),
-        footprint_(variant.footprint(unplaced_, {})),
-        plain_seconds_(variant.step_seconds(unplaced_, {}, rates)),
+        unplaced_(unplaced(problem)),
+        footprint_(problem.footprint(unplaced_, {})),
+        plain_seconds_(problem.step_seconds(unplaced_, {}, rates)),
         seconds_(plain_seconds_) {}
 
   std::vector<SavingStep> list(const Savings& all) {
@@ -109,7 +109,7 @@ class StepList {
     if (added > 0) add("recomputation", cat("recomputation of ", count_of(added, "op")));
   }
 
-  const Variant& variant_;
+  const FitProblem& variant_;
   const Rates& rates_;
   Savings savings_;
   FittedGraph unplaced_;
@@ -129,9 +129,9 @@ std::string SavingStep::effect() const {
              format_fixed(1e3 * seconds, 1), " ms a step)");
 }
 
-std::vector<SavingStep> steps_of(const Variant& variant, const Savings& savings,
+std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,
                                  const Rates& rates) {
-  return StepList(variant, rates).list(savings);
+  return StepList(problem, rates).list(savings);
 }
 
 Tree steps_tree(const std::vector<SavingStep>& steps) {

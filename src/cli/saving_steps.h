@@ -1,7 +1,7 @@
 // Saying what each of a plan's savings gains and costs.
 #pragma once
 
-#include "variant.h"
+#include "fit_problem.h"
 
 namespace convoy::cli {
 
@@ -19,7 +19,7 @@ struct SavingStep {
 };
 
 /// Each is measured on top of those before it. The first ones cost nothing, and are always taken.
-std::vector<SavingStep> steps_of(const Variant& variant, const Savings& savings,
+std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,
                                  const Rates& rates);
 Tree steps_tree(const std::vector<SavingStep>& steps);
 

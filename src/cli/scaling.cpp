@@ -46,7 +46,8 @@ Tree Scaling::to_tree() const {
 
 std::string Scaling::format() const {
   if (projections_.size() < 2) return "";
-  std::vector<Words> rows{{"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
+  std::vector<std::vector<std::string>> rows{
+      {"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
   for (const Projection& one : projections_) {
     rows.push_back({cat(one.layout.ranks()), cat(one.layout.nodes),
                     format_fixed(batch_ / one.step, 0), format_percent(one.exchange / one.step),

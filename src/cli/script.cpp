@@ -3,12 +3,12 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
-#include "order.h"
+#include "submit_plan.h"
 
 namespace convoy::cli {
 namespace {
 
-void check_one_job_is_enough(const Order& order) {
+void check_one_job_is_enough(const SubmitPlan& order) {
   if (order.forecast.jobs > 1) {
     log_warning(cat("the run may need ", order.forecast.jobs, " jobs of this walltime; submit the",
                     " script again after each, or let convoy submit do that"));
@@ -30,7 +30,7 @@ void require_replaceable(const Path& output) {
 }
 
 void run_script(const Arguments& arguments) {
-  const Order order = make_order(arguments, Purpose::script);
+  const SubmitPlan order = make_submit_plan(arguments, Purpose::script);
   check_one_job_is_enough(order);
   ScriptSpec spec = order.script_spec(ScriptSpec::Kind::plain);
   spec.folder = order.folder_by_content("script");

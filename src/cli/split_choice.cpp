@@ -20,19 +20,20 @@ Tree source_value(const DatasetLocation& data, const std::string& written) {
     if (!value.empty()) table.set(key, value);
   }
   if (data.first_label != 0) table.set("first_label", data.first_label);
-  if (table.keys() == Words{"file", "split"}) return cat(written, ':', data.split);
+  if (table.keys() == std::vector<std::string>{"file", "split"})
+    return cat(written, ':', data.split);
   return table.keys().size() == 1 && !contains(written, ":") ? written : table;
 }
 
-Words splits_for(SplitRole role, Words splits) {
+std::vector<std::string> splits_for(SplitRole role, std::vector<std::string> splits) {
   std::erase_if(splits, [&](const std::string& name) { return role_of_split(name) != role; });
   return splits;
 }
 
-std::string choose_training_split(const Path& file, const Words& splits) {
+std::string choose_training_split(const Path& file, const std::vector<std::string>& splits) {
   if (splits.size() == 1) return splits[0];
   if (std::ranges::count(splits, "train") > 0) return "train";
-  const Words named = splits_for(SplitRole::training, splits);
+  const std::vector<std::string> named = splits_for(SplitRole::training, splits);
   if (named.size() == 1) return named[0];
   throw InputError(cat("it has the splits ", join(splits), "; name the one to train on, as in",
                        " --data ", file, ':', named.empty() ? splits[0] : named[0]));
@@ -40,11 +41,12 @@ std::string choose_training_split(const Path& file, const Words& splits) {
 
 /// Of several, the one that is numbered like the training split, as "val2017" is like "train2017",
 /// and then the shortest. Empty where there is none.
-std::string choose_held_out_split(SplitRole role, const Words& splits, const std::string& train) {
+std::string choose_held_out_split(SplitRole role, const std::vector<std::string>& splits,
+                                  const std::string& train) {
   const auto number_of = [](const std::string& name) {
     return name.substr(name.find_last_not_of("0123456789") + 1);
   };
-  Words named = splits_for(role, splits);
+  std::vector<std::string> named = splits_for(role, splits);
   std::erase(named, train);
   if (named.empty()) return "";
   return std::ranges::min(named, {}, [&](const std::string& name) {
@@ -69,7 +71,7 @@ std::optional<DatasetLocation> in_split(DatasetLocation data, const std::string&
 }  // namespace
 
 Tree choose_splits(const DatasetLocation& data, const std::string& written) {
-  const Words own = splits_of(data);
+  const std::vector<std::string> own = splits_of(data);
   const auto has = [&](const char* name) { return std::ranges::count(own, name) > 0; };
   const bool has_folds = data.split.empty() && has("fold0") && !has("train");
   const std::string train = has_folds ? "fold0" : choose_training_split(data.file, own);
@@ -78,7 +80,7 @@ Tree choose_splits(const DatasetLocation& data, const std::string& written) {
 
   Tree chosen = Tree::table({{"train", source_value(has_folds ? data : located, written)}});
   if (has_folds) chosen.set("fold", 0);
-  const Words splits = splits_of({.file = data.file});
+  const std::vector<std::string> splits = splits_of({.file = data.file});
   for (const auto& [key, role] :
        {std::pair{"eval", SplitRole::validation}, {"test", SplitRole::test}}) {
     const std::string split = choose_held_out_split(role, splits, train);

@@ -17,7 +17,7 @@ std::unique_ptr<StagedFiles> stage_data(Workload& workload, Communicator& ranks,
   if (data.stage.is(Tree::Kind::null) || files.empty()) return nullptr;
   const std::string owner = cat(all_gather_text(ranks, run)[0], ' ', name_of_node());
   const Path folder = stage_folder(data) / cat("convoy-data-", hash64(0, owner));
-  const Words folders = all_gather_text(ranks, folder);
+  const std::vector<std::string> folders = all_gather_text(ranks, folder);
   const Stopwatch watch;
   std::unique_ptr<StagedFiles> staged;
   if (std::ranges::find(folders, folder.string()) - folders.begin() == ranks.rank()) {

@@ -10,7 +10,7 @@ namespace convoy::cli {
 namespace {
 
 std::string format_jobs(const Tree& status) {
-  Words jobs;
+  std::vector<std::string> jobs;
   for (const Tree& job : status.at("jobs").items()) {
     jobs.push_back(cat("job ", job.at("id").text(),
                        job.at("phase").text() == "unknown" ? " could not be looked up: " : " is ",
@@ -43,7 +43,7 @@ std::string format_last_job(const Tree& last) {
 
 std::string format_run(const Tree& status) {
   const std::string& state = status.at("state").text();
-  std::vector<Words> rows{
+  std::vector<std::vector<std::string>> rows{
       {"run", status.at("run").text()},
       {"state", status.has("process") ? cat(state, " (", status.at("process").text(), ')') : state},
       {"scheduler", format_jobs(status)},
@@ -85,19 +85,20 @@ std::string format_score(const Tree& row, const char* key) {
 }
 
 std::string format_values(const Tree& values) {
-  Words parts;
+  std::vector<std::string> parts;
   for (const std::string& key : values.keys())
     parts.push_back(cat(key, '=', inline_toml(values.at(key))));
   return parts.empty() ? "all" : join(parts, " ");
 }
 
 std::string format_sweep(const Tree& status) {
-  Words counts;
+  std::vector<std::string> counts;
   for (const std::string& state : status.at("counts").keys()) {
     counts.push_back(cat(status.at("counts").at(state).integer(), ' ', state));
   }
   const std::string& metric = status.at("metric").text();
-  std::vector<Words> points{{"point", metric, "at step", "state", "progress", ""}};
+  std::vector<std::vector<std::string>> points{
+      {"point", metric, "at step", "state", "progress", ""}};
   for (const Tree& run : status.at("points").items()) {
     const bool has_failed = run.at("state").text() == "failed" && run.has("last_job");
     points.push_back({run.at("point").text(), format_score(run, "score"),
@@ -105,7 +106,7 @@ std::string format_sweep(const Tree& status) {
                       run.at("state").text(), format_progress(run),
                       has_failed ? format_last_job(run.at("last_job")) : ""});
   }
-  std::vector<Words> groups{{"over seeds", "mean", "deviation", "finished"}};
+  std::vector<std::vector<std::string>> groups{{"over seeds", "mean", "deviation", "finished"}};
   for (const Tree& group : status.at("groups").items()) {
     groups.push_back({format_values(group.at("values")), format_score(group, "mean"),
                       format_score(group, "deviation"), cat(group.at("runs").integer())});

@@ -5,7 +5,7 @@
 #include "convoy/base/units.h"
 #include "convoy/cluster/chain.h"
 #include "convoy/run_dir/folder.h"
-#include "order.h"
+#include "submit_plan.h"
 
 namespace convoy::cli {
 namespace {
@@ -15,7 +15,7 @@ constexpr int64_t probe_walltime = 600;
 /// doctor loads CUDA's libraries to name their versions, also where the job needs none of them.
 constexpr int64_t doctor_bytes = int64_t{1} << 30;
 
-void require_idle(const Order& order) {
+void require_idle(const SubmitPlan& order) {
   const std::optional<Submission> last = Submission::latest(order.root);
   for (const QueuedJob& job : last ? last->recent_jobs() : std::vector<QueuedJob>()) {
     const JobState state = query_job({last->settings().scheduler, job.id});
@@ -27,7 +27,7 @@ void require_idle(const Order& order) {
     throw InputError(cat(order.root, " already has job ", job_number(job.id), ", which is ",
                          state.text, "; see convoy status, or stop it with convoy cancel"));
   }
-  for (const OrderedRun& run : order.runs) {
+  for (const PlannedRun& run : order.runs) {
     const Path folder = order.root / run.point.name;
     if (const std::optional<std::string> holder = RunLock::find_holder(folder)) {
       throw InputError(cat(folder, " is in use by a live run (", *holder,
@@ -36,7 +36,7 @@ void require_idle(const Order& order) {
   }
 }
 
-Submission submission_for(const Order& order, const ChainShape& shape) {
+Submission submission_for(const SubmitPlan& order, const ChainShape& shape) {
   SubmissionSettings settings{.scheduler = order.site.scheduler,
                               .submit_command = order.site.submit_command,
                               .dependency = order.site.dependency,
@@ -46,11 +46,11 @@ Submission submission_for(const Order& order, const ChainShape& shape) {
                               .max_jobs = order.site.max_jobs,
                               .node_memory = order.forecast.request.node_memory,
                               .walltime = order.forecast.request.walltime};
-  for (const OrderedRun& run : order.runs) settings.points.push_back(run.point.name);
+  for (const PlannedRun& run : order.runs) settings.points.push_back(run.point.name);
   return {Submission::next_folder(order.root), settings};
 }
 
-void warn_of_short_chain(const Order& order, const ChainShape& shape) {
+void warn_of_short_chain(const SubmitPlan& order, const ChainShape& shape) {
   const int64_t each = order.forecast.jobs;
   const bool is_short = shape.submits_inside
                             ? each > order.site.max_jobs
@@ -70,9 +70,9 @@ void mark_runs(const Submission& submission, const std::string& state, const std
   }
 }
 
-Words queue_jobs(const Submission& submission, const ChainShape& shape) {
+std::vector<std::string> queue_jobs(const Submission& submission, const ChainShape& shape) {
   mark_runs(submission, "queued", "");
-  Words ids;
+  std::vector<std::string> ids;
   try {
     // A short run can be over before the last spare job is in.
     while (std::ssize(ids) < shape.jobs && !submission.open_points().empty()) {
@@ -91,10 +91,11 @@ Words queue_jobs(const Submission& submission, const ChainShape& shape) {
   return ids;
 }
 
-void show_commands(const Arguments& arguments, Tree result, const std::vector<Words>& commands,
+void show_commands(const Arguments& arguments, Tree result,
+                   const std::vector<std::vector<std::string>>& commands,
                    const std::string& script) {
-  Words lines;
-  for (const Words& command : commands) lines.push_back(shell_line(command));
+  std::vector<std::string> lines;
+  for (const std::vector<std::string>& command : commands) lines.push_back(shell_line(command));
   result.set("commands", Tree::list_of(lines));
   result.set("script", script);
   arguments.print(
@@ -103,12 +104,12 @@ void show_commands(const Arguments& arguments, Tree result, const std::vector<Wo
           join(lines, "\n"), '\n'));
 }
 
-Tree result_for(const Order& order, const Request& request) {
+Tree result_for(const SubmitPlan& order, const Request& request) {
   return Tree::table(
       {{"run", order.root.string()}, {"request", request_tree(request)}, {"jobs", Tree::list()}});
 }
 
-void submit_probe(const Arguments& arguments, const Order& order) {
+void submit_probe(const Arguments& arguments, const SubmitPlan& order) {
   ScriptSpec spec = order.script_spec(ScriptSpec::Kind::probe);
   spec.folder = order.folder_by_content("probe");
   const auto longest = static_cast<int64_t>(order.site.max_walltime);
@@ -122,20 +123,21 @@ void submit_probe(const Arguments& arguments, const Order& order) {
     if (order.site.node_memory > 0) memory = std::min(memory, order.site.node_memory / mib * mib);
   }
   const std::string script = make_script(spec, order.site);
-  Words command = order.site.submit_command;
+  std::vector<std::string> command = order.site.submit_command;
   command.push_back(spec.folder / "job.sh");
   Tree result = result_for(order, spec.request);
   if (arguments.has("dry-run")) return show_commands(arguments, result, {command}, script);
   require_matching_scheduler(order.site);
   order.write(spec.folder, script);
   const std::string id = job_number(submit_job(command));
-  result.set("jobs", Tree::list_of(Words{id}));
+  result.set("jobs", Tree::list_of(std::vector<std::string>{id}));
   arguments.print(result, cat("queued the probe as job ", id, ": ", describe_request(spec.request),
                               "\nIts log will be ", log_folder(order.root) / (id + ".log"),
                               ". Once it has run, convoy plan uses its timings.\n"));
 }
 
-std::string format_submitted(const Order& order, const ChainShape& shape, const Words& ids) {
+std::string format_submitted(const SubmitPlan& order, const ChainShape& shape,
+                             const std::vector<std::string>& ids) {
   const char* more = shape.submits_inside
                          ? "; each job queues the next while work is left"
                          : (ids.size() > 1 ? "; those not needed are cancelled" : "");
@@ -149,10 +151,11 @@ std::string format_submitted(const Order& order, const ChainShape& shape, const 
 }
 
 void run_submit(const Arguments& arguments) {
-  Order order = make_order(arguments, arguments.has("probe") ? Purpose::probe : Purpose::submit);
+  SubmitPlan order =
+      make_submit_plan(arguments, arguments.has("probe") ? Purpose::probe : Purpose::submit);
   if (arguments.has("probe")) return submit_probe(arguments, order);
   Tree result = result_for(order, order.forecast.request);
-  std::erase_if(order.runs, [](const OrderedRun& run) { return run.is_finished; });
+  std::erase_if(order.runs, [](const PlannedRun& run) { return run.is_finished; });
   if (order.runs.empty())
     return arguments.print(result, cat(order.root, " is done; nothing was queued\n"));
 
@@ -164,7 +167,7 @@ void run_submit(const Arguments& arguments) {
   spec.folder = submission.folder();
   const std::string script = make_script(spec, order.site);
   if (arguments.has("dry-run")) {
-    std::vector<Words> commands{submission.submit_command(shape.array, "")};
+    std::vector<std::vector<std::string>> commands{submission.submit_command(shape.array, "")};
     for (int64_t job = 1; job < shape.jobs; ++job) {
       commands.push_back(submission.submit_command(
           shape.array,
@@ -176,7 +179,7 @@ void run_submit(const Arguments& arguments) {
   require_idle(order);
   submission.create();
   order.write(submission.folder(), script);
-  Words ids = queue_jobs(submission, shape);
+  std::vector<std::string> ids = queue_jobs(submission, shape);
   std::ranges::transform(ids, ids.begin(), job_number);
   result.set("jobs", Tree::list_of(ids));
   arguments.print(result, format_submitted(order, shape, ids));

@@ -20,7 +20,8 @@ bool has_begun(const RunFolder& folder) {
 }
 
 /// The point's values for the keys that start with one of the `prefixes`, in any order.
-std::set<std::string> choices_of(const SweepPoint& point, const Words& prefixes) {
+std::set<std::string> choices_of(const SweepPoint& point,
+                                 const std::vector<std::string>& prefixes) {
   std::set<std::string> choices;
   for (const std::string& key : point.values.keys()) {
     const auto starts_key = [&](const std::string& prefix) { return key.starts_with(prefix); };
@@ -32,9 +33,10 @@ std::set<std::string> choices_of(const SweepPoint& point, const Words& prefixes)
 
 /// Points that agree in these have the same rows.
 std::set<std::string> data_choices_of(const SweepPoint& point, const TaskSpec& task) {
-  Words prefixes{"data.train",       "data.eval",           "data.fold",     "task.type",
-                 "task.multi_label", "task.conditional",    "task.captions", "task.ignore_index",
-                 "task.carry_state", "task.sequence_length"};
+  std::vector<std::string> prefixes{"data.train",          "data.eval",         "data.fold",
+                                    "task.type",           "task.multi_label",  "task.conditional",
+                                    "task.captions",       "task.ignore_index", "task.carry_state",
+                                    "task.sequence_length"};
   if (task.type == "language_model") prefixes.emplace_back("train.batch");
   return choices_of(point, prefixes);
 }
@@ -49,8 +51,8 @@ Tree recorded_job_in(const RunFolder& folder) {
   return parse_toml(read_file(file), file);
 }
 
-Words differences_in_networks(const RunFolder& folder, const JobSpec& job) {
-  Words found = differences_from_record(recorded_job_in(folder), job);
+std::vector<std::string> differences_in_networks(const RunFolder& folder, const JobSpec& job) {
+  std::vector<std::string> found = differences_from_record(recorded_job_in(folder), job);
   std::erase_if(found, [](const std::string& line) {
     return !line.starts_with("networks.") || contains(line, ".tile was ");
   });
@@ -70,9 +72,9 @@ Tree recorded_fingerprints(const RunFolder& folder) {
   return header ? Tree::table({{"train", header->data}}) : Tree::table();
 }
 
-Words differences_in_data(const RunFolder& folder, const Tree& fingerprints) {
+std::vector<std::string> differences_in_data(const RunFolder& folder, const Tree& fingerprints) {
   const Tree recorded = recorded_fingerprints(folder);
-  Words found;
+  std::vector<std::string> found;
   for (const std::string& key : recorded.keys()) {
     const std::string now = fingerprints.text_or(key, "");
     if (is_same_data(recorded.at(key).text(), now)) continue;
@@ -81,7 +83,7 @@ Words differences_in_data(const RunFolder& folder, const Tree& fingerprints) {
   return found;
 }
 
-void require_none(const Words& differences, const RunFolder& point) {
+void require_none(const std::vector<std::string>& differences, const RunFolder& point) {
   if (differences.empty()) return;
   throw InputError(
       cat("the sweep's point ", point.path(), " was trained with another job or other",
@@ -92,14 +94,14 @@ void require_none(const Words& differences, const RunFolder& point) {
 
 /// Builds the job that the file now gives for the point: as a resume of it would, or with today's
 /// defaults if the sweep `adds_points`, since the new ones get those.
-Words differences_in_point(const JobArguments& source, const SweepPoint& point,
-                           const RunFolder& folder, bool adds_points) {
+std::vector<std::string> differences_in_point(const JobArguments& source, const SweepPoint& point,
+                                              const RunFolder& folder, bool adds_points) {
   const Tree recorded = recorded_job_in(folder);
   try {
     JobSpec job = adds_points ? source.load(point, "") : source.load(point);
     choose_init_checkpoint(job, recorded);
     const Workload workload(std::move(job));
-    Words found = differences_from_record(recorded, workload.job());
+    std::vector<std::string> found = differences_from_record(recorded, workload.job());
     const TrainingData& data = workload.data();
     const std::optional<CheckpointHeader> header = newest_header(folder);
     const std::string train =

@@ -202,8 +202,8 @@ class TemplateFitter {
 
 }  // namespace
 
-Words template_names() {
-  Words names;
+std::vector<std::string> template_names() {
+  std::vector<std::string> names;
   for (const auto& entry : shipped_templates()) names.push_back(entry.first);
   return names;
 }

@@ -6,7 +6,7 @@
 
 namespace convoy::cli {
 
-Words template_names();
+std::vector<std::string> template_names();
 
 /// Throws InputError.
 std::string template_text(const std::string& name);

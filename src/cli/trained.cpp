@@ -40,7 +40,7 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
   const int64_t best_step = best.integer_or("step", 0);
   const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
   const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
-  Words choices{"last"};
+  std::vector<std::string> choices{"last"};
   if (std::ranges::count(steps, best_step) > 0) choices.emplace_back("best");
   for (const int64_t step : steps) {
     choices.push_back(cat(step));

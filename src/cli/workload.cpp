@@ -21,7 +21,7 @@ constexpr int64_t most_steps = 1'000'000'000;
 
 void check_selection(JobSpec& job, const Graph& graph) {
   const std::string& wanted = job.train.select_by;
-  Words names = Evaluator::metric_names(graph);
+  std::vector<std::string> names = Evaluator::metric_names(graph);
   if (wanted.empty() || std::ranges::count(names, wanted) > 0) return;
   names.emplace_back("none");
   Section(job.resolved, "top level")
@@ -138,7 +138,7 @@ int64_t Workload::staged_bytes() const {
 }
 
 void Workload::read_copies_in(const Path& folder) {
-  Words originals;
+  std::vector<std::string> originals;
   for (const auto& dataset : datasets_) originals.push_back(sampled_fingerprint(*dataset));
   datasets_.clear();
   open_data(folder);

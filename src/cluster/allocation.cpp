@@ -32,7 +32,7 @@ std::optional<Allocation> ask_slurm(const Task& task) {
   // The job is on this node's cluster. Another may have a job of the same number.
   const ProgramResult result = run_program({"squeue", "-h", "-j", task.id(), "-o", "%M|%L"},
                                            answer_seconds, {"SQUEUE_", "SLURM_CLUSTERS="});
-  const Words fields = split(trim(result.output), '|');
+  const std::vector<std::string> fields = split(trim(result.output), '|');
   if (!result.succeeded() || fields.size() != 2) return std::nullopt;
   Allocation allocation{now - static_cast<double>(parse_clock(fields[0]))};
   if (fields[1] == "UNLIMITED" || fields[1] == "NOT_SET") return allocation;

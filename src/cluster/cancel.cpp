@@ -56,7 +56,7 @@ std::vector<Task> tasks_to_cancel(const RunGroup& group, const std::vector<Path>
 
 void cancel_tasks(const std::vector<Task>& tasks) {
   constexpr double seconds_to_leave_the_queue = 20;
-  Words failures;
+  std::vector<std::string> failures;
   for (const Task& task : tasks) {
     if (query_job(task).phase == JobState::Phase::ended) continue;
     if (std::string failure = cancel_job(task); !failure.empty()) failures.push_back(failure);

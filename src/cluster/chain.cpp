@@ -12,13 +12,13 @@ namespace {
 /// For a crash or two, and for estimates that were too low.
 constexpr int64_t spare_jobs = 2;
 
-bool is_status(const Attempt& attempt, ExitStatus status) {
+bool is_status(const AttemptRecord& attempt, ExitStatus status) {
   return attempt.status == static_cast<int>(status);
 }
 
 /// Why no job is to follow an attempt that is over. Nothing if one is.
 std::optional<Closure> judge(const Submission& submission, const RunFolder& run,
-                             const Attempt& attempt) {
+                             const AttemptRecord& attempt) {
   const Tree summary = run.read_summary();
   const std::string state = summary.text_or("state", "");
   const std::string job = "job " + attempt.task.name();
@@ -37,8 +37,8 @@ std::optional<Closure> judge(const Submission& submission, const RunFolder& run,
 }
 
 /// Returns whether it closed the point.
-bool close_if_over(const Submission& submission, const std::string& point, const Attempt& attempt,
-                   const Task& closer) {
+bool close_if_over(const Submission& submission, const std::string& point,
+                   const AttemptRecord& attempt, const Task& closer) {
   const RunFolder run(submission.run_folder(point));
   const std::optional<Closure> verdict = judge(submission, run, attempt);
   if (!verdict) return false;
@@ -70,15 +70,15 @@ void queue_successor(const Submission& submission, const Task& task) {
 
 /// The point that this task is to train, once the point's last attempt has been judged.
 std::optional<std::string> take_point(const Submission& submission, const Task& task) {
-  const Words points = submission.open_points(task.job);
+  const std::vector<std::string> points = submission.open_points(task.job);
   const int position = std::max(task.index, 1);
   if (position > std::ssize(points)) return std::nullopt;
   const std::string& point = points[position - 1];
   if (submission.closure(point)) return std::nullopt;
   const RunFolder run(submission.run_folder(point));
-  const std::vector<Attempt> earlier = submission.attempts(point);
+  const std::vector<AttemptRecord> earlier = submission.attempts(point);
   if (!earlier.empty()) {
-    const Attempt& last = earlier.back();
+    const AttemptRecord& last = earlier.back();
     // A job that the scheduler starts again, after preempting it say, is not at fault.
     const bool is_requeued = last.task.name() == task.name();
     // Deleting a waiting job releases the next one early.
@@ -90,9 +90,9 @@ std::optional<std::string> take_point(const Submission& submission, const Task& 
   return point;
 }
 
-std::pair<std::string, Attempt> find_attempt(const Submission& submission, const Task& task) {
+std::pair<std::string, AttemptRecord> find_attempt(const Submission& submission, const Task& task) {
   for (const std::string& point : submission.settings().points) {
-    const std::vector<Attempt> attempts = submission.attempts(point);
+    const std::vector<AttemptRecord> attempts = submission.attempts(point);
     if (!attempts.empty() && attempts.back().task.name() == task.name())
       return {point, attempts.back()};
   }

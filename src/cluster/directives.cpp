@@ -8,11 +8,11 @@
 namespace convoy {
 namespace {
 
-const Words& own_resources(const Site& site, const Layout& layout) {
+const std::vector<std::string>& own_resources(const Site& site, const Layout& layout) {
   return layout.on_gpu && !site.gpu_resources.empty() ? site.gpu_resources : site.resources;
 }
 
-Words usual_resources(const std::string& scheduler, const Request& request) {
+std::vector<std::string> usual_resources(const std::string& scheduler, const Request& request) {
   const auto gpu = [&](const char* plain, const char* typed) {
     return !request.layout.on_gpu ? "" : (request.gpu_type.empty() ? plain : typed);
   };
@@ -28,8 +28,8 @@ Words usual_resources(const std::string& scheduler, const Request& request) {
                 ":mem={node_memory_mb}mb"),
             "-l place=scatter"};
   }
-  Words lines{"--nodes={nodes}", "--ntasks-per-node={ranks_per_node}", "--cpus-per-task={threads}",
-              "--mem={node_memory_mb}M"};
+  std::vector<std::string> lines{"--nodes={nodes}", "--ntasks-per-node={ranks_per_node}",
+                                 "--cpus-per-task={threads}", "--mem={node_memory_mb}M"};
   if (request.layout.on_gpu) {
     lines.emplace_back(gpu("--gres=gpu:{gpus_per_node}", "--gres=gpu:{gpu_type}:{gpus_per_node}"));
   }
@@ -54,13 +54,14 @@ std::string quotable_path(const Path& path, bool is_slurm) {
   return is_slurm ? replace_all(text, "%", "%%") : text;
 }
 
-Words slurm_basics(const ScriptSpec& spec, const std::string& queue, const Site& site) {
+std::vector<std::string> slurm_basics(const ScriptSpec& spec, const std::string& queue,
+                                      const Site& site) {
   const bool is_array = spec.points.size() > 1;
-  Words lines{"--job-name=" + job_name(spec.name, site.scheduler),
-              "--time=" + format_walltime(spec.request.walltime),
-              cat("--output=\"", quotable_path(log_folder(spec.root), true),
-                  is_array ? "/%A_%a.log\"" : "/%j.log\""),
-              "--open-mode=append"};
+  std::vector<std::string> lines{"--job-name=" + job_name(spec.name, site.scheduler),
+                                 "--time=" + format_walltime(spec.request.walltime),
+                                 cat("--output=\"", quotable_path(log_folder(spec.root), true),
+                                     is_array ? "/%A_%a.log\"" : "/%j.log\""),
+                                 "--open-mode=append"};
   if (!queue.empty()) lines.push_back("--partition=" + queue);
   if (!site.account.empty()) lines.push_back("--account=" + site.account);
   // It backs up the trainer's own deadline. It may come a minute early, which short jobs cannot
@@ -69,10 +70,12 @@ Words slurm_basics(const ScriptSpec& spec, const std::string& queue, const Site&
   return lines;
 }
 
-Words pbs_basics(const ScriptSpec& spec, const std::string& queue, const Site& site) {
-  Words lines{"-N " + job_name(spec.name, site.scheduler),
-              "-l walltime=" + format_walltime(spec.request.walltime), "-S /bin/bash", "-j oe",
-              cat("-o \"", quotable_path(log_folder(spec.root), false), "/\"")};
+std::vector<std::string> pbs_basics(const ScriptSpec& spec, const std::string& queue,
+                                    const Site& site) {
+  std::vector<std::string> lines{"-N " + job_name(spec.name, site.scheduler),
+                                 "-l walltime=" + format_walltime(spec.request.walltime),
+                                 "-S /bin/bash", "-j oe",
+                                 cat("-o \"", quotable_path(log_folder(spec.root), false), "/\"")};
   if (!queue.empty()) lines.push_back("-q " + queue);
   if (!site.account.empty()) lines.push_back("-A " + site.account);
   if (site.scheduler == "pbspro" && spec.points.size() > 1) lines.emplace_back("-r y");
@@ -101,7 +104,7 @@ Tree placeholder_values(const Request& request, const Site& site) {
                       {"account", site.account}});
 }
 
-Words directive_placeholders() {
+std::vector<std::string> directive_placeholders() {
   return placeholder_values({}, {}).keys();
 }
 
@@ -113,7 +116,7 @@ const char* directive_prefix(const std::string& scheduler) {
   return scheduler == "slurm" ? "#SBATCH " : "#PBS ";
 }
 
-Words directives_for(const ScriptSpec& spec, const Site& site) {
+std::vector<std::string> directives_for(const ScriptSpec& spec, const Site& site) {
   const Request& request = spec.request;
   if (!has_only(request.gpu_type, directive_word_marks)) {
     throw InputError(cat("a directive cannot hold the GPU type ", to_json(request.gpu_type),
@@ -122,17 +125,18 @@ Words directives_for(const ScriptSpec& spec, const Site& site) {
   const bool is_slurm = site.scheduler == "slurm";
   const std::string prefix = directive_prefix(site.scheduler);
   const std::string& queue = site.queue_for(request.layout.on_gpu);
-  Words lines = is_slurm ? slurm_basics(spec, queue, site) : pbs_basics(spec, queue, site);
+  std::vector<std::string> lines =
+      is_slurm ? slurm_basics(spec, queue, site) : pbs_basics(spec, queue, site);
   if (spec.kind == ScriptSpec::Kind::plain && spec.points.size() > 1) {
     lines.push_back(
         join(array_option(site.scheduler, std::ssize(spec.points), spec.max_running), " "));
   }
 
   const Tree values = placeholder_values(request, site);
-  const Words resources = replaces_resources(site, request.layout)
-                              ? own_resources(site, request.layout)
-                              : usual_resources(site.scheduler, request);
-  for (const Words& templates : {resources, site.directives}) {
+  const std::vector<std::string> resources = replaces_resources(site, request.layout)
+                                                 ? own_resources(site, request.layout)
+                                                 : usual_resources(site.scheduler, request);
+  for (const std::vector<std::string>& templates : {resources, site.directives}) {
     for (const std::string& line : templates) {
       lines.push_back(fill_placeholders(std::string(trim(line)), values));
     }

@@ -8,7 +8,7 @@ namespace convoy {
 /// What a name in a directive may hold, beside letters and digits.
 constexpr const char* directive_word_marks = "._-+@/,";
 
-Words directive_placeholders();
+std::vector<std::string> directive_placeholders();
 Tree placeholder_values(const Request& request, const Site& site);
 
 /// Whether the profile words this request's resources itself.
@@ -18,6 +18,6 @@ bool replaces_resources(const Site& site, const Layout& layout);
 const char* directive_prefix(const std::string& scheduler);
 
 /// Whole lines, with their "#PBS" or "#SBATCH".
-Words directives_for(const ScriptSpec& spec, const Site& site);
+std::vector<std::string> directives_for(const ScriptSpec& spec, const Site& site);
 
 }  // namespace convoy

@@ -17,7 +17,7 @@ void add_node(Site& site, int64_t cores, int64_t memory, int64_t gpus) {
   site.node_gpus = std::max(site.node_gpus.value_or(0), static_cast<int>(gpus));
 }
 
-std::string output_of(const Words& command) {
+std::string output_of(const std::vector<std::string>& command) {
   const ProgramResult result = run_program(command, 60, {"SINFO_"});
   if (!result.succeeded()) throw Error(cat(shell_line(command), " failed: ", result.errors));
   return result.output;
@@ -26,17 +26,17 @@ std::string output_of(const Words& command) {
 /// Of "gpu:a100:4(S:0-1),mps:100".
 void read_gres(const std::string& gres, Site& site) {
   for (const std::string& entry : split(gres, ',')) {
-    const Words parts = split(split(entry, '(')[0], ':');
+    const std::vector<std::string> parts = split(split(entry, '(')[0], ':');
     if (parts[0] != "gpu" || parts.size() < 2) continue;
     add_node(site, 0, 0, leading_integer(parts.back()));
   }
 }
 
-void ask_about_slurm(Site& site, Words& queues) {
+void ask_about_slurm(Site& site, std::vector<std::string>& queues) {
   const bool wants_default = site.queue.empty();
   for (const std::string& line :
        lines_of(output_of({"sinfo", "-h", "-e", "-o", "%P|%l|%c|%m|%G"}))) {
-    const Words fields = split(line, '|');
+    const std::vector<std::string> fields = split(line, '|');
     if (fields.size() != 5) continue;
     const std::string name = split(fields[0], '*')[0];
     if (std::ranges::count(queues, name) == 0) queues.push_back(name);
@@ -66,7 +66,7 @@ void read_pbs_node(const Tree& node, Site& site) {
   add_node(site, number("np"), memory, number("gpus"));
 }
 
-void ask_about_pbs(Site& site, Words& queues) {
+void ask_about_pbs(Site& site, std::vector<std::string>& queues) {
   for (const Tree& server : parse_pbs_records(output_of({"qstat", "-B", "-f"}))) {
     if (site.queue.empty()) site.queue = server.text_or("default_queue", "");
     site.max_walltime =
@@ -85,11 +85,11 @@ void ask_about_pbs_nodes(Site& site) {
   }
 }
 
-std::string write_profile(const Site& site, const Words& queues) {
+std::string write_profile(const Site& site, const std::vector<std::string>& queues) {
   const auto line = [](bool is_known, const char* key, const Tree& value, const Tree& example) {
     return cat(is_known ? "" : "# ", key, " = ", inline_toml(is_known ? value : example), '\n');
   };
-  Words modules = split(environment("LOADEDMODULES"), ':');
+  std::vector<std::string> modules = split(environment("LOADEDMODULES"), ':');
   std::erase(modules, "");
   return cat(
       "# Drafted by convoy site. Check it against the site's guide; docs/sites.md has all keys.\n",
@@ -104,7 +104,8 @@ std::string write_profile(const Site& site, const Words& queues) {
       line(site.node_gpus.has_value(), "node_gpus", site.node_gpus.value_or(0), 4),
       site.node_gpus == 0 ? "" : line(false, "gpu_memory", {}, "40GiB"),
       line(false, "run_root", {}, "${SCRATCH}"),
-      line(!modules.empty(), "modules", Tree::list_of(modules), Tree::list_of(Words{"openmpi"})));
+      line(!modules.empty(), "modules", Tree::list_of(modules),
+           Tree::list_of(std::vector<std::string>{"openmpi"})));
 }
 
 }  // namespace
@@ -116,7 +117,7 @@ std::string draft_profile(const std::string& queue) {
         "found neither Slurm's sinfo nor PBS's qstat; run this on a login node, or start from"
         " a shipped profile, as in convoy site slurm");
   }
-  Words queues;
+  std::vector<std::string> queues;
   (site.scheduler == "slurm" ? ask_about_slurm : ask_about_pbs)(site, queues);
   if (!queue.empty() && std::ranges::count(queues, queue) == 0) {
     throw InputError(cat("there is no queue '", queue, "'; ", suggest(queue, queues)));
@@ -127,7 +128,7 @@ std::string draft_profile(const std::string& queue) {
 
 double ask_max_walltime(const std::string& scheduler, const std::string& queue) {
   Site site{.scheduler = scheduler, .queue = queue};
-  Words queues;
+  std::vector<std::string> queues;
   try {
     (scheduler == "slurm" ? ask_about_slurm : ask_about_pbs)(site, queues);
   } catch (const Error&) {  // If the scheduler is away, submitting will say so.

@@ -11,7 +11,7 @@ namespace convoy {
 namespace {
 
 struct KnownEnding {
-  Words signs;  ///< In the scheduler's state or the log, in lower case.
+  std::vector<std::string> signs;  ///< In the scheduler's state or the log, in lower case.
   Ending ending;
 };
 
@@ -98,7 +98,7 @@ std::vector<Path> logs_of(const Path& root, const Task& task) {
   const std::string number = job_number(task.job);
   const bool is_element = task.index > 0;
   // Slurm numbers a plain job as an array's element where the pattern asks for one.
-  const Words own{task.name() + ".log", number + "_4294967294.log"};
+  const std::vector<std::string> own{task.name() + ".log", number + "_4294967294.log"};
   const std::string pbspro = is_element ? cat(number, '[', task.index, "].") : number + '.';
   const std::string torque = is_element ? cat(".o", number, '-', task.index) : ".o" + number;
   std::vector<Path> logs;

@@ -11,42 +11,42 @@ namespace convoy {
 namespace {
 
 /// A start, a scheduler's task, or both.
-struct Stint {
+struct Attempt {
   Tree start = Tree::table();
   std::optional<Task> task;
   std::optional<int> status;
   int64_t first_step = 0;
 
-  bool is_start_of(const Attempt& attempt, const std::string& submission) const {
-    return task && task->name() == attempt.task.name() &&
+  bool is_start_of(const AttemptRecord& record, const std::string& submission) const {
+    return task && task->name() == record.task.name() &&
            start.text_or("submission", "") == submission;
   }
 };
 
 /// Puts an attempt with its start, or else among those before `end`, and returns where.
-size_t place_attempt(std::vector<Stint>& stints, size_t end, const Attempt& attempt,
-                     const std::string& submission) {
+size_t place_record(std::vector<Attempt>& attempts, size_t end, const AttemptRecord& record,
+                    const std::string& submission) {
   for (size_t i = end; i-- > 0;) {
-    if (!stints[i].is_start_of(attempt, submission)) continue;
-    stints[i].status = attempt.status;
+    if (!attempts[i].is_start_of(record, submission)) continue;
+    attempts[i].status = record.status;
     return i;
   }
-  while (end > 0 && stints[end - 1].first_step > attempt.first_step) --end;
-  stints.insert(stints.begin() + static_cast<int64_t>(end),
-                {Tree::table(), attempt.task, attempt.status, attempt.first_step});
+  while (end > 0 && attempts[end - 1].first_step > record.first_step) --end;
+  attempts.insert(attempts.begin() + static_cast<int64_t>(end),
+                  {Tree::table(), record.task, record.status, record.first_step});
   return end;
 }
 
 /// From the newest, since a job that the scheduler requeued has several attempts under one name.
-void add_attempts(std::vector<Stint>& stints, const std::vector<Submission>& submissions,
-                  const std::string& point) {
-  size_t end = stints.size();
+void add_records(std::vector<Attempt>& attempts, const std::vector<Submission>& submissions,
+                 const std::string& point) {
+  size_t end = attempts.size();
   for (auto submission = submissions.rbegin(); submission != submissions.rend(); ++submission) {
-    const Words& points = submission->settings().points;
+    const std::vector<std::string>& points = submission->settings().points;
     if (std::ranges::count(points, point) == 0) continue;
-    const std::vector<Attempt> attempts = submission->attempts(point);
-    for (auto attempt = attempts.rbegin(); attempt != attempts.rend(); ++attempt) {
-      end = place_attempt(stints, end, *attempt, submission->folder().filename());
+    const std::vector<AttemptRecord> records = submission->attempts(point);
+    for (auto record = records.rbegin(); record != records.rend(); ++record) {
+      end = place_record(attempts, end, *record, submission->folder().filename());
     }
   }
 }
@@ -59,20 +59,20 @@ class Historian {
         history_{group.folder_of(point), point.name, status.at("state").text()} {}
 
   RunHistory tell(const std::vector<Submission>& submissions) {
-    std::vector<Stint> stints;
+    std::vector<Attempt> attempts;
     for (const Tree& start : RunFolder(history_.folder).read_starts()) {
-      stints.push_back({start, task_in(start), std::nullopt, start.at("first_step").integer()});
+      attempts.push_back({start, task_in(start), std::nullopt, start.at("first_step").integer()});
     }
     history_.unrecorded_starts =
-        std::max<int64_t>(status_.integer_or("starts", 0) - std::ssize(stints), 0);
-    add_attempts(stints, submissions, history_.point);
-    for (const Stint& stint : stints) {
-      Tree& row = history_.stints.emplace_back(stint.start);
+        std::max<int64_t>(status_.integer_or("starts", 0) - std::ssize(attempts), 0);
+    add_records(attempts, submissions, history_.point);
+    for (const Attempt& attempt : attempts) {
+      Tree& row = history_.attempts.emplace_back(attempt.start);
       row.erase("format_version");
-      row.set("job", stint.task ? Tree(stint.task->name()) : Tree());
-      row.set("first_step", stint.first_step);
-      if (stint.status) row.set("exit_status", *stint.status);
-      row.set("outcome", outcome_of(stint, &stint == &stints.back()));
+      row.set("job", attempt.task ? Tree(attempt.task->name()) : Tree());
+      row.set("first_step", attempt.first_step);
+      if (attempt.status) row.set("exit_status", *attempt.status);
+      row.set("outcome", outcome_of(attempt, &attempt == &attempts.back()));
     }
     add_jobs_to_come();
     return history_;
@@ -85,23 +85,23 @@ class Historian {
     });
   }
 
-  std::string outcome_of(const Stint& stint, bool is_last) const {
-    const bool is_recorded = !stint.start.keys().empty();
-    if (is_last && !stint.status) {
-      const bool is_unfinished = stint.start.text_or("state", "running") == "running";
+  std::string outcome_of(const Attempt& attempt, bool is_last) const {
+    const bool is_recorded = !attempt.start.keys().empty();
+    if (is_last && !attempt.status) {
+      const bool is_unfinished = attempt.start.text_or("state", "running") == "running";
       if (is_unfinished && history_.state == "running") return "it is running";
-      if (!is_recorded && stint.task && is_in_phase(*stint.task, "running"))
+      if (!is_recorded && attempt.task && is_in_phase(*attempt.task, "running"))
         return "it is starting";
     }
-    Evidence evidence{.summary = stint.start, .status = stint.status};
+    Evidence evidence{.summary = attempt.start, .status = attempt.status};
     if (!is_recorded) {
-      if (stint.status == static_cast<int>(ExitStatus::done)) return "it finished";
-      if (stint.status == static_cast<int>(ExitStatus::paused))
+      if (attempt.status == static_cast<int>(ExitStatus::done)) return "it finished";
+      if (attempt.status == static_cast<int>(ExitStatus::paused))
         return "it paused with a checkpoint";
       // It may well have trained.
       if (history_.unrecorded_starts > 0) evidence.summary.set("state", "running");
     }
-    if (stint.task) evidence.log = end_of_logs(root_, *stint.task);
+    if (attempt.task) evidence.log = end_of_logs(root_, *attempt.task);
     return explain_ending(evidence).why;
   }
 
@@ -111,8 +111,8 @@ class Historian {
       const auto is_it = [&](const Tree& row) {
         return job_number(row.text_or("job", "")) == job_number(job);
       };
-      if (std::ranges::any_of(history_.stints, is_it)) return;
-      history_.stints.push_back(Tree::table({{"job", job}, {"outcome", outcome}}));
+      if (std::ranges::any_of(history_.attempts, is_it)) return;
+      history_.attempts.push_back(Tree::table({{"job", job}, {"outcome", outcome}}));
     };
     if (const Tree& last = status_.get("last_job"); last.has("id")) {
       add(last.at("id").text(), last.at("why").text());

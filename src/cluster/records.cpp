@@ -7,8 +7,8 @@
 
 namespace convoy {
 
-Words lines_of(const std::string& text) {
-  Words lines = split(text, '\n');
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines = split(text, '\n');
   std::erase_if(lines, [](const std::string& line) { return trim(line).empty(); });
   return lines;
 }
@@ -38,7 +38,7 @@ std::vector<Tree> records_of(const Task& task, const std::string& text) {
 }
 
 int64_t parse_clock(const std::string& text) {
-  const Words days_and_time = split(trim(text), '-');
+  const std::vector<std::string> days_and_time = split(trim(text), '-');
   // A time past the limit is as good as endless.
   constexpr int64_t longest = input_limit::duration_years * 365 * 86400;
   const auto number = [&](const std::string& part) {

@@ -8,7 +8,7 @@
 namespace convoy {
 
 /// Without the empty ones.
-Words lines_of(const std::string& text);
+std::vector<std::string> lines_of(const std::string& text);
 
 /// PBS's full listings: each title line gives a table of the indented "key = value" lines below it,
 /// with the title itself under "title".

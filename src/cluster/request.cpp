@@ -91,9 +91,9 @@ int64_t jobs_needed(double seconds, bool is_measured, int64_t walltime) {
       1, std::llround(std::ceil(with_margin(seconds, is_measured) / usable - 0.01)));
 }
 
-Words excesses(const Request& request, const Site& site) {
+std::vector<std::string> excesses(const Request& request, const Site& site) {
   const Layout& layout = request.layout;
-  Words found;
+  std::vector<std::string> found;
   if (site.max_nodes > 0 && layout.nodes > site.max_nodes) {
     found.push_back(cat(count_of(layout.nodes, "node"), ", but max_nodes is ", site.max_nodes,
                         "; lower --nodes or --ranks"));

@@ -20,12 +20,12 @@ constexpr int pbs_unknown_job = 153;
 constexpr int pbs_finished_job = 35;
 
 JobState unanswered(const ProgramResult& result) {
-  const Words lines = lines_of(result.errors);
+  const std::vector<std::string> lines = lines_of(result.errors);
   return {JobPhase::unknown, lines.empty() ? "it gave no answer" : lines.back()};
 }
 
 /// sbatch prints "6;cluster" for a job on another cluster.
-Words slurm_command(Words command, const Task& task) {
+std::vector<std::string> slurm_command(std::vector<std::string> command, const Task& task) {
   const size_t semicolon = task.job.find(';');
   if (semicolon != std::string::npos) {
     command.insert(command.begin() + 1, "--clusters=" + task.job.substr(semicolon + 1));
@@ -34,11 +34,12 @@ Words slurm_command(Words command, const Task& task) {
 }
 
 JobPhase slurm_phase(const std::string& state) {
-  const Words ended{"COMPLETED", "CANCELLED", "FAILED",    "TIMEOUT",  "OUT_OF_MEMORY",
-                    "NODE_FAIL", "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"};
+  const std::vector<std::string> ended{"COMPLETED",     "CANCELLED", "FAILED",    "TIMEOUT",
+                                       "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
+                                       "DEADLINE",      "REVOKED"};
   if (std::ranges::count(ended, state) > 0) return JobPhase::ended;
-  const Words waiting{"PENDING",      "REQUEUED",      "REQUEUE_FED",
-                      "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
+  const std::vector<std::string> waiting{"PENDING",      "REQUEUED",      "REQUEUE_FED",
+                                         "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
   return std::ranges::count(waiting, state) > 0 ? JobPhase::waiting : JobPhase::running;
 }
 
@@ -55,7 +56,7 @@ JobState query_slurm(const Task& task) {
   if (!result.succeeded() && !contains(result.errors, "Invalid job id")) return unanswered(result);
   JobState state{JobPhase::ended};
   for (const std::string& line : lines_of(result.output)) {
-    const Words fields = split(trim(line), '|');
+    const std::vector<std::string> fields = split(trim(line), '|');
     if (fields.size() != 2) continue;
     const JobPhase phase = slurm_phase(fields[0]);
     const bool has_reason = phase == JobPhase::waiting && fields[1] != "None";
@@ -77,9 +78,10 @@ JobState pbs_state(const Tree& record) {
 JobState query_pbs(const Task& task) {
   // Torque has no record of an array as a whole.
   const bool lists_elements = task.scheduler == "torque" && contains(task.id(), "[]");
-  const ProgramResult result = run_program(
-      lists_elements ? Words{"qstat", "-f", "-t", task.id()} : Words{"qstat", "-f", task.id()},
-      query_seconds);
+  const ProgramResult result =
+      run_program(lists_elements ? std::vector<std::string>{"qstat", "-f", "-t", task.id()}
+                                 : std::vector<std::string>{"qstat", "-f", task.id()},
+                  query_seconds);
   if (result.status == pbs_unknown_job || result.status == pbs_finished_job)
     return {JobPhase::ended};
   if (!result.succeeded()) return unanswered(result);
@@ -90,8 +92,8 @@ JobState query_pbs(const Task& task) {
 
 /// Inside a job sbatch would pass on the parent's settings, which can break the child. Those that
 /// say how to reach the cluster stay, since squeue and scancel follow them too.
-Words inherited_slurm_settings() {
-  Words found;
+std::vector<std::string> inherited_slurm_settings() {
+  std::vector<std::string> found;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view variable = *entry;
     const bool finds_cluster = variable.starts_with("SLURM_CONF") ||
@@ -104,8 +106,8 @@ Words inherited_slurm_settings() {
 
 /// sbatch lets these variables override a script's directives. The first three would make it wait
 /// for the job, or turn that into an array, or take the errors out of its log.
-Words overriding_sbatch_settings(const std::string& script) {
-  Words found{"SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR="};
+std::vector<std::string> overriding_sbatch_settings(const std::string& script) {
+  std::vector<std::string> found{"SBATCH_WAIT=", "SBATCH_ARRAY_INX=", "SBATCH_ERROR="};
   const std::vector<std::pair<const char*, const char*>> options{
       {"account", "ACCOUNT="},   {"constraint", "CONSTRAINT="}, {"gres", "GRES="},
       {"job-name", "JOB_NAME="}, {"mem", "MEM_PER_"},           {"open-mode", "OPEN_MODE="},
@@ -135,12 +137,12 @@ std::string Task::id() const {
 }
 
 bool JobState::is_working() const {
-  const Words clearing{"exiting", "COMPLETING", "STAGE_OUT"};
+  const std::vector<std::string> clearing{"exiting", "COMPLETING", "STAGE_OUT"};
   return phase == JobPhase::running && std::ranges::count(clearing, text) == 0;
 }
 
 bool JobState::is_stuck() const {
-  const Words signs{
+  const std::vector<std::string> signs{
       "PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "PerJob", "PerNode", "QOSMin",
       "MaxMemPerLimit",     "BadConstraints",     "Can Never Run"};
   return phase == JobPhase::waiting &&
@@ -154,17 +156,17 @@ JobState query_job(const Task& task) {
 std::string cancel_job(const Task& task) {
   const ProgramResult result =
       run_program(task.scheduler == "slurm" ? slurm_command({"scancel", task.id()}, task)
-                                            : Words{"qdel", task.id()},
+                                            : std::vector<std::string>{"qdel", task.id()},
                   query_seconds, {"SCANCEL_"});
   if (result.succeeded() || query_job(task).phase == JobPhase::ended) return "";
   return cat("could not cancel job ", task.name(), ": ", result.errors);
 }
 
-std::string submit_job(const Words& command) {
-  Words hidden = overriding_sbatch_settings(read_file(command.back()));
+std::string submit_job(const std::vector<std::string>& command) {
+  std::vector<std::string> hidden = overriding_sbatch_settings(read_file(command.back()));
   for (const std::string& variable : inherited_slurm_settings()) hidden.push_back(variable);
   const ProgramResult result = run_program(command, 300, hidden);
-  const Words lines = lines_of(result.output);
+  const std::vector<std::string> lines = lines_of(result.output);
   // Sites' filters print notes of their own first.
   std::string id = lines.empty() ? "" : split(trim(lines.back()), ' ').back();
   if (result.succeeded() && !job_number(id).empty() && has_only(id, "._-[];@")) return id;
@@ -172,7 +174,8 @@ std::string submit_job(const Words& command) {
       cat(command[0], " did not queue the job: ", trim(result.errors + '\n' + result.output)));
 }
 
-Words array_option(const std::string& scheduler, int64_t size, int64_t max_running) {
+std::vector<std::string> array_option(const std::string& scheduler, int64_t size,
+                                      int64_t max_running) {
   const std::string range =
       cat("1-", size, max_running > 0 && max_running < size ? cat('%', max_running) : "");
   if (scheduler == "slurm") return {"--array=" + range};

@@ -18,8 +18,8 @@ size_t closing_brace(const std::string& text, size_t open) {
   return next != std::string::npos && text[next] == '}' ? next : std::string::npos;
 }
 
-Words placeholders_in(const std::string& text) {
-  Words names;
+std::vector<std::string> placeholders_in(const std::string& text) {
+  std::vector<std::string> names;
   for (size_t open = text.find('{'); open != std::string::npos; open = text.find('{', open + 1)) {
     const size_t close = closing_brace(text, open);
     if (close == std::string::npos) continue;
@@ -30,8 +30,8 @@ Words placeholders_in(const std::string& text) {
 }
 
 /// Text from a web page can hold no-break spaces, which a shell takes for letters.
-Words read_shell_text(Section& section, const char* key) {
-  Words texts = section.texts(key);
+std::vector<std::string> read_shell_text(Section& section, const char* key) {
+  std::vector<std::string> texts = section.texts(key);
   if (contains(join(texts), "\xc2\xa0")) {
     section.fail_at(key, cat('\'', key,
                              "' holds a no-break space, which a shell does not take for a space; "
@@ -40,8 +40,8 @@ Words read_shell_text(Section& section, const char* key) {
   return texts;
 }
 
-Words read_lines(Section& section, const char* key) {
-  Words lines = read_shell_text(section, key);
+std::vector<std::string> read_lines(Section& section, const char* key) {
+  std::vector<std::string> lines = read_shell_text(section, key);
   if (std::ranges::any_of(lines, has_control_character)) {
     section.fail_at(key, cat('\'', key, "' holds a line break or another control character; give",
                              " each line as an item of its own"));
@@ -49,8 +49,9 @@ Words read_lines(Section& section, const char* key) {
   return lines;
 }
 
-Words read_templates(Section& section, const char* key, const Words& known) {
-  Words lines = read_lines(section, key);
+std::vector<std::string> read_templates(Section& section, const char* key,
+                                        const std::vector<std::string>& known) {
+  std::vector<std::string> lines = read_lines(section, key);
   for (const std::string& name : placeholders_in(join(lines))) {
     if (std::ranges::count(known, name) > 0) continue;
     section.fail_at(key, cat("unknown placeholder {", name, "}; ", suggest(name, known)));
@@ -59,7 +60,8 @@ Words read_templates(Section& section, const char* key, const Words& known) {
 }
 
 /// A command's words are a list, or else one string with spaces between them.
-Words split_lone_text(const Section& section, const char* key, Words items) {
+std::vector<std::string> split_lone_text(const Section& section, const char* key,
+                                         std::vector<std::string> items) {
   std::error_code absent;
   if (!section.has(key, Tree::Kind::text) || std::filesystem::exists(items[0], absent))
     return items;
@@ -69,10 +71,10 @@ Words split_lone_text(const Section& section, const char* key, Words items) {
 }
 
 /// An item may hold several names, as they would follow `module load`, and those two words too.
-Words read_modules(Section& section) {
-  Words names;
+std::vector<std::string> read_modules(Section& section) {
+  std::vector<std::string> names;
   for (const std::string& line : read_lines(section, "modules")) {
-    Words words = split(replace_all(line, ",", " "), ' ');
+    std::vector<std::string> words = split(replace_all(line, ",", " "), ' ');
     std::erase(words, "");
     const bool is_command = words.size() > 2 && words[0] == "module" && words[1] == "load";
     names.insert(names.end(), words.begin() + (is_command ? 2 : 0), words.end());
@@ -81,9 +83,10 @@ Words read_modules(Section& section) {
 }
 
 /// A scheduler may pass over a directive that is no option, such as one of another scheduler.
-Words read_directives(Section& section, const char* key, const std::string& scheduler) {
+std::vector<std::string> read_directives(Section& section, const char* key,
+                                         const std::string& scheduler) {
   const std::string prefix = directive_prefix(scheduler);
-  Words lines = read_templates(section, key, directive_placeholders());
+  std::vector<std::string> lines = read_templates(section, key, directive_placeholders());
   for (const std::string& line : lines) {
     if (trim(line).starts_with('-') || trim(line).starts_with(prefix)) continue;
     section.fail_at(key, cat('\'', key, "' holds ", to_json(line), ", which is no option for a ",
@@ -128,7 +131,7 @@ void read_script_parts(Section& root, Site& site) {
   site.directives = read_directives(root, "directives", site.scheduler);
   site.resources = read_directives(root, "resources", site.scheduler);
   site.gpu_resources = read_directives(root, "gpu_resources", site.scheduler);
-  Words known = directive_placeholders();
+  std::vector<std::string> known = directive_placeholders();
   if (site.scheduler != "slurm") known.emplace_back("hostfile");
   site.launcher = join(read_templates(root, "launcher", known), " ");
 }
@@ -137,7 +140,8 @@ void read_chaining(Section& root, Site& site) {
   const bool is_slurm = site.scheduler == "slurm";
   site.submit_command = split_lone_text(root, "submit_command", read_lines(root, "submit_command"));
   if (site.submit_command.empty()) {
-    site.submit_command = is_slurm ? Words{"sbatch", "--parsable"} : Words{"qsub"};
+    site.submit_command = is_slurm ? std::vector<std::string>{"sbatch", "--parsable"}
+                                   : std::vector<std::string>{"qsub"};
   }
   site.dependency =
       split_lone_text(root, "dependency", read_templates(root, "dependency", {"job"}));
@@ -148,7 +152,7 @@ void read_chaining(Section& root, Site& site) {
 }
 
 /// `site_keys` are those of the profile itself, which end up here if they follow [rates].
-Rates read_rates(Section section, const Words& site_keys) {
+Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
   Rates rates;
   const std::vector<std::tuple<std::string, double*, double>> keys{
       {"cpu_gflops", &rates.cpu_flops, 1e9},
@@ -161,7 +165,7 @@ Rates read_rates(Section section, const Words& site_keys) {
       {"node_latency_us", &rates.node_latency, 1e-6},
       {"disk_gbps", &rates.disk_bandwidth, 1e9},
       {"link_gbps", &rates.link_bandwidth, 1e9}};
-  Words names;
+  std::vector<std::string> names;
   for (const auto& key : keys) names.push_back(std::get<0>(key));
   for (const std::string& key : site_keys) {
     if (section.has(key))
@@ -179,13 +183,13 @@ Site read_site(Tree table, const Path& file) {
   if (version > site_format_version) {
     throw NewerFormatError(file, "profile", version, site_format_version);
   }
-  const Words keys{"format_version", "name",          "scheduler",        "queue",
-                   "gpu_queue",      "account",       "run_root",         "max_walltime",
-                   "max_nodes",      "node_cores",    "node_memory",      "node_gpus",
-                   "gpu_memory",     "gpu_type",      "gpu_architecture", "cores_per_gpu",
-                   "modules",        "setup",         "launcher",         "directives",
-                   "resources",      "gpu_resources", "dependency",       "successors",
-                   "submit_command", "max_jobs",      "max_queued",       "rates"};
+  const std::vector<std::string> keys{
+      "format_version", "name",          "scheduler",    "queue",      "gpu_queue",
+      "account",        "run_root",      "max_walltime", "max_nodes",  "node_cores",
+      "node_memory",    "node_gpus",     "gpu_memory",   "gpu_type",   "gpu_architecture",
+      "cores_per_gpu",  "modules",       "setup",        "launcher",   "directives",
+      "resources",      "gpu_resources", "dependency",   "successors", "submit_command",
+      "max_jobs",       "max_queued",    "rates"};
   root.allow(keys);
   Site site{.name = sanitised(root.text("name", file.stem().string()), "._-"),
             .scheduler = root.choice("scheduler", {"torque", "pbspro", "slurm"}),
@@ -208,8 +212,8 @@ std::vector<std::pair<std::string, const char*>> shipped_profiles() {
 
 }  // namespace
 
-Words shipped_profile_names() {
-  Words names;
+std::vector<std::string> shipped_profile_names() {
+  std::vector<std::string> names;
   for (const auto& profile : shipped_profiles()) names.push_back(profile.first);
   return names;
 }

@@ -68,7 +68,7 @@ class RunStatus {
       status.set("requested_node_bytes", group_.submission->settings().node_memory);
       status.set("walltime_seconds", group_.submission->settings().walltime);
     }
-    Words advice;
+    std::vector<std::string> advice;
     Tree& jobs = status.set("jobs", Tree::list());
     for (const Task& job : jobs_) {
       const JobState& found = states_.of(job);
@@ -110,7 +110,7 @@ class RunStatus {
     return was_left_out ? "paused" : "failed";
   }
 
-  std::optional<Attempt> last_ended_attempt() {
+  std::optional<AttemptRecord> last_ended_attempt() {
     for (auto attempt = attempts_.rbegin(); attempt != attempts_.rend(); ++attempt) {
       const bool is_newest = attempt == attempts_.rbegin();
       const bool is_over = is_submitted_ ? attempt->status || !may_live(attempt->task) : !holder_;
@@ -120,13 +120,13 @@ class RunStatus {
                              !group_.submission->has_begun(jobs_[0].job) && !may_live(jobs_[0]);
     if (!never_began) return std::nullopt;
     const bool is_array = group_.submission->jobs()[0].size > 1;
-    return Attempt{{jobs_[0].scheduler, jobs_[0].job, is_array ? 1 : 0}};
+    return AttemptRecord{{jobs_[0].scheduler, jobs_[0].job, is_array ? 1 : 0}};
   }
 
-  Tree describe_last_job(Words& advice) {
+  Tree describe_last_job(std::vector<std::string>& advice) {
     Tree last = Tree::table();
     Evidence evidence{.summary = summary_};
-    if (const std::optional<Attempt> attempt = last_ended_attempt()) {
+    if (const std::optional<AttemptRecord> attempt = last_ended_attempt()) {
       evidence = gather_evidence(*attempt, last);
     } else if (holder_ || !jobs_.empty() || summary_.integer_or("starts", 0) == 0) {
       return last;
@@ -137,7 +137,7 @@ class RunStatus {
     return last;
   }
 
-  Evidence gather_evidence(const Attempt& attempt, Tree& last) {
+  Evidence gather_evidence(const AttemptRecord& attempt, Tree& last) {
     const std::optional<Task> writer = task_in(summary_);
     const bool wrote = writer && writer->name() == attempt.task.name();
     Evidence evidence{.summary = wrote ? summary_ : Tree::table(), .status = attempt.status};
@@ -154,7 +154,7 @@ class RunStatus {
     return evidence;
   }
 
-  void advise(const std::string& state, Words& advice) const {
+  void advise(const std::string& state, std::vector<std::string>& advice) const {
     if (summary_.keys().empty()) {
       advice.emplace_back(
           "its script has not started; only the scheduler knows if it was submitted");
@@ -186,7 +186,7 @@ class RunStatus {
   JobStates& states_;
   bool is_submitted_ = false;
   std::vector<Task> jobs_;
-  std::vector<Attempt> attempts_;
+  std::vector<AttemptRecord> attempts_;
   std::optional<Closure> closure_;
 };
 

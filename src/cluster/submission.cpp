@@ -12,8 +12,8 @@ namespace {
 constexpr int64_t submission_format_version = 1;
 constexpr std::string_view folder_prefix = "submit-";
 
-Words words_in(const Tree& list) {
-  Words words;
+std::vector<std::string> words_in(const Tree& list) {
+  std::vector<std::string> words;
   for (const Tree& item : list.items()) words.push_back(item.text());
   return words;
 }
@@ -47,7 +47,7 @@ Path submission_folder(const Path& root, int64_t number) {
   return root / "cluster" / cat(folder_prefix, number);
 }
 
-Words usual_dependency(const std::string& scheduler, const std::string& after) {
+std::vector<std::string> usual_dependency(const std::string& scheduler, const std::string& after) {
   if (scheduler == "slurm") return {"--dependency=afterany:{job}"};
   const bool is_array = scheduler == "torque" && contains(after, "[]");
   return {"-W", is_array ? "depend=afteranyarray:{job}" : "depend=afterany:{job}"};
@@ -119,12 +119,12 @@ Path Submission::run_folder(const std::string& point) const {
   return point.empty() ? root() : root() / point;
 }
 
-Words Submission::submit_command(int64_t size, const std::string& after) const {
+std::vector<std::string> Submission::submit_command(int64_t size, const std::string& after) const {
   const std::string& scheduler = settings_.scheduler;
-  Words command = settings_.submit_command;
+  std::vector<std::string> command = settings_.submit_command;
   // PBS Pro refuses an array of one.
-  for (const std::string& word :
-       size > 1 ? array_option(scheduler, size, settings_.max_running) : Words()) {
+  for (const std::string& word : size > 1 ? array_option(scheduler, size, settings_.max_running)
+                                          : std::vector<std::string>()) {
     command.push_back(word);
   }
   if (!after.empty()) {
@@ -180,22 +180,22 @@ bool Submission::note_begun(const std::string& job) const {
   return true;
 }
 
-std::vector<Attempt> Submission::attempts(const std::string& point) const {
-  std::vector<Attempt> attempts;
+std::vector<AttemptRecord> Submission::attempts(const std::string& point) const {
+  std::vector<AttemptRecord> attempts;
   for (const Tree& record : records_in(point_folder(point))) {
     if (!record.has("first_step")) continue;
-    Attempt& attempt =
-        attempts.emplace_back(Attempt{.task = {settings_.scheduler, record.at("job").text(),
-                                               static_cast<int>(record.at("index").integer())},
-                                      .number = record.at("number").integer(),
-                                      .first_step = record.at("first_step").integer()});
+    AttemptRecord& attempt = attempts.emplace_back(
+        AttemptRecord{.task = {settings_.scheduler, record.at("job").text(),
+                               static_cast<int>(record.at("index").integer())},
+                      .number = record.at("number").integer(),
+                      .first_step = record.at("first_step").integer()});
     if (record.has("status")) attempt.status = static_cast<int>(record.at("status").integer());
   }
-  std::ranges::sort(attempts, {}, &Attempt::number);
+  std::ranges::sort(attempts, {}, &AttemptRecord::number);
   return attempts;
 }
 
-void Submission::record(const std::string& point, const Attempt& attempt) const {
+void Submission::record(const std::string& point, const AttemptRecord& attempt) const {
   Tree record = Tree::table({{"job", attempt.task.job},
                              {"index", attempt.task.index},
                              {"number", attempt.number},
@@ -226,8 +226,8 @@ void Submission::close(const std::string& point, const std::string& state,
                   Tree::table({{"state", state}, {"reason", reason}, {"job", job}}));
 }
 
-Words Submission::open_points(const std::string& during) const {
-  Words points = settings_.points;
+std::vector<std::string> Submission::open_points(const std::string& during) const {
+  std::vector<std::string> points = settings_.points;
   std::erase_if(points, [&](const std::string& point) {
     const std::optional<Closure> closed = closure(point);
     return closed && (during.empty() || closed->job != job_number(during));

@@ -64,7 +64,7 @@ bool is_only_tested(const Tree& run) {
 /// A key in which the points differ, and which defines the `metric`, so that its values cannot be
 /// compared. Empty if there is none.
 std::string swept_key_defining(const std::string& metric, const std::vector<Tree>& runs) {
-  Words keys;
+  std::vector<std::string> keys;
   if (metric.starts_with("reconstruction")) keys = {"task.loss"};
   if (metric == "loss") {
     keys = {"task.loss", "task.beta", "task.label_smoothing", "task.class_weights",

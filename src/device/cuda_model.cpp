@@ -22,7 +22,7 @@ int64_t padded_channels(int64_t channels, DType type) {
 /// and copies 16-bit types only to pad their channels.
 int64_t operand_copy_bytes(int64_t positions, int64_t channels, DType type) {
   const int64_t padded = padded_channels(channels, type);
-  return is_narrow(type) && padded == channels ? 0 : byte_count({positions, padded}, type);
+  return is_half(type) && padded == channels ? 0 : byte_count({positions, padded}, type);
 }
 
 /// For one sample. A padded data gradient passes through up to two more buffers on its way out.
@@ -70,7 +70,7 @@ int64_t most_samples(ConvPass pass, const ConvShape& shape) {
 }  // namespace
 
 bool has_own_gpu_kernel(const ConvShape& shape, bool tf32) {
-  if (tf32 || is_narrow(shape.type) || shape.groups > 1) return false;
+  if (tf32 || is_half(shape.type) || shape.groups > 1) return false;
   // The kernel counts elements and coordinates in 32 bits, and marks with the top two.
   constexpr int64_t most_elements = int64_t{1} << 30;
   constexpr int64_t most_extent = int64_t{1} << 27;

@@ -13,9 +13,9 @@ namespace {
 constexpr int64_t norm_width = norm_floats_per_chunk;
 static_assert(chunk_floats == kernels::SumSquares::rows * norm_width);
 
-template <class Narrow>
+template <class Half>
 Command round_to(const float* from, std::byte* to, int64_t count) {
-  return map_command(kernels::Round<Narrow>{from, reinterpret_cast<Narrow*>(to)}, 1, count);
+  return map_command(kernels::Round<Half>{from, reinterpret_cast<Half*>(to)}, 1, count);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ bool ValueProbe::is_finite(ValueId id) {
   constexpr int64_t piece_bytes = 256 << 10;
   const Value& value = program_.values()[id];
   const std::byte* start = bound_.address_of(id);
-  if (start == nullptr || (value.type.dtype != DType::f32 && !is_narrow(value.type.dtype)))
+  if (start == nullptr || (value.type.dtype != DType::f32 && !is_half(value.type.dtype)))
     return true;
   for (int64_t done = 0; done < value.type.bytes(); done += piece_bytes) {
     piece_.resize(std::min(piece_bytes, value.type.bytes() - done));

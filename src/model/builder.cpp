@@ -165,13 +165,13 @@ void Builder::end_layer(const std::string& name, const std::string& type, ValueI
       {name, type, program().type(output), parameters, program().type(stored).bytes()});
 }
 
-void Builder::mix_precision(DType narrow) {
-  ops::mix_precision(program(), narrow);
+void Builder::mix_precision(DType half_type) {
+  ops::mix_precision(program(), half_type);
   for (const auto& [index, output] : layer_outputs_) {
     const Value& value = program().values()[output];
     const bool is_fused_away = value.source == Value::Source::removed;
     graph_.layers[index].activation_bytes =
-        byte_count(value.type.shape, is_fused_away ? narrow : value.type.dtype);
+        byte_count(value.type.shape, is_fused_away ? half_type : value.type.dtype);
   }
 }
 

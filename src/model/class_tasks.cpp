@@ -130,7 +130,7 @@ ValueId add_next_token_scores(Builder& builder, TaskBuilder& task, ValueId token
 }
 
 /// Their statistics mix a window's places, so that each would see the tokens it is to predict.
-void refuse_layers_that_peek(TaskBuilder& task) {
+void require_causal(TaskBuilder& task) {
   for (LayerSpec& layer : task.main_network().layers) {
     if (layer.type != "batch_norm" && layer.type != "group_norm") continue;
     Section(layer.table, cat("layer '", layer.name, "' (", layer.type, ')'))
@@ -201,7 +201,7 @@ ValueId predict_classes(TaskBuilder& task, Builder& builder) {
 }
 
 void add_language_model(TaskBuilder& task, Mode mode) {
-  refuse_layers_that_peek(task);
+  require_causal(task);
   Builder builder = task.new_builder(mode);
   // An evaluation is one long stream in each row. In training, each epoch starts them afresh.
   if (mode == Mode::eval) {

@@ -81,7 +81,7 @@ ValueId conv_transpose(Layer& layer) {
   if (Shape x = layer.input_shape(); x.size() == 2) {  // An image of one pixel.
     const size_t listed = layer.keys.raw("kernel").items().size();
     x.insert(x.begin() + 1, listed == 2 || listed == 3 ? listed : layer.setting.image_axes, 1);
-    layer.inputs[0] = layer.apply(ops::relabel(x));
+    layer.inputs[0] = layer.apply(ops::reshape(x));
   }
   const ConvKeys conv(layer);
   if (!conv.uneven_axes.empty()) {

@@ -85,7 +85,7 @@ NetworkSetting add_captions(Builder& builder, TaskBuilder& task) {
   return {.joining_layer = find_joining_layer(task, *captions), .joined = mean};
 }
 
-struct Attempt {
+struct AttemptRecord {
   Hole hole;
   ValueId images;
   ValueId truth;   ///< What was in the hole.
@@ -94,7 +94,7 @@ struct Attempt {
 };
 
 /// The builder must be using the main network, which may give the hole or the whole image.
-Attempt fill_hole(Builder& builder, TaskBuilder& task) {
+AttemptRecord fill_hole(Builder& builder, TaskBuilder& task) {
   require_unit_pixels(task);
   const ValueId images = add_images(builder, task.job, task.data);
   const Hole hole(task, builder.type(images).shape);
@@ -116,11 +116,11 @@ void add_inpainting(TaskBuilder& task, Mode mode) {
   if (adversary && mode == Mode::train) {
     Builder first = task.new_builder(mode);
     task.use(first, task.main_network());
-    const Attempt attempt = fill_hole(first, task);
+    const AttemptRecord attempt = fill_hole(first, task);
     train_discriminator(first, task, {attempt.truth, prediction_of(first, task, attempt.guess)});
   }
   Builder builder = new_generator_builder(task, mode);
-  const Attempt attempt = fill_hole(builder, task);
+  const AttemptRecord attempt = fill_hole(builder, task);
   const Comparison result = compare(builder, task, attempt.guess, attempt.truth);
   score_pictures(builder, task, result.prediction, attempt.truth);
   if (!adversary) return task.finish(builder, builder.metric({"loss"}, result.loss));
@@ -136,7 +136,7 @@ void add_inpainting(TaskBuilder& task, Mode mode) {
 
 ValueId predict_hole(TaskBuilder& task, Builder& builder) {
   task.use(builder, task.main_network());
-  const Attempt attempt = fill_hole(builder, task);
+  const AttemptRecord attempt = fill_hole(builder, task);
   const ValueId guess = prediction_of(builder, task, attempt.guess);
   score_pictures(builder, task, guess, attempt.truth);
   return add_picture(builder, task, attempt.hole.add_to(builder, attempt.border, guess, 1));
@@ -144,7 +144,7 @@ ValueId predict_hole(TaskBuilder& task, Builder& builder) {
 
 void sample_inpainting(TaskBuilder& task, Builder& builder) {
   task.use(builder, task.main_network());
-  const Attempt attempt = fill_hole(builder, task);
+  const AttemptRecord attempt = fill_hole(builder, task);
   const ValueId guess = prediction_of(builder, task, attempt.guess);
   show(builder, task,
        {attempt.border, attempt.hole.add_to(builder, attempt.border, guess, 1), attempt.images});

@@ -27,7 +27,7 @@ ValueId add_unpacking(Program& program, const Value& wanted, const Unpacking& st
   if (stored.scales != no_variable) {
     const int64_t first_row = wanted.first / (element_count(shape) / shape[0]);
     x = program.apply(ops::dequantise(), {x, program.read(stored.scales, {shape[0]}, first_row)});
-  } else if (is_narrow(stored.type)) {
+  } else if (is_half(stored.type)) {
     x = program.apply(ops::cast(DType::f32), {x});
   }
   return is_reordered(shape) ? program.apply(ops::filter_channels_last(), {x}) : x;

@@ -45,7 +45,7 @@ void add_sample_program(TaskBuilder& task) {
 }
 
 void mix_inference_precision(Graph& graph, DType storage) {
-  if (!is_narrow(storage)) return;
+  if (!is_half(storage)) return;
   // Distances must not depend on the precision of the run that they judge.
   ops::mix_precision(graph.eval, storage, std::string(features_prefix));
   ops::mix_precision(graph.sample, storage);

@@ -74,7 +74,7 @@ LayerTreatment treatment_of(Section& keys) {
 ValueId join_vector(Builder& builder, ValueId x, ValueId vector) {
   const Shape shape = builder.type(x).shape;
   if (shape.size() > 2)
-    vector = builder.apply(ops::spread({shape.begin() + 1, shape.end() - 1}), {vector});
+    vector = builder.apply(ops::broadcast({shape.begin() + 1, shape.end() - 1}), {vector});
   return builder.apply(ops::concat(), {x, vector});
 }
 

@@ -58,7 +58,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   ValueId seed = builder.apply(ops::fill({1}, static_cast<float>(weight)), {});
   if (job.train.storage == DType::f16) seed = add_loss_scaling(builder, optimizer, seed);
   builder.add_gradients(loss, seed, networks.size() == 1 ? prefix_of(*networks[0]) : "");
-  if (is_narrow(job.train.storage)) builder.mix_precision(job.train.storage);
+  if (is_half(job.train.storage)) builder.mix_precision(job.train.storage);
   const auto is_trained = [&](const Contribution& contribution) {
     return graph.variables[contribution.variable].is_parameter();
   };

@@ -12,7 +12,7 @@ namespace {
 /// only fp32.
 template <class Function>
 struct Stored {
-  static constexpr bool may_be_narrow = false;
+  static constexpr bool may_be_half = false;
 
   template <class T>
   static Function as(Function function) {
@@ -22,7 +22,7 @@ struct Stored {
 
 template <template <class> class Function>
 struct Stored<Function<float>> {
-  static constexpr bool may_be_narrow = true;
+  static constexpr bool may_be_half = true;
 
   template <class T>
   static Function<T> as(Function<float> function) {
@@ -59,12 +59,12 @@ class Activation : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    if (!Stored<Function>::may_be_narrow) {
+    if (!Stored<Function>::may_be_half) {
       constexpr bool saturates =
           std::same_as<Function, kernels::Tanh> || std::same_as<Function, kernels::Sigmoid>;
       return {.overwrites = {1, 0}, .bounds_output = saturates && !is_gradient_};
     }
-    return {.overwrites = {1, 0}, .narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+    return {.overwrites = {1, 0}, .half_inputs = {0, 1}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {

@@ -50,7 +50,7 @@ class BatchNorm : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}, .bounds_output = true};
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}, .bounds_output = true};
   }
 
   void lower(Lowering& at) const override { emit_normalize(at, emit_statistics(at, eps_)); }
@@ -71,7 +71,7 @@ class FrozenNormGradient : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {
@@ -92,7 +92,7 @@ class BatchNormWithStatistics : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}, .bounds_output = true};
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}, .bounds_output = true};
   }
 
   void lower(Lowering& at) const override {

@@ -51,8 +51,8 @@ class NormGradientOp : public Op {
   }
   OpTraits traits() const override {
     return {.overwrites = {dy, 0},
-            .narrow_inputs = {0, dy},
-            .narrow_outputs = {0},
+            .half_inputs = {0, dy},
+            .half_outputs = {0},
             .follows_first_input = true};
   }
 

@@ -33,11 +33,11 @@ void sum_runs(Lowering& at, const ConvShape& shape, void* x, void* dy, float* to
   const DType type = at.input_type(0).dtype;
   const int64_t count = element_count(shape.w());
   float* part = runs.count() > 1 ? at.take_floats(count) : nullptr;
-  void* narrow = is_narrow(type) ? at.take_bytes(byte_count({count}, type)) : nullptr;
+  void* narrow = is_half(type) ? at.take_bytes(byte_count({count}, type)) : nullptr;
   for (int64_t i = 0; i < runs.count(); ++i) {
     float* wide = i == 0 ? total : part;
-    runs.emit(i, is_narrow(type) ? narrow : wide);
-    if (is_narrow(type)) emit_cast(at, narrow, type, wide, DType::f32, count);
+    runs.emit(i, is_half(type) ? narrow : wide);
+    if (is_half(type)) emit_cast(at, narrow, type, wide, DType::f32, count);
     if (i > 0) at.map(kernels::Add<float>{total, part, total}, 1, count);
   }
 }

@@ -44,7 +44,7 @@ void* emit_fold(Lowering& at, const void* x, int64_t samples,
 std::optional<FoldedConv> FoldedConv::of(const Lowering& at, const ConvShape& shape) {
   const DType type = at.input_type(0).dtype;
   const bool is_thin = shape.groups == 1 && shape.in_channels <= most_thin_channels;
-  if (!at.device().uses_cudnn || !is_narrow(type) || !is_thin) return std::nullopt;
+  if (!at.device().uses_cudnn || !is_half(type) || !is_thin) return std::nullopt;
   FoldedConv conv;
   conv.folded_ = shape;
   conv.channels_ = conv.used_channels_ = shape.in_channels;

@@ -88,7 +88,7 @@ class AddBias : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {

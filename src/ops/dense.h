@@ -6,12 +6,12 @@
 namespace convoy::ops {
 
 inline OpTraits product_traits() {
-  return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}, .is_product = true};
+  return {.half_inputs = {0, 1}, .half_outputs = {0}, .is_product = true};
 }
 
 /// The result stays fp32.
 inline OpTraits weight_gradient_traits() {
-  return {.narrow_inputs = {0, 1}, .is_product = true};
+  return {.half_inputs = {0, 1}, .is_product = true};
 }
 
 /// The product with its workspace, which it keeps however often it is emitted.

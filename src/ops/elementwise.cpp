@@ -35,7 +35,7 @@ class Add : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {0, 1}, .narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+    return {.overwrites = {0, 1}, .half_inputs = {0, 1}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {

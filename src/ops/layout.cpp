@@ -60,10 +60,10 @@ class Unflatten : public Op {
   Shape sample_;
 };
 
-class Relabel : public Op {
+class Reshape : public Op {
  public:
-  explicit Relabel(Shape shape) : shape_(std::move(shape)) {}
-  std::string name() const override { return "relabel"; }
+  explicit Reshape(Shape shape) : shape_(std::move(shape)) {}
+  std::string name() const override { return "reshape"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[0].elements() == element_count(shape_), "a new shape has as many elements");
@@ -77,7 +77,7 @@ class Relabel : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, relabel(backward.input_type(0).shape), {backward.gradient()});
+    backward.give(0, reshape(backward.input_type(0).shape), {backward.gradient()});
   }
 
  private:
@@ -223,8 +223,8 @@ OpPtr unflatten(const Shape& sample) {
   return std::make_shared<Unflatten>(sample);
 }
 
-OpPtr relabel(const Shape& shape) {
-  return std::make_shared<Relabel>(shape);
+OpPtr reshape(const Shape& shape) {
+  return std::make_shared<Reshape>(shape);
 }
 
 OpPtr slice(size_t axis, Range part) {

@@ -34,7 +34,7 @@ class NormRectify : public Op {
   }
 
   OpTraits traits() const override {
-    return {.overwrites = {0}, .narrow_inputs = {0}, .narrow_outputs = {0}};
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {

@@ -46,8 +46,8 @@ class NormReluPoolGradient : public NormGradientOp {
 
   OpTraits traits() const override {
     return {.overwrites = {0},
-            .narrow_inputs = {0, dy, dy + 1, dy + 2},
-            .narrow_outputs = {0},
+            .half_inputs = {0, dy, dy + 1, dy + 2},
+            .half_outputs = {0},
             .follows_first_input = true};
   }
 
@@ -83,7 +83,7 @@ class NormReluPool : public Op {
     return {y_, inputs[1], inputs[1], inputs[1], y_, y_};
   }
 
-  OpTraits traits() const override { return {.narrow_inputs = {0}, .narrow_outputs = {0, 4, 5}}; }
+  OpTraits traits() const override { return {.half_inputs = {0}, .half_outputs = {0, 4, 5}}; }
 
   void lower(Lowering& at) const override {
     const kernels::Affine norm = emit_statistics(at, eps_);
@@ -115,7 +115,7 @@ class NormReluPool : public Op {
 
 OpPtr norm_relu_pool(float eps, const Window& window, const TensorType& x) {
   TensorType y = max_pool(window)->output_types({x})[0];
-  if (!may_be_narrow(window) || std::max(x.rows(), y.rows()) > most_pool_positions) return nullptr;
+  if (!may_be_half(window) || std::max(x.rows(), y.rows()) > most_pool_positions) return nullptr;
   const kernels::PoolGeometry geometry = geometry_of(window, x);
   const int64_t taps = element_count(window.kernel);
   return std::make_shared<NormReluPool>(

@@ -47,8 +47,8 @@ class PoolGradient : public Op {
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {x_}; }
 
   OpTraits traits() const override {
-    if (!may_be_narrow(window_)) return {};
-    return {.narrow_inputs = {0, 1}, .narrow_outputs = {0}};
+    if (!may_be_half(window_)) return {};
+    return {.half_inputs = {0, 1}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {
@@ -103,9 +103,9 @@ class Pool : public Op {
   }
 
   OpTraits traits() const override {
-    if (!may_be_narrow(window_)) return {};
-    if (is_max_) return {.narrow_inputs = {0}, .narrow_outputs = {0, 1}};
-    return {.narrow_inputs = {0}, .narrow_outputs = {0}};
+    if (!may_be_half(window_)) return {};
+    if (is_max_) return {.half_inputs = {0}, .half_outputs = {0, 1}};
+    return {.half_inputs = {0}, .half_outputs = {0}};
   }
 
   void lower(Lowering& at) const override {
@@ -139,7 +139,7 @@ class Pool : public Op {
 
 }  // namespace
 
-bool may_be_narrow(const Window& window) {
+bool may_be_half(const Window& window) {
   return element_count(window.kernel) <= 256;
 }
 

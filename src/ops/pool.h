@@ -10,7 +10,7 @@ namespace convoy::ops {
 constexpr int64_t most_pool_positions = INT32_MAX / 2;
 
 /// The winning tap is stored like the values, and bf16 counts exactly up to 256.
-bool may_be_narrow(const Window& window);
+bool may_be_half(const Window& window);
 
 kernels::PoolGeometry geometry_of(const Window& window, const TensorType& x);
 

@@ -12,8 +12,8 @@ namespace {
 class Cast : public Op {
  public:
   explicit Cast(DType type) : type_(type) {}
-  std::string name() const override { return is_narrow(type_) ? "round" : "widen"; }
-  OpTraits traits() const override { return {.is_rounding = is_narrow(type_)}; }
+  std::string name() const override { return is_half(type_) ? "round" : "widen"; }
+  OpTraits traits() const override { return {.is_rounding = is_half(type_)}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {{inputs[0].shape, type_}};
@@ -30,39 +30,39 @@ class Cast : public Op {
 
 class PrecisionMixer {
  public:
-  PrecisionMixer(Program& program, DType narrow)
-      : program_(program), narrow_(narrow), stays_wide_(program.values().size()) {
+  PrecisionMixer(Program& program, DType half_type)
+      : program_(program), half_type_(half_type), stays_wide_(program.values().size()) {
     for (const ValueId result : program.results()) stays_wide_[result] = true;
     for (const Contribution& contribution : program.contributions()) {
       stays_wide_[contribution.value] = true;
     }
   }
 
-  void add(Node node, bool may_be_narrow) {
+  void add(Node node, bool may_be_half) {
     const OpTraits traits = node.op->traits();
-    const auto comes_narrow = [&](size_t i) {
-      return i < node.inputs.size() && is_narrow(program_.type(node.inputs[i]).dtype);
+    const auto comes_half = [&](size_t i) {
+      return i < node.inputs.size() && is_half(program_.type(node.inputs[i]).dtype);
     };
-    const bool is_given_narrow = traits.follows_first_input
-                                     ? comes_narrow(0)
-                                     : std::ranges::any_of(traits.narrow_inputs, comes_narrow);
-    const bool runs_narrow = may_be_narrow && (traits.is_product || is_given_narrow);
+    const bool is_given_half = traits.follows_first_input
+                                   ? comes_half(0)
+                                   : std::ranges::any_of(traits.half_inputs, comes_half);
+    const bool runs_half = may_be_half && (traits.is_product || is_given_half);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool wants_narrow = runs_narrow && std::ranges::count(traits.narrow_inputs, i) > 0;
-      if (wants_narrow == comes_narrow(i)) continue;
+      const bool wants_half = runs_half && std::ranges::count(traits.half_inputs, i) > 0;
+      if (wants_half == comes_half(i)) continue;
       ValueId& input = node.inputs[i];
-      input = wants_narrow ? rounded(input, node) : add_cast(input, DType::f32, node);
+      input = wants_half ? rounded(input, node) : add_cast(input, DType::f32, node);
     }
 
     std::vector<Node> widenings;
-    for (size_t k = 0; runs_narrow && k < traits.narrow_outputs.size(); ++k) {
-      ValueId& output = node.outputs.at(traits.narrow_outputs[k]);
+    for (size_t k = 0; runs_half && k < traits.half_outputs.size(); ++k) {
+      ValueId& output = node.outputs.at(traits.half_outputs[k]);
       if (stays_wide_[output]) {
         const ValueId own = program_.add_value(program_.value(output));
         widenings.push_back({cast(DType::f32), {own}, {output}, node.layer, node.is_backward});
         output = own;
       }
-      program_.value(output).type.dtype = narrow_;
+      program_.value(output).type.dtype = half_type_;
     }
     program_.append(std::move(node));
     for (Node& widening : widenings) program_.append(std::move(widening));
@@ -78,13 +78,13 @@ class PrecisionMixer {
   /// An activation is rounded once, so that the backward pass keeps only the small copy. Weights
   /// are rounded for each use, unless keep_rounded_weights() finds room for a copy.
   ValueId rounded(ValueId x, const Node& reader) {
-    if (program_.value(x).source == Value::Source::variable) return add_cast(x, narrow_, reader);
-    if (!rounded_.contains(x)) rounded_[x] = add_cast(x, narrow_, reader);
+    if (program_.value(x).source == Value::Source::variable) return add_cast(x, half_type_, reader);
+    if (!rounded_.contains(x)) rounded_[x] = add_cast(x, half_type_, reader);
     return rounded_[x];
   }
 
   Program& program_;
-  DType narrow_;
+  DType half_type_;
   std::vector<bool> stays_wide_;
   std::map<ValueId, ValueId> rounded_;
 };
@@ -92,10 +92,10 @@ class PrecisionMixer {
 }  // namespace
 
 void emit_cast(CommandList& list, const void* x, DType from, void* y, DType to, int64_t count) {
-  ensure(is_narrow(from) != is_narrow(to), "a cast widens or rounds");
-  with_storage(is_narrow(from) ? from : to, [&]<class T>(T) {
-    if constexpr (kernels::Narrow<T>) {
-      if (is_narrow(from)) {
+  ensure(is_half(from) != is_half(to), "a cast widens or rounds");
+  with_storage(is_half(from) ? from : to, [&]<class T>(T) {
+    if constexpr (kernels::Half<T>) {
+      if (is_half(from)) {
         list.map(kernels::Widen<T>{static_cast<const T*>(x), static_cast<float*>(y)}, 1, count);
       } else {
         list.map(kernels::Round<T>{static_cast<const float*>(x), static_cast<T*>(y)}, 1, count);
@@ -108,8 +108,8 @@ OpPtr cast(DType type) {
   return std::make_shared<Cast>(type);
 }
 
-void mix_precision(Program& program, DType narrow, const std::string& exempt) {
-  PrecisionMixer mixer(program, narrow);
+void mix_precision(Program& program, DType half_type, const std::string& exempt) {
+  PrecisionMixer mixer(program, half_type);
   for (Node& node : program.take_nodes()) {
     const bool is_exempt = !exempt.empty() && node.layer.starts_with(exempt);
     mixer.add(std::move(node), !is_exempt);

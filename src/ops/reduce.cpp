@@ -16,7 +16,7 @@ class RepeatRows : public Op {
   std::string name() const override { return "repeat_rows"; }
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
 
-  OpTraits traits() const override { return {.narrow_inputs = {0}, .narrow_outputs = {0}}; }
+  OpTraits traits() const override { return {.half_inputs = {0}, .half_outputs = {0}}; }
 
   void lower(Lowering& at) const override {
     const int64_t repeats = result_.rows() / at.input_type(0).rows();
@@ -41,7 +41,7 @@ class SumRows : public Op {
     return {{{inputs[0].columns()}}};
   }
 
-  OpTraits traits() const override { return {.narrow_inputs = {0}}; }
+  OpTraits traits() const override { return {.half_inputs = {0}}; }
 
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);
@@ -59,13 +59,13 @@ class SumRows : public Op {
   float scale_;
 };
 
-class Spread : public Op {
+class Broadcast : public Op {
  public:
-  explicit Spread(Shape positions) : positions_(std::move(positions)) {}
-  std::string name() const override { return "spread"; }
+  explicit Broadcast(Shape positions) : positions_(std::move(positions)) {}
+  std::string name() const override { return "broadcast"; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
-    ensure(inputs[0].shape.size() == 2, "only flat vectors are spread");
+    ensure(inputs[0].shape.size() == 2, "only flat vectors are broadcast");
     TensorType y = inputs[0];
     y.shape.insert(y.shape.begin() + 1, positions_.begin(), positions_.end());
     return {y};
@@ -93,7 +93,7 @@ class GlobalAveragePool : public Op {
     return {{{inputs[0].shape[0], inputs[0].columns()}}};
   }
 
-  OpTraits traits() const override { return {.narrow_inputs = {0}}; }
+  OpTraits traits() const override { return {.half_inputs = {0}}; }
 
   void lower(Lowering& at) const override {
     const TensorType& x = at.input_type(0);
@@ -123,8 +123,8 @@ OpPtr global_average_pool() {
   return std::make_shared<GlobalAveragePool>();
 }
 
-OpPtr spread(const Shape& positions) {
-  return std::make_shared<Spread>(positions);
+OpPtr broadcast(const Shape& positions) {
+  return std::make_shared<Broadcast>(positions);
 }
 
 }  // namespace convoy::ops

@@ -24,8 +24,8 @@ class NormInputGradient : public Op {
 
   OpTraits traits() const override {
     return {.overwrites = {3, 0},
-            .narrow_inputs = {0, 3},
-            .narrow_outputs = {0},
+            .half_inputs = {0, 3},
+            .half_outputs = {0},
             .follows_first_input = true};
   }
 
@@ -60,8 +60,8 @@ class ResidualSums : public Op {
 
   OpTraits traits() const override {
     return {.overwrites = {dy_, dy_ + 1},
-            .narrow_inputs = {0, SavedNorm::inputs, dy_, dy_ + 1},
-            .narrow_outputs = {0},
+            .half_inputs = {0, SavedNorm::inputs, dy_, dy_ + 1},
+            .half_outputs = {0},
             .follows_first_input = true};
   }
 
@@ -109,8 +109,8 @@ class Residual : public Op {
 
   OpTraits traits() const override {
     return {.overwrites = {0, shortcut},
-            .narrow_inputs = {0, shortcut},
-            .narrow_outputs = {0},
+            .half_inputs = {0, shortcut},
+            .half_outputs = {0},
             .follows_first_input = true};
   }
 

@@ -65,7 +65,7 @@ int64_t largest_peak_rss_bytes(Communicator& ranks) {
   return std::ranges::max(all);
 }
 
-void fix_memory_habits() {
+void configure_allocator() {
   mallopt(M_MMAP_THRESHOLD, largest_heap_block_bytes);
   mallopt(M_TRIM_THRESHOLD, largest_heap_block_bytes);
   pthread_attr_t attributes;

@@ -33,9 +33,9 @@ void keep_rounded_weights(Graph& graph) {
         continue;
       }
       Value& result = program->value(node.outputs[0]);
-      const DType narrow = result.type.dtype;
+      const DType half_type = result.type.dtype;
       result = program->value(node.inputs[0]);
-      result.type.dtype = narrow;
+      result.type.dtype = half_type;
     }
   }
 }
@@ -51,8 +51,7 @@ void add_rounded_weights(Plan& plan, const Graph& graph) {
   for (const Program* program : graph.programs()) {
     for (const Value& value : program->values()) {
       const Range floats = floats_read(value, plan.flat);
-      if (!floats.empty() && is_narrow(value.type.dtype))
-        reads.push_back({floats, value.type.dtype});
+      if (!floats.empty() && is_half(value.type.dtype)) reads.push_back({floats, value.type.dtype});
     }
   }
   std::ranges::sort(reads, {}, [](const RoundedRun& read) {
@@ -74,7 +73,7 @@ void add_rounded_weights(Plan& plan, const Graph& graph) {
 
 int64_t Plan::offset_of_variable(const Value& value) const {
   const Range floats = floats_read(value, flat);
-  if (!is_narrow(value.type.dtype)) return variables + byte_count({floats.begin}, DType::f32);
+  if (!is_half(value.type.dtype)) return variables + byte_count({floats.begin}, DType::f32);
   const auto run = std::ranges::find_if(rounded, [&](const RoundedRun& other) {
     return other.type == value.type.dtype && intersect(other.floats, floats) == floats &&
            other.offset_of(floats.begin) % arena_alignment == 0;

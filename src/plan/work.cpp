@@ -29,7 +29,7 @@ void add_work(const Program& program, double share, ProgramWork& work, Hasher& s
       for (const ValueId value : *values) {
         const TensorType& type = program.type(value);
         signature.add(format_shape(type.shape));
-        if (is_narrow(type.dtype)) signature.add(name_of(type.dtype));
+        if (is_half(type.dtype)) signature.add(name_of(type.dtype));
       }
     }
   }
@@ -39,7 +39,7 @@ std::set<VariableId> find_rounded_weights(const Graph& graph) {
   std::set<VariableId> ids;
   for (const Program* program : graph.programs()) {
     for (const Value& value : program->values()) {
-      if (value.source == Value::Source::variable && is_narrow(value.type.dtype)) {
+      if (value.source == Value::Source::variable && is_half(value.type.dtype)) {
         ids.insert(value.index);
       }
     }

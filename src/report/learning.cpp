@@ -37,8 +37,8 @@ Chart empty_chart(const Runs& runs, const std::string& title, const std::string&
 
 std::vector<int64_t> resumes_of(const Run& run) {
   std::vector<int64_t> steps;
-  for (const Tree& stint : run.history.stints) {
-    const int64_t step = stint.integer_or("first_step", 0);
+  for (const Tree& attempt : run.history.attempts) {
+    const int64_t step = attempt.integer_or("first_step", 0);
     if (step > 0 && step < run.last_step) steps.push_back(step);
   }
   return steps;

@@ -19,7 +19,7 @@ std::string describe_best(const Tree& best) {
              format_count(best.at("step").integer()));
 }
 
-Html standing_table(const Runs& runs) {
+Html status_table(const Runs& runs) {
   std::vector<Row> rows{
       {"Run", "State", "Steps", "Samples/s", "Best checkpoint", "Last weights' hash"}};
   for (const Run& run : runs) {
@@ -130,7 +130,7 @@ Html caveats_of(const Runs& runs) {
 
 Html overview_section(const Runs& runs) {
   return styled("div", "card",
-                standing_table(runs) + errors_of(runs) +
+                status_table(runs) + errors_of(runs) +
                     scores_table(runs, "best_eval", "Evaluation of the best checkpoint") +
                     scores_table(runs, "eval", "Latest evaluation") +
                     scores_table(runs, "test", "Test") + caveats_of(runs) +

@@ -82,7 +82,7 @@ Tree facts_of(const Run& run) {
   facts.set("phase_seconds", run.phase_seconds());
   const Tree times = RunFolder(run.history.folder).read_layer_times();
   facts.set("layers", Tree::list_of(times.get("layers").items()));
-  facts.set("history", Tree::list_of(run.history.stints));
+  facts.set("history", Tree::list_of(run.history.attempts));
   return facts;
 }
 

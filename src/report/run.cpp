@@ -64,8 +64,8 @@ const Curve* Run::curve(const std::string& kind, const std::string& figure) cons
 
 Tree Run::phase_seconds() const {
   Tree sums = Tree::table();
-  for (const Tree& stint : history.stints) {
-    const Tree& seconds = stint.get("phase_seconds");
+  for (const Tree& attempt : history.attempts) {
+    const Tree& seconds = attempt.get("phase_seconds");
     for (const std::string& phase : seconds.keys()) {
       sums.set(phase, sums.real_or(phase, 0) + seconds.real_or(phase, 0));
     }

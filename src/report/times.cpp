@@ -38,10 +38,10 @@ Html phase_caveats(const Run& run, bool has_times) {
                     " by an earlier convoy recorded no times."));
   }
   if (!has_times) return note(run.name + ": no times have been recorded yet.");
-  const auto exchanges_between_gpus = [](const Tree& stint) {
-    return stint.has("gpu") && stint.integer_or("ranks", 1) > 1;
+  const auto exchanges_between_gpus = [](const Tree& attempt) {
+    return attempt.has("gpu") && attempt.integer_or("ranks", 1) > 1;
   };
-  if (std::ranges::none_of(run.history.stints, exchanges_between_gpus)) return {};
+  if (std::ranges::none_of(run.history.attempts, exchanges_between_gpus)) return {};
   return note(run.name +
               ": between GPUs, communication is estimated from one step in a hundred, from the "
               "tenth on, in which it overlaps nothing. In other steps compute hides part of it.");

@@ -36,14 +36,14 @@ void OpTrial::expect_gradient(std::string what, const Operand& operand, Numbers 
 }
 
 void OpTrial::mix_precision() {
-  const DType narrow = trial_.storage();
+  const DType half_type = trial_.storage();
   for (const ValueId id : operands_) {
     TensorType& type = program_.value(id).type;
     if (type.shape.size() == 1) continue;  // a bias, say
-    type.dtype = narrow;
+    type.dtype = half_type;
     CommandList cast(nullptr, "round");
     std::byte* rounded = trial_.place_blank(type.bytes());
-    ops::emit_cast(cast, inputs_[id], DType::f32, rounded, narrow, type.elements());
+    ops::emit_cast(cast, inputs_[id], DType::f32, rounded, half_type, type.elements());
     trial_.emit(cast.commands().at(0));
     inputs_[id] = rounded;
   }
@@ -51,11 +51,11 @@ void OpTrial::mix_precision() {
     expected.value = program_.apply(ops::scale(1), {expected.value});  // which only takes fp32
     program_.value(expected.value).type.dtype = DType::f32;
   }
-  ops::mix_precision(program_, narrow);
+  ops::mix_precision(program_, half_type);
 }
 
 void OpTrial::lower() {
-  if (is_narrow(trial_.storage())) mix_precision();
+  if (is_half(trial_.storage())) mix_precision();
   std::vector<std::byte*> addresses;
   addresses.reserve(program_.values().size());
   for (ValueId id = 0; id < std::ssize(program_.values()); ++id) {

@@ -51,7 +51,7 @@ SelfTestResult run_case(const selftest::Case& test, selftest::Trial trial, doubl
 
 double selftest::tolerance_of(Arithmetic arithmetic, DType storage, bool tf32) {
   // Inputs are exact. A result is rounded up to twice, and this allows four times.
-  if (is_narrow(storage)) return storage == DType::bf16 ? 0x1p-6 : 0x1p-9;
+  if (is_half(storage)) return storage == DType::bf16 ? 0x1p-6 : 0x1p-9;
   if (arithmetic == Arithmetic::kernels) return 5e-6;
   // Rounding operands to TF32 costs about 3e-4 and cutting them off 1e-3. fp32 libraries stay far
   // below that, although Winograd's algorithms lose a digit or two.
@@ -68,17 +68,17 @@ std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32) {
   return results;
 }
 
-std::vector<SelfTestResult> run_narrow_self_test(Engine& engine, DType narrow) {
+std::vector<SelfTestResult> run_half_self_test(Engine& engine, DType half_type) {
   const std::set<std::string> ops{"conv",       "dense",    "batch_norm",   "norm_relu_pool",
                                   "max_pool",   "avg_pool", "sum_rows",     "relu",
                                   "leaky_relu", "add",      "norm_rectify", "global_avg_pool"};
-  const double tolerance = tolerance_of(selftest::Arithmetic::library, narrow, false);
+  const double tolerance = tolerance_of(selftest::Arithmetic::library, half_type, false);
   selftest::Workspace workspace(engine);
   std::vector<SelfTestResult> results;
   for (const selftest::Case& test : all_cases()) {
     if (!ops.contains(split(test.name, ' ')[0])) continue;
-    results.push_back(run_case(test, {engine, workspace, narrow}, tolerance));
-    results.back().name += cat(" in ", name_of(narrow));
+    results.push_back(run_case(test, {engine, workspace, half_type}, tolerance));
+    results.back().name += cat(" in ", name_of(half_type));
   }
   return results;
 }

@@ -48,7 +48,7 @@ Numbers draw_exact(std::mt19937& random, DType storage, int64_t count, double lo
   for (double& number : numbers) {
     number = static_cast<float>(low + (high - low) * static_cast<double>(random() >> 8) * 0x1p-24);
     // Up to 8, that leaves the eight bits that bf16 has.
-    if (is_narrow(storage)) number = std::round(number * 32) / 32;
+    if (is_half(storage)) number = std::round(number * 32) / 32;
   }
   return numbers;
 }

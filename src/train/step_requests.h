@@ -6,8 +6,8 @@
 namespace convoy {
 
 /// What a rank wants after a step. Clocks differ and signals reach only some ranks, so any rank's
-/// wish counts for all.
-struct Wishes {
+/// request counts for all.
+struct StepRequests {
   bool checkpoint = false;
   bool report = false;
   bool cancel = false;
@@ -16,7 +16,7 @@ struct Wishes {
 
   bool pause() const { return signal != 0 || cancel || deadline; }
 
-  void add(const Wishes& other) {
+  void add(const StepRequests& other) {
     checkpoint |= other.checkpoint;
     report |= other.report;
     signal = std::max(signal, other.signal);

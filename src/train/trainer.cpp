@@ -52,7 +52,7 @@ class Trainer {
         evaluator_(rank, data.most_held_out_rows(), data.order.row_bytes),
         times_(options.deadline, data.order.slots * data.order.micro_batch,
                folder.summary().get("timings")),
-        all_wishes_(rank.ranks.size()),
+        all_requests_(rank.ranks.size()),
         done_(options.steps.begin),
         saved_(done_),
         checked_(done_) {
@@ -94,13 +94,13 @@ class Trainer {
       if (!rank_.engine.model().runs_ahead || is_due(options_.log_every)) check_losses();
       if (is_due(options_.log_every) && rank_.is_first()) bar.set_note(log_step());
       bar.update(done_);
-      const Wishes wishes = agree();
+      const StepRequests requests = sync_requests();
       // In this order a failing evaluation costs no training.
-      if (wishes.checkpoint || wishes.pause()) checkpoint();
-      if (wishes.pause()) return pause(wishes);
+      if (requests.checkpoint || requests.pause()) checkpoint();
+      if (requests.pause()) return pause(requests);
       evaluate_if_due();
-      if (wishes.report) report(Tree::table());
-      if (wishes.checkpoint || wishes.report || is_eval_step()) wait_for_first_rank();
+      if (requests.report) report(Tree::table());
+      if (requests.checkpoint || requests.report || is_eval_step()) wait_for_first_rank();
     }
     finish();
     return ExitStatus::done;
@@ -278,7 +278,7 @@ class Trainer {
     load_state_after(saved_);
     // The last step with a sound loss may have had a bad gradient.
     return repeat_steps(rank_, executor_, loader, {saved_, done_}, checked_ - 1,
-                        [this] { return agree().pause(); });
+                        [this] { return sync_requests().pause(); });
   }
 
   Tree record_of(const char* kind, int64_t step, const Tree& metrics) const {
@@ -310,29 +310,29 @@ class Trainer {
     return speed;
   }
 
-  Wishes own_wishes() const {
-    Wishes wishes{.signal = is_finished() ? 0 : pause_signal()};
-    if (!rank_.is_first()) return wishes;
-    wishes.checkpoint =
+  StepRequests own_requests() const {
+    StepRequests requests{.signal = is_finished() ? 0 : pause_signal()};
+    if (!rank_.is_first()) return requests;
+    requests.checkpoint =
         options_.checkpoint_steps > 0
             ? is_due(options_.checkpoint_steps)
             : is_finished() || since_checkpoint_.seconds() >= options_.checkpoint_seconds;
-    wishes.report =
+    requests.report =
         done_ == options_.steps.begin + 1 || since_report_.seconds() >= seconds_between_reports;
-    wishes.cancel = folder_.lock().is_asked_to_stop() && !is_finished();
+    requests.cancel = folder_.lock().is_asked_to_stop() && !is_finished();
     const int64_t rows =
         (is_eval_due() ? rows_in(data_.eval) : 0) + (is_finished() ? rows_in(data_.test) : 0);
-    wishes.deadline = !times_.has_time_for(is_finished() ? 0 : 1, rows);
-    return wishes;
+    requests.deadline = !times_.has_time_for(is_finished() ? 0 : 1, rows);
+    return requests;
   }
 
-  Wishes agree() {
-    Wishes wishes = own_wishes();
+  StepRequests sync_requests() {
+    StepRequests requests = own_requests();
     const Stopwatch watch;
-    rank_.ranks.all_gather(&wishes, all_wishes_.data(), sizeof wishes);
+    rank_.ranks.all_gather(&requests, all_requests_.data(), sizeof requests);
     if (rank_.ranks.size() > 1) times_.note_agreement(watch.seconds());
-    for (const Wishes& other : all_wishes_) wishes.add(other);
-    return wishes;
+    for (const StepRequests& other : all_requests_) requests.add(other);
+    return requests;
   }
 
   std::string save(const Path& path, const Selection& selection) {
@@ -421,10 +421,10 @@ class Trainer {
     return scores;
   }
 
-  ExitStatus pause(const Wishes& wishes) {
-    const Wishes::Reason reason = wishes.reason_to_pause();
+  ExitStatus pause(const StepRequests& requests) {
+    const StepRequests::Reason reason = requests.reason_to_pause();
     report(Tree::table(
-        {{"state", wishes.cancel ? "cancelled" : "paused"}, {"pause_reason", reason.name}}));
+        {{"state", requests.cancel ? "cancelled" : "paused"}, {"pause_reason", reason.name}}));
     log_info(cat("paused at step ", done_, " of ", options_.steps.end, ", since ", reason.text));
     return ExitStatus::paused;
   }
@@ -468,7 +468,7 @@ class Trainer {
   Evaluator evaluator_;
   std::optional<Sampler> sampler_;
   Timekeeper times_;
-  std::vector<Wishes> all_wishes_;
+  std::vector<StepRequests> all_requests_;
   Selection selection_;
   Selection earlier_selection_;  // before the last evaluation
 

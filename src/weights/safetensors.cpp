@@ -38,7 +38,7 @@ void read_converted(const MappedFile& file, Range bytes, std::span<float> values
     const int64_t count = std::min(values_per_read, std::ssize(values) - first);
     file.read({bytes.begin + first * width, bytes.begin + (first + count) * width}, stored.data());
     for (int64_t i = 0; i < count; ++i) {
-      if constexpr (kernels::Narrow<Stored>) {
+      if constexpr (kernels::Half<Stored>) {
         values[first + i] = kernels::load<float>(&stored[i]);
       } else {
         values[first + i] = static_cast<float>(stored[i]);

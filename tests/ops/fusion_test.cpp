@@ -31,10 +31,10 @@ struct PooledNorm {
                       {program.apply(ops::relu(), {normalised})});
     if (is_fused) ops::fuse(program);
     CHECK(program.nodes().size() == (is_fused ? 1 : 3));
-    const ValueId seed = is_narrow(dy_type) ? program.apply(ops::scale(1), {dy}) : dy;
+    const ValueId seed = is_half(dy_type) ? program.apply(ops::scale(1), {dy}) : dy;
     gradients = differentiate(program, y, seed, {x, weight}, ops::add());
     for (const ValueId gradient : gradients) program.output(std::to_string(gradient), gradient);
-    if (!is_narrow(dy_type)) return;
+    if (!is_half(dy_type)) return;
     for (Node& node : program.take_nodes()) {
       if (node.outputs[0] == seed) node.op = ops::cast(dy_type);
       program.append(std::move(node));

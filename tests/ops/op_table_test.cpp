@@ -54,17 +54,17 @@ class OpCase {
 
   Program& program() { return builder_.program(); }
 
-  /// Rounds x and dy first, so that every op that can take narrow floats does.
-  void mix_precision(DType narrow) {
+  /// Rounds x and dy first, so that every op that can take 16-bit floats does.
+  void mix_precision(DType half_type) {
     std::vector<Node> nodes = program().take_nodes();
     for (const char* name : {"x", "dy"}) {
       if (!inputs.contains(name) || program().type(inputs[name]).dtype != DType::f32) continue;
-      const ValueId rounded = program().apply(ops::cast(narrow), {inputs[name]});
+      const ValueId rounded = program().apply(ops::cast(half_type), {inputs[name]});
       for (Node& node : nodes) std::ranges::replace(node.inputs, inputs[name], rounded);
     }
     for (Node& node : nodes) program().append(std::move(node));
     for (const auto& [name, value] : outputs) program().output(name, value);
-    ops::mix_precision(program(), narrow);
+    ops::mix_precision(program(), half_type);
   }
 
   std::vector<float> expected(const std::string& value) const {
@@ -175,7 +175,7 @@ class OpCase {
     if (op == "slice_and_pad") {
       return b.apply(ops::pad(1, {2, 2 + shape[1]}, 9), {b.apply(ops::slice(2, {1, 3}), {x})});
     }
-    if (op == "spread") return b.apply(ops::spread({3, 2}), {x});
+    if (op == "spread") return b.apply(ops::broadcast({3, 2}), {x});
     if (op == "mean_of_words") {
       const ValueId mean = b.apply(ops::global_average_pool(), {x});
       return b.apply(ops::discount_padding(), {mean, inputs.at("x")});
@@ -244,13 +244,13 @@ void for_each_case(Check check) {
   }
 }
 
-/// In fp32, and then in each narrow type.
+/// In fp32, and then in each 16-bit type.
 template <class Check>
 void for_each_case_and_precision(Check check) {
   for (const DType type : {DType::f32, DType::bf16, DType::f16}) {
     INFO(name_of(type));
     for_each_case([&](OpCase& op) {
-      if (is_narrow(type)) op.mix_precision(type);
+      if (is_half(type)) op.mix_precision(type);
       check(op);
     });
   }

@@ -49,7 +49,7 @@ std::vector<float> sixteenths(int64_t count, uint64_t key) {
 
 }  // namespace
 
-TEST_CASE("narrow floats round to the nearest, with ties to even, on every instruction set") {
+TEST_CASE("16-bit floats round to the nearest, with ties to even, on every instruction set") {
   const std::vector<float> floats = telling_floats();
   for (const DType type : {DType::bf16, DType::f16}) {
     Program program;
@@ -81,7 +81,7 @@ TEST_CASE("a convolution that is split by samples gives what a whole one does") 
     // cannot.
     const ValueIds results = add_convolution(program, {19, 7, 7, 3}, {5, 3, 3, 3});
     for (size_t i = 0; i < results.size(); ++i) program.output(cat(i), results[i]);
-    if (is_narrow(type)) ops::mix_precision(program, type);
+    if (is_half(type)) ops::mix_precision(program, type);
     GuardedRun whole(program, engine_under_test());
     GuardedRun split(program, engine_under_test(), int64_t{5} * 7 * 7 * 3);
     for (GuardedRun* run : {&whole, &split}) {
@@ -90,7 +90,7 @@ TEST_CASE("a convolution that is split by samples gives what a whole one does") 
       CHECK(run->guards_intact());
     }
     for (const ValueId id : results) {
-      CHECK(relative_error(split.get(id), whole.get(id)) < (is_narrow(type) ? 2e-3 : 1e-6));
+      CHECK(relative_error(split.get(id), whole.get(id)) < (is_half(type) ? 2e-3 : 1e-6));
     }
   }
 }

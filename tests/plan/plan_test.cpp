@@ -395,9 +395,9 @@ TEST_CASE("a gradient that arrives through a second output is an error, and is n
   Program program;
   const ValueIds inputs{program.read(0, {2, 4}), program.read(1, {4}), program.read(2, {4})};
   const ValueIds outputs = program.apply_all(ops::batch_norm(1e-5F), inputs);
-  ValueId result = program.apply(ops::relabel({1, 4}), {outputs[1]});
+  ValueId result = program.apply(ops::reshape({1, 4}), {outputs[1]});
   if (has_first_too) {
-    const ValueId first = program.apply(ops::relabel({1, 8}), {outputs[0]});
+    const ValueId first = program.apply(ops::reshape({1, 8}), {outputs[0]});
     result = program.apply(ops::concat(), {result, first});
   }
   CHECK_THROWS_WITH(

@@ -174,9 +174,9 @@ TEST_CASE("the CPU engine passes the self-test") {
 }
 
 TEST_CASE("the CPU engine passes it in mixed precision, by each way of multiplying") {
-  const auto check = [](DType narrow) {
+  const auto check = [](DType half_type) {
     double worst = 0;
-    for (const SelfTestResult& result : run_narrow_self_test(*make_cpu_engine(2), narrow)) {
+    for (const SelfTestResult& result : run_half_self_test(*make_cpu_engine(2), half_type)) {
       INFO(result.name << ": " << result.problem);
       CHECK(result.passed());
       worst = std::max(worst, result.error / result.tolerance);
@@ -206,7 +206,7 @@ TEST_CASE("the self-test reaches every kernel and every kind of command") {
     run();
   });
   run_self_test(engine, false);
-  for (const DType narrow : {DType::bf16, DType::f16}) run_narrow_self_test(engine, narrow);
+  for (const DType half_type : {DType::bf16, DType::f16}) run_half_self_test(engine, half_type);
   CHECK(join({unreached.begin(), unreached.end()}).empty());
   CHECK(kinds.size() == std::variant_size_v<Command::variant>);
   CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D

@@ -13,7 +13,7 @@ using Shape = std::vector<int64_t>;
 enum class DType { f32, i32, u8, u16, bf16, f16 };
 
 /// The 16-bit floats of mixed precision.
-constexpr bool is_narrow(DType type) {
+constexpr bool is_half(DType type) {
   return type == DType::bf16 || type == DType::f16;
 }
 

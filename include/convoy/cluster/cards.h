@@ -15,7 +15,7 @@ constexpr int least_tensor_core_architecture = 70;
 struct CardPeaks {
   const char* name;  ///< With its article: "an A100".
   double fp32_flops;
-  double narrow_flops;  ///< Of its tensor cores, on dense 16-bit factors.
+  double half_flops;  ///< Of its tensor cores, on dense 16-bit factors.
   double bandwidth;
 };
 

@@ -12,7 +12,7 @@ struct RunHistory {
 
   /// Oldest first: a start's record, or what little is known of a job that left none. Each has
   /// `outcome` in words, and in a scheduler `job` as its name and perhaps `exit_status`.
-  std::vector<Tree> stints;
+  std::vector<Tree> attempts;
 
   int64_t unrecorded_starts = 0;  ///< By an earlier convoy. The jobs of these are still listed.
 };

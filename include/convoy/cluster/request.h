@@ -39,7 +39,7 @@ int64_t walltime_to_request(double seconds, bool is_measured);
 int64_t jobs_needed(double seconds, bool is_measured, int64_t walltime);
 
 /// What the request asks beyond the site's limits, each with its fix. Memory is left to the plan.
-Words excesses(const Request& request, const Site& site);
+std::vector<std::string> excesses(const Request& request, const Site& site);
 
 /// "01:30:00", which every scheduler takes.
 std::string format_walltime(int64_t seconds);

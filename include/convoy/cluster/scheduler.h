@@ -58,10 +58,11 @@ JobState query_job(const Task& task);
 std::string cancel_job(const Task& task);
 
 /// `command` ends with the script. Returns the job's id, or throws Error in the scheduler's words.
-std::string submit_job(const Words& command);
+std::string submit_job(const std::vector<std::string>& command);
 
 /// The option that makes an array of elements 1 to `size`. `max_running` may be 0.
-Words array_option(const std::string& scheduler, int64_t size, int64_t max_running);
+std::vector<std::string> array_option(const std::string& scheduler, int64_t size,
+                                      int64_t max_running);
 
 /// Which one this machine's commands belong to; empty if none answers.
 std::string scheduler_at_hand();

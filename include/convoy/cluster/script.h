@@ -17,13 +17,13 @@ struct ScriptSpec {
   std::string name;
   Request request;
   Path program;
-  std::string pbs_folder;  ///< Where qstat lies, if known. PBS leaves it off a job's PATH.
-  Path root;               ///< The run's folder, or the sweep's.
-  Path folder;             ///< Holds the script and the jobs' snapshots.
-  Words points;            ///< Empty without a sweep.
+  std::string pbs_folder;           ///< Where qstat lies, if known. PBS leaves it off a job's PATH.
+  Path root;                        ///< The run's folder, or the sweep's.
+  Path folder;                      ///< Holds the script and the jobs' snapshots.
+  std::vector<std::string> points;  ///< Empty without a sweep.
   int64_t max_running = 0;
-  Words command;        ///< For Kind::command: convoy's arguments,
-  Path working_folder;  ///< and where it runs.
+  std::vector<std::string> command;  ///< For Kind::command: convoy's arguments,
+  Path working_folder;               ///< and where it runs.
 };
 
 /// A job's snapshot in `folder`. `point` is empty without a sweep.

@@ -42,19 +42,19 @@ struct Site {
   int gpu_architecture = 0;  ///< 80 for sm_80.
   int cores_per_gpu = 0;
 
-  Words modules;
-  Words setup;  ///< Shell lines.
+  std::vector<std::string> modules;
+  std::vector<std::string> setup;  ///< Shell lines.
 
   // These may hold placeholders such as {nodes}.
   std::string launcher;
-  Words directives;
-  Words resources;
-  Words gpu_resources;
+  std::vector<std::string> directives;
+  std::vector<std::string> resources;
+  std::vector<std::string> gpu_resources;
 
-  Words submit_command;
-  Words dependency;        ///< Its arguments for a successor, with {job}.
-  std::string successors;  ///< "inside", "advance" or "none".
-  int max_jobs = 0;        ///< For one run, in one submission.
+  std::vector<std::string> submit_command;
+  std::vector<std::string> dependency;  ///< Its arguments for a successor, with {job}.
+  std::string successors;               ///< "inside", "advance" or "none".
+  int max_jobs = 0;                     ///< For one run, in one submission.
   int max_queued = 0;
 
   Rates rates;

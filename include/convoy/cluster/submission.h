@@ -18,10 +18,10 @@ namespace convoy {
 
 struct SubmissionSettings {
   std::string scheduler;
-  Words submit_command;
-  Words dependency;
+  std::vector<std::string> submit_command;
+  std::vector<std::string> dependency;
   bool submits_inside = false;
-  Words points;
+  std::vector<std::string> points;
   int64_t largest_array = 1;
   int64_t max_running = 0;
   int64_t max_jobs = 1;  ///< For each point.
@@ -34,7 +34,7 @@ struct QueuedJob {
   int64_t size = 1;
 };
 
-struct Attempt {
+struct AttemptRecord {
   Task task;
   int64_t number = 0;         ///< Among the point's attempts, from 1.
   int64_t first_step = 0;     ///< Of the newest checkpoint when it began.
@@ -70,7 +70,7 @@ class Submission {
   Path script() const { return folder_ / "job.sh"; }
 
   /// `after` is the id of the job to wait for, or empty.
-  Words submit_command(int64_t size, const std::string& after) const;
+  std::vector<std::string> submit_command(int64_t size, const std::string& after) const;
 
   /// Submits a job, records it, and returns its id. Throws Error.
   std::string queue(int64_t size, const std::string& after) const;
@@ -87,8 +87,8 @@ class Submission {
   bool note_begun(const std::string& job) const;
 
   /// Oldest first.
-  std::vector<Attempt> attempts(const std::string& point) const;
-  void record(const std::string& point, const Attempt& attempt) const;
+  std::vector<AttemptRecord> attempts(const std::string& point) const;
+  void record(const std::string& point, const AttemptRecord& attempt) const;
 
   std::optional<Closure> closure(const std::string& point) const;
 
@@ -97,7 +97,7 @@ class Submission {
              const std::string& during = "") const;
 
   /// Also those that were closed while the job `during` ran.
-  Words open_points(const std::string& during = "") const;
+  std::vector<std::string> open_points(const std::string& during = "") const;
 
   /// Why a job could not queue its successor. Empty if none failed to.
   std::string submit_failure() const;

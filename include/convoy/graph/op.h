@@ -32,8 +32,8 @@ struct OpTraits {
   std::vector<size_t> overwrites;
 
   /// In mixed precision, these are either all stored in 16 bits or all in fp32.
-  std::vector<size_t> narrow_inputs;
-  std::vector<size_t> narrow_outputs;
+  std::vector<size_t> half_inputs;
+  std::vector<size_t> half_outputs;
   /// A product always takes them in 16 bits. Other ops do if any of them comes that way.
   bool is_product = false;
   /// Or only if the first one does: a norm must not round an x whose mean dwarfs its spread.

@@ -121,7 +121,7 @@ struct TrainSpec {
   int64_t micro_batch = 0;
   uint64_t seed = 0;
   bool tf32 = false;
-  DType storage = DType::f32;  ///< Narrow for mixed precision.
+  DType storage = DType::f32;  ///< A 16-bit type for mixed precision.
   Path init;
   bool check_init = true;        ///< Whether the job's data must suit what `init` was trained on.
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.

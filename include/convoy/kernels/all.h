@@ -33,7 +33,7 @@ using AllKernels =
              DropoutKernels() + ElementwiseKernels() + GroupNormKernels() + ImageKernels() +
              LossKernels() + NoiseKernels() + NormRectifyKernels() + NormReluPoolKernels() +
              PointLossKernels() + PoolKernels() + RecurrentKernels() + SumKernels() +
-             TokenKernels() + UpdateKernels() + NarrowKernels() + SoftmaxTileKernels() +
+             TokenKernels() + UpdateKernels() + HalfKernels() + SoftmaxTileKernels() +
              LossScaleKernels());
 
 }  // namespace convoy::kernels

@@ -15,7 +15,7 @@ struct Fp16 {
 };
 
 template <class T>
-concept Narrow = std::is_same_v<T, Bf16> || std::is_same_v<T, Fp16>;
+concept Half = std::is_same_v<T, Bf16> || std::is_same_v<T, Fp16>;
 
 /// The name of a kernel whose tensors are stored as T: float, Bf16 or Fp16.
 #define CONVOY_NAME_FOR(T, name) \
@@ -28,38 +28,38 @@ using ForEachStorage = KernelList<Kernels<float>..., Kernels<Bf16>..., Kernels<F
 // V. None passes through a denormal float, which the CPU engine would flush.
 
 template <class T, class V, class Words>
-CONVOY_KERNEL V widened(Words narrow) {
+CONVOY_KERNEL V from_half(Words stored) {
   if constexpr (std::is_same_v<T, Bf16>) {
-    return __builtin_bit_cast(V, narrow << 16);
+    return __builtin_bit_cast(V, stored << 16);
   } else {
 #ifdef __CUDA_ARCH__
     float wide;
-    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(static_cast<uint16_t>(narrow)));
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(static_cast<uint16_t>(stored)));
     return wide;
 #else
     constexpr uint32_t rebias = (127 - 15) << 23;
-    const Words exponent = narrow & 0x7c00;
-    const Words normal = ((narrow & 0x7fff) << 13) + rebias;
+    const Words exponent = stored & 0x7c00;
+    const Words normal = ((stored & 0x7fff) << 13) + rebias;
     // A denormal is what is left of the smallest normal exponent without its leading one.
     const V tiny = __builtin_bit_cast(V, normal + (1 << 23)) - 0x1p-14F;
     const Words size = select(exponent == 0, __builtin_bit_cast(Words, tiny),
                               select(exponent == 0x7c00, normal + rebias, normal));
-    return __builtin_bit_cast(V, size | (narrow & 0x8000) << 16);
+    return __builtin_bit_cast(V, size | (stored & 0x8000) << 16);
 #endif
   }
 }
 
 template <class T, class Words, class V>
-CONVOY_KERNEL Words narrowed(V value) {
+CONVOY_KERNEL Words to_half(V value) {
   const auto bits = __builtin_bit_cast(Words, value);
   const Words size = bits & 0x7fffffff;
   if constexpr (std::is_same_v<T, Bf16>) {
     return select(size > 0x7f800000, Words{} + 0x7fff, (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
   } else {
 #ifdef __CUDA_ARCH__
-    uint16_t narrow;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow) : "f"(value));
-    return narrow;
+    uint16_t stored;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(stored) : "f"(value));
+    return stored;
 #else
     const Words normal = (size - ((127 - 15) << 23) + 0xfff + (size >> 13 & 1)) >> 13;
     // Beside 0.5 a float's last bit is worth 2^-24, as in a denormal, so the addition rounds.
@@ -73,7 +73,7 @@ CONVOY_KERNEL Words narrowed(V value) {
 
 /// Two neighbours in one word. From sm_80 a GPU rounds both in one instruction, to the same bits.
 template <class T>
-CONVOY_KERNEL uint32_t narrowed_pair(float first, float second) {
+CONVOY_KERNEL uint32_t to_half_pair(float first, float second) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   uint32_t pair;
   if constexpr (std::is_same_v<T, Bf16>) {
@@ -83,7 +83,7 @@ CONVOY_KERNEL uint32_t narrowed_pair(float first, float second) {
   }
   return pair;
 #else
-  return narrowed<T, uint32_t>(first) | narrowed<T, uint32_t>(second) << 16;
+  return to_half<T, uint32_t>(first) | to_half<T, uint32_t>(second) << 16;
 #endif
 }
 
@@ -95,30 +95,30 @@ struct LanesOf {
 };
 #endif
 
-template <class V, Narrow T>
+template <class V, Half T>
 CONVOY_KERNEL V load(const T* source) {
   if constexpr (width<V> == 1) {
-    return widened<T, float>(uint32_t{source->bits});
+    return from_half<T, float>(uint32_t{source->bits});
   } else if constexpr (std::is_class_v<V>) {
     return V::load(source);
   } else {
 #ifndef __CUDACC__
     typename LanesOf<V>::Halves halves;
     __builtin_memcpy(&halves, source, sizeof halves);
-    return widened<T, V>(__builtin_convertvector(halves, typename LanesOf<V>::Words));
+    return from_half<T, V>(__builtin_convertvector(halves, typename LanesOf<V>::Words));
 #endif
   }
 }
 
-template <class V, Narrow T>
+template <class V, Half T>
 CONVOY_KERNEL void store(T* destination, V value) {
   if constexpr (width<V> == 1) {
-    destination->bits = static_cast<uint16_t>(narrowed_pair<T>(value, 0.0F));
+    destination->bits = static_cast<uint16_t>(to_half_pair<T>(value, 0.0F));
   } else if constexpr (std::is_class_v<V>) {
     value.store(destination);
   } else {
 #ifndef __CUDACC__
-    const auto halves = __builtin_convertvector((narrowed<T, typename LanesOf<V>::Words>(value)),
+    const auto halves = __builtin_convertvector((to_half<T, typename LanesOf<V>::Words>(value)),
                                                 typename LanesOf<V>::Halves);
     __builtin_memcpy(static_cast<void*>(destination), &halves, sizeof halves);
 #endif
@@ -138,7 +138,7 @@ CONVOY_KERNEL void run_at(const Kernel& kernel, const Row& row, int64_t column) 
   }
 }
 
-template <Narrow T>
+template <Half T>
 struct Widen {
   static constexpr const char* name = CONVOY_NAME_FOR(T, "widen");
   const T* x;
@@ -152,7 +152,7 @@ struct Widen {
   }
 };
 
-template <Narrow T>
+template <Half T>
 struct Round {
   static constexpr const char* name = CONVOY_NAME_FOR(T, "round");
   const float* x;
@@ -166,6 +166,6 @@ struct Round {
   }
 };
 
-using NarrowKernels = KernelList<Widen<Bf16>, Widen<Fp16>, Round<Bf16>, Round<Fp16>>;
+using HalfKernels = KernelList<Widen<Bf16>, Widen<Fp16>, Round<Bf16>, Round<Fp16>>;
 
 }  // namespace convoy::kernels

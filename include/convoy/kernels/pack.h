@@ -148,9 +148,9 @@ struct Pack {
   /// Sets the lanes that word `i` holds, of an access that starts at the lane `first`.
   template <class T>
   CONVOY_KERNEL void unpack(int first, int i, uint32_t word) {
-    if constexpr (Narrow<T>) {
-      lane[first + 2 * i] = widened<T, float>(word & 0xffff);
-      lane[first + 2 * i + 1] = widened<T, float>(word >> 16);
+    if constexpr (Half<T>) {
+      lane[first + 2 * i] = from_half<T, float>(word & 0xffff);
+      lane[first + 2 * i + 1] = from_half<T, float>(word >> 16);
     } else {
       lane[first + i] = __builtin_bit_cast(float, word);
     }
@@ -158,8 +158,8 @@ struct Pack {
 
   template <class T>
   CONVOY_KERNEL uint32_t packed(int first, int i) const {
-    if constexpr (Narrow<T>) {
-      return narrowed_pair<T>(lane[first + 2 * i], lane[first + 2 * i + 1]);
+    if constexpr (Half<T>) {
+      return to_half_pair<T>(lane[first + 2 * i], lane[first + 2 * i + 1]);
     } else {
       return __builtin_bit_cast(uint32_t, lane[first + i]);
     }

@@ -13,7 +13,8 @@ struct CropBox {
   int32_t flipped;
 };
 
-/// One box per column. Attempt k takes block k of the sample's draws, and the flip the block after.
+/// One box per column. AttemptRecord k takes block k of the sample's draws, and the flip the block
+/// after.
 struct ChooseBoxes {
   static constexpr const char* name = "choose_boxes";
   static constexpr int attempts = 10;

@@ -90,7 +90,7 @@ class Builder {
   void end_layer(const std::string& name, const std::string& type, ValueId output);
 
   /// In training, for mixed precision. Call it last.
-  void mix_precision(DType narrow);
+  void mix_precision(DType half_type);
 
   /// The key for the random draws of `purpose`. Since it goes by name, adding a layer leaves other
   /// named layers' weights and masks as they were.

@@ -28,13 +28,13 @@ OpPtr flatten();
 /// (x[sample, feature]) -> samples of this shape. It undoes flatten().
 OpPtr unflatten(const Shape& sample);
 /// (x) -> the same elements in the same order, in another shape.
-OpPtr relabel(const Shape& shape);
+OpPtr reshape(const Shape& shape);
 /// (x) -> a part of one axis.
 OpPtr slice(size_t axis, Range part);
 /// (x) -> x as that part of an axis of `extent`, among zeros.
 OpPtr pad(size_t axis, Range part, int64_t extent);
 /// (x[sample, channel]) -> x at each position of [sample, positions..., channel].
-OpPtr spread(const Shape& positions);
+OpPtr broadcast(const Shape& positions);
 /// (rows[sample, byte]) -> each sample's tensor that starts at the byte `first`.
 OpPtr field(int64_t first, const Shape& sample, DType type);
 
@@ -114,12 +114,12 @@ void fuse(Program& program);
 /// gradients have been contributed.
 void fuse_gradients(Program& program);
 
-/// (x) -> x as `type`: from fp32 to a narrow type, or back. It has no gradient.
+/// (x) -> x as `type`: from fp32 to a 16-bit type, or back. It has no gradient.
 OpPtr cast(DType type);
 
-/// Makes a finished program multiply in `narrow`, and keep activations and their gradients that way
-/// as far as its ops allow. Variables, contributions and results stay fp32, as do the layers whose
-/// names start with `exempt`, unless that is empty.
-void mix_precision(Program& program, DType narrow, const std::string& exempt = "");
+/// Makes a finished program multiply in `half_type`, and keep activations and their gradients that
+/// way as far as its ops allow. Variables, contributions and results stay fp32, as do the layers
+/// whose names start with `exempt`, unless that is empty.
+void mix_precision(Program& program, DType half_type, const std::string& exempt = "");
 
 }  // namespace convoy::ops

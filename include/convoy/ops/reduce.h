@@ -26,7 +26,7 @@ void reduce(CommandList& list, const Reducer& reducer, ReducedShape shape, int64
 /// Emits totals[outer, inner] = scale * the sums of x over its middle axis.
 template <class T>
 void sum(CommandList& list, const T* x, ReducedShape shape, float* totals, float scale = 1) {
-  if constexpr (!kernels::Narrow<T>) {
+  if constexpr (!kernels::Half<T>) {
     // A single column would leave all but one lane of each vector idle.
     if (shape.inner == 1) return reduce(list, kernels::RowTotals{x, totals, scale}, shape);
   }

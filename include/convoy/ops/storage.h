@@ -14,7 +14,7 @@ void with_storage(DType type, Work work) {
   work(float{});
 }
 
-/// One of the two types is fp32, and the other narrow.
+/// One of the two types is fp32, and the other has 16 bits.
 void emit_cast(CommandList& list, const void* x, DType from, void* y, DType to, int64_t count);
 
 }  // namespace convoy::ops

@@ -17,7 +17,7 @@ int64_t largest_peak_rss_bytes(Communicator& ranks);
 /// Takes two things that no plan could foresee away from the C library. Otherwise a thread's stack
 /// follows `ulimit -s`, which schedulers that limit the data segment count in full, and the heap
 /// keeps freed blocks of up to 32 MiB.
-void fix_memory_habits();
+void configure_allocator();
 constexpr int64_t thread_stack_bytes = 2 << 20;
 
 /// Ends the process, with a message, if the thread that made it does not run at all for six times

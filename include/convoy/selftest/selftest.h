@@ -21,8 +21,8 @@ struct SelfTestResult {
 /// What the engine throws fails just that case. It reserves about 100 MiB, in many pieces.
 std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32);
 
-/// The cases of those ops that can store their tensors as `narrow`, in mixed precision.
-std::vector<SelfTestResult> run_narrow_self_test(Engine& engine, DType narrow);
+/// The cases of those ops that can store their tensors as `half_type`, in mixed precision.
+std::vector<SelfTestResult> run_half_self_test(Engine& engine, DType half_type);
 
 /// Runs each distinct convolution command of the graph's programs twice, as training would, and
 /// compares some elements of its result with float64 sums and all of them between the runs. It

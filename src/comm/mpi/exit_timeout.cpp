@@ -11,16 +11,18 @@
 
 namespace convoy {
 
-void limit_the_way_out() {
+void start_exit_timeout() {
   alarm(30);
 }
 
-void limit_the_launchers_way_out() {
+void start_launcher_exit_timeout() {
   const std::string parent = cat(getppid());
   const std::string name = read_if_present(cat("/proc/", parent, "/comm"));
   const auto is_named = [&](const std::string& start) { return name.starts_with(start); };
   // Not their daemons, which may serve other jobs.
-  if (std::ranges::none_of(Words{"mpirun", "mpiexec", "orterun", "prterun"}, is_named)) return;
+  if (std::ranges::none_of(std::vector<std::string>{"mpirun", "mpiexec", "orterun", "prterun"},
+                           is_named))
+    return;
   // It looks every second, so that it does not meet another process with that number.
   constexpr const char* script =
       "n=0; while kill -0 $1; do [ $((n += 1)) -le 15 ] || { kill -KILL $1; exit; }; sleep 1; done";

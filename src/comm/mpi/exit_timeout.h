@@ -4,11 +4,11 @@
 namespace convoy {
 
 /// MPI_Abort and the last writes can hang on whatever failed. SIGALRM then kills the process.
-void limit_the_way_out();
+void start_exit_timeout();
 
 /// Open MPI's launcher waits for a node that is cut off until TCP gives up, and holds the
 /// allocation meanwhile. If it is this process's parent, it is killed unless it ends within 15
 /// seconds.
-void limit_the_launchers_way_out();
+void start_launcher_exit_timeout();
 
 }  // namespace convoy

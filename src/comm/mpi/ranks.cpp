@@ -109,10 +109,10 @@ class MpiRanks final : public Communicator {
 
   void abort(ExitStatus status) override {
     if (size_ == 1) return finish();
-    limit_the_way_out();
+    start_exit_timeout();
     const std::lock_guard lock(mutex_);
     is_ending_ = true;
-    if (!verdict_.empty()) limit_the_launchers_way_out();
+    if (!verdict_.empty()) start_launcher_exit_timeout();
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(status));
   }
 
@@ -215,7 +215,7 @@ class MpiRanks final : public Communicator {
     unfinished_ = unfinished;
     own.stalled_ticks = stalled_ticks_;
     if (verdict_.empty()) verdict_ = heartbeats_.value().tick(own);
-    if (!verdict_.empty()) limit_the_way_out();
+    if (!verdict_.empty()) start_exit_timeout();
   }
 
   void watch(double timeout) {
@@ -244,19 +244,19 @@ class MpiRanks final : public Communicator {
     if (is_ending_) return;
     log_last_error(cat("rank ", rank_, ": ", verdict_));
     discard_own_pending_files();
-    limit_the_launchers_way_out();
+    start_launcher_exit_timeout();
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(ExitStatus::failure));
   }
 
   /// The main thread is inside MPI, so this one may not call it. The launcher ends the others.
   [[noreturn]] void end_hung_process(double timeout) const {
-    limit_the_way_out();
+    start_exit_timeout();
     log_last_error(
         cat(heartbeats_ ? cat("rank ", rank_, ": a call to MPI has not returned")
                         : "MPI has not connected the ranks",
             " in ", format_seconds(timeout),
             ": a rank is stopped, or a node or link is down. CONVOY_RANK_TIMEOUT sets this limit"));
-    limit_the_launchers_way_out();
+    start_launcher_exit_timeout();
     _exit(static_cast<int>(ExitStatus::failure));
   }
 

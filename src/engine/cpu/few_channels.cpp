@@ -138,7 +138,7 @@ class FewChannelPass {
   }
 
   const float* in_fp32(const MatrixPart& y, float* copy) const {
-    if (!is_narrow(shape_.type)) return static_cast<const float*>(y.first);
+    if (!is_half(shape_.type)) return static_cast<const float*>(y.first);
     copies_.copy(y, copy, 0);
     return copy;
   }
@@ -161,9 +161,9 @@ class FewChannelPass {
         const MatrixPart y = y_of(sample, {line, line + 1});
         product.a = at.sample + output_lines_[line];
         product.c =
-            is_narrow(shape_.type) ? at.band : static_cast<float*>(const_cast<void*>(y.first));
+            is_half(shape_.type) ? at.band : static_cast<float*>(const_cast<void*>(y.first));
         toolkit_.products->multiply(product);
-        if (is_narrow(shape_.type)) copies_.round(at.band, 0, y);
+        if (is_half(shape_.type)) copies_.round(at.band, 0, y);
       }
     }
   }

@@ -40,8 +40,8 @@ struct GemmPieces {
   GemmStrides strides;
 };
 
-std::shared_ptr<const GemmPrimitive> narrow_primitive(const GemmPieces& pieces, int64_t index,
-                                                      Toolkit& toolkit) {
+std::shared_ptr<const GemmPrimitive> half_primitive(const GemmPieces& pieces, int64_t index,
+                                                    Toolkit& toolkit) {
   const GemmCommand shape = pieces.piece(index);
   if (!toolkit.onednn.multiplies(shape.factor_type))
     return make_widening_gemm(shape, pieces.strides, toolkit);
@@ -66,8 +66,8 @@ void add_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages) {
                       }});
     return;
   }
-  const auto usual = narrow_primitive(pieces, 0, toolkit);
-  const auto last = narrow_primitive(pieces, pieces.count() - 1, toolkit);
+  const auto usual = half_primitive(pieces, 0, toolkit);
+  const auto last = half_primitive(pieces, pieces.count() - 1, toolkit);
   stages.push_back({pieces.count(), [=](int64_t i, int thread) {
                       const GemmCommand part = pieces.piece(i);
                       (i + 1 < pieces.count() ? usual : last)->run(thread, part.a, part.b, part.c);

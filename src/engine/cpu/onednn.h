@@ -21,7 +21,7 @@ struct GemmStrides {
 /// In fp32.
 void run_gemm(const GemmCommand& command, const GemmStrides& strides, bool adds_to_c = false);
 
-/// A product of narrow factors, of one shape. Several threads may use it at once.
+/// A product of 16-bit factors, of one shape. Several threads may use it at once.
 class GemmPrimitive {
  public:
   virtual ~GemmPrimitive() = default;

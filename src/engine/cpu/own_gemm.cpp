@@ -130,7 +130,7 @@ class OwnGemm {
 
 bool takes_own_gemm(const GemmCommand& command, const Toolkit& toolkit) {
   const DType type = command.factor_type;
-  return toolkit.products != nullptr && !(is_narrow(type) && toolkit.onednn.multiplies(type));
+  return toolkit.products != nullptr && !(is_half(type) && toolkit.onednn.multiplies(type));
 }
 
 void add_own_gemm_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages) {

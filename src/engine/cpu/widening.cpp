@@ -109,7 +109,7 @@ class WideningGemm : public GemmPrimitive {
     }
     for (int64_t row = rows.begin; row < rows.end; ++row, sums += columns.size()) {
       void* line = advanced(c, row * strides_.c + columns.begin, shape_.result_type);
-      if (is_narrow(shape_.result_type)) {
+      if (is_half(shape_.result_type)) {
         converter_.round(sums, line, columns.size());
       } else {
         std::copy_n(sums, columns.size(), static_cast<float*>(line));

@@ -1,4 +1,4 @@
-// Products of narrow floats on processors without instructions for them: each piece is widened into
+// Products of 16-bit floats on processors without instructions for them: each piece is widened into
 // its thread's own memory, and multiplied in fp32.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 namespace convoy::cpu {
 
-/// Converts runs of one narrow type, with the engine's kernels.
+/// Converts runs of one 16-bit type, with the engine's kernels.
 class Converter {
  public:
   Converter(DType type, const CompiledKernel* table);
@@ -20,7 +20,7 @@ class Converter {
   const CompiledKernel* round_;
 };
 
-/// `wide`, which is for the fp32 form of `shape`, behind the interface of a narrow primitive.
+/// `wide`, which is for the fp32 form of `shape`, behind the interface of a 16-bit primitive.
 std::unique_ptr<ConvPrimitive> make_widening_conv(const ConvPrimitive& wide, ConvPass pass,
                                                   const ConvShape& shape, Toolkit& toolkit);
 

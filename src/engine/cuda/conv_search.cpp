@@ -91,7 +91,7 @@ ConvSearch::ConvSearch(const Descriptor& graph, const ConvCommand& command,
       target_(target),
       grant_(command.workspace_bytes),
       // For float32 data, tensor cores mean TF32.
-      allows_tensor_cores_(target.tf32 || is_narrow(command.shape.type)),
+      allows_tensor_cores_(target.tf32 || is_half(command.shape.type)),
       is_grouped_(command.shape.groups > 1) {
   // Mode A is quick, but ranks nothing for some large filters. Mode B ranks those too.
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_B, CUDNN_HEUR_MODE_FALLBACK}) {

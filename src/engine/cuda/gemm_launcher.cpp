@@ -34,7 +34,7 @@ GemmLauncher::GemmLauncher(bool tf32) {
   cublasHandle_t blas = nullptr;
   check(cublasCreate(&blas), "starting");
   blas_.reset(blas);
-  // Without the flag, partial sums of a narrow result may be added in its own type.
+  // Without the flag, partial sums of a 16-bit result may be added in its own type.
   const auto mode =
       static_cast<cublasMath_t>((tf32 ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH) |
                                 CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);

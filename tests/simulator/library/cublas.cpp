@@ -157,7 +157,7 @@ CONVOY_EXPORT cublasStatus_t cublasSgemm_v2_64(cublasHandle_t handle, cublasOper
   return CUBLAS_STATUS_SUCCESS;
 }
 
-/// Only with narrow factors and sums in fp32.
+/// Only with 16-bit factors and sums in fp32.
 CONVOY_EXPORT cublasStatus_t cublasGemmEx_64(
     cublasHandle_t handle, cublasOperation_t transa, cublasOperation_t transb, int64_t m, int64_t n,
     int64_t k, const void* alpha, const void* A, cudaDataType Atype, int64_t lda, const void* B,

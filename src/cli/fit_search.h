@@ -1,14 +1,14 @@
 // Choosing the savings that make a job fit its memory.
 #pragma once
 
-#include "variant.h"
+#include "fit_problem.h"
 
 namespace convoy::cli {
 
 /// Every saving, whatever its cost, but none that RAM has no room for. The job fits if this does.
-Choice leanest(const Variant& variant);
+FitResult min_memory(const FitProblem& problem);
 
-/// The fastest that fits: no savings if there is no need, and the leanest if nothing fits.
-Choice cheapest(const Variant& variant);
+/// The fastest that fits: no savings if there is no need, and the smallest if nothing fits.
+FitResult fastest_fitting(const FitProblem& problem);
 
 }  // namespace convoy::cli

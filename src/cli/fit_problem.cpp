@@ -1,4 +1,4 @@
-#include "variant.h"
+#include "fit_problem.h"
 
 #include <algorithm>
 
@@ -14,7 +14,8 @@ int64_t excess_of(int64_t needed, const MemoryLimit& limit) {
 
 }  // namespace
 
-Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits)
+FitProblem::FitProblem(const Workload& workload, const Arrangement& where,
+                       MemoryLimits memory_limits)
     : data(workload.data()),
       arrangement(where),
       limits(std::move(memory_limits)),
@@ -23,7 +24,7 @@ Variant::Variant(const Workload& workload, const Arrangement& where, MemoryLimit
   use_graph(workload.graph());
 }
 
-void Variant::use_graph(const Graph& other) {
+void FitProblem::use_graph(const Graph& other) {
   graph = &other;
   unnamed_graph = std::make_shared<Graph>(other);
   std::string().swap(unnamed_graph->inputs);
@@ -41,7 +42,7 @@ void Variant::use_graph(const Graph& other) {
   cpu = cpu_overhead(commands, repeats);
 }
 
-Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) const {
+Footprint FitProblem::footprint(const FittedGraph& with, const Savings& savings) const {
   FootprintOptions options{arrangement.ranks,   arrangement.ranks_on_node,
                            arrangement.threads, cpu,
                            stages_exchange,     savings,
@@ -50,11 +51,11 @@ Footprint Variant::footprint(const FittedGraph& with, const Savings& savings) co
   return footprint_of(with, data, options);
 }
 
-Choice Variant::choice(const Savings& savings) const {
+FitResult FitProblem::choice(const Savings& savings) const {
   return {savings, footprint(fitted(savings), savings)};
 }
 
-Excess Variant::excess(const Footprint& footprint) const {
+Excess FitProblem::excess(const Footprint& footprint) const {
   const int64_t host = total_of(footprint.host);
   const int sharers = arrangement.ranks_on_node;
   return {.gpu = excess_of(total_of(footprint.gpu), limits.gpu),
@@ -63,12 +64,12 @@ Excess Variant::excess(const Footprint& footprint) const {
           .data = std::max<int64_t>(footprint.data.least_bytes - footprint.data.allowed_bytes, 0)};
 }
 
-int64_t Variant::arena_memory(const Footprint& footprint) const {
+int64_t FitProblem::arena_memory(const Footprint& footprint) const {
   return total_of(arrangement.on_gpu ? footprint.gpu : footprint.host);
 }
 
-double Variant::step_seconds(const FittedGraph& with, const Savings& savings,
-                             const Rates& rates) const {
+double FitProblem::step_seconds(const FittedGraph& with, const Savings& savings,
+                                const Rates& rates) const {
   const Layout layout{arrangement.on_gpu, 1, arrangement.ranks, arrangement.threads};
   const double seconds = model_timings(work_with(with.work, savings), 0, layout, rates).step;
   if (savings.data_memory == 0) return seconds;

@@ -34,14 +34,14 @@ struct Excess {
   bool is_none() const { return gpu == 0 && host() == 0 && data == 0; }
 };
 
-struct Choice {
+struct FitResult {
   Savings savings;
   Footprint footprint;
 };
 
 /// One way to run a job, before any savings.
-struct Variant {
-  Variant(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits);
+struct FitProblem {
+  FitProblem(const Workload& workload, const Arrangement& where, MemoryLimits memory_limits);
 
   /// It must outlive this.
   void use_graph(const Graph& other);
@@ -50,7 +50,7 @@ struct Variant {
   const FittedGraph& fitted(const Savings& savings) const { return fitter->fit(savings); }
   /// `with` is the graph with these savings.
   Footprint footprint(const FittedGraph& with, const Savings& savings) const;
-  Choice choice(const Savings& savings) const;
+  FitResult choice(const Savings& savings) const;
   Excess excess(const Footprint& footprint) const;
   /// Of the memory that holds the arena.
   int64_t arena_memory(const Footprint& footprint) const;

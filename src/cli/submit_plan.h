@@ -8,18 +8,18 @@
 
 namespace convoy::cli {
 
-struct OrderedRun {
+struct PlannedRun {
   SweepPoint point;
   std::string snapshot;  ///< The job as it is now, as TOML.
   bool is_finished = false;
 };
 
-struct Order {
+struct SubmitPlan {
   std::string name;
   Site site;
   Path root;  ///< Absolute.
   Sweep sweep;
-  std::vector<OrderedRun> runs;
+  std::vector<PlannedRun> runs;
   Forecast forecast;  ///< The longest run's, with the most memory that any needs.
 
   /// The lower of the sweep's cap and the site's; 0 for none.
@@ -45,6 +45,6 @@ enum class Purpose { script, submit, probe };
 
 /// It writes nothing. Throws if a job is wrong, does not fit, differs from the run in its folder,
 /// or asks more than the site or this build offers. A probe ignores the runs' folders.
-Order make_order(const Arguments& arguments, Purpose purpose);
+SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose);
 
 }  // namespace convoy::cli

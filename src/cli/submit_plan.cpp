@@ -1,4 +1,4 @@
-#include "order.h"
+#include "submit_plan.h"
 
 #include <algorithm>
 #include <cmath>
@@ -45,7 +45,7 @@ void require_runnable(const Workload& workload, const Forecast& forecast, const 
         "the job would ask for GPUs, but this convoy was built without CUDA; build it"
         " with -DCONVOY_CUDA=ON, or pass --device cpu");
   }
-  const Words refusals = refusals_of(workload, forecast.request, site);
+  const std::vector<std::string> refusals = refusals_of(workload, forecast.request, site);
   if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
   forecast.fit.require();
 }
@@ -60,7 +60,8 @@ void cover(Forecast& all, const Forecast& one) {
   all.request.node_memory = memory;
 }
 
-void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpose, Order& order) {
+void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpose,
+             SubmitPlan& order) {
   JobSpec job = source.load(point);
   const std::string snapshot = snapshot_of(job);
   const RunFolder folder(point.name.empty() ? order.root : order.root / point.name);
@@ -94,7 +95,7 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
 }  // namespace
 
 void require_grantable(const Request& request, const Site& site) {
-  const Words found = excesses(request, site);
+  const std::vector<std::string> found = excesses(request, site);
   if (found.empty()) return;
   throw InputError(cat("the site '", site.name, "' cannot grant ", join(found, "\n  nor ")));
 }
@@ -108,12 +109,12 @@ void require_matching_scheduler(const Site& site) {
                        ", or draft a profile with convoy site"));
 }
 
-int64_t Order::most_queued() const {
+int64_t SubmitPlan::most_queued() const {
   const int64_t lower = std::min<int64_t>(sweep.max_queued, site.max_queued);
   return lower > 0 ? lower : std::max<int64_t>(sweep.max_queued, site.max_queued);
 }
 
-ScriptSpec Order::script_spec(ScriptSpec::Kind kind) const {
+ScriptSpec SubmitPlan::script_spec(ScriptSpec::Kind kind) const {
   ScriptSpec spec{.kind = kind,
                   .name = name,
                   .request = forecast.request,
@@ -121,32 +122,32 @@ ScriptSpec Order::script_spec(ScriptSpec::Kind kind) const {
                   .pbs_folder = folder_of_program("qstat"),
                   .root = root,
                   .max_running = sweep.max_running};
-  for (const OrderedRun& run : runs) {
+  for (const PlannedRun& run : runs) {
     if (!run.point.name.empty()) spec.points.push_back(run.point.name);
   }
   return spec;
 }
 
-void Order::write(const Path& folder, const std::string& script) const {
+void SubmitPlan::write(const Path& folder, const std::string& script) const {
   make_folder(log_folder(root));  // Slurm fails a job without a word if it is missing.
   if (!sweep.points.empty()) record_sweep(root, sweep.points);
-  for (const OrderedRun& run : runs)
+  for (const PlannedRun& run : runs)
     write_file(snapshot_path(folder, run.point.name), run.snapshot);
   write_file(folder / "job.sh", script);
 }
 
-Path Order::folder_by_content(const char* kind) const {
+Path SubmitPlan::folder_by_content(const char* kind) const {
   Hasher hasher;
-  for (const OrderedRun& run : runs) hasher.add(run.snapshot);
+  for (const PlannedRun& run : runs) hasher.add(run.snapshot);
   return root / "cluster" / cat(kind, '-', hasher.hex().substr(0, 8));
 }
 
-Order make_order(const Arguments& arguments, Purpose purpose) {
+SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose) {
   const JobArguments source(arguments);
   std::vector<SweepPoint> points = source.points();
   if (purpose == Purpose::probe) points.resize(1);
   const JobSpec first = source.load(points[0]);
-  Order order{
+  SubmitPlan order{
       .name = first.name,
       .site = require_site(source, first),
       .root = std::filesystem::weakly_canonical(std::filesystem::absolute(source.root(first))),
