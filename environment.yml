@@ -17,6 +17,7 @@ dependencies:
   - hdf5=1.14.*=nompi*
   - onednn=3.*=omp*
   - libboost-devel
+  - fmt
   - spdlog
   - tomlplusplus
   - nlohmann_json

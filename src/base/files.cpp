@@ -45,8 +45,8 @@ class Descriptor {
 };
 
 [[noreturn]] void fail_to_write(const Path& path) {
-  throw WriteError(cat("cannot write ", path, ": ", std::strerror(errno),
-                       "; check the folder's permissions, free space and quota"));
+  throw WriteError("cannot write {}: {}; check the folder's permissions, free space and quota",
+                   path, std::strerror(errno));
 }
 
 /// A failure cuts the file back to where the writing began.
@@ -92,9 +92,10 @@ Path folder_of(const Path& file) {
 
 void throw_if_outage(const std::string& what, int error) {
   if (std::ranges::count(outage_errors, error) == 0) return;
-  throw Error(cat("cannot read ", what, ": ", std::strerror(error),
-                  "; the file system failed, so try again, and if this stays, restore the file or",
-                  " move it away"));
+  throw Error(
+      "cannot read {}: {}; the file system failed, so try again, and if this stays, restore the "
+      "file or move it away",
+      what, std::strerror(error));
 }
 
 bool is_present(const std::string& path) {
@@ -108,7 +109,7 @@ void fail_to_read(const std::string& what, const std::string& cause) {
   for (const int error : outage_errors) {
     if (cause == std::strerror(error)) throw_if_outage(what, error);
   }
-  throw InputError(cat("cannot read ", what, ": ", cause));
+  throw InputError("cannot read {}: {}", what, cause);
 }
 
 std::string read_file(const Path& path, int64_t most_bytes) {
@@ -121,8 +122,9 @@ std::string read_file(const Path& path, int64_t most_bytes) {
     if (count < 0 && errno != EINTR) break;
     if (count > 0) content.append(block.data(), count);
     if (std::ssize(content) > most_bytes) {
-      throw InputError(cat("cannot read ", path, ": it is over the limit of ",
-                           format_bytes(most_bytes), " for such a file; is it the right one?"));
+      throw InputError(
+          "cannot read {}: it is over the limit of {} for such a file; is it the right one?", path,
+          format_bytes(most_bytes));
     }
   }
   fail_to_read(path, std::strerror(errno));
@@ -147,16 +149,16 @@ std::vector<Path> entries_of(const Path& folder) {
 void make_folder(const Path& folder) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);
-  if (error) throw WriteError(cat("cannot create the folder ", folder, ": ", error.message()));
+  if (error) throw WriteError("cannot create the folder {}: {}", folder, error.message());
 }
 
 PendingFile::PendingFile(Path destination)
     : destination_(link_target(std::move(destination))),
       temporary_(folder_of(destination_) /
-                 cat('.', destination_.filename(), '.', getpid(), ".tmp")) {
+                 fmt::format(".{}.{}.tmp", destination_.filename(), getpid())) {
   std::error_code absent;
   if (std::filesystem::is_other(destination_, absent)) {
-    throw InputError(cat("cannot write ", destination_, ": it is a device or a pipe; name a file"));
+    throw InputError("cannot write {}: it is a device or a pipe; name a file", destination_);
   }
   make_folder(folder_of(destination_));
   note_pending_file(temporary_.c_str());
@@ -186,7 +188,7 @@ void PendingFile::publish() {
 }
 
 Path PendingFile::set_aside(const Path& file) {
-  return cat(link_target(file), ".replaced");
+  return fmt::format("{}.replaced", link_target(file));
 }
 
 void PendingFile::publish_together(const std::vector<PendingFile*>& files,

@@ -75,7 +75,7 @@ class TreeBuilder final : public Json::json_sax_t {
                    const Json::exception& error) override {
     constexpr size_t longest_cause = 300;  // It quotes the last token, however long.
     const std::string_view cause = error.what();
-    throw InputError(cat(source_, ": not valid JSON: ", cause.substr(0, longest_cause)));
+    throw InputError("{}: not valid JSON: {}", source_, cause.substr(0, longest_cause));
   }
 
  private:
@@ -87,8 +87,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   bool open(Tree empty) {
     if (std::ssize(open_) == input_limit::json_depth) {
-      throw InputError(
-          cat(source_, ": JSON is nested more than ", input_limit::json_depth, " deep"));
+      throw InputError("{}: JSON is nested more than {} deep", source_, input_limit::json_depth);
     }
     open_.push_back({std::move(empty)});
     return true;
@@ -102,7 +101,7 @@ class TreeBuilder final : public Json::json_sax_t {
 
   bool add(Tree value) {
     if (++values_ > most_values_) {
-      throw InputError(cat(source_, ": its JSON is over the limit of ", most_values_, " values"));
+      throw InputError("{}: its JSON is over the limit of {} values", source_, most_values_);
     }
     value.origin = source_;
     if (open_.empty()) {

@@ -83,7 +83,7 @@ void log_to_file(const std::string& path) {
     file->flush();
     log.logger.sinks().back() = file;
   } catch (const spdlog::spdlog_ex& error) {
-    throw Error(cat("cannot write the log: ", error.what()));
+    throw Error("cannot write the log: {}", error.what());
   }
 }
 

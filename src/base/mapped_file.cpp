@@ -32,7 +32,7 @@ MappedFile::~MappedFile() {
 
 void MappedFile::require_inside(Range bytes) const {
   if (bytes.begin >= 0 && bytes.end <= size_) return;
-  throw InputError(cat(path_, " is cut short; copy it again"));
+  throw InputError("{} is cut short; copy it again", path_);
 }
 
 void MappedFile::read(Range bytes, void* destination) const {
@@ -52,8 +52,8 @@ const std::byte* MappedFile::map(Range bytes) const {
     void* start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
     if (start == MAP_FAILED) {
       throw_if_outage(path_, errno);
-      throw InputError(cat("cannot map ", path_, ": ", std::strerror(errno),
-                           "; copy it to another file system, or raise ulimit -v"));
+      throw InputError("cannot map {}: {}; copy it to another file system, or raise ulimit -v",
+                       path_, std::strerror(errno));
     }
     start_ = start;
   }

@@ -24,21 +24,23 @@ Path own_binary() {
 
 Path plugin_path(const std::string& name) {
   const Path prefix = own_binary().parent_path().parent_path();
-  return prefix / "lib" / "convoy" / cat("libconvoy_", name, ".so");
+  return prefix / "lib" / "convoy" / fmt::format("libconvoy_{}.so", name);
 }
 
 void* load_plugin(const std::string& name, const std::string& needs) {
   const Path path = plugin_path(name);
   if (!std::filesystem::exists(path)) {
-    throw Error(cat("this convoy was built without ", needs, " (there is no ", path,
-                    "); build it again with ", needs, " at hand"));
+    throw Error("this convoy was built without {} (there is no {}); build it again with {} at hand",
+                needs, path, needs);
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry =
-      library != nullptr ? dlsym(library, cat("convoy_", name, "_plugin").c_str()) : nullptr;
+      library != nullptr ? dlsym(library, fmt::format("convoy_{}_plugin", name).c_str()) : nullptr;
   if (entry == nullptr) {
-    throw Error(cat("cannot load ", path.filename(), ": ", dlerror(), "; load the modules for ",
-                    needs, " that convoy was built with, also in the batch job"));
+    throw Error(
+        "cannot load {}: {}; load the modules for {} that convoy was built with, also in the batch "
+        "job",
+        path.filename(), dlerror(), needs);
   }
   return entry;
 }

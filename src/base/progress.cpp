@@ -45,10 +45,10 @@ void ProgressBar::update(int64_t done) {
   const double left =
       elapsed * static_cast<double>(total_ - done) / static_cast<double>(done - first_);
   if (!visible_)
-    return log_info(cat(label_, ": ", done, " of ", total_, ", ", format_seconds(left), " left"));
+    return log_info("{}: {} of {}, {} left", label_, done, total_, format_seconds(left));
   const std::string line =
-      cat(label_, " [", std::string(filled, '#'), std::string(bar_width - filled, '.'), "] ", done,
-          '/', total_, "  ", format_seconds(left), " left  ", note_);
+      fmt::format("{} [{}{}] {}/{}  {} left  {}", label_, std::string(filled, '#'),
+                  std::string(bar_width - filled, '.'), done, total_, format_seconds(left), note_);
   show_status_line(line.substr(0, line_width));
 }
 

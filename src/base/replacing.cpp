@@ -18,7 +18,7 @@ Path link_target(Path path) {
     if (is_no_link) return path;
     path = path.parent_path() / next;
   }
-  throw InputError(cat(path, " is a symbolic link that leads in a circle; remove it"));
+  throw InputError("{} is a symbolic link that leads in a circle; remove it", path);
 }
 
 void take_over_access(const Path& file, const Path& replaced, mode_t more_mode) {

@@ -18,7 +18,7 @@ double seconds_in_environment(const char* variable, double usual) {
     if (seconds > 0) return seconds;
     throw InputError("it must be more than 0");
   } catch (const InputError& error) {
-    throw InputError(cat(variable, ": ", error.what()));
+    throw InputError("{}: {}", variable, error.what());
   }
 }
 
@@ -35,15 +35,15 @@ void retry_writing(const std::function<void()>& write) {
   for (int failures = 0;; ++failures) {
     try {
       write();
-      if (failures > 0) log_info(cat("the write succeeded at attempt ", failures + 1));
+      if (failures > 0) log_info("the write succeeded at attempt {}", failures + 1);
       return;
     } catch (const WriteError& error) {
       if (failures == retries) {
-        throw WriteError(cat(error.what(), ". It was tried ", retries + 1, " times in ",
-                             format_seconds(retry_seconds())));
+        throw WriteError("{}. It was tried {} times in {}", error.what(), retries + 1,
+                         format_seconds(retry_seconds()));
       }
       const double pause = retry_seconds() * (1 << failures) / ((1 << retries) - 1);
-      log_warning(cat(error.what(), ". Trying again in ", format_seconds(pause)));
+      log_warning("{}. Trying again in {}", error.what(), format_seconds(pause));
       // In naps, since a thread that never runs is taken to hang.
       for (const Stopwatch paused; paused.seconds() < pause;)
         std::this_thread::sleep_for(std::chrono::milliseconds(1));

@@ -32,7 +32,7 @@ const char* name_of(DType type) {
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
   if (__builtin_add_overflow(a, b, &sum)) {
-    throw InputError(cat("the size ", a, " + ", b, " overflows 64 bits; use smaller sizes"));
+    throw InputError("the size {} + {} overflows 64 bits; use smaller sizes", a, b);
   }
   return sum;
 }
@@ -40,7 +40,7 @@ int64_t checked_add(int64_t a, int64_t b) {
 int64_t checked_mul(int64_t a, int64_t b) {
   int64_t product = 0;
   if (__builtin_mul_overflow(a, b, &product)) {
-    throw InputError(cat("the size ", a, " x ", b, " overflows 64 bits; use smaller sizes"));
+    throw InputError("the size {} x {} overflows 64 bits; use smaller sizes", a, b);
   }
   return product;
 }
@@ -61,7 +61,7 @@ int64_t round_up(int64_t value, int64_t multiple) {
 
 std::string format_shape(const Shape& shape) {
   std::vector<std::string> extents;
-  for (const int64_t extent : shape) extents.push_back(cat(extent));
+  for (const int64_t extent : shape) extents.push_back(fmt::to_string(extent));
   return extents.empty() ? "scalar" : join(extents, "x");
 }
 

@@ -21,14 +21,14 @@ namespace {
 class Capture {
  public:
   Capture() : number_(memfd_create("output", MFD_CLOEXEC)) {
-    if (number_ < 0) throw Error(cat("cannot capture a program's output: ", std::strerror(errno)));
+    if (number_ < 0) throw Error("cannot capture a program's output: {}", std::strerror(errno));
   }
   ~Capture() { close(number_); }
   Capture(const Capture&) = delete;
   Capture& operator=(const Capture&) = delete;
 
   int number() const { return number_; }
-  std::string text() const { return read_file(cat("/proc/self/fd/", number_)); }
+  std::string text() const { return read_file(fmt::format("/proc/self/fd/{}", number_)); }
 
  private:
   int number_;
@@ -71,13 +71,13 @@ ProgramResult run_program(const std::vector<std::string>& command, double second
   const Capture errors;
   pid_t child = 0;
   if (const int error = spawn(command, hidden, output.number(), errors.number(), child)) {
-    return {127, "", cat("cannot run ", command.at(0), ": ", std::strerror(error))};
+    return {127, "", fmt::format("cannot run {}: {}", command.at(0), std::strerror(error))};
   }
   int status = 0;
   if (!poll_until(seconds, [&] { return waitpid(child, &status, WNOHANG) != 0; })) {
     kill(child, SIGKILL);
     waitpid(child, &status, 0);
-    return {128 + SIGKILL, "", cat(command[0], " gave no answer in ", seconds, " s")};
+    return {128 + SIGKILL, "", fmt::format("{} gave no answer in {} s", command[0], seconds)};
   }
   return {WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status), output.text(),
           std::string(trim(errors.text()))};
@@ -96,14 +96,15 @@ bool start_detached(const std::vector<std::string>& command) {
 
 std::string folder_of_program(const std::string& name) {
   for (const std::string& folder : split(environment("PATH"), ':')) {
-    if (folder.starts_with('/') && access(cat(folder, '/', name).c_str(), X_OK) == 0) return folder;
+    if (folder.starts_with('/') && access(fmt::format("{}/{}", folder, name).c_str(), X_OK) == 0)
+      return folder;
   }
   return "";
 }
 
 std::string shell_quote(const std::string& text) {
   if (!text.empty() && has_only(text, "_-+=/.,:@%")) return text;
-  return cat('\'', replace_all(text, "'", R"('\'')"), '\'');
+  return fmt::format("'{}'", replace_all(text, "'", R"('\'')"));
 }
 
 std::string shell_line(const std::vector<std::string>& command) {

@@ -80,7 +80,7 @@ std::string lowercase(std::string_view text) {
 std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement) {
   std::string result;
   for (size_t at = 0; (at = text.find(old)) != text.npos; text.remove_prefix(at + old.size())) {
-    result += cat(text.substr(0, at), replacement);
+    result += fmt::format("{}{}", text.substr(0, at), replacement);
   }
   return result.append(text);
 }
@@ -131,7 +131,7 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows,
 }
 
 std::string count_of(int64_t count, std::string_view noun) {
-  return cat(count, ' ', noun, count == 1 ? "" : "s");
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string nearest_word(std::string_view word, const std::vector<std::string>& choices) {
@@ -156,10 +156,10 @@ std::string nearest_word(std::string_view word, const std::vector<std::string>& 
 
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
   const std::string nearest = nearest_word(word, choices);
-  if (!nearest.empty()) return cat("did you mean '", nearest, "'?");
+  if (!nearest.empty()) return fmt::format("did you mean '{}'?", nearest);
   const int64_t listed = std::min<int64_t>(std::ssize(choices), 60);
-  return cat("expected one of: ", join({choices.begin(), choices.begin() + listed}),
-             listed < std::ssize(choices) ? ", ..." : "");
+  return fmt::format("expected one of: {}{}", join({choices.begin(), choices.begin() + listed}),
+                     listed < std::ssize(choices) ? ", ..." : "");
 }
 
 }  // namespace convoy

@@ -21,8 +21,8 @@ Tree Tree::table(std::initializer_list<std::pair<std::string, Tree>> entries) {
 
 void Tree::expect(Kind kind, const char* name) const {
   if (kind_ == kind) return;
-  throw InputError(
-      cat(origin, origin.empty() ? "" : ": ", "expected ", name, ", found ", describe()));
+  throw InputError("{}{}expected {}, found {}", origin, origin.empty() ? "" : ": ", name,
+                   describe());
 }
 
 bool Tree::boolean() const {
@@ -63,7 +63,7 @@ Tree* Tree::find(std::string_view key) {
 const Tree& Tree::at(std::string_view key) const {
   expect(Kind::table, "a table");
   if (const Tree* value = find(key)) return *value;
-  throw InputError(cat(origin, origin.empty() ? "" : ": ", "the key '", key, "' is missing"));
+  throw InputError("{}{}the key '{}' is missing", origin, origin.empty() ? "" : ": ", key);
 }
 
 const Tree& Tree::get(std::string_view key) const {
@@ -112,13 +112,13 @@ std::string Tree::describe() const {
     case Kind::boolean:
       return integer_ != 0 ? "true" : "false";
     case Kind::integer:
-      return cat("the number ", integer_);
+      return fmt::format("the number {}", integer_);
     case Kind::real:
-      return cat("the decimal number ", real_);
+      return fmt::format("the decimal number {}", real_);
     case Kind::text:
-      return cat("the string \"", text_, '"');
+      return fmt::format("the string \"{}\"", text_);
     case Kind::list:
-      return cat("a list of ", count_of(static_cast<int64_t>(items_.size()), "value"));
+      return fmt::format("a list of {}", count_of(static_cast<int64_t>(items_.size()), "value"));
     case Kind::table:
       return "a table";
     case Kind::null:

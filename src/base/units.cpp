@@ -80,7 +80,7 @@ std::optional<double> suffixed_seconds(std::string_view text) {
 }
 
 std::string two_digits(int64_t value) {
-  return cat(value < 10 ? "0" : "", value);
+  return fmt::format("{}{}", value < 10 ? "0" : "", value);
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ int64_t parse_bytes(std::string_view text) {
   const auto number = take_number(rest);
   const auto unit = bytes_per_unit(rest);
   if (!number || !unit || *number * *unit >= 0x1p63) {
-    throw InputError(cat("'", text, "' is not a size; write it like 512M, 12gb or 1.5 GiB"));
+    throw InputError("'{}' is not a size; write it like 512M, 12gb or 1.5 GiB", text);
   }
   return std::llround(*number * *unit);
 }
@@ -101,13 +101,14 @@ double parse_seconds(std::string_view text) {
   const bool has_colon = lower.find(':') != std::string::npos;
   const auto seconds = has_colon ? clock_seconds(lower) : suffixed_seconds(lower);
   if (!seconds) {
-    throw InputError(cat("'", text, "' is not a duration with clear units; write it like 45s, ",
-                         "90m, 120:00:00 or 2-12:00:00"));
+    throw InputError(
+        "'{}' is not a duration with clear units; write it like 45s, 90m, 120:00:00 or 2-12:00:00",
+        text);
   }
   constexpr double seconds_per_year = 365 * 86400;
   if (*seconds > input_limit::duration_years * seconds_per_year) {
-    throw InputError(cat("'", text, "' is over the limit of ", input_limit::duration_years,
-                         " years; give a shorter time"));
+    throw InputError("'{}' is over the limit of {} years; give a shorter time", text,
+                     input_limit::duration_years);
   }
   return *seconds;
 }
@@ -117,14 +118,14 @@ std::string format_bytes(int64_t bytes) {
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
   for (; value >= 1024; ++unit) value /= 1024;
-  return cat(format_fixed(value, unit == 0 ? 0 : 1), ' ', units.at(unit));
+  return fmt::format("{} {}", format_fixed(value, unit == 0 ? 0 : 1), units.at(unit));
 }
 
 std::string format_seconds(double seconds) {
   if (seconds < 59.95) return format_fixed(seconds, 1) + "s";
   const int64_t whole = std::llround(seconds);
-  if (whole < 3600) return cat(whole / 60, 'm', two_digits(whole % 60), 's');
-  return cat(whole / 3600, 'h', two_digits(whole / 60 % 60), 'm');
+  if (whole < 3600) return fmt::format("{}m{}s", whole / 60, two_digits(whole % 60));
+  return fmt::format("{}h{}m", whole / 3600, two_digits(whole / 60 % 60));
 }
 
 std::string format_percent(double share) {

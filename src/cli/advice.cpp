@@ -11,7 +11,7 @@ namespace {
 
 /// As a flag's value that is no smaller.
 std::string whole_mib(int64_t bytes) {
-  return cat(ceil_div(bytes, 1 << 20), "MiB");
+  return fmt::format("{}MiB", ceil_div(bytes, 1 << 20));
 }
 
 bool would_fit(const FitProblem& problem) {
@@ -65,7 +65,7 @@ class Adviser {
 
  private:
   void offer(const std::string& text) {
-    advice_.push_back("it fits with " + text);
+    advice_.push_back(fmt::format("it fits with {}", text));
     has_offer_ = true;
   }
 
@@ -84,11 +84,11 @@ class Adviser {
     layers.resize(std::min(most_named, std::ssize(layers)));
     std::vector<std::string> names;
     for (const LayerInfo& layer : layers) {
-      names.push_back(cat('\'', layer.name, "' (", layer.type, ": ",
-                          format_bytes(layer.activation_bytes), " of activations, ",
-                          count_of(layer.parameters, "parameter"), ')'));
+      names.push_back(fmt::format("'{}' ({}: {} of activations, {})", layer.name, layer.type,
+                                  format_bytes(layer.activation_bytes),
+                                  count_of(layer.parameters, "parameter")));
     }
-    advice_.push_back("the largest layers are " + join(names));
+    advice_.push_back(fmt::format("the largest layers are {}", join(names)));
   }
 
   /// For a dense layer that is a large part of the job because it reads a flattened image.
@@ -108,11 +108,11 @@ class Adviser {
       const int64_t inputs = layers[flatten].output.columns();
       const int64_t bytes = byte_count({dense->output.columns(), inputs}, DType::f32);
       const int64_t pooled = byte_count({dense->output.columns(), image.columns()}, DType::f32);
-      advice_.push_back(cat("layer '", dense->name, "' (dense) has ", bytes, " bytes (",
-                            format_bytes(bytes), ") of weights, since it reads ", inputs,
-                            " values from a flatten; pool first: after global_avg_pool they take ",
-                            format_bytes(pooled),
-                            ", and their gradients and optimizer state shrink alike"));
+      advice_.push_back(
+          fmt::format("layer '{}' (dense) has {} bytes ({}) of weights, since it reads {} values "
+                      "from a flatten; pool first: after global_avg_pool they take {}, and their "
+                      "gradients and optimizer state shrink alike",
+                      dense->name, bytes, format_bytes(bytes), inputs, format_bytes(pooled)));
     }
   }
 
@@ -124,21 +124,24 @@ class Adviser {
                                          total_of(footprint.host) + footprint.unbacked_bytes));
     };
     const auto at_full_speed = [&](const auto& size) {
-      return size(plain) != size(footprint_) ? ", and at full speed with " + size(plain) : "";
+      return size(plain) != size(footprint_)
+                 ? fmt::format(", and at full speed with {}", size(plain))
+                 : "";
     };
     if (excess_.gpu > 0 && excess_.host() > 0) {
-      advice_.push_back(
-          cat("it fits a GPU with ", gpu(footprint_), " together with --memory ", ram(footprint_)));
+      advice_.push_back(fmt::format("it fits a GPU with {} together with --memory {}",
+                                    gpu(footprint_), ram(footprint_)));
     } else if (excess_.gpu > 0) {
-      advice_.push_back(cat("it fits a GPU with ", gpu(footprint_), at_full_speed(gpu)));
+      advice_.push_back(
+          fmt::format("it fits a GPU with {}{}", gpu(footprint_), at_full_speed(gpu)));
     } else if (excess_.host() > 0) {
-      advice_.push_back(cat("it fits with --memory ", ram(footprint_),
-                            ", which also covers the launcher and thread stacks",
-                            at_full_speed(ram)));
+      advice_.push_back(fmt::format(
+          "it fits with --memory {}, which also covers the launcher and thread stacks{}",
+          ram(footprint_), at_full_speed(ram)));
     }
     if (excess_.data > 0) {
-      advice_.push_back("the data fits with --data-memory " +
-                        whole_mib(footprint_.data.least_bytes));
+      advice_.push_back(fmt::format("the data fits with --data-memory {}",
+                                    whole_mib(footprint_.data.least_bytes)));
     }
   }
 
@@ -149,7 +152,8 @@ class Adviser {
     for (int64_t cache = excess_.host() > 0 ? budget.cache_bytes : 0; cache > 0;) {
       cache = cache > (1 << 20) ? cache / 2 : 0;
       problem.data.memory = round_up(budget.least_bytes + cache, 1 << 20);
-      if (would_fit(problem)) return offer("--data-memory " + whole_mib(problem.data.memory));
+      if (would_fit(problem))
+        return offer(fmt::format("--data-memory {}", whole_mib(problem.data.memory)));
     }
   }
 
@@ -157,7 +161,7 @@ class Adviser {
     FitProblem problem = given_;
     int& threads = problem.arrangement.threads;
     while (!problem.arrangement.on_gpu && (threads /= 2) >= 1) {
-      if (would_fit(problem)) return offer(cat("--threads ", threads));
+      if (would_fit(problem)) return offer(fmt::format("--threads {}", threads));
     }
   }
 
@@ -175,7 +179,8 @@ class Adviser {
       const int most_nodes = given_.limits.most_nodes;
       if (most_nodes > 0 && spread.ranks / spread.ranks_on_node > most_nodes) return;
       if (spread.ranks % spread.ranks_on_node != 0 || !would_fit(problem)) continue;
-      return offer(cat("--ranks ", spread.ranks, " --nodes ", spread.ranks / spread.ranks_on_node));
+      return offer(
+          fmt::format("--ranks {} --nodes {}", spread.ranks, spread.ranks / spread.ranks_on_node));
     }
   }
 
@@ -207,23 +212,23 @@ class Adviser {
       const Footprint footprint = min_memory(problem).footprint;
       const int64_t saved = short_bytes(footprint_) - short_bytes(footprint);
       if (problem.excess(footprint).is_none()) {
-        return offer(cat("--set ", change.setting, ", which saves ", format_bytes(saved),
-                         " and changes the result", change.drawback));
+        return offer(fmt::format("--set {}, which saves {} and changes the result{}",
+                                 change.setting, format_bytes(saved), change.drawback));
       }
       if (saved <= most_saved) continue;
       most_saved = saved;
       best = change.setting;
     }
     if (best.empty()) return;
-    advice_.push_back(cat("--set ", best, " would save ", format_bytes(most_saved),
-                          ", which alone is not enough"));
+    advice_.push_back(fmt::format("--set {} would save {}, which alone is not enough", best,
+                                  format_bytes(most_saved)));
   }
 
   void offer_smaller_micro_batch() {
     const TrainSpec& train = workload_.job().train;
     std::vector<Change> changes;
     for (int64_t size = train.micro_batch; (size = next_divisor(train.batch, size)) > 0;) {
-      changes.push_back({cat("train.micro_batch=", size),
+      changes.push_back({fmt::format("train.micro_batch={}", size),
                          [size](JobSpec& job) { job.train.micro_batch = size; }});
       if (size < least_batch_norm_samples && workload_.job().trains_batch_norm()) {
         changes.back().drawback =
@@ -236,7 +241,7 @@ class Adviser {
   void offer_mixed_precision(int gpu_architecture) {
     if (is_half(workload_.job().train.storage)) return;
     const bool has_bf16 = gpu_architecture == 0 || gpu_architecture >= least_bf16_architecture;
-    offer_first({{cat("train.precision=", has_bf16 ? "bf16" : "fp16"),
+    offer_first({{fmt::format("train.precision={}", has_bf16 ? "bf16" : "fp16"),
                   [=](JobSpec& job) { job.train.storage = has_bf16 ? DType::bf16 : DType::f16; }}});
   }
 
@@ -246,8 +251,9 @@ class Adviser {
     std::vector<Change> changes;
     for (int64_t slots = train.slots() / 2; slots >= given_.arrangement.ranks; slots /= 2) {
       const int64_t batch = slots * train.micro_batch;
-      changes.push_back({cat("train.batch=", batch, " --set train.micro_batch=", train.micro_batch),
-                         [batch](JobSpec& job) { job.train.batch = batch; }});
+      changes.push_back(
+          {fmt::format("train.batch={} --set train.micro_batch={}", batch, train.micro_batch),
+           [batch](JobSpec& job) { job.train.batch = batch; }});
     }
     offer_first(changes);
   }
@@ -260,7 +266,7 @@ class Adviser {
     for (const int64_t tile : {65536, 8192, 1024, 64}) {
       if (tile >= units || tile < units / 1024) continue;
       changes.push_back(
-          {cat("networks.", network.name, '.', network.layers.back().name, ".tile=", tile),
+          {fmt::format("networks.{}.{}.tile={}", network.name, network.layers.back().name, tile),
            [tile](JobSpec& job) { job.networks.front().layers.back().table.set("tile", tile); }});
     }
     offer_first(changes);
@@ -276,7 +282,7 @@ class Adviser {
                               footprint_.data.least_bytes;
       if (!is_smaller || !would_fit(problem)) continue;
       return offer(
-          cat("--set data.shuffle_window=", size, "MiB, which changes the samples' order"));
+          fmt::format("--set data.shuffle_window={}MiB, which changes the samples' order", size));
     }
   }
 

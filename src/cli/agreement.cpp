@@ -37,13 +37,14 @@ std::string first_difference(const Tree& own, const Tree& first, const std::stri
   if (to_json(own) == to_json(first)) return "";
   const bool is_alike = own.keys() == first.keys() && own.items().size() == first.items().size();
   for (size_t i = 0; is_alike && i < own.items().size(); ++i) {
-    const std::string name = own.is(Tree::Kind::table) ? own.keys()[i] : cat(i);
+    const std::string name = own.is(Tree::Kind::table) ? own.keys()[i] : fmt::to_string(i);
     std::string found = first_difference(own.items()[i], first.items()[i],
-                                         key.empty() ? name : cat(key, '.', name));
+                                         key.empty() ? name : fmt::format("{}.{}", key, name));
     if (!found.empty()) return found;
   }
-  if (!own.items().empty()) return cat(key.empty() ? "the job" : key, " has other entries here");
-  return cat(key, " is ", to_json(own), " here, but ", to_json(first), " on rank 0");
+  if (!own.items().empty())
+    return fmt::format("{} has other entries here", key.empty() ? "the job" : key);
+  return fmt::format("{} is {} here, but {} on rank 0", key, to_json(own), to_json(first));
 }
 
 }  // namespace
@@ -55,9 +56,9 @@ void require_one_program(Communicator& ranks) {
   ranks.broadcast(&first, sizeof first);
   if (own == first) return;
   throw InputError(
-      cat(std::filesystem::read_symlink(own_program),
-          " is another build of convoy than rank 0 runs; give the launcher the full",
-          " path of one that all nodes see, and do not rebuild it while a job starts"));
+      "{} is another build of convoy than rank 0 runs; give the launcher the full path of one that "
+      "all nodes see, and do not rebuild it while a job starts",
+      std::filesystem::read_symlink(own_program));
 }
 
 void require_one_job(const JobSpec& job, Communicator& ranks) {
@@ -65,9 +66,9 @@ void require_one_job(const JobSpec& job, Communicator& ranks) {
   const std::string own = to_json(shared_part_of(job));
   const std::string first = broadcast_text(ranks, own);
   if (own == first) return;
-  throw InputError(cat("the ranks have different jobs: ",
-                       first_difference(parse_json(own, job.name), parse_json(first, job.name), ""),
-                       "; give all the same job file, flags and environment"));
+  throw InputError(
+      "the ranks have different jobs: {}; give all the same job file, flags and environment",
+      first_difference(parse_json(own, job.name), parse_json(first, job.name), ""));
 }
 
 void require_one_dataset(const TrainingData& data, Communicator& ranks) {
@@ -77,15 +78,18 @@ void require_one_dataset(const TrainingData& data, Communicator& ranks) {
     const std::string own = sampled_fingerprint(*dataset);
     const std::string first = broadcast_text(ranks, own);
     if (own == first) continue;
-    throw InputError(cat(dataset->info().name, " has ", own, ", but rank 0 found ", first,
-                         "; put the same file on all nodes, or use data.stage"));
+    throw InputError(
+        "{} has {}, but rank 0 found {}; put the same file on all nodes, or use data.stage",
+        dataset->info().name, own, first);
   }
 }
 
 void require_one_checkpoint(const CheckpointHeader& own, const Path& path, Communicator& ranks) {
   if (broadcast_text(ranks, own.weights_hash) == own.weights_hash) return;
-  throw InputError(cat(path, " is another file than rank 0 reads; choose a --run-dir on a file",
-                       " system that all nodes share"));
+  throw InputError(
+      "{} is another file than rank 0 reads; choose a --run-dir on a file system that all nodes "
+      "share",
+      path);
 }
 
 }  // namespace convoy::cli

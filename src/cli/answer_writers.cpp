@@ -35,14 +35,13 @@ class LineWriter final : public AnswerWriter {
     std::vector<std::string> parts;
     if (all_.form.has_classes()) {
       for (const int32_t c : answer.best(all_.shown_classes())) {
-        parts.push_back(
-            cat(printable(names[c]), " (", format_fixed(100 * answer.figures[c], 1), "%)"));
+        parts.push_back(fmt::format("{} ({:.1f}%)", printable(names[c]), 100 * answer.figures[c]));
       }
     } else {
       for (size_t i = 0; i < names.size(); ++i)
-        parts.push_back(cat(names[i], ' ', format_fixed(answer.figures[i], 4)));
+        parts.push_back(fmt::format("{} {:.4f}", names[i], answer.figures[i]));
     }
-    print_text(cat(printable(all_.names.shown(answer.row)), ": ", join(parts), '\n'));
+    print_text(fmt::format("{}: {}\n", printable(all_.names.shown(answer.row)), join(parts)));
   }
 
  private:
@@ -75,7 +74,8 @@ class JsonWriter final : public AnswerWriter {
       for (size_t i = 0; i < form.figures.size(); ++i)
         entry.set(form.figures[i], answer.figures[i]);
     }
-    print_text(cat(has_begun_ ? "," : "{\n  \"predictions\": [", "\n    ", to_json(entry)));
+    print_text(
+        fmt::format("{}\n    {}", has_begun_ ? "," : "{\n  \"predictions\": [", to_json(entry)));
     has_begun_ = true;
   }
 
@@ -89,7 +89,7 @@ std::string text_cell(const std::string& text) {
   const std::string_view start = trim(text).substr(0, 1);
   const bool is_risky = (!start.empty() && contains("=+-@'", start)) || text.starts_with('\t') ||
                         text.starts_with('\r');
-  return cat('"', is_risky ? "'" : "", replace_all(text, "\"", "\"\""), '"');
+  return fmt::format("\"{}{}\"", is_risky ? "'" : "", replace_all(text, "\"", "\"\""));
 }
 
 /// With the digits of a float.
@@ -106,11 +106,11 @@ class CsvWriter final : public AnswerWriter {
     const std::string figure = form.has_positions() ? "share" : "probability";
     std::vector<std::string> cells{"file"};
     for (int64_t i = 1; i <= listed_classes(); ++i) {
-      const std::string suffix = i > 1 ? cat('_', i) : "";
+      const std::string suffix = i > 1 ? fmt::format("_{}", i) : "";
       cells.insert(cells.end(), {"class" + suffix, figure + suffix});
     }
     for (size_t i = 0; all_.top == 0 && i < form.figures.size(); ++i) {
-      cells.push_back(form.has_classes() ? text_cell(cat(figure, '(', form.figures[i], ')'))
+      cells.push_back(form.has_classes() ? text_cell(fmt::format("{}({})", figure, form.figures[i]))
                                          : form.figures[i]);
     }
     add_line(cells);
@@ -227,15 +227,16 @@ void require_map_in_range(std::span<const float> values) {
   constexpr float overshoot = 0.5;
   const auto [lowest, highest] = std::ranges::minmax(values);
   if (lowest >= -overshoot && highest <= 1 + overshoot) return;
-  throw InputError(cat("a PNG shows values from 0 to 1, but a predicted map runs from ",
-                       format_fixed(lowest, 2), " to ", format_fixed(highest, 2),
-                       "; end -o in .h5"));
+  throw InputError(
+      "a PNG shows values from 0 to 1, but a predicted map runs from {:.2f} to {:.2f}; end -o in "
+      ".h5",
+      lowest, highest);
 }
 
 class PictureWriter final : public AnswerWriter {
  public:
   PictureWriter(const Answers& all, const Path& folder)
-      : form_(all.form), folder_(folder), digits_(cat(all.names.count - 1).size()) {
+      : form_(all.form), folder_(folder), digits_(fmt::to_string(all.names.count - 1).size()) {
     require_empty_folder(folder, ".csv or .h5");
     require_drawable();
     std::multiset<Path> plain;
@@ -243,10 +244,10 @@ class PictureWriter final : public AnswerWriter {
     std::set<Path> taken;
     for (const Path& name : all.names.relative) {
       const Path own = Path(name).replace_extension(".png");
-      paths_.push_back(folder / (plain.count(own) == 1 ? own : Path(cat(name, ".png"))));
+      paths_.push_back(folder / (plain.count(own) == 1 ? own : Path(fmt::format("{}.png", name))));
       if (taken.insert(paths_.back()).second) continue;
-      throw InputError(cat("two inputs would both give ", paths_.back(),
-                           "; name the folder above both instead"));
+      throw InputError("two inputs would both give {}; name the folder above both instead",
+                       paths_.back());
     }
   }
 
@@ -270,7 +271,8 @@ class PictureWriter final : public AnswerWriter {
   /// A dataset's rows go by their numbers.
   Path path_of(int64_t row) const {
     if (!paths_.empty()) return paths_[row];
-    return folder_ / cat(std::string(digits_ - cat(row).size(), '0'), row, ".png");
+    return folder_ /
+           fmt::format("{}{}.png", std::string(digits_ - fmt::to_string(row).size(), '0'), row);
   }
 
   void require_drawable() const {
@@ -279,16 +281,18 @@ class PictureWriter final : public AnswerWriter {
     if (!form_.has_positions()) {
       result = form_.has_classes() ? "a score for each class" : "a list of numbers";
     } else if (form_.shape.size() != 3) {
-      result = "a volume of " + format_shape({form_.shape.begin(), form_.shape.end() - 1});
+      result =
+          fmt::format("a volume of {}", format_shape({form_.shape.begin(), form_.shape.end() - 1}));
     } else if (form_.kind == AnswerKind::mask) {
-      if (channels > 256) result = cat("a mask with ", channels, " classes");
+      if (channels > 256) result = fmt::format("a mask with {} classes", channels);
     } else if (channels != 1 && channels != 3) {
-      result = cat("an image with ", channels, " channels");
+      result = fmt::format("an image with {} channels", channels);
     }
     if (result.empty()) return;
-    throw InputError(cat("-o ", folder_, " asks for a folder of PNG files, but for each input this",
-                         " model predicts ", result, ", which a PNG cannot hold; end -o in ",
-                         form_.has_positions() ? ".h5" : ".csv or .h5"));
+    throw InputError(
+        "-o {} asks for a folder of PNG files, but for each input this model predicts {}, which a "
+        "PNG cannot hold; end -o in {}",
+        folder_, result, form_.has_positions() ? ".h5" : ".csv or .h5");
   }
 
   const AnswerForm& form_;
@@ -313,7 +317,7 @@ std::unique_ptr<AnswerWriter> make_answer_writer(const Arguments& arguments, con
   if (ending != ".csv" && ending != ".h5" && ending != ".hdf5")
     return std::make_unique<PictureWriter>(all, output);
   if (std::filesystem::exists(output) && !arguments.has("force")) {
-    throw InputError(cat(output, " exists; choose another name, or pass --force"));
+    throw InputError("{} exists; choose another name, or pass --force", output);
   }
   if (ending == ".csv") return std::make_unique<CsvWriter>(all, output);
   return std::make_unique<ArrayWriter>(all, output);

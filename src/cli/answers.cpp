@@ -39,7 +39,7 @@ AnswerForm::AnswerForm(const TaskSpec& task, const Graph& graph,
   } else {
     if (has_classes()) figures = std::move(class_names);
     while (std::ssize(figures) < shape.back())
-      figures.push_back(cat(has_classes() ? "" : "value_", figures.size()));
+      figures.push_back(fmt::format("{}{}", has_classes() ? "" : "value_", figures.size()));
     figures.resize(shape.back());
   }
 }

@@ -50,7 +50,7 @@ struct InputNames {
   std::vector<Path> relative;  ///< Of input files, for a file of results each. None for a dataset.
 
   std::string shown(int64_t row) const {
-    return recorded.empty() ? cat("row ", row) : recorded[row];
+    return recorded.empty() ? fmt::format("row {}", row) : recorded[row];
   }
 };
 

@@ -46,10 +46,9 @@ std::vector<po::option> parse(const Command& command, const std::vector<std::str
     std::vector<std::string> names;
     for (const Option& option : options_of(command)) names.push_back("--" + long_name(option));
     const std::string typed = split(error.get_option_name(), '=')[0];
-    throw InputError(
-        cat("convoy ", command.name, " has no option ", typed, "; ", suggest(typed, names)));
+    throw InputError("convoy {} has no option {}; {}", command.name, typed, suggest(typed, names));
   } catch (const po::error& error) {
-    throw InputError(cat(error.what(), "; see convoy ", command.name, " --help"));
+    throw InputError("{}; see convoy {} --help", error.what(), command.name);
   }
 }
 
@@ -62,20 +61,20 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
     values.insert(values.end(), option.value.begin(), option.value.end());
   }
   if (command.operand.empty() && !operands_.empty()) {
-    throw InputError(cat("convoy ", command.name, " takes only options, but got ", join(operands_),
-                         ". Example: ", command.example));
+    throw InputError("convoy {} takes only options, but got {}. Example: {}", command.name,
+                     join(operands_), command.example);
   }
   for (const Option& option : command.options) {
     if (option.repeats || all(long_name(option)).size() <= 1) continue;
-    throw InputError(cat("--", long_name(option), " was given twice; keep one"));
+    throw InputError("--{} was given twice; keep one", long_name(option));
   }
 }
 
 const std::vector<std::string>& Arguments::operands(size_t count) const {
   if (operands_.size() == count) return operands_;
-  throw InputError(cat("convoy ", command_.name, count == 1 ? " takes one " : " takes ",
-                       command_.operand, ", but got ", operands_.empty() ? "none" : join(operands_),
-                       ". Example: ", command_.example));
+  throw InputError("convoy {}{}{}, but got {}. Example: {}", command_.name,
+                   count == 1 ? " takes one " : " takes ", command_.operand,
+                   operands_.empty() ? "none" : join(operands_), command_.example);
 }
 
 std::vector<std::string> Arguments::all(const std::string& name) const {
@@ -84,8 +83,8 @@ std::vector<std::string> Arguments::all(const std::string& name) const {
 
 const std::string& Arguments::text(const std::string& name) const {
   if (has(name) && !values_.at(name).at(0).empty()) return values_.at(name)[0];
-  throw InputError(cat("convoy ", command_.name, " needs a value for --", name,
-                       ". Example: ", command_.example));
+  throw InputError("convoy {} needs a value for --{}. Example: {}", command_.name, name,
+                   command_.example);
 }
 
 std::string Arguments::text_or(const std::string& name, const std::string& fallback) const {
@@ -99,8 +98,8 @@ int64_t Arguments::integer(const std::string& name, int64_t lowest, int64_t high
   int64_t value = 0;
   const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
   if (error != std::errc() || *end != '\0' || value < lowest || value > highest) {
-    throw InputError(cat("--", name, " must be a whole number from ", lowest, " to ", highest,
-                         ", found '", typed, '\''));
+    throw InputError("--{} must be a whole number from {} to {}, found '{}'", name, lowest, highest,
+                     typed);
   }
   return value;
 }
@@ -120,9 +119,9 @@ std::string help_for(const Command& command) {
   std::ostringstream text;
   text << "Usage: convoy " << command.name << ' ' << command.operand << " [OPTIONS]\n\n"
        << command.summary << ".\n\n"
-       << (command.operand_choices.empty()
-               ? ""
-               : cat(command.operand, " is one of: ", join(command.operand_choices), ".\n\n"))
+       << (command.operand_choices.empty() ? ""
+                                           : fmt::format("{} is one of: {}.\n\n", command.operand,
+                                                         join(command.operand_choices)))
        << describe(command) << "\nExample: " << command.example << '\n';
   return text.str();
 }
@@ -135,7 +134,7 @@ void print_text(const std::string& text) {
   if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
   const int error = errno;
   const std::string message =
-      cat("cannot write the result to standard output: ", std::strerror(error));
+      fmt::format("cannot write the result to standard output: {}", std::strerror(error));
   // isatty() fails with EIO for a terminal that has closed, and with ENOTTY for a file.
   const bool has_hung_up = error == EIO && (isatty(STDOUT_FILENO) != 0 || errno == EIO);
   if (error == EPIPE || has_hung_up) throw ClosedOutputError(message);

@@ -31,11 +31,12 @@ std::string format_profile(const Tree& profile, double peak) {
                     format_fixed(rate / 1e9, 1), peak > 0 ? format_percent(rate / peak) : ""});
   }
   rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", "", "", ""});
-  return cat(
-      "\nOne micro-batch, op by op:\n", format_table(rows, "llrrrrr"),
-      peak > 0 ? cat("The threads' fp32 peak is ", format_fixed(peak / 1e9, 0),
-                     " GFLOP/s. Winograd's convolutions, counted as direct ones, can exceed it.\n")
-               : "");
+  return fmt::format("\nOne micro-batch, op by op:\n{}{}", format_table(rows, "llrrrrr"),
+                     peak > 0
+                         ? fmt::format("The threads' fp32 peak is {:.0f} GFLOP/s. Winograd's "
+                                       "convolutions, counted as direct ones, can exceed it.\n",
+                                       peak / 1e9)
+                         : "");
 }
 
 /// Empty on the CPU.
@@ -43,22 +44,26 @@ std::string format_gpu_memory(const Tree& result) {
   if (!result.has("gpu")) return "";
   const int64_t planned = result.at("planned_gpu_bytes").integer();
   const int64_t arena = result.at("arena_bytes").integer();
-  return cat("GPU memory: all processes use ", format_bytes(result.at("used_gpu_bytes").integer()),
-             " of the card; the plan gives a rank ", format_bytes(planned), ", of which ",
-             format_bytes(arena), " is its arena and the rest reserves\n");
+  return fmt::format(
+      "GPU memory: all processes use {} of the card; the plan gives a rank {}, of which {} is its "
+      "arena and the rest reserves\n",
+      format_bytes(result.at("used_gpu_bytes").integer()), format_bytes(planned),
+      format_bytes(arena));
 }
 
 std::string format_bench_result(const Tree& result) {
   const Tree* profile = result.find("profile");
-  return cat(format_fixed(result.at("samples_per_second").real(), 1), " samples/s: the median of ",
-             count_of(result.at("steps").integer(), "step"), " of ", result.at("batch").integer(),
-             " samples took ", format_fixed(1e3 * result.at("step_seconds").real(), 2), " ms\n",
-             "first step done ", format_fixed(result.at("first_step_seconds").real(), 2),
-             " s after start; peak memory ", format_bytes(result.at("peak_rss_bytes").integer()),
-             '\n', format_gpu_memory(result),
-             profile != nullptr ? format_profile(*profile, result.real_or("peak_flops", 0)) +
-                                      format_review(result.get("convolutions"))
-                                : "");
+  return fmt::format(
+      "{:.1f} samples/s: the median of {} of {} samples took {:.2f} ms\n"
+      "first step done {:.2f} s after start; peak memory {}\n"
+      "{}{}",
+      result.at("samples_per_second").real(), count_of(result.at("steps").integer(), "step"),
+      result.at("batch").integer(), 1e3 * result.at("step_seconds").real(),
+      result.at("first_step_seconds").real(), format_bytes(result.at("peak_rss_bytes").integer()),
+      format_gpu_memory(result),
+      profile != nullptr ? format_profile(*profile, result.real_or("peak_flops", 0)) +
+                               format_review(result.get("convolutions"))
+                         : "");
 }
 
 std::string format_loader_result(const Tree& result) {
@@ -66,11 +71,12 @@ std::string format_loader_result(const Tree& result) {
   for (const Tree& bytes : result.at("bytes_read").items()) {
     amounts.push_back(format_bytes(bytes.integer()));
   }
-  return cat(format_fixed(result.at("samples_per_second").real(), 0), " samples/s: loading ",
-             count_of(result.at("steps").integer(), "step"), " of ", result.at("batch").integer(),
-             " samples took ", format_fixed(result.at("seconds").real(), 3),
-             " s\nread by each rank: ", join(amounts), "; peak memory ",
-             format_bytes(result.at("peak_rss_bytes").integer()), '\n');
+  return fmt::format(
+      "{:.0f} samples/s: loading {} of {} samples took {:.3f} s\n"
+      "read by each rank: {}; peak memory {}\n",
+      result.at("samples_per_second").real(), count_of(result.at("steps").integer(), "step"),
+      result.at("batch").integer(), result.at("seconds").real(), join(amounts),
+      format_bytes(result.at("peak_rss_bytes").integer()));
 }
 
 void run_bench(const Arguments& arguments, Launch& launch) {
@@ -88,7 +94,8 @@ void run_bench(const Arguments& arguments, Launch& launch) {
   const Tree facts = start_device(job, arguments, launch);
   Workload workload(job);
   const Setup setup(workload, launch);
-  const auto staged = stage_data(workload, *launch.ranks, cat(name_of_node(), ' ', getpid()));
+  const auto staged =
+      stage_data(workload, *launch.ranks, fmt::format("{} {}", name_of_node(), getpid()));
   if (arguments.has("loader")) {
     if (!arguments.has("steps")) options.steps = workload.data().order.steps_per_epoch();
     Tree result = bench_loader(setup.rank(), workload.data(), options);

@@ -28,8 +28,8 @@ Picture in_colour(Picture picture) {
 void require_size_of(const Picture& first, const Path& first_file, const Picture& other,
                      const Path& other_file) {
   if (first.height == other.height && first.width == other.width) return;
-  throw InputError(cat(other_file, " is ", other.height, 'x', other.width, ", but ", first_file,
-                       " is ", first.height, 'x', first.width, "; scale them to one size"));
+  throw InputError("{} is {}x{}, but {} is {}x{}; scale them to one size", other_file, other.height,
+                   other.width, first_file, first.height, first.width);
 }
 
 /// Null for a measure whose window does not fit.
@@ -57,7 +57,7 @@ std::string format_scores(const Tree& scores) {
     const bool is_psnr = !measure.needs_luma;
     rows.push_back(
         {measure.name, score.is(Tree::Kind::null)
-                           ? cat("undefined: it needs ", measure.least_side, " pixels a side")
+                           ? fmt::format("undefined: it needs {} pixels a side", measure.least_side)
                            : format_fixed(score.real(), is_psnr ? 2 : 4) + (is_psnr ? " dB" : "")});
   }
   return format_table(rows, "ll");
@@ -69,8 +69,8 @@ std::map<Path, Path> pictures_by_stem(const Path& folder) {
   for (const Path& file : list_pictures(folder)) {
     const auto [earlier, is_new] = files.emplace(Path(file).replace_extension(), folder / file);
     if (is_new) continue;
-    throw InputError(cat(earlier->second, " and ", folder / file,
-                         " differ only in their endings, so neither can be paired; rename one"));
+    throw InputError("{} and {} differ only in their endings, so neither can be paired; rename one",
+                     earlier->second, folder / file);
   }
   return files;
 }
@@ -79,8 +79,10 @@ void require_partners(const std::map<Path, Path>& files, const std::map<Path, Pa
                       const Path& other_folder) {
   for (const auto& [stem, file] : files) {
     if (others.contains(stem)) continue;
-    throw InputError(cat(file, " has no image of its name in ", other_folder,
-                         "; give folders of pairs, or compare them as sets with --features"));
+    throw InputError(
+        "{} has no image of its name in {}; give folders of pairs, or compare them as sets with "
+        "--features",
+        file, other_folder);
   }
 }
 
@@ -105,8 +107,8 @@ void compare_pairs(const Arguments& arguments, const Path& reference, const Path
                std::isnan(sum) ? Tree() : Tree(sum / static_cast<double>(images.size())));
   }
   result.set("images", std::move(pairs));
-  arguments.print(result, cat("Means over ", count_of(std::ssize(images), "pair"), ":\n",
-                              format_scores(result)));
+  arguments.print(result, fmt::format("Means over {}:\n{}", count_of(std::ssize(images), "pair"),
+                                      format_scores(result)));
 }
 
 /// [file, feature]. The pictures must be the size of `first`, which has the graph's channels.
@@ -122,7 +124,7 @@ std::vector<float> features_of(const std::vector<Path>& files, const Picture& fi
       require_size_of(first, first_file, picture, files[done]);
       if (picture.channels != first.channels) picture = in_colour(std::move(picture));
       if (picture.channels != first.channels) {
-        throw InputError(cat(files[done], " is in colour, but the classifier takes grey images"));
+        throw InputError("{} is in colour, but the classifier takes grey images", files[done]);
       }
       for (float& value : picture.values) value /= 255;
       const size_t bytes = picture.values.size() * sizeof(float);
@@ -139,7 +141,7 @@ std::vector<float> features_of(const std::vector<Path>& files, const Picture& fi
 
 std::vector<Path> set_in(const Path& folder) {
   std::vector<Path> files = list_pictures(folder);
-  if (files.size() < 2) throw InputError(cat(folder, " holds one image, and a set needs many"));
+  if (files.size() < 2) throw InputError("{} holds one image, and a set needs many", folder);
   for (Path& file : files) file = folder / file;
   return files;
 }
@@ -179,9 +181,11 @@ void compare_sets(const Arguments& arguments, const Path& real_folder, const Pat
                    {"features", Tree::table({{"classifier", network.identity},
                                              {"width", width},
                                              {"note", distances_caveat}})}}),
-      cat("frechet_distance  ", format_fixed(frechet, 4), "\nkernel_distance   ",
-          format_fixed(kernel, 4), "\nBetween ", a.rows, " and ", b.rows, " images, in ", width,
-          " features of ", network.identity, ";\n", distances_caveat, ".\n"));
+      fmt::format("frechet_distance  {:.4f}\n"
+                  "kernel_distance   {:.4f}\n"
+                  "Between {} and {} images, in {} features of {};\n"
+                  "{}.\n",
+                  frechet, kernel, a.rows, b.rows, width, network.identity, distances_caveat));
 }
 
 void run_compare(const Arguments& arguments, Launch& launch) {
@@ -194,13 +198,13 @@ void run_compare(const Arguments& arguments, Launch& launch) {
     return compare_sets(arguments, reference, image, launch);
   }
   for (const char* name : {"job", "layer", "size", "device", "threads"}) {
-    if (arguments.has(name)) throw InputError(cat("--", name, " goes with --features; drop it"));
+    if (arguments.has(name)) throw InputError("--{} goes with --features; drop it", name);
   }
   if (launch.ranks->rank() != 0) return;
   if (folders == 2) return compare_pairs(arguments, reference, image);
   if (folders == 1) {
-    throw InputError(cat("only one of ", reference, " and ", image,
-                         " is a folder; give two files or two folders"));
+    throw InputError("only one of {} and {} is a folder; give two files or two folders", reference,
+                     image);
   }
   const Tree scores = score_pair(reference, image);
   arguments.print(scores, format_scores(scores));

@@ -44,8 +44,8 @@ std::string completion_case(const Command& command) {
     valued.push_back(flags.back());
     if (names.size() > 1) valued.push_back('-' + names[1]);
   }
-  return cat("    ", command.name, ") flags='", join(flags, " "), "' valued='", join(valued, " "),
-             "' operands='", join(command.operand_choices, " "), "' ;;\n");
+  return fmt::format("    {}) flags='{}' valued='{}' operands='{}' ;;\n", command.name,
+                     join(flags, " "), join(valued, " "), join(command.operand_choices, " "));
 }
 
 void run_completion(const Arguments& arguments) {

@@ -55,15 +55,16 @@ std::string effect_of_setback(const ConvChoice& choice) {
   if (choice.is_last_resort)
     return "runs on cuDNN's last resort, which can be tens of times slower";
   if (choice.has_lost_tensor_cores()) return "runs without tensor cores";
-  return cat("takes a later choice", choice.uses_tensor_cores ? ", on tensor cores" : "");
+  return fmt::format("takes a later choice{}", choice.uses_tensor_cores ? ", on tensor cores" : "");
 }
 
 std::string cause_of_setback(const ConvCommand& command, const ConvChoice& choice) {
-  if (!choice.failure.empty()) return cat("cuDNN failed to prepare a better one: ", choice.failure);
+  if (!choice.failure.empty())
+    return fmt::format("cuDNN failed to prepare a better one: {}", choice.failure);
   if (choice.wanted_bytes == 0)
     return "cuDNN has nothing else that repeats for this shape and type";
-  return cat("the first choice needs ", format_bytes(choice.wanted_bytes),
-             " of workspace, and this shape gets ", format_bytes(command.workspace_bytes));
+  return fmt::format("the first choice needs {} of workspace, and this shape gets {}",
+                     format_bytes(choice.wanted_bytes), format_bytes(command.workspace_bytes));
 }
 
 std::string cure_for_setback(const ConvShape& shape, const ConvChoice& choice) {
@@ -76,20 +77,20 @@ std::string cure_for_setback(const ConvShape& shape, const ConvChoice& choice) {
 }
 
 Tree setback_tree(const LayerPass& pass, const ConvChoice& choice) {
-  return Tree::table(
-      {{"layer", pass.layer},
-       {"pass", pass.pass},
-       {"kind", kind_of_setback(choice)},
-       {"engine", choice.engine},
-       {"why", cat(effect_of_setback(choice), ", since ", cause_of_setback(pass.command, choice))},
-       {"advice", cure_for_setback(pass.command.shape, choice)}});
+  return Tree::table({{"layer", pass.layer},
+                      {"pass", pass.pass},
+                      {"kind", kind_of_setback(choice)},
+                      {"engine", choice.engine},
+                      {"why", fmt::format("{}, since {}", effect_of_setback(choice),
+                                          cause_of_setback(pass.command, choice))},
+                      {"advice", cure_for_setback(pass.command.shape, choice)}});
 }
 
 /// Layers with the same setback share a line.
 std::vector<std::string> setback_lines(const std::vector<Tree>& setbacks) {
   const auto text_of = [](const Tree& setback) {
-    return cat("the ", setback.at("pass").text(), ' ', setback.at("why").text(), "; ",
-               setback.at("advice").text());
+    return fmt::format("the {} {}; {}", setback.at("pass").text(), setback.at("why").text(),
+                       setback.at("advice").text());
   };
   std::set<std::string> seen;
   std::vector<std::string> lines;
@@ -97,8 +98,8 @@ std::vector<std::string> setback_lines(const std::vector<Tree>& setbacks) {
     const std::string text = text_of(setback);
     if (!seen.insert(text).second) continue;
     const int64_t others = std::ranges::count(setbacks, text, text_of) - 1;
-    lines.push_back(cat("layer '", setback.at("layer").text(), '\'',
-                        others > 0 ? cat(" and ", others, " more") : "", ": ", text));
+    lines.push_back(fmt::format("layer '{}'{}: {}", setback.at("layer").text(),
+                                others > 0 ? fmt::format(" and {} more", others) : "", text));
   }
   return lines;
 }
@@ -115,7 +116,7 @@ Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& c
     try {
       if (is_new) known->second = choose(pass.command);
     } catch (const Error& error) {
-      throw Error(cat(pass.label, ": ", error.what()), error.status());
+      throw Error(fmt::format("{}: {}", pass.label, error.what()), error.status());
     }
     bool& reported = is_reported[{pass.layer, pass.pass}];
     if (reported || known->second.is_first()) continue;
@@ -141,16 +142,16 @@ Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32) {
 
 std::string format_review(const Tree& review) {
   if (review.has("unchecked")) {
-    return cat("\nThe convolutions' algorithms were not checked: ", review.at("unchecked").text(),
-               '\n');
+    return fmt::format("\nThe convolutions' algorithms were not checked: {}\n",
+                       review.at("unchecked").text());
   }
   const int64_t passes = review.integer_or("passes", 0);
   if (passes == 0) return "";
   const std::vector<Tree>& setbacks = review.at("setbacks").items();
-  std::string text =
-      cat("\nConvolutions: ", passes - std::ssize(setbacks), " of ", passes,
-          " passes get cuDNN's first choice", setbacks.empty() ? ".\n" : ". The others:\n");
-  for (const std::string& line : setback_lines(setbacks)) text += cat("  ", line, '\n');
+  std::string text = fmt::format("\nConvolutions: {} of {} passes get cuDNN's first choice{}",
+                                 passes - std::ssize(setbacks), passes,
+                                 setbacks.empty() ? ".\n" : ". The others:\n");
+  for (const std::string& line : setback_lines(setbacks)) text += fmt::format("  {}\n", line);
   return text;
 }
 

@@ -40,12 +40,12 @@ Request conversion_request(const Arguments& arguments, const Site& site) {
 /// The same conversion, without the flags for the scheduler.
 std::vector<std::string> conversion_command(const Arguments& arguments,
                                             const ConvertOptions& options, int threads) {
-  std::vector<std::string> words{"convert", cat("--threads=", threads)};
+  std::vector<std::string> words{"convert", fmt::format("--threads={}", threads)};
   for (const Option& option : conversion_flags()) {
     const std::string flag = split(option.name, ',')[0];
     if (option.value.empty() && arguments.has(flag)) words.push_back("--" + flag);
     for (const std::string& value : arguments.all(flag))
-      words.push_back(cat("--", flag, '=', value));
+      words.push_back(fmt::format("--{}={}", flag, value));
   }
   if (!options.source.empty()) words.insert(words.end(), {"--", options.source});
   return words;
@@ -74,21 +74,21 @@ void queue_conversion(const Arguments& arguments, const ConvertOptions& options)
   command.push_back(spec.root / "job.sh");
   const std::string id = job_number(submit_job(command));
   result.set("jobs", Tree::list_of(std::vector<std::string>{id}));
-  arguments.print(result, cat("queued the conversion as job ", id, ": ", describe_request(request),
-                              "\nIts log will be ", log_folder(spec.root) / (id + ".log"), '\n'));
+  arguments.print(result,
+                  fmt::format("queued the conversion as job {}: {}\nIts log will be {}\n", id,
+                              describe_request(request), log_folder(spec.root) / (id + ".log")));
 }
 
 void run_convert(const Arguments& arguments) {
   ConvertOptions options = conversion_in(arguments);
   if (arguments.has("site")) return queue_conversion(arguments, options);
   for (const char* flag : {"memory", "walltime", "dry-run"}) {
-    if (arguments.has(flag))
-      throw InputError(cat("--", flag, " is for a batch job; give --site too"));
+    if (arguments.has(flag)) throw InputError("--{} is for a batch job; give --site too", flag);
   }
   const int cores = std::min(default_threads({find_own_cores()}, 0), 1024);
   options.threads = static_cast<int>(arguments.integer("threads", 1, 1024, cores));
   const ConvertResult converted = convert(options);
-  for (const std::string& skipped : converted.skipped) log_warning("skipped " + skipped);
+  for (const std::string& skipped : converted.skipped) log_warning("skipped {}", skipped);
   Tree result = describe_dataset({.file = options.output});
   const std::string text = format_description(result);
   result.set("skipped", Tree::list_of(converted.skipped));

@@ -18,8 +18,7 @@ std::vector<Number> numbers_in(const Arguments& arguments, const char* flag, cha
     const char* end = part.data() + part.size();
     const auto [stop, error] = std::from_chars(part.data(), end, numbers.emplace_back());
     if (error == std::errc() && stop == end) continue;
-    throw InputError(
-        cat("--", flag, " must be like ", example, ", found '", arguments.text(flag), '\''));
+    throw InputError("--{} must be like {}, found '{}'", flag, example, arguments.text(flag));
   }
   return numbers;
 }
@@ -33,8 +32,7 @@ std::vector<NamedSplit> splits_in(const Arguments& arguments) {
   for (const std::string& typed : arguments.all("split")) {
     const size_t sign = typed.find('=');
     if (sign == std::string::npos || sign + 1 == typed.size()) {
-      throw InputError(
-          cat("--split must be NAME=PATH, as in val=photos/val, found '", typed, '\''));
+      throw InputError("--split must be NAME=PATH, as in val=photos/val, found '{}'", typed);
     }
     splits.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
   }
@@ -46,7 +44,7 @@ std::vector<Renaming> renamings_in(const Arguments& arguments) {
   for (const std::string& typed : arguments.all("relabel")) {
     const size_t sign = typed.rfind('=');
     if (sign == std::string::npos || sign == 0 || sign + 1 == typed.size()) {
-      throw InputError(cat("--relabel must be OLD=NEW, as in kitten=cat, found '", typed, '\''));
+      throw InputError("--relabel must be OLD=NEW, as in kitten=cat, found '{}'", typed);
     }
     renamings.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
   }

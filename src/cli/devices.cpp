@@ -19,7 +19,8 @@ constexpr int most_ranks_listed = 8;
 std::string describe_products(const DeviceRequest& request) {
   if (!is_half(request.storage)) return "";
   const bool is_native = request.storage == DType::bf16 && cpu_multiplies_bf16();
-  return cat(", ", request.precision(), is_native ? " products" : " storage with fp32 products");
+  return fmt::format(", {}{}", request.precision(),
+                     is_native ? " products" : " storage with fp32 products");
 }
 
 Tree start_cpu(const DeviceRequest& request, int threads, Launch& launch) {
@@ -28,11 +29,11 @@ Tree start_cpu(const DeviceRequest& request, int threads, Launch& launch) {
       chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
   launch.engine = make_cpu_engine(threads, instruction_set);
   launch.transport = make_direct_transport(*launch.engine, *launch.ranks);
-  log_info(cat("device: cpu (", instruction_set, ", oneDNN ", onednn_version(),
-               describe_products(request), ')',
-               request.resources.device == "auto"
-                   ? ", since this machine has no GPU and the job was granted none"
-                   : ""));
+  log_info("device: cpu ({}, oneDNN {}{}){}", instruction_set, onednn_version(),
+           describe_products(request),
+           request.resources.device == "auto"
+               ? ", since this machine has no GPU and the job was granted none"
+               : "");
   return Tree::table({{"device", "cpu"},
                       {"instruction_set", instruction_set},
                       {"versions", Tree::table({{"onednn", onednn_version()}})}});
@@ -44,8 +45,9 @@ std::string reason_for_gpu(Communicator& ranks) {
   const std::vector<std::string> all = all_gather_text(ranks, mine);
   const auto other =
       std::ranges::find_if(all, [](const std::string& sign) { return !sign.empty(); });
-  return !mine.empty() || other == all.end() ? mine
-                                             : cat("on rank ", other - all.begin(), ", ", *other);
+  return !mine.empty() || other == all.end()
+             ? mine
+             : fmt::format("on rank {}, {}", other - all.begin(), *other);
 }
 
 Tree start_gpu_for(const std::string& reason, const DeviceRequest& request,
@@ -60,24 +62,27 @@ Tree start_gpu_for(const std::string& reason, const DeviceRequest& request,
     throw;
   } catch (const Error& error) {
     if (reason.empty()) throw;
-    throw Error(cat(error.what(), ". device = \"auto\" chose CUDA because ", reason,
-                    "; to train on the CPU, pass --device cpu"),
-                error.status());
+    throw Error(
+        fmt::format(
+            "{}. device = \"auto\" chose CUDA because {}; to train on the CPU, pass --device cpu",
+            error.what(), reason),
+        error.status());
   }
 }
 
 void log_binding(const std::vector<RankCores>& cores, const std::vector<int>& threads) {
   const auto [fewest, most] = std::ranges::minmax(threads);
-  log_info(cat("ranks: ", cores.size(),
-               ", threads per rank: ", fewest == most ? cat(most) : cat(fewest, " to ", most)));
+  log_info("ranks: {}, threads per rank: {}", cores.size(),
+           fewest == most ? fmt::to_string(most) : fmt::format("{} to {}", fewest, most));
   std::vector<std::string> places;
   for (int rank = 0; rank < std::min<int64_t>(std::ssize(cores), most_ranks_listed); ++rank) {
-    places.push_back(cat("rank ", rank, " on ", cores[rank].host,
-                         cores[rank].own.size() == 1 ? " core " : " cores ",
-                         format_cores(cores[rank].own)));
+    places.push_back(fmt::format("rank {} on {}{}{}", rank, cores[rank].host,
+                                 cores[rank].own.size() == 1 ? " core " : " cores ",
+                                 format_cores(cores[rank].own)));
   }
-  if (places.size() < cores.size()) places.push_back(cat(cores.size() - places.size(), " more"));
-  log_info(cat("binding: ", join(places, "; ")));
+  if (places.size() < cores.size())
+    places.push_back(fmt::format("{} more", cores.size() - places.size()));
+  log_info("binding: {}", join(places, "; "));
 }
 
 /// Each warning names the first rank that it applies to.
@@ -86,14 +91,14 @@ void warn_of_binding(const std::vector<RankCores>& cores, const std::vector<int>
   for (int rank = 0; rank < std::ssize(cores); ++rank) {
     const int idle = idle_cores(cores, rank);
     if (idle == 0) continue;
-    log_warning(cat("mpirun's binding leaves ", count_of(idle, "core"), " idle on ",
-                    cores[rank].host, "; ", fix));
+    log_warning("mpirun's binding leaves {} idle on {}; {}", count_of(idle, "core"),
+                cores[rank].host, fix);
     break;
   }
   for (int rank = 0; rank < std::ssize(cores); ++rank) {
     if (threads[rank] <= std::ssize(cores[rank].own)) continue;
-    log_warning(cat("rank ", rank, " runs ", threads[rank], " threads on ",
-                    count_of(std::ssize(cores[rank].own), "core"), "; lower --threads, or ", fix));
+    log_warning("rank {} runs {} threads on {}; lower --threads, or {}", rank, threads[rank],
+                count_of(std::ssize(cores[rank].own), "core"), fix);
     break;
   }
 }
@@ -103,8 +108,8 @@ void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int rank
   if (!on_gpu && request.tf32) log_warning("the CPU has no tf32, and computes in fp32");
   if (!on_gpu && resources.transport == "nccl") log_warning("the CPU exchanges over MPI, not NCCL");
   if (resources.ranks != 0 && resources.ranks != ranks) {
-    log_warning(cat("the job asks for ", count_of(resources.ranks, "rank"), " but runs on ", ranks,
-                    "; start it with mpirun -np ", resources.ranks));
+    log_warning("the job asks for {} but runs on {}; start it with mpirun -np {}",
+                count_of(resources.ranks, "rank"), ranks, resources.ranks);
   }
 }
 

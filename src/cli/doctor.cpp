@@ -24,7 +24,7 @@ std::string chosen(const Arguments& arguments, const std::string& name,
   if (!arguments.has(name)) return choices.front();
   const std::string& word = arguments.text(name);
   if (std::ranges::count(choices, word) > 0) return word;
-  throw InputError(cat("--", name, " cannot be '", word, "'; ", suggest(word, choices)));
+  throw InputError("--{} cannot be '{}'; {}", name, word, suggest(word, choices));
 }
 
 DeviceRequest read_request(const Arguments& arguments) {
@@ -43,12 +43,12 @@ std::unique_ptr<Workload> read_workload(const Arguments& arguments) {
     throw InputError("--set and --point need a job, as in convoy doctor job.toml --point 1");
   }
   if (const std::string& word = arguments.operand(); word == "cpu" || word == "cuda") {
-    throw InputError(cat("convoy doctor takes a job file; for the device, write --device ", word));
+    throw InputError("convoy doctor takes a job file; for the device, write --device {}", word);
   }
   std::vector<Override> overrides;
   if (arguments.has("precision")) {
     const std::string& precision = arguments.text("precision");
-    overrides.push_back({"train.precision", precision, "--precision " + precision});
+    overrides.push_back({"train.precision", precision, fmt::format("--precision {}", precision)});
   }
   const JobArguments source(arguments, overrides);
   return std::make_unique<Workload>(source.load(source.single_point()));
@@ -140,12 +140,14 @@ void require_self_tests(const Tree& ranks) {
       return !rank.has(test) || rank.at(test).at("passed").boolean();
     };
     if (passed("self_test") && passed("convolutions")) continue;
-    failed.push_back(cat("rank ", rank.at("rank").integer(), " on ", rank.at("host").text()));
+    failed.push_back(
+        fmt::format("rank {} on {}", rank.at("rank").integer(), rank.at("host").text()));
   }
   if (failed.empty()) return;
-  throw Error(cat("the self-test failed for ", join(failed),
-                  "; do not train there. If it passes on",
-                  " other nodes, tell the site, and otherwise report it with doctor's --json"));
+  throw Error(
+      "the self-test failed for {}; do not train there. If it passes on other nodes, tell the "
+      "site, and otherwise report it with doctor's --json",
+      join(failed));
 }
 
 /// `first` is what rank 0 found.
@@ -157,40 +159,44 @@ std::string examine_links(const Tree& first, Launch& launch) {
   check_links(*launch.transport, *launch.engine, ranks);
   wait_for_all_ranks(ranks);
   if (ranks.size() == 1) {
-    return cat("passed, with ", format_bytes(large_message_bytes), " from the one rank to itself");
+    return fmt::format("passed, with {} from the one rank to itself",
+                       format_bytes(large_message_bytes));
   }
-  return cat("passed between every two ranks, and with ", format_bytes(large_message_bytes),
-             " around the ring");
+  return fmt::format("passed between every two ranks, and with {} around the ring",
+                     format_bytes(large_message_bytes));
 }
 
 std::string format_library(const std::string& name, const Tree& library) {
-  const std::string start = cat("  ", name, std::string(8 - name.size(), ' '));
-  if (const Tree* why = library.find("unavailable")) return cat(start, why->text(), '\n');
+  const std::string start = fmt::format("  {}{}", name, std::string(8 - name.size(), ' '));
+  if (const Tree* why = library.find("unavailable"))
+    return fmt::format("{}{}\n", start, why->text());
   const std::string& built = library.at("built").text();
-  return cat(start, library.at("loaded").text(),
-             built.empty() ? "" : cat(" (built against ", built, ')'), '\n');
+  return fmt::format("{}{}{}\n", start, library.at("loaded").text(),
+                     built.empty() ? "" : fmt::format(" (built against {})", built));
 }
 
 std::string format_device(const Tree& rank) {
   const Tree* gpu = rank.find("gpu");
-  if (gpu == nullptr) return cat("cpu, ", count_of(rank.at("threads").integer(), "thread"));
-  return cat("GPU ", gpu->at("index").integer(), " (", gpu->at("name").text(), ", sm_",
-             gpu->at("architecture").integer(), ", ",
-             format_bytes(gpu->at("total_bytes").integer()), ", ", gpu->at("uuid").text(), ')');
+  if (gpu == nullptr)
+    return fmt::format("cpu, {}", count_of(rank.at("threads").integer(), "thread"));
+  return fmt::format("GPU {} ({}, sm_{}, {}, {})", gpu->at("index").integer(),
+                     gpu->at("name").text(), gpu->at("architecture").integer(),
+                     format_bytes(gpu->at("total_bytes").integer()), gpu->at("uuid").text());
 }
 
 std::string format_convolutions(const Tree& rank) {
   const Tree* test = rank.find("convolutions");
   if (test == nullptr) return "";
-  return cat("The job's convolutions: ",
-             test->at("cases").items().empty() ? "it has none" : test->at("summary").text(), '\n');
+  return fmt::format("The job's convolutions: {}\n", test->at("cases").items().empty()
+                                                         ? "it has none"
+                                                         : test->at("summary").text());
 }
 
 std::string format_rank(const Tree& rank) {
-  return cat("\nRank ", rank.at("rank").integer(), " on ", rank.at("host").text(), ", cores ",
-             rank.at("cores").text(), ": ", format_device(rank), "\nSelf-test in ",
-             rank.at("precision").text(), ": ", rank.at("self_test").at("summary").text(), '\n',
-             format_convolutions(rank));
+  return fmt::format("\nRank {} on {}, cores {}: {}\nSelf-test in {}: {}\n{}",
+                     rank.at("rank").integer(), rank.at("host").text(), rank.at("cores").text(),
+                     format_device(rank), rank.at("precision").text(),
+                     rank.at("self_test").at("summary").text(), format_convolutions(rank));
 }
 
 std::string format_report(const Tree& report) {
@@ -199,7 +205,7 @@ std::string format_report(const Tree& report) {
   for (const std::string& name : versions.keys()) text += format_library(name, versions.at(name));
   for (const Tree& rank : report.at("ranks").items()) text += format_rank(rank);
   if (const Tree* links = report.find("collectives"))
-    text += cat("\nCollectives: ", links->text(), '\n');
+    text += fmt::format("\nCollectives: {}\n", links->text());
   return text + (report.at("passed").boolean() ? "\nAll checks passed.\n" : "\nA check FAILED.\n");
 }
 

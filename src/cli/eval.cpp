@@ -19,7 +19,7 @@ std::vector<Override> data_override(const Arguments& arguments) {
   if (!arguments.has("data")) return {};
   const std::string& typed = arguments.text("data");
   const bool is_toml = typed.starts_with('{') || typed.starts_with('[');
-  return {{"data.test", is_toml ? typed : to_json(typed), "--data " + typed}};
+  return {{"data.test", is_toml ? typed : to_json(typed), fmt::format("--data {}", typed)}};
 }
 
 SourceSpec choose_eval_source(const Arguments& arguments, const DataSpec& data) {
@@ -49,8 +49,10 @@ std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec&
 std::optional<FeatureNetwork> find_features(const JobSpec& job) {
   if (!job.task.features) return std::nullopt;
   if (std::filesystem::exists(job.task.features->weights)) return open_features(*job.task.features);
-  log_warning(cat("there are no distances, since the classifier ", job.task.features->weights,
-                  " is gone; give it with --set task.features=PATH"));
+  log_warning(
+      "there are no distances, since the classifier {} is gone; give it with --set "
+      "task.features=PATH",
+      job.task.features->weights);
   return std::nullopt;
 }
 
@@ -64,7 +66,8 @@ std::string format_class_figures(const Tree& classes) {
       if (value.is(Tree::Kind::real)) {
         row.push_back(std::isnan(value.real()) ? "-" : format_fixed(value.real(), 4));
       } else {
-        row.push_back(value.is(Tree::Kind::text) ? printable(value.text()) : cat(value.integer()));
+        row.push_back(value.is(Tree::Kind::text) ? printable(value.text())
+                                                 : fmt::to_string(value.integer()));
       }
     }
   }
@@ -79,9 +82,10 @@ void print_evaluation(const Arguments& arguments, const TrainedModel& model, Dat
   result.merge(metrics);
   result.merge(details);
   arguments.print(
-      result, cat(model.weights().path(), model.step_phrase(), ", on ",
-                  count_of(metrics.at("samples").integer(), "sample"), " of ", data.info().name,
-                  is_seen ? ", which it was trained on" : "", '\n', format_metrics(metrics), '\n',
+      result,
+      fmt::format("{}{}, on {} of {}{}\n{}\n{}", model.weights().path(), model.step_phrase(),
+                  count_of(metrics.at("samples").integer(), "sample"), data.info().name,
+                  is_seen ? ", which it was trained on" : "", format_metrics(metrics),
                   details.has("classes") ? format_class_figures(details.at("classes")) : ""));
 }
 
@@ -96,7 +100,7 @@ void run_eval(const Arguments& arguments, Launch& launch) {
     data = matched_to(inputs, source, std::move(data));
   } catch (const InputError& error) {
     if (arguments.has("data")) throw;
-    throw InputError(cat(error.what(), ". That is the job's own data; --data scores other data"));
+    throw InputError("{}. That is the job's own data; --data scores other data", error.what());
   }
 
   DataShape shape = inputs.shape(job);

@@ -11,7 +11,7 @@ namespace {
 std::string read_precision(const Arguments& arguments) {
   std::string precision = lowercase(arguments.text_or("precision", "fp32"));
   if (precision == "fp32" || precision == "fp16" || precision == "int8") return precision;
-  throw InputError(cat("--precision must be fp32, fp16 or int8, found '", precision, '\''));
+  throw InputError("--precision must be fp32, fp16 or int8, found '{}'", precision);
 }
 
 void run_export(const Arguments& arguments) {
@@ -20,22 +20,22 @@ void run_export(const Arguments& arguments) {
       choose_checkpoint(arguments.operand(), arguments.text_or("checkpoint", "")));
   const CheckpointHeader& header = weights.header();
   if (header.job.empty() || weights.precision() != "fp32") {
-    throw InputError(cat(weights.path(), " is ",
-                         header.job.empty() ? "not from a convoy run" : "already rounded",
-                         "; give a run folder, a checkpoint or an export in fp32"));
+    throw InputError("{} is {}; give a run folder, a checkpoint or an export in fp32",
+                     weights.path(),
+                     header.job.empty() ? "not from a convoy run" : "already rounded");
   }
   const Path output = arguments.text("output");
   std::error_code absent;
   if (std::filesystem::equivalent(output, weights.path(), absent)) {
-    throw InputError(cat(output, " is the model itself; choose another name"));
+    throw InputError("{} is the model itself; choose another name", output);
   }
   if (std::filesystem::is_directory(output) || !output.has_filename()) {
-    throw InputError(
-        cat(output, " is a folder; give a file, such as ", output / "model.safetensors"));
+    throw InputError("{} is a folder; give a file, such as {}", output,
+                     output / "model.safetensors");
   }
   if (std::filesystem::exists(output) && !is_export(output) && !arguments.has("force")) {
-    throw InputError(cat(output, " exists and is not an earlier export; choose another name, or",
-                         " pass --force"));
+    throw InputError("{} exists and is not an earlier export; choose another name, or pass --force",
+                     output);
   }
   require_suffix(output, {".safetensors", ".st"}, "safetensors");
   export_weights(weights, output, precision);
@@ -48,8 +48,8 @@ void run_export(const Arguments& arguments) {
                                {"precision", precision},
                                {"bytes", bytes},
                                {"weights_hash", header.weights_hash}}),
-                  cat("wrote ", count_of(tensors, "tensor"), " of step ", header.step, " to ",
-                      output, ": ", format_bytes(bytes), " in ", precision, '\n'));
+                  fmt::format("wrote {} of step {} to {}: {} in {}\n", count_of(tensors, "tensor"),
+                              header.step, output, format_bytes(bytes), precision));
 }
 
 }  // namespace

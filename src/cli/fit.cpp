@@ -10,8 +10,8 @@ namespace convoy::cli {
 namespace {
 
 std::string excess_over(int64_t needed, const MemoryLimit& limit) {
-  return cat(format_bytes(needed - limit.bytes), " more than the ", format_bytes(limit.bytes),
-             " that ", limit.source);
+  return fmt::format("{} more than the {} that {}", format_bytes(needed - limit.bytes),
+                     format_bytes(limit.bytes), limit.source);
 }
 
 std::vector<std::string> shortages_of(const FitProblem& problem, const Footprint& footprint) {
@@ -21,22 +21,24 @@ std::vector<std::string> shortages_of(const FitProblem& problem, const Footprint
   const int64_t host = total_of(footprint.host);
   std::vector<std::string> found;
   if (excess.gpu > 0) {
-    found.push_back(
-        cat("GPU memory: each rank needs ", format_bytes(gpu), ", ", excess_over(gpu, limits.gpu)));
+    found.push_back(fmt::format("GPU memory: each rank needs {}, {}", format_bytes(gpu),
+                                excess_over(gpu, limits.gpu)));
   }
   if (excess.node > 0) {
     const int ranks = problem.arrangement.ranks_on_node;
-    found.push_back(cat("host RAM: a node with ", count_of(ranks, "rank"), " needs ",
-                        format_bytes(host * ranks), ", ", excess_over(host * ranks, limits.node)));
+    found.push_back(fmt::format("host RAM: a node with {} needs {}, {}", count_of(ranks, "rank"),
+                                format_bytes(host * ranks),
+                                excess_over(host * ranks, limits.node)));
   } else if (excess.process > 0) {
     const int64_t mapped = host + footprint.unbacked_bytes;
-    found.push_back(cat("host RAM: with its threads' stacks a rank needs ", format_bytes(mapped),
-                        ", ", excess_over(mapped, limits.process)));
+    found.push_back(fmt::format("host RAM: with its threads' stacks a rank needs {}, {}",
+                                format_bytes(mapped), excess_over(mapped, limits.process)));
   }
   if (excess.data > 0) {
-    found.push_back(cat("RAM for data: the shuffle window, prefetching and HDF5's buffers need ",
-                        format_bytes(footprint.data.least_bytes), " a rank, but data_memory is ",
-                        format_bytes(footprint.data.allowed_bytes)));
+    found.push_back(fmt::format(
+        "RAM for data: the shuffle window, prefetching and HDF5's buffers need {} a rank, but "
+        "data_memory is {}",
+        format_bytes(footprint.data.least_bytes), format_bytes(footprint.data.allowed_bytes)));
   }
   return found;
 }
@@ -50,8 +52,8 @@ FitResult choose(const FitProblem& problem) {
       return std::max(layer.parameters, layer.output.elements());
     };
     const LayerInfo largest = std::ranges::max(problem.graph->layers, {}, size);
-    throw InputError(cat("layer '", largest.name, "' (", largest.type,
-                         ") is the largest, and in all ", error.what()));
+    throw InputError("layer '{}' ({}) is the largest, and in all {}", largest.name, largest.type,
+                     error.what());
   }
 }
 
@@ -59,7 +61,7 @@ FitResult choose(const FitProblem& problem) {
 
 void Fit::require() const {
   if (fits()) return;
-  std::string message = "the job does not fit in " + join(shortages, "; nor in ");
+  std::string message = fmt::format("the job does not fit in {}", join(shortages, "; nor in "));
   for (const std::string& line : advice) message += "\n  " + line;
   throw Error(message, ExitStatus::does_not_fit);
 }
@@ -86,14 +88,15 @@ Tree parts_tree(const MemoryParts& parts) {
 
 std::string small_micro_batch_warning(const JobSpec& job) {
   if (job.train.micro_batch >= least_batch_norm_samples || !job.trains_batch_norm()) return "";
-  return cat("batch norm sees only ", count_of(job.train.micro_batch, "sample"),
-             " at a time; a micro_batch of ", least_batch_norm_samples, " or more learns better");
+  return fmt::format("batch norm sees only {} at a time; a micro_batch of {} or more learns better",
+                     count_of(job.train.micro_batch, "sample"), least_batch_norm_samples);
 }
 
 std::string idle_ranks_message(const Graph& graph, int ranks) {
-  return cat(ranks - graph.slots, " of the ", ranks, " ranks have no gradients to compute, since a",
-             " batch has only ", count_of(graph.slots, "slot"), ", each a micro-batch of ",
-             graph.micro_batch, "; use fewer ranks, a larger batch or a smaller micro_batch");
+  return fmt::format(
+      "{} of the {} ranks have no gradients to compute, since a batch has only {}, each a "
+      "micro-batch of {}; use fewer ranks, a larger batch or a smaller micro_batch",
+      ranks - graph.slots, ranks, count_of(graph.slots, "slot"), graph.micro_batch);
 }
 
 }  // namespace convoy::cli

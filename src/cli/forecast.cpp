@@ -50,9 +50,9 @@ void estimate_time(const Workload& workload, const Site& site, int64_t first_ste
   forecast.seconds = seconds_for(remainder, timings);
   if (forecast.seconds - computing > std::max(computing, 60.0)) {
     forecast.warnings.push_back(
-        cat("most of the time goes to reading the data, at ", site.rates.disk_bandwidth / 1e9,
-            " GB/s for a node; if the",
-            " disks are faster, set rates.disk_gbps in the site's profile"));
+        fmt::format("most of the time goes to reading the data, at {} GB/s for a node; if the "
+                    "disks are faster, set rates.disk_gbps in the site's profile",
+                    site.rates.disk_bandwidth / 1e9));
   }
 }
 
@@ -68,8 +68,9 @@ void choose_walltime(const ResourceSpec& asked, const Site& site, Forecast& fore
   const int64_t left = std::max<int64_t>(walltime - std::llround(staging), 1);
   forecast.jobs = jobs_needed(forecast.seconds - staging, forecast.basis.has_value(), left);
   if (forecast.jobs > 1 && 2 * left < walltime) {
-    forecast.warnings.push_back(cat("staging takes ", format_seconds(staging), " of each job's ",
-                                    format_walltime(walltime), "; set data.stage to false"));
+    forecast.warnings.push_back(
+        fmt::format("staging takes {} of each job's {}; set data.stage to false",
+                    format_seconds(staging), format_walltime(walltime)));
   }
 }
 
@@ -82,9 +83,9 @@ void choose_memory(const ResourceSpec& asked, const Site& site, Forecast& foreca
   memory = site.node_memory > 0 ? std::min(enough, site.node_memory / mib * mib) : enough;
   if (asked.memory > 0) memory = round_up(asked.memory, mib);
   if (memory < enough && forecast.fit.fits()) {
-    forecast.warnings.push_back(
-        cat(format_bytes(memory), " on a node holds the ranks, but with the",
-            " launcher and thread stacks they may take ", format_bytes(enough)));
+    forecast.warnings.push_back(fmt::format(
+        "{} on a node holds the ranks, but with the launcher and thread stacks they may take {}",
+        format_bytes(memory), format_bytes(enough)));
   }
 }
 
@@ -162,7 +163,7 @@ std::vector<std::string> refusals_of(const Workload& workload, const Request& re
     refusals.push_back(idle_ranks_message(workload.graph(), ranks));
   }
   for (const std::string& excess : excesses(request, site)) {
-    refusals.push_back(cat("the site '", site.name, "' cannot grant ", excess));
+    refusals.push_back(fmt::format("the site '{}' cannot grant {}", site.name, excess));
   }
   return refusals;
 }
@@ -172,17 +173,17 @@ std::string describe_basis(const Forecast& forecast) {
     return "modelled from FLOPs and the rates of memory and disks; bench or submit --probe would "
            "measure it";
   const Measurement& basis = *forecast.basis;
-  return cat("measured by ", basis.command, " on ", basis.host,
-             basis.gpu.empty() ? "" : ", " + basis.gpu);
+  return fmt::format("measured by {} on {}{}", basis.command, basis.host,
+                     basis.gpu.empty() ? "" : ", " + basis.gpu);
 }
 
 std::string describe_request(const Request& request) {
   const Layout& layout = request.layout;
-  return cat(count_of(layout.nodes, "node"), " with ", count_of(layout.ranks_per_node, "rank"),
-             " of ", count_of(layout.threads, "core"),
-             layout.on_gpu ? ", " + count_of(layout.ranks_per_node, "GPU") : ", no GPU", " and ",
-             format_bytes(request.node_memory), " of RAM", layout.nodes > 1 ? " each" : "",
-             ", for ", format_walltime(request.walltime));
+  return fmt::format("{} with {} of {}{} and {} of RAM{}, for {}", count_of(layout.nodes, "node"),
+                     count_of(layout.ranks_per_node, "rank"), count_of(layout.threads, "core"),
+                     layout.on_gpu ? ", " + count_of(layout.ranks_per_node, "GPU") : ", no GPU",
+                     format_bytes(request.node_memory), layout.nodes > 1 ? " each" : "",
+                     format_walltime(request.walltime));
 }
 
 Tree request_tree(const Request& request) {

@@ -27,9 +27,10 @@ int count_sharers(const GpuInfo& gpu, Launch& launch) {
   const std::vector<std::string> uuids = all_gather_text(ranks, gpu.uuid);
   const auto first = std::ranges::find(uuids, gpu.uuid) - uuids.begin();
   if (first != ranks.rank() && !may_share) {
-    throw Error(cat("ranks ", first, " and ", ranks.rank(), " would share one GPU (", gpu.name,
-                    ", ", gpu.uuid, "); start one rank per GPU, or ask for as many GPUs on each",
-                    " node as ranks. To share it all the same, set CONVOY_GPU_SHARING=1"));
+    throw Error(
+        "ranks {} and {} would share one GPU ({}, {}); start one rank per GPU, or ask for as many "
+        "GPUs on each node as ranks. To share it all the same, set CONVOY_GPU_SHARING=1",
+        first, ranks.rank(), gpu.name, gpu.uuid);
   }
   std::map<std::string, int> sharers;
   for (const std::string& uuid : uuids) {
@@ -77,7 +78,8 @@ Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
   const CudaPlugin& cuda = load_cuda();
   const GpuInfo gpu = cuda.find_gpu(local_rank);
   const int sharers = count_sharers(gpu, launch);
-  if (request.storage == DType::bf16) require_bf16("the " + gpu.name, gpu.architecture);
+  if (request.storage == DType::bf16)
+    require_bf16(fmt::format("the {}", gpu.name), gpu.architecture);
   std::unique_ptr<CudaEngine> started = cuda.make_engine(gpu, options);
   const CudaEngine& engine = *started;
   launch.engine = std::move(started);
@@ -88,11 +90,10 @@ Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
   launch.gpu_architecture = gpu.architecture;
   const int64_t free = settled_free_bytes(engine, launch);
   launch.gpu_free_bytes = free / sharers;
-  log_info(cat("device: cuda (", gpu.name, ", sm_", gpu.architecture, ", ",
-               format_bytes(gpu.total_bytes), ", ", request.precision(), ", cuDNN ",
-               versions.at("cudnn").text(), ')',
-               sharers > 1 ? cat(", shared by ", sharers, " ranks") : "",
-               transport == "none" ? "" : ", gradients over " + transport));
+  log_info("device: cuda ({}, sm_{}, {}, {}, cuDNN {}){}{}", gpu.name, gpu.architecture,
+           format_bytes(gpu.total_bytes), request.precision(), versions.at("cudnn").text(),
+           sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "",
+           transport == "none" ? "" : fmt::format(", gradients over {}", transport));
   return Tree::table({{"device", "cuda"},
                       {"gpu", Tree::table({{"index", gpu.index},
                                            {"name", gpu.name},

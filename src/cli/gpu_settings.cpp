@@ -31,10 +31,10 @@ std::string reason_for_precision(const GpuTarget& gpu) {
   if (gpu.architecture == 0) {
     return "For tensor cores. The card is not known: a V100 or a T4 needs \"fp16\".";
   }
-  const std::string card = cat(gpu.name, " (sm_", gpu.architecture, ')');
-  if (best_storage(gpu) == DType::f32) return cat("There are no tensor cores on ", card, '.');
-  return cat("For the tensor cores of ", card,
-             best_storage(gpu) == DType::f16 ? ", which has no bf16." : ".");
+  const std::string card = fmt::format("{} (sm_{})", gpu.name, gpu.architecture);
+  if (best_storage(gpu) == DType::f32) return fmt::format("There are no tensor cores on {}.", card);
+  return fmt::format("For the tensor cores of {}{}", card,
+                     best_storage(gpu) == DType::f16 ? ", which has no bf16." : ".");
 }
 
 Graph graph_in(const Workload& workload, DType storage, int64_t micro_batch) {
@@ -74,9 +74,9 @@ int64_t largest_micro_batch(const Workload& workload, DType storage, const GpuTa
 }
 
 std::string reason_for_micro_batch(int64_t slots, const GpuTarget& gpu) {
-  return cat("Large ones keep a GPU busy", gpu.memory > 0 ? ", as far as its memory allows" : "",
-             ". This gives work to at most ", count_of(slots, "GPU"),
-             "; lower micro_batch to use more.");
+  return fmt::format(
+      "Large ones keep a GPU busy{}. This gives work to at most {}; lower micro_batch to use more.",
+      gpu.memory > 0 ? ", as far as its memory allows" : "", count_of(slots, "GPU"));
 }
 
 /// Arithmetic at half of the card's peak, memory at three quarters, and a few microseconds in which
@@ -118,21 +118,22 @@ std::vector<std::string> costs_of_settings(const Workload& workload, const GpuTa
     const double cost = given / estimated_step_seconds(graph_in(workload, storage, micro_batch),
                                                        storage, train.tf32, *card, ranks);
     if (cost < least_telling_cost) return;
-    lines.push_back(cat(fault, ": by a rough estimate for ", card->name, ", a step takes up to ",
-                        format_fixed(cost, 1), " times as long as with --set train.", setting,
-                        ", which changes the result"));
+    lines.push_back(
+        fmt::format("{}: by a rough estimate for {}, a step takes up to {:.1f} times as long as "
+                    "with --set train.{}, which changes the result",
+                    fault, card->name, cost, setting));
   };
   if (!is_half(train.storage)) {
     compare(best_storage(gpu), train.micro_batch,
             train.tf32 ? "tf32 moves twice the bytes, at half the tensor cores' rate"
                        : "fp32 leaves the tensor cores idle",
-            cat("precision=", precision_of(best_storage(gpu))));
+            fmt::format("precision={}", precision_of(best_storage(gpu))));
   }
   if (const int64_t size = largest_micro_batch(workload, train.storage, gpu);
       size > train.micro_batch) {
     compare(train.storage, size,
-            cat("micro-batches of ", train.micro_batch, " are small for a GPU"),
-            cat("micro_batch=", size));
+            fmt::format("micro-batches of {} are small for a GPU", train.micro_batch),
+            fmt::format("micro_batch={}", size));
   }
   return lines;
 }

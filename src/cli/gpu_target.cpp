@@ -19,7 +19,7 @@ GpuTarget own_gpu() {
   if (find_sign_of_gpu().empty()) return {};
   try {
     const GpuInfo gpu = load_cuda().find_gpu(0);
-    return {"", "the " + gpu.name, gpu.architecture, gpu.total_bytes, gpu.visible};
+    return {"", fmt::format("the {}", gpu.name), gpu.architecture, gpu.total_bytes, gpu.visible};
   } catch (const Error&) {
     return {};
   }
@@ -27,7 +27,7 @@ GpuTarget own_gpu() {
 
 GpuTarget gpu_of(const Site& site, const std::string& asked_type) {
   const std::string& type = asked_type.empty() ? site.gpu_type : asked_type;
-  return {type, type.empty() ? "the site's GPU" : cat("the '", type, "' card"),
+  return {type, type.empty() ? "the site's GPU" : fmt::format("the '{}' card", type),
           find_architecture(type, site), site.gpu_memory, site.node_gpus.value_or(0)};
 }
 

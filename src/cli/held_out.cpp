@@ -27,19 +27,20 @@ std::optional<RowSet> held_out_rows(const std::optional<SourceSpec>& source) {
 
 std::string describe_overlap(const RowSet::Overlap& overlap, const char* own, const char* other) {
   if (overlap.own == overlap.other) {
-    return cat(overlap.own, " is in both '", own, "' and '", other, '\'');
+    return fmt::format("{} is in both '{}' and '{}'", overlap.own, own, other);
   }
-  return cat(overlap.own, " in '", own, "' shares rows with ", overlap.other, " in '", other, '\'');
+  return fmt::format("{} in '{}' shares rows with {} in '{}'", overlap.own, own, overlap.other,
+                     other);
 }
 
 void require_untrained(const char* key, const SourceSpec& source, const RowSet& rows,
                        const RowSet& train) {
   const std::optional<RowSet::Overlap> overlap = rows.overlap_with(train);
   if (!overlap) return;
-  throw InputError(cat(source.origin, ": ", describe_overlap(*overlap, key, "train"),
-                       ", so its score would come from training data; take those rows out of",
-                       " 'train'. A run that has already trained on them goes on once '", key,
-                       "' names other data, or is removed"));
+  throw InputError(
+      "{}: {}, so its score would come from training data; take those rows out of 'train'. A run "
+      "that has already trained on them goes on once '{}' names other data, or is removed",
+      source.origin, describe_overlap(*overlap, key, "train"), key);
 }
 
 /// Whether two sources are one and the same split, which nobody writes by accident.
@@ -77,13 +78,14 @@ bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<Ro
   train.text("select_by", metric.empty() ? "none" : metric);
   if (metric.empty() || !(overlap || is_named_test)) return is_named_test;
   if (overlap && !is_same_split(data.eval.value(), eval.value(), data.test.value(), test.value())) {
-    train.fail_at("select_by",
-                  cat(describe_overlap(*overlap, "eval", "test"), ", so test data would choose the",
-                      " best checkpoint; keep the two apart, or set select_by = \"none\""));
+    train.fail_at("select_by", fmt::format("{}, so test data would choose the best checkpoint; "
+                                           "keep the two apart, or set select_by = \"none\"",
+                                           describe_overlap(*overlap, "eval", "test")));
   }
-  log_warning(cat("the job chooses its best checkpoint on ",
-                  overlap ? overlap->own : eval.value().test_split(),
-                  ", so a score on that is no test score; give 'eval' a split of its own"));
+  log_warning(
+      "the job chooses its best checkpoint on {}, so a score on that is no test score; give 'eval' "
+      "a split of its own",
+      overlap ? overlap->own : eval.value().test_split());
   return is_named_test;
 }
 
@@ -103,9 +105,10 @@ bool check_held_out(JobSpec& job, const Tree& recorded) {
 
 void refuse_copy_as_test(const DataSpec& sources, const TrainingData& data) {
   if (!sources.test || !is_copy_of(*data.test, *data.train)) return;
-  throw InputError(cat(sources.test->origin, ": ", data.test->info().name, " is a copy of ",
-                       data.train->info().name, ", so its score would come from training data;",
-                       " name other data as 'test', or remove it"));
+  throw InputError(
+      "{}: {} is a copy of {}, so its score would come from training data; name other data as "
+      "'test', or remove it",
+      sources.test->origin, data.test->info().name, data.train->info().name);
 }
 
 }  // namespace convoy::cli

@@ -70,7 +70,7 @@ void start_inference_device(const Arguments& arguments, Launch& launch, const Tr
       .transport = "mpi",  // No tensors pass between the ranks.
       .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))};
   if (resources.device != "auto" && resources.device != "cpu" && resources.device != "cuda") {
-    throw InputError(cat("--device must be auto, cpu or cuda, found '", resources.device, '\''));
+    throw InputError("--device must be auto, cpu or cuda, found '{}'", resources.device);
   }
   start_device({.resources = resources, .tf32 = train.tf32, .storage = train.storage}, launch);
 }

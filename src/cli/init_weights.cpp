@@ -41,8 +41,9 @@ void compare_classes(const std::vector<std::string>& before, const std::vector<s
   const std::set<std::string_view> known(before.begin(), before.end());
   for (size_t i = 0; i < std::min(before.size(), now.size()); ++i) {
     if (before[i] == now[i] || (!reuse.freezes_head && !known.contains(now[i]))) continue;
-    return found.push_back(cat("class ", i, " was '", before[i], "' and is now '", now[i],
-                               "'; give the last layer init = false, and let it learn"));
+    return found.push_back(fmt::format(
+        "class {} was '{}' and is now '{}'; give the last layer init = false, and let it learn", i,
+        before[i], now[i]));
   }
 }
 
@@ -63,8 +64,8 @@ void compare_normalising(const Tree& recorded, const JobSpec& job,
   for (const auto& [key, now] : {std::pair("mean", job.data.mean), {"std", job.data.std}}) {
     const Tree& before = recorded.at("data").get(key);
     if (now.empty() || before.is(Tree::Kind::null) || is_same_per_channel(before, now)) continue;
-    found.push_back(cat("data.", key, " was ", inline_toml(before), " and is now ",
-                        inline_toml(job.resolved.at("data").at(key)), "; set it as it was"));
+    found.push_back(fmt::format("data.{} was {} and is now {}; set it as it was", key,
+                                inline_toml(before), inline_toml(job.resolved.at("data").at(key))));
   }
 }
 
@@ -78,7 +79,7 @@ void compare_conversion(const ModelInputs& before, const ModelInputs& now,
   const std::string difference =
       preprocessing_difference({"the weights' data", steps_on_values(before.preprocessing)},
                                {"data.train", steps_on_values(now.preprocessing)});
-  if (!difference.empty()) found.push_back(difference + "; convert it the same way");
+  if (!difference.empty()) found.push_back(fmt::format("{}; convert it the same way", difference));
 }
 
 /// A job that evaluates on its own training data makes no claim to hold any out.
@@ -87,8 +88,10 @@ void compare_held_out_data(const CheckpointHeader& weights, const TrainingData& 
   for (const auto& [key, held_out] : {std::pair("eval", data.eval), {"test", data.test}}) {
     if (held_out == nullptr || !was_trained_on(weights, *held_out)) continue;
     if (was_trained_on(weights, *data.train)) continue;
-    found.push_back(cat("data.", key, ", ", held_out->info().name, ", is the data that the weights",
-                        " were trained on; score on data that they have not seen"));
+    found.push_back(
+        fmt::format("data.{}, {}, is the data that the weights were trained on; score on data that "
+                    "they have not seen",
+                    key, held_out->info().name));
   }
 }
 
@@ -139,21 +142,24 @@ void check_init(const Workload& workload) {
   const TrainSpec& train = workload.job().train;
   if (train.init.empty()) return;
   if (!std::filesystem::exists(train.init)) {
-    throw InputError(cat("train.init names ", train.init, ", which does not exist"));
+    throw InputError("train.init names {}, which does not exist", train.init);
   }
   const WeightFile weights(train.init);
   check_import(weights, workload.graph());
   if (!train.check_init) return;
   if (const std::vector<std::string> left = tensors_left_inside(weights, workload.graph());
       !left.empty()) {
-    throw InputError(cat("train.init: ", train.init, " is for another network, since these are",
-                         " missing among the layers that the job keeps: ", join_first(left, ", "),
-                         ". Add them to the job, or set train.check_init = false"));
+    throw InputError(
+        "train.init: {} is for another network, since these are missing among the layers that the "
+        "job keeps: {}. Add them to the job, or set train.check_init = false",
+        train.init, join_first(left, ", "));
   }
   const std::vector<std::string> found = differences_from_weights(weights, workload);
   if (found.empty()) return;
-  throw InputError(cat("train.init: ", train.init, " does not suit this job's data:\n  ",
-                       join(found, "\n  "), "\nIf that is intended, set train.check_init = false"));
+  throw InputError(
+      "train.init: {} does not suit this job's data:\n  {}\nIf that is intended, set "
+      "train.check_init = false",
+      train.init, join(found, "\n  "));
 }
 
 }  // namespace convoy::cli

@@ -8,14 +8,15 @@ namespace convoy::cli {
 namespace {
 
 std::string format_checkpoint(const Tree& description) {
-  std::string text = cat(
-      description.at("file").text(), ": a checkpoint after step ", description.at("step").integer(),
-      ", checksum correct\nweights_hash: ", description.at("weights_hash").text(), '\n');
+  std::string text =
+      fmt::format("{}: a checkpoint after step {}, checksum correct\nweights_hash: {}\n",
+                  description.at("file").text(), description.at("step").integer(),
+                  description.at("weights_hash").text());
   const Tree& tensors = description.at("tensors");
   for (const std::string& name : tensors.keys()) {
     Shape shape;
     for (const Tree& extent : tensors.at(name).items()) shape.push_back(extent.integer());
-    text += cat("  ", name, "  ", format_shape(shape), '\n');
+    text += fmt::format("  {}  {}\n", name, format_shape(shape));
   }
   return text;
 }
@@ -24,15 +25,13 @@ std::string format_checkpoint(const Tree& description) {
 Path grid_path(const Arguments& arguments) {
   Path path = arguments.text("grid");
   if (lowercase(path.extension().string()) == ".png") return path;
-  throw InputError(
-      cat("--grid writes a picture, and ", path, " is no name for one; end it in .png"));
+  throw InputError("--grid writes a picture, and {} is no name for one; end it in .png", path);
 }
 
 void run_inspect(const Arguments& arguments) {
   const Path file = arguments.operand();
   if (is_checkpoint_file(file)) {
-    if (arguments.has("grid"))
-      throw InputError(cat(file, " is a checkpoint; --grid needs a dataset"));
+    if (arguments.has("grid")) throw InputError("{} is a checkpoint; --grid needs a dataset", file);
     const Tree description = describe_checkpoint(file);
     return arguments.print(description, format_checkpoint(description));
   }

@@ -28,7 +28,7 @@ Override read_resource_flag(const Option& option, const std::string& value) {
   // As a JSON string a name stays text, even one like 2080.
   const bool is_text = option.value == "NAME" || option.value == "SITE";
   return {"resources." + replace_all(option.name, "-", "_"), is_text ? to_json(value) : value,
-          cat("--", option.name, ' ', value)};
+          fmt::format("--{} {}", option.name, value)};
 }
 
 }  // namespace
@@ -36,10 +36,10 @@ Override read_resource_flag(const Option& option, const std::string& value) {
 Override read_setting(const std::string& setting) {
   const size_t equals = setting.find('=');
   if (equals == std::string::npos) {
-    throw InputError(cat("--set ", setting, ": expected KEY=VALUE, as in train.epochs=5"));
+    throw InputError("--set {}: expected KEY=VALUE, as in train.epochs=5", setting);
   }
   return {std::string(trim(setting.substr(0, equals))),
-          std::string(trim(setting.substr(equals + 1))), "--set " + setting};
+          std::string(trim(setting.substr(equals + 1))), fmt::format("--set {}", setting)};
 }
 
 std::vector<Option> job_options(std::vector<Option> own) {
@@ -65,7 +65,7 @@ std::optional<Site> site_of(const ResourceSpec& resources, const std::vector<Ove
     return load_site(default_site_file(), overrides);
   }
   if (overrides.empty()) return std::nullopt;
-  throw InputError(cat(overrides[0].origin, ": there is no site to change; give --site"));
+  throw InputError("{}: there is no site to change; give --site", overrides[0].origin);
 }
 
 JobArguments::JobArguments(const Arguments& arguments, std::vector<Override> overrides)
@@ -87,7 +87,7 @@ JobArguments::JobArguments(const Arguments& arguments, std::vector<Override> ove
 SweepPoint JobArguments::single_point() const {
   if (!arguments_.has("point")) return {};
   if (sweep_.points.empty()) {
-    throw InputError(cat(arguments_.operand(), " has no [sweep]; leave --point out"));
+    throw InputError("{} has no [sweep]; leave --point out", arguments_.operand());
   }
   return sweep_.points.at(arguments_.integer("point", 1, std::ssize(sweep_.points), 1) - 1);
 }
@@ -126,8 +126,8 @@ Path JobArguments::root(const JobSpec& job) const {
   std::error_code absent;
   const bool is_sweep = !sweep_.points.empty();
   if (is_sweep ? std::filesystem::exists(root / "summary.json", absent) : is_sweep_folder(root)) {
-    throw InputError(cat(root, " holds ", is_sweep ? "a single run" : "a sweep",
-                         "; give this job its own folder with --run-dir"));
+    throw InputError("{} holds {}; give this job its own folder with --run-dir", root,
+                     is_sweep ? "a single run" : "a sweep");
   }
   return root;
 }

@@ -17,7 +17,7 @@ Task require_task(const Submission& submission) {
 void run_job_begin(const Arguments& arguments) {
   const Submission submission = Submission::open(arguments.operand());
   if (const std::optional<Path> run = begin_task(submission, require_task(submission))) {
-    print_text(cat(*run, '\n'));
+    print_text(fmt::format("{}\n", *run));
   }
 }
 

@@ -11,8 +11,9 @@ namespace {
 ExitStatus end_all_ranks(Launch& launch, const RankFailure& failure) {
   Communicator& ranks = *launch.ranks;
   if (ranks.rank() != 0) ranks.report_failure(failure);
-  const std::string message =
-      ranks.size() > 1 ? cat("rank ", failure.rank(), ": ", failure.what()) : failure.what();
+  const std::string message = ranks.size() > 1
+                                  ? fmt::format("rank {}: {}", failure.rank(), failure.what())
+                                  : failure.what();
   log_error(message);
   if (launch.folder) launch.folder->mark_failed(message);
   launch.folder.reset();

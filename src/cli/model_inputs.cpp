@@ -16,14 +16,14 @@ Shape recorded_shape(const Tree& list) {
   Shape shape;
   for (const Tree& extent : list.items()) shape.push_back(extent.integer());
   if (std::ranges::all_of(shape, [](int64_t extent) { return extent > 0; })) return shape;
-  throw InputError(cat("found the shape ", format_shape(shape)));
+  throw InputError("found the shape {}", format_shape(shape));
 }
 
 DType recorded_type(const Tree& name) {
   for (const DType type : {DType::u8, DType::u16, DType::i32, DType::f32}) {
     if (name.text() == name_of(type)) return type;
   }
-  throw InputError(cat("found the type '", name.text(), '\''));
+  throw InputError("found the type '{}'", name.text());
 }
 
 bool has_masks_or_targets(const DatasetInfo& data) {
@@ -69,12 +69,12 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
     drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
     if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
-      throw InputError(cat("found ", axes, " axes"));
+      throw InputError("found {} axes", axes);
     }
     return inputs;
   } catch (const InputError& error) {
-    throw InputError(
-        cat(source, ": the record of its inputs is damaged (", error.what(), "); export it again"));
+    throw InputError("{}: the record of its inputs is damaged ({}); export it again", source,
+                     error.what());
   }
 }
 
@@ -86,29 +86,31 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
       to_json(data.preprocessing.get("window")) == to_json(Tree::list_of(std::vector{0.0, 1.0}));
   if (was_stretched && found.image_shape == like.image_shape) {
     throw InputError(
-        cat(found.name, " holds float32, as convert stores zeros and ones, but the model",
-            " takes ", name_of(like.pixel_type), "; give it an HDF5 file with the images as ",
-            name_of(like.pixel_type), ", which needs no converting"));
+        "{} holds float32, as convert stores zeros and ones, but the model takes {}; give it an "
+        "HDF5 file with the images as {}, which needs no converting",
+        found.name, name_of(like.pixel_type), name_of(like.pixel_type));
   }
   if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {
-    throw InputError(cat(found.name, " holds ", format_shape(found.image_shape), ' ',
-                         name_of(found.pixel_type), ", but the model takes ",
-                         format_shape(like.image_shape), ' ', name_of(like.pixel_type),
-                         "; convert it with ", conversion_flags(like, preprocessing)));
+    throw InputError("{} holds {} {}, but the model takes {} {}; convert it with {}", found.name,
+                     format_shape(found.image_shape), name_of(found.pixel_type),
+                     format_shape(like.image_shape), name_of(like.pixel_type),
+                     conversion_flags(like, preprocessing));
   }
   const std::string difference =
       preprocessing_difference({found.name, data.preprocessing}, {like.name, preprocessing});
   if (difference.empty()) return;
-  throw InputError(cat(difference, "; convert its source again, as the training data was: ",
-                       conversion_flags(like, preprocessing)));
+  throw InputError("{}; convert its source again, as the training data was: {}", difference,
+                   conversion_flags(like, preprocessing));
 }
 
 void ModelInputs::require_answers_in(const ModelInputs& data) const {
   const std::vector<std::string>& theirs = data.like.classes;
   if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
   if (theirs == like.classes) return;
-  throw InputError(cat(data.like.name, " names other classes than ", like.name, ", or in another",
-                       " order, so their masks or targets do not match; store both alike"));
+  throw InputError(
+      "{} names other classes than {}, or in another order, so their masks or targets do not "
+      "match; store both alike",
+      data.like.name, like.name);
 }
 
 DataShape ModelInputs::shape(const JobSpec& job) const {

@@ -49,7 +49,8 @@ JobSpec load_draft(const Tree& job, const Path& file) {
 /// Without the line of a file that nobody has seen.
 std::string cause_of(const InputError& error, const Path& file) {
   std::string cause = error.what();
-  if (cause.starts_with(cat(file, ':'))) cause.erase(0, cause.find(' ', file.string().size()) + 1);
+  if (cause.starts_with(fmt::format("{}:", file)))
+    cause.erase(0, cause.find(' ', file.string().size()) + 1);
   return cause;
 }
 
@@ -60,7 +61,7 @@ void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& trai
   try {
     open_held_out(draft, *draft.data.test, train);
   } catch (const InputError& error) {
-    log_warning("the job gets no test data: " + cause_of(error, file));
+    log_warning("the job gets no test data: {}", cause_of(error, file));
     job.find("data")->erase("test");
   }
 }
@@ -70,10 +71,10 @@ void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& trai
 int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
   if (task.type == "regress" || task.classes.multi_label) {
     if (info.extra_shape.size() == 1) return info.extra_shape[0];
-    throw InputError(cat(info.name, " has targets of ", format_shape(info.extra_shape),
-                         ", but this template",
-                         " predicts a few numbers for an image; for maps, start from "
-                         "jobs/unet.toml with task.type = \"regress\""));
+    throw InputError(
+        "{} has targets of {}, but this template predicts a few numbers for an image; for maps, "
+        "start from jobs/unet.toml with task.type = \"regress\"",
+        info.name, format_shape(info.extra_shape));
   }
   if (task.type != "classify" && task.type != "segment") return 0;
   if (task.type == "classify" && !info.classes.empty())
@@ -89,8 +90,8 @@ int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, 
   if (task.type == "segment" && counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
     if (std::all_of(counts.begin() + 1, counts.end() - 1,
                     [](double count) { return count == 0; })) {
-      throw InputError(
-          cat("the masks of ", info.name, " hold 0 and 255; store classes as 0, 1, 2 and so on"));
+      throw InputError("the masks of {} hold 0 and 255; store classes as 0, 1, 2 and so on",
+                       info.name);
     }
     log_info("255 in the masks is taken for no class");
     job.find("task")->set("ignore_index", void_label);
@@ -164,11 +165,11 @@ void match_channels(const WeightFile& weights, const std::string& first_layer, T
   if (stored == 1 && taken == 3) {
     keys.set("grey_to_rgb", true);
   } else if (stored != taken) {
-    throw InputError(cat(weights.path(), " takes images of ", count_of(taken, "channel"), ", but ",
-                         data.train.name, " has ", stored,
-                         stored == 3 && taken == 1
-                             ? "; convoy convert makes them grey with --channels 1"
-                             : "; leave out --init"));
+    throw InputError("{} takes images of {}, but {} has {}{}", weights.path(),
+                     count_of(taken, "channel"), data.train.name, stored,
+                     stored == 3 && taken == 1
+                         ? "; convoy convert makes them grey with --channels 1"
+                         : "; leave out --init");
   }
   // The template's normalisation is for its usual weights, which these are not.
   if (const auto values = std::ssize(keys.get("mean").items()); values > 1 && values != taken) {
@@ -219,10 +220,11 @@ bool spread_over_ranks(Tree& job, const Workload& workload) {
     job.find("train")->set("micro_batch", size);
     return true;
   }
-  throw InputError(cat("its batch of ", train.batch, " gives work to at most ",
-                       count_of(most_ranks, "rank"),
-                       has_batch_norm ? ", since batch norm needs several samples on each" : "",
-                       "; lower --ranks, or leave it out and raise the batch in the job file"));
+  throw InputError(
+      "its batch of {} gives work to at most {}{}; lower --ranks, or leave it out and raise the "
+      "batch in the job file",
+      train.batch, count_of(most_ranks, "rank"),
+      has_batch_norm ? ", since batch norm needs several samples on each" : "");
 }
 
 /// The job's text with the settings that suit its device. `workload` holds it as drafted.
@@ -232,8 +234,9 @@ std::string text_for_device(Tree job, const Workload& workload, Tree& result) {
   const bool on_gpu = takes_gpu(asked, site);
   result.set("device", on_gpu ? "cuda" : "cpu");
   if (!on_gpu) {
-    return "# Its settings suit a CPU. For a GPU's, run convoy new with --device cuda.\n" +
-           job_file_text(job);
+    return fmt::format(
+        "# Its settings suit a CPU. For a GPU's, run convoy new with --device cuda.\n{}",
+        job_file_text(job));
   }
   const std::vector<GpuSetting> settings = settings_for_gpu(workload, find_gpu_target(asked, site));
   for (const GpuSetting& setting : settings) job.find("train")->set(setting.key, setting.value);
@@ -241,10 +244,11 @@ std::string text_for_device(Tree job, const Workload& workload, Tree& result) {
              workload.job().train.batch / job.at("train").at("micro_batch").integer());
   std::string text = job_file_text(job);
   for (const GpuSetting& setting : settings) {
-    const size_t line = text.find(cat('\n', setting.key, " = "), text.find("[train]\n"));
-    text.insert(line, cat("\n# ", printable(setting.reason)));
+    const size_t line = text.find(fmt::format("\n{} = ", setting.key), text.find("[train]\n"));
+    text.insert(line, fmt::format("\n# {}", printable(setting.reason)));
   }
-  return "# Its settings suit a GPU. For a CPU's, run convoy new with --device cpu.\n" + text;
+  return fmt::format(
+      "# Its settings suit a GPU. For a CPU's, run convoy new with --device cpu.\n{}", text);
 }
 
 Tree draft_job(const Arguments& arguments, const Path& file) {
@@ -256,10 +260,10 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
   const DatasetLocation location = data_location(arguments);
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
-    log_warning(cat(location.file,
-                    " has no validation split, so the job evaluates nothing while it",
-                    " trains, and its model is the last checkpoint; convoy convert sets one aside",
-                    " with --val-fraction 0.1"));
+    log_warning(
+        "{} has no validation split, so the job evaluates nothing while it trains, and its model "
+        "is the last checkpoint; convoy convert sets one aside with --val-fraction 0.1",
+        location.file);
     job.find("train")->erase("select_by");
   }
 
@@ -283,18 +287,18 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
 
 void run_new(const Arguments& arguments) {
   if (!arguments.has_operand())
-    throw InputError(cat("convoy new takes a template: ", join(template_names())));
+    throw InputError("convoy new takes a template: {}", join(template_names()));
   const std::string& name = arguments.operand();
   template_text(name);  // A wrong name comes before other errors.
   const Path output = arguments.text_or("output", name + ".toml");
   if (arguments.has("output") && std::filesystem::exists(output) && !arguments.has("force")) {
-    throw InputError(cat(output, " exists; choose another name, or pass --force"));
+    throw InputError("{} exists; choose another name, or pass --force", output);
   }
   const Path file = std::filesystem::absolute(output).lexically_normal();
   const Path data = arguments.text("data");
   Tree result = Tree::table({{"template", name}});
   std::string text =
-      cat("# The template ", name, ", fitted to ", to_json(data.filename().string()), ".\n");
+      fmt::format("# The template {}, fitted to {}.\n", name, to_json(data.filename().string()));
   try {
     Tree job = draft_job(arguments, file);
     std::optional<Workload> drafted(std::in_place, load_draft(job, file));
@@ -304,18 +308,19 @@ void run_new(const Arguments& arguments) {
     text += text_for_device(job, workload, result);
     result.set("parameters", workload.graph().parameter_count());
   } catch (const InputError& error) {
-    throw InputError(cat("cannot fit ", name, " to ", data, ": ", cause_of(error, file)));
+    throw InputError("cannot fit {} to {}: {}", name, data, cause_of(error, file));
   }
   result.set("job", text);
   if (!arguments.has("output")) return arguments.print(result, text);
   write_file(output, text);
   result.set("file", output.string());
   const Tree* gpus = result.find("most_ranks");
-  arguments.print(result,
-                  cat("wrote ", output,
-                      gpus != nullptr ? " for at most " + count_of(gpus->integer(), "GPU") : "",
-                      ", with ", result.at("parameters").integer(),
-                      " parameters; next: ", shell_line({"convoy", "plan", output}), '\n'));
+  arguments.print(
+      result,
+      fmt::format(
+          "wrote {}{}, with {} parameters; next: {}\n", output,
+          gpus != nullptr ? fmt::format(" for at most {}", count_of(gpus->integer(), "GPU")) : "",
+          result.at("parameters").integer(), shell_line({"convoy", "plan", output})));
 }
 
 }  // namespace

@@ -22,18 +22,20 @@ void require_suffix(const Path& output, const std::vector<std::string>& suffixes
                     const std::string& format) {
   const std::string suffix = format_suffix_of(output);
   if (suffix.empty() || std::ranges::count(suffixes, suffix) > 0) return;
-  throw InputError(cat("this command writes ", format, ", and no ", suffix, " files; use -o ",
-                       Path(output).replace_extension(suffixes.at(0))));
+  throw InputError("this command writes {}, and no {} files; use -o {}", format, suffix,
+                   Path(output).replace_extension(suffixes.at(0)));
 }
 
 void require_empty_folder(const Path& folder, const std::string& files) {
   if (const std::string suffix = format_suffix_of(folder);
       !suffix.empty() && !std::filesystem::is_directory(folder)) {
-    throw InputError(cat("this command writes no ", suffix, " file; end -o in ", files,
-                         ", or in / for a folder with a PNG for each result"));
+    throw InputError(
+        "this command writes no {} file; end -o in {}, or in / for a folder with a PNG for each "
+        "result",
+        suffix, files);
   }
   if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
-    throw InputError(cat(folder, " is not an empty folder; name a new one, or end -o in ", files));
+    throw InputError("{} is not an empty folder; name a new one, or end -o in {}", folder, files);
   }
 }
 

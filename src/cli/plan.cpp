@@ -46,19 +46,19 @@ std::string format_layers(const Tree& layers, const Graph& graph, const Work& wo
     Shape shape;
     for (const Tree& size : layer.at("shape").items()) shape.push_back(size.integer());
     rows.push_back({layer.at("name").text(), layer.at("type").text(), format_shape(shape),
-                    cat(layer.at("parameters").integer()),
+                    fmt::to_string(layer.at("parameters").integer()),
                     format_bytes(layer.at("activation_bytes").integer()),
                     format_flops(layer.at("flops").real())});
   }
-  rows.push_back(
-      {"total", "", "", cat(graph.parameter_count()), "", format_flops(work.train.flops)});
-  return cat("For one micro-batch of ", graph.micro_batch, ", forward and backward:\n",
-             format_table(rows, "lllrrr"));
+  rows.push_back({"total", "", "", fmt::to_string(graph.parameter_count()), "",
+                  format_flops(work.train.flops)});
+  return fmt::format("For one micro-batch of {}, forward and backward:\n{}", graph.micro_batch,
+                     format_table(rows, "lllrrr"));
 }
 
 std::string format_parts(const std::string& title, const MemoryParts& parts) {
   if (parts.empty()) return "";
-  Rows rows{{title + " for each rank", format_bytes(total_of(parts))}};
+  Rows rows{{fmt::format("{} for each rank", title), format_bytes(total_of(parts))}};
   for (const MemoryPart& part : parts) rows.push_back({"  " + part.name, format_bytes(part.bytes)});
   return '\n' + format_table(rows, "lr");
 }
@@ -67,8 +67,9 @@ std::string format_steps(const Fit& fit) {
   Rows rows;
   for (const SavingStep& step : fit.steps) rows.push_back({"  " + step.text, step.effect()});
   if (rows.empty()) return "";
-  return cat(fit.fits() ? "\nSavings" : "\nSavings that were not enough",
-             ", none of which changes the result:\n", format_table(rows, "ll"));
+  return fmt::format("{}, none of which changes the result:\n{}",
+                     fit.fits() ? "\nSavings" : "\nSavings that were not enough",
+                     format_table(rows, "ll"));
 }
 
 Tree measurement_trees(const Forecast& forecast, int64_t batch) {
@@ -91,14 +92,14 @@ std::string format_measurements(const Tree& measurements) {
   for (const Tree& known : measurements.items()) {
     rows.push_back({"  " + known.at("choice").text(), known.at("host").text(),
                     known.at("gpu").text(),
-                    format_fixed(known.at("samples_per_second").real(), 0) + " samples/s",
+                    fmt::format("{:.0f} samples/s", known.at("samples_per_second").real()),
                     rows.empty() ? "fastest" : ""});
   }
-  return "\nMeasured choices:\n" + format_table(rows, "lllrl");
+  return fmt::format("\nMeasured choices:\n{}", format_table(rows, "lllrl"));
 }
 
 std::string verdict_of(const Fit& fit, const std::vector<std::string>& refusals) {
-  if (!fit.fits()) return "it does not fit in " + join(fit.shortages, "; nor in ");
+  if (!fit.fits()) return fmt::format("it does not fit in {}", join(fit.shortages, "; nor in "));
   return refusals.empty() ? "it fits" : "it cannot be submitted like this";
 }
 
@@ -109,17 +110,19 @@ std::string format_verdict(const Workload& workload, const Forecast& forecast,
   Rows rows{{"runs on", forecast.request.layout.describe()},
             {"verdict", verdict_of(fit, refusals)}};
   for (const std::string& line : refusals) rows.push_back({"refused", line});
-  rows.push_back({"time", cat(format_seconds(forecast.seconds), " for ",
-                              count_of(workload.steps(), "step"), ", ", describe_basis(forecast))});
+  rows.push_back(
+      {"time", fmt::format("{} for {}, {}", format_seconds(forecast.seconds),
+                           count_of(workload.steps(), "step"), describe_basis(forecast))});
   rows.push_back({"disk", format_bytes(forecast.disk_bytes)});
   if (const int64_t bytes = workload.staged_bytes(); bytes > 0) {
-    rows.push_back({"staged", cat(format_bytes(bytes), " on each node's own disk, in ",
-                                  format_seconds(forecast.reading.staging))});
+    rows.push_back({"staged", fmt::format("{} on each node's own disk, in {}", format_bytes(bytes),
+                                          format_seconds(forecast.reading.staging))});
   }
   if (fit.fits()) {
     rows.push_back(
-        {"request", describe_request(forecast.request) +
-                        (forecast.jobs > 1 ? cat(", in up to ", forecast.jobs, " jobs") : "")});
+        {"request",
+         describe_request(forecast.request) +
+             (forecast.jobs > 1 ? fmt::format(", in up to {} jobs", forecast.jobs) : "")});
   }
   for (const std::string& line : advice) rows.push_back({"advice", line});
   return '\n' + format_table(rows, "ll");
@@ -211,15 +214,17 @@ void run_plan(const Arguments& arguments) {
   std::string title;
   if (!point.name.empty()) {
     plan.set("point", point.name);
-    title = cat("The largest of ", count_of(std::ssize(source.points()), "point"), ": ", point.name,
-                "\n\n");
+    title = fmt::format("The largest of {}: {}\n\n", count_of(std::ssize(source.points()), "point"),
+                        point.name);
   }
-  arguments.print(
-      plan, cat(title, format_layers(plan.at("layers"), workload.graph(), forecast.fit.work),
-                format_parts("GPU memory", footprint.gpu), format_parts("Host RAM", footprint.host),
-                format_steps(forecast.fit), format_review(convolutions), scaling.format(),
-                format_measurements(plan.at("measurements")),
-                format_verdict(workload, forecast, refusals, advice)));
+  arguments.print(plan,
+                  fmt::format("{}{}{}{}{}{}{}{}{}", title,
+                              format_layers(plan.at("layers"), workload.graph(), forecast.fit.work),
+                              format_parts("GPU memory", footprint.gpu),
+                              format_parts("Host RAM", footprint.host), format_steps(forecast.fit),
+                              format_review(convolutions), scaling.format(),
+                              format_measurements(plan.at("measurements")),
+                              format_verdict(workload, forecast, refusals, advice)));
   Fit{.shortages = forecast.fit.shortages}.require();  // The advice has been printed.
   if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
 }

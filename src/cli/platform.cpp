@@ -19,7 +19,7 @@ std::string name_of_processor() {
     name = trim(line.substr(line.find(':') + 1));
     break;
   }
-  return cat(name, " (", cpu_instruction_sets().front(), ')');
+  return fmt::format("{} ({})", name, cpu_instruction_sets().front());
 }
 
 /// "onednn: 2.6.3, then 3.1.1", for each key that differs.
@@ -31,7 +31,7 @@ std::vector<std::string> platform_differences(const Tree& first, const Tree& sec
   for (const std::string& key : both.keys()) {
     const std::string one = first.text_or(key, "none");
     const std::string other = second.text_or(key, "none");
-    if (one != other) found.push_back(cat(key, ' ', one, between, other));
+    if (one != other) found.push_back(fmt::format("{} {}{}{}", key, one, between, other));
   }
   return found;
 }
@@ -51,7 +51,8 @@ Tree platform_of(const Tree& device_facts) {
   }
   if (!on_gpu) return platform;
   // One name covers a whole card and the part of it that MIG or MPS grants.
-  platform.set("multiprocessors", cat(device_facts.at("gpu").at("multiprocessors").integer()));
+  platform.set("multiprocessors",
+               fmt::to_string(device_facts.at("gpu").at("multiprocessors").integer()));
   for (const auto& [variable, value] : gpu_library_variables()) platform.set(variable, value);
   return platform;
 }
@@ -63,8 +64,9 @@ void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks) {
     const std::vector<std::string> found =
         platform_differences(parse_json(all[0], ""), parse_json(all[rank], ""), " against ");
     return log_warning(
-        cat("ranks 0 and ", rank, " differ (", join(found, "; "),
-            "), so the bits may depend on where ranks run; ask for nodes of one kind"));
+        "ranks 0 and {} differ ({}), so the bits may depend on where ranks run; ask for nodes of "
+        "one kind",
+        rank, join(found, "; "));
   }
 }
 
@@ -75,8 +77,8 @@ Tree note_platform_change(const Tree& summary, const Tree& platform, int64_t ste
       platform_differences(summary.at("platform"), platform, " is now ");
   if (found.empty()) return changes;
   log_warning(
-      cat("the run goes on, but its bits may differ from an uninterrupted run's after step ", step,
-          ": ", join(found, "; ")));
+      "the run goes on, but its bits may differ from an uninterrupted run's after step {}: {}",
+      step, join(found, "; "));
   changes.push(Tree::table({{"step", step}, {"changes", Tree::list_of(found)}}));
   return changes;
 }

@@ -41,8 +41,8 @@ void refuse_own_input(const Arguments& arguments, const TrainedModel& model, con
   };
   if (!is_output(model.weights().path()) && std::ranges::none_of(rows.info().files, is_output))
     return;
-  throw InputError(
-      cat(arguments.text("output"), " is being read; choose another name for the output"));
+  throw InputError("{} is being read; choose another name for the output",
+                   arguments.text("output"));
 }
 
 void check_class_names(const Arguments& arguments, const AnswerForm& form,
@@ -50,9 +50,9 @@ void check_class_names(const Arguments& arguments, const AnswerForm& form,
   if (!arguments.has("classes")) return;
   if (!form.has_classes()) throw InputError("--classes is for models of classes; drop it");
   if (inputs.like.classes.size() == form.figures.size()) return;
-  throw InputError(cat(arguments.text("classes"), " has ",
-                       count_of(std::ssize(inputs.like.classes), "line"), ", but the model scores ",
-                       form.figures.size(), " classes; give a name for each"));
+  throw InputError("{} has {}, but the model scores {} classes; give a name for each",
+                   arguments.text("classes"), count_of(std::ssize(inputs.like.classes), "line"),
+                   form.figures.size());
 }
 
 /// Returns `samples`, `skipped`, and for pictures the `means` of their scores.
@@ -64,9 +64,10 @@ Tree answer_all(const Rank& rank, const PredictInputs& inputs, const AnswerForm&
   ProgressBar bar("predicting", rows);
   predict(rank, *inputs.rows, [&](const Prediction& prediction) {
     if (!std::ranges::all_of(prediction.values, [](float value) { return std::isfinite(value); })) {
-      throw Error(cat("the prediction for ", inputs.names.shown(prediction.row),
-                      " is not finite; check the",
-                      " input's range, or try --set train.precision=fp32"));
+      throw Error(
+          "the prediction for {} is not finite; check the input's range, or try --set "
+          "train.precision=fp32",
+          inputs.names.shown(prediction.row));
     }
     writer.add({prediction.row, prediction.values, form.figures_of(prediction)});
     answered += prediction.values.empty() ? 0 : 1;
@@ -85,12 +86,13 @@ Tree answer_all(const Rank& rank, const PredictInputs& inputs, const AnswerForm&
 std::string format_prediction_result(const Tree& result, TrainedModel& model) {
   std::string text;
   if (result.has("output")) {
-    text = cat("wrote ", count_of(result.at("samples").integer(), "prediction"), " to ",
-               result.at("output").text(), model.step_phrase(), '\n');
+    text = fmt::format("wrote {} to {}{}\n", count_of(result.at("samples").integer(), "prediction"),
+                       result.at("output").text(), model.step_phrase());
   }
   if (!result.has("means")) return text;
-  return cat(text, model.job().task.type == "inpaint" ? "mean over the holes: " : "mean: ",
-             format_metrics(result.at("means")), '\n');
+  return fmt::format("{}{}{}\n", text,
+                     model.job().task.type == "inpaint" ? "mean over the holes: " : "mean: ",
+                     format_metrics(result.at("means")));
 }
 
 void run_predict(const Arguments& arguments, Launch& launch) {

@@ -43,13 +43,15 @@ ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
   const JobSpec& job = model.job();
   if (size.empty()) size = size_before_crop(job);
   if (size.empty()) {
-    throw InputError(cat(model.weights().path(),
-                         " does not say what images it takes, and the job's",
-                         " training data is not at hand; give their size with --size"));
+    throw InputError(
+        "{} does not say what images it takes, and the job's training data is not at hand; give "
+        "their size with --size",
+        model.weights().path());
   }
   if (size.size() > 3 || std::ranges::min(size) < 1 || std::ranges::max(size) > 10'000) {
-    throw InputError(cat("images cannot be brought to ", format_shape(size),
-                         "; give --size as N, HxW or DxHxW, from 1 to 10000"));
+    throw InputError(
+        "images cannot be brought to {}; give --size as N, HxW or DxHxW, from 1 to 10000",
+        format_shape(size));
   }
   const auto& shapes = model.weights().shapes();
   const auto filter = shapes.find(job.networks[0].layers[0].name + ".weight");
@@ -59,8 +61,8 @@ ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
   ModelInputs inputs{{.image_shape = size}, Tree::table({{"size", Tree::list_of(size)}})};
   inputs.like.image_shape.push_back(channels);
   if (channels == 1) inputs.preprocessing.set("channels", 1);
-  log_info(cat("the weights record no preprocessing; images are brought to ",
-               format_shape(inputs.like.image_shape)));
+  log_info("the weights record no preprocessing; images are brought to {}",
+           format_shape(inputs.like.image_shape));
   return inputs;
 }
 
@@ -72,8 +74,8 @@ ModelInputs inputs_for_files(TrainedModel& model, const Arguments& arguments) {
     return inputs_by_size(read_size(arguments), model);
   }
   const std::unique_ptr<Dataset> data = open_training_data(model.job());
-  log_info(cat("the weights record no preprocessing; images are brought to those of ",
-               data->info().name));
+  log_info("the weights record no preprocessing; images are brought to those of {}",
+           data->info().name);
   return inputs_of(train, *data);
 }
 
@@ -116,8 +118,8 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   for (const Path operand : operands) {
     std::error_code absent;
     if (!std::filesystem::exists(operand, absent)) {
-      throw InputError(
-          cat(operand, " does not exist; give images, folders of them, or FILE.h5:SPLIT"));
+      throw InputError("{} does not exist; give images, folders of them, or FILE.h5:SPLIT",
+                       operand);
     }
     const bool is_folder = std::filesystem::is_directory(operand);
     for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
@@ -169,13 +171,13 @@ std::vector<Override> dataset_override(std::span<const std::string> operands) {
   std::vector<std::string> items;
   for (const std::string& operand : operands) {
     if (!names_dataset(operand)) {
-      throw InputError(
-          cat(operand, " is no dataset, but other inputs are; predict them one kind at a time"));
+      throw InputError("{} is no dataset, but other inputs are; predict them one kind at a time",
+                       operand);
     }
     items.push_back(operand.starts_with('{') ? operand : to_json(operand));
   }
   // As with a flag, paths are then relative to the current folder.
-  return {{"data.test", cat('[', join(items), ']'), "-- " + operands[0]}};
+  return {{"data.test", fmt::format("[{}]", join(items)), "-- " + operands[0]}};
 }
 
 PredictInputs open_predict_inputs(std::span<const std::string> operands, TrainedModel& model,

@@ -32,7 +32,7 @@ std::vector<int32_t> tokens_of(const std::string& prompt, const Vocabulary& voca
     const auto found =
         numbers.find(numbers.contains(piece) ? std::string_view(piece) : unknown_token);
     if (found == numbers.end())
-      throw InputError(cat("--prompt has '", piece, "', which the text never does"));
+      throw InputError("--prompt has '{}', which the text never does", piece);
     tokens.push_back(found->second);
   }
   const auto start = numbers.find(vocabulary.by_word ? end_of_line_token : "\n");

@@ -13,22 +13,21 @@ constexpr const char* report_example =
 
 void run_report(const Arguments& arguments) {
   if (!arguments.has_operand()) {
-    throw InputError(cat("convoy report takes one or more run folders. Example: ", report_example));
+    throw InputError("convoy report takes one or more run folders. Example: {}", report_example);
   }
   const Path output = arguments.text_or("output", "report.html");
   if (std::filesystem::is_directory(output) || !output.has_filename()) {
-    throw InputError(cat(output, " is a folder; give a file, such as ", output / "report.html"));
+    throw InputError("{} is a folder; give a file, such as {}", output, output / "report.html");
   }
   if (std::filesystem::exists(output) && !is_report(output)) {
-    throw InputError(
-        cat(output, " exists and is not an earlier report; choose another name with -o"));
+    throw InputError("{} exists and is not an earlier report; choose another name with -o", output);
   }
   require_suffix(output, {".html", ".htm"}, "HTML");
   const Tree result =
       write_report({arguments.all_operands().begin(), arguments.all_operands().end()}, output);
-  arguments.print(result,
-                  cat("wrote ", output, ", ", format_bytes(result.at("bytes").integer()), " on ",
-                      count_of(std::ssize(result.at("runs").items()), "run"), '\n'));
+  arguments.print(result, fmt::format("wrote {}, {} on {}\n", output,
+                                      format_bytes(result.at("bytes").integer()),
+                                      count_of(std::ssize(result.at("runs").items()), "run")));
 }
 
 }  // namespace

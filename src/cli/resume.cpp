@@ -22,25 +22,27 @@ void require_rate_above_zero(const OptimizerSpec& optimizer, int64_t steps) {
   if (!is_zero(steps - 1)) return;
   int64_t first = optimizer.warmup_steps;
   while (first < steps && !is_zero(first)) first += optimizer.step_size;
-  throw InputError(cat("the step schedule takes the learning rate to 0 after step ", first, " of ",
-                       steps, "; shorten the run, or start a new one with a larger",
-                       " optimizer.step_size or optimizer.gamma"));
+  throw InputError(
+      "the step schedule takes the learning rate to 0 after step {} of {}; shorten the run, or "
+      "start a new one with a larger optimizer.step_size or optimizer.gamma",
+      first, steps);
 }
 
 std::set<std::string> notes_on_cosine(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
   std::set<std::string> notes;
   const int64_t end = optimizer.schedule_steps;
   if (!optimizer.restarts.empty() && step < end) {
-    notes.insert(cat("the cosine schedule starts again at lr = ", optimizer.lr, " after step ",
-                     optimizer.restarts.back(), ", and falls to ", optimizer.eta_min, " at step ",
-                     end, "; for one cosine over all steps, start a new run with --run-dir"));
+    notes.insert(
+        fmt::format("the cosine schedule starts again at lr = {} after step {}, and falls to {} at "
+                    "step {}; for one cosine over all steps, start a new run with --run-dir",
+                    optimizer.lr, optimizer.restarts.back(), optimizer.eta_min, end));
   }
   if (end < steps) {
-    notes.insert(
-        cat("the cosine schedule ends at step ", end, " of ", steps, ", and then ",
-            optimizer.eta_min > 0 ? cat("stays at eta_min = ", optimizer.eta_min)
-                                  : cat("repeats from lr = ", optimizer.lr),
-            step <= end ? "; remove optimizer.schedule_steps to make it end with the run" : ""));
+    notes.insert(fmt::format(
+        "the cosine schedule ends at step {} of {}, and then {}{}", end, steps,
+        optimizer.eta_min > 0 ? fmt::format("stays at eta_min = {}", optimizer.eta_min)
+                              : fmt::format("repeats from lr = {}", optimizer.lr),
+        step <= end ? "; remove optimizer.schedule_steps to make it end with the run" : ""));
   }
   return notes;
 }
@@ -48,7 +50,8 @@ std::set<std::string> notes_on_cosine(const OptimizerSpec& optimizer, int64_t st
 }  // namespace
 
 Tree job_of(const CheckpointHeader& checkpoint) {
-  return parse_toml(checkpoint.job, cat("the job in the checkpoint of step ", checkpoint.step));
+  return parse_toml(checkpoint.job,
+                    fmt::format("the job in the checkpoint of step {}", checkpoint.step));
 }
 
 std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
@@ -67,15 +70,18 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
   std::ranges::move(differences_in_schedule(recorded, workload.job(), earlier.step),
                     std::back_inserter(changes));
   if (!is_same_data(earlier.data, data)) {
-    changes.push_back(cat("the training data was ", earlier.data, " and is now ", data));
+    changes.push_back(fmt::format("the training data was {} and is now {}", earlier.data, data));
   }
   if (!changes.empty()) {
-    throw InputError(cat(folder.path(), " holds a run of another job; give this one its own folder",
-                         " with --run-dir, or undo the changes:\n  ", join_first(changes, "\n  ")));
+    throw InputError(
+        "{} holds a run of another job; give this one its own folder with --run-dir, or undo the "
+        "changes:\n  {}",
+        folder.path(), join_first(changes, "\n  "));
   }
   if (earlier.step > workload.steps()) {
-    throw InputError(cat(folder.path(), " is already at step ", earlier.step, ", past this job's ",
-                         workload.steps(), "; give this one its own folder with --run-dir"));
+    throw InputError(
+        "{} is already at step {}, past this job's {}; give this one its own folder with --run-dir",
+        folder.path(), earlier.step, workload.steps());
   }
 }
 
@@ -110,14 +116,20 @@ std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFold
   if (!was_modified || covers_all_rows(earlier.data, info) || !is_same_data(earlier.data, now)) {
     return now;
   }
-  const std::string doubt = cat(info.name, " was written to or copied since the last start, and",
-                                " only 32 of its rows can be compared, which are the same");
+  const std::string doubt = fmt::format(
+      "{} was written to or copied since the last start, and only 32 of its rows can be compared, "
+      "which are the same",
+      info.name);
   if (!has_content_hash(now)) {
-    throw InputError(cat(doubt, ". If others were edited, start a new run with --run-dir; if none",
-                         " were, delete \"data_stamp\" from ", folder.path() / "summary.json"));
+    throw InputError(
+        "{}. If others were edited, start a new run with --run-dir; if none were, delete "
+        "\"data_stamp\" from {}",
+        doubt, folder.path() / "summary.json");
   }
-  log_warning(cat(doubt, ", since convoy 0.1.0 recorded no more. If others were edited, start a",
-                  " new run with --run-dir"));
+  log_warning(
+      "{}, since convoy 0.1.0 recorded no more. If others were edited, start a new run with "
+      "--run-dir",
+      doubt);
   return now;
 }
 

@@ -16,11 +16,13 @@ std::string usage(const std::vector<Command>& commands) {
       "convoy trains neural networks as batch jobs.\n\nUsage: convoy COMMAND ...\n\n";
   for (const Command& command : commands) {
     if (!command.is_listed) continue;
-    text +=
-        cat("  ", command.name, std::string(12 - command.name.size(), ' '), command.summary, '\n');
+    text += fmt::format("  {}{}{}\n", command.name, std::string(12 - command.name.size(), ' '),
+                        command.summary);
   }
-  return text +
-         "\nconvoy COMMAND --help lists a command's options; convoy --version, the version.\n";
+  return fmt::format(
+      "{}\n"
+      "convoy COMMAND --help lists a command's options; convoy --version, the version.\n",
+      text);
 }
 
 ExitStatus run_command(const Command& command, const std::vector<std::string>& words) {
@@ -39,7 +41,7 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
 
 ExitStatus run(const std::vector<std::string>& words) {
   const std::vector<Command> commands = all_commands();
-  if (words.empty()) throw InputError("no command was given\n\n" + usage(commands));
+  if (words.empty()) throw InputError("no command was given\n\n{}", usage(commands));
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help" || words[0] == "--version") {
     print_text(words[0] == "--version" ? "convoy " CONVOY_VERSION "\n" : usage(commands));
     return ExitStatus::done;
@@ -49,7 +51,7 @@ ExitStatus run(const std::vector<std::string>& words) {
     if (command.name == words[0]) return run_command(command, {words.begin() + 1, words.end()});
     if (command.is_listed) names.push_back(command.name);
   }
-  throw InputError(cat("unknown command '", words[0], "'; ", suggest(words[0], names)));
+  throw InputError("unknown command '{}'; {}", words[0], suggest(words[0], names));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ constexpr int64_t most_grid_pixels = 100'000'000;
 void refuse_options(const Arguments& arguments, const std::vector<std::string>& names,
                     const std::string& reason) {
   for (const std::string& name : names) {
-    if (arguments.has(name)) throw InputError(cat("--", name, ' ', reason, "; drop it"));
+    if (arguments.has(name)) throw InputError("--{} {}; drop it", name, reason);
   }
 }
 
@@ -30,8 +30,9 @@ std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
   const std::string& trained_on = model.weights().header().data;
   if (trained_on.empty() || is_same_data(trained_on, fingerprint(*text))) return text;
   throw InputError(
-      cat(text->info().name, " is not the text that the run trained on, or is cut",
-          " differently; give that text with --set data.train=FILE, and no other key"));
+      "{} is not the text that the run trained on, or is cut differently; give that text with "
+      "--set data.train=FILE, and no other key",
+      text->info().name);
 }
 
 /// Null for a program that draws from noise alone.
@@ -48,8 +49,8 @@ int32_t read_class(const Arguments& arguments, const Graph& graph, const Dataset
   const std::string& typed = arguments.text("class");
   const auto named = std::ranges::find(data.classes, typed);
   if (named != data.classes.end()) return static_cast<int32_t>(named - data.classes.begin());
-  if (!data.classes.empty() && typed != cat(leading_integer(typed))) {
-    throw InputError(cat("no class is named '", typed, "'; ", suggest(typed, data.classes)));
+  if (!data.classes.empty() && typed != fmt::to_string(leading_integer(typed))) {
+    throw InputError("no class is named '{}'; {}", typed, suggest(typed, data.classes));
   }
   return static_cast<int32_t>(arguments.integer("class", 0, classes - 1, 0));
 }
@@ -57,12 +58,12 @@ int32_t read_class(const Arguments& arguments, const Graph& graph, const Dataset
 int64_t write_each(Sampler& sampler, const SampleRequest& request, Dataset* inputs,
                    const Path& folder) {
   require_empty_folder(folder, ".png");
-  const size_t digits = cat(request.count - 1).size();
+  const size_t digits = fmt::to_string(request.count - 1).size();
   int64_t written = 0;
   sampler.draw(request, inputs, [&](int64_t index, const std::vector<Picture>& panels) {
-    const std::string number = cat(index);
+    const std::string number = fmt::to_string(index);
     // Among several panels, the second is the network's.
-    write_png(folder / cat(std::string(digits - number.size(), '0'), number, ".png"),
+    write_png(folder / fmt::format("{}{}.png", std::string(digits - number.size(), '0'), number),
               panels[std::min<size_t>(panels.size() - 1, 1)]);
     ++written;
   });
@@ -96,8 +97,8 @@ void sample_pictures(const Arguments& arguments, TrainedModel& model, const Rank
   Tree result = model.describe();
   result.merge(
       Tree::table({{"output", output.string()}, {"samples", count}, {"seed", request.seed}}));
-  arguments.print(
-      result, cat("wrote ", count_of(count, "sample"), " to ", output, model.step_phrase(), '\n'));
+  arguments.print(result, fmt::format("wrote {} to {}{}\n", count_of(count, "sample"), output,
+                                      model.step_phrase()));
 }
 
 double read_temperature(const Arguments& arguments) {
@@ -105,7 +106,7 @@ double read_temperature(const Arguments& arguments) {
   double value = 0;
   const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
   if (error == std::errc() && *end == '\0' && value >= 0 && value <= 100) return value;
-  throw InputError(cat("--temperature must be a number from 0 to 100, found '", typed, '\''));
+  throw InputError("--temperature must be a number from 0 to 100, found '{}'", typed);
 }
 
 void sample_text(const Arguments& arguments, const TrainedModel& model, const Rank& rank,

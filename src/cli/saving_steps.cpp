@@ -17,7 +17,7 @@ std::string name_host_variables(const Graph& graph, Variable::Home home) {
   if (names.size() <= most_named) return join(names);
   const size_t more = names.size() - most_named;
   names.resize(most_named);
-  return cat(join(names), " and ", more, " more");
+  return fmt::format("{} and {} more", join(names), more);
 }
 
 int64_t count_nodes(const Graph& graph) {
@@ -46,7 +46,8 @@ class StepList {
   std::vector<SavingStep> list(const Savings& all) {
     add_free("reuse", "buffer reuse and in-place ops",
              (footprint_.unshared_bytes - footprint_.activation_bytes) * footprint_.lanes);
-    add_free("sharding", cat("optimizer state sharded over ", variant_.arrangement.ranks, " ranks"),
+    add_free("sharding",
+             fmt::format("optimizer state sharded over {} ranks", variant_.arrangement.ranks),
              footprint_.others_state_bytes);
     add_host_variables("placement", Variable::Home::host, " on the host, as the job asks");
     if (all.data_memory > 0) {
@@ -55,10 +56,10 @@ class StepList {
     }
     if (all.most_lanes > 0) {
       savings_.most_lanes = all.most_lanes;
-      const std::string slots = count_of(all.most_lanes, "slot") + " at a time";
+      const std::string slots = fmt::format("{} at a time", count_of(all.most_lanes, "slot"));
       add("lanes", variant_.arrangement.on_gpu
-                       ? cat(slots, " in place of ", footprint_.lanes)
-                       : cat(variant_.arrangement.threads, " threads on ", slots));
+                       ? fmt::format("{} in place of {}", slots, footprint_.lanes)
+                       : fmt::format("{} threads on {}", variant_.arrangement.threads, slots));
     }
     savings_.rounds_each_use = all.rounds_each_use;
     if (all.rounds_each_use) add("rounding", "weights rounded for each use");
@@ -69,7 +70,8 @@ class StepList {
     if (all.state_bytes > 0) {
       savings_.state_bytes = all.state_bytes;
       const bool is_all = all.state_bytes >= footprint_.resident_state_bytes;
-      add("host_state", cat(is_all ? "" : "part of the ", "optimizer state kept on the host"));
+      add("host_state",
+          fmt::format("{}optimizer state kept on the host", is_all ? "" : "part of the "));
     }
     add_recomputation(all.activation_bytes);
     return steps_;
@@ -106,7 +108,7 @@ class StepList {
     const int64_t before = count_nodes(graph());
     savings_.activation_bytes = bytes;
     const int64_t added = count_nodes(graph()) - before;
-    if (added > 0) add("recomputation", cat("recomputation of ", count_of(added, "op")));
+    if (added > 0) add("recomputation", fmt::format("recomputation of {}", count_of(added, "op")));
   }
 
   const FitProblem& variant_;
@@ -122,11 +124,11 @@ class StepList {
 }  // namespace
 
 std::string SavingStep::effect() const {
-  const std::string gain = saved_bytes >= 0 ? "saves " + format_bytes(saved_bytes)
-                                            : "takes " + format_bytes(-saved_bytes);
-  if (seconds == 0) return gain + ", at no cost in time";
-  return cat(gain, ", for ", format_fixed(100 * share, share < 0.1 ? 1 : 0), "% more time (",
-             format_fixed(1e3 * seconds, 1), " ms a step)");
+  const std::string gain = saved_bytes >= 0 ? fmt::format("saves {}", format_bytes(saved_bytes))
+                                            : fmt::format("takes {}", format_bytes(-saved_bytes));
+  if (seconds == 0) return fmt::format("{}, at no cost in time", gain);
+  return fmt::format("{}, for {}% more time ({:.1f} ms a step)", gain,
+                     format_fixed(100 * share, share < 0.1 ? 1 : 0), 1e3 * seconds);
 }
 
 std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,

@@ -49,14 +49,17 @@ std::string Scaling::format() const {
   std::vector<std::vector<std::string>> rows{
       {"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
   for (const Projection& one : projections_) {
-    rows.push_back({cat(one.layout.ranks()), cat(one.layout.nodes),
+    rows.push_back({fmt::to_string(one.layout.ranks()), fmt::to_string(one.layout.nodes),
                     format_fixed(batch_ / one.step, 0), format_percent(one.exchange / one.step),
                     format_percent(one.efficiency),
                     one.layout.ranks() == advised_ranks_ ? "advised" : ""});
   }
-  return cat("\nProjected, not measured. More ranks are advised while each keeps ",
-             format_percent(least_efficiency), " of a single rank's speed:\n",
-             format_table(rows, "rrrrrl"));
+  return fmt::format(
+      "\n"
+      "Projected, not measured. More ranks are advised while each keeps {} of a single rank's "
+      "speed:\n"
+      "{}",
+      format_percent(least_efficiency), format_table(rows, "rrrrrl"));
 }
 
 std::string Scaling::warning() const {
@@ -64,9 +67,10 @@ std::string Scaling::warning() const {
     return one.layout.ranks() > advised_ranks_ && one.layout.ranks() <= ranks_;
   };
   if (std::ranges::none_of(projections_, is_wasteful)) return "";
-  return cat("beyond ", count_of(advised_ranks_, "rank"), ", each is projected to work at under ",
-             format_percent(least_efficiency),
-             " of a single rank's speed; ask for fewer, or raise the batch");
+  return fmt::format(
+      "beyond {}, each is projected to work at under {} of a single rank's speed; ask for fewer, "
+      "or raise the batch",
+      count_of(advised_ranks_, "rank"), format_percent(least_efficiency));
 }
 
 }  // namespace convoy::cli

@@ -10,14 +10,17 @@ namespace {
 
 void check_one_job_is_enough(const SubmitPlan& order) {
   if (order.forecast.jobs > 1) {
-    log_warning(cat("the run may need ", order.forecast.jobs, " jobs of this walltime; submit the",
-                    " script again after each, or let convoy submit do that"));
+    log_warning(
+        "the run may need {} jobs of this walltime; submit the script again after each, or let "
+        "convoy submit do that",
+        order.forecast.jobs);
   }
   const int64_t cap = order.most_queued();
   if (cap > 0 && std::ssize(order.runs) > cap) {
-    throw InputError(cat("one script would queue all ", order.runs.size(),
-                         " points, but max_queued is ", cap,
-                         "; use convoy submit, which queues them in turns"));
+    throw InputError(
+        "one script would queue all {} points, but max_queued is {}; use convoy submit, which "
+        "queues them in turns",
+        order.runs.size(), cap);
   }
 }
 
@@ -26,7 +29,7 @@ void require_replaceable(const Path& output) {
   std::ifstream file(output);
   if (!std::filesystem::is_regular_file(output) || file.peek() == EOF) return;
   if (file.get() == '#' && file.get() == '!') return;
-  throw InputError(cat(output, " exists and is not a script; choose another name"));
+  throw InputError("{} exists and is not a script; choose another name", output);
 }
 
 void run_script(const Arguments& arguments) {
@@ -38,8 +41,8 @@ void run_script(const Arguments& arguments) {
   const bool has_output = arguments.has("output");
   if (has_output) require_replaceable(arguments.text("output"));
   order.write(spec.folder, script);
-  log_info(cat("it asks for ", describe_request(spec.request), "; the run should take ",
-               format_seconds(order.forecast.seconds), ", ", describe_basis(order.forecast)));
+  log_info("it asks for {}; the run should take {}, {}", describe_request(spec.request),
+           format_seconds(order.forecast.seconds), describe_basis(order.forecast));
 
   Tree result = Tree::table(
       {{"run", order.root.string()}, {"request", request_tree(spec.request)}, {"script", script}});
@@ -49,8 +52,8 @@ void run_script(const Arguments& arguments) {
   std::filesystem::permissions(output, std::filesystem::perms::owner_exec,
                                std::filesystem::perm_options::add);
   result.set("file", output.string());
-  arguments.print(result, cat("wrote ", output, "; submit it with: ",
-                              shell_line({order.site.submit_command[0], output}), '\n'));
+  arguments.print(result, fmt::format("wrote {}; submit it with: {}\n", output,
+                                      shell_line({order.site.submit_command[0], output})));
 }
 
 }  // namespace

@@ -45,9 +45,8 @@ MemoryLimit gpu_memory_limit(const JobSpec& job, const Launch& launch, int ranks
   const int communicators = nccl_communicators(ranks.size(), ranks_on_node,
                                                is_staged(job.resources, launch.ranks_on_gpu));
   return {least + started_gpu_bytes(communicators),
-          cat("the GPU offers (", format_bytes(least),
-              launch.ranks_on_gpu > 1 ? " free for each rank on it" : " free",
-              ", and what its libraries hold)")};
+          fmt::format("the GPU offers ({}{}, and what its libraries hold)", format_bytes(least),
+                      launch.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
 }
 
 /// Returns their review.
@@ -61,16 +60,16 @@ Tree warn_of_convolutions(const Graph& graph, bool tf32, CudaEngine& engine) {
 }  // namespace
 
 std::string name_of_node() {
-  return cat(find_own_cores().host, ' ', environment("SLURMD_NODENAME"));
+  return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
 }
 
 Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch) {
   const int ranks = launch.ranks->size();
   if (arguments.has("ranks") && job.resources.ranks != ranks) {
-    throw InputError(cat("--ranks is ", job.resources.ranks, ", but the launcher started ", ranks,
-                         "; pass -np ", job.resources.ranks,
-                         " to mpirun, under PBS with a host file,",
-                         " and use the mpirun of the MPI that convoy was built with"));
+    throw InputError(
+        "--ranks is {}, but the launcher started {}; pass -np {} to mpirun, under PBS with a host "
+        "file, and use the mpirun of the MPI that convoy was built with",
+        job.resources.ranks, ranks, job.resources.ranks);
   }
   require_one_job(job, *launch.ranks);
   return start_device(request_for(job, arguments.has("debug-sync")), launch);
@@ -98,7 +97,7 @@ void Setup::choose_savings(Launch& launch) {
     }
     facts_.set("savings", steps_tree(fit.steps));
     for (const SavingStep& step : fit.steps) {
-      if (!step.is_always_taken()) log_info(cat("to fit: ", step.text, ", which ", step.effect()));
+      if (!step.is_always_taken()) log_info("to fit: {}, which {}", step.text, step.effect());
     }
   }
   ranks.broadcast(&savings_, sizeof savings_);
@@ -110,9 +109,9 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
   const DatasetInfo& info = workload.data().train->info();
   Communicator& ranks = *launch.ranks;
   Engine& engine = *launch.engine;
-  log_info(cat("job ", job.name, ": ", graph.parameter_count(), " parameters, ", info.rows,
-               " samples of ", format_shape(info.image_shape), ", batch ", job.train.batch, " in ",
-               count_of(graph.slots, "slot"), " of ", graph.micro_batch));
+  log_info("job {}: {} parameters, {} samples of {}, batch {} in {} of {}", job.name,
+           graph.parameter_count(), info.rows, format_shape(info.image_shape), job.train.batch,
+           count_of(graph.slots, "slot"), graph.micro_batch);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
   make_links(graph.slots, launch);
@@ -126,9 +125,9 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
       engine.model().runs_ahead ? gpu_lanes(work_of(graph_)) : engine.stream_count();
   plan_ =
       make_plan(graph_, engine.model(), savings_.placement(ranks.rank(), ranks.size(), streams));
-  log_info(cat("memory per rank: ", format_bytes(plan_.device_bytes()), " on the ",
-               engine.model().name, " device, and at most ",
-               format_bytes(facts_.integer_or("planned_host_bytes", 0)), " of RAM in all"));
+  log_info("memory per rank: {} on the {} device, and at most {} of RAM in all",
+           format_bytes(plan_.device_bytes()), engine.model().name,
+           format_bytes(facts_.integer_or("planned_host_bytes", 0)));
   rank_.emplace(graph_, plan_, engine, ranks, *launch.transport, start_host_engine(plan_, launch));
   if (engine.model().runs_ahead && ranks.rank() == 0) {
     facts_.set("convolutions",

@@ -19,10 +19,10 @@ void run_site(const Arguments& arguments) {
   if (!arguments.has("output")) return arguments.print(profile, text);
   const Path output = arguments.text("output");
   if (std::filesystem::exists(output) && !arguments.has("force")) {
-    throw InputError(cat(output, " exists; choose another name, or pass --force"));
+    throw InputError("{} exists; choose another name, or pass --force", output);
   }
   write_file(output, text);
-  arguments.print(profile, cat("wrote ", output, '\n'));
+  arguments.print(profile, fmt::format("wrote {}\n", output));
 }
 
 }  // namespace

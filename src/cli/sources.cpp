@@ -31,7 +31,7 @@ RowContent content_for(const TaskSpec& task) {
 void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::Kind kind) {
   using Kind = RowContent::Kind;
   const auto refuse = [&](const char* key) {
-    throw InputError(cat('\'', key, "' has no meaning in this ", task.type, " task; remove it"));
+    throw InputError("'{}' has no meaning in this {} task; remove it", key, task.type);
   };
   if (!part.labels.empty() && kind == Kind::nothing) refuse("labels");
   if (part.first_label != 0 && kind != Kind::label && kind != Kind::mask) refuse("first_label");
@@ -58,9 +58,10 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   }
   auto dataset = open_datasets(parts, copies);
   if (dataset->info().has_labels || content.kind != RowContent::Kind::label) return dataset;
-  throw InputError(cat(dataset->info().name, " has no labels to ",
-                       job.task.conditional ? "condition on" : "classify by", "; convert a folder",
-                       " with one subfolder per class, or name the file's array as `labels`"));
+  throw InputError(
+      "{} has no labels to {}; convert a folder with one subfolder per class, or name the file's "
+      "array as `labels`",
+      dataset->info().name, job.task.conditional ? "condition on" : "classify by");
 }
 
 /// A job for bytes of 0 and 1 may multiply them by 255, with a `std` of 1/255 and no `mean`.
@@ -71,34 +72,39 @@ void refuse_std_for_bytes(const DataSpec& data, const Dataset& train) {
       !inputs_of(data.train, train).preprocessing.has("window")) {
     return;
   }
-  throw InputError(cat(train.info().name, " holds float32 from 0 to 1, which training does not",
-                       " divide by 255, so data.std = ", data.std[0], " would make its values 255",
-                       " times too large; remove data.std"));
+  throw InputError(
+      "{} holds float32 from 0 to 1, which training does not divide by 255, so data.std = {} would "
+      "make its values 255 times too large; remove data.std",
+      train.info().name, data.std[0]);
 }
 
 }  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
-    throw InputError(cat(other.name, " holds ", format_shape(other.image_shape), ' ',
-                         name_of(other.pixel_type), ", but ", train.name, " holds ",
-                         format_shape(train.image_shape), ' ', name_of(train.pixel_type),
-                         "; convert both with the same --size and --channels"));
+    throw InputError(
+        "{} holds {} {}, but {} holds {} {}; convert both with the same --size and --channels",
+        other.name, format_shape(other.image_shape), name_of(other.pixel_type), train.name,
+        format_shape(train.image_shape), name_of(train.pixel_type));
   }
   if (other.extra_shape != train.extra_shape) {
-    throw InputError(cat(other.name, " has targets of ", format_shape(other.extra_shape), ", but ",
-                         train.name, " of ", format_shape(train.extra_shape), "; make them alike"));
+    throw InputError("{} has targets of {}, but {} of {}; make them alike", other.name,
+                     format_shape(other.extra_shape), train.name, format_shape(train.extra_shape));
   }
   const bool both_name_classes =
       train.has_labels && !train.classes.empty() && !other.classes.empty();
   if (both_name_classes && train.classes != other.classes) {
-    throw InputError(cat(other.name, " names other classes than ", train.name,
-                         ", so their labels do not match; convert them together, as splits"));
+    throw InputError(
+        "{} names other classes than {}, so their labels do not match; convert them together, as "
+        "splits",
+        other.name, train.name);
   }
   const bool both_name_tokens = !train.vocabulary_hash.empty() && !other.vocabulary_hash.empty();
   if (both_name_tokens && train.vocabulary_hash != other.vocabulary_hash) {
-    throw InputError(cat(other.name, " has another vocabulary than ", train.name,
-                         ", so their tokens do not match; convert them together, as splits"));
+    throw InputError(
+        "{} has another vocabulary than {}, so their tokens do not match; convert them together, "
+        "as splits",
+        other.name, train.name);
   }
 }
 
@@ -121,10 +127,10 @@ void require_full_range(const JobSpec& job, Dataset& train) {
   if ((has_other_targets && is_rescaled && !job.data.std.empty()) || !holds_zeros_and_ones(train))
     return;
   const DatasetInfo& info = train.info();
-  throw InputError(cat(info.name, " holds only the values 0 and 1 as ", name_of(info.pixel_type),
-                       ", which training would scale to almost 0, as it does a black picture; store"
-                       " them as float32, or run: convoy convert ",
-                       info.files[0], " -o NEW.h5"));
+  throw InputError(
+      "{} holds only the values 0 and 1 as {}, which training would scale to almost 0, as it does "
+      "a black picture; store them as float32, or run: convoy convert {} -o NEW.h5",
+      info.name, name_of(info.pixel_type), info.files[0]);
 }
 
 DatasetLocation location_of(const PartSpec& part, const RowContent& content) {
@@ -136,8 +142,8 @@ void require_chosen_splits(const SourceSpec& source) {
     const std::vector<std::string> splits = splits_of(location_of(part));
     if (splits.size() == 1) continue;
     const bool is_training = role_of_split(splits[0]) == SplitRole::training;
-    throw InputError(cat(part.file, " has the splits ", join(splits), "; name one, as in ",
-                         part.file.filename(), ':', splits[is_training ? 1 : 0]));
+    throw InputError("{} has the splits {}; name one, as in {}:{}", part.file, join(splits),
+                     part.file.filename(), splits[is_training ? 1 : 0]);
   }
 }
 

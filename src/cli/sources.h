@@ -12,7 +12,7 @@ auto at_origin(const SourceSpec& source, const Use& use) {
   try {
     return use();
   } catch (const InputError& error) {
-    throw InputError(cat(source.origin, ": ", error.what()));
+    throw InputError("{}: {}", source.origin, error.what());
   }
 }
 

@@ -21,7 +21,7 @@ Tree source_value(const DatasetLocation& data, const std::string& written) {
   }
   if (data.first_label != 0) table.set("first_label", data.first_label);
   if (table.keys() == std::vector<std::string>{"file", "split"})
-    return cat(written, ':', data.split);
+    return fmt::format("{}:{}", written, data.split);
   return table.keys().size() == 1 && !contains(written, ":") ? written : table;
 }
 
@@ -35,8 +35,8 @@ std::string choose_training_split(const Path& file, const std::vector<std::strin
   if (std::ranges::count(splits, "train") > 0) return "train";
   const std::vector<std::string> named = splits_for(SplitRole::training, splits);
   if (named.size() == 1) return named[0];
-  throw InputError(cat("it has the splits ", join(splits), "; name the one to train on, as in",
-                       " --data ", file, ':', named.empty() ? splits[0] : named[0]));
+  throw InputError("it has the splits {}; name the one to train on, as in --data {}:{}",
+                   join(splits), file, named.empty() ? splits[0] : named[0]);
 }
 
 /// Of several, the one that is numbered like the training split, as "val2017" is like "train2017",

@@ -15,8 +15,8 @@ std::unique_ptr<StagedFiles> stage_data(Workload& workload, Communicator& ranks,
   const DataSpec& data = workload.job().data;
   const std::vector<Path> files = workload.data_files();
   if (data.stage.is(Tree::Kind::null) || files.empty()) return nullptr;
-  const std::string owner = cat(all_gather_text(ranks, run)[0], ' ', name_of_node());
-  const Path folder = stage_folder(data) / cat("convoy-data-", hash64(0, owner));
+  const std::string owner = fmt::format("{} {}", all_gather_text(ranks, run)[0], name_of_node());
+  const Path folder = stage_folder(data) / fmt::format("convoy-data-{}", hash64(0, owner));
   const std::vector<std::string> folders = all_gather_text(ranks, folder);
   const Stopwatch watch;
   std::unique_ptr<StagedFiles> staged;
@@ -24,8 +24,8 @@ std::unique_ptr<StagedFiles> stage_data(Workload& workload, Communicator& ranks,
     staged = std::make_unique<StagedFiles>(files, folder);
   }
   all_gather_text(ranks, "copied");  // Nobody opens a copy before it is whole.
-  log_info(cat("staged ", format_bytes(size_of_files(files)), " of data in ", folder, " in ",
-               format_seconds(watch.seconds())));
+  log_info("staged {} of data in {} in {}", format_bytes(size_of_files(files)), folder,
+           format_seconds(watch.seconds()));
   workload.read_copies_in(folder);
   return staged;
 }

@@ -21,17 +21,21 @@ void require_idle(const SubmitPlan& order) {
     const JobState state = query_job({last->settings().scheduler, job.id});
     if (state.phase == JobState::Phase::ended || last->open_points().empty()) continue;
     if (!state.is_live()) {
-      throw Error(cat("cannot tell whether job ", job_number(job.id), " of ", order.root,
-                      " has ended (", state.text, "); try again, or run convoy cancel first"));
+      throw Error(
+          "cannot tell whether job {} of {} has ended ({}); try again, or run convoy cancel first",
+          job_number(job.id), order.root, state.text);
     }
-    throw InputError(cat(order.root, " already has job ", job_number(job.id), ", which is ",
-                         state.text, "; see convoy status, or stop it with convoy cancel"));
+    throw InputError(
+        "{} already has job {}, which is {}; see convoy status, or stop it with convoy cancel",
+        order.root, job_number(job.id), state.text);
   }
   for (const PlannedRun& run : order.runs) {
     const Path folder = order.root / run.point.name;
     if (const std::optional<std::string> holder = RunLock::find_holder(folder)) {
-      throw InputError(cat(folder, " is in use by a live run (", *holder,
-                           "); stop it with convoy cancel, or choose another --run-dir"));
+      throw InputError(
+          "{} is in use by a live run ({}); stop it with convoy cancel, or choose another "
+          "--run-dir",
+          folder, *holder);
     }
   }
 }
@@ -85,7 +89,7 @@ std::vector<std::string> queue_jobs(const Submission& submission, const ChainSha
       mark_runs(submission, "failed", error.what());
       throw;
     }
-    log_warning(cat("only ", ids.size(), " of ", shape.jobs, " jobs were queued: ", error.what()));
+    log_warning("only {} of {} jobs were queued: {}", ids.size(), shape.jobs, error.what());
   }
   cancel_spare_tasks(submission);
   return ids;
@@ -100,8 +104,10 @@ void show_commands(const Arguments& arguments, Tree result,
   result.set("script", script);
   arguments.print(
       result,
-      cat(script, "\n# Nothing was written or queued. With that as job.sh, submit would run:\n",
-          join(lines, "\n"), '\n'));
+      fmt::format("{}\n"
+                  "# Nothing was written or queued. With that as job.sh, submit would run:\n"
+                  "{}\n",
+                  script, join(lines, "\n")));
 }
 
 Tree result_for(const SubmitPlan& order, const Request& request) {
@@ -131,9 +137,11 @@ void submit_probe(const Arguments& arguments, const SubmitPlan& order) {
   order.write(spec.folder, script);
   const std::string id = job_number(submit_job(command));
   result.set("jobs", Tree::list_of(std::vector<std::string>{id}));
-  arguments.print(result, cat("queued the probe as job ", id, ": ", describe_request(spec.request),
-                              "\nIts log will be ", log_folder(order.root) / (id + ".log"),
-                              ". Once it has run, convoy plan uses its timings.\n"));
+  arguments.print(
+      result,
+      fmt::format("queued the probe as job {}: {}\n"
+                  "Its log will be {}. Once it has run, convoy plan uses its timings.\n",
+                  id, describe_request(spec.request), log_folder(order.root) / (id + ".log")));
 }
 
 std::string format_submitted(const SubmitPlan& order, const ChainShape& shape,
@@ -141,13 +149,13 @@ std::string format_submitted(const SubmitPlan& order, const ChainShape& shape,
   const char* more = shape.submits_inside
                          ? "; each job queues the next while work is left"
                          : (ids.size() > 1 ? "; those not needed are cancelled" : "");
-  return cat("queued ",
-             order.sweep.points.empty() ? "" : count_of(std::ssize(order.runs), "point") + " as ",
-             ids.size() > 1 ? "jobs " : "job ", join(ids), more,
-             "\nrequest: ", describe_request(order.forecast.request),
-             "\ntime: ", format_seconds(order.forecast.seconds), ", ",
-             describe_basis(order.forecast),
-             "\nfollow it with: ", shell_line({"convoy", "status", order.root}), '\n');
+  return fmt::format(
+      "queued {}{}{}{}\nrequest: {}\ntime: {}, {}\nfollow it with: {}\n",
+      order.sweep.points.empty() ? ""
+                                 : fmt::format("{} as ", count_of(std::ssize(order.runs), "point")),
+      ids.size() > 1 ? "jobs " : "job ", join(ids), more, describe_request(order.forecast.request),
+      format_seconds(order.forecast.seconds), describe_basis(order.forecast),
+      shell_line({"convoy", "status", order.root}));
 }
 
 void run_submit(const Arguments& arguments) {
@@ -157,7 +165,7 @@ void run_submit(const Arguments& arguments) {
   Tree result = result_for(order, order.forecast.request);
   std::erase_if(order.runs, [](const PlannedRun& run) { return run.is_finished; });
   if (order.runs.empty())
-    return arguments.print(result, cat(order.root, " is done; nothing was queued\n"));
+    return arguments.print(result, fmt::format("{} is done; nothing was queued\n", order.root));
 
   const ChainShape shape =
       shape_chain(order.site, std::ssize(order.runs), order.forecast.jobs, order.most_queued());
@@ -171,7 +179,8 @@ void run_submit(const Arguments& arguments) {
     for (int64_t job = 1; job < shape.jobs; ++job) {
       commands.push_back(submission.submit_command(
           shape.array,
-          cat("JOB", job, shape.array > 1 && order.site.scheduler != "slurm" ? "[]" : "")));
+          fmt::format("JOB{}{}", job,
+                      shape.array > 1 && order.site.scheduler != "slurm" ? "[]" : "")));
     }
     return show_commands(arguments, result, commands, script);
   }

@@ -17,8 +17,10 @@ namespace {
 
 Site require_site(const JobArguments& source, const JobSpec& job) {
   if (std::optional<Site> site = source.find_site(job)) return *site;
-  throw InputError(cat("no site was given; pass --site slurm, pbspro or torque, or draft a profile",
-                       " with convoy site -o ", default_site_file()));
+  throw InputError(
+      "no site was given; pass --site slurm, pbspro or torque, or draft a profile with convoy site "
+      "-o {}",
+      default_site_file());
 }
 
 /// The script has the say on these, so that a person can change them there.
@@ -97,16 +99,17 @@ void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpos
 void require_grantable(const Request& request, const Site& site) {
   const std::vector<std::string> found = excesses(request, site);
   if (found.empty()) return;
-  throw InputError(cat("the site '", site.name, "' cannot grant ", join(found, "\n  nor ")));
+  throw InputError("the site '{}' cannot grant {}", site.name, join(found, "\n  nor "));
 }
 
 void require_matching_scheduler(const Site& site) {
   if (site.scheduler == "slurm") return;
   const std::string found = scheduler_at_hand();
   if (found.empty() || found == site.scheduler) return;
-  throw InputError(cat("the site '", site.name, "' is for ", site.scheduler,
-                       ", but this machine has ", found, "; pass --site ", found,
-                       ", or draft a profile with convoy site"));
+  throw InputError(
+      "the site '{}' is for {}, but this machine has {}; pass --site {}, or draft a profile with "
+      "convoy site",
+      site.name, site.scheduler, found, found);
 }
 
 int64_t SubmitPlan::most_queued() const {
@@ -139,7 +142,7 @@ void SubmitPlan::write(const Path& folder, const std::string& script) const {
 Path SubmitPlan::folder_by_content(const char* kind) const {
   Hasher hasher;
   for (const PlannedRun& run : runs) hasher.add(run.snapshot);
-  return root / "cluster" / cat(kind, '-', hasher.hex().substr(0, 8));
+  return root / "cluster" / fmt::format("{}-{}", kind, hasher.hex().substr(0, 8));
 }
 
 SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose) {

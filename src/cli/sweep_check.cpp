@@ -26,7 +26,7 @@ std::set<std::string> choices_of(const SweepPoint& point,
   for (const std::string& key : point.values.keys()) {
     const auto starts_key = [&](const std::string& prefix) { return key.starts_with(prefix); };
     if (std::ranges::any_of(prefixes, starts_key))
-      choices.insert(cat(key, '=', to_json(point.values.at(key))));
+      choices.insert(fmt::format("{}={}", key, to_json(point.values.at(key))));
   }
   return choices;
 }
@@ -78,7 +78,7 @@ std::vector<std::string> differences_in_data(const RunFolder& folder, const Tree
   for (const std::string& key : recorded.keys()) {
     const std::string now = fingerprints.text_or(key, "");
     if (is_same_data(recorded.at(key).text(), now)) continue;
-    found.push_back(cat("data.", key, " was ", recorded.at(key).text(), " and is now ", now));
+    found.push_back(fmt::format("data.{} was {} and is now {}", key, recorded.at(key).text(), now));
   }
   return found;
 }
@@ -86,10 +86,10 @@ std::vector<std::string> differences_in_data(const RunFolder& folder, const Tree
 void require_none(const std::vector<std::string>& differences, const RunFolder& point) {
   if (differences.empty()) return;
   throw InputError(
-      cat("the sweep's point ", point.path(), " was trained with another job or other",
-          " data, so the points could not be ranked together; give this sweep its own",
-          " folder with --run-dir, remove that point's folder, or undo the changes:\n  ",
-          join_first(differences, "\n  ")));
+      "the sweep's point {} was trained with another job or other data, so the points could not be "
+      "ranked together; give this sweep its own folder with --run-dir, remove that point's folder, "
+      "or undo the changes:\n  {}",
+      point.path(), join_first(differences, "\n  "));
 }
 
 /// Builds the job that the file now gives for the point: as a resume of it would, or with today's
@@ -110,7 +110,7 @@ std::vector<std::string> differences_in_point(const JobArguments& source, const 
                       std::back_inserter(found));
     return found;
   } catch (const InputError& error) {
-    return {cat("the job file no longer works with that point's values: ", error.what())};
+    return {fmt::format("the job file no longer works with that point's values: {}", error.what())};
   }
 }
 

@@ -134,9 +134,10 @@ class TemplateFitter {
   void crop_to_multiple(int64_t multiple) {
     const Shape whole = sides_;
     if (std::ranges::min(whole) < multiple) {
-      throw InputError(cat("this template needs sides of ", multiple, " or more, but ",
-                           data_.train.name, " holds ", format_shape(data_.train.image_shape),
-                           "; convoy convert enlarges images with --size"));
+      throw InputError(
+          "this template needs sides of {} or more, but {} holds {}; convoy convert enlarges "
+          "images with --size",
+          multiple, data_.train.name, format_shape(data_.train.image_shape));
     }
     for (int64_t& side : sides_) side -= side % multiple;
     if (sides_ != whole) augment().set("crop", per_axis_value(sides_));
@@ -212,7 +213,7 @@ std::string template_text(const std::string& name) {
   for (const auto& [own, text] : shipped_templates()) {
     if (own == name) return text;
   }
-  throw InputError(cat("there is no template '", name, "'; ", suggest(name, template_names())));
+  throw InputError("there is no template '{}'; {}", name, suggest(name, template_names()));
 }
 
 void fit_template(Tree& job, const TemplateData& data) {

@@ -49,7 +49,7 @@ Deadline find_deadline(const std::optional<Task>& task, double walltime) {
   double end = allocation.end;
   if (walltime > 0 && (end == 0 || start + walltime < end)) end = start + walltime;
   if (end == 0) return {};
-  log_info(cat("the walltime ends in ", format_seconds(std::max(end - unix_time(), 0.0))));
+  log_info("the walltime ends in {}", format_seconds(std::max(end - unix_time(), 0.0)));
   return {end, end - start};
 }
 
@@ -93,27 +93,27 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
 std::string format_scores_line(const char* kind, Tree scores, int64_t step) {
   const double accuracy = scores.real_or("accuracy", -1);
   scores.erase("accuracy");
-  return cat(kind, ": ",
-             accuracy < 0 ? "" : cat("accuracy ", format_fixed(100 * accuracy, 2), "%, "),
-             format_metrics(scores), ", on ", count_of(scores.at("samples").integer(), "sample"),
-             ", at step ", step, '\n');
+  return fmt::format("{}: {}{}, on {}, at step {}\n", kind,
+                     accuracy < 0 ? "" : fmt::format("accuracy {:.2f}%, ", 100 * accuracy),
+                     format_metrics(scores), count_of(scores.at("samples").integer(), "sample"),
+                     step);
 }
 
 std::string format_train_result(const Tree& summary, const Path& folder) {
   const std::string steps = count_of(summary.at("step").integer(), "step");
   if (summary.at("state").text() != "done") {
-    return cat("paused after ", steps, " in ", folder, "; the same command resumes\n");
+    return fmt::format("paused after {} in {}; the same command resumes\n", steps, folder);
   }
-  std::string text = cat("trained ", steps, " in ", folder,
-                         "\nweights_hash: ", summary.at("weights_hash").text(), '\n');
+  std::string text = fmt::format("trained {} in {}\nweights_hash: {}\n", steps, folder,
+                                 summary.at("weights_hash").text());
   for (const std::string& key : summary.keys()) {
     if (key.ends_with("skipped_steps") && summary.at(key).integer() > 0) {
-      text += cat(key, ": ", summary.at(key).integer(), ", in which fp16 overflowed\n");
+      text += fmt::format("{}: {}, in which fp16 overflowed\n", key, summary.at(key).integer());
     }
   }
   if (const Tree& best = summary.get("best"); best.has("step")) {
-    text += cat("best: ", best.at("metric").text(), ' ', format_fixed(best.at("value").real(), 4),
-                " at step ", best.at("step").integer(), '\n');
+    text += fmt::format("best: {} {:.4f} at step {}\n", best.at("metric").text(),
+                        best.at("value").real(), best.at("step").integer());
   }
   // These are the scores of the checkpoint that other commands use, where the summary has them.
   const bool has_best = summary.has("best_eval");
@@ -125,8 +125,8 @@ std::string format_train_result(const Tree& summary, const Path& folder) {
     text += format_scores_line("test", *test, test->at("step").integer());
   }
   if (const Tree& features = summary.get("features"); features.has("note")) {
-    text +=
-        cat("the distances are in a classifier's features, and ", features.at("note").text(), '\n');
+    text += fmt::format("the distances are in a classifier's features, and {}\n",
+                        features.at("note").text());
   }
   return text;
 }

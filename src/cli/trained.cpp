@@ -25,16 +25,17 @@ JobSpec job_for(const WeightFile& weights, const Arguments& arguments,
   if (arguments.has("job")) return load_job(arguments.text("job"), overrides);
   if (!weights.header().job.empty())
     return load_job_text(weights.header().job, weights.path(), overrides);
-  throw InputError(cat(weights.path(),
-                       " is not from a convoy run; give its network's job file with",
-                       " --job, such as jobs/resnet18.toml"));
+  throw InputError(
+      "{} is not from a convoy run; give its network's job file with --job, such as "
+      "jobs/resnet18.toml",
+      weights.path());
 }
 
 Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
   const std::vector<int64_t> steps = folder.checkpoint_steps();
   if (steps.empty()) {
-    throw InputError(cat("found no checkpoints in ", folder.path(),
-                         "; give a run folder, such as runs/fashion"));
+    throw InputError("found no checkpoints in {}; give a run folder, such as runs/fashion",
+                     folder.path());
   }
   const Tree best = folder.read_summary().get("best");
   const int64_t best_step = best.integer_or("step", 0);
@@ -43,24 +44,25 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
   std::vector<std::string> choices{"last"};
   if (std::ranges::count(steps, best_step) > 0) choices.emplace_back("best");
   for (const int64_t step : steps) {
-    choices.push_back(cat(step));
-    if (wanted != cat(step) && !(wants_best && step == best_step) &&
+    choices.push_back(fmt::to_string(step));
+    if (wanted != fmt::to_string(step) && !(wants_best && step == best_step) &&
         !(wants_last && step == steps.back())) {
       continue;
     }
-    log_info(cat("using step ", step, " of ", folder.path(),
-                 step == best_step      ? ", its best by " + best.at("metric").text()
-                 : step == steps.back() ? ", its last"
-                                        : ""));
+    log_info("using step {} of {}{}", step, folder.path(),
+             step == best_step      ? fmt::format(", its best by {}", best.at("metric").text())
+             : step == steps.back() ? ", its last"
+                                    : "");
     return folder.checkpoint_path(step);
   }
   if (wants_best && best_step > 0) {
-    throw InputError(cat(
-        "the best checkpoint, ", folder.checkpoint_path(best_step), ", is gone;",
-        " restore it, or name the file of another, or give --checkpoint one of: ", join(choices)));
+    throw InputError(
+        "the best checkpoint, {}, is gone; restore it, or name the file of another, or give "
+        "--checkpoint one of: {}",
+        folder.checkpoint_path(best_step), join(choices));
   }
-  throw InputError(
-      cat(folder.path(), " has no checkpoint '", wanted, "'; choose one of: ", join(choices)));
+  throw InputError("{} has no checkpoint '{}'; choose one of: {}", folder.path(), wanted,
+                   join(choices));
 }
 
 }  // namespace
@@ -79,8 +81,7 @@ std::vector<Option> model_options(std::vector<Option> own) {
 Path choose_checkpoint(const Path& source, const std::string& wanted) {
   if (std::filesystem::is_regular_file(source)) {
     if (wanted.empty()) return source;
-    throw InputError(
-        cat("--checkpoint chooses in a run folder, but ", source, " is a file; drop it"));
+    throw InputError("--checkpoint chooses in a run folder, but {} is a file; drop it", source);
   }
   return choose_in_run(RunFolder(is_sweep_folder(source) ? best_point(source) : source), wanted);
 }
@@ -96,9 +97,10 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
     const Path path = choose_checkpoint(spec.weights);
     const auto file = std::make_shared<const WeightFile>(path);
     if (spec.job.empty() && file->header().job.empty()) {
-      throw InputError(cat(path,
-                           " does not say which network it is for; also give that network's job",
-                           " file, such as jobs/resnet18.toml"));
+      throw InputError(
+          "{} does not say which network it is for; also give that network's job file, such as "
+          "jobs/resnet18.toml",
+          path);
     }
     return {spec,
             spec.job.empty()
@@ -106,10 +108,11 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
                 : read_classifier(read_file(spec.job, input_limit::toml_file_bytes), spec.job),
             file->shapes(),
             [file](const std::string& name, std::span<float> values) { file->read(name, values); },
-            cat(path, ", ", file->content_hash(), spec.layer.empty() ? "" : '/' + spec.layer,
-                spec.size.empty() ? "" : '/' + format_shape(spec.size))};
+            fmt::format("{}, {}{}{}", path, file->content_hash(),
+                        spec.layer.empty() ? "" : '/' + spec.layer,
+                        spec.size.empty() ? "" : '/' + format_shape(spec.size))};
   } catch (const InputError& error) {
-    throw InputError(cat(spec.origin, ": ", error.what()));
+    throw InputError("{}: {}", spec.origin, error.what());
   }
 }
 
@@ -129,7 +132,7 @@ Tree TrainedModel::describe() const {
 
 std::string TrainedModel::step_phrase() const {
   const int64_t step = weights_.header().step;
-  return step > 0 ? cat(" with the weights of step ", step) : "";
+  return step > 0 ? fmt::format(" with the weights of step {}", step) : "";
 }
 
 void TrainedModel::give_weights_to(Graph& graph) const {

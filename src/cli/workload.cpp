@@ -26,21 +26,21 @@ void check_selection(JobSpec& job, const Graph& graph) {
   names.emplace_back("none");
   Section(job.resolved, "top level")
       .section("train")
-      .fail_at("select_by",
-               cat("this job's evaluations give no '", wanted, "'; ", suggest(wanted, names)));
+      .fail_at("select_by", fmt::format("this job's evaluations give no '{}'; {}", wanted,
+                                        suggest(wanted, names)));
 }
 
 int64_t count_steps(const JobSpec& job, const TrainingData& data) {
   if (data.order.steps_per_epoch() == 0) {
-    throw InputError(cat(job.resolved.at("train").at("batch").origin, ": batch = ", job.train.batch,
-                         " is more than the ", count_of(data.order.rows, "sample"), " in ",
-                         data.train->info().name, "; lower it"));
+    throw InputError("{}: batch = {} is more than the {} in {}; lower it",
+                     job.resolved.at("train").at("batch").origin, job.train.batch,
+                     count_of(data.order.rows, "sample"), data.train->info().name);
   }
   const int64_t steps =
       job.train.steps + checked_mul(job.train.epochs, data.order.steps_per_epoch());
   if (steps > most_steps) {
-    throw InputError(cat("the job has ", steps, " steps, and the limit is ", most_steps,
-                         "; lower train.epochs"));
+    throw InputError("the job has {} steps, and the limit is {}; lower train.epochs", steps,
+                     most_steps);
   }
   return steps;
 }
@@ -53,10 +53,11 @@ void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
   for (const auto& [key, values, most] :
        {std::tuple{"mean", job.data.mean, 2}, {"std", job.data.std, 10}}) {
     if (std::ranges::max(values) <= most) continue;
-    data.fail_at(key,
-                 cat(key, " = ", inline_toml(data.raw(key)), ", but ", name_of(train.pixel_type),
-                     " pixels are scaled to 0..1 first; divide mean and std by ",
-                     train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX));
+    data.fail_at(
+        key,
+        fmt::format("{} = {}, but {} pixels are scaled to 0..1 first; divide mean and std by {}",
+                    key, inline_toml(data.raw(key)), name_of(train.pixel_type),
+                    train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX));
   }
 }
 
@@ -146,8 +147,10 @@ void Workload::read_copies_in(const Path& folder) {
     datasets_[i]->limit_labels(classes_);
     if (sampled_fingerprint(*datasets_[i]) == originals[i]) continue;
     // A link to another file can lead elsewhere from the copy.
-    throw InputError(cat("the staged copy of ", datasets_[i]->info().name, " holds other rows, as",
-                         " happens when a file refers to others; set data.stage to false"));
+    throw InputError(
+        "the staged copy of {} holds other rows, as happens when a file refers to others; set "
+        "data.stage to false",
+        datasets_[i]->info().name);
   }
 }
 
@@ -190,7 +193,7 @@ bool is_switched_on(const char* variable, bool by_default) {
   const std::string choice = environment(variable);
   if (choice.empty()) return by_default;
   if (choice == "0" || choice == "1") return choice == "1";
-  throw InputError(cat(variable, " is '", choice, "'; use 1 or 0"));
+  throw InputError("{} is '{}'; use 1 or 0", variable, choice);
 }
 
 Work work_with(Work work, const Savings& savings) {
@@ -199,8 +202,9 @@ Work work_with(Work work, const Savings& savings) {
   work.uses_graphs = !savings.skips_graphs && allows_cuda_graphs();
   if (!work.uses_graphs) work.signature += "-nographs";
   // Roughly, since a card's free memory varies a little.
-  if (savings.state_bytes > 0) work.signature += cat("-streamed", std::ilogb(savings.state_bytes));
-  if (savings.most_lanes > 0) work.signature += cat("-lanes", savings.most_lanes);
+  if (savings.state_bytes > 0)
+    work.signature += fmt::format("-streamed{}", std::ilogb(savings.state_bytes));
+  if (savings.most_lanes > 0) work.signature += fmt::format("-lanes{}", savings.most_lanes);
   return work;
 }
 
@@ -212,7 +216,7 @@ Work Workload::work(const Work& fitted, const Savings& savings) const {
   // A step that was measured on cached data says nothing of one that waits for the disk.
   const DatasetInfo& train = data_.train->info();
   if (!train.files.empty() && train.bytes() > most_default_data_bytes) {
-    work.signature += cat("-read", std::ilogb(train.bytes()));
+    work.signature += fmt::format("-read{}", std::ilogb(train.bytes()));
   }
   return work;
 }

@@ -67,7 +67,7 @@ std::optional<Task> current_task() {
   std::string id = environment("PBS_JOBID");
   if (id.empty()) return std::nullopt;
   const int element = std::max(index("PBS_ARRAYID"), index("PBS_ARRAY_INDEX"));
-  if (element > 0) id = replace_all(id, cat('[', element, ']'), "[]");
+  if (element > 0) id = replace_all(id, fmt::format("[{}]", element), "[]");
   // The two kinds of PBS take the same commands once a job exists.
   return Task{"pbspro", id, element};
 }

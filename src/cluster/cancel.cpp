@@ -71,7 +71,7 @@ void mark_cancelled(const Path& run) {
   const std::optional<Task> task = task_in(summary);
   if (!task && RunLock::find_holder(run)) {
     RunLock::ask_to_stop(run);
-    log_warning(cat(run, " runs outside a scheduler, and will stop after its current step"));
+    log_warning("{} runs outside a scheduler, and will stop after its current step", run);
   } else if (summary.text_or("state", "") != "cancelled" && !is_done(run)) {
     settle_run(run, task ? task->name() : "", "cancelled");
   }

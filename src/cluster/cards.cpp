@@ -67,9 +67,10 @@ std::optional<CardPeaks> peaks_of(int architecture) {
 
 void require_bf16(const std::string& card, int architecture) {
   if (architecture >= least_bf16_architecture) return;
-  throw InputError(cat("precision = \"bf16\" needs a GPU of sm_", least_bf16_architecture,
-                       " or later, such as an A100, but ", card, " is sm_", architecture,
-                       "; use --set train.precision=fp16, or ask for a newer --gpu-type"));
+  throw InputError(
+      "precision = \"bf16\" needs a GPU of sm_{} or later, such as an A100, but {} is sm_{}; use "
+      "--set train.precision=fp16, or ask for a newer --gpu-type",
+      least_bf16_architecture, card, architecture);
 }
 
 }  // namespace convoy

@@ -21,17 +21,18 @@ std::optional<Closure> judge(const Submission& submission, const RunFolder& run,
                              const AttemptRecord& attempt) {
   const Tree summary = run.read_summary();
   const std::string state = summary.text_or("state", "");
-  const std::string job = "job " + attempt.task.name();
+  const std::string job = fmt::format("job {}", attempt.task.name());
   if (state == "done" || state == "cancelled") return Closure{state};
   if (summary.has("diverged") || is_status(attempt, ExitStatus::bad_input) ||
       is_status(attempt, ExitStatus::does_not_fit)) {
-    return Closure{"failed", cat(job, " failed in a way that another job would repeat")};
+    return Closure{"failed", fmt::format("{} failed in a way that another job would repeat", job)};
   }
   if (run.newest_step() == attempt.first_step) {
-    return Closure{"failed", cat(job, " ended without a new checkpoint, so no job follows it")};
+    return Closure{"failed",
+                   fmt::format("{} ended without a new checkpoint, so no job follows it", job)};
   }
   if (attempt.number >= submission.settings().max_jobs) {
-    return Closure{"paused", cat("it has had max_jobs = ", attempt.number, " jobs")};
+    return Closure{"paused", fmt::format("it has had max_jobs = {} jobs", attempt.number)};
   }
   return std::nullopt;
 }
@@ -61,9 +62,9 @@ void queue_successor(const Submission& submission, const Task& task) {
   if (!settings.submits_inside || open == 0 || is_runaway) return;
   try {
     const std::string id = submission.queue(std::min(open, settings.largest_array), task.job);
-    log_info(cat("queued job ", job_number(id), " to follow this one"));
+    log_info("queued job {} to follow this one", job_number(id));
   } catch (const Error& error) {
-    log_warning(cat("no job will follow this one: ", error.what()));
+    log_warning("no job will follow this one: {}", error.what());
     submission.note_submit_failure(error.what());
   }
 }
@@ -96,7 +97,7 @@ std::pair<std::string, AttemptRecord> find_attempt(const Submission& submission,
     if (!attempts.empty() && attempts.back().task.name() == task.name())
       return {point, attempts.back()};
   }
-  throw Error(cat("job ", task.name(), " has no run of ", submission.folder(), " any more"));
+  throw Error("job {} has no run of {} any more", task.name(), submission.folder());
 }
 
 }  // namespace
@@ -148,7 +149,7 @@ void cancel_spare_tasks(const Submission& submission) {
     const Task spare{submission.settings().scheduler, job->id,
                      open > 0 ? static_cast<int>(open) + 1 : 0};
     if (const std::string failure = cancel_job(spare); !failure.empty()) {
-      log_warning(failure + "; it will find nothing to do, and end at once");
+      log_warning("{}; it will find nothing to do, and end at once", failure);
     }
   }
 }

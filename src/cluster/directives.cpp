@@ -17,16 +17,17 @@ std::vector<std::string> usual_resources(const std::string& scheduler, const Req
     return !request.layout.on_gpu ? "" : (request.gpu_type.empty() ? plain : typed);
   };
   if (scheduler == "torque") {
-    return {cat("-l nodes={nodes}:ppn={cores_per_node}",
-                gpu(":gpus={gpus_per_node}", ":gpus={gpus_per_node}:{gpu_type}")),
+    return {fmt::format("-l nodes={{nodes}}:ppn={{cores_per_node}}{}",
+                        gpu(":gpus={gpus_per_node}", ":gpus={gpus_per_node}:{gpu_type}")),
             "-l mem={memory_mb}mb"};
   }
   if (scheduler == "pbspro") {
-    return {cat("-l select={nodes}:ncpus={cores_per_node}:mpiprocs={ranks_per_node}",
-                ":ompthreads={threads}",
-                gpu(":ngpus={gpus_per_node}", ":ngpus={gpus_per_node}:gpu_type={gpu_type}"),
-                ":mem={node_memory_mb}mb"),
-            "-l place=scatter"};
+    return {
+        fmt::format("-l "
+                    "select={{nodes}}:ncpus={{cores_per_node}}:mpiprocs={{ranks_per_node}}:"
+                    "ompthreads={{threads}}{}:mem={{node_memory_mb}}mb",
+                    gpu(":ngpus={gpus_per_node}", ":ngpus={gpus_per_node}:gpu_type={gpu_type}")),
+        "-l place=scatter"};
   }
   std::vector<std::string> lines{"--nodes={nodes}", "--ntasks-per-node={ranks_per_node}",
                                  "--cpus-per-task={threads}", "--mem={node_memory_mb}M"};
@@ -48,8 +49,9 @@ std::string quotable_path(const Path& path, bool is_slurm) {
   const std::string text = path;
   const std::string refused = is_slurm ? "\"'`$\\" : "\"'`$\\:";
   if (has_control_character(text) || text.find_first_of(refused) != std::string::npos) {
-    throw InputError(cat("a directive cannot hold the path ", to_json(text), "; give a --run-dir",
-                         " without line breaks or any of ", refused));
+    throw InputError(
+        "a directive cannot hold the path {}; give a --run-dir without line breaks or any of {}",
+        to_json(text), refused);
   }
   return is_slurm ? replace_all(text, "%", "%%") : text;
 }
@@ -57,11 +59,12 @@ std::string quotable_path(const Path& path, bool is_slurm) {
 std::vector<std::string> slurm_basics(const ScriptSpec& spec, const std::string& queue,
                                       const Site& site) {
   const bool is_array = spec.points.size() > 1;
-  std::vector<std::string> lines{"--job-name=" + job_name(spec.name, site.scheduler),
-                                 "--time=" + format_walltime(spec.request.walltime),
-                                 cat("--output=\"", quotable_path(log_folder(spec.root), true),
-                                     is_array ? "/%A_%a.log\"" : "/%j.log\""),
-                                 "--open-mode=append"};
+  std::vector<std::string> lines{
+      "--job-name=" + job_name(spec.name, site.scheduler),
+      "--time=" + format_walltime(spec.request.walltime),
+      fmt::format("--output=\"{}{}", quotable_path(log_folder(spec.root), true),
+                  is_array ? "/%A_%a.log\"" : "/%j.log\""),
+      "--open-mode=append"};
   if (!queue.empty()) lines.push_back("--partition=" + queue);
   if (!site.account.empty()) lines.push_back("--account=" + site.account);
   // It backs up the trainer's own deadline. It may come a minute early, which short jobs cannot
@@ -72,10 +75,10 @@ std::vector<std::string> slurm_basics(const ScriptSpec& spec, const std::string&
 
 std::vector<std::string> pbs_basics(const ScriptSpec& spec, const std::string& queue,
                                     const Site& site) {
-  std::vector<std::string> lines{"-N " + job_name(spec.name, site.scheduler),
-                                 "-l walltime=" + format_walltime(spec.request.walltime),
-                                 "-S /bin/bash", "-j oe",
-                                 cat("-o \"", quotable_path(log_folder(spec.root), false), "/\"")};
+  std::vector<std::string> lines{
+      "-N " + job_name(spec.name, site.scheduler),
+      fmt::format("-l walltime={}", format_walltime(spec.request.walltime)), "-S /bin/bash",
+      "-j oe", fmt::format("-o \"{}/\"", quotable_path(log_folder(spec.root), false))};
   if (!queue.empty()) lines.push_back("-q " + queue);
   if (!site.account.empty()) lines.push_back("-A " + site.account);
   if (site.scheduler == "pbspro" && spec.points.size() > 1) lines.emplace_back("-r y");
@@ -119,8 +122,8 @@ const char* directive_prefix(const std::string& scheduler) {
 std::vector<std::string> directives_for(const ScriptSpec& spec, const Site& site) {
   const Request& request = spec.request;
   if (!has_only(request.gpu_type, directive_word_marks)) {
-    throw InputError(cat("a directive cannot hold the GPU type ", to_json(request.gpu_type),
-                         "; use only letters, digits and ", directive_word_marks));
+    throw InputError("a directive cannot hold the GPU type {}; use only letters, digits and {}",
+                     to_json(request.gpu_type), directive_word_marks);
   }
   const bool is_slurm = site.scheduler == "slurm";
   const std::string prefix = directive_prefix(site.scheduler);

@@ -19,7 +19,7 @@ void add_node(Site& site, int64_t cores, int64_t memory, int64_t gpus) {
 
 std::string output_of(const std::vector<std::string>& command) {
   const ProgramResult result = run_program(command, 60, {"SINFO_"});
-  if (!result.succeeded()) throw Error(cat(shell_line(command), " failed: ", result.errors));
+  if (!result.succeeded()) throw Error("{} failed: {}", shell_line(command), result.errors);
   return result.output;
 }
 
@@ -87,20 +87,23 @@ void ask_about_pbs_nodes(Site& site) {
 
 std::string write_profile(const Site& site, const std::vector<std::string>& queues) {
   const auto line = [](bool is_known, const char* key, const Tree& value, const Tree& example) {
-    return cat(is_known ? "" : "# ", key, " = ", inline_toml(is_known ? value : example), '\n');
+    return fmt::format("{}{} = {}\n", is_known ? "" : "# ", key,
+                       inline_toml(is_known ? value : example));
   };
   std::vector<std::string> modules = split(environment("LOADEDMODULES"), ':');
   std::erase(modules, "");
-  return cat(
-      "# Drafted by convoy site. Check it against the site's guide; docs/sites.md has all keys.\n",
-      "# Queues: ", sanitised(join(queues), " ,._-"), '\n',
-      line(true, "scheduler", site.scheduler, {}),
+  return fmt::format(
+      "# Drafted by convoy site. Check it against the site's guide; docs/sites.md has all keys.\n"
+      "# Queues: {}\n"
+      "{}{}{}{}{}{}{}{}{}{}",
+      sanitised(join(queues), " ,._-"), line(true, "scheduler", site.scheduler, {}),
       line(!site.queue.empty(), "queue", site.queue, "batch"),
       line(false, "account", {}, "my-project"),
       line(site.max_walltime > 0, "max_walltime",
            format_walltime(static_cast<int64_t>(site.max_walltime)), "24:00:00"),
       line(site.node_cores > 0, "node_cores", site.node_cores, 32),
-      line(site.node_memory > 0, "node_memory", cat(site.node_memory >> 20, "MiB"), "128GiB"),
+      line(site.node_memory > 0, "node_memory", fmt::format("{}MiB", site.node_memory >> 20),
+           "128GiB"),
       line(site.node_gpus.has_value(), "node_gpus", site.node_gpus.value_or(0), 4),
       site.node_gpus == 0 ? "" : line(false, "gpu_memory", {}, "40GiB"),
       line(false, "run_root", {}, "${SCRATCH}"),
@@ -120,7 +123,7 @@ std::string draft_profile(const std::string& queue) {
   std::vector<std::string> queues;
   (site.scheduler == "slurm" ? ask_about_slurm : ask_about_pbs)(site, queues);
   if (!queue.empty() && std::ranges::count(queues, queue) == 0) {
-    throw InputError(cat("there is no queue '", queue, "'; ", suggest(queue, queues)));
+    throw InputError("there is no queue '{}'; {}", queue, suggest(queue, queues));
   }
   if (site.scheduler != "slurm") ask_about_pbs_nodes(site);
   return write_profile(site, queues);

@@ -69,24 +69,26 @@ Ending explain_ending(const Evidence& evidence) {
     return {summary.has("stopped_early") ? "it stopped early, as patience asks" : "it finished"};
   }
   if (summary.has("pause_reason")) return explain_pause(summary);
-  const std::string clues = lowercase(cat("state: ", evidence.scheduler_state, '\n', evidence.log));
+  const std::string clues =
+      lowercase(fmt::format("state: {}\n{}", evidence.scheduler_state, evidence.log));
   if (state == "cancelled") return {"it was cancelled"};
   for (const KnownEnding& known : known_endings()) {
     const auto is_there = [&](const std::string& sign) { return contains(clues, sign); };
     if (std::ranges::any_of(known.signs, is_there)) return known.ending;
   }
   if (const std::string error = error_in(evidence.log); !error.empty())
-    return {"it failed: " + error};
+    return {fmt::format("it failed: {}", error)};
   if (evidence.log.empty() && summary.has("error")) {
-    return {"it failed: " + summary.at("error").text()};
+    return {fmt::format("it failed: {}", summary.at("error").text())};
   }
   constexpr int killed = 128;
   if (evidence.status.value_or(0) > killed) {
-    return {cat("a rank or the launcher was killed by signal ", *evidence.status - killed),
-            *evidence.status == killed + 9 ? "if nobody killed it, the node ran out of RAM" : ""};
+    return {
+        fmt::format("a rank or the launcher was killed by signal {}", *evidence.status - killed),
+        *evidence.status == killed + 9 ? "if nobody killed it, the node ran out of RAM" : ""};
   }
   if (evidence.status)
-    return {cat("the launcher exited with status ", *evidence.status), "read the log"};
+    return {fmt::format("the launcher exited with status {}", *evidence.status), "read the log"};
   if (summary.keys().empty()) {
     return {"it ended before training began",
             "read the log, and check the profile's modules and set-up lines"};
@@ -99,8 +101,9 @@ std::vector<Path> logs_of(const Path& root, const Task& task) {
   const bool is_element = task.index > 0;
   // Slurm numbers a plain job as an array's element where the pattern asks for one.
   const std::vector<std::string> own{task.name() + ".log", number + "_4294967294.log"};
-  const std::string pbspro = is_element ? cat(number, '[', task.index, "].") : number + '.';
-  const std::string torque = is_element ? cat(".o", number, '-', task.index) : ".o" + number;
+  const std::string pbspro = is_element ? fmt::format("{}[{}].", number, task.index) : number + '.';
+  const std::string torque =
+      is_element ? fmt::format(".o{}-{}", number, task.index) : ".o" + number;
   std::vector<Path> logs;
   for (const Path& file : entries_of(log_folder(root))) {
     const std::string name = file.filename();

@@ -121,8 +121,9 @@ class Historian {
     if (history_.state == "done" || history_.state == "failed") return;
     for (const Tree& job : status_.at("jobs").items()) {
       const bool is_known = job.at("phase").text() != "unknown";
-      add(job.at("id").text(), cat(is_known ? "it is " : "it could not be looked up: ",
-                                   job.at("scheduler_state").text()));
+      add(job.at("id").text(),
+          fmt::format("{}{}", is_known ? "it is " : "it could not be looked up: ",
+                      job.at("scheduler_state").text()));
     }
   }
 

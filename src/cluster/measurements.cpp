@@ -33,7 +33,7 @@ std::optional<Measurement> read_measurement(const Path& file) {
         .timings = {record.at("start_seconds").real(), record.at("step_seconds").real(),
                     record.at("eval_seconds_per_sample").real(), record.at("save_seconds").real()}};
   } catch (const InputError& error) {
-    log_warning(cat("passing over the measurement ", file, ": ", error.what()));
+    log_warning("passing over the measurement {}: {}", file, error.what());
     return std::nullopt;
   }
 }
@@ -48,8 +48,8 @@ bool Measurement::is_for(const Layout& layout) const {
 void record_measurement(const std::string& signature, Measurement measurement) {
   const Path store = store_folder();
   if (store.empty()) return;
-  const std::string name = cat(measurement.site, '+', measurement.gpu, '+', measurement.ranks, 'x',
-                               measurement.threads, ".json");
+  const std::string name = fmt::format("{}+{}+{}x{}.json", measurement.site, measurement.gpu,
+                                       measurement.ranks, measurement.threads);
   const Path file = store / signature / sanitised(name, "+._-");
   Timings& timings = measurement.timings;
   if (const std::optional<Measurement> earlier = read_measurement(file)) {
@@ -67,8 +67,10 @@ void record_measurement(const std::string& signature, Measurement measurement) {
                                        {"eval_seconds_per_sample", timings.eval_sample},
                                        {"save_seconds", timings.save}}));
   } catch (const Error& error) {
-    log_warning(cat("plan will not learn of these timings: ", error.what(),
-                    "; set CONVOY_MEASUREMENTS to a folder that jobs may write to"));
+    log_warning(
+        "plan will not learn of these timings: {}; set CONVOY_MEASUREMENTS to a folder that jobs "
+        "may write to",
+        error.what());
   }
 }
 

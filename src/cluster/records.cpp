@@ -32,7 +32,7 @@ std::vector<Tree> records_of(const Task& task, const std::string& text) {
   std::erase_if(records, [&](const Tree& record) {
     const std::string& title = record.at("title").text();
     return job_number(title) != job_number(task.job) ||
-           (task.index > 0 && !contains(title, cat('[', task.index, ']')));
+           (task.index > 0 && !contains(title, fmt::format("[{}]", task.index)));
   });
   return records;
 }

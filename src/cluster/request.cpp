@@ -34,14 +34,14 @@ int fewest_nodes(int ranks, int most_on_each) {
 }
 
 std::string two_digits(int64_t number) {
-  return cat(number < 10 ? "0" : "", number);
+  return fmt::format("{}{}", number < 10 ? "0" : "", number);
 }
 
 }  // namespace
 
 std::string Layout::describe() const {
-  return cat(device(), ", ", count_of(ranks(), "rank"),
-             on_gpu ? "" : " of " + count_of(threads, "thread"));
+  return fmt::format("{}, {}{}", device(), count_of(ranks(), "rank"),
+                     on_gpu ? "" : fmt::format(" of {}", count_of(threads, "thread")));
 }
 
 Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, int64_t slots) {
@@ -50,9 +50,9 @@ Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, i
   if (asked.ranks > 0) {
     if (asked.nodes == 0) layout.nodes = fewest_nodes(asked.ranks, most);
     if (asked.ranks % layout.nodes != 0) {
-      throw InputError(cat(count_of(asked.ranks, "rank"), " cannot be spread evenly over ",
-                           count_of(layout.nodes, "node"), "; give a multiple, such as --ranks ",
-                           round_up(asked.ranks, layout.nodes)));
+      throw InputError("{} cannot be spread evenly over {}; give a multiple, such as --ranks {}",
+                       count_of(asked.ranks, "rank"), count_of(layout.nodes, "node"),
+                       round_up(asked.ranks, layout.nodes));
     }
     layout.ranks_per_node = asked.ranks / layout.nodes;
   } else if (on_gpu && asked.nodes > 0) {
@@ -95,34 +95,38 @@ std::vector<std::string> excesses(const Request& request, const Site& site) {
   const Layout& layout = request.layout;
   std::vector<std::string> found;
   if (site.max_nodes > 0 && layout.nodes > site.max_nodes) {
-    found.push_back(cat(count_of(layout.nodes, "node"), ", but max_nodes is ", site.max_nodes,
-                        "; lower --nodes or --ranks"));
+    found.push_back(fmt::format("{}, but max_nodes is {}; lower --nodes or --ranks",
+                                count_of(layout.nodes, "node"), site.max_nodes));
   }
   const int64_t cores = int64_t{layout.ranks_per_node} * layout.threads;
   if (site.node_cores > 0 && cores > site.node_cores) {
-    found.push_back(cat(cores, " cores on a node, but node_cores is ", site.node_cores,
-                        "; lower --threads or --ranks, or raise --nodes"));
+    found.push_back(fmt::format(
+        "{} cores on a node, but node_cores is {}; lower --threads or --ranks, or raise --nodes",
+        cores, site.node_cores));
   }
   if (layout.on_gpu && site.node_gpus && layout.ranks_per_node > *site.node_gpus) {
-    found.push_back(cat(
-        count_of(layout.ranks_per_node, "GPU"), " on a node, but node_gpus is ", *site.node_gpus,
+    found.push_back(fmt::format(
+        "{} on a node, but node_gpus is {}{}", count_of(layout.ranks_per_node, "GPU"),
+        *site.node_gpus,
         *site.node_gpus > 0 ? "; lower --ranks, or raise --nodes" : "; pass --device cpu"));
   }
   if (site.node_memory > 0 && request.node_memory > site.node_memory) {
-    found.push_back(cat(format_bytes(request.node_memory), " of RAM on a node, but node_memory is ",
-                        format_bytes(site.node_memory), "; lower --memory, or leave it out"));
+    found.push_back(
+        fmt::format("{} of RAM on a node, but node_memory is {}; lower --memory, or leave it out",
+                    format_bytes(request.node_memory), format_bytes(site.node_memory)));
   }
   if (site.max_walltime > 0 && static_cast<double>(request.walltime) > site.max_walltime) {
-    found.push_back(cat("a walltime of ", format_walltime(request.walltime),
-                        ", but max_walltime is ", format_walltime(std::llround(site.max_walltime)),
-                        "; leave --walltime out, and convoy submit continues in further jobs"));
+    found.push_back(fmt::format(
+        "a walltime of {}, but max_walltime is {}; leave --walltime out, and convoy submit "
+        "continues in further jobs",
+        format_walltime(request.walltime), format_walltime(std::llround(site.max_walltime))));
   }
   return found;
 }
 
 std::string format_walltime(int64_t seconds) {
-  return cat(two_digits(seconds / 3600), ':', two_digits(seconds / 60 % 60), ':',
-             two_digits(seconds % 60));
+  return fmt::format("{}:{}:{}", two_digits(seconds / 3600), two_digits(seconds / 60 % 60),
+                     two_digits(seconds % 60));
 }
 
 }  // namespace convoy

@@ -60,7 +60,8 @@ JobState query_slurm(const Task& task) {
     if (fields.size() != 2) continue;
     const JobPhase phase = slurm_phase(fields[0]);
     const bool has_reason = phase == JobPhase::waiting && fields[1] != "None";
-    add_element(state, {phase, has_reason ? cat(fields[0], " (", fields[1], ')') : fields[0]});
+    add_element(state,
+                {phase, has_reason ? fmt::format("{} ({})", fields[0], fields[1]) : fields[0]});
   }
   return state;
 }
@@ -71,8 +72,8 @@ JobState pbs_state(const Tree& record) {
   if (letter == "E") return {JobPhase::running, "exiting"};
   if (!contains("QHWT", letter)) return {JobPhase::running, "running"};
   const std::string comment = record.text_or("comment", "");
-  return {JobPhase::waiting,
-          cat(letter == "H" ? "held" : "queued", comment.empty() ? "" : cat(" (", comment, ')'))};
+  return {JobPhase::waiting, fmt::format("{}{}", letter == "H" ? "held" : "queued",
+                                         comment.empty() ? "" : fmt::format(" ({})", comment))};
 }
 
 JobState query_pbs(const Task& task) {
@@ -114,8 +115,8 @@ std::vector<std::string> overriding_sbatch_settings(const std::string& script) {
       {"output", "OUTPUT="},     {"partition", "PARTITION="},   {"qos", "QOS="},
       {"signal", "SIGNAL="},     {"time", "TIMELIMIT="}};
   for (const auto& [option, variable] : options) {
-    if (contains(script, cat("\n#SBATCH --", option, '=')))
-      found.push_back(cat("SBATCH_", variable));
+    if (contains(script, fmt::format("\n#SBATCH --{}=", option)))
+      found.push_back(fmt::format("SBATCH_{}", variable));
   }
   return found;
 }
@@ -128,12 +129,12 @@ std::string job_number(const std::string& job) {
 }
 
 std::string Task::name() const {
-  return index > 0 ? cat(job_number(job), '_', index) : job_number(job);
+  return index > 0 ? fmt::format("{}_{}", job_number(job), index) : job_number(job);
 }
 
 std::string Task::id() const {
   if (scheduler == "slurm") return name();
-  return index > 0 ? replace_all(job, "[]", cat('[', index, ']')) : job;
+  return index > 0 ? replace_all(job, "[]", fmt::format("[{}]", index)) : job;
 }
 
 bool JobState::is_working() const {
@@ -159,7 +160,7 @@ std::string cancel_job(const Task& task) {
                                             : std::vector<std::string>{"qdel", task.id()},
                   query_seconds, {"SCANCEL_"});
   if (result.succeeded() || query_job(task).phase == JobPhase::ended) return "";
-  return cat("could not cancel job ", task.name(), ": ", result.errors);
+  return fmt::format("could not cancel job {}: {}", task.name(), result.errors);
 }
 
 std::string submit_job(const std::vector<std::string>& command) {
@@ -170,14 +171,14 @@ std::string submit_job(const std::vector<std::string>& command) {
   // Sites' filters print notes of their own first.
   std::string id = lines.empty() ? "" : split(trim(lines.back()), ' ').back();
   if (result.succeeded() && !job_number(id).empty() && has_only(id, "._-[];@")) return id;
-  throw Error(
-      cat(command[0], " did not queue the job: ", trim(result.errors + '\n' + result.output)));
+  throw Error("{} did not queue the job: {}", command[0],
+              trim(result.errors + '\n' + result.output));
 }
 
 std::vector<std::string> array_option(const std::string& scheduler, int64_t size,
                                       int64_t max_running) {
-  const std::string range =
-      cat("1-", size, max_running > 0 && max_running < size ? cat('%', max_running) : "");
+  const std::string range = fmt::format(
+      "1-{}{}", size, max_running > 0 && max_running < size ? fmt::format("%{}", max_running) : "");
   if (scheduler == "slurm") return {"--array=" + range};
   return {scheduler == "torque" ? "-t" : "-J", range};
 }

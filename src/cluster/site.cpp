@@ -33,9 +33,9 @@ std::vector<std::string> placeholders_in(const std::string& text) {
 std::vector<std::string> read_shell_text(Section& section, const char* key) {
   std::vector<std::string> texts = section.texts(key);
   if (contains(join(texts), "\xc2\xa0")) {
-    section.fail_at(key, cat('\'', key,
-                             "' holds a no-break space, which a shell does not take for a space; "
-                             "replace it with an ordinary one"));
+    section.fail_at(key, fmt::format("'{}' holds a no-break space, which a shell does not take for "
+                                     "a space; replace it with an ordinary one",
+                                     key));
   }
   return texts;
 }
@@ -43,8 +43,9 @@ std::vector<std::string> read_shell_text(Section& section, const char* key) {
 std::vector<std::string> read_lines(Section& section, const char* key) {
   std::vector<std::string> lines = read_shell_text(section, key);
   if (std::ranges::any_of(lines, has_control_character)) {
-    section.fail_at(key, cat('\'', key, "' holds a line break or another control character; give",
-                             " each line as an item of its own"));
+    section.fail_at(key, fmt::format("'{}' holds a line break or another control character; give "
+                                     "each line as an item of its own",
+                                     key));
   }
   return lines;
 }
@@ -54,7 +55,7 @@ std::vector<std::string> read_templates(Section& section, const char* key,
   std::vector<std::string> lines = read_lines(section, key);
   for (const std::string& name : placeholders_in(join(lines))) {
     if (std::ranges::count(known, name) > 0) continue;
-    section.fail_at(key, cat("unknown placeholder {", name, "}; ", suggest(name, known)));
+    section.fail_at(key, fmt::format("unknown placeholder {{{}}}; {}", name, suggest(name, known)));
   }
   return lines;
 }
@@ -89,8 +90,10 @@ std::vector<std::string> read_directives(Section& section, const char* key,
   std::vector<std::string> lines = read_templates(section, key, directive_placeholders());
   for (const std::string& line : lines) {
     if (trim(line).starts_with('-') || trim(line).starts_with(prefix)) continue;
-    section.fail_at(key, cat('\'', key, "' holds ", to_json(line), ", which is no option for a ",
-                             prefix, "line; start it with a plain hyphen, -"));
+    section.fail_at(
+        key, fmt::format(
+                 "'{}' holds {}, which is no option for a {}line; start it with a plain hyphen, -",
+                 key, to_json(line), prefix));
   }
   return lines;
 }
@@ -98,11 +101,14 @@ std::vector<std::string> read_directives(Section& section, const char* key,
 /// Accounts are often numbers.
 std::string read_name(Section& section, const char* key) {
   if (!section.has(key)) return "";
-  std::string name =
-      section.has(key, Tree::Kind::integer) ? cat(section.raw(key).integer()) : section.text(key);
+  std::string name = section.has(key, Tree::Kind::integer)
+                         ? fmt::to_string(section.raw(key).integer())
+                         : section.text(key);
   if (!has_only(name, directive_word_marks)) {
-    section.fail_at(key, cat('\'', key, "' is ", to_json(name), ", which a directive cannot hold;",
-                             " use only letters, digits and ", directive_word_marks));
+    section.fail_at(
+        key,
+        fmt::format("'{}' is {}, which a directive cannot hold; use only letters, digits and {}",
+                    key, to_json(name), directive_word_marks));
   }
   return name;
 }
@@ -169,7 +175,7 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
   for (const auto& key : keys) names.push_back(std::get<0>(key));
   for (const std::string& key : site_keys) {
     if (section.has(key))
-      section.fail_at(key, cat('\'', key, "' is no rate; move it above [rates]"));
+      section.fail_at(key, fmt::format("'{}' is no rate; move it above [rates]", key));
   }
   section.allow(names);
   for (const auto& [name, rate, unit] : keys)
@@ -222,14 +228,15 @@ std::string shipped_profile(const std::string& name) {
   for (const auto& [own, text] : shipped_profiles()) {
     if (own == name) return text;
   }
-  throw InputError(cat("no site profile is shipped as '", name, "'; ",
-                       suggest(name, shipped_profile_names()),
-                       " Give a file of your own with its path, as in ./", name, ".toml"));
+  throw InputError(
+      "no site profile is shipped as '{}'; {} Give a file of your own with its path, as in "
+      "./{}.toml",
+      name, suggest(name, shipped_profile_names()), name);
 }
 
 Site load_site(const std::string& site, const std::vector<Override>& overrides) {
   const bool is_shipped = has_only(site, "-_");
-  const Path file = is_shipped ? cat("pbs/", site, ".toml") : site;
+  const Path file = is_shipped ? fmt::format("pbs/{}.toml", site) : site;
   Tree table = parse_toml(
       is_shipped ? shipped_profile(site) : read_file(file, input_limit::toml_file_bytes), file);
   for (const Override& change : overrides) {
@@ -264,8 +271,10 @@ std::string fill_placeholders(const std::string& text, const Tree& values) {
     const std::string word = value->is(Tree::Kind::text) ? value->text() : to_json(*value);
     if (word.empty()) {
       const std::string name = text.substr(at + 1, close - at - 1);
-      throw InputError(cat("the site profile's line '", text, "' needs a value for ", name,
-                           "; add it to the profile, or pass --set site.", name, "=..."));
+      throw InputError(
+          "the site profile's line '{}' needs a value for {}; add it to the profile, or pass --set "
+          "site.{}=...",
+          text, name, name);
     }
     filled += word;
     at = close;

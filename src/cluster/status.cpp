@@ -75,9 +75,10 @@ class RunStatus {
       const bool matters = found.is_live() || (found.phase == JobPhase::unknown && state != "done");
       if (matters) jobs.push(describe_job(job, found));
       if (found.is_stuck()) {
-        advice.push_back(cat("job ", job.name(),
-                             " asks for more than the site allows, and will never start;",
-                             " cancel it, and put the limits in a profile with convoy site"));
+        advice.push_back(
+            fmt::format("job {} asks for more than the site allows, and will never start; cancel "
+                        "it, and put the limits in a profile with convoy site",
+                        job.name()));
       }
     }
     if (const Tree last = describe_last_job(advice); last.has("why")) status.set("last_job", last);
@@ -162,17 +163,19 @@ class RunStatus {
     if (closure_ && !closure_->reason.empty()) advice.push_back(closure_->reason);
     const bool is_stalled = state == "paused" || state == "failed" || state == "cancelled";
     if (is_submitted_ && state != "done" && !group_.submission->submit_failure().empty()) {
-      advice.push_back(cat("a job could not queue its successor (",
-                           group_.submission->submit_failure(),
-                           "); set successors = \"advance\" in the site profile"));
+      advice.push_back(
+          fmt::format("a job could not queue its successor ({}); set successors = \"advance\" in "
+                      "the site profile",
+                      group_.submission->submit_failure()));
     }
     if (is_stalled && summary_.integer_or("reached_step", 0) > summary_.integer_or("step", 0) &&
         !summary_.has("diverged")) {
       advice.emplace_back("a shorter train.checkpoint_every would lose less work");
     }
     if (is_stalled && !summary_.has("diverged")) {
-      advice.push_back(cat(is_submitted_ ? "submit" : "start", " it again to go on from step ",
-                           summary_.integer_or("step", 0)));
+      advice.push_back(fmt::format("{} it again to go on from step {}",
+                                   is_submitted_ ? "submit" : "start",
+                                   summary_.integer_or("step", 0)));
     }
     if (summary_.real_or("data_wait_share", 0) > 0.2) {
       advice.emplace_back("it waits for data; put the dataset on a faster disk, or the node's own");
@@ -208,7 +211,7 @@ RunGroup find_group(const Path& folder) {
     return {folder, read_sweep(folder), true, Submission::latest(folder)};
   if (!std::filesystem::exists(folder / "summary.json") &&
       !std::filesystem::exists(folder / "cluster")) {
-    throw InputError(cat(folder, " holds no run; give a run folder, such as runs/fashion"));
+    throw InputError("{} holds no run; give a run folder, such as runs/fashion", folder);
   }
   const Path whole = std::filesystem::canonical(folder);
   const Path parent = whole.parent_path();

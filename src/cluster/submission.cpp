@@ -44,7 +44,7 @@ int64_t highest_submission(const Path& root) {
 }
 
 Path submission_folder(const Path& root, int64_t number) {
-  return root / "cluster" / cat(folder_prefix, number);
+  return root / "cluster" / fmt::format("{}{}", folder_prefix, number);
 }
 
 std::vector<std::string> usual_dependency(const std::string& scheduler, const std::string& after) {
@@ -99,7 +99,7 @@ Path Submission::next_folder(const Path& root) {
 void Submission::create() const {
   make_folder(folder_.parent_path());
   if (!std::filesystem::create_directory(folder_)) {
-    throw Error(cat("another convoy submit is at work on ", root(), "; see convoy status"));
+    throw Error("another convoy submit is at work on {}; see convoy status", root());
   }
   write_json_file(folder_ / "submission.json",
                   Tree::table({{"format_version", submission_format_version},
@@ -201,7 +201,7 @@ void Submission::record(const std::string& point, const AttemptRecord& attempt) 
                              {"number", attempt.number},
                              {"first_step", attempt.first_step}});
   if (attempt.status) record.set("status", *attempt.status);
-  write_json_file(point_folder(point) / cat("attempt-", attempt.number, ".json"), record);
+  write_json_file(point_folder(point) / fmt::format("attempt-{}.json", attempt.number), record);
   create_exclusively(job_file(attempt.task.job, ".trained"));
 }
 

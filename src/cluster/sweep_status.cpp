@@ -88,8 +88,10 @@ std::string reason_for_no_best(const std::string& metric, const std::vector<Tree
   }
   const std::string key = swept_key_defining(metric, runs);
   if (key.empty()) return "";
-  return cat("it varies ", key, ", so its points' ", metric, " cannot be compared; set",
-             " train.select_by to a figure that they share, and repeat each point's train command");
+  return fmt::format(
+      "it varies {}, so its points' {} cannot be compared; set train.select_by to a figure that "
+      "they share, and repeat each point's train command",
+      key, metric);
 }
 
 Tree summarise_seeds(const Tree& values, const std::vector<double>& scores) {
@@ -165,15 +167,16 @@ Path best_point(const Path& root) {
   }
   const std::string metric = rank_runs(runs);
   if (const std::string reason = reason_for_no_best(metric, runs); !reason.empty()) {
-    throw InputError(cat("the sweep ", root, " has no best point, since ", reason,
-                         ". To use one point, give its folder, which convoy status lists"));
+    throw InputError(
+        "the sweep {} has no best point, since {}. To use one point, give its folder, which convoy "
+        "status lists",
+        root, reason);
   }
   const auto is_done = [](const Tree& run) { return run.text_or("state", "") == "done"; };
   const std::string& point = runs[0].at("point").text();
-  log_info(cat("the best point of ", root, " is ", point, ", with ", metric, ' ',
-               format_fixed(runs[0].at("score").real(), 4), "; ",
-               std::ranges::count_if(runs, is_done), " of ", count_of(std::ssize(runs), "point"),
-               " have finished"));
+  log_info("the best point of {} is {}, with {} {:.4f}; {} of {} have finished", root, point,
+           metric, runs[0].at("score").real(), std::ranges::count_if(runs, is_done),
+           count_of(std::ssize(runs), "point"));
   return root / point;
 }
 

@@ -68,8 +68,8 @@ ItemsBySplit by_split(std::vector<Item>& items, const Names& splits) {
 void require_rows(const Catalogue& catalogue, const ItemsBySplit& splits) {
   for (const Item& item : catalogue.items) {
     if (!item.is_bad || splits.contains(catalogue.splits[item.split])) continue;
-    throw InputError(cat("the split ", catalogue.splits[item.split], " has no good image; the last",
-                         " was ", catalogue.skipped.back()));
+    throw InputError("the split {} has no good image; the last was {}",
+                     catalogue.splits[item.split], catalogue.skipped.back());
   }
   if (splits.empty()) throw InputError("no image is left to convert");
 }
@@ -121,9 +121,9 @@ void warn_of_divided_groups(const Names& groups, const std::vector<Item>& items,
     if (first != item.split) divided.insert(groups[item.group]);
   }
   if (divided.empty()) return;
-  warnings.push_back(
-      cat("the source's own splits share ", count_of(std::ssize(divided), "group"),
-          ", which flatters test results: ", some_of({divided.begin(), divided.end()})));
+  warnings.push_back(fmt::format(
+      "the source's own splits share {}, which flatters test results: {}",
+      count_of(std::ssize(divided), "group"), some_of({divided.begin(), divided.end()})));
 }
 
 /// As when a table numbers the classes that folders name.
@@ -140,8 +140,9 @@ void warn_of_untrained_classes(const DatasetHeader& header, std::vector<std::str
   names.reserve(untrained.size());
   for (const int32_t label : untrained) names.push_back(header.classes[label]);
   if (names.empty()) return;
-  warnings.push_back(cat("the split train lacks ", names.size(),
-                         " of the classes that other splits", " have: ", some_of(names)));
+  warnings.push_back(
+      fmt::format("the split train lacks {} of the classes that other splits have: {}",
+                  names.size(), some_of(names)));
 }
 
 }  // namespace
@@ -177,7 +178,7 @@ void check_split_name(const std::string& name) {
       name.find_first_of("/:") == std::string::npos) {
     return;
   }
-  throw InputError(cat("a split cannot be named '", name, "'; choose a name such as train or val"));
+  throw InputError("a split cannot be named '{}'; choose a name such as train or val", name);
 }
 
 }  // namespace convoy

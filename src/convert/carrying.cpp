@@ -11,7 +11,7 @@ namespace convoy {
 namespace {
 
 std::string drop_flag(const RowArray& array) {
-  return "leave it out with --drop-array " + array.format.name;
+  return fmt::format("leave it out with --drop-array {}", array.format.name);
 }
 
 /// The one that --group-column names; null where this source has none.
@@ -20,8 +20,8 @@ RowArray* named_group_array(const RowArrays& arrays, const std::string& asked) {
     const std::string name = without_split_word(Path(asked).relative_path());
     if (name != array->format.name && name != base_name(array->format.name)) continue;
     if (element_count(array->format.row_shape) == 1) return array.get();
-    throw InputError(cat(array->origin, " has ", format_shape(array->format.row_shape),
-                         " values for each image, but an image has one group"));
+    throw InputError("{} has {} values for each image, but an image has one group", array->origin,
+                     format_shape(array->format.row_shape));
   }
   return nullptr;
 }
@@ -38,8 +38,9 @@ RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& option
       if (hint != GroupHint::doubtful) return array.get();
       if (!options.partition.is_asked()) return nullptr;
       throw InputError(
-          cat(array->origin, " may name groups that must stay on one side of the split.",
-              " If so, give --group-column ", name, ", and if not, --group-column none"));
+          "{} may name groups that must stay on one side of the split. If so, give --group-column "
+          "{}, and if not, --group-column none",
+          array->origin, name);
     }
   }
   return nullptr;
@@ -90,8 +91,9 @@ bool has_array_like(const Reader& reader, const ArrayFormat& format) {
 void require_same_arrays(const Item& item, const Item& other) {
   for (const auto& array : item.reader->arrays) {
     if (has_array_like(*other.reader, array->format)) continue;
-    throw InputError(cat(array->origin, " is missing or has another type or shape for ",
-                         other.name(), ", which joins the same split; ", drop_flag(*array)));
+    throw InputError(
+        "{} is missing or has another type or shape for {}, which joins the same split; {}",
+        array->origin, other.name(), drop_flag(*array));
   }
 }
 
@@ -112,8 +114,10 @@ bool is_dropped_array(const std::string& path, const std::string& name,
 void require_dropped_arrays(const ConvertOptions& options, const Catalogue& catalogue) {
   for (const std::string& asked : options.dropped_arrays) {
     if (catalogue.dropped_arrays.contains(asked)) continue;
-    throw InputError(cat("--drop-array names '", asked, "', but no such array lies beside the",
-                         " images and labels; check the name"));
+    throw InputError(
+        "--drop-array names '{}', but no such array lies beside the images and labels; check the "
+        "name",
+        asked);
   }
 }
 
@@ -122,7 +126,7 @@ void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& ca
   const int64_t rows = catalogue.items.back().position + 1;
   const std::span<Item> items = std::span(catalogue.items).last(rows);
   if (RowArray* groups = find_group_array(arrays, options)) {
-    log_info(cat("taking the groups from ", groups->origin));
+    log_info("taking the groups from {}", groups->origin);
     read_groups(*groups, items, catalogue);
   }
   if (items.front().label == no_name) leave_out_label_lookalikes(arrays);
@@ -151,10 +155,11 @@ void require_aligned_masks(const Catalogue& catalogue, const ImageFormat& format
   for (const auto& reader : catalogue.readers) {
     for (const auto& array : reader->arrays) {
       if (array->image_extents.empty() || array->image_extents == format.extents()) continue;
-      throw InputError(cat(array->origin, " lines up with images of ",
-                           format_shape(array->image_extents), ", and cannot be resized to ",
-                           format_shape(format.extents()),
-                           " with them; convert without --size, or ", drop_flag(*array)));
+      throw InputError(
+          "{} lines up with images of {}, and cannot be resized to {} with them; convert without "
+          "--size, or {}",
+          array->origin, format_shape(array->image_extents), format_shape(format.extents()),
+          drop_flag(*array));
     }
   }
 }

@@ -17,14 +17,14 @@ int32_t Names::add(std::string_view name) {
 
 void Catalogue::skip(Item& item, const std::string& cause) {
   item.is_left_out = item.is_bad = true;
-  skipped.push_back(cat(item.name(), ": ", cause));
+  skipped.push_back(fmt::format("{}: {}", item.name(), cause));
 }
 
 void Catalogue::refuse_or_skip(Item& item, bool skip_bad, const std::string& cause,
                                const char* fix) {
   if (skip_bad) return skip(item, cause);
-  throw InputError(cat("cannot convert ", item.name(), ": ", cause, "; ", fix,
-                       ", or leave such images out with --skip-bad"));
+  throw InputError("cannot convert {}: {}; {}, or leave such images out with --skip-bad",
+                   item.name(), cause, fix);
 }
 
 void Catalogue::add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,
@@ -46,7 +46,7 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
   std::vector<int32_t> by_number;
   const auto declare_up_to = [&](size_t count) {
     for (size_t number = by_number.size(); number < count; ++number) {
-      by_number.push_back(classes.add(names.empty() ? cat(number) : names[number]));
+      by_number.push_back(classes.add(names.empty() ? fmt::to_string(number) : names[number]));
       declared_classes.insert(by_number.back());
     }
   };
@@ -54,9 +54,10 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
   std::vector<int32_t> labels;
   for (const double number : numbers) {
     if (!(number >= 0 && number < static_cast<double>(limit)) || number != std::floor(number)) {
-      throw InputError(cat("row ", labels.size(), " of ", source, " has the label ", number,
-                           "; labels must be whole numbers from 0 to ", limit - 1,
-                           ". For regression, name the array `targets`"));
+      throw InputError(
+          "row {} of {} has the label {}; labels must be whole numbers from 0 to {}. For "
+          "regression, name the array `targets`",
+          labels.size(), source, number, limit - 1);
     }
     declare_up_to(static_cast<size_t>(number) + 1);
     labels.push_back(by_number[static_cast<size_t>(number)]);
@@ -68,19 +69,18 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
 void check_row_count(int64_t rows) {
   if (rows < 1) throw InputError("it has no rows; fill it, or leave it out");
   if (rows <= input_limit::array_rows) return;
-  throw InputError(cat("it has ", rows, " rows, over the limit of ", input_limit::array_rows,
-                       "; convert it in parts"));
+  throw InputError("it has {} rows, over the limit of {}; convert it in parts", rows,
+                   input_limit::array_rows);
 }
 
 std::string some_of(const std::vector<std::string>& names) {
   const int64_t count = std::min<int64_t>(std::ssize(names), 5);
-  return cat(join({names.begin(), names.begin() + count}),
-             count < std::ssize(names) ? ", ..." : "");
+  return fmt::format("{}{}", join({names.begin(), names.begin() + count}),
+                     count < std::ssize(names) ? ", ..." : "");
 }
 
 void report_left_out(const std::string& what, const std::vector<std::string>& names) {
-  if (!names.empty())
-    log_warning(cat("left out ", what, " (", names.size(), "): ", some_of(names)));
+  if (!names.empty()) log_warning("left out {} ({}): {}", what, names.size(), some_of(names));
 }
 
 }  // namespace convoy

@@ -15,7 +15,7 @@ struct Repeats {
   std::string example;
 
   void add(const Item& item, const Item& same, int64_t images) {
-    if (count == 0) example = cat("such as ", item.name(), " and ", same.name());
+    if (count == 0) example = fmt::format("such as {} and {}", item.name(), same.name());
     count += images;
   }
 };
@@ -61,9 +61,10 @@ void Duplicates::warn_of_black_ends(const std::vector<Item>& items) const {
     if (index + 1 < items.size() && items[index + 1].reader == item.reader) continue;
     const int64_t rows = item.position + 1;
     if (black < least_rows || black == rows || 100 * black < least_percent * rows) continue;
-    log_warning(cat("the last ", black, " of ", rows, " images are black, from ",
-                    items[index + 1 - black].name(), " on; if the program that wrote them stopped",
-                    " early, write them again"));
+    log_warning(
+        "the last {} of {} images are black, from {} on; if the program that wrote them stopped "
+        "early, write them again",
+        black, rows, items[index + 1 - black].name());
   }
 }
 
@@ -83,19 +84,19 @@ void Duplicates::report(const std::vector<Item>& items, const std::vector<Place>
     }
   }
   if (all.count == 0) return;
-  log_info(
-      cat("found ", count_of(all.count, "duplicate"), " among the images, ", all.example,
-          by_splits.empty() ? "; all are kept, and none lies in two splits" : "; all are kept"));
+  log_info("found {} among the images, {}{}", count_of(all.count, "duplicate"), all.example,
+           by_splits.empty() ? "; all are kept, and none lies in two splits" : "; all are kept");
   for (const auto& [pair, repeats] : by_splits) {
     // Each pair of splits is told once, from the side that is held out.
     const auto [split, other] = pair;
     const bool trains = role_of_split(splits[split].name) == SplitRole::training;
     const bool other_trains = role_of_split(splits[other].name) == SplitRole::training;
     if (trains != other_trains ? trains : split < other) continue;
-    log_warning(cat(repeats.count, " of the ", count_of(splits[split].rows, "image"), " in ",
-                    splits[split].name, repeats.count == 1 ? " is" : " are",
-                    " identical to one in ", splits[other].name, ", which flatters scores, ",
-                    repeats.example, "; remove them from one side"));
+    log_warning(
+        "{} of the {} in {}{} identical to one in {}, which flatters scores, {}; remove them from "
+        "one side",
+        repeats.count, count_of(splits[split].rows, "image"), splits[split].name,
+        repeats.count == 1 ? " is" : " are", splits[other].name, repeats.example);
   }
 }
 

@@ -25,7 +25,7 @@ using GridRows = std::vector<std::vector<int64_t>>;
 GridRows choose_rows(const DatasetLocation& dataset, const Tree& split) {
   const int64_t classes = std::ssize(split.at("class_counts").items());
   if (classes > max_grid_lines) {
-    log_info(cat("the grid shows the first ", max_grid_lines, " of ", classes, " classes"));
+    log_info("the grid shows the first {} of {} classes", max_grid_lines, classes);
   }
   if (classes > 0) {
     GridRows lines(std::min(classes, max_grid_lines));
@@ -126,14 +126,13 @@ Image draw_grid(Dataset& dataset, const GridRows& lines) {
 void write_grid(const DatasetLocation& dataset, const Path& png) {
   std::error_code absent;
   if (std::filesystem::equivalent(dataset.file, png, absent)) {
-    throw InputError(
-        cat("the grid would replace ", dataset.file, "; name another file, as in grid.png"));
+    throw InputError("the grid would replace {}; name another file, as in grid.png", dataset.file);
   }
   const Tree splits = describe_dataset(dataset).at("splits");
   DatasetLocation shown = dataset;
   shown.split = splits.has("train") ? "train" : splits.keys().front();
   if (splits.at(shown.split).has("tokens")) {
-    throw InputError(cat(dataset.file, " holds text; --grid needs images"));
+    throw InputError("{} holds text; --grid needs images", dataset.file);
   }
   const GridRows lines = choose_rows(shown, splits.at(shown.split));
   write_file(png, encode_png(draw_grid(*open_dataset(shown), lines)));

@@ -19,7 +19,7 @@ namespace convoy {
 namespace {
 
 std::string describe_format(const ImageFormat& format) {
-  return cat(format_shape(format.shape()), ' ', name_of(format.type));
+  return fmt::format("{} {}", format_shape(format.shape()), name_of(format.type));
 }
 
 /// With a size and channels even where the dataset's sources needed none.
@@ -64,7 +64,7 @@ class ImageFiles final : public Dataset {
         std::memcpy(row, image.bytes.data(), image.bytes.size());
       } catch (const InputError& error) {
         std::memset(row, 0, info_.image_bytes());
-        problems[i] = cat(info_.files[rows.begin + i], ": ", error.what());
+        problems[i] = fmt::format("{}: {}", info_.files[rows.begin + i], error.what());
       }
     });
     forget_resizing_filters();
@@ -73,9 +73,8 @@ class ImageFiles final : public Dataset {
       if (caveats[i] != nullptr) warn_once(caveats[i], info_.files[rows.begin + i]);
       if (problems[i].empty()) continue;
       if (!options_.skip_bad)
-        throw InputError(
-            cat("cannot use ", problems[i], ". --skip-bad goes on without such files"));
-      log_warning("skipped " + problems[i]);
+        throw InputError("cannot use {}. --skip-bad goes on without such files", problems[i]);
+      log_warning("skipped {}", problems[i]);
     }
   }
 
@@ -100,30 +99,33 @@ class ImageFiles final : public Dataset {
   }
 
   [[noreturn]] void refuse(const ImageFormat& found) const {
-    throw InputError(cat("it holds ", describe_format(found), ", but the model takes ",
-                         describe_format(format_), "; save it like the training data"));
+    throw InputError("it holds {}, but the model takes {}; save it like the training data",
+                     describe_format(found), describe_format(format_));
   }
 
   void require_unit_range(const ImageFormat& found) {
     std::call_once(has_asked_range_, [&] { has_unit_range_ = options_.has_unit_range(); });
     if (has_unit_range_) return;
-    throw InputError(cat("it holds ", name_of(found.type), ", which would be scaled to 0..1, but",
-                         " the model was trained on float32 values of another range; save it as",
-                         " float32 in that range, in a .npy or TIFF file"));
+    throw InputError(
+        "it holds {}, which would be scaled to 0..1, but the model was trained on float32 values "
+        "of another range; save it as float32 in that range, in a .npy or TIFF file",
+        name_of(found.type));
   }
 
   /// Leaves out the advice after a semicolon, which is about `convert`.
   void warn_once(std::string_view caveat, const Path& file) {
     if (!given_caveats_.insert(caveat).second) return;
-    log_warning(cat(caveat.substr(0, caveat.find(';')), ", starting with ", file));
+    log_warning("{}, starting with {}", caveat.substr(0, caveat.find(';')), file);
   }
 
   void warn_of_fitting(const Path& file, const ImageFormat& found) {
     std::call_once(has_warned_, [&] {
-      log_warning(cat(file, " is ", format_shape(found.shape()), ", and the training data was ",
-                      format_shape(format_.shape()), ". Files that differ are scaled and ",
-                      format_.is_volume() ? "padded" : "cropped", " to that size",
-                      format_.channels == 1 ? ", and made grey" : ""));
+      log_warning(
+          "{} is {}, and the training data was {}. Files that differ are scaled and {} to that "
+          "size{}",
+          file, format_shape(found.shape()), format_shape(format_.shape()),
+          format_.is_volume() ? "padded" : "cropped",
+          format_.channels == 1 ? ", and made grey" : "");
     });
   }
 
@@ -142,7 +144,7 @@ class ImageFiles final : public Dataset {
 std::string joined_by(const char* separator, const std::vector<double>& values) {
   std::vector<std::string> parts;
   parts.reserve(values.size());
-  for (const double value : values) parts.push_back(cat(value));
+  for (const double value : values) parts.push_back(format_real(value));
   return join(parts, separator);
 }
 
@@ -165,7 +167,7 @@ std::vector<std::string> read_class_names(const Path& file, const std::string& e
     for (const std::string& line : split(decoded_text(bytes, encoding), '\n'))
       names.emplace_back(trim(line));
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", file, ": ", error.what()));
+    throw InputError("cannot read {}: {}", file, error.what());
   }
   while (!names.empty() && names.back().empty()) names.pop_back();
   return names;
@@ -174,11 +176,12 @@ std::vector<std::string> read_class_names(const Path& file, const std::string& e
 std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing) {
   const ImageFormat format = format_of_shape(like.image_shape, like.pixel_type);
   const Preprocessing steps = steps_towards(read_preprocessing_record(preprocessing), format);
-  std::string flags = "--size " + format_shape(steps.size);
-  if (!steps.fit.empty()) flags += " --fit " + steps.fit;
-  if (format.channels == 1 || format.channels == 3) flags += cat(" --channels ", format.channels);
-  if (steps.alpha != Preprocessing().alpha) flags += " --alpha " + steps.alpha;
-  if (!steps.spacing.empty()) flags += " --spacing " + joined_by("x", steps.spacing);
+  std::string flags = fmt::format("--size {}", format_shape(steps.size));
+  if (!steps.fit.empty()) flags += fmt::format(" --fit {}", steps.fit);
+  if (format.channels == 1 || format.channels == 3)
+    flags += fmt::format(" --channels {}", format.channels);
+  if (steps.alpha != Preprocessing().alpha) flags += fmt::format(" --alpha {}", steps.alpha);
+  if (!steps.spacing.empty()) flags += fmt::format(" --spacing {}", joined_by("x", steps.spacing));
   if (!steps.window.empty()) flags += " --window=" + joined_by(":", steps.window);
   return steps.z_score ? flags + " --z-score" : flags;
 }

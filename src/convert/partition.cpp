@@ -99,15 +99,15 @@ void deal(const std::vector<Unit>& units, std::vector<Share> shares, const Names
       return std::ranges::any_of(unit.items,
                                  [](const Item* item) { return item->twins != no_name; });
     });
-    throw InputError(cat("the split ", splits[share.split], " would get none of the ",
-                         count_of(std::ssize(units), noun),
-                         has_twins ? " that remain once identical images count as one" : "",
-                         "; choose other fractions or fewer folds"));
+    throw InputError(
+        "the split {} would get none of the {}{}; choose other fractions or fewer folds",
+        splits[share.split], count_of(std::ssize(units), noun),
+        has_twins ? " that remain once identical images count as one" : "");
   }
 }
 
 std::string fold_name(int64_t fold) {
-  return cat("fold", fold);
+  return fmt::format("fold{}", fold);
 }
 
 }  // namespace
@@ -136,8 +136,9 @@ void share_out(const Partition& partition, const Names& groups, std::vector<Item
 std::string split_to_share(const std::vector<std::string>& splits, const Partition& partition) {
   const auto refuse_if_taken = [&](bool is_asked, const std::string& name, const char* flag) {
     if (!is_asked || std::ranges::count(splits, name) == 0) return;
-    throw InputError(cat("the source already has the split ", name, "; leave out ", flag,
-                         ", or give only its training part"));
+    throw InputError(
+        "the source already has the split {}; leave out {}, or give only its training part", name,
+        flag);
   };
   refuse_if_taken(partition.test_fraction > 0, "test", "--test-fraction");
   refuse_if_taken(partition.val_fraction > 0, "val", "--val-fraction");
@@ -149,8 +150,10 @@ std::string split_to_share(const std::vector<std::string>& splits, const Partiti
   std::erase_if(training,
                 [](const std::string& name) { return !contains(lowercase(name), "train"); });
   if (training.size() == 1) return training.front();
-  throw InputError(cat("fractions and folds are taken from the training split, but which of ",
-                       join(splits), " is it? Name it with --split train=PATH"));
+  throw InputError(
+      "fractions and folds are taken from the training split, but which of {} is it? Name it with "
+      "--split train=PATH",
+      join(splits));
 }
 
 }  // namespace convoy

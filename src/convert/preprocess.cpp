@@ -20,9 +20,9 @@ std::string fit_for(const Preprocessing& steps, const ImageFormat& format) {
 Extents asked_extents(const Shape& size, const ImageFormat& format) {
   if (size.size() == 1) return {format.is_volume() ? size[0] : 1, size[0], size[0]};
   if (size.size() != format.extents().size()) {
-    throw InputError(cat("it is ", format.is_volume() ? "a volume" : "a flat image", " of ",
-                         format_shape(format.extents()), "; give --size as N or ",
-                         format.is_volume() ? "DxHxW" : "HxW"));
+    throw InputError("it is {} of {}; give --size as N or {}",
+                     format.is_volume() ? "a volume" : "a flat image",
+                     format_shape(format.extents()), format.is_volume() ? "DxHxW" : "HxW");
   }
   return {format.is_volume() ? size[0] : 1, size[size.size() - 2], size.back()};
 }
@@ -75,8 +75,10 @@ Image resampled(const Image& image, const std::vector<double>& spacing) {
 
 void require_room(const Image& image, const Extents& size) {
   if (std::ranges::equal(extents_of(image.format), size, std::less_equal())) return;
-  throw InputError(cat("resampled to --spacing it is ", format_shape(image.format.extents()),
-                       ", so --size would cut it; raise --size or --spacing, or give --fit crop"));
+  throw InputError(
+      "resampled to --spacing it is {}, so --size would cut it; raise --size or --spacing, or give "
+      "--fit crop",
+      format_shape(image.format.extents()));
 }
 
 Image scaled(Image image, const Preprocessing& steps) {
@@ -143,8 +145,8 @@ Image preprocessed(Image image, const Preprocessing& steps) {
   ensure(!image.alpha, "transparency is dealt with first");
   const int64_t channels = image.format.channels;
   if (steps.channels > 0 && channels != 1 && channels != 3) {
-    throw InputError(cat("it has ", channels, " channels, which are neither grey nor colour;",
-                         " leave out --channels"));
+    throw InputError("it has {} channels, which are neither grey nor colour; leave out --channels",
+                     channels);
   }
   if (steps.channels == 1) image = with_channels(std::move(image), 1);
   if (!steps.window.empty()) image = windowed(std::move(image), steps.window[0], steps.window[1]);
@@ -193,7 +195,7 @@ Preprocessing read_preprocessing_record(const Tree& record) {
       !std::ranges::all_of(steps.spacing, is_positive) ||
       std::ranges::count(alpha_rules, steps.alpha) == 0 ||
       (!steps.window.empty() && steps.window.size() != 2)) {
-    throw InputError(cat("the recorded preprocessing ", to_json(record), " is damaged"));
+    throw InputError("the recorded preprocessing {} is damaged", to_json(record));
   }
   return steps;
 }

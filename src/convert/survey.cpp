@@ -28,8 +28,8 @@ bool Survey::add(size_t item, const Finding& finding) {
   if (!finding.damage.empty()) {
     Item& bad = catalogue_.items[item];
     if (!skips_bad_) {
-      throw InputError(cat("cannot convert ", bad.name(), ": ", finding.damage,
-                           "; replace or remove it, or give --skip-bad"));
+      throw InputError("cannot convert {}: {}; replace or remove it, or give --skip-bad",
+                       bad.name(), finding.damage);
     }
     catalogue_.skip(bad, finding.damage);
     return false;
@@ -56,8 +56,9 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
   ImageFormat& common = *format_;
   const auto refuse = [&](const char* what, const std::string& first, const std::string& second,
                           const char* fix) {
-    throw InputError(cat("the images differ in ", what, ": ", catalogue_.items[first_item_].name(),
-                         first, ", but ", catalogue_.items[item].name(), second, "; ", fix));
+    throw InputError("the images differ in {}: {}{}, but {}{}; {}", what,
+                     catalogue_.items[first_item_].name(), first, catalogue_.items[item].name(),
+                     second, fix);
   };
   if (common.is_volume() != found.is_volume()) {
     const auto kind = [](const ImageFormat& format) {
@@ -67,13 +68,14 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
   }
   if (common.extents() != found.extents()) {
     refuse(found.is_volume() ? "size (depth x height x width)" : "size (height x width)",
-           " is " + format_shape(common.extents()), " is " + format_shape(found.extents()),
+           fmt::format(" is {}", format_shape(common.extents())),
+           fmt::format(" is {}", format_shape(found.extents())),
            found.is_volume() ? "give --size DxHxW to bring them all to one size"
                              : "give --size N to scale and crop them all to NxN");
   }
   if (common.channels != found.channels && common.channels * found.channels != 3) {
-    refuse("channels", cat(" has ", common.channels), cat(" has ", found.channels),
-           "convert each kind on its own");
+    refuse("channels", fmt::format(" has {}", common.channels),
+           fmt::format(" has {}", found.channels), "convert each kind on its own");
   }
   common.channels = std::max(common.channels, found.channels);
   if (size_of(found.type) > size_of(common.type)) common.type = found.type;
@@ -83,12 +85,12 @@ void Survey::log_warnings() const {
   for (const auto& [caveat, items] : items_by_caveat_) {
     std::vector<std::string> names;
     for (const size_t item : items) names.push_back(catalogue_.items[item].name());
-    log_warning(cat(caveat, " (", names.size(), "): ", some_of(names)));
+    log_warning("{} ({}): {}", caveat, names.size(), some_of(names));
   }
   if (!item_of_other_spacing_) return;
-  log_warning(cat(catalogue_.items[first_item_].name(), " and ",
-                  catalogue_.items[*item_of_other_spacing_].name(),
-                  " differ in voxel spacing; give --spacing to bring all to one scale"));
+  log_warning("{} and {} differ in voxel spacing; give --spacing to bring all to one scale",
+              catalogue_.items[first_item_].name(),
+              catalogue_.items[*item_of_other_spacing_].name());
 }
 
 }  // namespace convoy

@@ -43,8 +43,9 @@ void for_each_word(TextReader& reader, const TokenUse& use) {
     if (!contains(" \t\r\n\f\v", character)) {
       word += character;
       if (std::ssize(word) <= input_limit::word_bytes) return;
-      throw InputError(cat("a word is over the limit of ", format_bytes(input_limit::word_bytes),
-                           "; put blanks between words, or give --tokens char"));
+      throw InputError(
+          "a word is over the limit of {}; put blanks between words, or give --tokens char",
+          format_bytes(input_limit::word_bytes));
     }
     if (!word.empty()) use(word);
     word.clear();
@@ -64,7 +65,7 @@ struct TextSplit {
         TextReader reader(inflated(open_stream(file)), options.encoding);
         (options.tokens == "word" ? for_each_word : for_each_character)(reader, use);
       } catch (const InputError& error) {
-        throw InputError(cat("cannot convert ", file, ": ", error.what()));
+        throw InputError("cannot convert {}: {}", file, error.what());
       }
     }
   }
@@ -80,8 +81,7 @@ std::vector<std::string> vocabulary_of(TokenNumbers counts, bool by_word, int64_
   for (const auto& [token, count] : counts) ranked.emplace_back(-count, token);
   std::ranges::sort(ranked);
   if (is_cut) {
-    log_warning(
-        cat("the ", std::ssize(ranked) - limit + 1, " rarest tokens become ", unknown_token));
+    log_warning("the {} rarest tokens become {}", std::ssize(ranked) - limit + 1, unknown_token);
     ranked.resize(limit - 1);
   }
   std::vector<std::string> vocabulary;
@@ -104,8 +104,8 @@ std::vector<SplitHeader> cut_into_splits(const std::string& name, int64_t tokens
   }
   for (const SplitHeader& split : splits) {
     if (split.rows > 0) continue;
-    throw InputError(cat("the split ", split.name, " would get none of the ",
-                         count_of(tokens, "token"), "; give more text"));
+    throw InputError("the split {} would get none of the {}; give more text", split.name,
+                     count_of(tokens, "token"));
   }
   return splits;
 }

@@ -71,9 +71,9 @@ class BatchDecoder {
     } catch (const InputError& error) {
       finding.damage = error.what();
     } catch (const std::bad_alloc&) {
-      finding.error = std::make_exception_ptr(
-          Error(cat("out of RAM for ", item.name(), "; ask for more memory, or lower --threads"),
-                ExitStatus::does_not_fit));
+      finding.error = std::make_exception_ptr(Error(
+          fmt::format("out of RAM for {}; ask for more memory, or lower --threads", item.name()),
+          ExitStatus::does_not_fit));
       has_failed_ = true;
     } catch (...) {
       finding.error = std::current_exception();
@@ -100,9 +100,9 @@ class BatchDecoder {
       finding.values = value_range_of(image);
       image = preprocessed(std::move(image), options_.preprocessing);
     } catch (const InputError& error) {  // The options are at fault, so this is not to be skipped.
-      throw Error(
-          cat("cannot convert ", catalogue_.items[batch_.items[slot]].name(), ": ", error.what()),
-          ExitStatus::bad_input);
+      throw Error(fmt::format("cannot convert {}: {}", catalogue_.items[batch_.items[slot]].name(),
+                              error.what()),
+                  ExitStatus::bad_input);
     }
     finding.caveat = image.caveat;
     finding.format = image.format;
@@ -276,10 +276,10 @@ class Transfer {
       report(arrangement, sizes);
       return writer;
     }
-    log_info(cat("converting again from the start, ",
-                 is_valid ? "to keep identical images in one split"
-                          : "since some images were skipped, or have more channels, bits or values"
-                            " than the first"));
+    log_info("converting again from the start, {}",
+             is_valid ? "to keep identical images in one split"
+                      : "since some images were skipped, or have more channels, bits or values"
+                        " than the first");
     return nullptr;
   }
 

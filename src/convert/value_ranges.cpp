@@ -63,8 +63,8 @@ bool differ_in_scale(const ValueRange& small, const ValueRange& large, bool are_
 
 std::string describe_range(const ValueRange& range) {
   const int decimals = range.is_whole ? 0 : 2;
-  return cat(name_of(range.type), " values from ", format_fixed(range.low, decimals), " to ",
-             format_fixed(range.high, decimals));
+  return fmt::format("{} values from {} to {}", name_of(range.type),
+                     format_fixed(range.low, decimals), format_fixed(range.high, decimals));
 }
 
 }  // namespace
@@ -88,9 +88,9 @@ void match_training_scale(Image& image, const std::vector<double>& bounds) {
   if ((!is_picture || is_from_0_to_1) &&
       !differ_in_scale(trained, widened_range(own, DType::f32), false))
     return;
-  throw InputError(cat("it has ", describe_range(own), is_picture ? ", which stand for 0 to 1" : "",
-                       ", but the model was trained on ", describe_range(trained),
-                       "; save it as a .npy on that scale"));
+  throw InputError("it has {}{}, but the model was trained on {}; save it as a .npy on that scale",
+                   describe_range(own), is_picture ? ", which stand for 0 to 1" : "",
+                   describe_range(trained));
 }
 
 void ValueRanges::add(const Item& item, const ValueRange& range) {
@@ -133,12 +133,12 @@ void ValueRanges::require_one_scale(DType type) const {
       const bool are_all_large =
           large.least_peak >= least_scale_ratio * std::max(peak_of(lesser), 1.0F);
       if (!differ_in_scale(lesser, widened_range(large.range, type), are_all_large)) continue;
-      throw InputError(cat("the images are on two scales: ", large.largest->name(),
-                           " is among images with ", describe_range(large.range), ", but ",
-                           small.largest->name(), " is among images with ",
-                           describe_range(small.range),
-                           "; save them all in one type and on one scale, or give --z-score to",
-                           " standardise each image"));
+      throw InputError(
+          "the images are on two scales: {} is among images with {}, but {} is among images with "
+          "{}; save them all in one type and on one scale, or give --z-score to standardise each "
+          "image",
+          large.largest->name(), describe_range(large.range), small.largest->name(),
+          describe_range(small.range));
     }
   }
 }

@@ -29,18 +29,20 @@ int64_t cached_name_bytes(const DatasetInfo& info) {
 
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
   const auto summary = [](const DatasetInfo& info) {
-    return cat(format_shape(info.image_shape), ' ', name_of(info.pixel_type),
-               !info.extra_shape.empty() ? " and " + format_shape(info.extra_shape)
-               : info.has_labels         ? " with labels"
+    return fmt::format("{} {}{}", format_shape(info.image_shape), name_of(info.pixel_type),
+                       !info.extra_shape.empty()
+                           ? fmt::format(" and {}", format_shape(info.extra_shape))
+                       : info.has_labels ? " with labels"
                                          : " without labels");
   };
   if (summary(other) != summary(first)) {
-    throw InputError(cat(other.name, " holds ", summary(other), ", but ", first.name, " holds ",
-                         summary(first), "; shards must be converted alike"));
+    throw InputError("{} holds {}, but {} holds {}; shards must be converted alike", other.name,
+                     summary(other), first.name, summary(first));
   }
   if (other.classes != first.classes) {
-    throw InputError(cat(other.name, " names other classes than ", first.name,
-                         ", so their labels do not match; convert them together"));
+    throw InputError(
+        "{} names other classes than {}, so their labels do not match; convert them together",
+        other.name, first.name);
   }
 }
 
@@ -54,7 +56,7 @@ class FileDataset final : public Dataset {
     const int64_t each = info_.reading_bytes + cached_name_bytes(info_) + bytes_per_open_file;
     most_open_ = std::clamp<int64_t>(most_open_bytes / each, 1, count);
     info_.reading_bytes = most_open_ * each - bytes_per_open_file;
-    if (count > 1) info_.name += cat(" and ", count_of(count - 1, "more shard"));
+    if (count > 1) info_.name += fmt::format(" and {}", count_of(count - 1, "more shard"));
     recent_.reserve(most_open_);
     for (int64_t index = 0; index < most_open_; ++index) open(index);
   }
@@ -159,7 +161,7 @@ class FileDataset final : public Dataset {
     }
     auto split = std::make_unique<Split>(shards_[index]);
     if (split->info().rows != ends_[index] - (index > 0 ? ends_[index - 1] : 0)) {
-      throw InputError(cat(shards_[index].file, " has changed since the job began"));
+      throw InputError("{} has changed since the job began", shards_[index].file);
     }
     require_like_first(info_, split->info());
     split->drop_class_names();

@@ -119,8 +119,8 @@ std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& 
       bytes += text_bytes(items_of(*texts, {row, row + 1}, split.rows));
     }
     if (fixed + bytes > header.max_shard_bytes) {
-      throw InputError(cat("a shard with one row takes ", format_bytes(fixed + bytes),
-                           "; raise --max-shard-size"));
+      throw InputError("a shard with one row takes {}; raise --max-shard-size",
+                       format_bytes(fixed + bytes));
     }
     if (used + bytes > header.max_shard_bytes) {
       ends.push_back(row);
@@ -133,11 +133,11 @@ std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& 
 }
 
 Path shard_path(const Path& path, const std::string& split, size_t index) {
-  const std::string number = cat(index);
+  const std::string number = fmt::to_string(index);
   return path.parent_path() /
-         cat(path.stem(), '.', split, '-',
-             std::string(shard_digits - std::min(shard_digits, number.size()), '0'), number,
-             path.extension());
+         fmt::format("{}.{}-{}{}{}", path.stem(), split,
+                     std::string(shard_digits - std::min(shard_digits, number.size()), '0'), number,
+                     path.extension());
 }
 
 /// The shards of an earlier conversion to `path`, whose main file is now at `main_file`.
@@ -213,7 +213,7 @@ struct SplitState {
 };
 
 void add_texts_to(Hasher& hasher, const std::vector<std::string>& texts) {
-  hasher.add(cat(texts.size()));
+  hasher.add(fmt::to_string(texts.size()));
   for (const std::string& text : texts) hasher.add(text);
 }
 
@@ -228,9 +228,9 @@ std::string content_hash_of(const DatasetHeader& header, const std::deque<SplitS
     const SplitHeader& split = header.splits[index];
     RowsHash rows;
     for (const Part& part : states[index].parts) rows.add(part.rows.begin, part.hash);
-    hasher.add(cat(split.name, ' ', split.rows, ' ', format_shape(split.image_shape), ' ',
-                   name_of(split.pixel_type), ' ', rows.hex(), ' ',
-                   states[index].hash_of_arrays.hex()));
+    hasher.add(fmt::format("{} {} {} {} {} {}", split.name, split.rows,
+                           format_shape(split.image_shape), name_of(split.pixel_type), rows.hex(),
+                           states[index].hash_of_arrays.hex()));
     hasher.add(split.labels.data(), std::ssize(split.labels) * int64_t{sizeof(int32_t)});
     add_texts_to(hasher, split.groups);
     add_texts_to(hasher, split.captions);
@@ -278,7 +278,7 @@ struct DatasetWriter::State {
       const Path& shard = parts.back().path;
       names.push_back(shard.filename());
       if (std::filesystem::exists(shard) && std::ranges::count(earlier, shard) == 0) {
-        throw InputError(cat(shard, " exists, and is no part of ", path, "; remove or rename it"));
+        throw InputError("{} exists, and is no part of {}; remove or rename it", shard, path);
       }
     }
     file.make_group(split.name).make_text_array("shards", names);

@@ -56,7 +56,7 @@ Tree extras_of(const DatasetLocation& shard) {
   Tree extras = Tree::list();
   if (file.kind_of(shard.split + "/images") != h5::Kind::array) return extras;
   for (const std::string& name : file.group(shard.split).children()) {
-    const std::string path = cat(shard.split, '/', name);
+    const std::string path = fmt::format("{}/{}", shard.split, name);
     if (name != "images" && path != labels && file.kind_of(path) == h5::Kind::array)
       extras.push(name);
   }
@@ -100,9 +100,10 @@ std::string format_value(const Tree& value) {
   if (value.is(Tree::Kind::real)) return format_statistic(value.real());
   std::vector<std::string> parts;
   for (const Tree& item : value.items()) parts.push_back(format_value(item));
-  if (value.is(Tree::Kind::list)) return cat('[', join(parts), ']');
+  if (value.is(Tree::Kind::list)) return fmt::format("[{}]", join(parts));
   if (!value.is(Tree::Kind::table)) return to_json(value);
-  for (size_t i = 0; i < parts.size(); ++i) parts[i] = cat(value.keys()[i], ": ", parts[i]);
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = fmt::format("{}: {}", value.keys()[i], parts[i]);
   return join(parts, "; ");
 }
 
@@ -110,7 +111,8 @@ std::string format_value(const Tree& value) {
 std::string format_line(std::string_view name, const Tree& value) {
   constexpr size_t name_width = 16;
   if (value.is(Tree::Kind::null)) return "";
-  return cat("  ", name, std::string(name_width - name.size(), ' '), format_value(value), '\n');
+  return fmt::format("  {}{}{}\n", name, std::string(name_width - name.size(), ' '),
+                     format_value(value));
 }
 
 std::string format_classes(const std::vector<Tree>& classes) {
@@ -119,27 +121,28 @@ std::string format_classes(const std::vector<Tree>& classes) {
     names.push_back(std::ssize(names) < max_listed_classes ? name.text() : "...");
     if (std::ssize(names) > max_listed_classes) break;
   }
-  return names.empty() ? "not named" : cat(classes.size(), " (", join(names), ')');
+  return names.empty() ? "not named" : fmt::format("{} ({})", classes.size(), join(names));
 }
 
 std::string format_counts(const Tree& counts, const std::vector<Tree>& classes) {
   if (counts.items().empty()) return "none";
   const auto [least, most] = std::ranges::minmax(counts.items(), {}, &Tree::integer);
-  if (least.integer() == most.integer()) return cat(most.integer(), " in each class");
+  if (least.integer() == most.integer()) return fmt::format("{} in each class", most.integer());
   if (std::ssize(counts.items()) > max_listed_classes) {
-    return cat(least.integer(), " to ", most.integer(), " in a class");
+    return fmt::format("{} to {} in a class", least.integer(), most.integer());
   }
   std::vector<std::string> parts;
   for (size_t label = 0; label < counts.items().size(); ++label) {
-    parts.push_back(cat(label < classes.size() ? classes[label].text() : cat(label), ": ",
-                        counts.items()[label].integer()));
+    parts.push_back(fmt::format(
+        "{}: {}", label < classes.size() ? classes[label].text() : fmt::to_string(label),
+        counts.items()[label].integer()));
   }
   return join(parts);
 }
 
 std::string format_split(const std::string& name, const Tree& split, const Tree& classes) {
   if (split.has("tokens")) {
-    return cat('\n', name, ": ", count_of(split.at("tokens").integer(), "token"), '\n');
+    return fmt::format("\n{}: {}\n", name, count_of(split.at("tokens").integer(), "token"));
   }
   const auto if_above = [&](const char* key, int64_t usual) {
     return split.at(key).integer() > usual ? split.at(key) : Tree();
@@ -147,14 +150,15 @@ std::string format_split(const std::string& name, const Tree& split, const Tree&
   Shape shape;
   for (const Tree& extent : split.at("shape").items()) shape.push_back(extent.integer());
   const Tree& extras = split.at("extras");
-  return cat('\n', name, ": ", count_of(split.at("samples").integer(), "sample"), " of ",
-             format_shape(shape), ' ', split.at("dtype").text(), '\n',
-             format_line("labels", format_counts(split.at("class_counts"), classes.items())),
-             format_line("invalid labels", if_above("invalid_labels", 0)),
-             format_line("also holds", extras.items().empty() ? Tree() : extras),
-             format_line("files", if_above("files", 1)),
-             format_line("rows in a chunk", if_above("chunk_rows", 1)),
-             format_line("mean", split.at("mean")), format_line("std", split.at("std")));
+  return fmt::format(
+      "\n{}: {} of {} {}\n{}{}{}{}{}{}{}", name, count_of(split.at("samples").integer(), "sample"),
+      format_shape(shape), split.at("dtype").text(),
+      format_line("labels", format_counts(split.at("class_counts"), classes.items())),
+      format_line("invalid labels", if_above("invalid_labels", 0)),
+      format_line("also holds", extras.items().empty() ? Tree() : extras),
+      format_line("files", if_above("files", 1)),
+      format_line("rows in a chunk", if_above("chunk_rows", 1)),
+      format_line("mean", split.at("mean")), format_line("std", split.at("std")));
 }
 
 }  // namespace
@@ -189,13 +193,13 @@ std::string format_description(const Tree& description) {
   const Tree& classes = description.at("classes");
   const Tree& vocabulary = description.at("vocabulary");
   const Tree& splits = description.at("splits");
-  std::string text =
-      cat(description.at("file").text(), ": dataset\n",
-          format_line("format version", description.at("format_version")),
-          format_line("content hash", description.at("content_hash")),
-          format_line("preprocessing", description.at("preprocessing")),
-          vocabulary.is(Tree::Kind::null) ? format_line("classes", format_classes(classes.items()))
-                                          : format_line("vocabulary", vocabulary));
+  std::string text = fmt::format("{}: dataset\n{}{}{}{}", description.at("file").text(),
+                                 format_line("format version", description.at("format_version")),
+                                 format_line("content hash", description.at("content_hash")),
+                                 format_line("preprocessing", description.at("preprocessing")),
+                                 vocabulary.is(Tree::Kind::null)
+                                     ? format_line("classes", format_classes(classes.items()))
+                                     : format_line("vocabulary", vocabulary));
   for (const std::string& name : splits.keys())
     text += format_split(name, splits.at(name), classes);
   return text;

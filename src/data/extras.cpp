@@ -38,9 +38,9 @@ h5::Array find_extra_array(const h5::File& file, const Arrays& arrays,
   const std::string path = Path(arrays.images).parent_path() / name;
   if (file.kind_of(path) == h5::Kind::array) return file.array(path);
   throw InputError(
-      cat(file.place().file, " has no array ", path, ", which this task needs; ",
-          kind == Content::captions ? "convert it with --captions" : "add it with h5py",
-          ", or name another array as `labels`"));
+      "{} has no array {}, which this task needs; {}, or name another array as `labels`",
+      file.place().file, path,
+      kind == Content::captions ? "convert it with --captions" : "add it with h5py");
 }
 
 /// Nothing for captions and for vectors of targets, which have no positions.
@@ -49,8 +49,10 @@ std::optional<AxisOrder> axes_of_extra(const h5::Array& array, const RowContent&
   if (content.kind == Content::captions) return std::nullopt;
   std::optional<AxisOrder> axes = image_axes.order_of_maps(array.shape());
   if (!axes && array.shape().size() > 2 && !image_axes.keeps_positions()) {
-    array.place().fail(cat("its shape ", format_shape(array.shape()), " cannot follow the images'",
-                           " layout; give it their axes, with or without the channels"));
+    array.place().fail(
+        fmt::format("its shape {} cannot follow the images' layout; give it their axes, with or "
+                    "without the channels",
+                    format_shape(array.shape())));
   }
   return axes;
 }
@@ -80,9 +82,9 @@ void describe_extra(const h5::Array& array, const Shape& row, const RowContent& 
   }
   const Shape positions(info.image_shape.begin(), info.image_shape.end() - 1);
   if (without_ones(row) != without_ones(positions)) {
-    array.place().fail(cat("its shape is ", format_shape(array.shape()),
-                           ", but a mask has one class", " number for each of an image's ",
-                           format_shape(positions), " positions"));
+    array.place().fail(fmt::format(
+        "its shape is {}, but a mask has one class number for each of an image's {} positions",
+        format_shape(array.shape()), format_shape(positions)));
   }
   info.extra_shape = positions;
   info.extra_shape.push_back(1);
@@ -108,9 +110,9 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   std::optional<AxisOrder> axes = axes_of_extra(array, content, image_axes);
   const int64_t rows = shape.empty() ? 0 : shape[axes ? axes->sample_axis() : 0];
   if (rows != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
-    array.place().fail(cat("its shape is ", format_shape(shape),
-                           ", but it needs a row for each of ",
-                           count_of(is_whole ? info.rows : stored, "image")));
+    array.place().fail(fmt::format("its shape is {}, but it needs a row for each of {}",
+                                   format_shape(shape),
+                                   count_of(is_whole ? info.rows : stored, "image")));
   }
   describe_extra(array, row_shape(shape, axes), content, info);
   if (axes && axes->is_plain()) axes.reset();
@@ -118,8 +120,8 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   const int64_t most = content.kind == Content::captions ? input_limit::captions_per_image
                                                          : input_limit::sample_values;
   if (width > most) {
-    array.place().fail(cat("its shape is ", format_shape(shape), ", over the limit of ", most,
-                           " values in a row"));
+    array.place().fail(fmt::format("its shape is {}, over the limit of {} values in a row",
+                                   format_shape(shape), most));
   }
   info.reading_bytes += reading_bytes(array, axes ? axes->sample_axis() : 0) +
                         checked_mul(std::max(width, extra_values_per_read),
@@ -168,12 +170,14 @@ void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
   for (int64_t i = 0; i < width_; ++i) {
     const auto target = static_cast<float>(packing_.unpacked(values[i]));
     if (!std::isfinite(target)) {
-      array_.place().fail(cat("row ", row, " has a target that is NaN or infinite as float32;",
-                              " repair or remove that row"));
+      array_.place().fail(fmt::format(
+          "row {} has a target that is NaN or infinite as float32; repair or remove that row",
+          row));
     }
     if (content_.unit_targets && (target < 0 || target > 1)) {
-      array_.place().fail(cat("row ", row, " has the target ", values[i],
-                              ", but binary cross-entropy needs targets from 0 to 1"));
+      array_.place().fail(fmt::format(
+          "row {} has the target {}, but binary cross-entropy needs targets from 0 to 1", row,
+          values[i]));
     }
     put_unaligned(out, i, target);
   }
@@ -185,11 +189,11 @@ void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::b
     const bool is_ignored = content_.ignored && values[i] == static_cast<double>(*content_.ignored);
     const double label = values[i] - first_label_;
     if (!is_ignored && !is_label(label, limit)) {
-      array_.place().fail(cat("row ", row, " has the class ", values[i],
-                              ", but classes must be whole numbers from ", first_label_, " to ",
-                              first_label_ + static_cast<double>(limit - 1),
-                              "; check the network's last channels and first_label,",
-                              " or set task.ignore_index to leave that value out"));
+      array_.place().fail(
+          fmt::format("row {} has the class {}, but classes must be whole numbers from {} to {}; "
+                      "check the network's last channels and first_label, or set task.ignore_index "
+                      "to leave that value out",
+                      row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1)));
     }
     put_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
   }

@@ -60,9 +60,9 @@ Hasher hasher_of_names(const DatasetInfo& info) {
 }
 
 std::string format_fingerprint(const DatasetInfo& info, const Hasher& hasher) {
-  return cat(info.rows, " samples of ", format_shape(info.image_shape), ' ',
-             name_of(info.pixel_type), ", hash ", hasher.hex(),
-             info.chunk_rows > 1 ? cat(", in chunks of ", info.chunk_rows) : "");
+  return fmt::format("{} samples of {} {}, hash {}{}", info.rows, format_shape(info.image_shape),
+                     name_of(info.pixel_type), hasher.hex(),
+                     info.chunk_rows > 1 ? fmt::format(", in chunks of {}", info.chunk_rows) : "");
 }
 
 /// Ascending.
@@ -84,7 +84,7 @@ std::string small_fingerprint(Dataset& dataset) {
 /// `answers` has hashed each row's extra and label.
 std::string with_content(const std::string& sampled, Hasher& answers, const RowsHash& images) {
   answers.add(images.hex());
-  return cat(sampled, content_marker, answers.hex());
+  return fmt::format("{}{}{}", sampled, content_marker, answers.hex());
 }
 
 std::string fingerprint_from_stored_hash(Dataset& dataset, const RowsHash& images) {
@@ -98,7 +98,7 @@ std::string fingerprint_from_stored_hash(Dataset& dataset, const RowsHash& image
 std::string fingerprint_from_rows(Dataset& dataset) {
   constexpr int64_t most_page_cache_bytes = int64_t{1} << 30;
   const DatasetInfo& info = dataset.info();
-  log_info(cat("reading all ", format_bytes(info.bytes()), " of ", info.name, " to hash it"));
+  log_info("reading all {} of {} to hash it", format_bytes(info.bytes()), info.name);
   if (info.bytes() > most_page_cache_bytes) dataset.bypass_page_cache();
   const std::vector<int64_t> sample = rows_to_sample(info.rows);
   const int64_t image_bytes = info.image_bytes();
@@ -162,8 +162,8 @@ bool covers_all_rows(const std::string& fingerprint, const DatasetInfo& info) {
 std::string file_stamp(const DatasetInfo& info) {
   Hasher hasher;
   for (const Path& file : info.files) {
-    hasher.add(cat(std::filesystem::file_size(file), ' ',
-                   std::filesystem::last_write_time(file).time_since_epoch().count()));
+    hasher.add(fmt::format("{} {}", std::filesystem::file_size(file),
+                           std::filesystem::last_write_time(file).time_since_epoch().count()));
   }
   return hasher.hex();
 }
@@ -173,7 +173,8 @@ std::string change_stamp(const DatasetInfo& info) {
   for (const Path& file : info.files) {
     struct stat status {};
     stat(file.c_str(), &status);
-    hasher.add(cat(status.st_ino, ' ', status.st_ctim.tv_sec, ' ', status.st_ctim.tv_nsec));
+    hasher.add(
+        fmt::format("{} {} {}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
   }
   return hasher.hex();
 }

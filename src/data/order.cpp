@@ -44,8 +44,8 @@ int64_t run_rows_of(const OrderSpec& spec) {
   ensure(spec.slots > 0 && spec.micro_batch > 0 && spec.row_bytes > 0, "a batch is not empty");
   const int64_t batch = checked_mul(spec.slots, spec.micro_batch);
   if (spec.rows < batch) {
-    throw InputError(cat("the training data has ", count_of(spec.rows, "sample"),
-                         ", fewer than one batch of ", batch, "; lower train.batch"));
+    throw InputError("the training data has {}, fewer than one batch of {}; lower train.batch",
+                     count_of(spec.rows, "sample"), batch);
   }
   return spec.steps_per_epoch() * spec.micro_batch;
 }

@@ -21,7 +21,7 @@ void warn_of_missing_values(const std::string& name) {
   static std::set<std::string> warned;
   const std::lock_guard lock(mutex);
   if (!warned.insert(name).second) return;
-  log_warning(cat(name, " has missing values (_FillValue or missing_value), which are read as 0"));
+  log_warning("{} has missing values (_FillValue or missing_value), which are read as 0", name);
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ std::vector<double> numbers_in_attribute(const h5::Array& array, const char* nam
 }
 
 Packing::Packing(const h5::Array& array)
-    : name_(cat(array.place().path, " in ", array.place().file)) {
+    : name_(fmt::format("{} in {}", array.place().path, array.place().file)) {
   for (const double scale : numbers_in_attribute(array, "scale_factor")) scale_ = scale;
   for (const double offset : numbers_in_attribute(array, "add_offset")) offset_ = offset;
   for (const char* name : {"_FillValue", "missing_value"}) {

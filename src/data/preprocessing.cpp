@@ -10,13 +10,13 @@ namespace {
 /// The flag of `convert` that asks for a recorded step.
 std::string flag_for(const std::string& key, const Tree& value) {
   std::string flag = "--" + replace_all(key, "_", "-");
-  if (value.is(Tree::Kind::text)) return cat(flag, ' ', value.text());
+  if (value.is(Tree::Kind::text)) return fmt::format("{} {}", flag, value.text());
   std::vector<std::string> numbers;
-  for (const Tree& number : value.items()) numbers.push_back(cat(number.real()));
+  for (const Tree& number : value.items()) numbers.push_back(format_real(number.real()));
   if (numbers.empty()) return flag;
-  if (key == "window") return cat(flag, '=', join(numbers, ":"));
+  if (key == "window") return fmt::format("{}={}", flag, join(numbers, ":"));
   if (std::ranges::count(numbers, numbers[0]) == std::ssize(numbers)) numbers.resize(1);
-  return cat(flag, ' ', join(numbers, "x"));
+  return fmt::format("{} {}", flag, join(numbers, "x"));
 }
 
 std::string describe_step(const Tree& record, const std::string& key) {
@@ -36,7 +36,8 @@ std::string alpha_difference(const PreparedData& a, const PreparedData& b) {
   const std::string second = alpha_rule_in(b.record);
   const bool matters = a.record.has("had_transparency") || b.record.has("had_transparency");
   if (!matters || first.empty() || second.empty() || first == second) return "";
-  return cat(a.name, " was made with --alpha ", first, ", but ", b.name, " with --alpha ", second);
+  return fmt::format("{} was made with --alpha {}, but {} with --alpha {}", a.name, first, b.name,
+                     second);
 }
 
 }  // namespace
@@ -51,7 +52,8 @@ std::string preprocessing_difference(const PreparedData& a, const PreparedData& 
   for (const std::string& key : keys) {
     const std::string first = describe_step(a.record, key);
     const std::string second = describe_step(b.record, key);
-    if (first != second) return cat(a.name, " was made ", first, ", but ", b.name, ' ', second);
+    if (first != second)
+      return fmt::format("{} was made {}, but {} {}", a.name, first, b.name, second);
   }
   return alpha_difference(a, b);
 }

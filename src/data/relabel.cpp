@@ -18,9 +18,8 @@ class Relabelled final : public Dataset {
         found = std::ranges::find(classes, normal_form(name), normal_form);
       if (found == classes.end()) {
         const std::string near = nearest_word(name, classes);
-        throw InputError(cat(info_.name, " has the class '", name,
-                             "', which the model does not know; ",
-                             near.empty() ? "leave it out" : cat("is it '", near, "'?")));
+        throw InputError("{} has the class '{}', which the model does not know; {}", info_.name,
+                         name, near.empty() ? "leave it out" : fmt::format("is it '{}'?", near));
       }
       labels_.push_back(static_cast<int32_t>(found - classes.begin()));
     }

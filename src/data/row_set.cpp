@@ -62,7 +62,7 @@ void RowSet::add(const DatasetLocation& shard) {
   add_runs(inputs, runs_of(arrays.image_rows, count));
   // Parts of one virtual array are told apart by its own rows alone.
   if (count == stored) inputs.visit_sources(add_runs);
-  shard_names_.push_back(cat(shard.file.filename(), ':', arrays.name));
+  shard_names_.push_back(fmt::format("{}:{}", shard.file.filename(), arrays.name));
   if (test_split_.empty() && is_test_data(shard, arrays)) test_split_ = shard_names_.back();
 }
 

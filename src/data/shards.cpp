@@ -43,13 +43,14 @@ std::vector<Path> files_listed_in(const Path& list) {
     if (named.empty() || line.starts_with('#')) continue;
     const Path beside = list.parent_path() / named;
     if (!is_present(beside) && !is_present(named)) {
-      throw InputError(cat(list, " lists '", named,
-                           "', but there is no such file, neither from the",
-                           " list's folder nor from the current one"));
+      throw InputError(
+          "{} lists '{}', but there is no such file, neither from the list's folder nor from the "
+          "current one",
+          list, named);
     }
     files.push_back(is_present(beside) ? beside : std::filesystem::absolute(named));
   }
-  if (files.empty()) throw InputError(cat(list, " lists no files; give one HDF5 file a line"));
+  if (files.empty()) throw InputError("{} lists no files; give one HDF5 file a line", list);
   return files;
 }
 
@@ -62,7 +63,7 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
     const size_t digits = name.find_last_not_of("0123456789") + 1;
     return name == held_out || name.substr(0, digits) != "fold" || digits == name.size();
   });
-  if (folds.empty()) file.place().fail(cat("it has no other fold than ", held_out));
+  if (folds.empty()) file.place().fail(fmt::format("it has no other fold than {}", held_out));
   return folds;
 }
 
@@ -70,8 +71,9 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
 Path shard_name(const h5::Array& list, const Tree& entry) {
   Path name = entry.is(Tree::Kind::text) ? entry.text() : "";
   if (name.has_filename() && h5::leads_down(name)) return name;
-  list.place().fail(cat("it must name files in its own folder, but has ", entry.describe(),
-                        "; name other files in the job, as a list"));
+  list.place().fail(fmt::format(
+      "it must name files in its own folder, but has {}; name other files in the job, as a list",
+      entry.describe()));
 }
 
 /// Where the main file is a symbolic link, its shards lie beside its target, or beside the link.
@@ -91,7 +93,7 @@ void add_shards(const h5::File& file, DatasetLocation location,
     }
     const h5::Array list = file.array(split + "/shards");
     const Tree names = list.read_list();
-    if (names.items().empty()) file.place().fail(cat("/", split, "/shards names no files"));
+    if (names.items().empty()) file.place().fail(fmt::format("/{}/shards names no files", split));
     for (const Tree& name : names.items()) {
       shards.emplace_back(location).file = shard_beside(location.file, shard_name(list, name));
     }
@@ -101,8 +103,10 @@ void add_shards(const h5::File& file, DatasetLocation location,
 void require_prepared_alike(const PreparedData& file, const PreparedData& first) {
   const std::string difference = preprocessing_difference(file, first);
   if (difference.empty()) return;
-  throw InputError(cat(difference, ", so they cannot be read as one dataset; convert them alike. A",
-                       " run that has trained on both must then start again, in a new --run-dir"));
+  throw InputError(
+      "{}, so they cannot be read as one dataset; convert them alike. A run that has trained on "
+      "both must then start again, in a new --run-dir",
+      difference);
 }
 
 void require_distinct(const std::vector<DatasetLocation>& shards) {
@@ -110,9 +114,11 @@ void require_distinct(const std::vector<DatasetLocation>& shards) {
   for (const DatasetLocation& shard : shards) {
     std::error_code absent;
     const Path file = std::filesystem::weakly_canonical(shard.file, absent);
-    if (seen.insert(cat(file, ':', shard.split, ':', shard.inputs)).second) continue;
-    throw InputError(cat(shard.file, " is named twice, so an epoch would repeat its rows; name a",
-                         " sharded dataset by its main file alone"));
+    if (seen.insert(fmt::format("{}:{}:{}", file, shard.split, shard.inputs)).second) continue;
+    throw InputError(
+        "{} is named twice, so an epoch would repeat its rows; name a sharded dataset by its main "
+        "file alone",
+        shard.file);
   }
 }
 
@@ -122,7 +128,7 @@ std::vector<Path> list_files(const Path& path) {
   const std::string ending = lowercase(path.extension().string());
   if (ending == ".txt" || ending == ".list" || ending == ".lst") return files_listed_in(path);
   std::vector<Path> files = matches_of(path);
-  if (files.empty()) throw InputError(cat("no file matches ", path));
+  if (files.empty()) throw InputError("no file matches {}", path);
   std::sort(files.begin(), files.end(),
             [](const Path& a, const Path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
   return files;
@@ -143,9 +149,10 @@ std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& par
       require_prepared_alike(prepared, first_prepared);
       add_shards(opened, one, shards);
       if (!part.split.empty() || shards.back().split == shards[first].split) continue;
-      throw InputError(cat(part.file, " takes in the split '", shards[first].split, "' of ",
-                           shards[first].file, " and the split '", shards.back().split, "' of ",
-                           file, "; name only the files of one split"));
+      throw InputError(
+          "{} takes in the split '{}' of {} and the split '{}' of {}; name only the files of one "
+          "split",
+          part.file, shards[first].split, shards[first].file, shards.back().split, file);
     }
   }
   require_distinct(shards);

@@ -48,11 +48,11 @@ void check_images(const h5::Array& images) {
   }
   if (!images.holds_numbers()) images.place().fail("images must be an array of numbers");
   if (shape.size() < 3 || shape.size() > 5) {
-    images.place().fail(cat("its shape is ", format_shape(shape),
-                            ", but images are N,H,W or N,H,W,C or N,D,H,W,C"));
+    images.place().fail(fmt::format("its shape is {}, but images are N,H,W or N,H,W,C or N,D,H,W,C",
+                                    format_shape(shape)));
   }
   if (element_count(shape) == 0) {
-    images.place().fail(cat("it is empty (its shape is ", format_shape(shape), ")"));
+    images.place().fail(fmt::format("it is empty (its shape is {})", format_shape(shape)));
   }
 }
 
@@ -60,8 +60,7 @@ void check_images(const h5::Array& images) {
 void check_size(const Shape& shape, const AxisOrder& axes) {
   const size_t sample_axis = axes.sample_axis();
   const auto refuse = [&](int64_t limit, const char* what) {
-    throw InputError(
-        cat("its shape is ", format_shape(shape), ", over the limit of ", limit, what));
+    throw InputError("its shape is {}, over the limit of {}{}", format_shape(shape), limit, what);
   };
   if (shape[sample_axis] > input_limit::dataset_rows) {
     refuse(input_limit::dataset_rows, " samples in a file; divide it into shards");
@@ -78,9 +77,10 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
   check_images(images);
   const std::string layout = asked.empty() ? find_layout(images, is_caffe) : asked;
   if (layout.empty()) {
-    images.place().fail(cat("its shape ", format_shape(images.shape()),
-                            " does not tell which axis holds the channels; give a layout such as",
-                            " \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout"));
+    images.place().fail(
+        fmt::format("its shape {} does not tell which axis holds the channels; give a layout such "
+                    "as \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout",
+                    format_shape(images.shape())));
   }
   try {
     AxisOrder axes(images.shape(), layout);
@@ -105,7 +105,7 @@ Split::Split(const DatasetLocation& location)
       images_(file_.array(arrays_.images)),
       axes_(axes_of(images_, location.layout, arrays_.is_caffe)),
       packing_(images_),
-      info_{.name = cat(location.file.filename(), ':', arrays_.name),
+      info_{.name = fmt::format("{}:{}", location.file.filename(), arrays_.name),
             .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
             .image_shape = axes_.image_shape(),
             .pixel_type = pixel_type_of(images_, packing_),
@@ -213,11 +213,13 @@ void Split::check_reals(Range stored, const std::byte* images) const {
     if (unit_pixels_ ? value >= 0 && value <= 1 : std::isfinite(value)) continue;
     const int64_t row = stored.begin + offset / row_bytes_;
     if (std::isfinite(value)) {
-      images_.place().fail(cat("row ", row, " has the pixel ", value, ", but \"bce\" needs pixels",
-                               " from 0 to 1; scale them, or set loss = \"l2\""));
+      images_.place().fail(
+          fmt::format("row {} has the pixel {}, but \"bce\" needs pixels from 0 to 1; scale them, "
+                      "or set loss = \"l2\"",
+                      row, value));
     }
-    images_.place().fail(cat("row ", row, " has a pixel that is NaN or infinite as float32;",
-                             " repair or remove that row"));
+    images_.place().fail(fmt::format(
+        "row {} has a pixel that is NaN or infinite as float32; repair or remove that row", row));
   }
 }
 

@@ -24,7 +24,7 @@ using OpenFile = std::unique_ptr<FILE, int (*)(FILE*)>;
 void copy_uncached(const Path& from, const Path& to) {
   constexpr int64_t piece_bytes = 32 << 20;
   const auto check = [&](bool worked) {
-    if (!worked) throw Error(cat("cannot copy ", from, " to ", to, ": ", std::strerror(errno)));
+    if (!worked) throw Error("cannot copy {} to {}: {}", from, to, std::strerror(errno));
   };
   const OpenFile source(std::fopen(from.c_str(), "rbe"), std::fclose);
   check(source != nullptr);
@@ -46,22 +46,22 @@ void require_room(const Path& folder, int64_t bytes) {
   if (statfs(folder.c_str(), &disk) != 0) {
     const int error = errno;
     throw_if_outage(folder, error);
-    throw InputError(cat("cannot stage the data in ", folder, ": ", std::strerror(error)));
+    throw InputError("cannot stage the data in {}: {}", folder, std::strerror(error));
   }
   constexpr const char* fix = "; set data.stage to a folder on the node's disk, or to false";
   if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
-    throw InputError(cat(folder, " lies in RAM, which the job has not asked for", fix));
+    throw InputError("{} lies in RAM, which the job has not asked for{}", folder, fix);
   }
   const auto free = static_cast<int64_t>(disk.f_bavail * disk.f_bsize);
   if (free >= bytes) return;
-  throw InputError(cat("the data takes ", format_bytes(bytes), ", but ", folder, " has only ",
-                       format_bytes(free), " free", fix));
+  throw InputError("the data takes {}, but {} has only {} free{}", format_bytes(bytes), folder,
+                   format_bytes(free), fix);
 }
 
 }  // namespace
 
 Path copy_of(const Path& file, const Path& folder) {
-  return folder / cat(hash64(0, file.parent_path().string())) / file.filename();
+  return folder / fmt::to_string(hash64(0, file.parent_path().string())) / file.filename();
 }
 
 StagedFiles::StagedFiles(const std::vector<Path>& files, Path folder) : folder_(std::move(folder)) {

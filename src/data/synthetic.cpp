@@ -95,8 +95,8 @@ class SyntheticDataset final : public Dataset {
   int32_t class_of(uint64_t bits) const {
     const auto label = static_cast<int32_t>(bits % classes_);
     if (label < label_limit_) return label;
-    throw InputError(cat("the synthetic data has ", classes_, " classes, but the model has ",
-                         count_of(label_limit_.load(), "output"), "; make the two equal"));
+    throw InputError("the synthetic data has {} classes, but the model has {}; make the two equal",
+                     classes_, count_of(label_limit_.load(), "output"));
   }
 
   DatasetInfo info_;
@@ -111,8 +111,10 @@ std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t row
                                            const RowContent& content) {
   if (rows < 1 || element_count(image_shape) < 1 || classes < 0 ||
       classes > std::numeric_limits<int32_t>::max()) {
-    throw InputError(cat("cannot make ", rows, " synthetic samples of ", format_shape(image_shape),
-                         " in ", classes, " classes; use positive sizes and under 2^31 classes"));
+    throw InputError(
+        "cannot make {} synthetic samples of {} in {} classes; use positive sizes and under 2^31 "
+        "classes",
+        rows, format_shape(image_shape), classes);
   }
   return std::make_unique<SyntheticDataset>(image_shape, rows, classes, content);
 }

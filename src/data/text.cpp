@@ -22,8 +22,9 @@ h5::Array vocabulary_array(const h5::File& file) {
   h5::Array array = file.array("vocabulary");
   if (array.shape().size() != 1 || !array.holds_text()) array.place().fail("it must list texts");
   if (array.shape()[0] > input_limit::vocabulary) {
-    array.place().fail(cat("it is over the limit of ", input_limit::vocabulary,
-                           " tokens; convert the text with --max-vocabulary"));
+    array.place().fail(
+        fmt::format("it is over the limit of {} tokens; convert the text with --max-vocabulary",
+                    input_limit::vocabulary));
   }
   return array;
 }
@@ -45,9 +46,10 @@ void describe_vocabulary(const h5::File& file, DatasetInfo& info) {
 h5::Array token_array(const h5::File& file, const DatasetLocation& location) {
   const std::string path = location.inputs.empty() ? location.split + "/tokens" : location.inputs;
   if (file.kind_of(path) != h5::Kind::array) {
-    throw InputError(cat(location.file, " has no array ", path,
-                         ", but a language model needs text;",
-                         " convert a text file, or name an array of token numbers as `inputs`"));
+    throw InputError(
+        "{} has no array {}, but a language model needs text; convert a text file, or name an "
+        "array of token numbers as `inputs`",
+        location.file, path);
   }
   h5::Array tokens = file.array(path);
   if (tokens.shape().size() != 1 || !tokens.holds_numbers() || tokens.holds_reals()) {
@@ -61,16 +63,16 @@ class TextDataset final : public Dataset {
   TextDataset(const std::vector<DatasetLocation>& shards, const TextCut& cut) : cut_(cut) {
     for (const DatasetLocation& shard : shards) add(shard);
     if (shards.size() > 1)
-      info_.name += cat(" and ", count_of(std::ssize(shards) - 1, "more shard"));
+      info_.name += fmt::format(" and {}", count_of(std::ssize(shards) - 1, "more shard"));
     const int64_t targets = tokens_ - 1;
     const int64_t per_turn = checked_mul(cut.streams, cut.length);
     info_.rows = cut.streams * (cut.whole ? ceil_div(targets, per_turn) : targets / per_turn);
     info_.image_shape = {cut.length + 1};
     info_.pixel_type = DType::i32;
     if (info_.rows > 0) return;
-    throw InputError(cat(info_.name, " has only ", count_of(tokens_, "token"), ", and needs ",
-                         cut.whole ? 2 : per_turn + 1,
-                         "; give more text, or lower batch or sequence_length"));
+    throw InputError(
+        "{} has only {}, and needs {}; give more text, or lower batch or sequence_length",
+        info_.name, count_of(tokens_, "token"), cut.whole ? 2 : per_turn + 1);
   }
 
   const DatasetInfo& info() const override { return info_; }
@@ -123,13 +125,14 @@ class TextDataset final : public Dataset {
   void add(const DatasetLocation& shard) {
     h5::File file = open_dataset_file(shard.file);
     h5::Array tokens = token_array(file, shard);
-    DatasetInfo own{
-        .name = cat(shard.file.filename(), ':', shard.inputs.empty() ? shard.split : shard.inputs)};
+    DatasetInfo own{.name = fmt::format("{}:{}", shard.file.filename(),
+                                        shard.inputs.empty() ? shard.split : shard.inputs)};
     describe_vocabulary(file, own);
     if (parts_.empty()) info_ = own;
     if (own.vocabulary_hash != info_.vocabulary_hash) {
-      throw InputError(cat(own.name, " has another vocabulary than ", info_.name,
-                           ", so their tokens do not match; convert them together"));
+      throw InputError(
+          "{} has another vocabulary than {}, so their tokens do not match; convert them together",
+          own.name, info_.name);
     }
     if (info_.files.empty() || info_.files.back() != shard.file) info_.files.push_back(shard.file);
     info_.refers_elsewhere = info_.refers_elsewhere || tokens.storage().is_elsewhere;
@@ -150,9 +153,10 @@ class TextDataset final : public Dataset {
       part.tokens.read(stored, DType::i32, first);
       for (int64_t i = 0; i < held.size(); ++i) {
         if (first[i] >= 0 && first[i] < limit_) continue;
-        part.tokens.place().fail(cat("place ", stored.begin + i, " has the token ", first[i],
-                                     ", but the network knows those from 0 to ", limit_ - 1,
-                                     "; check its embedding and its last layer"));
+        part.tokens.place().fail(
+            fmt::format("place {} has the token {}, but the network knows those from 0 to {}; "
+                        "check its embedding and its last layer",
+                        stored.begin + i, first[i], limit_ - 1));
       }
     }
     undropped_ += places.size();
@@ -183,7 +187,7 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
 Vocabulary read_vocabulary(const Path& path) {
   const h5::File file = open_dataset_file(path);
   if (file.kind_of("vocabulary") != h5::Kind::array) {
-    throw InputError(cat(path, " has no /vocabulary, so its tokens stand for no text"));
+    throw InputError("{} has no /vocabulary, so its tokens stand for no text", path);
   }
   const h5::Array array = vocabulary_array(file);
   Vocabulary vocabulary;

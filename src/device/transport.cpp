@@ -118,9 +118,9 @@ void check_transport(Transport& transport, Engine& engine, Communicator& ranks,
     engine.download(exchange_stream, words.data(), receive.data, pattern_bytes);
     if (!receives.empty() && words != pattern_between(receive.peer, me)) {
       throw Error(
-          cat("a known message from rank ", receive.peer, " arrived damaged, so gradients",
-              " would too. Between GPUs, try NCCL_P2P_DISABLE=1 or --transport mpi; and tell",
-              " the site"));
+          "a known message from rank {} arrived damaged, so gradients would too. Between GPUs, try "
+          "NCCL_P2P_DISABLE=1 or --transport mpi; and tell the site",
+          receive.peer);
     }
   }
   const std::vector<std::byte> zeros(transport_check_bytes);

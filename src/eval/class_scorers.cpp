@@ -69,7 +69,7 @@ class ClassCounts : public Scorer {
       : classes_(scores.columns()), top_k_(top_k), is_dense_(scores.shape.size() > 2) {
     names = is_dense_ ? std::vector<std::string>{"mean_iou", "dice"}
                       : std::vector<std::string>{"balanced_accuracy"};
-    if (top_k > 0) names.push_back(cat("top", top_k, "_accuracy"));
+    if (top_k > 0) names.push_back(fmt::format("top{}_accuracy", top_k));
     sum_count = 3 * classes_ + 1;
     flops_per_row =
         8 * static_cast<double>(scores.elements()) / static_cast<double>(scores.shape[0]);

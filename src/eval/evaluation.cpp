@@ -190,7 +190,8 @@ Tree Evaluator::details() const {
   const std::vector<Tree>& names = inputs.get("classes").items();
   Tree classes = Tree::list();
   for (int64_t c = 0; c < count; ++c) {
-    classes.push(Tree::table({{"name", c < std::ssize(names) ? names[c] : Tree(cat(c))}}));
+    classes.push(
+        Tree::table({{"name", c < std::ssize(names) ? names[c] : Tree(fmt::to_string(c))}}));
   }
   const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
   for (size_t i = 0; i < scorers_.size(); sums += scorers_[i++]->sum_count) {

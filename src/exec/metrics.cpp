@@ -49,7 +49,8 @@ std::string format_metrics(const Tree& metrics) {
   for (const std::string& name : metrics.keys()) {
     if (name == "samples" || name == "step") continue;
     const double value = metrics.real_or(name, NAN);
-    parts.push_back(cat(name, ' ', std::isnan(value) ? "undefined" : format_fixed(value, 4)));
+    parts.push_back(
+        fmt::format("{} {}", name, std::isnan(value) ? "undefined" : format_fixed(value, 4)));
   }
   return join(parts);
 }

@@ -44,7 +44,8 @@ std::vector<Command> roundings_of(const Rank& rank, Range floats) {
 }
 
 std::string UpdateWriter::Group::label() const {
-  return cat("the update of ", first->name, last == first ? "" : " to " + last->name);
+  return fmt::format("the update of {}{}", first->name,
+                     last == first ? "" : fmt::format(" to {}", last->name));
 }
 
 std::vector<UpdateWriter::Group> UpdateWriter::groups_of(const std::vector<VariableId>& ids) const {

@@ -23,15 +23,15 @@ void require_no_gradient_of_further_outputs(const Node& node, const ValueIds& gr
                                             const std::vector<bool>& depends) {
   for (size_t i = 1; i < node.outputs.size(); ++i) {
     if (gradients[node.outputs[i]] == no_value || !depends[node.outputs[i]]) continue;
-    throw Error(cat("the op ", node.op->name(), " has no gradient for its output ", i,
-                    ", on which the result depends"));
+    throw Error("the op {} has no gradient for its output {}, on which the result depends",
+                node.op->name(), i);
   }
 }
 
 }  // namespace
 
 void Op::differentiate(Backward& /*backward*/) const {
-  throw Error(cat("the op ", name(), " has no gradient"));
+  throw Error("the op {} has no gradient", name());
 }
 
 void Backward::give(size_t i, ValueId gradient) {

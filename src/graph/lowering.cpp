@@ -39,7 +39,7 @@ void CommandList::omit_repeats(size_t first, int64_t times) {
 
 Lowering::Lowering(const Program& program, const Node& node, const DeviceModel& device,
                    const std::vector<std::byte*>& addresses, std::byte* workspace)
-    : CommandList(workspace, "layer '" + node.layer + "' (" + node.op->name() + ")"),
+    : CommandList(workspace, fmt::format("layer '{}' ({})", node.layer, node.op->name())),
       program_(program),
       node_(node),
       device_(program.values().at(node.outputs[0]).on_host ? cpu_model() : device),

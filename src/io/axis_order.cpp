@@ -34,12 +34,14 @@ void check_layout(const std::string& layout, const Shape& stored) {
   const bool is_known = count('n') == 1 && count('h') == 1 && count('w') == 1 && count('d') <= 1 &&
                         count('c') <= 1 && std::ssize(layout) == 3 + count('d') + count('c');
   if (!is_known) {
-    throw InputError(cat("unknown layout '", layout, "'; give a letter for each axis, as in nchw:",
-                         " n (samples), h, w, and any of d (depth) and c (channels)"));
+    throw InputError(
+        "unknown layout '{}'; give a letter for each axis, as in nchw: n (samples), h, w, and any "
+        "of d (depth) and c (channels)",
+        layout);
   }
   if (layout.size() == stored.size()) return;
-  throw InputError(cat("its shape is ", format_shape(stored), ", but the layout '", layout,
-                       "' has ", layout.size(), " axes"));
+  throw InputError("its shape is {}, but the layout '{}' has {} axes", format_shape(stored), layout,
+                   layout.size());
 }
 
 /// Of two shapes with channels last.
@@ -59,7 +61,7 @@ std::string evident_layout(const Shape& stored) {
   const int64_t last = stored.back();
   if (second == last || std::min(second, last) > max_evident_channels) return "";
   const char* spatial = stored.size() == 5 ? "dhw" : "hw";
-  return second < last ? cat("nc", spatial) : cat('n', spatial, 'c');
+  return second < last ? fmt::format("nc{}", spatial) : fmt::format("n{}c", spatial);
 }
 
 AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) {

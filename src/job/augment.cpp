@@ -11,9 +11,11 @@ AugmentSpec read_augment(Section augment) {
   spec.flip = augment.flag("flip", false);
   if (augment.has("resized_crop") && (augment.has("crop") || spec.crop_padding > 0)) {
     const char* key = augment.has("crop") ? "crop" : "crop_padding";
-    augment.fail_at(key,
-                    cat('\'', key, "' and 'resized_crop' both choose what part of an image to ",
-                        "show; remove one of them"));
+    augment.fail_at(
+        key,
+        fmt::format(
+            "'{}' and 'resized_crop' both choose what part of an image to show; remove one of them",
+            key));
   }
   return spec;
 }

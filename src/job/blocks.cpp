@@ -33,33 +33,37 @@ std::vector<std::string> keys_of_block(const Tree& layers) {
 using Scope = std::map<std::string, std::string>;
 
 std::string read_name(Section& layer, int64_t index, const Scope& scope) {
-  std::string name = layer.text("name", cat(index));
+  std::string name = layer.text("name", fmt::to_string(index));
   const bool has_odd_letter = std::ranges::any_of(name, [](unsigned char letter) {
     return letter <= ' ' || letter == '/' || letter == '=' || letter == '$' || letter == 127;
   });
   if (name.empty() || has_odd_letter) {
-    layer.fail_at("name", cat("'", name, "' cannot name a layer; use letters, digits, _ and ."));
+    layer.fail_at("name",
+                  fmt::format("'{}' cannot name a layer; use letters, digits, _ and .", name));
   }
-  if (scope.contains(name)) layer.fail_at("name", cat("the name '", name, "' is taken; rename it"));
+  if (scope.contains(name))
+    layer.fail_at("name", fmt::format("the name '{}' is taken; rename it", name));
   return name;
 }
 
 std::vector<std::string> read_sources(const Section& layer, const Scope& scope) {
   const Tree& from = layer.raw("from");
   if (std::ssize(from.items()) > input_limit::layer_inputs) {
-    layer.fail_at("from", cat("'from' is over the limit of ", input_limit::layer_inputs,
-                              " layers; join them in stages"));
+    layer.fail_at("from", fmt::format("'from' is over the limit of {} layers; join them in stages",
+                                      input_limit::layer_inputs));
   }
   std::vector<std::string> sources;
   for (const Tree& item : from.is(Tree::Kind::list) ? from.items() : std::vector<Tree>{from}) {
     if (!item.is(Tree::Kind::text) && !item.is(Tree::Kind::integer)) {
-      layer.fail_at("from", cat("'from' must name layers, found ", item.describe()));
+      layer.fail_at("from", fmt::format("'from' must name layers, found {}", item.describe()));
     }
-    const std::string name = item.is(Tree::Kind::text) ? item.text() : cat(item.integer());
+    const std::string name =
+        item.is(Tree::Kind::text) ? item.text() : fmt::to_string(item.integer());
     if (!scope.contains(name)) {
       std::vector<std::string> known;
       for (const auto& entry : scope) known.push_back(entry.first);
-      layer.fail_at("from", cat("no earlier layer is named '", name, "'; ", suggest(name, known)));
+      layer.fail_at("from",
+                    fmt::format("no earlier layer is named '{}'; {}", name, suggest(name, known)));
     }
     sources.push_back(scope.at(name));
   }
@@ -74,16 +78,17 @@ class Expander {
   /// Appends the layers, and returns the full name of the last.
   std::string expand_list(const Tree& layers, const std::string& prefix, const std::string& input) {
     if (!layers.is(Tree::Kind::list) || layers.items().empty()) {
-      throw JobError(cat(layers.origin, ": 'layers' must be a list such as [{ type = \"relu\" }],",
-                         " found ", layers.describe()));
+      throw JobError(
+          fmt::format("{}: 'layers' must be a list such as [{{ type = \"relu\" }}], found {}",
+                      layers.origin, layers.describe()));
     }
     Scope scope{{"input", input}};
     std::string previous = input;
     int64_t index = 0;
     for (Tree table : layers.items()) {
-      Section unnamed(table, cat("layer ", prefix, index));
+      Section unnamed(table, fmt::format("layer {}{}", prefix, index));
       const std::string name = read_name(unnamed, index++, scope);
-      Section layer(table, cat("layer '", prefix, name, '\''));
+      Section layer(table, fmt::format("layer '{}{}'", prefix, name));
       std::vector<std::string> sources{previous};
       if (layer.has("from")) sources = read_sources(layer, scope);
 
@@ -91,7 +96,8 @@ class Expander {
       const int64_t count = repeats ? layer.integer("repeat", {1, input_limit::layers}) : 1;
       table.erase("repeat");
       for (int64_t i = 0; i < count; ++i) {
-        previous = expand_one(table, repeats ? cat(prefix, name, '.', i) : prefix + name, sources);
+        previous = expand_one(
+            table, repeats ? fmt::format("{}{}.{}", prefix, name, i) : prefix + name, sources);
         sources = {previous};
       }
       scope[name] = previous;
@@ -104,10 +110,11 @@ class Expander {
  private:
   std::string expand_one(Tree table, const std::string& name,
                          const std::vector<std::string>& sources) {
-    Section layer(table, cat("layer '", name, '\''));
+    Section layer(table, fmt::format("layer '{}'", name));
     if (std::ssize(name) > input_limit::layer_name_bytes) {
-      throw JobError(cat(table.origin, ": a layer's name, with its blocks', is over the limit of ",
-                         input_limit::layer_name_bytes, " bytes; shorten it"));
+      throw JobError(fmt::format(
+          "{}: a layer's name, with its blocks', is over the limit of {} bytes; shorten it",
+          table.origin, input_limit::layer_name_bytes));
     }
     expansion_.count(table, layer);
     const std::string type = layer.text("type");
@@ -116,7 +123,8 @@ class Expander {
       return expand_block(layer, type, name, sources[0]);
     }
     if (std::ssize(flat_.items()) == input_limit::layers) {
-      layer.fail(cat("the network has more than ", input_limit::layers, " layers; lower 'repeat'"));
+      layer.fail(
+          fmt::format("the network has more than {} layers; lower 'repeat'", input_limit::layers));
     }
     table.set("name", name).origin = table.origin;
     table.set("from", Tree::list_of(sources)).origin = table.origin;
@@ -128,11 +136,12 @@ class Expander {
   std::string expand_block(const Section& use, const std::string& type, const std::string& name,
                            const std::string& input) {
     if (std::ranges::count(open_blocks_, type) > 0) {
-      use.fail(cat("the block '", type, "' contains itself (", join(open_blocks_, " > "), " > ",
-                   type, "); break the cycle"));
+      use.fail(fmt::format("the block '{}' contains itself ({} > {}); break the cycle", type,
+                           join(open_blocks_, " > "), type));
     }
     if (std::ssize(open_blocks_) == input_limit::block_depth) {
-      use.fail(cat("blocks nest more than ", input_limit::block_depth, " deep; flatten some"));
+      use.fail(
+          fmt::format("blocks nest more than {} deep; flatten some", input_limit::block_depth));
     }
     Section block = blocks_.section(type);
     Tree layers = block.raw("layers");

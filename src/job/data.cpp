@@ -23,9 +23,9 @@ std::string expand_variables(const Section& section, std::string_view key, std::
     const std::string name = text.substr(at + 2, end - at - 2);
     const char* value = std::getenv(name.c_str());
     if (value == nullptr) {
-      section.fail_at(key,
-                      cat("the variable ${", name, "} is not set; export it, also in the batch",
-                          " job, or write the path out"));
+      section.fail_at(key, fmt::format("the variable ${{{}}} is not set; export it, also in the "
+                                       "batch job, or write the path out",
+                                       name));
     }
     text.replace(at, end + 1 - at, value);
     at += std::string_view(value).size();
@@ -42,8 +42,8 @@ void refuse_bare_variables(const Section& section, std::string_view key, const P
     std::error_code absent;
     if (name.size() < 2 || name[0] != '$' || !has_only(name.substr(1), "_")) continue;
     if (std::filesystem::exists(reached, absent)) continue;
-    section.fail_at(
-        key, cat("there is no ", reached, "; for the variable, write ${", name.substr(1), '}'));
+    section.fail_at(key, fmt::format("there is no {}; for the variable, write ${{{}}}", reached,
+                                     name.substr(1)));
   }
 }
 
@@ -59,14 +59,15 @@ SourceSpec read_synthetic(Section source) {
                   .samples = source.integer("samples", positive_count, 1024),
                   .classes = source.integer("classes", positive_count, 2)};
   if (const size_t axes = spec.synthetic.size(); axes != 1 && axes != 3 && axes != 4) {
-    source.fail_at("synthetic",
-                   cat("found the shape ", format_shape(spec.synthetic), "; write",
-                       " [height, width, channels] or [depth, height, width, channels]"));
+    source.fail_at("synthetic", fmt::format("found the shape {}; write [height, width, channels] "
+                                            "or [depth, height, width, channels]",
+                                            format_shape(spec.synthetic)));
   }
   if (std::accumulate(spec.synthetic.begin(), spec.synthetic.end(), 1.0,
                       std::multiplies<double>()) > input_limit::sample_values) {
-    source.fail_at("synthetic", cat(format_shape(spec.synthetic), " is over the limit of ",
-                                    input_limit::sample_values, " values; make it smaller"));
+    source.fail_at("synthetic",
+                   fmt::format("{} is over the limit of {} values; make it smaller",
+                               format_shape(spec.synthetic), input_limit::sample_values));
   }
   return spec;
 }
@@ -74,8 +75,9 @@ SourceSpec read_synthetic(Section source) {
 std::string read_layout(Section& source) {
   std::string layout = lowercase(trim(source.text("layout")));
   if (layout.size() < 3 || layout.find_first_not_of("ndhwc") != std::string::npos) {
-    source.fail_at("layout", cat("unknown layout '", source.text("layout"), "'; give one of the",
-                                 " letters n, d, h, w and c for each axis, as in nhwc or nchw"));
+    source.fail_at("layout", fmt::format("unknown layout '{}'; give one of the letters n, d, h, w "
+                                         "and c for each axis, as in nhwc or nchw",
+                                         source.text("layout")));
   }
   const std::string origin = source.raw("layout").origin;
   source.table().set("layout", layout).origin = origin;
@@ -108,9 +110,10 @@ SourceSpec read_part_list(Section& data, std::string_view key, const Path& folde
   SourceSpec spec{.origin = data.raw(key).origin};
   for (Tree& item : data.table().find(key)->items()) {
     if (item.is(Tree::Kind::text)) item = table_of_location(item);
-    spec.parts.push_back(read_part({item, cat("[data.", key, ']')}, folder));
+    spec.parts.push_back(read_part({item, fmt::format("[data.{}]", key)}, folder));
   }
-  if (spec.parts.empty()) data.fail_at(key, cat('\'', key, "' lists no files; give at least one"));
+  if (spec.parts.empty())
+    data.fail_at(key, fmt::format("'{}' lists no files; give at least one", key));
   return spec;
 }
 
@@ -129,7 +132,7 @@ SourceSpec read_source(Section& data, std::string_view key, const Path& folder) 
 
 /// The splits stay out of the resolved job, so that it can be run again with another fold.
 void hold_out_fold(Section& data, DataSpec& spec) {
-  const std::string fold = cat("fold", data.integer("fold", any_count));
+  const std::string fold = fmt::format("fold{}", data.integer("fold", any_count));
   if (spec.eval) {
     data.fail_at("eval", "'fold' chooses the eval data; remove 'eval', or make it 'test'");
   }
@@ -151,8 +154,9 @@ Tree read_stage(Section& data) {
   }
   const std::string folder = data.text("stage");
   if (!folder.starts_with('/') && !folder.starts_with("${") && !folder.starts_with("~/")) {
-    data.fail_at("stage", cat("'", folder, "' names no folder on each node; write true, an",
-                              " absolute path, or a variable as in \"${TMPDIR}\""));
+    data.fail_at("stage", fmt::format("'{}' names no folder on each node; write true, an absolute "
+                                      "path, or a variable as in \"${{TMPDIR}}\"",
+                                      folder));
   }
   return data.raw("stage");
 }
@@ -160,8 +164,11 @@ Tree read_stage(Section& data) {
 bool read_grey_to_rgb(Section& data, const TaskSpec& task) {
   if (!data.flag("grey_to_rgb", false)) return false;
   if (task.type == "classify" || task.type == "segment" || task.type == "regress") return true;
-  data.fail_at("grey_to_rgb", cat("the task \"", task.type, "\" makes images like its data, so it",
-                                  " takes no 'grey_to_rgb'; remove it"));
+  data.fail_at(
+      "grey_to_rgb",
+      fmt::format(
+          "the task \"{}\" makes images like its data, so it takes no 'grey_to_rgb'; remove it",
+          task.type));
 }
 
 }  // namespace
@@ -176,7 +183,7 @@ std::pair<std::string, std::optional<std::string>> parse_location(const std::str
 
 Path read_path(Section& section, std::string_view key, const Path& folder) {
   const Path written = expand_variables(section, key, section.text(key));
-  if (written.empty()) section.fail_at(key, cat('\'', key, "' is empty; give a path"));
+  if (written.empty()) section.fail_at(key, fmt::format("'{}' is empty; give a path", key));
   const std::string origin = section.raw(key).origin;
   const Path whole =
       std::filesystem::absolute(origin.starts_with("--") ? written : folder / written);
@@ -198,8 +205,8 @@ Path stage_folder(const DataSpec& data) {
   const Section section(table, "[data]");
   Path folder = expand_variables(section, "stage", data.stage.text());
   if (folder.is_absolute()) return folder;
-  section.fail_at("stage",
-                  cat(data.stage.text(), " is '", folder, "' here; it must be an absolute path"));
+  section.fail_at("stage", fmt::format("{} is '{}' here; it must be an absolute path",
+                                       data.stage.text(), folder));
 }
 
 void read_normalising(Section& data, std::vector<double>& mean, std::vector<double>& deviation) {
@@ -219,7 +226,8 @@ DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
   if (task.type == "language_model") {
     for (const char* key : {"mean", "std", "augment", "grey_to_rgb"}) {
-      if (data.has(key)) data.fail_at(key, cat('\'', key, "' is for images, not text; remove it"));
+      if (data.has(key))
+        data.fail_at(key, fmt::format("'{}' is for images, not text; remove it", key));
     }
     return spec;
   }

@@ -12,13 +12,14 @@ namespace {
 template <class Parse>
 auto parse_at(Section& section, std::string_view key, Parse parse) {
   const Tree& value = section.raw(key);
-  const std::string text = value.is(Tree::Kind::integer) ? cat(value.integer()) : section.text(key);
+  const std::string text =
+      value.is(Tree::Kind::integer) ? fmt::to_string(value.integer()) : section.text(key);
   try {
     const auto result = parse(text);
     if (result <= 0) throw InputError("it must be above zero");
     return result;
   } catch (const InputError& error) {
-    section.fail_at(key, cat(key, ": ", error.what()));
+    section.fail_at(key, fmt::format("{}: {}", key, error.what()));
   }
 }
 
@@ -48,9 +49,10 @@ void read_batch(Section& train, const JobSpec& job, TrainSpec& spec) {
   spec.micro_batch =
       train.integer("micro_batch", positive_count, default_micro_batch(spec.batch, job));
   if (spec.batch % spec.micro_batch != 0) {
-    train.fail_at("micro_batch",
-                  cat("micro_batch = ", spec.micro_batch, " does not divide batch = ", spec.batch,
-                      "; use a divisor, such as ", default_micro_batch(spec.batch, job)));
+    train.fail_at(
+        "micro_batch",
+        fmt::format("micro_batch = {} does not divide batch = {}; use a divisor, such as {}",
+                    spec.micro_batch, spec.batch, default_micro_batch(spec.batch, job)));
   }
 }
 
@@ -64,7 +66,7 @@ void read_selection(Section& train, const JobSpec& job, TrainSpec& spec) {
   if (train.has("patience")) spec.patience = train.integer("patience", positive_count);
   if (!has_eval && (spec.patience > 0 || !spec.select_by.empty())) {
     const char* key = spec.patience > 0 ? "patience" : "select_by";
-    train.fail_at(key, cat('\'', key, "' needs data to evaluate on; add eval under [data]"));
+    train.fail_at(key, fmt::format("'{}' needs data to evaluate on; add eval under [data]", key));
   }
   if (spec.patience > 0 && spec.select_by.empty()) {
     train.fail_at("patience", "'patience' needs a metric; set select_by to one, such as loss");
@@ -122,15 +124,16 @@ ResourceSpec read_resources(Section resources, const Path& folder) {
 std::string read_header(Section& root, const Path& file) {
   const int64_t version = root.integer("format_version", positive_count, job_format_version);
   if (version > job_format_version) {
-    root.fail_at("format_version", cat("it has format ", version, ", but this convoy reads up to ",
-                                       job_format_version, "; use a newer convoy"));
+    root.fail_at("format_version",
+                 fmt::format("it has format {}, but this convoy reads up to {}; use a newer convoy",
+                             version, job_format_version));
   }
   root.allow({"format_version", "name", "data", "task", "networks", "blocks", "optimizer", "train",
               "resources", "sweep"});
   std::string name = root.text("name", file.stem().string());
   if (name.empty() || name == "." || name == ".." || contains(name, "/") ||
       name.size() > NAME_MAX) {
-    root.fail_at("name", cat("'", name, "' cannot name a run folder; use a plain name"));
+    root.fail_at("name", fmt::format("'{}' cannot name a run folder; use a plain name", name));
   }
   return name;
 }
@@ -143,17 +146,19 @@ void check_data_for_task(Section data, const JobSpec& job) {
     if (shape.is(Tree::Kind::null)) continue;
     const Shape sizes = data.section(key).integers("synthetic", positive_count);
     if (is_text ? sizes == Shape{job.task.sequence_length} : sizes.size() > 1) continue;
-    data.fail_at(key,
-                 cat("found the shape ", format_shape(sizes), "; write ",
-                     is_text ? cat('[', job.task.sequence_length, "], the sequence_length")
-                             : "[height, width, channels] or [depth, height, width, channels]"));
+    data.fail_at(
+        key,
+        fmt::format("found the shape {}; write {}", format_shape(sizes),
+                    is_text ? fmt::format("[{}], the sequence_length", job.task.sequence_length)
+                            : "[height, width, channels] or [depth, height, width, channels]"));
   }
   if (job.task.carry_state && job.data.shuffle) {
     data.fail_at("shuffle", "carry_state reads the text in order; remove 'shuffle'");
   }
   if (job.task.features && !job.data.eval && !job.data.test) {
-    throw JobError(cat(job.task.features->origin,
-                       ": 'features' needs real images to compare with; add eval under [data]"));
+    throw JobError(
+        fmt::format("{}: 'features' needs real images to compare with; add eval under [data]",
+                    job.task.features->origin));
   }
 }
 
@@ -166,8 +171,9 @@ JobSpec resolve_job(Tree written, const Path& file, const std::vector<Override>&
   }
   const std::vector<Override> in_blocks = apply_overrides(job.resolved, changes);
   if (point == nullptr && job.resolved.has("sweep")) {
-    throw JobError(cat(job.resolved.at("sweep").origin, ": a [sweep] is many jobs; queue them with",
-                       " convoy submit, or choose one, as in --point 1"));
+    throw JobError(fmt::format(
+        "{}: a [sweep] is many jobs; queue them with convoy submit, or choose one, as in --point 1",
+        job.resolved.at("sweep").origin));
   }
   job.resolved.erase("sweep");
   take_recorded_defaults(job.resolved, recorded);

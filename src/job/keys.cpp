@@ -57,11 +57,13 @@ std::string fix_for_key(const std::string& key, const std::vector<std::string>& 
   for (const auto& [theirs, ours] : synonyms) {
     if (key == theirs && std::ranges::count(keys, ours) > 0) return suggest(ours, keys);
   }
-  const auto is_titled = [&](const auto& table) { return title == cat('[', table.first, ']'); };
+  const auto is_titled = [&](const auto& table) {
+    return title == fmt::format("[{}]", table.first);
+  };
   if (title == "top level" || title == "[task]" ||
       std::ranges::any_of(keys_by_table(), is_titled)) {
     for (const auto& [table, own] : keys_by_table()) {
-      if (std::ranges::count(own, key) > 0) return cat("it belongs under [", table, ']');
+      if (std::ranges::count(own, key) > 0) return fmt::format("it belongs under [{}]", table);
     }
   }
   return suggest(key, keys);

@@ -11,14 +11,15 @@ namespace {
   std::vector<std::string> names;
   for (const Tree& layer : layers.items()) names.push_back(layer.at("name").text());
   const std::string name = layer_name_in(change);
-  throw JobError(cat(change.origin, ": no layer is named '", name, "'; ", suggest(name, names)));
+  throw JobError(
+      fmt::format("{}: no layer is named '{}'; {}", change.origin, name, suggest(name, names)));
 }
 
 std::vector<LayerSpec> link(Tree& layers) {
   std::vector<LayerSpec> specs;
   std::map<std::string, int> indices{{"input", LayerSpec::network_input}};
   for (Tree& table : layers.items()) {
-    Section layer(table, cat("layer '", table.at("name").text(), '\''));
+    Section layer(table, fmt::format("layer '{}'", table.at("name").text()));
     LayerSpec spec{.type = lowercase(layer.text("type")), .name = layer.text("name")};
     for (const Tree& source : table.at("from").items()) {
       spec.inputs.push_back(indices.at(source.text()));
@@ -44,7 +45,7 @@ void require_all_read(std::vector<LayerSpec>& layers) {
   }
   for (size_t i = 0; i + 1 < layers.size(); ++i) {
     if (is_read[i]) continue;
-    Section(layers[i].table, cat("layer '", layers[i].name, '\''))
+    Section(layers[i].table, fmt::format("layer '{}'", layers[i].name))
         .fail("no later layer reads it; name it in a 'from', or remove it");
   }
 }
@@ -65,8 +66,9 @@ NetworkSpec read_network(const Section& network, Tree& blocks,
   hand_down_keys(network, layers);
   for (const Override& change : overrides) {
     if (change.key.ends_with(".from") || change.key.ends_with(".name")) {
-      throw JobError(cat(change.origin, ": a block's wiring belongs to the block; set it as",
-                         " blocks.<block>.<layer>.<key>"));
+      throw JobError(fmt::format(
+          "{}: a block's wiring belongs to the block; set it as blocks.<block>.<layer>.<key>",
+          change.origin));
     }
     if (!override_layer(layers, change)) refuse_override(change, layers);
   }
@@ -82,18 +84,18 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
   const std::vector<std::string> names = network_names_for(task, networks.table());
   for (const std::string& name : networks.table().keys()) {
     if (std::ranges::count(names, name) > 0) continue;
-    networks.fail_at(name, cat("the task \"", task.type, "\" has no network '", name, "'; it has ",
-                               join(names, " and ")));
+    networks.fail_at(name, fmt::format("the task \"{}\" has no network '{}'; it has {}", task.type,
+                                       name, join(names, " and ")));
   }
   std::vector<NetworkSpec> specs;
   for (const std::string& name : names) {
     if (!networks.has(name)) {
       networks.fail(
-          cat("the task \"", task.type, "\" needs [networks.", name, "], with its 'layers'"));
+          fmt::format("the task \"{}\" needs [networks.{}], with its 'layers'", task.type, name));
     }
     std::vector<Override> own = overrides;
     std::erase_if(own, [&](const Override& change) {
-      return !change.key.starts_with(cat("networks.", name, '.'));
+      return !change.key.starts_with(fmt::format("networks.{}.", name));
     });
     Section network = networks.section(name);
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
@@ -112,8 +114,9 @@ Classifier read_classifier(std::string_view text, const std::string& source) {
   Section root(file, "top level");
   Section task = root.section("task");
   if (const std::string type = lowercase(task.text("type", "classify")); type != "classify") {
-    task.fail_at("type",
-                 cat("features come from a classifier, but this job's task is \"", type, '"'));
+    task.fail_at(
+        "type",
+        fmt::format("features come from a classifier, but this job's task is \"{}\"", type));
   }
   Classifier classifier{take_networks(root, {.type = "classify"}, {}).at(0)};
   Section data = root.section("data");

@@ -125,9 +125,9 @@ void read_own_optimizers(Section& optimizer, std::vector<NetworkSpec>& networks)
   }
   for (const std::string& key : shared.keys()) {
     if (!used.contains(key)) {
-      optimizer.fail_at(key, cat("no network would use this '", key, "', since each has its own",
-                                 " keys; set optimizer.", networks[0].name, '.', key,
-                                 " or optimizer.", networks[1].name, '.', key));
+      optimizer.fail_at(key, fmt::format("no network would use this '{}', since each has its own "
+                                         "keys; set optimizer.{}.{} or optimizer.{}.{}",
+                                         key, networks[0].name, key, networks[1].name, key));
     }
     if (key != "schedule_steps") optimizer.table().erase(key);
   }

@@ -16,7 +16,7 @@ void set_origin(Tree& tree, const std::string& origin) {
 std::vector<std::string> parts_of(const Override& change) {
   std::vector<std::string> parts = split(change.key, '.');
   if (std::ranges::count(parts, "") > 0) {
-    throw JobError(cat(change.origin, ": expected KEY=VALUE, as in train.epochs=5"));
+    throw JobError(fmt::format("{}: expected KEY=VALUE, as in train.epochs=5", change.origin));
   }
   return parts;
 }
@@ -25,8 +25,9 @@ std::vector<std::string> parts_of(const Override& change) {
 Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
                const Override& change) {
   if (depth >= input_limit::toml_depth) {
-    throw JobError(cat(change.origin, ": the key nests more than ", input_limit::toml_depth,
-                       " deep; write one such as train.epochs"));
+    throw JobError(
+        fmt::format("{}: the key nests more than {} deep; write one such as train.epochs",
+                    change.origin, input_limit::toml_depth));
   }
   Tree* table = &root;
   for (size_t i = 0; i < depth; ++i) {
@@ -34,8 +35,8 @@ Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
       table->set(parts[i], Tree::table()).origin = change.origin;
     table = table->find(parts[i]);
     if (!table->is(Tree::Kind::table)) {
-      throw JobError(cat(change.origin, ": '", parts[i], "' is ", table->describe(),
-                         ", not a table; set it as a whole"));
+      throw JobError(fmt::format("{}: '{}' is {}, not a table; set it as a whole", change.origin,
+                                 parts[i], table->describe()));
     }
   }
   return *table;
@@ -61,7 +62,7 @@ void set_layer_key(Tree& layer, const std::string& key, Tree value) {
 Tree value_of(const Override& change) {
   Tree value = change.value;
   try {
-    const Tree parsed = parse_toml("value = " + change.value, change.origin);
+    const Tree parsed = parse_toml(fmt::format("value = {}", change.value), change.origin);
     const bool structured = change.value.find_first_of("[{\"'") == 0;
     // In a bare word, "#" starts no comment.
     if (parsed.keys().size() == 1 && (structured || change.value.find('#') == std::string::npos)) {
@@ -86,7 +87,7 @@ bool override_layer(Tree& layers, const Override& change) {
   for (Tree& layer : layers.items()) {
     const Tree* name = layer.find("name");
     const std::string own =
-        name != nullptr && name->is(Tree::Kind::text) ? name->text() : cat(index);
+        name != nullptr && name->is(Tree::Kind::text) ? name->text() : fmt::to_string(index);
     ++index;
     if (own != wanted || !layer.is(Tree::Kind::table)) continue;
     set_layer_key(layer, parts_of(change).back(), value_of(change));
@@ -103,8 +104,8 @@ std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& o
       Tree* layers = table_at(root, parts, 2, change).find("layers");
       if (layers != nullptr && override_layer(*layers, change)) continue;
       if (layers == nullptr || parts[0] == "blocks") {
-        throw JobError(cat(change.origin, ": [", parts[0], '.', parts[1], "] has no layer '",
-                           layer_name_in(change), "'; check the names"));
+        throw JobError(fmt::format("{}: [{}.{}] has no layer '{}'; check the names", change.origin,
+                                   parts[0], parts[1], layer_name_in(change)));
       }
       deferred.push_back(change);
       continue;

@@ -93,15 +93,15 @@ void adopt_pytorch_arguments(Section& layer, const std::string& type) {
   for (const auto& [theirs, ours] : arguments.renamed) {
     if (!layer.has(theirs)) continue;
     if (layer.has(ours)) {
-      layer.fail_at(theirs, cat('\'', theirs, "' and '", ours, "' are the same key; keep one"));
+      layer.fail_at(theirs, fmt::format("'{}' and '{}' are the same key; keep one", theirs, ours));
     }
     table.set(ours, layer.raw(theirs));
     table.erase(theirs);
   }
   for (const auto& [key, value] : arguments.fixed) {
     if (layer.has(key) && !equals_everywhere(layer.raw(key), value)) {
-      layer.fail_at(key, cat("convoy's ", type, " has only ", key, " = ", inline_toml(value),
-                             ", but found ", inline_toml(layer.raw(key))));
+      layer.fail_at(key, fmt::format("convoy's {} has only {} = {}, but found {}", type, key,
+                                     inline_toml(value), inline_toml(layer.raw(key))));
     }
     table.erase(key);
   }
@@ -132,9 +132,9 @@ std::string own_layer_type(const std::string& name) {
 std::string describe_unknown(std::string_view what, const std::string& typed,
                              const std::vector<std::string>& choices) {
   if (!is_missing_feature(typed)) {
-    return cat("unknown ", what, " '", typed, "'; ", suggest(typed, choices));
+    return fmt::format("unknown {} '{}'; {}", what, typed, suggest(typed, choices));
   }
-  return cat("convoy does not have the ", what, " '", typed, "'; it has ", join(choices));
+  return fmt::format("convoy does not have the {} '{}'; it has {}", what, typed, join(choices));
 }
 
 }  // namespace convoy

@@ -8,14 +8,15 @@ namespace convoy {
 namespace {
 
 std::string table_text(const std::string& title, const Tree& table) {
-  std::string text = cat("\n[", title, "]\n");
+  std::string text = fmt::format("\n[{}]\n", title);
   for (const std::string& key : table.keys()) {
     if (key != "layers") {
-      text += cat(key, " = ", inline_toml(table.at(key)), '\n');
+      text += fmt::format("{} = {}\n", key, inline_toml(table.at(key)));
       continue;
     }
     text += "layers = [\n";
-    for (const Tree& layer : table.at(key).items()) text += cat("  ", inline_toml(layer), ",\n");
+    for (const Tree& layer : table.at(key).items())
+      text += fmt::format("  {},\n", inline_toml(layer));
     text += "]\n";
   }
   return text;
@@ -84,7 +85,7 @@ void compare_children(const Tree& before, const Tree& after, const std::string& 
   const std::string prefix = key.empty() ? "" : key + ".";
   if (before.is(Tree::Kind::list)) {
     for (size_t i = 0; i < before.items().size(); ++i) {
-      compare(&before.items()[i], &after.items()[i], cat(prefix, i), found);
+      compare(&before.items()[i], &after.items()[i], fmt::format("{}{}", prefix, i), found);
     }
     return;
   }
@@ -117,7 +118,7 @@ void compare(const Tree* before, const Tree* after, const std::string& key,
     if (value == nullptr) return std::string("unset");
     return value->items().empty() ? to_json(*value) : value->describe();
   };
-  found.push_back(cat(key, " was ", show(before), " and is now ", show(after)));
+  found.push_back(fmt::format("{} was {} and is now {}", key, show(before), show(after)));
 }
 
 }  // namespace
@@ -130,7 +131,7 @@ std::string inline_toml(const Tree& value) {
   for (size_t i = 0; i < value.items().size(); ++i) {
     parts.push_back((is_table ? value.keys()[i] + " = " : "") + inline_toml(value.items()[i]));
   }
-  return is_table ? cat("{ ", join(parts), " }") : cat('[', join(parts), ']');
+  return is_table ? fmt::format("{{ {} }}", join(parts)) : fmt::format("[{}]", join(parts));
 }
 
 std::string job_file_text(const Tree& file) {
@@ -140,11 +141,11 @@ std::string job_file_text(const Tree& file) {
     const Tree& value = file.at(key);
     if (key == "networks" || key == "blocks") {
       for (const std::string& name : value.keys())
-        tables += table_text(cat(key, '.', name), value.at(name));
+        tables += table_text(fmt::format("{}.{}", key, name), value.at(name));
     } else if (value.is(Tree::Kind::table)) {
       tables += table_text(key, value);
     } else {
-      header += cat(key, " = ", inline_toml(value), '\n');
+      header += fmt::format("{} = {}\n", key, inline_toml(value));
     }
   }
   return header + tables;

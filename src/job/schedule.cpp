@@ -47,10 +47,10 @@ void continue_cosine(OptimizerSpec& optimizer, const CosineEnds& earlier, int64_
 }
 
 std::string describe_ends(const CosineEnds& ends) {
-  std::string last = cat(ends.back());
+  std::string last = fmt::to_string(ends.back());
   if (ends.size() == 1) return last;
-  return cat(last, " with restarts = ",
-             inline_toml(Tree::list_of(CosineEnds(ends.begin(), ends.end() - 1))));
+  return fmt::format("{} with restarts = {}", last,
+                     inline_toml(Tree::list_of(CosineEnds(ends.begin(), ends.end() - 1))));
 }
 
 }  // namespace
@@ -64,9 +64,11 @@ void JobSpec::fix_schedule_steps(int64_t steps) {
     if (optimizer.restarts.empty() || optimizer.restarts.back() < optimizer.schedule_steps)
       continue;
     Section(shared, "[optimizer]")
-        .fail_at("restarts", cat("the restart after step ", optimizer.restarts.back(),
-                                 " is not before the schedule's end at step ",
-                                 optimizer.schedule_steps, "; remove it"));
+        .fail_at(
+            "restarts",
+            fmt::format(
+                "the restart after step {} is not before the schedule's end at step {}; remove it",
+                optimizer.restarts.back(), optimizer.schedule_steps));
   }
 }
 
@@ -93,8 +95,10 @@ std::vector<std::string> differences_in_schedule(const Tree& recorded, const Job
     const CosineEnds before = recorded_ends(recorded, network.name);
     const CosineEnds after = ends_of(network.optimizer);
     if (begun_by(before, step) == begun_by(after, step)) continue;
-    return {cat("optimizer.schedule_steps was ", describe_ends(before), " and is now ",
-                describe_ends(after), ", which gives other learning rates up to step ", step)};
+    return {
+        fmt::format("optimizer.schedule_steps was {} and is now {}, which gives other learning "
+                    "rates up to step {}",
+                    describe_ends(before), describe_ends(after), step)};
   }
   return {};
 }

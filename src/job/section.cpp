@@ -13,9 +13,10 @@ std::string describe_bounds(Bounds bounds) {
     return value == std::floor(value) ? format_fixed(value, 0) : format_real(value);
   };
   if (bounds.highest == Bounds().highest) {
-    return bounds.lowest == -bounds.highest ? "finite" : cat("at least ", show(bounds.lowest));
+    return bounds.lowest == -bounds.highest ? "finite"
+                                            : fmt::format("at least {}", show(bounds.lowest));
   }
-  return cat("from ", show(bounds.lowest), " to ", show(bounds.highest));
+  return fmt::format("from {} to {}", show(bounds.lowest), show(bounds.highest));
 }
 
 template <class T>
@@ -30,16 +31,18 @@ std::vector<Tree> as_items(const Tree& value) {
 }  // namespace
 
 Section::Section(Tree& table, std::string title) : table_(&table), title_(std::move(title)) {
-  if (!table.is(Tree::Kind::table)) fail(cat("expected a table of keys, found ", table.describe()));
+  if (!table.is(Tree::Kind::table))
+    fail(fmt::format("expected a table of keys, found {}", table.describe()));
 }
 
 void Section::fail(const std::string& problem) const {
-  throw JobError(cat(table_->origin, ": ", title_, ": ", problem));
+  throw JobError(fmt::format("{}: {}: {}", table_->origin, title_, problem));
 }
 
 void Section::fail_at(std::string_view key, const std::string& problem) const {
   const Tree* value = table_->find(key);
-  throw JobError(cat((value != nullptr ? value : table_)->origin, ": ", title_, ": ", problem));
+  throw JobError(
+      fmt::format("{}: {}: {}", (value != nullptr ? value : table_)->origin, title_, problem));
 }
 
 void Section::wrong_type(std::string_view key, const Tree& found, const char* wanted) const {
@@ -52,19 +55,19 @@ void Section::wrong_type(std::string_view key, const Tree& found, const char* wa
   } else if (std::string_view(wanted) == "a string" && found.items().empty()) {
     fix = "; put it in quotes";
   }
-  fail_at(key, cat('\'', key, "' must be ", wanted, ", found ", found.describe(), fix));
+  fail_at(key, fmt::format("'{}' must be {}, found {}{}", key, wanted, found.describe(), fix));
 }
 
 void Section::allow(const std::vector<std::string>& keys) const {
   for (const std::string& key : table_->keys()) {
     if (std::ranges::count(keys, key) == 0) {
-      fail_at(key, cat("unknown key '", key, "'; ", fix_for_key(key, keys, title_)));
+      fail_at(key, fmt::format("unknown key '{}'; {}", key, fix_for_key(key, keys, title_)));
     }
   }
 }
 
 const Tree& Section::raw(std::string_view key) const {
-  if (!has(key)) fail(cat("the key '", key, "' is missing; add ", key, " = ..."));
+  if (!has(key)) fail(fmt::format("the key '{}' is missing; add {} = ...", key, key));
   return table_->at(key);
 }
 
@@ -79,8 +82,8 @@ double Section::as_real(std::string_view key, const Tree& value, Bounds bounds) 
   }
   const double number = value.real();
   if (!(number >= bounds.lowest && number <= bounds.highest)) {
-    fail_at(key,
-            cat('\'', key, "' must be ", describe_bounds(bounds), ", found ", value.describe()));
+    fail_at(key, fmt::format("'{}' must be {}, found {}", key, describe_bounds(bounds),
+                             value.describe()));
   }
   return number;
 }
@@ -161,8 +164,9 @@ Shape Section::per_axis(std::string_view key, size_t axes, Bounds bounds,
   Shape values = integers(key, bounds, fallback);
   if (values.size() == 1) values.resize(axes, values[0]);
   if (values.size() != axes) {
-    fail_at(key, cat('\'', key, "' has ", values.size(), " values, but the input has ", axes,
-                     " spatial axes; give one value, or one per axis"));
+    fail_at(key, fmt::format("'{}' has {} values, but the input has {} spatial axes; give one "
+                             "value, or one per axis",
+                             key, values.size(), axes));
   }
   return values;
 }
@@ -170,8 +174,9 @@ Shape Section::per_axis(std::string_view key, size_t axes, Bounds bounds,
 Section Section::section(std::string_view key) {
   value_or(key, Tree::table());
   const bool nested = title_.starts_with('[');
-  return {*table_->find(key),
-          nested ? cat(title_.substr(0, title_.size() - 1), '.', key, ']') : cat('[', key, ']')};
+  return {*table_->find(key), nested
+                                  ? fmt::format("{}.{}]", title_.substr(0, title_.size() - 1), key)
+                                  : fmt::format("[{}]", key)};
 }
 
 std::string choose(Section& section, const char* key, const KeysByChoice& choices,
@@ -182,8 +187,9 @@ std::string choose(Section& section, const char* key, const KeysByChoice& choice
   for (const auto& [other, keys] : choices) {
     for (const std::string& extra : keys) {
       if (!section.has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
-      section.fail_at(extra, cat('\'', extra, "' has no meaning with ", key, " = \"", chosen,
-                                 "\"; remove it, or use \"", other, '"'));
+      section.fail_at(extra,
+                      fmt::format("'{}' has no meaning with {} = \"{}\"; remove it, or use \"{}\"",
+                                  extra, key, chosen, other));
     }
   }
   return chosen;

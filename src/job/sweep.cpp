@@ -16,10 +16,11 @@ void flatten(const Tree& table, const std::string& prefix, Tree& axes) {
   for (const std::string& key : table.keys()) {
     const Tree& value = table.at(key);
     if (value.is(Tree::Kind::table)) {
-      flatten(value, cat(prefix, key, '.'), axes);
+      flatten(value, fmt::format("{}{}.", prefix, key), axes);
     } else if (std::ssize(axes.keys()) == input_limit::sweep_keys) {
-      throw JobError(cat(value.origin, ": the [sweep] is over the limit of ",
-                         input_limit::sweep_keys, " keys; set those with one value in the job"));
+      throw JobError(fmt::format(
+          "{}: the [sweep] is over the limit of {} keys; set those with one value in the job",
+          value.origin, input_limit::sweep_keys));
     } else {
       axes.set(prefix + key, value);
     }
@@ -30,26 +31,28 @@ void check_axis(const Section& axes, const std::string& key,
                 const std::vector<Override>& overrides) {
   const Tree& values = axes.raw(key);
   if (!contains(key, ".")) {
-    axes.fail_at(key, cat("unknown key '", key, "'; write max_running, max_queued, or a dotted key",
-                          " of the job, as in optimizer.lr = [0.1, 0.01]"));
+    axes.fail_at(key, fmt::format("unknown key '{}'; write max_running, max_queued, or a dotted "
+                                  "key of the job, as in optimizer.lr = [0.1, 0.01]",
+                                  key));
   }
   if (!values.is(Tree::Kind::list) || values.items().empty()) {
-    axes.fail_at(
-        key, cat('\'', key, "' must list one or more values in [ ], found ", values.describe()));
+    axes.fail_at(key, fmt::format("'{}' must list one or more values in [ ], found {}", key,
+                                  values.describe()));
   }
   if (key.starts_with("resources.")) {
-    axes.fail_at(key, cat("all points share one request, so '", key,
-                          "' cannot be swept; compare such choices with submit --probe"));
+    axes.fail_at(key, fmt::format("all points share one request, so '{}' cannot be swept; compare "
+                                  "such choices with submit --probe",
+                                  key));
   }
   std::set<std::string> seen;
   for (const Tree& value : values.items()) {
     if (seen.insert(inline_toml(value)).second) continue;
-    axes.fail_at(key, cat('\'', key, "' has ", inline_toml(value), " twice; keep one"));
+    axes.fail_at(key, fmt::format("'{}' has {} twice; keep one", key, inline_toml(value)));
   }
   for (const Override& change : overrides) {
     if (change.key != key) continue;
-    throw JobError(cat(change.origin, ": the [sweep] varies that key; write --set 'sweep.", key,
-                       "=[", change.value, "]'"));
+    throw JobError(fmt::format("{}: the [sweep] varies that key; write --set 'sweep.{}=[{}]'",
+                               change.origin, key, change.value));
   }
 }
 
@@ -58,23 +61,23 @@ std::string name_of_point(const Tree& values) {
   std::vector<std::string> parts;
   for (const std::string& key : values.keys()) {
     const Tree& value = values.at(key);
-    parts.push_back(cat(key.substr(key.rfind('.') + 1), '-',
-                        value.is(Tree::Kind::text) ? value.text() : inline_toml(value)));
+    parts.push_back(fmt::format("{}-{}", key.substr(key.rfind('.') + 1),
+                                value.is(Tree::Kind::text) ? value.text() : inline_toml(value)));
   }
   const std::string whole = join(parts, "_");
   std::string name = lowercase(sanitised(whole, "._-")).substr(0, longest_point_name);
   if (name == whole) return name;
   Hasher hasher;
   hasher.add(to_json(values));
-  return cat(name, '-', hasher.hex().substr(0, 8));
+  return fmt::format("{}-{}", name, hasher.hex().substr(0, 8));
 }
 
 std::vector<SweepPoint> combine(const Section& section, const Tree& axes) {
   std::vector<SweepPoint> points{{"", Tree::table()}};
   for (const std::string& key : axes.keys()) {
     if (points.size() * axes.at(key).items().size() > input_limit::sweep_points) {
-      section.fail_at(
-          key, cat("it makes more than ", input_limit::sweep_points, " points; split the sweep"));
+      section.fail_at(key, fmt::format("it makes more than {} points; split the sweep",
+                                       input_limit::sweep_points));
     }
     std::vector<SweepPoint> more;
     Expansion expansion;

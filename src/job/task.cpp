@@ -54,8 +54,11 @@ AdversarySpec read_adversary(Section& task, const char* loss_key) {
   if (spec.loss == "wasserstein") {
     spec.clip = task.real("clip", {1e-9, 1e9}, 0.01);
   } else if (task.has("clip")) {
-    task.fail_at("clip", cat("'clip' bounds a Wasserstein critic's weights; remove it, or set ",
-                             loss_key, " = \"wasserstein\""));
+    task.fail_at(
+        "clip",
+        fmt::format(
+            "'clip' bounds a Wasserstein critic's weights; remove it, or set {} = \"wasserstein\"",
+            loss_key));
   }
   return spec;
 }
@@ -71,7 +74,7 @@ FeatureSpec read_features(Section& task, const Path& folder) {
   FeatureSpec spec{.weights = read_path(features, "weights", folder), .origin = origin};
   if (features.has("job")) spec.job = read_path(features, "job", folder);
   if (features.has("layer", Tree::Kind::integer)) {
-    spec.layer = cat(features.integer("layer", any_count));
+    spec.layer = fmt::to_string(features.integer("layer", any_count));
   } else if (features.has("layer")) {
     spec.layer = features.text("layer");
   }
@@ -102,7 +105,7 @@ void read_inpainting(Section& task, bool has_discriminator, TaskSpec& spec) {
   }
   for (const char* key : {"adversarial_weight", "adversarial_loss", "clip", "critic_steps"}) {
     if (!task.has(key)) continue;
-    task.fail_at(key, cat('\'', key, "' needs an adversary; add [networks.discriminator]"));
+    task.fail_at(key, fmt::format("'{}' needs an adversary; add [networks.discriminator]", key));
   }
 }
 

@@ -37,29 +37,32 @@ void check_extent(std::string_view text, const std::string& source) {
     if (is_any(",=\n")) key_parts = 1;
     if (letter == '.') ++key_parts;
     if (values > input_limit::toml_values) {
-      throw JobError(cat(source, " is over the limit of ", input_limit::toml_values,
-                         " values; is it the right file?"));
+      throw JobError(fmt::format("{} is over the limit of {} values; is it the right file?", source,
+                                 input_limit::toml_values));
     }
     if (std::max(brackets, key_parts) > input_limit::toml_depth) {
-      throw JobError(cat(source, ':', std::ranges::count(text.substr(0, at), '\n') + 1,
-                         ": keys or brackets nest more than ", input_limit::toml_depth,
-                         " deep; close each bracket, and put text in quotes"));
+      throw JobError(fmt::format(
+          "{}:{}: keys or brackets nest more than {} deep; close each bracket, and put text in "
+          "quotes",
+          source, std::ranges::count(text.substr(0, at), '\n') + 1, input_limit::toml_depth));
     }
   }
 }
 
 std::string origin_of(const toml::node& node, const std::string& source) {
-  return cat(source, ':', node.source().begin.line);
+  return fmt::format("{}:{}", source, node.source().begin.line);
 }
 
 std::string checked_text(std::string_view text, const toml::node& node, const std::string& source) {
   if (std::ssize(text) > input_limit::toml_string_bytes) {
-    throw JobError(cat(origin_of(node, source), ": a key or a string is over the limit of ",
-                       format_bytes(input_limit::toml_string_bytes), "; shorten it"));
+    throw JobError(fmt::format("{}: a key or a string is over the limit of {}; shorten it",
+                               origin_of(node, source),
+                               format_bytes(input_limit::toml_string_bytes)));
   }
   // A path would silently end there.
   if (text.find('\0') == std::string::npos) return std::string(text);
-  throw JobError(cat(origin_of(node, source), ": a key or a string holds \\u0000; remove that"));
+  throw JobError(
+      fmt::format("{}: a key or a string holds \\u0000; remove that", origin_of(node, source)));
 }
 
 Tree tree_of(const toml::node& node, const std::string& source);
@@ -67,8 +70,8 @@ Tree tree_of(const toml::node& node, const std::string& source);
 /// In the file's order, where toml++ has them sorted.
 Tree table_of(const toml::table& table, const std::string& source) {
   if (std::ssize(table) > input_limit::toml_table_keys) {
-    throw JobError(cat(origin_of(table, source), ": a table is over the limit of ",
-                       input_limit::toml_table_keys, " keys; is it the right file?"));
+    throw JobError(fmt::format("{}: a table is over the limit of {} keys; is it the right file?",
+                               origin_of(table, source), input_limit::toml_table_keys));
   }
   std::vector<std::pair<const toml::key*, const toml::node*>> entries;
   for (const auto& [key, value] : table) entries.emplace_back(&key, &value);
@@ -128,7 +131,7 @@ const char* likely_fix(std::string_view description) {
 
 Tree parse_toml(std::string_view text, const std::string& source) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw JobError(cat(source, ": the file is UTF-16; save it as UTF-8"));
+    throw JobError(fmt::format("{}: the file is UTF-16; save it as UTF-8", source));
   }
   check_extent(text, source);
   try {
@@ -136,8 +139,8 @@ Tree parse_toml(std::string_view text, const std::string& source) {
     root.origin = source;
     return root;
   } catch (const toml::parse_error& error) {
-    throw JobError(cat(source, ':', error.source().begin.line, ": not valid TOML (",
-                       error.description(), "); ", likely_fix(error.description())));
+    throw JobError(fmt::format("{}:{}: not valid TOML ({}); {}", source, error.source().begin.line,
+                               error.description(), likely_fix(error.description())));
   }
 }
 

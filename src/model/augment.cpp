@@ -7,16 +7,18 @@ namespace {
 
 Section transform_table(Section& augment, const char* key, const char* example) {
   if (!augment.has(key, Tree::Kind::table)) {
-    augment.fail_at(key, cat('\'', key, "' must be a table, found ", augment.raw(key).describe(),
-                             "; write ", key, " = { ", example, " }"));
+    augment.fail_at(key, fmt::format("'{}' must be a table, found {}; write {} = {{ {} }}", key,
+                                     augment.raw(key).describe(), key, example));
   }
   return augment.section(key);
 }
 
 void refuse_volumes(const Section& table, const DataShape& data) {
   if (data.image.size() == 3) return;
-  table.fail(cat("this works on 2-D images, but the data holds volumes of ",
-                 format_shape(data.image), "; remove it, and use crop, crop_padding and flip"));
+  table.fail(
+      fmt::format("this works on 2-D images, but the data holds volumes of {}; remove it, and use "
+                  "crop, crop_padding and flip",
+                  format_shape(data.image)));
 }
 
 /// [low, high].
@@ -24,12 +26,12 @@ ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
                             const std::vector<double>& fallback = {}) {
   const std::vector<double> ends = table.reals(key, bounds, fallback);
   if (ends.size() != 2) {
-    table.fail_at(key, cat('\'', key, "' has ", count_of(std::ssize(ends), "value"),
-                           "; give two, as [lowest, highest]"));
+    table.fail_at(key, fmt::format("'{}' has {}; give two, as [lowest, highest]", key,
+                                   count_of(std::ssize(ends), "value")));
   }
   if (ends[0] > ends[1]) {
-    table.fail_at(key, cat('\'', key, "' runs from ", ends[0], " down to ", ends[1],
-                           "; put the lowest first"));
+    table.fail_at(key, fmt::format("'{}' runs from {} down to {}; put the lowest first", key,
+                                   ends[0], ends[1]));
   }
   return {ends[0], ends[1]};
 }
@@ -54,8 +56,9 @@ std::optional<ops::Interval> read_adjustment(Section& table, const char* key, Bo
 double read_white(Section& table, DType pixels) {
   if (pixels != DType::f32) {
     if (!table.has("white")) return 1;
-    table.fail_at("white", cat("'white' is for float pixels, but these are ", name_of(pixels),
-                               ", whose largest value is white; remove it"));
+    table.fail_at("white", fmt::format("'white' is for float pixels, but these are {}, whose "
+                                       "largest value is white; remove it",
+                                       name_of(pixels)));
   }
   if (!table.has("white")) {
     table.fail(
@@ -69,13 +72,16 @@ void check_jitter_channels(const Section& table, const ops::ColourJitter& jitter
                            const Shape& image) {
   if (image.back() == 3) return;
   if (image.back() != 1) {
-    table.fail(cat("this needs grey or RGB images, but they are ", format_shape(image),
-                   "; remove it, or convert them with --channels 3"));
+    table.fail(
+        fmt::format("this needs grey or RGB images, but they are {}; remove it, or convert them "
+                    "with --channels 3",
+                    format_shape(image)));
   }
   if (jitter.saturation || jitter.hue) {
     const char* key = jitter.saturation ? "saturation" : "hue";
-    table.fail_at(key, cat('\'', key, "' needs RGB images, but they are grey, of ",
-                           format_shape(image), "; remove it, and keep brightness and contrast"));
+    table.fail_at(key, fmt::format("'{}' needs RGB images, but they are grey, of {}; remove it, "
+                                   "and keep brightness and contrast",
+                                   key, format_shape(image)));
   }
 }
 

@@ -28,9 +28,10 @@ Initialiser balanced_weights(const DataShape& data, bool multi_label) {
 ValueId add_class_weights(Builder& builder, TaskBuilder& task, int64_t classes) {
   const ClassSpec& spec = task.spec().classes;
   if (!spec.balanced && std::ssize(spec.weights) != classes) {
-    task.keys().fail_at("class_weights",
-                        cat("'class_weights' has ", count_of(std::ssize(spec.weights), "value"),
-                            ", but the network scores ", classes, " classes; give one for each"));
+    task.keys().fail_at(
+        "class_weights",
+        fmt::format("'class_weights' has {}, but the network scores {} classes; give one for each",
+                    count_of(std::ssize(spec.weights), "value"), classes));
   }
   Initialiser initialise = [given = spec.weights](std::span<float> weights) {
     std::ranges::copy(given, weights.begin());
@@ -68,9 +69,10 @@ void require_scores(const Builder& builder, TaskBuilder& task, ValueId logits, i
                     const char* fix) {
   const int64_t scores = builder.type(logits).columns();
   if (scores >= least) return;
-  task.refuse_output(task.main_network(),
-                     cat("the network ends in ", count_of(scores, "score"), ", but there are ",
-                         least, " classes; end it with ", fix, " = ", least));
+  task.refuse_output(
+      task.main_network(),
+      fmt::format("the network ends in {}, but there are {} classes; end it with {} = {}",
+                  count_of(scores, "score"), least, fix, least));
 }
 
 ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits) {
@@ -80,8 +82,9 @@ ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits
   if (builder.type(truth) != type) {
     task.refuse_output(
         task.main_network(),
-        cat("the network ends in ", count_of(type.columns(), "score"), ", but the targets are ",
-            format_sample_of(builder, truth), "; end it with one score for each label"));
+        fmt::format(
+            "the network ends in {}, but the targets are {}; end it with one score for each label",
+            count_of(type.columns(), "score"), format_sample_of(builder, truth)));
   }
   ValueIds inputs{logits, builder.labels(), truth};
   if (const auto smoothing = static_cast<float>(spec.label_smoothing); smoothing > 0) {
@@ -102,8 +105,8 @@ void choose_class_scoring(TaskBuilder& task, int64_t classes) {
   const ClassSpec& spec = task.spec().classes;
   const std::string& select_by = task.job.train.select_by;
   if (spec.top_k > classes) {
-    task.keys().fail_at("top_k", cat("top_k = ", spec.top_k, ", but there are only ", classes,
-                                     " classes; lower it"));
+    task.keys().fail_at("top_k", fmt::format("top_k = {}, but there are only {} classes; lower it",
+                                             spec.top_k, classes));
   }
   task.graph.scoring.top_k = spec.top_k;
   const bool is_usual = classes == 2 || spec.multi_label || spec.is_weighted();
@@ -119,10 +122,10 @@ ValueId add_next_token_scores(Builder& builder, TaskBuilder& task, ValueId token
           .value;
   const Shape shape = builder.type(logits).shape;
   if (shape.size() != 3) {
-    task.refuse_output(network,
-                       cat("the network must end in scores at each place of the text, but it",
-                           " ends in ", format_sample_of(builder, logits),
-                           "; keep the sequence, and end it with a dense layer"));
+    task.refuse_output(
+        network, fmt::format("the network must end in scores at each place of the text, but it "
+                             "ends in {}; keep the sequence, and end it with a dense layer",
+                             format_sample_of(builder, logits)));
   }
   require_scores(builder, task, logits, std::max<int64_t>(task.data.classes, 2),
                  "a dense layer of units");
@@ -133,7 +136,7 @@ ValueId add_next_token_scores(Builder& builder, TaskBuilder& task, ValueId token
 void require_causal(TaskBuilder& task) {
   for (LayerSpec& layer : task.main_network().layers) {
     if (layer.type != "batch_norm" && layer.type != "group_norm") continue;
-    Section(layer.table, cat("layer '", layer.name, "' (", layer.type, ')'))
+    Section(layer.table, fmt::format("layer '{}' ({})", layer.name, layer.type))
         .fail("it would show a language model the tokens that follow; use layer_norm");
   }
 }
@@ -149,9 +152,10 @@ void add_classification(TaskBuilder& task, Mode mode) {
                                         {.ends_in_softmax = !multi_label});
   const ValueId logits = multi_label ? result.logits : result.value;
   if (builder.type(logits).shape.size() != 2) {
-    task.refuse_output(network, cat("the network must end in one score per class, but it ends in ",
-                                    format_sample_of(builder, logits),
-                                    "; add flatten or global_avg_pool, and a dense layer"));
+    task.refuse_output(network,
+                       fmt::format("the network must end in one score per class, but it ends in "
+                                   "{}; add flatten or global_avg_pool, and a dense layer",
+                                   format_sample_of(builder, logits)));
   }
   ValueId loss = no_value;
   if (multi_label) {
@@ -177,9 +181,9 @@ void add_segmentation(TaskBuilder& task, Mode mode) {
   const Shape shape = builder.type(logits).shape;
   if (Shape(shape.begin(), shape.end() - 1) != builder.type(labels).shape) {
     task.refuse_output(
-        network, cat("the network ends in ", format_sample_of(builder, logits),
-                     ", but it must score each of the masks' ", format_sample_of(builder, labels),
-                     " positions; undo its pooling with upsample or conv_transpose"));
+        network, fmt::format("the network ends in {}, but it must score each of the masks' {} "
+                             "positions; undo its pooling with upsample or conv_transpose",
+                             format_sample_of(builder, logits), format_sample_of(builder, labels)));
   }
   require_scores(builder, task, logits, 2, "a conv of channels");
   const ValueId loss = add_cross_entropy(builder, task, logits, labels, "positions");

@@ -10,7 +10,7 @@ namespace convoy {
 namespace {
 
 [[noreturn]] void refuse_features(const FeatureNetwork& features, const std::string& problem) {
-  throw JobError(cat(features.spec.origin, ": features: ", problem));
+  throw JobError(fmt::format("{}: features: {}", features.spec.origin, problem));
 }
 
 int find_feature_layer(const FeatureNetwork& features) {
@@ -24,8 +24,8 @@ int find_feature_layer(const FeatureNetwork& features) {
     names.push_back(layer.name);
   }
   refuse_features(features, wanted.empty() ? "the classifier ends in no dense layer; name a 'layer'"
-                                           : cat("the classifier has no layer '", wanted, "'; ",
-                                                 suggest(wanted, names)));
+                                           : fmt::format("the classifier has no layer '{}'; {}",
+                                                         wanted, suggest(wanted, names)));
 }
 
 /// Grey is repeated for a classifier of colour.
@@ -39,7 +39,8 @@ ValueId with_its_size(Builder& builder, const FeatureNetwork& features, ValueId 
   const size_t axes = builder.type(pictures).shape.size() - 2;
   if (size.size() == 1) size.resize(axes, size[0]);
   if (!size.empty() && size.size() != axes) {
-    refuse_features(features, cat("'size' needs one value, or one for each of ", axes, " axes"));
+    refuse_features(features,
+                    fmt::format("'size' needs one value, or one for each of {} axes", axes));
   }
   return add_resize(builder, pictures, size, true);
 }
@@ -48,23 +49,27 @@ std::vector<double> for_each_channel(const FeatureNetwork& features, std::vector
                                      int64_t channels) {
   if (values.size() == 1) values.resize(channels, values[0]);
   if (std::ssize(values) == channels) return values;
-  refuse_features(features, cat("the classifier normalises ", values.size(),
-                                " channels, but the images have ", channels));
+  refuse_features(features,
+                  fmt::format("the classifier normalises {} channels, but the images have {}",
+                              values.size(), channels));
 }
 
 void make_constant(const FeatureNetwork& features, const Shape& input, Variable& variable) {
   const std::string name = variable.name.substr(features_prefix.size());
   const auto found = features.shapes.find(name);
   if (found == features.shapes.end()) {
-    refuse_features(features, cat(features.spec.weights, " has no tensor ", name,
-                                  "; give the job whose layers have the file's names"));
+    refuse_features(
+        features,
+        fmt::format("{} has no tensor {}; give the job whose layers have the file's names",
+                    features.spec.weights, name));
   }
   if (found->second != stored_shape(variable)) {
-    refuse_features(
-        features, cat(features.spec.weights, " has ", name, " as ", format_shape(found->second),
-                      ", but images of ", format_shape({input.begin() + 1, input.end()}), " need ",
-                      format_shape(stored_shape(variable)),
-                      "; give the 'size' that the classifier was trained on, and its channels"));
+    refuse_features(features,
+                    fmt::format("{} has {} as {}, but images of {} need {}; give the 'size' that "
+                                "the classifier was trained on, and its channels",
+                                features.spec.weights, name, format_shape(found->second),
+                                format_shape({input.begin() + 1, input.end()}),
+                                format_shape(stored_shape(variable))));
   }
   variable.role = Variable::Role::constant;
   variable.rule = nullptr;

@@ -11,8 +11,10 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
                                 const Shape& image) {
   if (values.size() == 1) values.resize(image.back(), values[0]);
   if (std::ssize(values) != image.back()) {
-    data.fail_at(key, cat('\'', key, "' has ", values.size(), " values, but the images are ",
-                          format_shape(image), "; give one value, or one per channel"));
+    data.fail_at(
+        key,
+        fmt::format("'{}' has {} values, but the images are {}; give one value, or one per channel",
+                    key, values.size(), format_shape(image)));
   }
   return values;
 }

@@ -26,9 +26,10 @@ class Hole {
     for (size_t i = 0; i < half.size(); ++i) {
       parts_.push_back({corner[i], corner[i] + size[i]});
       if (parts_[i].end <= extents_[i] && size != extents_) continue;
-      box.fail(cat("a box of ", format_shape(size), " at ", format_shape(corner),
-                   " must lie inside the images of ", format_shape(extents_),
-                   ", and leave some of them; move it or shrink it"));
+      box.fail(
+          fmt::format("a box of {} at {} must lie inside the images of {}, and leave some of them; "
+                      "move it or shrink it",
+                      format_shape(size), format_shape(corner), format_shape(extents_)));
     }
   }
 
@@ -62,8 +63,8 @@ int find_joining_layer(TaskBuilder& task, const CaptionSpec& captions) {
     names.push_back(layer.name);
   }
   if (captions.before.empty()) return 0;
-  task.keys().fail_at("captions", cat("no layer is named '", captions.before, "'; ",
-                                      suggest(captions.before, names)));
+  task.keys().fail_at("captions", fmt::format("no layer is named '{}'; {}", captions.before,
+                                              suggest(captions.before, names)));
 }
 
 /// The mean of the embeddings of each image's words.

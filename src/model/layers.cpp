@@ -45,9 +45,10 @@ ValueId reshape(Layer& layer) {
   }
   if (open != shape.end()) *open = std::max<int64_t>(size / element_count(shape), 1);
   if (element_count(shape) != size) {
-    layer.keys.fail_at("shape", cat(format_shape(shape), " has ", element_count(shape),
-                                    " values, but its input of ", layer.format_input(), " has ",
-                                    size, "; make them equal"));
+    layer.keys.fail_at(
+        "shape",
+        fmt::format("{} has {} values, but its input of {} has {}; make them equal",
+                    format_shape(shape), element_count(shape), layer.format_input(), size));
   }
   const ValueId flat = x.size() == 2 ? layer.inputs[0] : layer.apply(ops::flatten());
   return layer.builder.apply(ops::unflatten(shape), {flat});
@@ -64,8 +65,10 @@ size_t Layer::spatial_axes() const {
   const Shape x = input_shape();
   if (x.size() == 3) keys.fail("needs images or volumes, but its input is a sequence");
   if (x.size() == 2) {
-    keys.fail(cat("needs images or volumes, but its input is a flat vector of ", x[1],
-                  "; move it before the layer that flattens, or put a reshape before it"));
+    keys.fail(
+        fmt::format("needs images or volumes, but its input is a flat vector of {}; move it before "
+                    "the layer that flattens, or put a reshape before it",
+                    x[1]));
   }
   return x.size() - 2;
 }

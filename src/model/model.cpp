@@ -77,8 +77,8 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
 
 void require_predictor(const JobSpec& job) {
   if (type_of(job).predict != nullptr) return;
-  throw InputError(
-      cat("the task \"", job.task.type, "\" makes no predictions from images; use convoy sample"));
+  throw InputError("the task \"{}\" makes no predictions from images; use convoy sample",
+                   job.task.type);
 }
 
 Graph build_predictor(JobSpec& job, const DataShape& data) {
@@ -94,9 +94,10 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
 
 Graph build_sampler(JobSpec& job, const DataShape& data) {
   if (type_of(job).sample == nullptr) {
-    throw InputError(cat("the task \"", job.task.type,
-                         "\" has nothing to draw; sample a gan, a vae,",
-                         " an autoencoder, an inpaint or a language_model run"));
+    throw InputError(
+        "the task \"{}\" has nothing to draw; sample a gan, a vae, an autoencoder, an inpaint or a "
+        "language_model run",
+        job.task.type);
   }
   Graph graph = empty_graph(job, data);
   TaskBuilder task{graph, job, data};

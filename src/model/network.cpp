@@ -15,10 +15,10 @@ const LayerType& find_type(LayerSpec& spec, const NetworkSpec& network) {
     names.push_back(type.name);
   }
   const std::string own = own_layer_type(spec.type);
-  Section(spec.table, cat("layer '", spec.name, '\''))
+  Section(spec.table, fmt::format("layer '{}'", spec.name))
       .fail_at("type", own == spec.type
                            ? describe_unknown("type", spec.type, names)
-                           : cat("unknown type '", spec.type, "'; did you mean '", own, "'?"));
+                           : fmt::format("unknown type '{}'; did you mean '{}'?", spec.type, own));
 }
 
 /// Input sizes are inferred, but one that is given as in PyTorch must be right.
@@ -27,9 +27,11 @@ void check_input_size(Layer& layer, const LayerType& type) {
   if (key.empty() || !layer.keys.has(key)) return;
   const int64_t size = layer.input_shape().back();
   if (layer.keys.integers(key, positive_count) == Shape{size}) return;
-  layer.keys.fail_at(key, cat(key, " = ", inline_toml(layer.keys.raw(key)), ", but its input of ",
-                              layer.format_input(), " has ", size,
-                              " on the last axis; correct the key, or remove it"));
+  layer.keys.fail_at(
+      key,
+      fmt::format(
+          "{} = {}, but its input of {} has {} on the last axis; correct the key, or remove it",
+          key, inline_toml(layer.keys.raw(key)), layer.format_input(), size));
 }
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
@@ -47,8 +49,9 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
     layer.keys.fail("its input is tokens; put an embedding layer before it");
   }
   if (!type.joins && layer.inputs.size() != 1) {
-    layer.keys.fail(cat("reads one layer, but 'from' names ", layer.inputs.size(),
-                        "; join them first with add or concat"));
+    layer.keys.fail(
+        fmt::format("reads one layer, but 'from' names {}; join them first with add or concat",
+                    layer.inputs.size()));
   }
 }
 
@@ -90,7 +93,7 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
     const std::string name = builder.use.prefix + spec.name;
     Layer layer{builder,
                 setting,
-                {spec.table, cat("layer '", name, "' (", spec.type, ')')},
+                {spec.table, fmt::format("layer '{}' ({})", name, spec.type)},
                 name,
                 index == last};
     for (const int source : spec.inputs) {
@@ -112,8 +115,8 @@ NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
       layer.keys.fail(error.what());
     }
     if (std::ssize(builder.program().nodes()) > input_limit::program_nodes) {
-      layer.keys.fail(cat("the job is over the limit of ", input_limit::program_nodes,
-                          " operations; use fewer layers"));
+      layer.keys.fail(fmt::format("the job is over the limit of {} operations; use fewer layers",
+                                  input_limit::program_nodes));
     }
     result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
   }

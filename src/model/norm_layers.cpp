@@ -48,7 +48,7 @@ ValueId group_norm(Layer& layer) {
   const int64_t groups = layer.keys.integer("groups", positive_count);
   if (channels % groups != 0) {
     layer.keys.fail_at("groups",
-                       cat("groups = ", groups, " must divide its ", channels, " channels"));
+                       fmt::format("groups = {} must divide its {} channels", groups, channels));
   }
   const float eps = add_affine(layer);
   return layer.apply(ops::group_norm(groups, eps));

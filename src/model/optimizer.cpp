@@ -37,7 +37,7 @@ UpdateRulePtr make_optimizer(const OptimizerSpec& spec) {
   if (spec.type == "adam" || spec.type == "adamw") {
     return ops::adam({spec.beta1, spec.beta2, spec.eps, spec.weight_decay, spec.type == "adamw"});
   }
-  throw Error(cat("the optimizer '", spec.type, "' has no update rule"));
+  throw Error("the optimizer '{}' has no update rule", spec.type);
 }
 
 double learning_rate(const OptimizerSpec& optimizer, int64_t step) {

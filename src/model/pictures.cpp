@@ -22,10 +22,10 @@ ValueId add_picture(Builder& builder, const TaskBuilder& task, ValueId images) {
 void require_images_like(const Builder& builder, TaskBuilder& task, NetworkSpec& network,
                          ValueId images, ValueId wanted) {
   if (builder.type(images) == builder.type(wanted)) return;
-  task.refuse_output(network,
-                     cat("the network ends in ", format_sample_of(builder, images),
-                         ", but it must give images of ", format_sample_of(builder, wanted),
-                         "; check its strides, padding and last channels"));
+  task.refuse_output(
+      network, fmt::format("the network ends in {}, but it must give images of {}; check its "
+                           "strides, padding and last channels",
+                           format_sample_of(builder, images), format_sample_of(builder, wanted)));
 }
 
 void require_unit_pixels(TaskBuilder& task) {
@@ -56,7 +56,7 @@ void score_sets(Builder& builder, TaskBuilder& task, ValueId generated, ValueId 
 
 void show(Builder& builder, const TaskBuilder& task, const ValueIds& panels) {
   for (size_t i = 0; i < panels.size(); ++i) {
-    builder.program().output(cat("panel ", i), add_picture(builder, task, panels[i]));
+    builder.program().output(fmt::format("panel {}", i), add_picture(builder, task, panels[i]));
   }
 }
 

@@ -22,8 +22,10 @@ void refuse_moving_images(JobSpec& job, const Shape& stored, const Shape& fed) {
   const Section augment = data.section("augment");
   const auto refuse_if = [&](bool moves, const char* key) {
     if (!moves) return;
-    augment.fail_at(key, cat('\'', key, "' would move the images away from their targets, which",
-                             " are maps; remove it"));
+    augment.fail_at(
+        key,
+        fmt::format("'{}' would move the images away from their targets, which are maps; remove it",
+                    key));
   };
   refuse_if(spec.crop_padding > 0, "crop_padding");
   refuse_if(spec.flip, "flip");
@@ -45,10 +47,11 @@ Posterior encode(Builder& builder, TaskBuilder& task, ValueId images) {
   const int64_t latents =
       task.keys().integer("latents", positive_count, std::max<int64_t>(shape.back() / 2, 1));
   if (shape.size() != 2 || shape[1] != 2 * latents) {
-    task.refuse_output(encoder,
-                       cat("the encoder ends in ", format_sample_of(builder, code),
-                           ", but it must give each latent's mean, and then each one's",
-                           " log-variance; end it with a dense layer of units = ", 2 * latents));
+    task.refuse_output(
+        encoder,
+        fmt::format("the encoder ends in {}, but it must give each latent's mean, and then each "
+                    "one's log-variance; end it with a dense layer of units = {}",
+                    format_sample_of(builder, code), 2 * latents));
   }
   return {builder.apply(ops::slice(1, {0, latents}), {code}),
           builder.apply(ops::slice(1, {latents, 2 * latents}), {code})};
@@ -105,9 +108,11 @@ void add_regression(TaskBuilder& task, Mode mode) {
   // Maps may be stored without their one channel.
   if (builder.type(output.value).shape.size() == wanted.size() + 1) wanted.push_back(1);
   if (builder.type(output.value).shape != wanted) {
-    task.refuse_output(network, cat("the network ends in ", format_sample_of(builder, output.value),
-                                    ", but the targets are ", format_sample_of(builder, targets),
-                                    "; end it with one output for each"));
+    task.refuse_output(
+        network,
+        fmt::format(
+            "the network ends in {}, but the targets are {}; end it with one output for each",
+            format_sample_of(builder, output.value), format_sample_of(builder, targets)));
   }
   const Comparison result = compare(builder, task, output, targets);
   builder.metric({"loss"}, result.loss);

@@ -25,8 +25,9 @@ ValueId spectral_pool(Layer& layer) {
   ValueId y = layer.inputs[0];
   for (size_t i = 0; i < size.size(); ++i) {
     if (size[i] > x[i + 1]) {
-      layer.keys.fail_at("size", cat("cannot keep ", format_shape(size), " frequencies of ",
-                                     layer.format_input(), "; give a smaller size"));
+      layer.keys.fail_at("size",
+                         fmt::format("cannot keep {} frequencies of {}; give a smaller size",
+                                     format_shape(size), layer.format_input()));
     }
     if (size[i] < x[i + 1]) y = layer.builder.apply(ops::low_pass(i + 1, size[i]), {y});
   }

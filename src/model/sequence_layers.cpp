@@ -15,9 +15,10 @@ ValueId embedding(Layer& layer) {
   const int64_t tokens = layer.keys.integer("num_embeddings", positive_count,
                                             known > 0 ? std::optional(known) : std::nullopt);
   if (tokens < known) {
-    layer.keys.fail_at("num_embeddings",
-                       cat("num_embeddings = ", tokens, ", but the vocabulary has ", known,
-                           " tokens; remove the key"));
+    layer.keys.fail_at(
+        "num_embeddings",
+        fmt::format("num_embeddings = {}, but the vocabulary has {} tokens; remove the key", tokens,
+                    known));
   }
   const std::string name = layer.name + ".weight";
   const Shape table{tokens, layer.keys.integer("units", positive_count)};
@@ -32,7 +33,7 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
   const ops::CellSizes sizes = ops::sizes_of(cell);
   const int64_t width = sizes.gates * units;
   const auto parameter = [&](const char* name, const Shape& shape) {
-    return layer.uniform_parameter(cat('.', name, "_l", level), shape, units);
+    return layer.uniform_parameter(fmt::format(".{}_l{}", name, level), shape, units);
   };
   ValueIds from_input{x, parameter("weight_ih", {width, builder.type(x).columns()})};
   ValueIds inputs{no_value, no_value, parameter("weight_hh", {width, units})};
@@ -43,7 +44,7 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
   inputs[0] = builder.apply(ops::dense(), from_input);
 
   ValueIds outputs;
-  builder.with_state(cat(layer.name, ".state_l", level), sizes.state_parts * units,
+  builder.with_state(fmt::format("{}.state_l{}", layer.name, level), sizes.state_parts * units,
                      [&](ValueId state) {
                        inputs[1] = state;
                        outputs = builder.program().apply_all(ops::recurrent(cell), inputs);
@@ -55,8 +56,9 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
 template <ops::Cell cell>
 ValueId recurrent(Layer& layer) {
   if (layer.input_shape().size() != 3) {
-    layer.keys.fail(cat("needs a sequence, but its input is ", layer.format_input(),
-                        "; it belongs after a language model's embedding"));
+    layer.keys.fail(fmt::format(
+        "needs a sequence, but its input is {}; it belongs after a language model's embedding",
+        layer.format_input()));
   }
   const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);
   const double dropout = layer.keys.real("dropout", unit_range, 0);
@@ -67,12 +69,14 @@ ValueId recurrent(Layer& layer) {
   }
   layer.builder.unrolled_steps += levels * layer.input_shape()[1];
   if (layer.builder.unrolled_steps > input_limit::recurrent_steps) {
-    layer.keys.fail(cat("the recurrent layers are over the limit of ", input_limit::recurrent_steps,
-                        " time steps in all; use fewer, or a lower sequence_length"));
+    layer.keys.fail(
+        fmt::format("the recurrent layers are over the limit of {} time steps in all; use fewer, "
+                    "or a lower sequence_length",
+                    input_limit::recurrent_steps));
   }
   ValueId x = layer.inputs[0];
   for (int64_t level = 0; level < levels; ++level) {
-    if (level > 0) x = layer.with_dropout(x, dropout, cat('/', level));
+    if (level > 0) x = layer.with_dropout(x, dropout, fmt::format("/{}", level));
     x = recurrent_level(layer, cell, level, x);
   }
   return x;

@@ -45,7 +45,7 @@ NetworkOutput TaskBuilder::run(Builder& builder, NetworkSpec& network, ValueId i
 
 void TaskBuilder::refuse_output(NetworkSpec& network, const std::string& problem) const {
   LayerSpec& last = network.layers.back();
-  Section(last.table, cat("layer '", prefix_of(network), last.name, "' (", last.type, ')'))
+  Section(last.table, fmt::format("layer '{}{}' ({})", prefix_of(network), last.name, last.type))
       .fail(problem);
 }
 
@@ -64,7 +64,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   };
   if (std::ranges::none_of(builder.program().contributions(), is_trained)) {
     Tree last = networks[0]->layers.back().table;
-    Section(last, cat("[networks.", networks[0]->name, ']'))
+    Section(last, fmt::format("[networks.{}]", networks[0]->name))
         .fail("the network has nothing to train; add a conv or dense layer that is not frozen");
   }
 

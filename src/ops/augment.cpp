@@ -38,8 +38,9 @@ class ResizedCropOp : public Op {
     const Shape& x = inputs[0].shape;
     ensure(x.size() == 4 && crop_.size.size() == 2, "a resized crop is of 2-D images");
     if (!some_box_fits(static_cast<double>(x[1]), static_cast<double>(x[2]))) {
-      throw InputError(cat("no box with this scale and ratio fits images of ",
-                           format_sample(inputs[0]), "; lower the scale, or widen the ratio"));
+      throw InputError(
+          "no box with this scale and ratio fits images of {}; lower the scale, or widen the ratio",
+          format_sample(inputs[0]));
     }
     return {{{x[0], crop_.size[0], crop_.size[1], x[3]}}};
   }

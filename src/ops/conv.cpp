@@ -167,9 +167,10 @@ class ConvTranspose : public Op {
       extent = checked_mul(extent - 1, window_.stride[i]) - 2 * window_.padding[i] +
                (window_.kernel[i] - 1) * window_.dilation[i] + 1 + output_padding_[i];
       if (extent >= 1) continue;
-      throw InputError(cat("its padding of ", window_.padding[i],
-                           " leaves nothing of its input of ", format_sample(x),
-                           "; use less padding or a larger kernel"));
+      throw InputError(
+          "its padding of {} leaves nothing of its input of {}; use less padding or a larger "
+          "kernel",
+          window_.padding[i], format_sample(x));
     }
     return {x.shape[0],        y.columns(), x.columns(),       groups_,
             slide(window_, y), DType::f32,  has_bounded_input_};

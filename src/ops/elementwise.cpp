@@ -29,9 +29,10 @@ class Add : public Op {
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     if (inputs[0] == inputs[1]) return {inputs[0]};
-    throw InputError(cat("cannot add ", format_sample(inputs[0]), " and ", format_sample(inputs[1]),
-                         "; give both paths the same channels and stride, for example with a 1x1",
-                         " convolution on the shortcut"));
+    throw InputError(
+        "cannot add {} and {}; give both paths the same channels and stride, for example with a "
+        "1x1 convolution on the shortcut",
+        format_sample(inputs[0]), format_sample(inputs[1]));
   }
 
   OpTraits traits() const override {

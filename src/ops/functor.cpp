@@ -17,7 +17,7 @@ namespace {
 constexpr int64_t functor_work = 4;
 
 std::string functor_kernel_name(const std::string& type, bool is_gradient, DType storage) {
-  return cat(type, is_gradient ? ":gradient:" : ":", name_of(storage));
+  return fmt::format("{}{}{}", type, is_gradient ? ":gradient:" : ":", name_of(storage));
 }
 
 /// 0, 1 and so on, below `count`.
@@ -106,8 +106,8 @@ class FunctorOp : public Op {
     ensure(inputs.size() == functor_.arguments(), "a functor is given all its arguments");
     for (size_t i = 1; i < functor_.inputs; ++i) {
       if (inputs[i].shape == inputs[0].shape) continue;
-      throw InputError(cat("its inputs must have one shape, but are ", format_sample(inputs[0]),
-                           " and ", format_sample(inputs[i]), "; check 'from'"));
+      throw InputError("its inputs must have one shape, but are {} and {}; check 'from'",
+                       format_sample(inputs[0]), format_sample(inputs[i]));
     }
     return {inputs[0]};
   }

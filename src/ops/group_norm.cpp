@@ -94,7 +94,7 @@ template <class Norm>
 class SampleNormGradient : public Op {
  public:
   explicit SampleNormGradient(const Norm& norm) : norm_(norm) {}
-  std::string name() const override { return cat(Norm::name, "_gradient"); }
+  std::string name() const override { return fmt::format("{}_gradient", Norm::name); }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {inputs[0], inputs[1], inputs[1]};

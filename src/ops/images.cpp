@@ -27,9 +27,9 @@ class LoadImages : public Op {
     ensure(transform_.crop.size() + 2 == shape.size(), "a crop has the images' axes");
     for (size_t i = 0; i < transform_.crop.size(); ++i) {
       if (transform_.crop[i] > shape[i + 1] + 2 * transform_.crop_padding) {
-        throw InputError(cat("a crop of ", format_shape(transform_.crop),
-                             " does not fit images of ", format_sample(inputs[0]),
-                             "; use a smaller crop or more crop_padding"));
+        throw InputError(
+            "a crop of {} does not fit images of {}; use a smaller crop or more crop_padding",
+            format_shape(transform_.crop), format_sample(inputs[0]));
       }
       shape[i + 1] = transform_.crop[i];
     }

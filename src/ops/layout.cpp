@@ -179,9 +179,10 @@ class Concat : public Op {
     y.shape.back() = 0;
     for (const TensorType& x : inputs) {
       if (!std::equal(x.shape.begin(), x.shape.end() - 1, y.shape.begin(), y.shape.end() - 1)) {
-        throw InputError(cat("cannot join ", format_sample(inputs[0]), " and ", format_sample(x),
-                             "; all sizes but the channels must match, so check each path's",
-                             " stride and padding"));
+        throw InputError(
+            "cannot join {} and {}; all sizes but the channels must match, so check each path's "
+            "stride and padding",
+            format_sample(inputs[0]), format_sample(x));
       }
       y.shape.back() = checked_add(y.shape.back(), x.columns());
     }

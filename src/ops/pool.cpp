@@ -88,8 +88,8 @@ class Pool : public Op {
     const std::vector<WindowAxis> axes = slide(window_, x);
     for (const WindowAxis& axis : axes) {
       if (2 * axis.padding <= axis.kernel) continue;
-      throw InputError(cat("its padding of ", axis.padding, " is more than half its kernel of ",
-                           axis.kernel, "; use less padding"));
+      throw InputError("its padding of {} is more than half its kernel of {}; use less padding",
+                       axis.padding, axis.kernel);
     }
     TensorType y = x;
     for (size_t i = 0; i < axes.size(); ++i) y.shape[i + 1] = axes[i].output;

@@ -20,8 +20,10 @@ AxisView::AxisView(const TensorType& type, size_t axis)
 
 void require_spatial(const TensorType& x) {
   if (x.shape.size() == 4 || x.shape.size() == 5) return;
-  throw InputError(cat("needs images or volumes, but its input is a flat vector of ",
-                       format_sample(x), "; move it before the layer that flattens"));
+  throw InputError(
+      "needs images or volumes, but its input is a flat vector of {}; move it before the layer "
+      "that flattens",
+      format_sample(x));
 }
 
 std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
@@ -35,10 +37,10 @@ std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
                     .dilation = window.dilation.at(i)};
     const int64_t padded = axis.input + 2 * axis.padding;
     if (axis.span() > padded) {
-      throw InputError(cat("its ", format_shape(window.kernel), " window spans ", axis.span(),
-                           ", but its input of ", format_sample(x), " has only ", padded,
-                           " with padding; use a smaller kernel, more padding, or less pooling",
-                           " and stride before it"));
+      throw InputError(
+          "its {} window spans {}, but its input of {} has only {} with padding; use a smaller "
+          "kernel, more padding, or less pooling and stride before it",
+          format_shape(window.kernel), axis.span(), format_sample(x), padded);
     }
     axis.output = (padded - axis.span()) / axis.stride + 1;
     axes.push_back(axis);

@@ -19,8 +19,8 @@ constexpr int most_cpus = 8192;
 
 /// A core goes by the number of its first hardware thread.
 int core_of(int cpu) {
-  const std::string siblings =
-      read_if_present(cat("/sys/devices/system/cpu/cpu", cpu, "/topology/thread_siblings_list"));
+  const std::string siblings = read_if_present(
+      fmt::format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
   return siblings.empty() ? cpu : static_cast<int>(std::strtol(siblings.c_str(), nullptr, 10));
 }
 
@@ -123,7 +123,7 @@ std::string format_cores(const std::set<int>& cores) {
     if (cores.contains(first - 1)) continue;
     int last = first;
     while (cores.contains(last + 1)) ++last;
-    runs.push_back(last == first ? cat(first) : cat(first, '-', last));
+    runs.push_back(last == first ? fmt::to_string(first) : fmt::format("{}-{}", first, last));
   }
   return join(runs, ",");
 }

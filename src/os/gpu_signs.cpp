@@ -14,11 +14,11 @@ std::string find_grant() {
   for (const char* name : {"SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "CUDA_VISIBLE_DEVICES"}) {
     const std::string value = environment(name);
     const bool hides_all = value.empty() || value == "-1" || value == "NoDevFiles";
-    if (!hides_all) return cat(name, '=', value);
+    if (!hides_all) return fmt::format("{}={}", name, value);
   }
   for (const char* name : {"SLURM_GPUS_ON_NODE", "PBS_NGPUS"}) {
     if (std::strtol(environment(name).c_str(), nullptr, 10) > 0)
-      return cat(name, '=', environment(name));
+      return fmt::format("{}={}", name, environment(name));
   }
   const std::string listing = environment("PBS_GPUFILE");
   return !listing.empty() && !trim(read_if_present(listing)).empty() ? "PBS_GPUFILE lists one" : "";
@@ -35,7 +35,7 @@ std::string find_card(const Path& root) {
   for (const Path& device : entries_of(root / "sys/bus/pci/devices")) {
     const bool is_nvidia = read_if_present(device / "vendor").starts_with("0x10de");
     if (is_nvidia && read_if_present(device / "class").starts_with("0x03")) {
-      return cat("PCI device ", device.filename());
+      return fmt::format("PCI device {}", device.filename());
     }
   }
   return "";
@@ -45,10 +45,10 @@ std::string find_card(const Path& root) {
 
 std::string find_sign_of_gpu(const Path& root) {
   if (const std::string grant = find_grant(); !grant.empty()) {
-    return cat("this job was granted a GPU (", grant, ')');
+    return fmt::format("this job was granted a GPU ({})", grant);
   }
   const std::string card = find_card(root);
-  return card.empty() ? "" : cat("this machine has an NVIDIA GPU (", card, ')');
+  return card.empty() ? "" : fmt::format("this machine has an NVIDIA GPU ({})", card);
 }
 
 }  // namespace convoy

@@ -41,10 +41,10 @@ std::function<void()> watch_for_idleness(int rank, double timeout) {
     idle_ticks = used == earlier ? idle_ticks + 1 : 0;
     if (idle_ticks < idle_timeouts * idle_ticks_per_timeout) return;
     alarm(10);  // The log may lie on what hangs.
-    log_last_error(
-        cat("rank ", rank, " has done nothing for ", format_seconds(limit),
-            ", so a file system has probably stopped answering. The same command resumes",
-            " from the last checkpoint; the limit is six times CONVOY_RANK_TIMEOUT"));
+    log_last_error(fmt::format(
+        "rank {} has done nothing for {}, so a file system has probably stopped answering. The "
+        "same command resumes from the last checkpoint; the limit is six times CONVOY_RANK_TIMEOUT",
+        rank, format_seconds(limit)));
     _exit(static_cast<int>(ExitStatus::failure));
   };
 }

@@ -84,7 +84,7 @@ Work work_of(const Graph& graph) {
     }
   }
   add_work(graph.eval, 1, work.eval, signature);
-  signature.add(cat(graph.slots, ' ', work.update_bytes));
+  signature.add(fmt::format("{} {}", graph.slots, format_real(work.update_bytes)));
   work.signature = signature.hex();
   return work;
 }

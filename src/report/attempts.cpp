@@ -11,8 +11,8 @@ namespace {
 std::string describe_steps(const Tree& attempt) {
   if (!attempt.has("first_step")) return "–";
   const std::string first = format_count(attempt.at("first_step").integer());
-  if (!attempt.has("reached_step")) return "from " + first;
-  return cat(first, " to ", format_count(attempt.at("reached_step").integer()));
+  if (!attempt.has("reached_step")) return fmt::format("from {}", first);
+  return fmt::format("{} to {}", first, format_count(attempt.at("reached_step").integer()));
 }
 
 /// Its place among the run's steps. Those after its last checkpoint are paler.
@@ -30,14 +30,15 @@ Html steps_bar(const Tree& attempt, int64_t total) {
 std::string describe_device(const Tree& attempt) {
   if (!attempt.has("ranks")) return "–";
   const std::string ranks = count_of(attempt.at("ranks").integer(), "rank");
-  if (attempt.has("gpu")) return cat(ranks, " on ", attempt.at("gpu").at("name").text());
-  return cat(ranks, " of ", count_of(attempt.at("threads").integer(), "thread"));
+  if (attempt.has("gpu"))
+    return fmt::format("{} on {}", ranks, attempt.at("gpu").at("name").text());
+  return fmt::format("{} of {}", ranks, count_of(attempt.at("threads").integer(), "thread"));
 }
 
 Row attempt_row(const Tree& attempt, int64_t total_steps) {
   const double began = attempt.real_or("began", 0);
   const int64_t peak = attempt.integer_or("peak_rss_bytes", 0);
-  return {attempt.has("number") ? cat(attempt.at("number").integer()) : "–",
+  return {attempt.has("number") ? fmt::to_string(attempt.at("number").integer()) : "–",
           attempt.text_or("job", "–"),
           began > 0 ? format_utc(began) : "–",
           attempt.text_or("host", "–"),
@@ -51,8 +52,8 @@ Row attempt_row(const Tree& attempt, int64_t total_steps) {
 Html attempts_of(const Run& run) {
   Html unrecorded;
   if (run.history.unrecorded_starts > 0) {
-    unrecorded = note(cat(count_of(run.history.unrecorded_starts, "start"),
-                          " by an earlier convoy left no record."));
+    unrecorded = note(fmt::format("{} by an earlier convoy left no record.",
+                                  count_of(run.history.unrecorded_starts, "start")));
   }
   if (run.history.attempts.empty())
     return unrecorded.empty() ? note("It has not started.") : unrecorded;

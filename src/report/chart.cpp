@@ -84,7 +84,8 @@ class Axis {
   }
 
   std::string label(double at) const {
-    if (is_logarithmic) return std::abs(at) <= 4 ? format_figure(std::pow(10, at)) : cat("1e", at);
+    if (is_logarithmic)
+      return std::abs(at) <= 4 ? format_figure(std::pow(10, at)) : fmt::format("1e{}", at);
     if (at == 0) return "0";
     if (distance >= 1e5 && distance < 1e9) return format_figure(at / 1e6) + 'M';
     if (distance >= 1 || std::max(-low, high) < 1e-3) return format_figure(at);
@@ -116,12 +117,12 @@ Html draw_axes(const Axis& steps, const Axis& values) {
 }
 
 std::string coordinates(double x, double y) {
-  return cat(format_fixed(x, 1), ',', format_fixed(y, 1), ' ');
+  return fmt::format("{:.1f},{:.1f} ", x, y);
 }
 
 std::string describe_stretch(const Series& series, const Curve::Stretch& stretch) {
-  return cat(series.name, ": ", format_figure(stretch.mean), " at step ",
-             format_count(stretch.last_step));
+  return fmt::format("{}: {} at step {}", series.name, format_figure(stretch.mean),
+                     format_count(stretch.last_step));
 }
 
 /// A line through the means, over a band from each stretch's least value to its greatest.
@@ -139,8 +140,8 @@ Html draw_series(const Series& series, const Axis& steps, const Axis& values) {
     const bool ends = !has_value(i + 1);
     const double x = steps.pixel(stretch.middle());
     const double y = values.pixel(stretch.mean);
-    line += cat(begins ? "M" : "", coordinates(x, y));
-    band += cat(begins ? "M" : "", coordinates(x, values.pixel(stretch.high)));
+    line += fmt::format("{}{}", begins ? "M" : "", coordinates(x, y));
+    band += fmt::format("{}{}", begins ? "M" : "", coordinates(x, values.pixel(stretch.high)));
     way_back.insert(0, coordinates(x, values.pixel(stretch.low)));
     if (ends) band += std::exchange(way_back, "") + 'Z';
     if (stretches.size() > most_dots && !(begins && ends)) continue;
@@ -152,7 +153,7 @@ Html draw_series(const Series& series, const Axis& steps, const Axis& values) {
     drawing = element("path", {{"class", "band"}, {"d", band}});
   }
   drawing += element("path", {{"class", "line"}, {"d", line}}, element("title", {}, series.name));
-  return styled("g", "series " + series.classes, drawing + dots);
+  return styled("g", fmt::format("series {}", series.classes), drawing + dots);
 }
 
 }  // namespace
@@ -174,13 +175,14 @@ Html draw(const Chart& chart) {
   for (const int64_t step : chart.resumes) {
     const double x = steps.pixel(static_cast<double>(step));
     drawing += rule("resume", x, plot_top, x, plot_bottom,
-                    element("title", {}, "resumed from step " + format_count(step)));
+                    element("title", {}, fmt::format("resumed from step {}", format_count(step))));
   }
   for (const Series& series : chart.series) drawing += draw_series(series, steps, values);
   const Html scale = is_logarithmic ? styled("span", "note", " log scale") : Html();
-  return styled("figure", "chart",
-                element("figcaption", {}, Html(chart.title) + scale) +
-                    svg(chart_width, chart_height, chart.title + " by step", drawing));
+  return styled(
+      "figure", "chart",
+      element("figcaption", {}, Html(chart.title) + scale) +
+          svg(chart_width, chart_height, fmt::format("{} by step", chart.title), drawing));
 }
 
 }  // namespace convoy::report

@@ -20,8 +20,9 @@ class Confusion {
     for (const Tree& one : details.at("classes").items()) names_.push_back(one.at("name").text());
     const auto is_whole = [&](const Tree& row) { return row.items().size() == size(); };
     if (rows_.size() != size() || !std::ranges::all_of(rows_, is_whole)) {
-      throw InputError(cat(file, ": the confusion matrix is not ", size(), " by ", size(),
-                           ", as its classes are; remove the file"));
+      throw InputError(
+          "{}: the confusion matrix is not {} by {}, as its classes are; remove the file", file,
+          size(), size());
     }
     for (const Tree& row : rows_) {
       int64_t& total = totals_.emplace_back(0);
@@ -48,8 +49,9 @@ class Confusion {
                         {"x", -side / 2},
                         {"y", 14 - margin}},
                        "true class");
-    return svg(margin + side + 1, margin + side + 1, "confusion matrix",
-               element("g", {{"transform", cat("translate(", margin, ',', margin, ')')}}, drawing));
+    return svg(
+        margin + side + 1, margin + side + 1, "confusion matrix",
+        element("g", {{"transform", fmt::format("translate({},{})", margin, margin)}}, drawing));
   }
 
   Html commonest_mistakes() const {
@@ -83,7 +85,7 @@ class Confusion {
   /// Among many classes, every tenth has its number.
   std::string label(size_t index) const {
     if (size() <= most_classes_with_names) return shortened(names_[index], longest_class_label);
-    return index % 10 == 0 ? cat(index) : "";
+    return index % 10 == 0 ? fmt::to_string(index) : "";
   }
 
   double label_width() const {
@@ -102,9 +104,10 @@ class Confusion {
 
   /// What fits in a cell.
   static std::string short_count(int64_t count) {
-    if (count < 10'000) return cat(count);
-    if (count < 10'000'000) return cat(count / 1000, 'k');
-    return count < 10'000'000'000 ? cat(count / 1'000'000, 'M') : cat(count / 1'000'000'000, 'G');
+    if (count < 10'000) return fmt::to_string(count);
+    if (count < 10'000'000) return fmt::format("{}k", count / 1000);
+    return count < 10'000'000'000 ? fmt::format("{}M", count / 1'000'000)
+                                  : fmt::format("{}G", count / 1'000'000'000);
   }
 
   Html draw_cell(size_t row, size_t column) const {
@@ -114,10 +117,10 @@ class Confusion {
     const double shade = std::sqrt(share(row, column));  // so that rare mistakes still show
     Html tip;
     if (size() <= most_classes_with_names) {
-      tip = element(
-          "title", {},
-          cat(names_[row], " taken for ", names_[column], ": ", format_count(count(row, column)),
-              " (", format_share(share(row, column)), ')'));
+      tip =
+          element("title", {},
+                  fmt::format("{} taken for {}: {} ({})", names_[row], names_[column],
+                              format_count(count(row, column)), format_share(share(row, column))));
     }
     Html cell = element(
         "rect", {{"x", x}, {"y", y}, {"width", cell_}, {"height", cell_}, {"opacity", shade}}, tip);
@@ -152,7 +155,7 @@ Html class_table(const std::vector<Tree>& classes) {
   }
   Html all = styled("div", "long", table(rows, "lr"));
   if (classes.size() <= most_class_rows) return all;
-  return all + note(cat("The first ", most_class_rows, " of ", classes.size(), " classes."));
+  return all + note(fmt::format("The first {} of {} classes.", most_class_rows, classes.size()));
 }
 
 Html classes_in(const RunFolder& folder, const std::string& kind, const Tree& details) {
@@ -167,8 +170,8 @@ Html classes_in(const RunFolder& folder, const std::string& kind, const Tree& de
     tables += confusion.commonest_mistakes();
   }
   return element("h3", {},
-                 cat(kind == "best" ? "best eval" : kind, " at step ",
-                     format_count(details.at("step").integer()))) +
+                 fmt::format("{} at step {}", kind == "best" ? "best eval" : kind,
+                             format_count(details.at("step").integer()))) +
          styled("div", "beside", picture + styled("div", "stack", tables));
 }
 

@@ -21,11 +21,12 @@ std::string base64(const std::string& bytes) {
 }
 
 Html grid_figure(const RunFolder& folder, int64_t step) {
-  const std::string caption = "step " + format_count(step);
+  const std::string caption = fmt::format("step {}", format_count(step));
   const std::string source = "data:image/png;base64," + base64(read_file(folder.grid_path(step)));
-  return element("figure", {},
-                 void_element("img", {{"alt", "samples at " + caption}, {"src", source}}) +
-                     element("figcaption", {}, caption));
+  return element(
+      "figure", {},
+      void_element("img", {{"alt", fmt::format("samples at {}", caption)}, {"src", source}}) +
+          element("figcaption", {}, caption));
 }
 
 /// Evenly spaced, and always with the newest.
@@ -45,8 +46,8 @@ Html grids_of(const Run& run, uintmax_t bytes) {
   }
   Html grids = styled("div", "grids", figures);
   if (count == steps.size()) return grids;
-  return grids +
-         note(cat(count, " of the ", steps.size(), " grids in ", folder.path() / "samples", '.'));
+  return grids + note(fmt::format("{} of the {} grids in {}.", count, steps.size(),
+                                  folder.path() / "samples"));
 }
 
 }  // namespace

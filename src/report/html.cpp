@@ -19,9 +19,9 @@ std::string valid_utf8(const std::string& text) {
 }
 
 std::string start_tag(const char* name, const Attributes& attributes) {
-  std::string tag = cat('<', name);
+  std::string tag = fmt::format("<{}", name);
   for (const Attribute& attribute : attributes) {
-    tag += cat(' ', attribute.name, "=\"", attribute.value.markup(), '"');
+    tag += fmt::format(" {}=\"{}\"", attribute.name, attribute.value.markup());
   }
   return tag + '>';
 }
@@ -31,7 +31,7 @@ std::string start_tag(const char* name, const Attributes& attributes) {
 Html::Html(const std::string& text) {
   for (const char byte : valid_utf8(text)) {
     if (std::string_view("&<>\"'").find(byte) != std::string_view::npos) {
-      markup_ += cat("&#", static_cast<int>(byte), ';');
+      markup_ += fmt::format("&#{};", static_cast<int>(byte));
     } else if (static_cast<unsigned char>(byte) < ' ' && byte != '\n' && byte != '\t') {
       markup_ += "\uFFFD";
     } else {
@@ -50,7 +50,8 @@ Attribute::Attribute(const char* key, double pixels)
     : name(key), value(format_real(std::round(100 * pixels) / 100)) {}
 
 Html element(const char* name, const Attributes& attributes, const Html& content) {
-  return Html::trusted(cat(start_tag(name, attributes), content.markup(), "</", name, '>'));
+  return Html::trusted(
+      fmt::format("{}{}</{}>", start_tag(name, attributes), content.markup(), name));
 }
 
 Html styled(const char* name, const std::string& classes, const Html& content) {
@@ -79,7 +80,7 @@ Html table(const std::vector<Row>& rows, std::string_view alignment) {
 
 Html svg(double width, double height, const std::string& label, const Html& content) {
   return element("svg",
-                 {{"viewBox", cat("0 0 ", std::ceil(width), ' ', std::ceil(height))},
+                 {{"viewBox", fmt::format("0 0 {} {}", std::ceil(width), std::ceil(height))},
                   {"width", std::ceil(width)},
                   {"role", "img"},
                   {"aria-label", label}},
@@ -95,7 +96,7 @@ std::string format_figure(double value) {
 }
 
 std::string format_count(int64_t count) {
-  std::string digits = cat(count);
+  std::string digits = fmt::to_string(count);
   for (int64_t at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) {
     digits.insert(at, 1, ',');
   }

@@ -70,13 +70,15 @@ Html switches_for(const Runs& runs) {
   Html legend;
   std::string rules;
   for (const Run& run : runs) {
-    const std::string id = cat("show-", run.index);
+    const std::string id = fmt::format("show-{}", run.index);
     legend += element(
         "label", {},
         void_element("input", {{"type", "checkbox"}, {"id", id}, {"checked", ""}}) + name_of(run));
-    rules += cat(".legend:has(#", id, ":not(:checked))~.charts .run-", run.index, "{display:none}",
-                 ".legend:has(#", id, ":checked:hover)~.charts .series:not(.run-", run.index,
-                 "){opacity:.15}\n");
+    rules += fmt::format(
+        ".legend:has(#{}:not(:checked))~.charts "
+        ".run-{}{{display:none}}.legend:has(#{}:checked:hover)~.charts "
+        ".series:not(.run-{}){{opacity:.15}}\n",
+        id, run.index, id, run.index);
   }
   return element("style", {}, Html::trusted(rules)) + styled("div", "legend", legend);
 }
@@ -85,8 +87,8 @@ Html charts_of_several(const Runs& runs) {
   Html charts;
   for (const std::string& figure : figures_of(runs)) {
     for (const char* kind : {"train", "eval"}) {
-      Chart chart =
-          empty_chart(runs, is_optimizers(figure) ? figure : cat(kind, ' ', figure), figure);
+      Chart chart = empty_chart(
+          runs, is_optimizers(figure) ? figure : fmt::format("{} {}", kind, figure), figure);
       for (const Run& run : runs) {
         const Curve* curve = run.curve(kind, figure);
         if (curve != nullptr) chart.series.push_back({run.name, classes_of(run), curve});
@@ -109,9 +111,9 @@ Html curves_section(const Runs& runs) {
   if (most_records == 0) return note("Nothing has been logged yet.");
   Html charts = runs.size() == 1 ? charts_of_one(runs) : charts_of_several(runs);
   if (most_records == 1) return charts;
-  return charts +
-         note(cat("A long curve's points are means of up to ", format_count(most_records),
-                  " records, and its band runs from their least value to their greatest."));
+  return charts + note(fmt::format("A long curve's points are means of up to {} records, and its "
+                                   "band runs from their least value to their greatest.",
+                                   format_count(most_records)));
 }
 
 }  // namespace convoy::report

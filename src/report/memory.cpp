@@ -20,12 +20,13 @@ Html planned_and_measured(const char* memory, double planned, const char* measur
   std::vector<Row> rows{{memory, "", ""},
                         {"planned", bar({{"planned", planned / most}}), bytes_text(planned)}};
   if (measured > 0) {
-    rows.push_back({measure, bar({{measured > planned ? "excess" : "measured", measured / most}}),
-                    cat(bytes_text(measured), " (", format_share(measured / planned), ')')});
+    rows.push_back(
+        {measure, bar({{measured > planned ? "excess" : "measured", measured / most}}),
+         fmt::format("{} ({})", bytes_text(measured), format_share(measured / planned))});
   }
   for (const std::string& name : parts.keys()) {
     const double bytes = parts.at(name).real();
-    rows.push_back({styled("span", "part", "planned for " + name),
+    rows.push_back({styled("span", "part", fmt::format("planned for {}", name)),
                     bar({{"planned thin", bytes / most}}),
                     styled("span", "note", bytes_text(bytes))});
   }

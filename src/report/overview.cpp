@@ -10,13 +10,15 @@ namespace {
 
 std::string describe_progress(const Run& run) {
   const int64_t total = run.summary.integer_or("total_steps", 0);
-  return total == 0 ? "not started" : cat(format_count(run.last_step), " of ", format_count(total));
+  return total == 0 ? "not started"
+                    : fmt::format("{} of {}", format_count(run.last_step), format_count(total));
 }
 
 std::string describe_best(const Tree& best) {
   if (!best.has("step")) return "–";
-  return cat(best.at("metric").text(), ' ', format_figure(best.real_or("value", NAN)), " at step ",
-             format_count(best.at("step").integer()));
+  return fmt::format("{} {} at step {}", best.at("metric").text(),
+                     format_figure(best.real_or("value", NAN)),
+                     format_count(best.at("step").integer()));
 }
 
 Html status_table(const Runs& runs) {
@@ -24,11 +26,11 @@ Html status_table(const Runs& runs) {
       {"Run", "State", "Steps", "Samples/s", "Best checkpoint", "Last weights' hash"}};
   for (const Run& run : runs) {
     const std::string& state = run.history.state;
-    rows.push_back({name_of(run), styled("span", "state " + sanitised(state, ""), state),
-                    describe_progress(run),
-                    format_figure(run.summary.real_or("samples_per_second", NAN)),
-                    describe_best(run.summary.get("best")),
-                    element("code", {}, run.summary.text_or("weights_hash", "–"))});
+    rows.push_back(
+        {name_of(run), styled("span", fmt::format("state {}", sanitised(state, "")), state),
+         describe_progress(run), format_figure(run.summary.real_or("samples_per_second", NAN)),
+         describe_best(run.summary.get("best")),
+         element("code", {}, run.summary.text_or("weights_hash", "–"))});
   }
   return table(rows, "llrrl");
 }
@@ -37,7 +39,8 @@ Html errors_of(const Runs& runs) {
   Html errors;
   for (const Run& run : runs) {
     if (!run.summary.has("error")) continue;
-    errors += styled("p", "error", cat(run.name, " failed: ", run.summary.at("error").text()));
+    errors += styled("p", "error",
+                     fmt::format("{} failed: {}", run.name, run.summary.at("error").text()));
   }
   return errors;
 }
@@ -87,7 +90,9 @@ void flatten_into(Tree& flat, const std::string& key, const Tree& value) {
     return;
   }
   for (size_t i = 0; i < value.items().size(); ++i) {
-    flatten_into(flat, cat(key, key.empty() ? "" : ".", is_table ? value.keys()[i] : cat(i)),
+    flatten_into(flat,
+                 fmt::format("{}{}{}", key, key.empty() ? "" : ".",
+                             is_table ? value.keys()[i] : fmt::to_string(i)),
                  value.items()[i]);
   }
 }
@@ -114,14 +119,15 @@ Html differences_table(const Runs& runs) {
   keys.resize(keys.size() - others);
   return element("h3", {}, "Where the jobs differ") +
          comparison(runs, jobs, keys, [](const Tree& value) { return value.text(); }) +
-         (others > 0 ? note(cat("And in ", others, " more; see the job files below.")) : Html());
+         (others > 0 ? note(fmt::format("And in {} more; see the job files below.", others))
+                     : Html());
 }
 
 Html caveats_of(const Runs& runs) {
   for (const Run& run : runs) {
     const std::string caveat = run.summary.get("features").text_or("note", "");
     if (!caveat.empty())
-      return note(cat("Distances are in a classifier's features, and ", caveat, '.'));
+      return note(fmt::format("Distances are in a classifier's features, and {}.", caveat));
   }
   return {};
 }
@@ -141,7 +147,7 @@ Html job_files_section(const Runs& runs) {
   Html files;
   for (const Run& run : runs) {
     if (run.job.empty()) continue;
-    const Html where = styled("span", "note", cat(' ', run.history.folder / "job.toml"));
+    const Html where = styled("span", "note", fmt::format(" {}", run.history.folder / "job.toml"));
     files += styled("details", "card",
                     element("summary", {}, name_of(run) + where) + element("pre", {}, run.job));
   }

@@ -36,7 +36,7 @@ constexpr std::array<PageSection, 9> page_sections{{{"overview", "Overview", ove
 
 std::string title_of(const Runs& runs) {
   if (runs.size() == 1) return runs[0].name;
-  if (runs.size() == 2) return cat(runs[0].name, " and ", runs[1].name);
+  if (runs.size() == 2) return fmt::format("{} and {}", runs[0].name, runs[1].name);
   return count_of(std::ssize(runs), "run");
 }
 
@@ -47,7 +47,7 @@ Html page_head(const std::string& title) {
                                {"content",
                                 "default-src 'none'; img-src data:; style-src 'unsafe-inline'"}}) +
          void_element("meta", {{"name", "viewport"}, {"content", "width=device-width"}}) +
-         element("title", {}, title + " · convoy") +
+         element("title", {}, fmt::format("{} · convoy", title)) +
          element("style", {}, Html::trusted(style_sheet));
 }
 
@@ -57,19 +57,19 @@ std::string page_of(const Runs& runs) {
   for (const PageSection& section : page_sections) {
     const Html content = section.content(runs);
     if (content.empty()) continue;
-    links += element("a", {{"href", cat('#', section.id)}}, section.title);
+    links += element("a", {{"href", fmt::format("#{}", section.id)}}, section.title);
     sections +=
         element("section", {{"id", section.id}}, element("h2", {}, section.title) + content);
     sections += "\n";
   }
   const std::string title = title_of(runs);
   const Html header = element("h1", {}, title) +
-                      note(cat("A convoy report, as of ", format_utc(unix_time()), " UTC")) +
+                      note(fmt::format("A convoy report, as of {} UTC", format_utc(unix_time()))) +
                       element("nav", {}, links);
   const Html body = element("header", {}, header) + element("main", {}, sections);
   const Html page = element("html", {{"lang", "en"}},
                             element("head", {}, page_head(title)) + element("body", {}, body));
-  return cat(page_start, page.markup(), '\n');
+  return fmt::format("{}{}\n", page_start, page.markup());
 }
 
 Tree facts_of(const Run& run) {

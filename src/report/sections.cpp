@@ -9,14 +9,14 @@ namespace convoy::report {
 std::string classes_of(const Run& run) {
   constexpr size_t colours = 8;
   constexpr size_t dashes = 4;
-  return cat("colour-", run.index % colours, " dash-", run.index / colours % dashes, " run-",
-             run.index);
+  return fmt::format("colour-{} dash-{} run-{}", run.index % colours, run.index / colours % dashes,
+                     run.index);
 }
 
 Html legend_entry(const std::string& classes, const std::string& name) {
   const Html line = element("path", {{"class", "line"}, {"d", "M0,5 24,5"}});
   return styled(
-      "span", "entry " + classes,
+      "span", fmt::format("entry {}", classes),
       element("svg", {{"width", 24}, {"height", 10}, {"aria-hidden", "true"}}, line) + name);
 }
 

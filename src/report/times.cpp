@@ -14,7 +14,7 @@ constexpr std::array<const char*, 7> time_phases{
     "data", "compute", "communication", "checkpoint", "evaluation", "start_up", "other"};
 
 Html colour_key(const std::string& classes, const std::string& name) {
-  return styled("span", "entry", styled("span", "swatch " + classes) + name);
+  return styled("span", "entry", styled("span", fmt::format("swatch {}", classes)) + name);
 }
 
 Row phase_row(const Run& run, const Tree& seconds) {
@@ -34,17 +34,18 @@ Row phase_row(const Run& run, const Tree& seconds) {
 /// What the figures of a run leave out or estimate.
 Html phase_caveats(const Run& run, bool has_times) {
   if (run.history.unrecorded_starts > 0) {
-    return note(cat(run.name, ": ", count_of(run.history.unrecorded_starts, "start"),
-                    " by an earlier convoy recorded no times."));
+    return note(fmt::format("{}: {} by an earlier convoy recorded no times.", run.name,
+                            count_of(run.history.unrecorded_starts, "start")));
   }
-  if (!has_times) return note(run.name + ": no times have been recorded yet.");
+  if (!has_times) return note(fmt::format("{}: no times have been recorded yet.", run.name));
   const auto exchanges_between_gpus = [](const Tree& attempt) {
     return attempt.has("gpu") && attempt.integer_or("ranks", 1) > 1;
   };
   if (std::ranges::none_of(run.history.attempts, exchanges_between_gpus)) return {};
-  return note(run.name +
-              ": between GPUs, communication is estimated from one step in a hundred, from the "
-              "tenth on, in which it overlaps nothing. In other steps compute hides part of it.");
+  return note(fmt::format(
+      "{}: between GPUs, communication is estimated from one step in a hundred, from the tenth on, "
+      "in which it overlaps nothing. In other steps compute hides part of it.",
+      run.name));
 }
 
 std::string milliseconds(double seconds) {
@@ -71,17 +72,17 @@ Html layers_of(const Run& run) {
     const double backward = layer.at("backward_seconds").real();
     rows.push_back(
         {Html(layer.at("name").text()) + styled("span", "note", ' ' + layer.at("type").text()),
-         bar({{"forward", forward / longest, milliseconds(forward) + " ms"},
-              {"backward", backward / longest, milliseconds(backward) + " ms"}}),
+         bar({{"forward", forward / longest, fmt::format("{} ms", milliseconds(forward))},
+              {"backward", backward / longest, fmt::format("{} ms", milliseconds(backward))}}),
          milliseconds(seconds_of(layer)), format_share(seconds_of(layer) / total)});
   }
   const int64_t rounds = times.at("rounds").integer();
   return styled("div", "bars long", table(rows, "llr")) +
-         note(cat("A micro-batch of ", times.at("micro_batch").integer(), " took ",
-                  milliseconds(total), " ms on the ", times.at("device").text(),
-                  " device, op by op (",
-                  rounds == 1 ? "timed once" : cat("medians of ", rounds, " rounds"),
-                  "). Layers that were fused count as the first of them."));
+         note(fmt::format(
+             "A micro-batch of {} took {} ms on the {} device, op by op ({}). Layers that were "
+             "fused count as the first of them.",
+             times.at("micro_batch").integer(), milliseconds(total), times.at("device").text(),
+             rounds == 1 ? "timed once" : fmt::format("medians of {} rounds", rounds)));
 }
 
 }  // namespace

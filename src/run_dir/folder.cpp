@@ -68,9 +68,9 @@ void visit_metric_lines(const Path& path, bool skips_damage,
       visit(line, record);
       continue;
     }
-    const std::string damage = cat(path, ':', number, " is damaged");
-    if (!skips_damage) throw InputError(damage + "; remove that line, or resume the run");
-    log_warning(damage + ", and is left out");
+    const std::string damage = fmt::format("{}:{} is damaged", path, number);
+    if (!skips_damage) throw InputError("{}; remove that line, or resume the run", damage);
+    log_warning("{}, and is left out", damage);
   }
   if (!file.eof()) fail_to_read(path, std::strerror(errno));
 }
@@ -101,11 +101,11 @@ class FileRewriter {
 }  // namespace
 
 Path RunFolder::checkpoint_path(int64_t step) const {
-  return path_ / "checkpoints" / cat("step-", step, ".h5");
+  return path_ / "checkpoints" / fmt::format("step-{}.h5", step);
 }
 
 Path RunFolder::grid_path(int64_t step) const {
-  return path_ / "samples" / cat("step-", step, ".png");
+  return path_ / "samples" / fmt::format("step-{}.png", step);
 }
 
 Path RunFolder::details_path(const std::string& kind) const {
@@ -113,14 +113,14 @@ Path RunFolder::details_path(const std::string& kind) const {
 }
 
 Path RunFolder::start_path(int64_t number) const {
-  return path_ / "starts" / cat("start-", number, ".json");
+  return path_ / "starts" / fmt::format("start-{}.json", number);
 }
 
 /// TensorBoard reads files in the order of their names, which hosts' clocks might get wrong.
 Path RunFolder::events_path(int64_t start) const {
-  std::string number = cat(start);
+  std::string number = fmt::to_string(start);
   number.insert(0, 10 - std::min<size_t>(number.size(), 10), '0');
-  return path_ / cat("events.out.tfevents.", number, ".convoy");
+  return path_ / fmt::format("events.out.tfevents.{}.convoy", number);
 }
 
 std::vector<int64_t> RunFolder::checkpoint_steps() const {
@@ -146,8 +146,10 @@ Tree RunFolder::read_summary() const {
   for (const char* name : {"job.toml", summary_file, metrics_file}) {
     std::error_code absent;
     if (!std::filesystem::exists(path_ / name, absent) || newest_step() > 0) continue;
-    throw InputError(cat(path_, " is not a run folder, and training would overwrite its ", name,
-                         "; choose another with --run-dir"));
+    throw InputError(
+        "{} is not a run folder, and training would overwrite its {}; choose another with "
+        "--run-dir",
+        path_, name);
   }
   return Tree::table();
 }
@@ -216,7 +218,7 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   if (step == 0) std::filesystem::remove(path_ / layer_times_file);
   for (const int64_t later : checkpoint_steps()) {
     const Path file = checkpoint_path(later);
-    if (later > step) std::filesystem::rename(file, cat(file, ".damaged"));
+    if (later > step) std::filesystem::rename(file, fmt::format("{}.damaged", file));
   }
   if (const Tree eval = drop_metrics_after(step); !eval.is(Tree::Kind::null)) {
     summary_.set("eval", eval);
@@ -303,7 +305,9 @@ void RunFolder::write_details(const std::string& kind, int64_t step, const Tree&
   // The tables are joined as text, since a copy of a confusion matrix can take megabytes.
   std::string text = to_json(Tree::table({{"format_version", run_format_version}, {"step", step}}));
   text.back() = ',';
-  write([&] { write_file(details_path(kind), cat(text, to_json(details).substr(1), '\n')); });
+  write([&] {
+    write_file(details_path(kind), fmt::format("{}{}\n", text, to_json(details).substr(1)));
+  });
 }
 
 void RunFolder::write_layer_times(const Tree& times) const {
@@ -365,7 +369,7 @@ void RunFolder::prune_checkpoints(int64_t count, const std::vector<int64_t>& spa
     write([file = checkpoint_path(steps[i])] {
       std::error_code error;
       std::filesystem::remove(file, error);
-      if (error) throw WriteError(cat("cannot remove ", file, ": ", error.message()));
+      if (error) throw WriteError("cannot remove {}: {}", file, error.message());
     });
   }
 }

@@ -19,11 +19,11 @@ namespace {
 constexpr std::string_view lock_prefix = ".lock-";
 
 Path lock_path(const Path& folder, int64_t number) {
-  return folder / cat(lock_prefix, number);
+  return folder / fmt::format("{}{}", lock_prefix, number);
 }
 
 Path stop_request_for(const Path& lock) {
-  return cat(lock, "-stop");
+  return fmt::format("{}-stop", lock);
 }
 
 void remove_lock(const Path& lock) {
@@ -46,13 +46,13 @@ int64_t newest_lock(const Path& folder) {
 /// Process ids can be compared where this is the same.
 std::string process_space() {
   std::error_code unknown;
-  return cat(trim(read_if_present("/proc/sys/kernel/random/boot_id")), ' ',
-             std::filesystem::read_symlink("/proc/self/ns/pid", unknown));
+  return fmt::format("{} {}", trim(read_if_present("/proc/sys/kernel/random/boot_id")),
+                     std::filesystem::read_symlink("/proc/self/ns/pid", unknown));
 }
 
 /// Tells a process from a later one with its id. Empty if it has ended.
 std::string birth_of(int64_t process) {
-  const std::string stat = read_if_present(cat("/proc/", process, "/stat"));
+  const std::string stat = read_if_present(fmt::format("/proc/{}/stat", process));
   if (stat.empty()) return "";
   const std::vector<std::string> fields = split(stat.substr(stat.rfind(')') + 2), ' ');
   return fields.at(0) == "Z" ? "" : fields.at(19);
@@ -80,8 +80,9 @@ Tree identity_in(const Path& lock) {
 std::string name_of_holder(const Tree& identity) {
   if (!identity.has("process")) return "a process that is just starting";
   const std::string job = identity.text_or("job", "");
-  return cat("process ", identity.integer_or("process", 0), " on ", identity.text_or("host", ""),
-             job.empty() ? "" : ", in job " + job);
+  return fmt::format("process {} on {}{}", identity.integer_or("process", 0),
+                     identity.text_or("host", ""),
+                     job.empty() ? "" : fmt::format(", in job {}", job));
 }
 
 /// 0 if it is gone. Opening the file makes NFS ask the server.
@@ -113,8 +114,7 @@ bool holder_lives(const Path& lock, double stale_seconds) {
   const double seen = last_touch(lock);
   const double patience =
       std::min(stale_seconds - (file_system_time(lock.parent_path()) - seen), stale_seconds);
-  if (patience > 0)
-    log_info(cat("waiting to see whether ", name_of_holder(identity), " has ended"));
+  if (patience > 0) log_info("waiting to see whether {} has ended", name_of_holder(identity));
   for (const Stopwatch waited; waited.seconds() < patience;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     if (const double touched = last_touch(lock); touched != seen) return touched != 0;
@@ -127,9 +127,10 @@ Path acquire(const Path& folder, const std::string& identity, double stale_secon
     const int64_t number = newest_lock(folder);
     const Path earlier = lock_path(folder, number);
     if (number > 0 && holder_lives(earlier, stale_seconds)) {
-      throw InputError(cat(folder, " is in use by a live run (",
-                           name_of_holder(identity_in(earlier)),
-                           "); stop it with convoy cancel, or choose another --run-dir"));
+      throw InputError(
+          "{} is in use by a live run ({}); stop it with convoy cancel, or choose another "
+          "--run-dir",
+          folder, name_of_holder(identity_in(earlier)));
     }
     Path lock = lock_path(folder, number + 1);
     if (!create_exclusively(lock)) continue;

@@ -114,8 +114,8 @@ template <class Pixel>
 void add_resized_crop_cases(Cases& cases, DType dtype) {
   const auto add = [&](const Shape& x, const Shape& size, ops::Interval scale, bool training) {
     const ops::ResizedCrop crop{size, scale, {0.75, 1.25}, 0.8, true, trial_key};
-    const std::string name =
-        cat("resized_crop ", name_of(dtype), training ? " " : " eval ", format_shape(x));
+    const std::string name = fmt::format("resized_crop {}{}{}", name_of(dtype),
+                                         training ? " " : " eval ", format_shape(x));
     cases.push_back(op_case(name, check_resized_crop<Pixel>, TensorType{x, dtype}, crop, training));
   };
   add({9, 14, 16, 3}, {7, 8}, {0.08, 1}, true);
@@ -216,7 +216,8 @@ void check_jitter(OpTrial& trial, const Shape& shape, const ops::ColourJitter& j
 void add_jitter_cases(Cases& cases) {
   const auto add = [&](const Shape& x, ops::ColourJitter jitter) {
     jitter.key = trial_key;
-    cases.push_back(op_case(cat("jitter_colours ", format_shape(x)), check_jitter, x, jitter));
+    cases.push_back(
+        op_case(fmt::format("jitter_colours {}", format_shape(x)), check_jitter, x, jitter));
   };
   constexpr ops::Interval factor{0.6, 1.4};
   constexpr ops::Interval turns{-0.5, 0.5};
@@ -233,8 +234,10 @@ void add_augment_cases(Cases& cases) {
   add_resized_crop_cases<uint16_t>(cases, DType::u16);
   add_resized_crop_cases<float>(cases, DType::f32);
   for (const Shape& x : {Shape{9, 7, 8, 3}, Shape{9, 6, 5, 1}}) {
-    cases.push_back(op_case(cat("rotate nearest ", format_shape(x)), check_rotation, x, false));
-    cases.push_back(op_case(cat("rotate bilinear ", format_shape(x)), check_rotation, x, true));
+    cases.push_back(
+        op_case(fmt::format("rotate nearest {}", format_shape(x)), check_rotation, x, false));
+    cases.push_back(
+        op_case(fmt::format("rotate bilinear {}", format_shape(x)), check_rotation, x, true));
   }
   add_jitter_cases(cases);
 }

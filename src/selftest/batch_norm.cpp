@@ -196,17 +196,18 @@ void add_batch_norm_cases(Cases& cases) {
   // The first shape takes a GPU's aligned kernels, and the second its general ones.
   for (const Shape& x : {Shape{4, 14, 12, 32}, Shape{3, 4, 6, 10, 7}}) {
     const std::string size = format_shape(x);
-    cases.push_back(op_case("batch_norm " + size, check_training_norm, x));
-    cases.push_back(op_case("batch_norm eval " + size, check_evaluation_norm, x));
-    cases.push_back(op_case("norm_rectify " + size, check_rectified_norm, x, Shortcut::none));
+    cases.push_back(op_case(fmt::format("batch_norm {}", size), check_training_norm, x));
+    cases.push_back(op_case(fmt::format("batch_norm eval {}", size), check_evaluation_norm, x));
     cases.push_back(
-        op_case("norm_rectify with a shortcut " + size, check_rectified_norm, x, Shortcut::plain));
+        op_case(fmt::format("norm_rectify {}", size), check_rectified_norm, x, Shortcut::none));
+    cases.push_back(op_case(fmt::format("norm_rectify with a shortcut {}", size),
+                            check_rectified_norm, x, Shortcut::plain));
     cases
-        .emplace_back(op_case("dense with a pair of norms " + size, check_rectified_norm, x,
-                              Shortcut::normalised))
+        .emplace_back(op_case(fmt::format("dense with a pair of norms {}", size),
+                              check_rectified_norm, x, Shortcut::normalised))
         .arithmetic = Arithmetic::library;
     for (const ops::Window& window : {even_window(x, 2, 2), even_window(x, 3, 2, 1)}) {
-      cases.push_back(op_case(cat("norm_relu_pool ", size, " by ", describe(window)),
+      cases.push_back(op_case(fmt::format("norm_relu_pool {} by {}", size, describe(window)),
                               check_fused_norm, x, window));
     }
   }

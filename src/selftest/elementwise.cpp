@@ -121,8 +121,8 @@ void check_noise(OpTrial& trial, int64_t samples, int64_t size) {
 
 void add_elementwise_cases(Cases& cases) {
   for (const int64_t count : {32, 23}) {
-    cases.push_back(op_case(cat("arithmetic ", count), check_arithmetic, count));
-    cases.push_back(op_case(cat("noise ", count), check_noise, 9, count));
+    cases.push_back(op_case(fmt::format("arithmetic {}", count), check_arithmetic, count));
+    cases.push_back(op_case(fmt::format("noise {}", count), check_noise, 9, count));
   }
   for (const Shape& x : {Shape{4, 9, 10, 16}, Shape{3, 7, 11, 5}}) {
     const std::string size = ' ' + format_shape(x);

@@ -26,7 +26,7 @@ void expect_formula(OpTrial& trial, ValueId result, const std::vector<Operand>& 
       inputs[k][i] = operands[k][i];
       return rise / (2 * step);
     };
-    trial.expect_gradient(cat("the gradient of input ", k), operands[k],
+    trial.expect_gradient(fmt::format("the gradient of input {}", k), operands[k],
                           numbers_from(operands[k].size(), slope_at));
   }
 }

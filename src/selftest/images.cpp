@@ -65,8 +65,8 @@ void check_load_images(OpTrial& trial, const TensorType& type, const Shape& show
 template <class Pixel>
 void add_cases_of_pixel(Cases& cases, DType dtype) {
   const auto add = [&](const Shape& x, const Shape& shown, bool training) {
-    const std::string name =
-        cat("load_images ", name_of(dtype), training ? " " : " eval ", format_shape(x));
+    const std::string name = fmt::format("load_images {}{}{}", name_of(dtype),
+                                         training ? " " : " eval ", format_shape(x));
     cases.push_back(op_case(name, check_load_images<Pixel>, TensorType{x, dtype}, shown, training));
   };
   add({9, 14, 16, 3}, {12, 16}, true);

@@ -50,8 +50,9 @@ std::vector<SelfTestResult> check_convolutions(Engine& engine, const Graph& grap
     selftest::ConvTrial trial(engine, found.commands);
     for (size_t i = 0; i < found.commands.size(); ++i) {
       const ConvCommand& command = found.commands[i];
-      const std::string name = cat(found.labels[i], " of ", format_shape(command.shape.x()), " by ",
-                                   format_shape(command.shape.w()));
+      const std::string name =
+          fmt::format("{} of {} by {}", found.labels[i], format_shape(command.shape.x()),
+                      format_shape(command.shape.w()));
       results.push_back(selftest::attempt(
           name, conv_tolerance(command, tf32),
           [&](SelfTestResult& result) { trial.run(command, found.labels[i], result); }));

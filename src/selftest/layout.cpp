@@ -68,7 +68,7 @@ void check_unpacking(OpTrial& trial, const Shape& shape) {
 
 void add_layout_cases(Cases& cases) {
   for (const Shape& x : {Shape{4, 6, 8, 16}, Shape{2, 3, 5, 7, 3}}) {
-    cases.push_back(op_case("flatten " + format_shape(x), check_flatten, x));
+    cases.push_back(op_case(fmt::format("flatten {}", format_shape(x)), check_flatten, x));
   }
   cases.push_back(op_case("concat 16+8", check_concat, Shape{16, 8}));
   // The middle part's width suits vectors, but its place does not.

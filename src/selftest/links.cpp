@@ -26,9 +26,10 @@ void check_large_message(Transport& transport, Engine& engine, Communicator& ran
   transport.exchange({&send, 1}, {&receive, 1});
   engine.download(exchange_stream, words.data(), receive.data, receive.bytes);
   if (words == large_message_of(receive.peer)) return;
-  throw Error(cat("a known message of ", format_bytes(large_message_bytes), " from rank ",
-                  receive.peer, " arrived damaged, so gradients would too. Between GPUs, try",
-                  " NCCL_P2P_DISABLE=1 or --transport mpi; and tell the site"));
+  throw Error(
+      "a known message of {} from rank {} arrived damaged, so gradients would too. Between GPUs, "
+      "try NCCL_P2P_DISABLE=1 or --transport mpi; and tell the site",
+      format_bytes(large_message_bytes), receive.peer);
 }
 
 }  // namespace

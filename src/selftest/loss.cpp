@@ -128,10 +128,11 @@ void add_loss_cases(Cases& cases) {
   cases.push_back(
       op_case("softmax_tiles weighted 139 by 128", check_weights_and_smoothing, 139, 128));
   for (const int64_t size : {8, 5}) {
-    cases.push_back(
-        op_case(cat("cross_entropy weighted ", size), check_weights_and_smoothing, size, 0));
+    cases.push_back(op_case(fmt::format("cross_entropy weighted {}", size),
+                            check_weights_and_smoothing, size, 0));
     for (const PointCurve& curve : point_curves()) {
-      cases.push_back(op_case(cat("loss ", curve.name, ' ', size), check_point_loss, curve, size));
+      cases.push_back(
+          op_case(fmt::format("loss {} {}", curve.name, size), check_point_loss, curve, size));
     }
   }
 }

@@ -59,17 +59,18 @@ void add_pool_cases(Cases& cases) {
   for (const Shape& x : {Shape{3, 12, 10, 16}, Shape{2, 6, 8, 4, 5}}) {
     // Windows that tile the input have a gradient kernel of their own.
     for (const ops::Window& window : {even_window(x, 2, 2), even_window(x, 3, 2, 1)}) {
-      const std::string sizes = cat(format_shape(x), " by ", describe(window));
-      cases.push_back(op_case("max_pool " + sizes, check_max_pool, x, window));
-      cases.push_back(average_case("avg_pool " + sizes, ops::average_pool(window), x, window));
+      const std::string sizes = fmt::format("{} by {}", format_shape(x), describe(window));
+      cases.push_back(op_case(fmt::format("max_pool {}", sizes), check_max_pool, x, window));
+      cases.push_back(
+          average_case(fmt::format("avg_pool {}", sizes), ops::average_pool(window), x, window));
     }
-    cases.push_back(average_case("global_avg_pool " + format_shape(x), ops::global_average_pool(),
-                                 x, whole_window(x)));
+    cases.push_back(average_case(fmt::format("global_avg_pool {}", format_shape(x)),
+                                 ops::global_average_pool(), x, whole_window(x)));
   }
   // The second is summed in several parts.
   for (const Shape& x : {Shape{1, 10, 13, 8}, Shape{1, 67, 71, 3}}) {
-    cases.push_back(op_case("sum_rows " + format_shape(x), check_window_sums, ops::sum_rows(0.25F),
-                            x, whole_window(x), 0.25));
+    cases.push_back(op_case(fmt::format("sum_rows {}", format_shape(x)), check_window_sums,
+                            ops::sum_rows(0.25F), x, whole_window(x), 0.25));
   }
 }
 

@@ -107,8 +107,9 @@ void check_dense(OpTrial& trial, const Shape& x, int64_t outputs) {
 void add_product_cases(Cases& cases) {
   const auto conv = [&](const Shape& x, int64_t outputs, const ops::Window& window,
                         int64_t groups = 1) {
-    const std::string name = cat("conv ", format_shape(x), " to ", outputs, " by ",
-                                 describe(window), groups > 1 ? cat(" groups ", groups) : "");
+    const std::string name =
+        fmt::format("conv {} to {} by {}{}", format_shape(x), outputs, describe(window),
+                    groups > 1 ? fmt::format(" groups {}", groups) : "");
     cases.emplace_back(op_case(name, check_conv, x, outputs, window, groups)).arithmetic =
         Arithmetic::library;
   };
@@ -135,13 +136,14 @@ void add_product_cases(Cases& cases) {
 
   for (const Shape& x : {Shape{4, 8, 8, 32}, Shape{2, 3, 4, 5, 6}}) {
     const ops::Window window = even_window(x, 4, 2, 1);
-    const std::string name = cat("conv transposed ", format_shape(x), " by ", describe(window));
+    const std::string name =
+        fmt::format("conv transposed {} by {}", format_shape(x), describe(window));
     cases.emplace_back(op_case(name, check_conv_transpose, x, x.back() / 2, window)).arithmetic =
         Arithmetic::library;
   }
 
   const auto dense = [&](const Shape& x, int64_t outputs) {
-    const std::string name = cat("dense ", format_shape(x), " to ", outputs);
+    const std::string name = fmt::format("dense {} to {}", format_shape(x), outputs);
     cases.emplace_back(op_case(name, check_dense, x, outputs)).arithmetic = Arithmetic::library;
   };
   dense({64, 512}, 128);

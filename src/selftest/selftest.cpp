@@ -26,18 +26,20 @@ std::string summarise(const std::vector<SelfTestResult>& results) {
   std::vector<std::string> failures;
   double worst = 0;
   for (const SelfTestResult& result : results) {
-    if (!result.passed()) failures.push_back(cat("\n  ", result.name, ": ", result.problem));
+    if (!result.passed())
+      failures.push_back(fmt::format("\n  {}: {}", result.name, result.problem));
     worst = std::max(worst, result.error);
   }
   const size_t failed = failures.size();
   if (failed == 0) {
-    return cat(results.size(), " cases passed, worst error ", selftest::format_error(worst));
+    return fmt::format("{} cases passed, worst error {}", results.size(),
+                       selftest::format_error(worst));
   }
   if (failed > most_failures_named) {
     failures.resize(most_failures_named);
-    failures.push_back(cat("\n  and ", failed - most_failures_named, " more"));
+    failures.push_back(fmt::format("\n  and {} more", failed - most_failures_named));
   }
-  return cat(failed, " of ", results.size(), " cases FAILED", join(failures, ""));
+  return fmt::format("{} of {} cases FAILED{}", failed, results.size(), join(failures, ""));
 }
 
 SelfTestResult run_case(const selftest::Case& test, selftest::Trial trial, double tolerance) {
@@ -78,7 +80,7 @@ std::vector<SelfTestResult> run_half_self_test(Engine& engine, DType half_type) 
   for (const selftest::Case& test : all_cases()) {
     if (!ops.contains(split(test.name, ' ')[0])) continue;
     results.push_back(run_case(test, {engine, workspace, half_type}, tolerance));
-    results.back().name += cat(" in ", name_of(half_type));
+    results.back().name += fmt::format(" in {}", name_of(half_type));
   }
   return results;
 }

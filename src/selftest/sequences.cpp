@@ -128,11 +128,11 @@ void check_kept_state(OpTrial& trial, int64_t columns) {
 
 void add_sequence_cases(Cases& cases) {
   for (const int64_t width : {8, 5}) {
-    cases.push_back(op_case(cat("embedding ", width), check_embedding, width));
-    cases.push_back(op_case(cat("discount_padding ", width), check_discount, width));
-    cases.push_back(op_case(cat("state ", width), check_kept_state, width));
+    cases.push_back(op_case(fmt::format("embedding {}", width), check_embedding, width));
+    cases.push_back(op_case(fmt::format("discount_padding {}", width), check_discount, width));
+    cases.push_back(op_case(fmt::format("state {}", width), check_kept_state, width));
     for (const ops::Cell cell : {ops::Cell::lstm, ops::Cell::gru}) {
-      const std::string name = cat(ops::recurrent(cell)->name(), ' ', width);
+      const std::string name = fmt::format("{} {}", ops::recurrent(cell)->name(), width);
       cases.emplace_back(op_case(name, check_recurrent, cell, width, 2, 4)).arithmetic =
           Arithmetic::library;
     }

@@ -56,13 +56,13 @@ Numbers draw_exact(std::mt19937& random, DType storage, int64_t count, double lo
 void judge(const std::string& what, const std::vector<float>& actual, const Numbers& expected,
            bool repeats, SelfTestResult& result) {
   const auto complain = [&](const std::string& problem) {
-    result.problem += cat(result.problem.empty() ? "" : "; ", what, problem);
+    result.problem += fmt::format("{}{}{}", result.problem.empty() ? "" : "; ", what, problem);
   };
   const double error = relative_error(actual, expected);
   result.error = std::max(result.error, error);
   if (error > result.tolerance) {
-    complain(cat(" is off by ", format_error(error), ", where ", format_error(result.tolerance),
-                 " is allowed"));
+    complain(fmt::format(" is off by {}, where {} is allowed", format_error(error),
+                         format_error(result.tolerance)));
   }
   if (!repeats) complain(" differs between two runs");
 }

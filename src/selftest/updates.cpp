@@ -196,8 +196,8 @@ void add_update_cases(Cases& cases) {
       limited_rule()};
   for (const Rule& rule : rules) {
     for (const int64_t count : {1024, 333}) {
-      cases.push_back(
-          {cat(rule.name, ' ', count), [=](Trial& trial) { check_rule(trial, rule, count); }});
+      cases.push_back({fmt::format("{} {}", rule.name, count),
+                       [=](Trial& trial) { check_rule(trial, rule, count); }});
     }
   }
   cases.push_back({"loss_scale", check_loss_scale});

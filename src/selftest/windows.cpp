@@ -12,10 +12,12 @@ ops::Window even_window(const Shape& x, int64_t kernel, int64_t stride, int64_t 
 
 std::string describe(const ops::Window& window) {
   const auto part = [](const char* name, const Shape& values, int64_t usual) {
-    return values == Shape(values.size(), usual) ? "" : cat(' ', name, ' ', format_shape(values));
+    return values == Shape(values.size(), usual)
+               ? ""
+               : fmt::format(" {} {}", name, format_shape(values));
   };
-  return cat(format_shape(window.kernel), part("stride", window.stride, 1),
-             part("padding", window.padding, 0), part("dilation", window.dilation, 1));
+  return fmt::format("{}{}{}{}", format_shape(window.kernel), part("stride", window.stride, 1),
+                     part("padding", window.padding, 0), part("dilation", window.dilation, 1));
 }
 
 Shape coordinates_of(int64_t index, const Shape& extents) {

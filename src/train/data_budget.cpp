@@ -107,17 +107,20 @@ std::string slow_chunks_warning(const TrainingData& data, int ranks) {
                               ? sweeps_per_epoch(data, ranks, budget.cached_rows)
                               : fetches_per_chunk(data, ranks);
   if (fetches > 1) {
-    cause = cat("its rows come only in chunks of ", info.chunk_rows,
-                ", and an epoch fetches each about ", fetches, " times");
+    cause =
+        fmt::format("its rows come only in chunks of {}, and an epoch fetches each about {} times",
+                    info.chunk_rows, fetches);
   } else if (info.chunk_bytes > 0 &&
              info.chunk_bytes < std::min(least_efficient_chunk_bytes, data.order.row_bytes)) {
-    cause = cat("its chunks hold only ", format_bytes(info.chunk_bytes), " each");
+    cause = fmt::format("its chunks hold only {} each", format_bytes(info.chunk_bytes));
   } else {
     return "";
   }
   const int64_t all = budget.least_bytes + info.rows * Loader::bytes_per_cached_row(data.order);
-  return cat("reading ", info.name, " is slow, since ", cause, "; rewrite it with convoy convert,",
-             " or keep it in RAM with --data-memory ", ceil_div(all, 1 << 20), "MiB");
+  return fmt::format(
+      "reading {} is slow, since {}; rewrite it with convoy convert, or keep it in RAM with "
+      "--data-memory {}MiB",
+      info.name, cause, ceil_div(all, 1 << 20));
 }
 
 }  // namespace convoy

@@ -14,9 +14,10 @@ std::string describe(const Graph& graph, const Phase& phase, const BadValue& val
   const Node& node = phase.program.nodes()[value.node];
   const auto layer = std::ranges::find(graph.layers, node.layer, &LayerInfo::name);
   const char* part = node.is_backward ? "the gradient of " : "the output of ";
-  return cat(value.is_weight ? "the weights of " : part,
-             layer != graph.layers.end() ? cat("layer '", layer->name, "' (", layer->type, ')')
-                                         : cat("the ", node.layer));
+  return fmt::format("{}{}", value.is_weight ? "the weights of " : part,
+                     layer != graph.layers.end()
+                         ? fmt::format("layer '{}' ({})", layer->name, layer->type)
+                         : fmt::format("the {}", node.layer));
 }
 
 /// The earliest of any rank, so that the answer does not depend on the ranks.
@@ -68,7 +69,8 @@ std::optional<std::string> repeat_steps(const Rank& rank, Executor& executor, Lo
       continue;
     }
     const std::string place = take_checked_step(rank, executor, step, loader.next());
-    if (!place.empty()) return cat("the first bad value came at step ", step + 1, ", in ", place);
+    if (!place.empty())
+      return fmt::format("the first bad value came at step {}, in {}", step + 1, place);
   }
   return "";
 }
@@ -86,12 +88,11 @@ Tree check_loss_scales(const Rank& rank, Executor& executor, int64_t steps,
     if (state.is_stuck != 0) {
       // Such steps were skipped, so the weights are sound and the last batch can show the place.
       const auto found = executor.find_bad_value(index, steps - 1, last_batches);
-      throw DivergedError(cat("by step ", steps, ", ",
-                              phase.name.empty() ? "the" : cat("the ", phase.name, "'s"),
-                              " gradients overflowed fp16 even at the smallest loss scale",
-                              found ? ", first in " + describe(rank.graph, phase, *found) : "",
-                              "; use precision = \"bf16\" or \"fp32\", lower lr, or normalise the "
-                              "data with mean and std"));
+      throw DivergedError(fmt::format(
+          "by step {}, {} gradients overflowed fp16 even at the smallest loss scale{}; use "
+          "precision = \"bf16\" or \"fp32\", lower lr, or normalise the data with mean and std",
+          steps, phase.name.empty() ? "the" : fmt::format("the {}'s", phase.name),
+          found ? fmt::format(", first in {}", describe(rank.graph, phase, *found)) : ""));
     }
     const std::string prefix = phase.name.empty() ? "" : phase.name + '_';
     fields.set(prefix + "loss_scale", static_cast<double>(state.scale));

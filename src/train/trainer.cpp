@@ -119,7 +119,7 @@ class Trainer {
     load_state_after(done_);
     if (const std::string& features = rank_.graph.scoring.features; !features.empty()) {
       facts.set("features", Tree::table({{"classifier", features}, {"note", distances_caveat}}));
-      log_info(cat("distances are in the features of ", features, ", and ", distances_caveat));
+      log_info("distances are in the features of {}, and {}", features, distances_caveat);
     }
 
     const int64_t own_bytes = rank_.plan.device_bytes();
@@ -147,7 +147,7 @@ class Trainer {
   CheckpointHeader resume() {
     const Path path = folder_.checkpoint_path(done_);
     CheckpointHeader header = read_checkpoint_header(path);
-    log_info(cat(is_finished() ? "already trained to " : "resuming from ", path));
+    log_info("{}{}", is_finished() ? "already trained to " : "resuming from ", path);
     const Selection earlier = Selection::from_text(header.selection);
     if (earlier.best_step > 0 && !selection_.rule.empty()) continue_selection(earlier);
     saved_best_ = selection_.best_step;
@@ -162,8 +162,10 @@ class Trainer {
       selection_ = earlier;
       return;
     }
-    log_info(cat("select_by, its features or the eval data has changed, so the best checkpoint, of",
-                 " step ", step, ", is scored again, and later ones are compared with that"));
+    log_info(
+        "select_by, its features or the eval data has changed, so the best checkpoint, of step {}, "
+        "is scored again, and later ones are compared with that",
+        step);
     load_state_after(step);
     selection_.consider(step, options_.select_by, evaluator_.evaluate(*data_.eval));
     variables_.clear();
@@ -175,7 +177,7 @@ class Trainer {
     try {
       if (rank_.is_first()) verify_checkpoint(folder_.checkpoint_path(step));
     } catch (const InputError& error) {
-      log_warning(cat(error.what(), ". It was the best checkpoint, which is now chosen afresh"));
+      log_warning("{}. It was the best checkpoint, which is now chosen afresh", error.what());
       is_sound = false;
     }
     rank_.ranks.broadcast(&is_sound, sizeof is_sound);
@@ -186,8 +188,8 @@ class Trainer {
     if (options_.select_by.empty()) return "";
     const std::string data = rank_.is_first() ? fingerprint(*data_.eval) : "";
     const std::string& features = rank_.graph.scoring.features;
-    return cat(
-        options_.select_by, " on ", all_gather_text(rank_.ranks, data)[0],
+    return fmt::format(
+        "{} on {}{}", options_.select_by, all_gather_text(rank_.ranks, data)[0],
         options_.select_by.ends_with("_distance") ? features.substr(features.rfind(' ')) : "");
   }
 
@@ -250,19 +252,21 @@ class Trainer {
 
   /// The first rank throws, which ends the others.
   ExitStatus stop_for(const BadLoss& loss) {
-    const std::string what = cat("the ", loss.name, " is not finite at step ", done_);
+    const std::string what = fmt::format("the {} is not finite at step {}", loss.name, done_);
     if (rank_.is_first()) folder_.set_diverged(true);  // now, in case the trace is cut short
     log_warning(what);
     const std::optional<std::string> origin = trace_bad_loss();
     if (!rank_.is_first()) return ExitStatus::failure;
     if (origin && origin->empty() && find_bad_loss(rank_) == nullptr) {
       folder_.set_diverged(false);
-      throw Error(cat(what, ". Repeating the same steps gave a finite loss, and they should repeat",
-                      " exactly, so the hardware is suspect; run convoy doctor on these nodes, and",
-                      " resume on others"));
+      throw Error(
+          "{}. Repeating the same steps gave a finite loss, and they should repeat exactly, so the "
+          "hardware is suspect; run convoy doctor on these nodes, and resume on others",
+          what);
     }
     const std::string where = origin.value_or("there was no time to find where that began");
-    throw DivergedError(cat(what, where.empty() ? "" : ": " + where, "; ", divergence_advice));
+    throw DivergedError(
+        fmt::format("{}{}; {}", what, where.empty() ? "" : ": " + where, divergence_advice));
   }
 
   /// By now the updates have spoilt all weights. But a run repeats, so this goes back to the last
@@ -271,7 +275,7 @@ class Trainer {
     bool is_short = since_checkpoint_.seconds() < most_seconds_to_trace;
     rank_.ranks.broadcast(&is_short, sizeof is_short);
     if (!is_short) return std::nullopt;
-    log_info(cat("repeating steps ", saved_ + 1, " to ", done_, " to find where that began"));
+    log_info("repeating steps {} to {} to find where that began", saved_ + 1, done_);
     loader_.reset();  // The plan has room for one.
     Loader loader = start_loader(rank_, data_, {saved_, done_});
     variables_.clear();
@@ -293,9 +297,10 @@ class Trainer {
   std::string log_step() {
     const Tree metrics = last_step_metrics(rank_, done_);
     if (const std::string* name = skips_bad_steps(rank_.graph) ? find_bad_loss(rank_) : nullptr) {
-      log_warning(cat("the ", *name, " is not finite at step ", done_,
-                      ", so that step was skipped; no loss scale cures that, so lower lr, or use",
-                      " precision = \"bf16\""));
+      log_warning(
+          "the {} is not finite at step {}, so that step was skipped; no loss scale cures that, so "
+          "lower lr, or use precision = \"bf16\"",
+          *name, done_);
     }
     Tree record = record_of("train", done_, metrics);
     record.merge(check_loss_scales(rank_, executor_, done_, batches_));
@@ -304,9 +309,8 @@ class Trainer {
                  static_cast<double>(phase.scalars_at(done_ - 1).lr));
     }
     folder_.add_metrics(record);
-    std::string speed = cat(format_fixed(times_.samples_per_second(), 0), " samples/s");
-    log_info(
-        cat("step ", done_, '/', options_.steps.end, ": ", format_metrics(metrics), ", ", speed));
+    std::string speed = fmt::format("{:.0f} samples/s", times_.samples_per_second());
+    log_info("step {}/{}: {}, {}", done_, options_.steps.end, format_metrics(metrics), speed);
     return speed;
   }
 
@@ -360,7 +364,7 @@ class Trainer {
     saved_best_ = selection.best_step;
     report(fields);
     prune();
-    log_info(cat("saved ", path));
+    log_info("saved {}", path);
     since_checkpoint_.restart();
   }
 
@@ -402,8 +406,8 @@ class Trainer {
     if (!rank_.is_first()) return metrics;
     folder_.add_metrics(record_of(kind, step, metrics));
     folder_.write_details(kind, step, evaluator_.details());
-    log_info(cat(kind, " at step ", step, ": ", format_metrics(metrics), " on ",
-                 count_of(metrics.at("samples").integer(), "sample")));
+    log_info("{} at step {}: {} on {}", kind, step, format_metrics(metrics),
+             count_of(metrics.at("samples").integer(), "sample"));
     return metrics;
   }
 
@@ -425,16 +429,15 @@ class Trainer {
     const StepRequests::Reason reason = requests.reason_to_pause();
     report(Tree::table(
         {{"state", requests.cancel ? "cancelled" : "paused"}, {"pause_reason", reason.name}}));
-    log_info(cat("paused at step ", done_, " of ", options_.steps.end, ", since ", reason.text));
+    log_info("paused at step {} of {}, since {}", done_, options_.steps.end, reason.text);
     return ExitStatus::paused;
   }
 
   void finish() {
     Tree fields = Tree::table({{"state", "done"}, {"seconds_left", 0.0}});
     if (!is_finished()) {
-      log_info(cat("stopping early: the ", options_.select_by, " has not improved in ",
-                   count_of(selection_.evaluations_since_best, "evaluation"), ", since step ",
-                   selection_.best_step));
+      log_info("stopping early: the {} has not improved in {}, since step {}", options_.select_by,
+               count_of(selection_.evaluations_since_best, "evaluation"), selection_.best_step);
       fields.set("stopped_early", true);
       checkpoint();
     }

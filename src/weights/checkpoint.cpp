@@ -14,11 +14,11 @@ namespace {
 constexpr int64_t checkpoint_format_version = 1;
 
 std::string array_name(const Variable& variable) {
-  return cat(variable.is_weight() ? weights_prefix : "state/", variable.name);
+  return fmt::format("{}{}", variable.is_weight() ? weights_prefix : "state/", variable.name);
 }
 
 std::string state_name(const Variable& variable, size_t state) {
-  return cat("optimizer/", variable.state_names().at(state), '/', variable.name);
+  return fmt::format("optimizer/{}/{}", variable.state_names().at(state), variable.name);
 }
 
 bool all_finite(std::span<const float> values) {
@@ -31,14 +31,14 @@ void add_array(Digests& digests, const std::string& name, const TensorFileReader
 
 std::string checksum_of(const Digests& digests, const CheckpointHeader& header,
                         const std::string& inputs) {
-  return digests.combine(
-      "", cat(header.step, '\n', header.data, '\n', header.selection, '\n', header.job, inputs));
+  return digests.combine("", fmt::format("{}\n{}\n{}\n{}{}", header.step, header.data,
+                                         header.selection, header.job, inputs));
 }
 
 CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
   if (file.text_attribute("kind") != "checkpoint") {
-    throw InputError(cat(path, " is not a checkpoint; give a run folder, or a file in its",
-                         " checkpoints folder"));
+    throw InputError(
+        "{} is not a checkpoint; give a run folder, or a file in its checkpoints folder", path);
   }
   const int64_t version = file.integer_attribute("format_version").value_or(0);
   if (version > checkpoint_format_version) {
@@ -59,9 +59,10 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {
     if (!all_finite(values)) {
-      throw DivergedError(cat(name, " is not finite after step ", header.step,
-                              ", so it was not saved; lower lr,",
-                              " or set warmup_steps or clip_norm"));
+      throw DivergedError(
+          fmt::format("{} is not finite after step {}, so it was not saved; lower lr, or set "
+                      "warmup_steps or clip_norm",
+                      name, header.step));
     }
     file.write(name, shape, values);
     digests.add(name, shape, values);
@@ -124,7 +125,7 @@ CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& pat
   for (const std::string& name : file.names()) add_array(digests, name, file);
   if (file.text_attribute("checksum") != checksum_of(digests, header, header.inputs) ||
       header.weights_hash != digests.weights_hash()) {
-    throw InputError(cat(path, " is damaged: its checksum is wrong"));
+    throw InputError("{} is damaged: its checksum is wrong", path);
   }
   return header;
 }
@@ -135,15 +136,16 @@ std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder)
     try {
       CheckpointHeader header = verify_checkpoint(path);
       if (header.step == steps.back()) return header;
-      throw InputError(cat(path, " holds step ", header.step, ", which is not what its name says"));
+      throw InputError("{} holds step {}, which is not what its name says", path, header.step);
     } catch (const NewerFormatError&) {
       throw;
     } catch (const InputError& error) {
       if (steps.size() == 1) {
-        throw InputError(cat(error.what(), ". No older checkpoint is left; restore one, or move ",
-                             path.parent_path(), " away to start again"));
+        throw InputError(
+            "{}. No older checkpoint is left; restore one, or move {} away to start again",
+            error.what(), path.parent_path());
       }
-      log_warning(cat(error.what(), ". Falling back to the checkpoint before it"));
+      log_warning("{}. Falling back to the checkpoint before it", error.what());
     }
   }
   return std::nullopt;
@@ -157,9 +159,10 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
     if (!variable.is_saved()) continue;
     const Shape saved = file.shape(array_name(variable));
     if (saved != stored_shape(variable)) {
-      throw InputError(cat(path, " has ", variable.name, " as ", format_shape(saved),
-                           ", but the job", " needs ", format_shape(stored_shape(variable)),
-                           "; if the dataset has", " changed, start a new run with --run-dir"));
+      throw InputError(
+          "{} has {} as {}, but the job needs {}; if the dataset has changed, start a new run with "
+          "--run-dir",
+          path, variable.name, format_shape(saved), format_shape(stored_shape(variable)));
     }
     const std::span<float> values = variables.buffer_for(id);
     file.read(array_name(variable), values);

@@ -27,8 +27,7 @@ std::vector<kernels::Fp16> in_fp16(const std::vector<float>& values, const std::
   for (size_t i = 0; i < values.size(); ++i) {
     kernels::store(&halves[i], values[i]);
     if (std::isfinite(kernels::load<float>(&halves[i]))) continue;
-    throw InputError(
-        cat(name, " holds ", values[i], ", which is too large for fp16; use int8 or fp32"));
+    throw InputError("{} holds {}, which is too large for fp16; use int8 or fp32", name, values[i]);
   }
   return halves;
 }
@@ -59,9 +58,9 @@ std::vector<int8_t> in_int8(const std::vector<float>& values, int64_t rows) {
 Tree metadata_for(const WeightFile& weights, const std::string& precision) {
   const CheckpointHeader& header = weights.header();
   Tree metadata = Tree::table({{"format", "pt"},
-                               {export_version_key, cat(export_format_version)},
+                               {export_version_key, fmt::to_string(export_format_version)},
                                {"precision", precision},
-                               {"step", cat(header.step)},
+                               {"step", fmt::to_string(header.step)},
                                {"weights_hash", header.weights_hash},
                                {"data", header.data},
                                {"inputs", header.inputs},

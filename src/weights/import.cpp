@@ -23,10 +23,10 @@ std::string describe_mismatch(const WeightFile& file, const Variable& variable) 
   const Shape wanted = stored_shape(variable);
   const auto found = file.shapes().find(variable.name);
   if (found == file.shapes().end())
-    return cat(variable.name, " (", format_shape(wanted), ") is missing");
+    return fmt::format("{} ({}) is missing", variable.name, format_shape(wanted));
   if (found->second == wanted) return "";
-  return cat(variable.name, " is ", format_shape(found->second), ", but the network needs ",
-             format_shape(wanted));
+  return fmt::format("{} is {}, but the network needs {}", variable.name,
+                     format_shape(found->second), format_shape(wanted));
 }
 
 /// What a file and a graph make of each other's tensors.
@@ -61,7 +61,8 @@ Match match_tensors(const WeightFile& file, const Graph& graph) {
 }
 
 std::vector<std::string> with_shapes(std::vector<std::string> tensors, const WeightFile& file) {
-  for (std::string& name : tensors) name += cat(" (", format_shape(file.shapes().at(name)), ')');
+  for (std::string& name : tensors)
+    name += fmt::format(" ({})", format_shape(file.shapes().at(name)));
   return tensors;
 }
 
@@ -80,8 +81,10 @@ std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
       return !is_missing(variable) || file.shapes().contains(prefix + variable.name);
     };
     if (!std::ranges::all_of(graph.variables, is_explained)) continue;
-    return cat("\nThe file has the missing tensors under the prefix '", prefix,
-               "'; save it without that");
+    return fmt::format(
+        "\n"
+        "The file has the missing tensors under the prefix '{}'; save it without that",
+        prefix);
   }
   return "";
 }
@@ -96,9 +99,10 @@ std::vector<std::string> require_match(const WeightFile& file, const Graph& grap
   for (const std::vector<std::string>& problems : {match.lacking, match.unused}) {
     if (!problems.empty()) lines += "\n  " + join_first(problems, "\n  ");
   }
-  throw InputError(cat("train.init: ", file.path(), " does not match the network; give the layers",
-                       " the file's names and sizes, or init = false to a new one:", lines,
-                       hint_at_prefix(file, graph)));
+  throw InputError(
+      "train.init: {} does not match the network; give the layers the file's names and sizes, or "
+      "init = false to a new one:{}{}",
+      file.path(), lines, hint_at_prefix(file, graph));
 }
 
 }  // namespace
@@ -107,7 +111,7 @@ std::string join_first(std::vector<std::string> items, std::string_view separato
   constexpr int64_t most = 6;
   if (const int64_t more = std::ssize(items) - most; more > 1) {
     items.resize(most);
-    items.push_back(cat("and ", more, " more"));
+    items.push_back(fmt::format("and {} more", more));
   }
   return join(items, separator);
 }
@@ -119,9 +123,10 @@ void require_all_weights(const WeightFile& file, const Graph& graph) {
     if (!problem.empty()) problems.push_back(std::move(problem));
   }
   if (problems.empty()) return;
-  throw InputError(cat(file.path(), " does not match the network; the data, --job or --set must",
-                       " not change the network:\n  ", join_first(problems, "\n  "),
-                       hint_at_prefix(file, graph)));
+  throw InputError(
+      "{} does not match the network; the data, --job or --set must not change the network:\n  "
+      "{}{}",
+      file.path(), join_first(problems, "\n  "), hint_at_prefix(file, graph));
 }
 
 void require_no_other_layers(const WeightFile& file, const Graph& graph) {
@@ -130,9 +135,10 @@ void require_no_other_layers(const WeightFile& file, const Graph& graph) {
     return !name.ends_with(".weight") && !name.ends_with(".bias");
   });
   if (unused.empty()) return;
-  throw InputError(cat(file.path(), " is for another network; give that network's job file with",
-                       " --job, or save the weights without these, which no layer takes: ",
-                       join_first(with_shapes(unused, file), ", ")));
+  throw InputError(
+      "{} is for another network; give that network's job file with --job, or save the weights "
+      "without these, which no layer takes: {}",
+      file.path(), join_first(with_shapes(unused, file), ", "));
 }
 
 std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph& graph) {
@@ -162,7 +168,7 @@ std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph
 
 void check_import(const WeightFile& file, const Graph& graph) {
   const std::vector<std::string> unused = require_match(file, graph);
-  if (!unused.empty()) log_warning("train.init: no layer takes " + join_first(unused, ", "));
+  if (!unused.empty()) log_warning("train.init: no layer takes {}", join_first(unused, ", "));
 }
 
 void import_weights(const Path& path, VariableStore& variables) {
@@ -179,8 +185,10 @@ void import_weights(const Path& path, VariableStore& variables) {
     const std::span<float> values = variables.buffer_for(id);
     file.read(name, values);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
-      throw InputError(cat("train.init: ", name, " in ", path, " holds NaN or infinity; use",
-                           " weights from before the training diverged"));
+      throw InputError(
+          "train.init: {} in {} holds NaN or infinity; use weights from before the training "
+          "diverged",
+          name, path);
     }
     variables.write(id, values);
   }

@@ -54,19 +54,21 @@ SafetensorsReader::SafetensorsReader(const Path& path) : path_(path), file_(path
   int64_t length = 0;
   if (size >= length_bytes) file_.read({0, length_bytes}, &length);
   if (length < 2 || length > size - length_bytes) {
-    throw InputError(cat(path_, " is not a safetensors file; write one with convoy export, or with",
-                         " safetensors.torch.save_file(model.state_dict(), path)"));
+    throw InputError(
+        "{} is not a safetensors file; write one with convoy export, or with "
+        "safetensors.torch.save_file(model.state_dict(), path)",
+        path_);
   }
   if (length > input_limit::safetensors_header_bytes) {
-    throw InputError(cat(path_, ": its header is over the limit of ",
-                         input_limit::safetensors_header_bytes, " bytes; save less metadata"));
+    throw InputError("{}: its header is over the limit of {} bytes; save less metadata", path_,
+                     input_limit::safetensors_header_bytes);
   }
   std::string text(length, ' ');
   file_.read({length_bytes, length_bytes + length}, text.data());
   const Tree header = parse_json(text, path_, input_limit::json_values);
   if (!header.is(Tree::Kind::table)) {
-    throw InputError(cat(path_, ": its header is ", header.describe(), ", not a table of tensors;",
-                         " save it again"));
+    throw InputError("{}: its header is {}, not a table of tensors; save it again", path_,
+                     header.describe());
   }
   int64_t unclaimed_bytes = size - length_bytes - length;
   for (size_t i = 0; i < header.keys().size(); ++i) {
@@ -78,7 +80,7 @@ SafetensorsReader::SafetensorsReader(const Path& path) : path_(path), file_(path
     entries_[name] = read_entry(name, header.items()[i], {length_bytes + length, size});
     unclaimed_bytes -= entries_[name].bytes.size();
     if (unclaimed_bytes < 0) {
-      throw InputError(cat(path_, ": its tensors overlap, so it is damaged; save it again"));
+      throw InputError("{}: its tensors overlap, so it is damaged; save it again", path_);
     }
   }
 }
@@ -92,9 +94,10 @@ SafetensorsEntry SafetensorsReader::read_entry(const std::string& name, const Tr
       offsets.size() == 2 ? Range{offsets[0].integer(), offsets[1].integer()} : Range{-1, -1};
   if (span.begin < 0 || span.end < span.begin || span.end > data.size() ||
       !fills(entry, span.size())) {
-    throw InputError(cat(path_, ": the tensor '", name,
-                         "' does not fit its place in the file, which",
-                         " is damaged or cut short; copy it again"));
+    throw InputError(
+        "{}: the tensor '{}' does not fit its place in the file, which is damaged or cut short; "
+        "copy it again",
+        path_, name);
   }
   entry.bytes = {data.begin + span.begin, data.begin + span.end};
   return entry;
@@ -112,8 +115,8 @@ void SafetensorsReader::read(const std::string& name, std::span<float> values) c
   if (entry.dtype == "BF16") return read_converted<kernels::Bf16>(file_, entry.bytes, values);
   if (entry.dtype == "F64") return read_converted<double>(file_, entry.bytes, values);
   if (entry.dtype == "I8") return read_converted<int8_t>(file_, entry.bytes, values);
-  throw InputError(
-      cat(path_, ": the tensor '", name, "' has the type ", entry.dtype, "; save it as float32"));
+  throw InputError("{}: the tensor '{}' has the type {}; save it as float32", path_, name,
+                   entry.dtype);
 }
 
 void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,

@@ -58,8 +58,9 @@ void WeightFile::open_safetensors() {
     const auto scales = entries.find(name + scale_suffix);
     if (element_count(entry.shape) == 0 || entry.shape.empty() || scales == entries.end() ||
         scales->second.dtype != "F32" || scales->second.shape != Shape{entry.shape[0]}) {
-      throw InputError(cat(path_, ": the int8 tensor '", name, "' has no '", name, scale_suffix,
-                           "' with a float for each row; save it as float32"));
+      throw InputError(
+          "{}: the int8 tensor '{}' has no '{}{}' with a float for each row; save it as float32",
+          path_, name, name, scale_suffix);
     }
     shapes_.erase(scales->first);
   }
@@ -90,13 +91,13 @@ std::string WeightFile::content_hash() const {
     if (!safetensors_->holds_weights(name)) continue;
     values.resize(element_count(shape));
     read(name, values);
-    digests.add(cat(weights_prefix, name), shape, values);
+    digests.add(fmt::format("{}{}", weights_prefix, name), shape, values);
   }
   return digests.weights_hash();
 }
 
 void WeightFile::read(const std::string& name, std::span<float> values) const {
-  if (checkpoint_) return checkpoint_->read(cat(weights_prefix, name), values);
+  if (checkpoint_) return checkpoint_->read(fmt::format("{}{}", weights_prefix, name), values);
   safetensors_->read(name, values);
   if (safetensors_->entries().at(name).dtype != "I8") return;
   std::vector<float> scales(shapes_.at(name)[0]);
@@ -107,7 +108,8 @@ void WeightFile::read(const std::string& name, std::span<float> values) const {
 
 std::optional<MappedTensor> WeightFile::map(const std::string& name) const {
   if (checkpoint_) {
-    const std::optional<int64_t> offset = checkpoint_->plain_offset(cat(weights_prefix, name));
+    const std::optional<int64_t> offset =
+        checkpoint_->plain_offset(fmt::format("{}{}", weights_prefix, name));
     if (!offset || *offset % size_of(DType::f32) != 0) return std::nullopt;
     return MappedTensor{
         checkpoint_bytes_->map({*offset, *offset + byte_count(shapes_.at(name), DType::f32)})};

@@ -32,8 +32,8 @@ class TemporaryVariable {
 class StandIn {
  public:
   StandIn(const char* name, const std::string& body)
-      : path_("PATH", cat(folder_.path(), ':', environment("PATH"))) {
-    write_file(folder_ / name, cat("#!/bin/sh\n", body, '\n'));
+      : path_("PATH", fmt::format("{}:{}", folder_.path(), environment("PATH"))) {
+    write_file(folder_ / name, fmt::format("#!/bin/sh\n{}\n", body));
     std::filesystem::permissions(folder_ / name, std::filesystem::perms::owner_all);
   }
 
@@ -45,7 +45,7 @@ class StandIn {
 class TemporaryScript {
  public:
   explicit TemporaryScript(const std::string& directives) {
-    write_file(path(), cat("#!/bin/bash\n", directives, '\n'));
+    write_file(path(), fmt::format("#!/bin/bash\n{}\n", directives));
   }
   Path path() const { return folder_ / "job.sh"; }
 
@@ -54,7 +54,7 @@ class TemporaryScript {
 };
 
 JobState state_from(const std::string& squeue_line) {
-  const StandIn squeue("squeue", cat("echo '", squeue_line, '\''));
+  const StandIn squeue("squeue", fmt::format("echo '{}'", squeue_line));
   return query_job({"slurm", "6"});
 }
 

@@ -54,7 +54,7 @@ void write_array(hid_t file, Stored array) {
 class Files {
  public:
   Path file_of(const std::vector<Stored>& arrays) {
-    Path path = folder / cat(count_++, ".h5");
+    Path path = folder / fmt::format("{}.h5", count_++);
     const hid_t file = H5Fcreate(path.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, H5P_DEFAULT);
     for (const Stored& array : arrays) write_array(file, array);
     H5Fclose(file);
@@ -232,7 +232,7 @@ TEST_CASE_METHOD(Files, "bad pixels and labels are refused by row") {
   CHECK(read_rows<float>(*dataset, {0, 1}).labels == std::vector{2});
   for (int64_t row = 1; row < 6; ++row) {
     CHECK_THROWS_WITH(read_rows<float>(*dataset, {row, row + 1}),
-                      mentions(cat("row ", row, " has")));
+                      mentions(fmt::format("row {} has", row)));
   }
   CHECK(describe_dataset({.file = path}).at("splits").at("a").at("invalid_labels").integer() == 3);
 }

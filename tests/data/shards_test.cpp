@@ -119,7 +119,8 @@ TEST_CASE("plain rows of one shard are read to a place each, and others are decl
 TEST_CASE("globs go in natural order, lists in theirs, and unlike shards are refused") {
   const ScratchFolder folder;
   for (const int32_t number : {2, 10}) {
-    write_dataset(folder / cat("part", number, ".h5"), {.splits = {numbered("train", number, 1)}});
+    write_dataset(folder / fmt::format("part{}.h5", number),
+                  {.splits = {numbered("train", number, 1)}});
   }
   CHECK(numbers_in(folder / "part*.h5") == Numbers{2, 10});
   write_file(folder / "list.txt", "# a note\r\npart10.h5\r\n\r\npart2.h5");

@@ -139,8 +139,8 @@ Convolutions convolutions_of(const std::string& job_text, const std::string& pre
   for (const int64_t size : micro_batches) {
     add_convolutions(load_job_text(job_text, "job.toml",
                                    {{"train.precision", precision, "--set"},
-                                    {"train.batch", cat(size), "--set"},
-                                    {"train.micro_batch", cat(size), "--set"}}),
+                                    {"train.batch", fmt::to_string(size), "--set"},
+                                    {"train.micro_batch", fmt::to_string(size), "--set"}}),
                      found);
   }
   return found;
@@ -150,22 +150,28 @@ Convolutions convolutions_of(const std::string& job_text, const std::string& pre
 /// the way back.
 std::string unet_job(const Shape& image, const Shape& widths, int64_t classes) {
   const auto twice = [](int64_t channels, const std::string& name) {
-    const std::string conv = cat("{type='conv', kernel=3, padding=1, channels=", channels);
-    return cat(conv, "}, {type='relu'}, ", conv, ", name='", name, "'}, ");
+    const std::string conv =
+        fmt::format("{{type='conv', kernel=3, padding=1, channels={}", channels);
+    return fmt::format("{}}}, {{type='relu'}}, {}, name='{}'}}, ", conv, conv, name);
   };
   std::string layers = twice(widths[0], "down0");
   for (size_t i = 1; i < widths.size(); ++i) {
-    layers += "{type='max_pool', kernel=2}, " + twice(widths[i], cat("down", i));
+    layers += fmt::format("{{type='max_pool', kernel=2}}, {}",
+                          twice(widths[i], fmt::format("down{}", i)));
   }
   for (size_t i = widths.size() - 1; i-- > 0;) {
-    layers += cat("{type='conv_transpose', kernel=2, stride=2, channels=", widths[i], ", name='up",
-                  i, "'}, {type='concat', from=['down", i, "', 'up", i, "']}, ",
-                  twice(widths[i], cat("out", i)));
+    layers += fmt::format(
+        "{{type='conv_transpose', kernel=2, stride=2, channels={}, name='up{}'}}, {{type='concat', "
+        "from=['down{}', 'up{}']}}, {}",
+        widths[i], i, i, i, twice(widths[i], fmt::format("out{}", i)));
   }
-  return cat("data.train = {synthetic=[", replace_all(format_shape(image), "x", ","),
-             "], samples=8, classes=", classes, "}\ntask.type = 'segment'\n",
-             "networks.model.layers = [", layers, "{type='conv', kernel=1, channels=", classes,
-             "}]\noptimizer = {type='sgd', lr=0.1}\ntrain = {steps=1, batch=1}\n");
+  return fmt::format(
+      "data.train = {{synthetic=[{}], samples=8, classes={}}}\n"
+      "task.type = 'segment'\n"
+      "networks.model.layers = [{}{{type='conv', kernel=1, channels={}}}]\n"
+      "optimizer = {{type='sgd', lr=0.1}}\n"
+      "train = {{steps=1, batch=1}}\n",
+      replace_all(format_shape(image), "x", ","), classes, layers, classes);
 }
 
 /// One convolution, whose window is the same along each axis.
@@ -188,7 +194,7 @@ Convolutions convolutions_of(const std::vector<Layer>& layers, const std::string
     filter.back() = layer.input.back() / layer.groups;
     const ValueIds results =
         add_convolution(program, layer.input, filter, layer.stride, layer.padding, layer.dilation);
-    for (const ValueId result : results) program.output(cat(result), result);
+    for (const ValueId result : results) program.output(fmt::to_string(result), result);
   }
   if (precision != "fp32")
     ops::mix_precision(program, precision == "bf16" ? DType::bf16 : DType::f16);

@@ -32,29 +32,32 @@ class Dice {
 /// Each stage ends in an image of one shape, so that any two can be added or joined.
 std::string random_job(Dice& dice) {
   const std::string conv = "type = 'conv', channels = 24, kernel = 3, padding = 1";
-  std::string layers = cat("{ ", conv, ", name = 's0' }");
+  std::string layers = fmt::format("{{ {}, name = 's0' }}", conv);
   for (int64_t stage = 1, last = 4 + dice.below(20); stage <= last; ++stage) {
-    const std::string pair = cat("from = ['s", stage - 1, "', 's", dice.below(stage), "']");
-    const std::string keys =
-        dice.one_of({conv, conv + ", bias = false }, { type = 'batch_norm' }, { type = 'relu'",
-                     "type = 'add', " + pair, cat("type = 'concat', ", pair, " }, { ", conv),
-                     "type = 'batch_norm'", "type = 'leaky_relu'", "type = 'tanh'",
-                     "type = 'dropout', p = 0.2", "type = 'group_norm', groups = 4",
-                     "type = 'max_pool', kernel = 3, stride = 1, padding = 1"});
-    layers += cat(", { ", keys, ", name = 's", stage, "' }");
+    const std::string pair = fmt::format("from = ['s{}', 's{}']", stage - 1, dice.below(stage));
+    const std::string keys = dice.one_of(
+        {conv,
+         fmt::format("{}, bias = false }}, {{ type = 'batch_norm' }}, {{ type = 'relu'", conv),
+         fmt::format("type = 'add', {}", pair),
+         fmt::format("type = 'concat', {} }}, {{ {}", pair, conv), "type = 'batch_norm'",
+         "type = 'leaky_relu'", "type = 'tanh'", "type = 'dropout', p = 0.2",
+         "type = 'group_norm', groups = 4",
+         "type = 'max_pool', kernel = 3, stride = 1, padding = 1"});
+    layers += fmt::format(", {{ {}, name = 's{}' }}", keys, stage);
   }
   const std::string tile = dice.one_of({"64", "128", "999"});
   const std::string optimizer =
       dice.one_of({"'adam'", "'sgd', momentum = 0.9", "'rmsprop', centered = true"});
   const std::string clipping = dice.one_of({"", ", clip_norm = 0.1"});
   const std::string precision = dice.one_of({"fp32", "bf16", "fp16"});
-  return cat("data.train = { synthetic = [6, 6, 3], samples = 64, classes = 200 }\n",
-             "networks.model.layers = [", layers, ", { type = 'batch_norm' }, { type = 'relu' },",
-             "{ type = 'max_pool', kernel = 2 }, { type = 'flatten' },",
-             "{ type = 'dense', units = 200, tile = ", tile, " }]\n",
-             "optimizer = { lr = 1e-3, type = ", optimizer, clipping, " }\n",
-             "train = { steps = 3, micro_batch = 4, batch = ", 4 + 4 * dice.below(4),
-             ", precision = '", precision, "' }\n");
+  return fmt::format(
+      "data.train = {{ synthetic = [6, 6, 3], samples = 64, classes = 200 }}\n"
+      "networks.model.layers = [{}, {{ type = 'batch_norm' }}, {{ type = 'relu' }},{{ type = "
+      "'max_pool', kernel = 2 }}, {{ type = 'flatten' }},{{ type = 'dense', units = 200, tile = {} "
+      "}}]\n"
+      "optimizer = {{ lr = 1e-3, type = {}{} }}\n"
+      "train = {{ steps = 3, micro_batch = 4, batch = {}, precision = '{}' }}\n",
+      layers, tile, optimizer, clipping, 4 + 4 * dice.below(4), precision);
 }
 
 struct Outcome {

@@ -98,7 +98,8 @@ std::string little_endian(int64_t value, int bytes) {
 }
 
 std::vector<std::string> npy_seeds() {
-  const std::string images = cat(npy_file("|u1", "2, 2, 3", "abcdefghijkl"), next_file);
+  const std::string images =
+      fmt::format("{}{}", npy_file("|u1", "2, 2, 3", "abcdefghijkl"), next_file);
   return {images + npy_file("<i2", "2,", "\1\0\0\0"s),
           images + npy_file("|b1", "2, 2", "\1\0\0\1"s),
           images + npy_file("<U1", "2,", "a\0\0\0b\0\0\0"s),
@@ -107,15 +108,17 @@ std::vector<std::string> npy_seeds() {
 }
 
 std::vector<std::string> safetensors_seeds() {
-  return {safetensors_file(R"({"a.bias":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},)"
-                           R"("b.bias":{"dtype":"BF16","shape":[2],"data_offsets":[8,12]},)"
-                           R"("w":{"dtype":"F64","shape":[1,1],"data_offsets":[12,20]}})",
-                           20),
-          safetensors_file(
-              cat(R"({"__metadata__":{"convoy_format_version":"1","class_weights":"[1,2.5]"},)",
-                  R"("w":{"dtype":"I8","shape":[2,2],"data_offsets":[8,12]},"w)", scale_suffix,
-                  R"(":{"dtype":"F32","shape":[2],"data_offsets":[0,8]}})"),
-              12)};
+  return {
+      safetensors_file(R"({"a.bias":{"dtype":"F32","shape":[2],"data_offsets":[0,8]},)"
+                       R"("b.bias":{"dtype":"BF16","shape":[2],"data_offsets":[8,12]},)"
+                       R"("w":{"dtype":"F64","shape":[1,1],"data_offsets":[12,20]}})",
+                       20),
+      safetensors_file(
+          fmt::format("{{\"__metadata__\":{{\"convoy_format_version\":\"1\",\"class_weights\":\"[1,"
+                      "2.5]\"}},\"w\":{{\"dtype\":\"I8\",\"shape\":[2,2],\"data_offsets\":[8,12]}},"
+                      "\"w{}\":{{\"dtype\":\"F32\",\"shape\":[2],\"data_offsets\":[0,8]}}}}",
+                      scale_suffix),
+          12)};
 }
 
 std::vector<std::string> bmp_seeds() {
@@ -131,12 +134,14 @@ std::vector<std::string> bmp_seeds() {
 
 std::string npy_file(const std::string& type, const std::string& shape, const std::string& values) {
   const std::string header =
-      cat("{'descr': '", type, "', 'fortran_order': False, 'shape': (", shape, "), }\n");
-  return cat("\x93NUMPY\1\0"s, little_endian(std::ssize(header), 2), header, values);
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}\n", type, shape);
+  return fmt::format("{}{}{}{}", "\x93NUMPY\1\0"s, little_endian(std::ssize(header), 2), header,
+                     values);
 }
 
 std::string safetensors_file(const std::string& header, int64_t data_bytes) {
-  return cat(little_endian(std::ssize(header), 8), header, std::string(data_bytes, '\1'));
+  return fmt::format("{}{}{}", little_endian(std::ssize(header), 8), header,
+                     std::string(data_bytes, '\1'));
 }
 
 std::string nifti_file(int version, const std::vector<int64_t>& dim, int64_t datatype) {
@@ -160,16 +165,18 @@ std::string nifti_file(int version, const std::vector<int64_t>& dim, int64_t dat
 
 std::string bmp_file(int64_t header_bytes, int64_t bits, int64_t coding, const std::string& palette,
                      const std::string& pixels) {
-  std::string header = cat(little_endian(header_bytes, 4), little_endian(4, 4), little_endian(2, 4),
-                           little_endian(1, 2), little_endian(bits, 2), little_endian(coding, 4));
+  std::string header = fmt::format("{}{}{}{}{}{}", little_endian(header_bytes, 4),
+                                   little_endian(4, 4), little_endian(2, 4), little_endian(1, 2),
+                                   little_endian(bits, 2), little_endian(coding, 4));
   header.resize(std::max(header_bytes, std::ssize(header)));
-  return cat("BM", std::string(8, '\0'), little_endian(14 + header_bytes + std::ssize(palette), 4),
-             header, palette, pixels);
+  return fmt::format("BM{}{}{}{}{}", std::string(8, '\0'),
+                     little_endian(14 + header_bytes + std::ssize(palette), 4), header, palette,
+                     pixels);
 }
 
 std::vector<Target> array_targets() {
-  const std::string idx =
-      cat("\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\3abcdef"s, next_file, "\0\0\x08\1\0\0\0\2\1\0"s);
+  const std::string idx = fmt::format("{}{}{}", "\0\0\x08\3\0\0\0\2\0\0\0\1\0\0\0\3abcdef"s,
+                                      next_file, "\0\0\x08\1\0\0\0\2\1\0"s);
   std::vector<Target> targets{
       {"idx", parse_idx, {idx}, 1000},
       {"npy", parse_npy, npy_seeds(), 2000},

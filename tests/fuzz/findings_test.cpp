@@ -13,11 +13,12 @@ std::string refusal(const std::string& target, const std::string& input) {
 }
 
 std::string tensor_entry(const std::string& dtype, const std::string& shape, int64_t end) {
-  return cat(R"({"dtype":")", dtype, R"(","shape":[)", shape, R"(],"data_offsets":[0,)", end, "]}");
+  return fmt::format("{{\"dtype\":\"{}\",\"shape\":[{}],\"data_offsets\":[0,{}]}}", dtype, shape,
+                     end);
 }
 
 std::string job_on(const std::string& synthetic) {
-  return cat("data.train.synthetic = [", synthetic, "]\n", R"(
+  return fmt::format("data.train.synthetic = [{}]\n{}", synthetic, R"(
 networks.model.layers = [{ type = "flatten" }, { type = "dense", units = 2 }]
 optimizer.type = "adam"
 train = { steps = 1, batch = 1 })");
@@ -51,16 +52,16 @@ TEST_CASE("a safetensors header must describe its data") {
   CHECK_THAT(refusal_for("[1]"), mentions("not a table of tensors"));
   for (const char* shape : {"-1,-2", "4294967296,4294967296", "1000000000000"}) {
     for (const char* dtype : {"F32", "unknown"}) {
-      CHECK_THAT(refusal_for(cat(R"({"a":)", tensor_entry(dtype, shape, 8), '}')),
+      CHECK_THAT(refusal_for(fmt::format("{{\"a\":{}}}", tensor_entry(dtype, shape, 8))),
                  mentions("does not fit its place"));
     }
   }
   const std::string entry = tensor_entry("F32", "2", 8);
-  CHECK_THAT(refusal_for(cat(R"({"a":)", entry, R"(,"b":)", entry, '}')), mentions("overlap"));
+  CHECK_THAT(refusal_for(fmt::format("{{\"a\":{},\"b\":{}}}", entry, entry)), mentions("overlap"));
 }
 
 TEST_CASE("labels in a NumPy array have a sensible width") {
-  const std::string images = cat(npy_file("|u1", "2, 1, 1", "ab"), next_file);
+  const std::string images = fmt::format("{}{}", npy_file("|u1", "2, 1, 1", "ab"), next_file);
   CHECK_THAT(refusal("npy", images + npy_file("<U0", "2,", "")), mentions("rows are empty"));
   CHECK_THAT(refusal("npy", images + npy_file("|u1", "2, 9999999999", "")),
              mentions("over the limit"));

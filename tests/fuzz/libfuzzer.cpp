@@ -23,7 +23,8 @@ extern "C" int LLVMFuzzerInitialize(const int* count, char*** arguments) {
   int number = 0;
   for (const std::string& seed : chosen_target->seeds) {
     chosen_target->refusal_of(seed);  // A plug-in counts towards coverage only if it is loaded now.
-    if (std::filesystem::is_directory(corpus)) write_file(corpus / cat("seed-", ++number), seed);
+    if (std::filesystem::is_directory(corpus))
+      write_file(corpus / fmt::format("seed-{}", ++number), seed);
   }
   return 0;
 }

@@ -70,7 +70,7 @@ void require_no_bug(const Target& target, const std::string& input) {
   try {
     target.refusal_of(input);
   } catch (const std::exception& error) {
-    FAIL_CHECK(cat(target.name, ": ", error.what(), ", for the input ", to_json(input)));
+    FAIL_CHECK(fmt::format("{}: {}, for the input {}", target.name, error.what(), to_json(input)));
   }
 }
 

@@ -33,7 +33,7 @@ const std::vector<Target>& all_targets() {
 
 const Target& target_named(const std::string& name) {
   const auto found = std::ranges::find(all_targets(), name, &Target::name);
-  if (found == all_targets().end()) throw Error(cat("there is no fuzz target '", name, '\''));
+  if (found == all_targets().end()) throw Error("there is no fuzz target '{}'", name);
   return *found;
 }
 

@@ -43,7 +43,7 @@ class NoPixels final : public Reader {
                int64_t /*size*/) const override {
     return Image({1, 1});
   }
-  std::string name_of(int64_t position) const override { return cat("image ", position); }
+  std::string name_of(int64_t position) const override { return fmt::format("image {}", position); }
 };
 
 void parse_label_table(std::string_view input) {
@@ -68,7 +68,7 @@ void read_placed(const Path& file, const Read& read) {
     read();
   } catch (const InputError& error) {
     if (contains(error.what(), file.native())) throw;
-    throw Error(cat("a refusal lacks the file: ", error.what()));
+    throw Error("a refusal lacks the file: {}", error.what());
   }
 }
 
@@ -106,7 +106,7 @@ void parse_job(std::string_view input) {
   try {
     load_job_text(job.to_toml(), file, {});
   } catch (const InputError& error) {  // Its run could not be resumed.
-    throw Error(cat("a resolved job does not read back: ", error.what()));
+    throw Error("a resolved job does not read back: {}", error.what());
   }
 }
 
@@ -174,8 +174,12 @@ std::vector<std::string> job_seeds() {
   std::vector<std::string> seeds;
   for (const Path& file : entries_of(CONVOY_SOURCE_DIR "/tests/fuzz/jobs"))
     seeds.push_back(read_file(file));
-  seeds.push_back(seeds.at(1) +
-                  "[sweep]\nmax_running = 2\ntrain.seed = [1, 2]\n\"optimizer.lr\" = [0.1]\n");
+  seeds.push_back(
+      fmt::format("{}[sweep]\n"
+                  "max_running = 2\n"
+                  "train.seed = [1, 2]\n"
+                  "\"optimizer.lr\" = [0.1]\n",
+                  seeds.at(1)));
   return seeds;
 }
 
@@ -234,7 +238,7 @@ std::vector<Target> text_targets() {
           {"scheduler_answers",
            parse_scheduler_answers,
            {"sbatch*|2-00:00:00|32|128000+|gpu:a100:4(S:0-1),mps:100\nPENDING|Priority\n",
-            "s5:00|1:00:00\n", cat('p', pbs_listing), cat('t', pbs_listing)},
+            "s5:00|1:00:00\n", fmt::format("p{}", pbs_listing), fmt::format("t{}", pbs_listing)},
            40}};
 }
 

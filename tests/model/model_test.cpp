@@ -116,8 +116,8 @@ TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
     JobSpec job = load_job(
         CONVOY_SOURCE_DIR "/jobs/fashion.toml",
         {{"networks.model.layers",
-          cat('[', replace_all(layers, "CONV", R"({type = "conv", channels = 16, kernel = 1})"),
-              R"(, {type = "flatten"}, {type = "dense", units = 10}])"),
+          fmt::format("[{}, {{type = \"flatten\"}}, {{type = \"dense\", units = 10}}]",
+                      replace_all(layers, "CONV", R"({type = "conv", channels = 16, kernel = 1})")),
           "the test"}});
     job.fix_schedule_steps(100);
     const Model model = build_model(
@@ -137,7 +137,8 @@ TEST_CASE("a convolution's input is bounded unless raw pixels reach it") {
   CHECK(bounded_inputs(DType::f32, plain) == "nn");
   CHECK(bounded_inputs(DType::f32, plain, /*is_windowed=*/true) == "yy");
   for (const char* type : {"batch_norm", "layer_norm", "tanh", "sigmoid"}) {
-    CHECK(bounded_inputs(DType::f32, cat(R"(CONV, {type = ")", type, R"("}, )", plain)) == "nyy");
+    CHECK(bounded_inputs(DType::f32, fmt::format("CONV, {{type = \"{}\"}}, {}", type, plain)) ==
+          "nyy");
   }
   const std::string shortcut =
       R"({type = "batch_norm"}, CONV, {type = "add", from = [1, "input"]})";

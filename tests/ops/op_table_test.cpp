@@ -69,7 +69,7 @@ class OpCase {
 
   std::vector<float> expected(const std::string& value) const {
     static const SafetensorsReader file(CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.safetensors");
-    const std::string key = cat(name_, '/', value);
+    const std::string key = fmt::format("{}/{}", name_, value);
     if (!file.entries().contains(key)) FAIL(key << " has no fixture; run tools/make-fixtures");
     std::vector<float> values(element_count(file.entries().at(key).shape));
     file.read(key, values);

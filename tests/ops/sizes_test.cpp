@@ -80,7 +80,7 @@ TEST_CASE("a convolution that is split by samples gives what a whole one does") 
     // Samples of odd sizes, so that a run of fp32 stays aligned with 4 of them, and one of fp16
     // cannot.
     const ValueIds results = add_convolution(program, {19, 7, 7, 3}, {5, 3, 3, 3});
-    for (size_t i = 0; i < results.size(); ++i) program.output(cat(i), results[i]);
+    for (size_t i = 0; i < results.size(); ++i) program.output(fmt::to_string(i), results[i]);
     if (is_half(type)) ops::mix_precision(program, type);
     GuardedRun whole(program, engine_under_test());
     GuardedRun split(program, engine_under_test(), int64_t{5} * 7 * 7 * 3);

@@ -60,9 +60,9 @@ Graph filled_graph(int64_t slots, int64_t chunks, VariableId variables = 1) {
 }
 
 std::string tree_text(Range slots) {
-  if (slots.size() == 1) return cat(slots.begin);
+  if (slots.size() == 1) return fmt::to_string(slots.begin);
   const int64_t middle = (slots.begin + slots.end + 1) / 2;
-  return cat('(', tree_text({slots.begin, middle}), '+', tree_text({middle, slots.end}), ')');
+  return fmt::format("({}+{})", tree_text({slots.begin, middle}), tree_text({middle, slots.end}));
 }
 
 /// Plays all ranks' plans with each chunk holding the formula of its sum.
@@ -105,7 +105,7 @@ class Rehearsal {
         std::string a = at(rank, addition.into, chunk);
         std::string b = at(rank, addition.from, chunk);
         if (first_slot(a) > first_slot(b)) std::swap(a, b);  // a + b and b + a round alike
-        at(rank, addition.into, chunk) = cat('(', a, '+', b, ')');
+        at(rank, addition.into, chunk) = fmt::format("({}+{})", a, b);
       }
     }
   }
@@ -115,7 +115,7 @@ class Rehearsal {
     for (const Lane& lane : plan.lanes) {
       for (const SlotRun& run : lane.slots) {
         for (int64_t chunk = 0; chunk < plan.flat.chunks; ++chunk)
-          at(rank, run.sums, chunk) = cat(run.slot);
+          at(rank, run.sums, chunk) = fmt::to_string(run.slot);
         add(rank, run.additions);
       }
     }
@@ -152,7 +152,8 @@ class Rehearsal {
     const Bucket& own = bucket(rank);
     for (int64_t i = 0; i < own.own_chunks.size(); ++i) {
       const int64_t chunk = own.own_chunks.begin + i;
-      at(rank, plans_[rank].variables, chunk) = cat(chunk, ": ", at(rank, own.totals, i));
+      at(rank, plans_[rank].variables, chunk) =
+          fmt::format("{}: {}", chunk, at(rank, own.totals, i));
     }
   }
 
@@ -307,7 +308,7 @@ TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads
         INFO(slots << " slots, " << ranks << " ranks, " << streams << " streams");
         Rehearsal rehearsal(graph, ranks, streams);
         for (int i = 0; i < 5 * ranks; ++i)
-          REQUIRE(rehearsal.variable(i / 5, i % 5) == cat(i % 5, ": ", tree));
+          REQUIRE(rehearsal.variable(i / 5, i % 5) == fmt::format("{}: {}", i % 5, tree));
       }
     }
   }
@@ -337,7 +338,8 @@ TEST_CASE("buckets keep the tree") {
     Rehearsal rehearsal(graph, ranks, lanes, cuda_model());
     CHECK(rehearsal.bucket_count() == 3);
     for (int i = 0; i < 210 * ranks; ++i) {
-      REQUIRE(rehearsal.variable(i / 210, i % 210) == cat(i % 210, ": ", tree_text({0, 6})));
+      REQUIRE(rehearsal.variable(i / 210, i % 210) ==
+              fmt::format("{}: {}", i % 210, tree_text({0, 6})));
     }
   }
 }

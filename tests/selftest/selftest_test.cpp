@@ -154,7 +154,7 @@ std::vector<std::string> convolution_problems(const Meddler& meddler, bool tf32 
   MeddledEngine engine(meddler);
   std::vector<std::string> problems;
   for (const SelfTestResult& result : check_convolutions(engine, graph_of_convolutions(), tf32)) {
-    if (!result.passed()) problems.push_back(cat(result.name, ": ", result.problem));
+    if (!result.passed()) problems.push_back(fmt::format("{}: {}", result.name, result.problem));
   }
   return problems;
 }

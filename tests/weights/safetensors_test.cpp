@@ -13,11 +13,11 @@ namespace {
 
 std::vector<float> read_three(const std::string& dtype, const std::string& offsets,
                               const std::string& data) {
-  const std::string header =
-      cat(R"({"t":{"dtype":")", dtype, R"(","shape":[3],"data_offsets":)", offsets, "}}");
+  const std::string header = fmt::format(
+      "{{\"t\":{{\"dtype\":\"{}\",\"shape\":[3],\"data_offsets\":{}}}}}", dtype, offsets);
   const ScratchFolder folder;
-  write_file(folder / "t",
-             cat(static_cast<char>(header.size()), std::string(7, '\0'), header, data));
+  write_file(folder / "t", fmt::format("{}{}{}{}", static_cast<char>(header.size()),
+                                       std::string(7, '\0'), header, data));
   std::vector<float> values(3);
   SafetensorsReader(folder / "t").read("t", values);
   return values;

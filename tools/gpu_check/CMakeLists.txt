@@ -28,11 +28,8 @@ function(header_only target)
 endfunction()
 header_only(nlohmann_json::nlohmann_json)
 header_only(xxHash XXH_INLINE_ALL)
-header_only(spdlog::spdlog FMT_HEADER_ONLY=1)
-# Distributions take out spdlog's own copy of fmt.
-if(EXISTS ${HEADERS}/fmt)
-  target_compile_definitions(spdlog::spdlog INTERFACE SPDLOG_FMT_EXTERNAL=1)
-endif()
+header_only(fmt::fmt FMT_HEADER_ONLY=1)
+header_only(spdlog::spdlog SPDLOG_FMT_EXTERNAL=1)
 find_package(Threads REQUIRED)
 
 set(CONVOY_CUDA ON CACHE STRING "" FORCE)

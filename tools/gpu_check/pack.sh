@@ -35,7 +35,7 @@ pack_headers() {
   copy_headers "$1" nlohmann nlohmann-json3-dev
   copy_headers "$1" spdlog libspdlog-dev
   copy_headers "$1" xxhash.h libxxhash-dev
-  [[ -d $1/spdlog/fmt/bundled ]] || copy_headers "$1" fmt libfmt-dev
+  copy_headers "$1" fmt libfmt-dev
 }
 
 # pack_program BUILD TREE. Each pack_ function adds to `packed` the originals of its binaries.

@@ -3,11 +3,25 @@
 
 #include <string>
 
+#include "convoy/base/text.h"
+
 namespace convoy {
 
 void log_info(const std::string& message);
 void log_warning(const std::string& message);
 void log_error(const std::string& message);
+
+template <class First, class... Rest>
+void log_info(fmt::format_string<const First&, const Rest&...> message, const First& first,
+              const Rest&... rest) {
+  log_info(fmt::format(message, first, rest...));
+}
+
+template <class First, class... Rest>
+void log_warning(fmt::format_string<const First&, const Rest&...> message, const First& first,
+                 const Rest&... rest) {
+  log_warning(fmt::format(message, first, rest...));
+}
 
 /// For a watchdog: it reaches standard error even if another thread hangs in the log's file.
 void log_last_error(const std::string& message);

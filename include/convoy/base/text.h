@@ -1,40 +1,29 @@
-// Building messages.
+// Building messages. Each is one whole format string, so that it can be read and searched for.
 #pragma once
 
-#include <concepts>
+#include <fmt/format.h>
+
 #include <cstdint>
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
+/// A path appears in a message as it is, without quotes.
+template <>
+struct fmt::formatter<std::filesystem::path> : formatter<std::string_view> {
+  auto format(const std::filesystem::path& path, format_context& context) const {
+    return formatter<std::string_view>::format(path.native(), context);
+  }
+};
+
 namespace convoy {
 
-/// The shortest text that reads back as exactly `value`.
+/// The shortest text that reads back as exactly `value`. Stored files hold this form.
 std::string format_real(double value);
 
 /// `value` with a fixed number of decimals.
 std::string format_fixed(double value, int decimals);
-
-template <class T>
-void append_text(std::string& text, const T& part) {
-  if constexpr (std::same_as<T, char> || std::convertible_to<T, std::string_view>) {
-    text += part;
-  } else if constexpr (std::integral<T>) {
-    text += std::to_string(part);
-  } else if constexpr (std::floating_point<T>) {
-    text += format_real(part);
-  } else {
-    text += part.string();  // a path
-  }
-}
-
-/// Concatenates strings, numbers and paths.
-template <class... Parts>
-std::string cat(const Parts&... parts) {
-  std::string text;
-  (append_text(text, parts), ...);
-  return text;
-}
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 std::vector<std::string> split(std::string_view text, char separator);

@@ -18,7 +18,7 @@ inline void check_mpi(int code, const char* call) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(code, text.data(), &length);
-  throw Error(cat(call, " failed: ", text.data()));
+  throw Error("{} failed: {}", call, text.data());
 }
 
 /// Receives a message with that tag if one has come, and returns its sender, or else -1.

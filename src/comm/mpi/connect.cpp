@@ -28,13 +28,16 @@ std::unique_ptr<Communicator> connect_ranks() {
     if (launched == 0) launched = number_in("SLURM_STEP_NUM_TASKS");  // PMIx sets no size.
     auto ranks = start_mpi();
     if (ranks->size() >= launched) return ranks;
-    throw InputError(cat("the launcher started ", launched, " ranks, but MPI connected only ",
-                         ranks->size(), "; use the mpirun of ", mpi_version()));
+    throw InputError(
+        "the launcher started {} ranks, but MPI connected only {}; use the mpirun of {}", launched,
+        ranks->size(), mpi_version());
   }
   // Otherwise each task would train alone, and all would write to one run folder.
   if (const int64_t tasks = number_in("SLURM_STEP_NUM_TASKS"); tasks > 1) {
-    throw InputError(cat("srun started ", tasks, " tasks without MPI support; use srun --mpi=pmix",
-                         " or mpirun, or srun -n 1 for a single rank"));
+    throw InputError(
+        "srun started {} tasks without MPI support; use srun --mpi=pmix or mpirun, or srun -n 1 "
+        "for a single rank",
+        tasks);
   }
   return std::make_unique<SingleRank>();
 }

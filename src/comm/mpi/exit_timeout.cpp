@@ -16,8 +16,8 @@ void start_exit_timeout() {
 }
 
 void start_launcher_exit_timeout() {
-  const std::string parent = cat(getppid());
-  const std::string name = read_if_present(cat("/proc/", parent, "/comm"));
+  const std::string parent = fmt::to_string(getppid());
+  const std::string name = read_if_present(fmt::format("/proc/{}/comm", parent));
   const auto is_named = [&](const std::string& start) { return name.starts_with(start); };
   // Not their daemons, which may serve other jobs.
   if (std::ranges::none_of(std::vector<std::string>{"mpirun", "mpiexec", "orterun", "prterun"},
@@ -27,7 +27,7 @@ void start_launcher_exit_timeout() {
   constexpr const char* script =
       "n=0; while kill -0 $1; do [ $((n += 1)) -le 15 ] || { kill -KILL $1; exit; }; sleep 1; done";
   if (!start_detached({"/bin/sh", "-c", script, "convoy-watchdog", parent})) {
-    log_last_error(cat("cannot watch the launcher; if process ", parent, " stays, kill it"));
+    log_last_error(fmt::format("cannot watch the launcher; if process {} stays, kill it", parent));
   }
 }
 

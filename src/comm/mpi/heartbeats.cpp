@@ -55,7 +55,7 @@ void Heartbeats::finish() {
 }
 
 std::string Heartbeats::name_of(int rank) const {
-  return cat("rank ", rank, " on ", hosts_.at(rank));
+  return fmt::format("rank {} on {}", rank, hosts_.at(rank));
 }
 
 std::string Heartbeats::explain_silence() const {
@@ -68,12 +68,13 @@ std::string Heartbeats::explain_silence() const {
       std::ranges::count_if(
           partners_, [&](const Partner& partner) { return partner.silent_ticks >= patience / 2; }) -
       1;
-  return cat(name_of(silent->rank), " has not answered for ", format_seconds(timeout_seconds_),
-             others > 0
-                 ? cat(", nor ", others == 1 ? "has " : "have ", count_of(others, "other rank"))
-                 : "",
-             ": it is stopped, or its node or link is down. The same command resumes from the last",
-             " checkpoint; CONVOY_RANK_TIMEOUT sets this limit");
+  return fmt::format(
+      "{} has not answered for {}{}: it is stopped, or its node or link is down. The same command "
+      "resumes from the last checkpoint; CONVOY_RANK_TIMEOUT sets this limit",
+      name_of(silent->rank), format_seconds(timeout_seconds_),
+      others > 0 ? fmt::format(", nor {}{}", others == 1 ? "has " : "have ",
+                               count_of(others, "other rank"))
+                 : "");
 }
 
 /// A cut between two other ranks leaves all beats intact.
@@ -84,13 +85,14 @@ std::string Heartbeats::explain_stall(const Beat& own) const {
   std::vector<std::string> waits;
   for (int rank = 0; rank < std::ssize(hosts_) && waits.size() < most_listed; ++rank) {
     const int awaited = (rank == 0 ? own : partners_[rank - 1].heard).awaited;
-    if (awaited >= 0) waits.push_back(cat(name_of(rank), " waits for ", name_of(awaited)));
+    if (awaited >= 0)
+      waits.push_back(fmt::format("{} waits for {}", name_of(rank), name_of(awaited)));
   }
-  return cat(
-      "all ranks have waited for each other for ", format_seconds(timeout_seconds_),
-      ", so a link between two of them is probably down",
-      waits.empty() ? "" : ": " + join(waits, "; "),
-      ". The same command resumes from the last checkpoint; CONVOY_RANK_TIMEOUT sets this limit");
+  return fmt::format(
+      "all ranks have waited for each other for {}, so a link between two of them is probably "
+      "down{}. The same command resumes from the last checkpoint; CONVOY_RANK_TIMEOUT sets this "
+      "limit",
+      format_seconds(timeout_seconds_), waits.empty() ? "" : ": " + join(waits, "; "));
 }
 
 }  // namespace convoy

@@ -183,7 +183,8 @@ class MpiRanks final : public Communicator {
       if (statuses_[i].MPI_ERROR == MPI_ERR_PENDING) continue;
       check_mpi(
           statuses_[i].MPI_ERROR,
-          (peers_[i] < 0 ? "a collective" : cat("a message to or from rank ", peers_[i])).c_str());
+          (peers_[i] < 0 ? "a collective" : fmt::format("a message to or from rank {}", peers_[i]))
+              .c_str());
     }
     check_mpi(code, "MPI_Testall");
     return done != 0;
@@ -242,7 +243,7 @@ class MpiRanks final : public Communicator {
     if (poll_until(seconds_for_main_thread_to_react, [&] { return is_ending_.load(); })) return;
     lock.lock();
     if (is_ending_) return;
-    log_last_error(cat("rank ", rank_, ": ", verdict_));
+    log_last_error(fmt::format("rank {}: {}", rank_, verdict_));
     discard_own_pending_files();
     start_launcher_exit_timeout();
     MPI_Abort(MPI_COMM_WORLD, static_cast<int>(ExitStatus::failure));
@@ -252,10 +253,11 @@ class MpiRanks final : public Communicator {
   [[noreturn]] void end_hung_process(double timeout) const {
     start_exit_timeout();
     log_last_error(
-        cat(heartbeats_ ? cat("rank ", rank_, ": a call to MPI has not returned")
-                        : "MPI has not connected the ranks",
-            " in ", format_seconds(timeout),
-            ": a rank is stopped, or a node or link is down. CONVOY_RANK_TIMEOUT sets this limit"));
+        fmt::format("{} in {}: a rank is stopped, or a node or link is down. CONVOY_RANK_TIMEOUT "
+                    "sets this limit",
+                    heartbeats_ ? fmt::format("rank {}: a call to MPI has not returned", rank_)
+                                : "MPI has not connected the ranks",
+                    format_seconds(timeout)));
     start_launcher_exit_timeout();
     _exit(static_cast<int>(ExitStatus::failure));
   }

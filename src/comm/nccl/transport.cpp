@@ -21,7 +21,7 @@ namespace {
 constexpr const char* advice = "; set NCCL_DEBUG=WARN for details, or use --transport mpi";
 
 std::string format_version(int code) {
-  return cat(code / 10000, '.', code / 100 % 100, '.', code % 100);
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
 int loaded_version() {
@@ -33,8 +33,8 @@ int loaded_version() {
 void check(ncclResult_t result, const char* doing) {
   if (result == ncclSuccess || result == ncclInProgress) return;
   const std::string_view detail = trim(ncclGetLastError(nullptr));
-  throw Error(cat("NCCL failed while ", doing, ": ", ncclGetErrorString(result),
-                  detail.empty() ? "" : cat(" (", detail, ')'), advice));
+  throw Error("NCCL failed while {}: {}{}{}", doing, ncclGetErrorString(result),
+              detail.empty() ? "" : fmt::format(" ({})", detail), advice);
 }
 
 /// NCCL tells nodes apart by this.
@@ -154,8 +154,8 @@ class NcclTransport : public Transport {
   void complete(ncclResult_t result, const char* doing) {
     check(result, doing);
     if (poll_until(timeout_seconds_, [&] { return is_ready(doing); })) return;
-    throw Error(cat("NCCL made no progress for ", format_seconds(timeout_seconds_), " while ",
-                    doing, advice));
+    throw Error("NCCL made no progress for {} while {}{}", format_seconds(timeout_seconds_), doing,
+                advice);
   }
 
   Engine& engine_;
@@ -174,9 +174,10 @@ class Plugin : public NcclPlugin {
                                      double timeout_seconds) const override {
     const int loaded = loaded_version();
     if (loaded / 10000 != NCCL_MAJOR || loaded / 100 % 100 < NCCL_MINOR) {
-      throw Error(cat("mismatched library versions: convoy was built against NCCL ",
-                      version().built, " but loaded ", version().loaded,
-                      "; load that version or a later one, or use", " --transport mpi"));
+      throw Error(
+          "mismatched library versions: convoy was built against NCCL {} but loaded {}; load that "
+          "version or a later one, or use --transport mpi",
+          version().built, version().loaded);
     }
     if (environment("NCCL_COMM_BLOCKING") == "1") {
       throw InputError(

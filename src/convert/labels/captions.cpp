@@ -36,8 +36,10 @@ class CaptionsFile {
       if (list == "annotations") add_annotation(entry);
     });
     if (annotations_ > std::ssize(problems)) return;
-    throw InputError(cat(name_, " has no \"annotations\" with an \"image_id\" and a \"caption\";",
-                         " of COCO's files, give one such as captions_train2014.json"));
+    throw InputError(
+        "{} has no \"annotations\" with an \"image_id\" and a \"caption\"; of COCO's files, give "
+        "one such as captions_train2014.json",
+        name_);
   }
 
   std::map<std::string, CaptionedImage> images;  ///< By id.
@@ -47,15 +49,15 @@ class CaptionsFile {
   void add_image(const Tree& entry) {
     ++listed_images_;
     if (entry.get("id").is(Tree::Kind::null) || !has_text(entry.get("file_name"))) {
-      throw InputError(cat(name_, ": entry ", listed_images_,
-                           " of \"images\" needs an \"id\" and a \"file_name\""));
+      throw InputError("{}: entry {} of \"images\" needs an \"id\" and a \"file_name\"", name_,
+                       listed_images_);
     }
     const std::string id = id_text(entry.at("id"));
     const std::string_view file = trim(entry.at("file_name").text());
     std::string& known = images[id].file;
     if (!known.empty() && known != file) {
-      throw InputError(
-          cat(name_, ": ", known, " and ", file, " both have the id ", id, "; give each its own"));
+      throw InputError("{}: {} and {} both have the id {}; give each its own", name_, known, file,
+                       id);
     }
     known = file;
   }
@@ -66,20 +68,20 @@ class CaptionsFile {
     if (entry.get("image_id").is(Tree::Kind::null)) return add_problem(entry, "\"image_id\"");
     const std::string id = id_text(entry.at("image_id"));
     if (!has_text(caption)) {
-      return add_problem(entry, "text as its \"caption\" for the image " + id);
+      return add_problem(entry, fmt::format("text as its \"caption\" for the image {}", id));
     }
     std::vector<std::string>& captions = images[id].captions;
     captions.emplace_back(trim(caption.text()));
     if (std::ssize(captions) <= input_limit::captions_per_image) return;
-    throw InputError(cat(name_, ": the image ", id, " is over the limit of ",
-                         input_limit::captions_per_image, " captions; check their image_id"));
+    throw InputError("{}: the image {} is over the limit of {} captions; check their image_id",
+                     name_, id, input_limit::captions_per_image);
   }
 
   void add_problem(const Tree& entry, const std::string& lack) {
-    const std::string annotation = entry.has("id")
-                                       ? "the annotation with the id " + id_text(entry.at("id"))
-                                       : cat("entry ", annotations_, " of \"annotations\"");
-    problems.push_back(cat(name_, ": ", annotation, " has no ", lack));
+    const std::string annotation =
+        entry.has("id") ? fmt::format("the annotation with the id {}", id_text(entry.at("id")))
+                        : fmt::format("entry {} of \"annotations\"", annotations_);
+    problems.push_back(fmt::format("{}: {} has no {}", name_, annotation, lack));
   }
 
   std::string name_;
@@ -91,8 +93,8 @@ void apply_captions_file(const std::string& name, const ConvertOptions& options,
                          Catalogue& catalogue) {
   CaptionsFile file(name, use_side_text(name, options.encoding, catalogue));
   if (!file.problems.empty() && !options.skip_bad) {
-    throw InputError(file.problems.front() +
-                     "; correct it, or leave such annotations out with --skip-bad");
+    throw InputError("{}; correct it, or leave such annotations out with --skip-bad",
+                     file.problems.front());
   }
   std::ranges::move(file.problems, std::back_inserter(catalogue.skipped));
   const FileIndex index = FileIndex(catalogue).for_listing(name);
@@ -100,25 +102,27 @@ void apply_captions_file(const std::string& name, const ConvertOptions& options,
   const size_t before = catalogue.captions.size();
   for (auto& [id, image] : file.images) {
     const std::vector<size_t> items = index.find(image.file);
-    if (items.empty()) absent.push_back(image.file.empty() ? "id " + id : image.file);
+    if (items.empty()) absent.push_back(image.file.empty() ? fmt::format("id {}", id) : image.file);
     if (items.empty() || image.captions.empty()) continue;
     Item& item = catalogue.items[items[0]];
     if (items.size() > 1) {
-      throw InputError(cat(name, ": '", image.file, "' could be ", item.name(), " or ",
-                           catalogue.items[items[1]].name(), "; remove one of them"));
+      throw InputError("{}: '{}' could be {} or {}; remove one of them", name, image.file,
+                       item.name(), catalogue.items[items[1]].name());
     }
     if (item.captions != no_name) {
-      throw InputError(cat(name, " has captions for ", item.name(), ", which already has some;",
-                           " list each image once"));
+      throw InputError("{} has captions for {}, which already has some; list each image once", name,
+                       item.name());
     }
     item.captions = static_cast<int32_t>(catalogue.captions.size());
     catalogue.captions.push_back(std::move(image.captions));
   }
   if (catalogue.captions.size() == before) {
-    throw InputError(cat(name, " names none of the source's images, only others such as ",
-                         some_of(absent), "; give the captions that belong to this source"));
+    throw InputError(
+        "{} names none of the source's images, only others such as {}; give the captions that "
+        "belong to this source",
+        name, some_of(absent));
   }
-  report_left_out(cat("the captions in ", name, " of images that are absent"), absent);
+  report_left_out(fmt::format("the captions in {} of images that are absent", name), absent);
 }
 
 }  // namespace
@@ -131,7 +135,7 @@ void apply_captions(const ConvertOptions& options, Catalogue& catalogue) {
     if (!item.is_left_out && item.captions == no_name) without.push_back(item.name());
   }
   if (without.empty()) return;
-  log_warning(cat("kept images that have no captions (", without.size(), "): ", some_of(without)));
+  log_warning("kept images that have no captions ({}): {}", without.size(), some_of(without));
 }
 
 }  // namespace convoy

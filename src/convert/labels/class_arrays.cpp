@@ -70,17 +70,17 @@ void refuse_lookalikes(FileSet& files, const Path& source) {
   const bool are_splits =
       std::ranges::all_of(arrays, [](const NpyArray& array) { return is_split_name(array.name); });
   throw InputError(
-      cat("each file in ", source, " seems to hold many images, as ", arrays[0].file.base(), " (",
-          format_shape(arrays[0].header.shape), ") does; give ",
-          are_splits ? "--layout, such as nhw or nhwc, if each holds the split"
-                     : "--each-file class if each holds the class",
-          " that it is named after, or --each-file sample if each is one image or", " volume"));
+      "each file in {} seems to hold many images, as {} ({}) does; give {} that it is named after, "
+      "or --each-file sample if each is one image or volume",
+      source, arrays[0].file.base(), format_shape(arrays[0].header.shape),
+      are_splits ? "--layout, such as nhw or nhwc, if each holds the split"
+                 : "--each-file class if each holds the class");
 }
 
 void add_class_array(const NpyArray& array, const ConvertOptions& options, Catalogue& catalogue) {
   if (array.rank() < 3 && !array.holds_flat_images()) {
-    throw InputError(cat(array.file.name(), " is ", format_shape(array.header.shape),
-                         ", but a class is N,H,W or N,H,W,C, or N flat square images"));
+    throw InputError("{} is {}, but a class is N,H,W or N,H,W,C, or N flat square images",
+                     array.file.name(), format_shape(array.header.shape));
   }
   std::unique_ptr<Reader> rows = open_npy_images(array, options.layout);
   const FileEntry& entry = array.file.files->entries()[array.file.index];
@@ -102,8 +102,7 @@ bool add_class_arrays(FileSet& files, const Path& source, const ConvertOptions& 
     }
   }
   if (others.size() == files.entries().size()) {
-    throw InputError(
-        cat("--each-file is for .npy files, and ", source, " holds none; leave it out"));
+    throw InputError("--each-file is for .npy files, and {} holds none; leave it out", source);
   }
   report_left_out("files that are not .npy", others);
   catalogue.kinds.insert("NumPy arrays");

@@ -36,9 +36,10 @@ void require_one_spelling(const Names& names, const TablePlaces& places, const F
     const int32_t other = spellings.emplace(plain_spelling(names[number]), number).first->second;
     if (other == number || are_meant(other, number)) continue;
     throw InputError(
-        cat(place_of_name(number, places, firsts), ": the ", what, " '", names[other], "' and '",
-            names[number], "' differ only in letter case, leading zeros or look-alike characters",
-            " (see also ", place_of_name(other, places, firsts), "); spell them alike, or ", fix));
+        "{}: the {} '{}' and '{}' differ only in letter case, leading zeros or look-alike "
+        "characters (see also {}); spell them alike, or {}",
+        place_of_name(number, places, firsts), what, names[other], names[number],
+        place_of_name(other, places, firsts), fix);
   }
 }
 
@@ -60,11 +61,11 @@ void require_no_near_names(const Catalogue& catalogue, const FirstItems& firsts,
     const std::string& name = catalogue.classes[number];
     const int32_t other = spellings.emplace(loose_spelling(name), number).first->second;
     if (other == number || are_meant(other, number)) continue;
-    throw InputError(cat("the labels '", catalogue.classes[other], "' and '", name,
-                         "' look like one class, and no split has both (see ",
-                         firsts.at(other)->name(), " and ", item->name(),
-                         "); spell them alike, or join them with --relabel OLD=NEW. If they are",
-                         " two classes, give --as-classes"));
+    throw InputError(
+        "the labels '{}' and '{}' look like one class, and no split has both (see {} and {}); "
+        "spell them alike, or join them with --relabel OLD=NEW. If they are two classes, give "
+        "--as-classes",
+        catalogue.classes[other], name, firsts.at(other)->name(), item->name());
   }
 }
 
@@ -77,25 +78,27 @@ void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstIte
     places[labels.back()] = place;
   }
   if (const std::optional<std::string> number = find_measurement(labels)) {
-    refuse_measurements(cat(places.at(*number), ": the label '", *number,
-                            "' looks like a measurement",
-                            contains(*number, ",") ? " or a list of labels" : ""));
+    refuse_measurements(fmt::format("{}: the label '{}' looks like a measurement{}",
+                                    places.at(*number), *number,
+                                    contains(*number, ",") ? " or a list of labels" : ""));
   }
   if (const std::optional<std::string> list = find_label_list(labels)) {
-    throw InputError(cat(places.at(*list), ": '", *list, "' looks like several labels, but convert",
-                         " stores one class for each image. For several, write them as `targets`",
-                         " with h5py (see docs/datasets.md). If each such cell names one class,",
-                         " give --as-classes"));
+    throw InputError(
+        "{}: '{}' looks like several labels, but convert stores one class for each image. For "
+        "several, write them as `targets` with h5py (see docs/datasets.md). If each such cell "
+        "names one class, give --as-classes",
+        places.at(*list), *list);
   }
 }
 
 }  // namespace
 
 void refuse_measurements(const std::string& cause) {
-  throw InputError(cause +
-                   ", but convert stores only classes, one for each image. For regression, write"
-                   " the numbers as `targets` with h5py (see docs/datasets.md). If each such value"
-                   " is a class, give --as-classes");
+  throw InputError(
+      "{}, but convert stores only classes, one for each image. For regression, write the numbers "
+      "as `targets` with h5py (see docs/datasets.md). If each such value is a class, give "
+      "--as-classes",
+      cause);
 }
 
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue) {
@@ -109,12 +112,12 @@ void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue
     std::string old = normal_form(renaming.old_name);
     if (std::ranges::count(known, old) == 0) old = without_zero_fraction(old, false);
     if (std::ranges::count(known, old) == 0) {
-      throw InputError(cat("--relabel names the label '", renaming.old_name,
-                           "', which no image has; ", suggest(old, known)));
+      throw InputError("--relabel names the label '{}', which no image has; {}", renaming.old_name,
+                       suggest(old, known));
     }
     const int32_t number = classes.add(old);
     if (new_numbers.emplace(number, classes.add(renaming.new_name)).second) continue;
-    throw InputError(cat("--relabel names the label '", old, "' twice; keep one"));
+    throw InputError("--relabel names the label '{}' twice; keep one", old);
   }
   const auto renamed = [&](int32_t number) {
     return new_numbers.contains(number) ? new_numbers.at(number) : number;

@@ -26,7 +26,7 @@ struct FileName {
   std::string key(size_t depth) const {
     std::string text = plain_spelling(stem);
     for (size_t up = 1; up <= depth; ++up)
-      text = cat(up <= folders.size() ? folders[folders.size() - up] : "", '/', text);
+      text = fmt::format("{}/{}", up <= folders.size() ? folders[folders.size() - up] : "", text);
     return text;
   }
 

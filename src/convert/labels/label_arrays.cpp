@@ -53,8 +53,8 @@ std::vector<int32_t> read_labels_of(const LabelFile& file, const UnlabelledRows&
   if (is_npy_name(file.path.native())) {
     const NpyArray array({catalogue.file_sets.emplace_back(open_files({file.path})).get(), 0});
     if (array.rows() != images.rows) {
-      throw InputError(cat(file.path, " has ", count_of(array.rows(), "row"), ", but ", images.name,
-                           " has ", images.rows, "; give a label for each"));
+      throw InputError("{} has {}, but {} has {}; give a label for each", file.path,
+                       count_of(array.rows(), "row"), images.name, images.rows);
     }
     note_label_array(array.file.name(), images.name, catalogue);
     return read_npy_labels(array, catalogue);
@@ -92,17 +92,18 @@ std::vector<int32_t> labels_from_file(const UnlabelledRows& images, const Conver
 void require_used_label_files(const ConvertOptions& options, const Catalogue& catalogue) {
   for (const std::string& asked : options.labels) {
     if (catalogue.used_labels.contains(asked) || !names_label_file(asked)) continue;
-    throw InputError(cat(asked,
-                         " labels none of the sources. An array of labels goes with an array",
-                         " of images whose name has the same split, as train_y.h5 with train_x.h5;",
-                         " a file for each image needs a table"));
+    throw InputError(
+        "{} labels none of the sources. An array of labels goes with an array of images whose name "
+        "has the same split, as train_y.h5 with train_x.h5; a file for each image needs a table",
+        asked);
   }
 }
 
 void note_label_array(const std::string& labels, const std::string& images, Catalogue& catalogue) {
   if (catalogue.label_arrays.insert(labels).second) return;
-  throw InputError(cat(labels, " would label both ", images,
-                       " and other images; name the arrays by split, as in X_test and y_test"));
+  throw InputError(
+      "{} would label both {} and other images; name the arrays by split, as in X_test and y_test",
+      labels, images);
 }
 
 }  // namespace convoy

@@ -26,7 +26,7 @@ auto in_table(const std::string& name, const Use& use) {
   try {
     return use();
   } catch (const InputError& error) {
-    throw InputError(cat(name, ": ", error.what()));
+    throw InputError("{}: {}", name, error.what());
   }
 }
 
@@ -64,8 +64,9 @@ std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& c
     tables.push_back(std::move(table));
   }
   if (tables.size() < 2 || std::ranges::all_of(tables, &Table::is_named_like_split)) return tables;
-  throw InputError(cat("several tables could hold the labels: ", some_of(names),
-                       "; choose with --labels FILE, or give --labels none"));
+  throw InputError(
+      "several tables could hold the labels: {}; choose with --labels FILE, or give --labels none",
+      some_of(names));
 }
 
 struct ParsedTable {
@@ -143,12 +144,12 @@ class Labeller {
  private:
   void report(const Table& table, const TableLayout& layout) const {
     std::string text =
-        cat(table.name, ": the images are in column ", layout.column_name(layout.file));
-    if (layout.label) text += ", the labels in " + layout.column_name(*layout.label);
+        fmt::format("{}: the images are in column {}", table.name, layout.column_name(layout.file));
+    if (layout.label) text += fmt::format(", the labels in {}", layout.column_name(*layout.label));
     if (!layout.one_hot.empty())
-      text += ", one-hot labels in " + layout.column_names(layout.one_hot);
-    if (layout.group) text += ", the groups in " + layout.column_name(*layout.group);
-    if (layout.split) text += ", the splits in " + layout.column_name(*layout.split);
+      text += fmt::format(", one-hot labels in {}", layout.column_names(layout.one_hot));
+    if (layout.group) text += fmt::format(", the groups in {}", layout.column_name(*layout.group));
+    if (layout.split) text += fmt::format(", the splits in {}", layout.column_name(*layout.split));
     log_info(text + (layout.has_labels() ? "" : "; it has no labels"));
   }
 
@@ -159,9 +160,10 @@ class Labeller {
         !options_.columns.group.empty()) {
       return;
     }
-    throw InputError(cat(table.name, ": column ", layout.column_name(*group), " may name groups",
-                         " that must stay on one side of the split. If so, give --group-column ",
-                         *group + 1, ", and if not, --group-column none"));
+    throw InputError(
+        "{}: column {} may name groups that must stay on one side of the split. If so, give "
+        "--group-column {}, and if not, --group-column none",
+        table.name, layout.column_name(*group), *group + 1);
   }
 
   /// Ages and counts are whole numbers as classes are, so only their heading tells them apart.
@@ -172,13 +174,13 @@ class Labeller {
     };
     if (is_quantity_heading(layout.headings.cell(*layout.label)) &&
         2 * std::ranges::count_if(layout.rows, is_number) > std::ssize(layout.rows)) {
-      refuse_measurements(cat(table.name, ": column ", layout.column_name(*layout.label),
-                              " looks like a measurement"));
+      refuse_measurements(fmt::format("{}: column {} looks like a measurement", table.name,
+                                      layout.column_name(*layout.label)));
     }
   }
 
   Entry entry_of(const Record& row, const TableLayout& layout, const std::string& table) {
-    Entry entry{.place = cat(table, ':', row.line)};
+    Entry entry{.place = fmt::format("{}:{}", table, row.line)};
     const auto number_of = [&](const std::string& name, Names& names, TablePlaces& places) {
       return name.empty() ? no_name : places.try_emplace(names.add(name), entry.place).first->first;
     };
@@ -200,30 +202,31 @@ class Labeller {
 
   void add(const Entry& entry, std::string_view file, const std::vector<size_t>& items) {
     if (items.size() > 1) {
-      throw InputError(
-          cat(entry.place, ": '", file, "' could be ", catalogue_.items[items[0]].name(), " or ",
-              catalogue_.items[items[1]].name(), "; write its folder and extension too"));
+      throw InputError("{}: '{}' could be {} or {}; write its folder and extension too",
+                       entry.place, file, catalogue_.items[items[0]].name(),
+                       catalogue_.items[items[1]].name());
     }
     if (items.empty()) {
-      const std::string problem = cat(entry.place, ": there is no image '", file, '\'');
-      if (!options_.skip_bad) throw InputError(problem + "; correct that row, or give --skip-bad");
+      const std::string problem = fmt::format("{}: there is no image '{}'", entry.place, file);
+      if (!options_.skip_bad) throw InputError("{}; correct that row, or give --skip-bad", problem);
       return catalogue_.skipped.push_back(problem);
     }
     const Entry& first = entries_.emplace(items[0], entry).first->second;
     if (first.label == entry.label && first.group == entry.group && first.split == entry.split)
       return;
-    throw InputError(cat(first.place, " and ", entry.place, " disagree about ",
-                         catalogue_.items[items[0]].name(),
-                         "; keep one of them, since an image has one class, group and split"));
+    throw InputError(
+        "{} and {} disagree about {}; keep one of them, since an image has one class, group and "
+        "split",
+        first.place, entry.place, catalogue_.items[items[0]].name());
   }
 
   void apply(const Entry& entry, Item& item) {
     if (entry.lacks_label) {
-      return refuse_or_skip(item, entry.place + " gives it no label",
+      return refuse_or_skip(item, fmt::format("{} gives it no label", entry.place),
                             "fill that in, name the label of empty cells with --blank-label");
     }
     if (entry.lacks_group) {
-      return refuse_or_skip(item, entry.place + " gives it no group",
+      return refuse_or_skip(item, fmt::format("{} gives it no group", entry.place),
                             "fill that in, give --group-column none");
     }
     if (entry.label != no_name) item.label = entry.label;
@@ -260,7 +263,10 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   if (tables.empty()) {
     TableColumns columns = options.columns;
     if (catalogue.has_group_array || columns.group == "none") columns.group.clear();
-    if (cat(columns.file, columns.label, columns.group, options.label_rules.blank).empty()) return;
+    if (fmt::format("{}{}{}{}", columns.file, columns.label, columns.group,
+                    options.label_rules.blank)
+            .empty())
+      return;
     throw InputError(
         "a column or --blank-label is given, but there is no label table; name it with --labels"
         " FILE");

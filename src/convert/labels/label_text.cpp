@@ -122,7 +122,7 @@ std::string without_zero_fraction(std::string_view cell, bool has_decimal_comma)
   const bool ends_in_digit = has_fraction && cell.back() >= '0' && cell.back() <= '9';
   const std::optional<double> value = ends_in_digit ? number_in(cell) : std::nullopt;
   const bool is_whole = value && *value == std::floor(*value) && std::abs(*value) < largest_exact;
-  return is_whole ? cat(static_cast<int64_t>(*value)) : std::string(cell);
+  return is_whole ? fmt::to_string(static_cast<int64_t>(*value)) : std::string(cell);
 }
 
 bool is_missing_value(std::string_view cell) {

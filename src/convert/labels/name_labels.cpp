@@ -27,10 +27,9 @@ std::regex compiled_pattern(const std::string& pattern) {
     std::regex compiled(pattern);
     if (compiled.mark_count() > 0) return compiled;
   } catch (const std::regex_error&) {
-    throw InputError(cat("--label-pattern '", pattern, "' is not a regular expression", fix));
+    throw InputError("--label-pattern '{}' is not a regular expression{}", pattern, fix);
   }
-  throw InputError(
-      cat("--label-pattern '", pattern, "' does not say which part is the label", fix));
+  throw InputError("--label-pattern '{}' does not say which part is the label{}", pattern, fix);
 }
 
 /// For each item; empty where its name holds none.
@@ -87,8 +86,8 @@ void apply_name_labels(const ConvertOptions& options, Catalogue& catalogue) {
   const std::string cause = pattern.empty() ? "its name has no label before its number"
                                             : "its name does not match --label-pattern";
   if (labelled_splits.empty()) {
-    throw InputError(cat("no image has a label in its name. The first is ",
-                         catalogue.items.front().name(), ": ", cause));
+    throw InputError("no image has a label in its name. The first is {}: {}",
+                     catalogue.items.front().name(), cause);
   }
   for (size_t index = 0; index < labels.size(); ++index) {
     Item& item = catalogue.items[index];

@@ -17,8 +17,9 @@ std::string side_bytes(std::unique_ptr<Stream> stream) {
   std::optional<std::string> content;
   if (stream->declared_bytes() <= most) content = inflated(std::move(stream))->read_whole(most);
   if (content) return std::move(*content);
-  throw InputError(cat("it is over the limit of ", format_bytes(most),
-                       " for labels or captions; keep only those of these images"));
+  throw InputError(
+      "it is over the limit of {} for labels or captions; keep only those of these images",
+      format_bytes(most));
 }
 
 /// Says what other kinds of file are, since no --encoding would help with them.
@@ -48,8 +49,10 @@ std::string side_text_of(const std::string& name, std::unique_ptr<Stream> stream
   // One --encoding serves every file, and may have been meant for another.
   if (text != bytes && !has_byte_order_mark(bytes) && !contains(bytes, {"\0", 1}) &&
       is_utf8(bytes)) {
-    log_warning(cat(name, " is read as ", encoding, ", as --encoding says, but is valid UTF-8 too;",
-                    " if it is UTF-8, save it with a byte-order mark"));
+    log_warning(
+        "{} is read as {}, as --encoding says, but is valid UTF-8 too; if it is UTF-8, save it "
+        "with a byte-order mark",
+        name, encoding);
   }
   return text;
 }
@@ -60,7 +63,7 @@ std::string reading_side_file(const std::string& name, const Read& read) {
   try {
     return read();
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", name, ": ", error.what()));
+    throw InputError("cannot read {}: {}", name, error.what());
   }
 }
 
@@ -74,8 +77,8 @@ std::string read_text_on_disk(const std::string& name, const std::string& encodi
   }
   const std::unique_ptr<FileSet> zip = open_archive(name);
   if (zip->entries().size() == 1) return read_side_text({zip.get(), 0}, encoding);
-  throw InputError(cat(name, " holds ", count_of(std::ssize(zip->entries()), "file"),
-                       "; unpack it, and name the one that you mean"));
+  throw InputError("{} holds {}; unpack it, and name the one that you mean", name,
+                   count_of(std::ssize(zip->entries()), "file"));
 }
 
 }  // namespace
@@ -114,8 +117,8 @@ std::string use_side_text(const std::string& name, const std::string& encoding,
   }
   if (is_on_disk || found.empty()) return read_text_on_disk(name, encoding);
   if (found.size() == 1) return read_side_text(*found[0], encoding);
-  throw InputError(
-      cat(name, " could be ", found[0]->path(), " or ", found[1]->path(), "; give its folder too"));
+  throw InputError("{} could be {} or {}; give its folder too", name, found[0]->path(),
+                   found[1]->path());
 }
 
 }  // namespace convoy

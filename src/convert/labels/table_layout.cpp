@@ -129,16 +129,16 @@ std::optional<size_t> find_column(const TableLayout& table, std::string_view ask
   });
   if (found.size() == 1) return found.front();
   for (const size_t column : filled_columns(table.rows)) {
-    if (asked == cat(column + 1)) return column;
+    if (asked == fmt::to_string(column + 1)) return column;
   }
   return std::nullopt;
 }
 
 size_t asked_column(const TableLayout& table, std::string_view asked, const char* flag) {
   if (const std::optional<size_t> column = find_column(table, asked)) return *column;
-  throw InputError(cat(flag, " is '", asked, "', but its columns are ",
-                       table.column_names(filled_columns(table.rows)),
-                       "; give a number, or a heading that only one has"));
+  throw InputError(
+      "{} is '{}', but its columns are {}; give a number, or a heading that only one has", flag,
+      asked, table.column_names(filled_columns(table.rows)));
 }
 
 /// A column of row numbers can name a few more images than the ids do, so a heading outweighs that.
@@ -155,8 +155,8 @@ size_t choose_file_column(const TableLayout& table, const Reading& reading,
   const Columns headed = columns_headed(table.headings, candidates, file_headings);
   if (candidates.size() == 1) return candidates.front();
   if (headed.size() == 1) return headed.front();
-  throw InputError(cat("the images' names could be in any of the columns ",
-                       table.column_names(candidates), "; choose with --file-column"));
+  throw InputError("the images' names could be in any of the columns {}; choose with --file-column",
+                   table.column_names(candidates));
 }
 
 /// Those that have no role yet. pandas writes its row numbers under an empty heading.
@@ -188,9 +188,10 @@ std::optional<size_t> find_split_column(const TableLayout& table) {
     const bool is_mostly = 2 * std::ranges::count_if(table.rows, is_good) > std::ssize(table.rows);
     const bool must_be_labels = columns.size() == 1 && !table.has_labels();
     if (is_one_of(table.headings.cell(column), {"split"}) || (is_mostly && !must_be_labels)) {
-      throw InputError(cat("line ", odd->line, " has '", odd->cell(column), "' in column ",
-                           table.column_name(column), ", which holds splits; write train, val or",
-                           " test in each row, or remove that column"));
+      throw InputError(
+          "line {} has '{}' in column {}, which holds splits; write train, val or test in each "
+          "row, or remove that column",
+          odd->line, odd->cell(column), table.column_name(column));
     }
   }
   return std::nullopt;
@@ -209,11 +210,11 @@ std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
   std::set<std::string_view> headings{""};
   for (const size_t column : columns) {
     if (!headings.insert(table.headings.cell(column)).second)
-      return cat("column ", column + 1, " has no heading of its own");
+      return fmt::format("column {} has no heading of its own", column + 1);
     for (const Record& row : table.rows) {
       if (indicator_in(table, row, column)) continue;
-      return cat("line ", row.line, " has '", row.cell(column), "', not 0 or 1, in column ",
-                 table.column_name(column));
+      return fmt::format("line {} has '{}', not 0 or 1, in column {}", row.line, row.cell(column),
+                         table.column_name(column));
     }
   }
   return "";
@@ -230,9 +231,10 @@ void take_as_one_hot(const Columns& columns, TableLayout& table) {
   for (const Record& row : table.rows) {
     const Columns hot = hot_columns(table, row);
     if (hot.size() < 2) continue;
-    throw InputError(cat("line ", row.line, " has several labels, in the columns ",
-                         table.column_names(hot), ", but convert stores one class for each image;",
-                         " choose one column with --label-column"));
+    throw InputError(
+        "line {} has several labels, in the columns {}, but convert stores one class for each "
+        "image; choose one column with --label-column",
+        row.line, table.column_names(hot));
   }
 }
 
@@ -246,7 +248,7 @@ void take_asked_labels(const std::string& asked, TableLayout& table) {
   for (const std::string& part : split(asked, ','))
     columns.push_back(asked_column(table, trim(part), "--label-column"));
   const std::string flaw = one_hot_flaw(table, columns);
-  if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but " + flaw);
+  if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but {}", flaw);
   take_as_one_hot(columns, table);
 }
 
@@ -261,11 +263,12 @@ void find_labels(TableLayout& table) {
   const auto starts_like_one_hot = [&](size_t column) {
     return !table.rows.empty() && indicator_in(table, table.rows.front(), column).has_value();
   };
-  std::string message = cat("the labels could be in any of the columns ",
-                            table.column_names(columns), "; choose with --label-column");
+  std::string message =
+      fmt::format("the labels could be in any of the columns {}; choose with --label-column",
+                  table.column_names(columns));
   if (!flaw.empty() && std::ranges::count_if(columns, starts_like_one_hot) > 1) {
-    message +=
-        ", which also takes one-hot columns as A,B,C. They are not all one-hot, since " + flaw;
+    message += fmt::format(
+        ", which also takes one-hot columns as A,B,C. They are not all one-hot, since {}", flaw);
   }
   throw InputError(message);
 }
@@ -299,16 +302,17 @@ void require_no_stray_cells(const TableLayout& table) {
   const auto wider = std::ranges::find_if(table.rows, is_wider);
   if (wider == table.rows.end()) return;
   if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
-  throw InputError(cat("line ", wider->line, " has ", wider->cells.size(), " cells under ", width,
-                       " headings; give each column one, and put quotes around a cell that holds",
-                       " the delimiter"));
+  throw InputError(
+      "line {} has {} cells under {} headings; give each column one, and put quotes around a cell "
+      "that holds the delimiter",
+      wider->line, wider->cells.size(), width);
 }
 
 }  // namespace
 
 std::string TableLayout::column_name(size_t column) const {
   const std::string_view heading = headings.cell(column);
-  return cat(column + 1, heading.empty() ? "" : cat(" (", heading, ')'));
+  return fmt::format("{}{}", column + 1, heading.empty() ? "" : fmt::format(" ({})", heading));
 }
 
 std::string TableLayout::column_names(const Columns& columns) const {

@@ -68,16 +68,16 @@ bool add_cifar_batches(FileSet& files, Catalogue& catalogue) {
   }
   if (catalogue.items.size() > before) {
     for (int batch = 1; batch <= 5 && !has_hundred; ++batch) {
-      const std::string name = cat("data_batch_", batch, ".bin");
-      if (!by_name.contains(name)) log_warning(cat("CIFAR-10's ", name, " is missing"));
+      const std::string name = fmt::format("data_batch_{}.bin", batch);
+      if (!by_name.contains(name)) log_warning("CIFAR-10's {} is missing", name);
     }
     report_left_out("files that are no CIFAR batches", others);
     catalogue.kinds.insert("CIFAR batches");
     return true;
   }
   if (!by_name.contains("data_batch_1")) return false;
-  throw InputError(cat(by_name.at("data_batch_1").name(), " is a Python pickle; download CIFAR's",
-                       " binary version instead"));
+  throw InputError("{} is a Python pickle; download CIFAR's binary version instead",
+                   by_name.at("data_batch_1").name());
 }
 
 }  // namespace convoy

@@ -41,7 +41,7 @@ const FolderTree& unwrap(const FolderTree& folder, bool is_archive, bool is_one_
                          ? is_one_split
                          : is_subdivided(only) || (is_archive && folder.images.empty());
   if (!wraps) return folder;
-  log_info(cat("looking inside ", only.name, ", the only folder with images"));
+  log_info("looking inside {}, the only folder with images", only.name);
   append_to(outside, folder.images);
   return unwrap(only, false, is_one_split, outside);
 }
@@ -168,9 +168,9 @@ FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_spl
   const auto like_split = std::ranges::find_if(root.folders, is_named_like_split);
   const char* fix = "; for splits, have only folders such as train, val and test at the top";
   if (subdivided != root.folders.end()) {
-    log_warning(cat("taking ", subdivided->name, " as one class, with all the folders in it", fix));
+    log_warning("taking {} as one class, with all the folders in it{}", subdivided->name, fix);
   } else if (!is_one_split && std::ranges::count_if(root.folders, is_named_like_split) > 1) {
-    log_warning(cat("taking ", like_split->name, " as a class", fix));
+    log_warning("taking {} as a class{}", like_split->name, fix);
   }
   return layout;
 }

@@ -33,7 +33,9 @@ class DatasetReader final : public Reader {
     return image_of_values(fetched, type, format_of_shape(info_.image_shape, info_.pixel_type));
   }
 
-  std::string name_of(int64_t row) const override { return cat("row ", row, " of ", info_.name); }
+  std::string name_of(int64_t row) const override {
+    return fmt::format("row {} of {}", row, info_.name);
+  }
 
  private:
   DatasetLocation location_;
@@ -49,7 +51,8 @@ class RaggedReader final : public Reader {
   /// The pixels, and then a line with their shape.
   std::string fetch(int64_t row) override {
     const RaggedImage image = split_->read(row);
-    return cat(image.pixels, '\n', image.shape.empty() ? "" : format_shape(image.shape));
+    return fmt::format("{}\n{}", image.pixels,
+                       image.shape.empty() ? "" : format_shape(image.shape));
   }
 
   Image decode(int64_t /*row*/, std::string_view fetched, int64_t size) const override {
@@ -62,7 +65,9 @@ class RaggedReader final : public Reader {
     return image_of_row(pixels, {}, {shape, "nchw"});
   }
 
-  std::string name_of(int64_t row) const override { return cat("row ", row, " of ", name_); }
+  std::string name_of(int64_t row) const override {
+    return fmt::format("row {} of {}", row, name_);
+  }
 
  private:
   std::unique_ptr<RaggedSplit> split_;
@@ -73,7 +78,7 @@ void check_rows_of(const std::string& name, int64_t rows) {
   try {
     check_row_count(rows);
   } catch (const InputError& error) {
-    throw InputError(cat("cannot convert ", name, ": ", error.what()));
+    throw InputError("cannot convert {}: {}", name, error.what());
   }
 }
 
@@ -82,8 +87,10 @@ void note_output_names(const std::vector<std::string>& names, const std::string&
                        Catalogue& catalogue) {
   if (names.empty()) return;
   if (!catalogue.output_names.empty() && catalogue.output_names != names) {
-    throw InputError(cat(source, " has other /classes than an earlier source, so their masks or",
-                         " targets would not match; give all sources the same list"));
+    throw InputError(
+        "{} has other /classes than an earlier source, so their masks or targets would not match; "
+        "give all sources the same list",
+        source);
   }
   catalogue.output_names = names;
 }
@@ -149,7 +156,7 @@ void note_earlier_preprocessing(const Path& file, Catalogue& catalogue) {
   if (!earlier.is(Tree::Kind::null)) {
     const std::string difference =
         preprocessing_difference({file, record}, {"an earlier source", earlier});
-    if (!difference.empty()) throw InputError(difference + "; convert their images together");
+    if (!difference.empty()) throw InputError("{}; convert their images together", difference);
   }
   catalogue.earlier_preprocessing = record;
 }
@@ -166,7 +173,7 @@ void add_hdf5_file(const NamedSplit& source, const ConvertOptions& options, Cata
       });
   for (const DatasetLocation& split : splits) {
     add_hdf5_split(split,
-                   {.name = cat(split.file, ':', split.split),
+                   {.name = fmt::format("{}:{}", split.file, split.split),
                     .split = split.split,
                     .is_whole_source = splits.size() == 1,
                     .source = source},

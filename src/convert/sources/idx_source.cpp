@@ -44,15 +44,15 @@ Shape read_idx_header(Stream& stream, int rank) {
   const std::string magic = stream.read_exactly(4);
   if (magic[0] != 0 || magic[1] != 0) throw InputError("it is not an IDX file");
   if (magic[2] != unsigned_byte_code) throw InputError("its values are not unsigned bytes");
-  if (magic[3] != rank) throw InputError(cat("its array has rank ", int{magic[3]}, ", not ", rank));
+  if (magic[3] != rank) throw InputError("its array has rank {}, not {}", int{magic[3]}, rank);
   std::vector<double> extents(rank);
   read_values(stream.read_exactly(4L * rank), {'u', 4, true}, extents);
   Shape shape(extents.begin(), extents.end());
-  if (std::ranges::min(shape) == 0) throw InputError(cat("it is empty: ", format_shape(shape)));
+  if (std::ranges::min(shape) == 0) throw InputError("it is empty: {}", format_shape(shape));
   try {
     element_count(shape);
   } catch (const InputError&) {
-    throw InputError(cat("its header gives the impossible shape ", format_shape(shape)));
+    throw InputError("its header gives the impossible shape {}", format_shape(shape));
   }
   check_row_count(shape[0]);
   return shape;
@@ -70,8 +70,8 @@ void add_idx_pair(const IdxPair& pair, const std::string& split, Catalogue& cata
   const std::vector<double> labels = pair.labels.read(read_idx_labels);
   const Shape shape = pair.images.read([](Stream& stream) { return read_idx_header(stream, 3); });
   if (shape[0] != std::ssize(labels)) {
-    throw InputError(cat(pair.images.name(), " has ", shape[0], " images, but ", pair.labels.name(),
-                         " has ", labels.size(), " labels; they must be one set"));
+    throw InputError("{} has {} images, but {} has {} labels; they must be one set",
+                     pair.images.name(), shape[0], pair.labels.name(), labels.size());
   }
   catalogue.add_rows(
       open_rows(pair.images, {.header_bytes = 16, .rows = shape[0], .axes = {shape, "nhw"}}),
@@ -95,15 +95,16 @@ bool add_idx_files(FileSet& files, Catalogue& catalogue) {
   std::map<std::string, std::string> file_of_split;
   for (const auto& [set, pair] : sets) {
     if (pair.labels.files == nullptr) {
-      throw InputError(cat(pair.images.name(), " needs ", set, "-labels-idx1-ubyte beside it"));
+      throw InputError("{} needs {}-labels-idx1-ubyte beside it", pair.images.name(), set);
     }
     if (pair.images.files == nullptr) {
-      throw InputError(cat(pair.labels.name(), " needs ", set, "-images-idx3-ubyte beside it"));
+      throw InputError("{} needs {}-images-idx3-ubyte beside it", pair.labels.name(), set);
     }
     const auto [split, is_new] = file_of_split.emplace(split_of_idx_set(set), pair.images.name());
     if (!is_new) {
-      throw InputError(cat(split->second, " and ", pair.images.name(), " would both be the split ",
-                           split->first, "; keep each dataset in a folder of its own"));
+      throw InputError(
+          "{} and {} would both be the split {}; keep each dataset in a folder of its own",
+          split->second, pair.images.name(), split->first);
     }
     add_idx_pair(pair, split->first, catalogue);
   }

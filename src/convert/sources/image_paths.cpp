@@ -28,12 +28,15 @@ class PathDecoder {
   void log_warnings() const {
     if (not_utf8_.empty()) return;
     if (encoding_.empty()) {
-      log_warning(cat("some names in ", source_, " are not UTF-8, such as '", not_utf8_,
-                      "'; to have them readable, name their encoding with --encoding"));
+      log_warning(
+          "some names in {} are not UTF-8, such as '{}'; to have them readable, name their "
+          "encoding with --encoding",
+          source_, not_utf8_);
     } else if (!utf8_.empty()) {
-      log_warning(cat("some names in ", source_, " are valid UTF-8, and are not read as ",
-                      encoding_, ": ", some_of({utf8_.begin(), utf8_.end()}),
-                      ". If a class looks wrong, name it with --relabel OLD=NEW"));
+      log_warning(
+          "some names in {} are valid UTF-8, and are not read as {}: {}. If a class looks wrong, "
+          "name it with --relabel OLD=NEW",
+          source_, encoding_, some_of({utf8_.begin(), utf8_.end()}));
     }
   }
 
@@ -50,9 +53,10 @@ class PathDecoder {
     try {
       return as_utf8(recoded(name, encoding));
     } catch (const InputError&) {
-      throw InputError(cat("the name '", not_utf8_, "' in ", source_, " is not ", encoding,
-                           "; name its encoding with --encoding. Windows writes zip files in cp437",
-                           " or cp850 (Western), cp866 (Cyrillic), gbk or cp932 (Japanese)"));
+      throw InputError(
+          "the name '{}' in {} is not {}; name its encoding with --encoding. Windows writes zip "
+          "files in cp437 or cp850 (Western), cp866 (Cyrillic), gbk or cp932 (Japanese)",
+          not_utf8_, source_, encoding);
     }
   }
 

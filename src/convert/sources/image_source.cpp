@@ -62,14 +62,16 @@ void add_split_folder(const SplitFolder& split, const std::vector<std::string>& 
 [[noreturn]] void refuse_without_images(FileSet& files, const Path& source) {
   std::vector<std::string> names;
   for (const FileEntry& entry : files.entries()) names.push_back(entry.path);
-  if (names.empty()) throw InputError(cat(source, " holds no images, nor any other file"));
+  if (names.empty()) throw InputError("{} holds no images, nor any other file", source);
   const auto table = std::ranges::find_if(names, is_table_name);
   if (table != names.end()) {
     const size_t index = table - names.begin();
     refuse_table_of_pixels(files.name_of(index), [&] { return files.open(index); });
   }
-  throw InputError(cat(source, " holds no images, only ", some_of(names), "; if the data is in one",
-                       " of these, name that file, or each with --split NAME=FILE"));
+  throw InputError(
+      "{} holds no images, only {}; if the data is in one of these, name that file, or each with "
+      "--split NAME=FILE",
+      source, some_of(names));
 }
 
 /// Empties the paths of masks, or refuses them.
@@ -82,11 +84,11 @@ void leave_out_masks(std::vector<std::string>& paths, const Path& source,
   std::ranges::sort(masks);
   if (masks.empty() || options.skip_masks) return report_left_out("masks", masks);
   throw InputError(
-      cat(source, " seems to hold segmentation masks beside their images (", masks.size(),
-          "): ", some_of(masks), ". convert does not store masks, and would take them for more",
-          " samples. Give --skip-masks to convert the images alone, or --keep-masks if these are",
-          " ordinary images and their folders are classes. For segmentation, write `masks` with",
-          " h5py (see docs/datasets.md)"));
+      "{} seems to hold segmentation masks beside their images ({}): {}. convert does not store "
+      "masks, and would take them for more samples. Give --skip-masks to convert the images alone, "
+      "or --keep-masks if these are ordinary images and their folders are classes. For "
+      "segmentation, write `masks` with h5py (see docs/datasets.md)",
+      source, masks.size(), some_of(masks));
 }
 
 }  // namespace

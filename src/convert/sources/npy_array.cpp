@@ -26,8 +26,10 @@ AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
   const int64_t side = square_side(width / 3);
   if (layout == "nchw") return {{array.rows(), 3, side, side}, layout};
   if (layout == "nhwc") return {{array.rows(), side, side, 3}, layout};
-  throw InputError(cat("its rows of ", width, " values could be colour images of ", side, 'x', side,
-                       "; give --layout nchw if each colour comes whole, or else --layout nhwc"));
+  throw InputError(
+      "its rows of {} values could be colour images of {}x{}; give --layout nchw if each colour "
+      "comes whole, or else --layout nhwc",
+      width, side, side);
 }
 
 int64_t stored_value_bytes(const ValueType& type) {
@@ -40,10 +42,10 @@ std::string read_all_rows(const NpyArray& array, const std::string& fix) {
   const NpyHeader& header = array.header;
   const int64_t value_bytes = stored_value_bytes(header.type);
   const int64_t count = element_count(header.shape);
-  if (count == 0 || value_bytes < 1) throw InputError("its rows are empty; " + fix);
+  if (count == 0 || value_bytes < 1) throw InputError("its rows are empty; {}", fix);
   if (count > input_limit::side_file_bytes / value_bytes) {
-    throw InputError(cat("it is over the limit of ", format_bytes(input_limit::side_file_bytes),
-                         " for labels or other arrays beside the images; ", fix));
+    throw InputError("it is over the limit of {} for labels or other arrays beside the images; {}",
+                     format_bytes(input_limit::side_file_bytes), fix);
   }
   RowStream stream(array.file, header.bytes, header.shape, value_bytes, header.is_fortran);
   std::string values;
@@ -57,7 +59,7 @@ auto naming(const NpyArray& array, const Work& work) {
   try {
     return work();
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", array.file.name(), ": ", error.what()));
+    throw InputError("cannot read {}: {}", array.file.name(), error.what());
   }
 }
 
@@ -77,8 +79,10 @@ std::vector<double> hot_places(const std::vector<double>& values, int64_t width)
   for (auto row = values.begin(); row != values.end(); row += width) {
     const auto hot = std::find(row, row + width, 1.0);
     if (hot == row + width || std::count(row, row + width, 0.0) != width - 1) {
-      throw InputError(cat("its row ", places.size(), " is not one-hot; choose other labels with",
-                           " --labels NAME, or give --labels none"));
+      throw InputError(
+          "its row {} is not one-hot; choose other labels with --labels NAME, or give --labels "
+          "none",
+          places.size());
     }
     places.push_back(static_cast<double>(hot - row));
   }
@@ -89,7 +93,7 @@ class NpyRowArray final : public RowArray {
  public:
   NpyRowArray(const NpyArray& array, const AxisOrder& image_axes)
       : type_(array.header.type),
-        values_(read_all_rows(array, "leave it out with --drop-array " + array.name)),
+        values_(read_all_rows(array, fmt::format("leave it out with --drop-array {}", array.name))),
         stored_row_bytes_(std::ssize(values_) / std::max<int64_t>(array.rows(), 1)) {
     const Shape& shape = array.header.shape;
     origin = array.file.name();
@@ -123,7 +127,7 @@ class NpyRowArray final : public RowArray {
     if (format.holds_text()) return texts_in(stored_row(row), type_).front();
     double number = 0;
     read_values(stored_row(row), type_, {&number, 1});
-    return cat(number);
+    return format_real(number);
   }
 
  private:

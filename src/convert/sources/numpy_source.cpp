@@ -19,7 +19,7 @@ using NpyArrays = std::vector<NpyArray>;
 std::string list_arrays(const NpyArrays& arrays) {
   std::vector<std::string> parts;
   for (const NpyArray& array : arrays) {
-    parts.push_back(cat(array.name, " (", format_shape(array.header.shape), ')'));
+    parts.push_back(fmt::format("{} ({})", array.name, format_shape(array.header.shape)));
   }
   return join(parts);
 }
@@ -49,10 +49,9 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
   NpyArrays images = arrays_where(named, [](const NpyArray& array) { return array.rank() >= 3; });
   if (images.empty() && !options.layout.empty()) images = flat;
   if (images.empty()) {
-    throw InputError(
-        cat(source, " has no array of images", asked.empty() ? "" : " named " + asked, ", only ",
-            list_arrays(all), "; images are N,H,W, N,H,W,C or N,C,H,W",
-            flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw"));
+    throw InputError("{} has no array of images{}, only {}; images are N,H,W, N,H,W,C or N,C,H,W{}",
+                     source, asked.empty() ? "" : fmt::format(" named {}", asked), list_arrays(all),
+                     flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw");
   }
   narrow_down(images, [](const NpyArray& array) { return !is_mask_name(array.name); });
   if (asked.empty()) {
@@ -61,8 +60,9 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
   std::set<std::string> splits;
   for (const NpyArray& array : images) {
     if (splits.insert(array.split()).second) continue;
-    throw InputError(cat(source, " has several arrays that could be the images of ", array.split(),
-                         ": ", list_arrays(images), "; choose with --inputs NAME"));
+    throw InputError(
+        "{} has several arrays that could be the images of {}: {}; choose with --inputs NAME",
+        source, array.split(), list_arrays(images));
   }
   return images;
 }
@@ -105,23 +105,25 @@ NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
   const NpyArrays asked = arrays_where(candidates, is_asked_for_it);
   if (found.empty()) found = arrays_where(asked, fits);
   if (found.empty() && asked.size() == 1 && is_of_split(asked[0])) {
-    throw InputError(cat(asked[0].file.name(), " has ", count_of(asked[0].rows(), "row"), ", but ",
-                         images.file.name(), " has ", images.rows(), "; give a label for each"));
+    throw InputError("{} has {}, but {} has {}; give a label for each", asked[0].file.name(),
+                     count_of(asked[0].rows(), "row"), images.file.name(), images.rows());
   }
   narrow_down(found,
               [](const NpyArray& array) { return without_split_word(array.name) == "labels"; });
   narrow_down(found,
               [](const NpyArray& array) { return group_hint_in(array.name) == GroupHint::none; });
   if (found.size() <= 1) return found;
-  throw InputError(cat("several arrays could be the labels of ", images.file.name(), ": ",
-                       list_arrays(found), "; choose with --labels NAME, or give --labels none"));
+  throw InputError(
+      "several arrays could be the labels of {}: {}; choose with --labels NAME, or give --labels "
+      "none",
+      images.file.name(), list_arrays(found));
 }
 
 void note_labels(const NpyArray& labels, const NpyArray& images, Catalogue& catalogue) {
   note_label_array(labels.file.name(), images.file.name(), catalogue);
   if (!labels.asked_as.empty() || is_label_name(labels.name)) return;
-  log_warning(cat("taking ", labels.name, " as the labels of ", images.name,
-                  "; if it is something else, give --labels none"));
+  log_warning("taking {} as the labels of {}; if it is something else, give --labels none",
+              labels.name, images.name);
 }
 
 void remove_array(NpyArrays& arrays, const NpyArray& used) {
@@ -199,8 +201,8 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
     carry_arrays(take_row_arrays(unused, images, options, catalogue), options, catalogue);
   }
   if (!unused.empty())
-    log_warning(cat("left out the arrays ", list_arrays(unused),
-                    ", which hold no numbers or texts for each image"));
+    log_warning("left out the arrays {}, which hold no numbers or texts for each image",
+                list_arrays(unused));
   catalogue.kinds.insert("NumPy arrays");
   return true;
 }

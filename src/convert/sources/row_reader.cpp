@@ -24,7 +24,7 @@ class RowReader final : public Reader {
       return rows_.read(row);
     } catch (const InputError& error) {  // The file is damaged, and not just this row.
       throw Error(
-          cat("cannot read ", file_.name(), ": ", error.what(), "; download or copy it again"),
+          fmt::format("cannot read {}: {}; download or copy it again", file_.name(), error.what()),
           ExitStatus::bad_input);
     }
   }
@@ -33,7 +33,9 @@ class RowReader final : public Reader {
     return image_of_row(fetched.substr(format_.label_bytes), format_.type, format_.axes);
   }
 
-  std::string name_of(int64_t row) const override { return cat("row ", row, " of ", file_.name()); }
+  std::string name_of(int64_t row) const override {
+    return fmt::format("row {} of {}", row, file_.name());
+  }
 
  private:
   ArrayFile file_;
@@ -125,7 +127,7 @@ std::unique_ptr<Reader> open_rows(const ArrayFile& file, const RowFormat& format
     format.type.check();
     check_pixel_count(format_of_shape(format.axes.image_shape(), DType::u8));
   } catch (const InputError& error) {
-    throw InputError(cat("cannot convert an image of ", file.name(), ": ", error.what()));
+    throw InputError("cannot convert an image of {}: {}", file.name(), error.what());
   }
   // A damaged header could claim more rows than there is memory to list.
   constexpr int64_t unverified_rows = 1 << 22;

@@ -21,7 +21,7 @@ struct ArrayFile {
     try {
       return use(*open());
     } catch (const InputError& error) {
-      throw InputError(cat("cannot read ", name(), ": ", error.what()));
+      throw InputError("cannot read {}: {}", name(), error.what());
     }
   }
 

@@ -41,12 +41,12 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
     start = inflated(open_stream(source))->read_up_to(1024);
     if (start.empty()) throw InputError("it is empty");
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", source, ": ", error.what()));
+    throw InputError("cannot read {}: {}", source, error.what());
   }
   if (starts_archive(start)) return SourceKind::archive;
   if (starts_hdf5(start)) return SourceKind::hdf5;
   if (const std::string fix = h5::fix_for_older_format(start); !fix.empty()) {
-    throw InputError(cat("cannot read ", source, ": ", fix));
+    throw InputError("cannot read {}: {}", source, fix);
   }
   if (has_image_signature(start)) return SourceKind::image;
   const std::string ending = lowercase(source.extension().string());
@@ -55,12 +55,16 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   };
   if (is_table_name(source.native())) {
     refuse_table_of_pixels(source, [&] { return open_stream(source); });
-    throw InputError(cat(source, " is a table, but SOURCE must hold the images themselves. If it",
-                         " labels them, run: convoy convert FOLDER --labels ", source));
+    throw InputError(
+        "{} is a table, but SOURCE must hold the images themselves. If it labels them, run: convoy "
+        "convert FOLDER --labels {}",
+        source, source);
   }
   if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
-    throw InputError(cat(source, " is JSON, but SOURCE must hold the images themselves. If it has",
-                         " their captions, run: convoy convert FOLDER --captions ", source));
+    throw InputError(
+        "{} is JSON, but SOURCE must hold the images themselves. If it has their captions, run: "
+        "convoy convert FOLDER --captions {}",
+        source, source);
   }
   // A failed download leaves a web page under the archive's name.
   const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
@@ -70,8 +74,10 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   const bool may_be_text = !contains(start, "\0"sv) || has_byte_order_mark(start) ||
                            !encoding.empty() || is_any({".txt"});
   if (!is_misnamed && may_be_text) return SourceKind::text;
-  throw InputError(cat(source, " is not a folder, an archive, an image, a NumPy or HDF5 file, or",
-                       " UTF-8 text; for IDX files or CIFAR's batches, give their folder"));
+  throw InputError(
+      "{} is not a folder, an archive, an image, a NumPy or HDF5 file, or UTF-8 text; for IDX "
+      "files or CIFAR's batches, give their folder",
+      source);
 }
 
 void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
@@ -80,8 +86,10 @@ void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
   if (add_class_arrays(files, source.source, options, catalogue)) return;
   if (add_numpy_arrays(files, source, options, catalogue)) return;
   if (!options.inputs.empty() || !options.layout.empty()) {
-    throw InputError(cat("--inputs and --layout are for NumPy and HDF5 arrays of many images, and ",
-                         source.source, " holds none; leave them out"));
+    throw InputError(
+        "--inputs and --layout are for NumPy and HDF5 arrays of many images, and {} holds none; "
+        "leave them out",
+        source.source);
   }
   if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
   refuse_unasked_class_arrays(files, source.source, options);
@@ -100,7 +108,7 @@ void add_source(const NamedSplit& source, const ConvertOptions& options, Catalog
     case SourceKind::hdf5:
       return add_hdf5_file(source, options, catalogue);
     case SourceKind::text:
-      throw InputError(cat(path, " is text, but the other sources are not; convert it on its own"));
+      throw InputError("{} is text, but the other sources are not; convert it on its own", path);
   }
 }
 
@@ -108,8 +116,8 @@ void rename_split(std::span<Item> items, const NamedSplit& source, Names& splits
   const int32_t found = items.front().split;
   for (Item& item : items) {
     if (item.split != found) {
-      throw InputError(cat(source.source, " has splits of its own (", splits[found], ", ",
-                           splits[item.split], "); give it as the SOURCE, without --split"));
+      throw InputError("{} has splits of its own ({}, {}); give it as the SOURCE, without --split",
+                       source.source, splits[found], splits[item.split]);
     }
     item.split = splits.add(source.name);
   }
@@ -136,8 +144,13 @@ void leave_out_loose_images(const ConvertOptions& options, Catalogue& catalogue)
       "; if a table has them, give --labels FILE, and if the file names do, as in"
       " cat.12.jpg, give --label-from-name";
   for (const int32_t split : unlabelled) {
-    const auto log = labelled.empty() ? log_info : log_warning;
-    log(cat("the split ", catalogue.splits[split], " gets no labels", may_want_labels ? hint : ""));
+    const std::string message = fmt::format("the split {} gets no labels{}",
+                                            catalogue.splits[split], may_want_labels ? hint : "");
+    if (labelled.empty()) {
+      log_info(message);
+    } else {
+      log_warning(message);
+    }
   }
 }
 
@@ -167,7 +180,7 @@ Catalogue make_catalogue(const ConvertOptions& options) {
     const size_t first = catalogue.items.size();
     add_source(source, options, catalogue);
     const std::span<Item> added = std::span(catalogue.items).subspan(first);
-    if (added.empty()) throw InputError(cat(source.source, " holds no images"));
+    if (added.empty()) throw InputError("{} holds no images", source.source);
     if (!source.name.empty()) rename_split(added, source, catalogue.splits);
   }
   require_used_label_files(options, catalogue);

@@ -33,12 +33,13 @@ void refuse_table_of_pixels(const std::string& name,
   try {
     if (!seems_to_hold_pixels(inflated(open())->read_up_to(start_bytes))) return;
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", name, ": ", error.what()));
+    throw InputError("cannot read {}: {}", name, error.what());
   }
-  throw InputError(cat(name,
-                       " seems to hold pixels, which convert does not read from a table. Load",
-                       " them with NumPy or pandas, write them with np.savez(\"data.npz\",",
-                       " x=pixels.reshape(-1, height, width), y=labels), and convert that file"));
+  throw InputError(
+      "{} seems to hold pixels, which convert does not read from a table. Load them with NumPy or "
+      "pandas, write them with np.savez(\"data.npz\", x=pixels.reshape(-1, height, width), "
+      "y=labels), and convert that file",
+      name);
 }
 
 }  // namespace convoy

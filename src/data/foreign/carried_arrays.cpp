@@ -118,11 +118,11 @@ class StoredRowArray final : public RowArray {
     const ArrayFormat own = format_of_array(array, name, row_shape_of(array, order));
     if (shards_.empty()) {
       format = own;
-      origin = cat(array.place().path, " in ", array.place().file);
+      origin = fmt::format("{} in {}", array.place().path, array.place().file);
       if (order.map) image_extents = images.axes->image_shape();
       if (order.map) image_extents.pop_back();
     } else if (own.type != format.type || own.row_shape != format.row_shape) {
-      array.place().fail(cat("its type or shape differs from that of ", origin));
+      array.place().fail(fmt::format("its type or shape differs from that of {}", origin));
     }
     if (format.holds_text()) measure_texts(array);
     shards_.push_back({array.place(), order, choice, {rows(), rows() + count}});
@@ -148,13 +148,13 @@ class StoredRowArray final : public RowArray {
     if (open_->order.axis > 0) {
       double number = 0;
       array_->read(stored, &number, open_->order.axis);
-      return cat(number);
+      return format_real(number);
     }
     const Tree values = array_->read_list(stored);
     if (values.items().empty()) return "";
     const Tree& value = values.items()[0];
     if (value.is(Tree::Kind::text)) return value.text();
-    return value.is(Tree::Kind::real) ? cat(value.real()) : cat(value.integer());
+    return value.is(Tree::Kind::real) ? format_real(value.real()) : fmt::to_string(value.integer());
   }
 
  private:
@@ -255,7 +255,7 @@ class ArrayFinder {
       if (array->rows() == rows) {
         result.by_split[split.split].push_back(std::move(array));
       } else {
-        result.left_out.push_back(array->origin + ", which other shards lack");
+        result.left_out.push_back(fmt::format("{}, which other shards lack", array->origin));
       }
     }
   }

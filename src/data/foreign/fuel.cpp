@@ -54,8 +54,9 @@ RowChoice rows_of(const h5::File& file, const FuelEntry& entry) {
     reach = choice.reach(0);
   }
   if (!reach.empty() && reach.begin >= 0 && reach.end <= stored) return choice;
-  array.place().fail(cat("the attribute `split` gives '", entry.split, "' the rows from ",
-                         reach.begin, " to ", reach.end, ", but the array has ", stored));
+  array.place().fail(
+      fmt::format("the attribute `split` gives '{}' the rows from {} to {}, but the array has {}",
+                  entry.split, reach.begin, reach.end, stored));
 }
 
 bool holds_images(const h5::Array& array) {
@@ -78,8 +79,9 @@ const FuelEntry* choose_source(const h5::File& file, const std::vector<FuelEntry
   for (const FuelEntry* entry : found) {
     if (entry->source == usual) return entry;
   }
-  file.place().fail(cat("the split '", entries[0].split, "' has the sources ", join(all),
-                        "; name two of them as `inputs` and `labels`"));
+  file.place().fail(
+      fmt::format("the split '{}' has the sources {}; name two of them as `inputs` and `labels`",
+                  entries[0].split, join(all)));
 }
 
 }  // namespace
@@ -96,7 +98,8 @@ Arrays fuel_arrays(const h5::File& file, const std::string& split,
   std::erase_if(entries, [&](const FuelEntry& entry) { return entry.split != split; });
   const FuelEntry* images = choose_source(file, entries, location.inputs, "features", holds_images);
   if (images == nullptr) {
-    file.place().fail(cat("no source of the split '", split, "' holds images, with 3 to 5 axes"));
+    file.place().fail(
+        fmt::format("no source of the split '{}' holds images, with 3 to 5 axes", split));
   }
   const FuelEntry* labels = choose_source(
       file, entries, location.labels, "targets",

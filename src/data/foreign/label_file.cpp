@@ -13,7 +13,7 @@ std::optional<StoredLabels> read_label_file(const Path& path, const std::string&
   Labels labels(file.array(name), {}, rows, 0);
   labels.require_written(rows);
   const std::string& found = labels.array().place().path;
-  StoredLabels stored{cat(found, " in ", path), std::vector<double>(rows)};
+  StoredLabels stored{fmt::format("{} in {}", found, path), std::vector<double>(rows)};
   labels.read({0, rows}, stored.numbers.data());
   if (found != "/classes") stored.classes = class_names(file);
   return stored;

@@ -43,9 +43,8 @@ void add_numeric_arrays(const h5::Group& group, int depth, int64_t& searched, Ca
   const std::vector<std::string> names = group.children();
   searched += std::ssize(names);  // Links can lead to one group again and again.
   if (searched > input_limit::hdf5_searched_objects) {
-    throw InputError(cat(group.place().file, " is over the limit of ",
-                         input_limit::hdf5_searched_objects, " objects to search for its arrays; ",
-                         how_to_name));
+    throw InputError("{} is over the limit of {} objects to search for its arrays; {}",
+                     group.place().file, input_limit::hdf5_searched_objects, how_to_name);
   }
   for (const std::string& name : names) {
     const h5::Kind kind = name.starts_with('#') ? h5::Kind::missing : group.kind_of(name);
@@ -82,7 +81,7 @@ std::string listing(const Candidates& arrays) {
   constexpr size_t most_listed = 12;
   std::vector<std::string> parts;
   for (const Candidate& array : arrays) {
-    parts.push_back(cat(array.path, " (", format_shape(array.shape), ')'));
+    parts.push_back(fmt::format("{} ({})", array.path, format_shape(array.shape)));
     if (parts.size() < most_listed) continue;
     parts.emplace_back("...");
     break;
@@ -117,8 +116,8 @@ std::string find_images(const h5::File& file, const std::string& split) {
   narrow_down(found,
               [](const Candidate& array) { return !is_targets_name(Path(array.path).filename()); });
   if (found.size() == 1) return found[0].path;
-  throw InputError(cat(file.place().file, " has several arrays that could be the images: ",
-                       listing(found), "; ", how_to_name));
+  throw InputError("{} has several arrays that could be the images: {}; {}", file.place().file,
+                   listing(found), how_to_name);
 }
 
 /// Else some other vector, such as the ages, would pass for the labels.
@@ -131,8 +130,9 @@ void refuse_text_labels(const h5::File& file, const std::string& images_path, in
     const h5::Array array = group.array(name);
     if (array.holds_numbers() || array.shape() != Shape{rows}) continue;
     if (split_named_in(array.place().path) != split_named_in(images_path)) continue;
-    array.place().fail(cat("labels must be numbers; store class numbers, or if these are not the",
-                           " labels, ", how_to_name));
+    array.place().fail(fmt::format(
+        "labels must be numbers; store class numbers, or if these are not the labels, {}",
+        how_to_name));
   }
 }
 
@@ -181,8 +181,8 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
     }
     if (found.size() == 1) return found[0].path;
     if (found.empty()) continue;
-    throw InputError(cat(file.place().file, " has several arrays that could be the labels of ",
-                         images_path, ": ", listing(found), "; ", how_to_name));
+    throw InputError("{} has several arrays that could be the labels of {}: {}; {}",
+                     file.place().file, images_path, listing(found), how_to_name);
   }
   return "";
 }
@@ -197,15 +197,15 @@ bool holds_task_targets(const h5::File& file, const std::string& split) {
 Arrays own_arrays(const h5::File& file, const std::string& split) {
   if (file.kind_of(split + "/tokens") == h5::Kind::array) {
     throw InputError(
-        cat(file.place().file,
-            " holds text, but images are needed here; text is for the task \"language_model\""));
+        "{} holds text, but images are needed here; text is for the task \"language_model\"",
+        file.place().file);
   }
   Arrays arrays{.name = split, .images = split + "/images"};
   std::vector<std::string> names = file.group(split).children();
   if (std::ranges::count(names, "labels") > 0) names = {"labels"};
   std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
   if (holds_task_targets(file, split)) std::erase(names, "targets");
-  if (names.size() == 1) arrays.labels = cat(split, '/', names[0]);
+  if (names.size() == 1) arrays.labels = fmt::format("{}/{}", split, names[0]);
   return arrays;
 }
 
@@ -238,12 +238,14 @@ h5::File open_dataset_file(const Path& path) {
   const Tree version = file.attribute("format_version");
   if (version.is(Tree::Kind::null)) return file;
   if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
-    file.place().fail(cat("its format_version must be a number, but is ", version.describe()));
+    file.place().fail(
+        fmt::format("its format_version must be a number, but is {}", version.describe()));
   }
   if (version.real() > dataset_format_version) {
-    file.place().fail(cat("its format_version is ", to_json(version),
-                          ", and this convoy reads up to ", dataset_format_version,
-                          "; use a newer convoy, or convert the data again"));
+    file.place().fail(
+        fmt::format("its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
+                    "or convert the data again",
+                    to_json(version), dataset_format_version));
   }
   return file;
 }
@@ -257,8 +259,9 @@ std::vector<std::string> split_names(const h5::File& file) {
     if (could_be_images(array)) names.insert(split_named_in(array.path));
   }
   if (!names.empty()) return {names.begin(), names.end()};
-  throw InputError(cat(file.place().file, " has no array of images, which has 3 to 5 axes, such as",
-                       " /train/images; it holds ", listing(arrays)));
+  throw InputError(
+      "{} has no array of images, which has 3 to 5 axes, such as /train/images; it holds {}",
+      file.place().file, listing(arrays));
 }
 
 std::vector<std::string> images_outside_splits(const h5::File& file) {
@@ -267,7 +270,7 @@ std::vector<std::string> images_outside_splits(const h5::File& file) {
   if (splits.empty()) return paths;
   for (const Candidate& array : numeric_arrays(file)) {
     const auto holds_it = [&](const std::string& split) {
-      return array.path.starts_with(cat('/', split, '/'));
+      return array.path.starts_with(fmt::format("/{}/", split));
     };
     if (could_be_images(array) && std::ranges::none_of(splits, holds_it))
       paths.push_back(array.path);
@@ -280,8 +283,8 @@ std::string choose_split(const h5::File& file, const std::string& asked) {
   if (asked.empty() && names.size() == 1) return names.front();
   std::string wanted = asked.empty() ? "train" : asked;
   if (std::ranges::find(names, wanted) != names.end()) return wanted;
-  throw InputError(cat(file.place().file, " has no split '", wanted,
-                       "'; write FILE:SPLIT with one of its splits: ", join(names)));
+  throw InputError("{} has no split '{}'; write FILE:SPLIT with one of its splits: {}",
+                   file.place().file, wanted, join(names));
 }
 
 void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& visit) {
@@ -340,9 +343,9 @@ std::string find_labels_alone(const h5::File& file, const std::string& split) {
   narrow_down(found, [](const Candidate& array) { return array.path != "/classes"; });
   narrow_down(found, [](const Candidate& array) { return is_label_name(array.path); });
   if (found.size() <= 1) return found.empty() ? "" : found[0].path;
-  throw InputError(cat(file.place().file,
-                       " has several arrays that could be the labels: ", listing(found),
-                       "; name one, as in --labels ", file.place().file, ':', found[0].path));
+  throw InputError(
+      "{} has several arrays that could be the labels: {}; name one, as in --labels {}:{}",
+      file.place().file, listing(found), file.place().file, found[0].path);
 }
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {

@@ -66,8 +66,8 @@ RaggedImage RaggedSplit::read(int64_t row) const {
   shapes->read(stored, DType::i32, extents.data());
   image.shape.assign(extents.begin(), extents.end());
   if (std::ranges::min(extents) < 1 || element_count(image.shape) != std::ssize(image.pixels)) {
-    throw InputError(
-        cat("it has ", image.pixels.size(), " values, but the shape ", format_shape(image.shape)));
+    throw InputError("it has {} values, but the shape {}", image.pixels.size(),
+                     format_shape(image.shape));
   }
   return image;
 }

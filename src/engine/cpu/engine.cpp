@@ -46,8 +46,8 @@ InstructionSet kernels_for(const std::string& name) {
   for (const InstructionSet& set : usable_instruction_sets()) {
     if (name.empty() || name == set.name) return set;
   }
-  throw InputError(
-      cat("this processor cannot run '", name, "' kernels; it has ", join(cpu_instruction_sets())));
+  throw InputError("this processor cannot run '{}' kernels; it has {}", name,
+                   join(cpu_instruction_sets()));
 }
 
 /// Zeroed memory. Pages are first touched by the threads that use them, and so lie near those.
@@ -57,8 +57,9 @@ class Arena {
       : bytes_(std::max<int64_t>(bytes, 1)),
         start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
     if (start_ == MAP_FAILED) {
-      throw Error(cat("cannot allocate the planned ", format_bytes(bytes), " of RAM; ask for more",
-                      " memory, or lower micro_batch or the threads"),
+      throw Error(fmt::format("cannot allocate the planned {} of RAM; ask for more memory, or "
+                              "lower micro_batch or the threads",
+                              format_bytes(bytes)),
                   ExitStatus::does_not_fit);
     }
     madvise(start_, bytes_, MADV_HUGEPAGE);  // only a hint
@@ -149,7 +150,7 @@ const ProductKernels* products_for([[maybe_unused]] std::string_view instruction
   const std::string chosen = environment("CONVOY_CPU_PRODUCTS");
   if (chosen == "onednn") return nullptr;
   if (!chosen.empty()) {
-    throw InputError(cat("CONVOY_CPU_PRODUCTS is '", chosen, "'; unset it, or use onednn"));
+    throw InputError("CONVOY_CPU_PRODUCTS is '{}'; unset it, or use onednn", chosen);
   }
 #ifdef __x86_64__
   const std::string_view best = usable_instruction_sets()[0].name;

@@ -21,7 +21,7 @@ const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view 
   for (; table->name != nullptr; ++table) {
     if (name == table->name) return *table;
   }
-  throw Error(cat("the kernel '", name, "' is in no kernel list"));
+  throw Error("the kernel '{}' is in no kernel list", name);
 }
 
 void add_stages(const MapCommand& command, const CompiledKernel& kernel, Stages& stages) {

@@ -329,13 +329,14 @@ bool cpu_multiplies_bf16() {
   if (chosen.empty()) return cpu::has_instructions(dnnl::cpu_isa::avx512_core_bf16);
   if (chosen == "widened") return false;
   if (chosen == "onednn" && cpu::has_instructions(dnnl::cpu_isa::avx512_core)) return true;
-  throw InputError(cat("CONVOY_CPU_BF16 is '", chosen,
-                       "'; unset it, or use widened, or onednn on a processor with AVX-512"));
+  throw InputError(
+      "CONVOY_CPU_BF16 is '{}'; unset it, or use widened, or onednn on a processor with AVX-512",
+      chosen);
 }
 
 std::string onednn_version() {
   const dnnl::version_t* version = dnnl::version();
-  return cat(version->major, '.', version->minor, '.', version->patch);
+  return fmt::format("{}.{}.{}", version->major, version->minor, version->patch);
 }
 
 }  // namespace convoy

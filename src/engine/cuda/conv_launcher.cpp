@@ -14,7 +14,7 @@ const ConvPlan& ConvLauncher::plan_for(const ConvCommand& command) {
     return plans_.try_emplace({command.pass, command.shape, command.alignment}, command, target)
         .first->second;
   } catch (const Error& error) {
-    throw Error(cat(describe(command), tf32_ ? " (as tf32)" : "", ": ", error.what()),
+    throw Error(fmt::format("{}{}: {}", describe(command), tf32_ ? " (as tf32)" : "", error.what()),
                 error.status());
   }
 }
@@ -22,7 +22,7 @@ const ConvPlan& ConvLauncher::plan_for(const ConvCommand& command) {
 Launch ConvLauncher::prepare(const ConvCommand& command) {
   const ConvPlan* plan = &plan_for(command);
   ensure(plan->workspace_bytes() <= command.workspace_bytes, "a grant depends on the shape alone");
-  return [this, plan, doing = "running " + describe(command),
+  return [this, plan, doing = fmt::format("running {}", describe(command)),
           pack = std::make_shared<Descriptor>(ConvPlan::bind(command))](cudaStream_t stream) {
     check(cudnnSetStream(dnn_.get(), stream), doing.c_str());
     check(cudnnBackendExecute(dnn_.get(), plan->plan().get(), pack->get()), doing.c_str());

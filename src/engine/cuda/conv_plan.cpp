@@ -126,10 +126,10 @@ Descriptor ConvPlan::bind(const ConvCommand& command) {
 
 std::string describe(const ConvCommand& command) {
   const ConvShape& shape = command.shape;
-  return cat("the ", name_of(command.pass), " of a ", name_of(shape.type),
-             " convolution with input ", format_shape(shape.x()), ", filter ",
-             format_shape(shape.w()), ", output ", format_shape(shape.y()), " and stride ",
-             format_shape(each(shape, &WindowAxis::stride)));
+  return fmt::format("the {} of a {} convolution with input {}, filter {}, output {} and stride {}",
+                     name_of(command.pass), name_of(shape.type), format_shape(shape.x()),
+                     format_shape(shape.w()), format_shape(shape.y()),
+                     format_shape(each(shape, &WindowAxis::stride)));
 }
 
 }  // namespace convoy::cuda

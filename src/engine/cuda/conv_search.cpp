@@ -79,8 +79,8 @@ void require_room_for_code(const std::string& failure) {
   check(cudaMemGetInfo(&free, &total), "reading its free memory");
   const auto free_bytes = static_cast<int64_t>(free);
   if (free_bytes >= gpu_library_reserve_bytes / 2) return;
-  throw out_of_gpu_memory(cat("with ", format_bytes(free_bytes),
-                              " free, cuDNN could not prepare an algorithm: ", failure));
+  throw out_of_gpu_memory(fmt::format("with {} free, cuDNN could not prepare an algorithm: {}",
+                                      format_bytes(free_bytes), failure));
 }
 
 }  // namespace
@@ -189,18 +189,19 @@ void ConvSearch::note_too_large(int64_t bytes, bool uses_tensor_cores) {
 Error ConvSearch::nothing_usable() const {
   const Rejections& found = rejections_;
   return Error(
-      cat("cuDNN has no usable algorithm within the planned workspace of ", format_bytes(grant_),
-          ": ", found.inexact, " would not repeat or would lose precision, ", found.unsupported,
-          " do not support it", choice_.failure.empty() ? "" : cat(" (", choice_.failure, ')'),
-          ", and ", found.too_large, " need more",
-          found.too_large > 0 ? cat(" (at least ", format_bytes(found.least_workspace), ')') : "",
-          "; lower micro_batch, use channel counts that are multiples of 8, or try another cuDNN"));
+      "cuDNN has no usable algorithm within the planned workspace of {}: {} would not repeat or "
+      "would lose precision, {} do not support it{}, and {} need more{}; lower micro_batch, use "
+      "channel counts that are multiples of 8, or try another cuDNN",
+      format_bytes(grant_), found.inexact, found.unsupported,
+      choice_.failure.empty() ? "" : fmt::format(" ({})", choice_.failure), found.too_large,
+      found.too_large > 0 ? fmt::format(" (at least {})", format_bytes(found.least_workspace))
+                          : "");
 }
 
 Descriptor describe_card([[maybe_unused]] int architecture) {
 #if CUDNN_VERSION >= 90800
   const std::optional<CardProfile> card = card_profile(architecture);
-  if (!card) throw Error(cat("convoy has no description of an sm_", architecture, " card"));
+  if (!card) throw Error("convoy has no description of an sm_{} card", architecture);
   const std::string json = card_profile_json(*card);
   Descriptor profile(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   profile.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(json),

@@ -7,16 +7,16 @@ namespace convoy::cuda {
 void check(cudnnStatus_t status, const char* doing) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   if (status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED) {
-    throw out_of_gpu_memory(cat("cuDNN ran out while ", doing));
+    throw out_of_gpu_memory(fmt::format("cuDNN ran out while {}", doing));
   }
-  throw Error(cat("cuDNN failed while ", doing, ": ", describe_status(status)));
+  throw Error("cuDNN failed while {}: {}", doing, describe_status(status));
 }
 
 std::string describe_status(cudnnStatus_t status) {
   std::array<char, 512> detail{};
   cudnnGetLastErrorString(detail.data(), detail.size());
-  return cat(cudnnGetErrorString(status),
-             detail[0] == '\0' ? "" : cat(" (", trim(detail.data()), ')'));
+  return fmt::format("{}{}", cudnnGetErrorString(status),
+                     detail[0] == '\0' ? "" : fmt::format(" ({})", trim(detail.data())));
 }
 
 bool is_unsupported(cudnnStatus_t status) {

@@ -47,7 +47,7 @@ struct CudaSequence : Sequence {
 };
 
 Error labelled(const std::string& label, const Error& error) {
-  return label.empty() ? error : Error(cat(label, ": ", error.what()), error.status());
+  return label.empty() ? error : Error(fmt::format("{}: {}", label, error.what()), error.status());
 }
 
 class GpuEngine : public CudaEngine {
@@ -83,10 +83,10 @@ class GpuEngine : public CudaEngine {
   std::byte* reserve(int64_t bytes) override {
     const int64_t free = free_bytes();
     if (bytes > free - gpu_library_reserve_bytes) {
-      throw out_of_gpu_memory(cat("the job needs ", format_bytes(bytes), ", and ",
-                                  format_bytes(gpu_library_reserve_bytes),
-                                  " for libraries, but the ", gpu_.name, " has ",
-                                  format_bytes(free), " free of ", format_bytes(gpu_.total_bytes)));
+      throw out_of_gpu_memory(
+          fmt::format("the job needs {}, and {} for libraries, but the {} has {} free of {}",
+                      format_bytes(bytes), format_bytes(gpu_library_reserve_bytes), gpu_.name,
+                      format_bytes(free), format_bytes(gpu_.total_bytes)));
     }
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocating the arena");
@@ -219,7 +219,7 @@ class GpuEngine : public CudaEngine {
       cudaGetLastError();  // Libraries would take the error that is left for their own.
       launches_to_record_ = 0;
       if (warn_ != nullptr)
-        warn_(cat("going on without further CUDA graphs, since ", error.what()));
+        warn_(fmt::format("going on without further CUDA graphs, since {}", error.what()));
     }
   }
 
@@ -243,7 +243,7 @@ class GpuEngine : public CudaEngine {
       work();
     } catch (const Error& error) {
       if (debug_sync_ || !has_faulted()) throw;
-      throw Error(cat(error.what(), "; run it again with --debug-sync to find the layer"));
+      throw Error("{}; run it again with --debug-sync to find the layer", error.what());
     }
   }
 

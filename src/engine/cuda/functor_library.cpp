@@ -21,9 +21,9 @@ std::string as_file_in_memory(std::string_view bytes) {
     bytes.remove_prefix(written);
   }
   if (!bytes.empty()) {
-    throw Error(cat("cannot unpack a custom layer's GPU kernels: ", std::strerror(errno)));
+    throw Error("cannot unpack a custom layer's GPU kernels: {}", std::strerror(errno));
   }
-  return cat("/proc/self/fd/", file);
+  return fmt::format("/proc/self/fd/{}", file);
 }
 
 const CompiledKernel* load_table(const CompiledFunctor& functor) {
@@ -36,8 +36,10 @@ const CompiledKernel* load_table(const CompiledFunctor& functor) {
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry = library != nullptr ? dlsym(library, "convoy_functor_kernels") : nullptr;
   if (entry == nullptr) {
-    throw Error(cat("cannot load a custom layer's GPU kernels: ", dlerror(),
-                    "; build this program with the CUDA toolkit that convoy was built with"));
+    throw Error(
+        "cannot load a custom layer's GPU kernels: {}; build this program with the CUDA toolkit "
+        "that convoy was built with",
+        dlerror());
   }
   return reinterpret_cast<const CompiledKernel* (*)()>(entry)();
 }

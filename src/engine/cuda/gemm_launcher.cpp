@@ -42,8 +42,9 @@ GemmLauncher::GemmLauncher(bool tf32) {
 }
 
 Launch GemmLauncher::prepare(const GemmCommand& command) const {
-  const std::string doing = cat("multiplying ", name_of(command.factor_type), " matrices of ",
-                                command.m, 'x', command.k, " and ", command.k, 'x', command.n);
+  const std::string doing =
+      fmt::format("multiplying {} matrices of {}x{} and {}x{}", name_of(command.factor_type),
+                  command.m, command.k, command.k, command.n);
   return [this, c = command, doing](cudaStream_t stream) {
     check(cublasSetStream(blas_.get(), stream), doing.c_str());
     // With a workspace of its own, cuBLAS would choose algorithms by what it could allocate.

@@ -52,10 +52,11 @@ bool load_kernel(const CompiledKernel& kernel, const char* name) {
 void load_kernels(const GpuInfo& gpu) {
   for (const CompiledKernel& kernel : compiled_kernels()) {
     if (load_kernel(kernel, kernel.name)) continue;
-    throw Error(cat("this convoy has no code that the ", gpu.name, " (sm_", gpu.architecture,
-                    ") and its driver can run, since it was built for ", CONVOY_CUDA_ARCHITECTURES,
-                    "; build it with -DCMAKE_CUDA_ARCHITECTURES=", gpu.architecture,
-                    gpu.architecture < 75 ? " and CUDA 12" : ""));
+    throw Error(
+        "this convoy has no code that the {} (sm_{}) and its driver can run, since it was built "
+        "for {}; build it with -DCMAKE_CUDA_ARCHITECTURES={}{}",
+        gpu.name, gpu.architecture, CONVOY_CUDA_ARCHITECTURES, gpu.architecture,
+        gpu.architecture < 75 ? " and CUDA 12" : "");
   }
 }
 
@@ -124,13 +125,14 @@ const CompiledKernel& KernelLauncher::find_kernel(const char* name) const {
   if (const CustomKernel* custom = find_custom_kernel(custom_, name)) {
     const CompiledKernel& kernel = load_custom_kernel(*custom);
     if (load_kernel(kernel, name)) return kernel;
-    throw Error(cat("this program's custom layers have no code that the ", gpu_.name,
-                    " and its driver can run; build it with -DCMAKE_CUDA_ARCHITECTURES=",
-                    gpu_.architecture, " and CUDA ", CUDART_VERSION / 1000));
+    throw Error(
+        "this program's custom layers have no code that the {} and its driver can run; build it "
+        "with -DCMAKE_CUDA_ARCHITECTURES={} and CUDA {}",
+        gpu_.name, gpu_.architecture, CUDART_VERSION / 1000);
   }
   const std::span<const CompiledKernel> table = compiled_kernels();
   const auto kernel = std::ranges::find(table, std::string_view(name), &CompiledKernel::name);
-  if (kernel == table.end()) throw Error(cat("the kernel '", name, "' is in no kernel list"));
+  if (kernel == table.end()) throw Error("the kernel '{}' is in no kernel list", name);
   return *kernel;
 }
 

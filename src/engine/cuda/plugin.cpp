@@ -9,12 +9,12 @@ namespace {
 
 /// CUDA writes 12.4 as 12040.
 std::string format_cuda_version(int64_t code) {
-  return code == 0 ? "none" : cat(code / 1000, '.', code % 1000 / 10);
+  return code == 0 ? "none" : fmt::format("{}.{}", code / 1000, code % 1000 / 10);
 }
 
 /// cuDNN writes 9.8.1 as 90801.
 std::string format_cudnn_version(size_t code) {
-  return cat(code / 10000, '.', code / 100 % 100, '.', code % 100);
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
 int ask(cudaError_t (*get_version)(int*)) {
@@ -46,19 +46,20 @@ int count_devices() {
   if (status == cudaErrorInsufficientDriver) {
     const bool can_rebuild = driver / 1000 >= 12;
     throw Error(
-        cat("the NVIDIA driver is too old: it supports CUDA ", format_cuda_version(driver),
-            ", and convoy was built with CUDA ", format_cuda_version(CUDART_VERSION),
-            "; ask for a newer driver",
-            can_rebuild ? cat(", or build it with a CUDA ", driver / 1000, " toolkit") : ""));
+        "the NVIDIA driver is too old: it supports CUDA {}, and convoy was built with CUDA {}; ask "
+        "for a newer driver{}",
+        format_cuda_version(driver), format_cuda_version(CUDART_VERSION),
+        can_rebuild ? fmt::format(", or build it with a CUDA {} toolkit", driver / 1000) : "");
   }
   if (status == cudaErrorSystemDriverMismatch) {
     throw Error("the NVIDIA driver's library and kernel module differ in version; tell the site");
   }
   if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
-    throw Error(cat("no GPU is visible to this process (CUDA_VISIBLE_DEVICES is ",
-                    visible != nullptr ? cat('"', visible, '"') : "not set",
-                    "); ask the scheduler for one per rank, as with --gres=gpu:1 or ngpus=1"));
+    throw Error(
+        "no GPU is visible to this process (CUDA_VISIBLE_DEVICES is {}); ask the scheduler for one "
+        "per rank, as with --gres=gpu:1 or ngpus=1",
+        visible != nullptr ? fmt::format("\"{}\"", visible) : "not set");
   }
   check(status, "counting devices");
   return count;
@@ -79,9 +80,10 @@ std::string format_uuid(const cudaUUID_t& uuid) {
 void check_cudnn_supports(const GpuInfo& gpu) {
   const size_t loaded = cudnnGetVersion();
   if (gpu.architecture >= 75 || loaded < 91100) return;
-  throw Error(cat("cuDNN ", format_cudnn_version(loaded), " does not support the ", gpu.name,
-                  " (sm_", gpu.architecture,
-                  "); build and run convoy with cuDNN 9.10 or earlier, and CUDA 12"));
+  throw Error(
+      "cuDNN {} does not support the {} (sm_{}); build and run convoy with cuDNN 9.10 or earlier, "
+      "and CUDA 12",
+      format_cudnn_version(loaded), gpu.name, gpu.architecture);
 }
 
 class Plugin : public CudaPlugin {
@@ -91,9 +93,9 @@ class Plugin : public CudaPlugin {
         {"driver", "", format_cuda_version(ask(cudaDriverGetVersion))},
         {"cuda", format_cuda_version(CUDART_VERSION),
          format_cuda_version(ask(cudaRuntimeGetVersion))},
-        {"cublas", cat(CUBLAS_VER_MAJOR, '.', CUBLAS_VER_MINOR, '.', CUBLAS_VER_PATCH),
-         cat(cublas_property(MAJOR_VERSION), '.', cublas_property(MINOR_VERSION), '.',
-             cublas_property(PATCH_LEVEL))},
+        {"cublas", fmt::format("{}.{}.{}", CUBLAS_VER_MAJOR, CUBLAS_VER_MINOR, CUBLAS_VER_PATCH),
+         fmt::format("{}.{}.{}", cublas_property(MAJOR_VERSION), cublas_property(MINOR_VERSION),
+                     cublas_property(PATCH_LEVEL))},
         {"cudnn", format_cudnn_version(CUDNN_VERSION), format_cudnn_version(cudnnGetVersion())}};
   }
 
@@ -117,16 +119,17 @@ class Plugin : public CudaPlugin {
   std::unique_ptr<CudaEngine> make_engine(const GpuInfo& gpu,
                                           const CudaOptions& options) const override {
     if (options.tf32 && gpu.architecture < 80) {
-      throw InputError(cat("precision = \"tf32\" needs sm_80 or later, and the ", gpu.name,
-                           " is sm_", gpu.architecture, "; use \"fp32\""));
+      throw InputError(
+          "precision = \"tf32\" needs sm_80 or later, and the {} is sm_{}; use \"fp32\"", gpu.name,
+          gpu.architecture);
     }
     cudaError_t status = cudaSetDevice(gpu.index);
     if (status == cudaSuccess) status = cudaFree(nullptr);  // makes the context
     if (status == cudaErrorDevicesUnavailable) {
       throw Error(
-          cat("GPU ", gpu.index, " (", gpu.name, ") is busy: another process holds it in",
-              " exclusive mode, or it is barred; look with nvidia-smi, and ask the scheduler",
-              " for a GPU of your own"));
+          "GPU {} ({}) is busy: another process holds it in exclusive mode, or it is barred; look "
+          "with nvidia-smi, and ask the scheduler for a GPU of your own",
+          gpu.index, gpu.name);
     }
     check(status, "starting");
     return cuda::make_engine(gpu, options);
@@ -147,10 +150,11 @@ class Plugin : public CudaPlugin {
     const auto its_cuda = static_cast<int64_t>(cudnnGetCudartVersion());
     if (loaded / 100 >= CUDNN_VERSION / 100 && its_cuda / 1000 == CUDART_VERSION / 1000) return;
     throw Error(
-        cat("mismatched library versions: convoy was built against cuDNN ",
-            format_cudnn_version(CUDNN_VERSION), " for CUDA ", CUDART_VERSION / 1000,
-            " but loaded cuDNN ", format_cudnn_version(loaded), " for CUDA ", its_cuda / 1000,
-            "; load the module that it was built with or a later one, and check LD_LIBRARY_PATH"));
+        "mismatched library versions: convoy was built against cuDNN {} for CUDA {} but loaded "
+        "cuDNN {} for CUDA {}; load the module that it was built with or a later one, and check "
+        "LD_LIBRARY_PATH",
+        format_cudnn_version(CUDNN_VERSION), CUDART_VERSION / 1000, format_cudnn_version(loaded),
+        its_cuda / 1000);
   }
 };
 

@@ -4,16 +4,17 @@ namespace convoy::cuda {
 
 void check(cudaError_t status, const char* doing) {
   if (status == cudaSuccess) return;
-  if (status == cudaErrorMemoryAllocation) throw out_of_gpu_memory(cat("it ran out while ", doing));
-  throw Error(cat("the GPU failed while ", doing, ": ", cudaGetErrorString(status), " (",
-                  cudaGetErrorName(status), ')'));
+  if (status == cudaErrorMemoryAllocation)
+    throw out_of_gpu_memory(fmt::format("it ran out while {}", doing));
+  throw Error("the GPU failed while {}: {} ({})", doing, cudaGetErrorString(status),
+              cudaGetErrorName(status));
 }
 
 void check(cublasStatus_t status, const char* doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
   if (status == CUBLAS_STATUS_ALLOC_FAILED)
-    throw out_of_gpu_memory(cat("it ran out while ", doing));
-  throw Error(cat("cuBLAS failed while ", doing, ": ", cublasGetStatusString(status)));
+    throw out_of_gpu_memory(fmt::format("it ran out while {}", doing));
+  throw Error("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
 }
 
 }  // namespace convoy::cuda

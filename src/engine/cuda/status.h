@@ -16,11 +16,11 @@ void check(cublasStatus_t status, const char* doing);
 
 /// Says that it is the GPU's memory, which more RAM would not help.
 inline Error out_of_gpu_memory(const std::string& detail) {
-  return Error(
-      cat("too little free GPU memory: ", detail, ". This is the card's own memory, so more",
-          " RAM will not help; lower micro_batch, ask for a larger card, or look for other",
-          " processes on it with nvidia-smi"),
-      ExitStatus::does_not_fit);
+  return Error(fmt::format("too little free GPU memory: {}. This is the card's own memory, so more "
+                           "RAM will not help; lower micro_batch, ask for a larger card, or look "
+                           "for other processes on it with nvidia-smi",
+                           detail),
+               ExitStatus::does_not_fit);
 }
 
 /// Set once the GPU's work has outlasted a wait. cudaFree and cublasDestroy wait for the device

@@ -56,8 +56,8 @@ Streams::Pinned Streams::make_pinned(int64_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMallocHost(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
-    throw Error(cat("cannot pin ", format_bytes(bytes),
-                    " of RAM for copies to the GPU; ask for more", " memory"),
+    throw Error(fmt::format("cannot pin {} of RAM for copies to the GPU; ask for more memory",
+                            format_bytes(bytes)),
                 ExitStatus::does_not_fit);
   }
   check(status, "pinning host memory");
@@ -78,11 +78,12 @@ void Streams::poll(Query query) {
   if (done) return;
   device_is_stuck = true;
   throw Error(
-      cat("the GPU's work did not finish within ", format_seconds(timeout_seconds_),
-          is_lent_ ? ", most likely because another rank has stopped or NCCL cannot reach it; set"
-                     " NCCL_DEBUG=WARN, or use --transport mpi"
-                   : "",
-          ". If a step can take that long, raise CONVOY_GPU_TIMEOUT"));
+      "the GPU's work did not finish within {}{}. If a step can take that long, raise "
+      "CONVOY_GPU_TIMEOUT",
+      format_seconds(timeout_seconds_),
+      is_lent_ ? ", most likely because another rank has stopped or NCCL cannot reach it; set"
+                 " NCCL_DEBUG=WARN, or use --transport mpi"
+               : "");
 }
 
 /// An event that was never recorded counts as done.

@@ -30,12 +30,12 @@ int64_t check_filters(const Place& place, const Handle& creation) {
     const H5Z_filter_t filter = H5Pget_filter2(creation.id(), i, nullptr, nullptr, nullptr,
                                                name.size() - 1, name.data(), nullptr);
     if (H5Zfilter_avail(filter) > 0) continue;
-    place.fail(
-        cat("it is compressed with '", name_of_filter(filter, name.data()), "' (filter ", filter,
-            "), for which HDF5 found no plug-in. The package hdf5plugin, from pip or"
-            " conda-forge, has the common ones: install it, and set HDF5_PLUGIN_PATH to what"
-            " `python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)'` prints. Or write"
-            " the file with gzip or without compression"));
+    place.fail(fmt::format(
+        "it is compressed with '{}' (filter {}), for which HDF5 found no plug-in. The package "
+        "hdf5plugin, from pip or conda-forge, has the common ones: install it, and set "
+        "HDF5_PLUGIN_PATH to what `python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)'` "
+        "prints. Or write the file with gzip or without compression",
+        name_of_filter(filter, name.data()), filter));
   }
   return count;
 }
@@ -63,7 +63,8 @@ Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(p
   const Handle type = place_.own(H5Dget_type(handle_.id()));
   storage_.value_bytes = static_cast<int64_t>(H5Tget_size(type.id()));
   if (!is_possible(shape_, storage_.value_bytes)) {
-    place_.fail(cat("its shape ", format_shape(shape_), " is impossible, so the file is damaged"));
+    place_.fail(
+        fmt::format("its shape {} is impossible, so the file is damaged", format_shape(shape_)));
   }
   const H5D_layout_t layout = H5Pget_layout(creation.id());
   if (layout == H5D_CHUNKED) {

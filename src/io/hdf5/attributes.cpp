@@ -72,12 +72,13 @@ Tree read_as_list(const Place& place, const Handle& type, const Handle& space,
   const int64_t count = place.check(H5Sget_simple_extent_npoints(space.id()));
   if (count == 0) return Tree::list();
   if (count > input_limit::hdf5_list_values) {
-    place.fail(cat("it has ", count, " values, over the limit of ", input_limit::hdf5_list_values,
-                   " for a list"));
+    place.fail(fmt::format("it has {} values, over the limit of {} for a list", count,
+                           input_limit::hdf5_list_values));
   }
   if (std::cmp_greater(H5Tget_size(type.id()), input_limit::hdf5_list_bytes / count)) {
-    place.fail(cat("it is over the limit of ", format_bytes(input_limit::hdf5_list_bytes),
-                   " for a list; store its texts with variable length"));
+    place.fail(
+        fmt::format("it is over the limit of {} for a list; store its texts with variable length",
+                    format_bytes(input_limit::hdf5_list_bytes)));
   }
   switch (H5Tget_class(type.id())) {
     case H5T_STRING:

@@ -60,15 +60,15 @@ std::string last_error() {
     return "it is not an HDF5 file; `convoy convert` makes one from images";
   }
   if (cause.starts_with("bad ") && contains(cause, "version number")) {
-    return cat("it is in a newer format than this convoy's HDF5 ", version(),
-               " reads, or damaged (", cause,
-               "); write it without libver=\"latest\", or use a convoy that is built with",
-               " conda-forge's newer HDF5");
+    return fmt::format(
+        "it is in a newer format than this convoy's HDF5 {} reads, or damaged ({}); write it "
+        "without libver=\"latest\", or use a convoy that is built with conda-forge's newer HDF5",
+        version(), cause);
   }
   // A failed system call's reason comes amid a dump of its arguments.
   constexpr std::string_view marker = "error message = '";
   const size_t found = cause.find(marker);
-  if (found == std::string::npos) return cat(cause, " (reported by HDF5)");
+  if (found == std::string::npos) return fmt::format("{} (reported by HDF5)", cause);
   const size_t begin = found + marker.size();
   return cause.substr(begin, cause.find('\'', begin) - begin);
 }
@@ -123,13 +123,13 @@ int64_t Place::check(int64_t result) const {
 
 void Place::fail(const std::string& cause) const {
   if (writing) {
-    throw WriteError(cat("cannot write ", file, ": ", cause, "; check the free space and quota"));
+    throw WriteError("cannot write {}: {}; check the free space and quota", file, cause);
   }
-  fail_to_read(cat(path, path.empty() ? "" : " in ", file), cause);
+  fail_to_read(fmt::format("{}{}{}", path, path.empty() ? "" : " in ", file), cause);
 }
 
 Place Place::child(const std::string& name) const {
-  return {file, name.starts_with('/') ? name : cat(path, '/', name), writing, reach};
+  return {file, name.starts_with('/') ? name : fmt::format("{}/{}", path, name), writing, reach};
 }
 
 std::string version() {
@@ -138,7 +138,7 @@ std::string version() {
   unsigned minor = 0;
   unsigned release = 0;
   H5get_libversion(&major, &minor, &release);
-  return cat(major, '.', minor, '.', release);
+  return fmt::format("{}.{}.{}", major, minor, release);
 }
 
 }  // namespace convoy::h5

@@ -52,18 +52,19 @@ class Reference {
   Path checked_target(const Place& place, const std::string& role) const {
     Path file = target();
     if (file.empty()) {
-      place.fail(cat(role, ' ', name_, " is missing; put that beside it, and do not stage such a",
-                     " file"));
+      place.fail(fmt::format("{} {} is missing; put that beside it, and do not stage such a file",
+                             role, name_));
     }
     std::error_code absent;
     if (!std::filesystem::is_regular_file(file, absent)) {
-      place.fail(cat(role, ' ', name_, " is no plain file"));
+      place.fail(fmt::format("{} {} is no plain file", role, name_));
     }
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
-      place.fail(cat(role, ' ', name_, " lies outside its folder; if you trust it, put a symbolic",
-                     " link to that beside it, or name that folder in ", variable_,
-                     ", and do not stage such a file"));
+      place.fail(
+          fmt::format("{} {} lies outside its folder; if you trust it, put a symbolic link to that "
+                      "beside it, or name that folder in {}, and do not stage such a file",
+                      role, name_, variable_));
     }
     File::open(file);  // Were that to fail, HDF5 would search on.
     return file;
@@ -117,7 +118,7 @@ struct Mapping {
       for (size_t at = 0; at < pattern.size(); ++at) {
         const bool is_code = pattern[at] == '%' && at + 1 < pattern.size();
         if (is_code) ++at;
-        name += is_code && pattern[at] == 'b' ? cat(number) : pattern.substr(at, 1);
+        name += is_code && pattern[at] == 'b' ? fmt::to_string(number) : pattern.substr(at, 1);
       }
       return name;
     };
@@ -139,7 +140,7 @@ std::optional<Array> open_source(const Place& place, const Path& holder, const M
   const File file = File::open(path, Reach::no_virtual_arrays);
   // Opening it checks it in turn.
   if (file.kind_of(source.array) == Kind::array) return file.array(source.array);
-  if (!is_optional) place.fail(cat(role, ' ', path, " has no array ", source.array));
+  if (!is_optional) place.fail(fmt::format("{} {} has no array {}", role, path, source.array));
   return std::nullopt;
 }
 
@@ -279,7 +280,7 @@ std::string Array::id() const {
   place_.check(H5Rcreate(&address, handle_.id(), ".", H5R_OBJECT, -1));
   struct stat file {};
   if (fstat(descriptor_, &file) != 0) place_.fail(std::strerror(errno));
-  return cat(file.st_dev, ':', file.st_ino, ':', address);
+  return fmt::format("{}:{}:{}", file.st_dev, file.st_ino, address);
 }
 
 void Array::visit_sources(

@@ -20,8 +20,8 @@ h5::Array stored_array(const h5::File& file, const std::string& name) {
   const int64_t bytes = element_count(array.shape()) * array.storage().value_bytes;
   if (bytes / (array.storage().is_filtered ? input_limit::expansion : 1) <= file.bytes())
     return array;
-  array.place().fail(cat("its shape ", format_shape(array.shape()),
-                         " is more than the file holds, so that is damaged"));
+  array.place().fail(fmt::format("its shape {} is more than the file holds, so that is damaged",
+                                 format_shape(array.shape())));
 }
 
 h5::Array of_floats(h5::Array array) {
@@ -35,7 +35,7 @@ Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind
   Tree value = file.attribute(name);
   if (value.is(kind) || value.is(Tree::Kind::null)) return value;
   file.place().fail(
-      cat("the attribute '", name, "' should be ", expected, ", but is ", value.describe()));
+      fmt::format("the attribute '{}' should be {}, but is {}", name, expected, value.describe()));
 }
 
 }  // namespace
@@ -117,8 +117,8 @@ Shape TensorFileReader::shape(const std::string& name) const {
 void TensorFileReader::read(const std::string& name, std::span<float> values) const {
   const h5::Array array = of_floats(stored_array(state_->file, name));
   if (element_count(array.shape()) != std::ssize(values)) {
-    array.place().fail(cat("its shape is ", format_shape(array.shape()), ", but ", values.size(),
-                           " values were expected"));
+    array.place().fail(fmt::format("its shape is {}, but {} values were expected",
+                                   format_shape(array.shape()), values.size()));
   }
   if (!values.empty()) array.read(all_rows(array.shape()), DType::f32, values.data());
 }

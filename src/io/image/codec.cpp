@@ -89,8 +89,8 @@ const FileFormat& readable_format(std::string_view start) {
     throw InputError("its format is none of JPEG, PNG, BMP, GIF, TIFF, WebP, NIfTI and NumPy");
   }
   if (format->decode != nullptr) return *format;
-  throw InputError(cat("it is in ", format->name, " format, which is not read (", format->converter,
-                       " converts it)"));
+  throw InputError("it is in {} format, which is not read ({} converts it)", format->name,
+                   format->converter);
 }
 
 /// Enough for any header, even where it has been gzipped.
@@ -141,7 +141,7 @@ std::string read_image_file(Stream& stream) {
   const int64_t most = is_gzip(start) ? plausible_packed_bytes(start) : plausible_bytes(start);
   std::optional<std::string> file = stream.read_whole(most, std::move(start));
   if (file) return std::move(*file);
-  throw InputError(cat("it is over the limit of ", format_bytes(most), " for such an image"));
+  throw InputError("it is over the limit of {} for such an image", format_bytes(most));
 }
 
 Image decode_image(std::string_view file, const DecodeOptions& options) {

@@ -34,7 +34,7 @@ std::vector<FolderEntry> list_folder(const Path& folder) {
     if (entry == nullptr) break;
     if (!is_hidden_name(entry->d_name)) entries.push_back({entry->d_name, entry->d_type});
   }
-  if (errno != 0) fail_to_read(cat("the folder ", folder), std::strerror(errno));
+  if (errno != 0) fail_to_read(fmt::format("the folder {}", folder), std::strerror(errno));
   std::sort(entries.begin(), entries.end());
   return entries;
 }
@@ -57,8 +57,8 @@ class DiskFiles final : public FileSet {
  private:
   void scan(const std::string& prefix, int depth) {
     if (depth > input_limit::folder_depth) {
-      throw InputError(
-          cat(top_, prefix, " is nested too deeply; remove any link that leads in a circle"));
+      throw InputError("{}{} is nested too deeply; remove any link that leads in a circle", top_,
+                       prefix);
     }
     for (const FolderEntry& entry : list_folder(top_ + prefix)) {
       std::string path = prefix + entry.name;
@@ -80,8 +80,9 @@ class DiskFiles final : public FileSet {
     std::error_code unreachable;
     const Path real = std::filesystem::weakly_canonical(folder, unreachable);
     if (unreachable || ++visits_[real] <= input_limit::links_to_folder) return;
-    throw InputError(cat("links lead to ", real, " in more than ", input_limit::links_to_folder,
-                         " ways; remove some, and any that leads in a circle"));
+    throw InputError(
+        "links lead to {} in more than {} ways; remove some, and any that leads in a circle", real,
+        input_limit::links_to_folder);
   }
 
   /// A file with an image's name counts even if it cannot be read, so that it is refused by name.

@@ -56,13 +56,13 @@ ImageFormat format_of_shape(const Shape& shape, DType type) {
 void check_pixel_count(const ImageFormat& format) {
   if (std::ranges::min(format.shape()) < 1) throw InputError("the image has no pixels");
   if (format.height > input_limit::image_pixels / format.width) {
-    throw InputError(cat("it is ", format.width, " wide and ", format.height,
-                         " high, over the limit of ", input_limit::image_pixels, " pixels"));
+    throw InputError("it is {} wide and {} high, over the limit of {} pixels", format.width,
+                     format.height, input_limit::image_pixels);
   }
   if (format.channels >
       input_limit::sample_values / (format.height * format.width) / format.slices()) {
-    throw InputError(cat("it is ", format_shape(format.shape()), ", over the limit of ",
-                         input_limit::sample_values, " values"));
+    throw InputError("it is {}, over the limit of {} values", format_shape(format.shape()),
+                     input_limit::sample_values);
   }
 }
 

@@ -49,8 +49,8 @@ class JpegReader {
     file_ = file;
     first_scan_ = file.substr(file.size() - std::min(file.size(), jpeg_.src->bytes_in_buffer));
     if (jpeg_.jpeg_color_space == JCS_UNKNOWN) {
-      throw InputError(cat("it is a JPEG with ", jpeg_.num_components,
-                           " channels, and so neither grey, RGB nor CMYK"));
+      throw InputError("it is a JPEG with {} channels, and so neither grey, RGB nor CMYK",
+                       jpeg_.num_components);
     }
     orientation_ = find_orientation();
     check_pixel_count({jpeg_.image_height, jpeg_.image_width, channels()});
@@ -77,7 +77,7 @@ class JpegReader {
   /// libjpeg leaves a failed call by longjmp, so `calls` must hold nothing with a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
-    if (setjmp(escape_) != 0) throw InputError(cat("bad JPEG data: ", message_.data()));
+    if (setjmp(escape_) != 0) throw InputError("bad JPEG data: {}", message_.data());
     calls();
   }
 

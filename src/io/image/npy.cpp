@@ -14,7 +14,7 @@ namespace {
 
 /// What follows a key of the header, which is a Python dictionary.
 std::string_view value_after(std::string_view header, std::string_view key) {
-  const size_t found = header.find(cat('\'', key, "':"));
+  const size_t found = header.find(fmt::format("'{}':", key));
   if (found == std::string::npos) refuse_npy_header();
   return trim(header.substr(found + key.size() + 3));
 }
@@ -31,7 +31,7 @@ Shape shape_in(std::string_view text) {
   if (!text.starts_with('(') || !contains(text, ")")) refuse_npy_header();
   const std::string_view extents = text.substr(1, text.find(')') - 1);
   if (std::ranges::count(extents, ',') >= input_limit::npy_axes) {
-    throw InputError(cat("its shape is over the limit of ", input_limit::npy_axes, " axes"));
+    throw InputError("its shape is over the limit of {} axes", input_limit::npy_axes);
   }
   Shape shape;
   for (const std::string& part : split(extents, ',')) {
@@ -52,8 +52,9 @@ std::string npy_layout(const Shape& shape) {
   if (layout.empty() && shape.size() == 4 && has_large_axes) return "ndhw";
   if (!layout.empty()) return layout;
   throw InputError(
-      cat("the shape ", format_shape({shape.begin() + 1, shape.end()}), " does not tell",
-          " which axis holds the channels; give --layout, such as nhwc, nchw or ndhw"));
+      "the shape {} does not tell which axis holds the channels; give --layout, such as nhwc, nchw "
+      "or ndhw",
+      format_shape({shape.begin() + 1, shape.end()}));
 }
 
 }  // namespace
@@ -65,8 +66,8 @@ NpyHeader read_npy_header(Stream& stream) {
   double length = 0;
   read_values(stream.read_exactly(length_type.bytes), length_type, {&length, 1});
   if (length > input_limit::npy_header_bytes) {
-    throw InputError(
-        cat("its NumPy header is over the limit of ", format_bytes(input_limit::npy_header_bytes)));
+    throw InputError("its NumPy header is over the limit of {}",
+                     format_bytes(input_limit::npy_header_bytes));
   }
   const std::string text = stream.read_exactly(static_cast<int64_t>(length));
   return {.shape = shape_in(value_after(text, "shape")),
@@ -85,7 +86,7 @@ Image decode_npy(std::string_view file, const DecodeOptions& /*options*/) {
   NpyHeader header = read_npy_header(*stream_of(file));
   header.type.check();
   if (header.shape.size() < 2 || header.shape.size() > 4) {
-    throw InputError(cat("its shape ", format_shape(header.shape), " is no image's or volume's"));
+    throw InputError("its shape {} is no image's or volume's", format_shape(header.shape));
   }
   header.shape.insert(header.shape.begin(), 1);
   std::string layout = npy_layout(header.shape);

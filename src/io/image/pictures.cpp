@@ -24,7 +24,7 @@ Picture read_picture(const Path& file) {
     for (int64_t i = 0; i < format.values(); ++i) picture.values[i] = image.value(i) / per_level;
     return picture;
   } catch (const InputError& error) {
-    throw InputError(cat("cannot read ", file, ": ", error.what()));
+    throw InputError("cannot read {}: {}", file, error.what());
   }
 }
 
@@ -34,7 +34,7 @@ std::vector<Path> list_pictures(const Path& folder) {
   for (const FileEntry& entry : files->entries()) {
     if (entry.is_image) paths.emplace_back(entry.path);
   }
-  if (paths.empty()) throw InputError(cat(folder, " holds no images"));
+  if (paths.empty()) throw InputError("{} holds no images", folder);
   std::sort(paths.begin(), paths.end());
   return paths;
 }

@@ -75,7 +75,7 @@ class PngReader {
   /// libpng leaves a failed call by longjmp, so `calls` must hold nothing with a destructor.
   template <class Calls>
   void guarded(const Calls& calls) {
-    if (setjmp(png_jmpbuf(png_)) != 0) throw InputError(cat("bad PNG data: ", message_.data()));
+    if (setjmp(png_jmpbuf(png_)) != 0) throw InputError("bad PNG data: {}", message_.data());
     calls();
   }
 
@@ -120,7 +120,7 @@ std::string encode_png(const Image& image) {
   png.format = image.format.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
   const auto write = [&](char* file, png_alloc_size_t bytes) {
     if (png_image_write_to_memory(&png, file, &bytes, 0, image.bytes.data(), 0, nullptr) == 0) {
-      throw Error(cat("cannot encode a PNG: ", std::string_view(png.message)));
+      throw Error("cannot encode a PNG: {}", std::string_view(png.message));
     }
     return bytes;
   };

@@ -54,7 +54,7 @@ void require_zimg(bool succeeded) {
   if (succeeded) return;
   std::array<char, 256> cause{};
   zimg_get_last_error(cause.data(), cause.size());
-  throw InputError(cat("it cannot be scaled: ", cause.data()));
+  throw InputError("it cannot be scaled: {}", cause.data());
 }
 
 using ZimgGraph = std::shared_ptr<zimg_filter_graph>;

@@ -72,7 +72,8 @@ void ValueType::check() const {
   throw InputError(
       kind == 'O'
           ? "it holds pickled Python objects; save an array of numbers or of str"
-          : cat("its values are of the type ", kind, bytes, ", but integers or floats are needed"));
+          : fmt::format("its values are of the type {}{}, but integers or floats are needed", kind,
+                        bytes));
 }
 
 void read_values(std::string_view stored, const ValueType& type, std::span<double> values) {

@@ -14,8 +14,7 @@ std::string take_quoted(std::string_view& text, int64_t& line) {
   std::string cell;
   while (true) {
     const size_t quote = text.find('"');
-    if (quote == std::string::npos)
-      throw InputError(cat("a quote on line ", line, " is never closed"));
+    if (quote == std::string::npos) throw InputError("a quote on line {} is never closed", line);
     cell += text.substr(0, quote);
     text.remove_prefix(quote + 1);
     if (!text.starts_with('"')) break;
@@ -62,8 +61,8 @@ std::vector<Record> read_records(std::string_view text, char delimiter, size_t m
     Record record{.line = line};
     for (bool goes_on = true; goes_on;) {
       if (std::ssize(record.cells) == input_limit::table_columns) {
-        throw InputError(cat("line ", line, " is over the limit of ", input_limit::table_columns,
-                             " columns; keep the names and the labels"));
+        throw InputError("line {} is over the limit of {} columns; keep the names and the labels",
+                         line, input_limit::table_columns);
       }
       record.cells.push_back(take_cell(text, delimiter, line));
       goes_on = text.starts_with(delimiter);

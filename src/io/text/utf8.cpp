@@ -50,8 +50,10 @@ class Recoder {
   explicit Recoder(const std::string& encoding)
       : descriptor_(iconv_open("UTF-8", encoding.c_str())) {
     if (reinterpret_cast<intptr_t>(descriptor_) != -1) return;
-    throw InputError(cat("this system knows no encoding '", encoding, "'; give a name that",
-                         " `iconv -l` lists, such as cp1252, latin1, gbk or utf-16le"));
+    throw InputError(
+        "this system knows no encoding '{}'; give a name that `iconv -l` lists, such as cp1252, "
+        "latin1, gbk or utf-16le",
+        encoding);
   }
   ~Recoder() { iconv_close(descriptor_); }
   Recoder(const Recoder&) = delete;
@@ -116,12 +118,12 @@ std::string TextReader::next() {
     const size_t length = text_length(text);
     count_lines(std::string_view(text).substr(0, length));
     if (is_good && length == text.size()) continue;
-    throw InputError(cat("line ", line_, " is not ", encoding_, " text",
-                         length < text.size() && text[length] == 0 ? " (it has a NUL byte)" : "",
-                         has_mark_
-                             ? ", as the byte-order mark says the file is; correct that line"
-                             : "; name the file's encoding with --encoding, such as cp1252 (Western"
-                               " Windows), cp1251 (Cyrillic), gbk, cp932 (Japanese) or utf-16le"));
+    throw InputError("line {} is not {} text{}{}", line_, encoding_,
+                     length < text.size() && text[length] == 0 ? " (it has a NUL byte)" : "",
+                     has_mark_
+                         ? ", as the byte-order mark says the file is; correct that line"
+                         : "; name the file's encoding with --encoding, such as cp1252 (Western"
+                           " Windows), cp1251 (Cyrillic), gbk, cp932 (Japanese) or utf-16le");
   }
   return text;
 }
@@ -145,7 +147,7 @@ std::string recoded(std::string_view bytes, const std::string& encoding) {
   std::string undecoded(bytes);
   std::string text;
   if (Recoder(encoding).recode(undecoded, true, text)) return text;
-  throw InputError(cat("it is not ", encoding, " text"));
+  throw InputError("it is not {} text", encoding);
 }
 
 std::string as_utf8(std::string_view name) {

@@ -142,9 +142,9 @@ class Unpacking {
     left_bytes_ -= header_bytes;
     if (bytes > left_bytes_) {
       throw ExcessiveArchive(
-          cat("it unpacks to more than ", format_bytes(most_bytes_), ", over the limit of ",
-              input_limit::expansion,
-              " times its size; if that is right, unpack it and give the folder"));
+          fmt::format("it unpacks to more than {}, over the limit of {} times its size; if that is "
+                      "right, unpack it and give the folder",
+                      format_bytes(most_bytes_), input_limit::expansion));
     }
     left_bytes_ -= bytes;
   }
@@ -158,9 +158,9 @@ class Unpacking {
 std::string plain_path(const char* name) {
   if (name == nullptr) throw InputError("a member's name is in an unknown encoding");
   if (std::strlen(name) > input_limit::member_name_bytes) {
-    throw ExcessiveArchive(cat("a member's name is over the limit of ",
-                               input_limit::member_name_bytes,
-                               " bytes; pack it with shorter ones"));
+    throw ExcessiveArchive(
+        fmt::format("a member's name is over the limit of {} bytes; pack it with shorter ones",
+                    input_limit::member_name_bytes));
   }
   std::vector<std::string> parts;
   for (std::string& part : split(name, '/')) {
@@ -170,8 +170,9 @@ std::string plain_path(const char* name) {
   }
   if (std::ranges::any_of(parts, is_hidden_name)) return "";
   if (std::ssize(parts) - 1 <= input_limit::folder_depth) return join(parts, "/");
-  throw ExcessiveArchive(cat("its folders nest more than ", input_limit::folder_depth,
-                             " deep; pack only the images' folder"));
+  throw ExcessiveArchive(
+      fmt::format("its folders nest more than {} deep; pack only the images' folder",
+                  input_limit::folder_depth));
 }
 
 class ArchiveFiles final : public FileSet {
@@ -185,10 +186,9 @@ class ArchiveFiles final : public FileSet {
         note(entry, pass);
       }
     } catch (const ExcessiveArchive& error) {
-      throw InputError(cat("cannot read ", path_, ": ", error.what()));
+      throw InputError("cannot read {}: {}", path_, error.what());
     } catch (const InputError& error) {
-      throw InputError(
-          cat("cannot read ", path_, ": ", error.what(), "; download or copy it again"));
+      throw InputError("cannot read {}: {}; download or copy it again", path_, error.what());
     }
     follow_links();
     for (auto& [name, file] : files_) entries_.push_back({name, file.position, file.is_image});
@@ -200,7 +200,7 @@ class ArchiveFiles final : public FileSet {
 
   bool is_archive() const override { return true; }
   std::string name_of(size_t index) const override {
-    return cat(entries_[index].path, " in ", path_);
+    return fmt::format("{} in {}", entries_[index].path, path_);
   }
 
   std::unique_ptr<Stream> open(size_t index) override {

@@ -140,8 +140,7 @@ Image decode_bmp(std::string_view file, const DecodeOptions& options) {
   const std::unique_ptr<stbi_uc, void (*)(void*)> pixels(
       stbi_load_from_memory(bytes, size, &width, &height, nullptr, channels), stbi_image_free);
   if (!pixels || width != header.width || height != header.height) {
-    throw InputError(
-        cat("bad BMP data: ", pixels ? "its header is damaged" : stbi_failure_reason()));
+    throw InputError("bad BMP data: {}", pixels ? "its header is damaged" : stbi_failure_reason());
   }
   std::copy_n(pixels.get(), image.bytes.size(), image.bytes.data());
   return image;

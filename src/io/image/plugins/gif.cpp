@@ -103,7 +103,7 @@ class GifReader {
 
   [[noreturn]] void refuse(int error) const {
     const char* cause = unread_.empty() ? "the file is truncated" : GifErrorString(error);
-    throw InputError(cat("bad GIF data: ", cause != nullptr ? cause : "it is corrupt"));
+    throw InputError("bad GIF data: {}", cause != nullptr ? cause : "it is corrupt");
   }
 
   static int on_read(GifFileType* gif, GifByteType* data, int count) {

@@ -23,25 +23,25 @@ using NiftiHeader = std::unique_ptr<nifti_image, void (*)(nifti_image*)>;
 template <class Stored>
 void check_nifti_header(const Stored& header) {
   const int64_t axes = header.dim[0];
-  if (axes < 1 || axes > 7) throw InputError(cat("bad NIfTI data: it has ", axes, " axes"));
+  if (axes < 1 || axes > 7) throw InputError("bad NIfTI data: it has {} axes", axes);
   const Shape extents(header.dim + 1, header.dim + 1 + axes);
   int64_t values = 1;
   for (int64_t axis = 0; axis < axes; ++axis) {
     // Some programs write 0 for a lack of time points.
     const int64_t extent = axis >= 3 && extents[axis] == 0 ? 1 : extents[axis];
-    if (extent < 1) throw InputError(cat("bad NIfTI data: its shape is ", format_shape(extents)));
+    if (extent < 1) throw InputError("bad NIfTI data: its shape is {}", format_shape(extents));
     if (extent > input_limit::sample_values / values) {
-      throw InputError(cat("it is ", format_shape(extents), ", over the limit of ",
-                           input_limit::sample_values, " values"));
+      throw InputError("it is {}, over the limit of {} values", format_shape(extents),
+                       input_limit::sample_values);
     }
     values *= extent;
   }
   int value_bytes = 0;
   nifti_datatype_sizes(header.datatype, &value_bytes, nullptr);
-  if (value_bytes == 0) throw InputError(cat("bad NIfTI data: its type is ", header.datatype));
+  if (value_bytes == 0) throw InputError("bad NIfTI data: its type is {}", header.datatype);
   if (header.vox_offset <= input_limit::nifti_header_bytes) return;
-  throw InputError(
-      cat("its NIfTI header is over the limit of ", format_bytes(input_limit::nifti_header_bytes)));
+  throw InputError("its NIfTI header is over the limit of {}",
+                   format_bytes(input_limit::nifti_header_bytes));
 }
 
 template <class Stored>
@@ -78,8 +78,8 @@ ValueType value_type_of(const nifti_image& header) {
     return {'u', header.nbyper, is_big_endian};
   if (is_any({DT_INT8, DT_INT16, DT_INT32, DT_INT64})) return {'i', header.nbyper, is_big_endian};
   if (is_any({DT_FLOAT32, DT_FLOAT64})) return {'f', header.nbyper, is_big_endian};
-  throw InputError(cat("its NIfTI values are ", nifti_datatype_string(header.datatype),
-                       ", not plain integers or reals"));
+  throw InputError("its NIfTI values are {}, not plain integers or reals",
+                   nifti_datatype_string(header.datatype));
 }
 
 /// One axis of the turned volume, in terms of the stored values.

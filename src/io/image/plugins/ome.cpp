@@ -36,7 +36,7 @@ XmlNode child_named(XmlNode parent, std::string_view name) {
 int64_t count_in(XmlNode node, const std::string& attribute, int64_t least, int64_t fallback) {
   const int64_t count = node.attribute(attribute.c_str()).as_llong(fallback);
   if (count >= least && count <= input_limit::sample_values) return count;
-  throw InputError(cat("bad OME-XML: ", attribute, " is ", count));
+  throw InputError("bad OME-XML: {} is {}", attribute, count);
 }
 
 /// The identifier of the file that holds these planes; empty if it is the one at hand.
@@ -62,8 +62,8 @@ void add_planes(XmlNode pixels, XmlNode tiff_data, const TiffSummary& file, Plac
   int64_t planes = 1;
   for (const char letter : order) {
     const int64_t size = sizes[stack_axes.find(letter)];
-    const int64_t first = count_in(tiff_data, cat("First", letter), 0, 0);
-    if (first >= size) throw InputError(cat("bad OME-XML: First", letter, " is ", first));
+    const int64_t first = count_in(tiff_data, fmt::format("First{}", letter), 0, 0);
+    if (first >= size) throw InputError("bad OME-XML: First{} is {}", letter, first);
     const int64_t stride = std::exchange(planes, checked_mul(planes, size));
     first_plane += first * stride;
   }
@@ -77,7 +77,7 @@ void add_planes(XmlNode pixels, XmlNode tiff_data, const TiffSummary& file, Plac
   }
   for (int64_t i = 0; i < count; ++i) {
     if (!places.emplace(first_page + i, place_of_plane(first_plane + i, sizes, order)).second) {
-      throw InputError(cat("bad OME-XML: it lists page ", first_page + i, " twice"));
+      throw InputError("bad OME-XML: it lists page {} twice", first_page + i);
     }
   }
 }
@@ -142,15 +142,15 @@ void require_every_plane(const TiffStack& stack, const StackIndex& sizes) {
   for (const auto& [page, place] : stack.places) filled.insert(place);
   const int64_t planes = element_count({sizes.begin(), sizes.end()});
   if (planes > 0 && std::ssize(filled) == planes && std::ssize(stack.places) == planes) return;
-  throw InputError(cat("its OME-XML describes ", count_of(planes, "plane"), ", but it holds ",
-                       stack.places.size(), " of them"));
+  throw InputError("its OME-XML describes {}, but it holds {} of them", count_of(planes, "plane"),
+                   stack.places.size());
 }
 
 /// In micrometres, which is also OME's default; 0 where it is unknown.
 double physical_size(XmlNode pixels, char axis) {
   static const std::map<std::string_view, double> units{
       {"Å", 1e-4}, {"nm", 1e-3}, {"µm", 1}, {"um", 1}, {"mm", 1e3}, {"cm", 1e4}, {"m", 1e6}};
-  const std::string name = cat("PhysicalSize", axis);
+  const std::string name = fmt::format("PhysicalSize{}", axis);
   const auto unit = units.find(pixels.attribute((name + "Unit").c_str()).as_string("µm"));
   if (unit == units.end()) return 0;
   const double size = pixels.attribute(name.c_str()).as_double() * unit->second;
@@ -165,9 +165,10 @@ void require_one_sample(const std::vector<OmeImage>& images) {
   };
   const auto is_sample = [&](const OmeImage& image) { return area(image) >= area(images[0]); };
   if (std::ranges::count_if(images, is_sample) == 1) return;
-  throw InputError(cat("it holds ", images.size(),
-                       " separate images (OME series); give each a file",
-                       " of its own, as with Bio-Formats' `bfconvert x.ome.tif x_%s.ome.tif`"));
+  throw InputError(
+      "it holds {} separate images (OME series); give each a file of its own, as with Bio-Formats' "
+      "`bfconvert x.ome.tif x_%s.ome.tif`",
+      images.size());
 }
 
 }  // namespace
@@ -180,7 +181,7 @@ std::optional<TiffStack> ome_stack(const TiffSummary& file) {
   const pugi::xml_parse_result parsed = xml.load_string(file.description.c_str());
   const XmlNode ome = child_named(xml, "OME");
   if (ome.empty()) return std::nullopt;
-  if (!parsed) throw InputError(cat("bad OME-XML: ", parsed.description()));
+  if (!parsed) throw InputError("bad OME-XML: {}", parsed.description());
   const std::vector<OmeImage> images = images_in_file(ome);
   if (images.empty() && file.pages == 1) return std::nullopt;
   if (images.empty()) refuse_unplaced_pages();

@@ -29,7 +29,7 @@ class TiffFile {
 
   void check(bool worked) const {
     if (worked) return;
-    throw InputError(cat("bad TIFF data: ", message_[0] != 0 ? message_.data() : "it is corrupt"));
+    throw InputError("bad TIFF data: {}", message_[0] != 0 ? message_.data() : "it is corrupt");
   }
 
   /// False after the last.

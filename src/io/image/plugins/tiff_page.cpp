@@ -38,7 +38,7 @@ struct TiffPage {
     const bool is_real = kind == SAMPLEFORMAT_IEEEFP;
     const auto bytes = static_cast<int64_t>(std::bit_ceil<uint64_t>(ceil_div(bits, 8)));
     if (bits != 8 * bytes && (is_real || bits < 1 || bits > 32)) {
-      throw InputError(cat("its TIFF values have ", bits, " bits; save it with 8, 16, 32 or 64"));
+      throw InputError("its TIFF values have {} bits; save it with 8, 16, 32 or 64", bits);
     }
     const ValueType type{is_real ? 'f' : kind == SAMPLEFORMAT_INT ? 'i' : 'u', bytes};
     type.check();

@@ -18,9 +18,9 @@ TiffStack stack_of_all_pages(const TiffSummary& file, const StackIndex& sizes,
   const auto [slices, times, channels] = sizes;
   if (file.pages % slices != 0 || file.pages / slices % times != 0 ||
       file.pages / slices / times != channels) {
-    throw InputError(cat("it has ", count_of(file.pages, "page"), ", but ", writer, " describes ",
-                         count_of(slices, "slice"), ", ", count_of(times, "time point"), " and ",
-                         count_of(channels, "channel")));
+    throw InputError("it has {}, but {} describes {}, {} and {}", count_of(file.pages, "page"),
+                     writer, count_of(slices, "slice"), count_of(times, "time point"),
+                     count_of(channels, "channel"));
   }
   TiffStack stack{sizes};
   for (int64_t page = 0; page < file.pages; ++page) {
@@ -30,7 +30,7 @@ TiffStack stack_of_all_pages(const TiffSummary& file, const StackIndex& sizes,
 }
 
 std::string imagej_text(const std::string& description, const std::string& key) {
-  const size_t found = description.find(cat('\n', key, '='));
+  const size_t found = description.find(fmt::format("\n{}=", key));
   if (!description.starts_with("ImageJ") || found == std::string::npos) return "";
   const size_t start = found + key.size() + 2;
   return description.substr(start, description.find('\n', start) - start);
@@ -74,7 +74,7 @@ StackIndex place_of_plane(int64_t plane, const StackIndex& sizes, std::string_vi
 
 void check_axis_order(std::string_view order) {
   if (std::ranges::is_permutation(order, stack_axes)) return;
-  throw InputError(cat("its description gives the axes as '", order, "', and not as Z, C and T"));
+  throw InputError("its description gives the axes as '{}', and not as Z, C and T", order);
 }
 
 double imagej_number(const std::string& description, const std::string& key) {
@@ -116,9 +116,10 @@ std::optional<TiffStack> tifffile_stack(const TiffSummary& file) {
   }
   if (file.pages == 1 || (order.size() <= 1 && order != "C")) return std::nullopt;
   if (order.find_first_not_of(stack_axes) != std::string::npos) {
-    throw InputError(cat("its pages form a grid of ", format_shape(extents), ", and nothing says",
-                         " which axis holds the slices or the channels; have tifffile save it with",
-                         " names for them, such as metadata={'axes': 'ZCYX'}"));
+    throw InputError(
+        "its pages form a grid of {}, and nothing says which axis holds the slices or the "
+        "channels; have tifffile save it with names for them, such as metadata={{'axes': 'ZCYX'}}",
+        format_shape(extents));
   }
   for (const char axis : stack_axes) {
     if (order.find(axis) == std::string::npos) order += axis;
