@@ -27,7 +27,7 @@ include(Cuda)
 
 foreach(module base kernels device os io io/hdf5 io/image data convert graph ops selftest plan job
                model engine/cpu comm/mpi run_dir exec weights eval/quality eval train fit cluster
-               report cli app api)
+               report session cli app api)
   add_subdirectory(src/${module})
 endforeach()
 add_dependencies(convoy convoy_format_plugins)

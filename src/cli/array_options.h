@@ -1,8 +1,8 @@
 // The flags that say where a foreign HDF5 file keeps its images and labels.
 #pragma once
 
-#include "arguments.h"
 #include "convoy/data/dataset.h"
+#include "convoy/session/arguments.h"
 
 namespace convoy::cli {
 

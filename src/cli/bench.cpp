@@ -5,13 +5,13 @@
 #include <algorithm>
 
 #include "commands.h"
-#include "conv_review.h"
 #include "convoy/base/units.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/plan/work.h"
-#include "devices.h"
-#include "setup.h"
-#include "stage.h"
+#include "convoy/session/conv_review.h"
+#include "convoy/session/devices.h"
+#include "convoy/session/setup.h"
+#include "convoy/session/stage.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "arguments.h"
+#include "convoy/session/arguments.h"
 
 namespace convoy::cli {
 

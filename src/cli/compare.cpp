@@ -9,8 +9,8 @@
 #include "convoy/eval/quality/image_quality.h"
 #include "convoy/exec/inference.h"
 #include "convoy/io/image/pictures.h"
-#include "inference_rank.h"
-#include "trained.h"
+#include "convoy/session/inference_rank.h"
+#include "convoy/session/trained.h"
 
 namespace convoy::cli {
 namespace {

@@ -2,14 +2,14 @@
 #include <cmath>
 
 #include "commands.h"
-#include "convert_options.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/data/describe.h"
 #include "convoy/os/cores.h"
-#include "submit_plan.h"
+#include "convoy/session/convert_options.h"
+#include "convoy/session/submit_plan.h"
 
 namespace convoy::cli {
 namespace {

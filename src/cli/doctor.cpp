@@ -11,9 +11,9 @@
 #include "convoy/os/cores.h"
 #include "convoy/selftest/links.h"
 #include "convoy/selftest/selftest.h"
-#include "devices.h"
-#include "job_arguments.h"
-#include "workload.h"
+#include "convoy/session/devices.h"
+#include "convoy/session/job_arguments.h"
+#include "convoy/session/workload.h"
 
 namespace convoy::cli {
 namespace {

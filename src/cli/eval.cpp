@@ -7,9 +7,9 @@
 #include "convoy/data/relabel.h"
 #include "convoy/eval/evaluation.h"
 #include "convoy/exec/metrics.h"
-#include "inference_rank.h"
-#include "sources.h"
-#include "trained.h"
+#include "convoy/session/inference_rank.h"
+#include "convoy/session/sources.h"
+#include "convoy/session/trained.h"
 
 namespace convoy::cli {
 namespace {

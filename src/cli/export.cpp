@@ -2,8 +2,8 @@
 
 #include "commands.h"
 #include "convoy/base/units.h"
-#include "output_names.h"
-#include "trained.h"
+#include "convoy/session/output_names.h"
+#include "convoy/session/trained.h"
 
 namespace convoy::cli {
 namespace {

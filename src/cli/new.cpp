@@ -4,14 +4,14 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
-#include "gpu_settings.h"
-#include "job_arguments.h"
-#include "resume.h"
-#include "sources.h"
-#include "split_choice.h"
-#include "templates.h"
-#include "trained.h"
-#include "workload.h"
+#include "convoy/session/gpu_settings.h"
+#include "convoy/session/job_arguments.h"
+#include "convoy/session/resume.h"
+#include "convoy/session/sources.h"
+#include "convoy/session/split_choice.h"
+#include "convoy/session/templates.h"
+#include "convoy/session/trained.h"
+#include "convoy/session/workload.h"
 
 namespace convoy::cli {
 namespace {

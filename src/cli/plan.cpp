@@ -1,16 +1,16 @@
 #include <algorithm>
 
 #include "commands.h"
-#include "conv_review.h"
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
+#include "convoy/session/conv_review.h"
+#include "convoy/session/forecast.h"
+#include "convoy/session/gpu_settings.h"
+#include "convoy/session/init_weights.h"
+#include "convoy/session/job_arguments.h"
+#include "convoy/session/resume.h"
+#include "convoy/session/scaling.h"
 #include "convoy/weights/checkpoint.h"
-#include "forecast.h"
-#include "gpu_settings.h"
-#include "init_weights.h"
-#include "job_arguments.h"
-#include "resume.h"
-#include "scaling.h"
 
 namespace convoy::cli {
 namespace {

@@ -7,8 +7,8 @@
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/exec/metrics.h"
-#include "inference_rank.h"
-#include "predict_inputs.h"
+#include "convoy/session/inference_rank.h"
+#include "convoy/session/predict_inputs.h"
 
 namespace convoy::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include "convoy/base/log.h"
 #include "convoy/os/process.h"
 #include "convoy/os/signals.h"
-#include "launch.h"
+#include "convoy/session/launch.h"
 
 namespace convoy::cli {
 namespace {

@@ -6,11 +6,11 @@
 #include "convoy/data/text.h"
 #include "convoy/eval/sampler.h"
 #include "convoy/io/image/pictures.h"
-#include "inference_rank.h"
-#include "output_names.h"
-#include "prompt.h"
-#include "sources.h"
-#include "trained.h"
+#include "convoy/session/inference_rank.h"
+#include "convoy/session/output_names.h"
+#include "convoy/session/prompt.h"
+#include "convoy/session/sources.h"
+#include "convoy/session/trained.h"
 
 namespace convoy::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
-#include "submit_plan.h"
+#include "convoy/session/submit_plan.h"
 
 namespace convoy::cli {
 namespace {

@@ -5,7 +5,7 @@
 #include "convoy/base/units.h"
 #include "convoy/cluster/chain.h"
 #include "convoy/run_dir/folder.h"
-#include "submit_plan.h"
+#include "convoy/session/submit_plan.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,4 +1,3 @@
-#include "agreement.h"
 #include "commands.h"
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
@@ -12,13 +11,14 @@
 #include "convoy/os/cores.h"
 #include "convoy/os/process.h"
 #include "convoy/os/signals.h"
-#include "devices.h"
-#include "init_weights.h"
-#include "platform.h"
-#include "resume.h"
-#include "setup.h"
-#include "stage.h"
-#include "sweep_check.h"
+#include "convoy/session/agreement.h"
+#include "convoy/session/devices.h"
+#include "convoy/session/init_weights.h"
+#include "convoy/session/platform.h"
+#include "convoy/session/resume.h"
+#include "convoy/session/setup.h"
+#include "convoy/session/stage.h"
+#include "convoy/session/sweep_check.h"
 
 namespace convoy::cli {
 namespace {

@@ -30,7 +30,8 @@ USES = {
     "fit": ["train"],
     "cluster": ["job", "plan", "run_dir"],
     "report": ["cluster"],
-    "cli": ["model", "convert", "engine", "comm", "fit", "selftest", "report"],
+    "session": ["model", "convert", "engine", "comm", "fit", "selftest", "report"],
+    "cli": ["session"],
     "app": ["cli"],
     "api": ["cli"],
 }
@@ -48,7 +49,7 @@ HOMES = {
     r"nccl": "src/comm/nccl/",
     r"boost/crc": "src/run_dir/",
     r"boost/archive/": "src/report/",
-    r"boost/(?!crc|archive/)": "src/cli/",
+    r"boost/(?!crc|archive/)": ("src/cli/", "src/session/"),
 }
 
 

@@ -1,0 +1,43 @@
+// Choosing the engine and the transport, and saying so.
+#pragma once
+
+#include "convoy/job/job.h"
+#include "convoy/plan/plan.h"
+#include "convoy/session/launch.h"
+
+namespace convoy {
+
+struct DeviceRequest {
+  ResourceSpec resources;
+  bool tf32 = false;
+  bool debug_sync = false;
+  DType storage = DType::f32;
+  bool connects_alone = false;  ///< A single rank starts NCCL too, so that it can be tested.
+
+  /// As a job file names it.
+  const char* precision() const;
+};
+
+inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
+  return {job.resources, job.train.tf32, debug_sync, job.train.storage};
+}
+
+/// Starts launch.engine and launch.transport on all ranks together, logs what the job runs on, and
+/// returns this rank's facts for summaries.
+Tree start_device(const DeviceRequest& request, Launch& launch);
+
+/// Whether gradients pass between GPUs through host memory. NCCL refuses ranks that share a GPU.
+inline bool is_staged(const ResourceSpec& resources, int ranks_on_gpu) {
+  return resources.transport == "mpi" || ranks_on_gpu > 1;
+}
+
+/// What all processes hold of this rank's GPU. `facts` are start_device()'s.
+int64_t used_gpu_bytes(const Engine& engine, const Tree& facts);
+
+/// Null unless the plan uses the host.
+Engine* start_host_engine(const Plan& plan, Launch& launch);
+
+/// The part of start_device() for GPUs. `local_rank` counts the earlier ranks on this host.
+Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch);
+
+}  // namespace convoy

@@ -1,0 +1,33 @@
+// What a model knows of the data that it was trained on, so that using it needs no dataset.
+#pragma once
+
+#include "convoy/data/dataset.h"
+#include "convoy/model/model.h"
+
+namespace convoy {
+
+struct ModelInputs {
+  DatasetInfo like;    ///< Only its shapes, types, classes and vocabulary's size and hash.
+  Tree preprocessing;  ///< What `convert` did; null where that is unknown.
+  bool legacy_decoding = false;  ///< For a model from convoy 0.1.0: image files are read as then.
+
+  /// As docs/results.md describes it. Reading throws InputError, naming `source`.
+  std::string to_text() const;
+  static ModelInputs from_text(const std::string& text, const Path& source);
+
+  /// Throws InputError, with the flags of `convert`, unless `data`'s images have this shape and
+  /// type, and were prepared in the same way.
+  void require_images_in(const ModelInputs& data) const;
+
+  /// Throws InputError where both name the classes of their masks or targets, and differ.
+  void require_answers_in(const ModelInputs& data) const;
+
+  /// For a graph that counts no classes.
+  DataShape shape(const JobSpec& job) const;
+};
+
+/// `data` was opened from `source`. The file's class names are kept only if they name what it
+/// reads.
+ModelInputs inputs_of(const SourceSpec& source, const Dataset& data);
+
+}  // namespace convoy

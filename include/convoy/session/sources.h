@@ -1,0 +1,48 @@
+// Opening a job's datasets as its task reads them.
+#pragma once
+
+#include "convoy/data/dataset.h"
+#include "convoy/model/model.h"
+
+namespace convoy {
+
+/// Returns use(), and adds the source's place in the job file to an InputError.
+template <class Use>
+auto at_origin(const SourceSpec& source, const Use& use) {
+  try {
+    return use();
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", source.origin, error.what());
+  }
+}
+
+/// With a folder of `copies`, files are read from there. Throws InputError.
+std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies = {});
+
+/// Data to evaluate on, which must be like `train`.
+std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
+                                       const DatasetInfo& train, const Path& copies = {});
+
+/// Throws InputError unless rows and labels mean the same in both.
+void require_alike(const DatasetInfo& train, const DatasetInfo& other);
+
+/// For a trained model: with the answers that the task is scored on, or with only what it reads.
+std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source);
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source);
+
+/// Throws InputError where a file's default split would be its training rows.
+void require_chosen_splits(const SourceSpec& source);
+
+DatasetLocation location_of(const PartSpec& part, const RowContent& content = {});
+
+/// Of the training data, which `train` gives, also later to the result's count_classes.
+DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train);
+
+/// Whether no part of its arrays is still unwritten.
+bool is_written(Dataset& dataset);
+
+/// Throws InputError for integer pixels of only 0 and 1, which would be divided by 255, and for a
+/// `std` that makes up for that where the pixels are floats from 0 to 1. Reads rows.
+void require_full_range(const JobSpec& job, Dataset& train);
+
+}  // namespace convoy

@@ -1,0 +1,148 @@
+#include "convoy/session/convert_options.h"
+
+#include <charconv>
+
+#include "convoy/base/error.h"
+#include "convoy/base/units.h"
+
+namespace convoy {
+namespace {
+
+/// None where the flag is absent.
+template <class Number>
+std::vector<Number> numbers_in(const Arguments& arguments, const char* flag, char separator,
+                               const char* example) {
+  std::vector<Number> numbers;
+  if (!arguments.has(flag)) return numbers;
+  for (const std::string& part : split(lowercase(arguments.text(flag)), separator)) {
+    const char* end = part.data() + part.size();
+    const auto [stop, error] = std::from_chars(part.data(), end, numbers.emplace_back());
+    if (error == std::errc() && stop == end) continue;
+    throw InputError("--{} must be like {}, found '{}'", flag, example, arguments.text(flag));
+  }
+  return numbers;
+}
+
+double fraction_in(const Arguments& arguments, const char* flag) {
+  return arguments.has(flag) ? numbers_in<double>(arguments, flag, '\0', "0.1").at(0) : 0;
+}
+
+std::vector<NamedSplit> splits_in(const Arguments& arguments) {
+  std::vector<NamedSplit> splits;
+  for (const std::string& typed : arguments.all("split")) {
+    const size_t sign = typed.find('=');
+    if (sign == std::string::npos || sign + 1 == typed.size()) {
+      throw InputError("--split must be NAME=PATH, as in val=photos/val, found '{}'", typed);
+    }
+    splits.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return splits;
+}
+
+std::vector<Renaming> renamings_in(const Arguments& arguments) {
+  std::vector<Renaming> renamings;
+  for (const std::string& typed : arguments.all("relabel")) {
+    const size_t sign = typed.rfind('=');
+    if (sign == std::string::npos || sign == 0 || sign + 1 == typed.size()) {
+      throw InputError("--relabel must be OLD=NEW, as in kitten=cat, found '{}'", typed);
+    }
+    renamings.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return renamings;
+}
+
+}  // namespace
+
+Shape read_size(const Arguments& arguments) {
+  return numbers_in<int64_t>(arguments, "size", 'x', "64, 48x64 or 32x64x64");
+}
+
+std::vector<Option> conversion_flags() {
+  return {
+      {"output,o", "FILE", "the HDF5 file to write"},
+      {"split", "NAME=PATH", "a source that is one split; may be repeated", true},
+      {"labels", "FILE", "a label table, an array of labels, or none; may be repeated", true},
+      {"file-column", "COLUMN", "the table's column of file names, by heading or number"},
+      {"label-column", "COLUMN", "its column of labels, or its one-hot columns as A,B,C"},
+      {"group-column", "COLUMN",
+       "its column, or an array, of groups that stay on one side (default: patients)"},
+      {"blank-label", "LABEL", "the label of images whose cell in that table is empty"},
+      {"label-from-name", "", "a file's name without its number is its label, as in cat.12.jpg"},
+      {"label-pattern", "REGEX", "or the first group of this, as in '^([a-z]+)_'"},
+      {"relabel", "OLD=NEW", "rename a label, or join it to another; may be repeated", true},
+      {"as-classes", "", "accept labels that look like measurements, lists or misspellings"},
+      {"skip-masks", "", "leave out files that look like the images' masks"},
+      {"keep-masks", "", "take such files for ordinary images"},
+      {"encoding", "NAME", "of tables, captions, texts and names that are not UTF-8, such as gbk"},
+      {"captions", "FILE", "captions in COCO's JSON; may be repeated", true},
+      {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
+      {"layout", "AXES", "its axes where the shape does not tell, as in nchw or ndhw"},
+      {"each-file", "WHAT", "what each .npy in a folder is: one sample, or a class of many"},
+      {"drop-array", "NAME", "an array beside the images that is not to be copied; may be repeated",
+       true},
+      {"size", "SIZE", "bring all to N, HxW or DxHxW, keeping their proportions"},
+      {"fit", "HOW", "crop, pad or stretch (default: crop images, and pad volumes)"},
+      {"channels", "C", "1 for grey, 3 for colour (default: as found)"},
+      {"alpha", "HOW", "blend transparency over white (the default) or black, or drop or keep it"},
+      {"spacing", "MM", "resample volumes to voxels of this size, or of DxHxW"},
+      {"window", "LOW:HIGH", "map these intensities to 0 and 1, and clip the rest"},
+      {"z-score", "", "give each image or scan the mean 0 and the deviation 1"},
+      {"val-fraction", "F", "move this share of the training rows to the split val"},
+      {"test-fraction", "F", "likewise to the split test"},
+      {"folds", "K", "divide the training rows into fold0, fold1 and so on"},
+      {"seed", "N", "for fractions and folds (default: 0)"},
+      {"tokens", "KIND", "for text: char (the default) or word"},
+      {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
+      {"compress", "", "compress each image with gzip"},
+      {"max-shard-size", "SIZE", "spread the rows over files of at most this size"},
+      {"skip-bad", "", "list and skip images that are corrupt, missing or unlabelled"},
+      {"force", "", "replace an existing output"}};
+}
+
+ConvertOptions conversion_in(const Arguments& arguments) {
+  const auto text = [&](const char* flag) { return arguments.text_or(flag, ""); };
+  const std::vector<std::string> captions = arguments.all("captions");
+  const bool needs_source = arguments.has_operand() || !arguments.has("split");
+  ConvertOptions options{
+      .source = needs_source ? arguments.operand() : "",
+      .output = arguments.text("output"),
+      .splits = splits_in(arguments),
+      .labels = arguments.all("labels"),
+      .columns = {text("file-column"), text("label-column"), text("group-column")},
+      .label_rules = {.from_name = arguments.has("label-from-name"),
+                      .pattern = text("label-pattern"),
+                      .blank = text("blank-label"),
+                      .renamings = renamings_in(arguments),
+                      .as_classes = arguments.has("as-classes")},
+      .skip_masks = arguments.has("skip-masks"),
+      .keep_masks = arguments.has("keep-masks"),
+      .encoding = text("encoding"),
+      .captions = {captions.begin(), captions.end()},
+      .inputs = text("inputs"),
+      .layout = lowercase(text("layout")),
+      .each_file = lowercase(text("each-file")),
+      .dropped_arrays = arguments.all("drop-array"),
+      .preprocessing = {.size = read_size(arguments),
+                        .fit = lowercase(text("fit")),
+                        .channels = arguments.integer("channels", 1, 3, 0),
+                        .spacing =
+                            numbers_in<double>(arguments, "spacing", 'x', "1.5 or 2x0.8x0.8"),
+                        .window = numbers_in<double>(arguments, "window", ':', "-1000:400"),
+                        .z_score = arguments.has("z-score"),
+                        .alpha = lowercase(arguments.text_or("alpha", "white"))},
+      .partition = {.val_fraction = fraction_in(arguments, "val-fraction"),
+                    .test_fraction = fraction_in(arguments, "test-fraction"),
+                    .folds = arguments.integer("folds", 2, 1000, 0),
+                    .seed = static_cast<uint64_t>(arguments.integer("seed", 0, INT64_MAX, 0))},
+      .tokens = lowercase(text("tokens")),
+      .max_vocabulary = arguments.integer("max-vocabulary", 2, INT32_MAX, 0),
+      .compress = arguments.has("compress"),
+      .skip_bad = arguments.has("skip-bad"),
+      .force = arguments.has("force")};
+  if (arguments.has("max-shard-size")) {
+    options.max_shard_bytes = std::max<int64_t>(1, parse_bytes(text("max-shard-size")));
+  }
+  return options;
+}
+
+}  // namespace convoy

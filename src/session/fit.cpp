@@ -1,0 +1,102 @@
+#include "convoy/session/fit.h"
+
+#include <algorithm>
+
+#include "advice.h"
+#include "convoy/base/units.h"
+#include "fit_search.h"
+
+namespace convoy {
+namespace {
+
+std::string excess_over(int64_t needed, const MemoryLimit& limit) {
+  return fmt::format("{} more than the {} that {}", format_bytes(needed - limit.bytes),
+                     format_bytes(limit.bytes), limit.source);
+}
+
+std::vector<std::string> shortages_of(const FitProblem& problem, const Footprint& footprint) {
+  const Excess excess = problem.excess(footprint);
+  const MemoryLimits& limits = problem.limits;
+  const int64_t gpu = total_of(footprint.gpu);
+  const int64_t host = total_of(footprint.host);
+  std::vector<std::string> found;
+  if (excess.gpu > 0) {
+    found.push_back(fmt::format("GPU memory: each rank needs {}, {}", format_bytes(gpu),
+                                excess_over(gpu, limits.gpu)));
+  }
+  if (excess.node > 0) {
+    const int ranks = problem.arrangement.ranks_on_node;
+    found.push_back(fmt::format("host RAM: a node with {} needs {}, {}", count_of(ranks, "rank"),
+                                format_bytes(host * ranks),
+                                excess_over(host * ranks, limits.node)));
+  } else if (excess.process > 0) {
+    const int64_t mapped = host + footprint.unbacked_bytes;
+    found.push_back(fmt::format("host RAM: with its threads' stacks a rank needs {}, {}",
+                                format_bytes(mapped), excess_over(mapped, limits.process)));
+  }
+  if (excess.data > 0) {
+    found.push_back(fmt::format(
+        "RAM for data: the shuffle window, prefetching and HDF5's buffers need {} a rank, but "
+        "data_memory is {}",
+        format_bytes(footprint.data.least_bytes), format_bytes(footprint.data.allowed_bytes)));
+  }
+  return found;
+}
+
+/// Only a sum that overflows is bad input by now.
+FitResult choose(const FitProblem& problem) {
+  try {
+    return fastest_fitting(problem);
+  } catch (const InputError& error) {
+    const auto size = [](const LayerInfo& layer) {
+      return std::max(layer.parameters, layer.output.elements());
+    };
+    const LayerInfo largest = std::ranges::max(problem.graph->layers, {}, size);
+    throw InputError("layer '{}' ({}) is the largest, and in all {}", largest.name, largest.type,
+                     error.what());
+  }
+}
+
+}  // namespace
+
+void Fit::require() const {
+  if (fits()) return;
+  std::string message = fmt::format("the job does not fit in {}", join(shortages, "; nor in "));
+  for (const std::string& line : advice) message += "\n  " + line;
+  throw Error(message, ExitStatus::does_not_fit);
+}
+
+Fit check_fit(const Workload& workload, const RankLayout& arrangement, MemoryLimits limits,
+              const Rates& rates, int gpu_architecture) {
+  const ResourceSpec& resources = workload.job().resources;
+  limits.node.tighten(resources.memory, "--memory allows");
+  limits.gpu.tighten(resources.gpu_memory / arrangement.ranks_on_gpu, "--gpu-memory allows");
+  const FitProblem problem(workload, arrangement, std::move(limits));
+  const FitResult choice = choose(problem);
+  Fit fit{choice.savings, choice.footprint, steps_of(problem, choice.savings, rates),
+          workload.work(problem.fitted(choice.savings).work, choice.savings),
+          shortages_of(problem, choice.footprint)};
+  if (!fit.fits()) fit.advice = advise(workload, problem, choice.footprint, gpu_architecture);
+  return fit;
+}
+
+Tree parts_tree(const MemoryParts& parts) {
+  Tree tree = Tree::table();
+  for (const MemoryPart& part : parts) tree.set(part.name, part.bytes);
+  return tree;
+}
+
+std::string small_micro_batch_warning(const JobSpec& job) {
+  if (job.train.micro_batch >= least_batch_norm_samples || !job.trains_batch_norm()) return "";
+  return fmt::format("batch norm sees only {} at a time; a micro_batch of {} or more learns better",
+                     count_of(job.train.micro_batch, "sample"), least_batch_norm_samples);
+}
+
+std::string idle_ranks_message(const Graph& graph, int ranks) {
+  return fmt::format(
+      "{} of the {} ranks have no gradients to compute, since a batch has only {}, each a "
+      "micro-batch of {}; use fewer ranks, a larger batch or a smaller micro_batch",
+      ranks - graph.slots, ranks, count_of(graph.slots, "slot"), graph.micro_batch);
+}
+
+}  // namespace convoy

@@ -1,0 +1,86 @@
+#include "convoy/session/inference_rank.h"
+
+#include <algorithm>
+
+#include "convoy/exec/variables.h"
+#include "convoy/fit/footprint.h"
+#include "convoy/model/mapped_weights.h"
+
+namespace convoy {
+namespace {
+
+int64_t room_on_gpu(const Launch& launch) {
+  return launch.gpu_free_bytes - gpu_library_reserve_bytes;
+}
+
+Graph fitted_to_gpu(const Graph& graph, const Launch& launch) {
+  const DeviceModel& device = launch.engine->model();
+  const int64_t movable = std::ssize(find_movable(graph));
+  const auto fits = [&](const Graph& fitted) {
+    return make_plan(fitted, device, {}).device_bytes() <= room_on_gpu(launch);
+  };
+  if (Graph fastest = Fitter(graph, device).fit({}).graph; fits(fastest)) return fastest;
+  for (int64_t count = 0;; count = 2 * count + 1) {
+    const Savings savings{.rounds_each_use = true, .host_variables = count};
+    Graph fitted = Fitter(graph, device).fit(savings).graph;
+    if (count >= movable || fits(fitted)) return fitted;
+  }
+}
+
+Graph fitted_to_device(Graph graph, const Launch& launch, const WeightFile* weights) {
+  if (launch.engine->model().runs_ahead) return fitted_to_gpu(graph, launch);
+  if (weights == nullptr) return graph;
+  // Drawing text does too little with each weight to unpack it for every token.
+  const int64_t loaded_bytes =
+      graph.sample.output_type(output::scores) == nullptr ? 1 << 20 : INT64_MAX;
+  const auto find = [&](const Variable& variable) {
+    return variable.is_weight() ? weights->map(variable.name) : std::nullopt;
+  };
+  map_weights(graph, find, loaded_bytes);
+  return graph;
+}
+
+Plan plan_inference(const Graph& graph, const Launch& launch, const InferenceOptions& options) {
+  const DeviceModel& device = launch.engine->model();
+  Placement placement{.streams = launch.engine->stream_count()};
+  if (options.on_all_ranks) {
+    placement.rank = launch.ranks->rank();
+    placement.ranks = launch.ranks->size();
+  }
+  if (options.activation_bytes > 0) {
+    const int64_t lanes = options.activation_bytes / plan_programs(graph, device).activation_bytes;
+    placement.streams = static_cast<int>(std::clamp<int64_t>(lanes, 1, placement.streams));
+  }
+  Plan plan = make_plan(graph, device, placement);
+  if (plan.device_bytes() + graph_bytes(plan) > room_on_gpu(launch)) plan.recorded_launches = 0;
+  return plan;
+}
+
+}  // namespace
+
+std::vector<Option> with_device_options(std::vector<Option> own) {
+  own.push_back({"device", "KIND", "auto (the default), cpu or cuda"});
+  own.push_back({"threads", "N", "threads on the CPU (default: this rank's share of the cores)"});
+  return own;
+}
+
+void start_inference_device(const Arguments& arguments, Launch& launch, const TrainSpec& train) {
+  const ResourceSpec resources{
+      .device = lowercase(arguments.text_or("device", "auto")),
+      .transport = "mpi",  // No tensors pass between the ranks.
+      .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))};
+  if (resources.device != "auto" && resources.device != "cpu" && resources.device != "cuda") {
+    throw InputError("--device must be auto, cpu or cuda, found '{}'", resources.device);
+  }
+  start_device({.resources = resources, .tf32 = train.tf32, .storage = train.storage}, launch);
+}
+
+InferenceRank::InferenceRank(Graph graph, Launch& launch, const InferenceOptions& options)
+    : graph_(fitted_to_device(std::move(graph), launch, options.weights)),
+      plan_(plan_inference(graph_, launch, options)),
+      rank_(graph_, plan_, *launch.engine, *launch.ranks, *launch.transport,
+            start_host_engine(plan_, launch)) {
+  VariableStore(rank_).initialise();
+}
+
+}  // namespace convoy

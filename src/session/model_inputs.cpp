@@ -1,0 +1,139 @@
+#include "convoy/session/model_inputs.h"
+
+#include <algorithm>
+
+#include "convoy/base/input_limits.h"
+#include "convoy/base/subprocess.h"
+#include "convoy/convert/image_files.h"
+#include "convoy/data/describe.h"
+#include "convoy/data/preprocessing.h"
+#include "convoy/session/sources.h"
+
+namespace convoy {
+namespace {
+
+Shape recorded_shape(const Tree& list) {
+  Shape shape;
+  for (const Tree& extent : list.items()) shape.push_back(extent.integer());
+  if (std::ranges::all_of(shape, [](int64_t extent) { return extent > 0; })) return shape;
+  throw InputError("found the shape {}", format_shape(shape));
+}
+
+DType recorded_type(const Tree& name) {
+  for (const DType type : {DType::u8, DType::u16, DType::i32, DType::f32}) {
+    if (name.text() == name_of(type)) return type;
+  }
+  throw InputError("found the type '{}'", name.text());
+}
+
+bool has_masks_or_targets(const DatasetInfo& data) {
+  return !data.extra_shape.empty() && data.extra_type != DType::i32;
+}
+
+/// Names that are not one for each target belong to something else.
+void drop_miscounted_names(DatasetInfo& data) {
+  const bool has_targets = !data.extra_shape.empty() && data.extra_type == DType::f32;
+  if (has_targets && std::ssize(data.classes) != data.extra_shape.back()) data.classes = {};
+}
+
+}  // namespace
+
+std::string ModelInputs::to_text() const {
+  Tree record = Tree::table({{"shape", Tree::list_of(like.image_shape)},
+                             {"dtype", name_of(like.pixel_type)},
+                             {"classes", Tree()},
+                             {"extra_shape", Tree::list_of(like.extra_shape)},
+                             {"extra_dtype", name_of(like.extra_type)},
+                             {"vocabulary", like.vocabulary},
+                             {"vocabulary_hash", like.vocabulary_hash},
+                             {"preprocessing", preprocessing},
+                             {"legacy_decoding", legacy_decoding}});
+  record.set("classes", Tree::list_of(like.classes));  // The list above would copy them.
+  return to_json(record);
+}
+
+ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) {
+  try {
+    const Tree record = parse_json(text, "its JSON", input_limit::json_values);
+    ModelInputs inputs{{.name = "the training data",
+                        .image_shape = recorded_shape(record.at("shape")),
+                        .pixel_type = recorded_type(record.at("dtype")),
+                        .extra_shape = recorded_shape(record.at("extra_shape")),
+                        .extra_type = recorded_type(record.at("extra_dtype")),
+                        .vocabulary = record.at("vocabulary").integer(),
+                        .vocabulary_hash = record.at("vocabulary_hash").text()},
+                       record.get("preprocessing"),
+                       !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
+    for (const Tree& name : record.at("classes").items())
+      inputs.like.classes.push_back(name.text());
+    drop_miscounted_names(inputs.like);
+    const size_t axes = inputs.like.image_shape.size();
+    if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
+      throw InputError("found {} axes", axes);
+    }
+    return inputs;
+  } catch (const InputError& error) {
+    throw InputError("{}: the record of its inputs is damaged ({}); export it again", source,
+                     error.what());
+  }
+}
+
+void ModelInputs::require_images_in(const ModelInputs& data) const {
+  const DatasetInfo& found = data.like;
+  if (like.pixel_type == DType::i32) return;  // text
+  const bool was_stretched =
+      found.pixel_type == DType::f32 && like.pixel_type != DType::f32 &&
+      to_json(data.preprocessing.get("window")) == to_json(Tree::list_of(std::vector{0.0, 1.0}));
+  if (was_stretched && found.image_shape == like.image_shape) {
+    throw InputError(
+        "{} holds float32, as convert stores zeros and ones, but the model takes {}; give it an "
+        "HDF5 file with the images as {}, which needs no converting",
+        found.name, name_of(like.pixel_type), name_of(like.pixel_type));
+  }
+  if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {
+    throw InputError("{} holds {} {}, but the model takes {} {}; convert it with {}", found.name,
+                     format_shape(found.image_shape), name_of(found.pixel_type),
+                     format_shape(like.image_shape), name_of(like.pixel_type),
+                     conversion_flags(like, preprocessing));
+  }
+  const std::string difference =
+      preprocessing_difference({found.name, data.preprocessing}, {like.name, preprocessing});
+  if (difference.empty()) return;
+  throw InputError("{}; convert its source again, as the training data was: {}", difference,
+                   conversion_flags(like, preprocessing));
+}
+
+void ModelInputs::require_answers_in(const ModelInputs& data) const {
+  const std::vector<std::string>& theirs = data.like.classes;
+  if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
+  if (theirs == like.classes) return;
+  throw InputError(
+      "{} names other classes than {}, or in another order, so their masks or targets do not "
+      "match; store both alike",
+      data.like.name, like.name);
+}
+
+DataShape ModelInputs::shape(const JobSpec& job) const {
+  return {.image = like.image_shape,
+          .pixels = like.pixel_type,
+          .classes = std::max({job.data.train.classes, std::ssize(like.classes), like.vocabulary}),
+          .extra = {like.extra_shape, like.extra_type},
+          .rows = like.rows,
+          .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score")};
+}
+
+ModelInputs inputs_of(const SourceSpec& source, const Dataset& data) {
+  ModelInputs inputs{data.info()};
+  if (source.parts.empty()) return inputs;
+  const PartSpec& part = source.parts[0];
+  inputs.preprocessing = read_preprocessing(part.file);
+  DatasetInfo& like = inputs.like;
+  drop_miscounted_names(like);
+  const bool may_read_other_array = has_masks_or_targets(like) || !part.labels.empty();
+  if (!like.classes.empty() && may_read_other_array && has_other_labels(location_of(part))) {
+    like.classes = {};
+  }
+  return inputs;
+}
+
+}  // namespace convoy

@@ -1,0 +1,42 @@
+#include "convoy/session/output_names.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "convoy/base/error.h"
+
+namespace convoy {
+namespace {
+
+/// In lower case, with its dot. Empty if the name has none.
+std::string format_suffix_of(const Path& path) {
+  std::string suffix = lowercase(path.extension().string());
+  const bool is_word = suffix.size() > 1 && has_only(suffix, ".") &&
+                       std::isalpha(static_cast<unsigned char>(suffix[1])) != 0;
+  return is_word ? suffix : "";
+}
+
+}  // namespace
+
+void require_suffix(const Path& output, const std::vector<std::string>& suffixes,
+                    const std::string& format) {
+  const std::string suffix = format_suffix_of(output);
+  if (suffix.empty() || std::ranges::count(suffixes, suffix) > 0) return;
+  throw InputError("this command writes {}, and no {} files; use -o {}", format, suffix,
+                   Path(output).replace_extension(suffixes.at(0)));
+}
+
+void require_empty_folder(const Path& folder, const std::string& files) {
+  if (const std::string suffix = format_suffix_of(folder);
+      !suffix.empty() && !std::filesystem::is_directory(folder)) {
+    throw InputError(
+        "this command writes no {} file; end -o in {}, or in / for a folder with a PNG for each "
+        "result",
+        suffix, files);
+  }
+  if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
+    throw InputError("{} is not an empty folder; name a new one, or end -o in {}", folder, files);
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,201 @@
+#include "convoy/session/predict_inputs.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/log.h"
+#include "convoy/convert/image_files.h"
+#include "convoy/data/describe.h"
+#include "convoy/io/image/pictures.h"
+#include "convoy/session/convert_options.h"
+#include "convoy/session/sources.h"
+
+namespace convoy {
+namespace {
+
+bool names_dataset(const std::string& operand) {
+  if (operand.starts_with('{')) return true;
+  std::error_code absent;
+  const Path file =
+      std::filesystem::exists(operand, absent) ? operand : operand.substr(0, operand.rfind(':'));
+  if (std::filesystem::is_directory(file, absent)) return false;
+  const std::string ending = lowercase(file.extension().string());
+  return ending == ".h5" || ending == ".hdf5" || ending == ".mat" ||
+         (std::filesystem::is_regular_file(file, absent) && starts_like_hdf5(file));
+}
+
+/// The size of which the job's evaluations take the middle. Empty if they take all.
+Shape size_before_crop(const JobSpec& job) {
+  Tree file = job.resolved;
+  Section data = Section(file, "top level").section("data");
+  Section augment = data.section("augment");
+  if (augment.has("crop")) return augment.integers("crop", positive_count);
+  if (!augment.table().get("resized_crop").has("size")) return {};
+  Section crop = augment.section("resized_crop");
+  const double fraction = crop.real("eval_fraction", {1e-3, 1}, 1);
+  Shape size = crop.integers("size", positive_count);
+  for (int64_t& extent : size) extent = std::llround(static_cast<double>(extent) / fraction);
+  return size;
+}
+
+/// For weights from another tool, and a job whose data is not here.
+ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
+  const JobSpec& job = model.job();
+  if (size.empty()) size = size_before_crop(job);
+  if (size.empty()) {
+    throw InputError(
+        "{} does not say what images it takes, and the job's training data is not at hand; give "
+        "their size with --size",
+        model.weights().path());
+  }
+  if (size.size() > 3 || std::ranges::min(size) < 1 || std::ranges::max(size) > 10'000) {
+    throw InputError(
+        "images cannot be brought to {}; give --size as N, HxW or DxHxW, from 1 to 10000",
+        format_shape(size));
+  }
+  const auto& shapes = model.weights().shapes();
+  const auto filter = shapes.find(job.networks[0].layers[0].name + ".weight");
+  const bool has_filter = filter != shapes.end() && filter->second.size() > 3;
+  if (size.size() == 1) size.resize(has_filter ? filter->second.size() - 2 : 2, size[0]);
+  const int64_t channels = has_filter ? filter->second[1] : std::ssize(job.data.mean);
+  ModelInputs inputs{{.image_shape = size}, Tree::table({{"size", Tree::list_of(size)}})};
+  inputs.like.image_shape.push_back(channels);
+  if (channels == 1) inputs.preprocessing.set("channels", 1);
+  log_info("the weights record no preprocessing; images are brought to {}",
+           format_shape(inputs.like.image_shape));
+  return inputs;
+}
+
+ModelInputs inputs_for_files(TrainedModel& model, const Arguments& arguments) {
+  if (model.inputs()) return model.inputs().value();
+  const SourceSpec& train = model.job().data.train;
+  if (arguments.has("size") ||
+      !(train.parts.empty() || std::filesystem::exists(train.parts[0].file))) {
+    return inputs_by_size(read_size(arguments), model);
+  }
+  const std::unique_ptr<Dataset> data = open_training_data(model.job());
+  log_info("the weights record no preprocessing; images are brought to those of {}",
+           data->info().name);
+  return inputs_of(train, *data);
+}
+
+/// Masks and targets are answers. Captions are the only extra that a model reads.
+ModelInputs without_answers(ModelInputs inputs, const TaskSpec& task) {
+  inputs.like.extra_shape = task.captions ? Shape{task.captions->words} : Shape();
+  if (task.captions) inputs.like.extra_type = DType::i32;
+  return inputs;
+}
+
+/// For a model of float32. The training data tells, or where that is gone the job's normalisation.
+bool was_trained_on_unit_range(const JobSpec& job) {
+  const auto is_within = [](const std::vector<double>& values, double most) {
+    return std::ranges::all_of(values, [&](double value) { return value >= 0 && value <= most; });
+  };
+  try {
+    const Tree found = estimate_statistics(*open_training_data(job));
+    const auto values_of = [&](const char* key) {
+      std::vector<double> values;
+      for (const Tree& value : found.at(key).items()) values.push_back(value.real());
+      return values;
+    };
+    // Values from 0 to 1 deviate by at most 0.5. The rest is room for a few outside.
+    return is_within(values_of("mean"), 1) && is_within(values_of("std"), 0.6);
+  } catch (const InputError&) {
+    if (!is_within(job.data.mean, 1) || !is_within(job.data.std, 1)) return false;
+  }
+  log_warning(
+      "the model was trained on float32 values, and its training data is not at hand to tell their"
+      " range. 8-bit and 16-bit pictures are scaled to run from 0 to 1; if the training values had"
+      " another range, give .npy or float TIFF files in that range");
+  return true;
+}
+
+/// The `job` must outlive the result.
+PredictInputs open_files_to_predict(std::span<const std::string> operands, const JobSpec& job,
+                                    const ModelInputs& inputs, bool skip_bad, int threads) {
+  PredictInputs result{inputs};
+  std::vector<Path> files;
+  for (const Path operand : operands) {
+    std::error_code absent;
+    if (!std::filesystem::exists(operand, absent)) {
+      throw InputError("{} does not exist; give images, folders of them, or FILE.h5:SPLIT",
+                       operand);
+    }
+    const bool is_folder = std::filesystem::is_directory(operand);
+    for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
+      files.push_back(is_folder ? operand / name : operand);
+      result.names.recorded.push_back(name_as_text(files.back()));
+      result.names.relative.push_back(name);
+    }
+  }
+  result.names.count = std::ssize(files);
+  if (!inputs.like.extra_shape.empty())
+    log_warning("image files have no captions, so the model gets no words");
+  result.rows =
+      open_image_files(std::move(files),
+                       {inputs.like, inputs.preprocessing, threads, skip_bad,
+                        inputs.legacy_decoding, [&job] { return was_trained_on_unit_range(job); }});
+  return result;
+}
+
+/// Rows without a recorded source go by their numbers, as do all files of results.
+InputNames names_of_rows(const SourceSpec& source, int64_t rows) {
+  InputNames names{.count = rows};
+  for (const PartSpec& part : source.parts) {
+    std::ranges::move(read_names(location_of(part, {.kind = RowContent::Kind::nothing})),
+                      std::back_inserter(names.recorded));
+  }
+  if (std::ssize(names.recorded) != rows) names.recorded.clear();
+  return names;
+}
+
+PredictInputs open_dataset_to_predict(TrainedModel& model) {
+  const JobSpec& job = model.job();
+  const SourceSpec& source = job.data.test.value();
+  if (source.parts.empty())
+    throw InputError("synthetic data is noise, so there is nothing to predict; name a file");
+  require_chosen_splits(source);
+  std::unique_ptr<Dataset> rows = open_to_predict(job, source);
+  ModelInputs own = inputs_of(source, *rows);
+  own.like.classes.clear();  // Nothing says that they are the model's.
+  const ModelInputs inputs = without_answers(model.inputs().value_or(own), job.task);
+  inputs.require_images_in(own);
+  InputNames names = names_of_rows(source, rows->info().rows);
+  return {inputs, std::move(rows), std::move(names)};
+}
+
+}  // namespace
+
+std::vector<Override> dataset_override(std::span<const std::string> operands) {
+  if (std::ranges::none_of(operands, names_dataset)) return {};
+  std::vector<std::string> items;
+  for (const std::string& operand : operands) {
+    if (!names_dataset(operand)) {
+      throw InputError("{} is no dataset, but other inputs are; predict them one kind at a time",
+                       operand);
+    }
+    items.push_back(operand.starts_with('{') ? operand : to_json(operand));
+  }
+  // As with a flag, paths are then relative to the current folder.
+  return {{"data.test", fmt::format("[{}]", join(items)), "-- " + operands[0]}};
+}
+
+PredictInputs open_predict_inputs(std::span<const std::string> operands, TrainedModel& model,
+                                  const Arguments& arguments, int threads) {
+  const bool is_dataset = names_dataset(operands[0]);
+  if (arguments.has("size") && (is_dataset || model.inputs())) {
+    throw InputError("--size is for image files and weights that record no size; drop it");
+  }
+  PredictInputs inputs =
+      is_dataset ? open_dataset_to_predict(model)
+                 : open_files_to_predict(
+                       operands, model.job(),
+                       without_answers(inputs_for_files(model, arguments), model.job().task),
+                       arguments.has("skip-bad"), threads);
+  if (arguments.has("classes"))
+    inputs.model.like.classes =
+        read_class_names(arguments.text("classes"), arguments.text_or("encoding", ""));
+  return inputs;
+}
+
+}  // namespace convoy

@@ -1,0 +1,148 @@
+#include "convoy/session/resume.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "convoy/base/log.h"
+#include "convoy/data/fingerprint.h"
+#include "convoy/session/held_out.h"
+#include "convoy/session/init_weights.h"
+#include "convoy/session/sources.h"
+#include "convoy/weights/import.h"
+
+namespace convoy {
+namespace {
+
+/// The rate falls with each step, and the engines take denormal numbers for 0.
+void require_rate_above_zero(const OptimizerSpec& optimizer, int64_t steps) {
+  const auto is_zero = [&](int64_t step) {
+    return learning_rate(optimizer, step) < std::numeric_limits<float>::min();
+  };
+  if (!is_zero(steps - 1)) return;
+  int64_t first = optimizer.warmup_steps;
+  while (first < steps && !is_zero(first)) first += optimizer.step_size;
+  throw InputError(
+      "the step schedule takes the learning rate to 0 after step {} of {}; shorten the run, or "
+      "start a new one with a larger optimizer.step_size or optimizer.gamma",
+      first, steps);
+}
+
+std::set<std::string> notes_on_cosine(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
+  std::set<std::string> notes;
+  const int64_t end = optimizer.schedule_steps;
+  if (!optimizer.restarts.empty() && step < end) {
+    notes.insert(
+        fmt::format("the cosine schedule starts again at lr = {} after step {}, and falls to {} at "
+                    "step {}; for one cosine over all steps, start a new run with --run-dir",
+                    optimizer.lr, optimizer.restarts.back(), optimizer.eta_min, end));
+  }
+  if (end < steps) {
+    notes.insert(fmt::format(
+        "the cosine schedule ends at step {} of {}, and then {}{}", end, steps,
+        optimizer.eta_min > 0 ? fmt::format("stays at eta_min = {}", optimizer.eta_min)
+                              : fmt::format("repeats from lr = {}", optimizer.lr),
+        step <= end ? "; remove optimizer.schedule_steps to make it end with the run" : ""));
+  }
+  return notes;
+}
+
+}  // namespace
+
+Tree job_of(const CheckpointHeader& checkpoint) {
+  return parse_toml(checkpoint.job,
+                    fmt::format("the job in the checkpoint of step {}", checkpoint.step));
+}
+
+std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
+  try {
+    if (folder.newest_step() == 0) return std::nullopt;
+    return read_checkpoint_header(folder.checkpoint_path(folder.newest_step()));
+  } catch (const InputError&) {
+    return newest_sound_checkpoint(folder);
+  }
+}
+
+void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
+                      const Workload& workload, const std::string& data) {
+  const Tree recorded = job_of(earlier);
+  std::vector<std::string> changes = differences_from_record(recorded, workload.job());
+  std::ranges::move(differences_in_schedule(recorded, workload.job(), earlier.step),
+                    std::back_inserter(changes));
+  if (!is_same_data(earlier.data, data)) {
+    changes.push_back(fmt::format("the training data was {} and is now {}", earlier.data, data));
+  }
+  if (!changes.empty()) {
+    throw InputError(
+        "{} holds a run of another job; give this one its own folder with --run-dir, or undo the "
+        "changes:\n  {}",
+        folder.path(), join_first(changes, "\n  "));
+  }
+  if (earlier.step > workload.steps()) {
+    throw InputError(
+        "{} is already at step {}, past this job's {}; give this one its own folder with --run-dir",
+        folder.path(), earlier.step, workload.steps());
+  }
+}
+
+void check_new_run(const Workload& workload) {
+  const TrainingData& data = workload.data();
+  // A job may be submitted before its data is complete. Training refuses that.
+  const auto can_read = [](Dataset* rows) { return rows == nullptr || is_written(*rows); };
+  if (std::ranges::all_of(std::array{data.train, data.test}, can_read)) {
+    require_full_range(workload.job(), *data.train);
+    refuse_copy_as_test(workload.job().data, data);
+  }
+  check_init(workload);
+}
+
+Tree data_stamps(const DatasetInfo& data) {
+  return Tree::table({{"data_stamp", file_stamp(data)}, {"data_change_stamp", change_stamp(data)}});
+}
+
+std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,
+                                  Dataset& data) {
+  const DatasetInfo& info = data.info();
+  const Tree summary = folder.read_summary();
+  const std::string stamp = file_stamp(info);
+  const bool was_modified = summary.text_or("data_stamp", stamp) != stamp;
+  const bool is_untouched = !was_modified && !info.refers_elsewhere &&
+                            summary.text_or("data_change_stamp", "") == change_stamp(info) &&
+                            has_content_hash(earlier.data);
+  if (is_untouched) return earlier.data;
+
+  std::string now =
+      fingerprint(data, was_modified ? HashSource::rows : HashSource::stored_if_valid);
+  if (!was_modified || covers_all_rows(earlier.data, info) || !is_same_data(earlier.data, now)) {
+    return now;
+  }
+  const std::string doubt = fmt::format(
+      "{} was written to or copied since the last start, and only 32 of its rows can be compared, "
+      "which are the same",
+      info.name);
+  if (!has_content_hash(now)) {
+    throw InputError(
+        "{}. If others were edited, start a new run with --run-dir; if none were, delete "
+        "\"data_stamp\" from {}",
+        doubt, folder.path() / "summary.json");
+  }
+  log_warning(
+      "{}, since convoy 0.1.0 recorded no more. If others were edited, start a new run with "
+      "--run-dir",
+      doubt);
+  return now;
+}
+
+void check_schedule(const Workload& workload, int64_t step) {
+  std::set<std::string> notes;  // Networks often share their schedule.
+  for (const NetworkSpec& network : workload.job().networks) {
+    const OptimizerSpec& optimizer = network.optimizer;
+    if (step >= workload.steps() || optimizer.lr == 0) continue;
+    if (optimizer.schedule == "step") require_rate_above_zero(optimizer, workload.steps());
+    if (optimizer.schedule == "cosine")
+      notes.merge(notes_on_cosine(optimizer, step, workload.steps()));
+  }
+  for (const std::string& note : notes) log_info(note);
+}
+
+}  // namespace convoy

@@ -1,0 +1,150 @@
+#include "convoy/session/saving_steps.h"
+
+#include <algorithm>
+
+#include "convoy/base/units.h"
+
+namespace convoy {
+namespace {
+
+/// "head.weight, head.bias and 3 more".
+std::string name_host_variables(const Graph& graph, Variable::Home home) {
+  constexpr size_t most_named = 3;
+  std::vector<std::string> names;
+  for (const Variable& variable : graph.variables) {
+    if (variable.on_host && variable.home == home) names.push_back(variable.name);
+  }
+  if (names.size() <= most_named) return join(names);
+  const size_t more = names.size() - most_named;
+  names.resize(most_named);
+  return fmt::format("{} and {} more", join(names), more);
+}
+
+int64_t count_nodes(const Graph& graph) {
+  int64_t count = 0;
+  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
+  return count;
+}
+
+/// As it would run if nothing lay on the host, not even what the job puts there.
+FittedGraph unplaced(const FitProblem& problem) {
+  Graph graph = *problem.graph;
+  if (problem.arrangement.on_gpu) keep_rounded_weights(graph);
+  return {std::move(graph), problem.device()};
+}
+
+class StepList {
+ public:
+  StepList(const FitProblem& problem, const Rates& rates)
+      : variant_(problem),
+        rates_(rates),
+        unplaced_(unplaced(problem)),
+        footprint_(problem.footprint(unplaced_, {})),
+        plain_seconds_(problem.step_seconds(unplaced_, {}, rates)),
+        seconds_(plain_seconds_) {}
+
+  std::vector<SavingStep> list(const Savings& all) {
+    add_free("reuse", "buffer reuse and in-place ops",
+             (footprint_.unshared_bytes - footprint_.activation_bytes) * footprint_.lanes);
+    add_free("sharding",
+             fmt::format("optimizer state sharded over {} ranks", variant_.arrangement.ranks),
+             footprint_.others_state_bytes);
+    add_host_variables("placement", Variable::Home::host, " on the host, as the job asks");
+    if (all.data_memory > 0) {
+      savings_.data_memory = all.data_memory;
+      add("cache", "a smaller cache of the data");
+    }
+    if (all.most_lanes > 0) {
+      savings_.most_lanes = all.most_lanes;
+      const std::string slots = fmt::format("{} at a time", count_of(all.most_lanes, "slot"));
+      add("lanes", variant_.arrangement.on_gpu
+                       ? fmt::format("{} in place of {}", slots, footprint_.lanes)
+                       : fmt::format("{} threads on {}", variant_.arrangement.threads, slots));
+    }
+    savings_.rounds_each_use = all.rounds_each_use;
+    if (all.rounds_each_use) add("rounding", "weights rounded for each use");
+    savings_.skips_graphs = all.skips_graphs;
+    if (all.skips_graphs) add("graphs", "no CUDA graphs");
+    savings_.host_variables = all.host_variables;
+    add_host_variables("host_weights", Variable::Home::any, " kept on the host");
+    if (all.state_bytes > 0) {
+      savings_.state_bytes = all.state_bytes;
+      const bool is_all = all.state_bytes >= footprint_.resident_state_bytes;
+      add("host_state",
+          fmt::format("{}optimizer state kept on the host", is_all ? "" : "part of the "));
+    }
+    add_recomputation(all.activation_bytes);
+    return steps_;
+  }
+
+ private:
+  const Graph& graph() const { return variant_.fitted(savings_).graph; }
+
+  void add_free(const char* kind, const std::string& text, int64_t bytes) {
+    if (bytes > 0) steps_.push_back({kind, text, bytes});
+  }
+
+  void add(const char* kind, const std::string& text) {
+    const Footprint footprint = variant_.choice(savings_).footprint;
+    const double seconds = variant_.step_seconds(variant_.fitted(savings_), savings_, rates_);
+    // A cache lies in RAM beside a GPU too.
+    const int64_t bytes =
+        footprint.data.cache_bytes != footprint_.data.cache_bytes
+            ? footprint_.data.cache_bytes - footprint.data.cache_bytes
+            : variant_.arena_memory(footprint_) - variant_.arena_memory(footprint);
+    const double added = std::max(seconds - seconds_, 0.0);
+    steps_.push_back({kind, text, bytes, added, added / plain_seconds_});
+    footprint_ = footprint;
+    seconds_ = seconds;
+  }
+
+  void add_host_variables(const char* kind, Variable::Home home, const char* ending) {
+    if (const std::string names = name_host_variables(graph(), home); !names.empty()) {
+      add(kind, names + ending);
+    }
+  }
+
+  void add_recomputation(int64_t bytes) {
+    const int64_t before = count_nodes(graph());
+    savings_.activation_bytes = bytes;
+    const int64_t added = count_nodes(graph()) - before;
+    if (added > 0) add("recomputation", fmt::format("recomputation of {}", count_of(added, "op")));
+  }
+
+  const FitProblem& variant_;
+  const Rates& rates_;
+  Savings savings_;
+  FittedGraph unplaced_;
+  Footprint footprint_;
+  double plain_seconds_;
+  double seconds_;
+  std::vector<SavingStep> steps_;
+};
+
+}  // namespace
+
+std::string SavingStep::effect() const {
+  const std::string gain = saved_bytes >= 0 ? fmt::format("saves {}", format_bytes(saved_bytes))
+                                            : fmt::format("takes {}", format_bytes(-saved_bytes));
+  if (seconds == 0) return fmt::format("{}, at no cost in time", gain);
+  return fmt::format("{}, for {}% more time ({:.1f} ms a step)", gain,
+                     format_fixed(100 * share, share < 0.1 ? 1 : 0), 1e3 * seconds);
+}
+
+std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,
+                                 const Rates& rates) {
+  return StepList(problem, rates).list(savings);
+}
+
+Tree steps_tree(const std::vector<SavingStep>& steps) {
+  Tree list = Tree::list();
+  for (const SavingStep& step : steps) {
+    list.push(Tree::table({{"kind", step.kind},
+                           {"text", step.text},
+                           {"saved_bytes", step.saved_bytes},
+                           {"seconds_per_step", step.seconds}}));
+  }
+  return list;
+}
+
+}  // namespace convoy

@@ -1,0 +1,152 @@
+#include "convoy/session/setup.h"
+
+#include <algorithm>
+
+#include "convoy/base/heap.h"
+#include "convoy/base/log.h"
+#include "convoy/base/units.h"
+#include "convoy/engine/cuda.h"
+#include "convoy/os/cores.h"
+#include "convoy/plan/peers.h"
+#include "convoy/session/agreement.h"
+#include "convoy/session/conv_review.h"
+#include "convoy/session/devices.h"
+#include "convoy/session/fit.h"
+
+namespace convoy {
+namespace {
+
+int ranks_on_this_node(Communicator& ranks) {
+  const std::string node = name_of_node();
+  return static_cast<int>(std::ranges::count(all_gather_text(ranks, node), node));
+}
+
+/// Before the savings are chosen. NCCL allocates for a peer at the first message, over NVLink some
+/// hundred MiB, and the job must fit beside that.
+void make_links(int64_t slots, Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  Engine& engine = *launch.engine;
+  const std::vector<int> peers = exchange_peers(ranks.rank(), ranks.size(), slots);
+  if (peers.empty()) return;
+  check_transport(*launch.transport, engine, ranks, peers, engine.reserve(transport_check_bytes));
+  // Ranks that share a GPU have divided its memory already, and their links take none.
+  if (!engine.model().runs_ahead || launch.ranks_on_gpu > 1) return;
+  // A plan counts the check's bytes as its own.
+  launch.gpu_free_bytes = static_cast<CudaEngine&>(engine).free_bytes() + transport_check_bytes;
+}
+
+/// The smallest card's, counted as a plan counts it: with the reserves that are already taken.
+MemoryLimit gpu_memory_limit(const JobSpec& job, const Launch& launch, int ranks_on_node) {
+  if (!launch.engine->model().runs_ahead) return {};
+  Communicator& ranks = *launch.ranks;
+  std::vector<int64_t> free(ranks.size());
+  ranks.all_gather(&launch.gpu_free_bytes, free.data(), sizeof launch.gpu_free_bytes);
+  const int64_t least = std::ranges::min(free);
+  const int communicators = nccl_communicators(ranks.size(), ranks_on_node,
+                                               is_staged(job.resources, launch.ranks_on_gpu));
+  return {least + started_gpu_bytes(communicators),
+          fmt::format("the GPU offers ({}{}, and what its libraries hold)", format_bytes(least),
+                      launch.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
+}
+
+/// Returns their review.
+Tree warn_of_convolutions(const Graph& graph, bool tf32, CudaEngine& engine) {
+  Tree review = review_convolutions(
+      graph, tf32, [&](const ConvCommand& command) { return engine.choice_for(command); });
+  for (const std::string& line : grave_setbacks(review)) log_warning(line);
+  return review;
+}
+
+}  // namespace
+
+std::string name_of_node() {
+  return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
+}
+
+Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch) {
+  const int ranks = launch.ranks->size();
+  if (arguments.has("ranks") && job.resources.ranks != ranks) {
+    throw InputError(
+        "--ranks is {}, but the launcher started {}; pass -np {} to mpirun, under PBS with a host "
+        "file, and use the mpirun of the MPI that convoy was built with",
+        job.resources.ranks, ranks, job.resources.ranks);
+  }
+  require_one_job(job, *launch.ranks);
+  return start_device(request_for(job, arguments.has("debug-sync")), launch);
+}
+
+void Setup::choose_savings(Launch& launch) {
+  Communicator& ranks = *launch.ranks;
+  const RankLayout arrangement{.on_gpu = launch.engine->model().runs_ahead,
+                               .ranks = ranks.size(),
+                               .ranks_on_node = ranks_on_this_node(ranks),
+                               .threads = launch.threads,
+                               .ranks_on_gpu = launch.ranks_on_gpu};
+  const MemoryLimit gpu = gpu_memory_limit(workload_.job(), launch, arrangement.ranks_on_node);
+  if (ranks.rank() == 0) {
+    const Fit fit =
+        check_fit(workload_, arrangement, {node_memory_limit(), process_memory_limit(), gpu}, {},
+                  launch.gpu_architecture);
+    fit.require();
+    savings_ = fit.savings;
+    facts_.set("planned_host_bytes", total_of(fit.footprint.host));
+    facts_.set("planned_host_parts", parts_tree(fit.footprint.host));
+    if (arrangement.on_gpu) {
+      facts_.set("planned_gpu_bytes", total_of(fit.footprint.gpu));
+      facts_.set("planned_gpu_parts", parts_tree(fit.footprint.gpu));
+    }
+    facts_.set("savings", steps_tree(fit.steps));
+    for (const SavingStep& step : fit.steps) {
+      if (!step.is_always_taken()) log_info("to fit: {}, which {}", step.text, step.effect());
+    }
+  }
+  ranks.broadcast(&savings_, sizeof savings_);
+}
+
+Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
+  const JobSpec& job = workload.job();
+  const Graph& graph = workload.graph();
+  const DatasetInfo& info = workload.data().train->info();
+  Communicator& ranks = *launch.ranks;
+  Engine& engine = *launch.engine;
+  log_info("job {}: {} parameters, {} samples of {}, batch {} in {} of {}", job.name,
+           graph.parameter_count(), info.rows, format_shape(info.image_shape), job.train.batch,
+           count_of(graph.slots, "slot"), graph.micro_batch);
+  if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
+  if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
+  make_links(graph.slots, launch);
+  choose_savings(launch);
+  if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);
+  const std::string slow = slow_chunks_warning(workload.data(), ranks.size());
+  if (!slow.empty()) log_warning(slow);
+  graph_ = Fitter(graph, engine.model()).fit(savings_).graph;
+  release_free_heap();  // A search for savings tries many graphs.
+  const int streams =
+      engine.model().runs_ahead ? gpu_lanes(work_of(graph_)) : engine.stream_count();
+  plan_ =
+      make_plan(graph_, engine.model(), savings_.placement(ranks.rank(), ranks.size(), streams));
+  log_info("memory per rank: {} on the {} device, and at most {} of RAM in all",
+           format_bytes(plan_.device_bytes()), engine.model().name,
+           format_bytes(facts_.integer_or("planned_host_bytes", 0)));
+  rank_.emplace(graph_, plan_, engine, ranks, *launch.transport, start_host_engine(plan_, launch));
+  if (engine.model().runs_ahead && ranks.rank() == 0) {
+    facts_.set("convolutions",
+               warn_of_convolutions(graph, job.train.tf32, static_cast<CudaEngine&>(engine)));
+  }
+}
+
+void Setup::keep_timings(const std::string& site, const char* command, const Tree& facts,
+                         int64_t steps, const Timings& timings) const {
+  const bool is_telling = steps >= 10 || (steps >= 2 && timings.step >= 1);
+  if (!is_telling) return;
+  record_measurement(workload_.work(work_of(graph_), savings_).signature,
+                     {.site = site,
+                      .host = find_own_cores().host,
+                      .command = command,
+                      .gpu = facts.get("gpu").text_or("name", ""),
+                      .ranks = static_cast<int>(facts.at("ranks").integer()),
+                      .threads = static_cast<int>(facts.at("threads").integer()),
+                      .timings = timings});
+}
+
+}  // namespace convoy

@@ -1,0 +1,182 @@
+#include "convoy/session/sources.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "convoy/data/describe.h"
+#include "convoy/data/foreign/names.h"
+#include "convoy/data/text.h"
+#include "convoy/session/model_inputs.h"
+
+namespace convoy {
+namespace {
+
+RowContent content_for(const TaskSpec& task) {
+  using Kind = RowContent::Kind;
+  if (task.classes.multi_label || task.type == "regress") {
+    return {.kind = Kind::targets, .unit_targets = task.classes.multi_label || task.loss == "bce"};
+  }
+  if (task.type == "segment") return {.kind = Kind::mask, .ignored = task.classes.ignore_index};
+  if (task.type == "classify" || task.conditional) return {.kind = Kind::label};
+  RowContent content{.kind = Kind::nothing, .unit_pixels = task.loss == "bce"};
+  if (task.captions) {
+    content.kind = Kind::captions;
+    content.words = task.captions->words;
+    content.buckets = task.captions->buckets;
+  }
+  return content;
+}
+
+void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::Kind kind) {
+  using Kind = RowContent::Kind;
+  const auto refuse = [&](const char* key) {
+    throw InputError("'{}' has no meaning in this {} task; remove it", key, task.type);
+  };
+  if (!part.labels.empty() && kind == Kind::nothing) refuse("labels");
+  if (part.first_label != 0 && kind != Kind::label && kind != Kind::mask) refuse("first_label");
+  if (!part.layout.empty() && task.type == "language_model") refuse("layout");
+}
+
+std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
+                                   const Path& copies) {
+  const RowContent content = content_for(job.task);
+  const bool is_text = job.task.type == "language_model";
+  const int64_t streams = is_text && (is_held_out || job.task.carry_state) ? job.train.batch : 1;
+  if (source.parts.empty()) {
+    const int64_t rows = is_held_out ? round_up(source.samples, streams) : source.samples;
+    return synthetic_dataset(source.synthetic, rows, source.classes, content);
+  }
+  std::vector<DatasetLocation> parts;
+  parts.reserve(source.parts.size());
+  for (const PartSpec& part : source.parts) {
+    refuse_unread_keys(part, job.task, content.kind);
+    parts.push_back(location_of(part, content));
+  }
+  if (is_text) {
+    return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
+  }
+  auto dataset = open_datasets(parts, copies);
+  if (dataset->info().has_labels || content.kind != RowContent::Kind::label) return dataset;
+  throw InputError(
+      "{} has no labels to {}; convert a folder with one subfolder per class, or name the file's "
+      "array as `labels`",
+      dataset->info().name, job.task.conditional ? "condition on" : "classify by");
+}
+
+/// A job for bytes of 0 and 1 may multiply them by 255, with a `std` of 1/255 and no `mean`.
+void refuse_std_for_bytes(const DataSpec& data, const Dataset& train) {
+  const auto is_zero = [](double mean) { return mean == 0; };
+  const auto undoes_scaling = [](double each) { return std::abs(each * UINT8_MAX - 1) < 0.01; };
+  if (!std::ranges::all_of(data.mean, is_zero) || !std::ranges::any_of(data.std, undoes_scaling) ||
+      !inputs_of(data.train, train).preprocessing.has("window")) {
+    return;
+  }
+  throw InputError(
+      "{} holds float32 from 0 to 1, which training does not divide by 255, so data.std = {} would "
+      "make its values 255 times too large; remove data.std",
+      train.info().name, data.std[0]);
+}
+
+}  // namespace
+
+void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
+  if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
+    throw InputError(
+        "{} holds {} {}, but {} holds {} {}; convert both with the same --size and --channels",
+        other.name, format_shape(other.image_shape), name_of(other.pixel_type), train.name,
+        format_shape(train.image_shape), name_of(train.pixel_type));
+  }
+  if (other.extra_shape != train.extra_shape) {
+    throw InputError("{} has targets of {}, but {} of {}; make them alike", other.name,
+                     format_shape(other.extra_shape), train.name, format_shape(train.extra_shape));
+  }
+  const bool both_name_classes =
+      train.has_labels && !train.classes.empty() && !other.classes.empty();
+  if (both_name_classes && train.classes != other.classes) {
+    throw InputError(
+        "{} names other classes than {}, so their labels do not match; convert them together, as "
+        "splits",
+        other.name, train.name);
+  }
+  const bool both_name_tokens = !train.vocabulary_hash.empty() && !other.vocabulary_hash.empty();
+  if (both_name_tokens && train.vocabulary_hash != other.vocabulary_hash) {
+    throw InputError(
+        "{} has another vocabulary than {}, so their tokens do not match; convert them together, "
+        "as splits",
+        other.name, train.name);
+  }
+}
+
+bool is_written(Dataset& dataset) {
+  try {
+    dataset.require_written();
+    return true;
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+void require_full_range(const JobSpec& job, Dataset& train) {
+  refuse_std_for_bytes(job.data, train);
+  // A tiny `std` restores the scale of the inputs, but not of pixels that are targets too.
+  const bool has_other_targets =
+      job.task.type == "classify" || job.task.type == "segment" || job.task.type == "regress";
+  const bool is_rescaled =
+      std::ranges::all_of(job.data.std, [](double each) { return each < 0.01; });
+  if ((has_other_targets && is_rescaled && !job.data.std.empty()) || !holds_zeros_and_ones(train))
+    return;
+  const DatasetInfo& info = train.info();
+  throw InputError(
+      "{} holds only the values 0 and 1 as {}, which training would scale to almost 0, as it does "
+      "a black picture; store them as float32, or run: convoy convert {} -o NEW.h5",
+      info.name, name_of(info.pixel_type), info.files[0]);
+}
+
+DatasetLocation location_of(const PartSpec& part, const RowContent& content) {
+  return {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content};
+}
+
+void require_chosen_splits(const SourceSpec& source) {
+  for (const PartSpec& part : source.parts) {
+    const std::vector<std::string> splits = splits_of(location_of(part));
+    if (splits.size() == 1) continue;
+    const bool is_training = role_of_split(splits[0]) == SplitRole::training;
+    throw InputError("{} has the splits {}; name one, as in {}:{}", part.file, join(splits),
+                     part.file.filename(), splits[is_training ? 1 : 0]);
+  }
+}
+
+std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
+  return at_origin(source, [&] { return open_rows(job, source, true, {}); });
+}
+
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
+  const RowContent content =
+      job.task.captions ? content_for(job.task) : RowContent{.kind = RowContent::Kind::nothing};
+  std::vector<DatasetLocation> parts;
+  parts.reserve(source.parts.size());
+  for (const PartSpec& part : source.parts) parts.push_back(location_of(part, content));
+  return open_datasets(parts);
+}
+
+std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
+  return at_origin(job.data.train, [&] { return open_rows(job, job.data.train, false, copies); });
+}
+
+std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
+                                       const DatasetInfo& train, const Path& copies) {
+  return at_origin(source, [&] {
+    auto dataset = open_rows(job, source, true, copies);
+    require_alike(train, dataset->info());
+    return dataset;
+  });
+}
+
+DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train) {
+  DataShape shape = inputs_of(job.data.train, train()).shape(job);
+  shape.count_classes = [train](int64_t classes) { return count_classes(train(), classes); };
+  return shape;
+}
+
+}  // namespace convoy

@@ -1,0 +1,165 @@
+#include "convoy/session/submit_plan.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/hash.h"
+#include "convoy/base/log.h"
+#include "convoy/base/plugin.h"
+#include "convoy/cluster/scheduler.h"
+#include "convoy/cluster/status.h"
+#include "convoy/session/init_weights.h"
+#include "convoy/session/resume.h"
+#include "convoy/session/sweep_check.h"
+
+namespace convoy {
+namespace {
+
+Site require_site(const JobArguments& source, const JobSpec& job) {
+  if (std::optional<Site> site = source.find_site(job)) return *site;
+  throw InputError(
+      "no site was given; pass --site slurm, pbspro or torque, or draft a profile with convoy site "
+      "-o {}",
+      default_site_file());
+}
+
+/// The script has the say on these, so that a person can change them there.
+std::string snapshot_of(JobSpec job) {
+  for (const char* key :
+       {"device", "nodes", "ranks", "threads", "memory", "gpu_type", "walltime", "site"}) {
+    job.resolved.find("resources")->erase(key);
+  }
+  return job.to_toml();
+}
+
+bool has_finished(const RunFolder& folder, const CheckpointHeader& earlier,
+                  const Workload& workload) {
+  const Tree summary = folder.read_summary();
+  if (summary.text_or("state", "") != "done") return false;
+  if (!summary.has("stopped_early")) return earlier.step == workload.steps();
+  return job_of(earlier).at("train").integer_or("patience", 0) == workload.job().train.patience;
+}
+
+void require_runnable(const Workload& workload, const Forecast& forecast, const Site& site) {
+  const Layout& layout = forecast.request.layout;
+  if (layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
+    throw InputError(
+        "the job would ask for GPUs, but this convoy was built without CUDA; build it"
+        " with -DCONVOY_CUDA=ON, or pass --device cpu");
+  }
+  const std::vector<std::string> refusals = refusals_of(workload, forecast.request, site);
+  if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
+  forecast.fit.require();
+}
+
+void cover(Forecast& all, const Forecast& one) {
+  const int64_t memory = std::max(all.request.node_memory, one.request.node_memory);
+  if (one.request.walltime > all.request.walltime || one.seconds > all.seconds) {
+    const int64_t walltime = std::max(all.request.walltime, one.request.walltime);
+    all = one;
+    all.request.walltime = walltime;
+  }
+  all.request.node_memory = memory;
+}
+
+void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpose,
+             SubmitPlan& order) {
+  JobSpec job = source.load(point);
+  const std::string snapshot = snapshot_of(job);
+  const RunFolder folder(point.name.empty() ? order.root : order.root / point.name);
+  folder.read_summary();  // refuses a folder with other files of a run's names
+  const std::optional<CheckpointHeader> earlier =
+      purpose == Purpose::probe ? std::nullopt : newest_header(folder);
+  choose_init_checkpoint(job, earlier ? job_of(*earlier) : Tree());
+  const Workload workload(std::move(job), earlier);
+  if (earlier) {
+    require_same_job(*earlier, folder, workload,
+                     fingerprint_to_resume(*earlier, folder, *workload.data().train));
+  } else {
+    check_new_run(workload);
+  }
+  check_schedule(workload, earlier ? earlier->step : 0);
+
+  const Layout layout =
+      order.runs.empty() ? layout_for(workload, order.site) : order.forecast.request.layout;
+  // Slurm takes a job that is too long for its partition, and then never starts it.
+  if (order.runs.empty() && purpose != Purpose::script && order.site.max_walltime == 0) {
+    order.site.max_walltime =
+        ask_max_walltime(order.site.scheduler, order.site.queue_for(layout.on_gpu));
+  }
+  const Forecast forecast =
+      make_forecast(workload, order.site, layout, earlier ? earlier->step : 0);
+  require_runnable(workload, forecast, order.site);
+  cover(order.forecast, forecast);
+  order.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload)});
+}
+
+}  // namespace
+
+void require_grantable(const Request& request, const Site& site) {
+  const std::vector<std::string> found = excesses(request, site);
+  if (found.empty()) return;
+  throw InputError("the site '{}' cannot grant {}", site.name, join(found, "\n  nor "));
+}
+
+void require_matching_scheduler(const Site& site) {
+  if (site.scheduler == "slurm") return;
+  const std::string found = scheduler_at_hand();
+  if (found.empty() || found == site.scheduler) return;
+  throw InputError(
+      "the site '{}' is for {}, but this machine has {}; pass --site {}, or draft a profile with "
+      "convoy site",
+      site.name, site.scheduler, found, found);
+}
+
+int64_t SubmitPlan::most_queued() const {
+  const int64_t lower = std::min<int64_t>(sweep.max_queued, site.max_queued);
+  return lower > 0 ? lower : std::max<int64_t>(sweep.max_queued, site.max_queued);
+}
+
+ScriptSpec SubmitPlan::script_spec(ScriptSpec::Kind kind) const {
+  ScriptSpec spec{.kind = kind,
+                  .name = name,
+                  .request = forecast.request,
+                  .program = std::filesystem::read_symlink("/proc/self/exe"),
+                  .pbs_folder = folder_of_program("qstat"),
+                  .root = root,
+                  .max_running = sweep.max_running};
+  for (const PlannedRun& run : runs) {
+    if (!run.point.name.empty()) spec.points.push_back(run.point.name);
+  }
+  return spec;
+}
+
+void SubmitPlan::write(const Path& folder, const std::string& script) const {
+  make_folder(log_folder(root));  // Slurm fails a job without a word if it is missing.
+  if (!sweep.points.empty()) record_sweep(root, sweep.points);
+  for (const PlannedRun& run : runs)
+    write_file(snapshot_path(folder, run.point.name), run.snapshot);
+  write_file(folder / "job.sh", script);
+}
+
+Path SubmitPlan::folder_by_content(const char* kind) const {
+  Hasher hasher;
+  for (const PlannedRun& run : runs) hasher.add(run.snapshot);
+  return root / "cluster" / fmt::format("{}-{}", kind, hasher.hex().substr(0, 8));
+}
+
+SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose) {
+  const JobArguments source(arguments);
+  std::vector<SweepPoint> points = source.points();
+  if (purpose == Purpose::probe) points.resize(1);
+  const JobSpec first = source.load(points[0]);
+  SubmitPlan order{
+      .name = first.name,
+      .site = require_site(source, first),
+      .root = std::filesystem::weakly_canonical(std::filesystem::absolute(source.root(first))),
+      .sweep = source.sweep()};
+  if (!order.root.has_filename()) order.root = order.root.parent_path();
+  for (const SweepPoint& point : points) add_run(source, point, purpose, order);
+  if (purpose != Purpose::probe) require_same_sweep(source, order.root, "");
+  for (const std::string& warning : order.forecast.warnings) log_warning(warning);
+  return order;
+}
+
+}  // namespace convoy

@@ -1,0 +1,158 @@
+#include "convoy/session/trained.h"
+
+#include <algorithm>
+
+#include "convoy/base/input_limits.h"
+#include "convoy/base/log.h"
+#include "convoy/cluster/status.h"
+#include "convoy/data/fingerprint.h"
+#include "convoy/run_dir/folder.h"
+#include "convoy/session/job_arguments.h"
+#include "convoy/weights/import.h"
+
+namespace convoy {
+namespace {
+
+JobSpec job_for(const WeightFile& weights, const Arguments& arguments,
+                const std::vector<Override>& more) {
+  std::vector<Override> overrides;
+  // Another tool's weights were not trained in the precision of the job that describes their
+  // network.
+  if (weights.header().job.empty()) overrides.push_back({"train.precision", "fp32", "--job"});
+  for (const std::string& setting : arguments.all("set"))
+    overrides.push_back(read_setting(setting));
+  overrides.insert(overrides.end(), more.begin(), more.end());
+  if (arguments.has("job")) return load_job(arguments.text("job"), overrides);
+  if (!weights.header().job.empty())
+    return load_job_text(weights.header().job, weights.path(), overrides);
+  throw InputError(
+      "{} is not from a convoy run; give its network's job file with --job, such as "
+      "jobs/resnet18.toml",
+      weights.path());
+}
+
+Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
+  const std::vector<int64_t> steps = folder.checkpoint_steps();
+  if (steps.empty()) {
+    throw InputError("found no checkpoints in {}; give a run folder, such as runs/fashion",
+                     folder.path());
+  }
+  const Tree best = folder.read_summary().get("best");
+  const int64_t best_step = best.integer_or("step", 0);
+  const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
+  const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
+  std::vector<std::string> choices{"last"};
+  if (std::ranges::count(steps, best_step) > 0) choices.emplace_back("best");
+  for (const int64_t step : steps) {
+    choices.push_back(fmt::to_string(step));
+    if (wanted != fmt::to_string(step) && !(wants_best && step == best_step) &&
+        !(wants_last && step == steps.back())) {
+      continue;
+    }
+    log_info("using step {} of {}{}", step, folder.path(),
+             step == best_step      ? fmt::format(", its best by {}", best.at("metric").text())
+             : step == steps.back() ? ", its last"
+                                    : "");
+    return folder.checkpoint_path(step);
+  }
+  if (wants_best && best_step > 0) {
+    throw InputError(
+        "the best checkpoint, {}, is gone; restore it, or name the file of another, or give "
+        "--checkpoint one of: {}",
+        folder.checkpoint_path(best_step), join(choices));
+  }
+  throw InputError("{} has no checkpoint '{}'; choose one of: {}", folder.path(), wanted,
+                   join(choices));
+}
+
+}  // namespace
+
+Option checkpoint_option() {
+  return {"checkpoint", "WHICH", "best, last or a step (default: best, if the run selects one)"};
+}
+
+std::vector<Option> model_options(std::vector<Option> own) {
+  own.push_back(checkpoint_option());
+  own.push_back({"job", "JOB", "the network's job file, for weights from another tool"});
+  own.push_back({"set", "KEY=VALUE", "override a key of the job; repeatable", true});
+  return own;
+}
+
+Path choose_checkpoint(const Path& source, const std::string& wanted) {
+  if (std::filesystem::is_regular_file(source)) {
+    if (wanted.empty()) return source;
+    throw InputError("--checkpoint chooses in a run folder, but {} is a file; drop it", source);
+  }
+  return choose_in_run(RunFolder(is_sweep_folder(source) ? best_point(source) : source), wanted);
+}
+
+bool was_trained_on(const CheckpointHeader& weights, Dataset& data) {
+  // A fingerprint starts with the number of rows, which spares reading most other data.
+  return leading_integer(weights.data) == data.info().rows &&
+         is_same_data(weights.data, fingerprint(data));
+}
+
+FeatureNetwork open_features(const FeatureSpec& spec) {
+  try {
+    const Path path = choose_checkpoint(spec.weights);
+    const auto file = std::make_shared<const WeightFile>(path);
+    if (spec.job.empty() && file->header().job.empty()) {
+      throw InputError(
+          "{} does not say which network it is for; also give that network's job file, such as "
+          "jobs/resnet18.toml",
+          path);
+    }
+    return {spec,
+            spec.job.empty()
+                ? read_classifier(file->header().job, path)
+                : read_classifier(read_file(spec.job, input_limit::toml_file_bytes), spec.job),
+            file->shapes(),
+            [file](const std::string& name, std::span<float> values) { file->read(name, values); },
+            fmt::format("{}, {}{}{}", path, file->content_hash(),
+                        spec.layer.empty() ? "" : '/' + spec.layer,
+                        spec.size.empty() ? "" : '/' + format_shape(spec.size))};
+  } catch (const InputError& error) {
+    throw InputError("{}: {}", spec.origin, error.what());
+  }
+}
+
+TrainedModel::TrainedModel(const std::string& source, const Arguments& arguments,
+                           const std::vector<Override>& more)
+    : weights_(choose_checkpoint(source, arguments.text_or("checkpoint", ""))),
+      job_(job_for(weights_, arguments, more)) {
+  const std::string& record = weights_.header().inputs;
+  if (!record.empty()) inputs_ = ModelInputs::from_text(record, weights_.path());
+}
+
+Tree TrainedModel::describe() const {
+  const int64_t step = weights_.header().step;
+  return Tree::table(
+      {{"model", weights_.path().string()}, {"step", step > 0 ? Tree(step) : Tree()}});
+}
+
+std::string TrainedModel::step_phrase() const {
+  const int64_t step = weights_.header().step;
+  return step > 0 ? fmt::format(" with the weights of step {}", step) : "";
+}
+
+void TrainedModel::give_weights_to(Graph& graph) const {
+  require_all_weights(weights_, graph);
+  // A command may build just one of several networks.
+  if (weights_.header().job.empty() && job_.networks.size() == 1) {
+    require_no_other_layers(weights_, graph);
+  }
+  for (Variable& variable : graph.variables) {
+    if (variable.name == "class_weights" &&
+        std::ssize(weights_.class_weights()) == variable.shape[0]) {
+      variable.initialise = [this](std::span<float> values) {
+        std::ranges::copy(weights_.class_weights(), values.begin());
+      };
+    }
+    if (!variable.is_weight()) continue;
+    variable.initialise = [this, name = variable.name](std::span<float> values) {
+      weights_.read(name, values);
+    };
+  }
+}
+
+}  // namespace convoy

@@ -1,0 +1,236 @@
+#include "convoy/session/workload.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/subprocess.h"
+#include "convoy/data/fingerprint.h"
+#include "convoy/data/staging.h"
+#include "convoy/eval/evaluation.h"
+#include "convoy/session/held_out.h"
+#include "convoy/session/model_inputs.h"
+#include "convoy/session/resume.h"
+#include "convoy/session/sources.h"
+#include "convoy/session/trained.h"
+#include "convoy/train/data_budget.h"
+
+namespace convoy {
+namespace {
+
+constexpr int64_t most_steps = 1'000'000'000;
+
+void check_selection(JobSpec& job, const Graph& graph) {
+  const std::string& wanted = job.train.select_by;
+  std::vector<std::string> names = Evaluator::metric_names(graph);
+  if (wanted.empty() || std::ranges::count(names, wanted) > 0) return;
+  names.emplace_back("none");
+  Section(job.resolved, "top level")
+      .section("train")
+      .fail_at("select_by", fmt::format("this job's evaluations give no '{}'; {}", wanted,
+                                        suggest(wanted, names)));
+}
+
+int64_t count_steps(const JobSpec& job, const TrainingData& data) {
+  if (data.order.steps_per_epoch() == 0) {
+    throw InputError("{}: batch = {} is more than the {} in {}; lower it",
+                     job.resolved.at("train").at("batch").origin, job.train.batch,
+                     count_of(data.order.rows, "sample"), data.train->info().name);
+  }
+  const int64_t steps =
+      job.train.steps + checked_mul(job.train.epochs, data.order.steps_per_epoch());
+  if (steps > most_steps) {
+    throw InputError("the job has {} steps, and the limit is {}; lower train.epochs", steps,
+                     most_steps);
+  }
+  return steps;
+}
+
+/// Other frameworks normalise pixels from 0 to 255. Their numbers would make all images look alike.
+void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
+  if (train.files.empty()) return;  // Synthetic data is noise at any scale.
+  if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;
+  const Section data = Section(job.resolved, "top level").section("data");
+  for (const auto& [key, values, most] :
+       {std::tuple{"mean", job.data.mean, 2}, {"std", job.data.std, 10}}) {
+    if (std::ranges::max(values) <= most) continue;
+    data.fail_at(
+        key,
+        fmt::format("{} = {}, but {} pixels are scaled to 0..1 first; divide mean and std by {}",
+                    key, inline_toml(data.raw(key)), name_of(train.pixel_type),
+                    train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX));
+  }
+}
+
+/// A short run logs more often, so that its curves have some twenty points.
+void fix_log_interval(JobSpec& job, int64_t steps) {
+  job.train.log_every =
+      Section(job.resolved, "top level")
+          .section("train")
+          .integer("log_every", positive_count, std::clamp<int64_t>(steps / 20, 1, 100));
+}
+
+/// Those of the training data. Throws InputError unless the held-out data was prepared like it.
+ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
+  ModelInputs inputs = inputs_of(sources.train, *data.train);
+  const auto check = [&](const std::optional<SourceSpec>& source, const Dataset* rows) {
+    if (!source || source->parts.empty() || sources.train.parts.empty()) return;
+    at_origin(*source, [&] {
+      const ModelInputs held_out = inputs_of(*source, *rows);
+      inputs.require_images_in(held_out);
+      inputs.require_answers_in(held_out);
+    });
+  };
+  check(sources.eval, data.eval);
+  check(sources.test, data.test);
+  return inputs;
+}
+
+/// A model goes on reading image files as it did when its run began.
+std::string record_of(ModelInputs inputs, const std::optional<CheckpointHeader>& resumed) {
+  if (resumed && !resumed->inputs.empty()) {
+    inputs.legacy_decoding =
+        ModelInputs::from_text(resumed->inputs, "the checkpoint").legacy_decoding;
+  }
+  return inputs.to_text();
+}
+
+}  // namespace
+
+Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
+    : job_(std::move(job)) {
+  open_data({});
+  evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
+  std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
+  if (!resumed) check_pixel_scale(job_, data_.train->info());  // A run cannot change them.
+  steps_ = count_steps(job_, data_);
+  fix_log_interval(job_, steps_);
+  if (resumed) {
+    job_.continue_schedule(job_of(*resumed), resumed->step, steps_);
+  } else {
+    job_.fix_schedule_steps(steps_);
+  }
+  job_.resolved.find("train")->set("eval_every", eval_every());
+  if (job_.task.features)
+    features_ = std::make_unique<FeatureNetwork>(open_features(*job_.task.features));
+  Model model = model_of(job_);
+  classes_ = model.classes;
+  for (const auto& dataset : datasets_) dataset->limit_labels(classes_);
+  graph_ = std::move(model.graph);
+  graph_.inputs = std::move(inputs);
+  check_selection(job_, graph_);
+}
+
+std::vector<Path> Workload::data_files() const {
+  std::vector<Path> files;
+  for (const auto& dataset : datasets_) {
+    files.insert(files.end(), dataset->info().files.begin(), dataset->info().files.end());
+  }
+  return files;
+}
+
+int64_t Workload::staged_bytes() const {
+  if (job_.data.stage.is(Tree::Kind::null)) return 0;
+  const int64_t stored = size_of_files(data_files());
+  int64_t rows = 0;
+  for (const auto& dataset : datasets_) {
+    if (!dataset->info().files.empty()) rows = checked_add(rows, dataset->info().bytes());
+  }
+  return rows > stored && !is_written(*data_.train) ? rows : stored;
+}
+
+void Workload::read_copies_in(const Path& folder) {
+  std::vector<std::string> originals;
+  for (const auto& dataset : datasets_) originals.push_back(sampled_fingerprint(*dataset));
+  datasets_.clear();
+  open_data(folder);
+  for (size_t i = 0; i < datasets_.size(); ++i) {
+    datasets_[i]->limit_labels(classes_);
+    if (sampled_fingerprint(*datasets_[i]) == originals[i]) continue;
+    // A link to another file can lead elsewhere from the copy.
+    throw InputError(
+        "the staged copy of {} holds other rows, as happens when a file refers to others; set "
+        "data.stage to false",
+        datasets_[i]->info().name);
+  }
+}
+
+void Workload::open_data(const Path& copies) {
+  data_.train = datasets_.emplace_back(open_training_data(job_, copies)).get();
+  const auto open = [&](const std::optional<SourceSpec>& source) -> Dataset* {
+    if (!source) return nullptr;
+    return datasets_.emplace_back(open_held_out(job_, *source, data_.train->info(), copies)).get();
+  };
+  data_.eval = open(job_.data.eval);
+  data_.test = open(job_.data.test);
+  data_.order = {.rows = data_.train->info().rows,
+                 .row_bytes = data_.train->info().row_bytes(),
+                 .slots = job_.train.slots(),
+                 .micro_batch = job_.train.micro_batch,
+                 .shuffle = job_.data.shuffle,
+                 .window_bytes = job_.data.shuffle_window_bytes,
+                 .seed = job_.train.seed,
+                 .chunk_rows = data_.train->info().chunk_rows};
+  data_.memory = job_.resources.data_memory;
+}
+
+Model Workload::model_of(JobSpec& job) const {
+  // Staging replaces the dataset before its classes are counted.
+  return build_model(job, shape_of(job, [this]() -> Dataset& { return *data_.train; }),
+                     features_.get());
+}
+
+int64_t Workload::eval_every() const {
+  return job_.train.eval_every > 0 ? job_.train.eval_every : data_.order.steps_per_epoch();
+}
+
+Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {
+  JobSpec job = job_;
+  change(job);
+  return model_of(job).graph;
+}
+
+bool is_switched_on(const char* variable, bool by_default) {
+  const std::string choice = environment(variable);
+  if (choice.empty()) return by_default;
+  if (choice == "0" || choice == "1") return choice == "1";
+  throw InputError("{} is '{}'; use 1 or 0", variable, choice);
+}
+
+Work work_with(Work work, const Savings& savings) {
+  work.streamed_state_bytes = static_cast<double>(savings.state_bytes);
+  work.most_lanes = savings.most_lanes;
+  work.uses_graphs = !savings.skips_graphs && allows_cuda_graphs();
+  if (!work.uses_graphs) work.signature += "-nographs";
+  // Roughly, since a card's free memory varies a little.
+  if (savings.state_bytes > 0)
+    work.signature += fmt::format("-streamed{}", std::ilogb(savings.state_bytes));
+  if (savings.most_lanes > 0) work.signature += fmt::format("-lanes{}", savings.most_lanes);
+  return work;
+}
+
+Work Workload::work(const Work& fitted, const Savings& savings) const {
+  Work work = work_with(fitted, savings);
+  work.scoring_flops = Evaluator::scoring_flops(graph_);
+  work.overlaps_exchange = job_.resources.transport != "mpi";
+  if (job_.train.tf32) work.signature += "-tf32";
+  // A step that was measured on cached data says nothing of one that waits for the disk.
+  const DatasetInfo& train = data_.train->info();
+  if (!train.files.empty() && train.bytes() > most_default_data_bytes) {
+    work.signature += fmt::format("-read{}", std::ilogb(train.bytes()));
+  }
+  return work;
+}
+
+Remainder Workload::remainder_after(int64_t step) const {
+  const auto rows = [](const Dataset* data) { return data != nullptr ? data->info().rows : 0; };
+  const TrainSpec& train = job_.train;
+  const int64_t steps = steps_ - step;
+  const int64_t evaluations = std::max<int64_t>(ceil_div(steps, eval_every()), 1);
+  return {.steps = steps,
+          .eval_samples = checked_mul(evaluations, rows(data_.eval)) + rows(data_.test),
+          .saves = (train.checkpoint_steps > 0 ? ceil_div(steps, train.checkpoint_steps) : 1) +
+                   (train.select_by.empty() ? 0 : evaluations),
+          .seconds_between_saves = train.checkpoint_seconds};
+}
+
+}  // namespace convoy
