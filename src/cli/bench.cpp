@@ -12,6 +12,7 @@
 #include "convoy/session/devices.h"
 #include "convoy/session/setup.h"
 #include "convoy/session/stage.h"
+#include "job_flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -79,7 +80,7 @@ std::string format_loader_result(const Tree& result) {
       format_bytes(result.at("peak_rss_bytes").integer()));
 }
 
-void run_bench(const Arguments& arguments, Launch& launch) {
+void run_bench(const Arguments& arguments, Session& session) {
   if (arguments.has("loader") && (arguments.has("profile") || arguments.has("warmup"))) {
     throw InputError("--loader runs no layers and times every step; drop --profile and --warmup");
   }
@@ -88,14 +89,15 @@ void run_bench(const Arguments& arguments, Launch& launch) {
       .steps = arguments.integer("steps", 1, 1'000'000, 20),
       .seconds = static_cast<double>(arguments.integer("seconds", 1, 1'000'000, 0)),
       .profile = arguments.has("profile")};
-  const JobArguments source(arguments);
+  const JobSource source(read_job_options(arguments));
   const JobSpec job = source.load(source.single_point());
   const std::string site = source.site_name(job);
-  const Tree facts = start_device(job, arguments, launch);
+  const Tree facts =
+      start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
   Workload workload(job);
-  const Setup setup(workload, launch);
+  const Setup setup(workload, session);
   const auto staged =
-      stage_data(workload, *launch.ranks, fmt::format("{} {}", name_of_node(), getpid()));
+      stage_data(workload, *session.ranks, fmt::format("{} {}", name_of_node(), getpid()));
   if (arguments.has("loader")) {
     if (!arguments.has("steps")) options.steps = workload.data().order.steps_per_epoch();
     Tree result = bench_loader(setup.rank(), workload.data(), options);
@@ -108,13 +110,13 @@ void run_bench(const Arguments& arguments, Launch& launch) {
   result.merge(facts);
   result.merge(setup.facts());
   result.set("arena_bytes", setup.rank().plan.device_bytes());
-  if (facts.has("gpu")) result.set("used_gpu_bytes", used_gpu_bytes(*launch.engine, facts));
+  if (facts.has("gpu")) result.set("used_gpu_bytes", used_gpu_bytes(*session.engine, facts));
   if (options.profile) {
     const Work work = work_of(setup.rank().graph);
     result.set("update_bytes", work.update_bytes + work.rounding_bytes);
   }
-  if (options.profile && !launch.engine->model().runs_ahead) {
-    result.set("peak_flops", measure_cpu_peak_flops() * launch.threads);
+  if (options.profile && !session.engine->model().runs_ahead) {
+    result.set("peak_flops", measure_cpu_peak_flops() * session.threads);
   }
   if (!arguments.has("debug-sync")) {
     setup.keep_timings(
@@ -132,12 +134,12 @@ Command bench_command() {
           .summary = "Time a job's steps, alone or under mpirun",
           .example = "convoy bench jobs/bench/resnet20.toml --profile",
           .options =
-              job_options({{"steps", "N", "steps to time (default: 20)"},
-                           {"seconds", "N", "stop timing after this long, if that is sooner"},
-                           {"warmup", "N", "untimed steps after the first (default: 3)"},
-                           {"profile", "", "also time each layer"},
-                           {"loader", "", "time only the reading of data, by default for an epoch"},
-                           debug_sync_option()}),
+              job_flags({{"steps", "N", "steps to time (default: 20)"},
+                         {"seconds", "N", "stop timing after this long, if that is sooner"},
+                         {"warmup", "N", "untimed steps after the first (default: 3)"},
+                         {"profile", "", "also time each layer"},
+                         {"loader", "", "time only the reading of data, by default for an epoch"},
+                         debug_sync_flag()}),
           .run_on_ranks = run_bench};
 }
 

@@ -147,7 +147,7 @@ std::vector<Path> set_in(const Path& folder) {
 }
 
 void compare_sets(const Arguments& arguments, const Path& real_folder, const Path& folder,
-                  Launch& launch) {
+                  Session& session) {
   FeatureSpec spec{arguments.text("features"),
                    arguments.text_or("job", ""),
                    arguments.text_or("layer", ""),
@@ -161,10 +161,10 @@ void compare_sets(const Arguments& arguments, const Path& real_folder, const Pat
   if (network.takes_colour()) first = in_colour(std::move(first));
   const Shape shape{first.height, first.width, first.channels};
   const Graph graph = build_feature_extractor(network, shape, pictures_at_a_time);
-  start_inference_device(arguments, launch);
-  if (launch.ranks->rank() != 0) return;
+  start_inference_device(arguments, session);
+  if (session.ranks->rank() != 0) return;
 
-  const InferenceRank own(graph, launch);
+  const InferenceRank own(graph, session);
   Inference inference(own.rank(), graph.eval, own.rank().plan.eval, 1,
                       byte_count(shape, DType::f32));
   const int64_t width = graph.eval.output_type(output::generated_features)->columns();
@@ -188,19 +188,19 @@ void compare_sets(const Arguments& arguments, const Path& real_folder, const Pat
                   frechet, kernel, a.rows, b.rows, width, network.identity, distances_caveat));
 }
 
-void run_compare(const Arguments& arguments, Launch& launch) {
+void run_compare(const Arguments& arguments, Session& session) {
   const Path reference = arguments.operands(2)[0];
   const Path image = arguments.operands(2)[1];
   const int folders = static_cast<int>(std::filesystem::is_directory(reference)) +
                       static_cast<int>(std::filesystem::is_directory(image));
   if (arguments.has("features")) {
     if (folders < 2) throw InputError("--features compares sets of images; give two folders");
-    return compare_sets(arguments, reference, image, launch);
+    return compare_sets(arguments, reference, image, session);
   }
   for (const char* name : {"job", "layer", "size", "device", "threads"}) {
     if (arguments.has(name)) throw InputError("--{} goes with --features; drop it", name);
   }
-  if (launch.ranks->rank() != 0) return;
+  if (session.ranks->rank() != 0) return;
   if (folders == 2) return compare_pairs(arguments, reference, image);
   if (folders == 1) {
     throw InputError("only one of {} and {} is a folder; give two files or two folders", reference,

@@ -12,7 +12,7 @@
 #include "convoy/selftest/links.h"
 #include "convoy/selftest/selftest.h"
 #include "convoy/session/devices.h"
-#include "convoy/session/job_arguments.h"
+#include "convoy/session/job_source.h"
 #include "convoy/session/workload.h"
 
 namespace convoy::cli {
@@ -45,12 +45,13 @@ std::unique_ptr<Workload> read_workload(const Arguments& arguments) {
   if (const std::string& word = arguments.operand(); word == "cpu" || word == "cuda") {
     throw InputError("convoy doctor takes a job file; for the device, write --device {}", word);
   }
-  std::vector<Override> overrides;
+  JobOptions job = read_job_options(arguments);
   if (arguments.has("precision")) {
     const std::string& precision = arguments.text("precision");
-    overrides.push_back({"train.precision", precision, fmt::format("--precision {}", precision)});
+    job.settings.insert(job.settings.begin(),
+                        {"train.precision", precision, fmt::format("--precision {}", precision)});
   }
-  const JobArguments source(arguments, overrides);
+  const JobSource source(job);
   return std::make_unique<Workload>(source.load(source.single_point()));
 }
 
@@ -101,13 +102,13 @@ void save_profile(const Path& file, const Engine& engine) {
 }
 
 /// Starts the device and tests it. Returns what every rank found.
-Tree examine_ranks(const Examination& examination, Launch& launch) {
+Tree examine_ranks(const Examination& examination, Session& session) {
   const DeviceRequest& request = examination.request;
-  Communicator& ranks = *launch.ranks;
+  Communicator& ranks = *session.ranks;
   const RankCores cores = gather_cores(ranks).at(ranks.rank());
-  Tree facts = start_device(request, launch);
+  Tree facts = start_device(request, session);
   if (ranks.rank() == 0 && !examination.profile_file.empty()) {
-    save_profile(examination.profile_file, *launch.engine);
+    save_profile(examination.profile_file, *session.engine);
   }
   facts.erase("ranks");
   facts.set("rank", ranks.rank());
@@ -115,15 +116,15 @@ Tree examine_ranks(const Examination& examination, Launch& launch) {
   facts.set("cores", format_cores(cores.own));
   const bool tf32 = request.tf32 && facts.find("gpu") != nullptr;
   facts.set("precision", request.tf32 && !tf32 ? "fp32" : request.precision());
-  std::vector<SelfTestResult> results = run_self_test(*launch.engine, tf32);
+  std::vector<SelfTestResult> results = run_self_test(*session.engine, tf32);
   if (is_half(request.storage)) {
-    std::ranges::move(run_half_self_test(*launch.engine, request.storage),
+    std::ranges::move(run_half_self_test(*session.engine, request.storage),
                       std::back_inserter(results));
   }
   facts.set("self_test", describe_self_test(results));
   if (examination.workload) {
     const Graph& graph = examination.workload->graph();
-    facts.set("convolutions", describe_self_test(check_convolutions(*launch.engine, graph, tf32)));
+    facts.set("convolutions", describe_self_test(check_convolutions(*session.engine, graph, tf32)));
   }
 
   Tree all = Tree::list();
@@ -151,13 +152,13 @@ void require_self_tests(const Tree& ranks) {
 }
 
 /// `first` is what rank 0 found.
-std::string examine_links(const Tree& first, Launch& launch) {
-  Communicator& ranks = *launch.ranks;
+std::string examine_links(const Tree& first, Session& session) {
+  Communicator& ranks = *session.ranks;
   if (ranks.size() == 1 && first.text_or("transport", "") != "nccl") {
     return "not checked, since there is one rank";
   }
-  check_links(*launch.transport, *launch.engine, ranks);
-  wait_for_all_ranks(ranks);
+  check_links(*session.transport, *session.engine, ranks);
+  session.wait_for_all_ranks();
   if (ranks.size() == 1) {
     return fmt::format("passed, with {} from the one rank to itself",
                        format_bytes(large_message_bytes));
@@ -209,19 +210,19 @@ std::string format_report(const Tree& report) {
   return text + (report.at("passed").boolean() ? "\nAll checks passed.\n" : "\nA check FAILED.\n");
 }
 
-void run_doctor(const Arguments& arguments, Launch& launch) {
+void run_doctor(const Arguments& arguments, Session& session) {
   const Examination examination(arguments);
-  const bool is_first = launch.ranks->rank() == 0;
+  const bool is_first = session.ranks->rank() == 0;
   Tree report = Tree::table({{"passed", false},
                              {"versions", is_first ? find_versions() : Tree()},
                              {"ranks", Tree::list()}});
   try {
-    report.set("ranks", examine_ranks(examination, launch));
+    report.set("ranks", examine_ranks(examination, session));
     // The others wait for the verdict, since a failure of theirs could cut rank 0's gathering
     // short.
     if (is_first) require_self_tests(report.at("ranks"));
-    wait_for_all_ranks(*launch.ranks);
-    report.set("collectives", examine_links(report.at("ranks").items().front(), launch));
+    session.wait_for_all_ranks();
+    report.set("collectives", examine_links(report.at("ranks").items().front(), session));
     report.set("passed", true);
   } catch (const Error& error) {
     // What was learnt before a failure is what explains it.

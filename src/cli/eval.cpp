@@ -89,10 +89,10 @@ void print_evaluation(const Arguments& arguments, const TrainedModel& model, Dat
                   details.has("classes") ? format_class_figures(details.at("classes")) : ""));
 }
 
-void run_eval(const Arguments& arguments, Launch& launch) {
+void run_eval(const Arguments& arguments, Session& session) {
   TrainedModel model(arguments.operand(), arguments, data_override(arguments));
   JobSpec& job = model.job();
-  start_inference_device(arguments, launch, job.train);
+  start_inference_device(arguments, session, job.train);
   const SourceSpec source = choose_eval_source(arguments, job.data);
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
   const ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
@@ -112,7 +112,7 @@ void run_eval(const Arguments& arguments, Launch& launch) {
   built.graph.inputs = inputs.to_text();
   model.give_weights_to(built.graph);
 
-  const InferenceRank own(std::move(built.graph), launch,
+  const InferenceRank own(std::move(built.graph), session,
                           {.weights = &model.weights(), .on_all_ranks = true});
   Evaluator evaluator(own.rank(), data->info().rows, data->info().row_bytes());
   const Tree metrics = [&] {

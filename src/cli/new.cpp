@@ -5,7 +5,7 @@
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
 #include "convoy/session/gpu_settings.h"
-#include "convoy/session/job_arguments.h"
+#include "convoy/session/job_source.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/split_choice.h"

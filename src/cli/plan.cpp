@@ -7,10 +7,11 @@
 #include "convoy/session/forecast.h"
 #include "convoy/session/gpu_settings.h"
 #include "convoy/session/init_weights.h"
-#include "convoy/session/job_arguments.h"
+#include "convoy/session/job_source.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/scaling.h"
 #include "convoy/weights/checkpoint.h"
+#include "job_flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -151,7 +152,7 @@ Tree review_for_gpu(const Workload& workload, const Forecast& forecast,
 }
 
 /// Of a sweep's points, one that cannot run, or else the one that needs the most memory.
-SweepPoint largest_point(const JobArguments& source) {
+SweepPoint largest_point(const JobSource& source) {
   const std::vector<SweepPoint> points = source.points();
   if (points.size() == 1) return points[0];
   std::vector<std::tuple<bool, int64_t, double>> needs;
@@ -168,7 +169,7 @@ SweepPoint largest_point(const JobArguments& source) {
 }
 
 void run_plan(const Arguments& arguments) {
-  const JobArguments source(arguments);
+  const JobSource source(read_job_options(arguments));
   const SweepPoint point = largest_point(source);
   JobSpec job = source.load(point);
   // A run that has begun no longer needs its starting weights, and they may not be trained yet.
@@ -236,7 +237,7 @@ Command plan_command() {
           .operand = "JOB",
           .summary = "Say whether a job fits, how long it will take, and what to request",
           .example = "convoy plan jobs/cifar10.toml --device cuda --ranks 2 --gpu-memory 16gb",
-          .options = job_options({run_dir_option()}),
+          .options = job_flags({run_dir_flag()}),
           .run = run_plan};
 }
 

@@ -95,7 +95,7 @@ std::string format_prediction_result(const Tree& result, TrainedModel& model) {
                      format_metrics(result.at("means")));
 }
 
-void run_predict(const Arguments& arguments, Launch& launch) {
+void run_predict(const Arguments& arguments, Session& session) {
   const std::vector<std::string>& words = arguments.all_operands();
   if (words.size() < 2) arguments.operands(2);  // refuses, with the example
   const std::span<const std::string> operands = std::span(words).subspan(1);
@@ -103,16 +103,16 @@ void run_predict(const Arguments& arguments, Launch& launch) {
   const JobSpec& job = model.job();
   require_predictor(job);
   keep_heap_small();
-  start_inference_device(arguments, launch, job.train);
-  if (launch.ranks->size() > 1)
+  start_inference_device(arguments, session, job.train);
+  if (session.ranks->size() > 1)
     log_warning("predict works on one rank, and leaves the others idle");
-  if (launch.ranks->rank() != 0) return;
+  if (session.ranks->rank() != 0) return;
 
-  const PredictInputs inputs = open_predict_inputs(operands, model, arguments, launch.threads);
+  const PredictInputs inputs = open_predict_inputs(operands, model, arguments, session.threads);
   refuse_own_input(arguments, model, *inputs.rows);
   const int64_t micro_batch = arguments.integer(
-      "batch", 1, 1'000'000, usual_micro_batch(job, inputs.model, launch.engine->model()));
-  const int64_t slots = std::min<int64_t>(launch.engine->stream_count(),
+      "batch", 1, 1'000'000, usual_micro_batch(job, inputs.model, session.engine->model()));
+  const int64_t slots = std::min<int64_t>(session.engine->stream_count(),
                                           ceil_div(inputs.rows->info().rows, micro_batch));
   Graph graph = predictor_for(job, inputs.model, micro_batch, slots);
   model.give_weights_to(graph);
@@ -120,7 +120,7 @@ void run_predict(const Arguments& arguments, Launch& launch) {
   check_class_names(arguments, form, inputs.model);
   const std::unique_ptr<AnswerWriter> writer = make_answer_writer(arguments, form, inputs.names);
 
-  const InferenceRank own(std::move(graph), launch,
+  const InferenceRank own(std::move(graph), session,
                           {.weights = &model.weights(),
                            .activation_bytes = arguments.has("batch") ? 0 : lean_activation_bytes});
   // Lines of answers show the progress themselves.

@@ -6,7 +6,7 @@
 #include "convoy/base/log.h"
 #include "convoy/os/process.h"
 #include "convoy/os/signals.h"
-#include "convoy/session/launch.h"
+#include "convoy/session/session.h"
 
 namespace convoy::cli {
 namespace {
@@ -32,7 +32,10 @@ ExitStatus run_command(const Command& command, const std::vector<std::string>& w
   }
   if (command.run_on_ranks != nullptr) {
     // Parsing comes after the ranks connect, so that a bad flag too gives one message.
-    return run_on_ranks([&](Launch& launch) { command.run_on_ranks({command, words}, launch); });
+    return run_on_ranks([&](Session& session) {
+      report_crashes(session.ranks->rank());  // This follows MPI, which installs its own handlers.
+      command.run_on_ranks({command, words}, session);
+    });
   }
   report_crashes(0);
   command.run({command, words});

@@ -129,7 +129,7 @@ void sample_text(const Arguments& arguments, const TrainedModel& model, const Ra
   arguments.print(result, text + '\n');
 }
 
-void run_sample(const Arguments& arguments, Launch& launch) {
+void run_sample(const Arguments& arguments, Session& session) {
   TrainedModel model(arguments.operand(), arguments);
   JobSpec& job = model.job();
   const bool is_text = job.task.type == "language_model";
@@ -140,9 +140,9 @@ void run_sample(const Arguments& arguments, Launch& launch) {
   if (is_text) job.train.batch = job.train.micro_batch = 1;
   Graph graph = build_sampler(job, inputs.shape(job));
   model.give_weights_to(graph);
-  start_inference_device(arguments, launch);
-  if (launch.ranks->rank() != 0) return;
-  const InferenceRank own(std::move(graph), launch, {&model.weights()});
+  start_inference_device(arguments, session);
+  if (session.ranks->rank() != 0) return;
+  const InferenceRank own(std::move(graph), session, {&model.weights()});
   if (is_text) return sample_text(arguments, model, own.rank(), inputs.like);
   sample_pictures(arguments, model, own.rank(), inputs.like);
 }

@@ -4,6 +4,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/session/submit_plan.h"
+#include "job_flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -33,7 +34,7 @@ void require_replaceable(const Path& output) {
 }
 
 void run_script(const Arguments& arguments) {
-  const SubmitPlan order = make_submit_plan(arguments, Purpose::script);
+  const SubmitPlan order = make_submit_plan(read_job_options(arguments), Purpose::script);
   check_one_job_is_enough(order);
   ScriptSpec spec = order.script_spec(ScriptSpec::Kind::plain);
   spec.folder = order.folder_by_content("script");
@@ -64,8 +65,8 @@ Command script_command() {
       .operand = "JOB",
       .summary = "Write a script that plain qsub or sbatch takes",
       .example = "convoy script jobs/fashion.toml --site pbspro --ranks 2 -o fashion.sh",
-      .options = job_options(
-          {{"output,o", "FILE", "the file to write (default: standard output)"}, run_dir_option()}),
+      .options = job_flags(
+          {{"output,o", "FILE", "the file to write (default: standard output)"}, run_dir_flag()}),
       .run = run_script};
 }
 

@@ -6,6 +6,7 @@
 #include "convoy/cluster/chain.h"
 #include "convoy/run_dir/folder.h"
 #include "convoy/session/submit_plan.h"
+#include "job_flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -159,8 +160,8 @@ std::string format_submitted(const SubmitPlan& order, const ChainShape& shape,
 }
 
 void run_submit(const Arguments& arguments) {
-  SubmitPlan order =
-      make_submit_plan(arguments, arguments.has("probe") ? Purpose::probe : Purpose::submit);
+  SubmitPlan order = make_submit_plan(read_job_options(arguments),
+                                      arguments.has("probe") ? Purpose::probe : Purpose::submit);
   if (arguments.has("probe")) return submit_probe(arguments, order);
   Tree result = result_for(order, order.forecast.request);
   std::erase_if(order.runs, [](const PlannedRun& run) { return run.is_finished; });
@@ -197,15 +198,14 @@ void run_submit(const Arguments& arguments) {
 }  // namespace
 
 Command submit_command() {
-  return {
-      .name = "submit",
-      .operand = "JOB",
-      .summary = "Plan a job, and queue it with the successors that it needs",
-      .example = "convoy submit jobs/cifar10.toml --site slurm --device cuda --ranks 4",
-      .options = job_options({run_dir_option(),
-                              {"dry-run", "", "show the script and the commands, and do nothing"},
-                              {"probe", "", "queue a few minutes of doctor and bench instead"}}),
-      .run = run_submit};
+  return {.name = "submit",
+          .operand = "JOB",
+          .summary = "Plan a job, and queue it with the successors that it needs",
+          .example = "convoy submit jobs/cifar10.toml --site slurm --device cuda --ranks 4",
+          .options = job_flags({run_dir_flag(),
+                                {"dry-run", "", "show the script and the commands, and do nothing"},
+                                {"probe", "", "queue a few minutes of doctor and bench instead"}}),
+          .run = run_submit};
 }
 
 }  // namespace convoy::cli

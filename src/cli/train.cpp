@@ -19,6 +19,7 @@
 #include "convoy/session/setup.h"
 #include "convoy/session/stage.h"
 #include "convoy/session/sweep_check.h"
+#include "job_flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -145,24 +146,24 @@ void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunF
                                                      earlier ? earlier->step : 0));
 }
 
-void run_train(const Arguments& arguments, Launch& launch) {
+void run_train(const Arguments& arguments, Session& session) {
   outlive_closed_pipes();
-  launch.watchdog.emplace(*launch.ranks);
+  session.watchdog.emplace(*session.ranks);
   retry_seconds();  // A bad setting is refused now, and not when a write has failed.
-  const JobArguments source(arguments);
+  const JobSource source(read_job_options(arguments));
   const SweepPoint point = source.single_point();
-  const bool is_first = launch.ranks->rank() == 0;
+  const bool is_first = session.ranks->rank() == 0;
   // The first rank looks, since others' listings may lag.
-  JobSpec job =
-      source.load(point, broadcast_text(*launch.ranks, is_first ? source.recorded_job(point) : ""));
+  JobSpec job = source.load(
+      point, broadcast_text(*session.ranks, is_first ? source.recorded_job(point) : ""));
   const std::string site = source.site_name(job);
-  Tree facts = start_device(job, arguments, launch);
-  warn_of_mixed_platforms(facts.set("platform", platform_of(facts)), *launch.ranks);
+  Tree facts = start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
+  warn_of_mixed_platforms(facts.set("platform", platform_of(facts)), *session.ranks);
   const std::optional<Task> task = current_task();
   const Path root = source.root(job);
-  RunFolder& folder = launch.folder.emplace(point.name.empty() ? root : root / point.name);
+  RunFolder& folder = session.folder.emplace(point.name.empty() ? root : root / point.name);
   if (is_first) folder.claim(task ? task->name() : "");
-  const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *launch.ranks);
+  const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *session.ranks);
   if (is_first) choose_init_checkpoint(job, earlier ? job_of(*earlier) : Tree());
   if (is_first && !point.name.empty()) require_same_sweep(source, root, point.name);
 
@@ -170,9 +171,9 @@ void run_train(const Arguments& arguments, Launch& launch) {
   for (Dataset* held_out : {workload.data().eval, workload.data().test}) {
     if (held_out != nullptr) held_out->require_written();  // now, and not after the training
   }
-  require_one_dataset(workload.data(), *launch.ranks);
+  require_one_dataset(workload.data(), *session.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
-  options.init = broadcast_text(*launch.ranks, options.init);
+  options.init = broadcast_text(*session.ranks, options.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
     // It reads the first rows, whose chunk the fingerprint then finds decoded.
@@ -183,23 +184,24 @@ void run_train(const Arguments& arguments, Launch& launch) {
     check_schedule(workload, options.steps.begin);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
     if (facts.has("gpu")) {
-      options.used_gpu_bytes = [&] { return used_gpu_bytes(*launch.engine, facts); };
+      options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, facts); };
     }
   }
-  const Setup setup(workload, launch);
-  const auto staged = stage_data(workload, *launch.ranks, std::filesystem::absolute(folder.path()));
+  const Setup setup(workload, session);
+  const auto staged =
+      stage_data(workload, *session.ranks, std::filesystem::absolute(folder.path()));
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);
     const Tree fingerprints = require_like_other_points(workload, options.data, folder.path());
     if (fingerprints.has("train")) facts.set("fingerprints", fingerprints);
   }
-  wait_for_all_ranks(*launch.ranks);
+  session.wait_for_all_ranks();
   facts.merge(setup.facts());
   facts.merge(origin_of_run(task, arguments.operand()));
   facts.set("eval_is_test", workload.evaluates_on_test_data());
   facts.set("host", find_own_cores().host);
   options.facts = facts;
-  launch.status = train(setup.rank(), workload.data(), options, folder);
+  session.status = train(setup.rank(), workload.data(), options, folder);
   if (!is_first) return;
 
   const Tree& summary = folder.summary();
@@ -221,7 +223,7 @@ Command train_command() {
           .operand = "JOB",
           .summary = "Start or resume a job, alone or under mpirun",
           .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
-          .options = job_options({run_dir_option(), debug_sync_option()}),
+          .options = job_flags({run_dir_flag(), debug_sync_flag()}),
           .run_on_ranks = run_train};
 }
 

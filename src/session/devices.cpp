@@ -23,12 +23,12 @@ std::string describe_products(const DeviceRequest& request) {
                      is_native ? " products" : " storage with fp32 products");
 }
 
-Tree start_cpu(const DeviceRequest& request, int threads, Launch& launch) {
+Tree start_cpu(const DeviceRequest& request, int threads, Session& session) {
   const char* chosen = std::getenv("CONVOY_CPU_KERNELS");
   const std::string instruction_set =
       chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
-  launch.engine = make_cpu_engine(threads, instruction_set);
-  launch.transport = make_direct_transport(*launch.engine, *launch.ranks);
+  session.engine = make_cpu_engine(threads, instruction_set);
+  session.transport = make_direct_transport(*session.engine, *session.ranks);
   log_info("device: cpu ({}, oneDNN {}{}){}", instruction_set, onednn_version(),
            describe_products(request),
            request.resources.device == "auto"
@@ -51,13 +51,13 @@ std::string reason_for_gpu(Communicator& ranks) {
 }
 
 Tree start_gpu_for(const std::string& reason, const DeviceRequest& request,
-                   const std::vector<RankCores>& cores, Launch& launch) {
-  const int rank = launch.ranks->rank();
+                   const std::vector<RankCores>& cores, Session& session) {
+  const int rank = session.ranks->rank();
   const auto local_rank =
       std::count_if(cores.begin(), cores.begin() + rank,
                     [&](const RankCores& other) { return other.host == cores[rank].host; });
   try {
-    return start_gpu(request, static_cast<int>(local_rank), launch);
+    return start_gpu(request, static_cast<int>(local_rank), session);
   } catch (const RankFailure&) {
     throw;
   } catch (const Error& error) {
@@ -120,27 +120,27 @@ const char* DeviceRequest::precision() const {
   return tf32 ? "tf32" : "fp32";
 }
 
-Engine* start_host_engine(const Plan& plan, Launch& launch) {
-  if (plan.host) launch.host_engine = make_host_engine(launch.threads);
-  return launch.host_engine.get();
+Engine* start_host_engine(const Plan& plan, Session& session) {
+  if (plan.host) session.host_engine = make_host_engine(session.threads);
+  return session.host_engine.get();
 }
 
-Tree start_device(const DeviceRequest& request, Launch& launch) {
+Tree start_device(const DeviceRequest& request, Session& session) {
   const ResourceSpec& resources = request.resources;
-  Communicator& ranks = *launch.ranks;
+  Communicator& ranks = *session.ranks;
   const std::vector<RankCores> cores = gather_cores(ranks);
   const std::string reason = resources.device == "auto" ? reason_for_gpu(ranks) : "";
   const bool on_gpu = resources.device == "cuda" || !reason.empty();
 
-  launch.threads =
+  session.threads =
       resources.threads != 0 ? resources.threads : default_threads(cores, ranks.rank());
   // One thread drives a GPU. The others work only on what it leaves in RAM.
-  const int own_threads = on_gpu ? 1 : launch.threads;
+  const int own_threads = on_gpu ? 1 : session.threads;
   std::vector<int> threads(ranks.size());
   ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
 
-  Tree facts = on_gpu ? start_gpu_for(reason, request, cores, launch)
-                      : start_cpu(request, own_threads, launch);
+  Tree facts = on_gpu ? start_gpu_for(reason, request, cores, session)
+                      : start_cpu(request, own_threads, session);
   if (ranks.rank() == 0) {
     log_binding(cores, threads);
     if (!on_gpu) warn_of_binding(cores, threads);

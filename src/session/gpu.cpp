@@ -19,11 +19,11 @@ double gpu_timeout_seconds() {
   return seconds_in_environment("CONVOY_GPU_TIMEOUT", CudaOptions().timeout_seconds);
 }
 
-/// Returns how many ranks have this rank's GPU, and sets launch.ranks_on_gpu. It comes before any
+/// Returns how many ranks have this rank's GPU, and sets session.ranks_on_gpu. It comes before any
 /// context is made, since in exclusive mode a shared GPU would merely look busy.
-int count_sharers(const GpuInfo& gpu, Launch& launch) {
+int count_sharers(const GpuInfo& gpu, Session& session) {
   const bool may_share = is_switched_on("CONVOY_GPU_SHARING", false);
-  Communicator& ranks = *launch.ranks;
+  Communicator& ranks = *session.ranks;
   const std::vector<std::string> uuids = all_gather_text(ranks, gpu.uuid);
   const auto first = std::ranges::find(uuids, gpu.uuid) - uuids.begin();
   if (first != ranks.rank() && !may_share) {
@@ -34,62 +34,63 @@ int count_sharers(const GpuInfo& gpu, Launch& launch) {
   }
   std::map<std::string, int> sharers;
   for (const std::string& uuid : uuids) {
-    launch.ranks_on_gpu = std::max(launch.ranks_on_gpu, ++sharers[uuid]);
+    session.ranks_on_gpu = std::max(session.ranks_on_gpu, ++sharers[uuid]);
   }
   return sharers[gpu.uuid];
 }
 
 /// Where ranks share a GPU, each looks once all have started on it, and before any takes more.
-int64_t settled_free_bytes(const CudaEngine& engine, const Launch& launch) {
-  if (launch.ranks_on_gpu == 1) return engine.free_bytes();
-  wait_for_all_ranks(*launch.ranks);
+int64_t settled_free_bytes(const CudaEngine& engine, const Session& session) {
+  if (session.ranks_on_gpu == 1) return engine.free_bytes();
+  session.wait_for_all_ranks();
   const int64_t free = engine.free_bytes();
-  wait_for_all_ranks(*launch.ranks);
+  session.wait_for_all_ranks();
   return free;
 }
 
 /// Returns its name.
-std::string start_transport(const DeviceRequest& request, double timeout_seconds, Launch& launch,
+std::string start_transport(const DeviceRequest& request, double timeout_seconds, Session& session,
                             Tree& versions) {
-  Communicator& ranks = *launch.ranks;
+  Communicator& ranks = *session.ranks;
   if (ranks.size() == 1 && !request.connects_alone) {
-    launch.transport = make_direct_transport(*launch.engine, ranks);
+    session.transport = make_direct_transport(*session.engine, ranks);
     return "none";
   }
-  if (is_staged(request.resources, launch.ranks_on_gpu)) {
+  if (is_staged(request.resources, session.ranks_on_gpu)) {
     if (request.resources.transport == "nccl") {
       throw InputError("NCCL cannot connect ranks that share a GPU; use --transport mpi");
     }
-    launch.transport = make_staged_transport(*launch.engine, ranks);
+    session.transport = make_staged_transport(*session.engine, ranks);
     return "mpi";
   }
   const NcclPlugin& nccl = load_nccl();
   versions.set("nccl", nccl.version().loaded);
-  launch.transport = nccl.connect(*launch.engine, ranks, timeout_seconds);
+  session.transport = nccl.connect(*session.engine, ranks, timeout_seconds);
   return "nccl";
 }
 
 }  // namespace
 
-Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch) {
+Tree start_gpu(const DeviceRequest& request, int local_rank, Session& session) {
   const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds(),
                             allows_cuda_graphs(),
                             [](const std::string& text) { log_warning(text); }};
   const CudaPlugin& cuda = load_cuda();
   const GpuInfo gpu = cuda.find_gpu(local_rank);
-  const int sharers = count_sharers(gpu, launch);
+  const int sharers = count_sharers(gpu, session);
   if (request.storage == DType::bf16)
     require_bf16(fmt::format("the {}", gpu.name), gpu.architecture);
   std::unique_ptr<CudaEngine> started = cuda.make_engine(gpu, options);
   const CudaEngine& engine = *started;
-  launch.engine = std::move(started);
+  session.engine = std::move(started);
 
   Tree versions = Tree::table();
   for (const LibraryVersion& library : cuda.versions()) versions.set(library.name, library.loaded);
-  const std::string transport = start_transport(request, options.timeout_seconds, launch, versions);
-  launch.gpu_architecture = gpu.architecture;
-  const int64_t free = settled_free_bytes(engine, launch);
-  launch.gpu_free_bytes = free / sharers;
+  const std::string transport =
+      start_transport(request, options.timeout_seconds, session, versions);
+  session.gpu_architecture = gpu.architecture;
+  const int64_t free = settled_free_bytes(engine, session);
+  session.gpu_free_bytes = free / sharers;
   log_info("device: cuda ({}, sm_{}, {}, {}, cuDNN {}){}{}", gpu.name, gpu.architecture,
            format_bytes(gpu.total_bytes), request.precision(), versions.at("cudnn").text(),
            sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "",

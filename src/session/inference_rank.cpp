@@ -9,15 +9,15 @@
 namespace convoy {
 namespace {
 
-int64_t room_on_gpu(const Launch& launch) {
-  return launch.gpu_free_bytes - gpu_library_reserve_bytes;
+int64_t room_on_gpu(const Session& session) {
+  return session.gpu_free_bytes - gpu_library_reserve_bytes;
 }
 
-Graph fitted_to_gpu(const Graph& graph, const Launch& launch) {
-  const DeviceModel& device = launch.engine->model();
+Graph fitted_to_gpu(const Graph& graph, const Session& session) {
+  const DeviceModel& device = session.engine->model();
   const int64_t movable = std::ssize(find_movable(graph));
   const auto fits = [&](const Graph& fitted) {
-    return make_plan(fitted, device, {}).device_bytes() <= room_on_gpu(launch);
+    return make_plan(fitted, device, {}).device_bytes() <= room_on_gpu(session);
   };
   if (Graph fastest = Fitter(graph, device).fit({}).graph; fits(fastest)) return fastest;
   for (int64_t count = 0;; count = 2 * count + 1) {
@@ -27,8 +27,8 @@ Graph fitted_to_gpu(const Graph& graph, const Launch& launch) {
   }
 }
 
-Graph fitted_to_device(Graph graph, const Launch& launch, const WeightFile* weights) {
-  if (launch.engine->model().runs_ahead) return fitted_to_gpu(graph, launch);
+Graph fitted_to_device(Graph graph, const Session& session, const WeightFile* weights) {
+  if (session.engine->model().runs_ahead) return fitted_to_gpu(graph, session);
   if (weights == nullptr) return graph;
   // Drawing text does too little with each weight to unpack it for every token.
   const int64_t loaded_bytes =
@@ -40,19 +40,19 @@ Graph fitted_to_device(Graph graph, const Launch& launch, const WeightFile* weig
   return graph;
 }
 
-Plan plan_inference(const Graph& graph, const Launch& launch, const InferenceOptions& options) {
-  const DeviceModel& device = launch.engine->model();
-  Placement placement{.streams = launch.engine->stream_count()};
+Plan plan_inference(const Graph& graph, const Session& session, const InferenceOptions& options) {
+  const DeviceModel& device = session.engine->model();
+  Placement placement{.streams = session.engine->stream_count()};
   if (options.on_all_ranks) {
-    placement.rank = launch.ranks->rank();
-    placement.ranks = launch.ranks->size();
+    placement.rank = session.ranks->rank();
+    placement.ranks = session.ranks->size();
   }
   if (options.activation_bytes > 0) {
     const int64_t lanes = options.activation_bytes / plan_programs(graph, device).activation_bytes;
     placement.streams = static_cast<int>(std::clamp<int64_t>(lanes, 1, placement.streams));
   }
   Plan plan = make_plan(graph, device, placement);
-  if (plan.device_bytes() + graph_bytes(plan) > room_on_gpu(launch)) plan.recorded_launches = 0;
+  if (plan.device_bytes() + graph_bytes(plan) > room_on_gpu(session)) plan.recorded_launches = 0;
   return plan;
 }
 
@@ -64,7 +64,7 @@ std::vector<Option> with_device_options(std::vector<Option> own) {
   return own;
 }
 
-void start_inference_device(const Arguments& arguments, Launch& launch, const TrainSpec& train) {
+void start_inference_device(const Arguments& arguments, Session& session, const TrainSpec& train) {
   const ResourceSpec resources{
       .device = lowercase(arguments.text_or("device", "auto")),
       .transport = "mpi",  // No tensors pass between the ranks.
@@ -72,14 +72,14 @@ void start_inference_device(const Arguments& arguments, Launch& launch, const Tr
   if (resources.device != "auto" && resources.device != "cpu" && resources.device != "cuda") {
     throw InputError("--device must be auto, cpu or cuda, found '{}'", resources.device);
   }
-  start_device({.resources = resources, .tf32 = train.tf32, .storage = train.storage}, launch);
+  start_device({.resources = resources, .tf32 = train.tf32, .storage = train.storage}, session);
 }
 
-InferenceRank::InferenceRank(Graph graph, Launch& launch, const InferenceOptions& options)
-    : graph_(fitted_to_device(std::move(graph), launch, options.weights)),
-      plan_(plan_inference(graph_, launch, options)),
-      rank_(graph_, plan_, *launch.engine, *launch.ranks, *launch.transport,
-            start_host_engine(plan_, launch)) {
+InferenceRank::InferenceRank(Graph graph, Session& session, const InferenceOptions& options)
+    : graph_(fitted_to_device(std::move(graph), session, options.weights)),
+      plan_(plan_inference(graph_, session, options)),
+      rank_(graph_, plan_, *session.engine, *session.ranks, *session.transport,
+            start_host_engine(plan_, session)) {
   VariableStore(rank_).initialise();
 }
 

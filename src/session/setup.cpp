@@ -23,30 +23,30 @@ int ranks_on_this_node(Communicator& ranks) {
 
 /// Before the savings are chosen. NCCL allocates for a peer at the first message, over NVLink some
 /// hundred MiB, and the job must fit beside that.
-void make_links(int64_t slots, Launch& launch) {
-  Communicator& ranks = *launch.ranks;
-  Engine& engine = *launch.engine;
+void make_links(int64_t slots, Session& session) {
+  Communicator& ranks = *session.ranks;
+  Engine& engine = *session.engine;
   const std::vector<int> peers = exchange_peers(ranks.rank(), ranks.size(), slots);
   if (peers.empty()) return;
-  check_transport(*launch.transport, engine, ranks, peers, engine.reserve(transport_check_bytes));
+  check_transport(*session.transport, engine, ranks, peers, engine.reserve(transport_check_bytes));
   // Ranks that share a GPU have divided its memory already, and their links take none.
-  if (!engine.model().runs_ahead || launch.ranks_on_gpu > 1) return;
+  if (!engine.model().runs_ahead || session.ranks_on_gpu > 1) return;
   // A plan counts the check's bytes as its own.
-  launch.gpu_free_bytes = static_cast<CudaEngine&>(engine).free_bytes() + transport_check_bytes;
+  session.gpu_free_bytes = static_cast<CudaEngine&>(engine).free_bytes() + transport_check_bytes;
 }
 
 /// The smallest card's, counted as a plan counts it: with the reserves that are already taken.
-MemoryLimit gpu_memory_limit(const JobSpec& job, const Launch& launch, int ranks_on_node) {
-  if (!launch.engine->model().runs_ahead) return {};
-  Communicator& ranks = *launch.ranks;
+MemoryLimit gpu_memory_limit(const JobSpec& job, const Session& session, int ranks_on_node) {
+  if (!session.engine->model().runs_ahead) return {};
+  Communicator& ranks = *session.ranks;
   std::vector<int64_t> free(ranks.size());
-  ranks.all_gather(&launch.gpu_free_bytes, free.data(), sizeof launch.gpu_free_bytes);
+  ranks.all_gather(&session.gpu_free_bytes, free.data(), sizeof session.gpu_free_bytes);
   const int64_t least = std::ranges::min(free);
   const int communicators = nccl_communicators(ranks.size(), ranks_on_node,
-                                               is_staged(job.resources, launch.ranks_on_gpu));
+                                               is_staged(job.resources, session.ranks_on_gpu));
   return {least + started_gpu_bytes(communicators),
           fmt::format("the GPU offers ({}{}, and what its libraries hold)", format_bytes(least),
-                      launch.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
+                      session.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
 }
 
 /// Returns their review.
@@ -63,30 +63,31 @@ std::string name_of_node() {
   return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
 }
 
-Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch) {
-  const int ranks = launch.ranks->size();
-  if (arguments.has("ranks") && job.resources.ranks != ranks) {
+Tree start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
+                  Session& session) {
+  const int ranks = session.ranks->size();
+  if (options.requests("ranks") && job.resources.ranks != ranks) {
     throw InputError(
         "--ranks is {}, but the launcher started {}; pass -np {} to mpirun, under PBS with a host "
         "file, and use the mpirun of the MPI that convoy was built with",
         job.resources.ranks, ranks, job.resources.ranks);
   }
-  require_one_job(job, *launch.ranks);
-  return start_device(request_for(job, arguments.has("debug-sync")), launch);
+  require_one_job(job, *session.ranks);
+  return start_device(request_for(job, debug_sync), session);
 }
 
-void Setup::choose_savings(Launch& launch) {
-  Communicator& ranks = *launch.ranks;
-  const RankLayout arrangement{.on_gpu = launch.engine->model().runs_ahead,
+void Setup::choose_savings(Session& session) {
+  Communicator& ranks = *session.ranks;
+  const RankLayout arrangement{.on_gpu = session.engine->model().runs_ahead,
                                .ranks = ranks.size(),
                                .ranks_on_node = ranks_on_this_node(ranks),
-                               .threads = launch.threads,
-                               .ranks_on_gpu = launch.ranks_on_gpu};
-  const MemoryLimit gpu = gpu_memory_limit(workload_.job(), launch, arrangement.ranks_on_node);
+                               .threads = session.threads,
+                               .ranks_on_gpu = session.ranks_on_gpu};
+  const MemoryLimit gpu = gpu_memory_limit(workload_.job(), session, arrangement.ranks_on_node);
   if (ranks.rank() == 0) {
     const Fit fit =
         check_fit(workload_, arrangement, {node_memory_limit(), process_memory_limit(), gpu}, {},
-                  launch.gpu_architecture);
+                  session.gpu_architecture);
     fit.require();
     savings_ = fit.savings;
     facts_.set("planned_host_bytes", total_of(fit.footprint.host));
@@ -103,19 +104,19 @@ void Setup::choose_savings(Launch& launch) {
   ranks.broadcast(&savings_, sizeof savings_);
 }
 
-Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
+Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
   const JobSpec& job = workload.job();
   const Graph& graph = workload.graph();
   const DatasetInfo& info = workload.data().train->info();
-  Communicator& ranks = *launch.ranks;
-  Engine& engine = *launch.engine;
+  Communicator& ranks = *session.ranks;
+  Engine& engine = *session.engine;
   log_info("job {}: {} parameters, {} samples of {}, batch {} in {} of {}", job.name,
            graph.parameter_count(), info.rows, format_shape(info.image_shape), job.train.batch,
            count_of(graph.slots, "slot"), graph.micro_batch);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
-  make_links(graph.slots, launch);
-  choose_savings(launch);
+  make_links(graph.slots, session);
+  choose_savings(session);
   if (savings_.data_memory > 0) workload.limit_data_memory(savings_.data_memory);
   const std::string slow = slow_chunks_warning(workload.data(), ranks.size());
   if (!slow.empty()) log_warning(slow);
@@ -128,7 +129,8 @@ Setup::Setup(Workload& workload, Launch& launch) : workload_(workload) {
   log_info("memory per rank: {} on the {} device, and at most {} of RAM in all",
            format_bytes(plan_.device_bytes()), engine.model().name,
            format_bytes(facts_.integer_or("planned_host_bytes", 0)));
-  rank_.emplace(graph_, plan_, engine, ranks, *launch.transport, start_host_engine(plan_, launch));
+  rank_.emplace(graph_, plan_, engine, ranks, *session.transport,
+                start_host_engine(plan_, session));
   if (engine.model().runs_ahead && ranks.rank() == 0) {
     facts_.set("convolutions",
                warn_of_convolutions(graph, job.train.tf32, static_cast<CudaEngine&>(engine)));

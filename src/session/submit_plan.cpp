@@ -15,7 +15,7 @@
 namespace convoy {
 namespace {
 
-Site require_site(const JobArguments& source, const JobSpec& job) {
+Site require_site(const JobSource& source, const JobSpec& job) {
   if (std::optional<Site> site = source.find_site(job)) return *site;
   throw InputError(
       "no site was given; pass --site slurm, pbspro or torque, or draft a profile with convoy site "
@@ -62,8 +62,7 @@ void cover(Forecast& all, const Forecast& one) {
   all.request.node_memory = memory;
 }
 
-void add_run(const JobArguments& source, const SweepPoint& point, Purpose purpose,
-             SubmitPlan& order) {
+void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose, SubmitPlan& order) {
   JobSpec job = source.load(point);
   const std::string snapshot = snapshot_of(job);
   const RunFolder folder(point.name.empty() ? order.root : order.root / point.name);
@@ -145,8 +144,8 @@ Path SubmitPlan::folder_by_content(const char* kind) const {
   return root / "cluster" / fmt::format("{}-{}", kind, hasher.hex().substr(0, 8));
 }
 
-SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose) {
-  const JobArguments source(arguments);
+SubmitPlan make_submit_plan(const JobOptions& options, Purpose purpose) {
+  const JobSource source(options);
   std::vector<SweepPoint> points = source.points();
   if (purpose == Purpose::probe) points.resize(1);
   const JobSpec first = source.load(points[0]);

@@ -94,7 +94,7 @@ void require_none(const std::vector<std::string>& differences, const RunFolder& 
 
 /// Builds the job that the file now gives for the point: as a resume of it would, or with today's
 /// defaults if the sweep `adds_points`, since the new ones get those.
-std::vector<std::string> differences_in_point(const JobArguments& source, const SweepPoint& point,
+std::vector<std::string> differences_in_point(const JobSource& source, const SweepPoint& point,
                                               const RunFolder& folder, bool adds_points) {
   const Tree recorded = recorded_job_in(folder);
   try {
@@ -116,7 +116,7 @@ std::vector<std::string> differences_in_point(const JobArguments& source, const 
 
 }  // namespace
 
-void require_same_sweep(const JobArguments& source, const Path& root, const std::string& except) {
+void require_same_sweep(const JobSource& source, const Path& root, const std::string& except) {
   const std::vector<SweepPoint>& listed = source.sweep().points;
   if (listed.empty()) return;
   const TaskSpec task = source.load(source.points()[0]).task;

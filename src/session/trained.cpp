@@ -7,7 +7,7 @@
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/run_dir/folder.h"
-#include "convoy/session/job_arguments.h"
+#include "convoy/session/job_source.h"
 #include "convoy/weights/import.h"
 
 namespace convoy {

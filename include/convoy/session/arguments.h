@@ -9,7 +9,7 @@
 #include "convoy/base/tree.h"
 
 namespace convoy {
-struct Launch;
+struct Session;
 }
 
 namespace convoy::cli {
@@ -28,9 +28,9 @@ struct Command {
   std::string operand;  ///< What to call its positional arguments.
   std::string summary;
   std::string example;
-  std::vector<Option> options;                                ///< Beside --json and --help.
-  void (*run)(const Arguments&) = nullptr;                    ///< For a single process,
-  void (*run_on_ranks)(const Arguments&, Launch&) = nullptr;  ///< or for each MPI rank.
+  std::vector<Option> options;                                 ///< Beside --json and --help.
+  void (*run)(const Arguments&) = nullptr;                     ///< For a single process,
+  void (*run_on_ranks)(const Arguments&, Session&) = nullptr;  ///< or for each MPI rank.
   bool is_listed = true;                     ///< Scripts call some commands that people do not.
   std::vector<std::string> operand_choices;  ///< Where the operand is no path.
 };

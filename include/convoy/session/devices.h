@@ -3,7 +3,7 @@
 
 #include "convoy/job/job.h"
 #include "convoy/plan/plan.h"
-#include "convoy/session/launch.h"
+#include "convoy/session/session.h"
 
 namespace convoy {
 
@@ -22,9 +22,9 @@ inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
   return {job.resources, job.train.tf32, debug_sync, job.train.storage};
 }
 
-/// Starts launch.engine and launch.transport on all ranks together, logs what the job runs on, and
-/// returns this rank's facts for summaries.
-Tree start_device(const DeviceRequest& request, Launch& launch);
+/// Starts session.engine and session.transport on all ranks together, logs what the job runs on,
+/// and returns this rank's facts for summaries.
+Tree start_device(const DeviceRequest& request, Session& session);
 
 /// Whether gradients pass between GPUs through host memory. NCCL refuses ranks that share a GPU.
 inline bool is_staged(const ResourceSpec& resources, int ranks_on_gpu) {
@@ -35,9 +35,9 @@ inline bool is_staged(const ResourceSpec& resources, int ranks_on_gpu) {
 int64_t used_gpu_bytes(const Engine& engine, const Tree& facts);
 
 /// Null unless the plan uses the host.
-Engine* start_host_engine(const Plan& plan, Launch& launch);
+Engine* start_host_engine(const Plan& plan, Session& session);
 
 /// The part of start_device() for GPUs. `local_rank` counts the earlier ranks on this host.
-Tree start_gpu(const DeviceRequest& request, int local_rank, Launch& launch);
+Tree start_gpu(const DeviceRequest& request, int local_rank, Session& session);
 
 }  // namespace convoy

@@ -12,7 +12,7 @@ namespace convoy {
 std::vector<Option> with_device_options(std::vector<Option> own);
 
 /// As those flags say. All ranks call this together. `train` gives the precision.
-void start_inference_device(const Arguments& arguments, Launch& launch,
+void start_inference_device(const Arguments& arguments, Session& session,
                             const TrainSpec& train = {});
 
 struct InferenceOptions {
@@ -25,7 +25,7 @@ struct InferenceOptions {
 /// RAM.
 class InferenceRank {
  public:
-  InferenceRank(Graph graph, Launch& launch, const InferenceOptions& options = {});
+  InferenceRank(Graph graph, Session& session, const InferenceOptions& options = {});
   const Rank& rank() const { return rank_; }
 
  private:

@@ -1,14 +1,14 @@
 // From a workload to a rank that is ready to run.
 #pragma once
 
-#include "convoy/session/job_arguments.h"
-#include "convoy/session/launch.h"
+#include "convoy/session/job_source.h"
+#include "convoy/session/session.h"
 #include "convoy/session/workload.h"
 
 namespace convoy {
 
 /// start_device() for a job.
-Tree start_device(const JobSpec& job, const Arguments& arguments, Launch& launch);
+Tree start_device(const JobSpec& job, const JobOptions& options, bool debug_sync, Session& session);
 
 /// Slurm can run several nodes on one host, and grants each its own memory.
 std::string name_of_node();
@@ -18,7 +18,7 @@ class Setup {
  public:
   /// All ranks call this together. It checks the links, and then the fit, before it reserves the
   /// arena. It may shrink the workload's cache.
-  Setup(Workload& workload, Launch& launch);
+  Setup(Workload& workload, Session& session);
 
   const Rank& rank() const { return *rank_; }
 
@@ -31,7 +31,7 @@ class Setup {
                     const Timings& timings) const;
 
  private:
-  void choose_savings(Launch& launch);
+  void choose_savings(Session& session);
 
   const Workload& workload_;
   Savings savings_;

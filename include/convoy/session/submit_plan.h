@@ -4,7 +4,7 @@
 
 #include "convoy/cluster/script.h"
 #include "convoy/session/forecast.h"
-#include "convoy/session/job_arguments.h"
+#include "convoy/session/job_source.h"
 
 namespace convoy {
 
@@ -45,6 +45,6 @@ enum class Purpose { script, submit, probe };
 
 /// It writes nothing. Throws if a job is wrong, does not fit, differs from the run in its folder,
 /// or asks more than the site or this build offers. A probe ignores the runs' folders.
-SubmitPlan make_submit_plan(const Arguments& arguments, Purpose purpose);
+SubmitPlan make_submit_plan(const JobOptions& options, Purpose purpose);
 
 }  // namespace convoy

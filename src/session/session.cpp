@@ -1,27 +1,28 @@
-#include "convoy/session/launch.h"
+#include "convoy/session/session.h"
 
 #include "convoy/base/log.h"
 #include "convoy/comm/mpi.h"
-#include "convoy/os/signals.h"
 #include "convoy/session/agreement.h"
 
 namespace convoy {
 namespace {
 
-ExitStatus end_all_ranks(Launch& launch, const RankFailure& failure) {
-  Communicator& ranks = *launch.ranks;
+ExitStatus end_all_ranks(Session& session, const RankFailure& failure) {
+  Communicator& ranks = *session.ranks;
   if (ranks.rank() != 0) ranks.report_failure(failure);
   const std::string message = ranks.size() > 1
                                   ? fmt::format("rank {}: {}", failure.rank(), failure.what())
                                   : failure.what();
   log_error(message);
-  if (launch.folder) launch.folder->mark_failed(message);
-  launch.folder.reset();
+  if (session.folder) session.folder->mark_failed(message);
+  session.folder.reset();
   ranks.abort(failure.status());
   return failure.status();
 }
 
 }  // namespace
+
+Session::Session() : ranks(connect_ranks()) {}
 
 Error current_error() {
   try {
@@ -35,23 +36,22 @@ Error current_error() {
   }
 }
 
-ExitStatus run_on_ranks(const std::function<void(Launch&)>& work) {
-  Launch launch{connect_ranks()};
-  const int rank = launch.ranks->rank();
-  report_crashes(rank);  // after MPI, which installs handlers of its own
+ExitStatus run_on_ranks(const std::function<void(Session&)>& work) {
+  Session session;
+  const int rank = session.ranks->rank();
   if (rank != 0) log_errors_only();
   try {
-    require_one_program(*launch.ranks);
-    work(launch);
-    if (launch.transport) launch.transport->finish();
+    require_one_program(*session.ranks);
+    work(session);
+    if (session.transport) session.transport->finish();
     // mpirun kills the other ranks as soon as one exits as paused.
-    launch.folder.reset();
-    launch.ranks->finish();
-    return launch.status;
+    session.folder.reset();
+    session.ranks->finish();
+    return session.status;
   } catch (const RankFailure& failure) {
-    return end_all_ranks(launch, failure);
+    return end_all_ranks(session, failure);
   } catch (const std::exception&) {
-    return end_all_ranks(launch, {rank, current_error()});
+    return end_all_ranks(session, {rank, current_error()});
   }
 }
 
