@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "../model/layers.h"
+#include "../model/layers/layer.h"
 #include "convoy/api/layer_definition.h"
 #include "convoy/ops/functor.h"
 

@@ -1,1 +1,1 @@
-convoy_module(model USES job ops)
+convoy_module(model FOLDERS layers tasks tasks/common USES job ops)

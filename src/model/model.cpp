@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "convoy/ops/ops.h"
-#include "feature_network.h"
-#include "task.h"
+#include "tasks/common/feature_network.h"
+#include "tasks/common/task.h"
 
 namespace convoy {
 namespace {

@@ -3,7 +3,7 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/job/pytorch_names.h"
 #include "convoy/ops/ops.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {

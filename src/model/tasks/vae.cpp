@@ -1,7 +1,7 @@
 // Regression, and the autoencoders, whose targets are their inputs.
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
-#include "pictures.h"
+#include "tasks/common/pictures.h"
 
 namespace convoy {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {

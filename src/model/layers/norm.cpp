@@ -1,5 +1,5 @@
 #include "convoy/ops/ops.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {

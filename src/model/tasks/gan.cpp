@@ -1,9 +1,9 @@
-#include "adversary.h"
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/ops/update_rules.h"
-#include "pictures.h"
+#include "tasks/common/adversary.h"
+#include "tasks/common/pictures.h"
 
 namespace convoy {
 namespace {

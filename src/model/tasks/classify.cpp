@@ -4,7 +4,7 @@
 
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
-#include "task.h"
+#include "tasks/common/task.h"
 
 namespace convoy {
 namespace {

@@ -1,4 +1,4 @@
-#include "layers.h"
+#include "layer.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,11 +1,11 @@
 // The hole and its target are cut from each image as it is used.
 #include <algorithm>
 
-#include "adversary.h"
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
-#include "pictures.h"
+#include "tasks/common/adversary.h"
+#include "tasks/common/pictures.h"
 
 namespace convoy {
 namespace {

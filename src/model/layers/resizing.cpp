@@ -1,6 +1,6 @@
 // Pooling and upsampling.
 #include "convoy/ops/ops.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "convoy/kernels/axis_mix.h"
 #include "convoy/ops/ops.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {

@@ -2,7 +2,7 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
-#include "layers.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {
