@@ -3,13 +3,15 @@
 #include "commands.h"
 #include "convoy/base/plugin.h"
 #include "convoy/base/units.h"
-#include "convoy/session/conv_review.h"
-#include "convoy/session/forecast.h"
-#include "convoy/session/gpu_settings.h"
+#include "convoy/engine/cuda.h"
+#include "convoy/fit/conv_review.h"
+#include "convoy/fit/forecast.h"
+#include "convoy/fit/gpu_settings.h"
+#include "convoy/fit/scaling.h"
 #include "convoy/session/init_weights.h"
 #include "convoy/session/job_source.h"
 #include "convoy/session/resume.h"
-#include "convoy/session/scaling.h"
+#include "convoy/session/target.h"
 #include "convoy/weights/checkpoint.h"
 #include "job_flags.h"
 
@@ -117,7 +119,7 @@ std::string format_verdict(const Workload& workload, const Forecast& forecast,
   rows.push_back({"disk", format_bytes(forecast.disk_bytes)});
   if (const int64_t bytes = workload.staged_bytes(); bytes > 0) {
     rows.push_back({"staged", fmt::format("{} on each node's own disk, in {}", format_bytes(bytes),
-                                          format_seconds(forecast.reading.staging))});
+                                          format_seconds(forecast.staging_seconds))});
   }
   if (fit.fits()) {
     rows.push_back(
@@ -138,17 +140,30 @@ std::vector<std::string> advice_for(const Forecast& forecast) {
   return advice;
 }
 
+/// Asks the real cuDNN for its plans for a typical card of the architecture, which is 0 if unknown.
+Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32) {
+  if (!uses_cudnn(graph, tf32)) return review_convolutions(graph, tf32, {});
+  const auto unchecked = [](const std::string& why) { return Tree::table({{"unchecked", why}}); };
+  if (architecture == 0) return unchecked("the card is not known; give --gpu-type, such as a100");
+  try {
+    const CudaPlugin& cuda = load_cuda();
+    return review_convolutions(graph, tf32, [&](const ConvCommand& command) {
+      return cuda.choice_on(architecture, tf32, command);
+    });
+  } catch (const Error& error) {
+    return unchecked(error.what());
+  }
+}
+
 /// Adds the costs of the job's settings to `advice`, and returns the review of its convolutions.
-Tree review_for_gpu(const Workload& workload, const Forecast& forecast,
+Tree review_for_gpu(const Workload& workload, const GpuTarget& gpu, const Forecast& forecast,
                     std::vector<std::string>& advice) {
   const Layout& layout = forecast.request.layout;
   if (!layout.on_gpu) return Tree::table();
   if (forecast.fit.fits()) {
-    std::ranges::move(costs_of_settings(workload, forecast.gpu, layout.ranks()),
-                      std::back_inserter(advice));
+    std::ranges::move(costs_of_settings(workload, gpu, layout.ranks()), std::back_inserter(advice));
   }
-  return review_convolutions_for(workload.graph(), forecast.gpu.architecture,
-                                 workload.job().train.tf32);
+  return review_convolutions_for(workload.graph(), gpu.architecture, workload.job().train.tf32);
 }
 
 /// Of a sweep's points, one that cannot run, or else the one that needs the most memory.
@@ -159,9 +174,9 @@ SweepPoint largest_point(const JobSource& source) {
   for (const SweepPoint& point : points) {
     const Workload workload(source.load(point));
     const std::optional<Site> site = source.find_site(workload.job());
-    const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
+    const Forecast forecast = make_forecast(workload, find_target(workload, site), 0);
     const Footprint& footprint = forecast.fit.footprint;
-    const bool is_refused = !refusals_of(workload, forecast.request, site.value_or(Site())).empty();
+    const bool is_refused = !forecast.refusals.empty();
     needs.emplace_back(!forecast.fit.fits() || is_refused,
                        total_of(footprint.gpu) + total_of(footprint.host), forecast.seconds);
   }
@@ -180,14 +195,14 @@ void run_plan(const Arguments& arguments) {
   if (checks_init) check_init(workload);
   check_schedule(workload, 0);
   const std::optional<Site> site = source.find_site(workload.job());
-  const Forecast forecast = make_forecast(workload, site, layout_for(workload, site), 0);
+  const Target target = find_target(workload, site);
+  const Forecast forecast = make_forecast(workload, target, 0);
   const Footprint& footprint = forecast.fit.footprint;
   const Scaling scaling(forecast, site.value_or(Site()));
-  const std::vector<std::string> refusals =
-      refusals_of(workload, forecast.request, site.value_or(Site()));
+  const std::vector<std::string> refusals = forecast.refusals;
   std::vector<std::string> advice = advice_for(forecast);
   if (std::string waste = scaling.warning(); !waste.empty()) advice.push_back(std::move(waste));
-  const Tree convolutions = review_for_gpu(workload, forecast, advice);
+  const Tree convolutions = review_for_gpu(workload, target.gpu, forecast, advice);
   Tree plan =
       Tree::table({{"fits", forecast.fit.fits() && refusals.empty()},
                    {"parameters", workload.graph().parameter_count()},

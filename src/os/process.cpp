@@ -12,6 +12,7 @@
 #include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 
 namespace convoy {
@@ -79,6 +80,13 @@ IdleWatchdog::IdleWatchdog(Communicator& ranks) {
   double timeout = rank_timeout_seconds();
   ranks.broadcast(&timeout, sizeof timeout);  // Launchers pass few variables on to other nodes.
   ticker_.emplace(timeout / idle_ticks_per_timeout, watch_for_idleness(ranks.rank(), timeout));
+}
+
+bool is_switched_on(const char* variable, bool by_default) {
+  const std::string choice = environment(variable);
+  if (choice.empty()) return by_default;
+  if (choice == "0" || choice == "1") return choice == "1";
+  throw InputError("{} is '{}'; use 1 or 0", variable, choice);
 }
 
 }  // namespace convoy

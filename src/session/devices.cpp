@@ -115,11 +115,6 @@ void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int rank
 
 }  // namespace
 
-const char* DeviceRequest::precision() const {
-  if (is_half(storage)) return storage == DType::bf16 ? "bf16" : "fp16";
-  return tf32 ? "tf32" : "fp32";
-}
-
 Engine* start_host_engine(const Plan& plan, Session& session) {
   if (plan.host) session.host_engine = make_host_engine(session.threads);
   return session.host_engine.get();

@@ -10,7 +10,6 @@
 #include "convoy/comm/nccl.h"
 #include "convoy/engine/cuda.h"
 #include "convoy/session/devices.h"
-#include "convoy/session/workload.h"
 
 namespace convoy {
 namespace {

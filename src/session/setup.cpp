@@ -6,12 +6,12 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/engine/cuda.h"
+#include "convoy/fit/conv_review.h"
+#include "convoy/fit/fit.h"
 #include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
 #include "convoy/session/agreement.h"
-#include "convoy/session/conv_review.h"
 #include "convoy/session/devices.h"
-#include "convoy/session/fit.h"
 
 namespace convoy {
 namespace {

@@ -11,6 +11,7 @@
 #include "convoy/session/init_weights.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/sweep_check.h"
+#include "convoy/session/target.h"
 
 namespace convoy {
 namespace {
@@ -40,15 +41,14 @@ bool has_finished(const RunFolder& folder, const CheckpointHeader& earlier,
   return job_of(earlier).at("train").integer_or("patience", 0) == workload.job().train.patience;
 }
 
-void require_runnable(const Workload& workload, const Forecast& forecast, const Site& site) {
+void require_runnable(const Forecast& forecast) {
   const Layout& layout = forecast.request.layout;
   if (layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
     throw InputError(
         "the job would ask for GPUs, but this convoy was built without CUDA; build it"
         " with -DCONVOY_CUDA=ON, or pass --device cpu");
   }
-  const std::vector<std::string> refusals = refusals_of(workload, forecast.request, site);
-  if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
+  if (!forecast.refusals.empty()) throw InputError(join(forecast.refusals, "\n  and "));
   forecast.fit.require();
 }
 
@@ -80,15 +80,15 @@ void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose, 
   check_schedule(workload, earlier ? earlier->step : 0);
 
   const Layout layout =
-      order.runs.empty() ? layout_for(workload, order.site) : order.forecast.request.layout;
+      order.runs.empty() ? find_target(workload, order.site).layout : order.forecast.request.layout;
   // Slurm takes a job that is too long for its partition, and then never starts it.
   if (order.runs.empty() && purpose != Purpose::script && order.site.max_walltime == 0) {
     order.site.max_walltime =
         ask_max_walltime(order.site.scheduler, order.site.queue_for(layout.on_gpu));
   }
-  const Forecast forecast =
-      make_forecast(workload, order.site, layout, earlier ? earlier->step : 0);
-  require_runnable(workload, forecast, order.site);
+  const Forecast forecast = make_forecast(workload, find_target(workload, order.site, layout),
+                                          earlier ? earlier->step : 0);
+  require_runnable(forecast);
   cover(order.forecast, forecast);
   order.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload)});
 }

@@ -1,18 +1,16 @@
 #include "convoy/session/workload.h"
 
 #include <algorithm>
-#include <cmath>
 
-#include "convoy/base/subprocess.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/staging.h"
+#include "convoy/engine/cpu.h"
 #include "convoy/eval/evaluation.h"
 #include "convoy/session/held_out.h"
 #include "convoy/session/model_inputs.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
-#include "convoy/train/data_budget.h"
 
 namespace convoy {
 namespace {
@@ -97,7 +95,7 @@ std::string record_of(ModelInputs inputs, const std::optional<CheckpointHeader>&
 }  // namespace
 
 Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
-    : job_(std::move(job)) {
+    : TrainingJob(std::move(job)) {
   open_data({});
   evaluates_on_test_data_ = check_held_out(job_, resumed ? job_of(*resumed) : Tree());
   std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
@@ -179,58 +177,21 @@ Model Workload::model_of(JobSpec& job) const {
                      features_.get());
 }
 
-int64_t Workload::eval_every() const {
-  return job_.train.eval_every > 0 ? job_.train.eval_every : data_.order.steps_per_epoch();
-}
-
 Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {
   JobSpec job = job_;
   change(job);
   return model_of(job).graph;
 }
 
-bool is_switched_on(const char* variable, bool by_default) {
-  const std::string choice = environment(variable);
-  if (choice.empty()) return by_default;
-  if (choice == "0" || choice == "1") return choice == "1";
-  throw InputError("{} is '{}'; use 1 or 0", variable, choice);
-}
-
-Work work_with(Work work, const Savings& savings) {
-  work.streamed_state_bytes = static_cast<double>(savings.state_bytes);
-  work.most_lanes = savings.most_lanes;
-  work.uses_graphs = !savings.skips_graphs && allows_cuda_graphs();
-  if (!work.uses_graphs) work.signature += "-nographs";
-  // Roughly, since a card's free memory varies a little.
-  if (savings.state_bytes > 0)
-    work.signature += fmt::format("-streamed{}", std::ilogb(savings.state_bytes));
-  if (savings.most_lanes > 0) work.signature += fmt::format("-lanes{}", savings.most_lanes);
-  return work;
-}
-
-Work Workload::work(const Work& fitted, const Savings& savings) const {
-  Work work = work_with(fitted, savings);
-  work.scoring_flops = Evaluator::scoring_flops(graph_);
-  work.overlaps_exchange = job_.resources.transport != "mpi";
-  if (job_.train.tf32) work.signature += "-tf32";
-  // A step that was measured on cached data says nothing of one that waits for the disk.
-  const DatasetInfo& train = data_.train->info();
-  if (!train.files.empty() && train.bytes() > most_default_data_bytes) {
-    work.signature += fmt::format("-read{}", std::ilogb(train.bytes()));
+CpuOverhead Workload::cpu_overhead_of(const Graph& graph) const {
+  std::vector<Command> commands;
+  int64_t repeats = 0;
+  for (const Program* program : graph.programs()) {
+    AbridgedCommands own = abridged_commands(*program, cpu_model());
+    std::ranges::move(own.listed, std::back_inserter(commands));
+    repeats += own.omitted;
   }
-  return work;
-}
-
-Remainder Workload::remainder_after(int64_t step) const {
-  const auto rows = [](const Dataset* data) { return data != nullptr ? data->info().rows : 0; };
-  const TrainSpec& train = job_.train;
-  const int64_t steps = steps_ - step;
-  const int64_t evaluations = std::max<int64_t>(ceil_div(steps, eval_every()), 1);
-  return {.steps = steps,
-          .eval_samples = checked_mul(evaluations, rows(data_.eval)) + rows(data_.test),
-          .saves = (train.checkpoint_steps > 0 ? ceil_div(steps, train.checkpoint_steps) : 1) +
-                   (train.select_by.empty() ? 0 : evaluations),
-          .seconds_between_saves = train.checkpoint_seconds};
+  return cpu_overhead(commands, repeats);
 }
 
 }  // namespace convoy

@@ -27,7 +27,7 @@ USES = {
     "weights": ["exec", "run_dir"],
     "eval": ["exec"],
     "train": ["eval", "os", "weights"],
-    "fit": ["train"],
+    "fit": ["train", "cluster"],
     "cluster": ["job", "plan", "run_dir"],
     "report": ["cluster"],
     "session": ["model", "convert", "engine", "comm", "fit", "selftest", "report"],

@@ -14,6 +14,13 @@ double seconds_since_process_start();
 /// All ranks call this together.
 int64_t largest_peak_rss_bytes(Communicator& ranks);
 
+/// Reads a variable of the environment that must be 1, 0 or unset. Throws InputError.
+bool is_switched_on(const char* variable, bool by_default);
+
+inline bool allows_cuda_graphs() {
+  return is_switched_on("CONVOY_GPU_GRAPHS", true);
+}
+
 /// Takes two things that no plan could foresee away from the C library. Otherwise a thread's stack
 /// follows `ulimit -s`, which schedulers that limit the data segment count in full, and the heap
 /// keeps freed blocks of up to 32 MiB.

@@ -1,7 +1,7 @@
 // Choosing the engine and the transport, and saying so.
 #pragma once
 
-#include "convoy/job/job.h"
+#include "convoy/fit/gpu_settings.h"
 #include "convoy/plan/plan.h"
 #include "convoy/session/session.h"
 
@@ -14,8 +14,7 @@ struct DeviceRequest {
   DType storage = DType::f32;
   bool connects_alone = false;  ///< A single rank starts NCCL too, so that it can be tested.
 
-  /// As a job file names it.
-  const char* precision() const;
+  const char* precision() const { return precision_name(storage, tf32); }
 };
 
 inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
@@ -25,11 +24,6 @@ inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
 /// Starts session.engine and session.transport on all ranks together, logs what the job runs on,
 /// and returns this rank's facts for summaries.
 Tree start_device(const DeviceRequest& request, Session& session);
-
-/// Whether gradients pass between GPUs through host memory. NCCL refuses ranks that share a GPU.
-inline bool is_staged(const ResourceSpec& resources, int ranks_on_gpu) {
-  return resources.transport == "mpi" || ranks_on_gpu > 1;
-}
 
 /// What all processes hold of this rank's GPU. `facts` are start_device()'s.
 int64_t used_gpu_bytes(const Engine& engine, const Tree& facts);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "convoy/cluster/script.h"
-#include "convoy/session/forecast.h"
+#include "convoy/fit/forecast.h"
 #include "convoy/session/job_source.h"
 
 namespace convoy {

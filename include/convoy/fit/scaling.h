@@ -1,7 +1,7 @@
 // What plan says about other numbers of ranks.
 #pragma once
 
-#include "convoy/session/forecast.h"
+#include "convoy/fit/forecast.h"
 
 namespace convoy {
 

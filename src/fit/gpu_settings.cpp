@@ -1,8 +1,7 @@
-#include "convoy/session/gpu_settings.h"
+#include "convoy/fit/gpu_settings.h"
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
-#include "convoy/session/fit_problem.h"
 
 namespace convoy {
 namespace {
@@ -21,12 +20,6 @@ DType best_storage(const GpuTarget& gpu) {
   return architecture >= least_tensor_core_architecture ? DType::f16 : DType::f32;
 }
 
-/// As a job file names it.
-const char* precision_of(DType storage) {
-  if (!is_half(storage)) return "fp32";
-  return storage == DType::bf16 ? "bf16" : "fp16";
-}
-
 std::string reason_for_precision(const GpuTarget& gpu) {
   if (gpu.architecture == 0) {
     return "For tensor cores. The card is not known: a V100 or a T4 needs \"fp16\".";
@@ -37,19 +30,20 @@ std::string reason_for_precision(const GpuTarget& gpu) {
                      best_storage(gpu) == DType::f16 ? ", which has no bf16." : ".");
 }
 
-Graph graph_in(const Workload& workload, DType storage, int64_t micro_batch) {
-  return workload.graph_with([&](JobSpec& job) {
+Graph graph_in(const TrainingJob& training, DType storage, int64_t micro_batch) {
+  return training.graph_with([&](JobSpec& job) {
     job.train.storage = storage;
     job.train.micro_batch = micro_batch;
   });
 }
 
 /// Without the savings that cost time. A card of unknown size is taken to have room.
-bool has_room_for(const Graph& graph, const Workload& workload, const GpuTarget& gpu, int ranks) {
+bool has_room_for(const Graph& graph, const TrainingJob& training, const GpuTarget& gpu,
+                  int ranks) {
   if (gpu.memory == 0) return true;
-  FitProblem problem(workload, {.on_gpu = true, .ranks = ranks}, {});
+  FitProblem problem(training, {.on_gpu = true, .ranks = ranks}, {});
   problem.use_graph(graph);
-  return total_of(problem.choice({}).footprint.gpu) <= gpu.memory;
+  return total_of(problem.with({}).footprint.gpu) <= gpu.memory;
 }
 
 /// A run cannot change its micro-batch later, so a job that names no ranks leaves work for all the
@@ -60,13 +54,13 @@ int gpus_to_serve(const ResourceSpec& asked, const GpuTarget& gpu) {
 
 /// The largest that divides the batch, gives each GPU a slot and fits the card. It is never less
 /// than the job's own.
-int64_t largest_micro_batch(const Workload& workload, DType storage, const GpuTarget& gpu) {
-  const JobSpec& job = workload.job();
+int64_t largest_micro_batch(const TrainingJob& training, DType storage, const GpuTarget& gpu) {
+  const JobSpec& job = training.job();
   const int gpus = gpus_to_serve(job.resources, gpu);
   const int64_t batch = job.train.batch;
   for (int64_t slots = gpus; slots < job.train.slots(); ++slots) {
     if (batch % slots == 0 &&
-        has_room_for(graph_in(workload, storage, batch / slots), workload, gpu, gpus)) {
+        has_room_for(graph_in(training, storage, batch / slots), training, gpu, gpus)) {
       return batch / slots;
     }
   }
@@ -97,25 +91,30 @@ double estimated_step_seconds(const Graph& graph, DType storage, bool tf32, cons
 
 }  // namespace
 
-std::vector<GpuSetting> settings_for_gpu(const Workload& workload, const GpuTarget& gpu) {
-  const JobSpec& job = workload.job();
-  const DType storage = best_storage(gpu);
-  const int64_t micro_batch = largest_micro_batch(workload, storage, gpu);
-  return {{"micro_batch", micro_batch, reason_for_micro_batch(job.train.batch / micro_batch, gpu)},
-          {"precision", precision_of(storage), reason_for_precision(gpu)}};
+const char* precision_name(DType storage, bool tf32) {
+  if (is_half(storage)) return storage == DType::bf16 ? "bf16" : "fp16";
+  return tf32 ? "tf32" : "fp32";
 }
 
-std::vector<std::string> costs_of_settings(const Workload& workload, const GpuTarget& gpu,
+std::vector<GpuSetting> settings_for_gpu(const TrainingJob& training, const GpuTarget& gpu) {
+  const JobSpec& job = training.job();
+  const DType storage = best_storage(gpu);
+  const int64_t micro_batch = largest_micro_batch(training, storage, gpu);
+  return {{"micro_batch", micro_batch, reason_for_micro_batch(job.train.batch / micro_batch, gpu)},
+          {"precision", precision_name(storage), reason_for_precision(gpu)}};
+}
+
+std::vector<std::string> costs_of_settings(const TrainingJob& training, const GpuTarget& gpu,
                                            int ranks) {
   const std::optional<CardPeaks> card = peaks_of(assumed_architecture(gpu));
   if (!card) return {};
-  const TrainSpec& train = workload.job().train;
+  const TrainSpec& train = training.job().train;
   const double given =
-      estimated_step_seconds(workload.graph(), train.storage, train.tf32, *card, ranks);
+      estimated_step_seconds(training.graph(), train.storage, train.tf32, *card, ranks);
   std::vector<std::string> lines;
   const auto compare = [&](DType storage, int64_t micro_batch, const std::string& fault,
                            const std::string& setting) {
-    const double cost = given / estimated_step_seconds(graph_in(workload, storage, micro_batch),
+    const double cost = given / estimated_step_seconds(graph_in(training, storage, micro_batch),
                                                        storage, train.tf32, *card, ranks);
     if (cost < least_telling_cost) return;
     lines.push_back(
@@ -127,9 +126,9 @@ std::vector<std::string> costs_of_settings(const Workload& workload, const GpuTa
     compare(best_storage(gpu), train.micro_batch,
             train.tf32 ? "tf32 moves twice the bytes, at half the tensor cores' rate"
                        : "fp32 leaves the tensor cores idle",
-            fmt::format("precision={}", precision_of(best_storage(gpu))));
+            fmt::format("precision={}", precision_name(best_storage(gpu))));
   }
-  if (const int64_t size = largest_micro_batch(workload, train.storage, gpu);
+  if (const int64_t size = largest_micro_batch(training, train.storage, gpu);
       size > train.micro_batch) {
     compare(train.storage, size,
             fmt::format("micro-batches of {} are small for a GPU", train.micro_batch),

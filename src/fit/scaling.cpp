@@ -1,4 +1,4 @@
-#include "convoy/session/scaling.h"
+#include "convoy/fit/scaling.h"
 
 #include <algorithm>
 
@@ -23,7 +23,7 @@ Scaling::Scaling(const Forecast& forecast, const Site& site)
       projections_(project_ranks(forecast.fit.work, forecast.request.layout,
                                  most_ranks_per_node(forecast.request.layout, site), site.rates,
                                  forecast.basis ? forecast.basis->timings.step : 0,
-                                 forecast.reading.step * forecast.request.layout.nodes)) {
+                                 forecast.reading_seconds * forecast.request.layout.nodes)) {
   std::erase_if(projections_, [&](const Projection& one) {
     return site.max_nodes > 0 && one.layout.nodes > site.max_nodes;
   });

@@ -1,4 +1,4 @@
-#include "convoy/session/conv_review.h"
+#include "convoy/fit/conv_review.h"
 
 #include <algorithm>
 #include <map>
@@ -7,7 +7,6 @@
 #include "convoy/base/error.h"
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
-#include "convoy/engine/cuda.h"
 #include "convoy/graph/lowering.h"
 
 namespace convoy {
@@ -106,6 +105,10 @@ std::vector<std::string> setback_lines(const std::vector<Tree>& setbacks) {
 
 }  // namespace
 
+bool uses_cudnn(const Graph& graph, bool tf32) {
+  return !cudnn_passes_in(graph, tf32).empty();
+}
+
 Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& choose) {
   std::map<std::pair<ConvPass, ConvShape>, ConvChoice> choices;
   // A pass may be several commands, and is reported by the first that has a setback.
@@ -124,20 +127,6 @@ Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& c
     reported = true;
   }
   return Tree::table({{"passes", is_reported.size()}, {"setbacks", setbacks}});
-}
-
-Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32) {
-  if (cudnn_passes_in(graph, tf32).empty()) return review_convolutions(graph, tf32, {});
-  const auto unchecked = [](const std::string& why) { return Tree::table({{"unchecked", why}}); };
-  if (architecture == 0) return unchecked("the card is not known; give --gpu-type, such as a100");
-  try {
-    const CudaPlugin& cuda = load_cuda();
-    return review_convolutions(graph, tf32, [&](const ConvCommand& command) {
-      return cuda.choice_on(architecture, tf32, command);
-    });
-  } catch (const Error& error) {
-    return unchecked(error.what());
-  }
 }
 
 std::string format_review(const Tree& review) {

@@ -1,7 +1,8 @@
-#include "convoy/session/gpu_target.h"
+#include "convoy/session/target.h"
 
 #include "convoy/cluster/cards.h"
 #include "convoy/engine/cuda.h"
+#include "convoy/os/cores.h"
 #include "convoy/os/gpu_signs.h"
 
 namespace convoy {
@@ -44,6 +45,19 @@ GpuTarget find_gpu_target(const ResourceSpec& asked, const std::optional<Site>& 
       site || !asked.gpu_type.empty() ? gpu_of(site.value_or(Site()), asked.gpu_type) : own_gpu();
   if (asked.gpu_memory > 0) target.memory = asked.gpu_memory;
   return target;
+}
+
+Target find_target(const TrainingJob& training, const std::optional<Site>& site,
+                   std::optional<Layout> layout) {
+  const ResourceSpec& asked = training.job().resources;
+  if (!layout) {
+    layout =
+        choose_layout(asked, site.value_or(Site()), takes_gpu(asked, site), training.graph().slots);
+    if (!site && !layout->on_gpu && asked.threads == 0) {
+      layout->threads = default_threads(std::vector(layout->ranks_per_node, find_own_cores()), 0);
+    }
+  }
+  return {site, *layout, layout->on_gpu ? find_gpu_target(asked, site) : GpuTarget()};
 }
 
 }  // namespace convoy

@@ -1,10 +1,8 @@
-#include "advice.h"
-
 #include <algorithm>
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
-#include "fit_search.h"
+#include "convoy/fit/fit.h"
 
 namespace convoy {
 namespace {
@@ -15,7 +13,7 @@ std::string whole_mib(int64_t bytes) {
 }
 
 bool would_fit(const FitProblem& problem) {
-  return problem.excess(min_memory(problem).footprint).is_none();
+  return problem.fits(min_memory(problem).footprint);
 }
 
 /// The largest divisor of `whole` that is at most half of `size`, or 0.
@@ -33,8 +31,8 @@ struct Change {
 
 class Adviser {
  public:
-  Adviser(const Workload& workload, const FitProblem& given, const Footprint& min_memory)
-      : workload_(workload),
+  Adviser(const FitProblem& given, const Footprint& min_memory)
+      : training_(*given.training),
         given_(given),
         footprint_(min_memory),
         excess_(given.excess(min_memory)) {}
@@ -117,10 +115,10 @@ class Adviser {
   }
 
   void offer_more_memory() {
-    const Footprint plain = given_.choice({}).footprint;
+    const Footprint plain = given_.with({}).footprint;
     const auto gpu = [](const Footprint& footprint) { return whole_mib(total_of(footprint.gpu)); };
     const auto ram = [&](const Footprint& footprint) {
-      return whole_mib(memory_to_request({.ranks_per_node = given_.arrangement.ranks_on_node},
+      return whole_mib(memory_to_request({.ranks_per_node = given_.layout.ranks_on_node},
                                          total_of(footprint.host) + footprint.unbacked_bytes));
     };
     const auto at_full_speed = [&](const auto& size) {
@@ -159,8 +157,8 @@ class Adviser {
 
   void offer_fewer_threads() {
     FitProblem problem = given_;
-    int& threads = problem.arrangement.threads;
-    while (!problem.arrangement.on_gpu && (threads /= 2) >= 1) {
+    int& threads = problem.layout.threads;
+    while (!problem.layout.on_gpu && (threads /= 2) >= 1) {
       if (would_fit(problem)) return offer(fmt::format("--threads {}", threads));
     }
   }
@@ -169,7 +167,7 @@ class Adviser {
   /// and optimizer state.
   void offer_more_ranks() {
     FitProblem problem = given_;
-    RankLayout& spread = problem.arrangement;
+    RankLayout& spread = problem.layout;
     while (true) {
       if (spread.ranks_on_node > 1 && excess_.host() > 0) {
         --spread.ranks_on_node;
@@ -185,7 +183,7 @@ class Adviser {
   }
 
   void offer_host_exchange() {
-    if (!given_.arrangement.on_gpu || given_.arrangement.ranks == 1) return;
+    if (!given_.layout.on_gpu || given_.layout.ranks == 1) return;
     FitProblem problem = given_;
     problem.stages_exchange = true;
     if (would_fit(problem)) offer("--transport mpi, which is slower");
@@ -203,7 +201,7 @@ class Adviser {
     for (const Change& change : changes) {
       Graph graph;
       try {
-        graph = workload_.graph_with(change.apply);
+        graph = training_.graph_with(change.apply);
       } catch (const InputError&) {  // Batch norm cannot go so low, say.
         continue;
       }
@@ -211,7 +209,7 @@ class Adviser {
       problem.use_graph(graph);
       const Footprint footprint = min_memory(problem).footprint;
       const int64_t saved = short_bytes(footprint_) - short_bytes(footprint);
-      if (problem.excess(footprint).is_none()) {
+      if (problem.fits(footprint)) {
         return offer(fmt::format("--set {}, which saves {} and changes the result{}",
                                  change.setting, format_bytes(saved), change.drawback));
       }
@@ -225,12 +223,12 @@ class Adviser {
   }
 
   void offer_smaller_micro_batch() {
-    const TrainSpec& train = workload_.job().train;
+    const TrainSpec& train = training_.job().train;
     std::vector<Change> changes;
     for (int64_t size = train.micro_batch; (size = next_divisor(train.batch, size)) > 0;) {
       changes.push_back({fmt::format("train.micro_batch={}", size),
                          [size](JobSpec& job) { job.train.micro_batch = size; }});
-      if (size < least_batch_norm_samples && workload_.job().trains_batch_norm()) {
+      if (size < least_batch_norm_samples && training_.job().trains_batch_norm()) {
         changes.back().drawback =
             "; batch norm learns badly from so few samples, unlike group_norm";
       }
@@ -239,7 +237,7 @@ class Adviser {
   }
 
   void offer_mixed_precision(int gpu_architecture) {
-    if (is_half(workload_.job().train.storage)) return;
+    if (is_half(training_.job().train.storage)) return;
     const bool has_bf16 = gpu_architecture == 0 || gpu_architecture >= least_bf16_architecture;
     offer_first({{fmt::format("train.precision={}", has_bf16 ? "bf16" : "fp16"),
                   [=](JobSpec& job) { job.train.storage = has_bf16 ? DType::bf16 : DType::f16; }}});
@@ -247,9 +245,9 @@ class Adviser {
 
   /// With fewer slots a rank holds fewer sums of gradients.
   void offer_smaller_batch() {
-    const TrainSpec& train = workload_.job().train;
+    const TrainSpec& train = training_.job().train;
     std::vector<Change> changes;
-    for (int64_t slots = train.slots() / 2; slots >= given_.arrangement.ranks; slots /= 2) {
+    for (int64_t slots = train.slots() / 2; slots >= given_.layout.ranks; slots /= 2) {
       const int64_t batch = slots * train.micro_batch;
       changes.push_back(
           {fmt::format("train.batch={} --set train.micro_batch={}", batch, train.micro_batch),
@@ -259,7 +257,7 @@ class Adviser {
   }
 
   void offer_tiles() {
-    const NetworkSpec& network = workload_.job().networks.front();
+    const NetworkSpec& network = training_.job().networks.front();
     if (network.layers.back().type != "dense") return;
     const int64_t units = given_.graph->layers.back().output.columns();
     std::vector<Change> changes;
@@ -278,15 +276,15 @@ class Adviser {
     FitProblem problem = given_;
     for (int64_t size = problem.data.order.window_bytes / mib / 2; size >= 1; size /= 2) {
       problem.data.order.window_bytes = size * mib;
-      const bool is_smaller = budget_for(problem.data, problem.arrangement.ranks).least_bytes <
-                              footprint_.data.least_bytes;
+      const bool is_smaller =
+          budget_for(problem.data, problem.layout.ranks).least_bytes < footprint_.data.least_bytes;
       if (!is_smaller || !would_fit(problem)) continue;
       return offer(
           fmt::format("--set data.shuffle_window={}MiB, which changes the samples' order", size));
     }
   }
 
-  const Workload& workload_;
+  const TrainingJob& training_;
   const FitProblem& given_;
   const Footprint& footprint_;
   Excess excess_;
@@ -296,9 +294,9 @@ class Adviser {
 
 }  // namespace
 
-std::vector<std::string> advise(const Workload& workload, const FitProblem& given,
-                                const Footprint& min_memory, int gpu_architecture) {
-  return Adviser(workload, given, min_memory).run(gpu_architecture);
+std::vector<std::string> advise(const FitProblem& given, const Footprint& min_memory,
+                                int gpu_architecture) {
+  return Adviser(given, min_memory).run(gpu_architecture);
 }
 
 }  // namespace convoy

@@ -1,10 +1,8 @@
-#include "convoy/session/fit.h"
+#include "convoy/fit/fit.h"
 
 #include <algorithm>
 
-#include "advice.h"
 #include "convoy/base/units.h"
-#include "fit_search.h"
 
 namespace convoy {
 namespace {
@@ -25,7 +23,7 @@ std::vector<std::string> shortages_of(const FitProblem& problem, const Footprint
                                 excess_over(gpu, limits.gpu)));
   }
   if (excess.node > 0) {
-    const int ranks = problem.arrangement.ranks_on_node;
+    const int ranks = problem.layout.ranks_on_node;
     found.push_back(fmt::format("host RAM: a node with {} needs {}, {}", count_of(ranks, "rank"),
                                 format_bytes(host * ranks),
                                 excess_over(host * ranks, limits.node)));
@@ -66,17 +64,17 @@ void Fit::require() const {
   throw Error(message, ExitStatus::does_not_fit);
 }
 
-Fit check_fit(const Workload& workload, const RankLayout& arrangement, MemoryLimits limits,
+Fit check_fit(const TrainingJob& training, const RankLayout& layout, MemoryLimits limits,
               const Rates& rates, int gpu_architecture) {
-  const ResourceSpec& resources = workload.job().resources;
+  const ResourceSpec& resources = training.job().resources;
   limits.node.tighten(resources.memory, "--memory allows");
-  limits.gpu.tighten(resources.gpu_memory / arrangement.ranks_on_gpu, "--gpu-memory allows");
-  const FitProblem problem(workload, arrangement, std::move(limits));
+  limits.gpu.tighten(resources.gpu_memory / layout.ranks_on_gpu, "--gpu-memory allows");
+  const FitProblem problem(training, layout, std::move(limits));
   const FitResult choice = choose(problem);
   Fit fit{choice.savings, choice.footprint, steps_of(problem, choice.savings, rates),
-          workload.work(problem.fitted(choice.savings).work, choice.savings),
+          training.work(problem.fitted(choice.savings).work, choice.savings),
           shortages_of(problem, choice.footprint)};
-  if (!fit.fits()) fit.advice = advise(workload, problem, choice.footprint, gpu_architecture);
+  if (!fit.fits()) fit.advice = advise(problem, choice.footprint, gpu_architecture);
   return fit;
 }
 

@@ -1,8 +1,7 @@
-#include "convoy/session/saving_steps.h"
-
 #include <algorithm>
 
 #include "convoy/base/units.h"
+#include "convoy/fit/fit.h"
 
 namespace convoy {
 namespace {
@@ -29,14 +28,14 @@ int64_t count_nodes(const Graph& graph) {
 /// As it would run if nothing lay on the host, not even what the job puts there.
 FittedGraph unplaced(const FitProblem& problem) {
   Graph graph = *problem.graph;
-  if (problem.arrangement.on_gpu) keep_rounded_weights(graph);
+  if (problem.layout.on_gpu) keep_rounded_weights(graph);
   return {std::move(graph), problem.device()};
 }
 
 class StepList {
  public:
   StepList(const FitProblem& problem, const Rates& rates)
-      : variant_(problem),
+      : problem_(problem),
         rates_(rates),
         unplaced_(unplaced(problem)),
         footprint_(problem.footprint(unplaced_, {})),
@@ -47,7 +46,7 @@ class StepList {
     add_free("reuse", "buffer reuse and in-place ops",
              (footprint_.unshared_bytes - footprint_.activation_bytes) * footprint_.lanes);
     add_free("sharding",
-             fmt::format("optimizer state sharded over {} ranks", variant_.arrangement.ranks),
+             fmt::format("optimizer state sharded over {} ranks", problem_.layout.ranks),
              footprint_.others_state_bytes);
     add_host_variables("placement", Variable::Home::host, " on the host, as the job asks");
     if (all.data_memory > 0) {
@@ -57,9 +56,9 @@ class StepList {
     if (all.most_lanes > 0) {
       savings_.most_lanes = all.most_lanes;
       const std::string slots = fmt::format("{} at a time", count_of(all.most_lanes, "slot"));
-      add("lanes", variant_.arrangement.on_gpu
+      add("lanes", problem_.layout.on_gpu
                        ? fmt::format("{} in place of {}", slots, footprint_.lanes)
-                       : fmt::format("{} threads on {}", variant_.arrangement.threads, slots));
+                       : fmt::format("{} threads on {}", problem_.layout.threads, slots));
     }
     savings_.rounds_each_use = all.rounds_each_use;
     if (all.rounds_each_use) add("rounding", "weights rounded for each use");
@@ -78,20 +77,20 @@ class StepList {
   }
 
  private:
-  const Graph& graph() const { return variant_.fitted(savings_).graph; }
+  const Graph& graph() const { return problem_.fitted(savings_).graph; }
 
   void add_free(const char* kind, const std::string& text, int64_t bytes) {
     if (bytes > 0) steps_.push_back({kind, text, bytes});
   }
 
   void add(const char* kind, const std::string& text) {
-    const Footprint footprint = variant_.choice(savings_).footprint;
-    const double seconds = variant_.step_seconds(variant_.fitted(savings_), savings_, rates_);
+    const Footprint footprint = problem_.with(savings_).footprint;
+    const double seconds = problem_.step_seconds(problem_.fitted(savings_), savings_, rates_);
     // A cache lies in RAM beside a GPU too.
     const int64_t bytes =
         footprint.data.cache_bytes != footprint_.data.cache_bytes
             ? footprint_.data.cache_bytes - footprint.data.cache_bytes
-            : variant_.arena_memory(footprint_) - variant_.arena_memory(footprint);
+            : problem_.arena_memory(footprint_) - problem_.arena_memory(footprint);
     const double added = std::max(seconds - seconds_, 0.0);
     steps_.push_back({kind, text, bytes, added, added / plain_seconds_});
     footprint_ = footprint;
@@ -111,7 +110,7 @@ class StepList {
     if (added > 0) add("recomputation", fmt::format("recomputation of {}", count_of(added, "op")));
   }
 
-  const FitProblem& variant_;
+  const FitProblem& problem_;
   const Rates& rates_;
   Savings savings_;
   FittedGraph unplaced_;

@@ -12,14 +12,13 @@ namespace convoy {
 
 using ChooseAlgorithm = std::function<ConvChoice(const ConvCommand&)>;
 
+/// Whether a GPU would leave any of the graph's convolutions to cuDNN.
+bool uses_cudnn(const Graph& graph, bool tf32);
+
 /// Asks `choose` once for each shape, and throws its Error with the layer's name. The result has
 /// `passes`, the count of layers' passes that cuDNN runs, and `setbacks`, which
 /// docs/convolutions.md describes.
 Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& choose);
-
-/// The same, from the real cuDNN's plans for a typical card of the architecture, which is 0 if it
-/// is not known. Where that cannot be done, the result has only `unchecked`, with the reason.
-Tree review_convolutions_for(const Graph& graph, int architecture, bool tf32);
 
 /// A paragraph, or nothing for a job that leaves no convolution to cuDNN.
 std::string format_review(const Tree& review);

@@ -1,4 +1,4 @@
-#include "fit_search.h"
+#include "convoy/fit/fit_search.h"
 
 #include <algorithm>
 
@@ -12,12 +12,12 @@ namespace {
 std::vector<Savings> bases_for(const FitProblem& problem) {
   std::vector<Savings> bases{{}};
   const auto add_step = [&]() -> Savings& { return bases.emplace_back(Savings(bases.back())); };
-  const Footprint plain = problem.choice({}).footprint;
+  const Footprint plain = problem.with({}).footprint;
   for (int64_t lanes = plain.lanes; lanes > 1;) {
     lanes = ceil_div(lanes, 2);
     add_step().most_lanes = static_cast<int>(lanes);
   }
-  if (!problem.arrangement.on_gpu) return bases;
+  if (!problem.layout.on_gpu) return bases;
   if (plain.rounded_bytes > 0) add_step().rounds_each_use = true;
   if (plain.graph_bytes > 0) add_step().skips_graphs = true;
   const int64_t movable = std::ssize(find_movable(*problem.graph));
@@ -35,28 +35,28 @@ FitResult with_smaller_cache(const FitProblem& problem, FitResult choice) {
   if (excess == 0 || budget.cache_bytes == 0 || problem.data.memory > 0) return choice;
   choice.savings.data_memory =
       budget.least_bytes + std::max<int64_t>(budget.cache_bytes - excess, 0);
-  return problem.choice(choice.savings);
+  return problem.with(choice.savings);
 }
 
 /// Frees `bytes` of GPU memory, or as many as the state and the room in RAM allow.
 FitResult with_streamed_state(const FitProblem& problem, const FitResult& start, int64_t bytes) {
   const int64_t all = start.footprint.resident_state_bytes;
-  if (!problem.arrangement.on_gpu || bytes == 0 || all == 0) return start;
+  if (!problem.layout.on_gpu || bytes == 0 || all == 0) return start;
   Savings savings = start.savings;
   savings.state_bytes = std::min(bytes, all);
-  FitResult choice = problem.choice(savings);
+  FitResult choice = problem.with(savings);
   const int64_t windows =
       total_of(choice.footprint.gpu) - (total_of(start.footprint.gpu) - savings.state_bytes);
   if (windows > 0 && savings.state_bytes < all) {
     // The windows grow too, by a sixteenth of this at most, and by whole chunks.
     savings.state_bytes = std::min(savings.state_bytes + windows + windows / 8 + (128 << 10), all);
-    choice = problem.choice(savings);
+    choice = problem.with(savings);
   }
   choice = with_smaller_cache(problem, choice);
   const int64_t excess = problem.excess(choice.footprint).host();
   if (excess == 0) return choice;
   choice.savings.state_bytes -= excess + (64 << 10);
-  return choice.savings.state_bytes > 0 ? problem.choice(choice.savings) : start;
+  return choice.savings.state_bytes > 0 ? problem.with(choice.savings) : start;
 }
 
 FitResult with_recomputation(const FitProblem& problem, FitResult choice) {
@@ -64,11 +64,11 @@ FitResult with_recomputation(const FitProblem& problem, FitResult choice) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     const Footprint& footprint = choice.footprint;
     const Excess excess = problem.excess(footprint);
-    const int64_t bytes = problem.arrangement.on_gpu ? excess.gpu : excess.host();
+    const int64_t bytes = problem.layout.on_gpu ? excess.gpu : excess.host();
     if (bytes == 0 || choice.savings.activation_bytes == 1) break;
     choice.savings.activation_bytes =
         std::max<int64_t>(footprint.activation_bytes - ceil_div(bytes, footprint.lanes), 1);
-    choice = problem.choice(choice.savings);
+    choice = problem.with(choice.savings);
   }
   return choice;
 }
@@ -79,7 +79,7 @@ FitProblem with_room_for_launcher(const FitProblem& problem, const Footprint& le
   FitProblem roomy = problem;
   int64_t& limit = roomy.limits.node.bytes;
   if (limit == 0) return roomy;
-  const Layout node{.ranks_per_node = problem.arrangement.ranks_on_node};
+  const Layout node{.ranks_per_node = problem.layout.ranks_on_node};
   const int64_t spare = limit - node.ranks_per_node * total_of(lean.host);
   limit -= std::min({memory_to_request(node, lean.unbacked_bytes), limit / 16, spare / 2});
   return roomy;
@@ -91,12 +91,12 @@ FitResult search_min_memory(const FitProblem& problem) {
     return problem.arena_memory(b.footprint) < problem.arena_memory(a.footprint) ? b : a;
   };
   for (;; bases.pop_back()) {
-    const FitResult kept = with_smaller_cache(problem, problem.choice(bases.back()));
+    const FitResult kept = with_smaller_cache(problem, problem.with(bases.back()));
     const bool takes_ram = bases.back().host_variables > 0;
     if (takes_ram && problem.excess(kept.footprint).host() > 0) continue;
     Savings savings = kept.savings;
     savings.activation_bytes = 1;
-    const FitResult choice = smaller(kept, with_smaller_cache(problem, problem.choice(savings)));
+    const FitResult choice = smaller(kept, with_smaller_cache(problem, problem.with(savings)));
     return smaller(choice,
                    with_streamed_state(problem, choice, choice.footprint.resident_state_bytes));
   }
@@ -104,10 +104,10 @@ FitResult search_min_memory(const FitProblem& problem) {
 
 /// Completes a base in several ways, not all of which need fit.
 std::vector<FitResult> completions_of(const FitProblem& problem, const Savings& base) {
-  const FitResult start = problem.choice(base);
+  const FitResult start = problem.with(base);
   const FitResult trimmed = with_smaller_cache(problem, start);
   // A GPU gives up its lanes before anything else.
-  if (problem.arrangement.on_gpu && start.footprint.lanes > 1) return {trimmed};
+  if (problem.layout.on_gpu && start.footprint.lanes > 1) return {trimmed};
   const int64_t excess = problem.excess(trimmed.footprint).gpu;
   if (excess > start.footprint.activation_bytes + start.footprint.resident_state_bytes) return {};
   const FitResult recomputed = with_recomputation(problem, trimmed);
@@ -130,7 +130,7 @@ FitResult search_fastest_fitting(const FitProblem& problem, FitResult best) {
   for (const Savings& base : bases_for(problem)) {
     if (seconds_of(base) > seconds_of(best.savings)) break;
     for (const FitResult& choice : completions_of(problem, base)) {
-      if (problem.excess(choice.footprint).is_none() &&
+      if (problem.fits(choice.footprint) &&
           seconds_of(choice.savings) <= seconds_of(best.savings)) {
         best = choice;
       }
@@ -147,16 +147,16 @@ FitResult for_all_ranks(const FitProblem& problem, Search search) {
   first.is_first_ranks = true;
   for (int attempt = 0;; ++attempt) {
     const Savings savings = search(first).savings;
-    const Footprint own = first.choice(savings).footprint;
-    FitResult all = problem.choice(savings);
+    const Footprint own = first.with(savings).footprint;
+    FitResult all = problem.with(savings);
     const int64_t gpu = total_of(all.footprint.gpu) - total_of(own.gpu);
     const int64_t host = total_of(all.footprint.host) - total_of(own.host);
-    if (problem.excess(all.footprint).is_none() || gpu + host == 0 || attempt == 2) return all;
+    if (problem.fits(all.footprint) || gpu + host == 0 || attempt == 2) return all;
     const auto lowered = [](MemoryLimit limit, int64_t bytes) {
       if (limit.bytes > 0) limit.bytes = std::max<int64_t>(limit.bytes - bytes, 1);
       return limit;
     };
-    first.limits = {lowered(problem.limits.node, host * problem.arrangement.ranks_on_node),
+    first.limits = {lowered(problem.limits.node, host * problem.layout.ranks_on_node),
                     lowered(problem.limits.process, host), lowered(problem.limits.gpu, gpu)};
   }
 }
@@ -168,14 +168,14 @@ FitResult min_memory(const FitProblem& problem) {
 }
 
 FitResult fastest_fitting(const FitProblem& problem) {
-  FitResult plain = problem.choice({});
-  if (problem.excess(plain.footprint).is_none()) return plain;
+  FitResult plain = problem.with({});
+  if (problem.fits(plain.footprint)) return plain;
   FitResult lean = min_memory(problem);
-  if (!problem.excess(lean.footprint).is_none()) return lean;
+  if (!problem.fits(lean.footprint)) return lean;
   const FitResult best =
       for_all_ranks(with_room_for_launcher(problem, lean.footprint),
                     [&](const FitProblem& first) { return search_fastest_fitting(first, lean); });
-  return problem.excess(best.footprint).is_none() ? best : lean;
+  return problem.fits(best.footprint) ? best : lean;
 }
 
 }  // namespace convoy

@@ -1,0 +1,52 @@
+// A job's memory, time and request, worked out without running it.
+#pragma once
+
+#include "convoy/cluster/site.h"
+#include "convoy/fit/fit.h"
+
+namespace convoy {
+
+/// What is known of a job's GPUs before it runs. Members are empty or 0 where nothing says.
+struct GpuTarget {
+  std::string type;  ///< What to ask a scheduler for.
+  std::string name;  ///< For messages: "the 'a100' card".
+  int architecture = 0;
+  int64_t memory = 0;
+  int per_node = 0;
+};
+
+/// Where a job is meant to run.
+struct Target {
+  std::optional<Site> site;  ///< Without one, the target is this machine.
+  Layout layout;
+  GpuTarget gpu;
+};
+
+struct Forecast {
+  Request request;
+  Fit fit;
+  int64_t disk_bytes = 0;
+
+  double seconds = 0;
+  double reading_seconds = 0;  ///< To read a step's uncached rows; 0 if the step was measured.
+  double staging_seconds = 0;  ///< To copy the data to the nodes, at the start of each job.
+  std::optional<Measurement> basis;       ///< Without one, the time is modelled.
+  std::vector<Measurement> measurements;  ///< All that exist for this work, on any layout.
+  int64_t jobs = 1;  ///< How many jobs of the request's walltime the run may need.
+
+  std::vector<std::string> warnings;
+  /// Why `script` and `submit` would refuse the request even if it fits, each with its fix.
+  std::vector<std::string> refusals;
+};
+
+/// Forecasts the steps after `first_step`. Throws InputError if the GPU lacks the job's precision.
+Forecast make_forecast(const TrainingJob& training, const Target& target, int64_t first_step);
+
+/// "measured by bench on node7", or that the time is modelled.
+std::string describe_basis(const Forecast& forecast);
+
+/// "2 nodes with 4 ranks of 8 cores, no GPU and 1.2 GiB of RAM each, for 01:30:00".
+std::string describe_request(const Request& request);
+Tree request_tree(const Request& request);
+
+}  // namespace convoy
