@@ -92,7 +92,7 @@ void run_bench(const Arguments& arguments, Session& session) {
   const JobSource source(read_job_options(arguments));
   const JobSpec job = source.load(source.single_point());
   const std::string site = source.site_name(job);
-  const Tree facts =
+  const DeviceFacts facts =
       start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
   Workload workload(job);
   const Setup setup(workload, session);
@@ -101,16 +101,16 @@ void run_bench(const Arguments& arguments, Session& session) {
   if (arguments.has("loader")) {
     if (!arguments.has("steps")) options.steps = workload.data().order.steps_per_epoch();
     Tree result = bench_loader(setup.rank(), workload.data(), options);
-    result.merge(facts);
+    result.merge(to_tree(facts));
     if (setup.rank().is_first()) arguments.print(result, format_loader_result(result));
     return;
   }
   Tree result = bench(setup.rank(), workload.data(), options);
   if (!setup.rank().is_first()) return;
-  result.merge(facts);
+  result.merge(to_tree(facts));
   result.merge(setup.facts());
   result.set("arena_bytes", setup.rank().plan.device_bytes());
-  if (facts.has("gpu")) result.set("used_gpu_bytes", used_gpu_bytes(*session.engine, facts));
+  if (facts.gpu) result.set("used_gpu_bytes", used_gpu_bytes(*session.engine, facts));
   if (options.profile) {
     const Work work = work_of(setup.rank().graph);
     result.set("update_bytes", work.update_bytes + work.rounding_bytes);
@@ -119,9 +119,10 @@ void run_bench(const Arguments& arguments, Session& session) {
     result.set("peak_flops", measure_cpu_peak_flops() * session.threads);
   }
   if (!arguments.has("debug-sync")) {
-    setup.keep_timings(
-        site, "bench", facts, result.at("steps").integer(),
-        {result.at("first_step_seconds").real(), result.at("mean_step_seconds").real()});
+    setup.keep_timings(site, "bench", facts,
+                       {.start_seconds = result.at("first_step_seconds").real(),
+                        .step_seconds = result.at("mean_step_seconds").real(),
+                        .steps = result.at("steps").integer()});
   }
   arguments.print(result, format_bench_result(result));
 }

@@ -106,7 +106,7 @@ Tree examine_ranks(const Examination& examination, Session& session) {
   const DeviceRequest& request = examination.request;
   Communicator& ranks = *session.ranks;
   const RankCores cores = gather_cores(ranks).at(ranks.rank());
-  Tree facts = start_device(request, session);
+  Tree facts = to_tree(start_device(request, session));
   if (ranks.rank() == 0 && !examination.profile_file.empty()) {
     save_profile(examination.profile_file, *session.engine);
   }

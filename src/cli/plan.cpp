@@ -77,14 +77,15 @@ std::string format_steps(const Fit& fit) {
 
 Tree measurement_trees(const Forecast& forecast, int64_t batch) {
   std::vector<Measurement> sorted = forecast.measurements;
-  std::ranges::sort(sorted, {}, [](const Measurement& known) { return known.timings.step; });
+  std::ranges::sort(sorted, {},
+                    [](const Measurement& known) { return known.timings.step_seconds; });
   Tree trees = Tree::list();
   for (const Measurement& known : sorted) {
-    trees.push(
-        Tree::table({{"choice", known.layout().describe()},
-                     {"gpu", known.gpu},
-                     {"host", known.host},
-                     {"samples_per_second", static_cast<double>(batch) / known.timings.step}}));
+    trees.push(Tree::table(
+        {{"choice", known.layout().describe()},
+         {"gpu", known.gpu},
+         {"host", known.host},
+         {"samples_per_second", static_cast<double>(batch) / known.timings.step_seconds}}));
   }
   return trees;
 }

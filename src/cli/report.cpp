@@ -16,18 +16,12 @@ void run_report(const Arguments& arguments) {
     throw InputError("convoy report takes one or more run folders. Example: {}", report_example);
   }
   const Path output = arguments.text_or("output", "report.html");
-  if (std::filesystem::is_directory(output) || !output.has_filename()) {
-    throw InputError("{} is a folder; give a file, such as {}", output, output / "report.html");
-  }
-  if (std::filesystem::exists(output) && !is_report(output)) {
-    throw InputError("{} exists and is not an earlier report; choose another name with -o", output);
-  }
   require_suffix(output, {".html", ".htm"}, "HTML");
-  const Tree result =
+  const Report result =
       write_report({arguments.all_operands().begin(), arguments.all_operands().end()}, output);
-  arguments.print(result, fmt::format("wrote {}, {} on {}\n", output,
-                                      format_bytes(result.at("bytes").integer()),
-                                      count_of(std::ssize(result.at("runs").items()), "run")));
+  arguments.print(to_tree(result),
+                  fmt::format("wrote {}, {} on {}\n", output, format_bytes(result.bytes),
+                              count_of(std::ssize(result.runs), "run")));
 }
 
 }  // namespace

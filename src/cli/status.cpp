@@ -1,92 +1,86 @@
 #include "convoy/cluster/status.h"
 
 #include "commands.h"
-#include "convoy/base/subprocess.h"
-#include "convoy/base/text.h"
 #include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
 
 namespace convoy::cli {
 namespace {
 
-std::string format_jobs(const Tree& status) {
-  std::vector<std::string> jobs;
-  for (const Tree& job : status.at("jobs").items()) {
-    jobs.push_back(
-        fmt::format("job {}{}{}", job.at("id").text(),
-                    job.at("phase").text() == "unknown" ? " could not be looked up: " : " is ",
-                    job.at("scheduler_state").text()));
-  }
-  return jobs.empty() ? "nothing is queued" : join(jobs, "; ");
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string format_jobs(const std::vector<JobStatus>& jobs) {
+  std::vector<std::string> parts;
+  parts.reserve(jobs.size());
+  for (const JobStatus& job : jobs)
+    parts.push_back(fmt::format("job {} {}", job.id, job.describe()));
+  return parts.empty() ? "nothing is queued" : join(parts, "; ");
 }
 
-std::string format_progress(const Tree& status) {
-  const int64_t total = status.integer_or("total_steps", 0);
+std::string format_progress(const RunSummary& summary) {
+  const int64_t total = summary.total_steps.value_or(0);
   if (total == 0) return "not started";
-  const int64_t saved = status.integer_or("step", 0);
-  const int64_t reached = status.integer_or("reached_step", 0);
-  return fmt::format("step {} of {} ({}){}", reached, total,
-                     format_percent(static_cast<double>(reached) / static_cast<double>(total)),
-                     saved == reached ? ""
-                                      : (saved == 0 ? ", no checkpoint yet"
-                                                    : fmt::format(", saved at {}", saved)));
+  const int64_t saved = summary.step.value_or(0);
+  const int64_t reached = summary.reached_step.value_or(0);
+  std::string text =
+      fmt::format("step {} of {} ({})", reached, total,
+                  format_percent(static_cast<double>(reached) / static_cast<double>(total)));
+  if (saved != reached)
+    text += saved == 0 ? ", no checkpoint yet" : fmt::format(", saved at {}", saved);
+  return text;
 }
 
-std::string format_device_used(const Tree& status) {
-  const std::string gpu = status.get("gpu").text_or("name", "");
-  return fmt::format(
-      "{}{}, {}{}", status.at("device").text(), gpu.empty() ? "" : fmt::format(" ({})", gpu),
-      count_of(status.at("ranks").integer(), "rank"),
-      gpu.empty() ? fmt::format(" of {}", count_of(status.at("threads").integer(), "thread")) : "");
+std::string format_device_used(const RunSummary& summary) {
+  const std::string ranks = count_of(summary.ranks.value_or(1), "rank");
+  if (summary.gpu) return fmt::format("{} ({}), {}", *summary.device, summary.gpu->name, ranks);
+  return fmt::format("{}, {} of {}", *summary.device, ranks,
+                     count_of(summary.threads.value_or(1), "thread"));
 }
 
-std::string format_last_job(const Tree& last) {
-  return fmt::format("{}{}", last.has("id") ? fmt::format("job {}: ", last.at("id").text()) : "",
-                     last.at("why").text());
+std::string format_last_job(const LastJob& last) {
+  return last.id ? fmt::format("job {}: {}", *last.id, last.why) : last.why;
 }
 
-std::string format_run(const Tree& status) {
-  const std::string& state = status.at("state").text();
-  std::vector<std::vector<std::string>> rows{
-      {"run", status.at("run").text()},
-      {"state",
-       status.has("process") ? fmt::format("{} ({})", state, status.at("process").text()) : state},
-      {"scheduler", format_jobs(status)},
-      {"progress", format_progress(status)}};
-  if (status.has("seconds_left") && state != "done") {
-    rows.push_back({"time left", fmt::format("{} of training",
-                                             format_seconds(status.at("seconds_left").real()))});
-  }
-  if (status.has("device")) rows.push_back({"device", format_device_used(status)});
-  if (status.has("data_wait_share")) {
-    rows.push_back({"speed", fmt::format("{:.0f} samples/s, waiting for data {} of the time",
-                                         status.real_or("samples_per_second", 0),
-                                         format_percent(status.real_or("data_wait_share", 0)))});
-  }
-  if (status.has("peak_rss_bytes") && status.has("planned_host_bytes")) {
+std::string format_status(const RunStatus& status) {
+  const RunSummary& summary = status.summary;
+  const std::string state = enum_name(status.state);
+  Rows rows{{"run", status.run},
+            {"state", status.process ? fmt::format("{} ({})", state, *status.process) : state},
+            {"scheduler", format_jobs(status.jobs)},
+            {"progress", format_progress(summary)}};
+  if (summary.seconds_left && status.state != RunState::done) {
     rows.push_back(
-        {"RAM a rank", fmt::format("{} at its peak, {} planned",
-                                   format_bytes(status.at("peak_rss_bytes").integer()),
-                                   format_bytes(status.at("planned_host_bytes").integer()))});
+        {"time left", fmt::format("{} of training", format_seconds(*summary.seconds_left))});
   }
-  if (const Tree& best = status.get("best"); best.has("step")) {
-    rows.push_back({"best", fmt::format("{} {:.4f} at step {}", best.at("metric").text(),
-                                        best.real_or("value", 0), best.at("step").integer())});
+  if (summary.device) rows.push_back({"device", format_device_used(summary)});
+  if (summary.data_wait_share) {
+    rows.push_back({"speed", fmt::format("{:.0f} samples/s, waiting for data {} of the time",
+                                         summary.samples_per_second.value_or(0),
+                                         format_percent(*summary.data_wait_share))});
   }
-  if (const Tree& test = status.get("test"); test.has("step")) {
+  if (summary.peak_rss_bytes && summary.planned_host_bytes) {
+    rows.push_back({"RAM per rank",
+                    fmt::format("{} at its peak, {} planned", format_bytes(*summary.peak_rss_bytes),
+                                format_bytes(*summary.planned_host_bytes))});
+  }
+  if (const auto& best = summary.best) {
+    rows.push_back(
+        {"best", fmt::format("{} {:.4f} at step {}", best->metric, best->value, best->step)});
+  }
+  if (const Tree& test = summary.test; test.has("step")) {
     rows.push_back(
         {"test", fmt::format("{} at step {}", format_metrics(test), test.at("step").integer())});
   }
-  if (const Tree& last = status.get("last_job"); last.has("why")) {
-    rows.push_back({"last ended", format_last_job(last)});
-    if (last.has("log")) rows.push_back({"log", last.at("log").text()});
+  if (const auto& last = status.last_job) {
+    rows.push_back({"last ended", format_last_job(*last)});
+    if (last->log) rows.push_back({"log", *last->log});
   }
-  for (const Tree& line : status.at("advice").items()) rows.push_back({"advice", line.text()});
+  for (const std::string& line : status.advice) rows.push_back({"advice", line});
   return format_table(rows, "ll");
 }
 
-std::string format_score(const Tree& row, const char* key) {
-  return row.has(key) ? format_fixed(row.at(key).real(), 4) : "-";
+std::string format_score(const std::optional<double>& score) {
+  return score ? format_fixed(*score, 4) : "-";
 }
 
 std::string format_values(const Tree& values) {
@@ -96,40 +90,36 @@ std::string format_values(const Tree& values) {
   return parts.empty() ? "all" : join(parts, " ");
 }
 
-std::string format_sweep(const Tree& status) {
+std::string format_status(const SweepStatus& sweep) {
   std::vector<std::string> counts;
-  for (const std::string& state : status.at("counts").keys()) {
-    counts.push_back(fmt::format("{} {}", status.at("counts").at(state).integer(), state));
+  for (const std::string& state : sweep.counts.keys()) {
+    counts.push_back(fmt::format("{} {}", sweep.counts.at(state).integer(), state));
   }
-  const std::string& metric = status.at("metric").text();
-  std::vector<std::vector<std::string>> points{
-      {"point", metric, "at step", "state", "progress", ""}};
-  for (const Tree& run : status.at("points").items()) {
-    const bool has_failed = run.at("state").text() == "failed" && run.has("last_job");
-    points.push_back({run.at("point").text(), format_score(run, "score"),
-                      run.has("best") ? fmt::to_string(run.at("best").at("step").integer()) : "-",
-                      run.at("state").text(), format_progress(run),
-                      has_failed ? format_last_job(run.at("last_job")) : ""});
+  const Rows head{{"sweep", sweep.run},
+                  {"points", join(counts)},
+                  {"best point", sweep.best_point.value_or("none")},
+                  {"scheduler", format_jobs(sweep.jobs)}};
+  Rows points{{"point", sweep.metric, "at step", "state", "progress", ""}};
+  for (const RunStatus& run : sweep.points) {
+    const bool has_failed = run.state == RunState::failed && run.last_job;
+    points.push_back({run.point.value_or(""), format_score(run.score),
+                      run.summary.best ? fmt::to_string(run.summary.best->step) : "-",
+                      enum_name(run.state), format_progress(run.summary),
+                      has_failed ? format_last_job(*run.last_job) : ""});
   }
-  std::vector<std::vector<std::string>> groups{{"over seeds", "mean", "deviation", "finished"}};
-  for (const Tree& group : status.at("groups").items()) {
-    groups.push_back({format_values(group.at("values")), format_score(group, "mean"),
-                      format_score(group, "deviation"),
-                      fmt::to_string(group.at("runs").integer())});
+  Rows groups{{"over seeds", "mean", "deviation", "finished"}};
+  for (const SeedGroup& group : sweep.groups) {
+    groups.push_back({format_values(group.values), format_score(group.mean),
+                      format_score(group.deviation), fmt::to_string(group.runs)});
   }
-  return fmt::format("{}\n{}{}",
-                     format_table({{"sweep", status.at("run").text()},
-                                   {"points", join(counts)},
-                                   {"best point", status.text_or("best_point", "none")},
-                                   {"scheduler", format_jobs(status)}},
-                                  "ll"),
-                     format_table(points, "lrrlll"),
-                     groups.size() < points.size() ? '\n' + format_table(groups, "lrrr") : "");
+  std::vector tables{format_table(head, "ll"), format_table(points, "lrrlll")};
+  if (groups.size() < points.size()) tables.push_back(format_table(groups, "lrrr"));
+  return join(tables, "\n");
 }
 
 void run_status(const Arguments& arguments) {
-  const Tree status = find_status(arguments.operand());
-  arguments.print(status, status.has("points") ? format_sweep(status) : format_run(status));
+  std::visit([&](const auto& status) { arguments.print(to_tree(status), format_status(status)); },
+             find_status(arguments.operand()));
 }
 
 void run_cancel(const Arguments& arguments) {

@@ -20,7 +20,7 @@ void require_idle(const SubmitPlan& order) {
   const std::optional<Submission> last = Submission::latest(order.root);
   for (const QueuedJob& job : last ? last->recent_jobs() : std::vector<QueuedJob>()) {
     const JobState state = query_job({last->settings().scheduler, job.id});
-    if (state.phase == JobState::Phase::ended || last->open_points().empty()) continue;
+    if (state.phase == JobPhase::ended || last->open_points().empty()) continue;
     if (!state.is_live()) {
       throw Error(
           "cannot tell whether job {} of {} has ended ({}); try again, or run convoy cancel first",
@@ -66,17 +66,17 @@ void warn_of_short_chain(const SubmitPlan& order, const ChainShape& shape) {
       " status shows it paused, submit it again");
 }
 
-void mark_runs(const Submission& submission, const std::string& state, const std::string& error) {
+void mark_runs(const Submission& submission, RunState state, const std::string& error) {
   for (const std::string& point : submission.settings().points) {
     RunFolder folder(submission.run_folder(point));
     folder.claim();
     folder.set_state(state, error);
-    folder.update_summary(Tree::table({{"submission", submission.folder().filename().string()}}));
+    folder.update_summary({.submission = std::optional(submission.folder().filename().string())});
   }
 }
 
 std::vector<std::string> queue_jobs(const Submission& submission, const ChainShape& shape) {
-  mark_runs(submission, "queued", "");
+  mark_runs(submission, RunState::queued, "");
   std::vector<std::string> ids;
   try {
     // A short run can be over before the last spare job is in.
@@ -86,8 +86,8 @@ std::vector<std::string> queue_jobs(const Submission& submission, const ChainSha
   } catch (const Error& error) {
     if (ids.empty()) {
       for (const std::string& point : submission.settings().points)
-        submission.close(point, "failed", error.what());
-      mark_runs(submission, "failed", error.what());
+        submission.close(point, RunState::failed, error.what());
+      mark_runs(submission, RunState::failed, error.what());
       throw;
     }
     log_warning("only {} of {} jobs were queued: {}", ids.size(), shape.jobs, error.what());

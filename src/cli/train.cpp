@@ -56,14 +56,12 @@ Deadline find_deadline(const std::optional<Task>& task, double walltime) {
 
 /// Lets `convoy status` tell whose run this is. A submission's jobs train the snapshots in its
 /// folder.
-Tree origin_of_run(const std::optional<Task>& task, const Path& job_file) {
+void note_origin(const std::optional<Task>& task, const Path& job_file, RunSummary& facts) {
   const Path folder = job_file.parent_path();
   const bool is_submitted = std::filesystem::exists(folder / "submission.json");
-  return Tree::table({{"submission", is_submitted ? Tree(folder.filename().string()) : Tree()},
-                      {"job", task ? Tree::table({{"scheduler", task->scheduler},
-                                                  {"id", task->job},
-                                                  {"index", task->index}})
-                                   : Tree()}});
+  facts.submission = is_submitted ? std::optional(folder.filename().string()) : std::nullopt;
+  facts.job =
+      task ? std::optional(SchedulerJob{task->scheduler, task->job, task->index}) : std::nullopt;
 }
 
 /// The weights are at their best where a cosine ends, and a run that was made longer ended there.
@@ -100,50 +98,42 @@ std::string format_scores_line(const char* kind, Tree scores, int64_t step) {
                      step);
 }
 
-std::string format_train_result(const Tree& summary, const Path& folder) {
-  const std::string steps = count_of(summary.at("step").integer(), "step");
-  if (summary.at("state").text() != "done") {
+std::string format_train_result(const RunSummary& summary, const Path& folder) {
+  const std::string steps = count_of(*summary.step, "step");
+  if (summary.state != RunState::done) {
     return fmt::format("paused after {} in {}; the same command resumes\n", steps, folder);
   }
-  std::string text = fmt::format("trained {} in {}\nweights_hash: {}\n", steps, folder,
-                                 summary.at("weights_hash").text());
-  for (const std::string& key : summary.keys()) {
-    if (key.ends_with("skipped_steps") && summary.at(key).integer() > 0) {
-      text += fmt::format("{}: {}, in which fp16 overflowed\n", key, summary.at(key).integer());
-    }
+  std::string text =
+      fmt::format("trained {} in {}\nweights_hash: {}\n", steps, folder, *summary.weights_hash);
+  for (const std::string& key : summary.stored.keys()) {
+    const int64_t skipped = key.ends_with("skipped_steps") ? summary.stored.at(key).integer() : 0;
+    if (skipped > 0) text += fmt::format("{}: {}, in which fp16 overflowed\n", key, skipped);
   }
-  if (const Tree& best = summary.get("best"); best.has("step")) {
-    text += fmt::format("best: {} {:.4f} at step {}\n", best.at("metric").text(),
-                        best.at("value").real(), best.at("step").integer());
+  if (const auto& best = summary.best) {
+    text += fmt::format("best: {} {:.4f} at step {}\n", best->metric, best->value, best->step);
   }
   // These are the scores of the checkpoint that other commands use, where the summary has them.
-  const bool has_best = summary.has("best_eval");
-  if (const Tree* eval = summary.find(has_best ? "best_eval" : "eval")) {
-    const Tree& step = (has_best ? summary.at("best") : summary).at("step");
-    text += format_scores_line("eval", *eval, step.integer());
+  const bool has_best = !summary.best_eval.keys().empty();
+  if (const Tree& eval = has_best ? summary.best_eval : summary.eval; !eval.keys().empty()) {
+    text += format_scores_line("eval", eval, has_best ? summary.best->step : *summary.step);
   }
-  if (const Tree* test = summary.find("test")) {
-    text += format_scores_line("test", *test, test->at("step").integer());
+  if (const Tree& test = summary.test; test.has("step")) {
+    text += format_scores_line("test", test, test.at("step").integer());
   }
-  if (const Tree& features = summary.get("features"); features.has("note")) {
+  if (summary.features) {
     text += fmt::format("the distances are in a classifier's features, and {}\n",
-                        features.at("note").text());
+                        summary.features->note);
   }
   return text;
-}
-
-Timings timings_in(const Tree& timings) {
-  return {timings.real_or("start_seconds", 0), timings.real_or("step_seconds", 0),
-          timings.real_or("eval_seconds_per_sample", 0), timings.real_or("save_seconds", 0)};
 }
 
 /// For the first rank. Compares this start with the run so far, and adds to the facts what the next
 /// start compares itself with.
 void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
-                      const Workload& workload, const std::string& data, Tree& facts) {
+                      const Workload& workload, const std::string& data, RunSummary& facts) {
   if (earlier) require_same_job(*earlier, folder, workload, data);
-  facts.set("platform_changes", note_platform_change(folder.summary(), facts.at("platform"),
-                                                     earlier ? earlier->step : 0));
+  facts.platform_changes =
+      note_platform_change(folder.summary(), facts.platform, earlier ? earlier->step : 0);
 }
 
 void run_train(const Arguments& arguments, Session& session) {
@@ -157,8 +147,11 @@ void run_train(const Arguments& arguments, Session& session) {
   JobSpec job = source.load(
       point, broadcast_text(*session.ranks, is_first ? source.recorded_job(point) : ""));
   const std::string site = source.site_name(job);
-  Tree facts = start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
-  warn_of_mixed_platforms(facts.set("platform", platform_of(facts)), *session.ranks);
+  const DeviceFacts device =
+      start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
+  RunSummary facts{.host = find_own_cores().host, .platform = platform_of(device)};
+  facts.merge(device);
+  warn_of_mixed_platforms(facts.platform, *session.ranks);
   const std::optional<Task> task = current_task();
   const Path root = source.root(job);
   RunFolder& folder = session.folder.emplace(point.name.empty() ? root : root / point.name);
@@ -178,13 +171,14 @@ void run_train(const Arguments& arguments, Session& session) {
     Dataset& data = *workload.data().train;
     // It reads the first rows, whose chunk the fingerprint then finds decoded.
     if (!earlier) check_new_run(workload);
-    facts.merge(data_stamps(data.info()));
+    facts.data_stamp = file_stamp(data.info());
+    facts.data_change_stamp = change_stamp(data.info());
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     check_continuity(earlier, folder, workload, options.data, facts);
     check_schedule(workload, options.steps.begin);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
-    if (facts.has("gpu")) {
-      options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, facts); };
+    if (device.gpu) {
+      options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, device); };
     }
   }
   const Setup setup(workload, session);
@@ -193,24 +187,21 @@ void run_train(const Arguments& arguments, Session& session) {
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);
     const Tree fingerprints = require_like_other_points(workload, options.data, folder.path());
-    if (fingerprints.has("train")) facts.set("fingerprints", fingerprints);
+    if (fingerprints.has("train")) facts.fingerprints = fingerprints;
   }
   session.wait_for_all_ranks();
   facts.merge(setup.facts());
-  facts.merge(origin_of_run(task, arguments.operand()));
-  facts.set("eval_is_test", workload.evaluates_on_test_data());
-  facts.set("host", find_own_cores().host);
+  note_origin(task, arguments.operand(), facts);
+  facts.eval_is_test = workload.evaluates_on_test_data();
   options.facts = facts;
   session.status = train(setup.rank(), workload.data(), options, folder);
   if (!is_first) return;
 
-  const Tree& summary = folder.summary();
-  if (summary.at("step").integer() > options.steps.begin) {
-    const Tree& timings = summary.at("timings");
-    setup.keep_timings(site, "train", facts, timings.at("steps").integer(), timings_in(timings));
-  }
+  const RunSummary& summary = folder.summary();
+  if (summary.step > options.steps.begin)
+    setup.keep_timings(site, "train", device, *summary.timings);
   try {
-    arguments.print(summary, format_train_result(summary, folder.path()));
+    arguments.print(to_tree(summary), format_train_result(summary, folder.path()));
   } catch (const ClosedOutputError&) {
     log_info("nobody reads standard output any more; summary.json has the result");
   }

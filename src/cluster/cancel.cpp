@@ -14,7 +14,7 @@ namespace convoy {
 namespace {
 
 bool is_done(const Path& run) {
-  return RunFolder(run).read_summary().text_or("state", "") == "done";
+  return RunFolder(run).read_summary().state == RunState::done;
 }
 
 /// Slowly, since each look troubles a file server or the scheduler.
@@ -25,18 +25,17 @@ void wait_until(double seconds, const std::function<bool()>& is_over) {
 }
 
 void let_them_save(const std::vector<Path>& runs) {
-  double patience = 0;
+  double wait_seconds = 0;
   for (const Path& run : runs) {
     if (!RunLock::find_holder(run)) continue;
     RunLock::ask_to_stop(run);
-    const Tree timings = RunFolder(run).read_summary().get("timings");
-    patience = std::max(patience, 60 + 3 * (timings.real_or("step_seconds", 0) +
-                                            timings.real_or("save_seconds", 0)));
+    const Timings timings = RunFolder(run).read_summary().timings.value_or(Timings());
+    wait_seconds = std::max(wait_seconds, 60 + 3 * (timings.step_seconds + timings.save_seconds));
   }
-  if (patience == 0) return;
-  log_info("waiting for a last checkpoint; --now would not");
+  if (wait_seconds == 0) return;
+  log_info("waiting for a last checkpoint; pass --now to cancel without one");
   const auto is_free = [](const Path& run) { return !RunLock::find_holder(run); };
-  wait_until(patience, [&] { return std::ranges::all_of(runs, is_free); });
+  wait_until(wait_seconds, [&] { return std::ranges::all_of(runs, is_free); });
 }
 
 /// The tasks that train the runs, and the submission's jobs once it has no open point.
@@ -58,7 +57,7 @@ void cancel_tasks(const std::vector<Task>& tasks) {
   constexpr double seconds_to_leave_the_queue = 20;
   std::vector<std::string> failures;
   for (const Task& task : tasks) {
-    if (query_job(task).phase == JobState::Phase::ended) continue;
+    if (query_job(task).phase == JobPhase::ended) continue;
     if (std::string failure = cancel_job(task); !failure.empty()) failures.push_back(failure);
   }
   if (!failures.empty()) throw Error(join(failures, "; "));
@@ -67,13 +66,13 @@ void cancel_tasks(const std::vector<Task>& tasks) {
 }
 
 void mark_cancelled(const Path& run) {
-  const Tree summary = RunFolder(run).read_summary();
+  const RunSummary summary = RunFolder(run).read_summary();
   const std::optional<Task> task = task_in(summary);
   if (!task && RunLock::find_holder(run)) {
     RunLock::ask_to_stop(run);
     log_warning("{} runs outside a scheduler, and will stop after its current step", run);
-  } else if (summary.text_or("state", "") != "cancelled" && !is_done(run)) {
-    settle_run(run, task ? task->name() : "", "cancelled");
+  } else if (summary.state != RunState::cancelled && !is_done(run)) {
+    settle_run(run, task ? task->name() : "", RunState::cancelled);
   }
 }
 
@@ -85,7 +84,8 @@ int64_t cancel_runs(const Path& folder, bool now) {
   for (const SweepPoint& point : group.points) {
     const Path run = group.folder_of(point);
     const bool is_open = group.is_submitted(point) && !group.submission->closure(point.name);
-    if (is_open) group.submission->close(point.name, is_done(run) ? "done" : "cancelled", "");
+    if (is_open)
+      group.submission->close(point.name, is_done(run) ? RunState::done : RunState::cancelled, "");
     if ((is_open || RunLock::find_holder(run)) && !is_done(run)) runs.push_back(run);
   }
   if (group.submission) cancel_spare_tasks(*group.submission);

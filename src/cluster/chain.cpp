@@ -19,20 +19,21 @@ bool is_status(const AttemptRecord& attempt, ExitStatus status) {
 /// Why no job is to follow an attempt that is over. Nothing if one is.
 std::optional<Closure> judge(const Submission& submission, const RunFolder& run,
                              const AttemptRecord& attempt) {
-  const Tree summary = run.read_summary();
-  const std::string state = summary.text_or("state", "");
+  const RunSummary summary = run.read_summary();
   const std::string job = fmt::format("job {}", attempt.task.name());
-  if (state == "done" || state == "cancelled") return Closure{state};
-  if (summary.has("diverged") || is_status(attempt, ExitStatus::bad_input) ||
+  if (summary.state == RunState::done || summary.state == RunState::cancelled)
+    return Closure{*summary.state};
+  if (summary.diverged || is_status(attempt, ExitStatus::bad_input) ||
       is_status(attempt, ExitStatus::does_not_fit)) {
-    return Closure{"failed", fmt::format("{} failed in a way that another job would repeat", job)};
+    return Closure{RunState::failed,
+                   fmt::format("{} failed in a way that another job would repeat", job)};
   }
   if (run.newest_step() == attempt.first_step) {
-    return Closure{"failed",
+    return Closure{RunState::failed,
                    fmt::format("{} ended without a new checkpoint, so no job follows it", job)};
   }
   if (attempt.number >= submission.settings().max_jobs) {
-    return Closure{"paused", fmt::format("it has had max_jobs = {} jobs", attempt.number)};
+    return Closure{RunState::paused, fmt::format("it has had max_jobs = {} jobs", attempt.number)};
   }
   return std::nullopt;
 }
@@ -45,9 +46,9 @@ bool close_if_over(const Submission& submission, const std::string& point,
   if (!verdict) return false;
   submission.close(point, verdict->state, verdict->reason, closer.job);
   if (!verdict->reason.empty()) log_warning(verdict->reason);
-  if (run.read_summary().text_or("state", "") != verdict->state) {
+  if (run.read_summary().state != verdict->state) {
     settle_run(run.path(), attempt.task.name(), verdict->state,
-               verdict->state == "failed" ? verdict->reason : "");
+               verdict->state == RunState::failed ? verdict->reason : "");
   }
   return true;
 }
@@ -132,8 +133,8 @@ void end_task(const Submission& submission, const Task& task, int status) {
     return cancel_spare_tasks(submission);
   }
   const RunFolder run(submission.run_folder(point));
-  if (run.read_summary().text_or("state", "") != "paused" && !submission.jobs_not_begun().empty()) {
-    settle_run(run.path(), task.name(), "queued");
+  if (run.read_summary().state != RunState::paused && !submission.jobs_not_begun().empty()) {
+    settle_run(run.path(), task.name(), RunState::queued);
   }
 }
 
@@ -154,7 +155,7 @@ void cancel_spare_tasks(const Submission& submission) {
   }
 }
 
-void settle_run(const Path& run, const std::string& task, const std::string& state,
+void settle_run(const Path& run, const std::string& task, RunState state,
                 const std::string& error) {
   RunLock::evict(run, task);
   if (RunLock::find_holder(run)) return;  // Someone else's run is live there.

@@ -30,14 +30,13 @@ const std::vector<KnownEnding>& known_endings() {
   return endings;
 }
 
-Ending explain_pause(const Tree& summary) {
-  const std::string reason = summary.text_or("pause_reason", "");
-  if (reason == "cancel") return {"it was cancelled, and saved a checkpoint"};
-  if (reason == "interrupt") return {"it paused with a checkpoint on Ctrl-C"};
-  if (reason == "terminate") return {"it paused with a checkpoint on SIGTERM"};
-  if (reason == "hangup") return {"it paused with a checkpoint on SIGHUP"};
-  return {reason == "signal" ? "it paused with a checkpoint on SIGUSR1"
-                             : "it paused with a checkpoint before its walltime"};
+const char* explain_pause(PauseReason reason) {
+  if (reason == PauseReason::cancel) return "it was cancelled, and saved a checkpoint";
+  if (reason == PauseReason::interrupt) return "it paused with a checkpoint on Ctrl-C";
+  if (reason == PauseReason::terminate) return "it paused with a checkpoint on SIGTERM";
+  if (reason == PauseReason::hangup) return "it paused with a checkpoint on SIGHUP";
+  if (reason == PauseReason::signal) return "it paused with a checkpoint on SIGUSR1";
+  return "it paused with a checkpoint before its walltime";
 }
 
 /// convoy's own message, which says what to change.
@@ -63,23 +62,22 @@ std::string end_of_file(const Path& path) {
 }  // namespace
 
 Ending explain_ending(const Evidence& evidence) {
-  const Tree& summary = evidence.summary;
-  const std::string state = summary.text_or("state", "");
-  if (state == "done") {
-    return {summary.has("stopped_early") ? "it stopped early, as patience asks" : "it finished"};
+  const RunSummary& summary = evidence.summary;
+  if (summary.state == RunState::done) {
+    return {summary.stopped_early ? "it stopped early, as train.patience asks" : "it finished"};
   }
-  if (summary.has("pause_reason")) return explain_pause(summary);
+  if (summary.pause_reason) return {explain_pause(*summary.pause_reason)};
   const std::string clues =
       lowercase(fmt::format("state: {}\n{}", evidence.scheduler_state, evidence.log));
-  if (state == "cancelled") return {"it was cancelled"};
+  if (summary.state == RunState::cancelled) return {"it was cancelled"};
   for (const KnownEnding& known : known_endings()) {
     const auto is_there = [&](const std::string& sign) { return contains(clues, sign); };
     if (std::ranges::any_of(known.signs, is_there)) return known.ending;
   }
   if (const std::string error = error_in(evidence.log); !error.empty())
     return {fmt::format("it failed: {}", error)};
-  if (evidence.log.empty() && summary.has("error")) {
-    return {fmt::format("it failed: {}", summary.at("error").text())};
+  if (evidence.log.empty() && summary.error) {
+    return {fmt::format("it failed: {}", *summary.error)};
   }
   constexpr int killed = 128;
   if (evidence.status.value_or(0) > killed) {
@@ -89,7 +87,7 @@ Ending explain_ending(const Evidence& evidence) {
   }
   if (evidence.status)
     return {fmt::format("the launcher exited with status {}", *evidence.status), "read the log"};
-  if (summary.keys().empty()) {
+  if (!summary.state) {
     return {"it ended before training began",
             "read the log, and check the profile's modules and set-up lines"};
   }

@@ -3,37 +3,29 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/cluster/status.h"
 #include "convoy/run_dir/folder.h"
 #include "run_status.h"
 
 namespace convoy {
 namespace {
 
-/// A start, a scheduler's task, or both.
-struct Attempt {
-  Tree start = Tree::table();
-  std::optional<Task> task;
-  std::optional<int> status;
-  int64_t first_step = 0;
-
-  bool is_start_of(const AttemptRecord& record, const std::string& submission) const {
-    return task && task->name() == record.task.name() &&
-           start.text_or("submission", "") == submission;
-  }
-};
+bool is_start_of(const Attempt& attempt, const AttemptRecord& record,
+                 const std::string& submission) {
+  return attempt.start && attempt.task && attempt.task->name() == record.task.name() &&
+         attempt.start->summary.submission.value_or("") == submission;
+}
 
 /// Puts an attempt with its start, or else among those before `end`, and returns where.
 size_t place_record(std::vector<Attempt>& attempts, size_t end, const AttemptRecord& record,
                     const std::string& submission) {
   for (size_t i = end; i-- > 0;) {
-    if (!attempts[i].is_start_of(record, submission)) continue;
-    attempts[i].status = record.status;
+    if (!is_start_of(attempts[i], record, submission)) continue;
+    attempts[i].exit_status = record.status;
     return i;
   }
   while (end > 0 && attempts[end - 1].first_step > record.first_step) --end;
   attempts.insert(attempts.begin() + static_cast<int64_t>(end),
-                  {Tree::table(), record.task, record.status, record.first_step});
+                  {std::nullopt, record.task, record.first_step, record.status});
   return end;
 }
 
@@ -51,97 +43,71 @@ void add_records(std::vector<Attempt>& attempts, const std::vector<Submission>& 
   }
 }
 
-class Historian {
- public:
-  Historian(const RunGroup& group, const SweepPoint& point, const Tree& status)
-      : root_(group.root),
-        status_(status),
-        history_{group.folder_of(point), point.name, status.at("state").text()} {}
-
-  RunHistory tell(const std::vector<Submission>& submissions) {
-    std::vector<Attempt> attempts;
-    for (const Tree& start : RunFolder(history_.folder).read_starts()) {
-      attempts.push_back({start, task_in(start), std::nullopt, start.at("first_step").integer()});
-    }
-    history_.unrecorded_starts =
-        std::max<int64_t>(status_.integer_or("starts", 0) - std::ssize(attempts), 0);
-    add_records(attempts, submissions, history_.point);
-    for (const Attempt& attempt : attempts) {
-      Tree& row = history_.attempts.emplace_back(attempt.start);
-      row.erase("format_version");
-      row.set("job", attempt.task ? Tree(attempt.task->name()) : Tree());
-      row.set("first_step", attempt.first_step);
-      if (attempt.status) row.set("exit_status", *attempt.status);
-      row.set("outcome", outcome_of(attempt, &attempt == &attempts.back()));
-    }
-    add_jobs_to_come();
-    return history_;
-  }
-
- private:
-  bool is_in_phase(const Task& task, const char* phase) const {
-    return std::ranges::any_of(status_.at("jobs").items(), [&](const Tree& job) {
-      return job.at("id").text() == job_number(task.job) && job.at("phase").text() == phase;
-    });
-  }
-
-  std::string outcome_of(const Attempt& attempt, bool is_last) const {
-    const bool is_recorded = !attempt.start.keys().empty();
-    if (is_last && !attempt.status) {
-      const bool is_unfinished = attempt.start.text_or("state", "running") == "running";
-      if (is_unfinished && history_.state == "running") return "it is running";
-      if (!is_recorded && attempt.task && is_in_phase(*attempt.task, "running"))
-        return "it is starting";
-    }
-    Evidence evidence{.summary = attempt.start, .status = attempt.status};
-    if (!is_recorded) {
-      if (attempt.status == static_cast<int>(ExitStatus::done)) return "it finished";
-      if (attempt.status == static_cast<int>(ExitStatus::paused))
-        return "it paused with a checkpoint";
-      // It may well have trained.
-      if (history_.unrecorded_starts > 0) evidence.summary.set("state", "running");
-    }
-    if (attempt.task) evidence.log = end_of_logs(root_, *attempt.task);
-    return explain_ending(evidence).why;
-  }
-
-  /// Also a job that died before its script began, of which only the scheduler knows.
-  void add_jobs_to_come() {
-    const auto add = [&](const std::string& job, const std::string& outcome) {
-      const auto is_it = [&](const Tree& row) {
-        return job_number(row.text_or("job", "")) == job_number(job);
-      };
-      if (std::ranges::any_of(history_.attempts, is_it)) return;
-      history_.attempts.push_back(Tree::table({{"job", job}, {"outcome", outcome}}));
+std::string outcome_of(const Attempt& attempt, const RunHistory& history, const Path& root) {
+  const RunStatus& status = history.status;
+  Evidence evidence{attempt.start ? attempt.start->summary : RunSummary(), attempt.exit_status};
+  if (&attempt == &history.attempts.back() && !attempt.exit_status) {
+    const bool is_unfinished =
+        evidence.summary.state.value_or(RunState::running) == RunState::running;
+    if (is_unfinished && status.state == RunState::running) return "it is running";
+    const auto is_starting = [&](const JobStatus& job) {
+      return attempt.task && job.id == job_number(attempt.task->job) &&
+             job.phase == JobPhase::running;
     };
-    if (const Tree& last = status_.get("last_job"); last.has("id")) {
-      add(last.at("id").text(), last.at("why").text());
-    }
-    // A sweep's further jobs are for its other points.
-    if (history_.state == "done" || history_.state == "failed") return;
-    for (const Tree& job : status_.at("jobs").items()) {
-      const bool is_known = job.at("phase").text() != "unknown";
-      add(job.at("id").text(),
-          fmt::format("{}{}", is_known ? "it is " : "it could not be looked up: ",
-                      job.at("scheduler_state").text()));
-    }
+    if (!attempt.start && std::ranges::any_of(status.jobs, is_starting)) return "it is starting";
   }
+  if (!attempt.start) {
+    if (attempt.exit_status == static_cast<int>(ExitStatus::done)) return "it finished";
+    if (attempt.exit_status == static_cast<int>(ExitStatus::paused))
+      return "it paused with a checkpoint";
+    // It may well have trained.
+    if (history.unrecorded_starts > 0) evidence.summary.state = RunState::running;
+  }
+  if (attempt.task) evidence.log = end_of_logs(root, *attempt.task);
+  return explain_ending(evidence).why;
+}
 
-  Path root_;
-  const Tree& status_;
-  RunHistory history_;
-};
+/// Also adds a job that died before its script began, of which only the scheduler knows.
+void add_jobs_to_come(std::vector<Attempt>& attempts, const RunStatus& status) {
+  const auto add = [&](const std::string& job, const std::string& outcome) {
+    const auto is_it = [&](const Attempt& attempt) {
+      return job_number(attempt.job.value_or("")) == job_number(job);
+    };
+    if (std::ranges::any_of(attempts, is_it)) return;
+    attempts.push_back({.job = std::optional(job), .outcome = outcome});
+  };
+  if (status.last_job && status.last_job->id) add(*status.last_job->id, status.last_job->why);
+  // A sweep's further jobs are for its other points.
+  if (status.state == RunState::done || status.state == RunState::failed) return;
+  for (const JobStatus& job : status.jobs) add(job.id, "it " + job.describe());
+}
+
+RunHistory history_of(const RunStatus& status, const Path& root,
+                      const std::vector<Submission>& submissions) {
+  RunHistory history{status};
+  std::vector<Attempt>& attempts = history.attempts;
+  for (const StartRecord& start : RunFolder(status.run).read_starts()) {
+    attempts.push_back({start, task_in(start.summary), start.first_step});
+  }
+  history.unrecorded_starts =
+      std::max<int64_t>(status.summary.starts.value_or(0) - std::ssize(attempts), 0);
+  add_records(attempts, submissions, status.point.value_or(""));
+  for (Attempt& attempt : attempts) {
+    attempt.job = attempt.task ? std::optional(attempt.task->name()) : std::nullopt;
+    attempt.outcome = outcome_of(attempt, history, root);
+  }
+  add_jobs_to_come(attempts, status);
+  return history;
+}
 
 }  // namespace
 
 std::vector<RunHistory> find_histories(const Path& folder) {
   const RunGroup group = find_group(folder);
-  const std::vector<Tree> statuses = statuses_of(group);
   const std::vector<Submission> submissions = Submission::all(group.root);
   std::vector<RunHistory> histories;
-  for (size_t i = 0; i < statuses.size(); ++i) {
-    histories.push_back(Historian(group, group.points[i], statuses[i]).tell(submissions));
-  }
+  for (const RunStatus& status : statuses_of(group))
+    histories.push_back(history_of(status, group.root, submissions));
   return histories;
 }
 

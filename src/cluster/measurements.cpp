@@ -22,16 +22,8 @@ Path store_folder() {
 std::optional<Measurement> read_measurement(const Path& file) {
   try {
     const Tree record = read_json_file(file);
-    if (!record.has("step_seconds") || record.at("step_seconds").real() <= 0) return std::nullopt;
-    return Measurement{
-        .site = record.at("site").text(),
-        .host = record.at("host").text(),
-        .command = record.at("command").text(),
-        .gpu = record.at("gpu").text(),
-        .ranks = static_cast<int>(record.at("ranks").integer()),
-        .threads = static_cast<int>(record.at("threads").integer()),
-        .timings = {record.at("start_seconds").real(), record.at("step_seconds").real(),
-                    record.at("eval_seconds_per_sample").real(), record.at("save_seconds").real()}};
+    if (record.real_or("step_seconds", 0) <= 0) return std::nullopt;
+    return from_tree<Measurement>(record);
   } catch (const InputError& error) {
     log_warning("passing over the measurement {}: {}", file, error.what());
     return std::nullopt;
@@ -51,21 +43,11 @@ void record_measurement(const std::string& signature, Measurement measurement) {
   const std::string name = fmt::format("{}+{}+{}x{}.json", measurement.site, measurement.gpu,
                                        measurement.ranks, measurement.threads);
   const Path file = store / signature / sanitised(name, "+._-");
-  Timings& timings = measurement.timings;
   if (const std::optional<Measurement> earlier = read_measurement(file)) {
-    timings = complete_timings(timings, earlier->timings);
+    measurement.timings = complete_timings(measurement.timings, earlier->timings);
   }
   try {
-    write_json_file(file, Tree::table({{"site", measurement.site},
-                                       {"host", measurement.host},
-                                       {"command", measurement.command},
-                                       {"gpu", measurement.gpu},
-                                       {"ranks", measurement.ranks},
-                                       {"threads", measurement.threads},
-                                       {"start_seconds", timings.start},
-                                       {"step_seconds", timings.step},
-                                       {"eval_seconds_per_sample", timings.eval_sample},
-                                       {"save_seconds", timings.save}}));
+    write_json_file(file, to_tree(measurement));
   } catch (const Error& error) {
     log_warning(
         "plan will not learn of these timings: {}; set CONVOY_MEASUREMENTS to a folder that jobs "
@@ -85,7 +67,7 @@ std::vector<Measurement> find_measurements(const std::string& signature, const s
     }
   }
   std::ranges::sort(found, {}, [](const Measurement& measurement) {
-    return std::tuple(measurement.site.empty(), measurement.timings.step);
+    return std::tuple(measurement.site.empty(), measurement.timings.step_seconds);
   });
   return found;
 }

@@ -1,18 +1,17 @@
 // What is known of one run, from its folder and from the scheduler.
 #pragma once
 
-#include <map>
-
+#include "convoy/cluster/status.h"
 #include "convoy/cluster/submission.h"
-#include "convoy/job/job.h"
 
 namespace convoy {
 
 /// A run or a sweep, as a command's operand names it.
 struct RunGroup {
-  Path root;                       ///< The sweep's folder, also for one of its points.
-  std::vector<SweepPoint> points;  ///< Those that are meant. A lone run has one without a name.
-  bool is_sweep = false;           ///< Whether a whole sweep is meant.
+  Path root;  ///< The sweep's folder, also for one of its points.
+  std::vector<SweepPoint>
+      points;             ///< The points that are meant. A lone run has one without a name.
+  bool is_sweep = false;  ///< Whether a whole sweep is meant.
   std::optional<Submission> submission;
 
   Path folder_of(const SweepPoint& point) const {
@@ -26,11 +25,11 @@ struct RunGroup {
 /// Throws InputError for a folder that is neither.
 RunGroup find_group(const Path& folder);
 
-/// Of each point, in their order.
-std::vector<Tree> statuses_of(const RunGroup& group);
+/// The status of each point, in their order.
+std::vector<RunStatus> statuses_of(const RunGroup& group);
 
 /// The task that the summary says trained the run last.
-std::optional<Task> task_in(const Tree& summary);
+std::optional<Task> task_in(const RunSummary& summary);
 
 struct Ending {
   std::string why;
@@ -39,7 +38,7 @@ struct Ending {
 
 /// What is left of a task that has ended.
 struct Evidence {
-  Tree summary;  ///< Empty if the task never wrote to it.
+  RunSummary summary;  ///< Empty if the task never wrote to it.
   std::optional<int> status;
   std::string scheduler_state;
   std::string log;
@@ -50,10 +49,10 @@ Ending explain_ending(const Evidence& evidence);
 /// The files that the script and the scheduler wrote for the task. The script's comes first.
 std::vector<Path> logs_of(const Path& root, const Task& task);
 
-/// The last lines of each of those.
+/// The last lines of each of those files.
 std::string end_of_logs(const Path& root, const Task& task);
 
-/// Ranks the runs' statuses, and adds the figures over seeds.
-Tree sweep_status(std::vector<Tree> runs);
+/// Ranks the runs, and adds the statistics over seeds.
+SweepStatus sweep_status(const Path& folder, std::vector<RunStatus> runs);
 
 }  // namespace convoy

@@ -11,8 +11,6 @@
 namespace convoy {
 namespace {
 
-using JobPhase = JobState::Phase;
-
 constexpr double query_seconds = 30;
 
 // qstat's and qdel's exit statuses.

@@ -1,7 +1,7 @@
 #include "convoy/cluster/status.h"
 
 #include <algorithm>
-#include <array>
+#include <map>
 
 #include "convoy/base/error.h"
 #include "convoy/run_dir/folder.h"
@@ -9,8 +9,6 @@
 
 namespace convoy {
 namespace {
-
-using JobPhase = JobState::Phase;
 
 /// Asks the scheduler about each job once.
 class JobStates {
@@ -24,16 +22,10 @@ class JobStates {
   std::map<std::string, JobState> states_;
 };
 
-Tree describe_job(const Task& task, const JobState& state) {
-  constexpr std::array names{"waiting", "running", "ended", "unknown"};
-  return Tree::table({{"id", task.name()},
-                      {"phase", names.at(static_cast<size_t>(state.phase))},
-                      {"scheduler_state", state.text}});
-}
-
-class RunStatus {
+/// Works out where one run stands, from its folder, its submission and the scheduler.
+class StatusFinder {
  public:
-  RunStatus(const RunGroup& group, const SweepPoint& point, JobStates& states)
+  StatusFinder(const RunGroup& group, const SweepPoint& point, JobStates& states)
       : group_(group),
         folder_(group.folder_of(point)),
         summary_(folder_.read_summary()),
@@ -41,7 +33,8 @@ class RunStatus {
         states_(states) {
     const std::optional<Task> last = task_in(summary_);
     // A run that was started by hand since its submission is no longer that submission's.
-    if (group.is_submitted(point) && summary_.text_or("submission", "") == submission_name()) {
+    if (group.is_submitted(point) &&
+        summary_.submission.value_or("") == group.submission->folder().filename()) {
       attempts_ = group.submission->attempts(point.name);
       closure_ = group.submission->closure(point.name);
       is_submitted_ = true;
@@ -54,42 +47,30 @@ class RunStatus {
     }
   }
 
-  Tree describe() {
-    const std::string state = find_state();
-    Tree status = Tree::table({{"run", folder_.path().string()}, {"state", state}});
-    for (const char* key : {"step", "reached_step", "total_steps", "seconds_left", "device", "gpu",
-                            "ranks", "threads", "samples_per_second", "data_wait_share",
-                            "planned_host_bytes", "peak_rss_bytes", "starts", "eval", "test",
-                            "best", "best_eval", "eval_is_test", "weights_hash"}) {
-      if (summary_.has(key)) status.set(key, summary_.at(key));
-    }
-    if (holder_) status.set("process", *holder_);
+  RunStatus find() {
+    RunStatus status{folder_.path(), find_state(), summary_, holder_};
     if (is_submitted_) {
-      status.set("requested_node_bytes", group_.submission->settings().node_memory);
-      status.set("walltime_seconds", group_.submission->settings().walltime);
+      status.requested_node_bytes = group_.submission->settings().node_memory;
+      status.walltime_seconds = group_.submission->settings().walltime;
     }
-    std::vector<std::string> advice;
-    Tree& jobs = status.set("jobs", Tree::list());
     for (const Task& job : jobs_) {
       const JobState& found = states_.of(job);
-      const bool matters = found.is_live() || (found.phase == JobPhase::unknown && state != "done");
-      if (matters) jobs.push(describe_job(job, found));
+      if (found.is_live() || (found.phase == JobPhase::unknown && status.state != RunState::done)) {
+        status.jobs.push_back({job.name(), found.phase, found.text});
+      }
       if (found.is_stuck()) {
-        advice.push_back(
+        status.advice.push_back(
             fmt::format("job {} asks for more than the site allows, and will never start; cancel "
                         "it, and put the limits in a profile with convoy site",
                         job.name()));
       }
     }
-    if (const Tree last = describe_last_job(advice); last.has("why")) status.set("last_job", last);
-    advise(state, advice);
-    status.set("advice", Tree::list_of(advice));
+    status.last_job = describe_last_job(status.advice);
+    advise(status.state, status.advice);
     return status;
   }
 
  private:
-  std::string submission_name() const { return group_.submission->folder().filename(); }
-
   /// Where the scheduler does not answer, a job is taken to be still there.
   bool may_live(const Task& task) { return states_.of(task).phase != JobPhase::ended; }
 
@@ -97,18 +78,18 @@ class RunStatus {
     return !closure_ && std::ranges::any_of(jobs_, [&](const Task& job) { return may_live(job); });
   }
 
-  std::string find_state() {
-    std::string written = summary_.text_or("state", "queued");
-    if (written == "done" || written == "cancelled") return written;
-    if (holder_) return "running";
-    if (is_submitted_ && has_job_to_come()) return "queued";
-    if (written == "running") return "failed";
-    if (written != "queued" || !is_submitted_) return written;
+  RunState find_state() {
+    const RunState written = summary_.state.value_or(RunState::queued);
+    if (written == RunState::done || written == RunState::cancelled) return written;
+    if (holder_) return RunState::running;
+    if (is_submitted_ && has_job_to_come()) return RunState::queued;
+    if (written == RunState::running) return RunState::failed;
+    if (written != RunState::queued || !is_submitted_) return written;
     // The jobs are gone. Either they died before training, or the queue had no room for this point.
     const bool was_left_out = attempts_.empty() &&
                               group_.submission->settings().points.size() > 1 &&
                               group_.submission->jobs_not_begun().size() < jobs_.size();
-    return was_left_out ? "paused" : "failed";
+    return was_left_out ? RunState::paused : RunState::failed;
   }
 
   std::optional<AttemptRecord> last_ended_attempt() {
@@ -124,67 +105,66 @@ class RunStatus {
     return AttemptRecord{{jobs_[0].scheduler, jobs_[0].job, is_array ? 1 : 0}};
   }
 
-  Tree describe_last_job(std::vector<std::string>& advice) {
-    Tree last = Tree::table();
+  std::optional<LastJob> describe_last_job(std::vector<std::string>& advice) {
+    LastJob last;
     Evidence evidence{.summary = summary_};
     if (const std::optional<AttemptRecord> attempt = last_ended_attempt()) {
       evidence = gather_evidence(*attempt, last);
-    } else if (holder_ || !jobs_.empty() || summary_.integer_or("starts", 0) == 0) {
-      return last;
+    } else if (holder_ || !jobs_.empty() || summary_.starts.value_or(0) == 0) {
+      return std::nullopt;
     }
     const Ending ending = explain_ending(evidence);
-    last.set("why", ending.why);
+    last.why = ending.why;
     if (!ending.fix.empty()) advice.push_back(ending.fix);
     return last;
   }
 
-  Evidence gather_evidence(const AttemptRecord& attempt, Tree& last) {
+  Evidence gather_evidence(const AttemptRecord& attempt, LastJob& last) {
     const std::optional<Task> writer = task_in(summary_);
     const bool wrote = writer && writer->name() == attempt.task.name();
-    Evidence evidence{.summary = wrote ? summary_ : Tree::table(), .status = attempt.status};
-    last.set("id", attempt.task.name());
-    if (attempt.status) last.set("exit_status", *attempt.status);
+    Evidence evidence{.summary = wrote ? summary_ : RunSummary(), .status = attempt.status};
+    last.id = attempt.task.name();
+    last.exit_status = attempt.status;
     if (attempt.status == static_cast<int>(ExitStatus::paused) && !wrote) {
-      evidence.summary.set("pause_reason", "deadline");
+      evidence.summary.pause_reason = PauseReason::deadline;
     }
     if (!attempt.status) evidence.scheduler_state = states_.of(attempt.task).text;
     if (const std::vector<Path> logs = logs_of(group_.root, attempt.task); !logs.empty()) {
-      last.set("log", logs[0].string());
+      last.log = logs[0];
     }
     evidence.log = end_of_logs(group_.root, attempt.task);
     return evidence;
   }
 
-  void advise(const std::string& state, std::vector<std::string>& advice) const {
-    if (summary_.keys().empty()) {
+  void advise(RunState state, std::vector<std::string>& advice) const {
+    if (!summary_.format_version) {
       advice.emplace_back(
           "its script has not started; only the scheduler knows if it was submitted");
     }
     if (closure_ && !closure_->reason.empty()) advice.push_back(closure_->reason);
-    const bool is_stalled = state == "paused" || state == "failed" || state == "cancelled";
-    if (is_submitted_ && state != "done" && !group_.submission->submit_failure().empty()) {
+    const bool is_stalled =
+        state == RunState::paused || state == RunState::failed || state == RunState::cancelled;
+    if (is_submitted_ && state != RunState::done && !group_.submission->submit_failure().empty()) {
       advice.push_back(
           fmt::format("a job could not queue its successor ({}); set successors = \"advance\" in "
                       "the site profile",
                       group_.submission->submit_failure()));
     }
-    if (is_stalled && summary_.integer_or("reached_step", 0) > summary_.integer_or("step", 0) &&
-        !summary_.has("diverged")) {
-      advice.emplace_back("a shorter train.checkpoint_every would lose less work");
-    }
-    if (is_stalled && !summary_.has("diverged")) {
+    if (is_stalled && !summary_.diverged) {
+      const int64_t saved = summary_.step.value_or(0);
+      if (summary_.reached_step > saved)
+        advice.emplace_back("a shorter train.checkpoint_every would lose less work");
       advice.push_back(fmt::format("{} it again to go on from step {}",
-                                   is_submitted_ ? "submit" : "start",
-                                   summary_.integer_or("step", 0)));
+                                   is_submitted_ ? "submit" : "start", saved));
     }
-    if (summary_.real_or("data_wait_share", 0) > 0.2) {
+    if (summary_.data_wait_share > 0.2) {
       advice.emplace_back("it waits for data; put the dataset on a faster disk, or the node's own");
     }
   }
 
   const RunGroup& group_;
   RunFolder folder_;
-  Tree summary_;
+  RunSummary summary_;
   std::optional<std::string> holder_;
   JobStates& states_;
   bool is_submitted_ = false;
@@ -195,11 +175,9 @@ class RunStatus {
 
 }  // namespace
 
-std::optional<Task> task_in(const Tree& summary) {
-  const Tree& job = summary.get("job");
-  if (!job.has("id")) return std::nullopt;
-  return Task{job.at("scheduler").text(), job.at("id").text(),
-              static_cast<int>(job.at("index").integer())};
+std::optional<Task> task_in(const RunSummary& summary) {
+  if (!summary.job) return std::nullopt;
+  return Task{summary.job->scheduler, summary.job->id, summary.job->index};
 }
 
 bool RunGroup::is_submitted(const SweepPoint& point) const {
@@ -222,25 +200,22 @@ RunGroup find_group(const Path& folder) {
   return {folder, {SweepPoint()}, false, Submission::latest(folder)};
 }
 
-std::vector<Tree> statuses_of(const RunGroup& group) {
+std::vector<RunStatus> statuses_of(const RunGroup& group) {
   JobStates states;
-  std::vector<Tree> runs;
+  std::vector<RunStatus> runs;
   for (const SweepPoint& point : group.points) {
-    Tree& status = runs.emplace_back(RunStatus(group, point, states).describe());
+    RunStatus& status = runs.emplace_back(StatusFinder(group, point, states).find());
     if (point.name.empty()) continue;
-    status.set("point", point.name);
-    status.set("values", point.values);
+    status.point = point.name;
+    status.values = point.values;
   }
   return runs;
 }
 
-Tree find_status(const Path& folder) {
+std::variant<RunStatus, SweepStatus> find_status(const Path& folder) {
   const RunGroup group = find_group(folder);
-  std::vector<Tree> runs = statuses_of(group);
-  if (!group.is_sweep) return runs[0];
-  Tree status = Tree::table({{"run", folder.string()}});
-  status.merge(sweep_status(std::move(runs)));
-  return status;
+  if (group.is_sweep) return sweep_status(folder, statuses_of(group));
+  return statuses_of(group)[0];
 }
 
 }  // namespace convoy

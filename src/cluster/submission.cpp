@@ -9,14 +9,7 @@
 namespace convoy {
 namespace {
 
-constexpr int64_t submission_format_version = 1;
 constexpr std::string_view folder_prefix = "submit-";
-
-std::vector<std::string> words_in(const Tree& list) {
-  std::vector<std::string> words;
-  for (const Tree& item : list.items()) words.push_back(item.text());
-  return words;
-}
 
 /// Without the files that are still being written.
 std::vector<Tree> records_in(const Path& folder) {
@@ -58,21 +51,8 @@ std::vector<std::string> usual_dependency(const std::string& scheduler, const st
 Submission Submission::open(const Path& folder) {
   const Path file = folder / "submission.json";
   const Tree record = parse_json(read_file(file), file);
-  if (const int64_t version = record.at("format_version").integer();
-      version > submission_format_version) {
-    throw NewerFormatError(file, "submission", version, submission_format_version);
-  }
-  return {folder,
-          {.scheduler = record.at("scheduler").text(),
-           .submit_command = words_in(record.at("submit_command")),
-           .dependency = words_in(record.at("dependency")),
-           .submits_inside = record.at("submits_inside").boolean(),
-           .points = words_in(record.at("points")),
-           .largest_array = record.at("largest_array").integer(),
-           .max_running = record.at("max_running").integer(),
-           .max_jobs = record.at("max_jobs").integer(),
-           .node_memory = record.at("node_memory").integer(),
-           .walltime = record.at("walltime").integer()}};
+  require_known_format(record, file, "submission", SubmissionSettings().format_version);
+  return {folder, from_tree<SubmissionSettings>(record)};
 }
 
 std::optional<Submission> Submission::latest(const Path& root) {
@@ -101,18 +81,7 @@ void Submission::create() const {
   if (!std::filesystem::create_directory(folder_)) {
     throw Error("another convoy submit is at work on {}; see convoy status", root());
   }
-  write_json_file(folder_ / "submission.json",
-                  Tree::table({{"format_version", submission_format_version},
-                               {"scheduler", settings_.scheduler},
-                               {"submit_command", Tree::list_of(settings_.submit_command)},
-                               {"dependency", Tree::list_of(settings_.dependency)},
-                               {"submits_inside", settings_.submits_inside},
-                               {"points", Tree::list_of(settings_.points)},
-                               {"largest_array", settings_.largest_array},
-                               {"max_running", settings_.max_running},
-                               {"max_jobs", settings_.max_jobs},
-                               {"node_memory", settings_.node_memory},
-                               {"walltime", settings_.walltime}}));
+  write_json_file(folder_ / "submission.json", to_tree(settings_));
 }
 
 Path Submission::run_folder(const std::string& point) const {
@@ -123,10 +92,9 @@ std::vector<std::string> Submission::submit_command(int64_t size, const std::str
   const std::string& scheduler = settings_.scheduler;
   std::vector<std::string> command = settings_.submit_command;
   // PBS Pro refuses an array of one.
-  for (const std::string& word : size > 1 ? array_option(scheduler, size, settings_.max_running)
-                                          : std::vector<std::string>()) {
-    command.push_back(word);
-  }
+  if (size > 1)
+    std::ranges::copy(array_option(scheduler, size, settings_.max_running),
+                      std::back_inserter(command));
   if (!after.empty()) {
     const Tree values = Tree::table({{"job", split(after, ';')[0]}});
     for (const std::string& word :
@@ -140,14 +108,14 @@ std::vector<std::string> Submission::submit_command(int64_t size, const std::str
 
 std::string Submission::queue(int64_t size, const std::string& after) const {
   std::string id = submit_job(submit_command(size, after));
-  write_json_file(job_file(id, ".json"), Tree::table({{"id", id}, {"size", size}}));
+  write_json_file(job_file(id, ".json"), to_tree(QueuedJob{id, size}));
   return id;
 }
 
 std::vector<QueuedJob> Submission::jobs() const {
   std::vector<QueuedJob> jobs;
   for (const Tree& record : records_in(folder_ / "jobs")) {
-    jobs.push_back({record.at("id").text(), record.at("size").integer()});
+    jobs.push_back(from_tree<QueuedJob>(record));
   }
   std::ranges::sort(jobs, {},
                     [](const QueuedJob& job) { return leading_integer(job_number(job.id)); });
@@ -184,24 +152,16 @@ std::vector<AttemptRecord> Submission::attempts(const std::string& point) const 
   std::vector<AttemptRecord> attempts;
   for (const Tree& record : records_in(point_folder(point))) {
     if (!record.has("first_step")) continue;
-    AttemptRecord& attempt = attempts.emplace_back(
-        AttemptRecord{.task = {settings_.scheduler, record.at("job").text(),
-                               static_cast<int>(record.at("index").integer())},
-                      .number = record.at("number").integer(),
-                      .first_step = record.at("first_step").integer()});
-    if (record.has("status")) attempt.status = static_cast<int>(record.at("status").integer());
+    attempts.push_back(from_tree<AttemptRecord>(record));
+    attempts.back().task.scheduler = settings_.scheduler;
   }
   std::ranges::sort(attempts, {}, &AttemptRecord::number);
   return attempts;
 }
 
 void Submission::record(const std::string& point, const AttemptRecord& attempt) const {
-  Tree record = Tree::table({{"job", attempt.task.job},
-                             {"index", attempt.task.index},
-                             {"number", attempt.number},
-                             {"first_step", attempt.first_step}});
-  if (attempt.status) record.set("status", *attempt.status);
-  write_json_file(point_folder(point) / fmt::format("attempt-{}.json", attempt.number), record);
+  write_json_file(point_folder(point) / fmt::format("attempt-{}.json", attempt.number),
+                  to_tree(attempt));
   create_exclusively(job_file(attempt.task.job, ".trained"));
 }
 
@@ -215,15 +175,13 @@ Path Submission::point_folder(const std::string& point) const {
 
 std::optional<Closure> Submission::closure(const std::string& point) const {
   const Tree record = read_json_file(point_folder(point) / "closed.json");
-  if (!record.has("state")) return std::nullopt;
-  return Closure{record.at("state").text(), record.at("reason").text(), record.at("job").text()};
+  return record.has("state") ? std::optional(from_tree<Closure>(record)) : std::nullopt;
 }
 
-void Submission::close(const std::string& point, const std::string& state,
-                       const std::string& reason, const std::string& during) const {
+void Submission::close(const std::string& point, RunState state, const std::string& reason,
+                       const std::string& during) const {
   const std::string job = during.empty() ? read_note(folder_ / "current-job") : job_number(during);
-  write_json_file(point_folder(point) / "closed.json",
-                  Tree::table({{"state", state}, {"reason", reason}, {"job", job}}));
+  write_json_file(point_folder(point) / "closed.json", to_tree(Closure{state, reason, job}));
 }
 
 std::vector<std::string> Submission::open_points(const std::string& during) const {

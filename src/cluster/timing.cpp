@@ -111,24 +111,25 @@ double exchange_seconds(const Work& work, const Layout& layout, const Rates& rat
 }  // namespace
 
 double seconds_for(const Remainder& remainder, const Timings& timings) {
-  const double work = static_cast<double>(remainder.steps) * timings.step +
-                      static_cast<double>(remainder.eval_samples) * timings.eval_sample;
+  const double work = static_cast<double>(remainder.steps) * timings.step_seconds +
+                      static_cast<double>(remainder.eval_samples) * timings.eval_seconds_per_sample;
   const double timed_saves =
       remainder.seconds_between_saves > 0 ? work / remainder.seconds_between_saves : 0;
   const double saves = std::min(static_cast<double>(remainder.saves) + timed_saves,
                                 static_cast<double>(remainder.steps));
-  return timings.start + work + saves * timings.save;
+  return timings.start_seconds + work + saves * timings.save_seconds;
 }
 
 Timings model_timings(const Work& work, int64_t checkpoint_bytes, const Layout& layout,
                       const Rates& rates) {
-  return {.start = layout.on_gpu ? 15.0 : 1.0,
-          .step = compute_seconds(work, layout, rates) + exchange_seconds(work, layout, rates),
-          .eval_sample = program_seconds(work.eval, work, layout, rates) *
-                             sharing_loss(work, layout) /
-                             static_cast<double>(work.micro_batch * layout.ranks()) +
-                         work.scoring_flops / scoring_flops_per_second,
-          .save = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
+  return {
+      .start_seconds = layout.on_gpu ? 15.0 : 1.0,
+      .step_seconds = compute_seconds(work, layout, rates) + exchange_seconds(work, layout, rates),
+      .eval_seconds_per_sample = program_seconds(work.eval, work, layout, rates) *
+                                     sharing_loss(work, layout) /
+                                     static_cast<double>(work.micro_batch * layout.ranks()) +
+                                 work.scoring_flops / scoring_flops_per_second,
+      .save_seconds = 0.02 + static_cast<double>(checkpoint_bytes) / rates.disk_bandwidth};
 }
 
 std::vector<Projection> project_ranks(const Work& work, const Layout& layout, int most_per_node,
@@ -154,10 +155,11 @@ std::vector<Projection> project_ranks(const Work& work, const Layout& layout, in
 
 Timings complete_timings(const Timings& measured, const Timings& modelled) {
   Timings timings = measured;
-  if (timings.eval_sample == 0) {
-    timings.eval_sample = modelled.eval_sample * measured.step / modelled.step;
+  if (timings.eval_seconds_per_sample == 0) {
+    timings.eval_seconds_per_sample =
+        modelled.eval_seconds_per_sample * measured.step_seconds / modelled.step_seconds;
   }
-  if (timings.save == 0) timings.save = modelled.save;
+  if (timings.save_seconds == 0) timings.save_seconds = modelled.save_seconds;
   return timings;
 }
 

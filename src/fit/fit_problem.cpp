@@ -61,7 +61,8 @@ int64_t FitProblem::arena_memory(const Footprint& footprint) const {
 double FitProblem::step_seconds(const FittedGraph& saving, const Savings& savings,
                                 const Rates& rates) const {
   const Layout node{layout.on_gpu, 1, layout.ranks, layout.threads};
-  const double seconds = model_timings(work_with(saving.work, savings), 0, node, rates).step;
+  const double seconds =
+      model_timings(work_with(saving.work, savings), 0, node, rates).step_seconds;
   if (savings.data_memory == 0) return seconds;
   // Reading runs beside the step, and matters only where it takes longer.
   TrainingData smaller = data;

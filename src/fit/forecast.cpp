@@ -72,16 +72,16 @@ void estimate_time(const TrainingJob& training, const Site& site, int64_t first_
     forecast.basis = *fitting;
     timings = complete_timings(fitting->timings, timings);
     step_bytes = 0;  // A measured step has waited for its rows.
-    if (fitting->timings.eval_sample > 0) eval_bytes = 0;
+    if (fitting->timings.eval_seconds_per_sample > 0) eval_bytes = 0;
   }
   forecast.reading_seconds = step_bytes / all_nodes_rate;
   forecast.staging_seconds = static_cast<double>(training.staged_bytes()) / node_rate;
   const double computing = seconds_for(remainder, timings);
   // Training rows are read beside the steps, and held-out rows in between.
-  timings.step = std::max(timings.step, forecast.reading_seconds);
-  timings.eval_sample += static_cast<double>(eval_bytes) / all_nodes_rate;
-  timings.start += forecast.staging_seconds +
-                   static_cast<double>(hashed_bytes(training, first_step)) / node_rate;
+  timings.step_seconds = std::max(timings.step_seconds, forecast.reading_seconds);
+  timings.eval_seconds_per_sample += static_cast<double>(eval_bytes) / all_nodes_rate;
+  timings.start_seconds += forecast.staging_seconds +
+                           static_cast<double>(hashed_bytes(training, first_step)) / node_rate;
   forecast.seconds = seconds_for(remainder, timings);
   if (forecast.seconds - computing > std::max(computing, 60.0)) {
     forecast.warnings.push_back(

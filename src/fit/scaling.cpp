@@ -22,7 +22,7 @@ Scaling::Scaling(const Forecast& forecast, const Site& site)
       batch_(static_cast<double>(forecast.fit.work.slots * forecast.fit.work.micro_batch)),
       projections_(project_ranks(forecast.fit.work, forecast.request.layout,
                                  most_ranks_per_node(forecast.request.layout, site), site.rates,
-                                 forecast.basis ? forecast.basis->timings.step : 0,
+                                 forecast.basis ? forecast.basis->timings.step_seconds : 0,
                                  forecast.reading_seconds * forecast.request.layout.nodes)) {
   std::erase_if(projections_, [&](const Projection& one) {
     return site.max_nodes > 0 && one.layout.nodes > site.max_nodes;

@@ -85,10 +85,10 @@ class Axis {
 
   std::string label(double at) const {
     if (is_logarithmic)
-      return std::abs(at) <= 4 ? format_figure(std::pow(10, at)) : fmt::format("1e{}", at);
+      return std::abs(at) <= 4 ? format_number(std::pow(10, at)) : fmt::format("1e{}", at);
     if (at == 0) return "0";
-    if (distance >= 1e5 && distance < 1e9) return format_figure(at / 1e6) + 'M';
-    if (distance >= 1 || std::max(-low, high) < 1e-3) return format_figure(at);
+    if (distance >= 1e5 && distance < 1e9) return format_number(at / 1e6) + 'M';
+    if (distance >= 1 || std::max(-low, high) < 1e-3) return format_number(at);
     return format_fixed(at, static_cast<int>(std::ceil(-std::log10(distance) - 1e-6)));
   }
 };
@@ -121,7 +121,7 @@ std::string coordinates(double x, double y) {
 }
 
 std::string describe_stretch(const Series& series, const Curve::Stretch& stretch) {
-  return fmt::format("{}: {} at step {}", series.name, format_figure(stretch.mean),
+  return fmt::format("{}: {} at step {}", series.name, format_number(stretch.mean),
                      format_count(stretch.last_step));
 }
 

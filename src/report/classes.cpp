@@ -1,4 +1,4 @@
-// The confusion matrix, and each class's figures.
+// The confusion matrix, and each class's metrics.
 #include <algorithm>
 
 #include "convoy/base/error.h"
@@ -138,16 +138,16 @@ class Confusion {
   double cell_;  // its side, in pixels
 };
 
-/// It has whichever figures the task gives its classes.
+/// It has whichever metrics the task gives its classes.
 Html class_table(const std::vector<Tree>& classes) {
-  std::vector<std::string> figures = classes[0].keys();
-  std::erase(figures, "name");
+  std::vector<std::string> metrics = classes[0].keys();
+  std::erase(metrics, "name");
   std::vector<Row> rows{{"Class"}};
-  rows[0].insert(rows[0].end(), figures.begin(), figures.end());
+  rows[0].insert(rows[0].end(), metrics.begin(), metrics.end());
   for (size_t i = 0; i < std::min(classes.size(), most_class_rows); ++i) {
     Row& row = rows.emplace_back(Row{classes[i].at("name").text()});
-    for (const std::string& figure : figures) {
-      const Tree& value = classes[i].get(figure);
+    for (const std::string& metric : metrics) {
+      const Tree& value = classes[i].get(metric);
       row.emplace_back(value.is(Tree::Kind::integer) ? format_count(value.integer())
                        : value.is(Tree::Kind::null)  ? "–"
                                                      : format_fixed(value.real(), 3));
@@ -179,11 +179,11 @@ Html classes_in(const RunFolder& folder, const std::string& kind, const Tree& de
 
 Html classes_section(const Runs& runs) {
   return cards(runs, "stack", [](const Run& run) {
-    const RunFolder folder(run.history.folder);
+    const RunFolder folder(run.run);
     // A resume can go back to an earlier best step, whose details have since been replaced.
     const Tree best = folder.read_details("best");
     const bool is_current =
-        best.integer_or("step", -1) == run.summary.get("best").integer_or("step", 0);
+        run.summary.best && best.integer_or("step", 0) == run.summary.best->step;
     return (is_current ? classes_in(folder, "best", best)
                        : classes_in(folder, "eval", folder.read_details("eval"))) +
            classes_in(folder, "test", folder.read_details("test"));

@@ -6,7 +6,7 @@
 
 namespace convoy::report {
 
-/// A figure over the steps, in bounded memory: a long one is kept as stretches of equal length.
+/// A metric over the steps, in bounded memory: a long one is kept as stretches of equal length.
 class Curve {
  public:
   struct Stretch {

@@ -31,7 +31,7 @@ Html grid_figure(const RunFolder& folder, int64_t step) {
 
 /// Evenly spaced, and always with the newest.
 Html grids_of(const Run& run, uintmax_t bytes) {
-  const RunFolder folder(run.history.folder);
+  const RunFolder folder(run.run);
   std::vector<int64_t> steps = folder.grid_steps();
   // Later ones are of work that was lost.
   std::erase_if(steps, [&](int64_t step) { return step > run.last_step; });

@@ -87,7 +87,7 @@ Html svg(double width, double height, const std::string& label, const Html& cont
                  content);
 }
 
-std::string format_figure(double value) {
+std::string format_number(double value) {
   if (std::isnan(value)) return "–";
   if (std::abs(value) >= 1e3 && std::abs(value) < 1e9) return format_count(std::llround(value));
   std::array<char, 32> text{};

@@ -60,7 +60,7 @@ Html table(const std::vector<Row>& rows, std::string_view alignment);
 Html svg(double width, double height, const std::string& label, const Html& content);
 
 /// Four significant digits, and a dash for NaN.
-std::string format_figure(double value);
+std::string format_number(double value);
 
 /// "12,345".
 std::string format_count(int64_t count);

@@ -12,33 +12,33 @@ namespace {
 
 constexpr std::array<const char*, 3> record_kinds{"train", "eval", "test"};
 
-bool is_optimizers(const std::string& figure) {
-  return figure == "lr" || figure.ends_with("_lr") || figure.ends_with("loss_scale") ||
-         figure.ends_with("skipped_steps");
+bool is_optimizers(const std::string& metric) {
+  return metric == "lr" || metric.ends_with("_lr") || metric.ends_with("loss_scale") ||
+         metric.ends_with("skipped_steps");
 }
 
-std::vector<std::string> figures_of(const Runs& runs) {
-  std::vector<std::string> figures;
+std::vector<std::string> metrics_of(const Runs& runs) {
+  std::vector<std::string> metrics;
   for (const Run& run : runs) {
-    for (const std::string& figure : run.figures) {
-      if (std::ranges::count(figures, figure) == 0) figures.push_back(figure);
+    for (const std::string& metric : run.metrics) {
+      if (std::ranges::count(metrics, metric) == 0) metrics.push_back(metric);
     }
   }
-  std::stable_partition(figures.begin(), figures.end(), std::not_fn(is_optimizers));
-  return figures;
+  std::stable_partition(metrics.begin(), metrics.end(), std::not_fn(is_optimizers));
+  return metrics;
 }
 
-Chart empty_chart(const Runs& runs, const std::string& title, const std::string& figure) {
-  const bool is_cost = is_better(figure, 0, 1);
+Chart empty_chart(const Runs& runs, const std::string& title, const std::string& metric) {
+  const bool is_cost = is_better(metric, 0, 1);
   return {.title = title,
           .last_step = std::ranges::max_element(runs, {}, &Run::last_step)->last_step,
-          .may_be_logarithmic = is_cost || figure.ends_with("loss_scale")};
+          .may_be_logarithmic = is_cost || metric.ends_with("loss_scale")};
 }
 
 std::vector<int64_t> resumes_of(const Run& run) {
   std::vector<int64_t> steps;
-  for (const Tree& attempt : run.history.attempts) {
-    const int64_t step = attempt.integer_or("first_step", 0);
+  for (const Attempt& attempt : run.history) {
+    const int64_t step = attempt.first_step.value_or(0);
     if (step > 0 && step < run.last_step) steps.push_back(step);
   }
   return steps;
@@ -54,11 +54,11 @@ Html charts_of_one(const Runs& runs) {
   }
   if (!resumes.empty()) legend += legend_entry("resumed", "resumed");
   Html charts;
-  for (const std::string& figure : figures_of(runs)) {
-    Chart chart = empty_chart(runs, figure, figure);
+  for (const std::string& metric : metrics_of(runs)) {
+    Chart chart = empty_chart(runs, metric, metric);
     chart.resumes = resumes;
     for (const char* kind : record_kinds) {
-      if (const Curve* curve = run.curve(kind, figure)) chart.series.push_back({kind, kind, curve});
+      if (const Curve* curve = run.curve(kind, metric)) chart.series.push_back({kind, kind, curve});
     }
     charts += draw(chart);
   }
@@ -75,22 +75,21 @@ Html switches_for(const Runs& runs) {
         "label", {},
         void_element("input", {{"type", "checkbox"}, {"id", id}, {"checked", ""}}) + name_of(run));
     rules += fmt::format(
-        ".legend:has(#{}:not(:checked))~.charts "
-        ".run-{}{{display:none}}.legend:has(#{}:checked:hover)~.charts "
-        ".series:not(.run-{}){{opacity:.15}}\n",
-        id, run.index, id, run.index);
+        ".legend:has(#{0}:not(:checked))~.charts .run-{1}{{display:none}}"
+        ".legend:has(#{0}:checked:hover)~.charts .series:not(.run-{1}){{opacity:.15}}\n",
+        id, run.index);
   }
   return element("style", {}, Html::trusted(rules)) + styled("div", "legend", legend);
 }
 
 Html charts_of_several(const Runs& runs) {
   Html charts;
-  for (const std::string& figure : figures_of(runs)) {
+  for (const std::string& metric : metrics_of(runs)) {
     for (const char* kind : {"train", "eval"}) {
       Chart chart = empty_chart(
-          runs, is_optimizers(figure) ? figure : fmt::format("{} {}", kind, figure), figure);
+          runs, is_optimizers(metric) ? metric : fmt::format("{} {}", kind, metric), metric);
       for (const Run& run : runs) {
-        const Curve* curve = run.curve(kind, figure);
+        const Curve* curve = run.curve(kind, metric);
         if (curve != nullptr) chart.series.push_back({run.name, classes_of(run), curve});
       }
       charts += draw(chart);

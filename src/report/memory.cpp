@@ -1,5 +1,6 @@
 // Planned against measured memory.
 #include <algorithm>
+#include <cmath>
 
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
@@ -8,43 +9,43 @@
 namespace convoy::report {
 namespace {
 
-std::string bytes_text(double bytes) {
-  return format_bytes(static_cast<int64_t>(bytes));
-}
-
-/// Either figure may be 0, for unknown.
-Html planned_and_measured(const char* memory, double planned, const char* measure, double measured,
-                          const Tree& parts) {
+/// Either number of bytes may be 0, for unknown.
+Html planned_and_measured(const char* memory, int64_t planned, const char* measure,
+                          int64_t measured, const Tree& parts) {
   if (planned == 0) return {};
-  const double most = std::max(planned, measured);
-  std::vector<Row> rows{{memory, "", ""},
-                        {"planned", bar({{"planned", planned / most}}), bytes_text(planned)}};
+  const auto share = [](int64_t part, int64_t whole) {
+    return static_cast<double>(part) / static_cast<double>(whole);
+  };
+  const int64_t most = std::max(planned, measured);
+  std::vector<Row> rows{
+      {memory, "", ""},
+      {"planned", bar({{"planned", share(planned, most)}}), format_bytes(planned)}};
   if (measured > 0) {
     rows.push_back(
-        {measure, bar({{measured > planned ? "excess" : "measured", measured / most}}),
-         fmt::format("{} ({})", bytes_text(measured), format_share(measured / planned))});
+        {measure, bar({{measured > planned ? "excess" : "measured", share(measured, most)}}),
+         fmt::format("{} ({})", format_bytes(measured), format_share(share(measured, planned)))});
   }
   for (const std::string& name : parts.keys()) {
-    const double bytes = parts.at(name).real();
+    const int64_t bytes = parts.at(name).integer();
     rows.push_back({styled("span", "part", fmt::format("planned for {}", name)),
-                    bar({{"planned thin", bytes / most}}),
-                    styled("span", "note", bytes_text(bytes))});
+                    bar({{"planned thin", share(bytes, most)}}),
+                    styled("span", "note", format_bytes(bytes))});
   }
   return styled("div", "bars", table(rows, "llr"));
 }
 
 Html memory_of(const Run& run) {
-  const Tree& summary = run.summary;
+  const RunSummary& summary = run.summary;
   Html memory = planned_and_measured(
-      "RAM of the largest rank", summary.real_or("planned_host_bytes", 0), "measured peak",
-      summary.real_or("peak_rss_bytes", 0), summary.get("planned_host_parts"));
-  if (const Tree& parts = summary.get("planned_gpu_parts"); !parts.keys().empty()) {
-    memory += planned_and_measured("GPU memory", sum_of(parts), "in use on rank 0's card",
-                                   summary.real_or("used_gpu_bytes", 0), parts);
-  } else if (summary.has("gpu") && summary.has("planned_device_bytes")) {
+      "RAM of the largest rank", summary.planned_host_bytes.value_or(0), "measured peak",
+      summary.peak_rss_bytes.value_or(0), summary.planned_host_parts);
+  if (const Tree& parts = summary.planned_gpu_parts; !parts.keys().empty()) {
     memory +=
-        planned_and_measured("GPU memory of rank 0, without reserves",
-                             summary.at("planned_device_bytes").items().at(0).real(), "", 0, {});
+        planned_and_measured("GPU memory", std::llround(sum_of(parts)), "in use on rank 0's card",
+                             summary.used_gpu_bytes.value_or(0), parts);
+  } else if (summary.gpu && summary.planned_device_bytes) {
+    memory += planned_and_measured("GPU memory of rank 0, without reserves",
+                                   summary.planned_device_bytes->at(0), "", 0, {});
   }
   return memory;
 }

@@ -1,4 +1,4 @@
-// The runs side by side: where they stand, their latest figures, and how their jobs differ.
+// The runs side by side: where they stand, their latest metrics, and how their jobs differ.
 #include <algorithm>
 
 #include "convoy/base/text.h"
@@ -9,28 +9,26 @@ namespace convoy::report {
 namespace {
 
 std::string describe_progress(const Run& run) {
-  const int64_t total = run.summary.integer_or("total_steps", 0);
+  const int64_t total = run.summary.total_steps.value_or(0);
   return total == 0 ? "not started"
                     : fmt::format("{} of {}", format_count(run.last_step), format_count(total));
 }
 
-std::string describe_best(const Tree& best) {
-  if (!best.has("step")) return "–";
-  return fmt::format("{} {} at step {}", best.at("metric").text(),
-                     format_figure(best.real_or("value", NAN)),
-                     format_count(best.at("step").integer()));
+std::string describe_best(const std::optional<BestCheckpoint>& best) {
+  if (!best) return "–";
+  return fmt::format("{} {} at step {}", best->metric, format_number(best->value),
+                     format_count(best->step));
 }
 
 Html status_table(const Runs& runs) {
   std::vector<Row> rows{
       {"Run", "State", "Steps", "Samples/s", "Best checkpoint", "Last weights' hash"}};
   for (const Run& run : runs) {
-    const std::string& state = run.history.state;
-    rows.push_back(
-        {name_of(run), styled("span", fmt::format("state {}", sanitised(state, "")), state),
-         describe_progress(run), format_figure(run.summary.real_or("samples_per_second", NAN)),
-         describe_best(run.summary.get("best")),
-         element("code", {}, run.summary.text_or("weights_hash", "–"))});
+    const std::string state = enum_name(run.state);
+    rows.push_back({name_of(run), styled("span", "state " + state, state), describe_progress(run),
+                    format_number(run.summary.samples_per_second.value_or(NAN)),
+                    describe_best(run.summary.best),
+                    element("code", {}, run.summary.weights_hash.value_or("–"))});
   }
   return table(rows, "llrrl");
 }
@@ -38,9 +36,8 @@ Html status_table(const Runs& runs) {
 Html errors_of(const Runs& runs) {
   Html errors;
   for (const Run& run : runs) {
-    if (!run.summary.has("error")) continue;
-    errors += styled("p", "error",
-                     fmt::format("{} failed: {}", run.name, run.summary.at("error").text()));
+    if (!run.summary.error) continue;
+    errors += styled("p", "error", fmt::format("{} failed: {}", run.name, *run.summary.error));
   }
   return errors;
 }
@@ -73,12 +70,12 @@ Html comparison(const Runs& runs, const std::vector<Tree>& values,
   return table(rows, "lr");
 }
 
-Html scores_table(const Runs& runs, const char* kind, const char* title) {
+Html scores_table(const Runs& runs, Tree RunSummary::*kind, const char* title) {
   std::vector<Tree> scores;
-  for (const Run& run : runs) scores.push_back(run.summary.get(kind));
+  for (const Run& run : runs) scores.push_back(run.summary.*kind);
   const std::vector<std::string> keys = keys_of_all(scores);
   if (keys.empty()) return {};
-  const auto format = [](const Tree& value) { return format_figure(value.real()); };
+  const auto format = [](const Tree& value) { return format_number(value.real()); };
   return element("h3", {}, title) + comparison(runs, scores, keys, format);
 }
 
@@ -90,10 +87,8 @@ void flatten_into(Tree& flat, const std::string& key, const Tree& value) {
     return;
   }
   for (size_t i = 0; i < value.items().size(); ++i) {
-    flatten_into(flat,
-                 fmt::format("{}{}{}", key, key.empty() ? "" : ".",
-                             is_table ? value.keys()[i] : fmt::to_string(i)),
-                 value.items()[i]);
+    const std::string part = is_table ? value.keys()[i] : fmt::to_string(i);
+    flatten_into(flat, key.empty() ? part : fmt::format("{}.{}", key, part), value.items()[i]);
   }
 }
 
@@ -101,7 +96,7 @@ Html differences_table(const Runs& runs) {
   constexpr size_t most_keys = 8;
   std::vector<Tree> jobs(runs.size(), Tree::table());
   for (const Run& run : runs) {
-    flatten_into(jobs[run.index], "", parse_toml(run.job, run.history.folder / "job.toml"));
+    flatten_into(jobs[run.index], "", parse_toml(run.job, run.run / "job.toml"));
   }
   std::vector<std::string> keys = keys_of_all(jobs);
   std::erase_if(keys, [&](const std::string& key) {
@@ -125,9 +120,9 @@ Html differences_table(const Runs& runs) {
 
 Html caveats_of(const Runs& runs) {
   for (const Run& run : runs) {
-    const std::string caveat = run.summary.get("features").text_or("note", "");
-    if (!caveat.empty())
-      return note(fmt::format("Distances are in a classifier's features, and {}.", caveat));
+    if (!run.summary.features) continue;
+    return note(fmt::format("Distances are in a classifier's features, and {}.",
+                            run.summary.features->note));
   }
   return {};
 }
@@ -135,19 +130,20 @@ Html caveats_of(const Runs& runs) {
 }  // namespace
 
 Html overview_section(const Runs& runs) {
-  return styled("div", "card",
-                status_table(runs) + errors_of(runs) +
-                    scores_table(runs, "best_eval", "Evaluation of the best checkpoint") +
-                    scores_table(runs, "eval", "Latest evaluation") +
-                    scores_table(runs, "test", "Test") + caveats_of(runs) +
-                    differences_table(runs));
+  return styled(
+      "div", "card",
+      status_table(runs) + errors_of(runs) +
+          scores_table(runs, &RunSummary::best_eval, "Evaluation of the best checkpoint") +
+          scores_table(runs, &RunSummary::eval, "Latest evaluation") +
+          scores_table(runs, &RunSummary::test, "Test") + caveats_of(runs) +
+          differences_table(runs));
 }
 
 Html job_files_section(const Runs& runs) {
   Html files;
   for (const Run& run : runs) {
     if (run.job.empty()) continue;
-    const Html where = styled("span", "note", fmt::format(" {}", run.history.folder / "job.toml"));
+    const Html where = styled("span", "note", fmt::format(" {}", run.run / "job.toml"));
     files += styled("details", "card",
                     element("summary", {}, name_of(run) + where) + element("pre", {}, run.job));
   }

@@ -4,8 +4,7 @@
 #include <fstream>
 
 #include "convoy/base/clock.h"
-#include "convoy/base/text.h"
-#include "convoy/run_dir/folder.h"
+#include "convoy/base/error.h"
 #include "sections.h"
 
 namespace convoy {
@@ -72,38 +71,29 @@ std::string page_of(const Runs& runs) {
   return fmt::format("{}{}\n", page_start, page.markup());
 }
 
-Tree facts_of(const Run& run) {
-  Tree facts = Tree::table(
-      {{"name", run.name}, {"run", run.history.folder.string()}, {"state", run.history.state}});
-  for (const char* key : {"step", "total_steps", "best", "best_eval", "eval", "test",
-                          "planned_host_bytes", "peak_rss_bytes"}) {
-    if (run.summary.has(key)) facts.set(key, run.summary.at(key));
-  }
-  facts.set("phase_seconds", run.phase_seconds());
-  const Tree times = RunFolder(run.history.folder).read_layer_times();
-  facts.set("layers", Tree::list_of(times.get("layers").items()));
-  facts.set("history", Tree::list_of(run.history.attempts));
-  return facts;
+/// Whether write_report() wrote the file.
+bool is_report(const Path& file) {
+  std::error_code absent;
+  if (!std::filesystem::is_regular_file(file, absent)) return false;
+  std::string start(page_start.size(), '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == page_start;
 }
 
 }  // namespace
 }  // namespace report
 
-Tree write_report(const std::vector<Path>& folders, const Path& output) {
+Report write_report(const std::vector<Path>& folders, const Path& output) {
+  if (std::filesystem::is_directory(output) || !output.has_filename()) {
+    throw InputError("{} is a folder; give a file, such as {}", output, output / "report.html");
+  }
+  if (std::filesystem::exists(output) && !report::is_report(output)) {
+    throw InputError("{} exists and is not an earlier report; choose another name with -o", output);
+  }
   const report::Runs runs = report::read_runs(folders);
-  Tree facts = Tree::list();
-  for (const report::Run& run : runs) facts.push(report::facts_of(run));
   const std::string page = report::page_of(runs);
   write_file(output, page);
-  return Tree::table({{"file", output.string()}, {"bytes", page.size()}, {"runs", facts}});
-}
-
-bool is_report(const Path& file) {
-  std::error_code absent;
-  if (!std::filesystem::is_regular_file(file, absent)) return false;
-  std::string start(report::page_start.size(), '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == report::page_start;
+  return {output, std::ssize(page), {runs.begin(), runs.end()}};
 }
 
 }  // namespace convoy

@@ -15,22 +15,35 @@ void add_record(Run& run, const Tree& record) {
   run.last_step = std::max(run.last_step, step);
   for (const std::string& key : record.keys()) {
     if (key == "step" || key == "kind" || key == "epoch" || key == "samples") continue;
-    if (std::ranges::count(run.figures, key) == 0) run.figures.push_back(key);
+    if (std::ranges::count(run.metrics, key) == 0) run.metrics.push_back(key);
     run.curves[{kind, key}].add(step, record.real_or(key, NAN));
   }
 }
 
-Run read_run(RunHistory history, size_t index) {
-  const RunFolder folder(history.folder);
-  const Path job_file = folder.path() / "job.toml";
-  Run run{.index = index,
-          .history = std::move(history),
-          .summary = folder.read_summary(),
-          .job = std::filesystem::exists(job_file) ? read_file(job_file) : ""};
-  if (Tree* test = run.summary.find("test"); test != nullptr && !test->has("step")) {
-    test->set("step", run.summary.at("step"));  // A score without a step is the last checkpoint's.
+Run read_run(const RunHistory& history, size_t index) {
+  const RunStatus& status = history.status;
+  const RunFolder folder(status.run);
+  const Path job_file = status.run / "job.toml";
+  Run run{{.run = status.run,
+           .state = status.state,
+           .summary = status.summary,
+           .history = history.attempts},
+          index,
+          history.unrecorded_starts,
+          folder.read_layer_times()};
+  run.layers = run.layer_times.layers;
+  if (std::filesystem::exists(job_file)) run.job = read_file(job_file);
+  if (Tree& test = run.summary.test; test.is(Tree::Kind::table) && !test.has("step")) {
+    test.set("step",
+             to_tree(run.summary.step));  // A score without a step is the last checkpoint's.
   }
-  run.last_step = run.summary.integer_or("reached_step", 0);
+  for (const Attempt& attempt : run.history) {
+    const Tree seconds = attempt.start ? attempt.start->summary.phase_seconds : Tree();
+    for (const std::string& phase : seconds.keys()) {
+      run.phase_seconds.set(phase, run.phase_seconds.real_or(phase, 0) + seconds.real_or(phase, 0));
+    }
+  }
+  run.last_step = run.summary.reached_step.value_or(0);
   folder.read_metrics([&](const Tree& record) { add_record(run, record); });
   return run;
 }
@@ -41,7 +54,7 @@ Path whole_path(const Path& folder) {
 
 /// The last `count` parts of the run's path.
 std::string path_ending(const Run& run, size_t count) {
-  std::vector<std::string> parts = split(whole_path(run.history.folder).string(), '/');
+  std::vector<std::string> parts = split(whole_path(run.run).string(), '/');
   if (count < parts.size()) parts.erase(parts.begin(), parts.end() - static_cast<int64_t>(count));
   return join(parts, "/");
 }
@@ -57,29 +70,18 @@ void name_runs(Runs& runs) {
 
 }  // namespace
 
-const Curve* Run::curve(const std::string& kind, const std::string& figure) const {
-  const auto found = curves.find({kind, figure});
+const Curve* Run::curve(const std::string& kind, const std::string& metric) const {
+  const auto found = curves.find({kind, metric});
   return found != curves.end() ? &found->second : nullptr;
-}
-
-Tree Run::phase_seconds() const {
-  Tree sums = Tree::table();
-  for (const Tree& attempt : history.attempts) {
-    const Tree& seconds = attempt.get("phase_seconds");
-    for (const std::string& phase : seconds.keys()) {
-      sums.set(phase, sums.real_or(phase, 0) + seconds.real_or(phase, 0));
-    }
-  }
-  return sums;
 }
 
 Runs read_runs(const std::vector<Path>& folders) {
   Runs runs;
   std::set<std::string> seen;
   for (const Path& folder : folders) {
-    for (RunHistory& history : find_histories(folder)) {
-      if (!seen.insert(whole_path(history.folder)).second) continue;
-      runs.push_back(read_run(std::move(history), runs.size()));
+    for (const RunHistory& history : find_histories(folder)) {
+      if (!seen.insert(whole_path(history.status.run)).second) continue;
+      runs.push_back(read_run(history, runs.size()));
     }
   }
   name_runs(runs);

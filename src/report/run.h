@@ -3,27 +3,23 @@
 
 #include <map>
 
-#include "convoy/cluster/history.h"
+#include "convoy/report/report.h"
 #include "curve.h"
 
 namespace convoy::report {
 
-struct Run {
-  std::string name;  ///< Short, and unlike any other on the page.
-  size_t index = 0;  ///< On the page.
-  RunHistory history;
-  Tree summary;
+struct Run : ReportedRun {
+  size_t index = 0;  ///< Its place on the page.
+  int64_t unrecorded_starts = 0;
+  LayerTimes layer_times;
   std::string job;  ///< The text of job.toml; empty before the first start.
 
-  std::vector<std::string> figures;  ///< Those in metrics.jsonl, in their order there.
-  std::map<std::pair<std::string, std::string>, Curve> curves;  ///< By kind and figure.
-  int64_t last_step = 0;                                        ///< Reached or logged.
+  std::vector<std::string> metrics;  ///< The names in metrics.jsonl, in their order there.
+  std::map<std::pair<std::string, std::string>, Curve> curves;  ///< By kind and metric.
+  int64_t last_step = 0;  ///< The last step that was reached or logged.
 
-  /// Null if it has none.
-  const Curve* curve(const std::string& kind, const std::string& figure) const;
-
-  /// By phase, over all recorded starts.
-  Tree phase_seconds() const;
+  /// Returns null if the run has no such curve.
+  const Curve* curve(const std::string& kind, const std::string& metric) const;
 };
 
 using Runs = std::vector<Run>;

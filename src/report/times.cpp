@@ -4,7 +4,6 @@
 
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
-#include "convoy/run_dir/folder.h"
 #include "sections.h"
 
 namespace convoy::report {
@@ -31,17 +30,17 @@ Row phase_row(const Run& run, const Tree& seconds) {
   return row;
 }
 
-/// What the figures of a run leave out or estimate.
+/// What the times of a run leave out or estimate.
 Html phase_caveats(const Run& run, bool has_times) {
-  if (run.history.unrecorded_starts > 0) {
+  if (run.unrecorded_starts > 0) {
     return note(fmt::format("{}: {} by an earlier convoy recorded no times.", run.name,
-                            count_of(run.history.unrecorded_starts, "start")));
+                            count_of(run.unrecorded_starts, "start")));
   }
   if (!has_times) return note(fmt::format("{}: no times have been recorded yet.", run.name));
-  const auto exchanges_between_gpus = [](const Tree& attempt) {
-    return attempt.has("gpu") && attempt.integer_or("ranks", 1) > 1;
+  const auto exchanges_between_gpus = [](const Attempt& attempt) {
+    return attempt.start && attempt.start->summary.gpu && attempt.start->summary.ranks > 1;
   };
-  if (std::ranges::none_of(run.history.attempts, exchanges_between_gpus)) return {};
+  if (std::ranges::none_of(run.history, exchanges_between_gpus)) return {};
   return note(fmt::format(
       "{}: between GPUs, communication is estimated from one step in a hundred, from the tenth on, "
       "in which it overlaps nothing. In other steps compute hides part of it.",
@@ -53,13 +52,13 @@ std::string milliseconds(double seconds) {
 }
 
 Html layers_of(const Run& run) {
-  const Tree times = RunFolder(run.history.folder).read_layer_times();
-  const auto seconds_of = [](const Tree& layer) {
-    return layer.at("forward_seconds").real() + layer.at("backward_seconds").real();
+  const LayerTimes& times = run.layer_times;
+  const auto seconds_of = [](const LayerTime& layer) {
+    return layer.forward_seconds + layer.backward_seconds;
   };
   double total = 0;
   double longest = 0;
-  for (const Tree& layer : times.get("layers").items()) {
+  for (const LayerTime& layer : times.layers) {
     total += seconds_of(layer);
     longest = std::max(longest, seconds_of(layer));
   }
@@ -67,22 +66,21 @@ Html layers_of(const Run& run) {
   std::vector<Row> rows{{"Layer",
                          colour_key("forward", "forward") + colour_key("backward", "backward"),
                          "ms", "Share"}};
-  for (const Tree& layer : times.at("layers").items()) {
-    const double forward = layer.at("forward_seconds").real();
-    const double backward = layer.at("backward_seconds").real();
+  for (const LayerTime& layer : times.layers) {
+    const double forward = layer.forward_seconds;
+    const double backward = layer.backward_seconds;
     rows.push_back(
-        {Html(layer.at("name").text()) + styled("span", "note", ' ' + layer.at("type").text()),
+        {Html(layer.name) + styled("span", "note", ' ' + layer.type),
          bar({{"forward", forward / longest, fmt::format("{} ms", milliseconds(forward))},
               {"backward", backward / longest, fmt::format("{} ms", milliseconds(backward))}}),
          milliseconds(seconds_of(layer)), format_share(seconds_of(layer) / total)});
   }
-  const int64_t rounds = times.at("rounds").integer();
   return styled("div", "bars long", table(rows, "llr")) +
          note(fmt::format(
              "A micro-batch of {} took {} ms on the {} device, op by op ({}). Layers that were "
              "fused count as the first of them.",
-             times.at("micro_batch").integer(), milliseconds(total), times.at("device").text(),
-             rounds == 1 ? "timed once" : fmt::format("medians of {} rounds", rounds)));
+             times.micro_batch, milliseconds(total), times.device,
+             times.rounds == 1 ? "timed once" : fmt::format("medians of {} rounds", times.rounds)));
 }
 
 }  // namespace
@@ -94,7 +92,7 @@ Html phases_section(const Runs& runs) {
   rows[0].emplace_back("total");
   Html caveats;
   for (const Run& run : runs) {
-    const Tree seconds = run.phase_seconds();
+    const Tree& seconds = run.phase_seconds;
     const bool has_times = sum_of(seconds) > 0;
     if (has_times) rows.push_back(phase_row(run, seconds));
     caveats += phase_caveats(run, has_times);

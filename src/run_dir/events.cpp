@@ -60,7 +60,7 @@ std::string integer_field(int field, uint64_t number) {
 }
 
 std::string bytes_field(int field, std::string_view bytes) {
-  return fmt::format("{}{}{}", field_key(field, WireType::bytes), varint(bytes.size()), bytes);
+  return (field_key(field, WireType::bytes) + varint(bytes.size())).append(bytes);
 }
 
 /// CRC-32C, rotated and offset as TFRecord asks.
@@ -72,12 +72,10 @@ uint32_t masked_crc(std::string_view bytes) {
 
 /// EventTimes relies on the time and the step coming first.
 std::string framed_event(double time, int64_t step, EventField field, std::string_view content) {
-  const std::string event =
-      fmt::format("{}{}{}{}", field_key(wall_time, WireType::fixed64), bytes_of(time),
-                  integer_field(event_step, step), bytes_field(field, content));
+  const std::string event = field_key(wall_time, WireType::fixed64) + bytes_of(time) +
+                            integer_field(event_step, step) + bytes_field(field, content);
   const std::string length = bytes_of<uint64_t>(event.size());
-  return fmt::format("{}{}{}{}", length, bytes_of(masked_crc(length)), event,
-                     bytes_of(masked_crc(event)));
+  return length + bytes_of(masked_crc(length)) + event + bytes_of(masked_crc(event));
 }
 
 uint32_t big_endian_at(std::string_view bytes, size_t offset) {
@@ -97,13 +95,11 @@ std::string metrics_event(double time, const Tree& record) {
   std::string values;
   for (const std::string& name : record.keys()) {
     if (name == "step" || name == "kind") continue;
-    const double figure = record.real_or(name, NAN);
-    values += bytes_field(
-        summary_value,
-        fmt::format("{}{}{}",
-                    bytes_field(tag, fmt::format("{}/{}", record.at("kind").text(), name)),
-                    field_key(simple_value, WireType::fixed32),
-                    bytes_of(std::isfinite(figure) ? static_cast<float>(figure) : NAN)));
+    const double value = record.real_or(name, NAN);
+    const std::string label = fmt::format("{}/{}", record.at("kind").text(), name);
+    values += bytes_field(summary_value,
+                          bytes_field(tag, label) + field_key(simple_value, WireType::fixed32) +
+                              bytes_of(std::isfinite(value) ? static_cast<float>(value) : NAN));
   }
   return framed_event(time, record.at("step").integer(), summary, values);
 }
@@ -112,12 +108,10 @@ std::string grid_event(double time, int64_t step, std::string_view png) {
   constexpr size_t width_at = 16;
   constexpr size_t height_at = 20;
   if (!png.starts_with("\x89PNG") || png.size() < height_at + 4) return "";
-  const std::string value =
-      bytes_field(tag, "samples") +
-      bytes_field(image,
-                  fmt::format("{}{}{}", integer_field(image_height, big_endian_at(png, height_at)),
-                              integer_field(image_width, big_endian_at(png, width_at)),
-                              bytes_field(encoded_image, png)));
+  const std::string picture = integer_field(image_height, big_endian_at(png, height_at)) +
+                              integer_field(image_width, big_endian_at(png, width_at)) +
+                              bytes_field(encoded_image, png);
+  const std::string value = bytes_field(tag, "samples") + bytes_field(image, picture);
   return framed_event(time, step, summary, bytes_field(summary_value, value));
 }
 

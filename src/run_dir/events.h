@@ -10,7 +10,7 @@ namespace convoy {
 /// What a file starts with. It tells a reader that is still open to forget all earlier files.
 std::string opening_events(double time);
 
-/// One line of metrics.jsonl, as scalars named "<kind>/<figure>". An undefined figure is NaN.
+/// One line of metrics.jsonl, as scalars named "<kind>/<metric>". An undefined metric is NaN.
 std::string metrics_event(double time, const Tree& record);
 
 /// Empty if `png` is not one.

@@ -38,10 +38,21 @@ std::vector<int64_t> numbered_files(const std::function<Path(int64_t)>& path_of)
 
 Tree read_versioned(const Path& file) {
   Tree content = read_json_file(file);
-  const int64_t version = content.integer_or("format_version", 0);
-  if (version > run_format_version)
-    throw NewerFormatError(file, "run", version, run_format_version);
+  require_known_format(content, file, "run", run_format_version);
   return content;
+}
+
+Tree version_table() {
+  return Tree::table({{"format_version", run_format_version}});
+}
+
+/// Removes what describes only the last start, or what the next one computes again.
+void forget_last_start(RunSummary& summary) {
+  const auto reset = [](auto&... fields) { ((fields = {}), ...); };
+  reset(summary.error, summary.diverged, summary.pause_reason, summary.stopped_early, summary.best,
+        summary.best_eval, summary.eval, summary.test, summary.features, summary.gpu,
+        summary.transport, summary.instruction_set, summary.seconds_left, summary.phase_seconds,
+        summary.used_gpu_bytes, summary.planned_gpu_bytes, summary.planned_gpu_parts);
 }
 
 /// Null if the line is no record.
@@ -118,9 +129,7 @@ Path RunFolder::start_path(int64_t number) const {
 
 /// TensorBoard reads files in the order of their names, which hosts' clocks might get wrong.
 Path RunFolder::events_path(int64_t start) const {
-  std::string number = fmt::to_string(start);
-  number.insert(0, 10 - std::min<size_t>(number.size(), 10), '0');
-  return path_ / fmt::format("events.out.tfevents.{}.convoy", number);
+  return path_ / fmt::format("events.out.tfevents.{:010}.convoy", start);
 }
 
 std::vector<int64_t> RunFolder::checkpoint_steps() const {
@@ -136,13 +145,10 @@ int64_t RunFolder::newest_step() const {
   return steps.empty() ? 0 : steps.back();
 }
 
-Tree RunFolder::read_summary() const {
-  Tree summary = read_json_file(path_ / summary_file);
-  if (const int64_t version = summary.integer_or("format_version", 0); version > 0) {
-    if (version > run_format_version)
-      throw NewerFormatError(path_, "run", version, run_format_version);
-    return summary;
-  }
+RunSummary RunFolder::read_summary() const {
+  const Tree stored = read_json_file(path_ / summary_file);
+  require_known_format(stored, path_, "run", run_format_version);
+  if (stored.integer_or("format_version", 0) > 0) return from_tree<RunSummary>(stored);
   for (const char* name : {"job.toml", summary_file, metrics_file}) {
     std::error_code absent;
     if (!std::filesystem::exists(path_ / name, absent) || newest_step() > 0) continue;
@@ -151,7 +157,7 @@ Tree RunFolder::read_summary() const {
         "--run-dir",
         path_, name);
   }
-  return Tree::table();
+  return {};
 }
 
 void RunFolder::read_metrics(const std::function<void(const Tree&)>& visit) const {
@@ -159,10 +165,10 @@ void RunFolder::read_metrics(const std::function<void(const Tree&)>& visit) cons
                      [&](const std::string& /*line*/, const Tree& record) { visit(record); });
 }
 
-std::vector<Tree> RunFolder::read_starts() const {
-  std::vector<Tree> starts;
+std::vector<StartRecord> RunFolder::read_starts() const {
+  std::vector<StartRecord> starts;
   for (const int64_t number : numbered_files([&](int64_t n) { return start_path(n); })) {
-    starts.push_back(read_versioned(start_path(number)));
+    starts.push_back(from_tree<StartRecord>(read_versioned(start_path(number))));
   }
   return starts;
 }
@@ -171,8 +177,9 @@ Tree RunFolder::read_details(const std::string& kind) const {
   return read_versioned(details_path(kind));
 }
 
-Tree RunFolder::read_layer_times() const {
-  return read_versioned(path_ / layer_times_file);
+LayerTimes RunFolder::read_layer_times() const {
+  const Tree stored = read_versioned(path_ / layer_times_file);
+  return stored.has("layers") ? from_tree<LayerTimes>(stored) : LayerTimes();
 }
 
 void RunFolder::claim(const std::string& scheduler_job) {
@@ -196,23 +203,11 @@ void RunFolder::begin(const std::string& job, int64_t step) {
   // First, since half a checkpoint may be what fills the disk.
   for (const char* part : {".", "checkpoints", "samples", "starts"})
     remove_pending_files(path_ / part);
-  const int64_t starts = summary_.integer_or("starts", 0);
-  if (step == 0) summary_ = Tree::table();
-  for (const char* outdated :
-       {"error", "diverged", "pause_reason", "stopped_early", "best", "best_eval", "eval", "test",
-        "gpu", "transport", "instruction_set", "seconds_left", "features", "phase_seconds",
-        "used_gpu_bytes", "planned_gpu_bytes", "planned_gpu_parts"}) {
-    summary_.erase(outdated);
-  }
-  start_ = Tree::table({{"format_version", run_format_version},
-                        {"number", starts + 1},
-                        {"began", unix_time()},
-                        {"first_step", step}});
-  update_summary(Tree::table({{"format_version", run_format_version},
-                              {"state", "running"},
-                              {"step", step},
-                              {"reached_step", step},
-                              {"starts", starts + 1}}));
+  start_ = {.number = summary_.starts.value_or(0) + 1, .first_step = step, .began = unix_time()};
+  if (step == 0) summary_ = {};
+  forget_last_start(summary_);
+  update_summary(
+      {.state = RunState::running, .step = step, .reached_step = step, .starts = start_->number});
   write_file(path_ / "job.toml", job);
   log_to_file(path_ / "train.log");
   if (step == 0) std::filesystem::remove(path_ / layer_times_file);
@@ -220,9 +215,7 @@ void RunFolder::begin(const std::string& job, int64_t step) {
     const Path file = checkpoint_path(later);
     if (later > step) std::filesystem::rename(file, fmt::format("{}.damaged", file));
   }
-  if (const Tree eval = drop_metrics_after(step); !eval.is(Tree::Kind::null)) {
-    summary_.set("eval", eval);
-  }
+  summary_.eval = drop_metrics_after(step);
   rewrite_events(step);
   is_training_ = true;
 }
@@ -248,7 +241,7 @@ Tree RunFolder::drop_metrics_after(int64_t step) const {
 
 /// Appending would leave the dropped steps, and perhaps half a record, to each reader's mercy.
 void RunFolder::rewrite_events(int64_t step) const {
-  const int64_t own = start_.at("number").integer();
+  const int64_t own = start_->number;
   const std::vector<int64_t> earlier = numbered_files([&](int64_t n) { return events_path(n); });
   EventTimes times(earlier.empty() ? Path() : events_path(earlier.back()));
   FileRewriter events(events_path(own));
@@ -283,7 +276,7 @@ void RunFolder::write(const std::function<void()>& action) const {
 }
 
 void RunFolder::add_event(const std::string& event) const {
-  write([&] { append_file(events_path(start_.at("number").integer()), event); });
+  write([&] { append_file(events_path(start_->number), event); });
 }
 
 void RunFolder::add_metrics(const Tree& record) const {
@@ -310,54 +303,41 @@ void RunFolder::write_details(const std::string& kind, int64_t step, const Tree&
   });
 }
 
-void RunFolder::write_layer_times(const Tree& times) const {
-  Tree content =
-      Tree::table({{"format_version", run_format_version}, {"start", start_.at("number")}});
-  content.merge(times);
-  write([&] { write_json_file(path_ / layer_times_file, content); });
+void RunFolder::write_layer_times(LayerTimes times) const {
+  times.start = start_->number;
+  write([&] { write_json_file(path_ / layer_times_file, to_tree(times, version_table())); });
 }
 
-void RunFolder::update_summary(const Tree& fields) {
-  summary_.merge(fields);
-  write([&] { write_json_file(path_ / summary_file, summary_); });
-  if (start_.has("number")) update_start(fields);
-}
-
-void RunFolder::update_start(const Tree& fields) {
-  bool has_changed = false;
-  for (const char* key :
-       {"state", "pause_reason", "stopped_early", "error", "step", "reached_step", "host", "job",
-        "submission", "device", "gpu", "ranks", "threads", "samples_per_second",
-        "planned_host_bytes", "peak_rss_bytes", "phase_seconds"}) {
-    if (!fields.has(key)) continue;
-    start_.set(key, fields.at(key));
-    has_changed = true;
-  }
-  if (!has_changed) return;
-  start_.set("updated", unix_time());
-  write([&] { write_json_file(start_path(start_.at("number").integer()), start_); });
+void RunFolder::update_summary(const RunSummary& changes) {
+  summary_.format_version = run_format_version;
+  summary_.merge(changes);
+  write([&] { write_json_file(path_ / summary_file, to_tree(summary_)); });
+  if (!start_) return;
+  const std::string before = to_json(to_tree(*start_));
+  start_->summary.merge(changes);
+  if (to_json(to_tree(*start_)) == before) return;
+  start_->updated = unix_time();
+  write([&] { write_json_file(start_path(start_->number), to_tree(*start_, version_table())); });
 }
 
 void RunFolder::set_diverged(bool has_diverged) {
-  summary_.erase("diverged");
-  update_summary(has_diverged ? Tree::table({{"diverged", true}}) : Tree::table());
+  summary_.diverged = has_diverged ? std::optional(true) : std::nullopt;
+  update_summary({});
 }
 
-void RunFolder::set_state(const std::string& state, const std::string& error) {
+void RunFolder::set_state(RunState state, const std::string& error) {
   is_training_ = false;
-  summary_.erase("error");
-  if (state == "queued") summary_.erase("diverged");
-  Tree fields = Tree::table({{"format_version", run_format_version},
-                             {"state", state},
-                             {"step", summary_.integer_or("step", 0)},
-                             {"starts", summary_.integer_or("starts", 0)}});
-  if (!error.empty()) fields.set("error", error);
-  update_summary(fields);
+  summary_.error.reset();
+  if (state == RunState::queued) summary_.diverged.reset();
+  update_summary({.state = state,
+                  .error = error.empty() ? std::nullopt : std::optional(error),
+                  .step = summary_.step.value_or(0),
+                  .starts = summary_.starts.value_or(0)});
 }
 
 void RunFolder::mark_failed(const std::string& message) noexcept {
   try {
-    if (start_.has("number")) set_state("failed", message);
+    if (start_) set_state(RunState::failed, message);
   } catch (const std::exception&) {  // Most likely this is the very error being reported.
   }
 }

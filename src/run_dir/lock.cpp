@@ -112,10 +112,10 @@ bool holder_lives(const Path& lock, double stale_seconds) {
   const Tree identity = identity_in(lock);
   if (const std::optional<bool> lives = process_lives(identity)) return *lives;
   const double seen = last_touch(lock);
-  const double patience =
+  const double wait_seconds =
       std::min(stale_seconds - (file_system_time(lock.parent_path()) - seen), stale_seconds);
-  if (patience > 0) log_info("waiting to see whether {} has ended", name_of_holder(identity));
-  for (const Stopwatch waited; waited.seconds() < patience;) {
+  if (wait_seconds > 0) log_info("waiting to see whether {} has ended", name_of_holder(identity));
+  for (const Stopwatch waited; waited.seconds() < wait_seconds;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     if (const double touched = last_touch(lock); touched != seen) return touched != 0;
   }

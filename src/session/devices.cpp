@@ -23,7 +23,7 @@ std::string describe_products(const DeviceRequest& request) {
                      is_native ? " products" : " storage with fp32 products");
 }
 
-Tree start_cpu(const DeviceRequest& request, int threads, Session& session) {
+DeviceFacts start_cpu(const DeviceRequest& request, int threads, Session& session) {
   const char* chosen = std::getenv("CONVOY_CPU_KERNELS");
   const std::string instruction_set =
       chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
@@ -34,9 +34,9 @@ Tree start_cpu(const DeviceRequest& request, int threads, Session& session) {
            request.resources.device == "auto"
                ? ", since this machine has no GPU and the job was granted none"
                : "");
-  return Tree::table({{"device", "cpu"},
-                      {"instruction_set", instruction_set},
-                      {"versions", Tree::table({{"onednn", onednn_version()}})}});
+  return {.device = "cpu",
+          .instruction_set = instruction_set,
+          .versions = Tree::table({{"onednn", onednn_version()}})};
 }
 
 /// Why "auto" means a GPU, or nothing. One rank's sign counts for all, so that they never mix.
@@ -50,8 +50,8 @@ std::string reason_for_gpu(Communicator& ranks) {
              : fmt::format("on rank {}, {}", other - all.begin(), *other);
 }
 
-Tree start_gpu_for(const std::string& reason, const DeviceRequest& request,
-                   const std::vector<RankCores>& cores, Session& session) {
+DeviceFacts start_gpu_for(const std::string& reason, const DeviceRequest& request,
+                          const std::vector<RankCores>& cores, Session& session) {
   const int rank = session.ranks->rank();
   const auto local_rank =
       std::count_if(cores.begin(), cores.begin() + rank,
@@ -120,7 +120,7 @@ Engine* start_host_engine(const Plan& plan, Session& session) {
   return session.host_engine.get();
 }
 
-Tree start_device(const DeviceRequest& request, Session& session) {
+DeviceFacts start_device(const DeviceRequest& request, Session& session) {
   const ResourceSpec& resources = request.resources;
   Communicator& ranks = *session.ranks;
   const std::vector<RankCores> cores = gather_cores(ranks);
@@ -134,20 +134,19 @@ Tree start_device(const DeviceRequest& request, Session& session) {
   std::vector<int> threads(ranks.size());
   ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
 
-  Tree facts = on_gpu ? start_gpu_for(reason, request, cores, session)
-                      : start_cpu(request, own_threads, session);
+  DeviceFacts facts = on_gpu ? start_gpu_for(reason, request, cores, session)
+                             : start_cpu(request, own_threads, session);
   if (ranks.rank() == 0) {
     log_binding(cores, threads);
     if (!on_gpu) warn_of_binding(cores, threads);
     warn_of_unused_requests(request, on_gpu, ranks.size());
   }
-  Tree& versions = *facts.find("versions");
-  versions.set("convoy", CONVOY_VERSION);
-  versions.set("hdf5", h5::version());
-  versions.set("mpi", mpi_version());
-  versions.set("compiler", __VERSION__);
-  facts.set("ranks", ranks.size());
-  facts.set("threads", own_threads);
+  facts.versions.set("convoy", CONVOY_VERSION);
+  facts.versions.set("hdf5", h5::version());
+  facts.versions.set("mpi", mpi_version());
+  facts.versions.set("compiler", __VERSION__);
+  facts.ranks = ranks.size();
+  facts.threads = own_threads;
   return facts;
 }
 

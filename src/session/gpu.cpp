@@ -70,7 +70,7 @@ std::string start_transport(const DeviceRequest& request, double timeout_seconds
 
 }  // namespace
 
-Tree start_gpu(const DeviceRequest& request, int local_rank, Session& session) {
+DeviceFacts start_gpu(const DeviceRequest& request, int local_rank, Session& session) {
   const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds(),
                             allows_cuda_graphs(),
                             [](const std::string& text) { log_warning(text); }};
@@ -94,22 +94,15 @@ Tree start_gpu(const DeviceRequest& request, int local_rank, Session& session) {
            format_bytes(gpu.total_bytes), request.precision(), versions.at("cudnn").text(),
            sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "",
            transport == "none" ? "" : fmt::format(", gradients over {}", transport));
-  return Tree::table({{"device", "cuda"},
-                      {"gpu", Tree::table({{"index", gpu.index},
-                                           {"name", gpu.name},
-                                           {"uuid", gpu.uuid},
-                                           {"architecture", gpu.architecture},
-                                           {"multiprocessors", gpu.multiprocessors},
-                                           {"total_bytes", gpu.total_bytes},
-                                           {"used_bytes_at_start", gpu.total_bytes - free},
-                                           {"ranks", sharers}})},
-                      {"transport", transport},
-                      {"versions", versions}});
+  return {.device = "cuda",
+          .gpu = GpuFacts{gpu.index, gpu.name, gpu.uuid, gpu.architecture, gpu.multiprocessors,
+                          gpu.total_bytes, gpu.total_bytes - free, sharers},
+          .transport = transport,
+          .versions = versions};
 }
 
-int64_t used_gpu_bytes(const Engine& engine, const Tree& facts) {
-  const int64_t total = facts.at("gpu").at("total_bytes").integer();
-  return total - static_cast<const CudaEngine&>(engine).free_bytes();
+int64_t used_gpu_bytes(const Engine& engine, const DeviceFacts& facts) {
+  return facts.gpu->total_bytes - static_cast<const CudaEngine&>(engine).free_bytes();
 }
 
 }  // namespace convoy

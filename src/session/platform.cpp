@@ -38,12 +38,11 @@ std::vector<std::string> platform_differences(const Tree& first, const Tree& sec
 
 }  // namespace
 
-Tree platform_of(const Tree& device_facts) {
-  const bool on_gpu = device_facts.has("gpu");
-  Tree platform = Tree::table(
-      {{"processor", on_gpu ? device_facts.at("gpu").at("name").text() : name_of_processor()}});
+Tree platform_of(const DeviceFacts& device) {
+  const bool on_gpu = device.gpu.has_value();
+  Tree platform = Tree::table({{"processor", on_gpu ? device.gpu->name : name_of_processor()}});
   for (const char* name : {"convoy", "compiler", "onednn", "cudnn", "cublas"}) {
-    if (const Tree* version = device_facts.at("versions").find(name)) platform.set(name, *version);
+    if (const Tree* version = device.versions.find(name)) platform.set(name, *version);
   }
   for (const char* variable : {"CONVOY_CPU_PRODUCTS", "CONVOY_CPU_BF16"}) {
     if (const std::string value = environment(variable); !on_gpu && !value.empty())
@@ -51,8 +50,7 @@ Tree platform_of(const Tree& device_facts) {
   }
   if (!on_gpu) return platform;
   // One name covers a whole card and the part of it that MIG or MPS grants.
-  platform.set("multiprocessors",
-               fmt::to_string(device_facts.at("gpu").at("multiprocessors").integer()));
+  platform.set("multiprocessors", fmt::to_string(device.gpu->multiprocessors));
   for (const auto& [variable, value] : gpu_library_variables()) platform.set(variable, value);
   return platform;
 }
@@ -70,16 +68,17 @@ void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks) {
   }
 }
 
-Tree note_platform_change(const Tree& summary, const Tree& platform, int64_t step) {
-  if (step == 0 || !summary.has("platform")) return Tree::list();
-  Tree changes = Tree::list_of(summary.get("platform_changes").items());
+std::vector<PlatformChange> note_platform_change(const RunSummary& summary, const Tree& platform,
+                                                 int64_t step) {
+  if (step == 0 || summary.platform.keys().empty()) return {};
+  auto changes = summary.platform_changes.value_or(std::vector<PlatformChange>());
   const std::vector<std::string> found =
-      platform_differences(summary.at("platform"), platform, " is now ");
+      platform_differences(summary.platform, platform, " is now ");
   if (found.empty()) return changes;
   log_warning(
       "the run goes on, but its bits may differ from an uninterrupted run's after step {}: {}",
       step, join(found, "; "));
-  changes.push(Tree::table({{"step", step}, {"changes", Tree::list_of(found)}}));
+  changes.push_back({step, found});
   return changes;
 }
 

@@ -96,18 +96,14 @@ void check_new_run(const Workload& workload) {
   check_init(workload);
 }
 
-Tree data_stamps(const DatasetInfo& data) {
-  return Tree::table({{"data_stamp", file_stamp(data)}, {"data_change_stamp", change_stamp(data)}});
-}
-
 std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,
                                   Dataset& data) {
   const DatasetInfo& info = data.info();
-  const Tree summary = folder.read_summary();
+  const RunSummary summary = folder.read_summary();
   const std::string stamp = file_stamp(info);
-  const bool was_modified = summary.text_or("data_stamp", stamp) != stamp;
+  const bool was_modified = summary.data_stamp.value_or(stamp) != stamp;
   const bool is_untouched = !was_modified && !info.refers_elsewhere &&
-                            summary.text_or("data_change_stamp", "") == change_stamp(info) &&
+                            summary.data_change_stamp == change_stamp(info) &&
                             has_content_hash(earlier.data);
   if (is_untouched) return earlier.data;
 

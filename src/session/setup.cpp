@@ -63,8 +63,8 @@ std::string name_of_node() {
   return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
 }
 
-Tree start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
-                  Session& session) {
+DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
+                         Session& session) {
   const int ranks = session.ranks->size();
   if (options.requests("ranks") && job.resources.ranks != ranks) {
     throw InputError(
@@ -137,17 +137,17 @@ Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
   }
 }
 
-void Setup::keep_timings(const std::string& site, const char* command, const Tree& facts,
-                         int64_t steps, const Timings& timings) const {
-  const bool is_telling = steps >= 10 || (steps >= 2 && timings.step >= 1);
+void Setup::keep_timings(const std::string& site, const char* command, const DeviceFacts& facts,
+                         const Timings& timings) const {
+  const bool is_telling = timings.steps >= 10 || (timings.steps >= 2 && timings.step_seconds >= 1);
   if (!is_telling) return;
   record_measurement(workload_.work(work_of(graph_), savings_).signature,
                      {.site = site,
                       .host = find_own_cores().host,
                       .command = command,
-                      .gpu = facts.get("gpu").text_or("name", ""),
-                      .ranks = static_cast<int>(facts.at("ranks").integer()),
-                      .threads = static_cast<int>(facts.at("threads").integer()),
+                      .gpu = facts.gpu ? facts.gpu->name : "",
+                      .ranks = facts.ranks,
+                      .threads = facts.threads,
                       .timings = timings});
 }
 

@@ -35,9 +35,9 @@ std::string snapshot_of(JobSpec job) {
 
 bool has_finished(const RunFolder& folder, const CheckpointHeader& earlier,
                   const Workload& workload) {
-  const Tree summary = folder.read_summary();
-  if (summary.text_or("state", "") != "done") return false;
-  if (!summary.has("stopped_early")) return earlier.step == workload.steps();
+  const RunSummary summary = folder.read_summary();
+  if (summary.state != RunState::done) return false;
+  if (!summary.stopped_early) return earlier.step == workload.steps();
   return job_of(earlier).at("train").integer_or("patience", 0) == workload.job().train.patience;
 }
 

@@ -66,7 +66,7 @@ Tree fingerprints_of(const TrainingData& data, const std::string& train) {
 
 /// Without the summary's record, a checkpoint still knows the training data.
 Tree recorded_fingerprints(const RunFolder& folder) {
-  Tree recorded = folder.read_summary().get("fingerprints");
+  Tree recorded = folder.read_summary().fingerprints;
   if (recorded.has("train")) return recorded;
   const std::optional<CheckpointHeader> header = newest_header(folder);
   return header ? Tree::table({{"train", header->data}}) : Tree::table();

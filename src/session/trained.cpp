@@ -37,8 +37,8 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
     throw InputError("found no checkpoints in {}; give a run folder, such as runs/fashion",
                      folder.path());
   }
-  const Tree best = folder.read_summary().get("best");
-  const int64_t best_step = best.integer_or("step", 0);
+  const BestCheckpoint best = folder.read_summary().best.value_or(BestCheckpoint());
+  const int64_t best_step = best.step;
   const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
   const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
   std::vector<std::string> choices{"last"};
@@ -50,7 +50,7 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
       continue;
     }
     log_info("using step {} of {}{}", step, folder.path(),
-             step == best_step      ? fmt::format(", its best by {}", best.at("metric").text())
+             step == best_step      ? fmt::format(", its best by {}", best.metric)
              : step == steps.back() ? ", its last"
                                     : "");
     return folder.checkpoint_path(step);

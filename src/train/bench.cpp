@@ -109,28 +109,26 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
   return result;
 }
 
-Tree time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch, int rounds) {
-  Tree layers = Tree::table();
-  const auto row_of = [&](const std::string& name) -> Tree& {
-    if (Tree* known = layers.find(name)) return *known;
+std::vector<LayerTime> time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch,
+                                   int rounds) {
+  std::vector<LayerTime> layers;
+  const auto row_of = [&](const std::string& name) -> LayerTime& {
+    const auto known = std::ranges::find(layers, name, &LayerTime::name);
+    if (known != layers.end()) return *known;
     const auto info = std::ranges::find(rank.graph.layers, name, &LayerInfo::name);
-    return layers.set(name,
-                      Tree::table({{"name", name},
-                                   {"type", info != rank.graph.layers.end() ? info->type : ""},
-                                   {"forward_seconds", 0.0},
-                                   {"backward_seconds", 0.0}}));
+    return layers.emplace_back(LayerTime{name, info != rank.graph.layers.end() ? info->type : ""});
   };
   for (size_t index = 0; index < rank.graph.phases.size(); ++index) {
     const Phase& phase = rank.graph.phases[index];
     const auto seconds = executor.time_nodes(index, batch, rounds);
     for (size_t i = 0; i < seconds.size(); ++i) {
       const Node& node = phase.program.nodes()[i];
-      const char* pass = node.is_backward ? "backward_seconds" : "forward_seconds";
-      Tree& row = row_of(node.layer);
-      row.set(pass, row.at(pass).real() + median(seconds[i]) / static_cast<double>(phase.every));
+      LayerTime& row = row_of(node.layer);
+      double& total = node.is_backward ? row.backward_seconds : row.forward_seconds;
+      total += median(seconds[i]) / static_cast<double>(phase.every);
     }
   }
-  return Tree::list_of(layers.items());
+  return layers;
 }
 
 Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options) {

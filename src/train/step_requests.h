@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
+#include "convoy/run_dir/records.h"
+
 namespace convoy {
 
 /// What a rank wants after a step. Clocks differ and signals reach only some ranks, so any rank's
@@ -12,7 +14,7 @@ struct StepRequests {
   bool report = false;
   bool cancel = false;
   bool deadline = false;
-  int signal = 0;  ///< The number of one that asks for a pause.
+  int signal = 0;  ///< The number of a signal that asks for a pause, or 0.
 
   bool pause() const { return signal != 0 || cancel || deadline; }
 
@@ -24,18 +26,14 @@ struct StepRequests {
     deadline |= other.deadline;
   }
 
-  struct Reason {
-    const char* name;  ///< The summary's pause_reason.
-    const char* text;
-  };
-
-  Reason reason_to_pause() const {
-    if (cancel) return {"cancel", "the run was cancelled"};
-    if (signal == SIGINT) return {"interrupt", "Ctrl-C was pressed"};
-    if (signal == SIGTERM) return {"terminate", "SIGTERM came"};
-    if (signal == SIGHUP) return {"hangup", "SIGHUP came, as when a terminal closes"};
-    if (signal != 0) return {"signal", "SIGUSR1 came"};
-    return {"deadline", "the walltime is nearly over"};
+  /// Returns the reason as the summary has it, and as the log does.
+  std::pair<PauseReason, const char*> reason_to_pause() const {
+    if (cancel) return {PauseReason::cancel, "the run was cancelled"};
+    if (signal == SIGINT) return {PauseReason::interrupt, "Ctrl-C was pressed"};
+    if (signal == SIGTERM) return {PauseReason::terminate, "SIGTERM came"};
+    if (signal == SIGHUP) return {PauseReason::hangup, "SIGHUP came, as when a terminal closes"};
+    if (signal != 0) return {PauseReason::signal, "SIGUSR1 came"};
+    return {PauseReason::deadline, "the walltime is nearly over"};
   }
 };
 

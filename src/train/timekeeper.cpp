@@ -17,11 +17,11 @@ double closing_seconds(const Deadline& deadline) {
 
 }  // namespace
 
-Timekeeper::Timekeeper(const Deadline& deadline, int64_t batch, const Tree& earlier)
+Timekeeper::Timekeeper(const Deadline& deadline, int64_t batch, const Timings& earlier)
     : has_deadline_(deadline.end > 0),
       usable_seconds_(deadline.end - unix_time() - closing_seconds(deadline)),
       batch_(batch),
-      save_seconds_(earlier.real_or("save_seconds", 0)) {}
+      save_seconds_(earlier.save_seconds) {}
 
 void Timekeeper::note_start_of_training() {
   start_up_seconds_ = seconds_since_process_start();
@@ -100,22 +100,19 @@ double Timekeeper::samples_per_second() const {
   return static_cast<double>(steps_ * batch_) / all_steps_seconds_;
 }
 
-Tree Timekeeper::summarise(Communicator& ranks, int64_t steps_left, int64_t eval_rows_left) const {
-  if (steps_ == 0) return Tree::table();
+void Timekeeper::summarise(Communicator& ranks, int64_t steps_left, int64_t eval_rows_left,
+                           RunSummary& summary) const {
+  summary.phase_seconds = phase_seconds();
+  if (steps_ == 0) return;
   const double own_share = waiting_seconds_ / all_steps_seconds_;
   std::vector<double> shares(ranks.size());
   ranks.all_gather(&own_share, shares.data(), sizeof own_share);
-  const Tree timings = Tree::table({{"steps", steps_},
-                                    {"step_seconds", mean_step_seconds()},
-                                    {"start_seconds", start_seconds_},
-                                    {"eval_seconds_per_sample", eval_seconds_per_row_},
-                                    {"save_seconds", save_seconds_}});
-  const double left =
+  summary.samples_per_second = samples_per_second();
+  summary.data_wait_share = std::ranges::max(shares);
+  summary.timings = {start_seconds_, mean_step_seconds(), eval_seconds_per_row_, save_seconds_,
+                     steps_};
+  summary.seconds_left =
       static_cast<double>(steps_left) * mean_step_seconds() + seconds_to_evaluate(eval_rows_left);
-  return Tree::table({{"samples_per_second", samples_per_second()},
-                      {"data_wait_share", std::ranges::max(shares)},
-                      {"seconds_left", left},
-                      {"timings", timings}});
 }
 
 }  // namespace convoy

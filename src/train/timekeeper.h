@@ -8,10 +8,10 @@ namespace convoy {
 /// Times a run's steps, evaluations and saves, and from them tells what fits before the deadline.
 class Timekeeper {
  public:
-  /// `earlier` is the summary's "timings" from the last start, or null.
-  Timekeeper(const Deadline& deadline, int64_t batch, const Tree& earlier);
+  /// `earlier` is what the last start measured.
+  Timekeeper(const Deadline& deadline, int64_t batch, const Timings& earlier);
 
-  /// All before this was start-up.
+  /// All the time before this call counts as start-up.
   void note_start_of_training();
   void note_step(double seconds, double waiting_for_data);
   void note_evaluation(double seconds, int64_t rows);
@@ -19,7 +19,8 @@ class Timekeeper {
   void note_grid(double seconds) { evaluation_seconds_ += seconds; }
   void note_agreement(double seconds) { agreement_seconds_ += seconds; }
 
-  /// Of one step. The steps that are not timed count as the mean of those that are.
+  /// Notes the exchanges of one step. The steps that are not timed count as the mean of those that
+  /// are.
   void note_exchanges(double seconds);
 
   bool lacks_save_time() const { return has_deadline_ && save_seconds_ == 0; }
@@ -27,19 +28,20 @@ class Timekeeper {
   /// Whether that much work and a save are sure to end in time.
   bool has_time_for(int64_t steps, int64_t eval_rows) const;
 
-  /// The same for timing the layers `rounds` times, and a step after it.
+  /// Whether timing the layers `rounds` times, a step and a save are sure to end in time.
   bool has_time_to_time_layers(int rounds) const;
 
-  /// Where this rank's time has gone since its process began.
-  Tree phase_seconds() const;
-
-  /// Over this start's steps, without evaluations and saves.
+  /// The speed over this start's steps, without evaluations and saves.
   double samples_per_second() const;
 
-  /// The summary's fields; none before the first step. All ranks call this together.
-  Tree summarise(Communicator& ranks, int64_t steps_left, int64_t eval_rows_left) const;
+  /// Adds the times to `summary`. Most are unknown before the first step. All ranks call this
+  /// together.
+  void summarise(Communicator& ranks, int64_t steps_left, int64_t eval_rows_left,
+                 RunSummary& summary) const;
 
  private:
+  /// Where this rank's time has gone since its process began.
+  Tree phase_seconds() const;
   double mean_step_seconds() const;
   double seconds_to_evaluate(int64_t rows) const;
 

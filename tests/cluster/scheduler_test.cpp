@@ -62,7 +62,7 @@ JobState state_from(const std::string& squeue_line) {
 
 TEST_CASE("a job that Slurm holds is waiting") {
   const std::string state = GENERATE("PENDING", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT");
-  CHECK(state_from(state + "|JobHeldUser").phase == JobState::Phase::waiting);
+  CHECK(state_from(state + "|JobHeldUser").phase == JobPhase::waiting);
 }
 
 TEST_CASE("a job that Slurm is clearing away no longer works") {

@@ -12,22 +12,22 @@ struct ChainShape {
   bool submits_inside = false;
 };
 
-/// For `points` runs that are each expected to need `jobs_each` jobs. The tasks in the queue stay
-/// within `max_queued`, unless that is 0.
+/// Shapes the chain for `points` runs that are each expected to need `jobs_each` jobs. The tasks in
+/// the queue stay within `max_queued`, unless that is 0.
 ChainShape shape_chain(const Site& site, int64_t points, int64_t jobs_each, int64_t max_queued);
 
-/// At a task's start. Queues the successor where jobs do that, and returns the run folder to train,
-/// or nothing for a spare task.
+/// A task calls this as it starts. It queues the successor where jobs do that, and returns the run
+/// folder to train, or nothing for a spare task.
 std::optional<Path> begin_task(const Submission& submission, const Task& task);
 
-/// At its end, with the launcher's exit status.
+/// A task calls this as it ends, with the launcher's exit status.
 void end_task(const Submission& submission, const Task& task, int status);
 
 /// Cancels the waiting tasks for which no point is left.
 void cancel_spare_tasks(const Submission& submission);
 
 /// Sets the state in the summary of a run that `task` no longer trains.
-void settle_run(const Path& run, const std::string& task, const std::string& state,
+void settle_run(const Path& run, const std::string& task, RunState state,
                 const std::string& error = "");
 
 }  // namespace convoy

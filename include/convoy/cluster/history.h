@@ -1,23 +1,35 @@
 // What a run went through: its own records of its starts, joined with its submissions' jobs.
 #pragma once
 
-#include "convoy/base/files.h"
+#include "convoy/cluster/status.h"
 
 namespace convoy {
 
-struct RunHistory {
-  Path folder;
-  std::string point;  ///< Its name in a sweep; empty for a lone run.
-  std::string state;  ///< As `convoy status` has it.
-
-  /// Oldest first: a start's record, or what little is known of a job that left none. Each has
-  /// `outcome` in words, and in a scheduler `job` as its name and perhaps `exit_status`.
-  std::vector<Tree> attempts;
-
-  int64_t unrecorded_starts = 0;  ///< By an earlier convoy. The jobs of these are still listed.
+/// A start of the run, a scheduler's job that was meant to start it, or both.
+struct Attempt {
+  std::optional<StartRecord> start;
+  std::optional<Task> task;
+  std::optional<int64_t> first_step;  ///< A job that has not begun has none.
+  std::optional<int> exit_status;
+  Nullable<std::string> job;  ///< The job's name, such as "12_3".
+  std::string outcome;
+  CONVOY_FIELDS(job, first_step, exit_status, outcome)
 };
 
-/// Of a run, or of each of a sweep's. It writes nothing. Throws InputError for any other folder.
+/// One table holds the keys of the start's record, and the attempt's own.
+inline Tree to_tree(const Attempt& attempt) {
+  return to_tree(attempt, to_tree(attempt.start));
+}
+
+struct RunHistory {
+  RunStatus status;
+  std::vector<Attempt> attempts;  ///< The oldest comes first.
+  /// How many starts by an earlier convoy left no record. Their jobs are still listed.
+  int64_t unrecorded_starts = 0;
+};
+
+/// Returns the history of a run, or of each run of a sweep. It writes nothing. Throws InputError
+/// for any other folder.
 std::vector<RunHistory> find_histories(const Path& folder);
 
 }  // namespace convoy

@@ -2,8 +2,7 @@
 // one of them.
 #pragma once
 
-#include <optional>
-
+#include "convoy/base/record.h"
 #include "convoy/base/subprocess.h"
 
 namespace convoy {
@@ -21,30 +20,31 @@ struct Task {
   std::string id() const;
 };
 
-/// "12" of any of those forms. It is the same on all hosts, which the server's name need not be.
+/// The "12" in any form of a job's id. It is the same on all hosts, which the server's name need
+/// not be.
 std::string job_number(const std::string& job);
 
-/// The one that this process is part of, if any.
+/// The task that this process is part of, if any.
 std::optional<Task> current_task();
 
 struct Allocation {
-  double start = 0;  ///< Unix time. 0 where unknown,
-  double end = 0;    ///< and here also where there is no limit.
+  double start = 0;  ///< In Unix time; 0 where it is unknown.
+  double end = 0;    ///< In Unix time; 0 where it is unknown, or there is no limit.
 };
 
-/// Of the current task. It asks the scheduler, and falls back on what a generated script exports.
-/// Nothing if neither says.
+/// Asks the scheduler when the current task began and ends, and falls back on what a generated
+/// script exports. Returns nothing if neither says.
 std::optional<Allocation> find_allocation(const Task& task);
 
-struct JobState {
-  enum class Phase { waiting, running, ended, unknown };
+CONVOY_ENUM(JobPhase, waiting, running, ended, unknown)
 
-  Phase phase = Phase::unknown;
+struct JobState {
+  JobPhase phase = JobPhase::unknown;
   std::string text;  ///< The scheduler's word and its reason; for `unknown`, what went wrong.
 
-  bool is_live() const { return phase == Phase::waiting || phase == Phase::running; }
+  bool is_live() const { return phase == JobPhase::waiting || phase == JobPhase::running; }
 
-  /// Running, and not merely being cleaned up.
+  /// Whether it is running, and not merely being cleaned up.
   bool is_working() const;
 
   /// Whether it waits for something that no node or queue has.
@@ -64,7 +64,7 @@ std::string submit_job(const std::vector<std::string>& command);
 std::vector<std::string> array_option(const std::string& scheduler, int64_t size,
                                       int64_t max_running);
 
-/// Which one this machine's commands belong to; empty if none answers.
+/// The scheduler that this machine's commands belong to; empty if none answers.
 std::string scheduler_at_hand();
 
 }  // namespace convoy

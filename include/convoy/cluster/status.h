@@ -1,10 +1,75 @@
 // Where runs stand, and stopping them.
 #pragma once
 
-#include "convoy/base/files.h"
+#include <variant>
+
+#include "convoy/cluster/scheduler.h"
 #include "convoy/job/job.h"
+#include "convoy/run_dir/records.h"
 
 namespace convoy {
+
+/// A scheduler's job that has not ended, or that could not be looked up.
+struct JobStatus {
+  std::string id;
+  JobPhase phase = JobPhase::unknown;
+  std::string scheduler_state;
+  CONVOY_FIELDS(id, phase, scheduler_state)
+
+  /// The end of a sentence about the job, such as "is PENDING (Priority)".
+  std::string describe() const {
+    return (phase == JobPhase::unknown ? "could not be looked up: " : "is ") + scheduler_state;
+  }
+};
+
+/// How the last job ended. A run that was started by hand has only `why`.
+struct LastJob {
+  std::optional<std::string> id, log;
+  std::optional<int> exit_status;
+  std::string why;
+  CONVOY_FIELDS(id, exit_status, log, why)
+};
+
+struct RunStatus {
+  Path run;
+  RunState state = RunState::queued;  ///< Unlike the summary's state, it knows of killed runs.
+  RunSummary summary;
+  std::optional<std::string> process;  ///< The process that holds the folder's lock.
+  std::optional<int64_t> requested_node_bytes, walltime_seconds;
+  std::vector<JobStatus> jobs;
+  std::optional<LastJob> last_job;
+  std::vector<std::string> advice;
+  std::optional<std::string> point;  ///< In a sweep, the point's name; `values` are its settings.
+  Tree values;
+  std::optional<double> score;  ///< What a sweep ranks it by.
+  CONVOY_FIELDS(run, state, summary.step, summary.reached_step, summary.total_steps,
+                summary.seconds_left, summary.device, summary.gpu, summary.ranks, summary.threads,
+                summary.samples_per_second, summary.data_wait_share, summary.planned_host_bytes,
+                summary.peak_rss_bytes, summary.starts, summary.eval, summary.test, summary.best,
+                summary.best_eval, summary.eval_is_test, summary.weights_hash, process,
+                requested_node_bytes, walltime_seconds, jobs, last_job, advice, point, values,
+                score)
+};
+
+/// The scores of those finished runs of a sweep that differ only in their seed.
+struct SeedGroup {
+  Tree values;
+  int64_t runs = 0;
+  std::optional<double> mean, deviation;
+  CONVOY_FIELDS(values, runs, mean, deviation)
+};
+
+struct SweepStatus {
+  Path run;
+  RunState state = RunState::done;
+  Tree counts = Tree::table();  ///< How many points are in each state.
+  std::vector<JobStatus> jobs;
+  std::string metric;
+  Nullable<std::string> best_point;
+  std::vector<RunStatus> points;  ///< The best comes first, as in `groups`.
+  std::vector<SeedGroup> groups;
+  CONVOY_FIELDS(run, state, counts, jobs, metric, best_point, points, groups)
+};
 
 /// Adds the points to the sweep's index in `root`. Throws InputError if that is a run's folder.
 void record_sweep(const Path& root, const std::vector<SweepPoint>& points);
@@ -17,9 +82,9 @@ std::vector<SweepPoint> read_sweep(const Path& root);
 /// scheduler. Throws InputError if no point has a score.
 Path best_point(const Path& root);
 
-/// Of a run or a sweep, as `convoy status --json` prints it; docs/cluster.md lists the keys. It
-/// writes nothing. Throws InputError for any other folder.
-Tree find_status(const Path& folder);
+/// Reads the folder of a run or a sweep, and asks the scheduler about its jobs. It writes nothing.
+/// Throws InputError for any other folder.
+std::variant<RunStatus, SweepStatus> find_status(const Path& folder);
 
 /// Stops a run, or all of a sweep's, and the jobs that wait for it. Unless `now`, a run that is
 /// training saves a checkpoint first. Returns how many runs it stopped.

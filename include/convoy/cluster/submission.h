@@ -11,8 +11,8 @@
 //   runs/<point>/closed.json         why the point needs no more jobs
 #pragma once
 
-#include "convoy/base/files.h"
 #include "convoy/cluster/scheduler.h"
+#include "convoy/run_dir/records.h"
 
 namespace convoy {
 
@@ -27,24 +27,31 @@ struct SubmissionSettings {
   int64_t max_jobs = 1;  ///< For each point.
   int64_t node_memory = 0;
   int64_t walltime = 0;
+  int64_t format_version = 1;
+  CONVOY_FIELDS(format_version, scheduler, submit_command, dependency, submits_inside, points,
+                largest_array, max_running, max_jobs, node_memory, walltime)
 };
 
 struct QueuedJob {
   std::string id;
   int64_t size = 1;
+  CONVOY_FIELDS(id, size)
 };
 
 struct AttemptRecord {
   Task task;
-  int64_t number = 0;         ///< Among the point's attempts, from 1.
-  int64_t first_step = 0;     ///< Of the newest checkpoint when it began.
-  std::optional<int> status;  ///< The launcher's. None while it runs, or if the script was killed.
+  int64_t number = 0;      ///< Its place among the point's attempts, from 1.
+  int64_t first_step = 0;  ///< The step of the newest checkpoint when it began.
+  /// The launcher's exit status. There is none while it runs, or if the script was killed.
+  std::optional<int> status;
+  CONVOY_FIELDS(task.job, task.index, number, first_step, status)
 };
 
 struct Closure {
-  std::string state;  ///< "done", "failed", "cancelled", or "paused" at the cap on jobs.
+  RunState state = RunState::done;  ///< It is `paused` if the point has had max_jobs jobs.
   std::string reason;
   std::string job;  ///< The number of the last job that had begun.
+  CONVOY_FIELDS(state, reason, job)
 };
 
 class Submission {
@@ -78,7 +85,7 @@ class Submission {
   std::vector<QueuedJob> jobs() const;
   std::vector<QueuedJob> jobs_not_begun() const;
 
-  /// From the last that took a point. Earlier ones have ended.
+  /// The jobs from the last one that took a point. Earlier ones have ended.
   std::vector<QueuedJob> recent_jobs() const;
 
   bool has_begun(const std::string& job) const;
@@ -93,10 +100,10 @@ class Submission {
   std::optional<Closure> closure(const std::string& point) const;
 
   /// `during` is the job that closes it; empty for the last one that has begun.
-  void close(const std::string& point, const std::string& state, const std::string& reason,
+  void close(const std::string& point, RunState state, const std::string& reason,
              const std::string& during = "") const;
 
-  /// Also those that were closed while the job `during` ran.
+  /// Also lists the points that were closed while the job `during` ran.
   std::vector<std::string> open_points(const std::string& during = "") const;
 
   /// Why a job could not queue its successor. Empty if none failed to.

@@ -1,15 +1,33 @@
 // One HTML page about runs. It holds its own styles and pictures, and no script.
 #pragma once
 
-#include "convoy/base/files.h"
+#include "convoy/cluster/history.h"
 
 namespace convoy {
 
-/// Each folder is a run's or a sweep's, in any state. Returns the page's main facts, as
-/// `convoy report --json` prints them. Throws InputError for other folders and damaged files.
-Tree write_report(const std::vector<Path>& folders, const Path& output);
+/// The page's main facts about one run.
+struct ReportedRun {
+  std::string name;  ///< It is short, and unlike any other on the page.
+  Path run;
+  RunState state = RunState::queued;
+  RunSummary summary;
+  Tree phase_seconds = Tree::table();  ///< These are sums over all recorded starts.
+  std::vector<LayerTime> layers;
+  std::vector<Attempt> history;
+  CONVOY_FIELDS(name, run, state, summary.step, summary.total_steps, summary.best,
+                summary.best_eval, summary.eval, summary.test, summary.planned_host_bytes,
+                summary.peak_rss_bytes, phase_seconds, layers, history)
+};
 
-/// Whether write_report() wrote the file.
-bool is_report(const Path& file);
+struct Report {
+  Path file;
+  int64_t bytes = 0;
+  std::vector<ReportedRun> runs;
+  CONVOY_FIELDS(file, bytes, runs)
+};
+
+/// Each folder is a run's or a sweep's, in any state. Throws InputError for other folders, for
+/// damaged files, and if `output` exists and is not an earlier report.
+Report write_report(const std::vector<Path>& folders, const Path& output);
 
 }  // namespace convoy

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "convoy/run_dir/lock.h"
+#include "convoy/run_dir/records.h"
 
 namespace convoy {
 
@@ -27,25 +28,25 @@ class RunFolder {
   Path grid_path(int64_t step) const;
   Path details_path(const std::string& kind) const;
 
-  /// In rising order.
+  /// The steps that have such a file, in rising order.
   std::vector<int64_t> checkpoint_steps() const;
   std::vector<int64_t> grid_steps() const;
 
-  /// The newest checkpoint's, or 0.
+  /// The step of the newest checkpoint, or 0 if there is none.
   int64_t newest_step() const;
 
-  /// An empty table for a new run. Refuses a folder whose files are not a run's.
-  Tree read_summary() const;
+  /// It is empty for a new run. Throws InputError for a folder whose files are not a run's.
+  RunSummary read_summary() const;
 
   /// Visits each whole line of metrics.jsonl, and keeps none. Throws InputError for a damaged one.
   void read_metrics(const std::function<void(const Tree&)>& visit) const;
 
   /// The records of the run's starts, oldest first. A start by an earlier convoy has none.
-  std::vector<Tree> read_starts() const;
+  std::vector<StartRecord> read_starts() const;
 
-  /// These give an empty table where nothing was written.
+  /// These are empty where nothing was written.
   Tree read_details(const std::string& kind) const;
-  Tree read_layer_times() const;
+  LayerTimes read_layer_times() const;
 
   /// Makes the folder and locks it; see RunLock.
   void claim(const std::string& scheduler_job = "");
@@ -60,29 +61,28 @@ class RunFolder {
   /// and until set_state(), a write that fails is retried.
   void begin(const std::string& job, int64_t step);
 
-  /// These two also tell TensorBoard. `write_png` is given grid_path(step).
+  /// These two also add a TensorBoard event. `write_png` is given grid_path(step).
   void add_metrics(const Tree& record) const;
   void add_grid(int64_t step, const std::function<void(const Path&)>& write_png) const;
 
-  /// Before a checkpoint, so that a power cut leaves no gap in the metrics up to it.
+  /// Call it before a checkpoint, so that a power cut leaves no gap in the metrics up to it.
   void flush_metrics() const;
 
-  /// The figures by class of the latest evaluation of a kind, "eval" or "test". Null writes
-  /// nothing.
+  /// Stores the metrics by class of an evaluation, if it has any. `kind` is "eval", "best" or
+  /// "test".
   void write_details(const std::string& kind, int64_t step, const Tree& details) const;
 
-  void write_layer_times(const Tree& times) const;
+  void write_layer_times(LayerTimes times) const;
 
-  /// Merges `fields` into summary.json, and after begin() those that describe this start into its
-  /// record.
-  void update_summary(const Tree& fields);
-  const Tree& summary() const { return summary_; }
+  /// Merges `changes` into summary.json, and after begin() also into this start's record.
+  void update_summary(const RunSummary& changes);
+  const RunSummary& summary() const { return summary_; }
 
   /// No job follows a run that has diverged.
   void set_diverged(bool has_diverged);
 
-  /// For a run that is not training. `error` may be empty.
-  void set_state(const std::string& state, const std::string& error = "");
+  /// Sets the state of a run that is not training. `error` may be empty.
+  void set_state(RunState state, const std::string& error = "");
 
   /// Records the error, if the run has begun and the folder can still be written to.
   void mark_failed(const std::string& message) noexcept;
@@ -100,17 +100,16 @@ class RunFolder {
   /// Replaces earlier starts' event files with one of the metrics, and the grids before `step`.
   void rewrite_events(int64_t step) const;
 
-  void update_start(const Tree& fields);
   void add_event(const std::string& event) const;
 
-  /// Makes sure of the lock first. `action` must be fit to repeat.
+  /// Checks that the lock is still held, and calls `action`, which must be safe to repeat.
   void write(const std::function<void()>& action) const;
 
   Path path_;
-  std::vector<Path> made_;  // innermost first
+  std::vector<Path> made_;  // The folders that claim() made, innermost first.
   std::optional<RunLock> lock_;
-  Tree summary_;
-  Tree start_;  // this start's record; null before begin()
+  RunSummary summary_;
+  std::optional<StartRecord> start_;  // It is set by begin().
   bool is_training_ = false;
 };
 

@@ -23,15 +23,15 @@ inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
 
 /// Starts session.engine and session.transport on all ranks together, logs what the job runs on,
 /// and returns this rank's facts for summaries.
-Tree start_device(const DeviceRequest& request, Session& session);
+DeviceFacts start_device(const DeviceRequest& request, Session& session);
 
 /// What all processes hold of this rank's GPU. `facts` are start_device()'s.
-int64_t used_gpu_bytes(const Engine& engine, const Tree& facts);
+int64_t used_gpu_bytes(const Engine& engine, const DeviceFacts& facts);
 
 /// Null unless the plan uses the host.
 Engine* start_host_engine(const Plan& plan, Session& session);
 
 /// The part of start_device() for GPUs. `local_rank` counts the earlier ranks on this host.
-Tree start_gpu(const DeviceRequest& request, int local_rank, Session& session);
+DeviceFacts start_gpu(const DeviceRequest& request, int local_rank, Session& session);
 
 }  // namespace convoy

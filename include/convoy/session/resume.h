@@ -22,9 +22,6 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
 /// its starting weights would spoil the result. A run that has begun can no longer change those.
 void check_new_run(const Workload& workload);
 
-/// For the summary. They tell the next start whether the data's files were touched meanwhile.
-Tree data_stamps(const DatasetInfo& data);
-
 /// The training data's fingerprint, for require_same_job(). Large files that were not touched since
 /// the last start are not read again. Those that were are read in full, whatever hash they store.
 /// Throws InputError where touched files are too large for that.

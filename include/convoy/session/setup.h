@@ -8,7 +8,8 @@
 namespace convoy {
 
 /// start_device() for a job.
-Tree start_device(const JobSpec& job, const JobOptions& options, bool debug_sync, Session& session);
+DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
+                         Session& session);
 
 /// Slurm can run several nodes on one host, and grants each its own memory.
 std::string name_of_node();
@@ -27,7 +28,7 @@ class Setup {
   const Tree& facts() const { return facts_; }
 
   /// For later plans. `facts` are start_device()'s. Too few steps are not worth keeping.
-  void keep_timings(const std::string& site, const char* command, const Tree& facts, int64_t steps,
+  void keep_timings(const std::string& site, const char* command, const DeviceFacts& facts,
                     const Timings& timings) const;
 
  private:

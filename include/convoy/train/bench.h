@@ -23,9 +23,10 @@ Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions
 
 class Executor;
 
-/// Runs one micro-batch `rounds` times on this rank alone, and changes no variable. Returns a list
-/// with each layer's `name`, `type`, `forward_seconds` and `backward_seconds`: medians, summed over
-/// the phases as often as they run in a step. The engine must be idle.
-Tree time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch, int rounds);
+/// Runs one micro-batch `rounds` times on this rank alone, and changes no variable. Each layer's
+/// times are medians, summed over the phases as often as they run in a step. The engine must be
+/// idle.
+std::vector<LayerTime> time_layers(const Rank& rank, Executor& executor, const MicroBatch& batch,
+                                   int rounds);
 
 }  // namespace convoy

@@ -15,16 +15,15 @@ struct TrainingData {
   OrderSpec order;
   int64_t memory = 0;  ///< The job's data_memory; 0 for the default.
 
-  int64_t most_held_out_rows() const {
-    return std::max(eval != nullptr ? eval->info().rows : 0,
-                    test != nullptr ? test->info().rows : 0);
-  }
+  int64_t eval_rows() const { return eval != nullptr ? eval->info().rows : 0; }
+  int64_t test_rows() const { return test != nullptr ? test->info().rows : 0; }
+  int64_t most_held_out_rows() const { return std::max(eval_rows(), test_rows()); }
 };
 
 /// When the job's allocation ends.
 struct Deadline {
   double end = 0;     ///< Unix time; 0 for none.
-  double length = 0;  ///< Of the whole allocation, in seconds.
+  double length = 0;  ///< The length of the whole allocation, in seconds.
 };
 
 struct TrainingOptions {
@@ -39,11 +38,11 @@ struct TrainingOptions {
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 1;
   std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
-  int64_t patience = 0;   ///< In evaluations; 0: never stop early.
+  int64_t patience = 0;   ///< Stop after so many evaluations without a better one; 0 for never.
   Deadline deadline;      ///< Needed on the first rank.
   std::function<void(const Path&, const Picture&)> write_png;
   std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
-  Tree facts = Tree::table();               ///< For the summary: device, threads, versions.
+  RunSummary facts;  ///< What the summary says of this start: its device, its job, its plan.
 };
 
 /// All ranks call this together, and the first has claimed the folder. Its summary has the results.
