@@ -131,7 +131,8 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows,
 }
 
 std::string count_of(int64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+  const char* plural = noun.ends_with("batch") ? "es" : "s";
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : plural);
 }
 
 std::string nearest_word(std::string_view word, const std::vector<std::string>& choices) {

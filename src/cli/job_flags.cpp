@@ -5,16 +5,16 @@ namespace {
 
 std::vector<Option> resource_flags() {
   return {{"device", "NAME", "auto, cpu or cuda"},
-          {"transport", "NAME", "between GPUs: nccl (the default), or mpi through the host"},
+          {"transport", "NAME", "how GPUs exchange gradients: nccl (default), or mpi through RAM"},
           {"nodes", "N", "nodes to spread the ranks over"},
-          {"ranks", "N", "ranks on all nodes together"},
+          {"ranks", "N", "ranks (MPI processes) on all nodes together"},
           {"threads", "N", "threads per rank (default: its share of the cores)"},
           {"memory", "SIZE", "RAM on each node"},
           {"gpu-memory", "SIZE", "memory of each GPU"},
-          {"gpu-type", "NAME", "the kind of GPU to ask for"},
-          {"data-memory", "SIZE", "the most RAM that a rank may hold data in"},
+          {"gpu-type", "NAME", "the kind of GPU to ask for, such as a100"},
+          {"data-memory", "SIZE", "the most RAM that each rank may use for data"},
           {"walltime", "TIME", "length of a job; training pauses with a checkpoint before its end"},
-          {"site", "SITE", "a site profile's path, or a shipped one's name"}};
+          {"site", "SITE", "the cluster's profile: a file, or slurm, pbspro or torque"}};
 }
 
 Override read_resource_flag(const Option& option, const std::string& value) {
@@ -29,7 +29,7 @@ Override read_resource_flag(const Option& option, const std::string& value) {
 std::vector<Option> job_flags(std::vector<Option> own) {
   own.push_back({"set", "KEY=VALUE",
                  "override a key, as in train.epochs=5 or site.queue=short; repeatable", true});
-  own.push_back({"point", "N", "only the Nth point of the job's [sweep]"});
+  own.push_back({"point", "N", "take only the Nth combination of values in the job's [sweep]"});
   for (const Option& option : resource_flags()) own.push_back(option);
   return own;
 }

@@ -1,30 +1,16 @@
 // The commands that a submitted script runs before and after training.
 #include "commands.h"
-#include "convoy/base/error.h"
-#include "convoy/cluster/chain.h"
+#include "convoy/session/submit.h"
 
 namespace convoy::cli {
 namespace {
 
-Task require_task(const Submission& submission) {
-  std::optional<Task> task = current_task();
-  if (!task)
-    throw InputError("this is a step of a job that convoy submit queues, and runs only in one");
-  task->scheduler = submission.settings().scheduler;
-  return *task;
-}
-
 void run_job_begin(const Arguments& arguments) {
-  const Submission submission = Submission::open(arguments.operand());
-  if (const std::optional<Path> run = begin_task(submission, require_task(submission))) {
-    print_text(fmt::format("{}\n", *run));
-  }
+  if (const auto run = begin_job(arguments.operand())) print_text(fmt::format("{}\n", *run));
 }
 
 void run_job_end(const Arguments& arguments) {
-  const Submission submission = Submission::open(arguments.operand());
-  end_task(submission, require_task(submission),
-           static_cast<int>(arguments.integer("status", 0, 255, 0)));
+  end_job(arguments.operand(), static_cast<int>(arguments.integer("status", 0, 255, 0)));
 }
 
 }  // namespace

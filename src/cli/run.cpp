@@ -16,8 +16,7 @@ std::string usage(const std::vector<Command>& commands) {
       "convoy trains neural networks as batch jobs.\n\nUsage: convoy COMMAND ...\n\n";
   for (const Command& command : commands) {
     if (!command.is_listed) continue;
-    text += fmt::format("  {}{}{}\n", command.name, std::string(12 - command.name.size(), ' '),
-                        command.summary);
+    text += fmt::format("  {:12}{}\n", command.name, command.summary);
   }
   return fmt::format(
       "{}\n"

@@ -1,28 +1,18 @@
-#include "convoy/cluster/site.h"
+#include "convoy/session/site.h"
 
 #include "commands.h"
-#include "convoy/base/error.h"
 
 namespace convoy::cli {
 namespace {
 
 void run_site(const Arguments& arguments) {
-  const bool is_shipped = arguments.has_operand();
-  if (is_shipped && arguments.has("queue")) {
-    throw InputError(
-        "--queue is for a draft from the scheduler; leave it or the profile's name out");
-  }
-  const std::string text =
-      is_shipped ? shipped_profile(arguments.operand())
-                 : draft_profile(arguments.has("queue") ? arguments.text("queue") : "");
-  const Tree profile = parse_toml(text, "the draft");
-  if (!arguments.has("output")) return arguments.print(profile, text);
-  const Path output = arguments.text("output");
-  if (std::filesystem::exists(output) && !arguments.has("force")) {
-    throw InputError("{} exists; choose another name, or pass --force", output);
-  }
-  write_file(output, text);
-  arguments.print(profile, fmt::format("wrote {}\n", output));
+  SiteOptions options{.queue = arguments.text_or("queue", ""),
+                      .output = arguments.text_or("output", ""),
+                      .force = arguments.has("force")};
+  if (arguments.has_operand()) options.name = arguments.operand();
+  const SiteResult result = site_profile(options);
+  arguments.print(result.profile,
+                  options.output.empty() ? result.text : fmt::format("wrote {}\n", options.output));
 }
 
 }  // namespace

@@ -122,13 +122,6 @@ void run_status(const Arguments& arguments) {
              find_status(arguments.operand()));
 }
 
-void run_cancel(const Arguments& arguments) {
-  const int64_t count = cancel_runs(arguments.operand(), arguments.has("now"));
-  arguments.print(Tree::table({{"cancelled", count}}),
-                  count == 0 ? "nothing was running or queued\n"
-                             : fmt::format("cancelled {}\n", count_of(count, "run")));
-}
-
 }  // namespace
 
 Command status_command() {
@@ -137,15 +130,6 @@ Command status_command() {
           .summary = "Say where a run or a sweep stands, and why its last job ended",
           .example = "convoy status runs/fashion",
           .run = run_status};
-}
-
-Command cancel_command() {
-  return {.name = "cancel",
-          .operand = "RUN",
-          .summary = "Stop a run or a sweep with a checkpoint, and its successors",
-          .example = "convoy cancel runs/fashion",
-          .options = {{"now", "", "do not wait for a checkpoint"}},
-          .run = run_cancel};
 }
 
 }  // namespace convoy::cli

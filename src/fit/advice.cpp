@@ -7,7 +7,7 @@
 namespace convoy {
 namespace {
 
-/// As a flag's value that is no smaller.
+/// Rounds up to a size that a flag takes.
 std::string whole_mib(int64_t bytes) {
   return fmt::format("{}MiB", ceil_div(bytes, 1 << 20));
 }
@@ -38,8 +38,8 @@ class Adviser {
         excess_(given.excess(min_memory)) {}
 
   std::vector<std::string> run(int gpu_architecture) {
-    const bool is_models = excess_.gpu > 0 || excess_.host() > 0;
-    if (is_models) {
+    const bool model_is_too_large = excess_.gpu > 0 || excess_.host() > 0;
+    if (model_is_too_large) {
       name_largest_layers();
       advise_pooling();
     }
@@ -49,7 +49,7 @@ class Adviser {
     offer_more_ranks();
     offer_host_exchange();
     offer_smaller_micro_batch();
-    if (is_models) {
+    if (model_is_too_large) {
       offer_mixed_precision(gpu_architecture);
       offer_smaller_batch();
       offer_tiles();
@@ -67,7 +67,7 @@ class Adviser {
     has_offer_ = true;
   }
 
-  /// With each parameter's gradient and optimizer state.
+  /// Counts each parameter's gradient and optimizer state too.
   int64_t bytes_of(const LayerInfo& layer) const {
     constexpr int64_t bytes_per_parameter = 16;
     return checked_add(checked_mul(layer.activation_bytes, footprint_.lanes),
@@ -189,12 +189,12 @@ class Adviser {
     if (would_fit(problem)) offer("--transport mpi, which is slower");
   }
 
-  /// Of the memory that is short.
+  /// What the footprint takes of the memory that is short.
   int64_t short_bytes(const Footprint& footprint) const {
     return total_of(excess_.gpu > 0 ? footprint.gpu : footprint.host);
   }
 
-  /// Offers the first that is enough. Otherwise says what the best saves, if that is worth a line.
+  /// Offers the first change that is enough, or else says what the best saves, unless it is little.
   void offer_first(const std::vector<Change>& changes) {
     std::string best;
     int64_t most_saved = short_bytes(footprint_) / 20;
@@ -243,7 +243,7 @@ class Adviser {
                   [=](JobSpec& job) { job.train.storage = has_bf16 ? DType::bf16 : DType::f16; }}});
   }
 
-  /// With fewer slots a rank holds fewer sums of gradients.
+  /// With fewer micro-batches in a batch, a rank holds fewer sums of gradients.
   void offer_smaller_batch() {
     const TrainSpec& train = training_.job().train;
     std::vector<Change> changes;

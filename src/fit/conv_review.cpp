@@ -75,29 +75,28 @@ std::string cure_for_setback(const ConvShape& shape, const ConvChoice& choice) {
   return "try a smaller train.micro_batch, kernel or stride";
 }
 
-Tree setback_tree(const LayerPass& pass, const ConvChoice& choice) {
-  return Tree::table({{"layer", pass.layer},
-                      {"pass", pass.pass},
-                      {"kind", kind_of_setback(choice)},
-                      {"engine", choice.engine},
-                      {"why", fmt::format("{}, since {}", effect_of_setback(choice),
-                                          cause_of_setback(pass.command, choice))},
-                      {"advice", cure_for_setback(pass.command.shape, choice)}});
+ConvSetback setback_of(const LayerPass& pass, const ConvChoice& choice) {
+  return {.layer = pass.layer,
+          .pass = pass.pass,
+          .kind = kind_of_setback(choice),
+          .engine = choice.engine,
+          .why = fmt::format("{}, since {}", effect_of_setback(choice),
+                             cause_of_setback(pass.command, choice)),
+          .advice = cure_for_setback(pass.command.shape, choice)};
 }
 
 /// Layers with the same setback share a line.
-std::vector<std::string> setback_lines(const std::vector<Tree>& setbacks) {
-  const auto text_of = [](const Tree& setback) {
-    return fmt::format("the {} {}; {}", setback.at("pass").text(), setback.at("why").text(),
-                       setback.at("advice").text());
+std::vector<std::string> setback_lines(const std::vector<ConvSetback>& setbacks) {
+  const auto text_of = [](const ConvSetback& setback) {
+    return fmt::format("the {} {}; {}", setback.pass, setback.why, setback.advice);
   };
   std::set<std::string> seen;
   std::vector<std::string> lines;
-  for (const Tree& setback : setbacks) {
+  for (const ConvSetback& setback : setbacks) {
     const std::string text = text_of(setback);
     if (!seen.insert(text).second) continue;
     const int64_t others = std::ranges::count(setbacks, text, text_of) - 1;
-    lines.push_back(fmt::format("layer '{}'{}: {}", setback.at("layer").text(),
+    lines.push_back(fmt::format("layer '{}'{}: {}", setback.layer,
                                 others > 0 ? fmt::format(" and {} more", others) : "", text));
   }
   return lines;
@@ -109,11 +108,12 @@ bool uses_cudnn(const Graph& graph, bool tf32) {
   return !cudnn_passes_in(graph, tf32).empty();
 }
 
-Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& choose) {
+ConvReview review_convolutions(const Graph& graph, bool tf32,
+                               const std::function<ConvChoice(const ConvCommand&)>& choose) {
   std::map<std::pair<ConvPass, ConvShape>, ConvChoice> choices;
   // A pass may be several commands, and is reported by the first that has a setback.
   std::map<std::pair<std::string, std::string>, bool> is_reported;
-  Tree setbacks = Tree::list();
+  std::vector<ConvSetback> setbacks;
   for (const LayerPass& pass : cudnn_passes_in(graph, tf32)) {
     const auto [known, is_new] = choices.try_emplace({pass.command.pass, pass.command.shape});
     try {
@@ -123,31 +123,27 @@ Tree review_convolutions(const Graph& graph, bool tf32, const ChooseAlgorithm& c
     }
     bool& reported = is_reported[{pass.layer, pass.pass}];
     if (reported || known->second.is_first()) continue;
-    setbacks.push(setback_tree(pass, known->second));
+    setbacks.push_back(setback_of(pass, known->second));
     reported = true;
   }
-  return Tree::table({{"passes", is_reported.size()}, {"setbacks", setbacks}});
+  return {std::ssize(is_reported), setbacks};
 }
 
-std::string format_review(const Tree& review) {
-  if (review.has("unchecked")) {
-    return fmt::format("\nThe convolutions' algorithms were not checked: {}\n",
-                       review.at("unchecked").text());
+std::string ConvReview::describe() const {
+  if (!unchecked.empty()) {
+    return fmt::format("\nThe convolutions' algorithms were not checked: {}\n", unchecked);
   }
-  const int64_t passes = review.integer_or("passes", 0);
   if (passes == 0) return "";
-  const std::vector<Tree>& setbacks = review.at("setbacks").items();
-  std::string text = fmt::format("\nConvolutions: {} of {} passes get cuDNN's first choice{}",
-                                 passes - std::ssize(setbacks), passes,
-                                 setbacks.empty() ? ".\n" : ". The others:\n");
+  std::string text =
+      fmt::format("\nConvolutions: {} of {} passes get cuDNN's first choice.{}\n",
+                  passes - std::ssize(setbacks), passes, setbacks.empty() ? "" : " The others:");
   for (const std::string& line : setback_lines(setbacks)) text += fmt::format("  {}\n", line);
   return text;
 }
 
-std::vector<std::string> grave_setbacks(const Tree& review) {
-  if (!review.has("setbacks")) return {};
-  std::vector<Tree> grave = review.at("setbacks").items();
-  std::erase_if(grave, [](const Tree& one) { return one.at("kind").text() == "later_choice"; });
+std::vector<std::string> ConvReview::grave_setbacks() const {
+  std::vector<ConvSetback> grave = setbacks;
+  std::erase_if(grave, [](const ConvSetback& one) { return one.kind == "later_choice"; });
   return setback_lines(grave);
 }
 

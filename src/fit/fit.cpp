@@ -92,9 +92,9 @@ std::string small_micro_batch_warning(const JobSpec& job) {
 
 std::string idle_ranks_message(const Graph& graph, int ranks) {
   return fmt::format(
-      "{} of the {} ranks have no gradients to compute, since a batch has only {}, each a "
-      "micro-batch of {}; use fewer ranks, a larger batch or a smaller micro_batch",
-      ranks - graph.slots, ranks, count_of(graph.slots, "slot"), graph.micro_batch);
+      "{} of the {} ranks have no gradients to compute, since a batch has only {} of {}; use fewer "
+      "ranks, a larger batch or a smaller micro_batch",
+      ranks - graph.slots, ranks, count_of(graph.slots, "micro-batch"), graph.micro_batch);
 }
 
 }  // namespace convoy

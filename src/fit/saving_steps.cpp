@@ -55,10 +55,11 @@ class StepList {
     }
     if (all.most_lanes > 0) {
       savings_.most_lanes = all.most_lanes;
-      const std::string slots = fmt::format("{} at a time", count_of(all.most_lanes, "slot"));
+      const std::string at_once =
+          fmt::format("{} at a time", count_of(all.most_lanes, "micro-batch"));
       add("lanes", problem_.layout.on_gpu
-                       ? fmt::format("{} in place of {}", slots, footprint_.lanes)
-                       : fmt::format("{} threads on {}", problem_.layout.threads, slots));
+                       ? fmt::format("{} in place of {}", at_once, footprint_.lanes)
+                       : fmt::format("{} threads on {}", problem_.layout.threads, at_once));
     }
     savings_.rounds_each_use = all.rounds_each_use;
     if (all.rounds_each_use) add("rounding", "weights rounded for each use");
@@ -125,25 +126,14 @@ class StepList {
 std::string SavingStep::effect() const {
   const std::string gain = saved_bytes >= 0 ? fmt::format("saves {}", format_bytes(saved_bytes))
                                             : fmt::format("takes {}", format_bytes(-saved_bytes));
-  if (seconds == 0) return fmt::format("{}, at no cost in time", gain);
+  if (seconds_per_step == 0) return fmt::format("{}, at no cost in time", gain);
   return fmt::format("{}, for {}% more time ({:.1f} ms a step)", gain,
-                     format_fixed(100 * share, share < 0.1 ? 1 : 0), 1e3 * seconds);
+                     format_fixed(100 * share, share < 0.1 ? 1 : 0), 1e3 * seconds_per_step);
 }
 
 std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,
                                  const Rates& rates) {
   return StepList(problem, rates).list(savings);
-}
-
-Tree steps_tree(const std::vector<SavingStep>& steps) {
-  Tree list = Tree::list();
-  for (const SavingStep& step : steps) {
-    list.push(Tree::table({{"kind", step.kind},
-                           {"text", step.text},
-                           {"saved_bytes", step.saved_bytes},
-                           {"seconds_per_step", step.seconds}}));
-  }
-  return list;
 }
 
 }  // namespace convoy

@@ -72,8 +72,8 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
 
 const std::vector<std::string>& Arguments::operands(size_t count) const {
   if (operands_.size() == count) return operands_;
-  throw InputError("convoy {}{}{}, but got {}. Example: {}", command_.name,
-                   count == 1 ? " takes one " : " takes ", command_.operand,
+  throw InputError("convoy {} takes {}, but got {}. Example: {}", command_.name,
+                   count == 1 ? "one " + command_.operand : command_.operand,
                    operands_.empty() ? "none" : join(operands_), command_.example);
 }
 
@@ -116,14 +116,14 @@ std::vector<Option> options_of(const Command& command) {
 }
 
 std::string help_for(const Command& command) {
-  std::ostringstream text;
-  text << "Usage: convoy " << command.name << ' ' << command.operand << " [OPTIONS]\n\n"
-       << command.summary << ".\n\n"
-       << (command.operand_choices.empty() ? ""
-                                           : fmt::format("{} is one of: {}.\n\n", command.operand,
-                                                         join(command.operand_choices)))
-       << describe(command) << "\nExample: " << command.example << '\n';
-  return text.str();
+  const std::vector<std::string>& choices = command.operand_choices;
+  std::ostringstream options;
+  options << describe(command);
+  return fmt::format(
+      "Usage: convoy {} {} [OPTIONS]\n\n{}.\n\n{}{}\nExample: {}\n", command.name, command.operand,
+      command.summary,
+      choices.empty() ? "" : fmt::format("{} is one of: {}.\n\n", command.operand, join(choices)),
+      options.str(), command.example);
 }
 
 std::string printable(const std::string& name) {

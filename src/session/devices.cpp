@@ -106,7 +106,8 @@ void warn_of_binding(const std::vector<RankCores>& cores, const std::vector<int>
 void warn_of_unused_requests(const DeviceRequest& request, bool on_gpu, int ranks) {
   const ResourceSpec& resources = request.resources;
   if (!on_gpu && request.tf32) log_warning("the CPU has no tf32, and computes in fp32");
-  if (!on_gpu && resources.transport == "nccl") log_warning("the CPU exchanges over MPI, not NCCL");
+  if (!on_gpu && resources.transport == "nccl")
+    log_warning("transport = \"nccl\" is for GPUs; ranks on the CPU exchange gradients over MPI");
   if (resources.ranks != 0 && resources.ranks != ranks) {
     log_warning("the job asks for {} but runs on {}; start it with mpirun -np {}",
                 count_of(resources.ranks, "rank"), ranks, resources.ranks);

@@ -26,6 +26,11 @@ void require_suffix(const Path& output, const std::vector<std::string>& suffixes
                    Path(output).replace_extension(suffixes.at(0)));
 }
 
+void require_new_file(const Path& output, bool force) {
+  if (force || !std::filesystem::exists(output)) return;
+  throw InputError("{} exists; choose another name, or pass --force", output);
+}
+
 void require_empty_folder(const Path& folder, const std::string& files) {
   if (const std::string suffix = format_suffix_of(folder);
       !suffix.empty() && !std::filesystem::is_directory(folder)) {

@@ -6,7 +6,6 @@
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/engine/cuda.h"
-#include "convoy/fit/conv_review.h"
 #include "convoy/fit/fit.h"
 #include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
@@ -49,14 +48,6 @@ MemoryLimit gpu_memory_limit(const JobSpec& job, const Session& session, int ran
                       session.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
 }
 
-/// Returns their review.
-Tree warn_of_convolutions(const Graph& graph, bool tf32, CudaEngine& engine) {
-  Tree review = review_convolutions(
-      graph, tf32, [&](const ConvCommand& command) { return engine.choice_for(command); });
-  for (const std::string& line : grave_setbacks(review)) log_warning(line);
-  return review;
-}
-
 }  // namespace
 
 std::string name_of_node() {
@@ -96,7 +87,7 @@ void Setup::choose_savings(Session& session) {
       facts_.set("planned_gpu_bytes", total_of(fit.footprint.gpu));
       facts_.set("planned_gpu_parts", parts_tree(fit.footprint.gpu));
     }
-    facts_.set("savings", steps_tree(fit.steps));
+    facts_.set("savings", to_tree(fit.steps));
     for (const SavingStep& step : fit.steps) {
       if (!step.is_always_taken()) log_info("to fit: {}, which {}", step.text, step.effect());
     }
@@ -110,9 +101,9 @@ Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
   const DatasetInfo& info = workload.data().train->info();
   Communicator& ranks = *session.ranks;
   Engine& engine = *session.engine;
-  log_info("job {}: {} parameters, {} samples of {}, batch {} in {} of {}", job.name,
+  log_info("job {}: {} parameters, {} samples of {}, a batch of {} in {} of {}", job.name,
            graph.parameter_count(), info.rows, format_shape(info.image_shape), job.train.batch,
-           count_of(graph.slots, "slot"), graph.micro_batch);
+           count_of(graph.slots, "micro-batch"), graph.micro_batch);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
   make_links(graph.slots, session);
@@ -132,8 +123,11 @@ Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
   rank_.emplace(graph_, plan_, engine, ranks, *session.transport,
                 start_host_engine(plan_, session));
   if (engine.model().runs_ahead && ranks.rank() == 0) {
-    facts_.set("convolutions",
-               warn_of_convolutions(graph, job.train.tf32, static_cast<CudaEngine&>(engine)));
+    convolutions_ = review_convolutions(graph, job.train.tf32, [&](const ConvCommand& command) {
+      return static_cast<CudaEngine&>(engine).choice_for(command);
+    });
+    for (const std::string& line : convolutions_.grave_setbacks()) log_warning(line);
+    facts_.set("convolutions", to_tree(convolutions_));
   }
 }
 

@@ -45,10 +45,10 @@ void require_runnable(const Forecast& forecast) {
   const Layout& layout = forecast.request.layout;
   if (layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
     throw InputError(
-        "the job would ask for GPUs, but this convoy was built without CUDA; build it"
-        " with -DCONVOY_CUDA=ON, or pass --device cpu");
+        "the job would ask for GPUs, but this convoy was built without CUDA; build it "
+        "with -DCONVOY_CUDA=ON, or pass --device cpu");
   }
-  if (!forecast.refusals.empty()) throw InputError(join(forecast.refusals, "\n  and "));
+  forecast.require_no_refusal();
   forecast.fit.require();
 }
 
@@ -62,10 +62,11 @@ void cover(Forecast& all, const Forecast& one) {
   all.request.node_memory = memory;
 }
 
-void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose, SubmitPlan& order) {
+void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose,
+             SubmitPlan& planned) {
   JobSpec job = source.load(point);
   const std::string snapshot = snapshot_of(job);
-  const RunFolder folder(point.name.empty() ? order.root : order.root / point.name);
+  const RunFolder folder(point.name.empty() ? planned.root : planned.root / point.name);
   folder.read_summary();  // refuses a folder with other files of a run's names
   const std::optional<CheckpointHeader> earlier =
       purpose == Purpose::probe ? std::nullopt : newest_header(folder);
@@ -79,18 +80,18 @@ void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose, 
   }
   check_schedule(workload, earlier ? earlier->step : 0);
 
-  const Layout layout =
-      order.runs.empty() ? find_target(workload, order.site).layout : order.forecast.request.layout;
+  const Layout layout = planned.runs.empty() ? find_target(workload, planned.site).layout
+                                             : planned.forecast.request.layout;
   // Slurm takes a job that is too long for its partition, and then never starts it.
-  if (order.runs.empty() && purpose != Purpose::script && order.site.max_walltime == 0) {
-    order.site.max_walltime =
-        ask_max_walltime(order.site.scheduler, order.site.queue_for(layout.on_gpu));
+  if (planned.runs.empty() && purpose != Purpose::script && planned.site.max_walltime == 0) {
+    planned.site.max_walltime =
+        ask_max_walltime(planned.site.scheduler, planned.site.queue_for(layout.on_gpu));
   }
-  const Forecast forecast = make_forecast(workload, find_target(workload, order.site, layout),
+  const Forecast forecast = make_forecast(workload, find_target(workload, planned.site, layout),
                                           earlier ? earlier->step : 0);
   require_runnable(forecast);
-  cover(order.forecast, forecast);
-  order.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload)});
+  cover(planned.forecast, forecast);
+  planned.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload)});
 }
 
 }  // namespace
@@ -149,16 +150,16 @@ SubmitPlan make_submit_plan(const JobOptions& options, Purpose purpose) {
   std::vector<SweepPoint> points = source.points();
   if (purpose == Purpose::probe) points.resize(1);
   const JobSpec first = source.load(points[0]);
-  SubmitPlan order{
+  SubmitPlan planned{
       .name = first.name,
       .site = require_site(source, first),
       .root = std::filesystem::weakly_canonical(std::filesystem::absolute(source.root(first))),
       .sweep = source.sweep()};
-  if (!order.root.has_filename()) order.root = order.root.parent_path();
-  for (const SweepPoint& point : points) add_run(source, point, purpose, order);
-  if (purpose != Purpose::probe) require_same_sweep(source, order.root, "");
-  for (const std::string& warning : order.forecast.warnings) log_warning(warning);
-  return order;
+  if (!planned.root.has_filename()) planned.root = planned.root.parent_path();
+  for (const SweepPoint& point : points) add_run(source, point, purpose, planned);
+  if (purpose != Purpose::probe) require_same_sweep(source, planned.root, "");
+  for (const std::string& warning : planned.forecast.warnings) log_warning(warning);
+  return planned;
 }
 
 }  // namespace convoy

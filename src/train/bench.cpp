@@ -21,19 +21,16 @@ double median(std::vector<double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-Tree profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
-  Tree rows = Tree::list();
+std::vector<OpTime> profile(const Rank& rank, Executor& executor, const MicroBatch& batch) {
+  std::vector<OpTime> rows;
   for (size_t phase = 0; phase < rank.graph.phases.size(); ++phase) {
     const Program& program = rank.graph.phases[phase].program;
     const auto seconds = executor.time_nodes(phase, batch, profile_rounds);
     for (size_t i = 0; i < seconds.size(); ++i) {
       const Node& node = program.nodes()[i];
-      rows.push(Tree::table({{"layer", node.layer},
-                             {"op", node.op->name()},
-                             {"phase", phase},
-                             {"seconds", median(seconds[i])},
-                             {"bytes", launched_bytes(program, node, rank.engine.model())},
-                             {"flops", cost_of(program, node, rank.engine.model()).flops}}));
+      rows.push_back({node.layer, std::string(node.op->name()), phase, median(seconds[i]),
+                      launched_bytes(program, node, rank.engine.model()),
+                      cost_of(program, node, rank.engine.model()).flops});
     }
   }
   return rows;
@@ -47,7 +44,7 @@ std::vector<Value> of_each_rank(Communicator& ranks, Value own) {
 }
 
 /// By the first rank's clock.
-bool is_time_up(const Rank& rank, const BenchOptions& options, double seconds) {
+bool is_time_up(const Rank& rank, const TimingOptions& options, double seconds) {
   if (options.seconds == 0) return false;
   bool is_up = seconds >= options.seconds;
   rank.ranks.broadcast(&is_up, sizeof is_up);
@@ -62,7 +59,7 @@ int64_t bytes_read_so_far() {
 
 }  // namespace
 
-Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+StepTimes time_steps(const Rank& rank, const TrainingData& data, const TimingOptions& options) {
   // On a device that runs ahead, a call lasts until the step before it is done. After the wait for
   // the first step, it takes one more to get there.
   const int64_t untimed =
@@ -94,18 +91,17 @@ Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& optio
 
   const int64_t batch = data.order.slots * data.order.micro_batch;
   const std::vector<double> wait_shares = of_each_rank(rank.ranks, waiting / total);
-  Tree result = Tree::table({{"samples_per_second", static_cast<double>(batch) / median(seconds)},
-                             {"step_seconds", median(seconds)},
-                             {"mean_step_seconds", total / static_cast<double>(seconds.size())},
-                             {"first_step_seconds", first_step_seconds},
-                             {"data_wait_share", std::ranges::max(wait_shares)},
-                             {"batch", batch},
-                             {"micro_batch", data.order.micro_batch},
-                             {"steps", seconds.size()},
-                             {"parameters", rank.graph.parameter_count()},
-                             {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
-  if (options.profile && rank.is_first())
-    result.set("profile", profile(rank, executor, batches[0]));
+  StepTimes result{.samples_per_second = static_cast<double>(batch) / median(seconds),
+                   .step_seconds = median(seconds),
+                   .mean_step_seconds = total / static_cast<double>(seconds.size()),
+                   .first_step_seconds = first_step_seconds,
+                   .data_wait_share = std::ranges::max(wait_shares),
+                   .batch = batch,
+                   .micro_batch = data.order.micro_batch,
+                   .steps = std::ssize(seconds),
+                   .parameters = rank.graph.parameter_count(),
+                   .peak_rss_bytes = largest_peak_rss_bytes(rank.ranks)};
+  if (options.profile && rank.is_first()) result.profile = profile(rank, executor, batches[0]);
   return result;
 }
 
@@ -131,7 +127,7 @@ std::vector<LayerTime> time_layers(const Rank& rank, Executor& executor, const M
   return layers;
 }
 
-Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options) {
+LoaderTimes time_loader(const Rank& rank, const TrainingData& data, const TimingOptions& options) {
   const int64_t read_before = bytes_read_so_far();
   Loader loader = start_loader(rank, data, {0, options.steps});
   const Stopwatch watch;
@@ -142,12 +138,12 @@ Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions
   const double seconds = std::ranges::max(of_each_rank(rank.ranks, watch.seconds()));
   const std::vector<int64_t> bytes = of_each_rank(rank.ranks, bytes_read_so_far() - read_before);
   const int64_t batch = data.order.slots * data.order.micro_batch;
-  return Tree::table({{"samples_per_second", static_cast<double>(steps * batch) / seconds},
-                      {"seconds", seconds},
-                      {"batch", batch},
-                      {"steps", steps},
-                      {"bytes_read", Tree::list_of(bytes)},
-                      {"peak_rss_bytes", largest_peak_rss_bytes(rank.ranks)}});
+  return {.samples_per_second = static_cast<double>(steps * batch) / seconds,
+          .seconds = seconds,
+          .batch = batch,
+          .steps = steps,
+          .bytes_read = bytes,
+          .peak_rss_bytes = largest_peak_rss_bytes(rank.ranks)};
 }
 
 }  // namespace convoy

@@ -65,7 +65,7 @@ class Trainer {
   ExitStatus train_to_the_end() {
     ProgressBar bar("training", options_.steps.end, done_);
     times_.note_start_of_training();
-    let_signals_pause();
+    if (options_.pauses_on_signals) let_signals_pause();
     if (done_ > 0) evaluate_if_due();
     wait_for_first_rank();
     while (!is_finished() && !selector_.should_stop_early()) {

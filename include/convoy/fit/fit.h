@@ -1,6 +1,7 @@
 // Whether a job fits its memory, what its savings gain and cost, and what else would make it fit.
 #pragma once
 
+#include "convoy/base/record.h"
 #include "convoy/fit/fit_search.h"
 
 namespace convoy {
@@ -10,8 +11,9 @@ struct SavingStep {
   std::string kind;
   std::string text;
   int64_t saved_bytes = 0;
-  double seconds = 0;  ///< The modelled time that it adds to a training step.
-  double share = 0;    ///< That time as a share of a step without savings.
+  double seconds_per_step = 0;  ///< The modelled time that it adds to a training step.
+  double share = 0;             ///< That time as a share of a step without savings.
+  CONVOY_FIELDS(kind, text, saved_bytes, seconds_per_step)
 
   bool is_always_taken() const { return kind == "reuse" || kind == "sharding"; }
   /// "saves 1.2 GiB, for 14% more time".
@@ -40,7 +42,6 @@ Fit check_fit(const TrainingJob& training, const RankLayout& layout, MemoryLimit
 /// Measures each saving on top of those before it. The first ones cost no time.
 std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,
                                  const Rates& rates);
-Tree steps_tree(const std::vector<SavingStep>& steps);
 
 /// For a job whose `min_memory` does not fit, this names the largest layers and each single change
 /// that would be enough. It offers a change only after it has planned the job with it.

@@ -37,6 +37,13 @@ struct Forecast {
   std::vector<std::string> warnings;
   /// Why `script` and `submit` would refuse the request even if it fits, each with its fix.
   std::vector<std::string> refusals;
+
+  bool can_run() const { return fit.fits() && refusals.empty(); }
+
+  /// Throws InputError with the refusals, if there are any.
+  void require_no_refusal() const {
+    if (!refusals.empty()) throw InputError(join(refusals, "\n  and "));
+  }
 };
 
 /// Forecasts the steps after `first_step`. Throws InputError if the GPU lacks the job's precision.

@@ -1,25 +1,19 @@
-// What plan says about other numbers of ranks.
+// How fast a job would train on other numbers of ranks.
 #pragma once
 
 #include "convoy/fit/forecast.h"
 
 namespace convoy {
 
-class Scaling {
- public:
-  Scaling(const Forecast& forecast, const Site& site);
+/// More ranks are advised while each keeps this share of a single rank's speed.
+constexpr double least_efficiency = 0.7;
 
-  Tree to_tree() const;
-  /// Empty for a job of one slot.
-  std::string format() const;
-  /// Empty unless the request would waste much of its ranks' time.
-  std::string warning() const;
-
- private:
-  int ranks_;
-  double batch_;
-  std::vector<Projection> projections_;
-  int advised_ranks_ = 1;
+struct Scaling {
+  std::vector<Projection> projections;  ///< One for each number of ranks that the site allows.
+  int advised_ranks = 1;
+  std::string warning;  ///< Empty unless the request would waste much of its ranks' time.
 };
+
+Scaling project_scaling(const Forecast& forecast, const Site& site);
 
 }  // namespace convoy

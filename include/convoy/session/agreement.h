@@ -7,10 +7,10 @@
 
 namespace convoy {
 
-/// Before any other message, whose layout may differ between builds.
+/// This must come before any other message, whose layout may differ between builds.
 void require_one_program(Communicator& ranks);
 
-/// The threads, the memory and where the data lies may differ.
+/// The ranks may differ in their threads, their memory and where the data lies.
 void require_one_job(const JobSpec& job, Communicator& ranks);
 void require_one_dataset(const TrainingData& data, Communicator& ranks);
 

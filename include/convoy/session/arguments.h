@@ -1,4 +1,4 @@
-// Command lines.
+// Declaring a command, reading its command line, and printing its result.
 #pragma once
 
 #include <map>
@@ -28,11 +28,11 @@ struct Command {
   std::string operand;  ///< What to call its positional arguments.
   std::string summary;
   std::string example;
-  std::vector<Option> options;                                 ///< Beside --json and --help.
-  void (*run)(const Arguments&) = nullptr;                     ///< For a single process,
-  void (*run_on_ranks)(const Arguments&, Session&) = nullptr;  ///< or for each MPI rank.
+  std::vector<Option> options;                                 ///< Without --json and --help.
+  void (*run)(const Arguments&) = nullptr;                     ///< Runs as a single process,
+  void (*run_on_ranks)(const Arguments&, Session&) = nullptr;  ///< or on each MPI rank.
   bool is_listed = true;                     ///< Scripts call some commands that people do not.
-  std::vector<std::string> operand_choices;  ///< Where the operand is no path.
+  std::vector<std::string> operand_choices;  ///< The operand's values, if it is not a path.
 };
 
 class Arguments {
@@ -43,12 +43,12 @@ class Arguments {
   bool has_operand() const { return !operands_.empty(); }
   const std::string& operand() const { return operands(1)[0]; }
   const std::vector<std::string>& all_operands() const { return operands_; }
-  /// Throws InputError unless there are so many.
+  /// Throws InputError unless there are exactly `count` operands.
   const std::vector<std::string>& operands(size_t count) const;
   bool has(const std::string& name) const { return values_.contains(name); }
   std::vector<std::string> all(const std::string& name) const;
 
-  /// Throws InputError when it was not given.
+  /// Throws InputError if the option was not given, or is empty.
   const std::string& text(const std::string& name) const;
   std::string text_or(const std::string& name, const std::string& fallback) const;
   int64_t integer(const std::string& name, int64_t lowest, int64_t highest, int64_t fallback) const;
@@ -62,12 +62,12 @@ class Arguments {
   std::map<std::string, std::vector<std::string>> values_;
 };
 
-/// With those that every command has.
+/// The command's own options, then --json and --help.
 std::vector<Option> options_of(const Command& command);
 
 std::string help_for(const Command& command);
 
-/// With control characters escaped, so that a name cannot steer the terminal or start a line.
+/// Escapes control characters, so that a name cannot steer the terminal or start a line.
 std::string printable(const std::string& name);
 
 /// Standard output is a pipe that nobody reads, or a terminal that has closed.
@@ -76,7 +76,7 @@ class ClosedOutputError : public Error {
   using Error::Error;
 };
 
-/// To standard output. Throws Error when that fails.
+/// Writes to standard output. Throws Error when that fails.
 void print_text(const std::string& text);
 
 }  // namespace convoy::cli

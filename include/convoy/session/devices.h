@@ -25,10 +25,10 @@ inline DeviceRequest request_for(const JobSpec& job, bool debug_sync = false) {
 /// and returns this rank's facts for summaries.
 DeviceFacts start_device(const DeviceRequest& request, Session& session);
 
-/// What all processes hold of this rank's GPU. `facts` are start_device()'s.
+/// The memory that all processes together hold of this rank's GPU. `facts` are start_device()'s.
 int64_t used_gpu_bytes(const Engine& engine, const DeviceFacts& facts);
 
-/// Null unless the plan uses the host.
+/// Returns null unless the plan keeps variables on the host.
 Engine* start_host_engine(const Plan& plan, Session& session);
 
 /// The part of start_device() for GPUs. `local_rank` counts the earlier ranks on this host.

@@ -11,6 +11,9 @@ namespace convoy {
 void require_suffix(const Path& output, const std::vector<std::string>& suffixes,
                     const std::string& format);
 
+/// Throws InputError if `output` exists, unless it may be replaced by `force`.
+void require_new_file(const Path& output, bool force);
+
 /// Throws InputError unless `folder` is new or empty, since earlier files would pass for part of
 /// this output, or if a new one is named like a file. `files` lists the suffixes that -o also
 /// takes.

@@ -12,7 +12,7 @@ Tree platform_of(const DeviceFacts& device);
 /// All ranks call this together.
 void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks);
 
-/// Warns if the run went up to `step` on another one. Returns the summary's list of such changes.
+/// Warns if the run reached `step` on another platform. Returns the summary's list of such changes.
 std::vector<PlatformChange> note_platform_change(const RunSummary& summary, const Tree& platform,
                                                  int64_t step);
 

@@ -9,7 +9,7 @@ namespace convoy {
 /// The resolved job that a checkpoint holds.
 Tree job_of(const CheckpointHeader& checkpoint);
 
-/// Of the newest checkpoint whose header can be read, and nothing if the folder has none. Unlike
+/// The newest checkpoint header that can be read, or nothing if the folder has none. Unlike
 /// newest_sound_checkpoint() it usually reads no arrays.
 std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 

@@ -1,20 +1,23 @@
 // From a workload to a rank that is ready to run.
 #pragma once
 
+#include "convoy/fit/conv_review.h"
 #include "convoy/session/job_source.h"
 #include "convoy/session/session.h"
 #include "convoy/session/workload.h"
 
 namespace convoy {
 
-/// start_device() for a job.
+/// Checks that all ranks have the same job, and are as many as --ranks says. Then starts the
+/// device.
 DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
                          Session& session);
 
-/// Slurm can run several nodes on one host, and grants each its own memory.
+/// Tells nodes apart, since Slurm can run several nodes on one host, and grants each its own
+/// memory.
 std::string name_of_node();
 
-/// A rank's plan and arena.
+/// Makes a rank's plan, and reserves its arena.
 class Setup {
  public:
   /// All ranks call this together. It checks the links, and then the fit, before it reserves the
@@ -23,11 +26,13 @@ class Setup {
 
   const Rank& rank() const { return *rank_; }
 
-  /// On the first rank: `planned_host_bytes`, `savings` and `convolutions`, as `convoy plan` gives
+  /// The planned memory, the savings and the convolutions for a summary. Only the first rank has
   /// them.
   const Tree& facts() const { return facts_; }
+  const ConvReview& convolutions() const { return convolutions_; }
 
-  /// For later plans. `facts` are start_device()'s. Too few steps are not worth keeping.
+  /// Records the timings for later plans, unless the steps were too few. `facts` are
+  /// start_device()'s.
   void keep_timings(const std::string& site, const char* command, const DeviceFacts& facts,
                     const Timings& timings) const;
 
@@ -37,6 +42,7 @@ class Setup {
   const Workload& workload_;
   Savings savings_;
   Tree facts_ = Tree::table();
+  ConvReview convolutions_;
   Graph graph_;
   Plan plan_;
   std::optional<Rank> rank_;

@@ -22,7 +22,7 @@ struct SubmitPlan {
   std::vector<PlannedRun> runs;
   Forecast forecast;  ///< The longest run's, with the most memory that any needs.
 
-  /// The lower of the sweep's cap and the site's; 0 for none.
+  /// The most jobs that may wait in the queue, by the sweep and the site; 0 for no limit.
   int64_t most_queued() const;
 
   ScriptSpec script_spec(ScriptSpec::Kind kind) const;
@@ -30,15 +30,16 @@ struct SubmitPlan {
   /// Writes the snapshots and the script into `folder`, and makes the folder for logs.
   void write(const Path& folder, const std::string& script) const;
 
-  /// For a script outside a submission. Its name follows from the snapshots, so that a script that
-  /// waits keeps its own.
+  /// The folder for a script outside a submission. Its name is a hash of the snapshots, so that a
+  /// later script does not overwrite those of one that still waits in the queue.
   Path folder_by_content(const char* kind) const;
 };
 
 /// Throws InputError for what lies beyond the site's limits.
 void require_grantable(const Request& request, const Site& site);
 
-/// Throws InputError. Torque takes PBS Pro's words, and grants one core.
+/// Throws InputError if the site is for the other kind of PBS than this machine has. Torque would
+/// accept PBS Pro's directives, and grant a single core.
 void require_matching_scheduler(const Site& site);
 
 enum class Purpose { script, submit, probe };

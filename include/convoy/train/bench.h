@@ -1,25 +1,59 @@
 // Timing steps, with nothing written.
 #pragma once
 
+#include "convoy/base/record.h"
 #include "convoy/train/trainer.h"
 
 namespace convoy {
 
-struct BenchOptions {
+struct TimingOptions {
   int64_t warmup_steps = 0;  ///< After the first step.
   int64_t steps = 1;
   double seconds = 0;  ///< Unless it is 0, timing also ends after this long.
   bool profile = false;
 };
 
-/// All ranks call this together. Returns `samples_per_second` and `step_seconds` of the median
-/// whole step, `mean_step_seconds`, `first_step_seconds` since the process started, the largest
-/// `data_wait_share` of any rank, and if asked for a `profile` of one micro-batch.
-Tree bench(const Rank& rank, const TrainingData& data, const BenchOptions& options);
+/// One op of a micro-batch.
+struct OpTime {
+  std::string layer;
+  std::string op;
+  size_t phase = 0;
+  double seconds = 0;
+  int64_t bytes = 0;
+  double flops = 0;
+  CONVOY_FIELDS(layer, op, phase, seconds, bytes, flops)
+};
 
-/// Likewise for the loader alone, whose time includes filling the first windows. Returns the
-/// slowest rank's `seconds`, `samples_per_second` over those, and each rank's `bytes_read`.
-Tree bench_loader(const Rank& rank, const TrainingData& data, const BenchOptions& options);
+struct StepTimes {
+  double samples_per_second = 0;
+  double step_seconds = 0;  ///< The median, which also gives the rate above.
+  double mean_step_seconds = 0;
+  double first_step_seconds = 0;  ///< Counted from the start of the process.
+  double data_wait_share = 0;     ///< The largest of any rank.
+  int64_t batch = 0;
+  int64_t micro_batch = 0;
+  int64_t steps = 0;
+  int64_t parameters = 0;
+  int64_t peak_rss_bytes = 0;
+  std::optional<std::vector<OpTime>>
+      profile;  ///< Only the first rank has one, if it was asked for.
+  CONVOY_FIELDS(samples_per_second, step_seconds, mean_step_seconds, first_step_seconds,
+                data_wait_share, batch, micro_batch, steps, parameters, peak_rss_bytes, profile)
+};
+
+struct LoaderTimes {
+  double samples_per_second = 0;
+  double seconds = 0;  ///< The slowest rank's, which include filling the first shuffle windows.
+  int64_t batch = 0;
+  int64_t steps = 0;
+  std::vector<int64_t> bytes_read;  ///< By each rank.
+  int64_t peak_rss_bytes = 0;
+  CONVOY_FIELDS(samples_per_second, seconds, batch, steps, bytes_read, peak_rss_bytes)
+};
+
+/// All ranks call these together.
+StepTimes time_steps(const Rank& rank, const TrainingData& data, const TimingOptions& options);
+LoaderTimes time_loader(const Rank& rank, const TrainingData& data, const TimingOptions& options);
 
 class Executor;
 

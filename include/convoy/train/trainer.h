@@ -40,6 +40,7 @@ struct TrainingOptions {
   std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
   int64_t patience = 0;   ///< Stop after so many evaluations without a better one; 0 for never.
   Deadline deadline;      ///< Needed on the first rank.
+  bool pauses_on_signals = false;  ///< Whether to call let_signals_pause() before the first step.
   std::function<void(const Path&, const Picture&)> write_png;
   std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
   RunSummary facts;  ///< What the summary says of this start: its device, its job, its plan.

@@ -1,4 +1,5 @@
-#include "commands.h"
+#include "convoy/session/train.h"
+
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
@@ -6,11 +7,9 @@
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/exec/metrics.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/os/cores.h"
 #include "convoy/os/process.h"
-#include "convoy/os/signals.h"
 #include "convoy/session/agreement.h"
 #include "convoy/session/devices.h"
 #include "convoy/session/init_weights.h"
@@ -19,9 +18,8 @@
 #include "convoy/session/setup.h"
 #include "convoy/session/stage.h"
 #include "convoy/session/sweep_check.h"
-#include "job_flags.h"
 
-namespace convoy::cli {
+namespace convoy {
 namespace {
 
 /// The first rank looks, since others' listings may lag.
@@ -89,44 +87,6 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
           .write_png = write_png};
 }
 
-std::string format_scores_line(const char* kind, Tree scores, int64_t step) {
-  const double accuracy = scores.real_or("accuracy", -1);
-  scores.erase("accuracy");
-  return fmt::format("{}: {}{}, on {}, at step {}\n", kind,
-                     accuracy < 0 ? "" : fmt::format("accuracy {:.2f}%, ", 100 * accuracy),
-                     format_metrics(scores), count_of(scores.at("samples").integer(), "sample"),
-                     step);
-}
-
-std::string format_train_result(const RunSummary& summary, const Path& folder) {
-  const std::string steps = count_of(*summary.step, "step");
-  if (summary.state != RunState::done) {
-    return fmt::format("paused after {} in {}; the same command resumes\n", steps, folder);
-  }
-  std::string text =
-      fmt::format("trained {} in {}\nweights_hash: {}\n", steps, folder, *summary.weights_hash);
-  for (const std::string& key : summary.stored.keys()) {
-    const int64_t skipped = key.ends_with("skipped_steps") ? summary.stored.at(key).integer() : 0;
-    if (skipped > 0) text += fmt::format("{}: {}, in which fp16 overflowed\n", key, skipped);
-  }
-  if (const auto& best = summary.best) {
-    text += fmt::format("best: {} {:.4f} at step {}\n", best->metric, best->value, best->step);
-  }
-  // These are the scores of the checkpoint that other commands use, where the summary has them.
-  const bool has_best = !summary.best_eval.keys().empty();
-  if (const Tree& eval = has_best ? summary.best_eval : summary.eval; !eval.keys().empty()) {
-    text += format_scores_line("eval", eval, has_best ? summary.best->step : *summary.step);
-  }
-  if (const Tree& test = summary.test; test.has("step")) {
-    text += format_scores_line("test", test, test.at("step").integer());
-  }
-  if (summary.features) {
-    text += fmt::format("the distances are in a classifier's features, and {}\n",
-                        summary.features->note);
-  }
-  return text;
-}
-
 /// For the first rank. Compares this start with the run so far, and adds to the facts what the next
 /// start compares itself with.
 void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
@@ -136,19 +96,18 @@ void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunF
       note_platform_change(folder.summary(), facts.platform, earlier ? earlier->step : 0);
 }
 
-void run_train(const Arguments& arguments, Session& session) {
-  outlive_closed_pipes();
-  session.watchdog.emplace(*session.ranks);
+}  // namespace
+
+TrainResult train(Session& session, const TrainOptions& asked) {
   retry_seconds();  // A bad setting is refused now, and not when a write has failed.
-  const JobSource source(read_job_options(arguments));
+  const JobSource source(asked.job);
   const SweepPoint point = source.single_point();
-  const bool is_first = session.ranks->rank() == 0;
+  const bool is_first = session.is_first();
   // The first rank looks, since others' listings may lag.
   JobSpec job = source.load(
       point, broadcast_text(*session.ranks, is_first ? source.recorded_job(point) : ""));
   const std::string site = source.site_name(job);
-  const DeviceFacts device =
-      start_device(job, read_job_options(arguments), arguments.has("debug-sync"), session);
+  const DeviceFacts device = start_device(job, asked.job, asked.debug_sync, session);
   RunSummary facts{.host = find_own_cores().host, .platform = platform_of(device)};
   facts.merge(device);
   warn_of_mixed_platforms(facts.platform, *session.ranks);
@@ -191,31 +150,17 @@ void run_train(const Arguments& arguments, Session& session) {
   }
   session.wait_for_all_ranks();
   facts.merge(setup.facts());
-  note_origin(task, arguments.operand(), facts);
+  note_origin(task, asked.job.file, facts);
   facts.eval_is_test = workload.evaluates_on_test_data();
   options.facts = facts;
-  session.status = train(setup.rank(), workload.data(), options, folder);
-  if (!is_first) return;
+  options.pauses_on_signals = asked.pauses_on_signals;
+  const ExitStatus status = train(setup.rank(), workload.data(), options, folder);
+  if (!is_first) return {status};
 
   const RunSummary& summary = folder.summary();
   if (summary.step > options.steps.begin)
     setup.keep_timings(site, "train", device, *summary.timings);
-  try {
-    arguments.print(to_tree(summary), format_train_result(summary, folder.path()));
-  } catch (const ClosedOutputError&) {
-    log_info("nobody reads standard output any more; summary.json has the result");
-  }
+  return {status, folder.path(), summary};
 }
 
-}  // namespace
-
-Command train_command() {
-  return {.name = "train",
-          .operand = "JOB",
-          .summary = "Start or resume a job, alone or under mpirun",
-          .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
-          .options = job_flags({run_dir_flag(), debug_sync_flag()}),
-          .run_on_ranks = run_train};
-}
-
-}  // namespace convoy::cli
+}  // namespace convoy

@@ -1,11 +1,12 @@
+#include "convoy/session/new.h"
+
 #include <algorithm>
 
-#include "array_options.h"
-#include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
 #include "convoy/fit/gpu_settings.h"
 #include "convoy/session/job_source.h"
+#include "convoy/session/output_names.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/split_choice.h"
@@ -14,7 +15,7 @@
 #include "convoy/session/trained.h"
 #include "convoy/session/workload.h"
 
-namespace convoy::cli {
+namespace convoy {
 namespace {
 
 /// As a job file in `folder` names it: relative if it lies there or below, so that they can move
@@ -26,13 +27,15 @@ std::string path_from(const Path& folder, const Path& file) {
                      "$${");
 }
 
-/// --data, and the flags that name its arrays.
-DatasetLocation data_location(const Arguments& arguments) {
-  const std::string& typed = arguments.text("data");
-  const auto [file, split] = parse_location(typed);
+DatasetLocation data_location(const NewOptions& options) {
+  DatasetLocation location = options.arrays;
+  location.file = options.data;
   std::error_code absent;
-  if (std::filesystem::exists(typed, absent)) return location_in(arguments, typed, "");
-  return location_in(arguments, file, split.value_or(""));
+  if (std::filesystem::exists(location.file, absent)) return location;
+  const auto [file, split] = parse_location(options.data);
+  location.file = file;
+  location.split = split.value_or("");
+  return location;
 }
 
 /// Replaces the template's own sources.
@@ -192,15 +195,14 @@ void drop_gpu_settings(Tree& train) {
   for (const char* key : {"precision", "micro_batch"}) train.erase(key);
 }
 
-/// The flags that describe the target, so that `plan` and `train` go by them too.
-void keep_target(const Arguments& arguments, const Path& folder, Tree& job) {
+/// Writes the target into the job's [resources], so that `plan` and `train` go by it too.
+void keep_target(const NewOptions& options, const Path& folder, Tree& job) {
   Tree resources = Tree::table();
-  for (const char* flag : {"device", "gpu-type", "gpu-memory"}) {
-    if (arguments.has(flag)) resources.set(replace_all(flag, "-", "_"), arguments.text(flag));
-  }
-  if (arguments.has("ranks")) resources.set("ranks", arguments.integer("ranks", 1, 1'000'000, 1));
-  if (arguments.has("site")) {
-    const std::string& site = arguments.text("site");
+  if (!options.device.empty()) resources.set("device", options.device);
+  if (!options.gpu_type.empty()) resources.set("gpu_type", options.gpu_type);
+  if (!options.gpu_memory.empty()) resources.set("gpu_memory", options.gpu_memory);
+  if (options.ranks > 0) resources.set("ranks", options.ranks);
+  if (const std::string& site = options.site; !site.empty()) {
     resources.set("site", has_only(site, "-_") ? site : path_from(folder, site));
   }
   if (!resources.keys().empty()) job.set("resources", resources);
@@ -229,11 +231,11 @@ bool spread_over_ranks(Tree& job, const Workload& workload) {
 }
 
 /// The job's text with the settings that suit its device. `workload` holds it as drafted.
-std::string text_for_device(Tree job, const Workload& workload, Tree& result) {
+std::string text_for_device(Tree job, const Workload& workload, NewResult& result) {
   const ResourceSpec& asked = workload.job().resources;
   const std::optional<Site> site = site_of(asked);
   const bool on_gpu = takes_gpu(asked, site);
-  result.set("device", on_gpu ? "cuda" : "cpu");
+  result.device = on_gpu ? "cuda" : "cpu";
   if (!on_gpu) {
     return fmt::format(
         "# Its settings suit a CPU. For a GPU's, run convoy new with --device cuda.\n{}",
@@ -241,24 +243,25 @@ std::string text_for_device(Tree job, const Workload& workload, Tree& result) {
   }
   const std::vector<GpuSetting> settings = settings_for_gpu(workload, find_gpu_target(asked, site));
   for (const GpuSetting& setting : settings) job.find("train")->set(setting.key, setting.value);
-  result.set("most_ranks",
-             workload.job().train.batch / job.at("train").at("micro_batch").integer());
+  result.most_ranks = workload.job().train.batch / job.at("train").at("micro_batch").integer();
   std::string text = job_file_text(job);
   for (const GpuSetting& setting : settings) {
     const size_t line = text.find(fmt::format("\n{} = ", setting.key), text.find("[train]\n"));
-    text.insert(line, fmt::format("\n# {}", printable(setting.reason)));
+    const std::string& reason = setting.reason;  // It may quote a card's name from the user.
+    text.insert(line,
+                fmt::format("\n# {}", has_control_character(reason) ? to_json(reason) : reason));
   }
   return fmt::format(
       "# Its settings suit a GPU. For a CPU's, run convoy new with --device cpu.\n{}", text);
 }
 
-Tree draft_job(const Arguments& arguments, const Path& file) {
-  const std::string& name = arguments.operand();
+Tree draft_job(const NewOptions& options, const Path& file) {
+  const std::string& name = options.template_name;
   Tree job = parse_toml(template_text(name), name);
-  const Path folder = arguments.has("output") ? file.parent_path() : Path();
+  const Path folder = options.output.empty() ? Path() : file.parent_path();
   drop_gpu_settings(*job.find("train"));
-  keep_target(arguments, folder, job);
-  const DatasetLocation location = data_location(arguments);
+  keep_target(options, folder, job);
+  const DatasetLocation location = data_location(options);
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
     log_warning(
@@ -275,10 +278,10 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
   const TemplateData data{.train = info,
                           .outputs = count_outputs(job, plain.task, info, *train),
                           .statistics = statistics_for(plain.data.train, *train),
-                          .is_pretrained = arguments.has("init")};
+                          .is_pretrained = !options.init.empty()};
   fit_template(job, data);
   if (!data.is_pretrained) return job;
-  const Path weights = choose_checkpoint(arguments.text("init"));
+  const Path weights = choose_checkpoint(options.init);
   const WeightFile opened(weights);
   start_from(opened, job, data);
   match_channels(opened, plain.networks[0].layers[0].name, job, data);
@@ -286,63 +289,39 @@ Tree draft_job(const Arguments& arguments, const Path& file) {
   return job;
 }
 
-void run_new(const Arguments& arguments) {
-  if (!arguments.has_operand())
-    throw InputError("convoy new takes a template: {}", join(template_names()));
-  const std::string& name = arguments.operand();
-  template_text(name);  // A wrong name comes before other errors.
-  const Path output = arguments.text_or("output", name + ".toml");
-  if (arguments.has("output") && std::filesystem::exists(output) && !arguments.has("force")) {
-    throw InputError("{} exists; choose another name, or pass --force", output);
-  }
-  const Path file = std::filesystem::absolute(output).lexically_normal();
-  const Path data = arguments.text("data");
-  Tree result = Tree::table({{"template", name}});
+}  // namespace
+
+NewResult new_job(const NewOptions& options) {
+  const std::string& name = options.template_name;
+  const bool has_output = !options.output.empty();
+  if (has_output) require_new_file(options.output, options.force);
+  const Path file = std::filesystem::absolute(has_output ? options.output : Path(name + ".toml"))
+                        .lexically_normal();
+  const Path data = options.data;
+  NewResult result{.template_name = name};
   std::string text =
       fmt::format("# The template {}, fitted to {}.\n", name, to_json(data.filename().string()));
   try {
-    Tree job = draft_job(arguments, file);
+    Tree job = draft_job(options, file);
     std::optional<Workload> drafted(std::in_place, load_draft(job, file));
     if (spread_over_ranks(job, *drafted)) drafted.emplace(load_draft(job, file));
     const Workload& workload = *drafted;
     check_new_run(workload);
     text += text_for_device(job, workload, result);
-    result.set("parameters", workload.graph().parameter_count());
+    result.parameters = workload.graph().parameter_count();
   } catch (const InputError& error) {
     throw InputError("cannot fit {} to {}: {}", name, data, cause_of(error, file));
   }
-  result.set("job", text);
-  if (!arguments.has("output")) return arguments.print(result, text);
-  write_file(output, text);
-  result.set("file", output.string());
-  const Tree* gpus = result.find("most_ranks");
-  arguments.print(
-      result,
-      fmt::format(
-          "wrote {}{}, with {} parameters; next: {}\n", output,
-          gpus != nullptr ? fmt::format(" for at most {}", count_of(gpus->integer(), "GPU")) : "",
-          result.at("parameters").integer(), shell_line({"convoy", "plan", output})));
+  result.job = text;
+  if (has_output) {
+    write_file(options.output, text);
+    result.file = options.output;
+  }
+  return result;
 }
 
-}  // namespace
-
-Command new_command() {
-  return {.name = "new",
-          .operand = "TEMPLATE",
-          .summary = "Write a job file that is fitted to a dataset",
-          .example = "convoy new resnet18 --data photos.h5 -o photos.toml",
-          .options = with_array_options(
-              {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
-               {"output,o", "FILE", "the job file to write (default: standard output)"},
-               {"init", "WEIGHTS", "fine-tune these: safetensors, a checkpoint or a run"},
-               {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
-               {"gpu-type", "NAME", "the kind of GPU, such as a100"},
-               {"gpu-memory", "SIZE", "memory of each GPU"},
-               {"ranks", "N", "ranks to give work to (default on GPUs: those of one node)"},
-               {"site", "SITE", "a site profile's path, or a shipped one's name"},
-               {"force", "", "replace an existing output"}}),
-          .run = run_new,
-          .operand_choices = template_names()};
+Tree to_tree(const NewResult& result) {
+  return to_tree(result, Tree::table({{"template", result.template_name}}));
 }
 
-}  // namespace convoy::cli
+}  // namespace convoy

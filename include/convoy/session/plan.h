@@ -1,0 +1,56 @@
+// Whether a job fits, how long it will take, and what to request for it.
+#pragma once
+
+#include "convoy/fit/conv_review.h"
+#include "convoy/fit/scaling.h"
+#include "convoy/session/job_source.h"
+
+namespace convoy {
+
+struct PlanOptions {
+  JobOptions job;
+};
+
+/// What a layer holds and computes for one micro-batch, forward and backward.
+struct LayerCost {
+  std::string name;
+  std::string type;
+  Shape shape;  ///< The output for one sample.
+  int64_t parameters = 0;
+  int64_t activation_bytes = 0;
+  double flops = 0;
+  CONVOY_FIELDS(name, type, shape, parameters, activation_bytes, flops)
+};
+
+/// A layout on which `bench` or `train` has timed this job.
+struct MeasuredChoice {
+  std::string choice;
+  std::string gpu;
+  std::string host;
+  double samples_per_second = 0;
+  CONVOY_FIELDS(choice, gpu, host, samples_per_second)
+};
+
+struct PlanResult {
+  std::string point;   ///< The point of a sweep that was planned, if any,
+  int64_t points = 1;  ///< and how many it was chosen from.
+  int64_t parameters = 0;
+  int64_t batch = 0;
+  int64_t steps = 0;
+  int64_t staged_bytes = 0;
+  std::vector<LayerCost> layers;
+  Forecast forecast;
+  Scaling scaling;
+  std::vector<MeasuredChoice> measurements;  ///< The fastest comes first.
+  std::optional<ConvReview> convolutions;    ///< Only a plan for a GPU has one.
+  std::vector<std::string> advice;
+};
+
+/// Reads the shape of the data, but starts no device and writes nothing. Of a sweep it plans a
+/// point that cannot run, or else the largest. A job that does not fit is a result; a job that is
+/// wrong throws InputError.
+PlanResult plan(const PlanOptions& options);
+
+Tree to_tree(const PlanResult& result);
+
+}  // namespace convoy

@@ -1,0 +1,27 @@
+// Writing a batch script that plain qsub or sbatch takes.
+#pragma once
+
+#include "convoy/cluster/request.h"
+#include "convoy/session/job_source.h"
+
+namespace convoy {
+
+struct ScriptOptions {
+  JobOptions job;
+  Path output;  ///< Unless it is empty, the script is also written there.
+};
+
+struct ScriptResult {
+  Path run;  ///< The folder of the run or of the sweep.
+  Request request;
+  std::string script;
+  std::optional<Path> file;
+  std::string submit_program;  ///< The site's qsub or sbatch.
+};
+
+/// Checks the job as submit() does, and leaves a snapshot of it in the run's folder.
+ScriptResult job_script(const ScriptOptions& options);
+
+Tree to_tree(const ScriptResult& result);
+
+}  // namespace convoy

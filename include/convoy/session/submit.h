@@ -1,0 +1,47 @@
+// Queueing a job with the successors that it needs, and the steps that its script runs.
+#pragma once
+
+#include "convoy/fit/forecast.h"
+#include "convoy/session/job_source.h"
+
+namespace convoy {
+
+struct SubmitOptions {
+  JobOptions job;
+  bool dry_run = false;  ///< Writes and queues nothing.
+  bool probe = false;    ///< Queues a few minutes of doctor and bench in place of the training.
+};
+
+/// What a dry run would have done: run the shell `commands`, with the `script` as job.sh.
+struct DryRun {
+  std::vector<std::string> commands;
+  std::string script;
+  CONVOY_FIELDS(commands, script)
+};
+
+struct SubmitResult {
+  Path run;  ///< The folder of the run or of the sweep.
+  Request request;
+  std::vector<std::string> jobs;  ///< The numbers of the queued jobs; none if the run is done.
+  std::optional<DryRun> dry_run;
+
+  // These are not set for a probe.
+  Forecast forecast;
+  int64_t points = 0;           ///< How many points of a sweep are left to train.
+  bool submits_inside = false;  ///< Each job queues its successor.
+};
+
+/// Throws if a job is wrong, does not fit, differs from the run in its folder, is queued already,
+/// or asks for more than the site or this build offers.
+SubmitResult submit(const SubmitOptions& options);
+
+Tree to_tree(const SubmitResult& result);
+
+/// A queued job calls this first, with the folder of its submission. It queues the successor where
+/// jobs do that, and returns the run to train, or nothing if this job is not needed.
+std::optional<Path> begin_job(const Path& submission);
+
+/// The job calls this last, with the launcher's exit status.
+void end_job(const Path& submission, int status);
+
+}  // namespace convoy
