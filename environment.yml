@@ -21,6 +21,7 @@ dependencies:
   - spdlog
   - tomlplusplus
   - nlohmann_json
+  - eigen
   - xxhash
   - libutf8proc
   - libjpeg-turbo

@@ -43,6 +43,7 @@ HOMES = {
     r"hdf5|lzf": "src/io/hdf5/",
     r"utf8proc": "src/io/text/",
     r"jpeglib|png\.h|zlib|stb|zimg|archive|gif_lib|tiffio|pugixml|webp/|nifti": "src/io/",
+    r"Eigen/": "src/eval/quality/distances.cpp",
     r"oneapi/|omp\.h": "src/engine/cpu/",
     r"mpi\.h": "src/comm/mpi/",
     r"cublas|cudnn|cuda_": "src/engine/cuda/",

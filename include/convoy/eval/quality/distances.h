@@ -5,14 +5,15 @@
 
 namespace convoy {
 
-/// What goes with any such figure.
+/// The note that goes with these distances wherever they are reported.
 constexpr const char* distances_caveat = "not comparable with Inception FID or KID";
 
+/// A view of `rows` vectors of `width` features each.
 struct FeatureSet {
   const float* first;
   int64_t rows;
   int64_t width;
-  int64_t stride;  ///< From one row to the next.
+  int64_t stride;  ///< The number of floats from one row to the next.
 
   const float* row(int64_t i) const { return first + i * stride; }
 };
@@ -21,7 +22,7 @@ struct FeatureSet {
 double frechet_distance(const FeatureSet& a, const FeatureSet& b);
 double kernel_distance(const FeatureSet& a, const FeatureSet& b);
 
-/// What the two take, beside the sets.
+/// The memory that the two distances take beside the sets, and their work for each row.
 int64_t distances_bytes(int64_t width);
 double distances_flops_per_row(int64_t width);
 
