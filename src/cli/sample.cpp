@@ -2,13 +2,13 @@
 #include <charconv>
 
 #include "commands.h"
+#include "convoy/base/error_context.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/text.h"
 #include "convoy/eval/sampler.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/session/inference_rank.h"
 #include "convoy/session/output_names.h"
-#include "convoy/session/prompt.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
 
@@ -115,15 +115,15 @@ void sample_text(const Arguments& arguments, const TrainedModel& model, const Ra
                  "is for pictures, and text goes to standard output");
   if (train.files.empty())
     throw InputError("the run trained on synthetic tokens, which stand for no text");
-  const Vocabulary vocabulary = read_vocabulary(train.files[0]);
+  const std::unique_ptr<Tokenizer> tokenizer = read_tokenizer(train.files[0]);
   std::string text = arguments.text_or("prompt", "");
   const TextRequest request{
-      .prompt = tokens_of(text, vocabulary),
+      .prompt = with_context("--prompt", [&] { return tokenizer->encode_prompt(text); }),
       .count = arguments.integer("count", 1, 10'000'000, 500),
       .seed = static_cast<uint64_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
       .temperature = read_temperature(arguments),
-      .vocabulary = std::ssize(vocabulary.tokens)};
-  append_tokens(text, draw_text(rank, request), vocabulary);
+      .vocabulary = tokenizer->size()};
+  tokenizer->decode(draw_text(rank, request), text);
   Tree result = model.describe();
   result.merge(Tree::table({{"text", text}, {"samples", request.count}, {"seed", request.seed}}));
   arguments.print(result, text + '\n');

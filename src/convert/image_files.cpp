@@ -4,7 +4,7 @@
 #include <mutex>
 #include <set>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/io/image/alpha.h"
@@ -163,12 +163,8 @@ std::vector<std::string> read_class_names(const Path& file, const std::string& e
   check_encoding(encoding);
   const std::string bytes = read_file(file, input_limit::list_file_bytes);
   std::vector<std::string> names;
-  try {
-    for (const std::string& line : split(decoded_text(bytes, encoding), '\n'))
-      names.emplace_back(trim(line));
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", file, error.what());
-  }
+  const std::string text = while_reading(file, [&] { return decoded_text(bytes, encoding); });
+  for (const std::string& line : split(text, '\n')) names.emplace_back(trim(line));
   while (!names.empty() && names.back().empty()) names.pop_back();
   return names;
 }

@@ -1,19 +1,9 @@
 #include <algorithm>
-#include <cstring>
 
 #include "convoy/data/dataset.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
-namespace {
-
-template <class T>
-T extra_at(const std::vector<std::byte>& extras, int64_t index) {
-  T value{};
-  std::memcpy(&value, &extras[index * sizeof value], sizeof value);
-  return value;
-}
-
-}  // namespace
 
 void Dataset::read_answers(Range rows, std::byte* extras, int32_t* labels) {
   std::vector<std::byte> row(info().row_bytes());
@@ -38,8 +28,8 @@ std::vector<double> count_classes(Dataset& dataset, int64_t classes) {
       if (info.extra_shape.empty()) {
         ++counts.at(labels[i]);
       } else if (info.extra_type == DType::f32) {
-        counts[i % classes] += extra_at<float>(extras, i);
-      } else if (const auto label = extra_at<uint16_t>(extras, i); label > 0) {
+        counts[i % classes] += load_unaligned<float>(extras.data(), i);
+      } else if (const auto label = load_unaligned<uint16_t>(extras.data(), i); label > 0) {
         ++counts.at(label - 1);
       }
     }

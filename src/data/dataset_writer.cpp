@@ -15,7 +15,6 @@
 namespace convoy {
 namespace {
 
-constexpr size_t shard_digits = 5;
 constexpr int64_t bytes_per_text = 64;  // in a file, beside its characters
 
 /// The items of `rows`, in a list with the same number for each of `total` rows.
@@ -133,11 +132,8 @@ std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& 
 }
 
 Path shard_path(const Path& path, const std::string& split, size_t index) {
-  const std::string number = fmt::to_string(index);
   return path.parent_path() /
-         fmt::format("{}.{}-{}{}{}", path.stem(), split,
-                     std::string(shard_digits - std::min(shard_digits, number.size()), '0'), number,
-                     path.extension());
+         fmt::format("{}.{}-{:05}{}", path.stem(), split, index, path.extension());
 }
 
 /// The shards of an earlier conversion to `path`, whose main file is now at `main_file`.

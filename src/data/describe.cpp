@@ -109,10 +109,7 @@ std::string format_value(const Tree& value) {
 
 /// Nothing for a null value.
 std::string format_line(std::string_view name, const Tree& value) {
-  constexpr size_t name_width = 16;
-  if (value.is(Tree::Kind::null)) return "";
-  return fmt::format("  {}{}{}\n", name, std::string(name_width - name.size(), ' '),
-                     format_value(value));
+  return value.is(Tree::Kind::null) ? "" : fmt::format("  {:<16}{}\n", name, format_value(value));
 }
 
 std::string format_classes(const std::vector<Tree>& classes) {
@@ -165,8 +162,7 @@ std::string format_split(const std::string& name, const Tree& split, const Tree&
 
 bool is_checkpoint_file(const Path& path) {
   if (list_files(path) != std::vector{path}) return false;
-  const Tree kind = h5::File::open(path).attribute("kind");
-  return kind.is(Tree::Kind::text) && kind.text() == "checkpoint";
+  return h5::File::open(path).text_attribute("kind") == "checkpoint";
 }
 
 Tree describe_dataset(const DatasetLocation& location) {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/hdf5/chunks.h"
+#include "convoy/io/unaligned.h"
 #include "labels.h"
 
 namespace convoy {
@@ -18,11 +18,6 @@ using Content = RowContent::Kind;
 constexpr int64_t extra_values_per_read = 1 << 14;
 /// HDF5 caches the heaps in which texts lie.
 constexpr int64_t text_cache_bytes = 8 << 20;
-
-template <class T>
-void put_unaligned(std::byte* out, int64_t index, T value) {
-  std::memcpy(out + index * sizeof value, &value, sizeof value);
-}
 
 Shape without_ones(Shape shape) {
   std::erase(shape, 1);
@@ -179,7 +174,7 @@ void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
           "row {} has the target {}, but binary cross-entropy needs targets from 0 to 1", row,
           values[i]));
     }
-    put_unaligned(out, i, target);
+    store_unaligned(out, i, target);
   }
 }
 
@@ -195,7 +190,7 @@ void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::b
                       "to leave that value out",
                       row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1)));
     }
-    put_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
+    store_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
   }
 }
 
@@ -210,10 +205,10 @@ void Extras::write_words(int64_t row, std::byte* out) const {
       if (begin == text.end()) break;
       end = std::find_if_not(begin, text.end(), is_word_byte);
       const uint64_t hash = hash64(0, std::string_view(begin, end));
-      put_unaligned(out, count++, static_cast<int32_t>(hash % content_.buckets));
+      store_unaligned(out, count++, static_cast<int32_t>(hash % content_.buckets));
     }
   }
-  while (count < content_.words) put_unaligned(out, count++, int32_t{-1});
+  while (count < content_.words) store_unaligned(out, count++, int32_t{-1});
 }
 
 }  // namespace convoy

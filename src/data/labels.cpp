@@ -3,23 +3,13 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/data/foreign/names.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t values_per_read = 1 << 14;
 constexpr int64_t max_one_hot_classes = 1 << 20;
-
-/// The position of the only 1 among zeros.
-double hot_position(const double* values, int64_t count, int64_t stride) {
-  double found = NAN;
-  int64_t others = 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (values[i * stride] == 1) found = static_cast<double>(i);
-    if (values[i * stride] != 0) ++others;
-  }
-  return others == 1 ? found : NAN;
-}
 
 }  // namespace
 

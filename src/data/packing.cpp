@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <mutex>
 #include <set>
 
 #include "convoy/base/log.h"
 #include "convoy/base/text.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
@@ -63,10 +63,7 @@ double Packing::unpacked(double stored) {
 template <class Value>
 void Packing::unpack_as(std::byte* values, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
-    Value value = 0;
-    std::memcpy(&value, values + i * sizeof value, sizeof value);
-    value = static_cast<Value>(unpacked(value));
-    std::memcpy(values + i * sizeof value, &value, sizeof value);
+    store_unaligned(values, i, static_cast<Value>(unpacked(load_unaligned<Value>(values, i))));
   }
 }
 

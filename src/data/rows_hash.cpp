@@ -1,10 +1,7 @@
 #include "convoy/data/rows_hash.h"
 
-#include <array>
-#include <cinttypes>
-#include <cstdio>
-
 #include "convoy/base/hash.h"
+#include "convoy/base/text.h"
 
 namespace convoy {
 
@@ -21,9 +18,7 @@ void RowsHash::add(int64_t first_row, const RowsHash& part) {
 }
 
 std::string RowsHash::hex() const {
-  std::array<char, 33> text{};
-  std::snprintf(text.data(), text.size(), "%016" PRIx64 "%016" PRIx64, sum_, weighted_sum_);
-  return text.data();
+  return fmt::format("{:016x}{:016x}", sum_, weighted_sum_);
 }
 
 std::optional<RowsHash> RowsHash::from_hex(const std::string& text) {

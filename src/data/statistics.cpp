@@ -1,19 +1,9 @@
 #include "statistics.h"
 
 #include <cmath>
-#include <cstring>
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
-namespace {
-
-template <class Value>
-Value value_in(std::span<const std::byte> row, int64_t index) {
-  Value value = 0;
-  std::memcpy(&value, row.data() + index * sizeof value, sizeof value);
-  return value;
-}
-
-}  // namespace
 
 void ChannelStatistics::add(std::span<const std::byte> row) {
   if (type_ == DType::u8) add_integers<uint8_t>(row);
@@ -30,7 +20,7 @@ void ChannelStatistics::add_integers(std::span<const std::byte> row) {
     uint64_t values = 0;
     uint64_t squares = 0;  // A row has under 2^32 values in a channel.
     for (int64_t index = channel; index < count; index += channels) {
-      const uint64_t value = value_in<Value>(row, index);
+      const uint64_t value = load_unaligned<Value>(row.data(), index);
       values += value;
       squares += value * value;
     }
@@ -46,7 +36,9 @@ void ChannelStatistics::add_reals(std::span<const std::byte> row) {
   const auto added = static_cast<double>(count);
   const auto before = static_cast<double>(count_);
   for (int64_t channel = 0; channel < channels; ++channel) {
-    const auto value = [&](int64_t i) { return value_in<float>(row, i * channels + channel); };
+    const auto value = [&](int64_t i) {
+      return load_unaligned<float>(row.data(), i * channels + channel);
+    };
     double mean = 0;
     double spread = 0;
     for (int64_t i = 0; i < count; ++i) mean += value(i);

@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/data/dataset.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
@@ -74,8 +75,7 @@ class SyntheticDataset final : public Dataset {
     const uint64_t key = hash64(pixel_key, row);
     const auto fill = [&](const Shape& shape, const auto& value_of) {
       for (int64_t i = 0, count = element_count(shape); i < count; ++i) {
-        const auto value = value_of(hash64(key, i));
-        std::memcpy(out + i * sizeof value, &value, sizeof value);
+        store_unaligned(out, i, value_of(hash64(key, i)));
       }
     };
     if (is_text()) return fill(info_.image_shape, [&](uint64_t bits) { return class_of(bits); });

@@ -184,7 +184,7 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
   return std::make_unique<TextDataset>(find_shards(parts, copies), cut);
 }
 
-Vocabulary read_vocabulary(const Path& path) {
+std::unique_ptr<Tokenizer> read_tokenizer(const Path& path) {
   const h5::File file = open_dataset_file(path);
   if (file.kind_of("vocabulary") != h5::Kind::array) {
     throw InputError("{} has no /vocabulary, so its tokens stand for no text", path);
@@ -196,10 +196,8 @@ Vocabulary read_vocabulary(const Path& path) {
     const Tree list = array.read_list({first, std::min(first + tokens_per_list, count)});
     for (const Tree& token : list.items()) vocabulary.tokens.push_back(token.text());
   }
-  const Tree record = file.attribute("preprocessing");
-  vocabulary.by_word = record.is(Tree::Kind::text) &&
-                       parse_json(record.text(), path).text_or("tokens", "") == "word";
-  return vocabulary;
+  vocabulary.by_word = preprocessing_record(file).text_or("tokens", "") == "word";
+  return make_tokenizer(std::move(vocabulary));
 }
 
 }  // namespace convoy

@@ -1,1 +1,1 @@
-convoy_module(eval USES exec eval_quality PRIVATE convoy_kernels)
+convoy_module(eval USES exec eval_quality io_image PRIVATE convoy_kernels)

@@ -2,21 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include "convoy/io/image/grid.h"
+#include "convoy/io/image/pictures.h"
 
 namespace convoy {
 namespace {
 
-constexpr int64_t panel_gap = 2;
 constexpr int64_t usual_lines = 8;
 constexpr int64_t most_class_lines = 20;
 constexpr int64_t most_usual_pixels = 2 << 20;
 
-const TensorType& panel_type(const Graph& graph) {
-  return graph.sample.type(graph.sample.outputs().at(0).value);
-}
-
-/// Of more channels than can be shown, the first.
-Picture panel_shape(const TensorType& type) {
+/// A panel shows one output of the program. Of more channels than can be shown, it has the first.
+ImageFormat panel_format(const Graph& graph) {
+  const TensorType& type = graph.sample.type(graph.sample.outputs().at(0).value);
   return {type.shape.end()[-3], type.shape.end()[-2], type.columns() == 3 ? 3 : 1};
 }
 
@@ -26,43 +24,9 @@ int64_t samples_per_line(const Graph& graph, int64_t count) {
   return std::llround(std::ceil(std::sqrt(static_cast<double>(count) / panels)));
 }
 
-/// With values as the program gave them.
 Picture panel_of(std::span<const float> values, const TensorType& type) {
-  Picture panel = panel_shape(type);
-  const int64_t pixels = panel.height * panel.width;
-  const int64_t first = type.shape.size() == 5 ? type.shape[1] / 2 * pixels : 0;
-  for (int64_t pixel = first; pixel < first + pixels; ++pixel) {
-    for (int64_t c = 0; c < panel.channels; ++c) {
-      panel.values.push_back(values[pixel * type.columns() + c]);
-    }
-  }
-  return panel;
-}
-
-/// Pixels without a fixed range are stretched, a sample's panels all alike.
-void bring_into_range(std::vector<Picture>& panels, bool stretch) {
-  float black = stretch ? INFINITY : 0;
-  float white = stretch ? -INFINITY : 1;
-  for (size_t i = 0; stretch && i < panels.size(); ++i) {
-    black = std::min(black, std::ranges::min(panels[i].values));
-    white = std::max(white, std::ranges::max(panels[i].values));
-  }
-  for (Picture& panel : panels) {
-    for (float& value : panel.values) {
-      const float share = (value - black) / (white - black);
-      value = std::isnan(share) ? 0 : std::clamp(share, 0.0F, 1.0F) * 255;
-    }
-  }
-}
-
-void paste(const Picture& panel, int64_t line, int64_t column, Picture& grid) {
-  const int64_t line_values = panel.width * panel.channels;
-  const int64_t top = panel_gap + line * (panel.height + panel_gap);
-  const int64_t left = panel_gap + column * (panel.width + panel_gap);
-  for (int64_t y = 0; y < panel.height; ++y) {
-    std::copy_n(&panel.values[y * line_values], line_values,
-                &grid.values[((top + y) * grid.width + left) * grid.channels]);
-  }
+  return middle_slice({type.shape.begin() + 1, type.shape.end()}, type.columns() == 3 ? 3 : 1,
+                      [&](int64_t index) { return values[index]; });
 }
 
 }  // namespace
@@ -72,7 +36,7 @@ bool draws_pictures(const Graph& graph) {
 }
 
 SampleRequest usual_grid(const Graph& graph) {
-  const Picture panel = panel_shape(panel_type(graph));
+  const ImageFormat panel = panel_format(graph);
   const int64_t panels = std::ssize(graph.sample.outputs());
   const int64_t classes = std::min(graph.scoring.conditions, most_class_lines);
   // Grids come out about square.
@@ -84,11 +48,10 @@ SampleRequest usual_grid(const Graph& graph) {
 }
 
 Picture grid_shape(const Graph& graph, int64_t count) {
-  const Picture panel = panel_shape(panel_type(graph));
   const int64_t across = samples_per_line(graph, count);
-  return {panel_gap + ceil_div(count, across) * (panel.height + panel_gap),
-          panel_gap + across * std::ssize(graph.sample.outputs()) * (panel.width + panel_gap),
-          panel.channels};
+  const ImageFormat grid = PictureGrid::format_for(panel_format(graph), ceil_div(count, across),
+                                                   across * std::ssize(graph.sample.outputs()));
+  return {grid.height, grid.width, grid.channels};
 }
 
 int64_t grid_host_bytes(const Graph& graph, int64_t row_bytes) {
@@ -129,7 +92,7 @@ void Sampler::draw(const SampleRequest& request, Dataset* inputs, const Use& use
       for (const Output& output : graph_.sample.outputs()) {
         panels.push_back(panel_of(slot.output(output.name, i), graph_.sample.type(output.value)));
       }
-      bring_into_range(panels, graph_.scoring.white == 0);
+      scale_to_levels(panels, graph_.scoring.white == 0);
       use(first + i, panels);
     }
   }
@@ -138,13 +101,13 @@ void Sampler::draw(const SampleRequest& request, Dataset* inputs, const Use& use
 Picture Sampler::grid(const SampleRequest& request, Dataset* inputs) {
   const int64_t count = count_for(request, inputs);
   const int64_t across = samples_per_line(graph_, count);
-  Picture grid = grid_shape(graph_, count);
-  grid.values.assign(grid.height * grid.width * grid.channels, 255);
+  PictureGrid grid(panel_format(graph_), ceil_div(count, across),
+                   across * std::ssize(graph_.sample.outputs()));
   draw(request, inputs, [&](int64_t index, const std::vector<Picture>& panels) {
     int64_t column = index % across * std::ssize(panels);
-    for (const Picture& panel : panels) paste(panel, index / across, column++, grid);
+    for (const Picture& panel : panels) grid.put(image_of(panel), index / across, column++);
   });
-  return grid;
+  return picture_of(grid.image());
 }
 
 }  // namespace convoy

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/data/dataset.h"
+#include "convoy/io/text/tokenizer.h"
 
 namespace convoy {
 
@@ -19,14 +20,7 @@ struct TextCut {
 std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, const TextCut& cut,
                                    const Path& copies = {});
 
-constexpr const char* end_of_line_token = "<eos>";  ///< Among words.
-constexpr const char* unknown_token = "<unk>";
-
-struct Vocabulary {
-  std::vector<std::string> tokens;
-  bool by_word = false;
-};
-
-Vocabulary read_vocabulary(const Path& path);
+/// The tokenizer that made the tokens in a dataset file.
+std::unique_ptr<Tokenizer> read_tokenizer(const Path& path);
 
 }  // namespace convoy

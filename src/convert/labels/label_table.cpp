@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "class_names.h"
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
 #include "label_text.h"
@@ -19,16 +19,6 @@ struct Table {
 
   bool is_named_like_split() const { return is_split_name(Path(name).stem().string()); }
 };
-
-/// Adds the table's name to an InputError of use().
-template <class Use>
-auto in_table(const std::string& name, const Use& use) {
-  try {
-    return use();
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", name, error.what());
-  }
-}
 
 /// The side files that are named like tables. Of a packed table that lies beside its unpacked copy,
 /// only that copy.
@@ -55,7 +45,7 @@ std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& c
   std::vector<std::string> names;
   for (SideFile* file : files) {
     Table table{file->files->name_of(file->index), read_side_text(*file, encoding)};
-    const std::optional<size_t> first = in_table(table.name, [&] {
+    const std::optional<size_t> first = with_context(table.name, [&] {
       return first_named_image(table.text, images.for_listing(file->path()));
     });
     if (!first || !is_unlabelled(catalogue.items[*first])) continue;
@@ -85,7 +75,7 @@ std::vector<ParsedTable> parse_tables(const std::vector<Table>& tables, const Ta
   for (const Table& table : tables) {
     FileIndex images = all_images.for_listing(table.name);
     TableLayout layout =
-        in_table(table.name, [&] { return find_table_layout(table.text, asked, images); });
+        with_context(table.name, [&] { return find_table_layout(table.text, asked, images); });
     parsed.push_back({std::move(images), std::move(layout)});
   }
   if (!asked.label.empty() || std::ranges::none_of(parsed, &ParsedTable::states_labels)) {
@@ -263,10 +253,7 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   if (tables.empty()) {
     TableColumns columns = options.columns;
     if (catalogue.has_group_array || columns.group == "none") columns.group.clear();
-    if (fmt::format("{}{}{}{}", columns.file, columns.label, columns.group,
-                    options.label_rules.blank)
-            .empty())
-      return;
+    if ((columns.file + columns.label + columns.group + options.label_rules.blank).empty()) return;
     throw InputError(
         "a column or --blank-label is given, but there is no label table; name it with --labels"
         " FILE");

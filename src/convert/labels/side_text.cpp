@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
@@ -57,23 +57,13 @@ std::string side_text_of(const std::string& name, std::unique_ptr<Stream> stream
   return text;
 }
 
-/// Adds the file's name to an InputError of read().
-template <class Read>
-std::string reading_side_file(const std::string& name, const Read& read) {
-  try {
-    return read();
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", name, error.what());
-  }
-}
-
 bool is_zip_name(std::string_view name) {
   return lowercase(name).ends_with(".zip");
 }
 
 std::string read_text_on_disk(const std::string& name, const std::string& encoding) {
   if (!is_zip_name(name)) {
-    return reading_side_file(name, [&] { return side_text_of(name, open_stream(name), encoding); });
+    return while_reading(name, [&] { return side_text_of(name, open_stream(name), encoding); });
   }
   const std::unique_ptr<FileSet> zip = open_archive(name);
   if (zip->entries().size() == 1) return read_side_text({zip.get(), 0}, encoding);
@@ -96,7 +86,7 @@ bool is_table_name(std::string_view name) {
 std::string read_side_text(const SideFile& file, const std::string& encoding) {
   const std::string name = file.files->name_of(file.index);
   if (!file.files->is_archive()) return read_text_on_disk(name, encoding);
-  return reading_side_file(name, [&] {
+  return while_reading(name, [&] {
     if (is_zip_name(file.path())) throw InputError("it is an archive in an archive; unpack one");
     return side_text_of(name, file.files->open(file.index), encoding);
   });

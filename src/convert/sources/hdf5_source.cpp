@@ -1,6 +1,6 @@
 // Any HDF5 file that training reads, and Fuel's images of varying size.
 #include "carrying.h"
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/data/foreign/ragged.h"
@@ -75,11 +75,7 @@ class RaggedReader final : public Reader {
 };
 
 void check_rows_of(const std::string& name, int64_t rows) {
-  try {
-    check_row_count(rows);
-  } catch (const InputError& error) {
-    throw InputError("cannot convert {}: {}", name, error.what());
-  }
+  with_context(fmt::format("cannot convert {}", name), [&] { check_row_count(rows); });
 }
 
 /// Without labels, /classes names the masks' classes or the targets, whose numbers are copied.

@@ -53,16 +53,6 @@ std::string read_all_rows(const NpyArray& array, const std::string& fix) {
   return values;
 }
 
-/// Returns work(), and adds the array's name to an InputError.
-template <class Work>
-auto naming(const NpyArray& array, const Work& work) {
-  try {
-    return work();
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", array.file.name(), error.what());
-  }
-}
-
 std::vector<std::string> texts_in(std::string_view values, const ValueType& type) {
   std::vector<std::string> texts;
   for (size_t at = 0; at < values.size(); at += stored_value_bytes(type)) {
@@ -76,15 +66,11 @@ std::vector<std::string> texts_in(std::string_view values, const ValueType& type
 /// The place of the single 1 in each row.
 std::vector<double> hot_places(const std::vector<double>& values, int64_t width) {
   std::vector<double> places;
-  for (auto row = values.begin(); row != values.end(); row += width) {
-    const auto hot = std::find(row, row + width, 1.0);
-    if (hot == row + width || std::count(row, row + width, 0.0) != width - 1) {
-      throw InputError(
-          "its row {} is not one-hot; choose other labels with --labels NAME, or give --labels "
-          "none",
-          places.size());
-    }
-    places.push_back(static_cast<double>(hot - row));
+  for (size_t first = 0; first < values.size(); first += width) {
+    if (!std::isnan(places.emplace_back(hot_position(&values[first], width, 1)))) continue;
+    throw InputError(
+        "its row {} is not one-hot; choose other labels with --labels NAME, or give --labels none",
+        places.size() - 1);
   }
   return places;
 }
@@ -162,7 +148,7 @@ bool is_npy_name(std::string_view path) {
 
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout) {
   const NpyHeader& header = array.header;
-  return open_rows(array.file, naming(array, [&] {
+  return open_rows(array.file, while_reading(array.file.name(), [&] {
                      check_row_count(array.rows());
                      return RowFormat{.header_bytes = header.bytes,
                                       .rows = array.rows(),
@@ -172,15 +158,15 @@ std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string
                    }));
 }
 
-bool holds_task_targets(const NpyArray& array) {
+std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width) {
   const ValueType& type = array.header.type;
-  if (!is_targets_name(array.name) || array.rank() > 2 || array.rows() < 1 || !type.is_number())
-    return false;
-  return naming(array, [&] {
+  if (array.rank() > 2 || array.rows() < 1 || !type.is_number()) return {};
+  return while_reading(array.file.name(), [&] {
     const std::string values = read_all_rows(array, "give --labels none");
     std::vector<double> numbers(element_count(array.header.shape));
     read_values(values, type, numbers);
-    return !could_be_classes(numbers, std::ssize(numbers) / array.rows());
+    width = std::ssize(numbers) / array.rows();
+    return numbers;
   });
 }
 
@@ -189,7 +175,7 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
   const bool is_text = array.is_vector() && array.holds_text();
   std::vector<int32_t> labels;
   std::vector<double> numbers;
-  naming(array, [&] {
+  while_reading(array.file.name(), [&] {
     if (!is_text) type.check();
     const std::string values = read_all_rows(array, "choose other labels with --labels NAME");
     if (is_text) {
@@ -208,8 +194,9 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
 std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const NpyArray& images,
                                         const std::string& layout) {
   if (!array.holds_text() && !array.header.type.is_number()) return nullptr;
-  return naming(
-      array, [&] { return std::make_unique<NpyRowArray>(array, axes_of_images(images, layout)); });
+  return while_reading(array.file.name(), [&] {
+    return std::make_unique<NpyRowArray>(array, axes_of_images(images, layout));
+  });
 }
 
 }  // namespace convoy

@@ -30,8 +30,8 @@ bool is_npy_name(std::string_view path);
 /// Flat rows become squares. `layout` is as in npy_axes().
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout);
 
-/// Whether it is named `targets`, and its rows are measurements or several labels each.
-bool holds_task_targets(const NpyArray& array);
+/// All rows of a vector or a matrix of numbers, whose `width` it sets. None for any other array.
+std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width);
 
 /// From numbers, texts or one-hot rows.
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue);

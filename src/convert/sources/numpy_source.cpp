@@ -76,10 +76,7 @@ NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
     return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
            name != without_split_word(options.columns.group);
   });
-  // Beside a regression's targets, another vector is the labels only if it is named so.
-  if (std::erase_if(candidates, holds_task_targets) > 0) {
-    std::erase_if(candidates, [](const NpyArray& array) { return !is_label_name(array.name); });
-  }
+  leave_out_task_targets(candidates, &NpyArray::name, read_npy_numbers);
   for (const std::string& name : asked) {
     NpyArrays named = arrays_named(all, name);
     if (is_npy_name(name) && std::filesystem::exists(name)) {

@@ -123,12 +123,10 @@ std::string RowStream::gather_from_block(int64_t row) const {
 }
 
 std::unique_ptr<Reader> open_rows(const ArrayFile& file, const RowFormat& format) {
-  try {
+  with_context(fmt::format("cannot convert an image of {}", file.name()), [&] {
     format.type.check();
     check_pixel_count(format_of_shape(format.axes.image_shape(), DType::u8));
-  } catch (const InputError& error) {
-    throw InputError("cannot convert an image of {}: {}", file.name(), error.what());
-  }
+  });
   // A damaged header could claim more rows than there is memory to list.
   constexpr int64_t unverified_rows = 1 << 22;
   auto reader = std::make_unique<RowReader>(file, format);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "catalogue.h"
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/io/image/values.h"
 
 namespace convoy {
@@ -18,11 +18,7 @@ struct ArrayFile {
   /// Returns use(stream), and adds the file's name to an InputError.
   template <class Use>
   auto read(const Use& use) const {
-    try {
-      return use(*open());
-    } catch (const InputError& error) {
-      throw InputError("cannot read {}: {}", name(), error.what());
-    }
+    return while_reading(name(), [&] { return use(*open()); });
   }
 
   std::unique_ptr<Stream> open() const { return inflated(files->open(index)); }

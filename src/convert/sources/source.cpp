@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "carrying.h"
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
 #include "convoy/io/hdf5/h5.h"
@@ -35,14 +35,12 @@ bool starts_hdf5(std::string_view start) {
 SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   std::error_code unreachable;
   if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
-  std::string start;
-  try {
-    if (std::filesystem::is_other(source, unreachable)) throw InputError("it is no plain file");
-    start = inflated(open_stream(source))->read_up_to(1024);
-    if (start.empty()) throw InputError("it is empty");
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", source, error.what());
-  }
+  const std::string start = while_reading(source, [&] {
+    if (std::filesystem::is_other(source, unreachable))
+      throw InputError("it is not a regular file");
+    return inflated(open_stream(source))->read_up_to(1024);
+  });
+  if (start.empty()) throw InputError("cannot read {}: it is empty", source);
   if (starts_archive(start)) return SourceKind::archive;
   if (starts_hdf5(start)) return SourceKind::hdf5;
   if (const std::string fix = h5::fix_for_older_format(start); !fix.empty()) {

@@ -1,7 +1,7 @@
 // A table that was given in place of images. It is never converted, but the advice depends on it.
 #include <algorithm>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/io/image/codec.h"
 #include "labels/label_text.h"
 #include "source.h"
@@ -30,11 +30,8 @@ bool seems_to_hold_pixels(std::string start) {
 void refuse_table_of_pixels(const std::string& name,
                             const std::function<std::unique_ptr<Stream>()>& open) {
   constexpr int64_t start_bytes = 1 << 18;
-  try {
-    if (!seems_to_hold_pixels(inflated(open())->read_up_to(start_bytes))) return;
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", name, error.what());
-  }
+  const auto read_start = [&] { return inflated(open())->read_up_to(start_bytes); };
+  if (!seems_to_hold_pixels(while_reading(name, read_start))) return;
   throw InputError(
       "{} seems to hold pixels, which convert does not read from a table. Load them with NumPy or "
       "pandas, write them with np.savez(\"data.npz\", x=pixels.reshape(-1, height, width), "

@@ -27,8 +27,7 @@ std::vector<std::string> arrays_of(const h5::File& file) {
   std::vector<std::string> paths = file.descendants();
   std::erase_if(paths, [&](const std::string& path) {
     if (path.starts_with('#') || file.kind_of(path) != h5::Kind::array) return true;
-    const Tree name = file.array(path).attribute("NAME");
-    return name.is(Tree::Kind::text) && name.text().starts_with("This is a netCDF dimension");
+    return file.array(path).text_attribute("NAME").starts_with("This is a netCDF dimension");
   });
   return paths;
 }
@@ -87,8 +86,7 @@ struct RowOrdering {
 
 std::optional<RowOrdering> find_rows(const h5::Array& array, const ImageRows& images) {
   const Shape& shape = array.shape();
-  const Tree kind = array.attribute("CLASS");
-  if (kind.is(Tree::Kind::text) && kind.text() == "DIMENSION_SCALE") {
+  if (array.text_attribute("CLASS") == "DIMENSION_SCALE") {
     const bool is_of_rows = std::ranges::count(images.images.scales(), array.place().path) > 0;
     if (images.is_fuel || !is_of_rows) return std::nullopt;
   }

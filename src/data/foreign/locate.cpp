@@ -25,17 +25,15 @@ using Candidates = std::vector<Candidate>;
 
 /// MATLAB stores text, and the shape of an empty array, as numbers.
 bool holds_values(const h5::Array& array) {
-  const Tree kind = array.attribute("MATLAB_class");
-  const bool is_text = kind.is(Tree::Kind::text) && kind.text() == "char";
+  const bool is_text = array.text_attribute("MATLAB_class") == "char";
   return array.holds_numbers() && !is_text && array.attribute("MATLAB_empty").is(Tree::Kind::null);
 }
 
 /// netCDF stores each dimension as an array, and may add the bounds of its cells.
 bool describes_an_axis(const h5::Array& array) {
-  const Tree kind = array.attribute("CLASS");
   const std::string& path = array.place().path;
-  return (kind.is(Tree::Kind::text) && kind.text() == "DIMENSION_SCALE") ||
-         path.ends_with("_bnds") || path.ends_with("_bounds");
+  return array.text_attribute("CLASS") == "DIMENSION_SCALE" || path.ends_with("_bnds") ||
+         path.ends_with("_bounds");
 }
 
 /// MATLAB keeps its own records in groups such as "#refs#".
@@ -136,16 +134,17 @@ void refuse_text_labels(const h5::File& file, const std::string& images_path, in
   }
 }
 
-/// Whether it is named `targets`, and its first rows are measurements or several labels each.
-bool holds_other_than_classes(const h5::File& file, const Candidate& array, int64_t rows) {
+/// The first rows of an array with `rows` rows, whose `width` it sets. None for any other array.
+std::vector<double> first_rows_of(const h5::File& file, const Candidate& array, int64_t rows,
+                                  int64_t& width) {
   constexpr int64_t most_values = 1 << 16;
-  if (!is_targets_name(Path(array.path).filename()) || array.shape[0] != rows) return false;
-  const int64_t width = element_count(array.shape) / rows;
-  if (width < 1 || width > most_values) return false;
+  if (array.shape[0] != rows) return {};
+  width = element_count(array.shape) / rows;
+  if (width < 1 || width > most_values) return {};
   const int64_t count = std::min(rows, most_values / width);
   std::vector<double> values(count * width);
   file.array(array.path).read({0, count}, values.data(), 0);
-  return !could_be_classes(values, width);
+  return values;
 }
 
 /// A vector with a value for each image, or else a matrix, which may be one-hot.
@@ -168,13 +167,9 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
              hint_of(array) == GroupHint::groups ||
              split_named_in(array.path) != split_named_in(images_path);
     });
-    const size_t targets = std::erase_if(found, [&](const Candidate& array) {
-      return holds_other_than_classes(file, array, images.shape().front());
+    leave_out_task_targets(found, &Candidate::path, [&](const Candidate& array, int64_t& width) {
+      return first_rows_of(file, array, images.shape().front(), width);
     });
-    // Beside such targets, another vector is the labels only if it is named so.
-    if (targets > 0) {
-      std::erase_if(found, [](const Candidate& array) { return !is_label_name(array.path); });
-    }
     narrow_down(found, [](const Candidate& array) { return hint_of(array) == GroupHint::none; });
     if (found.size() == 1 && !is_label_name(found[0].path)) {
       refuse_text_labels(file, images_path, images.shape().front());
@@ -187,8 +182,9 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
   return "";
 }
 
-/// Other tools call class numbers `targets` too.
-bool holds_task_targets(const h5::File& file, const std::string& split) {
+/// In convoy's own layout the type of `targets` tells, so whole numbers can be a regression's. Only
+/// a vector of integers is taken for class numbers, as other tools name them.
+bool has_real_or_wide_targets(const h5::File& file, const std::string& split) {
   if (file.kind_of(split + "/targets") != h5::Kind::array) return false;
   const h5::Array targets = file.array(split + "/targets");
   return targets.holds_reals() || long_axes({.shape = targets.shape()}) > 1;
@@ -204,7 +200,7 @@ Arrays own_arrays(const h5::File& file, const std::string& split) {
   std::vector<std::string> names = file.group(split).children();
   if (std::ranges::count(names, "labels") > 0) names = {"labels"};
   std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
-  if (holds_task_targets(file, split)) std::erase(names, "targets");
+  if (has_real_or_wide_targets(file, split)) std::erase(names, "targets");
   if (names.size() == 1) arrays.labels = fmt::format("{}/{}", split, names[0]);
   return arrays;
 }

@@ -108,11 +108,20 @@ bool is_targets_name(const std::string& name) {
   return lowercase(without_split_word(name)) == "targets";
 }
 
+double hot_position(const double* values, int64_t count, int64_t stride) {
+  double found = NAN;
+  int64_t others = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    if (values[i * stride] == 1) found = static_cast<double>(i);
+    if (values[i * stride] != 0) ++others;
+  }
+  return others == 1 ? found : NAN;
+}
+
 bool could_be_classes(const std::vector<double>& values, int64_t width) {
   if (width == 1) return std::ranges::all_of(values, [](double x) { return x == std::floor(x); });
-  for (auto row = values.begin(); row != values.end(); row += width) {
-    if (std::count(row, row + width, 1.0) != 1 || std::count(row, row + width, 0.0) != width - 1)
-      return false;
+  for (size_t first = 0; first < values.size(); first += width) {
+    if (std::isnan(hot_position(&values[first], width, 1))) return false;
   }
   return true;
 }

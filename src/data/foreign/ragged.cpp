@@ -29,8 +29,7 @@ std::unique_ptr<RaggedSplit> RaggedSplit::open(const DatasetLocation& location) 
   if (rows > 0) images.require_written(arrays.image_rows.reach(rows));
   std::optional<h5::Array> shapes;
   for (const std::string& path : images.scales()) {
-    const Tree name = file.array(path).attribute("NAME");
-    if (name.is(Tree::Kind::text) && name.text() == "shapes") shapes.emplace(file.array(path));
+    if (file.array(path).text_attribute("NAME") == "shapes") shapes.emplace(file.array(path));
   }
   if (shapes && shapes->shape() != Shape{images.shape().at(0), 3}) {
     shapes->place().fail("it must hold the channels, height and width of each image");

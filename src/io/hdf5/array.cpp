@@ -8,6 +8,7 @@
 #include <map>
 
 #include "convoy/io/hdf5/chunks.h"
+#include "convoy/io/unaligned.h"
 #include "library.h"
 #include "references.h"
 
@@ -170,9 +171,7 @@ void Array::read(Range rows, double* values, size_t axis) const {
     read_in_place(rows, values);
     // From the end, since the values grow where they lie.
     for (int64_t i = rows.size() * (element_count(shape_) / shape_[0]) - 1; i >= 0; --i) {
-      int32_t value = 0;
-      std::memcpy(&value, reinterpret_cast<const char*>(values) + i * sizeof value, sizeof value);
-      values[i] = value;
+      values[i] = load_unaligned<int32_t>(values, i);
     }
     return;
   }

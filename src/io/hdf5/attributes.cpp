@@ -107,6 +107,11 @@ Tree Object::attribute(const std::string& name) const {
   return scalar && values.is(Tree::Kind::list) ? values.items().front() : values;
 }
 
+std::string Object::text_attribute(const std::string& name) const {
+  const Tree value = attribute(name);
+  return value.is(Tree::Kind::text) ? value.text() : "";
+}
+
 Tree Object::attribute_columns(const std::string& name) const {
   const auto lock = lock_library();
   if (place_.check(H5Aexists(handle_.id(), name.c_str())) == 0) return {};

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "convoy/base/error.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
@@ -20,9 +21,7 @@ BlendFindings blend_pixels(const Image& image, double background, Image& result)
   const AlphaChannel alpha = image.alpha.value();
   const int64_t channels = image.format.channels;
   const auto value_at = [&](int64_t index) {
-    Value value = 0;
-    std::memcpy(&value, &image.bytes[index * sizeof value], sizeof value);
-    return static_cast<double>(value);
+    return static_cast<double>(load_unaligned<Value>(image.bytes.data(), index));
   };
   BlendFindings findings;
   uint8_t* to = result.bytes.data();

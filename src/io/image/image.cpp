@@ -5,21 +5,10 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
-
-template <class Value>
-Value stored_at(const Image& image, int64_t index) {
-  Value value = 0;
-  std::memcpy(&value, &image.bytes[index * sizeof value], sizeof value);
-  return value;
-}
-
-template <class Value>
-void store_at(Image& image, int64_t index, Value value) {
-  std::memcpy(&image.bytes[index * sizeof value], &value, sizeof value);
-}
 
 /// Like `image` but for its format, with the value `value_of(index)` at each index.
 template <class ValueOf>
@@ -81,15 +70,16 @@ Image Image::with_format(const ImageFormat& new_format) const {
 
 float Image::value(int64_t index) const {
   if (format.type == DType::u8) return bytes[index];
-  if (format.type == DType::u16) return stored_at<uint16_t>(*this, index);
-  return stored_at<float>(*this, index);
+  if (format.type == DType::u16) return load_unaligned<uint16_t>(bytes.data(), index);
+  return load_unaligned<float>(bytes.data(), index);
 }
 
 void Image::set_value(int64_t index, float value) {
-  if (format.type == DType::f32) return store_at(*this, index, value);
+  if (format.type == DType::f32) return store_unaligned(bytes.data(), index, value);
   const float halfway = std::clamp(value, 0.0F, white_of(format.type)) + 0.5F;
-  if (format.type == DType::u8) return store_at(*this, index, static_cast<uint8_t>(halfway));
-  store_at(*this, index, static_cast<uint16_t>(halfway));
+  if (format.type == DType::u8)
+    return store_unaligned(bytes.data(), index, static_cast<uint8_t>(halfway));
+  store_unaligned(bytes.data(), index, static_cast<uint16_t>(halfway));
 }
 
 void copy_channels(const Image& from, Range channels, Image& to, int64_t first_channel,

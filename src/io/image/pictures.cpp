@@ -2,30 +2,38 @@
 
 #include <algorithm>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/image/file_set.h"
 
 namespace convoy {
 
+Picture picture_of(const Image& image) {
+  const ImageFormat& format = image.format;
+  Picture picture{format.height, format.width, format.channels,
+                  std::vector<float>(format.values())};
+  const float per_level = format.type == DType::u16 ? 257 : 1;
+  for (int64_t i = 0; i < format.values(); ++i) picture.values[i] = image.value(i) / per_level;
+  return picture;
+}
+
+Image image_of(const Picture& picture) {
+  Image image({picture.height, picture.width, picture.channels});
+  for (int64_t i = 0; i < image.format.values(); ++i) image.set_value(i, picture.values[i]);
+  return image;
+}
+
 Picture read_picture(const Path& file) {
-  try {
+  return while_reading(file, [&] {
     const Image image =
         without_alpha(decode_image(read_image_file(*open_stream(file)), {}), "white");
-    const ImageFormat& format = image.format;
-    if (format.is_volume()) throw InputError("it is a volume; give 2-D images");
-    if (format.type == DType::f32) {
+    if (image.format.is_volume()) throw InputError("it is a volume; give 2-D images");
+    if (image.format.type == DType::f32) {
       throw InputError("its pixels are floats, whose range is unknown; save it in 8 or 16 bits");
     }
-    Picture picture{format.height, format.width, format.channels,
-                    std::vector<float>(format.values())};
-    const float per_level = format.type == DType::u16 ? 257 : 1;
-    for (int64_t i = 0; i < format.values(); ++i) picture.values[i] = image.value(i) / per_level;
-    return picture;
-  } catch (const InputError& error) {
-    throw InputError("cannot read {}: {}", file, error.what());
-  }
+    return picture_of(image);
+  });
 }
 
 std::vector<Path> list_pictures(const Path& folder) {
@@ -40,9 +48,7 @@ std::vector<Path> list_pictures(const Path& folder) {
 }
 
 void write_png(const Path& file, const Picture& picture) {
-  Image image({picture.height, picture.width, picture.channels});
-  for (int64_t i = 0; i < image.format.values(); ++i) image.set_value(i, picture.values[i]);
-  write_file(file, encode_png(image));
+  write_file(file, encode_png(image_of(picture)));
 }
 
 }  // namespace convoy

@@ -9,13 +9,13 @@
 
 namespace convoy {
 
-/// Its words and numbers, in lower case: "xTrain_2" is "x", "train", "2".
+/// The words and numbers in a name, in lower case: "xTrain_2" is "x", "train", "2".
 std::vector<std::string> words_in(std::string_view name);
 
 /// "train", "val2014", "seg_test", "TrainData" and "/valid/data" speak of a split.
 bool is_split_name(std::string_view name);
 
-/// That split, in lower case; else "train".
+/// The split that a name speaks of, in lower case, or else "train".
 std::string split_named_in(std::string_view name);
 
 enum class SplitRole { unknown, training, validation, test };
@@ -39,11 +39,15 @@ enum class GroupHint {
 
 GroupHint group_hint_in(const std::string& name);
 
-/// "masks", "mask" and "Masks_train".
+/// Whether it is a name such as "masks", "mask" or "Masks_train".
 bool is_mask_name(const std::string& name);
 
-/// "targets" or "train_targets".
+/// Whether it is a name such as "targets" or "train_targets".
 bool is_targets_name(const std::string& name);
+
+/// The place of the single 1 among `count` values that are otherwise 0. It is NaN for any other
+/// row.
+double hot_position(const double* values, int64_t count, int64_t stride);
 
 /// Whether each row of `width` values is a whole number, or one-hot. Other tools call such labels
 /// `targets` too, so only the values tell them from a regression's.
@@ -51,6 +55,22 @@ bool could_be_classes(const std::vector<double>& values, int64_t width);
 
 /// "y_train", "Labels" and "/test/targets" speak of labels.
 bool is_label_name(std::string_view name);
+
+/// Takes from the `candidates` for labels an array named `targets` whose values are no classes.
+/// Beside such an array, another is the labels only if its `name` says so. read_rows() gives some
+/// rows of an array, and sets their width; it gives none where it cannot.
+template <class Candidate, class ReadRows>
+void leave_out_task_targets(std::vector<Candidate>& candidates, std::string Candidate::*name,
+                            const ReadRows& read_rows) {
+  const auto holds_task_targets = [&](const Candidate& array) {
+    if (!is_targets_name((array.*name).substr((array.*name).rfind('/') + 1))) return false;
+    int64_t width = 1;
+    const std::vector<double> values = read_rows(array, width);
+    return !could_be_classes(values, width);
+  };
+  if (std::erase_if(candidates, holds_task_targets) == 0) return;
+  std::erase_if(candidates, [&](const Candidate& array) { return !is_label_name(array.*name); });
+}
 
 /// Keeps the `candidates` that suit, unless none does.
 template <class Candidate, class Suits>

@@ -60,6 +60,8 @@ class Object {
 
   /// Text, a number, or a flat list of those. Null where absent or of another type.
   Tree attribute(const std::string& name) const;
+  /// It is empty unless the attribute is a text.
+  std::string text_attribute(const std::string& name) const;
 
   /// A compound attribute as a table of lists, one for each member; else null. A reference becomes
   /// the path that it leads to.
