@@ -1,98 +1,167 @@
+#include "convoy/session/convert.h"
 #include <algorithm>
-#include <cmath>
-
+#include "array_options.h"
 #include "commands.h"
-#include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
-#include "convoy/cluster/scheduler.h"
-#include "convoy/data/describe.h"
 #include "convoy/os/cores.h"
-#include "convoy/session/convert_options.h"
-#include "convoy/session/submit_plan.h"
+#include "convoy/fit/forecast.h"
 
 namespace convoy::cli {
 namespace {
 
-// What a conversion takes shows only on reading the sources, which the login node is to be spared.
-constexpr int queued_threads = 8;
-constexpr int64_t queued_bytes = int64_t{1} << 30;
-constexpr int64_t queued_bytes_per_thread = 256 << 20;
-constexpr double queued_seconds = 4 * 3600;
-
-Request conversion_request(const Arguments& arguments, const Site& site) {
-  const int usual =
-      site.node_cores > 0 ? std::min(site.node_cores, queued_threads) : queued_threads;
-  const int threads = static_cast<int>(arguments.integer("threads", 1, 1024, usual));
-  int64_t memory = queued_bytes + threads * queued_bytes_per_thread;
-  if (site.node_memory > 0) memory = std::min(memory, site.node_memory >> 20 << 20);
-  if (arguments.has("memory")) memory = round_up(parse_bytes(arguments.text("memory")), 1 << 20);
-  double seconds =
-      site.max_walltime > 0 ? std::min(site.max_walltime, queued_seconds) : queued_seconds;
-  if (arguments.has("walltime")) seconds = parse_seconds(arguments.text("walltime"));
-  if (memory == 0 || seconds < 1) throw InputError("--memory and --walltime must be above 0");
-  Request request{
-      .layout = {.threads = threads}, .node_memory = memory, .walltime = std::llround(seconds)};
-  require_grantable(request, site);
-  return request;
+double fraction_in(const Arguments& arguments, const char* flag) {
+  return arguments.has(flag) ? numbers_in<double>(arguments, flag, '\0', "0.1").at(0) : 0;
 }
 
-/// The same conversion, without the flags for the scheduler.
-std::vector<std::string> conversion_command(const Arguments& arguments,
-                                            const ConvertOptions& options, int threads) {
-  std::vector<std::string> words{"convert", fmt::format("--threads={}", threads)};
+std::vector<NamedSplit> splits_in(const Arguments& arguments) {
+  std::vector<NamedSplit> splits;
+  for (const std::string& typed : arguments.all("split")) {
+    const size_t sign = typed.find('=');
+    if (sign == std::string::npos || sign + 1 == typed.size()) {
+      throw InputError("--split must be NAME=PATH, as in val=photos/val, found '{}'", typed);
+    }
+    splits.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return splits;
+}
+
+std::vector<Renaming> renamings_in(const Arguments& arguments) {
+  std::vector<Renaming> renamings;
+  for (const std::string& typed : arguments.all("relabel")) {
+    const size_t sign = typed.rfind('=');
+    if (sign == std::string::npos || sign == 0 || sign + 1 == typed.size()) {
+      throw InputError("--relabel must be OLD=NEW, as in kitten=cat, found '{}'", typed);
+    }
+    renamings.push_back({typed.substr(0, sign), typed.substr(sign + 1)});
+  }
+  return renamings;
+}
+
+/// The flags that say what to make. The others say where and how to run.
+std::vector<Option> conversion_flags() {
+  return {
+      {"output,o", "FILE", "the HDF5 file to write"},
+      {"split", "NAME=PATH", "a source that is one split; may be repeated", true},
+      {"labels", "FILE", "a label table, an array of labels, or none; may be repeated", true},
+      {"file-column", "COLUMN", "the table's column of file names, by heading or number"},
+      {"label-column", "COLUMN", "its column of labels, or its one-hot columns as A,B,C"},
+      {"group-column", "COLUMN",
+       "its column, or an array, of groups that stay on one side (default: patients)"},
+      {"blank-label", "LABEL", "the label of images whose cell in that table is empty"},
+      {"label-from-name", "", "a file's name without its number is its label, as in cat.12.jpg"},
+      {"label-pattern", "REGEX", "or the first group of this, as in '^([a-z]+)_'"},
+      {"relabel", "OLD=NEW", "rename a label, or join it to another; may be repeated", true},
+      {"as-classes", "", "accept labels that look like measurements, lists or misspellings"},
+      {"skip-masks", "", "leave out files that look like the images' masks"},
+      {"keep-masks", "", "take such files for ordinary images"},
+      {"encoding", "NAME", "of tables, captions, texts and names that are not UTF-8, such as gbk"},
+      {"captions", "FILE", "captions in COCO's JSON; may be repeated", true},
+      {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
+      {"layout", "AXES", "its axes where the shape does not tell, as in nchw or ndhw"},
+      {"each-file", "WHAT", "what each .npy in a folder is: one sample, or a class of many"},
+      {"drop-array", "NAME", "an array beside the images that is not to be copied; may be repeated",
+       true},
+      {"size", "SIZE", "bring all to N, HxW or DxHxW, keeping their proportions"},
+      {"fit", "HOW", "crop, pad or stretch (default: crop images, and pad volumes)"},
+      {"channels", "C", "1 for grey, 3 for colour (default: as found)"},
+      {"alpha", "HOW", "blend transparency over white (the default) or black, or drop or keep it"},
+      {"spacing", "MM", "resample volumes to voxels of this size, or of DxHxW"},
+      {"window", "LOW:HIGH", "map these intensities to 0 and 1, and clip the rest"},
+      {"z-score", "", "give each image or scan the mean 0 and the deviation 1"},
+      {"val-fraction", "F", "move this share of the training rows to the split val"},
+      {"test-fraction", "F", "likewise to the split test"},
+      {"folds", "K", "divide the training rows into fold0, fold1 and so on"},
+      {"seed", "N", "for fractions and folds (default: 0)"},
+      {"tokens", "KIND", "for text: char (the default) or word"},
+      {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
+      {"compress", "", "compress each image with gzip"},
+      {"max-shard-size", "SIZE", "spread the rows over files of at most this size"},
+      {"skip-bad", "", "list and skip images that are corrupt, missing or unlabelled"},
+      {"force", "", "replace an existing output"}};
+}
+
+ConvertOptions conversion_in(const Arguments& arguments) {
+  const auto text = [&](const char* flag) { return arguments.text_or(flag, ""); };
+  const std::vector<std::string> captions = arguments.all("captions");
+  const bool needs_source = arguments.has_operand() || !arguments.has("split");
+  ConvertOptions options{
+      .source = needs_source ? arguments.operand() : "",
+      .output = arguments.text("output"),
+      .splits = splits_in(arguments),
+      .labels = arguments.all("labels"),
+      .columns = {text("file-column"), text("label-column"), text("group-column")},
+      .label_rules = {.from_name = arguments.has("label-from-name"),
+                      .pattern = text("label-pattern"),
+                      .blank = text("blank-label"),
+                      .renamings = renamings_in(arguments),
+                      .as_classes = arguments.has("as-classes")},
+      .skip_masks = arguments.has("skip-masks"),
+      .keep_masks = arguments.has("keep-masks"),
+      .encoding = text("encoding"),
+      .captions = {captions.begin(), captions.end()},
+      .inputs = text("inputs"),
+      .layout = lowercase(text("layout")),
+      .each_file = lowercase(text("each-file")),
+      .dropped_arrays = arguments.all("drop-array"),
+      .preprocessing = {.size = read_size(arguments),
+                        .fit = lowercase(text("fit")),
+                        .channels = arguments.integer("channels", 1, 3, 0),
+                        .spacing =
+                            numbers_in<double>(arguments, "spacing", 'x', "1.5 or 2x0.8x0.8"),
+                        .window = numbers_in<double>(arguments, "window", ':', "-1000:400"),
+                        .z_score = arguments.has("z-score"),
+                        .alpha = lowercase(arguments.text_or("alpha", "white"))},
+      .partition = {.val_fraction = fraction_in(arguments, "val-fraction"),
+                    .test_fraction = fraction_in(arguments, "test-fraction"),
+                    .folds = arguments.integer("folds", 2, 1000, 0),
+                    .seed = static_cast<uint64_t>(arguments.integer("seed", 0, INT64_MAX, 0))},
+      .tokens = lowercase(text("tokens")),
+      .max_vocabulary = arguments.integer("max-vocabulary", 2, INT32_MAX, 0),
+      .compress = arguments.has("compress"),
+      .skip_bad = arguments.has("skip-bad"),
+      .force = arguments.has("force")};
+  if (arguments.has("max-shard-size")) {
+    options.max_shard_bytes = std::max<int64_t>(1, parse_bytes(text("max-shard-size")));
+  }
+  return options;
+}
+
+void run_in_queue(const Arguments& arguments, const ConvertOptions& conversion) {
+  QueueConversionOptions options{
+      .conversion = conversion,
+      .site = arguments.text("site"),
+      .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0)),
+      .dry_run = arguments.has("dry-run")};
+  if (arguments.has("memory")) options.memory = parse_bytes(arguments.text("memory"));
+  if (arguments.has("walltime")) options.walltime = parse_seconds(arguments.text("walltime"));
   for (const Option& option : conversion_flags()) {
     const std::string flag = split(option.name, ',')[0];
-    if (option.value.empty() && arguments.has(flag)) words.push_back("--" + flag);
+    if (option.value.empty() && arguments.has(flag)) options.words.push_back("--" + flag);
     for (const std::string& value : arguments.all(flag))
-      words.push_back(fmt::format("--{}={}", flag, value));
+      options.words.push_back(fmt::format("--{}={}", flag, value));
   }
-  if (!options.source.empty()) words.insert(words.end(), {"--", options.source});
-  return words;
-}
-
-void queue_conversion(const Arguments& arguments, const ConvertOptions& options) {
-  check_conversion(options);
-  Site site = load_site(arguments.text("site"));
-  if (site.max_walltime == 0) site.max_walltime = ask_max_walltime(site.scheduler, site.queue);
-  const Request request = conversion_request(arguments, site);
-  const ScriptSpec spec{.kind = ScriptSpec::Kind::command,
-                        .name = "convert-" + options.output.stem().string(),
-                        .request = request,
-                        .program = std::filesystem::read_symlink("/proc/self/exe"),
-                        .pbs_folder = folder_of_program("qstat"),
-                        .root = std::filesystem::absolute(options.output).concat(".job"),
-                        .command = conversion_command(arguments, options, request.layout.threads),
-                        .working_folder = std::filesystem::current_path()};
-  const std::string script = make_script(spec, site);
-  Tree result = Tree::table({{"request", request_tree(request)}, {"script", script}});
-  if (arguments.has("dry-run")) return arguments.print(result, script);
-  require_matching_scheduler(site);
-  make_folder(log_folder(spec.root));
-  write_file(spec.root / "job.sh", script);
-  std::vector<std::string> command = site.submit_command;
-  command.push_back(spec.root / "job.sh");
-  const std::string id = job_number(submit_job(command));
-  result.set("jobs", Tree::list_of(std::vector<std::string>{id}));
-  arguments.print(result,
-                  fmt::format("queued the conversion as job {}: {}\nIts log will be {}\n", id,
-                              describe_request(request), log_folder(spec.root) / (id + ".log")));
+  if (!conversion.source.empty())
+    options.words.insert(options.words.end(), {"--", conversion.source});
+  const QueuedConversion queued = queue_conversion(options);
+  arguments.print(to_tree(queued),
+                  options.dry_run
+                      ? queued.script
+                      : fmt::format("queued the conversion as job {}: {}\nIts log will be {}\n",
+                                    queued.job, describe_request(queued.request), queued.log));
 }
 
 void run_convert(const Arguments& arguments) {
   ConvertOptions options = conversion_in(arguments);
-  if (arguments.has("site")) return queue_conversion(arguments, options);
+  if (arguments.has("site")) return run_in_queue(arguments, options);
   for (const char* flag : {"memory", "walltime", "dry-run"}) {
     if (arguments.has(flag)) throw InputError("--{} is for a batch job; give --site too", flag);
   }
   const int cores = std::min(default_threads({find_own_cores()}, 0), 1024);
   options.threads = static_cast<int>(arguments.integer("threads", 1, 1024, cores));
-  const ConvertResult converted = convert(options);
-  for (const std::string& skipped : converted.skipped) log_warning("skipped {}", skipped);
-  Tree result = describe_dataset({.file = options.output});
-  const std::string text = format_description(result);
-  result.set("skipped", Tree::list_of(converted.skipped));
-  arguments.print(result, text);
+  const ConvertResult result = convert(options);
+  for (const std::string& skipped : result.skipped) log_warning("skipped {}", skipped);
+  arguments.print(to_tree(result), format_description(result.dataset));
 }
 
 }  // namespace

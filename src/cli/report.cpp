@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "convoy/base/error.h"
 #include "convoy/base/units.h"
-#include "convoy/session/output_names.h"
+#include "convoy/io/output_names.h"
 
 namespace convoy::cli {
 namespace {

@@ -30,11 +30,17 @@ ConvertResult convert(const ConvertOptions& options) {
   check_conversion(options);
   if (is_text_source(sources_of(options).front().source, options.encoding)) {
     publish(*write_tokens(options, record_of({"text"}, options)), options);
-    return {};
+    return {describe_dataset({.file = options.output})};
   }
   Catalogue catalogue = make_catalogue(options);
   publish(*transfer(catalogue, options, record_of(catalogue.kinds, options)), options);
-  return {catalogue.skipped};
+  return {describe_dataset({.file = options.output}), catalogue.skipped};
+}
+
+Tree to_tree(const ConvertResult& result) {
+  Tree tree = to_tree(result.dataset);
+  tree.set("skipped", Tree::list_of(result.skipped));
+  return tree;
 }
 
 }  // namespace convoy

@@ -22,8 +22,8 @@ constexpr int64_t max_tile_side = 128;
 /// The dataset's rows to show, by line of the grid.
 using GridRows = std::vector<std::vector<int64_t>>;
 
-GridRows choose_rows(const DatasetLocation& dataset, const Tree& split) {
-  const int64_t classes = std::ssize(split.at("class_counts").items());
+GridRows choose_rows(const DatasetLocation& dataset, const SplitDescription& split) {
+  const int64_t classes = split.class_counts ? std::ssize(*split.class_counts) : 0;
   if (classes > max_grid_lines) {
     log_info("the grid shows the first {} of {} classes", max_grid_lines, classes);
   }
@@ -37,8 +37,7 @@ GridRows choose_rows(const DatasetLocation& dataset, const Tree& split) {
     }
     return lines;
   }
-  const int64_t count =
-      std::min(split.at("samples").integer(), unlabelled_grid_lines * grid_columns);
+  const int64_t count = std::min(split.samples, unlabelled_grid_lines * grid_columns);
   GridRows lines(ceil_div(count, grid_columns));
   for (int64_t row = 0; row < count; ++row) lines[row / grid_columns].push_back(row);
   return lines;
@@ -97,13 +96,13 @@ void write_grid(const DatasetLocation& dataset, const Path& png) {
   if (std::filesystem::equivalent(dataset.file, png, absent)) {
     throw InputError("the grid would replace {}; name another file, as in grid.png", dataset.file);
   }
-  const Tree splits = describe_dataset(dataset).at("splits");
+  const std::vector<SplitDescription> splits = describe_dataset(dataset).splits;
+  const auto train = std::ranges::find(splits, "train", &SplitDescription::name);
+  const SplitDescription& split = train != splits.end() ? *train : splits.front();
+  if (split.tokens) throw InputError("{} holds text; --grid needs images", dataset.file);
   DatasetLocation shown = dataset;
-  shown.split = splits.has("train") ? "train" : splits.keys().front();
-  if (splits.at(shown.split).has("tokens")) {
-    throw InputError("{} holds text; --grid needs images", dataset.file);
-  }
-  const GridRows lines = choose_rows(shown, splits.at(shown.split));
+  shown.split = split.name;
+  const GridRows lines = choose_rows(shown, split);
   write_file(png, encode_png(draw_grid(*open_dataset(shown), lines).image()));
 }
 

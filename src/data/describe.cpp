@@ -35,59 +35,70 @@ void visit_labels(Split& split, const Visit& visit) {
   }
 }
 
-void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classes, Tree& result) {
-  std::vector<int64_t> counts(classes);
-  int64_t invalid = 0;
+void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classes,
+                      SplitDescription& result) {
+  std::vector<int64_t>& counts = result.class_counts.emplace(classes);
   for (const DatasetLocation& shard : shards) {
     Split split(shard);
     visit_labels(split, [&](int32_t label) {
       if (label >= std::ssize(counts)) counts.resize(label + 1);
-      ++(label < 0 ? invalid : counts[label]);
+      ++(label < 0 ? result.invalid_labels : counts[label]);
     });
   }
-  result.set("class_counts", Tree::list_of(counts));
-  result.set("invalid_labels", invalid);
 }
 
 /// What lies beside a split's images and labels.
-Tree extras_of(const DatasetLocation& shard) {
+std::vector<std::string> extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
   const Path labels = Path(find_arrays(file, shard).labels).relative_path();
-  Tree extras = Tree::list();
+  std::vector<std::string> extras;
   if (file.kind_of(shard.split + "/images") != h5::Kind::array) return extras;
   for (const std::string& name : file.group(shard.split).children()) {
     const std::string path = fmt::format("{}/{}", shard.split, name);
     if (name != "images" && path != labels && file.kind_of(path) == h5::Kind::array)
-      extras.push(name);
+      extras.push_back(name);
   }
   return extras;
 }
 
-Tree describe_split(const h5::File& file, const DatasetLocation& location) {
+SplitDescription describe_split(const h5::File& file, const DatasetLocation& location) {
   const std::string& name = location.split;
   if (file.kind_of(name + "/tokens") == h5::Kind::array) {
     const h5::Array tokens = file.array(name + "/tokens");
-    return Tree::table({{"tokens", element_count(tokens.shape())},
-                        {"dtype", tokens.holds(DType::u8)    ? "uint8"
-                                  : tokens.holds(DType::u16) ? "uint16"
-                                                             : "int32"}});
+    const DType wider = tokens.holds(DType::u16) ? DType::u16 : DType::i32;
+    return {name, tokens.holds(DType::u8) ? DType::u8 : wider, element_count(tokens.shape())};
   }
   const std::vector<DatasetLocation> shards = find_shards({location});
   const DatasetInfo info = open_dataset(location)->info();
   const bool has_group =
       file.kind_of(name) == h5::Kind::group && list_files(location.file).size() == 1;
-  Tree result = Tree::table({{"samples", info.rows},
-                             {"shape", Tree::list_of(info.image_shape)},
-                             {"dtype", name_of(info.pixel_type)},
-                             {"class_counts", Tree()},
-                             {"invalid_labels", 0},
-                             {"mean", has_group ? file.group(name).attribute("mean") : Tree()},
-                             {"std", has_group ? file.group(name).attribute("std") : Tree()},
-                             {"files", info.files.size()},
-                             {"chunk_rows", info.chunk_rows},
-                             {"extras", extras_of(shards[0])}});
+  SplitDescription result{.name = name,
+                          .dtype = info.pixel_type,
+                          .samples = info.rows,
+                          .shape = info.image_shape,
+                          .mean = has_group ? file.group(name).attribute("mean") : Tree(),
+                          .std = has_group ? file.group(name).attribute("std") : Tree(),
+                          .files = std::ssize(info.files),
+                          .chunk_rows = info.chunk_rows,
+                          .extras = extras_of(shards[0])};
   if (info.has_labels) add_label_counts(shards, std::ssize(info.classes), result);
   return result;
+}
+
+Tree split_tree(const SplitDescription& split) {
+  if (split.tokens)
+    return Tree::table({{"tokens", *split.tokens}, {"dtype", name_of(split.dtype)}});
+  return Tree::table(
+      {{"samples", split.samples},
+       {"shape", Tree::list_of(split.shape)},
+       {"dtype", name_of(split.dtype)},
+       {"class_counts", split.class_counts ? Tree::list_of(*split.class_counts) : Tree()},
+       {"invalid_labels", split.invalid_labels},
+       {"mean", split.mean},
+       {"std", split.std},
+       {"files", split.files},
+       {"chunk_rows", split.chunk_rows},
+       {"extras", Tree::list_of(split.extras)}});
 }
 
 /// Sparse volumes have a mean and a deviation that four decimals would lose.
@@ -112,50 +123,39 @@ std::string format_line(std::string_view name, const Tree& value) {
   return value.is(Tree::Kind::null) ? "" : fmt::format("  {:<16}{}\n", name, format_value(value));
 }
 
-std::string format_classes(const std::vector<Tree>& classes) {
-  std::vector<std::string> names;
-  for (const Tree& name : classes) {
-    names.push_back(std::ssize(names) < max_listed_classes ? name.text() : "...");
-    if (std::ssize(names) > max_listed_classes) break;
-  }
-  return names.empty() ? "not named" : fmt::format("{} ({})", classes.size(), join(names));
+std::string format_classes(const std::vector<std::string>& classes) {
+  if (classes.empty()) return "not named";
+  const auto end = classes.begin() + std::min(std::ssize(classes), max_listed_classes);
+  return fmt::format("{} ({}{})", classes.size(), join({classes.begin(), end}),
+                     end == classes.end() ? "" : ", ...");
 }
 
-std::string format_counts(const Tree& counts, const std::vector<Tree>& classes) {
-  if (counts.items().empty()) return "none";
-  const auto [least, most] = std::ranges::minmax(counts.items(), {}, &Tree::integer);
-  if (least.integer() == most.integer()) return fmt::format("{} in each class", most.integer());
-  if (std::ssize(counts.items()) > max_listed_classes) {
-    return fmt::format("{} to {} in a class", least.integer(), most.integer());
-  }
+std::string format_counts(const std::vector<int64_t>& counts,
+                          const std::vector<std::string>& classes) {
+  if (counts.empty()) return "none";
+  const auto [least, most] = std::ranges::minmax(counts);
+  if (least == most) return fmt::format("{} in each class", most);
+  if (std::ssize(counts) > max_listed_classes)
+    return fmt::format("{} to {} in a class", least, most);
   std::vector<std::string> parts;
-  for (size_t label = 0; label < counts.items().size(); ++label) {
-    parts.push_back(fmt::format(
-        "{}: {}", label < classes.size() ? classes[label].text() : fmt::to_string(label),
-        counts.items()[label].integer()));
+  for (size_t label = 0; label < counts.size(); ++label) {
+    const std::string name = label < classes.size() ? classes[label] : fmt::to_string(label);
+    parts.push_back(fmt::format("{}: {}", name, counts[label]));
   }
   return join(parts);
 }
 
-std::string format_split(const std::string& name, const Tree& split, const Tree& classes) {
-  if (split.has("tokens")) {
-    return fmt::format("\n{}: {}\n", name, count_of(split.at("tokens").integer(), "token"));
-  }
-  const auto if_above = [&](const char* key, int64_t usual) {
-    return split.at(key).integer() > usual ? split.at(key) : Tree();
-  };
-  Shape shape;
-  for (const Tree& extent : split.at("shape").items()) shape.push_back(extent.integer());
-  const Tree& extras = split.at("extras");
-  return fmt::format(
-      "\n{}: {} of {} {}\n{}{}{}{}{}{}{}", name, count_of(split.at("samples").integer(), "sample"),
-      format_shape(shape), split.at("dtype").text(),
-      format_line("labels", format_counts(split.at("class_counts"), classes.items())),
-      format_line("invalid labels", if_above("invalid_labels", 0)),
-      format_line("also holds", extras.items().empty() ? Tree() : extras),
-      format_line("files", if_above("files", 1)),
-      format_line("rows in a chunk", if_above("chunk_rows", 1)),
-      format_line("mean", split.at("mean")), format_line("std", split.at("std")));
+std::string format_split(const SplitDescription& split, const std::vector<std::string>& classes) {
+  if (split.tokens) return fmt::format("\n{}: {}\n", split.name, count_of(*split.tokens, "token"));
+  std::string text =
+      fmt::format("\n{}: {} of {} {}\n", split.name, count_of(split.samples, "sample"),
+                  format_shape(split.shape), name_of(split.dtype));
+  text += format_line("labels", format_counts(split.class_counts.value_or(Shape()), classes));
+  if (split.invalid_labels > 0) text += format_line("invalid labels", split.invalid_labels);
+  if (!split.extras.empty()) text += format_line("also holds", Tree::list_of(split.extras));
+  if (split.files > 1) text += format_line("files", split.files);
+  if (split.chunk_rows > 1) text += format_line("rows in a chunk", split.chunk_rows);
+  return text + format_line("mean", split.mean) + format_line("std", split.std);
 }
 
 }  // namespace
@@ -165,39 +165,46 @@ bool is_checkpoint_file(const Path& path) {
   return h5::File::open(path).text_attribute("kind") == "checkpoint";
 }
 
-Tree describe_dataset(const DatasetLocation& location) {
+DatasetDescription describe_dataset(const DatasetLocation& location) {
   const h5::File file = open_dataset_file(list_files(location.file).front());
-  Tree splits = Tree::table();
+  std::vector<SplitDescription> splits;
   for (const std::string& name : splits_of(location)) {
     DatasetLocation split = location;
     split.split = name;
-    splits.set(name, describe_split(file, split));
+    splits.push_back(describe_split(file, split));
   }
   const bool has_words = file.kind_of("vocabulary") == h5::Kind::array;
-  return Tree::table(
-      {{"file", location.file.string()},
-       {"kind", "dataset"},
-       {"format_version", file.attribute("format_version")},
-       {"content_hash", file.is_sealed() ? file.attribute(content_hash_attribute) : Tree()},
-       {"preprocessing", preprocessing_of(file)},
-       {"classes", Tree::list_of(class_names(file))},
-       {"vocabulary", has_words ? Tree(element_count(file.array("vocabulary").shape())) : Tree()},
-       {"splits", splits}});
+  return {.file = location.file,
+          .format_version = file.attribute("format_version"),
+          .content_hash = file.is_sealed() ? file.attribute(content_hash_attribute) : Tree(),
+          .preprocessing = preprocessing_of(file),
+          .vocabulary = has_words ? Tree(element_count(file.array("vocabulary").shape())) : Tree(),
+          .classes = class_names(file),
+          .splits = std::move(splits)};
 }
 
-std::string format_description(const Tree& description) {
-  const Tree& classes = description.at("classes");
-  const Tree& vocabulary = description.at("vocabulary");
-  const Tree& splits = description.at("splits");
-  std::string text = fmt::format("{}: dataset\n{}{}{}{}", description.at("file").text(),
-                                 format_line("format version", description.at("format_version")),
-                                 format_line("content hash", description.at("content_hash")),
-                                 format_line("preprocessing", description.at("preprocessing")),
-                                 vocabulary.is(Tree::Kind::null)
-                                     ? format_line("classes", format_classes(classes.items()))
-                                     : format_line("vocabulary", vocabulary));
-  for (const std::string& name : splits.keys())
-    text += format_split(name, splits.at(name), classes);
+Tree to_tree(const DatasetDescription& dataset) {
+  Tree splits = Tree::table();
+  for (const SplitDescription& split : dataset.splits) splits.set(split.name, split_tree(split));
+  return Tree::table({{"file", dataset.file.string()},
+                      {"kind", "dataset"},
+                      {"format_version", dataset.format_version},
+                      {"content_hash", dataset.content_hash},
+                      {"preprocessing", dataset.preprocessing},
+                      {"classes", Tree::list_of(dataset.classes)},
+                      {"vocabulary", dataset.vocabulary},
+                      {"splits", splits}});
+}
+
+std::string format_description(const DatasetDescription& dataset) {
+  std::string text = fmt::format("{}: dataset\n", dataset.file);
+  text += format_line("format version", dataset.format_version);
+  text += format_line("content hash", dataset.content_hash);
+  text += format_line("preprocessing", dataset.preprocessing);
+  text += dataset.vocabulary.is(Tree::Kind::null)
+              ? format_line("classes", format_classes(dataset.classes))
+              : format_line("vocabulary", dataset.vocabulary);
+  for (const SplitDescription& split : dataset.splits) text += format_split(split, dataset.classes);
   return text;
 }
 

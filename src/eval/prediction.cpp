@@ -14,14 +14,14 @@ Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorer
   for (const auto& scorer : scorers) {
     std::vector<double> sums(scorer->sum_count);
     scorer->add(slot, sample, sums, {});
-    std::ranges::copy(scorer->finish(sums, {}, 1), std::back_inserter(prediction.scores));
+    std::ranges::copy(scorer->finish(sums, {}, 1), std::back_inserter(prediction.metrics));
   }
   return prediction;
 }
 
 }  // namespace
 
-std::vector<std::string> prediction_score_names(const Graph& graph) {
+std::vector<std::string> prediction_metric_names(const Graph& graph) {
   std::vector<std::string> names;
   for (const auto& scorer : scorers_of(graph)) {
     names.insert(names.end(), scorer->names.begin(), scorer->names.end());

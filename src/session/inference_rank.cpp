@@ -1,4 +1,4 @@
-#include "convoy/session/inference_rank.h"
+#include "inference_rank.h"
 
 #include <algorithm>
 
@@ -58,17 +58,11 @@ Plan plan_inference(const Graph& graph, const Session& session, const InferenceO
 
 }  // namespace
 
-std::vector<Option> with_device_options(std::vector<Option> own) {
-  own.push_back({"device", "KIND", "auto (the default), cpu or cuda"});
-  own.push_back({"threads", "N", "threads on the CPU (default: this rank's share of the cores)"});
-  return own;
-}
-
-void start_inference_device(const Arguments& arguments, Session& session, const TrainSpec& train) {
-  const ResourceSpec resources{
-      .device = lowercase(arguments.text_or("device", "auto")),
-      .transport = "mpi",  // No tensors pass between the ranks.
-      .threads = static_cast<int>(arguments.integer("threads", 1, 1024, 0))};
+void start_inference_device(const DeviceOptions& options, Session& session,
+                            const TrainSpec& train) {
+  const ResourceSpec resources{.device = options.kind,
+                               .transport = "mpi",  // No tensors pass between the ranks.
+                               .threads = options.threads};
   if (resources.device != "auto" && resources.device != "cpu" && resources.device != "cuda") {
     throw InputError("--device must be auto, cpu or cuda, found '{}'", resources.device);
   }

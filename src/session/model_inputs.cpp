@@ -103,7 +103,7 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
                    conversion_flags(like, preprocessing));
 }
 
-void ModelInputs::require_answers_in(const ModelInputs& data) const {
+void ModelInputs::require_targets_in(const ModelInputs& data) const {
   const std::vector<std::string>& theirs = data.like.classes;
   if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
   if (theirs == like.classes) return;

@@ -108,14 +108,14 @@ int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, 
 Tree statistics_for(const SourceSpec& source, Dataset& train) {
   if (train.info().pixel_type == DType::i32) return {};
   if (const PartSpec& part = source.parts[0]; !part.split.starts_with("not-")) {
-    Tree recorded = describe_dataset(location_of(part, {.kind = RowContent::Kind::nothing}))
-                        .at("splits")
-                        .items()
-                        .at(0);
-    const auto is_whole = [&](const char* key) {
-      return std::ssize(recorded.get(key).items()) == train.info().image_shape.back();
+    const SplitDescription split =
+        describe_dataset(location_of(part, {.kind = RowContent::Kind::nothing})).splits.at(0);
+    const auto is_whole = [&](const Tree& list) {
+      return std::ssize(list.items()) == train.info().image_shape.back();
     };
-    if (!part.split.empty() && is_whole("mean") && is_whole("std")) return recorded;
+    if (!part.split.empty() && is_whole(split.mean) && is_whole(split.std)) {
+      return Tree::table({{"mean", split.mean}, {"std", split.std}});
+    }
   }
   return estimate_statistics(train);
 }

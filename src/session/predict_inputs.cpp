@@ -1,4 +1,4 @@
-#include "convoy/session/predict_inputs.h"
+#include "predict_inputs.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,6 @@
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/io/image/pictures.h"
-#include "convoy/session/convert_options.h"
 #include "convoy/session/sources.h"
 
 namespace convoy {
@@ -66,12 +65,11 @@ ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
   return inputs;
 }
 
-ModelInputs inputs_for_files(TrainedModel& model, const Arguments& arguments) {
+ModelInputs inputs_for_files(TrainedModel& model, const Shape& size) {
   if (model.inputs()) return model.inputs().value();
   const SourceSpec& train = model.job().data.train;
-  if (arguments.has("size") ||
-      !(train.parts.empty() || std::filesystem::exists(train.parts[0].file))) {
-    return inputs_by_size(read_size(arguments), model);
+  if (!size.empty() || !(train.parts.empty() || std::filesystem::exists(train.parts[0].file))) {
+    return inputs_by_size(size, model);
   }
   const std::unique_ptr<Dataset> data = open_training_data(model.job());
   log_info("the weights record no preprocessing; images are brought to those of {}",
@@ -79,8 +77,8 @@ ModelInputs inputs_for_files(TrainedModel& model, const Arguments& arguments) {
   return inputs_of(train, *data);
 }
 
-/// Masks and targets are answers. Captions are the only extra that a model reads.
-ModelInputs without_answers(ModelInputs inputs, const TaskSpec& task) {
+/// Masks and targets are what is to be predicted. Beside the image, a model reads only captions.
+ModelInputs without_targets(ModelInputs inputs, const TaskSpec& task) {
   inputs.like.extra_shape = task.captions ? Shape{task.captions->words} : Shape();
   if (task.captions) inputs.like.extra_type = DType::i32;
   return inputs;
@@ -158,7 +156,7 @@ PredictInputs open_dataset_to_predict(TrainedModel& model) {
   std::unique_ptr<Dataset> rows = open_to_predict(job, source);
   ModelInputs own = inputs_of(source, *rows);
   own.like.classes.clear();  // Nothing says that they are the model's.
-  const ModelInputs inputs = without_answers(model.inputs().value_or(own), job.task);
+  const ModelInputs inputs = without_targets(model.inputs().value_or(own), job.task);
   inputs.require_images_in(own);
   InputNames names = names_of_rows(source, rows->info().rows);
   return {inputs, std::move(rows), std::move(names)};
@@ -180,21 +178,20 @@ std::vector<Override> dataset_override(std::span<const std::string> operands) {
   return {{"data.test", fmt::format("[{}]", join(items)), "-- " + operands[0]}};
 }
 
-PredictInputs open_predict_inputs(std::span<const std::string> operands, TrainedModel& model,
-                                  const Arguments& arguments, int threads) {
-  const bool is_dataset = names_dataset(operands[0]);
-  if (arguments.has("size") && (is_dataset || model.inputs())) {
+PredictInputs open_predict_inputs(const PredictOptions& options, TrainedModel& model, int threads) {
+  const bool is_dataset = names_dataset(options.inputs.at(0));
+  if (!options.size.empty() && (is_dataset || model.inputs())) {
     throw InputError("--size is for image files and weights that record no size; drop it");
   }
   PredictInputs inputs =
       is_dataset ? open_dataset_to_predict(model)
                  : open_files_to_predict(
-                       operands, model.job(),
-                       without_answers(inputs_for_files(model, arguments), model.job().task),
-                       arguments.has("skip-bad"), threads);
-  if (arguments.has("classes"))
-    inputs.model.like.classes =
-        read_class_names(arguments.text("classes"), arguments.text_or("encoding", ""));
+                       options.inputs, model.job(),
+                       without_targets(inputs_for_files(model, options.size), model.job().task),
+                       options.skip_bad, threads);
+  if (!options.classes.empty()) {
+    inputs.model.like.classes = read_class_names(options.classes, options.encoding);
+  }
   return inputs;
 }
 

@@ -2,27 +2,26 @@
 
 #include <algorithm>
 
+#include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/run_dir/folder.h"
-#include "convoy/session/job_source.h"
 #include "convoy/weights/import.h"
 
 namespace convoy {
 namespace {
 
-JobSpec job_for(const WeightFile& weights, const Arguments& arguments,
+JobSpec job_for(const WeightFile& weights, const ModelOptions& options,
                 const std::vector<Override>& more) {
   std::vector<Override> overrides;
   // Another tool's weights were not trained in the precision of the job that describes their
   // network.
   if (weights.header().job.empty()) overrides.push_back({"train.precision", "fp32", "--job"});
-  for (const std::string& setting : arguments.all("set"))
-    overrides.push_back(read_setting(setting));
+  overrides.insert(overrides.end(), options.settings.begin(), options.settings.end());
   overrides.insert(overrides.end(), more.begin(), more.end());
-  if (arguments.has("job")) return load_job(arguments.text("job"), overrides);
+  if (!options.job.empty()) return load_job(options.job, overrides);
   if (!weights.header().job.empty())
     return load_job_text(weights.header().job, weights.path(), overrides);
   throw InputError(
@@ -67,17 +66,6 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
 
 }  // namespace
 
-Option checkpoint_option() {
-  return {"checkpoint", "WHICH", "best, last or a step (default: best, if the run selects one)"};
-}
-
-std::vector<Option> model_options(std::vector<Option> own) {
-  own.push_back(checkpoint_option());
-  own.push_back({"job", "JOB", "the network's job file, for weights from another tool"});
-  own.push_back({"set", "KEY=VALUE", "override a key of the job; repeatable", true});
-  return own;
-}
-
 Path choose_checkpoint(const Path& source, const std::string& wanted) {
   if (std::filesystem::is_regular_file(source)) {
     if (wanted.empty()) return source;
@@ -93,7 +81,7 @@ bool was_trained_on(const CheckpointHeader& weights, Dataset& data) {
 }
 
 FeatureNetwork open_features(const FeatureSpec& spec) {
-  try {
+  return with_context(spec.origin, [&]() -> FeatureNetwork {
     const Path path = choose_checkpoint(spec.weights);
     const auto file = std::make_shared<const WeightFile>(path);
     if (spec.job.empty() && file->header().job.empty()) {
@@ -111,28 +99,21 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
             fmt::format("{}, {}{}{}", path, file->content_hash(),
                         spec.layer.empty() ? "" : '/' + spec.layer,
                         spec.size.empty() ? "" : '/' + format_shape(spec.size))};
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", spec.origin, error.what());
-  }
+  });
 }
 
-TrainedModel::TrainedModel(const std::string& source, const Arguments& arguments,
-                           const std::vector<Override>& more)
-    : weights_(choose_checkpoint(source, arguments.text_or("checkpoint", ""))),
-      job_(job_for(weights_, arguments, more)) {
+Tree with_weights(const UsedWeights& weights, const Tree& rest) {
+  Tree tree = Tree::table(
+      {{"model", weights.file.string()}, {"step", weights.step > 0 ? Tree(weights.step) : Tree()}});
+  tree.merge(rest);
+  return tree;
+}
+
+TrainedModel::TrainedModel(const ModelOptions& options, const std::vector<Override>& more)
+    : weights_(choose_checkpoint(options.source, options.checkpoint)),
+      job_(job_for(weights_, options, more)) {
   const std::string& record = weights_.header().inputs;
   if (!record.empty()) inputs_ = ModelInputs::from_text(record, weights_.path());
-}
-
-Tree TrainedModel::describe() const {
-  const int64_t step = weights_.header().step;
-  return Tree::table(
-      {{"model", weights_.path().string()}, {"step", step > 0 ? Tree(step) : Tree()}});
-}
-
-std::string TrainedModel::step_phrase() const {
-  const int64_t step = weights_.header().step;
-  return step > 0 ? fmt::format(" with the weights of step {}", step) : "";
 }
 
 void TrainedModel::give_weights_to(Graph& graph) const {

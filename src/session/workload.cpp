@@ -75,7 +75,7 @@ ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
     at_origin(*source, [&] {
       const ModelInputs held_out = inputs_of(*source, *rows);
       inputs.require_images_in(held_out);
-      inputs.require_answers_in(held_out);
+      inputs.require_targets_in(held_out);
     });
   };
   check(sources.eval, data.eval);

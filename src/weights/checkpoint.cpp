@@ -174,16 +174,21 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
   }
 }
 
-Tree describe_checkpoint(const Path& path) {
+CheckpointDescription describe_checkpoint(const Path& path) {
   const TensorFileReader file(path);
-  const CheckpointHeader header = verify_checkpoint(file, path);
+  CheckpointHeader header = verify_checkpoint(file, path);
+  return {path, file.integer_attribute("format_version").value_or(0), std::move(header),
+          weight_shapes_in(file)};
+}
+
+Tree to_tree(const CheckpointDescription& checkpoint) {
   Tree tensors = Tree::table();
-  for (const auto& [name, shape] : weight_shapes_in(file)) tensors.set(name, Tree::list_of(shape));
-  return Tree::table({{"file", path.string()},
+  for (const auto& [name, shape] : checkpoint.tensors) tensors.set(name, Tree::list_of(shape));
+  return Tree::table({{"file", checkpoint.file.string()},
                       {"kind", "checkpoint"},
-                      {"format_version", file.integer_attribute("format_version").value_or(0)},
-                      {"step", header.step},
-                      {"weights_hash", header.weights_hash},
+                      {"format_version", checkpoint.format_version},
+                      {"step", checkpoint.header.step},
+                      {"weights_hash", checkpoint.header.weights_hash},
                       {"tensors", tensors}});
 }
 

@@ -112,12 +112,13 @@ TEST_CASE_METHOD(Files, "a written dataset reads back and is described") {
   CHECK(read_rows(*dataset, {0, 4}).pixels == pixels);
   CHECK(read_rows(*dataset, {1, 3}).labels == std::vector{0, 1});
 
-  const Tree description = describe_dataset({.file = path});
+  const DatasetDescription dataset_description = describe_dataset({.file = path});
+  const Tree description = to_tree(dataset_description);
   CHECK(to_json(description.at("splits").at("train").at("mean")) == "[0.5,0.2,1.0]");
   CHECK(to_json(description.at("splits").at("train").at("std")) == "[0.5,0.0,0.0]");
   CHECK(description.at("preprocessing").at("size").integer() == 1);
-  CHECK_THAT(format_description(description), mentions("train: 4 samples of 1x1x3 uint8"));
-  CHECK_THAT(format_description(description), mentions("cat: 1, żubr: 3"));
+  CHECK_THAT(format_description(dataset_description), mentions("train: 4 samples of 1x1x3 uint8"));
+  CHECK_THAT(format_description(dataset_description), mentions("cat: 1, żubr: 3"));
   CHECK_FALSE(is_checkpoint_file(path));
 }
 
@@ -234,7 +235,11 @@ TEST_CASE_METHOD(Files, "bad pixels and labels are refused by row") {
     CHECK_THROWS_WITH(read_rows<float>(*dataset, {row, row + 1}),
                       mentions(fmt::format("row {} has", row)));
   }
-  CHECK(describe_dataset({.file = path}).at("splits").at("a").at("invalid_labels").integer() == 3);
+  CHECK(to_tree(describe_dataset({.file = path}))
+            .at("splits")
+            .at("a")
+            .at("invalid_labels")
+            .integer() == 3);
 }
 
 TEST_CASE_METHOD(Files, "reading takes no lock, and fetches only the rows asked for") {

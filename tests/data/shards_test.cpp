@@ -79,7 +79,7 @@ TEST_CASE("shards keep to their size and read as one dataset, also more than sta
   CHECK(numbers_in(*dataset) == header.splits[0].labels);
   CHECK(numbers_in(folder / "d.val-*.h5") == Numbers{200, 201, 202});
   CHECK(read_labels({.file = folder / "d.h5", .split = "val"}) == Numbers{200, 201, 202});
-  const Tree train = describe_dataset({.file = folder / "d.h5"}).at("splits").at("train");
+  const Tree train = to_tree(describe_dataset({.file = folder / "d.h5"})).at("splits").at("train");
   CHECK(train.at("files").integer() == 100);
   CHECK(to_json(train.at("extras")) == R"(["captions","names"])");
   CHECK(std::abs(train.at("mean").items().at(0).real() - 99.5 / 255) < 1e-12);
@@ -156,8 +156,8 @@ TEST_CASE("text is described, and refused as images") {
                        {.vocabulary = {"a", "\n"}, .splits = {{.name = "train", .rows = 5}}});
   writer.write(0, 0, std::vector<std::byte>(5));
   writer.publish();
-  const Tree description = describe_dataset({.file = folder / "t.h5"});
-  CHECK(description.at("vocabulary").integer() == 2);
+  const DatasetDescription description = describe_dataset({.file = folder / "t.h5"});
+  CHECK(description.vocabulary.integer() == 2);
   CHECK_THAT(format_description(description), mentions("train: 5 tokens"));
   CHECK_THROWS_WITH(open_dataset({.file = folder / "t.h5"}), mentions("holds text"));
 }

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "convoy/base/files.h"
-#include "convoy/data/dataset.h"
+#include "convoy/data/describe.h"
 
 namespace convoy {
 
@@ -87,8 +87,11 @@ struct ConvertOptions {
 };
 
 struct ConvertResult {
-  std::vector<std::string> skipped;  ///< "name: cause", for the caller to list.
+  DatasetDescription dataset;        ///< The file that was written.
+  std::vector<std::string> skipped;  ///< "name: cause" for each item that `skip_bad` left out.
 };
+
+Tree to_tree(const ConvertResult& result);
 
 /// Throws InputError for what is wrong without more than a glance at the sources.
 void check_conversion(const ConvertOptions& options);

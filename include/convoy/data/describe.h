@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <optional>
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
 #include "convoy/data/dataset.h"
@@ -13,20 +14,41 @@ namespace convoy {
 /// Whether the HDF5 file's root attribute `kind` is "checkpoint".
 bool is_checkpoint_file(const Path& path);
 
-/// A table of `file`, `kind`, `format_version`, `content_hash`, `preprocessing`, `classes`,
-/// `vocabulary` (its size) and `splits`. Each split is a table of `samples`, `shape`, `dtype`,
-/// `class_counts` (by label), `invalid_labels`, `mean`, `std`, `files` and `extras` (its other
-/// arrays); for text, of `tokens` and `dtype`. What the file does not record is null. Reads labels,
-/// but no pixels.
-Tree describe_dataset(const DatasetLocation& location);
+/// A split of text has only a name, `tokens` and a type.
+struct SplitDescription {
+  std::string name;
+  DType dtype = DType::u8;
+  std::optional<int64_t> tokens;
+  int64_t samples = 0;
+  Shape shape;
+  std::optional<std::vector<int64_t>> class_counts;  ///< By label, if the split has labels.
+  int64_t invalid_labels = 0;
+  Tree mean;  ///< This and `std` are as the file records them, which may be not at all.
+  Tree std;
+  int64_t files = 0;
+  int64_t chunk_rows = 0;
+  std::vector<std::string> extras;  ///< The other arrays beside the images and labels.
+};
 
-/// describe_dataset()'s result as lines of text.
-std::string format_description(const Tree& description);
+struct DatasetDescription {
+  Path file;
+  Tree format_version;  ///< These four are null where the file does not record them.
+  Tree content_hash;
+  Tree preprocessing;
+  Tree vocabulary;  ///< The number of tokens in it.
+  std::vector<std::string> classes;
+  std::vector<SplitDescription> splits;  ///< There is at least one.
+};
 
-/// Each row's label, with -1 for an invalid one. None where the split has no labels.
+/// It reads the labels, but no pixels.
+DatasetDescription describe_dataset(const DatasetLocation& location);
+Tree to_tree(const DatasetDescription& dataset);
+std::string format_description(const DatasetDescription& dataset);
+
+/// Each row's label, with -1 for an invalid one. It is empty if the split has no labels.
 std::vector<int32_t> read_labels(const DatasetLocation& location);
 
-/// Each row's source file. None unless the split records them all.
+/// The name of each row's source file. There are none unless the split records them all.
 std::vector<std::string> read_names(const DatasetLocation& location);
 
 /// What `convert` recorded that it did; null in other files.

@@ -1,4 +1,4 @@
-// A predictor's answers, sample by sample. One rank does it alone.
+// Running a model on one sample after another. One rank does it alone.
 #pragma once
 
 #include <functional>
@@ -9,11 +9,12 @@ namespace convoy {
 
 struct Prediction {
   int64_t row = 0;
-  std::span<const float> values;  ///< Of output::prediction. Empty for a row that was skipped.
-  std::vector<double> scores;     ///< A picture's, by prediction_score_names().
+  std::span<const float> values;  ///< The network's output. Empty for a row that was skipped.
+  std::vector<double> metrics;    ///< The numbers that sum it up; see PredictionForm.
 };
 
-std::vector<std::string> prediction_score_names(const Graph& graph);
+/// The metrics that compare a predicted picture with its input, which predict() works out.
+std::vector<std::string> prediction_metric_names(const Graph& graph);
 
 /// Calls `use` for each row in order. A row with a negative label is skipped.
 void predict(const Rank& rank, Dataset& inputs, const std::function<void(const Prediction&)>& use);

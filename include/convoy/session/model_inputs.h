@@ -7,11 +7,11 @@
 namespace convoy {
 
 struct ModelInputs {
-  DatasetInfo like;    ///< Only its shapes, types, classes and vocabulary's size and hash.
-  Tree preprocessing;  ///< What `convert` did; null where that is unknown.
+  DatasetInfo like;  ///< Only the shapes, types, classes and vocabulary of the training data count.
+  Tree preprocessing;            ///< What `convert` did to the images; null where that is unknown.
   bool legacy_decoding = false;  ///< For a model from convoy 0.1.0: image files are read as then.
 
-  /// As docs/results.md describes it. Reading throws InputError, naming `source`.
+  /// The JSON that checkpoints and exports store. Reading throws InputError, naming `source`.
   std::string to_text() const;
   static ModelInputs from_text(const std::string& text, const Path& source);
 
@@ -20,9 +20,9 @@ struct ModelInputs {
   void require_images_in(const ModelInputs& data) const;
 
   /// Throws InputError where both name the classes of their masks or targets, and differ.
-  void require_answers_in(const ModelInputs& data) const;
+  void require_targets_in(const ModelInputs& data) const;
 
-  /// For a graph that counts no classes.
+  /// What building the graph needs to know. The result cannot count the rows of each class.
   DataShape shape(const JobSpec& job) const;
 };
 

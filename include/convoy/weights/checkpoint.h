@@ -28,6 +28,16 @@ struct CheckpointHeader {
   std::string inputs;  ///< Graph::inputs. Saving takes it from there.
 };
 
+/// What `convoy inspect` says about a checkpoint.
+struct CheckpointDescription {
+  Path file;
+  int64_t format_version = 0;
+  CheckpointHeader header;
+  std::map<std::string, Shape> tensors;
+};
+
+Tree to_tree(const CheckpointDescription& checkpoint);
+
 /// All ranks call this together, and the first writes. That rank returns the weights' hash, which
 /// `header` need not have. It refuses to save values that are not finite, and retries a failed
 /// write.
@@ -39,7 +49,7 @@ CheckpointHeader read_checkpoint_header(const Path& path);
 CheckpointHeader verify_checkpoint(const Path& path);
 CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path);
 void load_checkpoint(const Path& path, VariableStore& variables);
-Tree describe_checkpoint(const Path& path);
+CheckpointDescription describe_checkpoint(const Path& path);
 
 /// By the variables' names.
 std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);

@@ -1,4 +1,4 @@
-#include "convoy/session/output_names.h"
+#include "convoy/io/output_names.h"
 
 #include <algorithm>
 #include <cctype>
@@ -42,6 +42,10 @@ void require_empty_folder(const Path& folder, const std::string& files) {
   if (std::filesystem::is_regular_file(folder) || !entries_of(folder).empty()) {
     throw InputError("{} is not an empty folder; name a new one, or end -o in {}", folder, files);
   }
+}
+
+Path numbered_png(const Path& folder, int64_t index, int64_t count) {
+  return folder / fmt::format("{:0{}}.png", index, fmt::to_string(count - 1).size());
 }
 
 }  // namespace convoy

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "convoy/base/files.h"
-#include "convoy/base/subprocess.h"
 
 namespace convoy {
 
@@ -18,5 +17,8 @@ void require_new_file(const Path& output, bool force);
 /// this output, or if a new one is named like a file. `files` lists the suffixes that -o also
 /// takes.
 void require_empty_folder(const Path& folder, const std::string& files);
+
+/// The file for one of `count` pictures in `folder`, such as 007.png, so that names sort by number.
+Path numbered_png(const Path& folder, int64_t index, int64_t count);
 
 }  // namespace convoy

@@ -1,0 +1,41 @@
+// What a network's output means: classes, a mask, values or a picture.
+#pragma once
+
+#include "convoy/eval/prediction.h"
+
+namespace convoy {
+
+/// All predictions of one model have the same form.
+struct PredictionForm {
+  enum class Kind {
+    one_class,    ///< The metrics are the classes' probabilities, which add up to 1.
+    any_classes,  ///< The metrics are the probabilities of each class on its own.
+    mask,         ///< The metrics are each class's share of the positions.
+    values,       ///< The metrics are the predicted values themselves.
+    map,          ///< There is a value at each position, and the one metric is their mean.
+    picture       ///< The metrics compare the picture with the input, as PSNR does.
+  };
+
+  /// Classes past the end of `class_names` are named by their numbers.
+  PredictionForm(Kind its_kind, const Graph& graph, std::vector<std::string> class_names);
+
+  bool has_classes() const { return kind <= Kind::mask; }
+  bool has_positions() const { return shape.size() > 1; }
+  /// What a class's metric is called in results.
+  const char* class_metric() const { return has_positions() ? "share" : "probability"; }
+
+  /// One for each of `metric_names`, or none for a row that was skipped.
+  std::vector<double> metrics_of(const Prediction& prediction) const;
+  /// For a mask: the best class at each position.
+  std::vector<int32_t> classes_in(std::span<const float> logits) const;
+
+  Kind kind;
+  Shape shape;                            ///< The shape of one sample's values.
+  std::vector<std::string> metric_names;  ///< Where there are classes, these are their names.
+  bool has_unit_range;                    ///< Whether pictures run from 0 to 1.
+};
+
+/// The `count` classes with the largest metrics, best first. A tie goes to the lower number.
+std::vector<int32_t> best_classes(const Prediction& prediction, int64_t count);
+
+}  // namespace convoy

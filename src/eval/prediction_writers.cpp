@@ -1,0 +1,237 @@
+#include "convoy/eval/prediction_writer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <charconv>
+#include <utility>
+#include "convoy/io/hdf5/tensor_file.h"
+#include "convoy/io/image/grid.h"
+#include "convoy/io/image/pictures.h"
+#include "convoy/io/output_names.h"
+
+namespace convoy {
+namespace {
+
+using PredictionKind = PredictionForm::Kind;
+
+/// A spreadsheet would take some names for formulas, unless an apostrophe comes first.
+std::string text_cell(const std::string& text) {
+  const std::string_view start = trim(text).substr(0, 1);
+  const bool is_risky = (!start.empty() && contains("=+-@'", start)) || text.starts_with('\t') ||
+                        text.starts_with('\r');
+  return fmt::format("\"{}{}\"", is_risky ? "'" : "", replace_all(text, "\"", "\"\""));
+}
+
+/// With the digits of a float.
+std::string number_cell(double value) {
+  std::array<char, 32> digits{};
+  return {digits.data(),
+          std::to_chars(digits.begin(), digits.end(), static_cast<float>(value)).ptr};
+}
+
+class CsvWriter final : public PredictionWriter {
+ public:
+  CsvWriter(const WriterOptions& options, const PredictionForm& form, const InputNames& names)
+      : form_(form), names_(names), top_(options.top), file_(options.output) {
+    const std::string metric = form.class_metric();
+    std::vector<std::string> cells{"file"};
+    for (int64_t i = 1; i <= listed_classes(); ++i) {
+      const std::string suffix = i > 1 ? fmt::format("_{}", i) : "";
+      cells.insert(cells.end(), {"class" + suffix, metric + suffix});
+    }
+    for (size_t i = 0; top_ == 0 && i < form.metric_names.size(); ++i) {
+      cells.push_back(form.has_classes()
+                          ? text_cell(fmt::format("{}({})", metric, form.metric_names[i]))
+                          : form.metric_names[i]);
+    }
+    add_line(cells);
+  }
+
+  void add(const Prediction& prediction) override {
+    if (prediction.values.empty()) return;
+    std::vector<std::string> cells{text_cell(names_.shown(prediction.row))};
+    for (const int32_t c : best_classes(prediction, listed_classes())) {
+      cells.insert(cells.end(),
+                   {text_cell(form_.metric_names[c]), number_cell(prediction.metrics[c])});
+    }
+    if (top_ == 0)
+      std::ranges::transform(prediction.metrics, std::back_inserter(cells), number_cell);
+    add_line(cells);
+  }
+
+  void finish() override {
+    append_file(file_.temporary(), pending_);
+    file_.publish();
+  }
+
+ private:
+  int64_t listed_classes() const {
+    return form_.has_classes() ? std::clamp<int64_t>(top_, 1, std::ssize(form_.metric_names)) : 0;
+  }
+
+  void add_line(const std::vector<std::string>& cells) {
+    constexpr size_t bytes_per_write = 1 << 18;
+    pending_ += join(cells, ",") + '\n';
+    if (pending_.size() >= bytes_per_write)
+      append_file(file_.temporary(), std::exchange(pending_, ""));
+  }
+
+  const PredictionForm& form_;
+  const InputNames& names_;
+  int64_t top_;
+  PendingFile file_;
+  std::string pending_;
+};
+
+/// Each array has a row for each input. A skipped one's holds NaN, or -1.
+class ArrayWriter final : public PredictionWriter {
+ public:
+  ArrayWriter(const WriterOptions& options, const PredictionForm& form, const InputNames& names)
+      : form_(form), rows_(names.count), file_(options.output) {
+    file_.set_attribute("kind", "predictions");
+    file_.set_attribute("format_version", 1);
+    if (options.step > 0) file_.set_attribute("step", options.step);
+    write_names(names);
+    if (form_.has_classes()) file_.write_texts("classes", form_.metric_names);
+  }
+
+  void add(const Prediction& prediction) override {
+    if (form_.kind == PredictionKind::mask) {
+      return put("masks", {form_.shape.begin(), form_.shape.end() - 1}, prediction.row,
+                 form_.classes_in(prediction.values));
+    }
+    const std::vector<float> values(prediction.values.begin(), prediction.values.end());
+    const std::vector<float> metrics(prediction.metrics.begin(), prediction.metrics.end());
+    if (form_.has_classes()) {
+      put("logits", form_.shape, prediction.row, values);
+      put("probabilities", form_.shape, prediction.row, metrics);
+      if (form_.kind == PredictionKind::one_class)
+        put("labels", {}, prediction.row, best_classes(prediction, 1));
+      return;
+    }
+    const bool is_picture = form_.kind == PredictionKind::picture;
+    put(is_picture ? "images" : "values", form_.shape, prediction.row, values);
+    for (size_t i = 0; is_picture && i < form_.metric_names.size(); ++i) {
+      put(form_.metric_names[i], {}, prediction.row,
+          std::vector{metrics.empty() ? NAN : metrics[i]});
+    }
+  }
+
+  void finish() override { file_.publish(); }
+
+ private:
+  void write_names(const InputNames& names) {
+    std::vector<std::string> numbered;
+    for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
+      numbered.push_back(names.shown(row));
+    file_.write_texts("names", names.recorded.empty() ? numbered : names.recorded);
+  }
+
+  template <class T>
+  void put(const std::string& name, Shape shape, int64_t row, std::vector<T> values) {
+    constexpr bool is_real = std::is_same_v<T, float>;
+    if (values.empty())
+      values.assign(element_count(shape), is_real ? std::numeric_limits<T>::quiet_NaN() : -1);
+    shape.insert(shape.begin(), rows_);
+    if (row == 0) file_.add_array(name, shape, is_real ? DType::f32 : DType::i32);
+    file_.write_row(name, row, values.data());
+  }
+
+  const PredictionForm& form_;
+  int64_t rows_;
+  TensorFileWriter file_;
+};
+
+/// A PNG shows a map from 0 to 1. One that merely overshoots is clipped, but one in other units
+/// would come out blank.
+void require_map_in_range(std::span<const float> values) {
+  constexpr float overshoot = 0.5;
+  const auto [lowest, highest] = std::ranges::minmax(values);
+  if (lowest >= -overshoot && highest <= 1 + overshoot) return;
+  throw InputError(
+      "a PNG shows values from 0 to 1, but a predicted map runs from {:.2f} to {:.2f}; end -o in "
+      ".h5",
+      lowest, highest);
+}
+
+class PictureWriter final : public PredictionWriter {
+ public:
+  PictureWriter(const Path& folder, const PredictionForm& form, const InputNames& names)
+      : form_(form), folder_(folder), rows_(names.count) {
+    require_empty_folder(folder, ".csv or .h5");
+    require_drawable();
+    std::multiset<Path> plain;
+    for (Path name : names.relative) plain.insert(name.replace_extension(".png"));
+    std::set<Path> taken;
+    for (const Path& name : names.relative) {
+      const Path own = Path(name).replace_extension(".png");
+      paths_.push_back(folder / (plain.count(own) == 1 ? own : Path(fmt::format("{}.png", name))));
+      if (taken.insert(paths_.back()).second) continue;
+      throw InputError("two inputs would both give {}; name the folder above both instead",
+                       paths_.back());
+    }
+  }
+
+  void add(const Prediction& prediction) override {
+    if (prediction.values.empty()) return;
+    Picture picture{form_.shape[0], form_.shape[1]};
+    if (form_.kind == PredictionKind::mask) {
+      for (const int32_t label : form_.classes_in(prediction.values))
+        picture.values.push_back(static_cast<float>(label));
+    } else {
+      if (form_.kind == PredictionKind::map) require_map_in_range(prediction.values);
+      picture.channels = form_.shape[2];
+      picture.values.assign(prediction.values.begin(), prediction.values.end());
+      scale_to_levels({&picture, 1}, !form_.has_unit_range && form_.kind != PredictionKind::map);
+    }
+    write_png(
+        paths_.empty() ? numbered_png(folder_, prediction.row, rows_) : paths_[prediction.row],
+        picture);
+  }
+
+ private:
+  void require_drawable() const {
+    const int64_t channels = form_.shape.back();
+    std::string result;
+    if (!form_.has_positions()) {
+      result = form_.has_classes() ? "a score for each class" : "a list of numbers";
+    } else if (form_.shape.size() != 3) {
+      result =
+          fmt::format("a volume of {}", format_shape({form_.shape.begin(), form_.shape.end() - 1}));
+    } else if (form_.kind == PredictionKind::mask) {
+      if (channels > 256) result = fmt::format("a mask with {} classes", channels);
+    } else if (channels != 1 && channels != 3) {
+      result = fmt::format("an image with {} channels", channels);
+    }
+    if (result.empty()) return;
+    throw InputError(
+        "-o {} asks for a folder of PNG files, but for each input this model predicts {}, which a "
+        "PNG cannot hold; end -o in {}",
+        folder_, result, form_.has_positions() ? ".h5" : ".csv or .h5");
+  }
+
+  const PredictionForm& form_;
+  Path folder_;
+  int64_t rows_;
+  std::vector<Path> paths_;  // One for each input file. A dataset's rows go by their numbers.
+};
+
+}  // namespace
+
+std::unique_ptr<PredictionWriter> make_prediction_writer(const WriterOptions& options,
+                                                         const PredictionForm& form,
+                                                         const InputNames& names) {
+  const Path& output = options.output;
+  const std::string ending = lowercase(output.extension().string());
+  if (ending != ".csv" && ending != ".h5" && ending != ".hdf5")
+    return std::make_unique<PictureWriter>(output, form, names);
+  if (std::filesystem::exists(output) && !options.force) {
+    throw InputError("{} exists; choose another name, or pass --force", output);
+  }
+  if (ending == ".csv") return std::make_unique<CsvWriter>(options, form, names);
+  return std::make_unique<ArrayWriter>(options, form, names);
+}
+
+}  // namespace convoy

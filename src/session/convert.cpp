@@ -1,0 +1,70 @@
+#include "convoy/session/convert.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "convoy/base/error.h"
+#include "convoy/cluster/scheduler.h"
+#include "convoy/session/submit_plan.h"
+
+namespace convoy {
+namespace {
+
+// What a conversion needs shows only when its sources are read, which must not happen on a login
+// node. So the request is a generous guess.
+constexpr int queued_threads = 8;
+constexpr int64_t queued_bytes = int64_t{1} << 30;
+constexpr int64_t queued_bytes_per_thread = 256 << 20;
+constexpr double queued_seconds = 4 * 3600;
+
+Request conversion_request(const QueueConversionOptions& options, const Site& site) {
+  const int usual =
+      site.node_cores > 0 ? std::min(site.node_cores, queued_threads) : queued_threads;
+  const int threads = options.threads > 0 ? options.threads : usual;
+  int64_t memory = queued_bytes + threads * queued_bytes_per_thread;
+  if (site.node_memory > 0) memory = std::min(memory, site.node_memory >> 20 << 20);
+  if (options.memory) memory = round_up(*options.memory, 1 << 20);
+  const double seconds = options.walltime.value_or(
+      site.max_walltime > 0 ? std::min(site.max_walltime, queued_seconds) : queued_seconds);
+  if (memory == 0 || seconds < 1) throw InputError("--memory and --walltime must be above 0");
+  Request request{
+      .layout = {.threads = threads}, .node_memory = memory, .walltime = std::llround(seconds)};
+  require_grantable(request, site);
+  return request;
+}
+
+}  // namespace
+
+QueuedConversion queue_conversion(const QueueConversionOptions& options) {
+  check_conversion(options.conversion);
+  Site site = load_site(options.site);
+  if (site.max_walltime == 0) site.max_walltime = ask_max_walltime(site.scheduler, site.queue);
+  const Request request = conversion_request(options, site);
+  const Path& output = options.conversion.output;
+  ScriptSpec spec{.kind = ScriptSpec::Kind::command,
+                  .name = "convert-" + output.stem().string(),
+                  .request = request,
+                  .program = std::filesystem::read_symlink("/proc/self/exe"),
+                  .pbs_folder = folder_of_program("qstat"),
+                  .root = std::filesystem::absolute(output).concat(".job"),
+                  .command = {"convert", fmt::format("--threads={}", request.layout.threads)},
+                  .working_folder = std::filesystem::current_path()};
+  spec.command.insert(spec.command.end(), options.words.begin(), options.words.end());
+  const std::string script = make_script(spec, site);
+  if (options.dry_run) return {request, script};
+  require_matching_scheduler(site);
+  make_folder(log_folder(spec.root));
+  write_file(spec.root / "job.sh", script);
+  std::vector<std::string> command = site.submit_command;
+  command.push_back(spec.root / "job.sh");
+  const std::string job = job_number(submit_job(command));
+  return {request, script, job, log_folder(spec.root) / (job + ".log")};
+}
+
+Tree to_tree(const QueuedConversion& queued) {
+  Tree tree = Tree::table({{"request", request_tree(queued.request)}, {"script", queued.script}});
+  if (!queued.job.empty()) tree.set("jobs", Tree::list_of(std::vector{queued.job}));
+  return tree;
+}
+
+}  // namespace convoy

@@ -1,0 +1,99 @@
+#include "convoy/session/evaluate.h"
+
+#include "convoy/base/log.h"
+#include "convoy/base/progress.h"
+#include "convoy/data/relabel.h"
+#include "convoy/eval/evaluation.h"
+#include "convoy/session/sources.h"
+#include "convoy/session/trained.h"
+#include "inference_rank.h"
+
+namespace convoy {
+namespace {
+
+/// --data goes in as the job's `test`, which unlike `eval` no other key rules out.
+std::vector<Override> data_override(const std::string& typed) {
+  if (typed.empty()) return {};
+  const bool is_toml = typed.starts_with('{') || typed.starts_with('[');
+  return {{"data.test", is_toml ? typed : to_json(typed), fmt::format("--data {}", typed)}};
+}
+
+SourceSpec choose_eval_source(bool is_given, const DataSpec& data) {
+  if (!is_given && data.eval) return *data.eval;
+  if (!data.test)
+    throw InputError("the job has no eval or test data; give some with --data FILE:SPLIT");
+  if (is_given) require_chosen_splits(*data.test);
+  return *data.test;
+}
+
+/// A folder that was converted on its own may lack some classes, and so number them differently.
+std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec& source,
+                                    std::unique_ptr<Dataset> data) {
+  const ModelInputs found = inputs_of(source, *data);
+  inputs.require_images_in(found);
+  inputs.require_targets_in(found);
+  const std::vector<std::string>& own = found.like.classes;
+  if (data->info().has_labels && !own.empty() && !inputs.like.classes.empty() &&
+      own != inputs.like.classes) {
+    data = with_classes(std::move(data), inputs.like.classes);
+  }
+  require_alike(inputs.like, data->info());
+  return data;
+}
+
+/// The classifier lies outside the model, and may be gone.
+std::optional<FeatureNetwork> find_features(const JobSpec& job) {
+  if (!job.task.features) return std::nullopt;
+  if (std::filesystem::exists(job.task.features->weights)) return open_features(*job.task.features);
+  log_warning(
+      "there are no distances, since the classifier {} is gone; give it with --set "
+      "task.features=PATH",
+      job.task.features->weights);
+  return std::nullopt;
+}
+
+}  // namespace
+
+EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
+  TrainedModel model(options.model, data_override(options.data));
+  JobSpec& job = model.job();
+  start_inference_device(options.device, session, job.train);
+  const SourceSpec source = choose_eval_source(!options.data.empty(), job.data);
+  std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
+  const ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
+  try {
+    data = matched_to(inputs, source, std::move(data));
+  } catch (const InputError& error) {
+    if (!options.data.empty()) throw;
+    throw InputError("{}. That is the job's own data; --data scores other data", error.what());
+  }
+
+  DataShape shape = inputs.shape(job);
+  shape.rows = data->info().rows;
+  shape.count_classes = [&](int64_t classes) { return count_classes(*data, classes); };
+  const std::optional<FeatureNetwork> features = find_features(job);
+  Model built = build_evaluator(job, shape, features ? &*features : nullptr);
+  data->limit_labels(built.classes);
+  built.graph.inputs = inputs.to_text();
+  model.give_weights_to(built.graph);
+
+  const InferenceRank own(std::move(built.graph), session,
+                          {.weights = &model.weights(), .on_all_ranks = true});
+  Evaluator evaluator(own.rank(), data->info().rows, data->info().row_bytes());
+  const Tree metrics = [&] {
+    ProgressBar bar("evaluating", data->info().rows);
+    return evaluator.evaluate(*data, &bar);
+  }();
+  if (!session.is_first()) return {};
+  return {model.used_weights(), data->info().name, was_trained_on(model.weights().header(), *data),
+          metrics, evaluator.details()};
+}
+
+Tree to_tree(const EvaluateResult& result) {
+  Tree tree = Tree::table({{"data", result.data}, {"is_training_data", result.is_training_data}});
+  tree.merge(result.metrics);
+  tree.merge(result.details);
+  return with_weights(result.weights, tree);
+}
+
+}  // namespace convoy

@@ -1,0 +1,35 @@
+// Running a graph that is not trained: for evaluation, prediction and sampling.
+#pragma once
+
+#include "convoy/exec/rank.h"
+#include "convoy/session/devices.h"
+#include "convoy/session/model_options.h"
+#include "convoy/weights/weight_file.h"
+
+namespace convoy {
+
+/// Starts the session's device, in the precision that `train` gives. All ranks call this together.
+void start_inference_device(const DeviceOptions& options, Session& session,
+                            const TrainSpec& train = {});
+
+struct InferenceOptions {
+  const WeightFile* weights =
+      nullptr;                   ///< If given, the CPU reads the weights in this file, unloaded.
+  bool on_all_ranks = false;     ///< Otherwise only the first rank may construct an InferenceRank.
+  int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run at once to stay within it.
+};
+
+/// Plans the graph and gives its variables their starting values. On a GPU that is too small, the
+/// largest variables stay in RAM.
+class InferenceRank {
+ public:
+  InferenceRank(Graph graph, Session& session, const InferenceOptions& options = {});
+  const Rank& rank() const { return rank_; }
+
+ private:
+  Graph graph_;
+  Plan plan_;
+  Rank rank_;
+};
+
+}  // namespace convoy
