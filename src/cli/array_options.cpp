@@ -7,8 +7,9 @@ namespace convoy::cli {
 std::vector<Option> with_array_options(std::vector<Option> own) {
   own.insert(own.end(),
              {{"inputs", "PATH", "the array of images, where the file has several"},
-              {"labels", "PATH", "the array of labels, likewise"},
-              {"layout", "AXES", "the images' axes where the shape does not tell, as in nchw"},
+              {"labels", "PATH", "the array of labels, where the file has several"},
+              {"layout", "AXES",
+               "the order of the images' axes, such as nchw, if their shape is ambiguous"},
               {"first-label", "N", "the stored label of the first class (default: 0)"}});
   return own;
 }

@@ -64,18 +64,18 @@ void run_compare(const Arguments& arguments, Session& session) {
 }  // namespace
 
 Command compare_command() {
-  return {
-      .name = "compare",
-      .operand = "REFERENCE IMAGE",
-      .summary = "Score an image against its reference, or a folder against another",
-      .example = "convoy compare original.png restored.png",
-      .options = device_flags(
-          {{"features", "RUN",
-            "compare two folders as whole sets, by the features that this classifier finds"},
-           {"job", "FILE", "the classifier's job, for weights that convoy did not train"},
-           {"layer", "NAME", "the layer of features (default: what the last dense layer reads)"},
-           {"size", "N", "scale the images to this size for the classifier"}}),
-      .run_on_ranks = run_compare};
+  return {.name = "compare",
+          .operand = "REFERENCE IMAGE",
+          .summary = "Score an image against its reference, or a folder against another",
+          .example = "convoy compare original.png restored.png",
+          .options = device_flags(
+              {{"features", "RUN",
+                "compare two folders as whole sets, by the features that this classifier finds"},
+               {"job", "FILE", "the classifier's job, for weights that convoy did not train"},
+               {"layer", "NAME",
+                "the layer whose output is the features (default: the last dense layer's input)"},
+               {"size", "N", "scale the images to this size for the classifier"}}),
+          .run_on_ranks = run_compare};
 }
 
 }  // namespace convoy::cli

@@ -4,8 +4,8 @@
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
-#include "convoy/os/cores.h"
 #include "convoy/fit/forecast.h"
+#include "convoy/os/cores.h"
 
 namespace convoy::cli {
 namespace {
@@ -42,37 +42,45 @@ std::vector<Renaming> renamings_in(const Arguments& arguments) {
 std::vector<Option> conversion_flags() {
   return {
       {"output,o", "FILE", "the HDF5 file to write"},
-      {"split", "NAME=PATH", "a source that is one split; may be repeated", true},
-      {"labels", "FILE", "a label table, an array of labels, or none; may be repeated", true},
-      {"file-column", "COLUMN", "the table's column of file names, by heading or number"},
-      {"label-column", "COLUMN", "its column of labels, or its one-hot columns as A,B,C"},
+      {"split", "NAME=PATH", "a source that holds only the split NAME; repeatable", true},
+      {"labels", "FILE", "a CSV table of labels, an array of labels, or the word none; repeatable",
+       true},
+      {"file-column", "COLUMN", "the label table's column of file names, by heading or number"},
+      {"label-column", "COLUMN", "the table's column of labels, or its one-hot columns as A,B,C"},
       {"group-column", "COLUMN",
-       "its column, or an array, of groups that stay on one side (default: patients)"},
-      {"blank-label", "LABEL", "the label of images whose cell in that table is empty"},
-      {"label-from-name", "", "a file's name without its number is its label, as in cat.12.jpg"},
-      {"label-pattern", "REGEX", "or the first group of this, as in '^([a-z]+)_'"},
-      {"relabel", "OLD=NEW", "rename a label, or join it to another; may be repeated", true},
+       "a column or array of groups, each of which stays in one split (default: one that is named "
+       "like patient or subject)"},
+      {"blank-label", "LABEL", "the label for images whose cell in the table is empty"},
+      {"label-from-name", "",
+       "take each label from the file's name without its number: cat.12.jpg is a cat"},
+      {"label-pattern", "REGEX",
+       "take each label from the name, as the first group of this pattern, such as '^([a-z]+)_'"},
+      {"relabel", "OLD=NEW", "rename a label, or merge it into another; repeatable", true},
       {"as-classes", "", "accept labels that look like measurements, lists or misspellings"},
       {"skip-masks", "", "leave out files that look like the images' masks"},
-      {"keep-masks", "", "take such files for ordinary images"},
-      {"encoding", "NAME", "of tables, captions, texts and names that are not UTF-8, such as gbk"},
-      {"captions", "FILE", "captions in COCO's JSON; may be repeated", true},
+      {"keep-masks", "", "convert files that look like masks as ordinary images"},
+      {"encoding", "NAME",
+       "the encoding of tables, captions, texts and file names that are not UTF-8, such as gbk"},
+      {"captions", "FILE", "captions in COCO's JSON format; repeatable", true},
       {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
-      {"layout", "AXES", "its axes where the shape does not tell, as in nchw or ndhw"},
-      {"each-file", "WHAT", "what each .npy in a folder is: one sample, or a class of many"},
-      {"drop-array", "NAME", "an array beside the images that is not to be copied; may be repeated",
+      {"layout", "AXES",
+       "the order of that array's axes, such as nchw or ndhw, if its shape is ambiguous"},
+      {"each-file", "WHAT",
+       "sample if each .npy in a folder is one image, class if each holds a class's images"},
+      {"drop-array", "NAME", "do not copy this array that lies beside the images; repeatable",
        true},
-      {"size", "SIZE", "bring all to N, HxW or DxHxW, keeping their proportions"},
-      {"fit", "HOW", "crop, pad or stretch (default: crop images, and pad volumes)"},
+      {"size", "SIZE", "scale all images to N, HxW or DxHxW, keeping their proportions"},
+      {"fit", "HOW",
+       "how to reach --size: crop, pad or stretch (default: crop images, and pad volumes)"},
       {"channels", "C", "1 for grey, 3 for colour (default: as found)"},
       {"alpha", "HOW", "blend transparency over white (the default) or black, or drop or keep it"},
       {"spacing", "MM", "resample volumes to voxels of this size, or of DxHxW"},
       {"window", "LOW:HIGH", "map these intensities to 0 and 1, and clip the rest"},
       {"z-score", "", "give each image or scan the mean 0 and the deviation 1"},
       {"val-fraction", "F", "move this share of the training rows to the split val"},
-      {"test-fraction", "F", "likewise to the split test"},
+      {"test-fraction", "F", "move this share of the training rows to the split test"},
       {"folds", "K", "divide the training rows into fold0, fold1 and so on"},
-      {"seed", "N", "for fractions and folds (default: 0)"},
+      {"seed", "N", "the random seed for fractions and folds (default: 0)"},
       {"tokens", "KIND", "for text: char (the default) or word"},
       {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
       {"compress", "", "compress each image with gzip"},
@@ -168,12 +176,13 @@ void run_convert(const Arguments& arguments) {
 
 Command convert_command() {
   std::vector<Option> options = conversion_flags();
-  options.insert(options.end(),
-                 {{"threads", "N", "decoding threads (default: all usable cores; 8 with --site)"},
-                  {"site", "SITE", "queue it as a batch job there"},
-                  {"memory", "SIZE", "that job's RAM (default: 1 GiB, and 256 MiB a thread)"},
-                  {"walltime", "TIME", "that job's length (default: 4 hours)"},
-                  {"dry-run", "", "show that job's script, and do nothing"}});
+  options.insert(
+      options.end(),
+      {{"threads", "N", "decoding threads (default: all usable cores; 8 with --site)"},
+       {"site", "SITE", "queue the conversion as a batch job at this site"},
+       {"memory", "SIZE", "with --site: the job's RAM (default: 1 GiB, and 256 MiB a thread)"},
+       {"walltime", "TIME", "with --site: the job's time limit (default: 4 hours)"},
+       {"dry-run", "", "with --site: show the job's script, and queue nothing"}});
   return {.name = "convert",
           .operand = "SOURCE",
           .summary = "Turn images, volumes or text in a folder, archive or array file into HDF5",

@@ -87,7 +87,7 @@ Command doctor_command() {
   return {
       .name = "doctor",
       .operand = "[JOB]",
-      .summary = "Show and test versions, devices and a job's convolutions, alone or under mpirun",
+      .summary = "Show versions, and test the devices and a job's convolutions, also under mpirun",
       .example = "mpirun -np 4 convoy doctor job.toml --device cuda",
       .options = {{"device", "NAME", "auto, cpu or cuda"},
                   {"precision", "NAME", "fp32, tf32, bf16 or fp16 (default: the job's, or fp32)"},

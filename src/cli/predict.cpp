@@ -101,12 +101,13 @@ Command predict_command() {
       .summary = "Run a model on images, volumes, folders of them, or FILE.h5:SPLIT",
       .example = "convoy predict runs/photos new-photos/ -o predictions.csv",
       .options = device_flags(model_flags(
-          {{"output,o", "PATH", "a .csv or .h5 file, or a new folder for a PNG each"},
+          {{"output,o", "PATH",
+            "a .csv or .h5 file, or a new folder that gets a PNG for each input"},
            {"top", "K", "list the K best classes (default: 5, and in CSV a column for each class)"},
            {"classes", "FILE", "the classes' names, one on each line"},
-           {"encoding", "NAME", "that file's encoding, where it is not UTF-8"},
-           {"size", "SIZE", "for weights from another tool: what to bring images to"},
-           {"batch", "N", "samples at a time on each thread: faster, in more memory"},
+           {"encoding", "NAME", "the encoding of the --classes file, if it is not UTF-8"},
+           {"size", "SIZE", "for weights from another tool: the size to scale images to"},
+           {"batch", "N", "samples in a micro-batch; more is faster, and takes more memory"},
            {"skip-bad", "", "go on without files that cannot be used"},
            {"force", "", "replace an existing output file"}})),
       .run_on_ranks = run_predict};

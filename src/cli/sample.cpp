@@ -45,13 +45,15 @@ Command sample_command() {
       .summary = "Draw pictures or text from a trained run",
       .example = "convoy sample runs/dcgan --count 100 -o grid.png",
       .options = device_flags(model_flags(
-          {{"output,o", "PATH", "a .png for a grid, or a new folder for a file each"},
+          {{"output,o", "PATH",
+            "a .png for one grid, or a new folder that gets a PNG for each sample"},
            {"count", "N", "how many pictures (default: one grid's worth) or tokens (default: 500)"},
            {"seed", "N", "the random seed (default: 1); 0 repeats the grids in the run's folder"},
            {"class", "NAME", "for a conditional GAN: only this class, by name or number"},
            {"prompt", "TEXT", "for a language model: the text to continue"},
            {"temperature", "T",
-            "for a language model (default: 1); 0 takes the likeliest token"}})),
+            "for a language model: how random the text is (default: 1); 0 takes the likeliest "
+            "token"}})),
       .run_on_ranks = run_sample};
 }
 

@@ -68,7 +68,7 @@ ItemsBySplit by_split(std::vector<Item>& items, const Names& splits) {
 void require_rows(const Catalogue& catalogue, const ItemsBySplit& splits) {
   for (const Item& item : catalogue.items) {
     if (!item.is_bad || splits.contains(catalogue.splits[item.split])) continue;
-    throw InputError("the split {} has no good image; the last was {}",
+    throw InputError("no image of the split {} could be converted. The last one failed as {}",
                      catalogue.splits[item.split], catalogue.skipped.back());
   }
   if (splits.empty()) throw InputError("no image is left to convert");
@@ -122,7 +122,7 @@ void warn_of_divided_groups(const Names& groups, const std::vector<Item>& items,
   }
   if (divided.empty()) return;
   warnings.push_back(fmt::format(
-      "the source's own splits share {}, which flatters test results: {}",
+      "the source's own splits share {}, so test results will look better than they are: {}",
       count_of(std::ssize(divided), "group"), some_of({divided.begin(), divided.end()})));
 }
 

@@ -38,7 +38,8 @@ RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& option
       if (hint != GroupHint::doubtful) return array.get();
       if (!options.partition.is_asked()) return nullptr;
       throw InputError(
-          "{} may name groups that must stay on one side of the split. If so, give --group-column "
+          "{} may name groups, such as patients, whose images must all go to the same split. If "
+          "so, give --group-column "
           "{}, and if not, --group-column none",
           array->origin, name);
     }
@@ -63,7 +64,8 @@ void leave_out_label_lookalikes(RowArrays& arrays) {
     left_out.push_back(array->origin);
     return true;
   });
-  report_left_out("arrays whose names would pass for labels", left_out);
+  report_left_out("arrays that training would mistake for labels, because of their names",
+                  left_out);
 }
 
 /// Masks get the name that training looks for, and no array gets one that the dataset needs.
@@ -156,7 +158,8 @@ void require_aligned_masks(const Catalogue& catalogue, const ImageFormat& format
     for (const auto& array : reader->arrays) {
       if (array->image_extents.empty() || array->image_extents == format.extents()) continue;
       throw InputError(
-          "{} lines up with images of {}, and cannot be resized to {} with them; convert without "
+          "{} has a value for each pixel of images of {}, and cannot be resized to {} with them; "
+          "convert without "
           "--size, or {}",
           array->origin, format_shape(array->image_extents), format_shape(format.extents()),
           drop_flag(*array));

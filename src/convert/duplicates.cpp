@@ -93,8 +93,8 @@ void Duplicates::report(const std::vector<Item>& items, const std::vector<Place>
     const bool other_trains = role_of_split(splits[other].name) == SplitRole::training;
     if (trains != other_trains ? trains : split < other) continue;
     log_warning(
-        "{} of the {} in {}{} identical to one in {}, which flatters scores, {}; remove them from "
-        "one side",
+        "{} of the {} in {}{} identical to one in {}, {}. Scores will look better than they are; "
+        "remove those images from one of the two splits",
         repeats.count, count_of(splits[split].rows, "image"), splits[split].name,
         repeats.count == 1 ? " is" : " are", splits[other].name, repeats.example);
   }

@@ -54,7 +54,8 @@ void check_partition(const Partition& partition) {
   require(partition.folds == 0 || (partition.folds >= 2 && partition.folds <= max_folds),
           fmt::format("--folds must be from 2 to {}, but is {}", max_folds, partition.folds));
   require(partition.folds == 0 || partition.val_fraction == 0,
-          "each fold serves for validation in turn; leave out --val-fraction or --folds");
+          "with --folds, each fold is the validation split in turn; leave out --val-fraction or "
+          "--folds");
 }
 
 void check_text_options(const ConvertOptions& options) {

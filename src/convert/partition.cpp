@@ -151,7 +151,8 @@ std::string split_to_share(const std::vector<std::string>& splits, const Partiti
                 [](const std::string& name) { return !contains(lowercase(name), "train"); });
   if (training.size() == 1) return training.front();
   throw InputError(
-      "fractions and folds are taken from the training split, but which of {} is it? Name it with "
+      "fractions and folds are taken from the training split, and it is unclear which of {} that "
+      "is; name it with "
       "--split train=PATH",
       join(splits));
 }

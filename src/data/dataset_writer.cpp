@@ -118,7 +118,7 @@ std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& 
       bytes += text_bytes(items_of(*texts, {row, row + 1}, split.rows));
     }
     if (fixed + bytes > header.max_shard_bytes) {
-      throw InputError("a shard with one row takes {}; raise --max-shard-size",
+      throw InputError("even a shard with only one row would take {}; raise --max-shard-size",
                        format_bytes(fixed + bytes));
     }
     if (used + bytes > header.max_shard_bytes) {
@@ -274,7 +274,7 @@ struct DatasetWriter::State {
       const Path& shard = parts.back().path;
       names.push_back(shard.filename());
       if (std::filesystem::exists(shard) && std::ranges::count(earlier, shard) == 0) {
-        throw InputError("{} exists, and is no part of {}; remove or rename it", shard, path);
+        throw InputError("{} exists, and is not a shard of {}; remove or rename it", shard, path);
       }
     }
     file.make_group(split.name).make_text_array("shards", names);

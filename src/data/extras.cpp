@@ -45,8 +45,8 @@ std::optional<AxisOrder> axes_of_extra(const h5::Array& array, const RowContent&
   std::optional<AxisOrder> axes = image_axes.order_of_maps(array.shape());
   if (!axes && array.shape().size() > 2 && !image_axes.keeps_positions()) {
     array.place().fail(
-        fmt::format("its shape {} cannot follow the images' layout; give it their axes, with or "
-                    "without the channels",
+        fmt::format("its shape {} does not match the images' layout; store it with the same axes "
+                    "as the images, with or without the channel axis",
                     format_shape(array.shape())));
   }
   return axes;

@@ -63,7 +63,8 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
     const size_t digits = name.find_last_not_of("0123456789") + 1;
     return name == held_out || name.substr(0, digits) != "fold" || digits == name.size();
   });
-  if (folds.empty()) file.place().fail(fmt::format("it has no other fold than {}", held_out));
+  if (folds.empty())
+    file.place().fail(fmt::format("its only fold is {}, which leaves none to train on", held_out));
   return folds;
 }
 
@@ -150,7 +151,7 @@ std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& par
       add_shards(opened, one, shards);
       if (!part.split.empty() || shards.back().split == shards[first].split) continue;
       throw InputError(
-          "{} takes in the split '{}' of {} and the split '{}' of {}; name only the files of one "
+          "{} matches the split '{}' of {} and the split '{}' of {}; name only the files of one "
           "split",
           part.file, shards[first].split, shards[first].file, shards.back().split, file);
     }

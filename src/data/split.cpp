@@ -121,7 +121,7 @@ Split::Split(const DatasetLocation& location)
   const bool has_chosen_rows = arrays_.image_rows.range || !arrays_.image_rows.list.empty();
   if (has_chosen_rows && axes_.sample_axis() != 0) {
     images_.place().fail(
-        "Fuel's splits share out the first axis; give a layout that starts with n");
+        "a Fuel file has its samples along the first axis; give a layout that starts with n");
   }
   if (axes_.is_plain() && !has_chosen_rows) info_.stored_hash = stored_hash_of(images_);
   constexpr int64_t scattered_read_bytes = 4 << 20;

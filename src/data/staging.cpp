@@ -50,7 +50,8 @@ void require_room(const Path& folder, int64_t bytes) {
   }
   constexpr const char* fix = "; set data.stage to a folder on the node's disk, or to false";
   if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
-    throw InputError("{} lies in RAM, which the job has not asked for{}", folder, fix);
+    throw InputError("{} is a file system in RAM, and the job's memory does not include the data{}",
+                     folder, fix);
   }
   const auto free = static_cast<int64_t>(disk.f_bavail * disk.f_bsize);
   if (free >= bytes) return;

@@ -153,10 +153,10 @@ class TextDataset final : public Dataset {
       part.tokens.read(stored, DType::i32, first);
       for (int64_t i = 0; i < held.size(); ++i) {
         if (first[i] >= 0 && first[i] < limit_) continue;
-        part.tokens.place().fail(
-            fmt::format("place {} has the token {}, but the network knows those from 0 to {}; "
-                        "check its embedding and its last layer",
-                        stored.begin + i, first[i], limit_ - 1));
+        part.tokens.place().fail(fmt::format(
+            "position {} has the token {}, but the network knows only the tokens from 0 to {}; "
+            "check its embedding and its last layer",
+            stored.begin + i, first[i], limit_ - 1));
       }
     }
     undropped_ += places.size();
@@ -187,7 +187,7 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
 std::unique_ptr<Tokenizer> read_tokenizer(const Path& path) {
   const h5::File file = open_dataset_file(path);
   if (file.kind_of("vocabulary") != h5::Kind::array) {
-    throw InputError("{} has no /vocabulary, so its tokens stand for no text", path);
+    throw InputError("{} has no /vocabulary, so its tokens cannot be turned into text", path);
   }
   const h5::Array array = vocabulary_array(file);
   Vocabulary vocabulary;

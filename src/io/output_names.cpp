@@ -22,7 +22,7 @@ void require_suffix(const Path& output, const std::vector<std::string>& suffixes
                     const std::string& format) {
   const std::string suffix = format_suffix_of(output);
   if (suffix.empty() || std::ranges::count(suffixes, suffix) > 0) return;
-  throw InputError("this command writes {}, and no {} files; use -o {}", format, suffix,
+  throw InputError("this command writes {}, not {} files; use -o {}", format, suffix,
                    Path(output).replace_extension(suffixes.at(0)));
 }
 

@@ -46,7 +46,8 @@ std::optional<FeatureNetwork> find_features(const JobSpec& job) {
   if (!job.task.features) return std::nullopt;
   if (std::filesystem::exists(job.task.features->weights)) return open_features(*job.task.features);
   log_warning(
-      "there are no distances, since the classifier {} is gone; give it with --set "
+      "the Frechet and kernel distances are left out, since the classifier {} is gone; give it "
+      "with --set "
       "task.features=PATH",
       job.task.features->weights);
   return std::nullopt;
@@ -65,7 +66,8 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
     data = matched_to(inputs, source, std::move(data));
   } catch (const InputError& error) {
     if (!options.data.empty()) throw;
-    throw InputError("{}. That is the job's own data; --data scores other data", error.what());
+    throw InputError("{}. That is the job's own data; to score other data, give it with --data",
+                     error.what());
   }
 
   DataShape shape = inputs.shape(job);

@@ -15,7 +15,7 @@ InspectResult inspect(const InspectOptions& options) {
   if (grid.empty()) return description;
   // A slip of the hand must not replace a dataset with a picture.
   if (lowercase(grid.extension().string()) != ".png") {
-    throw InputError("--grid writes a picture, and {} is no name for one; end it in .png", grid);
+    throw InputError("--grid writes a PNG picture, so the name {} must end in .png", grid);
   }
   write_grid(location, grid);
   return description;

@@ -86,7 +86,8 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
       to_json(data.preprocessing.get("window")) == to_json(Tree::list_of(std::vector{0.0, 1.0}));
   if (was_stretched && found.image_shape == like.image_shape) {
     throw InputError(
-        "{} holds float32, as convert stores zeros and ones, but the model takes {}; give it an "
+        "{} holds float32, which is how convert stores images of only zeros and ones, but the "
+        "model takes {}; give it an "
         "HDF5 file with the images as {}, which needs no converting",
         found.name, name_of(like.pixel_type), name_of(like.pixel_type));
   }

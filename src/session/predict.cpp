@@ -38,7 +38,8 @@ void refuse_own_input(const Path& output, const TrainedModel& model, const Datas
     return std::filesystem::equivalent(file, output, absent);
   };
   if (is_output(model.weights().path()) || std::ranges::any_of(rows.info().files, is_output)) {
-    throw InputError("{} is being read; choose another name for the output", output);
+    throw InputError("{} is being read by this command; choose another name for the output",
+                     output);
   }
 }
 

@@ -128,7 +128,9 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   }
   result.names.count = std::ssize(files);
   if (!inputs.like.extra_shape.empty())
-    log_warning("image files have no captions, so the model gets no words");
+    log_warning(
+        "this model was trained with captions, but image files have no captions, so it predicts "
+        "without them");
   result.rows =
       open_image_files(std::move(files),
                        {inputs.like, inputs.preprocessing, threads, skip_bad,
@@ -151,7 +153,7 @@ PredictInputs open_dataset_to_predict(TrainedModel& model) {
   const JobSpec& job = model.job();
   const SourceSpec& source = job.data.test.value();
   if (source.parts.empty())
-    throw InputError("synthetic data is noise, so there is nothing to predict; name a file");
+    throw InputError("synthetic data is random noise, so there is nothing to predict; name a file");
   require_chosen_splits(source);
   std::unique_ptr<Dataset> rows = open_to_predict(job, source);
   ModelInputs own = inputs_of(source, *rows);
@@ -169,8 +171,10 @@ std::vector<Override> dataset_override(std::span<const std::string> operands) {
   std::vector<std::string> items;
   for (const std::string& operand : operands) {
     if (!names_dataset(operand)) {
-      throw InputError("{} is no dataset, but other inputs are; predict them one kind at a time",
-                       operand);
+      throw InputError(
+          "{} is not a dataset, but other inputs are; predict datasets and image files one kind at "
+          "a time",
+          operand);
     }
     items.push_back(operand.starts_with('{') ? operand : to_json(operand));
   }

@@ -24,8 +24,8 @@ std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
   const std::string& trained_on = model.weights().header().data;
   if (trained_on.empty() || is_same_data(trained_on, fingerprint(*text))) return text;
   throw InputError(
-      "{} is not the text that the run trained on, or is cut differently; give that text with "
-      "--set data.train=FILE, and no other key",
+      "{} is not the text that the run trained on, or is cut into sequences differently; give that "
+      "text with --set data.train=FILE, and change no other key",
       text->info().name);
 }
 
@@ -72,7 +72,7 @@ SampleResult sample_pictures(const SampleOptions& options, TrainedModel& model, 
     const Picture shape = grid_shape(rank.graph, count);
     if (shape.height * shape.width > most_grid_pixels) {
       throw InputError(
-          "so many samples are too large for one grid; lower --count, or give -o a folder");
+          "a grid of so many samples would be too large; lower --count, or give -o a folder");
     }
     write_png(output, sampler.grid(request, rows.get()));
   } else {
@@ -92,7 +92,7 @@ SampleResult sample_text(const SampleOptions& options, const TrainedModel& model
                      options.output.empty() ? "--class" : "--output");
   }
   if (train.files.empty())
-    throw InputError("the run trained on synthetic tokens, which stand for no text");
+    throw InputError("the run trained on synthetic tokens, which cannot be turned into text");
   const std::unique_ptr<Tokenizer> tokenizer = read_tokenizer(train.files[0]);
   const TextRequest request{
       .prompt = with_context("--prompt", [&] { return tokenizer->encode_prompt(options.prompt); }),

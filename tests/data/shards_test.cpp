@@ -90,7 +90,7 @@ TEST_CASE("shards keep to their size and read as one dataset, also more than sta
   write_dataset(folder / "d.h5", {.splits = {numbered("train", 0, 1)}});
   CHECK(entries_of(folder.path()) == std::vector{folder / "d.h5"});
   write_file(folder / "d.val-00001.h5", "someone's");
-  CHECK_THROWS_WITH(write_dataset(folder / "d.h5", header), mentions("is no part of"));
+  CHECK_THROWS_WITH(write_dataset(folder / "d.h5", header), mentions("is not a shard of"));
 }
 
 TEST_CASE("plain rows of one shard are read to a place each, and others are declined") {

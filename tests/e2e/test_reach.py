@@ -167,7 +167,7 @@ def test_hdf5_files_that_refer_to_each_other(convoy, source, refer, cause):
 def test_hdf5_does_not_lead_into_a_pipe(convoy, source, refer):
     os.mkfifo(source / "pipe.h5")
     path = write_reference(source / "given.h5", refer, "pipe.h5")
-    assert "pipe.h5 is no plain file" in convoy.refusal("inspect", path)
+    assert "pipe.h5 is not a regular file" in convoy.refusal("inspect", path)
 
 
 def test_raw_files_are_not_read_as_pixels(convoy, tmp_path, source, out):

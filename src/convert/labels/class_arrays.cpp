@@ -79,8 +79,10 @@ void refuse_lookalikes(FileSet& files, const Path& source) {
 
 void add_class_array(const NpyArray& array, const ConvertOptions& options, Catalogue& catalogue) {
   if (array.rank() < 3 && !array.holds_flat_images()) {
-    throw InputError("{} is {}, but a class is N,H,W or N,H,W,C, or N flat square images",
-                     array.file.name(), format_shape(array.header.shape));
+    throw InputError(
+        "{} has the shape {}, but the images of a class must be N,H,W or N,H,W,C, or N rows that "
+        "are each a flattened square image",
+        array.file.name(), format_shape(array.header.shape));
   }
   std::unique_ptr<Reader> rows = open_npy_images(array, options.layout);
   const FileEntry& entry = array.file.files->entries()[array.file.index];

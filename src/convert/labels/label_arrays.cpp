@@ -93,8 +93,9 @@ void require_used_label_files(const ConvertOptions& options, const Catalogue& ca
   for (const std::string& asked : options.labels) {
     if (catalogue.used_labels.contains(asked) || !names_label_file(asked)) continue;
     throw InputError(
-        "{} labels none of the sources. An array of labels goes with an array of images whose name "
-        "has the same split, as train_y.h5 with train_x.h5; a file for each image needs a table",
+        "{} labels none of the sources. Name the arrays of labels and of images after the same "
+        "split, as in train_y.h5 and train_x.h5. Images that are separate files need a CSV table "
+        "of labels instead",
         asked);
   }
 }

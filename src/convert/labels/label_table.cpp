@@ -151,7 +151,8 @@ class Labeller {
       return;
     }
     throw InputError(
-        "{}: column {} may name groups that must stay on one side of the split. If so, give "
+        "{}: column {} may name groups, such as patients, whose images must all go to the same "
+        "split. If so, give "
         "--group-column {}, and if not, --group-column none",
         table.name, layout.column_name(*group), *group + 1);
   }

@@ -37,7 +37,9 @@ void require_no_binary_format(std::string_view bytes) {
         "files, give a table of names and labels");
   }
   if (starts_archive(bytes)) {
-    throw InputError("it is packed, and only gzip and zip are read here; unpack it");
+    throw InputError(
+        "it is an archive of a kind that is not read for labels or captions; unpack it, or use "
+        "gzip or zip");
   }
 }
 

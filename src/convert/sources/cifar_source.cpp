@@ -71,7 +71,7 @@ bool add_cifar_batches(FileSet& files, Catalogue& catalogue) {
       const std::string name = fmt::format("data_batch_{}.bin", batch);
       if (!by_name.contains(name)) log_warning("CIFAR-10's {} is missing", name);
     }
-    report_left_out("files that are no CIFAR batches", others);
+    report_left_out("files that are not CIFAR batches", others);
     catalogue.kinds.insert("CIFAR batches");
     return true;
   }

@@ -166,9 +166,12 @@ FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_spl
   layout.splits.push_back({"train", &root, is_subdivided(root)});
   const auto subdivided = std::ranges::find_if(root.folders, is_subdivided);
   const auto like_split = std::ranges::find_if(root.folders, is_named_like_split);
-  const char* fix = "; for splits, have only folders such as train, val and test at the top";
+  const char* fix =
+      "; if the top folders are meant as splits, keep only folders such as train, val and test "
+      "there";
   if (subdivided != root.folders.end()) {
-    log_warning("taking {} as one class, with all the folders in it{}", subdivided->name, fix);
+    log_warning("taking the folder {} as one class, with all the folders in it{}", subdivided->name,
+                fix);
   } else if (!is_one_split && std::ranges::count_if(root.folders, is_named_like_split) > 1) {
     log_warning("taking {} as a class{}", like_split->name, fix);
   }

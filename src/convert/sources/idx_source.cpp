@@ -70,8 +70,9 @@ void add_idx_pair(const IdxPair& pair, const std::string& split, Catalogue& cata
   const std::vector<double> labels = pair.labels.read(read_idx_labels);
   const Shape shape = pair.images.read([](Stream& stream) { return read_idx_header(stream, 3); });
   if (shape[0] != std::ssize(labels)) {
-    throw InputError("{} has {} images, but {} has {} labels; they must be one set",
-                     pair.images.name(), shape[0], pair.labels.name(), labels.size());
+    throw InputError(
+        "{} has {} images, but {} has {} labels; check that both files belong to the same dataset",
+        pair.images.name(), shape[0], pair.labels.name(), labels.size());
   }
   catalogue.add_rows(
       open_rows(pair.images, {.header_bytes = 16, .rows = shape[0], .axes = {shape, "nhw"}}),

@@ -27,8 +27,8 @@ AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
   if (layout == "nchw") return {{array.rows(), 3, side, side}, layout};
   if (layout == "nhwc") return {{array.rows(), side, side, 3}, layout};
   throw InputError(
-      "its rows of {} values could be colour images of {}x{}; give --layout nchw if each colour "
-      "comes whole, or else --layout nhwc",
+      "its rows of {} values could be colour images of {}x{}; give --layout nchw if a row has all "
+      "its red values first, then the green and the blue, or else --layout nhwc",
       width, side, side);
 }
 

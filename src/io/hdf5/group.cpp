@@ -171,7 +171,8 @@ File File::open(const Path& path, Reach reach) {
   const auto lock = lock_library();
   const Place place{path, "", false, reach};
   std::error_code absent;
-  if (std::filesystem::is_other(path, absent)) place.fail("it is no plain file");  // A pipe blocks.
+  if (std::filesystem::is_other(path, absent))
+    place.fail("it is not a regular file");  // A pipe blocks.
   const Handle access = file_access_properties(place);
   const hid_t file = H5Fopen(path.c_str(), H5F_ACC_RDONLY, access.id());
   if (file < 0) {

@@ -52,19 +52,21 @@ class Reference {
   Path checked_target(const Place& place, const std::string& role) const {
     Path file = target();
     if (file.empty()) {
-      place.fail(fmt::format("{} {} is missing; put that beside it, and do not stage such a file",
-                             role, name_));
+      place.fail(
+          fmt::format("{} {} is missing; put that file in the same folder. data.stage cannot be "
+                      "used with such files",
+                      role, name_));
     }
     std::error_code absent;
     if (!std::filesystem::is_regular_file(file, absent)) {
-      place.fail(fmt::format("{} {} is no plain file", role, name_));
+      place.fail(fmt::format("{} {} is not a regular file", role, name_));
     }
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
-      place.fail(
-          fmt::format("{} {} lies outside its folder; if you trust it, put a symbolic link to that "
-                      "beside it, or name that folder in {}, and do not stage such a file",
-                      role, name_, variable_));
+      place.fail(fmt::format(
+          "{} {} lies outside its folder; if you trust that file, put a symbolic link to it in the "
+          "same folder, or name its folder in {}. data.stage cannot be used with such files",
+          role, name_, variable_));
     }
     File::open(file);  // Were that to fail, HDF5 would search on.
     return file;
@@ -90,7 +92,7 @@ class Reference {
 
 void require_reach_beyond_file(const Place& place) {
   if (place.reach == Reach::own_file)
-    place.fail("it refers to another file, as none that convoy wrote does");
+    place.fail("it refers to another file, which a file that convoy wrote never does");
 }
 
 /// For HDF5's getters, which return the length that they need.
@@ -269,7 +271,8 @@ void check_value_sources(const Place& place, const Handle& dataset, const Handle
   // A circle of them would overflow HDF5's stack.
   if (place.reach == Reach::no_virtual_arrays) {
     place.fail(
-        "it is virtual, and the source of a virtual array; refer to its own sources instead");
+        "it is a virtual array that another virtual array refers to; make that one refer to the "
+        "real arrays instead");
   }
   visit_virtual_sources(place, dataset, creation, [](const Array&, const std::vector<size_t>&) {});
 }

@@ -20,7 +20,7 @@ h5::Array stored_array(const h5::File& file, const std::string& name) {
   const int64_t bytes = element_count(array.shape()) * array.storage().value_bytes;
   if (bytes / (array.storage().is_filtered ? input_limit::expansion : 1) <= file.bytes())
     return array;
-  array.place().fail(fmt::format("its shape {} is more than the file holds, so that is damaged",
+  array.place().fail(fmt::format("its shape {} is more than the file holds, so the file is damaged",
                                  format_shape(array.shape())));
 }
 

@@ -59,8 +59,8 @@ void blend_into(const Image& image, double background, Image& result) {
   }
   if (!findings.has_foreground && has_transparency(image)) {
     result.caveat =
-        "blending left these images blank; for strokes in the background's colour, choose another"
-        " with --alpha white or --alpha black";
+        "blending their transparency left these images blank; if the strokes have the background's "
+        "colour, choose the other background with --alpha white or --alpha black";
   } else if (findings.most_opacity < 1) {
     result.caveat =
         "blended images in which no pixel is opaque; if their alpha channel holds data, such as an"

@@ -86,7 +86,8 @@ Image decode_npy(std::string_view file, const DecodeOptions& /*options*/) {
   NpyHeader header = read_npy_header(*stream_of(file));
   header.type.check();
   if (header.shape.size() < 2 || header.shape.size() > 4) {
-    throw InputError("its shape {} is no image's or volume's", format_shape(header.shape));
+    throw InputError("its shape is {}, but an image or a volume has 2 to 4 axes",
+                     format_shape(header.shape));
   }
   header.shape.insert(header.shape.begin(), 1);
   std::string layout = npy_layout(header.shape);

@@ -107,7 +107,8 @@ Image empty_stack(const Image& plane, const TiffStack& stack) {
   if (axes.planes_in_slice() > 1) image.alpha.reset();  // No one channel covers the others.
   image.is_measurement = stack.places.size() > 1;
   image.spacing = stack.spacing;
-  if (axes.has_time_as_channels()) image.caveat = "made channels of the time points of 3-D stacks";
+  if (axes.has_time_as_channels())
+    image.caveat = "stored the time points of 3-D stacks as channels";
   if (stack.caveat != nullptr) image.caveat = stack.caveat;
   return image;
 }
