@@ -33,7 +33,7 @@ function(convoy_tests name)
   endif()
 endfunction()
 
-foreach(module base kernels ops selftest plan job model data convert engine os weights train fit
+foreach(module base kernels ops selftest plan job model io data convert eval engine os weights train fit
                cluster fuzz)
   add_subdirectory(${module})
 endforeach()

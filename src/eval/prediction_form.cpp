@@ -20,7 +20,6 @@ std::vector<double> softmax(std::span<const float> logits) {
 
 PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
                                std::vector<std::string> class_names)
-
     : kind(its_kind),
       shape(graph.eval.output_type(output::prediction)->shape),
       has_unit_range(graph.scoring.white > 0) {

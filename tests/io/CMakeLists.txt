@@ -1,0 +1,1 @@
+convoy_tests(io USES io_image)
