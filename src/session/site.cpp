@@ -1,7 +1,7 @@
 #include "convoy/session/site.h"
 
 #include "convoy/cluster/site.h"
-#include "convoy/session/output_names.h"
+#include "convoy/io/output_names.h"
 
 namespace convoy {
 
