@@ -25,8 +25,8 @@ include(Dependencies)
 include(Modules)
 include(Cuda)
 
-foreach(module base kernels device os io io/hdf5 io/image data convert graph ops selftest plan job
-               model engine/cpu comm/mpi run_dir exec weights eval/quality eval train cluster fit
+foreach(module base kernels device os io io/hdf5 io/image data convert graph ops plan job model
+               selftest engine/cpu comm/mpi run_dir exec weights eval/quality eval train cluster fit
                report session cli app api)
   add_subdirectory(src/${module})
 endforeach()

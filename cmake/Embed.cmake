@@ -14,3 +14,12 @@ function(convoy_embed_toml output folder)
   endforeach()
   file(CONFIGURE OUTPUT ${output} CONTENT "@entries@" @ONLY)
 endfunction()
+
+# convoy_embed_words(output path)
+# Writes a file of 32-bit words to `output` in the build folder, as one string literal.
+function(convoy_embed_words output path)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+  file(READ ${path} hex HEX)
+  string(REGEX REPLACE "(..)(..)(..)(..)" [[\\x\1\\x\2\\x\3\\x\4]] escaped "${hex}")
+  file(CONFIGURE OUTPUT ${output} CONTENT "\"@escaped@\"\n" @ONLY)
+endfunction()

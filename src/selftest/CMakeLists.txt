@@ -1,1 +1,5 @@
-convoy_module(selftest USES ops)
+include(Embed)
+convoy_embed_words(pytorch_results.inc ${CMAKE_CURRENT_SOURCE_DIR}/pytorch_results.bin)
+
+convoy_module(selftest USES model)
+target_include_directories(convoy_selftest PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,9 +1,16 @@
 #include "conv_reference.h"
 
-#include "windows.h"
-
 namespace convoy::selftest {
 namespace {
+
+/// The coordinates of the `index`th element of a row-major array.
+Shape coordinates_of(int64_t index, const Shape& extents) {
+  Shape coordinates(extents.size());
+  for (size_t axis = extents.size(); axis-- > 0; index /= extents[axis]) {
+    coordinates[axis] = index % extents[axis];
+  }
+  return coordinates;
+}
 
 /// One number for each of x, w and y.
 using PerOperand = std::array<int64_t, 3>;
@@ -85,7 +92,7 @@ class Cursor {
   }
 
  private:
-  const Numbers& period_;
+  const Floats& period_;
   int64_t at_;
   int64_t stride_;
 };

@@ -1,13 +1,13 @@
 // Single elements of a convolution's result in float64, for shapes too large to compute whole.
 #pragma once
 
-#include "trial.h"
+#include "verdict.h"
 
 namespace convoy::selftest {
 
 /// A tensor of any length that repeats `period`, and starts at its element `first`.
 struct Periodic {
-  const Numbers& period;
+  const Floats& period;
   int64_t first = 0;
 };
 

@@ -58,19 +58,19 @@ ConvTrial::ConvTrial(Engine& engine, std::span<const ConvCommand> commands)
   }
   std::mt19937 random;
   for (size_t i = 0; i < factors_.size(); ++i) {
-    factors_[i] = make_factor(draw_exact(random, type_, period_lengths[i]), factor_bytes[i]);
+    Floats period(period_lengths[i]);
+    for (float& number : period) number = draw_exact(random, type_);
+    factors_[i] = make_factor(std::move(period), factor_bytes[i]);
   }
   result_ = engine.reserve(result_bytes);
   workspace_ = engine.reserve(workspace_bytes);
 }
 
-ConvTrial::Factor ConvTrial::make_factor(Numbers period, int64_t bytes) {
+ConvTrial::Factor ConvTrial::make_factor(Floats period, int64_t bytes) {
   std::byte* memory = engine_.reserve(bytes);
   ops::with_storage(type_, [&]<class T>(T /*tag*/) {
     std::vector<T> stored(period.size());
-    for (size_t i = 0; i < stored.size(); ++i) {
-      kernels::store(&stored[i], static_cast<float>(period[i]));
-    }
+    for (size_t i = 0; i < stored.size(); ++i) kernels::store(&stored[i], period[i]);
     upload_repeatedly(memory, bytes, std::as_bytes(std::span(stored)));
   });
   return {std::move(period), memory};
@@ -132,11 +132,12 @@ void ConvTrial::run(const ConvCommand& command, const std::string& label, SelfTe
   const int64_t skipped = command.alignment / size_of(type_);
   const std::array<Periodic, 2> factors{
       {{factors_[0].period, skipped}, {factors_[1].period, skipped}}};
-  Numbers expected(sampled.size());
+  Floats expected(sampled.size());
   std::ranges::transform(sampled, expected.begin(), [&](int64_t index) {
-    return conv_element(command.pass, command.shape, factors, index);
+    return static_cast<float>(conv_element(command.pass, command.shape, factors, index));
   });
-  judge("the result", first.sampled, expected, first.hash == second.hash, result);
+  judge("the result", relative_error(first.sampled, expected), result);
+  if (first.hash != second.hash) add_problem("the result differs between two runs", result);
 }
 
 }  // namespace convoy::selftest

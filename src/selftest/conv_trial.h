@@ -11,21 +11,21 @@ class ConvTrial {
  public:
   ConvTrial(Engine& engine, std::span<const ConvCommand> commands);
 
-  /// Runs one of those commands twice, with nothing changed but its addresses. Fills in the error
-  /// of some elements of its result, and the problem, going by the tolerance.
+  /// Runs one of those commands twice, with nothing changed but its addresses. It compares some
+  /// elements of the result with float64 sums, and fills in the error and any problem.
   void run(const ConvCommand& command, const std::string& label, SelfTestResult& result);
 
  private:
   struct Factor {
-    Numbers period;
+    Floats period;
     std::byte* memory = nullptr;
   };
   struct Outcome {
     std::vector<float> sampled;
-    std::string hash;  ///< Of the whole result.
+    std::string hash;  ///< It covers the whole result.
   };
 
-  Factor make_factor(Numbers period, int64_t bytes);
+  Factor make_factor(Floats period, int64_t bytes);
   void upload_repeatedly(std::byte* to, int64_t bytes, std::span<const std::byte> pattern);
   Outcome read_result(const std::byte* start, int64_t bytes, const std::vector<int64_t>& sampled);
 

@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-#include "cases.h"
 #include "conv_trial.h"
 
 namespace convoy {
@@ -12,10 +11,10 @@ namespace {
 
 struct LabelledConvolutions {
   std::vector<ConvCommand> commands;
-  std::vector<std::string> labels;  ///< Of the first layer that has each.
+  std::vector<std::string> labels;  ///< Each names the first layer that has the command.
 };
 
-/// The distinct ones, by their element type.
+/// Returns the distinct convolution commands, by their element type.
 std::map<DType, LabelledConvolutions> find_convolutions(const Graph& graph,
                                                         const DeviceModel& device) {
   std::map<DType, LabelledConvolutions> found;
@@ -37,7 +36,7 @@ std::map<DType, LabelledConvolutions> find_convolutions(const Graph& graph,
 /// walk does.
 double conv_tolerance(const ConvCommand& command, bool tf32) {
   const auto terms = static_cast<double>(selftest::terms_per_element(command.pass, command.shape));
-  return std::max(selftest::tolerance_of(selftest::Arithmetic::library, command.shape.type, tf32),
+  return std::max(selftest::tolerance_of(/*has_products=*/true, command.shape.type, tf32),
                   0x1p-23 * std::sqrt(terms));
 }
 

@@ -1,87 +1,149 @@
 #include "convoy/selftest/selftest.h"
 
 #include <algorithm>
-#include <set>
+#include <cstring>
 
-#include "cases.h"
+#include "pytorch_results.h"
 
 namespace convoy {
+namespace selftest {
 namespace {
 
-constexpr size_t most_failures_named = 5;
+/// Runs cases on one engine.
+class CaseRunner {
+ public:
+  explicit CaseRunner(Engine& engine) : engine_(engine) {}
 
-selftest::Cases all_cases() {
-  using namespace selftest;
-  Cases cases;
-  for (const auto add :
-       {add_product_cases, add_batch_norm_cases, add_group_norm_cases, add_pool_cases,
-        add_axis_mix_cases, add_sequence_cases, add_elementwise_cases, add_layout_cases,
-        add_loss_cases, add_image_cases, add_augment_cases, add_update_cases}) {
-    add(cases);
+  /// Makes `built` the case that run() runs. Each value gets an allocation of exactly its size, so
+  /// that a memory checker sees overruns.
+  void prepare(const CaseProgram& built) {
+    built_ = &built;
+    const Program& program = built.program();
+    addresses_.clear();
+    for (const Value& value : program.values()) {
+      addresses_.push_back(engine_.reserve(value.type.bytes()));
+    }
+    std::vector<Command> commands;
+    for (const Node& node : program.nodes()) {
+      grow_workspace(cost_of(program, node, engine_.model()).workspace_bytes);
+      Lowering lowering(program, node, engine_.model(), addresses_, workspace_);
+      node.op->lower(lowering);
+      std::ranges::copy(lowering.commands(), std::back_inserter(commands));
+    }
+    sequence_ = &engine_.prepare(commands);
   }
-  return cases;
+
+  /// Returns the program's outputs. Other values start as NaN, so a missed write spoils a result.
+  std::vector<Floats> run() {
+    const Program& program = built_->program();
+    std::vector<std::vector<std::byte>> start;
+    for (const Value& value : program.values()) {
+      start.emplace_back(value.type.bytes(), std::byte{0xff});
+    }
+    for (const auto& input : built_->inputs()) start[input.value] = built_->bytes_of(input);
+    for (size_t i = 0; i < start.size(); ++i) {
+      engine_.upload(0, addresses_[i], start[i].data(), std::ssize(start[i]));
+    }
+    engine_.enqueue(0, *sequence_);
+    engine_.wait();
+
+    std::vector<Floats> outputs;
+    for (const Output& output : program.outputs()) {
+      const TensorType& type = program.type(output.value);
+      engine_.download(0, outputs.emplace_back(type.elements()).data(), addresses_[output.value],
+                       type.bytes());
+    }
+    return outputs;
+  }
+
+ private:
+  /// Commands run one after the other, so all share one workspace. A GPU's are large.
+  void grow_workspace(int64_t bytes) {
+    if (bytes <= workspace_bytes_) return;
+    // Doubling bounds what the outgrown ones waste.
+    const int64_t grown = std::max(bytes, 2 * workspace_bytes_);
+    workspace_ = engine_.reserve(grown);
+    workspace_bytes_ = grown;
+  }
+
+  Engine& engine_;
+  std::byte* workspace_ = nullptr;
+  int64_t workspace_bytes_ = 0;
+  const CaseProgram* built_ = nullptr;
+  std::vector<std::byte*> addresses_;
+  const Sequence* sequence_ = nullptr;
+};
+
+bool same_bits(const Floats& a, const Floats& b) {
+  return std::memcmp(static_cast<const void*>(a.data()), b.data(), a.size() * sizeof(float)) == 0;
+}
+
+/// The reference is always the CPU's result in fp32. In mixed precision its inputs are rounded, so
+/// PyTorch's results do not apply, but the same commands have already been held to them.
+void check_case(const Case& row, CaseProgram& built, DType storage, CaseRunner& tested,
+                CaseRunner& cpu, SelfTestResult& result) {
+  cpu.prepare(built);
+  const std::vector<Floats> reference = cpu.run();
+  const std::vector<double> cpu_errors = is_half(storage) ? std::vector(reference.size(), 0.0)
+                                                          : errors_against_pytorch(row, reference);
+  const bool promises_bits = !is_half(storage) && !built.has_products();
+
+  if (is_half(storage)) built.mix_precision(storage);
+  tested.prepare(built);
+  const std::vector<Floats> first = tested.run();
+  const std::vector<Floats> second = tested.run();
+  for (size_t i = 0; i < reference.size(); ++i) {
+    const std::string& name = built.program().outputs()[i].name;
+    const double error = cpu_errors[i] + relative_error(first[i], reference[i]);
+    judge(cpu_errors[i] > result.tolerance ? fmt::format("{} on the CPU", name) : name, error,
+          result);
+    if (!same_bits(first[i], second[i])) {
+      add_problem(fmt::format("{} differs between two runs", name), result);
+    } else if (promises_bits && error <= result.tolerance && !same_bits(first[i], reference[i])) {
+      add_problem(fmt::format("{} is close to the CPU's result, but should equal it", name),
+                  result);
+    }
+  }
 }
 
 std::string summarise(const std::vector<SelfTestResult>& results) {
+  constexpr size_t most_failures_named = 5;
   std::vector<std::string> failures;
   double worst = 0;
   for (const SelfTestResult& result : results) {
-    if (!result.passed())
-      failures.push_back(fmt::format("\n  {}: {}", result.name, result.problem));
+    if (!result.passed()) failures.push_back(fmt::format("{}: {}", result.name, result.problem));
     worst = std::max(worst, result.error);
   }
   const size_t failed = failures.size();
-  if (failed == 0) {
-    return fmt::format("{} cases passed, worst error {}", results.size(),
-                       selftest::format_error(worst));
-  }
+  if (failed == 0) return fmt::format("{} cases passed, worst error {:.1e}", results.size(), worst);
   if (failed > most_failures_named) {
     failures.resize(most_failures_named);
-    failures.push_back(fmt::format("\n  and {} more", failed - most_failures_named));
+    failures.push_back(fmt::format("and {} more", failed - most_failures_named));
   }
-  return fmt::format("{} of {} cases FAILED{}", failed, results.size(), join(failures, ""));
-}
-
-SelfTestResult run_case(const selftest::Case& test, selftest::Trial trial, double tolerance) {
-  return selftest::attempt(test.name, tolerance, [&](SelfTestResult& result) {
-    test.set_up(trial);
-    trial.run(result);
-  });
+  return fmt::format("{} of {} cases FAILED\n  {}", failed, results.size(), join(failures, "\n  "));
 }
 
 }  // namespace
+}  // namespace selftest
 
-double selftest::tolerance_of(Arithmetic arithmetic, DType storage, bool tf32) {
-  // Inputs are exact. A result is rounded up to twice, and this allows four times.
-  if (is_half(storage)) return storage == DType::bf16 ? 0x1p-6 : 0x1p-9;
-  if (arithmetic == Arithmetic::kernels) return 5e-6;
-  // Rounding operands to TF32 costs about 3e-4 and cutting them off 1e-3. fp32 libraries stay far
-  // below that, although Winograd's algorithms lose a digit or two.
-  return tf32 ? 4e-3 : 5e-5;
-}
-
-std::vector<SelfTestResult> run_self_test(Engine& engine, bool tf32) {
-  selftest::Workspace workspace(engine);
+std::vector<SelfTestResult> run_self_test(Engine& engine, Engine& cpu, bool tf32, DType storage) {
+  using namespace selftest;
+  CaseRunner tested(engine);
+  CaseRunner reference(cpu);
   std::vector<SelfTestResult> results;
-  for (const selftest::Case& test : all_cases()) {
-    results.push_back(
-        run_case(test, {engine, workspace}, tolerance_of(test.arithmetic, DType::f32, tf32)));
-  }
-  return results;
-}
-
-std::vector<SelfTestResult> run_half_self_test(Engine& engine, DType half_type) {
-  const std::set<std::string> ops{"conv",       "dense",    "batch_norm",   "norm_relu_pool",
-                                  "max_pool",   "avg_pool", "sum_rows",     "relu",
-                                  "leaky_relu", "add",      "norm_rectify", "global_avg_pool"};
-  const double tolerance = tolerance_of(selftest::Arithmetic::library, half_type, false);
-  selftest::Workspace workspace(engine);
-  std::vector<SelfTestResult> results;
-  for (const selftest::Case& test : all_cases()) {
-    if (!ops.contains(split(test.name, ' ')[0])) continue;
-    results.push_back(run_case(test, {engine, workspace, half_type}, tolerance));
-    results.back().name += fmt::format(" in {}", name_of(half_type));
-  }
+  const auto run_table = [&](DType type) {
+    for (const Case& row : all_cases()) {
+      CaseProgram built(row, type);
+      if (is_half(type) && !built.has_half_form()) continue;
+      results.push_back(
+          attempt(is_half(type) ? fmt::format("{} in {}", row.name, name_of(type)) : row.name,
+                  tolerance_of(built.has_products(), type, tf32), [&](SelfTestResult& result) {
+                    check_case(row, built, type, tested, reference, result);
+                  }));
+    }
+  };
+  run_table(DType::f32);
+  if (is_half(storage)) run_table(storage);
   return results;
 }
 
@@ -96,7 +158,7 @@ Tree describe_self_test(const std::vector<SelfTestResult>& results) {
     cases.push(std::move(row));
   }
   return Tree::table({{"passed", std::ranges::all_of(results, &SelfTestResult::passed)},
-                      {"summary", summarise(results)},
+                      {"summary", selftest::summarise(results)},
                       {"cases", cases}});
 }
 

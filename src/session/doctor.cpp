@@ -66,11 +66,8 @@ RankReport examine_rank(Session& session, const DoctorOptions& options, const Wo
     save_profile(options.profile_file, engine);
   const bool tf32 = request.tf32 && report.facts.gpu;
   report.precision = request.tf32 && !tf32 ? "fp32" : request.precision();
-  std::vector<SelfTestResult> results = run_self_test(engine, tf32);
-  if (is_half(request.storage)) {
-    std::ranges::move(run_half_self_test(engine, request.storage), std::back_inserter(results));
-  }
-  report.self_test = describe_self_test(results);
+  report.self_test =
+      describe_self_test(run_self_test(engine, *make_cpu_engine(1), tf32, request.storage));
   if (workload != nullptr) {
     report.convolutions = describe_self_test(check_convolutions(engine, workload->graph(), tf32));
   }

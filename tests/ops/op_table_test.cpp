@@ -1,276 +1,96 @@
-// Runs every row of tests/fixtures/op_cases.toml through every kind of check.
+// Runs every row of src/selftest/cases.cpp through every kind of check.
 #include <algorithm>
 #include <set>
 
 #include "convoy/engine/cpu.h"
-#include "convoy/graph/backward.h"
-#include "convoy/job/section.h"
 #include "convoy/kernels/all.h"
-#include "convoy/model/images.h"
-#include "convoy/model/network.h"
-#include "convoy/ops/losses.h"
-#include "convoy/ops/ops.h"
-#include "convoy/ops/sequences.h"
-#include "convoy/ops/update_rules.h"
-#include "convoy/weights/safetensors.h"
+#include "convoy/selftest/cases.h"
+#include "convoy/selftest/selftest.h"
 #include "support/catch.h"
 #include "support/engine_under_test.h"
 #include "support/guarded_run.h"
 
 using namespace convoy;
+using selftest::Case;
+using selftest::CaseProgram;
 
 namespace {
 
-// As in tools/python/op_fixtures.py.
-constexpr uint64_t seed = 7;
-constexpr kernels::SlotInfo slot{.step = 5, .first_sample = 32};
-
-Tree op_cases() {
-  const Path path = CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.toml";
-  return parse_toml(read_file(path), path);
+/// The large cases reach paths that only large tensors take. They sum more terms, and would make
+/// finite differences slow.
+bool is_small(const CaseProgram& built) {
+  return std::ranges::all_of(built.inputs(),
+                             [](const auto& input) { return input.elements.size() <= 2500; });
 }
 
-template <class T>
-std::vector<T> converted(const std::vector<float>& values) {
-  return {values.begin(), values.end()};
+GuardedRun run_guarded(const CaseProgram& built, std::unique_ptr<Engine> engine) {
+  GuardedRun run(built.program(), std::move(engine));
+  for (const auto& input : built.inputs()) run.set(input.value, built.bytes_of(input));
+  run.run();
+  return run;
 }
 
-/// One row of the table, built. Values go by their names in the fixture file.
-class OpCase {
- public:
-  OpCase(std::string name, Tree table)
-      : name_(std::move(name)),
-        table_(std::move(table)),
-        keys_(table_, name_),
-        builder_(graph_, keys_.flag("eval", false) ? Mode::eval : Mode::train, seed) {
-    keys_.allow({"input", "layers", "eval", "fused", "loss", "images", "tokens", "op"});
-    builder_.use.optimizer = ops::sgd({});  // A parameter without one counts as frozen.
-    if (keys_.has("images")) {
-      add_images(keys_.section("images"));
-    } else {
-      add_layers();
-    }
-  }
-
-  Program& program() { return builder_.program(); }
-
-  /// Rounds x and dy first, so that every op that can take 16-bit floats does.
-  void mix_precision(DType half_type) {
-    std::vector<Node> nodes = program().take_nodes();
-    for (const char* name : {"x", "dy"}) {
-      if (!inputs.contains(name) || program().type(inputs[name]).dtype != DType::f32) continue;
-      const ValueId rounded = program().apply(ops::cast(half_type), {inputs[name]});
-      for (Node& node : nodes) std::ranges::replace(node.inputs, inputs[name], rounded);
-    }
-    for (Node& node : nodes) program().append(std::move(node));
-    for (const auto& [name, value] : outputs) program().output(name, value);
-    ops::mix_precision(program(), half_type);
-  }
-
-  std::vector<float> expected(const std::string& value) const {
-    static const SafetensorsReader file(CONVOY_SOURCE_DIR "/tests/fixtures/op_cases.safetensors");
-    const std::string key = fmt::format("{}/{}", name_, value);
-    if (!file.entries().contains(key)) FAIL(key << " has no fixture; run tools/make-fixtures");
-    std::vector<float> values(element_count(file.entries().at(key).shape));
-    file.read(key, values);
-    return values;
-  }
-
-  std::vector<Command> commands() {
-    std::vector<Command> all;
-    const std::vector<std::byte*> no_addresses;
-    for (const Node& node : program().nodes()) {
-      Lowering lowering(program(), node, cpu_model(), no_addresses, nullptr);
-      node.op->lower(lowering);
-      all.insert(all.end(), lowering.commands().begin(), lowering.commands().end());
-    }
-    return all;
-  }
-
-  GuardedRun run(std::unique_ptr<Engine> engine = engine_under_test()) {
-    GuardedRun result(program(), std::move(engine));
-    result.set(builder_.slot_info(), std::vector{slot});
-    for (const auto& [name, value] : inputs) {
-      const DType type = program().type(value).dtype;
-      if (type == DType::f32) result.set(value, expected(name));
-      if (type == DType::i32) result.set(value, converted<int32_t>(expected(name)));
-      if (type == DType::u8) result.set(value, converted<uint8_t>(expected(name)));
-      if (type == DType::u16) result.set(value, converted<uint16_t>(expected(name)));
-    }
-    result.run();
-    return result;
-  }
-
-  std::map<std::string, ValueId> inputs;
-  std::map<std::string, ValueId> outputs;
-
- private:
-  void add_images(Section images) {
-    const std::map<std::string, DType> types{
-        {"uint8", DType::u8}, {"uint16", DType::u16}, {"float32", DType::f32}};
-    const Shape shape = keys_.integers("input", any_count);
-    JobSpec job;
-    job.train.micro_batch = shape[0];
-    job.data.mean = images.reals("mean", not_negative, {});
-    job.data.std = images.reals("std", not_negative, {});
-    job.data.augment.crop_padding = images.integer("crop_padding", any_count, 0);
-    job.data.augment.flip = images.flag("flip", false);
-    job.resolved = Tree::table();
-    job.resolved.set("data", Tree::table()).set("augment", images.table());
-    builder_.slot_info();
-    const DataShape data{{shape.begin() + 1, shape.end()}, types.at(images.text("type"))};
-    outputs["y"] = convoy::add_images(builder_, job, data);
-    inputs["x"] = program().nodes().front().inputs.front();
-  }
-
-  ValueId given(const std::string& name, const TensorType& type) {
-    return inputs[name] = program().feed(Feed::images, type);
-  }
-
-  ValueId add_tiles(ValueId x, int64_t size) {
-    const int64_t classes = builder_.type(x).columns();
-    ValueIds tiles;
-    for (int64_t first = 0; first < classes; first += size) {
-      tiles.push_back(builder_.apply(ops::slice(1, {first, std::min(first + size, classes)}), {x}));
-    }
-    return builder_.apply(ops::join_tiles(), tiles);
-  }
-
-  ValueId add_loss(Section loss, ValueId x) {
-    using Kind = ops::PointLossKind;
-    const std::map<std::string, Kind> kinds{{"absolute", Kind::absolute},  {"square", Kind::square},
-                                            {"logistic", Kind::logistic},  {"hinge", Kind::hinge},
-                                            {"linear", Kind::linear},      {"spread", Kind::spread},
-                                            {"agreement", Kind::agreement}};
-    loss.allow({"kind", "weights", "label_smoothing", "target", "tile"});
-    const TensorType type = builder_.type(x);
-    const bool is_pointwise = loss.has("kind");
-    const Shape rows(type.shape.begin(),
-                     is_pointwise ? type.shape.begin() + 1 : type.shape.end() - 1);
-    ValueIds operands{x, given("labels", {rows, DType::i32})};
-    if (is_pointwise && !loss.has("target")) operands.push_back(given("targets", type));
-    if (loss.flag("weights", false)) operands.push_back(given("weights", {{type.columns()}}));
-    if (is_pointwise) {
-      const auto target = static_cast<float>(loss.real("target", {-1, 1}, 0));
-      return builder_.apply(ops::point_loss(kinds.at(loss.text("kind")), 0.25F, target), operands);
-    }
-    const auto smoothing = static_cast<float>(loss.real("label_smoothing", unit_range, 0));
-    if (loss.has("tile")) operands[0] = add_tiles(x, loss.integer("tile", positive_count));
-    const ValueIds scores = program().apply_all(ops::cross_entropy(smoothing), operands);
-    ops::fuse_softmax_tiles(program());
-    outputs["correct"] = scores[ops::CrossEntropyOutput::correct];
-    outputs["weight"] = scores[ops::CrossEntropyOutput::weight];
-    return scores[0];
-  }
-
-  /// As OPS in tools/python/op_fixtures.py.
-  ValueId add_op(const std::string& op, ValueId x) {
-    Builder& b = builder_;
-    const Shape shape = b.type(x).shape;
-    if (op == "arithmetic") {
-      const ValueId sum = b.apply(ops::weighted_sum(0.25F, -0.5F), {x, b.apply(ops::tanh(), {x})});
-      return b.apply(ops::multiply(), {b.apply(ops::exp(), {sum}), b.apply(ops::scale(3), {x})});
-    }
-    if (op == "unit_clamp") return b.apply(ops::unit_clamp(), {x});
-    if (op == "slice_and_pad") {
-      return b.apply(ops::pad(1, {2, 2 + shape[1]}, 9), {b.apply(ops::slice(2, {1, 3}), {x})});
-    }
-    if (op == "spread") return b.apply(ops::broadcast({3, 2}), {x});
-    if (op == "mean_of_words") {
-      const ValueId mean = b.apply(ops::global_average_pool(), {x});
-      return b.apply(ops::discount_padding(), {mean, inputs.at("x")});
-    }
-    if (op == "normal_noise") {
-      return b.apply(ops::normal_noise(shape, b.random_key("noise")), {b.slot_info()});
-    }
-    if (op == "one_hot_of_field") {
-      const ValueId rows = given("rows", {{shape[0], 7}, DType::u8});
-      const ValueId stored = b.apply(ops::field(3, {1}, DType::f32), {rows});
-      return b.apply(ops::one_hot(shape[1]), {b.apply(ops::to_labels(), {stored})});
-    }
-    REQUIRE(op == "keep_state");
-    const ValueId own = b.apply(ops::recall_state(3, 4), {x, b.slot_info()});
-    return b.apply(ops::place_state(shape[0]), {own, b.slot_info()});
-  }
-
-  void add_layers() {
-    builder_.slot_info();
-    const Shape shape = keys_.integers("input", any_count);
-    graph_.micro_batch = shape[0];
-    ValueId y =
-        keys_.has("tokens") ? given("x", {shape, DType::i32}) : builder_.parameter("x", shape, {});
-    if (keys_.has("layers")) {
-      Tree no_blocks = Tree::table();
-      NetworkSpec network = read_network(keys_, no_blocks);
-      y = add_network(builder_, network, y, {.vocabulary = keys_.integer("tokens", any_count, 0)})
-              .value;
-    }
-    if (keys_.has("op")) y = add_op(keys_.text("op"), y);
-    if (keys_.has("fused")) {
-      ops::fuse(program());
-      CHECK(std::ssize(program().nodes()) == keys_.integer("fused", any_count));
-    }
-    if (keys_.has("loss")) y = add_loss(keys_.section("loss"), y);
-    outputs["y"] = y;
-
-    for (ValueId id = 0; id < std::ssize(program().values()); ++id) {
-      const Value& value = program().values()[id];
-      if (value.source == Value::Source::variable) inputs[graph_.variables[value.index].name] = id;
-    }
-    if (!builder_.is_training()) return;
-    inputs["dy"] = program().feed(Feed::images, TensorType(program().type(y)));
-    builder_.add_gradients(y, inputs["dy"]);
-    for (const Contribution& gradient : program().contributions()) {
-      const Variable& variable = graph_.variables[gradient.variable];
-      if (variable.role == Variable::Role::parameter)
-        outputs[variable.name + ".grad"] = gradient.value;
-    }
-  }
-
-  std::string name_;
-  Tree table_;
-  Section keys_;
-  Graph graph_;
-  Builder builder_;
-};
-
-template <class Check>
-void for_each_case(Check check) {
-  const Tree cases = op_cases();
-  for (const std::string& name : cases.keys()) {
-    INFO("case " << name);
-    OpCase op(name, cases.at(name));
-    check(op);
-  }
-}
-
-/// In fp32, and then in each 16-bit type.
+/// Calls check(row, its program) in fp32, and in each 16-bit type that the row can use. The inputs
+/// are those of fp32, so the 16-bit programs have to round them.
 template <class Check>
 void for_each_case_and_precision(Check check) {
-  for (const DType type : {DType::f32, DType::bf16, DType::f16}) {
-    INFO(name_of(type));
-    for_each_case([&](OpCase& op) {
-      if (is_half(type)) op.mix_precision(type);
-      check(op);
-    });
+  for (const Case& row : selftest::all_cases()) {
+    const CaseProgram wide(row);
+    for (const DType type : {DType::f32, DType::bf16, DType::f16}) {
+      if (is_half(type) && !wide.has_half_form()) continue;
+      INFO(row.name << " in " << name_of(type));
+      CaseProgram built = wide;
+      if (is_half(type)) built.mix_precision(type);
+      check(row, built);
+    }
   }
 }
 
-/// The slope of sum(y * dy) along one element of an input.
-float central_difference(OpCase& op, GuardedRun& run, const std::string& input, size_t element) {
-  constexpr float step = 1.0F / 512;
-  const std::vector<float> dy = op.expected("dy");
-  double rise = 0;
-  for (const float sign : {1.0F, -1.0F}) {
-    std::vector<float> moved = op.expected(input);
-    moved[element] += sign * step;
-    run.set(op.inputs.at(input), moved);
+ValueId output_of(const CaseProgram& built, const std::string& name) {
+  return std::ranges::find(built.program().outputs(), name, &Output::name)->value;
+}
+
+/// The slopes of sum(y * dy) along one element of an input, a small step below it and above it.
+std::array<double, 2> slopes_at(const CaseProgram& built, GuardedRun& run,
+                                const CaseProgram::Given& input, size_t element,
+                                const std::vector<float>& y) {
+  const std::vector<float>& dy = built.inputs().back().elements;
+  std::array<double, 2> slopes{};
+  for (size_t side = 0; side < 2; ++side) {
+    std::vector<float> moved = input.elements;
+    moved[element] += side == 0 ? -0x1p-9F : 0x1p-9F;
+    run.set(input.value, moved);
     run.run();
-    const std::vector<float> y = run.get(op.outputs.at("y"));
-    for (size_t i = 0; i < y.size(); ++i) rise += double{sign} * y[i] * dy[i];
+    const std::vector<float> moved_y = run.get(output_of(built, "y"));
+    for (size_t i = 0; i < y.size(); ++i) slopes[side] += (double{moved_y[i]} - y[i]) * dy[i];
+    slopes[side] /= moved[element] - input.elements[element];
   }
-  run.set(op.inputs.at(input), op.expected(input));
-  return static_cast<float>(rise / (2 * step));
+  run.set(input.value, input.elements);
+  return slopes;
+}
+
+struct Tally {
+  int elements = 0;
+  int kinks = 0;
+};
+
+void check_by_differences(const CaseProgram& built, GuardedRun& run,
+                          const CaseProgram::Given& input, Tally& tally) {
+  run.run();
+  const std::vector<float> y = run.get(output_of(built, "y"));
+  const std::vector<float> gradient =
+      run.get(output_of(built, selftest::gradient_name(input.name)));
+  const double allowed = 2e-3 * std::max(std::ranges::max(gradient), -std::ranges::min(gradient));
+  for (size_t i = 0; i < gradient.size(); i += 1 + gradient.size() / 23) {
+    const auto [below, above] = slopes_at(built, run, input, i, y);
+    ++tally.elements;
+    if (std::abs((below + above) / 2 - gradient[i]) < allowed) continue;
+    // One of the steps may have crossed a kink, as of a ReLU. The other must then be right.
+    ++tally.kinks;
+    INFO("element " << i << " of " << input.name << ": " << gradient[i] << ", where the slopes are "
+                    << below << " and " << above);
+    CHECK(std::min(std::abs(below - gradient[i]), std::abs(above - gradient[i])) < allowed);
+  }
 }
 
 template <class... Kernels>
@@ -280,87 +100,94 @@ std::multiset<std::string> names_of(kernels::KernelList<Kernels...> /*list*/) {
 
 }  // namespace
 
-TEST_CASE("ops match PyTorch, and write nothing but their outputs") {
-  for_each_case([](OpCase& op) {
-    GuardedRun run = op.run();
-    for (const auto& [name, value] : op.outputs) {
-      INFO("value " << name);
-      CHECK(relative_error(run.get(value), op.expected(name)) < 3e-6);
-    }
-    for (const auto& [name, value] : op.inputs) {
-      if (op.program().type(value).dtype == DType::f32)
-        CHECK(same_bits(run.get(value), op.expected(name)));
-    }
-    CHECK(run.guards_intact());
-  });
-}
-
-// Rounding can change which element wins a pool, so the self-test checks gradients, on exact
-// inputs.
-TEST_CASE("in mixed precision they are near PyTorch") {
-  for (const DType type : {DType::bf16, DType::f16}) {
-    for_each_case([&](OpCase& op) {
-      op.mix_precision(type);
-      GuardedRun run = op.run();
-      INFO(name_of(type));
-      const double error = relative_error(run.get(op.outputs.at("y")), op.expected("y"));
-      CHECK(error < (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
-      CHECK(run.guards_intact());
-    });
+TEST_CASE("ops match PyTorch, with room to spare") {
+  const std::vector<Case> rows = selftest::all_cases();
+  const auto results = run_self_test(*engine_under_test(), *make_cpu_engine(1), false);
+  REQUIRE(results.size() == rows.size());
+  std::set<uint32_t> keys;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    INFO(rows[i].name << ": " << results[i].problem);
+    CHECK(results[i].passed());
+    // Other hardware needs room to round differently.
+    CHECK(results[i].error < results[i].tolerance / 4);
+    if (is_small(CaseProgram(rows[i]))) CHECK(results[i].error < 3e-6);
+    CHECK(keys.insert(rows[i].key()).second);
   }
 }
 
-TEST_CASE("gradients match finite differences") {
-  int tensors = 0;
-  for_each_case([&](OpCase& op) {
-    GuardedRun run = op.run();
-    for (const auto& input : op.inputs) {
-      const std::string& name = input.first;
-      if (!op.outputs.contains(name + ".grad")) continue;
-      INFO("input " << name);
-      run.run();
-      const std::vector<float> gradient = run.get(op.outputs.at(name + ".grad"));
-      std::vector<float> numeric = gradient;
-      for (size_t i = 0; i < gradient.size(); i += 1 + gradient.size() / 97) {
-        numeric[i] = central_difference(op, run, name, i);
-      }
-      CHECK(relative_error(gradient, numeric) < 2e-3);
-      ++tensors;
+TEST_CASE("ops write only their outputs, and instruction sets, threads and engines change no bit") {
+  for_each_case_and_precision([](const Case& row, const CaseProgram& built) {
+    const Program& program = built.program();
+    if (built.has_products() && !is_small(built)) return;  // These would take most of the time.
+    GuardedRun run = run_guarded(built, engine_under_test());
+    CHECK(run.guards_intact());
+    for (const auto& input : built.inputs()) {
+      if (row.writes_inputs || program.type(input.value).dtype != DType::f32) continue;
+      CHECK(same_bits(run.get(input.value), input.elements));
     }
-  });
-  CHECK(tensors > 60);
-}
 
-TEST_CASE("instruction sets, threads and engines never change a kernel's bits") {
-  for_each_case_and_precision([](OpCase& op) {
     // Each engine has its own library for convolutions and matrix products.
-    if (on_gpu() && !std::ranges::all_of(op.commands(), kernel_name)) return;
-    GuardedRun reference = op.run();
+    if (on_gpu() && built.has_products()) return;
     for (const std::string& instruction_set : cpu_instruction_sets()) {
-      GuardedRun other = op.run(make_cpu_engine(3, instruction_set));
-      for (const auto& [name, value] : op.outputs) {
-        INFO(name << " on " << instruction_set);
-        CHECK(same_bits(other.get(value), reference.get(value)));
+      GuardedRun other = run_guarded(built, make_cpu_engine(3, instruction_set));
+      for (const Output& output : program.outputs()) {
+        INFO(output.name << " on " << instruction_set);
+        CHECK(same_bits(other.get(output.value), run.get(output.value)));
       }
       CHECK(other.guards_intact());
     }
   });
 }
 
-TEST_CASE("the table reaches every kernel") {
+TEST_CASE("in mixed precision, results stay near those in fp32 when the inputs are rounded too") {
+  for (const Case& row : selftest::all_cases()) {
+    const CaseProgram wide(row);
+    if (!wide.has_half_form() || !is_small(wide)) continue;
+    const ValueId y = output_of(wide, "y");
+    const std::vector<float> expected = run_guarded(wide, make_cpu_engine(1)).get(y);
+    for (const DType type : {DType::bf16, DType::f16}) {
+      INFO(row.name << " in " << name_of(type));
+      CaseProgram built = wide;
+      built.mix_precision(type);
+      // Rounding can change which element wins a pool, so the self-test checks the gradients, on
+      // exact inputs.
+      CHECK(relative_error(run_guarded(built, engine_under_test()).get(y), expected) <
+            (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
+    }
+  }
+}
+
+TEST_CASE("gradients match finite differences") {
+  Tally tally;
+  for (Case row : selftest::all_cases()) {
+    INFO(row.name);
+    row.is_coarse = false;  // A tie is a kink.
+    const CaseProgram built(row);
+    if (!is_small(built) || built.inputs().back().name != "dy") continue;
+    GuardedRun run = run_guarded(built, engine_under_test());
+    for (const auto& input : built.inputs()) {
+      if (input.has_gradient) check_by_differences(built, run, input, tally);
+    }
+  }
+  CHECK(tally.elements > 3000);
+  CHECK(tally.kinks < tally.elements / 100);
+}
+
+TEST_CASE("the table reaches every kernel and every kind of command") {
   std::multiset<std::string> unreached = names_of(kernels::AllKernels());
   CHECK(std::set(unreached.begin(), unreached.end()).size() == unreached.size());
-  // The ten steps beside PyTorch, among the end-to-end tests, cover these.
-  for (const std::string& name : names_of(kernels::UpdateKernels())) unreached.erase(name);
-  unreached.erase(kernels::Fill::name);
-  // The self-test has these.
-  unreached.erase(kernels::AdjustLossScale::name);
-  unreached.erase(kernels::Dequantise::name);
-
-  for_each_case_and_precision([&](OpCase& op) {
-    for (const Command& command : op.commands()) {
+  std::set<size_t> kinds;
+  std::set<std::pair<ConvPass, size_t>> convolutions;
+  for_each_case_and_precision([&](const Case& /*row*/, const CaseProgram& built) {
+    for (const Command& command : measure_commands(built.program(), cpu_model())) {
+      kinds.insert(command.index());
       if (const char* name = kernel_name(command)) unreached.erase(name);
+      if (const auto* conv = std::get_if<ConvCommand>(&command)) {
+        convolutions.emplace(conv->pass, conv->shape.axes.size());
+      }
     }
   });
   CHECK_THAT(join({unreached.begin(), unreached.end()}), Catch::Matchers::Equals(""));
+  CHECK(kinds.size() == std::variant_size_v<Command::variant>);
+  CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D
 }

@@ -11,6 +11,7 @@
 #include "convoy/graph/backward.h"
 #include "convoy/kernels/all.h"
 #include "convoy/ops/ops.h"
+#include "convoy/selftest/cases.h"
 #include "support/catch.h"
 
 using namespace convoy;
@@ -69,7 +70,7 @@ class MeddledEngine : public Engine {
 
 std::vector<SelfTestResult> run_meddled(const Meddler& meddler, bool tf32 = false) {
   MeddledEngine engine(meddler);
-  return run_self_test(engine, tf32);
+  return run_self_test(engine, *make_cpu_engine(1), tf32);
 }
 
 std::string op_of(const SelfTestResult& result) {
@@ -83,11 +84,6 @@ std::map<std::string, std::string> problems_by_op(const std::vector<SelfTestResu
     if (!result.passed()) problems[op_of(result)] = result.problem;
   }
   return problems;
-}
-
-template <class... Kernels>
-std::set<std::string> kernel_names(kernels::KernelList<Kernels...> /*list*/) {
-  return {Kernels::name...};
 }
 
 template <class Kernel>
@@ -129,8 +125,8 @@ void run_in_tf32(const Command& command, const RunCommand& run) {
   for (size_t i = 0; i < factors.size(); ++i) std::ranges::copy(exact[i], factors[i].begin());
 }
 
-/// Four convolutions with their gradients, of which the last two are alike.
-Graph graph_of_convolutions() {
+/// Two small convolutions with their gradients, and on request two large ones that are alike.
+Graph graph_of_convolutions(bool has_large) {
   Graph graph;
   Program& program = graph.phases.emplace_back().program;
   const auto add = [&](const char* layer, const Shape& x, const Shape& w, const ops::Window& window,
@@ -143,17 +139,19 @@ Graph graph_of_convolutions() {
   };
   add("grouped", {3, 13, 15, 6}, {10, 3, 2, 3}, {{3, 2}, {1, 2}, {2, 1}, {2, 3}}, 2);
   add("volume", {2, 7, 9, 6, 3}, {5, 2, 3, 3, 3}, {{2, 3, 3}, {1, 2, 3}, {0, 1, 2}, {2, 1, 1}}, 1);
+  if (!has_large) return graph;
   for (const char* layer : {"large", "again"}) {
-    add(layer, {5, 128, 128, 16}, {16, 3, 3, 16}, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1);
+    add(layer, {5, 128, 128, 2}, {16, 3, 3, 2}, {{3, 3}, {1, 1}, {1, 1}, {1, 1}}, 1);
   }
   return graph;
 }
 
 /// The problems of those of its convolutions that fail.
-std::vector<std::string> convolution_problems(const Meddler& meddler, bool tf32 = false) {
+std::vector<std::string> convolution_problems(const Graph& graph, const Meddler& meddler,
+                                              bool tf32 = false) {
   MeddledEngine engine(meddler);
   std::vector<std::string> problems;
-  for (const SelfTestResult& result : check_convolutions(engine, graph_of_convolutions(), tf32)) {
+  for (const SelfTestResult& result : check_convolutions(engine, graph, tf32)) {
     if (!result.passed()) problems.push_back(fmt::format("{}: {}", result.name, result.problem));
   }
   return problems;
@@ -161,27 +159,25 @@ std::vector<std::string> convolution_problems(const Meddler& meddler, bool tf32 
 
 }  // namespace
 
-TEST_CASE("the CPU engine passes the self-test") {
-  const std::vector<SelfTestResult> results = run_self_test(*make_cpu_engine(2), false);
-  std::set<std::string> names;
-  for (const SelfTestResult& result : results) {
-    INFO(result.name << ": " << result.problem);
-    CHECK(result.passed());
-    CHECK(result.error < result.tolerance / 4);  // Other hardware needs room to round differently.
-    CHECK(names.insert(result.name).second);
-  }
-  CHECK(describe_self_test(results).at("passed").boolean());
-}
-
-TEST_CASE("the CPU engine passes it in mixed precision, by each way of multiplying") {
+TEST_CASE("the CPU engine passes the self-test in each precision, by each way of multiplying",
+          "[products]") {
   const auto check = [](DType half_type) {
+    const auto cpu = make_cpu_engine(2);
+    const std::vector<SelfTestResult> results = run_self_test(*cpu, *cpu, false, half_type);
+    std::set<std::string> names;
     double worst = 0;
-    for (const SelfTestResult& result : run_half_self_test(*make_cpu_engine(2), half_type)) {
+    for (const SelfTestResult& result : results) {
       INFO(result.name << ": " << result.problem);
       CHECK(result.passed());
-      worst = std::max(worst, result.error / result.tolerance);
+      CHECK(names.insert(result.name).second);
+      if (result.name.ends_with(name_of(half_type))) {
+        worst = std::max(worst, result.error / result.tolerance);
+      } else {
+        CHECK(result.error < result.tolerance / 4);  // Other hardware may round differently.
+      }
     }
     CHECK(worst > 0.1);  // or nothing was rounded
+    CHECK(describe_self_test(results).at("passed").boolean());
   };
   check(DType::f16);
   for (const std::string way : {"widened", "onednn"}) {
@@ -193,30 +189,12 @@ TEST_CASE("the CPU engine passes it in mixed precision, by each way of multiplyi
   }
 }
 
-TEST_CASE("the self-test reaches every kernel and every kind of command") {
-  std::set<std::string> unreached = kernel_names(kernels::AllKernels());
-  std::set<size_t> kinds;
-  std::set<std::pair<ConvPass, size_t>> convolutions;
-  MeddledEngine engine([&](const Command& command, const RunCommand& run) {
-    kinds.insert(command.index());
-    if (const char* name = kernel_name(command)) unreached.erase(name);
-    if (const auto* conv = std::get_if<ConvCommand>(&command)) {
-      convolutions.emplace(conv->pass, conv->shape.axes.size());
-    }
-    run();
-  });
-  run_self_test(engine, false);
-  for (const DType half_type : {DType::bf16, DType::f16}) run_half_self_test(engine, half_type);
-  CHECK(join({unreached.begin(), unreached.end()}).empty());
-  CHECK(kinds.size() == std::variant_size_v<Command::variant>);
-  CHECK(convolutions.size() == 6);  // three passes, in 2-D and in 3-D
-}
-
 TEST_CASE("TF32 fails every convolution and matrix product unless it was asked for") {
-  for (const SelfTestResult& result : run_meddled(run_in_tf32)) {
-    INFO(result.name << " is off by " << result.error);
-    CHECK(result.passed() ==
-          !std::set<std::string>{"conv", "dense", "lstm", "gru"}.contains(op_of(result)));
+  const std::vector<selftest::Case> rows = selftest::all_cases();
+  const std::vector<SelfTestResult> results = run_meddled(run_in_tf32);
+  for (size_t i = 0; i < rows.size(); ++i) {
+    INFO(results[i].name << " is off by " << results[i].error);
+    CHECK(results[i].passed() == !selftest::CaseProgram(rows[i]).has_products());
   }
   CHECK(problems_by_op(run_meddled(run_in_tf32, true)).empty());
 }
@@ -225,7 +203,7 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
   int fills = 0;
   const auto results = run_meddled([&](const Command& command, const RunCommand& run) {
     if (kernel_of<kernels::CrossEntropyGradient>(command)) return;
-    if (kernel_of<kernels::Transpose>(command)) throw Error("the device fell over");
+    if (kernel_of<kernels::Dequantise>(command)) throw Error("the device fell over");
     run();
     if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
     if (const auto adam = kernel_of<kernels::Adam>(command)) adam->mean_square[300] += 1e-5F;
@@ -233,28 +211,51 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
         fill && fill->value != 0 && ++fills % 2 == 0) {
       fill->y[0] = std::nextafter(fill->y[0], 0.0F);
     }
+    if (const auto average = kernel_of<kernels::Average>(command)) {
+      average->average[7] *= 1 + 0x1p-22F;
+    }
     const auto* conv = std::get_if<ConvCommand>(&command);
-    if (conv != nullptr && conv->pass == ConvPass::weight_gradient)
+    if (conv != nullptr && conv->pass == ConvPass::weight_gradient && conv->shape.groups == 4) {
       floats_at(conv->w, 1)[0] += 0.01F;
+    }
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
   CHECK(problems.size() == 8);
-  CHECK_THAT(problems["unpacking"], mentions("the device fell over"));  // It transposes too.
-  CHECK_THAT(problems["conv"], mentions("dweight is off by"));
+  CHECK_THAT(problems["conv"], mentions("the gradient of 0.weight is off by"));
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
   CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
   CHECK_THAT(problems["adamw"], mentions("exp_avg_sq is off by"));
   CHECK_THAT(problems["cross_entropy"], mentions("is off by inf"));
   CHECK(problems["fill"] == "y differs between two runs");
-  CHECK(problems["flatten"] == "the device fell over");
+  CHECK(problems["average"] == "y is close to the CPU's result, but should equal it");
+  CHECK(problems["dequantise"] == "the device fell over");
 
   const Tree description = describe_self_test(results);
   CHECK_FALSE(description.at("passed").boolean());
   CHECK_THAT(description.at("summary").text(), mentions("FAILED\n  conv "));
 }
 
-TEST_CASE("each distinct convolution of a job is checked, and the CPU engine passes") {
-  const auto results = check_convolutions(*make_cpu_engine(2), graph_of_convolutions(), false);
+TEST_CASE(
+    "a fault that the reference engine shares is found too, in one element of a large result") {
+  MeddledEngine engine([](const Command& command, const RunCommand& run) {
+    run();
+    if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
+    const auto* conv = std::get_if<ConvCommand>(&command);
+    if (conv != nullptr && conv->pass == ConvPass::forward &&
+        conv->shape.y() == Shape{8, 16, 16, 64}) {
+      floats_at(conv->y, 100'001).back() += 0.002F;
+    }
+  });
+  std::map<std::string, std::string> problems =
+      problems_by_op(run_self_test(engine, engine, false));
+  CHECK(problems.size() == 2);
+  CHECK_THAT(problems["conv"], mentions("y on the CPU is off by"));
+  CHECK_THAT(problems["dropout"], mentions("y on the CPU is off by"));
+}
+
+TEST_CASE("each distinct convolution of a job is checked, and the CPU engine passes",
+          "[products]") {
+  const auto results = check_convolutions(*make_cpu_engine(2), graph_of_convolutions(true), false);
   CHECK(results.size() == 9);
   for (const SelfTestResult& result : results) {
     INFO(result.name << ": " << result.problem);
@@ -264,8 +265,8 @@ TEST_CASE("each distinct convolution of a job is checked, and the CPU engine pas
 }
 
 TEST_CASE("a job's convolution that is wrong, or leaves one element unwritten, is named") {
-  const std::vector<std::string> problems =
-      convolution_problems([](const Command& command, const RunCommand& run) {
+  const std::vector<std::string> problems = convolution_problems(
+      graph_of_convolutions(true), [](const Command& command, const RunCommand& run) {
         const auto& conv = std::get<ConvCommand>(command);
         if (conv.shape.batch == 5 && conv.pass == ConvPass::forward) {
           float& element = floats_at(conv.y, 1'200'002).back();
@@ -283,10 +284,11 @@ TEST_CASE("a job's convolution that is wrong, or leaves one element unwritten, i
   CHECK_THAT(problems[0], mentions("layer 'grouped' (conv_weight_gradient)"));
   CHECK_THAT(problems[0], mentions("the result is off by"));
   CHECK(problems[1] ==
-        "layer 'large' (conv) of 5x128x128x16 by 16x3x3x16: the result differs between two runs");
+        "layer 'large' (conv) of 5x128x128x2 by 16x3x3x2: the result differs between two runs");
 }
 
 TEST_CASE("TF32 fails a job's convolutions unless it was asked for") {
-  CHECK(convolution_problems(run_in_tf32).size() == 9);
-  CHECK(convolution_problems(run_in_tf32, true).empty());
+  const Graph graph = graph_of_convolutions(false);
+  CHECK(convolution_problems(graph, run_in_tf32).size() == 6);
+  CHECK(convolution_problems(graph, run_in_tf32, true).empty());
 }

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torchvision.transforms import InterpolationMode, functional
 
@@ -15,7 +16,9 @@ ADJUSTMENTS = ["brightness", "contrast", "saturation", "hue"]
 
 
 def between(ends: list[float], word: int) -> float:
-    return ends[0] + (ends[1] - ends[0]) * (word >> 8) / 2**24
+    """In float32, as convoy draws it, since an angle's rounding outweighs that of the rest."""
+    low, high = np.float32(ends[0]), np.float32(ends[1])
+    return float(low + (high - low) * np.float32((word >> 8) / 2**24))
 
 
 def draw_box(height: int, width: int, keys: Keys, draw: Draw) -> tuple[int, int, int, int]:

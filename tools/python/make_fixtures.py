@@ -1,5 +1,9 @@
-"""Writes the expected values that the tests hold convoy to, as PyTorch computes them."""
+"""Writes the expected values that the tests and `doctor` hold convoy to, as PyTorch computes them.
 
+It reads the table of op cases from its standard input, as print_op_cases prints it.
+"""
+
+import sys
 import tomllib
 from pathlib import Path
 
@@ -9,7 +13,8 @@ import torch
 import training_fixtures
 from safetensors.torch import save as serialise
 
-FIXTURES = Path(__file__).resolve().parents[2] / "tests" / "fixtures"
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
 
 
 def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
@@ -23,8 +28,7 @@ def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
 
 def main() -> None:
     torch.set_default_dtype(torch.float64)
-    op_cases = tomllib.loads((FIXTURES / "op_cases.toml").read_text())
-    save("op_cases", op_fixtures.compute(op_cases))
+    (ROOT / "src/selftest/pytorch_results.bin").write_bytes(op_fixtures.compute(sys.stdin))
 
     training_cases = tomllib.loads((FIXTURES / "training_cases.toml").read_text())
     start, results = training_fixtures.compute(training_cases)

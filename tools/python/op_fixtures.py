@@ -1,11 +1,18 @@
-"""PyTorch's results for tests/fixtures/op_cases.toml, saved channels-last as convoy holds them."""
+"""PyTorch's results for the table of op cases, in the form that src/selftest embeds.
 
-import math
-import zlib
-from collections.abc import Callable
+The program print_op_cases gives each row's expression and inputs. Tensors are channels-last, as
+convoy holds them. An expression may use whatever Case.evaluate() lists.
+"""
+
+import functools
+import json
+import struct
+import tomllib
+from collections.abc import Iterable
 from typing import Any
 
 import augment_fixtures
+import numpy as np
 import torch
 from draws import normal_noise, philox
 from networks import Network, channels_last
@@ -14,7 +21,7 @@ from torch.nn import functional
 
 Keys = dict[str, Any]
 
-# As in tests/ops/op_table_test.cpp.
+# As case_slot in src/selftest/table.h.
 STEP, FIRST_SAMPLE = 5, 32
 
 
@@ -22,11 +29,8 @@ def draw(purpose: str, sample: int, block: int) -> list[int]:
     return philox(purpose, STEP, FIRST_SAMPLE + sample, block)
 
 
-def spaced_values(shape: list[int]) -> Tensor:
-    """Apart from each other and from zero, so that finite differences cross no kink."""
-    count = math.prod(shape)
-    grid = (torch.randperm(count) - count // 2 + 0.5) * 6 / count
-    return grid.reshape(shape).float().double()
+def channels_first(tensor: Tensor) -> Tensor:
+    return tensor.movedim(-1, 1) if tensor.dim() > 2 else tensor
 
 
 def dropout(x: Tensor, name: str, p: float) -> Tensor:
@@ -38,112 +42,48 @@ def dropout(x: Tensor, name: str, p: float) -> Tensor:
     return x * mask * functional.dropout(torch.ones(1000), p).max()
 
 
-def arithmetic(x: Tensor, _: dict[str, Tensor]) -> Tensor:
-    return (0.25 * x - 0.5 * x.tanh()).exp() * 3 * x
+def one_hot(labels: Tensor, classes: int) -> Tensor:
+    """Padding gives zeros."""
+    return functional.one_hot(labels + 1, classes + 1)[..., 1:]
 
 
-def mean_of_words(x: Tensor, given: dict[str, Tensor]) -> Tensor:
-    return x.sum(1) / (given["x"] >= 0).sum(1, keepdim=True).clamp(min=1)
+def cross_entropy(x: Tensor, labels: Tensor, weights: Tensor | None = None, **keys: Any) -> Keys:
+    x, labels = x.flatten(0, -2), labels.flatten()
+    y = functional.cross_entropy(x, labels, weights, reduction="none", ignore_index=-1, **keys)
+    counted = labels >= 0
+    weight = counted if weights is None else weights[labels] * counted
+    return {"y": y, "correct": x.argmax(1) == labels, "counted": counted, "weight": weight}
 
 
-def one_hot_of_field(x: Tensor, given: dict[str, Tensor]) -> Tensor:
-    stored = torch.randint(x.shape[1] + 1, (len(x), 1)).float()
-    given["rows"] = torch.cat(
-        [torch.randint(256, (len(x), 3)), stored.view(torch.uint8)], 1
-    ).double()
-    return functional.one_hot(stored[:, 0].long(), x.shape[1] + 1)[:, 1:].double()
-
-
-def keep_state(x: Tensor, _: dict[str, Tensor]) -> Tensor:
-    return functional.pad(x[FIRST_SAMPLE:][:3], [0, 0, FIRST_SAMPLE, len(x) - FIRST_SAMPLE - 3])
-
-
-# As add_op() in tests/ops/op_table_test.cpp. Each works channels-last, and may add to the inputs.
-OPS: dict[str, Callable[[Tensor, dict[str, Tensor]], Tensor]] = {
-    "arithmetic": arithmetic,
-    "unit_clamp": lambda x, _: x.clamp(0, 1),
-    "slice_and_pad": lambda x, _: functional.pad(x[:, :, 1:3], [0, 0, 0, 0, 2, 7 - x.shape[1]]),
-    "spread": lambda x, _: x[:, None, None].expand(-1, 3, 2, -1),
-    "mean_of_words": mean_of_words,
-    "normal_noise": lambda x, _: normal_noise("noise", STEP, FIRST_SAMPLE, *x.shape),
-    "one_hot_of_field": one_hot_of_field,
-    "keep_state": keep_state,
-}
-
-
-def cross_entropy(x: Tensor, keys: Keys, given: dict[str, Tensor]) -> Tensor:
-    x = x.flatten(0, -2)
-    labels = torch.randint(x.shape[1], (x.shape[0],))
-    labels[0], labels[1] = x[0].argmax(), -1
-    weights = given.get("weights", torch.ones(x.shape[1]))
-    given["labels"] = labels.double()
-    given["correct"] = (x.argmax(1) == labels).double()
-    given["weight"] = weights[labels] * (labels >= 0)
-    smoothing = keys.get("label_smoothing", 0)
-    return functional.cross_entropy(
-        x, labels, weights, reduction="none", ignore_index=-1, label_smoothing=smoothing
-    )[:, None]
-
-
-def point_loss(x: Tensor, keys: Keys, given: dict[str, Tensor]) -> Tensor:
-    """The second sample is padding."""
-    t = torch.full_like(x, keys.get("target", 0))
-    if "target" not in keys:
-        # Midway between values of x, for the sake of L1's kink.
-        step = 6 / x.numel()
-        t = given["targets"] = ((torch.rand(x.shape) / step).floor() * step).float().double()
-    given["labels"] = torch.where(torch.arange(len(x)) == 1, -1.0, 0.0)
-    normal = torch.distributions.Normal
-    losses: dict[str, Callable[[], Tensor]] = {
-        "absolute": lambda: functional.l1_loss(x, t, reduction="none"),
-        "square": lambda: functional.mse_loss(x, t, reduction="none"),
-        "logistic": lambda: functional.binary_cross_entropy_with_logits(
-            x, t, pos_weight=given.get("weights"), reduction="none"
-        ),
-        "hinge": lambda: (1 - t * x).relu(),
-        "linear": lambda: -t * x,
-        "spread": lambda: (
-            2 * torch.distributions.kl_divergence(normal(0, (x / 2).exp()), normal(0, 1))
-        ),
-        "agreement": lambda: ((x > 0) == (t > 0.5)).double(),
+def recurrent(kind: str, gates: Tensor, state: Tensor, weight: Tensor, bias: Tensor) -> Keys:
+    """`gates` is the input's part of them, so the module's own input weights change nothing."""
+    width, units = weight.shape
+    module = getattr(torch.nn, kind.upper())(width, units, batch_first=True)
+    parameters = {
+        "weight_ih_l0": torch.eye(width),
+        "bias_ih_l0": torch.zeros(width),
+        "weight_hh_l0": weight,
+        "bias_hh_l0": bias,
     }
-    return 0.25 * losses[keys["kind"]]()[given["labels"] == 0].sum()[None]
+    start = state[None].split(units, -1) if kind == "lstm" else state[None]
+    y, last = torch.func.functional_call(module, parameters, (gates, start))
+    return {"y": y, "state": torch.cat(last, -1) if kind == "lstm" else last}
 
 
-def layers_case(case: Keys) -> dict[str, Tensor]:
-    training = not case.get("eval", False)
-    if "tokens" in case:
-        stored = x = torch.randint(-1, case["tokens"], case["input"])
-        stored[-1] = -1
-    else:
-        stored = spaced_values(case["input"]).requires_grad_()
-        x = stored.movedim(-1, 1)
-    network = Network(case.get("layers", []), case.get("tokens", 0), dropout).train(training)
-    y = channels_last(network(x))
-    result = {"x": stored.double()}
-    if "op" in case:
-        y = OPS[case["op"]](y, result)
-    if (loss := case.get("loss")) is not None:
-        if loss.get("weights"):
-            result["weights"] = (torch.rand(y.shape[-1]) * 3).float().double()
-        y = (point_loss if "kind" in loss else cross_entropy)(y, loss, result)
-    result["y"] = y
-    if training:
-        result["dy"] = torch.randn(y.shape).float().double()
-        y.backward(result["dy"])
-        if stored.grad is not None:
-            result["x.grad"] = stored.grad
-    for name, tensor in network.state_dict(keep_vars=True).items():
-        if tensor.is_floating_point():
-            result[name] = channels_last(tensor)
-        if tensor.grad is not None:
-            result[f"{name}.grad"] = channels_last(tensor.grad)
-    return result
+def optimize(x: Tensor, gradients: Tensor, kind: type, limit: float = np.inf, **keys: Any) -> Keys:
+    """The rate and the gradients' scale are as in src/selftest/update_cases.cpp."""
+    x = x.clone()
+    optimizer = kind([x], lr=0.125, **keys)
+    for gradient in gradients:
+        x.grad = 0.75 * gradient
+        optimizer.step()
+        x.clamp_(-limit, limit)
+    return {"y": x, **optimizer.state[x]}
 
 
 def view_of(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
     """`image` is channels-first."""
-    crop = keys["crop"]
+    crop = keys.get("crop", image.shape[1:])
     image = functional.pad(image, [keys.get("crop_padding", 0)] * 2 * len(crop))
     words = draw("data/augment", sample, 0)
     for axis, size in enumerate(crop):
@@ -164,25 +104,107 @@ def augmented(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
         image = augment_fixtures.resized_crop(image, keys["resized_crop"], flip, own_draw)
     else:
         image = augment_fixtures.resized_centre(image, keys["resized_crop"])
-    return augment_fixtures.distort(image, keys, own_draw) if training else image
+    if not training:
+        return image
+    # torchvision takes neither volumes nor a white other than 1.
+    white = keys.get("color_jitter", {}).get("white", 1)
+    flat = augment_fixtures.distort(image.flatten(1, -2) / white, keys, own_draw)
+    return flat.reshape(image.shape) * white
 
 
-def images_case(case: Keys) -> dict[str, Tensor]:
-    keys = case["images"]
-    white = {"uint8": 255, "uint16": 65535, "float32": 1}[keys["type"]]
-    stored = torch.randint(white + 1, case["input"]) if white > 1 else spaced_values(case["input"])
-    views = [
-        augmented(image / white, keys, sample, not case.get("eval", False))
-        for sample, image in enumerate(stored.movedim(-1, 1))
-    ]
-    y = (channels_last(torch.stack(views)) - torch.tensor(keys["mean"])) / torch.tensor(keys["std"])
-    return {"x": stored.double(), "y": y}
+class Case:
+    def __init__(self, row: Keys) -> None:
+        self.row = row
+        self.inputs: dict[str, Tensor] = {}
+        for name, given in row["inputs"].items():
+            tensor = torch.tensor(np.array(given["elements"], float)).reshape(given["shape"])
+            tensor = tensor if given["is_float"] else tensor.long()
+            self.inputs[name] = tensor.requires_grad_(given["gradient"] is not None)
+
+    def network(self, x: Tensor, toml: str) -> Keys:
+        """Returns y, and the statistics that its batch norms observe."""
+        layers = tomllib.loads(toml)["layers"]
+        network = Network(layers, layers[0].get("num_embeddings", 0), dropout)
+        network.train(self.row["is_training"])
+        x = channels_first(x)
+        network(x)  # This makes the modules.
+        network.states.clear()
+        results = {}
+
+        def observe(name: str, _: torch.nn.Module, arguments: tuple[Tensor]) -> None:
+            rows = channels_last(arguments[0]).flatten(0, -2)
+            results[f"{name}.running_mean"] = rows.mean(0)
+            results[f"{name}.running_var"] = rows.var(0, correction=0)
+
+        for name, module in network.named_children():
+            if hasattr(module, "running_mean"):
+                module.register_forward_pre_hook(functools.partial(observe, name))
+        variables = {name: channels_first(t) for name, t in self.inputs.items() if "." in name}
+        y = torch.func.functional_call(network, variables, (x,))
+        return results | {"y": channels_last(y)}
+
+    def images(self, stored: Tensor, toml: str) -> Tensor:
+        data = tomllib.loads(toml)["data"]
+        views = [
+            augmented(image, data["augment"], sample, self.row["is_training"])
+            for sample, image in enumerate(channels_first(stored))
+        ]
+        x = channels_last(torch.stack(views))
+        return (x - torch.tensor(data["mean"])) / torch.tensor(data["std"])
+
+    def evaluate(self) -> Keys:
+        """Returns the expression's results and the gradients of y, by their outputs' names."""
+        names = {
+            "torch": torch,
+            "F": functional,
+            "optim": torch.optim,
+            "Normal": torch.distributions.Normal,
+            "kl_divergence": torch.distributions.kl_divergence,
+            "reduce": functools.reduce,
+            "noise": functools.partial(normal_noise, "noise", STEP, FIRST_SAMPLE),
+            "one_hot": one_hot,
+            "cross_entropy": cross_entropy,
+            "recurrent": recurrent,
+            "optimize": optimize,
+            "network": self.network,
+            "images": self.images,
+        }
+        found = eval(self.row["pytorch"], names | self.inputs)
+        results: Keys = found if isinstance(found, dict) else {"y": found}
+        if "dy" in self.inputs:
+            results["y"].backward(self.inputs["dy"].reshape(results["y"].shape))
+            for name, given in self.row["inputs"].items():
+                if given["gradient"] is not None:
+                    results[given["gradient"]] = self.inputs[name].grad
+        return results
 
 
-def compute(cases: dict[str, Keys]) -> dict[str, Tensor]:
-    tensors: dict[str, Tensor] = {}
-    for name, case in cases.items():
-        torch.manual_seed(zlib.crc32(name.encode()))
-        result = images_case(case) if "images" in case else layers_case(case)
-        tensors |= {f"{name}/{key}": value for key, value in result.items()}
-    return tensors
+def sketch(output: np.ndarray) -> np.ndarray:
+    """This is sketch() in src/selftest/pytorch_results.cpp, whose header explains it."""
+    buckets = max(min(output.size, 128), (output.size + 31) // 32)
+    index = np.arange(output.size, dtype=np.uint64)
+    is_negated = (index * index * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(63)
+    return np.bincount(np.arange(output.size) % buckets, np.where(is_negated, -output, output))
+
+
+def record_of(row: Keys) -> bytes:
+    results = Case(row).evaluate()
+    sums = []
+    for name, elements in row["outputs"].items():
+        output = torch.as_tensor(results[name]).detach().double().flatten()
+        if len(output) != elements or not output.isfinite().all():
+            raise ValueError(f"{name} should have {elements} finite elements, but is {output}")
+        sums.append(sketch(output.numpy()))
+    stored = np.concatenate(sums).astype("<f4")
+    return struct.pack("<II", row["key"], stored.size) + stored.tobytes()
+
+
+def compute(printed_rows: Iterable[str]) -> bytes:
+    records = []
+    for row in map(json.loads, printed_rows):
+        try:
+            records.append(record_of(row))
+        except Exception as error:
+            error.add_note(f"in the case '{row['name']}': {row['pytorch']}")
+            raise
+    return b"".join(records)
