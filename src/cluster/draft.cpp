@@ -93,7 +93,7 @@ std::string write_profile(const Site& site, const std::vector<std::string>& queu
   std::vector<std::string> modules = split(environment("LOADEDMODULES"), ':');
   std::erase(modules, "");
   return fmt::format(
-      "# Drafted by convoy site. Check it against the site's guide; docs/sites.md has all keys.\n"
+      "# Drafted by convoy site. Check it against the site's guide. Keys: docs/job-reference.md\n"
       "# Queues: {}\n"
       "{}{}{}{}{}{}{}{}{}{}",
       sanitised(join(queues), " ,._-"), line(true, "scheduler", site.scheduler, {}),

@@ -1,4 +1,4 @@
-// What a conversion does to each image or volume, in the order that docs/converting.md gives.
+// What a conversion does to each image or volume, in the order that docs/datasets.md gives.
 #pragma once
 
 #include "convoy/convert/convert.h"

@@ -1,5 +1,5 @@
 // The most that input may ask for, so that a damaged or hostile file cannot exhaust memory, the
-// stack or patience. Each lies well above real use. docs/limits.md has a row for each.
+// stack or patience. Each lies well above real use. docs/format-reference.md has a row for each.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// A site profile: what one cluster offers, and how it likes to be asked. docs/sites.md describes
-// every key.
+// A site profile: what one cluster offers, and how it likes to be asked. docs/job-reference.md
+// describes every key.
 #pragma once
 
 #include <optional>

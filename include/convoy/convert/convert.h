@@ -1,4 +1,4 @@
-// Makes dataset files from images, volumes and text. docs/converting.md describes the sources.
+// Makes dataset files from images, volumes and text. docs/datasets.md describes the sources.
 #pragma once
 
 #include <cstdint>

@@ -96,7 +96,7 @@ class Dataset {
   virtual void bypass_page_cache() {}
 };
 
-/// Where a dataset lies. docs/datasets.md says how the empty fields are found.
+/// Where a dataset lies. docs/format-reference.md says how the empty fields are found.
 struct DatasetLocation {
   Path file;          ///< Also a glob, or a text file that lists files.
   std::string split;  ///< Empty: the file's only split, else "train". "not-fold2": the other folds.

@@ -1,4 +1,4 @@
-// Writes dataset files, in the layout that docs/datasets.md describes.
+// Writes dataset files, in the layout that docs/format-reference.md describes.
 #pragma once
 
 #include <cstddef>

@@ -21,7 +21,7 @@ struct OrderSpec {
   int64_t steps_per_epoch() const { return rows / (slots * micro_batch); }
 };
 
-/// The order of an OrderSpec, as pure functions; docs/datasets.md defines it.
+/// The order of an OrderSpec, as pure functions; docs/format-reference.md defines it.
 ///
 /// Each slot has a stream of rows that runs on through the epochs, and step k uses its positions
 /// [k * micro_batch, (k + 1) * micro_batch). The stream is read in order and cut into windows, and

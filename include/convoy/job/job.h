@@ -1,4 +1,4 @@
-// A job file, read and checked. docs/job-file.md describes every key.
+// A job file, read and checked. docs/job-reference.md describes every key.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// The [task] table. docs/tasks.md describes every key.
+// The [task] table. docs/job-reference.md describes every key.
 #pragma once
 
 #include <optional>

@@ -1,5 +1,5 @@
-// The files of one run; docs/run-folder.md describes them. Anyone may read, and whoever has claimed
-// the folder may write.
+// The files of one run; docs/format-reference.md describes them. Anyone may read, and whoever has
+// claimed the folder may write.
 #pragma once
 
 #include <functional>

@@ -1,5 +1,5 @@
-// What a run folder's JSON files hold. docs/run-folder.md says what each key means. Tables that are
-// open-ended, such as metrics by name, are Trees.
+// What a run folder's JSON files hold. docs/format-reference.md says what each key means. Tables
+// that are open-ended, such as metrics by name, are Trees.
 #pragma once
 
 #include "convoy/base/record.h"

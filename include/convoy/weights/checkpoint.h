@@ -1,4 +1,4 @@
-// Checkpoints: all variables, the optimizer's state and the step. docs/run-folder.md has the
+// Checkpoints: all variables, the optimizer's state and the step. docs/format-reference.md has the
 // format.
 #pragma once
 

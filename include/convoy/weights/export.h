@@ -1,4 +1,4 @@
-// Weights for other tools. docs/results.md has the format.
+// Weights for other tools. docs/format-reference.md has the format.
 #pragma once
 
 #include "convoy/weights/weight_file.h"

@@ -1,4 +1,4 @@
-// Tells what the rows and columns of a label table are, by the rules in docs/converting.md.
+// Tells what the rows and columns of a label table are, by the rules in docs/datasets.md.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Tells which folders are splits and which are classes, by the rules in docs/converting.md.
+// Tells which folders are splits and which are classes, by the rules in docs/datasets.md.
 #pragma once
 
 #include <map>

@@ -1,4 +1,4 @@
-// Tells segmentation masks from images by their paths, by the rules in docs/converting.md.
+// Tells segmentation masks from images by their paths, so that convert takes no mask for a sample.
 #pragma once
 
 #include "folder_layout.h"

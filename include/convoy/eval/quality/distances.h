@@ -1,4 +1,4 @@
-// Distances between two sets of feature vectors. docs/quality.md has the definitions.
+// Distances between two sets of feature vectors. docs/job-reference.md has the definitions.
 #pragma once
 
 #include <cstdint>

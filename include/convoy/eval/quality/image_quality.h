@@ -1,4 +1,4 @@
-// How close an image is to its reference. docs/quality.md has the definitions.
+// How close an image is to its reference. docs/job-reference.md has the definitions.
 #pragma once
 
 #include <optional>
