@@ -69,7 +69,7 @@ std::string gradient_name(const std::string& input) {
 }
 
 CaseProgram::CaseProgram(const Case& row, DType storage) {
-  Graph graph{.micro_batch = row.inputs[0].type.shape[0]};
+  Graph graph{.micro_batch = row.inputs.empty() ? 1 : row.inputs[0].type.shape[0]};
   Builder builder(graph, row.mode, case_seed);
   Program& program = builder.program();
   std::mt19937 random(hash64(0, row.name));

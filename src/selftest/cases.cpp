@@ -107,7 +107,7 @@ void add_fusion_cases(Table& t) {
           "{type='batch_norm', eps=1e-3}, {type='relu'}, {type='max_pool', kernel=2}");
     fused("norm_relu_pool with overlaps and ties", x, 1,
           "{type='batch_norm'}, {type='relu'}, {type='max_pool', kernel=3, stride=2, padding=1}")
-        .coarse();
+        .is_coarse = true;
   }
   for (const auto& [x, channels] : {std::pair{Shape{4, 14, 12, 8}, 32}, {{2, 2, 3, 5}, 21}}) {
     const std::string list = fmt::format(
@@ -115,11 +115,11 @@ void add_fusion_cases(Table& t) {
         "{{type='conv', channels={0}, kernel=1, bias=false, from='input'}}, "
         "{{type='batch_norm', eps=0.2}}, {{type='add', from=['1','3']}}, {{type='relu'}}",
         channels);
-    fused("conv with a pair of norms", x, 3, list.c_str()).coarse();
+    fused("conv with a pair of norms", x, 3, list.c_str()).is_coarse = true;
   }
   fused("conv with its pool before its bias and relu", {2, 4, 2, 2}, 4,
         "{type='conv', channels=5, kernel=1}, {type='relu'}, {type='max_pool', kernel=2}")
-      .coarse();
+      .is_coarse = true;
   fused("norm_rectify", {2, 2, 1, 21}, 1, "{type='batch_norm'}, {type='relu'}");
   fused("norm_rectify with a leaky shortcut", {2, 2, 1, 8}, 3,
         "{type='batch_norm'}, {type='add', from=['input','0']}, "
@@ -142,7 +142,7 @@ void add_pool_cases(Table& t) {
   for (const Shape& x : {Shape{3, 12, 10, 16}, Shape{2, 4, 6, 4, 5}}) {
     // Windows that tile the input have a gradient kernel of their own.
     for (const char* window : {"kernel=2", "kernel=3, stride=2, padding=1"}) {
-      t.layer("max_pool", floats(x), window).coarse();
+      t.layer("max_pool", floats(x), window).is_coarse = true;
       t.layer("avg_pool", floats(x), window);
     }
     t.layer("global_avg_pool", floats(x));
@@ -186,14 +186,12 @@ void add_elementwise_cases(Table& t) {
     t.op("add", {floats(x), floats(x)}, ops::add(), "a + b");
     t.op("multiply", {floats(x), floats(x)}, ops::multiply(), "a * b");
     t.op("weighted_sum", {floats(x), floats(x)}, ops::weighted_sum(0.75F, -2), "0.75 * a - 2 * b");
-    t.ops(
-        "fill", {constants(x)},
-        [x](Builder& b, const ValueIds&) { return b.apply(ops::fill(x, -1.5F), {}); },
-        "torch.full_like(a, -1.5)");
   }
   t.layers("add of three", floats({2, 2, 3, 21}),
            "{type='tanh'}, {type='add', from=['0','input','0']}");
   for (const int64_t n : {32, 21}) {
+    t.op(fmt::format("fill of 90x{}", n), {}, ops::fill({90, n}, -1.5F),
+         fmt::format("torch.full([90, {}], -1.5)", n));
     t.op(fmt::format("noise of 9x{}", n), {slot_info()},
          ops::normal_noise({9, n}, hash64(case_seed, "noise")), fmt::format("noise(9, {})", n));
   }

@@ -76,32 +76,11 @@ SummedAxis summed_axis(ConvPass pass, const ConvShape& shape, const Shape& eleme
   return {shape.batch, {outermost / outputs * inputs + channel, outermost}, {x_sample, y_sample}};
 }
 
-/// Reads a periodic tensor at a fixed stride, with no division on the way.
-class Cursor {
- public:
-  Cursor(const Periodic& tensor, int64_t start, int64_t stride)
-      : period_(tensor.period),
-        at_((tensor.first + start) % std::ssize(period_)),
-        stride_(stride % std::ssize(period_)) {}
-
-  double next() {
-    const double number = period_[at_];
-    at_ += stride_;
-    if (at_ >= std::ssize(period_)) at_ -= std::ssize(period_);
-    return number;
-  }
-
- private:
-  const Floats& period_;
-  int64_t at_;
-  int64_t stride_;
-};
-
 }  // namespace
 
 ConvRoles roles_in(ConvPass pass) {
-  if (pass == ConvPass::forward) return {{0, 1}, 2};
-  return pass == ConvPass::data_gradient ? ConvRoles{{1, 2}, 0} : ConvRoles{{0, 2}, 1};
+  if (pass == ConvPass::forward) return {0, 1, 2};
+  return pass == ConvPass::data_gradient ? ConvRoles{1, 2, 0} : ConvRoles{0, 2, 1};
 }
 
 std::array<Shape, 3> operand_shapes(const ConvShape& shape) {
@@ -114,22 +93,21 @@ int64_t terms_per_element(ConvPass pass, const ConvShape& shape) {
   return shape.taps() * channels / shape.groups;
 }
 
-double conv_element(ConvPass pass, const ConvShape& shape, const std::array<Periodic, 2>& factors,
-                    int64_t index) {
+double conv_element(ConvPass pass, const ConvShape& shape, const std::array<Floats, 2>& periods,
+                    int64_t first, int64_t index) {
   const ConvRoles roles = roles_in(pass);
   const std::array<Shape, 3> shapes = operand_shapes(shape);
-  const Shape element = coordinates_of(index, shapes[roles.result]);
+  const Shape element = coordinates_of(index, shapes[roles[2]]);
   const SummedAxis axis = summed_axis(pass, shape, element);
   double sum = 0;
-  for (const PerOperand& meeting : meetings_of(shape, roles.result, element)) {
-    const auto cursor_in = [&](size_t i) {
-      const size_t role = roles.factors[i];
-      return Cursor(factors[i], axis.starts[i] + meeting[role] * shapes[role].back(),
-                    axis.strides[i]);
-    };
-    Cursor left = cursor_in(0);
-    Cursor right = cursor_in(1);
-    for (int64_t i = 0; i < axis.length; ++i) sum += left.next() * right.next();
+  for (const PerOperand& meeting : meetings_of(shape, roles[2], element)) {
+    std::array<uint64_t, 2> at{};
+    for (size_t i = 0; i < at.size(); ++i) {
+      at[i] = first + axis.starts[i] + meeting[roles[i]] * shapes[roles[i]].back();
+    }
+    for (int64_t i = 0; i < axis.length; ++i, at[0] += axis.strides[0], at[1] += axis.strides[1]) {
+      sum += double{periods[0][at[0] % period_lengths[0]]} * periods[1][at[1] % period_lengths[1]];
+    }
   }
   return sum;
 }

@@ -78,7 +78,8 @@ Case& Table::op(const std::string& title, std::vector<Input> inputs, const OpPtr
 
 Case& Table::ops(const std::string& title, std::vector<Input> inputs, Recipe recipe,
                  std::string pytorch) {
-  std::string name = fmt::format("{} on {}", title, format_shape(inputs.at(0).type.shape));
+  std::string name =
+      inputs.empty() ? title : fmt::format("{} on {}", title, format_shape(inputs[0].type.shape));
   rows.push_back({std::move(name), std::move(inputs), std::move(recipe), std::move(pytorch)});
   return rows.back();
 }

@@ -31,15 +31,10 @@ struct Case {
 
   Mode mode = Mode::train;
   int fused_nodes = 0;         ///< Unless it is 0, the ops are fused and must leave so many nodes.
-  bool is_coarse = false;      ///< See coarse().
   bool writes_inputs = false;  ///< Update rules work in place.
-
   /// Draws the inputs as multiples of 1/8. That gives pools ties to break, and makes short products
   /// exact in any precision, so that rounding cannot move a value across a later ReLU's kink.
-  Case& coarse() {
-    is_coarse = true;
-    return *this;
-  }
+  bool is_coarse = false;
 
   /// Identifies PyTorch's stored results. It changes with the name and with the expression.
   uint32_t key() const;
