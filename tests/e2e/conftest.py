@@ -22,8 +22,11 @@ LOCAL_RANKS = {
     "HWLOC_PLUGINS_PATH": "/nonexistent",
 }
 
-# A shell ignores Ctrl-C for what it starts in the background, and the program would inherit that.
+# A shell ignores Ctrl-C for what it starts in the background, and nohup ignores a hang-up. The
+# program would inherit that, but it does not inherit a handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)
 
 
 def pytest_collection_modifyitems(items):
@@ -36,6 +39,7 @@ class Convoy:
         self.folder = folder
         self.binary = BINARY
         self.prefix = ()
+        self.processes = []
         # The user's own site profile and measurements stay out, and so does a job around the tests.
         self.env = {
             name: value
@@ -52,17 +56,28 @@ class Convoy:
         launcher = ["mpirun", "-np", ranks, "--bind-to", bind] if ranks else []
         return self.start_program(*prefix, *launcher, self.binary, *arguments, env=env)
 
-    def start_program(self, *words, env=None):
-        return subprocess.Popen(
+    def start_program(self, *words, env=None, output=subprocess.PIPE):
+        process = subprocess.Popen(
             [str(word) for word in (*self.prefix, *words)],
             cwd=self.folder,
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
+            stdout=output,
+            stderr=output,
             text=True,
             errors="replace",
         )
+        self.processes.append(process)
+        return process
+
+    def end_processes(self):
+        """A test that fails may leave an endless run, which would slow down all other tests."""
+        for process in self.processes:
+            process.terminate()
+            try:
+                process.wait(timeout=30)
+            except subprocess.TimeoutExpired:
+                process.kill()
 
     def finish(self, process):
         try:
@@ -104,7 +119,9 @@ class Convoy:
 
 @pytest.fixture
 def convoy(tmp_path):
-    return Convoy(tmp_path)
+    convoy = Convoy(tmp_path)
+    yield convoy
+    convoy.end_processes()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import pty
 import signal
-import subprocess
 
 import pytest
 from endless import endless_command, ends_like_an_unbroken_run, logged_steps, start_endless
@@ -15,11 +14,6 @@ def assert_paused_at_its_last_step(convoy, reason):
     assert (summary["state"], summary["pause_reason"]) == ("paused", reason)
     assert summary["reached_step"] == checkpoint_steps(convoy.folder / "run")[-1]
     assert stray_files(convoy.folder / "run") == []
-
-
-def start_with_output(convoy, output, *arguments):
-    words = [str(word) for word in (convoy.binary, *arguments)]
-    return subprocess.Popen(words, cwd=convoy.folder, env=convoy.env, stdout=output, stderr=output)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +47,7 @@ def test_sigterm_to_a_rank_pauses_all(convoy, job, on_device):
 )
 def test_a_signal_saves_when_the_output_has_closed(convoy, job, open_output, number, reason):
     reader, writer = open_output()
-    process = start_with_output(convoy, writer, *endless_command(job))
+    process = convoy.start_program(convoy.binary, *endless_command(job), output=writer)
     os.close(writer)
     wait_for(lambda: logged_steps(convoy))
     os.close(reader)
@@ -65,7 +59,7 @@ def test_a_signal_saves_when_the_output_has_closed(convoy, job, open_output, num
 def test_a_run_finishes_with_nobody_reading(convoy, job, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    process = start_with_output(convoy, writer, "train", job, "--run-dir", "run")
+    process = convoy.start_program(convoy.binary, "train", job, "--run-dir", "run", output=writer)
     os.close(writer)
     assert process.wait(timeout=120) == 0
     assert read_summary(tmp_path / "run")["state"] == "done"
