@@ -1,5 +1,6 @@
 """tools/gpu-check, run from its bundle on the simulated GPU."""
 
+import fcntl
 import json
 import os
 import re
@@ -14,8 +15,8 @@ from support import ROOT
 
 START = ["unpack", "libraries", "device"]
 
-# The tool keeps its bundle and its work in the build folder.
-pytestmark = [pytest.mark.long, pytest.mark.xdist_group("gpu-check")]
+# The tool unpacks and builds in one place under build/, so these tests must take turns.
+in_the_checkout = pytest.mark.xdist_group("gpu-check")
 
 
 def run(*command, status=0, **env):
@@ -50,11 +51,18 @@ def run_stages(script, folder, **options):
     return run("bash", "-euc", start + script, ROOT, folder, **options)
 
 
-@pytest.fixture(scope="module")
-def bundle():
+@pytest.fixture(scope="session")
+def bundle(testrun_uid):
+    """The first worker that needs it packs it, and notes that in the lock file."""
     if not (Path(BINARY).parents[1] / "tests/libconvoy_simulator.so").exists():
         pytest.skip("convoy was built without CUDA")
-    run(ROOT / "tools/gpu-check", "--bundle", CONVOY_BINARY=BINARY)
+    note = ROOT / "build/gpu-check-bundle.lock"
+    note.parent.mkdir(exist_ok=True)
+    with note.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if note.read_text() != testrun_uid:
+            run(ROOT / "tools/gpu-check", "--bundle", CONVOY_BINARY=BINARY)
+            note.write_text(testrun_uid)
     return ROOT / "build/gpu-check-bundle"
 
 
@@ -84,6 +92,7 @@ def simulate_in(bare, *arguments, status=0, **options):
     return read_table(result.stdout)
 
 
+@pytest.mark.long
 def test_it_passes_in_a_bare_root_with_one_card_and_claims_no_speed(bare, bundle):
     assert sum(path.stat().st_size for path in bundle.iterdir()) <= 50 << 20
     table = simulate_in(bare, CONVOY_SIM_DEVICES=1)
@@ -142,6 +151,8 @@ def test_nvidias_libraries_may_be_wheels(bare):
     assert table["libraries"][1] == "cuDNN is in /site/nvidia/cudnn/lib"
 
 
+@pytest.mark.long
+@in_the_checkout
 def test_wheels_replace_an_installed_cudnn_that_is_too_old(simulate, tmp_path):
     wheel = tmp_path / "site/nvidia/cudnn/lib"
     wheel.mkdir(parents=True)
@@ -157,6 +168,8 @@ def test_wheels_replace_an_installed_cudnn_that_is_too_old(simulate, tmp_path):
     assert [str(wheel) in folders for folders in tries] == [False, True]
 
 
+@pytest.mark.long
+@in_the_checkout
 def test_rebuilt_plugins_take_the_bundles_place_and_need_only_its_headers(simulate):
     # A message is damaged in the same run, which saves one and shows that they are at work.
     stages = only("profile", "nccl", "train")
@@ -177,6 +190,8 @@ def test_rebuilt_plugins_take_the_bundles_place_and_need_only_its_headers(simula
     assert folders - {b"include/spdlog"} == {b"bundle/include"}
 
 
+@pytest.mark.long
+@in_the_checkout
 def test_a_failing_op_and_unplanned_memory_fail_and_an_old_card_skips_bf16(simulate):
     faults = {"FAULT": "illegal_address:clip_scale", "ARCH": "75", "LINK_MEMORY": str(2 << 30)}
     variables = {f"CONVOY_SIM_{name}": value for name, value in faults.items()}
