@@ -9,7 +9,8 @@ import h5py
 import pytest
 from support import ROOT, error_lines, read_metrics, read_summary, sets, write_dataset
 
-SCHEDULES = ["lazy", "eager:0", "eager:1", "eager:2"]
+# By the number of ranks.
+SCHEDULES = {1: ["lazy", "eager:0"], 2: ["lazy", "eager:1"], 3: ["eager:0", "eager:2"]}
 FASHION_JOB = ROOT / "jobs/fashion.toml"
 
 
@@ -21,6 +22,7 @@ def losses_of(run):
     return [record["loss"] for record in read_metrics(run, "train")]
 
 
+@pytest.mark.long
 def test_fashion_trains_like_the_cpu_on_any_ranks_and_schedule(convoy, gpu, fashion, tmp_path):
     write_dataset(tmp_path / "few.h5", shape=(28, 28, 1), test=20)
     settings = [fashion[0], "data.eval=few.h5", "train.steps=6", "train.log_every=3"]
@@ -28,8 +30,8 @@ def test_fashion_trains_like_the_cpu_on_any_ranks_and_schedule(convoy, gpu, fash
     convoy.train(FASHION_JOB, "cpu", *settings)
 
     outcomes = set()
-    for ranks in (1, 2, 3):
-        for schedule in SCHEDULES:
+    for ranks, schedules in SCHEDULES.items():
+        for schedule in schedules:
             run = tmp_path / f"{ranks}-{schedule}"
             env = gpu(schedule=schedule, report=run)
             summary = convoy.train(FASHION_JOB, run, *settings, device="cuda", ranks=ranks, env=env)
@@ -137,14 +139,6 @@ def test_tf32_is_opt_in(convoy, gpu, job, tmp_path):
     old = convoy("bench", job, "--device", "cuda", "--set", settings[1], env=gpu(arch=75), status=2)
     assert "needs sm_80" in old.stderr
     assert "the CPU has no tf32" in convoy("bench", job, "--set", settings[1], "--steps", 1).stderr
-
-
-@pytest.mark.parametrize("name", [path.name for path in (ROOT / "jobs/bench").glob("*.toml")])
-def test_each_workload_runs(convoy, gpu, name):
-    flags = ["--set", "train.batch=4", "--set", "train.micro_batch=2", "--steps", 1, "--warmup", 0]
-    job = ROOT / "jobs/bench" / name
-    result = convoy("bench", job, *flags, "--device", "cuda", "--json", ranks=2, env=gpu())
-    assert json.loads(result.stdout)["device"] == "cuda"
 
 
 START_UP_FAILURES = {

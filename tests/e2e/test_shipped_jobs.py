@@ -51,9 +51,14 @@ def test_it_trains_on_the_cpu_within_its_plan(convoy, job):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_it_trains_on_the_simulated_gpu(convoy, gpu, job):
-    summary = convoy.train(
-        ROOT / "jobs" / job, "run", *small_settings(job), device="cuda", env=gpu()
-    )
+    """The benchmark's workloads take a sample on each of two ranks."""
+    settings, ranks = small_settings(job), None
+    if job.startswith("bench/"):
+        settings, ranks = [*settings, "train.micro_batch=1"], 2
+    if job == "bench/resnet18.toml":
+        settings.append("data.train.synthetic=[64, 64, 3]")
+    options = {"device": "cuda", "env": gpu(), "ranks": ranks}
+    summary = convoy.train(ROOT / "jobs" / job, "run", *settings, **options)
     assert (summary["state"], summary["step"], summary["device"]) == ("done", 2, "cuda")
 
 
