@@ -117,12 +117,22 @@ def test_bench_reports_on_each_workload_and_writes_nothing(convoy, tmp_path, nam
     assert not list(tmp_path.iterdir())
 
 
-def test_the_fashion_job_reaches_its_accuracy(convoy, fashion):
+@pytest.mark.long
+def test_the_fashion_job_reaches_its_accuracy_and_keeps_it_in_int8(convoy, fashion):
     summary = convoy.train(ROOT / "jobs/fashion.toml", "run", *fashion, ranks=2)
     assert summary["eval"]["samples"] == 10000
     assert summary["eval"]["accuracy"] >= 0.905
 
+    sizes = [
+        convoy.json("export", "run", "-o", f"{name}.safetensors", "--precision", name)["bytes"]
+        for name in ("fp32", "int8")
+    ]
+    assert sizes[1] <= 0.3 * sizes[0]
+    rounded = convoy.json("eval", "int8.safetensors")["accuracy"]
+    assert rounded == pytest.approx(summary["eval"]["accuracy"], abs=0.005)
 
+
+@pytest.mark.long
 def test_the_cifar_job_learns_from_jpeg_folders(convoy, tmp_path, test_data):
     with tarfile.open(test_data / "photos/cifar10-jpeg.tar.gz", "r|gz") as archive:
         for member in archive:

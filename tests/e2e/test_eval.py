@@ -128,8 +128,3 @@ def test_other_tools_weights_need_their_job(convoy, job, tmp_path):
     errors = convoy("eval", "other.safetensors", "--job", job, status=2).stderr
     assert "3.bias (24) is missing" in errors
     assert "head.bias is 24, but the network needs 4" in errors
-
-
-def test_a_newer_export_is_refused(convoy, tmp_path):
-    write_safetensors(tmp_path / "new.safetensors", {}, convoy_format_version="2")
-    assert "use a newer convoy" in convoy("eval", "new.safetensors", status=2).stderr

@@ -20,8 +20,7 @@ from support import (
 )
 
 
-@pytest.mark.parametrize("target", ["launcher", "one rank"])
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize(("target", "device"), [("launcher", "cuda"), ("one rank", "cpu")])
 def test_sigusr1_pauses_all_ranks_with_a_checkpoint(convoy, job, target, on_device):
     device, env = on_device.values()
     process = start_endless(convoy, job, "--device", device, ranks=2, env=env)

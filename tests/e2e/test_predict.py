@@ -13,7 +13,7 @@ import pytest
 from conftest import Convoy
 from optional import skip_if_unreadable
 from pictures import difference, noise, pillow, save, texts
-from support import ROOT, SMALL_JOB, read_safetensors, write_safetensors
+from support import SMALL_JOB, read_safetensors, write_safetensors
 from task_cases import EXPECTED, prepare
 
 CLASSES = ["=1+1", 'a "b", c', "dog", "é<b>"]
@@ -305,17 +305,6 @@ def test_small_exports_are_rounded_as_documented(convoy, tmp_path, gpu, precisio
     assert logits("small.safetensors", device="cuda", env=gpu()) == pytest.approx(wanted, abs=1e-5)
     assert 0 < np.abs(logits("run") - wanted).max() < 0.02 * np.abs(wanted).max()
     assert "already rounded" in convoy("export", "small.safetensors", "-o", "x", status=2).stderr
-
-
-def test_int8_keeps_the_accuracy_on_fashion_mnist(convoy, fashion):
-    job = ROOT / "jobs/fashion.toml"
-    wanted = convoy.train(job, "run", *fashion, "train.steps=150", threads=2)["eval"]["accuracy"]
-    sizes = [
-        convoy.json("export", "run", "-o", f"{name}.safetensors", "--precision", name)["bytes"]
-        for name in ("fp32", "int8")
-    ]
-    assert sizes[1] <= 0.3 * sizes[0]
-    assert convoy.json("eval", "int8.safetensors")["accuracy"] == pytest.approx(wanted, abs=0.005)
 
 
 @pytest.mark.parametrize("model", ["run", "model.safetensors"])

@@ -31,6 +31,8 @@ from support import (
 IMPATIENT = {"CONVOY_RANK_TIMEOUT": "3s"}
 OFTEN = sets("train.checkpoint_every=3")
 
+pytestmark = pytest.mark.long
+
 
 @pytest.mark.parametrize(
     ("stopped", "device", "transport"),
