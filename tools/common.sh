@@ -20,7 +20,7 @@ test_packages=(
 # shellcheck disable=SC2034
 lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
 # shellcheck disable=SC2034
-sanitizer_packages=(clang libclang-rt-dev libomp-dev llvm)
+sanitizer_packages=(clang lld libclang-rt-dev libomp-dev llvm)
 conda_prefix=  # set if the libraries come from conda-forge
 
 # How much to run at once. It is capped, since a login node's cores and memory are shared.
