@@ -5,6 +5,7 @@
 #ifndef __clang_analyzer__
 #define XXH_INLINE_ALL
 #endif
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <bit>
@@ -38,12 +39,8 @@ void Hasher::add(std::string_view text) {
 }
 
 std::string Hasher::hex() const {
-  XXH128_canonical_t digest;
-  XXH128_canonicalFromHash(&digest, XXH3_128bits_digest(as_state(state_.get())));
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text;
-  for (const unsigned char byte : digest.digest) text += {digits[byte / 16], digits[byte % 16]};
-  return text;
+  const XXH128_hash_t digest = XXH3_128bits_digest(as_state(state_.get()));
+  return fmt::format("{:016x}{:016x}", digest.high64, digest.low64);
 }
 
 [[gnu::flatten]] uint64_t hash64(uint64_t key, uint64_t value) {

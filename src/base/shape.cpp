@@ -60,9 +60,7 @@ int64_t round_up(int64_t value, int64_t multiple) {
 }
 
 std::string format_shape(const Shape& shape) {
-  std::vector<std::string> extents;
-  for (const int64_t extent : shape) extents.push_back(fmt::to_string(extent));
-  return extents.empty() ? "scalar" : join(extents, "x");
+  return shape.empty() ? "scalar" : fmt::to_string(fmt::join(shape, "x"));
 }
 
 Range intersect(Range a, Range b) {

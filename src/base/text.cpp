@@ -4,7 +4,6 @@
 #include <array>
 #include <cctype>
 #include <charconv>
-#include <cstdio>
 
 namespace convoy {
 namespace {
@@ -36,18 +35,11 @@ std::string format_real(double value) {
 }
 
 std::string format_fixed(double value, int decimals) {
-  std::array<char, 400> text{};
-  std::snprintf(text.data(), text.size(), "%.*f", decimals, value);
-  return text.data();
+  return fmt::format("{:.{}f}", value, decimals);
 }
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
-  std::string text;
-  for (size_t i = 0; i < parts.size(); ++i) {
-    if (i > 0) text += separator;
-    text += parts[i];
-  }
-  return text;
+  return fmt::to_string(fmt::join(parts, separator));
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
@@ -80,7 +72,7 @@ std::string lowercase(std::string_view text) {
 std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement) {
   std::string result;
   for (size_t at = 0; (at = text.find(old)) != text.npos; text.remove_prefix(at + old.size())) {
-    result += fmt::format("{}{}", text.substr(0, at), replacement);
+    result.append(text.substr(0, at)).append(replacement);
   }
   return result.append(text);
 }

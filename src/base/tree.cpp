@@ -21,7 +21,7 @@ Tree Tree::table(std::initializer_list<std::pair<std::string, Tree>> entries) {
 
 void Tree::expect(Kind kind, const char* name) const {
   if (kind_ == kind) return;
-  throw InputError("{}{}expected {}, found {}", origin, origin.empty() ? "" : ": ", name,
+  throw InputError("{}expected {}, found {}", origin.empty() ? "" : origin + ": ", name,
                    describe());
 }
 
@@ -63,7 +63,7 @@ Tree* Tree::find(std::string_view key) {
 const Tree& Tree::at(std::string_view key) const {
   expect(Kind::table, "a table");
   if (const Tree* value = find(key)) return *value;
-  throw InputError("{}{}the key '{}' is missing", origin, origin.empty() ? "" : ": ", key);
+  throw InputError("{}the key '{}' is missing", origin.empty() ? "" : origin + ": ", key);
 }
 
 const Tree& Tree::get(std::string_view key) const {

@@ -79,10 +79,6 @@ std::optional<double> suffixed_seconds(std::string_view text) {
   return seconds;
 }
 
-std::string two_digits(int64_t value) {
-  return fmt::format("{}{}", value < 10 ? "0" : "", value);
-}
-
 }  // namespace
 
 int64_t parse_bytes(std::string_view text) {
@@ -124,8 +120,8 @@ std::string format_bytes(int64_t bytes) {
 std::string format_seconds(double seconds) {
   if (seconds < 59.95) return format_fixed(seconds, 1) + "s";
   const int64_t whole = std::llround(seconds);
-  if (whole < 3600) return fmt::format("{}m{}s", whole / 60, two_digits(whole % 60));
-  return fmt::format("{}h{}m", whole / 3600, two_digits(whole / 60 % 60));
+  if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
+  return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
 std::string format_percent(double share) {

@@ -13,20 +13,19 @@ const std::vector<std::string>& own_resources(const Site& site, const Layout& la
 }
 
 std::vector<std::string> usual_resources(const std::string& scheduler, const Request& request) {
-  const auto gpu = [&](const char* plain, const char* typed) {
+  const auto gpu = [&](const char* plain, const char* typed) -> std::string {
     return !request.layout.on_gpu ? "" : (request.gpu_type.empty() ? plain : typed);
   };
   if (scheduler == "torque") {
-    return {fmt::format("-l nodes={{nodes}}:ppn={{cores_per_node}}{}",
-                        gpu(":gpus={gpus_per_node}", ":gpus={gpus_per_node}:{gpu_type}")),
+    return {"-l nodes={nodes}:ppn={cores_per_node}" +
+                gpu(":gpus={gpus_per_node}", ":gpus={gpus_per_node}:{gpu_type}"),
             "-l mem={memory_mb}mb"};
   }
   if (scheduler == "pbspro") {
     return {
-        fmt::format("-l "
-                    "select={{nodes}}:ncpus={{cores_per_node}}:mpiprocs={{ranks_per_node}}:"
-                    "ompthreads={{threads}}{}:mem={{node_memory_mb}}mb",
-                    gpu(":ngpus={gpus_per_node}", ":ngpus={gpus_per_node}:gpu_type={gpu_type}")),
+        "-l select={nodes}:ncpus={cores_per_node}:mpiprocs={ranks_per_node}:ompthreads={threads}" +
+            gpu(":ngpus={gpus_per_node}", ":ngpus={gpus_per_node}:gpu_type={gpu_type}") +
+            ":mem={node_memory_mb}mb",
         "-l place=scatter"};
   }
   std::vector<std::string> lines{"--nodes={nodes}", "--ntasks-per-node={ranks_per_node}",
@@ -62,8 +61,8 @@ std::vector<std::string> slurm_basics(const ScriptSpec& spec, const std::string&
   std::vector<std::string> lines{
       "--job-name=" + job_name(spec.name, site.scheduler),
       "--time=" + format_walltime(spec.request.walltime),
-      fmt::format("--output=\"{}{}", quotable_path(log_folder(spec.root), true),
-                  is_array ? "/%A_%a.log\"" : "/%j.log\""),
+      fmt::format("--output=\"{}/{}.log\"", quotable_path(log_folder(spec.root), true),
+                  is_array ? "%A_%a" : "%j"),
       "--open-mode=append"};
   if (!queue.empty()) lines.push_back("--partition=" + queue);
   if (!site.account.empty()) lines.push_back("--account=" + site.account);

@@ -86,29 +86,29 @@ void ask_about_pbs_nodes(Site& site) {
 }
 
 std::string write_profile(const Site& site, const std::vector<std::string>& queues) {
-  const auto line = [](bool is_known, const char* key, const Tree& value, const Tree& example) {
-    return fmt::format("{}{} = {}\n", is_known ? "" : "# ", key,
-                       inline_toml(is_known ? value : example));
+  std::string text = fmt::format(
+      "# Drafted by convoy site. Check it against the site's guide. Keys: docs/job-reference.md\n"
+      "# Queues: {}\n",
+      sanitised(join(queues), " ,._-"));
+  // A value that is not known becomes a comment with an example.
+  const auto add = [&](bool is_known, const char* key, const Tree& value, const Tree& example) {
+    text += fmt::format("{}{} = {}\n", is_known ? "" : "# ", key,
+                        inline_toml(is_known ? value : example));
   };
+  add(true, "scheduler", site.scheduler, {});
+  add(!site.queue.empty(), "queue", site.queue, "batch");
+  add(false, "account", {}, "my-project");
+  add(site.max_walltime > 0, "max_walltime",
+      format_walltime(static_cast<int64_t>(site.max_walltime)), "24:00:00");
+  add(site.node_cores > 0, "node_cores", site.node_cores, 32);
+  add(site.node_memory > 0, "node_memory", fmt::format("{}MiB", site.node_memory >> 20), "128GiB");
+  add(site.node_gpus.has_value(), "node_gpus", site.node_gpus.value_or(0), 4);
+  if (site.node_gpus != 0) add(false, "gpu_memory", {}, "40GiB");
+  add(false, "run_root", {}, "${SCRATCH}");
   std::vector<std::string> modules = split(environment("LOADEDMODULES"), ':');
   std::erase(modules, "");
-  return fmt::format(
-      "# Drafted by convoy site. Check it against the site's guide. Keys: docs/job-reference.md\n"
-      "# Queues: {}\n"
-      "{}{}{}{}{}{}{}{}{}{}",
-      sanitised(join(queues), " ,._-"), line(true, "scheduler", site.scheduler, {}),
-      line(!site.queue.empty(), "queue", site.queue, "batch"),
-      line(false, "account", {}, "my-project"),
-      line(site.max_walltime > 0, "max_walltime",
-           format_walltime(static_cast<int64_t>(site.max_walltime)), "24:00:00"),
-      line(site.node_cores > 0, "node_cores", site.node_cores, 32),
-      line(site.node_memory > 0, "node_memory", fmt::format("{}MiB", site.node_memory >> 20),
-           "128GiB"),
-      line(site.node_gpus.has_value(), "node_gpus", site.node_gpus.value_or(0), 4),
-      site.node_gpus == 0 ? "" : line(false, "gpu_memory", {}, "40GiB"),
-      line(false, "run_root", {}, "${SCRATCH}"),
-      line(!modules.empty(), "modules", Tree::list_of(modules),
-           Tree::list_of(std::vector<std::string>{"openmpi"})));
+  add(!modules.empty(), "modules", to_tree(modules), to_tree(std::vector{"openmpi"}));
+  return text;
 }
 
 }  // namespace

@@ -33,15 +33,11 @@ int fewest_nodes(int ranks, int most_on_each) {
   return nodes;
 }
 
-std::string two_digits(int64_t number) {
-  return fmt::format("{}{}", number < 10 ? "0" : "", number);
-}
-
 }  // namespace
 
 std::string Layout::describe() const {
-  return fmt::format("{}, {}{}", device(), count_of(ranks(), "rank"),
-                     on_gpu ? "" : fmt::format(" of {}", count_of(threads, "thread")));
+  const std::string text = fmt::format("{}, {}", device(), count_of(ranks(), "rank"));
+  return on_gpu ? text : fmt::format("{} of {}", text, count_of(threads, "thread"));
 }
 
 Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, int64_t slots) {
@@ -67,7 +63,7 @@ Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, i
   } else if (on_gpu) {
     layout.threads = std::clamp(site.node_cores > 0 ? share : 1024, 1, usual_cores_per_gpu);
   } else {
-    // A thread is used best while it has slots of its own.
+    // A thread is used best while it has micro-batches of its own.
     layout.threads =
         static_cast<int>(std::clamp<int64_t>(share, 1, ceil_div(slots, layout.ranks())));
   }
@@ -105,10 +101,10 @@ std::vector<std::string> excesses(const Request& request, const Site& site) {
         cores, site.node_cores));
   }
   if (layout.on_gpu && site.node_gpus && layout.ranks_per_node > *site.node_gpus) {
-    found.push_back(fmt::format(
-        "{} on a node, but node_gpus is {}{}", count_of(layout.ranks_per_node, "GPU"),
-        *site.node_gpus,
-        *site.node_gpus > 0 ? "; lower --ranks, or raise --nodes" : "; pass --device cpu"));
+    found.push_back(
+        fmt::format("{} on a node, but node_gpus is {}; {}", count_of(layout.ranks_per_node, "GPU"),
+                    *site.node_gpus,
+                    *site.node_gpus > 0 ? "lower --ranks, or raise --nodes" : "pass --device cpu"));
   }
   if (site.node_memory > 0 && request.node_memory > site.node_memory) {
     found.push_back(
@@ -125,8 +121,7 @@ std::vector<std::string> excesses(const Request& request, const Site& site) {
 }
 
 std::string format_walltime(int64_t seconds) {
-  return fmt::format("{}:{}:{}", two_digits(seconds / 3600), two_digits(seconds / 60 % 60),
-                     two_digits(seconds % 60));
+  return fmt::format("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
 }
 
 }  // namespace convoy

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/base/files.h"
 #include "records.h"
 
 namespace convoy {
@@ -69,9 +68,9 @@ JobState pbs_state(const Tree& record) {
   if (contains("CFX", letter)) return {JobPhase::ended, "finished"};
   if (letter == "E") return {JobPhase::running, "exiting"};
   if (!contains("QHWT", letter)) return {JobPhase::running, "running"};
+  const std::string state = letter == "H" ? "held" : "queued";
   const std::string comment = record.text_or("comment", "");
-  return {JobPhase::waiting, fmt::format("{}{}", letter == "H" ? "held" : "queued",
-                                         comment.empty() ? "" : fmt::format(" ({})", comment))};
+  return {JobPhase::waiting, comment.empty() ? state : fmt::format("{} ({})", state, comment)};
 }
 
 JobState query_pbs(const Task& task) {
@@ -175,8 +174,8 @@ std::string submit_job(const std::vector<std::string>& command) {
 
 std::vector<std::string> array_option(const std::string& scheduler, int64_t size,
                                       int64_t max_running) {
-  const std::string range = fmt::format(
-      "1-{}{}", size, max_running > 0 && max_running < size ? fmt::format("%{}", max_running) : "");
+  std::string range = fmt::format("1-{}", size);
+  if (max_running > 0 && max_running < size) range += fmt::format("%{}", max_running);
   if (scheduler == "slurm") return {"--array=" + range};
   return {scheduler == "torque" ? "-t" : "-J", range};
 }

@@ -210,24 +210,20 @@ Site read_site(Tree table, const Path& file) {
   return site;
 }
 
-std::vector<std::pair<std::string, const char*>> shipped_profiles() {
-  return {
+Tree shipped_profiles() {
+  return Tree::table({
 #include "profiles.inc"
-  };
+  });
 }
 
 }  // namespace
 
 std::vector<std::string> shipped_profile_names() {
-  std::vector<std::string> names;
-  for (const auto& profile : shipped_profiles()) names.push_back(profile.first);
-  return names;
+  return shipped_profiles().keys();
 }
 
 std::string shipped_profile(const std::string& name) {
-  for (const auto& [own, text] : shipped_profiles()) {
-    if (own == name) return text;
-  }
+  if (const Tree all = shipped_profiles(); all.has(name)) return all.at(name).text();
   throw InputError(
       "no site profile is shipped as '{}'; {} Give a file of your own with its path, as in "
       "./{}.toml",
@@ -262,19 +258,18 @@ std::string fill_placeholders(const std::string& text, const Tree& values) {
   std::string filled;
   for (size_t at = 0; at < text.size(); ++at) {
     const size_t close = closing_brace(text, at);
-    const Tree* value =
-        close != std::string::npos ? values.find(text.substr(at + 1, close - at - 1)) : nullptr;
+    const std::string name = close != std::string::npos ? text.substr(at + 1, close - at - 1) : "";
+    const Tree* value = values.find(name);
     if (value == nullptr) {
       filled += text[at];
       continue;
     }
     const std::string word = value->is(Tree::Kind::text) ? value->text() : to_json(*value);
     if (word.empty()) {
-      const std::string name = text.substr(at + 1, close - at - 1);
       throw InputError(
-          "the site profile's line '{}' needs a value for {}; add it to the profile, or pass --set "
-          "site.{}=...",
-          text, name, name);
+          "the site profile's line '{0}' needs a value for {1}; add it to the profile, or pass "
+          "--set site.{1}=...",
+          text, name);
     }
     filled += word;
     at = close;

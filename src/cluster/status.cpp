@@ -10,17 +10,8 @@
 namespace convoy {
 namespace {
 
-/// Asks the scheduler about each job once.
-class JobStates {
- public:
-  const JobState& of(const Task& task) {
-    const auto known = states_.find(task.name());
-    return known != states_.end() ? known->second : states_[task.name()] = query_job(task);
-  }
-
- private:
-  std::map<std::string, JobState> states_;
-};
+/// What the scheduler has said, by the name of the job, so that it is asked about each only once.
+using JobStates = std::map<std::string, JobState>;
 
 /// Works out where one run stands, from its folder, its submission and the scheduler.
 class StatusFinder {
@@ -54,7 +45,7 @@ class StatusFinder {
       status.walltime_seconds = group_.submission->settings().walltime;
     }
     for (const Task& job : jobs_) {
-      const JobState& found = states_.of(job);
+      const JobState& found = state_of(job);
       if (found.is_live() || (found.phase == JobPhase::unknown && status.state != RunState::done)) {
         status.jobs.push_back({job.name(), found.phase, found.text});
       }
@@ -71,8 +62,13 @@ class StatusFinder {
   }
 
  private:
+  const JobState& state_of(const Task& task) {
+    const auto known = states_.find(task.name());
+    return known != states_.end() ? known->second : states_[task.name()] = query_job(task);
+  }
+
   /// Where the scheduler does not answer, a job is taken to be still there.
-  bool may_live(const Task& task) { return states_.of(task).phase != JobPhase::ended; }
+  bool may_live(const Task& task) { return state_of(task).phase != JobPhase::ended; }
 
   bool has_job_to_come() {
     return !closure_ && std::ranges::any_of(jobs_, [&](const Task& job) { return may_live(job); });
@@ -128,7 +124,7 @@ class StatusFinder {
     if (attempt.status == static_cast<int>(ExitStatus::paused) && !wrote) {
       evidence.summary.pause_reason = PauseReason::deadline;
     }
-    if (!attempt.status) evidence.scheduler_state = states_.of(attempt.task).text;
+    if (!attempt.status) evidence.scheduler_state = state_of(attempt.task).text;
     if (const std::vector<Path> logs = logs_of(group_.root, attempt.task); !logs.empty()) {
       last.log = logs[0];
     }

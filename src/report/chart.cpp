@@ -140,8 +140,8 @@ Html draw_series(const Series& series, const Axis& steps, const Axis& values) {
     const bool ends = !has_value(i + 1);
     const double x = steps.pixel(stretch.middle());
     const double y = values.pixel(stretch.mean);
-    line += fmt::format("{}{}", begins ? "M" : "", coordinates(x, y));
-    band += fmt::format("{}{}", begins ? "M" : "", coordinates(x, values.pixel(stretch.high)));
+    line += (begins ? "M" : "") + coordinates(x, y);
+    band += (begins ? "M" : "") + coordinates(x, values.pixel(stretch.high));
     way_back.insert(0, coordinates(x, values.pixel(stretch.low)));
     if (ends) band += std::exchange(way_back, "") + 'Z';
     if (stretches.size() > most_dots && !(begins && ends)) continue;

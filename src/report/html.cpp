@@ -1,10 +1,9 @@
 #include "html.h"
 
+#include <fmt/chrono.h>
+
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <cmath>
-#include <ctime>
 
 #include "convoy/base/text.h"
 #include "convoy/base/tree.h"
@@ -90,9 +89,7 @@ Html svg(double width, double height, const std::string& label, const Html& cont
 std::string format_number(double value) {
   if (std::isnan(value)) return "–";
   if (std::abs(value) >= 1e3 && std::abs(value) < 1e9) return format_count(std::llround(value));
-  std::array<char, 32> text{};
-  char* end = text.data() + text.size();
-  return {text.data(), std::to_chars(text.data(), end, value, std::chars_format::general, 4).ptr};
+  return fmt::format("{:.4g}", value);
 }
 
 std::string format_count(int64_t count) {
@@ -108,11 +105,7 @@ std::string format_share(double share) {
 }
 
 std::string format_utc(double unix_seconds) {
-  const auto seconds = static_cast<time_t>(unix_seconds);
-  tm parts{};
-  gmtime_r(&seconds, &parts);
-  std::array<char, 40> text{};
-  return {text.data(), std::strftime(text.data(), text.size(), "%F %T", &parts)};
+  return fmt::format("{:%F %T}", fmt::gmtime(static_cast<time_t>(unix_seconds)));
 }
 
 std::string shortened(const std::string& text, size_t characters) {

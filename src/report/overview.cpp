@@ -44,13 +44,9 @@ Html errors_of(const Runs& runs) {
 
 /// The keys of all the tables, in the order in which they first come.
 std::vector<std::string> keys_of_all(const std::vector<Tree>& tables) {
-  std::vector<std::string> keys;
-  for (const Tree& one : tables) {
-    for (const std::string& key : one.keys()) {
-      if (std::ranges::count(keys, key) == 0) keys.push_back(key);
-    }
-  }
-  return keys;
+  Tree all = Tree::table();
+  for (const Tree& one : tables) all.merge(one);
+  return all.keys();
 }
 
 /// A row for each run that has any values, and a column for each key.

@@ -24,14 +24,10 @@ Run read_run(const RunHistory& history, size_t index) {
   const RunStatus& status = history.status;
   const RunFolder folder(status.run);
   const Path job_file = status.run / "job.toml";
-  Run run{{.run = status.run,
-           .state = status.state,
-           .summary = status.summary,
-           .history = history.attempts},
-          index,
-          history.unrecorded_starts,
-          folder.read_layer_times()};
-  run.layers = run.layer_times.layers;
+  Run run{
+      {"", status.run, status.state, status.summary, folder.read_layer_times(), history.attempts},
+      index,
+      history.unrecorded_starts};
   if (std::filesystem::exists(job_file)) run.job = read_file(job_file);
   if (Tree& test = run.summary.test; test.is(Tree::Kind::table) && !test.has("step")) {
     test.set("step",

@@ -11,7 +11,6 @@ namespace convoy::report {
 struct Run : ReportedRun {
   size_t index = 0;  ///< Its place on the page.
   int64_t unrecorded_starts = 0;
-  LayerTimes layer_times;
   std::string job;  ///< The text of job.toml; empty before the first start.
 
   std::vector<std::string> metrics;  ///< The names in metrics.jsonl, in their order there.

@@ -10,6 +10,7 @@
 
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
+#include "convoy/base/record.h"
 #include "convoy/base/retry.h"
 #include "convoy/base/ticker.h"
 
@@ -58,31 +59,38 @@ std::string birth_of(int64_t process) {
   return fields.at(0) == "Z" ? "" : fields.at(19);
 }
 
+/// What a lock's file holds. It is empty while the holder has not written it, and for good if the
+/// holder died before.
+struct Holder {
+  std::string host;
+  int64_t process = 0;
+  std::string birth, space, job;
+  CONVOY_FIELDS(host, process, birth, space, job)
+
+  std::string name() const {
+    if (process == 0) return "a process that is just starting";
+    const std::string text = fmt::format("process {} on {}", process, host);
+    return job.empty() ? text : fmt::format("{}, in job {}", text, job);
+  }
+
+  /// Returns nothing where the process is on another host.
+  std::optional<bool> lives() const {
+    return space == process_space() ? std::optional(birth_of(process) == birth) : std::nullopt;
+  }
+};
+
 std::string own_identity(const std::string& job) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return to_json(Tree::table({{"host", host.data()},
-                              {"process", getpid()},
-                              {"birth", birth_of(getpid())},
-                              {"space", process_space()},
-                              {"job", job}}));
+  return to_json(to_tree(Holder{host.data(), getpid(), birth_of(getpid()), process_space(), job}));
 }
 
-/// Null while the holder has not written it, and for good if it died before.
-Tree identity_in(const Path& lock) {
+Holder holder_of(const Path& lock) {
   try {
-    return parse_json(read_file(lock), lock);
+    return from_tree<Holder>(parse_json(read_file(lock), lock));
   } catch (const InputError&) {
     return {};
   }
-}
-
-std::string name_of_holder(const Tree& identity) {
-  if (!identity.has("process")) return "a process that is just starting";
-  const std::string job = identity.text_or("job", "");
-  return fmt::format("process {} on {}{}", identity.integer_or("process", 0),
-                     identity.text_or("host", ""),
-                     job.empty() ? "" : fmt::format(", in job {}", job));
 }
 
 /// 0 if it is gone. Opening the file makes NFS ask the server.
@@ -102,19 +110,13 @@ double file_system_time(const Path& folder) {
   return last_touch(probe.temporary());
 }
 
-/// Nothing where the process is on another host.
-std::optional<bool> process_lives(const Tree& identity) {
-  if (identity.text_or("space", "") != process_space()) return std::nullopt;
-  return birth_of(identity.integer_or("process", 0)) == identity.text_or("birth", "");
-}
-
 bool holder_lives(const Path& lock, double stale_seconds) {
-  const Tree identity = identity_in(lock);
-  if (const std::optional<bool> lives = process_lives(identity)) return *lives;
+  const Holder holder = holder_of(lock);
+  if (const std::optional<bool> lives = holder.lives()) return *lives;
   const double seen = last_touch(lock);
   const double wait_seconds =
       std::min(stale_seconds - (file_system_time(lock.parent_path()) - seen), stale_seconds);
-  if (wait_seconds > 0) log_info("waiting to see whether {} has ended", name_of_holder(identity));
+  if (wait_seconds > 0) log_info("waiting to see whether {} has ended", holder.name());
   for (const Stopwatch waited; waited.seconds() < wait_seconds;) {
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
     if (const double touched = last_touch(lock); touched != seen) return touched != 0;
@@ -130,7 +132,7 @@ Path acquire(const Path& folder, const std::string& identity, double stale_secon
       throw InputError(
           "{} is in use by a live run ({}); stop it with convoy cancel, or choose another "
           "--run-dir",
-          folder, name_of_holder(identity_in(earlier)));
+          folder, holder_of(earlier).name());
     }
     Path lock = lock_path(folder, number + 1);
     if (!create_exclusively(lock)) continue;
@@ -215,10 +217,10 @@ bool RunLock::is_asked_to_stop() const {
 
 std::optional<std::string> RunLock::find_holder(const Path& folder) {
   const Path lock = lock_path(folder, newest_lock(folder));
-  const Tree identity = identity_in(lock);
+  const Holder holder = holder_of(lock);
   const bool is_fresh = unix_time() - last_touch(lock) < usual_stale_seconds;
-  if (!process_lives(identity).value_or(is_fresh)) return std::nullopt;
-  return name_of_holder(identity);
+  if (!holder.lives().value_or(is_fresh)) return std::nullopt;
+  return holder.name();
 }
 
 void RunLock::ask_to_stop(const Path& folder) {
@@ -228,7 +230,7 @@ void RunLock::ask_to_stop(const Path& folder) {
 
 void RunLock::evict(const Path& folder, const std::string& job) {
   const Path lock = lock_path(folder, newest_lock(folder));
-  if (!job.empty() && identity_in(lock).text_or("job", "") == job) remove_lock(lock);
+  if (!job.empty() && holder_of(lock).job == job) remove_lock(lock);
 }
 
 }  // namespace convoy

@@ -13,11 +13,9 @@ namespace {
 std::string describe(const Graph& graph, const Phase& phase, const BadValue& value) {
   const Node& node = phase.program.nodes()[value.node];
   const auto layer = std::ranges::find(graph.layers, node.layer, &LayerInfo::name);
-  const char* part = node.is_backward ? "the gradient of " : "the output of ";
-  return fmt::format("{}{}", value.is_weight ? "the weights of " : part,
-                     layer != graph.layers.end()
-                         ? fmt::format("layer '{}' ({})", layer->name, layer->type)
-                         : fmt::format("the {}", node.layer));
+  const char* part = value.is_weight ? "weights" : (node.is_backward ? "gradient" : "output");
+  if (layer == graph.layers.end()) return fmt::format("the {} of the {}", part, node.layer);
+  return fmt::format("the {} of layer '{}' ({})", part, layer->name, layer->type);
 }
 
 /// The earliest of any rank, so that the answer does not depend on the ranks.

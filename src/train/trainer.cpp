@@ -188,7 +188,7 @@ class Trainer {
     }
     const std::string where = origin.value_or("there was no time to find where that began");
     throw DivergedError(
-        fmt::format("{}{}; {}", what, where.empty() ? "" : ": " + where, divergence_advice));
+        fmt::format("{}; {}", where.empty() ? what : what + ": " + where, divergence_advice));
   }
 
   /// By now the updates have spoilt all weights. But a run repeats, so this goes back to the last

@@ -11,12 +11,12 @@ struct ReportedRun {
   Path run;
   RunState state = RunState::queued;
   RunSummary summary;
-  Tree phase_seconds = Tree::table();  ///< These are sums over all recorded starts.
-  std::vector<LayerTime> layers;
+  LayerTimes layer_times;
   std::vector<Attempt> history;
+  Tree phase_seconds = Tree::table();  ///< These are sums over all recorded starts.
   CONVOY_FIELDS(name, run, state, summary.step, summary.total_steps, summary.best,
                 summary.best_eval, summary.eval, summary.test, summary.planned_host_bytes,
-                summary.peak_rss_bytes, phase_seconds, layers, history)
+                summary.peak_rss_bytes, phase_seconds, layer_times.layers, history)
 };
 
 struct Report {

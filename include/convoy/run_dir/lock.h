@@ -25,10 +25,11 @@ class RunLock {
   /// Throws Error if the lock has been taken away. Call it before each write.
   void require_held() const;
 
-  /// As of the last second, and cheap enough for each step. It throws like require_held().
+  /// The answer is up to a second old, and cheap enough for each step. It throws like
+  /// require_held().
   bool is_asked_to_stop() const;
 
-  /// "process 812 on node7", unless the folder seems free. It does not wait.
+  /// Returns a text such as "process 812 on node7", unless the folder seems free. It does not wait.
   static std::optional<std::string> find_holder(const Path& folder);
 
   static void ask_to_stop(const Path& folder);
