@@ -31,8 +31,8 @@ void unset_gpu_overrides() {
        {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION", "CUBLAS_EMULATION_STRATEGY",
         "CUBLAS_WORKSPACE_CONFIG", "CUBLASLT_HEURISTICS_LUT_FILE"}) {
     if (const std::string value = environment(name); !value.empty()) {
-      log_info("ignoring {}={}, since the job alone sets the precision and the algorithms", name,
-               value);
+      log_info("ignoring {}={}, since only the job file may set the precision and the algorithms",
+               name, value);
     }
     unsetenv(name);
   }

@@ -118,8 +118,8 @@ void check_transport(Transport& transport, Engine& engine, Communicator& ranks,
     engine.download(exchange_stream, words.data(), receive.data, pattern_bytes);
     if (!receives.empty() && words != pattern_between(receive.peer, me)) {
       throw Error(
-          "a known message from rank {} arrived damaged, so gradients would too. Between GPUs, try "
-          "NCCL_P2P_DISABLE=1 or --transport mpi; and tell the site",
+          "a test message from rank {} arrived damaged, so gradients would too. Between GPUs, try "
+          "NCCL_P2P_DISABLE=1 or --transport mpi, and tell the cluster's administrators",
           receive.peer);
     }
   }

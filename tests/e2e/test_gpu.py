@@ -266,7 +266,7 @@ def test_a_fault_on_another_rank_is_not_blamed_on_nccl(convoy, gpu, job, tmp_pat
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ("nccl_corrupt", "a known message from rank . arrived damaged"),
+        ("nccl_corrupt", "a test message from rank . arrived damaged"),
         ("nccl_hang:5", "did not finish within 5.0s.*--transport mpi"),
         ("nccl_error:5", "NCCL failed while exchanging gradients.*--transport mpi"),
     ],

@@ -29,8 +29,9 @@ std::unique_ptr<Communicator> connect_ranks() {
     auto ranks = start_mpi();
     if (ranks->size() >= launched) return ranks;
     throw InputError(
-        "the launcher started {} ranks, but MPI connected only {}; use the mpirun of {}", launched,
-        ranks->size(), mpi_version());
+        "the launcher started {} ranks, but MPI connected only {}; use the mpirun that belongs to "
+        "{}",
+        launched, ranks->size(), mpi_version());
   }
   // Otherwise each task would train alone, and all would write to one run folder.
   if (const int64_t tasks = number_in("SLURM_STEP_NUM_TASKS"); tasks > 1) {

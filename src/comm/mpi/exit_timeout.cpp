@@ -27,7 +27,8 @@ void start_launcher_exit_timeout() {
   constexpr const char* script =
       "n=0; while kill -0 $1; do [ $((n += 1)) -le 15 ] || { kill -KILL $1; exit; }; sleep 1; done";
   if (!start_detached({"/bin/sh", "-c", script, "convoy-watchdog", parent})) {
-    log_last_error(fmt::format("cannot watch the launcher; if process {} stays, kill it", parent));
+    log_last_error(fmt::format(
+        "cannot make sure that mpirun ends; if process {} keeps running, kill it", parent));
   }
 }
 

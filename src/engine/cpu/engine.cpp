@@ -58,7 +58,7 @@ class Arena {
         start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
     if (start_ == MAP_FAILED) {
       throw Error(fmt::format("cannot allocate the planned {} of RAM; ask for more memory, or "
-                              "lower micro_batch or the threads",
+                              "lower micro_batch or --threads",
                               format_bytes(bytes)),
                   ExitStatus::does_not_fit);
     }

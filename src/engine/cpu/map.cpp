@@ -21,7 +21,8 @@ const CompiledKernel& find_kernel(const CompiledKernel* table, std::string_view 
   for (; table->name != nullptr; ++table) {
     if (name == table->name) return *table;
   }
-  throw Error("the kernel '{}' is in no kernel list", name);
+  throw Error("internal error, please report it: the kernel '{}' was not compiled into this convoy",
+              name);
 }
 
 void add_stages(const MapCommand& command, const CompiledKernel& kernel, Stages& stages) {

@@ -271,7 +271,9 @@ const ConvPrimitive& OneDnn::conv(ConvPass pass, const ConvShape& shape,
   if (primitive) return *primitive;
   const Problem problem(shape);
   primitive = state_->make(pass, problem, problem.any_w(pass), most_packed_bytes);
-  if (!primitive) throw Error("oneDNN has no convolution that fits the planned workspace");
+  if (!primitive)
+    throw Error(
+        "oneDNN has no algorithm for a convolution within the scratch memory planned for it");
   return *primitive;
 }
 
@@ -330,7 +332,8 @@ bool cpu_multiplies_bf16() {
   if (chosen == "widened") return false;
   if (chosen == "onednn" && cpu::has_instructions(dnnl::cpu_isa::avx512_core)) return true;
   throw InputError(
-      "CONVOY_CPU_BF16 is '{}'; unset it, or use widened, or onednn on a processor with AVX-512",
+      "CONVOY_CPU_BF16 is '{}'; unset it, or set it to 'widened', or to 'onednn' if the processor "
+      "has AVX-512",
       chosen);
 }
 

@@ -189,8 +189,9 @@ void ConvSearch::note_too_large(int64_t bytes, bool uses_tensor_cores) {
 Error ConvSearch::nothing_usable() const {
   const Rejections& found = rejections_;
   return Error(
-      "cuDNN has no usable algorithm within the planned workspace of {}: {} would not repeat or "
-      "would lose precision, {} do not support it{}, and {} need more{}; lower micro_batch, use "
+      "cuDNN has no usable algorithm within the planned workspace of {}: {} are not deterministic "
+      "or would lose precision, {} do not support it{}, and {} need more{}; lower "
+      "micro_batch, use "
       "channel counts that are multiples of 8, or try another cuDNN",
       format_bytes(grant_), found.inexact, found.unsupported,
       choice_.failure.empty() ? "" : fmt::format(" ({})", choice_.failure), found.too_large,
@@ -201,7 +202,7 @@ Error ConvSearch::nothing_usable() const {
 Descriptor describe_card([[maybe_unused]] int architecture) {
 #if CUDNN_VERSION >= 90800
   const std::optional<CardProfile> card = card_profile(architecture);
-  if (!card) throw Error("convoy has no description of an sm_{} card", architecture);
+  if (!card) throw Error("convoy has no stored cuDNN profile of an sm_{} GPU", architecture);
   const std::string json = card_profile_json(*card);
   Descriptor profile(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR);
   profile.set(CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR, std::ssize(json),
@@ -209,7 +210,7 @@ Descriptor describe_card([[maybe_unused]] int architecture) {
   profile.finalise("reading a card's description");
   return profile;
 #else
-  throw Error("cuDNN plans without a GPU only from version 9.8");
+  throw Error("choosing convolution algorithms without a GPU needs cuDNN 9.8 or later");
 #endif
 }
 

@@ -89,9 +89,9 @@ class GpuEngine : public CudaEngine {
                       format_bytes(free), format_bytes(gpu_.total_bytes)));
     }
     void* memory = nullptr;
-    check(cudaMalloc(&memory, bytes), "allocating the arena");
+    check(cudaMalloc(&memory, bytes), "allocating the job's memory");
     allocations_.emplace_back(memory);
-    check(cudaMemsetAsync(memory, 0, bytes, streams_.get(0)), "clearing the arena");
+    check(cudaMemsetAsync(memory, 0, bytes, streams_.get(0)), "clearing the job's memory");
     streams_.wait(0);
     return static_cast<std::byte*>(memory);
   }

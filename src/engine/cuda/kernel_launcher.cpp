@@ -132,7 +132,10 @@ const CompiledKernel& KernelLauncher::find_kernel(const char* name) const {
   }
   const std::span<const CompiledKernel> table = compiled_kernels();
   const auto kernel = std::ranges::find(table, std::string_view(name), &CompiledKernel::name);
-  if (kernel == table.end()) throw Error("the kernel '{}' is in no kernel list", name);
+  if (kernel == table.end())
+    throw Error(
+        "internal error, please report it: the kernel '{}' was not compiled into this convoy",
+        name);
   return *kernel;
 }
 

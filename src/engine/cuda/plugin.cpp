@@ -52,7 +52,9 @@ int count_devices() {
         can_rebuild ? fmt::format(", or build it with a CUDA {} toolkit", driver / 1000) : "");
   }
   if (status == cudaErrorSystemDriverMismatch) {
-    throw Error("the NVIDIA driver's library and kernel module differ in version; tell the site");
+    throw Error(
+        "the NVIDIA driver's library and kernel module differ in version; tell the cluster's "
+        "administrators");
   }
   if (status == cudaErrorNoDevice || (status == cudaSuccess && count == 0)) {
     const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
@@ -127,7 +129,8 @@ class Plugin : public CudaPlugin {
     if (status == cudaSuccess) status = cudaFree(nullptr);  // makes the context
     if (status == cudaErrorDevicesUnavailable) {
       throw Error(
-          "GPU {} ({}) is busy: another process holds it in exclusive mode, or it is barred; look "
+          "GPU {} ({}) is busy: another process holds it in exclusive mode, or its compute mode "
+          "prohibits use; look "
           "with nvidia-smi, and ask the scheduler for a GPU of your own",
           gpu.index, gpu.name);
     }

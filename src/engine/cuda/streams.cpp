@@ -56,9 +56,11 @@ Streams::Pinned Streams::make_pinned(int64_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMallocHost(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
-    throw Error(fmt::format("cannot pin {} of RAM for copies to the GPU; ask for more memory",
-                            format_bytes(bytes)),
-                ExitStatus::does_not_fit);
+    throw Error(
+        fmt::format(
+            "cannot lock {} of RAM (pinned memory) for copies to the GPU; ask for more memory",
+            format_bytes(bytes)),
+        ExitStatus::does_not_fit);
   }
   check(status, "pinning host memory");
   return Pinned(static_cast<std::byte*>(memory));
