@@ -41,7 +41,9 @@ void MappedFile::read(Range bytes, void* destination) const {
   for (int64_t done = 0; done < bytes.size();) {
     const ssize_t count = pread(descriptor_, to + done, bytes.size() - done, bytes.begin + done);
     if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) fail_to_read(path_, count < 0 ? std::strerror(errno) : "it has shrunk");
+    if (count <= 0)
+      fail_to_read(path_,
+                   count < 0 ? std::strerror(errno) : "it became shorter while it was being read");
     done += count;
   }
 }

@@ -30,8 +30,9 @@ Path plugin_path(const std::string& name) {
 void* load_plugin(const std::string& name, const std::string& needs) {
   const Path path = plugin_path(name);
   if (!std::filesystem::exists(path)) {
-    throw Error("this convoy was built without {} (there is no {}); build it again with {} at hand",
-                needs, path, needs);
+    throw Error(
+        "this convoy was built without {} (there is no {}); install {}, and build convoy again",
+        needs, path, needs);
   }
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* entry =

@@ -33,7 +33,9 @@ std::optional<Closure> judge(const Submission& submission, const RunFolder& run,
                    fmt::format("{} ended without a new checkpoint, so no job follows it", job)};
   }
   if (attempt.number >= submission.settings().max_jobs) {
-    return Closure{RunState::paused, fmt::format("it has had max_jobs = {} jobs", attempt.number)};
+    return Closure{RunState::paused,
+                   fmt::format("it has used all the jobs that the site's max_jobs = {} allows",
+                               attempt.number)};
   }
   return std::nullopt;
 }
@@ -98,7 +100,7 @@ std::pair<std::string, AttemptRecord> find_attempt(const Submission& submission,
     if (!attempts.empty() && attempts.back().task.name() == task.name())
       return {point, attempts.back()};
   }
-  throw Error("job {} has no run of {} any more", task.name(), submission.folder());
+  throw Error("{1} has no record that job {0} is training a run", task.name(), submission.folder());
 }
 
 }  // namespace

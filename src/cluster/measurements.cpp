@@ -25,7 +25,7 @@ std::optional<Measurement> read_measurement(const Path& file) {
     if (record.real_or("step_seconds", 0) <= 0) return std::nullopt;
     return from_tree<Measurement>(record);
   } catch (const InputError& error) {
-    log_warning("passing over the measurement {}: {}", file, error.what());
+    log_warning("ignoring the stored timings in {}: {}", file, error.what());
     return std::nullopt;
   }
 }
@@ -50,7 +50,8 @@ void record_measurement(const std::string& signature, Measurement measurement) {
     write_json_file(file, to_tree(measurement));
   } catch (const Error& error) {
     log_warning(
-        "plan will not learn of these timings: {}; set CONVOY_MEASUREMENTS to a folder that jobs "
+        "cannot store these timings for convoy plan: {}; set CONVOY_MEASUREMENTS to a folder that "
+        "jobs "
         "may write to",
         error.what());
   }

@@ -135,14 +135,15 @@ class StatusFinder {
   void advise(RunState state, std::vector<std::string>& advice) const {
     if (!summary_.format_version) {
       advice.emplace_back(
-          "its script has not started; only the scheduler knows if it was submitted");
+          "its job script has not started; ask the scheduler whether it was submitted");
     }
     if (closure_ && !closure_->reason.empty()) advice.push_back(closure_->reason);
     const bool is_stalled =
         state == RunState::paused || state == RunState::failed || state == RunState::cancelled;
     if (is_submitted_ && state != RunState::done && !group_.submission->submit_failure().empty()) {
       advice.push_back(
-          fmt::format("a job could not queue its successor ({}); set successors = \"advance\" in "
+          fmt::format("a job could not submit the job that was to follow it ({}); set successors = "
+                      "\"advance\" in "
                       "the site profile",
                       group_.submission->submit_failure()));
     }
@@ -154,7 +155,9 @@ class StatusFinder {
                                    is_submitted_ ? "submit" : "start", saved));
     }
     if (summary_.data_wait_share > 0.2) {
-      advice.emplace_back("it waits for data; put the dataset on a faster disk, or the node's own");
+      advice.emplace_back(
+          "training often waits for data; put the dataset on a faster disk, or on the node's local "
+          "disk");
     }
   }
 

@@ -79,7 +79,7 @@ Path Submission::next_folder(const Path& root) {
 void Submission::create() const {
   make_folder(folder_.parent_path());
   if (!std::filesystem::create_directory(folder_)) {
-    throw Error("another convoy submit is at work on {}; see convoy status", root());
+    throw Error("another convoy submit is already submitting {}; see convoy status", root());
   }
   write_json_file(folder_ / "submission.json", to_tree(settings_));
 }

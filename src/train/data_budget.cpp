@@ -107,9 +107,9 @@ std::string slow_chunks_warning(const TrainingData& data, int ranks) {
                               ? sweeps_per_epoch(data, ranks, budget.cached_rows)
                               : fetches_per_chunk(data, ranks);
   if (fetches > 1) {
-    cause =
-        fmt::format("its rows come only in chunks of {}, and an epoch fetches each about {} times",
-                    info.chunk_rows, fetches);
+    cause = fmt::format(
+        "its rows are stored in chunks of {}, and an epoch reads each chunk about {} times",
+        info.chunk_rows, fetches);
   } else if (info.chunk_bytes > 0 &&
              info.chunk_bytes < std::min(least_efficient_chunk_bytes, data.order.row_bytes)) {
     cause = fmt::format("its chunks hold only {} each", format_bytes(info.chunk_bytes));

@@ -64,8 +64,8 @@ std::string Monitor::log_step(int64_t step, Executor& executor,
   const Tree metrics = last_step_metrics(rank_, step);
   if (const std::string* name = skips_bad_steps(rank_.graph) ? find_bad_loss(rank_) : nullptr) {
     log_warning(
-        "the {} is not finite at step {}, so that step was skipped; no loss scale cures that, so "
-        "lower lr, or use precision = \"bf16\"",
+        "the {} is not finite at step {}, so that step was skipped; loss scaling cannot fix a loss "
+        "itself, so lower lr, or use precision = \"bf16\"",
         *name, step);
   }
   Tree line = metrics_line("train", step, metrics);

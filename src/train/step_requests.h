@@ -30,9 +30,10 @@ struct StepRequests {
   std::pair<PauseReason, const char*> reason_to_pause() const {
     if (cancel) return {PauseReason::cancel, "the run was cancelled"};
     if (signal == SIGINT) return {PauseReason::interrupt, "Ctrl-C was pressed"};
-    if (signal == SIGTERM) return {PauseReason::terminate, "SIGTERM came"};
-    if (signal == SIGHUP) return {PauseReason::hangup, "SIGHUP came, as when a terminal closes"};
-    if (signal != 0) return {PauseReason::signal, "SIGUSR1 came"};
+    if (signal == SIGTERM) return {PauseReason::terminate, "SIGTERM was received"};
+    if (signal == SIGHUP)
+      return {PauseReason::hangup, "SIGHUP was received, as when a terminal closes"};
+    if (signal != 0) return {PauseReason::signal, "SIGUSR1 was received"};
     return {PauseReason::deadline, "the walltime is nearly over"};
   }
 };
