@@ -1,0 +1,1 @@
+convoy_tests(run_dir USES run_dir)
