@@ -30,6 +30,8 @@ class Names {
 /// other Error ends the conversion.
 class Reader {
  public:
+  /// `source` names the array that the rows come from.
+  explicit Reader(std::string source = "") : source_(std::move(source)) {}
   virtual ~Reader() = default;
 
   /// The part of reading that cannot be done in parallel. One thread calls it, with ascending
@@ -39,11 +41,16 @@ class Reader {
   /// Any thread may call it. `size` is as in DecodeOptions.
   virtual Image decode(int64_t position, std::string_view fetched, int64_t size) const = 0;
 
-  /// For messages: "photos/cat/1.jpg", "row 7 of x.npy".
-  virtual std::string name_of(int64_t position) const = 0;
+  /// The name in messages, such as "photos/cat/1.jpg", "row 7 of x.npy".
+  virtual std::string name_of(int64_t position) const {
+    return fmt::format("row {} of {}", position, source_);
+  }
 
   /// The source's other arrays, by name, with a row for each position. They are read like fetch().
   RowArrays arrays;
+
+ protected:
+  std::string source_;
 };
 
 constexpr int32_t no_name = -1;
@@ -56,10 +63,10 @@ struct Item {
   int32_t split = 0;
   int32_t label = no_name;
   int32_t group = no_name;
-  int32_t captions = no_name;  ///< Which of the catalogue's.
+  int32_t captions = no_name;  ///< An index into the catalogue's captions.
   int32_t twins = no_name;     ///< The same for identical images, which stay in one split.
   bool is_left_out = false;
-  bool is_bad = false;  ///< Why it is left out.
+  bool is_bad = false;  ///< Whether it is left out because it could not be used.
 
   std::string name() const { return reader->name_of(position); }
 };
@@ -94,14 +101,14 @@ struct Catalogue {
   bool has_group_array = false;           ///< Whether an array has given items their groups.
   Tree earlier_preprocessing;             ///< What sources that `convert` made record; else null.
 
-  std::set<std::string> kinds;         ///< Of the sources; recorded in the output.
+  std::set<std::string> kinds;         ///< The kinds of source, which the output records.
   std::set<int32_t> declared_classes;  ///< These stay even if no item has them.
   bool pads_class_numbers = false;     ///< Whether "2" becomes "02" beside "10", to sort first.
   std::set<std::string> used_labels;   ///< The values of --labels that named arrays.
   std::set<std::string> label_arrays;  ///< The arrays that have labelled images.
   std::vector<std::string> skipped;    ///< "name: cause".
 
-  /// Leaves it out, and lists it.
+  /// Leaves the item out, and lists it in `skipped`.
   void skip(Item& item, const std::string& cause);
 
   /// Skips it with `skip_bad`, and else throws InputError.
@@ -121,7 +128,7 @@ struct Catalogue {
 /// Throws InputError, with only the cause, for an array with no rows or too many to list.
 void check_row_count(int64_t rows);
 
-/// "a, b, c, ...".
+/// Lists the first few names, as in "a, b, c, ...".
 std::string some_of(const std::vector<std::string>& names);
 
 /// Logs one warning, "left out <what> (N): a, b, ...", unless `names` is empty.

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <set>
 
+#include <fmt/ranges.h>
 #include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
@@ -141,13 +142,6 @@ class ImageFiles final : public Dataset {
   bool has_unit_range_ = true;
 };
 
-std::string joined_by(const char* separator, const std::vector<double>& values) {
-  std::vector<std::string> parts;
-  parts.reserve(values.size());
-  for (const double value : values) parts.push_back(format_real(value));
-  return join(parts, separator);
-}
-
 }  // namespace
 
 std::unique_ptr<Dataset> open_image_files(std::vector<Path> files,
@@ -177,8 +171,8 @@ std::string conversion_flags(const DatasetInfo& like, const Tree& preprocessing)
   if (format.channels == 1 || format.channels == 3)
     flags += fmt::format(" --channels {}", format.channels);
   if (steps.alpha != Preprocessing().alpha) flags += fmt::format(" --alpha {}", steps.alpha);
-  if (!steps.spacing.empty()) flags += fmt::format(" --spacing {}", joined_by("x", steps.spacing));
-  if (!steps.window.empty()) flags += " --window=" + joined_by(":", steps.window);
+  if (!steps.spacing.empty()) flags += fmt::format(" --spacing {}", fmt::join(steps.spacing, "x"));
+  if (!steps.window.empty()) flags += fmt::format(" --window={}", fmt::join(steps.window, ":"));
   return steps.z_score ? flags + " --z-score" : flags;
 }
 

@@ -7,7 +7,7 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/text/utf8.h"
-#include "labels/name_labels.h"
+#include "labels/labelling.h"
 #include "sources/source.h"
 
 namespace convoy {
@@ -18,25 +18,26 @@ static_assert(max_size * max_size <= input_limit::image_pixels);
 constexpr int64_t max_threads = 1024;
 constexpr int64_t max_folds = 1000;
 
-void require(bool holds, const std::string& message) {
-  if (!holds) throw InputError(message);
+template <class... Values>
+void require(bool holds, fmt::format_string<const Values&...> message, const Values&... values) {
+  if (!holds) throw InputError(fmt::format(message, values...));
 }
 
 void check_preprocessing(const Preprocessing& steps) {
   const auto is_extent = [](int64_t extent) { return extent >= 1 && extent <= max_size; };
   require(steps.size.size() <= 3 && std::ranges::all_of(steps.size, is_extent),
-          fmt::format("--size must be N, HxW or DxHxW, each from 1 to {}, but is {}", max_size,
-                      format_shape(steps.size)));
+          "--size must be N, HxW or DxHxW, each from 1 to {}, but is {}", max_size,
+          format_shape(steps.size));
   const std::vector<std::string> fits{"crop", "pad", "stretch"};
-  require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0,
-          fmt::format("unknown --fit '{}'; {}", steps.fit, suggest(steps.fit, fits)));
-  require(std::ranges::count(alpha_rules, steps.alpha) > 0,
-          fmt::format("unknown --alpha '{}'; {}", steps.alpha, suggest(steps.alpha, alpha_rules)));
+  require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0, "unknown --fit '{}'; {}",
+          steps.fit, suggest(steps.fit, fits));
+  require(std::ranges::count(alpha_rules, steps.alpha) > 0, "unknown --alpha '{}'; {}", steps.alpha,
+          suggest(steps.alpha, alpha_rules));
   require(steps.fit.empty() || !steps.size.empty(), "--fit needs --size");
   require(steps.fit != "stretch" || steps.spacing.empty(),
           "--fit stretch would undo --spacing; leave out one of them");
   require(steps.channels == 0 || steps.channels == 1 || steps.channels == 3,
-          fmt::format("--channels must be 1 (grey) or 3 (colour), but is {}", steps.channels));
+          "--channels must be 1 (grey) or 3 (colour), but is {}", steps.channels);
   const auto is_length = [](double length) { return length > 0 && std::isfinite(length); };
   require(steps.spacing.size() != 2 && steps.spacing.size() <= 3 &&
               std::ranges::all_of(steps.spacing, is_length),
@@ -52,7 +53,7 @@ void check_partition(const Partition& partition) {
           "--val-fraction and --test-fraction must be from 0 to 1, such as 0.1, and leave some rows"
           " to train on");
   require(partition.folds == 0 || (partition.folds >= 2 && partition.folds <= max_folds),
-          fmt::format("--folds must be from 2 to {}, but is {}", max_folds, partition.folds));
+          "--folds must be from 2 to {}, but is {}", max_folds, partition.folds);
   require(partition.folds == 0 || partition.val_fraction == 0,
           "with --folds, each fold is the validation split in turn; leave out --val-fraction or "
           "--folds");
@@ -80,13 +81,11 @@ void check_text_options(const ConvertOptions& options) {
       {"--compress", options.compress},
       {"--max-shard-size", options.max_shard_bytes > 0}};
   for (const auto& [flag, is_given] : for_images) {
-    require(
-        !is_given,
-        fmt::format("{} is for images, but {} is text; leave it out, or give the images' folder",
-                    flag, sources_of(options).front().source));
+    require(!is_given, "{} is for images, but {} is text; leave it out, or give the images' folder",
+            flag, sources_of(options).front().source);
   }
   require(options.tokens.empty() || options.tokens == "char" || options.tokens == "word",
-          fmt::format("--tokens must be char or word, but is '{}'", options.tokens));
+          "--tokens must be char or word, but is '{}'", options.tokens);
 }
 
 void check_sources(const ConvertOptions& options) {
@@ -96,16 +95,16 @@ void check_sources(const ConvertOptions& options) {
   const bool is_text = is_text_source(sources.front().source, options.encoding);
   for (const NamedSplit& each : sources) {
     require(is_text_source(each.source, options.encoding) == is_text,
-            fmt::format("of {} and {}, only one is text; convert it on its own",
-                        sources.front().source, each.source));
+            "of {} and {}, only one is text; convert it on its own", sources.front().source,
+            each.source);
     std::error_code absent;
     require(!std::filesystem::equivalent(each.source, options.output, absent),
-            fmt::format("the output would replace its source, {}; name another file", each.source));
+            "the output would replace its source, {}; name another file", each.source);
   }
   if (is_text) return check_text_options(options);
   require(options.tokens.empty() && options.max_vocabulary == 0,
-          fmt::format("--tokens and --max-vocabulary are for a file of text, which {} is not",
-                      sources.front().source));
+          "--tokens and --max-vocabulary are for a file of text, which {} is not",
+          sources.front().source);
 }
 
 }  // namespace
@@ -115,23 +114,23 @@ void check_output(const ConvertOptions& options) {
   const auto status = std::filesystem::status(options.output, unreachable);
   const bool exists = std::filesystem::exists(status);
   require(options.output.has_filename() && (!exists || std::filesystem::is_regular_file(status)),
-          fmt::format("the output '{}' is not a file; name one, as in data.h5", options.output));
-  require(!exists || options.force,
-          fmt::format("{} already exists; give --force to replace it", options.output));
+          "the output '{}' is not a file; name one, as in data.h5", options.output);
+  require(!exists || options.force, "{} already exists; give --force to replace it",
+          options.output);
 }
 
 void check_conversion(const ConvertOptions& options) {
   check_preprocessing(options.preprocessing);
   check_partition(options.partition);
   require(options.threads >= 1 && options.threads <= max_threads,
-          fmt::format("--threads must be from 1 to {}, but is {}", max_threads, options.threads));
+          "--threads must be from 1 to {}, but is {}", max_threads, options.threads);
   check_encoding(options.encoding);
   check_label_pattern(options.label_rules.pattern);
   require(!options.skip_masks || !options.keep_masks,
           "--skip-masks and --keep-masks contradict each other; leave out one of them");
   require(
       options.each_file.empty() || options.each_file == "sample" || options.each_file == "class",
-      fmt::format("--each-file must be sample or class, but is '{}'", options.each_file));
+      "--each-file must be sample or class, but is '{}'", options.each_file);
   check_output(options);
   check_sources(options);
 }

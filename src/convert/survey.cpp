@@ -56,26 +56,26 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
   ImageFormat& common = *format_;
   const auto refuse = [&](const char* what, const std::string& first, const std::string& second,
                           const char* fix) {
-    throw InputError("the images differ in {}: {}{}, but {}{}; {}", what,
+    throw InputError("the images differ in {}: {} {}, but {} {}; {}", what,
                      catalogue_.items[first_item_].name(), first, catalogue_.items[item].name(),
                      second, fix);
   };
   if (common.is_volume() != found.is_volume()) {
     const auto kind = [](const ImageFormat& format) {
-      return format.is_volume() ? " is a volume or a stack of pages" : " is flat";
+      return format.is_volume() ? "is a volume or a stack of pages" : "is flat";
     };
     refuse("kind", kind(common), kind(found), "convert each kind on its own");
   }
   if (common.extents() != found.extents()) {
     refuse(found.is_volume() ? "size (depth x height x width)" : "size (height x width)",
-           fmt::format(" is {}", format_shape(common.extents())),
-           fmt::format(" is {}", format_shape(found.extents())),
+           fmt::format("is {}", format_shape(common.extents())),
+           fmt::format("is {}", format_shape(found.extents())),
            found.is_volume() ? "give --size DxHxW to bring them all to one size"
                              : "give --size N to scale and crop them all to NxN");
   }
   if (common.channels != found.channels && common.channels * found.channels != 3) {
-    refuse("channels", fmt::format(" has {}", common.channels),
-           fmt::format(" has {}", found.channels), "convert each kind on its own");
+    refuse("channels", fmt::format("has {}", common.channels),
+           fmt::format("has {}", found.channels), "convert each kind on its own");
   }
   common.channels = std::max(common.channels, found.channels);
   if (size_of(found.type) > size_of(common.type)) common.type = found.type;

@@ -45,9 +45,9 @@ std::optional<AxisOrder> axes_of_extra(const h5::Array& array, const RowContent&
   std::optional<AxisOrder> axes = image_axes.order_of_maps(array.shape());
   if (!axes && array.shape().size() > 2 && !image_axes.keeps_positions()) {
     array.place().fail(
-        fmt::format("its shape {} does not match the images' layout; store it with the same axes "
-                    "as the images, with or without the channel axis",
-                    format_shape(array.shape())));
+        "its shape {} does not match the images' layout; store it with the same axes "
+        "as the images, with or without the channel axis",
+        format_shape(array.shape()));
   }
   return axes;
 }
@@ -77,9 +77,9 @@ void describe_extra(const h5::Array& array, const Shape& row, const RowContent& 
   }
   const Shape positions(info.image_shape.begin(), info.image_shape.end() - 1);
   if (without_ones(row) != without_ones(positions)) {
-    array.place().fail(fmt::format(
+    array.place().fail(
         "its shape is {}, but a mask has one class number for each of an image's {} positions",
-        format_shape(array.shape()), format_shape(positions)));
+        format_shape(array.shape()), format_shape(positions));
   }
   info.extra_shape = positions;
   info.extra_shape.push_back(1);
@@ -105,9 +105,8 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   std::optional<AxisOrder> axes = axes_of_extra(array, content, image_axes);
   const int64_t rows = shape.empty() ? 0 : shape[axes ? axes->sample_axis() : 0];
   if (rows != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
-    array.place().fail(fmt::format("its shape is {}, but it needs a row for each of {}",
-                                   format_shape(shape),
-                                   count_of(is_whole ? info.rows : stored, "image")));
+    array.place().fail("its shape is {}, but it needs a row for each of {}", format_shape(shape),
+                       count_of(is_whole ? info.rows : stored, "image"));
   }
   describe_extra(array, row_shape(shape, axes), content, info);
   if (axes && axes->is_plain()) axes.reset();
@@ -115,8 +114,8 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   const int64_t most = content.kind == Content::captions ? input_limit::captions_per_image
                                                          : input_limit::sample_values;
   if (width > most) {
-    array.place().fail(fmt::format("its shape is {}, over the limit of {} values in a row",
-                                   format_shape(shape), most));
+    array.place().fail("its shape is {}, over the limit of {} values in a row", format_shape(shape),
+                       most);
   }
   info.reading_bytes += reading_bytes(array, axes ? axes->sample_axis() : 0) +
                         checked_mul(std::max(width, extra_values_per_read),
@@ -165,14 +164,13 @@ void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
   for (int64_t i = 0; i < width_; ++i) {
     const auto target = static_cast<float>(packing_.unpacked(values[i]));
     if (!std::isfinite(target)) {
-      array_.place().fail(fmt::format(
-          "row {} has a target that is NaN or infinite as float32; repair or remove that row",
-          row));
+      array_.place().fail(
+          "row {} has a target that is NaN or infinite as float32; repair or remove that row", row);
     }
     if (content_.unit_targets && (target < 0 || target > 1)) {
-      array_.place().fail(fmt::format(
+      array_.place().fail(
           "row {} has the target {}, but binary cross-entropy needs targets from 0 to 1", row,
-          values[i]));
+          values[i]);
     }
     store_unaligned(out, i, target);
   }
@@ -185,10 +183,10 @@ void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::b
     const double label = values[i] - first_label_;
     if (!is_ignored && !is_label(label, limit)) {
       array_.place().fail(
-          fmt::format("row {} has the class {}, but classes must be whole numbers from {} to {}; "
-                      "check the network's last channels and first_label, or set task.ignore_index "
-                      "to leave that value out",
-                      row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1)));
+          "row {} has the class {}, but classes must be whole numbers from {} to {}; "
+          "check the network's last channels and first_label, or set task.ignore_index "
+          "to leave that value out",
+          row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1));
     }
     store_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
   }

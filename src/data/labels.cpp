@@ -29,9 +29,9 @@ Labels::Labels(h5::Array array, RowChoice choice, int64_t rows, int64_t first_la
   if (choice_.count(shape[axis_]) != rows) {
     const int64_t count = choice_.count(shape[0] == 1 ? shape.back() : shape[0]);
     place.fail(
-        fmt::format("it has {} for {}; each image needs one. If the images do not lie along their "
-                    "array's first axis, give a layout such as \"cwhn\"",
-                    count_of(count, "label"), count_of(rows, "image")));
+        "it has {} for {}; each image needs one. If the images do not lie along their "
+        "array's first axis, give a layout such as \"cwhn\"",
+        count_of(count, "label"), count_of(rows, "image"));
   }
   width_ = element_count(shape) / shape[axis_];
   if (width_ == 1) return;
@@ -72,16 +72,15 @@ void Labels::read_one_hot(Range stored, double* labels) {
 void Labels::refuse(int64_t row, double label, int64_t limit) const {
   const int64_t stored = choice_.run_at({row, row + 1}).begin;
   if (width_ > 1 && std::isnan(label)) {
-    array_.place().fail(
-        fmt::format("row {} is not one-hot; it needs a single 1 among zeros", stored));
+    array_.place().fail("row {} is not one-hot; it needs a single 1 among zeros", stored);
   }
   const double first = width_ > 1 ? 0 : first_label_;
   const bool may_count_from_one = first == 0 && width_ == 1 && label == static_cast<double>(limit);
   array_.place().fail(
-      fmt::format("row {} has the label {}, but labels must be whole numbers from {} to {}; check "
-                  "the labels and the model's number of outputs{}",
-                  stored, label + first, first, first + static_cast<double>(limit - 1),
-                  may_count_from_one ? ", or give first_label = 1" : ""));
+      "row {} has the label {}, but labels must be whole numbers from {} to {}; check "
+      "the labels and the model's number of outputs{}",
+      stored, label + first, first, first + static_cast<double>(limit - 1),
+      may_count_from_one ? ", or give first_label = 1" : "");
 }
 
 }  // namespace convoy

@@ -64,7 +64,7 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
     return name == held_out || name.substr(0, digits) != "fold" || digits == name.size();
   });
   if (folds.empty())
-    file.place().fail(fmt::format("its only fold is {}, which leaves none to train on", held_out));
+    file.place().fail("its only fold is {}, which leaves none to train on", held_out);
   return folds;
 }
 
@@ -72,9 +72,9 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
 Path shard_name(const h5::Array& list, const Tree& entry) {
   Path name = entry.is(Tree::Kind::text) ? entry.text() : "";
   if (name.has_filename() && h5::leads_down(name)) return name;
-  list.place().fail(fmt::format(
+  list.place().fail(
       "it must name files in its own folder, but has {}; name other files in the job, as a list",
-      entry.describe()));
+      entry.describe());
 }
 
 /// Where the main file is a symbolic link, its shards lie beside its target, or beside the link.
@@ -94,7 +94,7 @@ void add_shards(const h5::File& file, DatasetLocation location,
     }
     const h5::Array list = file.array(split + "/shards");
     const Tree names = list.read_list();
-    if (names.items().empty()) file.place().fail(fmt::format("/{}/shards names no files", split));
+    if (names.items().empty()) file.place().fail("/{}/shards names no files", split);
     for (const Tree& name : names.items()) {
       shards.emplace_back(location).file = shard_beside(location.file, shard_name(list, name));
     }

@@ -48,11 +48,11 @@ void check_images(const h5::Array& images) {
   }
   if (!images.holds_numbers()) images.place().fail("images must be an array of numbers");
   if (shape.size() < 3 || shape.size() > 5) {
-    images.place().fail(fmt::format("its shape is {}, but images are N,H,W or N,H,W,C or N,D,H,W,C",
-                                    format_shape(shape)));
+    images.place().fail("its shape is {}, but images are N,H,W or N,H,W,C or N,D,H,W,C",
+                        format_shape(shape));
   }
   if (element_count(shape) == 0) {
-    images.place().fail(fmt::format("it is empty (its shape is {})", format_shape(shape)));
+    images.place().fail("it is empty (its shape is {})", format_shape(shape));
   }
 }
 
@@ -60,16 +60,16 @@ void check_images(const h5::Array& images) {
 void check_size(const Shape& shape, const AxisOrder& axes) {
   const size_t sample_axis = axes.sample_axis();
   const auto refuse = [&](int64_t limit, const char* what) {
-    throw InputError("its shape is {}, over the limit of {}{}", format_shape(shape), limit, what);
+    throw InputError("its shape is {}, over the limit of {} {}", format_shape(shape), limit, what);
   };
   if (shape[sample_axis] > input_limit::dataset_rows) {
-    refuse(input_limit::dataset_rows, " samples in a file; divide it into shards");
+    refuse(input_limit::dataset_rows, "samples in a file; divide it into shards");
   }
   if (element_count(shape) / shape[sample_axis] > input_limit::sample_values) {
-    refuse(input_limit::sample_values, " values in a sample; cut them into smaller ones");
+    refuse(input_limit::sample_values, "values in a sample; cut them into smaller ones");
   }
   if (axes.image_shape().back() > input_limit::channels) {
-    refuse(input_limit::channels, " channels; check the layout");
+    refuse(input_limit::channels, "channels; check the layout");
   }
 }
 
@@ -78,9 +78,9 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
   const std::string layout = asked.empty() ? find_layout(images, is_caffe) : asked;
   if (layout.empty()) {
     images.place().fail(
-        fmt::format("its shape {} does not tell which axis holds the channels; give a layout such "
-                    "as \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout",
-                    format_shape(images.shape())));
+        "its shape {} does not tell which axis holds the channels; give a layout such "
+        "as \"nhwc\", \"nchw\" or \"ndhw\", in the job or with --layout",
+        format_shape(images.shape()));
   }
   try {
     AxisOrder axes(images.shape(), layout);
@@ -214,12 +214,12 @@ void Split::check_reals(Range stored, const std::byte* images) const {
     const int64_t row = stored.begin + offset / row_bytes_;
     if (std::isfinite(value)) {
       images_.place().fail(
-          fmt::format("row {} has the pixel {}, but \"bce\" needs pixels from 0 to 1; scale them, "
-                      "or set loss = \"l2\"",
-                      row, value));
+          "row {} has the pixel {}, but \"bce\" needs pixels from 0 to 1; scale them, "
+          "or set loss = \"l2\"",
+          row, value);
     }
-    images_.place().fail(fmt::format(
-        "row {} has a pixel that is NaN or infinite as float32; repair or remove that row", row));
+    images_.place().fail(
+        "row {} has a pixel that is NaN or infinite as float32; repair or remove that row", row);
   }
 }
 

@@ -48,14 +48,15 @@ void require_room(const Path& folder, int64_t bytes) {
     throw_if_outage(folder, error);
     throw InputError("cannot stage the data in {}: {}", folder, std::strerror(error));
   }
-  constexpr const char* fix = "; set data.stage to a folder on the node's disk, or to false";
+  constexpr const char* fix = "set data.stage to a folder on the node's disk, or to false";
   if (disk.f_type == TMPFS_MAGIC || disk.f_type == RAMFS_MAGIC) {
-    throw InputError("{} is a file system in RAM, and the job's memory does not include the data{}",
-                     folder, fix);
+    throw InputError(
+        "{} is a file system in RAM, and the job's memory does not include the data; {}", folder,
+        fix);
   }
   const auto free = static_cast<int64_t>(disk.f_bavail * disk.f_bsize);
   if (free >= bytes) return;
-  throw InputError("the data takes {}, but {} has only {} free{}", format_bytes(bytes), folder,
+  throw InputError("the data takes {}, but {} has only {} free; {}", format_bytes(bytes), folder,
                    format_bytes(free), fix);
 }
 

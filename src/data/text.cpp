@@ -22,9 +22,8 @@ h5::Array vocabulary_array(const h5::File& file) {
   h5::Array array = file.array("vocabulary");
   if (array.shape().size() != 1 || !array.holds_text()) array.place().fail("it must list texts");
   if (array.shape()[0] > input_limit::vocabulary) {
-    array.place().fail(
-        fmt::format("it is over the limit of {} tokens; convert the text with --max-vocabulary",
-                    input_limit::vocabulary));
+    array.place().fail("it is over the limit of {} tokens; convert the text with --max-vocabulary",
+                       input_limit::vocabulary);
   }
   return array;
 }
@@ -153,10 +152,10 @@ class TextDataset final : public Dataset {
       part.tokens.read(stored, DType::i32, first);
       for (int64_t i = 0; i < held.size(); ++i) {
         if (first[i] >= 0 && first[i] < limit_) continue;
-        part.tokens.place().fail(fmt::format(
+        part.tokens.place().fail(
             "position {} has the token {}, but the network knows only the tokens from 0 to {}; "
             "check its embedding and its last layer",
-            stored.begin + i, first[i], limit_ - 1));
+            stored.begin + i, first[i], limit_ - 1);
       }
     }
     undropped_ += places.size();

@@ -1,4 +1,4 @@
-// Figures from class scores. Means over classes leave out those for which a figure is undefined.
+// Metrics from class scores. Means over classes leave out those for which a metric is undefined.
 #include <algorithm>
 #include <cmath>
 
@@ -22,15 +22,15 @@ class MeanOverClasses {
   double count_ = 0;
 };
 
-/// Of a class that has so many `labels`.
-void describe_hits(double labels, double predictions, double hits, Tree& figures) {
-  figures.merge(Tree::table({{"samples", std::llround(labels)},
+/// Adds a class's precision, recall and F1 to its `metrics`.
+void describe_hits(double labels, double predictions, double hits, Tree& metrics) {
+  metrics.merge(Tree::table({{"samples", std::llround(labels)},
                              {"precision", hits / predictions},
                              {"recall", hits / labels},
                              {"f1", 2 * hits / (labels + predictions)}}));
 }
 
-/// For multi-label, where a score above 0 says yes. It has figures only for each class.
+/// For multi-label, where a score above 0 says yes. It has metrics only for each class.
 class LabelCounts : public Scorer {
  public:
   explicit LabelCounts(int64_t classes) : classes_(classes) { sum_count = 3 * classes; }

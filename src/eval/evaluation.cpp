@@ -173,11 +173,11 @@ Tree Evaluator::evaluate(Dataset& dataset, ProgressBar* progress) {
   const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
   for (size_t i = 0; i < scorers_.size(); ++i) {
     const Scorer& scorer = *scorers_[i];
-    std::vector<double> figures(scorer.names.size());
+    std::vector<double> metrics(scorer.names.size());
     if (rank_.is_first())
-      figures = scorer.finish(std::span(sums, scorer.sum_count), kept_[i], rows);
-    rank_.ranks.broadcast(figures.data(), std::ssize(figures) * int64_t{sizeof(double)});
-    for (size_t k = 0; k < figures.size(); ++k) result.set(scorer.names[k], figures[k]);
+      metrics = scorer.finish(std::span(sums, scorer.sum_count), kept_[i], rows);
+    rank_.ranks.broadcast(metrics.data(), std::ssize(metrics) * int64_t{sizeof(double)});
+    for (size_t k = 0; k < metrics.size(); ++k) result.set(scorer.names[k], metrics[k]);
     sums += scorer.sum_count;
   }
   return result;

@@ -1,4 +1,4 @@
-// Figures from pictures and their features.
+// Metrics from pictures and their features.
 #include <algorithm>
 #include <cmath>
 

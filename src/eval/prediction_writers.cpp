@@ -5,8 +5,9 @@
 #include <set>
 
 #include <charconv>
+#include <map>
 #include <utility>
-#include "convoy/io/hdf5/tensor_file.h"
+#include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/grid.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/io/output_names.h"
@@ -89,12 +90,15 @@ class CsvWriter final : public PredictionWriter {
 class ArrayWriter final : public PredictionWriter {
  public:
   ArrayWriter(const WriterOptions& options, const PredictionForm& form, const InputNames& names)
-      : form_(form), rows_(names.count), file_(options.output) {
+      : form_(form),
+        rows_(names.count),
+        pending_(options.output),
+        file_(h5::File::create(pending_.temporary(), options.output)) {
     file_.set_attribute("kind", "predictions");
     file_.set_attribute("format_version", 1);
     if (options.step > 0) file_.set_attribute("step", options.step);
     write_names(names);
-    if (form_.has_classes()) file_.write_texts("classes", form_.metric_names);
+    if (form_.has_classes()) file_.make_text_array("classes", form_.metric_names);
   }
 
   void add(const Prediction& prediction) override {
@@ -119,14 +123,18 @@ class ArrayWriter final : public PredictionWriter {
     }
   }
 
-  void finish() override { file_.publish(); }
+  void finish() override {
+    arrays_.clear();
+    file_.close();
+    pending_.publish();
+  }
 
  private:
   void write_names(const InputNames& names) {
     std::vector<std::string> numbered;
     for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
       numbered.push_back(names.shown(row));
-    file_.write_texts("names", names.recorded.empty() ? numbered : names.recorded);
+    file_.make_text_array("names", names.recorded.empty() ? numbered : names.recorded);
   }
 
   template <class T>
@@ -135,13 +143,16 @@ class ArrayWriter final : public PredictionWriter {
     if (values.empty())
       values.assign(element_count(shape), is_real ? std::numeric_limits<T>::quiet_NaN() : -1);
     shape.insert(shape.begin(), rows_);
-    if (row == 0) file_.add_array(name, shape, is_real ? DType::f32 : DType::i32);
-    file_.write_row(name, row, values.data());
+    constexpr DType type = is_real ? DType::f32 : DType::i32;
+    if (row == 0) arrays_.emplace(name, file_.make_array(name, shape, type));
+    arrays_.at(name).write({row, row + 1}, type, values.data());
   }
 
   const PredictionForm& form_;
   int64_t rows_;
-  TensorFileWriter file_;
+  PendingFile pending_;
+  h5::File file_;
+  std::map<std::string, h5::Array> arrays_;
 };
 
 /// A PNG shows a map from 0 to 1. One that merely overshoots is clipped, but one in other units

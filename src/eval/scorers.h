@@ -1,4 +1,4 @@
-// The figures of an evaluation that the host works out, from the eval program's outputs.
+// The metrics of an evaluation that the host works out, from the eval program's outputs.
 #pragma once
 
 #include <memory>
@@ -16,18 +16,19 @@ class Scorer {
   virtual void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
                    std::span<float> kept) const = 0;
 
-  /// A figure for each name, NaN where it is undefined. `kept` holds all `rows` rows.
+  /// Gives a metric for each name, which is NaN where it is undefined. `kept` holds all `rows`
+  /// rows.
   virtual std::vector<double> finish(std::span<const double> sums, std::span<const float> kept,
                                      int64_t rows) const = 0;
 
-  /// Likewise, into a table for each class.
+  /// Adds each class's own metrics to its table in `classes`.
   virtual void describe_classes(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
                                 int64_t /*rows*/, std::vector<Tree>& /*classes*/) const {}
 
   std::vector<std::string> names;
   int64_t sum_count = 0;
   int64_t kept_per_row = 0;
-  // What it takes beside those.
+  // The memory and the work that scoring takes beside the sums and the kept rows.
   int64_t scratch_bytes = 0;
   int64_t scratch_bytes_per_row = 0;
   double flops_per_row = 0;
@@ -37,7 +38,7 @@ using Scorers = std::vector<std::unique_ptr<Scorer>>;
 
 Scorers scorers_of(const Graph& graph);
 
-/// The parts of that.
+/// scorers_of() is made of these two.
 void add_class_scorers(const Graph& graph, Scorers& scorers);
 void add_picture_scorers(const Graph& graph, Scorers& scorers);
 

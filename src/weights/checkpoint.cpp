@@ -54,7 +54,7 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
 
 std::string write_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
                              VariableStore& variables) {
-  TensorFileWriter file(path, TensorFileWriter::Structure::checksummed);
+  TensorFileWriter file(path);
   Digests digests;
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {

@@ -90,7 +90,7 @@ def test_a_language_model_continues_its_text(convoy, tmp_path, tokens, prompt, r
         == draw("--temperature", 9)
         != draw("--temperature", 9, "--seed", 2)
     )
-    assert "'z', which the text never" in convoy("sample", "run", "--prompt", "z", status=2).stderr
+    assert "'z' is not in the vocab" in convoy("sample", "run", "--prompt", "z", status=2).stderr
 
 
 def test_a_classifier_has_nothing_to_draw(convoy, tmp_path):

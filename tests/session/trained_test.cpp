@@ -26,7 +26,7 @@ Result in_session(Result (*operation)(Session&, const Options&),
   return operation(session, options);
 }
 
-struct Project {
+struct TinyRun {
   /// Trains for 40 steps on data.h5, and returns the run.
   ModelOptions trained(const std::string& task, const std::string& layers) const {
     write_file(folder / "job.toml", fmt::format(R"(
@@ -44,7 +44,7 @@ struct Project {
 };
 
 /// Four images that are bright on the left, and four that are bright on the right.
-struct Pictures : Project {
+struct Pictures : TinyRun {
   Pictures() {
     for (int i = 0; i < 4; ++i) {
       const auto level = static_cast<float>(200 + 10 * i);
@@ -134,7 +134,7 @@ TEST_CASE_METHOD(Pictures, "sample draws a grid, or a file for each picture") {
   CHECK_THROWS_WITH(in_session(sample, options), mentions("--prompt is for language models"));
 }
 
-TEST_CASE_METHOD(Project, "sample continues a prompt with the text that was learnt") {
+TEST_CASE_METHOD(TinyRun, "sample continues a prompt with the text that was learnt") {
   std::string text;
   for (int i = 0; i < 100; ++i) text += "abç";
   write_file(folder / "text.txt", text);

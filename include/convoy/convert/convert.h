@@ -13,20 +13,21 @@ namespace convoy {
 
 /// What is done to each image or volume.
 struct Preprocessing {
-  Shape size;            ///< N, HxW or DxHxW; empty: as found.
-  std::string fit;       ///< "crop", "pad" or "stretch"; empty: crop images, and pad volumes.
-  int64_t channels = 0;  ///< 1 or 3; 0: colour if any image is.
-  std::vector<double> spacing;  ///< Of voxels in mm: one value, or depth, height and width.
+  Shape size;  ///< N, HxW or DxHxW. If empty, images keep their size.
+  std::string
+      fit;  ///< "crop", "pad" or "stretch". If empty, images are cropped, and volumes padded.
+  int64_t channels = 0;         ///< 1 or 3. With 0, all get colour if any image has it.
+  std::vector<double> spacing;  ///< A voxel's size in mm: one value, or depth, height and width.
   std::vector<double> window;   ///< The intensities that become 0 and 1.
   bool z_score = false;
   std::string alpha = "white";  ///< Or "black", to blend over; or "drop" or "keep" that channel.
 };
 
-/// Columns of a label table, each by its heading or its number from 1; empty: told from the table.
+/// A label table's columns, each by its heading or its number from 1. An empty one is guessed.
 struct TableColumns {
   std::string file;
-  std::string label;  ///< Or the columns of a one-hot table, divided by commas.
-  std::string group;  ///< Or "none".
+  std::string label;  ///< This may also list the columns of a one-hot table, divided by commas.
+  std::string group;  ///< "none" keeps any column from being taken for groups.
 };
 
 struct Renaming {
@@ -38,7 +39,7 @@ struct Renaming {
 struct LabelRules {
   bool from_name = false;  ///< Whether a file's name, without its last number, is its label.
   std::string pattern;     ///< Or a regular expression whose first group finds the label there.
-  std::string blank;       ///< The label for a table's empty cells; empty: they are errors.
+  std::string blank;       ///< The label for a table's empty cells. Without one they are errors.
   std::vector<Renaming> renamings;
   bool as_classes = false;  ///< Accepts labels that look like measurements, lists or misspellings.
 
@@ -69,12 +70,12 @@ struct ConvertOptions {
   LabelRules label_rules;
   bool skip_masks = false;     ///< Leaves out the files that look like masks.
   bool keep_masks = false;     ///< Takes them for images. Without either, they are refused.
-  std::string encoding;        ///< Of tables, captions, texts and names; empty: UTF-8.
+  std::string encoding;        ///< The encoding of tables, captions, texts and names, if not UTF-8.
   std::vector<Path> captions;  ///< COCO's JSON.
   std::string inputs;          ///< Which array holds the images.
   std::string layout;          ///< Its axes, such as "nchw".
-  std::string each_file;       ///< Of a folder of .npy: "sample" or "class"; empty: told by shape.
-  std::vector<std::string> dropped_arrays;  ///< Beside the images, and not to be copied.
+  std::string each_file;       ///< Whether each .npy in a folder is a "sample" or a "class".
+  std::vector<std::string> dropped_arrays;  ///< Arrays beside the images that are not copied.
   Preprocessing preprocessing;
   Partition partition;
   std::string tokens;  ///< For text: "char", which is the default, or "word".
@@ -93,7 +94,7 @@ struct ConvertResult {
 
 Tree to_tree(const ConvertResult& result);
 
-/// Throws InputError for what is wrong without more than a glance at the sources.
+/// Throws InputError for bad options. It reads no more than each source's first bytes.
 void check_conversion(const ConvertOptions& options);
 
 /// The output appears only when complete. Throws InputError on a bad source or option.

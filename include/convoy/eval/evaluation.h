@@ -26,12 +26,12 @@ class Evaluator {
   /// `progress` is told how many of all rows are done, going by this rank's.
   Tree evaluate(Dataset& dataset, ProgressBar* progress = nullptr);
 
-  /// On the first rank, after that: `classes`, with a table of figures for each, and perhaps
+  /// After evaluate(), the first rank gets `classes`, with a table of metrics for each, and perhaps
   /// `confusion`. Null without classes, or with more than anyone would read.
   Tree details() const;
 
   static std::vector<std::string> metric_names(const Graph& graph);
-  /// The first rank's, which is the most.
+  /// The RAM that evaluating takes on the first rank, which needs the most.
   static int64_t host_bytes(const Graph& graph, int64_t most_rows, int64_t row_bytes, int64_t lanes,
                             int ranks);
   /// The host's work for each row.

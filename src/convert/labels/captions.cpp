@@ -1,4 +1,5 @@
-#include "captions.h"
+// Captions in COCO's JSON format.
+#include "labelling.h"
 
 #include <algorithm>
 

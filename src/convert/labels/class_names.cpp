@@ -1,4 +1,5 @@
-#include "class_names.h"
+// Renames the classes that the sources and tables gave, and checks that they are classes.
+#include "labelling.h"
 
 #include <algorithm>
 

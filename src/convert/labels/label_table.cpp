@@ -1,8 +1,8 @@
-#include "label_table.h"
+// Tables that give images their labels, groups and splits.
+#include "labelling.h"
 
 #include <algorithm>
 
-#include "class_names.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"

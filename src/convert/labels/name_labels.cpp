@@ -1,4 +1,5 @@
-#include "name_labels.h"
+// Labels that are part of the images' file names, as in cat.12.jpg.
+#include "labelling.h"
 
 #include <algorithm>
 #include <regex>
@@ -22,14 +23,14 @@ std::string name_without_number(std::string_view name) {
 }
 
 std::regex compiled_pattern(const std::string& pattern) {
-  const char* fix = "; give one with the label in brackets, as in '^([a-z]+)_'";
+  const char* fix = "give one with the label in brackets, as in '^([a-z]+)_'";
   try {
     std::regex compiled(pattern);
     if (compiled.mark_count() > 0) return compiled;
   } catch (const std::regex_error&) {
-    throw InputError("--label-pattern '{}' is not a regular expression{}", pattern, fix);
+    throw InputError("--label-pattern '{}' is not a regular expression; {}", pattern, fix);
   }
-  throw InputError("--label-pattern '{}' does not say which part is the label{}", pattern, fix);
+  throw InputError("--label-pattern '{}' does not say which part is the label; {}", pattern, fix);
 }
 
 /// For each item; empty where its name holds none.

@@ -16,7 +16,7 @@ namespace {
 class DatasetReader final : public Reader {
  public:
   DatasetReader(DatasetLocation location, DatasetInfo info)
-      : location_(std::move(location)), info_(std::move(info)) {}
+      : Reader(info.name), location_(std::move(location)), info_(std::move(info)) {}
 
   /// The file is open only from the first row to the last, since it may hold much decoded data.
   std::string fetch(int64_t row) override {
@@ -33,10 +33,6 @@ class DatasetReader final : public Reader {
     return image_of_values(fetched, type, format_of_shape(info_.image_shape, info_.pixel_type));
   }
 
-  std::string name_of(int64_t row) const override {
-    return fmt::format("row {} of {}", row, info_.name);
-  }
-
  private:
   DatasetLocation location_;
   DatasetInfo info_;
@@ -46,7 +42,7 @@ class DatasetReader final : public Reader {
 class RaggedReader final : public Reader {
  public:
   RaggedReader(std::unique_ptr<RaggedSplit> split, std::string name)
-      : split_(std::move(split)), name_(std::move(name)) {}
+      : Reader(std::move(name)), split_(std::move(split)) {}
 
   /// The pixels, and then a line with their shape.
   std::string fetch(int64_t row) override {
@@ -65,13 +61,8 @@ class RaggedReader final : public Reader {
     return image_of_row(pixels, {}, {shape, "nchw"});
   }
 
-  std::string name_of(int64_t row) const override {
-    return fmt::format("row {} of {}", row, name_);
-  }
-
  private:
   std::unique_ptr<RaggedSplit> split_;
-  std::string name_;
 };
 
 void check_rows_of(const std::string& name, int64_t rows) {

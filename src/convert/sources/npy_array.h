@@ -33,7 +33,7 @@ std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string
 /// All rows of a vector or a matrix of numbers, whose `width` it sets. None for any other array.
 std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width);
 
-/// From numbers, texts or one-hot rows.
+/// The array may hold numbers, texts or one-hot rows.
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue);
 
 /// Reads it into memory, since an archive has only one file open at a time. Masks and maps are

@@ -17,14 +17,14 @@ RowStream stream_of_rows(const ArrayFile& file, const RowFormat& format) {
 class RowReader final : public Reader {
  public:
   RowReader(const ArrayFile& file, const RowFormat& format)
-      : file_(file), format_(format), rows_(stream_of_rows(file, format)) {}
+      : Reader(file.name()), format_(format), rows_(stream_of_rows(file, format)) {}
 
   std::string fetch(int64_t row) override {
     try {
       return rows_.read(row);
     } catch (const InputError& error) {  // The file is damaged, and not just this row.
       throw Error(
-          fmt::format("cannot read {}: {}; download or copy it again", file_.name(), error.what()),
+          fmt::format("cannot read {}: {}; download or copy it again", source_, error.what()),
           ExitStatus::bad_input);
     }
   }
@@ -33,12 +33,7 @@ class RowReader final : public Reader {
     return image_of_row(fetched.substr(format_.label_bytes), format_.type, format_.axes);
   }
 
-  std::string name_of(int64_t row) const override {
-    return fmt::format("row {} of {}", row, file_.name());
-  }
-
  private:
-  ArrayFile file_;
   RowFormat format_;
   RowStream rows_;
 };

@@ -9,11 +9,8 @@
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/text/utf8.h"
-#include "labels/captions.h"
-#include "labels/class_names.h"
 #include "labels/label_arrays.h"
-#include "labels/label_table.h"
-#include "labels/name_labels.h"
+#include "labels/labelling.h"
 #include "labels/side_text.h"
 
 namespace convoy {

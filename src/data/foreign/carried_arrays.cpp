@@ -120,7 +120,7 @@ class StoredRowArray final : public RowArray {
       if (order.map) image_extents = images.axes->image_shape();
       if (order.map) image_extents.pop_back();
     } else if (own.type != format.type || own.row_shape != format.row_shape) {
-      array.place().fail(fmt::format("its type or shape differs from that of {}", origin));
+      array.place().fail("its type or shape differs from that of {}", origin);
     }
     if (format.holds_text()) measure_texts(array);
     shards_.push_back({array.place(), order, choice, {rows(), rows() + count}});

@@ -55,8 +55,8 @@ RowChoice rows_of(const h5::File& file, const FuelEntry& entry) {
   }
   if (!reach.empty() && reach.begin >= 0 && reach.end <= stored) return choice;
   array.place().fail(
-      fmt::format("the attribute `split` gives '{}' the rows from {} to {}, but the array has {}",
-                  entry.split, reach.begin, reach.end, stored));
+      "the attribute `split` gives '{}' the rows from {} to {}, but the array has {}", entry.split,
+      reach.begin, reach.end, stored);
 }
 
 bool holds_images(const h5::Array& array) {
@@ -79,9 +79,8 @@ const FuelEntry* choose_source(const h5::File& file, const std::vector<FuelEntry
   for (const FuelEntry* entry : found) {
     if (entry->source == usual) return entry;
   }
-  file.place().fail(
-      fmt::format("the split '{}' has the sources {}; name two of them as `inputs` and `labels`",
-                  entries[0].split, join(all)));
+  file.place().fail("the split '{}' has the sources {}; name two of them as `inputs` and `labels`",
+                    entries[0].split, join(all));
 }
 
 }  // namespace
@@ -98,8 +97,7 @@ Arrays fuel_arrays(const h5::File& file, const std::string& split,
   std::erase_if(entries, [&](const FuelEntry& entry) { return entry.split != split; });
   const FuelEntry* images = choose_source(file, entries, location.inputs, "features", holds_images);
   if (images == nullptr) {
-    file.place().fail(
-        fmt::format("no source of the split '{}' holds images, with 3 to 5 axes", split));
+    file.place().fail("no source of the split '{}' holds images, with 3 to 5 axes", split);
   }
   const FuelEntry* labels = choose_source(
       file, entries, location.labels, "targets",

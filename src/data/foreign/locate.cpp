@@ -128,9 +128,9 @@ void refuse_text_labels(const h5::File& file, const std::string& images_path, in
     const h5::Array array = group.array(name);
     if (array.holds_numbers() || array.shape() != Shape{rows}) continue;
     if (split_named_in(array.place().path) != split_named_in(images_path)) continue;
-    array.place().fail(fmt::format(
+    array.place().fail(
         "labels must be numbers; store class numbers, or if these are not the labels, {}",
-        how_to_name));
+        how_to_name);
   }
 }
 
@@ -234,14 +234,13 @@ h5::File open_dataset_file(const Path& path) {
   const Tree version = file.attribute("format_version");
   if (version.is(Tree::Kind::null)) return file;
   if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
-    file.place().fail(
-        fmt::format("its format_version must be a number, but is {}", version.describe()));
+    file.place().fail("its format_version must be a number, but is {}", version.describe());
   }
   if (version.real() > dataset_format_version) {
     file.place().fail(
-        fmt::format("its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
-                    "or convert the data again",
-                    to_json(version), dataset_format_version));
+        "its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
+        "or convert the data again",
+        to_json(version), dataset_format_version);
   }
   return file;
 }

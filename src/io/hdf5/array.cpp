@@ -31,12 +31,12 @@ int64_t check_filters(const Place& place, const Handle& creation) {
     const H5Z_filter_t filter = H5Pget_filter2(creation.id(), i, nullptr, nullptr, nullptr,
                                                name.size() - 1, name.data(), nullptr);
     if (H5Zfilter_avail(filter) > 0) continue;
-    place.fail(fmt::format(
+    place.fail(
         "it is compressed with '{}' (filter {}), for which HDF5 found no plug-in. The package "
         "hdf5plugin, from pip or conda-forge, has the common ones: install it, and set "
         "HDF5_PLUGIN_PATH to what `python -c 'import hdf5plugin; print(hdf5plugin.PLUGIN_PATH)'` "
         "prints. Or write the file with gzip or without compression",
-        name_of_filter(filter, name.data()), filter));
+        name_of_filter(filter, name.data()), filter);
   }
   return count;
 }
@@ -61,11 +61,10 @@ Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(p
   Extents extents{};
   const int64_t rank = place_.check(H5Sget_simple_extent_dims(space.id(), extents.data(), nullptr));
   shape_.assign(extents.begin(), extents.begin() + rank);
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   storage_.value_bytes = static_cast<int64_t>(H5Tget_size(type.id()));
   if (!is_possible(shape_, storage_.value_bytes)) {
-    place_.fail(
-        fmt::format("its shape {} is impossible, so the file is damaged", format_shape(shape_)));
+    place_.fail("its shape {} is impossible, so the file is damaged", format_shape(shape_));
   }
   const H5D_layout_t layout = H5Pget_layout(creation.id());
   if (layout == H5D_CHUNKED) {
@@ -85,30 +84,35 @@ Array::Array(Handle handle, Place place) : Object(std::move(handle), std::move(p
   }
 }
 
-bool Array::holds_numbers() const {
+Handle Array::stored_type() const {
+  return place_.own(H5Dget_type(handle_.id()));
+}
+
+int Array::type_class() const {
   const auto lock = lock_library();
-  const H5T_class_t kind = H5Tget_class(place_.own(H5Dget_type(handle_.id())).id());
+  return H5Tget_class(stored_type().id());
+}
+
+bool Array::holds_numbers() const {
+  const int kind = type_class();
   return kind == H5T_INTEGER || kind == H5T_FLOAT || kind == H5T_ENUM;  // h5py's bool is an enum.
 }
 
 bool Array::holds_reals() const {
-  const auto lock = lock_library();
-  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_FLOAT;
+  return type_class() == H5T_FLOAT;
 }
 
 bool Array::holds_text() const {
-  const auto lock = lock_library();
-  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_STRING;
+  return type_class() == H5T_STRING;
 }
 
 bool Array::is_ragged() const {
-  const auto lock = lock_library();
-  return H5Tget_class(place_.own(H5Dget_type(handle_.id())).id()) == H5T_VLEN;
+  return type_class() == H5T_VLEN;
 }
 
 bool Array::holds(DType type) const {
   const auto lock = lock_library();
-  const Handle stored = place_.own(H5Dget_type(handle_.id()));
+  const Handle stored = stored_type();
   const hid_t wanted = native_type(type);
   if (H5Tget_class(stored.id()) != H5Tget_class(wanted)) return false;
   if (H5Tget_size(stored.id()) != H5Tget_size(wanted)) return false;
@@ -181,7 +185,7 @@ void Array::read(Range rows, double* values, size_t axis) const {
 
 std::string Array::read_ragged(int64_t row) const {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   if (shape_.size() != 1 || H5Tget_size(place_.own(H5Tget_super(type.id())).id()) != 1) {
     place_.fail("rows of varying length must be lists of bytes");
   }
@@ -198,7 +202,7 @@ std::string Array::read_ragged(int64_t row) const {
 
 Tree Array::read_list() const {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   const Handle space = place_.own(H5Dget_space(handle_.id()));
   return read_as_list(place_, type, space, [&](hid_t memory_type, void* buffer) {
     place_.check(H5Dread(handle_.id(), memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer));
@@ -207,7 +211,7 @@ Tree Array::read_list() const {
 
 Tree Array::read_list(Range rows) const {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   const std::pair<Handle, Handle> spaces = select(rows, 0);
   return read_as_list(place_, type, spaces.first, [&](hid_t memory_type, void* buffer) {
     place_.check(H5Dread(handle_.id(), memory_type, spaces.first.id(), spaces.second.id(),

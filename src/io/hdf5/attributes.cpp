@@ -72,13 +72,12 @@ Tree read_as_list(const Place& place, const Handle& type, const Handle& space,
   const int64_t count = place.check(H5Sget_simple_extent_npoints(space.id()));
   if (count == 0) return Tree::list();
   if (count > input_limit::hdf5_list_values) {
-    place.fail(fmt::format("it has {} values, over the limit of {} for a list", count,
-                           input_limit::hdf5_list_values));
+    place.fail("it has {} values, over the limit of {} for a list", count,
+               input_limit::hdf5_list_values);
   }
   if (std::cmp_greater(H5Tget_size(type.id()), input_limit::hdf5_list_bytes / count)) {
-    place.fail(
-        fmt::format("it is over the limit of {} for a list; store its texts with variable length",
-                    format_bytes(input_limit::hdf5_list_bytes)));
+    place.fail("it is over the limit of {} for a list; store its texts with variable length",
+               format_bytes(input_limit::hdf5_list_bytes));
   }
   switch (H5Tget_class(type.id())) {
     case H5T_STRING:
@@ -153,27 +152,29 @@ std::vector<std::string> Array::scales() const {
   return paths_of(place_, handle_.id(), references);
 }
 
-void Object::set_attribute(const std::string& name, const Tree& value) {
-  const auto lock = lock_library();
+void Object::write_attribute(const std::string& name, int64_t type, const Shape& shape,
+                             const void* values) {
   if (place_.check(H5Aexists(handle_.id(), name.c_str())) > 0) {
     place_.check(H5Adelete(handle_.id(), name.c_str()));
   }
-  const auto write = [&](hid_t type, const Shape& shape, const void* data) {
-    const Handle space = make_space(place_, shape);
-    const Handle attribute = place_.own(
-        H5Acreate2(handle_.id(), name.c_str(), type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
-    place_.check(H5Awrite(attribute.id(), type, data));
-  };
+  const Handle space = make_space(place_, shape);
+  const Handle attribute = place_.own(
+      H5Acreate2(handle_.id(), name.c_str(), type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
+  place_.check(H5Awrite(attribute.id(), type, values));
+}
+
+void Object::set_attribute(const std::string& name, const Tree& value) {
+  const auto lock = lock_library();
   if (value.is(Tree::Kind::text)) {
     const char* text = value.text().c_str();
-    write(text_type(place_).id(), {}, &text);
+    write_attribute(name, text_type(place_).id(), {}, &text);
   } else if (value.is(Tree::Kind::list)) {
     std::vector<double> reals;
     for (const Tree& item : value.items()) reals.push_back(item.real());
-    write(H5T_NATIVE_DOUBLE, {std::ssize(reals)}, reals.data());
+    write_attribute(name, H5T_NATIVE_DOUBLE, {std::ssize(reals)}, reals.data());
   } else {
     const int64_t integer = value.integer();
-    write(H5T_NATIVE_INT64, {}, &integer);
+    write_attribute(name, H5T_NATIVE_INT64, {}, &integer);
   }
 }
 
@@ -182,10 +183,7 @@ void Object::set_fixed_length_attribute(const std::string& name, const std::stri
   const Handle type = place_.own(H5Tcopy(H5T_C_S1));
   place_.check(H5Tset_size(type.id(), text.size() + 1));
   place_.check(H5Tset_cset(type.id(), H5T_CSET_UTF8));
-  const Handle space = make_space(place_, {});
-  const Handle attribute = place_.own(
-      H5Acreate2(handle_.id(), name.c_str(), type.id(), space.id(), H5P_DEFAULT, H5P_DEFAULT));
-  place_.check(H5Awrite(attribute.id(), type.id(), text.c_str()));
+  write_attribute(name, type.id(), {}, text.c_str());
 }
 
 }  // namespace convoy::h5

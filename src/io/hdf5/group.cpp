@@ -39,7 +39,7 @@ bool is_too_deep(std::string_view path) {
 }
 
 [[noreturn]] void refuse_depth(const Place& place) {
-  place.fail(fmt::format("its groups nest more than {} deep", input_limit::hdf5_group_depth));
+  place.fail("its groups nest more than {} deep", input_limit::hdf5_group_depth);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What the h5_*.cpp files share. No other file sees HDF5's own header.
+// What the files in this folder share. No other file sees HDF5's own header.
 #pragma once
 
 #include <hdf5.h>

@@ -42,19 +42,19 @@ Handle integer_type(const Place& place, bool is_signed, int64_t bytes) {
 
 std::string Array::serialised_type() const {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   if (has_pointers(place_, type)) return "";
   return serialised(place_, place_.own(H5Tcopy(type.id())));
 }
 
 void Array::read_raw(Range rows, void* values, size_t axis) const {
   const auto lock = lock_library();
-  read_through_library(rows, place_.own(H5Dget_type(handle_.id())).id(), values, axis);
+  read_through_library(rows, stored_type().id(), values, axis);
 }
 
 void Array::write_raw(Range rows, const void* values) {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   const auto [memory, stored] = select(rows, 0);
   place_.check(H5Dwrite(handle_.id(), type.id(), memory.id(), stored.id(), H5P_DEFAULT, values));
 }

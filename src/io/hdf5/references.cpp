@@ -53,20 +53,20 @@ class Reference {
     Path file = target();
     if (file.empty()) {
       place.fail(
-          fmt::format("{} {} is missing; put that file in the same folder. data.stage cannot be "
-                      "used with such files",
-                      role, name_));
+          "{} {} is missing; put that file in the same folder. data.stage cannot be "
+          "used with such files",
+          role, name_);
     }
     std::error_code absent;
     if (!std::filesystem::is_regular_file(file, absent)) {
-      place.fail(fmt::format("{} {} is not a regular file", role, name_));
+      place.fail("{} {} is not a regular file", role, name_);
     }
     const auto holds_it = [&](const Path& folder) { return holds(folder, file); };
     if (!holds_it(real_folder_) && std::ranges::none_of(folders_, holds_it)) {
-      place.fail(fmt::format(
+      place.fail(
           "{} {} lies outside its folder; if you trust that file, put a symbolic link to it in the "
           "same folder, or name its folder in {}. data.stage cannot be used with such files",
-          role, name_, variable_));
+          role, name_, variable_);
     }
     File::open(file);  // Were that to fail, HDF5 would search on.
     return file;
@@ -142,7 +142,7 @@ std::optional<Array> open_source(const Place& place, const Path& holder, const M
   const File file = File::open(path, Reach::no_virtual_arrays);
   // Opening it checks it in turn.
   if (file.kind_of(source.array) == Kind::array) return file.array(source.array);
-  if (!is_optional) place.fail(fmt::format("{} {} has no array {}", role, path, source.array));
+  if (!is_optional) place.fail("{} {} has no array {}", role, path, source.array);
   return std::nullopt;
 }
 
@@ -271,8 +271,8 @@ void check_value_sources(const Place& place, const Handle& dataset, const Handle
   // A circle of them would overflow HDF5's stack.
   if (place.reach == Reach::no_virtual_arrays) {
     place.fail(
-        "it is a virtual array that another virtual array refers to; make that one refer to the "
-        "real arrays instead");
+        "it is virtual, and also the source of a virtual array; make that array refer to the real "
+        "ones instead");
   }
   visit_virtual_sources(place, dataset, creation, [](const Array&, const std::vector<size_t>&) {});
 }

@@ -39,7 +39,7 @@ void Array::load_slab(int64_t row, size_t axis) const {
   const int64_t first = row - (row - chunk_start) % most;
   const Range rows{first,
                    std::min({first + most, chunk_start + storage_.chunk[axis], shape_[axis]})};
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   const auto [memory, stored] = select(rows, axis);
   slab_.rows = {};
   place_.check(
@@ -58,7 +58,7 @@ void Array::read_through_library(Range rows, int64_t memory_type, void* values, 
   int64_t outer = 1;
   for (size_t before = 0; before < axis; ++before) outer *= shape_[before];
   const int64_t inner = element_count(shape_) / shape_[axis] / outer;
-  const Handle type = place_.own(H5Dget_type(handle_.id()));
+  const Handle type = stored_type();
   const bool is_same_type = place_.check(H5Tequal(type.id(), memory_type)) > 0;
   const int64_t from_bytes = inner * storage_.value_bytes;
   const int64_t to_bytes = inner * static_cast<int64_t>(H5Tget_size(memory_type));

@@ -1,11 +1,9 @@
 #include "convoy/io/hdf5/tensor_file.h"
 
 #include <algorithm>
-#include <map>
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
-#include "convoy/io/hdf5/h5.h"
 
 namespace convoy {
 namespace {
@@ -20,8 +18,8 @@ h5::Array stored_array(const h5::File& file, const std::string& name) {
   const int64_t bytes = element_count(array.shape()) * array.storage().value_bytes;
   if (bytes / (array.storage().is_filtered ? input_limit::expansion : 1) <= file.bytes())
     return array;
-  array.place().fail(fmt::format("its shape {} is more than the file holds, so the file is damaged",
-                                 format_shape(array.shape())));
+  array.place().fail("its shape {} is more than the file holds, so the file is damaged",
+                     format_shape(array.shape()));
 }
 
 h5::Array of_floats(h5::Array array) {
@@ -34,91 +32,44 @@ Tree attribute_of_kind(const h5::File& file, const std::string& name, Tree::Kind
                        const char* expected) {
   Tree value = file.attribute(name);
   if (value.is(kind) || value.is(Tree::Kind::null)) return value;
-  file.place().fail(
-      fmt::format("the attribute '{}' should be {}, but is {}", name, expected, value.describe()));
+  file.place().fail("the attribute '{}' should be {}, but is {}", name, expected, value.describe());
 }
 
 }  // namespace
 
-struct TensorFileWriter::State {
-  State(const Path& path, bool checksummed)
-      : is_checksummed(checksummed),
-        pending(path),
-        file(h5::File::create(pending.temporary(), path, checksummed)) {}
-
-  bool is_checksummed;
-  PendingFile pending;
-  h5::File file;
-  std::map<std::string, std::pair<h5::Array, DType>> open_arrays;
-};
-
-TensorFileWriter::TensorFileWriter(const Path& path, Structure structure)
-    : state_(std::make_unique<State>(path, structure == Structure::checksummed)) {}
-
-TensorFileWriter::~TensorFileWriter() = default;
-
 void TensorFileWriter::write(const std::string& name, const Shape& shape,
                              std::span<const float> values) {
   ensure(element_count(shape) == std::ssize(values), "a tensor's values fill its shape");
-  h5::Array array = state_->file.make_array(name, shape, DType::f32);
+  h5::Array array = file_.make_array(name, shape, DType::f32);
   if (!values.empty()) array.write(all_rows(shape), DType::f32, values.data());
 }
 
-void TensorFileWriter::write_texts(const std::string& name, std::span<const std::string> texts) {
-  state_->file.make_text_array(name, texts);
-}
-
-void TensorFileWriter::add_array(const std::string& name, const Shape& shape, DType type) {
-  state_->open_arrays.try_emplace(name, state_->file.make_array(name, shape, type), type);
-}
-
-void TensorFileWriter::write_row(const std::string& name, int64_t row, const void* values) {
-  auto& [array, type] = state_->open_arrays.at(name);
-  array.write({row, row + 1}, type, values);
-}
-
 void TensorFileWriter::set_attribute(const std::string& name, const std::string& text) {
-  if (state_->is_checksummed) return state_->file.set_fixed_length_attribute(name, text);
-  state_->file.set_attribute(name, text);
-}
-
-void TensorFileWriter::set_attribute(const std::string& name, int64_t number) {
-  state_->file.set_attribute(name, number);
+  file_.set_fixed_length_attribute(name, text);
 }
 
 void TensorFileWriter::publish() {
-  state_->open_arrays.clear();
-  state_->file.close();
-  state_->pending.publish();
+  file_.close();
+  pending_.publish();
 }
 
-struct TensorFileReader::State {
-  h5::File file;
-};
-
-TensorFileReader::TensorFileReader(const Path& path)
-    : state_(std::make_unique<State>(State{h5::File::open(path, h5::Reach::own_file)})) {}
-
-TensorFileReader::~TensorFileReader() = default;
-
 std::vector<std::string> TensorFileReader::names() const {
-  std::vector<std::string> names = state_->file.descendants();
-  std::erase_if(names, [&](const std::string& name) {
-    return state_->file.kind_of(name) != h5::Kind::array;
-  });
+  std::vector<std::string> names = file_.descendants();
+  std::erase_if(names,
+                [&](const std::string& name) { return file_.kind_of(name) != h5::Kind::array; });
   std::ranges::sort(names);
   return names;
 }
 
 Shape TensorFileReader::shape(const std::string& name) const {
-  return stored_array(state_->file, name).shape();
+  return stored_array(file_, name).shape();
 }
 
 void TensorFileReader::read(const std::string& name, std::span<float> values) const {
-  const h5::Array array = of_floats(stored_array(state_->file, name));
+  const h5::Array array = of_floats(stored_array(file_, name));
   if (element_count(array.shape()) != std::ssize(values)) {
-    array.place().fail(fmt::format("its shape is {}, but {} values were expected",
-                                   format_shape(array.shape()), values.size()));
+    array.place().fail("its shape is {}, but {} values were expected", format_shape(array.shape()),
+                       values.size());
   }
   if (!values.empty()) array.read(all_rows(array.shape()), DType::f32, values.data());
 }
@@ -126,7 +77,7 @@ void TensorFileReader::read(const std::string& name, std::span<float> values) co
 void TensorFileReader::visit(const std::string& name,
                              const std::function<void(std::span<const float>)>& use) const {
   constexpr int64_t floats_per_read = 1 << 16;
-  const h5::Array array = of_floats(stored_array(state_->file, name));
+  const h5::Array array = of_floats(stored_array(file_, name));
   if (element_count(array.shape()) == 0) return;
   const int64_t rows = all_rows(array.shape()).end;
   const int64_t width = element_count(array.shape()) / rows;
@@ -140,17 +91,17 @@ void TensorFileReader::visit(const std::string& name,
 }
 
 std::optional<int64_t> TensorFileReader::plain_offset(const std::string& name) const {
-  return state_->file.array(name).plain_offset(DType::f32);
+  return file_.array(name).plain_offset(DType::f32);
 }
 
 std::optional<std::string> TensorFileReader::text_attribute(const std::string& name) const {
-  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::text, "text");
+  const Tree value = attribute_of_kind(file_, name, Tree::Kind::text, "text");
   if (value.is(Tree::Kind::null)) return std::nullopt;
   return value.text();
 }
 
 std::optional<int64_t> TensorFileReader::integer_attribute(const std::string& name) const {
-  const Tree value = attribute_of_kind(state_->file, name, Tree::Kind::integer, "an integer");
+  const Tree value = attribute_of_kind(file_, name, Tree::Kind::integer, "an integer");
   if (value.is(Tree::Kind::null)) return std::nullopt;
   return value.integer();
 }

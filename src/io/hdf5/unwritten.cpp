@@ -10,9 +10,9 @@ namespace {
 
 [[noreturn]] void refuse_unwritten(const Place& place, int64_t row, int64_t rows) {
   place.fail(
-      fmt::format("row {} of its {} was never written, as when the program that made the file "
-                  "stops early; write the file again, with every row",
-                  row, rows));
+      "row {} of its {} was never written, as when the program that made the file "
+      "stops early; write the file again, with every row",
+      row, rows);
 }
 
 /// The first row along `axis` that lies in a missing chunk, among `rows`; else rows.end.

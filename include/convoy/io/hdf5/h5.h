@@ -13,6 +13,7 @@
 
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
+#include "convoy/base/text.h"
 #include "convoy/base/tree.h"
 
 namespace convoy::h5 {
@@ -32,13 +33,13 @@ class Handle {
   int64_t id_;
 };
 
-/// Where a file that is read may refer to; see h5_references.h.
+/// Which other files a file that is read may refer to. src/io/hdf5/references.h has the reasons.
 enum class Reach { own_folder, no_virtual_arrays, own_file };
 
 /// Whether the path stays in the folder that it starts from, symbolic links aside.
 bool leads_down(const Path& path);
 
-/// An object's address, for messages.
+/// Where an object lies, so that errors can name it.
 struct Place {
   Path file;
   std::string path;  ///< "/train/images"; empty for the root.
@@ -49,6 +50,11 @@ struct Place {
   int64_t check(int64_t result) const;
   Handle own(int64_t id) const { return Handle(check(id)); }
   [[noreturn]] void fail(const std::string& cause) const;
+  template <class First, class... Rest>
+  [[noreturn]] void fail(fmt::format_string<const First&, const Rest&...> cause, const First& first,
+                         const Rest&... rest) const {
+    fail(fmt::format(cause, first, rest...));
+  }
   Place child(const std::string& name) const;
 };
 
@@ -58,9 +64,9 @@ class Object {
   Object(Handle handle, Place place) : handle_(std::move(handle)), place_(std::move(place)) {}
   const Place& place() const { return place_; }
 
-  /// Text, a number, or a flat list of those. Null where absent or of another type.
+  /// Gives a text, a number, or a flat list of those, and null for any other or a missing one.
   Tree attribute(const std::string& name) const;
-  /// It is empty unless the attribute is a text.
+  /// The same for a text. It is empty if the attribute is anything else.
   std::string text_attribute(const std::string& name) const;
 
   /// A compound attribute as a table of lists, one for each member; else null. A reference becomes
@@ -72,6 +78,9 @@ class Object {
   void set_fixed_length_attribute(const std::string& name, const std::string& text);
 
  protected:
+  void write_attribute(const std::string& name, int64_t type, const Shape& shape,
+                       const void* values);
+
   Handle handle_;
   Place place_;
 };
@@ -154,10 +163,13 @@ class Array : public Object {
   void drop_cached_pages() const;
 
  private:
+  Handle stored_type() const;
+  int type_class() const;
+
   /// The memory and file dataspaces that select `rows`.
   std::pair<Handle, Handle> select(Range rows, size_t axis) const;
 
-  /// Straight from the file. The library's bookkeeping would cost as much as copying a block.
+  /// Reads straight from the file. The library's bookkeeping would cost as much as copying a block.
   void read_in_place(Range rows, void* values) const;
 
   void read_through_library(Range rows, int64_t memory_type, void* values, size_t axis) const;

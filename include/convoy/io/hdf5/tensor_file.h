@@ -1,50 +1,35 @@
-// HDF5 files of named arrays with attributes at the root, for checkpoints and predictions.
+// HDF5 files of named float tensors with attributes at the root, as checkpoints are.
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <optional>
-#include <span>
-#include <string>
-#include <vector>
-
-#include "convoy/base/files.h"
-#include "convoy/base/shape.h"
+#include "convoy/io/hdf5/h5.h"
 
 namespace convoy {
 
 /// The file appears under its name only on publish(). Failures throw WriteError.
+///
+/// Its structure is checksummed, so it can be damaged anywhere without crashing its reader. For
+/// that, text attributes have a fixed length, which h5py gives as bytes. The tensors' values are
+/// not covered.
 class TensorFileWriter {
  public:
-  /// A checksummed file can be damaged anywhere without crashing its reader. Its text attributes
-  /// have a fixed length, which h5py gives as bytes. The arrays' values are not covered.
-  enum class Structure { plain, checksummed };
-
-  explicit TensorFileWriter(const Path& path, Structure structure = Structure::plain);
-  ~TensorFileWriter();
+  explicit TensorFileWriter(const Path& path)
+      : pending_(path), file_(h5::File::create(pending_.temporary(), path, true)) {}
 
   /// A "/" in `name` makes groups.
   void write(const std::string& name, const Shape& shape, std::span<const float> values);
-  void write_texts(const std::string& name, std::span<const std::string> texts);
-
-  /// For an array that comes a row at a time.
-  void add_array(const std::string& name, const Shape& shape, DType type);
-  void write_row(const std::string& name, int64_t row, const void* values);
-
   void set_attribute(const std::string& name, const std::string& text);
-  void set_attribute(const std::string& name, int64_t number);
+  void set_attribute(const std::string& name, int64_t number) { file_.set_attribute(name, number); }
   void publish();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  PendingFile pending_;
+  h5::File file_;
 };
 
 /// Failures throw InputError.
 class TensorFileReader {
  public:
-  explicit TensorFileReader(const Path& path);
-  ~TensorFileReader();
+  explicit TensorFileReader(const Path& path) : file_(h5::File::open(path, h5::Reach::own_file)) {}
 
   /// Every array's full name, sorted, with no leading "/".
   std::vector<std::string> names() const;
@@ -52,18 +37,17 @@ class TensorFileReader {
 
   /// `values` must hold exactly the array.
   void read(const std::string& name, std::span<float> values) const;
-  /// In order, some rows at a time.
+  /// Calls use() with the array's values in order, some rows at a time.
   void visit(const std::string& name, const std::function<void(std::span<const float>)>& use) const;
-  /// Where in the file it lies as plain floats, if it does.
+  /// The array's offset in the file, if it lies there as plain floats.
   std::optional<int64_t> plain_offset(const std::string& name) const;
 
-  /// Nothing where the attribute is absent.
+  /// These give nothing where the attribute is absent.
   std::optional<std::string> text_attribute(const std::string& name) const;
   std::optional<int64_t> integer_attribute(const std::string& name) const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  h5::File file_;
 };
 
 }  // namespace convoy

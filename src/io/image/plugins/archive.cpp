@@ -142,9 +142,9 @@ class Unpacking {
     left_bytes_ -= header_bytes;
     if (bytes > left_bytes_) {
       throw ExcessiveArchive(
-          fmt::format("it unpacks to more than {}, over the limit of {} times its size; if that is "
-                      "right, unpack it and give the folder",
-                      format_bytes(most_bytes_), input_limit::expansion));
+          "it unpacks to more than {}, over the limit of {} times its size; if that is "
+          "right, unpack it and give the folder",
+          format_bytes(most_bytes_), input_limit::expansion);
     }
     left_bytes_ -= bytes;
   }
@@ -159,8 +159,8 @@ std::string plain_path(const char* name) {
   if (name == nullptr) throw InputError("a member's name is in an unknown encoding");
   if (std::strlen(name) > input_limit::member_name_bytes) {
     throw ExcessiveArchive(
-        fmt::format("a member's name is over the limit of {} bytes; pack it with shorter ones",
-                    input_limit::member_name_bytes));
+        "a member's name is over the limit of {} bytes; pack it with shorter ones",
+        input_limit::member_name_bytes);
   }
   std::vector<std::string> parts;
   for (std::string& part : split(name, '/')) {
@@ -170,9 +170,8 @@ std::string plain_path(const char* name) {
   }
   if (std::ranges::any_of(parts, is_hidden_name)) return "";
   if (std::ssize(parts) - 1 <= input_limit::folder_depth) return join(parts, "/");
-  throw ExcessiveArchive(
-      fmt::format("its folders nest more than {} deep; pack only the images' folder",
-                  input_limit::folder_depth));
+  throw ExcessiveArchive("its folders nest more than {} deep; pack only the images' folder",
+                         input_limit::folder_depth);
 }
 
 class ArchiveFiles final : public FileSet {

@@ -1,0 +1,36 @@
+// The steps that give the catalogue's items their classes, groups, splits and captions, in the
+// order in which they run. Failures throw InputError.
+#pragma once
+
+#include "catalogue.h"
+#include "convoy/convert/convert.h"
+
+namespace convoy {
+
+/// Refuses a --label-pattern unless it is empty, or a regular expression with a group.
+void check_label_pattern(const std::string& pattern);
+
+/// Applies --label-from-name or --label-pattern, in place of the folders' labels. A split in which
+/// no name holds a label stays as it is, as a competition's test images do.
+void apply_name_labels(const ConvertOptions& options, Catalogue& catalogue);
+
+/// Applies the tables that --labels names, or else those that lie among unlabelled images and name
+/// them.
+void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue);
+
+/// Adds to the `cause` what to do about labels that are measurements.
+[[noreturn]] void refuse_measurements(const std::string& cause);
+
+/// Applies --relabel. Labels that get the same name become one class.
+void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue);
+
+/// Refuses labels that are measurements or lists, and one name in two spellings.
+void require_plain_classes(const Catalogue& catalogue);
+
+/// Refuses one group's name in two spellings, which could land on both sides of a split.
+void require_plain_groups(const Catalogue& catalogue);
+
+/// Gives the catalogue's images their captions, in each file's order.
+void apply_captions(const ConvertOptions& options, Catalogue& catalogue);
+
+}  // namespace convoy
