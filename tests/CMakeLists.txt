@@ -34,7 +34,7 @@ function(convoy_tests name)
 endfunction()
 
 foreach(module base kernels ops selftest plan job model io data convert eval engine os weights train fit
-               run_dir cluster fuzz)
+               run_dir cluster session fuzz)
   add_subdirectory(${module})
 endforeach()
 add_subdirectory(faults)

@@ -11,7 +11,7 @@
 #include "convoy/session/sample.h"
 #include "convoy/session/train.h"
 #include "support/catch.h"
-#include "support/scratch.h"
+#include "support/home.h"
 
 namespace convoy {
 namespace {
@@ -26,7 +26,7 @@ Result in_session(Result (*operation)(Session&, const Options&),
   return operation(session, options);
 }
 
-struct TinyRun {
+struct TinyRun : ScratchHome {
   /// Trains for 40 steps on data.h5, and returns the run.
   ModelOptions trained(const std::string& task, const std::string& layers) const {
     write_file(folder / "job.toml", fmt::format(R"(
@@ -39,8 +39,6 @@ struct TinyRun {
                                                 task, layers));
     return {in_session(train, {{.file = folder / "job.toml", .run_dir = folder / "run"}}).folder};
   }
-
-  ScratchFolder folder;
 };
 
 /// Four images that are bright on the left, and four that are bright on the right.
