@@ -67,11 +67,11 @@ def test_rounded_weights_follow_every_change(convoy, gpu, tmp_path, name, precis
 def test_lanes_are_given_up_first_as_memory_shrinks(convoy, job):
     flags = [*sets(*BUCKETS, "train.precision=bf16"), "--device", "cuda"]
     plan = convoy.json("plan", job, *flags)
-    for slots in ("2 slots", "1 slot"):
+    for lanes in ("2 micro-batches", "1 micro-batch"):
         slower = convoy.json("plan", job, *flags, "--gpu-memory", plan["device_bytes"] - 1)
         assert slower["seconds"] > plan["seconds"]
         assert kinds_of(slower) == {"reuse", "lanes"}
-        assert slower["savings"][-1]["text"] == f"{slots} at a time in place of 4"
+        assert slower["savings"][-1]["text"] == f"{lanes} at a time in place of 4"
         plan = slower
 
 

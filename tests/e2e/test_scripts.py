@@ -148,7 +148,7 @@ def test_names_stay_text(convoy, job, tmp_path):
         ([*sets("site.max_nodes=1"), "--nodes", 2], 2, "max_nodes is 1"),
         ([*sets("site.node_memory=1gb"), "--memory", "2gb"], 2, "node_memory is 1.0 GiB"),
         (sets("site.node_memory=10mb"), 3, "that the site's nodes have"),
-        (["--ranks", 9], 2, "only 8 slots"),
+        (["--ranks", 9], 2, "only 8 micro-batches"),
         (["--ranks", 3, "--nodes", 2], 2, "cannot be spread evenly"),
         (["-o", "small.toml"], 2, "is not a script"),
     ],

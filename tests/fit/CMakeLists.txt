@@ -1,1 +1,1 @@
-convoy_tests(fit USES fit model engine_cpu)
+convoy_tests(fit USES fit model engine_cpu comm_mpi)
