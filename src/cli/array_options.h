@@ -2,8 +2,8 @@
 #pragma once
 
 #include <charconv>
+#include "arguments.h"
 #include "convoy/data/dataset.h"
-#include "convoy/session/arguments.h"
 
 namespace convoy::cli {
 

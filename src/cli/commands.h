@@ -1,6 +1,6 @@
 #pragma once
 
-#include "convoy/session/arguments.h"
+#include "arguments.h"
 
 namespace convoy::cli {
 

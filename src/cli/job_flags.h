@@ -1,7 +1,7 @@
 // The flags of the commands that take a job file.
 #pragma once
 
-#include "convoy/session/arguments.h"
+#include "arguments.h"
 #include "convoy/session/job_source.h"
 
 namespace convoy::cli {

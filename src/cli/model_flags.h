@@ -1,7 +1,7 @@
 // The flags of the commands that use a trained model.
 #pragma once
 
-#include "convoy/session/arguments.h"
+#include "arguments.h"
 #include "convoy/session/model_options.h"
 
 namespace convoy::cli {

@@ -50,7 +50,7 @@ HOMES = {
     r"nccl": "src/comm/nccl/",
     r"boost/crc": "src/run_dir/",
     r"boost/archive/": "src/report/",
-    r"boost/(?!crc|archive/)": ("src/cli/", "src/session/"),
+    r"boost/(?!crc|archive/)": "src/cli/",
 }
 
 
@@ -87,6 +87,14 @@ def test_libraries_stay_private():
         users = {file for _, file, header in includes() if re.match(library, header)}
         assert users, library
         assert [file for file in users if not file.startswith(home)] == []
+
+
+def test_the_command_line_holds_only_arguments_and_printing():
+    sources = [*ROOT.glob("src/**/*.cpp"), *ROOT.glob("src/**/*.h"), *ROOT.glob("include/**/*.h")]
+    use = re.compile(r"\bArguments[&*(]|(class|cli::) ?Arguments\b")
+    cli = ROOT / "src/cli"
+    assert {path.parent for path in sources if use.search(path.read_text())} == {cli}
+    assert sum(len(path.read_text().splitlines()) for path in cli.iterdir()) < 2500
 
 
 def test_no_math_library_decides_a_kernels_bits():

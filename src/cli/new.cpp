@@ -1,6 +1,6 @@
+#include "convoy/session/new.h"
 #include "array_options.h"
 #include "commands.h"
-#include "convoy/session/new.h"
 #include "convoy/session/templates.h"
 
 namespace convoy::cli {

@@ -1,8 +1,8 @@
+#include "convoy/session/train.h"
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/os/signals.h"
-#include "convoy/session/train.h"
 #include "job_flags.h"
 
 namespace convoy::cli {

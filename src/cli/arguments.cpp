@@ -1,4 +1,4 @@
-#include "convoy/session/arguments.h"
+#include "arguments.h"
 
 #include <unistd.h>
 

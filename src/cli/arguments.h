@@ -80,10 +80,3 @@ class ClosedOutputError : public Error {
 void print_text(const std::string& text);
 
 }  // namespace convoy::cli
-
-namespace convoy {
-using cli::Arguments;
-using cli::Option;
-using cli::print_text;
-using cli::printable;
-}  // namespace convoy

@@ -1,7 +1,7 @@
+#include "convoy/session/submit.h"
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/script.h"
-#include "convoy/session/submit.h"
 #include "job_flags.h"
 
 namespace convoy::cli {
