@@ -113,30 +113,32 @@ Tree to_tree(const T& value, Tree tree = {}) {
 /// Throws InputError, naming the file, where a key is missing or holds another kind of value.
 template <class T>
 T from_tree(const Tree& tree) {
-  T value{};
   if constexpr (requires { T::field_list; }) {
+    T value{};
     if constexpr (requires { value.stored; }) value.stored = tree;
     record_detail::for_each_field(value, [&]<class Field>(const std::string& key, Field& field) {
       const bool is_required = !record_detail::Optional<Field> && !std::same_as<Field, Tree>;
       if (is_required || tree.has(key)) field = from_tree<Field>(tree.at(key));
     });
+    return value;
   } else if constexpr (record_detail::Optional<T>) {
-    value = T(std::nullopt);
-    if (!tree.is(Tree::Kind::null)) value.emplace(from_tree<typename T::value_type>(tree));
+    if (tree.is(Tree::Kind::null)) return T(std::nullopt);
+    return T(from_tree<typename T::value_type>(tree));
   } else if constexpr (std::is_enum_v<T>) {
-    value = static_cast<T>(record_detail::position_in(value_list(value), tree));
+    return static_cast<T>(record_detail::position_in(value_list(T()), tree));
   } else if constexpr (std::same_as<T, Tree>) {
-    value = tree;
+    return tree;
   } else if constexpr (std::is_integral_v<T>) {
-    value = static_cast<T>(std::same_as<T, bool> ? tree.boolean() : tree.integer());
+    return static_cast<T>(std::same_as<T, bool> ? tree.boolean() : tree.integer());
   } else if constexpr (std::is_floating_point_v<T>) {
-    value = tree.real();
+    return tree.real();
   } else if constexpr (std::is_convertible_v<std::string, T>) {
-    value = tree.text();
+    return tree.text();
   } else {
-    for (const Tree& item : tree.items()) value.push_back(from_tree<typename T::value_type>(item));
+    T list;
+    for (const Tree& item : tree.items()) list.push_back(from_tree<typename T::value_type>(item));
+    return list;
   }
-  return value;
 }
 
 }  // namespace convoy
