@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "convoy/kernels/elementwise.h"
+#include "convoy/kernels/gradient_norm.h"
 #include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/update.h"
 

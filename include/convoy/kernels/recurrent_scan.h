@@ -164,7 +164,8 @@ struct RecurrentScan {
 };
 
 /// Only the CUDA engine compiles these.
-using ScanKernels = KernelList<RecurrentScan<LstmStep>, RecurrentScan<LstmStepGradient>,
-                               RecurrentScan<GruStep>, RecurrentScan<GruStepGradient>>;
+/// Only a GPU runs these, so the name of their list keeps them out of AllKernels.
+using RecurrentScans = KernelList<RecurrentScan<LstmStep>, RecurrentScan<LstmStepGradient>,
+                                  RecurrentScan<GruStep>, RecurrentScan<GruStepGradient>>;
 
 }  // namespace convoy::kernels

@@ -1,7 +1,6 @@
 // How variables move once a step. The optimizers follow PyTorch's definitions.
 #pragma once
 
-#include "convoy/kernels/gradient_norm.h"
 #include "convoy/kernels/math.h"
 #include "convoy/kernels/step_inputs.h"
 
@@ -156,7 +155,6 @@ struct DivideGradients {
   }
 };
 
-using UpdateKernels = decltype(KernelList<Sgd, Adam, RmsProp, Blend, Average, DivideGradients>() +
-                               GradientNormKernels());
+using UpdateKernels = KernelList<Sgd, Adam, RmsProp, Blend, Average, DivideGradients>;
 
 }  // namespace convoy::kernels

@@ -8,7 +8,7 @@
 namespace convoy::cuda {
 
 std::span<const CompiledKernel> compiled_kernels() {
-  using GpuOnly = decltype(kernels::ScanKernels() + kernels::KernelList<kernels::FoldTaps>());
+  using GpuOnly = decltype(kernels::RecurrentScans() + kernels::KernelList<kernels::FoldTaps>());
   return table_of(decltype(kernels::AllKernels() + GpuOnly())());
 }
 
