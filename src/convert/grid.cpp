@@ -52,8 +52,9 @@ ImageFormat shown_format(const Shape& shape) {
 Image shown_image(Dataset& dataset, int64_t row) {
   const DatasetInfo& info = dataset.info();
   Image stored(format_of_shape(info.image_shape, info.pixel_type));
-  int32_t label = 0;
-  dataset.read({row, row + 1}, reinterpret_cast<std::byte*>(stored.bytes.data()), &label);
+  RowBuffer buffer(info.fields(), 1);
+  dataset.read({row, row + 1}, buffer, 0);
+  std::copy_n(buffer.find<uint8_t>(field::image), info.image_bytes(), stored.bytes.begin());
   Picture slice = middle_slice(info.image_shape, shown_format(info.image_shape).channels,
                                [&](int64_t index) { return stored.value(index); });
   if (info.pixel_type != DType::u8) {

@@ -53,12 +53,15 @@ class ImageFiles final : public Dataset {
   const DatasetInfo& info() const override { return info_; }
   void limit_labels(int64_t /*count*/) override {}
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
+  /// `out` must have all fields, since the label tells which files were skipped.
+  void read(Range rows, RowBuffer& out, int64_t first) override {
     std::vector<std::string> problems(rows.size());
     std::vector<const char*> caveats(rows.size());
-    std::memset(images, 0xff, rows.size() * info_.row_bytes());
+    if (auto* words = out.find<int32_t>(field::captions, first)) {
+      std::fill_n(words, rows.size() * element_count(info_.extra.shape), -1);
+    }
     parallel_for({0, rows.size()}, options_.threads, [&](int64_t i) {
-      std::byte* row = images + i * info_.row_bytes();
+      std::byte* row = out.find(field::image, first + i);
       try {
         const Image image = prepared(info_.files[rows.begin + i]);
         caveats[i] = image.caveat;
@@ -70,7 +73,7 @@ class ImageFiles final : public Dataset {
     });
     forget_resizing_filters();
     for (int64_t i = 0; i < rows.size(); ++i) {
-      labels[i] = problems[i].empty() ? 0 : -1;
+      *out.find<int32_t>(field::label, first + i) = problems[i].empty() ? 0 : -1;
       if (caveats[i] != nullptr) warn_once(caveats[i], info_.files[rows.begin + i]);
       if (problems[i].empty()) continue;
       if (!options_.skip_bad)

@@ -1,37 +1,26 @@
 #include <algorithm>
 
 #include "convoy/data/dataset.h"
-#include "convoy/io/unaligned.h"
 
 namespace convoy {
-
-void Dataset::read_answers(Range rows, std::byte* extras, int32_t* labels) {
-  std::vector<std::byte> row(info().row_bytes());
-  for (int64_t i = 0; i < rows.size(); ++i) {
-    read({rows.begin + i, rows.begin + i + 1}, row.data(), labels + i);
-    std::copy(row.begin() + info().image_bytes(), row.end(), extras + i * info().extra_bytes());
-  }
-}
 
 std::vector<double> count_classes(Dataset& dataset, int64_t classes) {
   constexpr int64_t bytes_per_read = 1 << 20;
   const DatasetInfo& info = dataset.info();
-  const int64_t step = ceil_div(bytes_per_read, info.extra_bytes() + size_of(DType::i32));
-  std::vector<std::byte> extras(step * info.extra_bytes());
-  std::vector<int32_t> labels(step);
+  const Field counted = info.fields().at(1);  // the extra, or else the label
+  RowBuffer buffer({counted}, ceil_div(bytes_per_read, counted.bytes()));
+  const auto* labels = buffer.find<int32_t>(field::label);
+  const auto* targets = buffer.find<float>(field::targets);
+  const auto* masks = buffer.find<uint16_t>(field::mask);
   std::vector<double> counts(classes);
-  for (int64_t first = 0; first < info.rows; first += step) {
-    const int64_t rows = std::min(step, info.rows - first);
-    dataset.read_answers({first, first + rows}, extras.data(), labels.data());
-    const int64_t values = rows * element_count(info.extra_shape);
+  for (int64_t first = 0; first < info.rows; first += buffer.rows()) {
+    const Range rows{first, std::min(first + buffer.rows(), info.rows)};
+    dataset.read(rows, buffer, 0);
+    const int64_t values = rows.size() * element_count(counted.shape);
     for (int64_t i = 0; i < values; ++i) {
-      if (info.extra_shape.empty()) {
-        ++counts.at(labels[i]);
-      } else if (info.extra_type == DType::f32) {
-        counts[i % classes] += load_unaligned<float>(extras.data(), i);
-      } else if (const auto label = load_unaligned<uint16_t>(extras.data(), i); label > 0) {
-        ++counts.at(label - 1);
-      }
+      if (labels != nullptr) ++counts.at(labels[i]);
+      if (targets != nullptr) counts[i % classes] += targets[i];
+      if (masks != nullptr && masks[i] > 0) ++counts.at(masks[i] - 1);
     }
   }
   return counts;

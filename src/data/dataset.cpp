@@ -30,8 +30,8 @@ int64_t cached_name_bytes(const DatasetInfo& info) {
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
   const auto summary = [](const DatasetInfo& info) {
     return fmt::format("{} {}{}", format_shape(info.image_shape), name_of(info.pixel_type),
-                       !info.extra_shape.empty()
-                           ? fmt::format(" and {}", format_shape(info.extra_shape))
+                       !info.extra.shape.empty()
+                           ? fmt::format(" and {}", format_shape(info.extra.shape))
                        : info.has_labels ? " with labels"
                                          : " without labels");
   };
@@ -63,32 +63,35 @@ class FileDataset final : public Dataset {
 
   const DatasetInfo& info() const override { return info_; }
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
-    require_written();
+  void read(Range rows, RowBuffer& out, int64_t first) override {
+    const bool reads_images = out.find(field::image) != nullptr;
+    if (reads_images) require_written();
     visit_shards(rows, [&](Split& split, Range part, int64_t done) {
-      split.read_rows(part, images + done * row_bytes_, label_limit_);
-      read_labels(split, part, labels + done);
-      note_read(part.size());
-    });
-  }
-
-  void read_answers(Range rows, std::byte* extras, int32_t* labels) override {
-    visit_shards(rows, [&](Split& split, Range part, int64_t done) {
-      split.read_extras(part, extras + done * info_.extra_bytes(), info_.extra_bytes(),
-                        label_limit_);
-      read_labels(split, part, labels + done);
-      // This pass comes before the budget is known, and masks can outweigh their images.
+      const int64_t row = first + done;
+      if (reads_images) split.read_images(part, out.find(field::image, row));
+      if (auto* extras = out.find(info_.extra.name, row)) {
+        split.read_extras(part, extras, label_limit_);
+      }
+      if (auto* labels = out.find<int32_t>(field::label, row)) read_labels(split, part, labels);
+      if (reads_images) return note_read(part.size());
+      // A pass without images comes before the budget is known, and masks can outweigh images.
       drop_pages_now_and_then(part.size() * info_.extra_bytes());
     });
   }
 
-  bool read_scattered(Range rows, std::span<std::byte* const> images, int32_t* labels) override {
+  bool read_scattered(Range rows, RowBuffer& out, std::span<const int64_t> places) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
     require_written();
+    std::array<std::byte*, most_scattered_rows> images;
+    for (int64_t i = 0; i < rows.size(); ++i) images.at(i) = out.find(field::image, places[i]);
     const std::lock_guard lock(mutex_);
     const auto [index, part] = first_part_of(rows);
-    if (part.size() < rows.size() || !open(index).read_scattered(part, images)) return false;
-    read_labels(open(index), part, labels);
+    if (part.size() < rows.size()) return false;
+    if (!open(index).read_scattered(part, std::span(images).first(rows.size()))) return false;
+    std::array<int32_t, most_scattered_rows> labels;
+    read_labels(open(index), part, labels.data());
+    auto* all_labels = out.find<int32_t>(field::label);
+    for (int64_t i = 0; i < rows.size(); ++i) all_labels[places[i]] = labels[i];
     note_read(rows.size());
     return true;
   }
@@ -213,6 +216,13 @@ class FileDataset final : public Dataset {
 };
 
 }  // namespace
+
+Fields DatasetInfo::fields() const {
+  Fields all{{pixel_type == DType::i32 ? field::tokens : field::image, image_shape, pixel_type}};
+  if (!extra.shape.empty()) all.push_back(extra);
+  all.push_back({field::label, {}, DType::i32});
+  return all;
+}
 
 std::unique_ptr<Dataset> open_dataset(const DatasetLocation& location) {
   return open_datasets({location});

@@ -255,7 +255,7 @@ Tree estimate_statistics(Dataset& dataset) {
   const int64_t count =
       std::min({info.rows, most_rows, ceil_div(most_bytes, info.row_bytes() * info.chunk_rows)});
   ChannelStatistics statistics(info.image_shape.back(), info.pixel_type);
-  std::vector<std::byte> row(info.row_bytes());
+  RowBuffer row(info.fields(), 1);
   // The other rows of a chunk have been decoded anyway.
   const int64_t rows_per_place = std::min(info.chunk_rows, most_rows / count);
   for (int64_t i = 0; i < count; ++i) {
@@ -263,9 +263,8 @@ Tree estimate_statistics(Dataset& dataset) {
     const int64_t end = std::min(
         {share.end, share.begin + rows_per_place, round_up(share.begin + 1, info.chunk_rows)});
     for (int64_t index = share.begin; index < end; ++index) {
-      int32_t label = 0;
-      dataset.read({index, index + 1}, row.data(), &label);
-      statistics.add(std::span(row).first(info.image_bytes()));
+      dataset.read({index, index + 1}, row, 0);
+      statistics.add(std::span(row.find(field::image), info.image_bytes()));
     }
   }
   return Tree::table({{"mean", statistics.means()}, {"std", statistics.deviations()}});
@@ -278,17 +277,17 @@ bool holds_zeros_and_ones(Dataset& dataset) {
     return false;
   const int64_t count = std::min(info.rows, most_rows);
   const int64_t value_bytes = size_of(info.pixel_type);
-  std::vector<std::byte> row(info.row_bytes());
+  RowBuffer row(info.fields(), 1);
   bool has_both = false;
   for (int64_t i = 0; i < count; ++i) {
     const int64_t index = share_of({0, info.rows}, count, i).begin;
-    int32_t label = 0;
-    dataset.read({index, index + 1}, row.data(), &label);
+    dataset.read({index, index + 1}, row, 0);
+    const std::byte* pixels = row.find(field::image);
     int64_t ones = 0;
     const int64_t bytes = info.image_bytes();
     for (int64_t at = 0; at < bytes; at += value_bytes) {
       uint16_t value = 0;
-      std::memcpy(&value, &row[at], value_bytes);
+      std::memcpy(&value, pixels + at, value_bytes);
       if (value > 1) return false;
       ones += value;
     }

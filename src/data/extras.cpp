@@ -7,7 +7,6 @@
 #include "convoy/base/hash.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/hdf5/chunks.h"
-#include "convoy/io/unaligned.h"
 #include "labels.h"
 
 namespace convoy {
@@ -64,15 +63,13 @@ void describe_extra(const h5::Array& array, const Shape& row, const RowContent& 
                     DatasetInfo& info) {
   if (content.kind == Content::captions) {
     if (!array.holds_text()) array.place().fail("captions must be texts");
-    info.extra_shape = {content.words};
-    info.extra_type = DType::i32;
+    info.extra = {field::captions, {content.words}, DType::i32};
     info.reading_bytes += text_cache_bytes;
     return;
   }
   if (!array.holds_numbers()) array.place().fail("it must be an array of numbers");
   if (content.kind == Content::targets) {
-    info.extra_shape = row.empty() ? Shape{1} : row;
-    info.extra_type = DType::f32;
+    info.extra = {field::targets, row.empty() ? Shape{1} : row, DType::f32};
     return;
   }
   const Shape positions(info.image_shape.begin(), info.image_shape.end() - 1);
@@ -81,9 +78,8 @@ void describe_extra(const h5::Array& array, const Shape& row, const RowContent& 
         "its shape is {}, but a mask has one class number for each of an image's {} positions",
         format_shape(array.shape()), format_shape(positions));
   }
-  info.extra_shape = positions;
-  info.extra_shape.push_back(1);
-  info.extra_type = DType::u16;
+  info.extra = {field::mask, positions, DType::u16};
+  info.extra.shape.push_back(1);
 }
 
 /// Letters and digits of ASCII, and all else that UTF-8 has.
@@ -145,22 +141,26 @@ void Extras::read_values(Range stored) {
                  sizeof(double), reinterpret_cast<std::byte*>(values_.data()));
 }
 
-void Extras::read(Range rows, std::byte* first, int64_t stride, int64_t limit) {
-  while (!rows.empty()) {
+void Extras::read(Range rows, std::byte* out, int64_t limit) {
+  for (int64_t done = 0; !rows.empty();) {
     Range run = choice_.run_at(rows);
     run.end = std::min(run.end, run.begin + std::ssize(values_) / width_);
     if (content_.kind != Content::captions) read_values(run);
-    for (int64_t row = run.begin; row < run.end; ++row, first += stride) {
+    for (int64_t row = run.begin; row < run.end; ++row, ++done) {
       const double* values = &values_[(row - run.begin) * width_];
-      if (content_.kind == Content::targets) write_targets(row, values, first);
-      if (content_.kind == Content::mask) write_mask(row, values, limit, first);
-      if (content_.kind == Content::captions) write_words(row, first);
+      if (content_.kind == Content::targets) {
+        write_targets(row, values, reinterpret_cast<float*>(out) + done * width_);
+      } else if (content_.kind == Content::mask) {
+        write_mask(row, values, limit, reinterpret_cast<uint16_t*>(out) + done * width_);
+      } else {
+        write_words(row, reinterpret_cast<int32_t*>(out) + done * content_.words);
+      }
     }
     rows.begin += run.size();
   }
 }
 
-void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
+void Extras::write_targets(int64_t row, const double* values, float* out) {
   for (int64_t i = 0; i < width_; ++i) {
     const auto target = static_cast<float>(packing_.unpacked(values[i]));
     if (!std::isfinite(target)) {
@@ -172,11 +172,11 @@ void Extras::write_targets(int64_t row, const double* values, std::byte* out) {
           "row {} has the target {}, but binary cross-entropy needs targets from 0 to 1", row,
           values[i]);
     }
-    store_unaligned(out, i, target);
+    out[i] = target;
   }
 }
 
-void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const {
+void Extras::write_mask(int64_t row, const double* values, int64_t limit, uint16_t* out) const {
   limit = std::min(limit, most_mask_classes);
   for (int64_t i = 0; i < width_; ++i) {
     const bool is_ignored = content_.ignored && values[i] == static_cast<double>(*content_.ignored);
@@ -188,11 +188,11 @@ void Extras::write_mask(int64_t row, const double* values, int64_t limit, std::b
           "to leave that value out",
           row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1));
     }
-    store_unaligned(out, i, static_cast<uint16_t>(is_ignored ? 0 : label + 1));
+    out[i] = static_cast<uint16_t>(is_ignored ? 0 : label + 1);
   }
 }
 
-void Extras::write_words(int64_t row, std::byte* out) const {
+void Extras::write_words(int64_t row, int32_t* out) const {
   const Tree captions = array_.read_list({row, row + 1});
   int64_t count = 0;
   for (const Tree& caption : captions.items()) {
@@ -203,10 +203,10 @@ void Extras::write_words(int64_t row, std::byte* out) const {
       if (begin == text.end()) break;
       end = std::find_if_not(begin, text.end(), is_word_byte);
       const uint64_t hash = hash64(0, std::string_view(begin, end));
-      store_unaligned(out, count++, static_cast<int32_t>(hash % content_.buckets));
+      out[count++] = static_cast<int32_t>(hash % content_.buckets);
     }
   }
-  while (count < content_.words) store_unaligned(out, count++, int32_t{-1});
+  std::fill(out + count, out + content_.words, -1);
 }
 
 }  // namespace convoy

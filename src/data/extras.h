@@ -7,7 +7,7 @@
 
 namespace convoy {
 
-/// A split's targets, masks or captions, in the form that RowContent describes.
+/// A split's targets, masks or captions, in the form that convoy/base/field.h describes.
 class Extras {
  public:
   /// Null where the content has none. Throws InputError unless they suit the split's images, which
@@ -26,16 +26,15 @@ class Extras {
     array_.require_written(stored, axes_ ? axes_->sample_axis() : 0);
   }
 
-  /// A row's extra goes `stride` bytes after the one before. A mask's classes must be below
-  /// `limit`. Only captions allocate.
-  void read(Range rows, std::byte* first, int64_t stride, int64_t limit);
+  /// A mask's classes must be below `limit`. Only captions allocate.
+  void read(Range rows, std::byte* out, int64_t limit);
 
  private:
   /// Fills `values_`, channels last.
   void read_values(Range stored);
-  void write_targets(int64_t row, const double* values, std::byte* out);
-  void write_mask(int64_t row, const double* values, int64_t limit, std::byte* out) const;
-  void write_words(int64_t row, std::byte* out) const;
+  void write_targets(int64_t row, const double* values, float* out);
+  void write_mask(int64_t row, const double* values, int64_t limit, uint16_t* out) const;
+  void write_words(int64_t row, int32_t* out) const;
 
   h5::Array array_;
   Packing packing_;

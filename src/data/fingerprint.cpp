@@ -24,32 +24,35 @@ constexpr int64_t hashed_bytes_per_read = 1 << 20;
 /// A large dataset's fingerprint is its sampled one, this, and 32 digits.
 constexpr std::string_view content_marker = ", content ";
 
-using Bytes = std::span<const std::byte>;
-
-/// Calls visit(row, its bytes, its label) in order. With `only_extras`, no image is read.
+/// Calls visit(row, buffer, its place there) in order. The buffer has only `fields`.
 template <class Visit>
-void visit_rows(Dataset& dataset, Range rows, bool only_extras, const Visit& visit) {
-  const DatasetInfo& info = dataset.info();
-  const int64_t row_bytes = only_extras ? info.extra_bytes() : info.row_bytes();
-  const int64_t most = std::min(ceil_div(hashed_bytes_per_read, row_bytes + 4), rows.size());
-  std::vector<std::byte> bytes(most * row_bytes);
-  std::vector<int32_t> labels(most);
-  for (int64_t first = rows.begin; first < rows.end; first += most) {
-    const Range part{first, std::min(first + most, rows.end)};
-    if (only_extras) {
-      dataset.read_answers(part, bytes.data(), labels.data());
-    } else {
-      dataset.read(part, bytes.data(), labels.data());
-    }
-    for (int64_t i = 0; i < part.size(); ++i) {
-      visit(first + i, Bytes(bytes).subspan(i * row_bytes, row_bytes), labels[i]);
-    }
+void visit_rows(Dataset& dataset, Range rows, Fields fields, const Visit& visit) {
+  int64_t row_bytes = 0;
+  for (const Field& field : fields) row_bytes += field.bytes();
+  RowBuffer buffer(std::move(fields),
+                   std::min(ceil_div(hashed_bytes_per_read, row_bytes), rows.size()));
+  for (int64_t first = rows.begin; first < rows.end; first += buffer.rows()) {
+    const Range part{first, std::min(first + buffer.rows(), rows.end)};
+    dataset.read(part, buffer, 0);
+    for (int64_t i = 0; i < part.size(); ++i) visit(first + i, buffer, i);
   }
 }
 
-void hash_row(Hasher& hasher, Bytes bytes, int32_t label) {
-  hasher.add(bytes.data(), std::ssize(bytes));
-  hasher.add(&label, sizeof label);
+/// Hashes the bytes of `fields` in one row, in that order.
+void hash_row(Hasher& hasher, const Fields& fields, const RowBuffer& buffer, int64_t place) {
+  for (const Field& field : fields) hasher.add(buffer.find(field.name, place), field.bytes());
+}
+
+void hash_rows(Hasher& hasher, Dataset& dataset, Range rows, const Fields& fields) {
+  visit_rows(dataset, rows, fields, [&](int64_t, const RowBuffer& buffer, int64_t place) {
+    hash_row(hasher, fields, buffer, place);
+  });
+}
+
+/// All fields but the first, which is the image or the tokens.
+Fields answers_of(const DatasetInfo& info) {
+  const Fields all = info.fields();
+  return {all.begin() + 1, all.end()};
 }
 
 Hasher hasher_of_names(const DatasetInfo& info) {
@@ -76,8 +79,7 @@ std::vector<int64_t> rows_to_sample(int64_t rows) {
 
 std::string small_fingerprint(Dataset& dataset) {
   Hasher hasher = hasher_of_names(dataset.info());
-  visit_rows(dataset, {0, dataset.info().rows}, false,
-             [&](int64_t, Bytes bytes, int32_t label) { hash_row(hasher, bytes, label); });
+  hash_rows(hasher, dataset, {0, dataset.info().rows}, dataset.info().fields());
   return format_fingerprint(dataset.info(), hasher);
 }
 
@@ -89,8 +91,7 @@ std::string with_content(const std::string& sampled, Hasher& answers, const Rows
 
 std::string fingerprint_from_stored_hash(Dataset& dataset, const RowsHash& images) {
   Hasher answers;
-  visit_rows(dataset, {0, dataset.info().rows}, true,
-             [&](int64_t, Bytes extra, int32_t label) { hash_row(answers, extra, label); });
+  hash_rows(answers, dataset, {0, dataset.info().rows}, answers_of(dataset.info()));
   return with_content(sampled_fingerprint(dataset), answers, images);
 }
 
@@ -101,15 +102,16 @@ std::string fingerprint_from_rows(Dataset& dataset) {
   log_info("reading all {} of {} to hash it", format_bytes(info.bytes()), info.name);
   if (info.bytes() > most_page_cache_bytes) dataset.bypass_page_cache();
   const std::vector<int64_t> sample = rows_to_sample(info.rows);
-  const int64_t image_bytes = info.image_bytes();
+  const Fields all = info.fields();
+  const Fields answer_fields = answers_of(info);
   Hasher sampled = hasher_of_names(info);
   Hasher answers;
   RowsHash images;
   ProgressBar progress("hashing", info.rows);
-  visit_rows(dataset, {0, info.rows}, false, [&](int64_t row, Bytes bytes, int32_t label) {
-    if (std::ranges::binary_search(sample, row)) hash_row(sampled, bytes, label);
-    images.add(row, bytes.first(image_bytes));
-    hash_row(answers, bytes.subspan(image_bytes), label);
+  visit_rows(dataset, {0, info.rows}, all, [&](int64_t row, const RowBuffer& rows, int64_t place) {
+    if (std::ranges::binary_search(sample, row)) hash_row(sampled, all, rows, place);
+    images.add(row, std::span(rows.find(all[0].name, place), all[0].bytes()));
+    hash_row(answers, answer_fields, rows, place);
     progress.update(row);
   });
   return with_content(format_fingerprint(info, sampled), answers, images);
@@ -125,8 +127,7 @@ std::string without_content(std::string text) {
 std::string sampled_fingerprint(Dataset& dataset) {
   Hasher hasher = hasher_of_names(dataset.info());
   for (const int64_t row : rows_to_sample(dataset.info().rows)) {
-    visit_rows(dataset, {row, row + 1}, false,
-               [&](int64_t, Bytes bytes, int32_t label) { hash_row(hasher, bytes, label); });
+    hash_rows(hasher, dataset, {row, row + 1}, dataset.info().fields());
   }
   return format_fingerprint(dataset.info(), hasher);
 }

@@ -35,7 +35,7 @@ class BatchReader {
         order_(spec),
         slots_(slots),
         step_(steps.begin),
-        block_(spec.shuffle ? order_.block_rows() : 0, spec.row_bytes) {
+        block_(dataset.info().fields(), spec.shuffle ? order_.block_rows() : 0) {
     if (!spec.shuffle) return;
     const Range positions{checked_mul(steps.begin, spec.micro_batch),
                           checked_mul(steps.end, spec.micro_batch)};
@@ -47,35 +47,35 @@ class BatchReader {
     if (sweeps_) blocks_.reserve(slots.size() * (ShuffleWindow::cell_count(order_) + spare_rows));
   }
 
-  void fill(RowBuffer& batch) {
+  /// Puts the next step's rows into `ring`, from the row `first` on.
+  void fill(RowBuffer& ring, int64_t first) {
     if (sweeps_) {
-      fill_by_sweeps(batch);
+      fill_by_sweeps(ring, first);
     } else if (spec_.shuffle) {
-      fill_steadily(batch);
+      fill_steadily(ring, first);
     } else {
-      const int64_t first = order_.row(step_, slots_.begin, 0);
-      rows_.read({first, first + slots_.size() * spec_.micro_batch}, batch.image(0),
-                 batch.label(0));
+      const int64_t row = order_.row(step_, slots_.begin, 0);
+      rows_.read({row, row + slots_.size() * spec_.micro_batch}, ring, first);
     }
     ++step_;
   }
 
  private:
   /// A block is read as soon as it has room, so reading never comes in bursts.
-  void fill_steadily(RowBuffer& batch) {
+  void fill_steadily(RowBuffer& ring, int64_t first) {
     for (int64_t row = 0; row < slots_.size() * spec_.micro_batch; ++row) {
       ShuffleWindow& window = windows_[row / spec_.micro_batch];
       while (const std::optional<Block> block = window.claim_block()) window.read(*block);
-      window.take(batch, row);
+      window.take(ring, first + row);
     }
   }
 
   /// The slots take a row each in turn, so that all run out together, and one sweep serves them.
-  void fill_by_sweeps(RowBuffer& batch) {
+  void fill_by_sweeps(RowBuffer& ring, int64_t first) {
     for (int64_t index = 0; index < spec_.micro_batch; ++index) {
       if (std::ranges::any_of(windows_, &ShuffleWindow::needs_blocks)) sweep();
       for (int64_t slot = 0; slot < slots_.size(); ++slot) {
-        windows_[slot].take(batch, slot * spec_.micro_batch + index);
+        windows_[slot].take(ring, first + slot * spec_.micro_batch + index);
       }
     }
   }
@@ -122,12 +122,9 @@ class Loader::Prefetcher {
         micro_batch_(spec.micro_batch),
         total_(steps.size()),
         in_use_(area != nullptr ? 2 : 1),
+        batch_rows_(slots.size() * spec.micro_batch),
+        ring_(dataset.info().fields(), ring_batches * batch_rows_, area),
         current_(slots.size()) {
-    const int64_t rows = slots.size() * spec.micro_batch;
-    for (int64_t i = 0; i < ring_batches; ++i) {
-      ring_.emplace_back(rows, spec.row_bytes,
-                         area != nullptr ? area + i * rows * spec.row_bytes : nullptr);
-    }
     thread_ = std::thread([this] { work(); });
   }
 
@@ -143,10 +140,10 @@ class Loader::Prefetcher {
       changed_.wait(lock, [this] { return filled_ > taken_ || failure_; });
       if (filled_ == taken_) std::rethrow_exception(failure_);
     }
-    const RowBuffer& batch = ring_[taken_ % ring_batches];
+    const int64_t first = taken_ % ring_batches * batch_rows_;
     change([this] { ++taken_; });
     for (int64_t slot = 0; slot < std::ssize(current_); ++slot) {
-      current_[slot] = {batch.image(slot * micro_batch_), batch.label(slot * micro_batch_)};
+      current_[slot] = {&ring_, first + slot * micro_batch_};
     }
     return current_;
   }
@@ -171,7 +168,7 @@ class Loader::Prefetcher {
   void work() {
     try {
       while (filled_ < total_ && wait_for_room()) {
-        reader_.fill(ring_[filled_ % ring_batches]);
+        reader_.fill(ring_, filled_ % ring_batches * batch_rows_);
         change([this] { ++filled_; });
       }
     } catch (...) {
@@ -183,7 +180,8 @@ class Loader::Prefetcher {
   int64_t micro_batch_;
   int64_t total_;
   int64_t in_use_;  // how many of the batches that were taken last
-  std::vector<RowBuffer> ring_;
+  int64_t batch_rows_;
+  RowBuffer ring_;
   std::vector<MicroBatch> current_;
 
   // Each of these has one writing thread, which writes it under the mutex.
@@ -217,12 +215,12 @@ std::span<const MicroBatch> Loader::next() {
 int64_t Loader::bytes_needed(const OrderSpec& order, int64_t slot_count) {
   if (slot_count == 0) return 0;
   const int64_t ring_rows = checked_mul(ring_batches, checked_mul(slot_count, order.micro_batch));
-  if (!order.shuffle) return RowBuffer::bytes_needed(ring_rows, order.row_bytes);
+  if (!order.shuffle) return buffer_bytes(ring_rows, order.row_bytes);
   const RowOrder rows(order);
   const int64_t blocks = order.chunk_rows > rows.block_rows() ? ShuffleWindow::cell_count(rows) : 0;
   const int64_t slot_bytes = checked_add(ShuffleWindow::bytes_needed(rows, order.row_bytes),
                                          checked_mul(blocks, sizeof(Block)));
-  return checked_add(RowBuffer::bytes_needed(ring_rows + rows.block_rows(), order.row_bytes),
+  return checked_add(buffer_bytes(ring_rows + rows.block_rows(), order.row_bytes),
                      checked_mul(slot_count, slot_bytes));
 }
 
@@ -233,7 +231,8 @@ int64_t Loader::sweeps_per_epoch(const OrderSpec& order, int64_t slot_count, int
 }
 
 int64_t Loader::area_bytes(const OrderSpec& order, int64_t slot_count) {
-  return byte_count({ring_batches, slot_count, order.micro_batch, order.row_bytes}, DType::u8);
+  return buffer_bytes(element_count({ring_batches, slot_count, order.micro_batch}),
+                      order.row_bytes);
 }
 
 int64_t Loader::bytes_per_cached_row(const OrderSpec& order) {

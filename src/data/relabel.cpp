@@ -32,8 +32,10 @@ class Relabelled final : public Dataset {
     ensure(count >= std::ssize(info_.classes), "each class has a score");
   }
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
-    source_->read(rows, images, labels);
+  void read(Range rows, RowBuffer& out, int64_t first) override {
+    source_->read(rows, out, first);
+    auto* labels = out.find<int32_t>(field::label, first);
+    if (labels == nullptr) return;
     for (int32_t& label : std::span(labels, rows.size())) label = labels_[label];
   }
 

@@ -5,23 +5,18 @@
 namespace convoy {
 
 RowCache::RowCache(Dataset& dataset, int64_t rows)
-    : dataset_(dataset),
-      row_bytes_(dataset.info().row_bytes()),
-      kept_(rows, row_bytes_),
-      is_kept_(rows) {}
+    : dataset_(dataset), kept_(dataset.info().fields(), rows), is_kept_(rows) {}
 
-void RowCache::read(Range rows, std::byte* images, int32_t* labels) {
-  const int64_t end = std::clamp(std::ssize(is_kept_), rows.begin, rows.end);
-  const int64_t count = end - rows.begin;
-  if (count > 0) {
-    fill({rows.begin, end});
-    std::copy_n(kept_.image(rows.begin), count * row_bytes_, images);
-    std::copy_n(kept_.label(rows.begin), count, labels);
+void RowCache::read(Range rows, RowBuffer& out, int64_t first) {
+  const Range kept{rows.begin, std::clamp(std::ssize(is_kept_), rows.begin, rows.end)};
+  if (!kept.empty()) {
+    fill(kept);
+    out.copy_rows(first, kept_, kept);
   }
-  if (end < rows.end) dataset_.read({end, rows.end}, images + count * row_bytes_, labels + count);
+  if (kept.end < rows.end) dataset_.read({kept.end, rows.end}, out, first + kept.size());
 }
 
-/// With all of each chunk, which has to be decoded anyway.
+/// It keeps all of each chunk that it touches, since the chunk has to be decoded anyway.
 void RowCache::fill(Range rows) {
   const int64_t chunk = info().chunk_rows;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
@@ -29,7 +24,7 @@ void RowCache::fill(Range rows) {
     Range missing{row / chunk * chunk, row + 1};
     while (missing.end < rows.end && is_kept_[missing.end] == 0) ++missing.end;
     missing.end = std::min(round_up(missing.end, chunk), std::ssize(is_kept_));
-    dataset_.read(missing, kept_.image(missing.begin), kept_.label(missing.begin));
+    dataset_.read(missing, kept_, missing.begin);
     std::fill_n(&is_kept_[missing.begin], missing.size(), 1);
   }
 }

@@ -4,6 +4,8 @@
 #include <array>
 #include <numeric>
 
+#include "row_cache.h"
+
 namespace convoy {
 namespace {
 
@@ -25,7 +27,7 @@ ShuffleWindow::ShuffleWindow(Dataset& dataset, const RowOrder& order, int64_t sl
       next_used_(window_.begin),
       unread_{window_.begin, order.window_at(positions.end - 1).end},
       next_rows_(order.rows_from(slot, unread_.begin)),
-      cells_(cell_count(order) + spare_rows, dataset.info().row_bytes()),
+      cells_(block.fields(), cell_count(order) + spare_rows),
       free_cells_(cell_count(order) + spare_rows),
       cell_ring_(ring_size(order) + spare_rows) {
   std::iota(free_cells_.rbegin(), free_cells_.rend(), 0);
@@ -37,12 +39,12 @@ int64_t ShuffleWindow::cell_count(const RowOrder& order) {
 }
 
 int64_t ShuffleWindow::bytes_needed(const RowOrder& order, int64_t row_bytes) {
-  return checked_add(RowBuffer::bytes_needed(cell_count(order), row_bytes),
+  return checked_add(buffer_bytes(cell_count(order), row_bytes),
                      checked_mul(cell_count(order) + ring_size(order), sizeof(int64_t)));
 }
 
 int64_t ShuffleWindow::bytes_per_spare_row(int64_t row_bytes) {
-  return RowBuffer::bytes_needed(1, row_bytes) + 2 * int64_t{sizeof(int64_t)};
+  return buffer_bytes(1, row_bytes) + 2 * int64_t{sizeof(int64_t)};
 }
 
 std::optional<ShuffleWindow::Block> ShuffleWindow::claim_block() {
@@ -57,28 +59,24 @@ std::optional<ShuffleWindow::Block> ShuffleWindow::claim_block() {
   return block;
 }
 
-bool ShuffleWindow::read_into_cells(const Block& block) {
-  std::array<std::byte*, 1024> images;
-  const int64_t count = block.rows.size();
-  if (count > std::ssize(images)) return false;
-  for (int64_t i = 0; i < count; ++i) images[i] = cells_.image(cell_at(block.position + i));
-  return dataset_.read_scattered(block.rows, std::span(images).first(count), block_.label(0));
-}
-
 void ShuffleWindow::read(const Block& block) {
-  const bool is_in_place = read_into_cells(block);
-  if (!is_in_place) dataset_.read(block.rows, block_.image(0), block_.label(0));
-  for (int64_t i = 0; i < block.rows.size(); ++i) {
-    const int64_t cell = cell_at(block.position + i);
-    if (!is_in_place) cells_.copy_row(cell, block_, i);
-    *cells_.label(cell) = *block_.label(i);
+  const int64_t count = block.rows.size();
+  if (count <= most_scattered_rows) {
+    std::array<int64_t, most_scattered_rows> places;
+    for (int64_t i = 0; i < count; ++i) places[i] = cell_at(block.position + i);
+    if (dataset_.read_scattered(block.rows, cells_, std::span(places).first(count))) return;
+  }
+  dataset_.read(block.rows, block_, 0);
+  for (int64_t i = 0; i < count; ++i) {
+    cells_.copy_rows(cell_at(block.position + i), block_, {i, i + 1});
   }
 }
 
 void ShuffleWindow::take(RowBuffer& batch, int64_t row) {
   // A start in mid-window drops the rows that earlier steps used.
   while (next_used_ < first_served_) advance();
-  batch.copy_row(row, cells_, advance());
+  const int64_t cell = advance();
+  batch.copy_rows(row, cells_, {cell, cell + 1});
 }
 
 int64_t ShuffleWindow::advance() {

@@ -5,7 +5,6 @@
 
 #include "convoy/data/dataset.h"
 #include "convoy/data/order.h"
-#include "row_buffer.h"
 
 namespace convoy {
 
@@ -40,9 +39,6 @@ class ShuffleWindow {
   static int64_t bytes_per_spare_row(int64_t row_bytes);
 
  private:
-  /// Leaves the labels in the shared block. False if the dataset cannot read so.
-  bool read_into_cells(const Block& block);
-
   /// Frees and returns the next row's cell, whose content lasts until the next read().
   int64_t advance();
 

@@ -156,17 +156,6 @@ Labels& Split::stored_labels() {
   return *labels_;
 }
 
-void Split::read_rows(Range rows, std::byte* out, int64_t limit) {
-  read_images(rows, out);
-  if (!extras_) return;
-  // The images move apart, from the last, to make room.
-  const int64_t stride = info_.row_bytes();
-  for (int64_t row = rows.size() - 1; row > 0; --row) {
-    std::memmove(out + row * stride, out + row * row_bytes_, row_bytes_);
-  }
-  extras_->read(rows, out + row_bytes_, stride, limit);
-}
-
 void Split::read_images(Range rows, std::byte* images) {
   while (!rows.empty()) {
     Range run = arrays_.image_rows.run_at(rows);

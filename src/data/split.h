@@ -19,27 +19,25 @@ class Split {
   /// Every shard of a dataset has the same names, and many may be open at once.
   void drop_class_names() { info_.classes = std::vector<std::string>(); }
 
-  /// As in h5::Array, for the images and the extras.
+  /// These pass the call on to the HDF5 arrays.
   void stop_reading_ahead() const { images_.stop_reading_ahead(); }
   void drop_cached_pages() const {
     images_.drop_cached_pages();
     if (extras_) extras_->array().drop_cached_pages();
   }
 
-  /// As in Dataset.
+  /// Throws if a part of an array was never written.
   void require_written() const;
 
-  /// Each image, channels last, and then its extra. `limit` is as in Extras.
-  void read_rows(Range rows, std::byte* out, int64_t limit);
-  /// As in Extras, if there are any.
-  void read_extras(Range rows, std::byte* first, int64_t stride, int64_t limit) {
-    if (extras_) extras_->read(rows, first, stride, limit);
-  }
+  /// Reads the images, channels last.
+  void read_images(Range rows, std::byte* images);
+  /// Reads the extras, which the split must have. A mask's classes must be below `limit`.
+  void read_extras(Range rows, std::byte* out, int64_t limit) { extras_->read(rows, out, limit); }
 
-  /// As in Dataset.
+  /// Reads each image to a place of its own, unless it would have to be converted or has an extra.
   bool read_scattered(Range rows, std::span<std::byte* const> images);
 
-  /// As in Labels.
+  /// These pass the call on to Labels.
   void read_labels(Range rows, double* labels) { stored_labels().read(rows, labels); }
   [[noreturn]] void refuse_label(int64_t row, double label, int64_t limit) {
     stored_labels().refuse(row, label, limit);
@@ -47,7 +45,6 @@ class Split {
 
  private:
   Labels& stored_labels();
-  void read_images(Range rows, std::byte* images);
   void read_run(Range stored, std::byte* images);
   void check_reals(Range stored, const std::byte* images) const;
 

@@ -5,7 +5,6 @@
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/data/dataset.h"
-#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
@@ -38,58 +37,51 @@ class SyntheticDataset final : public Dataset {
         content_(content) {
     using Kind = RowContent::Kind;
     info_.has_labels = classes > 0 && content.kind == Kind::label;
-    if (is_text()) {
+    if (image_shape.size() == 1) {
       ++info_.image_shape[0];
       info_.pixel_type = DType::i32;
       info_.vocabulary = classes;
     } else if (content.kind == Kind::targets) {
-      info_.extra_shape = {classes};
+      info_.extra = {field::targets, {classes}, DType::f32};
     } else if (content.kind == Kind::mask) {
-      info_.extra_shape = image_shape;
-      info_.extra_shape.back() = 1;
-      info_.extra_type = DType::u16;
+      info_.extra = {field::mask, image_shape, DType::u16};
+      info_.extra.shape.back() = 1;
     } else if (content.kind == Kind::captions) {
-      info_.extra_shape = {content.words};
-      info_.extra_type = DType::i32;
+      info_.extra = {field::captions, {content.words}, DType::i32};
     }
   }
 
   const DatasetInfo& info() const override { return info_; }
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
+  void read(Range rows, RowBuffer& out, int64_t first) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
-    const int64_t row_bytes = info_.row_bytes();
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const int64_t index = row - rows.begin;
-      fill_row(row, images + index * row_bytes);
-      labels[index] = info_.has_labels ? class_of(hash64(label_key, row)) : 0;
+      fill_row(row, out, first + row - rows.begin);
     }
   }
 
   void limit_labels(int64_t count) override { label_limit_ = count; }
 
  private:
-  bool is_text() const { return info_.image_shape.size() == 1; }
-
-  void fill_row(int64_t row, std::byte* out) const {
+  void fill_row(int64_t row, RowBuffer& out, int64_t place) const {
     const uint64_t key = hash64(pixel_key, row);
-    const auto fill = [&](const Shape& shape, const auto& value_of) {
-      for (int64_t i = 0, count = element_count(shape); i < count; ++i) {
-        store_unaligned(out, i, value_of(hash64(key, i)));
-      }
+    const auto fill = [&](const char* name, const Shape& shape, const auto& value_of) {
+      auto* values = out.find<decltype(value_of(0))>(name, place);
+      const int64_t count = values != nullptr ? element_count(shape) : 0;
+      for (int64_t i = 0; i < count; ++i) values[i] = value_of(hash64(key, i));
     };
-    if (is_text()) return fill(info_.image_shape, [&](uint64_t bits) { return class_of(bits); });
-    fill_with_noise(key, out, info_.image_bytes());
-    out += info_.image_bytes();
-    if (content_.kind == RowContent::Kind::targets) {
-      fill(info_.extra_shape, [](uint64_t bits) { return static_cast<float>(bits % 2); });
-    } else if (content_.kind == RowContent::Kind::mask) {
-      fill(info_.extra_shape,
-           [&](uint64_t bits) { return static_cast<uint16_t>(class_of(bits) + 1); });
-    } else if (content_.kind == RowContent::Kind::captions) {
-      fill(info_.extra_shape,
-           [&](uint64_t bits) { return static_cast<int32_t>(bits % content_.buckets); });
+    if (auto* image = out.find(field::image, place))
+      fill_with_noise(key, image, info_.image_bytes());
+    if (auto* label = out.find<int32_t>(field::label, place)) {
+      *label = info_.has_labels ? class_of(hash64(label_key, row)) : 0;
     }
+    const Shape& extra = info_.extra.shape;
+    fill(field::tokens, info_.image_shape, [&](uint64_t bits) { return class_of(bits); });
+    fill(field::targets, extra, [](uint64_t bits) { return static_cast<float>(bits % 2); });
+    fill(field::mask, extra,
+         [&](uint64_t bits) { return static_cast<uint16_t>(class_of(bits) + 1); });
+    fill(field::captions, extra,
+         [&](uint64_t bits) { return static_cast<int32_t>(bits % content_.buckets); });
   }
 
   int32_t class_of(uint64_t bits) const {

@@ -76,23 +76,22 @@ class TextDataset final : public Dataset {
 
   const DatasetInfo& info() const override { return info_; }
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
+  void read(Range rows, RowBuffer& out, int64_t first) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
+    if (auto* labels = out.find<int32_t>(field::label, first)) std::fill_n(labels, rows.size(), 0);
+    if (out.find(field::tokens) == nullptr) return;
     require_written();
     const std::lock_guard lock(mutex_);
-    const int64_t row_bytes = info_.row_bytes();
     const int64_t run = cut_.streams == 1 ? rows.size() : 1;
     for (int64_t row = rows.begin; row < rows.end; row += run) {
       const int64_t window = row % cut_.streams * (info_.rows / cut_.streams) + row / cut_.streams;
-      std::byte* out = images + (row - rows.begin) * row_bytes;
-      read_tokens({window * cut_.length, (window + run) * cut_.length + 1},
-                  reinterpret_cast<int32_t*>(out));
+      auto* tokens = out.find<int32_t>(field::tokens, first + row - rows.begin);
+      read_tokens({window * cut_.length, (window + run) * cut_.length + 1}, tokens);
       // Neighbours share a token, so windows move apart, from the last.
       for (int64_t i = run - 1; i > 0; --i) {
-        std::memmove(out + i * row_bytes, out + i * cut_.length * sizeof(int32_t), row_bytes);
+        std::memmove(tokens + i * (cut_.length + 1), tokens + i * cut_.length, info_.row_bytes());
       }
     }
-    std::fill_n(labels, rows.size(), 0);
   }
 
   void require_written() override {

@@ -38,12 +38,12 @@ Scorers scorers_of(const Graph& graph) {
   return scorers;
 }
 
-Evaluator::Evaluator(const Rank& rank, int64_t most_rows, int64_t row_bytes)
+Evaluator::Evaluator(const Rank& rank, int64_t most_rows)
     : rank_(rank), scorers_(scorers_of(rank.graph)), width_(sums_per_slot(rank.graph, scorers_)) {
   if (most_rows == 0) return;
   const Graph& graph = rank.graph;
-  inference_ = std::make_unique<Inference>(rank, graph.eval, rank.plan.eval,
-                                           std::ssize(rank.plan.lanes), row_bytes);
+  inference_ =
+      std::make_unique<Inference>(rank, graph.eval, rank.plan.eval, std::ssize(rank.plan.lanes));
   confusion_ = std::make_unique<Confusion>(graph);
   turns_.reserve(rank.plan.lanes.size());
   own_sums_.resize(checked_mul(ceil_div(graph.slots, rank.ranks.size()), width_));
@@ -101,7 +101,6 @@ void Evaluator::run_turns(Dataset& dataset) {
     const Range rows{first, std::min(first + size, dataset.info().rows)};
     InferenceSlot& slot = inference_->slots()[lane];
     slot.read(dataset, rows);
-    slot.pad(rows.size());
     slot.info = {static_cast<uint32_t>(turns_[lane].time), static_cast<uint32_t>(first)};
   }
   inference_->run(turns_.size());
@@ -215,14 +214,12 @@ std::vector<std::string> Evaluator::metric_names(const Graph& graph) {
   return names;
 }
 
-int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t row_bytes,
-                              int64_t lanes, int ranks) {
+int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t lanes, int ranks) {
   if (most_rows == 0) return 0;
   const Scorers scorers = scorers_of(graph);
   const int64_t slots = ceil_div(graph.slots, ranks) * (ranks + 1) + 1;
-  int64_t bytes =
-      checked_mul(slots, sums_per_slot(graph, scorers) * int64_t{sizeof(double)}) +
-      checked_mul(lanes, Inference::slot_bytes(graph.eval, graph.micro_batch, row_bytes));
+  int64_t bytes = checked_mul(slots, sums_per_slot(graph, scorers) * int64_t{sizeof(double)}) +
+                  checked_mul(lanes, Inference::slot_bytes(graph.eval, graph.micro_batch));
   constexpr int64_t bytes_per_described_class = 4096;
   bytes += Confusion::host_bytes(graph) + described_classes(graph) * bytes_per_described_class;
   for (const auto& scorer : scorers) {

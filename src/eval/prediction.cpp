@@ -9,7 +9,7 @@ namespace {
 
 /// A predictor's scorers give means, and keep nothing.
 Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorers& scorers) {
-  if (slot.labels[sample] < 0) return {};
+  if (*slot.rows.find<int32_t>(field::label, sample) < 0) return {};
   Prediction prediction{.values = slot.output(output::prediction, sample)};
   for (const auto& scorer : scorers) {
     std::vector<double> sums(scorer->sum_count);
@@ -33,13 +33,12 @@ void predict(const Rank& rank, Dataset& inputs, const std::function<void(const P
   const Scorers scorers = scorers_of(rank.graph);
   const int64_t size = rank.graph.micro_batch;
   const int64_t lanes = std::ssize(rank.plan.lanes);
-  Inference inference(rank, rank.graph.eval, rank.plan.eval, lanes, inputs.info().row_bytes());
+  Inference inference(rank, rank.graph.eval, rank.plan.eval, lanes, inputs.info().fields());
   for (int64_t first = 0; first < inputs.info().rows; first += lanes * size) {
     const int64_t rows = std::min(lanes * size, inputs.info().rows - first);
     for (int64_t lane = 0; lane * size < rows; ++lane) {
       const Range part{first + lane * size, first + std::min((lane + 1) * size, rows)};
       inference.slots()[lane].read(inputs, part);
-      inference.slots()[lane].pad(part.size());
     }
     inference.run(ceil_div(rows, size));
     for (int64_t i = 0; i < rows; ++i) {

@@ -54,19 +54,19 @@ Picture grid_shape(const Graph& graph, int64_t count) {
   return {grid.height, grid.width, grid.channels};
 }
 
-int64_t grid_host_bytes(const Graph& graph, int64_t row_bytes) {
+int64_t grid_host_bytes(const Graph& graph) {
   if (!draws_pictures(graph)) return 0;
   constexpr int64_t bytes_per_value = 4 + 4 + 3;  // the grid, a sample's panels, and the encoder
   const Picture grid = grid_shape(graph, usual_grid(graph).count);
-  return Inference::slot_bytes(graph.sample, graph.micro_batch, row_bytes) +
+  return Inference::slot_bytes(graph.sample, graph.micro_batch) +
          bytes_per_value * grid.height * grid.width * grid.channels;
 }
 
-Sampler::Sampler(const Rank& rank, int64_t row_bytes)
-    : graph_(rank.graph), inference_(rank, rank.graph.sample, rank.plan.sample, 1, row_bytes) {}
+Sampler::Sampler(const Rank& rank)
+    : graph_(rank.graph), inference_(rank, rank.graph.sample, rank.plan.sample, 1) {}
 
 int64_t Sampler::count_for(const SampleRequest& request, const Dataset* inputs) const {
-  if (!graph_.sample.reads(Feed::images)) return request.count;
+  if (!graph_.sample.reads(field::image)) return request.count;
   return std::min(request.count, inputs->info().rows);
 }
 
@@ -76,12 +76,14 @@ void Sampler::draw(const SampleRequest& request, Dataset* inputs, const Use& use
   InferenceSlot& slot = inference_.slots()[0];
   for (int64_t first = 0; first < count; first += graph_.micro_batch) {
     const int64_t size = std::min(graph_.micro_batch, count - first);
-    slot.pad(size);
+    slot.rows.pad(size);
     slot.info = {request.seed, static_cast<uint32_t>(first)};
     for (int64_t i = 0; i < size; ++i) {
       const auto next = static_cast<int32_t>((first + i) / usual_lines % conditions);
-      slot.labels[i] = request.label >= 0 ? request.label : next;
-      if (!graph_.sample.reads(Feed::images)) continue;
+      if (auto* label = slot.rows.find<int32_t>(field::label, i)) {
+        *label = request.label >= 0 ? request.label : next;
+      }
+      if (!graph_.sample.reads(field::image)) continue;
       const int64_t rows = inputs->info().rows;
       const int64_t row = (share_of({0, rows}, count, first + i).begin + request.seed) % rows;
       slot.read(*inputs, {row, row + 1}, i);

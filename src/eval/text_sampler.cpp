@@ -1,7 +1,6 @@
 // Drawing text from a language model, a token at a time.
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <numeric>
 
 #include "convoy/eval/sampler.h"
@@ -26,12 +25,12 @@ int32_t choose_token(std::span<const float> logits, double temperature, double c
 
 std::vector<int32_t> draw_text(const Rank& rank, const TextRequest& request) {
   ensure(rank.graph.micro_batch == 1 && !request.prompt.empty(), "one text follows a prompt");
-  Inference inference(rank, rank.graph.sample, rank.plan.sample, 1, sizeof(int32_t));
+  Inference inference(rank, rank.graph.sample, rank.plan.sample, 1);
   InferenceSlot& slot = inference.slots()[0];
   const kernels::RandomStream random{request.seed};
   std::vector<int32_t> tokens = request.prompt;
   for (uint32_t time = 0; tokens.size() < request.prompt.size() + request.count; ++time) {
-    std::memcpy(slot.rows.data(), &tokens[time], sizeof(int32_t));
+    *slot.rows.find<int32_t>(field::tokens) = tokens[time];
     slot.info.step = time;
     inference.run(1);
     if (time + 1 < tokens.size()) continue;

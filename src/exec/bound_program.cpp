@@ -7,8 +7,10 @@ namespace convoy {
 namespace {
 
 std::byte* address_of_variable(const Rank& rank, const Value& value) {
-  if (const std::byte* mapped = rank.graph.variables[value.index].mapped) {
-    return const_cast<std::byte*>(mapped) + value.first * size_of(value.type.dtype);
+  const Variable& variable = rank.graph.variables[value.index];
+  if (variable.is_mapped()) {
+    return const_cast<std::byte*>(variable.residence.address) +
+           byte_count({value.first}, variable.dtype);
   }
   const Rank& home = rank.memory(value.on_host);
   return home.bytes(home.plan.offset_of_variable(value));

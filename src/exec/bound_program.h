@@ -14,7 +14,7 @@ class BoundProgram {
   std::byte* address_of(ValueId value) const { return addresses_.at(value); }
 
   Routine prepare(Range nodes) const;
-  /// All nodes, and then the carries.
+  /// Prepares all nodes, and then the copies of the carried values.
   Routine prepare_all() const;
 
  private:

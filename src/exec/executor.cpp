@@ -37,7 +37,7 @@ class Executor::PhaseRunner {
         const int64_t index = index_of(lane, turn);
         PreparedSlot& slot = slots_[index];
         slot.info.step = static_cast<uint32_t>(step);
-        feeder_.feed(lane, batches[index], &slot.info);
+        feeder_.feed(lane, batches[index], slot.info);
         run_segments(lane, turn, {0, turn + 1 == lanes[lane].slots.size() ? done : nodes});
         slot.additions.run(lane);
       }
@@ -58,7 +58,7 @@ class Executor::PhaseRunner {
     const std::vector<Routine>& nodes = probe().nodes();
     std::vector<std::vector<double>> seconds(nodes.size());
     for (int round = 0; round < rounds; ++round) {
-      feeder_.feed(0, batch, &slots_.at(0).info);
+      feeder_.feed(0, batch, slots_.at(0).info);
       rank_.engine.wait();
       for (size_t i = 0; i < nodes.size(); ++i) {
         const Stopwatch watch;
@@ -76,9 +76,9 @@ class Executor::PhaseRunner {
     for (size_t i = 0; i < slots_.size(); ++i) {
       ValueProbe& values = probe();
       slots_[i].info.step = static_cast<uint32_t>(step);
-      feeder_.feed(0, batches[i], &slots_[i].info);
+      feeder_.feed(0, batches[i], slots_[i].info);
       if (values.are_results_finite()) continue;
-      feeder_.feed(0, batches[i], &slots_[i].info);
+      feeder_.feed(0, batches[i], slots_[i].info);
       const std::optional<BadValue> found = values.find_first_bad_value();
       if (found && (!first || found->node < first->node)) first = found;
     }

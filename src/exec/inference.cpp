@@ -1,23 +1,16 @@
 #include "convoy/exec/inference.h"
 
-#include <algorithm>
-
 #include "bound_program.h"
 #include "feeder.h"
 
 namespace convoy {
 
 void InferenceSlot::read(Dataset& dataset, Range range, int64_t first) {
-  ensure(first + range.size() <= std::ssize(labels) &&
-             std::ssize(rows) == std::ssize(labels) * dataset.info().row_bytes(),
-         "the rows fit their slot");
-  dataset.read(range, rows.data() + first * dataset.info().row_bytes(), labels.data() + first);
-}
-
-void InferenceSlot::pad(int64_t first) {
-  std::fill(rows.begin() + first * (std::ssize(rows) / std::ssize(labels)), rows.end(),
-            std::byte{0});
-  std::fill(labels.begin() + first, labels.end(), padding_label);
+  ensure(first + range.size() <= rows.rows(), "the rows fit their micro-batch");
+  const Fields offered = dataset.info().fields();
+  for (const Field& field : rows.fields()) require_field(offered, field);
+  dataset.read(range, rows, first);
+  rows.pad(first + range.size());
 }
 
 struct Inference::PreparedLane {
@@ -26,15 +19,14 @@ struct Inference::PreparedLane {
 };
 
 Inference::Inference(const Rank& rank, const Program& program, const ProgramPlan& plan,
-                     int64_t lanes, int64_t row_bytes)
+                     int64_t lanes, const Fields& fields)
     : rank_(rank), program_(program), feeder_(std::make_unique<Feeder>(rank, program, plan)) {
   for (int64_t i = 0; i < lanes; ++i) {
     const BoundProgram bound(rank, program, plan, i);
     PreparedLane& lane = lanes_.emplace_back(PreparedLane{bound.prepare_all()});
     lane.program.rehearse(static_cast<int>(i));
-    InferenceSlot& slot = slots_.emplace_back();
-    slot.rows.resize(checked_mul(rank.graph.micro_batch, row_bytes));
-    slot.labels.resize(rank.graph.micro_batch);
+    InferenceSlot& slot = slots_.emplace_back(InferenceSlot{
+        RowBuffer(fields.empty() ? Feeder::fields_of(program) : fields, rank.graph.micro_batch)});
     for (const Output& output : program.outputs()) {
       lane.outputs.push_back(bound.address_of(output.value));
       slot.outputs[output.name].resize(program.type(output.value).bytes());
@@ -48,7 +40,7 @@ void Inference::run(size_t count) {
   for (int lane = 0; lane < static_cast<int>(count); ++lane) {
     const InferenceSlot& slot = slots_.at(lane);
     if (rank_.engine.model().runs_ahead) rank_.engine.order(exchange_stream, lane);
-    feeder_->feed(lane, {slot.rows.data(), slot.labels.data()}, &slot.info);
+    feeder_->feed(lane, {&slot.rows}, slot.info);
     lanes_[lane].program.run(lane);
   }
   for (int lane = 0; lane < static_cast<int>(count); ++lane) {
@@ -60,8 +52,11 @@ void Inference::run(size_t count) {
   rank_.engine.wait();
 }
 
-int64_t Inference::slot_bytes(const Program& program, int64_t micro_batch, int64_t row_bytes) {
-  int64_t bytes = checked_mul(micro_batch, row_bytes + size_of(DType::i32));
+int64_t Inference::slot_bytes(const Program& program, int64_t micro_batch) {
+  int64_t bytes = 0;
+  for (const Field& field : Feeder::fields_of(program)) {
+    bytes = checked_add(bytes, checked_mul(micro_batch, field.bytes()));
+  }
   for (const Output& output : program.outputs()) {
     bytes = checked_add(bytes, program.type(output.value).bytes());
   }

@@ -22,20 +22,20 @@ class UpdateWriter {
   Range norm_chunks() const;
   Range divisor_chunk() const;
 
-  /// This rank's chunks' squares, and the divisor if it has that. The ranks then gather them.
+  /// Sums the squares in this rank's chunks, and copies the divisor if it has that, for a gather.
   std::vector<Command> scale_terms() const;
-  /// Each part's squares, from its chunks' in order. So the norm does not depend on the ranks. It
+  /// Adds up each part's squares chunk by chunk, so that the norm does not depend on the ranks. It
   /// uploads the table that the command reads.
   std::vector<Command> part_sums() const;
   /// On the device: completes the scalars from both memories' parts, and gives the host a copy.
   Routine scale() const;
-  /// This rank's share: in each bucket, a command for each run of variables that move alike.
+  /// Updates this rank's share: in each bucket, a command for each run of variables with one rule.
   Routine updates() const;
   /// Every rank keeps all of each average, which saves a second gather.
   std::vector<Command> averages() const;
 
  private:
-  /// Neighbouring variables that move alike, with the padding between them.
+  /// Neighbouring variables with equal update rules, with the padding between them.
   struct Group {
     Range floats;
     const Variable* first;

@@ -54,7 +54,7 @@ class Updater {
   struct PreparedBucket {
     const Sequence* own_additions;
     std::vector<MessageRound> rounds;
-    std::vector<const Sequence*> additions;  ///< After each round.
+    std::vector<const Sequence*> additions;  ///< One sequence follows each round.
     Gatherer gatherer;
     const Sequence* roundings;
   };
@@ -75,7 +75,7 @@ class Updater {
   const Sequence& part_sums_;
   Routine update_;
   const Sequence& averages_;
-  std::optional<Routine> scale_;  // the device's alone, like these two
+  std::optional<Routine> scale_;  // only the device's updater has this and `host_`
   std::unique_ptr<Updater> host_;
   kernels::UpdateScalars scalars_;
 };

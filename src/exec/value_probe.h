@@ -12,11 +12,11 @@ class ValueProbe {
 
   // The program's feeds must be in place for each of these.
 
-  /// Whether the losses and what it contributes to the weights are finite. Much the quicker.
+  /// Quickly tells whether the losses and the contributions to the weights are finite.
   bool are_results_finite();
   std::optional<BadValue> find_first_bad_value();
 
-  /// One for each of the program's.
+  /// One routine for each of the program's nodes.
   const std::vector<Routine>& nodes() const { return nodes_; }
 
  private:

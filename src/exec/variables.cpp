@@ -10,18 +10,13 @@ namespace {
 
 constexpr int64_t no_more_state = -1;
 
-/// from[n, a, b] to to[n, b, a].
+/// Copies from[n, a, b] to to[n, b, a], with the kernel by which programs reorder mapped filters.
 void transpose(std::span<const float> from, float* to, int64_t a, int64_t b) {
-  for (int64_t start = 0; start < std::ssize(from); start += a * b) {
-    for (int64_t i = 0; i < a; ++i) {
-      for (int64_t j = 0; j < b; ++j) to[start + j * a + i] = from[start + i * b + j];
-    }
+  const kernels::Transpose kernel{from.data(), to, a, b};
+  for (int64_t row = 0; row < std::ssize(from) / a; ++row) {
+    const kernels::Transpose::Row place = kernel.locate(row);
+    for (int64_t column = 0; column < a; ++column) kernel.run(place, column);
   }
-}
-
-/// 1 for anything but a filter.
-int64_t taps_of(const Shape& shape) {
-  return shape.size() > 2 ? element_count(shape) / (shape.front() * shape.back()) : 1;
 }
 
 std::vector<StateRun> all_state_runs(const Plan& plan) {
@@ -40,11 +35,11 @@ void upload(const Rank& memory, int64_t array, int64_t position, std::span<const
   memory.engine.wait();
 }
 
-/// Of all variables, or of those whose order in files differs.
+/// The most elements that any variable in an arena has, or any filter that files reorder.
 int64_t largest_size(const Graph& graph, bool filters_only) {
   int64_t largest = 0;
   for (const Variable& variable : graph.variables) {
-    if (variable.mapped != nullptr || (filters_only && taps_of(variable.shape) == 1)) continue;
+    if (variable.is_mapped() || (filters_only && variable.taps() == 1)) continue;
     largest = std::max(largest, element_count(variable.shape));
   }
   return largest;
@@ -129,7 +124,9 @@ void VariableStore::initialise(const std::function<bool(const Variable&)>& is_wa
 }
 
 const Rank& VariableStore::home_of(VariableId id) const {
-  return rank_.memory(graph().variables.at(id).on_host);
+  ensure(!graph().variables.at(id).is_mapped(),
+         "the store is asked only for variables in an arena");
+  return rank_.memory(graph().variables.at(id).is_on_host());
 }
 
 std::span<float> VariableStore::buffer_for(VariableId id) {
@@ -139,21 +136,21 @@ std::span<float> VariableStore::buffer_for(VariableId id) {
 std::span<const float> VariableStore::download(VariableId id, int64_t array) {
   const Rank& home = home_of(id);
   const Range flat = home.plan.flat.variables[id];
-  const Shape& shape = graph().variables[id].shape;
-  const int64_t taps = taps_of(shape);
-  home.engine.download(exchange_stream, taps > 1 ? native_.data() : stored_.data(),
-                       home.bytes(array, flat.begin), flat.size() * size_of(DType::f32));
-  if (taps > 1)
-    transpose(std::span(native_).first(flat.size()), stored_.data(), taps, shape.back());
+  const Variable& variable = graph().variables[id];
+  const bool is_reordered = variable.taps() > 1;
+  const std::span<float> fetched = std::span(is_reordered ? native_ : stored_).first(flat.size());
+  home.engine.download(exchange_stream, fetched.data(), home.bytes(array, flat.begin),
+                       variable.bytes());
+  if (is_reordered) transpose(fetched, stored_.data(), variable.taps(), variable.shape.back());
   return buffer_for(id);
 }
 
 std::span<const float> VariableStore::in_native_order(VariableId id,
                                                       std::span<const float> values) {
-  const Shape& shape = graph().variables.at(id).shape;
-  ensure(std::ssize(values) == element_count(shape), "the values fill their variable");
-  if (taps_of(shape) == 1) return values;
-  transpose(values, native_.data(), shape.back(), taps_of(shape));
+  const Variable& variable = graph().variables.at(id);
+  ensure(std::ssize(values) == element_count(variable.shape), "the values fill their variable");
+  if (variable.taps() == 1) return values;
+  transpose(values, native_.data(), variable.shape.back(), variable.taps());
   return std::span(native_).first(values.size());
 }
 

@@ -189,9 +189,8 @@ Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
   add(footprint.host, "data", footprint.data.least_bytes);
   add(footprint.host, "data cache", footprint.data.cache_bytes);
   add(footprint.host, "evaluation",
-      Evaluator::host_bytes(graph, data.most_held_out_rows(), data.order.row_bytes, footprint.lanes,
-                            options.ranks));
-  add(footprint.host, "sample grids", grid_host_bytes(graph, data.order.row_bytes));
+      Evaluator::host_bytes(graph, data.most_held_out_rows(), footprint.lanes, options.ranks));
+  add(footprint.host, "sample grids", grid_host_bytes(graph));
   add(footprint.host, "checkpointing", checkpointing_bytes(graph));
   // The reserve covers a few.
   if (options.class_name_bytes > mib) add(footprint.host, "class names", options.class_name_bytes);
@@ -212,7 +211,7 @@ int64_t checkpoint_bytes(const Graph& graph) {
   for (const Variable& variable : graph.variables) {
     if (!variable.is_saved()) continue;
     const int64_t arrays = 1 + std::ssize(variable.state_names());
-    bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
+    bytes = checked_add(bytes, checked_mul(arrays, variable.bytes()));
   }
   return bytes;
 }

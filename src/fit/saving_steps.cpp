@@ -7,11 +7,12 @@ namespace convoy {
 namespace {
 
 /// "head.weight, head.bias and 3 more".
-std::string name_host_variables(const Graph& graph, Variable::Home home) {
+std::string name_host_variables(const Graph& graph, bool is_requested) {
   constexpr size_t most_named = 3;
   std::vector<std::string> names;
   for (const Variable& variable : graph.variables) {
-    if (variable.on_host && variable.home == home) names.push_back(variable.name);
+    if (variable.is_on_host() && variable.residence.requested.has_value() == is_requested)
+      names.push_back(variable.name);
   }
   if (names.size() <= most_named) return join(names);
   const size_t more = names.size() - most_named;
@@ -48,7 +49,7 @@ class StepList {
     add_free("sharding",
              fmt::format("optimizer state sharded over {} ranks", problem_.layout.ranks),
              footprint_.others_state_bytes);
-    add_host_variables("placement", Variable::Home::host, " on the host, as the job asks");
+    add_host_variables("placement", true, " on the host, as the job asks");
     if (all.data_memory > 0) {
       savings_.data_memory = all.data_memory;
       add("cache", "a smaller cache of the data");
@@ -66,7 +67,7 @@ class StepList {
     savings_.skips_graphs = all.skips_graphs;
     if (all.skips_graphs) add("graphs", "no CUDA graphs");
     savings_.host_variables = all.host_variables;
-    add_host_variables("host_weights", Variable::Home::any, " kept on the host");
+    add_host_variables("host_weights", false, " kept on the host");
     if (all.state_bytes > 0) {
       savings_.state_bytes = all.state_bytes;
       const bool is_all = all.state_bytes >= footprint_.resident_state_bytes;
@@ -98,8 +99,8 @@ class StepList {
     seconds_ = seconds;
   }
 
-  void add_host_variables(const char* kind, Variable::Home home, const char* ending) {
-    if (const std::string names = name_host_variables(graph(), home); !names.empty()) {
+  void add_host_variables(const char* kind, bool is_requested, const char* ending) {
+    if (const std::string names = name_host_variables(graph(), is_requested); !names.empty()) {
       add(kind, names + ending);
     }
   }

@@ -9,9 +9,15 @@ std::vector<std::string> Variable::state_names() const {
   return rule ? rule->state_names() : std::vector<std::string>();
 }
 
+int64_t Variable::taps() const {
+  return layout == Layout::filter ? element_count(shape) / (shape.front() * shape.back()) : 1;
+}
+
 Shape stored_shape(const Variable& variable) {
   Shape shape = variable.shape;
-  if (shape.size() > 2) std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  if (variable.layout == Variable::Layout::filter) {
+    std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  }
   return shape;
 }
 

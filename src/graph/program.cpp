@@ -13,12 +13,14 @@ ValueId Program::add_value(Value value) {
   return static_cast<ValueId>(values_.size() - 1);
 }
 
-ValueId Program::feed(Feed feed, const TensorType& type) {
-  return add_value({type, Value::Source::feed, static_cast<int32_t>(feed)});
+ValueId Program::feed(std::string name, const TensorType& type) {
+  const ValueId value = add_value({type, Value::Source::feed, static_cast<int32_t>(feeds_.size())});
+  feeds_.push_back({std::move(name), value});
+  return value;
 }
 
-ValueId Program::read(VariableId variable, const Shape& shape, int64_t first) {
-  return add_value({{shape}, Value::Source::variable, variable, first});
+ValueId Program::read(VariableId variable, const Shape& shape, int64_t first, DType dtype) {
+  return add_value({{shape, dtype}, Value::Source::variable, variable, first});
 }
 
 TensorTypes Program::output_types(const Op& op, const ValueIds& inputs) const {
@@ -94,10 +96,9 @@ const TensorType* Program::output_type(std::string_view name) const {
   return found != outputs_.end() ? &type(found->value) : nullptr;
 }
 
-bool Program::reads(Feed feed) const {
-  return std::ranges::any_of(values_, [&](const Value& value) {
-    return value.source == Value::Source::feed && value.index == static_cast<int32_t>(feed);
-  });
+ValueId Program::find_feed(std::string_view name) const {
+  const auto found = std::ranges::find(feeds_, name, &Feed::name);
+  return found != feeds_.end() ? found->value : no_value;
 }
 
 }  // namespace convoy

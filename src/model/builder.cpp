@@ -23,7 +23,7 @@ VariableId Builder::declare(Variable variable) {
   const auto next = static_cast<VariableId>(graph_.variables.size());
   const auto [entry, is_new] = variables_.emplace(variable.name, next);
   if (is_new) {
-    variable.home = use.layer.home;
+    variable.residence.requested = use.layer.placement;
     variable.skips_init = use.layer.skips_init;
     variable.lr_scale = use.layer.lr_scale;
     if (use.layer.is_frozen && variable.is_weight()) variable.rule = nullptr;
@@ -42,23 +42,27 @@ ValueId Builder::read(VariableId variable) {
   return reads_[variable];
 }
 
-ValueId Builder::feed(Feed feed, const TensorType& type) {
-  if (!feeds_.contains(feed)) feeds_[feed] = program().feed(feed, type);
-  return feeds_[feed];
+ValueId Builder::feed(const Field& field) {
+  if (program().reads(field.name)) return program().find_feed(field.name);
+  TensorType type{field.shape, field.dtype};
+  type.shape.insert(type.shape.begin(), graph_.micro_batch);
+  return program().feed(field.name, type);
 }
 
 ValueId Builder::slot_info() {
-  return feed(Feed::slot_info, {{sizeof(kernels::SlotInfo)}, DType::u8});
+  if (program().reads(step_info_feed)) return program().find_feed(step_info_feed);
+  return program().feed(step_info_feed, {{sizeof(kernels::SlotInfo)}, DType::u8});
 }
 
 ValueId Builder::labels() {
-  return feed(Feed::labels, {{graph_.micro_batch}, DType::i32});
+  return feed({field::label, {}, DType::i32});
 }
 
 VariableId Builder::declare_parameter(const std::string& name, const Shape& shape,
-                                      Initialiser initialise) {
+                                      Initialiser initialise, Variable::Layout layout) {
   parameters_outside_layers_ = checked_add(parameters_outside_layers_, element_count(shape));
-  return declare({name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer});
+  return declare(
+      {name, shape, Variable::Role::parameter, std::move(initialise), use.optimizer, layout});
 }
 
 void Builder::mark_unbounded(ValueId value) {
@@ -76,8 +80,9 @@ bool Builder::is_bounded(ValueId value) {
   return is_bounded_[value];
 }
 
-ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise) {
-  return read(declare_parameter(name, shape, std::move(initialise)));
+ValueId Builder::parameter(const std::string& name, const Shape& shape, Initialiser initialise,
+                           Variable::Layout layout) {
+  return read(declare_parameter(name, shape, std::move(initialise), layout));
 }
 
 ValueIds Builder::tiled_parameter(const std::string& name, const Shape& shape,
@@ -131,7 +136,7 @@ void Builder::with_state(const std::string& name, int64_t columns,
     return run(apply(ops::recall_state(own[0], state_period), {kept, slot_info()}));
   };
   if (!is_training()) {
-    const ValueId kept = program().feed(Feed::carried, {own});
+    const ValueId kept = program().feed(name, {own});
     program().carry(kept, run_from(kept));
     return;
   }

@@ -19,20 +19,6 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
   return values;
 }
 
-ValueId add_rows(Builder& builder, const JobSpec& job, const DataShape& data) {
-  const int64_t bytes = checked_add(byte_count(data.image, data.pixels), data.extra.bytes());
-  return builder.feed(Feed::images, {{job.train.micro_batch, bytes}, DType::u8});
-}
-
-ValueId add_stored_images(Builder& builder, const JobSpec& job, const DataShape& data) {
-  if (!data.extra.shape.empty()) {
-    return builder.apply(ops::field(0, data.image, data.pixels), {add_rows(builder, job, data)});
-  }
-  TensorType stored{data.image, data.pixels};
-  stored.shape.insert(stored.shape.begin(), job.train.micro_batch);
-  return builder.feed(Feed::images, stored);
-}
-
 /// With a mean and a deviation still to be set.
 ops::ImageTransform read_crop(const Builder& builder, const JobSpec& job, Section& augment,
                               const DataShape& data) {
@@ -84,7 +70,7 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
 
   Program& program = builder.program();
   program.begin_layer("input");
-  const ValueId stored = add_stored_images(builder, job, data);
+  const ValueId stored = builder.feed({field::image, data.image, data.pixels});
   if (data.pixels != DType::u8 && !data.is_windowed) builder.mark_unbounded(stored);
 
   ValueId images = no_value;
@@ -121,10 +107,8 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
                          deviation);
 }
 
-ValueId add_extra(Builder& builder, const JobSpec& job, const DataShape& data) {
-  const int64_t first = byte_count(data.image, data.pixels);
-  return builder.apply(ops::field(first, data.extra.shape, data.extra.dtype),
-                       {add_rows(builder, job, data)});
+ValueId add_extra(Builder& builder, const DataShape& data, const char* name) {
+  return builder.feed({name, data.extra.shape, data.extra.dtype});
 }
 
 ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
@@ -137,8 +121,8 @@ ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
   ops::ImageTransform transform = read_crop(builder, job, augment, data);
   transform.mean = {0};
   transform.std = {1.0 / UINT16_MAX};
-  ValueId masks = add_crop(builder, ops::load_images(transform), add_extra(builder, job, data),
-                           augment, "crop");
+  ValueId masks = add_crop(builder, ops::load_images(transform),
+                           add_extra(builder, data, field::mask), augment, "crop");
   std::optional<ops::Rotation> rotation = read_keyed_rotation(builder, augment, data);
   if (rotation && builder.is_training()) {
     rotation->bilinear = false;

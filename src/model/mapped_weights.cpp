@@ -9,37 +9,38 @@
 namespace convoy {
 namespace {
 
+/// What lies between a mapped variable and the fp32 tensor that its readers expect.
 struct Unpacking {
-  DType type;
+  bool is_reordered = false;
   VariableId scales = no_variable;
 };
 
-bool is_reordered(const Shape& shape) {
-  return shape.size() > 2 && element_count(shape) > shape.front() * shape.back();
-}
-
-/// Appends the nodes that give what `wanted`, a variable or some of its rows, should be.
-ValueId add_unpacking(Program& program, const Value& wanted, const Unpacking& stored) {
+/// Appends the nodes that compute `wanted`, which is all of a mapped variable or some of its rows.
+ValueId add_unpacking(Program& program, const Value& wanted, DType stored, const Unpacking& how) {
   const Shape& shape = wanted.type.shape;
-  Value packed = wanted;
-  packed.type = {is_reordered(shape) ? stored_shape({.shape = shape}) : shape, stored.type};
-  ValueId x = program.add_value(packed);
-  if (stored.scales != no_variable) {
-    const int64_t first_row = wanted.first / (element_count(shape) / shape[0]);
-    x = program.apply(ops::dequantise(), {x, program.read(stored.scales, {shape[0]}, first_row)});
-  } else if (is_half(stored.type)) {
+  const int64_t row = element_count(shape) / shape[0];
+  ValueId x = program.read(wanted.index, how.is_reordered ? Shape{shape[0], row} : shape,
+                           wanted.first, stored);
+  if (how.scales != no_variable) {
+    const ValueId scales = program.read(how.scales, {shape[0]}, wanted.first / row);
+    x = program.apply(ops::dequantise(), {x, scales});
+  } else if (is_half(stored)) {
     x = program.apply(ops::cast(DType::f32), {x});
   }
-  return is_reordered(shape) ? program.apply(ops::filter_channels_last(), {x}) : x;
+  // A filter's row in a file is channels first, just as a flattened sample is.
+  return how.is_reordered ? program.apply(ops::unflatten({shape.begin() + 1, shape.end()}), {x})
+                          : x;
 }
 
-void unpack_before_use(Program& program, const std::map<VariableId, Unpacking>& unpackings) {
+void unpack_before_use(Program& program, const std::vector<Variable>& variables,
+                       const std::map<VariableId, Unpacking>& unpackings) {
   for (Node& node : program.take_nodes()) {
     program.begin_layer(node.layer);
     for (ValueId& input : node.inputs) {
       const Value value = program.value(input);
       if (value.source != Value::Source::variable || !unpackings.contains(value.index)) continue;
-      input = add_unpacking(program, value, unpackings.at(value.index));
+      input =
+          add_unpacking(program, value, variables[value.index].dtype, unpackings.at(value.index));
     }
     program.append(std::move(node));
   }
@@ -63,21 +64,28 @@ void map_weights(Graph& graph,
     Variable& variable = graph.variables[id];
     const std::optional<MappedTensor> tensor = find(variable);
     if (!tensor) continue;
-    if (tensor->type != DType::f32 || is_reordered(variable.shape)) {
-      loaded_bytes -= byte_count(variable.shape, DType::f32);
+    if (tensor->type != variable.dtype || variable.taps() > 1) {
+      loaded_bytes -= variable.bytes();
       if (loaded_bytes >= 0) continue;
-      unpackings[id] = {tensor->type};
+      unpackings[id] = {.is_reordered = variable.taps() > 1};
     }
-    variable.mapped = tensor->values;
+    if (variable.taps() > 1) {
+      variable.shape = stored_shape(variable);
+      variable.layout = Variable::Layout::plain;
+    }
+    variable.dtype = tensor->type;
+    variable.residence = {.kind = Residence::Kind::file, .address = tensor->values};
     variable.initialise = nullptr;
     if (tensor->scales == nullptr) continue;
     unpackings[id].scales = static_cast<VariableId>(graph.variables.size());
-    graph.variables.push_back({.name = variable.name + "_scale",
-                               .shape = {variable.shape[0]},
-                               .role = Variable::Role::constant,
-                               .mapped = tensor->scales});
+    graph.variables.push_back(
+        {.name = variable.name + "_scale",
+         .shape = {variable.shape[0]},
+         .role = Variable::Role::constant,
+         .residence = {.kind = Residence::Kind::file, .address = tensor->scales}});
   }
-  for (Program* program : graph.programs()) unpack_before_use(*program, unpackings);
+  for (Program* program : graph.programs())
+    unpack_before_use(*program, graph.variables, unpackings);
 }
 
 }  // namespace convoy

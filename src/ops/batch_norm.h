@@ -24,7 +24,7 @@ kernels::Affine emit_statistics(Lowering& at, float eps, size_t norm = 0);
 /// What a gradient needs of a norm's forward op: x, mean, variance, scale and bias.
 ValueIds saved_by_norm(const Backward& backward, size_t norm = 0);
 
-/// Those five, as a gradient op's inputs from `first` on.
+/// The five values of saved_by_norm(), as a gradient op's inputs from `first` on.
 struct SavedNorm {
   static constexpr size_t inputs = 5;
 
@@ -72,7 +72,7 @@ class NormGradientOp : public Op {
     return {offset, slope, saved(at).affine().scale};
   }
 
-  /// Emits those, and then dx.
+  /// Emits those sums, and then dx.
   template <class Terms>
   void emit_gradients(Lowering& at, const Terms& terms) const {
     const TensorType& x = at.input_type(0);

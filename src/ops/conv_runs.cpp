@@ -62,7 +62,7 @@ void ConvRuns::emit_copy(const Operand& operand, int64_t first_sample, int64_t s
   auto* from = static_cast<uint8_t*>(part_of(operand, first_sample));
   auto* to = reinterpret_cast<uint8_t*>(operand.stage);
   if (operand.is_result) std::swap(from, to);
-  at_.map(kernels::CopyField{from, bytes, 0, bytes, to}, 1, bytes);
+  at_.map(kernels::CopyBytes{from, to}, 1, bytes);
 }
 
 void ConvRuns::emit(int64_t index, void* w) const {

@@ -9,7 +9,7 @@ inline OpTraits product_traits() {
   return {.half_inputs = {0, 1}, .half_outputs = {0}, .is_product = true};
 }
 
-/// The result stays fp32.
+/// Like product_traits(), but the result stays fp32.
 inline OpTraits weight_gradient_traits() {
   return {.half_inputs = {0, 1}, .is_product = true};
 }

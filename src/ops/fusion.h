@@ -21,11 +21,11 @@ OpPtr add_bias();
 /// Batch norm and a rectifier.
 OpPtr norm_rectify(float eps, float slope);
 
-/// The same with a shortcut added between the two. With one eps the shortcut is the fourth input,
-/// and with two it is the second norm.
+/// Batch norm, the addition of a shortcut, and a rectifier. With one eps the shortcut is the fourth
+/// input, and with two it is the second norm.
 OpPtr residual(std::vector<float> eps, float slope);
 
-/// Batch norm, ReLU and max pooling. Null where the window or x is too large.
+/// Batch norm, ReLU and max pooling. Returns null if the window or x is too large.
 OpPtr norm_relu_pool(float eps, const Window& window, const TensorType& x);
 
 /// Whether the node can take its last input as two terms, and add them as it reads them.

@@ -88,6 +88,7 @@ class Slice : public Op {
  public:
   Slice(size_t axis, Range part) : axis_(axis), part_(part) {}
   std::string name() const override { return "slice"; }
+  Attributes attributes() const override { return {{"axis", axis_}, {"first", part_.begin}}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     TensorType y = inputs[0];
@@ -117,6 +118,7 @@ class Pad : public Op {
  public:
   Pad(size_t axis, Range part, int64_t extent) : axis_(axis), part_(part), extent_(extent) {}
   std::string name() const override { return "pad"; }
+  Attributes attributes() const override { return {{"axis", axis_}, {"first", part_.begin}}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     TensorType y = inputs[0];
@@ -143,31 +145,6 @@ class Pad : public Op {
   size_t axis_;
   Range part_;
   int64_t extent_;
-};
-
-class Field : public Op {
- public:
-  Field(int64_t first, TensorType sample) : first_(first), sample_(std::move(sample)) {}
-  std::string name() const override { return "field"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    ensure(inputs[0].dtype == DType::u8 && first_ + sample_.bytes() <= inputs[0].columns(),
-           "a field lies inside its row");
-    TensorType y = sample_;
-    y.shape.insert(y.shape.begin(), inputs[0].rows());
-    return {y};
-  }
-
-  void lower(Lowering& at) const override {
-    const TensorType& rows = at.input_type(0);
-    at.map(kernels::CopyField{at.input<uint8_t>(0), rows.columns(), first_, sample_.bytes(),
-                              at.output<uint8_t>()},
-           rows.rows(), sample_.bytes());
-  }
-
- private:
-  int64_t first_;
-  TensorType sample_;
 };
 
 class Concat : public Op {
@@ -234,10 +211,6 @@ OpPtr slice(size_t axis, Range part) {
 
 OpPtr pad(size_t axis, Range part, int64_t extent) {
   return std::make_shared<Pad>(axis, part, extent);
-}
-
-OpPtr field(int64_t first, const Shape& sample, DType type) {
-  return std::make_shared<Field>(first, TensorType{sample, type});
 }
 
 }  // namespace convoy::ops

@@ -17,7 +17,7 @@ kernels::PoolGeometry geometry_of(const Window& window, const TensorType& x);
 /// Whether each input position lies in exactly one window.
 bool tiles_input(const kernels::PoolGeometry& geometry);
 
-/// Null unless the op is max pooling.
+/// Returns the op's window if it is max pooling, and else null.
 const Window* max_pool_window(const Op& op);
 
 }  // namespace convoy::ops

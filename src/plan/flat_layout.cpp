@@ -53,6 +53,7 @@ Range FlatLayout::floats_of(const Contribution& contribution, const Program& pro
 
 FlatLayout lay_out(const Graph& graph, bool on_host) {
   const std::vector<int64_t> sections = find_sections(graph);
+  const auto memory = on_host ? Residence::Kind::host : Residence::Kind::device;
   FlatLayout flat;
   flat.variables.resize(sections.size());
   int64_t end = 0;
@@ -62,8 +63,8 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
       for (size_t id = 0; id < sections.size(); ++id) {
         const Variable& variable = graph.variables[id];
         if (sections[id] == section && variable.is_parameter() == parameters &&
-            variable.on_host == on_host && has_own_chunks(variable) == is_large &&
-            variable.mapped == nullptr) {
+            variable.residence.kind == memory && has_own_chunks(variable) == is_large) {
+          ensure(variable.dtype == DType::f32, "the variables in an arena are fp32");
           ids.push_back(id);
         }
       }

@@ -4,7 +4,7 @@
 
 namespace convoy {
 
-/// The variables on the host, or the others.
+/// Lays out the variables on the host, or those in the device's arena.
 FlatLayout lay_out(const Graph& graph, bool on_host);
 
 /// The chunks from the first to the last of the variables that the phase contributes to, or of just

@@ -6,7 +6,7 @@
 namespace convoy {
 namespace {
 
-/// The runtime makes the copy.
+/// It lowers to no commands, since the executor makes the copy.
 class TransferOp : public Op {
  public:
   explicit TransferOp(bool to_host) : to_host_(to_host) {}
@@ -29,10 +29,11 @@ class HostRewrite {
   HostRewrite(Program& program, const std::vector<Variable>& variables) : program_(program) {
     for (ValueId id = 0; id < std::ssize(program.values()); ++id) {
       Value& value = program.value(id);
-      if (value.source == Value::Source::variable) value.on_host = variables[value.index].on_host;
+      if (value.source == Value::Source::variable)
+        value.on_host = variables[value.index].is_on_host();
     }
     for (const Contribution& contribution : program.contributions()) {
-      program.value(contribution.value).on_host = variables[contribution.variable].on_host;
+      program.value(contribution.value).on_host = variables[contribution.variable].is_on_host();
     }
   }
 
@@ -81,7 +82,7 @@ std::vector<VariableId> find_movable(const Graph& graph) {
   std::vector<VariableId> ids;
   for (VariableId id = 0; id < std::ssize(graph.variables); ++id) {
     const Variable& variable = graph.variables[id];
-    if (can_move(variable) && variable.home == Variable::Home::any) ids.push_back(id);
+    if (can_move(variable) && !variable.residence.requested) ids.push_back(id);
   }
   std::ranges::stable_sort(ids, std::greater(),
                            [&](VariableId id) { return element_count(graph.variables[id].shape); });
@@ -89,14 +90,16 @@ std::vector<VariableId> find_movable(const Graph& graph) {
 }
 
 void place_on_host(Graph& graph, const std::vector<VariableId>& chosen) {
+  constexpr auto host = Residence::Kind::host;
   for (Variable& variable : graph.variables) {
-    variable.on_host = can_move(variable) && variable.home == Variable::Home::host;
+    if (can_move(variable) && variable.residence.requested == host) variable.residence.kind = host;
   }
-  for (const VariableId id : chosen) graph.variables.at(id).on_host = true;
+  for (const VariableId id : chosen) graph.variables.at(id).residence.kind = host;
   for (Variable& variable : graph.variables) {
-    if (variable.source != no_variable) variable.on_host = graph.variables[variable.source].on_host;
+    if (variable.source == no_variable) continue;
+    variable.residence.kind = graph.variables[variable.source].residence.kind;
   }
-  if (std::ranges::none_of(graph.variables, &Variable::on_host)) return;
+  if (std::ranges::none_of(graph.variables, &Variable::is_on_host)) return;
   for (Program* program : graph.programs()) {
     HostRewrite rewrite(*program, graph.variables);
     for (Node& node : program->take_nodes()) rewrite.add(std::move(node));

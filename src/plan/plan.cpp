@@ -175,8 +175,8 @@ int64_t Plan::add_region(const std::string& purpose, int64_t bytes) {
 
 int64_t feed_bytes(const Program& program) {
   int64_t bytes = 0;
-  for (const Value& value : program.values()) {
-    if (value.source == Value::Source::feed) bytes += round_up(value.type.bytes(), arena_alignment);
+  for (const Feed& feed : program.feeds()) {
+    bytes += round_up(program.type(feed.value).bytes(), arena_alignment);
   }
   return bytes;
 }

@@ -40,8 +40,8 @@ class BufferList {
     for (const Contribution& contribution : program.contributions()) {
       is_inside[contribution.value] = false;
     }
-    for (ValueId id = 0; id < std::ssize(lives_); ++id) {
-      if (is_inside[id] && program.values()[id].source == Value::Source::feed) add(id, none);
+    for (const Feed& feed : program.feeds()) {
+      if (is_inside[feed.value]) add(feed.value, none);
     }
     for (int64_t time = 0; time < std::ssize(program.nodes()); ++time) {
       const Node& node = program.nodes()[time];

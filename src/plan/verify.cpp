@@ -71,9 +71,7 @@ void verify_area(const ProgramPlan& plan, const Program& program, const DeviceMo
            "no value is overwritten before its last use");
   };
 
-  for (size_t id = 0; id < in_area.size(); ++id) {
-    if (program.values()[id].source == Value::Source::feed) write(static_cast<ValueId>(id));
-  }
+  for (const Feed& feed : program.feeds()) write(feed.value);
   for (size_t index = 0; index < program.nodes().size(); ++index) {
     // A node writes while it reads, so check again after all of its writes.
     const Node& node = program.nodes()[index];
@@ -106,7 +104,7 @@ void verify_contributions(const Program& program, const Graph& graph) {
     const Value& value = program.values()[contribution.value];
     parts[contribution.variable][contribution.first] = value.type.elements();
     ensure(value.type.dtype == DType::f32 &&
-               value.on_host == graph.variables.at(contribution.variable).on_host,
+               value.on_host == graph.variables.at(contribution.variable).is_on_host(),
            "a contribution is fp32, and lies with its variable");
   }
   for (const auto& [id, sizes] : parts) {

@@ -70,12 +70,12 @@ Work work_of(const Graph& graph) {
     add_work(phase.program, share, work.train, signature);
     for (const VariableId id : phase.moved()) {
       const Variable& variable = graph.variables[id];
-      const double bytes = share * static_cast<double>(byte_count(variable.shape, DType::f32));
+      const double bytes = share * static_cast<double>(variable.bytes());
       const double state = bytes * static_cast<double>(variable.state_names().size());
       work.variable_bytes += bytes;
       work.update_bytes += 3 * bytes + 2 * state;
       if (rounded.contains(id)) work.rounding_bytes += 1.5 * bytes;
-      if (variable.on_host) {
+      if (variable.is_on_host()) {
         work.host_variable_bytes += bytes;
         work.host_update_bytes += 3 * bytes + 2 * state;
       } else {

@@ -82,7 +82,7 @@ CaseProgram::CaseProgram(const Case& row, DType storage) {
   ValueIds operands;
   for (const Input& input : row.inputs) {
     const std::string name(1, static_cast<char>('a' + operands.size()));
-    operands.push_back(give(name, program.feed(Feed::images, input.type), input, row.is_coarse));
+    operands.push_back(give(name, program.feed(name, input.type), input, row.is_coarse));
   }
   give("slot_info", builder.slot_info(), slot_info(), false);
   program.begin_layer(row.name);
@@ -100,8 +100,7 @@ CaseProgram::CaseProgram(const Case& row, DType storage) {
   }
   if (std::ranges::any_of(inputs_, &Given::has_gradient)) {
     const Input dy = constants(program.type(y).shape);
-    add_backward(builder, graph, y, give("dy", program.feed(Feed::images, dy.type), dy, false),
-                 inputs_);
+    add_backward(builder, graph, y, give("dy", program.feed("dy", dy.type), dy, false), inputs_);
   }
   program_ = std::move(program);
 }

@@ -1,7 +1,6 @@
 #include "convoy/session/compare.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "convoy/base/progress.h"
 #include "convoy/eval/quality/distances.h"
@@ -33,8 +32,7 @@ std::vector<float> features_of(const std::vector<Path>& files, const Picture& fi
         throw InputError("{} is in colour, but the classifier takes grey images", files[done]);
       }
       for (float& value : picture.values) value /= 255;
-      const size_t bytes = picture.values.size() * sizeof(float);
-      std::memcpy(&slot.rows[i * bytes], picture.values.data(), bytes);
+      std::ranges::copy(picture.values, slot.rows.find<float>(field::image, i));
     }
     inference.run(1);
     for (int64_t i = 0; i < count; ++i) {
@@ -65,8 +63,7 @@ SetDistances compare_sets(Session& session, const CompareOptions& options,
   if (!session.is_first()) return {};
 
   const InferenceRank own(graph, session);
-  Inference inference(own.rank(), graph.eval, own.rank().plan.eval, 1,
-                      byte_count(shape, DType::f32));
+  Inference inference(own.rank(), graph.eval, own.rank().plan.eval, 1);
   const int64_t width = graph.eval.output_type(output::generated_features)->columns();
   const std::vector<float> real = features_of(real_files, first, real_files[0], inference);
   const std::vector<float> generated = features_of(files, first, real_files[0], inference);

@@ -81,7 +81,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
 
   const InferenceRank own(std::move(built.graph), session,
                           {.weights = &model.weights(), .on_all_ranks = true});
-  Evaluator evaluator(own.rank(), data->info().rows, data->info().row_bytes());
+  Evaluator evaluator(own.rank(), data->info().rows);
   const Tree metrics = [&] {
     ProgressBar bar("evaluating", data->info().rows);
     return evaluator.evaluate(*data, &bar);

@@ -27,13 +27,13 @@ DType recorded_type(const Tree& name) {
 }
 
 bool has_masks_or_targets(const DatasetInfo& data) {
-  return !data.extra_shape.empty() && data.extra_type != DType::i32;
+  return !data.extra.shape.empty() && data.extra.dtype != DType::i32;
 }
 
 /// Names that are not one for each target belong to something else.
 void drop_miscounted_names(DatasetInfo& data) {
-  const bool has_targets = !data.extra_shape.empty() && data.extra_type == DType::f32;
-  if (has_targets && std::ssize(data.classes) != data.extra_shape.back()) data.classes = {};
+  const bool has_targets = !data.extra.shape.empty() && data.extra.dtype == DType::f32;
+  if (has_targets && std::ssize(data.classes) != data.extra.shape.back()) data.classes = {};
 }
 
 }  // namespace
@@ -42,8 +42,8 @@ std::string ModelInputs::to_text() const {
   Tree record = Tree::table({{"shape", Tree::list_of(like.image_shape)},
                              {"dtype", name_of(like.pixel_type)},
                              {"classes", Tree()},
-                             {"extra_shape", Tree::list_of(like.extra_shape)},
-                             {"extra_dtype", name_of(like.extra_type)},
+                             {"extra_shape", Tree::list_of(like.extra.shape)},
+                             {"extra_dtype", name_of(like.extra.dtype)},
                              {"vocabulary", like.vocabulary},
                              {"vocabulary_hash", like.vocabulary_hash},
                              {"preprocessing", preprocessing},
@@ -58,8 +58,8 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
     ModelInputs inputs{{.name = "the training data",
                         .image_shape = recorded_shape(record.at("shape")),
                         .pixel_type = recorded_type(record.at("dtype")),
-                        .extra_shape = recorded_shape(record.at("extra_shape")),
-                        .extra_type = recorded_type(record.at("extra_dtype")),
+                        .extra = {.shape = recorded_shape(record.at("extra_shape")),
+                                  .dtype = recorded_type(record.at("extra_dtype"))},
                         .vocabulary = record.at("vocabulary").integer(),
                         .vocabulary_hash = record.at("vocabulary_hash").text()},
                        record.get("preprocessing"),
@@ -118,7 +118,7 @@ DataShape ModelInputs::shape(const JobSpec& job) const {
   return {.image = like.image_shape,
           .pixels = like.pixel_type,
           .classes = std::max({job.data.train.classes, std::ssize(like.classes), like.vocabulary}),
-          .extra = {like.extra_shape, like.extra_type},
+          .extra = {like.extra.shape, like.extra.dtype},
           .rows = like.rows,
           .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score")};
 }

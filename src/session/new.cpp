@@ -74,11 +74,11 @@ void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& trai
 /// value comes near it.
 int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
   if (task.type == "regress" || task.classes.multi_label) {
-    if (info.extra_shape.size() == 1) return info.extra_shape[0];
+    if (info.extra.shape.size() == 1) return info.extra.shape[0];
     throw InputError(
         "{} has targets of {}, but this template predicts a few numbers for an image; for maps, "
         "start from jobs/unet.toml with task.type = \"regress\"",
-        info.name, format_shape(info.extra_shape));
+        info.name, format_shape(info.extra.shape));
   }
   if (task.type != "classify" && task.type != "segment") return 0;
   if (task.type == "classify" && !info.classes.empty())

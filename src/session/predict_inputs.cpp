@@ -79,8 +79,8 @@ ModelInputs inputs_for_files(TrainedModel& model, const Shape& size) {
 
 /// Masks and targets are what is to be predicted. Beside the image, a model reads only captions.
 ModelInputs without_targets(ModelInputs inputs, const TaskSpec& task) {
-  inputs.like.extra_shape = task.captions ? Shape{task.captions->words} : Shape();
-  if (task.captions) inputs.like.extra_type = DType::i32;
+  inputs.like.extra = {};
+  if (task.captions) inputs.like.extra = {field::captions, {task.captions->words}, DType::i32};
   return inputs;
 }
 
@@ -127,7 +127,7 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
     }
   }
   result.names.count = std::ssize(files);
-  if (!inputs.like.extra_shape.empty())
+  if (!inputs.like.extra.shape.empty())
     log_warning(
         "this model was trained with captions, but image files have no captions, so it predicts "
         "without them");

@@ -32,7 +32,7 @@ std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
 /// Null for a program that draws from noise alone.
 std::unique_ptr<Dataset> open_rows_to_show(const JobSpec& job, const Graph& graph,
                                            const DatasetInfo& train) {
-  if (!graph.sample.reads(Feed::images)) return nullptr;
+  if (!graph.sample.reads(field::image)) return nullptr;
   return open_held_out(job, job.data.eval.value_or(job.data.train), train);
 }
 
@@ -65,7 +65,7 @@ SampleResult sample_pictures(const SampleOptions& options, TrainedModel& model, 
       .seed = options.seed,
       .label = label_of_class(options.class_name, rank.graph, train)};
   const std::unique_ptr<Dataset> rows = open_rows_to_show(job, rank.graph, train);
-  Sampler sampler(rank, train.row_bytes());
+  Sampler sampler(rank);
   const Path output = options.output.empty() ? Path(job.name + "-samples.png") : options.output;
   const int64_t count = sampler.count_for(request, rows.get());
   if (lowercase(output.extension().string()) == ".png") {

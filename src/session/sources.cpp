@@ -87,9 +87,9 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
         other.name, format_shape(other.image_shape), name_of(other.pixel_type), train.name,
         format_shape(train.image_shape), name_of(train.pixel_type));
   }
-  if (other.extra_shape != train.extra_shape) {
+  if (other.extra.shape != train.extra.shape) {
     throw InputError("{} has targets of {}, but {} of {}; make them alike", other.name,
-                     format_shape(other.extra_shape), train.name, format_shape(train.extra_shape));
+                     format_shape(other.extra.shape), train.name, format_shape(train.extra.shape));
   }
   const bool both_name_classes =
       train.has_labels && !train.classes.empty() && !other.classes.empty();

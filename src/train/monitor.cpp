@@ -17,8 +17,8 @@ Monitor::Monitor(const Rank& rank, const TrainingData& data, const TrainingOptio
       options_(options),
       folder_(folder),
       times_(times),
-      evaluator_(rank, data.most_held_out_rows(), data.order.row_bytes) {
-  if (rank.is_first() && draws_pictures(rank.graph)) sampler_.emplace(rank, data.order.row_bytes);
+      evaluator_(rank, data.most_held_out_rows()) {
+  if (rank.is_first() && draws_pictures(rank.graph)) sampler_.emplace(rank);
 }
 
 void Monitor::begin(RunSummary changes) {

@@ -35,9 +35,11 @@ TEST_CASE_METHOD(IdxFolder, "converted IDX files open as a dataset") {
   CHECK(convert(options).skipped.empty());
   const auto dataset = open_dataset({.file = options.output});
   REQUIRE(dataset->info().image_shape == Shape{1, 2, 3});
-  std::string pixels(18, ' ');
-  std::vector<int32_t> read_labels(3);
-  dataset->read({0, 3}, reinterpret_cast<std::byte*>(pixels.data()), read_labels.data());
+  RowBuffer rows(dataset->info().fields(), 3);
+  dataset->read({0, 3}, rows, 0);
+  const std::string pixels(rows.find<char>(field::image), 18);
+  const std::vector read_labels(rows.find<int32_t>(field::label),
+                                rows.find<int32_t>(field::label, 3));
   CHECK(pixels == "aaabbbcccdddeeefff");
   CHECK(read_labels == std::vector{10, 0, 2});
   CHECK(dataset->info().classes.at(2) == "02");

@@ -81,10 +81,11 @@ struct Contents {
 template <class Pixel = uint8_t>
 Contents<Pixel> read_rows(Dataset& dataset, Range rows) {
   REQUIRE(size_of(dataset.info().pixel_type) == sizeof(Pixel));
-  Contents<Pixel> read{std::vector<Pixel>(rows.size() * element_count(dataset.info().image_shape)),
-                       std::vector<int32_t>(rows.size(), -1)};
-  dataset.read(rows, reinterpret_cast<std::byte*>(read.pixels.data()), read.labels.data());
-  return read;
+  RowBuffer buffer(dataset.info().fields(), rows.size());
+  buffer.pad(0);
+  dataset.read(rows, buffer, 0);
+  return {{buffer.find<Pixel>(field::image), buffer.find<Pixel>(field::image, rows.size())},
+          {buffer.find<int32_t>(field::label), buffer.find<int32_t>(field::label, rows.size())}};
 }
 
 /// What this process has got from read calls so far.

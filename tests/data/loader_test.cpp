@@ -64,12 +64,12 @@ class NumberedRows final : public Dataset {
   const DatasetInfo& info() const override { return info_; }
   void limit_labels(int64_t /*count*/) override {}
 
-  void read(Range rows, std::byte* images, int32_t* labels) override {
+  void read(Range rows, RowBuffer& out, int64_t first) override {
     ++reads;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       if (row == damaged_row) throw InputError("damaged row");
-      std::memcpy(images + (row - rows.begin) * row_bytes, &row, row_bytes);
-      labels[row - rows.begin] = static_cast<int32_t>(row);
+      std::memcpy(out.find(field::image, first + row - rows.begin), &row, row_bytes);
+      *out.find<int32_t>(field::label, first + row - rows.begin) = static_cast<int32_t>(row);
       rows_read.push_back(row);
     }
   }
@@ -91,6 +91,14 @@ OrderSpec spec_of(int64_t rows, int64_t slots, int64_t micro_batch, int64_t wind
           .seed = 7};
 }
 
+const std::byte* images_of(const MicroBatch& batch) {
+  return batch.buffer->find(field::image, batch.first);
+}
+
+const int32_t* labels_of(const MicroBatch& batch) {
+  return batch.buffer->find<int32_t>(field::label, batch.first);
+}
+
 /// The rows that a loader serves, by step and then by slot.
 Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps,
           int64_t cached_rows = 0, CacheUse use = CacheUse::first_rows) {
@@ -100,8 +108,8 @@ Rows load(NumberedRows& dataset, const OrderSpec& spec, Range slots, Range steps
     for (const MicroBatch& batch : loader.next()) {
       for (int64_t i = 0; i < spec.micro_batch; ++i) {
         int64_t row = 0;
-        std::memcpy(&row, batch.images + i * row_bytes, row_bytes);
-        ensure(row == batch.labels[i], "a label stays with its image");
+        std::memcpy(&row, images_of(batch) + i * row_bytes, row_bytes);
+        ensure(row == labels_of(batch)[i], "a label stays with its image");
         rows.push_back(row);
       }
     }
@@ -277,8 +285,8 @@ TEST_CASE("a read error surfaces in next(), after the batches before it") {
 
   spec.shuffle = false;
   Loader loader(dataset, spec, {0, 1}, {0, 10});
-  CHECK(loader.next()[0].labels[0] == 0);
-  CHECK(loader.next()[0].labels[0] == 10);
+  CHECK(labels_of(loader.next()[0])[0] == 0);
+  CHECK(labels_of(loader.next()[0])[0] == 10);
   CHECK_THROWS_WITH(loader.next(), "damaged row");
   CHECK_THROWS_WITH(loader.next(), "damaged row");
 }
@@ -289,9 +297,9 @@ TEST_CASE("a batch in a borrowed area outlasts the next call") {
   NumberedRows dataset(spec.rows);
   std::vector<std::byte> area(Loader::area_bytes(spec, 1));
   Loader loader(dataset, spec, {0, 1}, {0, 20}, 0, area.data());
-  const std::byte* before = loader.next()[0].images;
+  const std::byte* before = images_of(loader.next()[0]);
   for (int32_t step = 1; step < 20; ++step) {
-    const std::byte* images = loader.next()[0].images;
+    const std::byte* images = images_of(loader.next()[0]);
     CHECK((images >= area.data() && images < area.data() + area.size()));
     usleep(2000);  // Time for the loader to fill all that it may.
     int64_t row = 0;
@@ -332,20 +340,45 @@ TEST_CASE("a loader allocates what it announces, and only while it is constructe
 
 TEST_CASE("synthetic rows depend only on their number") {
   const auto dataset = synthetic_dataset({3, 7, 1}, 100, 5);
-  std::vector<std::byte> all(2100);
-  std::vector<int32_t> labels(100);
-  dataset->read({0, 100}, all.data(), labels.data());
+  RowBuffer all(dataset->info().fields(), 100);
+  dataset->read({0, 100}, all, 0);
+  const std::span pixels(all.find(field::image), 2100);
+  const std::span labels(all.find<int32_t>(field::label), 100);
   CHECK(std::set(labels.begin(), labels.end()) == std::set{0, 1, 2, 3, 4});
-  CHECK(std::set(all.begin(), all.end()).size() > 250);
+  CHECK(std::set(pixels.begin(), pixels.end()).size() > 250);
 
-  std::vector<std::byte> last(21);
-  int32_t label = -1;
-  dataset->read({99, 100}, last.data(), &label);
-  CHECK(std::equal(last.begin(), last.end(), all.end() - 21));
-  CHECK(label == labels.back());
+  RowBuffer last(dataset->info().fields(), 1);
+  dataset->read({99, 100}, last, 0);
+  CHECK(std::equal(pixels.end() - 21, pixels.end(), last.find(field::image)));
+  CHECK(*last.find<int32_t>(field::label) == labels.back());
 
   dataset->limit_labels(4);
-  CHECK_THROWS_AS(dataset->read({0, 100}, all.data(), labels.data()), InputError);
+  CHECK_THROWS_AS(dataset->read({0, 100}, all, 0), InputError);
+}
+
+TEST_CASE("a dataset fills just the fields that a buffer has") {
+  const auto dataset = synthetic_dataset({3, 7, 1}, 9, 5, {.kind = RowContent::Kind::mask});
+  const Field mask{field::mask, {3, 7, 1}, DType::u16};
+  REQUIRE(dataset->info().fields() ==
+          Fields{{field::image, {3, 7, 1}, DType::u8}, mask, {field::label, {}, DType::i32}});
+  RowBuffer all(dataset->info().fields(), 9);
+  dataset->read({0, 9}, all, 0);
+  RowBuffer masks({mask}, 3);
+  dataset->read({7, 9}, masks, 1);
+  CHECK(masks.find(field::image) == nullptr);
+  CHECK(
+      std::equal(masks.find(field::mask, 1), masks.find(field::mask, 3), all.find(field::mask, 7)));
+}
+
+TEST_CASE("a buffer aligns its fields, and pads indices with -1 and all else with 0") {
+  RowBuffer buffer({{"odd", {3}, DType::u8}, {"index", {}, DType::i32}, {"real", {2}}}, 3);
+  CHECK(reinterpret_cast<uintptr_t>(buffer.find("index")) % sizeof(int32_t) == 0);
+  CHECK(reinterpret_cast<uintptr_t>(buffer.find("real")) % sizeof(float) == 0);
+  std::fill_n(buffer.find<float>("real"), 6, 5.0F);
+  buffer.pad(2);
+  CHECK(std::ranges::equal(std::span(buffer.find<int32_t>("index"), 3), std::vector{0, 0, -1}));
+  CHECK(
+      std::ranges::equal(std::span(buffer.find<float>("real"), 6), std::vector{5, 5, 5, 5, 0, 0}));
 }
 
 }  // namespace

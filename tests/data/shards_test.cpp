@@ -48,9 +48,10 @@ void write_dataset(const Path& path, const DatasetHeader& header) {
 
 Numbers numbers_in(Dataset& dataset) {
   const int64_t rows = dataset.info().rows;
-  std::vector<std::byte> pixels(rows * image_bytes);
-  Numbers labels(rows);
-  dataset.read({0, rows}, pixels.data(), labels.data());
+  RowBuffer buffer(dataset.info().fields(), rows);
+  dataset.read({0, rows}, buffer, 0);
+  const std::byte* pixels = buffer.find(field::image);
+  Numbers labels(buffer.find<int32_t>(field::label), buffer.find<int32_t>(field::label, rows));
   for (int64_t row = 0; row < rows; ++row) {
     ensure(pixels[(row + 1) * image_bytes - 1] == static_cast<std::byte>(labels[row]),
            "a label stays with its image");
@@ -100,20 +101,20 @@ TEST_CASE("plain rows of one shard are read to a place each, and others are decl
       folder / "d.h5",
       {.splits = {numbered("train", 0, 6)}, .deflated = deflated, .max_shard_bytes = 43 << 10});
   const auto dataset = open_dataset({.file = folder / "d.h5"});
-  std::vector<std::byte> first(image_bytes);
-  std::vector<std::byte> second(image_bytes);
-  const std::array places{first.data(), second.data()};
-  Numbers labels(2);
-  CHECK_FALSE(dataset->read_scattered({3, 5}, places, labels.data()));
-  REQUIRE(dataset->read_scattered({2, 4}, places, labels.data()) == !deflated);
+  RowBuffer buffer(dataset->info().fields(), 3);
+  const std::array<int64_t, 2> places{2, 0};
+  CHECK_FALSE(dataset->read_scattered({3, 5}, buffer, places));
+  REQUIRE(dataset->read_scattered({2, 4}, buffer, places) == !deflated);
   if (deflated) return;
-  CHECK(labels == Numbers{2, 3});
-  CHECK(first == std::vector(image_bytes, std::byte{2}));
-  CHECK(second == std::vector(image_bytes, std::byte{3}));
+  for (const auto& [place, number] : {std::pair(0, 3), {1, 0}, {2, 2}}) {
+    CHECK(*buffer.find<int32_t>(field::label, place) == number);
+    const std::span image(buffer.find<uint8_t>(field::image, place), image_bytes);
+    CHECK(std::ranges::count(image, number) == image_bytes);
+  }
 
   const Path shard = folder / "d.train-00001.h5";
   std::filesystem::resize_file(shard, std::filesystem::file_size(shard) - image_bytes);
-  CHECK_THROWS_AS(dataset->read_scattered({2, 4}, places, labels.data()), InputError);
+  CHECK_THROWS_AS(dataset->read_scattered({2, 4}, buffer, places), InputError);
 }
 
 TEST_CASE("globs go in natural order, lists in theirs, and unlike shards are refused") {

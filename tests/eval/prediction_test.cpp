@@ -17,7 +17,7 @@ using Names = std::vector<std::string>;
 PredictionForm form_of(Kind kind, Shape shape, const Names& classes = {}) {
   Graph graph;
   shape.insert(shape.begin(), 1);
-  graph.eval.output(output::prediction, graph.eval.feed(Feed::images, {shape}));
+  graph.eval.output(output::prediction, graph.eval.feed("x", {shape}));
   return {kind, graph, classes};
 }
 

@@ -87,7 +87,7 @@ DataShape shape_of_synthetic(const JobSpec& job) {
   return {info.image_shape,
           info.pixel_type,
           source.classes,
-          {info.extra_shape, info.extra_type},
+          {info.extra.shape, info.extra.dtype},
           info.rows};
 }
 

@@ -16,10 +16,10 @@ struct PooledNorm {
   static constexpr int64_t channels = 8;
 
   Program program;
-  ValueId x = program.feed(Feed::images, {{2, 4, 4, channels}});
-  ValueId weight = program.feed(Feed::images, {{channels}});
-  ValueId bias = program.feed(Feed::images, {{channels}});
-  ValueId dy = program.feed(Feed::images, {{2, 2, 2, channels}});
+  ValueId x = program.feed("x", {{2, 4, 4, channels}});
+  ValueId weight = program.feed("x", {{channels}});
+  ValueId bias = program.feed("x", {{channels}});
+  ValueId dy = program.feed("x", {{2, 2, 2, channels}});
   ValueIds gradients;
 
   /// With `dy_type`, the gradient arrives in that type, as it does from a product.

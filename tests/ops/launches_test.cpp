@@ -11,8 +11,8 @@ TEST_CASE("an op's operands count once for each command that takes them") {
   constexpr int64_t rows = 1 << 20;
   constexpr int64_t tensor_bytes = rows * 64 * sizeof(float);
   Program program;
-  const ValueId x = program.feed(Feed::images, {{rows, 64}});
-  const ValueId parameter = program.feed(Feed::images, {{64}});
+  const ValueId x = program.feed("x", {{rows, 64}});
+  const ValueId parameter = program.feed("x", {{64}});
   program.apply(ops::batch_norm(1e-5F), {x, parameter, parameter});
   program.apply(ops::add(), {x, x});
   const auto tensors = [&](size_t node) {

@@ -30,7 +30,7 @@ struct Reduced {
   ValueId label_input = no_value;
 
   ValueId input(const Shape& shape, std::vector<float> numbers) {
-    return floats.emplace_back(program.feed(Feed::images, {shape}), std::move(numbers)).first;
+    return floats.emplace_back(program.feed("x", {shape}), std::move(numbers)).first;
   }
 
   ValueId filled(int64_t count, float value) { return input({count}, std::vector(count, value)); }
@@ -144,7 +144,7 @@ TEST_CASE("cross-entropy is right for any number of classes, with ties and impos
     std::fill_n(logits.begin() + int64_t{2} * classes, classes / 2, -INFINITY);
     logits[2 * classes + classes / 2] = 71;
     logits[3 * classes + 1] = 30;
-    op.label_input = op.program.feed(Feed::labels, {{rows}, DType::i32});
+    op.label_input = op.program.feed("labels", {{rows}, DType::i32});
     const ValueIds outputs = op.program.apply_all(
         ops::cross_entropy(), {op.input({rows, classes}, logits), op.label_input});
     const auto found = op.results({outputs[0], outputs[ops::CrossEntropyOutput::correct]});

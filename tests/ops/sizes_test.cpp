@@ -53,7 +53,7 @@ TEST_CASE("16-bit floats round to the nearest, with ties to even, on every instr
   const std::vector<float> floats = telling_floats();
   for (const DType type : {DType::bf16, DType::f16}) {
     Program program;
-    const ValueId x = program.feed(Feed::images, {{std::ssize(floats)}});
+    const ValueId x = program.feed("x", {{std::ssize(floats)}});
     const ValueId y = program.apply(ops::cast(DType::f32), {program.apply(ops::cast(type), {x})});
     for (const std::string& set :
          on_gpu() ? std::vector<std::string>{"cuda"} : cpu_instruction_sets()) {

@@ -23,7 +23,7 @@ Program random_program(uint64_t seed) {
     return static_cast<int64_t>(hash64(seed, draws++) % count);
   };
   Program program;
-  ValueIds values{program.feed(Feed::images, {{1 + below(100), 1 + below(50)}})};
+  ValueIds values{program.feed("x", {{1 + below(100), 1 + below(50)}})};
   ValueIds weights;
   for (int64_t i = 5 + below(40); i > 0; --i) {
     const ValueId x = values.back();
@@ -199,7 +199,7 @@ TEST_CASE("random programs get sound and tight plans") {
 TEST_CASE("the verifier catches planted faults") {
   Program program;
   // With so many rows, their sum takes a workspace.
-  const ValueId x = program.feed(Feed::images, {{4096, 64}});
+  const ValueId x = program.feed("x", {{4096, 64}});
   const ValueId a = program.apply(ops::tanh(), {x});
   const ValueId b = program.apply(ops::relu(), {a});
   const ValueId sum = program.apply(ops::add(), {x, b});
@@ -237,7 +237,7 @@ TEST_CASE("the verifier catches planted faults") {
 
 TEST_CASE("the verifier refuses a node that reads the other memory") {
   Program program;
-  const ValueId x = program.feed(Feed::images, {{4, 4}});
+  const ValueId x = program.feed("x", {{4, 4}});
   program.value(program.apply(ops::relu(), {x})).on_host = true;
   CHECK_THROWS_WITH(verify(plan_program(program, cpu_model()), program, cpu_model()),
                     mentions("only a transfer"));
@@ -245,7 +245,7 @@ TEST_CASE("the verifier refuses a node that reads the other memory") {
 
 TEST_CASE("outputs and carried values last until the end") {
   Program program;
-  const ValueId kept = program.feed(Feed::carried, {{100, 64}});
+  const ValueId kept = program.feed("state", {{100, 64}});
   const ValueId early = program.apply(ops::tanh(), {kept});
   const ValueId next = program.apply(ops::tanh(), {program.apply(ops::relu(), {early})});
   const ProgramPlan careless = plan_program(program, cpu_model());

@@ -132,9 +132,9 @@ Graph graph_of_convolutions(bool has_large) {
   const auto add = [&](const char* layer, const Shape& x, const Shape& w, const ops::Window& window,
                        int64_t groups) {
     program.begin_layer(layer);
-    const ValueIds inputs{program.feed(Feed::images, {x}), program.feed(Feed::images, {w})};
+    const ValueIds inputs{program.feed("x", {x}), program.feed("x", {w})};
     const ValueId y = program.apply(ops::conv(window, groups), inputs);
-    const ValueId dy = program.feed(Feed::images, TensorType(program.type(y)));
+    const ValueId dy = program.feed("x", TensorType(program.type(y)));
     differentiate(program, y, dy, inputs, ops::add());
   };
   add("grouped", {3, 13, 15, 6}, {10, 3, 2, 3}, {{3, 2}, {1, 2}, {2, 1}, {2, 3}}, 2);

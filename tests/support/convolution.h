@@ -10,7 +10,7 @@ namespace convoy {
 inline ValueIds add_convolution(Program& program, const Shape& x, const Shape& w,
                                 int64_t stride = 1, int64_t padding = 0, int64_t dilation = 1) {
   const size_t axes = x.size() - 2;
-  const ValueIds inputs{program.feed(Feed::images, {x}), program.feed(Feed::images, {w})};
+  const ValueIds inputs{program.feed("x", {x}), program.feed("x", {w})};
   const ops::Window window{{w.begin() + 1, w.end() - 1},
                            Shape(axes, stride),
                            Shape(axes, padding),

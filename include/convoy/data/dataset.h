@@ -1,4 +1,4 @@
-// Rows of images and labels, from an HDF5 file or made up.
+// Datasets: rows of named fields, which are read from HDF5 files or made up.
 #pragma once
 
 #include <cstddef>
@@ -9,30 +9,23 @@
 #include <vector>
 
 #include "convoy/base/files.h"
-#include "convoy/base/shape.h"
+#include "convoy/data/row_buffer.h"
 #include "convoy/data/rows_hash.h"
 
 namespace convoy {
 
 constexpr int64_t most_mask_classes = UINT16_MAX - 1;
 
-/// What a task reads beside each image. Anything but a label is an *extra*, which follows the image
-/// in its row, unaligned.
+/// Which field a task reads beside each image. Any of these but a label is the row's *extra*.
 struct RowContent {
-  enum class Kind {
-    label,
-    nothing,
-    targets,  ///< float32, in their stored shape.
-    mask,     ///< uint16 [positions..., 1]: each position's class + 1, or 0 for none.
-    captions  ///< int32 [words]: the hashes of the first words, and then -1.
-  };
+  enum class Kind { label, nothing, targets, mask, captions };
 
   Kind kind = Kind::label;
-  bool unit_targets = false;       ///< Refuses those outside 0..1.
-  bool unit_pixels = false;        ///< Likewise, for floating-point pixels.
+  bool unit_targets = false;       ///< Whether targets outside 0..1 are refused.
+  bool unit_pixels = false;        ///< Whether floating-point pixels outside 0..1 are.
   std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
-  int64_t words = 0;
-  int64_t buckets = 0;  ///< The hashes are below this.
+  int64_t words = 0;               ///< How many words of its captions a row has room for.
+  int64_t buckets = 0;             ///< The words' hashes are below this.
 };
 
 struct DatasetInfo {
@@ -42,48 +35,49 @@ struct DatasetInfo {
   DType pixel_type = DType::u8;  ///< u8, u16 or f32.
   bool has_labels = false;
   std::vector<std::string> classes;  ///< Empty where the file names none.
-  std::vector<Path> files;           ///< Those that hold its rows.
+  std::vector<Path> files;           ///< The files that hold the rows.
   int64_t chunk_rows = 1;            ///< How many rows the storage makes it fetch together.
-  int64_t chunk_bytes = 0;           ///< Of one chunk as it is stored; 0 without chunks.
+  int64_t chunk_bytes = 0;           ///< The size of one stored chunk; 0 without chunks.
   int64_t reading_bytes = 0;         ///< The most that its caches and buffers hold.
   int64_t decoding_bytes = 0;  ///< Held during a read as well. Datasets are read one at a time.
 
-  Shape extra_shape;  ///< Empty without an extra.
-  DType extra_type = DType::f32;
-  int64_t vocabulary = 0;  ///< Of text, whose "image" is a window of tokens. 0 where unknown.
+  Field extra;             ///< The targets, mask or captions. Its shape is empty if there are none.
+  int64_t vocabulary = 0;  ///< Its size, or 0. A text's "image" is a window of int32 tokens.
   std::string vocabulary_hash;
 
-  /// Of the images, where `convert` stored it and no HDF5 program has written to the files since.
+  /// The images' hash, if `convert` stored it and no HDF5 program has written to the files since.
   std::optional<RowsHash> stored_hash;
   bool refers_elsewhere = false;  ///< A link or a virtual array may lead outside `files`.
 
-  int64_t extra_bytes() const {
-    return extra_shape.empty() ? 0 : byte_count(extra_shape, extra_type);
-  }
+  /// A row's fields: the image or the tokens, then the extra if there is one, and then the label.
+  Fields fields() const;
+
+  int64_t extra_bytes() const { return extra.shape.empty() ? 0 : extra.bytes(); }
+  /// A row's size without its label. The size of the shuffle window, and so the order, goes by it.
   int64_t row_bytes() const { return checked_add(image_bytes(), extra_bytes()); }
   int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
   int64_t bytes() const { return checked_mul(rows, row_bytes()); }
 };
+
+/// The most rows that Dataset::read_scattered() may be asked for at once.
+constexpr int64_t most_scattered_rows = 1024;
 
 class Dataset {
  public:
   virtual ~Dataset() = default;
   virtual const DatasetInfo& info() const = 0;
 
-  /// Reads `rows` into `images` (rows.size() x row_bytes()) and `labels` (one each; 0 where the
-  /// dataset has none). Any thread may call it. Throws InputError on a damaged file, a non-finite
-  /// pixel, or a label outside the limit.
-  virtual void read(Range rows, std::byte* images, int32_t* labels) = 0;
+  /// Reads `rows` into the rows of `out` from `first` on. `out` may have any of info().fields(),
+  /// and the others are not read. Any thread may call it. Throws InputError on a damaged file, a
+  /// non-finite pixel, or a label outside the limit.
+  virtual void read(Range rows, RowBuffer& out, int64_t first) = 0;
 
-  /// Like read(), but with a place for each image, which saves the caller a copy. Returns false,
-  /// and reads nothing, unless the rows are stored just as they are wanted.
-  virtual bool read_scattered(Range /*rows*/, std::span<std::byte* const> /*images*/,
-                              int32_t* /*labels*/) {
+  /// Like read(), but `out` has all fields and each row goes to its own place there, which saves
+  /// the caller a copy. Returns false, and reads nothing, unless the rows are stored as wanted.
+  virtual bool read_scattered(Range /*rows*/, RowBuffer& /*out*/,
+                              std::span<const int64_t> /*places*/) {
     return false;
   }
-
-  /// Like read(), but with only each row's extra.
-  virtual void read_answers(Range rows, std::byte* extras, int32_t* labels);
 
   /// Throws InputError, with the first missing row, if a part of an array was never written. The
   /// first read checks this too, so only what reads no images takes such a file.
@@ -101,10 +95,10 @@ struct DatasetLocation {
   Path file;          ///< Also a glob, or a text file that lists files.
   std::string split;  ///< Empty: the file's only split, else "train". "not-fold2": the other folds.
   std::string inputs;       ///< An HDF5 path that replaces <split>/images, for foreign files.
-  std::string labels;       ///< Likewise for <split>/labels.
+  std::string labels;       ///< An HDF5 path that replaces <split>/labels.
   std::string layout;       ///< The stored axes as letters of "ndhwc", such as "nchw".
   int64_t first_label = 0;  ///< The stored label of the first class.
-  RowContent content;       ///< `labels` names the array of any kind of it.
+  RowContent content;       ///< Whatever its kind, `labels` names the array that holds it.
 };
 
 /// Opens read-only and without file locks, and reads no pixels. Throws InputError.

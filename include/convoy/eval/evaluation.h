@@ -18,8 +18,8 @@ class Scorer;
 /// Where the program carries state, micro-batch i goes to slot i % slots, as in training.
 class Evaluator {
  public:
-  /// Holds buffers for datasets of up to `most_rows` rows of `row_bytes` each.
-  Evaluator(const Rank& rank, int64_t most_rows, int64_t row_bytes);
+  /// Holds buffers for datasets of up to `most_rows` rows.
+  Evaluator(const Rank& rank, int64_t most_rows);
   ~Evaluator();
 
   /// All ranks call this together. Returns `samples`, and each of metric_names().
@@ -31,9 +31,8 @@ class Evaluator {
   Tree details() const;
 
   static std::vector<std::string> metric_names(const Graph& graph);
-  /// The RAM that evaluating takes on the first rank, which needs the most.
-  static int64_t host_bytes(const Graph& graph, int64_t most_rows, int64_t row_bytes, int64_t lanes,
-                            int ranks);
+  /// The first rank's, which is the most.
+  static int64_t host_bytes(const Graph& graph, int64_t most_rows, int64_t lanes, int ranks);
   /// The host's work for each row.
   static double scoring_flops(const Graph& graph);
 

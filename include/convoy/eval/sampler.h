@@ -21,14 +21,14 @@ SampleRequest usual_grid(const Graph& graph);
 /// The size of a grid of `count` samples; its values are left empty.
 Picture grid_shape(const Graph& graph, int64_t count);
 /// What drawing and writing the usual grid takes.
-int64_t grid_host_bytes(const Graph& graph, int64_t row_bytes);
+int64_t grid_host_bytes(const Graph& graph);
 
 class Sampler {
  public:
   /// One picture for each output of the program. A volume shows its middle slice.
   using Use = std::function<void(int64_t index, const std::vector<Picture>& panels)>;
 
-  Sampler(const Rank& rank, int64_t row_bytes);
+  explicit Sampler(const Rank& rank);
 
   /// A program that reads data gets rows that are spread evenly over `inputs`, and at most all.
   int64_t count_for(const SampleRequest& request, const Dataset* inputs) const;

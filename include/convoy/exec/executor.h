@@ -15,7 +15,7 @@ struct ExchangeClock;
 /// Where a program first meets a value that is not finite.
 struct BadValue {
   int64_t node = 0;
-  bool is_weight = false;  ///< That the node reads. Otherwise the node made it.
+  bool is_weight = false;  ///< Whether it is a weight that the node reads, and not its result.
 };
 
 class Executor {
@@ -23,19 +23,20 @@ class Executor {
   explicit Executor(const Rank& rank);
   ~Executor();
 
-  /// One whole step, on all ranks together. `batches` holds this rank's slots. A GPU may still be
-  /// working on return, but they are free again, unless they lie in the engine's upload area.
+  /// Runs one step, on all ranks together. `batches` holds this rank's micro-batches. A GPU may
+  /// still be working on return, but they can be reused unless they lie in the engine's upload
+  /// area. Throws InputError if they lack a field that a program feeds on.
   void train_step(int64_t step, std::span<const MicroBatch> batches);
 
-  /// The same step, which returns the seconds of its exchanges, with their waits for other ranks.
-  /// On a GPU they then overlap nothing.
+  /// Runs a step, and returns the seconds that its exchanges took, with their waits for other
+  /// ranks. On a GPU the exchanges then overlap no other work.
   double timed_train_step(int64_t step, std::span<const MicroBatch> batches);
 
-  /// A step in parts: each phase that runs at it, in order, and then Engine::end_step().
+  /// Runs one phase. A step is each phase that runs at it, in order, and then Engine::end_step().
   void train_phase(size_t phase, int64_t step, std::span<const MicroBatch> batches);
 
-  /// The earliest in this rank's slots, if the phase were to run now. It updates nothing, and does
-  /// allocate.
+  /// Returns the earliest value that would not be finite if the phase ran on these micro-batches.
+  /// It updates nothing, and does allocate.
   std::optional<BadValue> find_bad_value(size_t phase, int64_t step,
                                          std::span<const MicroBatch> batches);
 

@@ -12,22 +12,17 @@ namespace convoy {
 
 class Feeder;
 
-/// The label of a row that fills up a micro-batch, and counts for nothing.
-constexpr int32_t padding_label = -1;
-
-/// One lane's micro-batch, on the host.
+/// One micro-batch on the host: the rows that a program is fed, and the outputs that it gave.
 struct InferenceSlot {
-  std::vector<std::byte> rows;
-  std::vector<int32_t> labels;
+  RowBuffer rows;
   kernels::SlotInfo info;
   std::map<std::string, std::vector<std::byte>, std::less<>> outputs;
 
-  /// Reads the dataset's `range` as this slot's rows from `first` on.
+  /// Reads the dataset's `range` into `rows` from `first` on, and turns the rows after those into
+  /// padding. Throws InputError if the dataset lacks a field.
   void read(Dataset& dataset, Range range, int64_t first = 0);
-  /// Makes padding of the rows from `first` on.
-  void pad(int64_t first);
 
-  /// One sample's part of an output, or with `samples` of 1 all of it.
+  /// Cuts an output into `samples` equal parts, and returns the one numbered `sample`.
   template <class T = float>
   std::span<const T> output(std::string_view name, int64_t sample, int64_t samples) const {
     const std::vector<std::byte>& bytes = outputs.find(name)->second;
@@ -37,15 +32,16 @@ struct InferenceSlot {
 
   template <class T = float>
   std::span<const T> output(std::string_view name, int64_t sample) const {
-    return output<T>(name, sample, std::ssize(labels));
+    return output<T>(name, sample, rows.rows());
   }
 };
 
 class Inference {
  public:
-  /// For the rank's first `lanes` lanes, and rows of `row_bytes`.
+  /// Prepares one slot for each of the rank's first `lanes` lanes. The slots hold `fields`, or if
+  /// none are given, those that the program reads.
   Inference(const Rank& rank, const Program& program, const ProgramPlan& plan, int64_t lanes,
-            int64_t row_bytes);
+            const Fields& fields = {});
   ~Inference();
 
   std::span<InferenceSlot> slots() { return slots_; }
@@ -54,8 +50,8 @@ class Inference {
   /// program carries lasts until anything else runs on the lane.
   void run(size_t count);
 
-  /// What each lane holds on the host.
-  static int64_t slot_bytes(const Program& program, int64_t micro_batch, int64_t row_bytes);
+  /// The host memory of a slot that holds the program's own fields.
+  static int64_t slot_bytes(const Program& program, int64_t micro_batch);
 
  private:
   struct PreparedLane;

@@ -5,8 +5,8 @@
 
 namespace convoy {
 
-/// What all parts of one rank's runtime work on. A step ends on the exchange stream, and the lanes
-/// run ahead of that, so other work that uses the variables goes there too, or follows it.
+/// What all parts of one rank's execution work on. A step ends on the exchange stream, and the
+/// lanes run ahead of that, so other work that uses the variables goes there too, or follows it.
 struct Rank {
   /// It reserves the arena, so check the links first: they may take memory on the device.
   /// `host_engine` is needed if the plan uses the host.
@@ -24,7 +24,7 @@ struct Rank {
     return reinterpret_cast<std::byte*>(floats(offset, position));
   }
 
-  /// This, or `host`.
+  /// Returns this rank, or its part in RAM.
   const Rank& memory(bool on_host) const { return on_host ? *host : *this; }
 
   const Graph& graph;
@@ -34,7 +34,7 @@ struct Rank {
   Transport& transport;
   std::byte* arena;
 
-  /// The same for the plan's part in RAM. Null if it has none.
+  /// The transport and the Rank for the plan's part in RAM. They are null if it has none.
   std::unique_ptr<Transport> host_transport;
   std::unique_ptr<Rank> host;
 };

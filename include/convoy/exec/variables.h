@@ -14,7 +14,7 @@ class VariableStore {
   explicit VariableStore(const Rank& rank);
   ~VariableStore();
 
-  /// Of its buffers.
+  /// The memory that a store for this graph holds.
   static int64_t host_bytes(const Graph& graph);
 
   const Graph& graph() const { return rank_.graph; }
@@ -22,10 +22,10 @@ class VariableStore {
   /// Gives every variable its starting value, or those that `is_wanted`.
   void initialise(const std::function<bool(const Variable&)>& is_wanted = {});
 
-  /// The result is valid until the next call on this object.
+  /// Returns a variable's values, which are valid until the next call on this object.
   std::span<const float> read(VariableId id);
 
-  /// A buffer of the variable's size, to fill and pass to write() or write_state().
+  /// Returns a buffer of the variable's size, to fill and pass to write() or write_state().
   std::span<float> buffer_for(VariableId id);
 
   /// Every rank must write the same values. The copy in 16 bits, if there is one, follows.
@@ -35,8 +35,8 @@ class VariableStore {
   /// Zeroes all variables and all optimizer state, as they were when the arena was reserved.
   void clear();
 
-  /// Each rank holds a share of the state. So the others serve while the first visits, which it may
-  /// do many times and break off, until it releases them.
+  /// Each rank holds only a share of the optimizer state. So the other ranks call serve_state(),
+  /// while the first calls visit_state() as often as it likes, and then release_servers().
   void visit_state(const Visitor& visit);
   void serve_state();
   void release_servers();

@@ -27,10 +27,10 @@ class Backward {
   /// Whether input `i` exists and leads back to something that is trained.
   bool wants(size_t i) const { return i < wanted_.size() && wanted_[i]; }
 
-  /// Gives the gradient of input `i`; ignored if it is not wanted.
+  /// Sets the gradient of input `i`. It does nothing if that gradient is not wanted.
   void give(size_t i, ValueId gradient);
 
-  /// Gives op(inputs) as that gradient, and appends no node if it is not wanted.
+  /// Sets that gradient to op(inputs), and appends no node if it is not wanted.
   void give(size_t i, OpPtr op, const ValueIds& inputs);
 
   const ValueIds& results() const { return results_; }

@@ -44,7 +44,7 @@ class CommandList {
 
   const std::vector<Command>& commands() const { return commands_; }
   int64_t workspace_bytes() const { return workspace_bytes_; }
-  /// The sizes that were taken, in order.
+  /// The sizes of the pieces of workspace that were taken, in order.
   const std::vector<int64_t>& workspace_pieces() const { return workspace_pieces_; }
 
  private:
@@ -79,7 +79,7 @@ class Lowering : public CommandList {
     return reinterpret_cast<T*>(address(node_.inputs.at(i)));
   }
 
-  /// Null where the node has no such input.
+  /// Returns null if the node has no such input.
   const float* optional_input(size_t i) const { return i < input_count() ? input(i) : nullptr; }
 
   template <class T = float>
@@ -105,18 +105,18 @@ struct NodeCost {
 
 NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device);
 
-/// All of a program's commands, with null addresses.
+/// Returns all of a program's commands, with null addresses.
 std::vector<Command> measure_commands(const Program& program, const DeviceModel& device);
 
 struct AbridgedCommands {
   std::vector<Command> listed;
-  int64_t omitted = 0;  ///< The repeats of listed ones in unrolled loops.
+  int64_t omitted = 0;  ///< How many more commands the other passes of unrolled loops have.
 
   int64_t count() const { return std::ssize(listed) + omitted; }
   int64_t launches() const { return count_launches(listed) + omitted; }
 };
 
-/// As measure_commands(), but with only the first pass of each unrolled loop.
+/// Like measure_commands(), but it lists only the first pass of each unrolled loop.
 AbridgedCommands abridged_commands(const Program& program, const DeviceModel& device);
 
 }  // namespace convoy

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "convoy/base/shape.h"
+#include "convoy/base/tree.h"
 
 namespace convoy {
 
@@ -25,8 +26,8 @@ struct TensorType {
 
 using TensorTypes = std::vector<TensorType>;
 
-/// What rewrites and the planner may do with an op. Lists hold the places of inputs or outputs,
-/// and may name inputs that a node lacks.
+/// What rewrites and the planner may do with an op. The lists hold positions among the inputs or
+/// outputs, and may name optional inputs that a node lacks.
 struct OpTraits {
   /// Inputs whose memory the first output may take over.
   std::vector<size_t> overwrites;
@@ -34,9 +35,10 @@ struct OpTraits {
   /// In mixed precision, these are either all stored in 16 bits or all in fp32.
   std::vector<size_t> half_inputs;
   std::vector<size_t> half_outputs;
-  /// A product always takes them in 16 bits. Other ops do if any of them comes that way.
+  /// A product always takes those inputs in 16 bits. Other ops do if any of them comes that way.
   bool is_product = false;
-  /// Or only if the first one does: a norm must not round an x whose mean dwarfs its spread.
+  /// Only the first input decides that, since a norm must not round an x whose mean is far larger
+  /// than its spread.
   bool follows_first_input = false;
 
   /// Its outputs have a limited range whatever the range of its inputs, as a norm's or tanh's do.
@@ -50,6 +52,18 @@ struct OpTraits {
   bool is_rounding = false;
 };
 
+/// A constant of an op, such as a convolution's stride, as printed programs show it.
+struct Attribute {
+  Attribute(const char* key, Tree scalar) : name(key), value(std::move(scalar)) {}
+  template <class T>
+  Attribute(const char* key, const std::vector<T>& list) : name(key), value(Tree::list_of(list)) {}
+
+  std::string name;
+  Tree value;
+};
+
+using Attributes = std::vector<Attribute>;
+
 class Backward;
 class Lowering;
 
@@ -58,6 +72,10 @@ class Op {
   virtual ~Op() = default;
 
   virtual std::string name() const = 0;
+
+  /// The constants that decide what it computes, as far as its inputs' and outputs' types do not
+  /// show them. Random keys are left out, and a gradient need not repeat those of its forward op.
+  virtual Attributes attributes() const { return {}; }
 
   /// Throws InputError, saying what was found and the likely fix, when the inputs do not suit.
   virtual TensorTypes output_types(const TensorTypes& inputs) const = 0;

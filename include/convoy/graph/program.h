@@ -11,30 +11,33 @@ using ValueIds = std::vector<ValueId>;
 
 constexpr ValueId no_value = -1;
 
-/// What the runtime uploads for each micro-batch.
-enum class Feed {
-  images,  ///< A dataset's rows, with whatever follows each image.
-  labels,
-  slot_info,
-  carried  ///< Not uploaded: see Carry.
+/// An input of a program. For each micro-batch the executor fills it from the dataset's field of
+/// the same name, whose shape is the feed's without the first axis. The exceptions are the feed
+/// named `step_info_feed`, and those that a Carry fills.
+struct Feed {
+  std::string name;
+  ValueId value = no_value;
 };
+
+/// This feed holds a kernels::SlotInfo: the step, and the micro-batch's place in the batch.
+constexpr const char* step_info_feed = "step_info";
 
 struct Value {
   enum class Source { feed, variable, node, removed };
 
   TensorType type;
   Source source = Source::node;
-  int32_t index = 0;     ///< The Feed, the variable or the node that it comes from.
+  int32_t index = 0;     ///< The number of the feed, variable or node that it comes from.
   int64_t first = 0;     ///< For a part of a variable, the element that it starts at.
-  bool on_host = false;  ///< In RAM, beside a device with memory of its own.
+  bool on_host = false;  ///< Whether it lies in RAM while the program runs on a GPU.
 };
 
 struct Node {
   OpPtr op;
   ValueIds inputs;
   ValueIds outputs;
-  std::string layer;         ///< For messages and profiles.
-  bool is_backward = false;  ///< These follow all others.
+  std::string layer;         ///< The name of its layer, for messages and profiles.
+  bool is_backward = false;  ///< Nodes of the backward pass follow all others.
 };
 
 /// A value that outlives the program. It is written straight to its variable's place in a buffer
@@ -51,7 +54,7 @@ struct Output {
   ValueId value = no_value;
 };
 
-/// After the program, `next` is copied to `feed`, for the lane's next run of it.
+/// After the program, `next` is copied to `feed`, for the next run of the program in the same lane.
 struct Carry {
   ValueId feed = no_value;
   ValueId next = no_value;
@@ -59,8 +62,11 @@ struct Carry {
 
 class Program {
  public:
-  ValueId feed(Feed feed, const TensorType& type);
-  ValueId read(VariableId variable, const Shape& shape, int64_t first = 0);
+  /// Adds a feed and returns its value.
+  ValueId feed(std::string name, const TensorType& type);
+  /// Returns a value that stands for a variable, or for its part from the element `first` on.
+  ValueId read(VariableId variable, const Shape& shape, int64_t first = 0,
+               DType dtype = DType::f32);
 
   /// Appends a node and returns its outputs.
   ValueIds apply_all(OpPtr op, const ValueIds& inputs);
@@ -78,7 +84,7 @@ class Program {
   /// `value` must be a node's output. Each value and each part of a variable is used at most once.
   void contribute(VariableId variable, ValueId value, int64_t first = 0);
 
-  /// These values must not be variables.
+  /// The values given to these two must not be variables.
   void output(std::string name, ValueId value);
   void carry(ValueId feed, ValueId next);
 
@@ -86,24 +92,28 @@ class Program {
   void begin_layer(std::string layer) { layer_ = std::move(layer); }
   void begin_backward() { is_backward_ = true; }
 
+  const std::vector<Feed>& feeds() const { return feeds_; }
   const std::vector<Value>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Contribution>& contributions() const { return contributions_; }
   const std::vector<Output>& outputs() const { return outputs_; }
   const std::vector<Carry>& carries() const { return carries_; }
-  /// The values of those two, which must last until the end.
+  /// The values of the outputs and the carries, which must last until the program ends.
   ValueIds results() const;
-  /// Null where there is no such output.
+  /// Returns null if there is no such output.
   const TensorType* output_type(std::string_view name) const;
-  bool reads(Feed feed) const;
+  /// Returns no_value if there is no such feed.
+  ValueId find_feed(std::string_view name) const;
+  bool reads(std::string_view feed) const { return find_feed(feed) != no_value; }
   const TensorType& type(ValueId value) const { return values_.at(value).type; }
-  /// Null for a feed or a variable.
+  /// Returns the node that computes a value, or null for a feed or a variable.
   const Node* producer(ValueId value) const;
   bool runs_on_host(const Node& node) const;
 
  private:
   TensorTypes output_types(const Op& op, const ValueIds& inputs) const;
 
+  std::vector<Feed> feeds_;
   std::vector<Value> values_;
   std::vector<Node> nodes_;
   std::vector<Contribution> contributions_;

@@ -6,17 +6,18 @@
 
 namespace convoy {
 
-/// A sum over samples, which is shown divided by another. The one named "samples" is shown as it
-/// is, and any other divisor is not shown.
+/// A sum over samples, which is shown divided by the sum that `per` names. The metric "samples" is
+/// shown as it is, and any other metric that serves as a divisor is not shown.
 struct Metric {
   std::string name;
-  std::string per;  ///< Empty: the number of rows.
+  std::string per;  ///< If this is empty, the divisor is the number of rows.
 };
 
-/// The outputs that the host knows. Each of the pairs is scored if a program has it.
+/// The names of the outputs that the host knows. It scores `scores` against `truth`, `picture`
+/// against `reference`, and generated against real features, wherever a program has both.
 namespace output {
 constexpr const char* scores = "scores";    ///< Logits[..., class].
-constexpr const char* truth = "truth";      ///< Their labels, or for multi-label their targets.
+constexpr const char* truth = "truth";      ///< The labels, or in a multi-label task the targets.
 constexpr const char* picture = "picture";  ///< With 0 for black and 1 for white.
 constexpr const char* reference = "reference";
 constexpr const char* prediction = "prediction";  ///< A predictor's answer for each sample.
@@ -25,11 +26,11 @@ constexpr const char* generated_features = "generated features";
 }  // namespace output
 
 struct Scoring {
-  int64_t top_k = 0;        ///< 0: none.
-  bool ranking = false;     ///< AUROC and average precision, for which all scores are kept.
-  bool perplexity = false;  ///< Of the loss.
+  int64_t top_k = 0;        ///< Top-k accuracy is reported, unless this is 0.
+  bool ranking = false;     ///< Whether all scores are kept, for AUROC and average precision.
+  bool perplexity = false;  ///< Whether the loss's exponential is reported.
   double white = 0;         ///< The stored value of white; 0 where pixels have no fixed range.
-  int64_t conditions = 0;   ///< The classes that a generator can be asked for.
+  int64_t conditions = 0;   ///< The number of classes that a generator can be asked for.
   std::string features;     ///< The classifier behind the features, by path and hash.
 };
 

@@ -93,18 +93,13 @@ struct CopyColumns {
   }
 };
 
-/// Takes `bytes` from each of a dataset's rows, whose fields need not be aligned.
-struct CopyField {
-  static constexpr const char* name = "copy_field";
-  const uint8_t* rows;
-  int64_t row_bytes;
-  int64_t first;
-  int64_t bytes;
-  uint8_t* field;
+/// Copies between addresses that need not be aligned, over a grid of one row.
+struct CopyBytes {
+  static constexpr const char* name = "copy_bytes";
+  const uint8_t* from;
+  uint8_t* to;
 
-  CONVOY_KERNEL void run(int64_t row, int64_t i) const {
-    field[row * bytes + i] = rows[row * row_bytes + first + i];
-  }
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const { to[i] = from[i]; }
 };
 
 /// y[row, c] = scale * x[row / repeats, c].
@@ -156,7 +151,7 @@ struct Dequantise {
 };
 
 using ElementwiseKernels = decltype(ForEachStorage<Add, AddBias, RepeatRows>() +
-                                    KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyField,
+                                    KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyBytes,
                                                Transpose, Dequantise>());
 
 }  // namespace convoy::kernels

@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "convoy/base/field.h"
 #include "convoy/graph/graph.h"
 #include "convoy/job/job.h"
 
@@ -14,7 +15,7 @@ using Initialiser = std::function<void(std::span<float>)>;
 
 /// What a layer's keys say of its variables.
 struct LayerTreatment {
-  Variable::Home home = Variable::Home::any;
+  std::optional<Residence::Kind> placement;
   bool is_frozen = false;
   bool skips_init = false;
   float lr_scale = 1;
@@ -57,7 +58,8 @@ class Builder {
   VariableId declare(Variable variable);
   /// These give the same value each time.
   ValueId read(VariableId variable);
-  ValueId feed(Feed feed, const TensorType& type);
+  /// Feeds a field of the dataset, as a tensor [sample, field.shape...].
+  ValueId feed(const Field& field);
   ValueId slot_info();
   ValueId labels();
 
@@ -67,7 +69,8 @@ class Builder {
   bool is_bounded(ValueId value);
 
   /// Declares a parameter and reads it.
-  ValueId parameter(const std::string& name, const Shape& shape, Initialiser initialise);
+  ValueId parameter(const std::string& name, const Shape& shape, Initialiser initialise,
+                    Variable::Layout layout = Variable::Layout::plain);
 
   /// Declares a parameter, and reads it in tiles of so many rows. The last may have fewer.
   ValueIds tiled_parameter(const std::string& name, const Shape& shape, Initialiser initialise,
@@ -108,7 +111,8 @@ class Builder {
     ValueIds observed;
   };
 
-  VariableId declare_parameter(const std::string& name, const Shape& shape, Initialiser initialise);
+  VariableId declare_parameter(const std::string& name, const Shape& shape, Initialiser initialise,
+                               Variable::Layout layout = Variable::Layout::plain);
   void contribute_statistics();
 
   Graph& graph_;
@@ -118,7 +122,6 @@ class Builder {
   std::map<std::string, VariableId> variables_;
   std::map<VariableId, ValueId> reads_;
   ValueIds tiles_;
-  std::map<Feed, ValueId> feeds_;
   std::map<VariableId, Statistic> statistics_;
   std::map<size_t, ValueId> layer_outputs_;  // by their place in the graph's list
   std::vector<bool> is_bounded_;             // by value, as far as it has been asked for

@@ -10,11 +10,11 @@ namespace convoy {
 /// and fills in its defaults.
 ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data);
 
-/// Feeds what follows each image in its row.
-ValueId add_extra(Builder& builder, const JobSpec& job, const DataShape& data);
+/// Feeds the dataset's targets, mask or captions, whichever `name` says.
+ValueId add_extra(Builder& builder, const DataShape& data, const char* name);
 
-/// That as labels[sample, positions...], cropped, flipped and turned like the images. What comes
-/// from outside a stored mask is padding.
+/// Feeds the masks as labels[sample, positions...], cropped, flipped and turned like the images.
+/// What comes from outside a stored mask is padding.
 ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data);
 
 /// (x - mean) / deviation, with one of each for each channel. It has no gradient.

@@ -8,9 +8,10 @@
 
 namespace convoy {
 
-/// Makes a graph without phases read each variable that `find` knows where it lies. One that is
-/// stored in another type or order is unpacked before each use, among the activations. Of those,
-/// the smallest stay as they are, to be loaded once, until they take `loaded_bytes`.
+/// Leaves each variable that `find` knows in its file, with the type and order that it has there.
+/// If programs need another type or order, they unpack it before each use, among the activations.
+/// The smallest of such variables stay in the arena instead, until they take `loaded_bytes`.
+/// The graph must have no phases.
 void map_weights(Graph& graph,
                  const std::function<std::optional<MappedTensor>(const Variable&)>& find,
                  int64_t loaded_bytes);

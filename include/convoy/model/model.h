@@ -13,7 +13,7 @@ struct DataShape {
   Shape image;  ///< One sample, channels last. For text, a window of tokens.
   DType pixels = DType::u8;
   int64_t classes = 0;  ///< Or tokens. 0 where the dataset does not say.
-  TensorType extra;     ///< What follows each image in its row; without a shape if nothing does.
+  TensorType extra;     ///< A row's targets, mask or captions. Its shape is empty without any.
   int64_t rows = 0;
   /// How often each of so many classes occurs. It reads the data, when a run first starts.
   std::function<std::vector<double>(int64_t classes)> count_classes;

@@ -17,22 +17,22 @@ struct ResizedCrop {
   Shape size;                ///< The output's height and width.
   Interval scale;            ///< The box's share of the stored area.
   Interval ratio;            ///< Its width over its height; uniform in the logarithm.
-  double eval_fraction = 1;  ///< Of the sides of the largest box with the output's proportions.
+  double eval_fraction = 1;  ///< Evaluation shows this share of the largest such box's sides.
   bool flip = false;
   uint64_t key = 0;
 };
 
-/// (stored 2-D images, optional slot info) -> floats, with integer pixels scaled to 0..1. Without
-/// slot info it shows the centre. Throws InputError if no box that it could draw fits.
+/// (stored 2-D images, optional step info) -> floats, with integer pixels scaled to 0..1. Without
+/// step info it shows the centre. Throws InputError if no box that it could draw fits.
 OpPtr resized_crop(const ResizedCrop& crop);
 
 struct Rotation {
   Interval degrees;       ///< Anticlockwise.
-  bool bilinear = false;  ///< Else the nearest pixel.
+  bool bilinear = false;  ///< Otherwise it takes the nearest pixel.
   uint64_t key = 0;
 };
 
-/// (2-D float images, slot info) -> the same shape.
+/// (2-D float images, step info) -> the same shape.
 OpPtr rotate(const Rotation& rotation);
 
 /// An adjustment without an interval is left out.
@@ -45,7 +45,7 @@ struct ColourJitter {
   uint64_t key = 0;
 };
 
-/// (grey or RGB float images or volumes, slot info) -> the same shape.
+/// (grey or RGB float images or volumes, step info) -> the same shape.
 OpPtr jitter_colours(const ColourJitter& jitter);
 
 }  // namespace convoy::ops

@@ -29,14 +29,12 @@ OpPtr flatten();
 OpPtr unflatten(const Shape& sample);
 /// (x) -> the same elements in the same order, in another shape.
 OpPtr reshape(const Shape& shape);
-/// (x) -> a part of one axis.
+/// (x) -> a part of one axis. x may be float32 or int32.
 OpPtr slice(size_t axis, Range part);
 /// (x) -> x as that part of an axis of `extent`, among zeros.
 OpPtr pad(size_t axis, Range part, int64_t extent);
 /// (x[sample, channel]) -> x at each position of [sample, positions..., channel].
 OpPtr broadcast(const Shape& positions);
-/// (rows[sample, byte]) -> each sample's tensor that starts at the byte `first`.
-OpPtr field(int64_t first, const Shape& sample, DType type);
 
 OpPtr relu();
 OpPtr leaky_relu(float negative_slope);
@@ -46,9 +44,9 @@ OpPtr exp();
 /// Clamps to 0..1.
 OpPtr unit_clamp();
 
-/// (x, slot info) -> y. `key` stands for the seed and the layer.
+/// (x, step info) -> y. `key` stands for the seed and the layer.
 OpPtr dropout(float probability, uint64_t key);
-/// (slot info) -> standard normal numbers.
+/// (step info) -> standard normal numbers.
 OpPtr normal_noise(const Shape& shape, uint64_t key);
 
 /// One entry per spatial axis.
@@ -102,7 +100,7 @@ struct ImageTransform {
   uint64_t key = 0;
 };
 
-/// (stored images, optional slot info) -> normalised floats. Without slot info nothing is random:
+/// (stored images, optional step info) -> normalised floats. Without step info nothing is random:
 /// it shows the centre.
 OpPtr load_images(const ImageTransform& transform);
 

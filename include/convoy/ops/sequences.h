@@ -28,10 +28,10 @@ CellSizes sizes_of(Cell cell);
 /// by-products. The state gets no gradient, which truncates backpropagation there.
 OpPtr recurrent(Cell cell);
 
-/// (kept state, slot info) -> the slot's `rows` of it, or zeros at every `period`th step. It has
-/// either just those rows, or the whole batch's.
+/// (kept state, step info) -> the micro-batch's `rows` of it, or zeros at every `period`th step.
+/// The kept state has either just those rows, or the whole batch's.
 OpPtr recall_state(int64_t rows, int64_t period);
-/// (a slot's state, slot info) -> the whole batch's, with zeros for the other slots.
+/// (a micro-batch's state, step info) -> the whole batch's, with zeros for the other rows.
 OpPtr place_state(int64_t batch);
 
 }  // namespace convoy::ops

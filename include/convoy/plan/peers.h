@@ -5,7 +5,8 @@
 
 namespace convoy {
 
-/// The ranks that `rank` exchanges with in any plan for so many slots, whatever its savings.
+/// The ranks that `rank` exchanges with in any plan for so many micro-batches, whatever its
+/// savings.
 std::vector<int> exchange_peers(int rank, int ranks, int64_t slot_count);
 
 }  // namespace convoy

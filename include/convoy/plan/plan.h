@@ -1,4 +1,5 @@
 // One rank's memory, and the order of its work in a step. Offsets are bytes into the arena.
+// A *slot* is the place of a micro-batch in the batch. A *lane* works through some slots in turn.
 #pragma once
 
 #include <string>
@@ -25,13 +26,13 @@ inline bool has_own_chunks(const Variable& variable) {
 /// optimizer state are laid out the same way. An update runs across the padding, but in the sums it
 /// stays zero, since the norm includes it. Positions count floats.
 struct FlatLayout {
-  std::vector<Range> variables;  ///< Empty for those in the other memory.
-  int64_t chunks = 0;            ///< Of those that are contributed to. The others follow.
-  int64_t variable_bytes = 0;    ///< Of all.
+  std::vector<Range> variables;  ///< Each variable's floats; empty if it lies elsewhere.
+  int64_t chunks = 0;          ///< These hold the variables that get contributions, and come first.
+  int64_t variable_bytes = 0;  ///< The size of all variables, with their padding.
 
   int64_t floats() const { return chunks * chunk_floats; }
   int64_t bytes() const { return byte_count({floats()}, DType::f32); }
-  /// Empty if it is to a variable in the other memory.
+  /// Returns where a contribution lands, which is empty if its variable lies in the other memory.
   Range floats_of(const Contribution& contribution, const Program& program) const;
 };
 
@@ -48,14 +49,14 @@ struct RoundedRun {
 
 struct SlotRun {
   int64_t slot = 0;
-  int64_t sums = 0;                 ///< Where its contributions go.
-  std::vector<Addition> additions;  ///< What follows it, over all chunks.
+  int64_t sums = 0;                 ///< The offset of the buffer for the slot's contributions.
+  std::vector<Addition> additions;  ///< The additions that follow the slot, over all chunks.
 };
 
 /// A run of slots that one stream works through, with activations of its own.
 struct Lane {
   int64_t activations = 0;
-  int64_t first_sums = 0;  ///< Between steps it is free for other use.
+  int64_t first_sums = 0;  ///< Its first buffer of sums, which is free between steps.
   std::vector<SlotRun> slots;
 };
 
@@ -71,7 +72,7 @@ struct ReduceRound {
   std::vector<Addition> additions;
 };
 
-/// In chunks, so that it serves any array with so much per chunk.
+/// One round of an all-gather. It counts in chunks, to serve any array with a fixed size per chunk.
 struct GatherRound {
   struct Part {
     int peer = 0;
@@ -85,13 +86,12 @@ struct GatherRound {
 /// for its own share of them, and updates that. `gather` then brings it everyone else's results.
 struct Bucket {
   Range chunks;
-  int64_t ready_after = 0;          ///< Nodes of the last slot, which then no longer uses its sums.
+  int64_t ready_after = 0;  ///< After so many nodes, the last slot is done with these chunks.
   std::vector<Addition> additions;  ///< What is left of the sum within the rank.
   std::vector<ReduceRound> reduce;
   Range own_chunks;
   int64_t totals = 0;
-  int64_t state_position =
-      0;  ///< Where its share starts in each array of optimizer state, in floats.
+  int64_t state_position = 0;  ///< The float at which its share starts in the optimizer state.
   std::vector<GatherRound> gather;
   int mark = 0;  ///< The engine's mark that is set once its variables are whole again.
 
@@ -104,7 +104,7 @@ struct Bucket {
 /// A run of a program's nodes, between two points at which it meets the exchange.
 struct Segment {
   Range nodes;
-  std::vector<int> marks;  ///< A lane's first slot follows these before it.
+  std::vector<int> marks;  ///< A lane's first slot waits for these marks before the segment.
 };
 
 struct Region {
@@ -122,24 +122,24 @@ struct NormPart {
 
 struct PhasePlan {
   ProgramPlan program;
-  Range chunks;            ///< What it sums and exchanges.
-  Range parameter_chunks;  ///< These hold nothing else.
+  Range chunks;            ///< The chunks that the phase sums and exchanges.
+  Range parameter_chunks;  ///< The chunks that hold its parameters, and nothing else.
   /// They are summed in this order, and gathered in the reverse, which the forward pass needs.
   std::vector<Bucket> buckets;
   std::vector<Segment> segments;  ///< They cover the program, and one ends at each `ready_after`.
   int64_t scalars = 0;
-  std::vector<NormPart> norm_parts;  ///< This memory's. None where the norm is not needed.
-  int64_t norm_rows = 0;             ///< The parts of both memories.
+  std::vector<NormPart> norm_parts;  ///< The parts in this memory, if the norm is needed.
+  int64_t norm_rows = 0;             ///< The number of parts in both memories.
   int64_t chunk_squares = 0;         ///< One row per parameter chunk.
   int64_t part_squares = 0;          ///< One row per part, then one for their total.
-  int64_t divisor = 0;               ///< One such row.
+  int64_t divisor = 0;               ///< One row for the gradients' divisor.
   int64_t part_table = 0;            ///< Three int64s for each of `norm_parts`.
 };
 
 /// Floats of a bucket's share whose optimizer state lies together, in one memory.
 struct StateRun {
-  Range floats;          ///< In the flat layout.
-  int64_t position = 0;  ///< In the arrays of its memory.
+  Range floats;          ///< Their place in the flat layout.
+  int64_t position = 0;  ///< Their start in the arrays of the memory that holds them.
   bool is_streamed = false;
 };
 
@@ -153,7 +153,7 @@ struct StatePlan {
   std::vector<int64_t> windows;
   int64_t window_floats = 0;
 
-  /// They cover the bucket's share, and each that is streamed fits a window.
+  /// Cuts this rank's share of a bucket into runs, of which each streamed one fits a window.
   std::vector<StateRun> runs_of(const Bucket& bucket) const;
   int64_t offset_of(const StateRun& run, size_t array) const;
 };
@@ -163,22 +163,22 @@ struct Plan {
   std::vector<PhasePlan> phases;
   ProgramPlan eval;
   ProgramPlan sample;
-  int64_t activation_bytes = 0;  ///< Of a lane: what the largest program needs.
+  int64_t activation_bytes = 0;  ///< Each lane has what the largest program needs.
 
-  Range slots;              ///< Empty on a rank beyond the slots.
-  std::vector<Lane> lanes;  ///< At least one.
+  Range slots;              ///< This rank's slots. A surplus rank has none.
+  std::vector<Lane> lanes;  ///< There is at least one.
 
-  int64_t variables = 0;
+  int64_t variables = 0;  ///< The offset of the flat layout.
   std::vector<RoundedRun> rounded;
   StatePlan state;
   /// Where a device that runs ahead receives the next slot's feeds, if it has one lane.
   int64_t inbox = not_placed;
   int marks = 0;
-  int64_t recorded_launches = 0;  ///< The most that its CUDA graphs hold. 0: it does without.
+  int64_t recorded_launches = 0;  ///< The most launches that CUDA graphs may hold. It may be 0.
 
   std::vector<Region> regions;
   int64_t arena_bytes = 0;
-  int64_t link_check_bytes = 0;  ///< Apart from the arena, and needed before it.
+  int64_t link_check_bytes = 0;  ///< For the check of the links, which precedes the arena.
 
   /// The arena in RAM, where a device leaves anything there. That plan has the host's variables,
   /// their sums and their exchange. Its one lane has the same slots, and holds the programs' host
@@ -199,24 +199,24 @@ struct Placement {
   int ranks = 1;
   int streams = 1;                   ///< A plan that uses the host takes only one.
   int64_t streamed_state_bytes = 0;  ///< So much of the optimizer state stays in RAM, or all of it.
-  bool uses_graphs = true;           ///< On a device that runs ahead.
+  bool uses_graphs = true;           ///< Whether a GPU may record CUDA graphs.
 };
 
-/// All of a program's feeds side by side, each aligned.
+/// The size of all of a program's feeds side by side, each aligned.
 int64_t feed_bytes(const Program& program);
 
-/// The part that covers `chunks` of additions over all chunks.
+/// Takes additions over all chunks, and returns the part of each that covers `chunks`.
 std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks);
 
-/// The result has been verified.
+/// Plans one rank's memory and work, and verifies the result.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
 
-// The two halves of that, unverified. The first gives what is the same on every rank.
+// The two halves of make_plan(), without verification. The first gives what all ranks share.
 Plan plan_programs(const Graph& graph, const DeviceModel& device);
 Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device, Placement placement);
 
-/// The largest of all ranks' arenas, with the largest of their hosts' and the most recorded
-/// launches.
+/// Returns the plan of the rank with the largest arena, but with the largest host arena and the
+/// most recorded launches that any rank has.
 Plan place_largest_rank(const Plan& common, const Graph& graph, const DeviceModel& device,
                         Placement placement);
 

@@ -9,14 +9,14 @@ namespace convoy {
 constexpr int64_t not_placed = -1;
 
 struct ProgramPlan {
-  /// Per value. Variables and contributions lie elsewhere, and are not_placed.
+  /// One offset for each value. Variables and contributions lie elsewhere, and are not_placed.
   std::vector<int64_t> value_offsets;
-  std::vector<int64_t> workspace_offsets;  ///< Per node; not_placed where it needs none.
+  std::vector<int64_t> workspace_offsets;  ///< One for each node; not_placed if it needs none.
   int64_t bytes = 0;
-  int64_t peak_live_bytes = 0;  ///< What no placement could go below.
-  int64_t unshared_bytes = 0;   ///< What it would take if no two buffers shared memory.
+  int64_t peak_live_bytes = 0;  ///< The least that any placement would need.
+  int64_t unshared_bytes = 0;   ///< The size if no two buffers shared memory.
   int64_t host_bytes = 0;
-  int64_t launches = 0;  ///< Its commands, on a device that runs ahead.
+  int64_t launches = 0;  ///< The number of launches, which is counted only for a GPU.
 };
 
 /// An op writes over an input where it may and nothing reads that later. Each buffer goes to the

@@ -5,14 +5,14 @@
 
 namespace convoy {
 
-/// Weights that may lie on the host, and that the job has not given a home: the largest first.
+/// Returns the weights that could lie on the host and that the job does not place, largest first.
 std::vector<VariableId> find_movable(const Graph& graph);
 
-/// Moves to the host those variables and the ones whose home it is. The device then fetches a
-/// variable, or a tile of it, for each use, and sends each gradient back. Lookups run on the host.
+/// Moves `chosen` to the host, and the variables that the job wants there. The device then fetches
+/// a variable or a tile for each use, and sends each gradient back. Lookups run on the host.
 void place_on_host(Graph& graph, const std::vector<VariableId>& chosen);
 
-/// The other way round: programs read weights from a copy in 16 bits, which is rounded whenever
+/// Trades memory for time: programs read weights from a copy in 16 bits, which is rounded whenever
 /// they change, in place of rounding them for each use. It follows place_on_host(), and leaves out
 /// the host's variables, and averages, which training never reads.
 void keep_rounded_weights(Graph& graph);
@@ -24,8 +24,8 @@ class Recomputer {
   Recomputer(const Program& program, const DeviceModel& device);
   ~Recomputer();
 
-  /// The cheapest way found that lets the program's area fit in `bytes`, or else the one that needs
-  /// the least. Way 0 leaves the program as it is.
+  /// Returns the fastest way found that lets the program's area fit in `bytes`, or else the one
+  /// that needs the least. Way 0 leaves the program as it is.
   size_t choose(int64_t bytes);
   Program rewritten(size_t way) const;
 

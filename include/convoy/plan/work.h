@@ -12,38 +12,39 @@ namespace convoy {
 /// rows are read.
 int64_t operand_bytes(const Program& program, const Node& node);
 
-/// The same, but an operand or a temporary counts once for each command that takes it, and whole.
-/// A recurrent layer's steps count as one command, and libraries' workspaces are left out.
+/// Like operand_bytes(), but an operand or a temporary counts once for each command that takes it,
+/// and whole. A recurrent layer's steps count as one command, and libraries' workspaces are left
+/// out.
 int64_t launched_bytes(const Program& program, const Node& node, const DeviceModel& device);
 
-/// For one micro-batch.
+/// The work of a program for one micro-batch.
 struct ProgramWork {
   double flops = 0;
   double bytes = 0;  ///< The nodes' operand_bytes().
   double commands = 0;
-  double link_bytes = 0;  ///< Between a GPU and the host, beside the feeds.
-  double host_bytes = 0;  ///< As `bytes`, for the nodes on the host.
+  double link_bytes = 0;  ///< Copied between a GPU and the host, apart from the feeds.
+  double host_bytes = 0;  ///< The operand_bytes() of the nodes that run on the host.
   std::map<std::string, double> flops_by_layer;
 };
 
 struct Work {
-  ProgramWork train;  ///< Of all phases, in an average step.
+  ProgramWork train;  ///< The sum over all phases, in an average step.
   ProgramWork eval;
   double scoring_flops = 0;  ///< What the host adds for each evaluated sample, on one thread.
   int64_t slots = 1;
   int64_t micro_batch = 1;
   double variable_bytes = 0;
   double update_bytes = 0;  ///< What the optimizer reads and writes.
-  double state_bytes = 0;   ///< The optimizer state that it uses.
-  // The parts of the first two that lie on the host, whose state is not in `state_bytes`.
+  double state_bytes = 0;   ///< The optimizer state on the device.
+  // The parts of `variable_bytes` and `update_bytes` that lie on the host.
   double host_variable_bytes = 0;
   double host_update_bytes = 0;
 
   double rounding_bytes = 0;  ///< What every rank reads and writes for its rounded weights.
 
-  double streamed_state_bytes = 0;  ///< Of a rank.
-  int most_lanes = 0;               ///< 0: one for each thread, or gpu_lanes().
-  bool uses_graphs = true;          ///< On a GPU, like the next.
+  double streamed_state_bytes = 0;  ///< A rank's optimizer state that is streamed from RAM.
+  int most_lanes = 0;               ///< If 0, one for each thread, or else gpu_lanes().
+  bool uses_graphs = true;          ///< This and the next matter only on a GPU.
   bool overlaps_exchange = true;
 
   /// Equal for graphs whose steps do the same work, whatever their seeds and learning rates.
@@ -52,7 +53,7 @@ struct Work {
 
 Work work_of(const Graph& graph);
 
-/// How many slots it takes at a time to keep a GPU busy: the smaller the launches, the more.
+/// How many micro-batches must run at a time to keep a GPU busy. Smaller launches need more.
 int gpu_lanes(const Work& work);
 
 /// Into how many buckets an exchange that overlaps cuts so many bytes of variables, at most.

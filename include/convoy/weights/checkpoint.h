@@ -16,7 +16,7 @@ class DivergedError : public Error {
   using Error::Error;
 };
 
-/// Of the arrays that hold weights.
+/// The names of the arrays that hold weights start with this.
 constexpr std::string_view weights_prefix = "weights/";
 
 struct CheckpointHeader {
@@ -51,11 +51,11 @@ CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& pat
 void load_checkpoint(const Path& path, VariableStore& variables);
 CheckpointDescription describe_checkpoint(const Path& path);
 
-/// By the variables' names.
+/// Returns the weights' shapes, by the variables' names.
 std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
 
-/// The newest one that is whole, after a warning for each that is not. Nothing if the folder has
-/// none. Throws InputError if all are damaged.
+/// Returns the newest checkpoint that is whole, after a warning for each that is not, or nothing
+/// if the folder has none. Throws InputError if all are damaged.
 std::optional<CheckpointHeader> newest_sound_checkpoint(const RunFolder& folder);
 
 }  // namespace convoy

@@ -13,7 +13,7 @@ namespace convoy {
 
 class SafetensorsReader;
 
-/// Of the version in an export's metadata.
+/// The key of the format's version in an export's metadata.
 constexpr const char* export_version_key = "convoy_format_version";
 constexpr int64_t export_format_version = 1;
 
@@ -31,23 +31,22 @@ class WeightFile {
   ~WeightFile();
 
   const Path& path() const { return path_; }
-  /// In PyTorch's order, like the values.
+  /// The tensors' shapes are in PyTorch's order, like their values.
   const std::map<std::string, Shape>& shapes() const { return shapes_; }
 
-  /// Empty for a file that convoy did not write.
+  /// The header is empty for a file that convoy did not write.
   const CheckpointHeader& header() const { return header_; }
-  /// Of the weights' names, shapes and values, and so equal for a checkpoint and its export in
-  /// fp32. It reads a safetensors file whole, since its metadata can outlast an edit by another
-  /// tool.
+  /// Hashes the weights' names, shapes and values, so a checkpoint and its export in fp32 agree. It
+  /// reads a safetensors file whole, since its metadata can outlast an edit by another tool.
   std::string content_hash() const;
   /// "fp32", or what it was exported in.
   const std::string& precision() const { return precision_; }
-  /// Those that the loss had, if any.
+  /// The class weights that the loss was trained with, if any.
   const std::vector<float>& class_weights() const { return class_weights_; }
 
   void read(const std::string& name, std::span<float> values) const;
 
-  /// Valid as long as this object. Nothing for a tensor that cannot be used where it lies.
+  /// Maps a tensor for as long as this object lives, unless it cannot be used where it lies.
   std::optional<MappedTensor> map(const std::string& name) const;
 
  private:

@@ -21,11 +21,10 @@ class DatasetReader final : public Reader {
   /// The file is open only from the first row to the last, since it may hold much decoded data.
   std::string fetch(int64_t row) override {
     if (!dataset_) dataset_ = open_dataset(location_);
-    std::string pixels(info_.image_bytes(), '\0');
-    int32_t label = 0;
-    dataset_->read({row, row + 1}, reinterpret_cast<std::byte*>(pixels.data()), &label);
+    RowBuffer buffer(info_.fields(), 1);
+    dataset_->read({row, row + 1}, buffer, 0);
     if (row + 1 == info_.rows) dataset_.reset();
-    return pixels;
+    return std::string(buffer.find<char>(field::image), info_.image_bytes());
   }
 
   Image decode(int64_t /*row*/, std::string_view fetched, int64_t /*size*/) const override {

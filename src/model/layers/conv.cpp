@@ -76,7 +76,8 @@ void pad_uneven_axes(Layer& layer, const ConvKeys& conv) {
 ValueId conv(Layer& layer) {
   const ConvKeys conv(layer);
   pad_uneven_axes(layer, conv);
-  layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels);
+  layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels,
+                            Variable::Layout::filter);
   return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
 }
 
@@ -99,7 +100,8 @@ ValueId conv_transpose(Layer& layer) {
         "output_padding",
         fmt::format("output_padding = {} must be below the stride of {}", extra[i], stride[i]));
   }
-  layer.add_weight_and_bias(conv.filter(conv.inputs, conv.channels), conv.channels);
+  layer.add_weight_and_bias(conv.filter(conv.inputs, conv.channels), conv.channels,
+                            Variable::Layout::filter);
   return layer.apply(ops::conv_transpose(conv.window, extra, conv.groups, conv.has_bounded_input));
 }
 
@@ -136,9 +138,9 @@ ValueId spectral_conv(Layer& layer) {
               builder.random_key(layer.name + ".weight"));
   ValueIds parts;
   for (const bool imaginary : {false, true}) {
-    const ValueId spectrum =
-        builder.parameter(layer.name + (imaginary ? ".weight_imag" : ".weight_real"), filter,
-                          spectrum_of(spatial, conv.window.kernel, imaginary));
+    const ValueId spectrum = builder.parameter(
+        layer.name + (imaginary ? ".weight_imag" : ".weight_real"), filter,
+        spectrum_of(spatial, conv.window.kernel, imaginary), Variable::Layout::filter);
     parts.push_back(builder.apply(ops::filter_of_spectrum(imaginary), {spectrum}));
   }
   layer.inputs.push_back(builder.apply(ops::add(), parts));

@@ -83,9 +83,10 @@ ValueId Layer::uniform_parameter(const std::string& suffix, const Shape& shape,
   return builder.parameter(name + suffix, shape, uniform_for(suffix, fan_in));
 }
 
-void Layer::add_weight_and_bias(const Shape& weight, int64_t outputs) {
+void Layer::add_weight_and_bias(const Shape& weight, int64_t outputs, Variable::Layout layout) {
   const int64_t fan_in = element_count(weight) / weight[0];
-  inputs.push_back(uniform_parameter(".weight", weight, fan_in));
+  inputs.push_back(
+      builder.parameter(name + ".weight", weight, uniform_for(".weight", fan_in), layout));
   if (keys.flag("bias", true)) inputs.push_back(uniform_parameter(".bias", {outputs}, fan_in));
 }
 

@@ -30,7 +30,7 @@ struct Layer {
   Initialiser uniform_for(const std::string& suffix, int64_t fan_in) const;
   ValueId uniform_parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
   /// Adds the weight, and a bias of `outputs` if it is wanted, to the inputs.
-  void add_weight_and_bias(const Shape& weight, int64_t outputs);
+  void add_weight_and_bias(const Shape& weight, int64_t outputs, Variable::Layout layout);
   /// In training. `suffix` tells apart the layer's masks.
   ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };

@@ -55,10 +55,10 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   }
 }
 
-Variable::Home home_of(Section& keys) {
+std::optional<Residence::Kind> placement_of(Section& keys) {
   const std::string choice = keys.choice("placement", {"auto", "device", "host"}, "auto");
-  if (choice == "auto") return Variable::Home::any;
-  return choice == "host" ? Variable::Home::host : Variable::Home::device;
+  if (choice == "auto") return std::nullopt;
+  return choice == "host" ? Residence::Kind::host : Residence::Kind::device;
 }
 
 /// The resolved job has the defaults of the inherited keys on the network, and not on each layer.
@@ -66,7 +66,7 @@ LayerTreatment treatment_of(Section& keys) {
   const double lr_scale = keys.has("lr_scale") ? keys.real("lr_scale", {0, 1e9}) : 1;
   if (lr_scale == 0)
     keys.fail_at("lr_scale", "lr_scale must be above 0; for 0, write frozen = true");
-  return {.home = home_of(keys),
+  return {.placement = placement_of(keys),
           .is_frozen = keys.has("frozen") && keys.flag("frozen", false),
           .skips_init = keys.has("init") && !keys.flag("init", true),
           .lr_scale = static_cast<float>(lr_scale)};

@@ -77,7 +77,7 @@ void require_scores(const Builder& builder, TaskBuilder& task, ValueId logits, i
 
 ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits) {
   const ClassSpec& spec = task.spec().classes;
-  const ValueId truth = add_extra(builder, task.job, task.data);
+  const ValueId truth = add_extra(builder, task.data, field::targets);
   const TensorType type = builder.type(logits);
   if (builder.type(truth) != type) {
     task.refuse_output(
@@ -214,12 +214,10 @@ void add_language_model(TaskBuilder& task, Mode mode) {
     builder.state_period = task.data.rows / task.job.train.batch;
   }
   const int64_t length = task.spec().sequence_length;
-  const int64_t token_bytes = size_of(DType::i32);
   builder.program().begin_layer("input");
-  const ValueId windows =
-      builder.feed(Feed::images, {{task.graph.micro_batch, (length + 1) * token_bytes}, DType::u8});
-  const ValueId tokens = builder.apply(ops::field(0, {length}, DType::i32), {windows});
-  const ValueId next = builder.apply(ops::field(token_bytes, {length}, DType::i32), {windows});
+  const ValueId windows = builder.feed({field::tokens, {length + 1}, DType::i32});
+  const ValueId tokens = builder.apply(ops::slice(1, {0, length}), {windows});
+  const ValueId next = builder.apply(ops::slice(1, {1, length + 1}), {windows});
   const ValueId logits = add_next_token_scores(builder, task, tokens);
   const ValueId loss = add_cross_entropy(builder, task, logits, next, "samples");
   for (const Node& node : builder.program().nodes()) {
@@ -232,7 +230,7 @@ void add_language_model(TaskBuilder& task, Mode mode) {
 
 void sample_language_model(TaskBuilder& task, Builder& builder) {
   builder.state_period = INT64_MAX;
-  const ValueId token = builder.feed(Feed::images, {{task.graph.micro_batch, 1}, DType::i32});
+  const ValueId token = builder.feed({field::tokens, {1}, DType::i32});
   builder.program().output(output::scores, add_next_token_scores(builder, task, token));
 }
 

@@ -76,7 +76,7 @@ NetworkSetting add_captions(Builder& builder, TaskBuilder& task) {
     task.keys().fail_at("captions", "the words' embedding is named 'captions'; rename that layer");
   }
   builder.program().begin_layer(name);
-  const ValueId words = add_extra(builder, task.job, task.data);
+  const ValueId words = add_extra(builder, task.data, field::captions);
   const ValueId table = builder.parameter(name + ".weight", {captions->buckets, captions->units},
                                           normal(builder.random_key(name + ".weight")));
   ValueId mean = builder.apply(ops::embedding(), {words, table});

@@ -103,7 +103,7 @@ void add_regression(TaskBuilder& task, Mode mode) {
     refuse_moving_images(task.job, task.data.image, builder.type(images).shape);
   }
   const NetworkOutput output = task.run(builder, network, images);
-  const ValueId targets = add_extra(builder, task.job, task.data);
+  const ValueId targets = add_extra(builder, task.data, field::targets);
   Shape wanted = builder.type(targets).shape;
   // Maps may be stored without their one channel.
   if (builder.type(output.value).shape.size() == wanted.size() + 1) wanted.push_back(1);

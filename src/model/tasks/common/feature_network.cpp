@@ -106,10 +106,8 @@ Graph build_feature_extractor(const FeatureNetwork& features, const Shape& image
                               int64_t micro_batch) {
   Graph graph{.micro_batch = micro_batch};
   Builder builder(graph, Mode::eval, 0);
-  TensorType pictures{image};
-  pictures.shape.insert(pictures.shape.begin(), micro_batch);
   builder.program().output(output::generated_features,
-                           add_features(builder, features, builder.feed(Feed::images, pictures)));
+                           add_features(builder, features, builder.feed({field::image, image})));
   graph.eval = std::move(builder.program());
   return graph;
 }
