@@ -55,6 +55,10 @@ class Activation : public Op {
   std::string name() const override {
     return is_gradient_ ? Function::gradient_name : Function::name;
   }
+  Attributes attributes() const override {
+    if constexpr (requires { function_.slope; }) return {{"negative_slope", function_.slope}};
+    return {};
+  }
   const Function& function() const { return function_; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 

@@ -29,10 +29,20 @@ double widest(double height, double width, double ratio) {
   return std::min(width, height * ratio);
 }
 
+std::vector<double> bounds_of(const std::optional<Interval>& interval) {
+  return interval ? std::vector{interval->low, interval->high} : std::vector<double>();
+}
+
 class ResizedCropOp : public Op {
  public:
   explicit ResizedCropOp(ResizedCrop crop) : crop_(std::move(crop)) {}
   std::string name() const override { return "resized_crop"; }
+  Attributes attributes() const override {
+    return {{"scale", bounds_of(crop_.scale)},
+            {"ratio", bounds_of(crop_.ratio)},
+            {"eval_fraction", crop_.eval_fraction},
+            {"flip", crop_.flip}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const Shape& x = inputs[0].shape;
@@ -132,6 +142,9 @@ class RotationOp : public Op {
  public:
   explicit RotationOp(Rotation rotation) : rotation_(rotation) {}
   std::string name() const override { return "rotate"; }
+  Attributes attributes() const override {
+    return {{"degrees", bounds_of(rotation_.degrees)}, {"bilinear", rotation_.bilinear}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[0].shape.size() == 4 && inputs[0].dtype == DType::f32,
@@ -173,6 +186,12 @@ class ColourJitterOp : public Op {
  public:
   explicit ColourJitterOp(const ColourJitter& jitter) : jitter_(jitter) {}
   std::string name() const override { return "jitter_colours"; }
+  Attributes attributes() const override {
+    return {{"brightness", bounds_of(jitter_.brightness)},
+            {"contrast", bounds_of(jitter_.contrast)},
+            {"saturation", bounds_of(jitter_.saturation)},
+            {"hue", bounds_of(jitter_.hue)}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const int64_t channels = inputs[0].columns();

@@ -50,9 +50,10 @@ class AxisMix : public Op {
  public:
   using MapFor = std::function<AxisMap(const TensorType& x)>;
 
-  AxisMix(std::string name, MapFor map_for)
-      : name_(std::move(name)), map_for_(std::move(map_for)) {}
+  AxisMix(std::string name, Attributes attributes, MapFor map_for)
+      : name_(std::move(name)), attributes_(std::move(attributes)), map_for_(std::move(map_for)) {}
   std::string name() const override { return name_; }
+  Attributes attributes() const override { return attributes_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {map_for_(inputs[0]).y};
@@ -67,6 +68,7 @@ class AxisMix : public Op {
 
  private:
   std::string name_;
+  Attributes attributes_;
   MapFor map_for_;
 };
 
@@ -90,20 +92,23 @@ AxisMap resizing_map(const TensorType& x, size_t axis, int64_t extent, bool is_l
 }  // namespace
 
 OpPtr interpolate(size_t axis, int64_t extent, bool linear) {
-  return std::make_shared<AxisMix>("interpolate", [=](const TensorType& x) {
+  const Attributes shown{{"axis", axis}, {"linear", linear}};
+  return std::make_shared<AxisMix>("interpolate", shown, [=](const TensorType& x) {
     return resizing_map(x, axis, extent, true, kernels::InterpolationMatrix{.linear = linear});
   });
 }
 
 OpPtr low_pass(size_t axis, int64_t extent) {
-  return std::make_shared<AxisMix>("low_pass", [=](const TensorType& x) {
-    ensure(extent <= x.shape.at(axis), "a low pass keeps no more frequencies than there are");
-    return resizing_map(x, axis, extent, false, kernels::LowPassMatrix{});
-  });
+  return std::make_shared<AxisMix>(
+      "low_pass", Attributes{{"axis", axis}}, [=](const TensorType& x) {
+        ensure(extent <= x.shape.at(axis), "a low pass keeps no more frequencies than there are");
+        return resizing_map(x, axis, extent, false, kernels::LowPassMatrix{});
+      });
 }
 
 OpPtr filter_of_spectrum(bool imaginary) {
-  return std::make_shared<AxisMix>("filter_of_spectrum", [=](const TensorType& spectrum) {
+  const Attributes shown{{"imaginary", imaginary}};
+  return std::make_shared<AxisMix>("filter_of_spectrum", shown, [=](const TensorType& spectrum) {
     require_spatial(spectrum);
     const int64_t taps = spectrum.rows() / spectrum.shape[0];
     kernels::FourierMatrix kernel{{1, 1, 1}, imaginary, nullptr};

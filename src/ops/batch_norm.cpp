@@ -40,11 +40,14 @@ class BatchNorm : public Op {
  public:
   explicit BatchNorm(float eps) : eps_(eps) {}
   std::string name() const override { return "batch_norm"; }
+  Attributes attributes() const override { return {{"eps", eps_}}; }
   float eps() const { return eps_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     if (inputs[0].rows() < 2) {
-      throw InputError("would see one value per channel, which has no variance; raise micro_batch");
+      throw InputError(
+          "a micro-batch gives it only one value per channel, which has no variance; raise "
+          "micro_batch");
     }
     return norm_output_types(inputs);
   }
@@ -89,6 +92,7 @@ class BatchNormWithStatistics : public Op {
  public:
   explicit BatchNormWithStatistics(float eps) : eps_(eps) {}
   std::string name() const override { return "batch_norm_with_statistics"; }
+  Attributes attributes() const override { return {{"eps", eps_}}; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {

@@ -87,6 +87,7 @@ class Conv : public Op {
   Conv(Window window, int64_t groups, bool has_bounded_input)
       : window_(std::move(window)), groups_(groups), has_bounded_input_(has_bounded_input) {}
   std::string name() const override { return "conv"; }
+  Attributes attributes() const override { return attributes_of(window_, groups_); }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const ConvShape shape = shape_of(inputs[0], inputs[1]);
@@ -134,6 +135,7 @@ class ConvTranspose : public Op {
         groups_(groups),
         has_bounded_input_(has_bounded_input) {}
   std::string name() const override { return "conv_transpose"; }
+  Attributes attributes() const override { return attributes_of(window_, groups_); }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[1].shape[0] == inputs[0].columns(), "a filter suits its input");

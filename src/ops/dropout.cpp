@@ -11,6 +11,7 @@ class Dropout : public Op {
  public:
   Dropout(float probability, uint64_t key) : probability_(probability), key_(key) {}
   std::string name() const override { return "dropout"; }
+  Attributes attributes() const override { return {{"p", probability_}}; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override { return {.overwrites = {0}}; }

@@ -12,6 +12,7 @@ class Fill : public Op {
  public:
   Fill(Shape shape, float value) : shape_(std::move(shape)), value_(value) {}
   std::string name() const override { return "fill"; }
+  Attributes attributes() const override { return {{"value", value_}}; }
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {{shape_}}; }
 
   void lower(Lowering& at) const override {
@@ -57,6 +58,9 @@ class WeightedSum : public Op {
  public:
   WeightedSum(float a_weight, float b_weight) : a_weight_(a_weight), b_weight_(b_weight) {}
   std::string name() const override { return "weighted_sum"; }
+  Attributes attributes() const override {
+    return {{"a_weight", a_weight_}, {"b_weight", b_weight_}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs.front() == inputs.back(), "the terms of a sum are alike");

@@ -25,6 +25,7 @@ struct LayerNorm {
   static constexpr const char* name = "layer_norm";
   float eps;
 
+  Attributes attributes() const { return {{"eps", eps}}; }
   static Layout layout_of(const TensorType& /*x*/) { return {}; }
   static TensorType statistic_of(const TensorType& x) { return {{x.rows(), 1}}; }
 
@@ -52,6 +53,7 @@ struct GroupNorm {
   float eps;
   int64_t groups;
 
+  Attributes attributes() const { return {{"groups", groups}, {"eps", eps}}; }
   static Layout layout_of(const TensorType& x) { return {x.rows() / x.shape[0]}; }
   static ReducedShape by_position(const TensorType& x) {
     return {x.shape[0], layout_of(x).positions, x.columns()};
@@ -123,6 +125,7 @@ class SampleNorm : public Op {
  public:
   explicit SampleNorm(const Norm& norm) : norm_(norm) {}
   std::string name() const override { return Norm::name; }
+  Attributes attributes() const override { return norm_.attributes(); }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const TensorType statistic = norm_.statistic_of(inputs[0]);

@@ -21,6 +21,12 @@ class LoadImages : public Op {
  public:
   explicit LoadImages(ImageTransform transform) : transform_(std::move(transform)) {}
   std::string name() const override { return "load_images"; }
+  Attributes attributes() const override {
+    return {{"crop_padding", transform_.crop_padding},
+            {"flip", transform_.flip},
+            {"mean", transform_.mean},
+            {"std", transform_.std}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     Shape shape = inputs[0].shape;

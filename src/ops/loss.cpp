@@ -39,6 +39,7 @@ class CrossEntropy : public Op {
  public:
   explicit CrossEntropy(float smoothing) : smoothing_(smoothing) {}
   std::string name() const override { return "cross_entropy"; }
+  Attributes attributes() const override { return {{"label_smoothing", smoothing_}}; }
   float smoothing() const { return smoothing_; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
@@ -104,6 +105,13 @@ class PointLoss : public Op {
  public:
   explicit PointLoss(const PointOptions& options) : options_(options) {}
   std::string name() const override { return "point_loss"; }
+  Attributes attributes() const override {
+    constexpr std::array kinds{"absolute", "square", "logistic", "hinge",
+                               "linear",   "spread", "agreement"};
+    return {{"kind", kinds.at(static_cast<size_t>(options_.kind))},
+            {"scale", options_.scale},
+            {"target", options_.target}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs.size() < 3 || inputs[2].elements() == inputs[0].elements(),

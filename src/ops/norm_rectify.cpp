@@ -28,6 +28,9 @@ class NormRectify : public Op {
  public:
   NormRectify(float eps, float slope) : eps_(eps), rectifier_{slope} {}
   std::string name() const override { return "norm_rectify"; }
+  Attributes attributes() const override {
+    return {{"eps", eps_}, {"negative_slope", rectifier_.leak}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return norm_output_types(inputs);

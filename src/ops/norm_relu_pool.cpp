@@ -5,6 +5,7 @@
 #include "convoy/kernels/norm_relu_pool.h"
 #include "fusion.h"
 #include "pool.h"
+#include "shapes.h"
 
 namespace convoy::ops {
 namespace {
@@ -32,6 +33,7 @@ std::optional<kernels::Tiles> tiles_of(const kernels::PoolGeometry& geometry, in
 }
 
 struct PoolWindows {
+  Window window;
   kernels::PoolGeometry geometry;
   int64_t taps;
   std::optional<kernels::Tiles> tiles;
@@ -78,6 +80,11 @@ class NormReluPool : public Op {
   NormReluPool(float eps, const PoolWindows& windows, TensorType y)
       : eps_(eps), windows_(windows), y_(std::move(y)) {}
   std::string name() const override { return "norm_relu_pool"; }
+  Attributes attributes() const override {
+    Attributes all = attributes_of(windows_.window);
+    all.emplace_back("eps", eps_);
+    return all;
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {y_, inputs[1], inputs[1], inputs[1], y_, y_};
@@ -119,7 +126,7 @@ OpPtr norm_relu_pool(float eps, const Window& window, const TensorType& x) {
   const kernels::PoolGeometry geometry = geometry_of(window, x);
   const int64_t taps = element_count(window.kernel);
   return std::make_shared<NormReluPool>(
-      eps, PoolWindows{geometry, taps, tiles_of(geometry, taps, x)}, std::move(y));
+      eps, PoolWindows{window, geometry, taps, tiles_of(geometry, taps, x)}, std::move(y));
 }
 
 }  // namespace convoy::ops

@@ -80,6 +80,7 @@ class Pool : public Op {
  public:
   Pool(Pooling kind, Window window) : is_max_(kind == Pooling::max), window_(std::move(window)) {}
   std::string name() const override { return is_max_ ? "max_pool" : "average_pool"; }
+  Attributes attributes() const override { return attributes_of(window_); }
   bool is_max() const { return is_max_; }
   const Window& window() const { return window_; }
 

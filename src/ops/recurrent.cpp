@@ -142,6 +142,7 @@ class RecallState : public Op {
  public:
   RecallState(int64_t rows, int64_t period) : rows_(rows), period_(period) {}
   std::string name() const override { return "recall_state"; }
+  Attributes attributes() const override { return {{"reset_every", period_}}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {{{rows_, inputs[0].columns()}}};

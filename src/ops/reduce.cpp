@@ -14,6 +14,7 @@ class RepeatRows : public Op {
  public:
   RepeatRows(TensorType result, float scale) : result_(std::move(result)), scale_(scale) {}
   std::string name() const override { return "repeat_rows"; }
+  Attributes attributes() const override { return {{"scale", scale_}}; }
   TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
 
   OpTraits traits() const override { return {.half_inputs = {0}, .half_outputs = {0}}; }
@@ -36,6 +37,7 @@ class SumRows : public Op {
  public:
   explicit SumRows(float scale) : scale_(scale) {}
   std::string name() const override { return "sum_rows"; }
+  Attributes attributes() const override { return {{"scale", scale_}}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {{{inputs[0].columns()}}};

@@ -8,7 +8,7 @@ namespace convoy::ops {
 namespace {
 
 struct BlockEnd {
-  std::vector<float> eps;  ///< Of one norm or two.
+  std::vector<float> eps;  ///< One for each of the one or two norms.
   kernels::Rectifier rectifier;
 
   size_t norms() const { return eps.size(); }
@@ -102,6 +102,9 @@ class Residual : public Op {
  public:
   explicit Residual(BlockEnd end) : end_(std::move(end)) {}
   std::string name() const override { return end_.name(); }
+  Attributes attributes() const override {
+    return {{"eps", end_.eps}, {"negative_slope", end_.rectifier.leak}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return norm_output_types(inputs, end_.norms());

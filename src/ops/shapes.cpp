@@ -26,6 +26,13 @@ void require_spatial(const TensorType& x) {
       format_sample(x));
 }
 
+Attributes attributes_of(const Window& window, int64_t groups) {
+  Attributes all{{"kernel", window.kernel}, {"stride", window.stride}, {"padding", window.padding}};
+  if (element_count(window.dilation) > 1) all.emplace_back("dilation", window.dilation);
+  if (groups > 1) all.emplace_back("groups", groups);
+  return all;
+}
+
 std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
   require_spatial(x);
   std::vector<WindowAxis> axes;

@@ -23,6 +23,9 @@ struct AxisView {
 /// Throws InputError unless `x` holds images or volumes.
 void require_spatial(const TensorType& x);
 
+/// For Op::attributes(). It leaves out a dilation of 1, and a single group.
+Attributes attributes_of(const Window& window, int64_t groups = 1);
+
 /// Slides `window` over `x`. Throws InputError when it does not fit.
 std::vector<WindowAxis> slide(const Window& window, const TensorType& x);
 

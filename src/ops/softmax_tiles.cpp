@@ -31,7 +31,7 @@ class JoinTiles : public Op {
 
 struct TilePlace {
   int64_t first;
-  int64_t classes;  ///< Of all tiles.
+  int64_t classes;  ///< The number of classes in all tiles together.
   float smoothing;
 
   /// Both ops have the logits and the labels first.
@@ -67,6 +67,9 @@ class Summarise : public Op {
  public:
   explicit Summarise(const TilePlace& place) : place_(place) {}
   std::string name() const override { return "softmax_tile"; }
+  Attributes attributes() const override {
+    return {{"first_class", place_.first}, {"label_smoothing", place_.smoothing}};
+  }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {{{inputs[0].rows(), summary_floats}}};

@@ -31,7 +31,7 @@ class Evaluator {
   Tree details() const;
 
   static std::vector<std::string> metric_names(const Graph& graph);
-  /// The first rank's, which is the most.
+  /// The RAM that evaluating takes on the first rank, which needs the most.
   static int64_t host_bytes(const Graph& graph, int64_t most_rows, int64_t lanes, int ranks);
   /// The host's work for each row.
   static double scoring_flops(const Graph& graph);
