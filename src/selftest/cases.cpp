@@ -259,7 +259,8 @@ void add_sequence_cases(Table& t) {
   for (const ops::Cell cell : {ops::Cell::lstm, ops::Cell::gru}) {
     const std::string type = ops::recurrent(cell)->name();
     t.layer(type, floats({3, 5, 4}), "units=21");
-    t.layer(type, floats({2, 4, 3}), "units=5, num_layers=2, bias=false");
+    // With exact weights, the errors of this chain of products stay within what TF32 is allowed.
+    t.layer(type, floats({2, 4, 3}), "units=5, num_layers=2, bias=false").is_coarse = true;
     add_recurrent_case(t, cell, 2, 4, 8);
     // A GPU's scan takes this in several blocks, which must wait for each other.
     add_recurrent_case(t, cell, 18, 3, 9);

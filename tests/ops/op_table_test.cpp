@@ -1,5 +1,6 @@
 // Runs every row of src/selftest/cases.cpp through every kind of check.
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "convoy/engine/cpu.h"
@@ -23,8 +24,8 @@ bool is_small(const CaseProgram& built) {
                              [](const auto& input) { return input.elements.size() <= 2500; });
 }
 
-GuardedRun run_guarded(const CaseProgram& built, std::unique_ptr<Engine> engine) {
-  GuardedRun run(built.program(), std::move(engine));
+GuardedRun run_guarded(const CaseProgram& built, const std::shared_ptr<Engine>& engine) {
+  GuardedRun run(built.program(), engine);
   for (const auto& input : built.inputs()) run.set(input.value, built.bytes_of(input));
   run.run();
   return run;
@@ -116,10 +117,13 @@ TEST_CASE("ops match PyTorch, with room to spare") {
 }
 
 TEST_CASE("ops write only their outputs, and instruction sets, threads and engines change no bit") {
-  for_each_case_and_precision([](const Case& row, const CaseProgram& built) {
+  const std::shared_ptr<Engine> engine = engine_under_test();
+  std::map<std::string, std::shared_ptr<Engine>> others;
+  for (const std::string& name : cpu_instruction_sets()) others[name] = make_cpu_engine(3, name);
+  for_each_case_and_precision([&](const Case& row, const CaseProgram& built) {
     const Program& program = built.program();
     if (built.has_products() && !is_small(built)) return;  // These would take most of the time.
-    GuardedRun run = run_guarded(built, engine_under_test());
+    GuardedRun run = run_guarded(built, engine);
     CHECK(run.guards_intact());
     for (const auto& input : built.inputs()) {
       if (row.writes_inputs || program.type(input.value).dtype != DType::f32) continue;
@@ -128,10 +132,11 @@ TEST_CASE("ops write only their outputs, and instruction sets, threads and engin
 
     // Each engine has its own library for convolutions and matrix products.
     if (on_gpu() && built.has_products()) return;
-    for (const std::string& instruction_set : cpu_instruction_sets()) {
-      GuardedRun other = run_guarded(built, make_cpu_engine(3, instruction_set));
+    for (const auto& [instruction_set, cpu] : others) {
+      INFO(instruction_set);
+      GuardedRun other = run_guarded(built, cpu);
       for (const Output& output : program.outputs()) {
-        INFO(output.name << " on " << instruction_set);
+        INFO(output.name);
         CHECK(same_bits(other.get(output.value), run.get(output.value)));
       }
       CHECK(other.guards_intact());
@@ -140,6 +145,7 @@ TEST_CASE("ops write only their outputs, and instruction sets, threads and engin
 }
 
 TEST_CASE("in mixed precision, results stay near those in fp32 when the inputs are rounded too") {
+  const std::shared_ptr<Engine> engine = engine_under_test();
   for (const Case& row : selftest::all_cases()) {
     const CaseProgram wide(row);
     if (!wide.has_half_form() || !is_small(wide)) continue;
@@ -151,20 +157,21 @@ TEST_CASE("in mixed precision, results stay near those in fp32 when the inputs a
       built.mix_precision(type);
       // Rounding can change which element wins a pool, so the self-test checks the gradients, on
       // exact inputs.
-      CHECK(relative_error(run_guarded(built, engine_under_test()).get(y), expected) <
+      CHECK(relative_error(run_guarded(built, engine).get(y), expected) <
             (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
     }
   }
 }
 
 TEST_CASE("gradients match finite differences") {
+  const std::shared_ptr<Engine> engine = engine_under_test();
   Tally tally;
   for (Case row : selftest::all_cases()) {
     INFO(row.name);
     row.is_coarse = false;  // A tie is a kink.
     const CaseProgram built(row);
     if (!is_small(built) || built.inputs().back().name != "dy") continue;
-    GuardedRun run = run_guarded(built, engine_under_test());
+    GuardedRun run = run_guarded(built, engine);
     for (const auto& input : built.inputs()) {
       if (input.has_gradient) check_by_differences(built, run, input, tally);
     }

@@ -113,13 +113,13 @@ std::vector<std::span<float>> factors_of(const Command& command) {
   return {y, conv->pass == ConvPass::data_gradient ? w : x};
 }
 
-/// TF32 keeps ten bits of a factor's fraction.
+/// TF32 keeps ten bits of a factor's fraction. This cuts off the rest, as the worst hardware does.
 void run_in_tf32(const Command& command, const RunCommand& run) {
   const std::vector<std::span<float>> factors = factors_of(command);
   std::vector<std::vector<float>> exact;
   for (const std::span<float> factor : factors) {
     exact.emplace_back(factor.begin(), factor.end());
-    for (float& x : factor) x = std::bit_cast<float>((std::bit_cast<int>(x) + 0x1000) & ~0x1fff);
+    for (float& x : factor) x = std::bit_cast<float>(std::bit_cast<int>(x) & ~0x1fff);
   }
   run();
   for (size_t i = 0; i < factors.size(); ++i) std::ranges::copy(exact[i], factors[i].begin());
@@ -196,7 +196,11 @@ TEST_CASE("TF32 fails every convolution and matrix product unless it was asked f
     INFO(results[i].name << " is off by " << results[i].error);
     CHECK(results[i].passed() == !selftest::CaseProgram(rows[i]).has_products());
   }
-  CHECK(problems_by_op(run_meddled(run_in_tf32, true)).empty());
+  for (const SelfTestResult& result : run_meddled(run_in_tf32, true)) {
+    INFO(result.name << ": " << result.problem);
+    CHECK(result.passed());
+    CHECK(result.error < 0.6 * result.tolerance);  // A real card adds in another order.
+  }
 }
 
 TEST_CASE("the self-test names each op with a planted fault, and no other") {

@@ -195,8 +195,8 @@ def record_of(row: Keys) -> bytes:
         if len(output) != elements or not output.isfinite().all():
             raise ValueError(f"{name} should have {elements} finite elements, but is {output}")
         sums.append(sketch(output.numpy()))
-    stored = np.concatenate(sums).astype("<f4")
-    return struct.pack("<II", row["key"], stored.size) + stored.tobytes()
+    stored: bytes = np.concatenate(sums).astype("<f4").tobytes()
+    return struct.pack("<II", row["key"], len(stored) // 4) + stored
 
 
 def compute(printed_rows: Iterable[str]) -> bytes:

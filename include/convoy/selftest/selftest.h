@@ -23,8 +23,8 @@ struct SelfTestResult {
 /// the case has convolutions or matrix products. `tf32` allows those the error of TF32. If
 /// `storage` has 16 bits, the cases that can use it run again in mixed precision.
 ///
-/// An error that an engine throws fails just that case. Each engine reserves about 50 MiB, or 100
-/// in mixed precision, in many pieces.
+/// An error that an engine throws fails just that case. Each engine reserves some 40 MiB in many
+/// pieces, and its libraries' workspaces.
 std::vector<SelfTestResult> run_self_test(Engine& engine, Engine& cpu, bool tf32,
                                           DType storage = DType::f32);
 
