@@ -175,8 +175,7 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
   for (const auto& key : keys) names.push_back(std::get<0>(key));
   for (const std::string& key : site_keys) {
     if (section.has(key))
-      section.fail_at(
-          key, fmt::format("'{}' does not belong in [rates]; move it above that table", key));
+      section.fail_at(key, fmt::format("'{}' is not one of the rates; move it above [rates]", key));
   }
   section.allow(names);
   for (const auto& [name, rate, unit] : keys)
