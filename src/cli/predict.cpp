@@ -61,7 +61,8 @@ std::string format_prediction_result(const PredictResult& result) {
                        step_phrase(result.weights));
   }
   if (result.means.is(Tree::Kind::null)) return text;
-  return fmt::format("{}mean{}: {}\n", text, result.scores_holes ? " over the holes" : "",
+  return fmt::format("{}mean{}: {}\n", text,
+                     result.scored_part.empty() ? "" : " over the " + result.scored_part,
                      format_metrics(result.means));
 }
 

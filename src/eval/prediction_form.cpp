@@ -24,6 +24,7 @@ PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
       shape(graph.eval.output_type(output::prediction)->shape),
       has_unit_range(graph.scoring.white > 0) {
   shape.erase(shape.begin());
+  if (kind == Kind::values && has_positions()) kind = Kind::map;
 
   if (kind == Kind::picture) {
     metric_names = prediction_metric_names(graph);

@@ -15,8 +15,6 @@
 namespace convoy {
 namespace {
 
-using PredictionKind = PredictionForm::Kind;
-
 /// A spreadsheet would take some names for formulas, unless an apostrophe comes first.
 std::string text_cell(const std::string& text) {
   const std::string_view start = trim(text).substr(0, 1);

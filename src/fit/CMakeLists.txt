@@ -1,1 +1,1 @@
-convoy_module(fit USES cluster train PRIVATE convoy_kernels)
+convoy_module(fit USES cluster model train PRIVATE convoy_kernels)

@@ -3,6 +3,7 @@
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
 #include "convoy/fit/fit.h"
+#include "convoy/model/model.h"
 
 namespace convoy {
 namespace {
@@ -91,19 +92,9 @@ class Adviser {
 
   /// For a dense layer that is a large part of the job because it reads a flattened image.
   void advise_pooling() {
-    const std::vector<LayerInfo>& layers = given_.graph->layers;
-    for (size_t flatten = 1; flatten < layers.size(); ++flatten) {
-      const TensorType& image = layers[flatten - 1].output;
-      if (layers[flatten].type != "flatten" || image.shape.size() < 4) continue;
-      const auto dense =
-          std::find_if(layers.begin() + static_cast<int64_t>(flatten), layers.end(),
-                       [&](const LayerInfo& layer) {
-                         return layer.type == "dense" || layer.output != layers[flatten].output;
-                       });
-      if (dense == layers.end() || dense->type != "dense" ||
-          bytes_of(*dense) < short_bytes(footprint_) / 4)
-        continue;
-      const int64_t inputs = layers[flatten].output.columns();
+    for (const auto& [image, dense] : flattened_images(*given_.graph)) {
+      if (bytes_of(*dense) < short_bytes(footprint_) / 4) continue;
+      const int64_t inputs = image.elements() / image.shape[0];
       const int64_t bytes = byte_count({dense->output.columns(), inputs}, DType::f32);
       const int64_t pooled = byte_count({dense->output.columns(), image.columns()}, DType::f32);
       advice_.push_back(
@@ -258,7 +249,7 @@ class Adviser {
 
   void offer_tiles() {
     const NetworkSpec& network = training_.job().networks.front();
-    if (network.layers.back().type != "dense") return;
+    if (!has_tileable_head(network)) return;
     const int64_t units = given_.graph->layers.back().output.columns();
     std::vector<Change> changes;
     for (const int64_t tile : {65536, 8192, 1024, 64}) {

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "convoy/job/tables.h"
 #include "expansion.h"
-#include "parts.h"
 
 namespace convoy {
 namespace {
@@ -18,7 +18,7 @@ void collect_parameters(const Tree& tree, std::set<std::string>& names) {
   for (const Tree& item : tree.items()) collect_parameters(item, names);
 }
 
-/// Those that the use of a block with these `layers` may have.
+/// The keys that a use of the block with these `layers` may have.
 std::vector<std::string> keys_of_block(const Tree& layers) {
   std::vector<std::string> keys{"type", "name", "from", "repeat"};
   keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
@@ -32,38 +32,36 @@ std::vector<std::string> keys_of_block(const Tree& layers) {
 /// The names that one list of layers can refer to, each with the full name of its result.
 using Scope = std::map<std::string, std::string>;
 
-std::string read_name(Section& layer, int64_t index, const Scope& scope) {
+std::string read_name(Section& layer, int64_t index, std::set<std::string>& taken) {
   std::string name = layer.text("name", fmt::to_string(index));
   const bool has_odd_letter = std::ranges::any_of(name, [](unsigned char letter) {
     return letter <= ' ' || letter == '/' || letter == '=' || letter == '$' || letter == 127;
   });
   if (name.empty() || has_odd_letter) {
-    layer.fail_at("name",
-                  fmt::format("'{}' cannot name a layer; use letters, digits, _ and .", name));
+    layer.fail_at("name", "'{}' cannot name a layer; use letters, digits, _ and .", name);
   }
-  if (scope.contains(name))
-    layer.fail_at("name", fmt::format("the name '{}' is taken; rename it", name));
+  if (!taken.insert(name).second) layer.fail_at("name", "the name '{}' is taken; rename it", name);
   return name;
 }
 
 std::vector<std::string> read_sources(const Section& layer, const Scope& scope) {
   const Tree& from = layer.raw("from");
   if (std::ssize(from.items()) > input_limit::layer_inputs) {
-    layer.fail_at("from", fmt::format("'from' is over the limit of {} layers; join them in stages",
-                                      input_limit::layer_inputs));
+    layer.fail_at("from", "'from' is over the limit of {} layers; join them in stages",
+                  input_limit::layer_inputs);
   }
   std::vector<std::string> sources;
   for (const Tree& item : from.is(Tree::Kind::list) ? from.items() : std::vector<Tree>{from}) {
     if (!item.is(Tree::Kind::text) && !item.is(Tree::Kind::integer)) {
-      layer.fail_at("from", fmt::format("'from' must name layers, found {}", item.describe()));
+      layer.fail_at("from", "'from' must name layers, found {}", item.describe());
     }
     const std::string name =
         item.is(Tree::Kind::text) ? item.text() : fmt::to_string(item.integer());
     if (!scope.contains(name)) {
       std::vector<std::string> known;
       for (const auto& entry : scope) known.push_back(entry.first);
-      layer.fail_at("from",
-                    fmt::format("no earlier layer is named '{}'; {}", name, suggest(name, known)));
+      layer.fail_at("from", "no input or earlier layer is named '{}'; {}", name,
+                    suggest(name, known));
     }
     sources.push_back(scope.at(name));
   }
@@ -71,23 +69,37 @@ std::vector<std::string> read_sources(const Section& layer, const Scope& scope) 
   return sources;
 }
 
+/// The names by which a block's layers know its inputs.
+std::vector<std::string> read_input_names(const Section& block) {
+  if (!block.has("inputs")) return {"input"};
+  std::vector<std::string> names = block.texts("inputs");
+  if (names.empty() || std::set(names.begin(), names.end()).size() < names.size()) {
+    block.fail_at("inputs", "'inputs' must name each input once, as in [\"input\", \"skip\"]");
+  }
+  return names;
+}
+
 class Expander {
  public:
   explicit Expander(Tree& blocks) : blocks_(blocks, "[blocks]") {}
 
-  /// Appends the layers, and returns the full name of the last.
-  std::string expand_list(const Tree& layers, const std::string& prefix, const std::string& input) {
+  /// Appends the layers, and returns the full name of the last. They know their `inputs` by
+  /// `names`. A layer may take the name of any input but the first, and then hides that input.
+  std::string expand_list(const Tree& layers, const std::string& prefix,
+                          const std::vector<std::string>& names,
+                          const std::vector<std::string>& inputs) {
     if (!layers.is(Tree::Kind::list) || layers.items().empty()) {
-      throw JobError(
-          fmt::format("{}: 'layers' must be a list such as [{{ type = \"relu\" }}], found {}",
-                      layers.origin, layers.describe()));
+      throw JobError("{}: 'layers' must be a list such as [{{ type = \"relu\" }}], found {}",
+                     layers.origin, layers.describe());
     }
-    Scope scope{{"input", input}};
-    std::string previous = input;
+    Scope scope;
+    for (size_t i = 0; i < names.size(); ++i) scope[names[i]] = inputs[i];
+    std::set<std::string> taken{names[0]};
+    std::string previous = inputs[0];
     int64_t index = 0;
     for (Tree table : layers.items()) {
       Section unnamed(table, fmt::format("layer {}{}", prefix, index));
-      const std::string name = read_name(unnamed, index++, scope);
+      const std::string name = read_name(unnamed, index++, taken);
       Section layer(table, fmt::format("layer '{}{}'", prefix, name));
       std::vector<std::string> sources{previous};
       if (layer.has("from")) sources = read_sources(layer, scope);
@@ -98,7 +110,7 @@ class Expander {
       for (int64_t i = 0; i < count; ++i) {
         previous = expand_one(
             table, repeats ? fmt::format("{}{}.{}", prefix, name, i) : prefix + name, sources);
-        sources = {previous};
+        sources[0] = previous;
       }
       scope[name] = previous;
     }
@@ -112,19 +124,16 @@ class Expander {
                          const std::vector<std::string>& sources) {
     Section layer(table, fmt::format("layer '{}'", name));
     if (std::ssize(name) > input_limit::layer_name_bytes) {
-      throw JobError(fmt::format(
-          "{}: a layer's name, with its blocks', is over the limit of {} bytes; shorten it",
-          table.origin, input_limit::layer_name_bytes));
+      throw JobError(
+          "{}: a layer's full name, which starts with those of its blocks, is over the limit of {} "
+          "bytes; shorten it",
+          table.origin, input_limit::layer_name_bytes);
     }
     expansion_.count(table, layer);
     const std::string type = layer.text("type");
-    if (blocks_.has(type)) {
-      if (sources.size() != 1) layer.fail_at("from", "a block has one input; name one layer");
-      return expand_block(layer, type, name, sources[0]);
-    }
+    if (blocks_.has(type)) return expand_block(layer, type, name, sources);
     if (std::ssize(flat_.items()) == input_limit::layers) {
-      layer.fail(
-          fmt::format("the network has more than {} layers; lower 'repeat'", input_limit::layers));
+      layer.fail("the network has more than {} layers; lower 'repeat'", input_limit::layers);
     }
     table.set("name", name).origin = table.origin;
     table.set("from", Tree::list_of(sources)).origin = table.origin;
@@ -134,16 +143,21 @@ class Expander {
   }
 
   std::string expand_block(const Section& use, const std::string& type, const std::string& name,
-                           const std::string& input) {
+                           const std::vector<std::string>& sources) {
     if (std::ranges::count(open_blocks_, type) > 0) {
-      use.fail(fmt::format("the block '{}' contains itself ({} > {}); break the cycle", type,
-                           join(open_blocks_, " > "), type));
+      use.fail("the block '{}' contains itself ({} > {}); break the cycle", type,
+               join(open_blocks_, " > "), type);
     }
     if (std::ssize(open_blocks_) == input_limit::block_depth) {
-      use.fail(
-          fmt::format("blocks nest more than {} deep; flatten some", input_limit::block_depth));
+      use.fail("blocks nest more than {} deep; flatten some", input_limit::block_depth);
     }
     Section block = blocks_.section(type);
+    const std::vector<std::string> inputs = read_input_names(block);
+    if (sources.size() != inputs.size()) {
+      use.fail_at("from",
+                  "the block '{}' has {} ({}), but is given {}; name one for each in 'from'", type,
+                  count_of(std::ssize(inputs), "input"), join(inputs), sources.size());
+    }
     Tree layers = block.raw("layers");
     const std::vector<std::string> keys = keys_of_block(layers);
     use.allow(keys);
@@ -153,7 +167,7 @@ class Expander {
     hand_down_keys(use, layers);
 
     open_blocks_.push_back(type);
-    std::string last = expand_list(layers, name + ".", input);
+    std::string last = expand_list(layers, name + ".", inputs, sources);
     open_blocks_.pop_back();
     return last;
   }
@@ -192,11 +206,12 @@ void hand_down_keys(const Section& owner, Tree& layers) {
   }
 }
 
-Tree expand_blocks(const Tree& layers, Tree& blocks) {
+Tree expand_blocks(const Tree& layers, Tree& blocks, const std::vector<std::string>& inputs) {
   Section all(blocks, "[blocks]");
-  for (const std::string& name : blocks.keys()) all.section(name).allow({"layers", "defaults"});
+  for (const std::string& name : blocks.keys())
+    all.section(name).allow({"layers", "inputs", "defaults"});
   Expander expander(blocks);
-  expander.expand_list(layers, "", "input");
+  expander.expand_list(layers, "", inputs, inputs);
   return expander.take_result();
 }
 

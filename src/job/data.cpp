@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "convoy/base/input_limits.h"
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
@@ -23,9 +23,10 @@ std::string expand_variables(const Section& section, std::string_view key, std::
     const std::string name = text.substr(at + 2, end - at - 2);
     const char* value = std::getenv(name.c_str());
     if (value == nullptr) {
-      section.fail_at(key, fmt::format("the variable ${{{}}} is not set; export it, also in the "
-                                       "batch job, or write the path out",
-                                       name));
+      section.fail_at(key,
+                      "the variable ${{{}}} is not set; export it, also in the batch job, or write "
+                      "the path out",
+                      name);
     }
     text.replace(at, end + 1 - at, value);
     at += std::string_view(value).size();
@@ -42,8 +43,8 @@ void refuse_bare_variables(const Section& section, std::string_view key, const P
     std::error_code absent;
     if (name.size() < 2 || name[0] != '$' || !has_only(name.substr(1), "_")) continue;
     if (std::filesystem::exists(reached, absent)) continue;
-    section.fail_at(key, fmt::format("there is no {}; for the variable, write ${{{}}}", reached,
-                                     name.substr(1)));
+    section.fail_at(key, "there is no {}; for the variable, write ${{{}}}", reached,
+                    name.substr(1));
   }
 }
 
@@ -53,21 +54,26 @@ std::string escape_variables(std::string text) {
   return text;
 }
 
-SourceSpec read_synthetic(Section source) {
+SourceSpec read_synthetic(Section source, const TaskSpec& task) {
   source.allow({"synthetic", "samples", "classes"});
   SourceSpec spec{.synthetic = source.integers("synthetic", {1, input_limit::channels}),
                   .samples = source.integer("samples", positive_count, 1024),
                   .classes = source.integer("classes", positive_count, 2)};
-  if (const size_t axes = spec.synthetic.size(); axes != 1 && axes != 3 && axes != 4) {
-    source.fail_at("synthetic", fmt::format("found the shape {}; write [height, width, channels] "
-                                            "or [depth, height, width, channels]",
-                                            format_shape(spec.synthetic)));
+  const size_t axes = spec.synthetic.size();
+  if (task.reads_text() && spec.synthetic != Shape{task.sequence_length}) {
+    source.fail_at("synthetic", "found the shape {}; write [{}], the sequence_length",
+                   format_shape(spec.synthetic), task.sequence_length);
+  }
+  if (!task.reads_text() && axes != 3 && axes != 4) {
+    source.fail_at(
+        "synthetic",
+        "found the shape {}; write [height, width, channels] or [depth, height, width, channels]",
+        format_shape(spec.synthetic));
   }
   if (std::accumulate(spec.synthetic.begin(), spec.synthetic.end(), 1.0,
                       std::multiplies<double>()) > input_limit::sample_values) {
-    source.fail_at("synthetic",
-                   fmt::format("{} is over the limit of {} values; make it smaller",
-                               format_shape(spec.synthetic), input_limit::sample_values));
+    source.fail_at("synthetic", "{} is over the limit of {} values; make it smaller",
+                   format_shape(spec.synthetic), input_limit::sample_values);
   }
   return spec;
 }
@@ -75,9 +81,10 @@ SourceSpec read_synthetic(Section source) {
 std::string read_layout(Section& source) {
   std::string layout = lowercase(trim(source.text("layout")));
   if (layout.size() < 3 || layout.find_first_not_of("ndhwc") != std::string::npos) {
-    source.fail_at("layout", fmt::format("unknown layout '{}'; give one of the letters n, d, h, w "
-                                         "and c for each axis, as in nhwc or nchw",
-                                         source.text("layout")));
+    source.fail_at("layout",
+                   "unknown layout '{}'; give one of the letters n, d, h, w and c for each axis, "
+                   "as in nhwc or nchw",
+                   source.text("layout"));
   }
   const std::string origin = source.raw("layout").origin;
   source.table().set("layout", layout).origin = origin;
@@ -112,19 +119,19 @@ SourceSpec read_part_list(Section& data, std::string_view key, const Path& folde
     if (item.is(Tree::Kind::text)) item = table_of_location(item);
     spec.parts.push_back(read_part({item, fmt::format("[data.{}]", key)}, folder));
   }
-  if (spec.parts.empty())
-    data.fail_at(key, fmt::format("'{}' lists no files; give at least one", key));
+  if (spec.parts.empty()) data.fail_at(key, "'{}' lists no files; give at least one", key);
   return spec;
 }
 
-SourceSpec read_source(Section& data, std::string_view key, const Path& folder) {
+SourceSpec read_source(Section& data, std::string_view key, const TaskSpec& task,
+                       const Path& folder) {
   if (data.has(key, Tree::Kind::list)) return read_part_list(data, key, folder);
   if (!data.raw(key).is(Tree::Kind::table)) {
     data.text(key);
     data.table().set(key, table_of_location(data.raw(key)));
   }
   const Section source = data.section(key);
-  SourceSpec spec = source.has("synthetic") ? read_synthetic(source)
+  SourceSpec spec = source.has("synthetic") ? read_synthetic(source, task)
                                             : SourceSpec{.parts = {read_part(source, folder)}};
   spec.origin = data.raw(key).origin;
   return spec;
@@ -154,21 +161,35 @@ Tree read_stage(Section& data) {
   }
   const std::string folder = data.text("stage");
   if (!folder.starts_with('/') && !folder.starts_with("${") && !folder.starts_with("~/")) {
-    data.fail_at("stage", fmt::format("'{}' names no folder on each node; write true, an absolute "
-                                      "path, or a variable as in \"${{TMPDIR}}\"",
-                                      folder));
+    data.fail_at("stage",
+                 "'{}' names no folder on each node; write true, an absolute path, or a variable "
+                 "as in \"${{TMPDIR}}\"",
+                 folder);
   }
   return data.raw("stage");
 }
 
+AugmentSpec read_augment(Section augment) {
+  augment.allow({"crop", "crop_padding", "flip", "resized_crop", "rotation", "color_jitter"});
+  if (augment.has("crop")) augment.integers("crop", {1, 1e6});
+  const AugmentSpec spec{augment.integer("crop_padding", {0, 1e6}, 0), augment.flag("flip", false)};
+  if (augment.has("resized_crop") && (augment.has("crop") || spec.crop_padding > 0)) {
+    const char* key = augment.has("crop") ? "crop" : "crop_padding";
+    augment.fail_at(
+        key,
+        "'{}' and 'resized_crop' both choose what part of an image to show; remove one of them",
+        key);
+  }
+  return spec;
+}
+
 bool read_grey_to_rgb(Section& data, const TaskSpec& task) {
   if (!data.flag("grey_to_rgb", false)) return false;
-  if (task.type == "classify" || task.type == "segment" || task.type == "regress") return true;
+  if (!task.makes_images) return true;
   data.fail_at(
       "grey_to_rgb",
-      fmt::format(
-          "the task \"{}\" makes images like its data, so it takes no 'grey_to_rgb'; remove it",
-          task.type));
+      "the task \"{}\" makes images like its data, so it takes no 'grey_to_rgb'; remove it",
+      task.type);
 }
 
 }  // namespace
@@ -183,7 +204,7 @@ std::pair<std::string, std::optional<std::string>> parse_location(const std::str
 
 Path read_path(Section& section, std::string_view key, const Path& folder) {
   const Path written = expand_variables(section, key, section.text(key));
-  if (written.empty()) section.fail_at(key, fmt::format("'{}' is empty; give a path", key));
+  if (written.empty()) section.fail_at(key, "'{}' is empty; give a path", key);
   const std::string origin = section.raw(key).origin;
   const Path whole =
       std::filesystem::absolute(origin.starts_with("--") ? written : folder / written);
@@ -205,8 +226,8 @@ Path stage_folder(const DataSpec& data) {
   const Section section(table, "[data]");
   Path folder = expand_variables(section, "stage", data.stage.text());
   if (folder.is_absolute()) return folder;
-  section.fail_at("stage", fmt::format("{} is '{}' here; it must be an absolute path",
-                                       data.stage.text(), folder));
+  section.fail_at("stage", "{} is '{}' here; it must be an absolute path", data.stage.text(),
+                  folder);
 }
 
 void read_normalising(Section& data, std::vector<double>& mean, std::vector<double>& deviation) {
@@ -215,19 +236,25 @@ void read_normalising(Section& data, std::vector<double>& mean, std::vector<doub
 }
 
 DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
-  data.allow(keys_of_table("data"));
-  DataSpec spec{.train = read_source(data, "train", folder)};
-  if (data.has("eval")) spec.eval = read_source(data, "eval", folder);
-  if (data.has("test")) spec.test = read_source(data, "test", folder);
+  data.allow(keys_by_table().at("data"));
+  DataSpec spec{.train = read_source(data, "train", task, folder)};
+  if (data.has("eval")) spec.eval = read_source(data, "eval", task, folder);
+  if (data.has("test")) spec.test = read_source(data, "test", task, folder);
   if (data.has("fold")) hold_out_fold(data, spec);
+  if (task.features && !spec.eval && !spec.test) {
+    throw JobError("{}: 'features' needs real images to compare with; add eval under [data]",
+                   task.features->origin);
+  }
   spec.stage = read_stage(data);
   spec.shuffle = data.flag("shuffle", !task.carry_state);
+  if (task.carry_state && spec.shuffle) {
+    data.fail_at("shuffle", "carry_state reads the text in order; remove 'shuffle'");
+  }
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
-  if (task.type == "language_model") {
+  if (task.reads_text()) {
     for (const char* key : {"mean", "std", "augment", "grey_to_rgb"}) {
-      if (data.has(key))
-        data.fail_at(key, fmt::format("'{}' is for images, not text; remove it", key));
+      if (data.has(key)) data.fail_at(key, "'{}' is for images, not text; remove it", key);
     }
     return spec;
   }

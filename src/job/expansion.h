@@ -14,9 +14,10 @@ class Expansion {
     bytes_ += sizeof(Tree) + (copied.is(Tree::Kind::text) ? copied.text().size() : 0);
     for (const std::string& key : copied.keys()) bytes_ += key.size();
     if (bytes_ > input_limit::expanded_job_bytes) {
-      place.fail(fmt::format(
-          "written out, the job is over the limit of {}; repeat less, or repeat shorter values",
-          format_bytes(input_limit::expanded_job_bytes)));
+      place.fail(
+          "with its blocks, repeats and sweeps written out, the job is over the limit of {}; "
+          "repeat less, or repeat shorter values",
+          format_bytes(input_limit::expanded_job_bytes));
     }
     for (const Tree& item : copied.items()) count(item, place);
   }

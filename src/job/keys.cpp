@@ -1,30 +1,11 @@
-// The keys of a job file's plain tables, and what to say of one that is not among them.
+// The keys of a job file's plain tables, and what to say of a key or a choice that is unknown.
 #include <algorithm>
 #include <array>
 
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
-
-const KeysByChoice& keys_by_table() {
-  static const KeysByChoice keys{
-      {"data",
-       {"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment", "fold",
-        "stage", "grey_to_rgb"}},
-      {"optimizer",
-       {"type", "lr", "weight_decay", "momentum", "dampening", "nesterov", "betas", "eps", "alpha",
-        "centered", "clip_norm", "schedule", "warmup_steps", "schedule_steps", "restarts",
-        "eta_min", "step_size", "gamma"}},
-      {"train",
-       {"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
-        "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
-        "patience"}},
-      {"resources",
-       {"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory", "gpu_type",
-        "data_memory", "walltime", "site"}}};
-  return keys;
-}
 
 /// What other frameworks and schedulers call our keys.
 constexpr auto synonyms =
@@ -45,28 +26,71 @@ constexpr auto synonyms =
                                                         {"val", "eval"},
                                                         {"validation", "eval"}});
 
-}  // namespace
-
-const std::vector<std::string>& keys_of_table(const std::string& table) {
-  return keys_by_table().at(table);
+bool is_missing_feature(const std::string& name) {
+  // As bare_name() writes them: layers, optimizers, schedules, losses, modes and precisions.
+  static const std::vector<std::string> missing = split(
+      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish prelu"
+      " relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d convtranspose1d"
+      " maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool instancenorm rmsnorm"
+      " localresponsenorm alphadropout embeddingbag rnn bilstm convlstm attention"
+      " multiheadattention transformer pixelshuffle"
+      " adadelta adafactor adagrad adamax asgd lamb lars lbfgs lion nadam radam rprop sparseadam"
+      " cyclic exponential multistep onecycle plateau polynomial"
+      " dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
+      ' ');
+  return std::ranges::count(missing, bare_name(name)) > 0;
 }
 
+/// Says what to do about a `key` that is not among the `keys` of its table.
 std::string fix_for_key(const std::string& key, const std::vector<std::string>& keys,
-                        const std::string& title) {
+                        const KeysByChoice* tables) {
   if (key == "in_channels" || key == "in_features") return "remove it: input sizes are inferred";
   for (const auto& [theirs, ours] : synonyms) {
     if (key == theirs && std::ranges::count(keys, ours) > 0) return suggest(ours, keys);
   }
-  const auto is_titled = [&](const auto& table) {
-    return title == fmt::format("[{}]", table.first);
-  };
-  if (title == "top level" || title == "[task]" ||
-      std::ranges::any_of(keys_by_table(), is_titled)) {
-    for (const auto& [table, own] : keys_by_table()) {
+  if (tables != nullptr) {
+    for (const auto& [table, own] : *tables) {
       if (std::ranges::count(own, key) > 0) return fmt::format("it belongs under [{}]", table);
     }
   }
   return suggest(key, keys);
+}
+
+}  // namespace
+
+const KeysByChoice& keys_by_table() {
+  static const KeysByChoice keys{{"data",
+                                  {"train", "eval", "test", "mean", "std", "shuffle",
+                                   "shuffle_window", "augment", "fold", "stage", "grey_to_rgb"}},
+                                 {"train",
+                                  {"epochs", "steps", "batch", "micro_batch", "seed", "precision",
+                                   "init", "check_init", "checkpoint_every", "keep_checkpoints",
+                                   "eval_every", "log_every", "select_by", "patience"}},
+                                 {"resources",
+                                  {"device", "transport", "nodes", "ranks", "threads", "memory",
+                                   "gpu_memory", "gpu_type", "data_memory", "walltime", "site"}}};
+  return keys;
+}
+
+void Section::allow(const std::vector<std::string>& keys) const {
+  for (const std::string& key : table_->keys()) {
+    if (std::ranges::count(keys, key) > 0) continue;
+    fail_at(key, "unknown key '{}'; {}", key, fix_for_key(key, keys, tables_));
+  }
+}
+
+std::string bare_name(const std::string& name) {
+  std::string bare = replace_all(lowercase(trim(name)), "_", "");
+  if (bare.ends_with("2d") || bare.ends_with("3d")) bare.resize(bare.size() - 2);
+  return bare;
+}
+
+std::string describe_unknown(std::string_view what, const std::string& typed,
+                             const std::vector<std::string>& choices) {
+  if (!is_missing_feature(typed)) {
+    return fmt::format("unknown {} '{}'; {}", what, typed, suggest(typed, choices));
+  }
+  return fmt::format("convoy does not have the {} '{}'; it has {}", what, typed, join(choices));
 }
 
 }  // namespace convoy

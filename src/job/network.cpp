@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
-#include "convoy/job/pytorch_names.h"
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
@@ -11,40 +11,41 @@ namespace {
   std::vector<std::string> names;
   for (const Tree& layer : layers.items()) names.push_back(layer.at("name").text());
   const std::string name = layer_name_in(change);
-  throw JobError(
-      fmt::format("{}: no layer is named '{}'; {}", change.origin, name, suggest(name, names)));
+  throw JobError("{}: no layer is named '{}'; {}", change.origin, name, suggest(name, names));
 }
 
-std::vector<LayerSpec> link(Tree& layers) {
+/// Turns the names in each layer's `from` into indices.
+std::vector<LayerSpec> link(Tree& layers, const std::vector<std::string>& inputs) {
   std::vector<LayerSpec> specs;
-  std::map<std::string, int> indices{{"input", LayerSpec::network_input}};
+  std::map<std::string, int> indices;
+  int next_input = LayerSpec::network_input;
+  for (const std::string& input : inputs) indices[input] = next_input--;
   for (Tree& table : layers.items()) {
     Section layer(table, fmt::format("layer '{}'", table.at("name").text()));
-    LayerSpec spec{.type = lowercase(layer.text("type")), .name = layer.text("name")};
+    LayerSpec spec{
+        .type = lowercase(layer.text("type")), .name = layer.text("name"), .table = table};
+    spec.table.set("type", spec.type).origin = table.origin;
     for (const Tree& source : table.at("from").items()) {
       spec.inputs.push_back(indices.at(source.text()));
     }
-    if (!indices.emplace(spec.name, static_cast<int>(specs.size())).second) {
+    if (indices.contains(spec.name) && indices[spec.name] >= LayerSpec::network_input) {
       layer.fail("another layer has this name; rename one of them");
     }
-    adopt_pytorch_arguments(layer, spec.type);
-    spec.table = table;
-    spec.table.set("type", spec.type).origin = table.origin;
+    indices[spec.name] = static_cast<int>(specs.size());
     specs.push_back(std::move(spec));
   }
   return specs;
 }
 
 /// A layer that nothing reads would never be trained, and means that a `from` is wrong.
-void require_all_read(std::vector<LayerSpec>& layers) {
-  std::vector<bool> is_read(layers.size());
-  for (const LayerSpec& layer : layers) {
-    for (const int input : layer.inputs) {
-      if (input != LayerSpec::network_input) is_read[input] = true;
-    }
+void require_all_read(const Section& network, std::vector<LayerSpec>& layers) {
+  std::set<int> read;
+  for (const LayerSpec& layer : layers) read.insert(layer.inputs.begin(), layer.inputs.end());
+  if (!read.contains(LayerSpec::network_input)) {
+    network.fail_at("layers", "no layer reads the network's 'input'; name it in a 'from'");
   }
-  for (size_t i = 0; i + 1 < layers.size(); ++i) {
-    if (is_read[i]) continue;
+  for (int i = 0; i + 1 < std::ssize(layers); ++i) {
+    if (read.contains(i)) continue;
     Section(layers[i].table, fmt::format("layer '{}'", layers[i].name))
         .fail("no later layer reads it; name it in a 'from', or remove it");
   }
@@ -60,38 +61,42 @@ void drop_inherited_defaults(Tree& network) {
 
 }  // namespace
 
-NetworkSpec read_network(const Section& network, Tree& blocks,
-                         const std::vector<Override>& overrides) {
-  Tree layers = expand_blocks(network.raw("layers"), blocks);
+NetworkSpec read_network(const Section& network, Tree& blocks, const NetworkRole& role,
+                         const std::vector<Override>& overrides, KeyAlias alias) {
+  std::vector<std::string> inputs{"input"};
+  for (const SideInput& input : role.side_inputs) inputs.push_back(input.name);
+  Tree layers = expand_blocks(network.raw("layers"), blocks, inputs);
   hand_down_keys(network, layers);
   for (const Override& change : overrides) {
     if (change.key.ends_with(".from") || change.key.ends_with(".name")) {
-      throw JobError(fmt::format(
-          "{}: a block's wiring belongs to the block; set it as blocks.<block>.<layer>.<key>",
-          change.origin));
+      throw JobError(
+          "{}: a layer inside a block has its 'from' and 'name' from the block; set them as "
+          "blocks.<block>.<layer>.<key>",
+          change.origin);
     }
-    if (!override_layer(layers, change)) refuse_override(change, layers);
+    if (!override_layer(layers, change, alias)) refuse_override(change, layers);
   }
-  NetworkSpec spec{link(layers), blocks.keys()};
-  require_all_read(spec.layers);
+  NetworkSpec spec{role, link(layers, inputs), blocks.keys()};
+  require_all_read(network, spec.layers);
   return spec;
 }
 
 std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
-                                       const std::vector<Override>& overrides) {
+                                       const std::vector<Override>& overrides, KeyAlias alias) {
   Tree blocks = root.section("blocks").table();
   Section networks = root.section("networks");
-  const std::vector<std::string> names = network_names_for(task, networks.table());
+  std::vector<std::string> names;
+  for (const NetworkRole& role : task.networks) names.push_back(role.name);
   for (const std::string& name : networks.table().keys()) {
     if (std::ranges::count(names, name) > 0) continue;
-    networks.fail_at(name, fmt::format("the task \"{}\" has no network '{}'; it has {}", task.type,
-                                       name, join(names, " and ")));
+    networks.fail_at(name, "the task \"{}\" has no network '{}'; it has {}", task.type, name,
+                     join(names, " and "));
   }
   std::vector<NetworkSpec> specs;
-  for (const std::string& name : names) {
+  for (const NetworkRole& role : task.networks) {
+    const std::string& name = role.name;
     if (!networks.has(name)) {
-      networks.fail(
-          fmt::format("the task \"{}\" needs [networks.{}], with its 'layers'", task.type, name));
+      networks.fail("the task \"{}\" needs [networks.{}], with its 'layers'", task.type, name);
     }
     std::vector<Override> own = overrides;
     std::erase_if(own, [&](const Override& change) {
@@ -102,26 +107,11 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
     keys.emplace_back("layers");
     network.allow(keys);
     drop_inherited_defaults(network.table());
-    specs.emplace_back(read_network(network, blocks, own)).name = name;
+    specs.push_back(read_network(network, blocks, role, own, alias));
     for (const std::string& key : keys) network.table().erase(key);
   }
   root.table().erase("blocks");
   return specs;
-}
-
-Classifier read_classifier(std::string_view text, const std::string& source) {
-  Tree file = parse_toml(text, source);
-  Section root(file, "top level");
-  Section task = root.section("task");
-  if (const std::string type = lowercase(task.text("type", "classify")); type != "classify") {
-    task.fail_at(
-        "type",
-        fmt::format("features come from a classifier, but this job's task is \"{}\"", type));
-  }
-  Classifier classifier{take_networks(root, {.type = "classify"}, {}).at(0)};
-  Section data = root.section("data");
-  read_normalising(data, classifier.mean, classifier.std);
-  return classifier;
 }
 
 }  // namespace convoy

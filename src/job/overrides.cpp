@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
-#include "convoy/job/pytorch_names.h"
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
@@ -16,7 +15,7 @@ void set_origin(Tree& tree, const std::string& origin) {
 std::vector<std::string> parts_of(const Override& change) {
   std::vector<std::string> parts = split(change.key, '.');
   if (std::ranges::count(parts, "") > 0) {
-    throw JobError(fmt::format("{}: expected KEY=VALUE, as in train.epochs=5", change.origin));
+    throw JobError("{}: expected KEY=VALUE, as in train.epochs=5", change.origin);
   }
   return parts;
 }
@@ -25,9 +24,8 @@ std::vector<std::string> parts_of(const Override& change) {
 Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
                const Override& change) {
   if (depth >= input_limit::toml_depth) {
-    throw JobError(
-        fmt::format("{}: the key nests more than {} deep; write one such as train.epochs",
-                    change.origin, input_limit::toml_depth));
+    throw JobError("{}: the key nests more than {} deep; write one such as train.epochs",
+                   change.origin, input_limit::toml_depth);
   }
   Tree* table = &root;
   for (size_t i = 0; i < depth; ++i) {
@@ -35,8 +33,8 @@ Tree& table_at(Tree& root, const std::vector<std::string>& parts, size_t depth,
       table->set(parts[i], Tree::table()).origin = change.origin;
     table = table->find(parts[i]);
     if (!table->is(Tree::Kind::table)) {
-      throw JobError(fmt::format("{}: '{}' is {}, not a table; set it as a whole", change.origin,
-                                 parts[i], table->describe()));
+      throw JobError("{}: '{}' is {}, not a table; set it as a whole", change.origin, parts[i],
+                     table->describe());
     }
   }
   return *table;
@@ -48,11 +46,12 @@ bool is_for_layer(const std::vector<std::string>& parts) {
 }
 
 /// It replaces the key under either of its names, such as `units` and `out_features`.
-void set_layer_key(Tree& layer, const std::string& key, Tree value) {
+void set_layer_key(Tree& layer, const std::string& key, Tree value, KeyAlias alias) {
   const std::string type =
       layer.get("type").is(Tree::Kind::text) ? lowercase(layer.at("type").text()) : "";
   for (const std::string& given : std::vector(layer.keys())) {
-    if (given != key && own_key(type, given) == own_key(type, key)) layer.erase(given);
+    if (alias != nullptr && given != key && alias(type, given) == alias(type, key))
+      layer.erase(given);
   }
   layer.set(key, std::move(value));
 }
@@ -81,7 +80,7 @@ std::string layer_name_in(const Override& change) {
   return join({parts.begin() + first, parts.end() - 1}, ".");
 }
 
-bool override_layer(Tree& layers, const Override& change) {
+bool override_layer(Tree& layers, const Override& change, KeyAlias alias) {
   const std::string wanted = layer_name_in(change);
   int64_t index = 0;
   for (Tree& layer : layers.items()) {
@@ -90,22 +89,23 @@ bool override_layer(Tree& layers, const Override& change) {
         name != nullptr && name->is(Tree::Kind::text) ? name->text() : fmt::to_string(index);
     ++index;
     if (own != wanted || !layer.is(Tree::Kind::table)) continue;
-    set_layer_key(layer, parts_of(change).back(), value_of(change));
+    set_layer_key(layer, parts_of(change).back(), value_of(change), alias);
     return true;
   }
   return false;
 }
 
-std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& overrides) {
+std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& overrides,
+                                      KeyAlias alias) {
   std::vector<Override> deferred;
   for (const Override& change : overrides) {
     const std::vector<std::string> parts = parts_of(change);
     if (is_for_layer(parts)) {
       Tree* layers = table_at(root, parts, 2, change).find("layers");
-      if (layers != nullptr && override_layer(*layers, change)) continue;
+      if (layers != nullptr && override_layer(*layers, change, alias)) continue;
       if (layers == nullptr || parts[0] == "blocks") {
-        throw JobError(fmt::format("{}: [{}.{}] has no layer '{}'; check the names", change.origin,
-                                   parts[0], parts[1], layer_name_in(change)));
+        throw JobError("{}: [{}.{}] has no layer '{}'; check the names", change.origin, parts[0],
+                       parts[1], layer_name_in(change));
       }
       deferred.push_back(change);
       continue;

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <array>
 
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
@@ -37,24 +37,11 @@ Tree table_of_network(const NetworkSpec& network) {
 }
 
 bool leaves_result_alone(const std::string& key) {
-  constexpr std::array keys{"name",
-                            "format_version",
-                            "resources",
-                            "data.stage",
-                            "data.eval",
-                            "data.test",
-                            "task.top_k",
-                            "task.auroc",
-                            "task.features",
-                            "train.check_init",
-                            "train.epochs",
-                            "train.steps",
-                            "train.eval_every",
-                            "train.log_every",
-                            "train.select_by",
-                            "train.patience",
-                            "train.checkpoint_every",
-                            "train.keep_checkpoints"};
+  constexpr auto keys = std::to_array<std::string_view>(
+      {"name", "format_version", "resources", "data.stage", "data.eval", "data.test",
+       "task.features", "train.check_init", "train.epochs", "train.steps", "train.eval_every",
+       "train.log_every", "train.select_by", "train.patience", "train.checkpoint_every",
+       "train.keep_checkpoints"});
   // Files move. Checkpoints know the data by its fingerprint.
   const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
   const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");
@@ -164,7 +151,11 @@ std::vector<std::string> differences_in_result(const Tree& before, const Tree& a
   return found;
 }
 
-std::vector<std::string> differences_from_record(const Tree& recorded, JobSpec job) {
+std::vector<std::string> differences_from_record(Tree recorded, JobSpec job) {
+  for (Tree* task : {recorded.find("task"), job.resolved.find("task")}) {
+    if (task == nullptr) continue;
+    for (const std::string& key : job.task.evaluation_keys) task->erase(key);
+  }
   // The model's choice of a tile follows from keys that are compared, and a record may lack it.
   for (NetworkSpec& network : job.networks) {
     Tree& last = network.layers.back().table;

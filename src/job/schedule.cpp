@@ -1,7 +1,7 @@
 // Where learning-rate schedules end, at a run's first start and when it is resumed.
 #include <algorithm>
 
-#include "parts.h"
+#include "convoy/job/tables.h"
 
 namespace convoy {
 namespace {
@@ -64,11 +64,9 @@ void JobSpec::fix_schedule_steps(int64_t steps) {
     if (optimizer.restarts.empty() || optimizer.restarts.back() < optimizer.schedule_steps)
       continue;
     Section(shared, "[optimizer]")
-        .fail_at(
-            "restarts",
-            fmt::format(
-                "the restart after step {} is not before the schedule's end at step {}; remove it",
-                optimizer.restarts.back(), optimizer.schedule_steps));
+        .fail_at("restarts",
+                 "the restart after step {} is not before the schedule's end at step {}; remove it",
+                 optimizer.restarts.back(), optimizer.schedule_steps);
   }
 }
 

@@ -1,6 +1,4 @@
 #include "convoy/job/section.h"
-#include "convoy/job/pytorch_names.h"
-#include "parts.h"
 
 #include <algorithm>
 #include <cmath>
@@ -30,19 +28,18 @@ std::vector<Tree> as_items(const Tree& value) {
 
 }  // namespace
 
-Section::Section(Tree& table, std::string title) : table_(&table), title_(std::move(title)) {
-  if (!table.is(Tree::Kind::table))
-    fail(fmt::format("expected a table of keys, found {}", table.describe()));
+Section::Section(Tree& table, std::string title, const KeysByChoice* tables)
+    : table_(&table), title_(std::move(title)), tables_(tables) {
+  if (!table.is(Tree::Kind::table)) fail("expected a table of keys, found {}", table.describe());
 }
 
 void Section::fail(const std::string& problem) const {
-  throw JobError(fmt::format("{}: {}: {}", table_->origin, title_, problem));
+  throw JobError("{}: {}: {}", table_->origin, title_, problem);
 }
 
 void Section::fail_at(std::string_view key, const std::string& problem) const {
   const Tree* value = table_->find(key);
-  throw JobError(
-      fmt::format("{}: {}: {}", (value != nullptr ? value : table_)->origin, title_, problem));
+  throw JobError("{}: {}: {}", (value != nullptr ? value : table_)->origin, title_, problem);
 }
 
 void Section::wrong_type(std::string_view key, const Tree& found, const char* wanted) const {
@@ -55,19 +52,11 @@ void Section::wrong_type(std::string_view key, const Tree& found, const char* wa
   } else if (std::string_view(wanted) == "a string" && found.items().empty()) {
     fix = "; put it in quotes";
   }
-  fail_at(key, fmt::format("'{}' must be {}, found {}{}", key, wanted, found.describe(), fix));
-}
-
-void Section::allow(const std::vector<std::string>& keys) const {
-  for (const std::string& key : table_->keys()) {
-    if (std::ranges::count(keys, key) == 0) {
-      fail_at(key, fmt::format("unknown key '{}'; {}", key, fix_for_key(key, keys, title_)));
-    }
-  }
+  fail_at(key, "'{}' must be {}, found {}{}", key, wanted, found.describe(), fix);
 }
 
 const Tree& Section::raw(std::string_view key) const {
-  if (!has(key)) fail(fmt::format("the key '{}' is missing; add {} = ...", key, key));
+  if (!has(key)) fail("the key '{}' is missing; add {} = ...", key, key);
   return table_->at(key);
 }
 
@@ -82,8 +71,7 @@ double Section::as_real(std::string_view key, const Tree& value, Bounds bounds) 
   }
   const double number = value.real();
   if (!(number >= bounds.lowest && number <= bounds.highest)) {
-    fail_at(key, fmt::format("'{}' must be {}, found {}", key, describe_bounds(bounds),
-                             value.describe()));
+    fail_at(key, "'{}' must be {}, found {}", key, describe_bounds(bounds), value.describe());
   }
   return number;
 }
@@ -164,32 +152,31 @@ Shape Section::per_axis(std::string_view key, size_t axes, Bounds bounds,
   Shape values = integers(key, bounds, fallback);
   if (values.size() == 1) values.resize(axes, values[0]);
   if (values.size() != axes) {
-    fail_at(key, fmt::format("'{}' has {} values, but the input has {} spatial axes; give one "
-                             "value, or one per axis",
-                             key, values.size(), axes));
+    fail_at(
+        key,
+        "'{}' has {} values, but the input has {} spatial axes; give one value, or one per axis",
+        key, values.size(), axes);
   }
   return values;
 }
 
 Section Section::section(std::string_view key) {
   value_or(key, Tree::table());
-  const bool nested = title_.starts_with('[');
-  return {*table_->find(key), nested
-                                  ? fmt::format("{}.{}]", title_.substr(0, title_.size() - 1), key)
-                                  : fmt::format("[{}]", key)};
+  Tree& table = *table_->find(key);
+  if (!title_.starts_with('[')) return {table, fmt::format("[{}]", key), tables_};
+  return {table, fmt::format("{}.{}]", title_.substr(0, title_.size() - 1), key)};
 }
 
-std::string choose(Section& section, const char* key, const KeysByChoice& choices,
-                   const std::optional<std::string>& fallback) {
+std::string Section::choose(std::string_view key, const KeysByChoice& choices,
+                            const std::optional<std::string>& fallback) {
   std::vector<std::string> names;
   for (const auto& entry : choices) names.push_back(entry.first);
-  std::string chosen = section.choice(key, names, fallback);
+  std::string chosen = choice(key, names, fallback);
   for (const auto& [other, keys] : choices) {
     for (const std::string& extra : keys) {
-      if (!section.has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
-      section.fail_at(extra,
-                      fmt::format("'{}' has no meaning with {} = \"{}\"; remove it, or use \"{}\"",
-                                  extra, key, chosen, other));
+      if (!has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
+      fail_at(extra, "'{}' has no meaning with {} = \"{}\"; remove it, or use \"{}\"", extra, key,
+              chosen, other);
     }
   }
   return chosen;

@@ -3,8 +3,8 @@
 #include <set>
 
 #include "convoy/base/hash.h"
+#include "convoy/job/tables.h"
 #include "expansion.h"
-#include "parts.h"
 
 namespace convoy {
 namespace {
@@ -18,9 +18,9 @@ void flatten(const Tree& table, const std::string& prefix, Tree& axes) {
     if (value.is(Tree::Kind::table)) {
       flatten(value, fmt::format("{}{}.", prefix, key), axes);
     } else if (std::ssize(axes.keys()) == input_limit::sweep_keys) {
-      throw JobError(fmt::format(
+      throw JobError(
           "{}: the [sweep] is over the limit of {} keys; set those with one value in the job",
-          value.origin, input_limit::sweep_keys));
+          value.origin, input_limit::sweep_keys);
     } else {
       axes.set(prefix + key, value);
     }
@@ -31,28 +31,29 @@ void check_axis(const Section& axes, const std::string& key,
                 const std::vector<Override>& overrides) {
   const Tree& values = axes.raw(key);
   if (!contains(key, ".")) {
-    axes.fail_at(key, fmt::format("unknown key '{}'; write max_running, max_queued, or a dotted "
-                                  "key of the job, as in optimizer.lr = [0.1, 0.01]",
-                                  key));
+    axes.fail_at(key,
+                 "unknown key '{}'; write max_running, max_queued, or a dotted key of the job, as "
+                 "in optimizer.lr = [0.1, 0.01]",
+                 key);
   }
   if (!values.is(Tree::Kind::list) || values.items().empty()) {
-    axes.fail_at(key, fmt::format("'{}' must list one or more values in [ ], found {}", key,
-                                  values.describe()));
+    axes.fail_at(key, "'{}' must list one or more values in [ ], found {}", key, values.describe());
   }
   if (key.starts_with("resources.")) {
-    axes.fail_at(key, fmt::format("all points share one request, so '{}' cannot be swept; compare "
-                                  "such choices with submit --probe",
-                                  key));
+    axes.fail_at(key,
+                 "all points share one request, so '{}' cannot be swept; compare such choices with "
+                 "submit --probe",
+                 key);
   }
   std::set<std::string> seen;
   for (const Tree& value : values.items()) {
     if (seen.insert(inline_toml(value)).second) continue;
-    axes.fail_at(key, fmt::format("'{}' has {} twice; keep one", key, inline_toml(value)));
+    axes.fail_at(key, "'{}' has {} twice; keep one", key, inline_toml(value));
   }
   for (const Override& change : overrides) {
     if (change.key != key) continue;
-    throw JobError(fmt::format("{}: the [sweep] varies that key; write --set 'sweep.{}=[{}]'",
-                               change.origin, key, change.value));
+    throw JobError("{}: the [sweep] varies that key; write --set 'sweep.{}=[{}]'", change.origin,
+                   key, change.value);
   }
 }
 
@@ -76,8 +77,8 @@ std::vector<SweepPoint> combine(const Section& section, const Tree& axes) {
   std::vector<SweepPoint> points{{"", Tree::table()}};
   for (const std::string& key : axes.keys()) {
     if (points.size() * axes.at(key).items().size() > input_limit::sweep_points) {
-      section.fail_at(key, fmt::format("it makes more than {} points; split the sweep",
-                                       input_limit::sweep_points));
+      section.fail_at(key, "it makes more than {} points; split the sweep",
+                      input_limit::sweep_points);
     }
     std::vector<SweepPoint> more;
     Expansion expansion;

@@ -4,7 +4,7 @@
 
 #include "convoy/base/input_limits.h"
 #include "convoy/base/units.h"
-#include "parts.h"
+#include "convoy/job/tables.h"
 #include "toml_library.h"
 
 namespace convoy {
@@ -37,14 +37,14 @@ void check_extent(std::string_view text, const std::string& source) {
     if (is_any(",=\n")) key_parts = 1;
     if (letter == '.') ++key_parts;
     if (values > input_limit::toml_values) {
-      throw JobError(fmt::format("{} is over the limit of {} values; is it the right file?", source,
-                                 input_limit::toml_values));
+      throw JobError("{} is over the limit of {} values; is it the right file?", source,
+                     input_limit::toml_values);
     }
     if (std::max(brackets, key_parts) > input_limit::toml_depth) {
-      throw JobError(fmt::format(
+      throw JobError(
           "{}:{}: keys or brackets nest more than {} deep; close each bracket, and put text in "
           "quotes",
-          source, std::ranges::count(text.substr(0, at), '\n') + 1, input_limit::toml_depth));
+          source, std::ranges::count(text.substr(0, at), '\n') + 1, input_limit::toml_depth);
     }
   }
 }
@@ -55,14 +55,12 @@ std::string origin_of(const toml::node& node, const std::string& source) {
 
 std::string checked_text(std::string_view text, const toml::node& node, const std::string& source) {
   if (std::ssize(text) > input_limit::toml_string_bytes) {
-    throw JobError(fmt::format("{}: a key or a string is over the limit of {}; shorten it",
-                               origin_of(node, source),
-                               format_bytes(input_limit::toml_string_bytes)));
+    throw JobError("{}: a key or a string is over the limit of {}; shorten it",
+                   origin_of(node, source), format_bytes(input_limit::toml_string_bytes));
   }
   // A path would silently end there.
   if (text.find('\0') == std::string::npos) return std::string(text);
-  throw JobError(
-      fmt::format("{}: a key or a string holds \\u0000; remove that", origin_of(node, source)));
+  throw JobError("{}: a key or a string holds \\u0000; remove that", origin_of(node, source));
 }
 
 Tree tree_of(const toml::node& node, const std::string& source);
@@ -70,8 +68,8 @@ Tree tree_of(const toml::node& node, const std::string& source);
 /// In the file's order, where toml++ has them sorted.
 Tree table_of(const toml::table& table, const std::string& source) {
   if (std::ssize(table) > input_limit::toml_table_keys) {
-    throw JobError(fmt::format("{}: a table is over the limit of {} keys; is it the right file?",
-                               origin_of(table, source), input_limit::toml_table_keys));
+    throw JobError("{}: a table is over the limit of {} keys; is it the right file?",
+                   origin_of(table, source), input_limit::toml_table_keys);
   }
   std::vector<std::pair<const toml::key*, const toml::node*>> entries;
   for (const auto& [key, value] : table) entries.emplace_back(&key, &value);
@@ -131,7 +129,7 @@ const char* likely_fix(std::string_view description) {
 
 Tree parse_toml(std::string_view text, const std::string& source) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    throw JobError(fmt::format("{}: the file is UTF-16; save it as UTF-8", source));
+    throw JobError("{}: the file is UTF-16; save it as UTF-8", source);
   }
   check_extent(text, source);
   try {
@@ -139,8 +137,8 @@ Tree parse_toml(std::string_view text, const std::string& source) {
     root.origin = source;
     return root;
   } catch (const toml::parse_error& error) {
-    throw JobError(fmt::format("{}:{}: not valid TOML ({}); {}", source, error.source().begin.line,
-                               error.description(), likely_fix(error.description())));
+    throw JobError("{}:{}: not valid TOML ({}); {}", source, error.source().begin.line,
+                   error.description(), likely_fix(error.description()));
   }
 }
 

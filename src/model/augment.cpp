@@ -7,8 +7,8 @@ namespace {
 
 Section transform_table(Section& augment, const char* key, const char* example) {
   if (!augment.has(key, Tree::Kind::table)) {
-    augment.fail_at(key, fmt::format("'{}' must be a table, found {}; write {} = {{ {} }}", key,
-                                     augment.raw(key).describe(), key, example));
+    augment.fail_at(key, "'{}' must be a table, found {}; write {} = {{ {} }}", key,
+                    augment.raw(key).describe(), key, example);
   }
   return augment.section(key);
 }
@@ -16,9 +16,9 @@ Section transform_table(Section& augment, const char* key, const char* example) 
 void refuse_volumes(const Section& table, const DataShape& data) {
   if (data.image.size() == 3) return;
   table.fail(
-      fmt::format("this works on 2-D images, but the data holds volumes of {}; remove it, and use "
-                  "crop, crop_padding and flip",
-                  format_shape(data.image)));
+      "this works on 2-D images, but the data holds volumes of {}; remove it, and use crop, "
+      "crop_padding and flip",
+      format_shape(data.image));
 }
 
 /// [low, high].
@@ -26,12 +26,11 @@ ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
                             const std::vector<double>& fallback = {}) {
   const std::vector<double> ends = table.reals(key, bounds, fallback);
   if (ends.size() != 2) {
-    table.fail_at(key, fmt::format("'{}' has {}; give two, as [lowest, highest]", key,
-                                   count_of(std::ssize(ends), "value")));
+    table.fail_at(key, "'{}' has {}; give two, as [lowest, highest]", key,
+                  count_of(std::ssize(ends), "value"));
   }
   if (ends[0] > ends[1]) {
-    table.fail_at(key, fmt::format("'{}' runs from {} down to {}; put the lowest first", key,
-                                   ends[0], ends[1]));
+    table.fail_at(key, "'{}' runs from {} down to {}; put the lowest first", key, ends[0], ends[1]);
   }
   return {ends[0], ends[1]};
 }
@@ -56,14 +55,15 @@ std::optional<ops::Interval> read_adjustment(Section& table, const char* key, Bo
 double read_white(Section& table, DType pixels) {
   if (pixels != DType::f32) {
     if (!table.has("white")) return 1;
-    table.fail_at("white", fmt::format("'white' is for float pixels, but these are {}, whose "
-                                       "largest value is white; remove it",
-                                       name_of(pixels)));
+    table.fail_at(
+        "white",
+        "'white' is for float pixels, but these are {}, whose largest value is white; remove it",
+        name_of(pixels));
   }
   if (!table.has("white")) {
     table.fail(
-        "jitter clamps pixels between 0 and white, and float pixels have no fixed white; "
-        "add white = 1 if they run from 0 to 1, or white = 255 if from 0 to 255");
+        "jitter clamps pixels between 0 and white, and float pixels have no fixed white; add white "
+        "= 1 if they run from 0 to 1, or white = 255 if from 0 to 255");
   }
   return table.real("white", {1e-6, 1e9});
 }
@@ -73,15 +73,16 @@ void check_jitter_channels(const Section& table, const ops::ColourJitter& jitter
   if (image.back() == 3) return;
   if (image.back() != 1) {
     table.fail(
-        fmt::format("this needs grey or RGB images, but they are {}; remove it, or convert them "
-                    "with --channels 3",
-                    format_shape(image)));
+        "this needs grey or RGB images, but they are {}; remove it, or convert them with "
+        "--channels 3",
+        format_shape(image));
   }
   if (jitter.saturation || jitter.hue) {
     const char* key = jitter.saturation ? "saturation" : "hue";
-    table.fail_at(key, fmt::format("'{}' needs RGB images, but they are grey, of {}; remove it, "
-                                   "and keep brightness and contrast",
-                                   key, format_shape(image)));
+    table.fail_at(key,
+                  "'{}' needs RGB images, but they are grey, of {}; remove it, and keep brightness "
+                  "and contrast",
+                  key, format_shape(image));
   }
 }
 

@@ -11,10 +11,9 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
                                 const Shape& image) {
   if (values.size() == 1) values.resize(image.back(), values[0]);
   if (std::ssize(values) != image.back()) {
-    data.fail_at(
-        key,
-        fmt::format("'{}' has {} values, but the images are {}; give one value, or one per channel",
-                    key, values.size(), format_shape(image)));
+    data.fail_at(key,
+                 "'{}' has {} values, but the images are {}; give one value, or one per channel",
+                 key, values.size(), format_shape(image));
   }
   return values;
 }

@@ -1,7 +1,5 @@
 #include "convoy/model/model.h"
 
-#include <algorithm>
-
 #include "convoy/ops/ops.h"
 #include "tasks/common/feature_network.h"
 #include "tasks/common/task.h"
@@ -9,26 +7,8 @@
 namespace convoy {
 namespace {
 
-struct TaskType {
-  std::string_view name;
-  void (*add)(TaskBuilder&, Mode);
-  void (*sample)(TaskBuilder&, Builder&);      ///< Null if there is nothing to draw.
-  ValueId (*predict)(TaskBuilder&, Builder&);  ///< Null if it answers no images.
-};
-
 const TaskType& type_of(const JobSpec& job) {
-  static const std::vector<TaskType> types{
-      {"classify", add_classification, nullptr, predict_classes},
-      {"segment", add_segmentation, nullptr, predict_classes},
-      {"regress", add_regression, nullptr, predict_values},
-      {"autoencoder", add_autoencoder, sample_autoencoder, predict_with_autoencoder},
-      {"vae", add_vae, sample_vae, predict_with_vae},
-      {"gan", add_gan, sample_gan, nullptr},
-      {"inpaint", add_inpainting, sample_inpainting, predict_hole},
-      {"language_model", add_language_model, sample_language_model, nullptr}};
-  const auto found = std::ranges::find(types, job.task.type, &TaskType::name);
-  ensure(found != types.end(), "each type of task can be built");
-  return *found;
+  return task_types().at(job.task.type);
 }
 
 Graph empty_graph(const JobSpec& job, const DataShape& data) {
@@ -58,9 +38,9 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   ensure(job.task.features.has_value() == (features != nullptr), "the features have been opened");
   Model model{empty_graph(job, data)};
   TaskBuilder task{model.graph, job, data, features};
-  for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).add(task, mode);
+  for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).build(task, mode);
   // A run draws only pictures.
-  if (type_of(job).sample != nullptr && data.pixels != DType::i32) add_sample_program(task);
+  if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
   mix_inference_precision(model.graph, job.train.storage);
   model.classes = task.label_limit;
   return model;
@@ -69,7 +49,7 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
 Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
   Model model{empty_graph(job, data)};
   TaskBuilder task{model.graph, job, data, features};
-  type_of(job).add(task, Mode::eval);
+  type_of(job).build(task, Mode::eval);
   mix_inference_precision(model.graph, job.train.storage);
   model.classes = task.label_limit;
   return model;
@@ -94,10 +74,12 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
 
 Graph build_sampler(JobSpec& job, const DataShape& data) {
   if (type_of(job).sample == nullptr) {
-    throw InputError(
-        "the task \"{}\" has nothing to draw; sample a gan, a vae, an autoencoder, an inpaint or a "
-        "language_model run",
-        job.task.type);
+    std::vector<std::string> others;
+    for (const auto& [name, type] : task_types()) {
+      if (type.sample != nullptr) others.push_back(name);
+    }
+    throw InputError("the task \"{}\" has nothing to draw; convoy sample is for the tasks {}",
+                     job.task.type, join(others));
   }
   Graph graph = empty_graph(job, data);
   TaskBuilder task{graph, job, data};

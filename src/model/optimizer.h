@@ -1,13 +1,30 @@
+// The table of optimizers, and what a training step needs of one.
 #pragma once
 
-#include "convoy/job/job.h"
-#include "convoy/ops/update_rules.h"
+#include "convoy/kernels/optimizer.h"
+#include "convoy/model/model.h"
 
 namespace convoy {
 
-UpdateRulePtr make_optimizer(const OptimizerSpec& spec);
+/// A row of the table, which is made from the files in optimizers/.
+struct OptimizerType {
+  kernels::OptimizerTraits traits;
+  MapCommand (*lower)(kernels::OptimizerSetup& setup, int64_t count);
+};
 
-/// For the optimizer's `update`th update, from 1. Schedules go by the job's `step`, from 0.
-kernels::UpdateScalars update_scalars(const OptimizerSpec& spec, int64_t step, int64_t update);
+const std::map<std::string, OptimizerType>& optimizer_types();
+
+/// The keys that each type reads.
+const KeysByChoice& keys_by_optimizer();
+
+/// All that [optimizer] may hold, whatever its type.
+const std::vector<std::string>& keys_of_optimizer_table();
+
+/// Checks the keys of the optimizer `type` in `keys`, and fills in their defaults. Returns its
+/// betas, which are 0 if it has none.
+kernels::OptimizerSetup::Betas read_optimizer_keys(const std::string& type, Section keys);
+
+/// Reads [optimizer], and gives each network its own part of it.
+void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks);
 
 }  // namespace convoy

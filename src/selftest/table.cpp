@@ -19,7 +19,7 @@ ValueId apply_layers(Builder& builder, ValueId x, const std::string& toml) {
   Tree table = parse_toml(toml, "the table of cases");
   Tree no_blocks = Tree::table();
   NetworkSpec network = read_network(Section(table, "a case"), no_blocks);
-  return add_network(builder, network, x).value;
+  return open_network(network)->apply(builder, {{"input", x}}, {}).value;
 }
 
 ValueId apply_augment(Builder& builder, ValueId stored, const std::string& toml) {

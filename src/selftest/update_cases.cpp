@@ -5,6 +5,7 @@
 #include "convoy/kernels/gradient_norm.h"
 #include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/update.h"
+#include "convoy/model/model.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/update_rules.h"
 #include "table.h"
@@ -96,20 +97,24 @@ void add_rule_cases(Table& t) {
           [tried](Builder& b, const ValueIds& in) { return apply_rule(b, in, tried); }, pytorch);
     }
   };
+  const auto optimizer = [](const char* type, const char* keys) {
+    return make_optimizer(type, parse_toml(fmt::format("keys = {{{}}}", keys), type).at("keys"));
+  };
   // A large eps shows in the result, and keeps a gradient near zero from magnifying its rounding.
-  rule("sgd", ops::sgd({}), "optimize(a, b, optim.SGD)");
-  rule("sgd within a limit", ops::sgd({}), "optimize(a, b, optim.SGD, limit=0.5)", 0.5F);
-  rule("sgd with momentum", ops::sgd({0.9, 0.2, false, 0.1}),
+  rule("sgd", make_optimizer("sgd"), "optimize(a, b, optim.SGD)");
+  rule("sgd within a limit", make_optimizer("sgd"), "optimize(a, b, optim.SGD, limit=0.5)", 0.5F);
+  rule("sgd with momentum", optimizer("sgd", "momentum=0.9, dampening=0.2, weight_decay=0.1"),
        "optimize(a, b, optim.SGD, momentum=0.9, dampening=0.2, weight_decay=0.1)");
-  rule("sgd with nesterov", ops::sgd({0.8, 0, true, 0.1}),
+  rule("sgd with nesterov", optimizer("sgd", "momentum=0.8, nesterov=true, weight_decay=0.1"),
        "optimize(a, b, optim.SGD, momentum=0.8, nesterov=True, weight_decay=0.1)");
-  rule("adam", ops::adam({adam_beta1, adam_beta2, 0.05, 0.1, false}),
+  rule("adam", optimizer("adam", "betas=[0.8, 0.95], eps=0.05, weight_decay=0.1"),
        "optimize(a, b, optim.Adam, betas=(0.8, 0.95), eps=0.05, weight_decay=0.1)");
-  rule("adamw", ops::adam({adam_beta1, adam_beta2, 0.05, 0.1, true}),
+  rule("adamw", optimizer("adamw", "betas=[0.8, 0.95], eps=0.05, weight_decay=0.1"),
        "optimize(a, b, optim.AdamW, betas=(0.8, 0.95), eps=0.05, weight_decay=0.1)");
-  rule("rmsprop", ops::rmsprop({0.9, 0.05, 0, false, 0}),
+  rule("rmsprop", optimizer("rmsprop", "alpha=0.9, eps=0.05"),
        "optimize(a, b, optim.RMSprop, alpha=0.9, eps=0.05)");
-  rule("rmsprop centered with momentum", ops::rmsprop({0.9, 0.05, 0.7, true, 0.1}),
+  rule("rmsprop centered with momentum",
+       optimizer("rmsprop", "alpha=0.9, eps=0.05, momentum=0.7, centered=true, weight_decay=0.1"),
        "optimize(a, b, optim.RMSprop, alpha=0.9, eps=0.05, momentum=0.7, centered=True, "
        "weight_decay=0.1)");
   rule("blend", ops::blend(0.9, 0.05), "reduce(lambda x, total: 0.9 * x + 0.05 * total, b, a)");
@@ -155,7 +160,8 @@ ValueId apply_loss_scales(Builder& b, const ValueIds& in) {
                                       row_of<UpdateScalars>(at, 4, step)},
              1, 1);
     }
-    at.emit(ops::sgd({})->lower({5, at.input(0), at.input(1), {}, at.input<UpdateScalars>(4)}));
+    at.emit(make_optimizer("sgd")->lower(
+        {5, at.input(0), at.input(1), {}, at.input<UpdateScalars>(4)}));
   });
   b.program().output("scales", in[3]);
   b.program().output("scalars", b.apply(ops::slice(0, {2, 3}), {in[4]}));

@@ -104,7 +104,7 @@ std::vector<std::string> differences_from_weights(const WeightFile& weights,
   const ModelInputs now = ModelInputs::from_text(workload.graph().inputs, "the job");
   const JobSpec& job = workload.job();
   const Reuse reuse = reuse_in(workload.graph());
-  if (job.task.type == "classify" || job.task.type == "segment" || job.task.conditional) {
+  if (job.task.predicts_classes() || job.task.content.kind == RowContent::Kind::label) {
     compare_classes(before.like.classes, now.like.classes, reuse, found);
   }
   if (!before.like.vocabulary_hash.empty() && !now.like.vocabulary_hash.empty() &&

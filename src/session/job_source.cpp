@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/outage.h"
 #include "convoy/cluster/status.h"
+#include "convoy/model/model.h"
 #include "convoy/run_dir/folder.h"
 
 namespace convoy {

@@ -6,6 +6,7 @@
 #include "convoy/data/describe.h"
 #include "convoy/fit/gpu_settings.h"
 #include "convoy/io/output_names.h"
+#include "convoy/model/templates.h"
 #include "convoy/session/job_source.h"
 #include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
@@ -73,17 +74,17 @@ void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& trai
 /// Where the file names no classes, the largest label tells. In masks, 255 stands for none if no
 /// value comes near it.
 int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
-  if (task.type == "regress" || task.classes.multi_label) {
+  if (task.content.kind == RowContent::Kind::targets) {
     if (info.extra.shape.size() == 1) return info.extra.shape[0];
     throw InputError(
         "{} has targets of {}, but this template predicts a few numbers for an image; for maps, "
         "start from jobs/unet.toml with task.type = \"regress\"",
         info.name, format_shape(info.extra.shape));
   }
-  if (task.type != "classify" && task.type != "segment") return 0;
-  if (task.type == "classify" && !info.classes.empty())
-    return std::max<int64_t>(std::ssize(info.classes), 2);
-  const int64_t limit = task.type == "segment" ? most_mask_classes : 1 << 20;
+  if (!task.predicts_classes()) return 0;
+  const bool has_masks = task.content.kind == RowContent::Kind::mask;
+  if (!has_masks && !info.classes.empty()) return std::max<int64_t>(std::ssize(info.classes), 2);
+  const int64_t limit = has_masks ? most_mask_classes : 1 << 20;
   train.limit_labels(limit);
   std::vector<double> counts = count_classes(train, limit);
   const auto drop_unused = [&] {
@@ -91,7 +92,7 @@ int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, 
   };
   drop_unused();
   constexpr int64_t void_label = 255;
-  if (task.type == "segment" && counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
+  if (has_masks && counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
     if (std::all_of(counts.begin() + 1, counts.end() - 1,
                     [](double count) { return count == 0; })) {
       throw InputError("the masks of {} hold 0 and 255; store classes as 0, 1, 2 and so on",
@@ -120,21 +121,10 @@ Tree statistics_for(const SourceSpec& source, Dataset& train) {
   return estimate_statistics(train);
 }
 
-/// A few small batches would spoil the statistics that the trained layers rely on.
-void freeze_batch_norms(Tree& job) {
-  for (const char* key : {"blocks", "networks"}) {
-    if (!job.has(key)) continue;
-    for (Tree& owner : job.find(key)->items()) {
-      for (Tree& layer : owner.find("layers")->items()) {
-        if (layer.at("type").text() == "batch_norm") layer.set("frozen", true);
-      }
-    }
-  }
-}
-
-/// The trained layers learn slowly, under a new head unless the classes are the same. AdamW's steps
-/// do not depend on the scale of the gradients, which differs widely between published weights.
-void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) {
+/// Takes over the normalisation that the weights were trained with, and their head if the `classes`
+/// are the same.
+void start_from(const WeightFile& weights, Tree& job, const TemplateData& data,
+                const std::vector<std::string>& classes) {
   if (data.outputs == 0)
     throw InputError("--init is for templates with a head to replace; set train.init by hand");
   const CheckpointHeader& header = weights.header();
@@ -143,19 +133,9 @@ void start_from(const WeightFile& weights, Tree& job, const TemplateData& data) 
     for (const char* key : {"mean", "std"}) job.find("data")->set(key, earlier.at("data").at(key));
   }
   const bool has_same_classes =
-      !header.inputs.empty() && !data.train.classes.empty() &&
-      ModelInputs::from_text(header.inputs, weights.path()).like.classes == data.train.classes;
-  Tree& head = head_of(job);
-  if (!has_same_classes) head.merge(Tree::table({{"init", false}, {"lr_scale", 100}}));
-  freeze_batch_norms(job);
-  job.set("optimizer", Tree::table({{"type", "adamw"}, {"lr", 1e-4}, {"schedule", "cosine"}}));
-  Tree& train = *job.find("train");
-  train.set("epochs", std::min<int64_t>(train.at("epochs").integer(), 10));
-  // Crops as small as those for ImageNet only slow a short run.
-  Tree* augment = job.find("data")->find("augment");
-  if (Tree* crop = augment != nullptr ? augment->find("resized_crop") : nullptr) {
-    crop->set("scale", Tree::list_of(std::vector{0.5, 1.0}));
-  }
+      !header.inputs.empty() && !classes.empty() &&
+      ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
+  set_up_fine_tuning(job, has_same_classes);
 }
 
 /// Brings the images to the channels that the weights of `first_layer` take.
@@ -164,13 +144,13 @@ void match_channels(const WeightFile& weights, const std::string& first_layer, T
   const auto filter = weights.shapes().find(first_layer + ".weight");
   if (filter == weights.shapes().end() || filter->second.size() < 4) return;
   const int64_t taken = filter->second[1];
-  const int64_t stored = data.train.image_shape.back();
+  const int64_t stored = data.image.back();
   Tree& keys = *job.find("data");
   if (stored == 1 && taken == 3) {
     keys.set("grey_to_rgb", true);
   } else if (stored != taken) {
     throw InputError("{} takes images of {}, but {} has {}{}", weights.path(),
-                     count_of(taken, "channel"), data.train.name, stored,
+                     count_of(taken, "channel"), data.name, stored,
                      stored == 3 && taken == 1
                          ? "; convoy convert makes them grey with --channels 1"
                          : "; leave out --init");
@@ -275,7 +255,10 @@ Tree draft_job(const NewOptions& options, const Path& file) {
   const std::unique_ptr<Dataset> train = open_training_data(plain);
   drop_unusable_test(job, plain, train->info(), file);
   const DatasetInfo info = inputs_of(plain.data.train, *train).like;
-  const TemplateData data{.train = info,
+  const TemplateData data{.name = info.name,
+                          .rows = info.rows,
+                          .image = info.image_shape,
+                          .pixels = info.pixel_type,
                           .outputs = count_outputs(job, plain.task, info, *train),
                           .statistics = statistics_for(plain.data.train, *train),
                           .is_pretrained = !options.init.empty()};
@@ -283,7 +266,7 @@ Tree draft_job(const NewOptions& options, const Path& file) {
   if (!data.is_pretrained) return job;
   const Path weights = choose_checkpoint(options.init);
   const WeightFile opened(weights);
-  start_from(opened, job, data);
+  start_from(opened, job, data, info.classes);
   match_channels(opened, plain.networks[0].layers[0].name, job, data);
   job.find("train")->set("init", path_from(folder, weights));
   return job;

@@ -43,15 +43,6 @@ void refuse_own_input(const Path& output, const TrainedModel& model, const Datas
   }
 }
 
-PredictionForm::Kind kind_of_predictions(const TaskSpec& task, const Graph& graph) {
-  using Kind = PredictionForm::Kind;
-  if (task.type == "classify")
-    return task.classes.multi_label ? Kind::any_classes : Kind::one_class;
-  if (task.type == "segment") return Kind::mask;
-  if (task.type != "regress") return Kind::picture;
-  return graph.eval.output_type(output::prediction)->shape.size() == 2 ? Kind::values : Kind::map;
-}
-
 void check_class_options(const PredictOptions& options, const PredictionForm& form,
                          const ModelInputs& inputs) {
   if (!form.has_classes() && (!options.classes.empty() || options.top > 0)) {
@@ -110,7 +101,7 @@ PredictResult predict(Session& session, const PredictOptions& options, const Pre
       std::min<int64_t>(session.engine->stream_count(), ceil_div(rows, micro_batch));
   Graph graph = predictor_for(job, inputs.model, micro_batch, slots);
   model.give_weights_to(graph);
-  const PredictionForm form(kind_of_predictions(job.task, graph), graph, inputs.model.like.classes);
+  const PredictionForm form(job.task.prediction, graph, inputs.model.like.classes);
   check_class_options(options, form, inputs.model);
   const WriterOptions file{options.output, options.top, model.used_weights().step, options.force};
   const auto writer =
@@ -128,7 +119,7 @@ PredictResult predict(Session& session, const PredictOptions& options, const Pre
   });
   if (writer) writer->finish();
   result.weights = model.used_weights();
-  result.scores_holes = job.task.type == "inpaint";
+  result.scored_part = job.task.scored_part;
   result.output = options.output;
   return result;
 }

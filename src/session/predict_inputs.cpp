@@ -80,7 +80,9 @@ ModelInputs inputs_for_files(TrainedModel& model, const Shape& size) {
 /// Masks and targets are what is to be predicted. Beside the image, a model reads only captions.
 ModelInputs without_targets(ModelInputs inputs, const TaskSpec& task) {
   inputs.like.extra = {};
-  if (task.captions) inputs.like.extra = {field::captions, {task.captions->words}, DType::i32};
+  if (task.content.kind == RowContent::Kind::captions) {
+    inputs.like.extra = {field::captions, {task.content.words}, DType::i32};
+  }
   return inputs;
 }
 

@@ -110,7 +110,7 @@ SampleResult sample_text(const SampleOptions& options, const TrainedModel& model
 SampleResult sample(Session& session, const SampleOptions& options) {
   TrainedModel model(options.model);
   JobSpec& job = model.job();
-  const bool is_text = job.task.type == "language_model";
+  const bool is_text = job.task.reads_text();
   const ModelInputs inputs =
       model.inputs() && !is_text
           ? model.inputs().value()

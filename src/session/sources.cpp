@@ -12,22 +12,6 @@
 namespace convoy {
 namespace {
 
-RowContent content_for(const TaskSpec& task) {
-  using Kind = RowContent::Kind;
-  if (task.classes.multi_label || task.type == "regress") {
-    return {.kind = Kind::targets, .unit_targets = task.classes.multi_label || task.loss == "bce"};
-  }
-  if (task.type == "segment") return {.kind = Kind::mask, .ignored = task.classes.ignore_index};
-  if (task.type == "classify" || task.conditional) return {.kind = Kind::label};
-  RowContent content{.kind = Kind::nothing, .unit_pixels = task.loss == "bce"};
-  if (task.captions) {
-    content.kind = Kind::captions;
-    content.words = task.captions->words;
-    content.buckets = task.captions->buckets;
-  }
-  return content;
-}
-
 void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::Kind kind) {
   using Kind = RowContent::Kind;
   const auto refuse = [&](const char* key) {
@@ -35,13 +19,13 @@ void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::
   };
   if (!part.labels.empty() && kind == Kind::nothing) refuse("labels");
   if (part.first_label != 0 && kind != Kind::label && kind != Kind::mask) refuse("first_label");
-  if (!part.layout.empty() && task.type == "language_model") refuse("layout");
+  if (!part.layout.empty() && task.reads_text()) refuse("layout");
 }
 
 std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
                                    const Path& copies) {
-  const RowContent content = content_for(job.task);
-  const bool is_text = job.task.type == "language_model";
+  const RowContent& content = job.task.content;
+  const bool is_text = job.task.reads_text();
   const int64_t streams = is_text && (is_held_out || job.task.carry_state) ? job.train.batch : 1;
   if (source.parts.empty()) {
     const int64_t rows = is_held_out ? round_up(source.samples, streams) : source.samples;
@@ -61,7 +45,7 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   throw InputError(
       "{} has no labels to {}; convert a folder with one subfolder per class, or name the file's "
       "array as `labels`",
-      dataset->info().name, job.task.conditional ? "condition on" : "classify by");
+      dataset->info().name, job.task.predicts_classes() ? "classify by" : "condition on");
 }
 
 /// A job for bytes of 0 and 1 may multiply them by 255, with a `std` of 1/255 and no `mean`.
@@ -120,11 +104,10 @@ bool is_written(Dataset& dataset) {
 void require_full_range(const JobSpec& job, Dataset& train) {
   refuse_std_for_bytes(job.data, train);
   // A tiny `std` restores the scale of the inputs, but not of pixels that are targets too.
-  const bool has_other_targets =
-      job.task.type == "classify" || job.task.type == "segment" || job.task.type == "regress";
   const bool is_rescaled =
       std::ranges::all_of(job.data.std, [](double each) { return each < 0.01; });
-  if ((has_other_targets && is_rescaled && !job.data.std.empty()) || !holds_zeros_and_ones(train))
+  if ((!job.task.makes_images && is_rescaled && !job.data.std.empty()) ||
+      !holds_zeros_and_ones(train))
     return;
   const DatasetInfo& info = train.info();
   throw InputError(
@@ -152,8 +135,8 @@ std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& 
 }
 
 std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
-  const RowContent content =
-      job.task.captions ? content_for(job.task) : RowContent{.kind = RowContent::Kind::nothing};
+  RowContent content = job.task.content;
+  if (content.kind != RowContent::Kind::captions) content = {.kind = RowContent::Kind::nothing};
   std::vector<DatasetLocation> parts;
   parts.reserve(source.parts.size());
   for (const PartSpec& part : source.parts) parts.push_back(location_of(part, content));

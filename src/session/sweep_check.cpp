@@ -33,11 +33,9 @@ std::set<std::string> choices_of(const SweepPoint& point,
 
 /// Points that agree in these have the same rows.
 std::set<std::string> data_choices_of(const SweepPoint& point, const TaskSpec& task) {
-  std::vector<std::string> prefixes{"data.train",          "data.eval",         "data.fold",
-                                    "task.type",           "task.multi_label",  "task.conditional",
-                                    "task.captions",       "task.ignore_index", "task.carry_state",
-                                    "task.sequence_length"};
-  if (task.type == "language_model") prefixes.emplace_back("train.batch");
+  std::vector<std::string> prefixes{"data.train", "data.eval", "data.fold", "task.type"};
+  for (const std::string& key : task.data_keys) prefixes.push_back("task." + key);
+  if (task.reads_text()) prefixes.emplace_back("train.batch");
   return choices_of(point, prefixes);
 }
 

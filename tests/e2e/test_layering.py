@@ -25,9 +25,9 @@ USES = {
     "run_dir": ["base"],
     "exec": ["plan", "data", "kernels"],
     "weights": ["exec", "run_dir"],
-    "eval": ["exec"],
+    "eval": ["exec", "job"],
     "train": ["eval", "os", "weights"],
-    "fit": ["train", "cluster"],
+    "fit": ["train", "cluster", "model"],
     "cluster": ["job", "plan", "run_dir"],
     "report": ["cluster"],
     "session": ["model", "convert", "engine", "comm", "fit", "selftest", "report"],
@@ -36,7 +36,11 @@ USES = {
     "api": ["cli"],
 }
 # Plain structs that hold no arithmetic.
-OPEN_TO_ALL = {"convoy/kernels/step_inputs.h", "convoy/kernels/reduce_tree.h"}
+OPEN_TO_ALL = {
+    "convoy/kernels/step_inputs.h",
+    "convoy/kernels/reduce_tree.h",
+    "convoy/data/row_content.h",
+}
 HOMES = {
     r"spdlog/|nlohmann/|xxhash": "src/base/",
     r"toml\+\+/": "src/job/",
@@ -87,6 +91,41 @@ def test_libraries_stay_private():
         users = {file for _, file, header in includes() if re.match(library, header)}
         assert users, library
         assert [file for file in users if not file.startswith(home)] == []
+
+
+def names_that_model_defines():
+    """Those of its tasks, optimizers and layers. A layer's row is {"name", keys, function}."""
+    model = ROOT / "src/model"
+    tasks = {path.stem for path in model.glob("tasks/*.cpp")}
+    optimizers = {path.stem for path in model.glob("optimizers/*.h")}
+    row = re.compile(r'\{"(\w+)", (?:keys|\{[^{}]*\}), [a-z]')
+    layers = {name for path in model.glob("layers/*.cpp") for name in row.findall(path.read_text())}
+    names = tasks | optimizers | layers
+    assert {"gan", "adamw", "conv", "dense", "batch_norm", "concat", "upsample", "gru"} <= names
+    return names
+
+
+def test_only_model_knows_tasks_optimizers_and_layers_by_name():
+    """No other module may hold such a name as a string, and so none can compare it."""
+    # The ops and their kernels share some names with layers, and the self-test has a case for each.
+    exempt = {"model", "ops", "kernels", "engine", "selftest"}
+    names = names_that_model_defines()
+    sources = {file for module, file, _ in includes() if module not in exempt}
+    assert len(sources) > 100
+    assert [
+        (file, text)
+        for file in sorted(sources)
+        for text in re.findall(r'//.*|"((?:[^"\\\n]|\\.)*)"', (ROOT / file).read_text())
+        if text in names
+    ] == []
+
+
+def test_optimizers_include_only_kernels():
+    """The engines compile them."""
+    own = {path.name for path in (ROOT / "src/model/optimizers").glob("*.h")}
+    headers = {header for _, file, header in includes() if "/model/optimizers/" in file}
+    assert {header for header in headers - own if not header.startswith("convoy/kernels/")} == set()
+    assert headers
 
 
 def test_the_command_line_holds_only_arguments_and_printing():

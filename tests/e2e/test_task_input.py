@@ -69,7 +69,7 @@ def test_plan_refuses(convoy, tmp_path, name, setting, message):
         ("regress", "targets", np.nan, "row 2 has a target that is NaN"),
         ("multi_label", "targets", 2, "needs targets from 0 to 1"),
         ("inpaint", "captions", None, "convert it with --captions"),
-        ("lstm", "tokens", 7, "place 2 has the token 7"),
+        ("lstm", "tokens", 7, "position 2 has the token 7"),
     ],
 )
 def test_bad_data_is_refused(convoy, tmp_path, name, array, value, message):

@@ -35,12 +35,12 @@ void add_convolutions(JobSpec job, Convolutions& found) {
       {"modelnet10.h5", {{30, 30, 30, 1}}},
       {"photos.h5", {{64, 64, 3}}},
       {"tags.h5", {.image = {28, 28, 1}, .extra = {{4}}}}};
-  if (job.task.type == "language_model") return;
+  if (job.task.reads_text()) return;
   const SourceSpec& source = job.data.train;
   job.fix_schedule_steps(1);
   DataShape data = source.parts.empty() ? DataShape{source.synthetic}
                                         : data_by_file.at(source.parts[0].file.filename());
-  if (job.task.type == "segment") {
+  if (job.task.content.kind == RowContent::Kind::mask) {
     data.extra = {data.image, DType::u16};
     data.extra.shape.back() = 1;
   }

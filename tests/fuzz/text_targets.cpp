@@ -74,16 +74,8 @@ void read_placed(const Path& file, const Read& read) {
 
 DataShape shape_of_synthetic(const JobSpec& job) {
   const SourceSpec& source = job.data.train;
-  RowContent content;
-  if (job.task.type == "segment") content.kind = RowContent::Kind::mask;
-  if (job.task.type == "regress" || job.task.classes.multi_label)
-    content.kind = RowContent::Kind::targets;
-  if (const auto& captions = job.task.captions) {
-    content = {
-        .kind = RowContent::Kind::captions, .words = captions->words, .buckets = captions->buckets};
-  }
   const DatasetInfo info =
-      synthetic_dataset(source.synthetic, source.samples, source.classes, content)->info();
+      synthetic_dataset(source.synthetic, source.samples, source.classes, job.task.content)->info();
   return {info.image_shape,
           info.pixel_type,
           source.classes,

@@ -1,1 +1,1 @@
-convoy_tests(job USES job)
+convoy_tests(job USES model)

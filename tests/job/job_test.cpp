@@ -37,12 +37,13 @@ TEST_CASE("defaults are PyTorch's and the documented ones") {
   CHECK(job.data.train.parts[0].file.filename() == "d.h5");
   CHECK(job.data.train.parts[0].split == "train");
   CHECK(job.networks[0].optimizer.lr == 1e-3);
-  CHECK(job.networks[0].optimizer.beta2 == 0.999);
+  CHECK(job.networks[0].optimizer.table.at("betas").items().at(1).real() == 0.999);
   CHECK(job.train.micro_batch == 32);
   CHECK(job.train.checkpoint_seconds == 600);
   CHECK(job.networks[0].layers[2].name == "2");
   CHECK(load_text(sample_job, {"train.batch=100"}).train.micro_batch == 25);
-  CHECK(load_text(sample_job, {"optimizer.type=adamw"}).networks[0].optimizer.weight_decay == 0.01);
+  const JobSpec adamw = load_text(sample_job, {"optimizer.type=adamw"});
+  CHECK(adamw.networks[0].optimizer.table.at("weight_decay").real() == 0.01);
 }
 
 TEST_CASE("a mistake is reported with its file, its line, what was found and the fix") {
@@ -172,6 +173,29 @@ TEST_CASE("blocks nest, repeat, and take arguments") {
   CHECK_THROWS_WITH(broken("\"unit\", width = 7", "\"twice\", width = 7"),
                     mentions("twice > twice"));
   CHECK_THROWS_WITH(broken("repeat = 2", "repeat = 9999"), mentions("more than 10000 layers"));
+}
+
+TEST_CASE("a block takes several inputs by name, and a repeat replaces only the first") {
+  const std::string text =
+      edited(R"({ type = "flatten" },)",
+             R"({ type = "mix", from = [1, 0], repeat = 2 }, { type = "flatten" },)") +
+      R"(
+[blocks.mix]
+inputs = ["x", "skip"]
+layers = [{ type = "relu" }, { type = "add", from = [0, "skip", "x"] }]
+)";
+  const JobSpec job = load_text(text);
+  const std::vector<LayerSpec>& layers = job.networks[0].layers;
+  CHECK(layers.at(2).inputs == std::vector{1});
+  CHECK(layers.at(3).inputs == std::vector{2, 0, 1});
+  CHECK(layers.at(5).inputs == std::vector{4, 0, 3});
+  CHECK(changes(job, load_text(job.to_toml())).empty());
+
+  const auto broken = [&](const char* from, const char* to) { load_text(edited(from, to, text)); };
+  CHECK_THROWS_WITH(broken("from = [1, 0]", "from = 1"),
+                    mentions("job.toml:8") && mentions("has 2 inputs (x, skip), but is given 1"));
+  CHECK_THROWS_WITH(broken(R"(["x", "skip"])", R"(["x", "x"])"), mentions("each input once"));
+  CHECK_THROWS_WITH(broken(R"("skip", "x"])", R"("input"])"), mentions("is named 'input'"));
 }
 
 TEST_CASE("the resolved job reads back as itself, and shows what changed") {

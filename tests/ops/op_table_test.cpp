@@ -182,6 +182,7 @@ TEST_CASE("gradients match finite differences") {
 
 TEST_CASE("the table reaches every kernel and every kind of command") {
   std::multiset<std::string> unreached = names_of(kernels::AllKernels());
+  unreached.insert({"sgd", "adam", "rmsprop"});
   CHECK(std::set(unreached.begin(), unreached.end()).size() == unreached.size());
   std::set<size_t> kinds;
   std::set<std::pair<ConvPass, size_t>> convolutions;

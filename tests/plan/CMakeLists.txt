@@ -1,1 +1,1 @@
-convoy_tests(plan USES plan ops)
+convoy_tests(plan USES plan model)

@@ -7,6 +7,7 @@
 #include "convoy/base/hash.h"
 #include "convoy/base/text.h"
 #include "convoy/graph/backward.h"
+#include "convoy/model/model.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/update_rules.h"
 #include "convoy/plan/peers.h"
@@ -53,7 +54,7 @@ Graph filled_graph(int64_t slots, int64_t chunks, VariableId variables = 1) {
   Graph graph{.slots = slots, .phases = {Phase()}};
   const Shape shape{chunks * chunk_floats};
   for (VariableId id = variables - 1; id >= 0; --id) {
-    graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
+    graph.variables.push_back({.name = "w", .shape = shape, .rule = make_optimizer("adam")});
     graph.phases[0].program.contribute(id, graph.phases[0].program.apply(ops::fill(shape, 1), {}));
   }
   return graph;
@@ -262,10 +263,10 @@ TEST_CASE("outputs and carried values last until the end") {
 TEST_CASE("each phase exchanges just what it moves") {
   using Role = Variable::Role;
   const Shape shape{2 * chunk_floats};
-  Graph graph{.variables = {{"second", shape, Role::parameter, {}, ops::adam({})},
+  Graph graph{.variables = {{"second", shape, Role::parameter, {}, make_optimizer("adam")},
                             {"both", shape, Role::statistic, {}, ops::blend(0, 1)},
                             {"fixed", shape, Role::constant},
-                            {"first", shape, Role::parameter, {}, ops::adam({})}},
+                            {"first", shape, Role::parameter, {}, make_optimizer("adam")}},
               .slots = 2,
               .phases = {Phase(), Phase()}};
   const auto contribute = [&](size_t phase, VariableId id) {
@@ -362,7 +363,7 @@ TEST_CASE("a program waits for each bucket's gather where it first reads from it
   Program& program = graph.phases[0].program;
   const Shape shape{70 * chunk_floats};
   for (VariableId id = 0; id < 3; ++id) {
-    graph.variables.push_back({.name = "w", .shape = shape, .rule = ops::adam({})});
+    graph.variables.push_back({.name = "w", .shape = shape, .rule = make_optimizer("adam")});
     program.apply(ops::relu(), {program.read(id, shape)});
   }
   for (const VariableId id : {2, 1, 0})

@@ -1,4 +1,5 @@
 #include "convoy/selftest/selftest.h"
+#include "adam.h"
 
 #include <bit>
 #include <deque>
@@ -210,7 +211,8 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     if (kernel_of<kernels::Dequantise>(command)) throw Error("the device fell over");
     run();
     if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
-    if (const auto adam = kernel_of<kernels::Adam>(command)) adam->mean_square[300] += 1e-5F;
+    if (const auto adam = kernel_of<kernels::adam::Update>(command))
+      adam->mean_square[300] += 1e-5F;
     if (const auto fill = kernel_of<kernels::Fill>(command);
         fill && fill->value != 0 && ++fills % 2 == 0) {
       fill->y[0] = std::nextafter(fill->y[0], 0.0F);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "convoy/job/job.h"
+#include "convoy/model/model.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 

@@ -10,23 +10,12 @@
 
 #include "convoy/base/files.h"
 #include "convoy/data/row_buffer.h"
+#include "convoy/data/row_content.h"
 #include "convoy/data/rows_hash.h"
 
 namespace convoy {
 
 constexpr int64_t most_mask_classes = UINT16_MAX - 1;
-
-/// Which field a task reads beside each image. Any of these but a label is the row's *extra*.
-struct RowContent {
-  enum class Kind { label, nothing, targets, mask, captions };
-
-  Kind kind = Kind::label;
-  bool unit_targets = false;       ///< Whether targets outside 0..1 are refused.
-  bool unit_pixels = false;        ///< Whether floating-point pixels outside 0..1 are.
-  std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
-  int64_t words = 0;               ///< How many words of its captions a row has room for.
-  int64_t buckets = 0;             ///< The words' hashes are below this.
-};
 
 struct DatasetInfo {
   std::string name;  ///< For messages: "fashion.h5:train".

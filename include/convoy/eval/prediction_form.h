@@ -2,19 +2,13 @@
 #pragma once
 
 #include "convoy/eval/prediction.h"
+#include "convoy/job/task.h"
 
 namespace convoy {
 
 /// All predictions of one model have the same form.
 struct PredictionForm {
-  enum class Kind {
-    one_class,    ///< The metrics are the classes' probabilities, which add up to 1.
-    any_classes,  ///< The metrics are the probabilities of each class on its own.
-    mask,         ///< The metrics are each class's share of the positions.
-    values,       ///< The metrics are the predicted values themselves.
-    map,          ///< There is a value at each position, and the one metric is their mean.
-    picture       ///< The metrics compare the picture with the input, as PSNR does.
-  };
+  using Kind = PredictionKind;
 
   /// Classes past the end of `class_names` are named by their numbers.
   PredictionForm(Kind its_kind, const Graph& graph, std::vector<std::string> class_names);

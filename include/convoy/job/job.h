@@ -7,12 +7,12 @@
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
-#include "convoy/job/augment.h"
 #include "convoy/job/section.h"
 #include "convoy/job/task.h"
 
 namespace convoy {
 
+/// One file, or one group of files, of a dataset.
 struct PartSpec {
   Path file;  ///< Absolute. It may be a glob, or a text file that lists files.
   std::string split;
@@ -26,6 +26,7 @@ struct PartSpec {
 /// split.
 std::pair<std::string, std::optional<std::string>> parse_location(const std::string& text);
 
+/// The value of data.train, data.eval or data.test.
 struct SourceSpec {
   std::vector<PartSpec> parts;  ///< Their rows follow each other. None for synthetic data.
 
@@ -34,6 +35,12 @@ struct SourceSpec {
   int64_t classes = 0;
 
   std::string origin;
+};
+
+/// The plain keys of [data.augment]. The model reads the rest, which depends on the images.
+struct AugmentSpec {
+  int64_t crop_padding = 0;
+  bool flip = false;
 };
 
 struct DataSpec {
@@ -57,8 +64,10 @@ Path stage_folder(const DataSpec& data);
 /// otherwise.
 inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_scale", "init"};
 
-/// Blocks have been expanded, and every input is an earlier layer.
+/// One layer of a flat list, in which blocks and repeats have been expanded.
 struct LayerSpec {
+  /// In `inputs`, this stands for the network's input, and the numbers below it for its side
+  /// inputs.
   static constexpr int network_input = -1;
 
   /// The origin of a `tile` that the model chose, and would choose anew for other shapes.
@@ -66,23 +75,15 @@ struct LayerSpec {
 
   std::string type;
   std::string name;
-  std::vector<int> inputs;
+  std::vector<int> inputs;  ///< The indices of earlier layers.
   Tree table;  ///< All its keys. The layer's builder checks them and adds the defaults.
 };
 
-/// Only the keys of the chosen type and schedule are filled in.
+/// Only the keys of the chosen schedule are filled in.
 struct OptimizerSpec {
   std::string type;
+  Tree table;  ///< All its keys, among which the optimizer's type finds its own.
   double lr = 0;
-  double weight_decay = 0;
-  double momentum = 0;
-  double dampening = 0;
-  bool nesterov = false;
-  double beta1 = 0;
-  double beta2 = 0;
-  double eps = 0;
-  double alpha = 0;
-  bool centered = false;
   double clip_norm = 0;
 
   std::string schedule;
@@ -94,21 +95,14 @@ struct OptimizerSpec {
   double gamma = 0;
 };
 
-struct NetworkSpec {
+struct NetworkSpec : NetworkRole {
   std::vector<LayerSpec> layers;
-  std::vector<std::string> block_names;  ///< For suggestions.
-  std::string name;
+  std::vector<std::string> block_names;  ///< To suggest when a layer's type is misspelt.
+  bool trains_batch_norm = false;        ///< Whether it has a batch norm that is not frozen.
   OptimizerSpec optimizer;
 };
 
-/// What it takes to run a classifier's job on other images.
-struct Classifier {
-  NetworkSpec network;
-  std::vector<double> mean;
-  std::vector<double> std;
-};
-
-/// For a precision as job files name it.
+/// The type in which activations are stored, for a precision as job files name it.
 DType storage_of(std::string_view precision);
 
 /// Batch norm normalises within a micro-batch, and learns badly from fewer samples than these.
@@ -153,7 +147,7 @@ struct JobSpec {
   std::string name;
   DataSpec data;
   TaskSpec task;
-  std::vector<NetworkSpec> networks;  ///< A generator or an encoder comes first.
+  std::vector<NetworkSpec> networks;  ///< In the order of task.networks.
   TrainSpec train;
   ResourceSpec resources;
 
@@ -165,8 +159,8 @@ struct JobSpec {
   /// Makes the schedule span `steps`, unless the job says otherwise.
   void fix_schedule_steps(int64_t steps);
 
-  /// Takes the place of that for a run that has done `step` steps of the job `recorded`. The
-  /// schedule stays as it was, and where it is to end later, a further cosine spans the rest.
+  /// Replaces fix_schedule_steps() for a run that has done `step` steps of the job `recorded`. The
+  /// schedule stays as it was. If the run is now to end later, a further cosine spans the rest.
   void continue_schedule(const Tree& recorded, int64_t step, int64_t steps);
 
   /// A job file that repeats this job from any folder.
@@ -178,6 +172,9 @@ struct Override {
   std::string value;   ///< TOML, or else a bare string.
   std::string origin;  ///< The flag as typed, starting with "--".
 };
+
+/// Gives the one name of a layer's key that has several, such as "units" for "out_features".
+using KeyAlias = std::string (*)(const std::string& layer_type, const std::string& key);
 
 /// One combination of the values in [sweep].
 struct SweepPoint {
@@ -191,21 +188,9 @@ struct Sweep {
   int64_t max_queued = 0;
 };
 
-/// These throw InputError. A job with a [sweep] needs one of its points. `recorded` is the resolved
-/// job of a run that is being resumed, which supplies the defaults that differ between versions.
+/// Reads the [sweep] of a job file, and throws InputError if it is wrong. The job itself is read by
+/// load_job() in convoy/model/model.h, since only that module knows the tasks and the layers.
 Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
-JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
-                 const SweepPoint* point = nullptr, const Tree& recorded = {});
-
-/// Reads only `name` and `resources`, which say where the job's run folder lies.
-JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides);
-
-/// For the resolved job that the file `source` holds.
-JobSpec load_job_text(std::string_view text, const Path& source,
-                      const std::vector<Override>& overrides);
-
-/// From the text of a job with one network. It opens no data. Throws InputError.
-Classifier read_classifier(std::string_view text, const std::string& source);
 
 /// An override's value, with its origin.
 Tree value_of(const Override& change);
@@ -216,9 +201,9 @@ std::string job_file_text(const Tree& file);
 /// A value as TOML, on one line. Keys are written bare.
 std::string inline_toml(const Tree& value);
 
-/// Reads just the `layers` of `network` and the `blocks` beside it. Throws InputError.
-NetworkSpec read_network(const Section& network, Tree& blocks,
-                         const std::vector<Override>& overrides = {});
+/// Reads just the `layers` of `network`, with the `blocks` that they use. Throws InputError.
+NetworkSpec read_network(const Section& network, Tree& blocks, const NetworkRole& role = {},
+                         const std::vector<Override>& overrides = {}, KeyAlias alias = nullptr);
 
 /// Throws InputError. Each value's origin is "<source>:<line>".
 Tree parse_toml(std::string_view text, const std::string& source);
@@ -227,11 +212,11 @@ Tree parse_toml(std::string_view text, const std::string& source);
 /// weights at a given step. The steps at which schedules end are left to the next function.
 std::vector<std::string> differences_in_result(const Tree& before, const Tree& after);
 
-/// Likewise for cosine schedules whose first `step` learning rates differ from those of `recorded`.
+/// Describes a cosine schedule whose first `step` learning rates differ from those of `recorded`.
 std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
                                                  int64_t step);
 
 /// The keys in which `job`, whose model has been built, trains otherwise than `recorded` did.
-std::vector<std::string> differences_from_record(const Tree& recorded, JobSpec job);
+std::vector<std::string> differences_from_record(Tree recorded, JobSpec job);
 
 }  // namespace convoy

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <optional>
 
 #include "convoy/base/error.h"
@@ -17,7 +18,7 @@ class JobError : public InputError {
   using InputError::InputError;
 };
 
-/// Inclusive.
+/// The range of a number, with both ends included.
 struct Bounds {
   double lowest = 0;
   double highest = std::numeric_limits<double>::max();
@@ -29,13 +30,17 @@ constexpr Bounds any_count{0, 1e9};
 constexpr Bounds not_negative{};
 constexpr Bounds unit_range{0, 1};
 
+/// The keys that go with each of several names, such as those of the tasks or of a file's tables.
+using KeysByChoice = std::map<std::string, std::vector<std::string>>;
+
 /// Each getter checks type and range, and throws JobError with the file, the line, what was found
 /// and the fix. A key without a default is required. Defaults are written into the table, which
 /// thus ends up fully resolved.
 class Section {
  public:
-  /// `title` is for messages: "[train]", "layer 'head' (dense)".
-  Section(Tree& table, std::string title);
+  /// `title` is for messages: "[train]", "layer 'head' (dense)". For the top of a file, `tables`
+  /// gives the keys of the tables in it, so that a misplaced key can be told where it belongs.
+  Section(Tree& table, std::string title, const KeysByChoice* tables = nullptr);
 
   /// Refuses any other key. Call it first, so that a misspelt key is not reported as a missing one.
   void allow(const std::vector<std::string>& keys) const;
@@ -54,6 +59,10 @@ class Section {
   std::string choice(std::string_view key, const std::vector<std::string>& choices,
                      const std::optional<std::string>& fallback = {});
 
+  /// Reads one of `choices` likewise, and refuses the keys that only other choices would use.
+  std::string choose(std::string_view key, const KeysByChoice& choices,
+                     const std::optional<std::string>& fallback = {});
+
   /// A list, or a single number as a list of one.
   Shape integers(std::string_view key, Bounds bounds, const std::optional<Shape>& fallback = {});
   std::vector<double> reals(std::string_view key, Bounds bounds,
@@ -69,8 +78,19 @@ class Section {
   /// A table inside this one; empty if absent. Adding keys to this one invalidates it.
   Section section(std::string_view key);
 
+  /// These throw JobError, placed at the table or at its `key`.
   [[noreturn]] void fail(const std::string& problem) const;
   [[noreturn]] void fail_at(std::string_view key, const std::string& problem) const;
+  template <class... Args>
+  [[noreturn]] void fail(fmt::format_string<const Args&...> problem, const Args&... args) const
+      requires(sizeof...(Args) > 0) {
+    fail(fmt::format(problem, args...));
+  }
+  template <class... Args>
+  [[noreturn]] void fail_at(std::string_view key, fmt::format_string<const Args&...> problem,
+                            const Args&... args) const requires(sizeof...(Args) > 0) {
+    fail_at(key, fmt::format(problem, args...));
+  }
 
  private:
   const Tree& value_or(std::string_view key, std::optional<Tree> fallback);
@@ -80,7 +100,16 @@ class Section {
 
   Tree* table_;
   std::string title_;
+  const KeysByChoice* tables_;
 };
+
+/// Says that `typed` is not among the `choices` for `what`, and what to write. A feature that
+/// PyTorch has and convoy lacks is not taken for a typing error.
+std::string describe_unknown(std::string_view what, const std::string& typed,
+                             const std::vector<std::string>& choices);
+
+/// A name as it is compared with PyTorch's: "BatchNorm2d" and "batch_norm" are both "batchnorm".
+std::string bare_name(const std::string& name);
 
 /// A path with ${VAR} and ~ expanded, made absolute, and written back that way. It is relative to
 /// `folder`, or to the current folder where it came from the command line.

@@ -14,7 +14,7 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data);
 ValueId add_extra(Builder& builder, const DataShape& data, const char* name);
 
 /// Feeds the masks as labels[sample, positions...], cropped, flipped and turned like the images.
-/// What comes from outside a stored mask is padding.
+/// Positions that come from outside a stored mask have no class.
 ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data);
 
 /// (x - mean) / deviation, with one of each for each channel. It has no gradient.

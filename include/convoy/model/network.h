@@ -1,34 +1,51 @@
-// From a list of layers to nodes.
+// A network as tasks see it: a function from named inputs to an output, however it was written
+// down.
 #pragma once
 
 #include "convoy/model/builder.h"
 
 namespace convoy {
 
-/// What a task tells a network's layers.
+/// The values of "input" and of the network's side inputs, by name.
+using NetworkInputs = std::map<std::string, ValueId>;
+
+/// What a task tells a network beside its inputs.
 struct NetworkSetting {
-  size_t image_axes = 2;   ///< For a layer that makes an image of a flat vector.
-  int64_t vocabulary = 0;  ///< For embeddings and the last layer; 0 where there is none.
-  int last_layer = -1;     ///< To end with; negative for the network's own.
-  int joining_layer = -1;  ///< Its input gets the channels of `joined`, at each position.
-  ValueId joined = no_value;
+  size_t image_axes = 2;         ///< For a layer that makes an image of a flat vector.
+  int64_t vocabulary = 0;        ///< For embeddings and the last layer; 0 where there is none.
   bool ends_in_softmax = false;  ///< A last dense layer may then be cut into tiles.
+  bool is_causal = false;        ///< No place in a sequence may depend on the places after it.
 };
 
 struct NetworkOutput {
   ValueId value = no_value;
-  /// What a final sigmoid reads, since losses are exact only on that. Else the same.
+  /// The input of a final sigmoid, since losses are exact only on that. Without one it is `value`.
   ValueId logits = no_value;
 };
 
-/// Appends the network. Throws InputError with the layer's place in the file.
-NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
-                          const NetworkSetting& setting = {});
+/// Its functions throw JobError, with the place in the job file that is at fault.
+class Network {
+ public:
+  virtual ~Network() = default;
 
-/// `x` with the channels of `vector`[sample, channel] added at each position.
-ValueId join_vector(Builder& builder, ValueId x, ValueId vector);
+  /// Appends a pass through the network to the builder's program. Builder::use says how its
+  /// variables are named and trained.
+  virtual NetworkOutput apply(Builder& builder, const NetworkInputs& inputs,
+                              const NetworkSetting& setting) = 0;
 
-/// `x` scaled to `size`, one extent for each spatial axis.
-ValueId add_resize(Builder& builder, ValueId x, const Shape& size, bool linear);
+  /// Appends a pass that ends with the named layer, or if the name is empty with what the network's
+  /// head reads. Where there is no such layer it throws an InputError that names no place.
+  virtual ValueId features(Builder& builder, const NetworkInputs& inputs,
+                           const std::string& layer) = 0;
+
+  virtual bool has_layer(const std::string& name) const = 0;
+
+  /// Blames the network's end for an output that the task cannot use. `prefix` is that of its
+  /// names.
+  virtual void refuse_output(const std::string& prefix, const std::string& problem) = 0;
+};
+
+/// The network writes its layers' defaults into `spec`, which must outlive it.
+std::unique_ptr<Network> open_network(NetworkSpec& spec);
 
 }  // namespace convoy

@@ -25,8 +25,8 @@ struct PredictResult {
   UsedWeights weights;
   int64_t samples = 0;
   int64_t skipped = 0;
-  Tree means;                 ///< For pictures, the mean of each metric by name; otherwise null.
-  bool scores_holes = false;  ///< Whether those metrics cover only the parts that were filled in.
+  Tree means;               ///< For pictures, the mean of each metric by name; otherwise null.
+  std::string scored_part;  ///< What those metrics cover, if not the whole pictures: "holes".
   Path output;
 };
 

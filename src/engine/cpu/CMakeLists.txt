@@ -9,7 +9,7 @@ convoy_module(engine_cpu
 # compute nodes differ.
 function(convoy_cpu_objects target source lanes)
   add_library(${target} OBJECT ${source})
-  target_link_libraries(${target} PRIVATE convoy_settings convoy_kernels)
+  target_link_libraries(${target} PRIVATE convoy_settings convoy_kernels convoy_optimizers)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${target} PRIVATE CONVOY_LANES=${lanes})
   target_compile_options(${target} PRIVATE ${CONVOY_HOT_LOOP_LEVEL} -fno-math-errno ${ARGN})

@@ -2,12 +2,13 @@
 #include "kernel_table.h"
 
 #include "convoy/kernels/all.h"
+#include "optimizer_list.h"
 #include "reduce_kernel.h"
 
 namespace convoy::cpu {
 
 const CompiledKernel* CONVOY_KERNEL_TABLE() {
-  return table_of<CONVOY_LANES>(kernels::AllKernels());
+  return table_of<CONVOY_LANES>(decltype(kernels::AllKernels() + kernels::OptimizerKernels())());
 }
 
 }  // namespace convoy::cpu

@@ -11,7 +11,7 @@ set_source_files_properties(conv_kernels.cu PROPERTIES COMPILE_OPTIONS -Xcompile
 
 function(convoy_cuda_kernels name)
   add_library(${name} OBJECT conv_kernels.cu kernel_table.cu)
-  target_link_libraries(${name} PRIVATE convoy_kernels)
+  target_link_libraries(${name} PRIVATE convoy_kernels convoy_optimizers)
   # A kernel that calls a host-only function would otherwise compile to nothing, with just a warning.
   target_compile_options(${name} PRIVATE
     --fmad=false "SHELL:-Werror cross-execution-space-call" --threads=2

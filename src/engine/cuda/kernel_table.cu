@@ -2,6 +2,7 @@
 #include "convoy/kernels/all.h"
 #include "convoy/kernels/fold_taps.h"
 #include "kernel_table.h"
+#include "optimizer_list.h"
 #include "reduce_kernel.h"
 #include "scan_kernel.h"
 
@@ -9,7 +10,7 @@ namespace convoy::cuda {
 
 std::span<const CompiledKernel> compiled_kernels() {
   using GpuOnly = decltype(kernels::RecurrentScans() + kernels::KernelList<kernels::FoldTaps>());
-  return table_of(decltype(kernels::AllKernels() + GpuOnly())());
+  return table_of(decltype(kernels::AllKernels() + kernels::OptimizerKernels() + GpuOnly())());
 }
 
 }  // namespace convoy::cuda

@@ -22,11 +22,9 @@ struct ConvKeys {
     read_padding(keys);
     groups = keys.integer("groups", positive_count, 1);
     if (inputs % groups != 0 || channels % groups != 0) {
-      keys.fail_at(
-          "groups",
-          fmt::format(
-              "groups = {} must divide both its {} input channels and its {} output channels",
-              groups, inputs, channels));
+      keys.fail_at("groups",
+                   "groups = {} must divide both its {} input channels and its {} output channels",
+                   groups, inputs, channels);
     }
   }
 
@@ -96,9 +94,8 @@ ValueId conv_transpose(Layer& layer) {
   const Shape extra = layer.keys.per_axis("output_padding", stride.size(), padding_size, Shape{0});
   for (size_t i = 0; i < stride.size(); ++i) {
     if (extra[i] < stride[i]) continue;
-    layer.keys.fail_at(
-        "output_padding",
-        fmt::format("output_padding = {} must be below the stride of {}", extra[i], stride[i]));
+    layer.keys.fail_at("output_padding", "output_padding = {} must be below the stride of {}",
+                       extra[i], stride[i]);
   }
   layer.add_weight_and_bias(conv.filter(conv.inputs, conv.channels), conv.channels,
                             Variable::Layout::filter);

@@ -45,9 +45,8 @@ int64_t choose_tile(Layer& layer, int64_t units) {
   }
   const int64_t least = round_up(ceil_div(units, most_tiles), tile_multiple);
   if (tile < units && (tile % tile_multiple != 0 || tile < least)) {
-    layer.keys.fail_at(
-        "tile", fmt::format("tile = {} must be a multiple of {}, and at least {}; try {}", tile,
-                            tile_multiple, least, std::max(least, round_up(tile, tile_multiple))));
+    layer.keys.fail_at("tile", "tile = {} must be a multiple of {}, and at least {}; try {}", tile,
+                       tile_multiple, least, std::max(least, round_up(tile, tile_multiple)));
   }
   return tile;
 }
@@ -74,9 +73,9 @@ ValueId dense(Layer& layer) {
   const Shape x = layer.input_shape();
   if (x.size() > 3) {
     layer.keys.fail(
-        fmt::format("needs a flat vector, but its input is {}; put a flatten or global_avg_pool "
-                    "layer before it",
-                    layer.format_input()));
+        "needs a flat vector, but its input is {}; put a flatten or global_avg_pool layer before "
+        "it",
+        layer.format_input());
   }
   const bool scores_tokens = layer.is_last && layer.setting.vocabulary > 0;
   const int64_t units =

@@ -30,6 +30,10 @@ ValueId add(Layer& layer) {
   return sum;
 }
 
+ValueId concat(Layer& layer) {
+  return add_concat(layer.builder, layer.inputs);
+}
+
 /// As nn.Flatten and then nn.Unflatten would.
 ValueId reshape(Layer& layer) {
   const Shape x = layer.input_shape();
@@ -40,15 +44,13 @@ ValueId reshape(Layer& layer) {
   const bool is_shape = shape.size() == 1 || shape.size() == 3 || shape.size() == 4;
   if (!is_shape || std::ranges::min(shape) < 1) {
     layer.keys.fail_at("shape",
-                       "write 'shape' channels last, as [height, width, channels] or"
-                       " [depth, height, width, channels], with at most one -1");
+                       "write 'shape' channels last, as [height, width, channels] or [depth, "
+                       "height, width, channels], with at most one -1");
   }
   if (open != shape.end()) *open = std::max<int64_t>(size / element_count(shape), 1);
   if (element_count(shape) != size) {
-    layer.keys.fail_at(
-        "shape",
-        fmt::format("{} has {} values, but its input of {} has {}; make them equal",
-                    format_shape(shape), element_count(shape), layer.format_input(), size));
+    layer.keys.fail_at("shape", "{} has {} values, but its input of {} has {}; make them equal",
+                       format_shape(shape), element_count(shape), layer.format_input(), size);
   }
   const ValueId flat = x.size() == 2 ? layer.inputs[0] : layer.apply(ops::flatten());
   return layer.builder.apply(ops::unflatten(shape), {flat});
@@ -66,9 +68,9 @@ size_t Layer::spatial_axes() const {
   if (x.size() == 3) keys.fail("needs images or volumes, but its input is a sequence");
   if (x.size() == 2) {
     keys.fail(
-        fmt::format("needs images or volumes, but its input is a flat vector of {}; move it before "
-                    "the layer that flattens, or put a reshape before it",
-                    x[1]));
+        "needs images or volumes, but its input is a flat vector of {}; move it before the layer "
+        "that flattens, or put a reshape before it",
+        x[1]);
   }
   return x.size() - 2;
 }
@@ -97,6 +99,16 @@ ValueId Layer::with_dropout(ValueId x, double probability, const std::string& su
                        {x, builder.slot_info()});
 }
 
+ValueId add_concat(Builder& builder, ValueIds parts) {
+  const auto rank = [&](ValueId part) { return builder.type(part).shape.size(); };
+  const Shape shape = builder.type(std::ranges::max(parts, {}, rank)).shape;
+  for (ValueId& part : parts) {
+    if (rank(part) > 2 || shape.size() == 2) continue;
+    part = builder.apply(ops::broadcast({shape.begin() + 1, shape.end() - 1}), {part});
+  }
+  return builder.apply(ops::concat(), parts);
+}
+
 std::vector<std::string> keys_of_all_layers() {
   std::vector<std::string> keys{"type", "name", "from", "placement"};
   keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
@@ -106,15 +118,12 @@ std::vector<std::string> keys_of_all_layers() {
 LayerTypes& layer_types() {
   static LayerTypes types = [] {
     LayerTypes all = conv_layer_types();
-    const LayerTypes own{{"relu", {}, plain<ops::relu>},
-                         {"leaky_relu", {"negative_slope"}, leaky_relu},
-                         {"tanh", {}, plain<ops::tanh>},
-                         {"sigmoid", {}, plain<ops::sigmoid>},
-                         {"dropout", {"p"}, dropout},
-                         {"flatten", {}, plain<ops::flatten>},
-                         {"reshape", {"shape"}, reshape},
-                         {"add", {}, add, true},
-                         {"concat", {}, plain<ops::concat>, true}};
+    const LayerTypes own{
+        {"relu", {}, plain<ops::relu>},  {"leaky_relu", {"negative_slope"}, leaky_relu},
+        {"tanh", {}, plain<ops::tanh>},  {"sigmoid", {}, plain<ops::sigmoid>},
+        {"dropout", {"p"}, dropout},     {"flatten", {}, plain<ops::flatten>},
+        {"reshape", {"shape"}, reshape}, {"add", {}, add, true},
+        {"concat", {}, concat, true}};
     for (const LayerTypes& more : {dense_layer_types(), own, norm_layer_types(),
                                    resizing_layer_types(), sequence_layer_types()}) {
       all.insert(all.end(), more.begin(), more.end());

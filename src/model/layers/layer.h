@@ -10,7 +10,7 @@ namespace convoy {
 constexpr Bounds window_size{1, 1e6};
 constexpr Bounds padding_size{0, 1e6};
 
-/// One layer, while it is built.
+/// One layer, while it is built. Its errors are thrown through `keys`, which knows its place.
 struct Layer {
   Builder& builder;
   const NetworkSetting& setting;
@@ -20,22 +20,29 @@ struct Layer {
   ValueIds inputs;
 
   Shape input_shape() const { return builder.type(inputs[0]).shape; }
-  /// One sample's shape, for messages.
+  /// The shape of one sample of the input, for messages.
   std::string format_input() const;
   /// Throws InputError unless the input is an image or a volume.
   size_t spatial_axes() const;
 
   ValueId apply(OpPtr op) const { return builder.apply(std::move(op), inputs); }
-  /// Uniform within 1 / sqrt(fan_in).
+  /// These start a parameter uniformly within 1 / sqrt(fan_in), as PyTorch does.
   Initialiser uniform_for(const std::string& suffix, int64_t fan_in) const;
   ValueId uniform_parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
   /// Adds the weight, and a bias of `outputs` if it is wanted, to the inputs.
   void add_weight_and_bias(const Shape& weight, int64_t outputs, Variable::Layout layout);
-  /// In training. `suffix` tells apart the layer's masks.
+  /// Applies dropout to `x` in training. `suffix` tells apart several masks of one layer.
   ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };
 
-/// Those that are left once blocks and repeats are expanded.
+/// Joins `parts` along their channels. Beside images or sequences, a flat vector is repeated at
+/// each position.
+ValueId add_concat(Builder& builder, ValueIds parts);
+
+/// Scales `x` to `size`, which has an extent for each spatial axis.
+ValueId add_resize(Builder& builder, ValueId x, const Shape& size, bool linear);
+
+/// The keys that every layer takes, once blocks and repeats are expanded.
 std::vector<std::string> keys_of_all_layers();
 
 struct LayerType {
@@ -47,7 +54,7 @@ struct LayerType {
 
 using LayerTypes = std::vector<LayerType>;
 
-/// All of the following, and those that only apply an op. A user's program appends its own.
+/// The table of all layer types, made from the groups below. A user's program appends its own.
 LayerTypes& layer_types();
 
 LayerTypes conv_layer_types();

@@ -1,9 +1,10 @@
+// The Network that a job file writes as a list of layers.
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
-#include "convoy/job/pytorch_names.h"
-#include "convoy/ops/ops.h"
+#include "convoy/model/model.h"
 #include "layer.h"
+#include "pytorch_names.h"
 
 namespace convoy {
 namespace {
@@ -28,10 +29,8 @@ void check_input_size(Layer& layer, const LayerType& type) {
   const int64_t size = layer.input_shape().back();
   if (layer.keys.integers(key, positive_count) == Shape{size}) return;
   layer.keys.fail_at(
-      key,
-      fmt::format(
-          "{} = {}, but its input of {} has {} on the last axis; correct the key, or remove it",
-          key, inline_toml(layer.keys.raw(key)), layer.format_input(), size));
+      key, "{} = {}, but its input of {} has {} on the last axis; correct the key, or remove it",
+      key, inline_toml(layer.keys.raw(key)), layer.format_input(), size);
 }
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
@@ -49,9 +48,8 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
     layer.keys.fail("its input is tokens; put an embedding layer before it");
   }
   if (!type.joins && layer.inputs.size() != 1) {
-    layer.keys.fail(
-        fmt::format("reads one layer, but 'from' names {}; join them first with add or concat",
-                    layer.inputs.size()));
+    layer.keys.fail("reads one layer, but 'from' names {}; join them first with add or concat",
+                    layer.inputs.size());
   }
 }
 
@@ -72,56 +70,147 @@ LayerTreatment treatment_of(Section& keys) {
           .lr_scale = static_cast<float>(lr_scale)};
 }
 
-}  // namespace
-
-ValueId join_vector(Builder& builder, ValueId x, ValueId vector) {
-  const Shape shape = builder.type(x).shape;
-  if (shape.size() > 2)
-    vector = builder.apply(ops::broadcast({shape.begin() + 1, shape.end() - 1}), {vector});
-  return builder.apply(ops::concat(), {x, vector});
+ValueId build_layer(Layer& layer, const LayerType& type) {
+  Builder& builder = layer.builder;
+  check_input_size(layer, type);
+  ValueId output = no_value;
+  try {
+    output = type.build(layer);
+    builder.end_layer(layer.name, type.name, output);
+  } catch (const JobError&) {
+    throw;
+  } catch (const InputError& error) {  // from an op, which knows no file
+    layer.keys.fail(error.what());
+  }
+  if (std::ssize(builder.program().nodes()) > input_limit::program_nodes) {
+    layer.keys.fail("the job is over the limit of {} operations; use fewer layers",
+                    input_limit::program_nodes);
+  }
+  return output;
 }
 
-NetworkOutput add_network(Builder& builder, NetworkSpec& network, ValueId input,
-                          const NetworkSetting& setting) {
-  const int last =
-      setting.last_layer >= 0 ? setting.last_layer : static_cast<int>(network.layers.size()) - 1;
-  ValueIds outputs;
-  NetworkOutput result;
-  for (int index = 0; index <= last; ++index) {
-    LayerSpec& spec = network.layers[index];
-    const LayerType& type = find_type(spec, network);
-    const std::string name = builder.use.prefix + spec.name;
-    Layer layer{builder,
-                setting,
-                {spec.table, fmt::format("layer '{}' ({})", name, spec.type)},
-                name,
-                index == last};
-    for (const int source : spec.inputs) {
-      layer.inputs.push_back(source == LayerSpec::network_input ? input : outputs.at(source));
-    }
-    check_keys_and_inputs(layer, type);
-    builder.program().begin_layer(name);
-    builder.use.layer = treatment_of(layer.keys);
-    if (index == setting.joining_layer) {
-      layer.inputs[0] = join_vector(builder, layer.inputs[0], setting.joined);
-    }
-    check_input_size(layer, type);
-    try {
-      outputs.push_back(type.build(layer));
-      builder.end_layer(name, spec.type, outputs.back());
-    } catch (const JobError&) {
-      throw;
-    } catch (const InputError& error) {  // from an op, which knows no file
-      layer.keys.fail(error.what());
-    }
-    if (std::ssize(builder.program().nodes()) > input_limit::program_nodes) {
-      layer.keys.fail(fmt::format("the job is over the limit of {} operations; use fewer layers",
-                                  input_limit::program_nodes));
-    }
-    result = {outputs.back(), spec.type == "sigmoid" ? layer.inputs[0] : outputs.back()};
+class LayerList : public Network {
+ public:
+  explicit LayerList(NetworkSpec& spec) : spec_(spec) {}
+
+  NetworkOutput apply(Builder& builder, const NetworkInputs& inputs,
+                      const NetworkSetting& setting) override {
+    return apply_up_to(static_cast<int>(spec_.layers.size()) - 1, builder, inputs, setting);
   }
-  builder.use.layer = {};
-  return result;
+
+  ValueId features(Builder& builder, const NetworkInputs& inputs,
+                   const std::string& layer) override {
+    return apply_up_to(layer.empty() ? before_head() : index_of(layer), builder, inputs, {}).value;
+  }
+
+  bool has_layer(const std::string& name) const override {
+    return std::ranges::count(spec_.layers, name, &LayerSpec::name) > 0;
+  }
+
+  void refuse_output(const std::string& prefix, const std::string& problem) override {
+    keys_of(spec_.layers.back(), prefix).fail(problem);
+  }
+
+ private:
+  static Section keys_of(LayerSpec& layer, const std::string& prefix) {
+    return {layer.table, fmt::format("layer '{}{}' ({})", prefix, layer.name, layer.type)};
+  }
+
+  int index_of(const std::string& name) const {
+    std::vector<std::string> names;
+    for (const LayerSpec& layer : spec_.layers) {
+      if (layer.name == name) return static_cast<int>(names.size());
+      names.push_back(layer.name);
+    }
+    throw InputError("no layer is named '{}'; {}", name, suggest(name, names));
+  }
+
+  int before_head() const {
+    for (auto layer = spec_.layers.rbegin(); layer != spec_.layers.rend(); ++layer) {
+      if (layer->type == "dense" && layer->inputs[0] >= 0) return layer->inputs[0];
+    }
+    throw InputError("the classifier ends in no dense layer; name a 'layer'");
+  }
+
+  /// The layer to whose input the side input at `index` is joined, or else the network's own input.
+  /// There is none if the layers say themselves where it goes.
+  std::optional<int> joining_place(const SideInput& input, int index) const {
+    try {
+      if (!input.before.empty()) return index_of(input.before);
+    } catch (const InputError& error) {
+      throw JobError("{}: [task]: {}", input.origin, error.what());
+    }
+    const auto reads_it = [&](const LayerSpec& layer) {
+      return std::ranges::count(layer.inputs, index) > 0;
+    };
+    if (std::ranges::any_of(spec_.layers, reads_it)) return std::nullopt;
+    if (!input.skips_encoder) return LayerSpec::network_input;
+    const auto enlarging = std::ranges::find_if(spec_.layers, [](const LayerSpec& layer) {
+      return layer.type == "conv_transpose" || layer.type == "upsample";
+    });
+    return enlarging == spec_.layers.end() ? 0 : index_of(enlarging->name);
+  }
+
+  NetworkOutput apply_up_to(int last, Builder& builder, const NetworkInputs& inputs,
+                            const NetworkSetting& setting) {
+    std::map<int, ValueId> values;  // by the indices of LayerSpec::inputs
+    std::map<int, ValueIds> joined;
+    int side_index = LayerSpec::network_input;
+    for (const SideInput& input : spec_.side_inputs) {
+      const ValueId value = values[--side_index] = inputs.at(input.name);
+      if (const auto place = joining_place(input, side_index)) joined[*place].push_back(value);
+    }
+    const auto with_joined = [&](int place, ValueId x) {
+      for (const ValueId vector : joined[place]) x = add_concat(builder, {x, vector});
+      return x;
+    };
+    values[LayerSpec::network_input] = with_joined(LayerSpec::network_input, inputs.at("input"));
+
+    NetworkOutput result;
+    for (int index = 0; index <= last; ++index) {
+      LayerSpec& spec = spec_.layers[index];
+      const LayerType& type = find_type(spec, spec_);
+      const std::string& prefix = builder.use.prefix;
+      Layer layer{builder, setting, keys_of(spec, prefix), prefix + spec.name, index == last};
+      for (const int source : spec.inputs) layer.inputs.push_back(values.at(source));
+      check_keys_and_inputs(layer, type);
+      builder.program().begin_layer(layer.name);
+      builder.use.layer = treatment_of(layer.keys);
+      layer.inputs[0] = with_joined(index, layer.inputs[0]);
+      result.value = values[index] = build_layer(layer, type);
+      result.logits = spec.type == "sigmoid" ? layer.inputs[0] : result.value;
+    }
+    builder.use.layer = {};
+    return result;
+  }
+
+  NetworkSpec& spec_;
+};
+
+}  // namespace
+
+std::unique_ptr<Network> open_network(NetworkSpec& spec) {
+  return std::make_unique<LayerList>(spec);
+}
+
+bool has_tileable_head(const NetworkSpec& network) {
+  return network.layers.back().type == "dense";
+}
+
+std::vector<FlattenedImage> flattened_images(const Graph& graph) {
+  const std::vector<LayerInfo>& layers = graph.layers;
+  std::vector<FlattenedImage> found;
+  for (auto flatten = layers.begin(); flatten != layers.end(); ++flatten) {
+    if (flatten == layers.begin() || flatten->type != "flatten" ||
+        flatten[-1].output.shape.size() < 4)
+      continue;
+    const auto next = std::find_if(flatten, layers.end(), [&](const LayerInfo& layer) {
+      return layer.type == "dense" || layer.output != flatten->output;
+    });
+    if (next != layers.end() && next->type == "dense")
+      found.push_back({flatten[-1].output, &*next});
+  }
+  return found;
 }
 
 }  // namespace convoy

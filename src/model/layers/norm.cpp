@@ -13,7 +13,14 @@ float add_affine(Layer& layer) {
   return eps;
 }
 
+/// For a norm whose statistics mix the places of a sequence.
+void refuse_if_causal(const Layer& layer) {
+  if (!layer.setting.is_causal) return;
+  layer.keys.fail("it would show a language model the tokens that follow; use layer_norm");
+}
+
 ValueId batch_norm(Layer& layer) {
+  refuse_if_causal(layer);
   Builder& builder = layer.builder;
   const float eps = add_affine(layer);
   const double momentum = layer.keys.real("momentum", unit_range, 0.1);
@@ -44,11 +51,11 @@ ValueId batch_norm(Layer& layer) {
 }
 
 ValueId group_norm(Layer& layer) {
+  refuse_if_causal(layer);
   const int64_t channels = layer.input_shape().back();
   const int64_t groups = layer.keys.integer("groups", positive_count);
   if (channels % groups != 0) {
-    layer.keys.fail_at("groups",
-                       fmt::format("groups = {} must divide its {} channels", groups, channels));
+    layer.keys.fail_at("groups", "groups = {} must divide its {} channels", groups, channels);
   }
   const float eps = add_affine(layer);
   return layer.apply(ops::group_norm(groups, eps));

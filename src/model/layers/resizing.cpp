@@ -25,9 +25,8 @@ ValueId spectral_pool(Layer& layer) {
   ValueId y = layer.inputs[0];
   for (size_t i = 0; i < size.size(); ++i) {
     if (size[i] > x[i + 1]) {
-      layer.keys.fail_at("size",
-                         fmt::format("cannot keep {} frequencies of {}; give a smaller size",
-                                     format_shape(size), layer.format_input()));
+      layer.keys.fail_at("size", "cannot keep {} frequencies of {}; give a smaller size",
+                         format_shape(size), layer.format_input());
     }
     if (size[i] < x[i + 1]) y = layer.builder.apply(ops::low_pass(i + 1, size[i]), {y});
   }

@@ -15,10 +15,9 @@ ValueId embedding(Layer& layer) {
   const int64_t tokens = layer.keys.integer("num_embeddings", positive_count,
                                             known > 0 ? std::optional(known) : std::nullopt);
   if (tokens < known) {
-    layer.keys.fail_at(
-        "num_embeddings",
-        fmt::format("num_embeddings = {}, but the vocabulary has {} tokens; remove the key", tokens,
-                    known));
+    layer.keys.fail_at("num_embeddings",
+                       "num_embeddings = {}, but the vocabulary has {} tokens; remove the key",
+                       tokens, known);
   }
   const std::string name = layer.name + ".weight";
   const Shape table{tokens, layer.keys.integer("units", positive_count)};
@@ -56,23 +55,23 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
 template <ops::Cell cell>
 ValueId recurrent(Layer& layer) {
   if (layer.input_shape().size() != 3) {
-    layer.keys.fail(fmt::format(
+    layer.keys.fail(
         "needs a sequence, but its input is {}; it belongs after a language model's embedding",
-        layer.format_input()));
+        layer.format_input());
   }
   const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);
   const double dropout = layer.keys.real("dropout", unit_range, 0);
   if (levels == 1 && dropout > 0) {
     layer.keys.fail_at("dropout",
-                       "'dropout' acts between its layers, and it has one; raise"
-                       " num_layers, or put a dropout layer after it");
+                       "'dropout' acts between its layers, and it has one; raise num_layers, or "
+                       "put a dropout layer after it");
   }
   layer.builder.unrolled_steps += levels * layer.input_shape()[1];
   if (layer.builder.unrolled_steps > input_limit::recurrent_steps) {
     layer.keys.fail(
-        fmt::format("the recurrent layers are over the limit of {} time steps in all; use fewer, "
-                    "or a lower sequence_length",
-                    input_limit::recurrent_steps));
+        "the recurrent layers are over the limit of {} time steps in all; use fewer, or a lower "
+        "sequence_length",
+        input_limit::recurrent_steps);
   }
   ValueId x = layer.inputs[0];
   for (int64_t level = 0; level < levels; ++level) {

@@ -1,14 +1,57 @@
-// The hole and its target are cut from each image as it is used.
-#include <algorithm>
-
-#include "convoy/model/images.h"
-#include "convoy/ops/ops.h"
+// Inpainting, with or without a discriminator. The hole and its target are cut from each image as
+// it is used. With `captions`, the first network has a side input of that name.
+#include "common/adversary.h"
+#include "common/pictures.h"
 #include "convoy/ops/sequences.h"
-#include "tasks/common/adversary.h"
-#include "tasks/common/pictures.h"
 
-namespace convoy {
+namespace convoy::tasks::inpaint {
 namespace {
+
+void read_captions(Section& keys, TaskSpec& spec) {
+  if (!keys.has("captions", Tree::Kind::table) && !keys.flag("captions", false)) return;
+  const std::string origin = keys.raw("captions").origin;
+  if (!keys.has("captions", Tree::Kind::table))
+    keys.table().set("captions", Tree::table()).origin = origin;
+  Section captions = keys.section("captions");
+  captions.allow({"units", "words", "buckets", "before"});
+  captions.integer("units", positive_count, 32);
+  spec.content.kind = RowContent::Kind::captions;
+  spec.content.words = captions.integer("words", {1, 1e5}, 128);
+  spec.content.buckets = captions.integer("buckets", positive_count, 16384);
+  const std::string before = captions.has("before") ? captions.text("before") : "";
+  spec.networks[0].side_inputs = {{"captions", /*skips_encoder=*/true, before, origin}};
+}
+
+float read_adversarial_weight(Section keys) {
+  return static_cast<float>(keys.real("adversarial_weight", not_negative, 0.001));
+}
+
+TaskSpec read(TaskKeys& keys) {
+  const bool has_adversary = keys.has_network("discriminator");
+  const bool is_generator =
+      !keys.has_network("model") && (has_adversary || keys.has_network("generator"));
+  TaskSpec spec{
+      .networks = {{.name = is_generator ? "generator" : "model"}},
+      .has_optimizer_per_network = has_adversary,
+      .content = {.kind = RowContent::Kind::nothing, .unit_pixels = read_point_loss(keys, "l2")},
+      .makes_images = true,
+      .default_metric = has_adversary ? "reconstruction" : "loss",
+      .prediction = PredictionKind::picture,
+      .scored_part = "holes",
+      .data_keys = {"captions"}};
+  read_captions(keys, spec);
+  if (has_adversary) {
+    spec.networks.push_back({.name = "discriminator"});
+    const Adversary checked(keys, "adversarial_loss");
+    read_adversarial_weight(keys);
+    return spec;
+  }
+  for (const char* key : {"adversarial_weight", "adversarial_loss", "clip", "critic_steps"}) {
+    if (keys.has(key))
+      keys.fail_at(key, "'{}' needs an adversary; add [networks.discriminator]", key);
+  }
+  return spec;
+}
 
 /// The hole, in images of one shape.
 class Hole {
@@ -27,9 +70,9 @@ class Hole {
       parts_.push_back({corner[i], corner[i] + size[i]});
       if (parts_[i].end <= extents_[i] && size != extents_) continue;
       box.fail(
-          fmt::format("a box of {} at {} must lie inside the images of {}, and leave some of them; "
-                      "move it or shrink it",
-                      format_shape(size), format_shape(corner), format_shape(extents_)));
+          "a box of {} at {} must lie inside the images of {}, and leave some of them; move it or "
+          "shrink it",
+          format_shape(size), format_shape(corner), format_shape(extents_));
     }
   }
 
@@ -53,81 +96,72 @@ class Hole {
   std::vector<Range> parts_;
 };
 
-int find_joining_layer(TaskBuilder& task, const CaptionSpec& captions) {
-  const std::vector<LayerSpec>& layers = task.main_network().layers;
-  std::vector<std::string> names;
-  for (int index = 0; index < std::ssize(layers); ++index) {
-    const LayerSpec& layer = layers[index];
-    const bool enlarges = layer.type == "conv_transpose" || layer.type == "upsample";
-    if (captions.before.empty() ? enlarges : layer.name == captions.before) return index;
-    names.push_back(layer.name);
-  }
-  if (captions.before.empty()) return 0;
-  task.keys().fail_at("captions", fmt::format("no layer is named '{}'; {}", captions.before,
-                                              suggest(captions.before, names)));
-}
-
-/// The mean of the embeddings of each image's words.
-NetworkSetting add_captions(Builder& builder, TaskBuilder& task) {
-  const std::optional<CaptionSpec>& captions = task.spec().captions;
-  if (!captions) return {};
-  const std::string name = builder.use.prefix + "captions";
-  if (std::ranges::count(task.main_network().layers, "captions", &LayerSpec::name) > 0) {
+/// Gives the mean of the embeddings of each image's words.
+ValueId add_captions(Builder& builder, TaskBuilder& task) {
+  if (task.network(generator_network).has_layer("captions")) {
     task.keys().fail_at("captions", "the words' embedding is named 'captions'; rename that layer");
   }
+  const std::string name = builder.use.prefix + "captions";
   builder.program().begin_layer(name);
   const ValueId words = add_extra(builder, task.data, field::captions);
-  const ValueId table = builder.parameter(name + ".weight", {captions->buckets, captions->units},
-                                          normal(builder.random_key(name + ".weight")));
+  const Shape shape{task.job.task.content.buckets,
+                    task.keys().section("captions").integer("units", positive_count)};
+  const ValueId table =
+      builder.parameter(name + ".weight", shape, normal(builder.random_key(name + ".weight")));
   ValueId mean = builder.apply(ops::embedding(), {words, table});
   mean = builder.apply(ops::global_average_pool(), {mean});
   mean = builder.apply(ops::discount_padding(), {mean, words});
   builder.end_layer(name, "embedding", mean);
-  return {.joining_layer = find_joining_layer(task, *captions), .joined = mean};
+  return mean;
 }
 
-struct AttemptRecord {
+struct Attempt {
   Hole hole;
   ValueId images;
   ValueId truth;   ///< What was in the hole.
-  ValueId border;  ///< The images with 0, which is [data]'s mean, in its place.
+  ValueId border;  ///< The images with 0, which is [data]'s mean, in the hole.
   NetworkOutput guess;
 };
 
-/// The builder must be using the main network, which may give the hole or the whole image.
-AttemptRecord fill_hole(Builder& builder, TaskBuilder& task) {
+/// The builder must be using the first network, which may give the hole or the whole image.
+Attempt fill_hole(Builder& builder, TaskBuilder& task) {
   require_unit_pixels(task);
-  const ValueId images = add_images(builder, task.job, task.data);
+  const ValueId images = task.images(builder);
   const Hole hole(task, builder.type(images).shape);
   const ValueId truth = hole.cut_from(builder, images);
   const ValueId border = hole.add_to(builder, images, truth, -1);
-  NetworkOutput guess = task.run(builder, task.main_network(), border, add_captions(builder, task));
+  NetworkInputs inputs{{"input", border}};
+  if (task.keys().has("captions", Tree::Kind::table))
+    inputs["captions"] = add_captions(builder, task);
+  NetworkOutput guess = task.apply(builder, generator_network, inputs);
   if (builder.type(guess.value) == builder.type(images)) {
     const ValueId logits = hole.cut_from(builder, guess.logits);
     guess = {guess.value == guess.logits ? logits : hole.cut_from(builder, guess.value), logits};
   }
-  require_images_like(builder, task, task.main_network(), guess.value, truth);
+  require_images_like(builder, task, generator_network, guess.value, truth);
   return {hole, images, truth, border, guess};
 }
 
-}  // namespace
-
-void add_inpainting(TaskBuilder& task, Mode mode) {
-  const std::optional<AdversarySpec>& adversary = task.spec().adversary;
+void build(TaskBuilder& task, Mode mode) {
+  std::optional<Adversary> adversary;
+  if (task.job.networks.size() > 1) adversary.emplace(task.keys(), "adversarial_loss");
   if (adversary && mode == Mode::train) {
     Builder first = task.new_builder(mode);
-    task.use(first, task.main_network());
-    const AttemptRecord attempt = fill_hole(first, task);
-    train_discriminator(first, task, {attempt.truth, prediction_of(first, task, attempt.guess)});
+    task.use(first, generator_network);
+    const Attempt attempt = fill_hole(first, task);
+    adversary->train(first, task, {attempt.truth, prediction_of(first, task, attempt.guess)});
   }
-  Builder builder = new_generator_builder(task, mode);
-  const AttemptRecord attempt = fill_hole(builder, task);
+  Builder builder = task.new_builder(mode);
+  task.use(builder, generator_network);
+  if (adversary) adversary->follow(builder);
+  const Attempt attempt = fill_hole(builder, task);
   const Comparison result = compare(builder, task, attempt.guess, attempt.truth);
   score_pictures(builder, task, result.prediction, attempt.truth);
   if (!adversary) return task.finish(builder, builder.metric({"loss"}, result.loss));
 
-  const ValueId fooling = add_generator_loss(builder, task, {attempt.truth, result.prediction});
-  const ValueId loss = builder.apply(ops::weighted_sum(1, static_cast<float>(adversary->weight)),
+  const ValueId fooling =
+      adversary->generator_loss(builder, task, {attempt.truth, result.prediction});
+  const ValueId loss = builder.apply(ops::weighted_sum(1, read_adversarial_weight(task.keys())),
                                      {result.loss, fooling});
   builder.metric({"loss"}, loss);
   builder.metric({"reconstruction"}, result.loss);
@@ -135,20 +169,38 @@ void add_inpainting(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss);
 }
 
-ValueId predict_hole(TaskBuilder& task, Builder& builder) {
-  task.use(builder, task.main_network());
-  const AttemptRecord attempt = fill_hole(builder, task);
+ValueId predict(TaskBuilder& task, Builder& builder) {
+  task.use(builder, generator_network);
+  const Attempt attempt = fill_hole(builder, task);
   const ValueId guess = prediction_of(builder, task, attempt.guess);
   score_pictures(builder, task, guess, attempt.truth);
   return add_picture(builder, task, attempt.hole.add_to(builder, attempt.border, guess, 1));
 }
 
-void sample_inpainting(TaskBuilder& task, Builder& builder) {
-  task.use(builder, task.main_network());
-  const AttemptRecord attempt = fill_hole(builder, task);
+void sample(TaskBuilder& task, Builder& builder) {
+  task.use(builder, generator_network);
+  const Attempt attempt = fill_hole(builder, task);
   const ValueId guess = prediction_of(builder, task, attempt.guess);
   show(builder, task,
        {attempt.border, attempt.hole.add_to(builder, attempt.border, guess, 1), attempt.images});
 }
 
-}  // namespace convoy
+void fit(TemplateDraft& draft) {
+  draft.crop_to_multiple(16);
+  draft.table("task").erase("box");  // The default is the middle half.
+  draft.end_in_images(generator_network);
+}
+
+}  // namespace
+
+TaskType type() {
+  return {
+      {"loss", "box", "captions", "adversarial_weight", "adversarial_loss", "clip", "critic_steps"},
+      read,
+      build,
+      predict,
+      sample,
+      fit};
+}
+
+}  // namespace convoy::tasks::inpaint

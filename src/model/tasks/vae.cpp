@@ -1,36 +1,23 @@
-// Regression, and the autoencoders, whose targets are their inputs.
-#include "convoy/model/images.h"
-#include "convoy/ops/ops.h"
-#include "tasks/common/pictures.h"
+// A variational autoencoder.
+#include "common/pictures.h"
 
-namespace convoy {
+namespace convoy::tasks::vae {
 namespace {
 
-NetworkOutput reconstruct(Builder& builder, TaskBuilder& task, ValueId images) {
-  NetworkSpec& network = task.main_network();
-  require_unit_pixels(task);
-  task.use(builder, network);
-  const NetworkOutput output = task.run(builder, network, images);
-  require_images_like(builder, task, network, output.value, images);
-  return output;
+constexpr size_t encoder = 0;
+constexpr size_t decoder = 1;
+
+float read_beta(Section keys) {
+  return static_cast<float>(keys.real("beta", not_negative, 1));
 }
 
-/// A map of targets would stay where it is.
-void refuse_moving_images(JobSpec& job, const Shape& stored, const Shape& fed) {
-  const AugmentSpec& spec = job.data.augment;
-  Section data = Section(job.resolved, "top level").section("data");
-  const Section augment = data.section("augment");
-  const auto refuse_if = [&](bool moves, const char* key) {
-    if (!moves) return;
-    augment.fail_at(
-        key,
-        fmt::format("'{}' would move the images away from their targets, which are maps; remove it",
-                    key));
-  };
-  refuse_if(spec.crop_padding > 0, "crop_padding");
-  refuse_if(spec.flip, "flip");
-  for (const char* key : {"rotation", "resized_crop"}) refuse_if(augment.has(key), key);
-  refuse_if(!std::equal(stored.begin(), stored.end() - 1, fed.begin() + 1), "crop");
+TaskSpec read(TaskKeys& keys) {
+  const bool is_bce = read_point_loss(keys, "bce");
+  read_beta(keys);
+  return {.networks = {{.name = "encoder"}, {.name = "decoder"}},
+          .content = {.kind = RowContent::Kind::nothing, .unit_pixels = is_bce},
+          .makes_images = true,
+          .prediction = PredictionKind::picture};
 }
 
 /// A normal distribution for each latent.
@@ -40,18 +27,15 @@ struct Posterior {
 };
 
 Posterior encode(Builder& builder, TaskBuilder& task, ValueId images) {
-  NetworkSpec& encoder = task.job.networks[0];
-  task.use(builder, encoder);
   const ValueId code = task.run(builder, encoder, images).value;
   const Shape shape = builder.type(code).shape;
   const int64_t latents =
       task.keys().integer("latents", positive_count, std::max<int64_t>(shape.back() / 2, 1));
   if (shape.size() != 2 || shape[1] != 2 * latents) {
-    task.refuse_output(
-        encoder,
-        fmt::format("the encoder ends in {}, but it must give each latent's mean, and then each "
-                    "one's log-variance; end it with a dense layer of units = {}",
-                    format_sample_of(builder, code), 2 * latents));
+    task.refuse_output(encoder,
+                       "the encoder ends in {}, but it must give each latent's mean, and then each "
+                       "one's log-variance; end it with a dense layer of units = {}",
+                       format_sample_of(builder, code), 2 * latents);
   }
   return {builder.apply(ops::slice(1, {0, latents}), {code}),
           builder.apply(ops::slice(1, {latents, 2 * latents}), {code})};
@@ -72,7 +56,8 @@ ValueId draw_from(Builder& builder, TaskBuilder& task, const Posterior& posterio
                        {posterior.mean, builder.apply(ops::multiply(), {deviation, noise})});
 }
 
-/// From the standard normal distribution, summed over the latents and the slot.
+/// The KL divergence from the standard normal distribution, summed over the latents and the
+/// micro-batch.
 ValueId add_divergence(Builder& builder, const Posterior& posterior) {
   const auto half_sum = [&](ops::PointLossKind kind, ValueId x) {
     return builder.apply(ops::point_loss(kind, 0.5F), {x, builder.labels()});
@@ -81,81 +66,17 @@ ValueId add_divergence(Builder& builder, const Posterior& posterior) {
                                     half_sum(ops::PointLossKind::spread, posterior.log_variance)});
 }
 
-NetworkOutput decode(Builder& builder, TaskBuilder& task, ValueId latents) {
-  NetworkSpec& decoder = task.job.networks[1];
-  task.use(builder, decoder);
-  return task.run(builder, decoder, latents);
+ValueId decode(Builder& builder, TaskBuilder& task, ValueId latents) {
+  return prediction_of(builder, task, task.run(builder, decoder, latents));
 }
 
-ValueId decode_prior(Builder& builder, TaskBuilder& task, const char* purpose) {
-  return prediction_of(builder, task,
-                       decode(builder, task, add_latent_noise(builder, task, purpose)));
-}
-
-}  // namespace
-
-void add_regression(TaskBuilder& task, Mode mode) {
-  Builder builder = task.new_builder(mode);
-  NetworkSpec& network = task.main_network();
-  task.use(builder, network);
-  const ValueId images = add_images(builder, task.job, task.data);
-  if (task.data.extra.shape.size() > 1) {
-    refuse_moving_images(task.job, task.data.image, builder.type(images).shape);
-  }
-  const NetworkOutput output = task.run(builder, network, images);
-  const ValueId targets = add_extra(builder, task.data, field::targets);
-  Shape wanted = builder.type(targets).shape;
-  // Maps may be stored without their one channel.
-  if (builder.type(output.value).shape.size() == wanted.size() + 1) wanted.push_back(1);
-  if (builder.type(output.value).shape != wanted) {
-    task.refuse_output(
-        network,
-        fmt::format(
-            "the network ends in {}, but the targets are {}; end it with one output for each",
-            format_sample_of(builder, output.value), format_sample_of(builder, targets)));
-  }
-  const Comparison result = compare(builder, task, output, targets);
-  builder.metric({"loss"}, result.loss);
-  builder.metric({"mae"},
-                 add_mean_loss(builder, ops::PointLossKind::absolute, result.prediction, targets));
-  builder.metric({"mse"},
-                 add_mean_loss(builder, ops::PointLossKind::square, result.prediction, targets));
-  task.finish(builder, result.loss);
-}
-
-ValueId predict_values(TaskBuilder& task, Builder& builder) {
-  task.use(builder, task.main_network());
-  const ValueId images = add_images(builder, task.job, task.data);
-  return prediction_of(builder, task, task.run(builder, task.main_network(), images));
-}
-
-void add_autoencoder(TaskBuilder& task, Mode mode) {
-  Builder builder = task.new_builder(mode);
-  const ValueId images = add_images(builder, task.job, task.data);
-  const Comparison result = compare(builder, task, reconstruct(builder, task, images), images);
-  score_pictures(builder, task, result.prediction, images);
-  task.finish(builder, builder.metric({"loss"}, result.loss));
-}
-
-void sample_autoencoder(TaskBuilder& task, Builder& builder) {
-  const ValueId images = add_images(builder, task.job, task.data);
-  show(builder, task, {images, prediction_of(builder, task, reconstruct(builder, task, images))});
-}
-
-ValueId predict_with_autoencoder(TaskBuilder& task, Builder& builder) {
-  const ValueId images = add_images(builder, task.job, task.data);
-  const ValueId result = prediction_of(builder, task, reconstruct(builder, task, images));
-  score_pictures(builder, task, result, images);
-  return add_picture(builder, task, result);
-}
-
-void add_vae(TaskBuilder& task, Mode mode) {
+void build(TaskBuilder& task, Mode mode) {
   require_unit_pixels(task);
   Builder builder = task.new_builder(mode);
-  const ValueId images = add_images(builder, task.job, task.data);
+  const ValueId images = task.images(builder);
   const Posterior posterior = encode(builder, task, images);
-  const NetworkOutput output = decode(builder, task, draw_from(builder, task, posterior));
-  require_images_like(builder, task, task.job.networks[1], output.value, images);
+  const NetworkOutput output = task.run(builder, decoder, draw_from(builder, task, posterior));
+  require_images_like(builder, task, decoder, output.value, images);
 
   // Both terms are sums over a sample, as in the evidence lower bound.
   const Comparison result = compare(builder, task, output, images);
@@ -163,29 +84,48 @@ void add_vae(TaskBuilder& task, Mode mode) {
   const ValueId reconstruction =
       builder.apply(ops::scale(static_cast<float>(values)), {result.loss});
   const ValueId divergence = add_divergence(builder, posterior);
-  const ValueId loss = builder.apply(ops::weighted_sum(1, static_cast<float>(task.spec().beta)),
-                                     {reconstruction, divergence});
+  const ValueId loss =
+      builder.apply(ops::weighted_sum(1, read_beta(task.keys())), {reconstruction, divergence});
   builder.metric({"loss"}, loss);
   builder.metric({"reconstruction"}, reconstruction);
   builder.metric({"kl"}, divergence);
   score_pictures(builder, task, result.prediction, images);
   if (mode == Mode::eval && task.features != nullptr) {
-    score_sets(builder, task, decode_prior(builder, task, "eval/prior"), images);
+    const ValueId prior = add_latent_noise(builder, task, "eval/prior");
+    score_sets(builder, task, decode(builder, task, prior), images);
   }
   task.finish(builder, loss);
 }
 
-/// From the posterior's mean, so that an image always gets the same answer.
-ValueId predict_with_vae(TaskBuilder& task, Builder& builder) {
-  const ValueId images = add_images(builder, task.job, task.data);
-  const ValueId result =
-      prediction_of(builder, task, decode(builder, task, encode(builder, task, images).mean));
+/// It decodes the posterior's mean, so that an image always gets the same prediction.
+ValueId predict(TaskBuilder& task, Builder& builder) {
+  const ValueId images = task.images(builder);
+  const ValueId result = decode(builder, task, encode(builder, task, images).mean);
   score_pictures(builder, task, result, images);
   return add_picture(builder, task, result);
 }
 
-void sample_vae(TaskBuilder& task, Builder& builder) {
-  show(builder, task, {decode_prior(builder, task, "sample/noise")});
+void sample(TaskBuilder& task, Builder& builder) {
+  show(builder, task, {decode(builder, task, add_latent_noise(builder, task, "sample/noise"))});
 }
 
-}  // namespace convoy
+/// The decoder starts from a quarter of the image's size.
+void fit(TemplateDraft& draft) {
+  draft.crop_to_multiple(4);
+  Tree& reshape = draft.first_of_type(decoder, "reshape");
+  Shape shape = draft.sides_over(4);
+  shape.push_back(reshape.at("shape").items().back().integer());
+  reshape.set("shape", Tree::list_of(shape));
+  Tree* dense = &reshape;
+  while (!dense->has("units")) --dense;
+  dense->set("units", element_count(shape));
+  draft.end_in_images(decoder);
+}
+
+}  // namespace
+
+TaskType type() {
+  return {{"loss", "beta", "latents", "features"}, read, build, predict, sample, fit};
+}
+
+}  // namespace convoy::tasks::vae

@@ -1,31 +1,14 @@
 #include "feature_network.h"
 
-#include <algorithm>
-
-#include "convoy/job/section.h"
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
+#include "layers/layer.h"
 
 namespace convoy {
 namespace {
 
 [[noreturn]] void refuse_features(const FeatureNetwork& features, const std::string& problem) {
-  throw JobError(fmt::format("{}: features: {}", features.spec.origin, problem));
-}
-
-int find_feature_layer(const FeatureNetwork& features) {
-  const std::vector<LayerSpec>& layers = features.classifier.network.layers;
-  const std::string& wanted = features.spec.layer;
-  std::vector<std::string> names;
-  for (int index = static_cast<int>(layers.size()) - 1; index >= 0; --index) {
-    const LayerSpec& layer = layers[index];
-    if (layer.name == wanted) return index;
-    if (wanted.empty() && layer.type == "dense" && layer.inputs[0] >= 0) return layer.inputs[0];
-    names.push_back(layer.name);
-  }
-  refuse_features(features, wanted.empty() ? "the classifier ends in no dense layer; name a 'layer'"
-                                           : fmt::format("the classifier has no layer '{}'; {}",
-                                                         wanted, suggest(wanted, names)));
+  throw JobError("{}: features: {}", features.spec.origin, problem);
 }
 
 /// Grey is repeated for a classifier of colour.
@@ -97,7 +80,13 @@ ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId p
   builder.use = {.prefix = std::string(features_prefix),
                  .adapt = [&](Variable& variable) { make_constant(features, input, variable); }};
   NetworkSpec network = features.classifier.network;
-  x = add_network(builder, network, x, {.last_layer = find_feature_layer(features)}).value;
+  try {
+    x = open_network(network)->features(builder, {{"input", x}}, features.spec.layer);
+  } catch (const JobError&) {
+    throw;
+  } catch (const InputError& error) {
+    refuse_features(features, error.what());
+  }
   builder.use = {};
   return builder.type(x).shape.size() == 2 ? x : builder.apply(ops::global_average_pool(), {x});
 }

@@ -5,7 +5,7 @@
 
 namespace convoy {
 
-/// Of its layers' names.
+/// The names of the classifier's layers start with this.
 constexpr std::string_view features_prefix = "features/";
 
 /// Passes pictures from 0 to 1 through the classifier, whose weights become constants, and returns

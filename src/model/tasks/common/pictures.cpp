@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "convoy/model/images.h"
-#include "convoy/ops/ops.h"
 #include "feature_network.h"
 
 namespace convoy {
@@ -19,23 +17,23 @@ ValueId add_picture(Builder& builder, const TaskBuilder& task, ValueId images) {
   return add_normalising(builder, images, mean, deviation);
 }
 
-void require_images_like(const Builder& builder, TaskBuilder& task, NetworkSpec& network,
-                         ValueId images, ValueId wanted) {
+void require_images_like(const Builder& builder, TaskBuilder& task, size_t network, ValueId images,
+                         ValueId wanted) {
   if (builder.type(images) == builder.type(wanted)) return;
-  task.refuse_output(
-      network, fmt::format("the network ends in {}, but it must give images of {}; check its "
-                           "strides, padding and last channels",
-                           format_sample_of(builder, images), format_sample_of(builder, wanted)));
+  task.refuse_output(network,
+                     "the network ends in {}, but it must give images of {}; check its strides, "
+                     "padding and last channels",
+                     format_sample_of(builder, images), format_sample_of(builder, wanted));
 }
 
 void require_unit_pixels(TaskBuilder& task) {
   const DataSpec& data = task.job.data;
   const bool is_plain = std::ranges::count(data.mean, 0.0) == std::ssize(data.mean) &&
                         std::ranges::count(data.std, 1.0) == std::ssize(data.std);
-  if (is_plain || task.spec().loss != "bce") return;
-  task.keys().fail_at("loss",
-                      "\"bce\" needs pixels from 0 to 1; remove mean and std from [data], or"
-                      " set loss = \"l2\"");
+  if (is_plain || !task.job.task.content.unit_pixels) return;
+  task.keys().fail_at(
+      "loss",
+      "\"bce\" needs pixels from 0 to 1; remove mean and std from [data], or set loss = \"l2\"");
 }
 
 void score_pictures(Builder& builder, const TaskBuilder& task, ValueId images, ValueId reference) {

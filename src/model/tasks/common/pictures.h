@@ -9,8 +9,8 @@ namespace convoy {
 ValueId add_picture(Builder& builder, const TaskBuilder& task, ValueId images);
 
 /// Throws InputError unless the network's `images` are like `wanted`.
-void require_images_like(const Builder& builder, TaskBuilder& task, NetworkSpec& network,
-                         ValueId images, ValueId wanted);
+void require_images_like(const Builder& builder, TaskBuilder& task, size_t network, ValueId images,
+                         ValueId wanted);
 
 /// Throws InputError if the task's loss is bce, and normalising takes pixels out of 0..1.
 void require_unit_pixels(TaskBuilder& task);
@@ -18,10 +18,10 @@ void require_unit_pixels(TaskBuilder& task);
 /// In an eval program, has the host score `images` against `reference`, where pixels have a range.
 void score_pictures(Builder& builder, const TaskBuilder& task, ValueId images, ValueId reference);
 
-/// Likewise for the distances between the two sets, in the task's features.
+/// Has the host measure the distances between the two sets of images, in the task's features.
 void score_sets(Builder& builder, TaskBuilder& task, ValueId generated, ValueId real);
 
-/// Adds a picture of each to a sample program.
+/// Adds a picture of each of the `panels` to a sample program.
 void show(Builder& builder, const TaskBuilder& task, const ValueIds& panels);
 
 }  // namespace convoy

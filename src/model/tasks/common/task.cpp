@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/ops/ops.h"
 #include "optimizer.h"
+#include "task_list.h"
 
 namespace convoy {
 namespace {
 
 /// Gives the builder's phase a loss scale, and returns `seed` times that.
-ValueId add_loss_scaling(Builder& builder, const OptimizerSpec& optimizer, ValueId seed) {
+ValueId add_loss_scaling(Builder& builder, kernels::OptimizerSetup::Betas betas, ValueId seed) {
   constexpr kernels::LossScale start;
   Phase& phase = builder.phase();
   const VariableId id = builder.declare(
@@ -18,68 +18,117 @@ ValueId add_loss_scaling(Builder& builder, const OptimizerSpec& optimizer, Value
        {sizeof start / sizeof(float)},
        Variable::Role::state,
        [start](std::span<float> values) { std::memcpy(values.data(), &start, sizeof start); }});
-  phase.loss_scaling = {id, static_cast<float>(1 - optimizer.beta1),
-                        static_cast<float>(1 - optimizer.beta2)};
+  phase.loss_scaling = {id, static_cast<float>(1 - betas.first),
+                        static_cast<float>(1 - betas.second)};
   return builder.apply(ops::multiply(), {seed, builder.program().read(id, {1})});
+}
+
+FeatureSpec read_features(Section& task, const Path& folder) {
+  const std::string origin = task.raw("features").origin;
+  if (!task.has("features", Tree::Kind::table)) {
+    task.text("features");
+    task.table().set("features", Tree::table({{"weights", task.raw("features")}})).origin = origin;
+  }
+  Section features = task.section("features");
+  features.allow({"weights", "job", "layer", "size"});
+  FeatureSpec spec{.weights = read_path(features, "weights", folder), .origin = origin};
+  if (features.has("job")) spec.job = read_path(features, "job", folder);
+  if (features.has("layer", Tree::Kind::integer)) {
+    spec.layer = fmt::to_string(features.integer("layer", any_count));
+  } else if (features.has("layer")) {
+    spec.layer = features.text("layer");
+  }
+  if (features.has("size")) spec.size = features.integers("size", {1, 4096});
+  return spec;
 }
 
 }  // namespace
 
-std::string TaskBuilder::prefix_of(const NetworkSpec& network) const {
-  return job.networks.size() > 1 ? network.name + '.' : "";
+const std::map<std::string, TaskType>& task_types() {
+#define CONVOY_TASK_ROW(name) {#name, tasks::name::type()},
+  static const std::map<std::string, TaskType> types{CONVOY_FOR_EACH_TASK(CONVOY_TASK_ROW)};
+  return types;
 }
 
-void TaskBuilder::use(Builder& builder, const NetworkSpec& network) {
+TaskSpec read_task(TaskKeys keys, const Path& folder) {
+  KeysByChoice choices;
+  for (const auto& [name, type] : task_types()) choices[name] = type.keys;
+  const std::string name = keys.choose("type", choices, default_task);
+  choices[name].emplace_back("type");
+  keys.allow(choices[name]);
+  TaskSpec spec = task_types().at(name).read(keys);
+  spec.type = name;
+  if (keys.has("features")) spec.features = read_features(keys, folder);
+  return spec;
+}
+
+TaskBuilder::TaskBuilder(Graph& own_graph, JobSpec& own_job, const DataShape& shape,
+                         const FeatureNetwork* classifier)
+    : graph(own_graph), job(own_job), data(shape), features(classifier) {
+  for (NetworkSpec& spec : job.networks) networks_.push_back(open_network(spec));
+}
+
+std::string TaskBuilder::prefix_of(size_t network) const {
+  return networks_.size() > 1 ? job.networks[network].name + '.' : "";
+}
+
+void TaskBuilder::use(Builder& builder, size_t network) {
+  const OptimizerSpec& optimizer = job.networks.at(network).optimizer;
   builder.use = {.prefix = prefix_of(network),
-                 .optimizer = make_optimizer(network.optimizer),
-                 .is_listed = builder.is_training() && listed_networks.insert(network.name).second};
+                 .optimizer = make_optimizer(optimizer.type, optimizer.table),
+                 .is_listed = builder.is_training() && listed_.insert(network).second};
 }
 
-NetworkOutput TaskBuilder::run(Builder& builder, NetworkSpec& network, ValueId input,
-                               NetworkSetting setting) {
+NetworkOutput TaskBuilder::apply(Builder& builder, size_t network, const NetworkInputs& inputs,
+                                 NetworkSetting setting) {
   setting.image_axes = data.image.size() - 1;
-  const NetworkOutput output = add_network(builder, network, input, setting);
+  const NetworkOutput output = networks_[network]->apply(builder, inputs, setting);
   builder.program().begin_layer("loss");
   return output;
 }
 
-void TaskBuilder::refuse_output(NetworkSpec& network, const std::string& problem) const {
-  LayerSpec& last = network.layers.back();
-  Section(last.table, fmt::format("layer '{}{}' ({})", prefix_of(network), last.name, last.type))
-      .fail(problem);
+NetworkOutput TaskBuilder::run(Builder& builder, size_t network, ValueId input,
+                               const NetworkSetting& setting) {
+  use(builder, network);
+  return apply(builder, network, {{"input", input}}, setting);
 }
 
 void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
-                           const std::vector<const NetworkSpec*>& networks) {
+                           const std::vector<size_t>& networks, double weight_limit) {
+  trained_.insert(networks.begin(), networks.end());
   ops::fuse_softmax_tiles(builder.program());
   ops::fuse(builder.program());
   builder.program().begin_layer("loss");
-  const OptimizerSpec& optimizer = networks[0]->optimizer;
+  OptimizerSpec& optimizer = job.networks[networks[0]].optimizer;
+  const auto betas = read_optimizer_keys(optimizer.type, {optimizer.table, "[optimizer]"});
   ValueId seed = builder.apply(ops::fill({1}, static_cast<float>(weight)), {});
-  if (job.train.storage == DType::f16) seed = add_loss_scaling(builder, optimizer, seed);
-  builder.add_gradients(loss, seed, networks.size() == 1 ? prefix_of(*networks[0]) : "");
+  if (job.train.storage == DType::f16) seed = add_loss_scaling(builder, betas, seed);
+  builder.add_gradients(loss, seed, networks.size() == 1 ? prefix_of(networks[0]) : "");
   if (is_half(job.train.storage)) builder.mix_precision(job.train.storage);
   const auto is_trained = [&](const Contribution& contribution) {
     return graph.variables[contribution.variable].is_parameter();
   };
   if (std::ranges::none_of(builder.program().contributions(), is_trained)) {
-    Tree last = networks[0]->layers.back().table;
-    Section(last, fmt::format("[networks.{}]", networks[0]->name))
-        .fail("the network has nothing to train; add a conv or dense layer that is not frozen");
+    refuse_output(
+        networks[0],
+        "the network '{}' has nothing to train; add a conv or dense layer that is not frozen",
+        job.networks[networks[0]].name);
   }
 
   Phase& phase = builder.phase();
-  const bool is_critic = networks[0]->name == "discriminator";
-  const auto limit =
-      static_cast<float>(is_critic ? spec().adversary.value_or(AdversarySpec()).clip : 0);
   phase.max_gradient_norm = static_cast<float>(optimizer.clip_norm);
   // A divisor takes the weight's place.
   const auto scale = static_cast<float>(phase.divisor != no_variable ? 1 / weight : 1);
-  phase.scalars_at = [optimizer, limit, scale, every = phase.every](int64_t step) {
-    kernels::UpdateScalars scalars = update_scalars(optimizer, step, (step + 1) / every);
-    scalars.weight_limit = limit;
-    scalars.gradient_scale = scale;
-    return scalars;
+  phase.scalars_at = [optimizer, betas, weight_limit, scale, every = phase.every](int64_t step) {
+    // Schedules go by the job's steps, and bias corrections by this optimizer's updates.
+    const int64_t update = (step + 1) / every;
+    return kernels::UpdateScalars{
+        .lr = static_cast<float>(learning_rate(optimizer, step)),
+        .first_correction = static_cast<float>(1 - std::pow(betas.first, update)),
+        .second_correction = static_cast<float>(std::sqrt(1 - std::pow(betas.second, update))),
+        .gradient_scale = scale,
+        .weight_limit = static_cast<float>(weight_limit),
+        .is_first_step = update == 1 ? 1 : 0};
   };
   graph.phases.push_back(std::move(phase));
 }
@@ -91,9 +140,9 @@ void TaskBuilder::finish(Builder& builder, ValueId loss, double terms_per_sample
     graph.eval = std::move(builder.program());
     return;
   }
-  std::vector<const NetworkSpec*> networks;
-  for (const NetworkSpec& network : job.networks) {
-    if (network.name != "discriminator") networks.push_back(&network);
+  std::vector<size_t> networks;
+  for (size_t network = 0; network < networks_.size(); ++network) {
+    if (!trained_.contains(network)) networks.push_back(network);
   }
   const auto terms = static_cast<float>(terms_per_sample * static_cast<double>(job.train.batch));
   // With a divisor any weight will do, and a power of two is exact. This one keeps sums in fp16's
@@ -117,15 +166,19 @@ ValueId add_mean_loss(Builder& builder, ops::PointLossKind kind, ValueId x, Valu
   return builder.apply(ops::point_loss(kind, 1.0F / static_cast<float>(size), target), inputs);
 }
 
-ValueId prediction_of(Builder& builder, const TaskBuilder& task, const NetworkOutput& output) {
-  if (task.spec().loss != "bce" || output.value != output.logits) return output.value;
+bool read_point_loss(Section& keys, const char* fallback) {
+  return keys.choice("loss", {"l1", "l2", "bce"}, fallback) == "bce";
+}
+
+ValueId prediction_of(Builder& builder, TaskBuilder& task, const NetworkOutput& output) {
+  if (task.keys().text("loss") != "bce" || output.value != output.logits) return output.value;
   return builder.apply(ops::sigmoid(), {output.logits});
 }
 
-Comparison compare(Builder& builder, const TaskBuilder& task, const NetworkOutput& output,
+Comparison compare(Builder& builder, TaskBuilder& task, const NetworkOutput& output,
                    ValueId targets) {
   using Kind = ops::PointLossKind;
-  const std::string& loss = task.spec().loss;
+  const std::string loss = task.keys().text("loss");
   const ValueId sum = loss == "bce"
                           ? add_mean_loss(builder, Kind::logistic, output.logits, targets)
                           : add_mean_loss(builder, loss == "l1" ? Kind::absolute : Kind::square,

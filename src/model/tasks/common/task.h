@@ -1,89 +1,117 @@
-// What all tasks are built from. A task adds phases, an eval program and perhaps a sample program.
+// What tasks are written with. Each task is one file, tasks/NAME.cpp, which defines
+// `TaskType convoy::tasks::NAME::type()`. The build makes the table of tasks from the files' names.
 #pragma once
 
 #include <set>
 
-#include "convoy/job/section.h"
-#include "convoy/model/model.h"
+#include "convoy/model/images.h"
 #include "convoy/model/network.h"
 #include "convoy/ops/losses.h"
+#include "convoy/ops/ops.h"
+#include "template_draft.h"
 
 namespace convoy {
 
-struct TaskBuilder {
+/// The [task] table, and the names of the tables under [networks].
+struct TaskKeys : Section {
+  std::vector<std::string> networks;
+
+  bool has_network(const char* name) const { return std::ranges::count(networks, name) > 0; }
+};
+
+/// Builds a task's programs into one graph. A network is named by its index in TaskSpec::networks.
+class TaskBuilder {
+ public:
+  TaskBuilder(Graph& own_graph, JobSpec& own_job, const DataShape& shape,
+              const FeatureNetwork* classifier = nullptr);
+
   Graph& graph;
   JobSpec& job;
   const DataShape& data;
-  const FeatureNetwork* features = nullptr;
-  int64_t label_limit = 0;  ///< For Model::classes.
-  std::set<std::string> listed_networks;
+  const FeatureNetwork* features;  ///< Null unless the job has task.features.
+  int64_t label_limit = 0;         ///< Becomes Model::classes.
 
-  const TaskSpec& spec() const { return job.task; }
-  /// For the keys whose defaults depend on the data or the networks.
+  /// The [task] table. Reading a key here fills in a default that depends on the data or a network.
   Section keys() { return Section(job.resolved, "top level").section("task"); }
-  /// The one that predicts or generates: the first.
-  NetworkSpec& main_network() { return job.networks.front(); }
-  /// "name." if the job has several networks.
-  std::string prefix_of(const NetworkSpec& network) const;
+  const Network& network(size_t index) const { return *networks_.at(index); }
 
   Builder new_builder(Mode mode) { return {graph, mode, job.train.seed}; }
+  /// Feeds the batch's images, augmented and normalised.
+  ValueId images(Builder& builder) { return add_images(builder, job, data); }
 
-  /// Makes the builder's next layers those of `network`, with its own variables.
-  void use(Builder& builder, const NetworkSpec& network);
-  /// Appends the network as the builder now uses it.
-  NetworkOutput run(Builder& builder, NetworkSpec& network, ValueId input,
-                    NetworkSetting setting = {});
+  /// Makes the builder name and train its next variables as those of the network.
+  void use(Builder& builder, size_t network);
+  /// Appends a pass through the network, which the builder must be using.
+  NetworkOutput apply(Builder& builder, size_t network, const NetworkInputs& inputs,
+                      NetworkSetting setting = {});
+  /// Does both, for a network with one input.
+  NetworkOutput run(Builder& builder, size_t network, ValueId input,
+                    const NetworkSetting& setting = {});
 
-  /// Throws InputError at the network's last layer.
-  [[noreturn]] void refuse_output(NetworkSpec& network, const std::string& problem) const;
+  /// Throws JobError at the network's end.
+  template <class... Args>
+  void refuse_output(size_t network, fmt::format_string<const Args&...> problem,
+                     const Args&... args) {
+    networks_[network]->refuse_output(prefix_of(network), fmt::format(problem, args...));
+  }
 
   /// Ends the builder as a phase that trains `networks`, which share an optimizer, on the sum over
-  /// the batch of `weight` * `loss`.
-  void minimise(Builder& builder, ValueId loss, double weight,
-                const std::vector<const NetworkSpec*>& networks);
-  /// In training that, for the mean over the batch and all networks but a discriminator. Else it
-  /// ends the builder as the eval program.
+  /// the batch of `weight` * `loss`. A `weight_limit` above 0 clamps their weights.
+  void minimise(Builder& builder, ValueId loss, double weight, const std::vector<size_t>& networks,
+                double weight_limit = 0);
+  /// In training, minimises the mean of `loss` over the batch for all networks that no phase trains
+  /// yet. In evaluation, ends the builder as the eval program.
   void finish(Builder& builder, ValueId loss, double terms_per_sample = 1);
+
+ private:
+  /// The names of a network's layers start with "name." if the job has several networks.
+  std::string prefix_of(size_t network) const;
+
+  std::vector<std::unique_ptr<Network>> networks_;
+  std::set<size_t> listed_;
+  std::set<size_t> trained_;
 };
 
-/// "28x28x1".
+struct TaskType {
+  std::vector<std::string> keys;  ///< Those of [task], beside `type`. "features" is read for it.
+  /// Checks its keys and fills in their defaults, which the resolved job keeps in that order.
+  TaskSpec (*read)(TaskKeys& keys);
+  /// Adds the phases of a step in training, and else the eval program.
+  void (*build)(TaskBuilder& task, Mode mode);
+  /// Returns the prediction, in the form that read() has named. Null if there is none.
+  ValueId (*predict)(TaskBuilder& task, Builder& builder) = nullptr;
+  /// Builds the program of `convoy sample`. Null if there is nothing to draw.
+  void (*sample)(TaskBuilder& task, Builder& builder) = nullptr;
+  /// Fits a template that trains from nothing to a dataset, once its batch and its head have been.
+  void (*fit_template)(TemplateDraft& draft) = nullptr;
+};
+
+constexpr const char* default_task = "classify";
+
+const std::map<std::string, TaskType>& task_types();
+
+/// Reads [task]. Paths in it are relative to `folder`.
+TaskSpec read_task(TaskKeys keys, const Path& folder);
+
+/// The shape of one sample of `value`, as in "28x28x1".
 std::string format_sample_of(const Builder& builder, ValueId value);
 
-/// The sum over the slot of each sample's mean loss. Without `targets`, each is `target`.
+/// The sum over the micro-batch of each sample's mean loss. Without `targets`, each is `target`.
 ValueId add_mean_loss(Builder& builder, ops::PointLossKind kind, ValueId x, ValueId targets,
                       float target = 0);
 
-/// The task's l1, l2 or bce between a network's output and its targets.
+/// Reads `loss` as l1, l2 or bce, for the two functions below. Returns whether it is bce, whose
+/// targets must lie from 0 to 1.
+bool read_point_loss(Section& keys, const char* fallback);
+
+/// What a network's output stands for. With bce, that is the sigmoid of its logits.
+ValueId prediction_of(Builder& builder, TaskBuilder& task, const NetworkOutput& output);
+
 struct Comparison {
-  ValueId loss;        ///< As add_mean_loss() gives it.
-  ValueId prediction;  ///< For bce, after the sigmoid.
+  ValueId loss;  ///< As add_mean_loss() gives it.
+  ValueId prediction;
 };
-Comparison compare(Builder& builder, const TaskBuilder& task, const NetworkOutput& output,
+Comparison compare(Builder& builder, TaskBuilder& task, const NetworkOutput& output,
                    ValueId targets);
-ValueId prediction_of(Builder& builder, const TaskBuilder& task, const NetworkOutput& output);
-
-// Each of these builds a phase or more in training, and else the eval program.
-void add_classification(TaskBuilder& task, Mode mode);
-void add_segmentation(TaskBuilder& task, Mode mode);
-void add_language_model(TaskBuilder& task, Mode mode);
-void add_regression(TaskBuilder& task, Mode mode);
-void add_autoencoder(TaskBuilder& task, Mode mode);
-void add_vae(TaskBuilder& task, Mode mode);
-void add_gan(TaskBuilder& task, Mode mode);
-void add_inpainting(TaskBuilder& task, Mode mode);
-
-// And these the sample program.
-void sample_language_model(TaskBuilder& task, Builder& builder);
-void sample_autoencoder(TaskBuilder& task, Builder& builder);
-void sample_vae(TaskBuilder& task, Builder& builder);
-void sample_gan(TaskBuilder& task, Builder& builder);
-void sample_inpainting(TaskBuilder& task, Builder& builder);
-
-// And these return a predictor's answer.
-ValueId predict_classes(TaskBuilder& task, Builder& builder);
-ValueId predict_values(TaskBuilder& task, Builder& builder);
-ValueId predict_with_autoencoder(TaskBuilder& task, Builder& builder);
-ValueId predict_with_vae(TaskBuilder& task, Builder& builder);
-ValueId predict_hole(TaskBuilder& task, Builder& builder);
 
 }  // namespace convoy

@@ -21,9 +21,4 @@ std::string input_size_key(const std::string& type);
 /// name is returned as it is.
 std::string own_layer_type(const std::string& name);
 
-/// Says that `typed` is not among the `choices` for `what`, and what to write. A feature that
-/// PyTorch has and convoy lacks is not taken for a typing error.
-std::string describe_unknown(std::string_view what, const std::string& typed,
-                             const std::vector<std::string>& choices);
-
 }  // namespace convoy

@@ -1,4 +1,4 @@
-#include "convoy/job/pytorch_names.h"
+#include "pytorch_names.h"
 
 #include <algorithm>
 #include <map>
@@ -57,28 +57,6 @@ bool equals_everywhere(const Tree& given, const Tree& value) {
   });
 }
 
-/// "BatchNorm2d" and "batch_norm" are both "batchnorm".
-std::string bare_name(const std::string& name) {
-  std::string bare = replace_all(lowercase(trim(name)), "_", "");
-  if (bare.ends_with("2d") || bare.ends_with("3d")) bare.resize(bare.size() - 2);
-  return bare;
-}
-
-bool is_missing_feature(const std::string& name) {
-  // As bare_name() writes them: layers, optimizers, schedules, losses, modes and precisions.
-  static const std::vector<std::string> missing = split(
-      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish prelu"
-      " relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d convtranspose1d"
-      " maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool instancenorm rmsnorm"
-      " localresponsenorm alphadropout embeddingbag rnn bilstm convlstm attention"
-      " multiheadattention transformer pixelshuffle"
-      " adadelta adafactor adagrad adamax asgd lamb lars lbfgs lion nadam radam rprop sparseadam"
-      " cyclic exponential multistep onecycle plateau polynomial"
-      " dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
-      ' ');
-  return std::ranges::count(missing, bare_name(name)) > 0;
-}
-
 }  // namespace
 
 std::string own_key(const std::string& type, const std::string& key) {
@@ -93,15 +71,15 @@ void adopt_pytorch_arguments(Section& layer, const std::string& type) {
   for (const auto& [theirs, ours] : arguments.renamed) {
     if (!layer.has(theirs)) continue;
     if (layer.has(ours)) {
-      layer.fail_at(theirs, fmt::format("'{}' and '{}' are the same key; keep one", theirs, ours));
+      layer.fail_at(theirs, "'{}' and '{}' are the same key; keep one", theirs, ours);
     }
     table.set(ours, layer.raw(theirs));
     table.erase(theirs);
   }
   for (const auto& [key, value] : arguments.fixed) {
     if (layer.has(key) && !equals_everywhere(layer.raw(key), value)) {
-      layer.fail_at(key, fmt::format("convoy's {} has only {} = {}, but found {}", type, key,
-                                     inline_toml(value), inline_toml(layer.raw(key))));
+      layer.fail_at(key, "convoy's {} has only {} = {}, but found {}", type, key,
+                    inline_toml(value), inline_toml(layer.raw(key)));
     }
     table.erase(key);
   }
@@ -127,14 +105,6 @@ std::string own_layer_type(const std::string& name) {
                                                         {"unflatten", "reshape"}};
   const auto found = types.find(bare_name(name));
   return found != types.end() ? found->second : name;
-}
-
-std::string describe_unknown(std::string_view what, const std::string& typed,
-                             const std::vector<std::string>& choices) {
-  if (!is_missing_feature(typed)) {
-    return fmt::format("unknown {} '{}'; {}", what, typed, suggest(typed, choices));
-  }
-  return fmt::format("convoy does not have the {} '{}'; it has {}", what, typed, join(choices));
 }
 
 }  // namespace convoy

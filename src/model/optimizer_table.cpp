@@ -1,51 +1,16 @@
-// The [optimizer] table. Names and defaults are PyTorch's.
+// The [optimizer] table: the keys that all types share, and each network's part of them.
 #include <algorithm>
-#include <map>
 #include <set>
 
-#include "parts.h"
+#include "optimizer.h"
 
 namespace convoy {
 namespace {
-
-const KeysByChoice& keys_by_type() {
-  static const KeysByChoice keys{{"sgd", {"momentum", "dampening", "nesterov"}},
-                                 {"adam", {"betas", "eps"}},
-                                 {"adamw", {"betas", "eps"}},
-                                 {"rmsprop", {"alpha", "eps", "momentum", "centered"}}};
-  return keys;
-}
 
 const KeysByChoice& keys_by_schedule() {
   static const KeysByChoice keys{
       {"constant", {}}, {"step", {"step_size", "gamma"}}, {"cosine", {"eta_min", "restarts"}}};
   return keys;
-}
-
-void read_sgd(Section& optimizer, OptimizerSpec& spec) {
-  spec.momentum = optimizer.real("momentum", unit_range, 0);
-  spec.dampening = optimizer.real("dampening", unit_range, 0);
-  spec.nesterov = optimizer.flag("nesterov", false);
-  if (spec.nesterov && (spec.momentum == 0 || spec.dampening != 0)) {
-    optimizer.fail_at("nesterov", "nesterov needs momentum above 0 and no dampening");
-  }
-}
-
-void read_adam(Section& optimizer, OptimizerSpec& spec) {
-  const std::vector<double> betas = optimizer.reals("betas", unit_range, {0.9, 0.999});
-  if (betas.size() != 2 || betas[0] == 1 || betas[1] == 1) {
-    optimizer.fail_at("betas", "'betas' must be two numbers below 1, such as [0.9, 0.999]");
-  }
-  spec.beta1 = betas[0];
-  spec.beta2 = betas[1];
-  spec.eps = optimizer.real("eps", not_negative, 1e-8);
-}
-
-void read_rmsprop(Section& optimizer, OptimizerSpec& spec) {
-  spec.alpha = optimizer.real("alpha", unit_range, 0.99);
-  spec.eps = optimizer.real("eps", not_negative, 1e-8);
-  spec.momentum = optimizer.real("momentum", unit_range, 0);
-  spec.centered = optimizer.flag("centered", false);
 }
 
 std::vector<int64_t> read_restarts(Section& optimizer) {
@@ -58,7 +23,7 @@ std::vector<int64_t> read_restarts(Section& optimizer) {
 }
 
 void read_schedule(Section& optimizer, OptimizerSpec& spec) {
-  spec.schedule = choose(optimizer, "schedule", keys_by_schedule(), "constant");
+  spec.schedule = optimizer.choose("schedule", keys_by_schedule(), "constant");
   spec.warmup_steps = optimizer.integer("warmup_steps", any_count, 0);
   if (optimizer.has("schedule_steps")) {
     spec.schedule_steps = optimizer.integer("schedule_steps", positive_count);
@@ -72,13 +37,11 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
 }
 
 OptimizerSpec read_optimizer(Section optimizer) {
-  optimizer.allow(keys_of_table("optimizer"));
-  OptimizerSpec spec{.type = choose(optimizer, "type", keys_by_type(), std::nullopt)};
-  spec.lr = optimizer.real("lr", not_negative, spec.type == "rmsprop" ? 1e-2 : 1e-3);
-  spec.weight_decay = optimizer.real("weight_decay", not_negative, spec.type == "adamw" ? 1e-2 : 0);
-  if (spec.type == "sgd") read_sgd(optimizer, spec);
-  if (spec.type == "adam" || spec.type == "adamw") read_adam(optimizer, spec);
-  if (spec.type == "rmsprop") read_rmsprop(optimizer, spec);
+  optimizer.allow(keys_of_optimizer_table());
+  OptimizerSpec spec{.type = optimizer.choose("type", keys_by_optimizer())};
+  spec.lr = optimizer.real("lr", not_negative, optimizer_types().at(spec.type).traits.default_lr);
+  read_optimizer_keys(spec.type, optimizer);
+  spec.table = optimizer.table();
   spec.clip_norm = optimizer.real("clip_norm", not_negative, 0);
   read_schedule(optimizer, spec);
   return spec;
@@ -101,7 +64,7 @@ bool is_for_other_choice(const std::string& key, const Tree& own, const char* ch
 Tree with_shared_keys(Tree own, const Tree& shared, std::set<std::string>& used) {
   const Tree written = own;
   for (const std::string& key : shared.keys()) {
-    if (written.has(key) || is_for_other_choice(key, written, "type", keys_by_type()) ||
+    if (written.has(key) || is_for_other_choice(key, written, "type", keys_by_optimizer()) ||
         is_for_other_choice(key, written, "schedule", keys_by_schedule())) {
       continue;
     }
@@ -125,9 +88,10 @@ void read_own_optimizers(Section& optimizer, std::vector<NetworkSpec>& networks)
   }
   for (const std::string& key : shared.keys()) {
     if (!used.contains(key)) {
-      optimizer.fail_at(key, fmt::format("no network would use this '{}', since each has its own "
-                                         "keys; set optimizer.{}.{} or optimizer.{}.{}",
-                                         key, networks[0].name, key, networks[1].name, key));
+      optimizer.fail_at(key,
+                        "no network would use this '{}', since each has its own keys; set "
+                        "optimizer.{}.{} or optimizer.{}.{}",
+                        key, networks[0].name, key, networks[1].name, key);
     }
     if (key != "schedule_steps") optimizer.table().erase(key);
   }
@@ -135,14 +99,27 @@ void read_own_optimizers(Section& optimizer, std::vector<NetworkSpec>& networks)
 
 }  // namespace
 
+const std::vector<std::string>& keys_of_optimizer_table() {
+  static const std::vector<std::string> keys = [] {
+    std::set<std::string> all{"type",     "lr",           "clip_norm",
+                              "schedule", "warmup_steps", "schedule_steps"};
+    for (const KeysByChoice& choices : {keys_by_optimizer(), keys_by_schedule()}) {
+      for (const auto& [choice, own] : choices) all.insert(own.begin(), own.end());
+    }
+    return std::vector(all.begin(), all.end());
+  }();
+  return keys;
+}
+
 void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks) {
-  if (task.adversary) return read_own_optimizers(optimizer, networks);
+  if (task.has_optimizer_per_network) return read_own_optimizers(optimizer, networks);
   for (const NetworkSpec& network : networks) {
     if (!optimizer.has(network.name)) continue;
     if (networks.size() > 1) {
-      optimizer.fail_at(network.name,
-                        "the encoder and the decoder learn together, with one"
-                        " optimizer; move these keys to [optimizer]");
+      optimizer.fail_at(
+          network.name,
+          "the {} and the {} learn together, with one optimizer; move these keys to [optimizer]",
+          networks[0].name, networks[1].name);
     }
     const Tree own = optimizer.section(network.name).table();
     optimizer.table().erase(network.name);

@@ -1,0 +1,21 @@
+// A plain struct, by which a task tells the datasets what to read.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace convoy {
+
+/// Which field a task reads beside each image. Any of these but a label is the row's *extra*.
+struct RowContent {
+  enum class Kind { label, nothing, targets, mask, captions };
+
+  Kind kind = Kind::label;
+  bool unit_targets = false;       ///< Whether targets outside 0..1 are refused.
+  bool unit_pixels = false;        ///< Whether floating-point pixels outside 0..1 are.
+  std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
+  int64_t words = 0;               ///< How many words of its captions a row has room for.
+  int64_t buckets = 0;             ///< The words' hashes are below this.
+};
+
+}  // namespace convoy

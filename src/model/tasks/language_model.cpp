@@ -1,0 +1,63 @@
+// A language model: it scores the next token at each place of a text.
+#include "common/classes.h"
+
+namespace convoy::tasks::language_model {
+namespace {
+
+TaskSpec read(TaskKeys& keys) {
+  const ClassOptions checked(keys);
+  return {.sequence_length = keys.integer("sequence_length", {1, 1e5}, 64),
+          .carry_state = keys.flag("carry_state", false),
+          .data_keys = {"sequence_length", "carry_state"}};
+}
+
+ValueId add_scores(Builder& builder, TaskBuilder& task, ValueId tokens) {
+  const NetworkSetting setting{
+      .vocabulary = task.data.classes, .ends_in_softmax = true, .is_causal = true};
+  const ValueId logits = task.run(builder, 0, tokens, setting).value;
+  if (builder.type(logits).shape.size() != 3) {
+    task.refuse_output(0,
+                       "the network must end in scores at each place of the text, but it ends in "
+                       "{}; keep the sequence, and end it with a dense layer",
+                       format_sample_of(builder, logits));
+  }
+  require_scores(builder, task, logits, task.data.classes);
+  return logits;
+}
+
+void build(TaskBuilder& task, Mode mode) {
+  Builder builder = task.new_builder(mode);
+  // An evaluation is one long stream in each row. In training, each epoch starts them afresh.
+  if (mode == Mode::eval) {
+    builder.state_period = INT64_MAX;
+  } else if (task.job.task.carry_state) {
+    builder.state_period = task.data.rows / task.job.train.batch;
+  }
+  const int64_t length = task.job.task.sequence_length;
+  builder.program().begin_layer("input");
+  const ValueId windows = builder.feed({field::tokens, {length + 1}, DType::i32});
+  const ValueId tokens = builder.apply(ops::slice(1, {0, length}), {windows});
+  const ValueId next = builder.apply(ops::slice(1, {1, length + 1}), {windows});
+  const ValueId logits = add_scores(builder, task, tokens);
+  const ValueId loss = add_cross_entropy(builder, task, logits, next, "samples");
+  for (const Node& node : builder.program().nodes()) {
+    if (node.op->name() != "embedding") continue;
+    task.label_limit = std::min(task.label_limit, builder.type(node.inputs[1]).rows());
+  }
+  task.graph.scoring.perplexity = ClassOptions(task.keys()).label_smoothing == 0;
+  task.finish(builder, loss, static_cast<double>(length));
+}
+
+void sample(TaskBuilder& task, Builder& builder) {
+  builder.state_period = INT64_MAX;
+  const ValueId token = builder.feed({field::tokens, {1}, DType::i32});
+  builder.program().output(output::scores, add_scores(builder, task, token));
+}
+
+}  // namespace
+
+TaskType type() {
+  return {{"sequence_length", "carry_state", "label_smoothing"}, read, build, nullptr, sample};
+}
+
+}  // namespace convoy::tasks::language_model
