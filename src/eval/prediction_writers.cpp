@@ -90,11 +90,12 @@ class ArrayWriter final : public PredictionWriter {
   ArrayWriter(const WriterOptions& options, const PredictionForm& form, const InputNames& names)
       : form_(form),
         rows_(names.count),
+        step_(options.step),
         pending_(options.output),
         file_(h5::File::create(pending_.temporary(), options.output)) {
     file_.set_attribute("kind", "predictions");
     file_.set_attribute("format_version", 1);
-    if (options.step > 0) file_.set_attribute("step", options.step);
+
     write_names(names);
     if (form_.has_classes()) file_.make_text_array("classes", form_.metric_names);
   }
@@ -122,6 +123,7 @@ class ArrayWriter final : public PredictionWriter {
   }
 
   void finish() override {
+    if (step_ > 0) file_.set_attribute("step", step_);
     arrays_.clear();
     file_.close();
     pending_.publish();
@@ -148,6 +150,7 @@ class ArrayWriter final : public PredictionWriter {
 
   const PredictionForm& form_;
   int64_t rows_;
+  int64_t step_;
   PendingFile pending_;
   h5::File file_;
   std::map<std::string, h5::Array> arrays_;
