@@ -5,7 +5,6 @@
 #include "transfer.h"
 
 #include <cstring>
-#include <functional>
 #include <mutex>
 
 #include "arrangement.h"

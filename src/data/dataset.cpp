@@ -7,7 +7,6 @@
 #include <mutex>
 
 #include "convoy/base/error.h"
-#include "convoy/base/hash.h"
 #include "shards.h"
 #include "split.h"
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "convoy/base/error.h"
 #include "convoy/data/foreign/names.h"
 #include "foreign/fuel.h"
 #include "shards.h"

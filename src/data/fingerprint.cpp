@@ -50,7 +50,7 @@ void hash_rows(Hasher& hasher, Dataset& dataset, Range rows, const Fields& field
 }
 
 /// All fields but the first, which is the image or the tokens.
-Fields answers_of(const DatasetInfo& info) {
+Fields target_fields_of(const DatasetInfo& info) {
   const Fields all = info.fields();
   return {all.begin() + 1, all.end()};
 }
@@ -83,16 +83,16 @@ std::string small_fingerprint(Dataset& dataset) {
   return format_fingerprint(dataset.info(), hasher);
 }
 
-/// `answers` has hashed each row's extra and label.
-std::string with_content(const std::string& sampled, Hasher& answers, const RowsHash& images) {
-  answers.add(images.hex());
-  return fmt::format("{}{}{}", sampled, content_marker, answers.hex());
+/// `targets` has hashed each row's extra and label.
+std::string with_content(const std::string& sampled, Hasher& targets, const RowsHash& images) {
+  targets.add(images.hex());
+  return fmt::format("{}{}{}", sampled, content_marker, targets.hex());
 }
 
 std::string fingerprint_from_stored_hash(Dataset& dataset, const RowsHash& images) {
-  Hasher answers;
-  hash_rows(answers, dataset, {0, dataset.info().rows}, answers_of(dataset.info()));
-  return with_content(sampled_fingerprint(dataset), answers, images);
+  Hasher targets;
+  hash_rows(targets, dataset, {0, dataset.info().rows}, target_fields_of(dataset.info()));
+  return with_content(sampled_fingerprint(dataset), targets, images);
 }
 
 /// The sample is taken on the way, so that each chunk is decoded once.
@@ -103,18 +103,18 @@ std::string fingerprint_from_rows(Dataset& dataset) {
   if (info.bytes() > most_page_cache_bytes) dataset.bypass_page_cache();
   const std::vector<int64_t> sample = rows_to_sample(info.rows);
   const Fields all = info.fields();
-  const Fields answer_fields = answers_of(info);
+  const Fields target_fields = target_fields_of(info);
   Hasher sampled = hasher_of_names(info);
-  Hasher answers;
+  Hasher targets;
   RowsHash images;
   ProgressBar progress("hashing", info.rows);
   visit_rows(dataset, {0, info.rows}, all, [&](int64_t row, const RowBuffer& rows, int64_t place) {
     if (std::ranges::binary_search(sample, row)) hash_row(sampled, all, rows, place);
     images.add(row, std::span(rows.find(all[0].name, place), all[0].bytes()));
-    hash_row(answers, answer_fields, rows, place);
+    hash_row(targets, target_fields, rows, place);
     progress.update(row);
   });
-  return with_content(format_fingerprint(info, sampled), answers, images);
+  return with_content(format_fingerprint(info, sampled), targets, images);
 }
 
 std::string without_content(std::string text) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "convoy/base/error.h"
 #include "convoy/data/foreign/names.h"
 
 namespace convoy {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
-#include "convoy/base/subprocess.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/preprocessing.h"

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/log.h"
+#include "convoy/base/record.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/io/image/pictures.h"
@@ -94,9 +95,7 @@ bool was_trained_on_unit_range(const JobSpec& job) {
   try {
     const Tree found = estimate_statistics(*open_training_data(job));
     const auto values_of = [&](const char* key) {
-      std::vector<double> values;
-      for (const Tree& value : found.at(key).items()) values.push_back(value.real());
-      return values;
+      return from_tree<std::vector<double>>(found.at(key));
     };
     // Values from 0 to 1 deviate by at most 0.5. The rest is room for a few outside.
     return is_within(values_of("mean"), 1) && is_within(values_of("std"), 0.6);

@@ -26,7 +26,8 @@ std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& sou
 /// Throws InputError unless rows and labels mean the same in both.
 void require_alike(const DatasetInfo& train, const DatasetInfo& other);
 
-/// For a trained model: with the answers that the task is scored on, or with only what it reads.
+/// For a trained model: with the labels or targets that the task is scored on, or with only what it
+/// reads.
 std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source);
 std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source);
 

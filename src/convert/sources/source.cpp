@@ -5,7 +5,6 @@
 #include "carrying.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
-#include "convoy/data/describe.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/text/utf8.h"

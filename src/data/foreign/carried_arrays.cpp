@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"

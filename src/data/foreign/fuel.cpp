@@ -1,9 +1,6 @@
 #include "fuel.h"
 
-#include <algorithm>
 #include <set>
-
-#include "convoy/base/error.h"
 
 namespace convoy {
 namespace {
