@@ -42,6 +42,14 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
   return fmt::to_string(fmt::join(parts, separator));
 }
 
+std::string join_first(std::vector<std::string> parts, std::string_view separator, int64_t most) {
+  if (const int64_t more = std::ssize(parts) - most; more > 1) {
+    parts.resize(most);
+    parts.push_back(fmt::format("and {} more", more));
+  }
+  return join(parts, separator);
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts(1);
   for (const char letter : text) {

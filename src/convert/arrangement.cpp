@@ -123,7 +123,7 @@ void warn_of_divided_groups(const Names& groups, const std::vector<Item>& items,
   if (divided.empty()) return;
   warnings.push_back(fmt::format(
       "the source's own splits share {}, so test results will look better than they are: {}",
-      count_of(std::ssize(divided), "group"), some_of({divided.begin(), divided.end()})));
+      count_of(std::ssize(divided), "group"), join_first({divided.begin(), divided.end()})));
 }
 
 /// As when a table numbers the classes that folders name.
@@ -142,7 +142,7 @@ void warn_of_untrained_classes(const DatasetHeader& header, std::vector<std::str
   if (names.empty()) return;
   warnings.push_back(
       fmt::format("the split train lacks {} of the classes that other splits have: {}",
-                  names.size(), some_of(names)));
+                  names.size(), join_first(names)));
 }
 
 }  // namespace

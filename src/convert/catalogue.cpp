@@ -73,14 +73,8 @@ void check_row_count(int64_t rows) {
                    input_limit::array_rows);
 }
 
-std::string some_of(const std::vector<std::string>& names) {
-  const int64_t count = std::min<int64_t>(std::ssize(names), 5);
-  return fmt::format("{}{}", join({names.begin(), names.begin() + count}),
-                     count < std::ssize(names) ? ", ..." : "");
-}
-
 void report_left_out(const std::string& what, const std::vector<std::string>& names) {
-  if (!names.empty()) log_warning("left out {} ({}): {}", what, names.size(), some_of(names));
+  if (!names.empty()) log_warning("left out {} ({}): {}", what, names.size(), join_first(names));
 }
 
 }  // namespace convoy

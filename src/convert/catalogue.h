@@ -128,9 +128,6 @@ struct Catalogue {
 /// Throws InputError, with only the cause, for an array with no rows or too many to list.
 void check_row_count(int64_t rows);
 
-/// Lists the first few names, as in "a, b, c, ...".
-std::string some_of(const std::vector<std::string>& names);
-
 /// Logs one warning, "left out <what> (N): a, b, ...", unless `names` is empty.
 void report_left_out(const std::string& what, const std::vector<std::string>& names);
 

@@ -85,7 +85,7 @@ void Survey::log_warnings() const {
   for (const auto& [caveat, items] : items_by_caveat_) {
     std::vector<std::string> names;
     for (const size_t item : items) names.push_back(catalogue_.items[item].name());
-    log_warning("{} ({}): {}", caveat, names.size(), some_of(names));
+    log_warning("{} ({}): {}", caveat, names.size(), join_first(names));
   }
   if (!item_of_other_spacing_) return;
   log_warning("{} and {} differ in voxel spacing; give --spacing to bring all to one scale",

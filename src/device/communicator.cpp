@@ -5,10 +5,7 @@
 namespace convoy {
 
 std::vector<std::string> all_gather_text(Communicator& communicator, const std::string& mine) {
-  const auto length = static_cast<int64_t>(mine.size());
-  std::vector<int64_t> lengths(communicator.size());
-  communicator.all_gather(&length, lengths.data(), sizeof length);
-
+  const std::vector<int64_t> lengths = all_gather(communicator, static_cast<int64_t>(mine.size()));
   const int64_t longest = *std::max_element(lengths.begin(), lengths.end());
   std::string padded = mine;
   padded.resize(longest);

@@ -6,18 +6,13 @@
 namespace convoy {
 namespace {
 
-/// "head.weight, head.bias and 3 more".
 std::string name_host_variables(const Graph& graph, bool is_requested) {
-  constexpr size_t most_named = 3;
   std::vector<std::string> names;
   for (const Variable& variable : graph.variables) {
     if (variable.is_on_host() && variable.residence.requested.has_value() == is_requested)
       names.push_back(variable.name);
   }
-  if (names.size() <= most_named) return join(names);
-  const size_t more = names.size() - most_named;
-  names.resize(most_named);
-  return fmt::format("{} and {} more", join(names), more);
+  return join_first(names, ", ", 3);
 }
 
 int64_t count_nodes(const Graph& graph) {

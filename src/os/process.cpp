@@ -60,10 +60,7 @@ double seconds_since_process_start() {
 }
 
 int64_t largest_peak_rss_bytes(Communicator& ranks) {
-  const int64_t mine = own_peak_rss_bytes();
-  std::vector<int64_t> all(ranks.size());
-  ranks.all_gather(&mine, all.data(), sizeof mine);
-  return std::ranges::max(all);
+  return std::ranges::max(all_gather(ranks, own_peak_rss_bytes()));
 }
 
 void configure_allocator() {

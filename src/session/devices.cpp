@@ -132,8 +132,7 @@ DeviceFacts start_device(const DeviceRequest& request, Session& session) {
       resources.threads != 0 ? resources.threads : default_threads(cores, ranks.rank());
   // One thread drives a GPU. The others work only on what it leaves in RAM.
   const int own_threads = on_gpu ? 1 : session.threads;
-  std::vector<int> threads(ranks.size());
-  ranks.all_gather(&own_threads, threads.data(), sizeof own_threads);
+  const std::vector<int> threads = all_gather(ranks, own_threads);
 
   DeviceFacts facts = on_gpu ? start_gpu_for(reason, request, cores, session)
                              : start_cpu(request, own_threads, session);

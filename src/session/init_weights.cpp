@@ -152,7 +152,7 @@ void check_init(const Workload& workload) {
     throw InputError(
         "train.init: {} is for another network, since these are missing among the layers that the "
         "job keeps: {}. Add them to the job, or set train.check_init = false",
-        train.init, join_first(left, ", "));
+        train.init, join_first(left));
   }
   const std::vector<std::string> found = differences_from_weights(weights, workload);
   if (found.empty()) return;

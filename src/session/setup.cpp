@@ -38,9 +38,7 @@ void make_links(int64_t slots, Session& session) {
 MemoryLimit gpu_memory_limit(const JobSpec& job, const Session& session, int ranks_on_node) {
   if (!session.engine->model().runs_ahead) return {};
   Communicator& ranks = *session.ranks;
-  std::vector<int64_t> free(ranks.size());
-  ranks.all_gather(&session.gpu_free_bytes, free.data(), sizeof session.gpu_free_bytes);
-  const int64_t least = std::ranges::min(free);
+  const int64_t least = std::ranges::min(all_gather(ranks, session.gpu_free_bytes));
   const int communicators = nccl_communicators(ranks.size(), ranks_on_node,
                                                is_staged(job.resources, session.ranks_on_gpu));
   return {least + started_gpu_bytes(communicators),

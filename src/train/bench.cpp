@@ -36,13 +36,6 @@ std::vector<OpTime> profile(const Rank& rank, Executor& executor, const MicroBat
   return rows;
 }
 
-template <class Value>
-std::vector<Value> of_each_rank(Communicator& ranks, Value own) {
-  std::vector<Value> all(ranks.size());
-  ranks.all_gather(&own, all.data(), sizeof own);
-  return all;
-}
-
 /// By the first rank's clock.
 bool is_time_up(const Rank& rank, const TimingOptions& options, double seconds) {
   if (options.seconds == 0) return false;
@@ -90,7 +83,7 @@ StepTimes time_steps(const Rank& rank, const TrainingData& data, const TimingOpt
   rank.engine.wait();
 
   const int64_t batch = data.order.slots * data.order.micro_batch;
-  const std::vector<double> wait_shares = of_each_rank(rank.ranks, waiting / total);
+  const std::vector<double> wait_shares = all_gather(rank.ranks, waiting / total);
   StepTimes result{.samples_per_second = static_cast<double>(batch) / median(seconds),
                    .step_seconds = median(seconds),
                    .mean_step_seconds = total / static_cast<double>(seconds.size()),
@@ -135,8 +128,8 @@ LoaderTimes time_loader(const Rank& rank, const TrainingData& data, const Timing
   do {
     loader.next();
   } while (++steps < options.steps && !is_time_up(rank, options, watch.seconds()));
-  const double seconds = std::ranges::max(of_each_rank(rank.ranks, watch.seconds()));
-  const std::vector<int64_t> bytes = of_each_rank(rank.ranks, bytes_read_so_far() - read_before);
+  const double seconds = std::ranges::max(all_gather(rank.ranks, watch.seconds()));
+  const std::vector<int64_t> bytes = all_gather(rank.ranks, bytes_read_so_far() - read_before);
   const int64_t batch = data.order.slots * data.order.micro_batch;
   return {.samples_per_second = static_cast<double>(steps * batch) / seconds,
           .seconds = seconds,

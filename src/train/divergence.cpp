@@ -21,9 +21,7 @@ std::string describe(const Graph& graph, const Phase& phase, const BadValue& val
 /// The earliest of any rank, so that the answer does not depend on the ranks.
 std::optional<BadValue> earliest_of_all(Communicator& ranks, const std::optional<BadValue>& own) {
   const BadValue mine = own.value_or(BadValue{INT64_MAX});
-  std::vector<BadValue> all(ranks.size());
-  ranks.all_gather(&mine, all.data(), sizeof mine);
-  const BadValue earliest = std::ranges::min(all, {}, &BadValue::node);
+  const BadValue earliest = std::ranges::min(all_gather(ranks, mine), {}, &BadValue::node);
   return earliest.node < INT64_MAX ? std::optional(earliest) : std::nullopt;
 }
 

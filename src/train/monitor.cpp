@@ -28,9 +28,7 @@ void Monitor::begin(RunSummary changes) {
     changes.features = {features, distances_caveat};
     log_info("distances are in the features of {}, and {}", features, distances_caveat);
   }
-  const int64_t own_bytes = rank_.plan.device_bytes();
-  std::vector<int64_t>& planned = changes.planned_device_bytes.emplace(rank_.ranks.size());
-  rank_.ranks.all_gather(&own_bytes, planned.data(), sizeof own_bytes);
+  changes.planned_device_bytes = all_gather(rank_.ranks, rank_.plan.device_bytes());
   if (!rank_.is_first()) return;
   folder_.begin(options_.job, options_.steps.begin);
   folder_.update_summary(changes);

@@ -105,10 +105,8 @@ void Timekeeper::summarise(Communicator& ranks, int64_t steps_left, int64_t eval
   summary.phase_seconds = phase_seconds();
   if (steps_ == 0) return;
   const double own_share = waiting_seconds_ / all_steps_seconds_;
-  std::vector<double> shares(ranks.size());
-  ranks.all_gather(&own_share, shares.data(), sizeof own_share);
   summary.samples_per_second = samples_per_second();
-  summary.data_wait_share = std::ranges::max(shares);
+  summary.data_wait_share = std::ranges::max(all_gather(ranks, own_share));
   summary.timings = {start_seconds_, mean_step_seconds(), eval_seconds_per_row_, save_seconds_,
                      steps_};
   summary.seconds_left =

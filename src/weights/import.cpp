@@ -107,15 +107,6 @@ std::vector<std::string> require_match(const WeightFile& file, const Graph& grap
 
 }  // namespace
 
-std::string join_first(std::vector<std::string> items, std::string_view separator) {
-  constexpr int64_t most = 6;
-  if (const int64_t more = std::ssize(items) - most; more > 1) {
-    items.resize(most);
-    items.push_back(fmt::format("and {} more", more));
-  }
-  return join(items, separator);
-}
-
 void require_all_weights(const WeightFile& file, const Graph& graph) {
   std::vector<std::string> problems;
   for (const Variable& variable : graph.variables) {
@@ -138,7 +129,7 @@ void require_no_other_layers(const WeightFile& file, const Graph& graph) {
   throw InputError(
       "{} is for another network; give that network's job file with --job, or save the weights "
       "without these, which no layer takes: {}",
-      file.path(), join_first(with_shapes(unused, file), ", "));
+      file.path(), join_first(with_shapes(unused, file)));
 }
 
 std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph& graph) {
@@ -168,7 +159,7 @@ std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph
 
 void check_import(const WeightFile& file, const Graph& graph) {
   const std::vector<std::string> unused = require_match(file, graph);
-  if (!unused.empty()) log_warning("train.init: no layer takes {}", join_first(unused, ", "));
+  if (!unused.empty()) log_warning("train.init: no layer takes {}", join_first(unused));
 }
 
 void import_weights(const Path& path, VariableStore& variables) {

@@ -26,6 +26,11 @@ std::string format_real(double value);
 std::string format_fixed(double value, int decimals);
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
+
+/// Like join(), but a long list ends after `most` parts, with "and 3 more".
+std::string join_first(std::vector<std::string> parts, std::string_view separator = ", ",
+                       int64_t most = 6);
+
 std::vector<std::string> split(std::string_view text, char separator);
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);

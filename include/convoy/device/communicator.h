@@ -57,6 +57,14 @@ class Communicator {
   virtual void finish() = 0;
 };
 
+/// Every rank's value, in rank order. It is sent as its bytes.
+template <class Value>
+std::vector<Value> all_gather(Communicator& communicator, const Value& mine) {
+  std::vector<Value> all(communicator.size());
+  communicator.all_gather(&mine, all.data(), sizeof mine);
+  return all;
+}
+
 /// Every rank's text, in rank order.
 std::vector<std::string> all_gather_text(Communicator& communicator, const std::string& mine);
 

@@ -6,9 +6,6 @@
 
 namespace convoy {
 
-/// For a message: the first few items, and how many more there are.
-std::string join_first(std::vector<std::string> items, std::string_view separator);
-
 /// Throws InputError unless the file has each of the graph's weights, in its shape.
 void require_all_weights(const WeightFile& file, const Graph& graph);
 

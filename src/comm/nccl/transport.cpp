@@ -121,8 +121,7 @@ class NcclTransport : public Transport {
     const bool is_needed = !members.empty();
     ncclUniqueId own{};
     if (is_needed && members[0] == ranks_.rank()) check(ncclGetUniqueId(&own), "starting");
-    std::vector<ncclUniqueId> ids(ranks_.size());
-    ranks_.all_gather(&own, ids.data(), sizeof own);
+    const std::vector<ncclUniqueId> ids = all_gather(ranks_, own);
     if (!is_needed) return;
     Team& team = teams_.emplace_back(Team{members});
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;

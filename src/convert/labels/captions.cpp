@@ -121,7 +121,7 @@ void apply_captions_file(const std::string& name, const ConvertOptions& options,
     throw InputError(
         "{} names none of the source's images, only others such as {}; give the captions that "
         "belong to this source",
-        name, some_of(absent));
+        name, join_first(absent));
   }
   report_left_out(fmt::format("the captions in {} of images that are absent", name), absent);
 }
@@ -136,7 +136,7 @@ void apply_captions(const ConvertOptions& options, Catalogue& catalogue) {
     if (!item.is_left_out && item.captions == no_name) without.push_back(item.name());
   }
   if (without.empty()) return;
-  log_warning("kept images that have no captions ({}): {}", without.size(), some_of(without));
+  log_warning("kept images that have no captions ({}): {}", without.size(), join_first(without));
 }
 
 }  // namespace convoy

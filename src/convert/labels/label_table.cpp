@@ -56,7 +56,7 @@ std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& c
   if (tables.size() < 2 || std::ranges::all_of(tables, &Table::is_named_like_split)) return tables;
   throw InputError(
       "several tables could hold the labels: {}; choose with --labels FILE, or give --labels none",
-      some_of(names));
+      join_first(names));
 }
 
 struct ParsedTable {

@@ -36,7 +36,7 @@ class PathDecoder {
       log_warning(
           "some names in {} are valid UTF-8, and are not read as {}: {}. If a class looks wrong, "
           "name it with --relabel OLD=NEW",
-          source_, encoding_, some_of({utf8_.begin(), utf8_.end()}));
+          source_, encoding_, join_first({utf8_.begin(), utf8_.end()}));
     }
   }
 

@@ -71,7 +71,7 @@ void add_split_folder(const SplitFolder& split, const std::vector<std::string>& 
   throw InputError(
       "{} holds no images, only {}; if the data is in one of these, name that file, or each with "
       "--split NAME=FILE",
-      source, some_of(names));
+      source, join_first(names));
 }
 
 /// Empties the paths of masks, or refuses them.
@@ -88,7 +88,7 @@ void leave_out_masks(std::vector<std::string>& paths, const Path& source,
       "masks, and would take them for more samples. Give --skip-masks to convert the images alone, "
       "or --keep-masks if these are ordinary images and their folders are classes. For "
       "segmentation, write `masks` with h5py (see docs/datasets.md)",
-      source, masks.size(), some_of(masks));
+      source, masks.size(), join_first(masks));
 }
 
 }  // namespace
