@@ -1,4 +1,4 @@
-#include "convoy/session/agreement.h"
+#include "agreement.h"
 
 #include <array>
 #include <fstream>

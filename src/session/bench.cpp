@@ -1,12 +1,9 @@
 #include "convoy/session/bench.h"
 
-#include <unistd.h>
-
 #include "convoy/engine/cpu.h"
 #include "convoy/plan/work.h"
-#include "convoy/session/devices.h"
-#include "convoy/session/setup.h"
-#include "convoy/session/stage.h"
+#include "devices.h"
+#include "setup.h"
 
 namespace convoy {
 
@@ -18,8 +15,6 @@ BenchResult bench(Session& session, const BenchOptions& options) {
   Workload workload(job);
   const Setup setup(workload, session);
   const Rank& rank = setup.rank();
-  const auto staged =
-      stage_data(workload, *session.ranks, fmt::format("{} {}", name_of_node(), getpid()));
   TimingOptions timing = options.timing;
   if (options.loader) {
     if (timing.steps == 0) timing.steps = workload.data().order.steps_per_epoch();

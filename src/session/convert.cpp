@@ -5,7 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/cluster/scheduler.h"
-#include "convoy/session/submit_plan.h"
+#include "submit_plan.h"
 
 namespace convoy {
 namespace {

@@ -1,4 +1,4 @@
-#include "convoy/session/devices.h"
+#include "devices.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -11,8 +11,8 @@
 #include "convoy/os/cores.h"
 #include "convoy/selftest/links.h"
 #include "convoy/selftest/selftest.h"
-#include "convoy/session/devices.h"
 #include "convoy/session/workload.h"
+#include "devices.h"
 
 namespace convoy {
 namespace {

@@ -9,7 +9,7 @@
 #include "convoy/cluster/cards.h"
 #include "convoy/comm/nccl.h"
 #include "convoy/engine/cuda.h"
-#include "convoy/session/devices.h"
+#include "devices.h"
 
 namespace convoy {
 namespace {

@@ -1,11 +1,10 @@
-#include "convoy/session/held_out.h"
-
 #include <algorithm>
 
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/row_set.h"
 #include "convoy/session/sources.h"
+#include "run_checks.h"
 
 namespace convoy {
 namespace {

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "convoy/exec/rank.h"
-#include "convoy/session/devices.h"
 #include "convoy/session/model_options.h"
 #include "convoy/weights/weight_file.h"
+#include "devices.h"
 
 namespace convoy {
 

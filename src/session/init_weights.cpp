@@ -1,4 +1,3 @@
-#include "convoy/session/init_weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,9 +5,9 @@
 #include <utility>
 
 #include "convoy/data/preprocessing.h"
-#include "convoy/session/resume.h"
 #include "convoy/session/trained.h"
 #include "convoy/weights/import.h"
+#include "run_checks.h"
 
 namespace convoy {
 namespace {

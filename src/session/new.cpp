@@ -8,13 +8,13 @@
 #include "convoy/io/output_names.h"
 #include "convoy/model/templates.h"
 #include "convoy/session/job_source.h"
-#include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
-#include "convoy/session/split_choice.h"
-#include "convoy/session/target.h"
 #include "convoy/session/templates.h"
 #include "convoy/session/trained.h"
 #include "convoy/session/workload.h"
+#include "run_checks.h"
+#include "split_choice.h"
+#include "target.h"
 
 namespace convoy {
 namespace {

@@ -5,9 +5,8 @@
 #include "convoy/base/plugin.h"
 #include "convoy/engine/cuda.h"
 #include "convoy/fit/gpu_settings.h"
-#include "convoy/session/init_weights.h"
-#include "convoy/session/resume.h"
-#include "convoy/session/target.h"
+#include "run_checks.h"
+#include "target.h"
 
 namespace convoy {
 namespace {

@@ -1,7 +1,6 @@
-#include "convoy/session/platform.h"
-
 #include <fstream>
 
+#include "agreement.h"
 #include "convoy/base/log.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/device/gpu_environment.h"

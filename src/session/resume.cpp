@@ -1,15 +1,12 @@
-#include "convoy/session/resume.h"
-
 #include <algorithm>
 #include <array>
 #include <set>
 
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/session/held_out.h"
-#include "convoy/session/init_weights.h"
 #include "convoy/session/sources.h"
 #include "convoy/weights/import.h"
+#include "run_checks.h"
 
 namespace convoy {
 namespace {

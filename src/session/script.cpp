@@ -4,7 +4,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
-#include "convoy/session/submit_plan.h"
+#include "submit_plan.h"
 
 namespace convoy {
 namespace {

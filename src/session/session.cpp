@@ -1,8 +1,8 @@
 #include "convoy/session/session.h"
 
+#include "agreement.h"
 #include "convoy/base/log.h"
 #include "convoy/comm/mpi.h"
-#include "convoy/session/agreement.h"
 
 namespace convoy {
 namespace {

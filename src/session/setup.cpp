@@ -1,7 +1,12 @@
-#include "convoy/session/setup.h"
+#include "setup.h"
+
+#include <unistd.h>
 
 #include <algorithm>
 
+#include "agreement.h"
+#include "convoy/base/clock.h"
+#include "convoy/base/hash.h"
 #include "convoy/base/heap.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
@@ -9,11 +14,15 @@
 #include "convoy/fit/fit.h"
 #include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
-#include "convoy/session/agreement.h"
-#include "convoy/session/devices.h"
+#include "devices.h"
 
 namespace convoy {
 namespace {
+
+/// Slurm can run several nodes on one host, and grants each its own memory.
+std::string name_of_node() {
+  return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
+}
 
 int ranks_on_this_node(Communicator& ranks) {
   const std::string node = name_of_node();
@@ -46,11 +55,29 @@ MemoryLimit gpu_memory_limit(const JobSpec& job, const Session& session, int ran
                       session.ranks_on_gpu > 1 ? " free for each rank on it" : " free")};
 }
 
-}  // namespace
-
-std::string name_of_node() {
-  return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
+/// One rank of each node copies the files, and gets their owner. The workload then reads the
+/// copies.
+std::unique_ptr<StagedFiles> stage_data(Workload& workload, Communicator& ranks,
+                                        const std::string& run) {
+  const DataSpec& data = workload.job().data;
+  const std::vector<Path> files = workload.data_files();
+  if (data.stage.is(Tree::Kind::null) || files.empty()) return nullptr;
+  const std::string owner = fmt::format("{} {}", all_gather_text(ranks, run)[0], name_of_node());
+  const Path folder = stage_folder(data) / fmt::format("convoy-data-{}", hash64(0, owner));
+  const std::vector<std::string> folders = all_gather_text(ranks, folder);
+  const Stopwatch watch;
+  std::unique_ptr<StagedFiles> staged;
+  if (std::ranges::find(folders, folder.string()) - folders.begin() == ranks.rank()) {
+    staged = std::make_unique<StagedFiles>(files, folder);
+  }
+  all_gather_text(ranks, "copied");  // Nobody opens a copy before it is whole.
+  log_info("staged {} of data in {} in {}", format_bytes(size_of_files(files)), folder,
+           format_seconds(watch.seconds()));
+  workload.read_copies_in(folder);
+  return staged;
 }
+
+}  // namespace
 
 DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
                          Session& session) {
@@ -93,7 +120,7 @@ void Setup::choose_savings(Session& session) {
   ranks.broadcast(&savings_, sizeof savings_);
 }
 
-Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
+Setup::Setup(Workload& workload, Session& session, const std::string& run) : workload_(workload) {
   const JobSpec& job = workload.job();
   const Graph& graph = workload.graph();
   const DatasetInfo& info = workload.data().train->info();
@@ -127,6 +154,8 @@ Setup::Setup(Workload& workload, Session& session) : workload_(workload) {
     for (const std::string& line : convolutions_.grave_setbacks()) log_warning(line);
     facts_.set("convolutions", to_tree(convolutions_));
   }
+  staged_ = stage_data(workload, ranks,
+                       run.empty() ? fmt::format("{} {}", name_of_node(), getpid()) : run);
 }
 
 void Setup::keep_timings(const std::string& site, const char* command, const DeviceFacts& facts,

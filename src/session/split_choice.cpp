@@ -1,4 +1,4 @@
-#include "convoy/session/split_choice.h"
+#include "split_choice.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 #include "convoy/base/log.h"
 #include "convoy/cluster/chain.h"
 #include "convoy/run_dir/folder.h"
-#include "convoy/session/submit_plan.h"
+#include "submit_plan.h"
 
 namespace convoy {
 namespace {

@@ -1,4 +1,4 @@
-#include "convoy/session/submit_plan.h"
+#include "submit_plan.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,10 +8,8 @@
 #include "convoy/base/plugin.h"
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
-#include "convoy/session/init_weights.h"
-#include "convoy/session/resume.h"
-#include "convoy/session/sweep_check.h"
-#include "convoy/session/target.h"
+#include "run_checks.h"
+#include "target.h"
 
 namespace convoy {
 namespace {

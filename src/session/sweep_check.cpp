@@ -1,13 +1,11 @@
-#include "convoy/session/sweep_check.h"
 
 #include <algorithm>
 #include <set>
 
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/session/init_weights.h"
-#include "convoy/session/resume.h"
 #include "convoy/weights/import.h"
+#include "run_checks.h"
 
 namespace convoy {
 namespace {

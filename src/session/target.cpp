@@ -1,4 +1,4 @@
-#include "convoy/session/target.h"
+#include "target.h"
 
 #include "convoy/cluster/cards.h"
 #include "convoy/engine/cuda.h"

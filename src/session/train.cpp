@@ -1,5 +1,6 @@
 #include "convoy/session/train.h"
 
+#include "agreement.h"
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
@@ -10,14 +11,9 @@
 #include "convoy/io/image/pictures.h"
 #include "convoy/os/cores.h"
 #include "convoy/os/process.h"
-#include "convoy/session/agreement.h"
-#include "convoy/session/devices.h"
-#include "convoy/session/init_weights.h"
-#include "convoy/session/platform.h"
-#include "convoy/session/resume.h"
-#include "convoy/session/setup.h"
-#include "convoy/session/stage.h"
-#include "convoy/session/sweep_check.h"
+#include "devices.h"
+#include "run_checks.h"
+#include "setup.h"
 
 namespace convoy {
 namespace {
@@ -140,9 +136,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
       options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, device); };
     }
   }
-  const Setup setup(workload, session);
-  const auto staged =
-      stage_data(workload, *session.ranks, std::filesystem::absolute(folder.path()));
+  const Setup setup(workload, session, std::filesystem::absolute(folder.path()));
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);
     const Tree fingerprints = require_like_other_points(workload, options.data, folder.path());

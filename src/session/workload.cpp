@@ -6,11 +6,10 @@
 #include "convoy/data/staging.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/eval/evaluation.h"
-#include "convoy/session/held_out.h"
 #include "convoy/session/model_inputs.h"
-#include "convoy/session/resume.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
+#include "run_checks.h"
 
 namespace convoy {
 namespace {

@@ -2,7 +2,6 @@
 #include "convoy/fit/forecast.h"
 
 #include "convoy/fit/gpu_settings.h"
-#include "convoy/fit/scaling.h"
 #include "support/home.h"
 #include "synthetic_job.h"
 

@@ -49,6 +49,18 @@ struct Forecast {
 /// Forecasts the steps after `first_step`. Throws InputError if the GPU lacks the job's precision.
 Forecast make_forecast(const TrainingJob& training, const Target& target, int64_t first_step);
 
+/// More ranks are advised while each keeps this share of a single rank's speed.
+constexpr double least_efficiency = 0.7;
+
+struct Scaling {
+  std::vector<Projection> projections;  ///< One for each number of ranks that the site allows.
+  int advised_ranks = 1;
+  std::string warning;  ///< Empty unless the request would waste much of its ranks' time.
+};
+
+/// How fast the job would train on other numbers of ranks.
+Scaling project_scaling(const Forecast& forecast, const Site& site);
+
 /// "measured by bench on node7", or that the time is modelled.
 std::string describe_basis(const Forecast& forecast);
 

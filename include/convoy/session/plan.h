@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convoy/fit/conv_review.h"
-#include "convoy/fit/scaling.h"
+#include "convoy/fit/forecast.h"
 #include "convoy/session/job_source.h"
 
 namespace convoy {

@@ -1,6 +1,7 @@
 // From a workload to a rank that is ready to run.
 #pragma once
 
+#include "convoy/data/staging.h"
 #include "convoy/fit/conv_review.h"
 #include "convoy/session/job_source.h"
 #include "convoy/session/session.h"
@@ -13,16 +14,14 @@ namespace convoy {
 DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool debug_sync,
                          Session& session);
 
-/// Tells nodes apart, since Slurm can run several nodes on one host, and grants each its own
-/// memory.
-std::string name_of_node();
-
-/// Makes a rank's plan, and reserves its arena.
+/// Makes a rank's plan, reserves its arena, and stages the data if the job asks for that.
 class Setup {
  public:
   /// All ranks call this together. It checks the links, and then the fit, before it reserves the
-  /// arena. It may shrink the workload's cache.
-  Setup(Workload& workload, Session& session);
+  /// arena. It may shrink the workload's cache. The name of the `run` must be unique among live
+  /// jobs, since its staged files replace those that a killed job left under that name. Without a
+  /// name, they go by this process.
+  Setup(Workload& workload, Session& session, const std::string& run = "");
 
   const Rank& rank() const { return *rank_; }
 
@@ -46,6 +45,7 @@ class Setup {
   Graph graph_;
   Plan plan_;
   std::optional<Rank> rank_;
+  std::unique_ptr<StagedFiles> staged_;
 };
 
 }  // namespace convoy
