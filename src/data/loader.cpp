@@ -15,6 +15,7 @@ namespace {
 
 /// One or two batches in use, and the others ready or being filled.
 constexpr int64_t ring_batches = 4;
+constexpr int64_t bytes_per_field_list = 256;
 
 using Block = ShuffleWindow::Block;
 
@@ -215,13 +216,15 @@ std::span<const MicroBatch> Loader::next() {
 int64_t Loader::bytes_needed(const OrderSpec& order, int64_t slot_count) {
   if (slot_count == 0) return 0;
   const int64_t ring_rows = checked_mul(ring_batches, checked_mul(slot_count, order.micro_batch));
-  if (!order.shuffle) return buffer_bytes(ring_rows, order.row_bytes);
+  // The ring, the block, the cache and each window are buffers with a list of their fields.
+  const int64_t lists = checked_mul(3 + slot_count, bytes_per_field_list);
+  if (!order.shuffle) return checked_add(buffer_bytes(ring_rows, order.row_bytes), lists);
   const RowOrder rows(order);
   const int64_t blocks = order.chunk_rows > rows.block_rows() ? ShuffleWindow::cell_count(rows) : 0;
   const int64_t slot_bytes = checked_add(ShuffleWindow::bytes_needed(rows, order.row_bytes),
                                          checked_mul(blocks, sizeof(Block)));
   return checked_add(buffer_bytes(ring_rows + rows.block_rows(), order.row_bytes),
-                     checked_mul(slot_count, slot_bytes));
+                     checked_add(checked_mul(slot_count, slot_bytes), lists));
 }
 
 int64_t Loader::sweeps_per_epoch(const OrderSpec& order, int64_t slot_count, int64_t cached_rows) {
