@@ -1,0 +1,1 @@
+convoy_tests(graph USES exec model engine_cpu)
