@@ -4,9 +4,8 @@
 #include <functional>
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/ops/ops.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -34,18 +33,6 @@ void emit_mix(Lowering& at, const AxisMap& map, bool transposed) {
          at.output_type().elements() / map.inner, map.inner, std::min(from, 2 * reach));
 }
 
-class AxisMixGradient : public Op {
- public:
-  AxisMixGradient(std::string name, AxisMap map) : name_(std::move(name)), map_(std::move(map)) {}
-  std::string name() const override { return name_ + "_gradient"; }
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {map_.x}; }
-  void lower(Lowering& at) const override { emit_mix(at, map_, true); }
-
- private:
-  std::string name_;
-  AxisMap map_;
-};
-
 class AxisMix : public Op {
  public:
   using MapFor = std::function<AxisMap(const TensorType& x)>;
@@ -62,8 +49,9 @@ class AxisMix : public Op {
   void lower(Lowering& at) const override { emit_mix(at, map_for_(at.input_type(0)), false); }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<AxisMixGradient>(name_, map_for_(backward.input_type(0))),
-                  {backward.gradient()});
+    const AxisMap map = map_for_(backward.input_type(0));
+    const auto emit = [map](Lowering& at) { emit_mix(at, map, true); };
+    backward.give(0, gradient_op(name_ + "_gradient", {map.x}, {}, emit), {backward.gradient()});
   }
 
  private:

@@ -23,19 +23,6 @@ const float* emit_scale(Lowering& at, const float* variance, float eps) {
   return scale;
 }
 
-class BatchNormGradient : public NormGradientOp {
- public:
-  using NormGradientOp::NormGradientOp;
-  std::string name() const override { return "batch_norm_gradient"; }
-
-  void lower(Lowering& at) const override {
-    with_storage(at.input_type(0).dtype, [&]<class T>(T) {
-      emit_gradients(
-          at, kernels::NormTerms<T>{at.input<T>(0), saved(at).affine().mean, at.input<T>(dy)});
-    });
-  }
-};
-
 class BatchNorm : public Op {
  public:
   explicit BatchNorm(float eps) : eps_(eps) {}
@@ -59,7 +46,13 @@ class BatchNorm : public Op {
   void lower(Lowering& at) const override { emit_normalize(at, emit_statistics(at, eps_)); }
 
   void differentiate(Backward& backward) const override {
-    give_norm_gradients(backward, std::make_shared<BatchNormGradient>(eps_));
+    give_norm_gradients(backward, "batch_norm_gradient", [eps = eps_](Lowering& at) {
+      const SavedNorm saved{at, eps};
+      with_storage(saved.type().dtype, [&]<class T>(T) {
+        saved.emit_gradients(
+            kernels::NormTerms<T>{at.input<T>(0), saved.affine().mean, at.input<T>(SavedNorm::dy)});
+      });
+    });
   }
 
  private:
@@ -67,26 +60,15 @@ class BatchNorm : public Op {
 };
 
 /// (dy, weight, variance) -> dx.
-class FrozenNormGradient : public Op {
- public:
-  explicit FrozenNormGradient(float eps) : eps_(eps) {}
-  std::string name() const override { return "frozen_batch_norm_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
-
-  OpTraits traits() const override {
-    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}};
-  }
-
-  void lower(Lowering& at) const override {
-    const int64_t channels = at.input_type(0).columns();
-    float* zeros = at.take_floats(channels);
-    at.map(kernels::Fill{0, zeros}, 1, channels);
-    emit_normalize(at, {zeros, emit_scale(at, at.input(2), eps_), zeros});
-  }
-
- private:
-  float eps_;
-};
+OpPtr frozen_norm_gradient(const TensorType& x, float eps) {
+  const auto lower = [=](Lowering& at) {
+    float* zeros = at.take_floats(x.columns());
+    at.map(kernels::Fill{0, zeros}, 1, x.columns());
+    emit_normalize(at, {zeros, emit_scale(at, at.input(2), eps), zeros});
+  };
+  return gradient_op("frozen_batch_norm_gradient", {x},
+                     {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}}, lower);
+}
 
 class BatchNormWithStatistics : public Op {
  public:
@@ -104,7 +86,7 @@ class BatchNormWithStatistics : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<FrozenNormGradient>(eps_),
+    backward.give(0, frozen_norm_gradient(backward.input_type(0), eps_),
                   {backward.gradient(), backward.input(1), backward.input(4)});
   }
 
@@ -155,12 +137,20 @@ kernels::GradientFactors SavedNorm::factors(size_t dweight, float* offset, float
           .slope = slope};
 }
 
-void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more) {
+void give_norm_gradients(Backward& backward, const char* name, Lower lower, const ValueIds& more) {
+  OpTraits traits{.overwrites = {SavedNorm::dy, 0},
+                  .half_inputs = {0, SavedNorm::dy},
+                  .half_outputs = {0},
+                  .follows_first_input = true};
   ValueIds inputs = saved_by_norm(backward);
   inputs.push_back(backward.gradient());
-  inputs.insert(inputs.end(), more.begin(), more.end());
-  const ValueIds gradients = backward.program().apply_all(std::move(op), inputs);
-  for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+  for (const ValueId value : more) {
+    traits.overwrites = {0};  // After pooling, dy is smaller than dx.
+    traits.half_inputs.push_back(inputs.size());
+    inputs.push_back(value);
+  }
+  const TensorTypes outputs{backward.input_type(0), backward.input_type(1), backward.input_type(1)};
+  give_all(backward, gradient_op(name, outputs, traits, std::move(lower)), inputs);
 }
 
 OpPtr batch_norm(float eps) {

@@ -3,9 +3,9 @@
 
 #include <optional>
 
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/batch_norm.h"
 #include "convoy/ops/reduce.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 
@@ -27,8 +27,9 @@ ValueIds saved_by_norm(const Backward& backward, size_t norm = 0);
 /// The five values of saved_by_norm(), as a gradient op's inputs from `first` on.
 struct SavedNorm {
   static constexpr size_t inputs = 5;
+  static constexpr size_t dy = inputs;  ///< The place of dy among the inputs, after a single norm.
 
-  const Lowering& at;
+  Lowering& at;
   float eps;
   size_t first = 0;
 
@@ -39,53 +40,31 @@ struct SavedNorm {
 
   /// The op's outputs from `dweight` on are dweight and dbias.
   kernels::GradientFactors factors(size_t dweight, float* offset, float* slope) const;
-};
-
-/// (a saved norm, dy, perhaps more) -> dx, dweight, dbias.
-class NormGradientOp : public Op {
- public:
-  explicit NormGradientOp(float eps) : eps_(eps) {}
-
-  TensorTypes output_types(const TensorTypes& inputs) const final {
-    return {inputs[0], inputs[1], inputs[1]};
-  }
-  OpTraits traits() const override {
-    return {.overwrites = {dy, 0},
-            .half_inputs = {0, dy},
-            .half_outputs = {0},
-            .follows_first_input = true};
-  }
-
- protected:
-  static constexpr size_t dy = SavedNorm::inputs;
-
-  SavedNorm saved(const Lowering& at) const { return {at, eps_}; }
 
   /// Emits the sums of the terms, of which there is one for each element of dy.
   template <class Terms>
-  kernels::InputGradient emit_sums(Lowering& at, const Terms& terms) const {
-    const TensorType& type = at.input_type(dy);
-    float* offset = at.take_floats(type.columns());
-    float* slope = at.take_floats(type.columns());
-    reduce(at, kernels::NormGradientSums<Terms>{terms, saved(at).factors(1, offset, slope)},
-           {1, type.rows(), type.columns()});
-    return {offset, slope, saved(at).affine().scale};
+  kernels::InputGradient emit_sums(const Terms& terms) const {
+    const TensorType& y = at.input_type(dy);
+    float* offset = at.take_floats(y.columns());
+    float* slope = at.take_floats(y.columns());
+    reduce(at, kernels::NormGradientSums<Terms>{terms, factors(1, offset, slope)},
+           {1, y.rows(), y.columns()});
+    return {offset, slope, affine().scale};
   }
 
   /// Emits those sums, and then dx.
   template <class Terms>
-  void emit_gradients(Lowering& at, const Terms& terms) const {
+  void emit_gradients(const Terms& terms) const {
     const TensorType& x = at.input_type(0);
-    at.map(kernels::NormGradient<Terms>{terms, emit_sums(at, terms),
+    at.map(kernels::NormGradient<Terms>{terms, emit_sums(terms),
                                         at.output<typename Terms::Stored>(), x.columns()},
            x.rows(), x.columns());
   }
-
- private:
-  float eps_;
 };
 
-/// Appends a NormGradientOp, and gives its results. `more` follow dy.
-void give_norm_gradients(Backward& backward, OpPtr op, const ValueIds& more = {});
+/// Appends the op (a saved norm, dy, `more`...) -> dx, dweight, dbias, and gives its results.
+/// `more` are the by-products of pooling, which are stored like dy.
+void give_norm_gradients(Backward& backward, const char* name, Lower lower,
+                         const ValueIds& more = {});
 
 }  // namespace convoy::ops

@@ -2,10 +2,10 @@
 #include "conv_products.h"
 #include "conv_runs.h"
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/storage.h"
 #include "dense.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -55,32 +55,18 @@ void emit_weight_gradient(Lowering& at, const ConvShape& shape) {
   folded->unfold_gradient(at, gradient, at.output());
 }
 
-/// (dy, weight) -> dx, or (dy, x) -> dweight.
-class ConvGradient : public Op {
- public:
-  ConvGradient(ConvPass pass, ConvShape shape, TensorType result)
-      : pass_(pass), shape_(std::move(shape)), result_(std::move(result)) {}
+/// (dy, x) -> dweight.
+OpPtr conv_weight_gradient(const ConvShape& shape, const TensorType& weight) {
+  return gradient_op("conv_weight_gradient", {weight}, weight_gradient_traits(),
+                     [=](Lowering& at) { emit_weight_gradient(at, shape); });
+}
 
-  std::string name() const override {
-    return pass_ == ConvPass::data_gradient ? "conv_data_gradient" : "conv_weight_gradient";
-  }
-
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
-
-  OpTraits traits() const override {
-    return pass_ == ConvPass::data_gradient ? product_traits() : weight_gradient_traits();
-  }
-
-  void lower(Lowering& at) const override {
-    if (pass_ == ConvPass::weight_gradient) return emit_weight_gradient(at, shape_);
-    emit_conv(at, pass_, shape_, at.output<void>(), at.input<void>(0));
-  }
-
- private:
-  ConvPass pass_;
-  ConvShape shape_;
-  TensorType result_;
-};
+/// (dy, weight) -> dx.
+OpPtr conv_data_gradient(const ConvShape& shape, const TensorType& x) {
+  return gradient_op("conv_data_gradient", {x}, product_traits(), [=](Lowering& at) {
+    emit_conv(at, ConvPass::data_gradient, shape, at.output<void>(), at.input<void>(0));
+  });
+}
 
 class Conv : public Op {
  public:
@@ -109,10 +95,8 @@ class Conv : public Op {
     const ConvShape shape = shape_of(x, w);
     const ValueId dy = backward.gradient();
     backward.give(2, sum_rows(), {dy});
-    backward.give(1, std::make_shared<ConvGradient>(ConvPass::weight_gradient, shape, w),
-                  {dy, backward.input(0)});
-    backward.give(0, std::make_shared<ConvGradient>(ConvPass::data_gradient, shape, x),
-                  {dy, backward.input(1)});
+    backward.give(1, conv_weight_gradient(shape, w), {dy, backward.input(0)});
+    backward.give(0, conv_data_gradient(shape, x), {dy, backward.input(1)});
   }
 
  private:
@@ -155,8 +139,7 @@ class ConvTranspose : public Op {
     const ConvShape shape = reverse_of(backward.input_type(0), w);
     const ValueId dy = backward.gradient();
     backward.give(2, sum_rows(), {dy});
-    backward.give(1, std::make_shared<ConvGradient>(ConvPass::weight_gradient, shape, w),
-                  {backward.input(0), dy});
+    backward.give(1, conv_weight_gradient(shape, w), {backward.input(0), dy});
     backward.give(0, conv(window_, groups_, has_bounded_input_), {dy, backward.input(1)});
   }
 

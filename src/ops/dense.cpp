@@ -1,11 +1,11 @@
 #include "dense.h"
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
 #include "fusion.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -27,33 +27,13 @@ void emit_bias(Lowering& at) {
 
 namespace {
 
-/// (dy, weight) -> dx, or (dy, x) -> dweight.
-class DenseGradient : public Op {
- public:
-  explicit DenseGradient(bool of_weight) : of_weight_(of_weight) {}
-  std::string name() const override {
-    return of_weight_ ? "dense_weight_gradient" : "dense_data_gradient";
-  }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    if (of_weight_) return {{{inputs[0].columns(), inputs[1].columns()}}};
-    return {with_columns(inputs[0], inputs[1].columns())};
-  }
-
-  OpTraits traits() const override {
-    return of_weight_ ? weight_gradient_traits() : product_traits();
-  }
-
-  void lower(Lowering& at) const override {
-    const TensorType& c = at.output_type();
-    at.emit(granted_gemm(
-        at, {c.rows(), c.columns(), at.input_type(1).rows(), of_weight_, false, at.input<void>(0),
-             at.input<void>(1), at.output<void>(), at.input_type(0).dtype, c.dtype}));
-  }
-
- private:
-  bool of_weight_;
-};
+/// (dy, weight) -> dx, or with `of_weight` (dy, x) -> dweight.
+void emit_dense_gradient(Lowering& at, bool of_weight) {
+  const TensorType& c = at.output_type();
+  at.emit(granted_gemm(
+      at, {c.rows(), c.columns(), at.input_type(1).rows(), of_weight, false, at.input<void>(0),
+           at.input<void>(1), at.output<void>(), at.input_type(0).dtype, c.dtype}));
+}
 
 class Dense : public Op {
  public:
@@ -77,8 +57,11 @@ class Dense : public Op {
   void differentiate(Backward& backward) const override {
     const ValueId dy = backward.gradient();
     backward.give(2, sum_rows(), {dy});
-    backward.give(1, dense_weight_gradient(), {dy, backward.input(0)});
-    backward.give(0, std::make_shared<DenseGradient>(false), {dy, backward.input(1)});
+    backward.give(1, dense_weight_gradient(backward.input_type(1)), {dy, backward.input(0)});
+    const OpPtr data_gradient =
+        gradient_op("dense_data_gradient", {backward.input_type(0)}, product_traits(),
+                    [](Lowering& at) { emit_dense_gradient(at, false); });
+    backward.give(0, data_gradient, {dy, backward.input(1)});
   }
 };
 
@@ -115,8 +98,9 @@ OpPtr dense() {
   return std::make_shared<Dense>();
 }
 
-OpPtr dense_weight_gradient() {
-  return std::make_shared<DenseGradient>(true);
+OpPtr dense_weight_gradient(const TensorType& weight) {
+  return gradient_op("dense_weight_gradient", {weight}, weight_gradient_traits(),
+                     [](Lowering& at) { emit_dense_gradient(at, true); });
 }
 
 }  // namespace convoy::ops

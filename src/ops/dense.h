@@ -21,6 +21,6 @@ GemmCommand granted_gemm(Lowering& at, GemmCommand command);
 void emit_bias(Lowering& at);
 
 /// (dy, x) -> dweight.
-OpPtr dense_weight_gradient();
+OpPtr dense_weight_gradient(const TensorType& weight);
 
 }  // namespace convoy::ops

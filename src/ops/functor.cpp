@@ -5,9 +5,9 @@
 
 #include "convoy/base/error.h"
 #include "convoy/device/custom_kernels.h"
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/functor.h"
 #include "convoy/ops/reduce.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -61,41 +61,28 @@ struct BoundFunctor {
 };
 
 /// (arguments..., dy) -> the gradient of each argument.
-class FunctorGradientOp : public Op {
- public:
-  explicit FunctorGradientOp(BoundFunctor functor) : functor_(std::move(functor)) {}
-  std::string name() const override { return functor_.type + "_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs.begin(), inputs.end() - 1};
-  }
-
-  OpTraits traits() const override {
-    std::vector<size_t> tensors = first_places(functor_.inputs);
-    tensors.push_back(functor_.arguments());
-    return {tensors, tensors, first_places(functor_.inputs)};
-  }
-
-  void lower(Lowering& at) const override {
-    kernels::FunctorOperands operands = functor_.operands(at);
-    operands.dy = at.input<void>(functor_.arguments());
-    for (size_t i = 0; i < functor_.inputs; ++i) operands.results[i] = at.output<void>(i);
+OpPtr functor_gradient(const BoundFunctor& functor, const TensorTypes& arguments) {
+  const auto lower = [=](Lowering& at) {
+    kernels::FunctorOperands operands = functor.operands(at);
+    operands.dy = at.input<void>(functor.arguments());
+    for (size_t i = 0; i < functor.inputs; ++i) operands.results[i] = at.output<void>(i);
 
     const int64_t chunks = ceil_div(operands.rows, kernels::rows_per_chunk);
-    const auto parameters = static_cast<int64_t>(functor_.arguments() - functor_.inputs);
+    const auto parameters = static_cast<int64_t>(functor.arguments() - functor.inputs);
     const int64_t plane = chunks * operands.columns;
     if (parameters > 0) operands.partials = at.take_floats(parameters * plane);
-    functor_.emit(at, true, operands, chunks,
-                  2 * functor_work * std::min(operands.rows, kernels::rows_per_chunk));
+    functor.emit(at, true, operands, chunks,
+                 2 * functor_work * std::min(operands.rows, kernels::rows_per_chunk));
     for (int64_t k = 0; k < parameters; ++k) {
       sum(at, static_cast<const float*>(advanced(operands.partials, k * plane, DType::f32)),
-          {1, chunks, operands.columns}, at.output(functor_.inputs + k));
+          {1, chunks, operands.columns}, at.output(functor.inputs + k));
     }
-  }
-
- private:
-  BoundFunctor functor_;
-};
+  };
+  std::vector<size_t> tensors = first_places(functor.inputs);
+  tensors.push_back(functor.arguments());
+  return gradient_op(functor.type + "_gradient", arguments,
+                     {tensors, tensors, first_places(functor.inputs)}, lower);
+}
 
 class FunctorOp : public Op {
  public:
@@ -124,11 +111,13 @@ class FunctorOp : public Op {
 
   void differentiate(Backward& backward) const override {
     ValueIds inputs;
-    for (size_t i = 0; i < backward.input_count(); ++i) inputs.push_back(backward.input(i));
+    TensorTypes types;
+    for (size_t i = 0; i < backward.input_count(); ++i) {
+      inputs.push_back(backward.input(i));
+      types.push_back(backward.input_type(i));
+    }
     inputs.push_back(backward.gradient());
-    const ValueIds gradients =
-        backward.program().apply_all(std::make_shared<FunctorGradientOp>(functor_), inputs);
-    for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+    give_all(backward, functor_gradient(functor_, types), inputs);
   }
 
  private:

@@ -2,9 +2,9 @@
 #include "convoy/kernels/group_norm.h"
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/reduce.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 namespace {
@@ -93,31 +93,19 @@ struct GroupNorm {
 
 /// (x, weight, mean, inverse deviation, dy) -> dx, dweight, dbias.
 template <class Norm>
-class SampleNormGradient : public Op {
- public:
-  explicit SampleNormGradient(const Norm& norm) : norm_(norm) {}
-  std::string name() const override { return fmt::format("{}_gradient", Norm::name); }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return {inputs[0], inputs[1], inputs[1]};
-  }
-
-  OpTraits traits() const override { return {.overwrites = {4, 0}}; }
-
-  void lower(Lowering& at) const override {
+OpPtr sample_norm_gradient(const Norm& norm, const TensorType& x, const TensorType& weight) {
+  const auto lower = [=](Lowering& at) {
     using Layout = typename Norm::Layout;
-    const TensorType& x = at.input_type(0);
     const kernels::Standardised<Layout> standard{at.input(0), {at.input(2), at.input(3)}};
     const StatisticPair means = take_pair(at, at.input_type(2).elements());
-    norm_.emit_means(at, standard, at.input(4), means);
+    norm.emit_means(at, standard, at.input(4), means);
     at.map(kernels::SampleNormGradient<Layout>{Norm::layout_of(x), standard, at.input(1),
                                                at.input(4), means, at.output(), x.columns()},
            x.rows(), x.columns());
-  }
-
- private:
-  Norm norm_;
-};
+  };
+  return gradient_op(fmt::format("{}_gradient", Norm::name), {x, weight, weight},
+                     {.overwrites = {4, 0}}, lower);
+}
 
 /// (x, weight, bias) -> y, mean, inverse deviation.
 template <class Norm>
@@ -148,11 +136,9 @@ class SampleNorm : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    const ValueIds gradients =
-        backward.program().apply_all(std::make_shared<SampleNormGradient<Norm>>(norm_),
-                                     {backward.input(0), backward.input(1), backward.output(1),
-                                      backward.output(2), backward.gradient()});
-    for (size_t i = 0; i < gradients.size(); ++i) backward.give(i, gradients[i]);
+    give_all(backward, sample_norm_gradient(norm_, backward.input_type(0), backward.input_type(1)),
+             {backward.input(0), backward.input(1), backward.output(1), backward.output(2),
+              backward.gradient()});
   }
 
  private:

@@ -1,11 +1,10 @@
 #include "convoy/kernels/loss.h"
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/ops/losses.h"
 #include "convoy/ops/reduce.h"
 #include "cross_entropy.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 namespace {
@@ -16,24 +15,14 @@ kernels::ClassTargets class_targets(const Lowering& at, size_t weights, float sm
 }
 
 /// (logits, labels, log totals, masses, dloss, optional weights) -> dlogits.
-class CrossEntropyGradient : public Op {
- public:
-  explicit CrossEntropyGradient(float smoothing) : smoothing_(smoothing) {}
-  std::string name() const override { return "cross_entropy_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
-
-  OpTraits traits() const override { return {.overwrites = {0}}; }
-
-  void lower(Lowering& at) const override {
-    const TensorType& logits = at.input_type(0);
-    at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing_), at.input(0), at.input(2),
+OpPtr cross_entropy_gradient(const TensorType& logits, float smoothing) {
+  const auto lower = [=](Lowering& at) {
+    at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing), at.input(0), at.input(2),
                                          at.input(3), at.input(4), at.output()},
            logits.rows(), logits.columns());
-  }
-
- private:
-  float smoothing_;
-};
+  };
+  return gradient_op("cross_entropy_gradient", {logits}, {.overwrites = {0}}, lower);
+}
 
 class CrossEntropy : public Op {
  public:
@@ -59,7 +48,7 @@ class CrossEntropy : public Op {
     ValueIds inputs{backward.input(0), backward.input(1), backward.output(1), backward.output(5),
                     backward.gradient()};
     if (backward.input_count() > 2) inputs.push_back(backward.input(2));
-    backward.give(0, std::make_shared<CrossEntropyGradient>(smoothing_), inputs);
+    backward.give(0, cross_entropy_gradient(backward.input_type(0), smoothing_), inputs);
   }
 
  private:
@@ -85,21 +74,14 @@ struct PointOptions {
 };
 
 /// (dtotal, the loss's inputs...) -> dx.
-class PointLossGradient : public Op {
- public:
-  explicit PointLossGradient(const PointOptions& options) : options_(options) {}
-  std::string name() const override { return "point_loss_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[1]}; }
-
-  void lower(Lowering& at) const override {
-    const kernels::PointTerms terms = options_.terms(at, 1);
-    at.map(kernels::PointLossGradient{terms, at.input(0), options_.scale, at.output()},
-           at.output_type().shape[0], terms.size, 4);
-  }
-
- private:
-  PointOptions options_;
-};
+OpPtr point_loss_gradient(const TensorType& x, const PointOptions& options) {
+  const auto lower = [=](Lowering& at) {
+    const kernels::PointTerms terms = options.terms(at, 1);
+    at.map(kernels::PointLossGradient{terms, at.input(0), options.scale, at.output()}, x.shape[0],
+           terms.size, 4);
+  };
+  return gradient_op("point_loss_gradient", {x}, {}, lower);
+}
 
 class PointLoss : public Op {
  public:
@@ -131,7 +113,7 @@ class PointLoss : public Op {
     if (options_.kind == PointLossKind::agreement) Op::differentiate(backward);
     ValueIds inputs{backward.gradient()};
     for (size_t i = 0; i < backward.input_count(); ++i) inputs.push_back(backward.input(i));
-    backward.give(0, std::make_shared<PointLossGradient>(options_), inputs);
+    backward.give(0, point_loss_gradient(backward.input_type(0), options_), inputs);
   }
 
  private:

@@ -7,23 +7,6 @@
 namespace convoy::ops {
 namespace {
 
-class NormRectifyGradient : public NormGradientOp {
- public:
-  NormRectifyGradient(float eps, kernels::Rectifier rectifier)
-      : NormGradientOp(eps), rectifier_(rectifier) {}
-  std::string name() const override { return "norm_rectify_gradient"; }
-
-  void lower(Lowering& at) const override {
-    with_storage(at.input_type(0).dtype, [&]<class T>(T) {
-      emit_gradients(at, kernels::RectifiedTerms<T>{saved(at).affine(), rectifier_, at.input<T>(0),
-                                                    at.input<T>(dy)});
-    });
-  }
-
- private:
-  kernels::Rectifier rectifier_;
-};
-
 class NormRectify : public Op {
  public:
   NormRectify(float eps, float slope) : eps_(eps), rectifier_{slope} {}
@@ -50,7 +33,14 @@ class NormRectify : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    give_norm_gradients(backward, std::make_shared<NormRectifyGradient>(eps_, rectifier_));
+    const auto emit = [eps = eps_, rectifier = rectifier_](Lowering& at) {
+      const SavedNorm saved{at, eps};
+      with_storage(saved.type().dtype, [&]<class T>(T) {
+        saved.emit_gradients(kernels::RectifiedTerms<T>{saved.affine(), rectifier, at.input<T>(0),
+                                                        at.input<T>(SavedNorm::dy)});
+      });
+    };
+    give_norm_gradients(backward, "norm_rectify_gradient", emit);
   }
 
  private:

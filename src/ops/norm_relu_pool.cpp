@@ -39,40 +39,27 @@ struct PoolWindows {
   std::optional<kernels::Tiles> tiles;
 };
 
-/// After dy it takes the winners and their deviations.
-class NormReluPoolGradient : public NormGradientOp {
- public:
-  NormReluPoolGradient(float eps, const PoolWindows& windows)
-      : NormGradientOp(eps), windows_(windows) {}
-  std::string name() const override { return "norm_relu_pool_gradient"; }
-
-  OpTraits traits() const override {
-    return {.overwrites = {0},
-            .half_inputs = {0, dy, dy + 1, dy + 2},
-            .half_outputs = {0},
-            .follows_first_input = true};
-  }
-
-  void lower(Lowering& at) const override {
-    const TensorType& x = at.input_type(0);
+/// The gradient's commands. After dy it takes the winners and their deviations.
+Lower unpooling(float eps, const PoolWindows& windows) {
+  return [=](Lowering& at) {
+    constexpr size_t dy = SavedNorm::dy;
+    const SavedNorm saved{at, eps};
+    const TensorType& x = saved.type();
     with_storage(x.dtype, [&]<class T>(T) {
       const kernels::WinnerTerms<T> terms{at.input<T>(dy + 1), at.input<T>(dy + 2),
                                           at.input<T>(dy)};
-      const kernels::Unpooling<T> operands{at.input<T>(0), saved(at).affine().mean, terms.winner,
-                                           terms.dy,       emit_sums(at, terms),    at.output<T>()};
-      if (windows_.tiles) {
-        at.map(kernels::TiledNormReluPoolGradient<T>{*windows_.tiles, operands},
-               at.input_type(dy).rows(), x.columns(), windows_.taps);
+      const kernels::Unpooling<T> operands{at.input<T>(0), saved.affine().mean,    terms.winner,
+                                           terms.dy,       saved.emit_sums(terms), at.output<T>()};
+      if (windows.tiles) {
+        at.map(kernels::TiledNormReluPoolGradient<T>{*windows.tiles, operands},
+               at.input_type(dy).rows(), x.columns(), windows.taps);
       } else {
-        at.map(kernels::NormReluPoolGradient<T>{windows_.geometry, operands}, x.rows(), x.columns(),
+        at.map(kernels::NormReluPoolGradient<T>{windows.geometry, operands}, x.rows(), x.columns(),
                3);
       }
     });
-  }
-
- private:
-  PoolWindows windows_;
-};
+  };
+}
 
 /// After the norm's outputs come the winners and their deviations.
 class NormReluPool : public Op {
@@ -108,7 +95,7 @@ class NormReluPool : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    give_norm_gradients(backward, std::make_shared<NormReluPoolGradient>(eps_, windows_),
+    give_norm_gradients(backward, "norm_relu_pool_gradient", unpooling(eps_, windows_),
                         {backward.output(4), backward.output(5)});
   }
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/ops/storage.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -40,41 +40,29 @@ T* from(T* start, int64_t element) {
 }
 
 /// (dy, the winning taps if it is max pooling) -> dx.
-class PoolGradient : public Op {
- public:
-  PoolGradient(Window window, TensorType x) : window_(std::move(window)), x_(std::move(x)) {}
-  std::string name() const override { return "pool_gradient"; }
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {x_}; }
-
-  OpTraits traits() const override {
-    if (!may_be_half(window_)) return {};
-    return {.half_inputs = {0, 1}, .half_outputs = {0}};
-  }
-
-  void lower(Lowering& at) const override {
-    const kernels::PoolGeometry geometry = geometry_of(window_, x_);
-    const int64_t taps = element_count(window_.kernel);
+OpPtr pool_gradient(const Window& window, const TensorType& x) {
+  const auto lower = [=](Lowering& at) {
+    const kernels::PoolGeometry geometry = geometry_of(window, x);
+    const int64_t taps = element_count(window.kernel);
     const bool is_max = at.input_count() == 2;
     with_storage(at.output_type().dtype, [&]<class T>(T) {
-      for (const SampleRun& run : runs_of(x_, at.input_type(0))) {
+      for (const SampleRun& run : runs_of(x, at.input_type(0))) {
         const T* winner = is_max ? from(at.input<T>(1), run.y_first) : nullptr;
         const T* dy = from(at.input<T>(0), run.y_first);
         T* dx = from(at.output<T>(), run.x_first);
         if (is_max && tiles_input(geometry)) {
           at.map(kernels::TiledMaxPoolGradient<T>{geometry, winner, dy, dx}, run.y_rows,
-                 x_.columns(), taps);
+                 x.columns(), taps);
         } else {
           at.map(kernels::PoolGradient<T>{geometry, static_cast<float>(taps), winner, dy, dx},
-                 run.x_rows, x_.columns(), ceil_div(taps, element_count(window_.stride)));
+                 run.x_rows, x.columns(), ceil_div(taps, element_count(window.stride)));
         }
       }
     });
-  }
-
- private:
-  Window window_;
-  TensorType x_;
-};
+  };
+  const OpTraits half{.half_inputs = {0, 1}, .half_outputs = {0}};
+  return gradient_op("pool_gradient", {x}, may_be_half(window) ? half : OpTraits(), lower);
+}
 
 class Pool : public Op {
  public:
@@ -130,7 +118,7 @@ class Pool : public Op {
   void differentiate(Backward& backward) const override {
     ValueIds inputs{backward.gradient()};
     if (is_max_) inputs.push_back(backward.output(1));
-    backward.give(0, std::make_shared<PoolGradient>(window_, backward.input_type(0)), inputs);
+    backward.give(0, pool_gradient(window_, backward.input_type(0)), inputs);
   }
 
  private:

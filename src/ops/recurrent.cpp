@@ -2,12 +2,12 @@
 // a GPU may replace by one scan. The products with the input and the weight's gradient take all
 // steps at once.
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/recurrent_scan.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
 #include "dense.h"
+#include "gradient_op.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -25,16 +25,8 @@ void offer_scan(Lowering& at, const kernels::RecurrentScan<Step>& scan, int64_t 
 /// (dy, weight, previous, saved) -> the gradients of the input's part of the gates and, where it
 /// differs, of the hidden state's.
 template <class Step>
-class RecurrentGradient : public Op {
- public:
-  explicit RecurrentGradient(std::string name) : name_(std::move(name)) {}
-  std::string name() const override { return name_ + "_gradient"; }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    return TensorTypes(Step::parts_differ ? 2 : 1, with_columns(inputs[0], inputs[1].rows()));
-  }
-
-  void lower(Lowering& at) const override {
+OpPtr recurrent_gradient(const std::string& name, const TensorType& gates) {
+  const auto lower = [](Lowering& at) {
     const Shape& dy = at.input_type(0).shape;
     const int64_t samples = dy[0];
     const int64_t units = dy[2];
@@ -68,11 +60,9 @@ class RecurrentGradient : public Op {
       at.emit(product);
     });
     emit_step(0);
-  }
-
- private:
-  std::string name_;
-};
+  };
+  return gradient_op(name + "_gradient", TensorTypes(Step::parts_differ ? 2 : 1, gates), {}, lower);
+}
 
 /// Its by-products are the sequences `previous` and `saved`.
 template <class Step, class StepGradient>
@@ -127,10 +117,11 @@ class Recurrent : public Op {
 
   void differentiate(Backward& backward) const override {
     const ValueIds parts = backward.program().apply_all(
-        std::make_shared<RecurrentGradient<StepGradient>>(name_),
+        recurrent_gradient<StepGradient>(name_, backward.input_type(0)),
         {backward.gradient(), backward.input(2), backward.output(2), backward.output(3)});
     backward.give(3, sum_rows(), {parts.back()});
-    backward.give(2, dense_weight_gradient(), {parts.back(), backward.output(2)});
+    backward.give(2, dense_weight_gradient(backward.input_type(2)),
+                  {parts.back(), backward.output(2)});
     backward.give(0, parts.front());
   }
 

@@ -2,36 +2,25 @@
 #include "convoy/ops/reduce.h"
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 namespace {
 
 /// Repeats each row, scaled, until the result has the given type.
-class RepeatRows : public Op {
- public:
-  RepeatRows(TensorType result, float scale) : result_(std::move(result)), scale_(scale) {}
-  std::string name() const override { return "repeat_rows"; }
-  Attributes attributes() const override { return {{"scale", scale_}}; }
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {result_}; }
-
-  OpTraits traits() const override { return {.half_inputs = {0}, .half_outputs = {0}}; }
-
-  void lower(Lowering& at) const override {
-    const int64_t repeats = result_.rows() / at.input_type(0).rows();
+OpPtr repeat_rows(const TensorType& result, float scale) {
+  const auto lower = [=](Lowering& at) {
+    const int64_t repeats = result.rows() / at.input_type(0).rows();
     with_storage(at.output_type().dtype, [&]<class T>(T) {
-      at.map(kernels::RepeatRows<T>{at.input<T>(0), at.output<T>(), repeats, result_.columns(),
-                                    scale_},
-             result_.rows(), result_.columns());
+      at.map(
+          kernels::RepeatRows<T>{at.input<T>(0), at.output<T>(), repeats, result.columns(), scale},
+          result.rows(), result.columns());
     });
-  }
-
- private:
-  TensorType result_;
-  float scale_;
-};
+  };
+  return gradient_op("repeat_rows", {result}, {.half_inputs = {0}, .half_outputs = {0}}, lower);
+}
 
 class SumRows : public Op {
  public:
@@ -53,8 +42,7 @@ class SumRows : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<RepeatRows>(backward.input_type(0), scale_),
-                  {backward.gradient()});
+    backward.give(0, repeat_rows(backward.input_type(0), scale_), {backward.gradient()});
   }
 
  private:
@@ -73,7 +61,7 @@ class Broadcast : public Op {
     return {y};
   }
 
-  void lower(Lowering& at) const override { RepeatRows(at.output_type(), 1).lower(at); }
+  void lower(Lowering& at) const override { repeat_rows(at.output_type(), 1)->lower(at); }
 
   void differentiate(Backward& backward) const override {
     if (!backward.wants(0)) return;
@@ -107,7 +95,7 @@ class GlobalAveragePool : public Op {
 
   void differentiate(Backward& backward) const override {
     const TensorType x = backward.input_type(0);
-    backward.give(0, std::make_shared<RepeatRows>(x, 1.0F / static_cast<float>(positions(x))),
+    backward.give(0, repeat_rows(x, 1.0F / static_cast<float>(positions(x))),
                   {backward.gradient()});
   }
 

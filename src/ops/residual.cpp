@@ -17,19 +17,8 @@ struct BlockEnd {
 };
 
 /// (x, mean, scale, dy, offset, slope) -> dx, for a norm whose sums are known.
-class NormInputGradient : public Op {
- public:
-  std::string name() const override { return "batch_norm_input_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
-
-  OpTraits traits() const override {
-    return {.overwrites = {3, 0},
-            .half_inputs = {0, 3},
-            .half_outputs = {0},
-            .follows_first_input = true};
-  }
-
-  void lower(Lowering& at) const override {
+OpPtr norm_input_gradient(const TensorType& type) {
+  const auto lower = [](Lowering& at) {
     const TensorType& x = at.input_type(0);
     with_storage(x.dtype, [&]<class T>(T) {
       at.map(kernels::PlainNormGradient<T>{{at.input<T>(0), at.input(1), at.input<T>(3)},
@@ -38,8 +27,13 @@ class NormInputGradient : public Op {
                                            x.columns()},
              x.rows(), x.columns());
     });
-  }
-};
+  };
+  const OpTraits traits{.overwrites = {3, 0},
+                        .half_inputs = {0, 3},
+                        .half_outputs = {0},
+                        .follows_first_input = true};
+  return gradient_op("batch_norm_input_gradient", {type}, traits, lower);
+}
 
 /// (a saved norm, y or else the second saved norm, dy, optional more dy) -> the gradient of the
 /// block's sum, and for each norm: dweight, dbias, offset, slope.
@@ -148,7 +142,7 @@ class Residual : public Op {
     for (size_t norm = 0; norm < end_.norms(); ++norm) {
       const ValueId* saved = &inputs[norm * SavedNorm::inputs];
       const ValueId* own = &sums[1 + norm * ResidualSums::outputs_per_norm];
-      backward.give(3 * norm, std::make_shared<NormInputGradient>(),
+      backward.give(3 * norm, norm_input_gradient(backward.input_type(3 * norm)),
                     {saved[0], saved[1], saved[3], sums[0], own[2], own[3]});
       backward.give(3 * norm + 1, own[0]);
       backward.give(3 * norm + 2, own[1]);

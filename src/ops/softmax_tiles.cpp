@@ -4,13 +4,12 @@
 #include <algorithm>
 #include <map>
 
-#include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/reduce.h"
 #include "cross_entropy.h"
 #include "fusion.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 namespace {
@@ -44,23 +43,14 @@ struct TilePlace {
 };
 
 /// (logits, labels, summaries, their gradients, optional weights) -> dlogits.
-class SummariseGradient : public Op {
- public:
-  explicit SummariseGradient(const TilePlace& place) : place_(place) {}
-  std::string name() const override { return "softmax_tile_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
-  OpTraits traits() const override { return {.overwrites = {0}}; }
-
-  void lower(Lowering& at) const override {
-    const TensorType& logits = at.input_type(0);
-    at.map(kernels::SoftmaxTileGradient{place_.tile(at, 4), at.input<TileSummary>(2),
+OpPtr summarise_gradient(const TensorType& logits, const TilePlace& place) {
+  const auto lower = [=](Lowering& at) {
+    at.map(kernels::SoftmaxTileGradient{place.tile(at, 4), at.input<TileSummary>(2),
                                         at.input<TileSummary>(3), at.output()},
            logits.rows(), logits.columns());
-  }
-
- private:
-  TilePlace place_;
-};
+  };
+  return gradient_op("softmax_tile_gradient", {logits}, {.overwrites = {0}}, lower);
+}
 
 /// (a tile's logits, labels, optional weights) -> summaries[row, summary_floats].
 class Summarise : public Op {
@@ -87,7 +77,7 @@ class Summarise : public Op {
     ValueIds inputs{backward.program().apply(source.op, source.inputs), backward.input(1),
                     backward.output(), backward.gradient()};
     if (backward.input_count() > 2) inputs.push_back(backward.input(2));
-    backward.give(0, std::make_shared<SummariseGradient>(place_), inputs);
+    backward.give(0, summarise_gradient(backward.input_type(0), place_), inputs);
   }
 
  private:
@@ -95,19 +85,16 @@ class Summarise : public Op {
 };
 
 /// (summaries, labels, log totals, masses, dloss) -> the summaries' gradients.
-class MergeGradient : public Op {
- public:
-  std::string name() const override { return "merge_tiles_gradient"; }
-  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
-
-  void lower(Lowering& at) const override {
-    const int64_t tiles = at.input_type(0).columns() / summary_floats;
+OpPtr merge_gradient(const TensorType& summaries) {
+  const auto lower = [=](Lowering& at) {
+    const int64_t tiles = summaries.columns() / summary_floats;
     at.map(kernels::MergeTilesGradient{at.input<int32_t>(1), at.input<TileSummary>(0), tiles,
                                        at.input(2), at.input(3), at.input(4),
                                        at.output<TileSummary>()},
-           at.input_type(0).rows(), tiles);
-  }
-};
+           summaries.rows(), tiles);
+  };
+  return gradient_op("merge_tiles_gradient", {summaries}, {}, lower);
+}
 
 /// (all tiles' summaries side by side, labels, optional weights) -> cross_entropy()'s outputs.
 class Merge : public Op {
@@ -127,7 +114,7 @@ class Merge : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(0, std::make_shared<MergeGradient>(),
+    backward.give(0, merge_gradient(backward.input_type(0)),
                   {backward.input(0), backward.input(1), backward.output(1), backward.output(5),
                    backward.gradient()});
   }

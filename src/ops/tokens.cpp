@@ -2,38 +2,28 @@
 #include "convoy/kernels/tokens.h"
 
 #include "convoy/base/error.h"
-#include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/sequences.h"
+#include "gradient_op.h"
 
 namespace convoy::ops {
 namespace {
 
 /// (tokens, dy) -> dtable.
-class EmbeddingGradient : public Op {
- public:
-  explicit EmbeddingGradient(TensorType table) : table_(std::move(table)) {}
-  std::string name() const override { return "embedding_gradient"; }
-  TensorTypes output_types(const TensorTypes& /*inputs*/) const override { return {table_}; }
-
-  OpTraits traits() const override { return {.is_lookup = true}; }
-
-  void lower(Lowering& at) const override {
+OpPtr embedding_gradient(const TensorType& table) {
+  const auto lower = [=](Lowering& at) {
     const int32_t* tokens = at.input<int32_t>(0);
     const auto count = static_cast<int32_t>(at.input_type(0).elements());
     auto* links = reinterpret_cast<kernels::TokenLink*>(
         at.take_bytes(checked_mul(count, sizeof(kernels::TokenLink))));
-    at.map(kernels::Fill{0, at.output()}, 1, table_.elements());
+    at.map(kernels::Fill{0, at.output()}, 1, table.elements());
     at.map(kernels::LinkTokens{tokens, count, links}, 1, count,
-           std::min<int64_t>(count, table_.rows()));
-    at.map(kernels::EmbedGradient{tokens, links, count, at.input(1), table_.columns(), at.output()},
-           count, table_.columns());
-  }
-
- private:
-  TensorType table_;
-};
+           std::min<int64_t>(count, table.rows()));
+    at.map(kernels::EmbedGradient{tokens, links, count, at.input(1), table.columns(), at.output()},
+           count, table.columns());
+  };
+  return gradient_op("embedding_gradient", {table}, {.is_lookup = true}, lower);
+}
 
 class Embedding : public Op {
  public:
@@ -42,7 +32,7 @@ class Embedding : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[0].dtype == DType::i32, "an embedding reads tokens");
     if (inputs[0].elements() > INT32_MAX) {
-      throw InputError("would read over 2^31 tokens at a time; lower micro_batch");
+      throw InputError("it would look up over 2^31 tokens in one micro-batch; lower micro_batch");
     }
     TensorType y{inputs[0].shape};
     y.shape.push_back(inputs[1].columns());
@@ -58,7 +48,7 @@ class Embedding : public Op {
   }
 
   void differentiate(Backward& backward) const override {
-    backward.give(1, std::make_shared<EmbeddingGradient>(backward.input_type(1)),
+    backward.give(1, embedding_gradient(backward.input_type(1)),
                   {backward.input(0), backward.gradient()});
   }
 };
