@@ -2,6 +2,7 @@
 
 #include "commands.h"
 #include "convoy/base/units.h"
+#include "convoy/graph/print.h"
 #include "job_flags.h"
 
 namespace convoy::cli {
@@ -101,13 +102,27 @@ std::string format_verdict(const PlanResult& result) {
   return '\n' + format_table(rows, "ll");
 }
 
+std::string format_programs(const Tree& programs) {
+  std::string text =
+      "Each program computes one micro-batch. %name is a feed from the data, and %1, %2, ... are\n"
+      "results of ops. A step sums the contributions over its micro-batches, and then updates "
+      "each\n"
+      "variable with its sum.\n\n";
+  for (const Tree& program : programs.items()) {
+    text += fmt::format("Program '{}'\n{}\n", program.at("name").text(), format_program(program));
+  }
+  return text;
+}
+
 void run_plan(const Arguments& arguments) {
-  const PlanResult result = plan({.job = read_job_options(arguments)});
+  const PlanResult result =
+      plan({.job = read_job_options(arguments), .graph = arguments.has("graph")});
   const Fit& fit = result.forecast.fit;
   const std::vector<std::string> sections{
       result.point.empty() ? ""
                            : fmt::format("The largest of {}: {}\n\n",
                                          count_of(result.points, "point"), result.point),
+      result.programs ? format_programs(*result.programs) : "",
       format_layers(result),
       format_parts("GPU memory", fit.footprint.gpu),
       format_parts("Host RAM", fit.footprint.host),
@@ -128,7 +143,9 @@ Command plan_command() {
           .operand = "JOB",
           .summary = "Say whether a job fits, how long it will take, and what to request",
           .example = "convoy plan jobs/cifar10.toml --device cuda --ranks 2 --gpu-memory 16gb",
-          .options = job_flags({run_dir_flag()}),
+          .options = job_flags(
+              {run_dir_flag(),
+               {"graph", "", "also print each program as it would run, one op on a line"}}),
           .run = run_plan};
 }
 

@@ -5,6 +5,7 @@
 #include "convoy/base/plugin.h"
 #include "convoy/engine/cuda.h"
 #include "convoy/fit/gpu_settings.h"
+#include "convoy/graph/print.h"
 #include "run_checks.h"
 #include "target.h"
 
@@ -129,6 +130,10 @@ PlanResult plan(const PlanOptions& options) {
   if (target.layout.on_gpu) {
     result.convolutions = review_convolutions_for(graph, target.gpu.architecture, spec.tf32);
   }
+  if (options.graph) {
+    Fitter fitter(graph, target.layout.on_gpu ? cuda_model() : cpu_model());
+    result.programs = describe_programs(fitter.fit(result.forecast.fit.savings).graph);
+  }
   return result;
 }
 
@@ -160,6 +165,7 @@ Tree to_tree(const PlanResult& result) {
                            {"projections", projections_tree(result.scaling, result.batch)},
                            {"advised_ranks", result.scaling.advised_ranks}});
   if (!result.point.empty()) tree.set("point", result.point);
+  if (result.programs) tree.set("programs", *result.programs);
   return tree;
 }
 

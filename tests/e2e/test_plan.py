@@ -96,6 +96,37 @@ def test_the_plan_lists_layers_and_adds_up(convoy, job, tmp_path):
     assert used <= plan["disk_bytes"] <= 2.5 * used
 
 
+def test_the_graph_is_printed_one_node_on_a_line(convoy, job):
+    flags = ["plan", job, "--device", "cpu"]
+    plain, shown = convoy.json(*flags), convoy.json(*flags, "--graph")
+    train, evaluation = shown.pop("programs")
+    assert shown == plain
+    assert (train["name"], evaluation["name"]) == ("train", "eval")
+    assert [feed["name"] for feed in train["feeds"]] == ["%image", "%step_info", "%label"]
+    assert {node["pass"] for node in evaluation["nodes"]} == {"forward"}
+    [dropout] = [n for n in train["nodes"] if (n["op"], n["pass"]) == ("dropout", "forward")]
+    assert dropout["attributes"] == {"p": 0.25}
+
+    text = convoy(*flags, "--graph").stdout
+    assert text.endswith(convoy(*flags).stdout)
+    assert text.count(") -> ") == len(train["nodes"]) + len(evaluation["nodes"])
+    head = r"^  head +%\d+ = dense\(%\d+, head.weight, head.bias\) -> float32\[\d+,4\]$"
+    assert len(re.findall(head, text, re.MULTILINE)) == 2
+
+
+def test_the_printed_graph_has_the_plans_savings(convoy):
+    def nodes(job, *flags):
+        return convoy.json("plan", job, "--graph", *flags)["programs"][0]["nodes"]
+
+    def repeated_convolutions(*flags):
+        found = nodes(ROOT / "jobs/fit/deep.toml", "--device", "cpu", "--threads", 2, *flags)
+        return sum((node["op"], node["pass"]) == ("conv", "backward") for node in found)
+
+    assert repeated_convolutions("--memory", "8GiB") == 0 < repeated_convolutions()
+    on_gpu = nodes(RESNET, "--device", "cuda", *sets("train.precision=bf16"))
+    assert all(node["inputs"][1].endswith(":bfloat16") for node in on_gpu if node["op"] == "conv")
+
+
 def test_planning_starts_neither_mpi_nor_a_gpu(convoy, job):
     broken_mpi = {"OMPI_MCA_pml": "no-such-component"}
     assert convoy.program(

@@ -9,6 +9,7 @@ namespace convoy {
 
 struct PlanOptions {
   JobOptions job;
+  bool graph = false;  ///< Whether to describe the programs too.
 };
 
 /// What a layer holds and computes for one micro-batch, forward and backward.
@@ -44,6 +45,8 @@ struct PlanResult {
   std::vector<MeasuredChoice> measurements;  ///< The fastest comes first.
   std::optional<ConvReview> convolutions;    ///< Only a plan for a GPU has one.
   std::vector<std::string> advice;
+  /// On request, describe_programs() of the graph as it would run, with the savings applied.
+  std::optional<Tree> programs;
 };
 
 /// Reads the shape of the data, but starts no device and writes nothing. Of a sweep it plans a
