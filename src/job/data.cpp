@@ -93,7 +93,8 @@ std::string read_layout(Section& source) {
 
 PartSpec read_part(Section source, const Path& folder) {
   source.allow({"file", "split", "inputs", "labels", "layout", "first_label", "synthetic"});
-  if (source.has("synthetic")) source.fail("a list holds only files; give synthetic data alone");
+  if (source.has("synthetic"))
+    source.fail("a list may hold only files; give synthetic data without the [ ]");
   PartSpec spec{.file = read_path(source, "file", folder)};
   if (source.has("split")) spec.split = source.text("split");
   if (source.has("inputs")) spec.inputs = source.text("inputs");
@@ -161,10 +162,11 @@ Tree read_stage(Section& data) {
   }
   const std::string folder = data.text("stage");
   if (!folder.starts_with('/') && !folder.starts_with("${") && !folder.starts_with("~/")) {
-    data.fail_at("stage",
-                 "'{}' names no folder on each node; write true, an absolute path, or a variable "
-                 "as in \"${{TMPDIR}}\"",
-                 folder);
+    data.fail_at(
+        "stage",
+        "the staging folder '{}' is a relative path; write true, an absolute path, or a variable "
+        "as in \"${{TMPDIR}}\"",
+        folder);
   }
   return data.raw("stage");
 }

@@ -128,8 +128,8 @@ std::string read_header(Section& root, const Path& file) {
   const int64_t version = root.integer("format_version", positive_count, job_format_version);
   if (version > job_format_version) {
     root.fail_at("format_version",
-                 "it has format {}, but this convoy reads up to {}; use a newer convoy", version,
-                 job_format_version);
+                 "the job file has format {}, but this convoy reads up to {}; use a newer convoy",
+                 version, job_format_version);
   }
   root.allow({"format_version", "name", "data", "task", "networks", "blocks", "optimizer", "train",
               "resources", "sweep"});

@@ -41,7 +41,8 @@ void check_axis(const Section& axes, const std::string& key,
   }
   if (key.starts_with("resources.")) {
     axes.fail_at(key,
-                 "all points share one request, so '{}' cannot be swept; compare such choices with "
+                 "all points of a sweep share one request to the scheduler, so '{}' cannot be "
+                 "swept; compare such choices with "
                  "submit --probe",
                  key);
   }
@@ -77,7 +78,7 @@ std::vector<SweepPoint> combine(const Section& section, const Tree& axes) {
   std::vector<SweepPoint> points{{"", Tree::table()}};
   for (const std::string& key : axes.keys()) {
     if (points.size() * axes.at(key).items().size() > input_limit::sweep_points) {
-      section.fail_at(key, "it makes more than {} points; split the sweep",
+      section.fail_at(key, "the lists combine to more than {} points; split the sweep",
                       input_limit::sweep_points);
     }
     std::vector<SweepPoint> more;

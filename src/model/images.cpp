@@ -114,7 +114,8 @@ ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
   Section keys = Section(job.resolved, "top level").section("data");
   Section augment = keys.section("augment");
   if (augment.has("resized_crop")) {
-    augment.fail_at("resized_crop", "it would blend the masks' classes; use crop and crop_padding");
+    augment.fail_at("resized_crop",
+                    "'resized_crop' would blend the masks' classes; use crop and crop_padding");
   }
   // Stored as class + 1, so that the zeros which augmentation fills in stand for no class.
   ops::ImageTransform transform = read_crop(builder, job, augment, data);

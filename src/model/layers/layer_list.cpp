@@ -48,8 +48,9 @@ void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
     layer.keys.fail("its input is tokens; put an embedding layer before it");
   }
   if (!type.joins && layer.inputs.size() != 1) {
-    layer.keys.fail("reads one layer, but 'from' names {}; join them first with add or concat",
-                    layer.inputs.size());
+    layer.keys.fail(
+        "this type of layer has one input, but 'from' names {}; join them first with add or concat",
+        layer.inputs.size());
   }
 }
 

@@ -16,7 +16,9 @@ float add_affine(Layer& layer) {
 /// For a norm whose statistics mix the places of a sequence.
 void refuse_if_causal(const Layer& layer) {
   if (!layer.setting.is_causal) return;
-  layer.keys.fail("it would show a language model the tokens that follow; use layer_norm");
+  layer.keys.fail(
+      "this norm mixes the positions of a text, and so would show a language model the tokens that "
+      "follow; use layer_norm");
 }
 
 ValueId batch_norm(Layer& layer) {

@@ -63,8 +63,8 @@ ValueId recurrent(Layer& layer) {
   const double dropout = layer.keys.real("dropout", unit_range, 0);
   if (levels == 1 && dropout > 0) {
     layer.keys.fail_at("dropout",
-                       "'dropout' acts between its layers, and it has one; raise num_layers, or "
-                       "put a dropout layer after it");
+                       "'dropout' acts between stacked layers, but num_layers is 1; raise "
+                       "num_layers, or put a dropout layer after this one");
   }
   layer.builder.unrolled_steps += levels * layer.input_shape()[1];
   if (layer.builder.unrolled_steps > input_limit::recurrent_steps) {

@@ -99,7 +99,9 @@ class Hole {
 /// Gives the mean of the embeddings of each image's words.
 ValueId add_captions(Builder& builder, TaskBuilder& task) {
   if (task.network(generator_network).has_layer("captions")) {
-    task.keys().fail_at("captions", "the words' embedding is named 'captions'; rename that layer");
+    task.keys().fail_at(
+        "captions",
+        "the captions' embedding is named 'captions', and so is a layer; rename that layer");
   }
   const std::string name = builder.use.prefix + "captions";
   builder.program().begin_layer(name);

@@ -35,8 +35,9 @@ ValueId add_term(Builder& builder, TaskBuilder& task, const Term& term, ValueId 
   const bool has_sigmoid = scores.value != scores.logits;
   if (has_sigmoid &&
       (term.kind == ops::PointLossKind::hinge || term.kind == ops::PointLossKind::linear)) {
-    task.refuse_output(discriminator_network,
-                       "this loss needs scores without bounds; remove the sigmoid");
+    task.refuse_output(
+        discriminator_network,
+        "the hinge and wasserstein losses need unbounded scores; remove the sigmoid");
   }
   const ValueId x = term.kind == ops::PointLossKind::logistic ? scores.logits : scores.value;
   return add_mean_loss(builder, term.kind, x, no_value, term.target);

@@ -28,7 +28,7 @@ ClassOptions::ClassOptions(Section keys) {
   } else if (keys.has("class_weights")) {
     weights = keys.reals("class_weights", {0, 1e30}, {});
     if (std::ranges::max(weights) == 0) {
-      keys.fail_at("class_weights", "no class has any weight; give one number for each");
+      keys.fail_at("class_weights", "all class_weights are 0; give at least one class more");
     }
   }
   label_smoothing = keys.real("label_smoothing", unit_range, 0);
