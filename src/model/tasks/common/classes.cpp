@@ -52,7 +52,7 @@ ValueId add_class_weights(Builder& builder, TaskBuilder& task, int64_t classes, 
 
 ValueId add_cross_entropy(Builder& builder, TaskBuilder& task, ValueId logits, ValueId labels,
                           const std::string& count) {
-  using Output = ops::CrossEntropyOutput;
+  using Sum = ops::CrossEntropyOutput;
   const ClassOptions options(task.keys());
   task.label_limit = builder.type(logits).columns();
   ValueIds inputs{logits, labels};
@@ -63,12 +63,12 @@ ValueId add_cross_entropy(Builder& builder, TaskBuilder& task, ValueId logits, V
   const auto add_sum = [&](const Metric& metric, size_t output) {
     return builder.metric(metric, builder.apply(ops::sum_rows(), {rows[output]}));
   };
-  const ValueId loss = add_sum({"loss", options.is_weighted() ? "weight" : count}, Output::loss);
-  add_sum({"accuracy", count}, Output::correct);
-  add_sum({count}, Output::counted);
+  const ValueId loss = add_sum({"loss", options.is_weighted() ? "weight" : count}, Sum::loss);
+  add_sum({"accuracy", count}, Sum::correct);
+  add_sum({count}, Sum::counted);
   if (!options.is_weighted()) return loss;
   // As in PyTorch, the mean is over the labels' weights. Only the whole batch tells their sum.
-  add_sum({"weight"}, Output::weight);
+  add_sum({"weight"}, Sum::weight);
   builder.phase().divisor = task.graph.find_variable("weight");
   return loss;
 }
