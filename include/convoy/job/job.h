@@ -60,8 +60,7 @@ struct DataSpec {
 /// InputError.
 Path stage_folder(const DataSpec& data);
 
-/// On a network or on the use of a block, these hold for each layer in it that does not say
-/// otherwise.
+/// Where a network or the use of a block has one of these keys, its layers inherit the value.
 inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_scale", "init"};
 
 /// One layer of a flat list, in which blocks and repeats have been expanded.
@@ -151,7 +150,7 @@ struct JobSpec {
   TrainSpec train;
   ResourceSpec resources;
 
-  Tree resolved;  ///< The file with defaults and overrides, less the layers.
+  Tree resolved;  ///< The file with its defaults and overrides filled in, without the layers.
 
   /// Whether a network has a batch norm that is not frozen.
   bool trains_batch_norm() const;
@@ -192,10 +191,10 @@ struct Sweep {
 /// load_job() in convoy/model/model.h, since only that module knows the tasks and the layers.
 Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
 
-/// An override's value, with its origin.
+/// Parses an override's value, and gives it the override's origin.
 Tree value_of(const Override& change);
 
-/// A job file as it was parsed, with a line for each layer.
+/// Writes a parsed job file as TOML, with a line for each layer.
 std::string job_file_text(const Tree& file);
 
 /// A value as TOML, on one line. Keys are written bare.

@@ -24,7 +24,8 @@ struct Bounds {
   double highest = std::numeric_limits<double>::max();
 };
 
-/// Sizes, counts and steps. The top keeps sums and products of a few of them from overflowing.
+/// For sizes, counts and steps. The upper bound keeps sums and products of a few of them from
+/// overflowing.
 constexpr Bounds positive_count{1, 1e9};
 constexpr Bounds any_count{0, 1e9};
 constexpr Bounds not_negative{};
@@ -55,7 +56,7 @@ class Section {
   bool flag(std::string_view key, bool fallback);
   std::string text(std::string_view key, const std::optional<std::string>& fallback = {});
 
-  /// One of `choices`, in any letter case.
+  /// Reads one of `choices`, in any letter case.
   std::string choice(std::string_view key, const std::vector<std::string>& choices,
                      const std::optional<std::string>& fallback = {});
 

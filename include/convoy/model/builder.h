@@ -23,14 +23,14 @@ struct LayerTreatment {
 
 /// What one pass through a network does with the network's variables.
 struct NetworkUse {
-  std::string prefix;       ///< Of its layers' names.
-  UpdateRulePtr optimizer;  ///< For its parameters.
+  std::string prefix;       ///< Its layers' names start with this.
+  UpdateRulePtr optimizer;  ///< The update rule of its parameters.
   /// Changes each variable as it is first declared: into a constant, say. May be empty.
   std::function<void(Variable&)> adapt;
   std::string pass;  ///< Tells apart the random draws of several passes in one step.
   bool moves_statistics = true;
   bool is_listed = true;  ///< Whether its layers go into the graph's list.
-  LayerTreatment layer;   ///< For the layer that is being built.
+  LayerTreatment layer;   ///< The treatment of the layer that is being built.
 };
 
 /// Builds one of a graph's programs. They share the variables, which go by name.
@@ -39,7 +39,7 @@ class Builder {
   Builder(Graph& graph, Mode mode, uint64_t seed);
 
   Program& program() { return phase_.program; }
-  /// The rest of it matters only in training.
+  /// Beside its program and its metrics, the phase matters only in training.
   Phase& phase() { return phase_; }
   bool is_training() const { return mode_ == Mode::train; }
   int64_t slots() const { return graph_.slots; }
@@ -47,16 +47,16 @@ class Builder {
   ValueId apply(OpPtr op, const ValueIds& inputs) { return program().apply(std::move(op), inputs); }
   TensorType type(ValueId value) const { return phase_.program.type(value); }
 
-  /// For the layers from here on.
+  /// How the layers that are added from here on treat their variables.
   NetworkUse use;
   /// Recurrent state starts from zero at every step if this is 0, and else at every so many.
   int64_t state_period = 0;
-  /// Of all recurrent layers so far.
+  /// The time steps of all recurrent layers so far, which are limited.
   int64_t unrolled_steps = 0;
 
   /// Adds the variable unless one has its name.
   VariableId declare(Variable variable);
-  /// These give the same value each time.
+  /// Reading a variable or a feed twice gives the same value.
   ValueId read(VariableId variable);
   /// Feeds a field of the dataset, as a tensor [sample, field.shape...].
   ValueId feed(const Field& field);
@@ -77,7 +77,7 @@ class Builder {
                            int64_t tile);
 
   /// Declares a running statistic, which each pass moves to keep * itself + take * the sum over
-  /// slots of what it observes.
+  /// micro-batches of what it observes.
   VariableId statistic(const std::string& name, const Shape& shape, float start, double keep,
                        double take);
   void observe(VariableId statistic, ValueId value);
@@ -86,13 +86,13 @@ class Builder {
   void with_state(const std::string& name, int64_t columns,
                   const std::function<ValueId(ValueId)>& run);
 
-  /// `sum` is [1], over the slot. Returns it.
+  /// Reports `sum`, of shape [1] and summed over the micro-batch, as a metric. Returns `sum`.
   ValueId metric(const Metric& metric, ValueId sum);
 
   /// Records a layer, which owns the parameters read since the one before.
   void end_layer(const std::string& name, const std::string& type, ValueId output);
 
-  /// In training, for mixed precision. Call it last.
+  /// Rewrites a training program for mixed precision. Call it last.
   void mix_precision(DType half_type);
 
   /// The key for the random draws of `purpose`. Since it goes by name, adding a layer leaves other

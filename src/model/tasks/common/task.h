@@ -82,7 +82,7 @@ struct TaskType {
   ValueId (*predict)(TaskBuilder& task, Builder& builder) = nullptr;
   /// Builds the program of `convoy sample`. Null if there is nothing to draw.
   void (*sample)(TaskBuilder& task, Builder& builder) = nullptr;
-  /// Fits a template that trains from nothing to a dataset, once its batch and its head have been.
+  /// Fits a template to a dataset, beyond its batch and head. It is not called with `--init`.
   void (*fit_template)(TemplateDraft& draft) = nullptr;
 };
 
