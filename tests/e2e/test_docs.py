@@ -100,9 +100,11 @@ def test_the_readme_shows_the_real_plan_of_its_job(convoy, tmp_path):
 def test_the_guide_to_jobs_shows_jobs_that_fit(convoy, tmp_path):
     split = {"images": np.full((128, 8, 8, 3), 9, np.uint8), "labels": np.arange(128) % 10}
     write_arrays(tmp_path / "photos.h5", train=split, val=split | {"images": split["images"] + 1})
-    whole, blocks, augment, *_ = examples_in(ROOT / "docs/jobs.md", "toml")
+    whole, blocks, hinted, augment, *_ = examples_in(ROOT / "docs/jobs.md", "toml")
     network = re.search(r"^\[networks.*?^\]$", whole, re.MULTILINE | re.DOTALL)[0]
-    for text in (whole, whole.replace(network, blocks), whole + augment):
+    pooling = '{ type = "global_avg_pool" },'
+    uses_hint = whole.replace(pooling, pooling + '{ type = "hinted", from = [1, 2] },' + pooling)
+    for text in (whole, whole.replace(network, blocks), uses_hint + hinted, whole + augment):
         (tmp_path / "job.toml").write_text(text)
         assert convoy.json("plan", "job.toml", "--device", "cpu")["fits"]
 
