@@ -1,6 +1,5 @@
 // Runs every row of src/selftest/cases.cpp through every kind of check.
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "convoy/engine/cpu.h"
@@ -24,15 +23,15 @@ bool is_small(const CaseProgram& built) {
                              [](const auto& input) { return input.elements.size() <= 2500; });
 }
 
-GuardedRun run_guarded(const CaseProgram& built, const std::shared_ptr<Engine>& engine) {
-  GuardedRun run(built.program(), engine);
+GuardedRun run_guarded(const CaseProgram& built, std::unique_ptr<Engine> engine) {
+  GuardedRun run(built.program(), std::move(engine));
   for (const auto& input : built.inputs()) run.set(input.value, built.bytes_of(input));
   run.run();
   return run;
 }
 
-/// Calls check(row, its program) in fp32, and in each 16-bit type that the row can use. The inputs
-/// are those of fp32, so the 16-bit programs have to round them.
+/// Calls check(row, program, type) in fp32, and in each 16-bit type that the row can use. The
+/// inputs are those of fp32, so the 16-bit programs have to round them.
 template <class Check>
 void for_each_case_and_precision(Check check) {
   for (const Case& row : selftest::all_cases()) {
@@ -42,7 +41,7 @@ void for_each_case_and_precision(Check check) {
       INFO(row.name << " in " << name_of(type));
       CaseProgram built = wide;
       if (is_half(type)) built.mix_precision(type);
-      check(row, built);
+      check(row, built, type);
     }
   }
 }
@@ -116,27 +115,35 @@ TEST_CASE("ops match PyTorch, with room to spare") {
   }
 }
 
-TEST_CASE("ops write only their outputs, and instruction sets, threads and engines change no bit") {
-  const std::shared_ptr<Engine> engine = engine_under_test();
-  std::map<std::string, std::shared_ptr<Engine>> others;
-  for (const std::string& name : cpu_instruction_sets()) others[name] = make_cpu_engine(3, name);
-  for_each_case_and_precision([&](const Case& row, const CaseProgram& built) {
-    const Program& program = built.program();
+// These checks share their runs, which are slow on the simulated GPU.
+TEST_CASE(
+    "in each precision, ops write only their outputs, stay near fp32, and repeat their bits") {
+  std::vector<float> wide_y;
+  for_each_case_and_precision([&](const Case& row, const CaseProgram& built, DType type) {
     if (built.has_products() && !is_small(built)) return;  // These would take most of the time.
-    GuardedRun run = run_guarded(built, engine);
+    GuardedRun run = run_guarded(built, engine_under_test());
     CHECK(run.guards_intact());
     for (const auto& input : built.inputs()) {
-      if (row.writes_inputs || program.type(input.value).dtype != DType::f32) continue;
+      if (row.writes_inputs || built.program().type(input.value).dtype != DType::f32) continue;
       CHECK(same_bits(run.get(input.value), input.elements));
     }
 
-    // Each engine has its own library for convolutions and matrix products.
+    // Rounding can change which element wins a pool, so gradients are left to the self-test, whose
+    // inputs are exact.
+    const std::vector<float> y = run.get(output_of(built, "y"));
+    if (type == DType::f32) {
+      wide_y = y;
+    } else {
+      CHECK(relative_error(y, wide_y) < (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
+    }
+
+    // Instruction sets, threads and engines change no bit, except that each engine has its own
+    // library for convolutions and matrix products.
     if (on_gpu() && built.has_products()) return;
-    for (const auto& [instruction_set, cpu] : others) {
-      INFO(instruction_set);
-      GuardedRun other = run_guarded(built, cpu);
-      for (const Output& output : program.outputs()) {
-        INFO(output.name);
+    for (const std::string& instruction_set : cpu_instruction_sets()) {
+      GuardedRun other = run_guarded(built, make_cpu_engine(3, instruction_set));
+      for (const Output& output : built.program().outputs()) {
+        INFO(output.name << " on " << instruction_set);
         CHECK(same_bits(other.get(output.value), run.get(output.value)));
       }
       CHECK(other.guards_intact());
@@ -144,34 +151,14 @@ TEST_CASE("ops write only their outputs, and instruction sets, threads and engin
   });
 }
 
-TEST_CASE("in mixed precision, results stay near those in fp32 when the inputs are rounded too") {
-  const std::shared_ptr<Engine> engine = engine_under_test();
-  for (const Case& row : selftest::all_cases()) {
-    const CaseProgram wide(row);
-    if (!wide.has_half_form() || !is_small(wide)) continue;
-    const ValueId y = output_of(wide, "y");
-    const std::vector<float> expected = run_guarded(wide, make_cpu_engine(1)).get(y);
-    for (const DType type : {DType::bf16, DType::f16}) {
-      INFO(row.name << " in " << name_of(type));
-      CaseProgram built = wide;
-      built.mix_precision(type);
-      // Rounding can change which element wins a pool, so the self-test checks the gradients, on
-      // exact inputs.
-      CHECK(relative_error(run_guarded(built, engine).get(y), expected) <
-            (type == DType::bf16 ? 0x1p-5 : 0x1p-8));
-    }
-  }
-}
-
 TEST_CASE("gradients match finite differences") {
-  const std::shared_ptr<Engine> engine = engine_under_test();
   Tally tally;
   for (Case row : selftest::all_cases()) {
     INFO(row.name);
     row.is_coarse = false;  // A tie is a kink.
     const CaseProgram built(row);
     if (!is_small(built) || built.inputs().back().name != "dy") continue;
-    GuardedRun run = run_guarded(built, engine);
+    GuardedRun run = run_guarded(built, engine_under_test());
     for (const auto& input : built.inputs()) {
       if (input.has_gradient) check_by_differences(built, run, input, tally);
     }
@@ -186,7 +173,7 @@ TEST_CASE("the table reaches every kernel and every kind of command") {
   CHECK(std::set(unreached.begin(), unreached.end()).size() == unreached.size());
   std::set<size_t> kinds;
   std::set<std::pair<ConvPass, size_t>> convolutions;
-  for_each_case_and_precision([&](const Case& /*row*/, const CaseProgram& built) {
+  for_each_case_and_precision([&](const Case& /*row*/, const CaseProgram& built, DType /*type*/) {
     for (const Command& command : measure_commands(built.program(), cpu_model())) {
       kinds.insert(command.index());
       if (const char* name = kernel_name(command)) unreached.erase(name);

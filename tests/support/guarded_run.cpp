@@ -12,7 +12,7 @@ constexpr std::byte poison{0xff};
 
 }  // namespace
 
-GuardedRun::GuardedRun(const Program& program, std::shared_ptr<Engine> engine,
+GuardedRun::GuardedRun(const Program& program, std::unique_ptr<Engine> engine,
                        int64_t most_conv_elements)
     : program_(program), engine_(std::move(engine)) {
   for (const Value& value : program.values()) addresses_.push_back(add_buffer(value.type.bytes()));

@@ -11,7 +11,7 @@ namespace convoy {
 /// NaN, so a stray read or a missed write spoils a result, and a stray write spoils a guard.
 class GuardedRun {
  public:
-  GuardedRun(const Program& program, std::shared_ptr<Engine> engine,
+  GuardedRun(const Program& program, std::unique_ptr<Engine> engine,
              int64_t most_conv_elements = INT32_MAX);
 
   template <class T>
@@ -30,7 +30,7 @@ class GuardedRun {
   std::byte* add_buffer(int64_t bytes);
 
   const Program& program_;
-  std::shared_ptr<Engine> engine_;
+  std::unique_ptr<Engine> engine_;
   std::vector<const std::byte*> guards_;
   std::vector<std::byte*> addresses_;
   const Sequence* sequence_ = nullptr;
