@@ -1,7 +1,9 @@
-// The rows of the table for update rules, gradient clipping and loss scaling.
+// The rows of the table whose commands belong to no op: update rules, gradient clipping, loss
+// scaling, and the copy that stages a part of a huge convolution.
 #include <cmath>
 #include <cstring>
 
+#include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/gradient_norm.h"
 #include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/update.h"
@@ -16,7 +18,7 @@ namespace {
 using kernels::LossScale;
 using kernels::UpdateScalars;
 
-/// These commands belong to no op. This one lets a case emit them, and they overwrite its inputs.
+/// Lets a case emit such commands, which overwrite its inputs.
 class InPlace : public Op {
  public:
   explicit InPlace(std::function<void(Lowering&)> emit) : emit_(std::move(emit)) {}
@@ -51,7 +53,8 @@ Input structs(const std::vector<T>& items) {
   return input;
 }
 
-// optimize() in tools/python/op_fixtures.py has the same rate and gradient scale.
+// optimize() in tools/python/op_fixtures.py has the same rate and gradient scale. A row with betas
+// must use these, since the steps' corrections come from them.
 constexpr int update_steps = 3;
 constexpr double adam_beta1 = 0.8;
 constexpr double adam_beta2 = 0.95;
@@ -89,34 +92,30 @@ ValueId apply_rule(Builder& b, ValueIds in, const UpdateRulePtr& rule) {
 }
 
 void add_rule_cases(Table& t) {
-  const auto rule = [&](const char* title, const UpdateRulePtr& tried, const char* pytorch,
-                        float weight_limit = 0) {
+  const auto rule = [&](const std::string& title, const UpdateRulePtr& tried,
+                        const std::string& pytorch, float weight_limit = 0) {
     for (const int64_t n : {1024, 333}) {
       t.ops(
           title, {constants({n}), constants({update_steps, n}), scalars_of_steps(weight_limit)},
           [tried](Builder& b, const ValueIds& in) { return apply_rule(b, in, tried); }, pytorch);
     }
   };
-  const auto optimizer = [](const char* type, const char* keys) {
-    return make_optimizer(type, parse_toml(fmt::format("keys = {{{}}}", keys), type).at("keys"));
+  // An optimizer's type and keys are those of a job file, which PyTorch's optimizers share.
+  const auto optimizer = [&](const char* type, const char* keys, float weight_limit = 0) {
+    const std::string toml = fmt::format("keys = {{{}}}", keys);
+    rule(fmt::format("{} ({})", type, keys),
+         make_optimizer(type, parse_toml(toml, type).at("keys")),
+         fmt::format("optimize(a, b, '{}', '{}', {})", type, toml, weight_limit), weight_limit);
   };
+  optimizer("sgd", "momentum=0");
+  optimizer("sgd", "weight_decay=0", /*weight_limit=*/0.5F);
+  optimizer("sgd", "momentum=0.9, dampening=0.2, weight_decay=0.1");
+  optimizer("sgd", "momentum=0.8, nesterov=true, weight_decay=0.1");
   // A large eps shows in the result, and keeps a gradient near zero from magnifying its rounding.
-  rule("sgd", make_optimizer("sgd"), "optimize(a, b, optim.SGD)");
-  rule("sgd within a limit", make_optimizer("sgd"), "optimize(a, b, optim.SGD, limit=0.5)", 0.5F);
-  rule("sgd with momentum", optimizer("sgd", "momentum=0.9, dampening=0.2, weight_decay=0.1"),
-       "optimize(a, b, optim.SGD, momentum=0.9, dampening=0.2, weight_decay=0.1)");
-  rule("sgd with nesterov", optimizer("sgd", "momentum=0.8, nesterov=true, weight_decay=0.1"),
-       "optimize(a, b, optim.SGD, momentum=0.8, nesterov=True, weight_decay=0.1)");
-  rule("adam", optimizer("adam", "betas=[0.8, 0.95], eps=0.05, weight_decay=0.1"),
-       "optimize(a, b, optim.Adam, betas=(0.8, 0.95), eps=0.05, weight_decay=0.1)");
-  rule("adamw", optimizer("adamw", "betas=[0.8, 0.95], eps=0.05, weight_decay=0.1"),
-       "optimize(a, b, optim.AdamW, betas=(0.8, 0.95), eps=0.05, weight_decay=0.1)");
-  rule("rmsprop", optimizer("rmsprop", "alpha=0.9, eps=0.05"),
-       "optimize(a, b, optim.RMSprop, alpha=0.9, eps=0.05)");
-  rule("rmsprop centered with momentum",
-       optimizer("rmsprop", "alpha=0.9, eps=0.05, momentum=0.7, centered=true, weight_decay=0.1"),
-       "optimize(a, b, optim.RMSprop, alpha=0.9, eps=0.05, momentum=0.7, centered=True, "
-       "weight_decay=0.1)");
+  optimizer("adam", "betas=[0.8,0.95], eps=0.05, weight_decay=0.1");
+  optimizer("adamw", "betas=[0.8,0.95], eps=0.05, weight_decay=0.1");
+  optimizer("rmsprop", "alpha=0.9, eps=0.05");
+  optimizer("rmsprop", "alpha=0.9, eps=0.05, momentum=0.7, centered=true, weight_decay=0.1");
   rule("blend", ops::blend(0.9, 0.05), "reduce(lambda x, total: 0.9 * x + 0.05 * total, b, a)");
   rule("blend that assigns", ops::blend(0, 1), "b[-1]");
   rule("average of weights", ops::moving_average(0.75), "reduce(lambda x, w: x.lerp(w, 0.25), b)");
@@ -168,6 +167,17 @@ ValueId apply_loss_scales(Builder& b, const ValueIds& in) {
   return in[0];
 }
 
+/// Copies the first input over the second, by way of an odd address.
+ValueId apply_byte_copies(Builder& b, const ValueIds& in) {
+  apply_in_place(b, in, [](Lowering& at) {
+    const int64_t bytes = at.input_type(0).bytes();
+    auto* odd = static_cast<uint8_t*>(advanced(at.take_bytes(bytes + 1), 1, DType::u8));
+    at.map(kernels::CopyBytes{at.input<uint8_t>(0), odd}, 1, bytes);
+    at.map(kernels::CopyBytes{odd, at.input<uint8_t>(1)}, 1, bytes);
+  });
+  return in[1];
+}
+
 }  // namespace
 
 void add_update_cases(Table& t) {
@@ -183,6 +193,7 @@ void add_update_cases(Table& t) {
         "scalars=[0, 1 - 0.75**2, (1 - 0.875**2) ** 0.5, 0.25, 0, 0, 0])");
   add_clipping_case(t, "clipping a large norm", 5);
   add_clipping_case(t, "clipping a small norm", 500);
+  t.ops("copy_bytes", {constants({333}), constants({333})}, apply_byte_copies, "a");
   for (Case& row : std::span(t.rows).subspan(first)) row.writes_inputs = true;
 }
 

@@ -70,14 +70,16 @@ def recurrent(kind: str, gates: Tensor, state: Tensor, weight: Tensor, bias: Ten
     return {"y": y, "state": torch.cat(last, -1) if kind == "lstm" else last}
 
 
-def optimize(x: Tensor, gradients: Tensor, kind: type, limit: float = np.inf, **keys: Any) -> Keys:
+def optimize(x: Tensor, gradients: Tensor, kind: str, toml: str, limit: float) -> Keys:
     """The rate and the gradients' scale are as in src/selftest/update_cases.cpp."""
     x = x.clone()
-    optimizer = kind([x], lr=0.125, **keys)
+    name = next(name for name in torch.optim.__all__ if name.lower() == kind)
+    optimizer = getattr(torch.optim, name)([x], lr=0.125, **tomllib.loads(toml)["keys"])
     for gradient in gradients:
         x.grad = 0.75 * gradient
         optimizer.step()
-        x.clamp_(-limit, limit)
+        if limit:
+            x.clamp_(-limit, limit)
     return {"y": x, **optimizer.state[x]}
 
 
@@ -157,7 +159,6 @@ class Case:
         names = {
             "torch": torch,
             "F": functional,
-            "optim": torch.optim,
             "Normal": torch.distributions.Normal,
             "kl_divergence": torch.distributions.kl_divergence,
             "reduce": functools.reduce,
