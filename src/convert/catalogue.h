@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "convoy/base/text.h"
 #include "convoy/data/foreign/carried_arrays.h"
 #include "convoy/io/image/file_set.h"
 #include "convoy/io/image/image.h"

@@ -1,4 +1,5 @@
 #include "convoy/graph/lowering.h"
+#include "convoy/base/text.h"
 
 namespace convoy {
 namespace {

@@ -7,6 +7,7 @@
 
 #include "conv_reference.h"
 #include "convoy/base/hash.h"
+#include "convoy/base/text.h"
 #include "convoy/ops/storage.h"
 
 namespace convoy {
