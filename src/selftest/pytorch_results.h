@@ -1,5 +1,5 @@
 // PyTorch's float64 results for the table of cases, which tools/make-fixtures stores in
-// pytorch_results.bin and the build embeds.
+// tests/fixtures/op_results.bin and the build embeds.
 //
 // Whole results would take megabytes, so each output is stored as a count sketch: its elements are
 // dealt in turn to some buckets, and each bucket keeps their sum, taken with pseudo-random signs. A

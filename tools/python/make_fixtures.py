@@ -28,7 +28,7 @@ def save(name: str, tensors: dict[str, torch.Tensor]) -> None:
 
 def main() -> None:
     torch.set_default_dtype(torch.float64)
-    (ROOT / "src/selftest/pytorch_results.bin").write_bytes(op_fixtures.compute(sys.stdin))
+    (ROOT / "tests/fixtures/op_results.bin").write_bytes(op_fixtures.compute(sys.stdin))
 
     training_cases = tomllib.loads((FIXTURES / "training_cases.toml").read_text())
     start, results = training_fixtures.compute(training_cases)
