@@ -187,3 +187,22 @@ def test_the_tutorial_works_as_written(convoy, slurm, tmp_path):  # noqa: F811
         assert len(list(csv.DictReader(file))) == 100
     assert (tmp_path / "photos.png").exists()
     assert "dog" in (tmp_path / "report.html").read_text()
+
+
+def test_the_architecture_page_quotes_the_source():
+    page = ROOT / "docs/architecture.md"
+    excerpts = [text.splitlines() for text in examples_in(page, "cpp") if text.startswith("// ")]
+    assert len(excerpts) >= 5
+    for heading, *lines in excerpts:
+        source = iter((ROOT / heading.removeprefix("// ")).read_text().splitlines())
+        assert [line for line in lines if line.strip() != "..." and line not in source] == []
+
+
+def test_the_architecture_page_names_real_files_and_every_module():
+    text = prose_of(ROOT / "docs/architecture.md")
+    folders = [ROOT, ROOT / "src", ROOT / "include/convoy"]
+    paths = re.findall(r"`(\w+/[\w/-]+\.(?:cpp|h|py))`", text)
+    assert len(paths) > 10
+    assert [path for path in paths if not any((f / path).exists() for f in folders)] == []
+    listed = ", ".join(re.findall(r"^\| ([a-z_, ]+) \|", text, re.MULTILINE)).split(", ")
+    assert {module.name for module in (ROOT / "src").iterdir()} <= set(listed)
