@@ -81,7 +81,7 @@ void check_by_differences(const CaseProgram& built, GuardedRun& run,
   const std::vector<float> gradient =
       run.get(output_of(built, selftest::gradient_name(input.name)));
   const double allowed = 2e-3 * std::max(std::ranges::max(gradient), -std::ranges::min(gradient));
-  for (size_t i = 0; i < gradient.size(); i += 1 + gradient.size() / 23) {
+  for (size_t i = 0; i < gradient.size(); i += 1 + gradient.size() / 97) {
     const auto [below, above] = slopes_at(built, run, input, i, y);
     ++tally.elements;
     if (std::abs((below + above) / 2 - gradient[i]) < allowed) continue;
