@@ -34,8 +34,8 @@ bool read_option(Section& keys, const std::string& key, Bounds /*bounds*/, bool 
 
 ValueId build_custom(Layer& layer, const LayerDefinition& definition) {
   if (const int wanted = definition.compiled->inputs; std::ssize(layer.inputs) != wanted) {
-    layer.keys.fail_at("from", fmt::format("reads {} layers, but 'from' names {}; name {}", wanted,
-                                           layer.inputs.size(), wanted));
+    layer.keys.fail_at("from", "reads {} layers, but 'from' names {}; name {}", wanted,
+                       layer.inputs.size(), wanted);
   }
   std::vector<std::byte> functor = definition.functor;
   for (const LayerDefinition::Option& option : definition.options) {
@@ -55,8 +55,11 @@ ValueId build_custom(Layer& layer, const LayerDefinition& definition) {
   return layer.apply(ops::functor(definition.type, *definition.compiled, std::move(functor)));
 }
 
-[[noreturn]] void refuse(const LayerDefinition& definition, const std::string& problem) {
-  throw InputError("this program's layer type '{}': {}", definition.type, problem);
+template <class... Values>
+[[noreturn]] void refuse(const LayerDefinition& definition,
+                         fmt::format_string<const Values&...> problem, const Values&... values) {
+  throw InputError("this program's layer type '{}': {}", definition.type,
+                   fmt::format(problem, values...));
 }
 
 bool is_word(const std::string& text, const std::string& more_letters = "") {
@@ -71,10 +74,9 @@ std::vector<std::string> checked_keys(const LayerDefinition& definition) {
   std::vector<std::string> taken = keys_of_all_layers();
   taken.emplace_back("repeat");
   for (const std::string& key : keys) {
-    if (!is_word(key))
-      refuse(definition, fmt::format("write the key '{}' with a-z, 0-9 and _", key));
-    if (std::ranges::count(keys, key) > 1 || std::ranges::count(taken, key) > 0) {
-      refuse(definition, fmt::format("the key '{}' is taken; rename it", key));
+    if (!is_word(key)) refuse(definition, "write the key '{}' with a-z, 0-9 and _", key);
+    if (std::ranges::count(keys, key) > 1 || is_among(key, taken)) {
+      refuse(definition, "the key '{}' is taken; rename it", key);
     }
   }
   return keys;
@@ -86,9 +88,10 @@ void check_definition(const LayerDefinition& definition) {
     refuse(definition, "the name is taken; rename it. No built-in type has a dot in its name");
   }
   if (std::ssize(definition.parameters) != definition.compiled->parameters) {
-    refuse(definition, fmt::format("its functor takes {} parameters after its inputs, but it "
-                                   "declares {}; call parameter() once for each",
-                                   definition.compiled->parameters, definition.parameters.size()));
+    refuse(definition,
+           "its functor takes {} parameters after its inputs, but it declares {}; call parameter() "
+           "once for each",
+           definition.compiled->parameters, definition.parameters.size());
   }
   for (const LayerDefinition::Option& option : definition.options) {
     const float* real = std::get_if<float>(&option.fallback);
@@ -96,11 +99,9 @@ void check_definition(const LayerDefinition& definition) {
     if (real == nullptr && whole == nullptr) continue;
     const double fallback = real != nullptr ? as_written(*real) : *whole;
     if (fallback >= option.lowest && fallback <= option.highest) continue;
-    refuse(
-        definition,
-        fmt::format(
-            "the default of '{}', {}, is outside its range; initialise its member with one inside",
-            option.key, format_real(fallback)));
+    refuse(definition,
+           "the default of '{}', {}, is outside its range; initialise its member with one inside",
+           option.key, format_real(fallback));
   }
 }
 

@@ -6,16 +6,15 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <set>
 #include <utility>
 
-#include "convoy/base/outage.h"
-#include "convoy/base/replacing.h"
 #include "convoy/base/retry.h"
 #include "convoy/base/units.h"
-#include "pending_files.h"
 
 namespace convoy {
 namespace {
@@ -88,10 +87,53 @@ Path folder_of(const Path& file) {
   return file.has_parent_path() ? file.parent_path() : Path(".");
 }
 
+// The temporary files that exist now, for a signal handler to remove.
+std::atomic_flag pending_paths_are_busy;
+auto* const pending_paths = new std::set<const char*>;  // A signal may come while statics go.
+
+/// A lock that a handler may take too, since no handler runs on the thread that holds it.
+class PendingPathsLock {
+ public:
+  PendingPathsLock() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &earlier_);
+    while (pending_paths_are_busy.test_and_set()) {
+    }
+  }
+  ~PendingPathsLock() {
+    pending_paths_are_busy.clear();
+    pthread_sigmask(SIG_SETMASK, &earlier_, nullptr);
+  }
+  PendingPathsLock(const PendingPathsLock&) = delete;
+  PendingPathsLock& operator=(const PendingPathsLock&) = delete;
+
+ private:
+  sigset_t earlier_{};
+};
+
+/// `path` must stay in place until it is forgotten.
+void note_pending_file(const char* path) {
+  std::set<const char*> entry{path};  // A handler may hold the heap's lock, so not under ours.
+  const PendingPathsLock lock;
+  pending_paths->merge(entry);
+}
+
+void forget_pending_file(const char* path) {
+  std::set<const char*>::node_type entry;  // Likewise.
+  const PendingPathsLock lock;
+  entry = pending_paths->extract(path);
+}
+
 }  // namespace
 
+void discard_own_pending_files() {
+  const PendingPathsLock lock;
+  for (const char* path : *pending_paths) unlink(path);
+}
+
 void throw_if_outage(const std::string& what, int error) {
-  if (std::ranges::count(outage_errors, error) == 0) return;
+  if (!is_among(error, outage_errors)) return;
   throw Error(
       "cannot read {}: {}; the file system failed, so try again, and if this stays, restore the "
       "file or move it away",

@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "convoy/base/error.h"
-#include "convoy/base/outage.h"
 
 namespace convoy {
 

@@ -1,5 +1,3 @@
-#include "convoy/base/replacing.h"
-
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -7,6 +5,7 @@
 #include <array>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 
 namespace convoy {
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "convoy/base/clock.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 
@@ -13,13 +14,9 @@ namespace convoy {
 double seconds_in_environment(const char* variable, double usual) {
   const char* text = std::getenv(variable);
   if (text == nullptr || *text == '\0') return usual;
-  try {
-    const double seconds = parse_seconds(text);
-    if (seconds > 0) return seconds;
-    throw InputError("it must be more than 0");
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", variable, error.what());
-  }
+  const double seconds = with_context(variable, [&] { return parse_seconds(text); });
+  if (seconds > 0) return seconds;
+  throw InputError("{}: it must be more than 0", variable);
 }
 
 double rank_timeout_seconds() {

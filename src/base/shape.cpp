@@ -1,6 +1,7 @@
 #include "convoy/base/shape.h"
 
 #include <algorithm>
+#include <array>
 
 #include "convoy/base/error.h"
 
@@ -12,37 +13,20 @@ int64_t size_of(DType type) {
 }
 
 const char* name_of(DType type) {
-  switch (type) {
-    case DType::f32:
-      return "float32";
-    case DType::i32:
-      return "int32";
-    case DType::u8:
-      return "uint8";
-    case DType::u16:
-      return "uint16";
-    case DType::bf16:
-      return "bfloat16";
-    case DType::f16:
-      return "float16";
-  }
-  return "unknown";
+  constexpr std::array names{"float32", "int32", "uint8", "uint16", "bfloat16", "float16"};
+  return names.at(static_cast<size_t>(type));
 }
 
 int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) {
-    throw InputError("the size {} + {} overflows 64 bits; use smaller sizes", a, b);
-  }
-  return sum;
+  if (!__builtin_add_overflow(a, b, &sum)) return sum;
+  throw InputError("the size {} + {} overflows 64 bits; use smaller sizes", a, b);
 }
 
 int64_t checked_mul(int64_t a, int64_t b) {
   int64_t product = 0;
-  if (__builtin_mul_overflow(a, b, &product)) {
-    throw InputError("the size {} x {} overflows 64 bits; use smaller sizes", a, b);
-  }
-  return product;
+  if (!__builtin_mul_overflow(a, b, &product)) return product;
+  throw InputError("the size {} x {} overflows 64 bits; use smaller sizes", a, b);
 }
 
 int64_t element_count(const Shape& shape) {

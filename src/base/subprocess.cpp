@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 
@@ -108,14 +109,18 @@ std::string shell_quote(const std::string& text) {
 }
 
 std::string shell_line(const std::vector<std::string>& command) {
-  std::vector<std::string> quoted;
-  for (const std::string& word : command) quoted.push_back(shell_quote(word));
-  return join(quoted, " ");
+  return join(transformed(command, shell_quote), " ");
 }
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return name.data();
 }
 
 }  // namespace convoy

@@ -1,5 +1,8 @@
 #include "convoy/base/text.h"
 
+#include <boost/algorithm/string/replace.hpp>
+#include <boost/algorithm/string/split.hpp>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -51,14 +54,8 @@ std::string join_first(std::vector<std::string> parts, std::string_view separato
 }
 
 std::vector<std::string> split(std::string_view text, char separator) {
-  std::vector<std::string> parts(1);
-  for (const char letter : text) {
-    if (letter == separator) {
-      parts.emplace_back();
-    } else {
-      parts.back() += letter;
-    }
-  }
+  std::vector<std::string> parts;
+  boost::split(parts, text, [&](char letter) { return letter == separator; });
   return parts;
 }
 
@@ -78,11 +75,7 @@ std::string lowercase(std::string_view text) {
 }
 
 std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement) {
-  std::string result;
-  for (size_t at = 0; (at = text.find(old)) != text.npos; text.remove_prefix(at + old.size())) {
-    result.append(text.substr(0, at)).append(replacement);
-  }
-  return result.append(text);
+  return boost::replace_all_copy(std::string(text), old, replacement);
 }
 
 bool contains(std::string_view text, std::string_view part) {
@@ -97,6 +90,10 @@ bool has_only(std::string_view text, std::string_view others) {
 
 bool has_control_character(std::string_view text) {
   return std::ranges::any_of(text, [](unsigned char c) { return std::iscntrl(c) != 0; });
+}
+
+bool is_digits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == text.npos;
 }
 
 std::string sanitised(std::string_view text, std::string_view others) {
@@ -158,9 +155,7 @@ std::string nearest_word(std::string_view word, const std::vector<std::string>& 
 std::string suggest(std::string_view word, const std::vector<std::string>& choices) {
   const std::string nearest = nearest_word(word, choices);
   if (!nearest.empty()) return fmt::format("did you mean '{}'?", nearest);
-  const int64_t listed = std::min<int64_t>(std::ssize(choices), 60);
-  return fmt::format("expected one of: {}{}", join({choices.begin(), choices.begin() + listed}),
-                     listed < std::ssize(choices) ? ", ..." : "");
+  return fmt::format("expected one of: {}", join_first(choices, ", ", 60));
 }
 
 }  // namespace convoy

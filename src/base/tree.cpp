@@ -118,7 +118,7 @@ std::string Tree::describe() const {
     case Kind::text:
       return fmt::format("the string \"{}\"", text_);
     case Kind::list:
-      return fmt::format("a list of {}", count_of(static_cast<int64_t>(items_.size()), "value"));
+      return fmt::format("a list of {}", count_of(std::ssize(items_), "value"));
     case Kind::table:
       return "a table";
     case Kind::null:

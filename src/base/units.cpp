@@ -114,7 +114,7 @@ std::string format_bytes(int64_t bytes) {
   auto value = static_cast<double>(bytes);
   size_t unit = 0;
   for (; value >= 1024; ++unit) value /= 1024;
-  return fmt::format("{} {}", format_fixed(value, unit == 0 ? 0 : 1), units.at(unit));
+  return fmt::format("{:.{}f} {}", value, unit == 0 ? 0 : 1, units.at(unit));
 }
 
 std::string format_seconds(double seconds) {

@@ -10,8 +10,6 @@
 #include <cstring>
 #include <sstream>
 
-#include "convoy/base/error.h"
-
 namespace convoy::cli {
 namespace {
 
@@ -58,7 +56,7 @@ Arguments::Arguments(const Command& command, const std::vector<std::string>& wor
     : command_(command) {
   for (const po::option& option : parse(command, words)) {
     auto& values = option.string_key.empty() ? operands_ : values_[option.string_key];
-    values.insert(values.end(), option.value.begin(), option.value.end());
+    append(values, option.value);
   }
   if (command.operand.empty() && !operands_.empty()) {
     throw InputError("convoy {} takes only options, but got {}. Example: {}", command.name,

@@ -2,7 +2,7 @@
 
 #include "commands.h"
 #include "convoy/base/units.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -39,8 +39,7 @@ std::string format_step_times(const BenchResult& result) {
   if (result.used_gpu_bytes) {
     text += fmt::format(
         "GPU memory: all processes use {} of the card; the plan gives a rank {}, of which {} is "
-        "its "
-        "arena and the rest reserves\n",
+        "its arena and the rest reserves\n",
         format_bytes(*result.used_gpu_bytes),
         format_bytes(result.facts.at("planned_gpu_bytes").integer()),
         format_bytes(result.arena_bytes));
@@ -51,13 +50,11 @@ std::string format_step_times(const BenchResult& result) {
 }
 
 std::string format_loader_times(const LoaderTimes& times) {
-  std::vector<std::string> amounts;
-  for (const int64_t bytes : times.bytes_read) amounts.push_back(format_bytes(bytes));
   return fmt::format(
       "{:.0f} samples/s: loading {} of {} samples took {:.3f} s\n"
       "read by each rank: {}; peak memory {}\n",
       times.samples_per_second, count_of(times.steps, "step"), times.batch, times.seconds,
-      join(amounts), format_bytes(times.peak_rss_bytes));
+      join(transformed(times.bytes_read, format_bytes)), format_bytes(times.peak_rss_bytes));
 }
 
 void run_bench(const Arguments& arguments, Session& session) {

@@ -4,7 +4,7 @@
 #include "convoy/eval/quality/distances.h"
 #include "convoy/eval/quality/image_quality.h"
 #include "convoy/session/session.h"
-#include "model_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

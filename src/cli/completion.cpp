@@ -1,6 +1,5 @@
 // Bash completion, made from the commands' own tables.
 #include "commands.h"
-#include "convoy/base/subprocess.h"
 #include "convoy/cluster/site.h"
 
 namespace convoy::cli {

@@ -1,11 +1,11 @@
 #include "convoy/session/convert.h"
 #include <algorithm>
-#include "array_options.h"
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
 #include "convoy/fit/forecast.h"
 #include "convoy/os/cores.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

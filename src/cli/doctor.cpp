@@ -1,9 +1,8 @@
 #include "convoy/session/doctor.h"
-#include <algorithm>
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/session/session.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -13,7 +12,7 @@ std::string chosen(const Arguments& arguments, const std::string& name,
                    const std::vector<std::string>& choices) {
   if (!arguments.has(name)) return choices.front();
   const std::string& word = arguments.text(name);
-  if (std::ranges::count(choices, word) > 0) return word;
+  if (is_among(word, choices)) return word;
   throw InputError("--{} cannot be '{}'; {}", name, word, suggest(word, choices));
 }
 

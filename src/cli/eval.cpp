@@ -3,7 +3,7 @@
 #include "convoy/exec/metrics.h"
 #include "convoy/session/evaluate.h"
 #include "convoy/session/session.h"
-#include "model_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "convoy/session/export.h"
 #include "commands.h"
 #include "convoy/base/units.h"
-#include "model_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,6 +1,6 @@
 #include "convoy/session/inspect.h"
-#include "array_options.h"
 #include "commands.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

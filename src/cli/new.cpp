@@ -1,7 +1,7 @@
 #include "convoy/session/new.h"
-#include "array_options.h"
 #include "commands.h"
 #include "convoy/session/templates.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/graph/print.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {
@@ -106,8 +106,7 @@ std::string format_programs(const Tree& programs) {
   std::string text =
       "Each program computes one micro-batch. %name is a feed from the data, and %1, %2, ... are\n"
       "results of ops. A step sums the contributions over its micro-batches, and then updates "
-      "each\n"
-      "variable with its sum.\n\n";
+      "each\nvariable with its sum.\n\n";
   for (const Tree& program : programs.items()) {
     text += fmt::format("Program '{}'\n{}\n", program.at("name").text(), format_program(program));
   }

@@ -1,11 +1,10 @@
 #include "convoy/session/predict.h"
 #include <utility>
-#include "array_options.h"
 #include "commands.h"
 #include "convoy/base/heap.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/session/session.h"
-#include "model_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -18,14 +18,12 @@ std::string usage(const std::vector<Command>& commands) {
     if (!command.is_listed) continue;
     text += fmt::format("  {:12}{}\n", command.name, command.summary);
   }
-  return fmt::format(
-      "{}\n"
-      "convoy COMMAND --help lists a command's options; convoy --version, the version.\n",
-      text);
+  return text +
+         "\nconvoy COMMAND --help lists a command's options; convoy --version, the version.\n";
 }
 
 ExitStatus run_command(const Command& command, const std::vector<std::string>& words) {
-  if (std::ranges::count(words, "--help") + std::ranges::count(words, "-h") > 0) {
+  if (is_among("--help", words) || is_among("-h", words)) {
     print_text(help_for(command));
     return ExitStatus::done;
   }

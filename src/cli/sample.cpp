@@ -2,7 +2,7 @@
 #include <charconv>
 #include "commands.h"
 #include "convoy/session/session.h"
-#include "model_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "convoy/session/script.h"
 
 #include "commands.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

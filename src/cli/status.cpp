@@ -10,10 +10,8 @@ namespace {
 using Rows = std::vector<std::vector<std::string>>;
 
 std::string format_jobs(const std::vector<JobStatus>& jobs) {
-  std::vector<std::string> parts;
-  parts.reserve(jobs.size());
-  for (const JobStatus& job : jobs)
-    parts.push_back(fmt::format("job {} {}", job.id, job.describe()));
+  const auto parts = transformed(
+      jobs, [](const JobStatus& job) { return fmt::format("job {} {}", job.id, job.describe()); });
   return parts.empty() ? "nothing is queued" : join(parts, "; ");
 }
 

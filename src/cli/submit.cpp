@@ -2,7 +2,7 @@
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/script.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "convoy/base/log.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/os/signals.h"
-#include "job_flags.h"
+#include "flags.h"
 
 namespace convoy::cli {
 namespace {

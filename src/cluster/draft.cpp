@@ -39,7 +39,7 @@ void ask_about_slurm(Site& site, std::vector<std::string>& queues) {
     const std::vector<std::string> fields = split(line, '|');
     if (fields.size() != 5) continue;
     const std::string name = split(fields[0], '*')[0];
-    if (std::ranges::count(queues, name) == 0) queues.push_back(name);
+    if (!is_among(name, queues)) queues.push_back(name);
     if (wants_default && fields[0].ends_with('*')) site.queue = name;
     if (name != site.queue) continue;
     site.max_walltime = static_cast<double>(parse_clock(fields[1]));
@@ -122,7 +122,7 @@ std::string draft_profile(const std::string& queue) {
   }
   std::vector<std::string> queues;
   (site.scheduler == "slurm" ? ask_about_slurm : ask_about_pbs)(site, queues);
-  if (!queue.empty() && std::ranges::count(queues, queue) == 0) {
+  if (!queue.empty() && !is_among(queue, queues)) {
     throw InputError("there is no queue '{}'; {}", queue, suggest(queue, queues));
   }
   if (site.scheduler != "slurm") ask_about_pbs_nodes(site);

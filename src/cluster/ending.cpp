@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <fstream>
 
-#include "convoy/base/error.h"
 #include "convoy/cluster/script.h"
 #include "records.h"
 #include "run_status.h"
@@ -105,7 +104,7 @@ std::vector<Path> logs_of(const Path& root, const Task& task) {
   std::vector<Path> logs;
   for (const Path& file : entries_of(log_folder(root))) {
     const std::string name = file.filename();
-    if (std::ranges::count(own, name) > 0) {
+    if (is_among(name, own)) {
       logs.insert(logs.begin(), file);
     } else if (name.starts_with(pbspro) || name.ends_with(torque)) {
       logs.push_back(file);

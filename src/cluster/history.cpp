@@ -35,7 +35,7 @@ void add_records(std::vector<Attempt>& attempts, const std::vector<Submission>& 
   size_t end = attempts.size();
   for (auto submission = submissions.rbegin(); submission != submissions.rend(); ++submission) {
     const std::vector<std::string>& points = submission->settings().points;
-    if (std::ranges::count(points, point) == 0) continue;
+    if (!is_among(point, points)) continue;
     const std::vector<AttemptRecord> records = submission->attempts(point);
     for (auto record = records.rbegin(); record != records.rend(); ++record) {
       end = place_record(attempts, end, *record, submission->folder().filename());
@@ -105,10 +105,9 @@ RunHistory history_of(const RunStatus& status, const Path& root,
 std::vector<RunHistory> find_histories(const Path& folder) {
   const RunGroup group = find_group(folder);
   const std::vector<Submission> submissions = Submission::all(group.root);
-  std::vector<RunHistory> histories;
-  for (const RunStatus& status : statuses_of(group))
-    histories.push_back(history_of(status, group.root, submissions));
-  return histories;
+  return transformed(statuses_of(group), [&](const RunStatus& status) {
+    return history_of(status, group.root, submissions);
+  });
 }
 
 }  // namespace convoy

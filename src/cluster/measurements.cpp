@@ -51,8 +51,7 @@ void record_measurement(const std::string& signature, Measurement measurement) {
   } catch (const Error& error) {
     log_warning(
         "cannot store these timings for convoy plan: {}; set CONVOY_MEASUREMENTS to a folder that "
-        "jobs "
-        "may write to",
+        "jobs may write to",
         error.what());
   }
 }

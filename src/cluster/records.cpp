@@ -8,9 +8,7 @@
 namespace convoy {
 
 std::vector<std::string> lines_of(const std::string& text) {
-  std::vector<std::string> lines = split(text, '\n');
-  std::erase_if(lines, [](const std::string& line) { return trim(line).empty(); });
-  return lines;
+  return filtered(split(text, '\n'), [](const std::string& line) { return !trim(line).empty(); });
 }
 
 std::vector<Tree> parse_pbs_records(const std::string& text) {
@@ -28,13 +26,11 @@ std::vector<Tree> parse_pbs_records(const std::string& text) {
 }
 
 std::vector<Tree> records_of(const Task& task, const std::string& text) {
-  std::vector<Tree> records = parse_pbs_records(text);
-  std::erase_if(records, [&](const Tree& record) {
+  return filtered(parse_pbs_records(text), [&](const Tree& record) {
     const std::string& title = record.at("title").text();
-    return job_number(title) != job_number(task.job) ||
-           (task.index > 0 && !contains(title, fmt::format("[{}]", task.index)));
+    return job_number(title) == job_number(task.job) &&
+           (task.index <= 0 || contains(title, fmt::format("[{}]", task.index)));
   });
-  return records;
 }
 
 int64_t parse_clock(const std::string& text) {

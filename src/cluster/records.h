@@ -1,7 +1,6 @@
 // Reading what the schedulers' commands print.
 #pragma once
 
-#include "convoy/base/subprocess.h"
 #include "convoy/base/tree.h"
 #include "convoy/cluster/scheduler.h"
 

@@ -8,10 +8,9 @@ namespace convoy {
 
 /// A run or a sweep, as a command's operand names it.
 struct RunGroup {
-  Path root;  ///< The sweep's folder, also for one of its points.
-  std::vector<SweepPoint>
-      points;             ///< The points that are meant. A lone run has one without a name.
-  bool is_sweep = false;  ///< Whether a whole sweep is meant.
+  Path root;                       ///< The sweep's folder, also for one of its points.
+  std::vector<SweepPoint> points;  ///< Those that are meant. A lone run has one without a name.
+  bool is_sweep = false;           ///< Whether a whole sweep is meant.
   std::optional<Submission> submission;
 
   Path folder_of(const SweepPoint& point) const {

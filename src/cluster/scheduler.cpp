@@ -31,13 +31,12 @@ std::vector<std::string> slurm_command(std::vector<std::string> command, const T
 }
 
 JobPhase slurm_phase(const std::string& state) {
-  const std::vector<std::string> ended{"COMPLETED",     "CANCELLED", "FAILED",    "TIMEOUT",
-                                       "OUT_OF_MEMORY", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL",
-                                       "DEADLINE",      "REVOKED"};
-  if (std::ranges::count(ended, state) > 0) return JobPhase::ended;
-  const std::vector<std::string> waiting{"PENDING",      "REQUEUED",      "REQUEUE_FED",
-                                         "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"};
-  return std::ranges::count(waiting, state) > 0 ? JobPhase::waiting : JobPhase::running;
+  if (is_among(state, {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL",
+                       "PREEMPTED", "BOOT_FAIL", "DEADLINE", "REVOKED"}))
+    return JobPhase::ended;
+  const bool waits = is_among(state, {"PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD",
+                                      "RESV_DEL_HOLD", "SPECIAL_EXIT"});
+  return waits ? JobPhase::waiting : JobPhase::running;
 }
 
 /// Of an array's elements, one that runs counts before one that waits, and that before the rest.
@@ -135,8 +134,7 @@ std::string Task::id() const {
 }
 
 bool JobState::is_working() const {
-  const std::vector<std::string> clearing{"exiting", "COMPLETING", "STAGE_OUT"};
-  return phase == JobPhase::running && std::ranges::count(clearing, text) == 0;
+  return phase == JobPhase::running && !is_among(text, {"exiting", "COMPLETING", "STAGE_OUT"});
 }
 
 bool JobState::is_stuck() const {
@@ -162,7 +160,7 @@ std::string cancel_job(const Task& task) {
 
 std::string submit_job(const std::vector<std::string>& command) {
   std::vector<std::string> hidden = overriding_sbatch_settings(read_file(command.back()));
-  for (const std::string& variable : inherited_slurm_settings()) hidden.push_back(variable);
+  append(hidden, inherited_slurm_settings());
   const ProgramResult result = run_program(command, 300, hidden);
   const std::vector<std::string> lines = lines_of(result.output);
   // Sites' filters print notes of their own first.

@@ -33,9 +33,10 @@ std::vector<std::string> placeholders_in(const std::string& text) {
 std::vector<std::string> read_shell_text(Section& section, const char* key) {
   std::vector<std::string> texts = section.texts(key);
   if (contains(join(texts), "\xc2\xa0")) {
-    section.fail_at(key, fmt::format("'{}' holds a no-break space, which a shell does not take for "
-                                     "a space; replace it with an ordinary one",
-                                     key));
+    section.fail_at(key,
+                    "'{}' holds a no-break space, which a shell does not take for "
+                    "a space; replace it with an ordinary one",
+                    key);
   }
   return texts;
 }
@@ -43,9 +44,10 @@ std::vector<std::string> read_shell_text(Section& section, const char* key) {
 std::vector<std::string> read_lines(Section& section, const char* key) {
   std::vector<std::string> lines = read_shell_text(section, key);
   if (std::ranges::any_of(lines, has_control_character)) {
-    section.fail_at(key, fmt::format("'{}' holds a line break or another control character; give "
-                                     "each line as an item of its own",
-                                     key));
+    section.fail_at(key,
+                    "'{}' holds a line break or another control character; give "
+                    "each line as an item of its own",
+                    key);
   }
   return lines;
 }
@@ -54,8 +56,8 @@ std::vector<std::string> read_templates(Section& section, const char* key,
                                         const std::vector<std::string>& known) {
   std::vector<std::string> lines = read_lines(section, key);
   for (const std::string& name : placeholders_in(join(lines))) {
-    if (std::ranges::count(known, name) > 0) continue;
-    section.fail_at(key, fmt::format("unknown placeholder {{{}}}; {}", name, suggest(name, known)));
+    if (is_among(name, known)) continue;
+    section.fail_at(key, "unknown placeholder {{{}}}; {}", name, suggest(name, known));
   }
   return lines;
 }
@@ -91,9 +93,8 @@ std::vector<std::string> read_directives(Section& section, const char* key,
   for (const std::string& line : lines) {
     if (trim(line).starts_with('-') || trim(line).starts_with(prefix)) continue;
     section.fail_at(
-        key, fmt::format(
-                 "'{}' holds {}, which is no option for a {}line; start it with a plain hyphen, -",
-                 key, to_json(line), prefix));
+        key, "'{}' holds {}, which is no option for a {}line; start it with a plain hyphen, -", key,
+        to_json(line), prefix);
   }
   return lines;
 }
@@ -105,10 +106,9 @@ std::string read_name(Section& section, const char* key) {
                          ? fmt::to_string(section.raw(key).integer())
                          : section.text(key);
   if (!has_only(name, directive_word_marks)) {
-    section.fail_at(
-        key,
-        fmt::format("'{}' is {}, which a directive cannot hold; use only letters, digits and {}",
-                    key, to_json(name), directive_word_marks));
+    section.fail_at(key,
+                    "'{}' is {}, which a directive cannot hold; use only letters, digits and {}",
+                    key, to_json(name), directive_word_marks);
   }
   return name;
 }
@@ -175,7 +175,7 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
   for (const auto& key : keys) names.push_back(std::get<0>(key));
   for (const std::string& key : site_keys) {
     if (section.has(key))
-      section.fail_at(key, fmt::format("'{}' is not one of the rates; move it above [rates]", key));
+      section.fail_at(key, "'{}' is not one of the rates; move it above [rates]", key);
   }
   section.allow(names);
   for (const auto& [name, rate, unit] : keys)

@@ -143,8 +143,7 @@ class StatusFinder {
     if (is_submitted_ && state != RunState::done && !group_.submission->submit_failure().empty()) {
       advice.push_back(
           fmt::format("a job could not submit the job that was to follow it ({}); set successors = "
-                      "\"advance\" in "
-                      "the site profile",
+                      "\"advance\" in the site profile",
                       group_.submission->submit_failure()));
     }
     if (is_stalled && !summary_.diverged) {
@@ -180,7 +179,7 @@ std::optional<Task> task_in(const RunSummary& summary) {
 }
 
 bool RunGroup::is_submitted(const SweepPoint& point) const {
-  return submission && std::ranges::count(submission->settings().points, point.name) > 0;
+  return submission && is_among(point.name, submission->settings().points);
 }
 
 RunGroup find_group(const Path& folder) {

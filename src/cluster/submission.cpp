@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/base/outage.h"
+#include "convoy/base/files.h"
 #include "convoy/cluster/site.h"
 
 namespace convoy {
@@ -92,9 +92,7 @@ std::vector<std::string> Submission::submit_command(int64_t size, const std::str
   const std::string& scheduler = settings_.scheduler;
   std::vector<std::string> command = settings_.submit_command;
   // PBS Pro refuses an array of one.
-  if (size > 1)
-    std::ranges::copy(array_option(scheduler, size, settings_.max_running),
-                      std::back_inserter(command));
+  if (size > 1) append(command, array_option(scheduler, size, settings_.max_running));
   if (!after.empty()) {
     const Tree values = Tree::table({{"job", split(after, ';')[0]}});
     for (const std::string& word :
@@ -113,19 +111,14 @@ std::string Submission::queue(int64_t size, const std::string& after) const {
 }
 
 std::vector<QueuedJob> Submission::jobs() const {
-  std::vector<QueuedJob> jobs;
-  for (const Tree& record : records_in(folder_ / "jobs")) {
-    jobs.push_back(from_tree<QueuedJob>(record));
-  }
+  std::vector<QueuedJob> jobs = transformed(records_in(folder_ / "jobs"), from_tree<QueuedJob>);
   std::ranges::sort(jobs, {},
                     [](const QueuedJob& job) { return leading_integer(job_number(job.id)); });
   return jobs;
 }
 
 std::vector<QueuedJob> Submission::jobs_not_begun() const {
-  std::vector<QueuedJob> waiting = jobs();
-  std::erase_if(waiting, [&](const QueuedJob& job) { return has_begun(job.id); });
-  return waiting;
+  return filtered(jobs(), [&](const QueuedJob& job) { return !has_begun(job.id); });
 }
 
 std::vector<QueuedJob> Submission::recent_jobs() const {
@@ -185,12 +178,10 @@ void Submission::close(const std::string& point, RunState state, const std::stri
 }
 
 std::vector<std::string> Submission::open_points(const std::string& during) const {
-  std::vector<std::string> points = settings_.points;
-  std::erase_if(points, [&](const std::string& point) {
+  return filtered(settings_.points, [&](const std::string& point) {
     const std::optional<Closure> closed = closure(point);
-    return closed && (during.empty() || closed->job != job_number(during));
+    return !closed || (!during.empty() && closed->job == job_number(during));
   });
-  return points;
 }
 
 std::string Submission::submit_failure() const {

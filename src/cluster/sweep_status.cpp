@@ -5,8 +5,8 @@
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 #include "convoy/base/log.h"
-#include "convoy/base/outage.h"
 #include "convoy/run_dir/folder.h"
 #include "run_status.h"
 
@@ -110,11 +110,9 @@ std::vector<SeedGroup> group_by_seed(const std::vector<RunStatus>& runs) {
     group.first = values;
     if (run.state == RunState::done && run.score) group.second.push_back(*run.score);
   }
-  std::vector<SeedGroup> groups;
-  groups.reserve(scores.size());
-  for (const auto& [name, group] : scores)
-    groups.push_back(summarise_seeds(group.first, group.second));
-  return groups;
+  return transformed(scores, [](const auto& entry) {
+    return summarise_seeds(entry.second.first, entry.second.second);
+  });
 }
 
 }  // namespace

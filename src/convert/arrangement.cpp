@@ -5,22 +5,17 @@
 #include "carrying.h"
 #include "convoy/base/error.h"
 #include "convoy/data/foreign/names.h"
-#include "partition.h"
 
 namespace convoy {
 namespace {
 
 using ItemsBySplit = std::map<std::string, std::vector<Item*>>;
 
-bool is_number(const std::string& name) {
-  return !name.empty() && name.find_first_not_of("0123456789") == std::string::npos;
-}
-
 /// Pads them with zeros if all are numbers and stay distinct, so that they sort by value.
 void pad_numbers(std::map<int32_t, std::string>& names) {
   size_t width = 0;
   for (const auto& [number, name] : names) {
-    if (!is_number(name)) return;
+    if (!is_digits(name)) return;
     width = std::max(width, name.size());
   }
   std::map<int32_t, std::string> padded = names;
@@ -136,10 +131,8 @@ void warn_of_untrained_classes(const DatasetHeader& header, std::vector<std::str
   }
   if (trained.empty()) return;
   for (const int32_t label : trained) untrained.erase(label);
-  std::vector<std::string> names;
-  names.reserve(untrained.size());
-  for (const int32_t label : untrained) names.push_back(header.classes[label]);
-  if (names.empty()) return;
+  if (untrained.empty()) return;
+  const auto names = transformed(untrained, [&](int32_t label) { return header.classes[label]; });
   warnings.push_back(
       fmt::format("the split train lacks {} of the classes that other splits have: {}",
                   names.size(), join_first(names)));
@@ -155,9 +148,8 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
   ItemsBySplit splits = by_split(items, names);
   require_rows(catalogue, splits);
   if (partition.is_asked()) {
-    std::vector<std::string> found;
-    for (const auto& [name, rows] : splits) found.push_back(name);
-    share_out(partition, catalogue.groups, splits.at(split_to_share(found, partition)), names);
+    share_out(partition, catalogue.groups, splits.at(split_to_share(keys_of(splits), partition)),
+              names);
     splits = by_split(items, names);
   }
   result.places.resize(items.size());
@@ -173,11 +165,9 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
 }
 
 void check_split_name(const std::string& name) {
-  const bool is_reserved = name == "classes" || name == "vocabulary" || name.starts_with("not-");
-  if (!is_reserved && !name.empty() && name != "." &&
-      name.find_first_of("/:") == std::string::npos) {
-    return;
-  }
+  const bool is_reserved =
+      is_among(name, {"", ".", "classes", "vocabulary"}) || name.starts_with("not-");
+  if (!is_reserved && name.find_first_of("/:") == std::string::npos) return;
   throw InputError("a split cannot be named '{}'; choose a name such as train or val", name);
 }
 

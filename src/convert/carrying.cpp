@@ -39,8 +39,7 @@ RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& option
       if (!options.partition.is_asked()) return nullptr;
       throw InputError(
           "{} may name groups, such as patients, whose images must all go to the same split. If "
-          "so, give --group-column "
-          "{}, and if not, --group-column none",
+          "so, give --group-column {}, and if not, --group-column none",
           array->origin, name);
     }
   }
@@ -76,9 +75,7 @@ void choose_names(RowArrays& arrays) {
   for (const auto& array : arrays) {
     std::string& name = array->format.name;
     if (is_mask_name(name) && !is_taken("masks")) name = "masks";
-    for (const char* reserved : {"images", "labels", "shards", "tokens"}) {
-      if (name == reserved) name.insert(0, "other_");
-    }
+    if (is_among(name, {"images", "labels", "shards", "tokens"})) name.insert(0, "other_");
   }
   std::ranges::sort(arrays, {}, [](const auto& array) { return array->format.name; });
 }
@@ -159,8 +156,7 @@ void require_aligned_masks(const Catalogue& catalogue, const ImageFormat& format
       if (array->image_extents.empty() || array->image_extents == format.extents()) continue;
       throw InputError(
           "{} has a value for each pixel of images of {}, and cannot be resized to {} with them; "
-          "convert without "
-          "--size, or {}",
+          "convert without --size, or {}",
           array->origin, format_shape(array->image_extents), format_shape(format.extents()),
           drop_flag(*array));
     }

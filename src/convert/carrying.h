@@ -2,8 +2,6 @@
 // Failures throw InputError.
 #pragma once
 
-#include <span>
-
 #include "catalogue.h"
 #include "convoy/convert/convert.h"
 

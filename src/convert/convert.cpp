@@ -2,7 +2,6 @@
 
 #include "convoy/base/text.h"
 #include "sources/source.h"
-#include "text.h"
 #include "transfer.h"
 
 namespace convoy {

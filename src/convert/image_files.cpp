@@ -41,8 +41,7 @@ class ImageFiles final : public Dataset {
     decoding_ = {.size = steps_.size.empty() ? 0 : std::ranges::max(steps_.size),
                  .legacy_tiff = options.legacy_decoding || is_legacy_record(options.preprocessing)};
     if (options.preprocessing.has("value_range") && steps_.window.empty() && !steps_.z_score) {
-      for (const Tree& bound : options.preprocessing.at("value_range").items())
-        trained_range_.push_back(bound.real());
+      trained_range_ = transformed(options.preprocessing.at("value_range").items(), &Tree::real);
     }
     info_.name = "the input files";
     info_.rows = std::ssize(files);

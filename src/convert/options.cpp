@@ -29,9 +29,9 @@ void check_preprocessing(const Preprocessing& steps) {
           "--size must be N, HxW or DxHxW, each from 1 to {}, but is {}", max_size,
           format_shape(steps.size));
   const std::vector<std::string> fits{"crop", "pad", "stretch"};
-  require(steps.fit.empty() || std::ranges::count(fits, steps.fit) > 0, "unknown --fit '{}'; {}",
-          steps.fit, suggest(steps.fit, fits));
-  require(std::ranges::count(alpha_rules, steps.alpha) > 0, "unknown --alpha '{}'; {}", steps.alpha,
+  require(steps.fit.empty() || is_among(steps.fit, fits), "unknown --fit '{}'; {}", steps.fit,
+          suggest(steps.fit, fits));
+  require(is_among(steps.alpha, alpha_rules), "unknown --alpha '{}'; {}", steps.alpha,
           suggest(steps.alpha, alpha_rules));
   require(steps.fit.empty() || !steps.size.empty(), "--fit needs --size");
   require(steps.fit != "stretch" || steps.spacing.empty(),
@@ -84,7 +84,7 @@ void check_text_options(const ConvertOptions& options) {
     require(!is_given, "{} is for images, but {} is text; leave it out, or give the images' folder",
             flag, sources_of(options).front().source);
   }
-  require(options.tokens.empty() || options.tokens == "char" || options.tokens == "word",
+  require(is_among(options.tokens, {"", "char", "word"}),
           "--tokens must be char or word, but is '{}'", options.tokens);
 }
 
@@ -128,9 +128,8 @@ void check_conversion(const ConvertOptions& options) {
   check_label_pattern(options.label_rules.pattern);
   require(!options.skip_masks || !options.keep_masks,
           "--skip-masks and --keep-masks contradict each other; leave out one of them");
-  require(
-      options.each_file.empty() || options.each_file == "sample" || options.each_file == "class",
-      "--each-file must be sample or class, but is '{}'", options.each_file);
+  require(is_among(options.each_file, {"", "sample", "class"}),
+          "--each-file must be sample or class, but is '{}'", options.each_file);
   check_output(options);
   check_sources(options);
 }

@@ -1,8 +1,9 @@
-#include "partition.h"
+// Shares out training rows among validation and test splits, or among folds.
 
 #include <algorithm>
 #include <numeric>
 
+#include "arrangement.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 
@@ -135,7 +136,7 @@ void share_out(const Partition& partition, const Names& groups, std::vector<Item
 
 std::string split_to_share(const std::vector<std::string>& splits, const Partition& partition) {
   const auto refuse_if_taken = [&](bool is_asked, const std::string& name, const char* flag) {
-    if (!is_asked || std::ranges::count(splits, name) == 0) return;
+    if (!is_asked || !is_among(name, splits)) return;
     throw InputError(
         "the source already has the split {}; leave out {}, or give only its training part", name,
         flag);
@@ -146,14 +147,12 @@ std::string split_to_share(const std::vector<std::string>& splits, const Partiti
     refuse_if_taken(true, fold_name(fold), "--folds");
   }
   if (splits.size() == 1) return splits.front();
-  std::vector<std::string> training = splits;
-  std::erase_if(training,
-                [](const std::string& name) { return !contains(lowercase(name), "train"); });
+  const auto training =
+      filtered(splits, [](const std::string& name) { return contains(lowercase(name), "train"); });
   if (training.size() == 1) return training.front();
   throw InputError(
       "fractions and folds are taken from the training split, and it is unclear which of {} that "
-      "is; name it with "
-      "--split train=PATH",
+      "is; name it with --split train=PATH",
       join(splits));
 }
 

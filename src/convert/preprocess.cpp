@@ -4,6 +4,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/record.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/image/resize.h"
 
@@ -186,14 +187,12 @@ Preprocessing read_preprocessing_record(const Tree& record) {
       .z_score = record.has("z_score") && record.at("z_score").boolean(),
       .alpha = record.text_or("alpha", is_legacy_record(record) ? "drop" : "white")};
   const Tree& size = record.get("size");
-  if (size.is(Tree::Kind::integer)) steps.size = {size.integer()};
-  for (const Tree& extent : size.items()) steps.size.push_back(extent.integer());
-  for (const Tree& value : record.get("spacing").items()) steps.spacing.push_back(value.real());
-  for (const Tree& value : record.get("window").items()) steps.window.push_back(value.real());
+  steps.size = size.is(Tree::Kind::integer) ? Shape{size.integer()} : from_tree<Shape>(size);
+  steps.spacing = from_tree<std::vector<double>>(record.get("spacing"));
+  steps.window = from_tree<std::vector<double>>(record.get("window"));
   const auto is_positive = [](auto value) { return value > 0; };
   if (!std::ranges::all_of(steps.size, is_positive) ||
-      !std::ranges::all_of(steps.spacing, is_positive) ||
-      std::ranges::count(alpha_rules, steps.alpha) == 0 ||
+      !std::ranges::all_of(steps.spacing, is_positive) || !is_among(steps.alpha, alpha_rules) ||
       (!steps.window.empty() && steps.window.size() != 2)) {
     throw InputError("the recorded preprocessing {} is damaged", to_json(record));
   }

@@ -1,13 +1,14 @@
-#include "text.h"
+// Plain text, as tokens for language models.
 
 #include <bit>
 #include <cmath>
 
+#include "arrangement.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/progress.h"
 #include "convoy/io/text/tokenizer.h"
-#include "partition.h"
 #include "sources/source.h"
+#include "transfer.h"
 
 namespace convoy {
 namespace {
@@ -83,9 +84,7 @@ using TextSplits = std::map<std::string, TextSplit>;
 
 DatasetHeader text_header(const TextSplits& texts, std::vector<std::string> vocabulary,
                           const Partition& partition) {
-  std::vector<std::string> names;
-  for (const auto& [name, text] : texts) names.push_back(name);
-  const std::string shared = partition.is_asked() ? split_to_share(names, partition) : "";
+  const std::string shared = partition.is_asked() ? split_to_share(keys_of(texts), partition) : "";
   const size_t size = vocabulary.size();
   DatasetHeader header{.vocabulary = std::move(vocabulary)};
   for (const auto& [name, text] : texts) {

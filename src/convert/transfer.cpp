@@ -70,9 +70,9 @@ class BatchDecoder {
     } catch (const InputError& error) {
       finding.damage = error.what();
     } catch (const std::bad_alloc&) {
-      finding.error = std::make_exception_ptr(Error(
-          fmt::format("out of RAM for {}; ask for more memory, or lower --threads", item.name()),
-          ExitStatus::does_not_fit));
+      finding.error = std::make_exception_ptr(
+          Error(ExitStatus::does_not_fit,
+                "out of RAM for {}; ask for more memory, or lower --threads", item.name()));
       has_failed_ = true;
     } catch (...) {
       finding.error = std::current_exception();
@@ -82,13 +82,12 @@ class BatchDecoder {
 
   /// A failure is the file's, and no reason to skip the image.
   static ArrayValues read_arrays(const Item& item) {
-    ArrayValues values;
     try {
-      for (const auto& array : item.reader->arrays) values.push_back(array->read(item.position));
+      return transformed(item.reader->arrays,
+                         [&](const auto& array) { return array->read(item.position); });
     } catch (const InputError& error) {
       throw Error(error.what(), ExitStatus::bad_input);
     }
-    return values;
   }
 
   void keep(size_t slot, Image image) {
@@ -99,9 +98,8 @@ class BatchDecoder {
       finding.values = value_range_of(image);
       image = preprocessed(std::move(image), options_.preprocessing);
     } catch (const InputError& error) {  // The options are at fault, so this is not to be skipped.
-      throw Error(fmt::format("cannot convert {}: {}", catalogue_.items[batch_.items[slot]].name(),
-                              error.what()),
-                  ExitStatus::bad_input);
+      throw Error(ExitStatus::bad_input, "cannot convert {}: {}",
+                  catalogue_.items[batch_.items[slot]].name(), error.what());
     }
     finding.caveat = image.caveat;
     finding.format = image.format;

@@ -1,4 +1,4 @@
-// Decodes a catalogue's items in parallel, and writes them.
+// Writing a dataset: a catalogue's items, which are decoded in parallel, or the tokens of a text.
 #pragma once
 
 #include "catalogue.h"
@@ -11,5 +11,9 @@ namespace convoy {
 /// preprocessing. With `skip_bad`, bad items are marked and listed in the catalogue.
 std::unique_ptr<DatasetWriter> transfer(Catalogue& catalogue, const ConvertOptions& options,
                                         const Tree& record);
+
+/// Returns the complete dataset, ready to publish. It reads the sources twice, and holds only the
+/// vocabulary. `record` tells what was done beside the tokenising. Throws InputError.
+std::unique_ptr<DatasetWriter> write_tokens(const ConvertOptions& options, const Tree& record);
 
 }  // namespace convoy

@@ -1,9 +1,9 @@
 #include "value_ranges.h"
 
 #include <cmath>
-#include <cstring>
 
 #include "convoy/base/error.h"
+#include "convoy/io/unaligned.h"
 
 namespace convoy {
 namespace {
@@ -20,9 +20,8 @@ ValueRange range_of_values(const Image& image) {
   Value high = std::numeric_limits<Value>::lowest();
   bool is_whole = true;
   const uint8_t* bytes = image.bytes.data();
-  for (size_t at = 0, end = image.bytes.size(); at < end; at += sizeof(Value)) {
-    Value value = 0;
-    std::memcpy(&value, bytes + at, sizeof value);
+  for (int64_t i = 0, count = image.format.values(); i < count; ++i) {
+    const auto value = load_unaligned<Value>(bytes, i);
     low = std::min(low, value);
     high = std::max(high, value);
     if constexpr (std::floating_point<Value>) is_whole = is_whole && value == std::floor(value);
@@ -79,7 +78,7 @@ void match_training_scale(Image& image, const std::vector<double>& bounds) {
   const ValueRange trained{static_cast<float>(bounds.at(0)), static_cast<float>(bounds.at(1)),
                            false, DType::f32, true};
   const ValueRange own = value_range_of(image);
-  const bool is_picture = !own.is_measurement && own.type != DType::f32;
+  const bool is_picture = own.is_picture();
   if (is_picture && own.type == DType::u8 && is_like_bytes(trained)) {
     image.is_measurement = true;
     return;
@@ -125,10 +124,7 @@ void ValueRanges::require_one_scale(DType type) const {
   for (const auto& [small_key, small] : populations_) {
     for (const auto& [large_key, large] : populations_) {
       // Pictures of integers all have the scale of their type.
-      const auto is_picture = [](const ValueRange& range) {
-        return !range.is_measurement && range.type != DType::f32;
-      };
-      if (is_picture(small.range) && is_picture(large.range)) continue;
+      if (small.range.is_picture() && large.range.is_picture()) continue;
       const ValueRange lesser = widened_range(small.range, type);
       const bool are_all_large =
           large.least_peak >= least_scale_ratio * std::max(peak_of(lesser), 1.0F);

@@ -16,6 +16,8 @@ struct ValueRange {
   bool is_whole = true;  ///< Whether no value has a fraction.
   DType type = DType::u8;
   bool is_measurement = false;
+
+  bool is_picture() const { return !is_measurement && type != DType::f32; }
 };
 
 ValueRange value_range_of(const Image& image);

@@ -7,7 +7,6 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
-#include "convoy/base/replacing.h"
 #include "convoy/base/units.h"
 #include "foreign/locate.h"
 #include "statistics.h"
@@ -142,7 +141,7 @@ std::vector<Path> shard_files_of(const Path& path, const Path& main_file) {
   try {
     const h5::File file = h5::File::open(main_file);
     for (const std::string& split : file.children()) {
-      if (file.kind_of(split + "/shards") != h5::Kind::array) continue;
+      if (!file.has_array(split + "/shards")) continue;
       const int64_t count = element_count(file.array(split + "/shards").shape());
       for (int64_t index = 0; index < count; ++index)
         files.push_back(shard_path(path, split, index));
@@ -273,7 +272,7 @@ struct DatasetWriter::State {
       parts.push_back({rows, shard_path(path, split.name, parts.size())});
       const Path& shard = parts.back().path;
       names.push_back(shard.filename());
-      if (std::filesystem::exists(shard) && std::ranges::count(earlier, shard) == 0) {
+      if (std::filesystem::exists(shard) && !is_among(shard, earlier)) {
         throw InputError("{} exists, and is not a shard of {}; remove or rename it", shard, path);
       }
     }

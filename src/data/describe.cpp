@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "convoy/data/foreign/names.h"
-#include "foreign/fuel.h"
+#include "foreign/locate.h"
 #include "shards.h"
 #include "split.h"
 #include "statistics.h"
@@ -51,18 +51,17 @@ std::vector<std::string> extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
   const Path labels = Path(find_arrays(file, shard).labels).relative_path();
   std::vector<std::string> extras;
-  if (file.kind_of(shard.split + "/images") != h5::Kind::array) return extras;
+  if (!file.has_array(shard.split + "/images")) return extras;
   for (const std::string& name : file.group(shard.split).children()) {
     const std::string path = fmt::format("{}/{}", shard.split, name);
-    if (name != "images" && path != labels && file.kind_of(path) == h5::Kind::array)
-      extras.push_back(name);
+    if (name != "images" && path != labels && file.has_array(path)) extras.push_back(name);
   }
   return extras;
 }
 
 SplitDescription describe_split(const h5::File& file, const DatasetLocation& location) {
   const std::string& name = location.split;
-  if (file.kind_of(name + "/tokens") == h5::Kind::array) {
+  if (file.has_array(name + "/tokens")) {
     const h5::Array tokens = file.array(name + "/tokens");
     const DType wider = tokens.holds(DType::u16) ? DType::u16 : DType::i32;
     return {name, tokens.holds(DType::u8) ? DType::u8 : wider, element_count(tokens.shape())};
@@ -108,8 +107,7 @@ std::string format_statistic(double value) {
 std::string format_value(const Tree& value) {
   if (value.is(Tree::Kind::text)) return value.text();
   if (value.is(Tree::Kind::real)) return format_statistic(value.real());
-  std::vector<std::string> parts;
-  for (const Tree& item : value.items()) parts.push_back(format_value(item));
+  std::vector<std::string> parts = transformed(value.items(), format_value);
   if (value.is(Tree::Kind::list)) return fmt::format("[{}]", join(parts));
   if (!value.is(Tree::Kind::table)) return to_json(value);
   for (size_t i = 0; i < parts.size(); ++i)
@@ -124,9 +122,7 @@ std::string format_line(std::string_view name, const Tree& value) {
 
 std::string format_classes(const std::vector<std::string>& classes) {
   if (classes.empty()) return "not named";
-  const auto end = classes.begin() + std::min(std::ssize(classes), max_listed_classes);
-  return fmt::format("{} ({}{})", classes.size(), join({classes.begin(), end}),
-                     end == classes.end() ? "" : ", ...");
+  return fmt::format("{} ({})", classes.size(), join_first(classes, ", ", max_listed_classes));
 }
 
 std::string format_counts(const std::vector<int64_t>& counts,
@@ -172,7 +168,7 @@ DatasetDescription describe_dataset(const DatasetLocation& location) {
     split.split = name;
     splits.push_back(describe_split(file, split));
   }
-  const bool has_words = file.kind_of("vocabulary") == h5::Kind::array;
+  const bool has_words = file.has_array("vocabulary");
   return {.file = location.file,
           .format_version = file.attribute("format_version"),
           .content_hash = file.is_sealed() ? file.attribute(content_hash_attribute) : Tree(),
@@ -222,7 +218,7 @@ std::vector<std::string> read_names(const DatasetLocation& location) {
   for (const DatasetLocation& shard : find_shards({location})) {
     const h5::File file = open_dataset_file(shard.file);
     const std::string path = Path(find_arrays(file, shard).images).parent_path() / "names";
-    if (file.kind_of(path) != h5::Kind::array) return {};
+    if (!file.has_array(path)) return {};
     const h5::Array array = file.array(path);
     const int64_t rows = Split(shard).info().rows;
     if (!array.holds_text() || array.shape() != Shape{rows}) return {};
@@ -243,7 +239,7 @@ bool has_other_labels(const DatasetLocation& location) {
   shard.content = {.kind = RowContent::Kind::nothing};
   const h5::File file = open_dataset_file(shard.file);
   const std::string usual = Path(find_arrays(file, shard).images).parent_path() / "labels";
-  if (file.kind_of(usual) != h5::Kind::array) return false;
+  if (!file.has_array(usual)) return false;
   return shard.labels.empty() || file.array(shard.labels).id() != file.array(usual).id();
 }
 

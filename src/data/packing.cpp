@@ -6,7 +6,6 @@
 #include <set>
 
 #include "convoy/base/log.h"
-#include "convoy/base/text.h"
 #include "convoy/io/unaligned.h"
 
 namespace convoy {
@@ -35,8 +34,7 @@ std::vector<double> numbers_in_attribute(const h5::Array& array, const char* nam
   return numbers;
 }
 
-Packing::Packing(const h5::Array& array)
-    : name_(fmt::format("{} in {}", array.place().path, array.place().file)) {
+Packing::Packing(const h5::Array& array) : name_(array.place().name()) {
   for (const double scale : numbers_in_attribute(array, "scale_factor")) scale_ = scale;
   for (const double offset : numbers_in_attribute(array, "add_offset")) offset_ = offset;
   for (const char* name : {"_FillValue", "missing_value"}) {

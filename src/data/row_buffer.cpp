@@ -59,7 +59,7 @@ void RowBuffer::pad(int64_t first) {
 }
 
 void require_field(const Fields& offered, const Field& wanted) {
-  if (std::ranges::count(offered, wanted) > 0) return;
+  if (is_among(wanted, offered)) return;
   std::vector<std::string> descriptions;
   std::ranges::transform(offered, std::back_inserter(descriptions), format_field);
   throw InputError(

@@ -13,7 +13,7 @@ namespace {
 /// The images of a shard, or its tokens.
 Arrays find_inputs(const h5::File& file, DatasetLocation shard) {
   const std::string tokens = shard.split + "/tokens";
-  if (shard.inputs.empty() && file.kind_of(tokens) == h5::Kind::array) {
+  if (shard.inputs.empty() && file.has_array(tokens)) {
     return {.name = shard.split, .images = tokens};
   }
   shard.content = {.kind = RowContent::Kind::nothing};

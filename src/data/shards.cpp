@@ -7,9 +7,8 @@
 #include <set>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 #include "convoy/base/input_limits.h"
-#include "convoy/base/outage.h"
-#include "convoy/base/replacing.h"
 #include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
 #include "foreign/locate.h"
@@ -58,10 +57,8 @@ std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocatio
   if (!location.inputs.empty()) return {location.split};
   if (!location.split.starts_with("not-fold")) return {choose_split(file, location.split)};
   const std::string held_out = choose_split(file, location.split.substr(std::strlen("not-")));
-  std::vector<std::string> folds = split_names(file);
-  std::erase_if(folds, [&](const std::string& name) {
-    const size_t digits = name.find_last_not_of("0123456789") + 1;
-    return name == held_out || name.substr(0, digits) != "fold" || digits == name.size();
+  std::vector<std::string> folds = filtered(split_names(file), [&](const std::string& name) {
+    return name != held_out && name.starts_with("fold") && is_digits(name.substr(4));
   });
   if (folds.empty())
     file.place().fail("its only fold is {}, which leaves none to train on", held_out);
@@ -88,7 +85,7 @@ void add_shards(const h5::File& file, DatasetLocation location,
                 std::vector<DatasetLocation>& shards) {
   for (const std::string& split : splits_meant(file, location)) {
     location.split = split;
-    if (!location.inputs.empty() || file.kind_of(split + "/shards") != h5::Kind::array) {
+    if (!location.inputs.empty() || !file.has_array(split + "/shards")) {
       shards.push_back(location);
       continue;
     }
@@ -130,8 +127,8 @@ std::vector<Path> list_files(const Path& path) {
   if (ending == ".txt" || ending == ".list" || ending == ".lst") return files_listed_in(path);
   std::vector<Path> files = matches_of(path);
   if (files.empty()) throw InputError("no file matches {}", path);
-  std::sort(files.begin(), files.end(),
-            [](const Path& a, const Path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+  std::ranges::sort(
+      files, [](const Path& a, const Path& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
   return files;
 }
 

@@ -12,7 +12,6 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
-#include "convoy/base/outage.h"
 #include "convoy/base/units.h"
 
 namespace convoy {

@@ -56,11 +56,9 @@ double ChannelStatistics::scaled(double total) const {
 }
 
 Tree ChannelStatistics::means() const {
-  Tree means = Tree::list();
-  for (const Sums& sums : sums_) {
-    means.push(type_ == DType::f32 ? sums.real_mean : scaled(static_cast<double>(sums.values)));
-  }
-  return means;
+  return Tree::list_of(transformed(sums_, [&](const Sums& sums) {
+    return type_ == DType::f32 ? sums.real_mean : scaled(static_cast<double>(sums.values));
+  }));
 }
 
 Tree ChannelStatistics::deviations() const {

@@ -30,7 +30,7 @@ h5::Array vocabulary_array(const h5::File& file) {
 
 /// Its size, and a hash of some hundred tokens that are spread over it.
 void describe_vocabulary(const h5::File& file, DatasetInfo& info) {
-  if (file.kind_of("vocabulary") != h5::Kind::array) return;
+  if (!file.has_array("vocabulary")) return;
   const h5::Array array = vocabulary_array(file);
   info.vocabulary = array.shape()[0];
   Hasher hasher;
@@ -44,7 +44,7 @@ void describe_vocabulary(const h5::File& file, DatasetInfo& info) {
 
 h5::Array token_array(const h5::File& file, const DatasetLocation& location) {
   const std::string path = location.inputs.empty() ? location.split + "/tokens" : location.inputs;
-  if (file.kind_of(path) != h5::Kind::array) {
+  if (!file.has_array(path)) {
     throw InputError(
         "{} has no array {}, but a language model needs text; convert a text file, or name an "
         "array of token numbers as `inputs`",
@@ -184,7 +184,7 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
 
 std::unique_ptr<Tokenizer> read_tokenizer(const Path& path) {
   const h5::File file = open_dataset_file(path);
-  if (file.kind_of("vocabulary") != h5::Kind::array) {
+  if (!file.has_array("vocabulary")) {
     throw InputError("{} has no /vocabulary, so its tokens cannot be turned into text", path);
   }
   const h5::Array array = vocabulary_array(file);

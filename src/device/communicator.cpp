@@ -20,8 +20,7 @@ std::vector<std::string> all_gather_text(Communicator& communicator, const std::
 }
 
 std::string broadcast_text(Communicator& communicator, std::string text) {
-  auto length = static_cast<int64_t>(text.size());
-  communicator.broadcast(&length, sizeof length);
+  const int64_t length = broadcast(communicator, std::ssize(text));
   text.resize(length);
   communicator.broadcast(text.data(), length);
   return text;

@@ -107,8 +107,8 @@ void check_transport(Transport& transport, Engine& engine, Communicator& ranks,
     const Message send{(me + distance) % ranks.size(), scratch, pattern_bytes};
     const Message receive{(me + ranks.size() - distance) % ranks.size(), scratch + pattern_bytes,
                           pattern_bytes};
-    const std::span sends(&send, std::ranges::count(peers, send.peer) > 0 ? 1 : 0);
-    const std::span receives(&receive, std::ranges::count(peers, receive.peer) > 0 ? 1 : 0);
+    const std::span sends(&send, is_among(send.peer, peers) ? 1 : 0);
+    const std::span receives(&receive, is_among(receive.peer, peers) ? 1 : 0);
     if (sends.empty() && receives.empty()) continue;
 
     std::vector<uint64_t> words = pattern_between(me, send.peer);

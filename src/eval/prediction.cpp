@@ -14,7 +14,7 @@ Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorer
   for (const auto& scorer : scorers) {
     std::vector<double> sums(scorer->sum_count);
     scorer->add(slot, sample, sums, {});
-    std::ranges::copy(scorer->finish(sums, {}, 1), std::back_inserter(prediction.metrics));
+    append(prediction.metrics, scorer->finish(sums, {}, 1));
   }
   return prediction;
 }
@@ -23,9 +23,7 @@ Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorer
 
 std::vector<std::string> prediction_metric_names(const Graph& graph) {
   std::vector<std::string> names;
-  for (const auto& scorer : scorers_of(graph)) {
-    names.insert(names.end(), scorer->names.begin(), scorer->names.end());
-  }
+  for (const auto& scorer : scorers_of(graph)) append(names, scorer->names);
   return names;
 }
 

@@ -1,6 +1,5 @@
 #include "update_writer.h"
 
-#include <algorithm>
 #include <utility>
 
 #include "convoy/kernels/elementwise.h"
@@ -62,7 +61,7 @@ std::vector<UpdateWriter::Group> UpdateWriter::groups_of(const std::vector<Varia
   std::vector<Group> groups;
   bool follows_group = false;
   for (const auto& [position, id] : by_position) {
-    const bool is_wanted = std::ranges::count(ids, id) > 0;
+    const bool is_wanted = is_among(id, ids);
     const bool may_join = std::exchange(follows_group, is_wanted);
     if (!is_wanted) continue;
     const Variable& variable = rank_.graph.variables[id];

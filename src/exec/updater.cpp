@@ -6,12 +6,9 @@ namespace convoy {
 namespace {
 
 std::vector<Message> messages_of(const Rank& rank, const std::vector<Transfer>& transfers) {
-  std::vector<Message> messages;
-  messages.reserve(transfers.size());
-  for (const Transfer& transfer : transfers) {
-    messages.push_back({transfer.peer, rank.bytes(transfer.offset), transfer.bytes});
-  }
-  return messages;
+  return transformed(transfers, [&](const Transfer& transfer) {
+    return Message{transfer.peer, rank.bytes(transfer.offset), transfer.bytes};
+  });
 }
 
 const Sequence& prepare_additions(const Rank& rank, const std::vector<Addition>& additions) {

@@ -22,9 +22,7 @@ void transpose(std::span<const float> from, float* to, int64_t a, int64_t b) {
 std::vector<StateRun> all_state_runs(const Plan& plan) {
   std::vector<StateRun> runs;
   for (const PhasePlan& phase : plan.phases) {
-    for (const Bucket& bucket : phase.buckets) {
-      std::ranges::copy(plan.state.runs_of(bucket), std::back_inserter(runs));
-    }
+    for (const Bucket& bucket : phase.buckets) append(runs, plan.state.runs_of(bucket));
   }
   return runs;
 }

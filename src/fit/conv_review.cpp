@@ -119,7 +119,7 @@ ConvReview review_convolutions(const Graph& graph, bool tf32,
     try {
       if (is_new) known->second = choose(pass.command);
     } catch (const Error& error) {
-      throw Error(fmt::format("{}: {}", pass.label, error.what()), error.status());
+      throw Error(error.status(), "{}: {}", pass.label, error.what());
     }
     bool& reported = is_reported[{pass.layer, pass.pass}];
     if (reported || known->second.is_first()) continue;
@@ -142,9 +142,8 @@ std::string ConvReview::describe() const {
 }
 
 std::vector<std::string> ConvReview::grave_setbacks() const {
-  std::vector<ConvSetback> grave = setbacks;
-  std::erase_if(grave, [](const ConvSetback& one) { return one.kind == "later_choice"; });
-  return setback_lines(grave);
+  return setback_lines(
+      filtered(setbacks, [](const ConvSetback& one) { return one.kind != "later_choice"; }));
 }
 
 }  // namespace convoy

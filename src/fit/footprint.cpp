@@ -85,12 +85,6 @@ int64_t others_state_bytes(const Plan& plan) {
          (plan.host ? others_state_bytes(*plan.host) : 0);
 }
 
-int64_t node_count(const Graph& graph) {
-  int64_t count = 0;
-  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
-  return count;
-}
-
 void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& cpu, int threads) {
   // A lane prepares its programs once for each buffer of sums.
   const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
@@ -127,6 +121,12 @@ void add_gpu_engine(Footprint& footprint, const Plan& plan, const FootprintOptio
 }
 
 }  // namespace
+
+int64_t count_nodes(const Graph& graph) {
+  int64_t count = 0;
+  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
+  return count;
+}
 
 int64_t total_of(const MemoryParts& parts) {
   int64_t total = 0;
@@ -201,7 +201,7 @@ Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
   }
   add(footprint.host, "reserve: program, MPI, HDF5",
       program_bytes + options.ranks * bytes_per_peer + slots * bytes_per_slot +
-          node_count(graph) * bytes_per_node);
+          count_nodes(graph) * bytes_per_node);
   return footprint;
 }
 

@@ -204,8 +204,7 @@ Scaling project_scaling(const Forecast& forecast, const Site& site) {
   if (std::ranges::any_of(scaling.projections, is_wasteful)) {
     scaling.warning = fmt::format(
         "beyond {}, each rank is projected to work at under {} of a single rank's speed; ask for "
-        "fewer ranks, "
-        "or raise the batch",
+        "fewer ranks, or raise the batch",
         count_of(scaling.advised_ranks, "rank"), format_percent(least_efficiency));
   }
   return scaling;

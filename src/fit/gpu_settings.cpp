@@ -1,6 +1,5 @@
 #include "convoy/fit/gpu_settings.h"
 
-#include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
 
 namespace convoy {

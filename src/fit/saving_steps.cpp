@@ -15,12 +15,6 @@ std::string name_host_variables(const Graph& graph, bool is_requested) {
   return join_first(names, ", ", 3);
 }
 
-int64_t count_nodes(const Graph& graph) {
-  int64_t count = 0;
-  for (const Phase& phase : graph.phases) count += std::ssize(phase.program.nodes());
-  return count;
-}
-
 /// As it would run if nothing lay on the host, not even what the job puts there.
 FittedGraph unplaced(const FitProblem& problem) {
   Graph graph = *problem.graph;

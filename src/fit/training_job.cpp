@@ -1,7 +1,5 @@
 #include "convoy/fit/training_job.h"
 
-#include <cmath>
-
 #include "convoy/eval/evaluation.h"
 #include "convoy/os/process.h"
 #include "convoy/train/data_budget.h"

@@ -71,9 +71,7 @@ ValueIds differentiate(Program& program, ValueId result, ValueId seed, const Val
     }
   }
 
-  ValueIds found;
-  for (const ValueId source : sources) found.push_back(gradients[source]);
-  return found;
+  return transformed(sources, [&](ValueId source) { return gradients[source]; });
 }
 
 }  // namespace convoy

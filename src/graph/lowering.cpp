@@ -11,7 +11,7 @@ AbridgedCommands list_commands(const Program& program, const DeviceModel& device
     Lowering lowering(program, node, device, no_addresses, nullptr);
     if (abridges) lowering.abridge();
     node.op->lower(lowering);
-    all.listed.insert(all.listed.end(), lowering.commands().begin(), lowering.commands().end());
+    append(all.listed, lowering.commands());
     all.omitted += lowering.omitted_commands();
   }
   return all;

@@ -102,9 +102,7 @@ std::string format_constant(const Tree& value) {
   if (value.is(Tree::Kind::text)) return value.text();
   if (value.is(Tree::Kind::real)) return fmt::format("{:g}", value.real());
   if (!value.is(Tree::Kind::list)) return to_json(value);
-  std::vector<std::string> items;
-  for (const Tree& item : value.items()) items.push_back(format_constant(item));
-  return fmt::format("[{}]", join(items, ","));
+  return fmt::format("[{}]", join(transformed(value.items(), format_constant), ","));
 }
 
 std::string format_tensor_type(const Tree& tensor) {
@@ -124,8 +122,7 @@ std::string format_node(const Tree& node) {
     results.push_back(output.at("name").text());
     types.push_back(format_tensor_type(output));
   }
-  std::vector<std::string> arguments;
-  for (const Tree& input : node.at("inputs").items()) arguments.push_back(input.text());
+  std::vector<std::string> arguments = transformed(node.at("inputs").items(), &Tree::text);
   const Tree& attributes = node.at("attributes");
   for (const std::string& key : attributes.keys()) {
     arguments.push_back(fmt::format("{}={}", key, format_constant(attributes.at(key))));

@@ -24,17 +24,13 @@ ValueId Program::read(VariableId variable, const Shape& shape, int64_t first, DT
 }
 
 TensorTypes Program::output_types(const Op& op, const ValueIds& inputs) const {
-  TensorTypes input_types;
-  for (const ValueId input : inputs) input_types.push_back(type(input));
-  return op.output_types(input_types);
+  return op.output_types(transformed(inputs, [&](ValueId input) { return type(input); }));
 }
 
 ValueIds Program::apply_all(OpPtr op, const ValueIds& inputs) {
-  ValueIds outputs;
-  for (const TensorType& output : output_types(*op, inputs)) {
-    outputs.push_back(
-        add_value({output, Value::Source::node, static_cast<int32_t>(nodes_.size())}));
-  }
+  auto outputs = transformed(output_types(*op, inputs), [&](const TensorType& output) {
+    return add_value({output, Value::Source::node, static_cast<int32_t>(nodes_.size())});
+  });
   nodes_.push_back({std::move(op), inputs, outputs, layer_, is_backward_});
   return outputs;
 }
@@ -85,8 +81,7 @@ void Program::carry(ValueId feed, ValueId next) {
 }
 
 ValueIds Program::results() const {
-  ValueIds values;
-  for (const Output& output : outputs_) values.push_back(output.value);
+  ValueIds values = transformed(outputs_, &Output::value);
   for (const Carry& carry : carries_) values.insert(values.end(), {carry.feed, carry.next});
   return values;
 }

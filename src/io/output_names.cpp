@@ -1,6 +1,5 @@
 #include "convoy/io/output_names.h"
 
-#include <algorithm>
 #include <cctype>
 
 #include "convoy/base/error.h"
@@ -21,7 +20,7 @@ std::string format_suffix_of(const Path& path) {
 void require_suffix(const Path& output, const std::vector<std::string>& suffixes,
                     const std::string& format) {
   const std::string suffix = format_suffix_of(output);
-  if (suffix.empty() || std::ranges::count(suffixes, suffix) > 0) return;
+  if (suffix.empty() || is_among(suffix, suffixes)) return;
   throw InputError("this command writes {}, not {} files; use -o {}", format, suffix,
                    Path(output).replace_extension(suffixes.at(0)));
 }

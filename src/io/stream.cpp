@@ -9,7 +9,6 @@
 #include <cerrno>
 
 #include "convoy/base/error.h"
-#include "convoy/base/outage.h"
 
 namespace convoy {
 namespace {

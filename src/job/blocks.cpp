@@ -25,7 +25,7 @@ std::vector<std::string> keys_of_block(const Tree& layers) {
   std::set<std::string> parameters;
   collect_parameters(layers, parameters);
   for (const std::string& key : keys) parameters.erase(key);
-  keys.insert(keys.end(), parameters.begin(), parameters.end());
+  append(keys, parameters);
   return keys;
 }
 
@@ -58,10 +58,8 @@ std::vector<std::string> read_sources(const Section& layer, const Scope& scope) 
     const std::string name =
         item.is(Tree::Kind::text) ? item.text() : fmt::to_string(item.integer());
     if (!scope.contains(name)) {
-      std::vector<std::string> known;
-      for (const auto& entry : scope) known.push_back(entry.first);
       layer.fail_at("from", "no input or earlier layer is named '{}'; {}", name,
-                    suggest(name, known));
+                    suggest(name, keys_of(scope)));
     }
     sources.push_back(scope.at(name));
   }
@@ -144,7 +142,7 @@ class Expander {
 
   std::string expand_block(const Section& use, const std::string& type, const std::string& name,
                            const std::vector<std::string>& sources) {
-    if (std::ranges::count(open_blocks_, type) > 0) {
+    if (is_among(type, open_blocks_)) {
       use.fail("the block '{}' contains itself ({} > {}); break the cycle", type,
                join(open_blocks_, " > "), type);
     }

@@ -48,12 +48,6 @@ void refuse_bare_variables(const Section& section, std::string_view key, const P
   }
 }
 
-std::string escape_variables(std::string text) {
-  for (size_t at = 0; (at = text.find("${", at)) != std::string::npos; at += 3)
-    text.insert(at, "$");
-  return text;
-}
-
 SourceSpec read_synthetic(Section source, const TaskSpec& task) {
   source.allow({"synthetic", "samples", "classes"});
   SourceSpec spec{.synthetic = source.integers("synthetic", {1, input_limit::channels}),
@@ -215,7 +209,7 @@ Path read_path(Section& section, std::string_view key, const Path& folder) {
   std::error_code unreadable;
   const Path parent = std::filesystem::weakly_canonical(whole.parent_path(), unreadable);
   Path path = unreadable ? whole : parent / whole.filename();
-  section.table().set(key, escape_variables(path)).origin = origin;
+  section.table().set(key, replace_all(path.string(), "${", "$${")).origin = origin;
   return path;
 }
 

@@ -1,5 +1,4 @@
 // The keys of a job file's plain tables, and what to say of a key or a choice that is unknown.
-#include <algorithm>
 #include <array>
 
 #include "convoy/job/tables.h"
@@ -29,16 +28,15 @@ constexpr auto synonyms =
 bool is_missing_feature(const std::string& name) {
   // As bare_name() writes them: layers, optimizers, schedules, losses, modes and precisions.
   static const std::vector<std::string> missing = split(
-      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish prelu"
-      " relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d convtranspose1d"
-      " maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool instancenorm rmsnorm"
-      " localresponsenorm alphadropout embeddingbag rnn bilstm convlstm attention"
-      " multiheadattention transformer pixelshuffle"
-      " adadelta adafactor adagrad adamax asgd lamb lars lbfgs lion nadam radam rprop sparseadam"
-      " cyclic exponential multistep onecycle plateau polynomial"
-      " dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
+      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish "
+      "prelu relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d "
+      "convtranspose1d maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool "
+      "instancenorm rmsnorm localresponsenorm alphadropout embeddingbag rnn bilstm convlstm "
+      "attention multiheadattention transformer pixelshuffle adadelta adafactor adagrad adamax "
+      "asgd lamb lars lbfgs lion nadam radam rprop sparseadam cyclic exponential multistep "
+      "onecycle plateau polynomial dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
       ' ');
-  return std::ranges::count(missing, bare_name(name)) > 0;
+  return is_among(bare_name(name), missing);
 }
 
 /// Says what to do about a `key` that is not among the `keys` of its table.
@@ -46,11 +44,11 @@ std::string fix_for_key(const std::string& key, const std::vector<std::string>& 
                         const KeysByChoice* tables) {
   if (key == "in_channels" || key == "in_features") return "remove it: input sizes are inferred";
   for (const auto& [theirs, ours] : synonyms) {
-    if (key == theirs && std::ranges::count(keys, ours) > 0) return suggest(ours, keys);
+    if (key == theirs && is_among(ours, keys)) return suggest(ours, keys);
   }
   if (tables != nullptr) {
     for (const auto& [table, own] : *tables) {
-      if (std::ranges::count(own, key) > 0) return fmt::format("it belongs under [{}]", table);
+      if (is_among(key, own)) return fmt::format("it belongs under [{}]", table);
     }
   }
   return suggest(key, keys);
@@ -74,7 +72,7 @@ const KeysByChoice& keys_by_table() {
 
 void Section::allow(const std::vector<std::string>& keys) const {
   for (const std::string& key : table_->keys()) {
-    if (std::ranges::count(keys, key) > 0) continue;
+    if (is_among(key, keys)) continue;
     fail_at(key, "unknown key '{}'; {}", key, fix_for_key(key, keys, tables_));
   }
 }

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <map>
 #include <set>
 
@@ -85,10 +84,9 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
                                        const std::vector<Override>& overrides, KeyAlias alias) {
   Tree blocks = root.section("blocks").table();
   Section networks = root.section("networks");
-  std::vector<std::string> names;
-  for (const NetworkRole& role : task.networks) names.push_back(role.name);
+  std::vector<std::string> names = transformed(task.networks, &NetworkRole::name);
   for (const std::string& name : networks.table().keys()) {
-    if (std::ranges::count(names, name) > 0) continue;
+    if (is_among(name, names)) continue;
     networks.fail_at(name, "the task \"{}\" has no network '{}'; it has {}", task.type, name,
                      join(names, " and "));
   }
@@ -98,9 +96,8 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
     if (!networks.has(name)) {
       networks.fail("the task \"{}\" needs [networks.{}], with its 'layers'", task.type, name);
     }
-    std::vector<Override> own = overrides;
-    std::erase_if(own, [&](const Override& change) {
-      return !change.key.starts_with(fmt::format("networks.{}.", name));
+    const std::vector<Override> own = filtered(overrides, [&](const Override& change) {
+      return change.key.starts_with(fmt::format("networks.{}.", name));
     });
     Section network = networks.section(name);
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};

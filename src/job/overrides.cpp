@@ -1,5 +1,4 @@
 // --set KEY=VALUE.
-#include <algorithm>
 
 #include "convoy/base/input_limits.h"
 #include "convoy/job/tables.h"
@@ -14,7 +13,7 @@ void set_origin(Tree& tree, const std::string& origin) {
 
 std::vector<std::string> parts_of(const Override& change) {
   std::vector<std::string> parts = split(change.key, '.');
-  if (std::ranges::count(parts, "") > 0) {
+  if (is_among("", parts)) {
     throw JobError("{}: expected KEY=VALUE, as in train.epochs=5", change.origin);
   }
   return parts;

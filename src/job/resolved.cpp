@@ -1,5 +1,4 @@
 // The resolved job: writing it down, and comparing it with an earlier one.
-#include <algorithm>
 #include <array>
 
 #include "convoy/job/tables.h"
@@ -47,8 +46,7 @@ bool leaves_result_alone(const std::string& key) {
   const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");
   const bool is_end_of_schedule = key.starts_with("optimizer.") &&
                                   (key.ends_with(".schedule_steps") || key.ends_with(".restarts"));
-  return is_training_file || is_placement || is_end_of_schedule ||
-         std::ranges::count(keys, key) > 0;
+  return is_training_file || is_placement || is_end_of_schedule || is_among(key, keys);
 }
 
 /// The value that a resolved job means by leaving the key out. Null for most keys.

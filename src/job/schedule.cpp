@@ -12,8 +12,7 @@ using CosineEnds = std::vector<int64_t>;
 CosineEnds recorded_ends(const Tree& recorded, const std::string& network) {
   const Tree& shared = recorded.at("optimizer");
   const Tree& own = shared.has(network) ? shared.at(network) : shared;
-  CosineEnds ends;
-  for (const Tree& restart : own.get("restarts").items()) ends.push_back(restart.integer());
+  CosineEnds ends = transformed(own.get("restarts").items(), &Tree::integer);
   ends.push_back((own.has("schedule_steps") ? own : shared).at("schedule_steps").integer());
   return ends;
 }

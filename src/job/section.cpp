@@ -1,6 +1,5 @@
 #include "convoy/job/section.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace convoy {
@@ -108,9 +107,7 @@ std::string Section::choice(std::string_view key, const std::vector<std::string>
                             const std::optional<std::string>& fallback) {
   const std::string typed = text(key, fallback);
   std::string chosen = lowercase(trim(typed));
-  if (std::ranges::count(choices, chosen) == 0) {
-    fail_at(key, describe_unknown(key, typed, choices));
-  }
+  if (!is_among(chosen, choices)) fail_at(key, describe_unknown(key, typed, choices));
   const std::string origin = raw(key).origin;
   table_->set(key, chosen).origin = origin;
   return chosen;
@@ -119,20 +116,16 @@ std::string Section::choice(std::string_view key, const std::vector<std::string>
 Shape Section::integers(std::string_view key, Bounds bounds, const std::optional<Shape>& fallback) {
   std::optional<Tree> listed;
   if (fallback) listed = fallback->size() == 1 ? Tree(fallback->front()) : Tree::list_of(*fallback);
-  Shape values;
-  for (const Tree& item : as_items(value_or(key, listed))) {
-    values.push_back(as_integer(key, item, bounds));
-  }
+  auto values = transformed(as_items(value_or(key, listed)),
+                            [&](const Tree& item) { return as_integer(key, item, bounds); });
   if (values.empty()) wrong_type(key, raw(key), "one or more whole numbers");
   return values;
 }
 
 std::vector<double> Section::reals(std::string_view key, Bounds bounds,
                                    const std::vector<double>& fallback) {
-  std::vector<double> values;
-  for (const Tree& item : as_items(value_or(key, Tree::list_of(fallback)))) {
-    values.push_back(as_real(key, item, bounds));
-  }
+  auto values = transformed(as_items(value_or(key, Tree::list_of(fallback))),
+                            [&](const Tree& item) { return as_real(key, item, bounds); });
   if (values.empty()) wrong_type(key, raw(key), "one or more numbers");
   return values;
 }
@@ -169,12 +162,10 @@ Section Section::section(std::string_view key) {
 
 std::string Section::choose(std::string_view key, const KeysByChoice& choices,
                             const std::optional<std::string>& fallback) {
-  std::vector<std::string> names;
-  for (const auto& entry : choices) names.push_back(entry.first);
-  std::string chosen = choice(key, names, fallback);
+  std::string chosen = choice(key, keys_of(choices), fallback);
   for (const auto& [other, keys] : choices) {
     for (const std::string& extra : keys) {
-      if (!has(extra) || std::ranges::count(choices.at(chosen), extra) > 0) continue;
+      if (!has(extra) || is_among(extra, choices.at(chosen))) continue;
       fail_at(extra, "'{}' has no meaning with {} = \"{}\"; remove it, or use \"{}\"", extra, key,
               chosen, other);
     }

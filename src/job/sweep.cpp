@@ -1,5 +1,4 @@
 // The [sweep] table: lists of values by dotted key.
-#include <algorithm>
 #include <set>
 
 #include "convoy/base/hash.h"
@@ -118,11 +117,9 @@ Sweep load_sweep(const Path& file, const std::vector<Override>& overrides) {
 }
 
 std::vector<Override> overrides_of(const SweepPoint& point) {
-  std::vector<Override> overrides;
-  for (const std::string& key : point.values.keys()) {
-    overrides.push_back({key, inline_toml(point.values.at(key)), point.values.at(key).origin});
-  }
-  return overrides;
+  return transformed(point.values.keys(), [&](const std::string& key) {
+    return Override{key, inline_toml(point.values.at(key)), point.values.at(key).origin};
+  });
 }
 
 }  // namespace convoy

@@ -108,9 +108,7 @@ Tree tree_of(const toml::node& node, const std::string& source) {
 }
 
 const char* likely_fix(std::string_view description) {
-  const auto says = [&](std::string_view part) {
-    return description.find(part) != std::string::npos;
-  };
+  const auto says = [&](std::string_view part) { return contains(description, part); };
   if (says("utf-8")) return "save the file as UTF-8";
   if (says("after '\\r'")) return "save the file with LF or CRLF line ends";
   if (says("\\u00A0")) return "replace that no-break space with a plain one";

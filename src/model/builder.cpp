@@ -94,7 +94,7 @@ ValueIds Builder::tiled_parameter(const std::string& name, const Shape& shape,
     part[0] = std::min(tile, shape[0] - row);
     tiles.push_back(program().read(id, part, row * (element_count(shape) / shape[0])));
   }
-  tiles_.insert(tiles_.end(), tiles.begin(), tiles.end());
+  append(tiles_, tiles);
   return tiles;
 }
 
@@ -188,7 +188,7 @@ void Builder::add_gradients(ValueId result, ValueId seed, const std::string& pre
   contribute_statistics();
   ValueIds parameters;
   for (const auto& [id, value] : reads_) parameters.push_back(value);
-  parameters.insert(parameters.end(), tiles_.begin(), tiles_.end());
+  append(parameters, tiles_);
   std::erase_if(parameters, [&](ValueId value) {
     const Variable& variable = graph_.variables[program().values()[value].index];
     return !variable.is_parameter() || !variable.rule || !variable.name.starts_with(prefix);

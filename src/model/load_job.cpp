@@ -34,7 +34,7 @@ std::vector<NetworkSpec> read_networks(Section& root, const TaskSpec& task,
 JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overrides,
                     const SweepPoint* point, const Tree& recorded) {
   JobSpec job{.resolved = std::move(written)};
-  if (point != nullptr) std::ranges::copy(overrides_of(*point), std::back_inserter(overrides));
+  if (point != nullptr) append(overrides, overrides_of(*point));
   const std::vector<Override> in_blocks = apply_overrides(job.resolved, overrides, own_key);
   if (point == nullptr && job.resolved.has("sweep")) {
     throw JobError(

@@ -53,7 +53,7 @@ bool is_for_other_choice(const std::string& key, const Tree& own, const char* ch
   if (!own.get(choice).is(Tree::Kind::text)) return false;
   bool is_listed = false;
   for (const auto& [name, keys] : choices) {
-    if (std::ranges::count(keys, key) == 0) continue;
+    if (!is_among(key, keys)) continue;
     if (name == lowercase(own.at(choice).text())) return false;
     is_listed = true;
   }

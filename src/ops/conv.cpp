@@ -1,7 +1,9 @@
+#include <algorithm>
+
 #include "conv_folding.h"
-#include "conv_products.h"
 #include "conv_runs.h"
 #include "convoy/base/error.h"
+#include "convoy/graph/lowering.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/storage.h"
 #include "dense.h"
@@ -10,6 +12,29 @@
 
 namespace convoy::ops {
 namespace {
+
+// Convolutions whose one window is the whole sample, as the matrix products that they are.
+
+/// Whether it is ungrouped and its one window is exactly a sample, as at either end of a DCGAN.
+bool is_dense_layer(const ConvShape& shape) {
+  return shape.groups == 1 && std::ranges::all_of(shape.axes, [](const WindowAxis& axis) {
+           return axis.kernel == axis.input && axis.padding == 0;
+         });
+}
+
+/// A pass of such a layer, in the type of the node's first input. A weight gradient is fp32.
+void emit_as_product(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* w,
+                     void* y) {
+  const int64_t samples = shape.batch;
+  const int64_t inputs = shape.taps() * shape.in_channels;
+  const int64_t units = shape.out_channels;
+  GemmCommand product{samples, units, inputs, false, true, x, w, y};
+  if (pass == ConvPass::data_gradient) product = {samples, inputs, units, false, false, y, w, x};
+  if (pass == ConvPass::weight_gradient) product = {units, inputs, samples, true, false, y, x, w};
+  product.factor_type = at.input_type(0).dtype;
+  product.result_type = pass == ConvPass::weight_gradient ? DType::f32 : product.factor_type;
+  at.emit(granted_gemm(at, product));
+}
 
 void emit_runs(Lowering& at, ConvPass pass, const ConvShape& shape, void* x, void* w, void* y) {
   const ConvRuns runs(at, pass, shape, x, y);

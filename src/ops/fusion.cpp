@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "batch_norm.h"
+#include "convoy/base/lists.h"
 #include "pool.h"
 
 namespace convoy::ops {
@@ -71,7 +72,7 @@ class Fuser {
       return;
     }
     norm.op = residual({eps, batch_norm_eps(*other->op).value()}, slope);
-    norm.inputs.insert(norm.inputs.end(), other->inputs.begin(), other->inputs.end());
+    append(norm.inputs, other->inputs);
     norm.outputs.insert(norm.outputs.end(), other->outputs.begin() + 1, other->outputs.end());
     fused_.erase(other);
   }

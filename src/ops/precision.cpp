@@ -48,7 +48,7 @@ class PrecisionMixer {
                                    : std::ranges::any_of(traits.half_inputs, comes_half);
     const bool runs_half = may_be_half && (traits.is_product || is_given_half);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool wants_half = runs_half && std::ranges::count(traits.half_inputs, i) > 0;
+      const bool wants_half = runs_half && is_among(i, traits.half_inputs);
       if (wants_half == comes_half(i)) continue;
       ValueId& input = node.inputs[i];
       input = wants_half ? rounded(input, node) : add_cast(input, DType::f32, node);

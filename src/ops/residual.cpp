@@ -1,6 +1,7 @@
 // The end of a residual block as one op: batch norm, the shortcut and a rectifier. The shortcut may
 // end in a batch norm of its own.
 #include "batch_norm.h"
+#include "convoy/base/lists.h"
 #include "convoy/kernels/norm_rectify.h"
 #include "fusion.h"
 
@@ -134,7 +135,7 @@ class Residual : public Op {
     ValueIds inputs = saved_by_norm(backward);
     const ValueIds second =
         end_.is_pair() ? saved_by_norm(backward, 1) : ValueIds{backward.output()};
-    inputs.insert(inputs.end(), second.begin(), second.end());
+    append(inputs, second);
     inputs.push_back(backward.gradient());
     const ValueIds sums =
         backward.program().apply_all(std::make_shared<ResidualSums>(end_), inputs);

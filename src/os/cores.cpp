@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdlib>
 #include <map>
 
+#include "convoy/base/subprocess.h"
 #include "convoy/base/tree.h"
 #include "convoy/os/limits.h"
 
@@ -47,12 +47,6 @@ double tighter(double a, double b) {
   return a == 0 || b == 0 ? a + b : std::min(a, b);
 }
 
-std::set<int> set_of(const Tree& list) {
-  std::set<int> cores;
-  for (const Tree& core : list.items()) cores.insert(static_cast<int>(core.integer()));
-  return cores;
-}
-
 }  // namespace
 
 double cgroup_quota(const std::string& membership, const Path& root) {
@@ -66,9 +60,7 @@ double cgroup_quota(const std::string& membership, const Path& root) {
 }
 
 RankCores find_own_cores() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  RankCores cores{.host = host.data(),
+  RankCores cores{.host = host_name(),
                   .own = cores_of(0),
                   .quota = cgroup_quota(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup")};
   // Under mpirun a rank's parent is mpirun or its daemon, which has all of the job's cores.
@@ -78,18 +70,10 @@ RankCores find_own_cores() {
 }
 
 std::vector<RankCores> gather_cores(Communicator& ranks) {
-  const RankCores mine = find_own_cores();
-  const Tree packed = Tree::table({{"host", mine.host},
-                                   {"own", Tree::list_of(mine.own)},
-                                   {"launcher", Tree::list_of(mine.launcher)},
-                                   {"quota", mine.quota}});
-  std::vector<RankCores> all;
-  for (const std::string& text : all_gather_text(ranks, to_json(packed))) {
-    const Tree theirs = parse_json(text, "another rank's cores");
-    all.push_back({theirs.at("host").text(), set_of(theirs.at("own")),
-                   set_of(theirs.at("launcher")), theirs.at("quota").real()});
-  }
-  return all;
+  return transformed(all_gather_text(ranks, to_json(to_tree(find_own_cores()))),
+                     [](const std::string& text) {
+                       return from_tree<RankCores>(parse_json(text, "another rank's cores"));
+                     });
 }
 
 int default_threads(const std::vector<RankCores>& all, int rank) {

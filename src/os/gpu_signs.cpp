@@ -1,7 +1,6 @@
 #include "convoy/os/gpu_signs.h"
 
 #include <cstdlib>
-#include <vector>
 
 #include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
@@ -27,9 +26,7 @@ std::string find_grant() {
 std::string find_card(const Path& root) {
   for (const Path& device : entries_of(root / "dev")) {
     const std::string name = device.filename();
-    const bool is_numbered =
-        name.size() > 6 && name.find_first_not_of("0123456789", 6) == name.npos;
-    if (name.starts_with("nvidia") && is_numbered) return "/dev/" + name;
+    if (name.starts_with("nvidia") && is_digits(name.substr(6))) return "/dev/" + name;
   }
   // This finds a card whose driver is missing, or that a container was not given.
   for (const Path& device : entries_of(root / "sys/bus/pci/devices")) {

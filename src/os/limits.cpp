@@ -3,8 +3,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
 
@@ -31,7 +29,7 @@ std::vector<Path> cgroup_folders(const std::string& membership, const Path& root
     const std::vector<std::string> fields = split(line, ':');  // number, controllers, path
     if (fields.size() < 3) continue;
     const bool is_v2 = fields[1].empty();
-    if (!is_v2 && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    if (!is_v2 && !is_among(controller, split(fields[1], ','))) continue;
     for (Path group = Path(fields[2]).relative_path();; group = group.parent_path()) {
       folders.push_back((is_v2 ? root : root / controller) / group);
       if (group.empty()) break;

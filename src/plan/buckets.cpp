@@ -1,9 +1,7 @@
-#include "buckets.h"
-
 #include <algorithm>
 
 #include "convoy/plan/work.h"
-#include "rounded_weights.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {

@@ -1,8 +1,7 @@
-#include "exchange.h"
-
 #include <bit>
 
 #include "convoy/plan/peers.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {

@@ -1,8 +1,7 @@
-#include "flat_layout.h"
-
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {
@@ -57,7 +56,7 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
   FlatLayout flat;
   flat.variables.resize(sections.size());
   int64_t end = 0;
-  const auto append = [&](int64_t section, bool parameters) {
+  const auto place = [&](int64_t section, bool parameters) {
     for (const bool is_large : {false, true}) {
       std::vector<size_t> ids;
       for (size_t id = 0; id < sections.size(); ++id) {
@@ -80,12 +79,12 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
     // Statistics and small parameters come first, beside the first layers: the backward pass is
     // done with all of those last.
     for (const bool parameters : {false, true}) {
-      append(section, parameters);
+      place(section, parameters);
       end = round_up(end, chunk_floats);
     }
   }
   flat.chunks = end / chunk_floats;
-  for (const bool parameters : {false, true}) append(no_section, parameters);
+  for (const bool parameters : {false, true}) place(no_section, parameters);
   flat.variable_bytes = byte_count({end}, DType::f32);
   return flat;
 }

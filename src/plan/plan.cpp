@@ -2,12 +2,8 @@
 
 #include <algorithm>
 
-#include "buckets.h"
-#include "convoy/base/error.h"
 #include "convoy/device/transport.h"
-#include "exchange.h"
-#include "flat_layout.h"
-#include "rounded_weights.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {
@@ -39,7 +35,7 @@ std::vector<PartialSum> add_lanes(Plan& plan, int64_t slot_count, int streams, b
     if ((overlap || lane_count == 1) && !plan.slots.empty()) {
       // Made bucket by bucket, these need not wait for the end of the backward pass.
       std::vector<Addition>& own = plan.lanes.back().slots.back().additions;
-      last_additions.insert(last_additions.end(), own.begin(), own.end());
+      append(last_additions, own);
       own.clear();
     }
     for (const PartialSum& sum : sums) stack.push(sum, last_additions);

@@ -1,9 +1,8 @@
-#include "rounded_weights.h"
-
 #include <algorithm>
 
 #include "convoy/base/error.h"
 #include "convoy/plan/rewrites.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {

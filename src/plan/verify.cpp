@@ -56,7 +56,7 @@ bool is_written_in_place(const ProgramPlan& plan, const Program& program, const 
   const ValueId to = node.outputs[0];
   return plan.value_offsets.at(from) == plan.value_offsets.at(to) &&
          program.type(from).bytes() == program.type(to).bytes() &&
-         std::ranges::count(node.op->traits().overwrites, input) > 0;
+         is_among(input, node.op->traits().overwrites);
 }
 
 void verify_area(const ProgramPlan& plan, const Program& program, const DeviceModel& device,

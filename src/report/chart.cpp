@@ -1,9 +1,8 @@
-#include "chart.h"
-
 #include <algorithm>
 #include <utility>
 
 #include "convoy/base/text.h"
+#include "html.h"
 
 namespace convoy::report {
 namespace {

@@ -93,11 +93,7 @@ std::string format_number(double value) {
 }
 
 std::string format_count(int64_t count) {
-  std::string digits = fmt::to_string(count);
-  for (int64_t at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) {
-    digits.insert(at, 1, ',');
-  }
-  return digits;
+  return fmt::format("{}{}", count < 0 ? "-" : "", fmt::group_digits(std::abs(count)));
 }
 
 std::string format_share(double share) {

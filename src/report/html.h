@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "curve.h"
+
 namespace convoy::report {
 
 /// Markup. Strings convert to it as text, so only element() and trusted() make tags.
@@ -73,5 +75,24 @@ std::string format_utc(double unix_seconds);
 
 /// At most `characters` of UTF-8 text, the last of them an ellipsis if it was cut.
 std::string shortened(const std::string& text, size_t characters);
+
+// Line charts over the steps, as SVG.
+
+struct Series {
+  std::string name;
+  std::string classes;  ///< In style.css, which gives each its colour and dashes.
+  const Curve* curve;
+};
+
+struct Chart {
+  std::string title;
+  std::vector<Series> series;
+  int64_t last_step = 1;
+  std::vector<int64_t> resumes;  ///< Steps to mark.
+  bool may_be_logarithmic = false;
+};
+
+/// Empty if no series has a finite value.
+Html draw(const Chart& chart);
 
 }  // namespace convoy::report

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <array>
 
-#include "chart.h"
 #include "convoy/base/text.h"
 #include "convoy/run_dir/folder.h"
+#include "html.h"
 #include "sections.h"
 
 namespace convoy::report {
@@ -21,7 +21,7 @@ std::vector<std::string> metrics_of(const Runs& runs) {
   std::vector<std::string> metrics;
   for (const Run& run : runs) {
     for (const std::string& metric : run.metrics) {
-      if (std::ranges::count(metrics, metric) == 0) metrics.push_back(metric);
+      if (!is_among(metric, metrics)) metrics.push_back(metric);
     }
   }
   std::stable_partition(metrics.begin(), metrics.end(), std::not_fn(is_optimizers));

@@ -67,8 +67,8 @@ Html comparison(const Runs& runs, const std::vector<Tree>& values,
 }
 
 Html scores_table(const Runs& runs, Tree RunSummary::*kind, const char* title) {
-  std::vector<Tree> scores;
-  for (const Run& run : runs) scores.push_back(run.summary.*kind);
+  const std::vector<Tree> scores =
+      transformed(runs, [&](const Run& run) { return run.summary.*kind; });
   const std::vector<std::string> keys = keys_of_all(scores);
   if (keys.empty()) return {};
   const auto format = [](const Tree& value) { return format_number(value.real()); };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "convoy/base/error.h"
 #include "convoy/run_dir/folder.h"
 
 namespace convoy::report {
@@ -15,7 +14,7 @@ void add_record(Run& run, const Tree& record) {
   run.last_step = std::max(run.last_step, step);
   for (const std::string& key : record.keys()) {
     if (key == "step" || key == "kind" || key == "epoch" || key == "samples") continue;
-    if (std::ranges::count(run.metrics, key) == 0) run.metrics.push_back(key);
+    if (!is_among(key, run.metrics)) run.metrics.push_back(key);
     run.curves[{kind, key}].add(step, record.real_or(key, NAN));
   }
 }
@@ -30,8 +29,8 @@ Run read_run(const RunHistory& history, size_t index) {
       history.unrecorded_starts};
   if (std::filesystem::exists(job_file)) run.job = read_file(job_file);
   if (Tree& test = run.summary.test; test.is(Tree::Kind::table) && !test.has("step")) {
-    test.set("step",
-             to_tree(run.summary.step));  // A score without a step is the last checkpoint's.
+    // A score without a step is the last checkpoint's.
+    test.set("step", to_tree(run.summary.step));
   }
   for (const Attempt& attempt : run.history) {
     const Tree seconds = attempt.start ? attempt.start->summary.phase_seconds : Tree();

@@ -345,7 +345,7 @@ void RunFolder::mark_failed(const std::string& message) noexcept {
 void RunFolder::prune_checkpoints(int64_t count, const std::vector<int64_t>& spared) const {
   const std::vector<int64_t> steps = checkpoint_steps();
   for (int64_t i = 0; i < std::ssize(steps) - count; ++i) {
-    if (std::ranges::count(spared, steps[i]) > 0) continue;
+    if (is_among(steps[i], spared)) continue;
     write([file = checkpoint_path(steps[i])] {
       std::error_code error;
       std::filesystem::remove(file, error);

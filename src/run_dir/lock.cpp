@@ -4,15 +4,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
-#include <atomic>
 #include <thread>
 
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
 #include "convoy/base/record.h"
 #include "convoy/base/retry.h"
-#include "convoy/base/ticker.h"
+#include "convoy/base/subprocess.h"
 
 namespace convoy {
 namespace {
@@ -80,9 +78,7 @@ struct Holder {
 };
 
 std::string own_identity(const std::string& job) {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return to_json(to_tree(Holder{host.data(), getpid(), birth_of(getpid()), process_space(), job}));
+  return to_json(to_tree(Holder{host_name(), getpid(), birth_of(getpid()), process_space(), job}));
 }
 
 Holder holder_of(const Path& lock) {
@@ -154,65 +150,44 @@ Path acquire(const Path& folder, const std::string& identity, double stale_secon
 
 }  // namespace
 
-class RunLock::Heartbeat {
- public:
-  Heartbeat(Path lock, std::string identity)
-      : lock_(std::move(lock)), identity_(std::move(identity)) {
-    ticker_.emplace(1, [this] { beat(); });
-  }
-
-  ~Heartbeat() {
-    ticker_.reset();
-    if (read_if_present(lock_) == identity_) remove_lock(lock_);
-  }
-
-  /// Throws WriteError where the file system does not tell.
-  bool is_held() const {
-    try {
-      return read_file(lock_) == identity_;
-    } catch (const InputError&) {
-      return false;
-    } catch (const Error& outage) {
-      throw WriteError(outage.what());
-    }
-  }
-
-  bool seems_lost() const { return seems_lost_; }
-  bool is_asked_to_stop() const { return asked_to_stop_; }
-
- private:
-  void beat() {
-    try {
-      seems_lost_ = !is_held();
-    } catch (const WriteError&) {
-      return;  // The next write will wait for the file system.
-    }
-    if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
-    if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
-  }
-
-  Path lock_;
-  std::string identity_;
-  std::atomic<bool> seems_lost_ = false;
-  std::atomic<bool> asked_to_stop_ = false;
-  std::optional<Ticker> ticker_;
-};
-
-RunLock::RunLock(const Path& folder, const std::string& job, double stale_seconds) {
-  const std::string identity = own_identity(job);
-  heartbeat_ = std::make_unique<Heartbeat>(acquire(folder, identity, stale_seconds), identity);
+RunLock::RunLock(const Path& folder, const std::string& job, double stale_seconds)
+    : identity_(own_identity(job)), lock_(acquire(folder, identity_, stale_seconds)) {
+  ticker_.emplace(1, [this] { beat(); });
 }
 
-RunLock::~RunLock() = default;
+RunLock::~RunLock() {
+  ticker_.reset();
+  if (read_if_present(lock_) == identity_) remove_lock(lock_);
+}
+
+bool RunLock::is_held() const {
+  try {
+    return read_file(lock_) == identity_;
+  } catch (const InputError&) {
+    return false;
+  } catch (const Error& outage) {
+    throw WriteError(outage.what());
+  }
+}
+
+void RunLock::beat() {
+  try {
+    seems_lost_ = !is_held();
+  } catch (const WriteError&) {
+    return;  // The next write will wait for the file system.
+  }
+  if (!seems_lost_) utimensat(AT_FDCWD, lock_.c_str(), nullptr, 0);
+  if (last_touch(stop_request_for(lock_)) != 0) asked_to_stop_ = true;
+}
 
 void RunLock::require_held() const {
-  if (heartbeat_->is_held()) return;
+  if (is_held()) return;
   throw Error("the run folder was removed, or a later job has taken it over, so this run stops");
 }
 
 bool RunLock::is_asked_to_stop() const {
-  if (heartbeat_->seems_lost()) require_held();
-  return heartbeat_->is_asked_to_stop();
+  if (seems_lost_) require_held();
+  return asked_to_stop_;
 }
 
 std::optional<std::string> RunLock::find_holder(const Path& folder) {

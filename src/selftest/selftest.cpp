@@ -28,7 +28,7 @@ class CaseRunner {
       grow_workspace(cost_of(program, node, engine_.model()).workspace_bytes);
       Lowering lowering(program, node, engine_.model(), addresses_, workspace_);
       node.op->lower(lowering);
-      std::ranges::copy(lowering.commands(), std::back_inserter(commands));
+      append(commands, lowering.commands());
     }
     sequence_ = &engine_.prepare(commands);
   }

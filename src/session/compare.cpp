@@ -35,19 +35,16 @@ std::vector<float> features_of(const std::vector<Path>& files, const Picture& fi
       std::ranges::copy(picture.values, slot.rows.find<float>(field::image, i));
     }
     inference.run(1);
-    for (int64_t i = 0; i < count; ++i) {
-      const std::span<const float> row = slot.output(output::generated_features, i);
-      features.insert(features.end(), row.begin(), row.end());
-    }
+    for (int64_t i = 0; i < count; ++i)
+      append(features, slot.output(output::generated_features, i));
   }
   return features;
 }
 
 std::vector<Path> set_in(const Path& folder) {
-  std::vector<Path> files = list_pictures(folder);
-  if (files.size() < 2) throw InputError("{} holds one image, and a set needs many", folder);
-  for (Path& file : files) file = folder / file;
-  return files;
+  const std::vector<Path> names = list_pictures(folder);
+  if (names.size() < 2) throw InputError("{} holds one image, and a set needs many", folder);
+  return transformed(names, [&](const Path& name) { return folder / name; });
 }
 
 SetDistances compare_sets(Session& session, const CompareOptions& options,

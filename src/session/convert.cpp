@@ -49,7 +49,7 @@ QueuedConversion queue_conversion(const QueueConversionOptions& options) {
                   .root = std::filesystem::absolute(output).concat(".job"),
                   .command = {"convert", fmt::format("--threads={}", request.layout.threads)},
                   .working_folder = std::filesystem::current_path()};
-  spec.command.insert(spec.command.end(), options.words.begin(), options.words.end());
+  append(spec.command, options.words);
   const std::string script = make_script(spec, site);
   if (options.dry_run) return {request, script};
   require_matching_scheduler(site);

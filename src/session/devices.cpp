@@ -5,7 +5,6 @@
 
 #include "convoy/base/log.h"
 #include "convoy/comm/mpi.h"
-#include "convoy/data/describe.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/os/cores.h"
@@ -63,10 +62,9 @@ DeviceFacts start_gpu_for(const std::string& reason, const DeviceRequest& reques
   } catch (const Error& error) {
     if (reason.empty()) throw;
     throw Error(
-        fmt::format(
-            "{}. device = \"auto\" chose CUDA because {}; to train on the CPU, pass --device cpu",
-            error.what(), reason),
-        error.status());
+        error.status(),
+        "{}. device = \"auto\" chose CUDA because {}; to train on the CPU, pass --device cpu",
+        error.what(), reason);
   }
 }
 

@@ -1,7 +1,5 @@
 #include "convoy/session/doctor.h"
 
-#include <algorithm>
-
 #include "convoy/base/units.h"
 #include "convoy/comm/mpi.h"
 #include "convoy/comm/nccl.h"

@@ -47,8 +47,7 @@ std::optional<FeatureNetwork> find_features(const JobSpec& job) {
   if (std::filesystem::exists(job.task.features->weights)) return open_features(*job.task.features);
   log_warning(
       "the Frechet and kernel distances are left out, since the classifier {} is gone; give it "
-      "with --set "
-      "task.features=PATH",
+      "with --set task.features=PATH",
       job.task.features->weights);
   return std::nullopt;
 }

@@ -4,7 +4,6 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
-#include "convoy/base/subprocess.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
 #include "convoy/comm/nccl.h"

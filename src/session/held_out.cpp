@@ -12,9 +12,8 @@ namespace {
 /// Nothing for synthetic data.
 std::optional<RowSet> row_set_of(const SourceSpec& source) {
   if (source.parts.empty()) return std::nullopt;
-  std::vector<DatasetLocation> parts;
-  parts.reserve(source.parts.size());
-  for (const PartSpec& part : source.parts) parts.push_back(location_of(part));
+  const auto parts =
+      transformed(source.parts, [](const PartSpec& part) { return location_of(part); });
   return at_origin(source, [&] { return RowSet(parts); });
 }
 
@@ -77,9 +76,10 @@ bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<Ro
   train.text("select_by", metric.empty() ? "none" : metric);
   if (metric.empty() || !(overlap || is_named_test)) return is_named_test;
   if (overlap && !is_same_split(data.eval.value(), eval.value(), data.test.value(), test.value())) {
-    train.fail_at("select_by", fmt::format("{}, so test data would choose the best checkpoint; "
-                                           "keep the two apart, or set select_by = \"none\"",
-                                           describe_overlap(*overlap, "eval", "test")));
+    train.fail_at("select_by",
+                  "{}, so test data would choose the best checkpoint; "
+                  "keep the two apart, or set select_by = \"none\"",
+                  describe_overlap(*overlap, "eval", "test"));
   }
   log_warning(
       "the job chooses its best checkpoint on {}, so a score on that is no test score; give 'eval' "

@@ -13,8 +13,8 @@ void start_inference_device(const DeviceOptions& options, Session& session,
                             const TrainSpec& train = {});
 
 struct InferenceOptions {
-  const WeightFile* weights =
-      nullptr;                   ///< If given, the CPU reads the weights in this file, unloaded.
+  /// If given, the CPU reads the weights in this file, unloaded.
+  const WeightFile* weights = nullptr;
   bool on_all_ranks = false;     ///< Otherwise only the first rank may construct an InferenceRank.
   int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run at once to stay within it.
 };

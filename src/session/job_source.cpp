@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/base/outage.h"
+#include "convoy/base/files.h"
 #include "convoy/cluster/status.h"
 #include "convoy/model/model.h"
 #include "convoy/run_dir/folder.h"
@@ -40,7 +40,7 @@ JobSource::JobSource(JobOptions options) : options_(std::move(options)) {
     if (is_for_site) change.key.erase(0, site_prefix.size());
     (is_for_site ? site_overrides_ : overrides_).push_back(change);
   }
-  std::ranges::copy(options_.resources, std::back_inserter(overrides_));
+  append(overrides_, options_.resources);
   sweep_ = load_sweep(options_.file, overrides_);
 }
 

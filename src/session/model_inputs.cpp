@@ -12,8 +12,7 @@ namespace convoy {
 namespace {
 
 Shape recorded_shape(const Tree& list) {
-  Shape shape;
-  for (const Tree& extent : list.items()) shape.push_back(extent.integer());
+  Shape shape = transformed(list.items(), &Tree::integer);
   if (std::ranges::all_of(shape, [](int64_t extent) { return extent > 0; })) return shape;
   throw InputError("found the shape {}", format_shape(shape));
 }
@@ -63,8 +62,7 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
                         .vocabulary_hash = record.at("vocabulary_hash").text()},
                        record.get("preprocessing"),
                        !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
-    for (const Tree& name : record.at("classes").items())
-      inputs.like.classes.push_back(name.text());
+    inputs.like.classes = transformed(record.at("classes").items(), &Tree::text);
     drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
     if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
@@ -86,8 +84,7 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
   if (was_stretched && found.image_shape == like.image_shape) {
     throw InputError(
         "{} holds float32, which is how convert stores images of only zeros and ones, but the "
-        "model takes {}; give it an "
-        "HDF5 file with the images as {}, which needs no converting",
+        "model takes {}; give it an HDF5 file with the images as {}, which needs no converting",
         found.name, name_of(like.pixel_type), name_of(like.pixel_type));
   }
   if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {

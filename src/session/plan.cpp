@@ -38,14 +38,13 @@ std::vector<std::string> advice_for(const Workload& workload, const Target& targ
                                     const PlanResult& result) {
   const Forecast& forecast = result.forecast;
   std::vector<std::string> advice = forecast.fit.advice;
-  std::ranges::copy(forecast.warnings, std::back_inserter(advice));
+  append(advice, forecast.warnings);
   if (target.layout.on_gpu && !std::filesystem::exists(plugin_path("cuda"))) {
     advice.emplace_back("this convoy was built without CUDA, and cannot run on a GPU");
   }
   if (!result.scaling.warning.empty()) advice.push_back(result.scaling.warning);
   if (target.layout.on_gpu && forecast.fit.fits()) {
-    std::ranges::move(costs_of_settings(workload, target.gpu, target.layout.ranks()),
-                      std::back_inserter(advice));
+    append(advice, costs_of_settings(workload, target.gpu, target.layout.ranks()));
   }
   return advice;
 }

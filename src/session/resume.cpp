@@ -5,7 +5,6 @@
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/session/sources.h"
-#include "convoy/weights/import.h"
 #include "run_checks.h"
 
 namespace convoy {
@@ -64,8 +63,7 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data) {
   const Tree recorded = job_of(earlier);
   std::vector<std::string> changes = differences_from_record(recorded, workload.job());
-  std::ranges::move(differences_in_schedule(recorded, workload.job(), earlier.step),
-                    std::back_inserter(changes));
+  append(changes, differences_in_schedule(recorded, workload.job(), earlier.step));
   if (!is_same_data(earlier.data, data)) {
     changes.push_back(fmt::format("the training data was {} and is now {}", earlier.data, data));
   }

@@ -47,8 +47,7 @@ int32_t label_of_class(const std::string& typed, const Graph& graph, const Datas
   if (!data.classes.empty() && typed != fmt::to_string(number)) {
     throw InputError("no class is named '{}'; {}", typed, suggest(typed, data.classes));
   }
-  const bool is_number =
-      typed.size() < 10 && typed.find_first_not_of("0123456789") == std::string::npos;
+  const bool is_number = typed.size() < 10 && is_digits(typed);
   if (is_number && number < classes) return static_cast<int32_t>(number);
   throw InputError("--class must be a whole number from 0 to {}, found '{}'", classes - 1, typed);
 }

@@ -137,10 +137,8 @@ std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& 
 std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
   RowContent content = job.task.content;
   if (content.kind != RowContent::Kind::captions) content = {.kind = RowContent::Kind::nothing};
-  std::vector<DatasetLocation> parts;
-  parts.reserve(source.parts.size());
-  for (const PartSpec& part : source.parts) parts.push_back(location_of(part, content));
-  return open_datasets(parts);
+  return open_datasets(
+      transformed(source.parts, [&](const PartSpec& part) { return location_of(part, content); }));
 }
 
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {

@@ -25,9 +25,8 @@ Tree source_value(const DatasetLocation& data, const std::string& written) {
   return table.keys().size() == 1 && !contains(written, ":") ? written : table;
 }
 
-std::vector<std::string> splits_for(SplitRole role, std::vector<std::string> splits) {
-  std::erase_if(splits, [&](const std::string& name) { return role_of_split(name) != role; });
-  return splits;
+std::vector<std::string> splits_for(SplitRole role, const std::vector<std::string>& splits) {
+  return filtered(splits, [&](const std::string& name) { return role_of_split(name) == role; });
 }
 
 std::string choose_training_split(const Path& file, const std::vector<std::string>& splits) {

@@ -1,7 +1,6 @@
 #include "submit_plan.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "convoy/base/hash.h"
 #include "convoy/base/log.h"

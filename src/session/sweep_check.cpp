@@ -1,10 +1,8 @@
-
 #include <algorithm>
 #include <set>
 
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/weights/import.h"
 #include "run_checks.h"
 
 namespace convoy {
@@ -48,11 +46,9 @@ Tree recorded_job_in(const RunFolder& folder) {
 }
 
 std::vector<std::string> differences_in_networks(const RunFolder& folder, const JobSpec& job) {
-  std::vector<std::string> found = differences_from_record(recorded_job_in(folder), job);
-  std::erase_if(found, [](const std::string& line) {
-    return !line.starts_with("networks.") || contains(line, ".tile was ");
+  return filtered(differences_from_record(recorded_job_in(folder), job), [](const auto& line) {
+    return line.starts_with("networks.") && !contains(line, ".tile was ");
   });
-  return found;
 }
 
 Tree fingerprints_of(const TrainingData& data, const std::string& train) {
@@ -102,8 +98,7 @@ std::vector<std::string> differences_in_point(const JobSource& source, const Swe
     const std::optional<CheckpointHeader> header = newest_header(folder);
     const std::string train =
         header ? fingerprint_to_resume(*header, folder, *data.train) : fingerprint(*data.train);
-    std::ranges::move(differences_in_data(folder, fingerprints_of(data, train)),
-                      std::back_inserter(found));
+    append(found, differences_in_data(folder, fingerprints_of(data, train)));
     return found;
   } catch (const InputError& error) {
     return {fmt::format("the job file no longer works with that point's values: {}", error.what())};

@@ -15,9 +15,7 @@ const std::vector<std::pair<std::string, const char*>>& shipped_templates() {
 }  // namespace
 
 std::vector<std::string> template_names() {
-  std::vector<std::string> names;
-  for (const auto& entry : shipped_templates()) names.push_back(entry.first);
-  return names;
+  return keys_of(shipped_templates());
 }
 
 std::string template_text(const std::string& name) {

@@ -22,8 +22,7 @@ namespace {
 std::optional<CheckpointHeader> find_checkpoint(const RunFolder& folder, Communicator& ranks) {
   std::optional<CheckpointHeader> header;
   if (ranks.rank() == 0) header = newest_sound_checkpoint(folder);
-  int64_t step = header ? header->step : 0;
-  ranks.broadcast(&step, sizeof step);
+  const int64_t step = broadcast(ranks, header ? header->step : 0);
   if (step == 0) return std::nullopt;
   if (!header) header = read_checkpoint_header(folder.checkpoint_path(step));
   require_one_checkpoint(*header, folder.checkpoint_path(step), ranks);
@@ -61,9 +60,7 @@ void note_origin(const std::optional<Task>& task, const Path& job_file, RunSumma
 /// The weights are at their best where a cosine ends, and a run that was made longer ended there.
 std::vector<int64_t> restarts_of(const JobSpec& job) {
   std::vector<int64_t> steps;
-  for (const NetworkSpec& network : job.networks) {
-    std::ranges::copy(network.optimizer.restarts, std::back_inserter(steps));
-  }
+  for (const NetworkSpec& network : job.networks) append(steps, network.optimizer.restarts);
   return steps;
 }
 
@@ -81,15 +78,6 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
           .select_by = spec.select_by,
           .patience = spec.patience,
           .write_png = write_png};
-}
-
-/// For the first rank. Compares this start with the run so far, and adds to the facts what the next
-/// start compares itself with.
-void check_continuity(const std::optional<CheckpointHeader>& earlier, const RunFolder& folder,
-                      const Workload& workload, const std::string& data, RunSummary& facts) {
-  if (earlier) require_same_job(*earlier, folder, workload, data);
-  facts.platform_changes =
-      note_platform_change(folder.summary(), facts.platform, earlier ? earlier->step : 0);
 }
 
 }  // namespace
@@ -129,7 +117,9 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     facts.data_stamp = file_stamp(data.info());
     facts.data_change_stamp = change_stamp(data.info());
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
-    check_continuity(earlier, folder, workload, options.data, facts);
+    if (earlier) require_same_job(*earlier, folder, workload, options.data);
+    facts.platform_changes =
+        note_platform_change(folder.summary(), facts.platform, options.steps.begin);
     check_schedule(workload, options.steps.begin);
     options.deadline = find_deadline(task, workload.job().resources.walltime);
     if (device.gpu) {

@@ -19,8 +19,8 @@ JobSpec job_for(const WeightFile& weights, const ModelOptions& options,
   // Another tool's weights were not trained in the precision of the job that describes their
   // network.
   if (weights.header().job.empty()) overrides.push_back({"train.precision", "fp32", "--job"});
-  overrides.insert(overrides.end(), options.settings.begin(), options.settings.end());
-  overrides.insert(overrides.end(), more.begin(), more.end());
+  append(overrides, options.settings);
+  append(overrides, more);
   if (!options.job.empty()) return load_job(options.job, overrides);
   if (!weights.header().job.empty())
     return load_job_text(weights.header().job, weights.path(), overrides);
@@ -41,7 +41,7 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
   const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
   const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
   std::vector<std::string> choices{"last"};
-  if (std::ranges::count(steps, best_step) > 0) choices.emplace_back("best");
+  if (is_among(best_step, steps)) choices.emplace_back("best");
   for (const int64_t step : steps) {
     choices.push_back(fmt::to_string(step));
     if (wanted != fmt::to_string(step) && !(wants_best && step == best_step) &&

@@ -19,12 +19,12 @@ constexpr int64_t most_steps = 1'000'000'000;
 void check_selection(JobSpec& job, const Graph& graph) {
   const std::string& wanted = job.train.select_by;
   std::vector<std::string> names = Evaluator::metric_names(graph);
-  if (wanted.empty() || std::ranges::count(names, wanted) > 0) return;
+  if (wanted.empty() || is_among(wanted, names)) return;
   names.emplace_back("none");
   Section(job.resolved, "top level")
       .section("train")
-      .fail_at("select_by", fmt::format("this job's evaluations give no '{}'; {}", wanted,
-                                        suggest(wanted, names)));
+      .fail_at("select_by", "this job's evaluations give no '{}'; {}", wanted,
+               suggest(wanted, names));
 }
 
 int64_t count_steps(const JobSpec& job, const TrainingData& data) {
@@ -50,11 +50,9 @@ void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
   for (const auto& [key, values, most] :
        {std::tuple{"mean", job.data.mean, 2}, {"std", job.data.std, 10}}) {
     if (std::ranges::max(values) <= most) continue;
-    data.fail_at(
-        key,
-        fmt::format("{} = {}, but {} pixels are scaled to 0..1 first; divide mean and std by {}",
-                    key, inline_toml(data.raw(key)), name_of(train.pixel_type),
-                    train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX));
+    data.fail_at(key, "{} = {}, but {} pixels are scaled to 0..1 first; divide mean and std by {}",
+                 key, inline_toml(data.raw(key)), name_of(train.pixel_type),
+                 train.pixel_type == DType::u8 ? UINT8_MAX : UINT16_MAX);
   }
 }
 
@@ -119,9 +117,7 @@ Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
 
 std::vector<Path> Workload::data_files() const {
   std::vector<Path> files;
-  for (const auto& dataset : datasets_) {
-    files.insert(files.end(), dataset->info().files.begin(), dataset->info().files.end());
-  }
+  for (const auto& dataset : datasets_) append(files, dataset->info().files);
   return files;
 }
 

@@ -39,9 +39,7 @@ std::vector<OpTime> profile(const Rank& rank, Executor& executor, const MicroBat
 /// By the first rank's clock.
 bool is_time_up(const Rank& rank, const TimingOptions& options, double seconds) {
   if (options.seconds == 0) return false;
-  bool is_up = seconds >= options.seconds;
-  rank.ranks.broadcast(&is_up, sizeof is_up);
-  return is_up;
+  return broadcast(rank.ranks, seconds >= options.seconds);
 }
 
 /// What read calls have given this process, whether from the page cache or not.

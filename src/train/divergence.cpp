@@ -84,11 +84,11 @@ Tree check_loss_scales(const Rank& rank, Executor& executor, int64_t steps,
     if (state.is_stuck != 0) {
       // Such steps were skipped, so the weights are sound and the last batch can show the place.
       const auto found = executor.find_bad_value(index, steps - 1, last_batches);
-      throw DivergedError(fmt::format(
+      throw DivergedError(
           "by step {}, {} gradients overflowed fp16 even at the smallest loss scale{}; use "
           "precision = \"bf16\" or \"fp32\", lower lr, or normalise the data with mean and std",
           steps, phase.name.empty() ? "the" : fmt::format("the {}'s", phase.name),
-          found ? fmt::format(", first in {}", describe(rank.graph, phase, *found)) : ""));
+          found ? fmt::format(", first in {}", describe(rank.graph, phase, *found)) : "");
     }
     const std::string prefix = phase.name.empty() ? "" : phase.name + '_';
     fields.set(prefix + "loss_scale", static_cast<double>(state.scale));

@@ -18,8 +18,7 @@ bool is_sound_checkpoint(const Rank& rank, const Path& path) {
     log_warning("{}. It was the best checkpoint, which is now chosen afresh", error.what());
     is_sound = false;
   }
-  rank.ranks.broadcast(&is_sound, sizeof is_sound);
-  return is_sound;
+  return broadcast(rank.ranks, is_sound);
 }
 
 }  // namespace

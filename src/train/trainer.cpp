@@ -1,7 +1,5 @@
 #include "convoy/train/trainer.h"
 
-#include <algorithm>
-
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/os/signals.h"
@@ -59,7 +57,7 @@ class Trainer {
   bool is_finished() const { return done_ == options_.steps.end; }
   bool is_due(int64_t every) const { return is_finished() || done_ % every == 0; }
   bool is_eval_step() const {
-    return is_due(options_.eval_every) || std::ranges::count(options_.further_evals, done_) > 0;
+    return is_due(options_.eval_every) || is_among(done_, options_.further_evals);
   }
 
   ExitStatus train_to_the_end() {
@@ -89,10 +87,7 @@ class Trainer {
   }
 
   /// The first rank's writes may take long, and in the next step the others would time out in NCCL.
-  void wait_for_first_rank() {
-    char nothing = 0;
-    rank_.ranks.broadcast(&nothing, sizeof nothing);
-  }
+  void wait_for_first_rank() { broadcast(rank_.ranks, char{}); }
 
   void start() {
     const RunSummary resumed = done_ > 0 ? resume() : RunSummary();
@@ -129,9 +124,7 @@ class Trainer {
   /// The deadline's margin needs the time of a save. This one is thrown away, since as a checkpoint
   /// it would make a job that always crashes soon after look as if it made progress.
   void time_a_save_if_needed() {
-    bool is_needed = times_.lacks_save_time() && !is_finished();
-    rank_.ranks.broadcast(&is_needed, sizeof is_needed);
-    if (!is_needed) return;
+    if (!broadcast(rank_.ranks, times_.lacks_save_time() && !is_finished())) return;
     std::optional<PendingFile> trial;
     if (rank_.is_first()) trial.emplace(folder_.checkpoint_path(0));
     save(trial ? trial->temporary() : Path());
@@ -194,9 +187,8 @@ class Trainer {
   /// By now the updates have spoilt all weights. But a run repeats, so this goes back to the last
   /// checkpoint and watches it happen. Empty if it does not; nothing if time is short.
   std::optional<std::string> trace_bad_loss() {
-    bool is_short = since_checkpoint_.seconds() < most_seconds_to_trace;
-    rank_.ranks.broadcast(&is_short, sizeof is_short);
-    if (!is_short) return std::nullopt;
+    const bool is_short = since_checkpoint_.seconds() < most_seconds_to_trace;
+    if (!broadcast(rank_.ranks, is_short)) return std::nullopt;
     log_info("repeating steps {} to {} to find where that began", saved_ + 1, done_);
     loader_.reset();  // The plan has room for one.
     Loader loader = start_loader(rank_, data_, {saved_, done_});

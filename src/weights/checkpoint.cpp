@@ -5,7 +5,6 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
-#include "convoy/io/hdf5/tensor_file.h"
 #include "digests.h"
 
 namespace convoy {
@@ -60,9 +59,9 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
                          std::span<const float> values) {
     if (!all_finite(values)) {
       throw DivergedError(
-          fmt::format("{} is not finite after step {}, so it was not saved; lower lr, or set "
-                      "warmup_steps or clip_norm",
-                      name, header.step));
+          "{} is not finite after step {}, so it was not saved; lower lr, or set "
+          "warmup_steps or clip_norm",
+          name, header.step);
     }
     file.write(name, shape, values);
     digests.add(name, shape, values);

@@ -121,9 +121,8 @@ void require_all_weights(const WeightFile& file, const Graph& graph) {
 }
 
 void require_no_other_layers(const WeightFile& file, const Graph& graph) {
-  std::vector<std::string> unused = match_tensors(file, graph).unused;
-  std::erase_if(unused, [](const std::string& name) {
-    return !name.ends_with(".weight") && !name.ends_with(".bias");
+  const auto unused = filtered(match_tensors(file, graph).unused, [](const std::string& name) {
+    return name.ends_with(".weight") || name.ends_with(".bias");
   });
   if (unused.empty()) return;
   throw InputError(

@@ -123,9 +123,7 @@ void write_safetensors(const Path& path, const std::map<std::string, Safetensors
                        const Tree& metadata,
                        const std::function<std::string(const std::string&)>& bytes_of) {
   // The format allows no gaps, so the widest come first.
-  std::vector<std::string> names;
-  names.reserve(entries.size());
-  for (const auto& entry : entries) names.push_back(entry.first);
+  std::vector<std::string> names = keys_of(entries);
   std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
     return width_of(entries.at(name).dtype);
   });

@@ -42,7 +42,7 @@ void WeightFile::open_checkpoint() {
   header_ = verify_checkpoint(*checkpoint_, path_);
   shapes_ = weight_shapes_in(*checkpoint_);
   const std::string name = "state/class_weights";
-  if (std::ranges::count(checkpoint_->names(), name) == 0) return;
+  if (!is_among(name, checkpoint_->names())) return;
   class_weights_.resize(element_count(checkpoint_->shape(name)));
   checkpoint_->read(name, class_weights_);
 }

@@ -54,7 +54,8 @@ HOMES = {
     r"nccl": "src/comm/nccl/",
     r"boost/crc": "src/run_dir/",
     r"boost/archive/": "src/report/",
-    r"boost/(?!crc|archive/)": "src/cli/",
+    r"boost/algorithm/": "src/base/text.cpp",
+    r"boost/(?!crc|archive/|algorithm/)": "src/cli/",
 }
 
 

@@ -8,7 +8,6 @@
 #include "convoy/io/image/values.h"
 #include "convoy/weights/weight_file.h"
 #include "fuzz/target.h"
-#include "io/image/exif.h"
 
 namespace convoy::fuzz {
 namespace {

@@ -1,19 +1,23 @@
 #pragma once
 
+#include <chrono>
+
 namespace convoy {
 
 /// Seconds since 1970, by this machine's clock.
-double unix_time();
+inline double unix_time() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
 
 /// Monotonic time since construction or the last restart().
 class Stopwatch {
  public:
-  Stopwatch() { restart(); }
-  void restart();
-  double seconds() const;
+  void restart() { start_ = Clock::now(); }
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
 
  private:
-  double start_ = 0;
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
 };
 
 }  // namespace convoy

@@ -20,6 +20,9 @@ class Error : public std::runtime_error {
       Error(fmt::format_string<const First&, const Rest&...> message, const First& first,
             const Rest&... rest)
       : Error(fmt::format(message, first, rest...)) {}
+  template <class... Values>
+  Error(ExitStatus status, fmt::format_string<const Values&...> message, const Values&... values)
+      : Error(fmt::format(message, values...), status) {}
 
   ExitStatus status() const { return status_; }
 

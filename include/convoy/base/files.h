@@ -2,6 +2,8 @@
 // throws WriteError.
 #pragma once
 
+#include <sys/types.h>
+
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -87,5 +89,24 @@ void append_file(const Path& path, std::string_view content);
 
 /// Returns when the file's content would outlast a power cut.
 void flush_to_disk(const Path& path);
+
+// Telling a failure of the file system from a fault of the file.
+
+/// Throws Error, which ends a command with status 1, if the errno `error` from reading `what` is no
+/// fault of the file's, so that another try may succeed. Otherwise it returns.
+void throw_if_outage(const std::string& what, int error);
+
+/// Whether the file or folder exists. One that may not be looked at does not, and an outage throws.
+bool is_present(const std::string& path);
+
+// What a file keeps when a PendingFile replaces it: the symbolic links to it, and who may use it.
+
+/// The file that a symbolic link leads to, which need not exist; any other path as it is. Throws
+/// InputError for links that form a circle.
+Path link_target(Path path);
+
+/// Gives `file` the mode, owner, group and ACL of `replaced`, if that exists, and `more_mode` too.
+/// Where the group cannot be kept, no other group gets its rights.
+void take_over_access(const Path& file, const Path& replaced, mode_t more_mode);
 
 }  // namespace convoy

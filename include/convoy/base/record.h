@@ -7,7 +7,7 @@
 //     CONVOY_FIELDS(id, status)
 //   };
 //
-// A field may be a number, a bool, a string, a Path, a CONVOY_ENUM, another record, or a vector of
+// A field may be a number, a bool, a string, a Path, a CONVOY_ENUM, another record, or a list of
 // those, and reading requires it. An optional or a Tree may be absent, and is left out when empty.
 #pragma once
 
@@ -86,16 +86,14 @@ Tree to_tree(const T& value, Tree tree = {}) {
   if constexpr (requires { T::field_list; }) {
     if constexpr (requires { value.stored; }) tree = value.stored;
     if (!tree.is(Tree::Kind::table)) tree = Tree::table();
-    record_detail::for_each_field(value,
-                                  [&]<class Field>(const std::string& key, const Field& field) {
-                                    Tree item = to_tree(field, tree.get(key));
-                                    bool is_written = !item.is(Tree::Kind::null);
-                                    if constexpr (record_detail::MayBeNull<Field>)
-                                      is_written = field.is_given;
-                                    if (!is_written && !tree.get(key).is(Tree::Kind::null))
-                                      tree.erase(key);
-                                    if (is_written) tree.set(key, std::move(item));
-                                  });
+    const auto write = [&]<class Field>(const std::string& key, const Field& field) {
+      Tree item = to_tree(field, tree.get(key));
+      bool is_written = !item.is(Tree::Kind::null);
+      if constexpr (record_detail::MayBeNull<Field>) is_written = field.is_given;
+      if (!is_written && !tree.get(key).is(Tree::Kind::null)) tree.erase(key);
+      if (is_written) tree.set(key, std::move(item));
+    };
+    record_detail::for_each_field(value, write);
     return tree;
   } else if constexpr (record_detail::Optional<T>) {
     return value ? to_tree(*value, std::move(tree)) : Tree();
@@ -136,7 +134,8 @@ T from_tree(const Tree& tree) {
     return tree.text();
   } else {
     T list;
-    for (const Tree& item : tree.items()) list.push_back(from_tree<typename T::value_type>(item));
+    for (const Tree& item : tree.items())
+      list.insert(list.end(), from_tree<typename T::value_type>(item));
     return list;
   }
 }

@@ -32,5 +32,6 @@ std::string shell_line(const std::vector<std::string>& command);
 
 /// Empty if it is not set.
 std::string environment(const char* name);
+std::string host_name();
 
 }  // namespace convoy

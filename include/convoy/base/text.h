@@ -17,6 +17,8 @@ struct fmt::formatter<std::filesystem::path> : formatter<std::string_view> {
   }
 };
 
+#include "convoy/base/lists.h"
+
 namespace convoy {
 
 /// The shortest text that reads back as exactly `value`. Stored files hold this form.
@@ -41,6 +43,8 @@ bool contains(std::string_view text, std::string_view part);
 /// Whether it holds nothing but ASCII letters, digits and `others`.
 bool has_only(std::string_view text, std::string_view others);
 bool has_control_character(std::string_view text);
+/// Whether it has at least one digit, and nothing else.
+bool is_digits(std::string_view text);
 
 /// With "_" for each character that has_only() would refuse.
 std::string sanitised(std::string_view text, std::string_view others);

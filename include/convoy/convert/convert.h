@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,9 +12,8 @@ namespace convoy {
 
 /// What is done to each image or volume.
 struct Preprocessing {
-  Shape size;  ///< N, HxW or DxHxW. If empty, images keep their size.
-  std::string
-      fit;  ///< "crop", "pad" or "stretch". If empty, images are cropped, and volumes padded.
+  Shape size;       ///< N, HxW or DxHxW. If empty, images keep their size.
+  std::string fit;  ///< "crop", "pad" or "stretch". If empty, it crops images and pads volumes.
   int64_t channels = 0;         ///< 1 or 3. With 0, all get colour if any image has it.
   std::vector<double> spacing;  ///< A voxel's size in mm: one value, or depth, height and width.
   std::vector<double> window;   ///< The intensities that become 0 and 1.

@@ -13,8 +13,7 @@ struct ImageFileOptions {
   Tree preprocessing;  ///< As that dataset records it. May be null.
   int threads = 1;
   bool skip_bad = false;  ///< A file that cannot be used then gets a warning, and a negative label.
-  bool legacy_decoding =
-      false;  ///< Reads files as convoy 0.1.0 did. A record of its own implies it.
+  bool legacy_decoding = false;  ///< Reads files as convoy 0.1.0 did, as a record by it implies.
 
   /// Whether float32 rows run from 0 to 1, as integer pixels do once scaled. If not, those are
   /// refused. Called at most once, at the first such file, and only if no range is recorded.

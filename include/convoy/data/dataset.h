@@ -1,7 +1,6 @@
 // Datasets: rows of named fields, which are read from HDF5 files or made up.
 #pragma once
 
-#include <cstddef>
 #include <memory>
 #include <optional>
 #include <span>

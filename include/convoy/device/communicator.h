@@ -71,4 +71,11 @@ std::vector<std::string> all_gather_text(Communicator& communicator, const std::
 /// The text that rank 0 gives.
 std::string broadcast_text(Communicator& communicator, std::string text);
 
+/// Returns rank 0's `value`.
+template <class Value>
+Value broadcast(Communicator& communicator, Value value) {
+  communicator.broadcast(&value, sizeof value);
+  return value;
+}
+
 }  // namespace convoy

@@ -15,6 +15,8 @@ struct MemoryPart {
 using MemoryParts = std::vector<MemoryPart>;
 
 int64_t total_of(const MemoryParts& parts);
+/// The ops in the programs of all phases.
+int64_t count_nodes(const Graph& graph);
 
 struct Footprint {
   MemoryParts host;

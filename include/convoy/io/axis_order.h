@@ -48,8 +48,7 @@ class AxisOrder {
  private:
   Shape stored_;
   std::string layout_with_channels_;
-  std::array<size_t, 5>
-      axes_{};  // The stored axis of n, d, h, w and c; npos for one that is absent.
+  std::array<size_t, 5> axes_{};  // The stored axis of n, d, h, w and c, or npos if it is absent.
   Shape image_shape_;
   bool is_plain_ = true;
 };

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "convoy/base/files.h"
+#include "convoy/base/record.h"
 #include "convoy/device/communicator.h"
 
 namespace convoy {
@@ -13,6 +14,7 @@ struct RankCores {
   std::set<int> own;       ///< From its affinity.
   std::set<int> launcher;  ///< From mpirun's affinity; the same as `own` without mpirun.
   double quota = 0;        ///< Its cgroup's limit, in cores; 0 for none.
+  CONVOY_FIELDS(host, own, launcher, quota)
 };
 
 RankCores find_own_cores();

@@ -6,10 +6,11 @@
 // gone, and stops.
 #pragma once
 
-#include <memory>
+#include <atomic>
 #include <optional>
 
 #include "convoy/base/files.h"
+#include "convoy/base/ticker.h"
 
 namespace convoy {
 
@@ -40,8 +41,15 @@ class RunLock {
   static constexpr double usual_stale_seconds = 30;
 
  private:
-  class Heartbeat;
-  std::unique_ptr<Heartbeat> heartbeat_;
+  /// Throws WriteError where the file system does not tell.
+  bool is_held() const;
+  void beat();
+
+  std::string identity_;
+  Path lock_;
+  std::atomic<bool> seems_lost_ = false;
+  std::atomic<bool> asked_to_stop_ = false;
+  std::optional<Ticker> ticker_;
 };
 
 }  // namespace convoy

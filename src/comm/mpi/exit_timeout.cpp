@@ -1,9 +1,8 @@
-#include "exit_timeout.h"
-
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "calls.h"
 #include "convoy/base/files.h"
 #include "convoy/base/log.h"
 #include "convoy/base/subprocess.h"
@@ -20,9 +19,7 @@ void start_launcher_exit_timeout() {
   const std::string name = read_if_present(fmt::format("/proc/{}/comm", parent));
   const auto is_named = [&](const std::string& start) { return name.starts_with(start); };
   // Not their daemons, which may serve other jobs.
-  if (std::ranges::none_of(std::vector<std::string>{"mpirun", "mpiexec", "orterun", "prterun"},
-                           is_named))
-    return;
+  if (std::ranges::none_of(std::array{"mpirun", "mpiexec", "orterun", "prterun"}, is_named)) return;
   // It looks every second, so that it does not meet another process with that number.
   constexpr const char* script =
       "n=0; while kill -0 $1; do [ $((n += 1)) -le 15 ] || { kill -KILL $1; exit; }; sleep 1; done";

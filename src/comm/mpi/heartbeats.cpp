@@ -64,17 +64,16 @@ std::string Heartbeats::explain_silence() const {
   const auto silent = std::ranges::find_if(
       partners_, [&](const Partner& partner) { return partner.silent_ticks >= patience; });
   if (silent == partners_.end()) return "";
-  const auto others =
-      std::ranges::count_if(
-          partners_, [&](const Partner& partner) { return partner.silent_ticks >= patience / 2; }) -
-      1;
+  const auto is_quiet = [&](const Partner& partner) {
+    return partner.silent_ticks >= patience / 2;
+  };
+  const int64_t others = std::ranges::count_if(partners_, is_quiet) - 1;
+  const std::string nor =
+      fmt::format(", nor {} {}", others == 1 ? "has" : "have", count_of(others, "other rank"));
   return fmt::format(
       "{} has not answered for {}{}: it is stopped, or its node or link is down. The same command "
       "resumes from the last checkpoint; CONVOY_RANK_TIMEOUT sets this limit",
-      name_of(silent->rank), format_seconds(timeout_seconds_),
-      others > 0 ? fmt::format(", nor {}{}", others == 1 ? "has " : "have ",
-                               count_of(others, "other rank"))
-                 : "");
+      name_of(silent->rank), format_seconds(timeout_seconds_), others > 0 ? nor : "");
 }
 
 /// A cut between two other ranks leaves all beats intact.

@@ -2,7 +2,6 @@
 //
 // The heartbeats tick on the watchdog's thread while the main one is outside MPI, and on the main
 // one while it waits. A mutex keeps the two apart, as MPI_THREAD_SERIALIZED asks.
-#include "ranks.h"
 
 #include <unistd.h>
 
@@ -13,13 +12,16 @@
 #include <mutex>
 #include <optional>
 
+#include "calls.h"
 #include "convoy/base/files.h"
 #include "convoy/base/log.h"
 #include "convoy/base/poll.h"
 #include "convoy/base/retry.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/base/ticker.h"
 #include "convoy/base/units.h"
-#include "exit_timeout.h"
+#include "convoy/comm/mpi.h"
+#include "convoy/device/single_rank.h"
 #include "heartbeats.h"
 
 namespace convoy {
@@ -50,9 +52,7 @@ class MpiRanks final : public Communicator {
       initialise();
     }
     broadcast(&timeout, sizeof timeout);  // Launchers pass few variables on to other nodes.
-    std::array<char, MPI_MAX_PROCESSOR_NAME> host{};
-    gethostname(host.data(), host.size() - 1);
-    std::vector<std::string> hosts = all_gather_text(*this, host.data());
+    std::vector<std::string> hosts = all_gather_text(*this, host_name());
     watchdog_.reset();
     heartbeats_.emplace(rank_, std::move(hosts), timeout);
     if (size_ > 1) watch(timeout);
@@ -181,10 +181,9 @@ class MpiRanks final : public Communicator {
         MPI_Testall(static_cast<int>(requests_.size()), requests_.data(), &done, statuses_.data());
     for (size_t i = 0; code == MPI_ERR_IN_STATUS && i < statuses_.size(); ++i) {
       if (statuses_[i].MPI_ERROR == MPI_ERR_PENDING) continue;
-      check_mpi(
-          statuses_[i].MPI_ERROR,
-          (peers_[i] < 0 ? "a collective" : fmt::format("a message to or from rank {}", peers_[i]))
-              .c_str());
+      const std::string call =
+          peers_[i] < 0 ? "a collective" : fmt::format("a message to or from rank {}", peers_[i]);
+      check_mpi(statuses_[i].MPI_ERROR, call.c_str());
     }
     check_mpi(code, "MPI_Testall");
     return done != 0;
@@ -280,14 +279,53 @@ class MpiRanks final : public Communicator {
   std::optional<Ticker> watchdog_;  // last, so that it ends before what it uses
 };
 
-}  // namespace
+int64_t number_in(const char* variable) {
+  return leading_integer(environment(variable));
+}
 
+bool has_mpi_launcher() {
+  constexpr std::array signs{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"};
+  return std::ranges::any_of(signs, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+/// Starts MPI, and the watchdog that ends the job when a rank goes silent.
 std::unique_ptr<Communicator> start_mpi() {
   // convoy prints the cause before it aborts, and Open MPI 4's banner would bury that.
   setenv("OMPI_MCA_orte_execute_quiet", "1", 0);
   auto ranks = std::make_unique<MpiRanks>();
   ranks->start();
   return ranks;
+}
+
+}  // namespace
+
+std::unique_ptr<Communicator> connect_ranks() {
+  if (has_mpi_launcher()) {
+    int64_t launched = std::max(number_in("OMPI_COMM_WORLD_SIZE"), number_in("PMI_SIZE"));
+    if (launched == 0) launched = number_in("SLURM_STEP_NUM_TASKS");  // PMIx sets no size.
+    auto ranks = start_mpi();
+    if (ranks->size() >= launched) return ranks;
+    throw InputError(
+        "the launcher started {} ranks, but MPI connected only {}; use the mpirun that belongs to "
+        "{}",
+        launched, ranks->size(), mpi_version());
+  }
+  // Otherwise each task would train alone, and all would write to one run folder.
+  if (const int64_t tasks = number_in("SLURM_STEP_NUM_TASKS"); tasks > 1) {
+    throw InputError(
+        "srun started {} tasks without MPI support; use srun --mpi=pmix or mpirun, or srun -n 1 "
+        "for a single rank",
+        tasks);
+  }
+  return std::make_unique<SingleRank>();
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  const std::string_view all = text.data();
+  return std::string(all.substr(0, all.find_first_of(",\n")));
 }
 
 }  // namespace convoy

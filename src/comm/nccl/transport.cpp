@@ -4,9 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <numeric>
-#include <utility>
 
 #include "convoy/base/poll.h"
 #include "convoy/base/subprocess.h"
@@ -39,10 +37,8 @@ void check(ncclResult_t result, const char* doing) {
 
 /// NCCL tells nodes apart by this.
 std::string name_of_host() {
-  if (std::string given = environment("NCCL_HOSTID"); !given.empty()) return given;
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return name.data();
+  const std::string given = environment("NCCL_HOSTID");
+  return given.empty() ? host_name() : given;
 }
 
 /// A communicator gives every pair as few channels as its worst pair gets, which across a network
@@ -55,8 +51,7 @@ class NcclTransport : public Transport {
     const std::vector<std::string> hosts = all_gather_text(ranks, name_of_host());
     std::vector<int> all(ranks.size());
     std::iota(all.begin(), all.end(), 0);
-    std::vector<int> near = all;
-    std::erase_if(near, [&](int rank) { return hosts[rank] != hosts[ranks.rank()]; });
+    auto near = filtered(all, [&](int rank) { return hosts[rank] == hosts[ranks.rank()]; });
     if (near.size() == 1 || near.size() == all.size()) near.clear();
     connect(near);
     connect(all);

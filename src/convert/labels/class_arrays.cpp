@@ -10,16 +10,12 @@
 namespace convoy {
 namespace {
 
-std::string folder_of_entry(const FileEntry& entry) {
-  return Path(entry.path).parent_path();
-}
-
 /// Whether something other than the files' names could label them, or they are not all arrays.
 bool are_samples_by_layout(const FileSet& files, const ConvertOptions& options) {
   std::set<std::string> folders;
   for (const FileEntry& entry : files.entries()) {
     if (entry.is_image ? !is_npy_name(entry.path) : is_table_name(entry.path)) return true;
-    if (entry.is_image) folders.insert(folder_of_entry(entry));
+    if (entry.is_image) folders.insert(entry.folder());
   }
   const auto is_split = [](const Path& folder) {
     return is_split_name(folder.filename().native());
@@ -85,9 +81,9 @@ void add_class_array(const NpyArray& array, const ConvertOptions& options, Catal
         array.file.name(), format_shape(array.header.shape));
   }
   std::unique_ptr<Reader> rows = open_npy_images(array, options.layout);
-  const FileEntry& entry = array.file.files->entries()[array.file.index];
   const std::vector<int32_t> labels(array.rows(), catalogue.classes.add(as_utf8(array.name)));
-  catalogue.add_rows(std::move(rows), array.rows(), split_named_in(folder_of_entry(entry)), labels);
+  catalogue.add_rows(std::move(rows), array.rows(), split_named_in(array.file.entry().folder()),
+                     labels);
 }
 
 }  // namespace

@@ -111,8 +111,8 @@ void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue
   std::map<int32_t, int32_t> new_numbers;
   for (const Renaming& renaming : renamings) {
     std::string old = normal_form(renaming.old_name);
-    if (std::ranges::count(known, old) == 0) old = without_zero_fraction(old, false);
-    if (std::ranges::count(known, old) == 0) {
+    if (!is_among(old, known)) old = without_zero_fraction(old, false);
+    if (!is_among(old, known)) {
       throw InputError("--relabel names the label '{}', which no image has; {}", renaming.old_name,
                        suggest(old, known));
     }
@@ -151,10 +151,9 @@ void require_plain_classes(const Catalogue& catalogue) {
                              share_a_split(first, second);
     return are_letters || are_declared(first, second);
   };
-  require_one_spelling(catalogue.classes, catalogue.class_places, firsts, "labels",
-                       "join them with --relabel OLD=NEW. If they are two classes, give"
-                       " --as-classes",
-                       are_meant);
+  require_one_spelling(
+      catalogue.classes, catalogue.class_places, firsts, "labels",
+      "join them with --relabel OLD=NEW. If they are two classes, give --as-classes", are_meant);
   require_no_near_names(catalogue, firsts, [&](int32_t first, int32_t second) {
     return share_a_split(first, second) || are_declared(first, second);
   });

@@ -14,8 +14,8 @@ namespace {
 struct FileName {
   explicit FileName(std::string_view path)
       : folders(split(replace_all(normal_form(path), "\\", "/"), '/')) {
-    const std::string base = folders.empty() ? "" : folders.back();
-    if (!folders.empty()) folders.pop_back();
+    const std::string base = folders.back();
+    folders.pop_back();
     std::erase_if(folders, [](const std::string& name) { return name.empty() || name == "."; });
     for (std::string& folder : folders) folder = folded_form(folder);
     stem = base.substr(0, base.size() - image_extension_length(base));
@@ -31,10 +31,9 @@ struct FileName {
   }
 
   int64_t folders_shared_with(const FileName& other) const {
-    return std::mismatch(folders.rbegin(), folders.rend(), other.folders.rbegin(),
-                         other.folders.rend())
-               .first -
-           folders.rbegin();
+    const auto [differing, _] = std::mismatch(folders.rbegin(), folders.rend(),
+                                              other.folders.rbegin(), other.folders.rend());
+    return differing - folders.rbegin();
   }
 
   std::vector<std::string> folders;
@@ -67,7 +66,7 @@ std::string plain_spelling(const std::string& name) {
   std::string plain(trim(folded_form(name)));
   const auto are_spaces = [](char a, char b) { return a == ' ' && b == ' '; };
   plain.erase(std::unique(plain.begin(), plain.end(), are_spaces), plain.end());
-  if (plain.empty() || plain.find_first_not_of("0123456789") != std::string::npos) return plain;
+  if (!is_digits(plain)) return plain;
   return plain.substr(std::min(plain.find_first_not_of('0'), plain.size() - 1));
 }
 

@@ -152,8 +152,7 @@ class Labeller {
     }
     throw InputError(
         "{}: column {} may name groups, such as patients, whose images must all go to the same "
-        "split. If so, give "
-        "--group-column {}, and if not, --group-column none",
+        "split. If so, give --group-column {}, and if not, --group-column none",
         table.name, layout.column_name(*group), *group + 1);
   }
 

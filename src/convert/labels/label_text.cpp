@@ -129,7 +129,7 @@ bool is_missing_value(std::string_view cell) {
   constexpr std::array marks{"",        "NA",    "N/A",    "n/a",   "#N/A",
                              "<NA>",    "nan",   "NaN",    "NULL",  "#DIV/0!",
                              "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"};
-  return std::ranges::count(marks, cell) > 0;
+  return is_among(cell, marks);
 }
 
 bool is_quantity_heading(std::string_view heading) {

@@ -27,12 +27,11 @@ const Headings label_headings{"label",    "labels",  "labelid",   "labelname",
 bool is_one_of(std::string_view cell, Headings headings) {
   std::string letters = lowercase(cell);
   std::erase_if(letters, [](char each) { return contains(" _-#", {&each, 1}); });
-  return std::ranges::count(headings, letters) > 0;
+  return is_among(letters, headings);
 }
 
-Columns columns_headed(const Record& record, Columns columns, Headings headings) {
-  std::erase_if(columns, [&](size_t column) { return !is_one_of(record.cell(column), headings); });
-  return columns;
+Columns columns_headed(const Record& record, const Columns& columns, Headings headings) {
+  return filtered(columns, [&](size_t column) { return is_one_of(record.cell(column), headings); });
 }
 
 Columns filled_columns(const std::vector<Record>& records) {
@@ -123,9 +122,8 @@ void part_rows(std::vector<Record> records, const FileIndex& images, TableLayout
 
 /// By its heading, or else by its number.
 std::optional<size_t> find_column(const TableLayout& table, std::string_view asked) {
-  Columns found = filled_columns({table.headings});
-  std::erase_if(found, [&](size_t column) {
-    return folded_form(table.headings.cell(column)) != folded_form(asked);
+  const Columns found = filtered(filled_columns({table.headings}), [&](size_t column) {
+    return folded_form(table.headings.cell(column)) == folded_form(asked);
   });
   if (found.size() == 1) return found.front();
   for (const size_t column : filled_columns(table.rows)) {
@@ -165,7 +163,7 @@ Columns free_columns(const TableLayout& table) {
   const std::optional<size_t> likely_group = table.likely_group();
   std::erase_if(columns, [&](size_t column) {
     const bool is_unheaded = !table.headings.cells.empty() && table.headings.cell(column).empty();
-    if (std::ranges::count(table.one_hot, column) > 0) return true;
+    if (is_among(column, table.one_hot)) return true;
     return column == table.file || column == table.label || column == table.group ||
            column == table.split || column == likely_group || (is_unheaded && column == 0);
   });
@@ -221,9 +219,8 @@ std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
 }
 
 Columns hot_columns(const TableLayout& table, const Record& row) {
-  Columns hot = table.one_hot;
-  std::erase_if(hot, [&](size_t column) { return indicator_in(table, row, column) != true; });
-  return hot;
+  return filtered(table.one_hot,
+                  [&](size_t column) { return indicator_in(table, row, column) == true; });
 }
 
 void take_as_one_hot(const Columns& columns, TableLayout& table) {
@@ -244,9 +241,9 @@ void take_asked_labels(const std::string& asked, TableLayout& table) {
     table.label = asked_column(table, asked, "--label-column");
     return;
   }
-  Columns columns;
-  for (const std::string& part : split(asked, ','))
-    columns.push_back(asked_column(table, trim(part), "--label-column"));
+  const Columns columns = transformed(split(asked, ','), [&](const std::string& part) {
+    return asked_column(table, trim(part), "--label-column");
+  });
   const std::string flaw = one_hot_flaw(table, columns);
   if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but {}", flaw);
   take_as_one_hot(columns, table);
@@ -312,13 +309,11 @@ void require_no_stray_cells(const TableLayout& table) {
 
 std::string TableLayout::column_name(size_t column) const {
   const std::string_view heading = headings.cell(column);
-  return fmt::format("{}{}", column + 1, heading.empty() ? "" : fmt::format(" ({})", heading));
+  return heading.empty() ? fmt::to_string(column + 1) : fmt::format("{} ({})", column + 1, heading);
 }
 
 std::string TableLayout::column_names(const Columns& columns) const {
-  std::vector<std::string> names;
-  for (const size_t column : columns) names.push_back(column_name(column));
-  return join(names);
+  return join(transformed(columns, [&](size_t column) { return column_name(column); }));
 }
 
 std::string TableLayout::value(const Record& row, size_t column) const {

@@ -24,12 +24,8 @@ bool is_named_like_split(const FolderTree& folder) {
 /// Whether its folders could be classes. A lone `images` folder only holds its parent's images.
 bool is_subdivided(const FolderTree& folder) {
   if (folder.folders.size() != 1) return !folder.folders.empty();
-  const std::set<std::string> holders{"images", "image", "imgs", "img", "jpegimages"};
-  return !holders.contains(lowercase(folder.folders[0].name));
-}
-
-void append_to(std::vector<size_t>& all, const std::vector<size_t>& more) {
-  all.insert(all.end(), more.begin(), more.end());
+  return !is_among(lowercase(folder.folders[0].name),
+                   {"images", "image", "imgs", "img", "jpegimages"});
 }
 
 /// Steps into folders that only wrap the data. At the top of an archive, any lone folder does.
@@ -42,7 +38,7 @@ const FolderTree& unwrap(const FolderTree& folder, bool is_archive, bool is_one_
                          : is_subdivided(only) || (is_archive && folder.images.empty());
   if (!wraps) return folder;
   log_info("looking inside {}, the only folder with images", only.name);
-  append_to(outside, folder.images);
+  append(outside, folder.images);
   return unwrap(only, false, is_one_split, outside);
 }
 
@@ -95,7 +91,7 @@ std::vector<SplitFolder> split_folders(const FolderTree& top, std::vector<size_t
       splits.push_back(
           {split_name_of(folder), &content, is_subdivided(content) || has_classes(content)});
     } else {
-      append_to(outside, folder.all_images());
+      append(outside, folder.all_images());
     }
   }
   return splits;
@@ -124,7 +120,7 @@ void sort_folders(FolderTree& parent) {
 
 std::vector<size_t> FolderTree::all_images() const {
   std::vector<size_t> all = images;
-  for (const FolderTree& folder : folders) append_to(all, folder.all_images());
+  for (const FolderTree& folder : folders) append(all, folder.all_images());
   return all;
 }
 
@@ -160,7 +156,7 @@ FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_spl
   if (!is_one_split && layout.splits.empty()) layout.regrouped = splits_inside_classes(root);
   for (const auto& [name, folder] : layout.regrouped) layout.splits.push_back({name, &folder});
   if (!layout.splits.empty()) {
-    append_to(layout.outside, root.images);
+    append(layout.outside, root.images);
     return layout;
   }
   layout.splits.push_back({"train", &root, is_subdivided(root)});

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "convoy/io/image/file_set.h"
+
 namespace convoy {
 
 /// A folder that has images somewhere below it.
@@ -33,5 +35,15 @@ struct FolderLayout {
 
 /// The result points into `top` and into itself, so it may be moved but not copied.
 FolderLayout find_layout(const FolderTree& top, bool is_archive, bool is_one_split);
+
+/// A path for each entry, in UTF-8 and in normal form; empty for a file that is no image. A name
+/// that is not UTF-8 is read in the `encoding`. Without one, an archive's is refused with an
+/// InputError, and a name on disk gets "\xNN" for such bytes, by which it can still be found.
+std::vector<std::string> image_paths(const FileSet& files, const Path& source,
+                                     const std::string& encoding);
+
+/// The sorted indices of the files below `top` that are masks of others. `paths` are those that the
+/// tree was made from. A name alone makes no mask, since `mask` and `label` are classes too.
+std::vector<size_t> find_masks(const FolderTree& top, const std::vector<std::string>& paths);
 
 }  // namespace convoy

@@ -1,4 +1,4 @@
-#include "image_paths.h"
+// The paths of a source's images as text.
 
 #include <algorithm>
 
@@ -7,6 +7,7 @@
 #include "convoy/base/log.h"
 #include "convoy/io/text/unicode.h"
 #include "convoy/io/text/utf8.h"
+#include "folder_layout.h"
 
 namespace convoy {
 namespace {
@@ -72,10 +73,9 @@ class PathDecoder {
 std::vector<std::string> image_paths(const FileSet& files, const Path& source,
                                      const std::string& encoding) {
   PathDecoder decoder(files.is_archive(), source, encoding);
-  std::vector<std::string> paths;
-  paths.reserve(files.entries().size());
-  for (const FileEntry& entry : files.entries())
-    paths.push_back(entry.is_image ? decoder.decode(entry.path) : "");
+  auto paths = transformed(files.entries(), [&](const FileEntry& entry) {
+    return entry.is_image ? decoder.decode(entry.path) : "";
+  });
   decoder.log_warnings();
   return paths;
 }

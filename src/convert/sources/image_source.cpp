@@ -5,9 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/io/image/codec.h"
 #include "folder_layout.h"
-#include "image_paths.h"
 #include "labels/side_text.h"
-#include "mask_files.h"
 #include "source.h"
 
 namespace convoy {
@@ -60,8 +58,7 @@ void add_split_folder(const SplitFolder& split, const std::vector<std::string>& 
 }
 
 [[noreturn]] void refuse_without_images(FileSet& files, const Path& source) {
-  std::vector<std::string> names;
-  for (const FileEntry& entry : files.entries()) names.push_back(entry.path);
+  const std::vector<std::string> names = transformed(files.entries(), &FileEntry::path);
   if (names.empty()) throw InputError("{} holds no images, nor any other file", source);
   const auto table = std::ranges::find_if(names, is_table_name);
   if (table != names.end()) {
@@ -105,12 +102,10 @@ void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOpti
   catalogue.readers.push_back(std::make_unique<FileReader>(files));
   const int64_t first = std::ssize(catalogue.items);
   for (const SplitFolder& split : layout.splits) add_split_folder(split, paths, catalogue);
-  std::sort(catalogue.items.begin() + first, catalogue.items.end(),
-            [](const Item& a, const Item& b) { return a.position < b.position; });
+  std::ranges::sort(std::span(catalogue.items).subspan(first), {}, &Item::position);
 
-  std::vector<std::string> outside;
-  for (const size_t index : layout.outside) outside.push_back(paths[index]);
-  report_left_out("images that are in no split or class folder", outside);
+  report_left_out("images that are in no split or class folder",
+                  transformed(layout.outside, [&](size_t index) { return paths[index]; }));
   for (size_t index = 0; index < files.entries().size(); ++index) {
     if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});
   }

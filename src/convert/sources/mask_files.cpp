@@ -1,4 +1,4 @@
-#include "mask_files.h"
+// Tells segmentation masks from images by their paths, so that convert takes no mask for a sample.
 
 #include <algorithm>
 #include <map>
@@ -8,15 +8,12 @@
 #include "convoy/data/foreign/names.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/image/file_set.h"
+#include "folder_layout.h"
 
 namespace convoy {
 namespace {
 
 constexpr size_t most_scans_of_a_case = 16;
-
-bool is_among(const std::string& word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
 
 /// A folder's name or a file's stem, taken apart. "case_01_seg" is a mask of the subject "case 01".
 struct MaskName {

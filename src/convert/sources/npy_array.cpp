@@ -133,7 +133,7 @@ NpyArray::NpyArray(const ArrayFile& its_file)
     : file(its_file), name(Path(file.base()).stem()), header(file.read(read_npy_header)) {}
 
 std::string NpyArray::split() const {
-  return split_named_in(is_split_name(name) ? name : file.files->entries()[file.index].path);
+  return split_named_in(is_split_name(name) ? name : file.entry().path);
 }
 
 bool NpyArray::holds_flat_images() const {
@@ -148,14 +148,15 @@ bool is_npy_name(std::string_view path) {
 
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout) {
   const NpyHeader& header = array.header;
-  return open_rows(array.file, while_reading(array.file.name(), [&] {
-                     check_row_count(array.rows());
-                     return RowFormat{.header_bytes = header.bytes,
-                                      .rows = array.rows(),
-                                      .type = header.type,
-                                      .axes = axes_of_images(array, layout),
-                                      .fortran_shape = header.is_fortran ? header.shape : Shape()};
-                   }));
+  const auto format = [&] {
+    check_row_count(array.rows());
+    return RowFormat{.header_bytes = header.bytes,
+                     .rows = array.rows(),
+                     .type = header.type,
+                     .axes = axes_of_images(array, layout),
+                     .fortran_shape = header.is_fortran ? header.shape : Shape()};
+  };
+  return open_rows(array.file, while_reading(array.file.name(), format));
 }
 
 std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width) {

@@ -17,27 +17,18 @@ constexpr size_t max_arrays = 32;
 using NpyArrays = std::vector<NpyArray>;
 
 std::string list_arrays(const NpyArrays& arrays) {
-  std::vector<std::string> parts;
-  for (const NpyArray& array : arrays) {
-    parts.push_back(fmt::format("{} ({})", array.name, format_shape(array.header.shape)));
-  }
-  return join(parts);
-}
-
-template <class Test>
-NpyArrays arrays_where(const NpyArrays& arrays, const Test& test) {
-  NpyArrays found;
-  std::ranges::copy_if(arrays, std::back_inserter(found), test);
-  return found;
+  return join(transformed(arrays, [](const NpyArray& array) {
+    return fmt::format("{} ({})", array.name, format_shape(array.header.shape));
+  }));
 }
 
 /// The one of that name, or else all whose names contain it, as for one array in each split.
 NpyArrays arrays_named(const NpyArrays& arrays, const std::string& name) {
-  NpyArrays exact = arrays_where(arrays, [&](const NpyArray& array) {
+  NpyArrays exact = filtered(arrays, [&](const NpyArray& array) {
     return array.name == name || array.file.base() == name;
   });
   if (!exact.empty()) return exact;
-  return arrays_where(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
+  return filtered(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
 }
 
 /// Flat rows count only with --layout, and masks only where there is nothing else.
@@ -45,8 +36,8 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
   const std::string& asked = options.inputs;
   const NpyArrays named = asked.empty() ? all : arrays_named(all, asked);
   const NpyArrays flat =
-      arrays_where(named, [](const NpyArray& array) { return array.holds_flat_images(); });
-  NpyArrays images = arrays_where(named, [](const NpyArray& array) { return array.rank() >= 3; });
+      filtered(named, [](const NpyArray& array) { return array.holds_flat_images(); });
+  NpyArrays images = filtered(named, [](const NpyArray& array) { return array.rank() >= 3; });
   if (images.empty() && !options.layout.empty()) images = flat;
   if (images.empty()) {
     throw InputError("{} has no array of images{}, only {}; images are N,H,W, N,H,W,C or N,C,H,W{}",
@@ -71,7 +62,7 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
 NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
                            Catalogue& catalogue) {
   const std::vector<std::string>& asked = options.labels;
-  NpyArrays candidates = arrays_where(all, [&](const NpyArray& array) {
+  NpyArrays candidates = filtered(all, [&](const NpyArray& array) {
     const std::string name = without_split_word(array.name);
     return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
            name != without_split_word(options.columns.group);
@@ -87,7 +78,7 @@ NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
       candidates.push_back(array);
     }
   }
-  return arrays_where(candidates, [](const NpyArray& array) { return array.rank() <= 2; });
+  return filtered(candidates, [](const NpyArray& array) { return array.rank() <= 2; });
 }
 
 /// One or none.
@@ -98,9 +89,9 @@ NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
     const bool both_tell = is_split_name(array.name) && is_split_name(images.name);
     return !array.asked_as.empty() && (is_of_split(array) || !both_tell);
   };
-  NpyArrays found = arrays_where(arrays_where(candidates, fits), is_of_split);
-  const NpyArrays asked = arrays_where(candidates, is_asked_for_it);
-  if (found.empty()) found = arrays_where(asked, fits);
+  NpyArrays found = filtered(filtered(candidates, fits), is_of_split);
+  const NpyArrays asked = filtered(candidates, is_asked_for_it);
+  if (found.empty()) found = filtered(asked, fits);
   if (found.empty() && asked.size() == 1 && is_of_split(asked[0])) {
     throw InputError("{} has {}, but {} has {}; give a label for each", asked[0].file.name(),
                      count_of(asked[0].rows(), "row"), images.file.name(), images.rows());

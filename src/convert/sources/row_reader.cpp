@@ -23,9 +23,8 @@ class RowReader final : public Reader {
     try {
       return rows_.read(row);
     } catch (const InputError& error) {  // The file is damaged, and not just this row.
-      throw Error(
-          fmt::format("cannot read {}: {}; download or copy it again", source_, error.what()),
-          ExitStatus::bad_input);
+      throw Error(ExitStatus::bad_input, "cannot read {}: {}; download or copy it again", source_,
+                  error.what());
     }
   }
 

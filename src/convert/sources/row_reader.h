@@ -13,7 +13,8 @@ struct ArrayFile {
   size_t index = 0;
 
   std::string name() const { return files->name_of(index); }
-  std::string_view base() const { return base_name(files->entries()[index].path); }
+  const FileEntry& entry() const { return files->entries()[index]; }
+  std::string_view base() const { return base_name(entry().path); }
 
   /// Returns use(stream), and adds the file's name to an InputError.
   template <class Use>

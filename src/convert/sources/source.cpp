@@ -1,7 +1,5 @@
 #include "source.h"
 
-#include <algorithm>
-
 #include "carrying.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
@@ -19,13 +17,10 @@ using namespace std::string_view_literals;
 
 enum class SourceKind { folder, archive, hdf5, image, text };
 
-bool has_at(std::string_view start, size_t offset, std::string_view signature) {
-  return start.size() > offset && start.substr(offset).starts_with(signature);
-}
-
 /// MATLAB puts a header of its own first.
 bool starts_hdf5(std::string_view start) {
-  return start.starts_with("\x89HDF") || has_at(start, 512, "\x89HDF");
+  return start.starts_with("\x89HDF") ||
+         (start.size() > 512 && start.substr(512).starts_with("\x89HDF"));
 }
 
 SourceKind kind_of_source(const Path& source, const std::string& encoding) {
@@ -44,9 +39,6 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
   }
   if (has_image_signature(start)) return SourceKind::image;
   const std::string ending = lowercase(source.extension().string());
-  const auto is_any = [&](std::initializer_list<const char*> endings) {
-    return std::ranges::count(endings, ending) > 0;
-  };
   if (is_table_name(source.native())) {
     refuse_table_of_pixels(source, [&] { return open_stream(source); });
     throw InputError(
@@ -61,12 +53,12 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
         source, source);
   }
   // A failed download leaves a web page under the archive's name.
-  const bool is_misnamed = is_any({".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
+  const bool is_misnamed = is_among(ending, {".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
                            source.stem().extension() == ".tar" ||
                            image_extension_length(source.native()) > 0;
   // UTF-16 is full of NULs. A .txt without its byte-order mark is refused later, with --encoding.
   const bool may_be_text = !contains(start, "\0"sv) || has_byte_order_mark(start) ||
-                           !encoding.empty() || is_any({".txt"});
+                           !encoding.empty() || ending == ".txt";
   if (!is_misnamed && may_be_text) return SourceKind::text;
   throw InputError(
       "{} is not a folder, an archive, an image, a NumPy or HDF5 file, or UTF-8 text; for IDX "

@@ -6,7 +6,7 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
-#include "fuel.h"
+#include "locate.h"
 #include "shards.h"
 #include "split.h"
 
@@ -25,7 +25,7 @@ std::string from_root(const std::string& path) {
 std::vector<std::string> arrays_of(const h5::File& file) {
   std::vector<std::string> paths = file.descendants();
   std::erase_if(paths, [&](const std::string& path) {
-    if (path.starts_with('#') || file.kind_of(path) != h5::Kind::array) return true;
+    if (path.starts_with('#') || !file.has_array(path)) return true;
     return file.array(path).text_attribute("NAME").starts_with("This is a netCDF dimension");
   });
   return paths;
@@ -86,7 +86,7 @@ struct RowOrdering {
 std::optional<RowOrdering> find_rows(const h5::Array& array, const ImageRows& images) {
   const Shape& shape = array.shape();
   if (array.text_attribute("CLASS") == "DIMENSION_SCALE") {
-    const bool is_of_rows = std::ranges::count(images.images.scales(), array.place().path) > 0;
+    const bool is_of_rows = is_among(array.place().path, images.images.scales());
     if (images.is_fuel || !is_of_rows) return std::nullopt;
   }
   if (images.axes && array.holds_numbers()) {
@@ -115,7 +115,7 @@ class StoredRowArray final : public RowArray {
     const ArrayFormat own = format_of_array(array, name, row_shape_of(array, order));
     if (shards_.empty()) {
       format = own;
-      origin = fmt::format("{} in {}", array.place().path, array.place().file);
+      origin = array.place().name();
       if (order.map) image_extents = images.axes->image_shape();
       if (order.map) image_extents.pop_back();
     } else if (own.type != format.type || own.row_shape != format.row_shape) {
@@ -212,7 +212,7 @@ class ArrayFinder {
  private:
   bool is_of_split(const std::string& path, const std::string& split, bool is_fuel) const {
     const std::string top = path.substr(0, path.find('/'));
-    if (contains(path, "/") && std::ranges::count(names_, top) > 0) return top == split;
+    if (contains(path, "/") && is_among(top, names_)) return top == split;
     return is_fuel || split_named_in(path) == split || (names_.size() == 1 && !is_split_name(path));
   }
 

@@ -1,6 +1,6 @@
-#include "fuel.h"
-
 #include <set>
+
+#include "locate.h"
 
 namespace convoy {
 namespace {
@@ -90,8 +90,8 @@ std::vector<std::string> fuel_splits(const h5::File& file) {
 
 Arrays fuel_arrays(const h5::File& file, const std::string& split,
                    const DatasetLocation& location) {
-  std::vector<FuelEntry> entries = available_entries(file);
-  std::erase_if(entries, [&](const FuelEntry& entry) { return entry.split != split; });
+  const std::vector<FuelEntry> entries = filtered(
+      available_entries(file), [&](const FuelEntry& entry) { return entry.split == split; });
   const FuelEntry* images = choose_source(file, entries, location.inputs, "features", holds_images);
   if (images == nullptr) {
     file.place().fail("no source of the split '{}' holds images, with 3 to 5 axes", split);

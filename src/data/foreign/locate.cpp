@@ -1,12 +1,10 @@
 #include "locate.h"
 
-#include <algorithm>
 #include <set>
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/data/foreign/names.h"
-#include "fuel.h"
 
 namespace convoy {
 namespace {
@@ -19,6 +17,8 @@ constexpr const char* how_to_name =
 struct Candidate {
   std::string path;
   Shape shape;
+
+  std::string name() const { return Path(path).filename(); }
 };
 
 using Candidates = std::vector<Candidate>;
@@ -71,48 +71,33 @@ bool could_be_images(const Candidate& array) {
   return array.shape.size() >= 3 && array.shape.size() <= 5 && long_axes(array) >= 2;
 }
 
-GroupHint hint_of(const Candidate& array) {
-  return group_hint_in(Path(array.path).filename());
-}
-
 std::string listing(const Candidates& arrays) {
-  constexpr size_t most_listed = 12;
-  std::vector<std::string> parts;
-  for (const Candidate& array : arrays) {
-    parts.push_back(fmt::format("{} ({})", array.path, format_shape(array.shape)));
-    if (parts.size() < most_listed) continue;
-    parts.emplace_back("...");
-    break;
-  }
-  return parts.empty() ? "no array of numbers" : join(parts);
+  const auto describe = [](const Candidate& array) {
+    return fmt::format("{} ({})", array.path, format_shape(array.shape));
+  };
+  return arrays.empty() ? "no array of numbers"
+                        : join_first(transformed(arrays, describe), ", ", 12);
 }
 
 /// The groups in convoy's own layout.
 std::vector<std::string> own_splits(const h5::File& file) {
-  std::vector<std::string> names;
-  for (const std::string& name : file.children()) {
-    const auto holds = [&](const char* array) {
-      return file.kind_of(name + array) == h5::Kind::array;
-    };
-    if (holds("/images") || holds("/shards") || holds("/tokens")) names.push_back(name);
-  }
-  return names;
+  return filtered(file.children(), [&](const std::string& name) {
+    return file.has_array(name + "/images") || file.has_array(name + "/shards") ||
+           file.has_array(name + "/tokens");
+  });
 }
 
 bool has_caffe_names(const h5::File& file) {
-  return file.kind_of("data") == h5::Kind::array && file.kind_of("label") == h5::Kind::array;
+  return file.has_array("data") && file.has_array("label");
 }
 
 std::string find_images(const h5::File& file, const std::string& split) {
   if (has_caffe_names(file) && split == "train") return "/data";
-  Candidates found = numeric_arrays(file);
-  std::erase_if(found, [&](const Candidate& array) {
-    return !could_be_images(array) || split_named_in(array.path) != split;
+  Candidates found = filtered(numeric_arrays(file), [&](const Candidate& array) {
+    return could_be_images(array) && split_named_in(array.path) == split;
   });
-  narrow_down(found,
-              [](const Candidate& array) { return !is_mask_name(Path(array.path).filename()); });
-  narrow_down(found,
-              [](const Candidate& array) { return !is_targets_name(Path(array.path).filename()); });
+  narrow_down(found, [](const Candidate& array) { return !is_mask_name(array.name()); });
+  narrow_down(found, [](const Candidate& array) { return !is_targets_name(array.name()); });
   if (found.size() == 1) return found[0].path;
   throw InputError("{} has several arrays that could be the images: {}; {}", file.place().file,
                    listing(found), how_to_name);
@@ -124,7 +109,7 @@ void refuse_text_labels(const h5::File& file, const std::string& images_path, in
   const h5::Group group = file.group(folder.empty() ? "/" : folder.string());
   for (const std::string& name : group.children()) {
     if (!is_label_name(name) || name == "classes") continue;
-    if (group.kind_of(name) != h5::Kind::array) continue;
+    if (!group.has_array(name)) continue;
     const h5::Array array = group.array(name);
     if (array.holds_numbers() || array.shape() != Shape{rows}) continue;
     if (split_named_in(array.place().path) != split_named_in(images_path)) continue;
@@ -151,7 +136,7 @@ std::vector<double> first_rows_of(const h5::File& file, const Candidate& array, 
 std::string find_labels(const h5::File& file, const std::string& images_path) {
   std::string beside = Path(images_path).parent_path() / "labels";
   const bool is_same_split = split_named_in(beside) == split_named_in(images_path);
-  if (is_same_split && file.kind_of(beside) == h5::Kind::array) return beside;
+  if (is_same_split && file.has_array(beside)) return beside;
   const h5::Array images = file.array(images_path);
   if (images.place().path == "/data" && has_caffe_names(file)) return "/label";
   if (images.shape().empty()) return "";
@@ -164,13 +149,15 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
     std::erase_if(found, [&](const Candidate& array) {
       return long_axes(array) != axes || could_be_images(array) ||
              std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
-             hint_of(array) == GroupHint::groups ||
+             group_hint_in(array.name()) == GroupHint::groups ||
              split_named_in(array.path) != split_named_in(images_path);
     });
     leave_out_task_targets(found, &Candidate::path, [&](const Candidate& array, int64_t& width) {
       return first_rows_of(file, array, images.shape().front(), width);
     });
-    narrow_down(found, [](const Candidate& array) { return hint_of(array) == GroupHint::none; });
+    narrow_down(found, [](const Candidate& array) {
+      return group_hint_in(array.name()) == GroupHint::none;
+    });
     if (found.size() == 1 && !is_label_name(found[0].path)) {
       refuse_text_labels(file, images_path, images.shape().front());
     }
@@ -185,20 +172,20 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
 /// In convoy's own layout the type of `targets` tells, so whole numbers can be a regression's. Only
 /// a vector of integers is taken for class numbers, as other tools name them.
 bool has_real_or_wide_targets(const h5::File& file, const std::string& split) {
-  if (file.kind_of(split + "/targets") != h5::Kind::array) return false;
+  if (!file.has_array(split + "/targets")) return false;
   const h5::Array targets = file.array(split + "/targets");
   return targets.holds_reals() || long_axes({.shape = targets.shape()}) > 1;
 }
 
 Arrays own_arrays(const h5::File& file, const std::string& split) {
-  if (file.kind_of(split + "/tokens") == h5::Kind::array) {
+  if (file.has_array(split + "/tokens")) {
     throw InputError(
         "{} holds text, but images are needed here; text is for the task \"language_model\"",
         file.place().file);
   }
   Arrays arrays{.name = split, .images = split + "/images"};
   std::vector<std::string> names = file.group(split).children();
-  if (std::ranges::count(names, "labels") > 0) names = {"labels"};
+  if (is_among("labels", names)) names = {"labels"};
   std::erase_if(names, [](const std::string& name) { return !is_label_name(name); });
   if (has_real_or_wide_targets(file, split)) std::erase(names, "targets");
   if (names.size() == 1) arrays.labels = fmt::format("{}/{}", split, names[0]);
@@ -277,7 +264,7 @@ std::string choose_split(const h5::File& file, const std::string& asked) {
   const std::vector<std::string> names = split_names(file);
   if (asked.empty() && names.size() == 1) return names.front();
   std::string wanted = asked.empty() ? "train" : asked;
-  if (std::ranges::find(names, wanted) != names.end()) return wanted;
+  if (is_among(wanted, names)) return wanted;
   throw InputError("{} has no split '{}'; write FILE:SPLIT with one of its splits: {}",
                    file.place().file, wanted, join(names));
 }
@@ -300,7 +287,7 @@ void visit_list(const h5::Array& array, const std::function<void(const Tree&)>& 
 }
 
 std::vector<std::string> class_names(const h5::File& file) {
-  if (file.kind_of("classes") != h5::Kind::array) return {};
+  if (!file.has_array("classes")) return {};
   std::vector<std::string> names;
   visit_list(file.array("classes"), [&](const Tree& name) {
     names.push_back(name.is(Tree::Kind::text) ? name.text() : to_json(name));

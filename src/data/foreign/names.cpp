@@ -1,10 +1,8 @@
 #include "convoy/data/foreign/names.h"
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cmath>
-#include <vector>
 
 #include "convoy/base/text.h"
 
@@ -27,7 +25,7 @@ std::string split_word_in(std::string_view name) {
   for (const std::string& word : words_in(name)) {
     for (std::string split : split_words) {
       const std::array spellings{split, 'x' + split, 'y' + split, split + 'x', split + 'y'};
-      if (std::ranges::count(spellings, word) > 0) return split;
+      if (is_among(word, spellings)) return split;
     }
   }
   return "";
@@ -130,9 +128,8 @@ bool is_label_name(std::string_view name) {
   const std::string split = split_word_in(name);
   const std::array<std::string, 9> spellings{"y",      'y' + split, split + 'y', "label",  "labels",
                                              "target", "targets",   "class",     "classes"};
-  return std::ranges::any_of(words_in(name), [&](const std::string& word) {
-    return std::ranges::count(spellings, word) > 0;
-  });
+  return std::ranges::any_of(words_in(name),
+                             [&](const std::string& word) { return is_among(word, spellings); });
 }
 
 }  // namespace convoy

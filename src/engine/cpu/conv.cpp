@@ -4,11 +4,9 @@
 
 #include "conv_pieces.h"
 #include "convoy/device/device_model.h"
-#include "few_channels.h"
 #include "stage.h"
 #include "toolkit.h"
 #include "widening.h"
-#include "winograd.h"
 
 namespace convoy::cpu {
 namespace {

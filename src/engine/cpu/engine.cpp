@@ -57,10 +57,10 @@ class Arena {
       : bytes_(std::max<int64_t>(bytes, 1)),
         start_(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) {
     if (start_ == MAP_FAILED) {
-      throw Error(fmt::format("cannot allocate the planned {} of RAM; ask for more memory, or "
-                              "lower micro_batch or --threads",
-                              format_bytes(bytes)),
-                  ExitStatus::does_not_fit);
+      throw Error(ExitStatus::does_not_fit,
+                  "cannot allocate the planned {} of RAM; ask for more memory, or lower "
+                  "micro_batch or --threads",
+                  format_bytes(bytes));
     }
     madvise(start_, bytes_, MADV_HUGEPAGE);  // only a hint
   }
@@ -164,9 +164,8 @@ const ProductKernels* products_for([[maybe_unused]] std::string_view instruction
 }  // namespace cpu
 
 std::vector<std::string> cpu_instruction_sets() {
-  std::vector<std::string> names;
-  for (const auto& set : cpu::usable_instruction_sets()) names.emplace_back(set.name);
-  return names;
+  return transformed(cpu::usable_instruction_sets(),
+                     [](const auto& set) { return std::string(set.name); });
 }
 
 std::unique_ptr<Engine> make_cpu_engine(int threads, const std::string& instruction_set) {

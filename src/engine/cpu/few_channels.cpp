@@ -1,8 +1,11 @@
-#include "few_channels.h"
+// Convolutions of images and volumes with few channels, such as a network's first. oneDNN pads
+// those channels to a whole vector. Here the vectors run along the outputs, and one line of a
+// window, which is contiguous in x, is a run of the sum.
 
 #include "blocks.h"
 #include "convoy/device/device_model.h"
 #include "partial_filters.h"
+#include "stage.h"
 #include "toolkit.h"
 
 namespace convoy::cpu {

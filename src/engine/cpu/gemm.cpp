@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "own_gemm.h"
 #include "stage.h"
 #include "toolkit.h"
 #include "widening.h"

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "kernel_table.h"
 #include "reduce_kernel.h"
 #include "stage.h"
 

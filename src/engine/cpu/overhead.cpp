@@ -4,7 +4,6 @@
 
 #include "convoy/engine/cpu.h"
 #include "kernel_table.h"
-#include "own_gemm.h"
 #include "stage.h"
 #include "toolkit.h"
 

@@ -1,6 +1,8 @@
-#include "own_gemm.h"
+// Matrix products with convoy's own kernels. A short side, such as a micro-batch, is the one that
+// gets packed, so that the weights are read once, and where they lie.
 
 #include "blocks.h"
+#include "stage.h"
 #include "toolkit.h"
 
 namespace convoy::cpu {

@@ -72,7 +72,7 @@ struct Points {
   int64_t point;  ///< Floats from one matrix to the next.
 };
 
-/// The transforms for one size of filter and one storage type; see winograd.h.
+/// The transforms for one size of filter and one storage type; see stage.h.
 struct WinogradKernels {
   void (*from_inputs)(const TileRun&, Points);                ///< To [tile, channel].
   void (*from_output_gradients)(const TileRun&, Points);      ///< Likewise.

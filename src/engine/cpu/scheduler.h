@@ -1,7 +1,6 @@
 // Streams of stages, and the threads that work through them.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <exception>
 #include <mutex>

@@ -39,4 +39,19 @@ void add_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages);
 /// How much of the result's longer side each piece of a product takes.
 int64_t piece_width(const GemmCommand& command);
 
+bool has_few_channels(const ConvShape& shape);
+
+/// The toolkit must have `products`.
+void add_few_channel_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages);
+
+bool suits_winograd(const ConvShape& shape);
+
+/// The toolkit must have `products`.
+void add_winograd_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages);
+
+/// oneDNN is left the processors without `products`, and bf16 where there are instructions for it.
+bool takes_own_gemm(const GemmCommand& command, const Toolkit& toolkit);
+
+void add_own_gemm_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages);
+
 }  // namespace convoy::cpu

@@ -1,7 +1,5 @@
 #include "winograd_tiles.h"
 
-#include "blocks.h"
-
 namespace convoy::cpu {
 namespace {
 

@@ -1,4 +1,6 @@
-#include "conv_launcher.h"
+// Convolutions as calls of cuDNN.
+
+#include "launcher.h"
 
 namespace convoy::cuda {
 
@@ -14,8 +16,8 @@ const ConvPlan& ConvLauncher::plan_for(const ConvCommand& command) {
     return plans_.try_emplace({command.pass, command.shape, command.alignment}, command, target)
         .first->second;
   } catch (const Error& error) {
-    throw Error(fmt::format("{}{}: {}", describe(command), tf32_ ? " (as tf32)" : "", error.what()),
-                error.status());
+    throw Error(error.status(), "{}{}: {}", describe(command), tf32_ ? " (as tf32)" : "",
+                error.what());
   }
 }
 

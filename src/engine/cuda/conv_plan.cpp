@@ -11,12 +11,6 @@ constexpr int64_t w_id = 2;
 constexpr int64_t y_id = 3;
 constexpr const char* describing = "describing a convolution";
 
-Shape each(const ConvShape& shape, int64_t WindowAxis::*field) {
-  Shape values;
-  for (const WindowAxis& axis : shape.axes) values.push_back(axis.*field);
-  return values;
-}
-
 cudnnDataType_t type_in_cudnn(DType type) {
   if (type == DType::f32) return CUDNN_DATA_FLOAT;
   return type == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
@@ -48,10 +42,10 @@ Descriptor describe_window(const ConvShape& shape) {
                  CUDNN_CROSS_CORRELATION);
   window.set_one(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64,
                  int64_t{std::ssize(shape.axes)});
-  window.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, each(shape, &WindowAxis::padding));
-  window.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, each(shape, &WindowAxis::padding));
-  window.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, each(shape, &WindowAxis::dilation));
-  window.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, each(shape, &WindowAxis::stride));
+  window.set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, transformed(shape.axes, &WindowAxis::padding));
+  window.set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, transformed(shape.axes, &WindowAxis::padding));
+  window.set(CUDNN_ATTR_CONVOLUTION_DILATIONS, transformed(shape.axes, &WindowAxis::dilation));
+  window.set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, transformed(shape.axes, &WindowAxis::stride));
   window.finalise(describing);
   return window;
 }
@@ -129,7 +123,7 @@ std::string describe(const ConvCommand& command) {
   return fmt::format("the {} of a {} convolution with input {}, filter {}, output {} and stride {}",
                      name_of(command.pass), name_of(shape.type), format_shape(shape.x()),
                      format_shape(shape.w()), format_shape(shape.y()),
-                     format_shape(each(shape, &WindowAxis::stride)));
+                     format_shape(transformed(shape.axes, &WindowAxis::stride)));
 }
 
 }  // namespace convoy::cuda

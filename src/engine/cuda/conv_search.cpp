@@ -74,10 +74,7 @@ bool ends_the_search(cudnnStatus_t status) {
 /// cuDNN has no status for a kernel that found no room to load. So a failure is put down to the
 /// algorithm only while the card has room, and this also throws if the card has faulted.
 void require_room_for_code(const std::string& failure) {
-  size_t free = 0;
-  size_t total = 0;
-  check(cudaMemGetInfo(&free, &total), "reading its free memory");
-  const auto free_bytes = static_cast<int64_t>(free);
+  const int64_t free_bytes = free_gpu_bytes();
   if (free_bytes >= gpu_library_reserve_bytes / 2) return;
   throw out_of_gpu_memory(fmt::format("with {} free, cuDNN could not prepare an algorithm: {}",
                                       format_bytes(free_bytes), failure));
@@ -190,8 +187,7 @@ Error ConvSearch::nothing_usable() const {
   const Rejections& found = rejections_;
   return Error(
       "cuDNN has no usable algorithm within the planned workspace of {}: {} are not deterministic "
-      "or would lose precision, {} do not support it{}, and {} need more{}; lower "
-      "micro_batch, use "
+      "or would lose precision, {} do not support it{}, and {} need more{}; lower micro_batch, use "
       "channel counts that are multiples of 8, or try another cuDNN",
       format_bytes(grant_), found.inexact, found.unsupported,
       choice_.failure.empty() ? "" : fmt::format(" ({})", choice_.failure), found.too_large,

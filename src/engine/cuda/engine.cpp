@@ -1,5 +1,3 @@
-#include "engine.h"
-
 #include <deque>
 #include <optional>
 #include <set>
@@ -47,7 +45,7 @@ struct CudaSequence : Sequence {
 };
 
 Error labelled(const std::string& label, const Error& error) {
-  return label.empty() ? error : Error(fmt::format("{}: {}", label, error.what()), error.status());
+  return label.empty() ? error : Error(error.status(), "{}: {}", label, error.what());
 }
 
 class GpuEngine : public CudaEngine {
@@ -73,12 +71,7 @@ class GpuEngine : public CudaEngine {
     return launcher_.choice_for(command);
   }
 
-  int64_t free_bytes() const override {
-    size_t free = 0;
-    size_t total = 0;
-    check(cudaMemGetInfo(&free, &total), "reading its free memory");
-    return static_cast<int64_t>(free);
-  }
+  int64_t free_bytes() const override { return free_gpu_bytes(); }
 
   std::byte* reserve(int64_t bytes) override {
     const int64_t free = free_bytes();

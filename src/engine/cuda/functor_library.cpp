@@ -1,4 +1,4 @@
-#include "functor_library.h"
+// Custom layers' kernels, which a user's program carries as the bytes of a shared library.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
@@ -8,6 +8,8 @@
 #include <map>
 
 #include "convoy/base/error.h"
+#include "convoy/engine/cuda_kernel.h"
+#include "launcher.h"
 
 namespace convoy::cuda {
 namespace {

@@ -1,4 +1,6 @@
-#include "gemm_launcher.h"
+// Matrix products as calls of cuBLAS.
+
+#include "launcher.h"
 
 namespace convoy::cuda {
 namespace {

@@ -1,4 +1,4 @@
-#include "kernel_launcher.h"
+// Launching convoy's own kernels.
 
 #include <dlfcn.h>
 
@@ -7,8 +7,8 @@
 #include <numeric>
 
 #include "fp32_conv.h"
-#include "functor_library.h"
 #include "kernel_table.h"
+#include "launcher.h"
 #include "reduce_kernel.h"
 
 namespace convoy::cuda {
@@ -39,7 +39,7 @@ bool load_variant(const CompiledKernel& kernel, const Variant& variant, const ch
   constexpr std::array no_code{cudaErrorNoKernelImageForDevice, cudaErrorInvalidDeviceFunction,
                                cudaErrorUnsupportedPtxVersion, cudaErrorJitCompilerNotFound,
                                cudaErrorJitCompilationDisabled};
-  if (std::ranges::count(no_code, status) > 0) return false;
+  if (is_among(status, no_code)) return false;
   check(status, "loading convoy's kernels");
   return true;
 }
@@ -188,9 +188,8 @@ Launch KernelLauncher::prepare(const ScanCommand& command) const {
 
 Launch KernelLauncher::prepare(const ConvCommand& command) const {
   const ConvProducts all = products_of(command);
-  std::vector<Launch> launches;
-  launches.reserve(all.products.size() + 1);
-  for (const ConvProduct& product : all.products) launches.push_back(launch_of(product));
+  auto launches =
+      transformed(all.products, [](const ConvProduct& product) { return launch_of(product); });
   if (all.sum_of_parts) launches.push_back(prepare(*all.sum_of_parts));
   return [launches](cudaStream_t stream) {
     for (const Launch& launch : launches) launch(stream);

@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "conv_plan.h"
-#include "engine.h"
+#include "launcher.h"
 
 namespace convoy::cuda {
 namespace {
@@ -68,14 +68,12 @@ int count_devices() {
 }
 
 std::string format_uuid(const cudaUUID_t& uuid) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string text = "GPU";
-  for (int i = 0; i < 16; ++i) {
-    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-    const auto byte = static_cast<unsigned char>(uuid.bytes[i]);
-    text += {digits[byte / 16], digits[byte % 16]};
-  }
-  return text;
+  const std::span bytes(reinterpret_cast<const unsigned char*>(uuid.bytes), sizeof uuid.bytes);
+  const auto hex = [&](size_t first, size_t count) {
+    return fmt::join(bytes.subspan(first, count), "");
+  };
+  return fmt::format("GPU-{:02x}-{:02x}-{:02x}-{:02x}-{:02x}", hex(0, 4), hex(4, 2), hex(6, 2),
+                     hex(8, 2), hex(10, 6));
 }
 
 /// On an older card, a later cuDNN fails only once it runs something, and does not say why.
@@ -130,8 +128,7 @@ class Plugin : public CudaPlugin {
     if (status == cudaErrorDevicesUnavailable) {
       throw Error(
           "GPU {} ({}) is busy: another process holds it in exclusive mode, or its compute mode "
-          "prohibits use; look "
-          "with nvidia-smi, and ask the scheduler for a GPU of your own",
+          "prohibits use; look with nvidia-smi, and ask the scheduler for a GPU of your own",
           gpu.index, gpu.name);
     }
     check(status, "starting");

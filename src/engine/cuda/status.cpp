@@ -17,4 +17,11 @@ void check(cublasStatus_t status, const char* doing) {
   throw Error("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
 }
 
+int64_t free_gpu_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "reading its free memory");
+  return static_cast<int64_t>(free);
+}
+
 }  // namespace convoy::cuda

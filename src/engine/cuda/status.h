@@ -4,6 +4,7 @@
 #include <cublas_v2.h>
 #include <cuda_runtime_api.h>
 
+#include <functional>
 #include <memory>
 
 #include "convoy/base/error.h"
@@ -14,13 +15,15 @@ namespace convoy::cuda {
 void check(cudaError_t status, const char* doing);
 void check(cublasStatus_t status, const char* doing);
 
+int64_t free_gpu_bytes();
+
 /// Says that it is the GPU's memory, which more RAM would not help.
 inline Error out_of_gpu_memory(const std::string& detail) {
-  return Error(fmt::format("too little free GPU memory: {}. This is the card's own memory, so more "
-                           "RAM will not help; lower micro_batch, ask for a larger card, or look "
-                           "for other processes on it with nvidia-smi",
-                           detail),
-               ExitStatus::does_not_fit);
+  return Error(ExitStatus::does_not_fit,
+               "too little free GPU memory: {}. This is the card's own memory, so more "
+               "RAM will not help; lower micro_batch, ask for a larger card, or look "
+               "for other processes on it with nvidia-smi",
+               detail);
 }
 
 /// Set once the GPU's work has outlasted a wait. cudaFree and cublasDestroy wait for the device
@@ -38,5 +41,8 @@ struct Releaser {
 
 template <class Handle, auto release>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<release>>;
+
+/// Puts a prepared command on a stream. It is empty where there is nothing to do.
+using Launch = std::function<void(cudaStream_t)>;
 
 }  // namespace convoy::cuda

@@ -56,11 +56,9 @@ Streams::Pinned Streams::make_pinned(int64_t bytes) {
   void* memory = nullptr;
   const cudaError_t status = cudaMallocHost(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
-    throw Error(
-        fmt::format(
-            "cannot lock {} of RAM (pinned memory) for copies to the GPU; ask for more memory",
-            format_bytes(bytes)),
-        ExitStatus::does_not_fit);
+    throw Error(ExitStatus::does_not_fit,
+                "cannot lock {} of RAM (pinned memory) for copies to the GPU; ask for more memory",
+                format_bytes(bytes));
   }
   check(status, "pinning host memory");
   return Pinned(static_cast<std::byte*>(memory));

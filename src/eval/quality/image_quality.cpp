@@ -48,7 +48,7 @@ Plane luma_of(const Picture& picture) {
 }
 
 /// Wherever the window lies wholly inside.
-Plane filtered(const Plane& plane, const Taps& taps) {
+Plane blurred(const Plane& plane, const Taps& taps) {
   const int64_t side = std::ssize(taps);
   Plane result{plane.height - side + 1, plane.width - side + 1};
   std::vector<double> line(plane.width);
@@ -83,11 +83,11 @@ struct Moments {
 /// Calls use(moments) for each place of the window, and returns how many there are.
 template <class Use>
 double for_each_window(const Plane& a, const Plane& b, const Taps& taps, const Use& use) {
-  const Plane means_a = filtered(a, taps);
-  const Plane means_b = filtered(b, taps);
-  const Plane aa = filtered(product_of(a, a), taps);
-  const Plane bb = filtered(product_of(b, b), taps);
-  const Plane ab = filtered(product_of(a, b), taps);
+  const Plane means_a = blurred(a, taps);
+  const Plane means_b = blurred(b, taps);
+  const Plane aa = blurred(product_of(a, a), taps);
+  const Plane bb = blurred(product_of(b, b), taps);
+  const Plane ab = blurred(product_of(a, b), taps);
   for (size_t i = 0; i < ab.values.size(); ++i) {
     const double mean_a = means_a.values[i];
     const double mean_b = means_b.values[i];
@@ -177,8 +177,8 @@ double vif(const Picture& reference, const Picture& image) {
   for (int64_t side = vif_side; side >= 3; side = side / 2 + 1) {
     const Taps taps = gaussian(side, static_cast<double>(side) / 5);
     if (side < vif_side) {
-      a = halved(filtered(a, taps));
-      b = halved(filtered(b, taps));
+      a = halved(blurred(a, taps));
+      b = halved(blurred(b, taps));
     }
     if (std::min(a.height, a.width) < side) break;
     for_each_window(a, b, taps, [&](const Moments& m) { information.add(m); });

@@ -137,9 +137,8 @@ std::pair<Handle, Handle> Array::select(Range rows, size_t axis) const {
 
 void Array::read_in_place(Range rows, void* values) const {
   ensure(0 <= rows.begin && rows.end <= shape_[0], "the rows lie inside the array");
-  const int64_t row_bytes = element_count(shape_) / shape_[0] * storage_.value_bytes;
-  const int64_t first = offset_ + rows.begin * row_bytes;
-  for (int64_t done = 0, wanted = rows.size() * row_bytes; done < wanted;) {
+  const int64_t first = offset_ + rows.begin * row_bytes();
+  for (int64_t done = 0, wanted = rows.size() * row_bytes(); done < wanted;) {
     const ssize_t count =
         pread(descriptor_, static_cast<char*>(values) + done, wanted - done, first + done);
     if (count == 0) place_.fail("the file is truncated");
@@ -152,13 +151,12 @@ bool Array::read_scattered(int64_t first, DType type, std::span<std::byte* const
   if (plain_type_ != type || places.size() > IOV_MAX) return false;
   const int64_t count = std::ssize(places);
   ensure(0 <= first && first + count <= shape_[0], "the rows lie inside the array");
-  const int64_t row_bytes = element_count(shape_) / shape_[0] * storage_.value_bytes;
   std::array<iovec, IOV_MAX> parts;
-  for (int64_t i = 0; i < count; ++i) parts[i] = {places[i], static_cast<size_t>(row_bytes)};
+  for (int64_t i = 0; i < count; ++i) parts[i] = {places[i], static_cast<size_t>(row_bytes())};
   const ssize_t bytes =
-      preadv(descriptor_, parts.data(), static_cast<int>(count), offset_ + first * row_bytes);
+      preadv(descriptor_, parts.data(), static_cast<int>(count), offset_ + first * row_bytes());
   // What a short read has left comes row by row, or else its error does.
-  for (int64_t i = std::max<ssize_t>(bytes, 0) / row_bytes; i < count; ++i) {
+  for (int64_t i = std::max<ssize_t>(bytes, 0) / row_bytes(); i < count; ++i) {
     read_in_place({first + i, first + i + 1}, places[i]);
   }
   return true;

@@ -42,15 +42,13 @@ Tree read_numbers(hid_t memory_type, int64_t count, const ReadAll& read) {
 /// Where references lead; empty for a null one.
 std::vector<std::string> paths_of(const Place& place, hid_t owner,
                                   const std::vector<hobj_ref_t>& references) {
-  std::vector<std::string> paths;
-  for (const hobj_ref_t& reference : references) {
+  return transformed(references, [&](const hobj_ref_t& reference) {
     std::array<char, 1024> path{};
     if (reference != 0) {
       place.check(H5Rget_name(owner, H5R_OBJECT, &reference, path.data(), path.size()));
     }
-    paths.emplace_back(path.data());
-  }
-  return paths;
+    return std::string(path.data());
+  });
 }
 
 Tree read_references(const Place& place, hid_t owner, int64_t count, const ReadAll& read) {
@@ -169,8 +167,7 @@ void Object::set_attribute(const std::string& name, const Tree& value) {
     const char* text = value.text().c_str();
     write_attribute(name, text_type(place_).id(), {}, &text);
   } else if (value.is(Tree::Kind::list)) {
-    std::vector<double> reals;
-    for (const Tree& item : value.items()) reals.push_back(item.real());
+    const std::vector<double> reals = transformed(value.items(), &Tree::real);
     write_attribute(name, H5T_NATIVE_DOUBLE, {std::ssize(reals)}, reals.data());
   } else {
     const int64_t integer = value.integer();
@@ -180,9 +177,7 @@ void Object::set_attribute(const std::string& name, const Tree& value) {
 
 void Object::set_fixed_length_attribute(const std::string& name, const std::string& text) {
   const auto lock = lock_library();
-  const Handle type = place_.own(H5Tcopy(H5T_C_S1));
-  place_.check(H5Tset_size(type.id(), text.size() + 1));
-  place_.check(H5Tset_cset(type.id(), H5T_CSET_UTF8));
+  const Handle type = text_type(place_, text.size() + 1);
   write_attribute(name, type.id(), {}, text.c_str());
 }
 

@@ -38,6 +38,12 @@ bool is_too_deep(std::string_view path) {
   return std::ranges::count(path, '/') > input_limit::hdf5_group_depth;
 }
 
+/// Adds a link's name to a list, and stops the walk at one that is too deep.
+herr_t collect_name(hid_t /*group*/, const char* name, const H5L_info_t* /*info*/, void* list) {
+  static_cast<std::vector<std::string>*>(list)->emplace_back(name);
+  return is_too_deep(name) ? 1 : 0;
+}
+
 [[noreturn]] void refuse_depth(const Place& place) {
   place.fail("its groups nest more than {} deep", input_limit::hdf5_group_depth);
 }
@@ -62,22 +68,14 @@ Kind Group::kind_of(const std::string& name) const {
 std::vector<std::string> Group::children() const {
   const auto lock = lock_library();
   std::vector<std::string> names;
-  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
-    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
-    return 0;
-  };
-  place_.check(H5Literate(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect, &names));
+  place_.check(H5Literate(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, nullptr, collect_name, &names));
   return names;
 }
 
 std::vector<std::string> Group::descendants() const {
   const auto lock = lock_library();
   std::vector<std::string> names;
-  const auto collect = [](hid_t, const char* name, const H5L_info_t*, void* list) -> herr_t {
-    static_cast<std::vector<std::string>*>(list)->emplace_back(name);
-    return is_too_deep(name) ? 1 : 0;
-  };
-  if (place_.check(H5Lvisit(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, collect, &names)) > 0) {
+  if (place_.check(H5Lvisit(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, collect_name, &names)) > 0) {
     refuse_depth(place_);
   }
   return names;
@@ -151,9 +149,8 @@ void Group::make_text_array(const std::string& name, std::span<const std::string
   const int64_t count = std::ssize(texts);
   const Handle dataset = make_dataset(
       name, columns > 0 ? Shape{count / columns, columns} : Shape{count}, type.id(), false);
-  std::vector<const char*> pointers;
-  pointers.reserve(texts.size());
-  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  const std::vector<const char*> pointers =
+      transformed(texts, [](const std::string& text) { return text.c_str(); });
   place_.check(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers.data()));
 }
 

@@ -90,9 +90,9 @@ hid_t native_type(DType type) {
   return type == DType::i32 ? H5T_NATIVE_INT32 : H5T_NATIVE_FLOAT;
 }
 
-Handle text_type(const Place& place) {
+Handle text_type(const Place& place, size_t bytes) {
   Handle type = place.own(H5Tcopy(H5T_C_S1));
-  place.check(H5Tset_size(type.id(), H5T_VARIABLE));
+  place.check(H5Tset_size(type.id(), bytes));
   place.check(H5Tset_cset(type.id(), H5T_CSET_UTF8));
   return type;
 }
@@ -125,7 +125,7 @@ void Place::fail(const std::string& cause) const {
   if (writing) {
     throw WriteError("cannot write {}: {}; check the free space and quota", file, cause);
   }
-  fail_to_read(fmt::format("{}{}{}", path, path.empty() ? "" : " in ", file), cause);
+  fail_to_read(name(), cause);
 }
 
 Place Place::child(const std::string& name) const {

@@ -24,7 +24,7 @@ using Extents = std::array<hsize_t, H5S_MAX_RANK>;
 [[nodiscard]] std::unique_lock<std::recursive_mutex> lock_library();
 
 hid_t native_type(DType type);
-Handle text_type(const Place& place);
+Handle text_type(const Place& place, size_t bytes = H5T_VARIABLE);
 Handle make_space(const Place& place, const Shape& shape);
 
 /// Of the file that holds the object, which a link may make another than the one that was opened.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <map>
-#include <tuple>
 
 #include "convoy/base/subprocess.h"
 
@@ -108,10 +107,7 @@ struct Mapping {
   std::string file;
   std::string array;
 
-  bool operator==(const Mapping&) const = default;
-  bool operator<(const Mapping& other) const {
-    return std::tie(file, array) < std::tie(other.file, other.array);
-  }
+  auto operator<=>(const Mapping&) const = default;
 
   /// "%b" numbers as many sources as there are, and "%%" is a percent sign.
   Mapping numbered(int64_t number) const {
@@ -141,7 +137,7 @@ std::optional<Array> open_source(const Place& place, const Path& holder, const M
   }
   const File file = File::open(path, Reach::no_virtual_arrays);
   // Opening it checks it in turn.
-  if (file.kind_of(source.array) == Kind::array) return file.array(source.array);
+  if (file.has_array(source.array)) return file.array(source.array);
   if (!is_optional) place.fail("{} {} has no array {}", role, path, source.array);
   return std::nullopt;
 }
@@ -232,7 +228,7 @@ Path file_name_of(const Place& place, const Handle& object) {
 }
 
 bool leads_down(const Path& path) {
-  return !path.empty() && path.is_relative() && std::ranges::count(path, Path("..")) == 0;
+  return !path.empty() && path.is_relative() && !is_among(Path(".."), path);
 }
 
 LinkGuard::LinkGuard(const Place& place, hid_t property_class)
@@ -296,8 +292,7 @@ void Array::visit_sources(
         std::vector<Range> runs;
         for (const size_t index : mappings) {
           const Handle selection = place_.own(H5Pget_virtual_srcspace(creation.id(), index));
-          std::ranges::copy(selected_rows(place_, selection, source.shape()),
-                            std::back_inserter(runs));
+          append(runs, selected_rows(place_, selection, source.shape()));
         }
         visit(source, runs);
       });

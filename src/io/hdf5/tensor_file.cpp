@@ -4,6 +4,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/record.h"
 
 namespace convoy {
 namespace {
@@ -54,9 +55,8 @@ void TensorFileWriter::publish() {
 }
 
 std::vector<std::string> TensorFileReader::names() const {
-  std::vector<std::string> names = file_.descendants();
-  std::erase_if(names,
-                [&](const std::string& name) { return file_.kind_of(name) != h5::Kind::array; });
+  auto names =
+      filtered(file_.descendants(), [&](const std::string& name) { return file_.has_array(name); });
   std::ranges::sort(names);
   return names;
 }
@@ -95,15 +95,13 @@ std::optional<int64_t> TensorFileReader::plain_offset(const std::string& name) c
 }
 
 std::optional<std::string> TensorFileReader::text_attribute(const std::string& name) const {
-  const Tree value = attribute_of_kind(file_, name, Tree::Kind::text, "text");
-  if (value.is(Tree::Kind::null)) return std::nullopt;
-  return value.text();
+  return from_tree<std::optional<std::string>>(
+      attribute_of_kind(file_, name, Tree::Kind::text, "text"));
 }
 
 std::optional<int64_t> TensorFileReader::integer_attribute(const std::string& name) const {
-  const Tree value = attribute_of_kind(file_, name, Tree::Kind::integer, "an integer");
-  if (value.is(Tree::Kind::null)) return std::nullopt;
-  return value.integer();
+  return from_tree<std::optional<int64_t>>(
+      attribute_of_kind(file_, name, Tree::Kind::integer, "an integer"));
 }
 
 }  // namespace convoy

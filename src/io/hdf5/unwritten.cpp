@@ -72,13 +72,12 @@ void Array::require_written_end() const {
   // A file system that compresses makes holes of written zeros too, so a few black rows must pass.
   constexpr int64_t rows_per_black_row = 50;
   if (offset_ < 0) return;
-  const int64_t row_bytes = element_count(shape_) / shape_[0] * storage_.value_bytes;
-  const int64_t end = (offset_ + shape_[0] * row_bytes) / block_bytes * block_bytes;
+  const int64_t end = (offset_ + shape_[0] * row_bytes()) / block_bytes * block_bytes;
   // The library assumes that nobody moves its descriptor's position.
   const auto lock = lock_library();
   const off_t position = lseek(descriptor_, 0, SEEK_CUR);
   const auto is_hole_from = [&](int64_t row) {
-    const off_t data = lseek(descriptor_, offset_ + row * row_bytes, SEEK_DATA);
+    const off_t data = lseek(descriptor_, offset_ + row * row_bytes(), SEEK_DATA);
     return data < 0 ? errno == ENXIO : data >= end;
   };
   Range rows{0, shape_[0]};  // The hole starts within these, or at their end.
@@ -88,15 +87,16 @@ void Array::require_written_end() const {
   }
   lseek(descriptor_, position, SEEK_SET);
   const int64_t missing = shape_[0] - rows.begin;
-  if (missing * rows_per_black_row <= shape_[0] || offset_ + rows.begin * row_bytes >= end) return;
+  if (missing * rows_per_black_row <= shape_[0] || offset_ + rows.begin * row_bytes() >= end)
+    return;
   // The block in which the writer stopped is filled up with zeros.
-  std::vector<std::byte> values(std::min(row_bytes, block_bytes));
+  std::vector<std::byte> values(std::min(row_bytes(), block_bytes));
   int64_t row = rows.begin;
   const auto starts_with_zeros = [&](int64_t earlier) {
-    return pread(descriptor_, values.data(), values.size(), offset_ + earlier * row_bytes) > 0 &&
+    return pread(descriptor_, values.data(), values.size(), offset_ + earlier * row_bytes()) > 0 &&
            std::ranges::count(values, std::byte{0}) == std::ssize(values);
   };
-  while (row > 0 && (rows.begin - row) * row_bytes < block_bytes && starts_with_zeros(row - 1))
+  while (row > 0 && (rows.begin - row) * row_bytes() < block_bytes && starts_with_zeros(row - 1))
     --row;
   refuse_unwritten(place_, row, shape_[0]);
 }

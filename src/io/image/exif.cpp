@@ -1,6 +1,6 @@
-#include "exif.h"
-
 #include <cstdint>
+
+#include "convoy/io/image/codec.h"
 
 namespace convoy {
 namespace {

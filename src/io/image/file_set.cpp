@@ -17,25 +17,18 @@ namespace {
 
 using FileType = std::filesystem::file_type;
 
-struct FolderEntry {
-  std::string name;
-  unsigned char type;
-
-  bool operator<(const FolderEntry& other) const { return name < other.name; }
-};
-
 /// std::filesystem would take longer over a small image's name than libjpeg over its pixels.
-std::vector<FolderEntry> list_folder(const Path& folder) {
+/// Returns each name with its type, sorted.
+std::map<std::string, unsigned char> list_folder(const Path& folder) {
   const std::unique_ptr<DIR, int (*)(DIR*)> open(opendir(folder.c_str()), closedir);
-  std::vector<FolderEntry> entries;
+  std::map<std::string, unsigned char> entries;
   while (open) {
     errno = 0;
     const dirent* entry = readdir(open.get());
     if (entry == nullptr) break;
-    if (!is_hidden_name(entry->d_name)) entries.push_back({entry->d_name, entry->d_type});
+    if (!is_hidden_name(entry->d_name)) entries.emplace(entry->d_name, entry->d_type);
   }
   if (errno != 0) fail_to_read(fmt::format("the folder {}", folder), std::strerror(errno));
-  std::sort(entries.begin(), entries.end());
   return entries;
 }
 
@@ -60,14 +53,14 @@ class DiskFiles final : public FileSet {
       throw InputError("{}{} is nested too deeply; remove any link that leads in a circle", top_,
                        prefix);
     }
-    for (const FolderEntry& entry : list_folder(top_ + prefix)) {
-      std::string path = prefix + entry.name;
+    for (const auto& [name, listed_type] : list_folder(top_ + prefix)) {
+      std::string path = prefix + name;
       std::error_code unreachable;
-      const FileType type = entry.type == DT_REG
+      const FileType type = listed_type == DT_REG
                                 ? FileType::regular
                                 : std::filesystem::status(top_ + path, unreachable).type();
       if (type == FileType::directory) {
-        if (entry.type != DT_DIR) count_visit(top_ + path);
+        if (listed_type != DT_DIR) count_visit(top_ + path);
         scan(path + '/', depth + 1);
       } else if (type == FileType::regular || unreachable) {  // Opening a pipe would block.
         add(std::move(path), type);
@@ -141,7 +134,7 @@ bool is_hidden_name(std::string_view name) {
        "lost+found", "__pycache__", "paxheader"});
   // "~$labels.csv" is Office's lock, and WSL copies a download's mark as a file of its own.
   return name.starts_with('.') || name.starts_with("~$") || name.starts_with("PaxHeaders.") ||
-         name.ends_with(":Zone.Identifier") || std::ranges::count(litter, lowercase(name)) > 0;
+         name.ends_with(":Zone.Identifier") || is_among(lowercase(name), litter);
 }
 
 std::string_view base_name(std::string_view path) {

@@ -11,7 +11,6 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/image/codec.h"
-#include "exif.h"
 #include "jpeg_scan.h"
 
 namespace convoy {
@@ -95,10 +94,7 @@ class JpegReader {
 
   /// Whether the pixels are all there and right, despite that warning.
   bool is_harmless(int warning) {
-    if (warning == JWRN_JFIF_MAJOR || warning == JWRN_ADOBE_XFORM ||
-        warning == JWRN_NOT_SEQUENTIAL) {
-      return true;
-    }
+    if (is_among(warning, {JWRN_JFIF_MAJOR, JWRN_ADOBE_XFORM, JWRN_NOT_SEQUENTIAL})) return true;
     const bool has_spare_bytes = warning == JWRN_EXTRANEOUS_DATA;
     const bool is_in_header = file_.empty();
     if (is_in_header) return has_spare_bytes;

@@ -7,7 +7,6 @@
 
 #include "convoy/base/error.h"
 #include "convoy/io/image/codec.h"
-#include "exif.h"
 
 namespace convoy {
 namespace {

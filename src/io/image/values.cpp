@@ -4,8 +4,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "convoy/base/error.h"
-
 namespace convoy {
 namespace {
 
@@ -69,11 +67,10 @@ bool ValueType::is_number() const {
 
 void ValueType::check() const {
   if (is_number()) return;
-  throw InputError(
-      kind == 'O'
-          ? "it holds pickled Python objects; save an array of numbers or of str"
-          : fmt::format("its values are of the type {}{}, but integers or floats are needed", kind,
-                        bytes));
+  if (kind == 'O')
+    throw InputError("it holds pickled Python objects; save an array of numbers or of str");
+  throw InputError("its values are of the type {}{}, but integers or floats are needed", kind,
+                   bytes);
 }
 
 void read_values(std::string_view stored, const ValueType& type, std::span<double> values) {

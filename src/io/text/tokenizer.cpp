@@ -115,9 +115,9 @@ int64_t VocabularyBuilder::add(TextReader& document) {
 Vocabulary VocabularyBuilder::build(int64_t limit) && {
   const bool is_cut = limit > 0 && std::ssize(counts_) > limit;
   if (is_cut) counts_.erase(unknown_token);
-  std::vector<std::pair<int64_t, std::string>> ranked;
-  ranked.reserve(counts_.size());
-  for (const auto& [token, count] : std::exchange(counts_, {})) ranked.emplace_back(-count, token);
+  auto ranked = transformed(std::exchange(counts_, {}), [](const auto& entry) {
+    return std::pair(-entry.second, entry.first);
+  });
   std::ranges::sort(ranked);
   if (is_cut) {
     log_warning("the {} rarest tokens become {}", std::ssize(ranked) - limit + 1, unknown_token);

@@ -151,13 +151,12 @@ std::string recoded(std::string_view bytes, const std::string& encoding) {
 }
 
 std::string as_utf8(std::string_view name) {
-  constexpr std::string_view digits = "0123456789abcdef";
   std::string text;
   while (!name.empty()) {
     const size_t length = character_length(name);
     const auto byte = static_cast<uint8_t>(name[0]);
     text += name.substr(0, length);
-    if (length == 0) text += {'\\', 'x', digits[byte / 16], digits[byte % 16]};
+    if (length == 0) text += fmt::format("\\x{:02x}", byte);
     name.remove_prefix(std::max<size_t>(length, 1));
   }
   return text;

@@ -130,9 +130,7 @@ ValueId spectral_conv(Layer& layer) {
   pad_uneven_axes(layer, conv);
   const Shape filter = conv.filter(conv.channels, conv.inputs);
   const int64_t fan_in = element_count(filter) / conv.channels;
-  const Initialiser spatial =
-      uniform(static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in))),
-              builder.random_key(layer.name + ".weight"));
+  const Initialiser spatial = layer.uniform_for(".weight", fan_in);
   ValueIds parts;
   for (const bool imaginary : {false, true}) {
     const ValueId spectrum = builder.parameter(

@@ -126,7 +126,7 @@ LayerTypes& layer_types() {
         {"concat", {}, concat, true}};
     for (const LayerTypes& more : {dense_layer_types(), own, norm_layer_types(),
                                    resizing_layer_types(), sequence_layer_types()}) {
-      all.insert(all.end(), more.begin(), more.end());
+      append(all, more);
     }
     return all;
   }();

@@ -35,7 +35,7 @@ void check_input_size(Layer& layer, const LayerType& type) {
 
 void check_keys_and_inputs(const Layer& layer, const LayerType& type) {
   std::vector<std::string> keys = type.keys;
-  std::ranges::copy(keys_of_all_layers(), std::back_inserter(keys));
+  append(keys, keys_of_all_layers());
   if (const std::string size = input_size_key(type.name); !size.empty()) keys.push_back(size);
   layer.keys.allow(keys);
   if (type.joins && layer.inputs.size() < 2) {
@@ -141,9 +141,7 @@ class LayerList : public Network {
     } catch (const InputError& error) {
       throw JobError("{}: [task]: {}", input.origin, error.what());
     }
-    const auto reads_it = [&](const LayerSpec& layer) {
-      return std::ranges::count(layer.inputs, index) > 0;
-    };
+    const auto reads_it = [&](const LayerSpec& layer) { return is_among(index, layer.inputs); };
     if (std::ranges::any_of(spec_.layers, reads_it)) return std::nullopt;
     if (!input.skips_encoder) return LayerSpec::network_input;
     const auto enlarging = std::ranges::find_if(spec_.layers, [](const LayerSpec& layer) {

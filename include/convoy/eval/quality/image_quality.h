@@ -1,8 +1,6 @@
 // How close an image is to its reference. docs/job-reference.md has the definitions.
 #pragma once
 
-#include <optional>
-#include <string>
 #include <vector>
 
 #include "convoy/base/picture.h"

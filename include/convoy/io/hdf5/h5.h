@@ -56,6 +56,10 @@ struct Place {
     fail(fmt::format(cause, first, rest...));
   }
   Place child(const std::string& name) const;
+  /// For messages: "/train/images in scans.h5", or the file alone for the root.
+  std::string name() const {
+    return path.empty() ? file.string() : fmt::format("{} in {}", path, file);
+  }
 };
 
 /// A group or an array.
@@ -165,6 +169,7 @@ class Array : public Object {
  private:
   Handle stored_type() const;
   int type_class() const;
+  int64_t row_bytes() const { return element_count(shape_) / shape_[0] * storage_.value_bytes; }
 
   /// The memory and file dataspaces that select `rows`.
   std::pair<Handle, Handle> select(Range rows, size_t axis) const;
@@ -205,6 +210,7 @@ class Group : public Object {
   using Object::Object;
 
   Kind kind_of(const std::string& name) const;
+  bool has_array(const std::string& name) const { return kind_of(name) == Kind::array; }
   std::vector<std::string> children() const;  ///< Sorted.
   /// The paths from here of all that lies below. A group that several links lead to is entered
   /// once.

@@ -47,4 +47,10 @@ size_t image_extension_length(std::string_view name);
 /// `image` is 8-bit.
 std::string encode_png(const Image& image);
 
+constexpr std::string_view exif_prefix{"Exif\0\0", 6};
+
+/// The orientation (1 to 8) in an EXIF block, with or without that prefix. As in image viewers,
+/// a missing, damaged or out-of-range value means 1, upright.
+int exif_orientation(std::string_view exif);
+
 }  // namespace convoy

@@ -13,6 +13,8 @@ struct FileEntry {
   std::string path;       ///< From the top, as the file system or the archive spells it.
   int64_t position = 0;   ///< In an archive, where links share their target's.
   bool is_image = false;  ///< By its name or its content.
+
+  std::string folder() const { return Path(path).parent_path(); }
 };
 
 class FileSet {

@@ -8,8 +8,8 @@
 #include <map>
 
 #include "convoy/base/error.h"
+#include "convoy/base/files.h"
 #include "convoy/base/input_limits.h"
-#include "convoy/base/outage.h"
 #include "convoy/base/units.h"
 #include "plugins.h"
 
@@ -192,9 +192,7 @@ class ArchiveFiles final : public FileSet {
     follow_links();
     for (auto& [name, file] : files_) entries_.push_back({name, file.position, file.is_image});
     files_.clear();
-    std::stable_sort(entries_.begin(), entries_.end(), [](const FileEntry& a, const FileEntry& b) {
-      return a.position < b.position;
-    });
+    std::ranges::stable_sort(entries_, {}, &FileEntry::position);
   }
 
   bool is_archive() const override { return true; }
@@ -254,13 +252,11 @@ class ArchiveFiles final : public FileSet {
   std::shared_ptr<ArchivePass> pass_;
 };
 
-std::unique_ptr<FileSet> open_archive_files(const Path& path) {
-  return std::make_unique<ArchiveFiles>(path);
-}
-
 }  // namespace
 }  // namespace convoy
 
 extern "C" convoy::ArchiveOpener convoy_archive_plugin() {
-  return convoy::open_archive_files;
+  return [](const convoy::Path& path) -> std::unique_ptr<convoy::FileSet> {
+    return std::make_unique<convoy::ArchiveFiles>(path);
+  };
 }

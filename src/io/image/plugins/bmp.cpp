@@ -8,11 +8,11 @@
 #include <stb_image.h>
 
 #include <climits>
-#include <cstring>
 #include <memory>
 
 #include "convoy/base/error.h"
 #include "convoy/io/image/values.h"
+#include "convoy/io/unaligned.h"
 #include "plugins.h"
 
 namespace convoy {
@@ -103,11 +103,8 @@ std::string without_runs(std::string_view file, const BmpHeader& header) {
 std::string with_v4_header(std::string_view file, const BmpHeader& header) {
   std::string longer(file.substr(0, header.palette));
   longer.resize(bmp_info_field + bmp_v4_bytes);
-  const auto set_field = [&](size_t offset, uint32_t value) {
-    std::memcpy(&longer[offset], &value, sizeof value);
-  };
-  set_field(bmp_info_field, bmp_v4_bytes);
-  set_field(bmp_pixels_field, longer.size());
+  store_unaligned<uint32_t>(&longer[bmp_info_field], 0, bmp_v4_bytes);
+  store_unaligned<uint32_t>(&longer[bmp_pixels_field], 0, longer.size());
   return longer.append(file.substr(header.pixels));
 }
 

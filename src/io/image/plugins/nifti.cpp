@@ -70,14 +70,13 @@ NiftiHeader read_nifti_header(std::string_view file) {
 }
 
 ValueType value_type_of(const nifti_image& header) {
-  const auto is_any = [&](std::initializer_list<int> codes) {
-    return std::ranges::count(codes, header.datatype) > 0;
+  const int code = header.datatype;
+  const auto of_kind = [&](char kind) {
+    return ValueType{kind, header.nbyper, header.byteorder != nifti_short_order()};
   };
-  const bool is_big_endian = header.byteorder != nifti_short_order();
-  if (is_any({DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64}))
-    return {'u', header.nbyper, is_big_endian};
-  if (is_any({DT_INT8, DT_INT16, DT_INT32, DT_INT64})) return {'i', header.nbyper, is_big_endian};
-  if (is_any({DT_FLOAT32, DT_FLOAT64})) return {'f', header.nbyper, is_big_endian};
+  if (is_among(code, {DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64})) return of_kind('u');
+  if (is_among(code, {DT_INT8, DT_INT16, DT_INT32, DT_INT64})) return of_kind('i');
+  if (is_among(code, {DT_FLOAT32, DT_FLOAT64})) return of_kind('f');
   throw InputError("its NIfTI values are {}, not plain integers or reals",
                    nifti_datatype_string(header.datatype));
 }

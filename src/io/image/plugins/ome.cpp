@@ -89,13 +89,6 @@ struct OmeImage {
   bool is_spread = false;  ///< Whether other files hold more of it.
 };
 
-[[noreturn]] void refuse_unplaced_pages() {
-  throw InputError(
-      "it is one of several OME-TIFF files, and does not say which slices and channels its own "
-      "pages"
-      " are; join the files with Bio-Formats' `bfconvert`");
-}
-
 /// A file that does not identify itself must be the only one that is named.
 std::string_view own_uuid(XmlNode ome) {
   if (const pugi::xml_attribute own = ome.attribute("UUID")) return own.value();
@@ -184,7 +177,11 @@ std::optional<TiffStack> ome_stack(const TiffSummary& file) {
   if (!parsed) throw InputError("bad OME-XML: {}", parsed.description());
   const std::vector<OmeImage> images = images_in_file(ome);
   if (images.empty() && file.pages == 1) return std::nullopt;
-  if (images.empty()) refuse_unplaced_pages();
+  if (images.empty()) {
+    throw InputError(
+        "it is one of several OME-TIFF files, and does not say which slices and channels its own "
+        "pages are; join the files with Bio-Formats' `bfconvert`");
+  }
   require_one_sample(images);
 
   const OmeImage& image = images.front();

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "plugins.h"
-#include "tiff_page.h"
+#include "tiff_file.h"
 #include "tiff_stack.h"
 
 namespace convoy {
@@ -63,7 +63,7 @@ Image read_slices(const TiffFile& file, bool is_legacy) {
     } else if (page.format == slice) {
       stack.format.depth = stack.format.slices() + 1;
       check_pixel_count(stack.format);
-      stack.bytes.insert(stack.bytes.end(), page.bytes.begin(), page.bytes.end());
+      append(stack.bytes, page.bytes);
       if (page.caveat != nullptr) stack.caveat = page.caveat;
     } else if (page.format.height < slice.height && page.format.width < slice.width && !is_legacy) {
       stack.caveat = "left out the pages of TIFF files that are smaller than their first";

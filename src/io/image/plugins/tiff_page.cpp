@@ -1,9 +1,10 @@
-#include "tiff_page.h"
+// The pixels of one page of a TIFF file.
 
 #include <bit>
 #include <cmath>
 
 #include "convoy/io/image/values.h"
+#include "tiff_file.h"
 
 namespace convoy {
 namespace {
@@ -25,8 +26,7 @@ struct TiffPage {
   }
 
   bool is_grey() const {
-    return colours == PHOTOMETRIC_MINISBLACK || colours == PHOTOMETRIC_MINISWHITE ||
-           colours == PHOTOMETRIC_MASK;
+    return is_among(colours, {PHOTOMETRIC_MINISBLACK, PHOTOMETRIC_MINISWHITE, PHOTOMETRIC_MASK});
   }
 
   /// Whether its samples are the pixels. libtiff's own conversion would cut those to 8 bits.

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "convoy/base/error.h"
-#include "exif.h"
+#include "convoy/io/image/codec.h"
 #include "plugins.h"
 
 namespace convoy {

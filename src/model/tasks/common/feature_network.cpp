@@ -7,8 +7,11 @@
 namespace convoy {
 namespace {
 
-[[noreturn]] void refuse_features(const FeatureNetwork& features, const std::string& problem) {
-  throw JobError("{}: features: {}", features.spec.origin, problem);
+template <class... Values>
+[[noreturn]] void refuse_features(const FeatureNetwork& features,
+                                  fmt::format_string<const Values&...> problem,
+                                  const Values&... values) {
+  throw JobError("{}: features: {}", features.spec.origin, fmt::format(problem, values...));
 }
 
 /// Grey is repeated for a classifier of colour.
@@ -22,8 +25,7 @@ ValueId with_its_size(Builder& builder, const FeatureNetwork& features, ValueId 
   const size_t axes = builder.type(pictures).shape.size() - 2;
   if (size.size() == 1) size.resize(axes, size[0]);
   if (!size.empty() && size.size() != axes) {
-    refuse_features(features,
-                    fmt::format("'size' needs one value, or one for each of {} axes", axes));
+    refuse_features(features, "'size' needs one value, or one for each of {} axes", axes);
   }
   return add_resize(builder, pictures, size, true);
 }
@@ -32,27 +34,25 @@ std::vector<double> for_each_channel(const FeatureNetwork& features, std::vector
                                      int64_t channels) {
   if (values.size() == 1) values.resize(channels, values[0]);
   if (std::ssize(values) == channels) return values;
-  refuse_features(features,
-                  fmt::format("the classifier normalises {} channels, but the images have {}",
-                              values.size(), channels));
+  refuse_features(features, "the classifier normalises {} channels, but the images have {}",
+                  values.size(), channels);
 }
 
 void make_constant(const FeatureNetwork& features, const Shape& input, Variable& variable) {
   const std::string name = variable.name.substr(features_prefix.size());
   const auto found = features.shapes.find(name);
   if (found == features.shapes.end()) {
-    refuse_features(
-        features,
-        fmt::format("{} has no tensor {}; give the job whose layers have the file's names",
-                    features.spec.weights, name));
+    refuse_features(features,
+                    "{} has no tensor {}; give the job whose layers have the file's names",
+                    features.spec.weights, name);
   }
   if (found->second != stored_shape(variable)) {
     refuse_features(features,
-                    fmt::format("{} has {} as {}, but images of {} need {}; give the 'size' that "
-                                "the classifier was trained on, and its channels",
-                                features.spec.weights, name, format_shape(found->second),
-                                format_shape({input.begin() + 1, input.end()}),
-                                format_shape(stored_shape(variable))));
+                    "{} has {} as {}, but images of {} need {}; give the 'size' that the "
+                    "classifier was trained on, and its channels",
+                    features.spec.weights, name, format_shape(found->second),
+                    format_shape({input.begin() + 1, input.end()}),
+                    format_shape(stored_shape(variable)));
   }
   variable.role = Variable::Role::constant;
   variable.rule = nullptr;
@@ -85,7 +85,7 @@ ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId p
   } catch (const JobError&) {
     throw;
   } catch (const InputError& error) {
-    refuse_features(features, error.what());
+    refuse_features(features, "{}", error.what());
   }
   builder.use = {};
   return builder.type(x).shape.size() == 2 ? x : builder.apply(ops::global_average_pool(), {x});

@@ -16,7 +16,7 @@ namespace convoy {
 struct TaskKeys : Section {
   std::vector<std::string> networks;
 
-  bool has_network(const char* name) const { return std::ranges::count(networks, name) > 0; }
+  bool has_network(const char* name) const { return is_among(name, networks); }
 };
 
 /// Builds a task's programs into one graph. A network is named by its index in TaskSpec::networks.

@@ -1,11 +1,41 @@
-// Flags that describe images: their size, and where a foreign HDF5 file keeps them.
+// The flags that several commands share.
 #pragma once
 
 #include <charconv>
+
 #include "arguments.h"
 #include "convoy/data/dataset.h"
+#include "convoy/session/job_source.h"
+#include "convoy/session/model_options.h"
 
 namespace convoy::cli {
+
+// The flags of the commands that take a job file.
+
+/// `own`, then --set, --point, and a flag for each key of [resources].
+std::vector<Option> job_flags(std::vector<Option> own);
+Option run_dir_flag();
+Option debug_sync_flag();
+
+/// Reads the operand, job_flags() and --run-dir. Throws InputError.
+JobOptions read_job_options(const Arguments& arguments);
+
+// The flags of the commands that use a trained model.
+
+Option checkpoint_flag();
+
+/// `own`, then --checkpoint, --job and --set.
+std::vector<Option> model_flags(std::vector<Option> own);
+ModelOptions read_model_options(const Arguments& arguments, const Path& source);
+
+/// `own`, then --device and --threads.
+std::vector<Option> device_flags(std::vector<Option> own);
+DeviceOptions read_device_options(const Arguments& arguments);
+
+/// " with the weights of step 40", or nothing for a file from another tool.
+std::string step_phrase(const UsedWeights& weights);
+
+// Flags that describe images: their size, and where a foreign HDF5 file keeps them.
 
 /// `own`, then --inputs, --labels, --layout and --first-label.
 std::vector<Option> with_array_options(std::vector<Option> own);
