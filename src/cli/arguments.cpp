@@ -22,12 +22,12 @@ std::string long_name(const Option& option) {
 po::options_description describe(const Command& command) {
   po::options_description description("Options", 100);
   for (const Option& option : options_of(command)) {
+    const char* name = option.name.c_str();
+    const char* help = option.help.c_str();
     if (option.value.empty()) {
-      description.add_options()(option.name.c_str(), option.help.c_str());
+      description.add_options()(name, help);
     } else {
-      description.add_options()(option.name.c_str(),
-                                po::value<std::string>()->value_name(option.value),
-                                option.help.c_str());
+      description.add_options()(name, po::value<std::string>()->value_name(option.value), help);
     }
   }
   return description;

@@ -14,6 +14,9 @@ struct Session;
 
 namespace convoy::cli {
 
+/// The cells of a table to print.
+using Rows = std::vector<std::vector<std::string>>;
+
 struct Option {
   std::string name;   ///< "output,o" also gives it a short form.
   std::string value;  ///< What to call its value; empty for a switch.
@@ -50,7 +53,7 @@ class Arguments {
 
   /// Throws InputError if the option was not given, or is empty.
   const std::string& text(const std::string& name) const;
-  std::string text_or(const std::string& name, const std::string& fallback) const;
+  std::string text_or(const std::string& name, const std::string& fallback = "") const;
   int64_t integer(const std::string& name, int64_t lowest, int64_t highest, int64_t fallback) const;
 
   /// Prints `result` with --json, and else `text`.

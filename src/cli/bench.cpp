@@ -11,8 +11,7 @@ namespace {
 std::string format_profile(const std::vector<OpTime>& profile, double peak) {
   double total = 0;
   for (const OpTime& time : profile) total += time.seconds;
-  std::vector<std::vector<std::string>> rows{
-      {"layer", "op", "ms", "share", "GB/s", "GFLOP/s", peak > 0 ? "of peak" : ""}};
+  Rows rows{{"layer", "op", "ms", "share", "GB/s", "GFLOP/s", peak > 0 ? "of peak" : ""}};
   for (const OpTime& time : profile) {
     const double rate = time.flops / time.seconds;
     rows.push_back({time.layer, time.op, format_fixed(1e3 * time.seconds, 3),

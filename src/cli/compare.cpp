@@ -10,7 +10,7 @@ namespace convoy::cli {
 namespace {
 
 std::string format_comparison(const ImageScores& scores) {
-  std::vector<std::vector<std::string>> rows;
+  Rows rows;
   for (const QualityMeasure& measure : quality_measures()) {
     const double score = scores.at(rows.size());
     const bool is_psnr = !measure.needs_luma;
@@ -45,8 +45,8 @@ std::optional<FeatureSpec> read_features(const Arguments& arguments) {
     return std::nullopt;
   }
   FeatureSpec spec{.weights = arguments.text("features"),
-                   .job = arguments.text_or("job", ""),
-                   .layer = arguments.text_or("layer", ""),
+                   .job = arguments.text_or("job"),
+                   .layer = arguments.text_or("layer"),
                    .origin = "--features"};
   if (arguments.has("size")) spec.size = {arguments.integer("size", 1, 4096, 0)};
   return spec;

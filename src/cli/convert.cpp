@@ -90,7 +90,6 @@ std::vector<Option> conversion_flags() {
 }
 
 ConvertOptions conversion_in(const Arguments& arguments) {
-  const auto text = [&](const char* flag) { return arguments.text_or(flag, ""); };
   const std::vector<std::string> captions = arguments.all("captions");
   const bool needs_source = arguments.has_operand() || !arguments.has("split");
   ConvertOptions options{
@@ -98,22 +97,23 @@ ConvertOptions conversion_in(const Arguments& arguments) {
       .output = arguments.text("output"),
       .splits = splits_in(arguments),
       .labels = arguments.all("labels"),
-      .columns = {text("file-column"), text("label-column"), text("group-column")},
+      .columns = {arguments.text_or("file-column"), arguments.text_or("label-column"),
+                  arguments.text_or("group-column")},
       .label_rules = {.from_name = arguments.has("label-from-name"),
-                      .pattern = text("label-pattern"),
-                      .blank = text("blank-label"),
+                      .pattern = arguments.text_or("label-pattern"),
+                      .blank = arguments.text_or("blank-label"),
                       .renamings = renamings_in(arguments),
                       .as_classes = arguments.has("as-classes")},
       .skip_masks = arguments.has("skip-masks"),
       .keep_masks = arguments.has("keep-masks"),
-      .encoding = text("encoding"),
+      .encoding = arguments.text_or("encoding"),
       .captions = {captions.begin(), captions.end()},
-      .inputs = text("inputs"),
-      .layout = lowercase(text("layout")),
-      .each_file = lowercase(text("each-file")),
+      .inputs = arguments.text_or("inputs"),
+      .layout = lowercase(arguments.text_or("layout")),
+      .each_file = lowercase(arguments.text_or("each-file")),
       .dropped_arrays = arguments.all("drop-array"),
       .preprocessing = {.size = read_size(arguments),
-                        .fit = lowercase(text("fit")),
+                        .fit = lowercase(arguments.text_or("fit")),
                         .channels = arguments.integer("channels", 1, 3, 0),
                         .spacing =
                             numbers_in<double>(arguments, "spacing", 'x', "1.5 or 2x0.8x0.8"),
@@ -124,13 +124,14 @@ ConvertOptions conversion_in(const Arguments& arguments) {
                     .test_fraction = fraction_in(arguments, "test-fraction"),
                     .folds = arguments.integer("folds", 2, 1000, 0),
                     .seed = static_cast<uint64_t>(arguments.integer("seed", 0, INT64_MAX, 0))},
-      .tokens = lowercase(text("tokens")),
+      .tokens = lowercase(arguments.text_or("tokens")),
       .max_vocabulary = arguments.integer("max-vocabulary", 2, INT32_MAX, 0),
       .compress = arguments.has("compress"),
       .skip_bad = arguments.has("skip-bad"),
       .force = arguments.has("force")};
   if (arguments.has("max-shard-size")) {
-    options.max_shard_bytes = std::max<int64_t>(1, parse_bytes(text("max-shard-size")));
+    options.max_shard_bytes =
+        std::max<int64_t>(1, parse_bytes(arguments.text_or("max-shard-size")));
   }
   return options;
 }

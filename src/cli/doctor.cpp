@@ -17,7 +17,7 @@ std::string chosen(const Arguments& arguments, const std::string& name,
 }
 
 DoctorOptions read_doctor_options(const Arguments& arguments) {
-  DoctorOptions options{.profile_file = arguments.text_or("save-profile", ""),
+  DoctorOptions options{.profile_file = arguments.text_or("save-profile"),
                         .debug_sync = arguments.has("debug-sync")};
   if (!arguments.has_operand()) {
     if (arguments.has("set") || arguments.has("point")) {

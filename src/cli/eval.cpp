@@ -10,7 +10,7 @@ namespace {
 
 std::string format_class_metrics(const Tree& classes) {
   const std::vector<std::string>& keys = classes.items().at(0).keys();
-  std::vector<std::vector<std::string>> rows{keys};
+  Rows rows{keys};
   rows[0][0] = "class";
   for (const Tree& metrics : classes.items()) {
     std::vector<std::string>& row = rows.emplace_back();
@@ -38,7 +38,7 @@ void run_eval(const Arguments& arguments, Session& session) {
   const EvaluateResult result =
       evaluate(session, {.model = read_model_options(arguments, arguments.operand()),
                          .device = read_device_options(arguments),
-                         .data = arguments.text_or("data", "")});
+                         .data = arguments.text_or("data")});
   if (session.is_first()) arguments.print(to_tree(result), format_evaluation(result));
 }
 

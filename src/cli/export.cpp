@@ -9,7 +9,7 @@ namespace {
 void run_export(const Arguments& arguments) {
   const ExportResult result =
       export_model({.source = arguments.operand(),
-                    .checkpoint = arguments.text_or("checkpoint", ""),
+                    .checkpoint = arguments.text_or("checkpoint"),
                     .output = arguments.text("output"),
                     .precision = lowercase(arguments.text_or("precision", "fp32")),
                     .force = arguments.has("force")});

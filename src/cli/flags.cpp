@@ -46,7 +46,7 @@ Option debug_sync_flag() {
 }
 
 JobOptions read_job_options(const Arguments& arguments) {
-  JobOptions options{.file = arguments.operand(), .run_dir = arguments.text_or("run-dir", "")};
+  JobOptions options{.file = arguments.operand(), .run_dir = arguments.text_or("run-dir")};
   options.settings = transformed(arguments.all("set"), read_setting);
   for (const Option& flag : resource_flags()) {
     if (!arguments.has(flag.name)) continue;
@@ -68,7 +68,7 @@ std::vector<Option> model_flags(std::vector<Option> own) {
 }
 
 ModelOptions read_model_options(const Arguments& arguments, const Path& source) {
-  return {source, arguments.text_or("checkpoint", ""), arguments.text_or("job", ""),
+  return {source, arguments.text_or("checkpoint"), arguments.text_or("job"),
           transformed(arguments.all("set"), read_setting)};
 }
 
@@ -99,12 +99,11 @@ std::vector<Option> with_array_options(std::vector<Option> own) {
 
 DatasetLocation location_in(const Arguments& arguments, const Path& file,
                             const std::string& split) {
-  const auto text = [&](const char* name) { return arguments.text_or(name, ""); };
   return {.file = file,
           .split = split,
-          .inputs = text("inputs"),
-          .labels = text("labels"),
-          .layout = lowercase(text("layout")),
+          .inputs = arguments.text_or("inputs"),
+          .labels = arguments.text_or("labels"),
+          .layout = lowercase(arguments.text_or("layout")),
           .first_label = arguments.integer("first-label", -1'000'000'000, 1'000'000'000, 0)};
 }
 

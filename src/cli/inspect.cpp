@@ -17,8 +17,8 @@ std::string format_description(const CheckpointDescription& checkpoint) {
 
 void run_inspect(const Arguments& arguments) {
   const InspectOptions options{
-      location_in(arguments, arguments.operand(), arguments.text_or("split", "")),
-      arguments.text_or("grid", "")};
+      location_in(arguments, arguments.operand(), arguments.text_or("split")),
+      arguments.text_or("grid")};
   std::visit([&](const auto& found) { arguments.print(to_tree(found), format_description(found)); },
              inspect(options));
 }

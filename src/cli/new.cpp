@@ -13,14 +13,14 @@ void run_new(const Arguments& arguments) {
   const NewResult result = new_job({.template_name = arguments.operand(),
                                     .data = arguments.text("data"),
                                     .arrays = location_in(arguments, "", ""),
-                                    .init = arguments.text_or("init", ""),
-                                    .output = arguments.text_or("output", ""),
+                                    .init = arguments.text_or("init"),
+                                    .output = arguments.text_or("output"),
                                     .force = arguments.has("force"),
-                                    .device = arguments.text_or("device", ""),
-                                    .gpu_type = arguments.text_or("gpu-type", ""),
-                                    .gpu_memory = arguments.text_or("gpu-memory", ""),
+                                    .device = arguments.text_or("device"),
+                                    .gpu_type = arguments.text_or("gpu-type"),
+                                    .gpu_memory = arguments.text_or("gpu-memory"),
                                     .ranks = arguments.integer("ranks", 1, 1'000'000, 0),
-                                    .site = arguments.text_or("site", "")});
+                                    .site = arguments.text_or("site")});
   if (!result.file) return arguments.print(to_tree(result), result.job);
   const std::string gpus =
       result.most_ranks ? fmt::format(" for at most {}", count_of(*result.most_ranks, "GPU")) : "";

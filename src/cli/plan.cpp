@@ -8,8 +8,6 @@
 namespace convoy::cli {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
-
 std::string format_flops(double flops) {
   for (const char* unit : {"", " k", " M", " G"}) {
     if (flops < 1000) return format_fixed(flops, *unit == '\0' ? 0 : 1) + unit;

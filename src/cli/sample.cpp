@@ -28,9 +28,9 @@ void run_sample(const Arguments& arguments, Session& session) {
       .device = read_device_options(arguments),
       .count = arguments.integer("count", 1, 10'000'000, 0),
       .seed = static_cast<uint32_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
-      .output = arguments.text_or("output", ""),
-      .class_name = arguments.text_or("class", ""),
-      .prompt = arguments.text_or("prompt", ""),
+      .output = arguments.text_or("output"),
+      .class_name = arguments.text_or("class"),
+      .prompt = arguments.text_or("prompt"),
       .temperature = read_temperature(arguments)};
   const SampleResult result = sample(session, options);
   if (session.is_first()) arguments.print(to_tree(result), format_samples(result));

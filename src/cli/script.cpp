@@ -8,7 +8,7 @@ namespace {
 
 void run_script(const Arguments& arguments) {
   const ScriptResult result =
-      job_script({.job = read_job_options(arguments), .output = arguments.text_or("output", "")});
+      job_script({.job = read_job_options(arguments), .output = arguments.text_or("output")});
   arguments.print(to_tree(result),
                   result.file ? fmt::format("wrote {}; submit it with: {}\n", *result.file,
                                             shell_line({result.submit_program, *result.file}))

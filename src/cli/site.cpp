@@ -6,8 +6,8 @@ namespace convoy::cli {
 namespace {
 
 void run_site(const Arguments& arguments) {
-  SiteOptions options{.queue = arguments.text_or("queue", ""),
-                      .output = arguments.text_or("output", ""),
+  SiteOptions options{.queue = arguments.text_or("queue"),
+                      .output = arguments.text_or("output"),
                       .force = arguments.has("force")};
   if (arguments.has_operand()) options.name = arguments.operand();
   const SiteResult result = site_profile(options);

@@ -7,8 +7,6 @@
 namespace convoy::cli {
 namespace {
 
-using Rows = std::vector<std::vector<std::string>>;
-
 std::string format_jobs(const std::vector<JobStatus>& jobs) {
   const auto parts = transformed(
       jobs, [](const JobStatus& job) { return fmt::format("job {} {}", job.id, job.describe()); });

@@ -34,9 +34,9 @@ std::optional<Allocation> ask_slurm(const Task& task) {
                                            answer_seconds, {"SQUEUE_", "SLURM_CLUSTERS="});
   const std::vector<std::string> fields = split(trim(result.output), '|');
   if (!result.succeeded() || fields.size() != 2) return std::nullopt;
-  Allocation allocation{now - static_cast<double>(parse_clock(fields[0]))};
+  Allocation allocation{now - parse_clock(fields[0])};
   if (fields[1] == "UNLIMITED" || fields[1] == "NOT_SET") return allocation;
-  allocation.end = now + static_cast<double>(parse_clock(fields[1]));
+  allocation.end = now + parse_clock(fields[1]);
   return allocation;
 }
 
@@ -45,8 +45,7 @@ std::optional<Allocation> ask_pbs(const Task& task, double script_start) {
       records_of(task, run_program({"qstat", "-f", task.id()}, answer_seconds).output);
   const Tree job = records.empty() ? Tree::table() : records[0];
   double length = number_in("PBS_WALLTIME");
-  if (length == 0)
-    length = static_cast<double>(parse_clock(job.text_or("Resource_List.walltime", "")));
+  if (length == 0) length = parse_clock(job.text_or("Resource_List.walltime", ""));
   if (length == 0) return records.empty() ? std::nullopt : std::optional(Allocation{});
   double start = script_start > 0 ? script_start : unix_time();
   const double listed = parse_pbs_time(job.text_or("stime", job.text_or("start_time", "")));

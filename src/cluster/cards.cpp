@@ -2,16 +2,12 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "convoy/base/error.h"
 
 namespace convoy {
 namespace {
-
-struct Generation {
-  int architecture;
-  std::vector<std::string> names;
-};
 
 /// It is the whole word, but for a maker's prefix and a model's suffix: "a10" is not in "a100", nor
 /// "t4" in "short4".
@@ -26,7 +22,7 @@ bool names_card(std::string_view word, const std::string& card) {
 }  // namespace
 
 int architecture_of(const std::string& gpu_type) {
-  static const std::vector<Generation> generations{
+  static const std::map<int, std::vector<std::string>> cards_by_architecture{
       {35, {"kepler", "k20", "k40", "k80"}},
       {52, {"maxwell", "m40", "m60"}},
       {60, {"pascal", "p100", "p40", "p5000", "p6000", "1080", "titanx"}},
@@ -41,10 +37,9 @@ int architecture_of(const std::string& gpu_type) {
   std::vector<std::string> texts = split(sanitised(lowercase(gpu_type), ""), '_');
   texts.push_back(join(texts, ""));
   for (const std::string& text : texts) {
-    for (const Generation& generation : generations) {
-      for (const std::string& name : generation.names) {
-        if (names_card(text, name)) return generation.architecture;
-      }
+    const auto is_named = [&](const std::string& card) { return names_card(text, card); };
+    for (const auto& [architecture, cards] : cards_by_architecture) {
+      if (std::ranges::any_of(cards, is_named)) return architecture;
     }
   }
   return 0;

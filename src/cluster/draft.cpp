@@ -42,7 +42,7 @@ void ask_about_slurm(Site& site, std::vector<std::string>& queues) {
     if (!is_among(name, queues)) queues.push_back(name);
     if (wants_default && fields[0].ends_with('*')) site.queue = name;
     if (name != site.queue) continue;
-    site.max_walltime = static_cast<double>(parse_clock(fields[1]));
+    site.max_walltime = parse_clock(fields[1]);
     add_node(site, leading_integer(fields[2]), leading_integer(fields[3]) << 20, 0);
     read_gres(fields[4], site);
   }
@@ -69,19 +69,12 @@ void read_pbs_node(const Tree& node, Site& site) {
 void ask_about_pbs(Site& site, std::vector<std::string>& queues) {
   for (const Tree& server : parse_pbs_records(output_of({"qstat", "-B", "-f"}))) {
     if (site.queue.empty()) site.queue = server.text_or("default_queue", "");
-    site.max_walltime =
-        static_cast<double>(parse_clock(server.text_or("resources_max.walltime", "")));
+    site.max_walltime = parse_clock(server.text_or("resources_max.walltime", ""));
   }
   for (const Tree& queue : parse_pbs_records(output_of({"qstat", "-Q", "-f"}))) {
     queues.push_back(split(queue.at("title").text(), ' ').back());
     if (queues.back() != site.queue || !queue.has("resources_max.walltime")) continue;
-    site.max_walltime = static_cast<double>(parse_clock(queue.at("resources_max.walltime").text()));
-  }
-}
-
-void ask_about_pbs_nodes(Site& site) {
-  for (const Tree& node : parse_pbs_records(output_of({"pbsnodes", "-a"}))) {
-    if (node.text_or("queue", site.queue) == site.queue) read_pbs_node(node, site);
+    site.max_walltime = parse_clock(queue.at("resources_max.walltime").text());
   }
 }
 
@@ -125,7 +118,11 @@ std::string draft_profile(const std::string& queue) {
   if (!queue.empty() && !is_among(queue, queues)) {
     throw InputError("there is no queue '{}'; {}", queue, suggest(queue, queues));
   }
-  if (site.scheduler != "slurm") ask_about_pbs_nodes(site);
+  if (site.scheduler != "slurm") {
+    for (const Tree& node : parse_pbs_records(output_of({"pbsnodes", "-a"}))) {
+      if (node.text_or("queue", site.queue) == site.queue) read_pbs_node(node, site);
+    }
+  }
   return write_profile(site, queues);
 }
 

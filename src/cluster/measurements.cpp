@@ -1,7 +1,6 @@
 // The store of measurements: a folder for each signature, and in it a file for each site and
 // layout.
 #include <algorithm>
-#include <tuple>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
@@ -67,7 +66,7 @@ std::vector<Measurement> find_measurements(const std::string& signature, const s
     }
   }
   std::ranges::sort(found, {}, [](const Measurement& measurement) {
-    return std::tuple(measurement.site.empty(), measurement.timings.step_seconds);
+    return std::pair(measurement.site.empty(), measurement.timings.step_seconds);
   });
   return found;
 }

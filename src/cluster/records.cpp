@@ -33,7 +33,7 @@ std::vector<Tree> records_of(const Task& task, const std::string& text) {
   });
 }
 
-int64_t parse_clock(const std::string& text) {
+double parse_clock(const std::string& text) {
   const std::vector<std::string> days_and_time = split(trim(text), '-');
   // A time past the limit is as good as endless.
   constexpr int64_t longest = input_limit::duration_years * 365 * 86400;
@@ -45,7 +45,7 @@ int64_t parse_clock(const std::string& text) {
     seconds = std::min(60 * seconds + number(part), longest);
   }
   if (days_and_time.size() > 1) seconds += 86400 * number(days_and_time[0]);
-  return std::min(seconds, longest);
+  return static_cast<double>(std::min(seconds, longest));
 }
 
 }  // namespace convoy

@@ -18,6 +18,6 @@ std::vector<Tree> records_of(const Task& task, const std::string& text);
 
 /// Slurm's "5:00", "1:00:00" or "2-00:00:00", and PBS's "120:00:00". 0 for "UNLIMITED" and the
 /// like.
-int64_t parse_clock(const std::string& text);
+double parse_clock(const std::string& text);
 
 }  // namespace convoy

@@ -40,6 +40,16 @@ std::string Layout::describe() const {
   return on_gpu ? text : fmt::format("{} of {}", text, count_of(threads, "thread"));
 }
 
+Tree to_tree(const Request& request, const Tree& /*earlier*/) {
+  const Layout& layout = request.layout;
+  return Tree::table({{"device", layout.device()},
+                      {"nodes", layout.nodes},
+                      {"ranks", layout.ranks()},
+                      {"threads", layout.threads},
+                      {"node_memory_bytes", request.node_memory},
+                      {"walltime_seconds", request.walltime}});
+}
+
 Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, int64_t slots) {
   Layout layout{.on_gpu = on_gpu, .nodes = std::max(asked.nodes, 1), .threads = asked.threads};
   const int most = most_ranks_on_a_node(site, on_gpu, asked.threads);

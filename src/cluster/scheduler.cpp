@@ -75,10 +75,9 @@ JobState pbs_state(const Tree& record) {
 JobState query_pbs(const Task& task) {
   // Torque has no record of an array as a whole.
   const bool lists_elements = task.scheduler == "torque" && contains(task.id(), "[]");
-  const ProgramResult result =
-      run_program(lists_elements ? std::vector<std::string>{"qstat", "-f", "-t", task.id()}
-                                 : std::vector<std::string>{"qstat", "-f", task.id()},
-                  query_seconds);
+  std::vector<std::string> command{"qstat", "-f", task.id()};
+  if (lists_elements) command.insert(command.end() - 1, "-t");
+  const ProgramResult result = run_program(command, query_seconds);
   if (result.status == pbs_unknown_job || result.status == pbs_finished_job)
     return {JobPhase::ended};
   if (!result.succeeded()) return unanswered(result);

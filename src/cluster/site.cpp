@@ -113,14 +113,14 @@ std::string read_name(Section& section, const char* key) {
   return name;
 }
 
-int read_count(Section& section, const char* key, int fallback) {
+int read_count(Section& section, const char* key, int fallback = 0) {
   return section.has(key) ? static_cast<int>(section.integer(key, {1, 1e6})) : fallback;
 }
 
 void read_limits(Section& root, Site& site) {
   if (root.has("max_walltime")) site.max_walltime = read_seconds(root, "max_walltime");
-  site.max_nodes = read_count(root, "max_nodes", 0);
-  site.node_cores = read_count(root, "node_cores", 0);
+  site.max_nodes = read_count(root, "max_nodes");
+  site.node_cores = read_count(root, "node_cores");
   if (root.has("node_memory")) site.node_memory = read_bytes(root, "node_memory");
   if (root.has("node_gpus")) site.node_gpus = root.integer("node_gpus", {0, 1024});
   if (root.has("gpu_memory")) site.gpu_memory = read_bytes(root, "gpu_memory");
@@ -128,7 +128,7 @@ void read_limits(Section& root, Site& site) {
   if (root.has("gpu_architecture")) {
     site.gpu_architecture = static_cast<int>(root.integer("gpu_architecture", {30, 999}));
   }
-  site.cores_per_gpu = read_count(root, "cores_per_gpu", 0);
+  site.cores_per_gpu = read_count(root, "cores_per_gpu");
 }
 
 void read_script_parts(Section& root, Site& site) {
@@ -154,7 +154,7 @@ void read_chaining(Section& root, Site& site) {
   site.successors =
       root.choice("successors", {"inside", "advance", "none"}, is_slurm ? "inside" : "advance");
   site.max_jobs = read_count(root, "max_jobs", 50);
-  site.max_queued = read_count(root, "max_queued", 0);
+  site.max_queued = read_count(root, "max_queued");
 }
 
 /// `site_keys` are those of the profile itself, which end up here if they follow [rates].
@@ -171,13 +171,11 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
       {"node_latency_us", &rates.node_latency, 1e-6},
       {"disk_gbps", &rates.disk_bandwidth, 1e9},
       {"link_gbps", &rates.link_bandwidth, 1e9}};
-  std::vector<std::string> names;
-  for (const auto& key : keys) names.push_back(std::get<0>(key));
   for (const std::string& key : site_keys) {
     if (section.has(key))
       section.fail_at(key, "'{}' is not one of the rates; move it above [rates]", key);
   }
-  section.allow(names);
+  section.allow(transformed(keys, [](const auto& key) { return std::get<0>(key); }));
   for (const auto& [name, rate, unit] : keys)
     *rate = unit * section.real(name, {1e-6, 1e9}, *rate / unit);
   return rates;
@@ -240,10 +238,8 @@ Site load_site(const std::string& site, const std::vector<Override>& overrides) 
       table.set(change.key, value_of(change));
       continue;
     }
-    Section(table, "the site profile")
-        .section("rates")
-        .table()
-        .set(change.key.substr(change.key.find('.') + 1), value_of(change));
+    Section rates = Section(table, "the site profile").section("rates");
+    rates.table().set(change.key.substr(change.key.find('.') + 1), value_of(change));
   }
   return read_site(std::move(table), file);
 }

@@ -46,11 +46,6 @@ class LabelCounts : public Scorer {
     }
   }
 
-  std::vector<double> finish(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
-                             int64_t /*rows*/) const override {
-    return {};
-  }
-
   void describe_classes(std::span<const double> sums, std::span<const float> /*kept*/,
                         int64_t /*rows*/, std::vector<Tree>& classes) const override {
     for (int64_t c = 0; c < classes_; ++c) {
@@ -211,15 +206,18 @@ class ClassRankings : public Scorer {
 
 }  // namespace
 
-void add_class_scorers(const Graph& graph, Scorers& scorers) {
-  const TensorType* scores = graph.eval.output_type(output::scores);
-  if (scores == nullptr) return;
-  const bool multi_label = graph.eval.output_type(output::truth)->dtype == DType::f32;
-  if (multi_label) scorers.push_back(std::make_unique<LabelCounts>(scores->columns()));
-  if (!multi_label) scorers.push_back(std::make_unique<ClassCounts>(*scores, graph.scoring.top_k));
-  if (graph.scoring.ranking) {
-    scorers.push_back(std::make_unique<ClassRankings>(scores->columns(), multi_label));
+Scorers scorers_of(const Graph& graph) {
+  Scorers scorers;
+  if (const TensorType* scores = graph.eval.output_type(output::scores)) {
+    const bool multi_label = graph.eval.output_type(output::truth)->dtype == DType::f32;
+    if (multi_label) scorers.push_back(std::make_unique<LabelCounts>(scores->columns()));
+    if (!multi_label)
+      scorers.push_back(std::make_unique<ClassCounts>(*scores, graph.scoring.top_k));
+    if (graph.scoring.ranking)
+      scorers.push_back(std::make_unique<ClassRankings>(scores->columns(), multi_label));
   }
+  add_picture_scorers(graph, scorers);
+  return scorers;
 }
 
 }  // namespace convoy

@@ -31,13 +31,6 @@ int64_t described_classes(const Graph& graph) {
 
 }  // namespace
 
-Scorers scorers_of(const Graph& graph) {
-  Scorers scorers;
-  add_class_scorers(graph, scorers);
-  add_picture_scorers(graph, scorers);
-  return scorers;
-}
-
 Evaluator::Evaluator(const Rank& rank, int64_t most_rows)
     : rank_(rank), scorers_(scorers_of(rank.graph)), width_(sums_per_slot(rank.graph, scorers_)) {
   if (most_rows == 0) return;

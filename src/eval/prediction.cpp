@@ -21,12 +21,6 @@ Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorer
 
 }  // namespace
 
-std::vector<std::string> prediction_metric_names(const Graph& graph) {
-  std::vector<std::string> names;
-  for (const auto& scorer : scorers_of(graph)) append(names, scorer->names);
-  return names;
-}
-
 void predict(const Rank& rank, Dataset& inputs, const std::function<void(const Prediction&)>& use) {
   const Scorers scorers = scorers_of(rank.graph);
   const int64_t size = rank.graph.micro_batch;

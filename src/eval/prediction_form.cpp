@@ -9,8 +9,7 @@ namespace {
 
 std::vector<double> softmax(std::span<const float> logits) {
   const double largest = std::ranges::max(logits);
-  std::vector<double> shares;
-  for (const float logit : logits) shares.push_back(std::exp(logit - largest));
+  auto shares = transformed(logits, [&](float logit) { return std::exp(logit - largest); });
   const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
   for (double& share : shares) share /= total;
   return shares;
@@ -27,7 +26,7 @@ PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
   if (kind == Kind::values && has_positions()) kind = Kind::map;
 
   if (kind == Kind::picture) {
-    metric_names = prediction_metric_names(graph);
+    for (const auto& scorer : scorers_of(graph)) append(metric_names, scorer->names);
   } else if (kind == Kind::map) {
     metric_names = {"mean"};
   } else {

@@ -96,7 +96,10 @@ class ArrayWriter final : public PredictionWriter {
     file_.set_attribute("kind", "predictions");
     file_.set_attribute("format_version", 1);
 
-    write_names(names);
+    std::vector<std::string> numbered;
+    for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
+      numbered.push_back(names.shown(row));
+    file_.make_text_array("names", names.recorded.empty() ? numbered : names.recorded);
     if (form_.has_classes()) file_.make_text_array("classes", form_.metric_names);
   }
 
@@ -130,13 +133,6 @@ class ArrayWriter final : public PredictionWriter {
   }
 
  private:
-  void write_names(const InputNames& names) {
-    std::vector<std::string> numbered;
-    for (int64_t row = 0; names.recorded.empty() && row < rows_; ++row)
-      numbered.push_back(names.shown(row));
-    file_.make_text_array("names", names.recorded.empty() ? numbered : names.recorded);
-  }
-
   template <class T>
   void put(const std::string& name, Shape shape, int64_t row, std::vector<T> values) {
     constexpr bool is_real = std::is_same_v<T, float>;

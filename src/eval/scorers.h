@@ -16,10 +16,11 @@ class Scorer {
   virtual void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
                    std::span<float> kept) const = 0;
 
-  /// Gives a metric for each name, which is NaN where it is undefined. `kept` holds all `rows`
-  /// rows.
-  virtual std::vector<double> finish(std::span<const double> sums, std::span<const float> kept,
-                                     int64_t rows) const = 0;
+  /// Gives a metric for each name, which is NaN where it is undefined. `kept` holds all the rows.
+  virtual std::vector<double> finish(std::span<const double> /*sums*/,
+                                     std::span<const float> /*kept*/, int64_t /*rows*/) const {
+    return {};
+  }
 
   /// Adds each class's own metrics to its table in `classes`.
   virtual void describe_classes(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
@@ -36,10 +37,8 @@ class Scorer {
 
 using Scorers = std::vector<std::unique_ptr<Scorer>>;
 
+/// Returns the scorers of classes, and then those that add_picture_scorers() adds.
 Scorers scorers_of(const Graph& graph);
-
-/// scorers_of() is made of these two.
-void add_class_scorers(const Graph& graph, Scorers& scorers);
 void add_picture_scorers(const Graph& graph, Scorers& scorers);
 
 }  // namespace convoy

@@ -13,9 +13,7 @@ namespace {
 int32_t choose_token(std::span<const float> logits, double temperature, double chance) {
   const auto best = std::ranges::max_element(logits);
   if (temperature == 0) return static_cast<int32_t>(best - logits.begin());
-  std::vector<double> ends;
-  ends.reserve(logits.size());
-  for (const float logit : logits) ends.push_back(std::exp((logit - *best) / temperature));
+  auto ends = transformed(logits, [&](float x) { return std::exp((x - *best) / temperature); });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   const auto chosen = std::upper_bound(ends.begin(), ends.end() - 1, chance * ends.back());
   return static_cast<int32_t>(chosen - ends.begin());

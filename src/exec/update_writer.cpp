@@ -122,11 +122,9 @@ std::vector<Command> UpdateWriter::scale_terms() const {
 std::vector<Command> UpdateWriter::part_sums() const {
   using Span = kernels::SumSpans::Span;
   static_assert(sizeof(Span) == 3 * sizeof(int64_t));
-  std::vector<Span> spans;
-  spans.reserve(plan_.norm_parts.size());
-  for (const NormPart& part : plan_.norm_parts) {
-    spans.push_back({part.chunks.begin - norm_chunks().begin, part.chunks.size(), part.row});
-  }
+  const auto spans = transformed(plan_.norm_parts, [&](const NormPart& part) {
+    return Span{part.chunks.begin - norm_chunks().begin, part.chunks.size(), part.row};
+  });
   if (spans.empty()) return {};
   std::byte* table = rank_.bytes(plan_.part_table);
   rank_.engine.upload(exchange_stream, table, spans.data(),

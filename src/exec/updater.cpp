@@ -11,10 +11,6 @@ std::vector<Message> messages_of(const Rank& rank, const std::vector<Transfer>& 
   });
 }
 
-const Sequence& prepare_additions(const Rank& rank, const std::vector<Addition>& additions) {
-  return rank.engine.prepare(commands_of(rank, additions));
-}
-
 }  // namespace
 
 void ExchangeClock::exchange(const Rank& rank, const MessageRound& round) {
@@ -49,11 +45,6 @@ Gatherer::Gatherer(const Rank& rank, std::span<const Bucket> buckets, int64_t of
   }
 }
 
-void Gatherer::enqueue() const {
-  ExchangeClock off;
-  enqueue(off);
-}
-
 void Gatherer::enqueue(ExchangeClock& clock) const {
   for (const MessageRound& round : rounds_) clock.exchange(rank_, round);
 }
@@ -80,18 +71,16 @@ Updater::Updater(const Rank& rank, size_t phase, ExchangeClock& clock, bool is_h
 }
 
 Updater::PreparedBucket Updater::prepare(const Bucket& bucket) const {
-  PreparedBucket prepared{.own_additions = &prepare_additions(rank_, bucket.additions),
-                          .gatherer = {rank_,
-                                       std::span(&bucket, 1),
-                                       rank_.plan.variables,
-                                       chunk_floats,
-                                       {0, rank_.plan.flat.chunks}},
-                          .roundings = &rank_.engine.prepare(roundings_of(rank_, bucket.floats()))};
+  const Plan& plan = rank_.plan;
+  PreparedBucket prepared{
+      .own_additions = &rank_.engine.prepare(commands_of(rank_, bucket.additions)),
+      .gatherer = {rank_, {&bucket, 1}, plan.variables, chunk_floats, {0, plan.flat.chunks}},
+      .roundings = &rank_.engine.prepare(roundings_of(rank_, bucket.floats()))};
   for (const ReduceRound& round : bucket.reduce) {
     prepared.rounds.push_back(
         {messages_of(rank_, round.sends), messages_of(rank_, round.receives)});
     rank_.transport.reserve(prepared.rounds.back().sends, prepared.rounds.back().receives);
-    prepared.additions.push_back(&prepare_additions(rank_, round.additions));
+    prepared.additions.push_back(&rank_.engine.prepare(commands_of(rank_, round.additions)));
   }
   return prepared;
 }

@@ -29,7 +29,6 @@ class Gatherer {
   /// The array starts at `offset`, and has `floats_per_chunk` for each of `chunks`.
   Gatherer(const Rank& rank, std::span<const Bucket> buckets, int64_t offset,
            int64_t floats_per_chunk, Range chunks);
-  void enqueue() const;
   void enqueue(ExchangeClock& clock) const;
 
  private:

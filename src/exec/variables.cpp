@@ -83,7 +83,8 @@ struct VariableStore::StateCollector {
 
   void collect(size_t state) const {
     copies[state].run(exchange_stream);
-    for (const Gatherer& gatherer : gatherers) gatherer.enqueue();
+    ExchangeClock off;
+    for (const Gatherer& gatherer : gatherers) gatherer.enqueue(off);
     rank.engine.wait();
   }
 

@@ -71,7 +71,7 @@ Fit check_fit(const TrainingJob& training, const RankLayout& layout, MemoryLimit
   limits.gpu.tighten(resources.gpu_memory / layout.ranks_on_gpu, "--gpu-memory allows");
   const FitProblem problem(training, layout, std::move(limits));
   const FitResult choice = choose(problem);
-  Fit fit{choice.savings, choice.footprint, steps_of(problem, choice.savings, rates),
+  Fit fit{choice, steps_of(problem, choice.savings, rates),
           training.work(problem.fitted(choice.savings).work, choice.savings),
           shortages_of(problem, choice.footprint)};
   if (!fit.fits()) fit.advice = advise(problem, choice.footprint, gpu_architecture);

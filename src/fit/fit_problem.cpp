@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "convoy/os/process.h"
-
 namespace convoy {
 namespace {
 
@@ -31,14 +29,6 @@ void FitProblem::use_graph(const Graph& other) {
   data.order.micro_batch = other.micro_batch;
   data.order.slots = other.slots;
   if (!layout.on_gpu) cpu = training->cpu_overhead_of(other);
-}
-
-Footprint FitProblem::footprint(const FittedGraph& saving, const Savings& savings) const {
-  FootprintOptions options{
-      layout.ranks, layout.ranks_on_node, layout.threads,  cpu, stages_exchange,
-      savings,      is_first_ranks,       class_name_bytes};
-  if (layout.on_gpu && !allows_cuda_graphs()) options.savings.skips_graphs = true;
-  return footprint_of(saving, data, options);
 }
 
 FitResult FitProblem::with(const Savings& savings) const {

@@ -6,6 +6,7 @@
 #include "convoy/eval/evaluation.h"
 #include "convoy/eval/sampler.h"
 #include "convoy/exec/variables.h"
+#include "convoy/fit/fit_search.h"
 #include "convoy/os/process.h"
 
 namespace convoy {
@@ -93,9 +94,9 @@ void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& c
   footprint.unbacked_bytes += cpu.unbacked_bytes;
 }
 
-void add_gpu_engine(Footprint& footprint, const Plan& plan, const FootprintOptions& options) {
-  const int communicators =
-      nccl_communicators(options.ranks, options.ranks_on_node, options.stages_exchange);
+void add_gpu_engine(Footprint& footprint, const Plan& plan, const RankLayout& layout,
+                    bool stages_exchange) {
+  const int communicators = nccl_communicators(layout.ranks, layout.ranks_on_node, stages_exchange);
   for (const RoundedRun& run : plan.rounded) {
     footprint.rounded_bytes += byte_count({run.floats.size()}, run.type);
   }
@@ -105,7 +106,7 @@ void add_gpu_engine(Footprint& footprint, const Plan& plan, const FootprintOptio
   add(footprint.gpu, "reserve: NCCL", communicators * nccl_gpu_bytes);
   add(footprint.gpu, "reserve: CUDA graphs", footprint.graph_bytes);
   add(footprint.host, "pinned buffers", 3 * pinned_buffer_bytes);
-  if (options.ranks > 1 && options.stages_exchange) {
+  if (layout.ranks > 1 && stages_exchange) {
     // A rank's run of slots is at most this many subtrees. It sends each, and receives as much.
     const int64_t subtrees =
         2 * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(plan.slots.size())));
@@ -113,7 +114,7 @@ void add_gpu_engine(Footprint& footprint, const Plan& plan, const FootprintOptio
   }
   if (plan.host) {
     add_arena(footprint.host, *plan.host, "host-resident ");
-    add(footprint.host, "threads and kernels", options.threads * bytes_per_host_thread);
+    add(footprint.host, "threads and kernels", layout.threads * bytes_per_host_thread);
   }
   add(footprint.host, "reserve: CUDA's libraries",
       cuda_host_bytes + communicators * nccl_host_bytes +
@@ -163,20 +164,19 @@ int64_t started_gpu_bytes(int communicators) {
   return cuda_context_bytes + communicators * nccl_gpu_bytes;
 }
 
-Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
-                       const FootprintOptions& options) {
-  if (options.savings.data_memory > 0) data.memory = options.savings.data_memory;
-  const Graph& graph = fitted.graph;
-  const DeviceModel& device = options.cpu ? cpu_model() : cuda_model();
-  const Placement first = options.savings.placement(
-      0, options.ranks, options.cpu ? options.threads : gpu_lanes(fitted.work));
-  const Plan plan = options.is_first_ranks
-                        ? place_rank(fitted.programs, graph, device, first)
-                        : place_largest_rank(fitted.programs, graph, device, first);
-  const int threads = options.cpu || plan.host ? options.threads : 1;
-  const int64_t slots = ceil_div(graph.slots, options.ranks);
+Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) const {
+  if (layout.on_gpu && !allows_cuda_graphs()) savings.skips_graphs = true;
+  TrainingData limited = data;
+  if (savings.data_memory > 0) limited.memory = savings.data_memory;
+  const Graph& run = saving.graph;
+  const Placement first =
+      savings.placement(0, layout.ranks, cpu ? layout.threads : gpu_lanes(saving.work));
+  const Plan plan = is_first_ranks ? place_rank(saving.programs, run, device(), first)
+                                   : place_largest_rank(saving.programs, run, device(), first);
+  const int threads = cpu || plan.host ? layout.threads : 1;
+  const int64_t slots = ceil_div(run.slots, layout.ranks);
   Footprint footprint{
-      .data = budget_for(data, options.ranks),
+      .data = budget_for(limited, layout.ranks),
       .unbacked_bytes = (threads + helper_threads) * thread_stack_bytes + unbacked_library_bytes,
       .lanes = std::ssize(plan.lanes),
       .others_state_bytes = others_state_bytes(plan)};
@@ -185,23 +185,23 @@ Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
       byte_count({std::ssize(plan.state.resident), plan.state.resident_floats}, DType::f32);
   // A decompressor's output grows by doubling, and leaves the rest untouched.
   footprint.unbacked_bytes += footprint.data.decoding_bytes;
-  add_arena(options.cpu ? footprint.host : footprint.gpu, plan);
+  add_arena(cpu ? footprint.host : footprint.gpu, plan);
   add(footprint.host, "data", footprint.data.least_bytes);
   add(footprint.host, "data cache", footprint.data.cache_bytes);
   add(footprint.host, "evaluation",
-      Evaluator::host_bytes(graph, data.most_held_out_rows(), footprint.lanes, options.ranks));
-  add(footprint.host, "sample grids", grid_host_bytes(graph));
-  add(footprint.host, "checkpointing", checkpointing_bytes(graph));
+      Evaluator::host_bytes(run, data.most_held_out_rows(), footprint.lanes, layout.ranks));
+  add(footprint.host, "sample grids", grid_host_bytes(run));
+  add(footprint.host, "checkpointing", checkpointing_bytes(run));
   // The reserve covers a few.
-  if (options.class_name_bytes > mib) add(footprint.host, "class names", options.class_name_bytes);
-  if (options.cpu) {
-    add_cpu_engine(footprint, plan, *options.cpu, threads);
+  if (class_name_bytes > mib) add(footprint.host, "class names", class_name_bytes);
+  if (cpu) {
+    add_cpu_engine(footprint, plan, *cpu, threads);
   } else {
-    add_gpu_engine(footprint, plan, options);
+    add_gpu_engine(footprint, plan, layout, stages_exchange);
   }
   add(footprint.host, "reserve: program, MPI, HDF5",
-      program_bytes + options.ranks * bytes_per_peer + slots * bytes_per_slot +
-          count_nodes(graph) * bytes_per_node);
+      program_bytes + layout.ranks * bytes_per_peer + slots * bytes_per_slot +
+          count_nodes(run) * bytes_per_node);
   return footprint;
 }
 

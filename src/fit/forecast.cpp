@@ -167,11 +167,9 @@ Forecast make_forecast(const TrainingJob& training, const Target& target, int64_
   estimate_time(training, profile, first_step, forecast);
   choose_walltime(asked, profile, forecast);
   choose_memory(asked, profile, forecast);
-  if (std::string few = small_micro_batch_warning(training.job()); !few.empty()) {
-    forecast.warnings.push_back(std::move(few));
-  }
-  const std::string slow = slow_chunks_warning(training.data(), layout.ranks());
-  if (!slow.empty()) forecast.warnings.push_back(slow);
+  forecast.warnings.push_back(small_micro_batch_warning(training.job()));
+  forecast.warnings.push_back(slow_chunks_warning(training.data(), layout.ranks()));
+  std::erase(forecast.warnings, "");
   if (layout.on_gpu && asked.gpu_memory == 0 && profile.gpu_memory == 0) {
     forecast.warnings.emplace_back(
         "the GPU's size is not known, so that was not checked; give --gpu-memory");
@@ -226,16 +224,6 @@ std::string describe_request(const Request& request) {
                      layout.on_gpu ? ", " + count_of(layout.ranks_per_node, "GPU") : ", no GPU",
                      format_bytes(request.node_memory), layout.nodes > 1 ? " each" : "",
                      format_walltime(request.walltime));
-}
-
-Tree request_tree(const Request& request) {
-  const Layout& layout = request.layout;
-  return Tree::table({{"device", layout.device()},
-                      {"nodes", layout.nodes},
-                      {"ranks", layout.ranks()},
-                      {"threads", layout.threads},
-                      {"node_memory_bytes", request.node_memory},
-                      {"walltime_seconds", request.walltime}});
 }
 
 }  // namespace convoy

@@ -36,12 +36,11 @@ Work TrainingJob::work(const Work& fitted, const Savings& savings) const {
 }
 
 Remainder TrainingJob::remainder_after(int64_t step) const {
-  const auto rows = [](const Dataset* data) { return data != nullptr ? data->info().rows : 0; };
   const TrainSpec& train = job_.train;
   const int64_t steps = steps_ - step;
   const int64_t evaluations = std::max<int64_t>(ceil_div(steps, eval_every()), 1);
   return {.steps = steps,
-          .eval_samples = checked_mul(evaluations, rows(data_.eval)) + rows(data_.test),
+          .eval_samples = checked_mul(evaluations, data_.eval_rows()) + data_.test_rows(),
           .saves = (train.checkpoint_steps > 0 ? ceil_div(steps, train.checkpoint_steps) : 1) +
                    (train.select_by.empty() ? 0 : evaluations),
           .seconds_between_saves = train.checkpoint_seconds};

@@ -16,11 +16,6 @@ std::string describe_bounds(Bounds bounds) {
   return fmt::format("from {} to {}", show(bounds.lowest), show(bounds.highest));
 }
 
-template <class T>
-std::optional<Tree> as_tree(const std::optional<T>& value) {
-  return value ? std::optional<Tree>(*value) : std::nullopt;
-}
-
 std::vector<Tree> as_items(const Tree& value) {
   return value.is(Tree::Kind::list) ? value.items() : std::vector<Tree>{value};
 }
@@ -84,11 +79,11 @@ int64_t Section::as_integer(std::string_view key, const Tree& value, Bounds boun
 }
 
 int64_t Section::integer(std::string_view key, Bounds bounds, std::optional<int64_t> fallback) {
-  return as_integer(key, value_or(key, as_tree(fallback)), bounds);
+  return as_integer(key, value_or(key, fallback), bounds);
 }
 
 double Section::real(std::string_view key, Bounds bounds, std::optional<double> fallback) {
-  return as_real(key, value_or(key, as_tree(fallback)), bounds);
+  return as_real(key, value_or(key, fallback), bounds);
 }
 
 bool Section::flag(std::string_view key, bool fallback) {
@@ -98,7 +93,7 @@ bool Section::flag(std::string_view key, bool fallback) {
 }
 
 std::string Section::text(std::string_view key, const std::optional<std::string>& fallback) {
-  const Tree& value = value_or(key, as_tree(fallback));
+  const Tree& value = value_or(key, fallback);
   if (!value.is(Tree::Kind::text)) wrong_type(key, value, "a string");
   return value.text();
 }

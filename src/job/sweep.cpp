@@ -41,8 +41,7 @@ void check_axis(const Section& axes, const std::string& key,
   if (key.starts_with("resources.")) {
     axes.fail_at(key,
                  "all points of a sweep share one request to the scheduler, so '{}' cannot be "
-                 "swept; compare such choices with "
-                 "submit --probe",
+                 "swept; compare such choices with submit --probe",
                  key);
   }
   std::set<std::string> seen;

@@ -95,7 +95,8 @@ void check_jitter_channels(const Section& table, const ops::ColourJitter& jitter
   }
 }
 
-std::optional<ops::ResizedCrop> read_resized_crop(Section& augment, const DataShape& data) {
+std::optional<ops::ResizedCrop> read_resized_crop(const Builder& builder, Section& augment,
+                                                  const DataShape& data) {
   if (!augment.has("resized_crop")) return std::nullopt;
   Section table = transform_table(augment, "resized_crop", "size = 224, scale = [0.08, 1]");
   table.allow({"size", "scale", "ratio", "eval_fraction"});
@@ -104,20 +105,24 @@ std::optional<ops::ResizedCrop> read_resized_crop(Section& augment, const DataSh
       .size = table.per_axis("size", 2, {1, 1e6}, Shape{data.image[0], data.image[1]}),
       .scale = read_interval(table, "scale", {1e-6, 1}, {0.08, 1}),
       .ratio = read_interval(table, "ratio", {1e-3, 1e3}, {3.0 / 4, 4.0 / 3}),
-      .eval_fraction = table.real("eval_fraction", {1e-3, 1}, 1)};
+      .eval_fraction = table.real("eval_fraction", {1e-3, 1}, 1),
+      .key = builder.random_key("data/augment/resized_crop")};
 }
 
-std::optional<ops::Rotation> read_rotation(Section& augment, const DataShape& data) {
+std::optional<ops::Rotation> read_rotation(const Builder& builder, Section& augment,
+                                           const DataShape& data) {
   if (!augment.has("rotation")) return std::nullopt;
   Section table = transform_table(augment, "rotation", "degrees = 15");
   table.allow({"degrees", "interpolation"});
   refuse_volumes(table, data);
   return ops::Rotation{
       .degrees = read_spread(table, "degrees", {-360, 360}, 0),
-      .bilinear = table.choice("interpolation", {"nearest", "bilinear"}, "nearest") == "bilinear"};
+      .bilinear = table.choice("interpolation", {"nearest", "bilinear"}, "nearest") == "bilinear",
+      .key = builder.random_key("data/augment/rotation")};
 }
 
-std::optional<ops::ColourJitter> read_colour_jitter(Section& augment, const DataShape& data) {
+std::optional<ops::ColourJitter> read_colour_jitter(const Builder& builder, Section& augment,
+                                                    const DataShape& data) {
   if (!augment.has("color_jitter")) return std::nullopt;
   Section table = transform_table(augment, "color_jitter", "brightness = 0.4, contrast = 0.4");
   table.allow({"brightness", "contrast", "saturation", "hue", "white"});
@@ -126,7 +131,8 @@ std::optional<ops::ColourJitter> read_colour_jitter(Section& augment, const Data
                                  .contrast = read_adjustment(table, "contrast", factor, 1),
                                  .saturation = read_adjustment(table, "saturation", factor, 1),
                                  .hue = read_adjustment(table, "hue", {-0.5, 0.5}, 0),
-                                 .white = read_white(table, data.pixels)};
+                                 .white = read_white(table, data.pixels),
+                                 .key = builder.random_key("data/augment/color_jitter")};
   check_jitter_channels(table, jitter, data.image);
   return jitter;
 }
@@ -152,13 +158,6 @@ ops::ImageTransform read_crop(const Builder& builder, const JobSpec& job, Sectio
           .key = builder.random_key("data/augment")};
 }
 
-std::optional<ops::Rotation> read_keyed_rotation(const Builder& builder, Section& augment,
-                                                 const DataShape& data) {
-  std::optional<ops::Rotation> rotation = read_rotation(augment, data);
-  if (rotation) rotation->key = builder.random_key("data/augment/rotation");
-  return rotation;
-}
-
 /// Gives the stored pixels to `op`, which [data.augment]'s `key` describes.
 ValueId add_crop(Builder& builder, const OpPtr& op, ValueId stored, const Section& augment,
                  const char* key) {
@@ -174,11 +173,10 @@ ValueId add_crop(Builder& builder, const OpPtr& op, ValueId stored, const Sectio
 /// The ops between cropping and normalising. Evaluation has none.
 std::vector<OpPtr> distortions_of(Builder& builder, Section& augment, const DataShape& data) {
   std::vector<OpPtr> distortions;
-  if (std::optional<ops::Rotation> rotation = read_keyed_rotation(builder, augment, data)) {
+  if (std::optional<ops::Rotation> rotation = read_rotation(builder, augment, data)) {
     distortions.push_back(ops::rotate(*rotation));
   }
-  if (std::optional<ops::ColourJitter> jitter = read_colour_jitter(augment, data)) {
-    jitter->key = builder.random_key("data/augment/color_jitter");
+  if (std::optional<ops::ColourJitter> jitter = read_colour_jitter(builder, augment, data)) {
     distortions.push_back(ops::jitter_colours(*jitter));
   }
   if (!builder.is_training()) distortions.clear();
@@ -197,9 +195,8 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
   if (data.pixels != DType::u8 && !data.is_windowed) builder.mark_unbounded(stored);
 
   ValueId images = no_value;
-  if (std::optional<ops::ResizedCrop> resized = read_resized_crop(augment, data)) {
+  if (std::optional<ops::ResizedCrop> resized = read_resized_crop(builder, augment, data)) {
     resized->flip = job.data.augment.flip;
-    resized->key = builder.random_key("data/augment/resized_crop");
     images = add_crop(builder, ops::resized_crop(*resized), stored, augment, "resized_crop");
   } else {
     // With nothing in between, the crop normalises too.
@@ -218,7 +215,7 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
 }  // namespace
 
 ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
-  Section keys = Section(job.resolved, "top level").section("data");
+  Section keys = job.section("data");
   const bool repeats_grey = job.data.grey_to_rgb && data.image.back() == 1;
   Shape image = data.image;
   if (repeats_grey) image.back() = 3;
@@ -235,8 +232,7 @@ ValueId add_extra(Builder& builder, const DataShape& data, const char* name) {
 }
 
 ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
-  Section keys = Section(job.resolved, "top level").section("data");
-  Section augment = keys.section("augment");
+  Section augment = job.section("data").section("augment");
   if (augment.has("resized_crop")) {
     augment.fail_at("resized_crop",
                     "'resized_crop' would blend the masks' classes; use crop and crop_padding");
@@ -247,7 +243,7 @@ ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
   transform.std = {1.0 / UINT16_MAX};
   ValueId masks = add_crop(builder, ops::load_images(transform),
                            add_extra(builder, data, field::mask), augment, "crop");
-  std::optional<ops::Rotation> rotation = read_keyed_rotation(builder, augment, data);
+  std::optional<ops::Rotation> rotation = read_rotation(builder, augment, data);
   if (rotation && builder.is_training()) {
     rotation->bilinear = false;
     masks = builder.apply(ops::rotate(*rotation), {masks, builder.slot_info()});

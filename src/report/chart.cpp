@@ -49,12 +49,9 @@ class Axis {
     }
     const double distance = std::max(tick_distance(high - low), is_logarithmic ? 1.0 : 0.0);
     constexpr double slack = 1e-5;  // A float's 0.001 lies just above the tick of that name.
-    return {std::floor(low / distance + slack) * distance,
-            std::ceil(high / distance - slack) * distance,
-            distance,
-            plot_bottom,
-            plot_top,
-            is_logarithmic};
+    low = std::floor(low / distance + slack) * distance;
+    high = std::ceil(high / distance - slack) * distance;
+    return {low, high, distance, plot_bottom, plot_top, is_logarithmic};
   }
 
   double pixel(double value) const { return place(on_scale(value, is_logarithmic)); }

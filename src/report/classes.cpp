@@ -43,12 +43,11 @@ class Confusion {
     }
     drawing += element("text", {{"class", "middle title"}, {"x", side / 2}, {"y", 14 - margin}},
                        "predicted class");
-    drawing += element("text",
-                       {{"class", "middle title"},
-                        {"transform", "rotate(-90)"},
-                        {"x", -side / 2},
-                        {"y", 14 - margin}},
-                       "true class");
+    const Attributes upright{{"class", "middle title"},
+                             {"transform", "rotate(-90)"},
+                             {"x", -side / 2},
+                             {"y", 14 - margin}};
+    drawing += element("text", upright, "true class");
     return svg(
         margin + side + 1, margin + side + 1, "confusion matrix",
         element("g", {{"transform", fmt::format("translate({},{})", margin, margin)}}, drawing));

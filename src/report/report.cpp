@@ -57,9 +57,8 @@ std::string page_of(const Runs& runs) {
     const Html content = section.content(runs);
     if (content.empty()) continue;
     links += element("a", {{"href", fmt::format("#{}", section.id)}}, section.title);
-    sections +=
-        element("section", {{"id", section.id}}, element("h2", {}, section.title) + content);
-    sections += "\n";
+    const Html heading = element("h2", {}, section.title);
+    sections += element("section", {{"id", section.id}}, heading + content) + "\n";
   }
   const std::string title = title_of(runs);
   const Html header = element("h1", {}, title) +

@@ -107,7 +107,7 @@ void check_case(const Case& row, CaseProgram& built, DType storage, CaseRunner& 
 }
 
 std::string summarise(const std::vector<SelfTestResult>& results) {
-  constexpr size_t most_failures_named = 5;
+  constexpr int64_t most_failures_named = 5;
   std::vector<std::string> failures;
   double worst = 0;
   for (const SelfTestResult& result : results) {
@@ -116,11 +116,8 @@ std::string summarise(const std::vector<SelfTestResult>& results) {
   }
   const size_t failed = failures.size();
   if (failed == 0) return fmt::format("{} cases passed, worst error {:.1e}", results.size(), worst);
-  if (failed > most_failures_named) {
-    failures.resize(most_failures_named);
-    failures.push_back(fmt::format("and {} more", failed - most_failures_named));
-  }
-  return fmt::format("{} of {} cases FAILED\n  {}", failed, results.size(), join(failures, "\n  "));
+  return fmt::format("{} of {} cases FAILED\n  {}", failed, results.size(),
+                     join_first(failures, "\n  ", most_failures_named));
 }
 
 }  // namespace

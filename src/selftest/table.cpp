@@ -26,7 +26,7 @@ ValueId apply_augment(Builder& builder, ValueId stored, const std::string& toml)
   const TensorType type = builder.type(stored);
   JobSpec job;
   job.resolved = parse_toml(toml, "the table of cases");
-  Section data = Section(job.resolved, "a case").section("data");
+  Section data = job.section("data");
   job.train.micro_batch = type.shape[0];
   job.data.mean = data.reals("mean", not_negative, {});
   job.data.std = data.reals("std", not_negative, {});

@@ -52,8 +52,7 @@ std::string first_difference(const Tree& own, const Tree& first, const std::stri
 void require_one_program(Communicator& ranks) {
   if (ranks.size() == 1) return;
   const uint64_t own = hash_of_program();
-  const uint64_t first = broadcast(ranks, own);
-  if (own == first) return;
+  if (own == broadcast(ranks, own)) return;
   throw InputError(
       "{} is another build of convoy than rank 0 runs; give the launcher the full path of one that "
       "all nodes see, and do not rebuild it while a job starts",

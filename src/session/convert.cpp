@@ -29,8 +29,9 @@ Request conversion_request(const QueueConversionOptions& options, const Site& si
   if (memory == 0 || seconds < 1) throw InputError("--memory and --walltime must be above 0");
   Request request{
       .layout = {.threads = threads}, .node_memory = memory, .walltime = std::llround(seconds)};
-  require_grantable(request, site);
-  return request;
+  const std::vector<std::string> found = excesses(request, site);
+  if (found.empty()) return request;
+  throw InputError("the site '{}' cannot grant {}", site.name, join(found, "\n  nor "));
 }
 
 }  // namespace
@@ -62,7 +63,7 @@ QueuedConversion queue_conversion(const QueueConversionOptions& options) {
 }
 
 Tree to_tree(const QueuedConversion& queued) {
-  Tree tree = Tree::table({{"request", request_tree(queued.request)}, {"script", queued.script}});
+  Tree tree = Tree::table({{"request", to_tree(queued.request)}, {"script", queued.script}});
   if (!queued.job.empty()) tree.set("jobs", Tree::list_of(std::vector{queued.job}));
   return tree;
 }

@@ -1,9 +1,9 @@
 #include "devices.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "convoy/base/log.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/comm/mpi.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/io/hdf5/h5.h"
@@ -23,9 +23,8 @@ std::string describe_products(const DeviceRequest& request) {
 }
 
 DeviceFacts start_cpu(const DeviceRequest& request, int threads, Session& session) {
-  const char* chosen = std::getenv("CONVOY_CPU_KERNELS");
-  const std::string instruction_set =
-      chosen != nullptr && *chosen != '\0' ? chosen : cpu_instruction_sets().front();
+  const std::string chosen = environment("CONVOY_CPU_KERNELS");
+  const std::string instruction_set = chosen.empty() ? cpu_instruction_sets().front() : chosen;
   session.engine = make_cpu_engine(threads, instruction_set);
   session.transport = make_direct_transport(*session.engine, *session.ranks);
   log_info("device: cpu ({}, oneDNN {}{}){}", instruction_set, onednn_version(),

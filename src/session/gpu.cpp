@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 
 #include "convoy/base/log.h"
@@ -12,10 +11,6 @@
 
 namespace convoy {
 namespace {
-
-double gpu_timeout_seconds() {
-  return seconds_in_environment("CONVOY_GPU_TIMEOUT", CudaOptions().timeout_seconds);
-}
 
 /// Returns how many ranks have this rank's GPU, and sets session.ranks_on_gpu. It comes before any
 /// context is made, since in exclusive mode a shared GPU would merely look busy.
@@ -70,8 +65,9 @@ std::string start_transport(const DeviceRequest& request, double timeout_seconds
 }  // namespace
 
 DeviceFacts start_gpu(const DeviceRequest& request, int local_rank, Session& session) {
-  const CudaOptions options{request.tf32, request.debug_sync, gpu_timeout_seconds(),
-                            allows_cuda_graphs(),
+  const double timeout =
+      seconds_in_environment("CONVOY_GPU_TIMEOUT", CudaOptions().timeout_seconds);
+  const CudaOptions options{request.tf32, request.debug_sync, timeout, allows_cuda_graphs(),
                             [](const std::string& text) { log_warning(text); }};
   const CudaPlugin& cuda = load_cuda();
   const GpuInfo gpu = cuda.find_gpu(local_rank);
@@ -84,8 +80,7 @@ DeviceFacts start_gpu(const DeviceRequest& request, int local_rank, Session& ses
 
   Tree versions = Tree::table();
   for (const LibraryVersion& library : cuda.versions()) versions.set(library.name, library.loaded);
-  const std::string transport =
-      start_transport(request, options.timeout_seconds, session, versions);
+  const std::string transport = start_transport(request, timeout, session, versions);
   session.gpu_architecture = gpu.architecture;
   const int64_t free = settled_free_bytes(engine, session);
   session.gpu_free_bytes = free / sharers;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/row_set.h"
@@ -12,14 +13,12 @@ namespace {
 /// Nothing for synthetic data.
 std::optional<RowSet> row_set_of(const SourceSpec& source) {
   if (source.parts.empty()) return std::nullopt;
-  const auto parts =
-      transformed(source.parts, [](const PartSpec& part) { return location_of(part); });
-  return at_origin(source, [&] { return RowSet(parts); });
+  return with_context(source.origin, [&] { return RowSet(locations_of(source)); });
 }
 
 std::optional<RowSet> held_out_rows(const std::optional<SourceSpec>& source) {
   if (!source) return std::nullopt;
-  at_origin(*source, [&] { require_chosen_splits(*source); });
+  with_context(source->origin, [&] { require_chosen_splits(*source); });
   return row_set_of(*source);
 }
 
@@ -64,7 +63,7 @@ bool is_copy_of(Dataset& copy, Dataset& original) {
 bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<RowSet>& eval,
                       const std::optional<RowSet>& test) {
   const DataSpec& data = job.data;
-  Section train = Section(job.resolved, "top level").section("train");
+  Section train = job.section("train");
   std::string& metric = job.train.select_by;
   const std::optional<RowSet::Overlap> overlap =
       eval && test ? eval->overlap_with(*test) : std::nullopt;

@@ -15,8 +15,8 @@ void start_inference_device(const DeviceOptions& options, Session& session,
 struct InferenceOptions {
   /// If given, the CPU reads the weights in this file, unloaded.
   const WeightFile* weights = nullptr;
-  bool on_all_ranks = false;     ///< Otherwise only the first rank may construct an InferenceRank.
-  int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run at once to stay within it.
+  bool on_all_ranks = false;     ///< Otherwise only the first rank may construct one.
+  int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run, to stay within it.
 };
 
 /// Plans the graph and gives its variables their starting values. On a GPU that is too small, the

@@ -131,7 +131,7 @@ void choose_init_checkpoint(JobSpec& job, const Tree& recorded) {
     if (!std::filesystem::is_directory(init)) return;
     chosen = as_written(choose_checkpoint(init));
   }
-  Section train = Section(job.resolved, "top level").section("train");
+  Section train = job.section("train");
   train.table().set("init", chosen);
   job.train.init = read_path(train, "init", {});
 }

@@ -25,11 +25,10 @@ std::vector<LayerCost> layer_costs(const Graph& graph, const Work& work) {
 }
 
 std::vector<MeasuredChoice> measured_choices(const Forecast& forecast, int64_t batch) {
-  std::vector<MeasuredChoice> choices;
-  for (const Measurement& known : forecast.measurements) {
-    choices.push_back({known.layout().describe(), known.gpu, known.host,
-                       static_cast<double>(batch) / known.timings.step_seconds});
-  }
+  auto choices = transformed(forecast.measurements, [&](const Measurement& known) {
+    return MeasuredChoice{known.layout().describe(), known.gpu, known.host,
+                          static_cast<double>(batch) / known.timings.step_seconds};
+  });
   std::ranges::sort(choices, std::greater(), &MeasuredChoice::samples_per_second);
   return choices;
 }
@@ -148,7 +147,7 @@ Tree to_tree(const PlanResult& result) {
                            {"steps", result.steps},
                            {"seconds", forecast.seconds},
                            {"time_source", forecast.basis ? "measured" : "model"},
-                           {"request", request_tree(forecast.request)},
+                           {"request", to_tree(forecast.request)},
                            {"jobs", forecast.jobs},
                            {"shortages", to_tree(forecast.fit.shortages)},
                            {"refusals", to_tree(forecast.refusals)},

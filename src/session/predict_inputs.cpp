@@ -25,10 +25,8 @@ bool names_dataset(const std::string& operand) {
 }
 
 /// The size of which the job's evaluations take the middle. Empty if they take all.
-Shape size_before_crop(const JobSpec& job) {
-  Tree file = job.resolved;
-  Section data = Section(file, "top level").section("data");
-  Section augment = data.section("augment");
+Shape size_before_crop(JobSpec job) {
+  Section augment = job.section("data").section("augment");
   if (augment.has("crop")) return augment.integers("crop", positive_count);
   if (!augment.table().get("resized_crop").has("size")) return {};
   Section crop = augment.section("resized_crop");
@@ -142,9 +140,8 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
 /// Rows without a recorded source go by their numbers, as do all files of results.
 InputNames names_of_rows(const SourceSpec& source, int64_t rows) {
   InputNames names{.count = rows};
-  for (const PartSpec& part : source.parts) {
-    std::ranges::move(read_names(location_of(part, {.kind = RowContent::Kind::nothing})),
-                      std::back_inserter(names.recorded));
+  for (const DatasetLocation& part : locations_of(source, {.kind = RowContent::Kind::nothing})) {
+    std::ranges::move(read_names(part), std::back_inserter(names.recorded));
   }
   if (std::ssize(names.recorded) != rows) names.recorded.clear();
   return names;

@@ -29,13 +29,6 @@ std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
       text->info().name);
 }
 
-/// Null for a program that draws from noise alone.
-std::unique_ptr<Dataset> open_rows_to_show(const JobSpec& job, const Graph& graph,
-                                           const DatasetInfo& train) {
-  if (!graph.sample.reads(field::image)) return nullptr;
-  return open_held_out(job, job.data.eval.value_or(job.data.train), train);
-}
-
 /// The label of the class with that name or number, or -1 if `typed` is empty.
 int32_t label_of_class(const std::string& typed, const Graph& graph, const DatasetInfo& data) {
   if (typed.empty()) return -1;
@@ -63,7 +56,9 @@ SampleResult sample_pictures(const SampleOptions& options, TrainedModel& model, 
       .count = options.count > 0 ? options.count : usual_grid(rank.graph).count,
       .seed = options.seed,
       .label = label_of_class(options.class_name, rank.graph, train)};
-  const std::unique_ptr<Dataset> rows = open_rows_to_show(job, rank.graph, train);
+  std::unique_ptr<Dataset> rows;  // A program that draws from noise alone needs none.
+  if (rank.graph.sample.reads(field::image))
+    rows = open_held_out(job, job.data.eval.value_or(job.data.train), train);
   Sampler sampler(rank);
   const Path output = options.output.empty() ? Path(job.name + "-samples.png") : options.output;
   const int64_t count = sampler.count_for(request, rows.get());

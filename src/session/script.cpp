@@ -56,12 +56,4 @@ ScriptResult job_script(const ScriptOptions& options) {
   return result;
 }
 
-Tree to_tree(const ScriptResult& result) {
-  Tree tree = Tree::table({{"run", result.run.string()},
-                           {"request", request_tree(result.request)},
-                           {"script", result.script}});
-  if (result.file) tree.set("file", result.file->string());
-  return tree;
-}
-
 }  // namespace convoy

@@ -24,11 +24,6 @@ std::string name_of_node() {
   return fmt::format("{} {}", find_own_cores().host, environment("SLURMD_NODENAME"));
 }
 
-int ranks_on_this_node(Communicator& ranks) {
-  const std::string node = name_of_node();
-  return static_cast<int>(std::ranges::count(all_gather_text(ranks, node), node));
-}
-
 /// Before the savings are chosen. NCCL allocates for a peer at the first message, over NVLink some
 /// hundred MiB, and the job must fit beside that.
 void make_links(int64_t slots, Session& session) {
@@ -94,9 +89,11 @@ DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool deb
 
 void Setup::choose_savings(Session& session) {
   Communicator& ranks = *session.ranks;
+  const std::string node = name_of_node();
+  const int64_t neighbours = std::ranges::count(all_gather_text(ranks, node), node);
   const RankLayout arrangement{.on_gpu = session.engine->model().runs_ahead,
                                .ranks = ranks.size(),
-                               .ranks_on_node = ranks_on_this_node(ranks),
+                               .ranks_on_node = static_cast<int>(neighbours),
                                .threads = session.threads,
                                .ranks_on_gpu = session.ranks_on_gpu};
   const MemoryLimit gpu = gpu_memory_limit(workload_.job(), session, arrangement.ranks_on_node);

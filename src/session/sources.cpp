@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/data/text.h"
@@ -31,12 +31,8 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
     const int64_t rows = is_held_out ? round_up(source.samples, streams) : source.samples;
     return synthetic_dataset(source.synthetic, rows, source.classes, content);
   }
-  std::vector<DatasetLocation> parts;
-  parts.reserve(source.parts.size());
-  for (const PartSpec& part : source.parts) {
-    refuse_unread_keys(part, job.task, content.kind);
-    parts.push_back(location_of(part, content));
-  }
+  for (const PartSpec& part : source.parts) refuse_unread_keys(part, job.task, content.kind);
+  const std::vector<DatasetLocation> parts = locations_of(source, content);
   if (is_text) {
     return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
   }
@@ -120,6 +116,11 @@ DatasetLocation location_of(const PartSpec& part, const RowContent& content) {
   return {part.file, part.split, part.inputs, part.labels, part.layout, part.first_label, content};
 }
 
+std::vector<DatasetLocation> locations_of(const SourceSpec& source, const RowContent& content) {
+  return transformed(source.parts,
+                     [&](const PartSpec& part) { return location_of(part, content); });
+}
+
 void require_chosen_splits(const SourceSpec& source) {
   for (const PartSpec& part : source.parts) {
     const std::vector<std::string> splits = splits_of(location_of(part));
@@ -131,33 +132,27 @@ void require_chosen_splits(const SourceSpec& source) {
 }
 
 std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
-  return at_origin(source, [&] { return open_rows(job, source, true, {}); });
+  return with_context(source.origin, [&] { return open_rows(job, source, true, {}); });
 }
 
 std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
   RowContent content = job.task.content;
   if (content.kind != RowContent::Kind::captions) content = {.kind = RowContent::Kind::nothing};
-  return open_datasets(
-      transformed(source.parts, [&](const PartSpec& part) { return location_of(part, content); }));
+  return open_datasets(locations_of(source, content));
 }
 
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
-  return at_origin(job.data.train, [&] { return open_rows(job, job.data.train, false, copies); });
+  return with_context(job.data.train.origin,
+                      [&] { return open_rows(job, job.data.train, false, copies); });
 }
 
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
                                        const DatasetInfo& train, const Path& copies) {
-  return at_origin(source, [&] {
+  return with_context(source.origin, [&] {
     auto dataset = open_rows(job, source, true, copies);
     require_alike(train, dataset->info());
     return dataset;
   });
-}
-
-DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train) {
-  DataShape shape = inputs_of(job.data.train, train()).shape(job);
-  shape.count_classes = [train](int64_t classes) { return count_classes(train(), classes); };
-  return shape;
 }
 
 }  // namespace convoy

@@ -174,9 +174,7 @@ SubmitResult submit(const SubmitOptions& options) {
 }
 
 Tree to_tree(const SubmitResult& result) {
-  const Tree tree = Tree::table({{"run", result.run.string()},
-                                 {"request", request_tree(result.request)},
-                                 {"jobs", to_tree(result.jobs)}});
+  const Tree tree = to_tree(result, Tree());
   return result.dry_run ? to_tree(*result.dry_run, tree) : tree;
 }
 

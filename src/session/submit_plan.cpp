@@ -93,12 +93,6 @@ void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose,
 
 }  // namespace
 
-void require_grantable(const Request& request, const Site& site) {
-  const std::vector<std::string> found = excesses(request, site);
-  if (found.empty()) return;
-  throw InputError("the site '{}' cannot grant {}", site.name, join(found, "\n  nor "));
-}
-
 void require_matching_scheduler(const Site& site) {
   if (site.scheduler == "slurm") return;
   const std::string found = scheduler_at_hand();

@@ -35,9 +35,6 @@ struct SubmitPlan {
   Path folder_by_content(const char* kind) const;
 };
 
-/// Throws InputError for what lies beyond the site's limits.
-void require_grantable(const Request& request, const Site& site);
-
 /// Throws InputError if the site is for the other kind of PBS than this machine has. Torque would
 /// accept PBS Pro's directives, and grant a single core.
 void require_matching_scheduler(const Site& site);

@@ -5,23 +5,20 @@
 namespace convoy {
 namespace {
 
-const std::vector<std::pair<std::string, const char*>>& shipped_templates() {
-  static const std::vector<std::pair<std::string, const char*>> templates{
+Tree shipped_templates() {
+  return Tree::table({
 #include "templates.inc"
-  };
-  return templates;
+  });
 }
 
 }  // namespace
 
 std::vector<std::string> template_names() {
-  return keys_of(shipped_templates());
+  return shipped_templates().keys();
 }
 
 std::string template_text(const std::string& name) {
-  for (const auto& [own, text] : shipped_templates()) {
-    if (own == name) return text;
-  }
+  if (const Tree all = shipped_templates(); all.has(name)) return all.at(name).text();
   throw InputError("there is no template '{}'; {}", name, suggest(name, template_names()));
 }
 

@@ -8,7 +8,6 @@
 #include "convoy/cluster/scheduler.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
-#include "convoy/io/image/pictures.h"
 #include "convoy/os/cores.h"
 #include "convoy/os/process.h"
 #include "devices.h"
@@ -57,27 +56,15 @@ void note_origin(const std::optional<Task>& task, const Path& job_file, RunSumma
       task ? std::optional(SchedulerJob{task->scheduler, task->job, task->index}) : std::nullopt;
 }
 
-/// The weights are at their best where a cosine ends, and a run that was made longer ended there.
-std::vector<int64_t> restarts_of(const JobSpec& job) {
-  std::vector<int64_t> steps;
-  for (const NetworkSpec& network : job.networks) append(steps, network.optimizer.restarts);
-  return steps;
-}
-
 TrainingOptions training_options(const Workload& workload, int64_t first_step) {
-  const TrainSpec& spec = workload.job().train;
-  return {.job = workload.job().to_toml(),
-          .steps = {first_step, workload.steps()},
-          .init = spec.init,
-          .log_every = spec.log_every,
-          .eval_every = workload.eval_every(),
-          .further_evals = restarts_of(workload.job()),
-          .checkpoint_steps = spec.checkpoint_steps,
-          .checkpoint_seconds = spec.checkpoint_seconds,
-          .keep_checkpoints = spec.keep_checkpoints,
-          .select_by = spec.select_by,
-          .patience = spec.patience,
-          .write_png = write_png};
+  const JobSpec& job = workload.job();
+  TrainingOptions options{
+      .job = job.to_toml(), .steps = {first_step, workload.steps()}, .spec = job.train};
+  options.spec.eval_every = workload.eval_every();
+  // The weights are at their best where a cosine ends, and a run that was made longer ended there.
+  for (const NetworkSpec& network : job.networks)
+    append(options.further_evals, network.optimizer.restarts);
+  return options;
 }
 
 }  // namespace
@@ -109,7 +96,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   }
   require_one_dataset(workload.data(), *session.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
-  options.init = broadcast_text(*session.ranks, options.init);
+  options.spec.init = broadcast_text(*session.ranks, options.spec.init);
   if (is_first) {
     Dataset& data = *workload.data().train;
     // It reads the first rows, whose chunk the fingerprint then finds decoded.

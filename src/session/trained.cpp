@@ -37,28 +37,27 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
                      folder.path());
   }
   const BestCheckpoint best = folder.read_summary().best.value_or(BestCheckpoint());
-  const int64_t best_step = best.step;
-  const bool wants_best = wanted == "best" || (wanted.empty() && best_step > 0);
+  const bool wants_best = wanted == "best" || (wanted.empty() && best.step > 0);
   const bool wants_last = wanted == "last" || (wanted.empty() && !wants_best);
   std::vector<std::string> choices{"last"};
-  if (is_among(best_step, steps)) choices.emplace_back("best");
+  if (is_among(best.step, steps)) choices.emplace_back("best");
   for (const int64_t step : steps) {
     choices.push_back(fmt::to_string(step));
-    if (wanted != fmt::to_string(step) && !(wants_best && step == best_step) &&
+    if (wanted != fmt::to_string(step) && !(wants_best && step == best.step) &&
         !(wants_last && step == steps.back())) {
       continue;
     }
     log_info("using step {} of {}{}", step, folder.path(),
-             step == best_step      ? fmt::format(", its best by {}", best.metric)
+             step == best.step      ? fmt::format(", its best by {}", best.metric)
              : step == steps.back() ? ", its last"
                                     : "");
     return folder.checkpoint_path(step);
   }
-  if (wants_best && best_step > 0) {
+  if (wants_best && best.step > 0) {
     throw InputError(
         "the best checkpoint, {}, is gone; restore it, or name the file of another, or give "
         "--checkpoint one of: {}",
-        folder.checkpoint_path(best_step), join(choices));
+        folder.checkpoint_path(best.step), join(choices));
   }
   throw InputError("{} has no checkpoint '{}'; choose one of: {}", folder.path(), wanted,
                    join(choices));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "convoy/base/error_context.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/staging.h"
 #include "convoy/engine/cpu.h"
@@ -21,10 +22,8 @@ void check_selection(JobSpec& job, const Graph& graph) {
   std::vector<std::string> names = Evaluator::metric_names(graph);
   if (wanted.empty() || is_among(wanted, names)) return;
   names.emplace_back("none");
-  Section(job.resolved, "top level")
-      .section("train")
-      .fail_at("select_by", "this job's evaluations give no '{}'; {}", wanted,
-               suggest(wanted, names));
+  job.section("train").fail_at("select_by", "this job's evaluations give no '{}'; {}", wanted,
+                               suggest(wanted, names));
 }
 
 int64_t count_steps(const JobSpec& job, const TrainingData& data) {
@@ -46,7 +45,7 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
 void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
   if (train.files.empty()) return;  // Synthetic data is noise at any scale.
   if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;
-  const Section data = Section(job.resolved, "top level").section("data");
+  const Section data = job.section("data");
   for (const auto& [key, values, most] :
        {std::tuple{"mean", job.data.mean, 2}, {"std", job.data.std, 10}}) {
     if (std::ranges::max(values) <= most) continue;
@@ -56,20 +55,12 @@ void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
   }
 }
 
-/// A short run logs more often, so that its curves have some twenty points.
-void fix_log_interval(JobSpec& job, int64_t steps) {
-  job.train.log_every =
-      Section(job.resolved, "top level")
-          .section("train")
-          .integer("log_every", positive_count, std::clamp<int64_t>(steps / 20, 1, 100));
-}
-
 /// Those of the training data. Throws InputError unless the held-out data was prepared like it.
 ModelInputs checked_inputs(const DataSpec& sources, const TrainingData& data) {
   ModelInputs inputs = inputs_of(sources.train, *data.train);
   const auto check = [&](const std::optional<SourceSpec>& source, const Dataset* rows) {
     if (!source || source->parts.empty() || sources.train.parts.empty()) return;
-    at_origin(*source, [&] {
+    with_context(source->origin, [&] {
       const ModelInputs held_out = inputs_of(*source, *rows);
       inputs.require_images_in(held_out);
       inputs.require_targets_in(held_out);
@@ -98,7 +89,9 @@ Workload::Workload(JobSpec job, const std::optional<CheckpointHeader>& resumed)
   std::string inputs = record_of(checked_inputs(job_.data, data_), resumed);
   if (!resumed) check_pixel_scale(job_, data_.train->info());  // A run cannot change them.
   steps_ = count_steps(job_, data_);
-  fix_log_interval(job_, steps_);
+  // A short run logs more often, so that its curves have some twenty points.
+  job_.train.log_every = job_.section("train").integer("log_every", positive_count,
+                                                       std::clamp<int64_t>(steps_ / 20, 1, 100));
   if (resumed) {
     job_.continue_schedule(job_of(*resumed), resumed->step, steps_);
   } else {
@@ -167,9 +160,10 @@ void Workload::open_data(const Path& copies) {
 }
 
 Model Workload::model_of(JobSpec& job) const {
+  DataShape shape = inputs_of(job.data.train, *data_.train).shape(job);
   // Staging replaces the dataset before its classes are counted.
-  return build_model(job, shape_of(job, [this]() -> Dataset& { return *data_.train; }),
-                     features_.get());
+  shape.count_classes = [this](int64_t classes) { return count_classes(*data_.train, classes); };
+  return build_model(job, shape, features_.get());
 }
 
 Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {

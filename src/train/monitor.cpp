@@ -3,6 +3,7 @@
 #include "convoy/base/log.h"
 #include "convoy/eval/quality/distances.h"
 #include "convoy/exec/metrics.h"
+#include "convoy/io/image/pictures.h"
 #include "convoy/os/process.h"
 #include "convoy/os/signals.h"
 #include "convoy/train/bench.h"
@@ -50,7 +51,7 @@ void Monitor::report(int64_t step, const RunSummary& changes) {
   RunSummary all{.reached_step = step, .peak_rss_bytes = largest_peak_rss_bytes(rank_.ranks)};
   const int64_t steps_left = options_.steps.end - step;
   const int64_t rows_left =
-      ceil_div(steps_left, options_.eval_every) * data_.eval_rows() + data_.test_rows();
+      ceil_div(steps_left, options_.spec.eval_every) * data_.eval_rows() + data_.test_rows();
   times_.summarise(rank_.ranks, steps_left, rows_left, all);
   if (options_.used_gpu_bytes) all.used_gpu_bytes = options_.used_gpu_bytes();
   all.merge(changes);
@@ -83,7 +84,7 @@ void Monitor::draw_samples(int64_t step) {
   const Stopwatch watch;
   Dataset* inputs = data_.eval != nullptr ? data_.eval : data_.train;
   const Picture grid = sampler_->grid(usual_grid(rank_.graph), inputs);
-  folder_.add_grid(step, [&](const Path& path) { options_.write_png(path, grid); });
+  folder_.add_grid(step, [&](const Path& path) { write_png(path, grid); });
   times_.note_grid(watch.seconds());
 }
 

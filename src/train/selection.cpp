@@ -25,7 +25,7 @@ bool is_sound_checkpoint(const Rank& rank, const Path& path) {
 
 Selector::Selector(const Rank& rank, const TrainingData& data, const TrainingOptions& options)
     : rank_(rank), options_(options) {
-  const std::string& metric = options.select_by;
+  const std::string& metric = options.spec.select_by;
   if (metric.empty()) return;
   const std::string own = rank.is_first() ? fingerprint(*data.eval) : "";
   current_.rule = fmt::format("{} on {}", metric, all_gather_text(rank.ranks, own)[0]);
@@ -52,7 +52,7 @@ void Selector::resume(const std::string& stored, const RunFolder& folder,
 }
 
 bool Selector::consider(int64_t step, const Tree& metrics) {
-  const std::string& metric = options_.select_by;
+  const std::string& metric = options_.spec.select_by;
   if (metric.empty()) return false;
   before_last_evaluation_ = current_;
   last_evaluated_step_ = step;
@@ -70,11 +70,11 @@ bool Selector::consider(int64_t step, const Tree& metrics) {
 }
 
 bool Selector::should_stop_early() const {
-  return options_.patience > 0 && current_.evaluations_since_best >= options_.patience;
+  return options_.spec.patience > 0 && current_.evaluations_since_best >= options_.spec.patience;
 }
 
 void Selector::log_early_stop() const {
-  log_info("stopping early: the {} has not improved in {}, since step {}", options_.select_by,
+  log_info("stopping early: the {} has not improved in {}, since step {}", options_.spec.select_by,
            count_of(current_.evaluations_since_best, "evaluation"), best_step());
 }
 
@@ -88,7 +88,7 @@ std::string Selector::text_for_checkpoint(int64_t step) {
 
 RunSummary Selector::summary() const {
   if (best_step() == 0) return {};
-  return {.best = BestCheckpoint{best_step(), options_.select_by, current_.best_value},
+  return {.best = BestCheckpoint{best_step(), options_.spec.select_by, current_.best_value},
           .best_eval = current_.best_eval};
 }
 

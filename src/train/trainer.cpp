@@ -57,7 +57,7 @@ class Trainer {
   bool is_finished() const { return done_ == options_.steps.end; }
   bool is_due(int64_t every) const { return is_finished() || done_ % every == 0; }
   bool is_eval_step() const {
-    return is_due(options_.eval_every) || is_among(done_, options_.further_evals);
+    return is_due(options_.spec.eval_every) || is_among(done_, options_.further_evals);
   }
 
   ExitStatus train_to_the_end() {
@@ -69,8 +69,8 @@ class Trainer {
     while (!is_finished() && !selector_.should_stop_early()) {
       take_step();
       // On a GPU the check makes the host wait, and so comes only where it would anyway.
-      if (!rank_.engine.model().runs_ahead || is_due(options_.log_every)) check_losses();
-      if (is_due(options_.log_every) && rank_.is_first()) {
+      if (!rank_.engine.model().runs_ahead || is_due(options_.spec.log_every)) check_losses();
+      if (is_due(options_.spec.log_every) && rank_.is_first()) {
         bar.set_note(monitor_.log_step(done_, executor_, batches_));
       }
       bar.update(done_);
@@ -99,10 +99,10 @@ class Trainer {
   /// The variables must be zero.
   void load_state_after(int64_t step) {
     variables_.initialise([&](const Variable& variable) {
-      return step > 0 ? !variable.is_saved() : options_.init.empty() || !variable.is_weight();
+      return step > 0 ? !variable.is_saved() : options_.spec.init.empty() || !variable.is_weight();
     });
     if (step > 0) load_checkpoint(folder_.checkpoint_path(step), variables_);
-    if (step == 0 && !options_.init.empty()) import_weights(options_.init, variables_);
+    if (step == 0 && !options_.spec.init.empty()) import_weights(options_.spec.init, variables_);
   }
 
   /// Returns what the checkpoint adds to the summary. It leaves the variables zero.
@@ -143,7 +143,7 @@ class Trainer {
     ++done_;
     // What follows is about to wait for the step anyway, and that time is the step's.
     const bool is_first_step = done_ == options_.steps.begin + 1;
-    if (is_first_step || is_due(options_.log_every)) rank_.engine.wait();
+    if (is_first_step || is_due(options_.spec.log_every)) rank_.engine.wait();
     times_.note_step(watch.seconds(), waited);
     if (is_first_step && rank_.is_first())
       monitor_.record_layer_times(done_, executor_, batches_[0]);
@@ -180,8 +180,7 @@ class Trainer {
           what);
     }
     const std::string where = origin.value_or("there was no time to find where that began");
-    throw DivergedError(
-        fmt::format("{}; {}", where.empty() ? what : what + ": " + where, divergence_advice));
+    throw DivergedError("{}; {}", where.empty() ? what : what + ": " + where, divergence_advice);
   }
 
   /// By now the updates have spoilt all weights. But a run repeats, so this goes back to the last
@@ -203,9 +202,9 @@ class Trainer {
     StepRequests requests{.signal = is_finished() ? 0 : pause_signal()};
     if (!rank_.is_first()) return requests;
     requests.checkpoint =
-        options_.checkpoint_steps > 0
-            ? is_due(options_.checkpoint_steps)
-            : is_finished() || since_checkpoint_.seconds() >= options_.checkpoint_seconds;
+        options_.spec.checkpoint_steps > 0
+            ? is_due(options_.spec.checkpoint_steps)
+            : is_finished() || since_checkpoint_.seconds() >= options_.spec.checkpoint_seconds;
     requests.report =
         done_ == options_.steps.begin + 1 || since_report_.seconds() >= seconds_between_reports;
     requests.cancel = folder_.lock().is_asked_to_stop() && !is_finished();
@@ -247,7 +246,7 @@ class Trainer {
     saved_ = done_;
     report(changes);
     if (rank_.is_first())
-      folder_.prune_checkpoints(options_.keep_checkpoints, selector_.steps_to_keep());
+      folder_.prune_checkpoints(options_.spec.keep_checkpoints, selector_.steps_to_keep());
     log_info("saved {}", path);
     since_checkpoint_.restart();
   }

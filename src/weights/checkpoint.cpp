@@ -20,14 +20,6 @@ std::string state_name(const Variable& variable, size_t state) {
   return fmt::format("optimizer/{}/{}", variable.state_names().at(state), variable.name);
 }
 
-bool all_finite(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
-}
-
-void add_array(Digests& digests, const std::string& name, const TensorFileReader& file) {
-  digests.add_in_pieces(name, file.shape(name), [&](const auto& use) { file.visit(name, use); });
-}
-
 std::string checksum_of(const Digests& digests, const CheckpointHeader& header,
                         const std::string& inputs) {
   return digests.combine("", fmt::format("{}\n{}\n{}\n{}{}", header.step, header.data,
@@ -57,7 +49,7 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
   Digests digests;
   const auto write = [&](const std::string& name, const Shape& shape,
                          std::span<const float> values) {
-    if (!all_finite(values)) {
+    if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       throw DivergedError(
           "{} is not finite after step {}, so it was not saved; lower lr, or set "
           "warmup_steps or clip_norm",
@@ -121,7 +113,9 @@ CheckpointHeader verify_checkpoint(const Path& path) {
 CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path) {
   CheckpointHeader header = header_of(file, path);
   Digests digests;
-  for (const std::string& name : file.names()) add_array(digests, name, file);
+  for (const std::string& name : file.names()) {
+    digests.add_in_pieces(name, file.shape(name), [&](const auto& use) { file.visit(name, use); });
+  }
   if (file.text_attribute("checksum") != checksum_of(digests, header, header.inputs) ||
       header.weights_hash != digests.weights_hash()) {
     throw InputError("{} is damaged: its checksum is wrong", path);

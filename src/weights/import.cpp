@@ -82,9 +82,7 @@ std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
     };
     if (!std::ranges::all_of(graph.variables, is_explained)) continue;
     return fmt::format(
-        "\n"
-        "The file has the missing tensors under the prefix '{}'; save it without that",
-        prefix);
+        "\nThe file has the missing tensors under the prefix '{}'; save it without that", prefix);
   }
   return "";
 }

@@ -25,6 +25,9 @@ struct Request {
   std::string gpu_type;
 };
 
+/// With its second argument, this lets a record have a Request as a field.
+Tree to_tree(const Request& request, const Tree& /*earlier*/ = {});
+
 /// Fills in what `asked` leaves open. `slots` is the job's micro-batches in a batch. Throws
 /// InputError where the ranks do not spread evenly over the nodes.
 Layout choose_layout(const ResourceSpec& asked, const Site& site, bool on_gpu, int64_t slots);

@@ -1,4 +1,5 @@
-// Running a model on one sample after another. One rank does it alone.
+// Running a model on one sample after another, and what its output means: classes, a mask, values
+// or a picture. One rank does it alone.
 #pragma once
 
 #include <functional>
@@ -12,9 +13,6 @@ struct Prediction {
   std::span<const float> values;  ///< The network's output. Empty for a row that was skipped.
   std::vector<double> metrics;    ///< The numbers that sum it up; see PredictionForm.
 };
-
-/// The metrics that compare a predicted picture with its input, which predict() works out.
-std::vector<std::string> prediction_metric_names(const Graph& graph);
 
 /// Calls `use` for each row in order. A row with a negative label is skipped.
 void predict(const Rank& rank, Dataset& inputs, const std::function<void(const Prediction&)>& use);

@@ -20,9 +20,7 @@ struct SavingStep {
   std::string effect() const;
 };
 
-struct Fit {
-  Savings savings;
-  Footprint footprint;  ///< What a rank holds with those savings.
+struct Fit : FitResult {
   std::vector<SavingStep> steps;
   Work work;
   std::vector<std::string> shortages;  ///< Which memory is short, and by how much.

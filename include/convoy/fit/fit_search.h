@@ -56,8 +56,9 @@ struct FitProblem {
   const FittedGraph& fitted(const Savings& savings) const { return fitter->fit(savings); }
   FitResult with(const Savings& savings) const;
 
-  /// In both of these, `saving` is the graph with the savings. The time is modelled.
-  Footprint footprint(const FittedGraph& saving, const Savings& savings) const;
+  /// In both of these, `saving` is the graph with the savings. Nothing of that size is allocated,
+  /// no device is started, and the time is modelled.
+  Footprint footprint(const FittedGraph& saving, Savings savings) const;
   double step_seconds(const FittedGraph& saving, const Savings& savings, const Rates& rates) const;
 
   Excess excess(const Footprint& footprint) const;
@@ -71,8 +72,8 @@ struct FitProblem {
   TrainingData data;
   RankLayout layout;
   MemoryLimits limits;
-  bool stages_exchange = false;
-  std::optional<CpuOverhead> cpu;
+  bool stages_exchange = false;    ///< See is_staged().
+  std::optional<CpuOverhead> cpu;  ///< Absent on a GPU.
   int64_t class_name_bytes = 0;
   std::shared_ptr<Graph> unnamed_graph;  ///< Has no class names, since the fitter copies it often.
   std::shared_ptr<Fitter> fitter;

@@ -36,17 +36,6 @@ struct Footprint {
   int64_t others_state_bytes = 0;    ///< The optimizer state that is left to the other ranks.
 };
 
-struct FootprintOptions {
-  int ranks = 1;
-  int ranks_on_node = 1;
-  int threads = 1;
-  std::optional<CpuOverhead> cpu;  ///< Of both programs. Absent on a GPU.
-  bool stages_exchange = false;    ///< Gradients pass between GPUs through host memory.
-  Savings savings;
-  bool is_first_ranks = false;  ///< In place of the largest's, which takes longer to find.
-  int64_t class_name_bytes = 0;
-};
-
 /// For the datasets' class names and the graph's record of them, with the copies that saving,
 /// resuming and evaluating make.
 int64_t class_name_bytes(const Graph& graph, const TrainingData& data);
@@ -60,10 +49,6 @@ int64_t graph_bytes(const Plan& plan);
 /// The part of `gpu` that a card's free memory no longer shows once the engine and the transport
 /// have started, and the links are made.
 int64_t started_gpu_bytes(int communicators);
-
-/// It allocates nothing of that size, and starts no device.
-Footprint footprint_of(const FittedGraph& fitted, TrainingData data,
-                       const FootprintOptions& options);
 
 int64_t checkpoint_bytes(const Graph& graph);
 

@@ -66,6 +66,5 @@ std::string describe_basis(const Forecast& forecast);
 
 /// "2 nodes with 4 ranks of 8 cores, no GPU and 1.2 GiB of RAM each, for 01:30:00".
 std::string describe_request(const Request& request);
-Tree request_tree(const Request& request);
 
 }  // namespace convoy

@@ -17,8 +17,7 @@ struct Savings {
   bool skips_graphs = false;     ///< It records no CUDA graphs.
   int64_t state_bytes = 0;       ///< So much of a rank's optimizer state stays in RAM.
   int64_t host_variables = 0;    ///< So many of find_movable() stay there too.
-  int64_t activation_bytes =
-      0;  ///< Recomputation brings a lane down to this, or as near as it can.
+  int64_t activation_bytes = 0;  ///< Recomputation brings a lane as near to this as it can.
 
   /// `streams` is the CPU's threads, or gpu_lanes().
   Placement placement(int rank, int ranks, int streams) const;

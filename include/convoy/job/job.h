@@ -152,6 +152,9 @@ struct JobSpec {
 
   Tree resolved;  ///< The file with its defaults and overrides filled in, without the layers.
 
+  /// One of the tables of `resolved`.
+  Section section(std::string_view key) { return Section(resolved, "top level").section(key); }
+
   /// Whether a network has a batch norm that is not frozen.
   bool trains_batch_norm() const;
 

@@ -11,8 +11,7 @@ namespace convoy {
 struct BenchOptions {
   JobOptions job;
   bool debug_sync = false;
-  bool loader =
-      false;  ///< Times the loader alone. If `timing.steps` is 0, it does so for an epoch.
+  bool loader = false;  ///< Times the loader alone, for an epoch if `timing.steps` is 0.
   TimingOptions timing;
 };
 

@@ -1,6 +1,7 @@
 // Writing a batch script that plain qsub or sbatch takes.
 #pragma once
 
+#include "convoy/base/record.h"
 #include "convoy/cluster/request.h"
 #include "convoy/session/job_source.h"
 
@@ -17,11 +18,10 @@ struct ScriptResult {
   std::string script;
   std::optional<Path> file;
   std::string submit_program;  ///< The site's qsub or sbatch.
+  CONVOY_FIELDS(run, request, script, file)
 };
 
 /// Checks the job as submit() does, and leaves a snapshot of it in the run's folder.
 ScriptResult job_script(const ScriptOptions& options);
-
-Tree to_tree(const ScriptResult& result);
 
 }  // namespace convoy

@@ -6,16 +6,6 @@
 
 namespace convoy {
 
-/// Returns use(), and adds the source's place in the job file to an InputError.
-template <class Use>
-auto at_origin(const SourceSpec& source, const Use& use) {
-  try {
-    return use();
-  } catch (const InputError& error) {
-    throw InputError("{}: {}", source.origin, error.what());
-  }
-}
-
 /// With a folder of `copies`, files are read from there. Throws InputError.
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies = {});
 
@@ -35,9 +25,7 @@ std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& s
 void require_chosen_splits(const SourceSpec& source);
 
 DatasetLocation location_of(const PartSpec& part, const RowContent& content = {});
-
-/// Of the training data, which `train` gives, also later to the result's count_classes.
-DataShape shape_of(const JobSpec& job, const std::function<Dataset&()>& train);
+std::vector<DatasetLocation> locations_of(const SourceSpec& source, const RowContent& content = {});
 
 /// Whether no part of its arrays is still unwritten.
 bool is_written(Dataset& dataset);

@@ -29,6 +29,7 @@ struct SubmitResult {
   Forecast forecast;
   int64_t points = 0;           ///< How many points of a sweep are left to train.
   bool submits_inside = false;  ///< Each job queues its successor.
+  CONVOY_FIELDS(run, request, jobs)
 };
 
 /// Throws if a job is wrong, does not fit, differs from the run in its folder, is queued already,

@@ -35,8 +35,7 @@ struct StepTimes {
   int64_t steps = 0;
   int64_t parameters = 0;
   int64_t peak_rss_bytes = 0;
-  std::optional<std::vector<OpTime>>
-      profile;  ///< Only the first rank has one, if it was asked for.
+  std::optional<std::vector<OpTime>> profile;  ///< On the first rank, if it was asked for.
   CONVOY_FIELDS(samples_per_second, step_seconds, mean_step_seconds, first_step_seconds,
                 data_wait_share, batch, micro_batch, steps, parameters, peak_rss_bytes, profile)
 };

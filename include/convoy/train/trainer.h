@@ -1,9 +1,9 @@
 // The training loop.
 #pragma once
 
-#include "convoy/base/picture.h"
 #include "convoy/data/loader.h"
 #include "convoy/exec/rank.h"
+#include "convoy/job/job.h"
 #include "convoy/run_dir/folder.h"
 
 namespace convoy {
@@ -30,18 +30,10 @@ struct TrainingOptions {
   std::string job;   ///< The resolved job file.
   std::string data;  ///< The training data's fingerprint; needed on the first rank.
   Range steps;       ///< Where `begin` is not 0, the folder holds that step's checkpoint.
-  Path init;         ///< Optional starting weights.
-  int64_t log_every = 1;
-  int64_t eval_every = 1;
+  TrainSpec spec;    ///< The job's [train], in which `eval_every` and `log_every` are above 0.
   std::vector<int64_t> further_evals;  ///< Steps that are evaluated whatever `eval_every` is.
-  int64_t checkpoint_steps = 0;        ///< One of these two is 0.
-  double checkpoint_seconds = 0;
-  int64_t keep_checkpoints = 1;
-  std::string select_by;  ///< The metric that picks the best checkpoint; empty for none.
-  int64_t patience = 0;   ///< Stop after so many evaluations without a better one; 0 for never.
-  Deadline deadline;      ///< Needed on the first rank.
+  Deadline deadline;                   ///< Needed on the first rank.
   bool pauses_on_signals = false;  ///< Whether to call let_signals_pause() before the first step.
-  std::function<void(const Path&, const Picture&)> write_png;
   std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
   RunSummary facts;  ///< What the summary says of this start: its device, its job, its plan.
 };

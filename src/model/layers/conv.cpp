@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "convoy/kernels/axis_mix.h"
 #include "convoy/ops/ops.h"

@@ -118,11 +118,8 @@ class LayerList : public Network {
   }
 
   int index_of(const std::string& name) const {
-    std::vector<std::string> names;
-    for (const LayerSpec& layer : spec_.layers) {
-      if (layer.name == name) return static_cast<int>(names.size());
-      names.push_back(layer.name);
-    }
+    const std::vector<std::string> names = transformed(spec_.layers, &LayerSpec::name);
+    if (has_layer(name)) return static_cast<int>(std::ranges::find(names, name) - names.begin());
     throw InputError("no layer is named '{}'; {}", name, suggest(name, names));
   }
 

@@ -102,12 +102,9 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {{"class_weights", "label_smoothing", "multi_label", "top_k", "auroc"},
-          read,
-          build,
-          predict,
-          nullptr,
-          fit};
+  const std::vector<std::string> keys{"class_weights", "label_smoothing", "multi_label", "top_k",
+                                      "auroc"};
+  return {keys, read, build, predict, nullptr, fit};
 }
 
 }  // namespace convoy::tasks::classify

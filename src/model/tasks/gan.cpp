@@ -122,13 +122,9 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {
-      {"loss", "latents", "clip", "critic_steps", "conditional", "classes", "average", "features"},
-      read,
-      build,
-      nullptr,
-      sample,
-      fit};
+  const std::vector<std::string> keys{"loss",        "latents", "clip",    "critic_steps",
+                                      "conditional", "classes", "average", "features"};
+  return {keys, read, build, nullptr, sample, fit};
 }
 
 }  // namespace convoy::tasks::gan

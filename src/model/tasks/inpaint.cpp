@@ -196,13 +196,9 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {
-      {"loss", "box", "captions", "adversarial_weight", "adversarial_loss", "clip", "critic_steps"},
-      read,
-      build,
-      predict,
-      sample,
-      fit};
+  const std::vector<std::string> keys{
+      "loss", "box", "captions", "adversarial_weight", "adversarial_loss", "clip", "critic_steps"};
+  return {keys, read, build, predict, sample, fit};
 }
 
 }  // namespace convoy::tasks::inpaint

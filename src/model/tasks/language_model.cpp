@@ -16,11 +16,10 @@ ValueId add_scores(Builder& builder, TaskBuilder& task, ValueId tokens) {
       .vocabulary = task.data.classes, .ends_in_softmax = true, .is_causal = true};
   const ValueId logits = task.run(builder, 0, tokens, setting).value;
   if (builder.type(logits).shape.size() != 3) {
-    task.refuse_output(
-        0,
-        "the network must end in scores at each position of the text, but it ends in "
-        "{}; keep the sequence, and end it with a dense layer",
-        format_sample_of(builder, logits));
+    task.refuse_output(0,
+                       "the network must end in scores at each position of the text, but it ends "
+                       "in {}; keep the sequence, and end it with a dense layer",
+                       format_sample_of(builder, logits));
   }
   require_scores(builder, task, logits, task.data.classes);
   return logits;

@@ -13,8 +13,7 @@ TaskSpec read(TaskKeys& keys) {
 /// A map of targets would stay where it is.
 void refuse_moving_images(JobSpec& job, const Shape& stored, const Shape& fed) {
   const AugmentSpec& spec = job.data.augment;
-  Section data = Section(job.resolved, "top level").section("data");
-  const Section augment = data.section("augment");
+  const Section augment = job.section("data").section("augment");
   const auto refuse_if = [&](bool moves, const char* key) {
     if (!moves) return;
     augment.fail_at(

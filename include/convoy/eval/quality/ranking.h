@@ -11,9 +11,8 @@ struct Ranked {
 };
 
 struct RankingScores {
-  double auroc;  ///< Ties count half. NaN without both kinds.
-  double
-      average_precision;  ///< Without interpolation, and tied scores share a threshold. Likewise.
+  double auroc;              ///< Ties count half. NaN without both kinds.
+  double average_precision;  ///< Not interpolated, and ties share a threshold. Likewise NaN.
 };
 
 /// Sorts `items`. A score that is NaN makes both results NaN.

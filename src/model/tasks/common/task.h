@@ -32,7 +32,7 @@ class TaskBuilder {
   int64_t label_limit = 0;         ///< Becomes Model::classes.
 
   /// The [task] table. Reading a key here fills in a default that depends on the data or a network.
-  Section keys() { return Section(job.resolved, "top level").section("task"); }
+  Section keys() { return job.section("task"); }
   const Network& network(size_t index) const { return *networks_.at(index); }
 
   Builder new_builder(Mode mode) { return {graph, mode, job.train.seed}; }
