@@ -1,6 +1,5 @@
 #include "convoy/session/new.h"
 #include "commands.h"
-#include "convoy/session/templates.h"
 #include "flags.h"
 
 namespace convoy::cli {

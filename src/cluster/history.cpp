@@ -1,8 +1,7 @@
-#include "convoy/cluster/history.h"
-
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/cluster/status.h"
 #include "convoy/run_dir/folder.h"
 #include "run_status.h"
 

@@ -1,6 +1,6 @@
-#include "confusion.h"
-
 #include <algorithm>
+
+#include "scorers.h"
 
 namespace convoy {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "confusion.h"
 #include "convoy/base/progress.h"
 #include "convoy/exec/metrics.h"
 #include "scorers.h"

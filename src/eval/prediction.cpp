@@ -1,6 +1,8 @@
 #include "convoy/eval/prediction.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "scorers.h"
 
@@ -17,6 +19,14 @@ Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorer
     append(prediction.metrics, scorer->finish(sums, {}, 1));
   }
   return prediction;
+}
+
+std::vector<double> softmax(std::span<const float> logits) {
+  const double largest = std::ranges::max(logits);
+  auto shares = transformed(logits, [&](float logit) { return std::exp(logit - largest); });
+  const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
+  for (double& share : shares) share /= total;
+  return shares;
 }
 
 }  // namespace
@@ -39,6 +49,69 @@ void predict(const Rank& rank, Dataset& inputs, const std::function<void(const P
       use(prediction);
     }
   }
+}
+
+PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
+                               std::vector<std::string> class_names)
+    : kind(its_kind),
+      shape(graph.eval.output_type(output::prediction)->shape),
+      has_unit_range(graph.scoring.white > 0) {
+  shape.erase(shape.begin());
+  if (kind == Kind::values && has_positions()) kind = Kind::map;
+
+  if (kind == Kind::picture) {
+    for (const auto& scorer : scorers_of(graph)) append(metric_names, scorer->names);
+  } else if (kind == Kind::map) {
+    metric_names = {"mean"};
+  } else {
+    if (has_classes()) metric_names = std::move(class_names);
+    while (std::ssize(metric_names) < shape.back())
+      metric_names.push_back(
+          fmt::format("{}{}", has_classes() ? "" : "value_", metric_names.size()));
+    metric_names.resize(shape.back());
+  }
+}
+
+std::vector<int32_t> PredictionForm::classes_in(std::span<const float> logits) const {
+  std::vector<int32_t> classes;
+  for (auto first = logits.begin(); first != logits.end(); first += shape.back()) {
+    classes.push_back(static_cast<int32_t>(std::max_element(first, first + shape.back()) - first));
+  }
+  return classes;
+}
+
+std::vector<double> PredictionForm::metrics_of(const Prediction& prediction) const {
+  const std::span<const float> values = prediction.values;
+  if (values.empty() || kind == Kind::picture) return prediction.metrics;
+  if (kind == Kind::one_class) return softmax(values);
+  if (kind == Kind::map) {
+    return {std::accumulate(values.begin(), values.end(), 0.0) /
+            static_cast<double>(values.size())};
+  }
+  if (kind == Kind::mask) {
+    const std::vector<int32_t> classes = classes_in(values);
+    std::vector<double> shares(metric_names.size());
+    for (const int32_t label : classes) ++shares[label];
+    for (double& share : shares) share /= static_cast<double>(classes.size());
+    return shares;
+  }
+  std::vector<double> result(values.begin(), values.end());
+  if (kind == Kind::any_classes) {
+    for (double& value : result) value = 1 / (1 + std::exp(-value));
+  }
+  return result;
+}
+
+std::vector<int32_t> best_classes(const Prediction& prediction, int64_t count) {
+  const std::vector<double>& metrics = prediction.metrics;
+  std::vector<int32_t> places(metrics.size());
+  std::iota(places.begin(), places.end(), 0);
+  const auto end = places.begin() + std::min(count, std::ssize(places));
+  std::partial_sort(places.begin(), end, places.end(), [&](int32_t a, int32_t b) {
+    return std::pair(metrics[b], a) < std::pair(metrics[a], b);
+  });
+  places.erase(end, places.end());
+  return places;
 }
 
 }  // namespace convoy

@@ -7,7 +7,6 @@
 #include "convoy/base/clock.h"
 #include "feeder.h"
 #include "updater.h"
-#include "value_probe.h"
 
 namespace convoy {
 

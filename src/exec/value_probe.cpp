@@ -1,7 +1,7 @@
-#include "value_probe.h"
-
 #include <algorithm>
 #include <cstring>
+
+#include "bound_program.h"
 
 namespace convoy {
 namespace {

@@ -1,6 +1,5 @@
-#include "convoy/fit/gpu_settings.h"
-
 #include "convoy/cluster/cards.h"
+#include "convoy/fit/forecast.h"
 
 namespace convoy {
 namespace {

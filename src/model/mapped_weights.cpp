@@ -1,8 +1,7 @@
-#include "convoy/model/mapped_weights.h"
-
 #include <algorithm>
 #include <numeric>
 
+#include "convoy/model/model.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/unpacking.h"
 

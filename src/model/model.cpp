@@ -1,7 +1,7 @@
 #include "convoy/model/model.h"
 
 #include "convoy/ops/ops.h"
-#include "tasks/common/feature_network.h"
+#include "tasks/common/pictures.h"
 #include "tasks/common/task.h"
 
 namespace convoy {

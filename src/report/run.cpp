@@ -1,9 +1,8 @@
-#include "run.h"
-
 #include <algorithm>
 #include <set>
 
 #include "convoy/run_dir/folder.h"
+#include "sections.h"
 
 namespace convoy::report {
 namespace {

@@ -1,8 +1,7 @@
-#include "convoy/selftest/links.h"
-
 #include <random>
 
 #include "convoy/base/units.h"
+#include "convoy/selftest/selftest.h"
 
 namespace convoy {
 namespace {

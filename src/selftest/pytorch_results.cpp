@@ -1,9 +1,8 @@
-#include "pytorch_results.h"
-
 #include <algorithm>
 #include <cstring>
 
 #include "convoy/base/error.h"
+#include "table.h"
 
 namespace convoy::selftest {
 namespace {

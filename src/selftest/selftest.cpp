@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "pytorch_results.h"
+#include "table.h"
 
 namespace convoy {
 namespace selftest {

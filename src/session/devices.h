@@ -1,7 +1,7 @@
 // Choosing the engine and the transport, and saying so.
 #pragma once
 
-#include "convoy/fit/gpu_settings.h"
+#include "convoy/fit/forecast.h"
 #include "convoy/plan/plan.h"
 #include "convoy/session/session.h"
 

@@ -7,7 +7,6 @@
 #include "convoy/engine/cuda.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/os/cores.h"
-#include "convoy/selftest/links.h"
 #include "convoy/selftest/selftest.h"
 #include "convoy/session/workload.h"
 #include "devices.h"

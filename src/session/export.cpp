@@ -2,7 +2,7 @@
 
 #include "convoy/io/output_names.h"
 #include "convoy/session/trained.h"
-#include "convoy/weights/export.h"
+#include "convoy/weights/weight_file.h"
 
 namespace convoy {
 namespace {

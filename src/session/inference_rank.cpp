@@ -4,7 +4,7 @@
 
 #include "convoy/exec/variables.h"
 #include "convoy/fit/footprint.h"
-#include "convoy/model/mapped_weights.h"
+#include "convoy/model/model.h"
 
 namespace convoy {
 namespace {

@@ -2,22 +2,27 @@
 
 #include <algorithm>
 
+#include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/data/describe.h"
-#include "convoy/fit/gpu_settings.h"
+#include "convoy/fit/forecast.h"
 #include "convoy/io/output_names.h"
 #include "convoy/model/templates.h"
 #include "convoy/session/job_source.h"
 #include "convoy/session/sources.h"
-#include "convoy/session/templates.h"
 #include "convoy/session/trained.h"
 #include "convoy/session/workload.h"
 #include "run_checks.h"
-#include "split_choice.h"
 #include "target.h"
 
 namespace convoy {
 namespace {
+
+Tree shipped_templates() {
+  return Tree::table({
+#include "templates.inc"
+  });
+}
 
 /// As a job file in `folder` names it: relative if it lies there or below, so that they can move
 /// together.
@@ -273,6 +278,15 @@ Tree draft_job(const NewOptions& options, const Path& file) {
 }
 
 }  // namespace
+
+std::vector<std::string> template_names() {
+  return shipped_templates().keys();
+}
+
+std::string template_text(const std::string& name) {
+  if (const Tree all = shipped_templates(); all.has(name)) return all.at(name).text();
+  throw InputError("there is no template '{}'; {}", name, suggest(name, template_names()));
+}
 
 NewResult new_job(const NewOptions& options) {
   const std::string& name = options.template_name;

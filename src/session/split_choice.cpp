@@ -1,11 +1,10 @@
-#include "split_choice.h"
-
 #include <algorithm>
 
 #include "convoy/base/error.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
+#include "convoy/session/sources.h"
 
 namespace convoy {
 namespace {

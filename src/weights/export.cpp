@@ -1,10 +1,9 @@
-#include "convoy/weights/export.h"
-
 #include <algorithm>
 #include <cmath>
 
 #include "convoy/kernels/half.h"
 #include "convoy/weights/safetensors.h"
+#include "convoy/weights/weight_file.h"
 
 namespace convoy {
 namespace {

@@ -1,7 +1,7 @@
 #include <cstdlib>
 
 #include "convoy/base/error.h"
-#include "convoy/cluster/history.h"
+#include "convoy/cluster/status.h"
 #include "convoy/cluster/submission.h"
 #include "convoy/cluster/timing.h"
 #include "support/catch.h"

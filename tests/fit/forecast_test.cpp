@@ -1,7 +1,6 @@
 // Time, requests, other numbers of ranks, and the settings for a GPU.
 #include "convoy/fit/forecast.h"
 
-#include "convoy/fit/gpu_settings.h"
 #include "support/home.h"
 #include "synthetic_job.h"
 

@@ -1,5 +1,5 @@
 // The rewrites that go by the memory at hand.
-#include "convoy/model/mapped_weights.h"
+#include "convoy/model/model.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/plan/plan.h"
 #include "convoy/plan/rewrites.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "convoy/base/files.h"
-#include "convoy/eval/prediction_form.h"
+#include "convoy/eval/prediction.h"
 
 namespace convoy {
 

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "convoy/graph/graph.h"
+#include "convoy/graph/mapped_tensor.h"
 #include "convoy/job/job.h"
 
 namespace convoy {
@@ -94,5 +96,15 @@ bool has_tileable_head(const NetworkSpec& network);
 
 /// The learning rate of a step, counted from 0.
 double learning_rate(const OptimizerSpec& optimizer, int64_t step);
+
+// Inference on the CPU with weights that stay in their file.
+
+/// Leaves each variable that `find` knows in its file, with the type and order that it has there.
+/// If programs need another type or order, they unpack it before each use, among the activations.
+/// The smallest of such variables stay in the arena instead, until they take `loaded_bytes`.
+/// The graph must have no phases.
+void map_weights(Graph& graph,
+                 const std::function<std::optional<MappedTensor>(const Variable&)>& find,
+                 int64_t loaded_bytes);
 
 }  // namespace convoy

@@ -1,7 +1,7 @@
 // One HTML page about runs. It holds its own styles and pictures, and no script.
 #pragma once
 
-#include "convoy/cluster/history.h"
+#include "convoy/cluster/status.h"
 
 namespace convoy {
 

@@ -3,6 +3,7 @@
 
 #include "convoy/base/tree.h"
 #include "convoy/device/engine.h"
+#include "convoy/device/transport.h"
 #include "convoy/graph/graph.h"
 
 namespace convoy {
@@ -35,5 +36,12 @@ std::vector<SelfTestResult> check_convolutions(Engine& engine, const Graph& grap
 
 /// Returns a table with `passed`, a `summary` that names the first failures, and the `cases`.
 Tree describe_self_test(const std::vector<SelfTestResult>& results);
+
+/// Libraries switch protocols with the size, and this is as large as a bucket of gradients.
+constexpr int64_t large_message_bytes = int64_t{16} << 20;
+
+/// All ranks call this together. Each swaps a small known message with every other rank, and sends
+/// a large one to the next; a single rank sends that to itself. Throws Error if any arrives wrong.
+void check_links(Transport& transport, Engine& engine, Communicator& ranks);
 
 }  // namespace convoy

@@ -1,6 +1,9 @@
 // Writing a job file from a template, fitted to a dataset and a device.
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "convoy/base/record.h"
 #include "convoy/data/dataset.h"
 
@@ -36,5 +39,12 @@ struct NewResult {
 NewResult new_job(const NewOptions& options);
 
 Tree to_tree(const NewResult& result);
+
+// The job files under jobs/, which the program carries.
+
+std::vector<std::string> template_names();
+
+/// Throws InputError.
+std::string template_text(const std::string& name);
 
 }  // namespace convoy

@@ -1,7 +1,7 @@
 // Running a trained model on files or on a dataset.
 #pragma once
 
-#include "convoy/eval/prediction_form.h"
+#include "convoy/eval/prediction.h"
 #include "convoy/session/model_options.h"
 
 namespace convoy {

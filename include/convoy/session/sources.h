@@ -1,6 +1,7 @@
 // Opening a job's datasets as its task reads them.
 #pragma once
 
+#include "convoy/base/tree.h"
 #include "convoy/data/dataset.h"
 #include "convoy/model/model.h"
 
@@ -33,5 +34,12 @@ bool is_written(Dataset& dataset);
 /// Throws InputError for integer pixels of only 0 and 1, which would be divided by 255, and for a
 /// `std` that makes up for that where the pixels are floats from 0 to 1. Reads rows.
 void require_full_range(const JobSpec& job, Dataset& train);
+
+// Which splits of a dataset a new job trains, validates and tests on.
+
+/// The keys `train`, `eval` or `fold`, and `test` of [data], going by the splits' names. A test
+/// split never becomes `eval`. `data` is as the user gave it, and `written` is how the job names
+/// its file. Throws InputError where the training split is not evident.
+Tree choose_splits(const DatasetLocation& data, const std::string& written);
 
 }  // namespace convoy

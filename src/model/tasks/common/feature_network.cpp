@@ -1,8 +1,7 @@
-#include "feature_network.h"
-
 #include "convoy/model/images.h"
 #include "convoy/ops/ops.h"
 #include "layers/layer.h"
+#include "pictures.h"
 
 namespace convoy {
 namespace {

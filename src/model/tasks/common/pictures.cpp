@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "feature_network.h"
-
 namespace convoy {
 
 ValueId add_picture(Builder& builder, const TaskBuilder& task, ValueId images) {

@@ -24,4 +24,11 @@ void score_sets(Builder& builder, TaskBuilder& task, ValueId generated, ValueId 
 /// Adds a picture of each of the `panels` to a sample program.
 void show(Builder& builder, const TaskBuilder& task, const ValueIds& panels);
 
+/// The names of the classifier's layers start with this.
+constexpr std::string_view features_prefix = "features/";
+
+/// Passes pictures from 0 to 1 through the classifier, whose weights become constants, and returns
+/// [sample, feature]. Throws InputError.
+ValueId add_features(Builder& builder, const FeatureNetwork& features, ValueId pictures);
+
 }  // namespace convoy
