@@ -1,6 +1,7 @@
 #include "statistics.h"
 
 #include <cmath>
+#include "convoy/base/lists.h"
 #include "convoy/io/unaligned.h"
 
 namespace convoy {

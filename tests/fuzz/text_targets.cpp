@@ -4,8 +4,7 @@
 
 #include "cluster/records.h"
 #include "convert/arrangement.h"
-#include "convert/labels/class_names.h"
-#include "convert/labels/label_table.h"
+#include "convert/labels/labelling.h"
 #include "convoy/base/units.h"
 #include "convoy/cluster/site.h"
 #include "convoy/data/dataset.h"
