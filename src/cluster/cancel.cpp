@@ -5,8 +5,8 @@
 #include "convoy/base/clock.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
-#include "convoy/cluster/chain.h"
 #include "convoy/cluster/status.h"
+#include "convoy/cluster/submission.h"
 #include "convoy/run_dir/folder.h"
 #include "run_status.h"
 

@@ -1,9 +1,8 @@
-#include "convoy/cluster/chain.h"
-
 #include <algorithm>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/cluster/submission.h"
 #include "convoy/run_dir/folder.h"
 
 namespace convoy {

@@ -14,19 +14,17 @@ struct KnownEnding {
   Ending ending;
 };
 
-const std::vector<KnownEnding>& known_endings() {
-  static const std::vector<KnownEnding> endings{
-      {{"out_of_memory", "oom-kill", "oom_kill", "exceeded job memory", "exceeded memory limit",
-        "job killed: mem", "job killed: vmem", "job killed: pmem"},
-       {"the scheduler killed it for using too much RAM",
-        "submit again with a larger --memory, or without one if you gave it"}},
-      {{"state: timeout", "due to time limit", "job killed: walltime"},
-       {"the scheduler killed it at the walltime, before it could pause",
-        "raise --walltime, so that starting, a step, an evaluation and a save fit in it"}},
-      {{"node_fail", "due to node failure"}, {"a node failed", ""}},
-      {{"state: preempted", "due to preemption"}, {"it was preempted", ""}},
-      {{"state: cancelled", " cancelled at "}, {"it was cancelled through the scheduler", ""}}};
-  return endings;
+std::vector<KnownEnding> known_endings() {
+  return {{{"out_of_memory", "oom-kill", "oom_kill", "exceeded job memory", "exceeded memory limit",
+            "job killed: mem", "job killed: vmem", "job killed: pmem"},
+           {"the scheduler killed it for using too much RAM",
+            "submit again with a larger --memory, or without one if you gave it"}},
+          {{"state: timeout", "due to time limit", "job killed: walltime"},
+           {"the scheduler killed it at the walltime, before it could pause",
+            "raise --walltime, so that starting, a step, an evaluation and a save fit in it"}},
+          {{"node_fail", "due to node failure"}, {"a node failed", ""}},
+          {{"state: preempted", "due to preemption"}, {"it was preempted", ""}},
+          {{"state: cancelled", " cancelled at "}, {"it was cancelled through the scheduler", ""}}};
 }
 
 const char* explain_pause(PauseReason reason) {

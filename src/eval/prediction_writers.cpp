@@ -1,12 +1,11 @@
-#include "convoy/eval/prediction_writer.h"
-
 #include <algorithm>
-#include <cmath>
-#include <set>
-
 #include <charconv>
+#include <cmath>
 #include <map>
+#include <set>
 #include <utility>
+
+#include "convoy/eval/prediction.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/grid.h"
 #include "convoy/io/image/pictures.h"

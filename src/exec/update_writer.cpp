@@ -1,11 +1,10 @@
-#include "update_writer.h"
-
 #include <utility>
 
 #include "convoy/kernels/elementwise.h"
 #include "convoy/kernels/gradient_norm.h"
 #include "convoy/kernels/loss_scale.h"
 #include "convoy/kernels/update.h"
+#include "updater.h"
 
 namespace convoy {
 namespace {

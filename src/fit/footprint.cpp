@@ -61,11 +61,6 @@ int64_t saved_arrays(const Graph& graph) {
   return count;
 }
 
-/// VariableStore's buffers, and HDF5's records.
-int64_t checkpointing_bytes(const Graph& graph) {
-  return VariableStore::host_bytes(graph) + saved_arrays(graph) * bytes_per_saved_array;
-}
-
 void note_reuse(Footprint& footprint, const Plan& plan) {
   std::vector<const ProgramPlan*> programs{&plan.eval, &plan.sample};
   for (const PhasePlan& phase : plan.phases) programs.push_back(&phase.program);
@@ -191,7 +186,8 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   add(footprint.host, "evaluation",
       Evaluator::host_bytes(run, data.most_held_out_rows(), footprint.lanes, layout.ranks));
   add(footprint.host, "sample grids", grid_host_bytes(run));
-  add(footprint.host, "checkpointing", checkpointing_bytes(run));
+  add(footprint.host, "checkpointing",  // VariableStore's buffers, and HDF5's records.
+      VariableStore::host_bytes(run) + saved_arrays(run) * bytes_per_saved_array);
   // The reserve covers a few.
   if (class_name_bytes > mib) add(footprint.host, "class names", class_name_bytes);
   if (cpu) {

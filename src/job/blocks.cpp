@@ -4,7 +4,6 @@
 #include <set>
 
 #include "convoy/job/tables.h"
-#include "expansion.h"
 
 namespace convoy {
 namespace {

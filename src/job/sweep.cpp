@@ -3,7 +3,6 @@
 
 #include "convoy/base/hash.h"
 #include "convoy/job/tables.h"
-#include "expansion.h"
 
 namespace convoy {
 namespace {

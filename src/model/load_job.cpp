@@ -1,7 +1,7 @@
 // Reading a job file: the job module's tables, and those that need the tasks, layers and
 // optimizers.
 #include "convoy/job/tables.h"
-#include "layers/pytorch_names.h"
+#include "layers/layer.h"
 #include "optimizer.h"
 #include "tasks/common/task.h"
 

@@ -36,23 +36,21 @@ void mix_inference_precision(Graph& graph, DType storage) {
 Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
   ensure(job.networks.at(0).optimizer.schedule_steps > 0, "the schedule's length is known");
   ensure(job.task.features.has_value() == (features != nullptr), "the features have been opened");
-  Model model{empty_graph(job, data)};
-  TaskBuilder task{model.graph, job, data, features};
+  Graph graph = empty_graph(job, data);
+  TaskBuilder task{graph, job, data, features};
   for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).build(task, mode);
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
-  mix_inference_precision(model.graph, job.train.storage);
-  model.classes = task.label_limit;
-  return model;
+  mix_inference_precision(graph, job.train.storage);
+  return {std::move(graph), task.label_limit};
 }
 
 Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
-  Model model{empty_graph(job, data)};
-  TaskBuilder task{model.graph, job, data, features};
+  Graph graph = empty_graph(job, data);
+  TaskBuilder task{graph, job, data, features};
   type_of(job).build(task, Mode::eval);
-  mix_inference_precision(model.graph, job.train.storage);
-  model.classes = task.label_limit;
-  return model;
+  mix_inference_precision(graph, job.train.storage);
+  return {std::move(graph), task.label_limit};
 }
 
 void require_predictor(const JobSpec& job) {

@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "convoy/base/hash.h"
-#include "convoy/job/section.h"
 #include "convoy/model/images.h"
 #include "convoy/model/network.h"
 

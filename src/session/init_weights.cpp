@@ -5,7 +5,7 @@
 
 #include "convoy/data/preprocessing.h"
 #include "convoy/session/trained.h"
-#include "convoy/weights/import.h"
+#include "convoy/weights/weight_file.h"
 #include "run_checks.h"
 
 namespace convoy {

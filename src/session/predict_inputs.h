@@ -1,7 +1,7 @@
 // Turns the inputs that `predict` is given into rows for the model. Failures throw InputError.
 #pragma once
 
-#include "convoy/eval/prediction_writer.h"
+#include "convoy/eval/prediction.h"
 #include "convoy/session/predict.h"
 #include "convoy/session/trained.h"
 

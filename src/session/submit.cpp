@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/log.h"
-#include "convoy/cluster/chain.h"
+#include "convoy/cluster/submission.h"
 #include "convoy/run_dir/folder.h"
 #include "submit_plan.h"
 

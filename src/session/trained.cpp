@@ -8,7 +8,7 @@
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/run_dir/folder.h"
-#include "convoy/weights/import.h"
+#include "convoy/weights/weight_file.h"
 
 namespace convoy {
 namespace {

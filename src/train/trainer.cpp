@@ -7,7 +7,7 @@
 #include "convoy/os/signals.h"
 #include "convoy/train/data_budget.h"
 #include "convoy/weights/checkpoint.h"
-#include "convoy/weights/import.h"
+#include "convoy/weights/weight_file.h"
 #include "divergence.h"
 #include "monitor.h"
 #include "selection.h"

@@ -1,10 +1,9 @@
-#include "convoy/weights/import.h"
-
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "convoy/base/log.h"
+#include "convoy/weights/weight_file.h"
 
 namespace convoy {
 namespace {

@@ -7,15 +7,6 @@
 #include "digests.h"
 
 namespace convoy {
-namespace {
-
-std::optional<DType> mappable_type(const std::string& dtype) {
-  static const std::map<std::string, DType> types{
-      {"F32", DType::f32}, {"F16", DType::f16}, {"BF16", DType::bf16}, {"I8", DType::u8}};
-  return types.contains(dtype) ? std::optional(types.at(dtype)) : std::nullopt;
-}
-
-}  // namespace
 
 bool starts_like_hdf5(const Path& path) {
   std::error_code absent;
@@ -115,10 +106,12 @@ std::optional<MappedTensor> WeightFile::map(const std::string& name) const {
         checkpoint_bytes_->map({*offset, *offset + byte_count(shapes_.at(name), DType::f32)})};
   }
   const SafetensorsEntry& entry = safetensors_->entries().at(name);
-  const std::optional<DType> type = mappable_type(entry.dtype);
-  if (!type || entry.bytes.begin % size_of(*type) != 0) return std::nullopt;
-  MappedTensor tensor{safetensors_->file().map(entry.bytes), *type};
-  if (*type != DType::u8) return tensor;
+  static const std::map<std::string, DType> mappable{
+      {"F32", DType::f32}, {"F16", DType::f16}, {"BF16", DType::bf16}, {"I8", DType::u8}};
+  const auto type = mappable.find(entry.dtype);
+  if (type == mappable.end() || entry.bytes.begin % size_of(type->second) != 0) return std::nullopt;
+  MappedTensor tensor{safetensors_->file().map(entry.bytes), type->second};
+  if (tensor.type != DType::u8) return tensor;
   const std::optional<MappedTensor> scales = map(name + scale_suffix);
   if (!scales) return std::nullopt;
   tensor.scales = scales->values;

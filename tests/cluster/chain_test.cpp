@@ -1,4 +1,4 @@
-#include "convoy/cluster/chain.h"
+#include "convoy/cluster/submission.h"
 
 #include "support/catch.h"
 

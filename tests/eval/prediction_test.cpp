@@ -1,7 +1,7 @@
 // The forms of predictions, and the files that they are written to.
 #include <cmath>
 
-#include "convoy/eval/prediction_writer.h"
+#include "convoy/eval/prediction.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/pictures.h"
 #include "support/catch.h"

@@ -4,7 +4,6 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/model/model.h"
 #include "layer.h"
-#include "pytorch_names.h"
 
 namespace convoy {
 namespace {

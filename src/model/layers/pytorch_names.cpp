@@ -1,9 +1,8 @@
-#include "pytorch_names.h"
-
 #include <algorithm>
 #include <map>
 
 #include "convoy/job/job.h"
+#include "layer.h"
 
 namespace convoy {
 namespace {
