@@ -1,5 +1,6 @@
 #include "convoy/base/shape.h"
 
+#include <fmt/ranges.h>
 #include <algorithm>
 #include <array>
 

@@ -1,7 +1,8 @@
 #include "convoy/base/text.h"
 
-#include <boost/algorithm/string/replace.hpp>
-#include <boost/algorithm/string/split.hpp>
+#include <fmt/ranges.h>
+
+#include <boost/algorithm/string.hpp>
 
 #include <algorithm>
 #include <array>
@@ -67,11 +68,7 @@ std::string_view trim(std::string_view text) {
 }
 
 std::string lowercase(std::string_view text) {
-  std::string result(text);
-  for (char& letter : result) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return result;
+  return boost::to_lower_copy(std::string(text));
 }
 
 std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement) {

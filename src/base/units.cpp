@@ -124,8 +124,8 @@ std::string format_seconds(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
-std::string format_percent(double share) {
-  return format_fixed(100 * share, 0) + '%';
+std::string format_percent(double share, int decimals) {
+  return fmt::format("{:.{}f}%", 100 * share, decimals);
 }
 
 }  // namespace convoy

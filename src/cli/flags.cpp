@@ -1,7 +1,6 @@
 #include "flags.h"
 
 #include "convoy/base/text.h"
-#include "convoy/session/job_source.h"
 
 namespace convoy::cli {
 namespace {

@@ -127,8 +127,7 @@ std::vector<std::string> directives_for(const ScriptSpec& spec, const Site& site
   const bool is_slurm = site.scheduler == "slurm";
   const std::string prefix = directive_prefix(site.scheduler);
   const std::string& queue = site.queue_for(request.layout.on_gpu);
-  std::vector<std::string> lines =
-      is_slurm ? slurm_basics(spec, queue, site) : pbs_basics(spec, queue, site);
+  auto lines = is_slurm ? slurm_basics(spec, queue, site) : pbs_basics(spec, queue, site);
   if (spec.kind == ScriptSpec::Kind::plain && spec.points.size() > 1) {
     lines.push_back(
         join(array_option(site.scheduler, std::ssize(spec.points), spec.max_running), " "));

@@ -4,7 +4,6 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/files.h"
-#include "convoy/cluster/site.h"
 
 namespace convoy {
 namespace {

@@ -151,10 +151,6 @@ std::unique_ptr<Dataset> open_image_files(std::vector<Path> files,
   return std::make_unique<ImageFiles>(std::move(files), options);
 }
 
-std::string name_as_text(const Path& file) {
-  return as_utf8(file.string());
-}
-
 std::vector<std::string> read_class_names(const Path& file, const std::string& encoding) {
   check_encoding(encoding);
   const std::string bytes = read_file(file, input_limit::list_file_bytes);

@@ -197,8 +197,7 @@ Tree Evaluator::details() const {
 }
 
 std::vector<std::string> Evaluator::metric_names(const Graph& graph) {
-  std::vector<std::string> names =
-      own_means(graph, std::vector<double>(graph.eval_metrics.size()), 0).keys();
+  auto names = own_means(graph, std::vector<double>(graph.eval_metrics.size()), 0).keys();
   std::erase(names, "samples");
   for (const auto& scorer : scorers_of(graph)) append(names, scorer->names);
   return names;

@@ -30,17 +30,12 @@ std::vector<VariableId> Phase::moved() const {
 }
 
 std::vector<Program*> Graph::programs() {
-  std::vector<Program*> all;
-  for (const Program* program : std::as_const(*this).programs()) {
-    all.push_back(const_cast<Program*>(program));
-  }
-  return all;
+  return transformed(std::as_const(*this).programs(),
+                     [](const Program* program) { return const_cast<Program*>(program); });
 }
 
 std::vector<const Program*> Graph::programs() const {
-  std::vector<const Program*> all;
-  all.reserve(phases.size() + 2);
-  for (const Phase& phase : phases) all.push_back(&phase.program);
+  auto all = transformed(phases, [](const Phase& phase) { return &phase.program; });
   all.insert(all.end(), {&eval, &sample});
   return all;
 }

@@ -79,15 +79,14 @@ class ProgramDescriber {
   Tree describe_node(const Node& node) {
     Tree attributes = Tree::table();
     for (Attribute& each : node.op->attributes()) attributes.add(each.name, std::move(each.value));
-    Tree inputs = Tree::list();
-    for (const ValueId id : node.inputs) inputs.push(name_input(id));
+    const auto inputs = transformed(node.inputs, [&](ValueId id) { return name_input(id); });
     Tree outputs = Tree::list();
     for (const ValueId id : node.outputs) outputs.push(define(id, fmt::to_string(++results_)));
     return Tree::table({{"pass", node.is_backward ? "backward" : "forward"},
                         {"layer", node.layer},
                         {"op", node.op->name()},
                         {"attributes", attributes},
-                        {"inputs", inputs},
+                        {"inputs", Tree::list_of(inputs)},
                         {"outputs", outputs}});
   }
 
@@ -116,19 +115,15 @@ std::string format_tensor_type(const Tree& tensor) {
 
 /// "%2 = max_pool(%1, kernel=[2,2]) -> float32[8,4,4,3]".
 std::string format_node(const Tree& node) {
-  std::vector<std::string> results;
-  std::vector<std::string> types;
-  for (const Tree& output : node.at("outputs").items()) {
-    results.push_back(output.at("name").text());
-    types.push_back(format_tensor_type(output));
-  }
+  const std::vector<Tree>& outputs = node.at("outputs").items();
+  const auto results = transformed(outputs, [](const Tree& one) { return one.at("name").text(); });
   std::vector<std::string> arguments = transformed(node.at("inputs").items(), &Tree::text);
   const Tree& attributes = node.at("attributes");
   for (const std::string& key : attributes.keys()) {
     arguments.push_back(fmt::format("{}={}", key, format_constant(attributes.at(key))));
   }
   return fmt::format("{} = {}({}) -> {}", join(results), node.at("op").text(), join(arguments),
-                     join(types));
+                     join(transformed(outputs, format_tensor_type)));
 }
 
 std::string format_variable(const Tree& variable) {
@@ -172,16 +167,14 @@ Tree describe_programs(const Graph& graph) {
 }
 
 std::string format_program(const Tree& program) {
-  std::vector<Tree> forward;
-  std::vector<Tree> backward;
-  for (const Tree& node : program.at("nodes").items()) {
-    (node.at("pass").text() == "forward" ? forward : backward).push_back(node);
-  }
   std::string text =
       format_section("feeds", program.at("feeds").items(), "name", format_tensor_type);
   text += format_section("variables", program.at("variables").items(), "name", format_variable);
-  text += format_section("forward", forward, "layer", format_node);
-  text += format_section("backward", backward, "layer", format_node);
+  for (const char* pass : {"forward", "backward"}) {
+    const auto is_in_pass = [&](const Tree& node) { return node.at("pass").text() == pass; };
+    text += format_section(pass, filtered(program.at("nodes").items(), is_in_pass), "layer",
+                           format_node);
+  }
   for (const char* key : {"contributions", "outputs", "carries"}) {
     text += format_section(key, program.at(key).items(), "name",
                            [](const Tree& entry) { return entry.at("value").text(); });

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "convoy/job/section.h"
-#include "convoy/model/model.h"
 #include "convoy/ops/augment.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"

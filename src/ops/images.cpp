@@ -13,10 +13,6 @@ Shape as_volume(Shape spatial) {
   return spatial;
 }
 
-Shape spatial_shape(const TensorType& x) {
-  return {x.shape.begin() + 1, x.shape.end() - 1};
-}
-
 class LoadImages : public Op {
  public:
   explicit LoadImages(ImageTransform transform) : transform_(std::move(transform)) {}
@@ -75,7 +71,8 @@ class LoadImages : public Op {
   template <class Pixel>
   void load(Lowering& at, const kernels::View* views, double white) const {
     const TensorType& y = at.output_type();
-    const Shape stored = as_volume(spatial_shape(at.input_type(0)));
+    const Shape& x = at.input_type(0).shape;
+    const Shape stored = as_volume({x.begin() + 1, x.end() - 1});
     const Shape shown = as_volume(transform_.crop);
     for (int64_t channel = 0; channel < y.columns(); ++channel) {
       const double deviation = transform_.std.at(channel);

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <charconv>
 #include <csignal>
 
 #include "convoy/base/error.h"
@@ -32,51 +31,35 @@ std::atomic<bool> was_interrupted = false;
 std::atomic<int> crash_rank = 0;
 std::atomic<int64_t> crash_step = 0;
 
-/// Builds a line without allocating, as a signal handler must.
-class Line {
- public:
-  Line& operator<<(std::string_view text) {
-    end_ = std::copy(text.begin(), text.end(), end_);
-    return *this;
-  }
-  Line& operator<<(int64_t number) {
-    end_ = std::to_chars(end_, end_ + 20, number).ptr;
-    return *this;
-  }
-  void print() const {
-    [[maybe_unused]] const ssize_t written =
-        write(STDERR_FILENO, text_.data(), end_ - text_.data());
-  }
-
- private:
-  std::array<char, 256> text_{};
-  char* end_ = text_.data();
-};
+/// Writes to standard error without allocating or locking, as a signal handler must.
+template <class... Args>
+void print_from_handler(fmt::format_string<const Args&...> message, const Args&... args) {
+  std::array<char, 256> text{};
+  const char* end = fmt::format_to_n(text.data(), text.size(), message, args...).out;
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, text.data(), end - text.data());
+}
 
 /// A page of a mapped file that cannot be read gives no error code, only this signal.
 void exit_on_unreadable_mapping(const siginfo_t& info) {
   if (info.si_signo != SIGBUS || info.si_code != BUS_ADRERR) return;
-  (Line() << "\nerror: rank " << crash_rank.load()
-          << " cannot read a file that it has mapped, such as its weights; the file system failed,"
-          << " or the file was cut short, so try again\n")
-      .print();
+  print_from_handler(
+      "\nerror: rank {} cannot read a file that it has mapped, such as its weights; the file "
+      "system failed, or the file was cut short, so try again\n",
+      crash_rank.load());
   discard_own_pending_files();
   _exit(static_cast<int>(ExitStatus::failure));
 }
 
 void on_fatal_signal(int number, siginfo_t* info, void* /*context*/) {
   exit_on_unreadable_mapping(*info);
-  Line line;
-  line << "\nerror: rank " << crash_rank.load() << " crashed ";
-  if (crash_step == 0) {
-    line << "at start-up";
-  } else {
-    line << "at step " << crash_step.load();
-  }
-  for (const FatalSignal& signal : fatal_signals) {
-    if (signal.number == number) line << " (" << signal.meaning << ")";
-  }
-  (line << ". Backtrace, which c++filt makes readable:\n").print();
+  const char* meaning = std::ranges::find(fatal_signals, number, &FatalSignal::number)->meaning;
+  // One write, so that the lines of several ranks do not mix.
+  const int64_t step = crash_step;
+  std::array<char, 32> when{"start-up"};
+  if (step != 0) *fmt::format_to(when.data(), "step {}", step) = '\0';
+  print_from_handler(
+      "\nerror: rank {} crashed at {} ({}). Backtrace, which c++filt makes readable:\n",
+      crash_rank.load(), when.data(), meaning);
   std::array<void*, 64> frames{};
   backtrace_symbols_fd(frames.data(), backtrace(frames.data(), frames.size()), STDERR_FILENO);
   discard_own_pending_files();
@@ -89,8 +72,8 @@ void on_ending_signal(int number) {
   if (signals_pause && !(number == SIGINT && was_interrupted.exchange(true))) {
     pausing_signal = number;
     if (number != SIGINT) return;
-    return (Line() << "\nsaving a checkpoint after this step; a second Ctrl-C stops at once\n")
-        .print();
+    return print_from_handler(
+        "\nsaving a checkpoint after this step; a second Ctrl-C stops at once\n");
   }
   discard_own_pending_files();
   std::signal(number, SIG_DFL);

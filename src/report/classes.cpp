@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/units.h"
 #include "convoy/run_dir/folder.h"
 #include "sections.h"
 
@@ -68,7 +69,7 @@ class Confusion {
     std::vector<Row> rows{{"True class", "Mistaken for", "Count", "Share"}};
     for (const auto& [row, column] : cells) {
       rows.push_back({names_[row], names_[column], format_count(count(row, column)),
-                      format_share(share(row, column))});
+                      format_percent(share(row, column), 1)});
     }
     return table(rows, "llr");
   }
@@ -116,10 +117,10 @@ class Confusion {
     const double shade = std::sqrt(share(row, column));  // so that rare mistakes still show
     Html tip;
     if (size() <= most_classes_with_names) {
-      tip =
-          element("title", {},
-                  fmt::format("{} taken for {}: {} ({})", names_[row], names_[column],
-                              format_count(count(row, column)), format_share(share(row, column))));
+      tip = element(
+          "title", {},
+          fmt::format("{} taken for {}: {} ({})", names_[row], names_[column],
+                      format_count(count(row, column)), format_percent(share(row, column), 1)));
     }
     Html cell = element(
         "rect", {{"x", x}, {"y", y}, {"width", cell_}, {"height", cell_}, {"opacity", shade}}, tip);

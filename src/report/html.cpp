@@ -96,10 +96,6 @@ std::string format_count(int64_t count) {
   return fmt::format("{}{}", count < 0 ? "-" : "", fmt::group_digits(std::abs(count)));
 }
 
-std::string format_share(double share) {
-  return format_fixed(100 * share, 1) + '%';
-}
-
 std::string format_utc(double unix_seconds) {
   return fmt::format("{:%F %T}", fmt::gmtime(static_cast<time_t>(unix_seconds)));
 }

@@ -67,9 +67,6 @@ std::string format_number(double value);
 /// "12,345".
 std::string format_count(int64_t count);
 
-/// "12.5%" for 0.125.
-std::string format_share(double share);
-
 /// "2026-01-31 23:59:59".
 std::string format_utc(double unix_seconds);
 

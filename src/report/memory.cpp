@@ -21,9 +21,10 @@ Html planned_and_measured(const char* memory, int64_t planned, const char* measu
       {memory, "", ""},
       {"planned", bar({{"planned", share(planned, most)}}), format_bytes(planned)}};
   if (measured > 0) {
-    rows.push_back(
-        {measure, bar({{measured > planned ? "excess" : "measured", share(measured, most)}}),
-         fmt::format("{} ({})", format_bytes(measured), format_share(share(measured, planned)))});
+    rows.push_back({measure,
+                    bar({{measured > planned ? "excess" : "measured", share(measured, most)}}),
+                    fmt::format("{} ({})", format_bytes(measured),
+                                format_percent(share(measured, planned), 1))});
   }
   for (const std::string& name : parts.keys()) {
     const int64_t bytes = parts.at(name).integer();

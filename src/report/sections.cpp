@@ -1,4 +1,5 @@
 #include "sections.h"
+#include "convoy/base/units.h"
 
 #include <algorithm>
 
@@ -54,7 +55,7 @@ Html bar(const std::vector<BarPart>& parts) {
   for (const BarPart& part : parts) {
     if (!(part.share > 0)) continue;
     all += element("span", {{"class", part.classes},
-                            {"style", "width:" + format_share(std::min(part.share, 1.0))},
+                            {"style", "width:" + format_percent(std::min(part.share, 1.0), 1)},
                             {"title", part.tip}});
   }
   return styled("div", "bar", all);

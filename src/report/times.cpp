@@ -23,7 +23,8 @@ Row phase_row(const Run& run, const Tree& seconds) {
   for (const char* phase : time_phases) {
     const double own = seconds.real_or(phase, 0);
     parts.push_back({phase, own / total, replace_all(phase, "_", "-")});
-    row.push_back(Html(format_seconds(own)) + styled("div", "note", format_share(own / total)));
+    row.push_back(Html(format_seconds(own)) +
+                  styled("div", "note", format_percent(own / total, 1)));
   }
   row[1] = bar(parts);
   row.emplace_back(format_seconds(total));
@@ -73,7 +74,7 @@ Html layers_of(const Run& run) {
         {Html(layer.name) + styled("span", "note", ' ' + layer.type),
          bar({{"forward", forward / longest, fmt::format("{} ms", milliseconds(forward))},
               {"backward", backward / longest, fmt::format("{} ms", milliseconds(backward))}}),
-         milliseconds(seconds_of(layer)), format_share(seconds_of(layer) / total)});
+         milliseconds(seconds_of(layer)), format_percent(seconds_of(layer) / total, 1)});
   }
   return styled("div", "bars long", table(rows, "llr")) +
          note(fmt::format(

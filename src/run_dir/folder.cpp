@@ -166,11 +166,10 @@ void RunFolder::read_metrics(const std::function<void(const Tree&)>& visit) cons
 }
 
 std::vector<StartRecord> RunFolder::read_starts() const {
-  std::vector<StartRecord> starts;
-  for (const int64_t number : numbered_files([&](int64_t n) { return start_path(n); })) {
-    starts.push_back(from_tree<StartRecord>(read_versioned(start_path(number))));
-  }
-  return starts;
+  const auto path_of = [&](int64_t number) { return start_path(number); };
+  return transformed(numbered_files(path_of), [&](int64_t number) {
+    return from_tree<StartRecord>(read_versioned(path_of(number)));
+  });
 }
 
 Tree RunFolder::read_details(const std::string& kind) const {

@@ -1,5 +1,6 @@
 #include "table.h"
 
+#include <fmt/ranges.h>
 #include <bit>
 
 #include "convoy/base/hash.h"

@@ -141,7 +141,7 @@ void warn_of_mixed_platforms(const Tree& platform, Communicator& ranks) {
   const std::vector<std::string> all = all_gather_text(ranks, to_json(platform));
   for (size_t rank = 1; rank < all.size(); ++rank) {
     if (all[rank] == all[0]) continue;
-    const std::vector<std::string> found =
+    const auto found =
         platform_differences(parse_json(all[0], ""), parse_json(all[rank], ""), " against ");
     return log_warning(
         "ranks 0 and {} differ ({}), so the bits may depend on where ranks run; ask for nodes of "
@@ -154,8 +154,7 @@ std::vector<PlatformChange> note_platform_change(const RunSummary& summary, cons
                                                  int64_t step) {
   if (step == 0 || summary.platform.keys().empty()) return {};
   auto changes = summary.platform_changes.value_or(std::vector<PlatformChange>());
-  const std::vector<std::string> found =
-      platform_differences(summary.platform, platform, " is now ");
+  const auto found = platform_differences(summary.platform, platform, " is now ");
   if (found.empty()) return changes;
   log_warning(
       "the run goes on, but its bits may differ from an uninterrupted run's after step {}: {}",

@@ -4,7 +4,6 @@
 
 #include "convoy/base/plugin.h"
 #include "convoy/engine/cuda.h"
-#include "convoy/fit/forecast.h"
 #include "convoy/graph/print.h"
 #include "run_checks.h"
 #include "target.h"

@@ -8,6 +8,7 @@
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/io/image/pictures.h"
+#include "convoy/io/text/utf8.h"
 #include "convoy/session/sources.h"
 
 namespace convoy {
@@ -121,7 +122,7 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
     const bool is_folder = std::filesystem::is_directory(operand);
     for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
       files.push_back(is_folder ? operand / name : operand);
-      result.names.recorded.push_back(name_as_text(files.back()));
+      result.names.recorded.push_back(as_utf8(files.back().string()));
       result.names.relative.push_back(name);
     }
   }

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
-#include "convoy/base/subprocess.h"
+#include "convoy/base/text.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/session/sources.h"

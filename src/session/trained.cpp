@@ -8,7 +8,6 @@
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/run_dir/folder.h"
-#include "convoy/weights/weight_file.h"
 
 namespace convoy {
 namespace {

@@ -22,6 +22,6 @@ std::string format_bytes(int64_t bytes);
 std::string format_seconds(double seconds);
 
 /// "37%" for 0.37.
-std::string format_percent(double share);
+std::string format_percent(double share, int decimals = 0);
 
 }  // namespace convoy

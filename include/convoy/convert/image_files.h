@@ -25,9 +25,6 @@ struct ImageFileOptions {
 /// warning.
 std::unique_ptr<Dataset> open_image_files(std::vector<Path> files, const ImageFileOptions& options);
 
-/// As datasets record it: in UTF-8, with other bytes escaped.
-std::string name_as_text(const Path& file);
-
 /// From a text file with one on each line. An empty `encoding` is UTF-8. Throws InputError.
 std::vector<std::string> read_class_names(const Path& file, const std::string& encoding);
 

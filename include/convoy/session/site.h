@@ -1,6 +1,8 @@
 // Drafting a site profile from the scheduler at hand, or copying a shipped one.
 #pragma once
 
+#include <optional>
+
 #include "convoy/base/files.h"
 
 namespace convoy {

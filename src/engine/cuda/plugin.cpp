@@ -1,4 +1,5 @@
 // Finding a usable GPU, and telling apart the reasons why there is none.
+#include <fmt/ranges.h>
 #include <cstdlib>
 
 #include "conv_plan.h"
