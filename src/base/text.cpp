@@ -38,10 +38,6 @@ std::string format_real(double value) {
   return {text.data(), std::to_chars(text.data(), text.data() + text.size(), value).ptr};
 }
 
-std::string format_fixed(double value, int decimals) {
-  return fmt::format("{:.{}f}", value, decimals);
-}
-
 std::string join(const std::vector<std::string>& parts, std::string_view separator) {
   return fmt::to_string(fmt::join(parts, separator));
 }

@@ -118,7 +118,7 @@ std::string format_bytes(int64_t bytes) {
 }
 
 std::string format_seconds(double seconds) {
-  if (seconds < 59.95) return format_fixed(seconds, 1) + "s";
+  if (seconds < 59.95) return fmt::format("{:.1f}s", seconds);
   const int64_t whole = std::llround(seconds);
   if (whole < 3600) return fmt::format("{}m{:02}s", whole / 60, whole % 60);
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);

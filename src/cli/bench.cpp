@@ -14,12 +14,13 @@ std::string format_profile(const std::vector<OpTime>& profile, double peak) {
   Rows rows{{"layer", "op", "ms", "share", "GB/s", "GFLOP/s", peak > 0 ? "of peak" : ""}};
   for (const OpTime& time : profile) {
     const double rate = time.flops / time.seconds;
-    rows.push_back({time.layer, time.op, format_fixed(1e3 * time.seconds, 3),
+    rows.push_back({time.layer, time.op, fmt::format("{:.3f}", 1e3 * time.seconds),
                     fmt::format("{:.1f}%", 100 * time.seconds / total),
-                    format_fixed(static_cast<double>(time.bytes) / time.seconds / 1e9, 1),
-                    format_fixed(rate / 1e9, 1), peak > 0 ? format_percent(rate / peak) : ""});
+                    fmt::format("{:.1f}", static_cast<double>(time.bytes) / time.seconds / 1e9),
+                    fmt::format("{:.1f}", rate / 1e9),
+                    peak > 0 ? format_percent(rate / peak) : ""});
   }
-  rows.push_back({"total", "", format_fixed(1e3 * total, 3), "", "", "", ""});
+  rows.push_back({"total", "", fmt::format("{:.3f}", 1e3 * total), "", "", "", ""});
   std::string text = fmt::format("\nOne micro-batch, op by op:\n{}", format_table(rows, "llrrrrr"));
   if (peak == 0) return text;
   return text + fmt::format(

@@ -16,7 +16,7 @@ std::string format_class_metrics(const Tree& classes) {
     std::vector<std::string>& row = rows.emplace_back();
     for (const Tree& value : metrics.items()) {
       if (value.is(Tree::Kind::real)) {
-        row.push_back(std::isnan(value.real()) ? "-" : format_fixed(value.real(), 4));
+        row.push_back(std::isnan(value.real()) ? "-" : fmt::format("{:.4f}", value.real()));
       } else {
         row.push_back(value.is(Tree::Kind::text) ? printable(value.text())
                                                  : fmt::to_string(value.integer()));

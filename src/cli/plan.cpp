@@ -10,10 +10,10 @@ namespace {
 
 std::string format_flops(double flops) {
   for (const char* unit : {"", " k", " M", " G"}) {
-    if (flops < 1000) return format_fixed(flops, *unit == '\0' ? 0 : 1) + unit;
+    if (flops < 1000) return fmt::format("{:.{}f}{}", flops, *unit == '\0' ? 0 : 1, unit);
     flops /= 1000;
   }
-  return format_fixed(flops, 1) + " T";
+  return fmt::format("{:.1f} T", flops);
 }
 
 std::string format_layers(const PlanResult& result) {
@@ -51,7 +51,7 @@ std::string format_scaling(const Scaling& scaling, int64_t batch) {
   Rows rows{{"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
   for (const Projection& one : scaling.projections) {
     rows.push_back({fmt::to_string(one.layout.ranks()), fmt::to_string(one.layout.nodes),
-                    format_fixed(static_cast<double>(batch) / one.step, 0),
+                    fmt::format("{:.0f}", static_cast<double>(batch) / one.step),
                     format_percent(one.exchange / one.step), format_percent(one.efficiency),
                     one.layout.ranks() == scaling.advised_ranks ? "advised" : ""});
   }

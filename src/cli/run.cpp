@@ -1,7 +1,5 @@
 #include "convoy/cli/run.h"
 
-#include <algorithm>
-
 #include "commands.h"
 #include "convoy/base/log.h"
 #include "convoy/os/process.h"

@@ -76,7 +76,7 @@ std::string format_status(const RunStatus& status) {
 }
 
 std::string format_score(const std::optional<double>& score) {
-  return score ? format_fixed(*score, 4) : "-";
+  return score ? fmt::format("{:.4f}", *score) : "-";
 }
 
 std::string format_values(const Tree& values) {
@@ -87,10 +87,9 @@ std::string format_values(const Tree& values) {
 }
 
 std::string format_status(const SweepStatus& sweep) {
-  std::vector<std::string> counts;
-  for (const std::string& state : sweep.counts.keys()) {
-    counts.push_back(fmt::format("{} {}", sweep.counts.at(state).integer(), state));
-  }
+  const auto counts = transformed(sweep.counts.keys(), [&](const std::string& state) {
+    return fmt::format("{} {}", sweep.counts.at(state).integer(), state);
+  });
   const Rows head{{"sweep", sweep.run},
                   {"points", join(counts)},
                   {"best point", sweep.best_point.value_or("none")},

@@ -62,8 +62,8 @@ bool differ_in_scale(const ValueRange& small, const ValueRange& large, bool are_
 
 std::string describe_range(const ValueRange& range) {
   const int decimals = range.is_whole ? 0 : 2;
-  return fmt::format("{} values from {} to {}", name_of(range.type),
-                     format_fixed(range.low, decimals), format_fixed(range.high, decimals));
+  return fmt::format("{0} values from {1:.{3}f} to {2:.{3}f}", name_of(range.type), range.low,
+                     range.high, decimals);
 }
 
 }  // namespace

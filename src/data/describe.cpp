@@ -101,7 +101,7 @@ Tree split_tree(const SplitDescription& split) {
 
 /// Sparse volumes have a mean and a deviation that four decimals would lose.
 std::string format_statistic(double value) {
-  return format_fixed(value, value != 0 && std::abs(value) < 0.01 ? 7 : 4);
+  return fmt::format("{:.{}f}", value, value != 0 && std::abs(value) < 0.01 ? 7 : 4);
 }
 
 std::string format_value(const Tree& value) {

@@ -103,10 +103,9 @@ void Sampler::draw(const SampleRequest& request, Dataset* inputs, const Use& use
     }
     inference_.run(1);
     for (int64_t i = 0; i < size; ++i) {
-      std::vector<Picture> panels;
-      for (const Output& output : graph_.sample.outputs()) {
-        panels.push_back(panel_of(slot.output(output.name, i), graph_.sample.type(output.value)));
-      }
+      auto panels = transformed(graph_.sample.outputs(), [&](const Output& output) {
+        return panel_of(slot.output(output.name, i), graph_.sample.type(output.value));
+      });
       scale_to_levels(panels, graph_.scoring.white == 0);
       use(first + i, panels);
     }

@@ -50,7 +50,7 @@ std::string format_metrics(const Tree& metrics) {
     if (name == "samples" || name == "step") continue;
     const double value = metrics.real_or(name, NAN);
     parts.push_back(
-        fmt::format("{} {}", name, std::isnan(value) ? "undefined" : format_fixed(value, 4)));
+        fmt::format("{} {}", name, std::isnan(value) ? "undefined" : fmt::format("{:.4f}", value)));
   }
   return join(parts);
 }

@@ -81,12 +81,11 @@ class Adviser {
     std::ranges::stable_sort(layers, std::greater(),
                              [&](const LayerInfo& layer) { return bytes_of(layer); });
     layers.resize(std::min(most_named, std::ssize(layers)));
-    std::vector<std::string> names;
-    for (const LayerInfo& layer : layers) {
-      names.push_back(fmt::format("'{}' ({}: {} of activations, {})", layer.name, layer.type,
-                                  format_bytes(layer.activation_bytes),
-                                  count_of(layer.parameters, "parameter")));
-    }
+    const auto names = transformed(layers, [](const LayerInfo& layer) {
+      return fmt::format("'{}' ({}: {} of activations, {})", layer.name, layer.type,
+                         format_bytes(layer.activation_bytes),
+                         count_of(layer.parameters, "parameter"));
+    });
     advice_.push_back(fmt::format("the largest layers are {}", join(names)));
   }
 

@@ -117,8 +117,8 @@ std::string SavingStep::effect() const {
   const std::string gain = saved_bytes >= 0 ? fmt::format("saves {}", format_bytes(saved_bytes))
                                             : fmt::format("takes {}", format_bytes(-saved_bytes));
   if (seconds_per_step == 0) return fmt::format("{}, at no cost in time", gain);
-  return fmt::format("{}, for {}% more time ({:.1f} ms a step)", gain,
-                     format_fixed(100 * share, share < 0.1 ? 1 : 0), 1e3 * seconds_per_step);
+  return fmt::format("{}, for {:.{}f}% more time ({:.1f} ms a step)", gain, 100 * share,
+                     share < 0.1 ? 1 : 0, 1e3 * seconds_per_step);
 }
 
 std::vector<SavingStep> steps_of(const FitProblem& problem, const Savings& savings,

@@ -7,7 +7,7 @@ namespace {
 
 std::string describe_bounds(Bounds bounds) {
   const auto show = [](double value) {
-    return value == std::floor(value) ? format_fixed(value, 0) : format_real(value);
+    return value == std::floor(value) ? fmt::format("{:.0f}", value) : format_real(value);
   };
   if (bounds.highest == Bounds().highest) {
     return bounds.lowest == -bounds.highest ? "finite"

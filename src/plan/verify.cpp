@@ -39,10 +39,9 @@ class Memory {
 };
 
 std::vector<bool> find_values_in_area(const Program& program, bool on_host) {
-  std::vector<bool> in_area;
-  for (const Value& value : program.values()) {
-    in_area.push_back(value.source != Value::Source::variable && value.on_host == on_host);
-  }
+  std::vector<bool> in_area = transformed(program.values(), [&](const Value& value) {
+    return value.source != Value::Source::variable && value.on_host == on_host;
+  });
   for (const Contribution& contribution : program.contributions()) {
     in_area[contribution.value] = false;
   }

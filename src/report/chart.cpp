@@ -85,7 +85,7 @@ class Axis {
     if (at == 0) return "0";
     if (distance >= 1e5 && distance < 1e9) return format_number(at / 1e6) + 'M';
     if (distance >= 1 || std::max(-low, high) < 1e-3) return format_number(at);
-    return format_fixed(at, static_cast<int>(std::ceil(-std::log10(distance) - 1e-6)));
+    return fmt::format("{:.{}f}", at, static_cast<int>(std::ceil(-std::log10(distance) - 1e-6)));
   }
 };
 

@@ -150,7 +150,7 @@ Html class_table(const std::vector<Tree>& classes) {
       const Tree& value = classes[i].get(metric);
       row.emplace_back(value.is(Tree::Kind::integer) ? format_count(value.integer())
                        : value.is(Tree::Kind::null)  ? "–"
-                                                     : format_fixed(value.real(), 3));
+                                                     : fmt::format("{:.3f}", value.real()));
     }
   }
   Html all = styled("div", "long", table(rows, "lr"));

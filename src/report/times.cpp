@@ -49,7 +49,7 @@ Html phase_caveats(const Run& run, bool has_times) {
 }
 
 std::string milliseconds(double seconds) {
-  return format_fixed(1e3 * seconds, 3);
+  return fmt::format("{:.3f}", 1e3 * seconds);
 }
 
 Html layers_of(const Run& run) {

@@ -36,10 +36,9 @@ class CaseRunner {
   /// Returns the program's outputs. Other values start as NaN, so a missed write spoils a result.
   std::vector<Floats> run() {
     const Program& program = built_->program();
-    std::vector<std::vector<std::byte>> start;
-    for (const Value& value : program.values()) {
-      start.emplace_back(value.type.bytes(), std::byte{0xff});
-    }
+    auto start = transformed(program.values(), [](const Value& value) {
+      return std::vector(value.type.bytes(), std::byte{0xff});
+    });
     for (const auto& input : built_->inputs()) start[input.value] = built_->bytes_of(input);
     for (size_t i = 0; i < start.size(); ++i) {
       engine_.upload(0, addresses_[i], start[i].data(), std::ssize(start[i]));

@@ -24,9 +24,6 @@ namespace convoy {
 /// The shortest text that reads back as exactly `value`. Stored files hold this form.
 std::string format_real(double value);
 
-/// `value` with a fixed number of decimals.
-std::string format_fixed(double value, int decimals);
-
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
 /// Like join(), but a long list ends after `most` parts, with "and 3 more".

@@ -120,13 +120,11 @@ class GifReader {
   std::unique_ptr<GifFileType, void (*)(GifFileType*)> gif_{nullptr, close};
 };
 
-Image decode_gif(std::string_view file, const DecodeOptions& /*options*/) {
-  return GifReader(file).read_first_frame();
-}
-
 }  // namespace
 }  // namespace convoy
 
 extern "C" convoy::Decoder convoy_gif_plugin() {
-  return convoy::decode_gif;
+  return [](std::string_view file, const convoy::DecodeOptions& /*options*/) {
+    return convoy::GifReader(file).read_first_frame();
+  };
 }
