@@ -116,8 +116,8 @@ struct LossScaling {
 /// One part of a step: its program runs on every micro-batch, and then the variables that it
 /// contributes to are updated. A parameter belongs to one phase.
 struct Phase {
-  std::string name;  ///< Empty for the phase that trains the main network.
-  Program program;   ///< The forward and the backward pass.
+  std::string name;                           ///< Empty for the phase that trains the main network.
+  Program program;                            ///< The forward and the backward pass.
   int64_t every = 1;                          ///< It runs in one of so many steps.
   std::vector<Metric> metrics;                ///< Each is summed in the variable of its name.
   std::map<VariableId, UpdateRulePtr> rules;  ///< In this phase these replace variables' own rules.
