@@ -7,7 +7,7 @@ import pytest
 from support import read_safetensors
 from task_cases import prepare
 
-# It does what a task does with a side input that no layer names. 
+# It does what a task does with a side input that no layer names.
 BLOCK = """
 [blocks.hinted]
 inputs = ["x", "hint"]
