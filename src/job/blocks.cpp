@@ -205,8 +205,10 @@ void hand_down_keys(const Section& owner, Tree& layers) {
 
 Tree expand_blocks(const Tree& layers, Tree& blocks, const std::vector<std::string>& inputs) {
   Section all(blocks, "[blocks]");
-  for (const std::string& name : blocks.keys())
+  for (const std::string& name : blocks.keys()) {
     all.section(name).allow({"layers", "inputs", "defaults"});
+    read_input_names(all.section(name));
+  }
   Expander expander(blocks);
   expander.expand_list(layers, "", inputs, inputs);
   return expander.take_result();

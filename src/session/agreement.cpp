@@ -132,7 +132,7 @@ Tree platform_of(const DeviceFacts& device) {
   }
   if (!on_gpu) return platform;
   // One name covers a whole card and the part of it that MIG or MPS grants.
-  platform.set("multiprocessors", fmt::to_string(device.gpu->multiprocessors));
+  platform.set("multiprocessors", fmt::to_string(device.gpu->multiprocessors.value_or(0)));
   for (const auto& [variable, value] : gpu_library_variables()) platform.set(variable, value);
   return platform;
 }

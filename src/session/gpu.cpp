@@ -89,8 +89,8 @@ DeviceFacts start_gpu(const DeviceRequest& request, int local_rank, Session& ses
            sharers > 1 ? fmt::format(", shared by {} ranks", sharers) : "",
            transport == "none" ? "" : fmt::format(", gradients over {}", transport));
   return {.device = "cuda",
-          .gpu = GpuFacts{gpu.index, gpu.name, gpu.uuid, gpu.architecture, gpu.multiprocessors,
-                          gpu.total_bytes, gpu.total_bytes - free, sharers},
+          .gpu = GpuFacts{gpu.index, gpu.name, gpu.uuid, gpu.architecture, gpu.total_bytes,
+                          gpu.multiprocessors, gpu.total_bytes - free, sharers},
           .transport = transport,
           .versions = versions};
 }

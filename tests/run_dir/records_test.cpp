@@ -39,6 +39,19 @@ TEST_CASE("the records of format 1 open whole") {
         sorted_json(read_json_file(released_run / "layer-times.json")));
 }
 
+TEST_CASE("a GPU as convoy 0.1.0 recorded it opens, and gains no invented values") {
+  const std::string json = R"({"gpu":{"index":0,"name":"A100","uuid":"GPU-1","architecture":80,)"
+                           R"("total_bytes":34359738368}})";
+  const RunSummary summary = summary_from(json);
+  CHECK(summary.gpu.value().name == "A100");
+  CHECK(to_json(to_tree(RunSummary{.gpu = summary.gpu})) == json);
+}
+
+TEST_CASE("a number that is not finite is read back, though JSON writes it as null") {
+  const RunSummary summary{.best = BestCheckpoint{4, "loss", NAN}};
+  CHECK(std::isnan(summary_from(to_json(to_tree(summary))).best.value().value));
+}
+
 TEST_CASE("a field that is absent stays absent, and one that is null stays null") {
   CHECK(to_json(to_tree(RunSummary())) == "{}");
   CHECK(to_json(to_tree(RunSummary{.job = std::optional<SchedulerJob>()})) == R"({"job":null})");

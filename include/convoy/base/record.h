@@ -11,6 +11,7 @@
 // those, and reading requires it. An optional or a Tree may be absent, and is left out when empty.
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "convoy/base/files.h"
@@ -129,7 +130,7 @@ T from_tree(const Tree& tree) {
   } else if constexpr (std::is_integral_v<T>) {
     return static_cast<T>(std::same_as<T, bool> ? tree.boolean() : tree.integer());
   } else if constexpr (std::is_floating_point_v<T>) {
-    return tree.real();
+    return tree.is(Tree::Kind::null) ? NAN : tree.real();  // JSON writes NaN as null.
   } else if constexpr (std::is_convertible_v<std::string, T>) {
     return tree.text();
   } else {

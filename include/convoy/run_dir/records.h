@@ -14,10 +14,11 @@ struct GpuFacts {
   int index = 0;
   std::string name, uuid;
   int architecture = 0;  ///< 80 for sm_80.
-  int multiprocessors = 0;
   int64_t total_bytes = 0;
-  int64_t used_bytes_at_start = 0;
-  int ranks = 1;  ///< How many ranks share this GPU.
+  // The runs of convoy 0.1.0 lack these three.
+  std::optional<int> multiprocessors;
+  std::optional<int64_t> used_bytes_at_start;
+  std::optional<int> ranks;  ///< How many ranks share this GPU.
   CONVOY_FIELDS(index, name, uuid, architecture, multiprocessors, total_bytes, used_bytes_at_start,
                 ranks)
 };
