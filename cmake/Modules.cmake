@@ -65,3 +65,12 @@ function(convoy_plugin name)
   set_target_properties(convoy_${name} PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/lib/convoy LINKER_LANGUAGE CXX)
 endfunction()
+
+# Sets `result` to the names, without their extension, of the files that match, in alphabetical
+# order. Tables are generated from them, because a static library drops objects that only register
+# themselves.
+function(convoy_names_of pattern result)
+  file(GLOB names CONFIGURE_DEPENDS ${pattern})
+  list(TRANSFORM names REPLACE "^.*/([^/]*)\\.[a-z]+$" "\\1")
+  set(${result} ${names} PARENT_SCOPE)
+endfunction()

@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <boost/algorithm/string.hpp>
-
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -52,7 +50,9 @@ std::string join_first(std::vector<std::string> parts, std::string_view separato
 
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> parts;
-  boost::split(parts, text, [&](char letter) { return letter == separator; });
+  for (size_t start = 0; start <= text.size(); start += parts.back().size() + 1) {
+    parts.emplace_back(text.substr(start, text.find(separator, start) - start));
+  }
   return parts;
 }
 
@@ -64,11 +64,17 @@ std::string_view trim(std::string_view text) {
 }
 
 std::string lowercase(std::string_view text) {
-  return boost::to_lower_copy(std::string(text));
+  std::string result(text);
+  std::ranges::transform(result, result.begin(), [](unsigned char c) { return std::tolower(c); });
+  return result;
 }
 
 std::string replace_all(std::string_view text, std::string_view old, std::string_view replacement) {
-  return boost::replace_all_copy(std::string(text), old, replacement);
+  std::string result;
+  for (size_t at = 0; (at = text.find(old)) != text.npos; text.remove_prefix(at + old.size())) {
+    result.append(text.substr(0, at)).append(replacement);
+  }
+  return result.append(text);
 }
 
 bool contains(std::string_view text, std::string_view part) {

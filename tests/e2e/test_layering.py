@@ -54,8 +54,7 @@ HOMES = {
     r"nccl": "src/comm/nccl/",
     r"boost/crc": "src/run_dir/",
     r"boost/archive/": "src/report/",
-    r"boost/algorithm/": "src/base/text.cpp",
-    r"boost/(?!crc|archive/|algorithm/)": "src/cli/",
+    r"boost/(?!crc|archive/)": "src/cli/",
 }
 
 

@@ -270,6 +270,6 @@ def test_distances_in_evaluation(convoy, tmp_path, classifier, gpu):
         ("task.features=nowhere", "found no checkpoints in"),
         ("task.features=alone", "features come from a classifier"),
         ("task.features={weights='judge',size=5}", "as 20x16, but images of 5x5x1 need 20x25"),
-        ("task.features={weights='judge',layer='pool'}", "no layer 'pool'"),
+        ("task.features={weights='judge',layer='pool'}", "no layer is named 'pool'"),
     ]:
         assert message in convoy("plan", "gan.toml", *sets(setting), status=2).stderr

@@ -38,6 +38,6 @@ include(${convoy}/cmake/Cuda.cmake)
 if(SIMULATE AND CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
   string(APPEND CMAKE_CUDA_FLAGS " --Ofast-compile=max")  # The device code never runs.
 endif()
-foreach(module base kernels device engine/cuda comm/nccl)
+foreach(module base kernels model/optimizers device engine/cuda comm/nccl)
   add_subdirectory(${convoy}/src/${module} ${module})
 endforeach()
