@@ -51,6 +51,7 @@ std::vector<char*> environment_without(const std::vector<std::string>& hidden) {
 int spawn(std::vector<std::string> command, const std::vector<std::string>& hidden, int output,
           int errors, pid_t& child, const posix_spawnattr_t* attributes = nullptr) {
   std::vector<char*> words;
+  words.reserve(command.size() + 1);
   for (std::string& word : command) words.push_back(word.data());
   words.push_back(nullptr);
   posix_spawn_file_actions_t actions;
