@@ -100,7 +100,7 @@ std::unique_ptr<Extras> Extras::open(const h5::File& file, const Arrays& arrays,
   const bool is_whole = !arrays.image_rows.range && arrays.image_rows.list.empty();
   std::optional<AxisOrder> axes = axes_of_extra(array, content, image_axes);
   const int64_t rows = shape.empty() ? 0 : shape[axes ? axes->sample_axis() : 0];
-  if (rows != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
+  if (rows == 0 || rows != (is_whole ? info.rows : stored) || element_count(shape) == 0) {
     array.place().fail("its shape is {}, but it needs a row for each of {}", format_shape(shape),
                        count_of(is_whole ? info.rows : stored, "image"));
   }

@@ -29,8 +29,9 @@ template <class Visit>
 void visit_rows(Dataset& dataset, Range rows, Fields fields, const Visit& visit) {
   int64_t row_bytes = 0;
   for (const Field& field : fields) row_bytes += field.bytes();
-  RowBuffer buffer(std::move(fields),
-                   std::min(ceil_div(hashed_bytes_per_read, row_bytes), rows.size()));
+  RowBuffer buffer(
+      std::move(fields),
+      std::min(ceil_div(hashed_bytes_per_read, std::max<int64_t>(row_bytes, 1)), rows.size()));
   for (int64_t first = rows.begin; first < rows.end; first += buffer.rows()) {
     const Range part{first, std::min(first + buffer.rows(), rows.end)};
     dataset.read(part, buffer, 0);

@@ -11,10 +11,10 @@ namespace convoy {
 namespace {
 
 using Kind = PredictionForm::Kind;
-using Names = std::vector<std::string>;
+using NameList = std::vector<std::string>;
 
 /// The form of a model whose output for one sample has that `shape`.
-PredictionForm form_of(Kind kind, Shape shape, const Names& classes = {}) {
+PredictionForm form_of(Kind kind, Shape shape, const NameList& classes = {}) {
   Graph graph;
   shape.insert(shape.begin(), 1);
   graph.eval.output(output::prediction, graph.eval.feed("x", {shape}));
@@ -28,7 +28,7 @@ std::vector<double> metrics_of(const PredictionForm& form, const std::vector<flo
 TEST_CASE("logits become probabilities, for one class or for each on its own") {
   const float odds = std::log(3.0F);
   const PredictionForm one = form_of(Kind::one_class, {2}, {"cat"});
-  CHECK(one.metric_names == Names{"cat", "1"});
+  CHECK(one.metric_names == NameList{"cat", "1"});
   CHECK(metrics_of(one, {0, odds})[1] == Approx(0.75));
   CHECK(metrics_of(one, {1000, 1000}) == std::vector{0.5, 0.5});
   const std::vector<double> each = metrics_of(form_of(Kind::any_classes, {2}), {0, odds});
@@ -42,7 +42,7 @@ TEST_CASE("a mask is summed up by its classes' shares, and a map by its mean") {
   CHECK(mask.classes_in(logits) == std::vector{0, 1, 1, 1});
   CHECK(metrics_of(mask, logits) == std::vector{0.25, 0.75});
   CHECK(metrics_of(form_of(Kind::map, {1, 2, 1}), {1, 4}) == std::vector{2.5});
-  CHECK(form_of(Kind::values, {2}, {"a", "b"}).metric_names == Names{"value_0", "value_1"});
+  CHECK(form_of(Kind::values, {2}, {"a", "b"}).metric_names == NameList{"value_0", "value_1"});
 }
 
 TEST_CASE("the best classes come first, and a tie goes to the lower number") {

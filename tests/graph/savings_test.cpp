@@ -170,7 +170,7 @@ forward:
 outputs:
   y  %5
 )");
-  CHECK(graph.variables[0].bytes() == 4 * 3 * 3 * 2 * 2);
+  CHECK(graph.variables[0].bytes() == int64_t{4} * 3 * 3 * 2 * 2);
   CHECK(plan_programs(graph, cpu_model()).flat.variable_bytes == 0);
 }
 

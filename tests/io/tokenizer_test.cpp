@@ -69,7 +69,8 @@ TEST_CASE("a word stays whole across the pieces in which a long document is read
   VocabularyBuilder builder(true);
   TextReader document(stream_of(text), "");
   CHECK(builder.add(document) == 200'001);
-  CHECK(std::move(builder).build(0).tokens == Pieces{"żółw", "<eos>"});
+  const Vocabulary built = std::move(builder).build(0);
+  CHECK(built.tokens == Pieces{"żółw", "<eos>"});
 }
 
 TEST_CASE("the rarest tokens give way to <unk>") {

@@ -69,13 +69,13 @@ std::array<double, 2> slopes_at(const CaseProgram& built, GuardedRun& run,
   return slopes;
 }
 
-struct Tally {
+struct SlopeTally {
   int elements = 0;
   int kinks = 0;
 };
 
 void check_by_differences(const CaseProgram& built, GuardedRun& run,
-                          const CaseProgram::Given& input, Tally& tally) {
+                          const CaseProgram::Given& input, SlopeTally& tally) {
   run.run();
   const std::vector<float> y = run.get(output_of(built, "y"));
   const std::vector<float> gradient =
@@ -152,7 +152,7 @@ TEST_CASE(
 }
 
 TEST_CASE("gradients match finite differences") {
-  Tally tally;
+  SlopeTally tally;
   for (Case row : selftest::all_cases()) {
     INFO(row.name);
     row.is_coarse = false;  // A tie is a kink.

@@ -34,9 +34,9 @@ TEST_CASE_METHOD(Project, "plan takes the largest point of a sweep, unless one i
   JobOptions sweep = job({"sweep.networks.model.head.units=[3, 9000, 5]"});
   const PlanResult largest = plan({.job = sweep});
   CHECK(largest.points == 3);
-  CHECK(largest.parameters == 65 * 9000);
+  CHECK(largest.parameters == int64_t{65} * 9000);
   sweep.point = 3;
-  CHECK(plan({.job = sweep}).parameters == 65 * 5);
+  CHECK(plan({.job = sweep}).parameters == int64_t{65} * 5);
   sweep.point = 4;
   CHECK_THROWS_WITH(plan({.job = sweep}), mentions("from 1 to 3"));
 }
