@@ -107,7 +107,7 @@ struct Mapping {
   std::string file;
   std::string array;
 
-  auto operator<=>(const Mapping&) const = default;
+  auto operator<=>(const Mapping&) const = default;  // NOLINT(modernize-use-nullptr)
 
   /// "%b" numbers as many sources as there are, and "%%" is a percent sign.
   Mapping numbered(int64_t number) const {
