@@ -47,7 +47,8 @@ T* row_of(const Lowering& at, size_t input, int64_t row) {
 /// An input with a row for each of these structs, whose bytes it takes for floats.
 template <class T>
 Input structs(const std::vector<T>& items) {
-  Input input{{{std::ssize(items), sizeof(T) / sizeof(float)}}};
+  const Shape shape{std::ssize(items), int64_t{sizeof(T)} / size_of(DType::f32)};
+  Input input{{shape}};
   input.listed.resize(input.type.elements());
   std::memcpy(input.listed.data(), static_cast<const void*>(items.data()), input.type.bytes());
   return input;
