@@ -118,7 +118,8 @@ TEST_CASE("each change that the advice offers does make the job fit") {
   CHECK(advised_after(fit, "the largest layers are ") == "'head'");
 
   for (const std::string key : {"train.micro_batch=", "train.batch="}) {
-    const SyntheticJob changed({key + advised_after(fit, "it fits with --set " + key)});
+    const std::string value = advised_after(fit, "it fits with --set " + key);
+    const SyntheticJob changed({key + value});
     CHECK(check_fit(changed, layout, limits).fits());
   }
   const int ranks = std::stoi(advised_after(fit, "it fits with --ranks "));
