@@ -39,6 +39,7 @@ USES = {
 OPEN_TO_ALL = {
     "convoy/kernels/step_inputs.h",
     "convoy/kernels/reduce_tree.h",
+    "convoy/data/patch_spec.h",
     "convoy/data/row_content.h",
 }
 HOMES = {

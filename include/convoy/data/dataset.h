@@ -53,6 +53,8 @@ struct DatasetInfo {
 /// The most rows that Dataset::read_scattered() may be asked for at once.
 constexpr int64_t most_scattered_rows = 1024;
 
+class WindowLayout;
+
 class Dataset {
  public:
   virtual ~Dataset() = default;
@@ -83,6 +85,9 @@ class Dataset {
   virtual void bypass_page_cache() {}
   /// From now on it stays there again.
   virtual void use_page_cache() {}
+
+  /// Where the rows are the overlapping windows that cover some cases, this says how. Else null.
+  virtual const WindowLayout* windows() const { return nullptr; }
 };
 
 /// Where a dataset lies. docs/format-reference.md says how the empty fields are found.

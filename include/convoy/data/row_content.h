@@ -13,6 +13,7 @@ struct RowContent {
   Kind kind = Kind::label;
   bool unit_targets = false;       ///< Whether targets outside 0..1 are refused.
   bool unit_pixels = false;        ///< Whether floating-point pixels outside 0..1 are.
+  bool missing_targets = false;    ///< Whether NaN may stand for a target that is not known.
   std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
   int64_t words = 0;               ///< How many words of its captions a row has room for.
   int64_t buckets = 0;             ///< The words' hashes are below this.

@@ -14,12 +14,15 @@ struct Metric {
 };
 
 /// The names of the outputs that the host knows. It scores `scores` against `truth`, `picture`
-/// against `reference`, and generated against real features, wherever a program has both.
+/// against `reference`, `values` against `targets`, and generated against real features, wherever
+/// a program has both.
 namespace output {
 constexpr const char* scores = "scores";    ///< Logits[..., class].
 constexpr const char* truth = "truth";      ///< The labels, or in a multi-label task the targets.
 constexpr const char* picture = "picture";  ///< With 0 for black and 1 for white.
 constexpr const char* reference = "reference";
+constexpr const char* values = "values";    ///< Predictions[..., target], in their own units.
+constexpr const char* targets = "targets";  ///< The same shape. NaN stands for a missing value.
 constexpr const char* prediction = "prediction";  ///< A predictor's answer for each sample.
 constexpr const char* real_features = "real features";
 constexpr const char* generated_features = "generated features";

@@ -7,6 +7,7 @@
 #include "convoy/base/files.h"
 #include "convoy/base/shape.h"
 #include "convoy/base/tree.h"
+#include "convoy/data/patch_spec.h"
 #include "convoy/job/section.h"
 #include "convoy/job/task.h"
 
@@ -52,6 +53,7 @@ struct DataSpec {
   bool grey_to_rgb = false;  ///< Grey images are repeated in three channels, and then normalised.
   bool shuffle = true;
   int64_t shuffle_window_bytes = 0;
+  std::optional<PatchSpec> patch;  ///< With this, the network sees patches of the cases.
   AugmentSpec augment;
   Tree stage;  ///< As written: true or a folder. Null where the files are read in place.
 };
@@ -92,6 +94,7 @@ struct OptimizerSpec {
   double eta_min = 0;
   int64_t step_size = 0;
   double gamma = 0;
+  double power = 0;
 };
 
 struct NetworkSpec : NetworkRole {

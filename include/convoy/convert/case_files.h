@@ -1,0 +1,33 @@
+// The files that a segmentation model is asked about, and the masks that answer them.
+#pragma once
+
+#include <span>
+
+#include "convoy/base/files.h"
+#include "convoy/base/tree.h"
+#include "convoy/data/cases.h"
+
+namespace convoy {
+
+/// The files of one case: a single one, or one for each modality in the order of the channels.
+struct CaseFiles {
+  std::vector<Path> files;
+  Path name;  ///< Its mask's path in the output folder, with the ending: "a.nii.gz" or "b/c.png".
+};
+
+/// Finds the cases among `inputs`, which are files and folders. `preprocessing` is the training
+/// data's record, and may be null. Throws InputError if a case lacks a modality, or two would give
+/// one name.
+std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree& preprocessing);
+
+/// Reads a case as `convert` would store it in a dataset of that `format`, but at its own size: the
+/// record's `size` and `spacing` are left to the caller. Throws InputError with only the cause.
+Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing);
+
+/// The content of the mask file for `source`. `classes` has a class number for each position of
+/// read_case(), whose extents are `extents`. The file has the input's own size, orientation and
+/// affine, and the values or the palette that the training masks had.
+std::string encode_mask(const CaseFiles& source, const Extents& extents,
+                        std::span<const uint16_t> classes, const Tree& preprocessing);
+
+}  // namespace convoy

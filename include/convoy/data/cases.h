@@ -1,0 +1,81 @@
+// Cases: images or volumes that each have their own size, and of which parts can be read.
+#pragma once
+
+#include "convoy/data/dataset.h"
+#include "convoy/io/image/resize.h"
+
+namespace convoy {
+
+/// A part of a case. On a flat image, the depth axis has the corner 0 and the size 1.
+struct Box {
+  Extents corner{};
+  Extents size{};
+};
+
+/// Of the stored numbers in one channel, so integer pixels are not scaled to 0..1.
+struct ChannelStatistics {
+  double mean = 0;
+  double deviation = 0;
+};
+
+struct Case {
+  std::string name;  ///< Its source file, or else "row 7".
+  Extents extents{};
+  std::array<double, 3> spacing{};  ///< As Image has it, so 0 where it is unknown.
+};
+
+/// What all cases of a dataset have in common.
+struct CaseFormat {
+  size_t axes = 2;  ///< 2 for images, and 3 for volumes.
+  int64_t channels = 1;
+  DType pixel_type = DType::u8;
+  /// One position's mask or targets, as base/field.h describes them: its shape is [channels]. The
+  /// name is empty if there are none.
+  Field extra;
+};
+
+/// Any thread may read. Failures throw InputError.
+class Cases {
+ public:
+  virtual ~Cases() = default;
+
+  virtual const CaseFormat& format() const = 0;
+  virtual int64_t count() const = 0;
+  virtual const Case& at(int64_t index) const = 0;
+
+  /// One for each channel, exactly as statistics_of() gives them for the whole image.
+  virtual std::span<const ChannelStatistics> statistics(int64_t index) = 0;
+
+  /// These fill `out` with [box.size..., channels]. The box must lie inside the case.
+  virtual void read_image(int64_t index, const Box& box, std::byte* out) = 0;
+  virtual void read_extra(int64_t index, const Box& box, std::byte* out) = 0;
+};
+
+/// A case's image decides these alone, so a file and its converted form are normalised alike.
+std::vector<ChannelStatistics> statistics_of(const Image& image);
+
+/// The cases in dataset files. Rows of one size, as any dataset with masks has, are cases too.
+class StoredCases : public Cases {
+ public:
+  /// The name, classes, files and memory of the dataset. Its rows are the cases, and its shapes
+  /// are those of the largest one.
+  virtual const DatasetInfo& info() const = 0;
+
+  /// As Dataset has them.
+  virtual Concurrency concurrency() const = 0;
+  virtual void require_written() = 0;
+  virtual void limit_labels(int64_t count) = 0;
+  virtual void bypass_page_cache() = 0;
+  virtual void use_page_cache() = 0;
+};
+
+/// The cases of all `parts`, with the extra that their `content` asks for. `copies` is as for
+/// open_datasets(). It reads no pixels, and throws InputError.
+std::unique_ptr<StoredCases> open_cases(const std::vector<DatasetLocation>& parts,
+                                        const Path& copies = {});
+
+/// Whether the split's cases differ in size, or are stored in tiles. Only open_cases() reads such
+/// a split.
+bool is_stored_as_cases(const DatasetLocation& location);
+
+}  // namespace convoy
