@@ -166,9 +166,13 @@ Tree read_stage(Section& data) {
 }
 
 AugmentSpec read_augment(Section augment) {
-  augment.allow({"crop", "crop_padding", "flip", "resized_crop", "rotation", "color_jitter"});
+  augment.allow({"crop", "crop_padding", "flip", "resized_crop", "rotation", "scaling",
+                 "color_jitter", "noise", "gamma"});
   if (augment.has("crop")) augment.integers("crop", {1, 1e6});
-  const AugmentSpec spec{augment.integer("crop_padding", {0, 1e6}, 0), augment.flag("flip", false)};
+  const bool names_axes =
+      augment.has("flip", Tree::Kind::list) || augment.has("flip", Tree::Kind::text);
+  const AugmentSpec spec{augment.integer("crop_padding", {0, 1e6}, 0),
+                         !names_axes && augment.flag("flip", false)};
   if (augment.has("resized_crop") && (augment.has("crop") || spec.crop_padding > 0)) {
     const char* key = augment.has("crop") ? "crop" : "crop_padding";
     augment.fail_at(

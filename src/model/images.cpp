@@ -1,140 +1,12 @@
 #include "convoy/model/images.h"
 
-#include <algorithm>
+#include <cmath>
 
-#include "convoy/job/section.h"
-#include "convoy/ops/augment.h"
-#include "convoy/ops/ops.h"
+#include "augment.h"
 #include "convoy/ops/sequences.h"
 
 namespace convoy {
 namespace {
-
-// The tables inside [data.augment]. Each reader checks its table against the images, fills in the
-// defaults, and gives nothing where the table is absent. Random keys are left to the caller.
-
-Section transform_table(Section& augment, const char* key, const char* example) {
-  if (!augment.has(key, Tree::Kind::table)) {
-    augment.fail_at(key, "'{}' must be a table, found {}; write {} = {{ {} }}", key,
-                    augment.raw(key).describe(), key, example);
-  }
-  return augment.section(key);
-}
-
-void refuse_volumes(const Section& table, const DataShape& data) {
-  if (data.image.size() == 3) return;
-  table.fail(
-      "this works on 2-D images, but the data holds volumes of {}; remove it, and use crop, "
-      "crop_padding and flip",
-      format_shape(data.image));
-}
-
-/// [low, high].
-ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
-                            const std::vector<double>& fallback = {}) {
-  const std::vector<double> ends = table.reals(key, bounds, fallback);
-  if (ends.size() != 2) {
-    table.fail_at(key, "'{}' has {}; give two, as [lowest, highest]", key,
-                  count_of(std::ssize(ends), "value"));
-  }
-  if (ends[0] > ends[1]) {
-    table.fail_at(key, "'{}' runs from {} down to {}; put the lowest first", key, ends[0], ends[1]);
-  }
-  return {ends[0], ends[1]};
-}
-
-/// [low, high], or one number for how far to go to each side of `neutral`.
-ops::Interval read_spread(Section& table, const char* key, Bounds bounds, double neutral,
-                          std::optional<double> fallback = {}) {
-  if (table.has(key, Tree::Kind::list)) return read_interval(table, key, bounds);
-  const double spread = table.real(key, {0, bounds.highest}, fallback);
-  return {std::max(neutral - spread, bounds.lowest), neutral + spread};
-}
-
-/// Nothing where it would change nothing.
-std::optional<ops::Interval> read_adjustment(Section& table, const char* key, Bounds bounds,
-                                             double neutral) {
-  const ops::Interval amount = read_spread(table, key, bounds, neutral, 0);
-  if (amount.low == neutral && amount.high == neutral) return std::nullopt;
-  return amount;
-}
-
-/// Jitter clamps, so a guess at the range of float pixels could wipe them out unnoticed.
-double read_white(Section& table, DType pixels) {
-  if (pixels != DType::f32) {
-    if (!table.has("white")) return 1;
-    table.fail_at(
-        "white",
-        "'white' is for float pixels, but these are {}, whose largest value is white; remove it",
-        name_of(pixels));
-  }
-  if (!table.has("white")) {
-    table.fail(
-        "jitter clamps pixels between 0 and white, and float pixels have no fixed white; add white "
-        "= 1 if they run from 0 to 1, or white = 255 if from 0 to 255");
-  }
-  return table.real("white", {1e-6, 1e9});
-}
-
-void check_jitter_channels(const Section& table, const ops::ColourJitter& jitter,
-                           const Shape& image) {
-  if (image.back() == 3) return;
-  if (image.back() != 1) {
-    table.fail(
-        "this needs grey or RGB images, but they are {}; remove it, or convert them with "
-        "--channels 3",
-        format_shape(image));
-  }
-  if (jitter.saturation || jitter.hue) {
-    const char* key = jitter.saturation ? "saturation" : "hue";
-    table.fail_at(key,
-                  "'{}' needs RGB images, but they are grey, of {}; remove it, and keep brightness "
-                  "and contrast",
-                  key, format_shape(image));
-  }
-}
-
-std::optional<ops::ResizedCrop> read_resized_crop(const Builder& builder, Section& augment,
-                                                  const DataShape& data) {
-  if (!augment.has("resized_crop")) return std::nullopt;
-  Section table = transform_table(augment, "resized_crop", "size = 224, scale = [0.08, 1]");
-  table.allow({"size", "scale", "ratio", "eval_fraction"});
-  refuse_volumes(table, data);
-  return ops::ResizedCrop{
-      .size = table.per_axis("size", 2, {1, 1e6}, Shape{data.image[0], data.image[1]}),
-      .scale = read_interval(table, "scale", {1e-6, 1}, {0.08, 1}),
-      .ratio = read_interval(table, "ratio", {1e-3, 1e3}, {3.0 / 4, 4.0 / 3}),
-      .eval_fraction = table.real("eval_fraction", {1e-3, 1}, 1),
-      .key = builder.random_key("data/augment/resized_crop")};
-}
-
-std::optional<ops::Rotation> read_rotation(const Builder& builder, Section& augment,
-                                           const DataShape& data) {
-  if (!augment.has("rotation")) return std::nullopt;
-  Section table = transform_table(augment, "rotation", "degrees = 15");
-  table.allow({"degrees", "interpolation"});
-  refuse_volumes(table, data);
-  return ops::Rotation{
-      .degrees = read_spread(table, "degrees", {-360, 360}, 0),
-      .bilinear = table.choice("interpolation", {"nearest", "bilinear"}, "nearest") == "bilinear",
-      .key = builder.random_key("data/augment/rotation")};
-}
-
-std::optional<ops::ColourJitter> read_colour_jitter(const Builder& builder, Section& augment,
-                                                    const DataShape& data) {
-  if (!augment.has("color_jitter")) return std::nullopt;
-  Section table = transform_table(augment, "color_jitter", "brightness = 0.4, contrast = 0.4");
-  table.allow({"brightness", "contrast", "saturation", "hue", "white"});
-  constexpr Bounds factor{0, 100};
-  const ops::ColourJitter jitter{.brightness = read_adjustment(table, "brightness", factor, 1),
-                                 .contrast = read_adjustment(table, "contrast", factor, 1),
-                                 .saturation = read_adjustment(table, "saturation", factor, 1),
-                                 .hue = read_adjustment(table, "hue", {-0.5, 0.5}, 0),
-                                 .white = read_white(table, data.pixels),
-                                 .key = builder.random_key("data/augment/color_jitter")};
-  check_jitter_channels(table, jitter, data.image);
-  return jitter;
-}
 
 std::vector<double> per_channel(const Section& data, const char* key, std::vector<double> values,
                                 const Shape& image) {
@@ -145,16 +17,6 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
                  key, values.size(), format_shape(image));
   }
   return values;
-}
-
-/// With a mean and a deviation still to be set.
-ops::ImageTransform read_crop(const Builder& builder, const JobSpec& job, Section& augment,
-                              const DataShape& data) {
-  const Shape whole(data.image.begin(), data.image.end() - 1);
-  return {.crop = augment.per_axis("crop", whole.size(), positive_count, whole),
-          .crop_padding = job.data.augment.crop_padding,
-          .flip = job.data.augment.flip,
-          .key = builder.random_key("data/augment")};
 }
 
 /// Gives the stored pixels to `op`, which [data.augment]'s `key` describes.
@@ -169,34 +31,64 @@ ValueId add_crop(Builder& builder, const OpPtr& op, ValueId stored, const Sectio
   }
 }
 
-/// The ops between cropping and normalising. Evaluation has none.
-std::vector<OpPtr> distortions_of(Builder& builder, Section& augment, const DataShape& data) {
-  std::vector<OpPtr> distortions;
-  if (std::optional<ops::Rotation> rotation = read_rotation(builder, augment, data)) {
-    distortions.push_back(ops::rotate(*rotation));
-  }
-  if (std::optional<ops::ColourJitter> jitter = read_colour_jitter(builder, augment, data)) {
-    distortions.push_back(ops::jitter_colours(*jitter));
-  }
-  if (!builder.is_training()) distortions.clear();
-  return distortions;
+/// Ops of (images, step info) that keep the images' shape.
+using Distortions = std::vector<OpPtr>;
+
+/// Drops the nulls of absent tables. Evaluation reads the tables too, but distorts nothing.
+Distortions in_effect(const Builder& builder, Distortions distortions) {
+  std::erase(distortions, nullptr);
+  return builder.is_training() ? distortions : Distortions();
 }
 
-/// The stored images, augmented and then normalised. `keys` is [data].
-ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& data, Section& keys,
-                      const std::vector<double>& mean, const std::vector<double>& deviation) {
-  Section augment = keys.section("augment");
-  const std::vector<OpPtr> distortions = distortions_of(builder, augment, data);
+/// What follows the crop, while integer pixels still run from 0 to 1.
+Distortions before_normalising(const Builder& builder, Section& augment, const DataShape& data) {
+  const std::optional<ops::Warp> warp = read_warp(builder, augment, data);
+  return in_effect(builder,
+                   {warp ? ops::warp(*warp) : nullptr, read_colour_jitter(builder, augment, data)});
+}
 
-  Program& program = builder.program();
-  program.begin_layer("input");
+/// What is done last, in the units of the network's input.
+Distortions after_normalising(const Builder& builder, const JobSpec& job, Section& augment) {
+  return in_effect(builder, {read_noise(builder, augment, job.task), read_gamma(builder, augment)});
+}
+
+ValueId distort(Builder& builder, ValueId images, const Distortions& distortions) {
+  for (const OpPtr& op : distortions) images = builder.apply(op, {images, builder.slot_info()});
+  return images;
+}
+
+/// A transform that shows all of `x`, with its values as they are.
+ops::ImageTransform whole_view(const TensorType& x) {
+  return {.crop = {x.shape.begin() + 1, x.shape.end() - 1},
+          .mean = std::vector(x.columns(), 0.0),
+          .std = std::vector(x.columns(), 1.0)};
+}
+
+/// The crop mirrors the width itself, and the height takes a pass of its own.
+ValueId add_resized_crop(Builder& builder, ops::ResizedCrop crop, const ops::Axes& flips,
+                         ValueId stored, const Section& augment) {
+  crop.flip = flips[2];
+  const ValueId images =
+      add_crop(builder, ops::resized_crop(crop), stored, augment, "resized_crop");
+  if (!flips[1] || !builder.is_training()) return images;
+  ops::ImageTransform mirror = whole_view(builder.type(images));
+  mirror.flips[1] = true;
+  mirror.key = builder.random_key("data/augment");
+  return add_crop(builder, ops::load_images(mirror), images, augment, "flip");
+}
+
+/// The stored images, cropped, distorted and then normalised.
+ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& data, Section& augment,
+                      const std::vector<double>& mean, const std::vector<double>& deviation) {
+  const Distortions distortions = before_normalising(builder, augment, data);
+
+  builder.program().begin_layer("input");
   const ValueId stored = builder.feed({field::image, data.image, data.pixels});
   if (data.pixels != DType::u8 && !data.is_windowed) builder.mark_unbounded(stored);
 
   ValueId images = no_value;
-  if (std::optional<ops::ResizedCrop> resized = read_resized_crop(builder, augment, data)) {
-    resized->flip = job.data.augment.flip;
-    images = add_crop(builder, ops::resized_crop(*resized), stored, augment, "resized_crop");
+  if (const std::optional<ops::ResizedCrop> resized = read_resized_crop(builder, augment, data)) {
+    images = add_resized_crop(builder, *resized, read_flips(job, augment, data), stored, augment);
   } else {
     // With nothing in between, the crop normalises too.
     const bool alone = distortions.empty();
@@ -206,9 +98,30 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
     images = add_crop(builder, ops::load_images(transform), stored, augment, "crop");
     if (alone) return images;
   }
-  for (const OpPtr& op : distortions) images = program.apply(op, {images, builder.slot_info()});
+  return add_normalising(builder, distort(builder, images, distortions), mean, deviation);
+}
 
-  return add_normalising(builder, images, mean, deviation);
+/// How values that belong to the images' positions are moved along with them.
+struct Companion {
+  double white = 1;  ///< What load_images() divides their stored type by, and must not.
+  float outside = 0;
+  bool may_blend = false;
+};
+
+/// Gives stored[sample, positions..., channel] the images' crop, flips, rotation and scaling.
+ValueId move_with_images(Builder& builder, JobSpec& job, const DataShape& data, ValueId stored,
+                         const Companion& companion) {
+  Section augment = job.section("data").section("augment");
+  ops::ImageTransform transform = read_crop(builder, job, augment, data);
+  transform.outside = companion.outside;
+  transform.mean.assign(builder.type(stored).columns(), 0);
+  transform.std.assign(builder.type(stored).columns(), 1 / companion.white);
+  const ValueId shown = add_crop(builder, ops::load_images(transform), stored, augment, "crop");
+  std::optional<ops::Warp> warp = read_warp(builder, augment, data);
+  if (!warp) return shown;
+  warp->is_linear = warp->is_linear && companion.may_blend;
+  warp->outside = companion.outside;
+  return distort(builder, shown, in_effect(builder, {ops::warp(*warp)}));
 }
 
 }  // namespace
@@ -220,10 +133,16 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   if (repeats_grey) image.back() = 3;
   const std::vector<double> mean = per_channel(keys, "mean", job.data.mean, image);
   const std::vector<double> deviation = per_channel(keys, "std", job.data.std, image);
-  if (!repeats_grey) return add_augmented(builder, job, data, keys, mean, deviation);
-  const ValueId grey = add_augmented(builder, job, data, keys, {0}, {1});
-  return add_normalising(builder, builder.apply(ops::concat(), {grey, grey, grey}), mean,
-                         deviation);
+  Section augment = keys.section("augment");
+  ValueId images = no_value;
+  if (repeats_grey) {
+    const ValueId grey = add_augmented(builder, job, data, augment, {0}, {1});
+    images =
+        add_normalising(builder, builder.apply(ops::concat(), {grey, grey, grey}), mean, deviation);
+  } else {
+    images = add_augmented(builder, job, data, augment, mean, deviation);
+  }
+  return distort(builder, images, after_normalising(builder, job, augment));
 }
 
 ValueId add_extra(Builder& builder, const DataShape& data, const char* name) {
@@ -237,24 +156,48 @@ ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
                     "'resized_crop' would blend the masks' classes; use crop and crop_padding");
   }
   // Stored as class + 1, so that the zeros which augmentation fills in stand for no class.
-  ops::ImageTransform transform = read_crop(builder, job, augment, data);
-  transform.mean = {0};
-  transform.std = {1.0 / UINT16_MAX};
-  ValueId masks = add_crop(builder, ops::load_images(transform),
-                           add_extra(builder, data, field::mask), augment, "crop");
-  std::optional<ops::Rotation> rotation = read_rotation(builder, augment, data);
-  if (rotation && builder.is_training()) {
-    rotation->bilinear = false;
-    masks = builder.apply(ops::rotate(*rotation), {masks, builder.slot_info()});
-  }
+  const ValueId stored = add_extra(builder, data, field::mask);
+  const ValueId masks = move_with_images(builder, job, data, stored, {.white = UINT16_MAX});
   return builder.apply(ops::to_labels(), {masks});
+}
+
+ValueId add_field_targets(Builder& builder, JobSpec& job, const DataShape& data) {
+  ValueId targets = add_extra(builder, data, field::targets);
+  const Shape& shape = data.extra.shape;
+  if (shape.size() < 2) return targets;
+  Section augment = job.section("data").section("augment");
+  if (augment.has("resized_crop")) {
+    augment.fail_at("resized_crop",
+                    "'resized_crop' would move the images away from their targets, which are maps; "
+                    "use crop and scaling");
+  }
+  const char* key = find_moving_key(builder, job, augment, data);
+  if (key == nullptr) return targets;
+  const Shape positions(data.image.begin(), data.image.end() - 1);
+  const bool has_channels = Shape(shape.begin(), shape.end() - 1) == positions;
+  if (!has_channels && shape != positions) {
+    augment.fail_at(key,
+                    "'{}' would move the images away from their targets, which are maps of {} and "
+                    "not of the images' {} positions; remove it",
+                    key, format_shape(shape), format_shape(positions));
+  }
+  const Companion values{.outside = NAN, .may_blend = true};
+  if (has_channels) return move_with_images(builder, job, data, targets, values);
+
+  Shape with_channel = builder.type(targets).shape;
+  with_channel.push_back(1);
+  targets = builder.apply(ops::reshape(with_channel), {targets});
+  targets = move_with_images(builder, job, data, targets, values);
+  const Shape shown = builder.type(targets).shape;
+  return builder.apply(ops::reshape({shown.begin(), shown.end() - 1}), {targets});
 }
 
 ValueId add_normalising(Builder& builder, ValueId x, const std::vector<double>& mean,
                         const std::vector<double>& deviation) {
-  const Shape shape = builder.type(x).shape;
-  const Shape whole(shape.begin() + 1, shape.end() - 1);
-  return builder.apply(ops::load_images({.crop = whole, .mean = mean, .std = deviation}), {x});
+  ops::ImageTransform transform = whole_view(builder.type(x));
+  transform.mean = mean;
+  transform.std = deviation;
+  return builder.apply(ops::load_images(transform), {x});
 }
 
 }  // namespace convoy

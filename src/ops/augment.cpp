@@ -1,4 +1,4 @@
-// Each op first draws its samples' choices into its workspace, and then applies them.
+// Resized crops and colour jitter, as torchvision defines them.
 #include "convoy/ops/augment.h"
 
 #include <algorithm>
@@ -8,29 +8,16 @@
 #include "convoy/graph/lowering.h"
 #include "convoy/kernels/colour_jitter.h"
 #include "convoy/kernels/resized_crop.h"
-#include "convoy/kernels/rotation.h"
 #include "convoy/ops/reduce.h"
+#include "sample_draws.h"
 #include "shapes.h"
 
 namespace convoy::ops {
 namespace {
 
-template <class T>
-T* take_array(Lowering& at, int64_t count) {
-  return reinterpret_cast<T*>(at.take_bytes(checked_mul(count, sizeof(T))));
-}
-
-kernels::UniformRange uniform(double low, double high) {
-  return {static_cast<float>(low), static_cast<float>(high)};
-}
-
 /// The width of the largest box with this ratio of width to height.
 double widest(double height, double width, double ratio) {
   return std::min(width, height * ratio);
-}
-
-std::vector<double> bounds_of(const std::optional<Interval>& interval) {
-  return interval ? std::vector{interval->low, interval->high} : std::vector<double>();
 }
 
 class ResizedCropOp : public Op {
@@ -138,41 +125,6 @@ class ResizedCropOp : public Op {
   ResizedCrop crop_;
 };
 
-class RotationOp : public Op {
- public:
-  explicit RotationOp(Rotation rotation) : rotation_(rotation) {}
-  std::string name() const override { return "rotate"; }
-  Attributes attributes() const override {
-    return {{"degrees", bounds_of(rotation_.degrees)}, {"bilinear", rotation_.bilinear}};
-  }
-
-  TensorTypes output_types(const TensorTypes& inputs) const override {
-    ensure(inputs[0].shape.size() == 4 && inputs[0].dtype == DType::f32,
-           "a rotation is of 2-D float images");
-    return {inputs[0]};
-  }
-
-  void lower(Lowering& at) const override {
-    const Shape& x = at.input_type(0).shape;
-    auto* angles = take_array<kernels::SinCos<>>(at, x[0]);
-    at.map(kernels::ChooseAngles{.random = {rotation_.key},
-                                 .slot = at.input<kernels::SlotInfo>(1),
-                                 .degrees = uniform(rotation_.degrees.low, rotation_.degrees.high),
-                                 .angles = angles},
-           1, x[0], 64);
-    at.map(kernels::RotateImages{.x = at.input(0),
-                                 .angles = angles,
-                                 .size = {x[1], x[2]},
-                                 .channels = x[3],
-                                 .bilinear = rotation_.bilinear,
-                                 .y = at.output()},
-           x[0] * x[1], x[2], x[3] * (rotation_.bilinear ? 8 : 4));
-  }
-
- private:
-  Rotation rotation_;
-};
-
 /// Each sample's mean. `x` has one channel.
 const float* sample_means(Lowering& at, const float* x, const TensorType& images) {
   const int64_t samples = images.shape[0];
@@ -249,10 +201,6 @@ class ColourJitterOp : public Op {
 
 OpPtr resized_crop(const ResizedCrop& crop) {
   return std::make_shared<ResizedCropOp>(crop);
-}
-
-OpPtr rotate(const Rotation& rotation) {
-  return std::make_shared<RotationOp>(rotation);
 }
 
 OpPtr jitter_colours(const ColourJitter& jitter) {

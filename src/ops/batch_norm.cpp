@@ -101,6 +101,10 @@ std::optional<float> batch_norm_eps(const Op& op) {
   return norm != nullptr ? std::optional(norm->eps()) : std::nullopt;
 }
 
+ReducedShape sets_of(const TensorType& x, const TensorType& statistic) {
+  return {statistic.rows(), x.rows() / statistic.rows(), x.columns()};
+}
+
 TensorTypes norm_output_types(const TensorTypes& inputs, size_t norms) {
   TensorTypes outputs(1 + 3 * norms, inputs[1]);
   outputs[0] = inputs[0];
@@ -116,7 +120,7 @@ kernels::Affine emit_statistics(Lowering& at, float eps, size_t norm) {
     reduce(at,
            kernels::NormStatistics<T>{at.input<T>(first), at.input(first + 1), eps, mean,
                                       at.output(first + 2), scale},
-           {1, x.rows(), x.columns()}, 2);
+           sets_of(x, at.input_type(first + 1)), 2);
   });
   return {mean, scale, at.input(first + 2)};
 }
@@ -130,7 +134,7 @@ ValueIds saved_by_norm(const Backward& backward, size_t norm) {
 kernels::GradientFactors SavedNorm::factors(size_t dweight, float* offset, float* slope) const {
   return {.variance = at.input(first + 2),
           .eps = eps,
-          .rows = static_cast<float>(type().rows()),
+          .rows = static_cast<float>(sets_of(type(), statistic()).length),
           .dweight = at.output(dweight),
           .dbias = at.output(dweight + 1),
           .offset = offset,

@@ -13,7 +13,11 @@ namespace convoy::ops {
 std::optional<float> batch_norm_eps(const Op& op);
 
 // In a forward op, each norm has three inputs (x, weight, bias), and after y it has three outputs
-// (mean, variance, scale). Most ops have only the norm 0.
+// (mean, variance, scale). Most ops have only the norm 0. The weight and the bias are [channel], or
+// for instance norm [sample, channel], and the statistics have their shape.
+
+/// How `x` is reduced to statistics of that type.
+ReducedShape sets_of(const TensorType& x, const TensorType& statistic);
 
 /// y and the statistics of the first `norms` norms.
 TensorTypes norm_output_types(const TensorTypes& inputs, size_t norms = 1);
@@ -34,6 +38,7 @@ struct SavedNorm {
   size_t first = 0;
 
   const TensorType& type() const { return at.input_type(first); }
+  const TensorType& statistic() const { return at.input_type(first + 1); }
   kernels::Affine affine() const {
     return {at.input(first + 1), at.input(first + 3), at.input(first + 4)};
   }
@@ -44,11 +49,10 @@ struct SavedNorm {
   /// Emits the sums of the terms, of which there is one for each element of dy.
   template <class Terms>
   kernels::InputGradient emit_sums(const Terms& terms) const {
-    const TensorType& y = at.input_type(dy);
-    float* offset = at.take_floats(y.columns());
-    float* slope = at.take_floats(y.columns());
+    float* offset = at.take_floats(statistic().elements());
+    float* slope = at.take_floats(statistic().elements());
     reduce(at, kernels::NormGradientSums<Terms>{terms, factors(1, offset, slope)},
-           {1, y.rows(), y.columns()});
+           sets_of(at.input_type(dy), statistic()));
     return {offset, slope, affine().scale};
   }
 

@@ -19,6 +19,7 @@ class Fuser {
   void run() {
     for (size_t first = 0; first < nodes_.size();) {
       size_t taken = fuse_norm(first);
+      if (taken == 0) taken = fuse_instance_norm(first);
       if (taken == 0) taken = pool_first(first);
       if (taken == 0) fused_.push_back(nodes_[first++]);
       first += taken;
@@ -77,7 +78,7 @@ class Fuser {
     fused_.erase(other);
   }
 
-  // These two append what replaces the nodes from `first` on, and return how many those are.
+  // These three append what replaces the nodes from `first` on, and return how many those are.
 
   size_t fuse_norm(size_t first) {
     Node fused = nodes_[first];
@@ -106,6 +107,17 @@ class Fuser {
     }
     fused_.push_back(std::move(fused));
     return last + 1 - first;
+  }
+
+  size_t fuse_instance_norm(size_t first) {
+    const std::optional<float> slope = slope_after(first);
+    if (!slope) return 0;
+    Node fused = nodes_[first];
+    fused.op = rectified_instance_norm(*fused.op, *slope);
+    if (!fused.op) return 0;
+    fused.outputs[0] = nodes_[first + 1].outputs[0];
+    fused_.push_back(std::move(fused));
+    return 2;
   }
 
   /// A bias and a rectifier keep the order of values, and so may wait for the smaller tensor.

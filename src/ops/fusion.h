@@ -21,6 +21,9 @@ OpPtr add_bias();
 /// Batch norm and a rectifier.
 OpPtr norm_rectify(float eps, float slope);
 
+/// The op and a rectifier, if the op is a plain instance norm, and otherwise null.
+OpPtr rectified_instance_norm(const Op& op, float slope);
+
 /// Batch norm, the addition of a shortcut, and a rectifier. With one eps the shortcut is the fourth
 /// input, and with two it is the second norm.
 OpPtr residual(std::vector<float> eps, float slope);

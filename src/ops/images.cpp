@@ -7,19 +7,13 @@
 namespace convoy::ops {
 namespace {
 
-/// Depth, height and width; an image has depth 1.
-Shape as_volume(Shape spatial) {
-  if (spatial.size() == 2) spatial.insert(spatial.begin(), 1);
-  return spatial;
-}
-
 class LoadImages : public Op {
  public:
   explicit LoadImages(ImageTransform transform) : transform_(std::move(transform)) {}
   std::string name() const override { return "load_images"; }
   Attributes attributes() const override {
     return {{"crop_padding", transform_.crop_padding},
-            {"flip", transform_.flip},
+            {"flip", letters_of(transform_.flips)},
             {"mean", transform_.mean},
             {"std", transform_.std}};
   }
@@ -55,7 +49,7 @@ class LoadImages : public Op {
         .random = {transform_.key},
         .slot = at.input_count() > 1 ? at.input<kernels::SlotInfo>(1) : nullptr,
         .choices = {1, 1, 1},
-        .flip = transform_.flip,
+        .may_flip = {transform_.flips[0], transform_.flips[1], transform_.flips[2]},
         .views = reinterpret_cast<kernels::View*>(
             at.take_bytes(checked_mul(samples, sizeof(kernels::View))))};
     const size_t first_axis = 3 - transform_.crop.size();
@@ -71,9 +65,8 @@ class LoadImages : public Op {
   template <class Pixel>
   void load(Lowering& at, const kernels::View* views, double white) const {
     const TensorType& y = at.output_type();
-    const Shape& x = at.input_type(0).shape;
-    const Shape stored = as_volume({x.begin() + 1, x.end() - 1});
-    const Shape shown = as_volume(transform_.crop);
+    const Shape stored = volume_of(at.input_type(0));
+    const Shape shown = volume_of(y);
     for (int64_t channel = 0; channel < y.columns(); ++channel) {
       const double deviation = transform_.std.at(channel);
       at.map(kernels::LoadImages<Pixel>{.x = at.input<Pixel>(0),
@@ -82,6 +75,7 @@ class LoadImages : public Op {
                                         .shown = {shown[0], shown[1], shown[2]},
                                         .channels = y.columns(),
                                         .channel = channel,
+                                        .padding = transform_.outside,
                                         .scale = static_cast<float>(1 / (white * deviation)),
                                         .shift = static_cast<float>(-transform_.mean.at(channel) /
                                                                     deviation),

@@ -26,6 +26,26 @@ void require_spatial(const TensorType& x) {
       format_sample(x));
 }
 
+void require_few_positions(const TensorType& x) {
+  if (x.rows() <= INT32_MAX) return;
+  throw InputError("a micro-batch of {} has 2^31 positions or more; lower micro_batch, or crop",
+                   format_shape(x.shape));
+}
+
+Shape volume_of(const TensorType& x) {
+  Shape size(x.shape.begin() + 1, x.shape.end() - 1);
+  if (size.size() == 2) size.insert(size.begin(), 1);
+  return size;
+}
+
+std::string letters_of(const Axes& axes) {
+  std::string letters;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i]) letters += "dhw"[i];
+  }
+  return letters.empty() ? "none" : letters;
+}
+
 Attributes attributes_of(const Window& window, int64_t groups) {
   Attributes all{{"kernel", window.kernel}, {"stride", window.stride}, {"padding", window.padding}};
   if (element_count(window.dilation) > 1) all.emplace_back("dilation", window.dilation);

@@ -23,6 +23,15 @@ struct AxisView {
 /// Throws InputError unless `x` holds images or volumes.
 void require_spatial(const TensorType& x);
 
+/// Throws InputError unless all positions of `x` can be counted in 31 bits.
+void require_few_positions(const TensorType& x);
+
+/// The depth, height and width of images or volumes. An image has depth 1.
+Shape volume_of(const TensorType& x);
+
+/// For Op::attributes(), as in "dh".
+std::string letters_of(const Axes& axes);
+
 /// For Op::attributes(). It leaves out a dilation of 1, and a single group.
 Attributes attributes_of(const Window& window, int64_t groups = 1);
 

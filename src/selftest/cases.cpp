@@ -59,6 +59,20 @@ void add_convolution_cases(Table& t) {
   t.layer("spectral_conv", floats({2, 4, 4, 5, 6}), "channels=2, kernel=[2,3,3], groups=2");
 }
 
+void add_circular_padding_cases(Table& t) {
+  const auto conv = [&](const Shape& x, const char* keys) {
+    t.layer("conv", floats(x), fmt::format("padding_mode='circular', {}", keys));
+  };
+  conv({2, 4, 5, 8}, "channels=3, kernel=3, padding=1");
+  conv({2, 1, 9, 3}, "channels=4, kernel=[1,5], stride=2, padding=[0,2]");
+  conv({1, 3, 4, 5, 2}, "channels=3, kernel=[2,3,4], dilation=[1,2,1], padding='same'");
+  // The first wraps whole axes around, so that a position has three copies along them.
+  t.op("circular_pad", {floats({2, 2, 3, 2, 21})}, ops::circular_pad({2, 0, 1}, {2, 3, 2}),
+       "F.pad(a.movedim(-1, 1), [1, 2, 0, 3, 2, 2], 'circular').movedim(1, -1)");
+  t.op("circular_pad", {floats({3, 7, 16})}, ops::circular_pad({2}, {1}),
+       "F.pad(a.movedim(-1, 1), [2, 1], 'circular').movedim(1, -1)");
+}
+
 void add_dense_cases(Table& t) {
   t.layer("dense", floats({64, 512}), "units=128");
   t.layer("dense", floats({7, 131}), "units=10");
@@ -84,6 +98,10 @@ void add_norm_cases(Table& t) {
   t.layer("group_norm", floats({2, 2, 3, 8}, -1, 3), "groups=2, eps=1e-2");
   t.layer("group_norm", floats({2, 3, 3, 42}, -1, 3), "groups=2");
   t.layer("group_norm", floats({2, 5, 4, 4, 3}, -1, 3), "groups=3");
+  t.layer("instance_norm", floats({3, 4, 5, 8}, -1, 3), "eps=1e-2, affine=true");
+  t.layer("instance_norm", floats({2, 3, 2, 3, 21}, -1, 3));
+  t.layer("instance_norm", floats({1, 9, 5}, -1, 3), "affine=true");
+  t.layer("instance_norm", floats({2, 17, 16, 16, 3}, -1, 3));  // Its sums come in several parts.
   t.layer("layer_norm", floats({3, 1, 36}, -1, 3), "eps=1e-2");
   t.layer("layer_norm", floats({3, 4, 21}, -1, 3));
   t.layer("layer_norm", floats({5, 6}, -1, 3));
@@ -134,6 +152,11 @@ void add_fusion_cases(Table& t) {
   fused("norm_rectify read by two pools", {2, 2, 2, 2}, 4,
         "{type='batch_norm'}, {type='relu'}, {type='max_pool', kernel=2}, "
         "{type='avg_pool', kernel=2, from='1'}, {type='add', from=['2','3']}");
+  for (const Shape& x : {Shape{2, 3, 4, 8}, Shape{1, 2, 3, 4, 21}}) {
+    // Two of the nodes fill in the weight and the bias.
+    fused("instance_norm with a rectifier", x, 3,
+          "{type='instance_norm'}, {type='leaky_relu', negative_slope=0.25}");
+  }
   fused("batch_norm added to itself", {2, 2, 2, 3}, 3,
         "{type='batch_norm'}, {type='add', from=['0','0']}, {type='leaky_relu'}");
 }
@@ -312,6 +335,20 @@ void add_cross_entropy_cases(Table& t) {
   weighted("softmax_tiles weighted", {7, 139}, 128);
 }
 
+/// Finite differences would see the rounding of long sums, so the cases are either tiny or too
+/// large for them. The tiny ones have classes that a sample lacks.
+void add_dice_cases(Table& t) {
+  const auto inputs = [](const Shape& x) {
+    return std::vector{floats(x, -3, 3), labels({x.begin(), x.end() - 1}, x.back())};
+  };
+  for (const Shape& x : {Shape{4, 2, 3, 5}, Shape{3, 5, 1, 2}, Shape{3, 8, 8, 8, 3}}) {
+    t.op("dice_loss", inputs(x), ops::dice_loss(), "weighted_dice_losses(a, b)");
+  }
+  std::vector<Input> weighted = inputs({3, 21, 13, 4});
+  weighted.push_back(constants({4}, 0.25, 2));
+  t.op("dice_loss weighted", weighted, ops::dice_loss(), "weighted_dice_losses(a, b, c)");
+}
+
 /// The losses that go element by element. Keep these small: finite differences see the rounding of
 /// their sum.
 void add_point_loss_cases(Table& t) {
@@ -382,6 +419,34 @@ void add_image_cases(Table& t) {
                all_colours);
 }
 
+/// The augmentations that take volumes as well as flat images.
+void add_volume_cases(Table& t) {
+  const Input volumes = constants({8, 4, 5, 6, 2}, -1, 2);
+  const Input flat = pixels({8, 5, 7, 3}, DType::u8);
+  t.images("load_images with flips", volumes, "crop=[3,5,4], crop_padding=1, flip=['d','h','w']");
+  t.images("load_images with flips", flat, "flip=['h']");
+  t.images("resized_crop with flips", flat,
+           "flip=['h','w'], resized_crop={size=[4,5], scale=[0.3,1], ratio=[0.5,2]}");
+  for (const char* interpolation : {"nearest", "bilinear"}) {
+    for (const Input& x : {volumes, flat}) {
+      t.images(fmt::format("warp {}", interpolation), x,
+               fmt::format("rotation={{degrees=[-40,50], p=0.5, interpolation='{}'}}, "
+                           "scaling={{range=[0.7,1.4], p=0.5}}",
+                           interpolation));
+    }
+  }
+  t.images("warp within slices", volumes,
+           "rotation={degrees=[-180,180], axes=['d']}, scaling={range=[0.5,2], axes=['h','w']}");
+  t.images("warp by scaling alone", flat, "scaling={range=[0.5,2]}");
+  for (const Input& x : {volumes, flat, constants({6, 3, 5, 9, 1}, -1, 2)}) {
+    t.images("add_noise", x, "noise={std=[0,0.5], p=0.6}");
+    t.images("adjust_gamma", x, "gamma={range=[0.7,1.5], p=0.7}");
+  }
+  t.images("augmentations", volumes,
+           "flip=['d','w'], rotation={degrees=[-30,30], axes=['h','w']}, noise={std=[0.1,0.1]}, "
+           "gamma={range=[1.2,2]}");
+}
+
 }  // namespace
 
 std::vector<Case> all_cases() {
@@ -389,7 +454,8 @@ std::vector<Case> all_cases() {
   for (const auto add :
        {add_convolution_cases, add_dense_cases, add_norm_cases, add_fusion_cases, add_pool_cases,
         add_resizing_cases, add_elementwise_cases, add_layout_cases, add_sequence_cases,
-        add_cross_entropy_cases, add_point_loss_cases, add_image_cases, add_update_cases}) {
+        add_cross_entropy_cases, add_point_loss_cases, add_image_cases, add_circular_padding_cases,
+        add_dice_cases, add_volume_cases, add_update_cases}) {
     add(table);
   }
   return std::move(table.rows);

@@ -30,8 +30,9 @@ ValueId apply_augment(Builder& builder, ValueId stored, const std::string& toml)
   job.train.micro_batch = type.shape[0];
   job.data.mean = data.reals("mean", not_negative, {});
   job.data.std = data.reals("std", not_negative, {});
-  job.data.augment.crop_padding = data.section("augment").integer("crop_padding", any_count, 0);
-  job.data.augment.flip = data.section("augment").flag("flip", false);
+  Section augment = data.section("augment");
+  job.data.augment.crop_padding = augment.integer("crop_padding", any_count, 0);
+  job.data.augment.flip = augment.has("flip", Tree::Kind::boolean) && augment.flag("flip", false);
   const ValueId y =
       add_images(builder, job, {{type.shape.begin() + 1, type.shape.end()}, type.dtype});
 

@@ -92,11 +92,11 @@ def test_bce_refuses_floating_point_pixels_out_of_range(convoy, tmp_path):
 
 
 @pytest.mark.parametrize("setting", ["flip=true", "crop=7", "crop_padding=1", "rotation.degrees=9"])
-def test_images_may_not_move_away_from_maps_of_targets(convoy, tmp_path, setting):
+def test_images_may_not_move_away_from_targets_on_another_grid(convoy, tmp_path, setting):
     job, _ = prepare(tmp_path, "regress")
-    arrays = {"images": np.zeros((27, 8, 8, 3), np.uint8), "targets": np.zeros((27, 8, 8))}
+    arrays = {"images": np.zeros((27, 8, 8, 3), np.uint8), "targets": np.zeros((27, 6, 6))}
     write_arrays(tmp_path / "pictures.h5", train=arrays)
-    maps = ["task.type=regress", "networks.model.layers=[{type='conv',channels=1,kernel=1}]"]
+    maps = ["task.type=regress", "networks.model.layers=[{type='conv',channels=1,kernel=3}]"]
     convoy("plan", job, *sets(*maps, "data.augment.color_jitter.contrast=0.2"))
     message = message_of(convoy, "plan", job, [*maps, f"data.augment.{setting}"])
     assert "away from their targets" in message

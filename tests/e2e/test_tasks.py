@@ -52,6 +52,7 @@ def test_three_steps_match_pytorch(convoy, tmp_path, request, name, device):
         ("multi_label", "cpu"),
         ("frozen_norm", "cuda"),
         ("segment_weighted", "cpu"),
+        ("unet", "cpu"),
     ],
 )
 def test_ranks_threads_and_a_resume_change_nothing(convoy, tmp_path, request, name, device):

@@ -35,7 +35,15 @@ TEST_CASE("an augmentation that cannot apply is reported with its line, the caus
       {"rotation.degrees = -15", "-15", "from 0 to 360"},
       {"rotation.degrees = [15, -15]", "from 15 down to -15", "lowest first"},
       {"rotation = { degrees = 1, interpolation = \"linear\" }", "'linear'", "bilinear"},
-      {"rotation.degrees = 15", "volumes of 6x6x6x1", "use crop", volumes},
+      {"rotation = { degrees = 1, axes = [\"d\"] }", "is for volumes", "remove it"},
+      {"rotation = { degrees = 1, axes = [] }", "is empty", "list some", volumes},
+      {"rotation = { degrees = 1, p = 20 }", "20", "to 1"},
+      {"flip = [\"x\"]", "the axis 'x'", "\"w\" (the width)"},
+      {"flip = [\"d\", \"w\"]", "flat, of 8x8x3", "remove \"d\""},
+      {"scaling = 1.2", "number 1.2", "scaling = { range"},
+      {"scaling.range = [0, 2]", "the number 0", "from 0.01"},
+      {"noise.std = [0.2, 0.1]", "from 0.2 down to 0.1", "lowest first"},
+      {"gamma.range = 2", "1 value", "[lowest, highest]"},
       {"resized_crop = {}", "volumes of 6x6x6x1", "use crop", volumes},
       {"crop = 6\nresized_crop = {}", "'crop' and 'resized_crop'", "remove one"},
       {"crop_padding = 1\nresized_crop = {}", "'crop_padding' and", "remove one"},
@@ -60,6 +68,12 @@ TEST_CASE("an augmentation that cannot apply is reported with its line, the caus
 TEST_CASE("a job without the optional tables resolves without them, so its runs still resume") {
   const JobSpec job = augmented_job("flip = true");
   CHECK(join(job.resolved.at("data").at("augment").keys(), " ") == "flip crop_padding crop");
+}
+
+TEST_CASE("a rotation resolves without the keys that it does not give, so its runs still resume") {
+  const JobSpec job = augmented_job("rotation.degrees = 15");
+  CHECK(inline_toml(job.resolved.at("data").at("augment").at("rotation")) ==
+        "{ degrees = 15, interpolation = \"nearest\" }");
 }
 
 TEST_CASE("a resized crop defaults to the images' size and torchvision's ranges") {

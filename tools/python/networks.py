@@ -40,6 +40,10 @@ def make_norm(kind: str, keys: Keys, x: Tensor) -> nn.Module:
     """With weights unlike those that it would start from."""
     if kind == "batch_norm":
         module = getattr(nn, f"BatchNorm{max(x.dim() - 2, 1)}d")(x.shape[1], **keys)
+    elif kind == "instance_norm":
+        module = getattr(nn, f"InstanceNorm{x.dim() - 2}d")(x.shape[1], **keys)
+        if not module.affine:
+            return module
     elif kind == "group_norm":
         module = nn.GroupNorm(keys.pop("groups"), x.shape[1], **keys)
     else:

@@ -14,6 +14,7 @@ from typing import Any
 import augment_fixtures
 import numpy as np
 import torch
+from dice import weighted_dice_losses
 from draws import normal_noise, philox
 from networks import Network, channels_last
 from torch import Tensor
@@ -83,6 +84,18 @@ def optimize(x: Tensor, gradients: Tensor, kind: str, toml: str, limit: float) -
     return {"y": x, **optimizer.state[x]}
 
 
+def flipped_axes(keys: Keys) -> list[str]:
+    flip = keys.get("flip", False)
+    return flip if isinstance(flip, list) else ["w"] * flip
+
+
+def mirrored(image: Tensor, axes: list[str], sample: int) -> Tensor:
+    word = draw("data/augment", sample, 0)[3]
+    return image.flip(
+        [-1 - i for i, axis in enumerate("whd") if axis in axes and word >> 31 - i & 1]
+    )
+
+
 def view_of(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
     """`image` is channels-first."""
     crop = keys.get("crop", image.shape[1:])
@@ -92,26 +105,44 @@ def view_of(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
         slack = image.shape[axis + 1] - size
         corner = words[3 - len(crop) + axis] * (slack + 1) >> 32 if training else slack // 2
         image = image.narrow(axis + 1, corner, size)
-    return image.flip(-1) if training and keys.get("flip") and words[3] >> 31 else image
+    return mirrored(image, flipped_axes(keys), sample) if training else image
+
+
+def draws_of(sample: int) -> augment_fixtures.Draw:
+    return lambda purpose, block: draw(f"data/augment/{purpose}", sample, block)
 
 
 def augmented(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
-    def own_draw(purpose: str, block: int) -> list[int]:
-        return draw(f"data/augment/{purpose}", sample, block)
-
+    """What is done before normalising."""
+    own_draw = draws_of(sample)
     if "resized_crop" not in keys:
         image = view_of(image, keys, sample, training)
     elif training:
-        flip = keys.get("flip", False)
-        image = augment_fixtures.resized_crop(image, keys["resized_crop"], flip, own_draw)
+        axes = flipped_axes(keys)
+        image = augment_fixtures.resized_crop(image, keys["resized_crop"], "w" in axes, own_draw)
+        image = mirrored(image, [axis for axis in axes if axis != "w"], sample)
     else:
         image = augment_fixtures.resized_centre(image, keys["resized_crop"])
     if not training:
         return image
+    image = augment_fixtures.warp(image, keys, own_draw)
     # torchvision takes neither volumes nor a white other than 1.
     white = keys.get("color_jitter", {}).get("white", 1)
     flat = augment_fixtures.distort(image.flatten(1, -2) / white, keys, own_draw)
     return flat.reshape(image.shape) * white
+
+
+def with_intensities_changed(image: Tensor, keys: Keys, sample: int) -> Tensor:
+    """What is done after normalising, to a channels-last image."""
+    if "noise" in keys:
+        deviation = augment_fixtures.draw_amount(keys, "noise", "std", 0, draws_of(sample))
+        purpose = "data/augment/noise/values"
+        noise = normal_noise(purpose, STEP, FIRST_SAMPLE + sample, 1, image.numel())
+        image = image + deviation * noise.reshape(image.shape)
+    if "gamma" in keys:
+        exponent = augment_fixtures.draw_amount(keys, "gamma", "range", 1, draws_of(sample))
+        image = augment_fixtures.adjust_gamma(image, exponent)
+    return image
 
 
 class Case:
@@ -152,7 +183,12 @@ class Case:
             for sample, image in enumerate(channels_first(stored))
         ]
         x = channels_last(torch.stack(views))
-        return (x - torch.tensor(data["mean"])) / torch.tensor(data["std"])
+        x = (x - torch.tensor(data["mean"])) / torch.tensor(data["std"])
+        if not self.row["is_training"]:
+            return x
+        return torch.stack(
+            [with_intensities_changed(image, data["augment"], n) for n, image in enumerate(x)]
+        )
 
     def evaluate(self) -> Keys:
         """Returns the expression's results and the gradients of y, by their outputs' names."""
@@ -165,6 +201,7 @@ class Case:
             "noise": functools.partial(normal_noise, "noise", STEP, FIRST_SAMPLE),
             "one_hot": one_hot,
             "cross_entropy": cross_entropy,
+            "weighted_dice_losses": weighted_dice_losses,
             "recurrent": recurrent,
             "optimize": optimize,
             "network": self.network,

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import xxhash
+from dice import weighted_dice_losses
 from draws import normal_noise
 from networks import Network, join_vector
 from torch import Tensor, nn
@@ -131,6 +132,10 @@ class Classify(Task):
         loss = functional.cross_entropy(
             logits, labels, torch.tensor(weights), ignore_index=IGNORED, label_smoothing=smoothing
         )
+        if dice_weight := self.keys.get("dice_weight"):
+            known = labels.where(labels != IGNORED, -1)
+            losses = weighted_dice_losses(logits.movedim(1, -1), known, torch.tensor(weights))
+            loss += dice_weight * losses.sum() / torch.tensor(weights)[known[known >= 0]].sum()
         hits = (logits.argmax(1) == labels)[labels != IGNORED]
         return {"loss": loss, "accuracy": hits.double().mean()}
 

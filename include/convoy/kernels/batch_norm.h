@@ -1,4 +1,5 @@
-// Batch norm over x[row, channel]. Each direction is a reduction and then a pointwise pass.
+// Batch norm over x[row, channel]. Each direction is a reduction and then a pointwise pass. For
+// instance norm the reductions go over x[sample, row, channel], and c counts [sample, channel].
 #pragma once
 
 #include "convoy/kernels/sums.h"
@@ -123,11 +124,12 @@ struct NormGradientSums {
 
   template <class V>
   CONVOY_KERNEL Partial<V, State> fold(const Run& run) const {
+    const int64_t c = run.outer * run.stride + run.column;
     Partial<V, State> sums{};
     // With two tensors or more, a GPU has enough loads in flight without unrolling.
     CONVOY_ROLLED
     for (int64_t i = run.element; i != run[run.count]; i += run.stride) {
-      const auto [gradient, deviation] = terms.template at<V>(i, run.column);
+      const auto [gradient, deviation] = terms.template at<V>(i, c);
       sums[0] += gradient;
       sums[1] += gradient * deviation;
     }

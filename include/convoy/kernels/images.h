@@ -8,7 +8,7 @@ namespace convoy::kernels {
 /// Which part of its stored image a sample shows.
 struct View {
   int32_t corner[3];  ///< Depth, height, width; negative in the padding.
-  int32_t flipped;
+  bool is_flipped[3];
 };
 
 /// One view per column. Without `slot` it is the centre, unflipped.
@@ -18,7 +18,7 @@ struct ChooseViews {
   const SlotInfo* slot;
   int32_t lowest[3];   ///< The smallest corner allowed.
   int32_t choices[3];  ///< How many corners there are along each axis.
-  bool flip;
+  bool may_flip[3];
   View* views;
 
   CONVOY_KERNEL void run(int64_t /*row*/, int64_t sample) const {
@@ -27,7 +27,10 @@ struct ChooseViews {
     if (slot != nullptr) {
       const FourWords bits = random.draw(*slot, sample, 0);
       for (int i = 0; i < 3; ++i) view.corner[i] = lowest[i] + below(bits.word[i], choices[i]);
-      view.flipped = flip ? below(bits.word[3], 2) : 0;
+      // The last word's three highest bits are for w, h and d.
+      for (int i = 0; i < 3; ++i) {
+        view.is_flipped[i] = may_flip[i] && (bits.word[3] >> (29 + i) & 1) != 0;
+      }
     }
     views[sample] = view;
   }
@@ -39,7 +42,7 @@ constexpr const char* load_images_name = sizeof(Pixel) == 1   ? "load_images_u8"
                                                               : "load_images_f32";
 
 /// Writes one channel of y[n, d, h, w, channel], over the grid (line of the output, w). Padding is
-/// a stored zero, so it is normalised like any pixel.
+/// a stored value, so it is normalised like any pixel.
 template <class Pixel>
 struct LoadImages {
   static constexpr const char* name = load_images_name<Pixel>;
@@ -49,6 +52,7 @@ struct LoadImages {
   int64_t shown[3];
   int64_t channels;
   int64_t channel;
+  float padding;
   float scale;
   float shift;
   float* y;
@@ -60,23 +64,27 @@ struct LoadImages {
     float* to;
   };
 
+  /// The stored position that `view` shows at `position` of an axis.
+  CONVOY_KERNEL int64_t source_of(const View& view, int axis, int64_t position) const {
+    return view.corner[axis] + (view.is_flipped[axis] ? shown[axis] - 1 - position : position);
+  }
+
   CONVOY_KERNEL Line locate(int64_t line) const {
     const int64_t plane = line / shown[1];
     const int64_t sample = plane / shown[0];
     const View view = views[sample];
-    const int64_t d = plane % shown[0] + view.corner[0];
-    const int64_t h = line % shown[1] + view.corner[1];
+    const int64_t d = source_of(view, 0, plane % shown[0]);
+    const int64_t h = source_of(view, 1, line % shown[1]);
     const bool inside = d >= 0 && d < stored[0] && h >= 0 && h < stored[1];
     const int64_t start = ((sample * stored[0] + d) * stored[1] + h) * stored[2] * channels;
-    return {inside ? x + start + channel : nullptr,
-            view.corner[2] + (view.flipped != 0 ? shown[2] - 1 : 0), view.flipped != 0 ? -1 : 1,
-            y + line * shown[2] * channels + channel};
+    return {inside ? x + start + channel : nullptr, source_of(view, 2, 0),
+            view.is_flipped[2] ? -1 : 1, y + line * shown[2] * channels + channel};
   }
 
   CONVOY_KERNEL void run(const Line& line, int64_t w) const {
     const int64_t source = line.first + line.direction * w;
     const bool inside = line.from != nullptr && source >= 0 && source < stored[2];
-    const float pixel = inside ? static_cast<float>(line.from[source * channels]) : 0.0F;
+    const float pixel = inside ? static_cast<float>(line.from[source * channels]) : padding;
     line.to[w * channels] = pixel * scale + shift;
   }
 };

@@ -13,9 +13,14 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data);
 /// Feeds the dataset's targets, mask or captions, whichever `name` says.
 ValueId add_extra(Builder& builder, const DataShape& data, const char* name);
 
-/// Feeds the masks as labels[sample, positions...], cropped, flipped and turned like the images.
-/// Positions that come from outside a stored mask have no class.
+/// Feeds the masks as labels[sample, positions...], cropped, flipped, turned and scaled like the
+/// images. Positions that come from outside a stored mask have no class.
 ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data);
+
+/// Feeds the targets. A field, which has the images' positions with or without a channel axis, is
+/// moved like a mask but interpolated like the images, and is NaN where it comes from outside. A
+/// vector stays as it is. Throws JobError if the images would move away from any other map.
+ValueId add_field_targets(Builder& builder, JobSpec& job, const DataShape& data);
 
 /// (x - mean) / deviation, with one of each for each channel. It has no gradient.
 ValueId add_normalising(Builder& builder, ValueId x, const std::vector<double>& mean,

@@ -1,9 +1,9 @@
-// Random changes to images, as torchvision defines them. None has a gradient.
+// Random changes to images and volumes. None has a gradient.
 #pragma once
 
 #include <optional>
 
-#include "convoy/graph/op.h"
+#include "convoy/ops/ops.h"
 
 namespace convoy::ops {
 
@@ -26,14 +26,39 @@ struct ResizedCrop {
 /// step info it shows the centre. Throws InputError if no box that it could draw fits.
 OpPtr resized_crop(const ResizedCrop& crop);
 
-struct Rotation {
-  Interval degrees;       ///< Anticlockwise.
-  bool bilinear = false;  ///< Otherwise it takes the nearest pixel.
+/// A rotation or a scaling, which each sample gets with some probability.
+struct Movement {
+  Interval amount;
+  double probability = 1;
+  Axes axes{};
   uint64_t key = 0;
 };
 
-/// (2-D float images, step info) -> the same shape.
-OpPtr rotate(const Rotation& rotation);
+struct Warp {
+  /// An angle in degrees is drawn for each of its axes. About the depth, it is anticlockwise.
+  std::optional<Movement> rotation;
+  std::optional<Movement> scaling;  ///< One factor serves all its axes, and magnifies if above 1.
+  bool is_linear = false;           ///< Otherwise it takes the nearest position.
+  float outside = 0;                ///< The value that comes into view from beyond the edges.
+};
+
+/// (float images or volumes, step info) -> the same shape, turned and scaled about the centre. A
+/// sample that draws neither keeps its bits.
+OpPtr warp(const Warp& warp);
+
+/// An amount that each sample draws with some probability. The other samples keep their bits.
+struct IntensityChange {
+  Interval amount;
+  double probability = 1;
+  uint64_t key = 0;
+};
+
+/// (floats, step info) -> those plus normal noise, whose numbers are drawn with `values_key`.
+OpPtr add_noise(const IntensityChange& deviation, uint64_t values_key);
+
+/// (floats, step info) -> those with a gamma curve that keeps the lowest and the highest value of
+/// each sample's channel. Exponents below 1 are as likely as those above, if the interval has both.
+OpPtr adjust_gamma(const IntensityChange& exponent);
 
 /// An adjustment without an interval is left out.
 struct ColourJitter {

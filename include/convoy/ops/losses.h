@@ -14,6 +14,11 @@ struct CrossEntropyOutput {
 /// (logits[..., class], labels[...], optional weights[class]) -> see CrossEntropyOutput.
 OpPtr cross_entropy(float label_smoothing = 0);
 
+/// (logits[sample, positions..., class], labels, optional weights[class]) -> [sample, 1]: one minus
+/// the mean soft Dice of the classes from 1 on, times the sum of the weights of the sample's
+/// labels. With that factor it has the same divisor as cross-entropy.
+OpPtr dice_loss();
+
 /// (tiles of logits...) -> them side by side, like concat().
 OpPtr join_tiles();
 bool is_tile_join(const Op& op);

@@ -1,6 +1,8 @@
 // The operations that layers are made of. Tensors are [sample, spatial..., channel].
 #pragma once
 
+#include <array>
+
 #include "convoy/graph/program.h"
 
 namespace convoy::ops {
@@ -33,6 +35,9 @@ OpPtr reshape(const Shape& shape);
 OpPtr slice(size_t axis, Range part);
 /// (x) -> x as that part of an axis of `extent`, among zeros.
 OpPtr pad(size_t axis, Range part, int64_t extent);
+/// (x) -> x with so many more positions at the ends of each spatial axis, which repeat the other
+/// end.
+OpPtr circular_pad(const Shape& before, const Shape& after);
 /// (x[sample, channel]) -> x at each position of [sample, positions..., channel].
 OpPtr broadcast(const Shape& positions);
 
@@ -86,15 +91,22 @@ OpPtr batch_norm(float eps);
 /// (x, weight, bias, mean, variance) -> y. For evaluation and frozen layers: only x has a gradient.
 OpPtr batch_norm_with_statistics(float eps);
 
+/// (x, weight[sample, channel], bias[sample, channel]) -> y, normalised over each sample's
+/// positions.
+OpPtr instance_norm(float eps);
 /// (x, weight, bias) -> y, normalised over each sample's groups of channels.
 OpPtr group_norm(int64_t groups, float eps);
 /// (x, weight, bias) -> y, normalised over the last axis.
 OpPtr layer_norm(float eps);
 
+/// A flag each for depth, height and width. An image has only the last two axes.
+using Axes = std::array<bool, 3>;
+
 struct ImageTransform {
   Shape crop;                ///< The spatial size to show.
-  int64_t crop_padding = 0;  ///< Zeros around the stored image that a crop may reach into.
-  bool flip = false;         ///< Mirrors the last spatial axis half of the time.
+  int64_t crop_padding = 0;  ///< A border around the stored image that a crop may reach into.
+  float outside = 0;         ///< The stored value of that border.
+  Axes flips{};              ///< Each of these axes is mirrored half of the time.
   std::vector<double> mean;  ///< Per channel, after integer pixels are scaled to 0..1.
   std::vector<double> std;
   uint64_t key = 0;

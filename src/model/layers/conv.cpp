@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "convoy/kernels/axis_mix.h"
 #include "convoy/ops/ops.h"
@@ -70,9 +71,25 @@ void pad_uneven_axes(Layer& layer, const ConvKeys& conv) {
   }
 }
 
-ValueId conv(Layer& layer) {
-  const ConvKeys conv(layer);
+/// Wraps the input around by all of the padding, which leaves none for the convolution.
+void pad_circularly(Layer& layer, ConvKeys& conv) {
+  const Shape before = std::exchange(conv.window.padding, Shape(conv.window.kernel.size(), 0));
+  Shape after = before;
+  for (const size_t axis : conv.uneven_axes) ++after[axis];
+  if (std::ranges::max(after) > 0) layer.inputs[0] = layer.apply(ops::circular_pad(before, after));
+}
+
+/// Adds the padding that a convolution cannot do itself.
+void pad_input(Layer& layer, ConvKeys& conv) {
+  const bool is_circular = layer.keys.has("padding_mode") &&
+                           layer.keys.choice("padding_mode", {"zeros", "circular"}) == "circular";
+  if (is_circular) return pad_circularly(layer, conv);
   pad_uneven_axes(layer, conv);
+}
+
+ValueId conv(Layer& layer) {
+  ConvKeys conv(layer);
+  pad_input(layer, conv);
   layer.add_weight_and_bias(conv.filter(conv.channels, conv.inputs), conv.channels,
                             Variable::Layout::filter);
   return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
@@ -125,8 +142,8 @@ Initialiser spectrum_of(const Initialiser& spatial, const Shape& kernel, bool im
 /// It starts as the conv of the same name would.
 ValueId spectral_conv(Layer& layer) {
   Builder& builder = layer.builder;
-  const ConvKeys conv(layer);
-  pad_uneven_axes(layer, conv);
+  ConvKeys conv(layer);
+  pad_input(layer, conv);
   const Shape filter = conv.filter(conv.channels, conv.inputs);
   const int64_t fan_in = element_count(filter) / conv.channels;
   const Initialiser spatial = layer.uniform_for(".weight", fan_in);
@@ -148,11 +165,11 @@ ValueId spectral_conv(Layer& layer) {
 
 LayerTypes conv_layer_types() {
   const std::vector<std::string> keys{"channels", "kernel", "stride", "padding",
-                                      "dilation", "groups", "bias"};
+                                      "dilation", "groups", "bias",   "padding_mode"};
   LayerTypes types{{"conv", keys, conv},
                    {"spectral_conv", keys, spectral_conv},
                    {"conv_transpose", keys, conv_transpose}};
-  types.back().keys.emplace_back("output_padding");
+  types.back().keys.back() = "output_padding";  // in place of padding_mode
   return types;
 }
 

@@ -4,9 +4,13 @@
 namespace convoy {
 namespace {
 
+float read_eps(Layer& layer) {
+  return static_cast<float>(layer.keys.real("eps", {1e-30, 1}, 1e-5));
+}
+
 /// Adds the weight and the bias to the layer's inputs, and returns eps.
 float add_affine(Layer& layer) {
-  const auto eps = static_cast<float>(layer.keys.real("eps", {1e-30, 1}, 1e-5));
+  const float eps = read_eps(layer);
   const Shape channels{layer.input_shape().back()};
   layer.inputs.push_back(layer.builder.parameter(layer.name + ".weight", channels, constant(1)));
   layer.inputs.push_back(layer.builder.parameter(layer.name + ".bias", channels, constant(0)));
@@ -63,6 +67,28 @@ ValueId group_norm(Layer& layer) {
   return layer.apply(ops::group_norm(groups, eps));
 }
 
+/// Repeats a vector for each of so many samples.
+ValueId for_each_sample(Builder& builder, ValueId vector, int64_t samples) {
+  if (samples == 1) return vector;
+  const ValueId row = builder.apply(ops::reshape({1, builder.type(vector).columns()}), {vector});
+  return builder.apply(ops::broadcast({samples}), {row});
+}
+
+ValueId instance_norm(Layer& layer) {
+  refuse_if_causal(layer);
+  Builder& builder = layer.builder;
+  const Shape x = layer.input_shape();
+  if (layer.keys.flag("affine", false)) {
+    add_affine(layer);
+    for (const size_t i : {1, 2}) layer.inputs[i] = for_each_sample(builder, layer.inputs[i], x[0]);
+  } else {
+    for (const float value : {1.0F, 0.0F}) {
+      layer.inputs.push_back(builder.apply(ops::fill({x[0], x.back()}, value), {}));
+    }
+  }
+  return layer.apply(ops::instance_norm(read_eps(layer)));
+}
+
 ValueId layer_norm(Layer& layer) {
   const float eps = add_affine(layer);
   return layer.apply(ops::layer_norm(eps));
@@ -73,6 +99,7 @@ ValueId layer_norm(Layer& layer) {
 LayerTypes norm_layer_types() {
   return {{"batch_norm", {"eps", "momentum"}, batch_norm},
           {"group_norm", {"groups", "eps"}, group_norm},
+          {"instance_norm", {"eps", "affine"}, instance_norm},
           {"layer_norm", {"eps"}, layer_norm}};
 }
 

@@ -16,19 +16,22 @@ struct TorchArguments {
 
 const TorchArguments& torch_arguments(const std::string& type) {
   static const TorchArguments conv{{{"out_channels", "channels"}, {"kernel_size", "kernel"}},
-                                   "in_channels",
-                                   {{"padding_mode", "zeros"}}};
+                                   "in_channels"};
+  static const TorchArguments transposed{
+      conv.renamed, conv.input_size, {{"padding_mode", "zeros"}}};
   static const TorchArguments recurrent{
       {{"hidden_size", "units"}},
       "input_size",
       {{"batch_first", true}, {"bidirectional", false}, {"proj_size", 0}}};
   static const std::map<std::string, TorchArguments> by_type{
       {"conv", conv},
-      {"conv_transpose", conv},
+      {"conv_transpose", transposed},
       {"spectral_conv", conv},
       {"dense", {{{"out_features", "units"}}, "in_features"}},
       {"batch_norm", {{}, "num_features", {{"affine", true}, {"track_running_stats", true}}}},
       {"group_norm", {{{"num_groups", "groups"}}, "num_channels", {{"affine", true}}}},
+      {"instance_norm",
+       {{}, "num_features", {{"track_running_stats", false}, {"momentum", 0.1}, {"bias", true}}}},
       {"layer_norm", {{}, "normalized_shape", {{"elementwise_affine", true}, {"bias", true}}}},
       {"max_pool",
        {{{"kernel_size", "kernel"}},
@@ -82,6 +85,11 @@ void adopt_pytorch_arguments(Section& layer, const std::string& type) {
     }
     table.erase(key);
   }
+  // A job resolves alike whether it states the default or not.
+  if (type.ends_with("conv") && layer.has("padding_mode") &&
+      equals_everywhere(layer.raw("padding_mode"), "zeros")) {
+    table.erase("padding_mode");
+  }
   // The planner decides what works in place, which changes no result.
   if (type == "relu" || type == "leaky_relu" || type == "dropout") table.erase("inplace");
 }
@@ -97,6 +105,8 @@ std::string own_layer_type(const std::string& name) {
                                                         {"batchnorm", "batch_norm"},
                                                         {"batchnorm1d", "batch_norm"},
                                                         {"groupnorm", "group_norm"},
+                                                        {"instancenorm", "instance_norm"},
+                                                        {"instancenorm1d", "instance_norm"},
                                                         {"layernorm", "layer_norm"},
                                                         {"maxpool", "max_pool"},
                                                         {"avgpool", "avg_pool"},

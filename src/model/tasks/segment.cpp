@@ -4,8 +4,26 @@
 namespace convoy::tasks::segment {
 namespace {
 
+double read_dice_weight(Section keys) {
+  return keys.has("dice_weight") ? keys.real("dice_weight", {0, 1e6}) : 0;
+}
+
+/// Returns the Dice term of the micro-batch's loss, or no_value if the job has none. Each sample
+/// weighs in it what its positions weigh in the cross-entropy, so the two share their divisor.
+ValueId add_dice_loss(Builder& builder, TaskBuilder& task, ValueId logits, ValueId labels) {
+  const double weight = read_dice_weight(task.keys());
+  if (weight == 0) return no_value;
+  ValueIds inputs{logits, labels};
+  if (ClassOptions(task.keys()).is_weighted()) {
+    inputs.push_back(add_class_weights(builder, task, builder.type(logits).columns(), false));
+  }
+  const ValueId losses = builder.apply(ops::dice_loss(), inputs);
+  return builder.apply(ops::sum_rows(static_cast<float>(weight)), {losses});
+}
+
 TaskSpec read(TaskKeys& keys) {
   const ClassOptions checked(keys);
+  read_dice_weight(keys);
   RowContent masks{.kind = RowContent::Kind::mask};
   if (keys.has("ignore_index")) masks.ignored = keys.integer("ignore_index", {-1e9, 1e9});
   return {.content = masks,
@@ -27,7 +45,8 @@ void build(TaskBuilder& task, Mode mode) {
                        format_sample_of(builder, logits), format_sample_of(builder, labels));
   }
   require_scores(builder, task, logits, 2, "a conv of channels");
-  const ValueId loss = add_cross_entropy(builder, task, logits, labels, "positions");
+  const ValueId dice = add_dice_loss(builder, task, logits, labels);
+  const ValueId loss = add_cross_entropy(builder, task, logits, labels, "positions", dice);
   // Only the whole batch tells how many positions have a class.
   if (!task.keys().has("class_weights"))
     builder.phase().divisor = task.graph.find_variable("positions");
@@ -51,7 +70,12 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {{"class_weights", "label_smoothing", "ignore_index"}, read, build, predict, nullptr, fit};
+  return {{"class_weights", "label_smoothing", "ignore_index", "dice_weight"},
+          read,
+          build,
+          predict,
+          nullptr,
+          fit};
 }
 
 }  // namespace convoy::tasks::segment

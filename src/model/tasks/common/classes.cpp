@@ -51,7 +51,7 @@ ValueId add_class_weights(Builder& builder, TaskBuilder& task, int64_t classes, 
 }
 
 ValueId add_cross_entropy(Builder& builder, TaskBuilder& task, ValueId logits, ValueId labels,
-                          const std::string& count) {
+                          const std::string& count, ValueId further_loss) {
   using Sum = ops::CrossEntropyOutput;
   const ClassOptions options(task.keys());
   task.label_limit = builder.type(logits).columns();
@@ -63,7 +63,9 @@ ValueId add_cross_entropy(Builder& builder, TaskBuilder& task, ValueId logits, V
   const auto add_sum = [&](const Metric& metric, size_t output) {
     return builder.metric(metric, builder.apply(ops::sum_rows(), {rows[output]}));
   };
-  const ValueId loss = add_sum({"loss", options.is_weighted() ? "weight" : count}, Sum::loss);
+  ValueId loss = builder.apply(ops::sum_rows(), {rows[Sum::loss]});
+  if (further_loss != no_value) loss = builder.apply(ops::add(), {loss, further_loss});
+  builder.metric({"loss", options.is_weighted() ? "weight" : count}, loss);
   add_sum({"accuracy", count}, Sum::correct);
   add_sum({count}, Sum::counted);
   if (!options.is_weighted()) return loss;

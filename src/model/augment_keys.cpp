@@ -1,0 +1,48 @@
+// Reading the kinds of values that the tables inside [data.augment] share.
+#include <algorithm>
+
+#include "augment.h"
+
+namespace convoy {
+
+Section transform_table(Section& augment, const char* key, const char* example) {
+  if (!augment.has(key, Tree::Kind::table)) {
+    augment.fail_at(key, "'{}' must be a table, found {}; write {} = {{ {} }}", key,
+                    augment.raw(key).describe(), key, example);
+  }
+  return augment.section(key);
+}
+
+void refuse_volumes(const Section& table, const DataShape& data) {
+  if (data.image.size() == 3) return;
+  table.fail(
+      "this works on 2-D images, but the data holds volumes of {}; remove it, and use crop, "
+      "flip, rotation and scaling",
+      format_shape(data.image));
+}
+
+ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
+                            const std::vector<double>& fallback) {
+  const std::vector<double> ends = table.reals(key, bounds, fallback);
+  if (ends.size() != 2) {
+    table.fail_at(key, "'{}' has {}; give two, as [lowest, highest]", key,
+                  count_of(std::ssize(ends), "value"));
+  }
+  if (ends[0] > ends[1]) {
+    table.fail_at(key, "'{}' runs from {} down to {}; put the lowest first", key, ends[0], ends[1]);
+  }
+  return {ends[0], ends[1]};
+}
+
+ops::Interval read_spread(Section& table, const char* key, Bounds bounds, double neutral,
+                          std::optional<double> fallback) {
+  if (table.has(key, Tree::Kind::list)) return read_interval(table, key, bounds);
+  const double spread = table.real(key, {0, bounds.highest}, fallback);
+  return {std::max(neutral - spread, bounds.lowest), neutral + spread};
+}
+
+double read_probability(Section& table) {
+  return table.has("p") ? table.real("p", unit_range) : 1;
+}
+
+}  // namespace convoy
