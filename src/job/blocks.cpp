@@ -105,8 +105,9 @@ class Expander {
       const int64_t count = repeats ? layer.integer("repeat", {1, input_limit::layers}) : 1;
       table.erase("repeat");
       for (int64_t i = 0; i < count; ++i) {
-        previous = expand_one(
-            table, repeats ? fmt::format("{}{}.{}", prefix, name, i) : prefix + name, sources);
+        const std::string own = repeats ? fmt::format("{}{}.{}", prefix, name, i) : prefix + name;
+        if (open_blocks_.empty()) stage_ = own;
+        previous = expand_one(table, own, sources);
         sources[0] = previous;
       }
       scope[name] = previous;
@@ -133,6 +134,7 @@ class Expander {
       layer.fail("the network has more than {} layers; lower 'repeat'", input_limit::layers);
     }
     table.set("name", name).origin = table.origin;
+    layer.text("stage", stage_);
     table.set("from", Tree::list_of(sources)).origin = table.origin;
     expansion_.count(table.at("from"), layer);
     flat_.push(std::move(table));
@@ -183,6 +185,7 @@ class Expander {
   Section blocks_;
   Expansion expansion_;
   std::vector<std::string> open_blocks_;
+  std::string stage_;  // The name of the network's own entry that is being expanded.
   Tree flat_ = Tree::list();
 };
 

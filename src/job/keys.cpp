@@ -34,7 +34,7 @@ bool is_missing_feature(const std::string& name) {
       "reflect replicate rmsnorm localresponsenorm alphadropout embeddingbag rnn bilstm convlstm "
       "attention multiheadattention transformer pixelshuffle adadelta adafactor adagrad adamax "
       "asgd lamb lars lbfgs lion nadam radam rprop sparseadam cyclic exponential multistep "
-      "onecycle plateau polynomial dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
+      "onecycle plateau dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
       ' ');
   return is_among(bare_name(name), missing);
 }

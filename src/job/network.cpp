@@ -21,8 +21,11 @@ std::vector<LayerSpec> link(Tree& layers, const std::vector<std::string>& inputs
   for (const std::string& input : inputs) indices[input] = next_input--;
   for (Tree& table : layers.items()) {
     Section layer(table, fmt::format("layer '{}'", table.at("name").text()));
-    LayerSpec spec{
-        .type = lowercase(layer.text("type")), .name = layer.text("name"), .table = table};
+    LayerSpec spec{.type = lowercase(layer.text("type")),
+                   .name = layer.text("name"),
+                   .table = table,
+                   .stage = layer.text("stage")};
+    spec.table.erase("stage");
     spec.table.set("type", spec.type).origin = table.origin;
     for (const Tree& source : table.at("from").items()) {
       spec.inputs.push_back(indices.at(source.text()));

@@ -27,6 +27,9 @@ Tree table_of_network(const NetworkSpec& network) {
   for (const LayerSpec& layer : network.layers) {
     Tree table = layer.table;
     if (layer.inputs == std::vector{previous++}) table.erase("from");
+    // The list is flat, so only this key tells which layers came from one block.
+    if (network.optimizer.layer_decay != 1 && layer.stage != layer.name)
+      table.set("stage", layer.stage);
     layers.push(std::move(table));
   }
   // On the network and not on each layer, where they would override a later --set for the network.

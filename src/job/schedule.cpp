@@ -6,34 +6,34 @@
 namespace convoy {
 namespace {
 
-/// The step at which each cosine ends: the restarts, and then schedule_steps.
-using CosineEnds = std::vector<int64_t>;
+/// The step at which each cycle of annealing ends: the restarts, and then schedule_steps.
+using CycleEnds = std::vector<int64_t>;
 
-CosineEnds recorded_ends(const Tree& recorded, const std::string& network) {
+CycleEnds recorded_ends(const Tree& recorded, const std::string& network) {
   const Tree& shared = recorded.at("optimizer");
   const Tree& own = shared.has(network) ? shared.at(network) : shared;
-  CosineEnds ends = transformed(own.get("restarts").items(), &Tree::integer);
+  CycleEnds ends = transformed(own.get("restarts").items(), &Tree::integer);
   ends.push_back((own.has("schedule_steps") ? own : shared).at("schedule_steps").integer());
   return ends;
 }
 
-CosineEnds ends_of(const OptimizerSpec& optimizer) {
-  CosineEnds ends = optimizer.restarts;
+CycleEnds ends_of(const OptimizerSpec& optimizer) {
+  CycleEnds ends = optimizer.restarts;
   ends.push_back(optimizer.schedule_steps);
   return ends;
 }
 
-/// Without the cosines that begin after `step`.
-CosineEnds begun_by(CosineEnds ends, int64_t step) {
+/// Without the cycles that begin after `step`.
+CycleEnds begun_by(CycleEnds ends, int64_t step) {
   const auto current = std::ranges::lower_bound(ends, step);
   if (current != ends.end()) ends.erase(current + 1, ends.end());
   return ends;
 }
 
-void continue_cosine(OptimizerSpec& optimizer, const CosineEnds& earlier, int64_t step,
+void continue_cycles(OptimizerSpec& optimizer, const CycleEnds& earlier, int64_t step,
                      int64_t steps) {
   const int64_t end = earlier.back();
-  // A run that is past the end has taken steps that a further cosine would have changed.
+  // A run that is past the end has taken steps that a further cycle would have changed.
   const bool can_extend = step <= end;
   if (optimizer.schedule_steps == 0) {
     optimizer.schedule_steps = can_extend ? std::max(end, steps) : end;
@@ -45,11 +45,11 @@ void continue_cosine(OptimizerSpec& optimizer, const CosineEnds& earlier, int64_
   }
 }
 
-std::string describe_ends(const CosineEnds& ends) {
+std::string describe_ends(const CycleEnds& ends) {
   std::string last = fmt::to_string(ends.back());
   if (ends.size() == 1) return last;
   return fmt::format("{} with restarts = {}", last,
-                     inline_toml(Tree::list_of(CosineEnds(ends.begin(), ends.end() - 1))));
+                     inline_toml(Tree::list_of(CycleEnds(ends.begin(), ends.end() - 1))));
 }
 
 }  // namespace
@@ -75,8 +75,8 @@ void JobSpec::continue_schedule(const Tree& recorded, int64_t step, int64_t step
     OptimizerSpec& optimizer = network.optimizer;
     // A job with other networks than the run's has no record, and is refused later.
     const bool has_record = recorded.at("networks").has(network.name);
-    if (optimizer.schedule != "cosine" || !has_record) continue;
-    continue_cosine(optimizer, recorded_ends(recorded, network.name), step, steps);
+    if (!optimizer.anneals() || !has_record) continue;
+    continue_cycles(optimizer, recorded_ends(recorded, network.name), step, steps);
     Tree& own = shared.has(network.name) ? *shared.find(network.name) : shared;
     own.set("schedule_steps", optimizer.schedule_steps);
     if (!optimizer.restarts.empty()) own.set("restarts", Tree::list_of(optimizer.restarts));
@@ -87,10 +87,9 @@ void JobSpec::continue_schedule(const Tree& recorded, int64_t step, int64_t step
 std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
                                                  int64_t step) {
   for (const NetworkSpec& network : job.networks) {
-    if (network.optimizer.schedule != "cosine" || !recorded.at("networks").has(network.name))
-      continue;
-    const CosineEnds before = recorded_ends(recorded, network.name);
-    const CosineEnds after = ends_of(network.optimizer);
+    if (!network.optimizer.anneals() || !recorded.at("networks").has(network.name)) continue;
+    const CycleEnds before = recorded_ends(recorded, network.name);
+    const CycleEnds after = ends_of(network.optimizer);
     if (begun_by(before, step) == begun_by(after, step)) continue;
     return {
         fmt::format("optimizer.schedule_steps was {} and is now {}, which gives other learning "

@@ -1,6 +1,7 @@
 #include "convoy/model/model.h"
 
 #include "convoy/ops/ops.h"
+#include "tasks/common/averaging.h"
 #include "tasks/common/pictures.h"
 #include "tasks/common/task.h"
 
@@ -41,6 +42,7 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).build(task, mode);
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
+  average_weights(graph, job);
   mix_inference_precision(graph, job.train.storage);
   return {std::move(graph), task.label_limit};
 }

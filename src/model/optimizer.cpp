@@ -90,9 +90,9 @@ OptimizerType optimizer_row() {
           }};
 }
 
-/// The rate of a step after the warm-up. Past its end the last cosine stays at eta_min, unless that
+/// The rate of a step after the warm-up. Past its end the last cycle stays at eta_min, unless that
 /// is 0, at which nothing would be learnt: it then repeats.
-double cosine_rate(const OptimizerSpec& optimizer, int64_t step) {
+double annealed_rate(const OptimizerSpec& optimizer, int64_t step) {
   const std::vector<int64_t>& restarts = optimizer.restarts;
   const auto next = std::ranges::upper_bound(restarts, step);
   const int64_t begin = std::max(optimizer.warmup_steps, next == restarts.begin() ? 0 : next[-1]);
@@ -101,7 +101,9 @@ double cosine_rate(const OptimizerSpec& optimizer, int64_t step) {
   const int64_t since =
       optimizer.eta_min > 0 ? std::min(step - begin, span) : (step - begin) % span;
   const double progress = static_cast<double>(since) / static_cast<double>(span);
-  const double height = (1 + std::cos(std::numbers::pi * progress)) / 2;
+  const double height = optimizer.schedule == "cosine"
+                            ? (1 + std::cos(std::numbers::pi * progress)) / 2
+                            : std::pow(1 - progress, optimizer.power);
   return optimizer.eta_min + (optimizer.lr - optimizer.eta_min) * height;
 }
 
@@ -148,7 +150,7 @@ double learning_rate(const OptimizerSpec& optimizer, int64_t step) {
     const int64_t drops = (step - warmup) / optimizer.step_size;
     return optimizer.lr * std::pow(optimizer.gamma, static_cast<double>(drops));
   }
-  return optimizer.schedule == "cosine" ? cosine_rate(optimizer, step) : optimizer.lr;
+  return optimizer.anneals() ? annealed_rate(optimizer, step) : optimizer.lr;
 }
 
 }  // namespace convoy

@@ -27,4 +27,16 @@ kernels::OptimizerSetup::Betas read_optimizer_keys(const std::string& type, Sect
 /// Reads [optimizer], and gives each network its own part of it.
 void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks);
 
+/// A layer, with the name that its variables start with.
+struct NamedLayer {
+  std::string name;
+  std::string stage;
+  bool is_norm = false;
+};
+
+/// Applies the optimizer's no_decay and layer_decay to the parameters of `layers`, which are all
+/// that it trains, from the input to the head.
+void group_parameters(std::vector<Variable>& variables, const std::vector<NamedLayer>& layers,
+                      const OptimizerSpec& optimizer);
+
 }  // namespace convoy

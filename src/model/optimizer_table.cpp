@@ -8,8 +8,10 @@ namespace convoy {
 namespace {
 
 const KeysByChoice& keys_by_schedule() {
-  static const KeysByChoice keys{
-      {"constant", {}}, {"step", {"step_size", "gamma"}}, {"cosine", {"eta_min", "restarts"}}};
+  static const KeysByChoice keys{{"constant", {}},
+                                 {"step", {"step_size", "gamma"}},
+                                 {"cosine", {"eta_min", "restarts"}},
+                                 {"polynomial", {"power", "eta_min", "restarts"}}};
   return keys;
 }
 
@@ -28,12 +30,31 @@ void read_schedule(Section& optimizer, OptimizerSpec& spec) {
   if (optimizer.has("schedule_steps")) {
     spec.schedule_steps = optimizer.integer("schedule_steps", positive_count);
   }
-  if (spec.schedule == "cosine") spec.eta_min = optimizer.real("eta_min", not_negative, 0);
+  if (spec.schedule == "polynomial") spec.power = optimizer.real("power", not_negative, 0.9);
+  if (spec.anneals()) spec.eta_min = optimizer.real("eta_min", not_negative, 0);
   if (optimizer.has("restarts")) spec.restarts = read_restarts(optimizer);
   if (spec.schedule == "step") {
     spec.step_size = optimizer.integer("step_size", positive_count);
     spec.gamma = optimizer.real("gamma", not_negative, 0.1);
   }
+}
+
+/// These keys have no defaults in the resolved job.
+void read_parameter_groups(Section& optimizer, OptimizerSpec& spec) {
+  if (optimizer.has("layer_decay")) spec.layer_decay = optimizer.real("layer_decay", unit_range);
+  if (spec.layer_decay == 0) {
+    optimizer.fail_at("layer_decay",
+                      "layer_decay must be above 0; for one rate in all layers, write 1");
+  }
+  const std::vector<std::string> kinds{"bias", "norm"};
+  const std::vector<std::string> exempt = transformed(optimizer.texts("no_decay"), lowercase);
+  for (const std::string& kind : exempt) {
+    if (is_among(kind, kinds)) continue;
+    optimizer.fail_at("no_decay", "'no_decay' has the unknown kind of parameter '{}'; {}", kind,
+                      suggest(kind, kinds));
+  }
+  spec.decays_biases = !is_among("bias", exempt);
+  spec.decays_norms = !is_among("norm", exempt);
 }
 
 OptimizerSpec read_optimizer(Section optimizer) {
@@ -44,6 +65,7 @@ OptimizerSpec read_optimizer(Section optimizer) {
   spec.table = optimizer.table();
   spec.clip_norm = optimizer.real("clip_norm", not_negative, 0);
   read_schedule(optimizer, spec);
+  read_parameter_groups(optimizer, spec);
   return spec;
 }
 
@@ -101,8 +123,9 @@ void read_own_optimizers(Section& optimizer, std::vector<NetworkSpec>& networks)
 
 const std::vector<std::string>& keys_of_optimizer_table() {
   static const std::vector<std::string> keys = [] {
-    std::set<std::string> all{"type",     "lr",           "clip_norm",
-                              "schedule", "warmup_steps", "schedule_steps"};
+    std::set<std::string> all{"type",        "lr",           "clip_norm",
+                              "schedule",    "warmup_steps", "schedule_steps",
+                              "layer_decay", "no_decay"};
     for (const KeysByChoice& choices : {keys_by_optimizer(), keys_by_schedule()}) {
       for (const auto& [choice, own] : choices) all.insert(own.begin(), own.end());
     }

@@ -191,7 +191,7 @@ void add_update_cases(Table& t) {
          structs(std::vector<UpdateScalars>(4))},
         apply_loss_scales,
         "dict(y=a, scales=[4, 2, 1, 0, 1 - 0.75**2, 1 - 0.875**2, 16, 0, 0, 0, 0.25, 0.125], "
-        "scalars=[0, 1 - 0.75**2, (1 - 0.875**2) ** 0.5, 0.25, 0, 0, 0])");
+        "scalars=[0, 1 - 0.75**2, (1 - 0.875**2) ** 0.5, 0.25, 0, 0, 0, 0])");
   t.ops("copy_bytes", {constants({333}), constants({333})}, apply_byte_copies, "a");
   // These stay last. Tests plant a fault in them, after which a GPU fails every case.
   add_clipping_case(t, "clipping a large norm", 5);

@@ -24,18 +24,19 @@ void require_rate_above_zero(const OptimizerSpec& optimizer, int64_t steps) {
       first, steps);
 }
 
-std::set<std::string> notes_on_cosine(const OptimizerSpec& optimizer, int64_t step, int64_t steps) {
+std::set<std::string> notes_on_annealing(const OptimizerSpec& optimizer, int64_t step,
+                                         int64_t steps) {
   std::set<std::string> notes;
   const int64_t end = optimizer.schedule_steps;
   if (!optimizer.restarts.empty() && step < end) {
-    notes.insert(
-        fmt::format("the cosine schedule starts again at lr = {} after step {}, and falls to {} at "
-                    "step {}; for one cosine over all steps, start a new run with --run-dir",
-                    optimizer.lr, optimizer.restarts.back(), optimizer.eta_min, end));
+    notes.insert(fmt::format(
+        "the {0} schedule starts again at lr = {1} after step {2}, and falls to {3} at "
+        "step {4}; for one {0} over all steps, start a new run with --run-dir",
+        optimizer.schedule, optimizer.lr, optimizer.restarts.back(), optimizer.eta_min, end));
   }
   if (end < steps) {
     notes.insert(fmt::format(
-        "the cosine schedule ends at step {} of {}, and then {}{}", end, steps,
+        "the {} schedule ends at step {} of {}, and then {}{}", optimizer.schedule, end, steps,
         optimizer.eta_min > 0 ? fmt::format("stays at eta_min = {}", optimizer.eta_min)
                               : fmt::format("repeats from lr = {}", optimizer.lr),
         step <= end ? "; remove optimizer.schedule_steps to make it end with the run" : ""));
@@ -130,8 +131,7 @@ void check_schedule(const Workload& workload, int64_t step) {
     const OptimizerSpec& optimizer = network.optimizer;
     if (step >= workload.steps() || optimizer.lr == 0) continue;
     if (optimizer.schedule == "step") require_rate_above_zero(optimizer, workload.steps());
-    if (optimizer.schedule == "cosine")
-      notes.merge(notes_on_cosine(optimizer, step, workload.steps()));
+    if (optimizer.anneals()) notes.merge(notes_on_annealing(optimizer, step, workload.steps()));
   }
   for (const std::string& note : notes) log_info(note);
 }

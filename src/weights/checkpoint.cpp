@@ -12,7 +12,13 @@ namespace {
 
 constexpr int64_t checkpoint_format_version = 1;
 
-std::string array_name(const Variable& variable) {
+/// Where an average stands for a weight, it takes the weight's place. So all that reads a
+/// checkpoint's weights gets the average, and only a resume sees what the optimizer has made.
+std::string array_name(const Graph& graph, const Variable& variable) {
+  if (variable.yields_to_average) return "unaveraged/" + variable.name;
+  if (variable.source != no_variable && graph.variables[variable.source].yields_to_average) {
+    return fmt::format("{}{}", weights_prefix, graph.variables[variable.source].name);
+  }
   return fmt::format("{}{}", variable.is_weight() ? weights_prefix : "state/", variable.name);
 }
 
@@ -61,7 +67,7 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
   for (VariableId id = 0; id < std::ssize(rank.graph.variables); ++id) {
     const Variable& variable = rank.graph.variables[id];
     if (variable.is_saved())
-      write(array_name(variable), stored_shape(variable), variables.read(id));
+      write(array_name(rank.graph, variable), stored_shape(variable), variables.read(id));
   }
   variables.visit_state([&](const Variable& variable, size_t state, std::span<const float> values) {
     write(state_name(variable, state), stored_shape(variable), values);
@@ -150,7 +156,8 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
   for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
     const Variable& variable = variables.graph().variables[id];
     if (!variable.is_saved()) continue;
-    const Shape saved = file.shape(array_name(variable));
+    const std::string name = array_name(variables.graph(), variable);
+    const Shape saved = file.shape(name);
     if (saved != stored_shape(variable)) {
       throw InputError(
           "{} has {} as {}, but the job needs {}; if the dataset has changed, start a new run with "
@@ -158,7 +165,7 @@ void load_checkpoint(const Path& path, VariableStore& variables) {
           path, variable.name, format_shape(saved), format_shape(stored_shape(variable)));
     }
     const std::span<float> values = variables.buffer_for(id);
-    file.read(array_name(variable), values);
+    file.read(name, values);
     variables.write(id, values);
     for (size_t state = 0; state < variable.state_names().size(); ++state) {
       file.read(state_name(variable, state), values);

@@ -69,7 +69,8 @@ std::vector<std::string> with_shapes(std::vector<std::string> tensors, const Wei
 /// DataParallel leaves them.
 std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
   const auto is_missing = [&](const Variable& variable) {
-    return variable.is_weight() && !variable.skips_init && !file.shapes().contains(variable.name);
+    return variable.is_weight() && variable.source == no_variable && !variable.skips_init &&
+           !file.shapes().contains(variable.name);
   };
   const auto first = std::ranges::find_if(graph.variables, is_missing);
   if (first == graph.variables.end()) return "";

@@ -29,6 +29,7 @@ def test_ten_steps_match(convoy, ten_steps, tmp_path, request, name, device):
     case = CASES[name]
     settings = [f"optimizer.{key}={json.dumps(value)}" for key, value in case["optimizer"].items()]
     settings += [f"train.micro_batch={case['micro_batch']}", f"train.init={START}"]
+    settings.append(f"task.average={case.get('average', 0)}")
     ranks = 2 if case["micro_batch"] < 16 else None
     summary = convoy.train(ten_steps, "run", *settings, ranks=ranks, device=device, env=env)
     convoy("export", "run", "-o", "out.safetensors", "--checkpoint", "last")

@@ -44,7 +44,7 @@ def test_three_steps_match_pytorch(convoy, tmp_path, request, name, device):
         ("gan_conditional_averaged", "cpu"),
         ("gan_wasserstein", "cpu"),
         ("gan_wasserstein", "cuda"),
-        ("vae", "cpu"),
+        ("vae_in_groups_averaged", "cpu"),
         ("lstm_carried", "cpu"),
         ("gru_carried", "cuda"),
         ("inpaint", "cpu"),

@@ -15,7 +15,7 @@ from networks import Network, join_vector
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import swa_utils
-from training_fixtures import OPTIMIZERS
+from training_fixtures import make_optimizer, update_average
 
 Keys = dict[str, Any]
 Metrics = dict[str, Tensor]
@@ -78,13 +78,9 @@ class Task:
     def descend(self, loss: Tensor, name: str, module: nn.Module) -> None:
         keys = {k: v for k, v in self.job["optimizer"].items() if not isinstance(v, dict)}
         keys |= self.job["optimizer"].get(name, {})
-        kind, clip_norm = OPTIMIZERS[keys.pop("type")], keys.pop("clip_norm", None)
+        clip_norm = keys.get("clip_norm")
         if name not in self.optimizers:
-            groups = [
-                {"params": [p], "lr": keys["lr"] * getattr(p, "lr_scale", 1)}
-                for p in module.parameters()
-            ]
-            self.optimizers[name] = getattr(torch.optim, kind)(groups, **keys)
+            self.optimizers[name] = make_optimizer(module, keys)
         self.networks.zero_grad()
         loss.backward()
         if clip_norm and nn.utils.clip_grad_norm_(module.parameters(), clip_norm) < clip_norm:
@@ -252,7 +248,7 @@ class Gan(Task):
 
         metrics = self.generator_metrics(real, fake, rows)
         self.descend(metrics["loss"], "generator", self.main)
-        if decay := self.keys.get("average"):
+        if self.keys["type"] == "gan" and (decay := self.keys.get("average")):
             rule = swa_utils.get_ema_multi_avg_fn(decay)
             self.average = self.average or swa_utils.AveragedModel(
                 self.main, multi_avg_fn=rule, use_buffers=True
@@ -320,6 +316,20 @@ def read_job(folder: Path, case: Keys) -> Keys:
     return job | {"captions": case.get("captions")}
 
 
+def train(task: Task) -> dict[str, Metrics]:
+    """Returns each step's metrics. An average of the weights then takes their place."""
+    decay = task.keys.get("average") if task.keys["type"] != "gan" else None
+    averaged = task.main if "discriminator" in task.networks else task.networks
+    metrics, average = {}, None
+    for step in range(STEPS):
+        metrics[str(step + 1)] = task.train_step(step)
+        if decay:
+            average = update_average(average, averaged, decay)
+    if average:
+        averaged.load_state_dict(average.module.state_dict())
+    return metrics
+
+
 def compute(folder: Path) -> dict[str, Tensor]:
     """The data, and for each case start/, end/, eval/ and a folder for each step."""
     data = make_data()
@@ -330,8 +340,7 @@ def compute(folder: Path) -> dict[str, Tensor]:
         task = TASKS[job["task"]["type"]](job, data)
         task.evaluate()  # makes the modules
         parts = {"start": task.weights()}
-        for step in range(STEPS):
-            parts[str(step + 1)] = task.train_step(step)
+        parts |= train(task)
         parts |= {"end": task.weights(), "eval": task.evaluate()}
         for part, tensors in parts.items():
             results |= {f"{name}/{part}/{key}": value for key, value in tensors.items()}

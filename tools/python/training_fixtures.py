@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import lr_scheduler
+from torch.optim import lr_scheduler, swa_utils
 
 Keys = dict[str, Any]
 
@@ -15,6 +15,7 @@ MEAN, STD = [0.5, 0.4, 0.45], [0.3, 0.25, 0.2]
 OPTIMIZERS = {"sgd": "SGD", "adam": "Adam", "adamw": "AdamW", "rmsprop": "RMSprop"}
 LEAST_KINK_DISTANCE = 2e-6  # some ten times fp32's rounding of values near 1
 OWN_KEYS = {"type", "clip_norm", "schedule", "warmup_steps", "eta_min", "step_size", "gamma"}
+OWN_KEYS |= {"power", "no_decay", "layer_decay"}
 
 
 def make_model() -> nn.Sequential:
@@ -49,10 +50,48 @@ def refuse_kinks(model: nn.Sequential) -> None:
     model[5].register_forward_pre_hook(lambda _, inputs: require_clear(inputs[0].detach()))
 
 
+def parameter_groups(model: nn.Module, keys: Keys) -> list[Keys]:
+    """Each layer with parameters is a stage, except that a norm belongs to the one before it."""
+    layers = [layer for layer in model.modules() if list(layer.parameters(recurse=False))]
+    groups, later_stages = [], 0
+    for layer in reversed(layers):
+        is_norm = "Norm" in type(layer).__name__
+        for name, parameter in layer.named_parameters(recurse=False):
+            scale = getattr(parameter, "lr_scale", 1) * keys.get("layer_decay", 1) ** later_stages
+            groups.append({"params": [parameter], "lr": keys.get("lr", 1e-3) * scale})
+            kinds = {"norm": is_norm, "bias": name.startswith("bias")}
+            if any(kinds[kind] for kind in keys.get("no_decay", [])):
+                groups[-1]["weight_decay"] = 0
+        later_stages += not is_norm
+    return groups
+
+
+def make_optimizer(model: nn.Module, keys: Keys) -> torch.optim.Optimizer:
+    arguments = {key: value for key, value in keys.items() if key not in OWN_KEYS}
+    kind = getattr(torch.optim, OPTIMIZERS[keys["type"]])
+    return kind(parameter_groups(model, keys), **arguments)
+
+
+def update_average(
+    average: swa_utils.AveragedModel | None, model: nn.Module, decay: float
+) -> swa_utils.AveragedModel:
+    """The decay warms up as that of TensorFlow's ExponentialMovingAverage with num_updates."""
+
+    def blend(old: Tensor, now: Tensor, earlier_updates: Tensor | int) -> Tensor:
+        updates = int(earlier_updates) + 1
+        return now.lerp(old, min(decay, (1 + updates) / (10 + updates))) if old.dim() else now
+
+    average = average or swa_utils.AveragedModel(model, avg_fn=blend, use_buffers=True)
+    average.update_parameters(model)
+    return average
+
+
 def make_schedule(optimizer: torch.optim.Optimizer, keys: Keys) -> lr_scheduler.LRScheduler:
     warmup = keys.get("warmup_steps", 0)
     if keys.get("schedule") == "cosine":
         main = lr_scheduler.CosineAnnealingLR(optimizer, STEPS - warmup, keys.get("eta_min", 0))
+    elif keys.get("schedule") == "polynomial":
+        main = lr_scheduler.PolynomialLR(optimizer, STEPS - warmup, keys.get("power", 0.9))
     else:
         main = lr_scheduler.StepLR(optimizer, keys.get("step_size", STEPS), keys.get("gamma", 1))
     if warmup == 0:
@@ -79,10 +118,9 @@ def accumulate(model: nn.Module, images: Tensor, labels: Tensor, micro_batch: in
 def train(model: nn.Sequential, images: Tensor, labels: Tensor, case: Keys) -> dict[str, Tensor]:
     refuse_kinks(model)
     keys = case["optimizer"]
-    arguments = {key: value for key, value in keys.items() if key not in OWN_KEYS}
-    optimizer = getattr(torch.optim, OPTIMIZERS[keys["type"]])(model.parameters(), **arguments)
+    optimizer = make_optimizer(model, keys)
     schedule = make_schedule(optimizer, keys)
-    losses, norms = [], []
+    losses, norms, average = [], [], None
     for step in range(STEPS):
         first = step % (SAMPLES // BATCH) * BATCH
         rows = slice(first, first + BATCH)
@@ -92,9 +130,12 @@ def train(model: nn.Sequential, images: Tensor, labels: Tensor, case: Keys) -> d
             norms.append(float(nn.utils.clip_grad_norm_(model.parameters(), keys["clip_norm"])))
         optimizer.step()
         schedule.step()
+        if "average" in case:
+            average = update_average(average, model, case["average"])
     if norms and not min(norms) < keys["clip_norm"] < max(norms):
         raise ValueError(f"clip_norm should act on some steps only, but the norms are {norms}")
 
+    model = average.module if average else model
     logits = model.eval()(images)
     scores = [
         nn.functional.cross_entropy(logits, labels),

@@ -86,6 +86,8 @@ struct Variable {
   VariableId source = no_variable;
   float lr_scale = 1;
   bool skips_init = false;  ///< It has its own starting value even in a job with train.init.
+  /// Its average stands for it in evaluation, and has its name among a checkpoint's weights.
+  bool yields_to_average = false;
 
   int64_t bytes() const { return byte_count(shape, dtype); }
   /// The number of positions in a filter's kernel, and 1 for any other layout. Memory holds

@@ -78,6 +78,9 @@ struct LayerSpec {
   std::string name;
   std::vector<int> inputs;  ///< The indices of earlier layers.
   Tree table;  ///< All its keys. The layer's builder checks them and adds the defaults.
+  /// Layers with the same stage share a rate under layer_decay. Unless the job names it, it is the
+  /// name of the network's entry, or of the repeat of that entry, from which the layer came.
+  std::string stage;
 };
 
 /// Only the keys of the chosen schedule are filled in.
@@ -86,15 +89,21 @@ struct OptimizerSpec {
   Tree table;  ///< All its keys, among which the optimizer's type finds its own.
   double lr = 0;
   double clip_norm = 0;
+  double layer_decay = 1;  ///< The ratio of each stage's learning rate to that of the next.
+  bool decays_biases = true;
+  bool decays_norms = true;
 
   std::string schedule;
   int64_t warmup_steps = 0;
   int64_t schedule_steps = 0;     ///< 0 until fix_schedule_steps().
-  std::vector<int64_t> restarts;  ///< The steps after which a cosine starts again, rising.
+  std::vector<int64_t> restarts;  ///< The steps after which annealing starts again, rising.
   double eta_min = 0;
   int64_t step_size = 0;
   double gamma = 0;
   double power = 0;
+
+  /// Whether the rate falls to eta_min at schedule_steps, along a cosine or a polynomial.
+  bool anneals() const { return schedule == "cosine" || schedule == "polynomial"; }
 };
 
 struct NetworkSpec : NetworkRole {
@@ -165,7 +174,7 @@ struct JobSpec {
   void fix_schedule_steps(int64_t steps);
 
   /// Replaces fix_schedule_steps() for a run that has done `step` steps of the job `recorded`. The
-  /// schedule stays as it was. If the run is now to end later, a further cosine spans the rest.
+  /// schedule stays as it was. If the run is now to end later, a further cycle spans the rest.
   void continue_schedule(const Tree& recorded, int64_t step, int64_t steps);
 
   /// A job file that repeats this job from any folder.
@@ -217,7 +226,8 @@ Tree parse_toml(std::string_view text, const std::string& source);
 /// weights at a given step. The steps at which schedules end are left to the next function.
 std::vector<std::string> differences_in_result(const Tree& before, const Tree& after);
 
-/// Describes a cosine schedule whose first `step` learning rates differ from those of `recorded`.
+/// Describes an annealing schedule whose first `step` learning rates differ from those of
+/// `recorded`.
 std::vector<std::string> differences_in_schedule(const Tree& recorded, const JobSpec& job,
                                                  int64_t step);
 

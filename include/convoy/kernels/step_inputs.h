@@ -18,7 +18,8 @@ struct UpdateScalars {
   float gradient_scale = 1;     ///< A divisor and clipping change this on the engine.
   float weight_limit = 0;       ///< Unless it is 0, weights are clamped to this size.
   int32_t is_first_step = 0;
-  int32_t is_skipped = 0;  ///< Set on the engine when fp16 gradients have overflowed.
+  int32_t is_skipped = 0;        ///< Set on the engine when fp16 gradients have overflowed.
+  float least_average_take = 0;  ///< While an average of the weights warms up, it takes this share.
 };
 
 /// A phase's dynamic loss scale. It is a variable of floats, and checkpoints hold it in this order.

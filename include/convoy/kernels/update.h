@@ -36,7 +36,8 @@ struct Average {
     if (scalars->is_skipped != 0) return;
     const V old = load<V>(average + i);
     const V now = load<V>(value + i);
-    store(average + i, scalars->is_first_step != 0 ? now : old + (now - old) * take);
+    const float share = scalars->least_average_take > take ? scalars->least_average_take : take;
+    store(average + i, scalars->is_first_step != 0 ? now : old + (now - old) * share);
   }
 };
 

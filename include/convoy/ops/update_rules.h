@@ -7,7 +7,8 @@ namespace convoy::ops {
 
 /// value = keep * value + take * total.
 UpdateRulePtr blend(double keep, double take);
-/// value = decay * value + (1 - decay) * total, after a first step that copies.
+/// value = decay * value + (1 - decay) * total, after a first step that copies. The step's
+/// least_average_take may lower the decay.
 UpdateRulePtr moving_average(double decay);
 
 }  // namespace convoy::ops

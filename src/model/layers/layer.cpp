@@ -110,7 +110,7 @@ ValueId add_concat(Builder& builder, ValueIds parts) {
 }
 
 std::vector<std::string> keys_of_all_layers() {
-  std::vector<std::string> keys{"type", "name", "from", "placement"};
+  std::vector<std::string> keys{"type", "name", "from", "placement", "stage"};
   keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
   return keys;
 }

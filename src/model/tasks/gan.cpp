@@ -1,20 +1,16 @@
 // A generative adversarial network. With `conditional`, both networks have the side input "label".
 #include "common/adversary.h"
+#include "common/averaging.h"
 #include "common/pictures.h"
 #include "convoy/ops/sequences.h"
-#include "convoy/ops/update_rules.h"
 
 namespace convoy::tasks::gan {
 namespace {
 
-double read_average(Section keys) {
-  return keys.real("average", {0, 0.999999}, 0);
-}
-
 TaskSpec read(TaskKeys& keys) {
   const Adversary checked(keys, "loss");
   const bool is_conditional = keys.flag("conditional", false);
-  read_average(keys);
+  keys.real("average", unit_range, 0);  // A GAN's resolved job always has the key.
   std::vector<SideInput> label;
   if (is_conditional) label.push_back({.name = "label"});
   // A generator's loss says how it fares against its discriminator, not how good it is.
@@ -44,6 +40,7 @@ NetworkInputs add_condition(Builder& builder, TaskBuilder& task) {
 }
 
 /// From here on the builder uses the running average of the generator, if the task has one.
+/// Unlike other tasks' averages it has no warm-up, and files hold it beside the generator.
 void use_average(Builder& builder, TaskBuilder& task) {
   const double decay = read_average(task.keys());
   if (decay == 0) return;
@@ -52,11 +49,8 @@ void use_average(Builder& builder, TaskBuilder& task) {
   builder.use.prefix = prefix;
   builder.use.adapt = [=, &graph = task.graph](Variable& variable) {
     if (graph.phases.empty()) return;  // It is only read.
-    variable.source = graph.find_variable(own + variable.name.substr(prefix.size()));
-    variable.role = Variable::Role::average;
-    variable.initialise = graph.variables.at(variable.source).initialise;
-    variable.rule = ops::moving_average(decay);
-    graph.phases.back().averages.push_back(static_cast<VariableId>(graph.variables.size()));
+    make_average(graph, variable, graph.find_variable(own + variable.name.substr(prefix.size())),
+                 decay);
   };
 }
 
@@ -123,7 +117,7 @@ void fit(TemplateDraft& draft) {
 
 TaskType type() {
   const std::vector<std::string> keys{"loss",        "latents", "clip",    "critic_steps",
-                                      "conditional", "classes", "average", "features"};
+                                      "conditional", "classes", "features"};
   return {keys, read, build, nullptr, sample, fit};
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "averaging.h"
 #include "optimizer.h"
 #include "task_list.h"
 
@@ -54,10 +55,11 @@ TaskSpec read_task(TaskKeys keys, const Path& folder) {
   KeysByChoice choices;
   for (const auto& [name, type] : task_types()) choices[name] = type.keys;
   const std::string name = keys.choose("type", choices, default_task);
-  choices[name].emplace_back("type");
+  choices[name].insert(choices[name].end(), {"type", "average"});
   keys.allow(choices[name]);
   TaskSpec spec = task_types().at(name).read(keys);
   spec.type = name;
+  read_average(keys);
   if (keys.has("features")) spec.features = read_features(keys, folder);
   return spec;
 }
@@ -93,9 +95,21 @@ NetworkOutput TaskBuilder::run(Builder& builder, size_t network, ValueId input,
   return apply(builder, network, {{"input", input}}, setting);
 }
 
+void TaskBuilder::group_parameters_of(const std::vector<size_t>& networks) {
+  std::vector<NamedLayer> layers;
+  for (const size_t network : networks) {
+    const std::string prefix = prefix_of(network);
+    for (const LayerSpec& layer : job.networks[network].layers) {
+      layers.push_back({prefix + layer.name, prefix + layer.stage, layer.type.ends_with("_norm")});
+    }
+  }
+  group_parameters(graph.variables, layers, job.networks[networks[0]].optimizer);
+}
+
 void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
                            const std::vector<size_t>& networks, double weight_limit) {
   trained_.insert(networks.begin(), networks.end());
+  group_parameters_of(networks);
   ops::fuse_softmax_tiles(builder.program());
   ops::fuse(builder.program());
   builder.program().begin_layer("loss");

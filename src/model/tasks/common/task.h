@@ -95,6 +95,9 @@ class TaskBuilder {
  private:
   /// The names of a network's layers start with "name." if the job has several networks.
   std::string prefix_of(size_t network) const;
+  /// Applies no_decay and layer_decay to networks that share an optimizer. Each leads into the
+  /// next.
+  void group_parameters_of(const std::vector<size_t>& networks);
 
   std::vector<std::unique_ptr<Network>> networks_;
   std::set<size_t> listed_;
@@ -102,7 +105,8 @@ class TaskBuilder {
 };
 
 struct TaskType {
-  std::vector<std::string> keys;  ///< Those of [task], beside `type`. "features" is read for it.
+  /// Those of [task], beside `type` and `average`. "features" is read for it.
+  std::vector<std::string> keys;
   /// Checks its keys and fills in their defaults, which the resolved job keeps in that order.
   TaskSpec (*read)(TaskKeys& keys);
   /// Adds the phases of a step in training, and else the eval program.
