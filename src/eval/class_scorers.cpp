@@ -40,6 +40,7 @@ class LabelCounts : public Scorer {
     const std::span<const float> scores = slot.output(output::scores, sample);
     const std::span<const float> targets = slot.output(output::truth, sample);
     for (int64_t c = 0; c < classes_; ++c) {
+      if (std::isnan(targets[c])) continue;
       if (targets[c] > 0.5F) ++sums[c];
       if (scores[c] > 0) ++sums[classes_ + c];
       if (targets[c] > 0.5F && scores[c] > 0) ++sums[2 * classes_ + c];
@@ -176,13 +177,16 @@ class ClassRankings : public Scorer {
     for (int64_t row = 0; row < rows && !multi_label_; ++row) {
       log_totals[row] = log_total_of(row_at(row).first(classes_));
     }
-    std::vector<Ranked> items(rows);
+    std::vector<Ranked> items;
+    items.reserve(rows);
     for (int64_t c = first; c < classes_; ++c) {
+      items.clear();
       for (int64_t row = 0; row < rows; ++row) {
         const std::span<const float> values = row_at(row);
-        items[row] = multi_label_ ? Ranked{values[c], values[classes_ + c] > 0.5F}
-                                  : Ranked{log_probability(values, c, log_totals[row]),
-                                           values[classes_] == static_cast<float>(c)};
+        if (multi_label_ && std::isnan(values[classes_ + c])) continue;
+        items.push_back(multi_label_ ? Ranked{values[c], values[classes_ + c] > 0.5F}
+                                     : Ranked{log_probability(values, c, log_totals[row]),
+                                              values[classes_] == static_cast<float>(c)});
       }
       use(c, score_ranking(items));
     }
@@ -217,6 +221,7 @@ Scorers scorers_of(const Graph& graph) {
       scorers.push_back(std::make_unique<ClassRankings>(scores->columns(), multi_label));
   }
   add_picture_scorers(graph, scorers);
+  add_target_scorer(graph, scorers);
   return scorers;
 }
 

@@ -23,9 +23,21 @@ Tree own_means(const Graph& graph, std::span<const double> sums, int64_t rows) {
   return means;
 }
 
+/// Makes `totals` cover one more slot. Both hold the metrics' sums, and then each scorer's.
+void merge_slot(const Graph& graph, const Scorers& scorers, const double* slot, double* totals) {
+  for (size_t i = 0; i < graph.eval_metrics.size(); ++i) *totals++ += *slot++;
+  for (const auto& scorer : scorers) {
+    scorer->merge(std::span(slot, scorer->sum_count), std::span(totals, scorer->sum_count));
+    slot += scorer->sum_count;
+    totals += scorer->sum_count;
+  }
+}
+
+/// How many classes or targets get metrics of their own.
 int64_t described_classes(const Graph& graph) {
   constexpr int64_t most_classes = 1 << 15;
   const TensorType* scores = graph.eval.output_type(output::scores);
+  if (scores == nullptr) scores = graph.eval.output_type(output::values);
   return scores != nullptr && scores->columns() <= most_classes ? scores->columns() : 0;
 }
 
@@ -168,7 +180,9 @@ Tree Evaluator::evaluate(Dataset& dataset, ProgressBar* progress) {
   collect_kept_rows(rows);
   confusion_->collect(rank_.ranks);
   totals_.assign(width_, 0);
-  for (size_t i = 0; i < all_sums_.size(); ++i) totals_[i % width_] += all_sums_[i];
+  for (size_t first = 0; first < all_sums_.size(); first += width_) {
+    merge_slot(rank_.graph, scorers_, &all_sums_[first], totals_.data());
+  }
 
   Tree result = own_means(rank_.graph, totals_, rows);
   const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
@@ -189,6 +203,13 @@ Tree Evaluator::details() const {
   if (count == 0) return {};
   const Tree inputs = parse_json(rank_.graph.inputs, "the model's inputs");
   const std::vector<Tree>& names = inputs.get("classes").items();
+  if (rank_.graph.eval.output_type(output::values) != nullptr) {
+    Tree result = Tree::table();
+    const Scorer& scorer = *scorers_.back();
+    scorer.describe_values(std::span(totals_).last(scorer.sum_count), kept_.back(), rows_,
+                           transformed(names, &Tree::text), result);
+    return result;
+  }
   Tree classes = Tree::list();
   for (int64_t c = 0; c < count; ++c) {
     classes.push(

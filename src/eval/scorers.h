@@ -16,6 +16,11 @@ class Scorer {
   virtual void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
                    std::span<float> kept) const = 0;
 
+  /// Makes `sums` cover the samples of `more` as well.
+  virtual void merge(std::span<const double> more, std::span<double> sums) const {
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += more[i];
+  }
+
   /// Gives a metric for each name, which is NaN where it is undefined. `kept` holds all the rows.
   virtual std::vector<double> finish(std::span<const double> /*sums*/,
                                      std::span<const float> /*kept*/, int64_t /*rows*/) const {
@@ -25,6 +30,11 @@ class Scorer {
   /// Adds each class's own metrics to its table in `classes`.
   virtual void describe_classes(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
                                 int64_t /*rows*/, std::vector<Tree>& /*classes*/) const {}
+
+  /// Adds a regression's parts to Evaluator::details(). `target_names` may be empty.
+  virtual void describe_values(std::span<const double> /*sums*/, std::span<const float> /*kept*/,
+                               int64_t /*rows*/, const std::vector<std::string>& /*target_names*/,
+                               Tree& /*details*/) const {}
 
   std::vector<std::string> names;
   int64_t sum_count = 0;
@@ -37,9 +47,10 @@ class Scorer {
 
 using Scorers = std::vector<std::unique_ptr<Scorer>>;
 
-/// Returns the scorers of classes, and then those that add_picture_scorers() adds.
+/// Returns the scorers of classes, and then those that the two functions below add.
 Scorers scorers_of(const Graph& graph);
 void add_picture_scorers(const Graph& graph, Scorers& scorers);
+void add_target_scorer(const Graph& graph, Scorers& scorers);
 
 /// How often each class was taken for each other. Counts are exact in any order, so unlike a
 /// Scorer's sums, one matrix serves all of a rank's slots.

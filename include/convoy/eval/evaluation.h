@@ -27,7 +27,9 @@ class Evaluator {
   Tree evaluate(Dataset& dataset, ProgressBar* progress = nullptr);
 
   /// After evaluate(), the first rank gets `classes`, with a table of metrics for each, and perhaps
-  /// `confusion`. Null without classes, or with more than anyone would read.
+  /// `confusion`. A regression gives `targets` likewise, and perhaps `points` to plot. Null without
+  /// either, or with more than
+  /// anyone would read.
   Tree details() const;
 
   static std::vector<std::string> metric_names(const Graph& graph);
