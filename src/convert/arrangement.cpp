@@ -84,6 +84,17 @@ std::vector<std::string> captions_of(const std::vector<Item*>& rows, const Catal
   return all;
 }
 
+/// None for a split in which no target is known, such as a competition's test split.
+std::vector<float> targets_of(const std::vector<Item*>& rows, const TargetTable& targets) {
+  std::vector<float> all;
+  const std::vector<float> unknown(targets.width, NAN);
+  for (const Item* item : rows) {
+    append(all, item->targets == no_name ? std::span(unknown) : targets.row(item->targets));
+  }
+  if (std::ranges::all_of(all, [](float value) { return std::isnan(value); })) all.clear();
+  return all;
+}
+
 SplitHeader split_header(const std::string& name, const std::vector<Item*>& rows,
                          const Catalogue& catalogue) {
   check_split_name(name);
@@ -91,6 +102,10 @@ SplitHeader split_header(const std::string& name, const std::vector<Item*>& rows
                     .rows = std::ssize(rows),
                     .captions = captions_of(rows, catalogue),
                     .arrays = carried_formats(rows)};
+  if (const TargetTable& targets = catalogue.targets; targets.replace_labels && targets.kind) {
+    split.targets = targets_of(rows, targets);
+    split.target_kind = enum_name(*targets.kind);
+  }
   const auto is_labelled = [](const Item* item) { return item->label != no_name; };
   const auto has_file = [](const Item* item) { return !item->file.empty(); };
   const auto has_group = [](const Item* item) { return item->group != no_name; };
@@ -148,8 +163,7 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
   ItemsBySplit splits = by_split(items, names);
   require_rows(catalogue, splits);
   if (partition.is_asked()) {
-    share_out(partition, catalogue.groups, splits.at(split_to_share(keys_of(splits), partition)),
-              names);
+    share_out(partition, catalogue, splits.at(split_to_share(keys_of(splits), partition)), names);
     splits = by_split(items, names);
   }
   result.places.resize(items.size());

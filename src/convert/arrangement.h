@@ -26,10 +26,10 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition);
 /// Throws InputError unless a dataset file can have a split of that name.
 void check_split_name(const std::string& name);
 
-/// Moves `items` to new splits, whose names it adds to `splits`. The shares hold for each class as
-/// far as can be, and a group or a set of twins stays whole. Labels must be numbered in the order
-/// of their names. Throws InputError.
-void share_out(const Partition& partition, const Names& groups, std::vector<Item*> items,
+/// Moves `items` to new splits, whose names it adds to `splits`. The shares hold for each class or
+/// range of targets as far as can be, and a group or a set of twins stays whole. Labels must be
+/// numbered in the order of their names. Throws InputError.
+void share_out(const Partition& partition, const Catalogue& catalogue, std::vector<Item*> items,
                Names& splits);
 
 /// Of several splits, the one that fractions and folds are taken from. Throws InputError.

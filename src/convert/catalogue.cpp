@@ -15,6 +15,12 @@ int32_t Names::add(std::string_view name) {
   return entry->second;
 }
 
+int32_t TargetTable::add(std::span<const double> row) {
+  width = std::ssize(row);
+  for (const double value : row) values.push_back(static_cast<float>(value));
+  return static_cast<int32_t>(std::ssize(values) / width - 1);
+}
+
 void Catalogue::skip(Item& item, const std::string& cause) {
   item.is_left_out = item.is_bad = true;
   skipped.push_back(fmt::format("{}: {}", item.name(), cause));
@@ -39,6 +45,11 @@ void Catalogue::add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std
   readers.push_back(std::move(reader));
 }
 
+void Catalogue::label_last_rows(const std::vector<int32_t>& labels) {
+  const std::span<Item> last = std::span(items).last(labels.size());
+  for (size_t row = 0; row < labels.size(); ++row) last[row].label = labels[row];
+}
+
 std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbers,
                                                 const std::vector<std::string>& names,
                                                 const std::string& source) {
@@ -56,7 +67,7 @@ std::vector<int32_t> Catalogue::numbered_labels(const std::vector<double>& numbe
     if (!(number >= 0 && number < static_cast<double>(limit)) || number != std::floor(number)) {
       throw InputError(
           "row {} of {} has the label {}; labels must be whole numbers from 0 to {}. For "
-          "regression, name the array `targets`",
+          "regression, name the array with --target-column",
           labels.size(), source, number, limit - 1);
     }
     declare_up_to(static_cast<size_t>(number) + 1);

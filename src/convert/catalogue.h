@@ -10,6 +10,7 @@
 
 #include "convoy/base/text.h"
 #include "convoy/data/foreign/carried_arrays.h"
+#include "convoy/data/target_columns.h"
 #include "convoy/io/image/file_set.h"
 #include "convoy/io/image/image.h"
 
@@ -66,6 +67,7 @@ struct Item {
   int32_t group = no_name;
   int32_t captions = no_name;  ///< An index into the catalogue's captions.
   int32_t twins = no_name;     ///< The same for identical images, which stay in one split.
+  int32_t targets = no_name;   ///< A row of the catalogue's targets.
   bool is_left_out = false;
   bool is_bad = false;  ///< Whether it is left out because it could not be used.
 
@@ -84,6 +86,22 @@ struct SideFile {
 /// Where a table first has each class or group, by its number: "labels.csv:7".
 using TablePlaces = std::map<int32_t, std::string>;
 
+/// The items' targets, where those are a few numbers each. NaN is a missing one.
+struct TargetTable {
+  std::optional<TargetKind> kind;  ///< Arrays leave it open until all have been read.
+  int64_t width = 0;
+  std::vector<float> values;
+  /// Whether they stand where labels would. If not, they are a copy of a carried array `targets`,
+  /// and serve only to balance the splits.
+  bool replace_labels = false;
+
+  /// Returns the row's number.
+  int32_t add(std::span<const double> row);
+  std::span<const float> row(int32_t number) const {
+    return std::span(values).subspan(number * width, width);
+  }
+};
+
 struct Catalogue {
   std::vector<std::unique_ptr<FileSet>> file_sets;
   std::vector<std::unique_ptr<Reader>> readers;
@@ -95,6 +113,7 @@ struct Catalogue {
   TablePlaces class_places;
   TablePlaces group_places;
   std::vector<std::vector<std::string>> captions;
+  TargetTable targets;  ///< `output_names` names them.
 
   std::vector<WholeArray> whole_arrays;
   std::vector<std::string> output_names;  ///< The /classes of sources that have no labels.
@@ -118,6 +137,9 @@ struct Catalogue {
   /// Adds a reader's rows from 0 on, with one of the `labels` each, or none.
   void add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,
                 const std::vector<int32_t>& labels);
+
+  /// Gives the `labels` to as many items at the end.
+  void label_last_rows(const std::vector<int32_t>& labels);
 
   /// Declares the classes from 0 to the highest of `numbers`, and returns the labels. They are
   /// named by their numbers unless there are `names`. Throws InputError, naming `source`.

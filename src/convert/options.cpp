@@ -59,6 +59,22 @@ void check_partition(const Partition& partition) {
           "--folds");
 }
 
+void check_label_options(const ConvertOptions& options) {
+  const LabelRules& rules = options.label_rules;
+  const std::initializer_list<std::pair<const char*, bool>> for_labels{
+      {"--label-column", !options.columns.label.empty()},
+      {"--multi-label", rules.multi_label},
+      {"--as-classes", rules.as_classes}};
+  for (const auto& [flag, is_given] : for_labels) {
+    require(!is_given || options.columns.targets.empty(),
+            "--target-column is for numbers to predict, and {} for labels; leave out one of them",
+            flag);
+  }
+  require(!rules.multi_label || !rules.as_classes,
+          "--multi-label and --as-classes contradict each other; leave out one of them");
+  check_label_pattern(rules.pattern);
+}
+
 void check_text_options(const ConvertOptions& options) {
   const Preprocessing& steps = options.preprocessing;
   const std::initializer_list<std::pair<const char*, bool>> for_images{
@@ -69,6 +85,8 @@ void check_text_options(const ConvertOptions& options) {
       {"--window", !steps.window.empty()},
       {"--z-score", steps.z_score},
       {"--labels", !options.labels.empty()},
+      {"--target-column", !options.columns.targets.empty()},
+      {"--multi-label", options.label_rules.multi_label},
       {"--label-from-name", options.label_rules.from_name},
       {"--label-pattern", !options.label_rules.pattern.empty()},
       {"--relabel", !options.label_rules.renamings.empty()},
@@ -125,7 +143,7 @@ void check_conversion(const ConvertOptions& options) {
   require(options.threads >= 1 && options.threads <= max_threads,
           "--threads must be from 1 to {}, but is {}", max_threads, options.threads);
   check_encoding(options.encoding);
-  check_label_pattern(options.label_rules.pattern);
+  check_label_options(options);
   require(!options.skip_masks || !options.keep_masks,
           "--skip-masks and --keep-masks contradict each other; leave out one of them");
   require(is_among(options.each_file, {"", "sample", "class"}),

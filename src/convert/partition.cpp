@@ -4,18 +4,12 @@
 #include <numeric>
 
 #include "arrangement.h"
+#include "balance.h"
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 
 namespace convoy {
 namespace {
-
-/// Rows that go to the same split.
-struct Unit {
-  std::vector<Item*> items;
-  uint64_t rank = 0;
-  int32_t label = no_name;  ///< The commonest.
-};
 
 int32_t commonest_label(const std::vector<Item*>& items) {
   std::map<int32_t, int64_t> counts;
@@ -53,7 +47,7 @@ void join_twins(std::vector<Unit>& units) {
 
 /// Class by class, and shuffled within each by name. The folders have no say, since an archive
 /// adds one at the top.
-std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& groups,
+std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Catalogue& catalogue,
                                  uint64_t seed) {
   std::vector<Unit> units;
   std::map<int32_t, size_t> unit_of_group;
@@ -65,11 +59,12 @@ std::vector<Unit> shuffled_units(const std::vector<Item*>& items, const Names& g
       continue;
     }
     const auto [place, is_new] = unit_of_group.emplace(item->group, units.size());
-    if (is_new) units.push_back({.rank = hash64(seed, groups[item->group])});
+    if (is_new) units.push_back({.rank = hash64(seed, catalogue.groups[item->group])});
     units[place->second].items.push_back(item);
   }
   join_twins(units);
   for (Unit& unit : units) unit.label = commonest_label(unit.items);
+  stratify_by_targets(catalogue.targets, units);
   std::ranges::stable_sort(units, {},
                            [](const Unit& unit) { return std::pair(unit.label, unit.rank); });
   return units;
@@ -113,25 +108,29 @@ std::string fold_name(int64_t fold) {
 
 }  // namespace
 
-void share_out(const Partition& partition, const Names& groups, std::vector<Item*> items,
+void share_out(const Partition& partition, const Catalogue& catalogue, std::vector<Item*> items,
                Names& splits) {
   const int32_t train = items.front()->split;
-  std::vector<Unit> units = shuffled_units(items, groups, partition.seed);
+  std::vector<Unit> units = shuffled_units(items, catalogue, partition.seed);
+  const auto deal_to = [&](const std::vector<Share>& shares) {
+    deal(units, shares, splits);
+    spread_rare_labels(catalogue.targets, units, transformed(shares, &Share::split), train);
+  };
   // The test split comes first, so that it stays the same whatever becomes of the rest.
   const double rest = 1 - partition.test_fraction;
   if (partition.test_fraction > 0) {
-    deal(units, {{train, rest}, {splits.add("test"), partition.test_fraction}}, splits);
+    deal_to({{train, rest}, {splits.add("test"), partition.test_fraction}});
     std::erase_if(units, [&](const Unit& unit) { return unit.items.front()->split != train; });
   }
   if (partition.val_fraction > 0) {
     const double val = partition.val_fraction / rest;
-    deal(units, {{train, 1 - val}, {splits.add("val"), val}}, splits);
+    deal_to({{train, 1 - val}, {splits.add("val"), val}});
   }
   std::vector<Share> folds;
   for (int64_t fold = 0; fold < partition.folds; ++fold) {
     folds.push_back({splits.add(fold_name(fold)), 1 / static_cast<double>(partition.folds)});
   }
-  if (!folds.empty()) deal(units, folds, splits);
+  if (!folds.empty()) deal_to(folds);
 }
 
 std::string split_to_share(const std::vector<std::string>& splits, const Partition& partition) {

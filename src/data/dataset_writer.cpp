@@ -37,6 +37,12 @@ h5::Array add_split(h5::File& file, const SplitHeader& split, Range rows, bool d
     group.make_array("labels", {rows.size()}, DType::i32)
         .write(all, DType::i32, &split.labels[rows.begin]);
   }
+  if (!split.targets.empty()) {
+    const int64_t width = std::ssize(split.targets) / split.rows;
+    h5::Array targets = group.make_array("targets", {rows.size(), width}, DType::f32);
+    targets.write(all, DType::f32, &split.targets[rows.begin * width]);
+    targets.set_attribute("kind", split.target_kind);
+  }
   const auto add_texts = [&](const char* name, const std::vector<std::string>& texts, bool matrix) {
     if (texts.empty()) return;
     group.make_text_array(name, items_of(texts, rows, split.rows),
@@ -103,6 +109,7 @@ std::vector<int64_t> shard_ends(const DatasetHeader& header, const SplitHeader& 
   const int64_t pixel_bytes = byte_count(split.image_shape, split.pixel_type);
   // Noise grows a little when it is deflated, and each chunk has an entry in an index.
   int64_t row_bytes = pixel_bytes + label_bytes + (header.deflated ? pixel_bytes / 1000 + 192 : 0);
+  row_bytes += std::ssize(split.targets) / split.rows * size_of(DType::f32);
   for (const ArrayFormat& array : split.arrays) {
     const int64_t texts = array.holds_text() ? element_count(array.row_shape) : 0;
     row_bytes += array.row_bytes * (texts > 0 ? 2 : 1) + texts * bytes_per_text;
@@ -227,6 +234,9 @@ std::string content_hash_of(const DatasetHeader& header, const std::deque<SplitS
                            format_shape(split.image_shape), name_of(split.pixel_type), rows.hex(),
                            states[index].hash_of_arrays.hex()));
     hasher.add(split.labels.data(), std::ssize(split.labels) * int64_t{sizeof(int32_t)});
+    if (!split.targets.empty()) {
+      hasher.add(split.targets.data(), std::ssize(split.targets) * size_of(DType::f32));
+    }
     add_texts_to(hasher, split.groups);
     add_texts_to(hasher, split.captions);
   }

@@ -60,13 +60,28 @@ std::vector<std::string> extras_of(const DatasetLocation& shard) {
   return extras;
 }
 
-SplitDescription describe_split(const h5::File& file, const DatasetLocation& location) {
+/// Where the array that would be the labels holds targets, the `location` then asks for no labels.
+std::optional<TargetsDescription> describe_targets(const h5::File& file,
+                                                   DatasetLocation& location) {
+  TargetSurvey survey;
+  const std::optional<TargetArray> array =
+      visit_target_rows(location, [&](std::span<const double> row) { survey.add(row); });
+  if (!array || (survey.holds_classes() && !array->is_named_targets)) return std::nullopt;
+  if (array->is_taken_for_labels && !survey.holds_classes()) {
+    location.content.kind = RowContent::Kind::nothing;
+  }
+  const auto names = has_other_labels(location) ? std::vector<std::string>() : class_names(file);
+  return TargetsDescription{array->kind.value_or(survey.kind()), survey.columns(names)};
+}
+
+SplitDescription describe_split(const h5::File& file, DatasetLocation location) {
   const std::string& name = location.split;
   if (file.has_array(name + "/tokens")) {
     const h5::Array tokens = file.array(name + "/tokens");
     const DType wider = tokens.holds(DType::u16) ? DType::u16 : DType::i32;
     return {name, tokens.holds(DType::u8) ? DType::u8 : wider, element_count(tokens.shape())};
   }
+  const std::optional<TargetsDescription> targets = describe_targets(file, location);
   const std::vector<DatasetLocation> shards = find_shards({location});
   const DatasetInfo info = open_dataset(location)->info();
   const bool has_group =
@@ -80,6 +95,7 @@ SplitDescription describe_split(const h5::File& file, const DatasetLocation& loc
                           .files = std::ssize(info.files),
                           .chunk_rows = info.chunk_rows,
                           .extras = extras_of(shards[0])};
+  result.targets = targets;
   if (info.has_labels) add_label_counts(shards, std::ssize(info.classes), result);
   return result;
 }
@@ -93,6 +109,7 @@ Tree split_tree(const SplitDescription& split) {
        {"dtype", name_of(split.dtype)},
        {"class_counts", split.class_counts ? Tree::list_of(*split.class_counts) : Tree()},
        {"invalid_labels", split.invalid_labels},
+       {"targets", to_tree(split.targets)},
        {"mean", split.mean},
        {"std", split.std},
        {"files", split.files},
@@ -146,7 +163,10 @@ std::string format_split(const SplitDescription& split, const std::vector<std::s
   std::string text =
       fmt::format("\n{}: {} of {} {}\n", split.name, count_of(split.samples, "sample"),
                   format_shape(split.shape), name_of(split.dtype));
-  text += format_line("labels", format_counts(split.class_counts.value_or(Shape()), classes));
+  if (split.class_counts || !split.targets) {
+    text += format_line("labels", format_counts(split.class_counts.value_or(Shape()), classes));
+  }
+  if (split.targets) text += format_targets(*split.targets);
   if (split.invalid_labels > 0) text += format_line("invalid labels", split.invalid_labels);
   if (!split.extras.empty()) text += format_line("also holds", Tree::list_of(split.extras));
   if (split.files > 1) text += format_line("files", split.files);

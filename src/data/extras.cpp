@@ -33,6 +33,8 @@ h5::Array find_extra_array(const h5::File& file, const Arrays& arrays,
       kind == Content::targets ? "targets" : (kind == Content::mask ? "masks" : "captions");
   const std::string path = Path(arrays.images).parent_path() / name;
   if (file.kind_of(path) == h5::Kind::array) return file.array(path);
+  const std::string other = kind == Content::targets ? find_targets(file, arrays.images) : "";
+  if (!other.empty()) return file.array(other);
   throw InputError(
       "{} has no array {}, which this task needs; {}, or name another array as `labels`",
       file.place().file, path,

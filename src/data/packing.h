@@ -19,6 +19,8 @@ class Packing {
   bool is_scaled() const { return scale_ != 1 || offset_ != 0; }
   bool changes_values() const { return is_scaled() || !missing_.empty(); }
 
+  bool is_missing(double stored) const { return is_among(static_cast<float>(stored), missing_); }
+
   /// The value that a stored one stands for. A missing one becomes 0, with a warning the first
   /// time.
   double unpacked(double stored);

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import h5py
 import pytest
+from pictures import save
 from real_slurm import Slurm, running_cluster
 from support import ROOT, SMALL_JOB, error_lines, sets, write_dataset
 
@@ -214,6 +215,20 @@ def source(tmp_path):
     folder = tmp_path / "source"
     folder.mkdir()
     return folder
+
+
+@pytest.fixture
+def write_table(source):
+    """Writes labels.csv, with an image for each of the rows, which lack the first column."""
+
+    def write(headings, rows, delimiter=","):
+        lines = [f"file{delimiter}{headings}"]
+        for number, row in enumerate(rows):
+            save(source / f"i{number:02}.png")
+            lines.append(f"i{number:02}.png{delimiter}{row}")
+        (source / "labels.csv").write_text("\n".join(lines) + "\n")
+
+    return write
 
 
 @pytest.fixture

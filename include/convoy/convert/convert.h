@@ -26,6 +26,12 @@ struct TableColumns {
   std::string file;
   std::string label;  ///< This may also list the columns of a one-hot table, divided by commas.
   std::string group;  ///< "none" keeps any column from being taken for groups.
+  std::vector<std::string> targets;  ///< Columns of numbers to predict, or an array of them.
+
+  // These three are for a table of features. The last two take lists, as `label` does.
+  std::string id;
+  std::vector<std::string> features;
+  std::vector<std::string> dropped;
 };
 
 struct Renaming {
@@ -39,7 +45,8 @@ struct LabelRules {
   std::string pattern;     ///< Or a regular expression whose first group finds the label there.
   std::string blank;       ///< The label for a table's empty cells. Without one they are errors.
   std::vector<Renaming> renamings;
-  bool as_classes = false;  ///< Accepts labels that look like measurements, lists or misspellings.
+  bool as_classes = false;   ///< Accepts labels that look like measurements, lists or misspellings.
+  bool multi_label = false;  ///< Takes the labels for several of a row, whatever they look like.
 
   bool uses_names() const { return from_name || !pattern.empty(); }
 };

@@ -26,6 +26,8 @@ struct SplitHeader {
   std::vector<std::string> groups;
   std::vector<std::string> captions;  ///< Filled up with empty ones.
   std::vector<ArrayFormat> arrays;    ///< Their rows come with the pixels.
+  std::vector<float> targets;
+  std::string target_kind;  ///< A TargetKind's name, where there are `targets`.
 };
 
 struct DatasetHeader {

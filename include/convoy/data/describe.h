@@ -8,6 +8,7 @@
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
 #include "convoy/data/dataset.h"
+#include "convoy/data/target_columns.h"
 
 namespace convoy {
 
@@ -27,7 +28,8 @@ struct SplitDescription {
   Tree std;
   int64_t files = 0;
   int64_t chunk_rows = 0;
-  std::vector<std::string> extras;  ///< The other arrays beside the images and labels.
+  std::vector<std::string> extras;            ///< The other arrays beside the images and labels.
+  std::optional<TargetsDescription> targets;  ///< Nothing where it has none, or they are maps.
 };
 
 struct DatasetDescription {
@@ -40,7 +42,7 @@ struct DatasetDescription {
   std::vector<SplitDescription> splits;  ///< There is at least one.
 };
 
-/// It reads the labels, but no pixels.
+/// It reads the labels and the targets, but no pixels.
 DatasetDescription describe_dataset(const DatasetLocation& location);
 Tree to_tree(const DatasetDescription& dataset);
 std::string format_description(const DatasetDescription& dataset);

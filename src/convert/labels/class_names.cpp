@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/log.h"
 #include "convoy/io/text/unicode.h"
 #include "file_index.h"
 #include "label_text.h"
@@ -70,40 +71,34 @@ void require_no_near_names(const Catalogue& catalogue, const FirstItems& firsts,
   }
 }
 
-void require_no_lists_or_measurements(const Catalogue& catalogue, const FirstItems& firsts) {
-  std::vector<std::string> labels;
-  std::map<std::string, std::string> places;
-  for (const auto& [number, place] : catalogue.class_places) {
-    if (!firsts.contains(number)) continue;
-    labels.push_back(catalogue.classes[number]);
-    places[labels.back()] = place;
-  }
-  if (const std::optional<std::string> number = find_measurement(labels)) {
-    refuse_measurements(fmt::format("{}: the label '{}' looks like a measurement{}",
-                                    places.at(*number), *number,
-                                    contains(*number, ",") ? " or a list of labels" : ""));
-  }
-  if (const std::optional<std::string> list = find_label_list(labels)) {
-    throw InputError(
-        "{}: '{}' looks like several labels, but convert stores one class for each image. For "
-        "several, write them as `targets` with h5py (see docs/datasets.md). If each such cell "
-        "names one class, give --as-classes",
-        places.at(*list), *list);
-  }
-}
-
 }  // namespace
 
-void refuse_measurements(const std::string& cause) {
-  throw InputError(
-      "{}, but convert stores only classes, one for each image. For regression, write the numbers "
-      "as `targets` with h5py (see docs/datasets.md). If each such value is a class, give "
-      "--as-classes",
-      cause);
+bool is_renamed_by(const Renaming& renaming, const std::string& label) {
+  const std::string old = normal_form(renaming.old_name);
+  return label == old || label == without_zero_fraction(old, false);
+}
+
+void warn_of_numbered_measurements(const Catalogue& catalogue) {
+  constexpr int64_t fewest_values = 10;
+  if (catalogue.class_places.empty() && catalogue.label_arrays.empty()) return;
+  std::set<int64_t> numbers;
+  for (const auto& [label, item] : first_items(catalogue, &Item::label)) {
+    if (!is_digits(catalogue.classes[label])) return;
+    numbers.insert(leading_integer(catalogue.classes[label]));
+  }
+  // Classes are numbered from 0 or 1, with few gaps.
+  if (std::ssize(numbers) < fewest_values) return;
+  const int64_t lowest = *numbers.begin();
+  const int64_t highest = *numbers.rbegin();
+  if (lowest <= 1 && highest / 2 < std::ssize(numbers)) return;
+  log_warning(
+      "the labels are {} whole numbers from {} to {}, and each becomes a class. If they are "
+      "measurements, name their column or array with --target-column",
+      numbers.size(), lowest, highest);
 }
 
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue) {
-  if (renamings.empty()) return;
+  if (renamings.empty() || catalogue.targets.kind) return;  // A table has applied them.
   Names& classes = catalogue.classes;
   std::vector<std::string> known;
   for (const auto& [number, item] : first_items(catalogue, &Item::label))
@@ -131,7 +126,6 @@ void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue
 
 void require_plain_classes(const Catalogue& catalogue) {
   const FirstItems firsts = first_items(catalogue, &Item::label);
-  require_no_lists_or_measurements(catalogue, firsts);
   std::vector<std::set<int32_t>> labels_by_split(catalogue.splits.size());
   for (const Item& item : catalogue.items) labels_by_split[item.split].insert(item.label);
   const auto share_a_split = [&](int32_t first, int32_t second) {

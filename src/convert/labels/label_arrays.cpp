@@ -48,22 +48,40 @@ bool suits(const LabelFile& file, const UnlabelledRows& images, const ConvertOpt
          (is_only_pair && split_of_file(images.source.source).empty());
 }
 
-std::vector<int32_t> read_labels_of(const LabelFile& file, const UnlabelledRows& images,
-                                    Catalogue& catalogue) {
-  if (is_npy_name(file.path.native())) {
-    const NpyArray array({catalogue.file_sets.emplace_back(open_files({file.path})).get(), 0});
-    if (array.rows() != images.rows) {
-      throw InputError("{} has {}, but {} has {}; give a label for each", file.path,
-                       count_of(array.rows(), "row"), images.name, images.rows);
-    }
-    note_label_array(array.file.name(), images.name, catalogue);
-    return read_npy_labels(array, catalogue);
+void label_from_npy(const Path& path, const UnlabelledRows& images, const ConvertOptions& options,
+                    Catalogue& catalogue) {
+  const NpyArray array({catalogue.file_sets.emplace_back(open_files({path})).get(), 0});
+  if (array.rows() != images.rows) {
+    throw InputError("{} has {}, but {} has {}; give a label for each", path,
+                     count_of(array.rows(), "row"), images.name, images.rows);
+  }
+  note_label_array(array.file.name(), images.name, catalogue);
+  const NumberRows numbers = read_npy_number_rows(array);
+  if (holds_targets(numbers, options, catalogue)) return give_targets(numbers, catalogue);
+  catalogue.label_last_rows(read_npy_labels(array, catalogue));
+}
+
+/// Returns whether the file has an array for these images.
+bool label_from_hdf5(const LabelFile& file, const UnlabelledRows& images,
+                     const ConvertOptions& options, Catalogue& catalogue) {
+  const std::string split = split_of_images(images);
+  NumberRows numbers;
+  const std::optional<TargetArray> array = visit_target_file(
+      file.path, file.array, split, [&](std::span<const double> row) { numbers.add(row); });
+  if (array && array->rows == images.rows && holds_targets(numbers, options, catalogue)) {
+    numbers.name = Path(array->path).filename();
+    numbers.origin = fmt::format("{} in {}", array->path, file.path);
+    note_label_array(numbers.origin, images.name, catalogue);
+    give_targets(numbers, catalogue);
+    return true;
   }
   const std::optional<StoredLabels> stored =
-      read_label_file(file.path, file.array, split_of_images(images), images.rows);
-  if (!stored) return {};
+      read_label_file(file.path, file.array, split, images.rows);
+  if (!stored) return false;
   note_label_array(stored->origin, images.name, catalogue);
-  return catalogue.numbered_labels(stored->numbers, stored->classes, stored->origin);
+  catalogue.label_last_rows(
+      catalogue.numbered_labels(stored->numbers, stored->classes, stored->origin));
+  return true;
 }
 
 }  // namespace
@@ -75,18 +93,20 @@ bool names_label_file(const std::string& labels) {
          (is_npy_name(path.native()) || is_hdf5_file(path));
 }
 
-std::vector<int32_t> labels_from_file(const UnlabelledRows& images, const ConvertOptions& options,
-                                      Catalogue& catalogue) {
+void label_from_file(const UnlabelledRows& images, const ConvertOptions& options,
+                     Catalogue& catalogue) {
   for (const std::string& asked : options.labels) {
     if (!names_label_file(asked)) continue;
     const LabelFile file = parse_label_file(asked);
     if (!suits(file, images, options)) continue;
-    std::vector<int32_t> labels = read_labels_of(file, images, catalogue);
-    if (labels.empty()) continue;
+    if (is_npy_name(file.path.native())) {
+      label_from_npy(file.path, images, options, catalogue);
+    } else if (!label_from_hdf5(file, images, options, catalogue)) {
+      continue;
+    }
     catalogue.used_labels.insert(asked);
-    return labels;
+    return;
   }
-  return {};
 }
 
 void require_used_label_files(const ConvertOptions& options, const Catalogue& catalogue) {

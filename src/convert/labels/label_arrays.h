@@ -18,9 +18,10 @@ struct UnlabelledRows {
   NamedSplit source;
 };
 
-/// Those of the file that suits the images by its name or its arrays' names; else none.
-std::vector<int32_t> labels_from_file(const UnlabelledRows& images, const ConvertOptions& options,
-                                      Catalogue& catalogue);
+/// Labels the reader that was added last by the file that suits it, going by the file's name or its
+/// arrays' names. There may be no such file.
+void label_from_file(const UnlabelledRows& images, const ConvertOptions& options,
+                     Catalogue& catalogue);
 
 /// Throws if such a file has labelled nothing.
 void require_used_label_files(const ConvertOptions& options, const Catalogue& catalogue);

@@ -1,5 +1,5 @@
-// Tables that give images their labels, groups and splits.
-#include "labelling.h"
+// Tables that give images their labels, targets, groups and splits.
+#include "label_table.h"
 
 #include <algorithm>
 
@@ -7,8 +7,9 @@
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
 #include "label_text.h"
+#include "labelling.h"
 #include "side_text.h"
-#include "table_layout.h"
+#include "table_targets.h"
 
 namespace convoy {
 namespace {
@@ -36,15 +37,19 @@ std::vector<SideFile*> possible_tables(Catalogue& catalogue) {
   return files;
 }
 
-std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& catalogue) {
-  const auto is_unlabelled = [](const Item& item) { return item.label == no_name; };
+/// Images in class folders need no table, unless targets are asked for.
+std::vector<Table> tables_among_images(const ConvertOptions& options, Catalogue& catalogue) {
+  const bool wants_targets = !options.columns.targets.empty() || options.label_rules.multi_label;
+  const auto is_unlabelled = [&](const Item& item) {
+    return wants_targets || item.label == no_name;
+  };
   const std::vector<SideFile*> files = possible_tables(catalogue);
   if (files.empty() || std::ranges::none_of(catalogue.items, is_unlabelled)) return {};
   const FileIndex images(catalogue);
   std::vector<Table> tables;
   std::vector<std::string> names;
   for (SideFile* file : files) {
-    Table table{file->files->name_of(file->index), read_side_text(*file, encoding)};
+    Table table{file->files->name_of(file->index), read_side_text(*file, options.encoding)};
     const std::optional<size_t> first = with_context(table.name, [&] {
       return first_named_image(table.text, images.for_listing(file->path()));
     });
@@ -59,32 +64,15 @@ std::vector<Table> tables_among_images(const std::string& encoding, Catalogue& c
       join_first(names));
 }
 
-struct ParsedTable {
-  FileIndex images;
-  TableLayout layout;
-
-  bool states_labels() const { return layout.has_label_heading() || !layout.one_hot.empty(); }
-};
-
 /// Where one table heads its labels as such, a table that does not has none, whatever else it has.
-std::vector<ParsedTable> parse_tables(const std::vector<Table>& tables, const TableColumns& asked,
-                                      const Catalogue& catalogue) {
-  std::vector<ParsedTable> parsed;
-  parsed.reserve(tables.size());
-  const FileIndex all_images(catalogue);
-  for (const Table& table : tables) {
-    FileIndex images = all_images.for_listing(table.name);
-    TableLayout layout =
-        with_context(table.name, [&] { return find_table_layout(table.text, asked, images); });
-    parsed.push_back({std::move(images), std::move(layout)});
+void drop_unstated_labels(std::vector<NamedTable>& tables) {
+  const auto states_labels = [](const NamedTable& table) {
+    return table.layout.has_label_heading() || !table.layout.one_hot.empty();
+  };
+  if (std::ranges::none_of(tables, states_labels)) return;
+  for (NamedTable& table : tables) {
+    if (!table.layout.headings.cells.empty() && !states_labels(table)) table.layout.label.reset();
   }
-  if (!asked.label.empty() || std::ranges::none_of(parsed, &ParsedTable::states_labels)) {
-    return parsed;
-  }
-  for (ParsedTable& each : parsed) {
-    if (!each.layout.headings.cells.empty() && !each.states_labels()) each.layout.label.reset();
-  }
-  return parsed;
 }
 
 /// What a row says of its image.
@@ -92,26 +80,38 @@ struct Entry {
   int32_t label = no_name;
   int32_t group = no_name;
   int32_t split = no_name;
+  int32_t targets = no_name;
   std::string place;  ///< "labels.csv:7".
-  bool lacks_label = false;
-  bool lacks_group = false;
+  std::string flaw;   ///< Why the image cannot be used, or empty.
+  const char* fix = "";
 };
+
+void drop_labels(Catalogue& catalogue) {
+  for (Item& item : catalogue.items) item.label = no_name;
+  catalogue.declared_classes.clear();
+}
 
 class Labeller {
  public:
-  Labeller(const ConvertOptions& options, Catalogue& catalogue)
-      : options_(options), catalogue_(catalogue) {}
+  /// Without `targets`, the tables' labels are classes.
+  Labeller(const ConvertOptions& options, std::optional<TableTargets> targets, Catalogue& catalogue)
+      : options_(options), targets_(std::move(targets)), catalogue_(catalogue) {
+    if (!targets_) return;
+    drop_labels(catalogue);
+    catalogue.targets = {.kind = targets_->kind, .replace_labels = true};
+    catalogue.output_names = targets_->names;
+  }
 
-  /// With a `split`, its images go there unless a column says otherwise.
-  void read(const Table& table, const ParsedTable& parsed, const std::string& split) {
-    const auto& [images, layout] = parsed;
-    report(table, layout);
-    require_settled_groups(table, layout);
-    require_no_quantity(table, layout);
-    for (const Record& row : layout.rows) {
-      Entry entry = entry_of(row, layout, table.name);
-      if (!layout.split && !split.empty()) entry.split = catalogue_.splits.add(split);
-      add(entry, row.cell(layout.file), images.find(row.cell(layout.file)));
+  void read(const NamedTable& table, const std::function<std::vector<size_t>(size_t)>& find_items) {
+    const TableLayout& layout = table.layout;
+    report(table);
+    require_settled_groups(table);
+    if (!targets_) require_no_quantity(table);
+    for (size_t index = 0; index < layout.rows.size(); ++index) {
+      const Record& row = layout.rows[index];
+      Entry entry = entry_of(row, table);
+      if (!layout.split && !table.split.empty()) entry.split = catalogue_.splits.add(table.split);
+      add(entry, row.cell(layout.file), find_items(index));
     }
   }
 
@@ -132,19 +132,31 @@ class Labeller {
   }
 
  private:
-  void report(const Table& table, const TableLayout& layout) const {
-    std::string text =
-        fmt::format("{}: the images are in column {}", table.name, layout.column_name(layout.file));
-    if (layout.label) text += fmt::format(", the labels in {}", layout.column_name(*layout.label));
-    if (!layout.one_hot.empty())
-      text += fmt::format(", one-hot labels in {}", layout.column_names(layout.one_hot));
-    if (layout.group) text += fmt::format(", the groups in {}", layout.column_name(*layout.group));
-    if (layout.split) text += fmt::format(", the splits in {}", layout.column_name(*layout.split));
-    log_info(text + (layout.has_labels() ? "" : "; it has no labels"));
+  void report(const NamedTable& table) const {
+    const TableLayout& layout = table.layout;
+    std::vector<std::string> roles;
+    const auto add_role = [&](const char* what, const Columns& columns) {
+      if (columns.empty()) return;
+      const std::string names = layout.column_names(columns);
+      roles.push_back(roles.empty() ? fmt::format("{} are in column {}", what, names)
+                                    : fmt::format("{} in {}", what, names));
+    };
+    if (layout.file != no_column) add_role("the images", {layout.file});
+    const bool has_values = targets_ && targets_->kind == TargetKind::values;
+    const bool is_one_hot = !targets_ && !layout.label;
+    add_role(has_values   ? "the targets"
+             : is_one_hot ? "one-hot labels"
+                          : "the labels",
+             layout.label_columns());
+    if (layout.group) add_role("the groups", {*layout.group});
+    if (layout.split) add_role("the splits", {*layout.split});
+    if (roles.empty()) return;
+    log_info("{}: {}{}", table.name, join(roles), layout.has_labels() ? "" : "; it has no labels");
   }
 
   /// A column headed "group" may hold what must stay together, or "control" and "treated".
-  void require_settled_groups(const Table& table, const TableLayout& layout) const {
+  void require_settled_groups(const NamedTable& table) const {
+    const TableLayout& layout = table.layout;
     const std::optional<size_t> group = layout.likely_group();
     if (!group || layout.group || group == layout.label || !options_.partition.is_asked() ||
         !options_.columns.group.empty()) {
@@ -157,37 +169,61 @@ class Labeller {
   }
 
   /// Ages and counts are whole numbers as classes are, so only their heading tells them apart.
-  void require_no_quantity(const Table& table, const TableLayout& layout) const {
-    if (!layout.label || !options_.columns.label.empty() || options_.label_rules.as_classes) return;
+  void require_no_quantity(const NamedTable& table) const {
+    const TableLayout& layout = table.layout;
+    if (!layout.label || options_.label_rules.as_classes) return;
     const auto is_number = [&](const Record& row) {
       return number_in(layout.label_of(row)).has_value();
     };
-    if (is_quantity_heading(layout.headings.cell(*layout.label)) &&
-        2 * std::ranges::count_if(layout.rows, is_number) > std::ssize(layout.rows)) {
-      refuse_measurements(fmt::format("{}: column {} looks like a measurement", table.name,
-                                      layout.column_name(*layout.label)));
+    if (!is_quantity_heading(layout.headings.cell(*layout.label)) ||
+        2 * std::ranges::count_if(layout.rows, is_number) <= std::ssize(layout.rows)) {
+      return;
     }
+    const std::string doubt = fmt::format(
+        "{}: column {} looks like a measurement. To predict it as a number, give --target-column "
+        "{}. If each value is a class, give --as-classes",
+        table.name, layout.column_name(*layout.label), *layout.label + 1);
+    if (options_.columns.label.empty()) throw InputError(doubt);
+    log_warning(doubt);
   }
 
-  Entry entry_of(const Record& row, const TableLayout& layout, const std::string& table) {
-    Entry entry{.place = fmt::format("{}:{}", table, row.line)};
+  Entry entry_of(const Record& row, const NamedTable& table) {
+    const TableLayout& layout = table.layout;
+    Entry entry{.place = table.place_of(row)};
     const auto number_of = [&](const std::string& name, Names& names, TablePlaces& places) {
       return name.empty() ? no_name : places.try_emplace(names.add(name), entry.place).first->first;
     };
-    if (layout.has_labels()) {
+    if (layout.has_labels() && targets_) {
+      const RowTargets targets = targets_->read(table, row);
+      if (targets.flaw.empty()) entry.targets = catalogue_.targets.add(targets.values);
+      entry.flaw = targets.flaw;
+      entry.fix = targets.fix;
+    } else if (layout.has_labels()) {
       const std::string label = layout.label_of(row);
       entry.label = number_of(label.empty() ? options_.label_rules.blank : label,
                               catalogue_.classes, catalogue_.class_places);
-      entry.lacks_label = entry.label == no_name;
+      if (entry.label == no_name) {
+        entry.flaw = fmt::format("{} gives it no label", entry.place);
+        entry.fix = "fill that in, name the label of empty cells with --blank-label";
+      }
     }
     if (layout.group) {
       entry.group =
           number_of(layout.value(row, *layout.group), catalogue_.groups, catalogue_.group_places);
       const bool needs_groups = options_.partition.is_asked() || !options_.columns.group.empty();
-      entry.lacks_group = entry.group == no_name && needs_groups;
+      if (entry.group == no_name && needs_groups && entry.flaw.empty()) {
+        entry.flaw = fmt::format("{} gives it no group", entry.place);
+        entry.fix = "fill that in, give --group-column none";
+      }
     }
     if (layout.split) entry.split = catalogue_.splits.add(lowercase(row.cell(*layout.split)));
     return entry;
+  }
+
+  bool has_same_targets(const Entry& a, const Entry& b) const {
+    if (a.targets == no_name || b.targets == no_name) return a.targets == b.targets;
+    return std::ranges::equal(std::as_bytes(catalogue_.targets.row(a.targets)),
+                              std::as_bytes(catalogue_.targets.row(b.targets)));
   }
 
   void add(const Entry& entry, std::string_view file, const std::vector<size_t>& items) {
@@ -202,23 +238,19 @@ class Labeller {
       return catalogue_.skipped.push_back(problem);
     }
     const Entry& first = entries_.emplace(items[0], entry).first->second;
-    if (first.label == entry.label && first.group == entry.group && first.split == entry.split)
+    if (first.label == entry.label && first.group == entry.group && first.split == entry.split &&
+        has_same_targets(first, entry)) {
       return;
+    }
     throw InputError(
-        "{} and {} disagree about {}; keep one of them, since an image has one class, group and "
-        "split",
+        "{} and {} disagree about {}; keep one of them, since an image has one row. Several labels "
+        "belong in one cell, as in rust|scab",
         first.place, entry.place, catalogue_.items[items[0]].name());
   }
 
   void apply(const Entry& entry, Item& item) {
-    if (entry.lacks_label) {
-      return refuse_or_skip(item, fmt::format("{} gives it no label", entry.place),
-                            "fill that in, name the label of empty cells with --blank-label");
-    }
-    if (entry.lacks_group) {
-      return refuse_or_skip(item, fmt::format("{} gives it no group", entry.place),
-                            "fill that in, give --group-column none");
-    }
+    if (!entry.flaw.empty()) return refuse_or_skip(item, entry.flaw, entry.fix);
+    if (entry.targets != no_name) item.targets = entry.targets;
     if (entry.label != no_name) item.label = entry.label;
     if (entry.split != no_name) item.split = entry.split;
     item.group = entry.group;
@@ -229,20 +261,39 @@ class Labeller {
   }
 
   const ConvertOptions& options_;
+  std::optional<TableTargets> targets_;
   Catalogue& catalogue_;
   std::map<size_t, Entry> entries_;  // By item.
 };
 
-void drop_labels(Catalogue& catalogue) {
-  for (Item& item : catalogue.items) item.label = no_name;
-  catalogue.declared_classes.clear();
+/// Flags for a table's columns can also name arrays.
+void require_no_column_flags(const ConvertOptions& options, const Catalogue& catalogue) {
+  TableColumns columns = options.columns;
+  if (catalogue.has_group_array || columns.group == "none") columns.group.clear();
+  const bool wants_targets = !columns.targets.empty() || options.label_rules.multi_label;
+  if ((columns.file + columns.label + columns.group + options.label_rules.blank).empty() &&
+      (!wants_targets || !catalogue.targets.values.empty())) {
+    return;
+  }
+  throw InputError(
+      "a column, --multi-label or --blank-label is given, but there is no label table; name it "
+      "with --labels FILE");
 }
 
 }  // namespace
 
+void label_by_tables(std::span<const NamedTable> tables, const ItemFinder& find_items,
+                     const ConvertOptions& options, Catalogue& catalogue) {
+  Labeller labeller(options, find_table_targets(tables, options.label_rules), catalogue);
+  for (size_t table = 0; table < tables.size(); ++table) {
+    labeller.read(tables[table], [&](size_t row) { return find_items(table, row); });
+  }
+  labeller.apply();
+}
+
 void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
   std::vector<Table> tables;
-  if (options.labels.empty()) tables = tables_among_images(options.encoding, catalogue);
+  if (options.labels.empty()) tables = tables_among_images(options, catalogue);
   for (const std::string& name : options.labels) {
     if (name == "none") {
       drop_labels(catalogue);
@@ -250,23 +301,28 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
       tables.push_back({name, use_side_text(name, options.encoding, catalogue)});
     }
   }
-  if (tables.empty()) {
-    TableColumns columns = options.columns;
-    if (catalogue.has_group_array || columns.group == "none") columns.group.clear();
-    if ((columns.file + columns.label + columns.group + options.label_rules.blank).empty()) return;
-    throw InputError(
-        "a column or --blank-label is given, but there is no label table; name it with --labels"
-        " FILE");
-  }
+  if (tables.empty()) return require_no_column_flags(options, catalogue);
   const bool tables_are_splits = tables.size() > 1 && catalogue.splits.size() == 1 &&
                                  std::ranges::all_of(tables, &Table::is_named_like_split);
-  Labeller labeller(options, catalogue);
-  const std::vector<ParsedTable> parsed = parse_tables(tables, options.columns, catalogue);
-  for (size_t i = 0; i < tables.size(); ++i) {
-    const std::string stem = Path(tables[i].name).stem();
-    labeller.read(tables[i], parsed[i], tables_are_splits ? split_named_in(stem) : "");
+  const FileIndex all_images(catalogue);
+  std::vector<FileIndex> images;
+  std::vector<NamedTable> parsed;
+  for (const Table& table : tables) {
+    const std::string stem = Path(table.name).stem();
+    const bool for_testing = tables.size() > 1 && role_of_split(stem) == SplitRole::test;
+    images.push_back(all_images.for_listing(table.name));
+    TableLayout layout = with_context(table.name, [&] {
+      return find_table_layout(table.text, options.columns, images.back(), for_testing);
+    });
+    parsed.push_back(
+        {table.name, std::move(layout), tables_are_splits ? split_named_in(stem) : ""});
   }
-  labeller.apply();
+  if (options.columns.label.empty()) drop_unstated_labels(parsed);
+  const auto find_images = [&](size_t table, size_t row) {
+    const TableLayout& layout = parsed[table].layout;
+    return images[table].find(layout.rows[row].cell(layout.file));
+  };
+  label_by_tables(parsed, find_images, options, catalogue);
 }
 
 }  // namespace convoy

@@ -19,10 +19,7 @@ class CutLabels {
  public:
   CutLabels(const std::vector<std::string>& labels, char separator) {
     for (const std::string& label : labels) {
-      LabelParts parts;
-      for (const std::string& part : split(label, separator)) {
-        if (!trim(part).empty()) parts.emplace_back(trim(part));
-      }
+      LabelParts parts = list_parts(label, separator);
       if (parts.empty()) continue;
       first_parts_.insert(parts.front());
       later_parts_.insert(parts.begin() + 1, parts.end());
@@ -65,11 +62,29 @@ class CutLabels {
   std::set<size_t> lengths_;
 };
 
-/// "rust|scab", "rust;scab", and "['rust', 'scab']" as Python prints a list.
-bool is_evident_list(const std::string& label) {
-  const bool is_bracketed = label.starts_with('[') && label.ends_with(']') && contains(label, ",");
-  const size_t separator = label.find_first_of("|;", 1);
-  return is_bracketed || (separator != std::string::npos && separator + 1 < label.size());
+/// "['rust', 'scab']" as Python prints a list, or "[3, 17]".
+bool is_bracketed_list(std::string_view label) {
+  return label.starts_with('[') && label.ends_with(']') &&
+         label.find_first_of(",'\"") != std::string::npos;
+}
+
+/// Whether one of the labels has it between two other characters.
+bool has_inside(const std::vector<std::string>& labels, char separator) {
+  return std::ranges::any_of(labels, [&](const std::string& label) {
+    return label.find(separator, 1) < label.size() - 1;
+  });
+}
+
+/// The texts between quotes of either kind.
+LabelParts quoted_parts(std::string_view list) {
+  LabelParts parts;
+  for (size_t open = 0; (open = list.find_first_of("'\"", open)) != std::string::npos;) {
+    const size_t close = std::min(list.find(list[open], open + 1), list.size());
+    const std::string_view part = trim(list.substr(open + 1, close - open - 1));
+    if (!part.empty()) parts.emplace_back(part);
+    open = close + 1;
+  }
+  return parts;
 }
 
 /// What follows the first space: " kg" of "12.5 kg".
@@ -154,13 +169,49 @@ std::optional<std::string> find_measurement(const std::vector<std::string>& labe
   return 2 * numbers > labels.size() ? fraction : std::nullopt;
 }
 
-std::optional<std::string> find_label_list(const std::vector<std::string>& labels) {
-  const auto evident = std::ranges::find_if(labels, is_evident_list);
-  if (evident != labels.end()) return *evident;
+std::optional<bool> indicator_in(std::string_view cell) {
+  const std::string word = lowercase(cell);
+  if (is_among(word, {"true", "yes"}) || number_in(word) == 1) return true;
+  if (is_among(word, {"false", "no"}) || number_in(word) == 0) return false;
+  return std::nullopt;
+}
+
+bool is_indicator_cell(std::string_view cell) {
+  return cell.empty() || indicator_in(cell).has_value() || number_in(cell) == -1;
+}
+
+std::optional<char> find_list_separator(const std::vector<std::string>& labels) {
+  if (std::ranges::any_of(labels, is_bracketed_list)) return '[';
+  for (const char separator : {'|', ';'}) {
+    if (has_inside(labels, separator)) return separator;
+  }
   for (const char separator : {',', ' ', '+', '/', '&', '\n'}) {
-    if (std::optional<std::string> list = find_list_by(separator, labels)) return list;
+    if (find_list_by(separator, labels)) return separator;
   }
   return std::nullopt;
+}
+
+char likeliest_list_separator(const std::vector<std::string>& labels) {
+  const std::optional<char> evident = find_list_separator(labels);
+  if (evident && evident != ' ') return *evident;
+  for (const char separator : {',', '\n', ' ', '+', '/', '&'}) {
+    if (has_inside(labels, separator)) return separator;
+  }
+  return '|';
+}
+
+std::vector<std::string> list_parts(std::string_view list, char separator) {
+  if (separator == '[') {
+    if (!list.starts_with('[') || !list.ends_with(']')) return list_parts(list, ',');
+    const std::string_view inside = trim(list.substr(1, list.size() - 2));
+    const bool is_quoted = inside.starts_with('\'') || inside.starts_with('"');
+    return is_quoted ? quoted_parts(inside) : list_parts(inside, ',');
+  }
+  LabelParts parts;
+  for (const std::string& part : split(list, separator)) {
+    if (!trim(part).empty()) parts.emplace_back(trim(part));
+  }
+  return parts;
 }
 
 }  // namespace convoy

@@ -24,9 +24,22 @@ bool is_quantity_heading(std::string_view heading);
 /// Where the distinct `labels` of a table are measurements, one that is not a whole number.
 std::optional<std::string> find_measurement(const std::vector<std::string>& labels);
 
-/// Where the distinct `labels` of a table are lists of labels, one such list. Most separators also
-/// occur in ordinary names, such as "baseball bat" and "tench, Tinca tinca", so they count only
-/// where the other labels bear that out.
-std::optional<std::string> find_label_list(const std::vector<std::string>& labels);
+/// What a cell in a label's own column says, such as "1", "0.0", "true" or "no".
+std::optional<bool> indicator_in(std::string_view cell);
+
+/// Whether it may stand in such a column. It may also be blank, or -1 for an uncertain label.
+bool is_indicator_cell(std::string_view cell);
+
+/// Where the distinct `labels` of a table are lists of labels, the character that separates those,
+/// or '[' for lists as Python prints them. Most separators also occur in ordinary names, such as
+/// "baseball bat" and "tench, Tinca tinca", so they count only where the other labels bear that
+/// out.
+std::optional<char> find_list_separator(const std::vector<std::string>& labels);
+
+/// The same for `labels` that are known to be lists.
+char likeliest_list_separator(const std::vector<std::string>& labels);
+
+/// The labels in a list with such a separator.
+std::vector<std::string> list_parts(std::string_view list, char separator);
 
 }  // namespace convoy

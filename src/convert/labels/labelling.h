@@ -18,14 +18,17 @@ void apply_name_labels(const ConvertOptions& options, Catalogue& catalogue);
 /// them.
 void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue);
 
-/// Adds to the `cause` what to do about labels that are measurements.
-[[noreturn]] void refuse_measurements(const std::string& cause);
+/// Whether --relabel's OLD stands for that label, as "-1.0" does for "-1".
+bool is_renamed_by(const Renaming& renaming, const std::string& label);
 
 /// Applies --relabel. Labels that get the same name become one class.
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue);
 
-/// Refuses labels that are measurements or lists, and one name in two spellings.
+/// Refuses one class's name in two spellings.
 void require_plain_classes(const Catalogue& catalogue);
+
+/// Points to --target-column where a table's or an array's classes look like ages or counts.
+void warn_of_numbered_measurements(const Catalogue& catalogue);
 
 /// Refuses one group's name in two spellings, which could land on both sides of a split.
 void require_plain_groups(const Catalogue& catalogue);

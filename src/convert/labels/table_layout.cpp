@@ -11,7 +11,6 @@
 namespace convoy {
 namespace {
 
-using Columns = std::vector<size_t>;
 using Headings = std::initializer_list<std::string_view>;
 
 constexpr size_t records_to_try = 200;
@@ -120,20 +119,8 @@ void part_rows(std::vector<Record> records, const FileIndex& images, TableLayout
   }
 }
 
-/// By its heading, or else by its number.
-std::optional<size_t> find_column(const TableLayout& table, std::string_view asked) {
-  const Columns found = filtered(filled_columns({table.headings}), [&](size_t column) {
-    return folded_form(table.headings.cell(column)) == folded_form(asked);
-  });
-  if (found.size() == 1) return found.front();
-  for (const size_t column : filled_columns(table.rows)) {
-    if (asked == fmt::to_string(column + 1)) return column;
-  }
-  return std::nullopt;
-}
-
 size_t asked_column(const TableLayout& table, std::string_view asked, const char* flag) {
-  if (const std::optional<size_t> column = find_column(table, asked)) return *column;
+  if (const std::optional<size_t> column = table.find_column(asked)) return *column;
   throw InputError(
       "{} is '{}', but its columns are {}; give a number, or a heading that only one has", flag,
       asked, table.column_names(filled_columns(table.rows)));
@@ -157,19 +144,6 @@ size_t choose_file_column(const TableLayout& table, const Reading& reading,
                    table.column_names(candidates));
 }
 
-/// Those that have no role yet. pandas writes its row numbers under an empty heading.
-Columns free_columns(const TableLayout& table) {
-  Columns columns = filled_columns(table.rows);
-  const std::optional<size_t> likely_group = table.likely_group();
-  std::erase_if(columns, [&](size_t column) {
-    const bool is_unheaded = !table.headings.cells.empty() && table.headings.cell(column).empty();
-    if (is_among(column, table.one_hot)) return true;
-    return column == table.file || column == table.label || column == table.group ||
-           column == table.split || column == likely_group || (is_unheaded && column == 0);
-  });
-  return columns;
-}
-
 bool is_split_word(std::string_view cell) {
   return cell.size() <= std::string_view("validation").size() && has_only(cell, "") &&
          lowercase(cell).starts_with(split_named_in(cell)) && is_split_name(cell);
@@ -177,7 +151,7 @@ bool is_split_word(std::string_view cell) {
 
 /// A few other cells are an error, since ignoring the column would train on the test images.
 std::optional<size_t> find_split_column(const TableLayout& table) {
-  const Columns columns = free_columns(table);
+  const Columns columns = table.free_columns();
   for (const size_t column : columns) {
     if (is_one_of(table.headings.cell(column), label_headings)) continue;
     const auto is_good = [&](const Record& row) { return is_split_word(row.cell(column)); };
@@ -195,14 +169,6 @@ std::optional<size_t> find_split_column(const TableLayout& table) {
   return std::nullopt;
 }
 
-/// What a cell of a one-hot table says; nothing for any other text.
-std::optional<bool> indicator_in(const TableLayout& table, const Record& row, size_t column) {
-  const std::string value = lowercase(table.value(row, column));
-  if (value == "true" || number_in(value) == 1) return true;
-  if (value.empty() || value == "false" || number_in(value) == 0) return false;
-  return std::nullopt;
-}
-
 /// Why the `columns` are not those of a one-hot table; empty if they could be.
 std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
   std::set<std::string_view> headings{""};
@@ -210,7 +176,7 @@ std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
     if (!headings.insert(table.headings.cell(column)).second)
       return fmt::format("column {} has no heading of its own", column + 1);
     for (const Record& row : table.rows) {
-      if (indicator_in(table, row, column)) continue;
+      if (is_indicator_cell(table.value(row, column))) continue;
       return fmt::format("line {} has '{}', not 0 or 1, in column {}", row.line, row.cell(column),
                          table.column_name(column));
     }
@@ -220,52 +186,63 @@ std::string one_hot_flaw(const TableLayout& table, const Columns& columns) {
 
 Columns hot_columns(const TableLayout& table, const Record& row) {
   return filtered(table.one_hot,
-                  [&](size_t column) { return indicator_in(table, row, column) == true; });
+                  [&](size_t column) { return indicator_in(table.value(row, column)) == true; });
 }
 
-void take_as_one_hot(const Columns& columns, TableLayout& table) {
-  table.one_hot = columns;
-  for (const Record& row : table.rows) {
-    const Columns hot = hot_columns(table, row);
-    if (hot.size() < 2) continue;
-    throw InputError(
-        "line {} has several labels, in the columns {}, but convert stores one class for each "
-        "image; choose one column with --label-column",
-        row.line, table.column_names(hot));
-  }
-}
-
-/// One column, or those of a one-hot table with commas between them.
+/// One column, or several of 0 and 1.
 void take_asked_labels(const std::string& asked, TableLayout& table) {
-  if (!contains(asked, ",") || find_column(table, asked)) {
-    table.label = asked_column(table, asked, "--label-column");
+  const Columns columns = table.asked_columns(asked, "--label-column");
+  if (columns.size() == 1) {
+    table.label = columns[0];
     return;
   }
-  const Columns columns = transformed(split(asked, ','), [&](const std::string& part) {
-    return asked_column(table, trim(part), "--label-column");
-  });
   const std::string flaw = one_hot_flaw(table, columns);
-  if (!flaw.empty()) throw InputError("--label-column names one-hot columns, but {}", flaw);
-  take_as_one_hot(columns, table);
+  if (!flaw.empty()) throw InputError("--label-column names columns of 0 and 1, but {}", flaw);
+  table.one_hot = columns;
+}
+
+void take_asked_targets(const std::vector<std::string>& asked, TableLayout& table) {
+  for (const std::string& each : asked) {
+    for (const size_t column : table.asked_columns(each, "--target-column")) {
+      if (column == table.file || is_among(column, table.targets)) {
+        throw InputError("--target-column names column {}, which {}; leave it out",
+                         table.column_name(column),
+                         column == table.file ? "names the rows" : "it has named already");
+      }
+      table.targets.push_back(column);
+    }
+  }
+}
+
+/// Whether it has the first column that the flags name as labels or targets.
+bool has_asked_labels(const TableLayout& table, const TableColumns& asked) {
+  const std::string& list = asked.targets.empty() ? asked.label : asked.targets[0];
+  const std::string first = list.substr(0, std::min(list.find(','), list.find("..")));
+  return table.find_column(list) || table.find_column(trim(first));
 }
 
 void find_labels(TableLayout& table) {
-  Columns columns = free_columns(table);
+  Columns columns = table.free_columns();
   // None is left where the headed column is empty, as for a competition's test images.
-  if (table.has_label_heading()) columns = columns_headed(table.headings, columns, label_headings);
+  if (table.has_label_heading()) columns = columns_headed_as_labels(table);
   if (columns.size() == 1) table.label = columns.front();
   if (columns.size() <= 1) return;
   const std::string flaw = one_hot_flaw(table, columns);
-  if (flaw.empty() && !table.has_label_heading()) return take_as_one_hot(columns, table);
+  if (flaw.empty() && !table.has_label_heading()) {
+    table.one_hot = columns;
+    return;
+  }
   const auto starts_like_one_hot = [&](size_t column) {
-    return !table.rows.empty() && indicator_in(table, table.rows.front(), column).has_value();
+    return !table.rows.empty() && is_indicator_cell(table.value(table.rows.front(), column));
   };
-  std::string message =
-      fmt::format("the labels could be in any of the columns {}; choose with --label-column",
-                  table.column_names(columns));
+  std::string message = fmt::format(
+      "the labels could be in any of the columns {}; choose with --label-column, or numbers to "
+      "predict with --target-column",
+      table.column_names(columns));
   if (!flaw.empty() && std::ranges::count_if(columns, starts_like_one_hot) > 1) {
     message += fmt::format(
-        ", which also takes one-hot columns as A,B,C. They are not all one-hot, since {}", flaw);
+        ". --label-column also takes one-hot columns as A,B,C. They are not all one-hot, since {}",
+        flaw);
   }
   throw InputError(message);
 }
@@ -292,19 +269,6 @@ void align_headings(TableLayout& table) {
   }
 }
 
-/// An unquoted delimiter in a cell would cut a label short.
-void require_no_stray_cells(const TableLayout& table) {
-  const size_t width = table.headings.cells.size();
-  const auto is_wider = [&](const Record& row) { return row.cells.size() > width; };
-  const auto wider = std::ranges::find_if(table.rows, is_wider);
-  if (wider == table.rows.end()) return;
-  if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
-  throw InputError(
-      "line {} has {} cells under {} headings; give each column one, and put quotes around a cell "
-      "that holds the delimiter",
-      wider->line, wider->cells.size(), width);
-}
-
 }  // namespace
 
 std::string TableLayout::column_name(size_t column) const {
@@ -314,6 +278,58 @@ std::string TableLayout::column_name(size_t column) const {
 
 std::string TableLayout::column_names(const Columns& columns) const {
   return join(transformed(columns, [&](size_t column) { return column_name(column); }));
+}
+
+std::string TableLayout::title_of(size_t column) const {
+  const std::string_view heading = headings.cell(column);
+  return heading.empty() ? fmt::format("column {}", column + 1) : normal_form(heading);
+}
+
+std::optional<size_t> TableLayout::find_column(std::string_view asked) const {
+  const std::string folded = folded_form(asked);
+  Columns found = filtered(filled_columns({headings}), [&](size_t column) {
+    return folded_form(headings.cell(column)) == folded;
+  });
+  narrow_down(found, [&](size_t column) { return headings.cell(column) == asked; });
+  if (found.size() == 1) return found.front();
+  if (!is_digits(asked)) return std::nullopt;
+  for (const size_t column : filled_columns(rows)) {
+    if (asked == fmt::to_string(column + 1)) return column;
+  }
+  return std::nullopt;
+}
+
+Columns TableLayout::asked_columns(const std::string& asked, const char* flag) const {
+  if (const std::optional<size_t> column = find_column(asked)) return {*column};
+  Columns columns;
+  for (const std::string& part : convoy::split(asked, ',')) {
+    const size_t dots = find_column(trim(part)) ? std::string::npos : part.find("..");
+    const size_t first = asked_column(*this, trim(part.substr(0, dots)), flag);
+    const size_t last =
+        dots == std::string::npos ? first : asked_column(*this, trim(part.substr(dots + 2)), flag);
+    for (size_t column = std::min(first, last); column <= std::max(first, last); ++column) {
+      columns.push_back(column);
+    }
+  }
+  return columns;
+}
+
+Columns TableLayout::free_columns() const {
+  Columns columns = filled_columns(rows);
+  const Columns labels = label_columns();
+  const std::optional<size_t> groups = likely_group();
+  std::erase_if(columns, [&](size_t column) {
+    // pandas writes its row numbers under an empty heading.
+    const bool is_index = column == 0 && !headings.cells.empty() && headings.cell(0).empty();
+    return column == file || is_among(column, labels) || column == group || column == split ||
+           column == groups || is_index;
+  });
+  return columns;
+}
+
+Columns TableLayout::label_columns() const {
+  if (label) return {*label};
+  return targets.empty() ? one_hot : targets;
 }
 
 std::string TableLayout::value(const Record& row, size_t column) const {
@@ -335,10 +351,36 @@ bool TableLayout::has_label_heading() const {
 std::optional<size_t> TableLayout::likely_group() const {
   for (const GroupHint hint : {GroupHint::people, GroupHint::groups, GroupHint::doubtful}) {
     for (size_t column = 0; column < headings.cells.size(); ++column) {
-      if (column != file && group_hint_in(headings.cells[column]) == hint) return column;
+      if (column == file || is_among(column, targets)) continue;
+      if (group_hint_in(headings.cells[column]) == hint) return column;
     }
   }
   return std::nullopt;
+}
+
+void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table) {
+  if (!for_testing || has_asked_labels(table, asked)) {
+    if (!asked.label.empty()) take_asked_labels(asked.label, table);
+    take_asked_targets(asked.targets, table);
+  }
+  table.group = choose_group_column(table, asked.group);
+  table.split = find_split_column(table);
+}
+
+Columns columns_headed_as_labels(const TableLayout& table) {
+  return columns_headed(table.headings, table.free_columns(), label_headings);
+}
+
+void require_no_stray_cells(const TableLayout& table) {
+  const size_t width = table.headings.cells.size();
+  const auto is_wider = [&](const Record& row) { return row.cells.size() > width; };
+  const auto wider = std::ranges::find_if(table.rows, is_wider);
+  if (wider == table.rows.end()) return;
+  if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
+  throw InputError(
+      "line {} has {} cells under {} headings; give each column one, and put quotes around a cell "
+      "that holds the delimiter",
+      wider->line, wider->cells.size(), width);
 }
 
 std::optional<size_t> first_named_image(std::string_view text, const FileIndex& images) {
@@ -351,7 +393,7 @@ std::optional<size_t> first_named_image(std::string_view text, const FileIndex& 
 }
 
 TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
-                              const FileIndex& images) {
+                              const FileIndex& images, bool for_testing) {
   if (trim(text).empty()) throw InputError("it is empty");
   const Reading reading = best_reading(text, images);
   if (reading.score == 0) {
@@ -364,10 +406,8 @@ TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
   require_no_stray_cells(table);
   table.file = asked.file.empty() ? choose_file_column(table, reading, images)
                                   : asked_column(table, asked.file, "--file-column");
-  if (!asked.label.empty()) take_asked_labels(asked.label, table);
-  table.group = choose_group_column(table, asked.group);
-  table.split = find_split_column(table);
-  if (!table.has_labels()) find_labels(table);
+  find_asked_roles(asked, for_testing, table);
+  if (asked.label.empty() && asked.targets.empty()) find_labels(table);
   return table;
 }
 

@@ -9,12 +9,17 @@
 
 namespace convoy {
 
+using Columns = std::vector<size_t>;
+
+constexpr size_t no_column = SIZE_MAX;
+
 struct TableLayout {
   std::vector<Record> rows;  ///< Without titles and headings.
   Record headings;           ///< May have no cells.
-  size_t file = 0;
+  size_t file = no_column;   ///< The images' names, or the ids in a table of features.
   std::optional<size_t> label;
-  std::vector<size_t> one_hot;  ///< In place of `label`: a column for each class.
+  Columns one_hot;  ///< In place of `label`: a column of 0 and 1 for each class.
+  Columns targets;  ///< In place of `label`: the columns that --target-column names.
   std::optional<size_t> group;
   std::optional<size_t> split;
   bool has_decimal_comma = false;  ///< Possible where commas do not divide the cells.
@@ -22,7 +27,22 @@ struct TableLayout {
   /// "2 (breed)", or "2" without headings.
   std::string column_name(size_t column) const;
 
-  std::string column_names(const std::vector<size_t>& columns) const;
+  std::string column_names(const Columns& columns) const;
+
+  /// The name that a dataset gives it: "breed", or "column 2" without a heading.
+  std::string title_of(size_t column) const;
+
+  /// By its heading, or else by its number.
+  std::optional<size_t> find_column(std::string_view asked) const;
+
+  /// The columns that a `flag` lists, as in "a,b,d..g". Throws InputError with only the cause.
+  Columns asked_columns(const std::string& asked, const char* flag) const;
+
+  /// Those that have cells, and no role yet.
+  Columns free_columns() const;
+
+  /// Whichever of `label`, `one_hot` and `targets` it has.
+  Columns label_columns() const;
 
   /// A label's or group's cell as a name: "1.0" is "1", and "NA" is empty.
   std::string value(const Record& row, size_t column) const;
@@ -30,18 +50,37 @@ struct TableLayout {
   /// Empty where the row gives none.
   std::string label_of(const Record& row) const;
 
-  bool has_labels() const { return label || !one_hot.empty(); }
+  bool has_labels() const { return label || !one_hot.empty() || !targets.empty(); }
   bool has_label_heading() const;
 
   /// A column that is headed like a group's, such as "patient".
   std::optional<size_t> likely_group() const;
 };
 
+struct NamedTable {
+  std::string name;
+  TableLayout layout;
+  std::string split;  ///< Unless it is empty, the rows go there where no column says otherwise.
+
+  /// "labels.csv:7".
+  std::string place_of(const Record& row) const { return fmt::format("{}:{}", name, row.line); }
+};
+
+/// Finds the columns of labels or targets that were asked for, and those of the groups and the
+/// splits. A table `for_testing` may lack the first. Throws InputError with only the cause.
+void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table);
+
+/// The free columns that are headed "label", "target" or the like.
+Columns columns_headed_as_labels(const TableLayout& table);
+
+/// An unquoted delimiter in a cell would cut a label short. Throws InputError with only the cause.
+void require_no_stray_cells(const TableLayout& table);
+
 /// The image that a table names first, if it names any.
 std::optional<size_t> first_named_image(std::string_view text, const FileIndex& images);
 
 /// Throws InputError with only the cause.
 TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
-                              const FileIndex& images);
+                              const FileIndex& images, bool for_testing);
 
 }  // namespace convoy

@@ -7,6 +7,7 @@
 #include "convoy/data/preprocessing.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/image/values.h"
+#include "labels/array_targets.h"
 #include "labels/label_arrays.h"
 #include "source.h"
 
@@ -81,9 +82,10 @@ void note_output_names(const std::vector<std::string>& names, const std::string&
   catalogue.output_names = names;
 }
 
-/// `images` lacks only its number of rows.
+/// `images` lacks only its number of rows. `targets` is null unless they stand for the labels.
 void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
-                    const ConvertOptions& options, Catalogue& catalogue) {
+                    const NumberRows* targets, const ConvertOptions& options,
+                    Catalogue& catalogue) {
   const bool has_own_labels = location.content.kind == RowContent::Kind::label;
   std::unique_ptr<Reader> reader;
   std::vector<int32_t> numbers;
@@ -102,12 +104,31 @@ void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
     classes = dataset->info().classes;
     reader = std::make_unique<DatasetReader>(location, dataset->info());
   }
-  if (has_own_labels && numbers.empty()) note_output_names(classes, images.name, catalogue);
-  const std::vector<int32_t> labels =
-      has_own_labels && !numbers.empty()
-          ? catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name)
-          : labels_from_file(images, options, catalogue);
-  catalogue.add_rows(std::move(reader), images.rows, location.split, labels);
+  catalogue.add_rows(std::move(reader), images.rows, location.split, {});
+  if (has_own_labels && !numbers.empty()) {
+    return catalogue.label_last_rows(
+        catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name));
+  }
+  if (has_own_labels || targets != nullptr) note_output_names(classes, images.name, catalogue);
+  if (targets != nullptr) return give_targets(*targets, catalogue);
+  label_from_file(images, options, catalogue);
+}
+
+/// The numbers that a split has as its `targets`, or in place of labels.
+struct SplitNumbers {
+  NumberRows numbers;
+  std::optional<TargetArray> array;
+};
+
+SplitNumbers numbers_of(const DatasetLocation& split) {
+  SplitNumbers found;
+  if (split.content.kind != RowContent::Kind::label) return found;
+  found.array =
+      visit_target_rows(split, [&](std::span<const double> row) { found.numbers.add(row); });
+  if (!found.array) return {};
+  found.numbers.name = Path(found.array->path).filename();
+  found.numbers.origin = fmt::format("{} in {}", found.array->path, split.file);
+  return found;
 }
 
 /// Each split of the file, with the array that --labels names in it.
@@ -118,8 +139,8 @@ std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOption
   if (options.labels == std::vector<std::string>{"none"} ||
       std::ranges::any_of(options.labels, names_label_file)) {
     location.content.kind = RowContent::Kind::nothing;
-  } else if (options.labels.size() == 1) {
-    asked = options.labels[0];
+  } else if (const auto arrays = asked_label_arrays(options); arrays.size() == 1) {
+    asked = arrays[0];
     catalogue.used_labels.insert(asked);
   }
   const std::vector<std::string> names = splits_of(location);
@@ -132,6 +153,29 @@ std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOption
     splits.push_back(location);
   }
   return splits;
+}
+
+/// Where any split has targets in place of labels, all have, and the `splits` then ask for no
+/// labels. Returns the paths of those arrays.
+std::set<std::string> take_labels_as_targets(std::vector<DatasetLocation>& splits,
+                                             const std::vector<SplitNumbers>& numbers,
+                                             const ConvertOptions& options,
+                                             const Catalogue& catalogue) {
+  std::set<std::string> paths;
+  bool has_targets = false;
+  for (size_t index = 0; index < splits.size(); ++index) {
+    const auto& [rows, array] = numbers[index];
+    // An array `targets` that no flag names is carried as it is.
+    const bool is_named = !splits[index].labels.empty();
+    if (!array || !array->is_taken_for_labels || (array->is_named_targets && !is_named)) continue;
+    paths.insert(array->path);
+    if (is_named || is_label_name(rows.name)) {
+      has_targets = has_targets || holds_targets(rows, options, catalogue);
+    }
+  }
+  if (!has_targets) return {};
+  for (DatasetLocation& split : splits) split.content.kind = RowContent::Kind::nothing;
+  return paths;
 }
 
 /// A dataset that is converted again keeps the record of what was done to its pixels.
@@ -150,20 +194,28 @@ void note_earlier_preprocessing(const Path& file, Catalogue& catalogue) {
 }  // namespace
 
 void add_hdf5_file(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
-  const std::vector<DatasetLocation> splits = locate_splits(source.source, options, catalogue);
+  std::vector<DatasetLocation> splits = locate_splits(source.source, options, catalogue);
+  const std::vector<SplitNumbers> numbers = transformed(splits, numbers_of);
+  const std::set<std::string> target_paths =
+      take_labels_as_targets(splits, numbers, options, catalogue);
   report_left_out("arrays that lie in no split", stray_images_of(splits.front()));
   note_earlier_preprocessing(source.source, catalogue);
   CarriedArrays carried =
       find_carried_arrays(splits, [&](const std::string& path, const std::string& name) {
-        return is_dropped_array(path, name, options, catalogue);
+        return target_paths.contains('/' + path) ||
+               is_dropped_array(path, name, options, catalogue);
       });
-  for (const DatasetLocation& split : splits) {
+  for (size_t index = 0; index < splits.size(); ++index) {
+    const DatasetLocation& split = splits[index];
+    const auto& [rows, array] = numbers[index];
+    const bool has_targets = array && target_paths.contains(array->path);
     add_hdf5_split(split,
                    {.name = fmt::format("{}:{}", split.file, split.split),
                     .split = split.split,
                     .is_whole_source = splits.size() == 1,
                     .source = source},
-                   options, catalogue);
+                   has_targets ? &rows : nullptr, options, catalogue);
+    if (array && array->is_named_targets && !has_targets) balance_by(rows, catalogue);
     carry_arrays(std::move(carried.by_split[split.split]), options, catalogue);
   }
   std::ranges::move(carried.whole, std::back_inserter(catalogue.whole_arrays));

@@ -171,6 +171,12 @@ std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width) {
   });
 }
 
+NumberRows read_npy_number_rows(const NpyArray& array) {
+  NumberRows numbers{array.name, array.file.name()};
+  numbers.values = read_npy_numbers(array, numbers.width);
+  return numbers;
+}
+
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue) {
   const ValueType& type = array.header.type;
   const bool is_text = array.is_vector() && array.holds_text();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "convoy/io/image/npy.h"
+#include "labels/array_targets.h"
 #include "row_reader.h"
 
 namespace convoy {
@@ -32,6 +33,9 @@ std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string
 
 /// All rows of a vector or a matrix of numbers, whose `width` it sets. None for any other array.
 std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width);
+
+/// The same, with the array's names.
+NumberRows read_npy_number_rows(const NpyArray& array);
 
 /// The array may hold numbers, texts or one-hot rows.
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue);

@@ -61,7 +61,7 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
 /// Those that --labels names, in files of their own or among `all`; without it, any that could be.
 NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
                            Catalogue& catalogue) {
-  const std::vector<std::string>& asked = options.labels;
+  const std::vector<std::string> asked = asked_label_arrays(options);
   NpyArrays candidates = filtered(all, [&](const NpyArray& array) {
     const std::string name = without_split_word(array.name);
     return asked.empty() && group_hint_in(name) != GroupHint::groups && name != "names" &&
@@ -119,6 +119,27 @@ void remove_array(NpyArrays& arrays, const NpyArray& used) {
                 [&](const NpyArray& array) { return array.file.name() == used.file.name(); });
 }
 
+/// Whether the arrays that stand for the labels hold targets. One split's can look like classes by
+/// chance.
+bool have_targets(const NpyArrays& all_images, const NpyArrays& candidates,
+                  const ConvertOptions& options, const Catalogue& catalogue) {
+  return std::ranges::any_of(all_images, [&](const NpyArray& images) {
+    const NpyArrays chosen = choose_labels(images, candidates);
+    if (chosen.empty() || (chosen[0].asked_as.empty() && !is_label_name(chosen[0].name)))
+      return false;
+    return holds_targets(read_npy_number_rows(chosen[0]), options, catalogue);
+  });
+}
+
+/// An array `targets` is carried as it is, but its numbers also balance the splits.
+void note_carried_targets(const NpyArrays& unused, const NpyArray& images, Catalogue& catalogue) {
+  for (const NpyArray& array : unused) {
+    if (is_targets_name(array.name) && array.split() == images.split()) {
+      balance_by(read_npy_number_rows(array), catalogue);
+    }
+  }
+}
+
 /// Takes from `unused` the arrays that have a row for each of the `images`.
 RowArrays take_row_arrays(NpyArrays& unused, const NpyArray& images, const ConvertOptions& options,
                           Catalogue& catalogue) {
@@ -171,21 +192,26 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
   const bool has_hdf5_labels = std::ranges::any_of(options.labels, [](const std::string& name) {
     return !is_npy_name(name) && names_label_file(name);
   });
+  const bool has_targets = have_targets(all_images, candidates, options, catalogue);
   for (const NpyArray& images : all_images) {
-    std::unique_ptr<Reader> rows = open_npy_images(images, options.layout);
-    std::vector<int32_t> labels;
-    for (const NpyArray& chosen : choose_labels(images, candidates)) {
-      note_labels(chosen, images, catalogue);
-      labels = read_npy_labels(chosen, catalogue);
-      remove_array(unused, chosen);
-      catalogue.used_labels.insert(chosen.asked_as);
+    catalogue.add_rows(open_npy_images(images, options.layout), images.rows(), images.split(), {});
+    const NpyArrays chosen = choose_labels(images, candidates);
+    for (const NpyArray& labels : chosen) {
+      note_labels(labels, images, catalogue);
+      if (has_targets) {
+        give_targets(read_npy_number_rows(labels), catalogue);
+      } else {
+        catalogue.label_last_rows(read_npy_labels(labels, catalogue));
+      }
+      remove_array(unused, labels);
+      catalogue.used_labels.insert(labels.asked_as);
     }
-    if (labels.empty() && has_hdf5_labels) {
-      labels = labels_from_file(
+    if (chosen.empty() && has_hdf5_labels) {
+      label_from_file(
           {images.file.name(), images.rows(), images.split(), all_images.size() == 1, source},
           options, catalogue);
     }
-    catalogue.add_rows(std::move(rows), images.rows(), images.split(), labels);
+    note_carried_targets(unused, images, catalogue);
     carry_arrays(take_row_arrays(unused, images, options, catalogue), options, catalogue);
   }
   if (!unused.empty())

@@ -6,6 +6,7 @@
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/text/utf8.h"
+#include "labels/array_targets.h"
 #include "labels/label_arrays.h"
 #include "labels/labelling.h"
 #include "labels/side_text.h"
@@ -118,7 +119,7 @@ void leave_out_loose_images(const ConvertOptions& options, Catalogue& catalogue)
   std::vector<std::string> loose;
   std::set<int32_t> unlabelled;
   for (Item& item : catalogue.items) {
-    if (item.label != no_name || item.is_left_out) continue;
+    if (item.label != no_name || item.targets != no_name || item.is_left_out) continue;
     item.is_left_out = labelled.contains(item.split);
     if (item.is_left_out) loose.push_back(item.file.empty() ? item.name() : item.file);
     if (!item.is_left_out) unlabelled.insert(item.split);
@@ -174,7 +175,11 @@ Catalogue make_catalogue(const ConvertOptions& options) {
   apply_name_labels(options, catalogue);
   apply_label_tables(options, catalogue);
   rename_classes(options.label_rules.renamings, catalogue);
-  if (!options.label_rules.as_classes) require_plain_classes(catalogue);
+  finish_targets(options, catalogue);
+  if (!options.label_rules.as_classes) {
+    require_plain_classes(catalogue);
+    warn_of_numbered_measurements(catalogue);
+  }
   require_plain_groups(catalogue);
   leave_out_loose_images(options, catalogue);
   apply_captions(options, catalogue);

@@ -53,8 +53,10 @@ ArrayFormat format_of_array(const h5::Array& array, const std::string& name,
     const std::vector<double> numbers = numbers_in_attribute(array, key);
     if (!numbers.empty()) format.attributes.set(key, Tree::list_of(numbers));
   }
-  const Tree units = array.attribute("units");
-  if (units.is(Tree::Kind::text)) format.attributes.set("units", units);
+  for (const char* key : {"units", "kind"}) {
+    const Tree text = array.attribute(key);
+    if (text.is(Tree::Kind::text)) format.attributes.set(key, text);
+  }
   return format;
 }
 

@@ -330,6 +330,19 @@ std::string find_labels_alone(const h5::File& file, const std::string& split) {
       file.place().file, listing(found), file.place().file, found[0].path);
 }
 
+std::string find_targets(const h5::File& file, const std::string& images_path) {
+  const Path folder = Path(images_path).parent_path();
+  const h5::Group group = file.group(folder.empty() ? "/" : folder.string());
+  std::vector<std::string> names = filtered(group.children(), [&](const std::string& name) {
+    const std::string path = folder / name;
+    const bool is_of_split = split_named_in(path) == split_named_in(images_path);
+    return is_among(lowercase(without_split_word(name)), {"targets", "target", "y"}) &&
+           is_of_split && group.has_array(name) && name != Path(images_path).filename();
+  });
+  narrow_down(names, is_targets_name);
+  return names.size() == 1 ? (folder / names[0]).string() : "";
+}
+
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
   const bool wants_labels = location.content.kind == RowContent::Kind::label;
   Arrays arrays = find_images_and_labels(file, location, wants_labels);

@@ -83,6 +83,10 @@ Tree preprocessing_record(const h5::File& file);
 /// In a file without images, the array of labels for that split; empty where it has none.
 std::string find_labels_alone(const h5::File& file, const std::string& split);
 
+/// The array `targets` that goes with the images, or else the only one that is named like `y`. It
+/// is empty where there is none.
+std::string find_targets(const h5::File& file, const std::string& images_path);
+
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
 
 // Fuel's files: an array at the root for each source, and an attribute `split` that shares out the
