@@ -7,11 +7,15 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 
 #include "convoy/base/error.h"
 
 namespace convoy {
 namespace {
+
+/// Added to the bits of zlib's window, it asks for gzip's format.
+constexpr int gzip_only = 16;
 
 /// The caller adds the file's name to an InputError.
 [[noreturn]] void fail_with_errno(const std::string& file) {
@@ -71,7 +75,6 @@ class PrefixedStream final : public Stream {
 class GzipStream final : public Stream {
  public:
   explicit GzipStream(std::unique_ptr<Stream> packed) : packed_(std::move(packed)) {
-    constexpr int gzip_only = 16;
     if (inflateInit2(&zlib_, MAX_WBITS + gzip_only) != Z_OK) throw std::bad_alloc();
   }
   ~GzipStream() override { inflateEnd(&zlib_); }
@@ -161,6 +164,27 @@ std::unique_ptr<Stream> inflated(std::unique_ptr<Stream> stream) {
   stream = std::make_unique<PrefixedStream>(start, std::move(stream));
   if (is_gzip(start)) return std::make_unique<GzipStream>(std::move(stream));
   return stream;
+}
+
+std::string gzipped(std::string_view bytes) {
+  constexpr int usual_memory_level = 8;
+  ensure(bytes.size() <= UINT_MAX, "zlib can take all bytes at once");
+  z_stream zlib{};
+  if (deflateInit2(&zlib, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + gzip_only,
+                   usual_memory_level, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+  const std::unique_ptr<z_stream, int (*)(z_stream*)> ending(&zlib, deflateEnd);
+  zlib.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(bytes.data()));
+  zlib.avail_in = bytes.size();
+  std::string packed;
+  for (std::vector<char> piece(1 << 16); zlib.avail_out == 0;) {
+    zlib.next_out = reinterpret_cast<Bytef*>(piece.data());
+    zlib.avail_out = piece.size();
+    deflate(&zlib, Z_FINISH);
+    packed.append(piece.data(), piece.size() - zlib.avail_out);
+  }
+  return packed;
 }
 
 std::string deflated(std::span<const uint8_t> bytes, int level) {

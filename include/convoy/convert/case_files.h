@@ -22,6 +22,8 @@ std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree&
 
 /// Reads a case as `convert` would store it in a dataset of that `format`, but at its own size: the
 /// record's `size` and `spacing` are left to the caller. Throws InputError with only the cause.
+/// Numbers that the format's type cannot hold are refused, so a caller that normalises each case
+/// does better to ask for float32.
 Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing);
 
 /// The content of the mask file for `source`. `classes` has a class number for each position of

@@ -44,6 +44,9 @@ bool is_gzip(std::string_view start);
 /// the checksum.
 std::unique_ptr<Stream> inflated(std::unique_ptr<Stream> stream);
 
+/// The content of a .gz file, which records no name and no time.
+std::string gzipped(std::string_view bytes);
+
 /// In zlib's format.
 std::string deflated(std::span<const uint8_t> bytes, int level);
 

@@ -28,10 +28,15 @@ constexpr CodecPlugin webp_plugin{"webp", "libwebp"};
 
 /// Loads the plug-in when its format is first met.
 template <const CodecPlugin& plugin>
+const Codec& codec_of() {
+  static const Codec* const codec =
+      reinterpret_cast<const Codec* (*)()>(load_plugin(plugin.name, plugin.libraries))();
+  return *codec;
+}
+
+template <const CodecPlugin& plugin>
 Image decode_by(std::string_view file, const DecodeOptions& options) {
-  static const Decoder decode =
-      reinterpret_cast<DecoderPlugin>(load_plugin(plugin.name, plugin.libraries))();
-  return decode(file, options);
+  return codec_of<plugin>().decode(file, options);
 }
 
 struct FileFormat {
@@ -115,6 +120,14 @@ int64_t plausible_packed_bytes(std::string_view start) {
   return plain + start_bytes;  // Noise grows a little.
 }
 
+/// Nothing for a file of another format.
+std::optional<std::string> nifti_start(std::unique_ptr<Stream> file) {
+  std::string start = inflated(std::move(file))->read_up_to(signature_bytes);
+  const FileFormat* format = find_format(start);
+  if (format == nullptr || format->name != "NIfTI") return std::nullopt;
+  return start;
+}
+
 }  // namespace
 
 bool has_image_signature(std::string_view start) {
@@ -148,6 +161,22 @@ Image decode_image(std::string_view file, const DecodeOptions& options) {
   if (!is_gzip(file)) return readable_format(file).decode(file, options);
   const std::string plain = read_image_file(*inflated(stream_of(file)));
   return readable_format(plain).decode(plain, options);
+}
+
+std::optional<ImageOutline> read_scan_outline(std::unique_ptr<Stream> file) {
+  const std::optional<std::string> start = nifti_start(std::move(file));
+  if (!start) return std::nullopt;
+  return codec_of<nifti_plugin>().outline(*start);
+}
+
+std::string encode_tiff(const Image& image) {
+  return codec_of<tiff_plugin>().encode(image, "");
+}
+
+std::string encode_nifti_like(std::unique_ptr<Stream> scan, const Image& image) {
+  const std::optional<std::string> start = nifti_start(std::move(scan));
+  if (!start) throw InputError("it is named like a NIfTI file, but is in another format");
+  return codec_of<nifti_plugin>().encode(image, *start);
 }
 
 }  // namespace convoy

@@ -59,11 +59,24 @@ AlphaChannel last_channel_as_alpha(const ImageFormat& format) {
   return {.index = format.channels - 1, .opaque = white_of(format.type)};
 }
 
+std::array<uint8_t, 4> bytes_of_colour(PackedColour colour) {
+  if (colour == transparent_colour) return {};
+  return {static_cast<uint8_t>(colour >> 16), static_cast<uint8_t>(colour >> 8),
+          static_cast<uint8_t>(colour), 255};
+}
+
+PackedColour packed_colour(uint8_t red, uint8_t green, uint8_t blue) {
+  return PackedColour{red} << 16 | PackedColour{green} << 8 | blue;
+}
+
 Image Image::with_format(const ImageFormat& new_format) const {
   Image result(new_format);
   result.is_measurement = is_measurement;
   result.alpha = alpha;
   result.spacing = spacing;
+  result.corners = corners;
+  result.orientation = orientation;
+  result.palette = palette;
   result.caveat = caveat;
   return result;
 }
@@ -104,6 +117,7 @@ Image turn_upright(Image image, int orientation) {
   ImageFormat format = stored;
   if (swaps_axes(orientation)) std::swap(format.height, format.width);
   Image upright = image.with_format(format);
+  upright.orientation = orientation;
   const int64_t pixel_bytes = format.pixel_bytes();
   uint8_t* pixel = upright.bytes.data();
   for (int64_t y = 0; y < format.height; ++y) {

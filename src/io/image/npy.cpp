@@ -1,5 +1,7 @@
 #include "convoy/io/image/npy.h"
 
+#include <fmt/ranges.h>
+
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/units.h"
@@ -96,6 +98,20 @@ Image decode_npy(std::string_view file, const DecodeOptions& /*options*/) {
     std::reverse(layout.begin() + 1, layout.end());
   }
   return image_of_row(file.substr(header.bytes), header.type, {header.shape, layout});
+}
+
+std::string encode_npy(const Image& image) {
+  using namespace std::string_literals;
+  const ImageFormat& format = image.format;
+  const Shape shape = format.channels == 1 ? format.extents() : format.shape();
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                   format.type == DType::f32 ? 'f' : 'u', size_of(format.type),
+                                   fmt::join(shape, ", "));
+  // The signature, the version and the header's length take 10 bytes, and the values start at 128.
+  header.resize(117, ' ');
+  std::string file = "\x93NUMPY\x01\x00\x76\x00"s + header + '\n';
+  append(file, image.bytes);
+  return file;
 }
 
 }  // namespace convoy

@@ -7,8 +7,14 @@
 
 namespace convoy {
 
-/// What convoy_<format>_plugin is, for bmp, gif, nifti, tiff and webp.
-using DecoderPlugin = Decoder (*)();
+/// What convoy_<format>_plugin gives, for bmp, gif, nifti, tiff and webp.
+struct Codec {
+  Decoder decode = nullptr;
+
+  /// These take the start of a file, with all of its header. A TIFF is like no other file.
+  ImageOutline (*outline)(std::string_view start) = nullptr;
+  std::string (*encode)(const Image& image, std::string_view start_of_like) = nullptr;
+};
 
 /// What convoy_archive_plugin gives.
 using ArchiveOpener = std::unique_ptr<FileSet> (*)(const Path& archive);

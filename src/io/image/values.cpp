@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "convoy/io/unaligned.h"
+
 namespace convoy {
 namespace {
 
@@ -79,16 +81,20 @@ void read_values(std::string_view stored, const ValueType& type, std::span<doubl
   reader_for(type)(stored, type.is_big_endian, values);
 }
 
+DType pixel_type_for(const ValueType& type) {
+  if (type.kind != 'u' || type.bytes > 2) return DType::f32;
+  return type.bytes == 1 ? DType::u8 : DType::u16;
+}
+
 Image image_of_values(std::string_view stored, const ValueType& type, ImageFormat format) {
-  const bool is_kept = type.kind == 'u' && type.bytes <= 2;
-  format.type = !is_kept ? DType::f32 : type.bytes == 1 ? DType::u8 : DType::u16;
+  format.type = pixel_type_for(type);
   check_pixel_count(format);
   const int64_t count = format.values();
   const int64_t missing_bytes = count * type.bytes - std::ssize(stored);
   if (missing_bytes > 0) throw TruncatedImage(missing_bytes);
   Image image(format);
   image.is_measurement = true;
-  const bool has_that_type = is_kept || (type.kind == 'f' && type.bytes == 4);
+  const bool has_that_type = format.type != DType::f32 || (type.kind == 'f' && type.bytes == 4);
   if (has_that_type && (type.bytes == 1 || !type.is_big_endian)) {
     std::memcpy(image.bytes.data(), stored.data(), image.bytes.size());
     return image;
@@ -97,7 +103,10 @@ Image image_of_values(std::string_view stored, const ValueType& type, ImageForma
   for (int64_t first = 0; first < count; first += std::ssize(values)) {
     const int64_t part = std::min(std::ssize(values), count - first);
     read_values(stored.substr(first * type.bytes), type, std::span(values).first(part));
-    for (int64_t i = 0; i < part; ++i) image.set_value(first + i, static_cast<float>(values[i]));
+    with_pixel_type(format.type, [&, to = image.bytes.data()]<class Value>(Value) {
+      for (int64_t i = 0; i < part; ++i)
+        store_unaligned(to, first + i, static_cast<Value>(values[i]));
+    });
   }
   return image;
 }
@@ -116,7 +125,8 @@ Image image_of_row(std::string_view stored, const ValueType& type, const AxisOrd
 void require_finite(const Image& image) {
   const int64_t count = image.format.type == DType::f32 ? image.format.values() : 0;
   for (int64_t i = 0; i < count; ++i) {
-    if (!std::isfinite(image.value(i))) throw InputError("it has a value that is NaN or infinite");
+    if (!std::isfinite(load_unaligned<float>(image.bytes.data(), i)))
+      throw InputError("it has a value that is NaN or infinite");
   }
 }
 

@@ -36,6 +36,13 @@ struct ImageFormat {
 /// 255, 65535, or 1 for reals.
 float white_of(DType type);
 
+/// Calls work() with a number of the C++ type that holds such pixels, and returns its result.
+template <class Work>
+auto with_pixel_type(DType type, const Work& work) {
+  if (type == DType::u8) return work(uint8_t{});
+  return type == DType::u16 ? work(uint16_t{}) : work(float{});
+}
+
 /// `shape` is channels last.
 ImageFormat format_of_shape(const Shape& shape, DType type);
 
@@ -52,11 +59,32 @@ struct AlphaChannel {
 /// As PNG has it: not premultiplied, and opaque at the type's white.
 AlphaChannel last_channel_as_alpha(const ImageFormat& format);
 
+/// 0xRRGGBB, or `transparent_colour`.
+using PackedColour = uint32_t;
+constexpr PackedColour transparent_colour = 1 << 24;
+
+/// Red, green, blue and alpha.
+std::array<uint8_t, 4> bytes_of_colour(PackedColour colour);
+PackedColour packed_colour(uint8_t red, uint8_t green, uint8_t blue);
+
+/// Where a scan lies in the scanner, in mm: the centre of its first voxel, and then those of the
+/// last voxels along its depth, its height and its width.
+using ScanCorners = std::array<std::array<double, 3>, 4>;
+
+/// What a file says of an image besides its pixels.
+struct ImageOutline {
+  ImageFormat format;
+  std::array<double, 3> spacing{};  ///< A voxel's depth, height and width in mm; 0 where unknown.
+  std::optional<ScanCorners> corners;  ///< Only NIfTI has them, and they tell of the file's voxels.
+  int orientation = 1;                 ///< The EXIF orientation that has been undone.
+};
+
 /// Interleaved pixels, top line first, in the machine's byte order. A volume's slices follow each
 /// other.
-struct Image {
+struct Image : ImageOutline {
   /// Black.
-  explicit Image(const ImageFormat& new_format) : format(new_format), bytes(format.bytes()) {}
+  explicit Image(const ImageFormat& new_format)
+      : ImageOutline{.format = new_format}, bytes(format.bytes()) {}
 
   /// Black, but with all else that this one says about itself.
   Image with_format(const ImageFormat& new_format) const;
@@ -71,16 +99,15 @@ struct Image {
   float value(int64_t index) const;
   void set_value(int64_t index, float value);
 
-  ImageFormat format;
   std::vector<uint8_t> bytes;
+  std::vector<PackedColour> palette;  ///< If there is one, the pixels are indices into it.
 
   /// A measurement keeps its numbers in a wider type, and a picture its brightness.
   bool is_measurement = false;
 
   std::optional<AlphaChannel> alpha;  ///< From decoding until `without_alpha`.
 
-  std::array<double, 3> spacing{};  ///< A voxel's depth, height and width in mm; 0 where unknown.
-  const char* caveat = nullptr;     ///< What was not taken as it is, for a warning.
+  const char* caveat = nullptr;  ///< What was not taken as it is, for a warning.
 };
 
 /// Copies some channels of each pixel to the channels from `first_channel` on, in the slices from

@@ -33,8 +33,10 @@ struct ValueType {
 /// Fills `values` from the start of `stored`.
 void read_values(std::string_view stored, const ValueType& type, std::span<double> values);
 
-/// uint8 and uint16 keep their type. All else becomes float32, and may be NaN or infinite.
-/// Throws TruncatedImage where `stored` is too short.
+/// uint8 and uint16 keep their type, and all else becomes float32.
+DType pixel_type_for(const ValueType& type);
+
+/// The values may be NaN or infinite. Throws TruncatedImage where `stored` is too short.
 Image image_of_values(std::string_view stored, const ValueType& type, ImageFormat format);
 
 /// One row of an array, channels last. Wide integers that are all from 0 to 255 become uint8.

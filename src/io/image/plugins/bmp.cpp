@@ -146,6 +146,7 @@ Image decode_bmp(std::string_view file, const DecodeOptions& options) {
 }  // namespace
 }  // namespace convoy
 
-extern "C" convoy::Decoder convoy_bmp_plugin() {
-  return convoy::decode_bmp;
+extern "C" const convoy::Codec* convoy_bmp_plugin() {
+  static const convoy::Codec codec{convoy::decode_bmp};
+  return &codec;
 }

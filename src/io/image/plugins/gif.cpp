@@ -18,7 +18,7 @@ class GifReader {
     if (!gif_) refuse(error);
   }
 
-  Image read_first_frame() {
+  Image read_first_frame(bool keeps_palette) {
     if (!find_frame()) throw InputError("bad GIF data: it has no image");
     check(DGifGetImageDesc(gif_.get()));
     const GifImageDesc& frame = gif_->Image;
@@ -26,10 +26,16 @@ class GifReader {
     if (colours == nullptr) throw InputError("bad GIF data: it has no palette");
     const Palette palette(colours->Colors, colours->ColorCount);
     Image canvas = empty_canvas(palette);
+    if (keeps_palette) canvas = canvas_of_indices(canvas.format, palette);
     std::vector<GifPixelType> indices(frame.Width);
     for (const int y : line_order()) {
       check(DGifGetLine(gif_.get(), indices.data(), frame.Width));
-      paint(indices, palette, canvas.format.channels, canvas.at(frame.Top + y, frame.Left));
+      uint8_t* line = canvas.at(frame.Top + y, frame.Left);
+      if (keeps_palette) {
+        std::ranges::copy(indices, line);
+      } else {
+        paint(indices, palette, canvas.format.channels, line);
+      }
     }
     // Some programs leave out the byte that ends the file.
     if (!unread_.empty() && find_frame()) canvas.caveat = first_frame_caveat;
@@ -67,6 +73,17 @@ class GifReader {
     check_pixel_count(format);
     Image canvas(format);
     canvas.alpha = last_channel_as_alpha(format);
+    return canvas;
+  }
+
+  Image canvas_of_indices(const ImageFormat& size, Palette palette) const {
+    Image canvas({size.height, size.width});
+    for (const GifColorType& colour : palette) {
+      const bool is_transparent = std::ssize(canvas.palette) == control_.TransparentColor;
+      canvas.palette.push_back(is_transparent
+                                   ? transparent_colour
+                                   : packed_colour(colour.Red, colour.Green, colour.Blue));
+    }
     return canvas;
   }
 
@@ -120,11 +137,14 @@ class GifReader {
   std::unique_ptr<GifFileType, void (*)(GifFileType*)> gif_{nullptr, close};
 };
 
+Image decode_gif(std::string_view file, const DecodeOptions& options) {
+  return GifReader(file).read_first_frame(options.keeps_palette);
+}
+
 }  // namespace
 }  // namespace convoy
 
-extern "C" convoy::Decoder convoy_gif_plugin() {
-  return [](std::string_view file, const convoy::DecodeOptions& /*options*/) {
-    return convoy::GifReader(file).read_first_frame();
-  };
+extern "C" const convoy::Codec* convoy_gif_plugin() {
+  static const convoy::Codec codec{convoy::decode_gif};
+  return &codec;
 }

@@ -51,13 +51,14 @@ void apply_mask(const Image& mask, Image& stack) {
 }
 
 /// Each page is a slice, apart from previews and masks.
-Image read_slices(const TiffFile& file, bool is_legacy) {
-  Image stack = read_tiff_page(file, {is_legacy});
+Image read_slices(const TiffFile& file, const PageOptions& options) {
+  const bool is_legacy = options.is_legacy;
+  Image stack = read_tiff_page(file, options);
   const ImageFormat slice = stack.format;
   while (file.next_page()) {
     const auto role = file.field<uint32_t>(TIFFTAG_SUBFILETYPE, 0);
     if ((role & FILETYPE_REDUCEDIMAGE) != 0) continue;
-    const Image page = read_tiff_page(file, {is_legacy});
+    const Image page = read_tiff_page(file, options);
     if ((role & FILETYPE_MASK) != 0) {
       apply_mask(page, stack);
     } else if (page.format == slice) {
@@ -113,14 +114,15 @@ Image empty_stack(const Image& plane, const TiffStack& stack) {
   return image;
 }
 
-Image read_stack(const TiffFile& file, const TiffStack& stack) {
+Image read_stack(const TiffFile& file, const TiffStack& stack, bool keeps_palette) {
   const StackAxes axes(stack.sizes);
   std::optional<Image> image;
   ImageFormat plane_format;
   int64_t current_page = 0;
   for (const auto& [page, place] : stack.places) {
     for (; current_page < page; ++current_page) file.check(file.next_page());
-    const Image plane = read_tiff_page(file, {.ignores_palette = stack.sizes[2] > 1});
+    const Image plane = read_tiff_page(
+        file, {.ignores_palette = stack.sizes[2] > 1, .keeps_palette = keeps_palette});
     if (!image) {
       image = empty_stack(plane, stack);
       plane_format = plane.format;
@@ -140,7 +142,9 @@ Image decode_tiff(std::string_view bytes, const DecodeOptions& options) {
   const TiffSummary summary = summary_of(file);
   const std::array<double, 3> spacing = imagej_spacing(file, summary.description);
   const std::optional<TiffStack> stack = described_stack(summary, options.legacy_tiff);
-  Image image = stack ? read_stack(file, *stack) : read_slices(file, options.legacy_tiff);
+  Image image = stack ? read_stack(file, *stack, options.keeps_palette)
+                      : read_slices(file, {.is_legacy = options.legacy_tiff,
+                                           .keeps_palette = options.keeps_palette});
   if (spacing[0] > 0) image.spacing = spacing;
   return image;
 }
@@ -148,6 +152,8 @@ Image decode_tiff(std::string_view bytes, const DecodeOptions& options) {
 }  // namespace
 }  // namespace convoy
 
-extern "C" convoy::Decoder convoy_tiff_plugin() {
-  return convoy::decode_tiff;
+extern "C" const convoy::Codec* convoy_tiff_plugin() {
+  static const convoy::Codec codec{.decode = convoy::decode_tiff,
+                                   .encode = convoy::encode_tiff_stack};
+  return &codec;
 }

@@ -97,10 +97,14 @@ constexpr const char* no_data_caveat = "set the pixels that are marked as having
 struct PageOptions {
   bool is_legacy = false;        ///< As DecodeOptions::legacy_tiff.
   bool ignores_palette = false;  ///< For a channel of a stack, whose palette only tints it.
+  bool keeps_palette = false;    ///< As in DecodeOptions.
 };
 
 /// The current page, upright and with all its bands. Unsigned values of under 8 bits are stretched
 /// to 255, and all others keep their numbers.
 Image read_tiff_page(const TiffFile& file, const PageOptions& options);
+
+/// As Codec::encode.
+std::string encode_tiff_stack(const Image& image, std::string_view start_of_like);
 
 }  // namespace convoy

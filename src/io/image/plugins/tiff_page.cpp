@@ -262,6 +262,19 @@ Image read_as_rgb(const TiffFile& file, const TiffPage& page, int orientation, b
   return image;
 }
 
+/// The page has a palette of at most 8 bits. Its colours have 16 bits each.
+Image read_indices(const TiffFile& file, const TiffPage& page) {
+  Image image = read_samples(file, page);
+  const uint16_t* red = nullptr;
+  const uint16_t* green = nullptr;
+  const uint16_t* blue = nullptr;
+  file.check(TIFFGetField(file.get(), TIFFTAG_COLORMAP, &red, &green, &blue) != 0);
+  for (int index = 0; index < 1 << page.bits; ++index) {
+    image.palette.push_back(packed_colour(red[index] >> 8, green[index] >> 8, blue[index] >> 8));
+  }
+  return image;
+}
+
 }  // namespace
 
 Image read_tiff_page(const TiffFile& file, const PageOptions& options) {
@@ -270,6 +283,10 @@ Image read_tiff_page(const TiffFile& file, const PageOptions& options) {
     page.colours = PHOTOMETRIC_MINISBLACK;
   }
   const int orientation = file.field<uint16_t>(TIFFTAG_ORIENTATION, ORIENTATION_TOPLEFT);
+  if (options.keeps_palette && page.colours == PHOTOMETRIC_PALETTE && page.samples == 1 &&
+      page.bits <= 8 && page.kind == SAMPLEFORMAT_UINT) {
+    return turn_upright(read_indices(file, page), orientation);
+  }
   return turn_upright(page.is_direct() ? read_direct(file, page, options.is_legacy)
                                        : read_as_rgb(file, page, orientation, options.is_legacy),
                       orientation);

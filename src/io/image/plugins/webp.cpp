@@ -49,6 +49,7 @@ Image decode_webp(std::string_view file, const DecodeOptions& /*options*/) {
 }  // namespace
 }  // namespace convoy
 
-extern "C" convoy::Decoder convoy_webp_plugin() {
-  return convoy::decode_webp;
+extern "C" const convoy::Codec* convoy_webp_plugin() {
+  static const convoy::Codec codec{convoy::decode_webp};
+  return &codec;
 }
