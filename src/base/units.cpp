@@ -124,6 +124,12 @@ std::string format_seconds(double seconds) {
   return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
+std::string format_metric(double value) {
+  const double size = std::abs(value);
+  const bool is_extreme = (size > 0 && size < 1e-3) || size >= 1e9;
+  return is_extreme ? fmt::format("{:.3e}", value) : fmt::format("{:.4f}", value);
+}
+
 std::string format_percent(double share, int decimals) {
   return fmt::format("{:.{}f}%", 100 * share, decimals);
 }

@@ -1,5 +1,6 @@
 #include <cmath>
 #include "commands.h"
+#include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/session/evaluate.h"
 #include "convoy/session/session.h"
@@ -8,15 +9,17 @@
 namespace convoy::cli {
 namespace {
 
-std::string format_class_metrics(const Tree& classes) {
+/// A row for each class or target, under the `heading` of their names. Empty if there are none.
+std::string format_class_metrics(const Tree& classes, const char* heading) {
+  if (classes.items().empty()) return "";
   const std::vector<std::string>& keys = classes.items().at(0).keys();
   Rows rows{keys};
-  rows[0][0] = "class";
+  rows[0][0] = heading;
   for (const Tree& metrics : classes.items()) {
     std::vector<std::string>& row = rows.emplace_back();
     for (const Tree& value : metrics.items()) {
       if (value.is(Tree::Kind::real)) {
-        row.push_back(std::isnan(value.real()) ? "-" : fmt::format("{:.4f}", value.real()));
+        row.push_back(std::isnan(value.real()) ? "-" : format_metric(value.real()));
       } else {
         row.push_back(value.is(Tree::Kind::text) ? printable(value.text())
                                                  : fmt::to_string(value.integer()));
@@ -31,7 +34,8 @@ std::string format_evaluation(const EvaluateResult& result) {
       "{}{}, on {} of {}{}\n{}\n{}", result.weights.file, step_phrase(result.weights),
       count_of(result.metrics.at("samples").integer(), "sample"), result.data,
       result.is_training_data ? ", which it was trained on" : "", format_metrics(result.metrics),
-      result.details.has("classes") ? format_class_metrics(result.details.at("classes")) : "");
+      format_class_metrics(result.details.get("classes"), "class") +
+          format_class_metrics(result.details.get("targets"), "target"));
 }
 
 void run_eval(const Arguments& arguments, Session& session) {

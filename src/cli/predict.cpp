@@ -2,6 +2,7 @@
 #include <utility>
 #include "commands.h"
 #include "convoy/base/heap.h"
+#include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/session/session.h"
 #include "flags.h"
@@ -27,7 +28,8 @@ struct PredictionPrinter {
           fmt::format("{} ({:.1f}%)", printable(names[c]), 100 * prediction.metrics[c]));
     }
     for (size_t i = 0; !form.has_classes() && i < names.size(); ++i) {
-      parts.push_back(fmt::format("{} {:.4f}", names[i], prediction.metrics[i]));
+      parts.push_back(
+          fmt::format("{} {}", printable(names[i]), format_metric(prediction.metrics[i])));
     }
     return join(parts);
   }

@@ -78,8 +78,8 @@ std::string format_status(const RunStatus& status, bool /*lists_all*/) {
                                 format_bytes(*summary.planned_host_bytes))});
   }
   if (const auto& best = summary.best) {
-    rows.push_back(
-        {"best", fmt::format("{} {:.4f} at step {}", best->metric, best->value, best->step)});
+    rows.push_back({"best", fmt::format("{} {} at step {}", best->metric,
+                                        format_metric(best->value), best->step)});
   }
   if (const Tree& test = summary.test; test.has("step")) {
     rows.push_back(
@@ -94,7 +94,7 @@ std::string format_status(const RunStatus& status, bool /*lists_all*/) {
 }
 
 std::string format_score(const std::optional<double>& score) {
-  return score ? fmt::format("{:.4f}", *score) : "-";
+  return score ? format_metric(*score) : "-";
 }
 
 std::string format_values(const Tree& values) {

@@ -1,6 +1,7 @@
 #include "convoy/session/train.h"
 #include "commands.h"
 #include "convoy/base/log.h"
+#include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
 #include "convoy/os/signals.h"
 #include "flags.h"
@@ -29,7 +30,8 @@ std::string format_train_result(const RunSummary& summary, const Path& folder) {
     if (skipped > 0) text += fmt::format("{}: {}, in which fp16 overflowed\n", key, skipped);
   }
   if (const auto& best = summary.best) {
-    text += fmt::format("best: {} {:.4f} at step {}\n", best->metric, best->value, best->step);
+    text += fmt::format("best: {} {} at step {}\n", best->metric, format_metric(best->value),
+                        best->step);
   }
   // These are the scores of the checkpoint that other commands use, where the summary has them.
   const bool has_best = !summary.best_eval.keys().empty();

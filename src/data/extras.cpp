@@ -205,17 +205,23 @@ void Extras::read_captions(Range stored, int32_t* out) const {
 
 void Extras::write_targets(int64_t row, const double* values, float* out) {
   for (int64_t i = 0; i < width_; ++i) {
-    const auto target = static_cast<float>(packing_.unpacked(values[i]));
-    if (!std::isfinite(target)) {
+    const auto target = static_cast<float>(packing_.value_of(values[i]));
+    if (std::isinf(target)) {
       array_.place().fail(
-          "row {} has a target that is NaN or infinite as float32; repair or remove that row", row);
+          "row {} has a target that is infinite as float32; repair it, or store NaN if it is not "
+          "known",
+          row);
+    }
+    if (std::isnan(target) && !content_.missing_targets) {
+      array_.place().fail("row {} has a target that is NaN; repair or remove that row", row);
     }
     if (content_.unit_targets && (target < 0 || target > 1)) {
       array_.place().fail(
           "row {} has the target {}, but binary cross-entropy needs targets from 0 to 1", row,
           values[i]);
     }
-    out[i] = target;
+    // NaN has many bit patterns, and the fingerprint hashes bits.
+    out[i] = std::isnan(target) ? NAN : target;
   }
 }
 

@@ -47,13 +47,19 @@ Packing::Packing(const h5::Array& array) : name_(array.place().name()) {
   }
 }
 
-double Packing::unpacked(double stored) {
-  const auto marks_it = [value = static_cast<float>(stored)](float mark) {
+bool Packing::is_missing(double stored) const {
+  return std::ranges::any_of(missing_, [value = static_cast<float>(stored)](float mark) {
     return value == mark || (std::isnan(value) && std::isnan(mark));
-  };
-  if (std::ranges::none_of(missing_, marks_it)) {
-    return is_scaled() ? stored * scale_ + offset_ : stored;
-  }
+  });
+}
+
+double Packing::value_of(double stored) const {
+  if (is_missing(stored)) return NAN;
+  return is_scaled() ? stored * scale_ + offset_ : stored;
+}
+
+double Packing::unpacked(double stored) {
+  if (!is_missing(stored)) return value_of(stored);
   if (!has_warned_ && !has_warned_.exchange(true)) warn_of_missing_values(name_);
   return 0;
 }

@@ -19,16 +19,18 @@ class Packing {
   bool is_scaled() const { return scale_ != 1 || offset_ != 0; }
   bool changes_values() const { return is_scaled() || !missing_.empty(); }
 
-  bool is_missing(double stored) const { return is_among(static_cast<float>(stored), missing_); }
+  /// The value that a stored one stands for. A missing one becomes NaN.
+  double value_of(double stored) const;
 
-  /// The value that a stored one stands for. A missing one becomes 0, with a warning the first
-  /// time.
+  /// The same for pixels, of which a missing one becomes 0, with a warning the first time.
   double unpacked(double stored);
 
   /// The same for `count` values of `type` where they lie, which may be unaligned.
   void unpack(DType type, std::byte* values, int64_t count);
 
  private:
+  bool is_missing(double stored) const;
+
   template <class Value>
   void unpack_as(std::byte* values, int64_t count);
 

@@ -26,14 +26,14 @@ TargetArray visit_stored_targets(const h5::Array& array, const RowChoice& choice
   constexpr int64_t most_values_read = 1 << 16;
   const int64_t width = element_count(array.shape()) / array.shape()[0];
   const int64_t rows = choice.count(array.shape()[0]);
-  Packing packing(array);
+  const Packing packing(array);
   std::vector<double> values;
   for (int64_t first = 0; first < rows;) {
     const Range run =
         choice.run_at({first, std::min(rows, first + ceil_div(most_values_read, width))});
     values.resize(run.size() * width);
     array.read(run, values.data(), 0);
-    for (double& value : values) value = packing.is_missing(value) ? NAN : packing.unpacked(value);
+    for (double& value : values) value = packing.value_of(value);
     for (int64_t i = 0; i < run.size(); ++i) visit(std::span(values).subspan(i * width, width));
     first += run.size();
   }

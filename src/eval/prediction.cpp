@@ -6,6 +6,7 @@
 
 #include "convoy/data/read_ahead.h"
 #include "scorers.h"
+#include "target_scores.h"
 
 namespace convoy {
 namespace {
@@ -59,17 +60,21 @@ PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
       shape(graph.eval.output_type(output::prediction)->shape),
       has_unit_range(graph.scoring.white > 0) {
   shape.erase(shape.begin());
+  if (kind == Kind::values && std::ssize(class_names) == shape.back()) {
+    target_names = shown_target_names(class_names, shape.back());
+  }
   if (kind == Kind::values && has_positions()) kind = Kind::map;
 
   if (kind == Kind::picture) {
     for (const auto& scorer : scorers_of(graph)) append(metric_names, scorer->names);
   } else if (kind == Kind::map) {
     metric_names = {"mean"};
+  } else if (kind == Kind::values) {
+    metric_names = shown_target_names(target_names, shape.back());
   } else {
-    if (has_classes()) metric_names = std::move(class_names);
+    metric_names = std::move(class_names);
     while (std::ssize(metric_names) < shape.back())
-      metric_names.push_back(
-          fmt::format("{}{}", has_classes() ? "" : "value_", metric_names.size()));
+      metric_names.push_back(fmt::to_string(metric_names.size()));
     metric_names.resize(shape.back());
   }
 }

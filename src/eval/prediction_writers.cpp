@@ -40,9 +40,12 @@ class CsvWriter final : public PredictionWriter {
       cells.insert(cells.end(), {"class" + suffix, metric + suffix});
     }
     for (size_t i = 0; top_ == 0 && i < form.metric_names.size(); ++i) {
-      cells.push_back(form.has_classes()
-                          ? text_cell(fmt::format("{}({})", metric, form.metric_names[i]))
-                          : form.metric_names[i]);
+      const std::string& name = form.metric_names[i];
+      if (form.has_classes()) {
+        cells.push_back(text_cell(fmt::format("{}({})", metric, name)));
+      } else {
+        cells.push_back(form.target_names.empty() ? name : text_cell(name));
+      }
     }
     add_line(cells);
   }
@@ -100,6 +103,7 @@ class ArrayWriter final : public PredictionWriter {
       numbered.push_back(names.shown(row));
     file_.make_text_array("names", names.recorded.empty() ? numbered : names.recorded);
     if (form_.has_classes()) file_.make_text_array("classes", form_.metric_names);
+    if (!form_.target_names.empty()) file_.make_text_array("classes", form_.target_names);
   }
 
   void add(const Prediction& prediction) override {

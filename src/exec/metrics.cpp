@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convoy/base/units.h"
+
 namespace convoy {
 
 Tree means_of(const std::vector<Metric>& metrics, std::span<const double> sums, int64_t rows) {
@@ -50,7 +52,7 @@ std::string format_metrics(const Tree& metrics) {
     if (name == "samples" || name == "step") continue;
     const double value = metrics.real_or(name, NAN);
     parts.push_back(
-        fmt::format("{} {}", name, std::isnan(value) ? "undefined" : fmt::format("{:.4f}", value)));
+        fmt::format("{} {}", name, std::isnan(value) ? "undefined" : format_metric(value)));
   }
   return join(parts);
 }

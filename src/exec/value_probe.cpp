@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "bound_program.h"
+#include "convoy/base/field.h"
 
 namespace convoy {
 namespace {
@@ -20,6 +21,26 @@ bool has_full_exponent(std::span<const std::byte> values, Bits exponent) {
 bool are_finite(std::span<const std::byte> values, DType type) {
   if (type == DType::f32) return !has_full_exponent<uint32_t>(values, 0x7f800000);
   return !has_full_exponent<uint16_t>(values, type == DType::bf16 ? 0x7f80 : 0x7c00);
+}
+
+/// For each value, whether it is made from targets, and from no weight. NaN in such a value is a
+/// target that is missing.
+std::vector<bool> find_target_values(const Graph& graph, const Program& program) {
+  std::vector<bool> from_targets(program.values().size());
+  std::vector<bool> from_weights = transformed(program.values(), [&](const Value& value) {
+    return value.source == Value::Source::variable && graph.variables[value.index].is_weight();
+  });
+  if (program.reads(field::targets)) from_targets[program.find_feed(field::targets)] = true;
+  for (const Node& node : program.nodes()) {
+    const auto reads_any = [&](const std::vector<bool>& values) {
+      return std::ranges::any_of(node.inputs, [&](ValueId input) { return values[input]; });
+    };
+    for (const ValueId output : node.outputs) {
+      from_weights[output] = reads_any(from_weights);
+      from_targets[output] = reads_any(from_targets) && !from_weights[output];
+    }
+  }
+  return from_targets;
 }
 
 }  // namespace
@@ -57,7 +78,8 @@ bool ValueProbe::are_results_finite() {
 }
 
 std::optional<BadValue> ValueProbe::find_first_bad_value() {
-  const auto is_bad = [&](ValueId id) { return !is_finite(id); };
+  const std::vector<bool> is_target = find_target_values(rank_.graph, program_);
+  const auto is_bad = [&](ValueId id) { return !is_target[id] && !is_finite(id); };
   const auto is_bad_variable = [&](ValueId id) {
     return program_.values()[id].source == Value::Source::variable && is_bad(id);
   };

@@ -55,8 +55,8 @@ bool leaves_result_alone(const std::string& key) {
 /// The value that a resolved job means by leaving the key out. Null for most keys.
 const Tree* implied_value(const std::string& key) {
   static const Tree of_layers = inherited_defaults();
-  static const Tree of_task =
-      Tree::table({{"task.label_smoothing", 0.0}, {"task.multi_label", false}});
+  static const Tree of_task = Tree::table(
+      {{"task.label_smoothing", 0.0}, {"task.multi_label", false}, {"task.standardize", false}});
   return key.starts_with("networks.") ? of_layers.find(key.substr(key.rfind('.') + 1))
                                       : of_task.find(key);
 }

@@ -59,6 +59,7 @@ struct PointOptions {
   PointLossKind kind;
   float scale;
   float target;
+  float delta;
 
   /// The loss's own inputs start at `first`.
   kernels::PointTerms terms(const Lowering& at, size_t first) const {
@@ -67,6 +68,7 @@ struct PointOptions {
             at.input(first),
             at.optional_input(first + 2),
             target,
+            delta,
             at.optional_input(first + 3),
             at.input<int32_t>(first + 1),
             x.elements() / x.shape[0]};
@@ -88,11 +90,13 @@ class PointLoss : public Op {
   explicit PointLoss(const PointOptions& options) : options_(options) {}
   std::string name() const override { return "point_loss"; }
   Attributes attributes() const override {
-    constexpr std::array kinds{"absolute", "square", "logistic", "hinge",
-                               "linear",   "spread", "agreement"};
-    return {{"kind", kinds.at(static_cast<size_t>(options_.kind))},
-            {"scale", options_.scale},
-            {"target", options_.target}};
+    constexpr std::array kinds{"absolute", "square", "logistic",  "hinge",
+                               "linear",   "spread", "agreement", "huber"};
+    Attributes all{{"kind", kinds.at(static_cast<size_t>(options_.kind))},
+                   {"scale", options_.scale},
+                   {"target", options_.target}};
+    if (options_.kind == PointLossKind::huber) all.emplace_back("delta", options_.delta);
+    return all;
   }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
@@ -135,8 +139,8 @@ OpPtr cross_entropy(float label_smoothing) {
   return std::make_shared<CrossEntropy>(label_smoothing);
 }
 
-OpPtr point_loss(PointLossKind kind, float scale, float target) {
-  return std::make_shared<PointLoss>(PointOptions{kind, scale, target});
+OpPtr point_loss(PointLossKind kind, float scale, float target, float delta) {
+  return std::make_shared<PointLoss>(PointOptions{kind, scale, target, delta});
 }
 
 }  // namespace convoy::ops

@@ -158,36 +158,24 @@ Html class_table(const std::vector<Tree>& classes) {
   return all + note(fmt::format("The first {} of {} classes.", most_class_rows, classes.size()));
 }
 
-Html classes_in(const RunFolder& folder, const std::string& kind, const Tree& details) {
+Html classes_in(const Tree& details, const Path& file) {
   if (details.get("classes").items().empty()) return {};
   Html picture;
   Html tables = class_table(details.at("classes").items());
   if (!details.get("confusion").items().empty()) {
-    const Confusion confusion(details, folder.details_path(kind));
+    const Confusion confusion(details, file);
     picture =
         styled("figure", "confusion",
                confusion.draw() + note("The darker a cell, the larger its share of its row."));
     tables += confusion.commonest_mistakes();
   }
-  return element("h3", {},
-                 fmt::format("{} at step {}", kind == "best" ? "best eval" : kind,
-                             format_count(details.at("step").integer()))) +
-         styled("div", "beside", picture + styled("div", "stack", tables));
+  return styled("div", "beside", picture + styled("div", "stack", tables));
 }
 
 }  // namespace
 
 Html classes_section(const Runs& runs) {
-  return cards(runs, "stack", [](const Run& run) {
-    const RunFolder folder(run.run);
-    // A resume can go back to an earlier best step, whose details have since been replaced.
-    const Tree best = folder.read_details("best");
-    const bool is_current =
-        run.summary.best && best.integer_or("step", 0) == run.summary.best->step;
-    return (is_current ? classes_in(folder, "best", best)
-                       : classes_in(folder, "eval", folder.read_details("eval"))) +
-           classes_in(folder, "test", folder.read_details("test"));
-  });
+  return evaluation_cards(runs, classes_in);
 }
 
 }  // namespace convoy::report

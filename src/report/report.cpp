@@ -23,15 +23,16 @@ struct PageSection {
   Html (*content)(const Runs&);
 };
 
-constexpr std::array<PageSection, 9> page_sections{{{"overview", "Overview", overview_section},
-                                                    {"curves", "Curves", curves_section},
-                                                    {"samples", "Samples", samples_section},
-                                                    {"classes", "Classes", classes_section},
-                                                    {"memory", "Memory", memory_section},
-                                                    {"phases", "Time by phase", phases_section},
-                                                    {"layers", "Time by layer", layers_section},
-                                                    {"jobs", "Starts and jobs", jobs_section},
-                                                    {"files", "Job files", job_files_section}}};
+constexpr std::array<PageSection, 10> page_sections{{{"overview", "Overview", overview_section},
+                                                     {"curves", "Curves", curves_section},
+                                                     {"samples", "Samples", samples_section},
+                                                     {"classes", "Classes", classes_section},
+                                                     {"targets", "Targets", targets_section},
+                                                     {"memory", "Memory", memory_section},
+                                                     {"phases", "Time by phase", phases_section},
+                                                     {"layers", "Time by layer", layers_section},
+                                                     {"jobs", "Starts and jobs", jobs_section},
+                                                     {"files", "Job files", job_files_section}}};
 
 std::string title_of(const Runs& runs) {
   if (runs.size() == 1) return runs[0].name;

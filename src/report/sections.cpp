@@ -1,5 +1,6 @@
 #include "sections.h"
 #include "convoy/base/units.h"
+#include "convoy/run_dir/folder.h"
 
 #include <algorithm>
 
@@ -48,6 +49,27 @@ Html cards(const Runs& runs, const char* layout, const std::function<Html(const 
                : element("details", attributes, element("summary", {}, name_of(run)) + inner);
   }
   return all.empty() ? all : styled("div", layout, all);
+}
+
+Html evaluation_cards(const Runs& runs,
+                      const std::function<Html(const Tree& details, const Path& file)>& content) {
+  return cards(runs, "stack", [&](const Run& run) {
+    const RunFolder folder(run.run);
+    const auto part = [&](const std::string& kind, const Tree& details) {
+      const Html shown = content(details, folder.details_path(kind));
+      if (shown.empty()) return Html();
+      return element("h3", {},
+                     fmt::format("{} at step {}", kind == "best" ? "best eval" : kind,
+                                 format_count(details.at("step").integer()))) +
+             shown;
+    };
+    // A resume can go back to an earlier best step, whose details have since been replaced.
+    const Tree best = folder.read_details("best");
+    const bool is_current =
+        run.summary.best && best.integer_or("step", 0) == run.summary.best->step;
+    return (is_current ? part("best", best) : part("eval", folder.read_details("eval"))) +
+           part("test", folder.read_details("test"));
+  });
 }
 
 Html bar(const std::vector<BarPart>& parts) {

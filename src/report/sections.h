@@ -33,6 +33,7 @@ Html overview_section(const Runs& runs);
 Html curves_section(const Runs& runs);
 Html samples_section(const Runs& runs);
 Html classes_section(const Runs& runs);
+Html targets_section(const Runs& runs);
 Html memory_section(const Runs& runs);
 Html phases_section(const Runs& runs);
 Html layers_section(const Runs& runs);
@@ -54,6 +55,11 @@ Html note(const std::string& text);
 
 /// A box for each run for which `content` gives any. Among many runs they start folded.
 Html cards(const Runs& runs, const char* layout, const std::function<Html(const Run&)>& content);
+
+/// Boxes with what `content` makes of the details of each run's best or else its latest evaluation,
+/// and of its test. The details are null where the `file` is absent.
+Html evaluation_cards(const Runs& runs,
+                      const std::function<Html(const Tree& details, const Path& file)>& content);
 
 struct BarPart {
   std::string classes;

@@ -364,6 +364,8 @@ void add_point_loss_cases(Table& t) {
     loss("loss l1", Kind::absolute, "F.l1_loss(a, c, reduction='none')");
     loss("loss l2", Kind::square, "F.mse_loss(a, c, reduction='none')");
     loss("loss bce", Kind::logistic, "F.binary_cross_entropy_with_logits(a, c, reduction='none')");
+    t.op("loss huber", {x, rows, targets}, ops::point_loss(Kind::huber, 0.25F, 0, 0.75F),
+         sum("F.huber_loss(a, c, delta=0.75, reduction='none')"));
     loss("loss hinge", Kind::hinge, "(1 - c * a).relu()");
     loss("loss linear", Kind::linear, "-c * a");
     loss("loss spread", Kind::spread, "2 * kl_divergence(Normal(0, (a / 2).exp()), Normal(0, 1))");
@@ -455,7 +457,7 @@ std::vector<Case> all_cases() {
        {add_convolution_cases, add_dense_cases, add_norm_cases, add_fusion_cases, add_pool_cases,
         add_resizing_cases, add_elementwise_cases, add_layout_cases, add_sequence_cases,
         add_cross_entropy_cases, add_point_loss_cases, add_image_cases, add_circular_padding_cases,
-        add_dice_cases, add_volume_cases, add_update_cases}) {
+        add_dice_cases, add_volume_cases, add_target_cases, add_update_cases}) {
     add(table);
   }
   return std::move(table.rows);

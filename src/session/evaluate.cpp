@@ -94,6 +94,7 @@ Tree to_tree(const EvaluateResult& result) {
   Tree tree = Tree::table({{"data", result.data}, {"is_training_data", result.is_training_data}});
   tree.merge(result.metrics);
   tree.merge(result.details);
+  tree.erase("points");  // They are for a report's plots, and `predict` gives them all.
   return with_weights(result.weights, tree);
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "convoy/data/preprocessing.h"
+#include "convoy/graph/target_scaling.h"
 #include "convoy/session/trained.h"
 #include "convoy/weights/weight_file.h"
 #include "run_checks.h"
@@ -111,6 +112,12 @@ std::vector<std::string> differences_from_weights(const WeightFile& weights,
     found.emplace_back(
         "the text has another vocabulary; give the embedding and the last layer init = false");
   }
+  const bool standardises = workload.graph().find_variable(target_scaling_variable) != no_variable;
+  if (reuse.freezes_head && standardises == weights.target_scaling().empty()) {
+    found.push_back(fmt::format(
+        "the frozen last layer was trained with task.standardize = {}; set it as it was",
+        !standardises));
+  }
   // Under a new head, layers that all learn adapt to another scale as they do to other images.
   if (reuse.freezes_any || (reuse.keeps_first && reuse.keeps_head)) {
     compare_normalising(job_of(header), job, found);
@@ -134,6 +141,10 @@ void choose_init_checkpoint(JobSpec& job, const Tree& recorded) {
   Section train = job.section("train");
   train.table().set("init", chosen);
   job.train.init = read_path(train, "init", {});
+}
+
+bool keeps_trained_head(const Workload& workload) {
+  return !workload.job().train.init.empty() && reuse_in(workload.graph()).keeps_head;
 }
 
 void check_init(const Workload& workload) {

@@ -102,11 +102,12 @@ PlanResult plan(const PlanOptions& options) {
   const JobSource source(options.job);
   const SweepPoint point = largest_point(source);
   JobSpec job = source.load(point);
+  const bool is_new = source.recorded_job(point).empty();
   // A run that has begun no longer needs its starting weights, and they may not be trained yet.
-  const bool checks_init =
-      source.recorded_job(point).empty() && std::filesystem::exists(job.train.init);
+  const bool checks_init = is_new && std::filesystem::exists(job.train.init);
   if (checks_init) choose_init_checkpoint(job, {});
   const Workload workload(std::move(job));
+  if (is_new) check_targets(workload);
   if (checks_init) check_init(workload);
   check_schedule(workload, 0);
 

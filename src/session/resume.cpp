@@ -89,6 +89,7 @@ void check_new_run(const Workload& workload) {
     require_full_range(workload.job(), *data.train);
     refuse_copy_as_test(workload.job().data, data);
   }
+  check_targets(workload);
   check_init(workload);
 }
 

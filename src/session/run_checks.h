@@ -30,6 +30,18 @@ void choose_init_checkpoint(JobSpec& job, const Tree& recorded);
 /// on the job's held-out data. It does nothing for a job without train.init.
 void check_init(const Workload& workload);
 
+/// Whether train.init fills the network's last layer.
+bool keeps_trained_head(const Workload& workload);
+
+/// For a job without a checkpoint: throws InputError if a target is missing in all training rows,
+/// or if the targets are too far from unit scale and the job does not say whether to standardise
+/// them. Of large data it usually reads only a sample.
+void check_targets(const Workload& workload);
+
+/// All ranks of a new run call this together. If the job standardises its targets, the first rank
+/// reads them all, and each workload gets their means and deviations.
+void settle_target_scaling(Workload& workload, Communicator& ranks);
+
 /// The resolved job that a checkpoint holds.
 Tree job_of(const CheckpointHeader& checkpoint);
 
@@ -42,8 +54,9 @@ std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data);
 
-/// For a job without a checkpoint: throws InputError where its pixels' scale, its held-out rows or
-/// its starting weights would spoil the result. A run that has begun can no longer change those.
+/// For a job without a checkpoint: throws InputError where its pixels' scale, its targets, its
+/// held-out rows or its starting weights would spoil the result. A run that has begun can no longer
+/// change those.
 void check_new_run(const Workload& workload);
 
 /// The training data's fingerprint, for require_same_job(). Large files that were not touched since

@@ -131,6 +131,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
       options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, device); };
     }
   }
+  if (!earlier) settle_target_scaling(workload, *session.ranks);
   const Setup setup(workload, source, session);
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);

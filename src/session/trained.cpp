@@ -7,6 +7,7 @@
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/graph/target_scaling.h"
 #include "convoy/run_dir/folder.h"
 
 namespace convoy {
@@ -60,6 +61,27 @@ Path choose_in_run(const RunFolder& folder, const std::string& wanted) {
   }
   throw InputError("{} has no checkpoint '{}'; choose one of: {}", folder.path(), wanted,
                    join(choices));
+}
+
+/// Weights predict in the units that they were trained in, whatever the job says.
+void give_target_scaling(const WeightFile& weights, Graph& graph) {
+  const std::vector<float>& scaling = weights.target_scaling();
+  const VariableId id = graph.find_variable(target_scaling_variable);
+  if (id == no_variable) {
+    if (scaling.empty()) return;
+    throw InputError("{} was trained on standardised targets; keep task.standardize = true",
+                     weights.path());
+  }
+  Variable& variable = graph.variables[id];
+  if (std::ssize(scaling) != element_count(variable.shape)) {
+    throw InputError(
+        "{} does not hold the targets' means and deviations; if it was trained without them, set "
+        "task.standardize = false",
+        weights.path());
+  }
+  variable.initialise = [scaling](std::span<float> values) {
+    std::ranges::copy(scaling, values.begin());
+  };
 }
 
 }  // namespace
@@ -120,6 +142,7 @@ void TrainedModel::give_weights_to(Graph& graph) const {
   if (weights_.header().job.empty() && job_.networks.size() == 1) {
     require_no_other_layers(weights_, graph);
   }
+  give_target_scaling(weights_, graph);
   for (Variable& variable : graph.variables) {
     if (variable.name == "class_weights" &&
         std::ssize(weights_.class_weights()) == variable.shape[0]) {

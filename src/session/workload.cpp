@@ -5,8 +5,10 @@
 #include "convoy/base/error_context.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/staging.h"
+#include "convoy/data/target_survey.h"
 #include "convoy/engine/cpu.h"
 #include "convoy/eval/evaluation.h"
+#include "convoy/graph/target_scaling.h"
 #include "convoy/session/model_inputs.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
@@ -165,7 +167,20 @@ Model Workload::model_of(JobSpec& job) const {
   DataShape shape = inputs_of(job.data.train, *data_.train).shape(job);
   // Staging replaces the dataset before its classes are counted.
   shape.count_classes = [this](int64_t classes) { return count_classes(*data_.train, classes); };
-  return build_model(job, shape, features_.get());
+  Model model = build_model(job, shape, features_.get());
+  for (Variable& variable : model.graph.variables) {
+    if (variable.name != target_scaling_variable) continue;
+    variable.initialise = [this](std::span<float> values) { fill_target_scaling(values); };
+  }
+  return model;
+}
+
+void Workload::fill_target_scaling(std::span<float> values) const {
+  const auto of_sample = [&] {
+    return target_scaling_of(
+        survey_targets(*data_.train, std::ssize(values) / 2, SurveyExtent::sample));
+  };
+  std::ranges::copy(target_scaling_.empty() ? of_sample() : target_scaling_, values.begin());
 }
 
 Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {

@@ -67,6 +67,11 @@ Tree metadata_for(const WeightFile& weights, const std::string& precision) {
   if (!weights.class_weights().empty()) {
     metadata.set("class_weights", to_json(Tree::list_of(weights.class_weights())));
   }
+  if (const std::vector<float>& scaling = weights.target_scaling(); !scaling.empty()) {
+    const auto middle = scaling.begin() + std::ssize(scaling) / 2;
+    metadata.set("target_mean", to_json(Tree::list_of(std::vector(scaling.begin(), middle))));
+    metadata.set("target_std", to_json(Tree::list_of(std::vector(middle, scaling.end()))));
+  }
   return metadata;
 }
 

@@ -3,10 +3,23 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
+#include "convoy/graph/target_scaling.h"
 #include "convoy/weights/safetensors.h"
 #include "digests.h"
 
 namespace convoy {
+namespace {
+
+/// The values of a variable that is no weight. None if the checkpoint lacks it.
+std::vector<float> saved_state(const TensorFileReader& checkpoint, const char* variable) {
+  const std::string name = fmt::format("state/{}", variable);
+  if (!is_among(name, checkpoint.names())) return {};
+  std::vector<float> values(element_count(checkpoint.shape(name)));
+  checkpoint.read(name, values);
+  return values;
+}
+
+}  // namespace
 
 bool starts_like_hdf5(const Path& path) {
   std::error_code absent;
@@ -32,10 +45,8 @@ void WeightFile::open_checkpoint() {
   checkpoint_ = std::make_unique<TensorFileReader>(path_);
   header_ = verify_checkpoint(*checkpoint_, path_);
   shapes_ = weight_shapes_in(*checkpoint_);
-  const std::string name = "state/class_weights";
-  if (!is_among(name, checkpoint_->names())) return;
-  class_weights_.resize(element_count(checkpoint_->shape(name)));
-  checkpoint_->read(name, class_weights_);
+  class_weights_ = saved_state(*checkpoint_, "class_weights");
+  target_scaling_ = saved_state(*checkpoint_, target_scaling_variable);
 }
 
 void WeightFile::open_safetensors() {
@@ -68,10 +79,14 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
              .data = metadata.text_or("data", ""),
              .weights_hash = metadata.text_or("weights_hash", ""),
              .inputs = metadata.text_or("inputs", "")};
-  const Tree weights =
-      parse_json(metadata.text_or("class_weights", "[]"), path_, input_limit::json_values);
-  for (const Tree& weight : weights.items())
-    class_weights_.push_back(static_cast<float>(weight.real()));
+  const auto numbers_at = [&](const char* key) {
+    const Tree list = parse_json(metadata.text_or(key, "[]"), path_, input_limit::json_values);
+    return transformed(list.items(),
+                       [](const Tree& item) { return static_cast<float>(item.real()); });
+  };
+  class_weights_ = numbers_at("class_weights");
+  target_scaling_ = numbers_at("target_mean");
+  append(target_scaling_, numbers_at("target_std"));
 }
 
 std::string WeightFile::content_hash() const {

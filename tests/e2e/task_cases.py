@@ -19,7 +19,8 @@ def expected(name, part):
 
 def prepare(folder, name):
     """Returns the job file, and the case's settings."""
-    arrays = {key: EXPECTED[key] for key in ("images", "labels", "targets", "masks")}
+    arrays = {key: EXPECTED[key] for key in ("images", "labels", "masks")}
+    arrays["targets"] = EXPECTED[CASES[name].get("targets", "targets")]
     captions = CASES["inpaint"]["captions"]
     arrays["captions"] = np.array(captions * (len(arrays["images"]) // 3), h5py.string_dtype())
     write_arrays(folder / "pictures.h5", train=arrays)

@@ -55,7 +55,7 @@ def test_a_map_in_other_units_is_not_clipped_to_a_blank_picture(convoy, runs, tm
     arrays = {"images": np.zeros((4, 2, 2, 1), np.uint8), "targets": np.full((4, 2, 2, 1), 300.0)}
     write_arrays(tmp_path / "maps.h5", train=arrays)
     settings = ["task.type=regress", "data.train=maps.h5", "optimizer.lr=0.5"]
-    convoy.train(runs / "job.toml", "run", *settings, ONE_CONVOLUTION)
+    convoy.train(runs / "job.toml", "run", *settings, "task.standardize=false", ONE_CONVOLUTION)
     message = convoy.refusal("predict", "run", "maps.h5", "-o", "pictures")
     assert "a predicted map runs from 300.00 to 300.00; end -o in .h5" in message
 

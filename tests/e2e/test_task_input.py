@@ -66,7 +66,7 @@ def test_plan_refuses(convoy, tmp_path, name, setting, message):
     [
         ("segment", "masks", 3, "row 2 has the class 3"),
         ("segment_weighted", "masks", None, "has no array train/masks"),
-        ("regress", "targets", np.nan, "row 2 has a target that is NaN"),
+        ("regress", "targets", np.inf, "row 2 has a target that is infinite"),
         ("multi_label", "targets", 2, "needs targets from 0 to 1"),
         ("inpaint", "captions", None, "convert it with --captions"),
         ("lstm", "tokens", 7, "position 2 has the token 7"),

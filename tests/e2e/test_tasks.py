@@ -50,6 +50,7 @@ def test_three_steps_match_pytorch(convoy, tmp_path, request, name, device):
         ("inpaint", "cpu"),
         ("balanced_smoothed_clipped", "cuda"),
         ("multi_label", "cpu"),
+        ("regress_standardised_sparse", "cpu"),
         ("frozen_norm", "cuda"),
         ("segment_weighted", "cpu"),
         ("unet", "cpu"),

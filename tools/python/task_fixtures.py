@@ -22,9 +22,10 @@ Metrics = dict[str, Tensor]
 
 STEPS, BATCH, MICRO_BATCH = 3, 8, 4
 SAMPLES, CLASSES, TOKENS, IGNORED = 27, 3, 7, 255
-LOSSES = {
+LOSSES: dict[str, Callable[..., Tensor]] = {
     "l1": functional.l1_loss,
     "l2": functional.mse_loss,
+    "huber": functional.huber_loss,
     "bce": functional.binary_cross_entropy,
 }
 
@@ -32,13 +33,21 @@ LOSSES = {
 def make_data() -> dict[str, Tensor]:
     torch.manual_seed(0)
     masks = torch.randint(CLASSES, (SAMPLES, 8, 8), dtype=torch.uint8)
-    return {
+    data = {
         "images": torch.randint(256, (SAMPLES, 8, 8, 3), dtype=torch.uint8),
         "labels": torch.multinomial(torch.tensor([6.0, 3, 1]), SAMPLES, replacement=True),
         "targets": (torch.rand(SAMPLES, CLASSES) < torch.tensor([0.5, 0.3, 0.7])).double(),
         "masks": torch.where(torch.rand(masks.shape) < 0.3, IGNORED, masks),
         # With 5 to a window: two steps an epoch, and a rest that only evaluation sees.
         "tokens": torch.randint(TOKENS, (97,)),
+    }
+    measures = torch.randn(SAMPLES, CLASSES) * torch.tensor([100, 0.001, 5])
+    measures = (measures + torch.tensor([1000, 0, -40])).float().double()
+    is_missing = torch.rand(SAMPLES, CLASSES) < torch.tensor([0.2, 0.5, 0.1])
+    is_missing[BATCH : BATCH + MICRO_BATCH] = True
+    return data | {
+        "sparse_measures": measures.masked_fill(is_missing, torch.nan),
+        "sparse_targets": data["targets"].masked_fill(is_missing, torch.nan),
     }
 
 
@@ -47,6 +56,7 @@ class Task:
 
     def __init__(self, job: Keys, data: dict[str, Tensor]) -> None:
         self.job, self.keys, self.data = job, job["task"], data
+        self.targets = data[job["targets"]]
         self.images = data["images"].movedim(-1, 1) / 255
         self.images = (self.images - job["data"].get("mean", 0)) / job["data"].get("std", 1)
         self.networks = nn.ModuleDict(
@@ -112,13 +122,14 @@ class Classify(Task):
         logits = self.run(self.main, self.images[rows])
         smoothing = self.keys.get("label_smoothing", 0)
         if self.keys.get("multi_label"):
-            targets = self.data["targets"]
+            targets, known = self.targets[rows], ~self.targets[rows].isnan()
+            weights = (1 - self.targets).nansum(0) / self.targets.nansum(0)
             loss = functional.binary_cross_entropy_with_logits(
-                logits,
-                targets[rows] * (1 - smoothing) + smoothing / 2,
-                pos_weight=(1 - targets).sum(0) / targets.sum(0),
+                logits[known],
+                targets[known] * (1 - smoothing) + smoothing / 2,
+                pos_weight=weights.expand_as(known)[known],
             )
-            return {"loss": loss, "accuracy": ((logits > 0) == targets[rows]).double().mean()}
+            return {"loss": loss, "accuracy": ((logits > 0) == targets)[known].double().mean()}
         labels = self.data["masks" if self.keys["type"] == "segment" else "labels"].long()
         weights = self.keys.get("class_weights", [1.0] * CLASSES)
         if weights == "balanced":
@@ -139,9 +150,19 @@ class Classify(Task):
 class Regress(Task):
     def metrics(self, rows: slice, step: int) -> Metrics:
         y = self.run(self.main, self.images[rows])
-        targets = self.data["targets"][rows]
-        names = {"loss": self.keys["loss"], "mae": "l1", "mse": "l2"}
-        return {name: LOSSES[loss](y, targets) for name, loss in names.items()}
+        targets, known = self.targets[rows], ~self.targets[rows].isnan()
+        mean, deviation = torch.tensor(0.0), torch.tensor(1.0)
+        if self.keys.get("standardize"):
+            mean = self.targets.nanmean(0)
+            deviation = (self.targets - mean).square().nanmean(0).sqrt()
+        options = {"delta": self.keys["delta"]} if "delta" in self.keys else {}
+        standard = (targets - mean) / deviation
+        errors = (y * deviation + mean - targets)[known]
+        return {
+            "loss": LOSSES[self.keys["loss"]](y[known], standard[known], **options),
+            "mae": errors.abs().mean(),
+            "mse": errors.square().mean(),
+        }
 
 
 class Autoencoder(Task):
@@ -313,7 +334,7 @@ def read_job(folder: Path, case: Keys) -> Keys:
         for part in path:
             table = table["layers"][int(part)] if part.isdigit() else table.setdefault(part, {})
         table[key] = value
-    return job | {"captions": case.get("captions")}
+    return job | {"captions": case.get("captions"), "targets": case.get("targets", "targets")}
 
 
 def train(task: Task) -> dict[str, Metrics]:

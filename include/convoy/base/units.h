@@ -21,6 +21,9 @@ std::string format_bytes(int64_t bytes);
 /// "4.2s", "3m05s", "2h10m".
 std::string format_seconds(double seconds);
 
+/// "0.9312". What four decimals would show badly gets an exponent: "3.125e-06".
+std::string format_metric(double value);
+
 /// "37%" for 0.37.
 std::string format_percent(double share, int decimals = 0);
 

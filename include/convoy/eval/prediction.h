@@ -23,7 +23,8 @@ void predict(const Rank& rank, Dataset& inputs, const std::function<void(const P
 struct PredictionForm {
   using Kind = PredictionKind;
 
-  /// Classes past the end of `class_names` are named by their numbers.
+  /// Classes past the end of `class_names` are named by their numbers. For a regression, it has
+  /// the targets' names.
   PredictionForm(Kind its_kind, const Graph& graph, std::vector<std::string> class_names);
 
   bool has_classes() const { return kind <= Kind::mask; }
@@ -39,6 +40,7 @@ struct PredictionForm {
   Kind kind;
   Shape shape;                            ///< The shape of one sample's values.
   std::vector<std::string> metric_names;  ///< Where there are classes, these are their names.
+  std::vector<std::string> target_names;  ///< A regression's, if its training data named them.
   bool has_unit_range;                    ///< Whether pictures run from 0 to 1.
 };
 

@@ -1,5 +1,5 @@
 // Losses that compare each element of x[sample, element] with a target t. A sample
-// with a negative label is padding, and scores zero.
+// with a negative label is padding, and scores zero. So does an element whose target is missing.
 #pragma once
 
 #include "convoy/kernels/math.h"
@@ -15,13 +15,21 @@ enum class PointLossKind : int32_t {
   linear,     ///< -t x
   spread,     ///< exp(x) - 1 - x: twice a log-variance's part of the KL divergence from N(0, 1).
   agreement,  ///< 1 where x > 0 just if t > 0.5. It has no gradient.
+  huber,      ///< (x - t)^2 / 2 within delta of t, and a straight line beyond.
 };
+
+/// A missing target is NaN, for which alone the comparison fails.
+template <class V>
+CONVOY_KERNEL auto is_known(V target) {
+  return magnitude(target) > -1.0F;
+}
 
 struct PointTerms {
   PointLossKind kind;
   const float* x;
   const float* targets;  ///< Null: all are `target`.
   float target;
+  float delta;
   const float* positive_weights;  ///< Per element of a sample, for `logistic`. Null: 1.
   const int32_t* labels;
   int64_t size;  ///< Of a sample.
@@ -66,6 +74,11 @@ struct PointLoss {
         return -t * x;
       case PointLossKind::spread:
         return exp(x) - 1.0F - x;
+      case PointLossKind::huber: {
+        const V distance = magnitude(x - t);
+        const V near = smaller(splat<V>(terms.delta), distance);
+        return near * (distance - near * 0.5F);
+      }
       default: {
         const V yes = select(t > 0.5F, splat<V>(1), V{});
         return select(x > 0.0F, yes, 1.0F - yes);
@@ -77,7 +90,8 @@ struct PointLoss {
   CONVOY_KERNEL Partial<V, State> fold(const Run& run) const {
     V sum{};
     for (int32_t i = 0; i < run.count; ++i) {
-      sum += loss_of(load<V>(terms.x + run[i]), terms.target_at<V>(run[i]), run.column_of(i));
+      const V t = terms.target_at<V>(run[i]);
+      sum += select(is_known(t), loss_of(load<V>(terms.x + run[i]), t, run.column_of(i)), V{});
     }
     return {{sum}};
   }
@@ -109,6 +123,8 @@ struct PointLossGradient {
         return select(t * x < 1.0F, -t, V{});
       case PointLossKind::linear:
         return -t;
+      case PointLossKind::huber:
+        return clamp(x - t, -terms.delta, terms.delta);
       default:
         return exp(x) - 1.0F;
     }
@@ -118,7 +134,8 @@ struct PointLossGradient {
   CONVOY_KERNEL void run(int64_t sample, int64_t c) const {
     const int64_t i = sample * terms.size + c;
     const float weight = terms.labels[sample] < 0 ? 0.0F : *dtotal * scale;
-    store(dx + i, slope_of(load<V>(terms.x + i), terms.target_at<V>(i), c) * weight);
+    const V t = terms.target_at<V>(i);
+    store(dx + i, select(is_known(t), slope_of(load<V>(terms.x + i), t, c) * weight, V{}));
   }
 };
 

@@ -31,7 +31,8 @@ void fuse_softmax_tiles(Program& program);
 using PointLossKind = kernels::PointLossKind;
 
 /// (x, labels[sample], optional targets, optional positive weights[element of a sample]) -> [1]:
-/// scale * the sum over all elements. Without targets, each is `target`.
-OpPtr point_loss(PointLossKind kind, float scale, float target = 0);
+/// scale * the sum over the elements whose target is not NaN. Without targets, each is `target`.
+/// Only the Huber loss has a `delta`.
+OpPtr point_loss(PointLossKind kind, float scale, float target = 0, float delta = 1);
 
 }  // namespace convoy::ops

@@ -28,6 +28,10 @@ class Workload final : public TrainingJob {
     data_.keeps_pages = keeps_pages;
   }
 
+  /// Sets what a new run standardises its targets by; see graph/target_scaling.h. Until then a
+  /// sample of the training data stands in, which is enough for a benchmark.
+  void scale_targets_by(std::vector<float> scaling) { target_scaling_ = std::move(scaling); }
+
   /// The files that hold the rows of all the job's datasets.
   std::vector<Path> data_files() const;
 
@@ -37,9 +41,11 @@ class Workload final : public TrainingJob {
  private:
   void open_data(const Path& copies);
   Model model_of(JobSpec& job) const;
+  void fill_target_scaling(std::span<float> values) const;
 
   std::vector<std::unique_ptr<Dataset>> datasets_;
   std::unique_ptr<FeatureNetwork> features_;
+  std::vector<float> target_scaling_;
   int64_t classes_ = 0;
   bool evaluates_on_test_data_ = false;
 };

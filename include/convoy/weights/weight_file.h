@@ -44,6 +44,8 @@ class WeightFile {
   const std::string& precision() const { return precision_; }
   /// The class weights that the loss was trained with, if any.
   const std::vector<float>& class_weights() const { return class_weights_; }
+  /// What it standardised its targets by, as graph/target_scaling.h describes it. Else empty.
+  const std::vector<float>& target_scaling() const { return target_scaling_; }
 
   void read(const std::string& name, std::span<float> values) const;
 
@@ -63,6 +65,7 @@ class WeightFile {
   CheckpointHeader header_;
   std::string precision_ = "fp32";
   std::vector<float> class_weights_;
+  std::vector<float> target_scaling_;
 };
 
 // Weights for other tools. docs/format-reference.md has the format.

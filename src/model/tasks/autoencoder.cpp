@@ -46,7 +46,7 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {{"loss"}, read, build, predict, sample, fit};
+  return {{"loss", "delta"}, read, build, predict, sample, fit};
 }
 
 }  // namespace convoy::tasks::autoencoder

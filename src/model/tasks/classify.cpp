@@ -1,5 +1,6 @@
 // Classification: one class for each image, or with `multi_label` any number of them.
 #include "common/classes.h"
+#include "common/targets.h"
 
 namespace convoy::tasks::classify {
 namespace {
@@ -12,12 +13,13 @@ TaskSpec read(TaskKeys& keys) {
     keys.fail_at("top_k", "'top_k' needs one class for each sample; remove it or multi_label");
   }
   using Kind = RowContent::Kind;
-  return {
-      .content = {.kind = multi_label ? Kind::targets : Kind::label, .unit_targets = multi_label},
-      .default_metric = multi_label ? "average_precision" : "accuracy",
-      .prediction = multi_label ? PredictionKind::any_classes : PredictionKind::one_class,
-      .data_keys = {"multi_label"},
-      .evaluation_keys = {"top_k", "auroc"}};
+  return {.content = {.kind = multi_label ? Kind::targets : Kind::label,
+                      .unit_targets = multi_label,
+                      .missing_targets = multi_label},
+          .default_metric = multi_label ? "average_precision" : "accuracy",
+          .prediction = multi_label ? PredictionKind::any_classes : PredictionKind::one_class,
+          .data_keys = {"multi_label"},
+          .evaluation_keys = {"top_k", "auroc"}};
 }
 
 bool is_multi_label(TaskBuilder& task) {
@@ -30,9 +32,8 @@ ValueId predict(TaskBuilder& task, Builder& builder) {
   return is_multi_label(task) ? result.logits : result.value;
 }
 
-ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits) {
+ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits, ValueId truth) {
   const ClassOptions options(task.keys());
-  const ValueId truth = add_extra(builder, task.data, field::targets);
   const TensorType type = builder.type(logits);
   if (builder.type(truth) != type) {
     task.refuse_output(
@@ -48,9 +49,9 @@ ValueId add_multi_label_loss(Builder& builder, TaskBuilder& task, ValueId logits
     inputs.push_back(add_class_weights(builder, task, type.columns(), true));
   const OpPtr op =
       ops::point_loss(ops::PointLossKind::logistic, 1.0F / static_cast<float>(type.columns()));
-  const ValueId loss = builder.metric({"loss"}, builder.apply(op, inputs));
-  builder.metric({"accuracy"},
-                 add_mean_loss(builder, ops::PointLossKind::agreement, logits, truth));
+  const ValueId loss = add_mean_over_known(builder, "loss", builder.apply(op, inputs));
+  add_mean_over_known(builder, "accuracy",
+                      add_mean_loss(builder, ops::PointLossKind::agreement, logits, truth));
   if (!builder.is_training()) builder.program().output(output::truth, truth);
   return loss;
 }
@@ -78,8 +79,10 @@ void build(TaskBuilder& task, Mode mode) {
                        format_sample_of(builder, logits));
   }
   ValueId loss = no_value;
+  ValueId truth = no_value;
   if (is_multi_label(task)) {
-    loss = add_multi_label_loss(builder, task, logits);
+    truth = add_extra(builder, task.data, field::targets);
+    loss = add_multi_label_loss(builder, task, logits, truth);
   } else {
     require_scores(builder, task, logits, task.data.classes);
     loss = add_cross_entropy(builder, task, logits, builder.labels(), "samples");
@@ -87,6 +90,7 @@ void build(TaskBuilder& task, Mode mode) {
   }
   if (mode == Mode::eval) builder.program().output(output::scores, logits);
   choose_scoring(task, builder.type(logits).columns());
+  if (is_multi_label(task)) return finish_over_known(builder, task, loss, truth);
   task.finish(builder, loss);
 }
 

@@ -197,7 +197,8 @@ void fit(TemplateDraft& draft) {
 
 TaskType type() {
   const std::vector<std::string> keys{
-      "loss", "box", "captions", "adversarial_weight", "adversarial_loss", "clip", "critic_steps"};
+      "loss", "delta",       "box", "captions", "adversarial_weight", "adversarial_loss",
+      "clip", "critic_steps"};
   return {keys, read, build, predict, sample, fit};
 }
 

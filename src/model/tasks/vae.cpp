@@ -125,7 +125,7 @@ void fit(TemplateDraft& draft) {
 }  // namespace
 
 TaskType type() {
-  return {{"loss", "beta", "latents", "features"}, read, build, predict, sample, fit};
+  return {{"loss", "delta", "beta", "latents", "features"}, read, build, predict, sample, fit};
 }
 
 }  // namespace convoy::tasks::vae

@@ -172,16 +172,23 @@ std::string format_sample_of(const Builder& builder, ValueId value) {
 }
 
 ValueId add_mean_loss(Builder& builder, ops::PointLossKind kind, ValueId x, ValueId targets,
-                      float target) {
+                      float target, float delta) {
   const TensorType type = builder.type(x);
   const int64_t size = type.elements() / type.shape[0];
   ValueIds inputs{x, builder.labels()};
   if (targets != no_value) inputs.push_back(targets);
-  return builder.apply(ops::point_loss(kind, 1.0F / static_cast<float>(size), target), inputs);
+  return builder.apply(ops::point_loss(kind, 1.0F / static_cast<float>(size), target, delta),
+                       inputs);
 }
 
 bool read_point_loss(Section& keys, const char* fallback) {
-  return keys.choice("loss", {"l1", "l2", "bce"}, fallback) == "bce";
+  const std::string loss = keys.choice("loss", {"l1", "l2", "huber", "bce"}, fallback);
+  if (loss == "huber") {
+    keys.real("delta", {1e-30, 1e30}, 1);
+  } else if (keys.has("delta")) {
+    keys.fail_at("delta", "'delta' belongs to the Huber loss; remove it, or set loss = \"huber\"");
+  }
+  return loss == "bce";
 }
 
 ValueId prediction_of(Builder& builder, TaskBuilder& task, const NetworkOutput& output) {
@@ -192,11 +199,14 @@ ValueId prediction_of(Builder& builder, TaskBuilder& task, const NetworkOutput& 
 Comparison compare(Builder& builder, TaskBuilder& task, const NetworkOutput& output,
                    ValueId targets) {
   using Kind = ops::PointLossKind;
-  const std::string loss = task.keys().text("loss");
-  const ValueId sum = loss == "bce"
-                          ? add_mean_loss(builder, Kind::logistic, output.logits, targets)
-                          : add_mean_loss(builder, loss == "l1" ? Kind::absolute : Kind::square,
-                                          output.value, targets);
+  static const std::map<std::string, Kind> kinds{{"l1", Kind::absolute},
+                                                 {"l2", Kind::square},
+                                                 {"huber", Kind::huber},
+                                                 {"bce", Kind::logistic}};
+  const Kind kind = kinds.at(task.keys().text("loss"));
+  const auto delta = static_cast<float>(task.keys().table().real_or("delta", 1));
+  const ValueId x = kind == Kind::logistic ? output.logits : output.value;
+  const ValueId sum = add_mean_loss(builder, kind, x, targets, 0, delta);
   return {sum, prediction_of(builder, task, output)};
 }
 

@@ -131,10 +131,10 @@ std::string format_sample_of(const Builder& builder, ValueId value);
 
 /// The sum over the micro-batch of each sample's mean loss. Without `targets`, each is `target`.
 ValueId add_mean_loss(Builder& builder, ops::PointLossKind kind, ValueId x, ValueId targets,
-                      float target = 0);
+                      float target = 0, float delta = 1);
 
-/// Reads `loss` as l1, l2 or bce, for the two functions below. Returns whether it is bce, whose
-/// targets must lie from 0 to 1.
+/// Reads `loss` as l1, l2, huber with its `delta`, or bce, for the two functions below. Returns
+/// whether it is bce, whose targets must lie from 0 to 1.
 bool read_point_loss(Section& keys, const char* fallback);
 
 /// What a network's output stands for. With bce, that is the sigmoid of its logits.
