@@ -103,8 +103,8 @@ ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& dat
 
 /// How values that belong to the images' positions are moved along with them.
 struct Companion {
-  double white = 1;  ///< What load_images() divides their stored type by, and must not.
-  float outside = 0;
+  double white = 1;   ///< load_images() divides their stored type by this, which is then undone.
+  float outside = 0;  ///< They have this value beyond the edges of the stored image.
   bool may_blend = false;
 };
 

@@ -1,116 +1,171 @@
-"""NIfTI volumes and TIFF stacks, checked against nibabel and NumPy."""
+"""Augmentation of volumes, the masks and fields that move with them, and the layers of a U-Net."""
 
 import itertools
-import json
 
-import h5py
-import nibabel
 import numpy as np
 import pytest
-from optional import skip_if_unreadable
-from pictures import noise, save
-from PIL import Image
+from support import outcome, read_metrics, sets, write_arrays, write_safetensors
+from test_augment import shown
+
+UNET = """
+{ type = "conv", channels = 8, kernel = 3, padding = 1, padding_mode = "circular", bias = false },
+{ type = "instance_norm", affine = true }, { type = "leaky_relu" },
+{ type = "conv", channels = 8, kernel = 1, bias = false },
+{ type = "instance_norm" }, { type = "relu" },
+{ type = "conv", channels = 2, kernel = 1 }"""
+POINTWISE = '{{ type = "conv", channels = {}, kernel = 1, bias = false }}'
 
 
-def by_nibabel(path):
-    """Depth, height, width and channels, in RAS orientation."""
-    values = nibabel.as_closest_canonical(nibabel.load(path)).get_fdata()
-    return values.reshape(*values.shape[:3], -1).transpose(2, 1, 0, 3)
+def volumes(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
 
 
-def save_nifti(path, values, spacing=(1, 1, 1)):
-    """`values` and `spacing` are by depth, height and width."""
-    skip_if_unreadable(path.name)
-    nibabel.save(nibabel.Nifti1Image(values.T, np.diag([*spacing[::-1], 1])), path)
-    return path
+def write_job(folder, task, layers, augment, **arrays):
+    write_arrays(folder / "data.h5", train=arrays)
+    (folder / "job.toml").write_text(f"""
+        data = {{ train = "data.h5", eval = "data.h5", augment = {{ {augment} }} }}
+        task = {{ {task} }}
+        networks.model.layers = [{layers}]
+        optimizer = {{ type = "sgd", lr = 0.1, schedule_steps = 4 }}
+        train = {{ steps = 4, batch = 6, micro_batch = 2, log_every = 1 }}
+    """)
+    return "job.toml"
 
 
-def test_real_scans_match_nibabel(convert_one, test_data):
-    skip_if_unreadable("nii")
-    paths = sorted(test_data.glob("volumes/*/*.nii*"))
-    assert len(paths) == 6
-    for path in paths:
-        np.testing.assert_allclose(
-            convert_one(path), by_nibabel(path), rtol=1e-6, err_msg=path.name
-        )
+def train_from(convoy, job, weight):
+    """Returns the steps' metrics for a pointwise convolution whose weight hardly moves."""
+    write_safetensors(convoy.folder / "start.safetensors", {"0.weight": weight.astype(np.float32)})
+    convoy.train(job, "run", "train.init=start.safetensors", "optimizer.lr=1e-9")
+    return read_metrics(convoy.folder / "run", "train")
 
 
-@pytest.mark.parametrize("kind", [nibabel.Nifti1Image, nibabel.Nifti2Image])
-def test_every_orientation_comes_out_the_same(convoy, source, out, kind):
-    skip_if_unreadable("nii")
-    upright = kind(noise(4, 5, 6).astype(np.int16) - 100, np.diag([1, 2, 3, 1]))
-    turns = itertools.product(
-        itertools.permutations(range(3)), itertools.product([1, -1], repeat=3)
+def test_each_axis_is_flipped_on_its_own(convoy):
+    images = volumes(96, 2, 3, 4, 1)
+    choices = [axes for count in range(4) for axes in itertools.combinations(range(3), count)]
+    found = [
+        [axes for axes in choices if np.allclose(seen, np.flip(image, axes), atol=1e-4)]
+        for seen, image in zip(shown(convoy, images, 'flip = ["d", "h", "w"]'), images, strict=True)
+    ]
+    assert all(found)
+    assert {axes for (axes,) in found} == set(choices)
+
+
+@pytest.mark.parametrize(("axis", "plane"), [("d", (2, 3)), ("h", (3, 1)), ("w", (1, 2))])
+def test_a_quarter_turn_about_an_axis_is_numpys(convoy, axis, plane):
+    images = volumes(3, 4, 4, 4, 2)
+    seen = shown(convoy, images, f'rotation = {{ degrees = [90, 90], axes = ["{axis}"] }}')
+    assert seen == pytest.approx(np.rot90(images, axes=plane), abs=1e-4)
+
+
+def test_a_factor_above_one_magnifies(convoy):
+    ramp = np.broadcast_to(np.arange(-3, 4, dtype=np.float32)[:, None], (2, 3, 5, 7, 1))
+    assert shown(convoy, ramp, "scaling.range = [2, 2]") == pytest.approx(ramp / 2, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "augment",
+    [
+        "rotation = { degrees = [10, 30]",
+        "scaling = { range = [1.2, 2]",
+        "noise = { std = 1",
+        "gamma = { range = [2, 3]",
+    ],
+)
+def test_only_the_share_p_of_the_samples_changes(convoy, augment):
+    images = volumes(64, 3, 4, 5, 1)
+    changes = np.abs(shown(convoy, images, augment + ", p = 0.25 }") - images).max((1, 2, 3, 4))
+    assert 8 <= (changes > 0.1).sum() <= 26
+    assert (changes[changes <= 0.1] < 1e-4).all()
+
+
+def test_gamma_keeps_the_range_of_each_channel_even_if_that_is_constant(convoy):
+    images = volumes(4, 5, 6, 7, 3) * np.float32([1, 3, 0]) + np.float32([0, -2, 1])
+    low, high = (end(images, (1, 2, 3), keepdims=True) for end in (np.min, np.max))
+    wanted = (images - low) ** 2 / np.maximum(high - low, 1e-9) + low
+    assert shown(convoy, images, "gamma.range = [2, 2]") == pytest.approx(wanted, abs=1e-4)
+
+
+def moving(interpolation):
+    return (
+        'crop = [5, 6, 6], crop_padding = 1, flip = ["d", "h", "w"], scaling = { p = 0.5 }, '
+        f'rotation = {{ degrees = 40, p = 0.5, interpolation = "{interpolation}" }}'
     )
-    for index, (axes, signs) in enumerate(turns):
-        turned = upright.as_reoriented(np.column_stack([axes, signs]))
-        nibabel.save(turned, source / f"{index}.nii.gz")
-    assert "spacing" not in convoy("convert", source, "-o", out).stderr
-    with h5py.File(out) as file:
-        assert np.array_equal(file["train/images"][..., 0], [upright.get_fdata().T] * 48)
 
 
-def test_spacing_resamples_in_millimetres(convert_one, tmp_path):
-    def ramp(shape, spacing):
-        centres = [(np.arange(n) + 0.5) * mm for n, mm in zip(shape, spacing, strict=True)]
-        z, y, x = np.meshgrid(*centres, indexing="ij")
-        return (z + 2 * y + 3 * x).astype(np.float32)
-
-    path = save_nifti(tmp_path / "x.nii", ramp((8, 40, 30), (3, 0.5, 1)), (3, 0.5, 1))
-    volume = convert_one(path, "--spacing", "1x2x1.5")[..., 0]
-    inner = np.s_[2:-2, 2:-2, 2:-2]
-    assert volume.shape == (24, 10, 20)
-    np.testing.assert_allclose(volume[inner], ramp(volume.shape, (1, 2, 1.5))[inner], atol=0.2)
-
-
-def test_size_pads_a_volume_in_its_true_proportions(convert_one, tmp_path):
-    scan = np.full((10, 20, 40), 300, np.int16)  # 40 by 20 by 20 mm
-    path = save_nifti(tmp_path / "x.nii", scan, (4, 1, 0.5))
-    expected = np.zeros((16, 16, 16, 1))
-    expected[:, 4:12, 4:12] = 300
-    np.testing.assert_allclose(convert_one(path, "--size", "16x16x16"), expected, atol=1e-3)
-    np.testing.assert_allclose(convert_one(path, "--size", 16, "--fit", "crop"), 300, atol=1e-3)
+def test_masks_move_with_their_volumes(convoy, tmp_path):
+    """The network reads each voxel's class off its channels. The zeros from outside would be class
+    0, which no mask has."""
+    masks = np.random.default_rng(0).integers(1, 4, (12, 5, 6, 7), dtype=np.uint8)
+    images = np.eye(4, dtype=np.float32)[masks]
+    task = 'type = "segment", dice_weight = 1'
+    job = write_job(
+        tmp_path, task, POINTWISE.format(4), moving("nearest"), images=images, masks=masks
+    )
+    for record in train_from(convoy, job, 30 * np.eye(4).reshape(4, 4, 1, 1, 1)):
+        assert record["accuracy"] == 1
+        assert record["loss"] < 1e-5
 
 
-def test_spacing_with_size_cuts_only_when_asked(convoy, source, out):
-    scan = noise(6, 8, 10).astype(np.int16) - 1000
-    save_nifti(source / "ct.nii", scan)
-    command = ["convert", source, "-o", out, "--spacing", 1, "--size", "8x8x6"]
-    assert "it is 6x8x10, so --size would cut it" in convoy(*command, status=2).stderr
-    convoy(*command, "--fit", "crop")
-    with h5py.File(out) as file:
-        expected = np.pad(scan[..., 2:8], [(1, 1), (0, 0), (0, 0)], constant_values=scan.min())
-        assert np.array_equal(file["train/images"][0, ..., 0], expected)
+@pytest.mark.parametrize("channels", [(), (2,)])
+def test_fields_move_with_their_volumes_and_keep_their_gaps(convoy, tmp_path, channels):
+    """The targets are the images, so any value from outside or from a gap would show as a loss."""
+    count = int(np.prod(channels))
+    images = 5 + volumes(12, 5, 6, 7, count)
+    targets = 1 + images
+    targets[:, 2, 3, ::2] = np.nan
+    arrays = {"images": images, "targets": targets.reshape(12, 5, 6, 7, *channels)}
+    job = write_job(
+        tmp_path, 'type = "regress"', POINTWISE.format(count), moving("bilinear"), **arrays
+    )
+    for record in train_from(convoy, job, np.eye(count).reshape(count, count, 1, 1, 1)):
+        assert record["mse"] == pytest.approx(1, abs=1e-4)
+        assert record["mae"] == pytest.approx(1, abs=1e-4)
 
 
-def test_window_and_z_score_are_applied_and_recorded(convert_one, out, tmp_path):
-    scan = noise(5, 6, 7).astype(np.int16) * 8 - 1200
-    path = save_nifti(tmp_path / "x.nii", scan)
-    windowed = np.clip((scan + 1000) / 1400, 0, 1)
-    np.testing.assert_allclose(convert_one(path, "--window", "-1000:400")[..., 0], windowed, 1e-6)
-    volume = convert_one(path, "--window", "-1000:400", "--z-score", "--spacing", 1)[..., 0]
-    np.testing.assert_allclose(volume, (windowed - windowed.mean()) / windowed.std(), atol=1e-5)
-    with h5py.File(out) as file:
-        record = json.loads(file.attrs["preprocessing"])
-    assert (record["window"], record["z_score"], record["spacing"]) == ([-1000, 400], True, [1])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_an_augmented_unet_repeats_on_any_ranks_and_through_a_resume(convoy, tmp_path, precision):
+    images = volumes(13, 5, 6, 7, 1)
+    augment = moving("bilinear") + ", noise = { p = 0.5 }, gamma = { p = 0.5 }"
+    masks = (images[..., 0] > 0).astype(np.uint8)
+    task = 'type = "segment", dice_weight = 1'
+    job = write_job(tmp_path, task, UNET, augment, images=images, masks=masks)
+    setting = f"train.precision={precision}"
+    whole = outcome(convoy.train(job, "whole", setting), tmp_path / "whole")
+    assert np.isfinite(whole[1]["loss"])
+    convoy.train(job, "parts", setting, "train.steps=2", ranks=3)
+    resumed = convoy.train(job, "parts", setting, threads=2)
+    assert (resumed["weights_hash"], resumed["eval"]) == whole[:2]
 
 
-def test_scans_that_differ_are_reported(convoy, source, out):
-    save_nifti(source / "a.nii", noise(4, 4, 4))
-    save_nifti(source / "b.nii", noise(4, 4, 4), (2, 1, 1))
-    assert "differ in voxel spacing" in convoy("convert", source, "-o", out).stderr
-    command = ["convert", source, "-o", out, "--force"]
-    assert "give --size DxHxW" in convoy(*command, "--spacing", 1, status=2).stderr
-    save(source / "c.png", noise(4, 4))
-    assert "c.png is flat" in convoy(*command, status=2).stderr
-    (source / "a.nii").write_bytes((source / "a.nii").read_bytes()[:-1])
-    assert "a.nii: " in convoy(*command, status=2).stderr
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (
+            'type = "conv", channels = 2, kernel = 1, padding = 5, padding_mode = "circular"',
+            "wrap more than once around its input of 4x4x1",
+        ),
+        (
+            'type = "conv", channels = 2, kernel = 1, padding_mode = "reflect"',
+            "does not have the padding_mode 'reflect'; it has zeros, circular",
+        ),
+        (
+            'type = "conv_transpose", channels = 2, kernel = 1, padding_mode = "circular"',
+            'has only padding_mode = "zeros"',
+        ),
+        ('type = "instance_norm", track_running_stats = true', "has only track_running_stats"),
+        ('type = "max_pool", kernel = 4 }, { type = "instance_norm"', "only one value per channel"),
+    ],
+)
+def test_a_layer_that_cannot_work_is_refused(convoy, tmp_path, layer, message):
+    arrays = {"images": volumes(6, 4, 4, 1), "masks": np.zeros((6, 4, 4), np.uint8)}
+    job = write_job(tmp_path, 'type = "segment"', f"{{ {layer} }}", "", **arrays)
+    assert message in convoy.refusal("plan", job)
 
 
-@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
-def test_tiff_pages_become_slices(convert_one, tmp_path, dtype):
-    stack = noise(5, 6, 7).astype(dtype)
-    first, *others = [Image.fromarray(page) for page in stack]
-    volume = convert_one(save(tmp_path / "x.tif", first, save_all=True, append_images=others))
-    assert volume.dtype == dtype
-    assert np.array_equal(volume[..., 0], stack)
+def test_noise_is_refused_where_it_would_spoil_the_targets_of_bce(convoy, tmp_path):
+    images = np.zeros((6, 4, 4, 1), np.uint8)
+    job = write_job(
+        tmp_path, 'type = "autoencoder"', POINTWISE.format(1), "noise = {}", images=images
+    )
+    convoy("plan", job)
+    assert "noise would take them beyond" in convoy.refusal("plan", job, *sets("task.loss=bce"))

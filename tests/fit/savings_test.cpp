@@ -41,7 +41,10 @@ std::string random_job(Dice& dice) {
          fmt::format("type = 'add', {}", pair),
          fmt::format("type = 'concat', {} }}, {{ {}", pair, conv), "type = 'batch_norm'",
          "type = 'leaky_relu'", "type = 'tanh'", "type = 'dropout', p = 0.2",
-         "type = 'group_norm', groups = 4",
+         "type = 'group_norm', groups = 4", "type = 'instance_norm', affine = true",
+         fmt::format(
+             "{}, padding_mode = 'circular' }}, {{ type = 'instance_norm' }}, {{ type = 'relu'",
+             conv),
          "type = 'max_pool', kernel = 3, stride = 1, padding = 1"});
     layers += fmt::format(", {{ {}, name = 's{}' }}", keys, stage);
   }
