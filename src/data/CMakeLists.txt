@@ -1,1 +1,1 @@
-convoy_module(data FOLDERS foreign USES io io_hdf5 PRIVATE Threads::Threads)
+convoy_module(data FOLDERS cases foreign USES io io_hdf5 io_image PRIVATE Threads::Threads)

@@ -1,10 +1,16 @@
 #include <cmath>
 
+#include "convoy/data/cases.h"
 #include "visit_rows.h"
 
 namespace convoy {
 
 std::vector<double> count_classes(Dataset& dataset, int64_t classes) {
+  if (dataset.cases() != nullptr && dataset.info().extra.name == field::mask) {
+    std::vector<double> positions = dataset.cases()->class_positions();
+    positions.resize(classes);
+    return positions;
+  }
   const Field counted = dataset.info().fields().at(1);  // the extra, or else the label
   const int64_t values = element_count(counted.shape);
   std::vector<double> counts(classes);

@@ -1,7 +1,5 @@
 #include "convoy/data/dataset.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -19,16 +17,6 @@ namespace {
 
 /// The shards that are open in HDF5 may hold this together, and so may the slabs of the others.
 constexpr int64_t most_open_bytes = 48 << 20;
-/// What HDF5 keeps for any open file.
-constexpr int64_t bytes_per_open_file = 768 << 10;
-/// What a shard holds that HDF5 has closed.
-constexpr int64_t bytes_per_direct_shard = 8 << 10;
-
-/// Each array of a shard takes a descriptor, and a job has up to three datasets.
-bool has_descriptors_for(int64_t shards) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && std::cmp_less_equal(shards, limit.rlim_cur / 16);
-}
 
 /// HDF5 caches the heaps from which an open file's class names were read.
 int64_t cached_name_bytes(const DatasetInfo& info) {
@@ -51,11 +39,7 @@ void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
     throw InputError("{} holds {}, but {} holds {}; shards must be converted alike", other.name,
                      summary(other), first.name, summary(first));
   }
-  if (other.classes != first.classes) {
-    throw InputError(
-        "{} names other classes than {}, so their labels do not match; convert them together",
-        other.name, first.name);
-  }
+  require_same_classes(first, other);
 }
 
 /// Counts the memory of the shards that have left the library. Those that come after the slabs have

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "cases/case_shard.h"
 #include "convoy/data/foreign/names.h"
 #include "foreign/locate.h"
 #include "shards.h"
@@ -17,7 +18,6 @@ namespace {
 /// In a file that names no classes, a label from here on is taken for a mistake.
 constexpr int64_t max_unnamed_classes = 1 << 20;
 constexpr int64_t max_listed_classes = 20;
-constexpr int64_t names_per_read = 4096;
 
 /// Calls visit(label) for each row, with -1 where it has none that is valid.
 template <class Visit>
@@ -50,6 +50,13 @@ void add_label_counts(const std::vector<DatasetLocation>& shards, int64_t classe
 /// What lies beside a split's images and labels.
 std::vector<std::string> extras_of(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
+  if (!find_image_tiles(file, shard).empty()) {
+    std::vector<std::string> extras = filtered(file.group(shard.split).children(), [](auto& name) {
+      return !is_among(name, {"image_tiles", "extents", "offsets", "summary"});
+    });
+    std::ranges::replace(extras, "mask_tiles", "masks");
+    return extras;
+  }
   const Path labels = Path(find_arrays(file, shard).labels).relative_path();
   std::vector<std::string> extras;
   if (!file.has_array(shard.split + "/images")) return extras;
@@ -60,9 +67,24 @@ std::vector<std::string> extras_of(const DatasetLocation& shard) {
   return extras;
 }
 
+/// Null unless the split is in tiles, or `convert` has summarised its rows.
+std::unique_ptr<StoredCases> open_converted_cases(DatasetLocation location,
+                                                  const DatasetLocation& shard) {
+  const h5::File file = open_dataset_file(shard.file);
+  const bool is_tiled = !find_image_tiles(file, shard).empty();
+  const bool is_summarised = shard.inputs.empty() && shard.labels.empty() && file.is_sealed() &&
+                             file.has_array(shard.split + "/summary/foreground") &&
+                             list_files(location.file).size() == 1;
+  if (!is_tiled && !is_summarised) return nullptr;
+  const bool has_masks = file.has_array(shard.split + (is_tiled ? "/mask_tiles" : "/masks"));
+  location.content = {.kind = has_masks ? RowContent::Kind::mask : RowContent::Kind::nothing};
+  return open_cases({location});
+}
+
 /// Where the array that would be the labels holds targets, the `location` then asks for no labels.
 std::optional<TargetsDescription> describe_targets(const h5::File& file,
                                                    DatasetLocation& location) {
+  if (is_stored_as_cases(location)) return std::nullopt;
   TargetSurvey survey;
   const std::optional<TargetArray> array =
       visit_target_rows(location, [&](std::span<const double> row) { survey.add(row); });
@@ -83,7 +105,9 @@ SplitDescription describe_split(const h5::File& file, DatasetLocation location) 
   }
   const std::optional<TargetsDescription> targets = describe_targets(file, location);
   const std::vector<DatasetLocation> shards = find_shards({location});
-  const DatasetInfo info = open_dataset(location)->info();
+  const std::unique_ptr<StoredCases> cases = open_converted_cases(location, shards[0]);
+  const bool is_tiled = cases && is_stored_as_cases(location);
+  const DatasetInfo info = is_tiled ? cases->info() : open_dataset(location)->info();
   const bool has_group =
       file.kind_of(name) == h5::Kind::group && list_files(location.file).size() == 1;
   SplitDescription result{.name = name,
@@ -96,6 +120,7 @@ SplitDescription describe_split(const h5::File& file, DatasetLocation location) 
                           .chunk_rows = info.chunk_rows,
                           .extras = extras_of(shards[0])};
   result.targets = targets;
+  if (cases) result.cases = describe_cases(*cases, is_tiled);
   if (info.has_labels) add_label_counts(shards, std::ssize(info.classes), result);
   return result;
 }
@@ -103,7 +128,7 @@ SplitDescription describe_split(const h5::File& file, DatasetLocation location) 
 Tree split_tree(const SplitDescription& split) {
   if (split.tokens)
     return Tree::table({{"tokens", *split.tokens}, {"dtype", name_of(split.dtype)}});
-  return Tree::table(
+  Tree tree = Tree::table(
       {{"samples", split.samples},
        {"shape", Tree::list_of(split.shape)},
        {"dtype", name_of(split.dtype)},
@@ -115,6 +140,8 @@ Tree split_tree(const SplitDescription& split) {
        {"files", split.files},
        {"chunk_rows", split.chunk_rows},
        {"extras", Tree::list_of(split.extras)}});
+  if (split.cases) tree.set("cases", to_tree(*split.cases));
+  return tree;
 }
 
 /// Sparse volumes have a mean and a deviation that four decimals would lose.
@@ -158,12 +185,23 @@ std::string format_counts(const std::vector<int64_t>& counts,
   return join(parts);
 }
 
+std::string format_heading(const SplitDescription& split) {
+  if (split.cases && split.cases->is_tiled) {
+    return fmt::format("\n{}: {} with {} of {}\n", split.name, count_of(split.samples, "case"),
+                       count_of(split.shape.back(), "channel"), name_of(split.dtype));
+  }
+  return fmt::format("\n{}: {} of {} {}\n", split.name, count_of(split.samples, "sample"),
+                     format_shape(split.shape), name_of(split.dtype));
+}
+
 std::string format_split(const SplitDescription& split, const std::vector<std::string>& classes) {
   if (split.tokens) return fmt::format("\n{}: {}\n", split.name, count_of(*split.tokens, "token"));
-  std::string text =
-      fmt::format("\n{}: {} of {} {}\n", split.name, count_of(split.samples, "sample"),
-                  format_shape(split.shape), name_of(split.dtype));
-  if (split.class_counts || !split.targets) {
+  std::string text = format_heading(split);
+  if (split.cases) {
+    for (const auto& [name, line] : description_lines(*split.cases, classes)) {
+      text += format_line(name, line);
+    }
+  } else if (split.class_counts || !split.targets) {
     text += format_line("labels", format_counts(split.class_counts.value_or(Shape()), classes));
   }
   if (split.targets) text += format_targets(*split.targets);
@@ -226,6 +264,7 @@ std::string format_description(const DatasetDescription& dataset) {
 
 std::vector<int32_t> read_labels(const DatasetLocation& location) {
   std::vector<int32_t> labels;
+  if (is_stored_as_cases(location)) return labels;
   for (const DatasetLocation& shard : find_shards({location})) {
     Split split(shard);
     if (split.info().has_labels)
@@ -238,15 +277,14 @@ std::vector<std::string> read_names(const DatasetLocation& location) {
   std::vector<std::string> names;
   for (const DatasetLocation& shard : find_shards({location})) {
     const h5::File file = open_dataset_file(shard.file);
-    const std::string path = Path(find_arrays(file, shard).images).parent_path() / "names";
-    if (!file.has_array(path)) return {};
-    const h5::Array array = file.array(path);
-    const int64_t rows = Split(shard).info().rows;
-    if (!array.holds_text() || array.shape() != Shape{rows}) return {};
-    for (int64_t first = 0; first < rows; first += names_per_read) {
-      const Tree some = array.read_list({first, std::min(first + names_per_read, rows)});
-      for (const Tree& name : some.items()) names.push_back(name.text());
-    }
+    const h5::Group split = group_of_images(file, find_images_or_tiles(file, shard));
+    if (!split.has_array("names")) return {};
+    const int64_t rows = find_image_tiles(file, shard).empty()
+                             ? Split(shard).info().rows
+                             : std::ssize(CaseShard::open(shard, 1)->cases);
+    const std::vector<std::string> own = names_in(split, rows);
+    if (own.empty()) return {};
+    append(names, own);
   }
   return names;
 }
@@ -259,7 +297,7 @@ bool has_other_labels(const DatasetLocation& location) {
   DatasetLocation shard = find_shards({location}).front();
   shard.content = {.kind = RowContent::Kind::nothing};
   const h5::File file = open_dataset_file(shard.file);
-  const std::string usual = Path(find_arrays(file, shard).images).parent_path() / "labels";
+  const std::string usual = Path(find_images_or_tiles(file, shard)).parent_path() / "labels";
   if (!file.has_array(usual)) return false;
   return shard.labels.empty() || file.array(shard.labels).id() != file.array(usual).id();
 }
@@ -270,7 +308,7 @@ Tree estimate_statistics(Dataset& dataset) {
   const DatasetInfo& info = dataset.info();
   const int64_t count =
       std::min({info.rows, most_rows, ceil_div(most_bytes, info.row_bytes() * info.chunk_rows)});
-  ChannelStatistics statistics(info.image_shape.back(), info.pixel_type);
+  PixelStatistics statistics(info.image_shape.back(), info.pixel_type);
   // The other rows of a chunk have been decoded anyway.
   const int64_t rows_per_place = std::min(info.chunk_rows, most_rows / count);
   const RowRuns runs = [&](int64_t index) {

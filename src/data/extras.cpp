@@ -8,7 +8,6 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/io/hdf5/chunks.h"
 #include "convoy/io/read_pool.h"
-#include "labels.h"
 
 namespace convoy {
 namespace {
@@ -130,7 +129,7 @@ Extras::Extras(h5::Array array, RowChoice choice, const DatasetLocation& locatio
       packing_(array_),
       choice_(std::move(choice)),
       content_(location.content),
-      first_label_(static_cast<double>(location.first_label)),
+      masks_(array_, location),
       width_(width),
       axes_(std::move(axes)) {
   const int64_t values =
@@ -183,13 +182,19 @@ void Extras::read_numbers(Range stored, int64_t limit, std::byte* out) {
   const DecodingTurn turn;
   if (axes_) axes_->reorder(as_stored.data(), stored.size(), sizeof(double), reordered.data());
   const auto* values = (axes_ ? reordered : as_stored).data<double>();
-  for (int64_t row = stored.begin; row < stored.end; ++row) {
-    const int64_t first = (row - stored.begin) * width_;
-    if (content_.kind == Content::targets) {
-      write_targets(row, values + first, reinterpret_cast<float*>(out) + first);
-    } else {
-      write_mask(row, values + first, limit, reinterpret_cast<uint16_t*>(out) + first);
-    }
+  const int64_t row_bytes =
+      width_ * size_of(content_.kind == Content::mask ? DType::u16 : DType::f32);
+  for (int64_t i = 0; i < stored.size(); ++i) {
+    decode(stored.begin + i, std::span(values + i * width_, width_), limit, out + i * row_bytes);
+  }
+}
+
+void Extras::decode(int64_t stored_row, std::span<const double> values, int64_t limit,
+                    std::byte* out) {
+  if (content_.kind == Content::targets) {
+    write_targets(stored_row, values, reinterpret_cast<float*>(out));
+  } else {
+    masks_.decode(stored_row, values, limit, reinterpret_cast<uint16_t*>(out));
   }
 }
 
@@ -203,8 +208,8 @@ void Extras::read_captions(Range stored, int32_t* out) const {
   }
 }
 
-void Extras::write_targets(int64_t row, const double* values, float* out) {
-  for (int64_t i = 0; i < width_; ++i) {
+void Extras::write_targets(int64_t row, std::span<const double> values, float* out) {
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
     const auto target = static_cast<float>(packing_.value_of(values[i]));
     if (std::isinf(target)) {
       array_.place().fail(
@@ -222,22 +227,6 @@ void Extras::write_targets(int64_t row, const double* values, float* out) {
     }
     // NaN has many bit patterns, and the fingerprint hashes bits.
     out[i] = std::isnan(target) ? NAN : target;
-  }
-}
-
-void Extras::write_mask(int64_t row, const double* values, int64_t limit, uint16_t* out) const {
-  limit = std::min(limit, most_mask_classes);
-  for (int64_t i = 0; i < width_; ++i) {
-    const bool is_ignored = content_.ignored && values[i] == static_cast<double>(*content_.ignored);
-    const double label = values[i] - first_label_;
-    if (!is_ignored && !is_label(label, limit)) {
-      array_.place().fail(
-          "row {} has the class {}, but classes must be whole numbers from {} to {}; "
-          "check the network's last channels and first_label, or set task.ignore_index "
-          "to leave that value out",
-          row, values[i], first_label_, first_label_ + static_cast<double>(limit - 1));
-    }
-    out[i] = static_cast<uint16_t>(is_ignored ? 0 : label + 1);
   }
 }
 

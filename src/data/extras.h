@@ -3,6 +3,7 @@
 #include "convoy/data/dataset.h"
 #include "convoy/io/axis_order.h"
 #include "foreign/locate.h"
+#include "mask_decoder.h"
 #include "packing.h"
 
 namespace convoy {
@@ -32,20 +33,22 @@ class Extras {
   /// A mask's classes must be below `limit`. Only captions allocate.
   void read(Range rows, std::byte* out, int64_t limit);
 
+  /// Does to some stored numbers of one row what read() does to all of them.
+  void decode(int64_t stored_row, std::span<const double> values, int64_t limit, std::byte* out);
+
  private:
   size_t sample_axis() const { return axes_ ? axes_->sample_axis() : 0; }
   void add_memory_to(DatasetInfo& info) const;
   void read_numbers(Range stored, int64_t limit, std::byte* out);
   void read_captions(Range stored, int32_t* out) const;
-  void write_targets(int64_t row, const double* values, float* out);
-  void write_mask(int64_t row, const double* values, int64_t limit, uint16_t* out) const;
+  void write_targets(int64_t row, std::span<const double> values, float* out);
   void write_words(std::span<const Tree> captions, int32_t* out) const;
 
   h5::Array array_;
   Packing packing_;
   RowChoice choice_;
   RowContent content_;
-  double first_label_;
+  MaskDecoder masks_;
   int64_t width_;  // stored values in a row
   std::optional<AxisOrder> axes_;
   int64_t rows_per_read_;

@@ -9,6 +9,7 @@
 #include "convoy/base/progress.h"
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
+#include "convoy/data/cases.h"
 #include "visit_rows.h"
 
 namespace convoy {
@@ -103,6 +104,37 @@ std::string fingerprint_from_rows(Dataset& dataset) {
   return with_content(format_fingerprint(info, sampled), targets, images);
 }
 
+/// It has the size and the middle of some cases, so it does not depend on how a job cuts them.
+std::string sampled_fingerprint_of(StoredCases& cases) {
+  constexpr int64_t most_side = 16;
+  const CaseFormat& format = cases.format();
+  Hasher hasher = hasher_of_names(cases.info());
+  std::vector<std::byte> values;
+  for (const int64_t index : rows_to_sample(cases.count())) {
+    const Extents& extents = cases.at(index).extents;
+    Box middle;
+    for (size_t axis = 0; axis < 3; ++axis) {
+      middle.size[axis] = std::min(extents[axis], most_side);
+      middle.corner[axis] = (extents[axis] - middle.size[axis]) / 2;
+    }
+    hasher.add(&extents, sizeof extents);
+    values.resize(positions_in(middle.size) * format.pixel_bytes());
+    cases.read_image(index, middle, values.data());
+    hasher.add(values.data(), std::ssize(values));
+    if (format.extra.name.empty()) continue;
+    values.resize(positions_in(middle.size) * format.extra_bytes());
+    cases.read_extra(index, middle, values.data());
+    hasher.add(values.data(), std::ssize(values));
+  }
+  return format_fingerprint(cases.info(), hasher);
+}
+
+std::string fingerprint_of(StoredCases& cases, HashSource source) {
+  const int64_t most_read_bytes = source == HashSource::rows ? most_hashed_bytes : most_small_bytes;
+  return fmt::format("{}{}{}", sampled_fingerprint_of(cases), content_marker,
+                     cases.content_hash(cases.info().bytes() <= most_read_bytes));
+}
+
 std::string without_content(std::string text) {
   const size_t found = text.find(content_marker);
   return found == std::string::npos ? text : text.erase(found, content_marker.size() + 32);
@@ -111,6 +143,7 @@ std::string without_content(std::string text) {
 }  // namespace
 
 std::string sampled_fingerprint(Dataset& dataset) {
+  if (dataset.cases() != nullptr) return sampled_fingerprint_of(*dataset.cases());
   Hasher hasher = hasher_of_names(dataset.info());
   const std::vector<int64_t> sample = rows_to_sample(dataset.info().rows);
   const Fields fields = dataset.info().fields();
@@ -124,6 +157,7 @@ std::string sampled_fingerprint(Dataset& dataset) {
 }
 
 std::string fingerprint(Dataset& dataset, HashSource source) {
+  if (dataset.cases() != nullptr) return fingerprint_of(*dataset.cases(), source);
   const DatasetInfo& info = dataset.info();
   if (info.files.empty()) return sampled_fingerprint(dataset);
   if (info.bytes() <= most_small_bytes) return small_fingerprint(dataset);
@@ -135,6 +169,7 @@ std::string fingerprint(Dataset& dataset, HashSource source) {
 }
 
 int64_t fingerprinted_bytes(const DatasetInfo& info) {
+  if (info.case_bytes > 0 && !info.stored_hash && !info.files.empty()) return info.case_bytes;
   const int64_t most = info.stored_hash ? most_small_bytes : most_hashed_bytes;
   return !info.files.empty() && info.bytes() <= most ? info.bytes() : 0;
 }

@@ -153,7 +153,8 @@ class Loader::Prefetcher {
 Loader::Loader(Dataset& dataset, const OrderSpec& order, Range slots, Range steps,
                int64_t cached_rows, std::byte* area, CacheUse use, ReadPoolSize readers) {
   if (slots.empty() || steps.empty()) return;
-  ensure(order.rows == dataset.info().rows && order.row_bytes == dataset.info().row_bytes(),
+  ensure((order.is_endless || order.rows == dataset.info().rows) &&
+             order.row_bytes == dataset.info().row_bytes(),
          "the order describes the dataset");
   ensure(slots.begin >= 0 && slots.end <= order.slots && steps.begin >= 0,
          "the loader's slots and steps exist");
@@ -181,6 +182,9 @@ int64_t Loader::bytes_per_further_reader(const Dataset& dataset, const OrderSpec
 }
 
 int64_t Loader::bytes_per_read(const Dataset& dataset, const OrderSpec& order, int64_t slot_count) {
+  if (const ReadCost& cost = dataset.info().row_cost; cost.reads > 0) {
+    return cost.fetched_bytes / cost.reads;
+  }
   const int64_t rows = rows_per_reader(dataset, order, slot_count);
   if (rows > 0) return rows * order.row_bytes;
   const int64_t run = order.shuffle ? RowOrder(order).block_rows() : slot_count * order.micro_batch;

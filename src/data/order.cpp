@@ -20,26 +20,6 @@ uint64_t key_for(Purpose purpose, uint64_t seed, int64_t epoch) {
   return hash64(hash64(seed, static_cast<uint64_t>(purpose)), epoch);
 }
 
-/// Where a keyed permutation of [0, count) sends `index`. A Feistel network permutes the next
-/// power of two, and is applied again until the result is in range (under twice on average).
-int64_t permute(uint64_t key, int64_t count, int64_t index) {
-  constexpr uint64_t rounds = 6;
-  const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
-  const int low_bits = bits / 2;
-  const uint64_t low_mask = (uint64_t{1} << low_bits) - 1;
-  const uint64_t high_mask = (uint64_t{1} << (bits - low_bits)) - 1;
-  do {
-    uint64_t low = index & low_mask;
-    uint64_t high = index >> low_bits;
-    for (uint64_t round = 0; round < rounds; round += 2) {
-      high ^= hash64(key, low * rounds + round) & high_mask;
-      low ^= hash64(key, high * rounds + round + 1) & low_mask;
-    }
-    index = static_cast<int64_t>(high << low_bits | low);
-  } while (index >= count);
-  return index;
-}
-
 int64_t run_rows_of(const OrderSpec& spec) {
   ensure(spec.slots > 0 && spec.micro_batch > 0 && spec.row_bytes > 0, "a batch is not empty");
   const int64_t batch = checked_mul(spec.slots, spec.micro_batch);
@@ -66,6 +46,26 @@ int64_t block_rows_of(int64_t window_rows, const OrderSpec& spec) {
 
 }  // namespace
 
+// A Feistel network permutes the next power of two, and is applied again until the result is in
+// range (under twice on average).
+int64_t permute(uint64_t key, int64_t count, int64_t index) {
+  constexpr uint64_t rounds = 6;
+  const auto bits = static_cast<int>(std::bit_width(static_cast<uint64_t>(count - 1)));
+  const int low_bits = bits / 2;
+  const uint64_t low_mask = (uint64_t{1} << low_bits) - 1;
+  const uint64_t high_mask = (uint64_t{1} << (bits - low_bits)) - 1;
+  do {
+    uint64_t low = index & low_mask;
+    uint64_t high = index >> low_bits;
+    for (uint64_t round = 0; round < rounds; round += 2) {
+      high ^= hash64(key, low * rounds + round) & high_mask;
+      low ^= hash64(key, high * rounds + round + 1) & low_mask;
+    }
+    index = static_cast<int64_t>(high << low_bits | low);
+  } while (index >= count);
+  return index;
+}
+
 RowOrder::RowOrder(const OrderSpec& spec)
     : spec_(spec),
       run_rows_(run_rows_of(spec)),
@@ -74,7 +74,8 @@ RowOrder::RowOrder(const OrderSpec& spec)
 
 int64_t RowOrder::row(int64_t step, int64_t slot, int64_t index) const {
   if (!spec_.shuffle) {
-    return (step % spec_.steps_per_epoch() * spec_.slots + slot) * spec_.micro_batch + index;
+    const int64_t batch = spec_.is_endless ? step : step % spec_.steps_per_epoch();
+    return (batch * spec_.slots + slot) * spec_.micro_batch + index;
   }
   const int64_t position = step * spec_.micro_batch + index;
   return rows_from(slot, source_of(slot, window_at(position), position)).begin;

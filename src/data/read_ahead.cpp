@@ -42,6 +42,10 @@ void set_read_ahead_cores(std::function<int()> cores) {
   cores_for_passes = std::move(cores);
 }
 
+int read_ahead_cores() {
+  return cores_for_passes();
+}
+
 RowRuns one_run(Range rows) {
   return [rows](int64_t index) { return index == 0 ? rows : Range(); };
 }

@@ -10,11 +10,14 @@
 namespace convoy {
 namespace {
 
-/// The images of a shard, or its tokens.
+/// The images of a shard, its tiles or its tokens.
 Arrays find_inputs(const h5::File& file, DatasetLocation shard) {
   const std::string tokens = shard.split + "/tokens";
   if (shard.inputs.empty() && file.has_array(tokens)) {
     return {.name = shard.split, .images = tokens};
+  }
+  if (std::string tiles = find_image_tiles(file, shard); !tiles.empty()) {
+    return {.name = shard.split, .images = std::move(tiles)};
   }
   shard.content = {.kind = RowContent::Kind::nothing};
   return find_arrays(file, shard);

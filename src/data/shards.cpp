@@ -1,10 +1,12 @@
 #include "shards.h"
 
 #include <fnmatch.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <utility>
 
 #include "convoy/base/error.h"
 #include "convoy/base/files.h"
@@ -158,6 +160,19 @@ std::vector<DatasetLocation> find_shards(const std::vector<DatasetLocation>& par
     if (!copies.empty()) shard.file = copy_of(shard.file, copies);
   }
   return shards;
+}
+
+void require_same_classes(const DatasetInfo& first, const DatasetInfo& other) {
+  if (other.classes == first.classes) return;
+  throw InputError(
+      "{} names other classes than {}, so their labels do not match; convert them together",
+      other.name, first.name);
+}
+
+// A shard has up to four arrays, and a job has up to three datasets.
+bool has_descriptors_for(int64_t shards) {
+  rlimit limit{};
+  return getrlimit(RLIMIT_NOFILE, &limit) == 0 && std::cmp_less_equal(shards, limit.rlim_cur / 16);
 }
 
 }  // namespace convoy

@@ -201,14 +201,17 @@ void Split::read_images(Range rows, std::byte* images) {
     Range run = arrays_.image_rows.run_at(rows);
     if (axes_.sample_axis() != 0) run.end = std::min(run.end, run.begin + rows_across_axes());
     read_run(run, images);
-    if (packing_.changes_values() || info_.pixel_type == DType::f32) {
-      const DecodingTurn turn;
-      packing_.unpack(info_.pixel_type, images, run.size() * element_count(info_.image_shape));
-      if (info_.pixel_type == DType::f32) check_reals(run, images);
-    }
+    decode_pixels(run.begin, std::span(images, run.size() * row_bytes_));
     rows.begin += run.size();
     images += run.size() * row_bytes_;
   }
+}
+
+void Split::decode_pixels(int64_t stored_row, std::span<std::byte> pixels) {
+  if (!packing_.changes_values() && info_.pixel_type != DType::f32) return;
+  const DecodingTurn turn;
+  packing_.unpack(info_.pixel_type, pixels.data(), std::ssize(pixels) / size_of(info_.pixel_type));
+  if (info_.pixel_type == DType::f32) check_reals(stored_row, pixels);
 }
 
 bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
@@ -219,7 +222,7 @@ bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
   if (info_.pixel_type != DType::f32) return true;
   const DecodingTurn turn;
   for (int64_t i = 0; i < run.size(); ++i) {
-    check_reals({run.begin + i, run.begin + i + 1}, images[i]);
+    check_reals(run.begin + i, std::span(images[i], row_bytes_));
   }
   return true;
 }
@@ -243,12 +246,12 @@ void Split::read_run(Range stored, std::byte* images) {
   }
 }
 
-void Split::check_reals(Range stored, const std::byte* images) const {
-  for (int64_t offset = 0; offset < stored.size() * row_bytes_; offset += sizeof(float)) {
+void Split::check_reals(int64_t stored_row, std::span<const std::byte> pixels) const {
+  for (int64_t offset = 0; offset < std::ssize(pixels); offset += sizeof(float)) {
     float value = 0;
-    std::memcpy(&value, images + offset, sizeof value);
+    std::memcpy(&value, &pixels[offset], sizeof value);
     if (unit_pixels_ ? value >= 0 && value <= 1 : std::isfinite(value)) continue;
-    const int64_t row = stored.begin + offset / row_bytes_;
+    const int64_t row = stored_row + offset / row_bytes_;
     if (std::isfinite(value)) {
       images_.place().fail(
           "row {} has the pixel {}, but \"bce\" needs pixels from 0 to 1; scale them, "

@@ -22,6 +22,8 @@ class Split {
   /// Closes the file in HDF5, which holds much memory for it, if all arrays can be read without the
   /// library. Then require_written() must not be called. See h5::Array::leave_library().
   void leave_library(bool keeps_descriptors);
+  /// The same for a caller that has had all arrays leave the library.
+  void close_file() { file_.reset(); }
   bool is_open_in_library() const { return file_.has_value(); }
 
   /// Once it has left the library, this part of info().reading_bytes holds decoded rows.
@@ -50,6 +52,13 @@ class Split {
   /// Reads each image to a place of its own, unless it would have to be converted or has an extra.
   bool read_scattered(Range rows, std::span<std::byte* const> images);
 
+  /// These serve a reader of parts of rows. The extras are null where there are none.
+  h5::Array& images() { return images_; }
+  Extras* extras() { return extras_.get(); }
+  int64_t stored_row(int64_t row) const { return arrays_.image_rows.run_at({row, row + 1}).begin; }
+  /// Unpacks and checks pixels of info().pixel_type, which come from `stored_row` on.
+  void decode_pixels(int64_t stored_row, std::span<std::byte> pixels);
+
   /// These pass the call on to Labels.
   void read_labels(Range rows, double* labels) { stored_labels().read(rows, labels); }
   [[noreturn]] void refuse_label(int64_t row, double label, int64_t limit) {
@@ -63,7 +72,7 @@ class Split {
   /// The most rows that one read fetches, where the samples do not lie along the first axis.
   int64_t rows_across_axes() const;
   void read_run(Range stored, std::byte* images);
-  void check_reals(Range stored, const std::byte* images) const;
+  void check_reals(int64_t stored_row, std::span<const std::byte> pixels) const;
 
   std::optional<h5::File> file_;
   Arrays arrays_;

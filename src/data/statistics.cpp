@@ -6,7 +6,7 @@
 
 namespace convoy {
 
-void ChannelStatistics::add(std::span<const std::byte> row) {
+void PixelStatistics::add(std::span<const std::byte> row) {
   if (type_ == DType::u8) add_integers<uint8_t>(row);
   if (type_ == DType::u16) add_integers<uint16_t>(row);
   if (type_ == DType::f32) add_reals(row);
@@ -14,7 +14,7 @@ void ChannelStatistics::add(std::span<const std::byte> row) {
 }
 
 template <class Value>
-void ChannelStatistics::add_integers(std::span<const std::byte> row) {
+void PixelStatistics::add_integers(std::span<const std::byte> row) {
   const int64_t channels = std::ssize(sums_);
   const int64_t count = std::ssize(row) / int64_t{sizeof(Value)};
   for (int64_t channel = 0; channel < channels; ++channel) {
@@ -31,7 +31,7 @@ void ChannelStatistics::add_integers(std::span<const std::byte> row) {
 }
 
 /// Merges the row's own mean and spread, since a sum of squares would cancel far from zero.
-void ChannelStatistics::add_reals(std::span<const std::byte> row) {
+void PixelStatistics::add_reals(std::span<const std::byte> row) {
   const int64_t channels = std::ssize(sums_);
   const int64_t count = std::ssize(row) / int64_t{sizeof(float)} / channels;
   const auto added = static_cast<double>(count);
@@ -52,17 +52,17 @@ void ChannelStatistics::add_reals(std::span<const std::byte> row) {
   }
 }
 
-double ChannelStatistics::scaled(double total) const {
+double PixelStatistics::scaled(double total) const {
   return total / static_cast<double>(count_) / (type_ == DType::u8 ? 255 : 65535);
 }
 
-Tree ChannelStatistics::means() const {
+Tree PixelStatistics::means() const {
   return Tree::list_of(transformed(sums_, [&](const Sums& sums) {
     return type_ == DType::f32 ? sums.real_mean : scaled(static_cast<double>(sums.values));
   }));
 }
 
-Tree ChannelStatistics::deviations() const {
+Tree PixelStatistics::deviations() const {
   Tree deviations = Tree::list();
   for (const Sums& sums : sums_) {
     const Wide spread = count_ * sums.squares - sums.values * sums.values;

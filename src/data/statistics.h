@@ -10,9 +10,9 @@ namespace convoy {
 
 /// Each channel's mean and deviation, with integer pixels scaled to 0..1. Those are summed exactly,
 /// and floats in the order of the calls.
-class ChannelStatistics {
+class PixelStatistics {
  public:
-  ChannelStatistics(int64_t channels, DType type) : sums_(channels), type_(type) {}
+  PixelStatistics(int64_t channels, DType type) : sums_(channels), type_(type) {}
 
   void add(std::span<const std::byte> row);
 

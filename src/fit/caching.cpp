@@ -60,9 +60,11 @@ Caching choose_caching(const FitProblem& problem, const Footprint& footprint) {
   const DataBudget& budget = footprint.data;
   const int ranks = problem.layout.ranks_on_node;
   const int64_t spare = spare_rank_bytes(problem, footprint);
-  const int64_t missing = budget.bytes_for_all_rows - budget.held_bytes();
+  const bool caches_rows = !data.order.is_endless;  // Patches gain only from the page cache.
+  const int64_t missing =
+      budget.bytes_for_all_rows - (caches_rows ? budget.held_bytes() : budget.allowed_bytes);
   if (missing <= 0) return {};
-  if (missing <= spare) {
+  if (caches_rows && missing <= spare) {
     return {.data_memory = budget.bytes_for_all_rows,
             .unplanned_node_bytes = with_caching_margin(missing * ranks) - missing * ranks};
   }
@@ -70,7 +72,7 @@ Caching choose_caching(const FitProblem& problem, const Footprint& footprint) {
     return {.keeps_pages = true, .unplanned_node_bytes = with_caching_margin(pages)};
   }
   // A part of the rows gains too little to wait longer in the queue for.
-  if (spare == 0 || problem.limits.is_grant_still_to_ask) return {};
+  if (!caches_rows || spare == 0 || problem.limits.is_grant_still_to_ask) return {};
   return {.data_memory = budget.held_bytes() + spare};
 }
 

@@ -98,14 +98,15 @@ void add_reading(Footprint& footprint, const TrainingData& data, int64_t staged_
   bool has_readers = data.train->concurrency() != Concurrency::none;
   for (const Dataset* dataset : {data.eval, data.test}) {
     if (dataset == nullptr) continue;
-    held_out = std::max(held_out, read_ahead_bytes(*dataset));
+    held_out = std::max(held_out, read_ahead_bytes(*dataset) + dataset->info().summarising_bytes);
     has_readers = has_readers || dataset->concurrency() != Concurrency::none;
   }
   // The passes over the data at start-up, and staging, end before the loader takes its memory.
-  const int64_t start_up =
-      std::max(read_ahead_bytes(*data.train) + data.train->info().reading_bytes +
-                   data.train->info().scratch_bytes,
-               staging_buffer_bytes(staged_bytes));
+  const DatasetInfo& train = data.train->info();
+  const int64_t start_up = std::max(
+      std::max(read_ahead_bytes(*data.train) + train.scratch_bytes, train.summarising_bytes) +
+          train.reading_bytes,
+      staging_buffer_bytes(staged_bytes));
   add(footprint.host, "reads in flight",
       budget.reader_bytes + std::max(held_out, start_up - budget.held_bytes()));
   // A decompressor's output grows by doubling, and leaves the rest untouched.

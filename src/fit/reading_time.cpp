@@ -14,6 +14,12 @@ constexpr double decoded_bytes_per_core_second = 150e6;
 /// The measured rate of a smaller dataset is mostly that of starting the readers.
 constexpr int64_t least_telling_bytes = 4 << 20;
 
+/// How many bytes the files give for each byte of a row. A patch comes with its surroundings.
+double fetched_share(const DatasetInfo& info) {
+  if (info.row_cost.fetched_bytes == 0) return 1;
+  return static_cast<double>(info.row_cost.fetched_bytes) / static_cast<double>(info.row_bytes());
+}
+
 /// The slowest of the disk, the round trips of the reads in flight, and decoding.
 double modelled_node_rate(const TrainingJob& training, const Rates& rates, const Layout& layout,
                           const DataBudget& budget) {
@@ -45,8 +51,9 @@ ReadingTime::ReadingTime(const TrainingJob& training, const Rates& rates, const 
                          ? *staged->staging_seconds
                          : static_cast<double>(training.staged_bytes()) /
                                std::min(rates.disk_bandwidth, rates.scratch_bandwidth);
-  bytes_per_second_ =
-      layout.nodes * modelled_node_rate(training, rates, layout, forecast.fit.footprint.data);
+  bytes_per_second_ = layout.nodes *
+                      modelled_node_rate(training, rates, layout, forecast.fit.footprint.data) /
+                      fetched_share(data.train->info());
   const std::optional<Measurement>& basis = forecast.basis;
   if (basis && basis->data == signature && basis->read_bytes_per_second > 0.0) {
     is_measured_ = true;
@@ -86,11 +93,24 @@ double ReadingTime::sum_over_steps(int64_t steps, const std::function<double(dou
   const OrderSpec& order = training_.data().order;
   const Layout& layout = forecast_.request.layout;
   const Fit& fit = forecast_.fit;
-  const bool in_pages = fit.caching.keeps_pages && !training_.data().train->info().is_compressed;
+  const Dataset& train = *training_.data().train;
+  const bool keeps_pages =
+      fit.caching.keeps_pages ||
+      (order.is_endless && !exceeds_all_budgets(train, fit.footprint.data, layout.ranks()));
+  const bool in_pages = keeps_pages && !train.info().is_compressed;
   const bool in_rows = fit.footprint.data.cache_use == CacheUse::first_rows;
   const double cached_rows = in_rows ? static_cast<double>(fit.footprint.data.cached_rows) : 0;
   const double cached = in_pages ? 1 : cached_rows / static_cast<double>(order.rows);
-  const int caches = !order.shuffle ? 1 : in_pages ? layout.nodes : layout.ranks();
+  const int caches = !order.shuffle && !order.is_endless ? 1
+                     : in_pages                          ? layout.nodes
+                                                         : layout.ranks();
+  // An epoch of patches reads only a part of each case.
+  const double epoch_bytes = static_cast<double>(order.rows) *
+                             static_cast<double>(order.row_bytes) * fetched_share(train.info());
+  const double read_share =
+      order.is_endless && in_pages
+          ? std::min(epoch_bytes / static_cast<double>(train.info().bytes()), 1.0)
+          : 1;
   double unfilled = 1;
   double sum = 0;
   while (steps > 0) {
@@ -98,7 +118,7 @@ double ReadingTime::sum_over_steps(int64_t steps, const std::function<double(dou
     const double missed = 1 - cached * (1 - unfilled);
     sum += static_cast<double>(count) * cost(missed * step_bytes_ / bytes_per_second_);
     steps -= count;
-    unfilled *= 1 - 1.0 / caches;
+    unfilled *= 1 - read_share / caches;
   }
   return sum;
 }

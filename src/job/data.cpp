@@ -252,6 +252,7 @@ DataSpec read_data(Section data, const TaskSpec& task, const Path& folder) {
   }
   if (!data.has("shuffle_window")) data.text("shuffle_window", "192MiB");
   spec.shuffle_window_bytes = read_bytes(data, "shuffle_window");
+  spec.patch = read_patch(data, task);
   if (task.reads_text()) {
     for (const char* key : {"mean", "std", "augment", "grey_to_rgb"}) {
       if (data.has(key)) data.fail_at(key, "'{}' is for images, not text; remove it", key);

@@ -57,16 +57,17 @@ std::string fix_for_key(const std::string& key, const std::vector<std::string>& 
 }  // namespace
 
 const KeysByChoice& keys_by_table() {
-  static const KeysByChoice keys{{"data",
-                                  {"train", "eval", "test", "mean", "std", "shuffle",
-                                   "shuffle_window", "augment", "fold", "stage", "grey_to_rgb"}},
-                                 {"train",
-                                  {"epochs", "steps", "batch", "micro_batch", "seed", "precision",
-                                   "init", "check_init", "checkpoint_every", "keep_checkpoints",
-                                   "eval_every", "log_every", "select_by", "patience"}},
-                                 {"resources",
-                                  {"device", "transport", "nodes", "ranks", "threads", "memory",
-                                   "gpu_memory", "gpu_type", "data_memory", "walltime", "site"}}};
+  static const KeysByChoice keys{
+      {"data",
+       {"train", "eval", "test", "mean", "std", "shuffle", "shuffle_window", "augment", "fold",
+        "stage", "grey_to_rgb", "patch", "spacing", "z_score", "window"}},
+      {"train",
+       {"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
+        "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
+        "patience"}},
+      {"resources",
+       {"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory", "gpu_type",
+        "data_memory", "walltime", "site"}}};
   return keys;
 }
 

@@ -2,6 +2,7 @@
 
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
+#include "convoy/data/cases.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/row_set.h"
 #include "convoy/session/sources.h"
@@ -51,7 +52,10 @@ bool is_copy_of(Dataset& copy, Dataset& original) {
   const auto is_same_file = [](const Path& a, const Path& b) {
     return std::filesystem::equivalent(a, b);
   };
-  if (info.files.empty() || info.rows != original.info().rows ||
+  const auto samples_in = [](const Dataset& data) {
+    return data.cases() != nullptr ? data.cases()->count() : data.info().rows;
+  };
+  if (info.files.empty() || samples_in(copy) != samples_in(original) ||
       std::ranges::equal(info.files, original.info().files, is_same_file)) {
     return false;
   }

@@ -6,6 +6,7 @@
 #include "convoy/base/error_context.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
+#include "convoy/data/patches.h"
 #include "convoy/data/text.h"
 #include "convoy/session/model_inputs.h"
 
@@ -22,6 +23,14 @@ void refuse_unread_keys(const PartSpec& part, const TaskSpec& task, RowContent::
   if (!part.layout.empty() && task.reads_text()) refuse("layout");
 }
 
+void refuse_tiles(const DatasetLocation& part) {
+  if (!is_stored_as_cases(part)) return;
+  throw InputError(
+      "{} holds cases at their own sizes, of which a network sees patches; add patch = {{ size = "
+      "... }} under [data], or let `convoy new unet --data {}` write the job",
+      part.file, part.file);
+}
+
 std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
                                    const Path& copies) {
   const RowContent& content = job.task.content;
@@ -36,6 +45,7 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   if (is_text) {
     return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
   }
+  if (content.kind == RowContent::Kind::mask) std::ranges::for_each(parts, refuse_tiles);
   auto dataset = open_datasets(parts, copies);
   if (dataset->info().has_labels || content.kind != RowContent::Kind::label) return dataset;
   throw InputError(
@@ -99,6 +109,14 @@ bool is_written(Dataset& dataset) {
 
 void require_full_range(const JobSpec& job, Dataset& train) {
   refuse_std_for_bytes(job.data, train);
+  if (train.cases() != nullptr) {
+    // A large file without summaries is checked once training has read it, off the login node.
+    constexpr int64_t most_read_bytes = 256 << 20;
+    const DatasetInfo& cases = train.info();
+    if (cases.stored_hash || cases.bytes() <= most_read_bytes)
+      require_usable_scales(job.data, train);
+    return;
+  }
   // A tiny `std` restores the scale of the inputs, but not of pixels that are targets too.
   const bool is_rescaled =
       std::ranges::all_of(job.data.std, [](double each) { return each < 0.01; });
@@ -131,6 +149,17 @@ void require_chosen_splits(const SourceSpec& source) {
   }
 }
 
+std::unique_ptr<StoredCases> open_cases_of(const JobSpec& job, const SourceSpec& source,
+                                           const RowContent& content, const Path& copies) {
+  if (source.parts.empty()) {
+    return synthetic_cases(source.synthetic, source.samples, source.classes, content);
+  }
+  for (const PartSpec& part : source.parts) {
+    refuse_unread_keys(part, job.task, job.task.content.kind);
+  }
+  return open_cases(locations_of(source, content), copies);
+}
+
 std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
   return with_context(source.origin, [&] { return open_rows(job, source, true, {}); });
 }
@@ -142,8 +171,12 @@ std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& s
 }
 
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
-  return with_context(job.data.train.origin,
-                      [&] { return open_rows(job, job.data.train, false, copies); });
+  const DataSpec& data = job.data;
+  return with_context(data.train.origin, [&] {
+    if (!data.patch) return open_rows(job, data.train, false, copies);
+    return training_patches(open_cases_of(job, data.train, job.task.content, copies), *data.patch,
+                            job.train.seed, data.shuffle);
+  });
 }
 
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,

@@ -10,6 +10,7 @@
 #include "convoy/data/fingerprint.h"
 #include "convoy/os/cores.h"
 #include "convoy/os/process.h"
+#include "convoy/session/sources.h"
 #include "devices.h"
 #include "run_checks.h"
 #include "setup.h"
@@ -123,6 +124,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     facts.data_change_stamp = change_stamp(data.info());
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     if (earlier) require_same_job(*earlier, folder, workload, options.data);
+    if (!earlier) require_usable_scales(workload.job().data, data);
     facts.platform_changes =
         note_platform_change(folder.summary(), facts.platform, options.steps.begin);
     check_schedule(workload, options.steps.begin);

@@ -160,6 +160,12 @@ void Workload::open_data(const Path& copies) {
                  .window_bytes = job_.data.shuffle_window_bytes,
                  .seed = job_.train.seed,
                  .chunk_rows = data_.train->info().chunk_rows};
+  if (job_.data.patch) {
+    // The patches come shuffled, and an epoch has the steps that it takes to visit every case.
+    data_.order.rows = round_up(data_.order.rows, job_.train.batch);
+    data_.order.shuffle = false;
+    data_.order.is_endless = true;
+  }
   data_.memory = job_.resources.data_memory;
 }
 

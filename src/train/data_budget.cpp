@@ -58,12 +58,14 @@ int64_t default_data_memory(const TrainingData& data, int ranks, int64_t least_b
 /// Small reads need many in flight to hide their round trips, and large ones a few. Compressed rows
 /// need enough readers to keep each core decoding while as many others wait for the file system.
 int useful_readers(const TrainingData& data, int ranks, int64_t each_bytes) {
-  constexpr int64_t bytes_for_round_trips = 24 << 20;
   constexpr int64_t bytes_for_large_reads = 512 << 20;
   constexpr int64_t most_threads = 128;
   const DatasetInfo& info = data.train->info();
   if (data.train->concurrency() == Concurrency::none) return 1;
-  const int64_t for_large_reads = info.is_compressed ? 2 * int64_t{data.cores} : 2;
+  // A patch takes many small reads, one after the other, and then a core to be cut on.
+  const bool cuts_patches = data.train->cases() != nullptr;
+  const int64_t bytes_for_round_trips = cuts_patches ? 384 << 20 : 24 << 20;
+  const int64_t for_large_reads = info.is_compressed || cuts_patches ? 2 * int64_t{data.cores} : 2;
   const int64_t threads =
       std::max(std::min<int64_t>(ample_readers, bytes_for_round_trips / each_bytes),
                std::min(for_large_reads, bytes_for_large_reads / each_bytes));
@@ -90,6 +92,22 @@ DataBudget least_budget(const TrainingData& data, int ranks) {
   return budget;
 }
 
+/// Empty unless the layout of someone's own file makes patches slow to read.
+std::string slow_patches_warning(const DatasetInfo& info) {
+  constexpr int64_t many_reads = 2000;
+  constexpr int64_t much_waste = 8;
+  const ReadCost& cost = info.row_cost;
+  const bool decodes_much = info.is_compressed && info.chunk_bytes > info.image_bytes() &&
+                            cost.fetched_bytes > much_waste * info.row_bytes();
+  if (info.stored_hash || (cost.reads < many_reads && !decodes_much)) return "";
+  return fmt::format(
+      "reading {} can be slow, since a patch takes about {} in {}; store its arrays in chunks of "
+      "{} "
+      "positions",
+      info.name, format_bytes(cost.fetched_bytes), count_of(cost.reads, "read"),
+      info.image_shape.size() == 4 ? "16x16x16" : "64x64");
+}
+
 }  // namespace
 
 DataBudget budget_for(const TrainingData& data, int ranks) {
@@ -104,14 +122,18 @@ DataBudget budget_for(const TrainingData& data, int ranks) {
   if (train.files.empty()) return budget;  // Made-up rows cost no more than a copy.
   const int64_t each = Loader::bytes_per_cached_row(data.order);
   budget.bytes_for_all_readers = budget.least_bytes + useful_bytes;
-  budget.bytes_for_all_rows = checked_add(budget.bytes_for_all_readers, train.rows * each);
+  // No patch comes twice, so only the page cache keeps anything of cases; see start_loader().
+  const int64_t cacheable_rows = data.order.is_endless ? 0 : train.rows;
+  budget.bytes_for_all_rows =
+      data.order.is_endless ? std::max(budget.bytes_for_all_readers, ceil_div(train.bytes(), ranks))
+                            : checked_add(budget.bytes_for_all_readers, train.rows * each);
   const int64_t spare = std::max<int64_t>(budget.allowed_bytes - budget.least_bytes, 0);
   // Where chunks are fetched again and again, a cache saves more time than readers do.
   const bool favours_cache = data.memory > 0 && fetches_per_chunk(data, ranks) > 1;
   const int64_t offered = favours_cache ? std::max(spare / 8, spare - train.rows * each) : spare;
   budget.readers = 1 + static_cast<int>(std::min(offered, useful_bytes) / each_reader);
   budget.reader_bytes = (budget.readers - 1) * each_reader;
-  budget.cached_rows = std::min((spare - budget.reader_bytes) / each, train.rows);
+  budget.cached_rows = std::min((spare - budget.reader_bytes) / each, cacheable_rows);
   budget.cache_bytes = budget.cached_rows * each;
   budget.cache_use = best_cache_use(data, ranks, budget.cached_rows);
   return budget;
@@ -124,6 +146,7 @@ bool exceeds_all_budgets(const Dataset& dataset, const DataBudget& budget, int r
 Loader start_loader(const Rank& rank, const TrainingData& data, Range steps) {
   const int ranks = rank.ranks.size();
   const DataBudget budget = budget_for(data, ranks);
+  if (!rank.plan.slots.empty() && !steps.empty()) data.train->prepare();
   for (Dataset* dataset : {data.train, data.eval, data.test}) {
     if (dataset == nullptr) continue;
     // Cached rows are never read again. Other pages are worth keeping only while they are few.
@@ -144,7 +167,10 @@ ReadingFacts gather_reading_facts(const Rank& rank, const TrainingData& data,
                                   const Loader& loader) {
   const DataBudget budget = budget_for(data, rank.ranks.size());
   const bool lacks_readers = budget.allowed_bytes < budget.bytes_for_all_readers;
-  const bool lacks_rows = data.repeats_rows && budget.cached_rows < data.order.rows;
+  const bool holds_all = data.order.is_endless
+                             ? data.keeps_pages || budget.bytes_for_all_rows <= budget.allowed_bytes
+                             : budget.cached_rows == data.order.rows;
+  const bool lacks_rows = data.repeats_rows && !holds_all;
   ReadingFacts facts{.is_compressed = data.train->info().is_compressed,
                      .is_staged = data.is_staged,
                      .memory_for_readers = lacks_readers ? budget.bytes_for_all_readers : 0,
@@ -165,6 +191,7 @@ ReadingFacts gather_reading_facts(const Rank& rank, const TrainingData& data,
 
 std::string slow_chunks_warning(const TrainingData& data, int ranks) {
   const DatasetInfo& info = data.train->info();
+  if (data.order.is_endless) return slow_patches_warning(info);
   const DataBudget budget = budget_for(data, ranks);
   if (budget.cached_rows == info.rows || info.bytes() < least_slow_bytes) return "";
   std::string cause;

@@ -12,6 +12,7 @@
 #include "convoy/data/row_content.h"
 #include "convoy/data/rows_hash.h"
 #include "convoy/io/concurrency.h"
+#include "convoy/io/read_cost.h"
 
 namespace convoy {
 
@@ -40,6 +41,12 @@ struct DatasetInfo {
   std::optional<RowsHash> stored_hash;
   bool refers_elsewhere = false;  ///< A link or a virtual array may lead outside `files`.
 
+  /// Where the rows are cut from cases: the size of all cases, what it takes to read one row, and
+  /// the memory of a pass over the cases. All are 0 in other datasets.
+  int64_t case_bytes = 0;
+  ReadCost row_cost;
+  int64_t summarising_bytes = 0;
+
   /// A row's fields: the image or the tokens, then the extra if there is one, and then the label.
   Fields fields() const;
 
@@ -47,12 +54,14 @@ struct DatasetInfo {
   /// A row's size without its label. The size of the shuffle window, and so the order, goes by it.
   int64_t row_bytes() const { return checked_add(image_bytes(), extra_bytes()); }
   int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
-  int64_t bytes() const { return checked_mul(rows, row_bytes()); }
+  /// The size of what the files hold, once it is decoded.
+  int64_t bytes() const { return case_bytes > 0 ? case_bytes : checked_mul(rows, row_bytes()); }
 };
 
 /// The most rows that Dataset::read_scattered() may be asked for at once.
 constexpr int64_t most_scattered_rows = 1024;
 
+class StoredCases;
 class WindowLayout;
 
 class Dataset {
@@ -85,6 +94,13 @@ class Dataset {
   virtual void bypass_page_cache() {}
   /// From now on it stays there again.
   virtual void use_page_cache() {}
+
+  /// Does now any pass over the data that the first read would have to wait for.
+  virtual void prepare() {}
+
+  /// The cases from which the rows are cut, or null. They stand for the dataset in its fingerprint
+  /// and its counts of classes.
+  virtual StoredCases* cases() const { return nullptr; }
 
   /// Where the rows are the overlapping windows that cover some cases, this says how. Else null.
   virtual const WindowLayout* windows() const { return nullptr; }

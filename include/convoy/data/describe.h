@@ -8,6 +8,7 @@
 #include "convoy/base/files.h"
 #include "convoy/base/tree.h"
 #include "convoy/data/dataset.h"
+#include "convoy/data/describe_cases.h"
 #include "convoy/data/target_columns.h"
 
 namespace convoy {
@@ -30,6 +31,8 @@ struct SplitDescription {
   int64_t chunk_rows = 0;
   std::vector<std::string> extras;            ///< The other arrays beside the images and labels.
   std::optional<TargetsDescription> targets;  ///< Nothing where it has none, or they are maps.
+  /// For what `convert` made of images with masks. In tiles, `shape` is the largest case's.
+  std::optional<CasesDescription> cases;
 };
 
 struct DatasetDescription {

@@ -14,7 +14,8 @@ enum class HashSource { stored_if_valid, rows };
 ///
 /// Up to 256 MiB it reads everything. Above that it uses the hash that `convert` stored, and reads
 /// a dataset without a valid one in full. Where that would be over 256 GiB, it is only the
-/// sampled_fingerprint().
+/// sampled_fingerprint(). Rows that are cut from cases have the fingerprint of those, which always
+/// covers them all.
 std::string fingerprint(Dataset& dataset, HashSource source = HashSource::stored_if_valid);
 
 /// How much of the images fingerprint() reads, leaving out a sample of a few rows.

@@ -16,10 +16,14 @@ struct OrderSpec {
   int64_t window_bytes = 0;  ///< The shuffle window, for all slots together.
   uint64_t seed = 0;
   int64_t chunk_rows = 1;  ///< Blocks are whole chunks of the file, where windows are large enough.
+  bool is_endless = false;  ///< Unshuffled only: step k of the whole run takes rows k*batch onward.
 
   /// The last partial batch of an epoch is left out.
   int64_t steps_per_epoch() const { return rows / (slots * micro_batch); }
 };
+
+/// Where a keyed permutation of [0, count) sends `index`.
+int64_t permute(uint64_t key, int64_t count, int64_t index);
 
 /// The order of an OrderSpec, as pure functions; docs/format-reference.md defines it.
 ///

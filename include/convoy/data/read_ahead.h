@@ -23,6 +23,7 @@ struct ReadAheadSize {
 /// Until then that is one. It is a function, since most commands need not take the time to count
 /// their cores. No other thread may be making a ReadAhead.
 void set_read_ahead_cores(std::function<int()> cores);
+int read_ahead_cores();
 
 /// How many rows of `row_bytes` make a read that is large enough, in whole chunks of the file. It
 /// is 0 where the dataset gains nothing from several reads at once.

@@ -22,6 +22,9 @@ class AxisOrder {
 
   size_t sample_axis() const { return axes_[0]; }
 
+  /// The stored axis of n, d, h, w and c, or std::string::npos for one that is absent.
+  const std::array<size_t, 5>& stored_axes() const { return axes_; }
+
   /// H,W,C or D,H,W,C.
   const Shape& image_shape() const { return image_shape_; }
 

@@ -46,6 +46,9 @@ const KeysByChoice& keys_by_table();
 /// Checks the top level's keys and the format's version, and returns the job's name.
 std::string read_header(Section& root, const Path& file);
 
+/// Reads the keys `patch`, `spacing`, `z_score` and `window` of [data].
+std::optional<PatchSpec> read_patch(Section& data, const TaskSpec& task);
+
 /// Paths in these tables are relative to `folder`.
 DataSpec read_data(Section data, const TaskSpec& task, const Path& folder);
 TrainSpec read_train(Section train, const JobSpec& job, const Path& folder);

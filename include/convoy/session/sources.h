@@ -2,13 +2,17 @@
 #pragma once
 
 #include "convoy/base/tree.h"
-#include "convoy/data/dataset.h"
+#include "convoy/data/cases.h"
 #include "convoy/model/model.h"
 
 namespace convoy {
 
 /// With a folder of `copies`, files are read from there. Throws InputError.
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies = {});
+
+/// The cases of one of a job's sources, which may be synthetic. Throws InputError.
+std::unique_ptr<StoredCases> open_cases_of(const JobSpec& job, const SourceSpec& source,
+                                           const RowContent& content, const Path& copies = {});
 
 /// Data to evaluate on, which must be like `train`.
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
@@ -34,6 +38,10 @@ bool is_written(Dataset& dataset);
 /// Throws InputError for integer pixels of only 0 and 1, which would be divided by 255, and for a
 /// `std` that makes up for that where the pixels are floats from 0 to 1. Reads rows.
 void require_full_range(const JobSpec& job, Dataset& train);
+
+/// For training on patches, this throws InputError if the cases are on unlike scales, or hold only
+/// the integers 0 and 1, and the job does nothing about it. It needs the cases' summaries.
+void require_usable_scales(const DataSpec& data, Dataset& train);
 
 // Which splits of a dataset a new job trains, validates and tests on.
 

@@ -21,11 +21,16 @@ std::string from_root(const std::string& path) {
   return Path(path).lexically_normal().relative_path();
 }
 
-/// Without MATLAB's own records, and without the dimensions that netCDF stores as empty arrays.
+/// Without MATLAB's own records, the dimensions that netCDF stores as empty arrays, and the
+/// summaries of cases, which hold only for the rows that they were made of.
 std::vector<std::string> arrays_of(const h5::File& file) {
   std::vector<std::string> paths = file.descendants();
   std::erase_if(paths, [&](const std::string& path) {
     if (path.starts_with('#') || !file.has_array(path)) return true;
+    const Path group = Path(path).parent_path();
+    if (group.filename() == "summary" && !file.group(group).text_attribute("image_hash").empty()) {
+      return true;
+    }
     return file.array(path).text_attribute("NAME").starts_with("This is a netCDF dimension");
   });
   return paths;
@@ -49,7 +54,8 @@ ArrayFormat format_of_array(const h5::Array& array, const std::string& name,
                      .row_shape = row_shape,
                      .type = array.holds_text() ? "" : array.serialised_type(),
                      .row_bytes = element_count(row_shape) * array.storage().value_bytes};
-  for (const char* key : {"scale_factor", "add_offset", "_FillValue", "missing_value"}) {
+  for (const char* key :
+       {"scale_factor", "add_offset", "_FillValue", "missing_value", "no_class"}) {
     const std::vector<double> numbers = numbers_in_attribute(array, key);
     if (!numbers.empty()) format.attributes.set(key, Tree::list_of(numbers));
   }

@@ -83,7 +83,7 @@ std::string listing(const Candidates& arrays) {
 std::vector<std::string> own_splits(const h5::File& file) {
   return filtered(file.children(), [&](const std::string& name) {
     return file.has_array(name + "/images") || file.has_array(name + "/shards") ||
-           file.has_array(name + "/tokens");
+           file.has_array(name + "/tokens") || file.has_array(name + "/image_tiles");
   });
 }
 
@@ -183,6 +183,12 @@ Arrays own_arrays(const h5::File& file, const std::string& split) {
         "{} holds text, but images are needed here; text is for the task \"language_model\"",
         file.place().file);
   }
+  if (file.has_array(split + "/image_tiles")) {
+    throw InputError(
+        "{} holds cases in tiles, each at its own size, which only a job with data.patch reads; "
+        "for anything else, such as other splits or one --size, convert their source files again",
+        file.place().file);
+  }
   Arrays arrays{.name = split, .images = split + "/images"};
   std::vector<std::string> names = file.group(split).children();
   if (is_among("labels", names)) names = {"labels"};
@@ -223,11 +229,11 @@ h5::File open_dataset_file(const Path& path) {
   if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
     file.place().fail("its format_version must be a number, but is {}", version.describe());
   }
-  if (version.real() > dataset_format_version) {
+  if (version.real() > tiled_format_version) {
     file.place().fail(
         "its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
         "or convert the data again",
-        to_json(version), dataset_format_version);
+        to_json(version), tiled_format_version);
   }
   return file;
 }
@@ -348,6 +354,16 @@ Arrays find_arrays(const h5::File& file, const DatasetLocation& location) {
   Arrays arrays = find_images_and_labels(file, location, wants_labels);
   if (!wants_labels) arrays.labels.clear();
   return arrays;
+}
+
+std::string find_image_tiles(const h5::File& file, const DatasetLocation& shard) {
+  const std::string tiles = shard.split + "/image_tiles";
+  return shard.inputs.empty() && file.has_array(tiles) ? tiles : "";
+}
+
+std::string find_images_or_tiles(const h5::File& file, const DatasetLocation& shard) {
+  const std::string tiles = find_image_tiles(file, shard);
+  return tiles.empty() ? find_arrays(file, shard).images : tiles;
 }
 
 }  // namespace convoy

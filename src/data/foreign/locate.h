@@ -11,8 +11,9 @@
 
 namespace convoy {
 
-/// The version that is written, and the newest that is read.
+/// The version of a file of rows, and that of a file of cases in tiles, which is the newest.
 constexpr int64_t dataset_format_version = 1;
+constexpr int64_t tiled_format_version = 2;
 
 /// On an array of images or tokens, its RowsHash. At the root, a hash of the whole dataset. Either
 /// is valid only in a sealed file.
@@ -88,6 +89,12 @@ std::string find_labels_alone(const h5::File& file, const std::string& split);
 std::string find_targets(const h5::File& file, const std::string& images_path);
 
 Arrays find_arrays(const h5::File& file, const DatasetLocation& location);
+
+/// The path of a shard's array of image tiles, which is empty if the shard has rows.
+std::string find_image_tiles(const h5::File& file, const DatasetLocation& shard);
+
+/// The path of a shard's images, whether they are rows or tiles.
+std::string find_images_or_tiles(const h5::File& file, const DatasetLocation& shard);
 
 // Fuel's files: an array at the root for each source, and an attribute `split` that shares out the
 // rows.

@@ -1,10 +1,10 @@
 #include "chunk_reader.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "convoy/io/read_pool.h"
 #include "library.h"
+#include "region.h"
 
 namespace convoy::h5 {
 namespace {
@@ -13,39 +13,6 @@ namespace {
 constexpr int64_t joined_read_bytes = 256 << 10;
 constexpr int64_t most_gap_bytes = 16 << 10;
 constexpr int64_t most_joined_chunks = 256;
-
-/// One axis of a box of values that is copied. The steps are in bytes.
-struct BoxAxis {
-  int64_t count = 1;
-  int64_t from_step = 0;
-  int64_t to_step = 0;
-};
-
-/// With `Bytes` above 0, the size of a piece is known to the compiler.
-template <int64_t Bytes>
-void copy_pieces(BoxAxis axis, int64_t bytes, const std::byte* from, std::byte* to) {
-  for (int64_t i = 0; i < axis.count; ++i) {
-    std::memcpy(to + i * axis.to_step, from + i * axis.from_step, Bytes > 0 ? Bytes : bytes);
-  }
-}
-
-/// Copies a piece of `bytes` for each position along the axes, of which there is at least one.
-void copy_box(std::span<const BoxAxis> axes, int64_t bytes, const std::byte* from, std::byte* to) {
-  const BoxAxis axis = axes[0];
-  if (axes.size() > 1) {
-    for (int64_t i = 0; i < axis.count; ++i) {
-      copy_box(axes.subspan(1), bytes, from + i * axis.from_step, to + i * axis.to_step);
-    }
-  } else if (bytes == 1) {
-    copy_pieces<1>(axis, bytes, from, to);
-  } else if (bytes == 2) {
-    copy_pieces<2>(axis, bytes, from, to);
-  } else if (bytes == 4) {
-    copy_pieces<4>(axis, bytes, from, to);
-  } else {
-    copy_pieces<0>(axis, bytes, from, to);
-  }
-}
 
 /// The position of a chunk's first value.
 Extents origin_of(const ChunkGrid& grid, int64_t number) {
@@ -107,6 +74,7 @@ ChunkReader::ChunkReader(const RawFile& file, const Shape& shape, const Storage&
       value_bytes_(storage.value_bytes),
       row_bytes_(element_count(shape) / shape[0] * value_bytes_),
       chunk_bytes_(element_count(storage.chunk) * value_bytes_),
+      is_filtered_(storage.is_filtered),
       reads_in_place_(!storage.is_filtered &&
                       std::equal(shape.begin() + 1, shape.end(), storage.chunk.begin() + 1)) {
   // Compression makes noise a little larger.
@@ -136,6 +104,45 @@ void ChunkReader::read_in_parallel(Range rows, std::byte* out) const {
   });
 }
 
+void ChunkReader::read(const Region& region, std::byte* out) const {
+  const size_t rank = grid_.shape.size();
+  Region touched;  // It counts chunks, not values.
+  for (size_t axis = 0; axis < rank; ++axis) {
+    touched.corner[axis] = region.corner[axis] / grid_.chunk[axis];
+    touched.size[axis] = ceil_div(region.along(axis).end, grid_.chunk[axis]) - touched.corner[axis];
+  }
+  Region chunk = Region::of_all(grid_.chunk);
+  for (int64_t i = 0; i < touched.values(); ++i) {
+    int64_t number = 0;
+    for (int64_t axis = 0, rest = touched.values(); std::cmp_less(axis, rank); ++axis) {
+      rest /= touched.size[axis];
+      const int64_t place = touched.corner[axis] + i / rest % touched.size[axis];
+      number = number * grid_.counts[axis] + place;
+      chunk.corner[axis] = place * grid_.chunk[axis];
+    }
+    read_part(number, RegionCopy(chunk, region, rank, value_bytes_), out);
+  }
+}
+
+void ChunkReader::read_part(int64_t number, RegionCopy copy, std::byte* out) const {
+  const StoredChunk chunk = find_sound(number);
+  out += copy.to_offset;
+  if (chunk.bytes == 0) {
+    for (BoxAxis& axis : copy.axes) axis.from_step = 0;
+    return copy_box(copy.axes, value_bytes_, fill_value_.data(), out);
+  }
+  if (!is_filtered_) {
+    return read_plain_box(file_, chunk.address + copy.from_offset, copy.axes, value_bytes_, out);
+  }
+  const ReadScratch stored(chunk.bytes);
+  file_.read(chunk.address, stored.bytes());
+  const DecodingTurn turn;
+  const ReadScratch scratch(filters_.scratch_bytes());
+  const std::byte* values =
+      filters_.undo(file_.place(), stored.bytes(), chunk.skipped_filters, scratch.bytes());
+  copy_box(copy.axes, value_bytes_, values + copy.from_offset, out);
+}
+
 void ChunkReader::read_chunks(Range numbers, Wanted wanted) const {
   while (!numbers.empty()) {
     if (index_) {
@@ -146,13 +153,18 @@ void ChunkReader::read_chunks(Range numbers, Wanted wanted) const {
   }
 }
 
-StoredChunk ChunkReader::locate(int64_t number, Range rows) const {
+StoredChunk ChunkReader::find_sound(int64_t number) const {
   const StoredChunk chunk = index_->find(number);
   if (chunk.bytes == 0) return chunk;
-  if (reads_in_place_ ? chunk.bytes != chunk_bytes_ : chunk.bytes > filters_.most_stored_bytes()) {
+  if (is_filtered_ ? chunk.bytes > filters_.most_stored_bytes() : chunk.bytes != chunk_bytes_) {
     file_.place().fail("a chunk has an impossible size, so the file is damaged");
   }
-  if (!reads_in_place_) return chunk;
+  return chunk;
+}
+
+StoredChunk ChunkReader::locate(int64_t number, Range rows) const {
+  const StoredChunk chunk = find_sound(number);
+  if (chunk.bytes == 0 || !reads_in_place_) return chunk;
   const Range part = rows_in(number, rows);
   return {chunk.address + part.begin % grid_.chunk[0] * row_bytes_, part.size() * row_bytes_};
 }

@@ -2,6 +2,7 @@
 
 #include "chunk_index.h"
 #include "filters.h"
+#include "region.h"
 
 namespace convoy::h5 {
 
@@ -26,6 +27,9 @@ class ChunkReader {
   /// The same with for_each_in_parallel(), for rows that lie in many chunks.
   void read_in_parallel(Range rows, std::byte* out) const;
 
+  /// Reads a region in the stored type, which it can do unless it needs_library().
+  void read(const Region& region, std::byte* out) const;
+
   /// What a read takes of ReadScratch.
   int64_t scratch_bytes() const { return stored_buffer_bytes_ + filters_.scratch_bytes(); }
 
@@ -48,6 +52,11 @@ class ChunkReader {
   /// The caller holds the library's lock.
   void decode_in_library(int64_t number, Wanted wanted) const;
 
+  /// Reads what `copy` takes from one chunk.
+  void read_part(int64_t number, RegionCopy copy, std::byte* out) const;
+
+  /// Throws if the chunk's size shows damage.
+  StoredChunk find_sound(int64_t number) const;
   /// Of a chunk that is read in place, it gives only the part with the wanted rows.
   StoredChunk locate(int64_t number, Range rows) const;
   Range rows_in(int64_t number, Range rows) const;
@@ -63,6 +72,7 @@ class ChunkReader {
   int64_t value_bytes_;
   int64_t row_bytes_;
   int64_t chunk_bytes_;
+  bool is_filtered_;
   bool reads_in_place_;  // The chunks are plain and hold whole rows, so any part can be read.
   int64_t stored_buffer_bytes_;
   std::vector<std::byte> fill_value_;

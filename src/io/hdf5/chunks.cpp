@@ -86,6 +86,15 @@ int64_t reading_bytes(const h5::Array& array, size_t axis) {
   return library_index + cached + holes + (slab > 0 ? slab + slab_conversion_bytes : 0);
 }
 
+int64_t region_reading_bytes(const h5::Array& array) {
+  const h5::DirectReader* direct = array.direct_reader();
+  const int64_t slab = direct != nullptr ? direct->slab_bytes() : slab_bytes(array, 0);
+  const int64_t kept = reading_bytes(array) - slab;
+  if (direct == nullptr || !array.needs_library()) return kept + decoding_bytes(array);
+  // The library decodes these chunks for a region, though not for rows.
+  return kept + chunk_cache_bytes(array) + 2 * chunk_bytes(array);
+}
+
 int64_t scratch_bytes(const h5::Array& array, std::optional<DType> type) {
   const h5::DirectReader* direct = array.direct_reader();
   return direct != nullptr ? direct->scratch_bytes(type) : 0;

@@ -27,8 +27,9 @@ DirectReader::DirectReader(const Array& array, const RawFile& file, int64_t offs
       native_type_(as_native_type(type_)),
       converter_(converter_for(file.place(), type_)),
       rows_(array.shape()[0]),
+      value_bytes_(array.storage().value_bytes),
       row_values_(element_count(array.shape()) / rows_),
-      row_bytes_(row_values_ * array.storage().value_bytes),
+      row_bytes_(row_values_ * value_bytes_),
       chunk_rows_(rows_fetched_together(array, 0)),
       slab_rows_(slab_rows(array, 0) > 0 ? slab_rows(array, 0) : chunk_rows_),
       has_large_slabs_(chunk_rows_ > 1 && chunk_rows_ * row_bytes_ > most_small_slab_bytes),
@@ -80,6 +81,19 @@ void DirectReader::read(Range rows, std::optional<DType> type, std::byte* out) {
   }
 }
 
+void DirectReader::read(const Shape& shape, const Region& region, std::optional<DType> type,
+                        std::byte* out) const {
+  const ReadScratch unconverted(is_stored_as(type) ? 0 : region.values() * value_bytes_);
+  std::byte* const stored = is_stored_as(type) ? out : unconverted.data();
+  if (chunks_) {
+    chunks_->read(region, stored);
+  } else {
+    const RegionCopy copy(Region::of_all(shape), region, shape.size(), value_bytes_);
+    read_plain_box(file_, offset_ + copy.from_offset, copy.axes, value_bytes_, stored);
+  }
+  if (stored != out) convert(stored, region.values(), type, out);
+}
+
 void DirectReader::read_stored(Range rows, std::byte* out) const {
   if (chunks_) return chunks_->read(rows, out);
   file_.read(offset_ + rows.begin * row_bytes_, std::span(out, rows.size() * row_bytes_));
@@ -91,7 +105,7 @@ void DirectReader::read_converted(Range rows, std::optional<DType> type, std::by
   for (int64_t first = rows.begin; first < rows.end; first += converted_rows_) {
     const Range part = intersect({first, first + converted_rows_}, rows);
     read_stored(part, stored.data());
-    convert(stored.data(), part.size(), type,
+    convert(stored.data(), part.size() * row_values_, type,
             out + (first - rows.begin) * row_values_ * bytes_per_value(type));
   }
 }
@@ -115,22 +129,23 @@ void DirectReader::read_from_slab(Range rows, std::optional<DType> type, std::by
     slab_->reader = this;
     slab_->rows = wanted;
   }
-  convert(&slab_->values[(rows.begin - wanted.begin) * row_bytes_], rows.size(), type, out);
+  convert(&slab_->values[(rows.begin - wanted.begin) * row_bytes_], rows.size() * row_values_, type,
+          out);
 }
 
-void DirectReader::convert(const std::byte* stored, int64_t rows, std::optional<DType> type,
+void DirectReader::convert(const std::byte* stored, int64_t values, std::optional<DType> type,
                            std::byte* out) const {
-  if (is_stored_as(type)) return static_cast<void>(std::memcpy(out, stored, rows * row_bytes_));
+  if (is_stored_as(type)) return static_cast<void>(std::memcpy(out, stored, values * value_bytes_));
   if (converter_ != nullptr) {
     const DecodingTurn turn;
-    if (converter_(stored, rows * row_values_, type, out)) return;
+    if (converter_(stored, values, type, out)) return;
   }
   alignas(double) std::array<std::byte, 16 << 10> buffer;
   // The lock comes first, since more cores would not shorten the wait for it.
   const auto lock = lock_library();
   const DecodingTurn turn;
   copy_converted(file_.place(), type_.id(), stored, type ? native_type(*type) : H5T_NATIVE_DOUBLE,
-                 out, rows * row_values_, buffer);
+                 out, values, buffer);
 }
 
 }  // namespace convoy::h5

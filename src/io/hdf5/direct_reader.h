@@ -17,6 +17,10 @@ class DirectReader {
   /// Converts the values to `type`, or without one to double.
   void read(Range rows, std::optional<DType> type, std::byte* out);
 
+  /// The same for a region of the array, which has that `shape`. Chunks must not need the library.
+  void read(const Shape& shape, const Region& region, std::optional<DType> type,
+            std::byte* out) const;
+
   const ChunkReader* chunks() const { return chunks_.get(); }
 
   /// Whether a slab is so large that threads must share it, and so read in turn.
@@ -50,7 +54,7 @@ class DirectReader {
   void read_stored(Range rows, std::byte* out) const;
   void read_converted(Range rows, std::optional<DType> type, std::byte* out) const;
   void read_from_slab(Range rows, std::optional<DType> type, std::byte* out);
-  void convert(const std::byte* stored, int64_t rows, std::optional<DType> type,
+  void convert(const std::byte* stored, int64_t values, std::optional<DType> type,
                std::byte* out) const;
 
   const RawFile& file_;
@@ -60,6 +64,7 @@ class DirectReader {
   std::optional<DType> native_type_;  // The stored type, if it is one of convoy's.
   Converter converter_;
   int64_t rows_;
+  int64_t value_bytes_;
   int64_t row_values_;
   int64_t row_bytes_;
   int64_t chunk_rows_;  // So many rows are decoded together,

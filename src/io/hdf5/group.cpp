@@ -121,15 +121,15 @@ Group Group::make_group(const std::string& name) {
 }
 
 Handle Group::make_dataset(const std::string& name, const Shape& shape, int64_t type,
-                           bool deflated) {
+                           int64_t deflated_rows) {
   make_parents(name);
   const Handle space = make_space(place_, shape);
   const Handle link = utf8_link_properties(place_);
   const Handle creation = timeless_properties(place_, H5P_DATASET_CREATE);
-  if (deflated) {
+  if (deflated_rows > 0) {
     Extents chunk{};
     std::ranges::copy(shape, chunk.begin());
-    chunk[0] = 1;
+    chunk[0] = deflated_rows;
     place_.check(H5Pset_chunk(creation.id(), static_cast<int>(shape.size()), chunk.data()));
     place_.check(H5Pset_deflate(creation.id(), deflate_level));
   }
@@ -137,9 +137,10 @@ Handle Group::make_dataset(const std::string& name, const Shape& shape, int64_t 
                                creation.id(), H5P_DEFAULT));
 }
 
-Array Group::make_array(const std::string& name, const Shape& shape, DType type, bool deflated) {
+Array Group::make_array(const std::string& name, const Shape& shape, DType type,
+                        int64_t deflated_rows) {
   const auto lock = lock_library();
-  return {make_dataset(name, shape, native_type(type), deflated), place_.child(name)};
+  return {make_dataset(name, shape, native_type(type), deflated_rows), place_.child(name)};
 }
 
 void Group::make_text_array(const std::string& name, std::span<const std::string> texts,
@@ -148,7 +149,7 @@ void Group::make_text_array(const std::string& name, std::span<const std::string
   const Handle type = text_type(place_);
   const int64_t count = std::ssize(texts);
   const Handle dataset = make_dataset(
-      name, columns > 0 ? Shape{count / columns, columns} : Shape{count}, type.id(), false);
+      name, columns > 0 ? Shape{count / columns, columns} : Shape{count}, type.id(), 0);
   const std::vector<const char*> pointers =
       transformed(texts, [](const std::string& text) { return text.c_str(); });
   place_.check(H5Dwrite(dataset.id(), type.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers.data()));

@@ -97,6 +97,10 @@ void RawFile::stop_reading_ahead() {
   if (descriptor_ >= 0) posix_fadvise(descriptor_, 0, 0, POSIX_FADV_RANDOM);
 }
 
+void RawFile::expect_reads(Range range) const {
+  posix_fadvise(Opened(*this).number, range.begin, range.size(), POSIX_FADV_WILLNEED);
+}
+
 void RawFile::drop_cached_pages(Range range) const {
   posix_fadvise(Opened(*this).number, range.begin, range.size(), POSIX_FADV_DONTNEED);
 }

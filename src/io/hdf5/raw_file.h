@@ -33,6 +33,7 @@ class RawFile {
 
   /// These are advice to the kernel's page cache. An empty range is the whole file.
   void stop_reading_ahead();
+  void expect_reads(Range range) const;
   void drop_cached_pages(Range range) const;
 
  private:

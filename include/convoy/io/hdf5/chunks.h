@@ -28,6 +28,10 @@ int64_t chunk_cache_bytes(const h5::Array& array);
 /// The most that is kept between reads along `axis`: the slab, cached chunks, and their index.
 int64_t reading_bytes(const h5::Array& array, size_t axis = 0);
 
+/// What an array holds that is read by regions: what is kept between reads, and the library's
+/// buffers for one read.
+int64_t region_reading_bytes(const h5::Array& array);
+
 /// What the library holds as well during a read, to convert values and to pass a chunk through its
 /// filters. It serves one read at a time.
 int64_t decoding_bytes(const h5::Array& array);

@@ -3,8 +3,10 @@
 // cause: as fail_to_read() does for a file that is read, WriteError for one that is written.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <string>
@@ -16,6 +18,7 @@
 #include "convoy/base/text.h"
 #include "convoy/base/tree.h"
 #include "convoy/io/concurrency.h"
+#include "convoy/io/read_cost.h"
 
 namespace convoy::h5 {
 
@@ -97,6 +100,21 @@ struct Storage {
   bool is_elsewhere = false;  ///< Virtual, or in another file than the one that was opened.
 };
 
+constexpr size_t most_region_axes = 5;
+
+/// A range along each axis of an array. Those axes that the array lacks keep these values.
+struct Region {
+  static Region of_all(const Shape& shape);
+
+  Range along(size_t axis) const { return {corner[axis], corner[axis] + size[axis]}; }
+  int64_t values() const {
+    return std::reduce(size.begin(), size.end(), int64_t{1}, std::multiplies());
+  }
+
+  std::array<int64_t, most_region_axes> corner{};
+  std::array<int64_t, most_region_axes> size{1, 1, 1, 1, 1};
+};
+
 class DirectReader;
 class RawFile;
 
@@ -151,6 +169,12 @@ class Array : public Object {
   void read(Range rows, DType type, void* values, size_t axis = 0) const;
   void read(Range rows, double* values, size_t axis = 0) const;
 
+  /// Reads a region in the stored order of axes, as `type` or without one as double. It keeps
+  /// nothing, and of a plain array it fetches at most 2.5 times the bytes of a large region.
+  void read(const Region& region, std::optional<DType> type, std::byte* values) const;
+  /// For a region of that size, wherever it lies.
+  ReadCost cost_of(const Region& region) const;
+
   /// Reads the rows from `first` on to a place each. False unless they lie in the file as `type`.
   bool read_scattered(int64_t first, DType type, std::span<std::byte* const> places) const;
 
@@ -179,7 +203,7 @@ class Array : public Object {
   void read_raw(Range rows, void* values, size_t axis) const;
   void write_raw(Range rows, const void* values);
 
-  /// `packed` is one row in zlib's format.
+  /// `packed` is the chunk that starts at `row`, in zlib's format.
   void write_deflated(int64_t row, std::string_view packed);
 
   /// Advice to the kernel's page cache.
@@ -239,10 +263,11 @@ class Group : public Object {
   Group group(const std::string& name) const;
   Array array(const std::string& name) const;
 
-  /// These also make missing groups on the way. Arrays are contiguous, unless they are `deflated`
-  /// with a chunk for each row. With `columns`, the texts form a matrix.
+  /// These also make missing groups on the way. Arrays are contiguous, unless they are deflated
+  /// in chunks of `deflated_rows`. With `columns`, the texts form a matrix.
   Group make_group(const std::string& name);
-  Array make_array(const std::string& name, const Shape& shape, DType type, bool deflated = false);
+  Array make_array(const std::string& name, const Shape& shape, DType type,
+                   int64_t deflated_rows = 0);
   void make_text_array(const std::string& name, std::span<const std::string> texts,
                        int64_t columns = 0);
   /// `type` is as from Array::serialised_type(), or empty for texts.
@@ -250,7 +275,8 @@ class Group : public Object {
 
  private:
   void make_parents(const std::string& name);
-  Handle make_dataset(const std::string& name, const Shape& shape, int64_t type, bool deflated);
+  Handle make_dataset(const std::string& name, const Shape& shape, int64_t type,
+                      int64_t deflated_rows);
 };
 
 /// A file's root group. No file locks are taken, since they fail on Lustre and NFS.
