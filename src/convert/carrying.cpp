@@ -6,6 +6,7 @@
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/io/text/utf8.h"
+#include "labels/fields.h"
 
 namespace convoy {
 namespace {
@@ -128,6 +129,7 @@ void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& ca
     log_info("taking the groups from {}", groups->origin);
     read_groups(*groups, items, catalogue);
   }
+  name_field(arrays, options, catalogue);
   if (items.front().label == no_name) leave_out_label_lookalikes(arrays);
   choose_names(arrays);
   reader.arrays = std::move(arrays);

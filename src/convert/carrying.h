@@ -15,7 +15,7 @@ bool is_dropped_array(const std::string& path, const std::string& name,
 void require_dropped_arrays(const ConvertOptions& options, const Catalogue& catalogue);
 
 /// Gives `arrays` to the reader that was added last. The one named `groups`, or by --group-column,
-/// also gives that reader's items their groups.
+/// also gives that reader's items their groups. A field of targets gets that name.
 void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& catalogue);
 
 /// Those of a split with these `rows`. Throws unless all its sources have the same.

@@ -59,7 +59,7 @@ std::string format_label_counts(const std::vector<TargetColumn>& labels) {
 
 void TargetSurvey::add(std::span<const double> row) {
   columns_.resize(std::max(columns_.size(), row.size()));
-  spreads_.resize(columns_.size());
+  moments_.resize(columns_.size());
   is_one_hot_ = is_one_hot_ && !std::isnan(hot_position(row.data(), std::ssize(row), 1));
   for (size_t i = 0; i < row.size(); ++i) {
     const double value = row[i];
@@ -68,10 +68,8 @@ void TargetSurvey::add(std::span<const double> row) {
       ++column.missing;
       continue;
     }
-    if (++column.known == 1) column.mean = value;
-    const double gap = value - column.mean;
-    column.mean += gap / static_cast<double>(column.known);
-    spreads_[i] += gap * (value - column.mean);
+    ++column.known;
+    moments_[i].add(value);
     column.min = std::fmin(column.min, value);
     column.max = std::fmax(column.max, value);
     column.ones += value == 1 ? 1 : 0;
@@ -93,7 +91,9 @@ std::vector<TargetColumn> TargetSurvey::columns(const std::vector<std::string>& 
   for (size_t i = 0; i < result.size(); ++i) {
     TargetColumn& column = result[i];
     column.name = names.size() == result.size() ? names[i] : fmt::to_string(i);
-    if (column.known > 0) column.std = std::sqrt(spreads_[i] / static_cast<double>(column.known));
+    if (column.known == 0) continue;
+    column.mean = moments_[i].mean;
+    column.std = moments_[i].deviation();
   }
   return result;
 }

@@ -31,7 +31,10 @@ bool has_masks_or_targets(const DatasetInfo& data) {
 /// Names that are not one for each target belong to something else.
 void drop_miscounted_names(DatasetInfo& data) {
   const bool has_targets = !data.extra.shape.empty() && data.extra.dtype == DType::f32;
-  if (has_targets && std::ssize(data.classes) != data.extra.shape.back()) data.classes = {};
+  if (!has_targets) return;
+  const bool lacks_channel_axis = data.extra.shape.size() + 1 == data.image_shape.size();
+  const int64_t names = std::ssize(data.classes);
+  if (names != data.extra.shape.back() && !(names == 1 && lacks_channel_axis)) data.classes = {};
 }
 
 }  // namespace

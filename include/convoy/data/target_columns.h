@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "convoy/base/moments.h"
 #include "convoy/base/record.h"
 #include "convoy/data/dataset.h"
 
@@ -51,7 +52,7 @@ class TargetSurvey {
 
  private:
   std::vector<TargetColumn> columns_;
-  std::vector<double> spreads_;  // each target's sum of squared distances from its mean
+  std::vector<RunningMoments> moments_;
   int64_t fractions_ = 0;
   bool is_one_hot_ = true;
   bool is_binary_ = true;

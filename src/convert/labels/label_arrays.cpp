@@ -3,6 +3,7 @@
 #include "convoy/base/error.h"
 #include "convoy/data/foreign/label_file.h"
 #include "convoy/data/foreign/names.h"
+#include "fields.h"
 #include "sources/npy_array.h"
 #include "sources/source.h"
 
@@ -56,6 +57,9 @@ void label_from_npy(const Path& path, const UnlabelledRows& images, const Conver
                      count_of(array.rows(), "row"), images.name, images.rows);
   }
   note_label_array(array.file.name(), images.name, catalogue);
+  if (array.could_be_field() && images.axes) {
+    return give_field(stream_npy_rows(array, *images.axes), catalogue);
+  }
   const NumberRows numbers = read_npy_number_rows(array);
   if (holds_targets(numbers, options, catalogue)) return give_targets(numbers, catalogue);
   catalogue.label_last_rows(read_npy_labels(array, catalogue));
@@ -65,6 +69,13 @@ void label_from_npy(const Path& path, const UnlabelledRows& images, const Conver
 bool label_from_hdf5(const LabelFile& file, const UnlabelledRows& images,
                      const ConvertOptions& options, Catalogue& catalogue) {
   const std::string split = split_of_images(images);
+  if (auto field = images.axes
+                       ? open_field_file(file.path, file.array, split, images.rows, *images.axes)
+                       : nullptr) {
+    note_label_array(field->origin, images.name, catalogue);
+    give_field(std::move(field), catalogue);
+    return true;
+  }
   NumberRows numbers;
   const std::optional<TargetArray> array = visit_target_file(
       file.path, file.array, split, [&](std::span<const double> row) { numbers.add(row); });

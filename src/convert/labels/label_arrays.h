@@ -16,10 +16,11 @@ struct UnlabelledRows {
   std::string split;  ///< As their source calls it.
   bool is_whole_source = false;
   NamedSplit source;
+  std::optional<AxisOrder> axes;  ///< As they are stored. Nothing for images of varying size.
 };
 
 /// Labels the reader that was added last by the file that suits it, going by the file's name or its
-/// arrays' names. There may be no such file.
+/// arrays' names. There may be no such file, and it may hold targets or fields.
 void label_from_file(const UnlabelledRows& images, const ConvertOptions& options,
                      Catalogue& catalogue);
 

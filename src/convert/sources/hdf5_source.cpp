@@ -82,7 +82,14 @@ void note_output_names(const std::vector<std::string>& names, const std::string&
   catalogue.output_names = names;
 }
 
-/// `images` lacks only its number of rows. `targets` is null unless they stand for the labels.
+/// Whether the labels or targets are to come from the file of the images.
+bool looks_for_own_labels(const ConvertOptions& options) {
+  return options.labels != std::vector<std::string>{"none"} &&
+         std::ranges::none_of(options.labels, names_label_file);
+}
+
+/// `images` lacks only its number of rows and its axes. `targets` is null unless they stand for the
+/// labels.
 void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
                     const NumberRows* targets, const ConvertOptions& options,
                     Catalogue& catalogue) {
@@ -109,8 +116,9 @@ void add_hdf5_split(const DatasetLocation& location, UnlabelledRows images,
     return catalogue.label_last_rows(
         catalogue.numbered_labels({numbers.begin(), numbers.end()}, classes, images.name));
   }
-  if (has_own_labels || targets != nullptr) note_output_names(classes, images.name, catalogue);
+  if (looks_for_own_labels(options)) note_output_names(classes, images.name, catalogue);
   if (targets != nullptr) return give_targets(*targets, catalogue);
+  images.axes = axes_of_images(location);
   label_from_file(images, options, catalogue);
 }
 
@@ -136,19 +144,20 @@ std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOption
                                            Catalogue& catalogue) {
   DatasetLocation location{.file = file, .inputs = options.inputs, .layout = options.layout};
   std::string asked;
-  if (options.labels == std::vector<std::string>{"none"} ||
-      std::ranges::any_of(options.labels, names_label_file)) {
-    location.content.kind = RowContent::Kind::nothing;
-  } else if (const auto arrays = asked_label_arrays(options); arrays.size() == 1) {
-    asked = arrays[0];
-    catalogue.used_labels.insert(asked);
+  if (looks_for_own_labels(options)) {
+    if (const auto arrays = asked_label_arrays(options); arrays.size() == 1) asked = arrays[0];
   }
+  // Fields are carried along with the other arrays.
+  const bool has_fields = looks_for_own_labels(options) && has_fields_for_labels(file, asked);
+  if (has_fields || !looks_for_own_labels(options))
+    location.content.kind = RowContent::Kind::nothing;
+  if (!has_fields && !asked.empty()) catalogue.used_labels.insert(asked);
   const std::vector<std::string> names = splits_of(location);
   std::vector<DatasetLocation> splits;
   for (const std::string& split : names) {
     const bool is_of_another =
         names.size() > 1 && is_split_name(asked) && split_named_in(asked) != split_named_in(split);
-    location.labels = is_of_another ? "" : asked;
+    location.labels = is_of_another && !has_fields ? "" : asked;
     location.split = split;
     splits.push_back(location);
   }
@@ -217,6 +226,11 @@ void add_hdf5_file(const NamedSplit& source, const ConvertOptions& options, Cata
                    has_targets ? &rows : nullptr, options, catalogue);
     if (array && array->is_named_targets && !has_targets) balance_by(rows, catalogue);
     carry_arrays(std::move(carried.by_split[split.split]), options, catalogue);
+  }
+  if (const std::string& asked = splits.front().labels;
+      !asked.empty() && !catalogue.used_labels.contains(asked)) {
+    throw InputError("{} in {} does not have a row for each image, so it cannot be their targets",
+                     asked, source.source);
   }
   std::ranges::move(carried.whole, std::back_inserter(catalogue.whole_arrays));
   report_left_out("arrays that have no row for each image, or are of a type that cannot be copied",

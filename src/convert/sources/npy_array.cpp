@@ -19,19 +19,6 @@ int64_t square_side(int64_t pixels) {
   return side >= least_side && side * side == pixels ? side : 0;
 }
 
-AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
-  if (array.rank() != 2) return npy_axes(array.header.shape, layout);
-  const int64_t width = array.header.shape[1];
-  if (const int64_t side = square_side(width); side > 0) return {{array.rows(), side, side}, "nhw"};
-  const int64_t side = square_side(width / 3);
-  if (layout == "nchw") return {{array.rows(), 3, side, side}, layout};
-  if (layout == "nhwc") return {{array.rows(), side, side, 3}, layout};
-  throw InputError(
-      "its rows of {} values could be colour images of {}x{}; give --layout nchw if a row has all "
-      "its red values first, then the green and the blue, or else --layout nhwc",
-      width, side, side);
-}
-
 int64_t stored_value_bytes(const ValueType& type) {
   return checked_mul(type.bytes, type.kind == 'U' ? 4 : 1);
 }
@@ -77,17 +64,21 @@ std::vector<double> hot_places(const std::vector<double>& values, int64_t width)
 
 class NpyRowArray final : public RowArray {
  public:
-  NpyRowArray(const NpyArray& array, const AxisOrder& image_axes)
-      : type_(array.header.type),
-        values_(read_all_rows(array, fmt::format("leave it out with --drop-array {}", array.name))),
-        stored_row_bytes_(std::ssize(values_) / std::max<int64_t>(array.rows(), 1)) {
+  /// Gives a row's bytes in C order.
+  using RowSource = std::function<std::string(int64_t row)>;
+
+  NpyRowArray(const NpyArray& array, const AxisOrder& image_axes, RowSource stored_row)
+      : type_(array.header.type), stored_row_(std::move(stored_row)) {
     const Shape& shape = array.header.shape;
+    const int64_t row_bytes = element_count(shape) / array.rows() * stored_value_bytes(type_);
     origin = array.file.name();
+    path = array.file.entry().path;
+    holds_reals = type_.kind == 'f';
     format = {.name = without_split_word(array.name),
               .row_shape = {shape.begin() + 1, shape.end()},
-              .row_bytes = stored_row_bytes_};
+              .row_bytes = row_bytes};
     if (array.holds_text()) {
-      format.row_bytes = 4 * stored_row_bytes_ + element_count(format.row_shape);  // as "\xNN"
+      format.row_bytes = 4 * row_bytes + element_count(format.row_shape);  // as "\xNN"
       return;
     }
     format.type = h5::array_type(type_.kind, type_.bytes, type_.is_big_endian);
@@ -100,7 +91,7 @@ class NpyRowArray final : public RowArray {
   }
 
   std::string read(int64_t row) override {
-    const std::string_view stored = stored_row(row);
+    const std::string stored = stored_row_(row);
     if (format.holds_text()) return join(texts_in(stored, type_), {"\0", 1}) + '\0';
     std::string values(stored);
     if (!map_) return values;
@@ -110,20 +101,15 @@ class NpyRowArray final : public RowArray {
   }
 
   std::string read_as_text(int64_t row) override {
-    if (format.holds_text()) return texts_in(stored_row(row), type_).front();
+    if (format.holds_text()) return texts_in(stored_row_(row), type_).front();
     double number = 0;
-    read_values(stored_row(row), type_, {&number, 1});
+    read_values(stored_row_(row), type_, {&number, 1});
     return format_real(number);
   }
 
  private:
-  std::string_view stored_row(int64_t row) const {
-    return std::string_view(values_).substr(row * stored_row_bytes_, stored_row_bytes_);
-  }
-
   ValueType type_;
-  std::string values_;
-  int64_t stored_row_bytes_;
+  RowSource stored_row_;
   std::optional<AxisOrder> map_;
 };
 
@@ -136,6 +122,10 @@ std::string NpyArray::split() const {
   return split_named_in(is_split_name(name) ? name : file.entry().path);
 }
 
+bool NpyArray::could_be_field() const {
+  return rank() >= 3 && header.type.is_number() && element_count(header.shape) > rows();
+}
+
 bool NpyArray::holds_flat_images() const {
   if (rank() != 2) return false;
   const int64_t width = header.shape[1];
@@ -144,6 +134,19 @@ bool NpyArray::holds_flat_images() const {
 
 bool is_npy_name(std::string_view path) {
   return lowercase(path).ends_with(".npy");
+}
+
+AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
+  if (array.rank() != 2) return npy_axes(array.header.shape, layout);
+  const int64_t width = array.header.shape[1];
+  if (const int64_t side = square_side(width); side > 0) return {{array.rows(), side, side}, "nhw"};
+  const int64_t side = square_side(width / 3);
+  if (layout == "nchw") return {{array.rows(), 3, side, side}, layout};
+  if (layout == "nhwc") return {{array.rows(), side, side, 3}, layout};
+  throw InputError(
+      "its rows of {} values could be colour images of {}x{}; give --layout nchw if a row has all "
+      "its red values first, then the green and the blue, or else --layout nhwc",
+      width, side, side);
 }
 
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout) {
@@ -198,11 +201,31 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
   return is_text ? labels : catalogue.numbered_labels(numbers, {}, array.file.name());
 }
 
-std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const NpyArray& images,
-                                        const std::string& layout) {
+std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const AxisOrder& images) {
   if (!array.holds_text() && !array.header.type.is_number()) return nullptr;
   return while_reading(array.file.name(), [&] {
-    return std::make_unique<NpyRowArray>(array, axes_of_images(images, layout));
+    std::string values =
+        read_all_rows(array, fmt::format("leave it out with --drop-array {}", array.name));
+    const size_t row_bytes = values.size() / array.rows();
+    return std::make_unique<NpyRowArray>(array, images,
+                                         [all = std::move(values), row_bytes](int64_t row) {
+                                           return all.substr(row * row_bytes, row_bytes);
+                                         });
+  });
+}
+
+std::unique_ptr<RowArray> stream_npy_rows(const NpyArray& array, const AxisOrder& images) {
+  const NpyHeader& header = array.header;
+  return while_reading(array.file.name(), [&] {
+    if (element_count(header.shape) / array.rows() >
+        input_limit::sample_values / header.type.bytes) {
+      throw InputError("its rows are too large to copy; leave it out with --drop-array {}",
+                       array.name);
+    }
+    const auto rows = std::make_shared<RowStream>(array.file, header.bytes, header.shape,
+                                                  header.type.bytes, header.is_fortran);
+    return std::make_unique<NpyRowArray>(array, images,
+                                         [rows](int64_t row) { return rows->read_or_stop(row); });
   });
 }
 

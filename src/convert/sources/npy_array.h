@@ -17,6 +17,9 @@ struct NpyArray {
   bool holds_text() const { return header.type.kind == 'U' || header.type.kind == 'S'; }
   std::string split() const;
 
+  /// Whether it has numbers, and each row has positions.
+  bool could_be_field() const;
+
   /// Whether each row has as many values as a square image, in grey or in colour.
   bool holds_flat_images() const;
 
@@ -27,6 +30,9 @@ struct NpyArray {
 };
 
 bool is_npy_name(std::string_view path);
+
+/// The order of the axes of an array of images. `layout` is as in npy_axes().
+AxisOrder axes_of_images(const NpyArray& array, const std::string& layout);
 
 /// Flat rows become squares. `layout` is as in npy_axes().
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout);
@@ -41,8 +47,11 @@ NumberRows read_npy_number_rows(const NpyArray& array);
 std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue);
 
 /// Reads it into memory, since an archive has only one file open at a time. Masks and maps are
-/// turned as `images` are. Null where its values are neither numbers nor texts.
-std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const NpyArray& images,
-                                        const std::string& layout);
+/// turned as the `images` are. Null where its values are neither numbers nor texts.
+std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const AxisOrder& images);
+
+/// The same for an array of numbers of any size, whose rows are read as they are needed. If it lies
+/// in an archive, nothing else may use that FileSet.
+std::unique_ptr<RowArray> stream_npy_rows(const NpyArray& array, const AxisOrder& images);
 
 }  // namespace convoy

@@ -4,6 +4,7 @@
 #include "carrying.h"
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
+#include "labels/fields.h"
 #include "labels/label_arrays.h"
 #include "npy_array.h"
 #include "source.h"
@@ -31,6 +32,12 @@ NpyArrays arrays_named(const NpyArrays& arrays, const std::string& name) {
   return filtered(arrays, [&](const NpyArray& array) { return contains(array.name, name); });
 }
 
+/// Whether it holds targets with positions, going by --labels or by its own name.
+bool is_field(const NpyArray& array, const ConvertOptions& options) {
+  return array.could_be_field() &&
+         (is_field_name(array.name) || !flag_naming(array.file.entry().path, options).empty());
+}
+
 /// Flat rows count only with --layout, and masks only where there is nothing else.
 NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, const Path& source) {
   const std::string& asked = options.inputs;
@@ -44,15 +51,20 @@ NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, con
                      source, asked.empty() ? "" : fmt::format(" named {}", asked), list_arrays(all),
                      flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw");
   }
+  narrow_down(images, [&](const NpyArray& array) {
+    return flag_naming(array.file.entry().path, options).empty();
+  });
   narrow_down(images, [](const NpyArray& array) { return !is_mask_name(array.name); });
   if (asked.empty()) {
     narrow_down(images, [](const NpyArray& array) { return !is_targets_name(array.name); });
+    narrow_down(images, [](const NpyArray& array) { return !is_field_name(array.name); });
   }
   std::set<std::string> splits;
   for (const NpyArray& array : images) {
     if (splits.insert(array.split()).second) continue;
     throw InputError(
-        "{} has several arrays that could be the images of {}: {}; choose with --inputs NAME",
+        "{} has several arrays that could be the images of {}: {}; choose with --inputs NAME, and "
+        "if another is their targets, name it with --labels NAME",
         source, array.split(), list_arrays(images));
   }
   return images;
@@ -68,7 +80,16 @@ NpyArrays label_candidates(const NpyArrays& all, const ConvertOptions& options,
            name != without_split_word(options.columns.group);
   });
   leave_out_task_targets(candidates, &NpyArray::name, read_npy_numbers);
+  const NpyArrays fields =
+      filtered(all, [&](const NpyArray& array) { return is_field(array, options); });
+  if (!fields.empty()) {
+    std::erase_if(candidates, [](const NpyArray& array) { return !is_label_name(array.name); });
+  }
   for (const std::string& name : asked) {
+    const auto is_meant = [&](const NpyArray& field) {
+      return flag_naming(field.file.entry().path, options) == name;
+    };
+    if (std::ranges::any_of(fields, is_meant)) continue;
     NpyArrays named = arrays_named(all, name);
     if (is_npy_name(name) && std::filesystem::exists(name)) {
       named = {NpyArray({catalogue.file_sets.emplace_back(open_files({name})).get(), 0})};
@@ -140,20 +161,54 @@ void note_carried_targets(const NpyArrays& unused, const NpyArray& images, Catal
   }
 }
 
+/// Fields and masks can be as large as the images, and so are read beside them.
+std::unique_ptr<RowArray> open_row_array(NpyArray array, const UnlabelledRows& images,
+                                         const AxisOrder& axes, Catalogue& catalogue) {
+  if (!array.could_be_field()) return read_npy_rows(array, axes);
+  if (array.file.files->is_archive()) {
+    array.file.files = catalogue.file_sets.emplace_back(open_archive(images.source.source)).get();
+  }
+  return stream_npy_rows(array, axes);
+}
+
 /// Takes from `unused` the arrays that have a row for each of the `images`.
-RowArrays take_row_arrays(NpyArrays& unused, const NpyArray& images, const ConvertOptions& options,
-                          Catalogue& catalogue) {
+RowArrays take_row_arrays(NpyArrays& unused, const UnlabelledRows& images, const AxisOrder& axes,
+                          const ConvertOptions& options, Catalogue& catalogue) {
   RowArrays arrays;
   for (const NpyArray& array : NpyArrays(unused)) {
-    if (array.rows() != images.rows() || array.split() != images.split()) continue;
+    if (array.split() != images.split) continue;
+    if (array.rows() != images.rows && !is_field(array, options)) continue;
     if (!is_dropped_array(array.name, without_split_word(array.name), options, catalogue)) {
-      std::unique_ptr<RowArray> rows = read_npy_rows(array, images, options.layout);
+      if (array.rows() != images.rows) {
+        throw InputError("{} has {}, but {} has {}; give targets for each, or --drop-array {}",
+                         array.file.name(), count_of(array.rows(), "row"), images.name, images.rows,
+                         array.name);
+      }
+      std::unique_ptr<RowArray> rows = open_row_array(array, images, axes, catalogue);
       if (!rows) continue;
       arrays.push_back(std::move(rows));
     }
     remove_array(unused, array);
   }
   return arrays;
+}
+
+/// The files that --labels names, and that hold fields.
+std::vector<Path> npy_field_files(const ConvertOptions& options) {
+  std::vector<Path> found;
+  for (const std::string& name : options.labels) {
+    if (!is_npy_name(name) || !names_label_file(name)) continue;
+    const std::unique_ptr<FileSet> file = open_files({name});
+    if (NpyArray({file.get(), 0}).could_be_field()) found.emplace_back(name);
+  }
+  return found;
+}
+
+bool is_one_of(const NpyArray& array, const std::vector<Path>& files) {
+  std::error_code absent;
+  return std::ranges::any_of(files, [&](const Path& file) {
+    return std::filesystem::equivalent(file, array.file.name(), absent);
+  });
 }
 
 /// None where they are a file for each image.
@@ -177,7 +232,18 @@ NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& op
       return {};  // As an image it will be refused by name, or skipped.
     }
   }
-  return is_asked || std::ranges::any_of(arrays, &NpyArray::is_vector) ? arrays : NpyArrays();
+  const std::vector<Path> field_files = npy_field_files(options);
+  const auto belongs_to_many = [&](const NpyArray& array) {
+    const std::string folder = array.file.entry().folder();
+    return array.is_vector() ||
+           (is_field(array, options) && (folder.empty() || is_split_name(folder)));
+  };
+  if (!is_asked && field_files.empty() && std::ranges::none_of(arrays, belongs_to_many)) return {};
+  // Such a file may lie beside the images, and is read by its own path.
+  std::erase_if(arrays, [&](const NpyArray& array) {
+    return arrays.size() > 1 && is_one_of(array, field_files);
+  });
+  return arrays;
 }
 
 }  // namespace
@@ -189,9 +255,10 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
   const NpyArrays all_images = choose_images(unused, options, source.source);
   for (const NpyArray& images : all_images) remove_array(unused, images);
   const NpyArrays candidates = label_candidates(unused, options, catalogue);
-  const bool has_hdf5_labels = std::ranges::any_of(options.labels, [](const std::string& name) {
-    return !is_npy_name(name) && names_label_file(name);
-  });
+  const bool has_label_files = !npy_field_files(options).empty() ||
+                               std::ranges::any_of(options.labels, [](const std::string& name) {
+                                 return !is_npy_name(name) && names_label_file(name);
+                               });
   const bool has_targets = have_targets(all_images, candidates, options, catalogue);
   for (const NpyArray& images : all_images) {
     catalogue.add_rows(open_npy_images(images, options.layout), images.rows(), images.split(), {});
@@ -206,13 +273,12 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
       remove_array(unused, labels);
       catalogue.used_labels.insert(labels.asked_as);
     }
-    if (chosen.empty() && has_hdf5_labels) {
-      label_from_file(
-          {images.file.name(), images.rows(), images.split(), all_images.size() == 1, source},
-          options, catalogue);
-    }
+    const AxisOrder axes = axes_of_images(images, options.layout);
+    const UnlabelledRows rows{images.file.name(),     images.rows(), images.split(),
+                              all_images.size() == 1, source,        axes};
+    if (chosen.empty() && has_label_files) label_from_file(rows, options, catalogue);
     note_carried_targets(unused, images, catalogue);
-    carry_arrays(take_row_arrays(unused, images, options, catalogue), options, catalogue);
+    carry_arrays(take_row_arrays(unused, rows, axes, options, catalogue), options, catalogue);
   }
   if (!unused.empty())
     log_warning("left out the arrays {}, which hold no numbers or texts for each image",

@@ -19,14 +19,7 @@ class RowReader final : public Reader {
   RowReader(const ArrayFile& file, const RowFormat& format)
       : Reader(file.name()), format_(format), rows_(stream_of_rows(file, format)) {}
 
-  std::string fetch(int64_t row) override {
-    try {
-      return rows_.read(row);
-    } catch (const InputError& error) {  // The file is damaged, and not just this row.
-      throw Error(ExitStatus::bad_input, "cannot read {}: {}; download or copy it again", source_,
-                  error.what());
-    }
-  }
+  std::string fetch(int64_t row) override { return rows_.read_or_stop(row); }
 
   Image decode(int64_t /*row*/, std::string_view fetched, int64_t /*size*/) const override {
     return image_of_row(fetched.substr(format_.label_bytes), format_.type, format_.axes);
@@ -47,6 +40,15 @@ RowStream::RowStream(const ArrayFile& file, int64_t header_bytes, const Shape& s
       row_shape_(shape.begin() + 1, shape.end()),
       value_bytes_(value_bytes),
       is_fortran_(is_fortran) {}
+
+std::string RowStream::read_or_stop(int64_t row) {
+  try {
+    return read(row);
+  } catch (const InputError& error) {
+    throw Error(ExitStatus::bad_input, "cannot read {}: {}; download or copy it again",
+                file_.name(), error.what());
+  }
+}
 
 std::string RowStream::read(int64_t row) {
   if (!is_fortran_) return read_in_order(row);

@@ -36,6 +36,9 @@ class RowStream {
 
   std::string read(int64_t row);
 
+  /// The same, but a failure ends the conversion: the file is damaged, and not just this row.
+  std::string read_or_stop(int64_t row);
+
  private:
   std::unique_ptr<Stream> open_values() const;
   std::string read_in_order(int64_t row);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
@@ -116,16 +117,18 @@ std::optional<RowOrdering> find_rows(const h5::Array& array, const ImageRows& im
 class StoredRowArray final : public RowArray {
  public:
   void add_shard(const h5::Array& array, const std::string& name, const RowOrdering& order,
-                 const ImageRows& images) {
-    const RowChoice& choice = images.arrays.image_rows;
-    const int64_t count = choice.count(images.stored_rows);
+                 const RowChoice& choice, const std::optional<AxisOrder>& images) {
+    const int64_t count = choice.count(array.shape()[order.axis]);
     array.require_written(choice.reach(count), order.axis);
     const ArrayFormat own = format_of_array(array, name, row_shape_of(array, order));
     if (shards_.empty()) {
       format = own;
       origin = array.place().name();
-      if (order.map) image_extents = images.axes->image_shape();
-      if (order.map) image_extents.pop_back();
+      path = array.place().path;
+      holds_reals = array.holds_reals() || own.attributes.has("scale_factor");
+      if (order.map && images) {
+        image_extents.assign(images->image_shape().begin(), images->image_shape().end() - 1);
+      }
     } else if (own.type != format.type || own.row_shape != format.row_shape) {
       array.place().fail("its type or shape differs from that of {}", origin);
     }
@@ -253,7 +256,7 @@ class ArrayFinder {
         if (is_dropped_(path, name)) continue;
         if (found.contains(name) && found[name]->rows() == rows) name = replace_all(path, "/", "_");
         if (!found.contains(name)) found[name] = std::make_unique<StoredRowArray>();
-        found[name]->add_shard(array, name, *order, images);
+        found[name]->add_shard(array, name, *order, images.arrays.image_rows, images.axes);
       }
     }
     for (auto& [name, array] : found) {
@@ -301,6 +304,47 @@ class ArrayFinder {
 CarriedArrays find_carried_arrays(const std::vector<DatasetLocation>& splits,
                                   const IsDropped& is_dropped) {
   return std::move(ArrayFinder(splits, is_dropped).result);
+}
+
+bool has_fields_for_labels(const Path& file, const std::string& asked) {
+  const std::vector<std::string> paths = find_fields(open_dataset_file(file), asked);
+  return std::ranges::any_of(paths, [&](const std::string& path) {
+    return !asked.empty() || is_field_name(Path(path).filename());
+  });
+}
+
+std::optional<AxisOrder> axes_of_images(const DatasetLocation& split) {
+  return ImageRows(find_shards({split}).front()).axes;
+}
+
+std::unique_ptr<RowArray> open_field_file(const Path& file, const std::string& array,
+                                          const std::string& split, int64_t rows,
+                                          const AxisOrder& images) {
+  const h5::File opened = open_dataset_file(file);
+  std::vector<std::string> paths = find_fields(opened, array);
+  if (paths.size() > 1 || array.empty()) {
+    std::erase_if(paths, [&](const std::string& path) {
+      return is_split_name(path) && split_named_in(path) != split;
+    });
+  }
+  if (paths.empty()) return nullptr;
+  if (paths.size() > 1) {
+    throw InputError(
+        "{0} has several arrays that could be the targets: {1}; name one, as in --labels {0}:{2}",
+        file, join_first(paths), paths[0]);
+  }
+  const h5::Array stored = opened.array(paths[0]);
+  RowOrdering order;
+  if (const auto map = images.order_of_maps(stored.shape()); map && images.lines_up_with(*map)) {
+    order = {map->sample_axis(), map};
+  }
+  if (stored.shape()[order.axis] != rows) {
+    stored.place().fail("its shape is {}, but it needs a row for each of {}",
+                        format_shape(stored.shape()), count_of(rows, "image"));
+  }
+  auto field = std::make_unique<StoredRowArray>();
+  field->add_shard(stored, without_split_word(Path(paths[0]).filename()), order, {}, images);
+  return field;
 }
 
 }  // namespace convoy

@@ -91,13 +91,16 @@ bool has_caffe_names(const h5::File& file) {
   return file.has_array("data") && file.has_array("label");
 }
 
-std::string find_images(const h5::File& file, const std::string& split) {
+/// `labels` is the array that was named for the labels or the targets, if any.
+std::string find_images(const h5::File& file, const std::string& split, const std::string& labels) {
   if (has_caffe_names(file) && split == "train") return "/data";
   Candidates found = filtered(numeric_arrays(file), [&](const Candidate& array) {
     return could_be_images(array) && split_named_in(array.path) == split;
   });
+  narrow_down(found, [&](const Candidate& array) { return !is_array_named(array.path, labels); });
   narrow_down(found, [](const Candidate& array) { return !is_mask_name(array.name()); });
   narrow_down(found, [](const Candidate& array) { return !is_targets_name(array.name()); });
+  narrow_down(found, [](const Candidate& array) { return !is_field_name(array.name()); });
   if (found.size() == 1) return found[0].path;
   throw InputError("{} has several arrays that could be the images: {}; {}", file.place().file,
                    listing(found), how_to_name);
@@ -211,7 +214,7 @@ Arrays find_images_and_labels(const h5::File& file, const DatasetLocation& locat
       if (!location.labels.empty()) arrays.labels = location.labels;
       return arrays;
     }
-    arrays.images = find_images(file, arrays.name);
+    arrays.images = find_images(file, arrays.name, location.labels);
   }
   if (wants_labels && arrays.labels.empty()) arrays.labels = find_labels(file, arrays.images);
   // Caffe itself reads only floating-point data, channels first.
@@ -336,14 +339,33 @@ std::string find_labels_alone(const h5::File& file, const std::string& split) {
       file.place().file, listing(found), file.place().file, found[0].path);
 }
 
+std::vector<std::string> find_fields(const h5::File& file, const std::string& asked) {
+  const Candidates all = numeric_arrays(file);
+  Candidates found = filtered(all, could_be_images);
+  if (!asked.empty()) {
+    std::erase_if(found,
+                  [&](const Candidate& array) { return !is_array_named(array.path, asked); });
+    return transformed(found, &Candidate::path);
+  }
+  const bool has_labels = std::ranges::any_of(all, [](const Candidate& array) {
+    return !could_be_images(array) && is_label_name(array.name());
+  });
+  if (has_labels) return {};
+  // A file of labels may have nothing but its fields, which then need no special name.
+  if (found.size() < all.size() || std::ranges::any_of(found, is_field_name, &Candidate::name)) {
+    std::erase_if(found, [](const Candidate& array) { return !is_field_name(array.name()); });
+  }
+  return transformed(found, &Candidate::path);
+}
+
 std::string find_targets(const h5::File& file, const std::string& images_path) {
   const Path folder = Path(images_path).parent_path();
   const h5::Group group = file.group(folder.empty() ? "/" : folder.string());
   std::vector<std::string> names = filtered(group.children(), [&](const std::string& name) {
     const std::string path = folder / name;
     const bool is_of_split = split_named_in(path) == split_named_in(images_path);
-    return is_among(lowercase(without_split_word(name)), {"targets", "target", "y"}) &&
-           is_of_split && group.has_array(name) && name != Path(images_path).filename();
+    return is_field_name(name) && is_of_split && group.has_array(name) &&
+           name != Path(images_path).filename();
   });
   narrow_down(names, is_targets_name);
   return names.size() == 1 ? (folder / names[0]).string() : "";

@@ -84,6 +84,10 @@ Tree preprocessing_record(const h5::File& file);
 /// In a file without images, the array of labels for that split; empty where it has none.
 std::string find_labels_alone(const h5::File& file, const std::string& split);
 
+/// The arrays with positions that could stand in place of labels: those that `asked` names. Without
+/// a name there are none beside an array that is called like labels.
+std::vector<std::string> find_fields(const h5::File& file, const std::string& asked);
+
 /// The array `targets` that goes with the images, or else the only one that is named like `y`. It
 /// is empty where there is none.
 std::string find_targets(const h5::File& file, const std::string& images_path);

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <cmath>
 
+#include "convoy/base/files.h"
 #include "convoy/base/text.h"
 
 namespace convoy {
@@ -104,6 +105,19 @@ bool is_mask_name(const std::string& name) {
 
 bool is_targets_name(const std::string& name) {
   return lowercase(without_split_word(name)) == "targets";
+}
+
+bool is_field_name(const std::string& name) {
+  return is_among(lowercase(without_split_word(name)), {"targets", "target", "y"});
+}
+
+bool is_array_named(const std::string& path, const std::string& asked) {
+  const auto bare = [](Path name) {
+    if (name.extension() == ".npy") name.replace_extension();
+    return without_split_word(name.relative_path());
+  };
+  return bare(path) == bare(asked) ||
+         (!contains(asked, "/") && bare(Path(path).filename()) == bare(asked));
 }
 
 double hot_position(const double* values, int64_t count, int64_t stride) {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "convoy/data/dataset.h"
+#include "convoy/io/axis_order.h"
 
 namespace convoy {
 
@@ -31,8 +32,10 @@ class RowArray {
   virtual std::string read_as_text(int64_t row) = 0;
 
   ArrayFormat format;
-  std::string origin;   ///< For messages: "/train/masks in scans.h5".
-  Shape image_extents;  ///< Of the images, where it is a mask or a map of their positions.
+  std::string origin;        ///< For messages: "/train/masks in scans.h5".
+  Shape image_extents;       ///< Of the images, where it is a mask or a map of their positions.
+  std::string path;          ///< In its source.
+  bool holds_reals = false;  ///< Integers that are scaled count as reals.
 };
 
 using RowArrays = std::vector<std::unique_ptr<RowArray>>;
@@ -54,5 +57,18 @@ struct CarriedArrays {
 CarriedArrays find_carried_arrays(
     const std::vector<DatasetLocation>& splits,
     const std::function<bool(const std::string&, const std::string&)>& is_dropped);
+
+/// Whether a file of images has fields in place of labels: the arrays that `asked` names, or if
+/// that is empty, ones that are called like `y`.
+bool has_fields_for_labels(const Path& file, const std::string& asked);
+
+/// Nothing for images of varying size.
+std::optional<AxisOrder> axes_of_images(const DatasetLocation& split);
+
+/// The fields for `rows` images in a file of labels: the array of that name, or without a name the
+/// one that suits the `split`. Null where that has no positions.
+std::unique_ptr<RowArray> open_field_file(const Path& file, const std::string& array,
+                                          const std::string& split, int64_t rows,
+                                          const AxisOrder& images);
 
 }  // namespace convoy

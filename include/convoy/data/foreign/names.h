@@ -45,6 +45,14 @@ bool is_mask_name(const std::string& name);
 /// Whether it is a name such as "targets" or "train_targets".
 bool is_targets_name(const std::string& name);
 
+/// Whether an array with values at the images' positions holds their targets, going by its name:
+/// `targets`, `target` or `y`.
+bool is_field_name(const std::string& name);
+
+/// Whether a flag or a key that says `asked` means the array at `path`. One name stands for the
+/// arrays of all splits, as `u` and `/train/u` do for `/val/u`, and `u` does for `u_test.npy`.
+bool is_array_named(const std::string& path, const std::string& asked);
+
 /// The place of the single 1 among `count` values that are otherwise 0. It is NaN for any other
 /// row.
 double hot_position(const double* values, int64_t count, int64_t stride);
