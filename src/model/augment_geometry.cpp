@@ -27,6 +27,10 @@ ops::Axes read_axes(const Section& table, const char* key, const DataShape& data
     }
     axes.at(name - names.begin()) = true;
   }
+  if ((axes[0] || axes[1]) && data.image.size() == 2) {
+    table.fail_at(key, "'{}' names an axis that signals of {} lack; list only \"w\"", key,
+                  format_shape(data.image));
+  }
   if (axes[0] && !holds_volumes(data)) {
     table.fail_at(key, "'{}' names the depth, but the images are flat, of {}; remove \"d\"", key,
                   format_shape(data.image));

@@ -164,7 +164,9 @@ ValueId add_masks(Builder& builder, JobSpec& job, const DataShape& data) {
 ValueId add_field_targets(Builder& builder, JobSpec& job, const DataShape& data) {
   ValueId targets = add_extra(builder, data, field::targets);
   const Shape& shape = data.extra.shape;
-  if (shape.size() < 2) return targets;
+  const Shape positions(data.image.begin(), data.image.end() - 1);
+  // A row with one value for each position of a signal is a field too.
+  if (shape.size() < 2 && (shape.empty() || shape != positions)) return targets;
   Section augment = job.section("data").section("augment");
   if (augment.has("resized_crop")) {
     augment.fail_at("resized_crop",
@@ -173,7 +175,6 @@ ValueId add_field_targets(Builder& builder, JobSpec& job, const DataShape& data)
   }
   const char* key = find_moving_key(builder, job, augment, data);
   if (key == nullptr) return targets;
-  const Shape positions(data.image.begin(), data.image.end() - 1);
   const bool has_channels = Shape(shape.begin(), shape.end() - 1) == positions;
   if (!has_channels && shape != positions) {
     augment.fail_at(key,
