@@ -2,9 +2,10 @@
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
-#include "convoy/session/evaluate.h"
+#include "convoy/session/evaluate_folds.h"
 #include "convoy/session/session.h"
 #include "flags.h"
+#include "sweeps.h"
 
 namespace convoy::cli {
 namespace {
@@ -38,11 +39,22 @@ std::string format_evaluation(const EvaluateResult& result) {
           format_class_metrics(result.details.get("targets"), "target"));
 }
 
+void run_eval_of_folds(const Arguments& arguments, Session& session,
+                       const EvaluateOptions& options) {
+  const FoldsResult result = evaluate_folds(session, options);
+  if (!session.is_first()) return;
+  std::vector<std::string> parts = transformed(result.folds, format_evaluation);
+  parts.push_back(format_spreads("over folds", result.spreads, std::ssize(result.folds)));
+  arguments.print(to_tree(result), join(parts, "\n"));
+}
+
 void run_eval(const Arguments& arguments, Session& session) {
-  const EvaluateResult result =
-      evaluate(session, {.model = read_model_options(arguments, arguments.operand()),
-                         .device = read_device_options(arguments),
-                         .data = arguments.text_or("data")});
+  const EvaluateOptions options{.model = read_model_options(arguments, arguments.operand()),
+                                .device = read_device_options(arguments),
+                                .data = arguments.text_or("data")};
+  if (is_sweep_over_folds(options.model.source))
+    return run_eval_of_folds(arguments, session, options);
+  const EvaluateResult result = evaluate(session, options);
   if (session.is_first()) arguments.print(to_tree(result), format_evaluation(result));
 }
 

@@ -83,6 +83,9 @@ DeviceOptions read_device_options(const Arguments& arguments) {
 }
 
 std::string step_phrase(const UsedWeights& weights) {
+  if (!weights.folds.empty()) {
+    return fmt::format(" with the mean of the models of {} folds", weights.folds.size());
+  }
   return weights.step > 0 ? fmt::format(" with the weights of step {}", weights.step) : "";
 }
 

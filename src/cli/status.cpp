@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "convoy/base/units.h"
 #include "convoy/exec/metrics.h"
+#include "sweeps.h"
 
 namespace convoy::cli {
 namespace {
@@ -55,7 +56,7 @@ std::string format_last_job(const LastJob& last) {
   return last.id ? fmt::format("job {}: {}", *last.id, last.why) : last.why;
 }
 
-std::string format_status(const RunStatus& status, bool /*lists_all*/) {
+std::string format_run(const RunStatus& status) {
   const RunSummary& summary = status.summary;
   const std::string state = enum_name(status.state);
   Rows rows{{"run", status.run},
@@ -97,13 +98,6 @@ std::string format_score(const std::optional<double>& score) {
   return score ? format_metric(*score) : "-";
 }
 
-std::string format_values(const Tree& values) {
-  std::vector<std::string> parts;
-  for (const std::string& key : values.keys())
-    parts.push_back(fmt::format("{}={}", key, inline_toml(values.at(key))));
-  return parts.empty() ? "all" : join(parts, " ");
-}
-
 /// The best points, and the first few of the others in each state but `done` and `queued`.
 std::vector<const RunStatus*> points_to_show(const SweepStatus& sweep, bool lists_all) {
   std::vector<const RunStatus*> shown;
@@ -135,39 +129,73 @@ std::string format_points(const SweepStatus& sweep, bool lists_all) {
   return format_shortened(rows, "lrrlll", sweep.points.size());
 }
 
-std::string format_groups(const std::vector<SeedGroup>& groups, bool lists_all) {
-  Rows rows{{"over seeds", "mean", "deviation", "finished"}};
-  for (const SeedGroup& group : groups) {
+std::string format_groups(const SweepStatus& sweep, bool lists_all) {
+  const std::vector<SweepGroup>& groups = sweep.groups;
+  Rows rows{{sweep.folds ? "over folds" : "over seeds", "mean", "deviation", "finished"}};
+  for (const SweepGroup& group : groups) {
     if (!lists_all && groups.size() > most_rows_in_full && rows.size() > rows_of_each_kind) break;
-    rows.push_back({format_values(group.values), format_score(group.mean),
-                    format_score(group.deviation), fmt::to_string(group.runs)});
+    const Spread& score = group.score;
+    rows.push_back({group.name(), format_score(score.mean), format_score(score.deviation),
+                    sweep.folds ? fmt::format("{} of {}", score.runs, *sweep.folds)
+                                : fmt::to_string(score.runs)});
   }
   return format_shortened(rows, "lrrr", groups.size());
 }
 
-std::string format_status(const SweepStatus& sweep, bool lists_all) {
-  const auto counts = transformed(sweep.counts.keys(), [&](const std::string& state) {
-    return fmt::format("{} {}", sweep.counts.at(state).integer(), state);
-  });
-  Rows head{{"sweep", sweep.run},
-            {"points", join(counts)},
-            {"best point", sweep.best_point.value_or("none")},
-            {"scheduler", format_jobs(sweep.jobs)}};
-  for (const std::string& line : sweep.advice) head.push_back({"advice", line});
-  std::vector tables{format_table(head, "ll"), format_points(sweep, lists_all)};
-  if (sweep.groups.size() < sweep.points.size())
-    tables.push_back(format_groups(sweep.groups, lists_all));
-  return join(tables, "\n");
+/// The groups, if there are several, and each metric of the first.
+std::vector<std::string> format_folds(const SweepStatus& sweep, bool lists_all) {
+  std::vector<std::string> tables;
+  if (sweep.groups.size() > 1) tables.push_back(format_groups(sweep, lists_all));
+  const SweepGroup& first = sweep.groups[0];
+  const std::string owner = sweep.groups.size() > 1 ? " of " + first.name() : "";
+  for (const auto& [kind, spreads] : {std::pair("eval", first.eval), {"test", first.test}}) {
+    if (spreads.keys().empty()) continue;
+    tables.push_back(format_spreads(kind + owner, spreads, sweep.folds.value_or(0)));
+  }
+  return tables;
 }
 
 void run_status(const Arguments& arguments) {
-  const auto print = [&](const auto& status) {
-    arguments.print(to_tree(status), format_status(status, arguments.has("all")));
-  };
-  std::visit(print, find_status(arguments.operand()));
+  const auto status = find_status(arguments.operand());
+  if (const auto* sweep = std::get_if<SweepStatus>(&status)) {
+    return arguments.print(to_tree(*sweep), format_sweep(*sweep, arguments.has("all")));
+  }
+  const auto& run = std::get<RunStatus>(status);
+  arguments.print(to_tree(run), format_run(run));
 }
 
 }  // namespace
+
+std::string format_spreads(const std::string& title, const Tree& spreads, int64_t folds) {
+  Rows rows{{title, "mean", "deviation", "folds"}};
+  for (const std::string& metric : spreads.keys()) {
+    const auto spread = from_tree<Spread>(spreads.at(metric));
+    rows.push_back({printable(metric), format_score(spread.mean), format_score(spread.deviation),
+                    fmt::format("{} of {}", spread.runs, folds)});
+  }
+  return format_table(rows, "lrrr");
+}
+
+std::string format_sweep(const SweepStatus& sweep, bool lists_all) {
+  const auto counts = transformed(sweep.counts.keys(), [&](const std::string& state) {
+    return fmt::format("{} {}", sweep.counts.at(state).integer(), state);
+  });
+  Rows head{{"sweep", sweep.run}, {"points", join(counts)}};
+  if (!sweep.folds) head.push_back({"best point", sweep.best_point.value_or("none")});
+  if (sweep.folds && sweep.groups.size() > 1) {
+    const bool has_best = !sweep.best_group.is(Tree::Kind::null);
+    head.push_back({"best group", has_best ? sweep.groups[0].name() : "none"});
+  }
+  head.push_back({"scheduler", format_jobs(sweep.jobs)});
+  for (const std::string& line : sweep.advice) head.push_back({"advice", line});
+  std::vector tables{format_table(head, "ll"), format_points(sweep, lists_all)};
+  if (sweep.folds) {
+    append(tables, format_folds(sweep, lists_all));
+  } else if (sweep.groups.size() < sweep.points.size()) {
+    tables.push_back(format_groups(sweep, lists_all));
+  }
+  return join(tables, "\n");
+}
 
 Command status_command() {
   return {.name = "status",

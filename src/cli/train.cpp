@@ -5,6 +5,7 @@
 #include "convoy/exec/metrics.h"
 #include "convoy/os/signals.h"
 #include "flags.h"
+#include "sweeps.h"
 
 namespace convoy::cli {
 namespace {
@@ -48,19 +49,40 @@ std::string format_train_result(const RunSummary& summary, const Path& folder) {
   return text;
 }
 
-void run_train(const Arguments& arguments, Session& session) {
-  outlive_closed_pipes();
-  session.watchdog.emplace(*session.ranks);
-  const TrainResult result = train(session, {.job = read_job_options(arguments),
-                                             .debug_sync = arguments.has("debug-sync"),
-                                             .pauses_on_signals = true});
-  session.status = result.status;
-  if (!session.is_first()) return;
+/// Training goes on, and ends well, without a reader.
+void print_if_read(const std::function<void()>& print) {
   try {
-    arguments.print(to_tree(result.summary), format_train_result(result.summary, result.folder));
+    print();
   } catch (const ClosedOutputError&) {
     log_info("nobody reads standard output any more; summary.json has the result");
   }
+}
+
+/// Prints each point's result as it comes, and then the sweep's status, which is all of the JSON.
+void run_sweep(const Arguments& arguments, Session& session, const TrainOptions& options) {
+  const TrainResult result = train_sweep(session, options, [&](const TrainResult& point) {
+    if (!session.is_first() || arguments.has("json")) return;
+    print_if_read([&] { print_text(format_train_result(point.summary, point.folder) + '\n'); });
+  });
+  session.status = result.status;
+  if (!session.is_first()) return;
+  const auto sweep = std::get<SweepStatus>(find_status(result.folder));
+  print_if_read([&] { arguments.print(to_tree(sweep), format_sweep(sweep, false)); });
+}
+
+void run_train(const Arguments& arguments, Session& session) {
+  outlive_closed_pipes();
+  session.watchdog.emplace(*session.ranks);
+  const TrainOptions options{.job = read_job_options(arguments),
+                             .debug_sync = arguments.has("debug-sync"),
+                             .pauses_on_signals = true};
+  if (is_whole_sweep(options.job)) return run_sweep(arguments, session, options);
+  const TrainResult result = train(session, options);
+  session.status = result.status;
+  if (!session.is_first()) return;
+  print_if_read([&] {
+    arguments.print(to_tree(result.summary), format_train_result(result.summary, result.folder));
+  });
 }
 
 }  // namespace
@@ -68,7 +90,7 @@ void run_train(const Arguments& arguments, Session& session) {
 Command train_command() {
   return {.name = "train",
           .operand = "JOB",
-          .summary = "Start or resume a job, alone or under mpirun",
+          .summary = "Start or resume a job or a sweep, alone or under mpirun",
           .example = "mpirun -np 2 convoy train jobs/fashion.toml --set train.epochs=1",
           .options = job_flags({run_dir_flag(), debug_sync_flag()}),
           .run_on_ranks = run_train};

@@ -1,6 +1,8 @@
 // What is known of a run or a sweep, from its folders and from the scheduler.
 #pragma once
 
+#include <set>
+
 #include <map>
 
 #include "convoy/cluster/status.h"
@@ -47,5 +49,11 @@ GroupStatus find_statuses(const RunGroup& group, const JobLogs& logs);
 
 /// Ranks the runs, and adds the statistics over seeds.
 SweepStatus sweep_status(const Path& folder, GroupStatus found);
+
+/// The distinct folds of a sweep's points, rising. Each of the `values` is one point's.
+std::set<int64_t> folds_among(const std::vector<Tree>& values);
+
+/// Groups the scored `runs` over their folds if they have several, and else over their seeds.
+std::vector<SweepGroup> group_points(const std::vector<RunStatus>& runs);
 
 }  // namespace convoy

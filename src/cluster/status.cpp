@@ -177,9 +177,12 @@ class StatusFinder {
   }
 
   void advise(RunState state) {
-    if (!summary_.format_version && !facts_.unrecorded_job)
+    if (!summary_.format_version && !facts_.unrecorded_job) {
       advise_generally(
-          "its job script has not started; ask the scheduler whether it was submitted");
+          chain_ != nullptr
+              ? "its job script has not started; ask the scheduler whether it was submitted"
+              : "it has not started; convoy train on the sweep's job trains each point in turn");
+    }
     if (facts_.closure && !facts_.closure->reason.empty())
       advice_.push_back(facts_.closure->reason);
     if (chain_ != nullptr && state != RunState::done && !chain_->submit_failure.empty()) {

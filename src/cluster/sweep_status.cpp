@@ -15,7 +15,6 @@ namespace {
 
 constexpr int64_t sweep_format_version = 1;
 constexpr const char* sweep_file = "sweep.json";
-constexpr const char* seed_key = "train.seed";
 
 /// What the runs choose their best checkpoints by.
 std::string ranking_metric(const std::vector<RunStatus>& runs) {
@@ -36,20 +35,9 @@ std::optional<double> score_of(const RunSummary& summary, const std::string& met
       (summary.best ? summary.best_eval : summary.eval).get(metric));
 }
 
-/// Rows without a score come last.
-template <class Row>
-void rank_by(std::vector<Row>& rows, std::optional<double> Row::*score, const std::string& metric) {
-  std::stable_sort(rows.begin(), rows.end(), [&](const Row& a, const Row& b) {
-    return a.*score && (!(b.*score) || is_better(metric, *(a.*score), *(b.*score)));
-  });
-}
-
-/// Gives each run its `score`, puts the best first, and returns the metric.
-std::string rank_runs(std::vector<RunStatus>& runs) {
-  std::string metric = ranking_metric(runs);
-  for (RunStatus& run : runs) run.score = score_of(run.summary, metric);
-  rank_by(runs, &RunStatus::score, metric);
-  return metric;
+/// A missing score comes last.
+bool ranks_before(const std::string& metric, std::optional<double> a, std::optional<double> b) {
+  return a && (!b || is_better(metric, *a, *b));
 }
 
 /// Test data chooses no point, unless the job has it choose checkpoints too.
@@ -74,9 +62,10 @@ std::string swept_key_defining(const std::string& metric, const std::vector<RunS
   return "";
 }
 
-/// Why the first of the ranked `runs` is not the best; empty if it is.
+/// Why the `runs` have no best by the `metric`; empty if they have.
 std::string reason_for_no_best(const std::string& metric, const std::vector<RunStatus>& runs) {
-  if (runs.empty() || !runs[0].score) return "none has been evaluated";
+  const auto has_score = [](const RunStatus& run) { return run.score.has_value(); };
+  if (std::ranges::none_of(runs, has_score)) return "none has been evaluated";
   if (std::ranges::any_of(runs, is_only_tested)) {
     return "it was evaluated on test data, which must not choose its best point; sweep with a "
            "validation split as 'eval'";
@@ -89,30 +78,66 @@ std::string reason_for_no_best(const std::string& metric, const std::vector<RunS
       key, metric);
 }
 
-SeedGroup summarise_seeds(const Tree& values, const std::vector<double>& scores) {
-  SeedGroup group{values, std::ssize(scores)};
-  const auto count = static_cast<double>(scores.size());
-  double mean = 0;
-  double squares = 0;
-  for (const double score : scores) mean += score / count;
-  for (const double score : scores) squares += (score - mean) * (score - mean);
-  if (count > 0) group.mean = mean;
-  if (count > 1) group.deviation = std::sqrt(squares / (count - 1));
-  return group;
+/// A mean over only some of the folds says little, so such groups follow all others.
+void rank_groups(std::vector<SweepGroup>& groups, const std::string& metric) {
+  std::stable_sort(groups.begin(), groups.end(), [&](const SweepGroup& a, const SweepGroup& b) {
+    if (a.lacks_folds() != b.lacks_folds()) return b.lacks_folds();
+    return ranks_before(metric, a.score.mean, b.score.mean);
+  });
 }
 
-std::vector<SeedGroup> group_by_seed(const std::vector<RunStatus>& runs) {
-  std::map<std::string, std::pair<Tree, std::vector<double>>> scores;
-  for (const RunStatus& run : runs) {
-    Tree values = run.values;
-    values.erase(seed_key);
-    auto& group = scores[to_json(values)];
-    group.first = values;
-    if (run.state == RunState::done && run.score) group.second.push_back(*run.score);
+/// Points that belong to no group come last.
+void order_as_groups(SweepStatus& sweep) {
+  std::map<std::string, size_t> places;
+  for (const SweepGroup& group : sweep.groups) {
+    for (const std::string& point : group.points.value_or(std::vector<std::string>())) {
+      places.emplace(point, places.size());
+    }
   }
-  return transformed(scores, [](const auto& entry) {
-    return summarise_seeds(entry.second.first, entry.second.second);
+  const auto place_of = [&](const RunStatus& run) {
+    const auto found = places.find(run.point.value_or(""));
+    return found != places.end() ? found->second : places.size();
+  };
+  std::stable_sort(
+      sweep.points.begin(), sweep.points.end(),
+      [&](const RunStatus& a, const RunStatus& b) { return place_of(a) < place_of(b); });
+}
+
+/// Scores and orders the sweep's points, groups them, and names the best point or group.
+void rank_points(SweepStatus& sweep) {
+  std::vector<RunStatus>& runs = sweep.points;
+  sweep.metric = ranking_metric(runs);
+  for (RunStatus& run : runs) run.score = score_of(run.summary, sweep.metric);
+  std::stable_sort(runs.begin(), runs.end(), [&](const RunStatus& a, const RunStatus& b) {
+    return ranks_before(sweep.metric, a.score, b.score);
   });
+  sweep.groups = group_points(runs);
+  rank_groups(sweep.groups, sweep.metric);
+  const bool can_compare = reason_for_no_best(sweep.metric, runs).empty();
+  const int64_t folds = std::ssize(folds_among(transformed(runs, &RunStatus::values)));
+  sweep.best_point = can_compare && folds < 2 ? runs[0].point : std::nullopt;
+  if (folds < 2) return;
+  sweep.folds = folds;
+  order_as_groups(sweep);
+  const SweepGroup& first = sweep.groups[0];
+  if (!first.lacks_folds() && (can_compare || sweep.groups.size() == 1)) {
+    sweep.best_group = first.values;
+  }
+}
+
+void require_best_group(const SweepStatus& sweep) {
+  const SweepGroup& first = sweep.groups[0];
+  if (first.unfinished && first.lacks_folds()) {
+    throw InputError(
+        "the sweep {} has unfinished folds: {}. Train or submit its job again, or give the folder "
+        "of one fold, which convoy status lists",
+        sweep.run, join_first(*first.unfinished));
+  }
+  if (!sweep.best_group.is(Tree::Kind::null)) return;
+  throw InputError(
+      "the sweep {} has no best group, since {}. To use one point, give its folder, which convoy "
+      "status lists",
+      sweep.run, reason_for_no_best(sweep.metric, sweep.points));
 }
 
 }  // namespace
@@ -139,27 +164,61 @@ void record_sweep(const Path& root, const std::vector<SweepPoint>& points) {
                   Tree::table({{"format_version", sweep_format_version}, {"points", listed}}));
 }
 
-Path best_point(const Path& root) {
-  std::vector<RunStatus> runs;
+bool is_sweep_over_folds(const Path& folder) {
+  return std::filesystem::is_directory(folder) && is_sweep_folder(folder) &&
+         folds_among(transformed(read_sweep(folder), &SweepPoint::values)).size() > 1;
+}
+
+SweepStatus rank_sweep(const Path& root) {
+  SweepStatus sweep{.run = root};
   for (const SweepPoint& point : read_sweep(root)) {
     const Path run = root / point.name;
-    runs.push_back({.run = run,
-                    .summary = RunFolder(run).read_summary(),
-                    .point = point.name,
-                    .values = point.values});
+    const RunSummary summary = RunFolder(run).read_summary();
+    sweep.points.push_back({.run = run,
+                            .state = summary.state.value_or(RunState::queued),
+                            .summary = summary,
+                            .point = point.name,
+                            .values = point.values});
   }
-  const std::string metric = rank_runs(runs);
-  if (const std::string reason = reason_for_no_best(metric, runs); !reason.empty()) {
+  rank_points(sweep);
+  return sweep;
+}
+
+Path best_point(const Path& root) {
+  const SweepStatus sweep = rank_sweep(root);
+  const std::vector<RunStatus>& runs = sweep.points;
+  if (sweep.folds) {
+    throw InputError(
+        "the sweep {} has a model for each fold, and none is the best, since each is scored on "
+        "other data; give the folder of one, such as {}. Only predict and eval take them all",
+        root, runs[0].run);
+  }
+  if (!sweep.best_point) {
     throw InputError(
         "the sweep {} has no best point, since {}. To use one point, give its folder, which convoy "
         "status lists",
-        root, reason);
+        root, reason_for_no_best(sweep.metric, runs));
   }
-  const auto is_done = [](const RunStatus& run) { return run.summary.state == RunState::done; };
   log_info("the best point of {} is {}, with {} {:.4f}; {} of {} have finished", root,
-           *runs[0].point, metric, *runs[0].score, std::ranges::count_if(runs, is_done),
+           *sweep.best_point, sweep.metric, runs[0].score.value_or(NAN),
+           std::ranges::count(runs, RunState::done, &RunStatus::state),
            count_of(std::ssize(runs), "point"));
   return runs[0].run;
+}
+
+std::vector<RunStatus> best_folds(const Path& root) {
+  SweepStatus sweep = rank_sweep(root);
+  const int64_t folds = sweep.folds.value_or(0);
+  ensure(folds > 1, "the sweep is over folds");
+  require_best_group(sweep);
+  if (const std::vector<SweepGroup>& groups = sweep.groups; groups.size() > 1) {
+    log_info("the best group of {} is {}, with a mean {} of {:.4f}; {} of {} have finished", root,
+             groups[0].name(), sweep.metric, groups[0].score.mean.value_or(NAN),
+             std::ranges::count(groups, false, &SweepGroup::lacks_folds),
+             count_of(std::ssize(groups), "group"));
+  }
+  sweep.points.resize(folds);
+  return std::move(sweep.points);
 }
 
 SweepStatus sweep_status(const Path& folder, GroupStatus found) {
@@ -174,14 +233,11 @@ SweepStatus sweep_status(const Path& folder, GroupStatus found) {
   const int64_t stalled = std::ranges::count_if(
       runs, [](const RunStatus& run) { return is_stalled(run.state) && !run.summary.diverged; });
   if (stalled > 0 && sweep.jobs.empty()) {
-    sweep.advice.push_back(fmt::format("submit the sweep again to go on with {}",
+    sweep.advice.push_back(fmt::format("submit or train the sweep again to go on with {}",
                                        count_of(stalled, "unfinished point")));
   }
-  sweep.metric = rank_runs(runs);
-  sweep.best_point = reason_for_no_best(sweep.metric, runs).empty() ? runs[0].point : std::nullopt;
-  sweep.groups = group_by_seed(runs);
-  rank_by(sweep.groups, &SeedGroup::mean, sweep.metric);
   sweep.points = std::move(runs);
+  rank_points(sweep);
   return sweep;
 }
 

@@ -38,7 +38,8 @@ JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overri
   const std::vector<Override> in_blocks = apply_overrides(job.resolved, overrides, own_key);
   if (point == nullptr && job.resolved.has("sweep")) {
     throw JobError(
-        "{}: a [sweep] is many jobs; queue them with convoy submit, or choose one, as in --point 1",
+        "{}: a [sweep] is many jobs; choose one, as in --point 1, or run all with convoy train or "
+        "submit",
         job.resolved.at("sweep").origin);
   }
   job.resolved.erase("sweep");

@@ -23,7 +23,8 @@ struct PageSection {
   Html (*content)(const Runs&);
 };
 
-constexpr std::array<PageSection, 10> page_sections{{{"overview", "Overview", overview_section},
+constexpr std::array<PageSection, 11> page_sections{{{"overview", "Overview", overview_section},
+                                                     {"folds", "Folds", folds_section},
                                                      {"curves", "Curves", curves_section},
                                                      {"samples", "Samples", samples_section},
                                                      {"classes", "Classes", classes_section},
@@ -93,7 +94,7 @@ Report write_report(const std::vector<Path>& folders, const Path& output) {
   const report::Runs runs = report::read_runs(folders);
   const std::string page = report::page_of(runs);
   write_file(output, page);
-  return {output, std::ssize(page), {runs.begin(), runs.end()}};
+  return {output, std::ssize(page), {runs.begin(), runs.end()}, report::read_folds(runs)};
 }
 
 }  // namespace convoy

@@ -42,10 +42,6 @@ Run read_run(const RunHistory& history, size_t index) {
   return run;
 }
 
-Path whole_path(const Path& folder) {
-  return std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
-}
-
 /// The last `count` parts of the run's path.
 std::string path_ending(const Run& run, size_t count) {
   std::vector<std::string> parts = split(whole_path(run.run).string(), '/');
@@ -63,6 +59,10 @@ void name_runs(Runs& runs) {
 }
 
 }  // namespace
+
+Path whole_path(const Path& folder) {
+  return std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
+}
 
 const Curve* Run::curve(const std::string& kind, const std::string& metric) const {
   const auto found = curves.find({kind, metric});

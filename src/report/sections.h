@@ -28,8 +28,12 @@ using Runs = std::vector<Run>;
 /// A sweep stands for its points, and a run that is named twice comes once.
 Runs read_runs(const std::vector<Path>& folders);
 
+/// The sweeps over folds to which several of the runs belong.
+std::vector<ReportedFolds> read_folds(const Runs& runs);
+
 // Each part is empty where the runs give it nothing to say.
 Html overview_section(const Runs& runs);
+Html folds_section(const Runs& runs);
 Html curves_section(const Runs& runs);
 Html samples_section(const Runs& runs);
 Html classes_section(const Runs& runs);
@@ -48,6 +52,9 @@ std::string classes_of(const Run& run);
 /// A short piece of a line in those classes' style, and a name.
 Html legend_entry(const std::string& classes, const std::string& name);
 Html name_of(const Run& run);
+
+/// The absolute path without links, by which a folder is known however it was typed.
+Path whole_path(const Path& folder);
 
 double sum_of(const Tree& numbers);
 

@@ -6,6 +6,7 @@
 #include "convoy/base/hash.h"
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/probabilities.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/ops/unpacking.h"
 #include "table.h"
@@ -205,6 +206,9 @@ void add_elementwise_cases(Table& t) {
     t.layer("dropout", floats(x), "p=0.375");
     t.op("exp", {floats(x, -8, 8)}, ops::exp(), "a.exp()");
     t.op("unit_clamp", {floats(x, -1, 2)}, ops::unit_clamp(), "a.clamp(0, 1)");
+    t.op("probabilities", {constants(x, -8, 8)}, ops::probabilities(), "a.softmax(-1)");
+    t.op("log_probabilities", {constants(x, -0.1, 1)}, ops::log_probabilities(),
+         "a.clamp(min=2.0**-126).log()");
     t.op("scale", {floats(x)}, ops::scale(3), "3 * a");
     t.op("add", {floats(x), floats(x)}, ops::add(), "a + b");
     t.op("multiply", {floats(x), floats(x)}, ops::multiply(), "a * b");

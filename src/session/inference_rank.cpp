@@ -4,6 +4,7 @@
 
 #include "convoy/exec/variables.h"
 #include "convoy/fit/footprint.h"
+#include "convoy/model/ensemble.h"
 #include "convoy/model/model.h"
 
 namespace convoy {
@@ -27,14 +28,22 @@ Graph fitted_to_gpu(const Graph& graph, const Session& session) {
   }
 }
 
-Graph fitted_to_device(Graph graph, const Session& session, const WeightFile* weights) {
+std::optional<MappedTensor> map_weight(const std::string& name, const InferenceOptions& options) {
+  for (size_t member = 0; member < options.members.size(); ++member) {
+    const std::string prefix = member_prefix(member);
+    if (name.starts_with(prefix)) return options.members[member]->map(name.substr(prefix.size()));
+  }
+  return options.weights->map(name);
+}
+
+Graph fitted_to_device(Graph graph, const Session& session, const InferenceOptions& options) {
   if (session.engine->model().runs_ahead) return fitted_to_gpu(graph, session);
-  if (weights == nullptr) return graph;
+  if (options.weights == nullptr) return graph;
   // Drawing text does too little with each weight to unpack it for every token.
   const int64_t loaded_bytes =
       graph.sample.output_type(output::scores) == nullptr ? 1 << 20 : INT64_MAX;
   const auto find = [&](const Variable& variable) {
-    return variable.is_weight() ? weights->map(variable.name) : std::nullopt;
+    return variable.is_weight() ? map_weight(variable.name, options) : std::nullopt;
   };
   map_weights(graph, find, loaded_bytes);
   return graph;
@@ -70,7 +79,7 @@ void start_inference_device(const DeviceOptions& options, Session& session,
 }
 
 InferenceRank::InferenceRank(Graph graph, Session& session, const InferenceOptions& options)
-    : graph_(fitted_to_device(std::move(graph), session, options.weights)),
+    : graph_(fitted_to_device(std::move(graph), session, options)),
       plan_(plan_inference(graph_, session, options)),
       rank_(graph_, plan_, *session.engine, *session.ranks, *session.transport,
             start_host_engine(plan_, session)) {

@@ -15,6 +15,8 @@ void start_inference_device(const DeviceOptions& options, Session& session,
 struct InferenceOptions {
   /// If given, the CPU reads the weights in this file, unloaded.
   const WeightFile* weights = nullptr;
+  /// For a graph from average_predictors(), each member's file, in place of `weights`.
+  std::vector<const WeightFile*> members;
   bool on_all_ranks = false;     ///< Otherwise only the first rank may construct one.
   int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run, to stay within it.
 };

@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "convoy/cluster/status.h"
 #include "convoy/data/preprocessing.h"
 #include "convoy/graph/target_scaling.h"
 #include "convoy/session/trained.h"
@@ -127,6 +128,17 @@ std::vector<std::string> differences_from_weights(const WeightFile& weights,
   return found;
 }
 
+/// Of a sweep over folds, a job with a fold starts from the model of that fold, which alone has not
+/// seen the job's held-out rows. Any other `init` is returned as it is.
+Path own_fold_in(const Path& init, const JobSpec& job) {
+  const Tree& fold = job.resolved.at("data").get("fold");
+  if (fold.is(Tree::Kind::null) || !is_sweep_over_folds(init)) return init;
+  for (const RunStatus& run : best_folds(init)) {
+    if (run.values.at(fold_key).integer() == fold.integer()) return run.run;
+  }
+  return init;
+}
+
 }  // namespace
 
 void choose_init_checkpoint(JobSpec& job, const Tree& recorded) {
@@ -136,7 +148,7 @@ void choose_init_checkpoint(JobSpec& job, const Tree& recorded) {
   std::string chosen = recorded.get("train").text_or("init", "");
   if (!chosen.starts_with(as_written(std::filesystem::weakly_canonical(init) / ""))) {
     if (!std::filesystem::is_directory(init)) return;
-    chosen = as_written(choose_checkpoint(init));
+    chosen = as_written(choose_checkpoint(own_fold_in(init, job)));
   }
   Section train = job.section("train");
   train.table().set("init", chosen);

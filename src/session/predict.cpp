@@ -8,6 +8,7 @@
 #include "convoy/base/progress.h"
 #include "inference_rank.h"
 #include "predict_inputs.h"
+#include "predicting_models.h"
 
 namespace convoy {
 namespace {
@@ -32,12 +33,13 @@ int64_t usual_micro_batch(const JobSpec& job, const ModelInputs& inputs,
       std::bit_floor(std::clamp<uint64_t>(lean_micro_batch_bytes / bytes, 1, 32)));
 }
 
-void refuse_own_input(const Path& output, const TrainedModel& model, const Dataset& rows) {
+void refuse_own_input(const Path& output, const PredictingModels& models, const Dataset& rows) {
   const auto is_output = [&](const Path& file) {
     std::error_code absent;
     return std::filesystem::equivalent(file, output, absent);
   };
-  if (is_output(model.weights().path()) || std::ranges::any_of(rows.info().files, is_output)) {
+  if (std::ranges::any_of(models.files(), is_output, &WeightFile::path) ||
+      std::ranges::any_of(rows.info().files, is_output)) {
     throw InputError("{} is being read by this command; choose another name for the output",
                      output);
   }
@@ -83,7 +85,8 @@ PredictResult predict_all(const Rank& rank, const PredictInputs& inputs, const P
 }  // namespace
 
 PredictResult predict(Session& session, const PredictOptions& options, const PredictionUse& use) {
-  TrainedModel model(options.model, dataset_override(options.inputs));
+  PredictingModels models(options.model, dataset_override(options.inputs));
+  TrainedModel& model = models.first();
   const JobSpec& job = model.job();
   require_predictor(job);
   start_inference_device(options.device, session, job.train);
@@ -92,7 +95,7 @@ PredictResult predict(Session& session, const PredictOptions& options, const Pre
   if (!session.is_first()) return {};
 
   const PredictInputs inputs = open_predict_inputs(options, model, session.threads);
-  refuse_own_input(options.output, model, *inputs.rows);
+  refuse_own_input(options.output, models, *inputs.rows);
   const int64_t rows = inputs.rows->info().rows;
   const int64_t micro_batch = options.batch > 0
                                   ? options.batch
@@ -100,15 +103,16 @@ PredictResult predict(Session& session, const PredictOptions& options, const Pre
   const int64_t slots =
       std::min<int64_t>(session.engine->stream_count(), ceil_div(rows, micro_batch));
   Graph graph = predictor_for(job, inputs.model, micro_batch, slots);
-  model.give_weights_to(graph);
+  models.give_weights_to(graph);
   const PredictionForm form(job.task.prediction, graph, inputs.model.like.classes);
   check_class_options(options, form, inputs.model);
-  const WriterOptions file{options.output, options.top, model.used_weights().step, options.force};
+  const WriterOptions file{options.output, options.top, models.used_weights().step, options.force};
   const auto writer =
       file.output.empty() ? nullptr : make_prediction_writer(file, form, inputs.names);
 
   const InferenceRank own(std::move(graph), session,
                           {.weights = &model.weights(),
+                           .members = models.files(),
                            .activation_bytes = options.batch > 0 ? 0 : lean_activation_bytes});
   ProgressBar bar("predicting", rows);
   PredictResult result = predict_all(own.rank(), inputs, form, [&](const Prediction& prediction) {
@@ -118,7 +122,7 @@ PredictResult predict(Session& session, const PredictOptions& options, const Pre
     if (options.shows_progress) bar.update(prediction.row + 1);
   });
   if (writer) writer->finish();
-  result.weights = model.used_weights();
+  result.weights = models.used_weights();
   result.scored_part = job.task.scored_part;
   result.output = options.output;
   return result;

@@ -24,6 +24,16 @@ ExitStatus end_all_ranks(Session& session, const RankFailure& failure) {
 
 Session::Session() : ranks(connect_ranks()) {}
 
+void Session::end_operation() {
+  if (transport) transport->finish();
+  wait_for_all_ranks();
+  folder.reset();
+  transport.reset();
+  host_engine.reset();
+  engine.reset();
+  earlier_seconds = seconds_since_process_start();
+}
+
 Error current_error() {
   try {
     throw;

@@ -145,6 +145,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   note_origin(task, asked.job.file, facts);
   facts.eval_is_test = workload.evaluates_on_test_data();
   options.facts = facts;
+  options.earlier_seconds = session.earlier_seconds;
   options.is_batch_job = task.has_value();
   options.pauses_on_signals = asked.pauses_on_signals;
   const ExitStatus status = train(setup.rank(), workload.data(), options, folder);

@@ -125,6 +125,10 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
 Tree with_weights(const UsedWeights& weights, const Tree& rest) {
   Tree tree = Tree::table(
       {{"model", weights.file.string()}, {"step", weights.step > 0 ? Tree(weights.step) : Tree()}});
+  if (!weights.folds.empty()) {
+    Tree& folds = tree.set("folds", Tree::list());
+    for (const UsedWeights& fold : weights.folds) folds.push(with_weights(fold, Tree::table()));
+  }
   tree.merge(rest);
   return tree;
 }

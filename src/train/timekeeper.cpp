@@ -19,14 +19,15 @@ double usable_until(double end, double length) {
 
 }  // namespace
 
-Timekeeper::Timekeeper(const Deadline& deadline, int64_t batch, const Timings& earlier)
-    : deadline_(deadline),
-      usable_until_(usable_until(deadline.end, deadline.length)),
+Timekeeper::Timekeeper(const TrainingOptions& options, int64_t batch, const Timings& earlier)
+    : deadline_(options.deadline),
+      usable_until_(usable_until(deadline_.end, deadline_.length)),
       batch_(batch),
+      before_run_seconds_(options.earlier_seconds),
       save_seconds_(earlier.save_seconds) {}
 
 void Timekeeper::note_start_of_training() {
-  start_up_seconds_ = seconds_since_process_start();
+  start_up_seconds_ = seconds_since_process_start() - before_run_seconds_;
   checkpoint_seconds_ = 0;
   since_start_of_training_.restart();
 }
@@ -39,7 +40,7 @@ void Timekeeper::note_exchanges(double seconds) {
 void Timekeeper::note_step(double seconds, double waiting_for_data) {
   if (steps_++ == 0) {
     first_step_seconds_ = seconds;
-    start_seconds_ = seconds_since_process_start();
+    start_seconds_ = seconds_since_process_start() - before_run_seconds_;
   }
   all_steps_seconds_ += seconds;
   waiting_seconds_ += waiting_for_data;

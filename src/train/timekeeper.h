@@ -10,7 +10,7 @@ namespace convoy {
 class Timekeeper {
  public:
   /// `earlier` is what the last start measured.
-  Timekeeper(const Deadline& deadline, int64_t batch, const Timings& earlier);
+  Timekeeper(const TrainingOptions& options, int64_t batch, const Timings& earlier);
 
   /// All the time before this call counts as start-up.
   void note_start_of_training();
@@ -56,6 +56,7 @@ class Timekeeper {
   mutable double usable_until_;  // by monotonic_seconds()
   mutable double suspended_when_asked_ = 0;
   int64_t batch_;
+  double before_run_seconds_;  // what the process spent on a sweep's earlier points
 
   int64_t steps_ = 0;
   double all_steps_seconds_ = 0;

@@ -68,7 +68,7 @@ class Trainer {
         loader_(start_loader(rank, data, options.steps)),
         executor_(rank),
         variables_(rank),
-        times_(options.deadline, data.order.slots * data.order.micro_batch,
+        times_(options, data.order.slots * data.order.micro_batch,
                folder.summary().timings.value_or(Timings())),
         monitor_(rank, data, options, folder, times_),
         selector_(rank, data, options),

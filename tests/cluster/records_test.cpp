@@ -110,7 +110,7 @@ TEST_CASE("a sweep's status ranks its points, and averages the finished ones ove
   CHECK(best_point(folder.path()) == folder / "lr-0.5_seed-2");
   CHECK(sweep.points.at(1).last_job.value().why == "it was killed, and left no message");
   CHECK_FALSE(sweep.points.at(3).score);
-  CHECK(sweep.groups.at(0).mean == 0.5);
+  CHECK(sweep.groups.at(0).score.mean == 0.5);
   CHECK(to_json(to_tree(sweep.groups.at(1))) == R"({"values":{"optimizer.lr":0.1},"runs":0})");
 }
 

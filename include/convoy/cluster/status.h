@@ -57,12 +57,28 @@ struct RunStatus {
                 score)
 };
 
-/// The scores of those finished runs of a sweep that differ only in their seed.
-struct SeedGroup {
-  Tree values;
+/// The statistics of one score over several runs.
+struct Spread {
   int64_t runs = 0;
-  std::optional<double> mean, deviation;
-  CONVOY_FIELDS(values, runs, mean, deviation)
+  std::optional<double> mean;
+  std::optional<double> deviation;  ///< The sample standard deviation, which needs two runs.
+  CONVOY_FIELDS(runs, mean, deviation)
+};
+
+/// The points of a sweep that differ only in their fold, or if the sweep has no folds, in their
+/// seed. Only finished points count in its statistics.
+struct SweepGroup {
+  Tree values;   ///< The swept keys that its points share.
+  Spread score;  ///< Of the metric that ranks the sweep.
+  /// Each metric's Spread by its name, at the checkpoints that other commands use.
+  Tree eval, test;
+  /// Only over folds: the names of its points, and of the folds that it has not finished.
+  std::optional<std::vector<std::string>> points, unfinished;
+  CONVOY_FIELDS(values, score.runs, score.mean, score.deviation, eval, test, points, unfinished)
+
+  /// "optimizer.lr=0.1", or "all" if no other key is swept.
+  std::string name() const;
+  bool lacks_folds() const { return unfinished && !unfinished->empty(); }
 };
 
 struct SweepStatus {
@@ -72,10 +88,16 @@ struct SweepStatus {
   std::vector<JobStatus> jobs;
   std::vector<std::string> advice;
   std::string metric;
+  /// Folds are scored on different data, so a sweep over them has no best point. It has a best
+  /// group among those that have finished all their folds.
   Nullable<std::string> best_point;
-  std::vector<RunStatus> points;  ///< The best comes first, as in `groups`.
-  std::vector<SeedGroup> groups;
-  CONVOY_FIELDS(run, state, counts, jobs, advice, metric, best_point, points, groups)
+  std::optional<int64_t> folds;  ///< How many folds the sweep varies, if several.
+  Tree best_group;               ///< The `values` of that group, which is the first.
+  /// The best comes first, as in `groups`. Folds follow the order of their groups.
+  std::vector<RunStatus> points;
+  std::vector<SweepGroup> groups;
+  CONVOY_FIELDS(run, state, counts, jobs, advice, metric, best_point, folds, best_group, points,
+                groups)
 };
 
 /// Adds the points to the sweep's index in `root`. Throws InputError if that is a run's folder.
@@ -86,8 +108,23 @@ bool is_sweep_folder(const Path& folder);
 std::vector<SweepPoint> read_sweep(const Path& root);
 
 /// The folder of the point that `convoy status` ranks first, which it also logs. It asks no
-/// scheduler. Throws InputError if no point has a score.
+/// scheduler. Throws InputError if no point has a score, or if the sweep is over folds.
 Path best_point(const Path& root);
+
+constexpr const char* fold_key = "data.fold";
+
+/// Whether the folder holds a sweep whose points differ in their fold.
+bool is_sweep_over_folds(const Path& folder);
+
+/// A sweep's ranking and groups, from its points' summaries alone. It asks no scheduler.
+SweepStatus rank_sweep(const Path& root);
+
+/// The points of the best group of a sweep over folds, in the order of their folds. The choice is
+/// logged. Throws InputError if no group has finished all its folds.
+std::vector<RunStatus> best_folds(const Path& root);
+
+/// Gives each metric's Spread by its name. Each of the `scores` is one evaluation's table.
+Tree spreads_of(const std::vector<Tree>& scores);
 
 /// Reads the folder of a run or a sweep, and asks the scheduler about its jobs. It writes nothing.
 /// Throws InputError for any other folder.

@@ -19,11 +19,18 @@ struct ReportedRun {
                 summary.peak_rss_bytes, phase_seconds, layer_times.layers, history)
 };
 
+/// The statistics of a sweep over folds, of which the page shows several points.
+struct ReportedFolds {
+  SweepStatus sweep;
+  CONVOY_FIELDS(sweep.run, sweep.metric, sweep.folds, sweep.best_group, sweep.groups)
+};
+
 struct Report {
   Path file;
   int64_t bytes = 0;
   std::vector<ReportedRun> runs;
-  CONVOY_FIELDS(file, bytes, runs)
+  std::vector<ReportedFolds> folds;
+  CONVOY_FIELDS(file, bytes, runs, folds)
 };
 
 /// Each folder is a run's or a sweep's, in any state. Throws InputError for other folders, for

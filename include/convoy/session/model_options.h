@@ -23,9 +23,11 @@ struct DeviceOptions {
 struct UsedWeights {
   Path file;
   int64_t step = 0;  ///< It is 0 if the file does not record one.
+  /// For the mean of a sweep's folds, `file` is the sweep's folder, and these are its models.
+  std::vector<UsedWeights> folds;
 };
 
-/// A table of `model` and `step`, followed by the keys of `rest`.
+/// A table of `model`, `step` and any `folds`, followed by the keys of `rest`.
 Tree with_weights(const UsedWeights& weights, const Tree& rest);
 
 }  // namespace convoy

@@ -13,7 +13,7 @@ namespace convoy {
 
 /// An operation that runs on ranks keeps its engine, transport and run folder here, because they
 /// must outlive its failure: the folder is told of the failure, and messages that are under way may
-/// still touch the engine's memory. A session serves one such operation.
+/// still touch the engine's memory. A session serves one such operation at a time.
 struct Session {
   /// Connects the ranks that the launcher started. Without a launcher this process is the only one.
   Session();
@@ -24,6 +24,10 @@ struct Session {
   /// Returns once all ranks have called it. If one has failed, the first rank throws its error.
   void wait_for_all_ranks() const { all_gather_text(*ranks, "here"); }
 
+  /// Releases what a finished operation holds, so that another can follow. All ranks call this
+  /// together.
+  void end_operation();
+
   SuspensionWatch suspensions;
   std::unique_ptr<Communicator> ranks;
   std::optional<IdleWatchdog> watchdog;  ///< It can end the process, so only a program starts it.
@@ -31,7 +35,8 @@ struct Session {
   std::unique_ptr<Transport> transport;
   std::unique_ptr<Engine> host_engine;  ///< Updates what a GPU's plan leaves in RAM.
   std::optional<RunFolder> folder;
-  int threads = 1;  ///< The threads of this rank.
+  int threads = 1;             ///< The threads of this rank.
+  double earlier_seconds = 0;  ///< How much of this process's time earlier operations took.
   int gpu_architecture = 0;
   int ranks_on_gpu = 1;        ///< The most ranks that share any one GPU.
   int64_t gpu_free_bytes = 0;  ///< This rank's share, once the engine and the transport run.

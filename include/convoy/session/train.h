@@ -22,4 +22,13 @@ struct TrainResult {
 /// a checkpoint of this job, training goes on from there.
 TrainResult train(Session& session, const TrainOptions& asked);
 
+/// Whether the options name a job with a [sweep], and none of its points.
+bool is_whole_sweep(const JobOptions& job);
+
+/// Trains a sweep's points one after another, and calls `use` with each one's result. It stops at a
+/// point that pauses. It passes over those that have diverged, and then ends as a `failure`. The
+/// result has the sweep's folder, and no summary.
+TrainResult train_sweep(Session& session, const TrainOptions& asked,
+                        const std::function<void(const TrainResult&)>& use);
+
 }  // namespace convoy

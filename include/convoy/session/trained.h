@@ -9,7 +9,8 @@ namespace convoy {
 
 /// The file of weights that `source` stands for. That is `source` itself if it is a file. In a run,
 /// or a sweep's best point, it is the `wanted` checkpoint: "last", "best" or a step. The default is
-/// the best if the run has selected one, and otherwise the last. The choice is logged.
+/// the best if the run has selected one, and otherwise the last. The choice is logged. A sweep
+/// over folds has no best point, and is refused.
 Path choose_checkpoint(const Path& source, const std::string& wanted = "");
 
 /// Whether `data` has the fingerprint of the data that the weights were trained on. Data that

@@ -41,6 +41,8 @@ struct TrainingOptions {
   Deadline deadline;                   ///< Needed on the first rank.
   bool is_batch_job = false;           ///< Whether a scheduler runs it.
   bool pauses_on_signals = false;  ///< Whether to call let_signals_pause() before the first step.
+  double earlier_seconds =
+      0;  ///< This process's time before the run, which is no part of its start-up.
   std::function<int64_t()> used_gpu_bytes;  ///< Optional: what the first rank's card holds now.
   RunSummary facts;  ///< What the summary says of this start: its device, its job, its plan.
 };

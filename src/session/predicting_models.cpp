@@ -1,0 +1,60 @@
+#include "predicting_models.h"
+
+#include "convoy/base/log.h"
+#include "convoy/cluster/status.h"
+#include "convoy/model/ensemble.h"
+
+namespace convoy {
+namespace {
+
+/// Predictions for a dataset have that as their job's test data.
+void warn_of_training_folds(const DataSpec& data) {
+  if (!data.test) return;
+  for (const PartSpec& input : data.test->parts) {
+    const auto has_its_file = [&](const PartSpec& trained) {
+      std::error_code absent;
+      return std::filesystem::equivalent(trained.file, input.file, absent);
+    };
+    if (!contains(input.split, "fold") || std::ranges::none_of(data.train.parts, has_its_file)) {
+      continue;
+    }
+    return log_warning(
+        "the other folds' models were trained on {}:{}, so the mean does better there than on new "
+        "data; for held-out predictions, give the folder of that one fold",
+        input.file, input.split);
+  }
+}
+
+}  // namespace
+
+PredictingModels::PredictingModels(const ModelOptions& options, const std::vector<Override>& more)
+    : source_(options.source) {
+  if (!is_sweep_over_folds(source_)) {
+    models_.emplace_back(options, more);
+    return;
+  }
+  ModelOptions of_fold = options;
+  for (const RunStatus& fold : best_folds(source_)) {
+    of_fold.source = fold.run;
+    models_.emplace_back(of_fold, more);
+  }
+  warn_of_training_folds(first().job().data);
+}
+
+std::vector<const WeightFile*> PredictingModels::files() const {
+  return transformed(models_, [](const TrainedModel& model) { return &model.weights(); });
+}
+
+UsedWeights PredictingModels::used_weights() const {
+  if (models_.size() == 1) return models_.front().used_weights();
+  return {.file = source_, .folds = transformed(models_, &TrainedModel::used_weights)};
+}
+
+void PredictingModels::give_weights_to(Graph& predictor) {
+  if (models_.size() == 1) return first().give_weights_to(predictor);
+  std::vector<Graph> members;
+  for (const TrainedModel& model : models_) model.give_weights_to(members.emplace_back(predictor));
+  predictor = average_predictors(members, first().job().task.prediction);
+}
+
+}  // namespace convoy

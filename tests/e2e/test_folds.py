@@ -1,0 +1,155 @@
+"""A sweep over folds: training them all, their statistics, and the mean of their predictions."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from support import read_safetensors, read_summary, sets, write_arrays
+
+FOLDS = range(3)
+JOB = """
+data = { train = "folds.h5", test = "folds.h5:test" }
+networks.model.layers = [{ type = "conv", channels = 4, kernel = 3 }, { type = "batch_norm" },
+  { type = "flatten" }, { type = "dense", units = 3 }]
+optimizer = { type = "sgd", lr = 0.1 }
+train = { steps = 4, batch = 8, micro_batch = 4, select_by = "loss" }
+sweep = { "data.fold" = [0, 1, 2] }
+"""
+FLAGS = ["--device", "cpu", "--threads", 1]
+
+
+@pytest.fixture
+def test_split(tmp_path):
+    """Writes job.toml and its data."""
+    random = np.random.default_rng(0)
+
+    def split(rows):
+        return {
+            "images": random.integers(256, size=(rows, 5, 6, 2), dtype=np.uint8),
+            "labels": np.arange(rows) % 3,
+            "targets": random.integers(2, size=(rows, 3)).astype(np.float32),
+            "masks": random.integers(3, size=(rows, 5, 6), dtype=np.uint8),
+        }
+
+    test = split(5)
+    write_arrays(tmp_path / "folds.h5", test=test, **{f"fold{k}": split(7) for k in FOLDS})
+    (tmp_path / "job.toml").write_text(JOB)
+    return test
+
+
+def train(convoy, *settings, point=None, **options):
+    chosen = ["--point", point] if point else []
+    flags = [*FLAGS, *sets(*settings), *chosen, "--json"]
+    return convoy("train", "job.toml", "--run-dir", "cv", *flags, **options)
+
+
+def predicted(convoy, model, name, *flags, **options):
+    convoy("predict", model, "folds.h5:test", "-o", "out.h5", "--force", *flags, **options)
+    with h5py.File(convoy.folder / "out.h5") as file:
+        return file[name][:]
+
+
+def spread(values):
+    exact = {"runs": len(values), "mean": np.mean(values), "deviation": np.std(values, ddof=1)}
+    return pytest.approx(exact, rel=1e-6)
+
+
+def test_one_command_trains_all_folds_and_sums_them_up(convoy, test_split, tmp_path):
+    train(convoy, point=2)
+    alone = read_summary(tmp_path / "cv/fold-1")["weights_hash"]
+    for command in (["predict", "cv", "folds.h5:test"], ["eval", "cv"]):
+        assert "unfinished folds: fold-0, fold-2" in convoy.refusal(*command)
+    [group] = convoy.json("status", "cv")["groups"]
+    assert (group["runs"], group["unfinished"]) == (1, ["fold-0", "fold-2"])
+
+    shutil.rmtree(tmp_path / "cv")
+    status = json.loads(train(convoy, ranks=2).stdout)
+    summaries = [read_summary(tmp_path / f"cv/fold-{k}") for k in FOLDS]
+    assert summaries[1]["weights_hash"] == alone
+    assert (status["best_point"], status["folds"], status["best_group"]) == (None, 3, {})
+    assert [point["point"] for point in status["points"]] == ["fold-0", "fold-1", "fold-2"]
+    [group] = status["groups"]
+    evaluated = convoy.json("eval", "cv")
+    assert [fold["data"][-5:] for fold in evaluated["folds"]] == ["fold0", "fold1", "fold2"]
+    for metric in ("loss", "accuracy"):
+        wanted = spread([summary["best_eval"][metric] for summary in summaries])
+        assert group["eval"][metric] == wanted
+        assert evaluated["over_folds"][metric] == wanted
+        assert group["test"][metric] == spread([summary["test"][metric] for summary in summaries])
+
+    mean, deviation = group["mean"], group["deviation"]
+    lines = [line.split() for line in convoy("status", "cv").stdout.splitlines()]
+    assert ["loss", f"{mean:.4f}", f"{deviation:.4f}", "3", "of", "3"] in lines
+    assert convoy.json("report", "cv")["folds"][0]["groups"] == [group]
+    assert f"{mean:.4g} ± {deviation:.4g}" in (tmp_path / "report.html").read_text()
+
+
+def test_the_best_group_goes_by_its_mean_over_all_folds(convoy, test_split, tmp_path):
+    train(convoy, "sweep.optimizer.lr=[0.1, 0.2, 0.3]", "train.steps=1")
+    # The best point is in the worst group, and the best mean so far lacks a fold.
+    losses = {0.1: [0.1, 5, 5], 0.2: [2, 3, 1], 0.3: [0.5, 0.5, 9]}
+    for point in convoy.json("status", "cv")["points"]:
+        lr, fold = point["values"]["optimizer.lr"], point["values"]["data.fold"]
+        summary = read_summary(tmp_path / point["run"])
+        summary["best"]["value"] = losses[lr][fold]
+        summary["state"] = "paused" if (lr, fold) == (0.3, 2) else "done"
+        (tmp_path / point["run"] / "summary.json").write_text(json.dumps(summary))
+    status = convoy.json("status", "cv")
+    assert [group["values"]["optimizer.lr"] for group in status["groups"]] == [0.2, 0.1, 0.3]
+    assert status["best_group"] == {"optimizer.lr": 0.2}
+    used = convoy.json("predict", "cv", "folds.h5:test")["folds"]
+    assert [fold["model"].split("/")[1] for fold in used] == status["groups"][0]["points"]
+
+
+def test_no_fold_stands_for_the_sweep_but_a_jobs_own(convoy, test_split, tmp_path):
+    train(convoy)
+    refused = convoy.refusal("export", "cv", "-o", "model.safetensors")
+    assert "none is the best" in refused
+    assert "such as cv/fold-0" in refused
+    convoy("train", "job.toml", "--run-dir", "next", "--point", 3, *FLAGS, *sets("train.init=cv"))
+    assert "cv/fold-2/checkpoints" in (tmp_path / "next/fold-2/job.toml").read_text()
+    assert "were trained on" in convoy("predict", "cv", "folds.h5:fold1").stderr
+    assert "were trained on" not in convoy("predict", "cv", "folds.h5:test").stderr
+
+
+def test_a_diverged_point_does_not_hold_up_the_others_for_good(convoy, test_split):
+    sweep = "sweep={ optimizer.lr = [1e30, 0.1] }"
+    train(convoy, sweep, "data.fold=0", status=1)
+    again = train(convoy, sweep, "data.fold=0", status=1)
+    assert "has diverged, and is left out" in again.stderr
+    assert json.loads(again.stdout)["counts"] == {"failed": 1, "done": 1}
+
+
+@pytest.mark.parametrize(
+    ("settings", "array", "device"),
+    [
+        ([], "probabilities", "cpu"),
+        ([], "probabilities", "cuda"),
+        (["task.multi_label=true", "task.average=0.9"], "probabilities", "cpu"),
+        (["task.type=regress", "task.loss=l1", "task.standardize=true"], "values", "cpu"),
+    ],
+)
+def test_predict_gives_the_mean_of_the_folds(convoy, test_split, request, settings, array, device):
+    env = request.getfixturevalue("gpu")() if device == "cuda" else None
+    train(convoy, *settings)
+    singles = [predicted(convoy, f"cv/fold-{k}", array) for k in FOLDS]
+    assert np.abs(singles[0] - singles[1]).max() > 0.01
+    found = predicted(convoy, "cv", array, "--device", device, env=env)
+    np.testing.assert_allclose(found, np.mean(singles, 0), rtol=1e-4, atol=1e-6)
+
+
+def test_masks_follow_the_mean_probabilities(convoy, test_split, tmp_path):
+    layers = "networks.model.layers=[{type='conv', channels=3, kernel=1}]"
+    train(convoy, "task.type=segment", layers, "optimizer.lr=20")
+    logits = []
+    for k in FOLDS:
+        convoy("export", f"cv/fold-{k}", "-o", "model.safetensors")
+        weights = read_safetensors(tmp_path / "model.safetensors")
+        pixels = test_split["images"] / 255
+        logits.append(pixels @ weights["0.weight"][:, :, 0, 0].T + weights["0.bias"])
+    probabilities = np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
+    wanted = probabilities.mean(0).argmax(-1)
+    assert (wanted != np.mean(logits, 0).argmax(-1)).any()
+    np.testing.assert_array_equal(predicted(convoy, "cv", "masks"), wanted)
