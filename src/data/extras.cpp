@@ -208,7 +208,7 @@ void Extras::read_captions(Range stored, int32_t* out) const {
   }
 }
 
-void Extras::write_targets(int64_t row, std::span<const double> values, float* out) {
+void Extras::write_targets(int64_t row, std::span<const double> values, float* out) const {
   for (int64_t i = 0; i < std::ssize(values); ++i) {
     const auto target = static_cast<float>(packing_.value_of(values[i]));
     if (std::isinf(target)) {

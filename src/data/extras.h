@@ -41,7 +41,7 @@ class Extras {
   void add_memory_to(DatasetInfo& info) const;
   void read_numbers(Range stored, int64_t limit, std::byte* out);
   void read_captions(Range stored, int32_t* out) const;
-  void write_targets(int64_t row, std::span<const double> values, float* out);
+  void write_targets(int64_t row, std::span<const double> values, float* out) const;
   void write_words(std::span<const Tree> captions, int32_t* out) const;
 
   h5::Array array_;

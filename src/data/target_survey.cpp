@@ -3,39 +3,83 @@
 #include <algorithm>
 #include <cmath>
 
+#include "convoy/data/cases.h"
 #include "visit_rows.h"
 
 namespace convoy {
+namespace {
+
+/// `values` are [position, target].
+void add_known_targets(std::span<const float> values, std::vector<TargetStatistics>& targets) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (std::isnan(values[i])) continue;
+    TargetStatistics& own = targets[i % targets.size()];
+    own.add(values[i]);
+    own.lowest = std::min<double>(own.lowest, values[i]);
+    own.highest = std::max<double>(own.highest, values[i]);
+  }
+}
+
+/// Runs of one length, which are spread evenly over `rows` rows with `row_bytes` of targets each.
+std::vector<Range> runs_to_survey(int64_t rows, int64_t row_bytes, SurveyExtent extent) {
+  constexpr int64_t sample_bytes = 32 << 20;
+  constexpr int64_t most_runs = 64;
+  const int64_t sampled = ceil_div(sample_bytes, row_bytes);
+  if (extent == SurveyExtent::whole || sampled >= rows) return {{0, rows}};
+  std::vector<Range> runs(std::min(sampled, most_runs));
+  for (int64_t i = 0; i < std::ssize(runs); ++i) {
+    const int64_t first = share_of({0, rows}, std::ssize(runs), i).begin;
+    runs[i] = {first, first + sampled / std::ssize(runs)};
+  }
+  return runs;
+}
+
+void survey_rows(Dataset& dataset, SurveyExtent extent, std::vector<TargetStatistics>& targets) {
+  const Field& extra = dataset.info().extra;
+  const std::vector<Range> runs = runs_to_survey(dataset.info().rows, extra.bytes(), extent);
+  const RowRuns run_at = [&](int64_t i) { return i < std::ssize(runs) ? runs[i] : Range(); };
+  visit_rows(dataset, run_at, runs[0].size(), {extra},
+             [&](int64_t /*row*/, const RowBuffer& buffer, int64_t place) {
+               add_known_targets(
+                   std::span(buffer.find<float>(field::targets, place), element_count(extra.shape)),
+                   targets);
+             });
+}
+
+/// A case may be too large to hold, so it is read in slabs of whole lines or slices.
+void survey_case(Cases& cases, int64_t index, std::vector<TargetStatistics>& targets) {
+  constexpr int64_t slab_values = 1 << 19;
+  const auto [depth, height, width] = cases.at(index).extents;
+  const int64_t lines = ceil_div(slab_values, width * std::ssize(targets));
+  const int64_t slices = std::max<int64_t>(lines / height, 1);
+  std::vector<float> values;
+  for (int64_t z = 0; z < depth; z += slices) {
+    for (int64_t y = 0; y < height; y += lines) {
+      const Box box{{z, y, 0}, {std::min(slices, depth - z), std::min(lines, height - y), width}};
+      values.resize(positions_in(box.size) * targets.size());
+      cases.read_extra(index, box, reinterpret_cast<std::byte*>(values.data()));
+      add_known_targets(values, targets);
+    }
+  }
+}
+
+void survey_cases(Cases& cases, SurveyExtent extent, std::vector<TargetStatistics>& targets) {
+  const int64_t case_bytes = positions_in(cases.at(0).extents) * cases.format().extra_bytes();
+  for (const Range run : runs_to_survey(cases.count(), case_bytes, extent)) {
+    for (int64_t index = run.begin; index < run.end; ++index) survey_case(cases, index, targets);
+  }
+}
+
+}  // namespace
 
 std::vector<TargetStatistics> survey_targets(Dataset& dataset, int64_t targets,
                                              SurveyExtent extent) {
-  constexpr int64_t sample_bytes = 32 << 20;
-  constexpr int64_t most_sampled_runs = 64;
-  const DatasetInfo& info = dataset.info();
-  const int64_t rows = extent == SurveyExtent::whole
-                           ? info.rows
-                           : std::min(info.rows, ceil_div(sample_bytes, info.extra.bytes()));
-  const int64_t run_count = rows == info.rows ? 1 : std::min(rows, most_sampled_runs);
-  const int64_t run_rows = rows / run_count;
-  const RowRuns runs = [&](int64_t index) {
-    if (index >= run_count) return Range();
-    const int64_t first = share_of({0, info.rows}, run_count, index).begin;
-    return Range{first, first + run_rows};
-  };
-
   std::vector<TargetStatistics> all(targets);
-  const int64_t width = element_count(info.extra.shape);
-  const auto take_in = [&](int64_t /*row*/, const RowBuffer& buffer, int64_t place) {
-    const auto* values = buffer.find<float>(field::targets, place);
-    for (int64_t i = 0; i < width; ++i) {
-      if (std::isnan(values[i])) continue;
-      TargetStatistics& own = all[i % targets];
-      own.add(values[i]);
-      own.lowest = std::min<double>(own.lowest, values[i]);
-      own.highest = std::max<double>(own.highest, values[i]);
-    }
-  };
-  visit_rows(dataset, runs, run_rows, {info.extra}, take_in);
+  if (StoredCases* cases = dataset.cases()) {
+    survey_cases(*cases, extent, all);
+  } else {
+    survey_rows(dataset, extent, all);
+  }
   return all;
 }
 

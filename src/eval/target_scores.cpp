@@ -56,6 +56,7 @@ class TargetScorer : public Scorer {
     constexpr int64_t most_plotted = 16;
     if (values.shape.size() == 2 && values.columns() <= most_plotted)
       kept_per_row = 2 * values.columns();
+    scratch_bytes = kept_per_row * most_points * 2 * int64_t{sizeof(Tree)};
     flops_per_row =
         64 * static_cast<double>(values.elements()) / static_cast<double>(values.shape[0]);
   }
@@ -88,9 +89,10 @@ class TargetScorer : public Scorer {
   }
 
  private:
+  static constexpr int64_t most_points = 200;
+
   /// Of evenly spaced rows, as far as the target is known in them.
   Tree points_of(int64_t target, std::span<const float> kept, int64_t rows) const {
-    constexpr int64_t most_points = 200;
     const int64_t count = std::min(rows, most_points);
     std::vector<float> truth;
     std::vector<float> predicted;

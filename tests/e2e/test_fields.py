@@ -159,3 +159,21 @@ def test_a_u_net_learns_a_packed_field_with_gaps_in_its_own_units(convoy, tmp_pa
     assert (scored["name"], scored["samples"]) == ("sst", known.sum())
     assert scored["mae"] == pytest.approx(np.abs(values[known] - truth).mean(), rel=1e-3)
     assert 1 - np.mean((values[known] - truth) ** 2) / truth.var() > 0.9
+
+
+def test_patches_are_standardised_by_their_whole_cases(convoy, tmp_path):
+    inputs, fields = make_arrays((5, 6, 7), 2)
+    fields[:, :2, :, :, 0] = np.nan
+    save(tmp_path, {"data.h5": {"x": channels_first(inputs), "y": channels_first(fields)}})
+    (tmp_path / "job.toml").write_text("""
+        data = { train = "data.h5", patch = { size = [2, 8, 2] } }
+        task = { type = "regress", standardize = true }
+        networks.model.layers = [{ type = "conv", channels = 2, kernel = 1 }]
+        optimizer = { type = "adam" }
+        train = { steps = 2, batch = 4 }
+    """)
+    convoy.train("job.toml", "run")
+    values = fields.reshape(-1, 2)
+    with h5py.File(tmp_path / "run/checkpoints/step-2.h5") as file:
+        wanted = np.array([np.nanmean(values, 0), np.nanstd(values, 0)])
+        assert file["state/target_scaling"][:] == pytest.approx(wanted, rel=1e-6)

@@ -19,7 +19,8 @@ enum class SurveyExtent {
   whole
 };
 
-/// Reads no images. A row's targets are taken as [position, target], with `targets` in all.
+/// Reads no images. A row's targets are taken as [position, target], with `targets` in all. Where
+/// the rows are patches, it surveys their whole cases, as they are stored.
 std::vector<TargetStatistics> survey_targets(Dataset& dataset, int64_t targets,
                                              SurveyExtent extent);
 
