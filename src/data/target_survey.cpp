@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/data/cases.h"
+#include "cases/summary_pass.h"
 #include "visit_rows.h"
 
 namespace convoy {
@@ -46,20 +46,12 @@ void survey_rows(Dataset& dataset, SurveyExtent extent, std::vector<TargetStatis
              });
 }
 
-/// A case may be too large to hold, so it is read in slabs of whole lines or slices.
 void survey_case(Cases& cases, int64_t index, std::vector<TargetStatistics>& targets) {
-  constexpr int64_t slab_values = 1 << 19;
-  const auto [depth, height, width] = cases.at(index).extents;
-  const int64_t lines = ceil_div(slab_values, width * std::ssize(targets));
-  const int64_t slices = std::max<int64_t>(lines / height, 1);
   std::vector<float> values;
-  for (int64_t z = 0; z < depth; z += slices) {
-    for (int64_t y = 0; y < height; y += lines) {
-      const Box box{{z, y, 0}, {std::min(slices, depth - z), std::min(lines, height - y), width}};
-      values.resize(positions_in(box.size) * targets.size());
-      cases.read_extra(index, box, reinterpret_cast<std::byte*>(values.data()));
-      add_known_targets(values, targets);
-    }
+  for (const Box& slab : slabs_of(cases, index)) {
+    values.resize(positions_in(slab.size) * targets.size());
+    cases.read_extra(index, slab, reinterpret_cast<std::byte*>(values.data()));
+    add_known_targets(values, targets);
   }
 }
 

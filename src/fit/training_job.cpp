@@ -8,7 +8,12 @@
 namespace convoy {
 
 int64_t TrainingJob::eval_every() const {
-  return job_.train.eval_every > 0 ? job_.train.eval_every : data_.order.steps_per_epoch();
+  if (job_.train.eval_every > 0) return job_.train.eval_every;
+  const int64_t epoch = data_.order.steps_per_epoch();
+  if (!job_.data.patch) return epoch;
+  // An epoch has one patch of each case, but an evaluation covers whole cases with windows. A
+  // window costs about a third of a patch, so evaluations take up to a tenth of the time.
+  return round_up(std::max<int64_t>(ceil_div(3 * data_.eval_rows(), job_.train.batch), 1), epoch);
 }
 
 std::string TrainingJob::data_signature() const {

@@ -88,7 +88,7 @@ std::optional<PatchSpec> read_patch(Section& data, const TaskSpec& task) {
     return std::nullopt;
   }
   const bool has_masks = task.content.kind == RowContent::Kind::mask;
-  if (!has_masks && (task.content.kind != RowContent::Kind::targets || task.type == "classify")) {
+  if (!has_masks && task.prediction != PredictionKind::values) {
     data.fail_at("patch",
                  "the task \"{}\" takes no 'patch', which is for masks and for targets at every "
                  "position; for a random part of each image, set augment.crop",

@@ -1,5 +1,7 @@
 #include "convoy/session/bench.h"
 
+#include <algorithm>
+
 #include "convoy/engine/cpu.h"
 #include "convoy/plan/work.h"
 #include "devices.h"
@@ -17,7 +19,10 @@ BenchResult bench(Session& session, const BenchOptions& options) {
   const Rank& rank = setup.rank();
   TimingOptions timing = options.timing;
   if (options.loader) {
-    if (timing.steps == 0) timing.steps = workload.data().order.steps_per_epoch();
+    // An epoch of patches from a few cases would time only the readers' start.
+    const int64_t least_steps = job.data.patch ? 100 : 1;
+    if (timing.steps == 0)
+      timing.steps = std::max(workload.data().order.steps_per_epoch(), least_steps);
     return {.loader = time_loader(rank, workload.data(), timing), .facts = to_tree(facts)};
   }
   BenchResult result{.times = time_steps(rank, workload.data(), timing),

@@ -10,7 +10,9 @@
 #include <utility>
 
 #include "convoy/base/error.h"
+#include "convoy/data/case_writer.h"
 #include "convoy/data/dataset_writer.h"
+#include "convoy/data/patches.h"
 #include "support/catch.h"
 #include "support/scratch.h"
 
@@ -339,6 +341,45 @@ TEST_CASE("a loader allocates what it announces, and only while it is constructe
       dataset->info().scratch_bytes +
       (readers - 1) * (Loader::bytes_per_further_reader(*dataset, spec, 3) - reader_resident_bytes);
   CHECK(std::abs(constructed - before - announced) < int64_t{2048} * readers);
+}
+
+TEST_CASE("a loader of patches allocates what it announces, and only while it is constructed") {
+  const ScratchFolder folder;
+  // The second size makes the cases rows of one size.
+  const std::vector<Case> cases{
+      {"a", {20, 40, 50}, {1, 1, 2}},
+      {"b", GENERATE(Extents{9, 33, 70}, Extents{20, 40, 50}), {2, 1, 1}}};
+  CaseWriter writer(folder / "a.h5", {.classes = {"no", "yes"}, .deflated = GENERATE(false, true)},
+                    {.axes = 3}, {{"train", cases}});
+  for (int64_t index = 0; index < 2; ++index) {
+    const auto [depth, height, width] = cases[index].extents;
+    writer.write(0, index,
+                 *writer.prepare(Image({height, width, 1, DType::u8, depth}),
+                                 std::vector<uint16_t>(depth * height * width, 1)));
+  }
+  writer.publish();
+  const auto dataset = training_patches(
+      open_cases({{.file = folder / "a.h5", .content = {.kind = RowContent::Kind::mask}}}),
+      {.size = {16}, .foreground = 0.5, .spacing = {1.5}, .intensities = {{.z_score = true}}}, 1,
+      true);
+  RowBuffer first(dataset->info().fields(), 1);
+  dataset->read({0, 1}, first, 0);  // The first read sets up the index of chunks.
+
+  const OrderSpec spec{.rows = 3,
+                       .row_bytes = dataset->info().row_bytes(),
+                       .slots = 3,
+                       .shuffle = false,
+                       .is_endless = true};
+  const int64_t before = allocated_bytes;
+  Loader loader(*dataset, spec, {1, 3}, {0, 20}, 0, nullptr, CacheUse::first_rows, {4, 2});
+  const int64_t constructed = allocated_bytes;
+  for (int step = 0; step < 20; ++step) loader.next();
+  const int64_t finished = allocated_bytes;
+  CHECK(finished == constructed);
+  const int64_t announced =
+      Loader::bytes_needed(spec, 2) + dataset->info().scratch_bytes +
+      3 * (Loader::bytes_per_further_reader(*dataset, spec, 2) - reader_resident_bytes);
+  CHECK(std::abs(constructed - before - announced) < 8192);
 }
 
 TEST_CASE("synthetic rows depend only on their number") {

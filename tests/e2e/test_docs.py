@@ -131,6 +131,7 @@ def test_the_reference_has_every_command_and_flag(convoy):
         ("[data]", "data.", []),
         ("[data]", "data.train.", ['data.train={ file = "small.h5" }']),
         ("[data]", "data.train.", ["data.train={ synthetic = [4, 4, 1] }"]),
+        ("[data.patch]", "data.patch.", ["task.type=segment"]),
         ("[data.augment]", "data.augment.", []),
         ("[data.augment]", "data.augment.resized_crop.", ["data.augment={}"]),
         ("[data.augment]", "data.augment.rotation.", []),

@@ -73,6 +73,9 @@ class Cases {
 
   /// The most that reading the image and the extra of a box of that size takes, in any case.
   virtual ReadCost cost_of(const Extents& /*size*/) const { return {}; }
+
+  /// The extents of the blocks in which the cases are stored, and which are fetched whole.
+  virtual Extents grain() const { return {1, 1, 1}; }
 };
 
 /// A case's image decides these alone, so a file and its converted form are normalised alike.

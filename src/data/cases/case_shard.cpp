@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../foreign/locate.h"
 #include "convoy/io/hdf5/chunks.h"
+#include "foreign/locate.h"
 
 namespace convoy {
 namespace {

@@ -18,8 +18,6 @@ class CaseShard {
   virtual void read_image(int64_t index, const Box& box, std::byte* out) = 0;
   virtual void read_extra(int64_t index, const Box& box, int64_t limit, std::byte* out) = 0;
   virtual ReadCost cost_of(const Extents& size) const = 0;
-
-  /// The extents of the blocks that are fetched whole.
   virtual Extents grain() const = 0;
 
   /// Throws if a part of an array was never written. It must not have left the library.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <deque>
 
-#include "../dataset_files.h"
-#include "../foreign/locate.h"
-#include "../mask_decoder.h"
 #include "convoy/base/error.h"
 #include "convoy/io/stream.h"
+#include "dataset_files.h"
+#include "foreign/locate.h"
+#include "mask_decoder.h"
 #include "stored_summaries.h"
 #include "tiles.h"
 

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <mutex>
 
-#include "../foreign/locate.h"
-#include "../shards.h"
 #include "case_shard.h"
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/base/units.h"
+#include "foreign/locate.h"
+#include "shards.h"
 #include "summary_pass.h"
 
 namespace convoy {
@@ -46,6 +46,7 @@ class FileCases final : public StoredCases {
   int64_t count() const override { return info_.rows; }
   const DatasetInfo& info() const override { return info_; }
   Concurrency concurrency() const override { return Concurrency::across_reads; }
+  Extents grain() const override { return shards_[0]->grain(); }
 
   const Case& at(int64_t index) const override {
     const auto [shard, own] = find(index);
@@ -230,12 +231,10 @@ class FileCases final : public StoredCases {
     info_.stored_hash = totals_.images;
   }
 
-  SummaryPass pass() { return {*this, shards_[0]->grain()}; }
-
   void describe_memory() {
     const int64_t channels = format().channels;
     info_.reading_bytes += 2 * count() * channels * int64_t{sizeof(ChannelStatistics)};
-    info_.summarising_bytes = pass().bytes();
+    info_.summarising_bytes = SummaryPass(*this).bytes();
     if (has_stored_summaries_) return;
     const int64_t samples = sample_starts_.back();
     info_.reading_bytes += (has_masks() ? samples * size_of(DType::i32) : 0) +
@@ -254,7 +253,7 @@ class FileCases final : public StoredCases {
     const bool bypassed = bypasses_page_cache_;
     bypasses_page_cache_ = bypassed || info_.bytes() > most_page_cache_bytes;
     SummaryTotals totals;
-    pass().run([&](int64_t index, const CaseSummary& summary) {
+    SummaryPass(*this).run([&](int64_t index, const CaseSummary& summary) {
       totals.add(index, at(index), summary);
       use(index, summary);
     });

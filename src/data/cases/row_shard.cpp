@@ -1,11 +1,11 @@
 // Rows of one size as cases, of which only the wanted boxes are read.
 #include <algorithm>
 
-#include "../split.h"
 #include "case_shard.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/box_copy.h"
 #include "convoy/io/read_pool.h"
+#include "split.h"
 
 namespace convoy {
 namespace {

@@ -7,10 +7,14 @@
 
 namespace convoy {
 
+/// The boxes in which a case is read line by line. Each has whole slices, or whole lines of one,
+/// and none is larger than the first.
+std::vector<Box> slabs_of(const Cases& cases, int64_t index);
+
 class SummaryPass {
  public:
-  /// The cases, which must outlive it, come from their files in whole blocks of `grain`.
-  SummaryPass(Cases& cases, const Extents& grain);
+  /// The cases must outlive it.
+  explicit SummaryPass(Cases& cases);
 
   /// The most memory that run() takes.
   int64_t bytes() const { return readers_ * bytes_per_reader_; }
@@ -19,13 +23,9 @@ class SummaryPass {
   void run(const std::function<void(int64_t, const CaseSummary&)>& use) const;
 
  private:
-  /// The size of the slabs in which a case is read. They have whole slices, or whole lines of one.
-  Extents slab_of(const Extents& extents) const;
   CaseSummary summarise(int64_t index) const;
 
   Cases& cases_;
-  Extents grain_;
-  int64_t position_bytes_;
   int64_t scratch_bytes_ = 0;
   int64_t bytes_per_reader_ = 0;
   int readers_ = 1;

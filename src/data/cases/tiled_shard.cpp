@@ -2,13 +2,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "../foreign/locate.h"
-#include "../mask_decoder.h"
 #include "case_shard.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/hdf5/chunks.h"
 #include "convoy/io/read_pool.h"
+#include "foreign/locate.h"
+#include "mask_decoder.h"
 #include "tiles.h"
 
 namespace convoy {
