@@ -5,6 +5,7 @@
 #include "convoy/base/units.h"
 #include "convoy/fit/forecast.h"
 #include "convoy/os/cores.h"
+#include "convoy/os/limits.h"
 #include "flags.h"
 
 namespace convoy::cli {
@@ -60,6 +61,8 @@ std::vector<Option> conversion_flags() {
        "take each label from the name, as the first group of this pattern, such as '^([a-z]+)_'"},
       {"relabel", "OLD=NEW", "rename a label, or merge it into another; repeatable", true},
       {"as-classes", "", "accept labels that look like measurements, lists or misspellings"},
+      {"masks", "PATH", "a folder or archive of masks, each named after its image; repeatable",
+       true},
       {"skip-masks", "", "leave out files that look like the images' masks"},
       {"keep-masks", "", "convert files that look like masks as ordinary images"},
       {"encoding", "NAME",
@@ -94,6 +97,7 @@ std::vector<Option> conversion_flags() {
 
 ConvertOptions conversion_in(const Arguments& arguments) {
   const std::vector<std::string> captions = arguments.all("captions");
+  const std::vector<std::string> masks = arguments.all("masks");
   const bool needs_source = arguments.has_operand() || !arguments.has("split");
   ConvertOptions options{
       .source = needs_source ? arguments.operand() : "",
@@ -108,6 +112,7 @@ ConvertOptions conversion_in(const Arguments& arguments) {
                       .renamings = renamings_in(arguments),
                       .as_classes = arguments.has("as-classes"),
                       .multi_label = arguments.has("multi-label")},
+      .masks = {masks.begin(), masks.end()},
       .skip_masks = arguments.has("skip-masks"),
       .keep_masks = arguments.has("keep-masks"),
       .encoding = arguments.text_or("encoding"),
@@ -172,6 +177,7 @@ void run_convert(const Arguments& arguments) {
   }
   const int cores = std::min(default_threads({find_own_cores()}, 0), 1024);
   options.threads = static_cast<int>(arguments.integer("threads", 1, 1024, cores));
+  options.memory = node_memory_limit().bytes;
   const ConvertResult result = convert(options);
   for (const std::string& skipped : result.skipped) log_warning("skipped {}", skipped);
   arguments.print(to_tree(result), format_description(result.dataset));

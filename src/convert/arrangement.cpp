@@ -172,6 +172,7 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
       result.places[rows[row] - items.data()] = {result.header.splits.size(), row};
     }
     result.header.splits.push_back(split_header(name, rows, catalogue));
+    result.sizes.push_back({name, std::ssize(rows)});
   }
   warn_of_divided_groups(catalogue.groups, items, result.warnings);
   warn_of_untrained_classes(result.header, result.warnings);

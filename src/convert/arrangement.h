@@ -14,9 +14,15 @@ struct Place {
   bool operator==(const Place&) const = default;
 };
 
+struct SplitSize {
+  std::string name;
+  int64_t rows = 0;
+};
+
 struct Arrangement {
-  DatasetHeader header;       ///< With its classes and splits, but not yet the images' format.
-  std::vector<Place> places;  ///< By item; of no meaning for one that is left out.
+  DatasetHeader header;          ///< With its classes and splits, but not yet the images' format.
+  std::vector<Place> places;     ///< By item; of no meaning for one that is left out.
+  std::vector<SplitSize> sizes;  ///< Of the header's splits, for when a writer has taken those.
   std::vector<std::string> warnings;
 };
 

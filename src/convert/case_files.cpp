@@ -2,9 +2,7 @@
 
 #include <map>
 #include <set>
-#include <utility>
 
-#include "catalogue.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/record.h"
 #include "convoy/io/image/alpha.h"
@@ -24,10 +22,7 @@ Image decoded_file(const Path& file, const DecodeOptions& options) {
 }
 
 std::vector<std::string> paths_without_masks(std::vector<std::string> paths) {
-  std::vector<std::string> masks;
-  for (const size_t index : find_masks(tree_of_images(paths), paths))
-    masks.push_back(std::exchange(paths[index], ""));
-  report_left_out("masks", masks);
+  leave_out_masks(find_masks(tree_of_images(paths), paths), paths);
   std::erase(paths, "");
   return paths;
 }

@@ -21,6 +21,14 @@ int32_t TargetTable::add(std::span<const double> row) {
   return static_cast<int32_t>(std::ssize(values) / width - 1);
 }
 
+std::vector<size_t> Catalogue::remaining_items() const {
+  std::vector<size_t> remaining;
+  for (size_t item = 0; item < items.size(); ++item) {
+    if (!items[item].is_left_out) remaining.push_back(item);
+  }
+  return remaining;
+}
+
 void Catalogue::skip(Item& item, const std::string& cause) {
   item.is_left_out = item.is_bad = true;
   skipped.push_back(fmt::format("{}: {}", item.name(), cause));

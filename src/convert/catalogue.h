@@ -102,6 +102,8 @@ struct TargetTable {
   }
 };
 
+struct Pairs;
+
 struct Catalogue {
   std::vector<std::unique_ptr<FileSet>> file_sets;
   std::vector<std::unique_ptr<Reader>> readers;
@@ -115,6 +117,8 @@ struct Catalogue {
   std::vector<std::vector<std::string>> captions;
   TargetTable targets;  ///< `output_names` names them.
 
+  std::shared_ptr<Pairs> pairs;  ///< The files of each item, if the images have masks.
+
   std::vector<WholeArray> whole_arrays;
   std::vector<std::string> output_names;  ///< The /classes of sources that have no labels.
   std::set<std::string> dropped_arrays;   ///< The values of --drop-array that named arrays.
@@ -127,6 +131,9 @@ struct Catalogue {
   std::set<std::string> used_labels;   ///< The values of --labels that named arrays.
   std::set<std::string> label_arrays;  ///< The arrays that have labelled images.
   std::vector<std::string> skipped;    ///< "name: cause".
+
+  /// The indices of the items that are not left out.
+  std::vector<size_t> remaining_items() const;
 
   /// Leaves the item out, and lists it in `skipped`.
   void skip(Item& item, const std::string& cause);

@@ -1,6 +1,7 @@
 #include "convoy/convert/convert.h"
 
 #include "convoy/base/text.h"
+#include "pairs/case_transfer.h"
 #include "sources/source.h"
 #include "transfer.h"
 
@@ -18,7 +19,7 @@ Tree record_of(const std::set<std::string>& kinds, const ConvertOptions& options
   return record;
 }
 
-void publish(DatasetWriter& writer, const ConvertOptions& options) {
+void publish(auto& writer, const ConvertOptions& options) {
   check_output(options);  // Another job may have made it meanwhile.
   writer.publish();
 }
@@ -32,7 +33,12 @@ ConvertResult convert(const ConvertOptions& options) {
     return {describe_dataset({.file = options.output})};
   }
   Catalogue catalogue = make_catalogue(options);
-  publish(*transfer(catalogue, options, record_of(catalogue.kinds, options)), options);
+  const Tree record = record_of(catalogue.kinds, options);
+  if (catalogue.pairs) {
+    publish(*transfer_cases(catalogue, options, record), options);
+  } else {
+    publish(*transfer(catalogue, options, record), options);
+  }
   return {describe_dataset({.file = options.output}), catalogue.skipped};
 }
 

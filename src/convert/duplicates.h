@@ -5,11 +5,6 @@
 
 namespace convoy {
 
-struct SplitSize {
-  std::string name;
-  int64_t rows = 0;
-};
-
 class Duplicates {
  public:
   explicit Duplicates(size_t items) : images_(items) {}

@@ -90,6 +90,7 @@ void check_text_options(const ConvertOptions& options) {
       {"--label-from-name", options.label_rules.from_name},
       {"--label-pattern", !options.label_rules.pattern.empty()},
       {"--relabel", !options.label_rules.renamings.empty()},
+      {"--masks", !options.masks.empty()},
       {"--captions", !options.captions.empty()},
       {"--inputs", !options.inputs.empty()},
       {"--layout", !options.layout.empty()},
@@ -146,6 +147,11 @@ void check_conversion(const ConvertOptions& options) {
   check_label_options(options);
   require(!options.skip_masks || !options.keep_masks,
           "--skip-masks and --keep-masks contradict each other; leave out one of them");
+  require(options.masks.empty() || !options.skip_masks,
+          "--masks and --skip-masks contradict each other; leave out one of them");
+  require(
+      options.masks.empty() || (options.captions.empty() && options.columns.targets.empty()),
+      "a dataset with masks holds no captions or targets; leave out --masks, or the other flag");
   require(is_among(options.each_file, {"", "sample", "class"}),
           "--each-file must be sample or class, but is '{}'", options.each_file);
   check_output(options);

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <condition_variable>
 #include <future>
+#include <mutex>
 #include <vector>
 
 #include "convoy/base/shape.h"
@@ -23,6 +25,34 @@ void parallel_for(Range indices, int threads, const Work& work) {
   }
   drain();
   for (std::future<void>& other : others) other.get();
+}
+
+/// Calls work(index) for `count` indices on that many `threads`, and finish(index, a future with
+/// its result) for one at a time, in their order. A thread holds one result at most. An exception
+/// from finish() ends all, and is rethrown.
+template <class Work, class Finish>
+void parallel_in_order(int64_t count, int threads, const Work& work, const Finish& finish) {
+  std::mutex mutex;
+  std::condition_variable turn_has_changed;
+  int64_t turn = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure;
+  parallel_for({0, count}, threads, [&](int64_t index) {
+    if (has_failed) return;
+    auto result = std::async(std::launch::deferred, work, index);
+    result.wait();
+    std::unique_lock lock(mutex);
+    turn_has_changed.wait(lock, [&] { return turn == index || has_failed; });
+    try {
+      if (!has_failed) finish(index, result);
+    } catch (...) {
+      failure = std::current_exception();
+      has_failed = true;
+    }
+    ++turn;
+    turn_has_changed.notify_all();
+  });
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace convoy

@@ -13,6 +13,14 @@ namespace {
 
 using Lengths = std::array<double, 3>;
 
+/// How an image comes to its size: its centred `part` is `scaled`, and then cut or padded to
+/// `size`.
+struct Scaling {
+  Extents part;
+  Extents scaled;
+  Extents size;
+};
+
 std::string fit_for(const Preprocessing& steps, const ImageFormat& format) {
   if (!steps.fit.empty()) return steps.fit;
   return format.is_volume() ? "pad" : "crop";
@@ -34,7 +42,7 @@ int64_t nearest_extent(double length, int64_t limit) {
 
 /// Scales it, keeping its true proportions, until it covers `size` and is cropped, or until it just
 /// fits inside.
-Image scaled_to(const Image& image, const Extents& size, bool covers) {
+Scaling scaling_to(const ImageOutline& image, const Extents& size, bool covers) {
   const Extents found = extents_of(image.format);
   const Lengths spacing = image.spacing[0] > 0 ? image.spacing : Lengths{1, 1, 1};
   const size_t first_axis = image.format.is_volume() ? 0 : 1;
@@ -55,44 +63,59 @@ Image scaled_to(const Image& image, const Extents& size, bool covers) {
       scaled[axis] = nearest_extent(static_cast<double>(found[axis]) / ratio, size[axis]);
     }
   }
-  return resized(image, part, scaled);
+  return {part, scaled, size};
 }
 
-Image resampled(const Image& image, const std::vector<double>& spacing) {
+Extents resampled_extents(const ImageOutline& image, const std::vector<double>& spacing) {
   if (image.spacing[0] <= 0) {
     throw InputError(
         "it has no voxel spacing, which only NIfTI, ImageJ and OME volumes record; leave out "
         "--spacing");
   }
   const Extents found = extents_of(image.format);
-  Extents size{};
-  for (size_t axis = 0; axis < 3; ++axis) {
+  Extents size = found;
+  for (size_t axis = image.format.is_volume() ? 0 : 1; axis < 3; ++axis) {
     const double length = static_cast<double>(found[axis]) * image.spacing[axis];
     size[axis] =
         nearest_extent(length / spacing[axis % spacing.size()], input_limit::sample_values);
   }
-  return resized(image, found, size);
+  return size;
 }
 
-void require_room(const Image& image, const Extents& size) {
-  if (std::ranges::equal(extents_of(image.format), size, std::less_equal())) return;
+Scaling scaling_for(const ImageOutline& image, const Preprocessing& steps) {
+  const Extents found = extents_of(image.format);
+  const Extents resampled = steps.spacing.empty() ? found : resampled_extents(image, steps.spacing);
+  if (steps.size.empty()) return {found, resampled, resampled};
+  const Extents size = asked_extents(steps.size, image.format);
+  const std::string fit = fit_for(steps, image.format);
+  if (fit == "stretch") return {found, size, size};
+  if (steps.spacing.empty()) return scaling_to(image, size, fit == "crop");
+  if (fit == "crop" || std::ranges::equal(resampled, size, std::less_equal())) {
+    return {found, resampled, size};
+  }
   throw InputError(
       "resampled to --spacing it is {}, so --size would cut it; raise --size or --spacing, or give "
       "--fit crop",
-      format_shape(image.format.extents()));
+      format_shape({resampled.begin(), resampled.end()}));
 }
 
-Image scaled(Image image, const Preprocessing& steps) {
-  if (!steps.spacing.empty()) image = resampled(image, steps.spacing);
-  if (steps.size.empty()) return image;
-  const Extents size = asked_extents(steps.size, image.format);
-  const std::string fit = fit_for(steps, image.format);
-  if (!steps.spacing.empty()) {
-    if (fit != "crop") require_room(image, size);
-    return image;
+/// For each position of the result along one `axis`, the nearest among `found`; -1 in the padding.
+std::vector<int64_t> nearest_positions(const Scaling& scaling, size_t axis, int64_t found) {
+  const int64_t part = scaling.part[axis];
+  const int64_t scaled = scaling.scaled[axis];
+  std::vector<int64_t> positions(scaling.size[axis], -1);
+  for (int64_t i = 0; i < scaling.size[axis]; ++i) {
+    const int64_t before_cut = i + (scaled - scaling.size[axis]) / 2;
+    if (before_cut < 0 || before_cut >= scaled) continue;
+    positions[i] = (found - part) / 2 + (2 * before_cut + 1) * part / (2 * scaled);
   }
-  if (fit == "stretch") return resized(image, extents_of(image.format), size);
-  return scaled_to(image, size, fit == "crop");
+  return positions;
+}
+
+void require_grey_or_colour(int64_t channels, const Preprocessing& steps) {
+  if (steps.channels == 0 || channels == 1 || channels == 3) return;
+  throw InputError("it has {} channels, which are neither grey nor colour; leave out --channels",
+                   channels);
 }
 
 /// With the same numbers, whatever the type was.
@@ -144,22 +167,50 @@ float background_of(const Image& image) {
 
 Image preprocessed(Image image, const Preprocessing& steps) {
   ensure(!image.alpha, "transparency is dealt with first");
-  const int64_t channels = image.format.channels;
-  if (steps.channels > 0 && channels != 1 && channels != 3) {
-    throw InputError("it has {} channels, which are neither grey nor colour; leave out --channels",
-                     channels);
-  }
+  require_grey_or_colour(image.format.channels, steps);
   if (steps.channels == 1) image = with_channels(std::move(image), 1);
   if (!steps.window.empty()) image = windowed(std::move(image), steps.window[0], steps.window[1]);
-  image = scaled(std::move(image), steps);
+  const Scaling scaling = scaling_for(image, steps);
+  if (!steps.size.empty() || !steps.spacing.empty())
+    image = resized(image, scaling.part, scaling.scaled);
   if (steps.z_score) image = z_scored(std::move(image));
   if (!steps.size.empty()) {
-    const Extents size = asked_extents(steps.size, image.format);
     const float fill = background_of(image);
-    image = centred(std::move(image), size, fill);
+    image = centred(std::move(image), scaling.size, fill);
   }
   if (steps.channels == 3) image = with_channels(std::move(image), 3);
   return image;
+}
+
+ImageFormat preprocessed_format(const ImageOutline& image, const Preprocessing& steps) {
+  ImageFormat format = image.format;
+  require_grey_or_colour(format.channels, steps);
+  const Extents size = scaling_for(image, steps).size;
+  if (format.is_volume()) format.depth = size[0];
+  format.height = size[1];
+  format.width = size[2];
+  if (steps.channels > 0) format.channels = steps.channels;
+  if (!steps.window.empty() || steps.z_score) format.type = DType::f32;
+  check_pixel_count(format);
+  return format;
+}
+
+std::vector<uint16_t> preprocessed_mask(std::vector<uint16_t> mask, const ImageOutline& image,
+                                        const Preprocessing& steps) {
+  if (steps.size.empty() && steps.spacing.empty()) return mask;
+  const Scaling scaling = scaling_for(image, steps);
+  const Extents found = extents_of(image.format);
+  const std::vector<int64_t> lines = nearest_positions(scaling, 1, found[1]);
+  const std::vector<int64_t> columns = nearest_positions(scaling, 2, found[2]);
+  std::vector<uint16_t> result;
+  result.reserve(scaling.size[0] * scaling.size[1] * scaling.size[2]);
+  for (const int64_t z : nearest_positions(scaling, 0, found[0])) {
+    for (const int64_t y : lines) {
+      for (const int64_t x : columns)
+        result.push_back(z < 0 || y < 0 || x < 0 ? 0 : mask[(z * found[1] + y) * found[2] + x]);
+    }
+  }
+  return result;
 }
 
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format) {

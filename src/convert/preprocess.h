@@ -10,6 +10,14 @@ namespace convoy {
 /// suit the image.
 Image preprocessed(Image image, const Preprocessing& steps);
 
+/// The format that preprocessed() would give. It throws as that does.
+ImageFormat preprocessed_format(const ImageOutline& image, const Preprocessing& steps);
+
+/// The classes of the `image`'s positions follow its scaling, by nearest neighbour. Padding gets
+/// the class 0.
+std::vector<uint16_t> preprocessed_mask(std::vector<uint16_t> mask, const ImageOutline& image,
+                                        const Preprocessing& steps);
+
 /// For a dataset's record, where the result has that `format`.
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format);
 

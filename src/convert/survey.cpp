@@ -16,6 +16,11 @@ bool is_same_spacing(const std::array<double, 3>& first, const std::array<double
 
 }  // namespace
 
+Error out_of_memory_for(const Item& item) {
+  return Error(ExitStatus::does_not_fit,
+               "out of RAM for {}; ask for more memory, or lower --threads", item.name());
+}
+
 bool can_hold(const ImageFormat& common, const ImageFormat& format) {
   const bool same_size = common.depth == format.depth && common.height == format.height &&
                          common.width == format.width;
@@ -79,6 +84,18 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
   }
   common.channels = std::max(common.channels, found.channels);
   if (size_of(found.type) > size_of(common.type)) common.type = found.type;
+}
+
+bool Survey::twins_change(const Arrangement& arrangement, const Partition& partition) {
+  return partition.is_asked() && duplicates_.mark_twins(catalogue_.items) &&
+         arrange(catalogue_, partition).places != arrangement.places;
+}
+
+void Survey::report(const Arrangement& arrangement) const {
+  log_warnings();
+  duplicates_.warn_of_black_ends(catalogue_.items);
+  duplicates_.report(catalogue_.items, arrangement.places, arrangement.sizes);
+  for (const std::string& warning : arrangement.warnings) log_warning(warning);
 }
 
 void Survey::log_warnings() const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "catalogue.h"
+#include "convoy/base/error.h"
 #include "duplicates.h"
 #include "value_ranges.h"
 
@@ -21,6 +22,9 @@ struct Finding {
   std::string damage;        ///< Why it is bad; empty for a good one.
   std::exception_ptr error;  ///< What ends the conversion.
 };
+
+/// What ends a conversion that could not allocate the memory for that item.
+Error out_of_memory_for(const Item& item);
 
 /// Whether `common` loses nothing of an image in `format`.
 bool can_hold(const ImageFormat& common, const ImageFormat& format);
@@ -44,12 +48,16 @@ class Survey {
   bool has_met_transparency() const { return has_met_transparency_; }
   const ValueRanges& values() const { return values_; }
 
-  /// Valid after a pass over all items in which the format stayed the same.
-  const Duplicates& duplicates() const { return duplicates_; }
+  // These two are valid after a pass over all items in which the format stayed the same.
 
-  void log_warnings() const;
+  /// Marks identical images, and returns whether that gives any item another place.
+  bool twins_change(const Arrangement& arrangement, const Partition& partition);
+
+  /// Logs what was not taken as it is, the duplicates, and the arrangement's warnings.
+  void report(const Arrangement& arrangement) const;
 
  private:
+  void log_warnings() const;
   void widen_format(const ImageFormat& found, size_t item);
 
   Catalogue& catalogue_;

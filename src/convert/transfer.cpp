@@ -70,9 +70,7 @@ class BatchDecoder {
     } catch (const InputError& error) {
       finding.damage = error.what();
     } catch (const std::bad_alloc&) {
-      finding.error = std::make_exception_ptr(
-          Error(ExitStatus::does_not_fit,
-                "out of RAM for {}; ask for more memory, or lower --threads", item.name()));
+      finding.error = std::make_exception_ptr(out_of_memory_for(item));
       has_failed_ = true;
     } catch (...) {
       finding.error = std::current_exception();
@@ -121,14 +119,6 @@ class BatchDecoder {
   std::atomic<bool> has_failed_ = false;
 };
 
-std::vector<size_t> remaining_items(const Catalogue& catalogue) {
-  std::vector<size_t> items;
-  for (size_t item = 0; item < catalogue.items.size(); ++item) {
-    if (!catalogue.items[item].is_left_out) items.push_back(item);
-  }
-  return items;
-}
-
 std::span<const size_t> items_from(const std::vector<size_t>& items, size_t first, size_t most) {
   return std::span(items).subspan(first, std::min(most, items.size() - first));
 }
@@ -143,7 +133,7 @@ bool add_to_survey(const Batch& batch, Survey& survey) {
 }
 
 void survey_first_items(const Catalogue& catalogue, const ConvertOptions& options, Survey& survey) {
-  const std::vector<size_t> items = remaining_items(catalogue);
+  const std::vector<size_t> items = catalogue.remaining_items();
   for (size_t first = 0; first < items.size() && !survey.format(); first += items_to_guess_from) {
     const std::span<const size_t> some = items_from(items, first, items_to_guess_from);
     add_to_survey(BatchDecoder(catalogue, options, std::nullopt, some).run(), survey);
@@ -182,7 +172,7 @@ int64_t most_array_bytes(const Catalogue& catalogue) {
 bool write_items(const Catalogue& catalogue, const ConvertOptions& options,
                  const std::vector<Place>& places, Survey& survey, DatasetWriter& writer) {
   const ImageFormat format = survey.format().value();
-  const std::vector<size_t> items = remaining_items(catalogue);
+  const std::vector<size_t> items = catalogue.remaining_items();
   const int64_t row_bytes = format.bytes() + most_array_bytes(catalogue);
   const size_t most = options.threads * std::clamp<int64_t>(batch_bytes_per_thread / row_bytes, 1,
                                                             batch_rows_per_thread);
@@ -251,16 +241,14 @@ class Transfer {
     Arrangement arrangement = arrange(catalogue_, options_.partition);
     const ImageFormat format = survey_.format().value();
     require_aligned_masks(catalogue_, format);
-    std::vector<SplitSize> sizes;
-    for (const SplitHeader& split : arrangement.header.splits)
-      sizes.push_back({split.name, split.rows});
     auto writer = std::make_unique<DatasetWriter>(
         options_.output,
         completed(std::move(arrangement.header), catalogue_, format, options_, record));
     const bool is_valid = write_items(catalogue_, options_, arrangement.places, survey_, *writer);
     if (!asked_.z_score) survey_.values().require_one_scale(survey_.format().value().type);
     const bool knows_duplicates = survey_.format() == format && has_right_window();
-    const bool must_move = knows_duplicates && twins_change(arrangement);
+    const bool must_move =
+        knows_duplicates && survey_.twins_change(arrangement, options_.partition);
     if (is_valid && !must_move) {
       if (survey_.has_met_transparency() ||
           catalogue_.earlier_preprocessing.has("had_transparency")) {
@@ -270,7 +258,7 @@ class Transfer {
       if (format.type == DType::f32 && options_.preprocessing.window.empty() && !asked_.z_score) {
         writer->add_to_record("value_range", Tree::list_of(survey_.values().bounds(format.type)));
       }
-      report(arrangement, sizes);
+      report(arrangement);
       return writer;
     }
     log_info("converting again from the start, {}",
@@ -293,20 +281,11 @@ class Transfer {
     }
   }
 
-  /// Marks identical images, and returns whether that gives any item another place.
-  bool twins_change(const Arrangement& arrangement) {
-    return options_.partition.is_asked() && survey_.duplicates().mark_twins(catalogue_.items) &&
-           arrange(catalogue_, options_.partition).places != arrangement.places;
-  }
-
-  void report(const Arrangement& arrangement, const std::vector<SplitSize>& sizes) const {
+  void report(const Arrangement& arrangement) const {
     if (options_.preprocessing.window != asked_.window) {
       log_info("all values are 0 or 1, so they are stored as float32, as with --window 0:1");
     }
-    survey_.log_warnings();
-    survey_.duplicates().warn_of_black_ends(catalogue_.items);
-    survey_.duplicates().report(catalogue_.items, arrangement.places, sizes);
-    for (const std::string& warning : arrangement.warnings) log_warning(warning);
+    survey_.report(arrangement);
   }
 
   Catalogue& catalogue_;

@@ -40,7 +40,36 @@ std::string alpha_difference(const PreparedData& a, const PreparedData& b) {
                      second);
 }
 
+std::vector<std::string> texts_in(const Tree& list) {
+  return transformed(list.items(), [](const Tree& item) {
+    return item.is(Tree::Kind::text) ? item.text() : to_json(item);
+  });
+}
+
+/// Other names may mean the same, but the same names in another order do not.
+std::string modality_difference(const PreparedData& a, const PreparedData& b) {
+  const auto first = transformed(texts_in(a.record.get("modalities")), lowercase);
+  const auto second = transformed(texts_in(b.record.get("modalities")), lowercase);
+  if (first == second || !std::ranges::is_permutation(first, second)) return "";
+  return fmt::format("{} has the channels {}, but {} has {}", a.name, join(first), b.name,
+                     join(second));
+}
+
 }  // namespace
+
+std::string mask_difference(const PreparedData& a, const PreparedData& b) {
+  // A palette's colours only tint its indices, unless the other's masks have nothing but colours.
+  const bool have_values = a.record.has("mask_values") && b.record.has("mask_values");
+  const auto levels_in = [&](const Tree& record) {
+    return texts_in(
+        record.get(have_values || !record.has("mask_colours") ? "mask_values" : "mask_colours"));
+  };
+  const std::vector<std::string> first = levels_in(a.record);
+  const std::vector<std::string> second = levels_in(b.record);
+  if (first.empty() || second.empty() || first == second) return "";
+  return fmt::format("the classes of {} stand for the mask values {}, but those of {} for {}",
+                     a.name, join_first(first, ", ", 12), b.name, join_first(second, ", ", 12));
+}
 
 std::string preprocessing_difference(const PreparedData& a, const PreparedData& b) {
   // A file from elsewhere is taken to hold raw values, at a spacing that is not known. Images that
@@ -55,7 +84,8 @@ std::string preprocessing_difference(const PreparedData& a, const PreparedData& 
     if (first != second)
       return fmt::format("{} was made {}, but {} {}", a.name, first, b.name, second);
   }
-  return alpha_difference(a, b);
+  const std::string modalities = modality_difference(a, b);
+  return modalities.empty() ? alpha_difference(a, b) : modalities;
 }
 
 }  // namespace convoy

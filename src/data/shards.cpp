@@ -101,7 +101,8 @@ void add_shards(const h5::File& file, DatasetLocation location,
 }
 
 void require_prepared_alike(const PreparedData& file, const PreparedData& first) {
-  const std::string difference = preprocessing_difference(file, first);
+  std::string difference = preprocessing_difference(file, first);
+  if (difference.empty()) difference = mask_difference(file, first);
   if (difference.empty()) return;
   throw InputError(
       "{}, so they cannot be read as one dataset; convert them alike. A run that has trained on "

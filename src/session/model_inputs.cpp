@@ -106,6 +106,11 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
 void ModelInputs::require_targets_in(const ModelInputs& data) const {
   const std::vector<std::string>& theirs = data.like.classes;
   if (!has_masks_or_targets(like) || like.classes.empty() || theirs.empty()) return;
+  const std::string masks =
+      mask_difference({data.like.name, data.preprocessing}, {like.name, preprocessing});
+  if (!masks.empty()) {
+    throw InputError("{}; convert them together, with --split NAME=PATH", masks);
+  }
   if (theirs == like.classes) return;
   throw InputError(
       "{} names other classes than {}, or in another order, so their masks or targets do not "

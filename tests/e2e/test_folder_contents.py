@@ -38,21 +38,34 @@ def names_in(path):
 
 
 @pytest.mark.parametrize("layout", WITH_MASKS)
-def test_masks_are_never_taken_for_samples(convoy, source, out, layout):
+def test_masks_can_be_left_out(convoy, source, out, layout):
     images, masks, classes = WITH_MASKS[layout]
     images, masks = save_all(source, images), save_all(source, masks)
     listed = f"({len(masks)}): {', '.join(masks)}"
-    message = convoy.refusal("convert", source, "-o", out)
-    assert all(part in message for part in [listed, "--skip-masks", "--keep-masks"])
     assert f"left out masks {listed}" in convoy("convert", source, "-o", out, "--skip-masks").stderr
     assert names_in(out) == images
     assert contents(out).get("classes", []) == classes.split()
 
 
+@pytest.mark.parametrize(
+    "layout", ["suffix", "scans of a case", "in each class", "below the images"]
+)
+def test_masks_in_class_folders_need_a_choice(convoy, source, out, layout):
+    images, masks, _ = WITH_MASKS[layout]
+    save_all(source, images)
+    parts = [
+        ", ".join(save_all(source, masks)),
+        f"--masks {source}",
+        "--skip-masks",
+        "--keep-masks",
+    ]
+    message = convoy.refusal("convert", source, "-o", out)
+    assert all(part in message for part in parts)
+
+
 def test_folders_that_look_like_masks_can_be_classes(convoy, source, out, tmp_path):
     save_all(source, "image/1 label/1")
     archive = shutil.make_archive(tmp_path / "x", "zip", source)
-    assert "label/1.png" in convoy.refusal("convert", archive, "-o", out)
     convoy("convert", archive, "-o", out, "--keep-masks")
     assert contents(out)["classes"] == ["image", "label"]
 

@@ -32,6 +32,8 @@ struct TableColumns {
   std::string id;
   std::vector<std::string> features;
   std::vector<std::string> dropped;
+
+  bool guesses_labels = true;  ///< Whether a column may hold the labels without being headed so.
 };
 
 struct Renaming {
@@ -73,8 +75,9 @@ struct ConvertOptions {
   std::vector<std::string> labels;  ///< Tables, .npy files or an array's name; or "none".
   TableColumns columns;
   LabelRules label_rules;
+  std::vector<Path> masks;     ///< Where the masks are, if their names do not show it.
   bool skip_masks = false;     ///< Leaves out the files that look like masks.
-  bool keep_masks = false;     ///< Takes them for images. Without either, they are refused.
+  bool keep_masks = false;     ///< Takes them for images. Without either, they are paired.
   std::string encoding;        ///< The encoding of tables, captions, texts and names, if not UTF-8.
   std::vector<Path> captions;  ///< COCO's JSON.
   std::string inputs;          ///< Which array holds the images.
@@ -87,7 +90,8 @@ struct ConvertOptions {
   int64_t max_vocabulary = 0;
   bool compress = false;
   int64_t max_shard_bytes = 0;
-  int threads = 1;  ///< Never changes the output's bytes.
+  int threads = 1;     ///< Never changes the output's bytes.
+  int64_t memory = 0;  ///< The RAM that large scans may fill at once, in bytes; 0 for any amount.
   bool skip_bad = false;
   bool force = false;  ///< Replaces an existing output.
 };
@@ -105,7 +109,7 @@ void check_conversion(const ConvertOptions& options);
 /// The output appears only when complete. Throws InputError on a bad source or option.
 ConvertResult convert(const ConvertOptions& options);
 
-/// Draws samples of a dataset as a PNG, with a row per class.
+/// Draws samples of a dataset as a PNG, with a row per class, or with their masks on them.
 void write_grid(const DatasetLocation& dataset, const Path& png);
 
 }  // namespace convoy

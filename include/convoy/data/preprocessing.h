@@ -14,4 +14,8 @@ struct PreparedData {
 /// --z-score, but b.h5 without --z-score". Empty where they do not.
 std::string preprocessing_difference(const PreparedData& a, const PreparedData& b);
 
+/// How their masks' values or colours stand for different classes. Empty where they do not, or
+/// where one has no record of that.
+std::string mask_difference(const PreparedData& a, const PreparedData& b);
+
 }  // namespace convoy

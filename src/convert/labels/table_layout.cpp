@@ -407,7 +407,8 @@ TableLayout find_table_layout(std::string_view text, const TableColumns& asked,
   table.file = asked.file.empty() ? choose_file_column(table, reading, images)
                                   : asked_column(table, asked.file, "--file-column");
   find_asked_roles(asked, for_testing, table);
-  if (asked.label.empty() && asked.targets.empty()) find_labels(table);
+  const bool may_have_labels = asked.guesses_labels || table.has_label_heading();
+  if (asked.label.empty() && asked.targets.empty() && may_have_labels) find_labels(table);
   return table;
 }
 

@@ -46,4 +46,7 @@ std::vector<std::string> image_paths(const FileSet& files, const Path& source,
 /// tree was made from. A name alone makes no mask, since `mask` and `label` are classes too.
 std::vector<size_t> find_masks(const FolderTree& top, const std::vector<std::string>& paths);
 
+/// Empties the paths of those `masks`, with a warning that lists them.
+void leave_out_masks(const std::vector<size_t>& masks, std::vector<std::string>& paths);
+
 }  // namespace convoy

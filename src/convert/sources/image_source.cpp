@@ -71,44 +71,40 @@ void add_split_folder(const SplitFolder& split, const std::vector<std::string>& 
       source, join_first(names));
 }
 
-/// Empties the paths of masks, or refuses them.
-void leave_out_masks(std::vector<std::string>& paths, const Path& source,
-                     const ConvertOptions& options) {
-  if (options.keep_masks) return;
-  std::vector<std::string> masks;
-  for (const size_t index : find_masks(tree_of_images(paths), paths))
-    masks.push_back(std::exchange(paths[index], ""));
-  std::ranges::sort(masks);
-  if (masks.empty() || options.skip_masks) return report_left_out("masks", masks);
-  throw InputError(
-      "{} seems to hold segmentation masks beside their images ({}): {}. convert does not store "
-      "masks, and would take them for more samples. Give --skip-masks to convert the images alone, "
-      "or --keep-masks if these are ordinary images and their folders are classes. For "
-      "segmentation, write `masks` with h5py (see docs/datasets.md)",
-      source, masks.size(), join_first(masks));
-}
-
 }  // namespace
 
-void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
-                     Catalogue& catalogue) {
-  std::vector<std::string> paths = image_paths(files, source.source, options.encoding);
-  leave_out_masks(paths, source.source, options);
+ImageListing list_images(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                         Catalogue& catalogue) {
+  ImageListing listing{&files, source, image_paths(files, source.source, options.encoding)};
+  if (std::ranges::none_of(files.entries(), &FileEntry::is_image)) {
+    refuse_without_images(files, source.source);
+  }
+  if (!options.keep_masks) listing.masks = find_masks(tree_of_images(listing.paths), listing.paths);
+  if (options.skip_masks) leave_out_masks(std::exchange(listing.masks, {}), listing.paths);
+  for (size_t index = 0; index < files.entries().size(); ++index) {
+    if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});
+  }
+  return listing;
+}
+
+Reader& add_file_reader(FileSet& files, Catalogue& catalogue) {
+  return *catalogue.readers.emplace_back(std::make_unique<FileReader>(files));
+}
+
+void add_image_files(const ImageListing& listing, Catalogue& catalogue) {
+  const std::vector<std::string>& paths = listing.paths;
   const FolderTree top = tree_of_images(paths);
-  if (top.images.empty() && top.folders.empty()) refuse_without_images(files, source.source);
-  const FolderLayout layout = find_layout(top, files.is_archive(), !source.name.empty());
+  const FolderLayout layout =
+      find_layout(top, listing.files->is_archive(), !listing.source.name.empty());
 
   catalogue.kinds.insert("image files");
-  catalogue.readers.push_back(std::make_unique<FileReader>(files));
+  add_file_reader(*listing.files, catalogue);
   const int64_t first = std::ssize(catalogue.items);
   for (const SplitFolder& split : layout.splits) add_split_folder(split, paths, catalogue);
   std::ranges::sort(std::span(catalogue.items).subspan(first), {}, &Item::position);
 
   report_left_out("images that are in no split or class folder",
                   transformed(layout.outside, [&](size_t index) { return paths[index]; }));
-  for (size_t index = 0; index < files.entries().size(); ++index) {
-    if (!files.entries()[index].is_image) catalogue.side_files.push_back({&files, index});
-  }
 }
 
 }  // namespace convoy

@@ -3,46 +3,17 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "catalogue.h"
 #include "convoy/base/text.h"
 #include "convoy/data/foreign/names.h"
-#include "convoy/io/image/codec.h"
-#include "convoy/io/image/file_set.h"
 #include "folder_layout.h"
+#include "mask_name.h"
+#include "pairs/modalities.h"
 
 namespace convoy {
 namespace {
-
-constexpr size_t most_scans_of_a_case = 16;
-
-/// A folder's name or a file's stem, taken apart. "case_01_seg" is a mask of the subject "case 01".
-struct MaskName {
-  explicit MaskName(std::string_view name) {
-    for (const std::string& word : words_in(name)) {
-      const bool is_evident =
-          is_among(word, {"masks", "labels", "seg", "segs", "segmentation", "segmentations", "gt",
-                          "truth", "groundtruth", "annotation", "annotations", "trimaps"});
-      if (is_evident || is_among(word, {"mask", "label", "lbl", "ann"})) {
-        if (!is_mask) subject_before_mask = subject;
-        is_mask = true;
-        is_evident_mask = is_evident_mask || is_evident;
-      } else if (is_among(word, {"image", "images", "img", "imgs", "jpegimages"})) {
-        is_image = true;
-      } else if (!is_among(word, {"ground", "imaging", "volume", "volumes", "scan", "scans", "raw",
-                                  "data", "input", "inputs", "photo", "photos", "frames"})) {
-        subject += word + ' ';
-        if (has_only(word, "") && word[0] <= '9') numbered_starts.push_back(subject);
-      }
-    }
-  }
-
-  bool is_mask = false;
-  bool is_evident_mask = false;  ///< By a word that hardly names a class.
-  bool is_image = false;
-  std::string subject;  ///< The other words.
-  std::string subject_before_mask;
-  std::vector<std::string> numbered_starts;  ///< The starts of `subject` that end in a number.
-};
 
 class MaskFinder {
  public:
@@ -56,10 +27,7 @@ class MaskFinder {
  private:
   using Subjects = std::set<std::string>;
 
-  MaskName name_of(size_t file) const {
-    const std::string_view name = base_name(paths_[file]);
-    return MaskName(name.substr(0, name.size() - image_extension_length(name)));
-  }
+  MaskName name_of(size_t file) const { return MaskName(stem_of(paths_[file])); }
 
   /// What a mask of one of the `files` could be named after. A scan's name may go on after the
   /// case's number, as in "case_01_flair".
@@ -140,8 +108,35 @@ class MaskFinder {
 
 }  // namespace
 
+MaskName::MaskName(std::string_view name) {
+  for (const std::string& word : words_in(name)) {
+    const bool is_evident =
+        is_among(word, {"masks", "labels", "seg", "segs", "segmentation", "segmentations", "gt",
+                        "truth", "groundtruth", "annotation", "annotations", "trimaps"});
+    if (is_evident || is_among(word, {"mask", "label", "lbl", "ann"})) {
+      if (!is_mask) subject_before_mask = subject;
+      is_mask = true;
+      is_evident_mask = is_evident_mask || is_evident;
+    } else if (is_among(word, {"image", "images", "img", "imgs", "jpegimages"})) {
+      is_image = true;
+    } else if (!is_among(word, {"ground", "imaging", "volume", "volumes", "scan", "scans", "raw",
+                                "data", "input", "inputs", "photo", "photos", "frames"})) {
+      subject += word + ' ';
+      if (has_only(word, "") && word[0] <= '9') numbered_starts.push_back(subject);
+    }
+  }
+}
+
 std::vector<size_t> find_masks(const FolderTree& top, const std::vector<std::string>& paths) {
   return MaskFinder(paths).find(top);
+}
+
+void leave_out_masks(const std::vector<size_t>& masks, std::vector<std::string>& paths) {
+  std::vector<std::string> names;
+  for (const size_t index : masks) names.push_back(std::exchange(paths[index], ""));
+  std::erase(names, "");
+  std::ranges::sort(names);
+  report_left_out("masks", names);
 }
 
 }  // namespace convoy

@@ -10,6 +10,7 @@
 #include "labels/label_arrays.h"
 #include "labels/labelling.h"
 #include "labels/side_text.h"
+#include "pairs/pairs.h"
 
 namespace convoy {
 namespace {
@@ -67,8 +68,10 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
       source);
 }
 
+using ImageListings = std::vector<ImageListing>;
+
 void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
-               const ConvertOptions& options, Catalogue& catalogue) {
+               const ConvertOptions& options, Catalogue& catalogue, ImageListings& listings) {
   FileSet& files = *catalogue.file_sets.emplace_back(std::move(opened));
   if (add_class_arrays(files, source.source, options, catalogue)) return;
   if (add_numpy_arrays(files, source, options, catalogue)) return;
@@ -79,19 +82,21 @@ void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
         source.source);
   }
   if (add_idx_files(files, catalogue) || add_cifar_batches(files, catalogue)) return;
-  refuse_unasked_class_arrays(files, source.source, options);
-  add_image_files(files, source, options, catalogue);
+  if (options.masks.empty()) refuse_unasked_class_arrays(files, source.source, options);
+  listings.push_back(list_images(files, source, options, catalogue));
 }
 
-void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue) {
+/// A source of image files goes to the `listings`, and any other to the catalogue.
+void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue,
+                ImageListings& listings) {
   const Path& path = source.source;
   switch (kind_of_source(path, options.encoding)) {
     case SourceKind::folder:
-      return add_files(open_folder(path), source, options, catalogue);
+      return add_files(open_folder(path), source, options, catalogue, listings);
     case SourceKind::archive:
-      return add_files(open_archive(path), source, options, catalogue);
+      return add_files(open_archive(path), source, options, catalogue, listings);
     case SourceKind::image:
-      return add_files(open_files({path}), source, options, catalogue);
+      return add_files(open_files({path}), source, options, catalogue, listings);
     case SourceKind::hdf5:
       return add_hdf5_file(source, options, catalogue);
     case SourceKind::text:
@@ -141,7 +146,55 @@ void leave_out_loose_images(const ConvertOptions& options, Catalogue& catalogue)
   }
 }
 
+/// The items from `first` on are those of that source.
+void close_source(size_t first, const NamedSplit& source, Catalogue& catalogue) {
+  const std::span<Item> added = std::span(catalogue.items).subspan(first);
+  if (added.empty()) throw InputError("{} holds no images", source.source);
+  if (!source.name.empty()) rename_split(added, source, catalogue.splits);
+}
+
+void add_sources(const ConvertOptions& options, Catalogue& catalogue) {
+  ImageListings listings;
+  for (const NamedSplit& source : sources_of(options)) {
+    const size_t first = catalogue.items.size();
+    const size_t listed = listings.size();
+    add_source(source, options, catalogue, listings);
+    if (listings.size() == listed) close_source(first, source, catalogue);
+  }
+  const auto has_masks = [](const ImageListing& listing) { return !listing.masks.empty(); };
+  if (!options.masks.empty() || std::ranges::any_of(listings, has_masks)) {
+    return add_pairs(std::move(listings), options, catalogue);
+  }
+  for (const ImageListing& listing : listings) {
+    const size_t first = catalogue.items.size();
+    add_image_files(listing, catalogue);
+    close_source(first, listing.source, catalogue);
+  }
+}
+
+void label_items(const ConvertOptions& options, Catalogue& catalogue) {
+  apply_name_labels(options, catalogue);
+  apply_label_tables(options, catalogue);
+  rename_classes(options.label_rules.renamings, catalogue);
+  finish_targets(options, catalogue);
+  if (!options.label_rules.as_classes) {
+    require_plain_classes(catalogue);
+    warn_of_numbered_measurements(catalogue);
+  }
+  require_plain_groups(catalogue);
+  leave_out_loose_images(options, catalogue);
+  apply_captions(options, catalogue);
+}
+
 }  // namespace
+
+std::unique_ptr<FileSet> open_mask_source(const Path& source) {
+  const SourceKind kind = kind_of_source(source, "");
+  if (kind == SourceKind::folder) return open_folder(source);
+  if (kind == SourceKind::archive) return open_archive(source);
+  if (kind == SourceKind::image) return open_files({source});
+  throw InputError("--masks names {}, which is no folder, archive or image", source);
+}
 
 std::vector<NamedSplit> sources_of(const ConvertOptions& options) {
   std::vector<NamedSplit> sources = options.splits;
@@ -163,26 +216,10 @@ bool is_hdf5_file(const Path& file) {
 
 Catalogue make_catalogue(const ConvertOptions& options) {
   Catalogue catalogue;
-  for (const NamedSplit& source : sources_of(options)) {
-    const size_t first = catalogue.items.size();
-    add_source(source, options, catalogue);
-    const std::span<Item> added = std::span(catalogue.items).subspan(first);
-    if (added.empty()) throw InputError("{} holds no images", source.source);
-    if (!source.name.empty()) rename_split(added, source, catalogue.splits);
-  }
+  add_sources(options, catalogue);
   require_used_label_files(options, catalogue);
   require_dropped_arrays(options, catalogue);
-  apply_name_labels(options, catalogue);
-  apply_label_tables(options, catalogue);
-  rename_classes(options.label_rules.renamings, catalogue);
-  finish_targets(options, catalogue);
-  if (!options.label_rules.as_classes) {
-    require_plain_classes(catalogue);
-    warn_of_numbered_measurements(catalogue);
-  }
-  require_plain_groups(catalogue);
-  leave_out_loose_images(options, catalogue);
-  apply_captions(options, catalogue);
+  (catalogue.pairs ? finish_pairs : label_items)(options, catalogue);
   std::vector<std::string> others;
   for (const SideFile& file : catalogue.side_files) {
     if (!file.is_used) others.push_back(as_utf8(file.path()));

@@ -31,9 +31,27 @@ bool add_class_arrays(FileSet& files, const Path& source, const ConvertOptions& 
 bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
                       Catalogue& catalogue);
 
-/// In a `source` with a name, no folder is taken for a split.
-void add_image_files(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
-                     Catalogue& catalogue);
+/// A source that has a file for each image. Its items wait until all sources have shown whether
+/// there are masks.
+struct ImageListing {
+  FileSet* files = nullptr;
+  NamedSplit source;
+  std::vector<std::string> paths;  ///< As image_paths() gives them.
+  std::vector<size_t> masks;       ///< As find_masks() does, unless a flag has dealt with them.
+};
+
+/// It adds the files that are no images to the catalogue's side files.
+ImageListing list_images(FileSet& files, const NamedSplit& source, const ConvertOptions& options,
+                         Catalogue& catalogue);
+
+/// In a source with a name, no folder is taken for a split.
+void add_image_files(const ImageListing& listing, Catalogue& catalogue);
+
+/// Its positions are indices of the file set's entries.
+Reader& add_file_reader(FileSet& files, Catalogue& catalogue);
+
+/// The files of the folder, archive or image that --masks names.
+std::unique_ptr<FileSet> open_mask_source(const Path& source);
 
 /// Throws, with the way to convert them, if the table that open() gives seems to hold pixels.
 void refuse_table_of_pixels(const std::string& name,

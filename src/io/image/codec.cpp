@@ -50,7 +50,7 @@ struct FileFormat {
 constexpr std::string_view pair_converter = "nibabel's `nib-convert x.hdr x.nii`";
 
 constexpr std::array formats{
-    FileFormat{"JPEG", "\xff\xd8\xff", decode_jpeg},
+    FileFormat{"JPEG", jpeg_signature, decode_jpeg},
     FileFormat{"PNG", "\x89PNG", decode_png},
     FileFormat{"BMP", "BM??????????\0\0?\0\0\0"sv, decode_by<bmp_plugin>},
     FileFormat{"TIFF", "II*\0"sv, decode_by<tiff_plugin>},

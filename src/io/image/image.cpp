@@ -27,11 +27,11 @@ float luma_at(const Image& image, int64_t pixel) {
   return static_cast<float>(image.format.type == DType::f32 ? luma : std::floor(luma + 0.5));
 }
 
+}  // namespace
+
 bool swaps_axes(int orientation) {
   return orientation >= 5;
 }
-
-}  // namespace
 
 float white_of(DType type) {
   return type == DType::u8 ? 255.0F : type == DType::u16 ? 65535.0F : 1.0F;

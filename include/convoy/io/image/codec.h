@@ -24,6 +24,8 @@ struct DecodeOptions {
 /// Gives the upright image, with its alpha channel if it has one.
 using Decoder = Image (*)(std::string_view file, const DecodeOptions& options);
 
+constexpr std::string_view jpeg_signature = "\xff\xd8\xff";
+
 constexpr const char* first_frame_caveat = "took only the first frame of animations";
 
 /// All of an image file. A long one is judged by its start, so that a wrong or endless file does

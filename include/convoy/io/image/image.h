@@ -115,6 +115,9 @@ struct Image : ImageOutline {
 void copy_channels(const Image& from, Range channels, Image& to, int64_t first_channel,
                    int64_t first_slice = 0);
 
+/// Whether that EXIF orientation makes the height the width.
+bool swaps_axes(int orientation);
+
 /// Undoes an EXIF orientation (1 to 8).
 Image turn_upright(Image image, int orientation);
 
