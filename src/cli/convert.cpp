@@ -177,7 +177,9 @@ void run_convert(const Arguments& arguments) {
   }
   const int cores = std::min(default_threads({find_own_cores()}, 0), 1024);
   options.threads = static_cast<int>(arguments.integer("threads", 1, 1024, cores));
-  options.memory = node_memory_limit().bytes;
+  MemoryLimit memory = process_memory_limit();
+  memory.tighten(node_memory_limit().bytes, "");
+  options.memory = memory.bytes;
   const ConvertResult result = convert(options);
   for (const std::string& skipped : result.skipped) log_warning("skipped {}", skipped);
   arguments.print(to_tree(result), format_description(result.dataset));

@@ -167,6 +167,19 @@ PictureGrid draw_cases(Cases& cases) {
   return grid;
 }
 
+PictureGrid draw_split(const DatasetLocation& location, const SplitDescription& split) {
+  const bool has_masks = is_among("masks", split.extras) && !split.class_counts;
+  DatasetLocation with_masks = location;
+  with_masks.content.kind = has_masks ? RowContent::Kind::mask : RowContent::Kind::nothing;
+  if (is_stored_as_cases(location)) return draw_cases(*open_cases({with_masks}));
+  try {
+    if (has_masks) return draw_cases(*open_cases({with_masks}));
+  } catch (const InputError& error) {  // Another program's masks may need a job's keys to be read.
+    log_warning("the grid shows no masks: {}", error.what());
+  }
+  return draw_grid(*open_dataset(location), choose_rows(location, split));
+}
+
 }  // namespace
 
 void write_grid(const DatasetLocation& dataset, const Path& png) {
@@ -180,13 +193,7 @@ void write_grid(const DatasetLocation& dataset, const Path& png) {
   if (split.tokens) throw InputError("{} holds text; --grid needs images", dataset.file);
   DatasetLocation shown = dataset;
   shown.split = split.name;
-  const bool has_masks = is_among("masks", split.extras) && !split.class_counts;
-  if (has_masks || is_stored_as_cases(shown)) {
-    shown.content.kind = has_masks ? RowContent::Kind::mask : RowContent::Kind::nothing;
-    return write_file(png, encode_png(draw_cases(*open_cases({shown})).image()));
-  }
-  const GridRows lines = choose_rows(shown, split);
-  write_file(png, encode_png(draw_grid(*open_dataset(shown), lines).image()));
+  write_file(png, encode_png(draw_split(shown, split).image()));
 }
 
 }  // namespace convoy

@@ -116,9 +116,13 @@ void check_sources(const ConvertOptions& options) {
     require(is_text_source(each.source, options.encoding) == is_text,
             "of {} and {}, only one is text; convert it on its own", sources.front().source,
             each.source);
+  }
+  std::vector<Path> inputs = transformed(sources, &NamedSplit::source);
+  append(inputs, options.masks);
+  for (const Path& input : inputs) {
     std::error_code absent;
-    require(!std::filesystem::equivalent(each.source, options.output, absent),
-            "the output would replace its source, {}; name another file", each.source);
+    require(!std::filesystem::equivalent(input, options.output, absent),
+            "the output would replace its source, {}; name another file", input);
   }
   if (is_text) return check_text_options(options);
   require(options.tokens.empty() && options.max_vocabulary == 0,

@@ -102,7 +102,7 @@ def test_two_ways_to_mark_an_object_are_refused_until_merged(convoy, source, out
     convoy("convert", source, "-o", out, "--force", "--relabel", "255=ignore")
     np.testing.assert_equal([case.mask for case in cases_in(out).values()], [mask, mask * NONE])
     assert "hold only 0, 1, 255" in convoy.refusal(
-        "convert", source, "-o", out, "--force", "--relabel", "7=x"
+        "convert", source, "-o", out, "--force", "--as-classes", "--relabel", "7=x"
     )
 
 

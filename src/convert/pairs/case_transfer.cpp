@@ -254,20 +254,27 @@ class CaseTransfer {
                        catalogue_.skipped.back());
     }
     format_ = formats.format().value();
-    require_declared_channels();
+    require_all_modalities();
     classes_ = masks.classes();
   }
 
-  /// Where every case lacks a modality, only dataset.json can tell. It may call RGB one channel.
-  void require_declared_channels() const {
+  /// A grey picture can become a coloured one, but a scan's missing modalities cannot be made up.
+  /// Where every case lacks one, only dataset.json can tell.
+  void require_all_modalities() const {
     const std::vector<std::string>& declared = pairs_.declared.modalities;
     for (const size_t item : catalogue_.remaining_items()) {
-      const ImageFormat& found = outlines_[item].image.format;
-      const bool may_be_colour = !found.is_volume() && declared.size() == 3;
-      if (found.channels >= std::ssize(declared) || may_be_colour) continue;
-      throw InputError("{} has {}, but {} names {}: {}; add the missing files",
-                       catalogue_.items[item].name(), count_of(found.channels, "channel"),
-                       pairs_.declared.file, declared.size(), join(declared));
+      const ImageOutline& image = outlines_[item].image;
+      const int64_t channels = image.format.channels;
+      const bool is_picture = !image.corners && pairs_.suffixes.size() < 2;
+      if (channels < std::ssize(declared) && !(is_picture && declared.size() == 3)) {
+        throw InputError("{} has {}, but {} names {}: {}; add the missing files",
+                         catalogue_.items[item].name(), count_of(channels, "channel"),
+                         pairs_.declared.file, declared.size(), join(declared));
+      }
+      if (is_picture || outlines_[item].format.channels == format_.channels) continue;
+      throw InputError(
+          "{} has {}, but other cases have {}; add its missing modalities, or remove it",
+          catalogue_.items[item].name(), count_of(channels, "channel"), format_.channels);
     }
   }
 

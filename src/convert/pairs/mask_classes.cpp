@@ -24,14 +24,15 @@ bool are_class_numbers(int64_t count, int64_t highest) {
   return highest < std::max(darkest_visible, 2 * count);
 }
 
-/// Whether the masks are areas of 0 and 255, with other shades only along their edges.
+/// Whether the masks are areas of 0 and 255, with other shades only along their edges. One or two
+/// shades may be thin classes, unless they are nearly white.
 bool are_blurred_black_and_white(const MaskUses& uses) {
   constexpr size_t least_shades = 3;
   constexpr int64_t margin = 32;
-  if (uses.size() < 2 + least_shades || uses.begin()->first != 0 ||
-      uses.rbegin()->first != UINT8_MAX || std::next(uses.rbegin())->first < 128) {
+  if (uses.size() < 3 || uses.begin()->first != 0 || uses.rbegin()->first != UINT8_MAX)
     return false;
-  }
+  const int64_t lightest = std::next(uses.rbegin())->first;
+  if (lightest < (uses.size() < 2 + least_shades ? UINT8_MAX - margin : 128)) return false;
   MaskArea ends;
   MaskArea shades;
   for (const auto& [value, use] : uses) {

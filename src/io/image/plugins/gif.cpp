@@ -18,7 +18,7 @@ class GifReader {
     if (!gif_) refuse(error);
   }
 
-  Image read_first_frame(bool keeps_palette) {
+  Image read_first_frame(bool wants_palette) {
     if (!find_frame()) throw InputError("bad GIF data: it has no image");
     check(DGifGetImageDesc(gif_.get()));
     const GifImageDesc& frame = gif_->Image;
@@ -26,6 +26,8 @@ class GifReader {
     if (colours == nullptr) throw InputError("bad GIF data: it has no palette");
     const Palette palette(colours->Colors, colours->ColorCount);
     Image canvas = empty_canvas(palette);
+    // GIF has no other way to store greys, so their indices mean nothing.
+    const bool keeps_palette = wants_palette && canvas.format.channels > 2;
     if (keeps_palette) canvas = canvas_of_indices(canvas.format, palette);
     std::vector<GifPixelType> indices(frame.Width);
     for (const int y : line_order()) {
