@@ -2,7 +2,8 @@
 
     sudo python3 tests/e2e/store_formats.py tests/fixtures/formats/v2
 
-It works in namespaces of its own, so that the files name no real host or folder.
+A second project, of segmentation and regression, goes into the folder tasks-v2 beside it. The
+script works in namespaces of its own, so that the files name no real host or folder.
 """
 
 import json
@@ -15,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from conftest import BINARY, Convoy
 from fake_pbs import OUT_OF_TIME, FakePbs
+from store_task_formats import make_task_project
 from support import read_metrics, sets
 
 JOB = """format_version = 1
@@ -101,13 +103,19 @@ def main():
     if os.getpid() != 1:
         namespaces = ["--mount", "--uts", "--pid", "--mount-proc", "--fork"]
         os.execvp("unshare", ["unshare", *namespaces, sys.executable, *sys.argv])
-    script = """hostname node1; mount -t tmpfs none /srv; mkdir /srv/convoy /srv/project
+    script = """hostname node1; mount -t tmpfs none /srv; mkdir /srv/convoy
                 mount --bind "$0" /srv/convoy"""
     subprocess.run(["sh", "-ec", script, Path(BINARY).parents[1]], check=True)
-    convoy = Convoy(Path("/srv/project"))
-    convoy.binary = "/srv/convoy/bin/convoy"
-    make_project(convoy)
-    shutil.copytree(convoy.folder, sys.argv[1])
+    kept = Path(sys.argv[1])
+    for name, make, copy in (
+        ("project", make_project, kept),
+        ("tasks", make_task_project, kept.with_name(f"tasks-{kept.name}")),
+    ):
+        convoy = Convoy(Path("/srv", name))
+        convoy.folder.mkdir()
+        convoy.binary = "/srv/convoy/bin/convoy"
+        make(convoy)
+        shutil.copytree(convoy.folder, copy)
 
 
 if __name__ == "__main__":
