@@ -143,10 +143,10 @@ allow_local_ranks() {
 # run_benchmark_script NAME [ARGUMENT...], for a script in tools/python that needs no PyTorch.
 run_benchmark_script() {
   build convoy
-  install_packages python3-h5py python3-numpy python3-pil dataset-fashion-mnist
+  install_packages python3-h5py python3-numpy python3-pil python3-nibabel dataset-fashion-mnist
   allow_local_ranks
   # Debian's packages serve only the system's own Python.
   local python=python3
-  "$python" -c 'import h5py, PIL' 2>/dev/null || python=/usr/bin/python3
+  "$python" -c 'import h5py, nibabel, PIL' 2>/dev/null || python=/usr/bin/python3
   exec "$python" "$root/tools/python/$1" "${@:2}"
 }

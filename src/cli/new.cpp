@@ -12,6 +12,7 @@ void run_new(const Arguments& arguments) {
   const NewResult result = new_job({.template_name = arguments.operand(),
                                     .data = arguments.text("data"),
                                     .arrays = location_in(arguments, "", ""),
+                                    .task = arguments.text_or("task"),
                                     .init = arguments.text_or("init"),
                                     .output = arguments.text_or("output"),
                                     .force = arguments.has("force"),
@@ -39,6 +40,7 @@ Command new_command() {
       .options = with_array_options(
           {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
            {"output,o", "FILE", "the job file to write (default: standard output)"},
+           {"task", "NAME", "classify, multi-label, regress or segment (default: by the data)"},
            {"init", "WEIGHTS", "weights to fine-tune: a safetensors file, a checkpoint or a run"},
            {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
            {"gpu-type", "NAME", "the kind of GPU, such as a100"},

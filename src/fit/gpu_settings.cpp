@@ -94,6 +94,11 @@ const char* precision_name(DType storage, bool tf32) {
   return tf32 ? "tf32" : "fp32";
 }
 
+bool fits_without_savings(const TrainingJob& training, const GpuTarget& gpu) {
+  const int64_t micro_batch = training.job().train.micro_batch;
+  return has_room_for(graph_in(training, best_storage(gpu), micro_batch), training, gpu, 1);
+}
+
 std::vector<GpuSetting> settings_for_gpu(const TrainingJob& training, const GpuTarget& gpu) {
   const JobSpec& job = training.job();
   const DType storage = best_storage(gpu);

@@ -6,21 +6,6 @@
 namespace convoy {
 namespace {
 
-std::string table_text(const std::string& title, const Tree& table) {
-  std::string text = fmt::format("\n[{}]\n", title);
-  for (const std::string& key : table.keys()) {
-    if (key != "layers") {
-      text += fmt::format("{} = {}\n", key, inline_toml(table.at(key)));
-      continue;
-    }
-    text += "layers = [\n";
-    for (const Tree& layer : table.at(key).items())
-      text += fmt::format("  {},\n", inline_toml(layer));
-    text += "]\n";
-  }
-  return text;
-}
-
 Tree table_of_network(const NetworkSpec& network) {
   Tree layers = Tree::list();
   int previous = LayerSpec::network_input;
@@ -110,34 +95,6 @@ void compare(const Tree* before, const Tree* after, const std::string& key,
 }
 
 }  // namespace
-
-// TOML's scalars are written like JSON's.
-std::string inline_toml(const Tree& value) {
-  const bool is_table = value.is(Tree::Kind::table);
-  if (!is_table && !value.is(Tree::Kind::list)) return to_json(value);
-  std::vector<std::string> parts;
-  for (size_t i = 0; i < value.items().size(); ++i) {
-    parts.push_back((is_table ? value.keys()[i] + " = " : "") + inline_toml(value.items()[i]));
-  }
-  return is_table ? fmt::format("{{ {} }}", join(parts)) : fmt::format("[{}]", join(parts));
-}
-
-std::string job_file_text(const Tree& file) {
-  std::string header;
-  std::string tables;
-  for (const std::string& key : file.keys()) {
-    const Tree& value = file.at(key);
-    if (key == "networks" || key == "blocks") {
-      for (const std::string& name : value.keys())
-        tables += table_text(fmt::format("{}.{}", key, name), value.at(name));
-    } else if (value.is(Tree::Kind::table)) {
-      tables += table_text(key, value);
-    } else {
-      header += fmt::format("{} = {}\n", key, inline_toml(value));
-    }
-  }
-  return header + tables;
-}
 
 std::string JobSpec::to_toml() const {
   Tree file = resolved;

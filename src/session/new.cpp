@@ -12,6 +12,7 @@
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
 #include "convoy/session/workload.h"
+#include "job_draft.h"
 #include "run_checks.h"
 #include "target.h"
 
@@ -51,11 +52,6 @@ void set_sources(Tree& data, Tree sources) {
   data = std::move(sources);
 }
 
-/// `file` is where the job is meant to lie.
-JobSpec load_draft(const Tree& job, const Path& file) {
-  return load_job_text(job_file_text(job), file, {});
-}
-
 /// Without the line of a file that nobody has seen.
 std::string cause_of(const InputError& error, const Path& file) {
   std::string cause = error.what();
@@ -65,50 +61,14 @@ std::string cause_of(const InputError& error, const Path& file) {
 }
 
 /// The test split of a competition often has no labels.
-void drop_unusable_test(Tree& job, const JobSpec& draft, const DatasetInfo& train,
-                        const Path& file) {
-  if (!draft.data.test) return;
+void drop_unusable_test(JobDraft& draft, const JobSpec& job, const DatasetInfo& train) {
+  if (!job.data.test) return;
   try {
-    open_held_out(draft, *draft.data.test, train);
+    open_held_out(job, *job.data.test, train);
   } catch (const InputError& error) {
-    log_warning("the job gets no test data: {}", cause_of(error, file));
-    job.find("data")->erase("test");
+    log_warning("the job gets no test data: {}", cause_of(error, draft.file));
+    draft.job.find("data")->erase("test");
   }
-}
-
-/// Where the file names no classes, the largest label tells. In masks, 255 stands for none if no
-/// value comes near it.
-int64_t count_outputs(Tree& job, const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
-  if (task.content.kind == RowContent::Kind::targets) {
-    if (info.extra.shape.size() == 1) return info.extra.shape[0];
-    throw InputError(
-        "{} has targets of {}, but this template predicts a few numbers for an image; for maps, "
-        "start from jobs/unet.toml with task.type = \"regress\"",
-        info.name, format_shape(info.extra.shape));
-  }
-  if (!task.predicts_classes()) return 0;
-  const bool has_masks = task.content.kind == RowContent::Kind::mask;
-  if (!has_masks && !info.classes.empty()) return std::max<int64_t>(std::ssize(info.classes), 2);
-  const int64_t limit = has_masks ? most_mask_classes : 1 << 20;
-  train.limit_labels(limit);
-  std::vector<double> counts = count_classes(train, limit);
-  const auto drop_unused = [&] {
-    while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
-  };
-  drop_unused();
-  constexpr int64_t void_label = 255;
-  if (has_masks && counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
-    if (std::all_of(counts.begin() + 1, counts.end() - 1,
-                    [](double count) { return count == 0; })) {
-      throw InputError("the masks of {} hold 0 and 255; store classes as 0, 1, 2 and so on",
-                       info.name);
-    }
-    log_info("255 in the masks is taken for no class");
-    job.find("task")->set("ignore_index", void_label);
-    counts.pop_back();
-    drop_unused();
-  }
-  return std::max(std::ssize(counts), std::ssize(info.classes));
 }
 
 Tree statistics_for(const SourceSpec& source, Dataset& train) {
@@ -126,52 +86,13 @@ Tree statistics_for(const SourceSpec& source, Dataset& train) {
   return estimate_statistics(train);
 }
 
-/// Takes over the normalisation that the weights were trained with, and their head if the `classes`
-/// are the same.
-void start_from(const WeightFile& weights, Tree& job, const TemplateData& data,
-                const std::vector<std::string>& classes) {
-  if (data.outputs == 0)
-    throw InputError("--init is for templates with a head to replace; set train.init by hand");
-  const CheckpointHeader& header = weights.header();
-  if (!header.job.empty()) {
-    const Tree earlier = parse_toml(header.job, weights.path());
-    for (const char* key : {"mean", "std"}) job.find("data")->set(key, earlier.at("data").at(key));
-  }
-  const bool has_same_classes =
-      !header.inputs.empty() && !classes.empty() &&
-      ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
-  set_up_fine_tuning(job, has_same_classes);
-}
-
-/// Brings the images to the channels that the weights of `first_layer` take.
-void match_channels(const WeightFile& weights, const std::string& first_layer, Tree& job,
-                    const TemplateData& data) {
-  const auto filter = weights.shapes().find(first_layer + ".weight");
-  if (filter == weights.shapes().end() || filter->second.size() < 4) return;
-  const int64_t taken = filter->second[1];
-  const int64_t stored = data.image.back();
-  Tree& keys = *job.find("data");
-  if (stored == 1 && taken == 3) {
-    keys.set("grey_to_rgb", true);
-  } else if (stored != taken) {
-    throw InputError("{} takes images of {}, but {} has {}{}", weights.path(),
-                     count_of(taken, "channel"), data.name, stored,
-                     stored == 3 && taken == 1
-                         ? "; convoy convert makes them grey with --channels 1"
-                         : "; leave out --init");
-  }
-  // The template's normalisation is for its usual weights, which these are not.
-  if (const auto values = std::ssize(keys.get("mean").items()); values > 1 && values != taken) {
-    for (const char* key : {"mean", "std"}) keys.set(key, data.statistics.at(key));
-  }
-}
-
 /// Without the keys that would refuse data to which the template can still be fitted.
-Tree undemanding(Tree job) {
+JobDraft undemanding(JobDraft draft) {
+  Tree& job = draft.job;
   job.find("train")->set("batch", 1);
   job.find("train")->erase("micro_batch");
   if (job.get("task").text_or("loss", "") == "bce") job.find("task")->set("loss", "l2");
-  return job;
+  return draft;
 }
 
 /// A template that ships with a GPU's settings is fitted without them, as the others are.
@@ -215,39 +136,38 @@ bool spread_over_ranks(Tree& job, const Workload& workload) {
       has_batch_norm ? ", since batch norm needs several samples on each" : "");
 }
 
-/// The job's text with the settings that suit its device. `workload` holds it as drafted.
-std::string text_for_device(Tree job, const Workload& workload, NewResult& result) {
+/// Gives the job the settings that suit its device. `workload` holds it as drafted.
+void set_for_device(JobDraft& draft, const Workload& workload, NewResult& result) {
   const ResourceSpec& asked = workload.job().resources;
   const std::optional<Site> site = site_of(asked);
   const bool on_gpu = takes_gpu(asked, site);
   result.device = on_gpu ? "cuda" : "cpu";
-  if (!on_gpu) {
-    return fmt::format(
-        "# Its settings suit a CPU. For a GPU's, run convoy new with --device cuda.\n{}",
-        job_file_text(job));
+  if (!on_gpu) return;
+  for (const GpuSetting& setting : settings_for_gpu(workload, find_gpu_target(asked, site))) {
+    draft.choose("train", setting.key, setting.value, setting.reason);
   }
-  const std::vector<GpuSetting> settings = settings_for_gpu(workload, find_gpu_target(asked, site));
-  for (const GpuSetting& setting : settings) job.find("train")->set(setting.key, setting.value);
-  result.most_ranks = workload.job().train.batch / job.at("train").at("micro_batch").integer();
-  std::string text = job_file_text(job);
-  for (const GpuSetting& setting : settings) {
-    const size_t line = text.find(fmt::format("\n{} = ", setting.key), text.find("[train]\n"));
-    const std::string& reason = setting.reason;  // It may quote a card's name from the user.
-    text.insert(line,
-                fmt::format("\n# {}", has_control_character(reason) ? to_json(reason) : reason));
-  }
-  return fmt::format(
-      "# Its settings suit a GPU. For a CPU's, run convoy new with --device cpu.\n{}", text);
+  result.most_ranks =
+      workload.job().train.batch / draft.job.at("train").at("micro_batch").integer();
 }
 
-Tree draft_job(const NewOptions& options, const Path& file) {
-  const std::string& name = options.template_name;
-  Tree job = parse_toml(template_text(name), name);
-  const Path folder = options.output.empty() ? Path() : file.parent_path();
+std::string text_of(const JobDraft& draft, const NewOptions& options, bool on_gpu) {
+  return fmt::format(
+      "# The template {}, fitted to {}.\n# Its settings suit a {}. For a {}'s, run convoy new with "
+      "--device {}.\n{}",
+      options.template_name, to_json(Path(options.data).filename().string()),
+      on_gpu ? "GPU" : "CPU", on_gpu ? "CPU" : "GPU", on_gpu ? "cpu" : "cuda",
+      job_file_text(draft.job, draft.comments));
+}
+
+/// The template with the dataset's splits, and the task that they call for.
+JobDraft start_draft(const NewOptions& options, const Path& file, const Path& folder) {
+  JobDraft draft{parse_toml(template_text(options.template_name), options.template_name), file};
+  Tree& job = draft.job;
   drop_gpu_settings(*job.find("train"));
   keep_target(options, folder, job);
   const DatasetLocation location = data_location(options);
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
+  choose_task(draft, options.template_name, options.task);
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
     log_warning(
         "{} has no validation split, so the job evaluates nothing while it trains, and its model "
@@ -255,29 +175,50 @@ Tree draft_job(const NewOptions& options, const Path& file) {
         location.file);
     job.find("train")->erase("select_by");
   }
+  return draft;
+}
 
-  const JobSpec plain = load_draft(undemanding(job), file);
+JobDraft draft_job(const NewOptions& options, const Path& file) {
+  const Path folder = options.output.empty() ? Path() : file.parent_path();
+  const bool is_unet = options.template_name == "unet";
+  JobDraft draft = start_draft(options, file, folder);
+  std::optional<WeightFile> weights;
+  if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
+  if (is_unet) design_unet(draft, weights ? &*weights : nullptr);
+
+  const JobSpec plain = undemanding(draft).load();
   const std::unique_ptr<Dataset> train = open_training_data(plain);
-  drop_unusable_test(job, plain, train->info(), file);
+  drop_unusable_test(draft, plain, train->info());
   const DatasetInfo info = inputs_of(plain.data.train, *train).like;
-  const TemplateData data{.name = info.name,
-                          .rows = info.rows,
-                          .image = info.image_shape,
-                          .pixels = info.pixel_type,
-                          .outputs = count_outputs(job, plain.task, info, *train),
-                          .statistics = statistics_for(plain.data.train, *train),
-                          .is_pretrained = !options.init.empty()};
-  fit_template(job, data);
-  if (!data.is_pretrained) return job;
-  const Path weights = choose_checkpoint(options.init);
-  const WeightFile opened(weights);
-  start_from(opened, job, data, info.classes);
-  match_channels(opened, plain.networks[0].layers[0].name, job, data);
-  job.find("train")->set("init", path_from(folder, weights));
-  return job;
+  TemplateData data{.name = info.name,
+                    .rows = info.rows,
+                    .image = info.image_shape,
+                    .pixels = info.pixel_type,
+                    .is_pretrained = weights.has_value()};
+  if (!is_unet) {
+    data.outputs = count_outputs(plain.task, info, *train);
+    data.statistics = statistics_for(plain.data.train, *train);
+    fit_template(draft.job, data);
+  }
+  if (weights) {
+    start_from(*weights, draft, data, info.classes);
+    draft.job.find("train")->set("init", path_from(folder, weights->path()));
+  }
+  complete_recipe(draft.job, data, draft.comments);
+  return draft;
 }
 
 }  // namespace
+
+void JobDraft::choose(const std::string& table, const std::string& key, Tree value,
+                      std::string reason) {
+  job.find(table)->set(key, std::move(value));
+  comments[fmt::format("{}.{}", table, key)] = std::move(reason);
+}
+
+JobSpec JobDraft::load() const {
+  return load_job_text(job_file_text(job), file, {});
+}
 
 std::vector<std::string> template_names() {
   return shipped_templates().keys();
@@ -294,24 +235,21 @@ NewResult new_job(const NewOptions& options) {
   if (has_output) require_new_file(options.output, options.force);
   const Path file = std::filesystem::absolute(has_output ? options.output : Path(name + ".toml"))
                         .lexically_normal();
-  const Path data = options.data;
   NewResult result{.template_name = name};
-  std::string text =
-      fmt::format("# The template {}, fitted to {}.\n", name, to_json(data.filename().string()));
   try {
-    Tree job = draft_job(options, file);
-    std::optional<Workload> drafted(std::in_place, load_draft(job, file));
-    if (spread_over_ranks(job, *drafted)) drafted.emplace(load_draft(job, file));
+    JobDraft draft = draft_job(options, file);
+    std::optional<Workload> drafted(std::in_place, draft.load());
+    if (spread_over_ranks(draft.job, *drafted)) drafted.emplace(draft.load());
     const Workload& workload = *drafted;
     check_new_run(workload);
-    text += text_for_device(job, workload, result);
+    set_for_device(draft, workload, result);
+    result.job = text_of(draft, options, result.device == "cuda");
     result.parameters = workload.graph().parameter_count();
   } catch (const InputError& error) {
-    throw InputError("cannot fit {} to {}: {}", name, data, cause_of(error, file));
+    throw InputError("cannot fit {} to {}: {}", name, options.data, cause_of(error, file));
   }
-  result.job = text;
   if (has_output) {
-    write_file(options.output, text);
+    write_file(options.output, result.job);
     result.file = options.output;
   }
   return result;

@@ -79,6 +79,9 @@ struct GpuSetting {
   std::string reason;
 };
 
+/// Whether one such card holds the job in its best precision, without the savings that cost time.
+bool fits_without_savings(const TrainingJob& training, const GpuTarget& gpu);
+
 /// The settings for a new job, which is given as the CPU would run it.
 std::vector<GpuSetting> settings_for_gpu(const TrainingJob& training, const GpuTarget& gpu);
 

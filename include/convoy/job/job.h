@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 
 #include "convoy/base/files.h"
@@ -209,8 +210,11 @@ Sweep load_sweep(const Path& file, const std::vector<Override>& overrides = {});
 /// Parses an override's value, and gives it the override's origin.
 Tree value_of(const Override& change);
 
+/// The comments that go above some keys of a job file, by dotted key.
+using JobComments = std::map<std::string, std::string>;
+
 /// Writes a parsed job file as TOML, with a line for each layer.
-std::string job_file_text(const Tree& file);
+std::string job_file_text(const Tree& file, const JobComments& comments = {});
 
 /// A value as TOML, on one line. Keys are written bare.
 std::string inline_toml(const Tree& value);

@@ -13,6 +13,7 @@ struct NewOptions {
   std::string template_name;
   std::string data;        ///< "FILE" or "FILE:SPLIT".
   DatasetLocation arrays;  ///< Where a foreign file keeps its arrays; without `file` and `split`.
+  std::string task;        ///< What the head predicts. If it is empty, the data decides.
   Path init;               ///< Weights to fine-tune, if any.
   Path output;             ///< If it is empty, nothing is written.
   bool force = false;      ///< An existing output may be replaced.

@@ -38,9 +38,6 @@ class TemplateDraft {
   Shape sides_;
 };
 
-/// A value for a key such as `kernel`: one number if all axes agree, and else a list.
-Tree per_axis_value(const Shape& values);
-
 /// The [task] table, and the names of the tables under [networks].
 struct TaskKeys : Section {
   std::vector<std::string> networks;

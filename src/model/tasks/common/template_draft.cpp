@@ -1,6 +1,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cmath>
 
 #include "optimizer.h"
 #include "task.h"
@@ -25,14 +26,6 @@ Tree& head_of(std::vector<Tree>& layers) {
   return *found;
 }
 
-double to_three_digits(double value) {
-  std::array<char, 32> text{};
-  const char* end =
-      std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific, 2).ptr;
-  std::from_chars(text.data(), end, value);
-  return value;
-}
-
 /// Lowers the batch until an epoch has some steps.
 void fit_batch(Tree& job, uint64_t rows) {
   Tree& train = part_of(job, "train");
@@ -47,15 +40,9 @@ void fit_batch(Tree& job, uint64_t rows) {
             std::max(micro_batch * most / usual, std::min<int64_t>({micro_batch, most, 8})));
   Tree& optimizer = part_of(job, "optimizer");
   if (!optimizer_types().at(optimizer.at("type").text()).traits.lr_follows_batch) return;
-  optimizer.set("lr", to_three_digits(optimizer.at("lr").real() * static_cast<double>(most) /
-                                      static_cast<double>(usual)));
-}
-
-void fit_head(Tree& job, int64_t outputs) {
-  Tree& head = head_of(layers_in(job, 0));
-  head.set(head.has("units") ? "units" : "channels", outputs);
-  Tree& task = part_of(job, "task");
-  if (task.integer_or("top_k", 0) >= outputs) task.erase("top_k");
+  optimizer.set("lr", to_digits(optimizer.at("lr").real() * static_cast<double>(most) /
+                                    static_cast<double>(usual),
+                                3));
 }
 
 /// A resized crop is for photographs. Small images and volumes get a shift instead.
@@ -91,6 +78,29 @@ Tree per_axis_value(const Shape& values) {
                                                                      : Tree::list_of(values);
 }
 
+double to_digits(double value, int digits) {
+  std::array<char, 32> text{};
+  const char* end =
+      std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific, digits - 1).ptr;
+  std::from_chars(text.data(), end, value);
+  return value;
+}
+
+Tree normalisation_of(const Tree& statistics) {
+  Tree means = Tree::list();
+  Tree deviations = Tree::list();
+  for (size_t channel = 0; channel < statistics.at("mean").items().size(); ++channel) {
+    const double mean = statistics.at("mean").items()[channel].real();
+    const double spread = statistics.at("std").items().at(channel).real();
+    const double deviation = spread == 0 ? 1 : spread;
+    // A mean that is large beside its deviation needs further digits.
+    const double further = std::log10(std::max(std::abs(mean) / deviation, 1.0));
+    means.push(to_digits(mean, 3 + std::min(static_cast<int>(further), 12)));
+    deviations.push(to_digits(deviation, 3));
+  }
+  return Tree::table({{"mean", means}, {"std", deviations}});
+}
+
 Tree& TemplateDraft::table(std::string_view name) {
   return part_of(job_, name);
 }
@@ -113,13 +123,7 @@ Shape TemplateDraft::sides_over(int64_t divisor) const {
 }
 
 void TemplateDraft::normalise() {
-  for (const std::string_view key : {"mean", "std"}) {
-    Tree& values = table("data").set(key, Tree::list());
-    for (const Tree& value : data_.statistics.at(key).items()) {
-      const bool is_flat = key == "std" && value.real() == 0;
-      values.push(is_flat ? 1 : to_three_digits(value.real()));
-    }
-  }
+  table("data").merge(normalisation_of(data_.statistics));
 }
 
 void TemplateDraft::crop_to_multiple(int64_t multiple) {
@@ -146,6 +150,13 @@ void TemplateDraft::end_in_images(size_t network) {
   if (table("task").text_or("loss", "") == "bce") table("task").set("loss", "l2");
 }
 
+void fit_head(Tree& job, int64_t outputs) {
+  Tree& head = head_of(layers_in(job, 0));
+  head.set(head.has("units") ? "units" : "channels", outputs);
+  Tree& task = part_of(job, "task");
+  if (task.integer_or("top_k", 0) >= outputs) task.erase("top_k");
+}
+
 void fit_template(Tree& job, const TemplateData& data) {
   fit_batch(job, data.rows);
   if (data.outputs > 0) fit_head(job, data.outputs);
@@ -157,14 +168,16 @@ void fit_template(Tree& job, const TemplateData& data) {
 }
 
 void set_up_fine_tuning(Tree& job, bool keeps_head) {
+  // Class scores must grow large, while standardised values stay near 1.
+  const int64_t head_scale = head_task_of(job) == "regress" ? 10 : 100;
   if (!keeps_head)
-    head_of(layers_in(job, 0)).merge(Tree::table({{"init", false}, {"lr_scale", 100}}));
+    head_of(layers_in(job, 0)).merge(Tree::table({{"init", false}, {"lr_scale", head_scale}}));
   freeze_batch_norms(job);
   // AdamW's steps do not depend on the scale of the gradients, which differs widely between
   // published weights.
   job.set("optimizer", Tree::table({{"type", "adamw"}, {"lr", 1e-4}, {"schedule", "cosine"}}));
   Tree& train = *job.find("train");
-  train.set("epochs", std::min<int64_t>(train.at("epochs").integer(), 10));
+  if (train.has("epochs")) train.set("epochs", std::min<int64_t>(train.at("epochs").integer(), 10));
   // Crops as small as those for ImageNet only slow a short run.
   Tree* augment = job.find("data")->find("augment");
   if (Tree* crop = augment != nullptr ? augment->find("resized_crop") : nullptr) {

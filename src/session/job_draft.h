@@ -1,0 +1,45 @@
+// A job file while `convoy new` fits it to a dataset, and the stages of that work.
+#pragma once
+
+#include "convoy/model/templates.h"
+#include "convoy/session/new.h"
+#include "convoy/session/workload.h"
+#include "convoy/weights/weight_file.h"
+
+namespace convoy {
+
+struct JobDraft {
+  Tree job;
+  Path file;  ///< Where the job is meant to lie.
+  JobComments comments;
+
+  /// Sets a key of one of the job's tables, and says why in a comment above it.
+  void choose(const std::string& table, const std::string& key, Tree value, std::string reason);
+
+  /// Throws InputError.
+  JobSpec load() const;
+};
+
+/// Gives a template of a classifier or a regressor the task that `asked` names, or else the one
+/// that the labels or targets of its training data call for. Other templates keep their task.
+void choose_task(JobDraft& draft, const std::string& template_name, const std::string& asked);
+
+/// The number of scores or values that the network must give for each sample. It is 0 for a task
+/// without a head. `info` has the model's classes.
+int64_t count_outputs(const TaskSpec& task, const DatasetInfo& info, Dataset& train);
+
+/// The number of classes in masks that have each value so often, and of which `named` have a name.
+/// 255 stands for no class if no other value comes near it, and the job then ignores it.
+int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t named,
+                           const std::string& dataset);
+
+/// Takes over the normalisation that the weights were trained with, and their head if it predicts
+/// the same `classes`. The images are brought to the channels that the weights take.
+void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& data,
+                const std::vector<std::string>& classes);
+
+/// Replaces the template's network, patches, normalisation and recipe with those that suit its
+/// cases and its device. With starting `weights`, the network and its inputs are theirs.
+void design_unet(JobDraft& draft, const WeightFile* weights);
+
+}  // namespace convoy

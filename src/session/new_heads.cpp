@@ -1,0 +1,96 @@
+// What a new job predicts: its task, and the size of its head.
+#include <algorithm>
+
+#include "convoy/base/log.h"
+#include "convoy/data/describe.h"
+#include "convoy/session/sources.h"
+#include "job_draft.h"
+
+namespace convoy {
+namespace {
+
+/// The training split as `inspect` describes it. Of folds, the first stands for all.
+SplitDescription describe_training_split(const JobDraft& draft) {
+  DatasetLocation location = location_of(draft.load().data.train.parts.at(0));
+  if (location.split.starts_with("not-")) location.split.erase(0, 4);
+  return describe_dataset(location).splits.at(0);
+}
+
+/// Empty where the split has nothing that an image classifier could be turned to.
+std::string head_for(const SplitDescription& split) {
+  if (split.class_counts && (split.invalid_labels == 0 || !split.targets)) return "classify";
+  if (split.targets && split.targets->kind == TargetKind::labels) return "multi-label";
+  return split.targets || is_among("targets", split.extras) ? "regress" : "";
+}
+
+void choose_dense_task(JobDraft& draft, const std::string& asked) {
+  const SplitDescription split = describe_training_split(draft);
+  const bool has_only_fields =
+      is_among("targets", split.extras) && !is_among("masks", split.extras);
+  if (!asked.empty() && asked != "segment" && asked != "regress") {
+    throw InputError("a U-Net predicts something at each position; give --task segment or regress");
+  }
+  if (asked.empty() ? has_only_fields : asked == "regress") set_head_task(draft.job, "regress");
+}
+
+}  // namespace
+
+void choose_task(JobDraft& draft, const std::string& template_name, const std::string& asked) {
+  if (!asked.empty() && !is_among(asked, head_task_names())) {
+    throw InputError("there is no --task '{}'; {}", asked, suggest(asked, head_task_names()));
+  }
+  const std::string own = head_task_of(draft.job);
+  if (own == "segment") return choose_dense_task(draft, asked);
+  if (own.empty() && asked.empty()) return;
+  if (own.empty()) throw InputError("--task is for templates with a head to replace; drop it");
+
+  const SplitDescription split = describe_training_split(draft);
+  // A template that is named after its task says what is wanted, as --task does.
+  std::string task = asked.empty() && own == template_name ? own : asked;
+  if (task.empty()) task = head_for(split);
+  if (task == "segment" || (task.empty() && is_among("masks", split.extras))) {
+    throw InputError("this template gives one answer for each image; for masks, use unet");
+  }
+  set_head_task(draft.job, task.empty() ? own : task);
+}
+
+int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t named,
+                           const std::string& dataset) {
+  const auto drop_unused = [&] {
+    while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+  };
+  drop_unused();
+  constexpr int64_t void_label = 255;
+  if (counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
+    if (std::all_of(counts.begin() + 1, counts.end() - 1,
+                    [](double count) { return count == 0; })) {
+      throw InputError("the masks of {} hold 0 and 255; store classes as 0, 1, 2 and so on",
+                       dataset);
+    }
+    log_info("255 in the masks is taken for no class");
+    draft.job.find("task")->set("ignore_index", void_label);
+    counts.pop_back();
+    drop_unused();
+  }
+  return std::max<int64_t>({std::ssize(counts), named, 2});
+}
+
+int64_t count_outputs(const TaskSpec& task, const DatasetInfo& info, Dataset& train) {
+  if (task.content.kind == RowContent::Kind::targets) {
+    if (info.extra.shape.size() == 1) return info.extra.shape[0];
+    throw InputError(
+        "{} has targets of {}, but this template predicts a few numbers for an image; for maps, "
+        "use unet",
+        info.name, format_shape(info.extra.shape));
+  }
+  if (!task.predicts_classes()) return 0;
+  if (!info.classes.empty()) return std::max<int64_t>(std::ssize(info.classes), 2);
+  // Where the file names no classes, the largest label tells.
+  constexpr int64_t limit = 1 << 20;
+  train.limit_labels(limit);
+  std::vector<double> counts = count_classes(train, limit);
+  while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+  return std::ssize(counts);
+}
+
+}  // namespace convoy

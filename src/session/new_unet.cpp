@@ -1,0 +1,399 @@
+// `convoy new unet`: the data and the device decide the job, and comments give the reasons.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "convoy/base/units.h"
+#include "convoy/data/case_survey.h"
+#include "convoy/data/describe.h"
+#include "convoy/session/job_source.h"
+#include "convoy/session/sources.h"
+#include "job_draft.h"
+#include "target.h"
+#include "unet_shape.h"
+
+namespace convoy {
+namespace {
+
+/// What a job may cost on one kind of device.
+struct UnetBudget {
+  int64_t first_channels = 0;
+  int64_t most_channels = 0;
+  int64_t most_voxels = 0;  ///< In a patch. A GPU's memory may lower it.
+  int64_t passes = 0;       ///< How often training sees as many voxels as the cases have.
+  Range steps;
+};
+
+UnetBudget budget_of(bool on_gpu, size_t axes) {
+  const bool is_flat = axes < 3;
+  if (on_gpu) return {32, is_flat ? 512 : 320, is_flat ? 1 << 20 : 1 << 22, 500, {5'000, 250'000}};
+  return {16, 128, is_flat ? 1 << 16 : 1 << 17, 8, {800, 5'000}};
+}
+
+/// The memory that a patch is fitted to where the card's is not known.
+constexpr int64_t assumed_gpu_memory = int64_t{8} << 30;
+/// If not even a patch of so many voxels fits the card, `plan` says what would help.
+constexpr int64_t least_patch_voxels = 1 << 12;
+constexpr int64_t least_unet_batch = 2;
+
+/// What the design goes by.
+struct UnetData {
+  std::string name;
+  CaseFormat format;
+  std::vector<Case> cases;
+  std::vector<std::string> classes;
+  CaseSurvey survey;
+  Tree statistics;  ///< The `mean` and `std` of all cases together.
+  Tree record;      ///< What `convert` did.
+  Spacing spacing;  ///< Empty where the cases keep their own.
+  Shape size;       ///< Of the median case, at that spacing.
+
+  bool has_masks() const { return format.extra.name == field::mask; }
+};
+
+/// Each case counts alike. Integer pixels are scaled to 0..1, as training scales them.
+Tree pooled_statistics(Cases& cases) {
+  const auto count = static_cast<double>(cases.count());
+  const double white = white_of(cases.format().pixel_type);
+  Tree statistics = Tree::table({{"mean", Tree::list()}, {"std", Tree::list()}});
+  for (int64_t channel = 0; channel < cases.format().channels; ++channel) {
+    const auto of_case = [&](int64_t index) { return cases.statistics(index)[channel]; };
+    double mean = 0;
+    for (int64_t index = 0; index < cases.count(); ++index) mean += of_case(index).mean / count;
+    double variance = 0;
+    for (int64_t index = 0; index < cases.count(); ++index) {
+      variance += std::pow(std::hypot(of_case(index).deviation, of_case(index).mean - mean), 2);
+    }
+    statistics.find("mean")->push(mean / white);
+    statistics.find("std")->push(std::sqrt(variance / count) / white);
+  }
+  return statistics;
+}
+
+UnetData survey_training_cases(const JobDraft& draft) {
+  const JobSpec job = draft.load();
+  const auto cases = open_cases_of(job, job.data.train, job.task.content);
+  UnetData data{.name = cases->info().name,
+                .format = cases->format(),
+                .classes = cases->info().classes,
+                .survey = survey_cases(*cases),
+                .statistics = pooled_statistics(*cases),
+                .record = read_preprocessing(job.data.train.parts[0].file)};
+  for (int64_t index = 0; index < cases->count(); ++index) data.cases.push_back(cases->at(index));
+  // Cases that `convert` has resampled or resized stay as they were asked for.
+  if (!data.record.has("size") && !data.record.has("spacing")) {
+    data.spacing =
+        transformed(common_spacing(data.cases), [](double each) { return to_digits(each, 4); });
+  }
+  data.size = median_size(data.cases, data.format.axes, data.spacing);
+  return data;
+}
+
+void choose_spacing(JobDraft& draft, const UnetData& data) {
+  if (data.spacing.empty()) return;
+  draft.choose("data", "spacing", Tree::list_of(data.spacing),
+               coarse_axis(data.spacing)
+                   ? "The cases' median voxel, in mm. Along the coarse axis it may be finer, to "
+                     "keep the thinner slices. Every scan is resampled to it."
+                   : "The cases' median voxel, in mm. Every scan is resampled to it.");
+}
+
+/// The dataset may name the channel's modality. Otherwise air, at about -1000, tells.
+bool is_ct_channel(const UnetData& data, size_t channel) {
+  const std::vector<Tree>& modalities = data.record.get("modalities").items();
+  if (channel < modalities.size() && lowercase(modalities[channel].text()) == "ct") return true;
+  const ChannelSurvey& values = data.survey.channels[channel];
+  return modalities.empty() && values.lowest >= -4096 && values.lowest <= -900 &&
+         values.highest > 0 && values.foreground_low >= -1100 && values.foreground_high <= 4096;
+}
+
+/// Each scan is z-scored, except in the channels that hold CT.
+void normalise_scans(JobDraft& draft, const UnetData& data) {
+  Tree windows = Tree::list();
+  Tree z_scores = Tree::list();
+  Tree statistics = Tree::table({{"mean", Tree::list()}, {"std", Tree::list()}});
+  for (size_t channel = 0; channel < data.survey.channels.size(); ++channel) {
+    const ChannelSurvey& values = data.survey.channels[channel];
+    const double low = std::floor(values.foreground_low);
+    const double width = std::max(std::ceil(values.foreground_high) - low, 1.0);
+    const bool is_ct = is_ct_channel(data, channel);
+    windows.push(is_ct ? Tree::list_of(std::vector{low, low + width}) : Tree::list());
+    z_scores.push(!is_ct);
+    statistics.find("mean")->push(is_ct ? (values.foreground.mean - low) / width : 0);
+    statistics.find("std")->push(is_ct ? values.foreground.deviation / width : 1);
+  }
+  const auto scored = std::ranges::count_if(z_scores.items(), &Tree::boolean);
+  const auto channels = std::ssize(z_scores.items());
+  if (scored > 0) {
+    draft.choose("data", "z_score", scored == channels ? Tree(true) : z_scores,
+                 "These intensities have no fixed scale, so each case is normalised on its own.");
+  }
+  if (scored == channels) return;
+  draft.choose("data", "window", channels == 1 ? windows.items()[0] : windows,
+               "This is CT, whose numbers mean the same in every scan. The window holds 99% of the "
+               "values under the masks, and mean and std are those of these values.");
+  draft.job.find("data")->merge(normalisation_of(statistics));
+}
+
+/// All cases share one mean and deviation.
+void normalise_together(JobDraft& draft, const UnetData& data) {
+  const Tree normalisation = normalisation_of(data.statistics);
+  draft.choose("data", "mean", normalisation.at("mean"),
+               "The cases share one scale, so they are all normalised alike.");
+  draft.job.find("data")->set("std", normalisation.at("std"));
+}
+
+bool holds_photos(const UnetData& data) {
+  return data.format.axes == 2 && data.format.channels == 3 && data.format.pixel_type == DType::u8;
+}
+
+void choose_normalisation(JobDraft& draft, const UnetData& data) {
+  // A field's values depend on the scale of its inputs, which a z-score would remove.
+  const bool is_prepared = data.record.has("window") || data.record.has("z_score");
+  if (is_prepared || holds_photos(data) || !data.has_masks())
+    return normalise_together(draft, data);
+  normalise_scans(draft, data);
+}
+
+bool names_a_side(const std::string& name) {
+  return contains(lowercase(name), "left") || contains(lowercase(name), "right");
+}
+
+void choose_augmentation(JobDraft& draft, const UnetData& data) {
+  Tree augment = parse_toml(R"(rotation = { degrees = 15, p = 0.2 }
+                               scaling = { range = [0.8, 1.25], p = 0.2 }
+                               noise = { std = [0, 0.1], p = 0.1 }
+                               gamma = { range = [0.7, 1.5], p = 0.3 })",
+                            "the augmentation");
+  std::string reason = "Mild changes of pose and contrast.";
+  if (const std::optional<size_t> coarse = coarse_axis(data.spacing)) {
+    Tree plane = Tree::list();
+    for (size_t axis = 0; axis < data.spacing.size(); ++axis) {
+      const std::string letter(1, "dhw"[axis]);
+      if (axis == *coarse) augment.find("rotation")->set("axes", Tree::list()).push(letter);
+      if (axis != *coarse) plane.push(letter);
+    }
+    augment.find("scaling")->set("axes", plane);
+    reason += " The slices are thick, so they are turned and scaled only in their own plane.";
+  }
+  if (std::ranges::any_of(data.classes, names_a_side)) {
+    reason += " There are no flips, since the classes tell left from right.";
+  } else {
+    augment.set("flip", Tree::list_of(std::vector{"w"}));
+    reason +=
+        " Remove flip if the classes tell left from right, and add axes if up and down are "
+        "alike.";
+  }
+  draft.choose("data", "augment", augment, reason);
+}
+
+Tree layer_of(const std::string& type, const Tree& keys = Tree::table()) {
+  Tree layer = Tree::table({{"type", type}});
+  layer.merge(keys);
+  return layer;
+}
+
+/// A norm would hide the scale of the input, which the values of a field depend on.
+Tree level_block(bool has_norms) {
+  Tree conv = layer_of(
+      "conv", Tree::table({{"channels", "$channels"}, {"kernel", "$kernel"}, {"padding", "same"}}));
+  if (has_norms) conv.set("bias", false);
+  Tree layers = Tree::list();
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    layers.push(conv);
+    if (has_norms) layers.push(layer_of("instance_norm", Tree::table({{"affine", true}})));
+    layers.push(layer_of("leaky_relu"));
+  }
+  return Tree::table({{"layers", layers}});
+}
+
+Tree unet_layers(const UnetShape& unet, const UnetBudget& budget, int64_t outputs) {
+  const auto channels = [&](size_t level) {
+    return std::min(budget.first_channels << level, budget.most_channels);
+  };
+  const auto convolutions = [&](size_t level, const char* path) {
+    return layer_of("level", Tree::table({{"channels", channels(level)},
+                                          {"kernel", per_axis_value(unet.kernels[level])},
+                                          {"name", fmt::format("{}{}", path, level)}}));
+  };
+  Tree layers = Tree::list();
+  layers.push(convolutions(0, "encoder"));
+  for (size_t level = 0; level < unet.pools.size(); ++level) {
+    layers.push(layer_of("max_pool", Tree::table({{"kernel", per_axis_value(unet.pools[level])}})));
+    layers.push(convolutions(level + 1, "encoder"));
+  }
+  for (size_t level = unet.pools.size(); level-- > 0;) {
+    const Tree pool = per_axis_value(unet.pools[level]);
+    const std::vector joined{fmt::format("encoder{}", level), fmt::format("up{}", level)};
+    layers.push(layer_of("conv_transpose", Tree::table({{"channels", channels(level)},
+                                                        {"kernel", pool},
+                                                        {"stride", pool},
+                                                        {"name", joined[1]}})));
+    layers.push(layer_of("concat", Tree::table({{"from", Tree::list_of(joined)}})));
+    layers.push(convolutions(level, "decoder"));
+  }
+  layers.push(
+      layer_of("conv", Tree::table({{"channels", outputs}, {"kernel", 1}, {"name", "head"}})));
+  return layers;
+}
+
+/// Holds what stays the same while patches of several sizes are tried.
+class UnetDesigner {
+ public:
+  UnetDesigner(JobDraft& draft, const UnetData& data, int64_t outputs)
+      : draft_(draft), data_(data), outputs_(outputs), asked_(draft.load().resources) {
+    const std::optional<Site> site = site_of(asked_);
+    if (takes_gpu(asked_, site)) gpu_ = find_gpu_target(asked_, site);
+    budget_ = budget_of(gpu_.has_value(), data.format.axes);
+    limit_ = gpu_ ? describe_memory(*gpu_) : "the time of a step on a CPU";
+    if (gpu_ && gpu_->memory == 0) gpu_->memory = assumed_gpu_memory;
+  }
+
+  /// Returns the patch's size.
+  Shape choose_network() {
+    int64_t voxels = std::min(budget_.most_voxels, element_count(data_.size));
+    while (true) {
+      const UnetShape unet = shape_unet(data_.size, data_.spacing, voxels);
+      write_network(unet);
+      if (voxels <= least_patch_voxels || has_room()) return unet.patch;
+      voxels = voxels * 4 / 5;
+    }
+  }
+
+  void choose_batch_and_length(const Shape& patch) {
+    const double patches = static_cast<double>(element_count(data_.size)) *
+                           static_cast<double>(data_.cases.size()) /
+                           static_cast<double>(element_count(patch));
+    const int64_t batch = batch_for(element_count(patch), patches);
+    draft_.choose("train", "batch", batch,
+                  "Two patches are enough for instance norm and Dice. Small patches get more, up "
+                  "to a twentieth of the data. Each rank needs one.");
+    const double wanted =
+        static_cast<double>(budget_.passes) * patches / static_cast<double>(batch);
+    const int64_t steps = std::clamp<int64_t>(std::llround(to_digits(wanted, 2)),
+                                              budget_.steps.begin, budget_.steps.end);
+    draft_.choose(
+        "train", "steps", steps,
+        fmt::format("Enough to see the cases {} times over, but from {} to {} on a {}. "
+                    "Longer runs usually score a little better.",
+                    budget_.passes, budget_.steps.begin, budget_.steps.end, gpu_ ? "GPU" : "CPU"));
+    draft_.choose("train", "eval_every", steps / (gpu_ ? 10 : 4),
+                  "An evaluation covers every held-out case whole, so there are only a few.");
+  }
+
+ private:
+  static std::string describe_memory(const GpuTarget& gpu) {
+    if (gpu.memory > 0) return fmt::format("the GPU's {}", format_bytes(gpu.memory));
+    return fmt::format("a GPU of {} (give --gpu-memory for yours)",
+                       format_bytes(assumed_gpu_memory));
+  }
+
+  bool has_room() const { return !gpu_ || fits_without_savings(Workload(draft_.load()), *gpu_); }
+
+  int64_t batch_for(int64_t patch_voxels, double patches) const {
+    constexpr int64_t most_batch = 32;
+    const int64_t most = std::min(
+        {budget_.most_voxels / patch_voxels, static_cast<int64_t>(patches / 20), most_batch});
+    const auto batch =
+        static_cast<int64_t>(std::bit_floor<uint64_t>(std::max(most, least_unet_batch)));
+    return round_up(batch, std::max(asked_.ranks, 1));
+  }
+
+  void write_network(const UnetShape& unet) {
+    Tree patch = Tree::table({{"size", Tree::list_of(unet.patch)}});
+    const bool is_whole = std::ranges::equal(unet.patch, data_.size, std::greater_equal());
+    std::string reason =
+        is_whole ? fmt::format("A patch covers the median case, of {}.", format_shape(data_.size))
+                 : fmt::format("As much of the median case, of {}, as suits {}.",
+                               format_shape(data_.size), limit_);
+    if (data_.has_masks()) {
+      patch.set("foreground", 0.33);
+      reason += " A third of the patches lie on a class, so that rare ones are seen.";
+    }
+    draft_.choose("data", "patch", patch, reason);
+    draft_.job.set("blocks", Tree::table({{"level", level_block(data_.has_masks())}}));
+    draft_.job.find("networks")->find("model")->set("layers", unet_layers(unet, budget_, outputs_));
+    draft_.comments["networks.model.layers"] = fmt::format(
+        "{}, since an axis is halved while it keeps 4 voxels, at most 5 times. A coarse axis waits "
+        "for the others. The channels start at {} on a {}, and double up to {}.",
+        count_of(std::ssize(unet.kernels), "level"), budget_.first_channels, gpu_ ? "GPU" : "CPU",
+        budget_.most_channels);
+  }
+
+  JobDraft& draft_;
+  const UnetData& data_;
+  int64_t outputs_;
+  ResourceSpec asked_;
+  std::optional<GpuTarget> gpu_;
+  UnetBudget budget_;
+  std::string limit_;  // What keeps the patch from growing.
+};
+
+/// The network stays as the job `earlier` has it.
+void take_network_of(const Tree& earlier, JobDraft& draft, int64_t outputs) {
+  draft.job.erase("blocks");
+  if (earlier.has("blocks")) draft.job.set("blocks", earlier.at("blocks"));
+  Tree layers = earlier.at("networks").items().at(0).at("layers");
+  for (Tree& layer : layers.items()) {
+    for (const char* key : inherited_layer_keys) layer.erase(key);
+  }
+  draft.job.find("networks")->find("model")->set("layers", layers);
+  draft.comments["networks.model.layers"] = "This is the network of the starting weights.";
+  fit_head(draft.job, outputs);
+}
+
+/// Cases are prepared as they were for the job `earlier`. If it had no patches, the new ones stay.
+void take_inputs_of(const Tree& earlier, JobDraft& draft) {
+  Tree& data = *draft.job.find("data");
+  for (const std::string key : {"spacing", "z_score", "window", "mean", "std", "patch"}) {
+    const Tree* value = earlier.at("data").find(key);
+    if (value == nullptr && key == "patch") continue;
+    draft.comments.erase("data." + key);
+    data.erase(key);
+    if (value != nullptr) data.set(key, *value);
+  }
+}
+
+void set_unet_recipe(JobDraft& draft, const UnetData& data) {
+  draft.job.set("optimizer", Tree::table({{"type", "adamw"},
+                                          {"lr", data.has_masks() ? 2e-3 : 1e-3},
+                                          {"warmup_steps", 20},
+                                          {"schedule", "polynomial"}}));
+  if (!data.has_masks()) return;
+  draft.choose("task", "dice_weight", 1,
+               "The Dice loss keeps small classes from drowning in the background.");
+  if (draft.job.at("data").has("eval") || draft.job.at("data").has("fold")) {
+    draft.job.find("train")->set("select_by", "case_dice");
+  }
+}
+
+}  // namespace
+
+void design_unet(JobDraft& draft, const WeightFile* weights) {
+  const Tree shipped = draft.job;
+  draft.job.find("data")->erase("augment");
+  draft.job.find("data")->set("patch", Tree::table({{"size", 16}}));
+  draft.job.set("train", Tree::table({{"steps", 1},
+                                      {"batch", least_unet_batch},
+                                      {"micro_batch", 1},
+                                      {"seed", draft.job.at("train").at("seed")}}));
+  const UnetData data = survey_training_cases(draft);
+  const int64_t outputs = data.has_masks() ? count_mask_classes(draft, data.survey.class_positions,
+                                                                std::ssize(data.classes), data.name)
+                                           : data.format.extra.shape.at(0);
+  choose_spacing(draft, data);
+  choose_normalisation(draft, data);
+  UnetDesigner designer(draft, data, outputs);
+  const Shape patch = designer.choose_network();
+  if (data.has_masks()) choose_augmentation(draft, data);
+  set_unet_recipe(draft, data);
+  designer.choose_batch_and_length(patch);
+  if (weights == nullptr) return;
+  // Weights from another tool record no job, so they can only be for the template's network.
+  const std::string& recorded = weights->header().job;
+  const Tree earlier = recorded.empty() ? shipped : parse_toml(recorded, weights->path());
+  take_network_of(earlier, draft, outputs);
+  if (!recorded.empty()) take_inputs_of(earlier, draft);
+}
+
+}  // namespace convoy

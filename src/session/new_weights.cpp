@@ -1,0 +1,59 @@
+// Fitting a new job to the weights that it starts from.
+#include "convoy/session/model_inputs.h"
+#include "job_draft.h"
+
+namespace convoy {
+namespace {
+
+void use_own_statistics(Tree& keys, const TemplateData& data) {
+  keys.merge(normalisation_of(data.statistics));
+}
+
+/// Brings the images to the channels that the weights of `first_layer` take.
+void match_channels(const WeightFile& weights, const std::string& first_layer, Tree& keys,
+                    const TemplateData& data) {
+  const auto filter = weights.shapes().find(first_layer + ".weight");
+  if (filter == weights.shapes().end() || filter->second.size() < 4) return;
+  const int64_t taken = filter->second[1];
+  const int64_t stored = data.image.back();
+  if (stored == 1 && taken == 3) {
+    keys.set("grey_to_rgb", true);
+  } else if (stored != taken) {
+    throw InputError("{} takes images of {}, but {} has {}{}", weights.path(),
+                     count_of(taken, "channel"), data.name, stored,
+                     stored == 3 && taken == 1
+                         ? "; convoy convert makes them grey with --channels 1"
+                         : "; leave out --init");
+  }
+  // The template's normalisation is for its usual weights, which these are not.
+  if (const auto values = std::ssize(keys.get("mean").items());
+      values > 1 && values != taken && !keys.has("patch")) {
+    use_own_statistics(keys, data);
+  }
+}
+
+}  // namespace
+
+void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& data,
+                const std::vector<std::string>& classes) {
+  if (head_task_of(draft.job).empty())
+    throw InputError("--init is for templates with a head to replace; set train.init by hand");
+  const CheckpointHeader& header = weights.header();
+  Tree& keys = *draft.job.find("data");
+  bool keeps_head = false;
+  if (!header.job.empty()) {
+    const Tree earlier = parse_toml(header.job, weights.path());
+    for (const char* key : {"mean", "std"}) keys.set(key, earlier.at("data").at(key));
+    keeps_head = head_task_of(earlier) == head_task_of(draft.job) && !header.inputs.empty() &&
+                 !classes.empty() &&
+                 ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
+  } else if (data.pixels != DType::u8 && !keys.has("patch")) {
+    // Published weights expect inputs of about unit variance, which the template's figures give
+    // only for 8-bit photographs.
+    use_own_statistics(keys, data);
+  }
+  match_channels(weights, draft.load().networks[0].layers[0].name, keys, data);
+  set_up_fine_tuning(draft.job, keeps_head);
+}
+
+}  // namespace convoy
