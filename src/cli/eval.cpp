@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include "commands.h"
 #include "convoy/base/units.h"
@@ -10,6 +11,36 @@
 namespace convoy::cli {
 namespace {
 
+std::string format_cell(double value) {
+  return std::isnan(value) ? "-" : format_metric(value);
+}
+
+/// The worst cases, with the Dice of the first few classes. Empty if there are none.
+std::string format_cases(const Tree& details) {
+  constexpr size_t most_cases = 10;
+  constexpr size_t most_classes = 8;
+  std::vector<Tree> cases = details.get("cases").items();
+  if (cases.empty()) return "";
+  std::ranges::stable_sort(cases, {}, [](const Tree& one) {
+    return std::isnan(one.at("dice").real()) ? INFINITY : one.at("dice").real();
+  });
+  Rows rows{{"case", "dice"}};
+  const std::vector<Tree>& classes = details.at("classes").items();
+  for (size_t c = 1; c < std::min(classes.size(), most_classes + 1); ++c) {
+    rows[0].push_back(printable(classes[c].at("name").text()));
+  }
+  for (const Tree& one : std::span(cases).first(std::min(cases.size(), most_cases))) {
+    rows.push_back({printable(one.at("name").text()), format_cell(one.at("dice").real())});
+    for (const Tree& dice : one.at("classes").items())
+      rows.back().push_back(format_cell(dice.real()));
+    rows.back().resize(rows[0].size());
+  }
+  const std::string table = '\n' + format_table(rows, 'l' + std::string(rows[0].size() - 1, 'r'));
+  if (cases.size() <= most_cases && classes.size() <= most_classes + 1) return table;
+  return fmt::format("{}the worst {} of {}; --json has the whole table\n", table, rows.size() - 1,
+                     count_of(std::ssize(cases), "case"));
+}
+
 /// A row for each class or target, under the `heading` of their names. Empty if there are none.
 std::string format_class_metrics(const Tree& classes, const char* heading) {
   if (classes.items().empty()) return "";
@@ -20,7 +51,7 @@ std::string format_class_metrics(const Tree& classes, const char* heading) {
     std::vector<std::string>& row = rows.emplace_back();
     for (const Tree& value : metrics.items()) {
       if (value.is(Tree::Kind::real)) {
-        row.push_back(std::isnan(value.real()) ? "-" : format_metric(value.real()));
+        row.push_back(format_cell(value.real()));
       } else {
         row.push_back(value.is(Tree::Kind::text) ? printable(value.text())
                                                  : fmt::to_string(value.integer()));
@@ -36,7 +67,8 @@ std::string format_evaluation(const EvaluateResult& result) {
       count_of(result.metrics.at("samples").integer(), "sample"), result.data,
       result.is_training_data ? ", which it was trained on" : "", format_metrics(result.metrics),
       format_class_metrics(result.details.get("classes"), "class") +
-          format_class_metrics(result.details.get("targets"), "target"));
+          format_class_metrics(result.details.get("targets"), "target") +
+          format_cases(result.details));
 }
 
 void run_eval_of_folds(const Arguments& arguments, Session& session,

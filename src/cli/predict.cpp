@@ -104,7 +104,7 @@ Command predict_command() {
       .example = "convoy predict runs/photos new-photos/ -o predictions.csv",
       .options = device_flags(model_flags(
           {{"output,o", "PATH",
-            "a .csv or .h5 file, or a new folder that gets a PNG for each input"},
+            "a .csv or .h5 file, or a new folder that gets a mask or a PNG for each input"},
            {"top", "K", "list the K best classes (default: 5, and in CSV a column for each class)"},
            {"classes", "FILE", "the classes' names, one on each line"},
            {"encoding", "NAME", "the encoding of the --classes file, if it is not UTF-8"},

@@ -142,7 +142,8 @@ std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree&
   return cases;
 }
 
-Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing) {
+Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing,
+                const std::function<void(DType)>& before_scaling) {
   Preprocessing steps = read_preprocessing_record(preprocessing);
   steps.size.clear();
   steps.spacing.clear();
@@ -164,6 +165,9 @@ Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& p
   if (size_of(image.format.type) > size_of(format.pixel_type)) {
     image = narrowed_to(image, format.pixel_type);
   }
+  const bool is_scaled =
+      format.pixel_type == DType::f32 && image.format.type != DType::f32 && !image.is_measurement;
+  if (is_scaled && before_scaling) before_scaling(image.format.type);
   return with_channels(widened(std::move(image), format.pixel_type), format.channels);
 }
 

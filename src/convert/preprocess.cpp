@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/record.h"
+#include "convoy/convert/scaled_case.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/image/resize.h"
 
@@ -211,6 +212,29 @@ std::vector<uint16_t> preprocessed_mask(std::vector<uint16_t> mask, const ImageO
     }
   }
   return result;
+}
+
+ScaledCase scale_case(Image image, const Tree& preprocessing) {
+  Preprocessing steps = read_preprocessing_record(preprocessing);
+  if (!steps.spacing.empty() && steps.fit != "stretch") steps.fit = "crop";  // It may be larger.
+  const Scaling scaling = scaling_for(image, steps);
+  const Extents own = extents_of(image.format);
+  Extents padded{};
+  Box part;
+  for (size_t axis = 0; axis < 3; ++axis) {
+    // All of the image is scaled as the part that `convert` would keep.
+    part.size[axis] = nearest_extent(static_cast<double>(own[axis] * scaling.scaled[axis]) /
+                                         static_cast<double>(scaling.part[axis]),
+                                     input_limit::sample_values);
+    padded[axis] = std::max(scaling.size[axis], part.size[axis]);
+    part.corner[axis] = (padded[axis] - part.size[axis]) / 2;
+  }
+  if (part.size != own) {
+    image = resized(image, own, part.size);
+    if (steps.z_score) image = z_scored(std::move(image));  // Scaling has smoothed it.
+  }
+  const float fill = padded != part.size ? background_of(image) : 0;
+  return {centred(std::move(image), padded, fill), {own, part}};
 }
 
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format) {

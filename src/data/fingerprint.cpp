@@ -9,7 +9,7 @@
 #include "convoy/base/progress.h"
 #include "convoy/base/text.h"
 #include "convoy/base/units.h"
-#include "convoy/data/cases.h"
+#include "convoy/data/windows.h"
 #include "visit_rows.h"
 
 namespace convoy {
@@ -142,7 +142,8 @@ std::string without_content(std::string text) {
 
 }  // namespace
 
-std::string sampled_fingerprint(Dataset& dataset) {
+std::string sampled_fingerprint(Dataset& given) {
+  Dataset& dataset = without_windows(given);
   if (dataset.cases() != nullptr) return sampled_fingerprint_of(*dataset.cases());
   Hasher hasher = hasher_of_names(dataset.info());
   const std::vector<int64_t> sample = rows_to_sample(dataset.info().rows);
@@ -156,7 +157,8 @@ std::string sampled_fingerprint(Dataset& dataset) {
   return format_fingerprint(dataset.info(), hasher);
 }
 
-std::string fingerprint(Dataset& dataset, HashSource source) {
+std::string fingerprint(Dataset& given, HashSource source) {
+  Dataset& dataset = without_windows(given);
   if (dataset.cases() != nullptr) return fingerprint_of(*dataset.cases(), source);
   const DatasetInfo& info = dataset.info();
   if (info.files.empty()) return sampled_fingerprint(dataset);

@@ -8,28 +8,6 @@
 namespace convoy {
 namespace {
 
-class MeanOverClasses {
- public:
-  void add(double value) {
-    if (std::isnan(value)) return;
-    sum_ += value;
-    ++count_;
-  }
-  double mean() const { return sum_ / count_; }
-
- private:
-  double sum_ = 0;
-  double count_ = 0;
-};
-
-/// Adds a class's precision, recall and F1 to its `metrics`.
-void describe_hits(double labels, double predictions, double hits, Tree& metrics) {
-  metrics.merge(Tree::table({{"samples", std::llround(labels)},
-                             {"precision", hits / predictions},
-                             {"recall", hits / labels},
-                             {"f1", 2 * hits / (labels + predictions)}}));
-}
-
 /// For multi-label, where a score above 0 says yes. It has metrics only for each class.
 class LabelCounts : public Scorer {
  public:
@@ -58,47 +36,32 @@ class LabelCounts : public Scorer {
   int64_t classes_;
 };
 
-/// Counts each class's labels, predictions and hits, over samples or over their positions.
+/// Counts each class's labels, predictions and hits.
 class ClassCounts : public Scorer {
  public:
-  ClassCounts(const TensorType& scores, int64_t top_k)
-      : classes_(scores.columns()), top_k_(top_k), is_dense_(scores.shape.size() > 2) {
-    names = is_dense_ ? std::vector<std::string>{"mean_iou", "dice"}
-                      : std::vector<std::string>{"balanced_accuracy"};
+  ClassCounts(int64_t classes, int64_t top_k) : classes_(classes), top_k_(top_k) {
+    names = {"balanced_accuracy"};
     if (top_k > 0) names.push_back(fmt::format("top{}_accuracy", top_k));
     sum_count = 3 * classes_ + 1;
-    flops_per_row =
-        8 * static_cast<double>(scores.elements()) / static_cast<double>(scores.shape[0]);
+    flops_per_row = 8 * static_cast<double>(classes);
   }
 
   void add(const InferenceSlot& slot, int64_t sample, std::span<double> sums,
            std::span<float> /*kept*/) const override {
-    const float* scores = slot.output(output::scores, sample).data();
-    for (const int32_t label : slot.output<int32_t>(output::truth, sample)) {
-      const std::span row(scores, classes_);
-      scores += classes_;
-      if (label < 0) continue;
-      const int64_t predicted = std::ranges::max_element(row) - row.begin();
-      ++sums[label];
-      ++sums[classes_ + predicted];
-      if (predicted == label) ++sums[2 * classes_ + label];
-      if (top_k_ > 0 && place_of(label, row) < top_k_) ++sums.back();
-    }
+    const std::span<const float> row = slot.output(output::scores, sample);
+    const int32_t label = slot.output<int32_t>(output::truth, sample)[0];
+    if (label < 0) return;
+    const int64_t predicted = std::ranges::max_element(row) - row.begin();
+    ++sums[label];
+    ++sums[classes_ + predicted];
+    if (predicted == label) ++sums[2 * classes_ + label];
+    if (top_k_ > 0 && place_of(label, row) < top_k_) ++sums.back();
   }
 
   std::vector<double> finish(std::span<const double> sums, std::span<const float> /*kept*/,
                              int64_t rows) const override {
     MeanOverClasses recall;
-    MeanOverClasses overlap;
-    MeanOverClasses dice;
-    for (int64_t c = 0; c < classes_; ++c) {
-      const double both = sums[c] + sums[classes_ + c];
-      const double hits = sums[2 * classes_ + c];
-      recall.add(hits / sums[c]);
-      overlap.add(hits / (both - hits));
-      dice.add(2 * hits / both);
-    }
-    if (is_dense_) return {overlap.mean(), dice.mean()};
+    for (int64_t c = 0; c < classes_; ++c) recall.add(sums[2 * classes_ + c] / sums[c]);
     if (top_k_ == 0) return {recall.mean()};
     return {recall.mean(), sums.back() / static_cast<double>(rows)};
   }
@@ -106,9 +69,7 @@ class ClassCounts : public Scorer {
   void describe_classes(std::span<const double> sums, std::span<const float> /*kept*/,
                         int64_t /*rows*/, std::vector<Tree>& classes) const override {
     for (int64_t c = 0; c < classes_; ++c) {
-      const double hits = sums[2 * classes_ + c];
-      describe_hits(sums[c], sums[classes_ + c], hits, classes[c]);
-      if (is_dense_) classes[c].set("iou", hits / (sums[c] + sums[classes_ + c] - hits));
+      describe_hits(sums[c], sums[classes_ + c], sums[2 * classes_ + c], classes[c]);
     }
   }
 
@@ -124,7 +85,6 @@ class ClassCounts : public Scorer {
 
   int64_t classes_;
   int64_t top_k_;
-  bool is_dense_;
 };
 
 /// Each class against the rest. A row keeps its scores, and then its label or its targets.
@@ -210,13 +170,26 @@ class ClassRankings : public Scorer {
 
 }  // namespace
 
+void describe_hits(double labels, double predictions, double hits, Tree& metrics) {
+  metrics.merge(Tree::table({{"samples", std::llround(labels)},
+                             {"precision", hits / predictions},
+                             {"recall", hits / labels},
+                             {"f1", 2 * hits / (labels + predictions)}}));
+}
+
+bool scores_masks(const Graph& graph) {
+  const TensorType* scores = graph.eval.output_type(output::scores);
+  return scores != nullptr && scores->shape.size() > 2;
+}
+
 Scorers scorers_of(const Graph& graph) {
   Scorers scorers;
-  if (const TensorType* scores = graph.eval.output_type(output::scores)) {
+  const TensorType* scores = graph.eval.output_type(output::scores);
+  if (scores != nullptr && !scores_masks(graph)) {
     const bool multi_label = graph.eval.output_type(output::truth)->dtype == DType::f32;
     if (multi_label) scorers.push_back(std::make_unique<LabelCounts>(scores->columns()));
     if (!multi_label)
-      scorers.push_back(std::make_unique<ClassCounts>(*scores, graph.scoring.top_k));
+      scorers.push_back(std::make_unique<ClassCounts>(scores->columns(), graph.scoring.top_k));
     if (graph.scoring.ranking)
       scorers.push_back(std::make_unique<ClassRankings>(scores->columns(), multi_label));
   }

@@ -31,11 +31,12 @@ void Confusion::clear() {
 void Confusion::add(const InferenceSlot& slot, int64_t sample) {
   if (classes_ == 0) return;
   const float* scores = slot.output(output::scores, sample).data();
-  for (const int32_t label : slot.output<int32_t>(output::truth, sample)) {
-    const int64_t predicted = std::max_element(scores, scores + classes_) - scores;
-    if (label >= 0) ++counts_[label * classes_ + predicted];
-    scores += classes_;
-  }
+  const int32_t label = slot.output<int32_t>(output::truth, sample)[0];
+  if (label >= 0) add(label, std::max_element(scores, scores + classes_) - scores, 1);
+}
+
+void Confusion::add(int64_t label, int64_t predicted, int64_t count) {
+  if (classes_ > 0) counts_[label * classes_ + predicted] += count;
 }
 
 void Confusion::collect(Communicator& ranks) {

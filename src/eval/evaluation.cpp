@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "case_evaluation.h"
 #include "convoy/base/progress.h"
 #include "convoy/data/read_ahead.h"
 #include "convoy/exec/metrics.h"
 #include "scorers.h"
+#include "target_scores.h"
 
 namespace convoy {
 namespace {
@@ -43,8 +45,11 @@ int64_t described_classes(const Graph& graph) {
 
 }  // namespace
 
-Evaluator::Evaluator(const Rank& rank, int64_t most_rows)
-    : rank_(rank), scorers_(scorers_of(rank.graph)), width_(sums_per_slot(rank.graph, scorers_)) {
+Evaluator::Evaluator(const Rank& rank, int64_t most_rows, const EvaluatorOptions& options)
+    : rank_(rank),
+      options_(options),
+      scorers_(scorers_of(rank.graph)),
+      width_(sums_per_slot(rank.graph, scorers_)) {
   if (most_rows == 0) return;
   const Graph& graph = rank.graph;
   inference_ =
@@ -165,10 +170,16 @@ void Evaluator::collect_kept_rows(int64_t rows) {
 }
 
 Tree Evaluator::evaluate(Dataset& dataset, ProgressBar* progress) {
+  confusion_->clear();
+  cases_.reset();
+  if (dataset.windows() != nullptr) {
+    cases_ = std::make_unique<CaseEvaluation>(rank_, dataset, *confusion_, options_);
+    return cases_->run(*inference_, progress);
+  }
+  ensure(!scores_masks(rank_.graph), "masks come as windows");
   const int64_t rows = rows_ = dataset.info().rows;
   rows_done_ = 0;
   progress_ = progress;
-  confusion_->clear();
   std::ranges::fill(own_sums_, 0.0);
   if (rank_.graph.eval.carries().empty()) {
     score_in_order(dataset);
@@ -204,10 +215,12 @@ Tree Evaluator::details() const {
   const Tree inputs = parse_json(rank_.graph.inputs, "the model's inputs");
   const std::vector<Tree>& names = inputs.get("classes").items();
   if (rank_.graph.eval.output_type(output::values) != nullptr) {
+    const std::vector<std::string> targets = transformed(names, &Tree::text);
+    if (cases_) return Tree::table({{"targets", describe_targets(cases_->target_sums(), targets)}});
     Tree result = Tree::table();
     const Scorer& scorer = *scorers_.back();
-    scorer.describe_values(std::span(totals_).last(scorer.sum_count), kept_.back(), rows_,
-                           transformed(names, &Tree::text), result);
+    scorer.describe_values(std::span(totals_).last(scorer.sum_count), kept_.back(), rows_, targets,
+                           result);
     return result;
   }
   Tree classes = Tree::list();
@@ -215,22 +228,45 @@ Tree Evaluator::details() const {
     classes.push(
         Tree::table({{"name", c < std::ssize(names) ? names[c] : Tree(fmt::to_string(c))}}));
   }
-  const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
-  for (size_t i = 0; i < scorers_.size(); sums += scorers_[i++]->sum_count) {
-    scorers_[i]->describe_classes(std::span(sums, scorers_[i]->sum_count), kept_[i], rows_,
-                                  classes.items());
+  if (cases_) {
+    cases_->masks()->describe_classes(classes.items());
+  } else {
+    const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
+    for (size_t i = 0; i < scorers_.size(); sums += scorers_[i++]->sum_count) {
+      scorers_[i]->describe_classes(std::span(sums, scorers_[i]->sum_count), kept_[i], rows_,
+                                    classes.items());
+    }
   }
   Tree result = Tree::table();
   result.set("classes", std::move(classes));
   if (Tree rows = confusion_->rows(); !rows.is(Tree::Kind::null))
     result.set("confusion", std::move(rows));
+  if (!cases_) return result;
+  result.set("cases", cases_->masks()->describe_cases());
+  if (const Overlays* shown = cases_->overlays())
+    result.set("overlays", Tree::list_of(shown->names()));
   return result;
+}
+
+std::optional<Picture> Evaluator::overlays() const {
+  if (!cases_ || cases_->overlays() == nullptr) return std::nullopt;
+  return cases_->overlays()->picture();
+}
+
+std::optional<Picture> Evaluator::overlays_shape(const Dataset& dataset) {
+  if (dataset.windows() == nullptr || dataset.info().extra.name != field::mask) return std::nullopt;
+  const ImageFormat format = Overlays::format_for(dataset.windows()->cases());
+  return Picture{format.height, format.width, format.channels};
 }
 
 std::vector<std::string> Evaluator::metric_names(const Graph& graph) {
   auto names = own_means(graph, std::vector<double>(graph.eval_metrics.size()), 0).keys();
   std::erase(names, "samples");
   for (const auto& scorer : scorers_of(graph)) append(names, scorer->names);
+  if (!scores_masks(graph)) return names;
+  for (const std::string& name : MaskScores::metric_names()) {
+    if (!is_among(name, names)) names.push_back(name);
+  }
   return names;
 }
 
@@ -250,8 +286,20 @@ int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t lan
   return bytes;
 }
 
+int64_t Evaluator::window_bytes(const Graph& graph, const Dataset& dataset, int64_t gpu_lanes,
+                                int ranks, const EvaluatorOptions& options) {
+  if (dataset.windows() == nullptr) return 0;
+  return checked_add(CaseEvaluation::host_bytes(graph, dataset, ranks, options),
+                     checked_mul(gpu_lanes, Inference::slot_bytes(graph.eval, graph.micro_batch)));
+}
+
 double Evaluator::scoring_flops(const Graph& graph) {
+  constexpr double flops_to_stitch_a_score = 8;
   double flops = 0;
+  if (scores_masks(graph)) {
+    const int64_t scores = graph.eval.output_type(output::scores)->elements() / graph.micro_batch;
+    flops = flops_to_stitch_a_score * static_cast<double>(scores);
+  }
   for (const auto& scorer : scorers_of(graph)) flops += scorer->flops_per_row;
   return flops;
 }

@@ -7,6 +7,7 @@
 #include "convoy/data/read_ahead.h"
 #include "scorers.h"
 #include "target_scores.h"
+#include "window_pass.h"
 
 namespace convoy {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 Prediction prediction_in(const InferenceSlot& slot, int64_t sample, const Scorers& scorers) {
   if (*slot.rows.find<int32_t>(field::label, sample) < 0) return {};
   Prediction prediction{.values = slot.output(output::prediction, sample)};
+  prediction.is_finite =
+      std::ranges::all_of(prediction.values, [](float value) { return std::isfinite(value); });
   for (const auto& scorer : scorers) {
     std::vector<double> sums(scorer->sum_count);
     scorer->add(slot, sample, sums, {});
@@ -54,6 +57,25 @@ void predict(const Rank& rank, Dataset& inputs, const std::function<void(const P
   }
 }
 
+void predict_cases(const Rank& rank, Dataset& windows, const PredictionForm& form,
+                   const WindowOptions& options, const std::function<void(Prediction)>& use) {
+  const WindowLayout& layout = *windows.windows();
+  const auto hand_on = [&](const StitchedCase& answer, const InferenceSlot&, int64_t) {
+    use({.row = answer.index,
+         .values = answer.values,
+         .classes = answer.classes,
+         .extents = shape_of(answer.extents, layout.cases().format().axes),
+         .is_finite = answer.is_finite});
+  };
+  const WindowPass pass{.stitched = output::prediction,
+                        .output = {form.shape.back(), form.kind == PredictionKind::mask},
+                        .threads = options.threads,
+                        .progress = options.progress,
+                        .on_case = hand_on};
+  Inference inference(rank, rank.graph.eval, rank.plan.eval, std::ssize(rank.plan.lanes));
+  pass.run(rank, inference, windows, {layout, options.shares_cases ? rank.ranks.size() : 1});
+}
+
 PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
                                std::vector<std::string> class_names)
     : kind(its_kind),
@@ -79,28 +101,41 @@ PredictionForm::PredictionForm(Kind its_kind, const Graph& graph,
   }
 }
 
-std::vector<int32_t> PredictionForm::classes_in(std::span<const float> logits) const {
-  std::vector<int32_t> classes;
-  for (auto first = logits.begin(); first != logits.end(); first += shape.back()) {
-    classes.push_back(static_cast<int32_t>(std::max_element(first, first + shape.back()) - first));
+void PredictionForm::take_extents_from(const WindowLayout& windows) {
+  const Extents first = windows.origin_of(0).extents;
+  const size_t axes = windows.cases().format().axes;
+  if (Shape(shape.begin(), shape.end() - 1) != shape_of(windows.window(), axes)) {
+    throw InputError(
+        "the network ends in {}, but it must give a result for each of a window's {} positions",
+        format_shape(shape), format_shape(shape_of(windows.window(), axes)));
   }
-  return classes;
+  std::ranges::copy(shape_of(first, axes), shape.begin());
+  for (int64_t index = 1; index < windows.cases().count(); ++index) {
+    extents_differ = extents_differ || windows.origin_of(index).extents != first;
+  }
+}
+
+Shape PredictionForm::answer_shape(const Prediction& prediction) const {
+  Shape own = shape;
+  std::ranges::copy(prediction.extents, own.begin());
+  if (kind == Kind::mask) own.pop_back();
+  return own;
 }
 
 std::vector<double> PredictionForm::metrics_of(const Prediction& prediction) const {
   const std::span<const float> values = prediction.values;
-  if (values.empty() || kind == Kind::picture) return prediction.metrics;
+  if (prediction.is_skipped() || kind == Kind::picture) return prediction.metrics;
   if (kind == Kind::one_class) return softmax(values);
   if (kind == Kind::map) {
     return {std::accumulate(values.begin(), values.end(), 0.0) /
             static_cast<double>(values.size())};
   }
   if (kind == Kind::mask) {
-    const std::vector<int32_t> classes = classes_in(values);
-    std::vector<double> shares(metric_names.size());
-    for (const int32_t label : classes) ++shares[label];
-    for (double& share : shares) share /= static_cast<double>(classes.size());
-    return shares;
+    std::vector<int64_t> counts(metric_names.size());
+    for (const uint16_t label : prediction.classes) ++counts[label];
+    return transformed(counts, [&](int64_t count) {
+      return static_cast<double>(count) / static_cast<double>(prediction.classes.size());
+    });
   }
   std::vector<double> result(values.begin(), values.end());
   if (kind == Kind::any_classes) {

@@ -51,7 +51,7 @@ class CsvWriter final : public PredictionWriter {
   }
 
   void add(const Prediction& prediction) override {
-    if (prediction.values.empty()) return;
+    if (prediction.is_skipped()) return;
     std::vector<std::string> cells{text_cell(names_.shown(prediction.row))};
     for (const int32_t c : best_classes(prediction, listed_classes())) {
       cells.insert(cells.end(),
@@ -86,7 +86,8 @@ class CsvWriter final : public PredictionWriter {
   std::string pending_;
 };
 
-/// Each array has a row for each input. A skipped one's holds NaN, or -1.
+/// Each array has a row for each input. A skipped one's holds NaN, or -1. Masks or fields of unlike
+/// sizes become a group, with an array under the number of each input that was not skipped.
 class ArrayWriter final : public PredictionWriter {
  public:
   ArrayWriter(const WriterOptions& options, const PredictionForm& form, const InputNames& names)
@@ -107,9 +108,11 @@ class ArrayWriter final : public PredictionWriter {
   }
 
   void add(const Prediction& prediction) override {
-    if (form_.kind == PredictionKind::mask) {
-      return put("masks", {form_.shape.begin(), form_.shape.end() - 1}, prediction.row,
-                 form_.classes_in(prediction.values));
+    const bool is_mask = form_.kind == PredictionKind::mask;
+    if (form_.extents_differ) return put_apart(is_mask ? "masks" : "values", prediction);
+    if (is_mask) {
+      return put("masks", form_.answer_shape(prediction), prediction.row,
+                 std::vector<int32_t>(prediction.classes.begin(), prediction.classes.end()));
     }
     const std::vector<float> values(prediction.values.begin(), prediction.values.end());
     const std::vector<float> metrics(prediction.metrics.begin(), prediction.metrics.end());
@@ -136,6 +139,18 @@ class ArrayWriter final : public PredictionWriter {
   }
 
  private:
+  void put_apart(const char* group, const Prediction& prediction) {
+    if (prediction.is_skipped()) return;
+    const std::string name = fmt::format("{}/{}", group, prediction.row);
+    const Shape shape = form_.answer_shape(prediction);
+    const Range all{0, shape[0]};
+    if (prediction.classes.empty()) {
+      file_.make_array(name, shape, DType::f32).write(all, DType::f32, prediction.values.data());
+    } else {
+      file_.make_array(name, shape, DType::i32).write(all, DType::u16, prediction.classes.data());
+    }
+  }
+
   template <class T>
   void put(const std::string& name, Shape shape, int64_t row, std::vector<T> values) {
     constexpr bool is_real = std::is_same_v<T, float>;
@@ -186,17 +201,12 @@ class PictureWriter final : public PredictionWriter {
   }
 
   void add(const Prediction& prediction) override {
-    if (prediction.values.empty()) return;
-    Picture picture{form_.shape[0], form_.shape[1]};
-    if (form_.kind == PredictionKind::mask) {
-      for (const int32_t label : form_.classes_in(prediction.values))
-        picture.values.push_back(static_cast<float>(label));
-    } else {
-      if (form_.kind == PredictionKind::map) require_map_in_range(prediction.values);
-      picture.channels = form_.shape[2];
-      picture.values.assign(prediction.values.begin(), prediction.values.end());
-      scale_to_levels({&picture, 1}, !form_.has_unit_range && form_.kind != PredictionKind::map);
-    }
+    if (prediction.is_skipped()) return;
+    if (form_.kind == PredictionKind::map) require_map_in_range(prediction.values);
+    const Shape shape = form_.answer_shape(prediction);
+    Picture picture{
+        shape[0], shape[1], shape[2], {prediction.values.begin(), prediction.values.end()}};
+    scale_to_levels({&picture, 1}, !form_.has_unit_range && form_.kind != PredictionKind::map);
     write_png(
         paths_.empty() ? numbered_png(folder_, prediction.row, rows_) : paths_[prediction.row],
         picture);
@@ -211,8 +221,6 @@ class PictureWriter final : public PredictionWriter {
     } else if (form_.shape.size() != 3) {
       result =
           fmt::format("a volume of {}", format_shape({form_.shape.begin(), form_.shape.end() - 1}));
-    } else if (form_.kind == PredictionKind::mask) {
-      if (channels > 256) result = fmt::format("a mask with {} classes", channels);
     } else if (channels != 1 && channels != 3) {
       result = fmt::format("an image with {} channels", channels);
     }
@@ -231,17 +239,22 @@ class PictureWriter final : public PredictionWriter {
 
 }  // namespace
 
+bool names_folder(const Path& output) {
+  return !is_among(lowercase(output.extension().string()), {".csv", ".h5", ".hdf5"});
+}
+
 std::unique_ptr<PredictionWriter> make_prediction_writer(const WriterOptions& options,
                                                          const PredictionForm& form,
                                                          const InputNames& names) {
   const Path& output = options.output;
-  const std::string ending = lowercase(output.extension().string());
-  if (ending != ".csv" && ending != ".h5" && ending != ".hdf5")
+  if (names_folder(output)) {
+    ensure(form.kind != PredictionKind::mask, "masks have a writer of their own");
     return std::make_unique<PictureWriter>(output, form, names);
-  if (std::filesystem::exists(output) && !options.force) {
-    throw InputError("{} exists; choose another name, or pass --force", output);
   }
-  if (ending == ".csv") return std::make_unique<CsvWriter>(options, form, names);
+  require_new_file(output, options.force);
+  if (lowercase(output.extension().string()) == ".csv") {
+    return std::make_unique<CsvWriter>(options, form, names);
+  }
   return std::make_unique<ArrayWriter>(options, form, names);
 }
 

@@ -1,12 +1,35 @@
 // The metrics of an evaluation that the host works out, from the eval program's outputs.
 #pragma once
 
+#include <cmath>
 #include <memory>
 
 #include "convoy/base/tree.h"
 #include "convoy/exec/inference.h"
 
 namespace convoy {
+
+/// It leaves out the classes for which a metric is undefined.
+class MeanOverClasses {
+ public:
+  void add(double value) {
+    if (std::isnan(value)) return;
+    sum_ += value;
+    ++count_;
+  }
+  double mean() const { return sum_ / count_; }
+
+ private:
+  double sum_ = 0;
+  double count_ = 0;
+};
+
+/// Adds a class's precision, recall and F1 to its `metrics`.
+void describe_hits(double labels, double predictions, double hits, Tree& metrics);
+
+/// Whether the eval program scores classes at each position. MaskScores is for those, and no
+/// Scorer.
+bool scores_masks(const Graph& graph);
 
 class Scorer {
  public:
@@ -63,6 +86,7 @@ class Confusion {
 
   void clear();
   void add(const InferenceSlot& slot, int64_t sample);
+  void add(int64_t label, int64_t predicted, int64_t count);
   /// All ranks call this together. The first then has everyone's counts.
   void collect(Communicator& ranks);
 

@@ -116,6 +116,22 @@ void add_reading(Footprint& footprint, const TrainingData& data, int64_t staged_
   footprint.unbacked_bytes += threads * reader_stack_bytes;
 }
 
+/// One held-out dataset is evaluated at a time.
+void add_stitching(Footprint& footprint, const Graph& graph, const TrainingData& data,
+                   const RankLayout& layout) {
+  const int64_t gpu_lanes = layout.on_gpu ? footprint.lanes : 0;
+  int64_t bytes = 0;
+  for (const Dataset* dataset : {data.eval, data.test}) {
+    if (dataset == nullptr) continue;
+    bytes = std::max(bytes, Evaluator::window_bytes(graph, *dataset, gpu_lanes, layout.ranks,
+                                                    {layout.threads, true}));
+  }
+  if (bytes == 0) return;
+  add(footprint.host, "stitching windows", bytes);
+  // Beside a GPU, one more thread hands the work to the others.
+  footprint.unbacked_bytes += layout.threads * reader_stack_bytes + thread_stack_bytes;
+}
+
 void add_cpu_engine(Footprint& footprint, const Plan& plan, const CpuOverhead& cpu, int threads) {
   // A lane prepares its programs once for each buffer of sums.
   const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
@@ -217,6 +233,7 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   add_reading(footprint, data, staged_bytes);
   add(footprint.host, "evaluation",
       Evaluator::host_bytes(run, data.most_held_out_rows(), footprint.lanes, layout.ranks));
+  add_stitching(footprint, run, data, layout);
   add(footprint.host, "sample grids", grid_host_bytes(run));
   add(footprint.host, "checkpointing",  // VariableStore's buffers, and HDF5's records.
       VariableStore::host_bytes(run) + saved_arrays(run) * bytes_per_saved_array);

@@ -5,6 +5,7 @@
 
 #include "convoy/base/units.h"
 #include "convoy/cluster/cards.h"
+#include "convoy/eval/evaluation.h"
 #include "convoy/eval/sampler.h"
 #include "reading_time.h"
 
@@ -167,12 +168,14 @@ int64_t disk_bytes_for(const TrainingJob& training) {
       std::min(train.keep_checkpoints + (train.select_by.empty() ? 1 : 3), training.steps());
   const int64_t records =
       training.steps() / train.log_every + training.steps() / training.eval_every();
-  int64_t grid_bytes = 0;
+  Picture grid;
   if (const Graph& graph = training.graph(); draws_pictures(graph)) {
-    const Picture grid = grid_shape(graph, usual_grid(graph).count);
-    grid_bytes = ceil_div(training.steps(), training.eval_every()) * grid.height *
-                 (grid.width * grid.channels + 1);
+    grid = grid_shape(graph, usual_grid(graph).count);
+  } else if (const Dataset* eval = training.data().eval) {
+    grid = Evaluator::overlays_shape(*eval).value_or(grid);
   }
+  const int64_t grid_bytes = ceil_div(training.steps(), training.eval_every()) * grid.height *
+                             (grid.width * grid.channels + 1);
   return 2 * grid_bytes + checked_mul(checkpoints, checkpoint_bytes(training.graph())) +
          records * bytes_per_record + other_bytes;
 }

@@ -1,5 +1,6 @@
 #include "convoy/model/model.h"
 
+#include "convoy/model/windows.h"
 #include "convoy/ops/ops.h"
 #include "tasks/common/averaging.h"
 #include "tasks/common/pictures.h"
@@ -38,8 +39,11 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   ensure(job.networks.at(0).optimizer.schedule_steps > 0, "the schedule's length is known");
   ensure(job.task.features.has_value() == (features != nullptr), "the features have been opened");
   Graph graph = empty_graph(job, data);
-  TaskBuilder task{graph, job, data, features};
-  for (const Mode mode : {Mode::train, Mode::eval}) type_of(job).build(task, mode);
+  DataShape fed = data;
+  TaskBuilder task{graph, job, fed, features};
+  type_of(job).build(task, Mode::train);
+  fed = shape_in_inference(job, data);
+  type_of(job).build(task, Mode::eval);
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
   average_weights(graph, job);
@@ -49,7 +53,8 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
 
 Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
   Graph graph = empty_graph(job, data);
-  TaskBuilder task{graph, job, data, features};
+  const DataShape fed = shape_in_inference(job, data);
+  TaskBuilder task{graph, job, fed, features};
   type_of(job).build(task, Mode::eval);
   mix_inference_precision(graph, job.train.storage);
   return {std::move(graph), task.label_limit};
@@ -64,7 +69,8 @@ void require_predictor(const JobSpec& job) {
 Graph build_predictor(JobSpec& job, const DataShape& data) {
   require_predictor(job);
   Graph graph = empty_graph(job, data);
-  TaskBuilder task{graph, job, data};
+  const DataShape fed = shape_in_inference(job, data);
+  TaskBuilder task{graph, job, fed};
   Builder builder = task.new_builder(Mode::eval);
   builder.program().output(output::prediction, type_of(job).predict(task, builder));
   graph.eval = std::move(builder.program());

@@ -22,11 +22,9 @@ std::string base64(const std::string& bytes) {
 
 Html grid_figure(const RunFolder& folder, int64_t step) {
   const std::string caption = fmt::format("step {}", format_count(step));
-  const std::string source = "data:image/png;base64," + base64(read_file(folder.grid_path(step)));
-  return element(
-      "figure", {},
-      void_element("img", {{"alt", fmt::format("samples at {}", caption)}, {"src", source}}) +
-          element("figcaption", {}, caption));
+  return element("figure", {},
+                 embedded_png(folder.grid_path(step), fmt::format("samples at {}", caption)) +
+                     element("figcaption", {}, caption));
 }
 
 /// Evenly spaced, and always with the newest.
@@ -51,6 +49,11 @@ Html grids_of(const Run& run, uintmax_t bytes) {
 }
 
 }  // namespace
+
+Html embedded_png(const Path& file, const std::string& description) {
+  return void_element(
+      "img", {{"alt", description}, {"src", "data:image/png;base64," + base64(read_file(file))}});
+}
 
 Html samples_section(const Runs& runs) {
   return cards(runs, "stack",

@@ -23,10 +23,11 @@ struct PageSection {
   Html (*content)(const Runs&);
 };
 
-constexpr std::array<PageSection, 11> page_sections{{{"overview", "Overview", overview_section},
+constexpr std::array<PageSection, 12> page_sections{{{"overview", "Overview", overview_section},
                                                      {"folds", "Folds", folds_section},
                                                      {"curves", "Curves", curves_section},
                                                      {"samples", "Samples", samples_section},
+                                                     {"cases", "Cases", cases_section},
                                                      {"classes", "Classes", classes_section},
                                                      {"targets", "Targets", targets_section},
                                                      {"memory", "Memory", memory_section},

@@ -36,6 +36,7 @@ Html overview_section(const Runs& runs);
 Html folds_section(const Runs& runs);
 Html curves_section(const Runs& runs);
 Html samples_section(const Runs& runs);
+Html cases_section(const Runs& runs);
 Html classes_section(const Runs& runs);
 Html targets_section(const Runs& runs);
 Html memory_section(const Runs& runs);
@@ -67,6 +68,9 @@ Html cards(const Runs& runs, const char* layout, const std::function<Html(const 
 /// and of its test. The details are null where the `file` is absent.
 Html evaluation_cards(const Runs& runs,
                       const std::function<Html(const Tree& details, const Path& file)>& content);
+
+/// An image element that holds the file's content.
+Html embedded_png(const Path& file, const std::string& description);
 
 struct BarPart {
   std::string classes;

@@ -3,6 +3,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/data/relabel.h"
+#include "convoy/data/windows.h"
 #include "convoy/eval/evaluation.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
@@ -37,7 +38,7 @@ std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec&
       own != inputs.like.classes) {
     data = with_classes(std::move(data), inputs.like.classes);
   }
-  require_alike(inputs.like, data->info());
+  require_alike(inputs.like, without_windows(*data).info());
   return data;
 }
 
@@ -70,8 +71,9 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   }
 
   DataShape shape = inputs.shape(job);
-  shape.rows = data->info().rows;
-  shape.count_classes = [&](int64_t classes) { return count_classes(*data, classes); };
+  Dataset& rows = without_windows(*data);
+  shape.rows = rows.info().rows;
+  shape.count_classes = [&](int64_t classes) { return count_classes(rows, classes); };
   const std::optional<FeatureNetwork> features = find_features(job);
   Model built = build_evaluator(job, shape, features ? &*features : nullptr);
   data->limit_labels(built.classes);
@@ -80,7 +82,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
 
   const InferenceRank own(std::move(built.graph), session,
                           {.weights = &model.weights(), .on_all_ranks = true});
-  Evaluator evaluator(own.rank(), data->info().rows);
+  Evaluator evaluator(own.rank(), data->info().rows, {.threads = session.threads});
   const Tree metrics = [&] {
     ProgressBar bar("evaluating", data->info().rows);
     return evaluator.evaluate(*data, &bar);

@@ -5,6 +5,7 @@
 #include "convoy/data/cases.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/data/row_set.h"
+#include "convoy/data/windows.h"
 #include "convoy/session/sources.h"
 #include "run_checks.h"
 
@@ -106,7 +107,7 @@ bool check_held_out(JobSpec& job, const Tree& recorded) {
 }
 
 void refuse_copy_as_test(const DataSpec& sources, const TrainingData& data) {
-  if (!sources.test || !is_copy_of(*data.test, *data.train)) return;
+  if (!sources.test || !is_copy_of(without_windows(*data.test), *data.train)) return;
   throw InputError(
       "{}: {} is a copy of {}, so its score would come from training data; name other data as "
       "'test', or remove it",

@@ -6,6 +6,7 @@
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/preprocessing.h"
+#include "convoy/data/windows.h"
 #include "convoy/session/sources.h"
 
 namespace convoy {
@@ -50,6 +51,7 @@ std::string ModelInputs::to_text() const {
                              {"preprocessing", preprocessing},
                              {"legacy_decoding", legacy_decoding}});
   record.set("classes", Tree::list_of(like.classes));  // The list above would copy them.
+  if (case_type) record.set("case_dtype", name_of(*case_type));
   return to_json(record);
 }
 
@@ -66,6 +68,7 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
                        record.get("preprocessing"),
                        !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
     inputs.like.classes = transformed(record.at("classes").items(), &Tree::text);
+    if (record.has("case_dtype")) inputs.case_type = recorded_type(record.at("case_dtype"));
     drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
     if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
@@ -90,7 +93,16 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
         "model takes {}; give it an HDF5 file with the images as {}, which needs no converting",
         found.name, name_of(like.pixel_type), name_of(like.pixel_type));
   }
-  if (found.image_shape != like.image_shape || found.pixel_type != like.pixel_type) {
+  const bool is_unlike =
+      found.image_shape != like.image_shape || found.pixel_type != like.pixel_type;
+  if (is_unlike && case_type) {
+    throw InputError(
+        "{} gives patches of {} {}, but the model takes {} {}; give cases with the training data's "
+        "channels and type, and keep the job's patch.size, z_score and window",
+        found.name, format_shape(found.image_shape), name_of(found.pixel_type),
+        format_shape(like.image_shape), name_of(like.pixel_type));
+  }
+  if (is_unlike) {
     throw InputError("{} holds {} {}, but the model takes {} {}; convert it with {}", found.name,
                      format_shape(found.image_shape), name_of(found.pixel_type),
                      format_shape(like.image_shape), name_of(like.pixel_type),
@@ -99,6 +111,9 @@ void ModelInputs::require_images_in(const ModelInputs& data) const {
   const std::string difference =
       preprocessing_difference({found.name, data.preprocessing}, {like.name, preprocessing});
   if (difference.empty()) return;
+  // The flags would include the size of a patch, which the cases need not have.
+  if (case_type)
+    throw InputError("{}; convert its source again, as the training data was", difference);
   throw InputError("{}; convert its source again, as the training data was: {}", difference,
                    conversion_flags(like, preprocessing));
 }
@@ -127,8 +142,15 @@ DataShape ModelInputs::shape(const JobSpec& job) const {
           .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score")};
 }
 
+CaseFormat ModelInputs::case_format() const {
+  return {like.image_shape.size() - 1, like.image_shape.back(),
+          case_type.value_or(like.pixel_type)};
+}
+
 ModelInputs inputs_of(const SourceSpec& source, const Dataset& data) {
-  ModelInputs inputs{data.info()};
+  const Dataset& rows = without_windows(data);
+  ModelInputs inputs{rows.info()};
+  if (rows.cases() != nullptr) inputs.case_type = rows.cases()->format().pixel_type;
   if (source.parts.empty()) return inputs;
   const PartSpec& part = source.parts[0];
   inputs.preprocessing = read_preprocessing(part.file);

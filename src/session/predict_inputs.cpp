@@ -7,9 +7,13 @@
 #include "convoy/base/record.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/windows.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/io/text/utf8.h"
+#include "convoy/model/windows.h"
+#include "convoy/session/session.h"
 #include "convoy/session/sources.h"
+#include "file_cases.h"
 
 namespace convoy {
 namespace {
@@ -138,14 +142,36 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   return result;
 }
 
-/// Rows without a recorded source go by their numbers, as do all files of results.
-InputNames names_of_rows(const SourceSpec& source, int64_t rows) {
-  InputNames names{.count = rows};
-  for (const DatasetLocation& part : locations_of(source, {.kind = RowContent::Kind::nothing})) {
-    std::ranges::move(read_names(part), std::back_inserter(names.recorded));
+/// For a model of masks or fields. The `job` must outlive the result.
+PredictInputs open_cases_to_predict(const PredictOptions& options, const JobSpec& job,
+                                    const ModelInputs& inputs, const Shape& window,
+                                    Session& session) {
+  PredictInputs result{inputs};
+  const std::vector<Path> operands(options.inputs.begin(), options.inputs.end());
+  result.case_files = find_case_files(operands, inputs.preprocessing);
+  for (const CaseFiles& source : result.case_files) {
+    result.names.recorded.push_back(as_utf8(source.files[0].string()));
+    result.names.relative.push_back(source.name);
   }
-  if (std::ssize(names.recorded) != rows) names.recorded.clear();
-  return names;
+  result.names.count = std::ssize(result.case_files);
+  FileWindows windows =
+      open_file_windows(result.case_files,
+                        {inputs, window_spec(job, window), session.threads, options.skip_bad,
+                         [&job] { return was_trained_on_unit_range(job); }},
+                        *session.ranks);
+  result.rows = std::move(windows.rows);
+  result.case_inputs = std::move(windows.inputs);
+  return result;
+}
+
+PredictInputs open_files_or_cases(const PredictOptions& options, TrainedModel& model,
+                                  Session& session) {
+  const JobSpec& job = model.job();
+  const ModelInputs inputs = inputs_for_files(model, options.size);
+  const Shape window = window_extents(job, inputs.shape(job));
+  if (!window.empty()) return open_cases_to_predict(options, job, inputs, window, session);
+  return open_files_to_predict(options.inputs, job, without_targets(inputs, job.task),
+                               options.skip_bad, session.threads);
 }
 
 PredictInputs open_dataset_to_predict(TrainedModel& model) {
@@ -154,13 +180,17 @@ PredictInputs open_dataset_to_predict(TrainedModel& model) {
   if (source.parts.empty())
     throw InputError("synthetic data is random noise, so there is nothing to predict; name a file");
   require_chosen_splits(source);
-  std::unique_ptr<Dataset> rows = open_to_predict(job, source);
+  std::unique_ptr<Dataset> rows = open_to_predict(
+      job, source, model.inputs() ? model.inputs().value().like.extra.shape : Shape());
   ModelInputs own = inputs_of(source, *rows);
   own.like.classes.clear();  // Nothing says that they are the model's.
-  const ModelInputs inputs = without_targets(model.inputs().value_or(own), job.task);
+  const ModelInputs inputs = model.inputs().value_or(own);
   inputs.require_images_in(own);
-  InputNames names = names_of_rows(source, rows->info().rows);
-  return {inputs, std::move(rows), std::move(names)};
+  const WindowLayout* windows = rows->windows();
+  const int64_t count = windows != nullptr ? windows->cases().count() : rows->info().rows;
+  return {windows != nullptr ? inputs : without_targets(inputs, job.task),
+          std::move(rows),
+          {count, names_of_rows(source, count)}};
 }
 
 }  // namespace
@@ -181,17 +211,14 @@ std::vector<Override> dataset_override(std::span<const std::string> operands) {
   return {{"data.test", fmt::format("[{}]", join(items)), "-- " + operands[0]}};
 }
 
-PredictInputs open_predict_inputs(const PredictOptions& options, TrainedModel& model, int threads) {
+PredictInputs open_predict_inputs(const PredictOptions& options, TrainedModel& model,
+                                  Session& session) {
   const bool is_dataset = names_dataset(options.inputs.at(0));
   if (!options.size.empty() && (is_dataset || model.inputs())) {
     throw InputError("--size is for image files and weights that record no size; drop it");
   }
   PredictInputs inputs =
-      is_dataset ? open_dataset_to_predict(model)
-                 : open_files_to_predict(
-                       options.inputs, model.job(),
-                       without_targets(inputs_for_files(model, options.size), model.job().task),
-                       options.skip_bad, threads);
+      is_dataset ? open_dataset_to_predict(model) : open_files_or_cases(options, model, session);
   if (!options.classes.empty()) {
     inputs.model.like.classes = read_class_names(options.classes, options.encoding);
   }

@@ -8,6 +8,8 @@
 #include "convoy/data/foreign/names.h"
 #include "convoy/data/patches.h"
 #include "convoy/data/text.h"
+#include "convoy/data/windows.h"
+#include "convoy/model/windows.h"
 #include "convoy/session/model_inputs.h"
 
 namespace convoy {
@@ -31,9 +33,16 @@ void refuse_tiles(const DatasetLocation& part) {
       part.file, part.file);
 }
 
+std::unique_ptr<Dataset> open_patches(const JobSpec& job, const SourceSpec& source,
+                                      const RowContent& content, const Path& copies) {
+  return training_patches(open_cases_of(job, source, content, copies), job.data.patch.value(),
+                          job.train.seed, job.data.shuffle);
+}
+
 std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
                                    const Path& copies) {
   const RowContent& content = job.task.content;
+  if (job.data.patch) return open_patches(job, source, content, copies);
   const bool is_text = job.task.reads_text();
   const int64_t streams = is_text && (is_held_out || job.task.carry_state) ? job.train.batch : 1;
   if (source.parts.empty()) {
@@ -52,6 +61,30 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
       "{} has no labels to {}; convert a folder with one subfolder per class, or name the file's "
       "array as `labels`",
       dataset->info().name, job.task.predicts_classes() ? "classify by" : "condition on");
+}
+
+/// `rows` were opened from `source` with that `content`, as for training. They stay as they are if
+/// `window` is empty.
+std::unique_ptr<Dataset> in_windows(std::unique_ptr<Dataset> rows, const Shape& window,
+                                    const JobSpec& job, const SourceSpec& source,
+                                    const RowContent& content, const Path& copies) {
+  if (window.empty()) return rows;
+  const PatchSpec spec = window_spec(job, window);
+  if (rows->cases() != nullptr) return cover_with_windows(std::move(rows), nullptr, spec);
+  if (std::equal(window.begin(), window.end(), rows->info().image_shape.begin())) {
+    std::vector<std::string> names = names_of_rows(source, rows->info().rows);
+    return rows_as_windows(std::move(rows), std::move(names));
+  }
+  return cover_with_windows(std::move(rows), open_cases_of(job, source, content, copies), spec);
+}
+
+std::unique_ptr<Dataset> open_to_score(const JobSpec& job, const SourceSpec& source,
+                                       const Path& copies) {
+  auto rows = open_rows(job, source, true, copies);
+  const DatasetInfo& info = rows->info();
+  const Shape window =
+      window_extents(job, {.image = info.image_shape, .extra = {info.extra.shape}});
+  return in_windows(std::move(rows), window, job, source, job.task.content, copies);
 }
 
 /// A job for bytes of 0 and 1 may multiply them by 255, with a `std` of 1/255 and no `mean`.
@@ -160,30 +193,45 @@ std::unique_ptr<StoredCases> open_cases_of(const JobSpec& job, const SourceSpec&
   return open_cases(locations_of(source, content), copies);
 }
 
-std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
-  return with_context(source.origin, [&] { return open_rows(job, source, true, {}); });
+std::vector<std::string> names_of_rows(const SourceSpec& source, int64_t rows) {
+  std::vector<std::string> names;
+  for (const DatasetLocation& part : locations_of(source, {.kind = RowContent::Kind::nothing})) {
+    std::ranges::move(read_names(part), std::back_inserter(names));
+  }
+  if (std::ssize(names) != rows) names.clear();
+  return names;
 }
 
-std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source) {
+PatchSpec window_spec(const JobSpec& job, const Shape& window) {
+  PatchSpec spec = job.data.patch.value_or(PatchSpec());
+  spec.size = window;
+  return spec;
+}
+
+std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
+  return with_context(source.origin, [&] { return open_to_score(job, source, {}); });
+}
+
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source,
+                                         const Shape& targets) {
   RowContent content = job.task.content;
   if (content.kind != RowContent::Kind::captions) content = {.kind = RowContent::Kind::nothing};
-  return open_datasets(locations_of(source, content));
+  auto rows = job.data.patch ? open_patches(job, source, content, {})
+                             : open_datasets(locations_of(source, content));
+  const Shape window = window_extents(job, {.image = rows->info().image_shape, .extra = {targets}});
+  return in_windows(std::move(rows), window, job, source, content, {});
 }
 
 std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copies) {
-  const DataSpec& data = job.data;
-  return with_context(data.train.origin, [&] {
-    if (!data.patch) return open_rows(job, data.train, false, copies);
-    return training_patches(open_cases_of(job, data.train, job.task.content, copies), *data.patch,
-                            job.train.seed, data.shuffle);
-  });
+  return with_context(job.data.train.origin,
+                      [&] { return open_rows(job, job.data.train, false, copies); });
 }
 
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
                                        const DatasetInfo& train, const Path& copies) {
   return with_context(source.origin, [&] {
-    auto dataset = open_rows(job, source, true, copies);
-    require_alike(train, dataset->info());
+    auto dataset = open_to_score(job, source, copies);
+    require_alike(train, without_windows(*dataset).info());
     return dataset;
   });
 }

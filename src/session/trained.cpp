@@ -7,6 +7,7 @@
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/data/windows.h"
 #include "convoy/graph/target_scaling.h"
 #include "convoy/run_dir/folder.h"
 
@@ -96,7 +97,7 @@ Path choose_checkpoint(const Path& source, const std::string& wanted) {
 
 bool was_trained_on(const CheckpointHeader& weights, Dataset& data) {
   // A fingerprint starts with the number of rows, which spares reading most other data.
-  return leading_integer(weights.data) == data.info().rows &&
+  return leading_integer(weights.data) == without_windows(data).info().rows &&
          is_same_data(weights.data, fingerprint(data));
 }
 

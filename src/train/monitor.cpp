@@ -18,7 +18,7 @@ Monitor::Monitor(const Rank& rank, const TrainingData& data, const TrainingOptio
       options_(options),
       folder_(folder),
       times_(times),
-      evaluator_(rank, data.most_held_out_rows()) {
+      evaluator_(rank, data.most_held_out_rows(), {.threads = data.cores, .draws_overlays = true}) {
   if (rank.is_first() && draws_pictures(rank.graph)) sampler_.emplace(rank);
 }
 
@@ -41,7 +41,14 @@ Tree Monitor::evaluate(const char* kind, int64_t step, Dataset& dataset) {
   times_.note_evaluation(watch.seconds(), dataset.info().rows);
   if (!rank_.is_first()) return metrics;
   folder_.add_metrics(metrics_line(kind, step, metrics));
-  folder_.write_details(kind, step, evaluator_.details());
+  Tree details = evaluator_.details();
+  // A step has one picture, and the test shares its step with an evaluation.
+  if (&dataset != data_.eval && data_.eval != nullptr) {
+    details.erase("overlays");
+  } else if (const std::optional<Picture> overlays = evaluator_.overlays()) {
+    folder_.add_grid(step, [&](const Path& path) { write_png(path, *overlays); });
+  }
+  folder_.write_details(kind, step, details);
   log_info("{} at step {}: {} on {}", kind, step, format_metrics(metrics),
            count_of(metrics.at("samples").integer(), "sample"));
   return metrics;

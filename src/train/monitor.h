@@ -20,7 +20,8 @@ class Monitor {
   /// Begins this start's records, with the options' facts and `changes`.
   void begin(RunSummary changes);
 
-  /// Scores the variables, which must hold the weights of `step`. `kind` is "eval" or "test".
+  /// Scores the variables, which must hold the weights of `step`. `kind` is "eval" or "test". A
+  /// segmentation leaves its overlays as the step's grid.
   Tree evaluate(const char* kind, int64_t step, Dataset& dataset);
 
   /// Updates the summary with the progress, the times, the memory in use, and `changes`.

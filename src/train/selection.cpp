@@ -4,6 +4,7 @@
 
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/data/windows.h"
 #include "convoy/weights/checkpoint.h"
 
 namespace convoy {
@@ -29,6 +30,11 @@ Selector::Selector(const Rank& rank, const TrainingData& data, const TrainingOpt
   if (metric.empty()) return;
   const std::string own = rank.is_first() ? fingerprint(*data.eval) : "";
   current_.rule = fmt::format("{} on {}", metric, all_gather_text(rank.ranks, own)[0]);
+  // A score of whole images must not be compared with one of their central crops.
+  const WindowLayout* windows = data.eval->windows();
+  if (windows != nullptr && windows->rows() > windows->cases().count()) {
+    current_.rule += fmt::format(", in {} windows", windows->rows());
+  }
   const std::string& features = rank.graph.scoring.features;
   if (metric.ends_with("_distance")) current_.rule += features.substr(features.rfind(' '));
 }

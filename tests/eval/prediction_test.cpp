@@ -38,11 +38,11 @@ TEST_CASE("logits become probabilities, for one class or for each on its own") {
 
 TEST_CASE("a mask is summed up by its classes' shares, and a map by its mean") {
   const PredictionForm mask = form_of(Kind::mask, {2, 2, 2});
-  const std::vector<float> logits{1, 0, 0, 1, 0, 2, -2, -1};
-  CHECK(mask.classes_in(logits) == std::vector{0, 1, 1, 1});
-  CHECK(metrics_of(mask, logits) == std::vector{0.25, 0.75});
+  const std::vector<uint16_t> classes{0, 1, 1, 1};
+  CHECK(mask.metrics_of({.classes = classes}) == std::vector{0.25, 0.75});
   CHECK(metrics_of(form_of(Kind::map, {1, 2, 1}), {1, 4}) == std::vector{2.5});
-  CHECK(form_of(Kind::values, {2}, {"a", "b"}).metric_names == NameList{"value_0", "value_1"});
+  CHECK(form_of(Kind::values, {2}, {"a", "b"}).metric_names == NameList{"a", "b"});
+  CHECK(form_of(Kind::values, {2}, {"a"}).metric_names == NameList{"value_0", "value_1"});
 }
 
 TEST_CASE("the best classes come first, and a tie goes to the lower number") {
@@ -97,12 +97,12 @@ TEST_CASE_METHOD(Writing, "HDF5 has a row for every input, and marks the skipped
   CHECK(to_json(file.array("logits").read_list()) == "[null,null,1.0,2.0]");
 }
 
-TEST_CASE_METHOD(Writing, "masks are written as class numbers, under their inputs' names") {
+TEST_CASE_METHOD(Writing, "pictures are written under their inputs' names") {
   names.relative = {"x/a.jpg", "b.jpg", "b.tif"};
-  const std::vector<float> logits{0, 1, 1, 0};
-  write({"masks"}, form_of(Kind::mask, {1, 2, 2}), {logits, logits, logits});
-  CHECK(list_pictures(folder / "masks") == std::vector<Path>{"b.jpg.png", "b.tif.png", "x/a.png"});
-  CHECK(read_picture(folder / "masks/x/a.png").values == std::vector<float>{1, 0});
+  const std::vector<float> values{1, 0};
+  write({"maps"}, form_of(Kind::map, {1, 2, 1}), {values, values, values});
+  CHECK(list_pictures(folder / "maps") == std::vector<Path>{"b.jpg.png", "b.tif.png", "x/a.png"});
+  CHECK(read_picture(folder / "maps/x/a.png").values == std::vector<float>{255, 0});
 }
 
 TEST_CASE_METHOD(Writing, "a map is drawn from 0 to 1, and what a PNG cannot hold is refused") {

@@ -1,6 +1,7 @@
 // The files that a segmentation model is asked about, and the masks that answer them.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "convoy/base/files.h"
@@ -23,8 +24,10 @@ std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree&
 /// Reads a case as `convert` would store it in a dataset of that `format`, but at its own size: the
 /// record's `size` and `spacing` are left to the caller. Throws InputError with only the cause.
 /// Numbers that the format's type cannot hold are refused, so a caller that normalises each case
-/// does better to ask for float32.
-Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing);
+/// does better to ask for float32. Before a picture's integers become floats from 0 to 1, it calls
+/// `before_scaling` with their type, unless that is empty.
+Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing,
+                const std::function<void(DType)>& before_scaling = {});
 
 /// The content of the mask file for `source`. `classes` has a class number for each position of
 /// read_case(), whose extents are `extents`. The file has the input's own size, orientation and

@@ -1,5 +1,5 @@
 // Running a model on one sample after another, and what its output means: classes, a mask, values
-// or a picture. One rank does it alone, and writes the results.
+// or a picture.
 #pragma once
 
 #include <functional>
@@ -10,13 +10,22 @@
 
 namespace convoy {
 
+class ProgressBar;
+
+/// A mask has `classes`, and any other prediction `values`. An input that was skipped has neither.
 struct Prediction {
+  bool is_skipped() const { return values.empty() && classes.empty(); }
+
   int64_t row = 0;
-  std::span<const float> values;  ///< The network's output. Empty for a row that was skipped.
-  std::vector<double> metrics;    ///< The numbers that sum it up; see PredictionForm.
+  std::span<const float> values;      ///< The network's output, or its stitched field.
+  std::vector<double> metrics;        ///< The numbers that sum it up; see PredictionForm.
+  std::span<const uint16_t> classes;  ///< The likeliest class at each position.
+  Shape extents;  ///< Those of a mask or a stitched field. Otherwise the form has the shape.
+  bool is_finite = true;  ///< Whether all of the network's output was.
 };
 
-/// Calls `use` for each row in order. A row with a negative label is skipped.
+/// Calls `use` for each row in order. A row with a negative label is skipped. One rank does it
+/// alone.
 void predict(const Rank& rank, Dataset& inputs, const std::function<void(const Prediction&)>& use);
 
 /// All predictions of one model have the same form.
@@ -34,15 +43,31 @@ struct PredictionForm {
 
   /// One for each of `metric_names`, or none for a row that was skipped.
   std::vector<double> metrics_of(const Prediction& prediction) const;
-  /// For a mask: the best class at each position.
-  std::vector<int32_t> classes_in(std::span<const float> logits) const;
+  /// The shape of a prediction's values, or of its mask.
+  Shape answer_shape(const Prediction& prediction) const;
+
+  /// Makes it the form of the answers for whole cases, in place of that of a window.
+  void take_extents_from(const WindowLayout& windows);
 
   Kind kind;
   Shape shape;                            ///< The shape of one sample's values.
   std::vector<std::string> metric_names;  ///< Where there are classes, these are their names.
   std::vector<std::string> target_names;  ///< A regression's, if its training data named them.
   bool has_unit_range;                    ///< Whether pictures run from 0 to 1.
+  bool extents_differ = false;            ///< Whether `shape` holds only for the first input.
 };
+
+struct WindowOptions {
+  int threads = 1;  ///< How many stitch.
+  /// Whether each rank gets the predictions for a share of the cases. Otherwise the first gets all.
+  bool shares_cases = false;
+  ProgressBar* progress = nullptr;  ///< It is told how many of all windows are done.
+};
+
+/// Calls `use` in order for cases of a dataset of windows, perhaps on another thread. A
+/// prediction's row is the number of its case. All ranks call this together, and share the windows.
+void predict_cases(const Rank& rank, Dataset& windows, const PredictionForm& form,
+                   const WindowOptions& options, const std::function<void(Prediction)>& use);
 
 /// The `count` classes with the largest metrics, best first. A tie goes to the lower number.
 std::vector<int32_t> best_classes(const Prediction& prediction, int64_t count);
@@ -76,7 +101,11 @@ struct WriterOptions {
   bool force = false;  ///< Whether an existing file may be replaced.
 };
 
-/// `form` and `names` must outlive the writer. Throws InputError if the output cannot be used.
+/// Whether the output's name is that of neither a CSV nor an HDF5 file.
+bool names_folder(const Path& output);
+
+/// A folder of masks needs more than this can write. `form` and `names` must outlive the writer.
+/// Throws InputError if the output cannot be used.
 std::unique_ptr<PredictionWriter> make_prediction_writer(const WriterOptions& options,
                                                          const PredictionForm& form,
                                                          const InputNames& names);

@@ -30,12 +30,14 @@ struct PredictResult {
   Path output;
 };
 
-/// It is called in order for each input that was not skipped. The prediction's values are valid
-/// only during the call.
+/// It is called in order for each input that was not skipped. The prediction's values and classes
+/// are valid only during the call.
 using PredictionUse =
     std::function<void(const std::string& input, const PredictionForm&, const Prediction&)>;
 
-/// The first rank does all the work. It hands on each prediction as it is made, and keeps none.
+/// Hands on each prediction as it is made, and keeps none. The ranks share the windows that cover
+/// the inputs of a segmentation or of a regression of fields, and other work is the first rank's.
+/// Only that rank calls `use`, perhaps on another thread, but all must be given one or none.
 PredictResult predict(Session& session, const PredictOptions& options,
                       const PredictionUse& use = {});
 Tree to_tree(const PredictResult& result);

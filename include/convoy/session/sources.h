@@ -14,7 +14,8 @@ std::unique_ptr<Dataset> open_training_data(const JobSpec& job, const Path& copi
 std::unique_ptr<StoredCases> open_cases_of(const JobSpec& job, const SourceSpec& source,
                                            const RowContent& content, const Path& copies = {});
 
-/// Data to evaluate on, which must be like `train`.
+/// Data to evaluate on, which must be like `train`. Here and below, the rows are windows if the job
+/// has any; see model/windows.h.
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
                                        const DatasetInfo& train, const Path& copies = {});
 
@@ -22,9 +23,16 @@ std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& sou
 void require_alike(const DatasetInfo& train, const DatasetInfo& other);
 
 /// For a trained model: with the labels or targets that the task is scored on, or with only what it
-/// reads.
+/// reads. `targets` is the shape of those that a row of its training data had.
 std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source);
-std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source);
+std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source,
+                                         const Shape& targets);
+
+/// How the job cuts windows of those extents.
+PatchSpec window_spec(const JobSpec& job, const Shape& window);
+
+/// The source file of each of its `rows`. There are none unless all are recorded.
+std::vector<std::string> names_of_rows(const SourceSpec& source, int64_t rows);
 
 /// Throws InputError where a file's default split would be its training rows.
 void require_chosen_splits(const SourceSpec& source);
