@@ -39,6 +39,25 @@ void require_one_scale(StoredCases& cases, int64_t channel) {
       peak_in(own(dim)));
 }
 
+/// A window in other units than the values, such as Hounsfield's on cases that `convert` has
+/// already scaled, would make them all but constant.
+void require_values_in_window(StoredCases& cases, int64_t channel,
+                              const IntensityRule::Window& window) {
+  constexpr double least_used_share = 0.01;
+  double lowest = cases.statistics(0)[channel].lowest;
+  double highest = lowest;
+  for (int64_t index = 0; index < cases.count(); ++index) {
+    lowest = std::min(lowest, cases.statistics(index)[channel].lowest);
+    highest = std::max(highest, cases.statistics(index)[channel].highest);
+  }
+  const double used = std::min(highest, window.high) - std::max(lowest, window.low);
+  if (lowest == highest || used >= least_used_share * (window.high - window.low)) return;
+  throw InputError(
+      "channel {} of {} has values from {:.6g} to {:.6g}, which the window [{}, {}] would make all "
+      "but constant; give data.window in the units of the stored values, or remove it",
+      channel, cases.info().name, lowest, highest, window.low, window.high);
+}
+
 void refuse_zeros_and_ones(StoredCases& cases) {
   bool has_both = false;
   for (int64_t index = 0; index < cases.count(); ++index) {
@@ -64,10 +83,13 @@ void require_usable_scales(const DataSpec& data, Dataset& train) {
   if (train.info().pixel_type != DType::f32 && !std::ranges::all_of(data.std, is_tiny)) {
     refuse_zeros_and_ones(*cases);
   }
-  // A job with either key has decided for all channels, and bytes have the scale of their type.
-  if (!data.patch->intensities.empty() || format.pixel_type == DType::u8) return;
+  const std::vector<IntensityRule>& rules = data.patch->intensities;
   for (int64_t channel = 0; channel < format.channels; ++channel) {
-    require_one_scale(*cases, channel);
+    if (rules.empty()) {
+      if (format.pixel_type != DType::u8) require_one_scale(*cases, channel);  // Bytes have one.
+    } else if (const auto& window = rules[channel % rules.size()].window) {
+      require_values_in_window(*cases, channel, *window);
+    }
   }
 }
 

@@ -125,10 +125,12 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session)
   const DatasetInfo& info = workload.data().train->info();
   Communicator& ranks = *session.ranks;
   Engine& engine = *session.engine;
-  log_info("job {}: {} parameters, {} {} of {}, a batch of {} in {} of {}", job.name,
-           graph.parameter_count(), info.rows, job.data.patch ? "cases in patches" : "samples",
-           format_shape(info.image_shape), job.train.batch, count_of(graph.slots, "micro-batch"),
-           graph.micro_batch);
+  const std::string samples = job.data.patch
+                                  ? fmt::format("{} in patches", count_of(info.rows, "case"))
+                                  : fmt::format("{} samples", info.rows);
+  log_info("job {}: {} parameters, {} of {}, a batch of {} in {} of {}", job.name,
+           graph.parameter_count(), samples, format_shape(info.image_shape), job.train.batch,
+           count_of(graph.slots, "micro-batch"), graph.micro_batch);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
   make_links(graph.slots, session);

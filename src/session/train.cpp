@@ -114,6 +114,9 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     if (held_out != nullptr) held_out->require_written();  // now, and not after the training
   }
   require_one_dataset(workload.data(), *session.ranks);
+  // All ranks make any pass over the cases together, and not after the first has fingerprinted
+  // them.
+  workload.data().train->prepare();
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
   options.spec.init = broadcast_text(*session.ranks, options.spec.init);
   if (is_first) {

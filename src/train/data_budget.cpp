@@ -95,11 +95,13 @@ DataBudget least_budget(const TrainingData& data, int ranks) {
 /// Empty unless the layout of someone's own file makes patches slow to read.
 std::string slow_patches_warning(const DatasetInfo& info) {
   constexpr int64_t many_reads = 2000;
-  constexpr int64_t much_waste = 8;
+  constexpr int64_t least_wasteful_bytes = 8 << 20;
   const ReadCost& cost = info.row_cost;
-  const bool decodes_much = info.is_compressed && info.chunk_bytes > info.image_bytes() &&
-                            cost.fetched_bytes > much_waste * info.row_bytes();
-  if (info.stored_hash || (cost.reads < many_reads && !decodes_much)) return "";
+  // A patch that is resampled from a finer spacing fetches much from the best of chunks too.
+  const bool has_small_chunks = info.chunk_bytes > 0 && info.chunk_bytes <= info.image_bytes();
+  const bool is_wasteful = !has_small_chunks && cost.fetched_bytes > std::max(3 * info.row_bytes(),
+                                                                              least_wasteful_bytes);
+  if (info.stored_hash || (cost.reads < many_reads && !is_wasteful)) return "";
   return fmt::format(
       "reading {} can be slow, since a patch takes about {} in {}; store its arrays in chunks of "
       "{} "

@@ -6,7 +6,8 @@ import re
 import h5py
 import numpy as np
 import pytest
-from support import sets, write_arrays
+from PIL import Image
+from support import ROOT, sets, write_arrays
 
 JOB = """
 [data]
@@ -161,6 +162,8 @@ def test_scans_on_unlike_scales_need_a_decision(convoy, job, tmp_path):
     write_rows(tmp_path / "cases.h5", images, masks)
     job.write_text(JOB.replace("z_score = true", ""))
     assert re.search("row 1 has values .* add z_score = true", convoy.refusal("train", job))
+    missed = sets("data.window=[1e7, 2e7]")
+    assert "would make all but constant" in convoy.refusal("train", job, "--run-dir", "w", *missed)
     assert convoy.train(job, "kept", "data.z_score=false", "optimizer.lr=1e-15")["state"] == "done"
 
 
@@ -188,3 +191,50 @@ def test_a_case_that_lies_outside_the_tiles_is_refused(convoy, tmp_path):
     with h5py.File(tmp_path / "cases.h5", "a") as file:
         file["train/extents"][2, 0] += 1
     assert "offset of case 2 do not fit" in convoy.refusal("inspect", "cases.h5")
+
+
+def convert_pictures(convoy, folder, sizes, *flags):
+    """Returns the images and the masks, whose first line has the class 1."""
+    random = np.random.default_rng(0)
+    images = [random.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
+    masks = [(np.indices(size)[0] == 0).astype(np.uint8) for size in sizes]
+    for name, pictures in {"images": images, "masks": masks}.items():
+        (folder / "source" / name).mkdir(parents=True)
+        for number, picture in enumerate(pictures):
+            Image.fromarray(picture).save(folder / "source" / name / f"{number}.png")
+    convoy("convert", "source", "-o", "cases.h5", *flags)
+    return images, masks
+
+
+@pytest.mark.parametrize("flags", [[], ["--compress"]])
+def test_the_reference_and_inspect_describe_converted_cases(convoy, tmp_path, flags):
+    images, masks = convert_pictures(convoy, tmp_path, [(70, 130), (20, 30), (64, 40)], *flags)
+    page = (ROOT / "docs/format-reference.md").read_text()
+    example = {}
+    exec(re.search(r"```python\n(import itertools.*?)```", page, re.DOTALL)[1], example)
+    with h5py.File(tmp_path / "cases.h5") as file:
+        for index in range(3):
+            assert np.array_equal(example["read_case"](file["train"], index), images[index])
+            mask = example["read_case"](file["train"], index, "mask_tiles")
+            assert np.array_equal(mask, masks[index])
+    pixels = np.concatenate([image.reshape(-1, 3) for image in images]) / 255
+
+    split = convoy.json("inspect", "cases.h5")["splits"]["train"]
+    assert split["std"] == pytest.approx(pixels.std(0))
+    assert split["cases"] == {
+        "tiled": True,
+        "size": {"smallest": [20, 30], "median": [64, 40], "largest": [70, 130]},
+        "spacing": None,
+        "class_positions": [len(pixels) - 200, 200],
+    }
+    assert "20x30 to 70x130, median 64x40" in convoy("inspect", "cases.h5").stdout
+    assert "holds cases in tiles" in convoy.refusal("convert", "cases.h5", "-o", "again.h5")
+
+
+def test_converting_rows_again_leaves_their_summary_behind(convoy, tmp_path):
+    convert_pictures(convoy, tmp_path, [(20, 30)] * 4)
+    convoy("convert", "cases.h5", "-o", "folds.h5", "--folds", 2)
+    with h5py.File(tmp_path / "folds.h5") as file:
+        assert sorted(file) == ["classes", "fold0", "fold1"]
+        assert "summary" not in file["fold0"]
+        assert file["fold0/masks"].attrs["no_class"] == 255

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <mutex>
-#include <set>
 
 #include "convoy/base/progress.h"
 #include "convoy/data/read_ahead.h"
@@ -47,14 +46,12 @@ SummaryPass::SummaryPass(Cases& cases) : cases_(cases) {
   constexpr int64_t most_bytes = 192 << 20;
   constexpr int64_t most_readers = 8;
   constexpr int64_t summary_bytes = 1 << 20;
-  std::set<Extents> slabs;
+  Extents largest{};
   for (int64_t index = 0; index < cases.count(); ++index) {
-    slabs.insert(slab_size(cases, index));
+    largest = std::ranges::max(largest, slab_size(cases, index), {}, positions_in);
   }
-  for (const Extents& slab : slabs) {
-    scratch_bytes_ = std::max(scratch_bytes_, positions_in(slab) * bytes_per_position(cases) +
-                                                  cases.cost_of(slab).scratch_bytes);
-  }
+  scratch_bytes_ =
+      positions_in(largest) * bytes_per_position(cases) + cases.cost_of(largest).scratch_bytes;
   bytes_per_reader_ = scratch_bytes_ + summary_bytes + reader_resident_bytes;
   // The pool's owner, who counts as a reader, leaves the cases to its threads if it has any.
   const int64_t threads =

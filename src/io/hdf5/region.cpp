@@ -41,10 +41,17 @@ std::pair<int64_t, int64_t> spanned_and_wanted_bytes(std::span<const BoxAxis> ax
   return {spanned, wanted};
 }
 
-/// What read_plain_box() fetches for a box.
+/// Whether reads at each step along the axis touch every page of the file between them.
+bool touches_every_page(const BoxAxis& axis) {
+  constexpr int64_t page_bytes = 4 << 10;
+  return axis.count > 1 && axis.from_step <= page_bytes;
+}
+
+/// What read_plain_box() makes the file system fetch for a box.
 ReadCost cost_of_plain_box(std::span<const BoxAxis> axes, int64_t value_bytes) {
   const auto [spanned, wanted] = spanned_and_wanted_bytes(axes, value_bytes);
-  if (spanned <= most_fetched_bytes(wanted)) return {.fetched_bytes = spanned, .reads = 1};
+  if (spanned <= most_fetched_bytes(wanted) || touches_every_page(axes[0]))
+    return {.fetched_bytes = spanned, .reads = 1};
   const ReadCost each = cost_of_plain_box(axes.subspan(1), value_bytes);
   return {.fetched_bytes = axes[0].count * each.fetched_bytes, .reads = axes[0].count * each.reads};
 }
@@ -71,10 +78,9 @@ void read_plain_box(const RawFile& file, int64_t offset, std::span<const BoxAxis
     file.read(offset, stored.bytes());
     return copy_box(axes, value_bytes, stored.data(), to);
   }
-  // These reads touch every page, and without a hint each page could cost a round trip.
-  constexpr int64_t page_bytes = 4 << 10;
   const BoxAxis outer = axes[0];
-  if (outer.from_step <= page_bytes) file.expect_reads({offset, offset + spanned});
+  // Without the hint, each page could cost a round trip.
+  if (touches_every_page(outer)) file.expect_reads({offset, offset + spanned});
   for (int64_t i = 0; i < outer.count; ++i) {
     read_plain_box(file, offset + i * outer.from_step, axes.subspan(1), value_bytes,
                    to + i * outer.to_step);
