@@ -46,7 +46,8 @@ void refuse_spare_channels(const std::vector<FileGroup>& groups, const Path& fol
 std::vector<CaseFiles> cases_among(const std::vector<std::string>& paths, const Path& folder,
                                    const std::vector<std::string>& suffixes) {
   const std::vector<std::string> images = paths_without_masks(paths);
-  const std::vector<FileGroup> groups = group_by_suffix(images, suffixes);
+  const Path top = std::filesystem::absolute(folder / ".").lexically_normal().parent_path();
+  const std::vector<FileGroup> groups = group_by_suffix(images, suffixes, top.filename());
   refuse_spare_channels(groups, folder, suffixes);
   return transformed(groups, [&](const FileGroup& group) {
     const auto files = transformed(group.files, [&](size_t i) { return folder / images[i]; });

@@ -58,7 +58,7 @@ std::string modality_difference(const PreparedData& a, const PreparedData& b) {
 }  // namespace
 
 std::string mask_difference(const PreparedData& a, const PreparedData& b) {
-  // A palette's colours only tint its indices, unless the other's masks have nothing but colours.
+  // Masks with a palette are compared by their indices, or else with masks of colours by theirs.
   const bool have_values = a.record.has("mask_values") && b.record.has("mask_values");
   const auto levels_in = [&](const Tree& record) {
     return texts_in(

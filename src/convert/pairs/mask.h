@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #include "convoy/io/image/image.h"
 
@@ -14,7 +15,9 @@ struct MaskLevel {
   std::optional<int64_t> number;
   std::optional<PackedColour> colour;  ///< A number outside 0..255 has none.
 
-  auto operator<=>(const MaskLevel&) const = default;
+  bool operator<(const MaskLevel& other) const {
+    return std::tie(number, colour) < std::tie(other.number, other.colour);
+  }
 };
 
 struct MaskArea {

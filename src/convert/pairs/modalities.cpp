@@ -21,7 +21,8 @@ struct SuffixedFile {
 
 /// The longest suffix counts, so that "t1_gd" is not taken for "gd".
 std::optional<SuffixedFile> place_in_case(const std::string& path,
-                                          const std::vector<std::string>& suffixes) {
+                                          const std::vector<std::string>& suffixes,
+                                          const std::string& top_name) {
   const std::string_view stem = stem_of(path);
   const std::string folder = path.substr(0, path.size() - base_name(path).size());
   for (size_t start = 0; start < stem.size(); ++start) {
@@ -30,7 +31,7 @@ std::optional<SuffixedFile> place_in_case(const std::string& path,
     if (suffix == suffixes.end()) continue;
     const auto channel = static_cast<size_t>(suffix - suffixes.begin());
     if (start > 1) return SuffixedFile{channel, folder + std::string(stem.substr(0, start - 1))};
-    return SuffixedFile{channel, folder.empty() ? "case" : folder.substr(0, folder.size() - 1)};
+    return SuffixedFile{channel, folder.empty() ? top_name : folder.substr(0, folder.size() - 1)};
   }
   return std::nullopt;
 }
@@ -81,11 +82,12 @@ bool is_channel_number(std::string_view suffix) {
 }
 
 std::vector<FileGroup> group_by_suffix(const std::vector<std::string>& paths,
-                                       const std::vector<std::string>& suffixes) {
+                                       const std::vector<std::string>& suffixes,
+                                       const std::string& top_name) {
   std::vector<FileGroup> groups;
   std::map<std::string, std::vector<std::vector<size_t>>> cases;
   for (size_t file = 0; file < paths.size(); ++file) {
-    if (const std::optional<SuffixedFile> place = place_in_case(paths[file], suffixes)) {
+    if (const std::optional<SuffixedFile> place = place_in_case(paths[file], suffixes, top_name)) {
       auto& by_channel = cases.try_emplace(place->case_path, suffixes.size()).first->second;
       by_channel[place->channel].push_back(file);
     } else {

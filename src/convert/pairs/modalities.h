@@ -25,9 +25,10 @@ struct FileGroup {
 
 /// Groups the files of one folder whose stems differ only in the `suffixes`, which are in lower
 /// case. A file without any of them is a case of its own. A case whose files are named by their
-/// suffixes alone, as in "17/t1.nii", takes its folder's name.
+/// suffixes alone, as in "17/t1.nii", takes its folder's name, which at the top is `top_name`.
 std::vector<FileGroup> group_by_suffix(const std::vector<std::string>& paths,
-                                       const std::vector<std::string>& suffixes);
+                                       const std::vector<std::string>& suffixes,
+                                       const std::string& top_name = "case");
 
 /// How the pixels of `other` fail to lie on those of `image`, as in "is 4x5, and not 4x4". It is
 /// empty where they do.
