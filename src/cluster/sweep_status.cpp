@@ -7,6 +7,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/files.h"
 #include "convoy/base/log.h"
+#include "convoy/base/units.h"
 #include "convoy/run_dir/folder.h"
 #include "run_status.h"
 
@@ -199,8 +200,8 @@ Path best_point(const Path& root) {
         "status lists",
         root, reason_for_no_best(sweep.metric, runs));
   }
-  log_info("the best point of {} is {}, with {} {:.4f}; {} of {} have finished", root,
-           *sweep.best_point, sweep.metric, runs[0].score.value_or(NAN),
+  log_info("the best point of {} is {}, with {} {}; {} of {} have finished", root,
+           *sweep.best_point, sweep.metric, format_metric(runs[0].score.value_or(NAN)),
            std::ranges::count(runs, RunState::done, &RunStatus::state),
            count_of(std::ssize(runs), "point"));
   return runs[0].run;
@@ -212,8 +213,8 @@ std::vector<RunStatus> best_folds(const Path& root) {
   ensure(folds > 1, "the sweep is over folds");
   require_best_group(sweep);
   if (const std::vector<SweepGroup>& groups = sweep.groups; groups.size() > 1) {
-    log_info("the best group of {} is {}, with a mean {} of {:.4f}; {} of {} have finished", root,
-             groups[0].name(), sweep.metric, groups[0].score.mean.value_or(NAN),
+    log_info("the best group of {} is {}, with a mean {} of {}; {} of {} have finished", root,
+             groups[0].name(), sweep.metric, format_metric(groups[0].score.mean.value_or(NAN)),
              std::ranges::count(groups, false, &SweepGroup::lacks_folds),
              count_of(std::ssize(groups), "group"));
   }

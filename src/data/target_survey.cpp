@@ -34,7 +34,8 @@ std::vector<Range> runs_to_survey(int64_t rows, int64_t row_bytes, SurveyExtent 
   return runs;
 }
 
-void survey_rows(Dataset& dataset, SurveyExtent extent, std::vector<TargetStatistics>& targets) {
+void add_targets_of_rows(Dataset& dataset, SurveyExtent extent,
+                         std::vector<TargetStatistics>& targets) {
   const Field& extra = dataset.info().extra;
   const std::vector<Range> runs = runs_to_survey(dataset.info().rows, extra.bytes(), extent);
   const RowRuns run_at = [&](int64_t i) { return i < std::ssize(runs) ? runs[i] : Range(); };
@@ -46,7 +47,7 @@ void survey_rows(Dataset& dataset, SurveyExtent extent, std::vector<TargetStatis
              });
 }
 
-void survey_case(Cases& cases, int64_t index, std::vector<TargetStatistics>& targets) {
+void add_targets_of_case(Cases& cases, int64_t index, std::vector<TargetStatistics>& targets) {
   std::vector<float> values;
   for (const Box& slab : slabs_of(cases, index)) {
     values.resize(positions_in(slab.size) * targets.size());
@@ -55,10 +56,12 @@ void survey_case(Cases& cases, int64_t index, std::vector<TargetStatistics>& tar
   }
 }
 
-void survey_cases(Cases& cases, SurveyExtent extent, std::vector<TargetStatistics>& targets) {
+void add_targets_of_cases(Cases& cases, SurveyExtent extent,
+                          std::vector<TargetStatistics>& targets) {
   const int64_t case_bytes = positions_in(cases.at(0).extents) * cases.format().extra_bytes();
   for (const Range run : runs_to_survey(cases.count(), case_bytes, extent)) {
-    for (int64_t index = run.begin; index < run.end; ++index) survey_case(cases, index, targets);
+    for (int64_t index = run.begin; index < run.end; ++index)
+      add_targets_of_case(cases, index, targets);
   }
 }
 
@@ -68,9 +71,9 @@ std::vector<TargetStatistics> survey_targets(Dataset& dataset, int64_t targets,
                                              SurveyExtent extent) {
   std::vector<TargetStatistics> all(targets);
   if (StoredCases* cases = dataset.cases()) {
-    survey_cases(*cases, extent, all);
+    add_targets_of_cases(*cases, extent, all);
   } else {
-    survey_rows(dataset, extent, all);
+    add_targets_of_rows(dataset, extent, all);
   }
   return all;
 }

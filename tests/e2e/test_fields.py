@@ -177,3 +177,8 @@ def test_patches_are_standardised_by_their_whole_cases(convoy, tmp_path):
     with h5py.File(tmp_path / "run/checkpoints/step-2.h5") as file:
         wanted = np.array([np.nanmean(values, 0), np.nanstd(values, 0)])
         assert file["state/target_scaling"][:] == pytest.approx(wanted, rel=1e-6)
+    convoy("predict", "run", "data.h5", "-o", "out.h5")
+    with h5py.File(tmp_path / "out.h5") as file:
+        errors = np.abs(file["values"][:].reshape(-1, 2) - values)
+    scored = convoy.json("eval", "run", "--data", "data.h5")["targets"]
+    assert [target["mae"] for target in scored] == pytest.approx(np.nanmean(errors, 0), rel=1e-4)

@@ -252,3 +252,15 @@ def test_missing_labels_count_in_no_metric(convoy, tmp_path):
         assert row["precision"] == pytest.approx(truth[scores > 0].mean())
         assert row["auroc"] == pytest.approx(np.mean(scores[truth][:, None] > scores[~truth]))
         assert row["average_precision"] == pytest.approx(np.mean(precisions))
+
+
+def test_folds_are_averaged_in_the_targets_own_units(convoy, tmp_path):
+    write_measures(tmp_path)
+    convoy("convert", "data.h5", "-o", "folds.h5", "--folds", 2)
+    job = JOB.replace('train = "data.h5:train", eval = "data.h5:val"', 'train = "folds.h5"')
+    (tmp_path / "job.toml").write_text(job + 'sweep = { "data.fold" = [0, 1] }')
+    convoy("train", "job.toml", "--run-dir", "sweep", *sets(STANDARD, "train.steps=3"))
+    runs = sorted(path.parent for path in tmp_path.glob("sweep/*/checkpoints"))
+    assert not np.array_equal(*map(saved_scaling, runs))
+    mean = np.mean([predicted(convoy, run) for run in runs], 0)
+    assert np.all(np.abs(predicted(convoy, "sweep") - mean) < 1e-3 * SPREADS)

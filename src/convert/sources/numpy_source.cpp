@@ -204,7 +204,7 @@ std::vector<Path> npy_field_files(const ConvertOptions& options) {
   return found;
 }
 
-bool is_one_of(const NpyArray& array, const std::vector<Path>& files) {
+bool is_among_files(const NpyArray& array, const std::vector<Path>& files) {
   std::error_code absent;
   return std::ranges::any_of(files, [&](const Path& file) {
     return std::filesystem::equivalent(file, array.file.name(), absent);
@@ -241,7 +241,7 @@ NpyArrays arrays_in(FileSet& files, const Path& source, const ConvertOptions& op
   if (!is_asked && field_files.empty() && std::ranges::none_of(arrays, belongs_to_many)) return {};
   // Such a file may lie beside the images, and is read by its own path.
   std::erase_if(arrays, [&](const NpyArray& array) {
-    return arrays.size() > 1 && is_one_of(array, field_files);
+    return arrays.size() > 1 && is_among_files(array, field_files);
   });
   return arrays;
 }
