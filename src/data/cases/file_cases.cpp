@@ -16,7 +16,7 @@ namespace convoy {
 namespace {
 
 std::string describe_format(const CaseFormat& format) {
-  const std::string images =
+  std::string images =
       fmt::format("{} with {} of {}", format.axes == 3 ? "volumes" : "images",
                   count_of(format.channels, "channel"), name_of(format.pixel_type));
   if (format.extra.name != field::targets) return images;
