@@ -6,6 +6,8 @@ import shutil
 import h5py
 import numpy as np
 import pytest
+from pictures import noise, save
+from PIL import Image
 from support import read_safetensors, read_summary, sets, write_arrays
 
 FOLDS = range(3)
@@ -21,7 +23,7 @@ FLAGS = ["--device", "cpu", "--threads", 1]
 
 
 @pytest.fixture
-def test_split(tmp_path):
+def folds(tmp_path):
     """Writes job.toml and its data."""
     random = np.random.default_rng(0)
 
@@ -30,13 +32,10 @@ def test_split(tmp_path):
             "images": random.integers(256, size=(rows, 5, 6, 2), dtype=np.uint8),
             "labels": np.arange(rows) % 3,
             "targets": random.integers(2, size=(rows, 3)).astype(np.float32),
-            "masks": random.integers(3, size=(rows, 5, 6), dtype=np.uint8),
         }
 
-    test = split(5)
-    write_arrays(tmp_path / "folds.h5", test=test, **{f"fold{k}": split(7) for k in FOLDS})
+    write_arrays(tmp_path / "folds.h5", test=split(5), **{f"fold{k}": split(7) for k in FOLDS})
     (tmp_path / "job.toml").write_text(JOB)
-    return test
 
 
 def train(convoy, *settings, point=None, **options):
@@ -56,7 +55,7 @@ def spread(values):
     return pytest.approx(exact, rel=1e-6)
 
 
-def test_one_command_trains_all_folds_and_sums_them_up(convoy, test_split, tmp_path):
+def test_one_command_trains_all_folds_and_sums_them_up(convoy, folds, tmp_path):
     train(convoy, point=2)
     alone = read_summary(tmp_path / "cv/fold-1")["weights_hash"]
     for command in (["predict", "cv", "folds.h5:test"], ["eval", "cv"]):
@@ -86,7 +85,7 @@ def test_one_command_trains_all_folds_and_sums_them_up(convoy, test_split, tmp_p
     assert f"{mean:.4g} ± {deviation:.4g}" in (tmp_path / "report.html").read_text()
 
 
-def test_the_best_group_goes_by_its_mean_over_all_folds(convoy, test_split, tmp_path):
+def test_the_best_group_goes_by_its_mean_over_all_folds(convoy, folds, tmp_path):
     train(convoy, "sweep.optimizer.lr=[0.1, 0.2, 0.3]", "train.steps=1")
     # The best point is in the worst group, and the best mean so far lacks a fold.
     losses = {0.1: [0.1, 5, 5], 0.2: [2, 3, 1], 0.3: [0.5, 0.5, 9]}
@@ -103,7 +102,7 @@ def test_the_best_group_goes_by_its_mean_over_all_folds(convoy, test_split, tmp_
     assert [fold["model"].split("/")[1] for fold in used] == status["groups"][0]["points"]
 
 
-def test_no_fold_stands_for_the_sweep_but_a_jobs_own(convoy, test_split, tmp_path):
+def test_no_fold_stands_for_the_sweep_but_a_jobs_own(convoy, folds, tmp_path):
     train(convoy)
     refused = convoy.refusal("export", "cv", "-o", "model.safetensors")
     assert "none is the best" in refused
@@ -114,7 +113,7 @@ def test_no_fold_stands_for_the_sweep_but_a_jobs_own(convoy, test_split, tmp_pat
     assert "were trained on" not in convoy("predict", "cv", "folds.h5:test").stderr
 
 
-def test_a_diverged_point_does_not_hold_up_the_others_for_good(convoy, test_split):
+def test_a_diverged_point_does_not_hold_up_the_others_for_good(convoy, folds):
     sweep = "sweep={ optimizer.lr = [1e30, 0.1] }"
     train(convoy, sweep, "data.fold=0", status=1)
     again = train(convoy, sweep, "data.fold=0", status=1)
@@ -131,7 +130,7 @@ def test_a_diverged_point_does_not_hold_up_the_others_for_good(convoy, test_spli
         (["task.type=regress", "task.loss=l1", "task.standardize=true"], "values", "cpu"),
     ],
 )
-def test_predict_gives_the_mean_of_the_folds(convoy, test_split, request, settings, array, device):
+def test_predict_gives_the_mean_of_the_folds(convoy, folds, request, settings, array, device):
     env = request.getfixturevalue("gpu")() if device == "cuda" else None
     train(convoy, *settings)
     singles = [predicted(convoy, f"cv/fold-{k}", array) for k in FOLDS]
@@ -140,16 +139,30 @@ def test_predict_gives_the_mean_of_the_folds(convoy, test_split, request, settin
     np.testing.assert_allclose(found, np.mean(singles, 0), rtol=1e-4, atol=1e-6)
 
 
-def test_masks_follow_the_mean_probabilities(convoy, test_split, tmp_path):
+def test_masks_of_whole_cases_follow_the_mean_probabilities(convoy, tmp_path):
+    """Each pixel is classified on its own, so the windows must not change its probabilities."""
+    images = [noise(9 + case, 20 - case) for case in range(6)]
+    # Each case has its own rule for the classes, which makes the folds' models differ.
+    for case, image in enumerate(images):
+        save(tmp_path / f"cases/images/{case}.png", image)
+        save(tmp_path / f"cases/masks/{case}.png", (image // 86 + case) % 3)
+    convoy("convert", "cases", "-o", "folds.h5", "--folds", 3)
+    (tmp_path / "job.toml").write_text(JOB.replace('test = "folds.h5:test"', "patch.size = [8, 8]"))
     layers = "networks.model.layers=[{type='conv', channels=3, kernel=1}]"
-    train(convoy, "task.type=segment", layers, "optimizer.lr=20")
+    settings = ["task.type=segment", layers, "optimizer.lr=3", "train.select_by=none"]
+    settings += ["data.mean=0.5", "data.std=0.1"]
+    status = json.loads(train(convoy, *settings).stdout)
+    assert status["groups"][0]["eval"]["case_dice"]["runs"] == 3
+    convoy("predict", "cv", "cases/images", "-o", "out", ranks=2)
+
+    pixels = (np.concatenate([image.ravel() for image in images])[:, None] / 255 - 0.5) / 0.1
     logits = []
     for k in FOLDS:
         convoy("export", f"cv/fold-{k}", "-o", "model.safetensors")
         weights = read_safetensors(tmp_path / "model.safetensors")
-        pixels = test_split["images"] / 255
-        logits.append(pixels @ weights["0.weight"][:, :, 0, 0].T + weights["0.bias"])
+        logits.append(pixels * weights["0.weight"].ravel() + weights["0.bias"])
     probabilities = np.exp(logits) / np.exp(logits).sum(-1, keepdims=True)
     wanted = probabilities.mean(0).argmax(-1)
     assert (wanted != np.mean(logits, 0).argmax(-1)).any()
-    np.testing.assert_array_equal(predicted(convoy, "cv", "masks"), wanted)
+    masks = [np.array(Image.open(tmp_path / f"out/{case}.png")) for case in range(6)]
+    np.testing.assert_array_equal(np.concatenate([mask.ravel() for mask in masks]), wanted)
