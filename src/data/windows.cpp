@@ -61,7 +61,10 @@ class StoredWindows final : public CaseWindows {
 
   Concurrency concurrency() const override { return stored_.concurrency(); }
   void require_written() override { stored_.require_written(); }
-  void limit_labels(int64_t count) override { stored_.limit_labels(count); }
+  void limit_labels(int64_t count) override {
+    stored_.limit_labels(count);
+    windows()->source()->limit_labels(count);
+  }
   void bypass_page_cache() override { stored_.bypass_page_cache(); }
   void use_page_cache() override { stored_.use_page_cache(); }
 
