@@ -167,7 +167,7 @@ Tree read_stage(Section& data) {
 
 AugmentSpec read_augment(Section augment) {
   augment.allow({"crop", "crop_padding", "flip", "resized_crop", "rotation", "scaling",
-                 "color_jitter", "noise", "gamma"});
+                 "color_jitter", "rand_augment", "noise", "gamma", "erasing", "mixup", "cutmix"});
   if (augment.has("crop")) augment.integers("crop", {1, 1e6});
   const bool names_axes =
       augment.has("flip", Tree::Kind::list) || augment.has("flip", Tree::Kind::text);

@@ -17,6 +17,8 @@ Section transform_table(Section& augment, const char* key, const char* example);
 /// Throws JobError at the table unless the data holds 2-D images.
 void refuse_volumes(const Section& table, const DataShape& data);
 
+void require_grey_or_rgb(const Section& table, const Shape& image);
+
 /// Reads [low, high].
 ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
                             const std::vector<double>& fallback = {});
@@ -28,7 +30,14 @@ ops::Interval read_spread(Section& table, const char* key, Bounds bounds, double
 /// Reads `p`, the share of the samples that get a transform. Without it they all do.
 double read_probability(Section& table);
 
+/// Reads `white` for a transform that clamps. Float pixels must give it, since a guess at their
+/// range could wipe them out unnoticed.
+double read_white(Section& table, DType pixels);
+
 // What moves the images.
+
+/// Whether the targets have positions. A row with a value for each position of a signal has them.
+bool targets_are_maps(const DataShape& data);
 
 ops::Axes read_flips(const JobSpec& job, const Section& augment, const DataShape& data);
 
@@ -52,5 +61,9 @@ const char* find_moving_key(const Builder& builder, const JobSpec& job, Section&
 OpPtr read_colour_jitter(const Builder& builder, Section& augment, const DataShape& data);
 OpPtr read_noise(const Builder& builder, Section& augment, const TaskSpec& task);
 OpPtr read_gamma(const Builder& builder, Section& augment);
+
+/// Such an op for each round of RandAugment, which both moves the images and changes their values.
+std::vector<OpPtr> read_rand_augment(const Builder& builder, Section& augment, const TaskSpec& task,
+                                     const DataShape& data);
 
 }  // namespace convoy

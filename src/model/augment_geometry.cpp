@@ -69,6 +69,12 @@ ops::Movement read_scaling(const Builder& builder, Section& augment, const DataS
 
 }  // namespace
 
+bool targets_are_maps(const DataShape& data) {
+  const Shape& shape = data.extra.shape;
+  if (shape.size() != 1) return shape.size() > 1;
+  return shape == Shape(data.image.begin(), data.image.end() - 1);
+}
+
 ops::Axes read_flips(const JobSpec& job, const Section& augment, const DataShape& data) {
   if (augment.has("flip", Tree::Kind::boolean)) return {false, false, job.data.augment.flip};
   return read_axes(augment, "flip", data);

@@ -12,33 +12,10 @@ std::optional<ops::Interval> read_adjustment(Section& table, const char* key, Bo
   return amount;
 }
 
-/// Jitter clamps, so a guess at the range of float pixels could wipe them out unnoticed.
-double read_white(Section& table, DType pixels) {
-  if (pixels != DType::f32) {
-    if (!table.has("white")) return 1;
-    table.fail_at(
-        "white",
-        "'white' is for float pixels, but these are {}, whose largest value is white; remove it",
-        name_of(pixels));
-  }
-  if (!table.has("white")) {
-    table.fail(
-        "jitter clamps pixels between 0 and white, and float pixels have no fixed white; add white "
-        "= 1 if they run from 0 to 1, or white = 255 if from 0 to 255");
-  }
-  return table.real("white", {1e-6, 1e9});
-}
-
 void check_jitter_channels(const Section& table, const ops::ColourJitter& jitter,
                            const Shape& image) {
-  if (image.back() == 3) return;
-  if (image.back() != 1) {
-    table.fail(
-        "this needs grey or RGB images, but they are {}; remove it, or convert them with "
-        "--channels 3",
-        format_shape(image));
-  }
-  if (jitter.saturation || jitter.hue) {
+  require_grey_or_rgb(table, image);
+  if (image.back() == 1 && (jitter.saturation || jitter.hue)) {
     const char* key = jitter.saturation ? "saturation" : "hue";
     table.fail_at(key,
                   "'{}' needs RGB images, but they are grey, of {}; remove it, and keep brightness "

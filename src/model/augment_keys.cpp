@@ -21,6 +21,14 @@ void refuse_volumes(const Section& table, const DataShape& data) {
       format_shape(data.image));
 }
 
+void require_grey_or_rgb(const Section& table, const Shape& image) {
+  if (image.back() == 1 || image.back() == 3) return;
+  table.fail(
+      "this needs grey or RGB images, but they are {}; remove it, or convert them with "
+      "--channels 3",
+      format_shape(image));
+}
+
 ops::Interval read_interval(Section& table, const char* key, Bounds bounds,
                             const std::vector<double>& fallback) {
   const std::vector<double> ends = table.reals(key, bounds, fallback);
@@ -43,6 +51,22 @@ ops::Interval read_spread(Section& table, const char* key, Bounds bounds, double
 
 double read_probability(Section& table) {
   return table.has("p") ? table.real("p", unit_range) : 1;
+}
+
+double read_white(Section& table, DType pixels) {
+  if (pixels != DType::f32) {
+    if (!table.has("white")) return 1;
+    table.fail_at(
+        "white",
+        "'white' is for float pixels, but these are {}, whose largest value is white; remove it",
+        name_of(pixels));
+  }
+  if (!table.has("white")) {
+    table.fail(
+        "this clamps pixels between 0 and white, and float pixels have no fixed white; add white "
+        "= 1 if they run from 0 to 1, or white = 255 if from 0 to 255");
+  }
+  return table.real("white", {1e-6, 1e9});
 }
 
 }  // namespace convoy

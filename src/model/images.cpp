@@ -4,6 +4,8 @@
 
 #include "augment.h"
 #include "convoy/ops/sequences.h"
+#include "erasing.h"
+#include "mixing.h"
 
 namespace convoy {
 namespace {
@@ -41,13 +43,15 @@ Distortions in_effect(const Builder& builder, Distortions distortions) {
 }
 
 /// What follows the crop, while integer pixels still run from 0 to 1.
-Distortions before_normalising(const Builder& builder, Section& augment, const DataShape& data) {
+Distortions before_normalising(const Builder& builder, const JobSpec& job, Section& augment,
+                               const DataShape& data) {
   const std::optional<ops::Warp> warp = read_warp(builder, augment, data);
-  return in_effect(builder,
-                   {warp ? ops::warp(*warp) : nullptr, read_colour_jitter(builder, augment, data)});
+  Distortions all{warp ? ops::warp(*warp) : nullptr, read_colour_jitter(builder, augment, data)};
+  append(all, read_rand_augment(builder, augment, job.task, data));
+  return in_effect(builder, all);
 }
 
-/// What is done last, in the units of the network's input.
+/// What is done in the units of the network's input.
 Distortions after_normalising(const Builder& builder, const JobSpec& job, Section& augment) {
   return in_effect(builder, {read_noise(builder, augment, job.task), read_gamma(builder, augment)});
 }
@@ -80,7 +84,7 @@ ValueId add_resized_crop(Builder& builder, ops::ResizedCrop crop, const ops::Axe
 /// The stored images, cropped, distorted and then normalised.
 ValueId add_augmented(Builder& builder, const JobSpec& job, const DataShape& data, Section& augment,
                       const std::vector<double>& mean, const std::vector<double>& deviation) {
-  const Distortions distortions = before_normalising(builder, augment, data);
+  const Distortions distortions = before_normalising(builder, job, augment, data);
 
   builder.program().begin_layer("input");
   const ValueId stored = builder.feed({field::image, data.image, data.pixels});
@@ -142,7 +146,9 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   } else {
     images = add_augmented(builder, job, data, augment, mean, deviation);
   }
-  return distort(builder, images, after_normalising(builder, job, augment));
+  images = distort(builder, images, after_normalising(builder, job, augment));
+  if (!job.task.makes_images) images = add_erasing(builder, job, images);
+  return add_mixing(builder, job, data, images);
 }
 
 ValueId add_extra(Builder& builder, const DataShape& data, const char* name) {
@@ -165,8 +171,7 @@ ValueId add_field_targets(Builder& builder, JobSpec& job, const DataShape& data)
   ValueId targets = add_extra(builder, data, field::targets);
   const Shape& shape = data.extra.shape;
   const Shape positions(data.image.begin(), data.image.end() - 1);
-  // A row with one value for each position of a signal is a field too.
-  if (shape.size() < 2 && (shape.empty() || shape != positions)) return targets;
+  if (!targets_are_maps(data)) return targets;
   Section augment = job.section("data").section("augment");
   if (augment.has("resized_crop")) {
     augment.fail_at("resized_crop",

@@ -34,7 +34,7 @@ void require_few_positions(const TensorType& x) {
 
 Shape volume_of(const TensorType& x) {
   Shape size(x.shape.begin() + 1, x.shape.end() - 1);
-  if (size.size() == 2) size.insert(size.begin(), 1);
+  size.insert(size.begin(), 3 - size.size(), 1);
   return size;
 }
 

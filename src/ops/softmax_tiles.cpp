@@ -126,22 +126,8 @@ bool reads_tiles(const Program& program, const Node& node) {
   return source != nullptr && is_tile_join(*source->op);
 }
 
-}  // namespace
-
-OpPtr join_tiles() {
-  return std::make_shared<JoinTiles>();
-}
-
-bool is_tile_join(const Op& op) {
-  return dynamic_cast<const JoinTiles*>(&op) != nullptr;
-}
-
-void fuse_softmax_tiles(Program& program) {
-  const auto found = std::ranges::find_if(
-      program.nodes(), [&](const Node& node) { return reads_tiles(program, node); });
-  if (found == program.nodes().end()) return;
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the node is changed below.
-  const Node loss = *found;
+/// `loss` is a copy of one of the program's nodes.
+void fuse_loss_with_tiles(Program& program, const Node& loss) {
   const ValueId logits = loss.inputs[0];
   const bool keeps_logits = count_readers(program)[logits] > 1;
   std::map<ValueId, TilePlace> places;
@@ -165,6 +151,23 @@ void fuse_softmax_tiles(Program& program) {
     inputs[0] = result;
     summaries.push_back(program.apply(std::make_shared<Summarise>(places[result]), inputs));
   }
+}
+
+}  // namespace
+
+OpPtr join_tiles() {
+  return std::make_shared<JoinTiles>();
+}
+
+bool is_tile_join(const Op& op) {
+  return dynamic_cast<const JoinTiles*>(&op) != nullptr;
+}
+
+void fuse_softmax_tiles(Program& program) {
+  // Mixed samples have a loss for each of their two labels.
+  std::vector<Node> losses = program.nodes();
+  std::erase_if(losses, [&](const Node& node) { return !reads_tiles(program, node); });
+  for (const Node& loss : losses) fuse_loss_with_tiles(program, loss);
 }
 
 }  // namespace convoy::ops

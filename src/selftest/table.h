@@ -43,6 +43,7 @@ struct Table {
   Case& images(const std::string& title, const Input& stored, const std::string& keys);
 };
 
+void add_recipe_cases(Table& t);
 void add_target_cases(Table& t);
 void add_update_cases(Table& t);
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import augment_fixtures
 import numpy as np
+import recipe_fixtures
 import torch
 from dice import weighted_dice_losses
 from draws import normal_noise, philox
@@ -129,7 +130,10 @@ def augmented(image: Tensor, keys: Keys, sample: int, training: bool) -> Tensor:
     # torchvision takes neither volumes nor a white other than 1.
     white = keys.get("color_jitter", {}).get("white", 1)
     flat = augment_fixtures.distort(image.flatten(1, -2) / white, keys, own_draw)
-    return flat.reshape(image.shape) * white
+    image = flat.reshape(image.shape) * white
+    if "rand_augment" in keys:
+        image = recipe_fixtures.rand_augment(image, keys["rand_augment"], own_draw)
+    return image
 
 
 def with_intensities_changed(image: Tensor, keys: Keys, sample: int) -> Tensor:
@@ -142,7 +146,22 @@ def with_intensities_changed(image: Tensor, keys: Keys, sample: int) -> Tensor:
     if "gamma" in keys:
         exponent = augment_fixtures.draw_amount(keys, "gamma", "range", 1, draws_of(sample))
         image = augment_fixtures.adjust_gamma(image, exponent)
+    if "erasing" in keys:
+        purpose = "data/augment/erasing/values"
+        noise = normal_noise(purpose, STEP, FIRST_SAMPLE + sample, 1, image.numel())
+        noise, image = noise.reshape(image.shape).movedim(-1, 0), image.movedim(-1, 0)
+        image = recipe_fixtures.erase(image, keys["erasing"], draws_of(sample), noise)
+        image = image.movedim(0, -1)
     return image
+
+
+def mixed(images: Tensor, labels: Tensor, targets: Tensor, toml: str) -> Keys:
+    """`labels` are one-hot."""
+    keys, draws = tomllib.loads(toml)["keys"], [draws_of(n) for n in range(len(images))]
+    y, targets = recipe_fixtures.mix(channels_first(images), targets, keys, draws)
+    _, shares = recipe_fixtures.mix(channels_first(images), torch.eye(len(images)), keys, draws)
+    others = {"other_share": 1 - shares.diag(), "other_labels": labels.roll(1, 0)}
+    return {"y": channels_last(y), "targets": targets} | others
 
 
 class Case:
@@ -178,6 +197,8 @@ class Case:
 
     def images(self, stored: Tensor, toml: str) -> Tensor:
         data = tomllib.loads(toml)["data"]
+        if keys := data["augment"].get("rand_augment"):
+            recipe_fixtures.require_all_operations(keys, [draws_of(n) for n in range(len(stored))])
         views = [
             augmented(image, data["augment"], sample, self.row["is_training"])
             for sample, image in enumerate(channels_first(stored))
@@ -202,6 +223,7 @@ class Case:
             "one_hot": one_hot,
             "cross_entropy": cross_entropy,
             "weighted_dice_losses": weighted_dice_losses,
+            "mixed": mixed,
             "recurrent": recurrent,
             "optimize": optimize,
             "network": self.network,

@@ -1,5 +1,6 @@
 """Three steps and an evaluation in PyTorch, for each of tests/fixtures/tasks/cases.toml."""
 
+import functools
 import re
 import tomllib
 import zlib
@@ -7,10 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import recipe_fixtures
 import torch
 import xxhash
+from augment_fixtures import Draw
 from dice import weighted_dice_losses
-from draws import normal_noise
+from draws import normal_noise, philox
 from networks import Network, join_vector
 from torch import Tensor, nn
 from torch.nn import functional
@@ -51,6 +54,14 @@ def make_data() -> dict[str, Tensor]:
     }
 
 
+def augment_draw(step: int, sample: int, purpose: str, block: int) -> list[int]:
+    return philox(f"data/augment/{purpose}", step, sample, block)
+
+
+def draws_of(step: int) -> list[Draw]:
+    return [functools.partial(augment_draw, step, sample) for sample in range(BATCH)]
+
+
 class Task:
     """A subclass gives metrics(rows, step), of which "loss" is minimised."""
 
@@ -85,6 +96,28 @@ class Task:
         purpose = "noise" if self.networks.training else "eval/noise"
         return normal_noise(purpose, step, 0, samples, size)
 
+    def augment(self) -> Keys:
+        return self.job["data"].get("augment", {}) if self.networks.training else {}
+
+    def mixes(self) -> bool:
+        return "mixup" in self.augment() or "cutmix" in self.augment()
+
+    def mixed(self, rows: slice, step: int, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows' images and targets, after Mixup and CutMix within each micro-batch."""
+        images, targets, keys = self.images[rows], targets[rows], self.augment()
+        if not self.mixes():
+            return images, targets
+        slots = [slice(first, first + MICRO_BATCH) for first in range(0, BATCH, MICRO_BATCH)]
+        mixes = [recipe_fixtures.mix(images[s], targets[s], keys, draws_of(step)[s]) for s in slots]
+        return torch.cat([mix[0] for mix in mixes]), torch.cat([mix[1] for mix in mixes])
+
+    def erased(self, images: Tensor, step: int) -> Tensor:
+        """The job's `value` must be a number."""
+        if not (keys := self.augment().get("erasing")):
+            return images
+        pairs = zip(images, draws_of(step), strict=True)
+        return torch.stack([recipe_fixtures.erase(x, keys, draw) for x, draw in pairs])
+
     def descend(self, loss: Tensor, name: str, module: nn.Module) -> None:
         keys = {k: v for k, v in self.job["optimizer"].items() if not isinstance(v, dict)}
         keys |= self.job["optimizer"].get(name, {})
@@ -117,24 +150,39 @@ class Task:
         return {k: v.clone() for k, v in module.state_dict().items() if v.is_floating_point()}
 
 
+def score_mixed(logits: Tensor, targets: Tensor, weights: Tensor, smoothing: float) -> Metrics:
+    """`targets` are each sample's shares of the classes."""
+    total = functional.cross_entropy(
+        logits, targets, weights, reduction="sum", label_smoothing=smoothing
+    )
+    hits = targets.gather(1, logits.argmax(1, keepdim=True))
+    return {"loss": total / (targets @ weights).sum(), "accuracy": hits.mean()}
+
+
 class Classify(Task):
     def metrics(self, rows: slice, step: int) -> Metrics:
-        logits = self.run(self.main, self.images[rows])
+        is_multi_label = self.keys.get("multi_label")
+        one_hot = functional.one_hot(self.data["labels"], CLASSES).double()
+        images, targets = self.mixed(rows, step, self.targets if is_multi_label else one_hot)
+        logits = self.run(self.main, images)
         smoothing = self.keys.get("label_smoothing", 0)
-        if self.keys.get("multi_label"):
-            targets, known = self.targets[rows], ~self.targets[rows].isnan()
+        if is_multi_label:
+            known = ~targets.isnan()
             weights = (1 - self.targets).nansum(0) / self.targets.nansum(0)
             loss = functional.binary_cross_entropy_with_logits(
                 logits[known],
                 targets[known] * (1 - smoothing) + smoothing / 2,
                 pos_weight=weights.expand_as(known)[known],
             )
-            return {"loss": loss, "accuracy": ((logits > 0) == targets)[known].double().mean()}
+            hits = (logits > 0) == (targets > 0.5)
+            return {"loss": loss, "accuracy": hits[known].double().mean()}
         labels = self.data["masks" if self.keys["type"] == "segment" else "labels"].long()
         weights = self.keys.get("class_weights", [1.0] * CLASSES)
         if weights == "balanced":
             counts = labels[labels != IGNORED].bincount()
             weights = (counts.sum() / (CLASSES * counts)).tolist()
+        if self.mixes():
+            return score_mixed(logits, targets, torch.tensor(weights), smoothing)
         labels = labels[rows]
         loss = functional.cross_entropy(
             logits, labels, torch.tensor(weights), ignore_index=IGNORED, label_smoothing=smoothing
@@ -149,8 +197,8 @@ class Classify(Task):
 
 class Regress(Task):
     def metrics(self, rows: slice, step: int) -> Metrics:
-        y = self.run(self.main, self.images[rows])
-        targets, known = self.targets[rows], ~self.targets[rows].isnan()
+        images, targets = self.mixed(rows, step, self.targets)
+        y, known = self.run(self.main, images), ~targets.isnan()
         mean, deviation = torch.tensor(0.0), torch.tensor(1.0)
         if self.keys.get("standardize"):
             mean = self.targets.nanmean(0)
@@ -168,7 +216,7 @@ class Regress(Task):
 class Autoencoder(Task):
     def metrics(self, rows: slice, step: int) -> Metrics:
         x = self.images[rows]
-        return {"loss": LOSSES[self.keys["loss"]](self.run(self.main, x), x)}
+        return {"loss": LOSSES[self.keys["loss"]](self.run(self.main, self.erased(x, step)), x)}
 
 
 class Vae(Task):

@@ -21,6 +21,7 @@ struct ChooseBoxes {
   RandomStream random;
   const SlotInfo* slot;
   int32_t stored[2];
+  int32_t spare;           ///< How much shorter than the image's a box's sides must be.
   UniformRange area;       ///< In pixels.
   UniformRange log_ratio;  ///< Of width to height.
   CropBox centre;          ///< Without `slot`, and when no attempt fits.
@@ -34,7 +35,7 @@ struct ChooseBoxes {
       const float ratio = exp(log_ratio.at(bits.word[1]));
       const auto h = static_cast<int32_t>(rint(square_root(pixels / ratio)));
       const auto w = static_cast<int32_t>(rint(square_root(pixels * ratio)));
-      if (h < 1 || h > stored[0] || w < 1 || w > stored[1]) continue;
+      if (h < 1 || h > stored[0] - spare || w < 1 || w > stored[1] - spare) continue;
       const int32_t top = below(bits.word[2], stored[0] - h + 1);
       const int32_t left = below(bits.word[3], stored[1] - w + 1);
       return {{top, left}, {h, w}, 0};

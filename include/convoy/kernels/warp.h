@@ -11,6 +11,7 @@ struct SampleWarp {
   /// It takes a shown position to its source. Both are (d, h, w), measured from the centre.
   float matrix[3][3];
   int32_t is_moved;
+  float shift[3];  ///< It is added to the source.
 };
 
 /// A random amount that some of the samples apply along some of the axes.
@@ -46,7 +47,7 @@ struct ChooseWarps {
     const FourWords factor = scaling.random.draw(*slot, sample, 0);
     const bool is_turned = unit_interval(angles.word[3]) < rotation.probability;
     const bool is_scaled = unit_interval(factor.word[3]) < scaling.probability;
-    SampleWarp warp{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, is_turned || is_scaled ? 1 : 0};
+    SampleWarp warp{{{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}, is_turned || is_scaled ? 1 : 0, {}};
     for (int axis = 2; axis >= 0; --axis) {
       if (!is_turned || !rotation.axes[axis]) continue;
       turn(warp, axis, sincos_degrees(rotation.amount.at(angles.word[axis])));
@@ -93,7 +94,7 @@ struct WarpImages {
     const int64_t length = size[2] * channels;
     Line line{x + sample * size[0] * size[1] * length, index * length, warp.is_moved != 0, {}, {}};
     for (int i = 0; i < 3; ++i) {
-      line.middle[i] = warp.matrix[i][0] * deep + warp.matrix[i][1] * down;
+      line.middle[i] = warp.matrix[i][0] * deep + warp.matrix[i][1] * down + warp.shift[i];
       line.step[i] = warp.matrix[i][2];
     }
     return line;

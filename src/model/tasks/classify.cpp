@@ -1,6 +1,7 @@
 // Classification: one class for each image, or with `multi_label` any number of them.
 #include "common/classes.h"
 #include "common/targets.h"
+#include "mixing.h"
 
 namespace convoy::tasks::classify {
 namespace {
@@ -81,7 +82,7 @@ void build(TaskBuilder& task, Mode mode) {
   ValueId loss = no_value;
   ValueId truth = no_value;
   if (is_multi_label(task)) {
-    truth = add_extra(builder, task.data, field::targets);
+    truth = mix_like_images(builder, add_extra(builder, task.data, field::targets));
     loss = add_multi_label_loss(builder, task, logits, truth);
   } else {
     require_scores(builder, task, logits, task.data.classes);

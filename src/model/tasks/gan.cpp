@@ -3,6 +3,7 @@
 #include "common/averaging.h"
 #include "common/pictures.h"
 #include "convoy/ops/sequences.h"
+#include "erasing.h"
 
 namespace convoy::tasks::gan {
 namespace {
@@ -68,6 +69,7 @@ Contest generate(Builder& builder, TaskBuilder& task, const char* purpose) {
 }
 
 void add_real_images(Builder& builder, TaskBuilder& task, Contest& contest) {
+  refuse_erasing(task.job, "the generator would learn to draw the holes");
   contest.real = task.images(builder);
   require_images_like(builder, task, generator_network, contest.fake, contest.real);
 }

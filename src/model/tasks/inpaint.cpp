@@ -3,6 +3,7 @@
 #include "common/adversary.h"
 #include "common/pictures.h"
 #include "convoy/ops/sequences.h"
+#include "erasing.h"
 
 namespace convoy::tasks::inpaint {
 namespace {
@@ -128,6 +129,7 @@ struct Attempt {
 /// The builder must be using the first network, which may give the hole or the whole image.
 Attempt fill_hole(Builder& builder, TaskBuilder& task) {
   require_unit_pixels(task);
+  refuse_erasing(task.job, "its hole is task.box");
   const ValueId images = task.images(builder);
   const Hole hole(task, builder.type(images).shape);
   const ValueId truth = hole.cut_from(builder, images);

@@ -2,6 +2,7 @@
 #include "common/targets.h"
 #include "convoy/graph/target_scaling.h"
 #include "convoy/ops/targets.h"
+#include "mixing.h"
 
 namespace convoy::tasks::regress {
 namespace {
@@ -65,7 +66,7 @@ void build(TaskBuilder& task, Mode mode) {
   Builder builder = task.new_builder(mode);
   const ValueId images = task.images(builder);
   const NetworkOutput output = task.run(builder, 0, images);
-  const ValueId targets = add_field_targets(builder, task.job, task.data);
+  const ValueId targets = mix_like_images(builder, add_field_targets(builder, task.job, task.data));
   Shape wanted = builder.type(targets).shape;
   // Maps may be stored without their one channel.
   if (builder.type(output.value).shape.size() == wanted.size() + 1) wanted.push_back(1);

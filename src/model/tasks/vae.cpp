@@ -1,5 +1,6 @@
 // A variational autoencoder.
 #include "common/pictures.h"
+#include "erasing.h"
 
 namespace convoy::tasks::vae {
 namespace {
@@ -27,7 +28,7 @@ struct Posterior {
 };
 
 Posterior encode(Builder& builder, TaskBuilder& task, ValueId images) {
-  const ValueId code = task.run(builder, encoder, images).value;
+  const ValueId code = task.run(builder, encoder, add_erasing(builder, task.job, images)).value;
   const Shape shape = builder.type(code).shape;
   const int64_t latents =
       task.keys().integer("latents", positive_count, std::max<int64_t>(shape.back() / 2, 1));

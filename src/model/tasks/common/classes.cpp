@@ -2,6 +2,9 @@
 
 #include <numeric>
 
+#include "convoy/ops/mixing.h"
+#include "mixing.h"
+
 namespace convoy {
 namespace {
 
@@ -18,6 +21,24 @@ Initialiser balanced_weights(const DataShape& data, bool multi_label) {
       weights[c] = counts[c] > 0 && weight > 0 ? static_cast<float>(weight) : 1;
     }
   };
+}
+
+/// Applies ops::cross_entropy() to `inputs`. A mixed sample is scored against both of its labels,
+/// each by its share, which is the cross-entropy against their mix.
+ValueIds score_rows(Builder& builder, const OpPtr& op, ValueIds inputs) {
+  using Score = ops::CrossEntropyOutput;
+  using Mix = ops::MixOutput;
+  ValueIds rows = builder.program().apply_all(op, inputs);
+  const ValueIds mix = find_image_mix(builder);
+  if (mix.empty()) return rows;
+  inputs[1] = mix[Mix::other_labels];
+  const ValueIds others = builder.program().apply_all(op, inputs);
+  for (const size_t score : {Score::loss, Score::correct, Score::weight}) {
+    const ValueId own = builder.apply(ops::multiply(), {rows[score], mix[Mix::own_share]});
+    const ValueId other = builder.apply(ops::multiply(), {others[score], mix[Mix::other_share]});
+    rows[score] = builder.apply(ops::add(), {own, other});
+  }
+  return rows;
 }
 
 }  // namespace
@@ -58,8 +79,8 @@ ValueId add_cross_entropy(Builder& builder, TaskBuilder& task, ValueId logits, V
   ValueIds inputs{logits, labels};
   if (options.is_weighted())
     inputs.push_back(add_class_weights(builder, task, task.label_limit, false));
-  const ValueIds rows = builder.program().apply_all(
-      ops::cross_entropy(static_cast<float>(options.label_smoothing)), inputs);
+  const ValueIds rows =
+      score_rows(builder, ops::cross_entropy(static_cast<float>(options.label_smoothing)), inputs);
   const auto add_sum = [&](const Metric& metric, size_t output) {
     return builder.metric(metric, builder.apply(ops::sum_rows(), {rows[output]}));
   };
