@@ -204,6 +204,11 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
     start_from(*weights, draft, data, info.classes);
     draft.job.find("train")->set("init", path_from(folder, weights->path()));
   }
+  if (draft.job.at("data").has("fold")) {
+    draft.comments["data.fold"] =
+        "This fold is held out. To cross-validate, add a table [sweep] that lists all folds, as in "
+        "data.fold = [0, 1, 2].";
+  }
   complete_recipe(draft.job, data, draft.comments);
   return draft;
 }

@@ -16,42 +16,45 @@ SplitDescription describe_training_split(const JobDraft& draft) {
   return describe_dataset(location).splits.at(0);
 }
 
-/// Empty where the split has nothing that an image classifier could be turned to.
-std::string head_for(const SplitDescription& split) {
-  if (split.class_counts && (split.invalid_labels == 0 || !split.targets)) return "classify";
-  if (split.targets && split.targets->kind == TargetKind::labels) return "multi-label";
-  return split.targets || is_among("targets", split.extras) ? "regress" : "";
+/// The head that the split's labels or targets call for, or else none.
+Head head_for(const SplitDescription& split) {
+  if (split.class_counts && (split.invalid_labels == 0 || !split.targets)) return Head::one_class;
+  if (split.targets && split.targets->kind == TargetKind::labels) return Head::any_classes;
+  if (split.targets || is_among("targets", split.extras)) return Head::values;
+  return is_among("masks", split.extras) ? Head::mask : Head::none;
 }
 
-void choose_dense_task(JobDraft& draft, const std::string& asked) {
-  const SplitDescription split = describe_training_split(draft);
-  const bool has_only_fields =
-      is_among("targets", split.extras) && !is_among("masks", split.extras);
-  if (!asked.empty() && asked != "segment" && asked != "regress") {
+void choose_unet_head(JobDraft& draft, Head asked) {
+  if (asked == Head::one_class || asked == Head::any_classes) {
     throw InputError("a U-Net predicts something at each position; give --task segment or regress");
   }
-  if (asked.empty() ? has_only_fields : asked == "regress") set_head_task(draft.job, "regress");
+  const std::vector<std::string> arrays = describe_training_split(draft).extras;
+  const bool has_only_fields = is_among("targets", arrays) && !is_among("masks", arrays);
+  if (asked == Head::values || (asked == Head::none && has_only_fields)) {
+    set_head(draft.job, Head::values);
+  }
 }
 
 }  // namespace
 
 void choose_task(JobDraft& draft, const std::string& template_name, const std::string& asked) {
-  if (!asked.empty() && !is_among(asked, head_task_names())) {
-    throw InputError("there is no --task '{}'; {}", asked, suggest(asked, head_task_names()));
+  Head head = head_named(asked);
+  if (!asked.empty() && head == Head::none) {
+    throw InputError("there is no --task '{}'; {}", asked, suggest(asked, head_names()));
   }
-  const std::string own = head_task_of(draft.job);
-  if (own == "segment") return choose_dense_task(draft, asked);
-  if (own.empty() && asked.empty()) return;
-  if (own.empty()) throw InputError("--task is for templates with a head to replace; drop it");
+  const Head own = head_of_job(draft.job);
+  if (own == Head::mask) return choose_unet_head(draft, head);
+  if (own == Head::none && head == Head::none) return;
+  if (own == Head::none)
+    throw InputError("--task is for templates with a head to replace; drop it");
 
-  const SplitDescription split = describe_training_split(draft);
   // A template that is named after its task says what is wanted, as --task does.
-  std::string task = asked.empty() && own == template_name ? own : asked;
-  if (task.empty()) task = head_for(split);
-  if (task == "segment" || (task.empty() && is_among("masks", split.extras))) {
+  if (head == Head::none) head = head_named(template_name);
+  if (head == Head::none) head = head_for(describe_training_split(draft));
+  if (head == Head::mask) {
     throw InputError("this template gives one answer for each image; for masks, use unet");
   }
-  set_head_task(draft.job, task.empty() ? own : task);
+  set_head(draft.job, head == Head::none ? own : head);
 }
 
 int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t named,

@@ -187,56 +187,6 @@ void choose_augmentation(JobDraft& draft, const UnetData& data) {
   draft.choose("data", "augment", augment, reason);
 }
 
-Tree layer_of(const std::string& type, const Tree& keys = Tree::table()) {
-  Tree layer = Tree::table({{"type", type}});
-  layer.merge(keys);
-  return layer;
-}
-
-/// A norm would hide the scale of the input, which the values of a field depend on.
-Tree level_block(bool has_norms) {
-  Tree conv = layer_of(
-      "conv", Tree::table({{"channels", "$channels"}, {"kernel", "$kernel"}, {"padding", "same"}}));
-  if (has_norms) conv.set("bias", false);
-  Tree layers = Tree::list();
-  for (int repeat = 0; repeat < 2; ++repeat) {
-    layers.push(conv);
-    if (has_norms) layers.push(layer_of("instance_norm", Tree::table({{"affine", true}})));
-    layers.push(layer_of("leaky_relu"));
-  }
-  return Tree::table({{"layers", layers}});
-}
-
-Tree unet_layers(const UnetShape& unet, const UnetBudget& budget, int64_t outputs) {
-  const auto channels = [&](size_t level) {
-    return std::min(budget.first_channels << level, budget.most_channels);
-  };
-  const auto convolutions = [&](size_t level, const char* path) {
-    return layer_of("level", Tree::table({{"channels", channels(level)},
-                                          {"kernel", per_axis_value(unet.kernels[level])},
-                                          {"name", fmt::format("{}{}", path, level)}}));
-  };
-  Tree layers = Tree::list();
-  layers.push(convolutions(0, "encoder"));
-  for (size_t level = 0; level < unet.pools.size(); ++level) {
-    layers.push(layer_of("max_pool", Tree::table({{"kernel", per_axis_value(unet.pools[level])}})));
-    layers.push(convolutions(level + 1, "encoder"));
-  }
-  for (size_t level = unet.pools.size(); level-- > 0;) {
-    const Tree pool = per_axis_value(unet.pools[level]);
-    const std::vector joined{fmt::format("encoder{}", level), fmt::format("up{}", level)};
-    layers.push(layer_of("conv_transpose", Tree::table({{"channels", channels(level)},
-                                                        {"kernel", pool},
-                                                        {"stride", pool},
-                                                        {"name", joined[1]}})));
-    layers.push(layer_of("concat", Tree::table({{"from", Tree::list_of(joined)}})));
-    layers.push(convolutions(level, "decoder"));
-  }
-  layers.push(
-      layer_of("conv", Tree::table({{"channels", outputs}, {"kernel", 1}, {"name", "head"}})));
-  return layers;
-}
-
 /// Holds what stays the same while patches of several sizes are tried.
 class UnetDesigner {
  public:
@@ -311,12 +261,15 @@ class UnetDesigner {
       reason += " A third of the patches lie on a class, so that rare ones are seen.";
     }
     draft_.choose("data", "patch", patch, reason);
-    draft_.job.set("blocks", Tree::table({{"level", level_block(data_.has_masks())}}));
-    draft_.job.find("networks")->find("model")->set("layers", unet_layers(unet, budget_, outputs_));
+    UnetLevels levels = unet.levels;
+    for (size_t level = 0; level < levels.kernels.size(); ++level) {
+      levels.channels.push_back(std::min(budget_.first_channels << level, budget_.most_channels));
+    }
+    write_unet(draft_.job, levels, outputs_);
     draft_.comments["networks.model.layers"] = fmt::format(
         "{}, since an axis is halved while it keeps 4 voxels, at most 5 times. A coarse axis waits "
         "for the others. The channels start at {} on a {}, and double up to {}.",
-        count_of(std::ssize(unet.kernels), "level"), budget_.first_channels, gpu_ ? "GPU" : "CPU",
+        count_of(std::ssize(levels.kernels), "level"), budget_.first_channels, gpu_ ? "GPU" : "CPU",
         budget_.most_channels);
   }
 
@@ -354,19 +307,6 @@ void take_inputs_of(const Tree& earlier, JobDraft& draft) {
   }
 }
 
-void set_unet_recipe(JobDraft& draft, const UnetData& data) {
-  draft.job.set("optimizer", Tree::table({{"type", "adamw"},
-                                          {"lr", data.has_masks() ? 2e-3 : 1e-3},
-                                          {"warmup_steps", 20},
-                                          {"schedule", "polynomial"}}));
-  if (!data.has_masks()) return;
-  draft.choose("task", "dice_weight", 1,
-               "The Dice loss keeps small classes from drowning in the background.");
-  if (draft.job.at("data").has("eval") || draft.job.at("data").has("fold")) {
-    draft.job.find("train")->set("select_by", "case_dice");
-  }
-}
-
 }  // namespace
 
 void design_unet(JobDraft& draft, const WeightFile* weights) {
@@ -386,7 +326,7 @@ void design_unet(JobDraft& draft, const WeightFile* weights) {
   UnetDesigner designer(draft, data, outputs);
   const Shape patch = designer.choose_network();
   if (data.has_masks()) choose_augmentation(draft, data);
-  set_unet_recipe(draft, data);
+  set_unet_recipe(draft.job, draft.comments);
   designer.choose_batch_and_length(patch);
   if (weights == nullptr) return;
   // Weights from another tool record no job, so they can only be for the template's network.

@@ -36,7 +36,7 @@ void match_channels(const WeightFile& weights, const std::string& first_layer, T
 
 void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& data,
                 const std::vector<std::string>& classes) {
-  if (head_task_of(draft.job).empty())
+  if (head_of_job(draft.job) == Head::none)
     throw InputError("--init is for templates with a head to replace; set train.init by hand");
   const CheckpointHeader& header = weights.header();
   Tree& keys = *draft.job.find("data");
@@ -44,7 +44,7 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
   if (!header.job.empty()) {
     const Tree earlier = parse_toml(header.job, weights.path());
     for (const char* key : {"mean", "std"}) keys.set(key, earlier.at("data").at(key));
-    keeps_head = head_task_of(earlier) == head_task_of(draft.job) && !header.inputs.empty() &&
+    keeps_head = head_of_job(earlier) == head_of_job(draft.job) && !header.inputs.empty() &&
                  !classes.empty() &&
                  ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
   } else if (data.pixels != DType::u8 && !keys.has("patch")) {

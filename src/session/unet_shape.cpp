@@ -60,7 +60,7 @@ Shape pool_for(const Shape& size, const Spacing& spacing) {
 }
 
 /// Fills in the kernels and the pools, and returns by how much they divide each side in all.
-Shape add_levels(Shape size, Spacing spacing, UnetShape& unet) {
+Shape add_levels(Shape size, Spacing spacing, UnetLevels& unet) {
   Shape divisors(size.size(), 1);
   unet.kernels = {kernel_for(spacing)};
   while (unet.pools.size() < most_pools) {
@@ -121,7 +121,7 @@ std::optional<size_t> coarse_axis(const Spacing& spacing) {
 UnetShape shape_unet(const Shape& size, const Spacing& spacing, int64_t most_voxels) {
   const Spacing voxel = spacing.empty() ? Spacing(size.size(), 1.0) : spacing;
   UnetShape unet{.patch = cut_to(size, voxel, most_voxels)};
-  const Shape divisors = add_levels(unet.patch, voxel, unet);
+  const Shape divisors = add_levels(unet.patch, voxel, unet.levels);
   for (size_t axis = 0; axis < size.size(); ++axis) {
     int64_t& side = unet.patch[axis];
     // A whole side is padded, so that one window covers it. A side that was cut is rounded.

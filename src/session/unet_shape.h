@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/data/cases.h"
+#include "convoy/model/templates.h"
 
 namespace convoy {
 
@@ -24,8 +25,7 @@ std::optional<size_t> coarse_axis(const Spacing& spacing);
 
 struct UnetShape {
   Shape patch;
-  std::vector<Shape> kernels;  ///< One for each level, from the finest.
-  std::vector<Shape> pools;    ///< One for each step from a level down to the next.
+  UnetLevels levels;  ///< Their channels are left to the caller.
 };
 
 /// The patch covers a case of `size`, or else is cut along its longest sides to `most_voxels`, give

@@ -17,14 +17,17 @@ struct TemplateData {
   bool is_pretrained = false;  ///< The weights of train.init then fix the layers and their input.
 };
 
-/// What a head can predict: "classify", "multi-label", "regress" and "segment".
-std::vector<std::string> head_task_names();
+/// What the last layer of a network predicts. A GAN, for example, has no such head.
+enum class Head { none, one_class, any_classes, values, mask };
 
-/// Which of those the job does. It is empty for a job without a head, such as a GAN.
-std::string head_task_of(const Tree& job);
+/// The head that `convoy new --task` names so, or none.
+Head head_named(const std::string& name);
+std::vector<std::string> head_names();
 
-/// Makes the job do that `task`, and drops what suits only its earlier one.
-void set_head_task(Tree& job, const std::string& task);
+Head head_of_job(const Tree& job);
+
+/// Gives the job the task of that head, and drops what suits only its earlier one.
+void set_head(Tree& job, Head head);
 
 /// Gives the network's last layer that many units or channels.
 void fit_head(Tree& job, int64_t outputs);
@@ -38,6 +41,19 @@ void set_up_fine_tuning(Tree& job, bool keeps_head);
 /// The last stage: gives a small dataset enough steps, and adds the keys that every new job should
 /// have, with their reasons.
 void complete_recipe(Tree& job, const TemplateData& data, JobComments& comments);
+
+/// A U-Net's *levels* each work at one resolution. Its lists start at the finest level.
+struct UnetLevels {
+  std::vector<int64_t> channels;
+  std::vector<Shape> kernels;
+  std::vector<Shape> pools;  ///< One for each step from a level down to the next.
+};
+
+/// Replaces the job's network with a U-Net for its head, which is a mask or values.
+void write_unet(Tree& job, const UnetLevels& levels, int64_t outputs);
+
+/// Gives the job the loss and the optimizer that suit such a U-Net.
+void set_unet_recipe(Tree& job, JobComments& comments);
 
 // How a job file writes values.
 

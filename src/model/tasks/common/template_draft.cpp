@@ -169,7 +169,7 @@ void fit_template(Tree& job, const TemplateData& data) {
 
 void set_up_fine_tuning(Tree& job, bool keeps_head) {
   // Class scores must grow large, while standardised values stay near 1.
-  const int64_t head_scale = head_task_of(job) == "regress" ? 10 : 100;
+  const int64_t head_scale = head_of_job(job) == Head::values ? 10 : 100;
   if (!keeps_head)
     head_of(layers_in(job, 0)).merge(Tree::table({{"init", false}, {"lr_scale", head_scale}}));
   freeze_batch_norms(job);

@@ -1,7 +1,7 @@
 // The task and the training recipe that `convoy new` gives a template.
 #include <algorithm>
 
-#include "convoy/model/templates.h"
+#include "task.h"
 
 namespace convoy {
 namespace {
@@ -30,36 +30,49 @@ int64_t lengthen(Tree& train, const TemplateData& data, JobComments& comments) {
   return train.at("epochs").integer() * per_epoch;
 }
 
+const std::map<std::string, Head>& heads_by_name() {
+  static const std::map<std::string, Head> heads{{"classify", Head::one_class},
+                                                 {"multi-label", Head::any_classes},
+                                                 {"regress", Head::values},
+                                                 {"segment", Head::mask}};
+  return heads;
+}
+
 bool decays_weights(const Tree& optimizer) {
   return optimizer.real_or("weight_decay", optimizer.text_or("type", "") == "adamw" ? 1 : 0) > 0;
 }
 
 }  // namespace
 
-std::vector<std::string> head_task_names() {
-  return {"classify", "multi-label", "regress", "segment"};
+Head head_named(const std::string& name) {
+  const auto found = heads_by_name().find(name);
+  return found == heads_by_name().end() ? Head::none : found->second;
 }
 
-std::string head_task_of(const Tree& job) {
+std::vector<std::string> head_names() {
+  return keys_of(heads_by_name());
+}
+
+Head head_of_job(const Tree& job) {
   const Tree& task = job.get("task");
-  if (task.has("multi_label") && task.at("multi_label").boolean()) return "multi-label";
-  const std::string type = task.text_or("type", "classify");
-  return is_among(type, head_task_names()) ? type : "";
+  if (task.has("multi_label") && task.at("multi_label").boolean()) return Head::any_classes;
+  return head_named(task.text_or("type", default_task));
 }
 
-void set_head_task(Tree& job, const std::string& task) {
-  if (task != head_task_of(job)) {
-    job.set("task", Tree::table({{"type", task == "multi-label" ? "classify" : task}}));
+void set_head(Tree& job, Head head) {
+  if (head != head_of_job(job)) {
+    ensure(head != Head::none && head != Head::mask, "only a U-Net's template has a mask's head");
+    job.set("task", Tree::table({{"type", head == Head::values ? "regress" : "classify"}}));
     job.find("train")->erase("select_by");
-    if (task == "multi-label") job.find("task")->set("multi_label", true);
+    if (head == Head::any_classes) job.find("task")->set("multi_label", true);
     // A crop or a flip would change a target such as a size or a position.
-    if (task == "regress") job.find("data")->erase("augment");
+    if (head == Head::values) job.find("data")->erase("augment");
     // SGD's rate was chosen for the gradients of the template's own loss.
     if (job.at("optimizer").at("type").text() == "sgd") {
       job.set("optimizer", Tree::table({{"type", "adamw"}, {"lr", 1e-3}, {"schedule", "cosine"}}));
     }
   }
-  if (task == "regress") job.find("task")->set("standardize", true);
+  if (head == Head::values) job.find("task")->set("standardize", true);
 }
 
 void complete_recipe(Tree& job, const TemplateData& data, JobComments& comments) {
@@ -67,9 +80,9 @@ void complete_recipe(Tree& job, const TemplateData& data, JobComments& comments)
   if (Tree& optimizer = *job.find("optimizer"); decays_weights(optimizer)) {
     optimizer.set("no_decay", Tree::list_of(std::vector{"bias", "norm"}));
   }
-  const std::string task = head_task_of(job);
-  if (task.empty()) return;
-  if (task == "regress") {
+  const Head head = head_of_job(job);
+  if (head == Head::none) return;
+  if (head == Head::values) {
     comments["task.standardize"] = "Targets are learned at unit scale, and reported in their own.";
   }
   constexpr int64_t long_run_steps = 20'000;
