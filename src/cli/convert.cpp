@@ -50,6 +50,9 @@ std::vector<Option> conversion_flags() {
       {"label-column", "COLUMN",
        "the table's column of labels, or its columns of 0 and 1 as A,B,C or A..C"},
       {"target-column", "COLUMN", "a column or array of numbers to predict; repeatable", true},
+      {"id-column", "COLUMN", "in a table of features, the column that names the rows"},
+      {"feature-columns", "LIST", "use only these columns as features, as A,B,C or A..C", true},
+      {"drop-column", "COLUMN", "do not use this column as a feature; repeatable", true},
       {"multi-label", "", "each row can have several labels, as in the cell 'rust scab'"},
       {"group-column", "COLUMN",
        "a column or array of groups, each of which stays in one split (default: one that is named "
@@ -70,7 +73,7 @@ std::vector<Option> conversion_flags() {
       {"captions", "FILE", "captions in COCO's JSON format; repeatable", true},
       {"inputs", "NAME", "the array of images, where a NumPy or HDF5 file has several"},
       {"layout", "AXES",
-       "the order of that array's axes, such as nchw or ndhw, if its shape is ambiguous"},
+       "the order of that array's axes, such as nchw, ndhw or ncw, if its shape is ambiguous"},
       {"each-file", "WHAT",
        "sample if each .npy in a folder is one image, class if each holds a class's images"},
       {"drop-array", "NAME", "do not copy this array that lies beside the images; repeatable",
@@ -105,7 +108,9 @@ ConvertOptions conversion_in(const Arguments& arguments) {
       .splits = splits_in(arguments),
       .labels = arguments.all("labels"),
       .columns = {arguments.text_or("file-column"), arguments.text_or("label-column"),
-                  arguments.text_or("group-column"), arguments.all("target-column")},
+                  arguments.text_or("group-column"), arguments.all("target-column"),
+                  arguments.text_or("id-column"), arguments.all("feature-columns"),
+                  arguments.all("drop-column")},
       .label_rules = {.from_name = arguments.has("label-from-name"),
                       .pattern = arguments.text_or("label-pattern"),
                       .blank = arguments.text_or("blank-label"),
@@ -198,7 +203,7 @@ Command convert_command() {
        {"dry-run", "", "with --site: show the job's script, and queue nothing"}});
   return {.name = "convert",
           .operand = "SOURCE",
-          .summary = "Turn images, volumes or text in a folder, archive or array file into HDF5",
+          .summary = "Turn images, volumes, tables, signals or text into an HDF5 dataset",
           .example = "convoy convert photos.zip -o photos.h5 --size 64 --val-fraction 0.1",
           .options = options,
           .run = run_convert};

@@ -1,1 +1,1 @@
-convoy_module(convert FOLDERS labels pairs sources USES data io_image PRIVATE Threads::Threads)
+convoy_module(convert FOLDERS features labels pairs sources USES data io_image PRIVATE Threads::Threads)

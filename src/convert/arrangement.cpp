@@ -115,7 +115,8 @@ SplitHeader split_header(const std::string& name, const std::vector<Item*>& rows
                       std::ranges::count(split.arrays, "groups", &ArrayFormat::name) == 0;
   for (const Item* item : rows) {
     if (labels) split.labels.push_back(item->label);
-    if (files) split.names.push_back(item->file);
+    const std::vector<std::string>& ids = item->reader->row_names;
+    if (files || !ids.empty()) split.names.push_back(files ? item->file : ids[item->position]);
     if (groups) split.groups.push_back(has_group(item) ? catalogue.groups[item->group] : "");
   }
   return split;

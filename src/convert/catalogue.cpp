@@ -37,8 +37,8 @@ void Catalogue::skip(Item& item, const std::string& cause) {
 void Catalogue::refuse_or_skip(Item& item, bool skip_bad, const std::string& cause,
                                const char* fix) {
   if (skip_bad) return skip(item, cause);
-  throw InputError("cannot convert {}: {}; {}, or leave such images out with --skip-bad",
-                   item.name(), cause, fix);
+  throw InputError("cannot convert {}: {}; {}, or leave such {} out with --skip-bad", item.name(),
+                   cause, fix, item.reader->numbers_shape.empty() ? "images" : "rows");
 }
 
 void Catalogue::add_rows(std::unique_ptr<Reader> reader, int64_t rows, const std::string& split,

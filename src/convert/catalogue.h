@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "convoy/base/text.h"
+#include "convoy/data/features.h"
 #include "convoy/data/foreign/carried_arrays.h"
 #include "convoy/data/target_columns.h"
 #include "convoy/io/image/file_set.h"
@@ -50,6 +51,10 @@ class Reader {
 
   /// The source's other arrays, by name, with a row for each position. They are read like fetch().
   RowArrays arrays;
+  /// The shape of a row where it holds features or a signal. It is empty for images.
+  Shape numbers_shape;
+  /// For the rows of a table, their ids or lines, by position.
+  std::vector<std::string> row_names;
 
  protected:
   std::string source_;
@@ -119,6 +124,7 @@ struct Catalogue {
 
   std::shared_ptr<Pairs> pairs;  ///< The files of each item, if the images have masks.
 
+  std::vector<FeatureColumn> features;  ///< Where the rows come from a table.
   std::vector<WholeArray> whole_arrays;
   std::vector<std::string> output_names;  ///< The /classes of sources that have no labels.
   std::set<std::string> dropped_arrays;   ///< The values of --drop-array that named arrays.
@@ -134,6 +140,9 @@ struct Catalogue {
 
   /// The indices of the items that are not left out.
   std::vector<size_t> remaining_items() const;
+
+  /// That of all readers, which make_catalogue() has found to agree.
+  Shape numbers_shape() const { return readers.empty() ? Shape() : readers[0]->numbers_shape; }
 
   /// Leaves the item out, and lists it in `skipped`.
   void skip(Item& item, const std::string& cause);

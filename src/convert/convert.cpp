@@ -28,7 +28,7 @@ void publish(auto& writer, const ConvertOptions& options) {
 
 ConvertResult convert(const ConvertOptions& options) {
   check_conversion(options);
-  if (is_text_source(sources_of(options).front().source, options.encoding)) {
+  if (is_text_source(sources_of(options).front().source, options)) {
     publish(*write_tokens(options, record_of({"text"}, options)), options);
     return {describe_dataset({.file = options.output})};
   }

@@ -50,6 +50,12 @@ bool Duplicates::mark_twins(std::vector<Item>& items) const {
   return number > 0;
 }
 
+bool Duplicates::are_most(const std::vector<Item>& items) const {
+  size_t repeats = 0;
+  for (const std::vector<size_t>& set : sets_among(items)) repeats += set.size() - 1;
+  return 2 * repeats > items.size();
+}
+
 void Duplicates::warn_of_black_ends(const std::vector<Item>& items) const {
   constexpr int64_t least_rows = 8;
   constexpr int64_t least_percent = 10;

@@ -18,6 +18,9 @@ class Duplicates {
   /// tie all patients together.
   bool mark_twins(std::vector<Item>& items) const;
 
+  /// Whether most items are identical to an earlier one.
+  bool are_most(const std::vector<Item>& items) const;
+
   /// Logs how many images repeat another, and how many of those lie in another split.
   void report(const std::vector<Item>& items, const std::vector<Place>& places,
               const std::vector<SplitSize>& splits) const;

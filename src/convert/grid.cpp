@@ -3,6 +3,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/base/samples.h"
 #include "convoy/convert/convert.h"
 #include "convoy/data/cases.h"
 #include "convoy/data/describe.h"
@@ -191,6 +192,10 @@ void write_grid(const DatasetLocation& dataset, const Path& png) {
   const auto train = std::ranges::find(splits, "train", &SplitDescription::name);
   const SplitDescription& split = train != splits.end() ? *train : splits.front();
   if (split.tokens) throw InputError("{} holds text; --grid needs images", dataset.file);
+  if (is_features_or_signal(split.shape)) {
+    throw InputError("{} holds {}; --grid needs images", dataset.file,
+                     describe_samples(split.shape));
+  }
   DatasetLocation shown = dataset;
   shown.split = split.name;
   write_file(png, encode_png(draw_split(shown, split).image()));

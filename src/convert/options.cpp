@@ -85,7 +85,7 @@ void check_text_options(const ConvertOptions& options) {
       {"--window", !steps.window.empty()},
       {"--z-score", steps.z_score},
       {"--labels", !options.labels.empty()},
-      {"--target-column", !options.columns.targets.empty()},
+      {"--drop-column", !options.columns.dropped.empty()},
       {"--multi-label", options.label_rules.multi_label},
       {"--label-from-name", options.label_rules.from_name},
       {"--label-pattern", !options.label_rules.pattern.empty()},
@@ -111,9 +111,9 @@ void check_sources(const ConvertOptions& options) {
   const std::vector<NamedSplit> sources = sources_of(options);
   require(!sources.empty(), "there is nothing to convert; give a SOURCE, or --split NAME=PATH");
   for (const NamedSplit& split : options.splits) check_split_name(split.name);
-  const bool is_text = is_text_source(sources.front().source, options.encoding);
+  const bool is_text = is_text_source(sources.front().source, options);
   for (const NamedSplit& each : sources) {
-    require(is_text_source(each.source, options.encoding) == is_text,
+    require(is_text_source(each.source, options) == is_text,
             "of {} and {}, only one is text; convert it on its own", sources.front().source,
             each.source);
   }

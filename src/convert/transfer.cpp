@@ -196,6 +196,9 @@ bool write_items(const Catalogue& catalogue, const ConvertOptions& options,
 /// With the steps of the conversion that made the source, if one did.
 Tree record_of_steps(const Catalogue& catalogue, const Preprocessing& steps,
                      const ImageFormat& format) {
+  if (!catalogue.features.empty())
+    return Tree::table({{features_key, to_tree(catalogue.features)}});
+  if (!catalogue.numbers_shape().empty()) return Tree::table();
   Tree record = describe_preprocessing(steps, format);
   if (catalogue.earlier_preprocessing.is(Tree::Kind::null)) return record;
   record.erase("alpha");  // The source has none left.
@@ -208,7 +211,8 @@ Tree record_of_steps(const Catalogue& catalogue, const Preprocessing& steps,
 DatasetHeader completed(DatasetHeader header, const Catalogue& catalogue, const ImageFormat& format,
                         const ConvertOptions& options, const Tree& record) {
   for (SplitHeader& split : header.splits) {
-    split.image_shape = format.shape();
+    split.image_shape =
+        catalogue.numbers_shape().empty() ? format.shape() : catalogue.numbers_shape();
     split.pixel_type = format.type;
   }
   header.arrays = catalogue.whole_arrays;
@@ -240,12 +244,13 @@ class Transfer {
     follow_value_range();
     Arrangement arrangement = arrange(catalogue_, options_.partition);
     const ImageFormat format = survey_.format().value();
-    require_aligned_masks(catalogue_, format);
+    if (has_pixels()) require_aligned_masks(catalogue_, format);
     auto writer = std::make_unique<DatasetWriter>(
         options_.output,
         completed(std::move(arrangement.header), catalogue_, format, options_, record));
     const bool is_valid = write_items(catalogue_, options_, arrangement.places, survey_, *writer);
-    if (!asked_.z_score) survey_.values().require_one_scale(survey_.format().value().type);
+    if (has_pixels() && !asked_.z_score)
+      survey_.values().require_one_scale(survey_.format().value().type);
     const bool knows_duplicates = survey_.format() == format && has_right_window();
     const bool must_move =
         knows_duplicates && survey_.twins_change(arrangement, options_.partition);
@@ -255,7 +260,8 @@ class Transfer {
         writer->add_to_record("had_transparency", true);
       }
       // Reals have no scale of their own, so `predict` needs this to judge other files.
-      if (format.type == DType::f32 && options_.preprocessing.window.empty() && !asked_.z_score) {
+      if (has_pixels() && format.type == DType::f32 && options_.preprocessing.window.empty() &&
+          !asked_.z_score) {
         writer->add_to_record("value_range", Tree::list_of(survey_.values().bounds(format.type)));
       }
       report(arrangement);
@@ -269,6 +275,8 @@ class Transfer {
   }
 
  private:
+  bool has_pixels() const { return catalogue_.numbers_shape().empty(); }
+
   bool has_right_window() const {
     return steps_for(asked_, survey_.values()).window == options_.preprocessing.window;
   }

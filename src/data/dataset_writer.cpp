@@ -5,6 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
+#include "convoy/base/samples.h"
 #include "dataset_files.h"
 #include "foreign/locate.h"
 #include "statistics.h"
@@ -28,7 +29,8 @@ h5::Array add_split(h5::File& file, const SplitHeader& split, Range rows, bool d
   if (split.image_shape.empty()) return group.make_array("tokens", shape, split.pixel_type);
   h5::Array images = group.make_array("images", shape, split.pixel_type, deflated ? 1 : 0);
   // The shape alone does not tell the layout of very small images.
-  images.set_attribute("layout", "nhwc");
+  const Shape& sample = split.image_shape;
+  images.set_attribute("layout", is_features(sample) ? "nc" : is_signal(sample) ? "nwc" : "nhwc");
   if (!split.labels.empty()) {
     group.make_array("labels", {rows.size()}, DType::i32)
         .write(all, DType::i32, &split.labels[rows.begin]);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cases/case_shard.h"
+#include "convoy/data/features.h"
 #include "convoy/data/foreign/names.h"
 #include "foreign/locate.h"
 #include "shards.h"
@@ -153,7 +154,8 @@ std::string format_value(const Tree& value) {
   if (value.is(Tree::Kind::text)) return value.text();
   if (value.is(Tree::Kind::real)) return format_statistic(value.real());
   std::vector<std::string> parts = transformed(value.items(), format_value);
-  if (value.is(Tree::Kind::list)) return fmt::format("[{}]", join(parts));
+  if (value.is(Tree::Kind::list))
+    return fmt::format("[{}]", join_first(parts, ", ", max_listed_classes));
   if (!value.is(Tree::Kind::table)) return to_json(value);
   for (size_t i = 0; i < parts.size(); ++i)
     parts[i] = fmt::format("{}: {}", value.keys()[i], parts[i]);
@@ -168,6 +170,13 @@ std::string format_line(std::string_view name, const Tree& value) {
 std::string format_classes(const std::vector<std::string>& classes) {
   if (classes.empty()) return "not named";
   return fmt::format("{} ({})", classes.size(), join_first(classes, ", ", max_listed_classes));
+}
+
+std::string format_preprocessing(Tree record) {
+  const std::vector<std::string> features = feature_names(feature_columns_in(record));
+  if (features.empty()) return format_line("preprocessing", record);
+  record.erase(features_key);
+  return format_line("preprocessing", record) + format_line("features", format_classes(features));
 }
 
 std::string format_counts(const std::vector<int64_t>& counts,
@@ -254,7 +263,7 @@ std::string format_description(const DatasetDescription& dataset) {
   std::string text = fmt::format("{}: dataset\n", dataset.file);
   text += format_line("format version", dataset.format_version);
   text += format_line("content hash", dataset.content_hash);
-  text += format_line("preprocessing", dataset.preprocessing);
+  text += format_preprocessing(dataset.preprocessing);
   text += dataset.vocabulary.is(Tree::Kind::null)
               ? format_line("classes", format_classes(dataset.classes))
               : format_line("vocabulary", dataset.vocabulary);

@@ -34,7 +34,8 @@ std::vector<double> numbers_in_attribute(const h5::Array& array, const char* nam
   return numbers;
 }
 
-Packing::Packing(const h5::Array& array) : name_(array.place().name()) {
+Packing::Packing(const h5::Array& array, bool keeps_missing)
+    : name_(array.place().name()), keeps_missing_(keeps_missing) {
   for (const double scale : numbers_in_attribute(array, "scale_factor")) scale_ = scale;
   for (const double offset : numbers_in_attribute(array, "add_offset")) offset_ = offset;
   for (const char* name : {"_FillValue", "missing_value"}) {
@@ -59,7 +60,7 @@ double Packing::value_of(double stored) const {
 }
 
 double Packing::unpacked(double stored) {
-  if (!is_missing(stored)) return value_of(stored);
+  if (keeps_missing_ || !is_missing(stored)) return value_of(stored);
   if (!has_warned_ && !has_warned_.exchange(true)) warn_of_missing_values(name_);
   return 0;
 }

@@ -14,7 +14,8 @@ std::vector<double> numbers_in_attribute(const h5::Array& array, const char* nam
 /// Any thread may unpack.
 class Packing {
  public:
-  explicit Packing(const h5::Array& array);
+  /// With `keeps_missing`, unpacked() leaves a missing value NaN, as features need it.
+  explicit Packing(const h5::Array& array, bool keeps_missing = false);
 
   bool is_scaled() const { return scale_ != 1 || offset_ != 0; }
   bool changes_values() const { return is_scaled() || !missing_.empty(); }
@@ -35,6 +36,7 @@ class Packing {
   void unpack_as(std::byte* values, int64_t count);
 
   std::string name_;
+  bool keeps_missing_;
   double scale_ = 1;
   double offset_ = 0;
   std::vector<float> missing_;

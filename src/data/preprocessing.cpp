@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/text.h"
+#include "convoy/data/features.h"
 
 namespace convoy {
 namespace {
@@ -55,6 +56,16 @@ std::string modality_difference(const PreparedData& a, const PreparedData& b) {
                      join(second));
 }
 
+/// An array's features have no names, and are taken to be the right ones.
+std::string feature_difference(const PreparedData& a, const PreparedData& b) {
+  const std::vector<std::string> first = feature_names(feature_columns_in(a.record));
+  const std::vector<std::string> second = feature_names(feature_columns_in(b.record));
+  const auto [own, other] = std::ranges::mismatch(first, second);
+  if (own == first.end() || other == second.end()) return "";
+  return fmt::format("feature {} of {} is {}, but that of {} is {}", own - first.begin() + 1,
+                     a.name, *own, b.name, *other);
+}
+
 }  // namespace
 
 std::string mask_difference(const PreparedData& a, const PreparedData& b) {
@@ -84,6 +95,7 @@ std::string preprocessing_difference(const PreparedData& a, const PreparedData& 
     if (first != second)
       return fmt::format("{} was made {}, but {} {}", a.name, first, b.name, second);
   }
+  if (std::string features = feature_difference(a, b); !features.empty()) return features;
   const std::string modalities = modality_difference(a, b);
   return modalities.empty() ? alpha_difference(a, b) : modalities;
 }

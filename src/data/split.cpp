@@ -6,6 +6,8 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/samples.h"
+#include "convoy/data/foreign/names.h"
 #include "convoy/io/hdf5/chunks.h"
 #include "convoy/io/read_pool.h"
 
@@ -34,8 +36,13 @@ std::string find_layout(const h5::Array& images, bool is_caffe) {
     return lowercase(recorded.text());
   }
   if (std::string labelled = labelled_layout(images); !labelled.empty()) return labelled;
+  const bool is_from_matlab = !images.attribute("MATLAB_class").is(Tree::Kind::null);
+  if (images.shape().size() == 2) {
+    const char axis = is_signals_name(Path(images.place().path).filename()) ? 'w' : 'c';
+    return is_from_matlab ? std::string{axis, 'n'} : std::string{'n', axis};
+  }
   std::string layout = evident_layout(images.shape());
-  if (images.attribute("MATLAB_class").is(Tree::Kind::null)) {
+  if (!is_from_matlab) {
     return layout.empty() && is_caffe ? "nchw" : layout;
   }
   // MATLAB's images are H x W x (D x) C x N, and it stores the axes in reverse.
@@ -48,9 +55,10 @@ void check_images(const h5::Array& images) {
     images.place().fail("its images differ in size; `convoy convert --size N` makes them alike");
   }
   if (!images.holds_numbers()) images.place().fail("images must be an array of numbers");
-  if (shape.size() < 3 || shape.size() > 5) {
-    images.place().fail("its shape is {}, but images are N,H,W or N,H,W,C or N,D,H,W,C",
-                        format_shape(shape));
+  if (shape.size() < 2 || shape.size() > 5) {
+    images.place().fail(
+        "its shape is {}, but images are N,H,W or N,H,W,C or N,D,H,W,C, and features are N,F",
+        format_shape(shape));
   }
   if (element_count(shape) == 0) {
     images.place().fail("it is empty (its shape is {})", format_shape(shape));
@@ -92,8 +100,8 @@ AxisOrder axes_of(const h5::Array& images, const std::string& asked, bool is_caf
   }
 }
 
-DType pixel_type_of(const h5::Array& images, const Packing& packing) {
-  if (packing.is_scaled()) return DType::f32;
+DType pixel_type_of(const h5::Array& images, const AxisOrder& axes, const Packing& packing) {
+  if (packing.is_scaled() || is_features_or_signal(axes.image_shape())) return DType::f32;
   if (images.holds(DType::u8)) return DType::u8;
   return images.holds(DType::u16) ? DType::u16 : DType::f32;
 }
@@ -105,11 +113,11 @@ Split::Split(const DatasetLocation& location, int64_t shards)
       arrays_(find_arrays(*file_, location)),
       images_(file_->array(arrays_.images)),
       axes_(axes_of(images_, location.layout, arrays_.is_caffe)),
-      packing_(images_),
+      packing_(images_, is_features(axes_.image_shape())),
       info_{.name = fmt::format("{}:{}", location.file.filename(), arrays_.name),
             .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
             .image_shape = axes_.image_shape(),
-            .pixel_type = pixel_type_of(images_, packing_),
+            .pixel_type = pixel_type_of(images_, axes_, packing_),
             .has_labels = !arrays_.labels.empty(),
             .classes = Path(arrays_.labels).relative_path() == "classes"
                            ? std::vector<std::string>()
@@ -251,6 +259,7 @@ void Split::check_reals(int64_t stored_row, std::span<const std::byte> pixels) c
     float value = 0;
     std::memcpy(&value, &pixels[offset], sizeof value);
     if (unit_pixels_ ? value >= 0 && value <= 1 : std::isfinite(value)) continue;
+    if (std::isnan(value) && is_features(info_.image_shape)) continue;  // It is missing.
     const int64_t row = stored_row + offset / row_bytes_;
     if (std::isfinite(value)) {
       images_.place().fail(
@@ -259,7 +268,8 @@ void Split::check_reals(int64_t stored_row, std::span<const std::byte> pixels) c
           row, value);
     }
     images_.place().fail(
-        "row {} has a pixel that is NaN or infinite as float32; repair or remove that row", row);
+        "row {} has a {} that is NaN or infinite as float32; repair or remove that row", row,
+        is_features_or_signal(info_.image_shape) ? "value" : "pixel");
   }
 }
 

@@ -1,6 +1,7 @@
 #include "statistics.h"
 
 #include <cmath>
+#include <utility>
 #include "convoy/base/lists.h"
 #include "convoy/io/unaligned.h"
 
@@ -35,7 +36,6 @@ void PixelStatistics::add_reals(std::span<const std::byte> row) {
   const int64_t channels = std::ssize(sums_);
   const int64_t count = std::ssize(row) / int64_t{sizeof(float)} / channels;
   const auto added = static_cast<double>(count);
-  const auto before = static_cast<double>(count_);
   for (int64_t channel = 0; channel < channels; ++channel) {
     const auto value = [&](int64_t i) {
       return load_unaligned<float>(row.data(), i * channels + channel);
@@ -43,9 +43,11 @@ void PixelStatistics::add_reals(std::span<const std::byte> row) {
     double mean = 0;
     double spread = 0;
     for (int64_t i = 0; i < count; ++i) mean += value(i);
+    if (std::isnan(mean)) continue;  // A missing feature does not count.
     mean /= added;
     for (int64_t i = 0; i < count; ++i) spread += (value(i) - mean) * (value(i) - mean);
     Sums& sums = sums_[channel];
+    const double before = std::exchange(sums.real_count, sums.real_count + added);
     const double gap = mean - sums.real_mean;
     sums.real_spread += spread + gap * gap * before * added / (before + added);
     sums.real_mean += gap * added / (before + added);
@@ -66,8 +68,9 @@ Tree PixelStatistics::deviations() const {
   Tree deviations = Tree::list();
   for (const Sums& sums : sums_) {
     const Wide spread = count_ * sums.squares - sums.values * sums.values;
-    deviations.push(type_ == DType::f32 ? std::sqrt(sums.real_spread / static_cast<double>(count_))
-                                        : scaled(std::sqrt(static_cast<double>(spread))));
+    deviations.push(type_ == DType::f32
+                        ? std::sqrt(sums.real_spread / std::max(sums.real_count, 1.0))
+                        : scaled(std::sqrt(static_cast<double>(spread))));
   }
   return deviations;
 }

@@ -25,6 +25,7 @@ class PixelStatistics {
   struct Sums {
     Wide values = 0;
     Wide squares = 0;
+    double real_count = 0;
     double real_mean = 0;
     double real_spread = 0;  // the sum of squared distances from the mean
   };

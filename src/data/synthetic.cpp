@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/data/dataset.h"
+#include "convoy/data/features.h"
 
 namespace convoy {
 namespace {
@@ -31,15 +32,17 @@ void fill_with_noise(uint64_t counter, std::byte* pixels, int64_t count) {
 class SyntheticDataset final : public Dataset {
  public:
   SyntheticDataset(const Shape& image_shape, int64_t rows, int64_t classes,
-                   const RowContent& content)
-      : info_{.name = "synthetic data", .rows = rows, .image_shape = image_shape},
+                   const RowContent& content, DType type)
+      : info_{.name = "synthetic data",
+              .rows = rows,
+              .image_shape = image_shape,
+              .pixel_type = type},
         classes_(classes),
         content_(content) {
     using Kind = RowContent::Kind;
     info_.has_labels = classes > 0 && content.kind == Kind::label;
-    if (image_shape.size() == 1) {
+    if (type == DType::i32) {
       ++info_.image_shape[0];
-      info_.pixel_type = DType::i32;
       info_.vocabulary = classes;
     } else if (content.kind == Kind::targets) {
       info_.extra = {field::targets, {classes}, DType::f32};
@@ -70,8 +73,12 @@ class SyntheticDataset final : public Dataset {
       const int64_t count = values != nullptr ? element_count(shape) : 0;
       for (int64_t i = 0; i < count; ++i) values[i] = value_of(hash64(key, i));
     };
-    if (auto* image = out.find(field::image, place))
+    if (info_.pixel_type == DType::f32) {
+      fill(field::image, info_.image_shape,
+           [](uint64_t bits) { return static_cast<float>(bits % 256) / 255; });
+    } else if (auto* image = out.find(field::image, place)) {
       fill_with_noise(key, image, info_.image_bytes());
+    }
     if (auto* label = out.find<int32_t>(field::label, place)) {
       *label = info_.has_labels ? class_of(hash64(label_key, row)) : 0;
     }
@@ -97,10 +104,8 @@ class SyntheticDataset final : public Dataset {
   std::atomic<int64_t> label_limit_ = std::numeric_limits<int64_t>::max();
 };
 
-}  // namespace
-
-std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes,
-                                           const RowContent& content) {
+std::unique_ptr<Dataset> made_up_dataset(const Shape& image_shape, int64_t rows, int64_t classes,
+                                         const RowContent& content, DType type) {
   if (rows < 1 || element_count(image_shape) < 1 || classes < 0 ||
       classes > std::numeric_limits<int32_t>::max()) {
     throw InputError(
@@ -108,7 +113,20 @@ std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t row
         "classes",
         rows, format_shape(image_shape), classes);
   }
-  return std::make_unique<SyntheticDataset>(image_shape, rows, classes, content);
+  return std::make_unique<SyntheticDataset>(image_shape, rows, classes, content, type);
+}
+
+}  // namespace
+
+std::unique_ptr<Dataset> synthetic_dataset(const Shape& image_shape, int64_t rows, int64_t classes,
+                                           const RowContent& content) {
+  return made_up_dataset(image_shape, rows, classes, content,
+                         image_shape.size() == 1 ? DType::i32 : DType::u8);
+}
+
+std::unique_ptr<Dataset> synthetic_numbers(const Shape& sample, int64_t rows, int64_t classes,
+                                           const RowContent& content) {
+  return made_up_dataset(sample, rows, classes, content, DType::f32);
 }
 
 }  // namespace convoy

@@ -9,6 +9,7 @@ namespace convoy {
 namespace {
 
 constexpr std::string_view axis_letters = "ndhwc";
+constexpr size_t channel_place = 4;
 constexpr size_t absent_axis = std::string::npos;
 
 using FiveAxes = std::array<int64_t, 5>;
@@ -31,12 +32,13 @@ void gather(const std::byte* from, const FiveAxes& extents, const FiveAxes& stri
 
 void check_layout(const std::string& layout, const Shape& stored) {
   const auto count = [&](char letter) { return std::ranges::count(layout, letter); };
-  const bool is_known = count('n') == 1 && count('h') == 1 && count('w') == 1 && count('d') <= 1 &&
-                        count('c') <= 1 && std::ssize(layout) == 3 + count('d') + count('c');
-  if (!is_known) {
+  std::string sorted;
+  for (const char letter : axis_letters) sorted.append(count(letter), letter);
+  const bool is_known = is_among(sorted, {"nc", "nw", "nwc", "nhw", "nhwc", "ndhw", "ndhwc"});
+  if (!is_known || sorted.size() != layout.size()) {
     throw InputError(
         "unknown layout '{}'; give a letter for each axis, as in nchw: n (samples), h, w, and any "
-        "of d (depth) and c (channels)",
+        "of d (depth) and c (channels). Features are nc, and signals nw, nwc or ncw",
         layout);
   }
   if (layout.size() == stored.size()) return;
@@ -46,6 +48,7 @@ void check_layout(const std::string& layout, const Shape& stored) {
 
 /// Of two shapes with channels last.
 bool has_same_proportions(const Shape& a, const Shape& b) {
+  if (a.size() == 2) return a[0] == b[0];  // A signal has only its length.
   for (size_t axis = 1; axis + 1 < a.size(); ++axis) {
     if (checked_mul(a[axis], b[0]) != checked_mul(b[axis], a[0])) return false;
   }
@@ -56,12 +59,26 @@ bool has_same_proportions(const Shape& a, const Shape& b) {
 
 std::string evident_layout(const Shape& stored) {
   constexpr int64_t max_evident_channels = 4;
+  if (stored.size() == 2) return "nc";
   if (stored.size() == 3) return "nhw";
   const int64_t second = stored[1];
   const int64_t last = stored.back();
   if (second == last || std::min(second, last) > max_evident_channels) return "";
   const char* spatial = stored.size() == 5 ? "dhw" : "hw";
   return second < last ? fmt::format("nc{}", spatial) : fmt::format("n{}c", spatial);
+}
+
+bool looks_like_signals(const Shape& stored) {
+  constexpr int64_t most_channels = 16;
+  constexpr int64_t least_length = 32;
+  constexpr int64_t least_ratio = 8;
+  if (stored.size() != 3) return false;
+  const auto [channels, length] = std::minmax(stored[1], stored[2]);
+  return channels <= most_channels && length >= std::max(least_length, least_ratio * channels);
+}
+
+std::string signal_layout_of(const Shape& stored) {
+  return stored.at(1) < stored.at(2) ? "ncw" : "nwc";
 }
 
 AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) {
@@ -74,7 +91,7 @@ AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) 
   for (size_t i = 0; i < axes_.size(); ++i) {
     const size_t axis = axes_[i] = layout.find(axis_letters[i]);
     const int64_t extent = axis == absent_axis ? 1 : stored[axis];
-    if (i > 1 || (i == 1 && axis != absent_axis)) image_shape_.push_back(extent);
+    if (i == channel_place || (i > 0 && axis != absent_axis)) image_shape_.push_back(extent);
     if (extent == 1 && i > 0) continue;
     is_plain_ = is_plain_ && axis >= previous && axes_[0] == 0;
     previous = axis;
@@ -82,7 +99,9 @@ AxisOrder::AxisOrder(const Shape& stored, std::string layout) : stored_(stored) 
 }
 
 std::optional<AxisOrder> AxisOrder::order_of_maps(const Shape& stored) const {
-  const std::string positions = image_shape_.size() == 4 ? "dhw" : "hw";
+  const std::string positions = std::string("dhw").substr(4 - image_shape_.size());
+  // Beside signals, N x K values are K targets, and a map of N x L needs no turning.
+  if (positions.empty() || stored.size() < 3) return std::nullopt;
   const bool has_channels = stored.size() == positions.size() + 2;
   if (!has_channels && stored.size() != positions.size() + 1) return std::nullopt;
   const auto order_by = [&](std::string layout) {

@@ -58,11 +58,11 @@ SourceSpec read_synthetic(Section source, const TaskSpec& task) {
     source.fail_at("synthetic", "found the shape {}; write [{}], the sequence_length",
                    format_shape(spec.synthetic), task.sequence_length);
   }
-  if (!task.reads_text() && axes != 3 && axes != 4) {
-    source.fail_at(
-        "synthetic",
-        "found the shape {}; write [height, width, channels] or [depth, height, width, channels]",
-        format_shape(spec.synthetic));
+  if (!task.reads_text() && (axes < 1 || axes > 4)) {
+    source.fail_at("synthetic",
+                   "found the shape {}; write [features], [length, channels], [height, width, "
+                   "channels] or [depth, height, width, channels]",
+                   format_shape(spec.synthetic));
   }
   if (std::accumulate(spec.synthetic.begin(), spec.synthetic.end(), 1.0,
                       std::multiplies<double>()) > input_limit::sample_values) {
@@ -74,7 +74,7 @@ SourceSpec read_synthetic(Section source, const TaskSpec& task) {
 
 std::string read_layout(Section& source) {
   std::string layout = lowercase(trim(source.text("layout")));
-  if (layout.size() < 3 || layout.find_first_not_of("ndhwc") != std::string::npos) {
+  if (layout.size() < 2 || layout.find_first_not_of("ndhwc") != std::string::npos) {
     source.fail_at("layout",
                    "unknown layout '{}'; give one of the letters n, d, h, w and c for each axis, "
                    "as in nhwc or nchw",

@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "augment.h"
+#include "convoy/base/samples.h"
 #include "convoy/ops/sequences.h"
 #include "erasing.h"
+#include "feature_inputs.h"
 #include "mixing.h"
 
 namespace convoy {
@@ -14,6 +16,10 @@ std::vector<double> per_channel(const Section& data, const char* key, std::vecto
                                 const Shape& image) {
   if (values.size() == 1) values.resize(image.back(), values[0]);
   if (std::ssize(values) != image.back()) {
+    if (is_features(image)) {
+      data.fail_at(key, "'{}' has {} values, but the data has {}; give one value, or one for each",
+                   key, values.size(), count_of(image[0], "feature"));
+    }
     data.fail_at(key,
                  "'{}' has {} values, but the images are {}; give one value, or one per channel",
                  key, values.size(), format_shape(image));
@@ -139,7 +145,9 @@ ValueId add_images(Builder& builder, JobSpec& job, const DataShape& data) {
   const std::vector<double> deviation = per_channel(keys, "std", job.data.std, image);
   Section augment = keys.section("augment");
   ValueId images = no_value;
-  if (repeats_grey) {
+  if (is_features(image)) {
+    images = add_features(builder, data, mean, deviation);
+  } else if (repeats_grey) {
     const ValueId grey = add_augmented(builder, job, data, augment, {0}, {1});
     images =
         add_normalising(builder, builder.apply(ops::concat(), {grey, grey, grey}), mean, deviation);

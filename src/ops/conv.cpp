@@ -93,6 +93,19 @@ OpPtr conv_data_gradient(const ConvShape& shape, const TensorType& x) {
   });
 }
 
+/// Engines know two axes or three, so a signal is an image of one line, which it is in memory too.
+std::vector<WindowAxis> engine_axes(const Window& window, const TensorType& x) {
+  std::vector<WindowAxis> axes = slide(window, x);
+  if (axes.size() == 1) axes.insert(axes.begin(), WindowAxis());
+  return axes;
+}
+
+/// Undoes that for a result, whose operand is `x`.
+TensorType with_axes_of(const TensorType& x, Shape result) {
+  if (result.size() > x.shape.size()) result.erase(result.begin() + 1);
+  return {result};
+}
+
 class Conv : public Op {
  public:
   Conv(Window window, int64_t groups, bool has_bounded_input)
@@ -103,7 +116,7 @@ class Conv : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override {
     const ConvShape shape = shape_of(inputs[0], inputs[1]);
     ensure(inputs[1].columns() * groups_ == shape.in_channels, "a filter suits its input");
-    return {{shape.y()}};
+    return {with_axes_of(inputs[0], shape.y())};
   }
 
   OpTraits traits() const override { return product_traits(); }
@@ -126,8 +139,8 @@ class Conv : public Op {
 
  private:
   ConvShape shape_of(const TensorType& x, const TensorType& w) const {
-    return {x.shape[0],        x.columns(), w.shape[0],        groups_,
-            slide(window_, x), DType::f32,  has_bounded_input_};
+    return {x.shape[0], x.columns(),       w.shape[0], groups_, engine_axes(window_, x),
+            DType::f32, has_bounded_input_};
   }
 
   Window window_;
@@ -148,7 +161,7 @@ class ConvTranspose : public Op {
 
   TensorTypes output_types(const TensorTypes& inputs) const override {
     ensure(inputs[1].shape[0] == inputs[0].columns(), "a filter suits its input");
-    return {{reverse_of(inputs[0], inputs[1]).x()}};
+    return {with_axes_of(inputs[0], reverse_of(inputs[0], inputs[1]).x())};
   }
 
   OpTraits traits() const override { return product_traits(); }
@@ -182,8 +195,8 @@ class ConvTranspose : public Op {
           "kernel",
           window_.padding[i], format_sample(x));
     }
-    return {x.shape[0],        y.columns(), x.columns(),       groups_,
-            slide(window_, y), DType::f32,  has_bounded_input_};
+    return {x.shape[0], y.columns(),       x.columns(), groups_, engine_axes(window_, y),
+            DType::f32, has_bounded_input_};
   }
 
   Window window_;

@@ -19,7 +19,7 @@ AxisView::AxisView(const TensorType& type, size_t axis)
       inner(type.elements() / outer / extent) {}
 
 void require_spatial(const TensorType& x) {
-  if (x.shape.size() == 4 || x.shape.size() == 5) return;
+  if (x.shape.size() >= 3 && x.shape.size() <= 5) return;
   throw InputError(
       "needs images or volumes, but its input is a flat vector of {}; move it before the layer "
       "that flattens",

@@ -20,7 +20,7 @@ struct AxisView {
   int64_t inner;
 };
 
-/// Throws InputError unless `x` holds images or volumes.
+/// Throws InputError unless `x` holds signals, images or volumes.
 void require_spatial(const TensorType& x);
 
 /// Throws InputError unless all positions of `x` can be counted in 31 bits.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/input_limits.h"
+#include "convoy/base/samples.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/preprocessing.h"
@@ -38,6 +39,21 @@ void drop_miscounted_names(DatasetInfo& data) {
   if (names != data.extra.shape.back() && !(names == 1 && lacks_channel_axis)) data.classes = {};
 }
 
+void require_same_numbers(const ModelInputs& model, const ModelInputs& data) {
+  const DatasetInfo& found = data.like;
+  const std::string difference =
+      found.image_shape != model.like.image_shape
+          ? fmt::format("{} holds {}, but the model takes {}", found.name,
+                        describe_samples(found.image_shape),
+                        describe_samples(model.like.image_shape))
+          : preprocessing_difference({found.name, data.preprocessing},
+                                     {model.like.name, model.preprocessing});
+  if (difference.empty()) return;
+  throw InputError(
+      "{}; convert it together with the training data, as another --split, or check its layout",
+      difference);
+}
+
 }  // namespace
 
 std::string ModelInputs::to_text() const {
@@ -71,7 +87,8 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
     if (record.has("case_dtype")) inputs.case_type = recorded_type(record.at("case_dtype"));
     drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
-    if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes != 3 && axes != 4) {
+    const size_t fewest_axes = inputs.like.pixel_type == DType::f32 ? 1 : 3;
+    if (inputs.like.pixel_type == DType::i32 ? axes != 1 : axes < fewest_axes || axes > 4) {
       throw InputError("found {} axes", axes);
     }
     return inputs;
@@ -84,6 +101,9 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
 void ModelInputs::require_images_in(const ModelInputs& data) const {
   const DatasetInfo& found = data.like;
   if (like.pixel_type == DType::i32) return;  // text
+  if (is_features_or_signal(like.image_shape) || is_features_or_signal(found.image_shape)) {
+    return require_same_numbers(*this, data);
+  }
   const bool was_stretched =
       found.pixel_type == DType::f32 && like.pixel_type != DType::f32 &&
       to_json(data.preprocessing.get("window")) == to_json(Tree::list_of(std::vector{0.0, 1.0}));

@@ -13,6 +13,7 @@
 #include "convoy/session/trained.h"
 #include "convoy/session/workload.h"
 #include "job_draft.h"
+#include "new_samples.h"
 #include "run_checks.h"
 #include "target.h"
 
@@ -165,7 +166,8 @@ JobDraft start_draft(const NewOptions& options, const Path& file, const Path& fo
   Tree& job = draft.job;
   drop_gpu_settings(*job.find("train"));
   keep_target(options, folder, job);
-  const DatasetLocation location = data_location(options);
+  const DatasetLocation location =
+      suit_template(options.template_name, data_location(options), job);
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
   choose_task(draft, options.template_name, options.task);
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {

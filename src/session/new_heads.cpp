@@ -93,6 +93,13 @@ int64_t count_outputs(const TaskSpec& task, const DatasetInfo& info, Dataset& tr
   train.limit_labels(limit);
   std::vector<double> counts = count_classes(train, limit);
   while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+  if (counts.size() > 10 && 2 * std::ranges::count(counts, 0) > std::ssize(counts)) {
+    log_warning(
+        "the labels of {} run up to {} with many gaps, and each number becomes a class; if they "
+        "are "
+        "measurements, give --task regress",
+        info.name, counts.size() - 1);
+  }
   return std::ssize(counts);
 }
 

@@ -5,7 +5,9 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/record.h"
+#include "convoy/base/samples.h"
 #include "convoy/convert/image_files.h"
+#include "convoy/convert/number_files.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/windows.h"
 #include "convoy/io/image/pictures.h"
@@ -142,6 +144,15 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   return result;
 }
 
+PredictInputs open_numbers_to_predict(const PredictOptions& options, const ModelInputs& inputs) {
+  NumberFiles files =
+      open_number_files({options.inputs.begin(), options.inputs.end()},
+                        {inputs.like, inputs.preprocessing, options.encoding, options.skip_bad});
+  return {inputs,
+          std::move(files.rows),
+          {.count = std::ssize(files.names), .recorded = std::move(files.names)}};
+}
+
 /// For a model of masks or fields. The `job` must outlive the result.
 PredictInputs open_cases_to_predict(const PredictOptions& options, const JobSpec& job,
                                     const ModelInputs& inputs, const Shape& window,
@@ -168,6 +179,9 @@ PredictInputs open_files_or_cases(const PredictOptions& options, TrainedModel& m
                                   Session& session) {
   const JobSpec& job = model.job();
   const ModelInputs inputs = inputs_for_files(model, options.size);
+  if (is_features_or_signal(inputs.like.image_shape)) {
+    return open_numbers_to_predict(options, without_targets(inputs, job.task));
+  }
   const Shape window = window_extents(job, inputs.shape(job));
   if (!window.empty()) return open_cases_to_predict(options, job, inputs, window, session);
   return open_files_to_predict(options.inputs, job, without_targets(inputs, job.task),

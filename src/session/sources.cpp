@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "convoy/base/error_context.h"
+#include "convoy/base/samples.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/features.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/data/patches.h"
 #include "convoy/data/text.h"
@@ -39,6 +41,18 @@ std::unique_ptr<Dataset> open_patches(const JobSpec& job, const SourceSpec& sour
                           job.train.seed, job.data.shuffle);
 }
 
+/// Where the training data needs a layout to be read as signals, other arrays get it too.
+std::vector<DatasetLocation> locations_in(const JobSpec& job, const SourceSpec& source,
+                                          const RowContent& content) {
+  std::vector<DatasetLocation> parts = locations_of(source, content);
+  const std::string layout = job.data.train.parts.empty() ? "" : job.data.train.parts[0].layout;
+  if (!contains(layout, "w") || contains(layout, "h")) return parts;
+  for (DatasetLocation& part : parts) {
+    if (find_signal_layout(part, false).size() == layout.size()) part.layout = layout;
+  }
+  return parts;
+}
+
 std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source, bool is_held_out,
                                    const Path& copies) {
   const RowContent& content = job.task.content;
@@ -47,10 +61,13 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   const int64_t streams = is_text && (is_held_out || job.task.carry_state) ? job.train.batch : 1;
   if (source.parts.empty()) {
     const int64_t rows = is_held_out ? round_up(source.samples, streams) : source.samples;
+    if (!is_text && is_features_or_signal(source.synthetic)) {
+      return synthetic_numbers(source.synthetic, rows, source.classes, content);
+    }
     return synthetic_dataset(source.synthetic, rows, source.classes, content);
   }
   for (const PartSpec& part : source.parts) refuse_unread_keys(part, job.task, content.kind);
-  const std::vector<DatasetLocation> parts = locations_of(source, content);
+  const std::vector<DatasetLocation> parts = locations_in(job, source, content);
   if (is_text) {
     return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
   }
@@ -104,6 +121,12 @@ void refuse_std_for_bytes(const DataSpec& data, const Dataset& train) {
 }  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
+  if (other.image_shape != train.image_shape && train.pixel_type == DType::f32 &&
+      is_features_or_signal(train.image_shape)) {
+    throw InputError("{} holds {}, but {} holds {}; convert them together, as splits", other.name,
+                     describe_samples(other.image_shape), train.name,
+                     describe_samples(train.image_shape));
+  }
   if (other.image_shape != train.image_shape || other.pixel_type != train.pixel_type) {
     throw InputError(
         "{} holds {} {}, but {} holds {} {}; convert both with the same --size and --channels",
@@ -217,7 +240,7 @@ std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& s
   RowContent content = job.task.content;
   if (content.kind != RowContent::Kind::captions) content = {.kind = RowContent::Kind::nothing};
   auto rows = job.data.patch ? open_patches(job, source, content, {})
-                             : open_datasets(locations_of(source, content));
+                             : open_datasets(locations_in(job, source, content));
   const Shape window = window_extents(job, {.image = rows->info().image_shape, .extra = {targets}});
   return in_windows(std::move(rows), window, job, source, content, {});
 }

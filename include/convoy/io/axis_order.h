@@ -10,14 +10,21 @@
 
 namespace convoy {
 
-/// "nhw", "nhwc", "nchw", "ndhwc" or "ncdhw", going by the shape alone; empty where it does not
-/// tell.
+/// "nc", "nhw", "nhwc", "nchw", "ndhwc" or "ncdhw", going by the shape alone; empty where it does
+/// not tell.
 std::string evident_layout(const Shape& stored);
+
+/// Whether it is N x L x C or N x C x L, with far too few channels for the side of an image.
+bool looks_like_signals(const Shape& stored);
+
+/// "nwc" or "ncw" for an array of three axes, whose channels are the shorter of the last two.
+std::string signal_layout_of(const Shape& stored);
 
 class AxisOrder {
  public:
-  /// `layout` has a letter for each axis: n, h and w, and d and c where there are such. "nhwc" and
-  /// "nchw" also stand for the same with a depth. Throws InputError with only the cause.
+  /// `layout` has a letter for each axis: n, h and w, and d and c where there are such. Signals
+  /// have no h, and features only n and c. "nhwc" and "nchw" also stand for the same with a depth.
+  /// Throws InputError with only the cause.
   AxisOrder(const Shape& stored, std::string layout);
 
   size_t sample_axis() const { return axes_[0]; }
@@ -25,7 +32,7 @@ class AxisOrder {
   /// The stored axis of n, d, h, w and c, or std::string::npos for one that is absent.
   const std::array<size_t, 5>& stored_axes() const { return axes_; }
 
-  /// H,W,C or D,H,W,C.
+  /// F, or L,C, or H,W,C, or D,H,W,C.
   const Shape& image_shape() const { return image_shape_; }
 
   /// Whether the values are in that order already.
@@ -33,8 +40,10 @@ class AxisOrder {
 
   /// Whether they are but for the channels' place.
   bool keeps_positions() const {
-    const bool is_flat = axes_[1] == std::string::npos;
-    return axes_[0] == 0 && (is_flat || axes_[1] < axes_[2]) && axes_[2] < axes_[3];
+    const auto comes_first = [&](size_t i) {
+      return axes_[i] == std::string::npos || axes_[i] < axes_[i + 1];
+    };
+    return axes_[0] == 0 && comes_first(1) && comes_first(2);
   }
 
   /// The order of masks or maps that go with these images, with or without a channel axis. It is

@@ -141,7 +141,9 @@ class Labeller {
       roles.push_back(roles.empty() ? fmt::format("{} are in column {}", what, names)
                                     : fmt::format("{} in {}", what, names));
     };
-    if (layout.file != no_column) add_role("the images", {layout.file});
+    if (layout.file != no_column) {
+      add_role(catalogue_.features.empty() ? "the images" : "the rows' names", {layout.file});
+    }
     const bool has_values = targets_ && targets_->kind == TargetKind::values;
     const bool is_one_hot = !targets_ && !layout.label;
     add_role(has_values   ? "the targets"
@@ -249,7 +251,12 @@ class Labeller {
   }
 
   void apply(const Entry& entry, Item& item) {
-    if (!entry.flaw.empty()) return refuse_or_skip(item, entry.flaw, entry.fix);
+    if (!entry.flaw.empty()) {
+      // The message starts with the item's name, which for a row of features is its place.
+      const bool is_row = item.name() == entry.place;
+      return refuse_or_skip(item, is_row ? replace_all(entry.flaw, entry.place, "it") : entry.flaw,
+                            entry.fix);
+    }
     if (entry.targets != no_name) item.targets = entry.targets;
     if (entry.label != no_name) item.label = entry.label;
     if (entry.split != no_name) item.split = entry.split;
@@ -292,6 +299,7 @@ void label_by_tables(std::span<const NamedTable> tables, const ItemFinder& find_
 }
 
 void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue) {
+  if (catalogue.kinds.contains("table")) return;  // It has labelled its own rows.
   std::vector<Table> tables;
   if (options.labels.empty()) tables = tables_among_images(options, catalogue);
   for (const std::string& name : options.labels) {

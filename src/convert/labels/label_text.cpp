@@ -158,6 +158,13 @@ bool is_quantity_heading(std::string_view heading) {
   return has_any(quantities) && !has_any(std::array{"class", "group", "bin", "category", "id"});
 }
 
+bool is_written_quantity(std::string_view cell) {
+  if (measured_value(cell, unit_of(cell))) return true;
+  const std::string_view number = cell.substr(0, cell.find_first_not_of("0123456789.,+-"));
+  return (contains(number, ".") && number_in(number)) ||
+         (!cell.empty() && cell.find_first_not_of("0123456789.,'") == std::string::npos);
+}
+
 std::optional<std::string> find_measurement(const std::vector<std::string>& labels) {
   size_t numbers = 0;
   std::optional<std::string> fraction;

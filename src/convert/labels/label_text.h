@@ -21,6 +21,10 @@ bool is_missing_value(std::string_view cell);
 /// "age" and "Weight (g)" are, and "age_group" is not.
 bool is_quantity_heading(std::string_view heading);
 
+/// Whether it is a number with a unit, a currency or separators for thousands, such as "12 kg" or
+/// "$1,200". A range such as "18-25" is not, and neither is "1st".
+bool is_written_quantity(std::string_view cell);
+
 /// Where the distinct `labels` of a table are measurements, one that is not a whole number.
 std::optional<std::string> find_measurement(const std::vector<std::string>& labels);
 

@@ -214,11 +214,13 @@ void take_asked_targets(const std::vector<std::string>& asked, TableLayout& tabl
   }
 }
 
-/// Whether it has the first column that the flags name as labels or targets.
+/// Whether it has cells in the first column that the flags name as labels or targets.
 bool has_asked_labels(const TableLayout& table, const TableColumns& asked) {
   const std::string& list = asked.targets.empty() ? asked.label : asked.targets[0];
   const std::string first = list.substr(0, std::min(list.find(','), list.find("..")));
-  return table.find_column(list) || table.find_column(trim(first));
+  std::optional<size_t> column = table.find_column(list);
+  if (!column) column = table.find_column(trim(first));
+  return column && is_among(*column, filled_columns(table.rows));
 }
 
 void find_labels(TableLayout& table) {

@@ -1,6 +1,8 @@
 // Any HDF5 file that training reads, and Fuel's images of varying size.
 #include "carrying.h"
 #include "convoy/base/error_context.h"
+#include "convoy/base/log.h"
+#include "convoy/base/samples.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/data/foreign/ragged.h"
@@ -17,7 +19,9 @@ namespace {
 class DatasetReader final : public Reader {
  public:
   DatasetReader(DatasetLocation location, DatasetInfo info)
-      : Reader(info.name), location_(std::move(location)), info_(std::move(info)) {}
+      : Reader(info.name), location_(std::move(location)), info_(std::move(info)) {
+    if (is_features_or_signal(info_.image_shape)) numbers_shape = info_.image_shape;
+  }
 
   /// The file is open only from the first row to the last, since it may hold much decoded data.
   std::string fetch(int64_t row) override {
@@ -160,6 +164,11 @@ std::vector<DatasetLocation> locate_splits(const Path& file, const ConvertOption
     location.labels = is_of_another && !has_fields ? "" : asked;
     location.split = split;
     splits.push_back(location);
+    const std::string layout =
+        changes_pixels(options.preprocessing) ? "" : find_signal_layout(location, true);
+    if (layout.empty()) continue;
+    splits.back().layout = layout;
+    log_signal_layout(fmt::format("{}:{}", file, split), layout);
   }
   return splits;
 }
@@ -198,6 +207,7 @@ void note_earlier_preprocessing(const Path& file, Catalogue& catalogue) {
     if (!difference.empty()) throw InputError("{}; convert their images together", difference);
   }
   catalogue.earlier_preprocessing = record;
+  catalogue.features = feature_columns_in(record);
 }
 
 }  // namespace

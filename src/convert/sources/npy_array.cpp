@@ -137,7 +137,7 @@ bool is_npy_name(std::string_view path) {
 }
 
 AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
-  if (array.rank() != 2) return npy_axes(array.header.shape, layout);
+  if (array.rank() != 2 || layout.size() == 2) return npy_axes(array.header.shape, layout);
   const int64_t width = array.header.shape[1];
   if (const int64_t side = square_side(width); side > 0) return {{array.rows(), side, side}, "nhw"};
   const int64_t side = square_side(width / 3);
@@ -150,16 +150,20 @@ AxisOrder axes_of_images(const NpyArray& array, const std::string& layout) {
 }
 
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout) {
+  const auto axes = [&] { return axes_of_images(array, layout); };
+  return open_npy_rows(array, array.rows(), while_reading(array.file.name(), axes));
+}
+
+std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, int64_t rows, const AxisOrder& axes) {
   const NpyHeader& header = array.header;
-  const auto format = [&] {
-    check_row_count(array.rows());
-    return RowFormat{.header_bytes = header.bytes,
-                     .rows = array.rows(),
-                     .type = header.type,
-                     .axes = axes_of_images(array, layout),
-                     .fortran_shape = header.is_fortran ? header.shape : Shape()};
-  };
-  return open_rows(array.file, while_reading(array.file.name(), format));
+  while_reading(array.file.name(), [&] { check_row_count(rows); });
+  Shape fortran_shape = header.is_fortran ? header.shape : Shape();
+  if (header.is_fortran && rows != array.rows()) fortran_shape.insert(fortran_shape.begin(), 1);
+  return open_rows(array.file, {.header_bytes = header.bytes,
+                                .rows = rows,
+                                .type = header.type,
+                                .axes = axes,
+                                .fortran_shape = fortran_shape});
 }
 
 std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width) {

@@ -34,8 +34,11 @@ bool is_npy_name(std::string_view path);
 /// The order of the axes of an array of images. `layout` is as in npy_axes().
 AxisOrder axes_of_images(const NpyArray& array, const std::string& layout);
 
-/// Flat rows become squares. `layout` is as in npy_axes().
+/// `layout` is as in npy_axes(). Flat rows become squares, unless it is nc or nw.
 std::unique_ptr<Reader> open_npy_images(const NpyArray& array, const std::string& layout);
+
+/// `rows` is 1 for an array that is a single sample.
+std::unique_ptr<Reader> open_npy_rows(const NpyArray& array, int64_t rows, const AxisOrder& axes);
 
 /// All rows of a vector or a matrix of numbers, whose `width` it sets. None for any other array.
 std::vector<double> read_npy_numbers(const NpyArray& array, int64_t& width);

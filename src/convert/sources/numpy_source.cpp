@@ -38,18 +38,52 @@ bool is_field(const NpyArray& array, const ConvertOptions& options) {
          (is_field_name(array.name) || !flag_naming(array.file.entry().path, options).empty());
 }
 
-/// Flat rows count only with --layout, and masks only where there is nothing else.
+/// Whether its rows are about as likely to be flat images as features.
+bool may_hold_pixels(const NpyArray& array) {
+  constexpr int64_t digit_pixels = 28L * 28;
+  return array.holds_flat_images() &&
+         (array.header.type.kind != 'f' || array.header.shape[1] >= digit_pixels);
+}
+
+/// The matrices that could be the inputs: flat images, features or signals, as `layout` says.
+NpyArrays input_matrices(const NpyArrays& arrays, const std::string& layout) {
+  NpyArrays matrices = filtered(arrays, [&](const NpyArray& array) {
+    if (layout.size() > 2) return array.holds_flat_images();
+    return array.rank() == 2 && array.header.type.is_number();
+  });
+  narrow_down(matrices, [](const NpyArray& array) { return !is_label_name(array.name); });
+  narrow_down(matrices, [](const NpyArray& array) { return is_inputs_name(array.name); });
+  const auto doubtful = std::ranges::find_if(matrices, may_hold_pixels);
+  if (!layout.empty() || doubtful == matrices.end() || is_signals_name(doubtful->name))
+    return matrices;
+  throw InputError(
+      "the rows of {} have {} values. If each row is a flat square image, give --layout nhw. For "
+      "features give --layout nc, and for signals --layout nw",
+      doubtful->file.name(), doubtful->header.shape[1]);
+}
+
+/// What --layout says, or else the layout of features or signals where the array evidently has it.
+std::string layout_of_inputs(const NpyArray& array, const ConvertOptions& options) {
+  if (!options.layout.empty()) return options.layout;
+  if (array.rank() == 2) return is_signals_name(array.name) ? "nw" : "nc";
+  const Shape& shape = array.header.shape;
+  const bool is_bytes = array.header.type.kind == 'u' && array.header.type.bytes == 1;
+  if (is_bytes || changes_pixels(options.preprocessing) || !looks_like_signals(shape)) return "";
+  log_signal_layout(array.file.name(), signal_layout_of(shape));
+  return signal_layout_of(shape);
+}
+
+/// Matrices count only where there are no images, and masks only where there is nothing else.
 NpyArrays choose_images(const NpyArrays& all, const ConvertOptions& options, const Path& source) {
   const std::string& asked = options.inputs;
   const NpyArrays named = asked.empty() ? all : arrays_named(all, asked);
-  const NpyArrays flat =
-      filtered(named, [](const NpyArray& array) { return array.holds_flat_images(); });
   NpyArrays images = filtered(named, [](const NpyArray& array) { return array.rank() >= 3; });
-  if (images.empty() && !options.layout.empty()) images = flat;
+  if (images.empty()) images = input_matrices(named, options.layout);
   if (images.empty()) {
-    throw InputError("{} has no array of images{}, only {}; images are N,H,W, N,H,W,C or N,C,H,W{}",
-                     source, asked.empty() ? "" : fmt::format(" named {}", asked), list_arrays(all),
-                     flat.empty() ? "" : ". If each row is a flat square image, give --layout nhw");
+    throw InputError(
+        "{} has no array of images{}, only {}; images are N,H,W, N,H,W,C or N,C,H,W, and features "
+        "N,F",
+        source, asked.empty() ? "" : fmt::format(" named {}", asked), list_arrays(all));
   }
   narrow_down(images, [&](const NpyArray& array) {
     return flag_naming(array.file.entry().path, options).empty();
@@ -117,6 +151,8 @@ NpyArrays choose_labels(const NpyArray& images, const NpyArrays& candidates) {
     throw InputError("{} has {}, but {} has {}; give a label for each", asked[0].file.name(),
                      count_of(asked[0].rows(), "row"), images.file.name(), images.rows());
   }
+  if (images.rank() == 2)
+    narrow_down(found, [](const NpyArray& array) { return is_label_name(array.name); });
   narrow_down(found,
               [](const NpyArray& array) { return without_split_word(array.name) == "labels"; });
   narrow_down(found,
@@ -261,7 +297,8 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
                                });
   const bool has_targets = have_targets(all_images, candidates, options, catalogue);
   for (const NpyArray& images : all_images) {
-    catalogue.add_rows(open_npy_images(images, options.layout), images.rows(), images.split(), {});
+    const std::string layout = layout_of_inputs(images, options);
+    catalogue.add_rows(open_npy_images(images, layout), images.rows(), images.split(), {});
     const NpyArrays chosen = choose_labels(images, candidates);
     for (const NpyArray& labels : chosen) {
       note_labels(labels, images, catalogue);
@@ -273,7 +310,7 @@ bool add_numpy_arrays(FileSet& files, const NamedSplit& source, const ConvertOpt
       remove_array(unused, labels);
       catalogue.used_labels.insert(labels.asked_as);
     }
-    const AxisOrder axes = axes_of_images(images, options.layout);
+    const AxisOrder axes = axes_of_images(images, layout);
     const UnlabelledRows rows{images.file.name(),     images.rows(), images.split(),
                               all_images.size() == 1, source,        axes};
     if (chosen.empty() && has_label_files) label_from_file(rows, options, catalogue);

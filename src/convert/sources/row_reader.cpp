@@ -1,5 +1,8 @@
 #include "row_reader.h"
+#include "convoy/base/samples.h"
 
+#include <cmath>
+#include <limits>
 #include <utility>
 
 namespace convoy {
@@ -14,14 +17,34 @@ RowStream stream_of_rows(const ArrayFile& file, const RowFormat& format) {
   return {file, format.header_bytes, {format.rows, row_bytes}, 1, false};
 }
 
+/// Features or a signal as float32, channels last. Integers keep their numbers, and only a feature
+/// may be missing.
+Image numbers_of_row(std::string_view stored, const ValueType& type, const AxisOrder& axes) {
+  std::vector<double> values(element_count(axes.image_shape()));
+  read_values(stored, type, values);
+  const std::vector<float> numbers = transformed(values, [&](double value) {
+    if (std::isnan(value) && is_features(axes.image_shape())) return NAN;
+    if (std::abs(value) <= std::numeric_limits<float>::max()) return static_cast<float>(value);
+    throw InputError("it has a value that is NaN or infinite as float32");
+  });
+  Image row(format_of_shape(axes.image_shape(), DType::f32));
+  row.is_measurement = true;
+  axes.reorder(reinterpret_cast<const std::byte*>(numbers.data()), 1, sizeof(float),
+               reinterpret_cast<std::byte*>(row.bytes.data()));
+  return row;
+}
+
 class RowReader final : public Reader {
  public:
   RowReader(const ArrayFile& file, const RowFormat& format)
-      : Reader(file.name()), format_(format), rows_(stream_of_rows(file, format)) {}
+      : Reader(file.name()), format_(format), rows_(stream_of_rows(file, format)) {
+    if (is_features_or_signal(format.axes.image_shape())) numbers_shape = format.axes.image_shape();
+  }
 
   std::string fetch(int64_t row) override { return rows_.read_or_stop(row); }
 
   Image decode(int64_t /*row*/, std::string_view fetched, int64_t /*size*/) const override {
+    if (!numbers_shape.empty()) return numbers_of_row(fetched, format_.type, format_.axes);
     return image_of_row(fetched.substr(format_.label_bytes), format_.type, format_.axes);
   }
 

@@ -3,6 +3,7 @@
 #include "carrying.h"
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
+#include "convoy/base/samples.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/text/utf8.h"
@@ -17,7 +18,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-enum class SourceKind { folder, archive, hdf5, image, text };
+enum class SourceKind { folder, archive, hdf5, image, table, text };
 
 /// MATLAB puts a header of its own first.
 bool starts_hdf5(std::string_view start) {
@@ -25,7 +26,12 @@ bool starts_hdf5(std::string_view start) {
          (start.size() > 512 && start.substr(512).starts_with("\x89HDF"));
 }
 
-SourceKind kind_of_source(const Path& source, const std::string& encoding) {
+/// A flag for a column makes a table of any text, such as UCI's .data files.
+bool names_columns(const TableColumns& columns) {
+  return !columns.label.empty() || !columns.targets.empty() || !columns.features.empty();
+}
+
+SourceKind kind_of_source(const Path& source, const ConvertOptions& options) {
   std::error_code unreachable;
   if (std::filesystem::is_directory(source, unreachable)) return SourceKind::folder;
   const std::string start = while_reading(source, [&] {
@@ -34,20 +40,17 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
     return inflated(open_stream(source))->read_up_to(1024);
   });
   if (start.empty()) throw InputError("cannot read {}: it is empty", source);
-  if (starts_archive(start)) return SourceKind::archive;
+  if (is_table_name(source.native())) return SourceKind::table;
+  if (starts_archive(start)) {
+    const bool is_workbook = is_among(lowercase(source.extension().string()), {".xlsx", ".ods"});
+    return is_workbook ? SourceKind::table : SourceKind::archive;
+  }
   if (starts_hdf5(start)) return SourceKind::hdf5;
   if (const std::string fix = h5::fix_for_older_format(start); !fix.empty()) {
     throw InputError("cannot read {}: {}", source, fix);
   }
   if (has_image_signature(start)) return SourceKind::image;
   const std::string ending = lowercase(source.extension().string());
-  if (is_table_name(source.native())) {
-    refuse_table_of_pixels(source, [&] { return open_stream(source); });
-    throw InputError(
-        "{} is a table, but SOURCE must hold the images themselves. If it labels them, run: convoy "
-        "convert FOLDER --labels {}",
-        source, source);
-  }
   if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
     throw InputError(
         "{} is JSON, but SOURCE must hold the images themselves. If it has their captions, run: "
@@ -60,8 +63,10 @@ SourceKind kind_of_source(const Path& source, const std::string& encoding) {
                            image_extension_length(source.native()) > 0;
   // UTF-16 is full of NULs. A .txt without its byte-order mark is refused later, with --encoding.
   const bool may_be_text = !contains(start, "\0"sv) || has_byte_order_mark(start) ||
-                           !encoding.empty() || ending == ".txt";
-  if (!is_misnamed && may_be_text) return SourceKind::text;
+                           !options.encoding.empty() || ending == ".txt";
+  if (!is_misnamed && may_be_text) {
+    return names_columns(options.columns) ? SourceKind::table : SourceKind::text;
+  }
   throw InputError(
       "{} is not a folder, an archive, an image, a NumPy or HDF5 file, or UTF-8 text; for IDX "
       "files or CIFAR's batches, give their folder",
@@ -90,7 +95,7 @@ void add_files(std::unique_ptr<FileSet> opened, const NamedSplit& source,
 void add_source(const NamedSplit& source, const ConvertOptions& options, Catalogue& catalogue,
                 ImageListings& listings) {
   const Path& path = source.source;
-  switch (kind_of_source(path, options.encoding)) {
+  switch (kind_of_source(path, options)) {
     case SourceKind::folder:
       return add_files(open_folder(path), source, options, catalogue, listings);
     case SourceKind::archive:
@@ -99,6 +104,10 @@ void add_source(const NamedSplit& source, const ConvertOptions& options, Catalog
       return add_files(open_files({path}), source, options, catalogue, listings);
     case SourceKind::hdf5:
       return add_hdf5_file(source, options, catalogue);
+    case SourceKind::table:
+      throw InputError(
+          "{} is a table, but the other sources are not; if it labels them, give it with --labels",
+          path);
     case SourceKind::text:
       throw InputError("{} is text, but the other sources are not; convert it on its own", path);
   }
@@ -113,6 +122,41 @@ void rename_split(std::span<Item> items, const NamedSplit& source, Names& splits
     }
     item.split = splits.add(source.name);
   }
+}
+
+/// Whether all sources are tables of features. Throws if not, and a flag for such tables is given.
+bool are_feature_tables(const ConvertOptions& options) {
+  const std::vector<NamedSplit> sources = sources_of(options);
+  const auto is_table = [&](const NamedSplit& each) {
+    return kind_of_source(each.source, options) == SourceKind::table;
+  };
+  if (std::ranges::all_of(sources, is_table)) return true;
+  const TableColumns& columns = options.columns;
+  if (!columns.id.empty() || !columns.features.empty() || !columns.dropped.empty()) {
+    throw InputError(
+        "--id-column, --feature-columns and --drop-column are for a SOURCE that is a table of "
+        "features; leave them out");
+  }
+  return false;
+}
+
+/// Features and signals must have one shape, and take none of the steps for pixels.
+void check_numbers(const ConvertOptions& options, const Catalogue& catalogue) {
+  const Shape shape = catalogue.numbers_shape();
+  const auto describe = [](const Shape& each) {
+    return each.empty() ? "images" : describe_samples(each);
+  };
+  for (const auto& reader : catalogue.readers) {
+    if (reader->numbers_shape == shape) continue;
+    throw InputError("{} is among {}, but {} is among {}; make them alike",
+                     catalogue.readers[0]->name_of(0), describe(shape), reader->name_of(0),
+                     describe(reader->numbers_shape));
+  }
+  if (shape.empty() || !changes_pixels(options.preprocessing)) return;
+  throw InputError(
+      "--size, --channels, --spacing, --window and --z-score are for images, but the source holds "
+      "{}; leave them out, since a job's mean and std normalise these",
+      describe(shape));
 }
 
 /// In a split with class folders, an image beside them has no label.
@@ -154,6 +198,7 @@ void close_source(size_t first, const NamedSplit& source, Catalogue& catalogue) 
 }
 
 void add_sources(const ConvertOptions& options, Catalogue& catalogue) {
+  if (are_feature_tables(options)) return add_feature_tables(options, catalogue);
   ImageListings listings;
   for (const NamedSplit& source : sources_of(options)) {
     const size_t first = catalogue.items.size();
@@ -189,7 +234,7 @@ void label_items(const ConvertOptions& options, Catalogue& catalogue) {
 }  // namespace
 
 std::unique_ptr<FileSet> open_mask_source(const Path& source) {
-  const SourceKind kind = kind_of_source(source, "");
+  const SourceKind kind = kind_of_source(source, ConvertOptions());
   if (kind == SourceKind::folder) return open_folder(source);
   if (kind == SourceKind::archive) return open_archive(source);
   if (kind == SourceKind::image) return open_files({source});
@@ -202,8 +247,18 @@ std::vector<NamedSplit> sources_of(const ConvertOptions& options) {
   return sources;
 }
 
-bool is_text_source(const Path& source, const std::string& encoding) {
-  return kind_of_source(source, encoding) == SourceKind::text;
+bool changes_pixels(const Preprocessing& steps) {
+  return !steps.size.empty() || steps.channels > 0 || !steps.spacing.empty() ||
+         !steps.window.empty() || steps.z_score;
+}
+
+void log_signal_layout(const std::string& array, const std::string& layout) {
+  log_info("taking {} for signals, as with --layout {}; for images, give --layout nhw", array,
+           layout);
+}
+
+bool is_text_source(const Path& source, const ConvertOptions& options) {
+  return kind_of_source(source, options) == SourceKind::text;
 }
 
 bool is_hdf5_file(const Path& file) {
@@ -217,6 +272,7 @@ bool is_hdf5_file(const Path& file) {
 Catalogue make_catalogue(const ConvertOptions& options) {
   Catalogue catalogue;
   add_sources(options, catalogue);
+  check_numbers(options, catalogue);
   require_used_label_files(options, catalogue);
   require_dropped_arrays(options, catalogue);
   (catalogue.pairs ? finish_pairs : label_items)(options, catalogue);

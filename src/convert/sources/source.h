@@ -14,8 +14,14 @@ std::vector<NamedSplit> sources_of(const ConvertOptions& options);
 /// Throws unless the output may be written.
 void check_output(const ConvertOptions& options);
 
+/// Whether any step is asked for that only images can take.
+bool changes_pixels(const Preprocessing& steps);
+
+/// Says that an array of three axes is taken for signals, though it could hold narrow images.
+void log_signal_layout(const std::string& array, const std::string& layout);
+
 /// Whether it is a file of plain text, gzipped or not.
-bool is_text_source(const Path& source, const std::string& encoding);
+bool is_text_source(const Path& source, const ConvertOptions& options);
 
 /// By its first bytes.
 bool is_hdf5_file(const Path& file);
@@ -52,6 +58,9 @@ Reader& add_file_reader(FileSet& files, Catalogue& catalogue);
 
 /// The files of the folder, archive or image that --masks names.
 std::unique_ptr<FileSet> open_mask_source(const Path& source);
+
+/// Adds all sources, which must be tables of features or signals, with their labels.
+void add_feature_tables(const ConvertOptions& options, Catalogue& catalogue);
 
 /// Throws, with the way to convert them, if the table that open() gives seems to hold pixels.
 void refuse_table_of_pixels(const std::string& name,

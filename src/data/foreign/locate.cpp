@@ -71,6 +71,18 @@ bool could_be_images(const Candidate& array) {
   return array.shape.size() >= 3 && array.shape.size() <= 5 && long_axes(array) >= 2;
 }
 
+/// The arrays that could be images. In a file without any, a matrix counts if its name says so.
+Candidates input_candidates(const Candidates& arrays) {
+  const Candidates images = filtered(arrays, could_be_images);
+  const auto is_input = [](const Candidate& array) {
+    return !is_targets_name(array.name()) && !is_mask_name(array.name());
+  };
+  const Candidates matrices = filtered(arrays, [](const Candidate& array) {
+    return array.shape.size() == 2 && is_inputs_name(array.name());
+  });
+  return std::ranges::any_of(images, is_input) || matrices.empty() ? images : matrices;
+}
+
 std::string listing(const Candidates& arrays) {
   const auto describe = [](const Candidate& array) {
     return fmt::format("{} ({})", array.path, format_shape(array.shape));
@@ -94,8 +106,8 @@ bool has_caffe_names(const h5::File& file) {
 /// `labels` is the array that was named for the labels or the targets, if any.
 std::string find_images(const h5::File& file, const std::string& split, const std::string& labels) {
   if (has_caffe_names(file) && split == "train") return "/data";
-  Candidates found = filtered(numeric_arrays(file), [&](const Candidate& array) {
-    return could_be_images(array) && split_named_in(array.path) == split;
+  Candidates found = filtered(input_candidates(numeric_arrays(file)), [&](const Candidate& array) {
+    return split_named_in(array.path) == split;
   });
   narrow_down(found, [&](const Candidate& array) { return !is_array_named(array.path, labels); });
   narrow_down(found, [](const Candidate& array) { return !is_mask_name(array.name()); });
@@ -152,6 +164,7 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
     std::erase_if(found, [&](const Candidate& array) {
       return long_axes(array) != axes || could_be_images(array) ||
              std::ranges::none_of(array.shape, counts_images) || array.path == "/classes" ||
+             array.path == images.place().path ||
              group_hint_in(array.name()) == GroupHint::groups ||
              split_named_in(array.path) != split_named_in(images_path);
     });
@@ -161,6 +174,10 @@ std::string find_labels(const h5::File& file, const std::string& images_path) {
     narrow_down(found, [](const Candidate& array) {
       return group_hint_in(array.name()) == GroupHint::none;
     });
+    if (images.shape().size() == 2) {
+      // A table may have many other columns beside it, such as ids and weights.
+      std::erase_if(found, [](const Candidate& array) { return !is_label_name(array.name()); });
+    }
     if (found.size() == 1 && !is_label_name(found[0].path)) {
       refuse_text_labels(file, images_path, images.shape().front());
     }
@@ -246,12 +263,11 @@ std::vector<std::string> split_names(const h5::File& file) {
   if (std::vector<std::string> names = own_splits(file); !names.empty()) return names;
   const Candidates arrays = numeric_arrays(file);
   std::set<std::string> names;
-  for (const Candidate& array : arrays) {
-    if (could_be_images(array)) names.insert(split_named_in(array.path));
-  }
+  for (const Candidate& array : input_candidates(arrays)) names.insert(split_named_in(array.path));
   if (!names.empty()) return {names.begin(), names.end()};
   throw InputError(
-      "{} has no array of images, which has 3 to 5 axes, such as /train/images; it holds {}",
+      "{} has no array of images, which has 3 to 5 axes, such as /train/images, nor a matrix with "
+      "a name such as X or features; it holds {}",
       file.place().file, listing(arrays));
 }
 

@@ -103,6 +103,16 @@ bool is_mask_name(const std::string& name) {
   return bare == "masks" || bare == "mask";
 }
 
+bool is_signals_name(const std::string& name) {
+  return is_among(lowercase(without_split_word(name)),
+                  {"signal", "signals", "spectra", "waveforms", "series"});
+}
+
+bool is_inputs_name(const std::string& name) {
+  return is_signals_name(name) || is_among(lowercase(without_split_word(name)),
+                                           {"x", "features", "data", "input", "inputs"});
+}
+
 bool is_targets_name(const std::string& name) {
   return lowercase(without_split_word(name)) == "targets";
 }

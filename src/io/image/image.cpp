@@ -39,7 +39,8 @@ float white_of(DType type) {
 
 ImageFormat format_of_shape(const Shape& shape, DType type) {
   const size_t last = shape.size() - 1;
-  return {shape[last - 2], shape[last - 1], shape[last], type, shape.size() == 4 ? shape[0] : 0};
+  return {last > 1 ? shape[last - 2] : 1, last > 0 ? shape[last - 1] : 1, shape[last], type,
+          shape.size() == 4 ? shape[0] : 0};
 }
 
 void check_pixel_count(const ImageFormat& format) {

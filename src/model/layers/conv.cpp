@@ -98,7 +98,9 @@ ValueId conv(Layer& layer) {
 ValueId conv_transpose(Layer& layer) {
   if (Shape x = layer.input_shape(); x.size() == 2) {  // An image of one pixel.
     const size_t listed = layer.keys.raw("kernel").items().size();
-    x.insert(x.begin() + 1, listed == 2 || listed == 3 ? listed : layer.setting.image_axes, 1);
+    x.insert(x.begin() + 1,
+             listed == 2 || listed == 3 ? listed : std::max<size_t>(layer.setting.image_axes, 1),
+             1);
     layer.inputs[0] = layer.apply(ops::reshape(x));
   }
   const ConvKeys conv(layer);

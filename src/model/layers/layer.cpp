@@ -41,11 +41,12 @@ ValueId reshape(Layer& layer) {
   Shape shape = layer.keys.integers("shape", {-1, positive_count.highest});
   const auto open = std::ranges::find(shape, -1);
   if (open != shape.end()) *open = 1;
-  const bool is_shape = shape.size() == 1 || shape.size() == 3 || shape.size() == 4;
+  const bool is_shape = !shape.empty() && shape.size() <= 4;
   if (!is_shape || std::ranges::min(shape) < 1) {
-    layer.keys.fail_at("shape",
-                       "write 'shape' channels last, as [height, width, channels] or [depth, "
-                       "height, width, channels], with at most one -1");
+    layer.keys.fail_at(
+        "shape",
+        "write 'shape' channels last, as [length, channels], [height, width, channels] or [depth, "
+        "height, width, channels], with at most one -1");
   }
   if (open != shape.end()) *open = std::max<int64_t>(size / element_count(shape), 1);
   if (element_count(shape) != size) {
@@ -65,7 +66,10 @@ std::string Layer::format_input() const {
 
 size_t Layer::spatial_axes() const {
   const Shape x = input_shape();
-  if (x.size() == 3) keys.fail("needs images or volumes, but its input is a sequence");
+  // Along a text, a window would show a language model the tokens that follow.
+  if (x.size() == 3 && setting.is_causal) {
+    keys.fail("needs images or volumes, but its input is a sequence");
+  }
   if (x.size() == 2) {
     keys.fail(
         "needs images or volumes, but its input is a flat vector of {}; move it before the layer "

@@ -56,7 +56,8 @@ template <ops::Cell cell>
 ValueId recurrent(Layer& layer) {
   if (layer.input_shape().size() != 3) {
     layer.keys.fail(
-        "needs a sequence, but its input is {}; it belongs after a language model's embedding",
+        "needs a sequence, but its input is {}; it belongs after a language model's embedding, or "
+        "on signals",
         layer.format_input());
   }
   const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);

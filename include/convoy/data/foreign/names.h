@@ -42,6 +42,12 @@ GroupHint group_hint_in(const std::string& name);
 /// Whether it is a name such as "masks", "mask" or "Masks_train".
 bool is_mask_name(const std::string& name);
 
+/// Whether it is a name such as "signals" or "train_spectra".
+bool is_signals_name(const std::string& name);
+
+/// Whether it is such a name, or one like "X_train" or "features".
+bool is_inputs_name(const std::string& name);
+
 /// Whether it is a name such as "targets" or "train_targets".
 bool is_targets_name(const std::string& name);
 

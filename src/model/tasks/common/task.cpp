@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "averaging.h"
+#include "feature_inputs.h"
 #include "optimizer.h"
 #include "task_list.h"
 
@@ -67,6 +68,7 @@ TaskSpec read_task(TaskKeys keys, const Path& folder) {
 TaskBuilder::TaskBuilder(Graph& own_graph, JobSpec& own_job, const DataShape& shape,
                          const FeatureNetwork* classifier)
     : graph(own_graph), job(own_job), data(shape), features(classifier) {
+  refuse_what_needs_images(job, data);
   for (NetworkSpec& spec : job.networks) networks_.push_back(open_network(spec));
 }
 
