@@ -290,3 +290,17 @@ def test_fields_are_stitched_and_scored_whole(convoy, tmp_path):
     assert {key: result[key] for key in scores} == scores
     r2 = 1 - np.nanmean(errors**2, (0, 1, 2)) / np.nanvar(targets[6:].astype(float), (0, 1, 2))
     assert [target["r2"] for target in result["targets"]] == pytest.approx(r2)
+
+
+def test_a_field_along_signals_needs_no_channel_axis(convoy, tmp_path):
+    signals = noise(6, 40, 2).astype(np.float32) / 255
+    arrays = {"images": signals, "targets": signals[..., 1]}
+    write_arrays(tmp_path / "data.h5", train=arrays, val={k: v[:2] / 2 for k, v in arrays.items()})
+    with h5py.File(tmp_path / "data.h5", "a") as file:
+        for split in file.values():
+            split["images"].attrs["layout"] = "nwc"
+    scores = train(convoy, "augment.crop = 16", 'type = "regress"', 1)["eval"]
+    convoy("predict", "run", "data.h5:val", "-o", "fields.h5")
+    with h5py.File(tmp_path / "fields.h5") as file:
+        errors = file["values"][:] - signals[:2, :, 1:] / 2
+    assert scores["mae"] == pytest.approx(np.abs(errors).mean(), rel=1e-5)

@@ -87,6 +87,11 @@ AxisOrder axes_of_maps(const h5::Array& extras, const AxisOrder& images) {
   if (maps && std::equal(positions.begin(), positions.end(), maps->image_shape().begin())) {
     return *maps;
   }
+  const Shape& stored = extras.shape();
+  // A field along a signal may be stored without its one channel.
+  if (positions.size() == 1 && stored.size() == 2 && stored[1] == positions[0]) {
+    return {stored, "nw"};
+  }
   extras.place().fail(
       "its shape is {}, but patches need a mask or targets at each of an image's {} positions; "
       "store them so, or remove data.patch",
