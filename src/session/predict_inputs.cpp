@@ -179,10 +179,14 @@ PredictInputs open_files_or_cases(const PredictOptions& options, TrainedModel& m
                                   Session& session) {
   const JobSpec& job = model.job();
   const ModelInputs inputs = inputs_for_files(model, options.size);
-  if (is_features_or_signal(inputs.like.image_shape)) {
-    return open_numbers_to_predict(options, without_targets(inputs, job.task));
-  }
   const Shape window = window_extents(job, inputs.shape(job));
+  if (is_features_or_signal(inputs.like.image_shape)) {
+    if (window.empty()) return open_numbers_to_predict(options, without_targets(inputs, job.task));
+    throw InputError(
+        "this model covers each signal with windows of {}, which it cuts only from a dataset; "
+        "convert {} to HDF5, and predict that",
+        format_shape(window), options.inputs[0]);
+  }
   if (!window.empty()) return open_cases_to_predict(options, job, inputs, window, session);
   return open_files_to_predict(options.inputs, job, without_targets(inputs, job.task),
                                options.skip_bad, session.threads);

@@ -205,10 +205,10 @@ TEST_CASE_METHOD(Files, "a file that is no usable dataset is refused with the ca
   const Stored images{"train/images", {3, 2, 2}};
   CHECK_THROWS_WITH(open({images, {"val/images", {1, 2, 2}}}, {.split = "test"}),
                     mentions("no split 'test'") && mentions("train, val"));
-  CHECK_THROWS_WITH(open({{"x", {3, 2}}}), mentions("it holds /x (3x2)"));
+  CHECK_THROWS_WITH(open({{"m", {3, 2}}}), mentions("it holds /m (3x2)"));
   CHECK_THROWS_WITH(open({images}, {.inputs = "/no/such"}), mentions("no such array"));
   CHECK_THROWS_WITH(open({{"train/images", {0, 2, 2}}}), mentions("empty"));
-  CHECK_THROWS_WITH(open({{"train/images", {3, 4}}}), mentions("its shape is 3x4"));
+  CHECK_THROWS_WITH(open({{"train/images", {3}}}), mentions("its shape is 3,"));
   CHECK_THROWS_WITH(open({images, {"train/labels", {2}}}), mentions("2 labels for 3 images"));
   CHECK_THROWS_WITH(open({images, {"train/labels", {3, 2, 2}}}), mentions("one class number"));
 
