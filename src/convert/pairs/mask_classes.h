@@ -1,4 +1,5 @@
-// Finds the classes of a dataset from what all of its masks hold, by the rules in docs/datasets.md.
+// Finds the classes of a dataset from what all of its masks hold, by the rules in
+// docs/format-reference.md.
 #pragma once
 
 #include <map>
