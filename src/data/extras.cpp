@@ -37,7 +37,8 @@ h5::Array find_extra_array(const h5::File& file, const Arrays& arrays,
   throw InputError(
       "{} has no array {}, which this task needs; {}, or name another array as `labels`",
       file.place().file, path,
-      kind == Content::captions ? "convert it with --captions" : "add it with h5py");
+      fmt::format("convert it with {}",
+                  kind == Content::targets ? "--target-column" : fmt::format("--{}", name)));
 }
 
 /// Nothing for captions and for vectors of targets, which have no positions.
