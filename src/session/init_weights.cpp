@@ -67,6 +67,18 @@ void compare_normalising(const Tree& recorded, const JobSpec& job,
     found.push_back(fmt::format("data.{} was {} and is now {}; set it as it was", key,
                                 inline_toml(before), inline_toml(job.resolved.at("data").at(key))));
   }
+  for (const char* key : {"z_score", "window"}) {
+    const auto only_key = [&](const Tree& file) {
+      Tree table = Tree::table();
+      const Tree& value = file.at("data").get(key);
+      if (!is_among(to_json(value), {"null", "false"})) table.set(key, value);
+      return Tree::table({{"data", table}});
+    };
+    for (const std::string& change :
+         differences_in_result(only_key(recorded), only_key(job.resolved))) {
+      found.push_back(fmt::format("{}; set it as it was", change));
+    }
+  }
 }
 
 /// Only what changes the pixels' values counts. Fine-tuning at another resolution is common.

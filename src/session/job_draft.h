@@ -39,7 +39,7 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
                 const std::vector<std::string>& classes);
 
 /// Replaces the template's network, patches, normalisation and recipe with those that suit its
-/// cases and its device. With starting `weights`, the network and its inputs are theirs.
+/// cases and its device. With starting `weights`, the network and the patch are theirs.
 void design_unet(JobDraft& draft, const WeightFile* weights);
 
 }  // namespace convoy

@@ -196,6 +196,8 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
                     .rows = info.rows,
                     .image = info.image_shape,
                     .pixels = info.pixel_type,
+                    .stored_pixels = train->cases() != nullptr ? train->cases()->format().pixel_type
+                                                               : info.pixel_type,
                     .is_pretrained = weights.has_value()};
   if (!is_unet) {
     data.outputs = count_outputs(plain.task, info, *train);

@@ -24,6 +24,11 @@ Head head_for(const SplitDescription& split) {
   return is_among("masks", split.extras) ? Head::mask : Head::none;
 }
 
+/// Drops the classes after the last one that occurs, but keeps two.
+void drop_unused_classes(std::vector<double>& counts) {
+  while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+}
+
 void choose_unet_head(JobDraft& draft, Head asked) {
   if (asked == Head::one_class || asked == Head::any_classes) {
     throw InputError("a U-Net predicts something at each position; give --task segment or regress");
@@ -59,10 +64,7 @@ void choose_task(JobDraft& draft, const std::string& template_name, const std::s
 
 int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t named,
                            const std::string& dataset) {
-  const auto drop_unused = [&] {
-    while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
-  };
-  drop_unused();
+  drop_unused_classes(counts);
   constexpr int64_t void_label = 255;
   if (counts.size() == void_label + 1 && counts[void_label - 1] == 0) {
     if (std::all_of(counts.begin() + 1, counts.end() - 1,
@@ -73,7 +75,7 @@ int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t 
     log_info("255 in the masks is taken for no class");
     draft.job.find("task")->set("ignore_index", void_label);
     counts.pop_back();
-    drop_unused();
+    drop_unused_classes(counts);
   }
   return std::max<int64_t>({std::ssize(counts), named, 2});
 }
@@ -92,12 +94,11 @@ int64_t count_outputs(const TaskSpec& task, const DatasetInfo& info, Dataset& tr
   constexpr int64_t limit = 1 << 20;
   train.limit_labels(limit);
   std::vector<double> counts = count_classes(train, limit);
-  while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
+  drop_unused_classes(counts);
   if (counts.size() > 10 && 2 * std::ranges::count(counts, 0) > std::ssize(counts)) {
     log_warning(
         "the labels of {} run up to {} with many gaps, and each number becomes a class; if they "
-        "are "
-        "measurements, give --task regress",
+        "are measurements, give --task regress",
         info.name, counts.size() - 1);
   }
   return std::ssize(counts);

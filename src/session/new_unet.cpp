@@ -45,9 +45,13 @@ struct UnetData {
   CaseSurvey survey;
   Tree statistics;  ///< The `mean` and `std` of all cases together.
   Tree record;      ///< What `convert` did.
-  Spacing spacing;  ///< Empty where the cases keep their own.
-  Shape size;       ///< Of the median case, at that spacing.
+  Spacing spacing;  ///< Empty unless all cases have one.
+  Shape size;       ///< Of the median case, once it is resampled.
 
+  /// Cases that `convert` has resampled or resized stay as they were asked for.
+  bool resamples() const {
+    return !spacing.empty() && !record.has("size") && !record.has("spacing");
+  }
   bool has_masks() const { return format.extra.name == field::mask; }
 };
 
@@ -80,22 +84,29 @@ UnetData survey_training_cases(const JobDraft& draft) {
                 .statistics = pooled_statistics(*cases),
                 .record = read_preprocessing(job.data.train.parts[0].file)};
   for (int64_t index = 0; index < cases->count(); ++index) data.cases.push_back(cases->at(index));
-  // Cases that `convert` has resampled or resized stay as they were asked for.
-  if (!data.record.has("size") && !data.record.has("spacing")) {
-    data.spacing =
-        transformed(common_spacing(data.cases), [](double each) { return to_digits(each, 4); });
-  }
-  data.size = median_size(data.cases, data.format.axes, data.spacing);
+  data.spacing = transformed(common_spacing(data.cases, data.format.axes),
+                             [](double each) { return to_digits(each, 4); });
+  data.size =
+      median_size(data.cases, data.format.axes, data.resamples() ? data.spacing : Spacing());
   return data;
 }
 
 void choose_spacing(JobDraft& draft, const UnetData& data) {
-  if (data.spacing.empty()) return;
+  const auto lacks_spacing = [](const Case& each) { return each.spacing.back() == 0; };
+  if (data.spacing.empty() && !std::ranges::all_of(data.cases, lacks_spacing)) {
+    throw InputError(
+        "{} has no voxel spacing, but other cases have, so they cannot be brought to one scale; "
+        "save it with its spacing, or leave it out",
+        std::ranges::min(data.cases, {}, [](const Case& each) {
+          return each.spacing.back();
+        }).name);
+  }
+  if (!data.resamples()) return;
   draft.choose("data", "spacing", Tree::list_of(data.spacing),
                coarse_axis(data.spacing)
-                   ? "The cases' median voxel, in mm. Along the coarse axis it may be finer, to "
-                     "keep the thinner slices. Every scan is resampled to it."
-                   : "The cases' median voxel, in mm. Every scan is resampled to it.");
+                   ? "The cases' median voxel size. Along the coarse axis it may be finer, to keep "
+                     "the thinner slices. Every scan is resampled to it."
+                   : "The cases' median voxel size. Every scan is resampled to it.");
 }
 
 /// The dataset may name the channel's modality. Otherwise air, at about -1000, tells.
@@ -166,7 +177,8 @@ void choose_augmentation(JobDraft& draft, const UnetData& data) {
                                gamma = { range = [0.7, 1.5], p = 0.3 })",
                             "the augmentation");
   std::string reason = "Mild changes of pose and contrast.";
-  if (const std::optional<size_t> coarse = coarse_axis(data.spacing)) {
+  if (const std::optional<size_t> coarse = coarse_axis(data.spacing);
+      coarse && data.format.axes == 3) {
     Tree plane = Tree::list();
     for (size_t axis = 0; axis < data.spacing.size(); ++axis) {
       const std::string letter(1, "dhw"[axis]);
@@ -295,18 +307,6 @@ void take_network_of(const Tree& earlier, JobDraft& draft, int64_t outputs) {
   fit_head(draft.job, outputs);
 }
 
-/// Cases are prepared as they were for the job `earlier`. If it had no patches, the new ones stay.
-void take_inputs_of(const Tree& earlier, JobDraft& draft) {
-  Tree& data = *draft.job.find("data");
-  for (const std::string key : {"spacing", "z_score", "window", "mean", "std", "patch"}) {
-    const Tree* value = earlier.at("data").find(key);
-    if (value == nullptr && key == "patch") continue;
-    draft.comments.erase("data." + key);
-    data.erase(key);
-    if (value != nullptr) data.set(key, *value);
-  }
-}
-
 }  // namespace
 
 void design_unet(JobDraft& draft, const WeightFile* weights) {
@@ -333,7 +333,10 @@ void design_unet(JobDraft& draft, const WeightFile* weights) {
   const std::string& recorded = weights->header().job;
   const Tree earlier = recorded.empty() ? shipped : parse_toml(recorded, weights->path());
   take_network_of(earlier, draft, outputs);
-  if (!recorded.empty()) take_inputs_of(earlier, draft);
+  if (const Tree& size = earlier.at("data").get("patch").get("size"); !size.is(Tree::Kind::null)) {
+    draft.job.find("data")->find("patch")->set("size", size);
+    draft.comments["data.patch"] = "The starting weights were trained on patches of this size.";
+  }
 }
 
 }  // namespace convoy

@@ -9,6 +9,32 @@ void use_own_statistics(Tree& keys, const TemplateData& data) {
   keys.merge(normalisation_of(data.statistics));
 }
 
+/// Whether the weights' own normalisation suits the new data, for which the job has `keys` so far.
+/// That of CT does not suit MRI, for example.
+bool shares_scale(const Tree& earlier, const CheckpointHeader& header, const Tree& keys,
+                  const TemplateData& data) {
+  const auto rules_of = [](const Tree& table) {
+    return std::pair(to_json(table.get("z_score")), table.has("window"));
+  };
+  if (rules_of(earlier) == rules_of(keys)) return true;
+  // Bytes have a fixed scale, so a z-score is not needed where the weights did without.
+  return rules_of(earlier) == rules_of(Tree()) && data.stored_pixels == DType::u8 &&
+         !header.inputs.empty() &&
+         ModelInputs::from_text(header.inputs, "the weights").like.pixel_type == DType::u8;
+}
+
+void take_normalisation(const Tree& earlier, JobDraft& draft) {
+  Tree& keys = *draft.job.find("data");
+  for (const std::string key : {"z_score", "window", "mean", "std"}) {
+    draft.comments.erase("data." + key);
+    if (earlier.has(key)) {
+      keys.set(key, earlier.at(key));
+    } else {
+      keys.erase(key);
+    }
+  }
+}
+
 /// Brings the images to the channels that the weights of `first_layer` take.
 void match_channels(const WeightFile& weights, const std::string& first_layer, Tree& keys,
                     const TemplateData& data) {
@@ -43,9 +69,10 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
   bool keeps_head = false;
   if (!header.job.empty()) {
     const Tree earlier = parse_toml(header.job, weights.path());
-    for (const char* key : {"mean", "std"}) keys.set(key, earlier.at("data").at(key));
-    keeps_head = head_of_job(earlier) == head_of_job(draft.job) && !header.inputs.empty() &&
-                 !classes.empty() &&
+    const bool is_alike = shares_scale(earlier.at("data"), header, keys, data);
+    if (is_alike) take_normalisation(earlier.at("data"), draft);
+    keeps_head = is_alike && head_of_job(earlier) == head_of_job(draft.job) &&
+                 !header.inputs.empty() && !classes.empty() &&
                  ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
   } else if (data.pixels != DType::u8 && !keys.has("patch")) {
     // Published weights expect inputs of about unit variance, which the template's figures give

@@ -82,13 +82,16 @@ Shape add_levels(Shape size, Spacing spacing, UnetLevels& unet) {
 
 }  // namespace
 
-Spacing common_spacing(std::span<const Case> cases) {
-  const auto has_spacing = [](const Case& each) { return std::ranges::min(each.spacing) > 0; };
-  if (!std::ranges::all_of(cases, has_spacing)) return {};
+Spacing common_spacing(std::span<const Case> cases, size_t axes) {
   const auto quantile = [&](size_t axis, double share) {
-    return quantile_of(cases, share, [axis](const Case& each) { return each.spacing[axis]; });
+    return quantile_of(cases, share,
+                       [&](const Case& each) { return each.spacing[3 - axes + axis]; });
   };
-  Spacing spacing{quantile(0, 0.5), quantile(1, 0.5), quantile(2, 0.5)};
+  Spacing spacing;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    if (quantile(axis, 0) == 0) return {};
+    spacing.push_back(quantile(axis, 0.5));
+  }
   const std::optional<size_t> coarse = coarse_axis(spacing);
   if (!coarse) return spacing;
   const Shape size = median_size(cases, spacing.size(), {});
@@ -103,7 +106,7 @@ Shape median_size(std::span<const Case> cases, size_t axes, const Spacing& spaci
   Shape size;
   for (size_t axis = 3 - axes; axis < 3; ++axis) {
     const double side = quantile_of(cases, 0.5, [&](const Case& each) {
-      const double scale = spacing.empty() ? 1 : each.spacing[axis] / spacing[axis];
+      const double scale = spacing.empty() ? 1 : each.spacing[axis] / spacing[axis + axes - 3];
       return static_cast<double>(each.extents[axis]) * scale;
     });
     size.push_back(std::max<int64_t>(std::llround(side), 1));
@@ -112,7 +115,7 @@ Shape median_size(std::span<const Case> cases, size_t axes, const Spacing& spaci
 }
 
 std::optional<size_t> coarse_axis(const Spacing& spacing) {
-  for (size_t axis = 0; axis < spacing.size(); ++axis) {
+  for (size_t axis = 0; axis < spacing.size() && spacing.size() > 1; ++axis) {
     if (spacing[axis] > most_anisotropy * largest_except(spacing, axis)) return axis;
   }
   return std::nullopt;

@@ -12,9 +12,10 @@ using Spacing = std::vector<double>;
 /// An axis is *coarse* if its voxels are over so many times as long as those of the other axes.
 constexpr double most_anisotropy = 3;
 
-/// The cases' median spacing. A coarse axis with few slices takes its 10th percentile instead, so
-/// that the thinner slices are not lost. It is empty unless all cases have a spacing.
-Spacing common_spacing(std::span<const Case> cases);
+/// The cases' median spacing along their last `axes` axes. A coarse axis with few slices takes its
+/// 10th percentile instead, so that the thinner slices are not lost. It is empty unless all cases
+/// have a spacing.
+Spacing common_spacing(std::span<const Case> cases, size_t axes);
 
 /// The median size of the cases along each of their last `axes` axes, once they are resampled to
 /// `spacing`. If that is empty, they stay as they are.

@@ -46,7 +46,7 @@ def test_small_mri_scans_are_covered_whole_and_train(convoy, tmp_path):
     job, text = design(convoy, "mri", "--device", "cpu")
     data = job["data"]
     assert (data["spacing"], data["z_score"], "window" in data) == ([1, 1, 1], True, False)
-    assert data["patch"]["size"] == [10, 14, 20] or data["patch"]["size"] == [10, 16, 20]
+    assert data["patch"]["size"] == [10, 14, 20]
     assert (job["task"]["dice_weight"], job["train"]["batch"]) == (1, 2)
     assert job["optimizer"]["no_decay"] == ["bias", "norm"]
     for key in ("spacing", "z_score", "patch", "layers", "batch", "steps", "average"):
@@ -58,6 +58,14 @@ def test_small_mri_scans_are_covered_whole_and_train(convoy, tmp_path):
     assert tuned["data"]["patch"]["size"] == data["patch"]["size"]
     assert layers_of(tuned, "conv")[0]["channels"] == 16  # A new network for a GPU has 32.
     assert math.isfinite(convoy.train("job.toml", "tuned", "train.steps=1")["eval"]["loss"])
+    assert "init" not in layers_of(tuned, "conv")[-1]
+    message = convoy.refusal("plan", "job.toml", "--set", "data.z_score=false")
+    assert "data.z_score was true" in message
+
+    write_scans(tmp_path / "ct", [(17, 12, 9)] * 5, [(1, 1, 1)] * 5, low=-1024)
+    on_ct, _ = design(convoy, "ct", "--init", "run", "--device", "cpu")
+    assert ("window" in on_ct["data"], "z_score" in on_ct["data"]) == (True, False)
+    assert layers_of(on_ct, "conv")[-1]["init"] is False
 
 
 def test_thick_ct_slices_get_a_window_and_flat_kernels(convoy, tmp_path):
@@ -75,12 +83,16 @@ def test_thick_ct_slices_get_a_window_and_flat_kernels(convoy, tmp_path):
     assert layers_of(job, "level")[0]["kernel"] == [1, 3, 3]
     assert layers_of(job, "max_pool")[0]["kernel"] == [1, 2, 2]
 
+    convoy("convert", "ct", "-o", "resampled.h5", "--spacing", "5x0.7x0.7")
+    job, _ = design(convoy, "resampled.h5", "--device", "cpu")
+    assert ("spacing" in job["data"], layers_of(job, "level")[0]["kernel"]) == (False, [1, 3, 3])
+
 
 def test_the_patch_follows_the_memory_of_the_gpu(convoy, tmp_path):
     for i in range(5):
         save(tmp_path / f"cells/images/{i}.png", noise(700, 900, seed=i))
         save(tmp_path / f"cells/masks/{i}.png", (noise(700, 900) > 200).astype(np.uint8) * 255)
-    large, text = design(convoy, "cells", "--gpu-type", "a100", "--gpu-memory", "40gb")
+    large, _ = design(convoy, "cells", "--gpu-type", "a100", "--gpu-memory", "40gb")
     assert large["data"]["patch"]["size"] == [704, 928]
     small, text = design(convoy, "cells.h5", "--gpu-type", "a100", "--gpu-memory", "1500mb")
     assert math.prod(small["data"]["patch"]["size"]) < 700 * 900

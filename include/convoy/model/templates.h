@@ -12,8 +12,9 @@ struct TemplateData {
   int64_t rows = 0;
   Shape image;
   DType pixels = DType::u8;
-  int64_t outputs = 0;         ///< The number of classes or targets; 0 for a task without.
-  Tree statistics;             ///< Has `mean` and `std`, or is null for text.
+  DType stored_pixels = DType::u8;  ///< Before a z-score or a window makes them float32.
+  int64_t outputs = 0;              ///< The number of classes or targets; 0 for a task without.
+  Tree statistics;                  ///< Has `mean` and `std`, or is null for text.
   bool is_pretrained = false;  ///< The weights of train.init then fix the layers and their input.
 };
 
