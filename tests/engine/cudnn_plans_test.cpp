@@ -34,6 +34,8 @@ void add_convolutions(JobSpec job, Convolutions& found) {
       {"measures.h5", {.image = {28, 28, 1}, .extra = {{2}}}},
       {"modelnet10.h5", {{30, 30, 30, 1}}},
       {"photos.h5", {{64, 64, 3}}},
+      {"signals.h5", {.image = {128, 3}, .pixels = DType::f32, .extra = {{1}}}},
+      {"table.h5", {.image = {12}, .pixels = DType::f32, .extra = {{1}}}},
       {"tags.h5", {.image = {28, 28, 1}, .extra = {{4}}}}};
   if (job.task.reads_text()) return;
   const SourceSpec& source = job.data.train;

@@ -226,13 +226,14 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     }
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
-  CHECK(problems.size() == 8);
+  CHECK(problems.size() == 9);
   CHECK_THAT(problems["conv"], mentions("the gradient of 0.weight is off by"));
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
   CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
   CHECK_THAT(problems["adamw"], mentions("exp_avg_sq is off by"));
   CHECK_THAT(problems["cross_entropy"], mentions("is off by inf"));
   CHECK(problems["fill"] == "y differs between two runs");
+  CHECK(problems.contains("instance_norm"));  // Without `affine`, it fills in its weight.
   CHECK(problems["average"] == "y is close to the CPU's result, but should equal it");
   CHECK(problems["dequantise"] == "the device fell over");
 
