@@ -1,5 +1,6 @@
 #include "catalogue.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "convoy/base/error.h"
@@ -19,6 +20,11 @@ int32_t TargetTable::add(std::span<const double> row) {
   width = std::ssize(row);
   for (const double value : row) values.push_back(static_cast<float>(value));
   return static_cast<int32_t>(std::ssize(values) / width - 1);
+}
+
+bool TargetTable::are_same(int32_t first, int32_t second) const {
+  if (first == no_name || second == no_name) return first == second;
+  return std::ranges::equal(std::as_bytes(row(first)), std::as_bytes(row(second)));
 }
 
 std::vector<size_t> Catalogue::remaining_items() const {

@@ -105,6 +105,8 @@ struct TargetTable {
   std::span<const float> row(int32_t number) const {
     return std::span(values).subspan(number * width, width);
   }
+  /// Whether two rows, each of which may be no_name, hold the same targets and miss the same.
+  bool are_same(int32_t first, int32_t second) const;
 };
 
 struct Pairs;

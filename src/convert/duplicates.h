@@ -18,12 +18,13 @@ class Duplicates {
   /// tie all patients together.
   bool mark_twins(std::vector<Item>& items) const;
 
-  /// Whether most items are identical to an earlier one.
-  bool are_most(const std::vector<Item>& items) const;
+  /// Whether the items are rows of discrete features, which repeat without being copies. Most rows
+  /// then repeat another, and either very few are distinct, or equal rows often differ in their
+  /// labels or targets.
+  bool repeat_by_nature(const Catalogue& catalogue) const;
 
-  /// Logs how many images repeat another, and how many of those lie in another split.
-  void report(const std::vector<Item>& items, const std::vector<Place>& places,
-              const std::vector<SplitSize>& splits) const;
+  /// Logs how many items repeat another, and how many of those lie in another split.
+  void report(const Catalogue& catalogue, const Arrangement& arrangement) const;
 
   /// An array that was filled only in part ends in zeros, even where its storage does not show it.
   void warn_of_black_ends(const std::vector<Item>& items) const;

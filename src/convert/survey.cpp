@@ -87,20 +87,16 @@ void Survey::widen_format(const ImageFormat& found, size_t item) {
 }
 
 bool Survey::twins_change(const Arrangement& arrangement, const Partition& partition) {
-  return partition.is_asked() && can_have_copies() && duplicates_.mark_twins(catalogue_.items) &&
+  return partition.is_asked() && !duplicates_.repeat_by_nature(catalogue_) &&
+         duplicates_.mark_twins(catalogue_.items) &&
          arrange(catalogue_, partition).places != arrangement.places;
 }
 
 void Survey::report(const Arrangement& arrangement) const {
   log_warnings();
   if (catalogue_.numbers_shape().empty()) duplicates_.warn_of_black_ends(catalogue_.items);
-  if (can_have_copies())
-    duplicates_.report(catalogue_.items, arrangement.places, arrangement.sizes);
+  duplicates_.report(catalogue_, arrangement);
   for (const std::string& warning : arrangement.warnings) log_warning(warning);
-}
-
-bool Survey::can_have_copies() const {
-  return catalogue_.numbers_shape().empty() || !duplicates_.are_most(catalogue_.items);
 }
 
 void Survey::log_warnings() const {

@@ -57,8 +57,6 @@ class Survey {
   void report(const Arrangement& arrangement) const;
 
  private:
-  /// Rows of a few discrete features repeat by their nature, and are no copies.
-  bool can_have_copies() const;
   void log_warnings() const;
   void widen_format(const ImageFormat& found, size_t item);
 

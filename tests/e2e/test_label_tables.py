@@ -54,7 +54,7 @@ def test_any_way_of_saving_gives_the_clean_result(convoy, source, out, table, fo
     [
         (CLEAN.replace("004.png,cat", "004.png,Cat"), "csv:5: the labels 'cat' and 'Cat' differ"),
         (CLEAN + "001.png,dog\n", "labels.csv:2 and source/labels.csv:6 disagree"),
-        (CLEAN.replace('"big, red"', "big, red"), "line 4 has 3 cells under 2 headings"),
+        (CLEAN.replace('"big, red"', "big, red"), "line 4 has 3 cells, but the table has 2 col"),
         (CLEAN.replace('red"', "red"), "a quote on line 4 is never closed"),
         (CLEAN.replace("żubr", ""), "labels.csv:3 gives it no label"),
         (CLEAN.replace("żubr", "NA"), "labels.csv:3 gives it no label"),

@@ -52,9 +52,7 @@ bool has_fractions(const TableLayout& table, size_t column) {
 }
 
 bool is_like_id(const TableLayout& table, size_t column) {
-  const bool is_index =
-      column == 0 && !table.headings.cells.empty() && table.headings.cell(0).empty();
-  if (is_index || counts_rows(table, column)) return true;
+  if (table.is_index(column) || counts_rows(table, column)) return true;
   return is_id_heading(table.headings.cell(column)) && !has_fractions(table, column);
 }
 
@@ -62,6 +60,24 @@ bool has_distinct_cells(const TableLayout& table, size_t column) {
   std::set<std::string_view> seen{""};
   return std::ranges::all_of(
       table.rows, [&](const Record& row) { return seen.insert(row.cell(column)).second; });
+}
+
+/// Whether it has a few values that recur, of which some are no plain numbers, as in "0, 1, 2, 3+"
+/// or "36 months, 60 months". A single odd cell is taken for a mistake.
+bool holds_codes(const TableLayout& table, size_t column) {
+  constexpr size_t most_codes = 16;
+  std::set<std::string> codes;
+  size_t cells = 0;
+  size_t odd_cells = 0;
+  for (const Record& row : table.rows) {
+    const std::string_view cell = row.cell(column);
+    if (is_missing_number(cell)) continue;
+    codes.insert(table.value(row, column));
+    if (codes.size() > most_codes) return false;
+    ++cells;
+    if (!plain_number(cell, true)) ++odd_cells;
+  }
+  return odd_cells > 1 && cells >= 2 * codes.size();
 }
 
 /// A few texts among numbers are mistakes, and no reason to take each number for a category. Those
@@ -138,7 +154,8 @@ Columns unasked_features(const NamedTable& table, const Columns& dropped) {
   Columns columns = layout.free_columns();
   // With --group-column none, a column headed "group" is a property such as the treatment.
   const std::optional<size_t> group = layout.likely_group();
-  if (group && group != layout.group && !is_among(*group, layout.label_columns())) {
+  if (group && group != layout.group && group != layout.file &&
+      !is_among(*group, layout.label_columns())) {
     columns.insert(std::ranges::upper_bound(columns, *group), *group);
   }
   std::erase_if(columns, [&](size_t column) { return is_among(column, dropped); });
@@ -182,7 +199,9 @@ std::vector<FeatureColumn> describe_features(const TableLayout& table, const Col
     if (!names.insert(feature.name).second) {
       throw InputError("two columns have the heading '{}'; give each its own", feature.name);
     }
-    if (!holds_numbers(table, column)) feature.categories = categories_in(table, column, rows);
+    if (!holds_numbers(table, column) || holds_codes(table, column)) {
+      feature.categories = categories_in(table, column, rows);
+    }
     features.push_back(std::move(feature));
   }
   return features;

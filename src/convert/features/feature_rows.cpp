@@ -60,7 +60,8 @@ class FeatureRows final : public Reader {
       const std::string_view cell = table.rows[row].cell(column);
       const std::optional<double> number = plain_number(cell, table.has_decimal_comma);
       if (!number) {
-        flaws_.emplace(row, fmt::format("column {} has '{}', which is not a plain number ({})",
+        flaws_.emplace(row, fmt::format("column {} has '{}', which is not a plain number ({}; if "
+                                        "the column is no feature, convert with --drop-column)",
                                         table.column_name(column), cell, fix_for_number(cell)));
       } else if (std::isnan(*number) && is_signal) {
         flaws_.emplace(row, fmt::format("column {} has no value, and a signal can have no gaps",

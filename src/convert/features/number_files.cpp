@@ -80,7 +80,8 @@ void add_table_to_predict(const Path& file, const NumberFileOptions& options,
   std::vector<FeatureColumn> features = feature_columns_in(options.preprocessing);
   const std::string text = use_side_text(file, options.encoding, catalogue);
   with_context(file.string(), [&] {
-    NamedTable table{file, read_feature_table(text, transformed(features, &FeatureColumn::name))};
+    const std::vector<std::string> names = transformed(features, &FeatureColumn::name);
+    NamedTable table{file, read_feature_table(text, names, names)};
     Columns columns = match_features(table.layout, features);
     table.layout.file = find_id_column(table.layout, "", columns);
     if (features.empty()) {

@@ -48,15 +48,18 @@ int64_t filled_cells(const Record& record) {
   return std::ssize(record.cells) - std::ranges::count(record.cells, "");
 }
 
+size_t median_width(std::span<const Record> records) {
+  auto widths = transformed(records, [](const Record& record) { return record.cells.size(); });
+  std::ranges::sort(widths);
+  return widths[widths.size() / 2];
+}
+
 /// Tells headings and notes from rows of data, going by the table's first records.
 class RecordJudge {
  public:
   explicit RecordJudge(std::span<const Record> records) {
     records = records.first(std::min(records.size(), records_to_judge_by));
-    std::vector<size_t> widths =
-        transformed(records, [](const Record& each) { return each.cells.size(); });
-    std::ranges::sort(widths);
-    width_ = widths[widths.size() / 2];
+    width_ = median_width(records);
     const std::span<const Record> later = records.subspan(records.size() / 2);
     for (size_t column = 0; column < width_; ++column) {
       int64_t lead = 0;
@@ -110,8 +113,28 @@ bool has_any_heading(const Record& record, const std::set<std::string>& folded_h
   });
 }
 
+/// Headings such as wavelengths look like a row of data. They must have all the `known` headings in
+/// their order, or else half of them and no other whole number, which data hardly does by chance.
+bool repeats_headings(const Record& record, const std::vector<std::string>& known) {
+  size_t found = 0;
+  auto next = record.cells.begin();
+  for (const std::string& heading : known) {
+    const auto place = std::find(next, record.cells.end(), heading);
+    if (heading.empty() || place == record.cells.end()) continue;
+    ++found;
+    next = place + 1;
+  }
+  const auto is_known = [&](const std::string& cell) {
+    return !is_digits(cell) || is_among(cell, known);
+  };
+  const bool has_all = found == known.size();
+  return found > 0 &&
+         (has_all || (2 * found >= known.size() && std::ranges::all_of(record.cells, is_known)));
+}
+
 /// Takes the titles, the headings and a line of units off the front of the table's rows.
-void part_headings(const std::vector<std::string>& expected, TableLayout& table) {
+void part_headings(const std::vector<std::string>& expected, const std::vector<std::string>& known,
+                   TableLayout& table) {
   std::vector<Record>& rows = table.rows;
   const RecordJudge judge(rows);
   const auto folded =
@@ -127,7 +150,8 @@ void part_headings(const std::vector<std::string>& expected, TableLayout& table)
   }
   // NumPy writes "# " before the headings.
   if (first->cells[0].starts_with("# ")) first->cells[0].erase(0, 2);
-  if (!judge.is_like_row(*first) || counts_columns(*first) || has_any_heading(*first, names)) {
+  if (!judge.is_like_row(*first) || counts_columns(*first) || has_any_heading(*first, names) ||
+      repeats_headings(*first, known)) {
     table.headings = *first++;
     if (first + 1 < rows.end() && judge.has_units(*first)) ++first;
   }
@@ -142,32 +166,21 @@ void align_feature_headings(TableLayout& table) {
   size_t width = 0;
   for (const Record& row : table.rows) width = std::max(width, row.cells.size());
   if (headings.size() == width + 1 && headings[0] == "#") headings.erase(headings.begin());
-  const auto is_wider = [&](const Record& row) { return row.cells.size() > headings.size(); };
-  const auto wider = std::ranges::count_if(table.rows, is_wider);
-  if (headings.empty() || headings.size() + 1 != width || 2 * wider <= std::ssize(table.rows))
-    return;
+  const bool are_most_wider = 2 * table.count_wider_rows() > std::ssize(table.rows);
+  if (headings.empty() || headings.size() + 1 != width || !are_most_wider) return;
   std::set<std::string_view> names;
   for (const Record& row : table.rows) names.insert(row.cell(0));
   // Unquoted decimal commas also make rows too wide, but the first cells then repeat or are random.
   const bool counts_up = table.rows[0].cell(0) == "1" || !number_in(table.rows[0].cell(0));
-  if (names.size() == table.rows.size() && counts_up) headings.insert(headings.begin(), "");
+  if (names.size() == table.rows.size() && counts_up) table.add_index_heading();
 }
 
 /// Without headings, the cells of a longer line would otherwise become features of their own.
 void require_whole_rows(const TableLayout& table) {
-  size_t width = table.headings.cells.size();
-  if (width == 0) {
-    auto widths = transformed(table.rows, [](const Record& row) { return row.cells.size(); });
-    std::ranges::sort(widths);
-    width = widths[widths.size() / 2];
-  }
+  const std::vector<std::string>& headings = table.headings.cells;
+  const size_t width = headings.empty() ? median_width(table.rows) : headings.size();
+  require_no_wider_rows(table, width);
   for (const Record& row : table.rows) {
-    if (row.cells.size() > width) {
-      throw InputError(
-          "line {} has {} cells, but the table has {} columns; give each column a heading, and put "
-          "quotes around a cell that holds the delimiter",
-          row.line, row.cells.size(), width);
-    }
     if (width > 2 && filled_cells(row) == 1 && !plain_number(row.cells.back(), true)) {
       throw InputError("line {} has only the cell '{}', so it is no row of the table; remove it",
                        row.line, row.cells.back());
@@ -191,11 +204,14 @@ void require_no_summary(const TableLayout& table) {
 
 }  // namespace
 
-TableLayout read_feature_table(std::string_view text, const std::vector<std::string>& expected) {
+TableLayout read_feature_table(std::string_view text, const std::vector<std::string>& expected,
+                               const std::vector<std::string>& known) {
   if (read_records(text, ' ', 1).empty()) throw InputError("it is empty");
   const char delimiter = find_delimiter(text);
-  TableLayout table{.rows = read_records(text, delimiter), .has_decimal_comma = delimiter != ','};
-  if (!table.rows.empty()) part_headings(expected, table);
+  TableLayout table{.rows = read_records(text, delimiter),
+                    .has_decimal_comma = delimiter != ',',
+                    .has_features = true};
+  if (!table.rows.empty()) part_headings(expected, known, table);
   if (table.rows.empty()) throw InputError("it has no rows of data");
   align_feature_headings(table);
   require_whole_rows(table);

@@ -222,12 +222,6 @@ class Labeller {
     return entry;
   }
 
-  bool has_same_targets(const Entry& a, const Entry& b) const {
-    if (a.targets == no_name || b.targets == no_name) return a.targets == b.targets;
-    return std::ranges::equal(std::as_bytes(catalogue_.targets.row(a.targets)),
-                              std::as_bytes(catalogue_.targets.row(b.targets)));
-  }
-
   void add(const Entry& entry, std::string_view file, const std::vector<size_t>& items) {
     if (items.size() > 1) {
       throw InputError("{}: '{}' could be {} or {}; write its folder and extension too",
@@ -241,7 +235,7 @@ class Labeller {
     }
     const Entry& first = entries_.emplace(items[0], entry).first->second;
     if (first.label == entry.label && first.group == entry.group && first.split == entry.split &&
-        has_same_targets(first, entry)) {
+        catalogue_.targets.are_same(first.targets, entry.targets)) {
       return;
     }
     throw InputError(

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/text/unicode.h"
@@ -150,20 +151,30 @@ bool is_split_word(std::string_view cell) {
 }
 
 /// A few other cells are an error, since ignoring the column would train on the test images.
-std::optional<size_t> find_split_column(const TableLayout& table) {
+std::optional<size_t> find_split_column(const TableLayout& table, const Columns& no_splits) {
   const Columns columns = table.free_columns();
   for (const size_t column : columns) {
     if (is_one_of(table.headings.cell(column), label_headings)) continue;
     const auto is_good = [&](const Record& row) { return is_split_word(row.cell(column)); };
     const auto odd = std::ranges::find_if_not(table.rows, is_good);
+    if (is_among(column, no_splits)) {
+      if (odd != table.rows.end()) continue;
+      log_warning(
+          "column {} seems to hold splits, but a flag lists it, so it holds out no rows; to use "
+          "those splits, take it out of --drop-column and --feature-columns",
+          table.column_name(column));
+      continue;
+    }
     if (odd == table.rows.end()) return column;
     const bool is_mostly = 2 * std::ranges::count_if(table.rows, is_good) > std::ssize(table.rows);
     const bool must_be_labels = columns.size() == 1 && !table.has_labels();
     if (is_one_of(table.headings.cell(column), {"split"}) || (is_mostly && !must_be_labels)) {
       throw InputError(
           "line {} has '{}' in column {}, which holds splits; write train, val or test in each "
-          "row, or remove that column",
-          odd->line, odd->cell(column), table.column_name(column));
+          "row, or {}",
+          odd->line, odd->cell(column), table.column_name(column),
+          table.has_features ? "list that column in --drop-column or --feature-columns"
+                             : "remove that column");
     }
   }
   return std::nullopt;
@@ -259,16 +270,20 @@ std::optional<size_t> choose_group_column(const TableLayout& table, const std::s
   return has_people ? column : std::nullopt;
 }
 
-/// R writes no heading above its row names.
+/// The heading of the files shows whether the headings are one short.
 void align_headings(TableLayout& table) {
-  std::vector<std::string>& headings = table.headings.cells;
-  const auto is_wider = [&](const Record& row) { return row.cells.size() > headings.size(); };
-  if (headings.empty() || !std::ranges::any_of(table.rows, is_wider)) return;
+  if (table.headings.cells.empty() || table.count_wider_rows() == 0) return;
   const bool is_file_shifted =
       table.file > 0 && is_one_of(table.headings.cell(table.file - 1), file_headings);
   if (is_file_shifted && !is_one_of(table.headings.cell(table.file), file_headings)) {
-    headings.insert(headings.begin(), "");
+    table.add_index_heading();
   }
+}
+
+/// Where all rows are wider than the line above them, that may be a title.
+void require_no_stray_cells(const TableLayout& table) {
+  if (table.count_wider_rows() == std::ssize(table.rows) && !table.has_label_heading()) return;
+  require_no_wider_rows(table, table.headings.cells.size());
 }
 
 }  // namespace
@@ -316,15 +331,22 @@ Columns TableLayout::asked_columns(const std::string& asked, const char* flag) c
   return columns;
 }
 
+bool TableLayout::is_index(size_t column) const {
+  return column == 0 && !headings.cells.empty() && headings.cell(0).empty();
+}
+
+int64_t TableLayout::count_wider_rows() const {
+  return std::ranges::count_if(
+      rows, [&](const Record& row) { return row.cells.size() > headings.cells.size(); });
+}
+
 Columns TableLayout::free_columns() const {
   Columns columns = filled_columns(rows);
   const Columns labels = label_columns();
   const std::optional<size_t> groups = likely_group();
   std::erase_if(columns, [&](size_t column) {
-    // pandas writes its row numbers under an empty heading.
-    const bool is_index = column == 0 && !headings.cells.empty() && headings.cell(0).empty();
     return column == file || is_among(column, labels) || column == group || column == split ||
-           column == groups || is_index;
+           column == groups || is_index(column);
   });
   return columns;
 }
@@ -353,36 +375,35 @@ bool TableLayout::has_label_heading() const {
 std::optional<size_t> TableLayout::likely_group() const {
   for (const GroupHint hint : {GroupHint::people, GroupHint::groups, GroupHint::doubtful}) {
     for (size_t column = 0; column < headings.cells.size(); ++column) {
-      if (column == file || is_among(column, targets)) continue;
+      if ((column == file && !has_features) || is_among(column, targets)) continue;
       if (group_hint_in(headings.cells[column]) == hint) return column;
     }
   }
   return std::nullopt;
 }
 
-void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table) {
+void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table,
+                      const Columns& no_splits) {
   if (!for_testing || has_asked_labels(table, asked)) {
     if (!asked.label.empty()) take_asked_labels(asked.label, table);
     take_asked_targets(asked.targets, table);
   }
   table.group = choose_group_column(table, asked.group);
-  table.split = find_split_column(table);
+  table.split = find_split_column(table, no_splits);
 }
 
 Columns columns_headed_as_labels(const TableLayout& table) {
   return columns_headed(table.headings, table.free_columns(), label_headings);
 }
 
-void require_no_stray_cells(const TableLayout& table) {
-  const size_t width = table.headings.cells.size();
-  const auto is_wider = [&](const Record& row) { return row.cells.size() > width; };
-  const auto wider = std::ranges::find_if(table.rows, is_wider);
-  if (wider == table.rows.end()) return;
-  if (std::ranges::all_of(table.rows, is_wider) && !table.has_label_heading()) return;  // A title.
-  throw InputError(
-      "line {} has {} cells under {} headings; give each column one, and put quotes around a cell "
-      "that holds the delimiter",
-      wider->line, wider->cells.size(), width);
+void require_no_wider_rows(const TableLayout& table, size_t width) {
+  for (const Record& row : table.rows) {
+    if (row.cells.size() <= width) continue;
+    throw InputError(
+        "line {} has {} cells, but the table has {} columns; give each column a heading, and put "
+        "quotes around a cell that holds the delimiter",
+        row.line, row.cells.size(), width);
+  }
 }
 
 std::optional<size_t> first_named_image(std::string_view text, const FileIndex& images) {

@@ -23,6 +23,7 @@ struct TableLayout {
   std::optional<size_t> group;
   std::optional<size_t> split;
   bool has_decimal_comma = false;  ///< Possible where commas do not divide the cells.
+  bool has_features = false;       ///< Whether its rows are the samples, and name no images.
 
   /// "2 (breed)", or "2" without headings.
   std::string column_name(size_t column) const;
@@ -37,6 +38,16 @@ struct TableLayout {
 
   /// The columns that a `flag` lists, as in "a,b,d..g". Throws InputError with only the cause.
   Columns asked_columns(const std::string& asked, const char* flag) const;
+
+  /// Whether it is the first column and has no heading, as the row names of pandas and R have none.
+  bool is_index(size_t column) const;
+
+  /// The number of rows that have more cells than there are headings.
+  int64_t count_wider_rows() const;
+
+  /// R writes no heading above its row names. This gives them an empty one, which moves the others
+  /// above their own columns.
+  void add_index_heading() { headings.cells.insert(headings.cells.begin(), ""); }
 
   /// Those that have cells, and no role yet.
   Columns free_columns() const;
@@ -53,7 +64,8 @@ struct TableLayout {
   bool has_labels() const { return label || !one_hot.empty() || !targets.empty(); }
   bool has_label_heading() const;
 
-  /// A column that is headed like a group's, such as "patient".
+  /// A column that is headed like a group's, such as "patient". In a table of features it may
+  /// also name the rows.
   std::optional<size_t> likely_group() const;
 };
 
@@ -67,14 +79,17 @@ struct NamedTable {
 };
 
 /// Finds the columns of labels or targets that were asked for, and those of the groups and the
-/// splits. A table `for_testing` may lack the first. Throws InputError with only the cause.
-void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table);
+/// splits. A table `for_testing` may lack the first. The columns in `no_splits` are not taken for
+/// splits, whatever they hold. Throws InputError with only the cause.
+void find_asked_roles(const TableColumns& asked, bool for_testing, TableLayout& table,
+                      const Columns& no_splits = {});
 
 /// The free columns that are headed "label", "target" or the like.
 Columns columns_headed_as_labels(const TableLayout& table);
 
-/// An unquoted delimiter in a cell would cut a label short. Throws InputError with only the cause.
-void require_no_stray_cells(const TableLayout& table);
+/// An unquoted delimiter in a cell would shift the cells after it. Throws InputError with only the
+/// cause.
+void require_no_wider_rows(const TableLayout& table, size_t width);
 
 /// The image that a table names first, if it names any.
 std::optional<size_t> first_named_image(std::string_view text, const FileIndex& images);

@@ -98,13 +98,29 @@ void find_unasked_labels(bool for_testing, TableLayout& table) {
                  ", ", 20));
 }
 
-/// Only the first table must have the columns that choose the features.
-void find_feature_table_roles(const ConvertOptions& options, bool is_first, NamedTable& table) {
+/// The columns that --feature-columns and --drop-column list. Only the `first` table must have them
+/// all. It is null for that table itself.
+Columns used_or_dropped_columns(const TableColumns& asked, const TableLayout& table,
+                                const NamedTable* first) {
+  const TableLayout& listed_in = first != nullptr ? first->layout : table;
+  Columns listed = listed_columns(listed_in, asked.features, "--feature-columns");
+  append(listed, listed_columns(listed_in, asked.dropped, "--drop-column"));
+  if (first == nullptr) return listed;
+  std::set<std::string> titles;
+  for (const size_t column : listed) titles.insert(listed_in.title_of(column));
+  return filtered(table.free_columns(),
+                  [&](size_t column) { return titles.contains(table.title_of(column)); });
+}
+
+/// `first` is the table that decides the features, or null for that table itself.
+void find_feature_table_roles(const ConvertOptions& options, const NamedTable* first,
+                              NamedTable& table) {
+  const bool is_first = first == nullptr;
   TableLayout& layout = table.layout;
   const TableColumns& asked = options.columns;
   const bool for_testing = !is_first && role_of_split(table.split) == SplitRole::test;
   if (!asked.id.empty()) layout.file = find_id_column(layout, asked.id, {});
-  find_asked_roles(asked, for_testing, layout);
+  find_asked_roles(asked, for_testing, layout, used_or_dropped_columns(asked, layout, first));
   if (asked.label.empty() && asked.targets.empty() && options.labels.empty()) {
     find_unasked_labels(for_testing, layout);
   }
@@ -114,15 +130,17 @@ void find_feature_table_roles(const ConvertOptions& options, bool is_first, Name
   layout.file = find_id_column(layout, "", taken);
 }
 
-NamedTable read_source_table(const NamedSplit& source, const ConvertOptions& options, bool is_first,
-                             Catalogue& catalogue) {
+NamedTable read_source_table(const NamedSplit& source, const ConvertOptions& options,
+                             const NamedTable* first, Catalogue& catalogue) {
   const std::string name = source.source;
   const std::string text = use_side_text(name, options.encoding, catalogue);
   refuse_table_of_images(name, text, options.columns);
   NamedTable table{.name = name, .split = source.name};
   with_context(name, [&] {
-    table.layout = read_feature_table(text, headings_in(options.columns));
-    find_feature_table_roles(options, is_first, table);
+    table.layout = read_feature_table(
+        text, headings_in(options.columns),
+        first != nullptr ? first->layout.headings.cells : std::vector<std::string>());
+    find_feature_table_roles(options, first, table);
   });
   if (table.layout.split && !source.name.empty()) {
     throw InputError(
@@ -189,7 +207,8 @@ void add_feature_tables(const ConvertOptions& options, Catalogue& catalogue) {
   std::vector<NamedTable> tables;
   tables.reserve(sources.size());
   for (const NamedSplit& source : sources) {
-    tables.push_back(read_source_table(source, options, tables.empty(), catalogue));
+    const NamedTable* first = tables.empty() ? nullptr : &tables.front();
+    tables.push_back(read_source_table(source, options, first, catalogue));
   }
   catalogue.features = find_features(tables[0], options.columns);
   std::vector<size_t> first_items;
