@@ -5,6 +5,8 @@
 
 #include "run_status.h"
 
+#include "convoy/base/moments.h"
+
 namespace convoy {
 namespace {
 
@@ -14,13 +16,10 @@ using Members = std::vector<const RunStatus*>;
 
 Spread spread_of(const std::vector<double>& scores) {
   Spread spread{std::ssize(scores)};
-  const auto count = static_cast<double>(scores.size());
-  double mean = 0;
-  double squares = 0;
-  for (const double score : scores) mean += score / count;
-  for (const double score : scores) squares += (score - mean) * (score - mean);
-  if (count > 0) spread.mean = mean;
-  if (count > 1) spread.deviation = std::sqrt(squares / (count - 1));
+  RunningMoments moments;
+  for (const double score : scores) moments.add(score);
+  if (moments.count > 0) spread.mean = moments.mean;
+  if (moments.count > 1) spread.deviation = std::sqrt(moments.squares / (moments.count - 1));
   return spread;
 }
 

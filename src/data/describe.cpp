@@ -172,6 +172,13 @@ std::string format_classes(const std::vector<std::string>& classes) {
   return fmt::format("{} ({})", classes.size(), join_first(classes, ", ", max_listed_classes));
 }
 
+/// In a dataset for regression, /classes names the targets.
+bool has_values_to_predict(const SplitDescription& split) {
+  if (split.class_counts || is_among("masks", split.extras)) return false;
+  return split.targets ? split.targets->kind == TargetKind::values
+                       : is_among("targets", split.extras);
+}
+
 std::string format_preprocessing(Tree record) {
   const std::vector<std::string> features = feature_names(feature_columns_in(record));
   if (features.empty()) return format_line("preprocessing", record);
@@ -264,9 +271,11 @@ std::string format_description(const DatasetDescription& dataset) {
   text += format_line("format version", dataset.format_version);
   text += format_line("content hash", dataset.content_hash);
   text += format_preprocessing(dataset.preprocessing);
-  text += dataset.vocabulary.is(Tree::Kind::null)
-              ? format_line("classes", format_classes(dataset.classes))
-              : format_line("vocabulary", dataset.vocabulary);
+  const bool names_targets = std::ranges::any_of(dataset.splits, has_values_to_predict);
+  text +=
+      dataset.vocabulary.is(Tree::Kind::null)
+          ? format_line(names_targets ? "target names" : "classes", format_classes(dataset.classes))
+          : format_line("vocabulary", dataset.vocabulary);
   for (const SplitDescription& split : dataset.splits) text += format_split(split, dataset.classes);
   return text;
 }
@@ -318,13 +327,18 @@ Tree estimate_statistics(Dataset& dataset) {
   const int64_t count =
       std::min({info.rows, most_rows, ceil_div(most_bytes, info.row_bytes() * info.chunk_rows)});
   PixelStatistics statistics(info.image_shape.back(), info.pixel_type);
-  // The other rows of a chunk have been decoded anyway.
-  const int64_t rows_per_place = std::min(info.chunk_rows, most_rows / count);
+  // A row has just one value of each feature, which may rarely differ from 0, so only their bytes
+  // limit such rows. Of images, it takes those rows of a chunk that have been decoded anyway.
+  const bool has_features = info.image_shape.size() == 1;
+  const int64_t rows_per_place =
+      has_features
+          ? std::min(ceil_div(info.rows, count), ceil_div(most_bytes, count * info.row_bytes()))
+          : std::min(info.chunk_rows, most_rows / count);
   const RowRuns runs = [&](int64_t index) {
     if (index >= count) return Range();
     const Range share = share_of({0, info.rows}, count, index);
-    return Range{share.begin, std::min({share.end, share.begin + rows_per_place,
-                                        round_up(share.begin + 1, info.chunk_rows)})};
+    const int64_t end = has_features ? share.end : round_up(share.begin + 1, info.chunk_rows);
+    return Range{share.begin, std::min({share.end, share.begin + rows_per_place, end})};
   };
   visit_rows(dataset, runs, rows_per_place, info.fields(),
              [&](int64_t, const RowBuffer& rows, int64_t place) {

@@ -56,7 +56,8 @@ std::string modality_difference(const PreparedData& a, const PreparedData& b) {
                      join(second));
 }
 
-/// An array's features have no names, and are taken to be the right ones.
+}  // namespace
+
 std::string feature_difference(const PreparedData& a, const PreparedData& b) {
   const std::vector<std::string> first = feature_names(feature_columns_in(a.record));
   const std::vector<std::string> second = feature_names(feature_columns_in(b.record));
@@ -65,8 +66,6 @@ std::string feature_difference(const PreparedData& a, const PreparedData& b) {
   return fmt::format("feature {} of {} is {}, but that of {} is {}", own - first.begin() + 1,
                      a.name, *own, b.name, *other);
 }
-
-}  // namespace
 
 std::string mask_difference(const PreparedData& a, const PreparedData& b) {
   // Masks with a palette are compared by their indices, or else with masks of colours by theirs.

@@ -59,7 +59,7 @@ std::string format_label_counts(const std::vector<TargetColumn>& labels) {
 
 void TargetSurvey::add(std::span<const double> row) {
   columns_.resize(std::max(columns_.size(), row.size()));
-  moments_.resize(columns_.size());
+  statistics_.resize(columns_.size());
   is_one_hot_ = is_one_hot_ && !std::isnan(hot_position(row.data(), std::ssize(row), 1));
   for (size_t i = 0; i < row.size(); ++i) {
     const double value = row[i];
@@ -69,9 +69,7 @@ void TargetSurvey::add(std::span<const double> row) {
       continue;
     }
     ++column.known;
-    moments_[i].add(value);
-    column.min = std::fmin(column.min, value);
-    column.max = std::fmax(column.max, value);
+    statistics_[i].add_if_known(value);
     column.ones += value == 1 ? 1 : 0;
     fractions_ += value != std::floor(value) ? 1 : 0;
     is_binary_ = is_binary_ && (value == 0 || value == 1);
@@ -92,8 +90,10 @@ std::vector<TargetColumn> TargetSurvey::columns(const std::vector<std::string>& 
     TargetColumn& column = result[i];
     column.name = names.size() == result.size() ? names[i] : fmt::to_string(i);
     if (column.known == 0) continue;
-    column.mean = moments_[i].mean;
-    column.std = moments_[i].deviation();
+    column.mean = statistics_[i].mean;
+    column.std = statistics_[i].deviation();
+    column.min = statistics_[i].lowest;
+    column.max = statistics_[i].highest;
   }
   return result;
 }

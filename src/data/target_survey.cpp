@@ -11,13 +11,7 @@ namespace {
 
 /// `values` are [position, target].
 void add_known_targets(std::span<const float> values, std::vector<TargetStatistics>& targets) {
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (std::isnan(values[i])) continue;
-    TargetStatistics& own = targets[i % targets.size()];
-    own.add(values[i]);
-    own.lowest = std::min<double>(own.lowest, values[i]);
-    own.highest = std::max<double>(own.highest, values[i]);
-  }
+  for (size_t i = 0; i < values.size(); ++i) targets[i % targets.size()].add_if_known(values[i]);
 }
 
 /// Runs of one length, which are spread evenly over `rows` rows with `row_bytes` of targets each.
@@ -66,6 +60,13 @@ void add_targets_of_cases(Cases& cases, SurveyExtent extent,
 }
 
 }  // namespace
+
+void TargetStatistics::add_if_known(double value) {
+  if (std::isnan(value)) return;
+  add(value);
+  lowest = std::min(lowest, value);
+  highest = std::max(highest, value);
+}
 
 std::vector<TargetStatistics> survey_targets(Dataset& dataset, int64_t targets,
                                              SurveyExtent extent) {

@@ -63,6 +63,7 @@ Tree read_preprocessing(const Path& file);
 bool has_other_labels(const DatasetLocation& location);
 
 /// `mean` and `std`, with a value for each channel, of some thousand rows spread over the dataset.
+/// Of a table of features it reads all rows, up to about 256 MiB.
 Tree estimate_statistics(Dataset& dataset);
 
 /// Whether its pixels are integers, and the rows that are looked at have both 0 and 1, and nothing

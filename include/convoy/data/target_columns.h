@@ -6,9 +6,9 @@
 #include <optional>
 #include <span>
 
-#include "convoy/base/moments.h"
 #include "convoy/base/record.h"
 #include "convoy/data/dataset.h"
+#include "convoy/data/target_survey.h"
 
 namespace convoy {
 
@@ -52,7 +52,7 @@ class TargetSurvey {
 
  private:
   std::vector<TargetColumn> columns_;
-  std::vector<RunningMoments> moments_;
+  std::vector<TargetStatistics> statistics_;
   int64_t fractions_ = 0;
   bool is_one_hot_ = true;
   bool is_binary_ = true;

@@ -12,6 +12,9 @@ namespace convoy {
 struct TargetStatistics : RunningMoments {
   double lowest = std::numeric_limits<double>::infinity();
   double highest = -std::numeric_limits<double>::infinity();
+
+  /// It passes over NaN, which is a missing target.
+  void add_if_known(double value);
 };
 
 enum class SurveyExtent {
