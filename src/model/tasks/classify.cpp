@@ -95,21 +95,12 @@ void build(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss);
 }
 
-/// Each spectral pool halves the image.
-void fit(TemplateDraft& draft) {
-  int64_t divisor = 1;
-  for (Tree& layer : draft.layers(0)) {
-    if (layer.has("size")) layer.set("size", per_axis_value(draft.sides_over(divisor *= 2)));
-  }
-  draft.normalise();
-}
-
 }  // namespace
 
 TaskType type() {
   const std::vector<std::string> keys{"class_weights", "label_smoothing", "multi_label", "top_k",
                                       "auroc"};
-  return {keys, read, build, predict, nullptr, fit};
+  return {keys, read, build, predict, nullptr, [](TemplateDraft& draft) { draft.fit_backbone(); }};
 }
 
 }  // namespace convoy::tasks::classify

@@ -92,7 +92,7 @@ ValueId predict(TaskBuilder& task, Builder& builder) {
 
 TaskType type() {
   const std::vector<std::string> keys{"loss", "delta", "standardize"};
-  return {keys, read, build, predict, nullptr, [](TemplateDraft& draft) { draft.normalise(); }};
+  return {keys, read, build, predict, nullptr, [](TemplateDraft& draft) { draft.fit_backbone(); }};
 }
 
 }  // namespace convoy::tasks::regress

@@ -27,6 +27,8 @@ class TemplateDraft {
 
   /// Sets data.mean and data.std to those of the data.
   void normalise();
+  /// Fits a network that ends in a head: it normalises, and has each spectral pool halve the image.
+  void fit_backbone();
   /// Crops the images for a network that halves them so often, and doubles them again.
   void crop_to_multiple(int64_t multiple);
   /// Makes the network give images with the channels and the range of the data.

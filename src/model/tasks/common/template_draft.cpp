@@ -126,6 +126,14 @@ void TemplateDraft::normalise() {
   table("data").merge(normalisation_of(data_.statistics));
 }
 
+void TemplateDraft::fit_backbone() {
+  int64_t divisor = 1;
+  for (Tree& layer : layers(0)) {
+    if (layer.has("size")) layer.set("size", per_axis_value(sides_over(divisor *= 2)));
+  }
+  normalise();
+}
+
 void TemplateDraft::crop_to_multiple(int64_t multiple) {
   const Shape whole = sides_;
   if (std::ranges::min(whole) < multiple) {

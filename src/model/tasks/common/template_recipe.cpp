@@ -62,9 +62,13 @@ Head head_of_job(const Tree& job) {
 void set_head(Tree& job, Head head) {
   if (head != head_of_job(job)) {
     ensure(head != Head::none && head != Head::mask, "only a U-Net's template has a mask's head");
+    const Tree class_weights = job.get("task").get("class_weights");
     job.set("task", Tree::table({{"type", head == Head::values ? "regress" : "classify"}}));
     job.find("train")->erase("select_by");
     if (head == Head::any_classes) job.find("task")->set("multi_label", true);
+    if (head != Head::values && !class_weights.is(Tree::Kind::null)) {
+      job.find("task")->set("class_weights", class_weights);
+    }
     // A crop or a flip would change a target such as a size or a position.
     if (head == Head::values) job.find("data")->erase("augment");
     // SGD's rate was chosen for the gradients of the template's own loss.
