@@ -88,8 +88,9 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
     return evaluator.evaluate(*data, &bar);
   }();
   if (!session.is_first()) return {};
-  return {model.used_weights(), data->info().name, was_trained_on(model.weights().header(), *data),
-          metrics, evaluator.details()};
+  const bool is_training_data =
+      was_trained_on(model.weights().header(), *data) || has_training_rows(source, model.weights());
+  return {model.used_weights(), data->info().name, is_training_data, metrics, evaluator.details()};
 }
 
 Tree to_tree(const EvaluateResult& result) {

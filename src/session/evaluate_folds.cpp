@@ -1,5 +1,8 @@
 #include "convoy/session/evaluate_folds.h"
 
+#include <algorithm>
+
+#include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/session/session.h"
 
@@ -14,6 +17,12 @@ FoldsResult evaluate_folds(Session& session, const EvaluateOptions& options) {
     session.end_operation();
   }
   if (!session.is_first()) return {};
+  if (std::ranges::any_of(result.folds, &EvaluateResult::is_training_data)) {
+    log_warning(
+        "some folds' models were trained on {}, so the mean over folds is no held-out score; leave "
+        "out --data to score each model on the fold that it held out",
+        result.folds.front().data);
+  }
   result.spreads = spreads_of(transformed(result.folds, &EvaluateResult::metrics));
   return result;
 }

@@ -94,17 +94,45 @@ void compare_conversion(const ModelInputs& before, const ModelInputs& now,
   if (!difference.empty()) found.push_back(fmt::format("{}; convert it the same way", difference));
 }
 
+/// A table's first layer has weights for each feature, which mean nothing for another one.
+void compare_features(const ModelInputs& before, const ModelInputs& now,
+                      std::vector<std::string>& found) {
+  const std::string difference = feature_difference({"the weights' data", before.preprocessing},
+                                                    {"data.train", now.preprocessing});
+  if (difference.empty()) return;
+  found.push_back(
+      fmt::format("{}; convert it with the same --feature-columns, or train without these weights",
+                  difference));
+}
+
 /// A job that evaluates on its own training data makes no claim to hold any out.
-void compare_held_out_data(const CheckpointHeader& weights, const TrainingData& data,
+void compare_held_out_data(const WeightFile& weights, const Workload& workload,
                            std::vector<std::string>& found) {
-  for (const auto& [key, held_out] : {std::pair("eval", data.eval), {"test", data.test}}) {
-    if (held_out == nullptr || !was_trained_on(weights, *held_out)) continue;
-    if (was_trained_on(weights, *data.train)) continue;
-    found.push_back(
-        fmt::format("data.{}, {}, is the data that the weights were trained on; score on data that "
-                    "they have not seen",
-                    key, held_out->info().name));
-  }
+  const TrainingData& data = workload.data();
+  const CheckpointHeader& header = weights.header();
+  const auto compare = [&](const char* key, const std::optional<SourceSpec>& source,
+                           Dataset* held_out) {
+    if (held_out == nullptr || !source) return;
+    const std::string& name = held_out->info().name;
+    if (was_trained_on(header, *held_out)) {
+      if (was_trained_on(header, *data.train)) return;
+      found.push_back(
+          fmt::format("data.{}, {}, is the data that the weights were trained on; score on data "
+                      "that they have not seen",
+                      key, name));
+    } else if (name != data.train->info().name && has_training_rows(*source, weights)) {
+      const Tree fold = job_of(header).at("data").get("fold");
+      found.push_back(fmt::format(
+          "data.{}, {}, has rows that the weights were trained on; {}", key, name,
+          fold.is(Tree::Kind::null)
+              ? "score on data that they have not seen"
+              : fmt::format("they held out only data.fold = {}. In a sweep over folds, set "
+                            "train.init to the folder of their whole sweep",
+                            fold.integer())));
+    }
+  };
+  compare("eval", workload.job().data.eval, data.eval);
+  compare("test", workload.job().data.test, data.test);
 }
 
 std::vector<std::string> differences_from_weights(const WeightFile& weights,
@@ -135,8 +163,10 @@ std::vector<std::string> differences_from_weights(const WeightFile& weights,
   if (reuse.freezes_any || (reuse.keeps_first && reuse.keeps_head)) {
     compare_normalising(job_of(header), job, found);
     compare_conversion(before, now, found);
+  } else if (reuse.keeps_first && now.like.image_shape.size() == 1) {
+    compare_features(before, now, found);
   }
-  compare_held_out_data(header, workload.data(), found);
+  compare_held_out_data(weights, workload, found);
   return found;
 }
 

@@ -169,7 +169,6 @@ JobDraft start_draft(const NewOptions& options, const Path& file, const Path& fo
   const DatasetLocation location =
       suit_template(options.template_name, data_location(options), job);
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
-  choose_task(draft, options.template_name, options.task);
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
     log_warning(
         "{} has no validation split, so the job evaluates nothing while it trains, and its model "
@@ -177,7 +176,21 @@ JobDraft start_draft(const NewOptions& options, const Path& file, const Path& fo
         location.file);
     job.find("train")->erase("select_by");
   }
+  choose_task(draft, options.template_name, options.task);
   return draft;
+}
+
+/// Weights that held out a fold have seen all the others, so the job holds out the same one.
+void choose_fold(JobDraft& draft, const Path& data, const WeightFile* weights) {
+  if (!draft.job.at("data").has("fold")) return;
+  draft.comments["data.fold"] =
+      "This fold is held out. To cross-validate, add a table [sweep] that lists all folds, as in "
+      "data.fold = [0, 1, 2].";
+  if (weights == nullptr || weights->header().job.empty()) return;
+  const Tree fold = job_of(weights->header()).at("data").get("fold");
+  if (fold.is(Tree::Kind::null)) return;
+  if (!is_among(fmt::format("fold{}", fold.integer()), splits_of({.file = data}))) return;
+  draft.choose("data", "fold", fold, "This fold is held out, as it was for the starting weights.");
 }
 
 JobDraft draft_job(const NewOptions& options, const Path& file) {
@@ -186,6 +199,7 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
   JobDraft draft = start_draft(options, file, folder);
   std::optional<WeightFile> weights;
   if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
+  choose_fold(draft, data_location(options).file, weights ? &*weights : nullptr);
   if (is_unet) design_unet(draft, weights ? &*weights : nullptr);
 
   const JobSpec plain = undemanding(draft).load();
@@ -207,11 +221,6 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
   if (weights) {
     start_from(*weights, draft, data, info.classes);
     draft.job.find("train")->set("init", path_from(folder, weights->path()));
-  }
-  if (draft.job.at("data").has("fold")) {
-    draft.comments["data.fold"] =
-        "This fold is held out. To cross-validate, add a table [sweep] that lists all folds, as in "
-        "data.fold = [0, 1, 2].";
   }
   complete_recipe(draft.job, data, draft.comments);
   return draft;

@@ -71,7 +71,10 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
     const Tree earlier = parse_toml(header.job, weights.path());
     const bool is_alike = shares_scale(earlier.at("data"), header, keys, data);
     if (is_alike) take_normalisation(earlier.at("data"), draft);
-    keeps_head = is_alike && head_of_job(earlier) == head_of_job(draft.job) &&
+    // A head that predicts targets in their own units does not suit standardised ones.
+    const bool has_same_units =
+        head_of_job(draft.job) != Head::values || !weights.target_scaling().empty();
+    keeps_head = is_alike && head_of_job(earlier) == head_of_job(draft.job) && has_same_units &&
                  !header.inputs.empty() && !classes.empty() &&
                  ModelInputs::from_text(header.inputs, weights.path()).like.classes == classes;
   } else if (data.pixels != DType::u8 && !keys.has("patch")) {

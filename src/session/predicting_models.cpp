@@ -1,5 +1,7 @@
 #include "predicting_models.h"
 
+#include <algorithm>
+
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/model/ensemble.h"
@@ -8,21 +10,16 @@ namespace convoy {
 namespace {
 
 /// Predictions for a dataset have that as their job's test data.
-void warn_of_training_folds(const DataSpec& data) {
+void warn_of_training_folds(const DataSpec& data, const std::vector<const WeightFile*>& folds) {
   if (!data.test) return;
-  for (const PartSpec& input : data.test->parts) {
-    const auto has_its_file = [&](const PartSpec& trained) {
-      std::error_code absent;
-      return std::filesystem::equivalent(trained.file, input.file, absent);
-    };
-    if (!contains(input.split, "fold") || std::ranges::none_of(data.train.parts, has_its_file)) {
-      continue;
-    }
-    return log_warning(
-        "the other folds' models were trained on {}:{}, so the mean does better there than on new "
-        "data; for held-out predictions, give the folder of that one fold",
-        input.file, input.split);
-  }
+  const SourceSpec& inputs = *data.test;
+  const auto has_seen_them = [&](const WeightFile* fold) {
+    return has_training_rows(inputs, *fold);
+  };
+  if (std::ranges::none_of(folds, has_seen_them)) return;
+  log_warning(
+      "some folds' models were trained on these inputs, so the mean does better there than on new "
+      "data; for held-out predictions of a fold, give the folder of that one fold");
 }
 
 }  // namespace
@@ -38,7 +35,7 @@ PredictingModels::PredictingModels(const ModelOptions& options, const std::vecto
     of_fold.source = fold.run;
     models_.emplace_back(of_fold, more);
   }
-  warn_of_training_folds(first().job().data);
+  warn_of_training_folds(first().job().data, files());
 }
 
 std::vector<const WeightFile*> PredictingModels::files() const {

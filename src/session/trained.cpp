@@ -1,15 +1,18 @@
 #include "convoy/session/trained.h"
 
 #include <algorithm>
+#include <set>
 
 #include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/cluster/status.h"
 #include "convoy/data/fingerprint.h"
+#include "convoy/data/row_set.h"
 #include "convoy/data/windows.h"
 #include "convoy/graph/target_scaling.h"
 #include "convoy/run_dir/folder.h"
+#include "convoy/session/sources.h"
 
 namespace convoy {
 namespace {
@@ -85,6 +88,21 @@ void give_target_scaling(const WeightFile& weights, Graph& graph) {
   };
 }
 
+/// `file` takes the place of the files that the weights' job trains on, unless it is empty.
+bool has_training_rows_at(const Path& file, const SourceSpec& source, const WeightFile& weights) {
+  try {
+    JobSpec job = load_job_text(weights.header().job, weights.path(), {});
+    if (job.data.train.parts.empty()) return false;
+    for (PartSpec& part : job.data.train.parts) {
+      if (!file.empty()) part.file = file;
+    }
+    return RowSet(locations_of(source)).overlap_with(RowSet(locations_of(job.data.train))) &&
+           was_trained_on(weights.header(), *open_training_data(job));
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 }  // namespace
 
 Path choose_checkpoint(const Path& source, const std::string& wanted) {
@@ -99,6 +117,14 @@ bool was_trained_on(const CheckpointHeader& weights, Dataset& data) {
   // A fingerprint starts with the number of rows, which spares reading most other data.
   return leading_integer(weights.data) == without_windows(data).info().rows &&
          is_same_data(weights.data, fingerprint(data));
+}
+
+bool has_training_rows(const SourceSpec& source, const WeightFile& weights) {
+  if (weights.header().job.empty() || source.parts.empty()) return false;
+  std::set<Path> files{Path()};
+  for (const PartSpec& part : source.parts) files.insert(part.file);
+  return std::ranges::any_of(
+      files, [&](const Path& file) { return has_training_rows_at(file, source, weights); });
 }
 
 FeatureNetwork open_features(const FeatureSpec& spec) {

@@ -113,6 +113,31 @@ def test_no_fold_stands_for_the_sweep_but_a_jobs_own(convoy, folds, tmp_path):
     assert "were trained on" not in convoy("predict", "cv", "folds.h5:test").stderr
 
 
+def test_rows_of_other_folds_never_pass_for_held_out(convoy, folds, tmp_path):
+    train(convoy)
+    result = convoy("eval", "cv", "--data", "folds.h5:fold0", "--json")
+    assert "no held-out score" in result.stderr
+    seen = [fold["is_training_data"] for fold in json.loads(result.stdout)["folds"]]
+    assert seen == [False, True, True]
+
+    (tmp_path / "folds.h5").rename(tmp_path / "moved.h5")
+    flags = sets("data.train=moved.h5", "data.test=moved.h5:test", "train.init=cv/fold-2")
+    again = ["train", "job.toml", "--run-dir", "next", *FLAGS, *flags]
+    assert "held out only data.fold = 2" in convoy(*again, "--point", 1, status=2).stderr
+    convoy(*again, "--point", 3)
+
+
+def test_a_new_job_holds_out_the_fold_of_its_weights(convoy, tmp_path):
+    def fold(number):
+        return {"images": noise(8, 3) + np.float32(number), "targets": np.arange(8) + 0.5}
+
+    write_arrays(tmp_path / "t.h5", **{f"fold{k}": fold(k) for k in FOLDS})
+    new = ["new", "table", "--data", "t.h5", "--device", "cpu"]
+    convoy(*new, "-o", "table.toml")
+    convoy.train("table.toml", "run", "data.fold=2", "train.epochs=1")
+    assert "\nfold = 2" in convoy(*new, "--init", "run").stdout
+
+
 def test_a_diverged_point_does_not_hold_up_the_others_for_good(convoy, folds):
     sweep = "sweep={ optimizer.lr = [1e30, 0.1] }"
     train(convoy, sweep, "data.fold=0", status=1)

@@ -74,3 +74,18 @@ def test_a_large_mean_keeps_the_digits_that_its_spread_needs(convoy, tmp_path):
     assert new_job(convoy, "fashion", "--data", "a.h5")["data"]["mean"] == pytest.approx(
         [images.mean()], abs=1
     )
+
+
+def test_class_weights_stay_for_several_labels(convoy, tmp_path):
+    split = {"images": noise(16, 8, 8, 1), "targets": np.float32(noise(16, 3) % 2)}
+    write_arrays(tmp_path / "d.h5", train=split)
+    task = new_job(convoy, "imbalanced", "--data", "d.h5")["task"]
+    assert (task["multi_label"], task["class_weights"]) == (True, "balanced")
+
+
+def test_spectral_pools_are_fitted_for_regression(convoy, tmp_path):
+    split = {"images": noise(16, 8, 8, 1), "targets": np.arange(16) + 0.5}
+    write_arrays(tmp_path / "d.h5", train=split)
+    job = new_job(convoy, "spectral", "--data", "d.h5")
+    assert job["task"]["type"] == "regress"
+    assert [layer["size"] for layer in job["networks"]["model"]["layers"][:2]] == [4, 2]

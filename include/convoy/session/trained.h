@@ -17,6 +17,11 @@ Path choose_checkpoint(const Path& source, const std::string& wanted = "");
 /// shares only some rows with that is not recognised.
 bool was_trained_on(const CheckpointHeader& weights, Dataset& data);
 
+/// Whether `source` has rows of the data that the weights were trained on, as another fold than the
+/// one that they held out has. That data is sought where their job names it and in the source's own
+/// files, and is recognised by its fingerprint. Data that cannot be opened counts as other data.
+bool has_training_rows(const SourceSpec& source, const WeightFile& weights);
+
 /// Opens the classifier in whose features images are compared. Its weights are read only when a
 /// graph's variables are initialised.
 FeatureNetwork open_features(const FeatureSpec& spec);
