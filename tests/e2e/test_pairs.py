@@ -1,6 +1,7 @@
 """How `convert` finds each image's mask, and what it does to the two."""
 
 import json
+import re
 import shutil
 
 import h5py
@@ -274,6 +275,25 @@ def test_a_patients_folder_stays_in_one_split(convoy, source, out):
     (source / "survival.csv").write_text("id,age,days\nP0_0,61,300\nP0_1,61,300\n")
     convoy("convert", source, "-o", out, "--val-fraction", 0.33, "--test-fraction", 0.17)
     assert [len(patients_in(out, split)) for split in ["train", "val", "test"]] == [3, 2, 1]
+
+
+@pytest.mark.parametrize("name", ["patient{patient}_slice{number}", "sub-{patient}/t{number}"])
+def test_a_patient_stays_in_one_split_beside_other_cases(convoy, source, out, name):
+    save_slices(source, name)
+    save(source / "test/7.png")
+    convoy("convert", source, "-o", out, "--folds", 3)
+    for fold in range(3):
+        names = cases_in(out, f"fold{fold}")
+        assert len(names) == 6
+        assert len({re.search(r"\d", each)[0] for each in names}) == 2
+
+
+def test_numbered_cases_are_no_groups(convoy, source, out):
+    save_slices(source, "case_{patient}{number}")
+    save(source / "test/case_00.png")
+    convoy("convert", source, "-o", out, "--val-fraction", 0.3)
+    with h5py.File(out) as file:
+        assert "groups" not in file["train"]
 
 
 def test_a_table_gives_groups(convoy, source, out):

@@ -7,6 +7,7 @@
 #include "convoy/base/log.h"
 #include "convoy/data/foreign/names.h"
 #include "convoy/io/image/codec.h"
+#include "convoy/io/text/csv.h"
 #include "labels/labelling.h"
 #include "labels/side_text.h"
 #include "modalities.h"
@@ -270,29 +271,33 @@ class CaseLister {
   std::vector<std::vector<size_t>> items_of_masks_;
 };
 
+bool heads_groups_or_splits(std::string_view table, char delimiter) {
+  const auto is_such = [](const std::string& heading) {
+    const std::string words = join(words_in(heading), " ");
+    return group_hint_in(words) != GroupHint::none || is_among(words, {"split", "set", "subset"});
+  };
+  try {
+    const std::vector<Record> headings = read_records(table, delimiter, 1);
+    return !headings.empty() && std::ranges::any_of(headings[0].cells, is_such);
+  } catch (const InputError&) {
+    return false;  // Its quotes belong with another delimiter.
+  }
+}
+
 /// Challenges ship tables of ages, outcomes and encoded masks. Only one that has a column of groups
 /// or of splits concerns the conversion.
 bool is_unrelated_table(const SideFile& file, const ConvertOptions& options) {
   if (!is_table_name(file.path()) || !options.labels.empty() || !options.columns.group.empty()) {
     return false;
   }
-  std::string headings;
   try {
-    headings = read_side_text(file, options.encoding);
+    const std::string table = read_side_text(file, options.encoding);
+    return std::ranges::none_of(std::string_view(",;\t|"), [&](char delimiter) {
+      return heads_groups_or_splits(table, delimiter);
+    });
   } catch (const InputError&) {
     return true;
   }
-  headings.erase(std::min(headings.find('\n'), headings.size()));
-  std::ranges::replace_if(
-      headings,
-      [](char letter) {
-        return is_among(letter, {';', '\t', '|'});
-      },
-      ',');
-  return std::ranges::none_of(split(headings, ','), [](const std::string& heading) {
-    const std::string words = join(words_in(heading), " ");
-    return group_hint_in(words) != GroupHint::none || is_among(words, {"split", "set", "subset"});
-  });
 }
 
 void apply_case_tables(ConvertOptions options, Catalogue& catalogue) {
@@ -306,31 +311,50 @@ void apply_case_tables(ConvertOptions options, Catalogue& catalogue) {
   append(files, set_aside);
 }
 
-/// The folder of one person, if the file lies in one: "patient_7", or one whose number the file's
-/// name repeats, as in "P07/P07_slice_12.png".
-std::string person_folder(const std::string& path) {
+bool is_person_word(const std::string& word) {
+  return is_person_name(word) || is_among(word, {"case", "sub"});
+}
+
+/// The person whom a file's path names, or else nothing. That is a folder such as "patient_7", or
+/// one whose number the file's name repeats, as in "P07/P07_slice_12.png". Without one, it is the
+/// start of a name such as "patient07_slice12.png".
+std::string person_in(const std::string& path) {
   const std::string stem = lowercase(stem_of(path));
   for (const std::string& folder : split(Path(path).parent_path().native(), '/')) {
     if (!has_digit(folder)) continue;
-    const std::string word = words_in(folder).at(0);
     const bool is_repeated = !is_digits(folder) && stem.starts_with(lowercase(folder));
-    if (is_person_name(word) || is_among(word, {"case", "sub"}) || is_repeated) return folder;
+    if (is_person_word(words_in(folder).at(0)) || is_repeated) return folder;
+  }
+  std::string letters;
+  for (const std::string& word : words_in(stem)) {
+    if (is_digits(word)) return is_person_word(letters) ? letters + word : "";
+    letters += word;
   }
   return "";
 }
 
-/// One person's slices or visits must not lie on both sides of a split.
+/// One person's slices or visits must not lie on both sides of a split. There are no groups if
+/// nobody has two cases in one split, or if all masks are one person's, who could not be split.
 void group_by_person(Catalogue& catalogue) {
   const auto people =
-      transformed(catalogue.items, [](const Item& item) { return person_folder(item.file); });
-  const std::set<std::string> distinct(people.begin(), people.end());
-  if (distinct.contains("") || distinct.size() == people.size() || distinct.size() == 1) return;
-  for (size_t item = 0; item < people.size(); ++item)
-    catalogue.items[item].group = catalogue.groups.add(people[item]);
+      transformed(catalogue.items, [](const Item& item) { return person_in(item.file); });
+  std::set<std::pair<int32_t, std::string>> seen;
+  std::set<std::string> with_masks;
+  std::string example;
+  for (size_t item = 0; item < people.size(); ++item) {
+    if (catalogue.pairs->cases[item].mask) with_masks.insert(people[item]);
+    const bool is_new = seen.emplace(catalogue.items[item].split, people[item]).second;
+    if (!is_new && example.empty()) example = people[item];
+  }
+  if (example.empty() || with_masks.size() == 1) return;
+  for (size_t item = 0; item < people.size(); ++item) {
+    if (!people[item].empty()) catalogue.items[item].group = catalogue.groups.add(people[item]);
+  }
   log_info(
-      "the cases of each folder such as {} are a group, which stays in one split; --group-column "
-      "none turns that off",
-      people[0]);
+      "the cases of each person that a folder or a name shows, such as {}, are a group, which "
+      "stays "
+      "in one split; --group-column none turns that off",
+      example);
 }
 
 std::vector<std::string> mask_paths(const Pairs& pairs) {
