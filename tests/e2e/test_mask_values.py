@@ -106,6 +106,23 @@ def test_two_ways_to_mark_an_object_are_refused_until_merged(convoy, source, out
     )
 
 
+@pytest.mark.parametrize(
+    ("renamings", "classes", "values", "numbers"),
+    [
+        (["1=2"], ["0", "2"], [0, 2], [0, 1, 1]),
+        (["1=2", "2=cell"], ["0", "cell"], [0, 2], [0, 1, 1]),
+        (["0=ignore"], ["background", "1", "2"], [0, 1, 2], [NONE, 1, 2]),
+        (["0=ignore", "2=background"], ["background", "1"], [2, 1], [NONE, 1, 0]),
+    ],
+)
+def test_relabelled_classes(convoy, source, out, renamings, classes, values, numbers):
+    save_pairs(source, [blocks([0, 1, 2], SHAPE)])
+    convoy("convert", source, "-o", out, *(f"--relabel={each}" for each in renamings))
+    assert classes_in(out) == classes
+    assert record_of(out)["mask_values"] == values
+    assert (cases_in(out)["images/0.png"].mask == blocks(numbers, SHAPE)).all()
+
+
 def discs(*values, scale=1):
     """On the first value, one disc for each of the others."""
     y, x = np.indices(np.multiply(SHAPE, scale)) / scale

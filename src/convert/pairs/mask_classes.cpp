@@ -10,6 +10,8 @@ namespace {
 /// By number, or by colour.
 using MaskUses = std::map<int64_t, MaskSurvey::Use>;
 using MaskNames = std::map<int64_t, std::string>;
+/// For each key that was merged away, the one into which it went.
+using MaskMerges = std::map<int64_t, int64_t>;
 
 constexpr PackedColour packed_white = 0xffffff;
 
@@ -70,7 +72,9 @@ void refuse_blended(const MaskUses& uses, bool are_colours) {
       uses.size(), are_colours ? "colours" : "values", thin, example);
 }
 
-void apply_renamings(const std::vector<Renaming>& renamings, bool are_colours, MaskNames& names) {
+MaskMerges apply_renamings(const std::vector<Renaming>& renamings, bool are_colours,
+                           MaskNames& names) {
+  MaskMerges merges;
   const MaskNames old_names = names;
   for (const Renaming& renaming : renamings) {
     const auto key_named = [&](const std::string& name) {
@@ -94,7 +98,9 @@ void apply_renamings(const std::vector<Renaming>& renamings, bool are_colours, M
     names[renamed->first] = later != renamings.end()    ? later->new_name
                             : target != old_names.end() ? target->second
                                                         : renaming.new_name;
+    if (target != old_names.end()) merges[renamed->first] = target->first;
   }
+  return merges;
 }
 
 /// The background comes first. Among colours that is transparent, black or white, in this order.
@@ -108,23 +114,45 @@ std::vector<int64_t> keys_in_order(const MaskNames& names, bool are_colours) {
   return keys;
 }
 
+/// Scores and patches take the first class for the background. Where 0 or black is ignored, no
+/// other class may slip into that place, unless it is named so. This returns the key and the name
+/// of the class that holds the place then, and which may be empty.
+std::optional<std::pair<int64_t, std::string>> stand_in_background(const MaskNames& names) {
+  if (!names.contains(0) || names.at(0) != ignored_class) return std::nullopt;
+  if (names.contains(transparent_colour) && names.at(transparent_colour) != ignored_class) {
+    return std::nullopt;  // It comes before black.
+  }
+  for (const auto& [key, name] : names) {
+    if (lowercase(name) == "background") return {{key, name}};
+  }
+  return {{0, "background"}};
+}
+
 /// Fills in the names and the style, and returns the class of each key. Keys of one name are one
-/// class, which is shown by the first of them.
-std::map<int64_t, uint16_t> number_mask_classes(const MaskNames& names, bool are_colours,
-                                                MaskClasses& classes) {
-  std::map<int64_t, uint16_t> class_of_key;
+/// class. It is shown by the first of them, or by the key into which that one was merged.
+std::map<int64_t, uint16_t> number_mask_classes(const MaskNames& names, const MaskMerges& merges,
+                                                bool are_colours, MaskClasses& classes) {
   std::map<std::string, uint16_t> numbers{{ignored_class, CaseWriter::no_class}};
-  for (const int64_t key : keys_in_order(names, are_colours)) {
-    const std::string& name = names.at(key);
+  const auto number_of = [&](int64_t key, const std::string& name) {
     const auto [entry, is_new] = numbers.emplace(name, classes.names.size());
-    class_of_key[key] = entry->second;
-    if (!is_new) continue;
+    if (!is_new) return entry->second;
+    if (merges.contains(key)) key = merges.at(key);
     if (key < 0) throw InputError("a class cannot have the value {}; merge it into another", key);
     classes.names.push_back(name);
     if (are_colours) classes.style.colours.push_back(static_cast<PackedColour>(key));
     if (!are_colours) classes.style.values.push_back(key);
+    return entry->second;
+  };
+  if (std::ranges::all_of(names, [](const auto& entry) { return entry.second == ignored_class; })) {
+    throw InputError("all values in the masks are ignored ones");
   }
-  if (classes.names.empty()) throw InputError("all values in the masks are ignored ones");
+  if (const auto background = stand_in_background(names)) {
+    number_of(background->first, background->second);
+  }
+  std::map<int64_t, uint16_t> class_of_key;
+  for (const int64_t key : keys_in_order(names, are_colours)) {
+    class_of_key[key] = number_of(key, names.at(key));
+  }
   return class_of_key;
 }
 
@@ -144,6 +172,12 @@ void report_classes(const MaskNames& names, bool are_colours, const MaskClasses&
   if (!ignored.empty()) {
     log_info("where a mask holds {}, it has no class, so nothing is trained or scored there",
              join_first(ignored, " or "));
+  }
+  if (std::ranges::none_of(names,
+                           [&](const auto& entry) { return entry.second == classes.names[0]; })) {
+    log_info(
+        "an empty class stands for the background, so all others count as foreground. If one of "
+        "them is the background, say so with --relabel VALUE=background");
   }
   if (classes.names.size() == 1) log_warning("all masks hold only {}", classes.names[0]);
 }
@@ -294,10 +328,11 @@ MaskClasses MaskSurvey::classes() const {
   // Masks that are filled by one object still imply a background.
   if (names.size() == 1) names.emplace(0, are_colours ? colour_name(0) : "0");
   if (guesses && !are_colours) mark_ignored_value(names, uses);
-  apply_renamings(rules_.renamings, are_colours, names);
+  const MaskMerges merges = apply_renamings(rules_.renamings, are_colours, names);
 
   MaskClasses classes;
-  const std::map<int64_t, uint16_t> class_of_key = number_mask_classes(names, are_colours, classes);
+  const std::map<int64_t, uint16_t> class_of_key =
+      number_mask_classes(names, merges, are_colours, classes);
   for (const auto& [level, key] : keys) classes.class_of[level] = class_of_key.at(key);
   if (has_palette && std::ranges::max(classes.style.values) <= UINT8_MAX) {
     std::vector<PackedColour> palette = first_palette_;
