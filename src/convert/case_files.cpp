@@ -112,19 +112,23 @@ void require_kind(const ImageFormat& found, const CaseFormat& format) {
 
 }  // namespace
 
+void require_input(const Path& input) {
+  std::error_code absent;
+  if (std::filesystem::exists(input, absent)) return;
+  throw InputError("{} does not exist; give images, folders of them, or FILE.h5:SPLIT", input);
+}
+
 std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree& preprocessing) {
   const auto suffixes = from_tree<std::vector<std::string>>(preprocessing.get("file_suffixes"));
   std::vector<CaseFiles> cases;
   std::vector<std::string> files;
   for (const Path& input : inputs) {
-    std::error_code absent;
-    if (std::filesystem::is_directory(input, absent)) {
+    require_input(input);
+    if (std::filesystem::is_directory(input)) {
       const auto paths = transformed(list_pictures(input), &Path::native);
       append(cases, cases_among(paths, input, suffixes));
-    } else if (std::filesystem::exists(input, absent)) {
-      files.push_back(input);
     } else {
-      throw InputError("{} does not exist; give images, folders of them, or FILE.h5:SPLIT", input);
+      files.push_back(input);
     }
   }
   for (const CaseFiles& loose : cases_among(files, "", suffixes))
@@ -151,8 +155,11 @@ Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& p
   const auto names = transformed(source.files, &Path::native);
   const auto read = [&](const std::string& file) {
     const auto decode = [&] {
-      return without_alpha(decoded_file(file, {.legacy_tiff = is_legacy_record(preprocessing)}),
-                           steps.alpha);
+      Image found = decoded_file(file, {.legacy_tiff = is_legacy_record(preprocessing)});
+      if (format.axes == 2 && is_array_file(file)) {
+        found = with_axis_as_channels(std::move(found), format.channels / std::ssize(names));
+      }
+      return without_alpha(std::move(found), steps.alpha);
     };
     return file == names[0] ? decode() : while_reading(file, decode);
   };

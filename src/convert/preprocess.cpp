@@ -1,5 +1,7 @@
 #include "preprocess.h"
 
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "convoy/base/error.h"
@@ -214,11 +216,33 @@ std::vector<uint16_t> preprocessed_mask(std::vector<uint16_t> mask, const ImageO
   return result;
 }
 
+Lengths preprocessed_spacing(const ImageOutline& image, const Preprocessing& steps) {
+  const std::vector<double>& asked = steps.spacing;
+  if (!asked.empty()) return {asked[0], asked[1 % asked.size()], asked[2 % asked.size()]};
+  return steps.size.empty() ? image.spacing : Lengths{};
+}
+
+bool is_same_spacing(const Lengths& first, const Lengths& second) {
+  const auto is_close = [](double a, double b) { return std::abs(a - b) <= 0.01 * a; };
+  return std::ranges::equal(first, second, is_close);
+}
+
+std::string describe_spacing(const Lengths& spacing) {
+  return fmt::format("{:.4g}", fmt::join(spacing, "x"));
+}
+
 ScaledCase scale_case(Image image, const Tree& preprocessing) {
   Preprocessing steps = read_preprocessing_record(preprocessing);
   if (!steps.spacing.empty() && steps.fit != "stretch") steps.fit = "crop";  // It may be larger.
   const Scaling scaling = scaling_for(image, steps);
   const Extents own = extents_of(image.format);
+  const Lengths spacing = preprocessed_spacing(image, steps);
+  if (!steps.spacing.empty() && positions_in(scaling.scaled) == 1 && positions_in(own) > 1) {
+    throw InputError(
+        "it has voxels of {}, so at the training data's {} only one would be left; save it "
+        "with its spacing in the same unit",
+        describe_spacing(image.spacing), describe_spacing(spacing));
+  }
   Extents padded{};
   Box part;
   for (size_t axis = 0; axis < 3; ++axis) {
@@ -234,7 +258,9 @@ ScaledCase scale_case(Image image, const Tree& preprocessing) {
     if (steps.z_score) image = z_scored(std::move(image));  // Scaling has smoothed it.
   }
   const float fill = padded != part.size ? background_of(image) : 0;
-  return {centred(std::move(image), padded, fill), {own, part}};
+  image = centred(std::move(image), padded, fill);
+  image.spacing = spacing;
+  return {std::move(image), {own, part}};
 }
 
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format) {

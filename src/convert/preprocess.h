@@ -18,6 +18,16 @@ ImageFormat preprocessed_format(const ImageOutline& image, const Preprocessing& 
 std::vector<uint16_t> preprocessed_mask(std::vector<uint16_t> mask, const ImageOutline& image,
                                         const Preprocessing& steps);
 
+/// The spacing that a case has after the steps. Scaling to --size alone leaves each case one that
+/// nobody chose, so it then counts as unknown.
+std::array<double, 3> preprocessed_spacing(const ImageOutline& image, const Preprocessing& steps);
+
+/// Whether they agree within 1% along each axis.
+bool is_same_spacing(const std::array<double, 3>& first, const std::array<double, 3>& second);
+
+/// "2.5x0.7x0.7".
+std::string describe_spacing(const std::array<double, 3>& spacing);
+
 /// For a dataset's record, where the result has that `format`.
 Tree describe_preprocessing(const Preprocessing& steps, const ImageFormat& format);
 

@@ -1,20 +1,12 @@
 #include "survey.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "preprocess.h"
 
 namespace convoy {
-namespace {
-
-bool is_same_spacing(const std::array<double, 3>& first, const std::array<double, 3>& second) {
-  const auto is_close = [](double a, double b) { return std::abs(a - b) <= 0.01 * a; };
-  return std::ranges::equal(first, second, is_close);
-}
-
-}  // namespace
 
 Error out_of_memory_for(const Item& item) {
   return Error(ExitStatus::does_not_fit,

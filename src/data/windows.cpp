@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cases/tiles.h"
 #include "convoy/data/patches.h"
-#include "convoy/io/box_copy.h"
 
 namespace convoy {
 namespace {
@@ -157,12 +157,7 @@ std::unique_ptr<Dataset> cover_inputs_with_windows(std::unique_ptr<Cases> cases,
 
 void copy_from_whole(const std::byte* whole, const Extents& extents, int64_t position_bytes,
                      const Box& box, std::byte* out) {
-  const int64_t whole_line = extents[2] * position_bytes;
-  const int64_t line = box.size[2] * position_bytes;
-  const std::array axes{BoxAxis{box.size[0], extents[1] * whole_line, box.size[1] * line},
-                        BoxAxis{box.size[1], whole_line, line}};
-  const int64_t first = (box.corner[0] * extents[1] + box.corner[1]) * extents[2] + box.corner[2];
-  copy_box(axes, line, whole + first * position_bytes, out);
+  copy_shared({{}, extents}, whole, box, out, position_bytes);
 }
 
 }  // namespace convoy

@@ -55,25 +55,6 @@ struct UnetData {
   bool has_masks() const { return format.extra.name == field::mask; }
 };
 
-/// Each case counts alike. Integer pixels are scaled to 0..1, as training scales them.
-Tree pooled_statistics(Cases& cases) {
-  const auto count = static_cast<double>(cases.count());
-  const double white = white_of(cases.format().pixel_type);
-  Tree statistics = Tree::table({{"mean", Tree::list()}, {"std", Tree::list()}});
-  for (int64_t channel = 0; channel < cases.format().channels; ++channel) {
-    const auto of_case = [&](int64_t index) { return cases.statistics(index)[channel]; };
-    double mean = 0;
-    for (int64_t index = 0; index < cases.count(); ++index) mean += of_case(index).mean / count;
-    double variance = 0;
-    for (int64_t index = 0; index < cases.count(); ++index) {
-      variance += std::pow(std::hypot(of_case(index).deviation, of_case(index).mean - mean), 2);
-    }
-    statistics.find("mean")->push(mean / white);
-    statistics.find("std")->push(std::sqrt(variance / count) / white);
-  }
-  return statistics;
-}
-
 UnetData survey_training_cases(const JobDraft& draft) {
   const JobSpec job = draft.load();
   const auto cases = open_cases_of(job, job.data.train, job.task.content);

@@ -8,6 +8,7 @@
 #include "convoy/base/samples.h"
 #include "convoy/convert/image_files.h"
 #include "convoy/convert/number_files.h"
+#include "convoy/data/case_survey.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/windows.h"
 #include "convoy/io/image/pictures.h"
@@ -98,7 +99,10 @@ bool was_trained_on_unit_range(const JobSpec& job) {
     return std::ranges::all_of(values, [&](double value) { return value >= 0 && value <= most; });
   };
   try {
-    const Tree found = estimate_statistics(*open_training_data(job));
+    const std::unique_ptr<Dataset> data = open_training_data(job);
+    // Patches have been through the job's window or z-score, so only their cases can tell.
+    const Tree found =
+        data->cases() != nullptr ? pooled_statistics(*data->cases()) : estimate_statistics(*data);
     const auto values_of = [&](const char* key) {
       return from_tree<std::vector<double>>(found.at(key));
     };
@@ -120,11 +124,7 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   PredictInputs result{inputs};
   std::vector<Path> files;
   for (const Path operand : operands) {
-    std::error_code absent;
-    if (!std::filesystem::exists(operand, absent)) {
-      throw InputError("{} does not exist; give images, folders of them, or FILE.h5:SPLIT",
-                       operand);
-    }
+    require_input(operand);
     const bool is_folder = std::filesystem::is_directory(operand);
     for (const Path& name : is_folder ? list_pictures(operand) : std::vector{operand.filename()}) {
       files.push_back(is_folder ? operand / name : operand);

@@ -2,11 +2,12 @@
 
 import itertools
 
+import h5py
 import nibabel
 import numpy as np
 import pytest
 import tifffile
-from pairs import blocks, save_scan
+from pairs import blocks, cases_in, save_scan
 from pictures import save
 from PIL import Image
 
@@ -99,6 +100,51 @@ def test_stacks_and_arrays_keep_their_format(convoy, source, tmp_path):
     convoy("predict", "run", source, "-o", "masks")
     assert np.array_equal(tifffile.imread(tmp_path / "masks/a.tif"), classes * 255)
     assert np.array_equal(np.load(tmp_path / "masks/b.npy"), classes * 255)
+
+
+@pytest.mark.parametrize("axis", [0, -1])
+def test_a_flat_mask_tells_the_channels_of_an_array(convoy, source, tmp_path, axis):
+    classes = blocks([0, 1])
+    channels = [classes * 90 + channel for channel in range(7)]
+    save(source / "masks/a.png", classes)
+    for name in ["images/a.npy", "test/b.npy"]:
+        (source / name).parent.mkdir()
+        np.save(source / name, np.stack(channels, axis))
+    train_on(convoy, source, [8, 8])
+    stored = cases_in(tmp_path / "data.h5", "test")["test/b.npy"].image
+    assert np.array_equal(stored, np.stack(channels, -1))
+    convoy("predict", "run", source / "test", "-o", "masks")
+    assert np.array_equal(np.load(tmp_path / "masks/b.npy"), classes)
+
+
+@pytest.mark.parametrize(
+    ("flags", "refusal"),
+    [([], "0.002x0.002x0.002, but data.spacing is 2x2x2"), (["--spacing", 1], "only one would")],
+)
+def test_scans_are_resampled_unless_their_unit_differs(convoy, source, tmp_path, flags, refusal):
+    classes = blocks([0, 1], (8, 8, 8))
+    scan = save_scan(source / "a.nii", classes * 90, np.diag([2, 2, 2, 1]))
+    save_scan(source / "a_mask.nii", classes, np.diag([2, 2, 2, 1]))
+    convoy("convert", source, "-o", "data.h5", *flags)
+    job = JOB.format(patch=[8, 8, 8]).replace("z_score", "spacing = 2\nz_score")
+    (tmp_path / "job.toml").write_text(job)
+    convoy.train("job.toml", "run")
+    convoy("predict", "run", scan, "-o", "masks")
+    assert np.mean(classes == nibabel.load(tmp_path / "masks/a.nii").get_fdata().T) > 0.9
+    tiny = save_scan(tmp_path / "tiny.nii", classes * 90, np.diag([0.002, 0.002, 0.002, 1]))
+    assert refusal in convoy.refusal("predict", "run", tiny, "-o", "more")
+
+
+def test_a_window_does_not_hide_the_range_of_the_training_values(convoy, tmp_path):
+    classes = blocks([0, 1])
+    with h5py.File(tmp_path / "data.h5", "w") as file:
+        file["train/images"] = classes[None, ..., None] * np.float32(300) - 100
+        file["train/masks"] = classes[None]
+    job = JOB.format(patch=[8, 8]).replace("z_score = true", "window = [-100, 200]")
+    (tmp_path / "job.toml").write_text(job)
+    convoy.train("job.toml", "run")
+    save(tmp_path / "a.png", classes * np.uint16(300))
+    assert "another range" in convoy.refusal("predict", "run", "a.png", "-o", "masks")
 
 
 def with_palette(classes):

@@ -16,6 +16,9 @@ struct CaseFiles {
   Path name;  ///< Its mask's path in the output folder, with the ending: "a.nii.gz" or "b/c.png".
 };
 
+/// Throws InputError if that input of `predict` does not exist.
+void require_input(const Path& input);
+
 /// Finds the cases among `inputs`, which are files and folders. `preprocessing` is the training
 /// data's record, and may be null. Throws InputError if a case lacks a modality, or two would give
 /// one name.

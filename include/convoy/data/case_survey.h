@@ -1,6 +1,7 @@
 // What `convoy new` and `convoy inspect` learn of a dataset's cases.
 #pragma once
 
+#include "convoy/base/tree.h"
 #include "convoy/data/cases.h"
 
 namespace convoy {
@@ -23,5 +24,9 @@ struct CaseSurvey {
 
 /// It goes by samples of the values, which `convert` stores. Other files are read in full.
 CaseSurvey survey_cases(StoredCases& cases);
+
+/// The lists `mean` and `std` of the stored values, with an item for each channel. Each case counts
+/// alike. Integer pixels are scaled to 0..1, as training scales them.
+Tree pooled_statistics(Cases& cases);
 
 }  // namespace convoy

@@ -67,7 +67,14 @@ MaskFit fit_to_photo(const ImageOutline& photo, ImageOutline& mask) {
 class CaseReader {
  public:
   CaseReader(const Catalogue& catalogue, const ConvertOptions& options)
-      : options_(options), spool_(catalogue, options.output) {}
+      : options_(options), spool_(catalogue, options.output) {
+    for (const size_t item : catalogue.remaining_items()) {
+      if (const std::optional<int64_t> channels = channels_by_mask(catalogue.pairs->cases[item])) {
+        array_channels_ = *channels;
+        break;
+      }
+    }
+  }
 
   ImageOutline outline(const CaseSource& source) {
     const auto outline_of = [&](const PairedFile& file) -> ImageOutline {
@@ -101,7 +108,26 @@ class CaseReader {
 
  private:
   Image decoded(const PairedFile& file) {
-    return decode_image(read_image_file(*spool_.open(file)), {});
+    Image found = decode_image(read_image_file(*spool_.open(file)), {});
+    if (!is_array_file(file.path)) return found;
+    return with_axis_as_channels(std::move(found), array_channels_);
+  }
+
+  /// Where a flat mask fits two of an array's three axes, the extent of the third. It is 0 where
+  /// the mask fits the array as that is decoded, and there is none if this case cannot tell.
+  std::optional<int64_t> channels_by_mask(const CaseSource& source) {
+    if (!source.mask || !is_array_file(source.images[0].path)) return std::nullopt;
+    try {
+      const ImageFormat array = decoded(source.images[0]).format;
+      const Shape mask = with_mask(
+          *source.mask, 1, [](const Mask& found) { return found.outline.format.extents(); });
+      if (mask == array.extents()) return 0;
+      if (mask == Shape{array.depth, array.height}) return array.width;
+      if (mask == Shape{array.height, array.width}) return array.depth;
+      return std::nullopt;
+    } catch (const InputError&) {
+      return std::nullopt;  // The survey refuses or skips it.
+    }
   }
 
   static std::vector<std::string> names_of(const CaseSource& source) {
@@ -120,6 +146,7 @@ class CaseReader {
 
   const ConvertOptions& options_;
   Spool spool_;
+  int64_t array_channels_ = 0;  // It holds for all cases, since some may have no mask.
 };
 
 class CaseTransfer {
@@ -324,12 +351,8 @@ class CaseTransfer {
             .max_shard_bytes = options_.max_shard_bytes};
   }
 
-  /// Scaling to --size alone leaves each case a spacing that nobody chose, so none is recorded.
   std::array<double, 3> spacing_of(size_t item) const {
-    const std::vector<double>& asked = options_.preprocessing.spacing;
-    if (!asked.empty()) return {asked[0], asked[1 % asked.size()], asked[2 % asked.size()]};
-    if (!options_.preprocessing.size.empty()) return {};
-    return outlines_[item].image.spacing;
+    return preprocessed_spacing(outlines_[item].image, options_.preprocessing);
   }
 
   std::vector<CaseWriter::Split> splits_of_cases(const Arrangement& arrangement) const {

@@ -1,14 +1,14 @@
 #include "modalities.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 #include <map>
 #include <optional>
 
 #include "convoy/base/error.h"
+#include "convoy/io/box_copy.h"
 #include "convoy/io/image/codec.h"
 #include "convoy/io/image/file_set.h"
+#include "preprocess.h"
 
 namespace convoy {
 namespace {
@@ -55,10 +55,6 @@ FileGroup group_of(const std::string& case_path, const std::vector<std::vector<s
   const std::string& first = paths[group.files.at(0)];
   group.name = case_path + first.substr(first.size() - image_extension_length(first));
   return group;
-}
-
-std::string describe_spacing(const std::array<double, 3>& spacing) {
-  return fmt::format("{:.4g}", fmt::join(spacing, "x"));
 }
 
 double greatest_distance(const ScanCorners& first, const ScanCorners& second) {
@@ -108,9 +104,8 @@ std::string misalignment(const ImageOutline& image, const ImageOutline& other) {
     return fmt::format("is {}, and not {}", format_shape(other.format.extents()),
                        format_shape(image.format.extents()));
   }
-  const auto is_close = [](double a, double b) { return std::abs(a - b) <= 0.01 * a; };
   if (image.spacing[0] > 0 && other.spacing[0] > 0 &&
-      !std::ranges::equal(image.spacing, other.spacing, is_close)) {
+      !is_same_spacing(image.spacing, other.spacing)) {
     return fmt::format("has voxels of {}, and not {}", describe_spacing(other.spacing),
                        describe_spacing(image.spacing));
   }
@@ -119,6 +114,29 @@ std::string misalignment(const ImageOutline& image, const ImageOutline& other) {
   const double distance = greatest_distance(*image.corners, *other.corners);
   if (distance < 0.5 * std::ranges::min(image.spacing)) return "";
   return fmt::format("has another affine, which puts its voxels up to {:.3g} mm away", distance);
+}
+
+bool is_array_file(std::string_view path) {
+  return lowercase(path).ends_with(".npy");
+}
+
+Image with_axis_as_channels(Image array, int64_t channels) {
+  const ImageFormat found = array.format;
+  const bool is_first = found.depth == channels;
+  if (!found.is_volume() || found.channels > 1 || is_first == (found.width == channels))
+    return array;
+  if (!is_first) {
+    array.format = {found.depth, found.height, channels, found.type};
+    return array;
+  }
+  Image flat = array.with_format({found.height, found.width, channels, found.type});
+  const int64_t bytes = size_of(found.type);
+  const int64_t pixels = found.height * found.width;
+  const std::array axes{BoxAxis{channels, pixels * bytes, bytes},
+                        BoxAxis{pixels, bytes, channels * bytes}};
+  copy_box(axes, bytes, reinterpret_cast<const std::byte*>(array.bytes.data()),
+           reinterpret_cast<std::byte*>(flat.bytes.data()));
+  return flat;
 }
 
 ImageOutline joined_outline(const std::vector<ImageOutline>& files,

@@ -34,6 +34,13 @@ std::vector<FileGroup> group_by_suffix(const std::vector<std::string>& paths,
 /// empty where they do.
 std::string misalignment(const ImageOutline& image, const ImageOutline& other);
 
+/// Whether the file is a NumPy array, which does not say what its axes are.
+bool is_array_file(std::string_view path);
+
+/// An array of three large axes is decoded as a volume. If either its first or its last axis has
+/// the extent `channels`, this makes it a flat image with those. Any other stays as it is.
+Image with_axis_as_channels(Image array, int64_t channels);
+
 /// The outline of the files' channels in one image. Throws InputError, with only the cause, unless
 /// they are aligned. `names` has one for each file.
 ImageOutline joined_outline(const std::vector<ImageOutline>& files,

@@ -50,4 +50,19 @@ CaseSurvey survey_cases(StoredCases& cases) {
   return survey;
 }
 
+Tree pooled_statistics(Cases& cases) {
+  const double white = white_of(cases.format().pixel_type);
+  Tree means = Tree::list();
+  Tree deviations = Tree::list();
+  for (int64_t channel = 0; channel < cases.format().channels; ++channel) {
+    PooledStatistics pooled;
+    for (int64_t index = 0; index < cases.count(); ++index) {
+      pooled.add(cases.statistics(index)[channel], 1);
+    }
+    means.push(pooled.statistics().mean / white);
+    deviations.push(pooled.statistics().deviation / white);
+  }
+  return Tree::table({{"mean", means}, {"std", deviations}});
+}
+
 }  // namespace convoy

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -185,14 +187,28 @@ PatchCutter::PatchCutter(Cases& cases, const PatchSpec& spec) : cases_(cases), s
 }
 
 void PatchCutter::require_resamplable(const Case& source) const {
+  // Thick slices are far off along one axis, but only another unit is so along all of them.
+  constexpr double most_ratio = 20;
+  const size_t axes = cases_.format().axes;
+  bool is_far_off = true;
   double positions = 1;
-  for (size_t axis = 3 - cases_.format().axes; axis < 3; ++axis) {
+  for (size_t axis = 3 - axes; axis < 3; ++axis) {
     if (source.spacing[axis] <= 0) {
       throw InputError("the spacing of {} is not known, so data.spacing cannot apply; remove it",
                        source.name);
     }
-    positions *= std::max(
-        static_cast<double>(source.extents[axis]) * source.spacing[axis] / spacing_[axis], 1.0);
+    const double ratio = source.spacing[axis] / spacing_[axis];
+    is_far_off = is_far_off && std::max(ratio, 1 / ratio) > most_ratio;
+    positions *= std::max(static_cast<double>(source.extents[axis]) * ratio, 1.0);
+  }
+  if (is_far_off) {
+    const auto text_of = [&](std::span<const double> spacing) {
+      return fmt::format("{:.4g}", fmt::join(spacing.last(axes), "x"));
+    };
+    throw InputError(
+        "{} has voxels of {}, but data.spacing is {}, which is over {} times off along every axis; "
+        "give both in one unit",
+        source.name, text_of(source.spacing), text_of(spacing_), most_ratio);
   }
   if (positions <= input_limit::sample_values) return;
   throw InputError(
@@ -280,13 +296,11 @@ void PatchCutter::cut_image(int64_t index, const Placement& place, std::byte* ou
   const ReadScratch stored(positions_in(place.source().size) * format.pixel_bytes());
   cases_.read_image(index, place.source(), stored.data());
   const DecodingTurn turn;
-  const auto interpolate = [&]<class Value>(const Value* values) {
+  with_pixel_type(format.pixel_type, [&]<class Value>(Value) {
+    const Value* values = stored.data<Value>();
     if (changes_intensities_) return place.interpolate(values, maps, reinterpret_cast<float*>(out));
     place.interpolate(values, maps, reinterpret_cast<Value*>(out));
-  };
-  if (format.pixel_type == DType::u8) interpolate(stored.data<uint8_t>());
-  if (format.pixel_type == DType::u16) interpolate(stored.data<uint16_t>());
-  if (format.pixel_type == DType::f32) interpolate(stored.data<float>());
+  });
 }
 
 void PatchCutter::cut_extra(int64_t index, const Placement& place, std::byte* out) const {

@@ -23,9 +23,8 @@ int64_t spread_place(int64_t index, int64_t wanted, int64_t kept) {
 }
 
 float pixel_value(DType type, const std::byte* pixels, int64_t index) {
-  if (type == DType::u8) return load_unaligned<uint8_t>(pixels, index);
-  if (type == DType::u16) return load_unaligned<uint16_t>(pixels, index);
-  return load_unaligned<float>(pixels, index);
+  return with_pixel_type(
+      type, [&]<class Value>(Value) -> float { return load_unaligned<Value>(pixels, index); });
 }
 
 void add_counts(std::vector<double>& totals, const auto& counts) {
@@ -80,9 +79,7 @@ void ChannelSums::add_as(const std::byte* pixels, int64_t positions) {
 }
 
 void ChannelSums::add(const std::byte* pixels, int64_t positions) {
-  if (type_ == DType::u8) add_as<uint8_t>(pixels, positions);
-  if (type_ == DType::u16) add_as<uint16_t>(pixels, positions);
-  if (type_ == DType::f32) add_as<float>(pixels, positions);
+  with_pixel_type(type_, [&]<class Value>(Value) { add_as<Value>(pixels, positions); });
   positions_ += positions;
 }
 

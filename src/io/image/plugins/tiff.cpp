@@ -29,7 +29,7 @@ std::optional<TiffStack> described_stack(const TiffSummary& file, bool is_legacy
   return std::nullopt;
 }
 
-/// In ImageJ's unit, which is only ever compared with --spacing.
+/// In the file's own unit, since the --spacing that datasets and models record is in that unit.
 std::array<double, 3> imagej_spacing(const TiffFile& file, const std::string& description) {
   const double depth = imagej_number(description, "spacing");
   const double down = file.field<float>(TIFFTAG_YRESOLUTION, 0);
