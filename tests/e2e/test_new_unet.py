@@ -59,7 +59,7 @@ def test_small_mri_scans_are_covered_whole_and_train(convoy, tmp_path):
     assert layers_of(tuned, "conv")[0]["channels"] == 16  # A new network for a GPU has 32.
     assert math.isfinite(convoy.train("job.toml", "tuned", "train.steps=1")["eval"]["loss"])
     assert "init" not in layers_of(tuned, "conv")[-1]
-    message = convoy.refusal("plan", "job.toml", "--set", "data.z_score=false")
+    message = convoy("plan", "job.toml", "--set", "data.z_score=false", status=2).stderr
     assert "data.z_score was true" in message
 
     write_scans(tmp_path / "ct", [(17, 12, 9)] * 5, [(1, 1, 1)] * 5, low=-1024)
