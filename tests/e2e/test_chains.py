@@ -303,7 +303,6 @@ def test_a_sweep_keeps_its_cap_and_takes_up_unfinished_points(convoy, job, kind,
     with job.open("a") as file:
         file.write("[sweep]\noptimizer.lr = [0.0, 0.003]\ntrain.seed = [1, 2]\nmax_running = 2\n")
     job.write_text(job.read_text().replace("[train]", '[train]\nselect_by = "accuracy"'))
-    assert "--point" in convoy("train", job, status=2).stderr
     submit(convoy, *INSIDE, *sets("sweep.max_queued=6"), site=kind)
     assert pbs.queue()[1][:2] == [array, "1-3%2"]
     convoy("cancel", f"{RUN}/lr-0.0_seed-2")

@@ -11,6 +11,8 @@ from support import ROOT, read_safetensors, write_arrays
 
 TEMPLATES = sorted(path.stem for path in ROOT.glob("jobs/*.toml"))
 TEXT_TEMPLATES = ["shakespeare", "words"]
+# test_feature_tables.py and test_signal_data.py have the last two.
+IMAGE_TEMPLATES = sorted(set(TEMPLATES) - {*TEXT_TEMPLATES, "table", "signal"})
 
 
 def write_rich_dataset(path, shape, dtype=np.uint8):
@@ -32,7 +34,7 @@ def new_job(convoy, *words):
     return tomllib.loads((convoy.folder / "job.toml").read_text())
 
 
-@pytest.mark.parametrize("template", [name for name in TEMPLATES if name not in TEXT_TEMPLATES])
+@pytest.mark.parametrize("template", IMAGE_TEMPLATES)
 def test_each_template_fits_images_volumes_and_floats(convoy, tmp_path, template):
     for shape, dtype in [((70, 66, 1), np.uint8), ((16, 18, 16, 2), np.float32)]:
         write_rich_dataset(tmp_path / "data.h5", shape, dtype)

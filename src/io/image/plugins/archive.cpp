@@ -3,6 +3,7 @@
 #include <archive_entry.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <clocale>
 #include <cstring>
 #include <map>
@@ -58,9 +59,12 @@ class ArchivePass final : public Stream {
   archive_entry* next() {
     const Utf8Locale locale;
     archive_entry* entry = nullptr;
+    errno = 0;
     const int status = archive_read_next_header(get(), &entry);
     ++position_;
     if (status != ARCHIVE_EOF) {
+      // libarchive calls a zip member's header truncated where reading it has failed.
+      if (status < ARCHIVE_WARN) throw_if_outage(path_, errno);
       check(status);
       unread_bytes_ = member_bytes_ = std::max<int64_t>(archive_entry_size(entry), 0);
       return entry;
