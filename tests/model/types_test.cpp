@@ -25,7 +25,9 @@ UpdateRulePtr optimizer_of(const char* type, const char* keys) {
 Tree fitted(const char* name, const Shape& image, int64_t rows, int64_t outputs) {
   Tree job = parse_toml(read_file(Path(CONVOY_SOURCE_DIR "/jobs") / name, 1 << 20), name);
   const Tree statistics = parse_toml("mean = [0.12345]\nstd = [0.0]", "statistics");
-  fit_template(job, {"d.h5", rows, image, DType::u8, outputs, statistics});
+  fit_template(
+      job,
+      {.name = "d.h5", .rows = rows, .image = image, .outputs = outputs, .statistics = statistics});
   return job;
 }
 
