@@ -133,15 +133,16 @@ def write_large_scans(folder: Path, count: int) -> None:
             nibabel.save(image, folder / name / f"{case}.nii")
 
 
-def bytes_read_by(*arguments: object) -> int:
+def train_and_count_reads(job: Path, steps: int) -> tuple[Any, int]:
     """The kernel adds a child's reads to those of its parent, once the child has ended."""
 
     def total() -> int:
         return int(Path("/proc/self/io").read_text().split()[1])
 
     before = total()
-    convoy(*arguments)
-    return total() - before
+    run = job.with_name(f"large-{steps}")
+    summary = convoy("train", job, "--run-dir", run, *sets(f"train.steps={steps}"))
+    return summary, total() - before
 
 
 def large_scans(inputs: Inputs) -> Findings:
@@ -156,13 +157,11 @@ def large_scans(inputs: Inputs) -> Findings:
         'optimizer.type = "adam"\n'
         "train = { steps = 10, batch = 2, micro_batch = 1 }\n"
     )
-    flags = sets("data.patch.foreground=0.33")
-    short = bytes_read_by("train", job, "--run-dir", inputs.scratch / "short", *flags)
-    flags += ["--run-dir", str(inputs.scratch / "long"), *sets("train.steps=110")]
-    further = bytes_read_by("train", job, *flags) - short
-    ratio = further / (200 * 96**3 * 5)  # A voxel is a float and a byte of its mask.
+    _, short = train_and_count_reads(job, 10)
+    summary, long = train_and_count_reads(job, 110)
+    ratio = (long - short) / (200 * 96**3 * 5)  # A voxel is a float and a byte of its mask.
     yield Finding(f"200 patches of 96^3 read {ratio:.2f} times their bytes (target: 3)", ratio <= 3)
-    peak = convoy("train", job, *flags)["peak_rss_bytes"] / MIB
+    peak = summary["peak_rss_bytes"] / MIB
     yield Finding(f"the whole rank held {peak:.0f} MiB (target: 2048 for its data)", peak <= 2048)
 
 
