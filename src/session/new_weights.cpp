@@ -69,6 +69,7 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
   bool keeps_head = false;
   if (!header.job.empty()) {
     const Tree earlier = parse_toml(header.job, weights.path());
+    follow_stages_of(earlier, draft.job);
     const bool is_alike = shares_scale(earlier.at("data"), header, keys, data);
     if (is_alike) take_normalisation(earlier.at("data"), draft);
     // A head that predicts targets in their own units does not suit standardised ones.

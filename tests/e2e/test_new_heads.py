@@ -89,3 +89,12 @@ def test_spectral_pools_are_fitted_for_regression(convoy, tmp_path):
     job = new_job(convoy, "spectral", "--data", "d.h5")
     assert job["task"]["type"] == "regress"
     assert [layer["size"] for layer in job["networks"]["model"]["layers"][:2]] == [4, 2]
+
+
+def test_a_regressor_averages_down_to_a_few_positions_and_can_be_tuned_again(convoy, tmp_path):
+    write_arrays(tmp_path / "a.h5", train={"images": noise(32, 32, 40, 1), "targets": VALUES})
+    for flags in ([], ["--init", "base"]):
+        new_job(convoy, "regress", "--data", "a.h5", *flags)
+        layers = convoy.json("plan", "job.toml")["layers"]
+        assert (layers[-3]["type"], layers[-3]["shape"]) == ("avg_pool", [2, 2, 64])
+        convoy.train("job.toml", "tuned" if flags else "base", "train.steps=1")

@@ -59,6 +59,20 @@ void fit_resized_crop(Tree& data, const Shape& sides) {
   augment.set("crop_padding", shortest / 8);
 }
 
+/// Gives a template of stages that end in a max pool that many stages, which average instead. Any
+/// other template stays as it is.
+void set_averaging_stages(Tree& job, int64_t count) {
+  if (!job.get("blocks").has("stage")) return;
+  Tree& pool = job.find("blocks")->find("stage")->find("layers")->items().back();
+  if (pool.at("type").text() != "max_pool") return;
+  pool.set("type", "avg_pool");
+  std::vector<Tree>& layers = layers_in(job, 0);
+  const auto is_stage = [](const Tree& layer) { return layer.at("type").text() == "stage"; };
+  for (int64_t stages = std::ranges::count_if(layers, is_stage); stages < count; ++stages) {
+    layers.insert(layers.begin() + stages, Tree::table({{"type", "stage"}, {"channels", 64}}));
+  }
+}
+
 /// A few small batches would spoil the statistics that the trained layers rely on.
 void freeze_batch_norms(Tree& job) {
   for (const char* key : {"blocks", "networks"}) {
@@ -172,7 +186,20 @@ void fit_template(Tree& job, const TemplateData& data) {
   if (data.is_pretrained || fit == nullptr) return;
   TemplateDraft draft(job, data);
   fit_resized_crop(draft.table("data"), draft.sides_over(1));
+  if (head_of_job(job) == Head::values) {
+    // A dense layer over many positions learns a small dataset's noise, and a maximum picks noise
+    // out. So the stages average the shortest side down to 2 or 3.
+    const auto shortest = static_cast<uint64_t>(std::ranges::min(draft.sides_over(1)));
+    set_averaging_stages(job, static_cast<int64_t>(std::bit_width(shortest)) - 2);
+  }
   fit(draft);
+}
+
+void follow_stages_of(const Tree& earlier, Tree& job) {
+  const auto averages = [](const Tree& layer) { return layer.at("type").text() == "avg_pool"; };
+  const int64_t count =
+      std::ranges::count_if(earlier.at("networks").items().at(0).at("layers").items(), averages);
+  if (count > 0) set_averaging_stages(job, count);
 }
 
 void set_up_fine_tuning(Tree& job, bool keeps_head) {
