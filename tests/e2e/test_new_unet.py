@@ -109,3 +109,15 @@ def test_fields_get_a_regression_without_norms(convoy, tmp_path):
     assert "instance_norm" not in text
     assert not {"z_score", "augment"} & job["data"].keys()
     assert convoy.train("job.toml", "run", "train.steps=100")["eval"]["r2"] > 0.5
+
+
+def test_its_folds_train_on_two_gpus_and_predict_together(convoy, gpu, tmp_path):
+    write_scans(tmp_path / "mri", [(9, 8 + i, 6) for i in range(4)], [(1, 1, 1)] * 4)
+    convoy("convert", "mri", "-o", "folds.h5", "--folds", 2)
+    _, text = design(convoy, "folds.h5", "--gpu-type", "a100", "--ranks", 2)
+    (tmp_path / "job.toml").write_text(text + "[sweep]\ndata.fold = [0, 1]\n")
+    flags = ["--device", "cuda", "--set", "train.steps=2"]
+    convoy("train", "job.toml", *flags, ranks=2, env=gpu(devices=2))
+    assert convoy.json("status", "runs/job")["groups"][0]["eval"]["case_dice"]["runs"] == 2
+    convoy("predict", "runs/job", "mri/imagesTr", "-o", "masks", "--device", "cuda", env=gpu())
+    assert nibabel.load(tmp_path / "masks/case3.nii").shape == (9, 11, 6)
