@@ -35,7 +35,7 @@ std::string format_cases(const Tree& details) {
       rows.back().push_back(format_cell(dice.real()));
     rows.back().resize(rows[0].size());
   }
-  const std::string table = '\n' + format_table(rows, 'l' + std::string(rows[0].size() - 1, 'r'));
+  std::string table = '\n' + format_table(rows, 'l' + std::string(rows[0].size() - 1, 'r'));
   if (cases.size() <= most_cases && classes.size() <= most_classes + 1) return table;
   return fmt::format("{}the worst {} of {}; --json has the whole table\n", table, rows.size() - 1,
                      count_of(std::ssize(cases), "case"));

@@ -18,7 +18,7 @@ void add_known_targets(std::span<const float> values, std::vector<TargetStatisti
 std::vector<Range> runs_to_survey(int64_t rows, int64_t row_bytes, SurveyExtent extent) {
   constexpr int64_t sample_bytes = 32 << 20;
   constexpr int64_t most_runs = 64;
-  const int64_t sampled = ceil_div(sample_bytes, row_bytes);
+  const int64_t sampled = ceil_div(sample_bytes, std::max<int64_t>(row_bytes, 1));
   if (extent == SurveyExtent::whole || sampled >= rows) return {{0, rows}};
   std::vector<Range> runs(std::min(sampled, most_runs));
   for (int64_t i = 0; i < std::ssize(runs); ++i) {

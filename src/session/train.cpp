@@ -75,6 +75,17 @@ void note_origin(const std::optional<Task>& task, const Path& job_file, RunSumma
       task ? std::optional(SchedulerJob{task->scheduler, task->job, task->index}) : std::nullopt;
 }
 
+/// Checks the data before the first step. All ranks call this together.
+void prepare_data(const TrainingData& data, Communicator& ranks) {
+  for (Dataset* held_out : {data.eval, data.test}) {
+    if (held_out != nullptr) held_out->require_written();  // now, and not after the training
+  }
+  require_one_dataset(data, ranks);
+  // All ranks make any pass over the cases together, and not after the first has fingerprinted
+  // them.
+  data.train->prepare();
+}
+
 TrainingOptions training_options(const Workload& workload, int64_t first_step) {
   const JobSpec& job = workload.job();
   TrainingOptions options{
@@ -110,13 +121,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   if (is_first && !point.name.empty()) require_same_sweep(source, root, point.name);
 
   Workload workload(std::move(job), earlier);
-  for (Dataset* held_out : {workload.data().eval, workload.data().test}) {
-    if (held_out != nullptr) held_out->require_written();  // now, and not after the training
-  }
-  require_one_dataset(workload.data(), *session.ranks);
-  // All ranks make any pass over the cases together, and not after the first has fingerprinted
-  // them.
-  workload.data().train->prepare();
+  prepare_data(workload.data(), *session.ranks);
   TrainingOptions options = training_options(workload, earlier ? earlier->step : 0);
   options.spec.init = broadcast_text(*session.ranks, options.spec.init);
   if (is_first) {

@@ -34,8 +34,10 @@ uint16_t class_at(int64_t z, int64_t y, int64_t x) {
 template <class Visit>
 void visit_box(const Box& box, const Visit& visit) {
   for (int64_t i = 0; i < positions_in(box.size); ++i) {
-    visit(box.corner[0] + i / box.size[2] / box.size[1],
-          box.corner[1] + i / box.size[2] % box.size[1], box.corner[2] + i % box.size[2]);
+    const int64_t line = i / box.size[2];
+    const int64_t slice = line / box.size[1];
+    visit(box.corner[0] + slice, box.corner[1] + line % box.size[1],
+          box.corner[2] + i % box.size[2]);
   }
 }
 

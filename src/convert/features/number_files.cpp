@@ -62,7 +62,7 @@ class NumberRowsDataset final : public Dataset {
 
 /// For a model that was trained on an array, whose features have no names.
 Columns features_by_position(const NamedTable& table, int64_t count) {
-  const Columns columns = unasked_features(table, {});
+  Columns columns = unasked_features(table, {});
   if (std::ssize(columns) == count) return columns;
   throw InputError(
       "it has {} beside any ids, but the model takes {}, and knows no names to choose them by; "

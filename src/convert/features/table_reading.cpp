@@ -73,7 +73,8 @@ class RecordJudge {
 
   /// R writes no heading above its row names, so headings may be one short.
   bool is_title(const Record& record) const {
-    const int64_t least = std::max(static_cast<int64_t>(width_) - 1, std::min<int64_t>(width_, 2));
+    const auto width = static_cast<int64_t>(width_);
+    const int64_t least = std::max(width - 1, std::min<int64_t>(width, 2));
     return filled_cells(record) < least && (filled_cells(record) == 1 || !is_like_row(record));
   }
 

@@ -132,8 +132,8 @@ std::vector<size_t> find_masks(const FolderTree& top, const std::vector<std::str
 }
 
 void leave_out_masks(const std::vector<size_t>& masks, std::vector<std::string>& paths) {
-  std::vector<std::string> names;
-  for (const size_t index : masks) names.push_back(std::exchange(paths[index], ""));
+  std::vector<std::string> names =
+      transformed(masks, [&](size_t index) { return std::exchange(paths[index], ""); });
   std::erase(names, "");
   std::ranges::sort(names);
   report_left_out("masks", names);

@@ -70,7 +70,7 @@ class NpyRowArray final : public RowArray {
   NpyRowArray(const NpyArray& array, const AxisOrder& image_axes, RowSource stored_row)
       : type_(array.header.type), stored_row_(std::move(stored_row)) {
     const Shape& shape = array.header.shape;
-    const int64_t row_bytes = element_count(shape) / array.rows() * stored_value_bytes(type_);
+    const int64_t row_bytes = array.row_values() * stored_value_bytes(type_);
     origin = array.file.name();
     path = array.file.entry().path;
     holds_reals = type_.kind == 'f';
@@ -221,8 +221,7 @@ std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const AxisOrder& 
 std::unique_ptr<RowArray> stream_npy_rows(const NpyArray& array, const AxisOrder& images) {
   const NpyHeader& header = array.header;
   return while_reading(array.file.name(), [&] {
-    if (element_count(header.shape) / array.rows() >
-        input_limit::sample_values / header.type.bytes) {
+    if (array.row_values() > input_limit::sample_values / header.type.bytes) {
       throw InputError("its rows are too large to copy; leave it out with --drop-array {}",
                        array.name);
     }

@@ -13,6 +13,7 @@ struct NpyArray {
 
   size_t rank() const { return header.shape.size(); }
   int64_t rows() const { return header.shape.empty() ? 0 : header.shape[0]; }
+  int64_t row_values() const { return element_count(header.shape) / std::max<int64_t>(rows(), 1); }
   bool is_vector() const { return rank() == 1 || (rank() == 2 && header.shape[1] == 1); }
   bool holds_text() const { return header.type.kind == 'U' || header.type.kind == 'S'; }
   std::string split() const;

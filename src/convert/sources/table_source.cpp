@@ -161,7 +161,7 @@ std::vector<const Record*> training_rows(const TableLayout& table) {
 
 std::vector<FeatureColumn> find_features(const NamedTable& table, const TableColumns& asked) {
   const TableLayout& layout = table.layout;
-  const std::vector<FeatureColumn> features = with_context(table.name, [&] {
+  std::vector<FeatureColumn> features = with_context(table.name, [&] {
     return describe_features(layout, choose_features(table, asked), training_rows(layout));
   });
   const auto names = transformed(features, [](const FeatureColumn& feature) {
