@@ -104,6 +104,22 @@ std::string small_micro_batch_warning(const JobSpec& job) {
                      count_of(job.train.micro_batch, "sample"), least_batch_norm_samples);
 }
 
+std::string cropped_cases_warning(const TrainingJob& training) {
+  constexpr int64_t large_case_bytes = 16 << 20;
+  const DatasetInfo& info = training.data().train->info();
+  const JobSpec& job = training.job();
+  const Tree& crop = job.resolved.at("data").get("augment").get("crop");
+  const bool has_positions = info.extra.shape.size() > 1;
+  if (job.data.patch || !has_positions || info.row_bytes() < large_case_bytes) return "";
+  const Shape sides(info.image_shape.begin(), info.image_shape.end() - 1);
+  if (crop.is(Tree::Kind::null) || to_json(crop) == to_json(Tree::list_of(sides))) return "";
+  return fmt::format(
+      "a crop reads and holds each case whole, at {}; in a new run, replace it with patch = {{ "
+      "size "
+      "= {} }} under [data], which reads only the patches",
+      format_bytes(info.row_bytes()), inline_toml(crop));
+}
+
 std::string idle_ranks_message(const Graph& graph, int ranks) {
   return fmt::format(
       "{} of the {} ranks have no gradients to compute, since a batch has only {} of {}; use fewer "

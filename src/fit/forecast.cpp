@@ -215,6 +215,7 @@ Forecast make_forecast(const TrainingJob& training, const Target& target, int64_
   estimate_time(training, profile, first_step, forecast);
   choose_memory(asked, profile, forecast);
   forecast.warnings.push_back(small_micro_batch_warning(training.job()));
+  forecast.warnings.push_back(cropped_cases_warning(training));
   forecast.warnings.push_back(slow_chunks_warning(as_planned(training, forecast), layout.ranks()));
   std::erase(forecast.warnings, "");
   if (layout.on_gpu && asked.gpu_memory == 0 && profile.gpu_memory == 0) {

@@ -132,7 +132,10 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session)
            graph.parameter_count(), samples, format_shape(info.image_shape), job.train.batch,
            count_of(graph.slots, "micro-batch"), graph.micro_batch);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
-  if (const std::string few = small_micro_batch_warning(job); !few.empty()) log_warning(few);
+  for (const std::string& warning :
+       {small_micro_batch_warning(job), cropped_cases_warning(workload)}) {
+    if (!warning.empty()) log_warning(warning);
+  }
   make_links(graph.slots, session);
   const Path staging = find_staging_folder(workload, source, ranks);
   const bool stages_in_ram = std::ranges::max(all_gather(ranks, is_in_ram(staging) ? 1 : 0)) > 0;

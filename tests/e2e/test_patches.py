@@ -238,3 +238,18 @@ def test_converting_rows_again_leaves_their_summary_behind(convoy, tmp_path):
         assert sorted(file) == ["classes", "fold0", "fold1"]
         assert "summary" not in file["fold0"]
         assert file["fold0/masks"].attrs["no_class"] == 255
+
+
+def test_a_crop_of_large_scans_is_pointed_to_patches(convoy, job, tmp_path):
+    with h5py.File(tmp_path / "cases.h5", "w") as file:
+        file.create_dataset(
+            "train/images", (200, 300, 512, 512, 1), "f4", chunks=(1, 16, 16, 16, 1)
+        )
+        file.create_dataset("train/masks", (200, 300, 512, 512), "u1", chunks=(1, 16, 16, 16))
+    flags = ["--site", "slurm", "--memory", "2gb"]
+    assert convoy.json("plan", job, *flags, *sets("data.patch.size=96"))["fits"]
+    cropping = re.sub(r"z_score.*\npatch.*", "augment = { crop = 96 }", JOB)
+    job.write_text(cropping)
+    assert "replace it with patch = { size = " in convoy("plan", job, *flags, status=3).stdout
+    job.write_text(cropping.replace("augment = { crop = 96 }", ""))
+    assert "a crop reads" not in convoy("plan", job, *flags, status=3).stdout

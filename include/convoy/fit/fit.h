@@ -55,6 +55,9 @@ Tree parts_tree(const MemoryParts& parts);
 /// Empty unless the job has a batch norm, and too few samples for it in a micro-batch.
 std::string small_micro_batch_warning(const JobSpec& job);
 
+/// Empty unless the job crops large cases with masks or fields, which reads and holds them whole.
+std::string cropped_cases_warning(const TrainingJob& training);
+
 /// What to say when there are more ranks than a batch has micro-batches.
 std::string idle_ranks_message(const Graph& graph, int ranks);
 
