@@ -126,17 +126,43 @@ void run_in_tf32(const Command& command, const RunCommand& run) {
   for (size_t i = 0; i < factors.size(); ++i) std::ranges::copy(exact[i], factors[i].begin());
 }
 
+void add_with_gradients(Program& program, const char* layer, const Shape& x, const Shape& w,
+                        const ops::Window& window, int64_t groups) {
+  program.begin_layer(layer);
+  const ValueIds inputs{program.feed("x", {x}), program.feed("x", {w})};
+  const ValueId y = program.apply(ops::conv(window, groups), inputs);
+  const ValueId dy = program.feed("x", TensorType(program.type(y)));
+  differentiate(program, y, dy, inputs, ops::add());
+}
+
+/// A convolution for each rule of engine/cpu/onednn_faults.cpp.
+Graph graph_that_misleads_onednn(DType type) {
+  Graph graph;
+  Program& program = graph.phases.emplace_back().program;
+  const auto add = [&](const char* layer, const Shape& x, const Shape& w,
+                       const ops::Window& window) {
+    add_with_gradients(program, layer, x, w, window, 1);
+  };
+  add("shallow", {2, 3, 5, 5, 20}, {6, 3, 3, 3, 20}, {{3, 3, 3}, {2, 1, 1}, {1, 1, 1}, {1, 1, 1}});
+  add("very shallow", {1, 6, 4, 3, 21}, {11, 7, 4, 3, 21},
+      {{7, 4, 3}, {2, 2, 1}, {3, 1, 1}, {1, 1, 1}});
+  add("low", {2, 6, 1, 2, 20}, {8, 1, 3, 1, 20}, {{1, 3, 1}, {5, 2, 1}, {0, 1, 0}, {1, 1, 1}});
+  add("narrow", {1, 11, 3, 35}, {6, 2, 3, 35}, {{2, 3}, {4, 4}, {0, 1}, {1, 1}});
+  add("dilated", {2, 19, 31, 26}, {27, 3, 5, 26}, {{3, 5}, {1, 1}, {3, 1}, {3, 1}});
+  add("dilated and strided", {2, 6, 53, 48}, {40, 2, 7, 48}, {{2, 7}, {1, 2}, {0, 18}, {1, 3}});
+  add("odd head", {2, 5, 36, 11}, {3, 1, 1, 11}, {{1, 1}, {1, 2}, {0, 0}, {1, 1}});
+  add("strided copy", {2, 12, 12, 3}, {8, 1, 1, 3}, {{1, 1}, {2, 2}, {0, 0}, {1, 1}});
+  if (is_half(type)) ops::mix_precision(program, type);
+  return graph;
+}
+
 /// Two small convolutions with their gradients, and on request two large ones that are alike.
 Graph graph_of_convolutions(bool has_large) {
   Graph graph;
   Program& program = graph.phases.emplace_back().program;
   const auto add = [&](const char* layer, const Shape& x, const Shape& w, const ops::Window& window,
                        int64_t groups) {
-    program.begin_layer(layer);
-    const ValueIds inputs{program.feed("x", {x}), program.feed("x", {w})};
-    const ValueId y = program.apply(ops::conv(window, groups), inputs);
-    const ValueId dy = program.feed("x", TensorType(program.type(y)));
-    differentiate(program, y, dy, inputs, ops::add());
+    add_with_gradients(program, layer, x, w, window, groups);
   };
   add("grouped", {3, 13, 15, 6}, {10, 3, 2, 3}, {{3, 2}, {1, 2}, {2, 1}, {2, 3}}, 2);
   add("volume", {2, 7, 9, 6, 3}, {5, 2, 3, 3, 3}, {{2, 3, 3}, {1, 2, 3}, {0, 1, 2}, {2, 1, 1}}, 1);
@@ -187,6 +213,19 @@ TEST_CASE("the CPU engine passes the self-test in each precision, by each way of
     setenv("CONVOY_CPU_BF16", way.c_str(), 1);
     check(DType::bf16);
     unsetenv("CONVOY_CPU_BF16");
+  }
+}
+
+TEST_CASE("the shapes that some of oneDNN's kernels get wrong are right", "[products]") {
+  for (const DType type : {DType::f32, DType::bf16}) {
+    const auto cpu = make_cpu_engine(2);
+    const auto results = check_convolutions(*cpu, graph_that_misleads_onednn(type), false);
+    CHECK(results.size() == 24);
+    for (const SelfTestResult& result : results) {
+      INFO(result.name << " in " << name_of(type) << ": " << result.problem);
+      CHECK(result.passed());
+      CHECK((result.tolerance > 1e-3) == is_half(type));  // or it ran in another type
+    }
   }
 }
 

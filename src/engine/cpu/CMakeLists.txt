@@ -1,7 +1,7 @@
 convoy_module(engine_cpu
   SOURCES conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp gemm.cpp map.cpp onednn.cpp
-          overhead.cpp own_gemm.cpp peak.cpp scheduler.cpp widening.cpp winograd.cpp
-          winograd_tiles.cpp
+          onednn_faults.cpp overhead.cpp own_gemm.cpp peak.cpp scheduler.cpp widening.cpp
+          winograd.cpp winograd_tiles.cpp
   USES device
   PRIVATE oneDNN OpenMP::OpenMP_CXX Threads::Threads)
 

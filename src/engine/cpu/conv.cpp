@@ -4,6 +4,7 @@
 
 #include "conv_pieces.h"
 #include "convoy/device/device_model.h"
+#include "onednn_faults.h"
 #include "stage.h"
 #include "toolkit.h"
 #include "widening.h"
@@ -22,20 +23,22 @@ struct BoundPiece {
   std::shared_ptr<const ConvPrimitive> widening;  ///< Owns `primitive`, where that is such.
 };
 
-/// The shape as it is multiplied: in fp32 where the processor cannot take its own type.
-ConvShape as_multiplied(ConvShape shape, const Toolkit& toolkit) {
-  if (!toolkit.onednn.multiplies(shape.type)) shape.type = DType::f32;
-  return shape;
+/// The type in which all pieces are multiplied: fp32 where oneDNN cannot take the command's own.
+DType multiplied_type(const ConvCommand& command, const Toolkit& toolkit) {
+  const DType type = command.shape.type;
+  const bool is_taken =
+      toolkit.onednn.multiplies(type) && !is_faulty_in_bf16(command.pass, command.shape);
+  return is_taken ? type : DType::f32;
 }
 
-/// `primitive` is for the piece's shape as it is multiplied.
+/// `primitive` is for the piece's shape in the type that is multiplied.
 BoundPiece bind_piece(const ConvPiece& piece, const ConvCommand& command,
                       const ConvPrimitive& primitive, Toolkit& toolkit) {
   const DType type = command.shape.type;
   BoundPiece bound{&primitive, advanced(command.x, piece.x_offset, type),
                    advanced(command.y, piece.y_offset, type),
                    piece.shape.batch * piece.shape.output_positions()};
-  if (toolkit.onednn.multiplies(type)) return bound;
+  if (multiplied_type(command, toolkit) == type) return bound;
   bound.widening = make_widening_conv(primitive, command.pass, piece.shape, toolkit);
   bound.primitive = bound.widening.get();
   return bound;
@@ -49,7 +52,8 @@ std::vector<BoundPiece> bind_pieces(const std::vector<ConvPiece>& pieces,
   const ConvPrimitive* first = nullptr;
   for (ConvPiece piece : pieces) {
     piece.shape.out_channels = out_channels;
-    const ConvShape shape = as_multiplied(piece.shape, toolkit);
+    ConvShape shape = piece.shape;
+    shape.type = multiplied_type(command, toolkit);
     if (first == nullptr) first = &toolkit.onednn.conv(command.pass, shape, most_packed_bytes);
     bound.push_back(
         bind_piece(piece, command, toolkit.onednn.conv(command.pass, shape, *first), toolkit));

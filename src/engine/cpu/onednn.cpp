@@ -11,6 +11,7 @@
 #include "convoy/base/subprocess.h"
 #include "convoy/base/text.h"
 #include "convoy/engine/cpu.h"
+#include "onednn_faults.h"
 #include "page_buffer.h"
 
 static_assert(DNNL_CPU_RUNTIME == DNNL_RUNTIME_OMP || DNNL_CPU_RUNTIME == DNNL_RUNTIME_SEQ,
@@ -87,8 +88,7 @@ class Runner {
 
 /// A convolution in oneDNN's terms.
 struct Problem {
-  explicit Problem(const ConvShape& shape)
-      : type(type_in_onednn(shape.type)), in_channels(shape.in_channels) {
+  explicit Problem(const ConvShape& posed) : shape(posed), type(type_in_onednn(posed.type)) {
     Dims x_dims{shape.batch, shape.in_channels};
     Dims y_dims{shape.batch, shape.out_channels};
     w_dims = {shape.out_channels / shape.groups, shape.in_channels / shape.groups};
@@ -115,8 +115,8 @@ struct Problem {
     return {w_dims, pass == ConvPass::weight_gradient ? f32 : type, Tag::any};
   }
 
+  ConvShape shape;
   dnnl::memory::data_type type;
-  int64_t in_channels;
   Desc x, y, plain_w;
   Dims w_dims, strides, gaps, before, after;
 };
@@ -167,15 +167,6 @@ void describe(ConvPass pass, const Problem& p, const Desc& w, const dnnl::engine
 Desc packed_desc(ConvPass pass, const dnnl::primitive_desc_base& description) {
   return pass == ConvPass::weight_gradient ? description.diff_weights_desc(0)
                                            : description.weights_desc(0);
-}
-
-/// For a strided 1x1 filter, oneDNN's 1x1 kernels first copy the positions that it reads. In the
-/// weight gradient they step through that copy by whole blocks of up to 16 channels, and so write
-/// past its end where the input has fewer.
-bool overruns_scratchpad(ConvPass pass, const Problem& p,
-                         const dnnl::primitive_desc_base& description) {
-  return pass == ConvPass::weight_gradient && p.in_channels < 16 &&
-         std::ranges::max(p.strides) > 1 && contains(description.impl_info_str(), "1x1");
 }
 
 Runner make_reorder(Context& context, const Desc& from, const Desc& to) {
@@ -255,7 +246,7 @@ struct OneDnn::State {
     std::unique_ptr<Conv> result;
     describe(pass, problem, w, context.engine, [&](dnnl::primitive_desc description) {
       while (static_cast<int64_t>(packed_desc(pass, description).get_size()) > most ||
-             overruns_scratchpad(pass, problem, description)) {
+             is_faulty(description.impl_info_str(), pass, problem.shape)) {
         if (!description.next_impl()) return;
       }
       result = std::make_unique<Conv>(context, pass, problem, description);
