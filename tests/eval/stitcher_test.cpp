@@ -35,9 +35,9 @@ Shape starts_of(int64_t grid, int64_t size, double overlap) {
   return starts;
 }
 
-void for_each_voxel(const Extents& extents, const std::function<void(const Extents&)>& visit) {
+void for_each_voxel(const Extents& extents, const auto& visit) {
   for (int64_t i = 0; i < positions_in(extents); ++i) {
-    visit({i / extents[2] / extents[1], i / extents[2] % extents[1], i % extents[2]});
+    visit(Extents{i / extents[2] / extents[1], i / extents[2] % extents[1], i % extents[2]});
   }
 }
 

@@ -185,11 +185,12 @@ void fit_template(Tree& job, const TemplateData& data) {
   const auto fit = task_types().at(job.get("task").text_or("type", default_task)).fit_template;
   if (data.is_pretrained || fit == nullptr) return;
   TemplateDraft draft(job, data);
-  fit_resized_crop(draft.table("data"), draft.sides_over(1));
-  if (head_of_job(job) == Head::values) {
+  const Shape sides = draft.sides_over(1);  // A table of features has none.
+  fit_resized_crop(draft.table("data"), sides);
+  if (head_of_job(job) == Head::values && !sides.empty()) {
     // A dense layer over many positions learns a small dataset's noise, and a maximum picks noise
     // out. So the stages average the shortest side down to 2 or 3.
-    const auto shortest = static_cast<uint64_t>(std::ranges::min(draft.sides_over(1)));
+    const auto shortest = static_cast<uint64_t>(std::ranges::min(sides));
     set_averaging_stages(job, static_cast<int64_t>(std::bit_width(shortest)) - 2);
   }
   fit(draft);
