@@ -28,7 +28,7 @@ bool overruns_strided_copy(const ConvShape& shape) {
 
 bool is_faulty_in_bf16(ConvPass pass, const ConvShape& shape) {
   if (is_thin_volume(shape)) return true;
-  // The kernels multiply pairs of values, and the 1x1 kernel can mistake a last single channel.
+  // The 1x1 kernel's wrong results all had an odd number of outputs. Their cause is not known.
   if (pass == ConvPass::data_gradient) {
     return shape.taps() == 1 && shape.out_channels / shape.groups % 2 == 1;
   }

@@ -1,6 +1,6 @@
 // The convolutions for which some of oneDNN's kernels give wrong numbers or write out of bounds.
-// They were found by trying random shapes against plain sums, on versions 2.6 and 3.13. Each rule
-// is a little wider than its fault. tests/selftest/selftest_test.cpp has a shape for each.
+// They were found by trying random shapes against plain sums, on versions 2.6 and 3.13. The rules
+// cover every failure that was seen. tests/selftest/selftest_test.cpp has a shape for each.
 #pragma once
 
 #include <string_view>
