@@ -69,10 +69,17 @@ double flops(const Command& command) {
     return real_product({tree.outer, tree.length, tree.inner, reduce->work});
   }
   if (std::holds_alternative<ScanCommand>(command)) return 0;
+  if (std::holds_alternative<AttentionCommand>(command)) return 0;
   if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
-    return real_product({2, gemm->m, gemm->n, gemm->k});
+    return real_product({2, gemm->batch, gemm->m, gemm->n, gemm->k});
   }
   return std::get<ConvCommand>(command).shape.flops();
+}
+
+int64_t replaced_commands(const Command& command) {
+  if (const auto* scan = std::get_if<ScanCommand>(&command)) return scan->replaces;
+  const auto* attention = std::get_if<AttentionCommand>(&command);
+  return attention != nullptr ? attention->replaces : 0;
 }
 
 int64_t count_launches(std::span<const Command> commands) {

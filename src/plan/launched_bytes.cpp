@@ -77,6 +77,13 @@ struct OperandCounter {
            byte_count({gemm.m, gemm.n}, gemm.result_type);
   }
 
+  int64_t operator()(const AttentionCommand& attention) const {
+    const AttentionShape& shape = attention.shape;
+    const int64_t rows = shape.queries * shape.heads + shape.keys * shape.kv_heads;
+    const int64_t tensors = attention.pass == AttentionPass::forward ? 2 : 4;
+    return byte_count({tensors, shape.batch, rows, shape.head_size}, shape.type);
+  }
+
   int64_t operator()(const ConvCommand& conv) const {
     const ConvShape& shape = conv.shape;
     return byte_count(shape.x(), shape.type) + byte_count(shape.w(), shape.type) +
@@ -109,7 +116,7 @@ int64_t launched_bytes(const Program& program, const Node& node, const DeviceMod
   int64_t bytes = 0;
   for (size_t i = 0; i < commands.size(); ++i) {
     bytes = checked_add(bytes, std::visit(OperandCounter{buffers, shifted.at(i)}, commands[i]));
-    if (const auto* scan = std::get_if<ScanCommand>(&commands[i])) i += scan->replaces;
+    i += replaced_commands(commands[i]);
   }
   return bytes;
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "convoy/base/shape.h"
+#include "convoy/device/attention.h"
 #include "convoy/kernels/reduce_tree.h"
 
 namespace convoy {
@@ -64,6 +65,12 @@ struct ScanCommand {
   int64_t replaces = 0;
 };
 
+/// Where the matrices of one operand of a batched product lie, in elements.
+struct MatrixStrides {
+  int64_t row = 0;    ///< From one stored row to the next, or 0 if the rows are adjacent.
+  int64_t batch = 0;  ///< From one matrix to the next. With 0, all products share one factor.
+};
+
 /// c[m, n] = a[m, k] b[k, n], where a transposed operand is stored as [k, m] or [n, k].
 struct GemmCommand {
   int64_t m = 0;
@@ -78,6 +85,16 @@ struct GemmCommand {
   DType result_type = DType::f32;  ///< That of the factors, or fp32.
   std::byte* workspace = nullptr;
   int64_t workspace_bytes = 0;
+
+  int64_t batch = 1;  ///< The number of products. Their results must not overlap.
+  MatrixStrides a_strides;
+  MatrixStrides b_strides;
+  MatrixStrides c_strides;
+  bool adds = false;  ///< Whether it adds to what c holds, which must then be fp32.
+
+  int64_t a_row() const { return a_strides.row != 0 ? a_strides.row : (transpose_a ? m : k); }
+  int64_t b_row() const { return b_strides.row != 0 ? b_strides.row : (transpose_b ? k : n); }
+  int64_t c_row() const { return c_strides.row != 0 ? c_strides.row : n; }
 };
 
 /// One spatial axis of a sliding window.
@@ -146,7 +163,8 @@ struct ConvCommand {
   int64_t alignment = usual_conv_alignment;  ///< Of all three operands.
 };
 
-struct Command : std::variant<MapCommand, ReduceCommand, ScanCommand, GemmCommand, ConvCommand> {
+struct Command : std::variant<MapCommand, ReduceCommand, ScanCommand, GemmCommand, ConvCommand,
+                              AttentionCommand> {
   using variant::variant;
 
   std::string label;  ///< For errors: "layer 'head' (dense)".
@@ -161,8 +179,11 @@ inline const void* advanced(const void* start, int64_t elements, DType type) {
 }
 
 /// Floating-point operations. For a map or a reduction it is only the count of elements handled,
-/// and a scan leaves the count to the commands that it replaces.
+/// and a scan or an attention leaves the count to the commands that it replaces.
 double flops(const Command& command);
+
+/// How many of the following commands an engine skips if it runs this one.
+int64_t replaced_commands(const Command& command);
 
 /// How many launches a GPU should need. A scan counts as one where an A100 would hold it, so a
 /// smaller card may need more.

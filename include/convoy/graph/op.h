@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -50,6 +51,10 @@ struct OpTraits {
   bool is_transfer = false;
   /// It only rounds its input to 16 bits.
   bool is_rounding = false;
+
+  /// If its output is a run of its first input's elements, the element at which that run starts.
+  /// The planner may then let the two share memory.
+  std::optional<int64_t> view_start;
 };
 
 /// A constant of an op, such as a convolution's stride, as printed programs show it.

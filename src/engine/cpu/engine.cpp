@@ -135,6 +135,7 @@ class CpuEngine : public Engine {
 
   /// A CPU has no launches to save, and runs the commands that a scan would replace.
   static void add(const ScanCommand& /*command*/, Stages& /*stages*/) {}
+  static void add(const AttentionCommand& /*command*/, Stages& /*stages*/) {}
 
   int threads_;
   InstructionSet set_;

@@ -108,7 +108,7 @@ class GpuEngine : public CudaEngine {
         if (!launch) continue;
         sequence.items.push_back(
             {std::move(launch), command.label, library_call_of(command, tf32_)});
-        if (const auto* scan = std::get_if<ScanCommand>(&command)) i += scan->replaces;
+        i += replaced_commands(command);
       } catch (const Error& error) {
         throw labelled(command.label, error);
       }

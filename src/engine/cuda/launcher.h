@@ -84,6 +84,7 @@ class Launcher {
     if (has_own_gpu_kernel(command.shape, tf32_)) return kernels_.prepare(command);
     return convolutions_.prepare(command);
   }
+  static Launch launch_of(const AttentionCommand& /*command*/) { return {}; }
   Launch launch_of(const auto& command) { return kernels_.prepare(command); }
 
   bool tf32_;

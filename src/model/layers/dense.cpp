@@ -83,8 +83,7 @@ ValueId dense(Layer& layer) {
                          scores_tokens ? std::optional(layer.setting.vocabulary) : std::nullopt);
   if (const int64_t tile = choose_tile(layer, units); tile < units)
     return tiled_dense(layer, units, tile);
-  layer.add_weight_and_bias({units, x.back()}, units, Variable::Layout::plain);
-  return layer.apply(ops::dense());
+  return add_linear(layer, "", layer.inputs[0], units, layer.keys.flag("bias", true));
 }
 
 }  // namespace

@@ -35,6 +35,10 @@ struct Layer {
   ValueId with_dropout(ValueId x, double probability, const std::string& suffix) const;
 };
 
+/// Applies an nn.Linear to the last axis of `x`. Its tensors' names are the layer's, then `part`,
+/// such as ".q_proj" or nothing, and then ".weight" or ".bias".
+ValueId add_linear(Layer& layer, const std::string& part, ValueId x, int64_t units, bool has_bias);
+
 /// Joins `parts` along their channels. Beside images or sequences, a flat vector is repeated at
 /// each position.
 ValueId add_concat(Builder& builder, ValueIds parts);
