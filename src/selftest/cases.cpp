@@ -457,12 +457,30 @@ void add_volume_cases(Table& t) {
 
 std::vector<Case> all_cases() {
   Table table;
-  for (const auto add :
-       {add_convolution_cases, add_dense_cases, add_norm_cases, add_fusion_cases, add_pool_cases,
-        add_resizing_cases, add_elementwise_cases, add_layout_cases, add_sequence_cases,
-        add_cross_entropy_cases, add_point_loss_cases, add_image_cases, add_circular_padding_cases,
-        add_dice_cases, add_volume_cases, add_recipe_cases, add_target_cases, add_signal_cases,
-        add_update_cases}) {
+  for (const auto add : {add_convolution_cases,
+                         add_dense_cases,
+                         add_norm_cases,
+                         add_fusion_cases,
+                         add_pool_cases,
+                         add_resizing_cases,
+                         add_elementwise_cases,
+                         add_layout_cases,
+                         add_sequence_cases,
+                         add_cross_entropy_cases,
+                         add_point_loss_cases,
+                         add_image_cases,
+                         add_circular_padding_cases,
+                         add_dice_cases,
+                         add_volume_cases,
+                         add_recipe_cases,
+                         add_target_cases,
+                         add_signal_cases,
+                         add_tensor_cases,
+                         add_elementwise_cases,
+                         add_attention_cases,
+                         add_norm_cases,
+                         add_transformer_cases,
+                         add_update_cases}) {
     add(table);
   }
   return std::move(table.rows);

@@ -46,6 +46,11 @@ struct Table {
 void add_recipe_cases(Table& t);
 void add_target_cases(Table& t);
 void add_signal_cases(Table& t);
+void add_tensor_cases(Table& t);
+void add_elementwise_cases(Table& t);
+void add_attention_cases(Table& t);
+void add_norm_cases(Table& t);
+void add_transformer_cases(Table& t);
 void add_update_cases(Table& t);
 
 // PyTorch's float64 results for the table of cases, which tools/make-fixtures stores in
