@@ -81,7 +81,7 @@ void add_dense_cases(Table& t) {
   t.layer("dense", floats({2, 5, 7}), "units=21");
 }
 
-void add_norm_cases(Table& t) {
+void add_channel_norm_cases(Table& t) {
   for (const Shape& x : {Shape{4, 14, 12, 32}, Shape{2, 3, 2, 5, 21}}) {
     const Shape c{x.back()};
     t.layer("batch_norm", floats(x, -1, 3), "eps=1e-3");
@@ -197,7 +197,7 @@ void add_resizing_cases(Table& t) {
   t.layer("upsample", floats({2, 2, 3, 2, 3}), "scale_factor=[3,1,2], mode='trilinear'");
 }
 
-void add_elementwise_cases(Table& t) {
+void add_activation_cases(Table& t) {
   for (const Shape& x : {Shape{4, 9, 10, 16}, Shape{3, 3, 5, 21}}) {
     t.layer("relu", floats(x, -8, 8));
     t.layer("leaky_relu", floats(x, -8, 8), "negative_slope=0.2");
@@ -459,11 +459,11 @@ std::vector<Case> all_cases() {
   Table table;
   for (const auto add : {add_convolution_cases,
                          add_dense_cases,
-                         add_norm_cases,
+                         add_channel_norm_cases,
                          add_fusion_cases,
                          add_pool_cases,
                          add_resizing_cases,
-                         add_elementwise_cases,
+                         add_activation_cases,
                          add_layout_cases,
                          add_sequence_cases,
                          add_cross_entropy_cases,
