@@ -13,6 +13,7 @@
 #include "convoy/graph/target_scaling.h"
 #include "convoy/run_dir/folder.h"
 #include "convoy/session/sources.h"
+#include "convoy/weights/huggingface.h"
 
 namespace convoy {
 namespace {
@@ -109,6 +110,10 @@ Path choose_checkpoint(const Path& source, const std::string& wanted) {
   if (std::filesystem::is_regular_file(source)) {
     if (wanted.empty()) return source;
     throw InputError("--checkpoint chooses in a run folder, but {} is a file; drop it", source);
+  }
+  if (is_huggingface_folder(source)) {
+    if (wanted.empty()) return source;
+    throw InputError("--checkpoint chooses in a run folder, but {} is not one; drop it", source);
   }
   return choose_in_run(RunFolder(is_sweep_folder(source) ? best_point(source) : source), wanted);
 }

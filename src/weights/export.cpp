@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/kernels/half.h"
 #include "convoy/weights/safetensors.h"
 #include "convoy/weights/weight_file.h"
 
@@ -19,16 +18,6 @@ std::vector<float> read_whole(const WeightFile& weights, const std::string& name
   std::vector<float> values(element_count(weights.shapes().at(name)));
   weights.read(name, values);
   return values;
-}
-
-std::vector<kernels::Fp16> in_fp16(const std::vector<float>& values, const std::string& name) {
-  std::vector<kernels::Fp16> halves(values.size());
-  for (size_t i = 0; i < values.size(); ++i) {
-    kernels::store(&halves[i], values[i]);
-    if (std::isfinite(kernels::load<float>(&halves[i]))) continue;
-    throw InputError("{} holds {}, which is too large for fp16; use int8 or fp32", name, values[i]);
-  }
-  return halves;
 }
 
 /// They take each row's largest value to 127.
@@ -94,7 +83,7 @@ void export_weights(const WeightFile& weights, const Path& output, const std::st
           return as_bytes(row_scales(read_whole(weights, owner), entry.shape[0]));
         }
         const std::vector<float> values = read_whole(weights, name);
-        if (entry.dtype == "F16") return as_bytes(in_fp16(values, name));
+        if (entry.dtype == "F16") return safetensors_bytes(values, DType::f16, name);
         return entry.dtype == "I8" ? as_bytes(in_int8(values, entry.shape[0])) : as_bytes(values);
       });
 }

@@ -1,6 +1,7 @@
 #include "convoy/weights/safetensors.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
@@ -47,12 +48,28 @@ void read_converted(const MappedFile& file, Range bytes, std::span<float> values
   }
 }
 
+template <class Stored>
+std::string rounded_bytes(std::span<const float> values, DType type, const std::string& name) {
+  std::string bytes(values.size() * sizeof(Stored), '\0');
+  auto* rounded = reinterpret_cast<Stored*>(bytes.data());
+  for (size_t i = 0; i < values.size(); ++i) {
+    kernels::store(&rounded[i], values[i]);
+    if (std::isfinite(kernels::load<float>(&rounded[i]))) continue;
+    throw InputError("{} holds {}, which is too large for {}; use fp32", name, values[i],
+                     type == DType::f16 ? "fp16" : "bf16");
+  }
+  return bytes;
+}
+
 }  // namespace
 
 SafetensorsReader::SafetensorsReader(const Path& path) : path_(path), file_(path) {
   const int64_t size = file_.size();
   int64_t length = 0;
   if (size >= length_bytes) file_.read({0, length_bytes}, &length);
+  if (std::string_view(reinterpret_cast<const char*>(&length), length_bytes) == "version ") {
+    throw InputError("{} is only a pointer of Git LFS; fetch the file with git lfs pull", path_);
+  }
   if (length < 2 || length > size - length_bytes) {
     throw InputError(
         "{} is not a safetensors file; write one with convoy export, or with "
@@ -117,6 +134,16 @@ void SafetensorsReader::read(const std::string& name, std::span<float> values) c
   if (entry.dtype == "I8") return read_converted<int8_t>(file_, entry.bytes, values);
   throw InputError("{}: the tensor '{}' has the type {}; save it as float32", path_, name,
                    entry.dtype);
+}
+
+const char* safetensors_type(DType type) {
+  return type == DType::f32 ? "F32" : (type == DType::f16 ? "F16" : "BF16");
+}
+
+std::string safetensors_bytes(std::span<const float> values, DType type, const std::string& name) {
+  if (type == DType::f16) return rounded_bytes<kernels::Fp16>(values, type, name);
+  if (type == DType::bf16) return rounded_bytes<kernels::Bf16>(values, type, name);
+  return {reinterpret_cast<const char*>(values.data()), values.size_bytes()};
 }
 
 void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,

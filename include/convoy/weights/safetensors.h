@@ -40,6 +40,12 @@ class SafetensorsReader {
   Tree metadata_ = Tree::table();
 };
 
+/// The format's name for fp32, bf16 or fp16.
+const char* safetensors_type(DType type);
+
+/// The bytes of the tensor `name` in that type. Throws InputError for a value that is too large.
+std::string safetensors_bytes(std::span<const float> values, DType type, const std::string& name);
+
 /// Writes atomically, with each tensor aligned to its type, and asks for the bytes of one at a
 /// time. The entries need no `bytes`. `metadata` is a table of strings.
 void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,

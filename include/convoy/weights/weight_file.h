@@ -12,7 +12,7 @@
 
 namespace convoy {
 
-class SafetensorsReader;
+class TensorSource;
 
 /// The key of the format's version in an export's metadata.
 constexpr const char* export_version_key = "convoy_format_version";
@@ -24,8 +24,8 @@ constexpr const char* scale_suffix = "_scale";
 /// Whether the file has HDF5's signature. Throws as fail_to_read() does.
 bool starts_like_hdf5(const Path& path);
 
-/// The weights in a checkpoint or a safetensors file, one tensor at a time. The file stays open, so
-/// its run may go on and remove it. Failures throw as fail_to_read() does.
+/// The weights in a checkpoint, a safetensors file or a Hugging Face folder, one tensor at a time.
+/// The file stays open, so its run may go on and remove it. Failures throw as fail_to_read() does.
 class WeightFile {
  public:
   explicit WeightFile(const Path& path);
@@ -33,7 +33,7 @@ class WeightFile {
 
   const Path& path() const { return path_; }
   /// The tensors' shapes are in PyTorch's order, like their values.
-  const std::map<std::string, Shape>& shapes() const { return shapes_; }
+  const std::map<std::string, Shape>& shapes() const;
 
   /// The header is empty for a file that convoy did not write.
   const CheckpointHeader& header() const { return header_; }
@@ -58,10 +58,8 @@ class WeightFile {
   void read_export_metadata(const Tree& metadata);
 
   Path path_;
-  std::unique_ptr<TensorFileReader> checkpoint_;
-  std::unique_ptr<MappedFile> checkpoint_bytes_;
-  std::unique_ptr<SafetensorsReader> safetensors_;
-  std::map<std::string, Shape> shapes_;
+  std::unique_ptr<const TensorSource> tensors_;
+  bool is_checkpoint_ = false;
   CheckpointHeader header_;
   std::string precision_ = "fp32";
   std::vector<float> class_weights_;
