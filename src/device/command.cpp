@@ -88,6 +88,7 @@ int64_t count_launches(std::span<const Command> commands) {
   constexpr int64_t blocks_each = 2;  // by their registers
   int64_t launches = std::ssize(commands);
   for (const Command& command : commands) {
+    if (std::holds_alternative<AttentionCommand>(command)) --launches;
     const auto* scan = std::get_if<ScanCommand>(&command);
     if (scan == nullptr) continue;
     const int64_t room =

@@ -13,6 +13,7 @@ AbridgedCommands list_commands(const Program& program, const DeviceModel& device
     node.op->lower(lowering);
     append(all.listed, lowering.commands());
     all.omitted += lowering.omitted_commands();
+    all.composed += lowering.composed_commands();
   }
   return all;
 }

@@ -186,7 +186,7 @@ double flops(const Command& command);
 int64_t replaced_commands(const Command& command);
 
 /// How many launches a GPU should need. A scan counts as one where an A100 would hold it, so a
-/// smaller card may need more.
+/// smaller card may need more. An attention counts as its composed form, which any card may need.
 int64_t count_launches(std::span<const Command> commands);
 
 /// The name of its kernel, if that is one of convoy's own. Otherwise null.

@@ -36,6 +36,20 @@ class CommandList {
     omit_repeats(first, count - emitted);
   }
 
+  /// Emits `fused`, and then the commands of emit_composed(), which it replaces.
+  template <class Fused, class EmitComposed>
+  void emit_fused(const Fused& fused, const EmitComposed& emit_composed) {
+    emit(fused);
+    const int64_t first = std::ssize(commands_);
+    const int64_t omitted_before = omitted_commands_;
+    emit_composed();
+    const int64_t listed = std::ssize(commands_) - first;
+    std::get<Fused>(commands_[first - 1]).replaces = listed;
+    composed_commands_ += listed + omitted_commands_ - omitted_before;
+  }
+  /// How many commands those composed forms have, listed or omitted.
+  int64_t composed_commands() const { return composed_commands_; }
+
   /// From now on unroll() emits only a loop's first pass and counts the others, so that measuring a
   /// long sequence takes no longer than a short one.
   void abridge() { is_abridged_ = true; }
@@ -55,6 +69,7 @@ class CommandList {
   std::string label_;
   bool is_abridged_ = false;
   int64_t omitted_commands_ = 0;
+  int64_t composed_commands_ = 0;
   double omitted_flops_ = 0;
   int64_t workspace_bytes_ = 0;
   std::vector<int64_t> workspace_pieces_;
@@ -110,9 +125,11 @@ std::vector<Command> measure_commands(const Program& program, const DeviceModel&
 
 struct AbridgedCommands {
   std::vector<Command> listed;
-  int64_t omitted = 0;  ///< How many more commands the other passes of unrolled loops have.
+  int64_t omitted = 0;   ///< How many more commands the other passes of unrolled loops have.
+  int64_t composed = 0;  ///< How many of them all only stand by for a fused command.
 
-  int64_t count() const { return std::ssize(listed) + omitted; }
+  /// Of those that run where the engine takes the fused commands.
+  int64_t count() const { return std::ssize(listed) + omitted - composed; }
   int64_t launches() const { return count_launches(listed) + omitted; }
 };
 

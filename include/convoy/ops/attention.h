@@ -19,6 +19,11 @@ struct AttentionOptions {
 /// (q[sample, query, head, feature], k and v[sample, key, kv_head, feature], and as the options
 /// say: tokens, position, step info for dropout) -> y in the shape of q, and a by-product. What it
 /// keeps for the backward pass is linear in the length.
+///
+/// Padded keys, and keys after the last query, may hold anything in k and v, even NaN. They reach
+/// no result, and their gradients are zero. Every other key, and all of q and dy, must be finite,
+/// since a probability of zero does not hide a NaN from a product. A query that sees no key gives
+/// zeros. Causal queries start at the first key, as in PyTorch, unless they are given a position.
 OpPtr attention(const AttentionOptions& options);
 
 }  // namespace convoy::ops
