@@ -1,8 +1,8 @@
 #include "convoy/kernels/dropout.h"
 
 #include "convoy/graph/backward.h"
-#include "convoy/graph/lowering.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/storage.h"
 
 namespace convoy::ops {
 namespace {
@@ -14,20 +14,24 @@ class Dropout : public Op {
   Attributes attributes() const override { return {{"p", probability_}}; }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
-  OpTraits traits() const override { return {.overwrites = {0}}; }
+  OpTraits traits() const override {
+    return {.overwrites = {0}, .half_inputs = {0}, .half_outputs = {0}};
+  }
 
   void lower(Lowering& at) const override {
     const int64_t samples = at.output_type().shape[0];
     const int64_t sample_size = at.output_type().elements() / samples;
     const float scale = probability_ < 1 ? 1 / (1 - probability_) : 0;
-    at.map(kernels::Dropout{{key_},
-                            at.input<kernels::SlotInfo>(1),
-                            probability_,
-                            scale,
-                            sample_size,
-                            at.input(0),
-                            at.output()},
-           samples, ceil_div(sample_size, 4), 32);
+    with_storage(at.output_type().dtype, [&]<class T>(T) {
+      at.map(kernels::Dropout<T>{{key_},
+                                 at.input<kernels::SlotInfo>(1),
+                                 probability_,
+                                 scale,
+                                 sample_size,
+                                 at.input<T>(0),
+                                 at.output<T>()},
+             samples, sample_size, 8);
+    });
   }
 
   void differentiate(Backward& backward) const override {

@@ -30,15 +30,20 @@ class Cast : public Op {
 
 class PrecisionMixer {
  public:
-  PrecisionMixer(Program& program, DType half_type)
-      : program_(program), half_type_(half_type), stays_wide_(program.values().size()) {
+  PrecisionMixer(Program& program, DType half_type, std::string exempt)
+      : program_(program),
+        half_type_(half_type),
+        exempt_(std::move(exempt)),
+        stays_wide_(program.values().size()),
+        has_wide_reader_(program.values().size()) {
     for (const ValueId result : program.results()) stays_wide_[result] = true;
     for (const Contribution& contribution : program.contributions()) {
       stays_wide_[contribution.value] = true;
     }
+    for (const Node& node : program.nodes()) note_readings(node);
   }
 
-  void add(Node node, bool may_be_half) {
+  void add(Node node) {
     const OpTraits traits = node.op->traits();
     const auto comes_half = [&](size_t i) {
       return i < node.inputs.size() && is_half(program_.type(node.inputs[i]).dtype);
@@ -46,14 +51,20 @@ class PrecisionMixer {
     const bool is_given_half = traits.follows_first_input
                                    ? comes_half(0)
                                    : std::ranges::any_of(traits.half_inputs, comes_half);
-    const bool runs_half = may_be_half && (traits.is_product || is_given_half);
+    const bool runs_half = may_be_half(node) && (traits.is_product || is_given_half);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const bool wants_half = runs_half && is_among(i, traits.half_inputs);
       if (wants_half == comes_half(i)) continue;
+      if (!wants_half && is_among(i, traits.widens_inputs)) continue;
       ValueId& input = node.inputs[i];
       input = wants_half ? rounded(input, node) : add_cast(input, DType::f32, node);
     }
 
+    const ValueId first = node.outputs[0];
+    if (traits.rounds_output && may_be_half(node) && !stays_wide_[first] &&
+        !has_wide_reader_[first]) {
+      program_.value(first).type.dtype = half_type_;
+    }
     std::vector<Node> widenings;
     for (size_t k = 0; runs_half && k < traits.half_outputs.size(); ++k) {
       ValueId& output = node.outputs.at(traits.half_outputs[k]);
@@ -69,6 +80,19 @@ class PrecisionMixer {
   }
 
  private:
+  bool may_be_half(const Node& node) const {
+    return exempt_.empty() || !node.layer.starts_with(exempt_);
+  }
+
+  /// Only a product is sure to round an input that comes in fp32.
+  void note_readings(const Node& node) {
+    const OpTraits traits = node.op->traits();
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const bool rounds = may_be_half(node) && traits.is_product && is_among(i, traits.half_inputs);
+      if (!rounds) has_wide_reader_[node.inputs[i]] = true;
+    }
+  }
+
   ValueId add_cast(ValueId x, DType type, const Node& reader) {
     const ValueId y = program_.add_value({{program_.type(x).shape, type}});
     program_.append({cast(type), {x}, {y}, reader.layer, reader.is_backward});
@@ -85,7 +109,9 @@ class PrecisionMixer {
 
   Program& program_;
   DType half_type_;
+  std::string exempt_;
   std::vector<bool> stays_wide_;
+  std::vector<bool> has_wide_reader_;
   std::map<ValueId, ValueId> rounded_;
 };
 
@@ -109,11 +135,8 @@ OpPtr cast(DType type) {
 }
 
 void mix_precision(Program& program, DType half_type, const std::string& exempt) {
-  PrecisionMixer mixer(program, half_type);
-  for (Node& node : program.take_nodes()) {
-    const bool is_exempt = !exempt.empty() && node.layer.starts_with(exempt);
-    mixer.add(std::move(node), !is_exempt);
-  }
+  PrecisionMixer mixer(program, half_type, exempt);
+  for (Node& node : program.take_nodes()) mixer.add(std::move(node));
 }
 
 }  // namespace convoy::ops

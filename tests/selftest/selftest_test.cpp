@@ -249,7 +249,7 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     if (kernel_of<kernels::CrossEntropyGradient>(command)) return;
     if (kernel_of<kernels::Dequantise>(command)) throw Error("the device fell over");
     run();
-    if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
+    if (const auto dropout = kernel_of<kernels::Dropout<float>>(command)) dropout->y[5] += 2e-5F;
     if (const auto adam = kernel_of<kernels::adam::Update>(command))
       adam->mean_square[300] += 1e-5F;
     if (const auto fill = kernel_of<kernels::Fill>(command);
@@ -285,7 +285,7 @@ TEST_CASE(
     "a fault that the reference engine shares is found too, in one element of a large result") {
   MeddledEngine engine([](const Command& command, const RunCommand& run) {
     run();
-    if (const auto dropout = kernel_of<kernels::Dropout>(command)) dropout->y[5] += 2e-5F;
+    if (const auto dropout = kernel_of<kernels::Dropout<float>>(command)) dropout->y[5] += 2e-5F;
     const auto* conv = std::get_if<ConvCommand>(&command);
     if (conv != nullptr && conv->pass == ConvPass::forward &&
         conv->shape.y() == Shape{8, 16, 16, 64}) {

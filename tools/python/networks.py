@@ -9,7 +9,7 @@ from torch import Tensor, nn
 Keys = dict[str, Any]
 
 # PyTorch has their features last, as convoy has.
-ON_LAST_AXIS = {"dense", "layer_norm", "lstm", "gru"}
+ON_LAST_AXIS = {"dense", "layer_norm", "rms_norm", "lstm", "gru"}
 
 
 def channels_last(tensor: Tensor) -> Tensor:
@@ -46,13 +46,16 @@ def make_norm(kind: str, keys: Keys, x: Tensor) -> nn.Module:
             return module
     elif kind == "group_norm":
         module = nn.GroupNorm(keys.pop("groups"), x.shape[1], **keys)
+    elif kind == "rms_norm":
+        module = nn.RMSNorm(x.shape[1], keys.get("eps", 1e-6))
     else:
         module = nn.LayerNorm(x.shape[1], **keys)
     for tensor in module.state_dict().values():
         if tensor.is_floating_point():
             tensor.uniform_(0.5, 1.5)
     module.weight.data[::2] *= -1
-    module.bias.data -= 1.5
+    if getattr(module, "bias", None) is not None:
+        module.bias.data -= 1.5
     return module
 
 
@@ -144,7 +147,7 @@ class Network(nn.Module):
             return (module(x.clamp(min=0)) * (x >= 0)[..., None]).movedim(-1, 1)
         if kind not in ON_LAST_AXIS:
             return module(x)
-        if kind in ("dense", "layer_norm"):
+        if kind in ("dense", "layer_norm", "rms_norm"):
             return module(x.movedim(1, -1)).movedim(-1, 1)
         y, state = module(x.movedim(1, -1), self.states.get(name))
         self.states[name] = state.detach() if kind == "gru" else tuple(s.detach() for s in state)

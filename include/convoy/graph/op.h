@@ -41,6 +41,10 @@ struct OpTraits {
   /// Only the first input decides that, since a norm must not round an x whose mean is far larger
   /// than its spread.
   bool follows_first_input = false;
+  /// While it works in fp32, it can still read these inputs in 16 bits, which saves a cast.
+  std::vector<size_t> widens_inputs;
+  /// Likewise it can round its first output, and does so if all its readers are products.
+  bool rounds_output = false;
 
   /// Its outputs have a limited range whatever the range of its inputs, as a norm's or tanh's do.
   bool bounds_output = false;

@@ -10,20 +10,28 @@ struct FourWords {
   uint32_t word[4];
 };
 
+struct Philox {
+  static constexpr int rounds = 10;
+  static constexpr uint32_t first_factor = 0xD2511F53;
+  static constexpr uint32_t second_factor = 0xCD9E8D57;
+  static constexpr uint32_t low_key_step = 0x9E3779B9;
+  static constexpr uint32_t high_key_step = 0xBB67AE85;
+};
+
 /// Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011). It is written out so that these headers
 /// need no library: Random123 is missing from most sites.
 CONVOY_KERNEL FourWords philox(FourWords counter, uint64_t key) {
   auto key_low = static_cast<uint32_t>(key);
   auto key_high = static_cast<uint32_t>(key >> 32);
-  for (int round = 0; round < 10; ++round) {
-    const uint64_t first = uint64_t{0xD2511F53} * counter.word[0];
-    const uint64_t second = uint64_t{0xCD9E8D57} * counter.word[2];
+  for (int round = 0; round < Philox::rounds; ++round) {
+    const uint64_t first = uint64_t{Philox::first_factor} * counter.word[0];
+    const uint64_t second = uint64_t{Philox::second_factor} * counter.word[2];
     counter = {{static_cast<uint32_t>(second >> 32) ^ counter.word[1] ^ key_low,
                 static_cast<uint32_t>(second),
                 static_cast<uint32_t>(first >> 32) ^ counter.word[3] ^ key_high,
                 static_cast<uint32_t>(first)}};
-    key_low += 0x9E3779B9;
-    key_high += 0xBB67AE85;
+    key_low += Philox::low_key_step;
+    key_high += Philox::high_key_step;
   }
   return counter;
 }

@@ -10,6 +10,11 @@
 // State has a number of `terms`, and merge(a, b), which adds b's items to a. Each item is folded
 // exactly once, so fold() may also write to its place. is_aligned() and `Stored` are as for other
 // kernels.
+//
+// A reducer along rows may also have a member `channels`, the length of its rows, and
+//   template <class V> void map(row, column) const;
+// which then runs all along each row once its finish() is done. That saves a launch, and finds the
+// row still in the cache.
 #pragma once
 
 #include "convoy/kernels/half.h"
@@ -27,6 +32,11 @@ namespace convoy::kernels {
 template <class Kernel>
 concept Reducer = requires {
   Kernel::direction;
+};
+
+template <class Kernel>
+concept MapsRows = requires(const Kernel& kernel) {
+  kernel.template map<float>(0, 0);
 };
 
 /// What is known of some of a result's items.
@@ -90,7 +100,8 @@ CONVOY_KERNEL int64_t count_blocks(const ReduceTree& tree, Direction direction, 
 ///   static constexpr bool takes_parts;   whether it can run a pass that merges parts
 ///   fold(rows, columns, body) and each(rows, columns, body)
 /// Both call body.operator()<V>(row, column) all over a small grid, and return when the whole team
-/// is done.
+/// is done. A team may also have a faster way through the merges of rows that use all their lanes:
+///   merge_rows<State>(cells, rows, lanes), which leaves the result of row r in cell r.
 template <class Team, class Kernel>
 struct ReduceBlock {
   using State = typename Kernel::State;
@@ -151,7 +162,7 @@ struct ReduceBlock {
     const auto rows = static_cast<int32_t>(at_most(results, tree.outer - first_row));
     const int64_t first_column = part * tree.part_length;
     const int32_t items = items_of(part);
-    auto lanes = static_cast<int32_t>(at_most(tree.lanes, items));
+    const auto lanes = static_cast<int32_t>(at_most(tree.lanes, items));
 
     // The first round takes all whole turns of the lanes, and the second what is left over.
     CONVOY_ROLLED
@@ -167,6 +178,27 @@ struct ReduceBlock {
       });
       done += count * used;
     }
+    const int32_t spacing = merge_lanes(rows, lanes);
+    Team::each(rows, 1, [&]<class V>(int32_t r, int32_t /*lane*/) CONVOY_LAMBDA {
+      if constexpr (width<V> == 1) deliver<V>(r * spacing, (first_row + r) * tree.parts + part);
+    });
+    if constexpr (MapsRows<Kernel>) {
+      if (tree.parts > 1) return;
+      Team::fold(rows, static_cast<int32_t>(kernel.channels),
+                 [&]<class V>(int32_t r, int32_t c)
+                     CONVOY_LAMBDA { kernel.template map<V>(first_row + r, c); });
+    }
+  }
+
+  /// Merges the first `lanes` lanes of each row, and returns how many cells apart the results lie.
+  CONVOY_KERNEL int32_t merge_lanes(int32_t rows, int32_t lanes) const {
+    const ReduceTree& tree = pass.tree;
+    if constexpr (requires { Team::template merge_rows<State>(nullptr, 0, 0); }) {
+      if (lanes == tree.lanes) {
+        Team::template merge_rows<State>(cells, rows, lanes);
+        return 1;
+      }
+    }
     CONVOY_ROLLED
     for (int32_t half = tree.lanes / 2; half > 0; half /= 2) {
       if (lanes <= half) continue;
@@ -175,9 +207,7 @@ struct ReduceBlock {
       });
       lanes = half;
     }
-    Team::each(rows, 1, [&]<class V>(int32_t r, int32_t /*lane*/) CONVOY_LAMBDA {
-      if constexpr (width<V> == 1) deliver<V>(r * tree.lanes, (first_row + r) * tree.parts + part);
-    });
+    return tree.lanes;
   }
 
   CONVOY_KERNEL int32_t items_of(int64_t part) const {

@@ -96,8 +96,10 @@ OpPtr batch_norm_with_statistics(float eps);
 OpPtr instance_norm(float eps);
 /// (x, weight, bias) -> y, normalised over each sample's groups of channels.
 OpPtr group_norm(int64_t groups, float eps);
-/// (x, weight, bias) -> y, normalised over the last axis.
+/// (x, weight, optional bias) -> y, normalised over the last axis.
 OpPtr layer_norm(float eps);
+/// (x, weight) -> y, divided by its root mean square over the last axis.
+OpPtr rms_norm(float eps);
 
 /// A flag each for depth, height and width. An image has only the last two axes.
 using Axes = std::array<bool, 3>;

@@ -3,6 +3,7 @@
 
 #include "convoy/engine/cpu_kernel.h"
 #include "convoy/kernels/reducer.h"
+#include "convoy/kernels/shuffle.h"
 
 namespace convoy::cpu {
 
@@ -27,6 +28,46 @@ struct VectorTeam {
         body.template operator()<V>(row, column);
       });
     }
+  }
+
+  /// Each round packs the rows' remaining lanes side by side, so that vectors stay full to the end.
+  /// The last vector of a round may hold stale cells, whose results nothing reads.
+  template <class State>
+  CONVOY_KERNEL static void merge_rows(float* first, int32_t rows, int32_t lanes) {
+    using Cell = kernels::Partial<Vector, State>;
+    for (int32_t half = lanes / 2; half >= Lanes; half /= 2) {
+      for (int32_t to = 0; to < rows * half; to += Lanes) {
+        const float* from = first + to + (to & -half);
+        Cell total = Cell::read(from, cells);
+        State::merge(total, Cell::read(from + half, cells));
+        total.write(first + to, cells);
+      }
+    }
+    merge_short_rows<State, Lanes / 2>(first, rows, lanes);
+  }
+
+ private:
+  using Vector = typename Floats<Lanes>::Vector;
+
+  /// The rounds from that in which a vector holds whole rows, of 2 * `half` lanes.
+  template <class State, int half>
+  CONVOY_KERNEL static void merge_short_rows(float* first, int32_t rows, int32_t lanes) {
+    using Cell = kernels::Partial<Vector, State>;
+    decltype(Vector{} < Vector{}) lower{};
+#pragma GCC unroll 16
+    for (int i = 0; i < Lanes; ++i) lower[i] = i + (i & -half);
+    for (int32_t to = 0; half < lanes && to < rows * half; to += Lanes) {
+      Cell total = Cell::read(first + to + to, cells);
+      Cell later = Cell::read(first + to + to + Lanes, cells);
+      for (int k = 0; k < State::terms; ++k) {
+        const Vector both[2] = {total[k], later[k]};
+        total[k] = kernels::shuffled(both[0], both[1], lower);
+        later[k] = kernels::shuffled(both[0], both[1], lower + half);
+      }
+      State::merge(total, later);
+      total.write(first + to, cells);
+    }
+    if constexpr (half > 1) merge_short_rows<State, half / 2>(first, rows, lanes);
   }
 };
 

@@ -4,16 +4,21 @@
 namespace convoy {
 namespace {
 
-float read_eps(Layer& layer) {
-  return static_cast<float>(layer.keys.real("eps", {1e-30, 1}, 1e-5));
+float read_eps(Layer& layer, double usual = 1e-5) {
+  return static_cast<float>(layer.keys.real("eps", {1e-30, 1}, usual));
+}
+
+/// Adds a parameter with a value for each channel to the layer's inputs.
+void add_channel_parameter(Layer& layer, const char* suffix, float start) {
+  const Shape channels{layer.input_shape().back()};
+  layer.inputs.push_back(layer.builder.parameter(layer.name + suffix, channels, constant(start)));
 }
 
 /// Adds the weight and the bias to the layer's inputs, and returns eps.
-float add_affine(Layer& layer) {
+float add_affine(Layer& layer, bool has_bias = true) {
   const float eps = read_eps(layer);
-  const Shape channels{layer.input_shape().back()};
-  layer.inputs.push_back(layer.builder.parameter(layer.name + ".weight", channels, constant(1)));
-  layer.inputs.push_back(layer.builder.parameter(layer.name + ".bias", channels, constant(0)));
+  add_channel_parameter(layer, ".weight", 1);
+  if (has_bias) add_channel_parameter(layer, ".bias", 0);
   return eps;
 }
 
@@ -90,8 +95,14 @@ ValueId instance_norm(Layer& layer) {
 }
 
 ValueId layer_norm(Layer& layer) {
-  const float eps = add_affine(layer);
+  // The default stays out of the resolved job, which a resumed run must match.
+  const float eps = add_affine(layer, !layer.keys.has("bias") || layer.keys.flag("bias", true));
   return layer.apply(ops::layer_norm(eps));
+}
+
+ValueId rms_norm(Layer& layer) {
+  add_channel_parameter(layer, ".weight", 1);
+  return layer.apply(ops::rms_norm(read_eps(layer, 1e-6)));
 }
 
 }  // namespace
@@ -100,7 +111,8 @@ LayerTypes norm_layer_types() {
   return {{"batch_norm", {"eps", "momentum"}, batch_norm},
           {"group_norm", {"groups", "eps"}, group_norm},
           {"instance_norm", {"eps", "affine"}, instance_norm},
-          {"layer_norm", {"eps"}, layer_norm}};
+          {"layer_norm", {"eps", "bias"}, layer_norm},
+          {"rms_norm", {"eps"}, rms_norm}};
 }
 
 }  // namespace convoy

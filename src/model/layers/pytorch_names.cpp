@@ -32,7 +32,8 @@ const TorchArguments& torch_arguments(const std::string& type) {
       {"group_norm", {{{"num_groups", "groups"}}, "num_channels", {{"affine", true}}}},
       {"instance_norm",
        {{}, "num_features", {{"track_running_stats", false}, {"momentum", 0.1}, {"bias", true}}}},
-      {"layer_norm", {{}, "normalized_shape", {{"elementwise_affine", true}, {"bias", true}}}},
+      {"layer_norm", {{}, "normalized_shape", {{"elementwise_affine", true}}}},
+      {"rms_norm", {{}, "normalized_shape", {{"elementwise_affine", true}}}},
       {"max_pool",
        {{{"kernel_size", "kernel"}},
         "",
@@ -90,6 +91,9 @@ void adopt_pytorch_arguments(Section& layer, const std::string& type) {
       equals_everywhere(layer.raw("padding_mode"), "zeros")) {
     table.erase("padding_mode");
   }
+  if (type == "layer_norm" && layer.has("bias") && equals_everywhere(layer.raw("bias"), true)) {
+    table.erase("bias");
+  }
   // The planner decides what works in place, which changes no result.
   if (type == "relu" || type == "leaky_relu" || type == "dropout") table.erase("inplace");
 }
@@ -108,6 +112,7 @@ std::string own_layer_type(const std::string& name) {
                                                         {"instancenorm", "instance_norm"},
                                                         {"instancenorm1d", "instance_norm"},
                                                         {"layernorm", "layer_norm"},
+                                                        {"rmsnorm", "rms_norm"},
                                                         {"maxpool", "max_pool"},
                                                         {"avgpool", "avg_pool"},
                                                         {"adaptiveavgpool", "global_avg_pool"},

@@ -5,6 +5,7 @@
 #include <immintrin.h>
 
 #include "convoy/kernels/half.h"
+#include "convoy/kernels/shuffle.h"
 #include "product_kernels.h"
 
 #define CONVOY_UNROLLED _Pragma("GCC unroll 16")
@@ -14,6 +15,7 @@ namespace convoy::cpu::simd {
 constexpr int lanes = CONVOY_LANES;
 typedef float Vector __attribute__((vector_size(lanes * sizeof(float))));
 
+using kernels::shuffled;
 using kernels::store;
 
 template <class T>
@@ -27,20 +29,6 @@ CONVOY_KERNEL Vector fused(float a, Vector b, Vector c) {
   return _mm512_fmadd_ps(_mm512_set1_ps(a), b, c);
 #else
   return _mm256_fmadd_ps(_mm256_set1_ps(a), b, c);
-#endif
-}
-
-/// `indices` count through the lanes of `a`, and then those of `b`.
-template <class Indices>
-CONVOY_KERNEL Vector shuffled(Vector a, Vector b, Indices indices) {
-#ifdef __clang__  // which lacks the built-in
-  Vector result{};
-  for (int lane = 0; lane < lanes; ++lane) {
-    result[lane] = (indices[lane] < lanes ? a : b)[indices[lane] % lanes];
-  }
-  return result;
-#else
-  return __builtin_shuffle(a, b, indices);
 #endif
 }
 
