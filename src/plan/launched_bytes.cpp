@@ -73,8 +73,12 @@ struct OperandCounter {
   }
 
   int64_t operator()(const GemmCommand& gemm) const {
-    return byte_count({gemm.m + gemm.n, gemm.k}, gemm.factor_type) +
-           byte_count({gemm.m, gemm.n}, gemm.result_type);
+    const auto matrices = [&](MatrixStrides strides) {
+      return strides.batch != 0 ? gemm.batch : 1;
+    };
+    return byte_count({matrices(gemm.a_strides), gemm.m, gemm.k}, gemm.factor_type) +
+           byte_count({matrices(gemm.b_strides), gemm.k, gemm.n}, gemm.factor_type) +
+           byte_count({gemm.batch, gemm.m, gemm.n}, gemm.result_type);
   }
 
   int64_t operator()(const AttentionCommand& attention) const {

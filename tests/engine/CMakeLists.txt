@@ -1,4 +1,4 @@
-convoy_tests(engine SOURCES cpu_test.cpp USES ops engine_cpu)
+convoy_tests(engine SOURCES batched_gemm_test.cpp cpu_test.cpp USES ops engine_cpu)
 add_test(NAME engine_on_onednn COMMAND test_engine)
 set_tests_properties(engine_on_onednn PROPERTIES ENVIRONMENT CONVOY_CPU_PRODUCTS=onednn)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -207,8 +207,8 @@ class Conv : public ConvPrimitive {
 
 class Matmul : public GemmPrimitive {
  public:
-  Matmul(Context& context, const Desc& a, const Desc& b, const Desc& c)
-      : matmul_(context, describe_matmul(context.engine, a, b, c),
+  Matmul(Context& context, const Desc& a, const Desc& b, const Desc& c, bool adds)
+      : matmul_(context, describe_matmul(context.engine, a, b, c, adds),
                 {{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, c}}) {}
 
   void run(int thread, const void* a, const void* b, void* c) const override {
@@ -217,11 +217,15 @@ class Matmul : public GemmPrimitive {
 
  private:
   static dnnl::matmul::primitive_desc describe_matmul(const dnnl::engine& engine, const Desc& a,
-                                                      const Desc& b, const Desc& c) {
+                                                      const Desc& b, const Desc& c, bool adds) {
+    dnnl::primitive_attr chosen = attributes();
+    dnnl::post_ops afterwards;
+    if (adds) afterwards.append_sum();
+    chosen.set_post_ops(afterwards);
 #if DNNL_VERSION_MAJOR >= 3
-    return {engine, a, b, c, attributes()};
+    return {engine, a, b, c, chosen};
 #else
-    return {dnnl::matmul::desc(a, b, c), attributes(), engine};
+    return {dnnl::matmul::desc(a, b, c), chosen, engine};
 #endif
   }
 
@@ -257,7 +261,7 @@ struct OneDnn::State {
   Context context;
   std::map<std::tuple<ConvPass, ConvShape, int64_t, const ConvPrimitive*>, std::unique_ptr<Conv>>
       primitives;
-  std::map<std::tuple<Shape, bool, bool, DType>, std::unique_ptr<Matmul>> matmuls;
+  std::map<std::tuple<Shape, bool, bool, DType, bool>, std::unique_ptr<Matmul>> matmuls;
   bool multiplies_bf16 = cpu_multiplies_bf16();
 };
 
@@ -298,17 +302,16 @@ bool OneDnn::multiplies(DType type) const {
   return type == DType::f32 || (type == DType::bf16 && state_->multiplies_bf16);
 }
 
-const GemmPrimitive& OneDnn::gemm(const GemmCommand& shape, const GemmStrides& strides) {
-  auto& matmul = state_->matmuls[{{shape.m, shape.n, shape.k, strides.a, strides.b, strides.c},
-                                  shape.transpose_a,
-                                  shape.transpose_b,
-                                  shape.result_type}];
+const GemmPrimitive& OneDnn::gemm(const GemmCommand& shape) {
+  const Shape sizes{shape.m, shape.n, shape.k, shape.a_row(), shape.b_row(), shape.c_row()};
+  auto& matmul =
+      state_->matmuls[{sizes, shape.transpose_a, shape.transpose_b, shape.result_type, shape.adds}];
   if (matmul) return *matmul;
   matmul = std::make_unique<Matmul>(
       state_->context,
-      describe_matrix(shape.m, shape.k, shape.factor_type, strides.a, shape.transpose_a),
-      describe_matrix(shape.k, shape.n, shape.factor_type, strides.b, shape.transpose_b),
-      describe_matrix(shape.m, shape.n, shape.result_type, strides.c, false));
+      describe_matrix(shape.m, shape.k, shape.factor_type, shape.a_row(), shape.transpose_a),
+      describe_matrix(shape.k, shape.n, shape.factor_type, shape.b_row(), shape.transpose_b),
+      describe_matrix(shape.m, shape.n, shape.result_type, shape.c_row(), false), shape.adds);
   return *matmul;
 }
 
@@ -316,12 +319,12 @@ void keep_onednn_on_this_thread() {
   omp_set_num_threads(1);
 }
 
-void run_gemm(const GemmCommand& command, const GemmStrides& strides, bool adds_to_c) {
+void run_gemm(const GemmCommand& command) {
   const dnnl::status status =
       dnnl::sgemm(command.transpose_a ? 'T' : 'N', command.transpose_b ? 'T' : 'N', command.m,
-                  command.n, command.k, 1, static_cast<const float*>(command.a), strides.a,
-                  static_cast<const float*>(command.b), strides.b, adds_to_c ? 1 : 0,
-                  static_cast<float*>(command.c), strides.c);
+                  command.n, command.k, 1, static_cast<const float*>(command.a), command.a_row(),
+                  static_cast<const float*>(command.b), command.b_row(), command.adds ? 1 : 0,
+                  static_cast<float*>(command.c), command.c_row());
   if (status != dnnl::status::success) throw Error("oneDNN's matrix product failed");
 }
 

@@ -11,15 +11,8 @@ namespace convoy::cpu {
 /// Call on each thread before it uses anything else here.
 void keep_onednn_on_this_thread();
 
-/// Floats between one stored row and the next.
-struct GemmStrides {
-  int64_t a;
-  int64_t b;
-  int64_t c;
-};
-
-/// In fp32.
-void run_gemm(const GemmCommand& command, const GemmStrides& strides, bool adds_to_c = false);
+/// One product in fp32.
+void run_gemm(const GemmCommand& command);
 
 /// A product of 16-bit factors, of one shape. Several threads may use it at once.
 class GemmPrimitive {
@@ -58,8 +51,8 @@ class OneDnn {
   /// Whether its primitives take factors of this type. Others must be widened first.
   bool multiplies(DType type) const;
 
-  /// Ignores the command's pointers.
-  const GemmPrimitive& gemm(const GemmCommand& shape, const GemmStrides& strides);
+  /// Ignores the command's pointers and its batch.
+  const GemmPrimitive& gemm(const GemmCommand& shape);
 
   /// oneDNN's first choice among those whose packed filter fits in `most_packed_bytes`.
   const ConvPrimitive& conv(ConvPass pass, const ConvShape& shape, int64_t most_packed_bytes);

@@ -24,7 +24,7 @@ double measure_cpu_peak_flops() {
       if (toolkit.products != nullptr) {
         toolkit.products->multiply({m, n, k, a, k, 1, b, n, c, n, false});
       } else {
-        cpu::run_gemm({m, n, k, false, false, a, b, c}, {k, n, n});
+        cpu::run_gemm({m, n, k, false, false, a, b, c});
       }
     }
     shortest = std::min(shortest, watch.seconds());

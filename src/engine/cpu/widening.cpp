@@ -59,9 +59,8 @@ class WideningConv : public ConvPrimitive {
 
 class WideningGemm : public GemmPrimitive {
  public:
-  WideningGemm(const GemmCommand& shape, const GemmStrides& strides, Toolkit& toolkit)
+  WideningGemm(const GemmCommand& shape, Toolkit& toolkit)
       : shape_(shape),
-        strides_(strides),
         toolkit_(toolkit),
         converter_(shape.factor_type, toolkit.kernels),
         m_(std::min(shape.m, block)),
@@ -82,15 +81,14 @@ class WideningGemm : public GemmPrimitive {
  private:
   static constexpr int64_t block = 512;
 
-  /// Makes a dense copy of part of a matrix as it is stored, and returns the copy's stride.
-  int64_t widen(const void* matrix, int64_t stride, bool is_transposed, Range rows, Range columns,
-                float* copy) const {
+  /// Makes a dense copy of part of a matrix as it is stored.
+  void widen(const void* matrix, int64_t stride, bool is_transposed, Range rows, Range columns,
+             float* copy) const {
     if (is_transposed) std::swap(rows, columns);
     for (int64_t row = rows.begin; row < rows.end; ++row, copy += columns.size()) {
       converter_.widen(advanced(matrix, row * stride + columns.begin, shape_.factor_type), copy,
                        columns.size());
     }
-    return columns.size();
   }
 
   void run_block(int thread, const void* a, const void* b, void* c, Range rows,
@@ -100,17 +98,20 @@ class WideningGemm : public GemmPrimitive {
     float* sums = wide_b + k_ * n_;
     for (int64_t first = 0; first < shape_.k; first += k_) {
       const Range depth{first, std::min(first + k_, shape_.k)};
-      const GemmStrides dense{widen(a, strides_.a, shape_.transpose_a, rows, depth, wide_a),
-                              widen(b, strides_.b, shape_.transpose_b, depth, columns, wide_b),
-                              columns.size()};
-      run_gemm({rows.size(), columns.size(), depth.size(), shape_.transpose_a, shape_.transpose_b,
-                wide_a, wide_b, sums},
-               dense, first > 0);
+      widen(a, shape_.a_row(), shape_.transpose_a, rows, depth, wide_a);
+      widen(b, shape_.b_row(), shape_.transpose_b, depth, columns, wide_b);
+      GemmCommand dense{rows.size(),        columns.size(), depth.size(), shape_.transpose_a,
+                        shape_.transpose_b, wide_a,         wide_b,       sums};
+      dense.adds = first > 0;
+      run_gemm(dense);
     }
     for (int64_t row = rows.begin; row < rows.end; ++row, sums += columns.size()) {
-      void* line = advanced(c, row * strides_.c + columns.begin, shape_.result_type);
+      void* line = advanced(c, row * shape_.c_row() + columns.begin, shape_.result_type);
       if (is_half(shape_.result_type)) {
         converter_.round(sums, line, columns.size());
+      } else if (shape_.adds) {
+        auto* totals = static_cast<float*>(line);
+        std::transform(sums, sums + columns.size(), totals, totals, std::plus());
       } else {
         std::copy_n(sums, columns.size(), static_cast<float*>(line));
       }
@@ -118,7 +119,6 @@ class WideningGemm : public GemmPrimitive {
   }
 
   GemmCommand shape_;
-  GemmStrides strides_;
   Toolkit& toolkit_;
   Converter converter_;
   int64_t m_;  // of a block
@@ -153,9 +153,8 @@ std::unique_ptr<ConvPrimitive> make_widening_conv(const ConvPrimitive& wide, Con
   return std::make_unique<WideningConv>(wide, pass, shape, toolkit);
 }
 
-std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape,
-                                                  const GemmStrides& strides, Toolkit& toolkit) {
-  return std::make_unique<WideningGemm>(shape, strides, toolkit);
+std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape, Toolkit& toolkit) {
+  return std::make_unique<WideningGemm>(shape, toolkit);
 }
 
 }  // namespace convoy::cpu

@@ -25,7 +25,6 @@ std::unique_ptr<ConvPrimitive> make_widening_conv(const ConvPrimitive& wide, Con
                                                   const ConvShape& shape, Toolkit& toolkit);
 
 /// It works in blocks, and so needs little memory whatever the shape.
-std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape,
-                                                  const GemmStrides& strides, Toolkit& toolkit);
+std::unique_ptr<GemmPrimitive> make_widening_gemm(const GemmCommand& shape, Toolkit& toolkit);
 
 }  // namespace convoy::cpu

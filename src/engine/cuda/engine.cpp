@@ -30,7 +30,9 @@ std::optional<LibraryCall> library_call_of(const Command& command, bool tf32) {
   return LibraryCall{
       {gemm->m, gemm->n, gemm->k, number(gemm->transpose_a), number(gemm->transpose_b),
        number(gemm->factor_type), number(gemm->result_type), misalignment(gemm->a),
-       misalignment(gemm->b), misalignment(gemm->c)},
+       misalignment(gemm->b), misalignment(gemm->c), gemm->a_row(), gemm->b_row(), gemm->c_row(),
+       gemm->batch, gemm->a_strides.batch, gemm->b_strides.batch, gemm->c_strides.batch,
+       number(gemm->adds)},
       {}};
 }
 
