@@ -33,6 +33,41 @@ void upload(const Rank& memory, int64_t array, int64_t position, std::span<const
   memory.engine.wait();
 }
 
+/// A variable in 16 bits passes between the host and its arena in pieces of so many elements.
+constexpr int64_t half_piece_elements = 1 << 19;
+
+bool has_half_variables(const Graph& graph) {
+  return std::ranges::any_of(graph.variables,
+                             [](const Variable& variable) { return is_half(variable.dtype); });
+}
+
+std::byte* half_address(const Rank& home, VariableId id) {
+  return home.bytes(home.plan.variables, home.plan.flat.half_variables[id].begin);
+}
+
+template <kernels::Half T>
+void upload_rounded(const Rank& home, VariableId id, std::span<const float> values) {
+  std::vector<T> piece(std::min(half_piece_elements, std::ssize(values)));
+  for (size_t first = 0; first < values.size(); first += piece.size()) {
+    const size_t count = std::min(piece.size(), values.size() - first);
+    for (size_t i = 0; i < count; ++i) kernels::store(&piece[i], values[first + i]);
+    home.engine.upload(exchange_stream, half_address(home, id) + first * sizeof(T), piece.data(),
+                       static_cast<int64_t>(count * sizeof(T)));
+    home.engine.wait();
+  }
+}
+
+template <kernels::Half T>
+void download_widened(const Rank& home, VariableId id, std::span<float> values) {
+  std::vector<T> piece(std::min(half_piece_elements, std::ssize(values)));
+  for (size_t first = 0; first < values.size(); first += piece.size()) {
+    const size_t count = std::min(piece.size(), values.size() - first);
+    home.engine.download(exchange_stream, piece.data(), half_address(home, id) + first * sizeof(T),
+                         static_cast<int64_t>(count * sizeof(T)));
+    for (size_t i = 0; i < count; ++i) values[first + i] = kernels::load<float>(&piece[i]);
+  }
+}
+
 /// The most elements that any variable in an arena has, or any filter that files reorder.
 int64_t largest_size(const Graph& graph, bool filters_only) {
   int64_t largest = 0;
@@ -106,8 +141,9 @@ VariableStore::VariableStore(const Rank& rank)
 }
 
 int64_t VariableStore::host_bytes(const Graph& graph) {
-  return byte_count({checked_add(largest_size(graph, false), largest_size(graph, true))},
-                    DType::f32);
+  const int64_t floats = checked_add(largest_size(graph, false), largest_size(graph, true));
+  return byte_count({floats}, DType::f32) +
+         (has_half_variables(graph) ? byte_count({half_piece_elements}, DType::bf16) : 0);
 }
 
 VariableStore::~VariableStore() = default;
@@ -134,12 +170,18 @@ std::span<float> VariableStore::buffer_for(VariableId id) {
 
 std::span<const float> VariableStore::download(VariableId id, int64_t array) {
   const Rank& home = home_of(id);
-  const Range flat = home.plan.flat.variables[id];
   const Variable& variable = graph().variables[id];
   const bool is_reordered = variable.taps() > 1;
-  const std::span<float> fetched = std::span(is_reordered ? native_ : stored_).first(flat.size());
-  home.engine.download(exchange_stream, fetched.data(), home.bytes(array, flat.begin),
-                       variable.bytes());
+  const std::span<float> fetched =
+      std::span(is_reordered ? native_ : stored_).first(element_count(variable.shape));
+  if (variable.dtype == DType::bf16) {
+    download_widened<kernels::Bf16>(home, id, fetched);
+  } else if (variable.dtype == DType::f16) {
+    download_widened<kernels::Fp16>(home, id, fetched);
+  } else {
+    home.engine.download(exchange_stream, fetched.data(),
+                         home.bytes(array, home.plan.flat.variables[id].begin), variable.bytes());
+  }
   if (is_reordered) transpose(fetched, stored_.data(), variable.taps(), variable.shape.back());
   return buffer_for(id);
 }
@@ -159,8 +201,11 @@ std::span<const float> VariableStore::read(VariableId id) {
 
 void VariableStore::write(VariableId id, std::span<const float> values) {
   const Rank& home = home_of(id);
-  upload(home, home.plan.variables, home.plan.flat.variables[id].begin,
-         in_native_order(id, values));
+  values = in_native_order(id, values);
+  const DType type = graph().variables[id].dtype;
+  if (type == DType::bf16) return upload_rounded<kernels::Bf16>(home, id, values);
+  if (type == DType::f16) return upload_rounded<kernels::Fp16>(home, id, values);
+  upload(home, home.plan.variables, home.plan.flat.variables[id].begin, values);
   if (roundings_[id] == nullptr) return;
   rank_.engine.enqueue(exchange_stream, *roundings_[id]);
   rank_.engine.wait();

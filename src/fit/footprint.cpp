@@ -262,7 +262,7 @@ int64_t checkpoint_bytes(const Graph& graph) {
   for (const Variable& variable : graph.variables) {
     if (!variable.is_saved()) continue;
     const int64_t arrays = 1 + std::ssize(variable.state_names());
-    bytes = checked_add(bytes, checked_mul(arrays, variable.bytes()));
+    bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
   }
   return bytes;
 }

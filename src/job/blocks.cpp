@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "convoy/job/lora.h"
 #include "convoy/job/tables.h"
 
 namespace convoy {
@@ -19,7 +20,7 @@ void collect_parameters(const Tree& tree, std::set<std::string>& names) {
 
 /// The keys that a use of the block with these `layers` may have.
 std::vector<std::string> keys_of_block(const Tree& layers) {
-  std::vector<std::string> keys{"type", "name", "from", "repeat"};
+  std::vector<std::string> keys{"type", "name", "from", "repeat", "lora"};
   keys.insert(keys.end(), inherited_layer_keys.begin(), inherited_layer_keys.end());
   std::set<std::string> parameters;
   collect_parameters(layers, parameters);
@@ -129,7 +130,10 @@ class Expander {
     }
     expansion_.count(table, layer);
     const std::string type = layer.text("type");
-    if (blocks_.has(type)) return expand_block(layer, type, name, sources);
+    if (blocks_.has(type)) {
+      settle_lora(table, true);
+      return expand_block(layer, type, name, sources);
+    }
     if (std::ssize(flat_.items()) == input_limit::layers) {
       layer.fail("the network has more than {} layers; lower 'repeat'", input_limit::layers);
     }
@@ -192,6 +196,7 @@ class Expander {
 }  // namespace
 
 void hand_down_keys(const Section& owner, Tree& layers) {
+  offer_lora(owner, layers);
   for (const std::string_view key : inherited_layer_keys) {
     if (!owner.has(key)) continue;
     // Checked here, since a long value of another type would be copied for each layer.

@@ -88,6 +88,7 @@ TrainSpec read_train(Section train, const JobSpec& job, const Path& folder) {
   if (train.has("init")) spec.init = read_path(train, "init", folder);
   if (train.has("init") || train.has("check_init"))
     spec.check_init = train.flag("check_init", true);
+  if (train.has("copy_frozen")) spec.copy_frozen = train.flag("copy_frozen", true);
   if (train.has("checkpoint_every", Tree::Kind::integer)) {
     spec.checkpoint_steps = train.integer("checkpoint_every", positive_count);
   } else {

@@ -63,8 +63,8 @@ const KeysByChoice& keys_by_table() {
         "stage", "grey_to_rgb", "patch", "spacing", "z_score", "window"}},
       {"train",
        {"epochs", "steps", "batch", "micro_batch", "seed", "precision", "init", "check_init",
-        "checkpoint_every", "keep_checkpoints", "eval_every", "log_every", "select_by",
-        "patience"}},
+        "copy_frozen", "checkpoint_every", "keep_checkpoints", "eval_every", "log_every",
+        "select_by", "patience"}},
       {"resources",
        {"device", "transport", "nodes", "ranks", "threads", "memory", "gpu_memory", "gpu_type",
         "data_memory", "walltime", "site"}}};

@@ -104,7 +104,7 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
     });
     Section network = networks.section(name);
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
-    keys.emplace_back("layers");
+    keys.insert(keys.end(), {"lora", "layers"});
     network.allow(keys);
     drop_inherited_defaults(network.table());
     specs.push_back(read_network(network, blocks, role, own, alias));

@@ -26,9 +26,9 @@ Tree table_of_network(const NetworkSpec& network) {
 bool leaves_result_alone(const std::string& key) {
   constexpr auto keys = std::to_array<std::string_view>(
       {"name", "format_version", "resources", "data.stage", "data.eval", "data.test",
-       "data.patch.overlap", "task.features", "train.check_init", "train.epochs", "train.steps",
-       "train.eval_every", "train.log_every", "train.select_by", "train.patience",
-       "train.checkpoint_every", "train.keep_checkpoints"});
+       "data.patch.overlap", "task.features", "train.check_init", "train.copy_frozen",
+       "train.epochs", "train.steps", "train.eval_every", "train.log_every", "train.select_by",
+       "train.patience", "train.checkpoint_every", "train.keep_checkpoints"});
   // Files move. Checkpoints know the data by its fingerprint.
   const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
   const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");

@@ -2,6 +2,7 @@
 // optimizers.
 #include "convoy/job/tables.h"
 #include "layers/layer.h"
+#include "layers/lora.h"
 #include "optimizer.h"
 #include "tasks/common/task.h"
 
@@ -21,6 +22,7 @@ std::vector<NetworkSpec> read_networks(Section& root, const TaskSpec& task,
                                        const std::vector<Override>& overrides) {
   std::vector<NetworkSpec> networks = take_networks(root, task, overrides, own_key);
   for (NetworkSpec& network : networks) {
+    hand_down_lora(network);
     for (LayerSpec& layer : network.layers) {
       Section keys(layer.table, fmt::format("layer '{}'", layer.name));
       adopt_pytorch_arguments(keys, layer.type);

@@ -8,7 +8,7 @@
 namespace convoy {
 namespace {
 
-/// What lies between a mapped variable and the fp32 tensor that its readers expect.
+/// What lies between a mapped variable and the tensor that its readers expect.
 struct Unpacking {
   bool is_reordered = false;
   VariableId scales = no_variable;
@@ -27,8 +27,8 @@ ValueId add_unpacking(Program& program, const Value& wanted, DType stored, const
     x = program.apply(ops::cast(DType::f32), {x});
   }
   // A filter's row in a file is channels first, just as a flattened sample is.
-  return how.is_reordered ? program.apply(ops::unflatten({shape.begin() + 1, shape.end()}), {x})
-                          : x;
+  if (how.is_reordered) x = program.apply(ops::unflatten({shape.begin() + 1, shape.end()}), {x});
+  return is_half(wanted.type.dtype) ? program.apply(ops::cast(wanted.type.dtype), {x}) : x;
 }
 
 void unpack_before_use(Program& program, const std::vector<Variable>& variables,

@@ -1,6 +1,7 @@
 #include "convoy/model/model.h"
 
 #include "convoy/model/windows.h"
+#include "convoy/ops/half_weights.h"
 #include "convoy/ops/ops.h"
 #include "tasks/common/averaging.h"
 #include "tasks/common/pictures.h"
@@ -26,11 +27,13 @@ void add_sample_program(TaskBuilder& task) {
   task.graph.sample = std::move(builder.program());
 }
 
-void mix_inference_precision(Graph& graph, DType storage) {
+/// Call it last, since it also rewrites the training programs for their frozen weights.
+void finish_precision(Graph& graph, DType storage) {
   if (!is_half(storage)) return;
   // Distances must not depend on the precision of the run that they judge.
   ops::mix_precision(graph.eval, storage, std::string(features_prefix));
   ops::mix_precision(graph.sample, storage);
+  ops::store_frozen_in_half(graph, storage);
 }
 
 }  // namespace
@@ -47,7 +50,7 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   // A run draws only pictures.
   if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
   average_weights(graph, job);
-  mix_inference_precision(graph, job.train.storage);
+  finish_precision(graph, job.train.storage);
   return {std::move(graph), task.label_limit};
 }
 
@@ -56,7 +59,7 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
   const DataShape fed = shape_in_inference(job, data);
   TaskBuilder task{graph, job, fed, features};
   type_of(job).build(task, Mode::eval);
-  mix_inference_precision(graph, job.train.storage);
+  finish_precision(graph, job.train.storage);
   return {std::move(graph), task.label_limit};
 }
 
@@ -74,7 +77,7 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
   Builder builder = task.new_builder(Mode::eval);
   builder.program().output(output::prediction, type_of(job).predict(task, builder));
   graph.eval = std::move(builder.program());
-  mix_inference_precision(graph, job.train.storage);
+  finish_precision(graph, job.train.storage);
   return graph;
 }
 
@@ -90,6 +93,7 @@ Graph build_sampler(JobSpec& job, const DataShape& data) {
   Graph graph = empty_graph(job, data);
   TaskBuilder task{graph, job, data};
   add_sample_program(task);
+  ops::store_frozen_in_half(graph, job.train.storage);
   return graph;
 }
 

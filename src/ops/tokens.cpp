@@ -4,6 +4,7 @@
 #include "convoy/base/error.h"
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/sequences.h"
+#include "convoy/ops/storage.h"
 #include "gradient_op.h"
 
 namespace convoy::ops {
@@ -39,12 +40,15 @@ class Embedding : public Op {
     return {y};
   }
 
-  OpTraits traits() const override { return {.is_lookup = true}; }
+  /// The table may come in 16 bits. The rows are fp32 either way.
+  OpTraits traits() const override { return {.half_inputs = {1}, .is_lookup = true}; }
 
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();
-    at.map(kernels::Embed{at.input<int32_t>(0), at.input(1), y.columns(), at.output()}, y.rows(),
-           y.columns());
+    with_storage(at.input_type(1).dtype, [&]<class T>(T) {
+      at.map(kernels::Embed<T>{at.input<int32_t>(0), at.input<T>(1), y.columns(), at.output()},
+             y.rows(), y.columns());
+    });
   }
 
   void differentiate(Backward& backward) const override {

@@ -41,6 +41,19 @@ void cover(Range& chunks, Range floats) {
                           : Range{std::min(chunks.begin, own.begin), std::max(chunks.end, own.end)};
 }
 
+/// Places them from the float `end` on, and returns the new end.
+int64_t place_half_variables(const Graph& graph, Residence::Kind memory, int64_t end,
+                             FlatLayout& flat) {
+  for (const Variable& variable : graph.variables) {
+    Range& floats = flat.half_variables.emplace_back();
+    if (variable.residence.kind != memory || !is_half(variable.dtype)) continue;
+    ensure(!variable.rule, "a variable in 16 bits never changes");
+    floats = {end, checked_add(end, ceil_div(element_count(variable.shape), 2))};
+    end = round_up(floats.end, arena_alignment / sizeof(float));
+  }
+  return end;
+}
+
 }  // namespace
 
 Range FlatLayout::floats_of(const Contribution& contribution, const Program& program) const {
@@ -62,8 +75,8 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
       for (size_t id = 0; id < sections.size(); ++id) {
         const Variable& variable = graph.variables[id];
         if (sections[id] == section && variable.is_parameter() == parameters &&
-            variable.residence.kind == memory && has_own_chunks(variable) == is_large) {
-          ensure(variable.dtype == DType::f32, "the variables in an arena are fp32");
+            variable.residence.kind == memory && has_own_chunks(variable) == is_large &&
+            !is_half(variable.dtype)) {
           ids.push_back(id);
         }
       }
@@ -85,6 +98,7 @@ FlatLayout lay_out(const Graph& graph, bool on_host) {
   }
   flat.chunks = end / chunk_floats;
   for (const bool parameters : {false, true}) place(no_section, parameters);
+  end = place_half_variables(graph, memory, end, flat);
   flat.variable_bytes = byte_count({end}, DType::f32);
   return flat;
 }

@@ -71,6 +71,10 @@ void add_rounded_weights(Plan& plan, const Graph& graph) {
 }
 
 int64_t Plan::offset_of_variable(const Value& value) const {
+  if (const Range half = flat.half_variables[value.index]; !half.empty()) {
+    return variables + byte_count({half.begin}, DType::f32) +
+           byte_count({value.first}, value.type.dtype);
+  }
   const Range floats = floats_read(value, flat);
   if (!is_half(value.type.dtype)) return variables + byte_count({floats.begin}, DType::f32);
   const auto run = std::ranges::find_if(rounded, [&](const RoundedRun& other) {

@@ -28,7 +28,8 @@ class VariableStore {
   /// Returns a buffer of the variable's size, to fill and pass to write() or write_state().
   std::span<float> buffer_for(VariableId id);
 
-  /// Every rank must write the same values. The copy in 16 bits, if there is one, follows.
+  /// Every rank must write the same values. The copy in 16 bits, if there is one, follows. A
+  /// variable that is stored in 16 bits keeps only the rounded values.
   void write(VariableId id, std::span<const float> values);
   void write_state(VariableId id, size_t state, std::span<const float> values);
 

@@ -81,7 +81,7 @@ struct Variable {
   std::function<void(std::span<float>)> initialise;
   UpdateRulePtr rule;  ///< Null if the variable never changes.
   Layout layout = Layout::plain;
-  DType dtype = DType::f32;  ///< Updates work on fp32, so only a file may hold another type.
+  DType dtype = DType::f32;  ///< Updates work on fp32, so only what never changes has another.
   Residence residence;
   VariableId source = no_variable;
   float lr_scale = 1;
@@ -100,6 +100,8 @@ struct Variable {
   bool is_weight() const {
     return is_parameter() || role == Role::statistic || role == Role::average;
   }
+  /// Whether it is a frozen parameter of two or more axes: a matrix, a filter or a table.
+  bool is_frozen_matrix() const { return is_parameter() && !rule && shape.size() > 1; }
   bool is_saved() const { return is_weight() || role == Role::state; }
   /// The names of the arrays that its update rule keeps, such as Adam's two moments.
   std::vector<std::string> state_names() const;

@@ -129,7 +129,9 @@ struct TrainSpec {
   bool tf32 = false;
   DType storage = DType::f32;  ///< A 16-bit type for mixed precision.
   Path init;
-  bool check_init = true;        ///< Whether the job's data must suit what `init` was trained on.
+  bool check_init = true;  ///< Whether the job's data must suit what `init` was trained on.
+  /// Whether the run folder gets a copy of the frozen weights from `init`, if the job says.
+  std::optional<bool> copy_frozen;
   int64_t checkpoint_steps = 0;  ///< One of these two is 0.
   double checkpoint_seconds = 0;
   int64_t keep_checkpoints = 0;

@@ -33,7 +33,8 @@ inline Tree inherited_defaults() {
   return Tree::table({{"frozen", false}, {"lr_scale", 1.0}, {"init", true}});
 }
 
-/// Gives `layers` the inherited_layer_keys that their `owner` has and they lack.
+/// Gives `layers` the inherited_layer_keys that their `owner` has and they lack, and offers its
+/// `lora`.
 void hand_down_keys(const Section& owner, Tree& layers);
 
 /// Adds to the parsed `job` the keys that it leaves to a default that differs between versions of

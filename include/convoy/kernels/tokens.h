@@ -1,15 +1,16 @@
 // Kernels over token or class numbers. A negative one is padding.
 #pragma once
 
-#include "convoy/kernels/kernel.h"
+#include "convoy/kernels/half.h"
 
 namespace convoy::kernels {
 
 /// y[i, c] = table[tokens[i], c], or 0 for padding.
+template <class T>
 struct Embed {
-  static constexpr const char* name = "embed";
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "embed");
   const int32_t* tokens;
-  const float* table;
+  const T* table;
   int64_t columns;
   float* y;
 
@@ -109,7 +110,7 @@ struct ToLabels {
   }
 };
 
-using TokenKernels =
-    KernelList<Embed, LinkTokens, EmbedGradient, DiscountPadding, OneHot, ToLabels>;
+using TokenKernels = KernelList<Embed<float>, Embed<Bf16>, Embed<Fp16>, LinkTokens, EmbedGradient,
+                                DiscountPadding, OneHot, ToLabels>;
 
 }  // namespace convoy::kernels

@@ -27,6 +27,9 @@ inline bool has_own_chunks(const Variable& variable) {
 /// stays zero, since the norm includes it. Positions count floats.
 struct FlatLayout {
   std::vector<Range> variables;  ///< Each variable's floats; empty if it lies elsewhere.
+  /// The floats that each variable of 16 bits takes up, after all others. No sum, exchange or
+  /// update touches these, so their entries in `variables` are empty.
+  std::vector<Range> half_variables;
   int64_t chunks = 0;          ///< These hold the variables that get contributions, and come first.
   int64_t variable_bytes = 0;  ///< The size of all variables, with their padding.
 

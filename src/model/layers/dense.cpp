@@ -3,6 +3,7 @@
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "layer.h"
+#include "lora.h"
 
 namespace convoy {
 namespace {
@@ -32,6 +33,11 @@ int64_t choose_tile(Layer& layer, int64_t units) {
   const bool may_tile = layer.is_last && layer.setting.ends_in_softmax;
   Tree& table = layer.keys.table();
   if (table.get("tile").origin == LayerSpec::chosen_by_model) table.erase("tile");
+  if (read_lora(layer.keys)) {
+    if (!table.has("tile")) return units;
+    layer.keys.fail_at("tile",
+                       "a layer with 'lora' has no tiles; remove 'tile', or set lora = false");
+  }
   if (!table.has("tile")) {
     const int64_t chosen = may_tile ? default_tile(units, x.columns(), x.rows()) : units;
     if (chosen < units) table.set("tile", chosen).origin = LayerSpec::chosen_by_model;
@@ -89,7 +95,7 @@ ValueId dense(Layer& layer) {
 }  // namespace
 
 LayerTypes dense_layer_types() {
-  return {{"dense", {"units", "bias", "tile"}, dense}};
+  return {{"dense", {"units", "bias", "lora", "tile"}, dense}};
 }
 
 }  // namespace convoy

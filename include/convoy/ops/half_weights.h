@@ -1,0 +1,13 @@
+#pragma once
+
+#include "convoy/graph/graph.h"
+
+namespace convoy::ops {
+
+/// Stores the graph's frozen matrices, filters and tables in `half_type`, with no copy in fp32. The
+/// programs then read them as they lie, or widen them for an op that takes only fp32. The choice
+/// goes by the variable alone, so all graphs of a job round the same weights. Call it after
+/// mix_precision(). It does nothing for a type of 32 bits.
+void store_frozen_in_half(Graph& graph, DType half_type);
+
+}  // namespace convoy::ops

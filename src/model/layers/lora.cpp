@@ -1,0 +1,57 @@
+#include "lora.h"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
+#include "convoy/graph/adapters.h"
+#include "convoy/ops/ops.h"
+
+namespace convoy {
+
+ValueId add_lora_update(Layer& layer, const std::string& part, ValueId x, int64_t units,
+                        const LoraSpec& lora) {
+  Builder& builder = layer.builder;
+  const std::string linear = layer.name + part;
+  const int64_t width = builder.type(x).columns();
+  const auto scale = static_cast<float>(lora.alpha / static_cast<double>(lora.rank));
+  // This is the bound of PyTorch's kaiming_uniform_ with a = sqrt(5).
+  const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(width)));
+
+  const bool was_frozen = std::exchange(builder.use.layer.is_frozen, false);
+  const ValueId a = builder.parameter(linear + lora_a_suffix, {lora.rank, width},
+                                      uniform(bound, builder.random_key(linear + lora_a_suffix)));
+  const ValueId b = builder.parameter(linear + lora_b_suffix, {units, lora.rank}, constant(0));
+  builder.use.layer.is_frozen = was_frozen;
+  // A network without an optimizer only measures, and has no place in checkpoints.
+  if (builder.use.optimizer) {
+    builder.declare({linear + lora_scale_suffix, {1}, Variable::Role::state, constant(scale)});
+  }
+
+  const ValueId dropped = layer.with_dropout(x, lora.dropout, part + "/lora");
+  // The scale costs least between the two products, where the tensor has only `rank` columns.
+  const ValueId thin =
+      builder.apply(ops::scale(scale), {builder.apply(ops::dense(), {dropped, a})});
+  return builder.apply(ops::dense(), {thin, b});
+}
+
+void hand_down_lora(NetworkSpec& network) {
+  std::map<std::string, bool> is_taken;  // by the place of the offer in the job file
+  for (LayerSpec& layer : network.layers) {
+    const auto type = std::ranges::find(layer_types(), layer.type, &LayerType::name);
+    // An unknown type gets its own error later.
+    const bool takes_lora = type == layer_types().end() || is_among("lora", type->keys);
+    Tree offer = Tree::table({{"lora", settle_lora(layer.table, takes_lora)}});
+    if (offer.at("lora").is(Tree::Kind::null) || !read_lora({offer, ""})) continue;
+    is_taken[offer.at("lora").origin] |= takes_lora;
+  }
+  for (const auto& [origin, taken] : is_taken) {
+    if (taken) continue;
+    throw JobError(
+        "{}: 'lora' is for dense and attention layers, and reaches none from here; remove it",
+        origin);
+  }
+}
+
+}  // namespace convoy
