@@ -9,6 +9,10 @@ std::string format_description(const CheckpointDescription& checkpoint) {
   std::string text =
       fmt::format("{}: a checkpoint after step {}, checksum correct\nweights_hash: {}\n",
                   checkpoint.file, checkpoint.header.step, checkpoint.header.weights_hash);
+  if (!checkpoint.base.empty()) {
+    text += fmt::format("base: {}, with {}, hashes correct\n", checkpoint.base,
+                        count_of(checkpoint.base_tensors, "frozen tensor"));
+  }
   for (const auto& [name, shape] : checkpoint.tensors) {
     text += fmt::format("  {}  {}\n", name, format_shape(shape));
   }

@@ -11,6 +11,8 @@
 #include "convoy/fit/fit_search.h"
 #include "convoy/os/process.h"
 #include "convoy/plan/peers.h"
+#include "convoy/weights/frozen_base.h"
+#include "convoy/weights/huggingface.h"
 
 namespace convoy {
 namespace {
@@ -256,11 +258,25 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   return footprint;
 }
 
-int64_t checkpoint_bytes(const Graph& graph) {
+int64_t frozen_copy_bytes(const TrainingJob& training) {
+  const TrainSpec& train = training.job().train;
+  if (train.init.empty() || !train.copy_frozen.value_or(!is_huggingface_folder(train.init)))
+    return 0;
+  int64_t bytes = 0;
+  for (const Variable& variable : training.graph().variables) {
+    if (belongs_in_base(variable))
+      bytes = checked_add(bytes, byte_count(variable.shape, DType::f32));
+  }
+  return bytes;
+}
+
+int64_t checkpoint_bytes(const TrainingJob& training) {
+  const Graph& graph = training.graph();
+  const bool has_base = !training.job().train.init.empty();
   int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
   bytes += std::ssize(graph.inputs);
   for (const Variable& variable : graph.variables) {
-    if (!variable.is_saved()) continue;
+    if (!variable.is_saved() || (has_base && belongs_in_base(variable))) continue;
     const int64_t arrays = 1 + std::ssize(variable.state_names());
     bytes = checked_add(bytes, checked_mul(arrays, byte_count(variable.shape, DType::f32)));
   }

@@ -52,7 +52,7 @@ class RunTime {
           const Forecast& forecast)
       : reading(training, rates, forecast),
         remainder(training.remainder_after(first_step)),
-        computing_(model_timings(forecast.fit.work, checkpoint_bytes(training.graph()),
+        computing_(model_timings(forecast.fit.work, checkpoint_bytes(training),
                                  forecast.request.layout, rates)),
         eval_seconds_(reading.seconds_per_eval_sample()),
         hashing_seconds_(reading.hashing_seconds(first_step)) {
@@ -176,8 +176,8 @@ int64_t disk_bytes_for(const TrainingJob& training) {
   }
   const int64_t grid_bytes = ceil_div(training.steps(), training.eval_every()) * grid.height *
                              (grid.width * grid.channels + 1);
-  return 2 * grid_bytes + checked_mul(checkpoints, checkpoint_bytes(training.graph())) +
-         records * bytes_per_record + other_bytes;
+  return 2 * grid_bytes + checked_mul(checkpoints, checkpoint_bytes(training)) +
+         frozen_copy_bytes(training) + records * bytes_per_record + other_bytes;
 }
 
 TrainingData as_planned(const TrainingJob& training, const Forecast& forecast) {

@@ -12,6 +12,13 @@ void check_export_name(const Path& output, const WeightFile& weights, bool force
   if (std::filesystem::equivalent(output, weights.path(), absent)) {
     throw InputError("{} is the model itself; choose another name", output);
   }
+  if (std::filesystem::equivalent(output, weights.base(), absent) ||
+      (std::filesystem::exists(output) &&
+       std::filesystem::equivalent(std::filesystem::absolute(output).parent_path(), weights.base(),
+                                   absent))) {
+    throw InputError("the run takes its frozen weights from {}; choose another name than {}",
+                     weights.base(), output);
+  }
   if (std::filesystem::is_directory(output) || !output.has_filename()) {
     throw InputError("{} is a folder; give a file, such as {}", output,
                      output / "model.safetensors");

@@ -5,6 +5,8 @@
 #include "convoy/base/log.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/session/sources.h"
+#include "convoy/weights/frozen_base.h"
+#include "convoy/weights/huggingface.h"
 #include "run_checks.h"
 
 namespace convoy {
@@ -60,9 +62,31 @@ std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
   }
 }
 
+bool follow_moved_init(Tree& recorded, const JobSpec& job, const CheckpointHeader& checkpoint) {
+  const Path before = recorded.get("train").text_or("init", "");
+  const std::string now = job.resolved.at("train").text_or("init", "");
+  if (before.empty() || now.empty() || before == now) return false;
+  // Equal frozen weights are not enough, since all of a run's checkpoints have those.
+  const bool may_have_moved =
+      is_huggingface_folder(job.train.init)
+          ? before.extension() != ".h5"
+          : before.filename() == Path(now).filename() && !is_present(before);
+  if (!may_have_moved || !holds_base_of(job.train.init, checkpoint)) return false;
+  recorded.find("train")->set("init", now);
+  return true;
+}
+
+void link_moved_init(const CheckpointHeader& earlier, const RunFolder& folder, const JobSpec& job) {
+  if (job_of(earlier).at("train").text_or("init", "") ==
+      job.resolved.at("train").text_or("init", ""))
+    return;
+  link_base(job.train.init, earlier, folder.checkpoint_path(earlier.step));
+}
+
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data) {
-  const Tree recorded = job_of(earlier);
+  Tree recorded = job_of(earlier);
+  const bool has_moved = follow_moved_init(recorded, workload.job(), earlier);
   std::vector<std::string> changes = differences_from_record(recorded, workload.job());
   append(changes, differences_in_schedule(recorded, workload.job(), earlier.step));
   if (!is_same_data(earlier.data, data)) {
@@ -79,6 +103,7 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
         "{} is already at step {}, past this job's {}; give this one its own folder with --run-dir",
         folder.path(), earlier.step, workload.steps());
   }
+  if (!earlier.base.empty() && !has_moved) find_base(earlier, folder.checkpoint_path(earlier.step));
 }
 
 void check_new_run(const Workload& workload) {

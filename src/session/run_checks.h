@@ -49,8 +49,15 @@ Tree job_of(const CheckpointHeader& checkpoint);
 /// newest_sound_checkpoint() it usually reads no arrays.
 std::optional<CheckpointHeader> newest_header(const RunFolder& folder);
 
-/// Throws InputError with the keys that differ. More steps are allowed. `data` is the training
-/// data's fingerprint.
+/// If the job's train.init is that of the `recorded` job in a new place, as the checkpoint's frozen
+/// weights show, this puts the new place into `recorded` and returns true.
+bool follow_moved_init(Tree& recorded, const JobSpec& job, const CheckpointHeader& checkpoint);
+
+/// After require_same_job(): lets the run's checkpoints find a train.init that has moved.
+void link_moved_init(const CheckpointHeader& earlier, const RunFolder& folder, const JobSpec& job);
+
+/// Throws InputError with the keys that differ, or if the checkpoint's base is missing. More steps
+/// are allowed. `data` is the training data's fingerprint.
 void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
                       const Workload& workload, const std::string& data);
 

@@ -88,14 +88,15 @@ void require_none(const std::vector<std::string>& differences, const RunFolder& 
 /// defaults if the sweep `adds_points`, since the new ones get those.
 std::vector<std::string> differences_in_point(const JobSource& source, const SweepPoint& point,
                                               const RunFolder& folder, bool adds_points) {
-  const Tree recorded = recorded_job_in(folder);
+  Tree recorded = recorded_job_in(folder);
   try {
     JobSpec job = adds_points ? source.load(point, "") : source.load(point);
     choose_init_checkpoint(job, recorded);
     const Workload workload(std::move(job));
+    const std::optional<CheckpointHeader> header = newest_header(folder);
+    if (header) follow_moved_init(recorded, workload.job(), *header);
     std::vector<std::string> found = differences_from_record(recorded, workload.job());
     const TrainingData& data = workload.data();
-    const std::optional<CheckpointHeader> header = newest_header(folder);
     const std::string train =
         header ? fingerprint_to_resume(*header, folder, *data.train) : fingerprint(*data.train);
     append(found, differences_in_data(folder, fingerprints_of(data, train)));

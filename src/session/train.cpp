@@ -132,6 +132,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     facts.data_change_stamp = change_stamp(data.info());
     options.data = earlier ? fingerprint_to_resume(*earlier, folder, data) : fingerprint(data);
     if (earlier) require_same_job(*earlier, folder, workload, options.data);
+    if (earlier) link_moved_init(*earlier, folder, workload.job());
     if (!earlier) require_usable_scales(workload.job().data, data);
     facts.platform_changes =
         note_platform_change(folder.summary(), facts.platform, options.steps.begin);

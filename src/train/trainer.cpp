@@ -8,6 +8,7 @@
 #include "convoy/train/data_budget.h"
 #include "convoy/train/save_timing.h"
 #include "convoy/weights/checkpoint.h"
+#include "convoy/weights/frozen_base.h"
 #include "convoy/weights/weight_file.h"
 #include "divergence.h"
 #include "monitor.h"
@@ -127,7 +128,17 @@ class Trainer {
     const RunSummary resumed = done_ > 0 ? resume() : RunSummary();
     load_state_after(done_);
     monitor_.begin(resumed);
+    if (rank_.is_first() && !is_finished()) choose_base();
     time_a_save_if_needed();
+  }
+
+  /// A run whose checkpoints hold its frozen weights gets a base as it resumes.
+  void choose_base() {
+    const TrainSpec& spec = options_.spec;
+    if (spec.init.empty()) return;
+    const Path checkpoint = folder_.checkpoint_path(done_);
+    base_ = settle_base(done_ > 0 ? checkpoint : spec.init, checkpoint.parent_path(),
+                        spec.copy_frozen, variables_);
   }
 
   /// The variables must be zero.
@@ -270,9 +281,12 @@ class Trainer {
 
   std::string save(const Path& path) {
     const Stopwatch watch;
-    std::string hash = save_checkpoint(
-        path, {done_, options_.job, options_.data, selector_.text_for_checkpoint(done_)}, rank_,
-        variables_);
+    const CheckpointHeader header{.step = done_,
+                                  .job = options_.job,
+                                  .data = options_.data,
+                                  .selection = selector_.text_for_checkpoint(done_),
+                                  .base = base_};
+    std::string hash = save_checkpoint(path, header, rank_, variables_);
     times_.note_save(watch.seconds());
     return hash;
   }
@@ -318,7 +332,7 @@ class Trainer {
     if (step != done_) {
       wait_for_first_rank();
       rank_.engine.wait();
-      load_checkpoint(folder_.checkpoint_path(step), variables_);
+      reload_checkpoint(folder_.checkpoint_path(step), variables_);
     }
     Tree scores = monitor_.evaluate("test", step, *data_.test);
     scores.set("step", step);
@@ -362,6 +376,7 @@ class Trainer {
   Monitor monitor_;
   Selector selector_;
   std::vector<StepRequests> all_requests_;
+  std::string base_;  // CheckpointHeader::base, on the first rank.
 
   int64_t done_ = options_.steps.begin;  // The number of steps that are done.
   int64_t saved_ = done_;                // The step of the newest checkpoint.

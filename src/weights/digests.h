@@ -26,6 +26,15 @@ class Digests {
     add_in_pieces(name, shape, [&](const Visitor& use) { use(values); });
   }
 
+  /// One array's digest, which add_known() takes in place of the array.
+  static std::string of(const Shape& shape, std::span<const float> values) {
+    Digests one;
+    one.add("", shape, values);
+    return one.by_name_.at("");
+  }
+
+  void add_known(const std::string& name, const std::string& digest) { by_name_[name] = digest; }
+
   /// One hash of `preamble` and of the arrays whose names start with `prefix`.
   std::string combine(std::string_view prefix, const std::string& preamble) const {
     Hasher hasher;

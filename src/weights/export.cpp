@@ -61,6 +61,11 @@ Tree metadata_for(const WeightFile& weights, const std::string& precision) {
     metadata.set("target_mean", to_json(Tree::list_of(std::vector(scaling.begin(), middle))));
     metadata.set("target_std", to_json(Tree::list_of(std::vector(middle, scaling.end()))));
   }
+  if (!weights.lora_scales().empty()) {
+    Tree scales = Tree::table();
+    for (const auto& [linear, scale] : weights.lora_scales()) scales.add(linear, scale);
+    metadata.set("lora_scales", to_json(scales));
+  }
   return metadata;
 }
 

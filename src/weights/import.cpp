@@ -3,6 +3,7 @@
 #include <set>
 
 #include "convoy/base/log.h"
+#include "convoy/graph/adapters.h"
 #include "convoy/weights/weight_file.h"
 
 namespace convoy {
@@ -28,6 +29,33 @@ std::string describe_mismatch(const WeightFile& file, const Variable& variable) 
                      format_shape(found->second), format_shape(wanted));
 }
 
+/// An average starts as its source, whatever the file holds.
+const std::string& name_to_import(const Graph& graph, const Variable& variable) {
+  return variable.source != no_variable ? graph.variables[variable.source].name : variable.name;
+}
+
+/// Whether the variable is one of a pair of adapters of which the file has neither.
+bool is_new_adapter(const WeightFile& file, const std::string& name) {
+  if (!name.ends_with(lora_a_suffix) && !name.ends_with(lora_b_suffix)) return false;
+  const std::string linear = layer_of(layer_of(name));
+  return !file.shapes().contains(linear + lora_a_suffix) &&
+         !file.shapes().contains(linear + lora_b_suffix);
+}
+
+/// With another alpha / rank, the same adapters make another network.
+void warn_of_other_lora_scales(const WeightFile& file, const Graph& graph) {
+  for (const auto& [linear, before] : file.lora_scales()) {
+    const VariableId id = graph.find_variable(linear + lora_scale_suffix);
+    if (id == no_variable || graph.variables[id].skips_init) continue;
+    float now = 0;
+    graph.variables[id].initialise({&now, 1});
+    if (now == before) continue;
+    return log_warning(
+        "train.init: the adapters of '{}' were trained with alpha / rank = {}, but the job has {}",
+        linear, before, now);
+  }
+}
+
 /// What a file and a graph make of each other's tensors.
 struct Match {
   std::vector<std::string> lacking;  ///< Missing or misshapen, as messages.
@@ -37,9 +65,9 @@ struct Match {
 
 Match match_tensors(const WeightFile& file, const Graph& graph) {
   Match match;
-  auto unclaimed = file.shapes();
+  auto unclaimed = file.merged_shapes();
   for (const Variable& variable : graph.variables) {
-    if (!variable.is_weight()) continue;
+    if (!variable.is_weight() || is_new_adapter(file, variable.name)) continue;
     if (variable.skips_init) {
       match.replaces_layers = true;
       std::erase_if(unclaimed, [&](const auto& entry) {
@@ -70,7 +98,7 @@ std::vector<std::string> with_shapes(std::vector<std::string> tensors, const Wei
 std::string hint_at_prefix(const WeightFile& file, const Graph& graph) {
   const auto is_missing = [&](const Variable& variable) {
     return variable.is_weight() && variable.source == no_variable && !variable.skips_init &&
-           !file.shapes().contains(variable.name);
+           !file.shapes().contains(variable.name) && !is_new_adapter(file, variable.name);
   };
   const auto first = std::ranges::find_if(graph.variables, is_missing);
   if (first == graph.variables.end()) return "";
@@ -110,6 +138,12 @@ void require_all_weights(const WeightFile& file, const Graph& graph) {
   for (const Variable& variable : graph.variables) {
     std::string problem = variable.is_weight() ? describe_mismatch(file, variable) : "";
     if (!problem.empty()) problems.push_back(std::move(problem));
+  }
+  for (const auto& [linear, scale] : file.lora_scales()) {
+    const std::string weight = linear + ".weight";
+    if (graph.find_variable(weight) != no_variable && is_merged_on_import(file, graph, weight)) {
+      problems.push_back(fmt::format("{} has adapters, but its layer has no 'lora'", linear));
+    }
   }
   if (problems.empty()) return;
   throw InputError(
@@ -157,21 +191,35 @@ std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph
 void check_import(const WeightFile& file, const Graph& graph) {
   const std::vector<std::string> unused = require_match(file, graph);
   if (!unused.empty()) log_warning("train.init: no layer takes {}", join_first(unused));
+  warn_of_other_lora_scales(file, graph);
+}
+
+bool is_merged_on_import(const WeightFile& file, const Graph& graph, const std::string& name) {
+  const std::string linear = layer_of(name);
+  return file.lora_scales().contains(linear) &&
+         graph.find_variable(linear + lora_a_suffix) == no_variable;
+}
+
+void read_for_import(const WeightFile& file, const Graph& graph, const std::string& name,
+                     std::span<float> values) {
+  if (is_merged_on_import(file, graph, name)) return file.read_merged(name, values);
+  file.read(name, values);
 }
 
 void import_weights(const Path& path, VariableStore& variables) {
   const WeightFile file(path);
-  require_match(file, variables.graph());
-  variables.initialise([](const Variable& variable) { return variable.skips_init; });
-  for (VariableId id = 0; id < std::ssize(variables.graph().variables); ++id) {
-    const Variable& variable = variables.graph().variables[id];
-    if (!variable.is_weight() || variable.skips_init) continue;
-    // An average starts as its source, whatever the file holds.
-    const std::string& name = variable.source != no_variable
-                                  ? variables.graph().variables[variable.source].name
-                                  : variable.name;
+  const Graph& graph = variables.graph();
+  require_match(file, graph);
+  const auto starts_afresh = [&](const Variable& variable) {
+    return variable.skips_init || is_new_adapter(file, name_to_import(graph, variable));
+  };
+  variables.initialise(starts_afresh);
+  for (VariableId id = 0; id < std::ssize(graph.variables); ++id) {
+    const Variable& variable = graph.variables[id];
+    if (!variable.is_weight() || starts_afresh(variable)) continue;
+    const std::string& name = name_to_import(graph, variable);
     const std::span<float> values = variables.buffer_for(id);
-    file.read(name, values);
+    read_for_import(file, graph, name, values);
     if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) {
       throw InputError(
           "train.init: {} in {} holds NaN or infinity; use weights from before the training "

@@ -149,6 +149,14 @@ std::string safetensors_bytes(std::span<const float> values, DType type, const s
 void write_safetensors(const Path& path, const std::map<std::string, SafetensorsEntry>& entries,
                        const Tree& metadata,
                        const std::function<std::string(const std::string&)>& bytes_of) {
+  write_safetensors_by_appending(
+      path, entries, metadata,
+      [&](const std::string& name, const Path& file) { append_file(file, bytes_of(name)); });
+}
+
+void write_safetensors_by_appending(
+    const Path& path, const std::map<std::string, SafetensorsEntry>& entries, const Tree& metadata,
+    const std::function<void(const std::string& name, const Path& file)>& append) {
   // The format allows no gaps, so the widest come first.
   std::vector<std::string> names = keys_of(entries);
   std::ranges::stable_sort(names, std::greater(), [&](const std::string& name) {
@@ -171,7 +179,7 @@ void write_safetensors(const Path& path, const std::map<std::string, Safetensors
 
   PendingFile file(path);
   append_file(file.temporary(), text);
-  for (const std::string& name : names) append_file(file.temporary(), bytes_of(name));
+  for (const std::string& name : names) append(name, file.temporary());
   file.publish();
 }
 

@@ -2,8 +2,11 @@
 
 #include <algorithm>
 
+#include "base_record.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/graph/adapters.h"
 #include "convoy/graph/target_scaling.h"
+#include "convoy/weights/frozen_base.h"
 #include "convoy/weights/huggingface.h"
 #include "convoy/weights/safetensors.h"
 #include "digests.h"
@@ -19,6 +22,17 @@ std::vector<float> saved_state(const TensorFileReader& checkpoint, const char* v
   std::vector<float> values(element_count(checkpoint.shape(name)));
   checkpoint.read(name, values);
   return values;
+}
+
+std::map<std::string, float> saved_lora_scales(const TensorFileReader& checkpoint) {
+  constexpr std::string_view prefix = "state/";
+  std::map<std::string, float> scales;
+  for (const std::string& name : checkpoint.names()) {
+    if (!name.starts_with(prefix) || !name.ends_with(lora_scale_suffix)) continue;
+    const std::string linear = name.substr(prefix.size(), name.rfind('.') - prefix.size());
+    checkpoint.read(name, {&scales[linear], 1});
+  }
+  return scales;
 }
 
 }  // namespace
@@ -40,6 +54,7 @@ WeightFile::WeightFile(const Path& path) : path_(path) {
   } else {
     open_safetensors();
   }
+  check_adapters();
 }
 
 WeightFile::~WeightFile() = default;
@@ -50,7 +65,9 @@ void WeightFile::open_checkpoint() {
   header_ = verify_checkpoint(*file, path_);
   class_weights_ = saved_state(*file, "class_weights");
   target_scaling_ = saved_state(*file, target_scaling_variable);
-  tensors_ = checkpoint_tensors(std::move(file), path_);
+  lora_scales_ = saved_lora_scales(*file);
+  if (!header_.base.empty()) base_ = find_base(header_, path_);
+  tensors_ = with_base_tensors(checkpoint_tensors(std::move(file), path_), header_, path_);
 }
 
 void WeightFile::open_safetensors() {
@@ -78,6 +95,11 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
   class_weights_ = numbers_at("class_weights");
   target_scaling_ = numbers_at("target_mean");
   append(target_scaling_, numbers_at("target_std"));
+  const Tree scales =
+      parse_json(metadata.text_or("lora_scales", "{}"), path_, input_limit::json_values);
+  for (const std::string& linear : scales.keys()) {
+    lora_scales_[linear] = static_cast<float>(scales.at(linear).real());
+  }
 }
 
 const std::map<std::string, Shape>& WeightFile::shapes() const {

@@ -1,9 +1,10 @@
 """Stores a tiny project in this build's formats, for test_compatibility.py.
 
-    sudo python3 tests/e2e/store_formats.py tests/fixtures/formats/v2
+    sudo python3 tests/e2e/store_formats.py tests/fixtures/formats/v3 [project] [tasks] [frozen]
 
-A second project, of segmentation and regression, goes into the folder tasks-v2 beside it. The
-script works in namespaces of its own, so that the files name no real host or folder.
+A second project, of segmentation and regression, goes into the folder tasks-v3 beside it, and one
+with frozen weights into frozen-v3. Further arguments choose among the three. The script works in
+namespaces of its own, so that the files name no real host or folder.
 """
 
 import json
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 from conftest import BINARY, Convoy
 from fake_pbs import OUT_OF_TIME, FakePbs
+from store_frozen_formats import make_frozen_project
 from store_task_formats import make_task_project
 from support import read_metrics, sets
 
@@ -110,7 +112,10 @@ def main():
     for name, make, copy in (
         ("project", make_project, kept),
         ("tasks", make_task_project, kept.with_name(f"tasks-{kept.name}")),
+        ("frozen", make_frozen_project, kept.with_name(f"frozen-{kept.name}")),
     ):
+        if sys.argv[2:] and name not in sys.argv[2:]:
+            continue
         convoy = Convoy(Path("/srv", name))
         convoy.folder.mkdir()
         convoy.binary = "/srv/convoy/bin/convoy"

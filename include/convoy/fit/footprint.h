@@ -3,6 +3,7 @@
 #pragma once
 
 #include "convoy/fit/savings.h"
+#include "convoy/fit/training_job.h"
 #include "convoy/train/data_budget.h"
 
 namespace convoy {
@@ -50,6 +51,10 @@ int64_t graph_bytes(const Plan& plan);
 /// have started, and the links are made.
 int64_t started_gpu_bytes(int communicators);
 
-int64_t checkpoint_bytes(const Graph& graph);
+/// The size of one of the job's checkpoints.
+int64_t checkpoint_bytes(const TrainingJob& training);
+
+/// The most that the run's one copy of its frozen weights takes, which is 0 if it needs none.
+int64_t frozen_copy_bytes(const TrainingJob& training);
 
 }  // namespace convoy

@@ -26,6 +26,7 @@ struct CheckpointHeader {
   std::string selection;  ///< Selection::to_text(), from before this step's evaluation.
   std::string weights_hash;
   std::string inputs;  ///< Graph::inputs. Saving takes it from there.
+  std::string base;    ///< JSON that names the weights which lie elsewhere; see frozen_base.h.
 };
 
 /// What `convoy inspect` says about a checkpoint.
@@ -34,6 +35,8 @@ struct CheckpointDescription {
   int64_t format_version = 0;
   CheckpointHeader header;
   std::map<std::string, Shape> tensors;
+  Path base;                 ///< Where its frozen weights lie, if it does not hold them all.
+  int64_t base_tensors = 0;  ///< How many of `tensors` lie there.
 };
 
 Tree to_tree(const CheckpointDescription& checkpoint);
@@ -45,13 +48,16 @@ std::string save_checkpoint(const Path& path, const CheckpointHeader& header, co
                             VariableStore& variables);
 
 /// These throw InputError on a damaged, foreign or newer file. All but the first read the arrays.
+/// Verifying leaves the base alone, since an older checkpoint would be no remedy for its loss.
 CheckpointHeader read_checkpoint_header(const Path& path);
 CheckpointHeader verify_checkpoint(const Path& path);
 CheckpointHeader verify_checkpoint(const TensorFileReader& file, const Path& path);
 void load_checkpoint(const Path& path, VariableStore& variables);
+/// For variables that hold another step of the same run, and so have its frozen weights already.
+void reload_checkpoint(const Path& path, VariableStore& variables);
 CheckpointDescription describe_checkpoint(const Path& path);
 
-/// Returns the weights' shapes, by the variables' names.
+/// Returns the shapes of the weights in the file itself, by the variables' names.
 std::map<std::string, Shape> weight_shapes_in(const TensorFileReader& file);
 
 /// Returns the newest checkpoint that is whole, after a warning for each that is not, or nothing

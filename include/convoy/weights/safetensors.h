@@ -52,4 +52,9 @@ void write_safetensors(const Path& path, const std::map<std::string, Safetensors
                        const Tree& metadata,
                        const std::function<std::string(const std::string&)>& bytes_of);
 
+/// The same, for tensors too large to hold twice: `append` adds one's bytes to the end of `file`.
+void write_safetensors_by_appending(
+    const Path& path, const std::map<std::string, SafetensorsEntry>& entries, const Tree& metadata,
+    const std::function<void(const std::string& name, const Path& file)>& append);
+
 }  // namespace convoy

@@ -49,6 +49,16 @@ class WeightFile {
 
   void read(const std::string& name, std::span<float> values) const;
 
+  /// LoRA's alpha / rank for each nn.Linear with adapters, by its name, such as "blocks.0.up".
+  const std::map<std::string, float>& lora_scales() const { return lora_scales_; }
+  /// The tensors without those adapters, and their values with the adapters merged: W + scale B A.
+  std::map<std::string, Shape> merged_shapes() const;
+  void read_merged(const std::string& name, std::span<float> values) const;
+
+  /// The file or folder from which a checkpoint takes its frozen weights, if any. Nothing may
+  /// overwrite it.
+  const Path& base() const { return base_; }
+
   /// Maps a tensor for as long as this object lives, unless it cannot be used where it lies.
   std::optional<MappedTensor> map(const std::string& name) const;
 
@@ -56,14 +66,17 @@ class WeightFile {
   void open_checkpoint();
   void open_safetensors();
   void read_export_metadata(const Tree& metadata);
+  void check_adapters() const;
 
   Path path_;
+  Path base_;
   std::unique_ptr<const TensorSource> tensors_;
   bool is_checkpoint_ = false;
   CheckpointHeader header_;
   std::string precision_ = "fp32";
   std::vector<float> class_weights_;
   std::vector<float> target_scaling_;
+  std::map<std::string, float> lora_scales_;
 };
 
 // Weights for other tools. docs/format-reference.md has the format.
@@ -89,8 +102,14 @@ void require_no_other_layers(const WeightFile& file, const Graph& graph);
 std::vector<std::string> tensors_left_inside(const WeightFile& file, const Graph& graph);
 
 /// For train.init: sets the weights from a safetensors file or a checkpoint. Those that skip it get
-/// their own starting values.
+/// their own starting values, and so do adapters that the file lacks.
 void import_weights(const Path& path, VariableStore& variables);
+
+/// Whether the file has adapters for the weight `name` and the graph has none. They are then merged
+/// into it, since the network would otherwise lose what they have learned.
+bool is_merged_on_import(const WeightFile& file, const Graph& graph, const std::string& name);
+void read_for_import(const WeightFile& file, const Graph& graph, const std::string& name,
+                     std::span<float> values);
 
 /// Throws the InputError that importing would, which names tensors that are missing, unexpected
 /// or of another shape.
