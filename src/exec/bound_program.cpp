@@ -26,7 +26,7 @@ BoundProgram::BoundProgram(const Rank& rank, const Program& program, const Progr
                              ? address_of_variable(rank, value)
                              : place(plan.value_offsets[addresses_.size()], value.on_host));
   }
-  for (const Contribution& contribution : program.contributions()) {
+  for (const Contribution& contribution : program.written_to_sums()) {
     const Rank& home = rank.memory(program.values()[contribution.value].on_host);
     addresses_[contribution.value] =
         home.bytes(home.plan.lanes.at(lane).slots.at(turn).sums,

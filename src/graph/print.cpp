@@ -41,7 +41,7 @@ class ProgramDescriber {
     for (const Feed& feed : program_.feeds())
       result.find("feeds")->push(define(feed.value, feed.name));
     for (const Node& node : program_.nodes()) result.find("nodes")->push(describe_node(node));
-    for (const auto& [id, value, first] : program_.contributions()) {
+    for (const auto& [id, value, first, start] : program_.contributions()) {
       add_pair("contributions", name_part(id, first, program_.type(value)), value);
     }
     for (const Output& output : program_.outputs()) add_pair("outputs", output.name, output.value);

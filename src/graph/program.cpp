@@ -59,13 +59,21 @@ bool Program::runs_on_host(const Node& node) const {
   return values_.at(node.outputs[0]).on_host && !node.op->traits().is_transfer;
 }
 
-void Program::contribute(VariableId variable, ValueId value, int64_t first) {
+void Program::contribute(VariableId variable, ValueId value, int64_t first, ValueId start) {
   ensure(values_.at(value).source == Value::Source::node, "a contribution is computed");
   for (const Contribution& other : contributions_) {
     ensure((other.variable != variable || other.first != first) && other.value != value,
            "contributions are distinct");
   }
-  contributions_.push_back({variable, value, first});
+  contributions_.push_back({variable, value, first, start});
+}
+
+std::vector<Contribution> Program::written_to_sums() const {
+  std::vector<Contribution> all = contributions_;
+  for (const Contribution& whole : contributions_) {
+    if (whole.start != no_value) all.push_back({whole.variable, whole.start, whole.first});
+  }
+  return all;
 }
 
 void Program::output(std::string name, ValueId value) {

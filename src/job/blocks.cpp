@@ -77,6 +77,22 @@ std::vector<std::string> read_input_names(const Section& block) {
   return names;
 }
 
+/// The keys of repeat `index` of `count`. A value { first = a, last = b } runs evenly from a to b.
+Tree for_repeat(Section& layer, int64_t index, int64_t count) {
+  constexpr Bounds any_size{-1e30, 1e30};
+  const double share = count > 1 ? static_cast<double>(index) / static_cast<double>(count - 1) : 0;
+  Tree table = layer.table();
+  for (const std::string& key : layer.table().keys()) {
+    if (!layer.raw(key).has("first") && !layer.raw(key).has("last")) continue;
+    Section ends = layer.section(key);
+    ends.allow({"first", "last"});
+    const double first = ends.real("first", any_size);
+    const double last = ends.real("last", any_size);
+    table.set(key, first * (1 - share) + last * share).origin = layer.raw(key).origin;
+  }
+  return table;
+}
+
 class Expander {
  public:
   explicit Expander(Tree& blocks) : blocks_(blocks, "[blocks]") {}
@@ -108,7 +124,7 @@ class Expander {
       for (int64_t i = 0; i < count; ++i) {
         const std::string own = repeats ? fmt::format("{}{}.{}", prefix, name, i) : prefix + name;
         if (open_blocks_.empty()) stage_ = own;
-        previous = expand_one(table, own, sources);
+        previous = expand_one(repeats ? for_repeat(layer, i, count) : table, own, sources);
         sources[0] = previous;
       }
       scope[name] = previous;
@@ -200,7 +216,7 @@ void hand_down_keys(const Section& owner, Tree& layers) {
   for (const std::string_view key : inherited_layer_keys) {
     if (!owner.has(key)) continue;
     // Checked here, since a long value of another type would be copied for each layer.
-    if (key == "lr_scale") {
+    if (key == "lr_scale" || key == "init_std") {
       Section(owner).real(key, not_negative);
     } else {
       Section(owner).flag(key, false);

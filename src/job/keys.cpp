@@ -32,7 +32,7 @@ bool is_missing_feature(const std::string& name) {
       "prelu relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d "
       "convtranspose1d maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool "
       "reflect replicate rmsnorm localresponsenorm alphadropout embeddingbag rnn bilstm convlstm "
-      "attention multiheadattention transformer pixelshuffle adadelta adafactor adagrad adamax "
+      "transformer pixelshuffle adadelta adafactor adagrad adamax "
       "asgd lamb lars lbfgs lion nadam radam rprop sparseadam cyclic exponential multistep "
       "onecycle plateau dice focal huber smoothl1 bicubic area nearest-exact fp8 fp64",
       ' ');

@@ -6,7 +6,6 @@
 
 #include "convoy/base/hash.h"
 #include "convoy/graph/backward.h"
-#include "convoy/kernels/noise.h"
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/sequences.h"
@@ -87,14 +86,20 @@ ValueId Builder::parameter(const std::string& name, const Shape& shape, Initiali
 
 ValueIds Builder::tiled_parameter(const std::string& name, const Shape& shape,
                                   Initialiser initialise, int64_t tile) {
-  const VariableId id = declare_parameter(name, shape, std::move(initialise));
-  ValueIds tiles;
+  declare_parameter(name, shape, std::move(initialise));
+  return read_tiles(name, tile);
+}
+
+ValueIds Builder::read_tiles(const std::string& name, int64_t tile) {
+  const VariableId id = variables_.at(name);
+  const Shape& shape = graph_.variables[id].shape;
+  ValueIds& tiles = tiles_[id];
+  if (!tiles.empty()) return tiles;
   for (int64_t row = 0; row < shape[0]; row += tile) {
     Shape part = shape;
     part[0] = std::min(tile, shape[0] - row);
     tiles.push_back(program().read(id, part, row * (element_count(shape) / shape[0])));
   }
-  append(tiles_, tiles);
   return tiles;
 }
 
@@ -188,39 +193,36 @@ void Builder::add_gradients(ValueId result, ValueId seed, const std::string& pre
   contribute_statistics();
   ValueIds parameters;
   for (const auto& [id, value] : reads_) parameters.push_back(value);
-  append(parameters, tiles_);
+  for (const auto& [id, tiles] : tiles_) append(parameters, tiles);
   std::erase_if(parameters, [&](ValueId value) {
     const Variable& variable = graph_.variables[program().values()[value].index];
     return !variable.is_parameter() || !variable.rule || !variable.name.starts_with(prefix);
   });
-  const ValueIds gradients = differentiate(program(), result, seed, parameters, ops::add());
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    const Value& parameter = program().values()[parameters[i]];
-    program().contribute(parameter.index, gradients[i], parameter.first);
+  const ValueIds found = differentiate(program(), result, seed, parameters, ops::add());
+  std::map<ValueId, ValueId> gradients;
+  for (size_t i = 0; i < found.size(); ++i) gradients[parameters[i]] = found[i];
+  for (const auto& [id, value] : reads_) {
+    if (gradients.contains(value) && !tiles_.contains(id))
+      program().contribute(id, gradients[value]);
+  }
+  for (const auto& [id, tiles] : tiles_) {
+    if (gradients.contains(tiles[0])) contribute_tiles(id, gradients);
   }
   ops::fuse_gradients(program());
 }
 
-Initialiser uniform(float bound, uint64_t key) {
-  return [bound, random = kernels::RandomStream{key}](std::span<float> values) {
-    kernels::FourWords bits{};
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (i % 4 == 0) bits = random.draw(0, 0, i / 4);
-      values[i] = (2 * kernels::unit_interval(bits.word[i % 4]) - 1) * bound;
-    }
-  };
-}
-
-Initialiser normal(uint64_t key) {
-  return [key](std::span<float> values) {
-    const kernels::SlotInfo start;
-    const kernels::NormalNoise noise{{key}, &start, std::ssize(values), values.data()};
-    for (int64_t group = 0; 4 * group < std::ssize(values); ++group) noise.run(0, group);
-  };
-}
-
-Initialiser constant(float value) {
-  return [value](std::span<float> values) { std::ranges::fill(values, value); };
+/// The tiles of a tied table get their gradients at the start of the backward pass, and the
+/// embedding adds its own at the end. Both write to the sums, so the table needs no further copy.
+void Builder::contribute_tiles(VariableId parameter, const std::map<ValueId, ValueId>& gradients) {
+  const ValueIds& tiles = tiles_.at(parameter);
+  const ValueIds own = transformed(tiles, [&](ValueId tile) { return gradients.at(tile); });
+  const bool is_tied = reads_.contains(parameter);
+  const ValueIds totals =
+      is_tied ? ops::add_lookups_to_tiles(program(), gradients.at(reads_[parameter]), own) : own;
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    program().contribute(parameter, totals[i], program().values()[tiles[i]].first,
+                         is_tied ? own[i] : no_value);
+  }
 }
 
 }  // namespace convoy

@@ -31,7 +31,7 @@ void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<Networ
 struct NamedLayer {
   std::string name;
   std::string stage;
-  bool is_norm = false;
+  std::string type;
 };
 
 /// Applies the optimizer's no_decay and layer_decay to the parameters of `layers`, which are all

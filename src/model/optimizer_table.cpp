@@ -46,15 +46,13 @@ void read_parameter_groups(Section& optimizer, OptimizerSpec& spec) {
     optimizer.fail_at("layer_decay",
                       "layer_decay must be above 0; for one rate in all layers, write 1");
   }
-  const std::vector<std::string> kinds{"bias", "norm"};
-  const std::vector<std::string> exempt = transformed(optimizer.texts("no_decay"), lowercase);
-  for (const std::string& kind : exempt) {
+  const std::vector<std::string> kinds{"bias", "norm", "embedding", "positions", "class_token"};
+  spec.no_decay = transformed(optimizer.texts("no_decay"), lowercase);
+  for (const std::string& kind : spec.no_decay) {
     if (is_among(kind, kinds)) continue;
     optimizer.fail_at("no_decay", "'no_decay' has the unknown kind of parameter '{}'; {}", kind,
                       suggest(kind, kinds));
   }
-  spec.decays_biases = !is_among("bias", exempt);
-  spec.decays_norms = !is_among("norm", exempt);
 }
 
 OptimizerSpec read_optimizer(Section optimizer) {

@@ -10,20 +10,22 @@
 namespace convoy::ops {
 namespace {
 
-/// (tokens, dy) -> dtable.
-OpPtr embedding_gradient(const TensorType& table) {
-  const auto lower = [=](Lowering& at) {
-    const int32_t* tokens = at.input<int32_t>(0);
-    const auto count = static_cast<int32_t>(at.input_type(0).elements());
-    auto* links = reinterpret_cast<kernels::TokenLink*>(
-        at.take_bytes(checked_mul(count, sizeof(kernels::TokenLink))));
-    at.map(kernels::Fill{0, at.output()}, 1, table.elements());
-    at.map(kernels::LinkTokens{tokens, count, links}, 1, count,
-           std::min<int64_t>(count, table.rows()));
-    at.map(kernels::EmbedGradient{tokens, links, count, at.input(1), table.columns(), at.output()},
-           count, table.columns());
+constexpr const char* embedding_gradient_name = "embedding_gradient";
+
+/// Emits the passes that sort the places of the first input by token, and returns their keys.
+const int64_t* emit_token_sort(Lowering& at) {
+  constexpr int64_t work = 64;
+  const int64_t count = at.input_type(0).elements();
+  const auto take_keys = [&] {
+    return reinterpret_cast<int64_t*>(at.take_bytes(checked_mul(count, sizeof(int64_t))));
   };
-  return gradient_op("embedding_gradient", {table}, {.is_lookup = true}, lower);
+  int64_t* keys = take_keys();
+  int64_t* merged = take_keys();
+  for (int64_t run = 1; run == 1 || run < count; run *= kernels::SortTokens::ways) {
+    at.map(kernels::SortTokens{at.input<int32_t>(0), keys, count, run, merged}, 1, count, work);
+    std::swap(keys, merged);
+  }
+  return keys;
 }
 
 class Embedding : public Op {
@@ -110,6 +112,40 @@ class ToLabels : public Op {
 
 OpPtr embedding() {
   return std::make_shared<Embedding>();
+}
+
+OpPtr embedding_gradient(const TensorType& rows, int64_t first_token) {
+  const auto lower = [=](Lowering& at) {
+    if (at.input_count() < 3) {
+      at.map(kernels::Fill{0, at.output()}, 1, rows.elements());
+    } else if (at.input(2) != at.output()) {
+      at.map(kernels::CopyColumns{.x = at.input(2), .y = at.output()}, 1, rows.elements());
+    }
+    const int64_t count = at.input_type(0).elements();
+    at.map(kernels::EmbedGradient{emit_token_sort(at), count, at.input(1), rows.columns(),
+                                  first_token, rows.rows(), at.output()},
+           count, rows.columns());
+  };
+  return gradient_op(embedding_gradient_name, {rows}, {.overwrites = {2}, .is_lookup = true},
+                     lower);
+}
+
+ValueIds add_lookups_to_tiles(Program& program, ValueId table_gradient, const ValueIds& tiles) {
+  const Node lookups = *program.producer(table_gradient);
+  ensure(lookups.op->name() == embedding_gradient_name, "one embedding reads a tied table whole");
+  for (Node& node : program.take_nodes()) {
+    if (node.outputs != lookups.outputs) program.append(std::move(node));
+  }
+  program.begin_layer(lookups.layer);
+  ValueIds totals;
+  int64_t first_token = 0;
+  for (const ValueId tile : tiles) {
+    const TensorType rows = program.type(tile);
+    totals.push_back(program.apply(embedding_gradient(rows, first_token),
+                                   {lookups.inputs[0], lookups.inputs[1], tile}));
+    first_token += rows.rows();
+  }
+  return totals;
 }
 
 OpPtr discount_padding() {

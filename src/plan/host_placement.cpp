@@ -32,7 +32,7 @@ class HostRewrite {
       if (value.source == Value::Source::variable)
         value.on_host = variables[value.index].is_on_host();
     }
-    for (const Contribution& contribution : program.contributions()) {
+    for (const Contribution& contribution : program.written_to_sums()) {
       program.value(contribution.value).on_host = variables[contribution.variable].is_on_host();
     }
   }

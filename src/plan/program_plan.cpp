@@ -37,7 +37,7 @@ class BufferList {
       : program_(program), plan_(plan), lives_(lives_of(program)), owners_(lives_.size(), none) {
     std::vector<bool> is_inside;
     for (const Value& value : program.values()) is_inside.push_back(value.on_host == on_host);
-    for (const Contribution& contribution : program.contributions()) {
+    for (const Contribution& contribution : program.written_to_sums()) {
       is_inside[contribution.value] = false;
     }
     for (const Feed& feed : program.feeds()) {

@@ -54,7 +54,7 @@ class Sketch {
   Sketch(const Program& program, const DeviceModel& device)
       : program_(program), values_(program.values().size()) {
     for (const Node& node : program.nodes()) add_node(node, device);
-    for (const Contribution& contribution : program.contributions()) {
+    for (const Contribution& contribution : program.written_to_sums()) {
       values_[contribution.value] = {};
     }
     for (const ValueId result : program.results()) {

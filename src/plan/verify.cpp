@@ -42,7 +42,7 @@ std::vector<bool> find_values_in_area(const Program& program, bool on_host) {
   std::vector<bool> in_area = transformed(program.values(), [&](const Value& value) {
     return value.source != Value::Source::variable && value.on_host == on_host;
   });
-  for (const Contribution& contribution : program.contributions()) {
+  for (const Contribution& contribution : program.written_to_sums()) {
     in_area[contribution.value] = false;
   }
   return in_area;
@@ -97,6 +97,19 @@ void verify_memories(const Program& program) {
   }
 }
 
+/// A contribution's start is lost once the contribution has been written over it.
+void verify_start(const Program& program, const Contribution& contribution) {
+  if (contribution.start == no_value) return;
+  const Node* writer = program.producer(contribution.value);
+  for (const Node& node : program.nodes()) {
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.inputs[i] != contribution.start) continue;
+      ensure(&node == writer && is_among(i, node.op->traits().overwrites),
+             "a contribution's start is read only by the node that completes it");
+    }
+  }
+}
+
 void verify_contributions(const Program& program, const Graph& graph) {
   std::map<VariableId, std::map<int64_t, int64_t>> parts;
   for (const Contribution& contribution : program.contributions()) {
@@ -105,6 +118,7 @@ void verify_contributions(const Program& program, const Graph& graph) {
     ensure(value.type.dtype == DType::f32 &&
                value.on_host == graph.variables.at(contribution.variable).is_on_host(),
            "a contribution is fp32, and lies with its variable");
+    verify_start(program, contribution);
   }
   for (const auto& [id, sizes] : parts) {
     int64_t end = 0;

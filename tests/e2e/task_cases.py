@@ -17,6 +17,12 @@ def expected(name, part):
     return {key[len(prefix) :]: value for key, value in EXPECTED.items() if key.startswith(prefix)}
 
 
+def as_toml(value):
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{" + ", ".join(f"{key} = {as_toml(item)}" for key, item in value.items()) + "}"
+
+
 def prepare(folder, name):
     """Returns the job file, and the case's settings."""
     arrays = {key: EXPECTED[key] for key in ("images", "labels", "masks")}
@@ -29,4 +35,4 @@ def prepare(folder, name):
         file["vocabulary"] = list("\nabcdeé")
     case = CASES[name]
     job = shutil.copy(FIXTURES / f"tasks/{case['job']}.toml", folder)
-    return job, [f"{key}={json.dumps(value)}" for key, value in case.get("set", {}).items()]
+    return job, [f"{key}={as_toml(value)}" for key, value in case.get("set", {}).items()]

@@ -10,7 +10,7 @@ from pictures import noise, save
 from support import ROOT, read_safetensors, write_arrays
 
 TEMPLATES = sorted(path.stem for path in ROOT.glob("jobs/*.toml"))
-TEXT_TEMPLATES = ["shakespeare", "words"]
+TEXT_TEMPLATES = ["gpt", "llama", "shakespeare", "words"]
 # test_feature_tables.py and test_signal_data.py have the last two.
 IMAGE_TEMPLATES = sorted(set(TEMPLATES) - {*TEXT_TEMPLATES, "table", "signal"})
 

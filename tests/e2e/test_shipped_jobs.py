@@ -57,7 +57,9 @@ def test_it_trains_on_the_simulated_gpu(convoy, gpu, job):
     settings, ranks = small_settings(job), None
     if job.startswith("bench/"):
         settings, ranks = [*settings, "train.micro_batch=1"], 2
-    if job == "bench/resnet18.toml":
+    if job == "bench/gpt.toml":
+        settings += ["task.sequence_length=16", "data.train.synthetic=[16]"]
+    if job in ("bench/resnet18.toml", "bench/vit.toml"):
         settings.append("data.train.synthetic=[64, 64, 3]")
     options = {"device": "cuda", "env": gpu(), "ranks": ranks}
     summary = convoy.train(ROOT / "jobs" / job, "run", *settings, **options)
@@ -83,7 +85,14 @@ def test_its_arena_is_within_5_percent_of_what_is_live(convoy, job):
 
 @pytest.mark.parametrize(
     ("job", "parameters"),
-    [("dcgan", 6_342_272), ("conv3d", 211_018), ("lstm", 876_929), ("resnet18", 11_689_512)],
+    [
+        ("dcgan", 6_342_272),
+        ("conv3d", 211_018),
+        ("lstm", 876_929),
+        ("resnet18", 11_689_512),
+        ("gpt", 10_770_816),
+        ("vit", 5_717_416),
+    ],
 )
 def test_workloads_have_their_known_sizes(convoy, job, parameters):
     plan = convoy.json("plan", ROOT / f"jobs/bench/{job}.toml")

@@ -1,1 +1,1 @@
-convoy_tests(model USES model)
+convoy_tests(model USES model plan)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformer_layers import TRANSFORMER_LAYERS, TiedDense
 
 Keys = dict[str, Any]
 
@@ -60,6 +61,8 @@ def make_norm(kind: str, keys: Keys, x: Tensor) -> nn.Module:
 
 
 def make_module(kind: str, keys: Keys, x: Tensor, tokens: int) -> nn.Module:
+    if kind in TRANSFORMER_LAYERS:
+        return TRANSFORMER_LAYERS[kind](keys, x)
     axes = max(x.dim() - 2, 1)
     if "kernel" in keys:
         keys["kernel_size"] = keys.pop("kernel")
@@ -72,7 +75,7 @@ def make_module(kind: str, keys: Keys, x: Tensor, tokens: int) -> nn.Module:
     if kind in ("lstm", "gru"):
         return getattr(nn, kind.upper())(x.shape[1], keys.pop("units"), batch_first=True, **keys)
     if kind == "embedding":
-        return nn.Embedding(tokens, keys["units"])
+        return nn.Embedding(keys.get("num_embeddings", tokens), keys["units"])
     if kind.endswith("_norm"):
         return make_norm(kind, keys, x)
     if kind == "global_avg_pool":
@@ -129,16 +132,26 @@ class Network(nn.Module):
             outputs[name] = x
         return x
 
+    def make(self, kind: str, keys: Keys, x: Tensor) -> nn.Module:
+        if "tie" in keys:
+            return TiedDense(keys, self._modules[keys["tie"]])
+        if kind == "attention":
+            keys.setdefault("causal", self.layers[0]["type"] == "embedding")
+        return make_module(kind, keys, x, self.tokens)
+
     def run_layer(self, name: str, kind: str, keys: Keys, x: Tensor) -> Tensor:
         if kind == "dropout" and self.training and self.drop:
             return self.drop(x, name, keys["p"])
+        if kind == "stochastic_depth" and self.training and self.drop:
+            kept = self.drop(torch.ones(len(x), 1), name, keys["p"])
+            return x * kept.reshape(-1, *[1] * (x.dim() - 1))
         if kind == "spectral_pool":
             return spectral_pool(x, keys["size"])
         if kind == "conv_transpose" and x.dim() == 2:
             x = x[:, :, None, None]
         is_frozen, lr_scale = keys.pop("frozen", False), keys.pop("lr_scale", 1)
         if name not in self._modules:
-            module = make_module(kind, keys, x, self.tokens).float().double()
+            module = self.make(kind, keys, x).float().double()
             self.add_module(name, module.requires_grad_(not is_frozen))
             for parameter in module.parameters():
                 parameter.lr_scale = lr_scale

@@ -20,6 +20,7 @@ from draws import normal_noise, philox
 from networks import Network, channels_last
 from torch import Tensor
 from torch.nn import functional
+from transformer_layers import rotate
 
 Keys = dict[str, Any]
 
@@ -221,6 +222,7 @@ class Case:
             "reduce": functools.reduce,
             "noise": functools.partial(normal_noise, "noise", STEP, FIRST_SAMPLE),
             "one_hot": one_hot,
+            "rotate": rotate,
             "cross_entropy": cross_entropy,
             "weighted_dice_losses": weighted_dice_losses,
             "mixed": mixed,

@@ -252,9 +252,10 @@ class LanguageModel(Task):
         return metrics
 
     def evaluate(self) -> Metrics:
-        """Each of BATCH parts of the text is one sequence."""
+        """For recurrent layers, each of BATCH parts of the text is one sequence."""
         tokens, length = self.data["tokens"], self.keys["sequence_length"]
-        length *= -(-(len(tokens) - 1) // (BATCH * length))
+        if any(layer["type"] in ("lstm", "gru") for layer in self.main.layers):
+            length *= -(-(len(tokens) - 1) // (BATCH * length))
         self.main.states.clear()
         padded = functional.pad(tokens, [0, length], value=-1)
         with torch.no_grad():

@@ -60,6 +60,8 @@ def parameter_groups(model: nn.Module, keys: Keys) -> list[Keys]:
             scale = getattr(parameter, "lr_scale", 1) * keys.get("layer_decay", 1) ** later_stages
             groups.append({"params": [parameter], "lr": keys.get("lr", 1e-3) * scale})
             kinds = {"norm": is_norm, "bias": name.startswith("bias")}
+            for kind in ("embedding", "positions", "class_token"):
+                kinds[kind] = type(layer).__name__.lower() == kind.replace("_", "")
             if any(kinds[kind] for kind in keys.get("no_decay", [])):
                 groups[-1]["weight_decay"] = 0
         later_stages += not is_norm

@@ -46,6 +46,9 @@ struct Contribution {
   VariableId variable = 0;
   ValueId value = no_value;
   int64_t first = 0;  ///< Where several parts make up the variable, this one's first element.
+  /// An earlier value that lies in the same place, and that only `value`'s node reads, to add to
+  /// it.
+  ValueId start = no_value;
 };
 
 /// A value that the host reads once the program has run.
@@ -82,7 +85,7 @@ class Program {
   Value& value(ValueId id) { return values_.at(id); }
 
   /// `value` must be a node's output. Each value and each part of a variable is used at most once.
-  void contribute(VariableId variable, ValueId value, int64_t first = 0);
+  void contribute(VariableId variable, ValueId value, int64_t first = 0, ValueId start = no_value);
 
   /// The values given to these two must not be variables.
   void output(std::string name, ValueId value);
@@ -96,6 +99,8 @@ class Program {
   const std::vector<Value>& values() const { return values_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Contribution>& contributions() const { return contributions_; }
+  /// All values that lie in the buffer of sums: the contributions, and likewise their starts.
+  std::vector<Contribution> written_to_sums() const;
   const std::vector<Output>& outputs() const { return outputs_; }
   const std::vector<Carry>& carries() const { return carries_; }
   /// The values of the outputs and the carries, which must last until the program ends.

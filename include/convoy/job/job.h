@@ -64,7 +64,7 @@ struct DataSpec {
 Path stage_folder(const DataSpec& data);
 
 /// Where a network or the use of a block has one of these keys, its layers inherit the value.
-inline constexpr std::array<const char*, 3> inherited_layer_keys{"frozen", "lr_scale", "init"};
+inline constexpr std::array inherited_layer_keys{"frozen", "lr_scale", "init", "init_std"};
 
 /// One layer of a flat list, in which blocks and repeats have been expanded.
 struct LayerSpec {
@@ -91,8 +91,7 @@ struct OptimizerSpec {
   double lr = 0;
   double clip_norm = 0;
   double layer_decay = 1;  ///< The ratio of each stage's learning rate to that of the next.
-  bool decays_biases = true;
-  bool decays_norms = true;
+  std::vector<std::string> no_decay;  ///< The kinds of parameter that have no weight decay.
 
   std::string schedule;
   int64_t warmup_steps = 0;

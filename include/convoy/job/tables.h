@@ -28,7 +28,8 @@ std::string layer_name_in(const Override& change);
 /// `inputs` are the names of the network's inputs.
 Tree expand_blocks(const Tree& layers, Tree& blocks, const std::vector<std::string>& inputs);
 
-/// The value of each of the inherited_layer_keys for a layer that is given none.
+/// The values of the inherited_layer_keys for a layer that is given none. `init_std` has no
+/// default.
 inline Tree inherited_defaults() {
   return Tree::table({{"frozen", false}, {"lr_scale", 1.0}, {"init", true}});
 }

@@ -160,9 +160,10 @@ CONVOY_KERNEL SinCos<V> sincos(V radians) {
 }
 
 /// Within 2e-7 for up to two turns either way, and exact at multiples of 90 degrees.
-CONVOY_KERNEL SinCos<> sincos_degrees(float degrees) {
-  const float biased = degrees / 90 + rounding_bias;
-  return sincos_reduced(biased, (degrees - 90 * (biased - rounding_bias)) * 0.0174532925F);
+template <class V>
+CONVOY_KERNEL SinCos<V> sincos_degrees(V degrees) {
+  const V biased = degrees / 90.0F + rounding_bias;
+  return sincos_reduced(biased, (degrees - 90.0F * (biased - rounding_bias)) * 0.0174532925F);
 }
 
 }  // namespace convoy::kernels

@@ -9,14 +9,20 @@ struct FourNormals {
   float value[4];
 };
 
-/// Standard normal numbers, by the Box-Muller method.
+/// Two standard normal numbers from two that are uniform in [0, 1).
+template <class V>
+CONVOY_KERNEL SinCos<V> box_muller(V for_radius, V for_angle) {
+  const V radius = square_root(-2.0F * log(1.0F - for_radius));
+  const SinCos<V> angle = sincos_degrees(360.0F * (for_angle - 0.5F));
+  return {radius * angle.sine, radius * angle.cosine};
+}
+
 CONVOY_KERNEL FourNormals normals_from(const FourWords& bits) {
   FourNormals normals{};
   for (int k = 0; k < 4; k += 2) {
-    const float radius = square_root(-2 * log(1 - unit_interval(bits.word[k])));
-    const SinCos<> angle = sincos_degrees(360 * (unit_interval(bits.word[k + 1]) - 0.5F));
-    normals.value[k] = radius * angle.cosine;
-    normals.value[k + 1] = radius * angle.sine;
+    const SinCos<> pair = box_muller(unit_interval(bits.word[k]), unit_interval(bits.word[k + 1]));
+    normals.value[k] = pair.cosine;
+    normals.value[k + 1] = pair.sine;
   }
   return normals;
 }

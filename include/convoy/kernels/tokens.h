@@ -20,44 +20,87 @@ struct Embed {
   }
 };
 
-struct TokenLink {
-  int32_t next;  ///< The token's next place, or the count of places.
-  int32_t is_first;
-};
+/// A place and its token as one number, which sorts by token and then by place.
+CONVOY_KERNEL int64_t token_key(int32_t token, int64_t place) {
+  return token * (int64_t{1} << 32) + place;
+}
+CONVOY_KERNEL int64_t token_in(int64_t key) {
+  return key >> 32;
+}
+CONVOY_KERNEL int64_t place_in(int64_t key) {
+  return key & INT32_MAX;
+}
 
-/// Chains the places of each token, so that one index can gather its gradient. A place per column.
-struct LinkTokens {
-  static constexpr const char* name = "link_tokens";
+/// One pass of a merge sort of the places, over a grid of one row. It merges each `ways` sorted
+/// runs into one. Each index finds its own key's rank by binary searches, and no two keys are
+/// equal.
+struct SortTokens {
+  static constexpr const char* name = "sort_tokens";
+  static constexpr int64_t ways = 8;
   const int32_t* tokens;
-  int32_t count;
-  TokenLink* links;
+  const int64_t* keys;  ///< The last pass's result. The first pass reads the tokens.
+  int64_t count;
+  int64_t run_length;
+  int64_t* merged;
 
-  CONVOY_KERNEL void run(int64_t /*row*/, int64_t place) const {
-    const int32_t token = tokens[place];
-    int64_t next = place + 1;
-    int64_t before = place - 1;
-    while (token >= 0 && next < count && tokens[next] != token) ++next;
-    while (token >= 0 && before >= 0 && tokens[before] != token) --before;
-    links[place] = {static_cast<int32_t>(next), token >= 0 && before < 0 ? 1 : 0};
+  CONVOY_KERNEL int64_t key_at(int64_t i) const {
+    return run_length == 1 ? token_key(tokens[i], i) : keys[i];
+  }
+
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
+    const int64_t key = key_at(i);
+    const int64_t group = i - i % (ways * run_length);
+    int64_t rank = group;
+    CONVOY_ROLLED
+    for (int64_t way = 0; way < ways; ++way) {
+      const int64_t first = group + way * run_length;
+      int64_t low = first;
+      for (int64_t high = first + run_length < count ? first + run_length : count; low < high;) {
+        const int64_t middle = (low + high) / 2;
+        const bool is_below = key_at(middle) < key;
+        low = is_below ? middle + 1 : low;
+        high = is_below ? high : middle;
+      }
+      rank += low - first;
+    }
+    merged[rank] = key;
   }
 };
 
-/// A token's first place writes its row of the gradient. Other rows are left as they are.
+/// Over the grid (sorted key, column). A token's first key adds the gradients of all its places to
+/// its row, if that is among the `rows` from `first_token` on that `dtable` holds.
 struct EmbedGradient {
   static constexpr const char* name = "embed_gradient";
-  const int32_t* tokens;
-  const TokenLink* links;
-  int32_t count;
+  const int64_t* keys;
+  int64_t count;
   const float* dy;
   int64_t columns;
+  int64_t first_token;
+  int64_t rows;
   float* dtable;
 
+  struct Run {
+    int64_t begin;
+    int64_t end;  ///< It equals `begin` where there is nothing to do.
+    int64_t row;
+  };
+
+  CONVOY_KERNEL Run locate(int64_t i) const {
+    const int64_t token = token_in(keys[i]);
+    Run own{i, i, token - first_token};
+    if (own.row < 0 || own.row >= rows || (i > 0 && token_in(keys[i - 1]) == token)) return own;
+    while (own.end < count && token_in(keys[own.end]) == token) ++own.end;
+    return own;
+  }
+
   template <class V>
-  CONVOY_KERNEL void run(int64_t first, int64_t c) const {
-    if (links[first].is_first == 0) return;
+  CONVOY_KERNEL void run(Run own, int64_t c) const {
+    if (own.end == own.begin) return;
     V sum{};
-    for (int64_t i = first; i < count; i = links[i].next) sum += load<V>(dy + i * columns + c);
-    store(dtable + tokens[first] * columns + c, sum);
+    for (int64_t i = own.begin; i < own.end; ++i)
+      sum += load<V>(dy + place_in(keys[i]) * columns + c);
+    float* total = dtable + own.row * columns + c;
+    store(total, load<V>(total) + sum);
   }
 };
 
@@ -110,7 +153,7 @@ struct ToLabels {
   }
 };
 
-using TokenKernels = KernelList<Embed<float>, Embed<Bf16>, Embed<Fp16>, LinkTokens, EmbedGradient,
+using TokenKernels = KernelList<Embed<float>, Embed<Bf16>, Embed<Fp16>, SortTokens, EmbedGradient,
                                 DiscountPadding, OneHot, ToLabels>;
 
 }  // namespace convoy::kernels

@@ -75,6 +75,8 @@ class Builder {
   /// Declares a parameter, and reads it in tiles of so many rows. The last may have fewer.
   ValueIds tiled_parameter(const std::string& name, const Shape& shape, Initialiser initialise,
                            int64_t tile);
+  /// Reads a parameter that has been declared in such tiles. An embedding may read it whole too.
+  ValueIds read_tiles(const std::string& name, int64_t tile);
 
   /// Declares a running statistic, which each pass moves to keep * itself + take * the sum over
   /// micro-batches of what it observes.
@@ -114,6 +116,8 @@ class Builder {
   VariableId declare_parameter(const std::string& name, const Shape& shape, Initialiser initialise,
                                Variable::Layout layout = Variable::Layout::plain);
   void contribute_statistics();
+  /// `gradients` has those of the values that read the parameter.
+  void contribute_tiles(VariableId parameter, const std::map<ValueId, ValueId>& gradients);
 
   Graph& graph_;
   Mode mode_;
@@ -121,7 +125,7 @@ class Builder {
   Phase phase_;
   std::map<std::string, VariableId> variables_;
   std::map<VariableId, ValueId> reads_;
-  ValueIds tiles_;
+  std::map<VariableId, ValueIds> tiles_;
   std::map<VariableId, Statistic> statistics_;
   std::map<size_t, ValueId> layer_outputs_;  // by their place in the graph's list
   std::vector<bool> is_bounded_;             // by value, as far as it has been asked for
@@ -130,8 +134,8 @@ class Builder {
 
 /// Uniform in [-bound, bound).
 Initialiser uniform(float bound, uint64_t key);
-/// Standard normal.
-Initialiser normal(uint64_t key);
+/// Normal, with a mean of 0.
+Initialiser normal(uint64_t key, float deviation = 1);
 Initialiser constant(float value);
 
 }  // namespace convoy

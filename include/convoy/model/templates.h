@@ -36,7 +36,8 @@ void fit_head(Tree& job, int64_t outputs);
 /// Changes the job's batch, head, normalising, crops and layer sizes. Throws InputError.
 void fit_template(Tree& job, const TemplateData& data);
 
-/// Gives the template the stages that fit_template() gave it in the resolved job `earlier`.
+/// Gives the template the stages or patches that fit_template() gave it in the resolved job
+/// `earlier`.
 void follow_stages_of(const Tree& earlier, Tree& job);
 
 /// Makes the trained layers learn slowly, under a new head unless `keeps_head`.

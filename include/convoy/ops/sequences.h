@@ -1,12 +1,19 @@
 // Ops on token numbers, where a negative one is padding, and on sequences [sample, time, feature].
 #pragma once
 
-#include "convoy/graph/op.h"
+#include "convoy/graph/program.h"
 
 namespace convoy::ops {
 
 /// (tokens[...], table[token, feature]) -> [..., feature].
 OpPtr embedding();
+/// (tokens, dy, optional gradient of the same rows by another use) -> the gradient of the table's
+/// `rows` from `first_token` on. In place, it touches only the rows that were looked up.
+OpPtr embedding_gradient(const TensorType& rows, int64_t first_token = 0);
+/// For a table that an embedding shares with a layer that reads it in tiles of rows. Replaces the
+/// node that computes the embedding's `table_gradient` with ones that add it to the gradients of
+/// the `tiles`, and returns those totals.
+ValueIds add_lookups_to_tiles(Program& program, ValueId table_gradient, const ValueIds& tiles);
 /// (x[sample, feature], tokens[sample, place]) -> x, times the places over those with a token.
 OpPtr discount_padding();
 /// (labels[sample]) -> [sample, class].

@@ -148,7 +148,7 @@ ValueId spectral_conv(Layer& layer) {
   pad_input(layer, conv);
   const Shape filter = conv.filter(conv.channels, conv.inputs);
   const int64_t fan_in = element_count(filter) / conv.channels;
-  const Initialiser spatial = layer.uniform_for(".weight", fan_in);
+  const Initialiser spatial = layer.initialiser_for(".weight", fan_in);
   ValueIds parts;
   for (const bool imaginary : {false, true}) {
     const ValueId spectrum = builder.parameter(
@@ -158,7 +158,7 @@ ValueId spectral_conv(Layer& layer) {
   }
   layer.inputs.push_back(builder.apply(ops::add(), parts));
   if (layer.keys.flag("bias", true)) {
-    layer.inputs.push_back(layer.uniform_parameter(".bias", {conv.channels}, fan_in));
+    layer.inputs.push_back(layer.parameter(".bias", {conv.channels}, fan_in));
   }
   return layer.apply(ops::conv(conv.window, conv.groups, conv.has_bounded_input));
 }

@@ -34,8 +34,14 @@ ValueId concat(Layer& layer) {
   return add_concat(layer.builder, layer.inputs);
 }
 
+ValueId flatten(Layer& layer) {
+  layer.refuse_in_language_model("joins all positions of a text");
+  return layer.apply(ops::flatten());
+}
+
 /// As nn.Flatten and then nn.Unflatten would.
 ValueId reshape(Layer& layer) {
+  layer.refuse_in_language_model("moves values between the positions of a text");
   const Shape x = layer.input_shape();
   const int64_t size = element_count(x) / x[0];
   Shape shape = layer.keys.integers("shape", {-1, positive_count.highest});
@@ -79,21 +85,49 @@ size_t Layer::spatial_axes() const {
   return x.size() - 2;
 }
 
+void Layer::require_sequence() const {
+  if (input_shape().size() == 3) return;
+  keys.fail(
+      "needs a sequence, but its input is {}; it belongs after an embedding or patches, or on "
+      "signals",
+      format_input());
+}
+
+void Layer::refuse_in_language_model(const char* does) const {
+  if (!setting.is_causal) return;
+  keys.fail("it {}, and so would show a language model the tokens that follow; remove it", does);
+}
+
+bool Layer::network_has(std::string_view type) const {
+  return std::ranges::find(network, type, &LayerSpec::type) != network.end();
+}
+
 Initialiser Layer::uniform_for(const std::string& suffix, int64_t fan_in) const {
   const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(fan_in)));
   return uniform(bound, builder.random_key(name + suffix));
 }
 
-ValueId Layer::uniform_parameter(const std::string& suffix, const Shape& shape,
-                                 int64_t fan_in) const {
-  return builder.parameter(name + suffix, shape, uniform_for(suffix, fan_in));
+Initialiser Layer::initialiser_for(const std::string& suffix, int64_t fan_in) const {
+  if (!init_std) return uniform_for(suffix, fan_in);
+  if (suffix.substr(suffix.rfind('.')).starts_with(".bias")) return constant(0);
+  return normal(builder.random_key(name + suffix), *init_std);
+}
+
+ValueId Layer::parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const {
+  return builder.parameter(name + suffix, shape, initialiser_for(suffix, fan_in));
+}
+
+ValueId Layer::normal_weight(const Shape& shape, float deviation) const {
+  const std::string weight = name + ".weight";
+  return builder.parameter(weight, shape,
+                           normal(builder.random_key(weight), init_std.value_or(deviation)));
 }
 
 void Layer::add_weight_and_bias(const Shape& weight, int64_t outputs, Variable::Layout layout) {
   const int64_t fan_in = element_count(weight) / weight[0];
   inputs.push_back(
-      builder.parameter(name + ".weight", weight, uniform_for(".weight", fan_in), layout));
-  if (keys.flag("bias", true)) inputs.push_back(uniform_parameter(".bias", {outputs}, fan_in));
+      builder.parameter(name + ".weight", weight, initialiser_for(".weight", fan_in), layout));
+  if (keys.flag("bias", true)) inputs.push_back(parameter(".bias", {outputs}, fan_in));
 }
 
 ValueId Layer::with_dropout(ValueId x, double probability, const std::string& suffix) const {
@@ -125,11 +159,12 @@ LayerTypes& layer_types() {
     const LayerTypes own{
         {"relu", {}, plain<ops::relu>},  {"leaky_relu", {"negative_slope"}, leaky_relu},
         {"tanh", {}, plain<ops::tanh>},  {"sigmoid", {}, plain<ops::sigmoid>},
-        {"dropout", {"p"}, dropout},     {"flatten", {}, plain<ops::flatten>},
+        {"dropout", {"p"}, dropout},     {"flatten", {}, flatten},
         {"reshape", {"shape"}, reshape}, {"add", {}, add, true},
         {"concat", {}, concat, true}};
-    for (const LayerTypes& more : {dense_layer_types(), own, norm_layer_types(),
-                                   resizing_layer_types(), sequence_layer_types()}) {
+    for (const LayerTypes& more :
+         {dense_layer_types(), own, norm_layer_types(), resizing_layer_types(),
+          sequence_layer_types(), attention_layer_types(), transformer_layer_types()}) {
       append(all, more);
     }
     return all;

@@ -9,6 +9,7 @@ namespace convoy {
 
 constexpr Bounds window_size{1, 1e6};
 constexpr Bounds padding_size{0, 1e6};
+constexpr Bounds deviation_range{0, 1e6};
 
 /// One layer, while it is built. Its errors are thrown through `keys`, which knows its place.
 struct Layer {
@@ -18,17 +19,29 @@ struct Layer {
   std::string name;
   bool is_last = false;
   ValueIds inputs;
+  std::span<const LayerSpec> network;  ///< All layers of its network, itself among them.
+  /// With this, weights start normal with that deviation, and biases at 0.
+  std::optional<float> init_std;
 
+  bool network_has(std::string_view type) const;
   Shape input_shape() const { return builder.type(inputs[0]).shape; }
   /// The shape of one sample of the input, for messages.
   std::string format_input() const;
   /// Throws InputError unless the input is an image or a volume.
   size_t spatial_axes() const;
+  /// Throws InputError unless the input is [sample, position, feature].
+  void require_sequence() const;
+  /// Throws InputError in a language model, for a layer that `does` something across positions.
+  void refuse_in_language_model(const char* does) const;
 
   ValueId apply(OpPtr op) const { return builder.apply(std::move(op), inputs); }
-  /// These start a parameter uniformly within 1 / sqrt(fan_in), as PyTorch does.
+  /// Uniform within 1 / sqrt(fan_in), as PyTorch starts a parameter.
   Initialiser uniform_for(const std::string& suffix, int64_t fan_in) const;
-  ValueId uniform_parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
+  /// These start a parameter that way, unless the layer has an init_std.
+  Initialiser initialiser_for(const std::string& suffix, int64_t fan_in) const;
+  ValueId parameter(const std::string& suffix, const Shape& shape, int64_t fan_in) const;
+  /// Declares and reads a weight that starts normal, with `deviation` unless there is an init_std.
+  ValueId normal_weight(const Shape& shape, float deviation) const;
   /// Adds the weight, and a bias of `outputs` if it is wanted, to the inputs.
   void add_weight_and_bias(const Shape& weight, int64_t outputs, Variable::Layout layout);
   /// Applies dropout to `x` in training. `suffix` tells apart several masks of one layer.
@@ -66,6 +79,8 @@ LayerTypes dense_layer_types();
 LayerTypes norm_layer_types();
 LayerTypes resizing_layer_types();
 LayerTypes sequence_layer_types();
+LayerTypes attention_layer_types();
+LayerTypes transformer_layer_types();
 
 // What PyTorch calls the layers and their arguments, where job files call them otherwise.
 

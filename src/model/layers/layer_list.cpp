@@ -73,6 +73,9 @@ LayerTreatment treatment_of(Section& keys) {
 ValueId build_layer(Layer& layer, const LayerType& type) {
   Builder& builder = layer.builder;
   check_input_size(layer, type);
+  if (layer.keys.has("init_std")) {
+    layer.init_std = static_cast<float>(layer.keys.real("init_std", deviation_range));
+  }
   ValueId output = no_value;
   try {
     output = type.build(layer);
@@ -167,6 +170,7 @@ class LayerList : public Network {
       const LayerType& type = find_type(spec, spec_);
       const std::string& prefix = builder.use.prefix;
       Layer layer{builder, setting, keys_of(spec, prefix), prefix + spec.name, index == last};
+      layer.network = spec_.layers;
       for (const int source : spec.inputs) layer.inputs.push_back(values.at(source));
       check_keys_and_inputs(layer, type);
       builder.program().begin_layer(layer.name);

@@ -9,8 +9,8 @@ ValueId add_linear(Layer& layer, const std::string& part, ValueId x, int64_t uni
   const std::optional<LoraSpec> lora = read_lora(layer.keys);
   if (lora) layer.builder.use.layer.is_frozen = true;
   const int64_t width = layer.builder.type(x).columns();
-  ValueIds inputs{x, layer.uniform_parameter(part + ".weight", {units, width}, width)};
-  if (has_bias) inputs.push_back(layer.uniform_parameter(part + ".bias", {units}, width));
+  ValueIds inputs{x, layer.parameter(part + ".weight", {units, width}, width)};
+  if (has_bias) inputs.push_back(layer.parameter(part + ".bias", {units}, width));
   const ValueId y = layer.builder.apply(ops::dense(), inputs);
   if (!lora) return y;
   return layer.builder.apply(ops::add(), {y, add_lora_update(layer, part, x, units, *lora)});

@@ -44,6 +44,7 @@ const TorchArguments& torch_arguments(const std::string& type) {
       {"upsample", {.fixed = {{"align_corners", false}}}},
       {"embedding",
        {{{"embedding_dim", "units"}}, "", {{"sparse", false}, {"scale_grad_by_freq", false}}}},
+      {"attention", {{{"num_heads", "heads"}}, "embed_dim", {{"batch_first", true}}}},
       {"lstm", recurrent},
       {"gru", recurrent},
       {"flatten", {.fixed = {{"start_dim", 1}, {"end_dim", -1}}}}};
@@ -116,6 +117,9 @@ std::string own_layer_type(const std::string& name) {
                                                         {"maxpool", "max_pool"},
                                                         {"avgpool", "avg_pool"},
                                                         {"adaptiveavgpool", "global_avg_pool"},
+                                                        {"multiheadattention", "attention"},
+                                                        {"stochasticdepth", "stochastic_depth"},
+                                                        {"droppath", "stochastic_depth"},
                                                         {"unflatten", "reshape"}};
   const auto found = types.find(bare_name(name));
   return found != types.end() ? found->second : name;

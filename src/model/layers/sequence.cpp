@@ -19,10 +19,8 @@ ValueId embedding(Layer& layer) {
                        "num_embeddings = {}, but the vocabulary has {} tokens; remove the key",
                        tokens, known);
   }
-  const std::string name = layer.name + ".weight";
   const Shape table{tokens, layer.keys.integer("units", positive_count)};
-  layer.inputs.push_back(
-      layer.builder.parameter(name, table, normal(layer.builder.random_key(name))));
+  layer.inputs.push_back(layer.normal_weight(table, 1));
   return layer.apply(ops::embedding());
 }
 
@@ -32,7 +30,7 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
   const ops::CellSizes sizes = ops::sizes_of(cell);
   const int64_t width = sizes.gates * units;
   const auto parameter = [&](const char* name, const Shape& shape) {
-    return layer.uniform_parameter(fmt::format(".{}_l{}", name, level), shape, units);
+    return layer.parameter(fmt::format(".{}_l{}", name, level), shape, units);
   };
   ValueIds from_input{x, parameter("weight_ih", {width, builder.type(x).columns()})};
   ValueIds inputs{no_value, no_value, parameter("weight_hh", {width, units})};
@@ -54,12 +52,7 @@ ValueId recurrent_level(Layer& layer, ops::Cell cell, int64_t level, ValueId x) 
 
 template <ops::Cell cell>
 ValueId recurrent(Layer& layer) {
-  if (layer.input_shape().size() != 3) {
-    layer.keys.fail(
-        "needs a sequence, but its input is {}; it belongs after a language model's embedding, or "
-        "on signals",
-        layer.format_input());
-  }
+  layer.require_sequence();
   const int64_t levels = layer.keys.integer("num_layers", {1, 1000}, 1);
   const double dropout = layer.keys.real("dropout", unit_range, 0);
   if (levels == 1 && dropout > 0) {

@@ -102,7 +102,7 @@ void TaskBuilder::group_parameters_of(const std::vector<size_t>& networks) {
   for (const size_t network : networks) {
     const std::string prefix = prefix_of(network);
     for (const LayerSpec& layer : job.networks[network].layers) {
-      layers.push_back({prefix + layer.name, prefix + layer.stage, layer.type.ends_with("_norm")});
+      layers.push_back({prefix + layer.name, prefix + layer.stage, layer.type});
     }
   }
   group_parameters(graph.variables, layers, job.networks[networks[0]].optimizer);

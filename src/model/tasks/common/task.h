@@ -27,7 +27,8 @@ class TemplateDraft {
 
   /// Sets data.mean and data.std to those of the data.
   void normalise();
-  /// Fits a network that ends in a head: it normalises, and has each spectral pool halve the image.
+  /// Fits a network that ends in a head: it normalises, sizes its patches, and has each spectral
+  /// pool halve the image.
   void fit_backbone();
   /// Crops the images for a network that halves them so often, and doubles them again.
   void crop_to_multiple(int64_t multiple);
@@ -35,6 +36,9 @@ class TemplateDraft {
   void end_in_images(size_t network);
 
  private:
+  /// Gives a layer of patches their size, and crops what they leave over.
+  void fit_patches(Tree& layer);
+
   Tree& job_;
   const TemplateData& data_;
   Shape sides_;

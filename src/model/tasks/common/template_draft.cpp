@@ -36,8 +36,9 @@ void fit_batch(Tree& job, uint64_t rows) {
   train.set("batch", most);
   // Several ranks should still have a micro-batch each, and batch norm enough samples.
   const int64_t micro_batch = train.integer_or("micro_batch", std::min<int64_t>(usual, 32));
-  train.set("micro_batch",
-            std::max(micro_batch * most / usual, std::min<int64_t>({micro_batch, most, 8})));
+  const int64_t wanted =
+      std::max(micro_batch * most / usual, std::min<int64_t>({micro_batch, most, 8}));
+  train.set("micro_batch", std::bit_floor(static_cast<uint64_t>(wanted)));
   Tree& optimizer = part_of(job, "optimizer");
   if (!optimizer_types().at(optimizer.at("type").text()).traits.lr_follows_batch) return;
   optimizer.set("lr", to_digits(optimizer.at("lr").real() * static_cast<double>(most) /
@@ -71,6 +72,20 @@ void set_averaging_stages(Tree& job, int64_t count) {
   for (int64_t stages = std::ranges::count_if(layers, is_stage); stages < count; ++stages) {
     layers.insert(layers.begin() + stages, Tree::table({{"type", "stage"}, {"channels", 64}}));
   }
+}
+
+/// Cuts a side into some 8 patches, or 4 in a volume. Patches grow past 16 only to keep a side to
+/// twice as many. Of the sizes near that, it takes the one that leaves the least over.
+int64_t patch_size_for(int64_t side, size_t axes) {
+  constexpr int64_t usual_size = 16;
+  const int64_t patches = axes == 3 ? 4 : 8;
+  const int64_t least =
+      std::max(std::min(ceil_div(side, patches), usual_size), ceil_div(side, 2 * patches));
+  int64_t best = least;
+  for (int64_t size = least; size <= least + least / 2; ++size) {
+    if (side % size < side % best) best = size;
+  }
+  return best;
 }
 
 /// A few small batches would spoil the statistics that the trained layers rely on.
@@ -140,10 +155,25 @@ void TemplateDraft::normalise() {
   table("data").merge(normalisation_of(data_.statistics));
 }
 
+void TemplateDraft::fit_patches(Tree& layer) {
+  const Shape whole = sides_;
+  Shape size;
+  for (int64_t& side : sides_) {
+    size.push_back(patch_size_for(side, sides_.size()));
+    side -= side % size.back();
+  }
+  layer.set("size", per_axis_value(size));
+  if (sides_ != whole) part_of(table("data"), "augment").set("crop", per_axis_value(sides_));
+}
+
 void TemplateDraft::fit_backbone() {
   int64_t divisor = 1;
   for (Tree& layer : layers(0)) {
-    if (layer.has("size")) layer.set("size", per_axis_value(sides_over(divisor *= 2)));
+    if (layer.at("type").text() == "patches") {
+      fit_patches(layer);
+    } else if (layer.has("size")) {
+      layer.set("size", per_axis_value(sides_over(divisor *= 2)));
+    }
   }
   normalise();
 }
@@ -201,6 +231,15 @@ void follow_stages_of(const Tree& earlier, Tree& job) {
   const int64_t count =
       std::ranges::count_if(earlier.at("networks").items().at(0).at("layers").items(), averages);
   if (count > 0) set_averaging_stages(job, count);
+
+  // The weights fix the patches' size, and the positions fix their number.
+  const Tree& first = earlier.at("networks").items().at(0).at("layers").items().at(0);
+  Tree& own = layers_in(job, 0).at(0);
+  if (first.at("type").text() != "patches" || own.at("type").text() != "patches") return;
+  own.set("size", first.at("size"));
+  if (const Tree& augment = earlier.at("data").get("augment"); augment.has("crop")) {
+    part_of(part_of(job, "data"), "augment").set("crop", augment.at("crop"));
+  }
 }
 
 void set_up_fine_tuning(Tree& job, bool keeps_head) {

@@ -15,11 +15,30 @@ struct LeastLength {
 constexpr LeastLength length_from_scratch{1000, 100};
 constexpr LeastLength length_of_fine_tuning{200, 30};
 
+/// For a template that counts steps. It sees a large dataset once, and a tiny one not too often.
+int64_t fit_steps(Tree& train, int64_t per_epoch, JobComments& comments) {
+  constexpr int64_t most_epochs = 30;
+  const int64_t usual = train.at("steps").integer();
+  const int64_t steps = std::clamp(usual, per_epoch, most_epochs * per_epoch);
+  if (steps == usual) return steps;
+  train.set("steps", steps);
+  if (train.has("eval_every")) {
+    train.set("eval_every", std::max<int64_t>(train.at("eval_every").integer() * steps / usual, 1));
+  }
+  comments["train.steps"] =
+      steps > usual ? "This is one pass over the data."
+                    : fmt::format("More than these {} passes would only memorise so little data.",
+                                  most_epochs);
+  return steps;
+}
+
 /// Returns the number of steps that the job then has.
 int64_t lengthen(Tree& train, const TemplateData& data, JobComments& comments) {
-  if (train.has("steps")) return train.at("steps").integer();
   const LeastLength least = data.is_pretrained ? length_of_fine_tuning : length_from_scratch;
   const int64_t per_epoch = std::max<int64_t>(data.rows / train.at("batch").integer(), 1);
+  if (train.has("steps"))
+    return data.pixels == DType::i32 ? fit_steps(train, per_epoch, comments)
+                                     : train.at("steps").integer();
   const int64_t epochs = std::min(ceil_div(least.steps, per_epoch), least.most_epochs);
   if (epochs > train.at("epochs").integer()) {
     train.set("epochs", epochs);
@@ -81,9 +100,13 @@ void set_head(Tree& job, Head head) {
 
 void complete_recipe(Tree& job, const TemplateData& data, JobComments& comments) {
   const int64_t steps = lengthen(*job.find("train"), data, comments);
-  if (Tree& optimizer = *job.find("optimizer"); decays_weights(optimizer)) {
+  Tree& optimizer = *job.find("optimizer");
+  if (decays_weights(optimizer) && !optimizer.has("no_decay")) {
     optimizer.set("no_decay", Tree::list_of(std::vector{"bias", "norm"}));
   }
+  // A short run must not spend most of its steps warming up.
+  if (optimizer.integer_or("warmup_steps", 0) > steps / 4)
+    optimizer.set("warmup_steps", steps / 10);
   const Head head = head_of_job(job);
   if (head == Head::none) return;
   if (head == Head::values) {
