@@ -25,6 +25,7 @@ dependencies:
   - libhwloc
   - xxhash
   - libutf8proc
+  - pcre2
   - libjpeg-turbo
   - libpng
   - zlib

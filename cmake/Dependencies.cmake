@@ -81,6 +81,7 @@ convoy_find(Eigen HEADER Eigen/Eigenvalues FOLDERS eigen3 DEBIAN libeigen3-dev)
 convoy_find(hwloc HEADER hwloc.h LIBRARY hwloc DEBIAN libhwloc-dev)
 convoy_find(xxHash HEADER xxhash.h LIBRARY xxhash DEBIAN libxxhash-dev)
 convoy_find(utf8proc HEADER utf8proc.h LIBRARY utf8proc DEBIAN libutf8proc-dev)
+convoy_find(PCRE2 HEADER pcre2.h LIBRARY pcre2-8 DEBIAN libpcre2-dev)
 convoy_find(lzf HEADER lzf.h FOLDERS liblzf LIBRARY lzf DEBIAN liblzf-dev
             FOR "HDF5 files compressed with LZF")
 convoy_find(stb HEADER stb_image.h FOLDERS stb DEBIAN libstb-dev FOR "BMP images")

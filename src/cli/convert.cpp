@@ -39,9 +39,26 @@ std::vector<Renaming> renamings_in(const Arguments& arguments) {
   return renamings;
 }
 
+std::vector<Option> text_flags() {
+  return {{"tokens", "KIND", "for text: char (the default) or word"},
+          {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
+          {"tokenizer", "PATH", "for text: a tokenizer.json, or a folder that holds one"},
+          {"text-field", "NAME", "for JSON: the field that holds a document (default: text)"},
+          {"prompt-field", "NAME", "for JSON: the field that holds the prompt"},
+          {"input-field", "NAME", "for JSON: a field that follows the prompt, after an empty line"},
+          {"response-field", "NAME", "for JSON: the field that holds the response"},
+          {"prompt-template", "TEXT", "what precedes a response (default: '{prompt}\\n')"}};
+}
+
+RecordFields record_fields_in(const Arguments& arguments) {
+  return {arguments.text_or("text-field"), arguments.text_or("prompt-field"),
+          arguments.text_or("input-field"), arguments.text_or("response-field"),
+          replace_all(arguments.text_or("prompt-template"), "\\n", "\n")};
+}
+
 /// The flags that say what to make. The others say where and how to run.
 std::vector<Option> conversion_flags() {
-  return {
+  std::vector<Option> flags{
       {"output,o", "FILE", "the HDF5 file to write"},
       {"split", "NAME=PATH", "a source that holds only the split NAME; repeatable", true},
       {"labels", "FILE", "a CSV table of labels, an array of labels, or the word none; repeatable",
@@ -90,12 +107,12 @@ std::vector<Option> conversion_flags() {
       {"test-fraction", "F", "move this share of the training rows to the split test"},
       {"folds", "K", "divide the training rows into fold0, fold1 and so on"},
       {"seed", "N", "the random seed for fractions and folds (default: 0)"},
-      {"tokens", "KIND", "for text: char (the default) or word"},
-      {"max-vocabulary", "N", "for text: the rarest tokens beyond N become <unk>"},
       {"compress", "", "compress each image with gzip"},
       {"max-shard-size", "SIZE", "spread the rows over files of at most this size"},
-      {"skip-bad", "", "list and skip images that are corrupt, missing or unlabelled"},
+      {"skip-bad", "", "list and skip images or records that are corrupt, missing or unlabelled"},
       {"force", "", "replace an existing output"}};
+  append(flags, text_flags());
+  return flags;
 }
 
 ConvertOptions conversion_in(const Arguments& arguments) {
@@ -140,6 +157,8 @@ ConvertOptions conversion_in(const Arguments& arguments) {
                     .seed = static_cast<uint64_t>(arguments.integer("seed", 0, INT64_MAX, 0))},
       .tokens = lowercase(arguments.text_or("tokens")),
       .max_vocabulary = arguments.integer("max-vocabulary", 2, INT32_MAX, 0),
+      .tokenizer = arguments.text_or("tokenizer"),
+      .records = record_fields_in(arguments),
       .compress = arguments.has("compress"),
       .skip_bad = arguments.has("skip-bad"),
       .force = arguments.has("force")};

@@ -1,1 +1,2 @@
-convoy_module(convert FOLDERS features labels pairs sources USES data io_image PRIVATE Threads::Threads)
+convoy_module(convert FOLDERS features labels pairs sources text USES data io_image
+  PRIVATE Threads::Threads)

@@ -182,7 +182,7 @@ Arrangement arrange(const Catalogue& catalogue, const Partition& partition) {
 
 void check_split_name(const std::string& name) {
   const bool is_reserved =
-      is_among(name, {"", ".", "classes", "vocabulary"}) || name.starts_with("not-");
+      is_among(name, {"", ".", "classes", "vocabulary", "tokenizer"}) || name.starts_with("not-");
   if (!is_reserved && name.find_first_of("/:") == std::string::npos) return;
   throw InputError("a split cannot be named '{}'; choose a name such as train or val", name);
 }

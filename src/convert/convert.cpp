@@ -28,9 +28,11 @@ void publish(auto& writer, const ConvertOptions& options) {
 
 ConvertResult convert(const ConvertOptions& options) {
   check_conversion(options);
-  if (is_text_source(sources_of(options).front().source, options)) {
-    publish(*write_tokens(options, record_of({"text"}, options)), options);
-    return {describe_dataset({.file = options.output})};
+  if (const Path first = sources_of(options).front().source; is_text_source(first, options)) {
+    const char* kind = is_json_name(first) ? "JSON" : "text";
+    const WrittenText text = write_tokens(options, record_of({kind}, options));
+    publish(*text.dataset, options);
+    return {describe_dataset({.file = options.output}), text.skipped};
   }
   Catalogue catalogue = make_catalogue(options);
   const Tree record = record_of(catalogue.kinds, options);

@@ -6,6 +6,8 @@
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/io/image/alpha.h"
+#include "convoy/io/text/prompt.h"
+#include "convoy/io/text/unicode.h"
 #include "convoy/io/text/utf8.h"
 #include "labels/labelling.h"
 #include "sources/source.h"
@@ -105,6 +107,20 @@ void check_text_options(const ConvertOptions& options) {
   }
   require(is_among(options.tokens, {"", "char", "word"}),
           "--tokens must be char or word, but is '{}'", options.tokens);
+  require(options.tokenizer.empty() || (options.tokens.empty() && options.max_vocabulary == 0),
+          "--tokenizer decides the tokens; leave out --tokens and --max-vocabulary");
+}
+
+void check_record_options(const RecordFields& fields, const Path& source) {
+  require(is_json_name(source) || (fields.text.empty() && !fields.asks_for_prompts()),
+          "the flags for fields and prompts are for a .json or .jsonl file, which {} is not",
+          source);
+  require(fields.text.empty() || !fields.asks_for_prompts(),
+          "--text-field is for records without prompts; leave it out, or the flags for prompts");
+  const std::string& layout = fields.prompt_template;
+  require(layout.empty() || (contains(layout, prompt_placeholder) && is_utf8(layout)),
+          "--prompt-template must be UTF-8 text with {0} in it, as in 'Q: {0}\\nA:'",
+          prompt_placeholder);
 }
 
 void check_sources(const ConvertOptions& options) {
@@ -116,7 +132,11 @@ void check_sources(const ConvertOptions& options) {
     require(is_text_source(each.source, options) == is_text,
             "of {} and {}, only one is text; convert it on its own", sources.front().source,
             each.source);
+    require(is_json_name(each.source) == is_json_name(sources.front().source),
+            "of {} and {}, only one is JSON; convert it on its own", sources.front().source,
+            each.source);
   }
+  check_record_options(options.records, sources.front().source);
   std::vector<Path> inputs = transformed(sources, &NamedSplit::source);
   append(inputs, options.masks);
   for (const Path& input : inputs) {
@@ -125,6 +145,8 @@ void check_sources(const ConvertOptions& options) {
             "the output would replace its source, {}; name another file", input);
   }
   if (is_text) return check_text_options(options);
+  require(options.tokenizer.empty(), "--tokenizer is for a file of text or JSON, which {} is not",
+          sources.front().source);
   require(options.tokens.empty() && options.max_vocabulary == 0,
           "--tokens and --max-vocabulary are for a file of text, which {} is not",
           sources.front().source);

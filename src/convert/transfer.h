@@ -12,8 +12,13 @@ namespace convoy {
 std::unique_ptr<DatasetWriter> transfer(Catalogue& catalogue, const ConvertOptions& options,
                                         const Tree& record);
 
-/// Returns the complete dataset, ready to publish. It reads the sources twice, and holds only the
-/// vocabulary. `record` tells what was done beside the tokenising. Throws InputError.
-std::unique_ptr<DatasetWriter> write_tokens(const ConvertOptions& options, const Tree& record);
+struct WrittenText {
+  std::unique_ptr<DatasetWriter> dataset;  ///< Complete, and ready to publish.
+  std::vector<std::string> skipped;        ///< As in ConvertResult.
+};
+
+/// It holds only the tokenizer, some MiB of text for each thread, and each record's length.
+/// `record` tells what was done beside the tokenising. Throws InputError.
+WrittenText write_tokens(const ConvertOptions& options, const Tree& record);
 
 }  // namespace convoy

@@ -171,7 +171,7 @@ struct DatasetWriter::State {
   State(const Path& destination, DatasetHeader new_header)
       : header(std::move(new_header)),
         files(destination, header, transformed(header.splits, &SplitHeader::name),
-              dataset_format_version) {
+              header.has_prompts ? prompts_format_version : dataset_format_version) {
     for (const SplitHeader& split : header.splits) {
       check_header(split);
       const int64_t channels = split.image_shape.empty() ? 0 : split.image_shape.back();

@@ -11,6 +11,7 @@
 #include "shards.h"
 #include "split.h"
 #include "statistics.h"
+#include "text/stored_text.h"
 #include "visit_rows.h"
 
 namespace convoy {
@@ -97,13 +98,35 @@ std::optional<TargetsDescription> describe_targets(const h5::File& file,
   return TargetsDescription{array->kind.value_or(survey.kind()), survey.columns(names)};
 }
 
+SplitDescription describe_tokens(const h5::File& file, const DatasetLocation& location) {
+  const h5::Array tokens = file.array(location.split + "/tokens");
+  const DType wider = tokens.holds(DType::u16) ? DType::u16 : DType::i32;
+  SplitDescription split{location.split, tokens.holds(DType::u8) ? DType::u8 : wider,
+                         element_count(tokens.shape())};
+  if (!file.has_array(location.split + "/lengths")) return split;
+  const TextFacts facts = describe_text({{.file = file.place().file, .split = location.split}});
+  split.records = Tree::table({{"count", facts.records},
+                               {"response_tokens", facts.response_tokens},
+                               {"longest", facts.longest_record}});
+  return split;
+}
+
+/// Sets the `vocabulary`, and the `tokenizer` if the file stores one.
+void add_vocabulary(const h5::File& file, DatasetDescription& dataset) {
+  if (file.has_array("vocabulary"))
+    dataset.vocabulary = element_count(file.array("vocabulary").shape());
+  const std::vector<std::string> files = stored_tokenizer_files(file);
+  if (!is_among(main_tokenizer_file, files)) return;
+  DatasetInfo info;
+  describe_vocabulary(file, info);
+  dataset.vocabulary = info.vocabulary;
+  dataset.tokenizer =
+      Tree::table({{"files", Tree::list_of(files)}, {"hash", info.vocabulary_hash}});
+}
+
 SplitDescription describe_split(const h5::File& file, DatasetLocation location) {
   const std::string& name = location.split;
-  if (file.has_array(name + "/tokens")) {
-    const h5::Array tokens = file.array(name + "/tokens");
-    const DType wider = tokens.holds(DType::u16) ? DType::u16 : DType::i32;
-    return {name, tokens.holds(DType::u8) ? DType::u8 : wider, element_count(tokens.shape())};
-  }
+  if (file.has_array(name + "/tokens")) return describe_tokens(file, location);
   const std::optional<TargetsDescription> targets = describe_targets(file, location);
   const std::vector<DatasetLocation> shards = find_shards({location});
   const std::unique_ptr<StoredCases> cases = open_converted_cases(location, shards[0]);
@@ -127,8 +150,11 @@ SplitDescription describe_split(const h5::File& file, DatasetLocation location) 
 }
 
 Tree split_tree(const SplitDescription& split) {
-  if (split.tokens)
-    return Tree::table({{"tokens", *split.tokens}, {"dtype", name_of(split.dtype)}});
+  if (split.tokens) {
+    Tree text = Tree::table({{"tokens", *split.tokens}, {"dtype", name_of(split.dtype)}});
+    if (split.records.is(Tree::Kind::table)) text.set("records", split.records);
+    return text;
+  }
   Tree tree = Tree::table(
       {{"samples", split.samples},
        {"shape", Tree::list_of(split.shape)},
@@ -180,6 +206,8 @@ bool has_values_to_predict(const SplitDescription& split) {
 }
 
 std::string format_preprocessing(Tree record) {
+  // Its line breaks show as in JSON.
+  if (Tree* text = record.find(prompt_template_key)) *text = to_json(*text);
   const std::vector<std::string> features = feature_names(feature_columns_in(record));
   if (features.empty()) return format_line("preprocessing", record);
   record.erase(features_key);
@@ -211,7 +239,12 @@ std::string format_heading(const SplitDescription& split) {
 }
 
 std::string format_split(const SplitDescription& split, const std::vector<std::string>& classes) {
-  if (split.tokens) return fmt::format("\n{}: {}\n", split.name, count_of(*split.tokens, "token"));
+  if (split.tokens) {
+    return fmt::format("\n{}: {}\n{}{}{}", split.name, count_of(*split.tokens, "token"),
+                       format_line("records", split.records.get("count")),
+                       format_line("in responses", split.records.get("response_tokens")),
+                       format_line("longest record", split.records.get("longest")));
+  }
   std::string text = format_heading(split);
   if (split.cases) {
     for (const auto& [name, line] : description_lines(*split.cases, classes)) {
@@ -243,14 +276,15 @@ DatasetDescription describe_dataset(const DatasetLocation& location) {
     split.split = name;
     splits.push_back(describe_split(file, split));
   }
-  const bool has_words = file.has_array("vocabulary");
-  return {.file = location.file,
-          .format_version = file.attribute("format_version"),
-          .content_hash = file.is_sealed() ? file.attribute(content_hash_attribute) : Tree(),
-          .preprocessing = preprocessing_of(file),
-          .vocabulary = has_words ? Tree(element_count(file.array("vocabulary").shape())) : Tree(),
-          .classes = class_names(file),
-          .splits = std::move(splits)};
+  DatasetDescription dataset{
+      .file = location.file,
+      .format_version = file.attribute("format_version"),
+      .content_hash = file.is_sealed() ? file.attribute(content_hash_attribute) : Tree(),
+      .preprocessing = preprocessing_of(file),
+      .classes = class_names(file),
+      .splits = std::move(splits)};
+  add_vocabulary(file, dataset);
+  return dataset;
 }
 
 Tree to_tree(const DatasetDescription& dataset) {
@@ -263,6 +297,7 @@ Tree to_tree(const DatasetDescription& dataset) {
                       {"preprocessing", dataset.preprocessing},
                       {"classes", Tree::list_of(dataset.classes)},
                       {"vocabulary", dataset.vocabulary},
+                      {"tokenizer", dataset.tokenizer},
                       {"splits", splits}});
 }
 
@@ -276,6 +311,7 @@ std::string format_description(const DatasetDescription& dataset) {
       dataset.vocabulary.is(Tree::Kind::null)
           ? format_line(names_targets ? "target names" : "classes", format_classes(dataset.classes))
           : format_line("vocabulary", dataset.vocabulary);
+  text += format_line("tokenizer", dataset.tokenizer);
   for (const SplitDescription& split : dataset.splits) text += format_split(split, dataset.classes);
   return text;
 }

@@ -1,1 +1,2 @@
-convoy_module(io FOLDERS text USES base PRIVATE ZLIB::ZLIB Iconv::Iconv utf8proc Threads::Threads)
+convoy_module(io FOLDERS text text/bpe USES base PRIVATE ZLIB::ZLIB Iconv::Iconv utf8proc PCRE2
+  Threads::Threads)

@@ -133,6 +133,10 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
         other.name, format_shape(other.image_shape), name_of(other.pixel_type), train.name,
         format_shape(train.image_shape), name_of(train.pixel_type));
   }
+  if (other.extra.shape != train.extra.shape && train.pixel_type == DType::i32) {
+    throw InputError("of {} and {}, only one holds prompts with responses; give data of one kind",
+                     other.name, train.name);
+  }
   if (other.extra.shape != train.extra.shape) {
     throw InputError("{} has targets of {}, but {} of {}; make them alike", other.name,
                      format_shape(other.extra.shape), train.name, format_shape(train.extra.shape));
@@ -149,7 +153,7 @@ void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
   if (both_name_tokens && train.vocabulary_hash != other.vocabulary_hash) {
     throw InputError(
         "{} has another vocabulary than {}, so their tokens do not match; convert them together, "
-        "as splits",
+        "as splits, or with the same --tokenizer",
         other.name, train.name);
   }
 }

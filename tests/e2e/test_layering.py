@@ -46,7 +46,7 @@ HOMES = {
     r"spdlog/|nlohmann/|xxhash": "src/base/",
     r"toml\+\+/": "src/job/",
     r"hdf5|lzf": "src/io/hdf5/",
-    r"utf8proc": "src/io/text/",
+    r"utf8proc|pcre2": "src/io/text/",
     r"jpeglib|png\.h|zlib|stb|zimg|archive|gif_lib|tiffio|pugixml|webp/|nifti": "src/io/",
     r"Eigen/": "src/eval/quality/distances.cpp",
     r"oneapi/|omp\.h": "src/engine/cpu/",

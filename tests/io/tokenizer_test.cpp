@@ -20,7 +20,8 @@ Vocabulary vocabulary_of(const std::string& text, bool by_word, int64_t limit = 
 Tokens encoded(const Tokenizer& tokenizer, const std::string& text) {
   Tokens tokens;
   TextReader document(stream_of(text), "");
-  tokenizer.encode_document(document, [&](int32_t token) { tokens.push_back(token); });
+  tokenizer.cut_into_passages(
+      document, [&](const std::string& passage) { append(tokens, tokenizer.encode(passage)); });
   return tokens;
 }
 

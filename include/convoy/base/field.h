@@ -24,7 +24,7 @@ namespace field {
 constexpr const char* image = "image";        ///< Pixels as they are stored, channels last.
 constexpr const char* tokens = "tokens";      ///< int32 [length]: a window of a text.
 constexpr const char* label = "label";        ///< int32: the class, or 0. Negative in padding.
-constexpr const char* targets = "targets";    ///< float32, in their stored shape.
+constexpr const char* targets = "targets";    ///< float32 as stored, or for text int32 tokens.
 constexpr const char* mask = "mask";          ///< uint16 [positions..., 1]: class + 1, or 0.
 constexpr const char* captions = "captions";  ///< int32 [words]: the words' hashes, and then -1.
 }  // namespace field

@@ -31,8 +31,17 @@ constexpr int64_t array_rows = 100'000'000;  ///< For `convert`, which lists eac
 constexpr int64_t dataset_rows = 1'000'000'000;
 constexpr int64_t jpeg_scans = 500;
 constexpr int64_t captions_per_image = 1000;
+
+// Texts and tokenizers.
 constexpr int64_t word_bytes = 1 << 20;
 constexpr int64_t vocabulary = 100'000'000;
+constexpr int64_t unbroken_text_bytes = 16 << 20;  ///< Merging takes some 30 times as much.
+constexpr int64_t marks_in_a_row = 1000;           ///< NFC sorts them in quadratic time.
+constexpr int64_t record_bytes = 64 << 20;
+constexpr int64_t tokenizer_file_bytes = 64 << 20;
+constexpr int64_t tokenizer_tokens = 1'000'000;
+constexpr int64_t tokenizer_steps = 16;
+constexpr int64_t added_token_bytes = 256;
 
 // Files that are read whole.
 constexpr int64_t picture_file_bytes = int64_t{1} << 30;

@@ -63,6 +63,19 @@ struct Partition {
   bool is_asked() const { return val_fraction > 0 || test_fraction > 0 || folds > 0; }
 };
 
+/// The fields of JSON records, by name. An empty one is found among the usual names.
+struct RecordFields {
+  std::string text;
+  std::string prompt;
+  std::string input;
+  std::string response;
+  std::string prompt_template;  ///< As for lay_out_prompt(). If empty, it is the default.
+
+  bool asks_for_prompts() const {
+    return !prompt.empty() || !input.empty() || !response.empty() || !prompt_template.empty();
+  }
+};
+
 struct NamedSplit {
   std::string name;
   Path source;
@@ -88,6 +101,8 @@ struct ConvertOptions {
   Partition partition;
   std::string tokens;  ///< For text: "char", which is the default, or "word".
   int64_t max_vocabulary = 0;
+  Path tokenizer;  ///< In place of those two: a tokenizer.json, or a folder that holds one.
+  RecordFields records;
   bool compress = false;
   int64_t max_shard_bytes = 0;
   int threads = 1;     ///< Never changes the output's bytes.

@@ -38,6 +38,7 @@ struct DatasetHeader {
   std::vector<WholeArray> arrays;
   bool deflated = false;
   int64_t max_shard_bytes = 0;  ///< 0: one file holds it all.
+  bool has_prompts = false;     ///< Whether the tokens are prompts with responses.
 };
 
 /// What one row has in each of its split's `arrays`, as RowArray::read() gives it.

@@ -16,7 +16,7 @@ namespace convoy {
 /// Whether the HDF5 file's root attribute `kind` is "checkpoint".
 bool is_checkpoint_file(const Path& path);
 
-/// A split of text has only a name, `tokens` and a type.
+/// A split of text has only a name, `tokens`, a type and `records`.
 struct SplitDescription {
   std::string name;
   DType dtype = DType::u8;
@@ -33,6 +33,8 @@ struct SplitDescription {
   std::optional<TargetsDescription> targets;  ///< Nothing where it has none, or they are maps.
   /// For what `convert` made of images with masks. In tiles, `shape` is the largest case's.
   std::optional<CasesDescription> cases;
+  /// For prompts with responses: their `count`, `response_tokens` and `longest`. Else null.
+  Tree records;
 };
 
 struct DatasetDescription {
@@ -41,6 +43,7 @@ struct DatasetDescription {
   Tree content_hash;
   Tree preprocessing;
   Tree vocabulary;  ///< The number of tokens in it.
+  Tree tokenizer;   ///< The `files` and the `hash` of a stored tokenizer. Else null.
   std::vector<std::string> classes;
   std::vector<SplitDescription> splits;  ///< There is at least one.
 };

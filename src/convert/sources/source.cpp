@@ -51,12 +51,7 @@ SourceKind kind_of_source(const Path& source, const ConvertOptions& options) {
   }
   if (has_image_signature(start)) return SourceKind::image;
   const std::string ending = lowercase(source.extension().string());
-  if (lowercase(unpacked_name(source.native())).ends_with(".json")) {
-    throw InputError(
-        "{} is JSON, but SOURCE must hold the images themselves. If it has their captions, run: "
-        "convoy convert FOLDER --captions {}",
-        source, source);
-  }
+  if (is_json_name(source)) return SourceKind::text;
   // A failed download leaves a web page under the archive's name.
   const bool is_misnamed = is_among(ending, {".zip", ".tar", ".tgz", ".npz", ".h5", ".hdf5"}) ||
                            source.stem().extension() == ".tar" ||
@@ -255,6 +250,11 @@ bool changes_pixels(const Preprocessing& steps) {
 void log_signal_layout(const std::string& array, const std::string& layout) {
   log_info("taking {} for signals, as with --layout {}; for images, give --layout nhw", array,
            layout);
+}
+
+bool is_json_name(const Path& source) {
+  const Path name = lowercase(unpacked_name(source.native()));
+  return is_among(name.extension(), {".json", ".jsonl", ".ndjson"});
 }
 
 bool is_text_source(const Path& source, const ConvertOptions& options) {

@@ -20,7 +20,10 @@ bool changes_pixels(const Preprocessing& steps);
 /// Says that an array of three axes is taken for signals, though it could hold narrow images.
 void log_signal_layout(const std::string& array, const std::string& layout);
 
-/// Whether it is a file of plain text, gzipped or not.
+/// Whether a file of text holds JSON records.
+bool is_json_name(const Path& source);
+
+/// Whether it is a file of plain text or of JSON, gzipped or not.
 bool is_text_source(const Path& source, const ConvertOptions& options);
 
 /// By its first bytes.

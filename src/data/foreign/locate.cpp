@@ -249,11 +249,11 @@ h5::File open_dataset_file(const Path& path) {
   if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
     file.place().fail("its format_version must be a number, but is {}", version.describe());
   }
-  if (version.real() > tiled_format_version) {
+  if (version.real() > prompts_format_version) {
     file.place().fail(
         "its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
         "or convert the data again",
-        to_json(version), tiled_format_version);
+        to_json(version), prompts_format_version);
   }
   return file;
 }

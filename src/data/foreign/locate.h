@@ -11,9 +11,10 @@
 
 namespace convoy {
 
-/// The version of a file of rows, and that of a file of cases in tiles, which is the newest.
+/// The versions of a file of rows, of cases in tiles, and of prompts, which is the newest.
 constexpr int64_t dataset_format_version = 1;
 constexpr int64_t tiled_format_version = 2;
+constexpr int64_t prompts_format_version = 3;
 
 /// On an array of images or tokens, its RowsHash. At the root, a hash of the whole dataset. Either
 /// is valid only in a sealed file.

@@ -1,8 +1,8 @@
 #include "convoy/io/text/tokenizer.h"
 
 #include <algorithm>
-
 #include <utility>
+
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
@@ -13,64 +13,79 @@ namespace {
 
 constexpr const char* end_of_line_token = "<eos>";
 constexpr const char* unknown_token = "<unk>";
+constexpr const char* end_of_record_token = "<end>";
+constexpr std::string_view blanks_between_words = " \t\r\n\f\v";
+
+void check_word_length(std::string_view word) {
+  if (std::ssize(word) <= input_limit::word_bytes) return;
+  throw InputError(
+      "a word is over the limit of {}; put blanks between words, or give --tokens char",
+      format_bytes(input_limit::word_bytes));
+}
 
 /// Cuts UTF-8 text into characters or words, and calls use() with each.
-struct TextSplitter {
-  /// The last character or word stays open, since the next text may go on with it.
-  void add(std::string_view text) {
-    for (const char byte : text) {
-      const bool is_blank = by_word && contains(" \t\r\n\f\v", {&byte, 1});
-      const bool starts_character = (byte & 0xc0) != 0x80;
-      if (by_word ? is_blank : starts_character) close();
-      if (!is_blank) open += byte;
-      if (by_word && byte == '\n') use(end_of_line_token);
-      if (std::ssize(open) <= input_limit::word_bytes) continue;
-      throw InputError(
-          "a word is over the limit of {}; put blanks between words, or give --tokens char",
-          format_bytes(input_limit::word_bytes));
-    }
-  }
-
-  void close() {
+template <class Use>
+void visit_pieces(std::string_view text, bool by_word, const Use& use) {
+  std::string open;
+  const auto close = [&] {
     if (!open.empty()) use(open);
     open.clear();
+  };
+  for (const char byte : text) {
+    const bool is_blank = by_word && contains(blanks_between_words, {&byte, 1});
+    const bool starts_character = (byte & 0xc0) != 0x80;
+    if (by_word ? is_blank : starts_character) close();
+    if (!is_blank) open += byte;
+    if (by_word && byte == '\n') use(end_of_line_token);
+    check_word_length(open);
   }
+  close();
+}
 
-  /// Among words, the last line ends with "<eos>" even if the file has no line break there.
-  void add_document(TextReader& document) {
-    char last = '\n';
-    for (std::string text; !(text = document.next()).empty(); last = text.back()) add(text);
-    if (by_word && last != '\n') add("\n");
-    close();
+/// Calls use() with passages of whole characters or words. Among words, the last line ends with a
+/// line break even if the file has none there.
+void visit_passages(TextReader& document, bool by_word,
+                    const std::function<void(std::string)>& use) {
+  std::string rest;
+  char last = '\n';
+  for (std::string text; !(text = document.next()).empty(); last = text.back()) {
+    rest += text;
+    const size_t whole = by_word ? rest.find_last_of(blanks_between_words) + 1 : rest.size();
+    use(rest.substr(0, whole));
+    rest.erase(0, whole);
+    check_word_length(rest);
   }
-
-  bool by_word;
-  std::function<void(const std::string&)> use;
-  std::string open;
-};
+  if (by_word && last != '\n') use(rest + '\n');
+}
 
 class ListTokenizer final : public Tokenizer {
  public:
   explicit ListTokenizer(Vocabulary vocabulary) : vocabulary_(std::move(vocabulary)) {
-    for (int32_t i = 0; i < std::ssize(vocabulary_.tokens); ++i)
+    for (int32_t i = 0; i < std::ssize(vocabulary_.tokens) - (vocabulary_.has_end ? 1 : 0); ++i)
       numbers_.emplace(vocabulary_.tokens[i], i);
   }
 
-  void encode_document(TextReader& document,
-                       const std::function<void(int32_t)>& use) const override {
-    const auto encode = [&](const std::string& piece) { use(number_of(piece)); };
-    TextSplitter{vocabulary_.by_word, encode}.add_document(document);
+  std::vector<int32_t> encode(std::string_view text) const override {
+    std::vector<int32_t> tokens;
+    visit_pieces(text, vocabulary_.by_word,
+                 [&](const std::string& piece) { tokens.push_back(number_of(piece)); });
+    return tokens;
+  }
+
+  void cut_into_passages(TextReader& document,
+                         const std::function<void(std::string)>& use) const override {
+    visit_passages(document, vocabulary_.by_word, use);
   }
 
   std::vector<int32_t> encode_prompt(std::string_view prompt) const override {
-    std::vector<int32_t> tokens;
-    TextSplitter splitter{vocabulary_.by_word,
-                          [&](const std::string& piece) { tokens.push_back(number_of(piece)); }};
-    splitter.add(prompt);
-    splitter.close();
-    const auto start = numbers_.find(vocabulary_.by_word ? end_of_line_token : "\n");
-    if (tokens.empty()) tokens.push_back(start != numbers_.end() ? start->second : 0);
-    return tokens;
+    std::vector<int32_t> tokens = encode(prompt);
+    if (!tokens.empty()) return tokens;
+    const auto line_end = numbers_.find(vocabulary_.by_word ? end_of_line_token : "\n");
+    return {end_token().value_or(line_end != numbers_.end() ? line_end->second : 0)};
+  }
+
+  std::optional<int32_t> end_token() const override {
+    return vocabulary_.has_end ? std::optional(static_cast<int32_t>(size() - 1)) : std::nullopt;
   }
 
   void decode(std::span<const int32_t> tokens, std::string& text) const override {
@@ -108,11 +123,21 @@ int64_t VocabularyBuilder::add(TextReader& document) {
     ++counts_[piece];
     ++tokens;
   };
-  TextSplitter{by_word_, count}.add_document(document);
+  visit_passages(document, by_word_,
+                 [&](const std::string& passage) { visit_pieces(passage, by_word_, count); });
   return tokens;
 }
 
+void VocabularyBuilder::add_field(std::string_view text) {
+  if (text.find('\0') != std::string_view::npos) {
+    throw InputError("it has \\u0000, which no list of tokens can hold; remove that character");
+  }
+  has_records_ = true;
+  visit_pieces(text, by_word_, [&](const std::string& piece) { ++counts_[piece]; });
+}
+
 Vocabulary VocabularyBuilder::build(int64_t limit) && {
+  if (has_records_ && limit > 0) --limit;
   const bool is_cut = limit > 0 && std::ssize(counts_) > limit;
   if (is_cut) counts_.erase(unknown_token);
   auto ranked = transformed(std::exchange(counts_, {}), [](const auto& entry) {
@@ -123,11 +148,12 @@ Vocabulary VocabularyBuilder::build(int64_t limit) && {
     log_warning("the {} rarest tokens become {}", std::ssize(ranked) - limit + 1, unknown_token);
     ranked.resize(limit - 1);
   }
-  Vocabulary vocabulary{.by_word = by_word_};
-  vocabulary.tokens.reserve(ranked.size() + 1);
+  Vocabulary vocabulary{.by_word = by_word_, .has_end = has_records_};
+  vocabulary.tokens.reserve(ranked.size() + 2);
   for (const auto& [rank, token] : ranked) vocabulary.tokens.push_back(token);
   if (!by_word_) std::ranges::sort(vocabulary.tokens);
   if (is_cut) vocabulary.tokens.emplace_back(unknown_token);
+  if (has_records_) vocabulary.tokens.emplace_back(end_of_record_token);
   return vocabulary;
 }
 

@@ -30,6 +30,14 @@ std::string composed(std::string_view name, int options, utf8proc_custom_func ch
   return length < 0 ? std::string(name) : std::string(result, result + length);
 }
 
+/// How many of the first bytes, which are no whole character, one could start with; at least 1.
+size_t unfinished_length(std::string_view bytes) {
+  for (size_t length = std::min<size_t>(bytes.size(), 3); length > 1; --length) {
+    if (character_length(std::string(bytes.substr(0, length)) + "\x80\x80") > length) return length;
+  }
+  return 1;
+}
+
 }  // namespace
 
 size_t character_length(std::string_view text) {
@@ -41,6 +49,16 @@ bool is_utf8(std::string_view text) {
   if (is_ascii(text)) return true;
   while (const size_t length = character_length(text)) text.remove_prefix(length);
   return text.empty();
+}
+
+std::string with_replacement_characters(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const size_t length = character_length(bytes);
+    text += length > 0 ? bytes.substr(0, length) : "\xef\xbf\xbd";
+    bytes.remove_prefix(length > 0 ? length : unfinished_length(bytes));
+  }
+  return text;
 }
 
 std::string normal_form(std::string_view name) {

@@ -25,21 +25,38 @@ ValueId add_scores(Builder& builder, TaskBuilder& task, ValueId tokens) {
   return logits;
 }
 
+/// Whether each row is a prompt with its response. The data then says which tokens are targets.
+bool has_prompts(const TaskBuilder& task) {
+  return !task.data.extra.shape.empty();
+}
+
+/// As Builder::state_period.
+int64_t state_period_of(TaskBuilder& task, Mode mode) {
+  const bool carries_state = task.job.task.carry_state;
+  if (has_prompts(task) && carries_state) {
+    task.keys().fail_at("carry_state",
+                        "the data holds prompts with responses, which do not continue each other; "
+                        "remove carry_state");
+  }
+  if (has_prompts(task)) return 0;
+  // An evaluation is one long stream in each row. In training, each epoch starts them afresh.
+  if (mode == Mode::eval) return INT64_MAX;
+  return carries_state ? task.data.rows / task.job.train.batch : 0;
+}
+
 void build(TaskBuilder& task, Mode mode) {
   Builder builder = task.new_builder(mode);
-  // An evaluation is one long stream in each row. In training, each epoch starts them afresh.
-  if (mode == Mode::eval) {
-    builder.state_period = INT64_MAX;
-  } else if (task.job.task.carry_state) {
-    builder.state_period = task.data.rows / task.job.train.batch;
-  }
+  builder.state_period = state_period_of(task, mode);
   const int64_t length = task.job.task.sequence_length;
   builder.program().begin_layer("input");
   const ValueId windows = builder.feed({field::tokens, {length + 1}, DType::i32});
   const ValueId tokens = builder.apply(ops::slice(1, {0, length}), {windows});
-  const ValueId next = builder.apply(ops::slice(1, {1, length + 1}), {windows});
+  const ValueId next = has_prompts(task) ? builder.feed({field::targets, {length}, DType::i32})
+                                         : builder.apply(ops::slice(1, {1, length + 1}), {windows});
   const ValueId logits = add_scores(builder, task, tokens);
   const ValueId loss = add_cross_entropy(builder, task, logits, next, "samples");
+  // Only the whole batch tells how many tokens its responses have.
+  if (has_prompts(task)) builder.phase().divisor = task.graph.find_variable("samples");
   for (const Node& node : builder.program().nodes()) {
     if (node.op->name() != "embedding") continue;
     task.label_limit = std::min(task.label_limit, builder.type(node.inputs[1]).rows());

@@ -11,6 +11,9 @@ size_t character_length(std::string_view text);
 
 bool is_utf8(std::string_view text);
 
+/// With U+FFFD for each byte that is no part of a character, and for each unfinished character.
+std::string with_replacement_characters(std::string_view bytes);
+
 /// Unicode's NFC, so that an accent is the same whether it is part of its letter or, as macOS
 /// writes it, follows it. Bytes that are not UTF-8 come back unchanged.
 std::string normal_form(std::string_view name);

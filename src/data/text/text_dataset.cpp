@@ -4,47 +4,23 @@
 #include <atomic>
 #include <cstring>
 #include <mutex>
+#include <set>
 
 #include "convoy/base/error.h"
-#include "convoy/base/hash.h"
-#include "convoy/base/input_limits.h"
+#include "convoy/base/log.h"
 #include "convoy/io/hdf5/chunks.h"
 #include "foreign/locate.h"
 #include "shards.h"
+#include "stored_text.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t open_text_bytes = 768 << 10;  // what HDF5 keeps for any open file
 constexpr int64_t tokens_between_drops = 2 << 20;
-constexpr int64_t tokens_per_list = 1 << 12;
 /// The bounds on one stream's page of tokens, and on the pages of all streams together.
 constexpr int64_t most_page_tokens = 16 << 10;
 constexpr int64_t most_paged_tokens = 2 << 20;
-
-h5::Array vocabulary_array(const h5::File& file) {
-  h5::Array array = file.array("vocabulary");
-  if (array.shape().size() != 1 || !array.holds_text()) array.place().fail("it must list texts");
-  if (array.shape()[0] > input_limit::vocabulary) {
-    array.place().fail("it is over the limit of {} tokens; convert the text with --max-vocabulary",
-                       input_limit::vocabulary);
-  }
-  return array;
-}
-
-/// Its size, and a hash of some hundred tokens that are spread over it.
-void describe_vocabulary(const h5::File& file, DatasetInfo& info) {
-  if (!file.has_array("vocabulary")) return;
-  const h5::Array array = vocabulary_array(file);
-  info.vocabulary = array.shape()[0];
-  Hasher hasher;
-  const int64_t samples = std::min<int64_t>(info.vocabulary, 256);
-  for (int64_t i = 0; i < samples; ++i) {
-    const int64_t row = share_of({0, info.vocabulary}, samples, i).end - 1;
-    hasher.add(array.read_list({row, row + 1}).items().at(0).text());
-  }
-  info.vocabulary_hash = hasher.hex();
-}
 
 h5::Array token_array(const h5::File& file, const DatasetLocation& location) {
   const std::string path = location.inputs.empty() ? location.split + "/tokens" : location.inputs;
@@ -61,23 +37,45 @@ h5::Array token_array(const h5::File& file, const DatasetLocation& location) {
   return tokens;
 }
 
+/// A command opens its data several times.
+void warn_of_text_once(const std::string& message) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::lock_guard lock(mutex);
+  if (given.insert(message).second) log_warning(message);
+}
+
+/// Leaves out the records whose prompt alone fills a row, and says what is lost of them all.
+void fit_records(std::vector<StoredRecord>& records, int64_t length, const std::string& name) {
+  const int64_t all = std::ssize(records);
+  const int64_t longest = std::ranges::max(records, {}, &StoredRecord::size).size();
+  if (longest <= length + 1) return;
+  std::erase_if(records, [&](const StoredRecord& record) { return record.prompt > length; });
+  if (records.empty()) {
+    throw InputError("every prompt of {} is longer than sequence_length = {}; raise that to {}",
+                     name, length, longest - 1);
+  }
+  const auto is_cut = [&](const StoredRecord& record) { return record.size() > length + 1; };
+  warn_of_text_once(fmt::format(
+      "sequence_length = {} cuts off the response in {} of the {} in {}, and leaves out {} whose "
+      "prompt is too long; {} would hold them all",
+      length, std::ranges::count_if(records, is_cut), count_of(all, "record"), name,
+      all - std::ssize(records), longest - 1));
+}
+
 class TextDataset final : public Dataset {
  public:
   TextDataset(const std::vector<DatasetLocation>& shards, const TextCut& cut) : cut_(cut) {
     for (const DatasetLocation& shard : shards) add(shard, std::ssize(shards));
     if (shards.size() > 1)
       info_.name += fmt::format(" and {}", count_of(std::ssize(shards) - 1, "more shard"));
-    const int64_t targets = tokens_ - 1;
-    const int64_t per_turn = checked_mul(cut.streams, cut.length);
-    info_.rows = cut.streams * (cut.whole ? ceil_div(targets, per_turn) : targets / per_turn);
     info_.image_shape = {cut.length + 1};
     info_.pixel_type = DType::i32;
-    if (info_.rows <= 0) {
-      throw InputError(
-          "{} has only {}, and needs {}; give more text, or lower batch or sequence_length",
-          info_.name, count_of(tokens_, "token"), cut.whole ? 2 : per_turn + 1);
+    if (records_.empty()) {
+      cut_into_windows();
+    } else {
+      cut_into_records();
     }
-    if (cut.streams > 1) make_pages();
   }
 
   const DatasetInfo& info() const override { return info_; }
@@ -86,6 +84,7 @@ class TextDataset final : public Dataset {
   void read(Range rows, RowBuffer& out, int64_t first) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
     if (auto* labels = out.find<int32_t>(field::label, first)) std::fill_n(labels, rows.size(), 0);
+    if (!records_.empty()) return read_record_rows(rows, out, first);
     if (out.find(field::tokens) == nullptr) return;
     require_written();
     if (cut_.streams > 1) return read_streams(rows, out, first);
@@ -138,7 +137,8 @@ class TextDataset final : public Dataset {
     concurrency_ = std::min(concurrency_, tokens.concurrency());
     if (own.vocabulary_hash != info_.vocabulary_hash) {
       throw InputError(
-          "{} has another vocabulary than {}, so their tokens do not match; convert them together",
+          "{} has another vocabulary than {}, so their tokens do not match; convert them together, "
+          "or with the same --tokenizer",
           own.name, info_.name);
     }
     if (info_.files.empty() || info_.files.back() != shard.file) info_.files.push_back(shard.file);
@@ -149,7 +149,53 @@ class TextDataset final : public Dataset {
     info_.is_compressed = info_.is_compressed || tokens.storage().is_filtered;
     const Range places{tokens_, checked_add(tokens_, tokens.shape()[0])};
     tokens_ = places.end;
+    const bool had_records = !records_.empty();
+    if (read_records(file, shard, places, records_) != had_records && !parts_.empty()) {
+      throw InputError("of {} and {}, only one holds prompts with responses; use one of them",
+                       info_.name, own.name);
+    }
     parts_.push_back({std::move(file), std::move(tokens), places});
+  }
+
+  void cut_into_windows() {
+    const int64_t targets = tokens_ - 1;
+    const int64_t per_turn = checked_mul(cut_.streams, cut_.length);
+    info_.rows = cut_.streams * (cut_.whole ? ceil_div(targets, per_turn) : targets / per_turn);
+    if (info_.rows <= 0) {
+      throw InputError(
+          "{} has only {}, and needs {}; give more text, or lower batch or sequence_length",
+          info_.name, count_of(tokens_, "token"), cut_.whole ? 2 : per_turn + 1);
+    }
+    if (cut_.streams > 1) make_pages();
+  }
+
+  void cut_into_records() {
+    info_.reading_bytes += static_cast<int64_t>(records_.capacity() * sizeof(StoredRecord));
+    fit_records(records_, cut_.length, info_.name);
+    info_.rows = std::ssize(records_);
+    info_.extra = {field::targets, {cut_.length}, DType::i32};
+  }
+
+  void read_record_rows(Range rows, RowBuffer& out, int64_t first) {
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      const StoredRecord& record = records_[rows.begin + i];
+      const int64_t end = record.begin + std::min(record.size(), cut_.length + 1);
+      if (auto* tokens = out.find<int32_t>(field::tokens, first + i)) {
+        read_into_padding({record.begin, end}, 0, {tokens, tokens + cut_.length + 1});
+      }
+      if (auto* targets = out.find<int32_t>(field::targets, first + i)) {
+        read_into_padding({record.begin + record.prompt, end}, record.prompt - 1,
+                          {targets, targets + cut_.length});
+      }
+    }
+  }
+
+  /// Puts the tokens into `row` from the place `first` on, and -1 everywhere else.
+  void read_into_padding(Range places, int64_t first, std::span<int32_t> row) {
+    require_written();
+    std::ranges::fill(row, -1);
+    read_tokens(places, &row[first]);
+    check_tokens(places, &row[first]);
   }
 
   void make_pages() {
@@ -230,6 +276,7 @@ class TextDataset final : public Dataset {
   Concurrency concurrency_ = Concurrency::across_reads;
   int64_t tokens_ = 0;
   std::vector<Part> parts_;
+  std::vector<StoredRecord> records_;  // None in a plain text.
 
   int64_t page_tokens_ = 0;
   std::unique_ptr<int32_t[]> paged_tokens_;
@@ -249,20 +296,25 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
   return std::make_unique<TextDataset>(find_shards(parts, copies), cut);
 }
 
-std::unique_ptr<Tokenizer> read_tokenizer(const Path& path) {
-  const h5::File file = open_dataset_file(path);
-  if (!file.has_array("vocabulary")) {
-    throw InputError("{} has no /vocabulary, so its tokens cannot be turned into text", path);
+TextFacts describe_text(const std::vector<DatasetLocation>& parts) {
+  TextFacts facts;
+  for (const DatasetLocation& shard : find_shards(parts)) {
+    const h5::File file = open_dataset_file(shard.file);
+    DatasetInfo info;
+    describe_vocabulary(file, info);
+    facts.vocabulary = info.vocabulary;
+    facts.vocabulary_hash = info.vocabulary_hash;
+    const int64_t tokens = token_array(file, shard).shape()[0];
+    facts.tokens = checked_add(facts.tokens, tokens);
+    std::vector<StoredRecord> records;
+    read_records(file, shard, {0, tokens}, records);
+    facts.records += std::ssize(records);
+    for (const StoredRecord& record : records) {
+      facts.response_tokens += record.response;
+      facts.longest_record = std::max(facts.longest_record, record.size());
+    }
   }
-  const h5::Array array = vocabulary_array(file);
-  Vocabulary vocabulary;
-  const int64_t count = array.shape()[0];
-  for (int64_t first = 0; first < count; first += tokens_per_list) {
-    const Tree list = array.read_list({first, std::min(first + tokens_per_list, count)});
-    for (const Tree& token : list.items()) vocabulary.tokens.push_back(token.text());
-  }
-  vocabulary.by_word = preprocessing_record(file).text_or("tokens", "") == "word";
-  return make_tokenizer(std::move(vocabulary));
+  return facts;
 }
 
 }  // namespace convoy
