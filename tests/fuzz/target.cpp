@@ -26,6 +26,7 @@ const std::vector<Target>& all_targets() {
     log_errors_only();
     std::vector<Target> all = array_targets();
     for (Target& target : text_targets()) all.push_back(std::move(target));
+    for (Target& target : token_targets()) all.push_back(std::move(target));
     return all;
   }();
   return targets;

@@ -21,7 +21,7 @@ Tokens encoded(const Tokenizer& tokenizer, const std::string& text) {
   Tokens tokens;
   TextReader document(stream_of(text), "");
   tokenizer.cut_into_passages(
-      document, [&](const std::string& passage) { append(tokens, tokenizer.encode(passage)); });
+      document, 1, [&](const std::string& passage) { append(tokens, tokenizer.encode(passage)); });
   return tokens;
 }
 
@@ -78,6 +78,17 @@ TEST_CASE("the rarest tokens give way to <unk>") {
   const Vocabulary vocabulary = vocabulary_of("cccbbad", false, 3);
   CHECK(vocabulary.tokens == Pieces{"b", "c", "<unk>"});
   CHECK(make_tokenizer(vocabulary)->encode_prompt("cab?") == Tokens{1, 2, 0, 2});
+}
+
+TEST_CASE("a vocabulary of records ends in a token that no text gives") {
+  VocabularyBuilder builder(true);
+  builder.add_field("<end> a a a b <end>");
+  const Vocabulary vocabulary = std::move(builder).build(0);
+  CHECK(vocabulary.tokens == Pieces{"a", "<end>", "b", "<end>"});
+  const auto tokenizer = make_tokenizer(vocabulary);
+  CHECK(tokenizer->end_token() == 3);
+  CHECK(tokenizer->encode("b <end>") == Tokens{2, 1});
+  CHECK(!make_tokenizer({{"a", "<end>"}, true})->end_token());
 }
 
 TEST_CASE("unknown pieces, endless words and bytes that are not text are refused") {

@@ -14,6 +14,7 @@
 namespace convoy {
 namespace {
 
+constexpr size_t passage_bytes = 64 << 10;
 constexpr int64_t tokens_per_write = 1 << 19;
 
 /// The sources of one split, before any fractions are taken from it.
@@ -80,7 +81,7 @@ std::unique_ptr<Tokenizer> choose_tokenizer(const TextSplits& texts, const Conve
 void encode_texts(TextSplits& texts, const Tokenizer& tokenizer, const ConvertOptions& options,
                   RecordReader& records, TokenSpool& spool) {
   const auto add_document = [&](TextReader& document) {
-    tokenizer.cut_into_passages(document,
+    tokenizer.cut_into_passages(document, passage_bytes,
                                 [&](std::string text) { spool.add_passage(std::move(text)); });
   };
   const auto add_record = [&](TextRecord record) { spool.add_record(std::move(record)); };

@@ -72,7 +72,7 @@ class ListTokenizer final : public Tokenizer {
     return tokens;
   }
 
-  void cut_into_passages(TextReader& document,
+  void cut_into_passages(TextReader& document, size_t /*wanted_bytes*/,
                          const std::function<void(std::string)>& use) const override {
     visit_passages(document, vocabulary_.by_word, use);
   }

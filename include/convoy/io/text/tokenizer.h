@@ -32,8 +32,8 @@ class Tokenizer {
   virtual std::vector<int32_t> encode(std::string_view text) const = 0;
 
   /// Calls use() with passages of bounded size. Their tokens, one passage after the other, are
-  /// those of the whole document, which may be of any length.
-  virtual void cut_into_passages(TextReader& document,
+  /// those of the whole document, which may be of any length. The `wanted_bytes` are only a wish.
+  virtual void cut_into_passages(TextReader& document, size_t wanted_bytes,
                                  const std::function<void(std::string)>& use) const = 0;
 
   /// The tokens of a text that is to be continued, after any that the tokenizer puts before each

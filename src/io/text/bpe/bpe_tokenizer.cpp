@@ -17,8 +17,6 @@ namespace convoy {
 namespace bpe {
 namespace {
 
-constexpr size_t passage_bytes = 64 << 10;
-
 /// Where a tokenizer's other files name no end token, the first of these that it has is taken.
 constexpr std::array usual_end_tokens{"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>"};
 
@@ -120,14 +118,14 @@ class BpeTokenizer final : public Tokenizer {
     return tokens;
   }
 
-  void cut_into_passages(TextReader& document,
+  void cut_into_passages(TextReader& document, size_t wanted_bytes,
                          const std::function<void(std::string)>& use) const override {
     std::string pending;
     size_t searched = 0;  // No cut lies before this byte.
     for (std::string text; !(text = document.next()).empty();) {
       pending += text;
       std::string_view rest = pending;
-      while (const size_t cut = find_cut(rest, std::max(searched, passage_bytes))) {
+      while (const size_t cut = find_cut(rest, std::max(searched, wanted_bytes))) {
         use(std::string(rest.substr(0, cut)));
         rest.remove_prefix(cut);
         searched = 0;
