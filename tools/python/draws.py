@@ -13,7 +13,7 @@ def philox(purpose: str, step: int, sample: int, block: int) -> list[int]:
     """Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011), with convoy's key and counter."""
     key = xxhash.xxh64_intdigest(purpose.encode(), seed=SEED)
     keys = [key % 2**32, key >> 32]
-    words = [block, 0, sample, step]
+    words = [block % 2**32, block >> 32, sample, step]
     for _ in range(10):
         high0, low0 = divmod(0xD2511F53 * words[0], 2**32)
         high1, low1 = divmod(0xCD9E8D57 * words[2], 2**32)

@@ -11,6 +11,7 @@ import tomllib
 from collections.abc import Iterable
 from typing import Any
 
+import attention_fixtures
 import augment_fixtures
 import numpy as np
 import recipe_fixtures
@@ -226,6 +227,9 @@ class Case:
             "cross_entropy": cross_entropy,
             "weighted_dice_losses": weighted_dice_losses,
             "mixed": mixed,
+            "attention": functools.partial(
+                attention_fixtures.attention, functools.partial(draw, "attention")
+            ),
             "recurrent": recurrent,
             "optimize": optimize,
             "network": self.network,

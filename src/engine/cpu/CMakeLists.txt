@@ -1,5 +1,6 @@
 convoy_module(engine_cpu
-  SOURCES conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp gemm.cpp map.cpp onednn.cpp
+  SOURCES attention.cpp few_queries.cpp
+          conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp gemm.cpp map.cpp onednn.cpp
           onednn_faults.cpp overhead.cpp own_gemm.cpp peak.cpp scheduler.cpp widening.cpp
           winograd.cpp winograd_tiles.cpp
   USES device

@@ -94,8 +94,9 @@ class CpuEngine : public Engine {
 
   const Sequence& prepare(std::span<const Command> commands) override {
     Stages& stages = sequences_.emplace_back().stages;
-    for (const Command& command : commands) {
-      std::visit([&](const auto& kind) { add(kind, stages); }, command);
+    for (size_t i = 0; i < commands.size(); ++i) {
+      std::visit([&](const auto& kind) { add(kind, stages); }, commands[i]);
+      if (takes_fused_form(commands[i], toolkit_)) i += replaced_commands(commands[i]);
     }
     return sequences_.back();
   }
@@ -135,7 +136,6 @@ class CpuEngine : public Engine {
 
   /// A CPU has no launches to save, and runs the commands that a scan would replace.
   static void add(const ScanCommand& /*command*/, Stages& /*stages*/) {}
-  static void add(const AttentionCommand& /*command*/, Stages& /*stages*/) {}
 
   int threads_;
   InstructionSet set_;

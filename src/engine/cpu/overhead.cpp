@@ -33,8 +33,13 @@ CpuOverhead cpu_overhead(std::span<const Command> commands, int64_t repeats) {
   cpu::Toolkit toolkit(0, cpu::baseline_kernels(), cpu::products_for(""));
   int64_t packing = 0;
   int64_t prepared = (std::ssize(commands) + repeats) * bytes_per_command;
-  for (const Command& command : commands) {
+  for (size_t i = 0; i < commands.size(); ++i) {
+    const Command& command = commands[i];
     cpu::Stages unused;
+    if (cpu::takes_fused_form(command, toolkit)) {
+      cpu::add_stages(std::get<AttentionCommand>(command), toolkit, unused);
+      i += replaced_commands(command);
+    }
     if (const auto* gemm = std::get_if<GemmCommand>(&command)) {
       if (!cpu::takes_own_gemm(*gemm, toolkit)) packing = std::max(packing, packing_bytes(*gemm));
       cpu::add_stages(*gemm, toolkit, unused);

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "attention_kernels.h"
+
 namespace convoy::cpu {
 
 /// Columns and channels come in multiples of this.
@@ -98,6 +100,7 @@ struct ProductKernels {
   StorageKernels fp32;
   StorageKernels bf16;
   StorageKernels fp16;
+  AttentionLoops attention;
 };
 
 /// These exist on x86-64 only, and need FMA too.

@@ -36,6 +36,13 @@ void add_stages(const ReduceCommand& command, const CompiledKernel& kernel, Stag
 void add_stages(const GemmCommand& command, Toolkit& toolkit, Stages& stages);
 void add_stages(const ConvCommand& command, Toolkit& toolkit, Stages& stages);
 
+/// Whether the engine runs the command itself, and skips those that it replaces. That is
+/// attention, wherever the toolkit has `products`.
+bool takes_fused_form(const Command& command, const Toolkit& toolkit);
+
+/// It adds none where the composed form runs.
+void add_stages(const AttentionCommand& command, Toolkit& toolkit, Stages& stages);
+
 /// How much of the result's longer side each piece of a product takes.
 int64_t piece_width(const GemmCommand& command);
 

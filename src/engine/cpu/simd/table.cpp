@@ -1,4 +1,5 @@
 // Compiled once per instruction set.
+#include "attention.h"
 #include "copies.h"
 #include "multiply.h"
 #include "transforms.h"
@@ -19,7 +20,7 @@ constexpr StorageKernels storage_kernels() {
 const ProductKernels* CONVOY_PRODUCT_TABLE() {
   static constexpr ProductKernels table{simd::multiply, storage_kernels<float>(),
                                         storage_kernels<kernels::Bf16>(),
-                                        storage_kernels<kernels::Fp16>()};
+                                        storage_kernels<kernels::Fp16>(), simd::attention_loops};
   return &table;
 }
 

@@ -24,11 +24,19 @@ CONVOY_KERNEL Vector load(const T* source) {
 }
 
 /// a b + c, rounded once.
+CONVOY_KERNEL Vector fused(Vector a, Vector b, Vector c) {
+#if CONVOY_LANES == 16
+  return _mm512_fmadd_ps(a, b, c);
+#else
+  return _mm256_fmadd_ps(a, b, c);
+#endif
+}
+
 CONVOY_KERNEL Vector fused(float a, Vector b, Vector c) {
 #if CONVOY_LANES == 16
-  return _mm512_fmadd_ps(_mm512_set1_ps(a), b, c);
+  return fused(_mm512_set1_ps(a), b, c);
 #else
-  return _mm256_fmadd_ps(_mm256_set1_ps(a), b, c);
+  return fused(_mm256_set1_ps(a), b, c);
 #endif
 }
 
