@@ -10,12 +10,11 @@ namespace {
 
 constexpr int64_t no_more_state = -1;
 
-/// Copies from[n, a, b] to to[n, b, a], with the kernel by which programs reorder mapped filters.
+/// Copies from[n, a, b] to to[n, b, a].
 void transpose(std::span<const float> from, float* to, int64_t a, int64_t b) {
-  const kernels::Transpose kernel{from.data(), to, a, b};
   for (int64_t row = 0; row < std::ssize(from) / a; ++row) {
-    const kernels::Transpose::Row place = kernel.locate(row);
-    for (int64_t column = 0; column < a; ++column) kernel.run(place, column);
+    const float* first = &from[row / b * a * b + row % b];
+    for (int64_t i = 0; i < a; ++i) to[row * a + i] = first[i * b];
   }
 }
 

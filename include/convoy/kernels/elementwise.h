@@ -118,25 +118,6 @@ struct RepeatRows {
   }
 };
 
-/// x[n, a, b] to y[n, b, a], over the grid (n * b, a).
-struct Transpose {
-  static constexpr const char* name = "transpose";
-  const float* x;
-  float* y;
-  int64_t a;
-  int64_t b;
-
-  struct Row {
-    const float* from;
-    float* to;
-  };
-
-  CONVOY_KERNEL Row locate(int64_t row) const {
-    return {x + row / b * a * b + row % b, y + row * a};
-  }
-  CONVOY_KERNEL void run(Row row, int64_t i) const { row.to[i] = row.from[i * b]; }
-};
-
 /// y[row, column] = x[row, column] * scales[row].
 struct Dequantise {
   static constexpr const char* name = "dequantise";
@@ -150,8 +131,8 @@ struct Dequantise {
   }
 };
 
-using ElementwiseKernels = decltype(ForEachStorage<Add, AddBias, RepeatRows>() +
-                                    KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyBytes,
-                                               Transpose, Dequantise>());
+using ElementwiseKernels =
+    decltype(ForEachStorage<Add, AddBias, RepeatRows>() +
+             KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyBytes, Dequantise>());
 
 }  // namespace convoy::kernels

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "convoy/graph/program.h"
+#include "convoy/ops/tensor.h"
 
 namespace convoy::ops {
 
@@ -22,19 +22,10 @@ OpPtr multiply();
 /// (x) -> scale * the sum over all axes but the last.
 OpPtr sum_rows(float scale = 1);
 
-/// (xs...) -> the inputs joined along the channels.
-OpPtr concat();
-
 /// (x) -> [sample, feature], with the features in PyTorch's channels-first order.
 OpPtr flatten();
 /// (x[sample, feature]) -> samples of this shape. It undoes flatten().
 OpPtr unflatten(const Shape& sample);
-/// (x) -> the same elements in the same order, in another shape.
-OpPtr reshape(const Shape& shape);
-/// (x) -> a part of one axis. x may be float32 or int32.
-OpPtr slice(size_t axis, Range part);
-/// (x) -> x as that part of an axis of `extent`, among zeros.
-OpPtr pad(size_t axis, Range part, int64_t extent);
 /// (x) -> x with so many more positions at the ends of each spatial axis, which repeat the other
 /// end.
 OpPtr circular_pad(const Shape& before, const Shape& after);
