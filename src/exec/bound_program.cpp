@@ -1,6 +1,7 @@
 #include "bound_program.h"
 
 #include "convoy/graph/lowering.h"
+#include "convoy/graph/views.h"
 #include "convoy/kernels/elementwise.h"
 
 namespace convoy {
@@ -32,6 +33,11 @@ BoundProgram::BoundProgram(const Rank& rank, const Program& program, const Progr
         home.bytes(home.plan.lanes.at(lane).slots.at(turn).sums,
                    home.plan.flat.floats_of(contribution, program).begin);
   }
+  for (const Node& node : program.nodes()) {
+    if (const auto offset = shared_view_offset(program, node)) {
+      addresses_[node.outputs[0]] = addresses_[node.inputs[0]] + *offset;
+    }
+  }
 }
 
 std::byte* BoundProgram::place(int64_t offset, bool on_host) const {
@@ -49,6 +55,7 @@ Routine BoundProgram::prepare(Range nodes) const {
   };
   for (int64_t index = nodes.begin; index < nodes.end; ++index) {
     const Node& node = program_.nodes()[index];
+    if (shared_view_offset(program_, node)) continue;
     const Value& result = program_.values()[node.outputs[0]];
     if (node.op->traits().is_transfer) {
       end_run();

@@ -1,5 +1,6 @@
 #include "convoy/graph/lowering.h"
 #include "convoy/base/text.h"
+#include "convoy/graph/views.h"
 
 namespace convoy {
 namespace {
@@ -8,6 +9,7 @@ AbridgedCommands list_commands(const Program& program, const DeviceModel& device
   const std::vector<std::byte*> no_addresses;
   AbridgedCommands all;
   for (const Node& node : program.nodes()) {
+    if (shared_view_offset(program, node)) continue;
     Lowering lowering(program, node, device, no_addresses, nullptr);
     if (abridges) lowering.abridge();
     node.op->lower(lowering);
@@ -56,6 +58,7 @@ AbridgedCommands abridged_commands(const Program& program, const DeviceModel& de
 }
 
 NodeCost cost_of(const Program& program, const Node& node, const DeviceModel& device) {
+  if (shared_view_offset(program, node)) return {};
   const std::vector<std::byte*> no_addresses;
   Lowering lowering(program, node, device, no_addresses, nullptr);
   lowering.abridge();

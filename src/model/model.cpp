@@ -24,6 +24,7 @@ Graph empty_graph(const JobSpec& job, const DataShape& data) {
 void add_sample_program(TaskBuilder& task) {
   Builder builder = task.new_builder(Mode::eval);
   type_of(task.job).sample(task, builder);
+  ops::fuse_views(builder.program());
   task.graph.sample = std::move(builder.program());
 }
 
@@ -76,6 +77,7 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
   TaskBuilder task{graph, job, fed};
   Builder builder = task.new_builder(Mode::eval);
   builder.program().output(output::prediction, type_of(job).predict(task, builder));
+  ops::fuse_views(builder.program());
   graph.eval = std::move(builder.program());
   finish_precision(graph, job.train.storage);
   return graph;

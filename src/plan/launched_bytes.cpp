@@ -8,6 +8,7 @@
 #include <set>
 
 #include "convoy/graph/lowering.h"
+#include "convoy/graph/views.h"
 #include "convoy/plan/work.h"
 
 namespace convoy {
@@ -111,6 +112,7 @@ std::vector<Command> lower_into(Buffers& buffers, const Program& program, const 
 }  // namespace
 
 int64_t launched_bytes(const Program& program, const Node& node, const DeviceModel& device) {
+  if (shared_view_offset(program, node)) return 0;
   const OpTraits traits = node.op->traits();
   if (traits.is_lookup || traits.is_transfer) return operand_bytes(program, node);
   Buffers buffers(first_address);

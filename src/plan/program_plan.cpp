@@ -3,15 +3,17 @@
 #include <algorithm>
 
 #include "convoy/base/hash.h"
+#include "convoy/base/lists.h"
+#include "convoy/graph/views.h"
 
 namespace convoy {
 namespace {
 
-/// Memory for a workspace, or for values that are written one over the other.
+/// Memory for a workspace, or for values that are written one over the other and their views.
 struct Buffer {
   int64_t bytes = 0;
-  Range life;  ///< In nodes.
-  std::vector<int64_t*> offsets;
+  Range life;                     ///< In nodes.
+  std::vector<int64_t*> offsets;  ///< They count from its start until it has been placed.
 };
 
 /// Each value's life. Feeds are uploaded before the first node, and results outlive the last.
@@ -46,11 +48,18 @@ class BufferList {
     for (int64_t time = 0; time < std::ssize(program.nodes()); ++time) {
       const Node& node = program.nodes()[time];
       for (const ValueId id : node.outputs) {
-        if (is_inside[id]) add(id, id == node.outputs[0] ? find_spent_input(node, time) : none);
+        if (!is_inside[id]) continue;
+        if (const auto offset = shared_view_offset(program, node)) {
+          add_view(id, node.inputs[0], *offset);
+        } else {
+          add(id, id == node.outputs[0] ? find_spent_input(node, time) : none);
+        }
       }
       if (program.runs_on_host(node) != on_host) continue;
       const int64_t bytes = cost_of(program, node, device).workspace_bytes;
-      if (bytes > 0) buffers.push_back({bytes, {time, time + 1}, {&plan.workspace_offsets[time]}});
+      if (bytes == 0) continue;
+      plan.workspace_offsets[time] = 0;
+      buffers.push_back({bytes, {time, time + 1}, {&plan.workspace_offsets[time]}});
       unshared_bytes = checked_add(unshared_bytes, bytes);
     }
   }
@@ -62,13 +71,18 @@ class BufferList {
   static constexpr int64_t none = -1;
 
   int64_t find_spent_input(const Node& node, int64_t time) const {
-    for (const size_t i : node.op->traits().overwrites) {
-      if (i >= node.inputs.size()) continue;
-      const ValueId input = node.inputs[i];
-      if (owners_[input] != none && lives_[input].end == time + 1 &&
-          program_.type(input).bytes() == program_.type(node.outputs[0]).bytes()) {
-        return owners_[input];
+    const std::vector<size_t> overwrites = node.op->traits().overwrites;
+    const int64_t bytes = program_.type(node.outputs[0]).bytes();
+    for (const size_t i : overwrites) {
+      const int64_t owner = i < node.inputs.size() ? owners_[node.inputs[i]] : none;
+      if (owner == none || buffers[owner].life.end != time + 1) continue;
+      // Each input in that buffer must line up with the output, and allow being overwritten.
+      bool is_spent = buffers[owner].bytes == round_up(bytes, arena_alignment);
+      for (size_t k = 0; k < node.inputs.size(); ++k) {
+        if (owners_[node.inputs[k]] != owner) continue;
+        is_spent &= is_among(k, overwrites) && program_.type(node.inputs[k]).bytes() == bytes;
       }
+      if (is_spent) return owner;
     }
     return none;
   }
@@ -80,8 +94,19 @@ class BufferList {
       owner = std::ssize(buffers);
       buffers.push_back({bytes, lives_[id]});
     }
-    buffers[owner].life.end = lives_[id].end;
-    buffers[owner].offsets.push_back(&plan_.value_offsets[id]);
+    place(id, owner, 0);
+  }
+
+  void add_view(ValueId id, ValueId whole, int64_t offset) {
+    const bool is_of_variable = owners_[whole] == none;
+    if (!is_of_variable) place(id, owners_[whole], plan_.value_offsets[whole] + offset);
+  }
+
+  void place(ValueId id, int64_t owner, int64_t offset) {
+    Buffer& buffer = buffers[owner];
+    buffer.life.end = std::max(buffer.life.end, lives_[id].end);
+    buffer.offsets.push_back(&plan_.value_offsets[id]);
+    plan_.value_offsets[id] = offset;
     owners_[id] = owner;
   }
 
@@ -201,7 +226,7 @@ ProgramPlan plan_program(const Program& program, const DeviceModel& device) {
     const int64_t peak = peak_live_bytes(list.buffers, program.nodes().size());
     const Packing packing = pack(list.buffers, peak);
     for (size_t i = 0; i < list.buffers.size(); ++i) {
-      for (int64_t* offset : list.buffers[i].offsets) *offset = packing.offsets[i];
+      for (int64_t* offset : list.buffers[i].offsets) *offset += packing.offsets[i];
     }
     (on_host ? plan.host_bytes : plan.bytes) = packing.bytes;
     if (on_host) continue;

@@ -6,6 +6,7 @@
 #include <map>
 #include <numeric>
 
+#include "convoy/graph/views.h"
 #include "convoy/plan/program_plan.h"
 #include "convoy/plan/rewrites.h"
 
@@ -18,6 +19,7 @@ struct NodeFacts {
   double effort = 0;       ///< Its time, in no particular unit.
   bool is_costly = false;  ///< Like a convolution, and unlike batch norm.
   std::vector<size_t> overwrites;
+  bool is_view = false;  ///< Its result lies in its input, and it takes no time.
 };
 
 struct ValueFacts {
@@ -133,6 +135,7 @@ class Sketch {
         {program_.runs_on_host(node) ? 0 : cost.workspace_bytes,
          cost.flops + bytes * (traits.is_transfer ? effort_per_transferred_byte : effort_per_byte),
          cost.flops > most_cheap_flops_per_element * elements, traits.overwrites});
+    if (shared_view_offset(program_, node)) nodes_.back() = {.is_view = true};
     if (!node.is_backward) forward_count_ = time + 1;
   }
 
@@ -223,9 +226,21 @@ class Sketch {
     return schedule;
   }
 
+  /// Returns the schedule without its views. Their readers read the values that they lie in.
+  Schedule without_views(Schedule schedule) const {
+    ValueIds wholes(schedule.originals.size());
+    std::iota(wholes.begin(), wholes.end(), 0);
+    for (Step& step : schedule.steps) {
+      for (ValueId& input : step.inputs) input = wholes[input];
+      if (nodes_[step.node].is_view) wholes[step.outputs[0]] = step.inputs[0];
+    }
+    std::erase_if(schedule.steps, [&](const Step& step) { return nodes_[step.node].is_view; });
+    return schedule;
+  }
+
   /// Feeds are left out of the peak, since they are small and all options have them.
   Option measured(Option option) const {
-    const Schedule schedule = schedule_of(option);
+    const Schedule schedule = without_views(schedule_of(option));
     const auto facts = [&](ValueId id) -> const ValueFacts& {
       return values_[schedule.originals[id]];
     };

@@ -1,8 +1,10 @@
 // Checks plans by playing them through. It runs at every start, in release builds too.
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "convoy/base/error.h"
+#include "convoy/graph/views.h"
 #include "convoy/plan/plan.h"
 
 namespace convoy {
@@ -58,6 +60,18 @@ bool is_written_in_place(const ProgramPlan& plan, const Program& program, const 
          is_among(input, node.op->traits().overwrites);
 }
 
+/// A node that runs no command must find its result where its input already has those elements.
+void verify_view(const ProgramPlan& plan, const Program& program, const Node& node) {
+  const TensorType& view = program.type(node.outputs[0]);
+  const TensorType& whole = program.type(node.inputs[0]);
+  const int64_t start = node.op->traits().view_start.value();
+  const int64_t origin = plan.value_offsets.at(node.inputs[0]);
+  const int64_t offset = plan.value_offsets.at(node.outputs[0]);
+  ensure(view.dtype == whole.dtype && start >= 0 && start + view.elements() <= whole.elements() &&
+             offset == (origin == not_placed ? not_placed : origin + start * size_of(view.dtype)),
+         "a view lies at its place in its input");
+}
+
 void verify_area(const ProgramPlan& plan, const Program& program, const DeviceModel& device,
                  bool on_host) {
   const std::vector<bool> in_area = find_values_in_area(program, on_host);
@@ -65,7 +79,10 @@ void verify_area(const ProgramPlan& plan, const Program& program, const DeviceMo
   const auto write = [&](ValueId id) {
     if (in_area[id]) memory.write(plan.value_offsets.at(id), program.type(id).bytes(), id);
   };
-  const auto check = [&](ValueId id) {
+  ValueIds wholes(in_area.size());  // A view is intact as long as all that it is a part of.
+  std::iota(wholes.begin(), wholes.end(), 0);
+  const auto check = [&](ValueId part) {
+    const ValueId id = wholes[part];
     ensure(!in_area[id] || memory.holds(plan.value_offsets.at(id), id),
            "no value is overwritten before its last use");
   };
@@ -75,6 +92,11 @@ void verify_area(const ProgramPlan& plan, const Program& program, const DeviceMo
     // A node writes while it reads, so check again after all of its writes.
     const Node& node = program.nodes()[index];
     std::ranges::for_each(node.inputs, check);
+    if (shared_view_offset(program, node)) {
+      verify_view(plan, program, node);
+      wholes[node.outputs[0]] = wholes[node.inputs[0]];
+      continue;
+    }
     std::ranges::for_each(node.outputs, write);
     const int64_t workspace =
         program.runs_on_host(node) == on_host ? cost_of(program, node, device).workspace_bytes : 0;

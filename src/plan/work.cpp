@@ -7,6 +7,7 @@
 
 #include "convoy/base/hash.h"
 #include "convoy/base/text.h"
+#include "convoy/graph/views.h"
 
 namespace convoy {
 namespace {
@@ -50,6 +51,7 @@ std::set<VariableId> find_rounded_weights(const Graph& graph) {
 }  // namespace
 
 int64_t operand_bytes(const Program& program, const Node& node) {
+  if (shared_view_offset(program, node)) return 0;
   const bool is_lookup = node.op->traits().is_lookup;
   int64_t bytes = 0;
   for (const ValueId id : node.inputs) {

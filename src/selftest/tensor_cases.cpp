@@ -41,11 +41,43 @@ void add_reduction_cases(Table& t) {
   t.op("amin over axes apart", {x}, ops::amin({0, 2}), "a.amin((0, 2))").is_coarse = true;
 }
 
+void add_matmul_cases(Table& t) {
+  t.op("matmul", {floats({3, 5, 7}), floats({3, 7, 4})}, ops::matmul(), "a @ b");
+  t.op("matmul that broadcasts", {floats({2, 1, 7, 5}), floats({3, 4, 7})}, ops::matmul(true, true),
+       "a.mT @ b.mT");
+  t.op("matmul by one matrix", {floats({2, 3, 5, 7}), floats({4, 7})}, ops::matmul(false, true),
+       "a @ b.T");
+  t.op("matmul of one matrix", {floats({7, 5}), floats({3, 7, 4})}, ops::matmul(true), "a.T @ b");
+  t.op("matmul by a vector", {floats({3, 5, 7}), floats({7})}, ops::matmul(), "a @ b");
+  t.op("matmul of a vector", {floats({7}), floats({3, 7, 4})}, ops::matmul(), "a @ b");
+}
+
+void add_softmax_cases(Table& t) {
+  t.op("softmax", {floats({2, 3, 48}, -3, 3)}, ops::softmax(-1), "a.softmax(-1)");
+  t.op("softmax on an inner axis", {floats({2, 13, 9}, -3, 3)}, ops::softmax(1), "a.softmax(1)");
+  t.op("log_softmax", {floats({3, 37}, -3, 3)}, ops::log_softmax(1), "a.log_softmax(1)");
+  t.op("log_softmax on an inner axis", {floats({5, 2, 8}, -3, 3)}, ops::log_softmax(0),
+       "a.log_softmax(0)");
+}
+
+/// Some are padding, which reads zero, and many repeat.
+void add_indexing_cases(Table& t) {
+  t.op("index_select", {floats({2, 5, 21}), labels({4, 3}, 5)}, ops::index_select(1),
+       "a[:, b] * (b >= 0)[..., None]");
+  t.op("gather", {floats({3, 4, 21}), labels({3, 6, 21}, 4)}, ops::gather(1),
+       "a.gather(1, b.clamp(0)) * (b >= 0)");
+  t.op("gather on the last axis", {floats({4, 9}), labels({4, 3}, 9)}, ops::gather(-1),
+       "a.gather(-1, b.clamp(0)) * (b >= 0)");
+}
+
 }  // namespace
 
 void add_tensor_cases(Table& t) {
   add_view_cases(t);
   add_reduction_cases(t);
+  add_matmul_cases(t);
+  add_softmax_cases(t);
+  add_indexing_cases(t);
 }
 
 }  // namespace convoy::selftest

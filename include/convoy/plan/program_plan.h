@@ -9,7 +9,8 @@ namespace convoy {
 constexpr int64_t not_placed = -1;
 
 struct ProgramPlan {
-  /// One offset for each value. Variables and contributions lie elsewhere, and are not_placed.
+  /// One offset for each value. Variables, their views and contributions lie elsewhere, and are
+  /// not_placed.
   std::vector<int64_t> value_offsets;
   std::vector<int64_t> workspace_offsets;  ///< One for each node; not_placed if it needs none.
   int64_t bytes = 0;
@@ -19,7 +20,8 @@ struct ProgramPlan {
   int64_t launches = 0;  ///< The number of launches, which is counted only for a GPU.
 };
 
-/// An op writes over an input where it may and nothing reads that later. Each buffer goes to the
+/// A view lies inside its input, and keeps that alive. An op writes over an input where it may and
+/// nothing reads that memory later. Each buffer goes to the
 /// lowest offset that is free for its whole life.
 ProgramPlan plan_program(const Program& program, const DeviceModel& device);
 

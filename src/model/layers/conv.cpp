@@ -67,7 +67,8 @@ struct ConvKeys {
 void pad_uneven_axes(Layer& layer, const ConvKeys& conv) {
   for (const size_t axis : conv.uneven_axes) {
     const int64_t extent = layer.input_shape()[axis + 1];
-    layer.inputs[0] = layer.apply(ops::pad(axis + 1, {0, extent}, extent + 1));
+    layer.inputs[0] =
+        layer.apply(ops::pad(static_cast<int64_t>(axis) + 1, {0, extent}, extent + 1));
   }
 }
 

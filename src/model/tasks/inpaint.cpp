@@ -78,7 +78,7 @@ class Hole {
   }
 
   ValueId cut_from(Builder& builder, ValueId images) const {
-    for (size_t i = 0; i < parts_.size(); ++i) {
+    for (int64_t i = 0; i < std::ssize(parts_); ++i) {
       images = builder.apply(ops::slice(i + 1, parts_[i]), {images});
     }
     return images;
@@ -86,7 +86,7 @@ class Hole {
 
   /// `images` plus `sign` times `content` in the hole's place.
   ValueId add_to(Builder& builder, ValueId images, ValueId content, float sign) const {
-    for (size_t i = parts_.size(); i > 0; --i) {
+    for (int64_t i = std::ssize(parts_); i > 0; --i) {
       content = builder.apply(ops::pad(i, parts_[i - 1], extents_[i - 1]), {content});
     }
     return builder.apply(ops::weighted_sum(1, sign), {images, content});

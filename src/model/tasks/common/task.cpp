@@ -120,6 +120,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   ValueId seed = builder.apply(ops::fill({1}, static_cast<float>(weight)), {});
   if (job.train.storage == DType::f16) seed = add_loss_scaling(builder, betas, seed);
   builder.add_gradients(loss, seed, networks.size() == 1 ? prefix_of(networks[0]) : "");
+  ops::fuse_views(builder.program());
   if (is_half(job.train.storage)) builder.mix_precision(job.train.storage);
   const auto is_trained = [&](const Contribution& contribution) {
     return graph.variables[contribution.variable].is_parameter();
@@ -152,6 +153,7 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
 void TaskBuilder::finish(Builder& builder, ValueId loss, double terms_per_sample) {
   if (!builder.is_training()) {
     ops::fuse_softmax_tiles(builder.program());
+    ops::fuse_views(builder.program());
     graph.eval_metrics = builder.phase().metrics;
     graph.eval = std::move(builder.program());
     return;
