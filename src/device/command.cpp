@@ -1,6 +1,7 @@
 #include "convoy/device/command.h"
 
 #include <algorithm>
+#include "convoy/device/gpu_attention.h"
 
 namespace convoy {
 namespace {
@@ -88,7 +89,10 @@ int64_t count_launches(std::span<const Command> commands) {
   constexpr int64_t blocks_each = 2;  // by their registers
   int64_t launches = std::ssize(commands);
   for (const Command& command : commands) {
-    if (std::holds_alternative<AttentionCommand>(command)) --launches;
+    if (const auto* attention = std::get_if<AttentionCommand>(&command)) {
+      const int64_t kernels = attention->pass == AttentionPass::forward ? 1 : 2;
+      launches += (has_fused_gpu_kernel(*attention) ? kernels - attention->replaces : 0) - 1;
+    }
     const auto* scan = std::get_if<ScanCommand>(&command);
     if (scan == nullptr) continue;
     const int64_t room =

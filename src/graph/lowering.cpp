@@ -1,9 +1,15 @@
 #include "convoy/graph/lowering.h"
 #include "convoy/base/text.h"
+#include "convoy/device/gpu_attention.h"
 #include "convoy/graph/views.h"
 
 namespace convoy {
 namespace {
+
+bool is_fused_attention(const Command& command) {
+  const auto* attention = std::get_if<AttentionCommand>(&command);
+  return attention != nullptr && has_fused_gpu_kernel(*attention);
+}
 
 AbridgedCommands list_commands(const Program& program, const DeviceModel& device, bool abridges) {
   const std::vector<std::byte*> no_addresses;
@@ -16,6 +22,10 @@ AbridgedCommands list_commands(const Program& program, const DeviceModel& device
     append(all.listed, lowering.commands());
     all.omitted += lowering.omitted_commands();
     all.composed += lowering.composed_commands();
+    // All the loops of an attention lie in its composed form.
+    const bool is_fused = std::ranges::any_of(lowering.commands(), is_fused_attention);
+    all.launches +=
+        count_launches(lowering.commands()) + (is_fused ? 0 : lowering.omitted_commands());
   }
   return all;
 }

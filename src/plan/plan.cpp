@@ -190,7 +190,7 @@ Plan plan_programs(const Graph& graph, const DeviceModel& device) {
   plan.host = std::make_shared<Plan>(plan_variables(graph, true));
   const auto plan_one = [&](const Program& program) {
     ProgramPlan result = plan_program(program, device);
-    if (device.runs_ahead) result.launches = abridged_commands(program, device).launches();
+    if (device.runs_ahead) result.launches = abridged_commands(program, device).launches;
     plan.activation_bytes = std::max(plan.activation_bytes, result.bytes);
     plan.host->activation_bytes = std::max(plan.host->activation_bytes, result.host_bytes);
     return result;

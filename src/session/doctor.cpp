@@ -1,6 +1,7 @@
 #include "convoy/session/doctor.h"
 #include "convoy/base/subprocess.h"
 
+#include "attention_check.h"
 #include "convoy/base/units.h"
 #include "convoy/comm/mpi.h"
 #include "convoy/comm/nccl.h"
@@ -64,8 +65,12 @@ RankReport examine_rank(Session& session, const DoctorOptions& options, const Wo
     save_profile(options.profile_file, engine);
   const bool tf32 = request.tf32 && report.facts.gpu;
   report.precision = request.tf32 && !tf32 ? "fp32" : request.precision();
-  report.self_test =
-      describe_self_test(run_self_test(engine, *make_cpu_engine(1), tf32, request.storage));
+  auto results = run_self_test(engine, *make_cpu_engine(1), tf32, request.storage);
+  if (workload != nullptr && fuses_attention(engine)) {
+    const std::span scratch(engine.reserve(attention_check_bytes), attention_check_bytes);
+    append(results, check_attention(engine, workload->graph(), scratch));
+  }
+  report.self_test = describe_self_test(results);
   if (workload != nullptr) {
     report.convolutions = describe_self_test(check_convolutions(engine, workload->graph(), tf32));
   }

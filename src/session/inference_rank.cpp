@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "attention_check.h"
 #include "convoy/exec/variables.h"
 #include "convoy/fit/footprint.h"
 #include "convoy/model/ensemble.h"
@@ -83,6 +84,7 @@ InferenceRank::InferenceRank(Graph graph, Session& session, const InferenceOptio
       plan_(plan_inference(graph_, session, options)),
       rank_(graph_, plan_, *session.engine, *session.ranks, *session.transport,
             start_host_engine(plan_, session)) {
+  require_sound_attention(rank_);
   VariableStore(rank_).initialise();
 }
 

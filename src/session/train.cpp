@@ -1,6 +1,7 @@
 #include "convoy/session/train.h"
 
 #include "agreement.h"
+#include "attention_check.h"
 #include "convoy/base/clock.h"
 #include "convoy/base/log.h"
 #include "convoy/base/retry.h"
@@ -144,6 +145,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   }
   if (!earlier) settle_target_scaling(workload, *session.ranks);
   const Setup setup(workload, source, session);
+  require_sound_attention(setup.rank());
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);
     const Tree fingerprints = require_like_other_points(workload, options.data, folder.path());

@@ -1,5 +1,6 @@
 // What a GPU is given: launches, and the bytes of their operands.
 #include "convoy/model/model.h"
+#include "convoy/ops/attention.h"
 #include "convoy/ops/ops.h"
 #include "convoy/plan/rewrites.h"
 #include "convoy/plan/work.h"
@@ -23,6 +24,19 @@ TEST_CASE("an op's operands count once for each command that takes them") {
   CHECK(tensors(0) > 3);
   CHECK(tensors(0) < 3.01);
   CHECK(tensors(1) == 2);
+}
+
+TEST_CASE("attention is one launch in 16 bits, and its composed form's launches in fp32") {
+  const auto launches = [](DType type) {
+    Program program;
+    const ValueId x = program.feed("x", {{8, 2048, 32, 64}, type});
+    program.apply(ops::attention({.is_causal = true}), {x, x, x});
+    const int64_t listed = count_launches(measure_commands(program, cuda_model()));
+    CHECK(abridged_commands(program, cuda_model()).launches == listed);
+    return listed;
+  };
+  CHECK(launches(DType::bf16) == 1);
+  CHECK(launches(DType::f32) > 100);
 }
 
 TEST_CASE("ResNet-50 in bf16 keeps to its launches and operands, in one micro-batch of 256") {

@@ -185,8 +185,8 @@ double flops(const Command& command);
 /// How many of the following commands an engine skips if it runs this one.
 int64_t replaced_commands(const Command& command);
 
-/// How many launches a GPU should need. A scan counts as one where an A100 would hold it, so a
-/// smaller card may need more. An attention counts as its composed form, which any card may need.
+/// How many launches a GPU should need. A scan or an attention counts as an A100 would run it, so
+/// a smaller or older card may need more.
 int64_t count_launches(std::span<const Command> commands);
 
 /// The name of its kernel, if that is one of convoy's own. Otherwise null.

@@ -36,6 +36,10 @@ class CudaEngine : public Engine {
   /// The algorithm that prepare() gives this command.
   virtual ConvChoice choice_for(const ConvCommand& command) = 0;
 
+  /// Whether it runs the attention commands that has_fused_gpu_kernel(). That takes a card of sm_80
+  /// or later, and a build with code for one.
+  virtual bool fuses_attention() const = 0;
+
   /// cuDNN's description of the device, with which it can plan elsewhere. Empty before cuDNN 9.8.
   virtual std::string device_profile() const = 0;
 };

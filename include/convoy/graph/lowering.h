@@ -127,10 +127,10 @@ struct AbridgedCommands {
   std::vector<Command> listed;
   int64_t omitted = 0;   ///< How many more commands the other passes of unrolled loops have.
   int64_t composed = 0;  ///< How many of them all only stand by for a fused command.
+  int64_t launches = 0;  ///< As count_launches() would give for them all.
 
   /// Of those that run where the engine takes the fused commands.
   int64_t count() const { return std::ssize(listed) + omitted - composed; }
-  int64_t launches() const { return count_launches(listed) + omitted; }
 };
 
 /// Like measure_commands(), but it lists only the first pass of each unrolled loop.

@@ -10,7 +10,7 @@ set(CMAKE_CUDA_FLAGS_RELEASE -Xcompiler=-O1)
 set_source_files_properties(conv_kernels.cu PROPERTIES COMPILE_OPTIONS -Xcompiler=-O3)
 
 function(convoy_cuda_kernels name)
-  add_library(${name} OBJECT conv_kernels.cu kernel_table.cu)
+  add_library(${name} OBJECT attention_kernels.cu conv_kernels.cu kernel_table.cu)
   target_link_libraries(${name} PRIVATE convoy_kernels convoy_optimizers)
   # A kernel that calls a host-only function would otherwise compile to nothing, with just a warning.
   target_compile_options(${name} PRIVATE
@@ -38,3 +38,11 @@ convoy_plugin(cuda
   PRIVATE convoy_cuda_kernels CUDA::cublas ${CMAKE_DL_LIBS})
 list(JOIN CMAKE_CUDA_ARCHITECTURES ", " architectures)
 target_compile_definitions(convoy_cuda PRIVATE CONVOY_CUDA_ARCHITECTURES="${architectures}")
+if(CONVOY_TESTS)
+  # Attention's kernels on emulated warps, for the simulated device and for a test of their own.
+  convoy_module(attention_host SOURCES attention_host.cpp thread_block_host.cpp USES device kernels)
+  target_include_directories(convoy_attention_host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(convoy_cuda PRIVATE convoy_attention_host)
+else()
+  target_compile_definitions(convoy_cuda PRIVATE CONVOY_WITHOUT_HOST_BODIES)
+endif()

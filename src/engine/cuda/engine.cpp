@@ -68,6 +68,7 @@ class GpuEngine : public CudaEngine {
   const DeviceModel& model() const override { return cuda_model(); }
   int stream_count() const override { return 1; }
   std::string device_profile() const override { return launcher_.device_profile(); }
+  bool fuses_attention() const override { return launcher_.fuses_attention(); }
 
   ConvChoice choice_for(const ConvCommand& command) override {
     return launcher_.choice_for(command);

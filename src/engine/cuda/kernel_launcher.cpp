@@ -6,6 +6,8 @@
 #include <array>
 #include <numeric>
 
+#include "attention_launch.h"
+#include "convoy/device/gpu_attention.h"
 #include "fp32_conv.h"
 #include "kernel_table.h"
 #include "launcher.h"
@@ -114,6 +116,24 @@ Launch launch_of(const ConvProduct& product) {
                    ProductTile::threads);
 }
 
+Launch launch_of(const AttentionLaunch& launch) {
+  const CompiledKernel kernel{
+      attention_kernel_name(launch.kernel),
+      Form::product,
+      sizeof launch.operands,
+      0,
+      {attention_entry(launch), 1, CONVOY_HOST_BODY(attention_host_body(launch))}};
+  ensure(load_kernel(kernel, kernel.name), "all kernels are built for the same cards");
+  return launch_of(kernel.general, functor_bytes_of(launch.operands), Grid{}, launch.blocks,
+                   attention_block_threads);
+}
+
+Launch in_turn(std::vector<Launch> launches) {
+  return [all = std::move(launches)](cudaStream_t stream) {
+    for (const Launch& launch : all) launch(stream);
+  };
+}
+
 }  // namespace
 
 KernelLauncher::KernelLauncher(const GpuInfo& gpu, const CustomKernels& custom)
@@ -191,9 +211,25 @@ Launch KernelLauncher::prepare(const ConvCommand& command) const {
   auto launches =
       transformed(all.products, [](const ConvProduct& product) { return launch_of(product); });
   if (all.sum_of_parts) launches.push_back(prepare(*all.sum_of_parts));
-  return [launches](cudaStream_t stream) {
-    for (const Launch& launch : launches) launch(stream);
-  };
+  return in_turn(std::move(launches));
+}
+
+bool KernelLauncher::fuses_attention() const {
+  if (gpu_.architecture < fused_attention_architecture) return false;
+  // The driver may have compiled an older card's portable code, which lacks these kernels.
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, compiled_kernels().front().general.entry),
+        "loading convoy's kernels");
+  return attributes.ptxVersion >= fused_attention_architecture;
+}
+
+Launch KernelLauncher::prepare(const AttentionCommand& command) const {
+  if (!has_fused_gpu_kernel(command) || !fuses_attention()) return {};
+  ensure(kernels::all_aligned(command.q, command.k, command.v, command.y, command.dy, command.dq,
+                              command.dk, command.dv),
+         "attention's tensors start at multiples of 16 bytes");
+  return in_turn(transformed(launches_of(command),
+                             [](const AttentionLaunch& launch) { return launch_of(launch); }));
 }
 
 }  // namespace convoy::cuda

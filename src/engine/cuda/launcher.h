@@ -22,6 +22,10 @@ class KernelLauncher {
   Launch prepare(const ScanCommand& command) const;
   /// For a shape that has_own_gpu_kernel().
   Launch prepare(const ConvCommand& command) const;
+  /// Empty unless fuses_attention(), and the command has_fused_gpu_kernel().
+  Launch prepare(const AttentionCommand& command) const;
+
+  bool fuses_attention() const;
 
  private:
   const CompiledKernel& find_kernel(const char* name) const;
@@ -77,6 +81,7 @@ class Launcher {
   }
 
   std::string device_profile() const { return convolutions_.device_profile(); }
+  bool fuses_attention() const { return kernels_.fuses_attention(); }
 
  private:
   Launch launch_of(const GemmCommand& command) { return gemms_.prepare(command); }
@@ -84,7 +89,6 @@ class Launcher {
     if (has_own_gpu_kernel(command.shape, tf32_)) return kernels_.prepare(command);
     return convolutions_.prepare(command);
   }
-  static Launch launch_of(const AttentionCommand& /*command*/) { return {}; }
   Launch launch_of(const auto& command) { return kernels_.prepare(command); }
 
   bool tf32_;

@@ -4,6 +4,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <stdexcept>
 
 #include "device.h"
 #include "memory.h"
@@ -84,11 +85,17 @@ void run(Launch& launch) {
     the<Device>().sticky_error = cudaErrorIllegalAddress;
     return;
   }
+  if (injected(Fault::idle) && launch.kernel.name == settings().faulty_kernel) return;
   std::vector<void*> arguments;
   arguments.reserve(launch.arguments.size());
   for (auto& argument : launch.arguments) arguments.push_back(argument.data());
-  const auto trapped =
-      run_trapping([&] { launch.kernel.body(arguments.data(), launch.blocks, launch.threads); });
+  const auto trapped = run_trapping([&] {
+    try {
+      launch.kernel.body(arguments.data(), launch.blocks, launch.threads);
+    } catch (const std::logic_error& misuse) {
+      fail(who, ": ", misuse.what());
+    }
+  });
   if (trapped) {
     warn(who, " made an illegal access ", describe_address(*trapped));
     the<Device>().sticky_error = cudaErrorIllegalAddress;
@@ -150,7 +157,8 @@ CONVOY_EXPORT cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attr, const 
     if (injected(Fault::no_jit)) return cudaErrorJitCompilerNotFound;
     *attr = {};
     attr->maxThreadsPerBlock = max_threads_per_block;
-    attr->binaryVersion = attr->ptxVersion = settings().sm;
+    attr->binaryVersion = settings().sm;
+    attr->ptxVersion = injected(Fault::sm_75_code) ? 75 : settings().sm;
     return cudaSuccess;
   });
 }
@@ -166,6 +174,7 @@ CONVOY_EXPORT cudaError_t cudaLaunchKernel(const void* func, dim3 gridDim, dim3 
     }
     Stream& queue = stream_for(stream, "cudaLaunchKernel");
     if (!queue.capture) ++the<Report>().launches;
+    if (launch.kernel.name.starts_with("fused_attention")) ++the<Report>().fused_attentions;
     enqueue(queue, [queued = std::move(launch)]() mutable {
       if (hangs(queued.kernel)) return false;
       run(queued);

@@ -3,7 +3,8 @@
 
 #include <cstddef>
 
-/// Makes a launch of `kernel` run `body`, which does the work of the whole grid on the host.
+/// Makes a launch of `kernel` run `body`, which does the work of the whole grid on the host, and
+/// throws std::logic_error to report a fault.
 /// `argument_bytes` has the size of each of the kernel's parameters. The name and sizes are copied.
 extern "C" [[gnu::visibility("default")]] void convoy_register_host_body(
     const void* kernel, const char* name,

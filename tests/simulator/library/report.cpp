@@ -16,6 +16,7 @@ void write_report(const std::string& folder) {
       {"launches_at_last_allocation", report.launches_at_last_allocation},
       {"nccl_groups_at_last_allocation", report.nccl_groups_at_last_allocation},
       {"launches", report.launches},
+      {"fused_attentions", report.fused_attentions},
       {"graph_launches", report.graph_launches},
       {"graph_nodes", report.graph_nodes},
       {"graph_bytes", report.graph_bytes},

@@ -13,6 +13,7 @@ struct Report {
   uint64_t launches_at_last_allocation = 0;
   uint64_t nccl_groups_at_last_allocation = 0;
   uint64_t launches = 0;
+  uint64_t fused_attentions = 0;
   uint64_t graph_launches = 0;
   uint64_t graph_nodes = 0;
   uint64_t graph_bytes = 0;

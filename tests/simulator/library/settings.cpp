@@ -75,6 +75,8 @@ void read_fault(Settings& into) {
       {"nccl_error:", Fault::nccl_error},
       {"illegal_address:", Fault::illegal_address},
       {"hang:", Fault::hang},
+      {"idle:", Fault::idle},
+      {"sm_75_code", Fault::sm_75_code},
   };
   const std::string text = variable("CONVOY_SIM_FAULT");
   const size_t colon = text.find(':');
@@ -82,7 +84,8 @@ void read_fault(Settings& into) {
   const auto found = faults.find(text.substr(0, name_length));
   if (found == faults.end()) fail("CONVOY_SIM_FAULT names no known fault: '", text, "'");
   into.fault = found->second;
-  if (into.fault == Fault::illegal_address || into.fault == Fault::hang) {
+  if (into.fault == Fault::illegal_address || into.fault == Fault::hang ||
+      into.fault == Fault::idle) {
     into.faulty_kernel = text.substr(name_length);
   } else if (colon != std::string::npos) {
     into.first_faulty_group = whole_number("CONVOY_SIM_FAULT", text.substr(name_length));

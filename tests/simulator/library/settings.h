@@ -29,6 +29,8 @@ enum class Fault {
   nccl_error,
   illegal_address,
   hang,
+  idle,
+  sm_75_code,
 };
 
 struct Settings {
