@@ -109,6 +109,7 @@ def test_it_passes_in_a_bare_root_with_one_card_and_claims_no_speed(bare, bundle
         "train",
         "bits",
         "convolutions",
+        "attention",
         "memory",
         "layers",
     }
@@ -216,7 +217,8 @@ def test_a_network_that_does_not_learn_and_a_refused_graph_fail(simulate, bundle
     job.write_text(re.sub("lr = .*", "lr = 1e-9", job.read_text()))
     stages = only("train", "bits")
     table = simulate(*stages, sources=sources, status=1, CONVOY_SIM_FAULT="no_capture")
-    assert with_verdict(table, "FAILED") == ["train", "bits graphs", "bits resnet20", "bits lstm"]
+    workloads = [f"bits {name}" for name in ("resnet20", "lstm", "gpt", "vit")]
+    assert with_verdict(table, "FAILED") == ["train", "bits graphs", *workloads]
     assert "without further CUDA graphs" in table["bits graphs"][1]
     assert re.search("on 2 ranks over nccl.*where 90% must be right", table["train"][1])
     shutil.rmtree(sources)

@@ -12,7 +12,8 @@ batch_of() {
 }
 
 # choose_job WORKLOAD PRECISION [SLOTS] sets `job`, the arguments that name it. One slot suits a GPU,
-# and is what PyTorch computes. The simulated GPU gets tiny batches of small samples.
+# and is what PyTorch computes. The simulated GPU gets tiny batches of small samples, and
+# transformers of one block.
 choose_job() {
   local file=$root/jobs/bench/$1.toml batch side=224 images
   [[ $1 != resnet50 ]] || file=$root/jobs/resnet50.toml
@@ -23,9 +24,10 @@ choose_job() {
   images="{synthetic=[$side,$side,3],samples=$((8 * batch)),classes=1000}"
   case $1 in
     resnet50) job+=(--set data.train="$images" --set data.eval="$images" --set 'data.augment={}') ;;
-    lstm) ! is_simulated || job+=(--set task.sequence_length=3 --set 'data.train={synthetic=[3],samples=16,classes=65}') ;;
-    resnet18) ! is_simulated || job+=(--set data.train="$images") ;;
+    lstm | gpt) ! is_simulated || job+=(--set task.sequence_length=3 --set 'data.train={synthetic=[3],samples=16,classes=65}') ;;
+    resnet18 | vit) ! is_simulated || job+=(--set data.train="$images") ;;
   esac
+  if is_simulated && [[ $1 == gpt || $1 == vit ]]; then job+=(--set networks.model.blocks.repeat=1); fi
 }
 
 # Skips the stage, and succeeds, if the GPU has no such precision.
@@ -93,6 +95,16 @@ stage_convolutions() {
   run_doctor "${job[@]}"
   note_finding convolutions summary
   [[ $(field convolutions passed) == true && $note != "0 cases"* ]]
+}
+
+# stage_attention WORKLOAD. Given a job, the self-test also tries the fused kernels that the job takes.
+stage_attention() {
+  if ((architecture < 80)); then skip "the fused kernels need sm_80, and this is sm_$architecture"; return; fi
+  choose_job "$1" "$narrow"
+  run_doctor "${job[@]}" || { note_finding self_test summary; return 1; }
+  note="the job does not take the fused kernels"
+  [[ $output == *"fused attention of "* || $output == *"fused causal attention of "* ]] || return
+  note="the fused kernels agree with float64 sums"
 }
 
 # stage_memory WORKLOAD [RANKS]. The card's figure counts all processes, and so both of two ranks on it.

@@ -15,7 +15,7 @@ goal_for() {
   case "$*" in
     "resnet50 bf16 eager") echo 150 ;;
     "resnet50 bf16 compiled") echo 100 ;;
-    resnet50*) ;;
+    resnet50* | gpt* | vit*) ;;
     *eager) echo 300 ;;
   esac
 }

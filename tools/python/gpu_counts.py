@@ -83,6 +83,20 @@ def resnet50(inputs: Inputs) -> Findings:
     yield Finding(f"{case}: {gigabytes:.1f} GB of operands (target 90)", gigabytes <= 90)
 
 
+def transformers(inputs: Inputs) -> Findings:
+    for name, layers in (("gpt", 6), ("vit", 12)):
+        job = ROOT / f"jobs/bench/{name}.toml"
+        flags = sets("train.precision=bf16", "train.batch=64", "train.micro_batch=64")
+        calls = inputs.step_calls(job, *flags)
+        fused = calls["fused_attentions"]
+        yield Finding(
+            f"{name} in bf16, one micro-batch of 64: {launches_in(calls)} launches,"
+            f" {inputs.step_operands(job, *flags) / 1e9:.1f} GB of operands, and {fused} launches"
+            f" of fused attention (target {3 * layers})",
+            fused == 3 * layers,
+        )
+
+
 @dataclass(frozen=True)
 class Instruction:
     address: int
@@ -138,7 +152,24 @@ def instructions(_: Inputs) -> Findings:
             )
 
 
+def attention(_: Inputs) -> Findings:
+    """Its kernels must use tensor cores, and keep their sums in registers."""
+    for architecture in (80, 90):
+        kernels = [
+            Counter(re.findall(r"\b(HMMA|LDL|STL)\b", " ".join(each.text for each in code)))
+            for name, code in machine_code(architecture)
+            if "attention_on_device" in name
+        ]
+        on_tensor_cores = sum(counts["HMMA"] > 0 for counts in kernels)
+        spills = max((counts["LDL"] + counts["STL"] for counts in kernels), default=0)
+        yield Finding(
+            f"sm_{architecture} attention: {on_tensor_cores} of {len(kernels)} kernels use tensor"
+            f" cores; the worst has {spills} accesses to spilled registers (target 8)",
+            0 < on_tensor_cores == len(kernels) and spills <= 8,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [workloads, resnet50, instructions]
+    parts = [workloads, resnet50, transformers, instructions, attention]
     sys.exit(run_parts(parser, parts, Inputs, needs_public_files=False))
