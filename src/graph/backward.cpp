@@ -10,6 +10,7 @@ std::vector<bool> find_dependents(const Program& program, const ValueIds& source
   std::vector<bool> depends(program.values().size());
   for (const ValueId source : sources) depends.at(source) = true;
   for (const Node& node : program.nodes()) {
+    if (node.op->traits().stops_gradient) continue;
     for (const ValueId input : node.inputs) {
       if (!depends[input]) continue;
       for (const ValueId output : node.outputs) depends[output] = true;

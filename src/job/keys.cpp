@@ -28,8 +28,8 @@ constexpr auto synonyms =
 bool is_missing_feature(const std::string& name) {
   // As bare_name() writes them: layers, optimizers, schedules, losses, modes and precisions.
   static const std::vector<std::string> missing = split(
-      "celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish "
-      "prelu relu6 rrelu selu silu softmax softplus softsign swish tanhshrink conv1d "
+      "celu elu glu hardshrink hardsigmoid hardswish hardtanh logsigmoid logsoftmax mish "
+      "prelu relu6 rrelu selu softmax softplus softsign tanhshrink conv1d "
       "convtranspose1d maxpool1d avgpool1d adaptivemaxpool globalmaxpool maxunpool lppool "
       "reflect replicate rmsnorm localresponsenorm alphadropout embeddingbag rnn bilstm convlstm "
       "transformer pixelshuffle adadelta adafactor adagrad adamax "

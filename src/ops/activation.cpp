@@ -3,36 +3,21 @@
 #include "convoy/graph/backward.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
+#include "formula.h"
 #include "fusion.h"
 
 namespace convoy::ops {
 namespace {
 
-/// An activation's function, for whichever type its tensors are stored in. The smooth ones have
-/// only fp32.
-template <class Function>
-struct Stored {
-  static constexpr bool may_be_half = false;
-
-  template <class T>
-  static Function as(Function function) {
-    return function;
+/// A rectifier for tensors that are stored as T.
+template <class T, template <class> class Function>
+Function<T> stored_as(Function<float> function) {
+  if constexpr (std::is_empty_v<Function<T>>) {
+    return {};
+  } else {
+    return {function.slope};
   }
-};
-
-template <template <class> class Function>
-struct Stored<Function<float>> {
-  static constexpr bool may_be_half = true;
-
-  template <class T>
-  static Function<T> as(Function<float> function) {
-    if constexpr (std::is_empty_v<Function<T>>) {
-      return {};
-    } else {
-      return {function.slope};
-    }
-  }
-};
+}
 
 /// Whether the output tells on which side of zero the input was. It must, for the gradient to be
 /// found from the output, and for a max pool to go first.
@@ -47,7 +32,7 @@ bool keeps_sign(const kernels::LeakyRelu<float>& function) {
 
 /// (x) -> y, or with `is_gradient` (y, dy) -> dx. Unless it keeps_sign(), x stands in for that y.
 template <class Function>
-class Activation : public Op {
+class Activation : public ElementwiseOp {
  public:
   explicit Activation(Function function = {}, bool is_gradient = false)
       : function_(function), is_gradient_(is_gradient) {}
@@ -63,17 +48,20 @@ class Activation : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {
-    if (!Stored<Function>::may_be_half) {
-      constexpr bool saturates =
-          std::same_as<Function, kernels::Tanh> || std::same_as<Function, kernels::Sigmoid>;
-      return {.overwrites = {1, 0}, .bounds_output = saturates && !is_gradient_};
-    }
     return {.overwrites = {1, 0}, .half_inputs = {0, 1}, .half_outputs = {0}};
   }
 
+  Term term() const override {
+    const Term x = Term::input(0);
+    const Term passed = is_gradient_ ? Term::input(1) : x;
+    if constexpr (requires { function_.slope; }) {
+      return where(x > 0, passed, passed * function_.slope);
+    }
+    return is_gradient_ ? where(x > 0, passed, 0) : where(x < 0, 0, x);
+  }
+
   void lower(Lowering& at) const override {
-    with_storage(at.output_type().dtype,
-                 [&]<class T>(T) { emit(at, Stored<Function>::template as<T>(function_)); });
+    with_storage(at.output_type().dtype, [&]<class T>(T) { emit(at, stored_as<T>(function_)); });
   }
 
   void differentiate(Backward& backward) const override {
@@ -116,22 +104,6 @@ OpPtr relu() {
 OpPtr leaky_relu(float negative_slope) {
   using Function = kernels::LeakyRelu<float>;
   return std::make_shared<Activation<Function>>(Function{negative_slope});
-}
-
-OpPtr tanh() {
-  return std::make_shared<Activation<kernels::Tanh>>();
-}
-
-OpPtr sigmoid() {
-  return std::make_shared<Activation<kernels::Sigmoid>>();
-}
-
-OpPtr exp() {
-  return std::make_shared<Activation<kernels::Exponential>>();
-}
-
-OpPtr unit_clamp() {
-  return std::make_shared<Activation<kernels::UnitClamp>>();
 }
 
 }  // namespace convoy::ops

@@ -4,6 +4,7 @@
 #include "convoy/kernels/elementwise.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
+#include "formula.h"
 #include "fusion.h"
 #include "gradient_op.h"
 #include "shapes.h"
@@ -65,9 +66,10 @@ class Dense : public Op {
   }
 };
 
-class AddBias : public Op {
+class AddBias : public ElementwiseOp {
  public:
   std::string name() const override { return "add_bias"; }
+  Term term() const override { return Term::input(0) + Term::input(1); }
   TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
 
   OpTraits traits() const override {

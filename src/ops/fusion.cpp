@@ -51,6 +51,11 @@ class Fuser {
     return found == fused_.rend() ? fused_.end() : found.base() - 1;
   }
 
+  bool adds_equal_shapes(const Node& node) const {
+    return node.op->name() == add()->name() &&
+           program_.type(node.inputs[0]) == program_.type(node.inputs[1]);
+  }
+
   bool comes_from_product(ValueId value) {
     const auto source = find_producer(value);
     return source != fused_.end() && source->op->traits().is_product;
@@ -84,7 +89,7 @@ class Fuser {
     Node fused = nodes_[first];
     const std::optional<float> eps = batch_norm_eps(*fused.op);
     if (!eps || follower(first) == nullptr) return 0;
-    const bool has_shortcut = follower(first)->op->name() == add()->name();
+    const bool has_shortcut = adds_equal_shapes(*follower(first));
     size_t last = first + (has_shortcut ? 2 : 1);
     const std::optional<float> slope = slope_after(last - 1);
     if (!slope) return 0;

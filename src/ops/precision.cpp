@@ -5,14 +5,16 @@
 #include "convoy/base/error.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/storage.h"
+#include "formula.h"
 
 namespace convoy::ops {
 namespace {
 
-class Cast : public Op {
+class Cast : public ElementwiseOp {
  public:
   explicit Cast(DType type) : type_(type) {}
   std::string name() const override { return is_half(type_) ? "round" : "widen"; }
+  Term term() const override { return Term::input(0); }
   OpTraits traits() const override { return {.is_rounding = is_half(type_)}; }
 
   TensorTypes output_types(const TensorTypes& inputs) const override {

@@ -66,7 +66,7 @@ def test_an_override_replaces_a_key_under_either_name(convoy, tmp_path):
         (("conv", "in_channels=1, channels=2, kernel=1"), "", "its input of 8x8x3 has 3"),
         (("conv", "channels=2, kernel=1, kernel_size=3"), "", "are the same key; keep one"),
         (("max_pool", "kernel=2, ceil_mode=true"), "", "has only ceil_mode = false"),
-        (("gelu", "name='a'"), "", "does not have the type 'gelu'; it has conv"),
+        (("prelu", "name='a'"), "", "does not have the type 'prelu'; it has conv"),
         (("SELU", "name='a'"), "", "does not have the type 'selu'"),
         (("AdaptiveAvgPool2d", "name='a'"), "", "did you mean 'global_avg_pool'"),
         (("relu", "name='a'"), "optimizer.type=RAdam", "does not have the type 'RAdam'"),

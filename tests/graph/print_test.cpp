@@ -28,7 +28,7 @@ forward:
   conv   %1 = conv(%image, conv.w, kernel=[3,3], stride=[2,1], padding=[1,1], dilation=[1,2], groups=2) -> float32[2,4,6,6]
   act    %2 = leaky_relu(%1, negative_slope=0.1) -> float32[2,4,6,6]
   rows   %3 = tanh(table[1:3]) -> float32[2,2,3]
-  decay  %4 = weighted_sum(%state, a_weight=0.5, b_weight=0) -> float32[2,3]
+  decay  %4 = scale(%state, factor=0.5) -> float32[2,3]
 outputs:
   y     %2
   rows  %3

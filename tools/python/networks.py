@@ -90,6 +90,8 @@ def make_module(kind: str, keys: Keys, x: Tensor, tokens: int) -> nn.Module:
         "avg_pool": f"AvgPool{axes}d",
         "relu": "ReLU",
         "leaky_relu": "LeakyReLU",
+        "gelu": "GELU",
+        "silu": "SiLU",
     }
     return getattr(nn, names.get(kind, kind.capitalize()))(**keys)
 
@@ -97,6 +99,13 @@ def make_module(kind: str, keys: Keys, x: Tensor, tokens: int) -> nn.Module:
 def join_vector(x: Tensor, vector: Tensor) -> Tensor:
     planes = vector.reshape(*vector.shape, *[1] * (x.dim() - 2)).expand(-1, -1, *x.shape[2:])
     return torch.cat([x, planes], 1)
+
+
+def multiply(factors: list[Tensor]) -> Tensor:
+    """A flat vector has a factor for each channel."""
+    rank = max(factor.dim() for factor in factors)
+    padded = [x.reshape(*x.shape, *[1] * (rank - x.dim())) for x in factors]
+    return torch.stack(torch.broadcast_tensors(*padded)).prod(0)
 
 
 class Network(nn.Module):
@@ -125,6 +134,8 @@ class Network(nn.Module):
                 x, joined = join_vector(x, joined), None
             if kind == "add":
                 x = torch.stack([outputs[source] for source in sources]).sum(0)
+            elif kind == "multiply":
+                x = multiply([outputs[source] for source in sources])
             elif kind == "concat":
                 x = torch.cat([outputs[source] for source in sources], 1)
             else:

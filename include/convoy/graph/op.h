@@ -48,6 +48,8 @@ struct OpTraits {
 
   /// Its outputs have a limited range whatever the range of its inputs, as a norm's or tanh's do.
   bool bounds_output = false;
+  /// No gradient flows through it, as through a comparison.
+  bool stops_gradient = false;
 
   /// It touches few rows of a table, and so runs where the table lies.
   bool is_lookup = false;

@@ -1,4 +1,4 @@
-// Activations. Each finds its slope from its output, so its input need not be kept.
+// Rectifiers. Each finds its slope from its output, so its input need not be kept.
 #pragma once
 
 #include "convoy/kernels/half.h"
@@ -39,66 +39,6 @@ struct LeakyRelu {
   }
 };
 
-struct Tanh {
-  using Stored = float;
-  static constexpr const char* name = "tanh";
-  static constexpr const char* gradient_name = "tanh_gradient";
-
-  template <class V>
-  CONVOY_KERNEL V apply(V x) const {
-    return tanh(x);
-  }
-  template <class V>
-  CONVOY_KERNEL V gradient(V y, V dy) const {
-    return dy * (1.0F - y * y);
-  }
-};
-
-struct Sigmoid {
-  using Stored = float;
-  static constexpr const char* name = "sigmoid";
-  static constexpr const char* gradient_name = "sigmoid_gradient";
-
-  template <class V>
-  CONVOY_KERNEL V apply(V x) const {
-    return sigmoid(x);
-  }
-  template <class V>
-  CONVOY_KERNEL V gradient(V y, V dy) const {
-    return dy * (1.0F - y) * y;
-  }
-};
-
-struct Exponential {
-  using Stored = float;
-  static constexpr const char* name = "exp";
-  static constexpr const char* gradient_name = "exp_gradient";
-
-  template <class V>
-  CONVOY_KERNEL V apply(V x) const {
-    return exp(x);
-  }
-  template <class V>
-  CONVOY_KERNEL V gradient(V y, V dy) const {
-    return dy * y;
-  }
-};
-
-struct UnitClamp {
-  using Stored = float;
-  static constexpr const char* name = "unit_clamp";
-  static constexpr const char* gradient_name = "unit_clamp_gradient";
-
-  template <class V>
-  CONVOY_KERNEL V apply(V x) const {
-    return clamp(x, 0, 1);
-  }
-  template <class V>
-  CONVOY_KERNEL V gradient(V y, V dy) const {
-    return select(y > 0.0F, select(y < 1.0F, dy, V{}), V{});
-  }
-};
-
 template <class Function>
 struct Activate {
   static constexpr const char* name = Function::name;
@@ -135,8 +75,7 @@ struct ActivateGradient {
 template <class... Functions>
 using KernelsOfActivations = KernelList<Activate<Functions>..., ActivateGradient<Functions>...>;
 
-using ActivationKernels =
-    KernelsOfActivations<Relu<float>, Relu<Bf16>, Relu<Fp16>, LeakyRelu<float>, LeakyRelu<Bf16>,
-                         LeakyRelu<Fp16>, Tanh, Sigmoid, Exponential, UnitClamp>;
+using ActivationKernels = KernelsOfActivations<Relu<float>, Relu<Bf16>, Relu<Fp16>,
+                                               LeakyRelu<float>, LeakyRelu<Bf16>, LeakyRelu<Fp16>>;
 
 }  // namespace convoy::kernels

@@ -32,34 +32,6 @@ struct Add {
   }
 };
 
-/// y = a_weight * a + b_weight * b. b may be null.
-struct WeightedSum {
-  static constexpr const char* name = "weighted_sum";
-  const float* a;
-  const float* b;
-  float a_weight;
-  float b_weight;
-  float* y;
-
-  template <class V>
-  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
-    const V first = load<V>(a + i) * a_weight;
-    store(y + i, b != nullptr ? first + load<V>(b + i) * b_weight : first);
-  }
-};
-
-struct Multiply {
-  static constexpr const char* name = "multiply";
-  const float* a;
-  const float* b;
-  float* y;
-
-  template <class V>
-  CONVOY_KERNEL void run(int64_t /*row*/, int64_t i) const {
-    store(y + i, load<V>(a + i) * load<V>(b + i));
-  }
-};
-
 /// result[row, c] = x[row, c] + bias[c].
 template <class T>
 struct AddBias {
@@ -131,8 +103,7 @@ struct Dequantise {
   }
 };
 
-using ElementwiseKernels =
-    decltype(ForEachStorage<Add, AddBias, RepeatRows>() +
-             KernelList<Fill, WeightedSum, Multiply, CopyColumns, CopyBytes, Dequantise>());
+using ElementwiseKernels = decltype(ForEachStorage<Add, AddBias, RepeatRows>() +
+                                    KernelList<Fill, CopyColumns, CopyBytes, Dequantise>());
 
 }  // namespace convoy::kernels

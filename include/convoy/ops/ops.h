@@ -10,7 +10,7 @@ namespace convoy::ops {
 /// () -> a tensor full of `value`.
 OpPtr fill(const Shape& shape, float value);
 
-/// (a, b) -> a + b.
+/// (a, b) -> a + b. This and multiply() broadcast, as elementwise.h describes.
 OpPtr add();
 
 /// (a) -> scale * a.

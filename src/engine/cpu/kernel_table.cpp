@@ -2,6 +2,7 @@
 #include "kernel_table.h"
 
 #include "convoy/kernels/all.h"
+#include "formula_kernel.h"
 #include "optimizer_list.h"
 #include "reduce_kernel.h"
 

@@ -22,14 +22,6 @@ ValueId dropout(Layer& layer) {
   return layer.with_dropout(layer.inputs[0], layer.keys.real("p", unit_range, 0.5), "");
 }
 
-ValueId add(Layer& layer) {
-  ValueId sum = layer.inputs[0];
-  for (size_t i = 1; i < layer.inputs.size(); ++i) {
-    sum = layer.builder.apply(ops::add(), {sum, layer.inputs[i]});
-  }
-  return sum;
-}
-
 ValueId concat(Layer& layer) {
   return add_concat(layer.builder, layer.inputs);
 }
@@ -160,11 +152,11 @@ LayerTypes& layer_types() {
         {"relu", {}, plain<ops::relu>},  {"leaky_relu", {"negative_slope"}, leaky_relu},
         {"tanh", {}, plain<ops::tanh>},  {"sigmoid", {}, plain<ops::sigmoid>},
         {"dropout", {"p"}, dropout},     {"flatten", {}, flatten},
-        {"reshape", {"shape"}, reshape}, {"add", {}, add, true},
-        {"concat", {}, concat, true}};
+        {"reshape", {"shape"}, reshape}, {"concat", {}, concat, true}};
     for (const LayerTypes& more :
-         {dense_layer_types(), own, norm_layer_types(), resizing_layer_types(),
-          sequence_layer_types(), attention_layer_types(), transformer_layer_types()}) {
+         {dense_layer_types(), own, elementwise_layer_types(), norm_layer_types(),
+          resizing_layer_types(), sequence_layer_types(), attention_layer_types(),
+          transformer_layer_types()}) {
       append(all, more);
     }
     return all;

@@ -76,6 +76,7 @@ LayerTypes& layer_types();
 
 LayerTypes conv_layer_types();
 LayerTypes dense_layer_types();
+LayerTypes elementwise_layer_types();
 LayerTypes norm_layer_types();
 LayerTypes resizing_layer_types();
 LayerTypes sequence_layer_types();

@@ -96,7 +96,7 @@ void adopt_pytorch_arguments(Section& layer, const std::string& type) {
     table.erase("bias");
   }
   // The planner decides what works in place, which changes no result.
-  if (type == "relu" || type == "leaky_relu" || type == "dropout") table.erase("inplace");
+  if (is_among(type, {"relu", "leaky_relu", "silu", "dropout"})) table.erase("inplace");
 }
 
 std::string input_size_key(const std::string& type) {
@@ -120,6 +120,8 @@ std::string own_layer_type(const std::string& name) {
                                                         {"multiheadattention", "attention"},
                                                         {"stochasticdepth", "stochastic_depth"},
                                                         {"droppath", "stochastic_depth"},
+                                                        {"swish", "silu"},
+                                                        {"mul", "multiply"},
                                                         {"unflatten", "reshape"}};
   const auto found = types.find(bare_name(name));
   return found != types.end() ? found->second : name;

@@ -1,0 +1,66 @@
+// Functions of single elements, and their fusion. ops.h declares those that many layers use: add,
+// multiply, scale, relu, tanh, sigmoid and exp.
+//
+// Inputs are floats. Where there are several, they are broadcast by NumPy's rules: counted from the
+// last, their axes must be equal or 1. All ops here have gradients, as PyTorch defines them, and
+// 16-bit forms.
+#pragma once
+
+#include "convoy/ops/ops.h"
+
+namespace convoy::ops {
+
+// (x) -> y.
+
+/// With `by_tanh`, it is PyTorch's approximate = "tanh".
+OpPtr gelu(bool by_tanh);
+OpPtr silu();
+OpPtr softplus();
+OpPtr hardswish();
+OpPtr elu(float alpha = 1);
+OpPtr mish();
+OpPtr negate();
+OpPtr abs();
+OpPtr log();
+OpPtr sqrt();
+OpPtr rsqrt();
+OpPtr reciprocal();
+OpPtr sin();
+OpPtr cos();
+OpPtr erf();
+/// Whole exponents up to 8 in size take multiplications, and 1/2 takes a root. Others take exp()
+/// and log(), so their results end at exp(88).
+OpPtr pow(float exponent);
+/// Either end may be infinite. NaN stays NaN.
+OpPtr clamp(float low, float high);
+/// y = x, but no gradient flows back.
+OpPtr stop_gradient();
+/// (int32 x) -> x as fp32.
+OpPtr to_float();
+
+// (a, b) -> y.
+
+OpPtr subtract();
+OpPtr divide();
+/// In these two, NaN wins.
+OpPtr maximum();
+OpPtr minimum();
+
+enum class Relation { less, less_equal, greater, greater_equal, equal, not_equal };
+
+/// (a, b) -> 1.0 where the relation holds, and 0.0 elsewhere. No gradient flows back.
+OpPtr compare(Relation relation);
+
+/// (condition, a, b) -> a where the condition is not zero, and b elsewhere.
+OpPtr where();
+
+/// An elementwise op with a constant in place of one of its inputs, which stays fp32 in any
+/// precision. with_scalar(subtract(), 0, 1) is (x) -> 1 - x.
+OpPtr with_scalar(const OpPtr& op, size_t position, float value);
+
+/// Makes one node of each chain of elementwise ops, casts and dense layers' biases, going by shapes
+/// and types alone. It changes no bit in any precision. Call it on a finished program, after
+/// mix_precision() and before the rewrites that save memory.
+void fuse_elementwise(Program& program);
+
+}  // namespace convoy::ops
