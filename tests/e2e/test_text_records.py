@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -120,7 +121,9 @@ def test_fields_are_found_and_laid_out(convoy, tmp_path, record, flags, prompt):
         ([{"images": [], "annotations": []}], [], "--captions"),
         ([{"prompt": "a", "question": "b", "answer": "c"}], [], "both 'prompt' and 'question'"),
         ([*PAIRS[:2], {"prompt": "a", "response": None}], [], "line 3: its 'response' must be"),
-        ([*PAIRS[:1], {"text": "a"}], [], "line 2: it has no prompt and response"),
+        ([*PAIRS[:1], {"text": "a"}], [], "line 2: it lacks the response"),
+        ([*PAIRS[:1], {"input": "a", "output": "b"}], [], "line 2: it lacks the prompt"),
+        ([{"input": "a", "output": "b"}, *PAIRS], ["--skip-bad"], "those before it lack one"),
         (PAIRS, ["--response-field", "respons"], "did you mean 'response'?"),
         (PAIRS, ["--prompt-template", "Q:"], "with {prompt} in it"),
         (PAIRS, ["--tokenizer", TOKENIZER, "--tokens", "word"], "leave out --tokens"),
@@ -237,3 +240,14 @@ def test_lengths_must_match_the_tokens(convoy, tmp_path):
         with h5py.File(tmp_path / "data.h5", "r+") as file:
             file["train/lengths"][0] = lengths
         assert words in convoy.refusal("plan", write_job(convoy))
+
+
+def test_a_stored_dataset_of_prompts_still_opens(convoy, tmp_path):
+    """`convert` made the file of PAIRS, with the small tokenizer. It never changes."""
+    shutil.copy(FIXTURES / "formats/prompts-v3/data.h5", tmp_path)
+    responses = sum(len(response) for _, response in stored_records(tmp_path / "data.h5"))
+    assert convoy.train(write_job(convoy), "run")["eval"]["samples"] == responses
+    assert convoy.json("sample", "run", "--prompt", "qab", "--count", 3)["text"].startswith("qab")
+    described = convoy.json("inspect", "data.h5")
+    assert described["format_version"] == 3
+    assert described["preprocessing"]["prompt_template"] == "{prompt}\n"

@@ -1,5 +1,7 @@
 #include "records.h"
 
+#include <tuple>
+
 #include "convoy/base/error_context.h"
 #include "convoy/base/log.h"
 #include "convoy/data/text.h"
@@ -63,54 +65,60 @@ std::string RecordReader::use_field(const Tree& table, const std::string& key, b
   throw InputError("its '{}' must be a string, but is {}", key, value.describe());
 }
 
-void RecordReader::note_kind(bool has_prompt) {
-  if (has_prompts_.value_or(has_prompt) != has_prompt) {
-    throw InputError("it has {}, unlike the records before it",
-                     has_prompt ? "a prompt and a response" : "no prompt and response");
-  }
-  has_prompts_ = has_prompt;
-}
-
-TextRecord RecordReader::record_of(const Tree& table) {
+std::pair<RecordReader::Kind, TextRecord> RecordReader::record_of(const Tree& table) {
   const RecordFields& given = options_.records;
-  const std::string* response = given.text.empty()
-                                    ? find_field(table, "--response-field", given.response,
-                                                 {"response", "completion", "output", "answer"})
-                                    : nullptr;
-  if (response != nullptr) {
-    const std::string* prompt =
-        find_field(table, "--prompt-field", given.prompt, {"prompt", "instruction", "question"});
-    const std::string* input =
-        find_field(table, "--input-field", given.input, {"input", "context"});
-    if (prompt == nullptr) prompt = std::exchange(input, nullptr);
-    if (prompt == nullptr) refuse_unknown_fields(table);
-    const std::string asked = use_field(table, *prompt);
-    const std::string about = input != nullptr ? use_field(table, *input, true) : "";
-    TextRecord record{lay_out_prompt(template_, asked, about), use_field(table, *response)};
-    note_kind(true);
-    return record;
+  const std::string* prompt = nullptr;
+  const std::string* input = nullptr;
+  const std::string* response = nullptr;
+  if (given.text.empty()) {
+    response = find_field(table, "--response-field", given.response,
+                          {"response", "completion", "output", "answer"});
   }
-  const std::string* text = find_field(table, "--text-field", given.text, {"text"});
-  if (text == nullptr || given.asks_for_prompts()) refuse_unknown_fields(table);
-  TextRecord record{.text = use_field(table, *text)};
-  note_kind(false);
-  return record;
+  if (response != nullptr) {
+    prompt =
+        find_field(table, "--prompt-field", given.prompt, {"prompt", "instruction", "question"});
+    input = find_field(table, "--input-field", given.input, {"input", "context"});
+  }
+  const Kind kind = prompt != nullptr  ? Kind::prompt_and_response
+                    : input != nullptr ? Kind::input_and_response
+                                       : Kind::document;
+  if (kind < kind_.value_or(kind)) {
+    throw InputError("it lacks the {}, unlike the records before it",
+                     response != nullptr ? "prompt" : "response");
+  }
+  if (kind == Kind::document) {
+    const std::string* text = find_field(table, "--text-field", given.text, {"text"});
+    if (text == nullptr || given.asks_for_prompts()) refuse_unknown_fields(table);
+    return {kind, {.text = use_field(table, *text)}};
+  }
+  if (prompt == nullptr) std::swap(prompt, input);
+  const std::string asked = use_field(table, *prompt);
+  const std::string about = input != nullptr ? use_field(table, *input, true) : "";
+  return {kind, {lay_out_prompt(template_, asked, about), use_field(table, *response)}};
 }
 
 void RecordReader::read(const Path& file, const std::function<void(TextRecord)>& use) {
   TextReader text(inflated(open_stream(file)), options_.encoding);
   visit_json_records(text, [&](const Tree& table, int64_t line) {
     const std::string place = fmt::format("the record at line {}", line);
+    Kind kind = Kind::document;
     TextRecord record;
     try {
-      record = record_of(table);
+      std::tie(kind, record) = record_of(table);
     } catch (const InputError& error) {
       if (options_.skip_bad) {
         return skipped_.push_back(fmt::format("{}, line {}: {}", file, line, error.what()));
       }
       throw InputError("{}: {}{}", place, error.what(),
-                       has_prompts_ ? ". --skip-bad leaves such records out" : "");
+                       kind_ ? ". --skip-bad leaves such records out" : "");
     }
+    // The earlier ones are at fault here, and it is too late to skip them.
+    if (kind != kind_.value_or(kind)) {
+      throw InputError(
+          "{} has a prompt and a response, but those before it lack one; complete or remove them",
+          place);
+    }
+    kind_ = kind;
     if (first_keys_.empty()) first_keys_ = table.keys();
     if (!record.prompt && record.text.empty()) {
       ++empty_documents_;

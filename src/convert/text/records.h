@@ -24,22 +24,24 @@ class RecordReader {
   void read(const Path& file, const std::function<void(TextRecord)>& use);
 
   /// These tell of the records so far.
-  bool has_prompts() const { return has_prompts_.value_or(false); }
+  bool has_prompts() const { return kind_ && kind_ != Kind::document; }
   const std::vector<std::string>& skipped() const { return skipped_; }
   /// Logs which fields were used and which not, and returns that for the record of preprocessing.
   Tree report() const;
 
  private:
-  TextRecord record_of(const Tree& table);
+  /// In a record of `input` and `output` alone, the input is the prompt.
+  enum class Kind { document, input_and_response, prompt_and_response };
+
+  std::pair<Kind, TextRecord> record_of(const Tree& table);
   /// The table's field for that purpose: the `named` one, or else the only one of the `usual`.
   const std::string* find_field(const Tree& table, const char* flag, const std::string& named,
                                 std::initializer_list<std::string_view> usual) const;
   std::string use_field(const Tree& table, const std::string& key, bool may_be_null = false);
-  void note_kind(bool has_prompt);
 
   const ConvertOptions& options_;
   std::string template_;
-  std::optional<bool> has_prompts_;
+  std::optional<Kind> kind_;
   std::vector<std::string> first_keys_;
   std::vector<std::string> used_keys_;
   std::vector<std::string> skipped_;
