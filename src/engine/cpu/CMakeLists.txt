@@ -1,8 +1,7 @@
 convoy_module(engine_cpu
-  SOURCES attention.cpp few_queries.cpp
-          conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp gemm.cpp map.cpp onednn.cpp
-          onednn_faults.cpp overhead.cpp own_gemm.cpp peak.cpp scheduler.cpp widening.cpp
-          winograd.cpp winograd_tiles.cpp
+  SOURCES attention.cpp conv.cpp conv_pieces.cpp engine.cpp few_channels.cpp few_queries.cpp
+          gemm.cpp map.cpp onednn.cpp onednn_faults.cpp overhead.cpp own_gemm.cpp peak.cpp
+          scheduler.cpp widening.cpp winograd.cpp winograd_tiles.cpp
   USES device
   PRIVATE oneDNN OpenMP::OpenMP_CXX Threads::Threads)
 

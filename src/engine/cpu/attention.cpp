@@ -131,7 +131,7 @@ class QuerySpan {
     const MatrixPart to = rows_of(tensor, block);
     const MatrixPart from{columns(matrices, block), block_queries, with_.head_size, to.rows};
     const auto transpose = with_.toolkit.products->fp32.transpose;
-    if (shape_.type == DType::f32 && with_.head_size == with_.padded_size) {
+    if (with_.has_whole_vectors()) {
       return transpose(from, static_cast<float*>(const_cast<void*>(to.first)), to.row);
     }
     transpose(from, turned_, with_.feature_row);

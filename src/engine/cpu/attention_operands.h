@@ -48,6 +48,11 @@ struct AttentionOperands {
   const AttentionLoops& loops() const { return toolkit.products->attention; }
   void multiply(const Product& product) const { toolkit.products->multiply(product); }
 
+  /// Whether the tensors' rows are fp32 in whole vectors, as staged rows are.
+  bool has_whole_vectors() const {
+    return command.shape.type == DType::f32 && head_size == padded_size;
+  }
+
   /// Of q, y or their gradients.
   MatrixPart query_rows(const void* tensor, Head head, Range queries) const {
     return rows_of(tensor, command.shape.queries, command.shape.heads, head, queries);
@@ -69,6 +74,17 @@ struct AttentionOperands {
     if (visibility.key_tokens == nullptr) return;
     for (int64_t i = 0; i < keys.size(); ++i) {
       if (visibility.is_padding(sample, keys.begin + i)) visit(i);
+    }
+  }
+
+  /// Asks for rows in the second-level cache. The processor does not foresee the jumps between
+  /// them.
+  void prefetch(const MatrixPart& part) const {
+    constexpr int64_t line = 64;
+    const int64_t stored = size_of(command.shape.type);
+    for (int64_t row = 0; row < part.rows; ++row) {
+      const char* first = static_cast<const char*>(part.first) + row * part.row * stored;
+      for (int64_t i = 0; i < part.columns * stored; i += line) __builtin_prefetch(first + i, 0, 2);
     }
   }
 

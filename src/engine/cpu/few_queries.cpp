@@ -29,10 +29,10 @@ class FewQueries {
       with_.copies().copy(row_of(with_.command.q, row), q, 0);
       scale(q, with_.score_scale);
     }
-    for (int64_t tile = 0; tile * keys_per_tile < end_; ++tile) score(keys_of(tile));
+    for_each_tile(with_.command.k, [&](Range keys) { score(keys); });
     for (int64_t row = 0; row < rows_; ++row) exponentiate(row);
     std::fill_n(y_, rows_ * with_.padded_size, 0.0F);
-    for (int64_t tile = 0; tile * keys_per_tile < end_; ++tile) add_values(keys_of(tile));
+    for_each_tile(with_.command.v, [&](Range keys) { add_values(keys); });
     for (int64_t row = 0; row < rows_; ++row) {
       float* y = y_ + row * with_.padded_size;
       scale(y, totals_[row] == 0 ? 0 : 1 / totals_[row]);
@@ -41,9 +41,18 @@ class FewQueries {
   }
 
  private:
-  static constexpr int64_t keys_per_tile = 64;
+  static constexpr int64_t keys_per_tile = 32;
 
-  Range keys_of(int64_t tile) const { return block_of(tile, keys_per_tile, end_); }
+  /// Calls work(keys) for the keys in use, and meanwhile fetches the next ones' rows of `tensor`.
+  template <class Work>
+  void for_each_tile(const void* tensor, const Work& work) const {
+    for (int64_t tile = 0; tile * keys_per_tile < end_; ++tile) {
+      const Range next = block_of(tile + 1, keys_per_tile, end_);
+      if (next.begin < end_) with_.prefetch(with_.key_rows(tensor, shared_, next));
+      work(block_of(tile, keys_per_tile, end_));
+    }
+  }
+
   int64_t query_of(int64_t row) const { return row / with_.heads_per_group; }
   Head head_of(int64_t row) const {
     return {shared_.sample, shared_.index * with_.heads_per_group + row % with_.heads_per_group};
@@ -75,9 +84,13 @@ class FewQueries {
   }
 
   void add_values(Range keys) const {
-    with_.copy_keys(with_.command.v, shared_, keys, tile_);
+    MatrixPart v = with_.key_rows(with_.command.v, shared_, keys);
+    if (!with_.has_whole_vectors() || with_.command.key_tokens != nullptr) {
+      with_.copy_keys(with_.command.v, shared_, keys, tile_);
+      v = {tile_, with_.feature_row};
+    }
     with_.multiply({rows_, with_.padded_size, keys.size(), scores_ + keys.begin, score_row_, 1,
-                    tile_, with_.feature_row, y_, with_.padded_size, true});
+                    static_cast<const float*>(v.first), v.row, y_, with_.padded_size, true});
   }
 
   const AttentionOperands& with_;
