@@ -18,9 +18,9 @@ using TokenizerFiles = std::map<std::string, std::string>;
 constexpr const char* main_tokenizer_file = "tokenizer.json";
 
 /// That file, and those beside it that say how it is used.
-constexpr std::array tokenizer_file_names{main_tokenizer_file, "tokenizer_config.json",
-                                          "special_tokens_map.json", "added_tokens.json",
-                                          "chat_template.jinja"};
+inline constexpr std::array tokenizer_file_names{main_tokenizer_file, "tokenizer_config.json",
+                                                 "special_tokens_map.json", "added_tokens.json",
+                                                 "chat_template.jinja"};
 
 /// `convert` and `sample` use the same one, so a prompt is cut just as the training text was. Many
 /// threads may use it at once.
