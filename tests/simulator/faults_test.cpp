@@ -240,6 +240,27 @@ TEST_CASE("GEMM checks leading dimensions and ranges, and spoils its workspace")
   CHECK_THAT(program(4), mentions("matrix A needs 28 bytes, but starts at offset 0"));
 }
 
+TEST_CASE("The results of a batched GEMM may interleave, but not overlap") {
+  const auto program = [](int64_t stride) {
+    return run_child([=] {
+      cudaStream_t stream = new_stream();
+      cublasHandle_t handle = nullptr;
+      ok(cublasCreate(&handle));
+      ok(cublasSetStream(handle, stream));
+      const float one = 1;
+      const float zero = 0;
+      float* c = device_floats(8);
+      ok(cublasSgemmStridedBatched_64(handle, CUBLAS_OP_N, CUBLAS_OP_N, 2, 2, 1, &one,
+                                      upload({1, 2, 3, 4}, stream), 2, 2, upload({1, 2}, stream), 1,
+                                      0, &zero, c, 4, stride, 2));
+      print(download(c, 8, stream));
+    });
+  };
+  CHECK(program(2) == "1 2 3 4 2 4 6 8 ");
+  CHECK_THAT(program(1), mentions("matrix C overlaps itself at the batch stride 1"));
+  CHECK_THAT(program(4), mentions("matrix C needs 40 bytes"));
+}
+
 TEST_CASE("A convolution needs its plan's workspace, and tensors as they were declared") {
   const auto program = [](int64_t workspace_shortfall, int x_offset, bool workspace_on_y = false) {
     return run_child([=] {
