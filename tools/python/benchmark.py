@@ -15,9 +15,12 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 # A few seconds a turn.
 TIMED_STEPS = {"fashion": 60, "resnet20": 10, "resnet18": 3, "dcgan": 5, "conv3d": 10, "lstm": 15}
+TRANSFORMER_STEPS = {"gpt": 5, "vit": 5}
+TIMED_STEPS |= TRANSFORMER_STEPS
 WARMUP_STEPS = 3
 LEAST_MEAN_RATIO = 1.5
 LEAST_FP32_RATIO = 1.1
+LEAST_TRANSFORMER_RATIO = 1.2
 MOST_FIRST_STEP_SECONDS = 1.0
 MOST_MEMORY_RATIO = 0.5
 PEER_ENVIRONMENT = {
@@ -96,7 +99,12 @@ def measure(workload: str, precision: str, rounds: int) -> dict[Side, list[dict[
     return runs
 
 
-def summarise(runs: dict[Side, list[dict[str, Any]]], precision: str) -> dict[str, Any]:
+def least_ratio(workload: str) -> float:
+    return LEAST_TRANSFORMER_RATIO if workload in TRANSFORMER_STEPS else LEAST_FP32_RATIO
+
+
+def summarise(workload: str, precision: str, rounds: int) -> dict[str, Any]:
+    runs = measure(workload, precision, rounds)
     medians = {
         side: Figures(
             *(statistics.median(run[key] for run in runs[side]) for key in Figures.__annotations__)
@@ -117,7 +125,7 @@ def summarise(runs: dict[Side, list[dict[str, Any]]], precision: str) -> dict[st
     )
     met = {"first step": first <= MOST_FIRST_STEP_SECONDS, "memory": memory <= MOST_MEMORY_RATIO}
     if precision == "fp32":
-        met["speed"] = ratio >= LEAST_FP32_RATIO
+        met["speed"] = ratio >= least_ratio(workload)
     return {
         "sides": {str(side): asdict(figures) for side, figures in medians.items()},
         "ratio": ratio,
@@ -138,7 +146,7 @@ def format_summary(workload: str, summary: dict[str, Any]) -> str:
         )
     lines.append(
         f"{summary['ratio']:.2f}x PyTorch {summary['versions']['pytorch']}"
-        f" (target in fp32 {LEAST_FP32_RATIO}x),"
+        f" (target in fp32 {least_ratio(workload)}x),"
         f" first step in {summary['first_step_seconds']:.2f} s"
         f" (target {MOST_FIRST_STEP_SECONDS} s),"
         f" {summary['memory_ratio']:.2f} of its memory (target {MOST_MEMORY_RATIO})"
@@ -171,7 +179,7 @@ def main() -> int:
 
     use_two_cores()
     results = {
-        workload: summarise(measure(workload, options.precision, options.rounds), options.precision)
+        workload: summarise(workload, options.precision, options.rounds)
         for workload in options.workloads or TIMED_STEPS
     }
     mean = statistics.geometric_mean(summary["ratio"] for summary in results.values())
@@ -180,7 +188,7 @@ def main() -> int:
         print(json.dumps(results | {"geometric_mean": mean}, indent=2))
     else:
         print("\n".join(format_summary(*entry) for entry in results.items()))
-        print(f"geometric mean: {mean:.2f}x (target over all six: {LEAST_MEAN_RATIO}x)")
+        print(f"geometric mean: {mean:.2f}x (target over all of them: {LEAST_MEAN_RATIO}x)")
     return 0 if is_fast and not any(summary["missed"] for summary in results.values()) else 1
 
 

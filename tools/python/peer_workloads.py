@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 import torch
+from peer_transformers import Gpt, Vit
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -109,6 +110,10 @@ def adam(model: nn.Module) -> torch.optim.Optimizer:
     return torch.optim.Adam(model.parameters(), lr=1e-3, fused=True)
 
 
+def adamw(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.AdamW(model.parameters(), lr=1e-3, fused=True)
+
+
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     optimizer.zero_grad(set_to_none=True)
     loss.backward()
@@ -179,6 +184,16 @@ def lstm(rank: Rank) -> Step:
     return classifying(rank, model, adam(model), tokens, rank.labels(65, 64))
 
 
+def gpt(rank: Rank) -> Step:
+    model = rank.adopt(Gpt(tokens=65, length=256, width=384, heads=6, blocks=6))
+    return classifying(rank, model, adamw(model), rank.labels(65, 256), rank.labels(65, 256))
+
+
+def vit(rank: Rank) -> Step:
+    model = rank.adopt(Vit(side=224, patch=16, width=192, heads=3, blocks=12))
+    return classifying(rank, model, adamw(model), rank.images(3, 224, 224), rank.labels(1000))
+
+
 def dcgan_networks() -> tuple[nn.Module, nn.Module]:
     up = [nn.ConvTranspose2d(100, 512, 4, bias=False)]
     for inputs, outputs in pairwise([512, 256, 128, 64, 3]):
@@ -237,4 +252,6 @@ WORKLOADS: dict[str, tuple[Callable[[Rank], Step], int]] = {
     "dcgan": (dcgan, 64),
     "conv3d": (conv3d, 16),
     "lstm": (lstm, 64),
+    "gpt": (gpt, 8),
+    "vit": (vit, 16),
 }
