@@ -8,12 +8,13 @@ namespace {
 void run_new(const Arguments& arguments) {
   if (!arguments.has_operand())
     throw InputError("convoy new takes a template: {}", join(template_names()));
-  template_text(arguments.operand());  // A wrong name comes before a missing flag.
+  require_template(arguments.operand());  // A wrong name comes before a missing flag.
   const NewResult result = new_job({.template_name = arguments.operand(),
                                     .data = arguments.text("data"),
                                     .arrays = location_in(arguments, "", ""),
                                     .task = arguments.text_or("task"),
                                     .init = arguments.text_or("init"),
+.lora_rank = arguments.integer("lora", 1, 1'000'000, 0),
                                     .output = arguments.text_or("output"),
                                     .force = arguments.has("force"),
                                     .device = arguments.text_or("device"),
@@ -41,7 +42,8 @@ Command new_command() {
           {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
            {"output,o", "FILE", "the job file to write (default: standard output)"},
            {"task", "NAME", "classify, multi-label, regress or segment (default: by the data)"},
-           {"init", "WEIGHTS", "weights to fine-tune: a safetensors file, a checkpoint or a run"},
+           {"init", "WEIGHTS", "to fine-tune: a Hugging Face folder, safetensors, a checkpoint or a run"},
+{"lora", "RANK", "with the template pretrained, train only adapters of this rank"},
            {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
            {"gpu-type", "NAME", "the kind of GPU, such as a100"},
            {"gpu-memory", "SIZE", "memory of each GPU"},

@@ -8,6 +8,7 @@
 #include "convoy/graph/target_scaling.h"
 #include "convoy/session/trained.h"
 #include "convoy/weights/weight_file.h"
+#include "pretrained_checks.h"
 #include "run_checks.h"
 
 namespace convoy {
@@ -138,6 +139,9 @@ void compare_held_out_data(const WeightFile& weights, const Workload& workload,
 std::vector<std::string> differences_from_weights(const WeightFile& weights,
                                                   const Workload& workload) {
   const CheckpointHeader& header = weights.header();
+  if (is_pretrained_transformer(weights.path())) {
+    return differences_from_pretrained(weights.path(), workload, reuse_in(workload.graph()).keeps_first);
+  }
   std::vector<std::string> found;
   if (header.job.empty() || header.inputs.empty()) return found;
   const ModelInputs before = ModelInputs::from_text(header.inputs, weights.path());

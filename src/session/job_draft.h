@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/model/templates.h"
+#include "convoy/model/transformer.h"
 #include "convoy/session/new.h"
 #include "convoy/session/workload.h"
 #include "convoy/weights/weight_file.h"
@@ -37,6 +38,19 @@ int64_t count_mask_classes(JobDraft& draft, std::vector<double> counts, int64_t 
 /// the same `classes`. The images are brought to the channels that the weights take.
 void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& data,
                 const std::vector<std::string>& classes);
+
+/// Makes the job's [data] `keys` bring the images to the number of channels that `weights` take.
+void match_channels(int64_t taken, const Path& weights, Tree& keys, const TemplateData& data);
+
+/// Reads the config.json of the folder that --init names.
+Transformer read_pretrained(const Path& folder);
+
+/// Gives the job of a pretrained language model its sequence length, and checks its tokens.
+void fit_pretrained_text(JobDraft& draft, const Transformer& model, const Path& folder);
+
+/// Gives the job of a pretrained ViT its images, and a new head unless it has the data's `classes`.
+void fit_pretrained_images(JobDraft& draft, const Transformer& model, const WeightFile& weights,
+                           const TemplateData& data, const std::vector<std::string>& classes);
 
 /// Replaces the template's network, patches, normalisation and recipe with those that suit its
 /// cases and its device. With starting `weights`, the network and the patch are theirs.

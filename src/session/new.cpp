@@ -14,11 +14,15 @@
 #include "convoy/session/workload.h"
 #include "job_draft.h"
 #include "new_samples.h"
+#include "pretrained_checks.h"
 #include "run_checks.h"
 #include "target.h"
 
 namespace convoy {
 namespace {
+
+/// It has no file under jobs/, since a folder's config.json gives its layers.
+constexpr const char* pretrained_template = "pretrained";
 
 Tree shipped_templates() {
   return Tree::table({
@@ -161,8 +165,8 @@ std::string text_of(const JobDraft& draft, const NewOptions& options, bool on_gp
 }
 
 /// The template with the dataset's splits, and the task that they call for.
-JobDraft start_draft(const NewOptions& options, const Path& file, const Path& folder) {
-  JobDraft draft{parse_toml(template_text(options.template_name), options.template_name), file};
+JobDraft start_draft(Tree start, const NewOptions& options, const Path& file, const Path& folder) {
+  JobDraft draft{std::move(start), file};
   Tree& job = draft.job;
   drop_gpu_settings(*job.find("train"));
   keep_target(options, folder, job);
@@ -193,14 +197,33 @@ void choose_fold(JobDraft& draft, const Path& data, const WeightFile* weights) {
   draft.choose("data", "fold", fold, "This fold is held out, as it was for the starting weights.");
 }
 
+/// The model that the template `pretrained` stands for. Other templates have none.
+std::optional<Transformer> pretrained_model(const NewOptions& options) {
+  if (options.template_name == pretrained_template) return read_pretrained(options.init);
+  if (options.lora_rank > 0) {
+    throw InputError("--lora is for the template {}; in other jobs, give layers the key lora",
+                     pretrained_template);
+  }
+  if (is_pretrained_transformer(options.init)) {
+    throw InputError("{} has a network of its own; use the template {}", options.init,
+                     pretrained_template);
+  }
+  return std::nullopt;
+}
+
 JobDraft draft_job(const NewOptions& options, const Path& file) {
   const Path folder = options.output.empty() ? Path() : file.parent_path();
   const bool is_unet = options.template_name == "unet";
-  JobDraft draft = start_draft(options, file, folder);
+  const std::optional<Transformer> model = pretrained_model(options);
+  JobDraft draft =
+      start_draft(model ? fine_tuning_job(*model, options.lora_rank)
+                        : parse_toml(template_text(options.template_name), options.template_name),
+                  options, file, folder);
   std::optional<WeightFile> weights;
   if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
   choose_fold(draft, data_location(options).file, weights ? &*weights : nullptr);
   if (is_unet) design_unet(draft, weights ? &*weights : nullptr);
+  if (model && model->reads_text()) fit_pretrained_text(draft, *model, options.init);
 
   const JobSpec plain = undemanding(draft).load();
   const std::unique_ptr<Dataset> train = open_training_data(plain);
@@ -219,7 +242,8 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
     fit_template(draft.job, data);
   }
   if (weights) {
-    start_from(*weights, draft, data, info.classes);
+    if (!model) start_from(*weights, draft, data, info.classes);
+    if (model && !model->reads_text()) fit_pretrained_images(draft, *model, *weights, data, info.classes);
     draft.job.find("train")->set("init", path_from(folder, weights->path()));
   }
   complete_recipe(draft.job, data, draft.comments);
@@ -239,12 +263,19 @@ JobSpec JobDraft::load() const {
 }
 
 std::vector<std::string> template_names() {
-  return shipped_templates().keys();
+  std::vector<std::string> names = shipped_templates().keys();
+  names.insert(std::ranges::upper_bound(names, pretrained_template), pretrained_template);
+  return names;
+}
+
+void require_template(const std::string& name) {
+  if (is_among(name, template_names())) return;
+  throw InputError("there is no template '{}'; {}", name, suggest(name, template_names()));
 }
 
 std::string template_text(const std::string& name) {
-  if (const Tree all = shipped_templates(); all.has(name)) return all.at(name).text();
-  throw InputError("there is no template '{}'; {}", name, suggest(name, template_names()));
+  require_template(name);
+  return shipped_templates().at(name).text();
 }
 
 NewResult new_job(const NewOptions& options) {

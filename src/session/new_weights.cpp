@@ -35,17 +35,14 @@ void take_normalisation(const Tree& earlier, JobDraft& draft) {
   }
 }
 
-/// Brings the images to the channels that the weights of `first_layer` take.
-void match_channels(const WeightFile& weights, const std::string& first_layer, Tree& keys,
-                    const TemplateData& data) {
-  const auto filter = weights.shapes().find(first_layer + ".weight");
-  if (filter == weights.shapes().end() || filter->second.size() < 4) return;
-  const int64_t taken = filter->second[1];
+}  // namespace
+
+void match_channels(int64_t taken, const Path& weights, Tree& keys, const TemplateData& data) {
   const int64_t stored = data.image.back();
   if (stored == 1 && taken == 3) {
     keys.set("grey_to_rgb", true);
   } else if (stored != taken) {
-    throw InputError("{} takes images of {}, but {} has {}{}", weights.path(),
+    throw InputError("{} takes images of {}, but {} has {}{}", weights,
                      count_of(taken, "channel"), data.name, stored,
                      stored == 3 && taken == 1
                          ? "; convoy convert makes them grey with --channels 1"
@@ -57,8 +54,6 @@ void match_channels(const WeightFile& weights, const std::string& first_layer, T
     use_own_statistics(keys, data);
   }
 }
-
-}  // namespace
 
 void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& data,
                 const std::vector<std::string>& classes) {
@@ -83,7 +78,10 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
     // only for 8-bit photographs.
     use_own_statistics(keys, data);
   }
-  match_channels(weights, draft.load().networks[0].layers[0].name, keys, data);
+  const auto filter = weights.shapes().find(draft.load().networks[0].layers[0].name + ".weight");
+  if (filter != weights.shapes().end() && filter->second.size() >= 4) {
+    match_channels(filter->second[1], weights.path(), keys, data);
+  }
   set_up_fine_tuning(draft.job, keeps_head);
 }
 

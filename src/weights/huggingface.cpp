@@ -11,7 +11,6 @@
 namespace convoy {
 namespace {
 
-constexpr const char* whole_weights_file = "model.safetensors";
 constexpr const char* shard_index_file = "model.safetensors.index.json";
 
 std::set<std::string> shard_names(const Path& folder) {

@@ -5,6 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
+#include "convoy/weights/huggingface.h"
 
 namespace convoy {
 namespace {

@@ -22,9 +22,6 @@ struct TensorLink {
   int64_t part = 0;
 };
 
-/// Whether convoy knows the tensors of config.json's `model_type`.
-bool has_tensor_links(const std::string& model_type);
-
 /// The tensors that lie in `theirs`, whose name may lack the prefix of the model's body. None if
 /// no layer has it.
 std::vector<TensorLink> links_from(const std::string& model_type, const std::string& theirs);

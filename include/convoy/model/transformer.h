@@ -52,14 +52,17 @@ Transformer read_config(Tree config, const std::string& source);
 /// The keys of config.json that decide what the model computes.
 Tree config_of(const Transformer& model);
 
-/// Replaces the job's blocks and network. With a `lora_rank` above 0 the network is frozen, and
-/// each dense and attention layer of the blocks gets an adapter.
-void write_transformer(Tree& job, const Transformer& model, int64_t lora_rank);
+/// A job that fine-tunes the model, with nothing in [data]. With a `lora_rank` above 0 the network
+/// is frozen, and each dense and attention layer of the blocks gets an adapter.
+Tree fine_tuning_job(const Transformer& model, int64_t lora_rank);
+
+/// Lets the head of such a job for a ViT learn anew, and faster than the trained layers.
+void renew_head(Tree& job);
 
 /// A job's network, seen as one of the families.
 struct RecognisedTransformer {
   Transformer model;  ///< Without what only the data tells: `image` and `classes`.
-  /// For each tensor that Hugging Face's model has, under the name that write_transformer() would
+  /// For each tensor that Hugging Face's model has, under the name that fine_tuning_job() would
   /// give it, the name in this job. A bias that the job leaves out is listed too.
   std::map<std::string, std::string> tensors;
 };
@@ -68,8 +71,8 @@ struct RecognisedTransformer {
 /// have any names. It throws an error that names the first layer that no family has.
 RecognisedTransformer recognise_transformer(const JobSpec& job);
 
-/// Gives a job that write_transformer() has filled the optimizer, the length and the batch that
-/// suit fine-tuning. A ViT's head learns anew unless `keeps_head`.
-void set_pretrained_recipe(Tree& job, const Transformer& model, bool has_lora, bool keeps_head);
+/// For a message: the options in which `own` computes something else from the tensors of `saved`,
+/// although their shapes may agree.
+std::vector<std::string> differences_in_options(const Transformer& saved, const Transformer& own);
 
 }  // namespace convoy

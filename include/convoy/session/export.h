@@ -1,4 +1,4 @@
-// Writing a run's weights as safetensors.
+// Writing a run's weights as safetensors, or as a Hugging Face folder.
 #pragma once
 
 #include "convoy/base/record.h"
@@ -9,8 +9,10 @@ struct ExportOptions {
   Path source;             ///< A run, a sweep, a checkpoint or an export in fp32.
   std::string checkpoint;  ///< In a run: "best", "last" or a step. See choose_checkpoint().
   Path output;
-  std::string precision = "fp32";  ///< Or "fp16" or "int8".
-  bool force = false;  ///< Whether a file that is not an earlier export may be replaced.
+  std::string format = "safetensors";  ///< Or "huggingface".
+  std::string precision = "fp32";  ///< Or "fp16", or for a file "int8", or for a folder "bf16".
+  /// Whether it may replace a file that is not an earlier export, or files in a folder.
+  bool force = false;
 };
 
 struct ExportResult {

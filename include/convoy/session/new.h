@@ -15,6 +15,7 @@ struct NewOptions {
   DatasetLocation arrays;  ///< Where a foreign file keeps its arrays; without `file` and `split`.
   std::string task;        ///< What the head predicts. If it is empty, the data decides.
   Path init;               ///< Weights to fine-tune, if any.
+  int64_t lora_rank = 0;   ///< Above 0, a pretrained transformer is tuned with LoRA.
   Path output;             ///< If it is empty, nothing is written.
   bool force = false;      ///< An existing output may be replaced.
 
@@ -41,11 +42,12 @@ NewResult new_job(const NewOptions& options);
 
 Tree to_tree(const NewResult& result);
 
-// The job files under jobs/, which the program carries.
+// The job files under jobs/, which the program carries, and `pretrained`, which has no text.
 
 std::vector<std::string> template_names();
 
-/// Throws InputError.
+/// These throw InputError.
+void require_template(const std::string& name);
 std::string template_text(const std::string& name);
 
 }  // namespace convoy

@@ -11,8 +11,13 @@
 namespace convoy {
 
 constexpr const char* huggingface_config_file = "config.json";
+constexpr const char* whole_weights_file = "model.safetensors";
+constexpr const char* image_processor_file = "preprocessor_config.json";
 
 bool is_huggingface_folder(const Path& path);
+
+/// Whether convoy knows the tensors of config.json's `model_type`.
+bool has_tensor_links(const std::string& model_type);
 
 /// One of the folder's JSON files, which must hold a table. Throws InputError.
 Tree read_huggingface_json(const Path& folder, const std::string& file = huggingface_config_file);

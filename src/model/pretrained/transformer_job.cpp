@@ -68,11 +68,11 @@ Tree block_layers(const Transformer& model) {
   layers.push(norm_layer("norm1", model));
   layers.push(attention_layer(model));
   const char* branch = push_dropout(layers, model.branch_dropout, "dropout1", "attention");
-  layers.push(layer_named("mixed", "add", Tree::table({{"from", names_of("input", branch)}})));
+  layers.push(layer_named("stream", "add", Tree::table({{"from", names_of("input", branch)}})));
   layers.push(norm_layer("norm2", model));
   push_feed_forward(layers, model);
   branch = push_dropout(layers, model.branch_dropout, "dropout2", "down");
-  layers.push(Tree::table({{"type", "add"}, {"from", names_of("mixed", branch)}}));
+  layers.push(Tree::table({{"type", "add"}, {"from", names_of("stream", branch)}}));
   return layers;
 }
 
@@ -104,41 +104,50 @@ void push_head(Tree& layers, const Transformer& model) {
   layers.push(head);
 }
 
-}  // namespace
-
-void write_transformer(Tree& job, const Transformer& model, int64_t lora_rank) {
+Tree network_of(const Transformer& model, int64_t lora_rank) {
   Tree layers = Tree::list();
   push_inputs(layers, model);
   Tree stack = Tree::table({{"repeat", model.blocks}});
   if (lora_rank > 0) stack.set("lora", lora_rank);
-  layers.push(layer_named("blocks", "block", stack));
+  layers.push(layer_named("blocks", "transformer", stack));
   push_head(layers, model);
 
   Tree network = Tree::table();
   if (lora_rank > 0) network.set("frozen", true);
   network.set("layers", layers);
-  job.set("blocks", Tree::table({{"block", Tree::table({{"layers", block_layers(model)}})}}));
-  job.set("networks", Tree::table({{"model", network}}));
+  return network;
 }
 
-void set_pretrained_recipe(Tree& job, const Transformer& model, bool has_lora, bool keeps_head) {
+}  // namespace
+
+Tree fine_tuning_job(const Transformer& model, int64_t lora_rank) {
+  const bool is_text = model.reads_text();
   // An adapter starts at zero and has few weights, so it needs larger steps than the whole model.
-  const double lr = has_lora ? 3e-4 : 5e-5;
-  job.set("optimizer", Tree::table({{"type", "adamw"},
-                                    {"lr", lr},
-                                    {"clip_norm", 1},
-                                    {"warmup_steps", 20},
-                                    {"schedule", "cosine"}}));
-  job.set("train", Tree::table({{"epochs", model.reads_text() ? 2 : 3},
-                                {"batch", model.reads_text() ? 8 : 32},
-                                {"micro_batch", model.reads_text() ? 2 : 4},
-                                {"seed", 1}}));
-  if (model.reads_text()) return;
-  Tree& head = job.find("networks")->find("model")->find("layers")->items().back();
-  if (has_lora) head.set("frozen", false);
-  constexpr double new_head_lr = 3e-3;
-  if (!keeps_head)
-    head.merge(Tree::table({{"init", false}, {"lr_scale", to_digits(new_head_lr / lr, 2)}}));
+  const Tree optimizer = Tree::table({{"type", "adamw"},
+                                      {"lr", lora_rank > 0 ? 3e-4 : 5e-5},
+                                      {"clip_norm", 1},
+                                      {"warmup_steps", 20},
+                                      {"schedule", "cosine"}});
+  const Tree train = Tree::table({{"epochs", is_text ? 2 : 3},
+                                  {"batch", is_text ? 8 : 32},
+                                  {"micro_batch", 4},
+                                  {"seed", 1}});
+  return Tree::table(
+      {{"data", Tree::table()},
+       {"task", Tree::table({{"type", is_text ? "language_model" : "classify"}})},
+       {"blocks", Tree::table({{"transformer", Tree::table({{"layers", block_layers(model)}})}})},
+       {"networks", Tree::table({{"model", network_of(model, lora_rank)}})},
+       {"optimizer", optimizer},
+       {"train", train}});
+}
+
+void renew_head(Tree& job) {
+  constexpr double head_lr = 3e-3;
+  Tree& network = *job.find("networks")->find("model");
+  Tree& head = network.find("layers")->items().back();
+  if (network.has("frozen")) head.set("frozen", false);
+  head.set("init", false);
+  head.set("lr_scale", to_digits(head_lr / job.at("optimizer").at("lr").real(), 2));
 }
 
 }  // namespace convoy

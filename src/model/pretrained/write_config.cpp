@@ -1,4 +1,5 @@
 // From a Transformer to a config.json that transformers 4 and 5 both read.
+#include "activations.h"
 #include "convoy/model/templates.h"
 #include "convoy/model/transformer.h"
 
@@ -88,7 +89,27 @@ Tree vit_config(const Transformer& model) {
   return config;
 }
 
+Tree options_of(const Transformer& model) {
+  return Tree::table({{"the number of heads", model.heads},
+                      {"the activation", huggingface_activations().at(model.activation)},
+                      {"the norms' eps", model.eps},
+                      {"the rotary base", model.rotary.real_or("base", 0)},
+                      {"the rotary scaling", rope_scaling_of(model.rotary)}});
+}
+
 }  // namespace
+
+std::vector<std::string> differences_in_options(const Transformer& saved, const Transformer& own) {
+  const Tree before = options_of(saved);
+  const Tree now = options_of(own);
+  std::vector<std::string> found;
+  for (const std::string& key : before.keys()) {
+    if (to_json(before.at(key)) == to_json(now.at(key))) continue;
+    found.push_back(fmt::format("{} was {} and is now {}; set it as it was", key,
+                                inline_toml(before.at(key)), inline_toml(now.at(key))));
+  }
+  return found;
+}
 
 Tree config_of(const Transformer& model) {
   if (model.family == Transformer::Family::gpt2) return gpt2_config(model);

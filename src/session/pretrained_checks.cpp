@@ -1,0 +1,34 @@
+#include "pretrained_checks.h"
+
+#include "convoy/io/text/tokenizer.h"
+#include "convoy/weights/huggingface.h"
+#include "job_draft.h"
+
+namespace convoy {
+
+bool is_pretrained_transformer(const Path& path) {
+  return is_huggingface_folder(path) &&
+         has_tensor_links(read_huggingface_json(path).text_or("model_type", ""));
+}
+
+bool has_other_tokenizer(const Path& folder, const std::string& vocabulary_hash) {
+  return !vocabulary_hash.empty() && is_present(folder / main_tokenizer_file) &&
+         open_tokenizer(folder)->hash() != vocabulary_hash;
+}
+
+std::vector<std::string> differences_from_pretrained(const Path& folder, const Workload& workload,
+                                                     bool keeps_embedding) {
+  const Transformer saved = read_pretrained(folder);
+  std::vector<std::string> found;
+  try {
+    found = differences_in_options(saved, recognise_transformer(workload.job()).model);
+  } catch (const InputError&) {
+    // A network that the user has rebuilt around the weights is meant to compute something else.
+  }
+  if (keeps_embedding && has_other_tokenizer(folder, workload.data().train->info().vocabulary_hash)) {
+    found.emplace_back("the text has other tokens than the model; convert it with its --tokenizer");
+  }
+  return found;
+}
+
+}  // namespace convoy
