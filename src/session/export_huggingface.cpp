@@ -1,11 +1,10 @@
 #include "export_huggingface.h"
 
-#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/data/text.h"
 #include "convoy/model/templates.h"
 #include "convoy/model/transformer.h"
-#include "convoy/session/trained.h"
+#include "convoy/session/model_inputs.h"
 #include "convoy/weights/huggingface.h"
 #include "pretrained_checks.h"
 
@@ -15,14 +14,21 @@ namespace {
 /// The texts of a folder's small files, by their names.
 using FolderFiles = std::map<std::string, std::string>;
 
+struct ExportedRun {
+  const WeightFile& weights;
+  JobSpec job;
+
+  DatasetInfo data() const { return ModelInputs::from_text(weights.header().inputs, weights.path()).like; }
+};
+
 std::string json_file_text(const Tree& content) {
   return to_json(content, true) + '\n';
 }
 
-void check_export_folder(const ExportOptions& options, const TrainedModel& model, const Path& origin) {
+void check_export_folder(const ExportOptions& options, const ExportedRun& run, const Path& origin) {
   const Path& folder = options.output;
   std::error_code absent;
-  for (const Path& source : {model.weights().path(), model.weights().base(), origin}) {
+  for (const Path& source : {run.weights.path(), run.weights.base(), origin}) {
     const Path own = std::filesystem::is_directory(source) ? source : source.parent_path();
     if (!std::filesystem::equivalent(folder, own, absent)) continue;
     throw InputError("{} holds weights that the run needs; choose another folder", folder);
@@ -79,10 +85,10 @@ Shape shown_size(const JobSpec& job, const Shape& stored) {
 }
 
 /// Fills in what only the data tells of a ViT.
-void describe_images(Transformer& vit, const TrainedModel& model, const TransformerTensors& tensors) {
-  const DatasetInfo& data = model.inputs().value().like;
+void describe_images(Transformer& vit, const ExportedRun& run, const TransformerTensors& tensors) {
+  const DatasetInfo data = run.data();
   if (data.image_shape.size() != 3) throw InputError("Hugging Face's ViT takes only images");
-  vit.image = shown_size(model.job(), data.image_shape);
+  vit.image = shown_size(run.job, data.image_shape);
   vit.image.push_back(tensors.shapes.at("patches.weight").at(1));
   vit.classes = data.classes;
   const int64_t outputs = tensors.shapes.at("head.weight")[0];
@@ -90,19 +96,19 @@ void describe_images(Transformer& vit, const TrainedModel& model, const Transfor
   while (std::ssize(vit.classes) < outputs) vit.classes.push_back(fmt::to_string(vit.classes.size()));
 }
 
-Tree image_processor_of(const Transformer& vit, const TrainedModel& model) {
+Tree image_processor_of(const Transformer& vit, const ExportedRun& run) {
   const auto per_channel = [&](std::vector<double> values) {
     values.resize(vit.image.back(), values.at(0));
     return Tree::list_of(values);
   };
-  const DType pixels = model.inputs().value().like.pixel_type;
+  const DType pixels = run.data().pixel_type;
   return Tree::table(
       {{"image_processor_type", "ViTImageProcessor"},
        {"size", Tree::table({{"height", vit.image[0]}, {"width", vit.image[1]}})},
        {"do_rescale", pixels != DType::f32},
        {"rescale_factor", 1.0 / (pixels == DType::u16 ? UINT16_MAX : UINT8_MAX)},
-       {"image_mean", per_channel(model.job().data.mean)},
-       {"image_std", per_channel(model.job().data.std)}});
+       {"image_mean", per_channel(run.job.data.mean)},
+       {"image_std", per_channel(run.job.data.std)}});
 }
 
 const char* problem_type_of(Head head) {
@@ -112,9 +118,9 @@ const char* problem_type_of(Head head) {
 
 /// The tokenizer that the model was trained with, from its dataset or else from `origin`. Null if
 /// it has no tokenizer.json, or if both are gone.
-std::unique_ptr<Tokenizer> find_tokenizer(const TrainedModel& model, const Path& origin) {
-  const std::string& hash = model.inputs().value().like.vocabulary_hash;
-  const std::vector<PartSpec>& parts = model.job().data.train.parts;
+std::unique_ptr<Tokenizer> find_tokenizer(const ExportedRun& run, const Path& origin) {
+  const std::string hash = run.data().vocabulary_hash;
+  const std::vector<PartSpec>& parts = run.job.data.train.parts;
   if (!hash.empty() && !parts.empty() && is_present(parts[0].file)) {
     std::unique_ptr<Tokenizer> stored = read_tokenizer(parts[0].file);
     if (stored->hash() == hash) return stored;
@@ -137,8 +143,8 @@ void name_tokenizer_class(const Tokenizer& tokenizer, FolderFiles& files) {
   files[name] = json_file_text(config);
 }
 
-void add_tokenizer(const TrainedModel& model, const Path& origin, Tree& config, FolderFiles& files) {
-  const std::unique_ptr<Tokenizer> tokenizer = find_tokenizer(model, origin);
+void add_tokenizer(const ExportedRun& run, const Path& origin, Tree& config, FolderFiles& files) {
+  const std::unique_ptr<Tokenizer> tokenizer = find_tokenizer(run, origin);
   if (origin.empty()) {
     // The family's own numbers would stand for other tokens.
     const std::optional<int32_t> end = tokenizer ? tokenizer->end_token() : std::nullopt;
@@ -175,36 +181,35 @@ Path origin_of(const JobSpec& job, const Transformer& model) {
   return read_config(read_huggingface_json(init), init).family == model.family ? init : Path();
 }
 
-RecognisedTransformer recognise_run(const TrainedModel& model) {
+RecognisedTransformer recognise_run(const ExportedRun& run) {
   try {
-    return recognise_transformer(model.job());
+    return recognise_transformer(run.job);
   } catch (const InputError& error) {
     throw InputError(
         "the network of {} is no GPT-2, Llama or ViT, since {}; export it as safetensors",
-        model.weights().path(), error.what());
+        run.weights.path(), error.what());
   }
 }
 
 }  // namespace
 
-ExportResult export_huggingface(const ExportOptions& options) {
-  const TrainedModel model({.source = options.source, .checkpoint = options.checkpoint});
-  const WeightFile& weights = model.weights();
-  RecognisedTransformer found = recognise_run(model);
-  const Path origin = origin_of(model.job(), found.model);
-  check_export_folder(options, model, origin);
+int64_t export_huggingface(const WeightFile& weights, const ExportOptions& options) {
+  const ExportedRun run{weights, load_job_text(weights.header().job, weights.path(), {})};
+  RecognisedTransformer found = recognise_run(run);
+  const Path origin = origin_of(run.job, found.model);
+  check_export_folder(options, run, origin);
   const TransformerTensors tensors = tensors_of(found, weights);
 
-  if (!found.model.reads_text()) describe_images(found.model, model, tensors);
+  if (!found.model.reads_text()) describe_images(found.model, run, tensors);
   Tree config = config_after(origin, found.model);
   const DType type = storage_of(options.precision);
   config.set("torch_dtype", is_half(type) ? (type == DType::f16 ? "float16" : "bfloat16") : "float32");
   FolderFiles files;
   if (found.model.reads_text()) {
-    add_tokenizer(model, origin, config, files);
+    add_tokenizer(run, origin, config, files);
   } else {
-    config.set("problem_type", problem_type_of(head_of_job(model.job().resolved)));
-    files[image_processor_file] = json_file_text(image_processor_of(found.model, model));
+    config.set("problem_type", problem_type_of(head_of_job(run.job.resolved)));
+    files[image_processor_file] = json_file_text(image_processor_of(found.model, run));
   }
   if (const char* name = "generation_config.json"; !origin.empty() && is_present(origin / name)) {
     files[name] = json_file_text(read_huggingface_json(origin, name));
@@ -215,13 +220,7 @@ ExportResult export_huggingface(const ExportOptions& options) {
   for (const auto& [name, text] : files) write_file(options.output / name, text);
   // This comes last, since no tool takes a folder without it for a model.
   write_file(options.output / huggingface_config_file, json_file_text(config));
-  return {.file = options.output,
-          .model = weights.path(),
-          .step = weights.header().step,
-          .tensors = count,
-          .precision = options.precision,
-          .bytes = static_cast<int64_t>(std::filesystem::file_size(options.output / whole_weights_file)),
-          .weights_hash = weights.header().weights_hash};
+  return count;
 }
 
 }  // namespace convoy
