@@ -11,7 +11,7 @@ void run_export(const Arguments& arguments) {
       export_model({.source = arguments.operand(),
                     .checkpoint = arguments.text_or("checkpoint"),
                     .output = arguments.text("output"),
-.format = lowercase(arguments.text_or("format", "safetensors")),
+                    .format = lowercase(arguments.text_or("format", "safetensors")),
                     .precision = lowercase(arguments.text_or("precision", "fp32")),
                     .force = arguments.has("force")});
   arguments.print(
@@ -28,8 +28,10 @@ Command export_command() {
           .summary = "Write a run's weights as safetensors, for predict, train.init or PyTorch",
           .example = "convoy export runs/fashion -o fashion.safetensors",
           .options = {{"output,o", "PATH", "the .safetensors file or the folder to write"},
-{"format", "NAME", "safetensors (the default), or huggingface for a transformer's folder"},
-                      {"precision", "NAME", "fp32 (the default), fp16, int8 for a file, or bf16 for a folder"},
+                      {"format", "NAME",
+                       "safetensors (the default), or huggingface for a transformer's folder"},
+                      {"precision", "NAME",
+                       "fp32 (the default), fp16, int8 for a file, or bf16 for a folder"},
                       checkpoint_flag(),
                       {"force", "", "replace the output even if convoy did not write it"}},
           .run = run_export};

@@ -14,7 +14,7 @@ void run_new(const Arguments& arguments) {
                                     .arrays = location_in(arguments, "", ""),
                                     .task = arguments.text_or("task"),
                                     .init = arguments.text_or("init"),
-.lora_rank = arguments.integer("lora", 1, 1'000'000, 0),
+                                    .lora_rank = arguments.integer("lora", 1, 1'000'000, 0),
                                     .output = arguments.text_or("output"),
                                     .force = arguments.has("force"),
                                     .device = arguments.text_or("device"),
@@ -33,25 +33,25 @@ void run_new(const Arguments& arguments) {
 }  // namespace
 
 Command new_command() {
-  return {
-      .name = "new",
-      .operand = "TEMPLATE",
-      .summary = "Write a job file that is fitted to a dataset",
-      .example = "convoy new resnet18 --data photos.h5 -o photos.toml",
-      .options = with_array_options(
-          {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
-           {"output,o", "FILE", "the job file to write (default: standard output)"},
-           {"task", "NAME", "classify, multi-label, regress or segment (default: by the data)"},
-           {"init", "WEIGHTS", "to fine-tune: a Hugging Face folder, safetensors, a checkpoint or a run"},
-{"lora", "RANK", "with the template pretrained, train only adapters of this rank"},
-           {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
-           {"gpu-type", "NAME", "the kind of GPU, such as a100"},
-           {"gpu-memory", "SIZE", "memory of each GPU"},
-           {"ranks", "N", "how many ranks will train it (default on GPUs: one node's)"},
-           {"site", "SITE", "the cluster's profile: a file, or slurm, pbspro or torque"},
-           {"force", "", "replace an existing output"}}),
-      .run = run_new,
-      .operand_choices = template_names()};
+  return {.name = "new",
+          .operand = "TEMPLATE",
+          .summary = "Write a job file that is fitted to a dataset",
+          .example = "convoy new resnet18 --data photos.h5 -o photos.toml",
+          .options = with_array_options(
+              {{"data", "FILE[:SPLIT]", "the dataset, and if need be the split to train on"},
+               {"output,o", "FILE", "the job file to write (default: standard output)"},
+               {"task", "NAME", "classify, multi-label, regress or segment (default: by the data)"},
+               {"init", "WEIGHTS",
+                "to fine-tune: a Hugging Face folder, safetensors, a checkpoint or a run"},
+               {"lora", "RANK", "with the template pretrained, train only adapters of this rank"},
+               {"device", "NAME", "cpu or cuda (default: the site's, or this machine's)"},
+               {"gpu-type", "NAME", "the kind of GPU, such as a100"},
+               {"gpu-memory", "SIZE", "memory of each GPU"},
+               {"ranks", "N", "how many ranks will train it (default on GPUs: one node's)"},
+               {"site", "SITE", "the cluster's profile: a file, or slurm, pbspro or torque"},
+               {"force", "", "replace an existing output"}}),
+          .run = run_new,
+          .operand_choices = template_names()};
 }
 
 }  // namespace convoy::cli

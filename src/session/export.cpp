@@ -2,7 +2,9 @@
 
 #include "convoy/io/output_names.h"
 #include "convoy/session/trained.h"
+#include "convoy/weights/huggingface.h"
 #include "convoy/weights/weight_file.h"
+#include "export_huggingface.h"
 
 namespace convoy {
 namespace {
@@ -20,7 +22,7 @@ void check_export_name(const Path& output, const WeightFile& weights, bool force
                      weights.base(), output);
   }
   if (std::filesystem::is_directory(output) || !output.has_filename()) {
-    throw InputError("{} is a folder; give a file, such as {}", output,
+    throw InputError("{} is a folder; give a file, such as {}, or --format huggingface", output,
                      output / "model.safetensors");
   }
   if (std::filesystem::exists(output) && !is_export(output) && !force) {
@@ -34,8 +36,13 @@ void check_export_name(const Path& output, const WeightFile& weights, bool force
 
 ExportResult export_model(const ExportOptions& options) {
   const std::string& precision = options.precision;
-  if (precision != "fp32" && precision != "fp16" && precision != "int8") {
-    throw InputError("--precision must be fp32, fp16 or int8, found '{}'", precision);
+  const bool is_folder = options.format == "huggingface";
+  if (!is_folder && options.format != "safetensors") {
+    throw InputError("--format must be safetensors or huggingface, found '{}'", options.format);
+  }
+  if (const char* third = is_folder ? "bf16" : "int8";
+      !is_among(precision, {"fp32", "fp16", third})) {
+    throw InputError("--precision must be fp32, fp16 or {}, found '{}'", third, precision);
   }
   const WeightFile weights(choose_checkpoint(options.source, options.checkpoint));
   const CheckpointHeader& header = weights.header();
@@ -44,15 +51,21 @@ ExportResult export_model(const ExportOptions& options) {
                      weights.path(),
                      header.job.empty() ? "not from a convoy run" : "already rounded");
   }
-  check_export_name(options.output, weights, options.force);
-  export_weights(weights, options.output, precision);
-  return {.file = options.output,
-          .model = weights.path(),
-          .step = header.step,
-          .tensors = std::ssize(weights.shapes()),
-          .precision = precision,
-          .bytes = static_cast<int64_t>(std::filesystem::file_size(options.output)),
-          .weights_hash = header.weights_hash};
+  ExportResult result{.file = options.output,
+                      .model = weights.path(),
+                      .step = header.step,
+                      .tensors = std::ssize(weights.shapes()),
+                      .precision = precision,
+                      .weights_hash = header.weights_hash};
+  if (is_folder) {
+    result.tensors = export_huggingface(weights, options);
+  } else {
+    check_export_name(options.output, weights, options.force);
+    export_weights(weights, options.output, precision);
+  }
+  const Path file = is_folder ? options.output / whole_weights_file : options.output;
+  result.bytes = static_cast<int64_t>(std::filesystem::file_size(file));
+  return result;
 }
 
 }  // namespace convoy

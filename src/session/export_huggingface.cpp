@@ -18,7 +18,9 @@ struct ExportedRun {
   const WeightFile& weights;
   JobSpec job;
 
-  DatasetInfo data() const { return ModelInputs::from_text(weights.header().inputs, weights.path()).like; }
+  DatasetInfo data() const {
+    return ModelInputs::from_text(weights.header().inputs, weights.path()).like;
+  }
 };
 
 std::string json_file_text(const Tree& content) {
@@ -42,7 +44,8 @@ void check_export_folder(const ExportOptions& options, const ExportedRun& run, c
 }
 
 /// Hugging Face predicts a regression's targets in their own units, so the head takes them over.
-void restore_target_units(const std::vector<float>& scaling, bool is_bias, std::span<float> values) {
+void restore_target_units(const std::vector<float>& scaling, bool is_bias,
+                          std::span<float> values) {
   const size_t targets = scaling.size() / 2;
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t target = i / (values.size() / targets);
@@ -78,7 +81,8 @@ TransformerTensors tensors_of(const RecognisedTransformer& found, const WeightFi
 /// The size of the images that the network takes, after any crop.
 Shape shown_size(const JobSpec& job, const Shape& stored) {
   const Tree& augment = job.resolved.at("data").get("augment");
-  const Tree& size = augment.has("resized_crop") ? augment.at("resized_crop").get("size") : augment.get("crop");
+  const Tree& size =
+      augment.has("resized_crop") ? augment.at("resized_crop").get("size") : augment.get("crop");
   if (size.is(Tree::Kind::null)) return {stored.begin(), stored.end() - 1};
   if (!size.is(Tree::Kind::list)) return {size.integer(), size.integer()};
   return {size.items().front().integer(), size.items().back().integer()};
@@ -93,7 +97,8 @@ void describe_images(Transformer& vit, const ExportedRun& run, const Transformer
   vit.classes = data.classes;
   const int64_t outputs = tensors.shapes.at("head.weight")[0];
   vit.classes.resize(std::min(std::ssize(vit.classes), outputs));
-  while (std::ssize(vit.classes) < outputs) vit.classes.push_back(fmt::to_string(vit.classes.size()));
+  while (std::ssize(vit.classes) < outputs)
+    vit.classes.push_back(fmt::to_string(vit.classes.size()));
 }
 
 Tree image_processor_of(const Transformer& vit, const ExportedRun& run) {
@@ -102,13 +107,12 @@ Tree image_processor_of(const Transformer& vit, const ExportedRun& run) {
     return Tree::list_of(values);
   };
   const DType pixels = run.data().pixel_type;
-  return Tree::table(
-      {{"image_processor_type", "ViTImageProcessor"},
-       {"size", Tree::table({{"height", vit.image[0]}, {"width", vit.image[1]}})},
-       {"do_rescale", pixels != DType::f32},
-       {"rescale_factor", 1.0 / (pixels == DType::u16 ? UINT16_MAX : UINT8_MAX)},
-       {"image_mean", per_channel(run.job.data.mean)},
-       {"image_std", per_channel(run.job.data.std)}});
+  return Tree::table({{"image_processor_type", "ViTImageProcessor"},
+                      {"size", Tree::table({{"height", vit.image[0]}, {"width", vit.image[1]}})},
+                      {"do_rescale", pixels != DType::f32},
+                      {"rescale_factor", 1.0 / (pixels == DType::u16 ? UINT16_MAX : UINT8_MAX)},
+                      {"image_mean", per_channel(run.job.data.mean)},
+                      {"image_std", per_channel(run.job.data.std)}});
 }
 
 const char* problem_type_of(Head head) {
@@ -165,7 +169,8 @@ Tree config_after(const Path& origin, const Transformer& model) {
   Tree config = config_of(model);
   if (origin.empty()) return config;
   Tree earlier = read_huggingface_json(origin);
-  for (const char* stale : {"_name_or_path", "transformers_version", "rope_parameters", "layer_types", "dtype", "num_labels"}) {
+  for (const char* stale : {"_name_or_path", "transformers_version", "rope_parameters",
+                            "layer_types", "dtype", "num_labels"}) {
     earlier.erase(stale);
   }
   if (earlier.has("max_position_embeddings")) config.erase("max_position_embeddings");
@@ -203,7 +208,8 @@ int64_t export_huggingface(const WeightFile& weights, const ExportOptions& optio
   if (!found.model.reads_text()) describe_images(found.model, run, tensors);
   Tree config = config_after(origin, found.model);
   const DType type = storage_of(options.precision);
-  config.set("torch_dtype", is_half(type) ? (type == DType::f16 ? "float16" : "bfloat16") : "float32");
+  config.set("torch_dtype",
+             is_half(type) ? (type == DType::f16 ? "float16" : "bfloat16") : "float32");
   FolderFiles files;
   if (found.model.reads_text()) {
     add_tokenizer(run, origin, config, files);

@@ -140,7 +140,8 @@ std::vector<std::string> differences_from_weights(const WeightFile& weights,
                                                   const Workload& workload) {
   const CheckpointHeader& header = weights.header();
   if (is_pretrained_transformer(weights.path())) {
-    return differences_from_pretrained(weights.path(), workload, reuse_in(workload.graph()).keeps_first);
+    return differences_from_pretrained(weights.path(), workload,
+                                       reuse_in(workload.graph()).keeps_first);
   }
   std::vector<std::string> found;
   if (header.job.empty() || header.inputs.empty()) return found;

@@ -243,7 +243,8 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
   }
   if (weights) {
     if (!model) start_from(*weights, draft, data, info.classes);
-    if (model && !model->reads_text()) fit_pretrained_images(draft, *model, *weights, data, info.classes);
+    if (model && !model->reads_text())
+      fit_pretrained_images(draft, *model, *weights, data, info.classes);
     draft.job.find("train")->set("init", path_from(folder, weights->path()));
   }
   complete_recipe(draft.job, data, draft.comments);

@@ -23,7 +23,8 @@ Tree image_normalisation(const Path& folder) {
     return !config.get(key).is(Tree::Kind::boolean) || config.at(key).boolean();
   };
   constexpr double white = 255;
-  if (!is_on("do_rescale") || std::abs(config.real_or("rescale_factor", 1 / white) * white - 1) > 1e-6) {
+  if (!is_on("do_rescale") ||
+      std::abs(config.real_or("rescale_factor", 1 / white) * white - 1) > 1e-6) {
     throw InputError("{}: convoy does not implement do_rescale or rescale_factor other than 1/255",
                      folder / image_processor_file);
   }

@@ -42,8 +42,8 @@ void match_channels(int64_t taken, const Path& weights, Tree& keys, const Templa
   if (stored == 1 && taken == 3) {
     keys.set("grey_to_rgb", true);
   } else if (stored != taken) {
-    throw InputError("{} takes images of {}, but {} has {}{}", weights,
-                     count_of(taken, "channel"), data.name, stored,
+    throw InputError("{} takes images of {}, but {} has {}{}", weights, count_of(taken, "channel"),
+                     data.name, stored,
                      stored == 3 && taken == 1
                          ? "; convoy convert makes them grey with --channels 1"
                          : "; leave out --init");

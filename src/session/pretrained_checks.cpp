@@ -25,7 +25,8 @@ std::vector<std::string> differences_from_pretrained(const Path& folder, const W
   } catch (const InputError&) {
     // A network that the user has rebuilt around the weights is meant to compute something else.
   }
-  if (keeps_embedding && has_other_tokenizer(folder, workload.data().train->info().vocabulary_hash)) {
+  if (keeps_embedding &&
+      has_other_tokenizer(folder, workload.data().train->info().vocabulary_hash)) {
     found.emplace_back("the text has other tokens than the model; convert it with its --tokenizer");
   }
   return found;

@@ -10,7 +10,7 @@ struct ExportOptions {
   std::string checkpoint;  ///< In a run: "best", "last" or a step. See choose_checkpoint().
   Path output;
   std::string format = "safetensors";  ///< Or "huggingface".
-  std::string precision = "fp32";  ///< Or "fp16", or for a file "int8", or for a folder "bf16".
+  std::string precision = "fp32";      ///< Or "fp16", or for a file "int8", or for a folder "bf16".
   /// Whether it may replace a file that is not an earlier export, or files in a folder.
   bool force = false;
 };

@@ -128,10 +128,8 @@ Tree fine_tuning_job(const Transformer& model, int64_t lora_rank) {
                                       {"clip_norm", 1},
                                       {"warmup_steps", 20},
                                       {"schedule", "cosine"}});
-  const Tree train = Tree::table({{"epochs", is_text ? 2 : 3},
-                                  {"batch", is_text ? 8 : 32},
-                                  {"micro_batch", 4},
-                                  {"seed", 1}});
+  const Tree train = Tree::table(
+      {{"epochs", is_text ? 2 : 3}, {"batch", is_text ? 8 : 32}, {"micro_batch", 4}, {"seed", 1}});
   return Tree::table(
       {{"data", Tree::table()},
        {"task", Tree::table({{"type", is_text ? "language_model" : "classify"}})},

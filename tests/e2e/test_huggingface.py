@@ -1,0 +1,240 @@
+"""Hugging Face folders, in and out. tools/python/huggingface_fixtures.py made the tiny models."""
+
+import json
+import shutil
+import struct
+
+import h5py
+import numpy as np
+import pytest
+from support import FIXTURES, sets
+
+MODELS = FIXTURES / "huggingface"
+EXPECTED = json.loads((MODELS / "expected.json").read_text())
+LANGUAGE_MODELS = ["gpt2", "llama", "qwen2"]
+
+
+def tensors_in(folder):
+    """As float32, from all of the folder's shards."""
+    tensors = {}
+    for shard in folder.glob("*.safetensors"):
+        content = shard.read_bytes()
+        [length] = struct.unpack_from("<Q", content)
+        entries = json.loads(content[8 : 8 + length])
+        del entries["__metadata__"]
+        for name, entry in entries.items():
+            stored = content[8 + length :][slice(*entry["data_offsets"])]
+            if entry["dtype"] == "BF16":
+                values = (np.frombuffer(stored, "<u2").astype("<u4") << 16).view("<f4")
+            else:
+                values = np.frombuffer(stored, {"F32": "<f4", "F16": "<f2"}[entry["dtype"]])
+            tensors[name] = values.reshape(entry["shape"]).astype("f4")
+    return tensors
+
+
+def config_in(folder, name="config.json"):
+    return json.loads((folder / name).read_text())
+
+
+def change_config(folder, **changes):
+    (folder / "config.json").write_text(json.dumps(config_in(folder) | changes))
+
+
+def download(convoy, name):
+    """Puts the model into `base`, and data that suits it into data.h5."""
+    folder = convoy.folder / "base"
+    shutil.copytree(MODELS / name, folder)
+    if name == "vit":
+        with h5py.File(convoy.folder / "data.h5", "w") as file:
+            images = (np.arange(2 * 8 * 8 * 3) ** 2 % 251).reshape(2, 8, 8, 3).astype("u1")
+            file["train/images"] = np.tile(images, (12, 1, 1, 1))
+            file["train/labels"] = np.arange(24) % 3
+        return folder
+    shutil.copy(FIXTURES / "tokenizer/tokenizer.json", folder)
+    (convoy.folder / "text.txt").write_text(EXPECTED["text"] * 20)
+    convoy("convert", "text.txt", "--tokenizer", folder, "--val-fraction", 0.1, "-o", "data.h5")
+    return folder
+
+
+NEW = ("new", "pretrained", "--init", "base", "--data", "data.h5", "--device", "cpu")
+
+
+def write_job(convoy, name, *flags):
+    folder = download(convoy, name)
+    convoy(*NEW, "-o", "job.toml", *flags)
+    return folder
+
+
+def loss_on_window(convoy, name, *model):
+    with h5py.File(convoy.folder / "window.h5", "w") as file:
+        file["test/tokens"] = np.array(EXPECTED[name]["window"], "i4")
+    settings = sets("task.sequence_length=32")
+    return convoy.json("eval", *model, "--data", "window.h5", *settings)["metrics"]["loss"]
+
+
+@pytest.mark.parametrize("name", LANGUAGE_MODELS)
+def test_a_language_model_has_the_loss_and_the_text_of_transformers(convoy, name):
+    write_job(convoy, name)
+    loss = loss_on_window(convoy, name, "base", "--job", "job.toml")
+    assert loss == pytest.approx(EXPECTED[name]["loss"], abs=1e-5)
+    flags = ["--prompt", EXPECTED["prompt"], "--count", EXPECTED["drawn"], "--temperature", 0]
+    drawn = convoy.json("sample", "base", "--job", "job.toml", *flags)
+    assert drawn["text"] == EXPECTED[name]["greedy"]
+
+
+def predictions_of(convoy, *model):
+    convoy("predict", *model, "data.h5", "-o", "predictions.h5", "--force")
+    with h5py.File(convoy.folder / "predictions.h5") as file:
+        return file["probabilities"][:2]
+
+
+def test_a_vit_has_the_probabilities_of_transformers(convoy):
+    write_job(convoy, "vit")
+    found = predictions_of(convoy, "base", "--job", "job.toml")
+    np.testing.assert_allclose(found, EXPECTED["vit"]["probabilities"], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", [*LANGUAGE_MODELS, "vit"])
+def test_an_export_after_lora_differs_from_its_base_by_the_adapters_alone(convoy, name):
+    base = write_job(convoy, name, "--lora", 2)
+    convoy.train("job.toml", "run", "optimizer.lr=0.01", "train.epochs=2")
+    convoy("export", "run", "--format", "huggingface", "-o", "tuned")
+    tuned = convoy.folder / "tuned"
+
+    before, after = tensors_in(base), tensors_in(tuned)
+    assert {key: value.shape for key, value in after.items()} == {
+        key: value.shape for key, value in before.items()
+    }
+    for key, value in before.items():
+        change = after[key] - value
+        if value.ndim == 2 and any(part.isdigit() for part in key.split(".")):
+            rank = np.linalg.matrix_rank(change, tol=1e-5)
+            assert 0 < rank <= (6 if "c_attn" in key else 2), key
+        elif not key.startswith("classifier"):
+            assert not change.any(), key
+
+    if name == "vit":
+        assert config_in(tuned, "preprocessor_config.json")["size"] == {"height": 8, "width": 8}
+        found = predictions_of(convoy, "run")
+    else:
+        assert (tuned / "tokenizer.json").read_bytes() == (base / "tokenizer.json").read_bytes()
+        found = loss_on_window(convoy, name, "run")
+    # A job from the export's own config.json computes what the run does.
+    convoy("new", "pretrained", "--init", tuned, "--data", "data.h5", "-o", "again.toml")
+    model = (tuned, "--job", "again.toml")
+    again = (
+        predictions_of(convoy, *model) if name == "vit" else loss_on_window(convoy, name, *model)
+    )
+    np.testing.assert_allclose(again, found, atol=2e-5)
+
+
+@pytest.mark.parametrize("template", ["gpt", "llama"])
+def test_a_template_that_trained_from_nothing_exports_a_folder(convoy, template):
+    download(convoy, "gpt2")
+    convoy("new", template, "--data", "data.h5", "--device", "cpu", "-o", "job.toml")
+    convoy.train("job.toml", "run", "train.steps=2", "optimizer.warmup_steps=0")
+    convoy("export", "run", "--format", "huggingface", "-o", "own")
+    own = convoy.folder / "own"
+    assert config_in(own, "tokenizer_config.json")["tokenizer_class"] == "PreTrainedTokenizerFast"
+    convoy("new", "pretrained", "--init", own, "--data", "data.h5", "-o", "again.toml")
+    again = loss_on_window(convoy, "gpt2", own, "--job", "again.toml")
+    assert again == pytest.approx(loss_on_window(convoy, "gpt2", "run"), abs=1e-5)
+
+
+def test_a_regression_is_exported_in_its_targets_own_units(convoy):
+    download(convoy, "vit")
+    with h5py.File(convoy.folder / "data.h5", "a") as file:
+        del file["train/labels"]
+        file["train/targets"] = (1000 + 50 * np.sin(np.arange(48))).reshape(24, 2).astype("f4")
+    convoy(*NEW, "-o", "job.toml")
+    convoy.train("job.toml", "run", "train.epochs=1")
+    convoy("export", "run", "--format", "huggingface", "-o", "tuned")
+    assert config_in(convoy.folder / "tuned")["problem_type"] == "regression"
+    values = []
+    for model in (["run"], ["tuned", "--job", "job.toml", *sets("task.standardize=false")]):
+        convoy("predict", *model, "data.h5", "-o", "values.h5", "--force")
+        with h5py.File(convoy.folder / "values.h5") as file:
+            values.append(file["values"][:])
+    np.testing.assert_allclose(*values, rtol=1e-5)
+
+
+def test_a_folder_in_bf16_holds_the_rounded_weights(convoy):
+    base = write_job(convoy, "llama", "--lora", 2)
+    convoy.train("job.toml", "run", "train.epochs=1")
+    convoy("export", "run", "--format", "huggingface", "--precision", "bf16", "-o", "tuned")
+    tuned = convoy.folder / "tuned"
+    assert config_in(tuned)["torch_dtype"] == "bfloat16"
+    assert np.array_equal(tensors_in(tuned)["lm_head.weight"], tensors_in(base)["lm_head.weight"])
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "named"),
+    [
+        ("llama", {"model_type": "gemma"}, "the architecture 'gemma'"),
+        ("llama", {"architectures": ["LlamaForQuestionAnswering"]}, "LlamaForQuestionAnswering"),
+        ("llama", {"rope_parameters": {"rope_type": "yarn"}}, 'rope_type = "yarn"'),
+        ("llama", {"rope_scaling": {"type": "linear", "factor": 2}}, 'type = "linear"'),
+        ("llama", {"partial_rotary_factor": 0.5}, "partial_rotary_factor = 0.5"),
+        ("llama", {"quantization_config": {"bits": 4}}, "quantization_config"),
+        ("llama", {"auto_map": {"AutoModel": "own.Model"}}, "auto_map"),
+        (
+            "llama",
+            {"model_type": "mistral", "architectures": None, "sliding_window": 8},
+            "sliding_window = 8",
+        ),
+        ("qwen2", {"use_sliding_window": True}, "use_sliding_window = true"),
+        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ("gpt2", {"n_head": 3}, "3 heads do not divide"),
+        ("vit", {"hidden_act": "quick_gelu"}, 'hidden_act = "quick_gelu"'),
+    ],
+)
+def test_what_convoy_does_not_implement_is_refused_by_name(convoy, name, changes, named):
+    change_config(download(convoy, name), **changes)
+    message = convoy.refusal(*NEW)
+    assert "config.json" in message
+    assert named in message
+
+
+def test_an_incomplete_download_is_explained(convoy):
+    folder = download(convoy, "llama")
+    shard = folder / "model-00002-of-00003.safetensors"
+    shard.write_text("version https://git-lfs.github.com/spec/v1\n")
+    assert "git lfs pull" in convoy.refusal(*NEW)
+    shard.unlink()
+    assert shard.name in convoy.refusal(*NEW)
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"lm_head.weight": "../data.h5"}}))
+    assert "is not the name of a file in its folder" in convoy.refusal(*NEW)
+    index.unlink()
+    assert "save_pretrained()" in convoy.refusal(*NEW)
+    (folder / "config.json").unlink()
+    assert "config.json" in convoy.refusal(*NEW)
+
+
+def test_data_and_options_that_the_weights_were_not_trained_for_are_refused(convoy):
+    write_job(convoy, "llama")
+    job = convoy.folder / "job.toml"
+    written = job.read_text()
+    job.write_text(written.replace("base = 50.0", "base = 10000"))
+    assert "the rotary base was 50.0 and is now 10000.0" in convoy("plan", job, status=2).stderr
+    job.write_text(written)
+    assert "use the template pretrained" in convoy.refusal("new", "llama", *NEW[2:])
+    assert "--lora is for" in convoy.refusal("new", "llama", "--data", "data.h5", "--lora", 2)
+    convoy("convert", "text.txt", "--val-fraction", 0.1, "-o", "data.h5", "--force")
+    assert "--tokenizer base" in convoy.refusal(*NEW)
+    assert "other tokens than the model" in convoy("plan", job, status=2).stderr
+
+
+def test_an_export_replaces_nothing_unasked_and_never_the_base(convoy, job):
+    base = write_job(convoy, "gpt2", "--lora", 2)
+    convoy.train("job.toml", "run", "train.epochs=1")
+    export = ("export", "run", "--format", "huggingface", "-o")
+    assert "holds weights that the run needs" in convoy.refusal(*export, base, "--force")
+    convoy(*export, "tuned")
+    assert "--force" in convoy.refusal(*export, "tuned")
+    convoy(*export, "tuned", "--force")
+
+    convoy.train(job, "other", "train.steps=1")
+    message = convoy.refusal("export", "other", "--format", "huggingface", "-o", "none")
+    assert "is no GPT-2, Llama or ViT" in message
+    assert not (convoy.folder / "none").exists()
