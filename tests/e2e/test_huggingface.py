@@ -69,7 +69,7 @@ def loss_on_window(convoy, name, *model):
     with h5py.File(convoy.folder / "window.h5", "w") as file:
         file["test/tokens"] = np.array(EXPECTED[name]["window"], "i4")
     settings = sets("task.sequence_length=32")
-    return convoy.json("eval", *model, "--data", "window.h5", *settings)["metrics"]["loss"]
+    return convoy.json("eval", *model, "--data", "window.h5", *settings)["loss"]
 
 
 @pytest.mark.parametrize("name", LANGUAGE_MODELS)

@@ -43,7 +43,7 @@ def tiny_models() -> dict[str, Any]:
 
 
 def save(model: Any, folder: Path) -> None:
-    """The weights are large enough for each to matter, and exact in bf16, which halves the files."""
+    """The weights are large enough for each to matter, and bf16 halves their files."""
     for name, parameter in model.named_parameters():
         is_gain = ("norm" in name or "ln_" in name) and name.endswith("weight")
         parameter.data = (is_gain + 0.3 * torch.randn_like(parameter)).bfloat16()

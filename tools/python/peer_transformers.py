@@ -1,4 +1,4 @@
-"""The networks of jobs/bench/gpt.toml and vit.toml, with one product for queries, keys and values."""
+"""The networks of jobs/bench/gpt.toml and vit.toml, with one product for q, k and v."""
 
 import torch
 from torch import Tensor, nn

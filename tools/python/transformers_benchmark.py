@@ -130,7 +130,7 @@ def nanogpt(inputs: Inputs) -> Findings:
     start = time.perf_counter()
     convoy("train", job, "--run-dir", run, "--device", "cpu")
     seconds = time.perf_counter() - start
-    loss = convoy("eval", run, "--checkpoint", "last", "--device", "cpu")["metrics"]["loss"]
+    loss = convoy("eval", run, "--checkpoint", "last", "--device", "cpu")["loss"]
     yield Finding(
         f"nanoGPT's recipe reaches {loss:.4f} on the whole last tenth, in {seconds:.0f} s"
         f" (target {MOST_NANOGPT_LOSS})",
@@ -204,7 +204,7 @@ def tune_with_lora(inputs: Inputs, name: str) -> Findings:
     start = time.perf_counter()
     summary = convoy("train", job, "--run-dir", run, "--device", "cpu")
     seconds = time.perf_counter() - start
-    loss = convoy("eval", run, "--device", "cpu")["metrics"]["loss"]
+    loss = convoy("eval", run, "--device", "cpu")["loss"]
     size = max(file.stat().st_size for file in (run / "checkpoints").glob("*.h5"))
     yield Finding(
         f"{name} with LoRA: {summary['step']} steps in {seconds:.0f} s give a held-out loss of"
