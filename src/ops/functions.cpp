@@ -160,6 +160,10 @@ OpPtr weighted_sum(float a_weight, float b_weight) {
       {.attributes = {{"a_weight", a_weight}, {"b_weight", b_weight}}, .may_be_half = false});
 }
 
+OpPtr add_in_fp32() {
+  return binary_op("add_in_fp32", Opcode::add, {.may_be_half = false});
+}
+
 OpPtr subtract() {
   return binary_op("subtract", Opcode::subtract);
 }

@@ -38,6 +38,7 @@ void add_transformer_cases(Table& t) {
   t.layer("class_token", sequences);
   t.layer("select", sequences);
   t.layer("select", sequences, "position=-2");
+  t.layer("stochastic_depth", floats({9, 2, 5}), "p=0.375");
   t.layer("patches", floats({2, 12, 3}), "size=4, units=5");
   t.layer("patches", floats({2, 6, 12, 3}), "size=[2, 4], units=17");
   t.layer("patches", floats({2, 4, 6, 4, 2}), "size=2, units=5, bias=false");

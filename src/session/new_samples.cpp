@@ -1,12 +1,14 @@
 #include "new_samples.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
 #include "convoy/base/samples.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/features.h"
+#include "convoy/data/text.h"
 
 namespace convoy {
 namespace {
@@ -49,6 +51,23 @@ void fit_signal_depth(int64_t length, Tree& job) {
   }
 }
 
+/// A transformer sees only its window. A longer text can teach it to use a longer one, and a prompt
+/// must fit with its response.
+void fit_sequence_length(DatasetLocation data, Tree& job) {
+  constexpr int64_t least_windows = 16'384;
+  constexpr int64_t longest_window = 256;
+  constexpr int64_t longest_record = 1024;
+  if (data.split.empty()) data.split = splits_of(data).front();
+  const TextFacts text = describe_text({data});
+  Tree& task = *job.find("task");
+  const auto affordable =
+      static_cast<int64_t>(std::bit_floor<uint64_t>(text.tokens / least_windows));
+  task.set("sequence_length",
+           text.records > 0
+               ? std::min(round_up(text.longest_record - 1, 8), longest_record)
+               : std::clamp(affordable, task.at("sequence_length").integer(), longest_window));
+}
+
 /// Of the first split, since all have the same samples.
 DatasetDescription describe_first_split(DatasetLocation data) {
   data.split = splits_of(data).front();
@@ -77,6 +96,7 @@ DatasetLocation suit_template(const std::string& name, DatasetLocation data, Tre
     refuse_other_samples(split, found.preprocessing);
   }
   if (name == "signal") fit_signal_depth(split.shape[0], job);
+  if (split.tokens && (name == "gpt" || name == "llama")) fit_sequence_length(data, job);
   return data;
 }
 

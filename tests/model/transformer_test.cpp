@@ -138,6 +138,17 @@ TEST_CASE("attention's projections and the positions belong to their stages and 
   CHECK(!decays("positions.weight"));
 }
 
+TEST_CASE("the residual stream stays fp32 in mixed precision") {
+  const Graph graph = transformer_with({"/train.precision=bf16"});
+  int64_t sums = 0;
+  for (const LayerInfo& layer : graph.layers) {
+    const int64_t element_bytes = layer.activation_bytes / layer.output.elements();
+    if (layer.type == "attention") CHECK(element_bytes == 2);
+    if (layer.type == "add" && element_bytes == 4) ++sums;
+  }
+  CHECK(sums >= 2);  // The last one is read only by a product.
+}
+
 TEST_CASE("layers with the same rotary positions share a table") {
   const Graph graph = transformer_with(
       {"/blocks.block.attention.rotary=true", "blocks.2.attention.rotary={base=500}"});

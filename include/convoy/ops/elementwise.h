@@ -40,6 +40,9 @@ OpPtr to_float();
 
 // (a, b) -> y.
 
+/// As add(), but in mixed precision its result stays fp32. It suits a sum of many small terms, such
+/// as a transformer's residual stream.
+OpPtr add_in_fp32();
 OpPtr subtract();
 OpPtr divide();
 /// In these two, NaN wins.

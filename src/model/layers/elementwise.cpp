@@ -21,6 +21,8 @@ std::string format_sample_shape(const Shape& shape) {
 
 /// The shapes must be equal. Broadcasting would hide a shortcut with the wrong channels.
 ValueId add_layer(Layer& layer) {
+  // In 16 bits, a transformer's residual stream would lose most of what each block adds to it.
+  const bool is_stream = layer.input_shape().size() == 3 && layer.network_has("attention");
   ValueId sum = layer.inputs[0];
   for (size_t i = 1; i < layer.inputs.size(); ++i) {
     const Shape shape = layer.builder.type(layer.inputs[i]).shape;
@@ -30,7 +32,7 @@ ValueId add_layer(Layer& layer) {
           "1x1 convolution on the shortcut",
           layer.format_input(), format_sample_shape(shape));
     }
-    sum = layer.builder.apply(ops::add(), {sum, layer.inputs[i]});
+    sum = layer.builder.apply(is_stream ? ops::add_in_fp32() : ops::add(), {sum, layer.inputs[i]});
   }
   return sum;
 }

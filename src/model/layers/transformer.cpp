@@ -1,6 +1,7 @@
 // The layers around a transformer's attention: those that make its sequence, read it, or drop a
 // branch.
-#include "convoy/ops/ops.h"
+#include "convoy/ops/elementwise.h"
+#include "convoy/ops/tensor.h"
 #include "layer.h"
 
 namespace convoy {
@@ -8,14 +9,6 @@ namespace {
 
 /// GPT-2 and ViT start their positions and class tokens with this deviation.
 constexpr float usual_deviation = 0.02F;
-
-/// x[rest...] -> the same for each of so many samples.
-ValueId for_all_samples(Builder& builder, ValueId x, int64_t samples) {
-  Shape shape = builder.type(x).shape;
-  const ValueId row = builder.apply(ops::reshape({1, element_count(shape)}), {x});
-  shape.insert(shape.begin(), samples);
-  return builder.apply(ops::reshape(shape), {builder.apply(ops::broadcast({samples}), {row})});
-}
 
 ValueId positions(Layer& layer) {
   layer.require_sequence();
@@ -29,7 +22,7 @@ ValueId positions(Layer& layer) {
   }
   ValueId table = layer.normal_weight({length, x[2]}, usual_deviation);
   if (length > x[1]) table = builder.apply(ops::slice(0, {0, x[1]}), {table});
-  return builder.apply(ops::add(), {layer.inputs[0], for_all_samples(builder, table, x[0])});
+  return builder.apply(ops::add_in_fp32(), {layer.inputs[0], table});
 }
 
 Shape read_patch_size(Layer& layer) {
@@ -45,19 +38,41 @@ Shape read_patch_size(Layer& layer) {
   return size;
 }
 
-/// It computes what a convolution whose stride is its kernel does, and has that one's weight.
+/// x[sample, spatial..., channel] -> [sample, patch, the values of a patch].
+ValueId cut_into_patches(Builder& builder, ValueId x, const Shape& size) {
+  const TensorType type = builder.type(x);
+  // Each side splits into its patches and the places within one, and all of the former go first.
+  Shape split{type.shape[0]};
+  ops::AxisList order{0};
+  ops::AxisList within;
+  for (size_t axis = 0; axis < size.size(); ++axis) {
+    order.push_back(std::ssize(split));
+    within.push_back(std::ssize(split) + 1);
+    split.insert(split.end(), {type.shape[axis + 1] / size[axis], size[axis]});
+  }
+  split.back() *= type.columns();
+  append(order, within);
+  const ValueId moved =
+      builder.apply(ops::permute(order), {builder.apply(ops::reshape(split), {x})});
+  const int64_t values = element_count(size) * type.columns();
+  return builder.apply(ops::reshape({split[0], type.elements() / split[0] / values, values}),
+                       {moved});
+}
+
+/// It has the weight of a convolution whose stride is its kernel, and does that one's work as a
+/// single matrix product.
 ValueId patches(Layer& layer) {
   Builder& builder = layer.builder;
-  const Shape x = layer.input_shape();
   const Shape size = read_patch_size(layer);
   const int64_t units = layer.keys.integer("units", positive_count);
   Shape filter = size;
   filter.insert(filter.begin(), units);
-  filter.push_back(x.back());
+  filter.push_back(layer.input_shape().back());
   layer.add_weight_and_bias(filter, units, Variable::Layout::filter);
-  const ValueId y =
-      layer.apply(ops::conv({size, size, Shape(size.size(), 0), Shape(size.size(), 1)}, 1));
-  return builder.apply(ops::reshape({x[0], builder.type(y).rows() / x[0], units}), {y});
+  layer.inputs[0] = cut_into_patches(builder, layer.inputs[0], size);
+  layer.inputs[1] =
+      builder.apply(ops::reshape({units, element_count(filter) / units}), {layer.inputs[1]});
+  return layer.apply(ops::dense());
 }
 
 ValueId class_token(Layer& layer) {
@@ -70,21 +85,28 @@ ValueId class_token(Layer& layer) {
   Builder& builder = layer.builder;
   const Shape x = layer.input_shape();
   const ValueId token = layer.normal_weight({x[2]}, usual_deviation);
-  const ValueId flat = layer.apply(ops::reshape({x[0], x[1] * x[2]}));
-  const ValueId joined =
-      builder.apply(ops::concat(), {for_all_samples(builder, token, x[0]), flat});
-  return builder.apply(ops::reshape({x[0], x[1] + 1, x[2]}), {joined});
+  const ValueId tokens = builder.apply(ops::expand({x[0], 1, x[2]}), {token});
+  return builder.apply(ops::concat(1), {tokens, layer.inputs[0]});
 }
 
 /// A negative position counts from the end.
 ValueId select_position(Layer& layer) {
   layer.require_sequence();
   layer.refuse_in_language_model("takes one position for the whole text");
-  const Shape x = layer.input_shape();
-  const auto length = static_cast<double>(x[1]);
-  const int64_t position = (layer.keys.integer("position", {-length, length - 1}, 0) + x[1]) % x[1];
-  const ValueId row = layer.apply(ops::slice(1, {position, position + 1}));
-  return layer.builder.apply(ops::reshape({x[0], x[2]}), {row});
+  const auto length = static_cast<double>(layer.input_shape()[1]);
+  return layer.apply(ops::select(1, layer.keys.integer("position", {-length, length - 1}, 0)));
+}
+
+/// It is dropout with one draw for each sample.
+ValueId stochastic_depth(Layer& layer) {
+  Builder& builder = layer.builder;
+  const double probability = layer.keys.real("p", unit_range);
+  if (!builder.is_training() || probability == 0) return layer.inputs[0];
+  Shape per_sample = layer.input_shape();
+  std::fill(per_sample.begin() + 1, per_sample.end(), 1);
+  const ValueId ones = builder.apply(ops::fill(per_sample, 1), {});
+  return builder.apply(ops::multiply(),
+                       {layer.inputs[0], layer.with_dropout(ones, probability, "")});
 }
 
 }  // namespace
@@ -93,7 +115,8 @@ LayerTypes transformer_layer_types() {
   return {{"positions", {"length"}, positions},
           {"patches", {"size", "units", "bias"}, patches},
           {"class_token", {}, class_token},
-          {"select", {"position"}, select_position}};
+          {"select", {"position"}, select_position},
+          {"stochastic_depth", {"p"}, stochastic_depth}};
 }
 
 }  // namespace convoy

@@ -37,8 +37,8 @@ int64_t lengthen(Tree& train, const TemplateData& data, JobComments& comments) {
   const LeastLength least = data.is_pretrained ? length_of_fine_tuning : length_from_scratch;
   const int64_t per_epoch = std::max<int64_t>(data.rows / train.at("batch").integer(), 1);
   if (train.has("steps"))
-    return data.pixels == DType::i32 ? fit_steps(train, per_epoch, comments)
-                                     : train.at("steps").integer();
+    return data.pixels == DType::i32 && !data.is_pretrained ? fit_steps(train, per_epoch, comments)
+                                                            : train.at("steps").integer();
   const int64_t epochs = std::min(ceil_div(least.steps, per_epoch), least.most_epochs);
   if (epochs > train.at("epochs").integer()) {
     train.set("epochs", epochs);
