@@ -14,7 +14,7 @@ namespace {
 struct AttentionCut {
   AttentionCut(const AttentionCommand& command, const DeviceModel& device) {
     // A GPU wants few launches. Each of a CPU's lanes has a workspace of its own.
-    const int64_t budget = device.runs_ahead ? 96 << 20 : 2 << 20;
+    const int64_t budget = int64_t{device.runs_ahead ? 96 : 2} << 20;
     // Long sequences go beyond the budget before their products get thinner than this.
     constexpr int64_t fewest_rows = 256;
     // Causal queries come in at least so many blocks, which skips 3/8 of the scores.
