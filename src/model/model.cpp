@@ -1,6 +1,7 @@
 #include "convoy/model/model.h"
 
 #include "convoy/model/windows.h"
+#include "convoy/ops/elementwise.h"
 #include "convoy/ops/half_weights.h"
 #include "convoy/ops/ops.h"
 #include "tasks/common/averaging.h"
@@ -37,6 +38,10 @@ void finish_precision(Graph& graph, DType storage) {
   ops::store_frozen_in_half(graph, storage);
 }
 
+void fuse_chains(Graph& graph) {
+  for (Program* program : graph.programs()) ops::fuse_elementwise(*program);
+}
+
 }  // namespace
 
 Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features) {
@@ -52,6 +57,7 @@ Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* fea
   if (type_of(job).sample != nullptr && !job.task.reads_text()) add_sample_program(task);
   average_weights(graph, job);
   finish_precision(graph, job.train.storage);
+  fuse_chains(graph);
   return {std::move(graph), task.label_limit};
 }
 
@@ -61,6 +67,7 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
   TaskBuilder task{graph, job, fed, features};
   type_of(job).build(task, Mode::eval);
   finish_precision(graph, job.train.storage);
+  fuse_chains(graph);
   return {std::move(graph), task.label_limit};
 }
 
@@ -80,6 +87,7 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
   ops::fuse_views(builder.program());
   graph.eval = std::move(builder.program());
   finish_precision(graph, job.train.storage);
+  fuse_chains(graph);
   return graph;
 }
 
@@ -96,6 +104,7 @@ Graph build_sampler(JobSpec& job, const DataShape& data) {
   TaskBuilder task{graph, job, data};
   add_sample_program(task);
   ops::store_frozen_in_half(graph, job.train.storage);
+  fuse_chains(graph);
   return graph;
 }
 

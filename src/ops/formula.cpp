@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
 #include "convoy/base/text.h"
+#include "convoy/kernels/hot_formulas.h"
 #include "convoy/ops/elementwise.h"
 #include "convoy/ops/tensor.h"
 
@@ -64,6 +65,20 @@ std::vector<size_t> inputs_read_by(const Term& term) {
   }
   std::ranges::sort(numbers);
   return numbers;
+}
+
+/// The name of the compiled form of these terms, or else that of the interpreter.
+template <class... Forms>
+const char* choose_formula_kernel(const Terms& outputs, DType first_input,
+                                  kernels::HotFormulas<Forms...> /*forms*/) {
+  const char* name = kernels::Formula::name;
+  if (!is_half(first_input)) return name;
+  const std::string text = format_terms(outputs);
+  const auto is_text = [&](const char* pattern) {
+    return text == fmt::format(fmt::runtime(pattern), first_input == DType::bf16 ? "bf16" : "fp16");
+  };
+  ((name = std::ranges::any_of(Forms::texts, is_text) ? Forms::name : name), ...);
+  return name;
 }
 
 class FormulaOp : public ElementwiseOp {
@@ -233,7 +248,10 @@ void emit_terms(Lowering& at, const Terms& outputs) {
     kernel.elements[tensor] = element_of(at.output_type(i).dtype);
     kernel.axes[tensor] = kernels::Formula::all_axes;
   }
-  at.map(kernel, at.output_type().elements() / kernel.columns, kernel.columns);
+  MapCommand command =
+      map_command(kernel, at.output_type().elements() / kernel.columns, kernel.columns);
+  command.kernel = choose_formula_kernel(outputs, inputs[0].dtype, kernels::HotFormulaKernels());
+  at.emit(command);
 }
 
 void give_unbroadcast(Backward& backward, size_t i, ValueId gradient) {

@@ -5,7 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/hash.h"
 #include "convoy/graph/backward.h"
-#include "convoy/ops/ops.h"
+#include "convoy/ops/elementwise.h"
 #include "table.h"
 #include "verdict.h"
 
@@ -68,7 +68,7 @@ std::string gradient_name(const std::string& input) {
   return fmt::format("the gradient of {}", input);
 }
 
-CaseProgram::CaseProgram(const Case& row, DType storage) {
+CaseProgram::CaseProgram(const Case& row, DType storage) : fuses_chains_(row.fuses_chains) {
   Graph graph{.micro_batch = row.inputs.empty() ? 1 : row.inputs[0].type.shape[0]};
   Builder builder(graph, row.mode, case_seed);
   Program& program = builder.program();
@@ -132,6 +132,7 @@ void CaseProgram::mix_precision(DType half_type) {
   }
   for (Node& node : nodes) program_.append(std::move(node));
   ops::mix_precision(program_, half_type);
+  if (fuses_chains_) ops::fuse_elementwise(program_);
 }
 
 }  // namespace convoy::selftest

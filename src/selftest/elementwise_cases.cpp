@@ -1,6 +1,7 @@
 // Elementwise functions, broadcasting, and the layers that are made of them.
 #include <cmath>
 
+#include "convoy/base/error.h"
 #include "convoy/ops/elementwise.h"
 #include "table.h"
 
@@ -88,6 +89,46 @@ void add_condition_cases(Table& t) {
       "torch.where(a > 0, b, c)");
 }
 
+/// Chains that keep several values in registers, round one of them, and have two outputs.
+void add_chain_cases(Table& t) {
+  const auto recipe = [](Builder& b, const ValueIds& in) {
+    const ValueId gate = b.apply(ops::add(), {in[0], in[1]});
+    const ValueId rounded =
+        b.apply(ops::cast(DType::bf16), {b.apply(ops::multiply(), {gate, in[2]})});
+    const ValueId product = b.apply(ops::multiply(), {b.apply(ops::silu(), {gate}), in[3]});
+    const ValueId y =
+        b.apply(ops::subtract(), {product, b.apply(ops::cast(DType::f32), {rounded})});
+    b.program().output("gate", gate);
+    b.program().output("fused", y);
+    ops::fuse_elementwise(b.program());
+    ensure(b.program().nodes().size() == 1, "a case's chain is fused");
+    return y;
+  };
+  for (const int64_t c : {40, 21}) {
+    t.ops("chain",
+          {constants({3, 7, c}, -9, 9), constants({c}), constants({3, 1, 1}, 2, 4),
+           constants({3, 7, c})},
+          recipe,
+          "dict.fromkeys(['y', 'fused'], F.silu(a + b) * d - ((a + b) * c).bfloat16()) | {'gate': "
+          "a + b}")
+        .is_coarse = true;
+  }
+}
+
+/// These reach the forms that are compiled for GPUs.
+void add_transformer_chain_cases(Table& t) {
+  t.layers("gelu between dense layers", floats({2, 3, 8}),
+           "{type='dense', units=16}, {type='gelu'}, {type='dense', units=24}, "
+           "{type='gelu', approximate='tanh'}, {type='dense', units=16}, "
+           "{type='add', from=['1','4']}, {type='dense', units=8}")
+      .fuses_chains = true;
+  t.layers(
+       "multiply as a gate between dense layers", floats({2, 3, 8}),
+       "{type='dense', units=24, bias=false}, {type='dense', units=24, bias=false, from='input'}, "
+       "{type='silu', from='0'}, {type='multiply', from=['2','1']}, {type='dense', units=8}")
+      .fuses_chains = true;
+}
+
 }  // namespace
 
 void add_elementwise_cases(Table& t) {
@@ -95,6 +136,8 @@ void add_elementwise_cases(Table& t) {
   add_function_cases(t);
   add_broadcasting_cases(t);
   add_condition_cases(t);
+  add_chain_cases(t);
+  add_transformer_chain_cases(t);
 }
 
 }  // namespace convoy::selftest

@@ -220,38 +220,46 @@ struct Formula {
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t column) const {
-    Thread<V> thread{*this};
-    thread.load_inputs(row, column);
+    Thread<V, formula_registers> thread(*this, row, column);
     CONVOY_ROLLED
-    for (int i = 0; i < instruction_count; ++i) {
-      thread.execute(instructions[i], row * columns + column);
-    }
+    for (int i = 0; i < instruction_count; ++i) thread.execute(instructions[i]);
   }
 
- private:
   /// An array that is indexed by a variable would go to a GPU's local memory. So each access to the
   /// registers is a branch for each of them, which all threads take alike.
-  template <class V>
+  template <class V, int MostInputs>
   struct Thread {
     /// Whether 16-bit inputs can be loaded as they are, and widened later.
     static constexpr bool defers_widening = std::is_same_v<V, AlignedPack<Stored>>;
 
     const Formula& formula;
+    int64_t place;  ///< In the outputs.
     V registers[formula_registers]{};
     V result{};
 
-    /// Nothing waits for one load before all are in flight.
-    CONVOY_KERNEL void load_inputs(int64_t row, int64_t column) {
+    /// Loads the inputs. Nothing waits for one load before all are in flight.
+    CONVOY_KERNEL Thread(const Formula& kernel, int64_t row, int64_t column)
+        : formula(kernel), place(row * kernel.columns + column) {
       CONVOY_UNROLLED
-      for (int k = 0; k < formula_registers; ++k) {
+      for (int k = 0; k < MostInputs; ++k) {
         if (k < formula.input_count) request(k, formula.index_in(k, row, column), registers[k]);
       }
       CONVOY_UNROLLED
-      for (int k = 0; k < formula_registers; ++k) {
+      for (int k = 0; k < MostInputs; ++k) {
         if (k < formula.input_count && formula.has_columns(k)) {
           convert(formula.elements[k], registers[k]);
         }
       }
+    }
+
+    CONVOY_KERNEL void write(int tensor, const V& value) const {
+      formula.with_floats(tensor, place, [&](auto* at) CONVOY_LAMBDA { store(at, value); });
+    }
+
+    /// To the type of the first input, which must have 16 bits.
+    CONVOY_KERNEL V rounded(const V& x) const {
+      if (formula.elements[0] == Element::bf16) return rounded_to<Bf16>(x);
+      return rounded_to<Fp16>(x);
     }
 
     CONVOY_KERNEL void request(int k, int64_t index, V& bits) const {
@@ -332,11 +340,9 @@ struct Formula {
       return value;
     }
 
-    CONVOY_KERNEL void execute(const Instruction& next, int64_t index) {
+    CONVOY_KERNEL void execute(const Instruction& next) {
       const V a = fetch(next.a);
-      if (next.opcode == Opcode::store) {
-        return formula.with_floats(next.b, index, [&](auto* at) CONVOY_LAMBDA { store(at, a); });
-      }
+      if (next.opcode == Opcode::store) return write(next.b, a);
       const V b = next.opcode <= Opcode::where ? fetch(next.b) : a;
       with_function<V>(next.opcode, [&]<class F>(const F& function) CONVOY_LAMBDA {
         if constexpr (std::is_invocable_v<F, V>) {

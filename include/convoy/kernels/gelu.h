@@ -1,6 +1,6 @@
 // The error function, GELU and SiLU, and their slopes. The rules of math.h hold here too.
 //
-// Each result is within about two roundings of fp32 of the exact one, measured against the larger
+// Each result is within 4e-7 of the exact one, measured against the larger
 // of 1 and its size. Far below zero, where these functions vanish, it stays within 1e-4 of its
 // size.
 #pragma once

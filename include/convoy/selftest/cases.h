@@ -31,6 +31,7 @@ struct Case {
 
   Mode mode = Mode::train;
   int fused_nodes = 0;         ///< Unless it is 0, the ops are fused and must leave so many nodes.
+  bool fuses_chains = false;   ///< In 16 bits, its elementwise ops are fused.
   bool writes_inputs = false;  ///< Update rules work in place.
   /// Draws the inputs as multiples of 1/8. That gives pools ties to break, and makes short products
   /// exact in any precision, so that rounding cannot move a value across a later ReLU's kink.
@@ -72,6 +73,7 @@ class CaseProgram {
  private:
   Program program_;
   std::vector<Given> inputs_;
+  bool fuses_chains_;
 };
 
 /// The name of the output that holds an input's gradient.

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "convoy/engine/cpu_kernel.h"
-#include "convoy/kernels/formula.h"
+#include "convoy/kernels/hot_formulas.h"
 
 namespace convoy::cpu {
 
@@ -153,6 +153,12 @@ template <int Lanes>
 template <int Lanes>
 struct Compiled<Lanes, kernels::Formula> {
   static constexpr CompiledKernel row{kernels::Formula::name, run_formula<Lanes>, nullptr};
+};
+
+/// Compiling these would gain little here, and they carry their instructions too.
+template <int Lanes, class Form>
+struct Compiled<Lanes, kernels::HotFormula<Form>> {
+  static constexpr CompiledKernel row{Form::name, run_formula<Lanes>, nullptr};
 };
 
 }  // namespace convoy::cpu
