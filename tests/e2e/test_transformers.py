@@ -44,7 +44,8 @@ def test_ranks_threads_recomputation_and_a_resume_change_nothing(
     convoy, tmp_path, on_device, template, precision, device
 ):
     job, settings = shrunk(tmp_path, template)
-    settings.append(f"train.precision={precision}")
+    # Recomputation pays only where the activations outweigh its further commands.
+    settings += [f"train.precision={precision}", "networks.model.blocks.hidden=1024"]
 
     def train(run, steps, *more, **options):
         summary = convoy.train(
@@ -56,10 +57,9 @@ def test_ranks_threads_recomputation_and_a_resume_change_nothing(
 
     whole = outcome(train("whole", 4), tmp_path / "whole")
     train("cut", 1, ranks=3)
-    # Without a limit, a plan has every saving.
-    flags = ["--device", device, "--threads", 1, *sets(*settings, "train.steps=4")]
-    least = convoy.json("plan", job, *flags)
     key, size = ("memory", "host_bytes") if device == "cpu" else ("gpu_memory", "device_bytes")
+    no_room = sets(*settings, "train.steps=3", f"resources.{key}=1")
+    least = convoy.json("plan", job, "--device", device, "--threads", 1, *no_room, status=3)
     tight = train("cut", 3, f"resources.{key}={least[size]}")
     assert "recomputation" in {saving["kind"] for saving in tight["savings"]}
     assert outcome(train("cut", 4, threads=2), tmp_path / "cut") == whole
@@ -104,7 +104,7 @@ def test_a_tied_table_in_ram_has_the_same_bits(convoy, tmp_path, gpu, precision)
 def test_eval_repeats_the_runs_scores(convoy, tmp_path, template):
     job, settings = shrunk(tmp_path, template)
     summary = convoy.train(job, "run", *settings, "train.steps=2")
-    assert convoy.json("eval", "run")["metrics"]["loss"] == summary["eval"]["loss"]
+    assert convoy.json("eval", "run")["loss"] == summary["eval"]["loss"]
 
 
 @pytest.mark.parametrize("template", ["gpt", "llama"])
