@@ -9,7 +9,7 @@ namespace convoy::cuda {
 /// dv = dropout(p) dy and dk = scale * (p * (dropout(v dy^T) - deltas)) q.
 ///
 /// Two kinds of element need no mask. Beyond the last query, q, dy and the statistics are zeros,
-/// which add nothing. A key that is padding, or beyond the last, spoils only its own row of sums.
+/// which add nothing. A key that no query sees spoils only its own row of sums.
 template <class T, int Width>
 class AttentionKeyGradient {
  public:
@@ -133,7 +133,7 @@ class AttentionKeyGradient {
       CONVOY_BLOCK_UNROLLED
       for (int line = 0; line < 2; ++line) {
         const int key = own_.row(thread, line);
-        const bool is_seen = key < at_.keys && !at_.visibility.is_padding(own_.sample, key);
+        const bool is_seen = at_.visibility.sees(own_.sample, at_.queries - 1, key);
         factors[line][thread] = is_seen ? factor : 0;
       }
     }
