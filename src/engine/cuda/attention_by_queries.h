@@ -35,11 +35,13 @@ class QueryBlock {
     auto k = key_rows<const T>(at_, at_.k, own_.sample, kv_head);
     auto v = key_rows<const T>(at_, at_.v, own_.sample, kv_head);
     k.count = v.count = end_;  // Further on, a cache may hold NaNs.
+    const int32_t* tokens = at_.visibility.key_tokens;
+    if (tokens != nullptr) tokens += int64_t{own_.sample} * at_.keys;
     Tiles::pipeline(
         block_, (end_ + Tiles::tile_rows - 1) / Tiles::tile_rows,
         [&](int step, int stage) {
-          Tiles::fetch_tile(block_, k, step * Tiles::tile_rows, stage);
-          Tiles::fetch_tile(block_, v, step * Tiles::tile_rows, stage + Tiles::tile_bytes);
+          Tiles::fetch_tile(block_, k, step * Tiles::tile_rows, stage, tokens);
+          Tiles::fetch_tile(block_, v, step * Tiles::tile_rows, stage + Tiles::tile_bytes, tokens);
         },
         [&](int step, int stage) {
           work(step * Tiles::tile_rows, stage, stage + Tiles::tile_bytes);

@@ -102,8 +102,9 @@ struct AttentionTiles {
   }
 
   /// Starts to copy the rows from `first` on, of which there must be one.
+  /// With `tokens`, a row whose token is negative also becomes zeros, whatever it holds.
   CONVOY_BLOCK static void fetch_tile(ThreadBlock& block, const HeadRows<const T>& rows, int first,
-                                      int tile) {
+                                      int tile, const int32_t* tokens = nullptr) {
     constexpr int pieces = Width / 8;
     constexpr int rows_at_once = block_threads / pieces;
     const T* start = rows.row(first);
@@ -112,7 +113,8 @@ struct AttentionTiles {
       CONVOY_BLOCK_UNROLLED
       for (int turn = 0; turn < tile_rows / rows_at_once; ++turn) {
         const int row = thread / pieces + turn * rows_at_once;
-        const bool is_present = first + row < rows.count && feature < rows.features;
+        const bool is_present = first + row < rows.count && feature < rows.features &&
+                                (tokens == nullptr || tokens[first + row] >= 0);
         block.start_copy<16>(tile + row * row_bytes + 2 * feature,
                              start + (is_present ? row * rows.stride + feature : 0), is_present);
       }
