@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "convoy/plan/sum_tree.h"
+#include "convoy/plan/accumulation.h"
 
 namespace convoy {
 namespace {
@@ -59,13 +59,23 @@ double host_seconds(const Work& work, const Layout& layout, const Rates& rates) 
   return bytes / host_bandwidth(layout, rates) + streamed / rates.link_bandwidth;
 }
 
+/// What the moves of spilled sums add to a step. Most of them run beside the slots.
+double spill_seconds(const Work& work, const Layout& layout, const Rates& rates) {
+  if (work.most_sum_buffers == 0) return 0;
+  const int rank = rank_with_most_buffers(layout.ranks(), work.slots);
+  return spilling_seconds(share_of({0, work.slots}, layout.ranks(), rank), work.slots,
+                          work.most_sum_buffers, program_seconds(work.train, work, layout, rates),
+                          (work.variable_bytes - work.host_variable_bytes) / rates.link_bandwidth);
+}
+
 /// A rank's step, without the exchange.
 double compute_seconds(const Work& work, const Layout& layout, const Rates& rates) {
   const double bandwidth = layout.on_gpu ? rates.gpu_bandwidth : host_bandwidth(layout, rates);
   const auto slots = static_cast<double>(ceil_div(work.slots, layout.ranks()));
   return slots * program_seconds(work.train, work, layout, rates) * sharing_loss(work, layout) +
          (work.update_bytes - work.host_update_bytes) / layout.ranks() / bandwidth +
-         work.rounding_bytes / bandwidth + host_seconds(work, layout, rates);
+         work.rounding_bytes / bandwidth + host_seconds(work, layout, rates) +
+         spill_seconds(work, layout, rates);
 }
 
 /// One round, in which every rank sends `bytes` to each of so many peers on its node and on others.

@@ -6,6 +6,7 @@
 #include "bound_program.h"
 #include "convoy/base/clock.h"
 #include "feeder.h"
+#include "sum_mover.h"
 #include "updater.h"
 
 namespace convoy {
@@ -18,7 +19,8 @@ class Executor::PhaseRunner {
         program_(rank.graph.phases[phase].program),
         plan_(rank.plan.phases[phase]),
         feeder_(rank, program_, plan_.program),
-        updater_(rank, phase, clock) {
+        updater_(rank, phase, clock),
+        mover_(rank) {
     for (size_t lane = 0; lane < rank.plan.lanes.size(); ++lane) prepare_lane(lane);
     updater_.rehearse();
   }
@@ -37,8 +39,11 @@ class Executor::PhaseRunner {
         PreparedSlot& slot = slots_[index];
         slot.info.step = static_cast<uint32_t>(step);
         feeder_.feed(lane, batches[index], slot.info);
+        const SlotRun& run = lanes[lane].slots[turn];
+        if (run.follows_mark) rank_.engine.follow_mark(lane, *run.follows_mark);
         run_segments(lane, turn, {0, turn + 1 == lanes[lane].slots.size() ? done : nodes});
         slot.additions.run(lane);
+        start_moves(lane, slot.moves, run);
       }
     }
     for (size_t bucket = 0; bucket < plan_.buckets.size(); ++bucket) {
@@ -90,6 +95,7 @@ class Executor::PhaseRunner {
   struct PreparedSlot {
     const PreparedProgram* program;
     Routine additions;
+    Routine moves;
     kernels::SlotInfo info;
   };
 
@@ -97,6 +103,14 @@ class Executor::PhaseRunner {
 
   int64_t index_of(int lane, size_t turn) const {
     return rank_.plan.lanes[lane].slots[turn].slot - rank_.plan.slots.begin;
+  }
+
+  /// They run on the exchange stream, which is idle until the last slot, beside the next slots.
+  void start_moves(int lane, const Routine& moves, const SlotRun& run) const {
+    if (moves.is_empty()) return;
+    rank_.engine.order(lane, exchange_stream);
+    moves.run(exchange_stream);
+    if (run.sets_mark) rank_.engine.set_mark(exchange_stream, *run.sets_mark);
   }
 
   /// Those that start among `nodes`.
@@ -144,6 +158,7 @@ class Executor::PhaseRunner {
       slots_.push_back(
           {program,
            prepare_additions(lane, turn),
+           mover_.prepare(narrowed(runs[turn].moves, plan_.chunks)),
            {.first_sample = static_cast<uint32_t>(runs[turn].slot * rank_.graph.micro_batch)}});
     }
   }
@@ -154,6 +169,7 @@ class Executor::PhaseRunner {
   const PhasePlan& plan_;
   Feeder feeder_;
   Updater updater_;
+  SumMover mover_;
   std::deque<PreparedProgram> programs_;
   std::vector<PreparedSlot> slots_;
   std::optional<ValueProbe> probe_;

@@ -8,12 +8,20 @@ void Routine::add(std::span<const Command> commands, bool on_host) {
                     &rank_->memory(on_host).engine.prepare(commands)});
 }
 
+void Routine::add(const Sequence& on_device) {
+  steps_.push_back({Step::Kind::device, &on_device});
+}
+
 void Routine::add_upload(std::byte* device, std::byte* host, int64_t bytes) {
   steps_.push_back({Step::Kind::upload, nullptr, device, host, bytes});
 }
 
 void Routine::add_download(std::byte* host, std::byte* device, int64_t bytes) {
   steps_.push_back({Step::Kind::download, nullptr, host, device, bytes});
+}
+
+void Routine::add_copy(std::byte* to, std::byte* from, int64_t bytes) {
+  if (bytes > 0) steps_.push_back({Step::Kind::copy, nullptr, to, from, bytes});
 }
 
 void Routine::rehearse(int stream) const {
@@ -39,6 +47,9 @@ void Routine::run(int stream) const {
         break;
       case Step::Kind::download:
         engine.download(stream, step.to, step.from, step.bytes);
+        break;
+      case Step::Kind::copy:
+        engine.copy(stream, step.to, step.from, step.bytes);
         break;
     }
   }

@@ -12,8 +12,13 @@ class Routine {
   explicit Routine(const Rank& rank) : rank_(&rank) {}
 
   void add(std::span<const Command> commands, bool on_host = false);
+  void add(const Sequence& on_device);
   void add_upload(std::byte* device, std::byte* host, int64_t bytes);
   void add_download(std::byte* host, std::byte* device, int64_t bytes);
+  /// See Engine::copy().
+  void add_copy(std::byte* to, std::byte* from, int64_t bytes);
+
+  bool is_empty() const { return steps_.empty(); }
 
   /// See Engine::rehearse().
   void rehearse(int stream) const;
@@ -21,7 +26,7 @@ class Routine {
 
  private:
   struct Step {
-    enum class Kind { device, host, upload, download } kind;
+    enum class Kind { device, host, upload, download, copy } kind;
     const Sequence* sequence = nullptr;
     std::byte* to = nullptr;
     std::byte* from = nullptr;

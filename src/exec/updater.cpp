@@ -1,6 +1,7 @@
 #include "updater.h"
 
 #include "convoy/base/clock.h"
+#include "sum_mover.h"
 
 namespace convoy {
 namespace {
@@ -72,15 +73,18 @@ Updater::Updater(const Rank& rank, size_t phase, ExchangeClock& clock, bool is_h
 
 Updater::PreparedBucket Updater::prepare(const Bucket& bucket) const {
   const Plan& plan = rank_.plan;
+  SumMover mover(rank_);
   PreparedBucket prepared{
       .own_additions = &rank_.engine.prepare(commands_of(rank_, bucket.additions)),
+      .own_moves = mover.prepare(bucket.moves),
       .gatherer = {rank_, {&bucket, 1}, plan.variables, chunk_floats, {0, plan.flat.chunks}},
       .roundings = &rank_.engine.prepare(roundings_of(rank_, bucket.floats()))};
   for (const ReduceRound& round : bucket.reduce) {
-    prepared.rounds.push_back(
-        {messages_of(rank_, round.sends), messages_of(rank_, round.receives)});
-    rank_.transport.reserve(prepared.rounds.back().sends, prepared.rounds.back().receives);
-    prepared.additions.push_back(&rank_.engine.prepare(commands_of(rank_, round.additions)));
+    const MessageRound messages{messages_of(rank_, round.sends),
+                                messages_of(rank_, round.receives)};
+    rank_.transport.reserve(messages.sends, messages.receives);
+    prepared.rounds.push_back({mover.prepare(round.fetches), messages,
+                               &rank_.engine.prepare(commands_of(rank_, round.additions))});
   }
   return prepared;
 }
@@ -102,9 +106,11 @@ void Updater::enqueue_sum(size_t bucket) {
   for (int lane = 0; lane < std::ssize(rank_.plan.lanes); ++lane)
     engine.order(lane, exchange_stream);
   engine.enqueue(exchange_stream, *prepared.own_additions);
-  for (size_t i = 0; i < prepared.rounds.size(); ++i) {
-    clock_.exchange(rank_, prepared.rounds[i]);
-    engine.enqueue(exchange_stream, *prepared.additions[i]);
+  prepared.own_moves.run(exchange_stream);
+  for (const PreparedRound& round : prepared.rounds) {
+    round.fetches.run(exchange_stream);
+    clock_.exchange(rank_, round.messages);
+    engine.enqueue(exchange_stream, *round.additions);
   }
 }
 

@@ -105,10 +105,16 @@ class Updater {
   void enqueue_update(int64_t step);
 
  private:
+  struct PreparedRound {
+    Routine fetches;
+    MessageRound messages;
+    const Sequence* additions;
+  };
+
   struct PreparedBucket {
     const Sequence* own_additions;
-    std::vector<MessageRound> rounds;
-    std::vector<const Sequence*> additions;  ///< One sequence follows each round.
+    Routine own_moves;
+    std::vector<PreparedRound> rounds;
     Gatherer gatherer;
     const Sequence* roundings;
   };

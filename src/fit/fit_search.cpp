@@ -32,6 +32,21 @@ std::vector<Savings> bases_for(const FitProblem& problem) {
   return bases;
 }
 
+/// The limits on a GPU's buffers of sums that may save memory, from the mildest down to two.
+std::vector<int> sum_buffer_limits(const FitProblem& problem) {
+  const int ranks = problem.layout.ranks;
+  const int64_t slots = problem.graph->slots;
+  if (!problem.layout.on_gpu || slots <= ranks) return {};
+  const int needed =
+      buffers_needed(share_of({0, slots}, ranks, rank_with_most_buffers(ranks, slots)), slots);
+  // Ranks that swap subtrees gain from any limit, since they then swap them in pieces.
+  std::vector<int> limits;
+  for (int most = needed - (ranks_hold_equal_subtrees(ranks, slots) ? 1 : 0); most >= 2; --most) {
+    limits.push_back(most);
+  }
+  return limits;
+}
+
 /// By as much as RAM is short. A data_memory that the job gives is left alone.
 FitResult with_smaller_cache(const FitProblem& problem, FitResult choice) {
   const DataBudget& budget = choice.footprint.data;
@@ -61,6 +76,19 @@ FitResult with_streamed_state(const FitProblem& problem, const FitResult& start,
   if (excess == 0) return choice;
   choice.savings.state_bytes -= excess + (64 << 10);
   return choice.savings.state_bytes > 0 ? problem.with(choice.savings) : start;
+}
+
+/// Spills as many of a GPU's partial sums as RAM has room for.
+FitResult with_spilled_sums(const FitProblem& problem, const FitResult& start) {
+  FitResult best = start;
+  Savings savings = start.savings;
+  for (const int most : sum_buffer_limits(problem)) {
+    savings.most_sum_buffers = most;
+    const FitResult choice = with_smaller_cache(problem, problem.with(savings));
+    if (problem.excess(choice.footprint).host() > 0) break;
+    if (total_of(choice.footprint.gpu) < total_of(best.footprint.gpu)) best = choice;
+  }
+  return best;
 }
 
 FitResult with_recomputation(const FitProblem& problem, FitResult choice) {
@@ -100,7 +128,8 @@ FitResult search_min_memory(const FitProblem& problem) {
     if (takes_ram && problem.excess(kept.footprint).host() > 0) continue;
     Savings savings = kept.savings;
     savings.activation_bytes = 1;
-    const FitResult choice = smaller(kept, with_smaller_cache(problem, problem.with(savings)));
+    const FitResult choice = with_spilled_sums(
+        problem, smaller(kept, with_smaller_cache(problem, problem.with(savings))));
     return smaller(choice,
                    with_streamed_state(problem, choice, choice.footprint.resident_state_bytes));
   }
@@ -131,24 +160,33 @@ FitResult search_fastest_fitting(const FitProblem& problem, FitResult best) {
   const auto seconds_of = [&](const Savings& savings) {
     return problem.step_seconds(problem.fitted(savings), savings, {});
   };
-  for (const Savings& base : bases_for(problem)) {
-    if (seconds_of(base) > seconds_of(best.savings)) break;
+  const auto try_base = [&](const Savings& base) {
+    if (seconds_of(base) > seconds_of(best.savings)) return false;
     for (const FitResult& choice : completions_of(problem, base)) {
       if (problem.fits(choice.footprint) &&
           seconds_of(choice.savings) <= seconds_of(best.savings)) {
         best = choice;
       }
     }
+    return true;
+  };
+  for (Savings base : bases_for(problem)) {
+    if (!try_base(base)) break;
+    if (problem.with(base).footprint.lanes > 1) continue;
+    for (const int most : sum_buffer_limits(problem)) {
+      base.most_sum_buffers = most;
+      if (!try_base(base)) break;
+    }
   }
   return best;
 }
 
-/// Searches on the first rank, which is quick. If another rank then proves too large, it searches
+/// Searches on one rank, which is quick. If another rank then proves too large, it searches
 /// again under limits that are lower by the difference.
 template <class Search>
 FitResult for_all_ranks(const FitProblem& problem, Search search) {
   FitProblem first = problem;
-  first.is_first_ranks = true;
+  first.is_one_ranks = true;
   for (int attempt = 0;; ++attempt) {
     const Savings savings = search(first).savings;
     const Footprint own = first.with(savings).footprint;

@@ -160,6 +160,7 @@ void add_gpu_engine(Footprint& footprint, const Plan& plan, const RankLayout& la
         2 * static_cast<int64_t>(std::bit_width(static_cast<uint64_t>(plan.slots.size())));
     add(footprint.host, "exchange", checked_mul(2 * subtrees, plan.flat.bytes()));
   }
+  add(footprint.host, "host-resident gradients", plan.spills.host_bytes);
   if (plan.host) {
     add_arena(footprint.host, *plan.host, "host-resident ");
     add(footprint.host, "threads and kernels", layout.threads * bytes_per_host_thread);
@@ -217,10 +218,11 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   TrainingData limited = data;
   if (savings.data_memory > 0) limited.memory = savings.data_memory;
   const Graph& run = saving.graph;
-  const Placement first =
-      savings.placement(0, layout.ranks, cpu ? layout.threads : gpu_lanes(saving.work));
-  const Plan plan = is_first_ranks ? place_rank(saving.programs, run, device(), first)
-                                   : place_largest_rank(saving.programs, run, device(), first);
+  const Placement placement =
+      savings.placement(rank_with_most_buffers(layout.ranks, run.slots), layout.ranks,
+                        cpu ? layout.threads : gpu_lanes(saving.work));
+  const Plan plan = is_one_ranks ? place_rank(saving.programs, run, device(), placement)
+                                 : place_largest_rank(saving.programs, run, device(), placement);
   const int threads = cpu || plan.host ? layout.threads : 1;
   const int64_t slots = ceil_div(run.slots, layout.ranks);
   Footprint footprint{

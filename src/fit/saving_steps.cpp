@@ -57,6 +57,12 @@ class StepList {
     if (all.skips_graphs) add("graphs", "no CUDA graphs");
     savings_.host_variables = all.host_variables;
     add_host_variables("host_weights", false, " kept on the host");
+    savings_.most_sum_buffers = all.most_sum_buffers;
+    if (all.most_sum_buffers > 0) {
+      add("host_gradients", fmt::format("at most {} copies of the gradients on the GPU, and other "
+                                        "partial sums on the host",
+                                        all.most_sum_buffers));
+    }
     if (all.state_bytes > 0) {
       savings_.state_bytes = all.state_bytes;
       const bool is_all = all.state_bytes >= footprint_.resident_state_bytes;

@@ -5,8 +5,8 @@
 namespace convoy {
 
 Placement Savings::placement(int rank, int ranks, int streams) const {
-  return {rank, ranks, most_lanes > 0 ? std::min(most_lanes, streams) : streams, state_bytes,
-          !skips_graphs};
+  return {rank,        ranks,         most_lanes > 0 ? std::min(most_lanes, streams) : streams,
+          state_bytes, !skips_graphs, most_sum_buffers};
 }
 
 Fitter::Placed& Fitter::placed(const Savings& savings) {

@@ -29,12 +29,15 @@ std::string TrainingJob::data_signature() const {
 Work work_with(Work work, const Savings& savings) {
   work.streamed_state_bytes = static_cast<double>(savings.state_bytes);
   work.most_lanes = savings.most_lanes;
+  work.most_sum_buffers = savings.most_sum_buffers;
   work.uses_graphs = !savings.skips_graphs && allows_cuda_graphs();
   if (!work.uses_graphs) work.signature += "-nographs";
   // Roughly, since a card's free memory varies a little.
   if (savings.state_bytes > 0)
     work.signature += fmt::format("-streamed{}", std::ilogb(savings.state_bytes));
   if (savings.most_lanes > 0) work.signature += fmt::format("-lanes{}", savings.most_lanes);
+  if (savings.most_sum_buffers > 0)
+    work.signature += fmt::format("-sums{}", savings.most_sum_buffers);
   return work;
 }
 

@@ -1,6 +1,7 @@
 #include "convoy/plan/plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "convoy/device/transport.h"
 #include "steps.h"
@@ -8,54 +9,67 @@
 namespace convoy {
 namespace {
 
-/// Adds a lane that works through `slots`, and returns the partial sums that it ends with.
-std::vector<PartialSum> add_lane(Plan& plan, Range slots, int64_t slot_count) {
-  Lane& lane = plan.lanes.emplace_back();
-  lane.activations = plan.add_region("activations", plan.activation_bytes);
-  lane.first_sums = plan.add_region("gradients", plan.flat.bytes());
-  std::vector<int64_t> buffers{lane.first_sums};
-  SumStack stack(slot_count, plan.flat.floats());
-  for (int64_t slot = slots.begin; slot < slots.end; ++slot) {
-    const size_t depth = stack.sums().size();
-    if (depth == buffers.size()) buffers.push_back(plan.add_region("gradients", plan.flat.bytes()));
-    SlotRun& run = lane.slots.emplace_back(SlotRun{slot, buffers[depth]});
-    stack.push({{slot, slot + 1}, run.sums}, run.additions);
-  }
-  return stack.sums();
+void add_spill_area(Plan& plan, int spilled_sums) {
+  if (spilled_sums == 0) return;
+  SpillPlan& spills = plan.spills;
+  spills.host_bytes = checked_mul(spilled_sums, plan.flat.bytes());
+  spills.window_floats = ceil_div(plan.flat.chunks, windows_per_sum) * chunk_floats;
+  spills.window = plan.add_region("exchange", byte_count({spills.window_floats}, DType::f32));
+  plan.marks += spilled_sums;
 }
 
-/// Returns the partial sums that the rank ends with, after `last_additions`.
-std::vector<PartialSum> add_lanes(Plan& plan, int64_t slot_count, int streams, bool overlap,
-                                  std::vector<Addition>& last_additions) {
-  const int64_t lane_count = std::clamp<int64_t>(plan.slots.size(), 1, streams);
+/// Adds a lane that works through `slots`, and returns the partial sums that it ends with.
+std::vector<PartialSum> add_lane(Plan& plan, Range slots, int64_t slot_count, int most_buffers) {
+  Lane& lane = plan.lanes.emplace_back();
+  lane.activations = plan.add_region("activations", plan.activation_bytes);
+  const auto new_buffer = [&] { return plan.add_region("gradients", plan.flat.bytes()); };
+  Accumulation accumulation =
+      accumulate(slots, slot_count, {plan.flat.floats(), most_buffers, plan.marks}, new_buffer);
+  lane.slots = std::move(accumulation.slots);
+  lane.first_sums = slots.empty() ? new_buffer() : lane.slots[0].sums;
+  add_spill_area(plan, accumulation.spilled_sums);
+  return accumulation.sums;
+}
+
+/// The end of a rank's own sum. Done bucket by bucket, it need not wait for the end of the backward
+/// pass.
+struct RankSum {
+  std::vector<Addition> additions;
+  std::vector<SumMove> moves;
+  std::vector<PartialSum> sums;  ///< What the rank holds after those.
+};
+
+RankSum add_lanes(Plan& plan, int64_t slot_count, const Placement& placement, bool overlap) {
+  const int64_t lane_count = std::clamp<int64_t>(plan.slots.size(), 1, placement.streams);
+  RankSum last;
   SumStack stack(slot_count, plan.flat.floats());
   for (int64_t i = 0; i < lane_count; ++i) {
-    const std::vector<PartialSum> sums =
-        add_lane(plan, share_of(plan.slots, lane_count, i), slot_count);
+    last.sums =
+        add_lane(plan, share_of(plan.slots, lane_count, i), slot_count, placement.most_sum_buffers);
     if ((overlap || lane_count == 1) && !plan.slots.empty()) {
-      // Made bucket by bucket, these need not wait for the end of the backward pass.
-      std::vector<Addition>& own = plan.lanes.back().slots.back().additions;
-      append(last_additions, own);
-      own.clear();
+      SlotRun& run = plan.lanes.back().slots.back();
+      append(last.additions, std::exchange(run.additions, {}));
+      append(last.moves, std::exchange(run.moves, {}));
     }
-    for (const PartialSum& sum : sums) stack.push(sum, last_additions);
+    for (const PartialSum& sum : last.sums) stack.push(sum, last.additions);
   }
-  return stack.sums();
+  last.sums = stack.sums();
+  return last;
 }
 
 /// Returns how many floats of each array of optimizer state this rank holds.
 int64_t add_buckets(Plan& plan, const Graph& graph, const DeviceModel& device,
                     const Placement& placement) {
-  std::vector<Addition> additions;
   const bool overlap = device.runs_ahead && placement.ranks > 1;
-  const std::vector<PartialSum> sums =
-      add_lanes(plan, graph.slots, placement.streams, overlap, additions);
+  const auto [additions, moves, sums] = add_lanes(plan, graph.slots, placement, overlap);
+  if (placement.most_sum_buffers > 0) add_staging(sums, graph.slots, placement, plan);
   int64_t state_position = 0;
   for (size_t i = 0; i < graph.phases.size(); ++i) {
     PhasePlan& phase = plan.phases[i];
     phase.buckets = cut_buckets(graph.phases[i].program, plan.flat, phase.chunks, overlap);
     for (Bucket& bucket : phase.buckets) {
       bucket.additions = narrowed(additions, bucket.chunks);
+      bucket.moves = narrowed(moves, bucket.chunks);
       plan_exchange(bucket, sums, graph.slots, placement, plan);
       bucket.mark = plan.marks++;
       bucket.state_position = state_position;
@@ -137,9 +151,10 @@ Plan plan_variables(const Graph& graph, bool on_host) {
 }
 
 void place_memory(Plan& plan, const Graph& graph, const DeviceModel& device,
-                  const Placement& placement, int64_t streamed_state_bytes) {
+                  const Placement& placement) {
   plan.slots = share_of({0, graph.slots}, placement.ranks, placement.rank);
-  add_state(plan, graph, add_buckets(plan, graph, device, placement), streamed_state_bytes);
+  add_state(plan, graph, add_buckets(plan, graph, device, placement),
+            placement.streamed_state_bytes);
   add_update_regions(plan, graph);
 }
 
@@ -185,6 +200,14 @@ std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks) {
   return additions;
 }
 
+std::vector<SumMove> narrowed(std::vector<SumMove> moves, Range chunks) {
+  const int64_t skipped = byte_count({chunks.begin, chunk_floats}, DType::f32);
+  for (SumMove& move : moves) {
+    move = {move.kind, move.device + skipped, move.host + skipped, chunks.size() * chunk_floats};
+  }
+  return moves;
+}
+
 Plan plan_programs(const Graph& graph, const DeviceModel& device) {
   Plan plan = plan_variables(graph, false);
   plan.host = std::make_shared<Plan>(plan_variables(graph, true));
@@ -207,11 +230,11 @@ Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device, Placem
   const bool has_host_variables = plan.host->flat.variable_bytes > 0;
   const bool uses_host = placement.streamed_state_bytes > 0 || has_host_variables;
   plan.host = uses_host ? std::make_shared<Plan>(*plan.host) : nullptr;
-  if (uses_host) {
-    placement.streams = 1;
-    place_memory(*plan.host, graph, cpu_model(), placement, 0);
-  }
-  place_memory(plan, graph, device, placement, placement.streamed_state_bytes);
+  // With one slot at most, no rank has anything to spill.
+  if (graph.slots <= placement.ranks) placement.most_sum_buffers = 0;
+  if (uses_host || placement.most_sum_buffers > 0) placement.streams = 1;
+  if (uses_host) place_memory(*plan.host, graph, cpu_model(), {placement.rank, placement.ranks});
+  place_memory(plan, graph, device, placement);
   // Variables on the host cut programs into short pieces, between which the host waits anyway.
   if (device.runs_ahead && placement.uses_graphs && !has_host_variables) {
     plan.recorded_launches = count_recorded_launches(plan);
@@ -237,14 +260,17 @@ Plan place_largest_rank(const Plan& common, const Graph& graph, const DeviceMode
   Plan largest;
   std::shared_ptr<Plan> largest_host;
   int64_t most_launches = 0;
+  int64_t most_spilled_bytes = 0;
   for (placement.rank = 0; placement.rank < placement.ranks; ++placement.rank) {
     Plan plan = place_rank(common, graph, device, placement);
     if (!largest_host || plan.host->arena_bytes > largest_host->arena_bytes)
       largest_host = plan.host;
     most_launches = std::max(most_launches, plan.recorded_launches);
+    most_spilled_bytes = std::max(most_spilled_bytes, plan.spills.host_bytes);
     if (plan.arena_bytes > largest.arena_bytes) largest = std::move(plan);
   }
   largest.recorded_launches = most_launches;
+  largest.spills.host_bytes = most_spilled_bytes;
   largest.host = largest_host;
   return largest;
 }

@@ -31,9 +31,21 @@ std::vector<Bucket> cut_buckets(const Program& program, const FlatLayout& flat, 
 /// each of its own.
 std::vector<Segment> cut_segments(const Program& program, const PhasePlan& phase, const Plan& plan);
 
+/// Spilled sums come back through a window of this part of a sum. With more and smaller pieces, the
+/// host would wait for the stream before it could start the next slot.
+constexpr int64_t windows_per_sum = 16;
+
+/// Makes ranks that swap subtrees do so in pieces, and adds the small area that those pass through.
+/// Each rank must have a slot.
+void add_staging(const std::vector<PartialSum>& mine, int64_t slot_count,
+                 const Placement& placement, Plan& plan);
+
 /// Schedules the bucket's sum across ranks, given this rank's own subtrees. Adds the buffers that
 /// it receives into to `plan`.
 void plan_exchange(Bucket& bucket, const std::vector<PartialSum>& mine, int64_t slot_count,
                    const Placement& placement, Plan& plan);
+
+/// The part of verify() that follows each partial sum from its slots to the totals.
+void verify_sums(const Plan& plan, const PhasePlan& phase, int64_t slot_count);
 
 }  // namespace convoy

@@ -28,14 +28,17 @@ bool ranks_hold_equal_subtrees(int ranks, int64_t slot_count) {
   return std::has_single_bit(static_cast<unsigned>(ranks)) && slot_count % ranks == 0;
 }
 
+bool are_siblings(Range left, Range right, int64_t slot_count) {
+  // Two neighbouring subtrees that make up one subtree can only be its children.
+  return subtrees_of({left.begin, right.end}, slot_count).size() == 1;
+}
+
 void SumStack::push(PartialSum sum, std::vector<Addition>& additions) {
-  while (!sums_.empty()) {
-    const PartialSum left = sums_.back();
-    // Two neighbouring subtrees that make up one subtree can only be its children.
-    const Range both{left.slots.begin, sum.slots.end};
-    if (subtrees_of(both, slot_count_).size() != 1) break;
-    if (count_ > 0) additions.push_back({left.offset, sum.offset, count_});
-    sum = {both, left.offset};
+  while (!sums_.empty() && are_siblings(sums_.back().slots, sum.slots, slot_count_)) {
+    Addition addition{sums_.back().offset, sum.offset, count_};
+    if (sum.offset == home_) std::swap(addition.into, addition.from);
+    if (count_ > 0) additions.push_back(addition);
+    sum = {{sums_.back().slots.begin, sum.slots.end}, addition.into};
     sums_.pop_back();
   }
   sums_.push_back(sum);

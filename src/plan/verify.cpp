@@ -5,7 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/graph/views.h"
-#include "convoy/plan/plan.h"
+#include "steps.h"
 
 namespace convoy {
 namespace {
@@ -169,6 +169,9 @@ void verify_additions(const Plan& plan, const std::vector<Addition>& additions) 
 void verify_exchange(const Plan& plan, const Bucket& bucket) {
   verify_additions(plan, bucket.additions);
   for (const ReduceRound& round : bucket.reduce) {
+    for (const SumMove& fetch : round.fetches) {
+      verify_inside_region(plan, fetch.device, byte_count({fetch.count}, DType::f32));
+    }
     for (const Transfer& send : round.sends) verify_inside_region(plan, send.offset, send.bytes);
     for (const Transfer& receive : round.receives) {
       verify_inside_region(plan, receive.offset, receive.bytes);
@@ -267,6 +270,8 @@ void verify_arena(const Plan& plan, const Graph& graph) {
   for (const RoundedRun& run : plan.rounded) {
     verify_inside_region(plan, run.offset, byte_count({run.floats.size()}, run.type));
   }
+  verify_inside_region(plan, plan.spills.window,
+                       byte_count({plan.spills.window_floats}, DType::f32));
   for (const Lane& lane : plan.lanes) {
     verify_inside_region(plan, lane.activations, plan.activation_bytes);
     for (const SlotRun& run : lane.slots) {
@@ -276,6 +281,7 @@ void verify_arena(const Plan& plan, const Graph& graph) {
   }
   for (size_t i = 0; i < graph.phases.size(); ++i) {
     verify_phase(plan, plan.phases.at(i), graph.phases[i].program);
+    verify_sums(plan, plan.phases[i], graph.slots);
   }
 }
 

@@ -94,7 +94,8 @@ Work work_of(const Graph& graph) {
 int gpu_lanes(const Work& work) {
   // An H100 moves this much in about 10 microseconds, several times the gap between two launches.
   constexpr double filling_bytes = 32 << 20;
-  const bool uses_host = work.train.link_bytes > 0 || work.streamed_state_bytes > 0;
+  const bool uses_host =
+      work.train.link_bytes > 0 || work.streamed_state_bytes > 0 || work.most_sum_buffers > 0;
   if (uses_host || work.train.bytes == 0) return 1;
   const double wanted = std::ceil(filling_bytes * work.train.commands / work.train.bytes);
   // A power of two keeps whole subtrees of the slots in each lane, and so needs the fewest sums.

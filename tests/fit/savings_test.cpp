@@ -67,6 +67,7 @@ struct Outcome {
   std::string start;
   std::string end;  ///< Hashes of all variables and all optimizer state.
   int64_t activation_bytes;
+  bool spills;
 };
 
 std::string hash_of(VariableStore& variables) {
@@ -94,7 +95,9 @@ Outcome train_with(const Graph& graph, const Placement& placement) {
   Executor executor(rank);
   VariableStore variables(rank);
   variables.initialise();
-  Outcome outcome{.start = hash_of(variables), .activation_bytes = plan.phases[0].program.bytes};
+  Outcome outcome{.start = hash_of(variables),
+                  .activation_bytes = plan.phases[0].program.bytes,
+                  .spills = plan.spills.host_bytes > 0};
   for (int64_t step = 0; step < 3; ++step) executor.train_step(step, loader.next());
   outcome.end = hash_of(variables);
   return outcome;
@@ -105,6 +108,7 @@ Outcome train_with(const Graph& graph, const Placement& placement) {
 TEST_CASE("no savings change the bits, and recomputation meets any limit that it can") {
   int recomputed = 0;
   int rounded_once = 0;
+  int spilled = 0;
   for (uint64_t seed = 0; seed < 60; ++seed) {
     Dice dice(seed);
     const std::string text = random_job(dice);
@@ -133,10 +137,13 @@ TEST_CASE("no savings change the bits, and recomputation meets any limit that it
     recomputed += program.nodes().size() > nodes ? 1 : 0;
 
     const Outcome saving =
-        train_with(graph, {.streamed_state_bytes = dice.below(3) * dice.below(200'000)});
+        train_with(graph, {.streamed_state_bytes = dice.below(3) * dice.below(200'000),
+                           .most_sum_buffers = 2 * static_cast<int>(seed % 2)});
+    spilled += saving.spills ? 1 : 0;
     CHECK(saving.end == plain.end);
     CHECK(saving.activation_bytes <= limit);
   }
   CHECK(recomputed > 30);
   CHECK(rounded_once > 15);
+  CHECK(spilled > 3);
 }

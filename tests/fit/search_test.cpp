@@ -96,7 +96,50 @@ TEST_CASE("a small shortage takes one saving, and the largest takes all in their
   CHECK(tight.steps[2].seconds_per_step > 0);
 
   CHECK(kinds_of(check_fit(job, one_gpu, limits_on(one_gpu, one_mib))) ==
-        Kinds{"reuse", "lanes", "graphs", "host_weights", "host_state", "recomputation"});
+        Kinds{"reuse", "lanes", "graphs", "host_weights", "host_gradients", "host_state",
+              "recomputation"});
+}
+
+TEST_CASE("a GPU keeps as many copies of the gradients as fit, and RAM holds the others") {
+  // 128 MiB of weights in 64 micro-batches.
+  const SyntheticJob job({"networks.model.head.units=256", "train.batch=64", "train.micro_batch=1",
+                          "optimizer.type=sgd"});
+  const int ranks = GENERATE(1, 3);
+  const RankLayout layout{.on_gpu = true, .ranks = ranks, .ranks_on_node = ranks};
+  const FitProblem ample(job, layout, {});
+  const auto bytes_of = [](const MemoryParts& parts, const std::string& name) {
+    const auto part = std::ranges::find(parts, name, &MemoryPart::name);
+    return part != parts.end() ? part->bytes : 0;
+  };
+  const int64_t copy = ample.fitted({}).programs.flat.bytes();
+  const int64_t all = bytes_of(ample.with({.most_lanes = 1}).footprint.gpu, "gradients");
+  double seconds = 0;
+  for (const int copies : {4, 3, 2}) {
+    INFO(ranks << " ranks, " << copies << " copies");
+    const int64_t limit =
+        total_of(ample.with({.most_lanes = 1, .most_sum_buffers = copies}).footprint.gpu);
+    const FitProblem problem(job, layout, limits_on(layout, limit));
+    const auto [savings, footprint] = fastest_fitting(problem);
+    CHECK(bytes_of(footprint.gpu, "gradients") == copies * copy);
+    CHECK(bytes_of(footprint.host, "host-resident gradients") == all - copies * copy);
+    const double slower = problem.step_seconds(problem.fitted(savings), savings, {});
+    CHECK(slower > seconds);
+    seconds = slower;
+  }
+}
+
+TEST_CASE("the CPU gives up lanes where their sums do not fit") {
+  const SyntheticJob job(
+      {"networks.model.head.units=256", "train.batch=64", "train.micro_batch=1"});
+  const RankLayout layout{.threads = 4};
+  const FitProblem ample(job, layout, {});
+  for (const int lanes : {2, 1}) {
+    // The search leaves the launcher up to a sixteenth.
+    const int64_t limit = total_of(ample.with({.most_lanes = lanes}).footprint.host) * 9 / 8;
+    const FitResult found = fastest_fitting({job, layout, limits_on(layout, limit)});
+    CHECK(found.footprint.lanes == lanes);
+    CHECK(total_of(found.footprint.host) <= limit);
+  }
 }
 
 TEST_CASE("the reported savings add up to what the job has saved") {

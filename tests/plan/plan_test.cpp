@@ -1,5 +1,6 @@
 #include "convoy/plan/plan.h"
 
+#include <cmath>
 #include <deque>
 #include <map>
 #include <set>
@@ -66,16 +67,30 @@ std::string tree_text(Range slots) {
   return fmt::format("({}+{})", tree_text({slots.begin, middle}), tree_text({middle, slots.end}));
 }
 
+int64_t bytes_for(const Plan& plan, const std::string& purpose) {
+  int64_t bytes = 0;
+  for (const Region& region : plan.regions) bytes += region.purpose == purpose ? region.bytes : 0;
+  return bytes;
+}
+
 /// Plays all ranks' plans with each chunk holding the formula of its sum.
 class Rehearsal {
  public:
-  Rehearsal(const Graph& graph, int ranks, int streams, const DeviceModel& device = cpu_model())
+  Rehearsal(const Graph& graph, int ranks, int streams, const DeviceModel& device = cpu_model(),
+            int most_sum_buffers = 0)
       : memory_(ranks), sent_bytes_(ranks) {
     for (int rank = 0; rank < ranks; ++rank)
-      plans_.push_back(make_plan(graph, device, {rank, ranks, streams}));
+      plans_.push_back(make_plan(graph, device,
+                                 {.rank = rank,
+                                  .ranks = ranks,
+                                  .streams = streams,
+                                  .most_sum_buffers = most_sum_buffers}));
     for (int rank = 0; rank < ranks; ++rank) run_slots(rank);
     for (bucket_ = 0; bucket_ < plans_[0].phases[0].buckets.size(); ++bucket_) {
-      for (int rank = 0; rank < ranks; ++rank) add(rank, bucket(rank).additions);
+      for (int rank = 0; rank < ranks; ++rank) {
+        add(rank, bucket(rank).additions);
+        move(rank, bucket(rank).moves);
+      }
       for (size_t round = 0; round < bucket(0).reduce.size(); ++round) reduce(round);
     }
     for (bucket_ = 0; bucket_ < plans_[0].phases[0].buckets.size(); ++bucket_) {
@@ -111,6 +126,18 @@ class Rehearsal {
     }
   }
 
+  /// The spill area lies after the arena.
+  void move(int rank, const std::vector<SumMove>& moves) {
+    for (const SumMove& each : moves) {
+      const int64_t host = plans_[rank].arena_bytes + each.host;
+      if (each.kind == SumMove::Kind::add) add(rank, {{each.device, host, each.count}});
+      for (int64_t chunk = 0; chunk < each.count / chunk_floats; ++chunk) {
+        if (each.kind == SumMove::Kind::spill) at(rank, host, chunk) = at(rank, each.device, chunk);
+        if (each.kind == SumMove::Kind::fetch) at(rank, each.device, chunk) = at(rank, host, chunk);
+      }
+    }
+  }
+
   void run_slots(int rank) {
     const Plan& plan = plans_[rank];
     for (const Lane& lane : plan.lanes) {
@@ -118,6 +145,7 @@ class Rehearsal {
         for (int64_t chunk = 0; chunk < plan.flat.chunks; ++chunk)
           at(rank, run.sums, chunk) = fmt::to_string(run.slot);
         add(rank, run.additions);
+        move(rank, run.moves);
       }
     }
   }
@@ -141,6 +169,7 @@ class Rehearsal {
 
   void reduce(size_t round) {
     for (int rank = 0; rank < ranks(); ++rank) {
+      move(rank, bucket(rank).reduce.at(round).fetches);
       for (const Transfer& transfer : bucket(rank).reduce.at(round).sends) send(rank, transfer);
     }
     for (int rank = 0; rank < ranks(); ++rank) {
@@ -315,6 +344,106 @@ TEST_CASE("every rank ends with the same tree of sums, for any ranks and threads
   }
 }
 
+TEST_CASE("spilled sums keep the tree, for any slots, ranks and buffers") {
+  for (const int64_t slots : {2, 3, 4, 7, 8, 13, 24, 37, 64}) {
+    const Graph graph = filled_graph(slots, 11);
+    const std::string tree = tree_text({0, slots});
+    for (const int ranks : {1, 2, 3, 4, 5, 7}) {
+      for (const int buffers : {2, 3, 4}) {
+        INFO(slots << " slots, " << ranks << " ranks, " << buffers << " buffers");
+        Rehearsal rehearsal(graph, ranks, 2, cuda_model(), buffers);
+        for (int i = 0; i < 11 * ranks; ++i)
+          REQUIRE(rehearsal.variable(i / 11, i % 11) == fmt::format("{}: {}", i % 11, tree));
+      }
+    }
+  }
+}
+
+TEST_CASE("spilled sums keep the tree in each bucket") {
+  const int ranks = GENERATE(2, 3);
+  Rehearsal rehearsal(filled_graph(20, 70, 3), ranks, 1, cuda_model(), 2);
+  CHECK(rehearsal.bucket_count() == 3);
+  for (int i = 0; i < 210 * ranks; ++i) {
+    REQUIRE(rehearsal.variable(i / 210, i % 210) ==
+            fmt::format("{}: {}", i % 210, tree_text({0, 20})));
+  }
+}
+
+TEST_CASE("with two buffers, a device's memory does not grow with the slots") {
+  constexpr int64_t chunks = 1024;
+  constexpr int64_t bytes = chunks * chunk_floats * 4;
+  for (const int64_t slots : {16, 64, 100, 1000}) {
+    const Graph graph = filled_graph(slots, chunks);
+    for (const int ranks : {1, 2, 3, 7}) {
+      for (int rank = 0; rank < ranks; ++rank) {
+        INFO(slots << " slots, rank " << rank << " of " << ranks);
+        const Plan plan =
+            make_plan(graph, cuda_model(), {.rank = rank, .ranks = ranks, .most_sum_buffers = 2});
+        const int needed = buffers_needed(plan.slots, slots);
+        CHECK(bytes_for(plan, "gradients") == std::min(needed, 2) * bytes);
+        CHECK(plan.spills.host_bytes == std::max(needed - 2, 0) * bytes);
+        // Recursive halving receives half of a sum.
+        CHECK(bytes_for(plan, "exchange") < bytes / 4 + (ranks == 2 ? bytes / 2 : 0));
+      }
+    }
+  }
+}
+
+TEST_CASE("without spilling, a lane has as few buffers as its subtrees allow") {
+  for (int64_t slots = 1; slots <= 70; ++slots) {
+    INFO(slots);
+    const Graph graph = filled_graph(slots, 1);
+    const auto buffers = [&](const Placement& placement) {
+      return bytes_for(make_plan(graph, cpu_model(), placement), "gradients") / (4 * chunk_floats);
+    };
+    // No order of evaluation takes fewer than the tree's Strahler number.
+    CHECK(buffers({}) == std::ilogb(slots) + 1);
+    if (slots % 4 == 0) CHECK(buffers({.streams = 4}) == 4 * (std::ilogb(slots / 4) + 1));
+    if (slots >= 3) CHECK(buffers({1, 3}) == buffers_needed(share_of({0, slots}, 3, 1), slots));
+  }
+}
+
+TEST_CASE("moves cost time only where no slot hides them") {
+  // Eight slots spill three sums. If those hide, only the last slot's two additions are left.
+  CHECK(spilling_seconds({0, 8}, 8, 2, 100, 1) == 2);
+  CHECK(spilling_seconds({0, 8}, 8, 2, 0, 1) == 6);
+  CHECK(spilling_seconds({0, 8}, 8, 3, 0, 1) == 2);
+  CHECK(spilling_seconds({0, 8}, 8, 4, 0, 1) == 0);
+}
+
+TEST_CASE("the verifier follows each partial sum") {
+  const Graph graph = filled_graph(24, 6);
+  Plan plan = make_plan(graph, cuda_model(), {.rank = 1, .ranks = 3, .most_sum_buffers = 2});
+  std::vector<SlotRun>& slots = plan.lanes[0].slots;
+  SlotRun& spilling =
+      *std::ranges::find_if(slots, [](const SlotRun& run) { return run.sets_mark.has_value(); });
+  ReduceRound& round = plan.phases[0].buckets[0].reduce[0];
+  std::string fault;
+  SECTION("a sum that is not spilled") {
+    spilling.moves.clear(), fault = "overwritten before it is used";
+  }
+  SECTION("a slot that does not wait for a spill") {
+    for (SlotRun& run : slots) run.follows_mark.reset();
+    fault = "waits for the moves";
+  }
+  SECTION("too small a spill area") {
+    --plan.spills.host_bytes, fault = "inside the spill area";
+  }
+  SECTION("a piece that is not fetched") {
+    round.fetches.erase(round.fetches.begin()), fault = "read where it lies";
+  }
+  SECTION("messages that change places") {
+    std::swap(round.sends[0].offset, round.sends[1].offset), fault = "its receiver expects";
+  }
+  SECTION("another order of additions") {
+    std::swap(round.receives[0].offset, round.receives.back().offset), fault = "joins siblings";
+  }
+  SECTION("an addition that is left out") {
+    round.additions.pop_back(), fault = "overwritten before it is used";
+  }
+  CHECK_THROWS_WITH(verify(plan, graph, cuda_model()), mentions(fault));
+}
+
 TEST_CASE("a rank's peers are known before its plan") {
   const int64_t slots = GENERATE(2, 6, 8);
   const int ranks = GENERATE(1, 2, 3, 4, 8);
@@ -384,13 +513,9 @@ TEST_CASE("equal shares move a ring all-reduce's bytes, and share out the optimi
   const int64_t bytes = 16 * chunk_floats * 4;
   CHECK(Rehearsal(graph, 8, 2).sent_bytes(3) == 2 * bytes * 7 / 8);
 
-  std::map<std::string, int64_t> held;
   const Plan plan = make_plan(graph, cpu_model(), {3, 8, 1});
-  for (const Region& region : plan.regions) {
-    held[region.purpose] += region.bytes;
-  }
-  CHECK(held["optimizer state"] == 2 * bytes / 8);
-  CHECK(held["gradients"] == 4 * bytes);  // log2(8 slots) + 1
+  CHECK(bytes_for(plan, "optimizer state") == 2 * bytes / 8);
+  CHECK(bytes_for(plan, "gradients") == 4 * bytes);  // log2(8 slots) + 1
 }
 
 TEST_CASE("a gradient that arrives through a second output is an error, and is not dropped") {

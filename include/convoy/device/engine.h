@@ -40,6 +40,9 @@ class Engine {
   /// must stay in place until the next step's end_step() or a wait() returns.
   virtual std::byte* reserve_upload_area(int64_t /*bytes*/) { return nullptr; }
 
+  /// Host memory that copy() reaches, for as long as the engine lives.
+  virtual std::byte* reserve_spill_area(int64_t bytes) { return reserve(bytes); }
+
   /// Makes the marks from 0 to `count` - 1.
   virtual void reserve_marks(int /*count*/) {}
 
@@ -61,6 +64,12 @@ class Engine {
 
   /// Returns when the bytes have arrived.
   virtual void download(int stream, void* to, const std::byte* from, int64_t bytes) = 0;
+
+  /// Copies between the arena and a spill area, either way, as work on the stream. The host does
+  /// not wait for it.
+  virtual void copy(int stream, std::byte* to, const std::byte* from, int64_t bytes) {
+    upload(stream, to, from, bytes);
+  }
 
   /// Makes later work on `then` follow all work so far on `first`.
   virtual void order(int first, int then) = 0;

@@ -33,6 +33,7 @@ struct Rank {
   Communicator& ranks;
   Transport& transport;
   std::byte* arena;
+  std::byte* spill_area = nullptr;  ///< For the partial sums that wait in host memory.
 
   /// The transport and the Rank for the plan's part in RAM. They are null if it has none.
   std::unique_ptr<Transport> host_transport;

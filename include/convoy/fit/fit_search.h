@@ -83,7 +83,8 @@ struct FitProblem {
   int64_t staged_bytes = 0;
   std::shared_ptr<Graph> unnamed_graph;  ///< Has no class names, since the fitter copies it often.
   std::shared_ptr<Fitter> fitter;
-  bool is_first_ranks = false;  ///< Footprints are the first rank's, which are quick to find.
+  /// Footprints are those of rank_with_most_buffers() alone, which are quick to find.
+  bool is_one_ranks = false;
 };
 
 /// Takes every saving that RAM has room for, whatever its cost. The job fits only if this does.

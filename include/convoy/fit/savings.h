@@ -17,6 +17,7 @@ struct Savings {
   bool skips_graphs = false;     ///< It records no CUDA graphs.
   int64_t state_bytes = 0;       ///< So much of a rank's optimizer state stays in RAM.
   int64_t host_variables = 0;    ///< So many of find_movable() stay there too.
+  int most_sum_buffers = 0;  ///< A GPU keeps so many copies of the gradients, and spills the rest.
   int64_t activation_bytes = 0;  ///< Recomputation brings a lane as near to this as it can.
 
   /// `streams` is the CPU's threads, or gpu_lanes().

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "convoy/graph/graph.h"
+#include "convoy/plan/accumulation.h"
 #include "convoy/plan/program_plan.h"
-#include "convoy/plan/sum_tree.h"
 
 namespace convoy {
 
@@ -50,12 +50,6 @@ struct RoundedRun {
   }
 };
 
-struct SlotRun {
-  int64_t slot = 0;
-  int64_t sums = 0;                 ///< The offset of the buffer for the slot's contributions.
-  std::vector<Addition> additions;  ///< The additions that follow the slot, over all chunks.
-};
-
 /// A run of slots that one stream works through, with activations of its own.
 struct Lane {
   int64_t activations = 0;
@@ -67,9 +61,13 @@ struct Transfer {
   int peer = 0;
   int64_t offset = 0;
   int64_t bytes = 0;
+  // What the message holds, for verify(): the sum over these slots, from this chunk on.
+  Range slots;
+  int64_t first_chunk = 0;
 };
 
 struct ReduceRound {
+  std::vector<SumMove> fetches;  ///< These precede the messages.
   std::vector<Transfer> sends;
   std::vector<Transfer> receives;
   std::vector<Addition> additions;
@@ -91,6 +89,7 @@ struct Bucket {
   Range chunks;
   int64_t ready_after = 0;  ///< After so many nodes, the last slot is done with these chunks.
   std::vector<Addition> additions;  ///< What is left of the sum within the rank.
+  std::vector<SumMove> moves;       ///< Likewise, after the additions.
   std::vector<ReduceRound> reduce;
   Range own_chunks;
   int64_t totals = 0;
@@ -161,6 +160,16 @@ struct StatePlan {
   int64_t offset_of(const StateRun& run, size_t array) const;
 };
 
+/// What a device needs to hold only some of a lane's partial sums; see accumulation.h.
+struct SpillPlan {
+  int64_t host_bytes = 0;  ///< Of the spill area.
+  int64_t window = 0;      ///< Spilled sums pass through this, to be added.
+  int64_t window_floats = 0;
+  /// Unless `piece_chunks` is 0, ranks swap subtrees in pieces of that size, through `staging`.
+  int64_t staging = 0;
+  int64_t piece_chunks = 0;
+};
+
 struct Plan {
   FlatLayout flat;
   std::vector<PhasePlan> phases;
@@ -174,6 +183,7 @@ struct Plan {
   int64_t variables = 0;  ///< The offset of the flat layout.
   std::vector<RoundedRun> rounded;
   StatePlan state;
+  SpillPlan spills;
   /// Where a device that runs ahead receives the next slot's feeds, if it has one lane.
   int64_t inbox = not_placed;
   int marks = 0;
@@ -203,6 +213,9 @@ struct Placement {
   int streams = 1;                   ///< A plan that uses the host takes only one.
   int64_t streamed_state_bytes = 0;  ///< So much of the optimizer state stays in RAM, or all of it.
   bool uses_graphs = true;           ///< Whether a GPU may record CUDA graphs.
+  /// Unless it is 0, the device has one lane and at most so many buffers of sums, and spills the
+  /// other sums. It is then at least 2, and the same on all ranks.
+  int most_sum_buffers = 0;
 };
 
 /// The size of all of a program's feeds side by side, each aligned.
@@ -210,6 +223,7 @@ int64_t feed_bytes(const Program& program);
 
 /// Takes additions over all chunks, and returns the part of each that covers `chunks`.
 std::vector<Addition> narrowed(std::vector<Addition> additions, Range chunks);
+std::vector<SumMove> narrowed(std::vector<SumMove> moves, Range chunks);
 
 /// Plans one rank's memory and work, and verifies the result.
 Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& placement);
@@ -218,13 +232,13 @@ Plan make_plan(const Graph& graph, const DeviceModel& device, const Placement& p
 Plan plan_programs(const Graph& graph, const DeviceModel& device);
 Plan place_rank(Plan plan, const Graph& graph, const DeviceModel& device, Placement placement);
 
-/// Returns the plan of the rank with the largest arena, but with the largest host arena and the
-/// most recorded launches that any rank has.
+/// Returns the plan of the rank with the largest arena, but with the largest host arena and spill
+/// area and the most recorded launches that any rank has.
 Plan place_largest_rank(const Plan& common, const Graph& graph, const DeviceModel& device,
                         Placement placement);
 
-/// Verifies all programs, and that all that the plan refers to lies in regions that do not
-/// overlap.
+/// Verifies all programs, that all that the plan refers to lies in regions that do not overlap, and
+/// that the totals are those of the tree of sums.
 void verify(const Plan& plan, const Graph& graph, const DeviceModel& device);
 
 }  // namespace convoy

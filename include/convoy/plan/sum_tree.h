@@ -4,6 +4,7 @@
 // odd slot out.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "convoy/base/shape.h"
@@ -21,7 +22,11 @@ struct Addition {
 struct PartialSum {
   Range slots;
   int64_t offset = 0;
+  bool is_spilled = false;  ///< Then `offset` is into the spill area; see accumulation.h.
 };
+
+/// Whether two neighbouring subtrees are the children of one node.
+bool are_siblings(Range left, Range right, int64_t slot_count);
 
 /// The largest subtrees that together cover `run`, left to right.
 std::vector<Range> subtrees_of(Range run, int64_t slot_count);
@@ -36,6 +41,9 @@ class SumStack {
   /// Each sum has `count` floats.
   SumStack(int64_t slot_count, int64_t count) : slot_count_(slot_count), count_(count) {}
 
+  /// A total takes the place of its left term, unless the right one lies at this offset.
+  void keep_total_at(int64_t offset) { home_ = offset; }
+
   /// Appends the additions that this makes possible to `additions`.
   void push(PartialSum sum, std::vector<Addition>& additions);
 
@@ -44,6 +52,7 @@ class SumStack {
  private:
   int64_t slot_count_;
   int64_t count_;
+  std::optional<int64_t> home_;
   std::vector<PartialSum> sums_;
 };
 

@@ -44,6 +44,7 @@ struct Work {
 
   double streamed_state_bytes = 0;  ///< A rank's optimizer state that is streamed from RAM.
   int most_lanes = 0;               ///< If 0, one for each thread, or else gpu_lanes().
+  int most_sum_buffers = 0;         ///< As in a Placement.
   bool uses_graphs = true;          ///< This and the next matter only on a GPU.
   bool overlaps_exchange = true;
 

@@ -96,6 +96,10 @@ class GpuEngine : public CudaEngine {
     return streams_.reserve_upload_area(bytes);
   }
 
+  std::byte* reserve_spill_area(int64_t bytes) override {
+    return streams_.reserve_spill_area(bytes);
+  }
+
   void reserve_marks(int count) override { streams_.reserve_marks(count); }
 
   void reserve_recordings(int64_t launches) override {
@@ -148,6 +152,10 @@ class GpuEngine : public CudaEngine {
 
   void download(int stream, void* to, const std::byte* from, int64_t bytes) override {
     with_hint([&] { streams_.download(stream, to, from, bytes); });
+  }
+
+  void copy(int stream, std::byte* to, const std::byte* from, int64_t bytes) override {
+    with_hint([&] { streams_.copy(stream, to, from, bytes); });
   }
 
   void order(int first, int then) override {

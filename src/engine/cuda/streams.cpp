@@ -139,17 +139,25 @@ void Streams::follow_mark(int stream, int mark) {
 
 std::byte* Streams::reserve_upload_area(int64_t bytes) {
   wait_for_all();  // Its last user's uploads may still be reading it.
-  if (bytes > upload_area_bytes_) {
-    upload_area_ = make_pinned(bytes);
-    upload_area_bytes_ = bytes;
-  }
-  return upload_area_.get();
+  if (bytes > upload_area_.bytes) upload_area_ = {make_pinned(bytes), bytes};
+  return upload_area_.memory.get();
 }
 
-bool Streams::is_in_upload_area(const void* start) const {
+std::byte* Streams::reserve_spill_area(int64_t bytes) {
+  return spill_areas_.emplace_back(PinnedArea{make_pinned(bytes), bytes}).memory.get();
+}
+
+bool Streams::PinnedArea::holds(const void* start) const {
   const std::less<const void*> is_before;
-  return !is_before(start, upload_area_.get()) &&
-         is_before(start, upload_area_.get() + upload_area_bytes_);
+  return !is_before(start, memory.get()) && is_before(start, memory.get() + bytes);
+}
+
+void Streams::copy(int stream, std::byte* to, const std::byte* from, int64_t bytes) {
+  const auto holds_source = [&](const PinnedArea& area) { return area.holds(from); };
+  if (std::ranges::any_of(spill_areas_, holds_source))
+    return copy_to_device(stream, to, from, bytes);
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, get(stream)), "downloading");
+  count_work(stream);
 }
 
 void Streams::turn() {
@@ -167,7 +175,7 @@ void Streams::copy_to_device(int stream, std::byte* to, const void* pinned, int6
 }
 
 void Streams::upload(int stream, std::byte* to, const void* from, int64_t bytes) {
-  if (is_in_upload_area(from)) return copy_to_device(stream, to, from, bytes);
+  if (upload_area_.holds(from)) return copy_to_device(stream, to, from, bytes);
   for (int64_t done = 0; done < bytes;) {
     if (upload_used_ >= pinned_buffer_bytes) turn();
     const int64_t part = std::min(bytes - done, pinned_buffer_bytes - upload_used_);

@@ -43,12 +43,23 @@ class Streams {
   void upload(int stream, std::byte* to, const void* from, int64_t bytes);
   void download(int stream, void* to, const std::byte* from, int64_t bytes);
 
+  /// A spill area is pinned, so copies to and from it need neither a buffer nor the host.
+  std::byte* reserve_spill_area(int64_t bytes);
+  void copy(int stream, std::byte* to, const std::byte* from, int64_t bytes);
+
   /// Turns to the other upload buffer, and so waits for all work before the last turn.
   void turn();
 
  private:
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;
   using Pinned = Owned<std::byte*, cudaFreeHost>;
+
+  struct PinnedArea {
+    Pinned memory;
+    int64_t bytes = 0;
+
+    bool holds(const void* start) const;
+  };
 
   struct Stream {
     Owned<cudaStream_t, cudaStreamDestroy> handle;
@@ -64,7 +75,6 @@ class Streams {
   static Pinned make_pinned(int64_t bytes);
   void wait_for(const Event& event);
   void copy_to_device(int stream, std::byte* to, const void* pinned, int64_t bytes);
-  bool is_in_upload_area(const void* start) const;
 
   template <class Query>
   void poll(Query query);
@@ -74,8 +84,8 @@ class Streams {
   bool is_lent_ = false;
   std::array<Pinned, 2> uploads_;
   Pinned downloads_;
-  Pinned upload_area_;
-  int64_t upload_area_bytes_ = 0;
+  PinnedArea upload_area_;
+  std::vector<PinnedArea> spill_areas_;
   std::array<Stream, 2 + most_gpu_lanes> streams_;
   std::vector<Event> marks_;
   int64_t upload_used_ = 0;
