@@ -9,6 +9,12 @@
 namespace convoy::ops {
 namespace {
 
+kernels::AnyFloats any_floats(void* start, DType type) {
+  using Type = kernels::AnyFloats::Type;
+  if (!is_half(type)) return {start, Type::f32};
+  return {start, type == DType::bf16 ? Type::bf16 : Type::fp16};
+}
+
 /// Both ops have the logits and the labels first.
 kernels::ClassTargets class_targets(const Lowering& at, size_t weights, float smoothing) {
   return {at.input<int32_t>(1), at.optional_input(weights), smoothing, at.input_type(0).columns()};
@@ -17,11 +23,11 @@ kernels::ClassTargets class_targets(const Lowering& at, size_t weights, float sm
 /// (logits, labels, log totals, masses, dloss, optional weights) -> dlogits.
 OpPtr cross_entropy_gradient(const TensorType& logits, float smoothing) {
   const auto lower = [=](Lowering& at) {
-    at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing), at.input(0), at.input(2),
-                                         at.input(3), at.input(4), at.output()},
+    at.map(kernels::CrossEntropyGradient{class_targets(at, 5, smoothing), logits_of(at),
+                                         at.input(2), at.input(3), at.input(4), dlogits_of(at)},
            logits.rows(), logits.columns());
   };
-  return gradient_op("cross_entropy_gradient", {logits}, {.overwrites = {0}}, lower);
+  return gradient_op("cross_entropy_gradient", {logits}, softmax_gradient_traits(), lower);
 }
 
 class CrossEntropy : public Op {
@@ -36,10 +42,12 @@ class CrossEntropy : public Op {
     return TensorTypes(6, TensorType{{inputs[0].rows(), 1}});
   }
 
+  OpTraits traits() const override { return softmax_loss_traits(); }
+
   void lower(Lowering& at) const override {
     const TensorType& logits = at.input_type(0);
     const kernels::SoftmaxTile all{class_targets(at, 2, smoothing_), 0, logits.columns(),
-                                   at.input(0)};
+                                   logits_of(at)};
     reduce(at, kernels::CrossEntropy{all, row_scores(at)}, {logits.rows(), logits.columns()},
            softmax_work);
   }
@@ -125,6 +133,14 @@ class PointLoss : public Op {
 };
 
 }  // namespace
+
+kernels::AnyFloats logits_of(const Lowering& at) {
+  return any_floats(at.input<void>(0), at.input_type(0).dtype);
+}
+
+kernels::AnyFloats dlogits_of(const Lowering& at) {
+  return any_floats(at.output<void>(), at.output_type().dtype);
+}
 
 kernels::RowScores row_scores(const Lowering& at) {
   return {at.output(0), at.output(1), at.output(2), at.output(3), at.output(4), at.output(5)};

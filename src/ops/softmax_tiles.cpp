@@ -38,7 +38,7 @@ struct TilePlace {
     return {{at.input<int32_t>(1), at.optional_input(weights), smoothing, classes},
             first,
             at.input_type(0).columns(),
-            at.input(0)};
+            logits_of(at)};
   }
 };
 
@@ -46,10 +46,10 @@ struct TilePlace {
 OpPtr summarise_gradient(const TensorType& logits, const TilePlace& place) {
   const auto lower = [=](Lowering& at) {
     at.map(kernels::SoftmaxTileGradient{place.tile(at, 4), at.input<TileSummary>(2),
-                                        at.input<TileSummary>(3), at.output()},
+                                        at.input<TileSummary>(3), dlogits_of(at)},
            logits.rows(), logits.columns());
   };
-  return gradient_op("softmax_tile_gradient", {logits}, {.overwrites = {0}}, lower);
+  return gradient_op("softmax_tile_gradient", {logits}, softmax_gradient_traits(), lower);
 }
 
 /// (a tile's logits, labels, optional weights) -> summaries[row, summary_floats].
@@ -64,6 +64,8 @@ class Summarise : public Op {
   TensorTypes output_types(const TensorTypes& inputs) const override {
     return {{{inputs[0].rows(), summary_floats}}};
   }
+
+  OpTraits traits() const override { return softmax_loss_traits(); }
 
   void lower(Lowering& at) const override {
     const TensorType& logits = at.input_type(0);

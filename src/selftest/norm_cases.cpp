@@ -1,3 +1,5 @@
+#include "convoy/ops/losses.h"
+#include "convoy/ops/ops.h"
 #include "table.h"
 
 namespace convoy::selftest {
@@ -15,6 +17,14 @@ void add_norm_cases(Table& t) {
              "{type='group_norm', groups=2}, {type='" + norm + "'}, {type='dense', units=8}");
   }
   t.layer("dropout", floats({3, 5, 24}), "p=0.125");  // A GPU takes it in aligned accesses.
+  // Likewise this loss reads its logits, and writes their gradient, in 16 bits.
+  t.ops(
+      "softmax_head", {floats({7, 8}), floats({40, 8}), labels({7}, 40)},
+      [](Builder& b, const ValueIds& in) {
+        const ValueId logits = b.apply(ops::dense(), {in[0], in[1]});
+        return b.program().apply_all(ops::cross_entropy(), {logits, in[2]})[0];
+      },
+      "cross_entropy(a @ b.T, c)['y']");
 }
 
 }  // namespace convoy::selftest

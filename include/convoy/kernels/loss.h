@@ -4,6 +4,7 @@
 
 #include <cfloat>
 
+#include "convoy/kernels/any_floats.h"
 #include "convoy/kernels/math.h"
 #include "convoy/kernels/reducer.h"
 
@@ -63,9 +64,11 @@ struct SoftmaxTile {
   ClassTargets targets;
   int64_t first;
   int64_t size;
-  const float* logits;
+  AnyFloats logits;
 
-  CONVOY_KERNEL bool is_aligned() const { return all_aligned(logits, targets.weights, first); }
+  CONVOY_KERNEL bool is_aligned() const {
+    return all_aligned(logits.start, targets.weights, first);
+  }
 
   CONVOY_KERNEL bool has_label(int64_t row) const {
     return targets.labels[row] >= first && targets.labels[row] < first + size;
@@ -77,21 +80,27 @@ struct SoftmaxTile {
   }
 
   CONVOY_KERNEL float reference(int64_t row) const {
-    return logits[row * size + reference_column(row)];
+    return logits.at<float>(row * size + reference_column(row));
+  }
+
+  template <class V, class T>
+  CONVOY_KERNEL static V largest_of(const T* x, const Run& run) {
+    // It starts finite, so that a lane in which all logits are -infinity adds nothing.
+    V largest = splat<V>(-FLT_MAX);
+    CONVOY_FOUR_AT_A_TIME
+    for (int32_t i = 0; i < run.count; ++i) largest = larger(largest, load<V>(x + run[i]));
+    return largest;
   }
 
   template <class V>
   CONVOY_KERNEL Partial<V, SoftmaxSums> fold(const Run& run) const {
-    // It starts finite, so that a lane in which all logits are -infinity adds nothing.
-    V largest = splat<V>(-FLT_MAX);
-    CONVOY_FOUR_AT_A_TIME
-    for (int32_t i = 0; i < run.count; ++i) largest = larger(largest, load<V>(logits + run[i]));
-
+    const V largest =
+        logits.visit([&](const auto* x) CONVOY_LAMBDA { return largest_of<V>(x, run); });
     const int64_t own_column = reference_column(run.row);
     const V own = splat<V>(reference(run.row));
     Partial<V, SoftmaxSums> sums{{largest}};
     for (int32_t i = 0; i < run.count; ++i) {
-      const V logit = load<V>(logits + run[i]);
+      const V logit = logits.at<V>(run[i]);
       const auto is_earlier = lane_numbers<V>() < static_cast<float>(own_column - run.column_of(i));
       sums[SoftmaxSums::total] += exp(logit - largest);
       sums[SoftmaxSums::ahead] +=
@@ -163,19 +172,19 @@ struct CrossEntropy {
 struct CrossEntropyGradient {
   static constexpr const char* name = "cross_entropy_gradient";
   ClassTargets targets;
-  const float* logits;
+  AnyFloats logits;
   const float* log_total;
   const float* mass;
   const float* dloss;
-  float* dlogits;
+  AnyFloats dlogits;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
     const int64_t i = row * targets.classes + c;
     const int32_t label = targets.labels[row];
-    const V probability = exp(load<V>(logits + i) - log_total[row]);
+    const V probability = exp(logits.at<V>(i) - log_total[row]);
     const V target = targets.at<V>(row, c);
-    store(dlogits + i, (probability * mass[row] - target) * (label < 0 ? 0.0F : dloss[row]));
+    dlogits.set(i, (probability * mass[row] - target) * (label < 0 ? 0.0F : dloss[row]));
   }
 };
 

@@ -47,14 +47,14 @@ struct SoftmaxTileGradient {
   SoftmaxTile tile;
   const TileSummary* summaries;
   const TileSummary* gradients;
-  float* dlogits;
+  AnyFloats dlogits;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
     const int64_t i = row * tile.size + c;
-    const V share = exp(load<V>(tile.logits + i) - summaries[row].log_total);
-    store(dlogits + i, share * gradients[row].log_total +
-                           tile.targets.at<V>(row, tile.first + c) * gradients[row].picked);
+    const V share = exp(tile.logits.at<V>(i) - summaries[row].log_total);
+    dlogits.set(i, share * gradients[row].log_total +
+                       tile.targets.at<V>(row, tile.first + c) * gradients[row].picked);
   }
 };
 
