@@ -60,7 +60,8 @@ RankSum add_lanes(Plan& plan, int64_t slot_count, const Placement& placement, bo
 /// Returns how many floats of each array of optimizer state this rank holds.
 int64_t add_buckets(Plan& plan, const Graph& graph, const DeviceModel& device,
                     const Placement& placement) {
-  const bool overlap = device.runs_ahead && placement.ranks > 1;
+  // Buckets also let a single rank add its spilled sums beside the last backward pass.
+  const bool overlap = device.runs_ahead && (placement.ranks > 1 || placement.most_sum_buffers > 0);
   const auto [additions, moves, sums] = add_lanes(plan, graph.slots, placement, overlap);
   if (placement.most_sum_buffers > 0) add_staging(sums, graph.slots, placement, plan);
   int64_t state_position = 0;

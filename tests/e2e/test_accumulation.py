@@ -1,5 +1,7 @@
 """Partial sums of gradients that wait on the host, on the simulated device."""
 
+from pathlib import Path
+
 import pytest
 from support import outcome, sets
 from task_cases import prepare
@@ -22,7 +24,7 @@ def train_spilling(convoy, job, run, settings, env, ranks=1):
     summary = convoy.train(job, run, *settings, **options)
     [text] = [step["text"] for step in summary["savings"] if step["kind"] == "host_gradients"]
     assert text.startswith("at most 2 copies")
-    return outcome(summary, job.parent / run)
+    return outcome(summary, Path(job).parent / run)
 
 
 def test_plan_counts_the_sums_in_both_memories(convoy, job):

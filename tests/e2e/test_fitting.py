@@ -30,7 +30,7 @@ def allocated(folder):
     ("name", "parameters", "kinds"),
     [
         ("dcgan", 6_342_272, set()),
-        ("vae", 32_969_091, {"lanes", "graphs", "host_state", "recomputation"}),
+        ("vae", 32_969_091, {"lanes", "graphs", "host_gradients", "host_state", "recomputation"}),
         ("vocabulary", 642_329_728, {"placement"}),
     ],
 )

@@ -360,7 +360,7 @@ TEST_CASE("spilled sums keep the tree, for any slots, ranks and buffers") {
 }
 
 TEST_CASE("spilled sums keep the tree in each bucket") {
-  const int ranks = GENERATE(2, 3);
+  const int ranks = GENERATE(1, 2, 3);
   Rehearsal rehearsal(filled_graph(20, 70, 3), ranks, 1, cuda_model(), 2);
   CHECK(rehearsal.bucket_count() == 3);
   for (int i = 0; i < 210 * ranks; ++i) {

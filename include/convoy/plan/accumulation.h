@@ -56,7 +56,8 @@ int buffers_needed(Range slots, int64_t slot_count);
 /// The first of the ranks whose slots need the most buffers.
 int rank_with_most_buffers(int ranks, int64_t slot_count);
 
-/// How long a run of slots waits for its moves, if a slot and the move of one sum take so long.
+/// How long a run of slots waits for its moves, if a slot and the move of one sum take so long. The
+/// last slot's moves count in full, although buckets hide some of them.
 double spilling_seconds(Range slots, int64_t slot_count, int most_buffers, double slot_seconds,
                         double move_seconds);
 
