@@ -115,7 +115,7 @@ PerThread<Fragment> ThreadBlock::load_matrices(const PerThread<int>& rows, bool 
     Fragment* warp = &loaded[first - first % warp_lanes];
     for (int lane = 0; lane < warp_lanes; ++lane) {
       const int line = lane / 4;
-      const int pair = lane % 4;
+      const size_t pair = lane % 4;
       warp[lane].word[first % warp_lanes / matrix_rows] =
           transposes ? half_at(matrix[2 * pair], line) | half_at(matrix[2 * pair + 1], line) << 16
                      : matrix[line][pair];
