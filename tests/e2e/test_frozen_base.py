@@ -169,6 +169,19 @@ def test_init_may_move_but_not_change(convoy, start, unbroken, tmp_path):
     convoy("eval", "run", "--checkpoint", 2)
 
 
+def test_a_hugging_face_folder_stays_in_place_and_may_be_renamed(convoy, unbroken, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/config.json").write_text("{}")
+    (tmp_path / "start.safetensors").rename(tmp_path / "model/model.safetensors")
+    convoy.train("job.toml", "run", "train.init=model", HALF_WAY)
+    assert not copies_in(tmp_path / "run")
+    refusal = convoy.refusal("export", "run", "-o", "model/model.safetensors", "--force")
+    assert "takes its frozen weights" in refusal
+    (tmp_path / "model").rename(tmp_path / "renamed")
+    assert convoy.train("job.toml", "run", "train.init=renamed")["weights_hash"] == unbroken
+    convoy("eval", "run", "--checkpoint", 2)
+
+
 def test_a_sweep_goes_on_through_a_chain_of_jobs(convoy, unbroken, tmp_path):
     (tmp_path / "sweep.toml").write_text(JOB + "[sweep]\noptimizer.lr = [0.01, 0.02]\n")
     (tmp_path / "site.toml").write_text('scheduler = "pbspro"\nsuccessors = "inside"\n')

@@ -5,7 +5,7 @@ import tomllib
 import h5py
 import numpy as np
 import pytest
-from support import read_safetensors, sets, write_dataset, write_safetensors
+from support import ROOT, read_safetensors, sets, write_dataset, write_safetensors
 
 MLP = """
 data = { train = "small.h5:train", eval = "small.h5:test" }
@@ -197,3 +197,32 @@ def test_frozen_filters_are_rounded_alike_where_they_are_mapped(convoy, job):
     exported(convoy, "run")
     for model in ("run", "run.safetensors"):
         assert convoy.json("eval", model)["loss"] == summary["eval"]["loss"]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_each_projection_of_a_transformer_learns_on_the_same_bits(convoy, on_device):
+    data = "{ synthetic = [8], samples = 8, classes = 40 }"
+    settings = [f"data.train={data}", f"data.eval={data}", "task.sequence_length=8"]
+    settings += ["train.batch=2", "train.micro_batch=1", "train.steps=2", "train.precision=bf16"]
+    settings += ["networks.model.blocks.repeat=1", "optimizer.warmup_steps=0"]
+    job = ROOT / "jobs/llama.toml"
+    convoy.train(job, "base", *settings, "train.steps=1")
+    settings += ["networks.model.frozen=true", "networks.model.blocks.lora=2", "train.init=base"]
+    whole = convoy.train(job, "whole", *settings, **on_device)
+    settings.append("networks.model.embedding.placement=host")
+    assert convoy.train(job, "other", *settings, ranks=2, **on_device)["eval"] == whole["eval"]
+
+    before, after = exported(convoy, "base"), exported(convoy, "whole")
+    assert all(np.array_equal(before[name], after[name]) for name in before)
+    learned = {name for name in after if name.endswith("lora_B.weight") and after[name].any()}
+    parts = ["gate", "up", "down", *(f"attention.{letter}_proj" for letter in "qkvo")]
+    assert learned == {f"blocks.0.{part}.lora_B.weight" for part in parts}
+
+
+def test_a_7b_llama_is_planned_to_fit_a_24_gb_card(convoy):
+    plan = convoy.json("plan", ROOT / "jobs/fit/llama-7b-lora.toml", "--site", "slurm")
+    frozen, adapters = 6_738_415_616, 39_976_960
+    assert (plan["fits"], plan["parameters"]) == (True, frozen + adapters)
+    assert plan["device_bytes"] <= 24e9
+    assert plan["device_parts"]["weights"] == pytest.approx(2 * frozen + 4 * adapters, rel=1e-3)
+    assert "host-resident weights" not in plan["host_parts"]

@@ -6,9 +6,30 @@
 #include <utility>
 
 #include "convoy/graph/adapters.h"
+#include "convoy/job/lora.h"
 #include "convoy/ops/ops.h"
 
 namespace convoy {
+
+std::optional<LoraSpec> read_lora(Section keys) {
+  constexpr double most_lora_rank = 1e6;
+  if (!keys.has("lora")) return std::nullopt;
+  if (keys.has("lora", Tree::Kind::table)) {
+    Section table = keys.section("lora");
+    table.allow({"rank", "alpha", "dropout"});
+    const int64_t rank = table.integer("rank", {1, most_lora_rank});
+    return LoraSpec{rank, table.real("alpha", {1e-9, 1e9}, 2 * static_cast<double>(rank)),
+                    table.real("dropout", {0, 0.999}, 0)};
+  }
+  if (keys.has("lora", Tree::Kind::boolean)) {
+    if (!keys.flag("lora", false)) return std::nullopt;
+    keys.fail_at("lora",
+                 "'lora' needs a rank; write lora = 16, or lora = { rank = 16, alpha = 32 }");
+  }
+  const int64_t rank = keys.integer("lora", {0, most_lora_rank});
+  if (rank == 0) return std::nullopt;
+  return LoraSpec{rank, 2 * static_cast<double>(rank)};
+}
 
 ValueId add_lora_update(Layer& layer, const std::string& part, ValueId x, int64_t units,
                         const LoraSpec& lora) {
@@ -43,7 +64,9 @@ void hand_down_lora(NetworkSpec& network) {
     // An unknown type gets its own error later.
     const bool takes_lora = type == layer_types().end() || is_among("lora", type->keys);
     Tree offer = Tree::table({{"lora", settle_lora(layer.table, takes_lora)}});
-    if (offer.at("lora").is(Tree::Kind::null) || !read_lora({offer, ""})) continue;
+    if (offer.at("lora").is(Tree::Kind::null) ||
+        !read_lora({offer, fmt::format("[networks.{}]", network.name)}))
+      continue;
     is_taken[offer.at("lora").origin] |= takes_lora;
   }
   for (const auto& [origin, taken] : is_taken) {
