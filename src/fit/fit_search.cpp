@@ -15,7 +15,12 @@ int64_t excess_of(int64_t needed, const MemoryLimit& limit) {
 /// leave.
 std::vector<Savings> bases_for(const FitProblem& problem) {
   std::vector<Savings> bases{{}};
-  const auto add_step = [&]() -> Savings& { return bases.emplace_back(Savings(bases.back())); };
+  // A saving that adds small launches would otherwise earn a GPU a second lane, and take memory.
+  const auto add_step = [&]() -> Savings& {
+    Savings& step = bases.emplace_back(Savings(bases.back()));
+    step.most_lanes = 1;
+    return step;
+  };
   const Footprint plain = problem.with({}).footprint;
   for (int64_t lanes = plain.lanes; lanes > 1;) {
     lanes = ceil_div(lanes, 2);

@@ -43,8 +43,8 @@ class StepList {
       savings_.data_memory = all.data_memory;
       add("cache", "a smaller cache of the data");
     }
-    if (all.most_lanes > 0) {
-      savings_.most_lanes = all.most_lanes;
+    savings_.most_lanes = all.most_lanes;
+    if (all.most_lanes > 0 && all.most_lanes < footprint_.lanes) {
       const std::string at_once =
           fmt::format("{} at a time", count_of(all.most_lanes, "micro-batch"));
       add("lanes", problem_.layout.on_gpu
