@@ -61,7 +61,12 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   start_inference_device(options.device, session, job.train);
   const SourceSpec source = choose_eval_source(!options.data.empty(), job.data);
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
-  const ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
+  ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
+  if (job.task.reads_text()) {
+    // A text may be scored in windows of any length, with or without prompts.
+    inputs.like.image_shape = data->info().image_shape;
+    inputs.like.extra = data->info().extra;
+  }
   try {
     data = matched_to(inputs, source, std::move(data));
   } catch (const InputError& error) {
