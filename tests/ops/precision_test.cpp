@@ -50,7 +50,7 @@ struct NormedHead {
     program.output("loss", loss);
     const ValueId seed = program.apply(ops::fill({rows, 1}, 1), {});
     for (const ValueId gradient : differentiate(program, loss, seed, inputs, ops::add())) {
-      program.output("gradient", gradient);
+      program.output(fmt::format("gradient {}", gradient), gradient);
     }
   }
 

@@ -265,7 +265,10 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     }
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
-  CHECK(problems.size() == 9);
+  CHECK(problems.size() == 12);
+  // These rows use the faulty kernels of the loss, of dropout and of fill.
+  for (const char* op : {"softmax_head", "stochastic_depth", "concat"})
+    CHECK(problems.contains(op));
   CHECK_THAT(problems["conv"], mentions("the gradient of 0.weight is off by"));
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
   CHECK_THAT(problems["adam"], mentions("exp_avg_sq is off by"));
@@ -294,7 +297,8 @@ TEST_CASE(
   });
   std::map<std::string, std::string> problems =
       problems_by_op(run_self_test(engine, engine, false));
-  CHECK(problems.size() == 2);
+  CHECK(problems.size() == 3);
+  CHECK(problems.contains("stochastic_depth"));  // It draws with dropout's kernel.
   CHECK_THAT(problems["conv"], mentions("y on the CPU is off by"));
   CHECK_THAT(problems["dropout"], mentions("y on the CPU is off by"));
 }
