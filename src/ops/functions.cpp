@@ -31,7 +31,7 @@ Term whole_power(const Term& x, int exponent) {
 Term power(const Term& x, float exponent) {
   constexpr float most_by_squaring = 8;
   const auto is_whole = [](float number) { return number == std::floor(number); };
-  if (exponent == 0) return where(x < x, x, 1);
+  if (exponent == 0) return where(x, 1, 1);  // It reads x for its shape.
   if (std::abs(exponent) == 0.5F) return call(Opcode::sqrt, exponent < 0 ? 1 / x : x);
   if (is_whole(exponent) && std::abs(exponent) <= most_by_squaring) {
     return whole_power(exponent < 0 ? 1 / x : x, static_cast<int>(std::abs(exponent)));
