@@ -19,7 +19,7 @@ std::string format_flops(double flops) {
 std::string format_layers(const PlanResult& result) {
   const Work& work = result.forecast.fit.work;
   Rows rows{{"layer", "type", "output", "parameters", "activations", "FLOPs"}};
-  for (const LayerCost& layer : result.layers) {
+  for (const LayerCost& layer : fold_repeats(result.layers)) {
     rows.push_back({layer.name, layer.type, format_shape(layer.shape),
                     fmt::to_string(layer.parameters), format_bytes(layer.activation_bytes),
                     format_flops(layer.flops)});

@@ -131,6 +131,12 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session)
   log_info("job {}: {} parameters, {} of {}, a batch of {} in {} of {}", job.name,
            graph.parameter_count(), samples, format_shape(info.image_shape), job.train.batch,
            count_of(graph.slots, "micro-batch"), graph.micro_batch);
+  int64_t frozen = 0;
+  for (const Variable& variable : graph.variables) {
+    if (variable.is_parameter() && !variable.rule) frozen += element_count(variable.shape);
+  }
+  if (frozen > 0)
+    log_info("{} parameters learn, and {} are frozen", graph.parameter_count() - frozen, frozen);
   if (ranks.size() > graph.slots) log_warning(idle_ranks_message(graph, ranks.size()));
   for (const std::string& warning :
        {small_micro_batch_warning(job), cropped_cases_warning(workload)}) {

@@ -96,6 +96,17 @@ def test_the_plan_lists_layers_and_adds_up(convoy, job, tmp_path):
     assert used <= plan["disk_bytes"] <= 2.5 * used
 
 
+def test_copies_of_a_block_that_cost_the_same_share_a_row(convoy):
+    job = ROOT / "jobs/bench/vit.toml"
+    rows = [line.split() for line in convoy("plan", job).stdout.splitlines()]
+    [folded] = [row for row in rows if "like" in row]
+    assert folded[:5] == ["blocks.1", "to", "blocks.11", "like", "blocks.0"]
+    layers = convoy.json("plan", job)["layers"]
+    block = sum(layer["parameters"] for layer in layers if layer["name"].startswith("blocks.11."))
+    assert int(folded[6]) == 11 * block > 0
+    assert not any(row and row[0].startswith("blocks.2.") for row in rows)
+
+
 def test_the_graph_is_printed_one_node_on_a_line(convoy, job):
     flags = ["plan", job, "--device", "cpu"]
     plain, shown = convoy.json(*flags), convoy.json(*flags, "--graph")

@@ -56,4 +56,8 @@ PlanResult plan(const PlanOptions& options);
 
 Tree to_tree(const PlanResult& result);
 
+/// For printing: where several copies of a block cost the same as the one before them, one row with
+/// their sums stands for them.
+std::vector<LayerCost> fold_repeats(const std::vector<LayerCost>& layers);
+
 }  // namespace convoy
