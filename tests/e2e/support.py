@@ -9,6 +9,8 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests" / "fixtures"
+# What a plan sets aside for CUDA and its libraries, which the simulated GPU does not take.
+RESERVE = 896 * 2**20
 
 SMALL_JOB = """
 [data]
@@ -109,6 +111,12 @@ def outcome(summary, run):
     """All that resources and interruptions must leave alone."""
     grids = {path.name: path.read_bytes() for path in run.glob("samples/*")}
     return summary["weights_hash"], summary["eval"], read_metrics(run), grids
+
+
+def allocated(folder):
+    """The bytes of the simulated GPU that the rank with most took, by the reports in `folder`."""
+    reports = [json.loads(path.read_text()) for path in folder.glob("*.json")]
+    return max(sum(report["device_allocations"]) + report["graph_bytes"] for report in reports)
 
 
 def error_lines(result):

@@ -3,27 +3,19 @@
 tools/benchmark-fit trains the heavy ones at their full size.
 """
 
-import json
 import random
 import re
 
 import pytest
-from support import ROOT, error_lines, outcome, sets, write_dataset
+from support import RESERVE, ROOT, allocated, error_lines, outcome, sets, write_dataset
 
 MIB = 2**20
 SMALL_CARD = 1_610_285_056
-RESERVE = 896 * MIB
 FIT = ROOT / "jobs/fit"
 
 
 def kinds_of(result):
     return {step["kind"] for step in result["savings"]} - {"reuse", "sharding"}
-
-
-def allocated(folder):
-    """By the rank that took most."""
-    reports = [json.loads(path.read_text()) for path in folder.glob("*.json")]
-    return max(sum(report["device_allocations"]) + report["graph_bytes"] for report in reports)
 
 
 @pytest.mark.parametrize(
