@@ -129,7 +129,8 @@ std::string printable(const std::string& name) {
 }
 
 void print_text(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0) return;
+  const bool is_written = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
+  if (is_written && std::fflush(stdout) == 0) return;
   const int error = errno;
   const std::string message =
       fmt::format("cannot write the result to standard output: {}", std::strerror(error));

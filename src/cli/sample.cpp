@@ -1,4 +1,5 @@
 #include "convoy/session/sample.h"
+#include <unistd.h>
 #include <charconv>
 #include "commands.h"
 #include "convoy/session/session.h"
@@ -7,33 +8,44 @@
 namespace convoy::cli {
 namespace {
 
-std::optional<double> read_temperature(const Arguments& arguments) {
-  if (!arguments.has("temperature")) return std::nullopt;
-  const std::string& typed = arguments.text("temperature");
+std::optional<double> read_number_up_to(const Arguments& arguments, const char* flag, double most) {
+  if (!arguments.has(flag)) return std::nullopt;
+  const std::string& typed = arguments.text(flag);
   double value = 0;
   const auto [end, error] = std::from_chars(typed.data(), typed.data() + typed.size(), value);
-  if (error == std::errc() && *end == '\0' && value >= 0 && value <= 100) return value;
-  throw InputError("--temperature must be a number from 0 to 100, found '{}'", typed);
+  if (error == std::errc() && *end == '\0' && value >= 0 && value <= most) return value;
+  throw InputError("--{} must be a number from 0 to {}, found '{}'", flag, most, typed);
 }
 
-std::string format_samples(const SampleResult& result) {
-  if (result.output.empty()) return result.text + '\n';
+/// `shown` bytes of a text are already on the terminal.
+std::string format_samples(const SampleResult& result, size_t shown) {
+  if (result.output.empty()) return result.text.substr(shown) + '\n';
   return fmt::format("wrote {} to {}{}\n", count_of(result.samples, "sample"), result.output,
                      step_phrase(result.weights));
 }
 
 void run_sample(const Arguments& arguments, Session& session) {
-  const SampleOptions options{
-      .model = read_model_options(arguments, arguments.operand()),
-      .device = read_device_options(arguments),
-      .count = arguments.integer("count", 1, 10'000'000, 0),
-      .seed = static_cast<uint32_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
-      .output = arguments.text_or("output"),
-      .class_name = arguments.text_or("class"),
-      .prompt = arguments.text_or("prompt"),
-      .temperature = read_temperature(arguments)};
+  SampleOptions options{.model = read_model_options(arguments, arguments.operand()),
+                        .device = read_device_options(arguments),
+                        .count = arguments.integer("count", 1, 10'000'000, 0),
+                        .seed = static_cast<uint32_t>(arguments.integer("seed", 0, UINT32_MAX, 1)),
+                        .output = arguments.text_or("output"),
+                        .class_name = arguments.text_or("class"),
+                        .prompt = arguments.text_or("prompt"),
+                        .temperature = read_number_up_to(arguments, "temperature", 100),
+                        .top_k = arguments.integer("top-k", 0, INT32_MAX, 0),
+                        .top_p = read_number_up_to(arguments, "top-p", 1),
+                        .context = arguments.integer("context", 1, INT32_MAX, 0),
+                        .scores = arguments.text_or("scores")};
+  size_t shown = 0;
+  if (!arguments.has("json") && isatty(STDOUT_FILENO) != 0) {
+    options.show_text = [&](const std::string& piece) {
+      print_text(piece);
+      shown += piece.size();
+    };
+  }
   const SampleResult result = sample(session, options);
-  if (session.is_first()) arguments.print(to_tree(result), format_samples(result));
+  if (session.is_first()) arguments.print(to_tree(result), format_samples(result, shown));
 }
 
 }  // namespace
@@ -53,7 +65,15 @@ Command sample_command() {
            {"prompt", "TEXT", "for a language model: the text to continue"},
            {"temperature", "T",
             "for a language model: how random the text is (default: 1); 0 takes the likeliest "
-            "token"}})),
+            "token"},
+           {"top-k", "K", "for a language model: draw only from the K likeliest tokens"},
+           {"top-p", "P",
+            "for a language model: draw only from the likeliest tokens that together have the "
+            "probability P"},
+           {"context", "N",
+            "for a transformer: the most tokens that it sees (default: as it was trained)"},
+           {"scores", "FILE",
+            "for a language model: a .npy that gets each drawn token's logits"}})),
       .run_on_ranks = run_sample};
 }
 

@@ -36,6 +36,8 @@ BoundProgram::BoundProgram(const Rank& rank, const Program& program, const Progr
   for (const Node& node : program.nodes()) {
     if (const auto offset = shared_view_offset(program, node)) {
       addresses_[node.outputs[0]] = addresses_[node.inputs[0]] + *offset;
+    } else if (updates_variable(program, node)) {
+      addresses_[node.outputs[0]] = addresses_[node.inputs[0]];
     }
   }
 }

@@ -36,7 +36,7 @@ std::vector<Program*> Graph::programs() {
 
 std::vector<const Program*> Graph::programs() const {
   auto all = transformed(phases, [](const Phase& phase) { return &phase.program; });
-  all.insert(all.end(), {&eval, &sample});
+  all.insert(all.end(), {&eval, &sample, &prefill});
   return all;
 }
 

@@ -163,6 +163,7 @@ Tree describe_programs(const Graph& graph) {
   }
   add("eval", graph.eval);
   add("sample", graph.sample);
+  add("prefill", graph.prefill);
   return list;
 }
 

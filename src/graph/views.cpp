@@ -30,4 +30,9 @@ std::optional<int64_t> shared_view_offset(const Program& program, const Node& no
   return *start * size;
 }
 
+bool updates_variable(const Program& program, const Node& node) {
+  return node.op->traits().updates_variable &&
+         program.values()[node.inputs[0]].source == Value::Source::variable;
+}
+
 }  // namespace convoy

@@ -39,9 +39,8 @@ void read_half_variables(Program& program, const std::vector<Variable>& variable
 }  // namespace
 
 void store_frozen_in_half(Graph& graph, DType half_type) {
-  if (!is_half(half_type)) return;
   for (Variable& variable : graph.variables) {
-    if (variable.is_frozen_matrix()) variable.dtype = half_type;
+    if (is_half(half_type) && variable.is_frozen_matrix()) variable.dtype = half_type;
   }
   // The update of an average reads its source in fp32.
   for (const Variable& variable : graph.variables) {

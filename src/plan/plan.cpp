@@ -130,7 +130,8 @@ void add_update_regions(Plan& plan, const Graph& graph) {
 int64_t count_recorded_launches(const Plan& plan) {
   constexpr int64_t launches_for_update = 32;
   const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
-  int64_t launches = std::ssize(plan.lanes) * plan.eval.launches + plan.sample.launches;
+  int64_t launches =
+      std::ssize(plan.lanes) * plan.eval.launches + plan.sample.launches + plan.prefill.launches;
   for (const PhasePlan& phase : plan.phases) {
     const int64_t additions = std::ssize(phase.buckets) * copies + plan.slots.size();
     launches += copies * phase.program.launches + additions + launches_for_update;
@@ -224,6 +225,7 @@ Plan plan_programs(const Graph& graph, const DeviceModel& device) {
   }
   plan.eval = plan_one(graph.eval);
   plan.sample = plan_one(graph.sample);
+  plan.prefill = plan_one(graph.prefill);
   return plan;
 }
 

@@ -48,7 +48,7 @@ class BufferList {
     for (int64_t time = 0; time < std::ssize(program.nodes()); ++time) {
       const Node& node = program.nodes()[time];
       for (const ValueId id : node.outputs) {
-        if (!is_inside[id]) continue;
+        if (!is_inside[id] || (id == node.outputs[0] && updates_variable(program, node))) continue;
         if (const auto offset = shared_view_offset(program, node)) {
           add_view(id, node.inputs[0], *offset);
         } else {

@@ -47,6 +47,9 @@ std::vector<bool> find_values_in_area(const Program& program, bool on_host) {
   for (const Contribution& contribution : program.written_to_sums()) {
     in_area[contribution.value] = false;
   }
+  for (const Node& node : program.nodes()) {
+    if (updates_variable(program, node)) in_area[node.outputs[0]] = false;
+  }
   return in_area;
 }
 
@@ -146,6 +149,26 @@ void verify_contributions(const Program& program, const Graph& graph) {
     int64_t end = 0;
     for (const auto& [first, size] : sizes) end = first == end ? end + size : -1;
     ensure(end == element_count(graph.variables[id].shape), "contributions fill their variable");
+  }
+}
+
+/// Another reader of the variable would see its old or its new values, by the order of the nodes.
+void verify_updates_in_place(const Program& program, const Graph& graph) {
+  std::vector<int> readers(graph.variables.size());
+  for (const Node& node : program.nodes()) {
+    for (const ValueId id : node.inputs) {
+      const Value& value = program.values()[id];
+      if (value.source == Value::Source::variable) ++readers.at(value.index);
+    }
+  }
+  for (const Node& node : program.nodes()) {
+    if (!node.op->traits().updates_variable) continue;
+    ensure(updates_variable(program, node), "an update reaches its variable, and no copy of it");
+    const VariableId id = program.values()[node.inputs[0]].index;
+    const Variable& variable = graph.variables[id];
+    ensure(variable.role == Variable::Role::state && !variable.rule && !variable.is_mapped() &&
+               readers[id] == 1 && program.type(node.outputs[0]) == program.type(node.inputs[0]),
+           "a variable that is updated in place is state that one node reads");
   }
 }
 
@@ -296,6 +319,7 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
   const auto verify_program = [&](const ProgramPlan& own, const Program& program) {
     verify(own, program, device);
     verify_contributions(program, graph);
+    verify_updates_in_place(program, graph);
     ensure(own.bytes <= plan.activation_bytes &&
                own.host_bytes <= (plan.host ? plan.host->activation_bytes : 0),
            "a lane holds its programs");
@@ -305,6 +329,7 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
   }
   verify_program(plan.eval, graph.eval);
   verify_program(plan.sample, graph.sample);
+  verify_program(plan.prefill, graph.prefill);
   verify_every_variable_moves(graph);
   verify_arena(plan, graph);
   if (plan.host) verify_arena(*plan.host, graph);

@@ -1,4 +1,5 @@
 // The rows for the layers of transformers.
+#include "convoy/ops/decoding.h"
 #include "convoy/ops/rotary.h"
 #include "convoy/ops/sequences.h"
 #include "table.h"
@@ -24,11 +25,24 @@ void add_lookup_rows(Table& t) {
        "c + one_hot(a, 20).flatten(0, 1).T[6:14].double() @ b.flatten(0, 1)");
 }
 
+void add_decoding_rows(Table& t) {
+  const Input first_position{.type = {{1}, DType::i32}, .listed = {3}};
+  t.op("write_cache", {constants({1, 7, 2, 19}), constants({1, 2, 2, 19}), first_position},
+       ops::write_cache(), "torch.cat([a[:, :3], b, a[:, 5:]], 1)");
+  t.op("write_cache past its end", {constants({1, 5, 8}), constants({1, 4, 8}), first_position},
+       ops::write_cache(), "torch.cat([a[:, :3], b[:, :2]], 1)");
+  t.op("matrix_vector", {constants({1, 1, 70}), constants({37, 70}), constants({37})},
+       ops::matrix_vector(), "a @ b.T + c");
+  t.op("matrix_vector", {constants({1, 520}), constants({9, 520})}, ops::matrix_vector(),
+       "a @ b.T");
+}
+
 }  // namespace
 
 void add_transformer_cases(Table& t) {
   add_rotary_rows(t);
   add_lookup_rows(t);
+  add_decoding_rows(t);
 
   const Input sequences = floats({3, 7, 12});
   t.layer("attention", sequences, "heads=3, bias=false, out_bias=true");

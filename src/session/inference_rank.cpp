@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "attention_check.h"
+#include "convoy/base/units.h"
 #include "convoy/exec/variables.h"
 #include "convoy/fit/footprint.h"
 #include "convoy/model/ensemble.h"
 #include "convoy/model/model.h"
+#include "convoy/os/limits.h"
 
 namespace convoy {
 namespace {
@@ -50,6 +52,25 @@ Graph fitted_to_device(Graph graph, const Session& session, const InferenceOptio
   return graph;
 }
 
+/// Mapped weights do not count, since the system can read them again.
+void require_room(const Plan& plan, const Graph& graph, const Session& session,
+                  const char* advice) {
+  const bool has_gpu = session.engine->model().runs_ahead;
+  if (has_gpu && plan.device_bytes() > room_on_gpu(session)) {
+    throw Error(ExitStatus::does_not_fit, "the model needs {} of GPU memory, but {} is free; {}",
+                format_bytes(plan.device_bytes()),
+                format_bytes(std::max<int64_t>(room_on_gpu(session), 0)), advice);
+  }
+  const int64_t ram = VariableStore::host_bytes(graph) + (has_gpu ? 0 : plan.arena_bytes) +
+                      (plan.host ? plan.host->arena_bytes : 0);
+  MemoryLimit limit = node_memory_limit();
+  const MemoryLimit own = process_memory_limit();
+  limit.tighten(own.bytes, own.source);
+  if (limit.bytes == 0 || ram <= limit.bytes) return;
+  throw Error(ExitStatus::does_not_fit, "the model needs {} of RAM, more than the {} that {}; {}",
+              format_bytes(ram), format_bytes(limit.bytes), limit.source, advice);
+}
+
 Plan plan_inference(const Graph& graph, const Session& session, const InferenceOptions& options) {
   const DeviceModel& device = session.engine->model();
   Placement placement{.streams = session.engine->stream_count()};
@@ -63,6 +84,7 @@ Plan plan_inference(const Graph& graph, const Session& session, const InferenceO
   }
   Plan plan = make_plan(graph, device, placement);
   if (plan.device_bytes() + graph_bytes(plan) > room_on_gpu(session)) plan.recorded_launches = 0;
+  if (options.advice != nullptr) require_room(plan, graph, session, options.advice);
   return plan;
 }
 

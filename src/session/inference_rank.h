@@ -19,6 +19,8 @@ struct InferenceOptions {
   std::vector<const WeightFile*> members;
   bool on_all_ranks = false;     ///< Otherwise only the first rank may construct one.
   int64_t activation_bytes = 0;  ///< If above 0, fewer lanes run, to stay within it.
+  /// If given, a plan that exceeds the memory is refused with this advice.
+  const char* advice = nullptr;
 };
 
 /// Plans the graph and gives its variables their starting values. On a GPU that is too small, the

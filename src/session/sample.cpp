@@ -2,31 +2,27 @@
 
 #include <algorithm>
 
-#include "convoy/base/error_context.h"
-#include "convoy/data/fingerprint.h"
-#include "convoy/data/text.h"
 #include "convoy/eval/sampler.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/io/output_names.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
 #include "inference_rank.h"
+#include "sample_text.h"
 
 namespace convoy {
 namespace {
 
 constexpr int64_t most_grid_pixels = 100'000'000;
-constexpr int64_t usual_token_count = 500;
 
-/// Another text's vocabulary would turn the tokens into nonsense.
-std::unique_ptr<Dataset> open_own_text(TrainedModel& model) {
-  std::unique_ptr<Dataset> text = open_training_data(model.job());
-  const std::string& trained_on = model.weights().header().data;
-  if (trained_on.empty() || is_same_data(trained_on, fingerprint(*text))) return text;
-  throw InputError(
-      "{} is not the text that the run trained on, or is cut into sequences differently; give that "
-      "text with --set data.train=FILE, and change no other key",
-      text->info().name);
+void refuse_text_options(const SampleOptions& options) {
+  const std::pair<const char*, bool> flags[] = {
+      {"--prompt", !options.prompt.empty()}, {"--temperature", options.temperature.has_value()},
+      {"--top-k", options.top_k > 0},        {"--top-p", options.top_p.has_value()},
+      {"--context", options.context > 0},    {"--scores", !options.scores.empty()}};
+  for (const auto& [flag, is_given] : flags) {
+    if (is_given) throw InputError("{} is for language models; drop it", flag);
+  }
 }
 
 /// The label of the class with that name or number, or -1 if `typed` is empty.
@@ -47,10 +43,7 @@ int32_t label_of_class(const std::string& typed, const Graph& graph, const Datas
 
 SampleResult sample_pictures(const SampleOptions& options, TrainedModel& model, const Rank& rank,
                              const DatasetInfo& train) {
-  if (!options.prompt.empty() || options.temperature) {
-    throw InputError("{} is for language models; drop it",
-                     options.prompt.empty() ? "--temperature" : "--prompt");
-  }
+  refuse_text_options(options);
   const JobSpec& job = model.job();
   const SampleRequest request{
       .count = options.count > 0 ? options.count : usual_grid(rank.graph).count,
@@ -79,44 +72,20 @@ SampleResult sample_pictures(const SampleOptions& options, TrainedModel& model, 
   return {model.used_weights(), count, options.seed, output};
 }
 
-SampleResult sample_text(const SampleOptions& options, const TrainedModel& model, const Rank& rank,
-                         const DatasetInfo& train) {
-  if (!options.output.empty() || !options.class_name.empty()) {
-    throw InputError("{} is for pictures, and text goes to standard output; drop it",
-                     options.output.empty() ? "--class" : "--output");
-  }
-  if (train.files.empty())
-    throw InputError("the run trained on synthetic tokens, which cannot be turned into text");
-  const std::unique_ptr<Tokenizer> tokenizer = read_tokenizer(train.files[0]);
-  const TextRequest request{
-      .prompt = with_context("--prompt", [&] { return tokenizer->encode_prompt(options.prompt); }),
-      .count = options.count > 0 ? options.count : usual_token_count,
-      .seed = options.seed,
-      .temperature = options.temperature.value_or(1),
-      .vocabulary = tokenizer->size()};
-  SampleResult result{model.used_weights(), request.count, options.seed, {}, options.prompt};
-  tokenizer->decode(draw_text(rank, request), result.text);
-  return result;
-}
-
 }  // namespace
 
 SampleResult sample(Session& session, const SampleOptions& options) {
   TrainedModel model(options.model);
   JobSpec& job = model.job();
-  const bool is_text = job.task.reads_text();
+  if (job.task.reads_text()) return sample_text(session, options, model);
   const ModelInputs inputs =
-      model.inputs() && !is_text
-          ? model.inputs().value()
-          : inputs_of(job.data.train, *(is_text ? open_own_text(model) : open_training_data(job)));
-  if (is_text) job.train.batch = job.train.micro_batch = 1;
+      model.inputs() ? model.inputs().value() : inputs_of(job.data.train, *open_training_data(job));
   Graph graph = build_sampler(job, inputs.shape(job));
   model.give_weights_to(graph);
   start_inference_device(options.device, session);
   if (!session.is_first()) return {};
   const InferenceRank own(std::move(graph), session, {&model.weights()});
-  return is_text ? sample_text(options, model, own.rank(), inputs.like)
-                 : sample_pictures(options, model, own.rank(), inputs.like);
+  return sample_pictures(options, model, own.rank(), inputs.like);
 }
 
 Tree to_tree(const SampleResult& result) {

@@ -1,5 +1,7 @@
 #include "base_record.h"
 
+#include <set>
+
 #include "convoy/base/input_limits.h"
 #include "convoy/weights/frozen_base.h"
 #include "convoy/weights/huggingface.h"
@@ -46,9 +48,10 @@ class TensorsWithBase : public TensorSource {
   std::optional<MappedTensor> map(const std::string& name) const override {
     if (!hashes_.contains(name)) return own_->map(name);
     const std::optional<MappedTensor> tensor = base_->map(name);
-    if (!tensor) return tensor;
+    if (!tensor || sound_.contains(name)) return tensor;
     std::vector<float> checked(element_count(shapes_.at(name)));
     read(name, checked);
+    sound_.insert(name);
     return tensor;
   }
 
@@ -77,6 +80,7 @@ class TensorsWithBase : public TensorSource {
   TensorSourcePtr base_;
   TensorShapes shapes_;
   std::map<std::string, std::string> hashes_;
+  mutable std::set<std::string> sound_;  // those that map() has checked
 };
 
 constexpr const char* copy_prefix = "frozen-";

@@ -1,4 +1,4 @@
-// Pictures and text from a graph's sample program. One rank does it alone.
+// Pictures from a graph's sample program. One rank does it alone.
 #pragma once
 
 #include <functional>
@@ -39,16 +39,5 @@ class Sampler {
   const Graph& graph_;
   Inference inference_;
 };
-
-struct TextRequest {
-  std::vector<int32_t> prompt;  ///< At least one token.
-  int64_t count = 1;
-  uint64_t seed = 0;
-  double temperature = 1;  ///< 0 takes the likeliest token.
-  int64_t vocabulary = 0;  ///< Scores past these stand for no token.
-};
-
-/// The tokens that follow the prompt. The graph is a language model's, with a micro-batch of 1.
-std::vector<int32_t> draw_text(const Rank& rank, const TextRequest& request);
 
 }  // namespace convoy

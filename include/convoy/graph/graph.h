@@ -157,11 +157,12 @@ struct Graph {
   std::vector<Phase> phases;  ///< A step runs these in order. None in a graph that only infers.
   Program eval;
   std::vector<Metric> eval_metrics;  ///< Each is summed from the output of `eval` with its name.
-  Program sample;  ///< Its outputs are pictures to show side by side, or the next token's scores.
+  Program sample;   ///< Its outputs are pictures to show side by side, or the next token's scores.
+  Program prefill;  ///< It fills the caches that `sample` reads, from many tokens at a time.
   Scoring scoring;
   std::string inputs;  ///< JSON that says what data it takes, for checkpoints to carry.
 
-  /// Returns the phases' programs, and then `eval` and `sample`.
+  /// Returns the phases' programs, and then `eval`, `sample` and `prefill`.
   std::vector<const Program*> programs() const;
   std::vector<Program*> programs();
   /// Returns no_variable if no variable has that name.

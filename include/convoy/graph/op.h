@@ -61,6 +61,9 @@ struct OpTraits {
   /// If its output is a run of its first input's elements, the element at which that run starts.
   /// The planner may then let the two share memory.
   std::optional<int64_t> view_start;
+  /// Where its first input is a variable, the first output takes that over, and so lasts until the
+  /// next run. The variable must be state that no other node of the program reads.
+  bool updates_variable = false;
 };
 
 /// A constant of an op, such as a convolution's stride, as printed programs show it.

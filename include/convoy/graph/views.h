@@ -1,4 +1,4 @@
-// Which nodes cost nothing, because their result lies inside their input.
+// Which nodes' results need no memory, because they lie inside their input.
 #pragma once
 
 #include "convoy/graph/program.h"
@@ -8,5 +8,8 @@ namespace convoy {
 /// If the node's result shares its first input's memory, returns how many bytes into that it
 /// starts. Such a node runs no command. Any other view is a copy, with the same bits.
 std::optional<int64_t> shared_view_offset(const Program& program, const Node& node);
+
+/// Whether the node writes its result over the variable that is its first input.
+bool updates_variable(const Program& program, const Node& node);
 
 }  // namespace convoy

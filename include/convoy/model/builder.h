@@ -33,6 +33,13 @@ struct NetworkUse {
   LayerTreatment layer;   ///< The treatment of the layer that is being built.
 };
 
+/// What a program that continues a text works on.
+struct Decoding {
+  int64_t tokens = 1;           ///< In each run.
+  int64_t capacity = 1;         ///< The positions in each cache.
+  int64_t training_length = 1;  ///< The sequences' length in training.
+};
+
 /// Builds one of a graph's programs. They share the variables, which go by name.
 class Builder {
  public:
@@ -53,6 +60,8 @@ class Builder {
   int64_t state_period = 0;
   /// The time steps of all recurrent layers so far, which are limited.
   int64_t unrolled_steps = 0;
+  /// If set, sequences continue those of the program's earlier runs; see graph/decoding.h.
+  std::optional<Decoding> decoding;
 
   /// Adds the variable unless one has its name.
   VariableId declare(Variable variable);

@@ -65,7 +65,7 @@ struct Model {
 /// `features` given if the task names any. It allocates no weights.
 Model build_model(JobSpec& job, const DataShape& data, const FeatureNetwork* features = nullptr);
 
-/// A graph with only the sample program, for a job that has been resolved.
+/// A graph with only the sample program, for a job that has been resolved and draws pictures.
 Graph build_sampler(JobSpec& job, const DataShape& data);
 
 /// A model with only the eval program, for a job that has been resolved.

@@ -175,6 +175,7 @@ struct Plan {
   std::vector<PhasePlan> phases;
   ProgramPlan eval;
   ProgramPlan sample;
+  ProgramPlan prefill;
   int64_t activation_bytes = 0;  ///< Each lane has what the largest program needs.
 
   Range slots;              ///< This rank's slots. A surplus rank has none.

@@ -1,6 +1,7 @@
 // Drawing pictures or text from a trained run.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include "convoy/session/model_options.h"
 
@@ -19,14 +20,20 @@ struct SampleOptions {
   // These are only for text.
   std::string prompt;
   std::optional<double> temperature;  ///< The default is 1, and 0 takes the likeliest token.
+  int64_t top_k = 0;                  ///< 0 keeps all tokens.
+  std::optional<double> top_p;        ///< The default is 1, which keeps all tokens.
+  int64_t context = 0;  ///< The most tokens that attention sees. 0 takes the model's own.
+  Path scores;          ///< If given, a .npy that gets the logits [drawn token, vocabulary].
+  /// If given, it gets the text in pieces as they are drawn, except for a broken last character.
+  std::function<void(const std::string& piece)> show_text;
 };
 
 struct SampleResult {
   UsedWeights weights;
-  int64_t samples = 0;  ///< The number of pictures or tokens that were drawn.
+  int64_t samples = 0;  ///< The number of pictures or tokens that were drawn, with an end token.
   uint32_t seed = 0;
   Path output;       ///< Where the pictures are. It is empty for text.
-  std::string text;  ///< The prompt, and what follows it.
+  std::string text;  ///< The prompt as the model got it, and what follows it up to the end token.
 };
 
 /// The first rank does all the work.

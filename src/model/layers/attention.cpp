@@ -1,6 +1,8 @@
 // Self-attention, with its four projections.
 #include "convoy/ops/attention.h"
 
+#include "convoy/graph/decoding.h"
+#include "convoy/ops/decoding.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/rotary.h"
 #include "layer.h"
@@ -78,6 +80,10 @@ ValueId read_rotary_table(Builder& builder, const ops::RotaryOptions& options, i
   return builder.read(builder.declare({name, {length, head_size}, Variable::Role::constant, fill}));
 }
 
+ValueId feed_first_position(Builder& builder) {
+  return builder.feed({first_position_feed, {}, DType::i32});
+}
+
 /// Applies rotary positions to the queries and the keys, if the layer has them.
 void rotate_heads(Layer& layer, ValueId& queries, ValueId& keys) {
   const std::optional<ops::RotaryOptions> options = read_rotary(layer);
@@ -90,9 +96,21 @@ void rotate_heads(Layer& layer, ValueId& queries, ValueId& keys) {
                        "head_size even",
                        shape[3]);
   }
-  const ValueId table = read_rotary_table(builder, *options, shape[1], shape[3]);
-  queries = builder.apply(ops::rotary(), {queries, table});
-  keys = builder.apply(ops::rotary(), {keys, table});
+  const int64_t length = builder.decoding ? builder.decoding->capacity : shape[1];
+  ValueIds inputs{no_value, read_rotary_table(builder, *options, length, shape[3])};
+  if (builder.decoding) inputs.push_back(feed_first_position(builder));
+  for (ValueId* heads : {&queries, &keys}) {
+    inputs[0] = *heads;
+    *heads = builder.apply(ops::rotary(), inputs);
+  }
+}
+
+/// Appends the keys or values `x` to those of the earlier tokens, and returns them all.
+ValueId append_to_cache(Builder& builder, const std::string& name, ValueId x) {
+  Shape shape = builder.type(x).shape;
+  shape[1] = builder.decoding.value().capacity;
+  const ValueId cache = builder.read(builder.declare({name, shape, Variable::Role::state}));
+  return builder.apply(ops::write_cache(), {cache, x, feed_first_position(builder)});
 }
 
 /// `inputs` are the queries, the keys and the values.
@@ -100,6 +118,12 @@ ValueId attend(Layer& layer, ValueIds inputs) {
   Builder& builder = layer.builder;
   ops::AttentionOptions options{.is_causal = read_causal(layer)};
   const double dropout = layer.keys.real("dropout", unit_range, 0);
+  if (builder.decoding) {
+    inputs[1] = append_to_cache(builder, layer.name + ".key_cache", inputs[1]);
+    inputs[2] = append_to_cache(builder, layer.name + ".value_cache", inputs[2]);
+    inputs.push_back(feed_first_position(builder));
+    options.takes_position = true;
+  }
   if (builder.is_training() && dropout > 0) {
     options.dropout = static_cast<float>(dropout);
     options.key = builder.random_key(layer.name + builder.use.pass);

@@ -1,6 +1,8 @@
 // The layers around a transformer's attention: those that make its sequence, read it, or drop a
 // branch.
+#include "convoy/graph/decoding.h"
 #include "convoy/ops/elementwise.h"
+#include "convoy/ops/sequences.h"
 #include "convoy/ops/tensor.h"
 #include "layer.h"
 
@@ -14,14 +16,20 @@ ValueId positions(Layer& layer) {
   layer.require_sequence();
   Builder& builder = layer.builder;
   const Shape x = layer.input_shape();
-  const int64_t length = layer.keys.integer("length", positive_count, x[1]);
+  const int64_t length = layer.keys.integer(
+      "length", positive_count, builder.decoding ? builder.decoding->training_length : x[1]);
   if (length < x[1]) {
     layer.keys.fail_at("length", "length = {}, but its input has {} positions; {}", length, x[1],
                        layer.setting.is_causal ? "raise it, or lower task.sequence_length"
                                                : "raise it, or remove the key");
   }
   ValueId table = layer.normal_weight({length, x[2]}, usual_deviation);
-  if (length > x[1]) table = builder.apply(ops::slice(0, {0, x[1]}), {table});
+  if (builder.decoding) {
+    const ValueId places = builder.feed({positions_feed, {x[1]}, DType::i32});
+    table = builder.apply(ops::embedding(), {places, table});
+  } else if (length > x[1]) {
+    table = builder.apply(ops::slice(0, {0, x[1]}), {table});
+  }
   return builder.apply(ops::add_in_fp32(), {layer.inputs[0], table});
 }
 

@@ -65,20 +65,13 @@ void build(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss, static_cast<double>(length));
 }
 
-/// The sampler feeds one token at a time and keeps only recurrent state, so a layer that needs
-/// the earlier tokens or the position would give wrong text.
-void refuse_sampling_without_cache(const NetworkSpec& network) {
-  for (const LayerSpec& layer : network.layers) {
-    if (layer.type != "attention" && layer.type != "positions") continue;
-    throw InputError("convoy sample cannot yet run the {} layer '{}'", layer.type, layer.name);
-  }
-}
-
+/// A program that takes several tokens only fills the caches.
 void sample(TaskBuilder& task, Builder& builder) {
-  refuse_sampling_without_cache(task.job.networks[0]);
+  const int64_t length = builder.decoding.value().tokens;
   builder.state_period = INT64_MAX;
-  const ValueId token = builder.feed({field::tokens, {1}, DType::i32});
-  builder.program().output(output::scores, add_scores(builder, task, token));
+  const ValueId scores =
+      add_scores(builder, task, builder.feed({field::tokens, {length}, DType::i32}));
+  if (length == 1) builder.program().output(output::scores, scores);
 }
 
 }  // namespace

@@ -1,0 +1,62 @@
+// Kernels for drawing text a token at a time.
+#pragma once
+
+#include "convoy/kernels/sums.h"
+
+namespace convoy::kernels {
+
+/// cache[*first_row + row, c] = x[row, c]. Rows that would lie beyond the cache are left out.
+struct WriteRows {
+  static constexpr const char* name = "write_rows";
+  const float* x;
+  const int32_t* first_row;
+  int64_t cache_rows;
+  int64_t columns;
+  float* cache;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t row, int64_t c) const {
+    const int64_t place = *first_row + row;
+    if (place < cache_rows) store(cache + place * columns + c, load<V>(x + row * columns + c));
+  }
+};
+
+/// y[row] = the sum over c of weight[row, c] * x[c], plus bias[row].
+template <class T>
+struct MatrixVector {
+  static constexpr const char* name = CONVOY_NAME_FOR(T, "matrix_vector");
+  static constexpr Direction direction = Direction::along_rows;
+  using State = Sums<1>;
+  using Stored = T;
+  const T* weight;
+  const float* x;
+  const float* bias;  ///< Null for none.
+  int64_t ahead;      ///< In elements: how far before their use a CPU asks for the weights.
+  float* y;
+
+  CONVOY_KERNEL bool is_aligned() const { return all_aligned(weight, x); }
+
+  template <class V>
+  CONVOY_KERNEL Partial<V, State> fold(const Run& run) const {
+    [[maybe_unused]] const T* later_row = weight + run.element - run.column + ahead;
+    V sum{};
+    CONVOY_FOUR_AT_A_TIME
+    for (int32_t i = 0; i < run.count; ++i) {
+#ifndef __CUDA_ARCH__
+      // Lanes pass over a row several times, which a processor's own prefetcher does not follow.
+      // Together they ask for a later row in the order of its addresses, which memory serves best.
+      __builtin_prefetch(later_row + run.column * run.count + i * width<V>);
+#endif
+      sum += load<V>(weight + run[i]) * load<V>(x + run.column_of(i));
+    }
+    return {{sum}};
+  }
+
+  CONVOY_KERNEL void finish(int64_t row, const Partial<float, State>& sum) const {
+    y[row] = bias != nullptr ? sum[0] + bias[row] : sum[0];
+  }
+};
+
+using DecodingKernels = decltype(ForEachStorage<MatrixVector>() + KernelList<WriteRows>());
+
+}  // namespace convoy::kernels
