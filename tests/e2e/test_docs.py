@@ -1,15 +1,17 @@
 """The manual stays true: examples run, links and messages exist, and the reference is whole."""
 
 import csv
+import json
 import os
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pictures import noise, save
-from support import ROOT, read_safetensors, read_summary, sets, write_arrays
+from support import FIXTURES, ROOT, read_safetensors, read_summary, sets, write_arrays
 
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("tests/*/README.md")])
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -193,6 +195,37 @@ def test_the_tutorial_works_as_written(convoy, slurm, tmp_path):
         assert len(list(csv.DictReader(file))) == 100
     assert (tmp_path / "photos.png").exists()
     assert "dog" in (tmp_path / "report.html").read_text()
+
+
+def test_the_guide_to_transformers_works_as_written(convoy, tmp_path):
+    """Tiny models stand in for those that it downloads."""
+    page = ROOT / "docs/transformers.md"
+    shutil.copytree(FIXTURES / "huggingface/llama", tmp_path / "smol")
+    shutil.copy(FIXTURES / "tokenizer/tokenizer.json", tmp_path / "smol")
+    shutil.copytree(FIXTURES / "huggingface/vit", tmp_path / "vit-base")
+    [record] = examples_in(page, "json")
+    records = [record.replace("three", str(count)) for count in range(20)]
+    (tmp_path / "instructions.jsonl").write_text("".join(records))
+    (tmp_path / "input.txt").write_text("ROMEO: Name three rivers.\n" * 30)
+    for index in range(10):
+        save(tmp_path / f"photos/{index % 2}/{index}.png", noise(8, 8, 3, seed=index))
+
+    for line in "".join(examples_in(page, "sh")).splitlines():
+        program, *words = shlex.split(line)
+        if program == "hf":
+            assert (tmp_path / words[-1]).is_dir()
+        else:
+            convoy(*words, *(sets("train.steps=2") if words[0] == "train" else []))
+
+    assert json.loads((tmp_path / "tuned/config.json").read_text())["model_type"] == "llama"
+    assert (tmp_path / "tuned/tokenizer.json").exists()
+    assert read_summary(tmp_path / "runs/photos")["state"] == "done"
+
+    job = (tmp_path / "gpt.toml").read_text()
+    for layer in examples_in(page, "toml")[0].splitlines():
+        job = re.sub(rf"{re.escape(layer.partition(',')[0])}.*", layer, job)
+    (tmp_path / "gpt.toml").write_text(job)
+    assert round(convoy.json("plan", "gpt.toml", "--device", "cpu")["parameters"] / 1e6) == 11
 
 
 def test_the_architecture_page_quotes_the_source():
