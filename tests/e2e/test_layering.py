@@ -111,12 +111,11 @@ def test_only_model_knows_tasks_optimizers_and_layers_by_name():
     """No other module may hold such a name as a string, and so none can compare it."""
     # The ops and their kernels share some names with layers, and the self-test has a case for each.
     exempt = {"model", "ops", "kernels", "engine", "selftest"}
-    # These use a layer's name for something else: a random stream, a unit, and two files' keys.
+    # These use a layer's name for something else: a random stream, a unit, and a key of tokenizer.json.
     homonyms = {
         ("src/data/cases/training_patches.cpp", "patches"),
         ("src/train/data_budget.cpp", "positions"),
         ("src/io/text/bpe/merger.cpp", "dropout"),
-        ("src/job/lora.cpp", "dropout"),
     }
     names = names_that_model_defines()
     sources = {file for module, file, _ in includes() if module not in exempt}
