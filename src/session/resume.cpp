@@ -7,6 +7,7 @@
 #include "convoy/session/sources.h"
 #include "convoy/weights/frozen_base.h"
 #include "convoy/weights/huggingface.h"
+#include "convoy/weights/weight_file.h"
 #include "run_checks.h"
 
 namespace convoy {
@@ -62,6 +63,21 @@ std::optional<CheckpointHeader> newest_header(const RunFolder& folder) {
   }
 }
 
+namespace {
+
+/// Whether `before` still holds weights, and other ones than `now`. A model and one that was tuned
+/// from it have the same frozen matrices.
+bool holds_other_weights(const Path& before, const Path& now) {
+  try {
+    return is_present(before) &&
+           WeightFile(before).content_hash() != WeightFile(now).content_hash();
+  } catch (const InputError&) {
+    return false;  // A move has left only a part behind.
+  }
+}
+
+}  // namespace
+
 bool follow_moved_init(Tree& recorded, const JobSpec& job, const CheckpointHeader& checkpoint) {
   const Path before = recorded.get("train").text_or("init", "");
   const std::string now = job.resolved.at("train").text_or("init", "");
@@ -72,6 +88,7 @@ bool follow_moved_init(Tree& recorded, const JobSpec& job, const CheckpointHeade
           ? before.extension() != ".h5"
           : before.filename() == Path(now).filename() && !is_present(before);
   if (!may_have_moved || !holds_base_of(job.train.init, checkpoint)) return false;
+  if (holds_other_weights(before, job.train.init)) return false;
   recorded.find("train")->set("init", now);
   return true;
 }
