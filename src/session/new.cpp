@@ -199,7 +199,11 @@ void choose_fold(JobDraft& draft, const Path& data, const WeightFile* weights) {
 
 /// The model that the template `pretrained` stands for. Other templates have none.
 std::optional<Transformer> pretrained_model(const NewOptions& options) {
-  if (options.template_name == pretrained_template) return read_pretrained(options.init);
+  if (options.template_name == pretrained_template) {
+    Transformer model = read_pretrained(options.init);
+    model.is_tied = model.is_tied && !WeightFile(options.init).shapes().contains("head.weight");
+    return model;
+  }
   if (options.lora_rank > 0) {
     throw InputError("--lora is for the template {}; in other jobs, give layers the key lora",
                      pretrained_template);

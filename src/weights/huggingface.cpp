@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/base/lists.h"
 #include "convoy/weights/safetensors.h"
@@ -74,6 +75,21 @@ void for_each_place(const TensorLink& link, const Shape& own, const Visit& visit
   }
 }
 
+/// Stretches of a stored tensor's bytes, spread over all of it. They tell a copy from a matrix that
+/// was trained apart, and spare each rank the reading of a model's largest tensor.
+std::string sample_of_tensor(const Path& shard, const std::string& name) {
+  constexpr int64_t stretches = 64;
+  constexpr int64_t stretch_bytes = 1024;
+  const SafetensorsReader reader(shard);
+  std::string sample(stretches * stretch_bytes, '\0');
+  for (int64_t i = 0; i < stretches; ++i) {
+    const Range share = share_of(reader.entries().at(name).bytes, stretches, i);
+    reader.file().read({share.begin, std::min(share.end, share.begin + stretch_bytes)},
+                       &sample[i * stretch_bytes]);
+  }
+  return sample;
+}
+
 class HuggingFaceTensors : public TensorSource {
  public:
   explicit HuggingFaceTensors(const Path& folder) {
@@ -85,11 +101,9 @@ class HuggingFaceTensors : public TensorSource {
       shards_.push_back(safetensors_tensors(std::make_unique<SafetensorsReader>(path), path));
       for (const auto& [tensor, shape] : shards_.back()->shapes()) add(tensor, shape, path);
     }
-    // from_pretrained() also ignores the copy of a tied matrix that some tools save.
     const Tree& ties = config.get("tie_word_embeddings");
-    if (ties.is(Tree::Kind::boolean) ? ties.boolean() : model_type_ == "gpt2") {
-      if (shapes_.contains("embedding.weight")) shapes_.erase("head.weight");
-    }
+    const bool is_tied = ties.is(Tree::Kind::boolean) ? ties.boolean() : model_type_ == "gpt2";
+    if (is_tied && !model_type_.empty() && model_type_ != "vit") tie_head();
   }
 
   const TensorShapes& shapes() const override { return shapes_; }
@@ -100,7 +114,7 @@ class HuggingFaceTensors : public TensorSource {
   }
 
   void read(const std::string& name, std::span<float> values) const override {
-    const auto& [shard, link] = places_.at(name);
+    const auto& [shard, file, link] = places_.at(name);
     if (link.form != TensorLink::Form::transposed) return shard->read(link.theirs, values);
     std::vector<float> stored(values.size() * link.parts);
     shard->read(link.theirs, stored);
@@ -109,15 +123,29 @@ class HuggingFaceTensors : public TensorSource {
   }
 
   std::optional<MappedTensor> map(const std::string& name) const override {
-    const auto& [shard, link] = places_.at(name);
+    const auto& [shard, file, link] = places_.at(name);
     return link.form == TensorLink::Form::same ? shard->map(link.theirs) : std::nullopt;
   }
 
  private:
   struct Place {
     const TensorSource* shard;
+    Path file;
     TensorLink link;
   };
+
+  /// Tools save a tied matrix under either of its names, or under both. Like from_pretrained(),
+  /// this keeps a head that differs from the embedding, whatever config.json says.
+  void tie_head() {
+    const std::string head = "head.weight";
+    const std::string table = "embedding.weight";
+    if (!shapes_.contains(head)) return;
+    if (places_.emplace(table, places_.at(head)).second) shapes_[table] = shapes_.at(head);
+    const auto sample = [&](const std::string& name) {
+      return sample_of_tensor(places_.at(name).file, places_.at(name).link.theirs);
+    };
+    if (sample(head) == sample(table)) shapes_.erase(head);
+  }
 
   /// A tensor that no layer has keeps its name, so that the import can list it.
   void add(const std::string& tensor, const Shape& shape, const Path& shard) {
@@ -128,7 +156,7 @@ class HuggingFaceTensors : public TensorSource {
     }
     if (links.empty() || own_shape(links[0], shape).empty()) links = {{tensor, tensor}};
     for (const TensorLink& link : links) {
-      if (!places_.emplace(link.own, Place{shards_.back().get(), link}).second) {
+      if (!places_.emplace(link.own, Place{shards_.back().get(), shard, link}).second) {
         throw InputError("{}: the tensor '{}' is stored twice; download the model again", shard,
                          tensor);
       }
