@@ -1,5 +1,6 @@
 #include "export_huggingface.h"
 
+#include "convoy/base/input_limits.h"
 #include "convoy/base/log.h"
 #include "convoy/data/text.h"
 #include "convoy/model/templates.h"
@@ -120,17 +121,29 @@ const char* problem_type_of(Head head) {
   return head == Head::any_classes ? "multi_label_classification" : "single_label_classification";
 }
 
-/// The tokenizer that the model was trained with, from its dataset or else from `origin`. Null if
-/// it has no tokenizer.json, or if both are gone.
-std::unique_ptr<Tokenizer> find_tokenizer(const ExportedRun& run, const Path& origin) {
+/// The tokenizer in the run's dataset. Null if that is gone, or has no tokenizer.json.
+std::unique_ptr<Tokenizer> stored_tokenizer(const ExportedRun& run) {
   const std::string hash = run.data().vocabulary_hash;
   const std::vector<PartSpec>& parts = run.job.data.train.parts;
   if (!hash.empty() && !parts.empty() && is_present(parts[0].file)) {
     std::unique_ptr<Tokenizer> stored = read_tokenizer(parts[0].file);
     if (stored->hash() == hash) return stored;
   }
-  if (origin.empty() || !is_present(origin / main_tokenizer_file)) return nullptr;
-  return has_other_tokenizer(origin, hash) ? nullptr : open_tokenizer(origin);
+  return nullptr;
+}
+
+/// The files of the tokenizer in `origin`, unless the run had other tokens. They are copied as they
+/// are, since tokens that another tool stored may come from a kind of tokenizer that convoy lacks.
+FolderFiles tokenizer_files_in(const Path& origin, const ExportedRun& run) {
+  FolderFiles files;
+  if (origin.empty() || has_other_tokenizer(origin, run.data().vocabulary_hash)) return files;
+  std::vector<const char*> names{"tokenizer.model", "vocab.json", "merges.txt"};
+  names.insert(names.end(), tokenizer_file_names.begin(), tokenizer_file_names.end());
+  for (const char* name : names) {
+    if (!is_present(origin / name)) continue;
+    files[name] = read_file(origin / name, input_limit::tokenizer_file_bytes);
+  }
+  return files;
 }
 
 /// Without a class, AutoTokenizer would rebuild the tokenizer as that of the model's family.
@@ -148,19 +161,20 @@ void name_tokenizer_class(const Tokenizer& tokenizer, FolderFiles& files) {
 }
 
 void add_tokenizer(const ExportedRun& run, const Path& origin, Tree& config, FolderFiles& files) {
-  const std::unique_ptr<Tokenizer> tokenizer = find_tokenizer(run, origin);
+  const std::unique_ptr<Tokenizer> tokenizer = stored_tokenizer(run);
   if (origin.empty()) {
     // The family's own numbers would stand for other tokens.
     const std::optional<int32_t> end = tokenizer ? tokenizer->end_token() : std::nullopt;
     config.set("bos_token_id", Tree());
     config.set("eos_token_id", end ? Tree(*end) : Tree());
   }
-  if (!tokenizer) {
+  FolderFiles found = tokenizer ? tokenizer->files() : tokenizer_files_in(origin, run);
+  if (found.empty()) {
     return log_warning(
         "the folder gets no tokenizer, since the run's dataset is gone or has no tokenizer.json");
   }
-  files.merge(tokenizer->files());
-  if (origin.empty()) name_tokenizer_class(*tokenizer, files);
+  files.merge(found);
+  if (tokenizer && origin.empty()) name_tokenizer_class(*tokenizer, files);
 }
 
 /// The run's first config.json still gives what a job does not say, such as the special tokens and
@@ -179,11 +193,29 @@ Tree config_after(const Path& origin, const Transformer& model) {
   return earlier;
 }
 
-/// The folder that the run started from, if it is still there and of the same family.
-Path origin_of(const JobSpec& job, const Transformer& model) {
-  const Path& init = job.train.init;
-  if (!is_pretrained_transformer(init)) return {};
-  return read_config(read_huggingface_json(init), init).family == model.family ? init : Path();
+/// What the run that wrote `checkpoint` started from. Empty if that cannot be told.
+Path init_of(const Path& checkpoint) {
+  try {
+    if (!starts_like_hdf5(checkpoint)) return {};
+    return load_job_text(read_checkpoint_header(checkpoint).job, checkpoint, {}).train.init;
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
+/// The folder that the run started from, itself or by way of earlier runs, if it is still there and
+/// of the same family. One that has moved may still be the run's base.
+Path origin_of(const ExportedRun& run, const Transformer& model) {
+  constexpr int most_earlier_runs = 64;  // Checkpoints that were replaced could form a circle.
+  Path start = run.job.train.init;
+  for (int i = 0; i < most_earlier_runs && std::filesystem::is_regular_file(start); ++i) {
+    start = init_of(start);
+  }
+  for (const Path& folder : {start, run.weights.base()}) {
+    if (!is_pretrained_transformer(folder)) continue;
+    if (read_config(read_huggingface_json(folder), folder).family == model.family) return folder;
+  }
+  return {};
 }
 
 RecognisedTransformer recognise_run(const ExportedRun& run) {
@@ -201,7 +233,7 @@ RecognisedTransformer recognise_run(const ExportedRun& run) {
 int64_t export_huggingface(const WeightFile& weights, const ExportOptions& options) {
   const ExportedRun run{weights, load_job_text(weights.header().job, weights.path(), {})};
   RecognisedTransformer found = recognise_run(run);
-  const Path origin = origin_of(run.job, found.model);
+  const Path origin = origin_of(run, found.model);
   check_export_folder(options, run, origin);
   const TransformerTensors tensors = tensors_of(found, weights);
 
