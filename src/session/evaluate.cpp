@@ -2,12 +2,14 @@
 
 #include "convoy/base/log.h"
 #include "convoy/base/progress.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/data/relabel.h"
 #include "convoy/data/windows.h"
 #include "convoy/eval/evaluation.h"
 #include "convoy/session/sources.h"
 #include "convoy/session/trained.h"
 #include "inference_rank.h"
+#include "pretrained_checks.h"
 
 namespace convoy {
 namespace {
@@ -42,6 +44,13 @@ std::unique_ptr<Dataset> matched_to(const ModelInputs& inputs, const SourceSpec&
   return data;
 }
 
+/// A Hugging Face folder has no record of its training data, but its tokenizer tells as much.
+void require_tokens_of(const Path& model, const DatasetInfo& text) {
+  if (!is_pretrained_transformer(model) || !has_other_tokenizer(model, text)) return;
+  throw InputError("{} has other tokens than the model; convert the text again with {}", text.name,
+                   shell_line({"--tokenizer", model}));
+}
+
 /// The classifier lies outside the model, and may be gone.
 std::optional<FeatureNetwork> find_features(const JobSpec& job) {
   if (!job.task.features) return std::nullopt;
@@ -63,6 +72,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
   ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
   if (job.task.reads_text()) {
+    require_tokens_of(model.weights().path(), data->info());
     // A text may be scored in windows of any length, with or without prompts.
     inputs.like.image_shape = data->info().image_shape;
     inputs.like.extra = data->info().extra;

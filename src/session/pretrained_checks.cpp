@@ -1,6 +1,7 @@
 #include "pretrained_checks.h"
 
-#include "convoy/io/text/tokenizer.h"
+#include "convoy/base/input_limits.h"
+#include "convoy/data/text.h"
 #include "convoy/weights/huggingface.h"
 #include "job_draft.h"
 
@@ -16,6 +17,14 @@ bool has_other_tokenizer(const Path& folder, const std::string& vocabulary_hash)
          open_tokenizer(folder)->hash() != vocabulary_hash;
 }
 
+bool has_other_tokenizer(const Path& folder, const DatasetInfo& text) {
+  const Path file = folder / main_tokenizer_file;
+  const bool is_stored = !text.vocabulary_hash.empty() && !text.files.empty() && is_present(file) &&
+                         read_stored_tokenizer_files(text.files[0])[main_tokenizer_file] ==
+                             read_file(file, input_limit::tokenizer_file_bytes);
+  return !is_stored && has_other_tokenizer(folder, text.vocabulary_hash);
+}
+
 std::vector<std::string> differences_from_pretrained(const Path& folder, const Workload& workload,
                                                      bool keeps_embedding) {
   const Transformer saved = read_pretrained(folder);
@@ -25,8 +34,7 @@ std::vector<std::string> differences_from_pretrained(const Path& folder, const W
   } catch (const InputError&) {
     // A network that the user has rebuilt around the weights is meant to compute something else.
   }
-  if (keeps_embedding &&
-      has_other_tokenizer(folder, workload.data().train->info().vocabulary_hash)) {
+  if (keeps_embedding && has_other_tokenizer(folder, workload.data().train->info())) {
     found.emplace_back("the text has other tokens than the model; convert it with its --tokenizer");
   }
   return found;

@@ -12,6 +12,10 @@ bool is_pretrained_transformer(const Path& path);
 /// tokenizer. Tokens that another tool stored have no hash, and are taken on trust.
 bool has_other_tokenizer(const Path& folder, const std::string& vocabulary_hash);
 
+/// The same for a text that is open. It parses no tokenizer if the text stores the folder's very
+/// file, since that takes far more memory than the file's size, and no plan counts it.
+bool has_other_tokenizer(const Path& folder, const DatasetInfo& text);
+
 /// For a message: why the folder's weights would compute something else in this job than they were
 /// trained to. Throws InputError if its config.json has an option that convoy lacks.
 std::vector<std::string> differences_from_pretrained(const Path& folder, const Workload& workload,

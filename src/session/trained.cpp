@@ -111,7 +111,9 @@ Path choose_checkpoint(const Path& source, const std::string& wanted) {
     if (wanted.empty()) return source;
     throw InputError("--checkpoint chooses in a run folder, but {} is a file; drop it", source);
   }
-  if (is_huggingface_folder(source)) {
+  // A run stays a run if someone puts a config.json into its folder.
+  if (is_huggingface_folder(source) && !is_sweep_folder(source) &&
+      RunFolder(source).checkpoint_steps().empty()) {
     if (wanted.empty()) return source;
     throw InputError("--checkpoint chooses in a run folder, but {} is not one; drop it", source);
   }
@@ -186,7 +188,7 @@ void TrainedModel::give_weights_to(Graph& graph) const {
         std::ranges::copy(weights_.class_weights(), values.begin());
       };
     }
-    if (!variable.is_weight()) continue;
+    if (!variable.is_weight() || !weights_.shapes().contains(variable.name)) continue;
     variable.initialise = [this, name = variable.name](std::span<float> values) {
       weights_.read(name, values);
     };

@@ -136,6 +136,8 @@ std::vector<std::string> require_match(const WeightFile& file, const Graph& grap
 void require_all_weights(const WeightFile& file, const Graph& graph) {
   std::vector<std::string> problems;
   for (const Variable& variable : graph.variables) {
+    // Fresh adapters add nothing, so a job with LoRA also describes the model that it starts from.
+    if (file.header().job.empty() && is_new_adapter(file, variable.name)) continue;
     std::string problem = variable.is_weight() ? describe_mismatch(file, variable) : "";
     if (!problem.empty()) problems.push_back(std::move(problem));
   }

@@ -124,7 +124,7 @@ void WeightFile::read(const std::string& name, std::span<float> values) const {
 }
 
 std::optional<MappedTensor> WeightFile::map(const std::string& name) const {
-  return tensors_->map(name);
+  return shapes().contains(name) ? tensors_->map(name) : std::nullopt;
 }
 
 }  // namespace convoy

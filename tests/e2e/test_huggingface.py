@@ -238,3 +238,99 @@ def test_an_export_replaces_nothing_unasked_and_never_the_base(convoy, job):
     message = convoy.refusal("export", "other", "--format", "huggingface", "-o", "none")
     assert "is no GPT-2, Llama or ViT" in message
     assert not (convoy.folder / "none").exists()
+
+
+def test_a_job_with_lora_scores_the_model_that_it_starts_from(convoy):
+    write_job(convoy, "llama", "--lora", 2)
+    loss = loss_on_window(convoy, "llama", "base", "--job", "job.toml")
+    assert loss == pytest.approx(EXPECTED["llama"]["loss"], abs=1e-5)
+
+
+def test_a_folder_is_not_scored_on_another_tokenizers_text(convoy):
+    write_job(convoy, "llama")
+    convoy("convert", "text.txt", "-o", "letters.h5")
+    message = convoy.refusal("eval", "base", "--job", "job.toml", "--data", "letters.h5")
+    assert "--tokenizer base" in message
+
+
+def save_tensors(folder, tensors):
+    entries, content = {"__metadata__": {"format": "pt"}}, b""
+    for name, values in tensors.items():
+        offsets = [len(content), len(content) + values.nbytes]
+        entries[name] = {"dtype": "F32", "shape": values.shape, "data_offsets": offsets}
+        content += values.tobytes()
+    header = json.dumps(entries).encode()
+    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + content)
+
+
+@pytest.mark.parametrize("stored", ["as the head", "twice", "beside another head"])
+def test_a_tied_matrix_is_found_as_transformers_finds_it(convoy, stored):
+    folder = download(convoy, "gpt2")
+    tensors = tensors_in(folder)
+    table = tensors["transformer.wte.weight"]
+    is_tied = stored != "beside another head"
+    tensors["lm_head.weight"] = table if is_tied else np.zeros_like(table)
+    if stored == "as the head":
+        del tensors["transformer.wte.weight"]
+    save_tensors(folder, tensors)
+    convoy(*NEW, "-o", "job.toml")
+    assert ('tie = "embedding"' in (convoy.folder / "job.toml").read_text()) == is_tied
+    loss = loss_on_window(convoy, "gpt2", "base", "--job", "job.toml")
+    expected = EXPECTED["gpt2"]["loss"] if is_tied else np.log(len(table))
+    assert loss == pytest.approx(expected, abs=1e-5)
+
+
+def test_an_export_takes_along_a_tokenizer_that_convoy_cannot_run(convoy):
+    base = download(convoy, "llama")
+    tokenizer = config_in(base, "tokenizer.json")
+    tokenizer["model"]["byte_fallback"] = True
+    (base / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (base / "tokenizer.model").write_bytes(bytes(range(256)))
+    with h5py.File(convoy.folder / "data.h5", "w") as file:
+        file["train/tokens"] = np.arange(2100) % 200
+    convoy(*NEW, "-o", "job.toml")
+    convoy.train("job.toml", "run", "train.epochs=1", "optimizer.warmup_steps=0")
+    convoy("export", "run", "--format", "huggingface", "-o", "tuned")
+    for name in ("tokenizer.json", "tokenizer.model"):
+        assert (convoy.folder / "tuned" / name).read_bytes() == (base / name).read_bytes()
+
+
+def test_a_second_stage_is_exported_with_the_first_models_settings(convoy):
+    base = write_job(convoy, "llama")
+    convoy.train("job.toml", "first", "train.epochs=1")
+    convoy.train("job.toml", "second", "train.epochs=1", "train.init=first")
+    convoy("export", "second", "--format", "huggingface", "-o", "tuned")
+    tuned = convoy.folder / "tuned"
+    context = "max_position_embeddings"
+    assert config_in(tuned)[context] == config_in(base)[context]
+    assert config_in(tuned, "generation_config.json") == config_in(base, "generation_config.json")
+
+
+def test_a_run_with_a_config_in_its_folder_stays_a_run(convoy):
+    write_job(convoy, "llama", "--lora", 2)
+    convoy.train("job.toml", "run", "train.epochs=1")
+    before = convoy.json("eval", "run")
+    convoy("export", "run", "--format", "huggingface", "-o", "run", "--force")
+    assert convoy.json("eval", "run") == before
+
+
+def test_a_resume_tells_a_copy_of_its_start_from_a_model_with_the_same_frozen_weights(convoy):
+    base = write_job(convoy, "llama")
+    settings = ("train.epochs=1", "networks.model.embedding.frozen=true")
+    convoy.train("job.toml", "run", *settings)
+    convoy("export", "run", "--format", "huggingface", "-o", "tuned")
+    again = ("train", "job.toml", "--run-dir", "run")
+    assert "train.init" in convoy(*again, *sets(*settings, "train.init=tuned"), status=2).stderr
+    shutil.copytree(base, convoy.folder / "copy")
+    convoy(*again, *sets(*settings, "train.init=copy"))
+
+
+def test_checking_a_large_tokenizer_keeps_to_the_planned_memory(convoy):
+    folder = write_job(convoy, "gpt2", "--lora", 2)
+    # These take as much memory to parse as the merges of a real tokenizer do.
+    tokenizer = config_in(folder, "tokenizer.json") | {"unused": [["a", "b"]] * 150_000}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    convoy("convert", "text.txt", "--tokenizer", folder, "-o", "large.h5")
+    convoy.train("job.toml", "run", "train.epochs=1", "data.train=large.h5")
+    summary = config_in(convoy.folder / "run", "summary.json")
+    assert summary["peak_rss_bytes"] <= summary["planned_host_bytes"]

@@ -43,6 +43,9 @@ TextFacts describe_text(const std::vector<DatasetLocation>& parts);
 /// The tokenizer that made the tokens in a dataset file.
 std::unique_ptr<Tokenizer> read_tokenizer(const Path& path);
 
+/// The texts of the Hugging Face tokenizer that a dataset stores, unparsed. None if it has none.
+TokenizerFiles read_stored_tokenizer_files(const Path& path);
+
 /// For lay_out_prompt(). It changes nothing unless the file holds prompts with responses.
 std::string read_prompt_template(const Path& path);
 

@@ -59,7 +59,8 @@ class WeightFile {
   /// overwrite it.
   const Path& base() const { return base_; }
 
-  /// Maps a tensor for as long as this object lives, unless it cannot be used where it lies.
+  /// Maps a tensor for as long as this object lives, unless the file lacks it or it cannot be used
+  /// where it lies.
   std::optional<MappedTensor> map(const std::string& name) const;
 
  private:
@@ -90,7 +91,8 @@ bool is_export(const Path& path);
 
 // Giving a graph the weights in a file.
 
-/// Throws InputError unless the file has each of the graph's weights, in its shape.
+/// Throws InputError unless the file has each of the graph's weights, in its shape. Another tool's
+/// file may lack the adapters, which then keep their starting values.
 void require_all_weights(const WeightFile& file, const Graph& graph);
 
 /// For weights that stand for just the graph's network: throws InputError if the file has weights

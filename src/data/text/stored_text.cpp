@@ -22,7 +22,7 @@ bool has_tokenizer(const h5::File& file) {
   return file.has_array(path_of_tokenizer_file(main_tokenizer_file));
 }
 
-std::unique_ptr<Tokenizer> read_bpe_tokenizer(const h5::File& file) {
+TokenizerFiles tokenizer_files_of(const h5::File& file) {
   TokenizerFiles files;
   for (const std::string& name : stored_tokenizer_files(file)) {
     const h5::Array array = file.array(path_of_tokenizer_file(name));
@@ -34,6 +34,11 @@ std::unique_ptr<Tokenizer> read_bpe_tokenizer(const h5::File& file) {
     std::string& text = files[name] = std::string(array.shape()[0], '\0');
     if (!text.empty()) array.read({0, std::ssize(text)}, DType::u8, text.data());
   }
+  return files;
+}
+
+std::unique_ptr<Tokenizer> read_bpe_tokenizer(const h5::File& file) {
+  TokenizerFiles files = tokenizer_files_of(file);
   return with_context(fmt::format("cannot use the tokenizer in {}", file.place().file),
                       [&] { return make_bpe_tokenizer(std::move(files)); });
 }
@@ -142,6 +147,10 @@ std::unique_ptr<Tokenizer> read_tokenizer(const Path& path) {
   if (file.has_array("vocabulary")) return make_tokenizer(read_vocabulary(file));
   throw InputError("{} has no /vocabulary or /tokenizer, so its tokens cannot be turned into text",
                    path);
+}
+
+TokenizerFiles read_stored_tokenizer_files(const Path& path) {
+  return tokenizer_files_of(open_dataset_file(path));
 }
 
 std::string read_prompt_template(const Path& path) {
