@@ -48,14 +48,12 @@ class MatrixVector : public Op {
   }
 
   void lower(Lowering& at) const override {
-    constexpr int64_t prefetched_bytes = 8192;
     const TensorType& weight = at.input_type(1);
     with_storage(weight.dtype, [&]<class T>(T) {
-      const int64_t ahead = round_up(prefetched_bytes / sizeof(T), weight.columns());
-      reduce(at,
-             kernels::MatrixVector<T>{at.input<T>(1), at.input(0), at.optional_input(2), ahead,
-                                      at.output()},
-             {weight.rows(), weight.columns()});
+      reduce(
+          at,
+          kernels::MatrixVector<T>{at.input<T>(1), at.input(0), at.optional_input(2), at.output()},
+          {weight.rows(), weight.columns()});
     });
   }
 };

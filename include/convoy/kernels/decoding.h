@@ -31,23 +31,27 @@ struct MatrixVector {
   const T* weight;
   const float* x;
   const float* bias;  ///< Null for none.
-  int64_t ahead;      ///< In elements: how far before their use a CPU asks for the weights.
   float* y;
 
   CONVOY_KERNEL bool is_aligned() const { return all_aligned(weight, x); }
 
+  /// A sum may take its terms in any fixed order. Each 16 lanes take one stretch of the row, so
+  /// that a CPU reads the weights in the order of their addresses, which is twice as fast.
   template <class V>
   CONVOY_KERNEL Partial<V, State> fold(const Run& run) const {
-    [[maybe_unused]] const T* later_row = weight + run.element - run.column + ahead;
+    constexpr int64_t together = 16;
+    const int64_t skipped = (run.column & (run.stride - 1) & -together) * (run.count - 1);
+    const int64_t step = at_most(run.stride, together);
+    const T* weights = weight + run.element + skipped;
+    const float* features = x + run.column + skipped;
     V sum{};
     CONVOY_FOUR_AT_A_TIME
     for (int32_t i = 0; i < run.count; ++i) {
 #ifndef __CUDA_ARCH__
-      // Lanes pass over a row several times, which a processor's own prefetcher does not follow.
-      // Together they ask for a later row in the order of its addresses, which memory serves best.
-      __builtin_prefetch(later_row + run.column * run.count + i * width<V>);
+      constexpr int64_t prefetched_bytes = 4096;
+      __builtin_prefetch(weights + i * step + prefetched_bytes / sizeof(T));
 #endif
-      sum += load<V>(weight + run[i]) * load<V>(x + run.column_of(i));
+      sum += load<V>(weights + i * step) * load<V>(features + i * step);
     }
     return {{sum}};
   }
