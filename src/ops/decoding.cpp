@@ -3,10 +3,14 @@
 #include <algorithm>
 
 #include "convoy/base/error.h"
+#include "convoy/graph/backward.h"
 #include "convoy/graph/views.h"
 #include "convoy/kernels/decoding.h"
 #include "convoy/kernels/elementwise.h"
+#include "convoy/ops/ops.h"
 #include "convoy/ops/reduce.h"
+#include "convoy/ops/tensor.h"
+#include "dense.h"
 #include "shapes.h"
 
 namespace convoy::ops {
@@ -55,6 +59,13 @@ class MatrixVector : public Op {
           kernels::MatrixVector<T>{at.input<T>(1), at.input(0), at.optional_input(2), at.output()},
           {weight.rows(), weight.columns()});
     });
+  }
+
+  void differentiate(Backward& backward) const override {
+    const ValueId dy = backward.gradient();
+    backward.give(2, sum_rows(), {dy});
+    backward.give(1, dense_weight_gradient(backward.input_type(1)), {dy, backward.input(0)});
+    backward.give(0, matmul(), {dy, backward.input(1)});
   }
 };
 

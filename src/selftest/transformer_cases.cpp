@@ -31,10 +31,12 @@ void add_decoding_rows(Table& t) {
        ops::write_cache(), "torch.cat([a[:, :3], b, a[:, 5:]], 1)");
   t.op("write_cache past its end", {constants({1, 5, 8}), constants({1, 4, 8}), first_position},
        ops::write_cache(), "torch.cat([a[:, :3], b[:, :2]], 1)");
-  t.op("matrix_vector", {constants({1, 1, 70}), constants({37, 70}), constants({37})},
-       ops::matrix_vector(), "a @ b.T + c");
-  t.op("matrix_vector", {constants({1, 520}), constants({9, 520})}, ops::matrix_vector(),
-       "a @ b.T");
+  t.op("matrix_vector", {floats({1, 1, 70}), floats({37, 70}), floats({37})}, ops::matrix_vector(),
+       "a @ b.T + c");
+  for (const int64_t features : {21, 520}) {
+    t.op("matrix_vector", {floats({1, features}), floats({9, features})}, ops::matrix_vector(),
+         "a @ b.T");
+  }
 }
 
 }  // namespace

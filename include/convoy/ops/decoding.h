@@ -1,4 +1,4 @@
-// Ops for drawing text a token at a time. They have no gradients.
+// Ops for drawing text a token at a time.
 #pragma once
 
 #include "convoy/graph/program.h"
@@ -7,6 +7,7 @@ namespace convoy::ops {
 
 /// (cache[1, capacity, ...], x[1, length, ...], first position[1]) -> the cache with x at the
 /// positions from the first on, as far as they fit. A cache that is a variable is updated in place.
+/// It has no gradient.
 OpPtr write_cache();
 
 /// (x[..., feature] with one row, weight[unit, feature], optional bias) -> y, as dense() gives it.
