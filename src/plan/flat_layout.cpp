@@ -47,7 +47,7 @@ int64_t place_half_variables(const Graph& graph, Residence::Kind memory, int64_t
   for (const Variable& variable : graph.variables) {
     Range& floats = flat.half_variables.emplace_back();
     if (variable.residence.kind != memory || !is_half(variable.dtype)) continue;
-    ensure(!variable.rule, "a variable in 16 bits never changes");
+    ensure(!variable.rule || graph.phases.empty(), "training changes no variable in 16 bits");
     floats = {end, checked_add(end, ceil_div(element_count(variable.shape), 2))};
     end = round_up(floats.end, arena_alignment / sizeof(float));
   }

@@ -89,6 +89,15 @@ def test_a_gpu_draws_what_the_cpu_does(convoy, gpu, kind, precision):
     np.testing.assert_allclose(on_gpu[1], scores, **CLOSE)
 
 
+def test_a_gpu_draws_from_an_export_in_16_bits(convoy, gpu):
+    train(convoy, "gpt", 16)
+    convoy("export", "run", "-o", "half.safetensors", "--precision", "fp16")
+    text, scores = draw(convoy, TEXT[:7], 4, model="half.safetensors")
+    on_gpu = draw(convoy, TEXT[:7], 4, model="half.safetensors", device="cuda", env=gpu())
+    assert on_gpu[0] == text
+    np.testing.assert_allclose(on_gpu[1], scores, **CLOSE)
+
+
 def test_top_k_and_top_p_keep_the_likeliest_tokens(convoy):
     train(convoy, "llama", 16)
 

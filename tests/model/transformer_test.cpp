@@ -4,6 +4,7 @@
 
 #include "convoy/kernels/noise.h"
 #include "convoy/model/builder.h"
+#include "convoy/model/text_sampler.h"
 #include "convoy/ops/rotary.h"
 #include "convoy/plan/plan.h"
 #include "convoy/plan/rewrites.h"
@@ -119,6 +120,15 @@ TEST_CASE("the tiles of a tied table in RAM pass through the card one at a time"
   constexpr int64_t tile_bytes = int64_t{4096} * 64 * sizeof(float);
   CHECK(plan.bytes < 3 * tile_bytes);
   CHECK(plan.host_bytes < tile_bytes);
+}
+
+TEST_CASE("a GPU draws text from a file's 16-bit matrices, even those that the job trains") {
+  JobSpec job = load_text(tiny_transformer, {"train.batch=1", "train.micro_batch=1"});
+  const auto in_bf16 = [](const std::string& /*name*/) { return DType::bf16; };
+  const Graph graph =
+      build_text_sampler(job, {.pixels = DType::i32, .classes = 200}, {8, 5, in_bf16});
+  const Plan plan = make_plan(graph, cuda_model(), {});
+  CHECK(plan.flat.half_variables[graph.find_variable("embedding.weight")].size() == 200 * 64 / 2);
 }
 
 TEST_CASE("attention's projections and the positions belong to their stages and kinds") {
