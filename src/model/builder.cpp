@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "convoy/base/hash.h"
@@ -12,6 +13,31 @@
 #include "convoy/ops/update_rules.h"
 
 namespace convoy {
+namespace {
+
+/// Returns the gradient of each of the `parameters` that has one. Each is a value of its own, since
+/// it will lie in its parameter's place among the sums, and a sum hands both its terms the same.
+std::map<ValueId, ValueId> own_gradients(Program& program, const ValueIds& parameters,
+                                         const ValueIds& found) {
+  std::map<ValueId, ValueId> gradients;
+  std::set<ValueId> taken;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (found[i] == no_value) continue;
+    gradients[parameters[i]] =
+        taken.insert(found[i]).second
+            ? found[i]
+            : program.apply(ops::reshape(program.type(found[i]).shape), {found[i]});
+  }
+  return gradients;
+}
+
+ValueId gradient_or_zeros(Program& program, const std::map<ValueId, ValueId>& gradients,
+                          ValueId parameter) {
+  if (gradients.contains(parameter)) return gradients.at(parameter);
+  return program.apply(ops::fill(program.type(parameter).shape, 0), {});
+}
+
+}  // namespace
 
 Builder::Builder(Graph& graph, Mode mode, uint64_t seed) : graph_(graph), mode_(mode), seed_(seed) {
   VariableId id = 0;
@@ -194,19 +220,26 @@ void Builder::add_gradients(ValueId result, ValueId seed, const std::string& pre
   ValueIds parameters;
   for (const auto& [id, value] : reads_) parameters.push_back(value);
   for (const auto& [id, tiles] : tiles_) append(parameters, tiles);
-  std::erase_if(parameters, [&](ValueId value) {
-    const Variable& variable = graph_.variables[program().values()[value].index];
-    return !variable.is_parameter() || !variable.rule || !variable.name.starts_with(prefix);
-  });
-  const ValueIds found = differentiate(program(), result, seed, parameters, ops::add());
-  std::map<ValueId, ValueId> gradients;
-  for (size_t i = 0; i < found.size(); ++i) gradients[parameters[i]] = found[i];
+  const auto variable_of = [&](ValueId value) { return program().values()[value].index; };
+  const auto is_trained = [&](VariableId id) {
+    const Variable& variable = graph_.variables[id];
+    return variable.is_parameter() && variable.rule && variable.name.starts_with(prefix);
+  };
+  std::erase_if(parameters, [&](ValueId value) { return !is_trained(variable_of(value)); });
+  const std::map<ValueId, ValueId> gradients = own_gradients(
+      program(), parameters, differentiate(program(), result, seed, parameters, ops::add()));
+  if (gradients.empty()) return;
   for (const auto& [id, value] : reads_) {
-    if (gradients.contains(value) && !tiles_.contains(id))
-      program().contribute(id, gradients[value]);
+    if (is_trained(id) && !tiles_.contains(id))
+      program().contribute(id, gradient_or_zeros(program(), gradients, value));
   }
   for (const auto& [id, tiles] : tiles_) {
-    if (gradients.contains(tiles[0])) contribute_tiles(id, gradients);
+    if (is_trained(id)) contribute_tiles(id, gradients);
+  }
+  std::set<VariableId> reached;
+  for (const auto& [value, gradient] : gradients) reached.insert(variable_of(value));
+  for (const ValueId value : parameters) {
+    if (!reached.contains(variable_of(value))) graph_.variables[variable_of(value)].lr_scale = 0;
   }
   ops::fuse_gradients(program());
 }
@@ -215,8 +248,9 @@ void Builder::add_gradients(ValueId result, ValueId seed, const std::string& pre
 /// embedding adds its own at the end. Both write to the sums, so the table needs no further copy.
 void Builder::contribute_tiles(VariableId parameter, const std::map<ValueId, ValueId>& gradients) {
   const ValueIds& tiles = tiles_.at(parameter);
-  const ValueIds own = transformed(tiles, [&](ValueId tile) { return gradients.at(tile); });
-  const bool is_tied = reads_.contains(parameter);
+  const ValueIds own = transformed(
+      tiles, [&](ValueId tile) { return gradient_or_zeros(program(), gradients, tile); });
+  const bool is_tied = reads_.contains(parameter) && gradients.contains(reads_[parameter]);
   const ValueIds totals =
       is_tied ? ops::add_lookups_to_tiles(program(), gradients.at(reads_[parameter]), own) : own;
   for (size_t i = 0; i < tiles.size(); ++i) {

@@ -112,7 +112,9 @@ class Builder {
 
   /// Appends the backward pass from `result`, whose gradient is `seed`, to the parameters whose
   /// names start with `prefix`, unless they are frozen. Contributes their gradients, and what has
-  /// been observed.
+  /// been observed. A parameter that no gradient reaches contributes zeros, and gets an lr_scale of
+  /// 0, so that weight decay leaves it alone too, as in PyTorch. If none is reached, none
+  /// contributes.
   void add_gradients(ValueId result, ValueId seed, const std::string& prefix = "");
 
  private:
