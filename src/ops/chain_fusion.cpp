@@ -68,6 +68,11 @@ void split_dense_biases(Program& program) {
   }
 }
 
+/// A custom layer may have the same name, but is no ElementwiseOp.
+bool is_lone_bias(const Program& program, const Node& node) {
+  return node.op->name() == add_bias()->name() && can_join_chain(program, node);
+}
+
 /// Undoes split_dense_biases() where no chain took the bias.
 void rejoin_dense_biases(Program& program) {
   const std::vector<int> readers = count_readers(program);
@@ -75,8 +80,8 @@ void rejoin_dense_biases(Program& program) {
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node& node = nodes[i];
     if (node.op->name() == dense()->name() && i + 1 < nodes.size() &&
-        nodes[i + 1].op->name() == add_bias()->name() &&
-        nodes[i + 1].inputs[0] == node.outputs[0] && readers[node.outputs[0]] == 1) {
+        is_lone_bias(program, nodes[i + 1]) && nodes[i + 1].inputs[0] == node.outputs[0] &&
+        readers[node.outputs[0]] == 1) {
       node.inputs.push_back(nodes[i + 1].inputs[1]);
       node.outputs = nodes[++i].outputs;
     }

@@ -24,6 +24,14 @@ class Chains : public SmallGraph {
   ValueId x = feed("x", {2, 4});
 };
 
+/// Stands for a custom layer, which a user's program may give any name that no layer has.
+class NamesakeOfBias : public Op {
+ public:
+  std::string name() const override { return "add_bias"; }
+  TensorTypes output_types(const TensorTypes& inputs) const override { return {inputs[0]}; }
+  void lower(Lowering& /*at*/) const override {}
+};
+
 }  // namespace
 
 TEST_CASE_METHOD(Chains, "biases join GELU and the residual sum, and only the product is kept") {
@@ -82,4 +90,14 @@ TEST_CASE_METHOD(Chains, "a node without a neighbour stays as it is") {
   const std::string before = whole_text();
   ops::fuse_elementwise(program);
   CHECK(whole_text() == before);
+}
+
+TEST_CASE_METHOD(Chains, "a custom layer is not taken for a dense layer's bias by its name") {
+  program.output("y", layer("own", std::make_shared<NamesakeOfBias>(),
+                            {dense("first", x, 4), parameter("own.gain", {4})}));
+  CHECK(fused_text() == R"(
+forward:
+  first  %1 = dense(%x, first.w) -> float32[2,4]
+  own    %2 = add_bias(%1, own.gain) -> float32[2,4]
+)");
 }
