@@ -2,6 +2,7 @@
 #include <numeric>
 
 #include "convoy/model/model.h"
+#include "convoy/ops/half_weights.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/unpacking.h"
 
@@ -35,11 +36,16 @@ void unpack_before_use(Program& program, const std::vector<Variable>& variables,
                        const std::map<VariableId, Unpacking>& unpackings) {
   for (Node& node : program.take_nodes()) {
     program.begin_layer(node.layer);
-    for (ValueId& input : node.inputs) {
-      const Value value = program.value(input);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Value value = program.value(node.inputs[i]);
       if (value.source != Value::Source::variable || !unpackings.contains(value.index)) continue;
-      input =
-          add_unpacking(program, value, variables[value.index].dtype, unpackings.at(value.index));
+      const DType stored = variables[value.index].dtype;
+      // A lookup widens only the rows that it reads, which is far less than a whole table.
+      const bool reads_as_stored =
+          is_half(stored) && !is_half(value.type.dtype) && ops::looks_up_half(node.op->traits(), i);
+      node.inputs[i] = reads_as_stored
+                           ? program.read(value.index, value.type.shape, value.first, stored)
+                           : add_unpacking(program, value, stored, unpackings.at(value.index));
     }
     program.append(std::move(node));
   }

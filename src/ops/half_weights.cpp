@@ -5,12 +5,6 @@
 namespace convoy::ops {
 namespace {
 
-/// Whether the op takes that input in 16 bits while all its other tensors stay as they are.
-bool looks_up_half(const OpTraits& traits, size_t input) {
-  return traits.is_lookup && traits.half_inputs == std::vector{input} &&
-         traits.half_outputs.empty();
-}
-
 void read_half_variables(Program& program, const std::vector<Variable>& variables) {
   std::vector<bool> was_wide(program.values().size());
   for (ValueId id = 0; id < std::ssize(was_wide); ++id) {
@@ -37,6 +31,11 @@ void read_half_variables(Program& program, const std::vector<Variable>& variable
 }
 
 }  // namespace
+
+bool looks_up_half(const OpTraits& traits, size_t input) {
+  return traits.is_lookup && traits.half_inputs == std::vector{input} &&
+         traits.half_outputs.empty();
+}
 
 void store_frozen_in_half(Graph& graph, DType half_type) {
   for (Variable& variable : graph.variables) {

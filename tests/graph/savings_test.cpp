@@ -174,6 +174,21 @@ outputs:
   CHECK(plan_programs(graph, cpu_model()).flat.variable_bytes == 0);
 }
 
+TEST_CASE_METHOD(WeightsInFile, "a lookup reads a mapped table of 16 bits as it lies") {
+  const ValueId table = parameter("table.w", {5, 3});
+  const ValueId rows = layer("table", ops::embedding(), {feed("tokens", {2}, DType::i32), table});
+  program.output("y", layer("head", ops::dense(), {rows, table}));
+  map({{"table.w", DType::bf16}}, 0);
+  CHECK(text() == R"(
+forward:
+  table  %1 = embedding(%tokens, table.w) -> float32[2,3]
+  head   %2 = widen(table.w) -> float32[5,3]
+  head   %3 = dense(%1, %2) -> float32[2,5]
+outputs:
+  y  %3
+)");
+}
+
 TEST_CASE_METHOD(WeightsInFile,
                  "weights that need no unpacking, or are loaded, are read as they are") {
   const ValueId pointwise = conv("pointwise", feed("x", {1, 3, 3, 2}));
