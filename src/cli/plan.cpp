@@ -50,8 +50,9 @@ std::string format_scaling(const Scaling& scaling, int64_t batch) {
   if (scaling.projections.size() < 2) return "";
   Rows rows{{"  ranks", "nodes", "samples/s", "exchanging", "efficiency", ""}};
   for (const Projection& one : scaling.projections) {
+    const double speed = static_cast<double>(batch) / one.step;
     rows.push_back({fmt::to_string(one.layout.ranks()), fmt::to_string(one.layout.nodes),
-                    fmt::format("{:.0f}", static_cast<double>(batch) / one.step),
+                    fmt::format("{:.{}f}", speed, speed < 10 ? 2 : 0),
                     format_percent(one.exchange / one.step), format_percent(one.efficiency),
                     one.layout.ranks() == scaling.advised_ranks ? "advised" : ""});
   }

@@ -204,6 +204,7 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
       {"cpu_gflops", &rates.cpu_flops, 1e9},
       {"cpu_gbps", &rates.cpu_bandwidth, 1e9},
       {"gpu_gflops", &rates.gpu_flops, 1e9},
+      {"gpu_half_gflops", &rates.gpu_half_flops, 1e9},
       {"gpu_gbps", &rates.gpu_bandwidth, 1e9},
       {"network_gbps", &rates.network_bandwidth, 1e9},
       {"network_latency_us", &rates.network_latency, 1e-6},
@@ -218,6 +219,9 @@ Rates read_rates(Section section, const std::vector<std::string>& site_keys) {
       section.fail_at(key, "'{}' is not one of the rates; move it above [rates]", key);
   }
   section.allow(transformed(keys, [](const auto& key) { return std::get<0>(key); }));
+  // A profile that gives one rate of arithmetic means it for every precision.
+  if (section.has("gpu_gflops"))
+    rates.gpu_half_flops = 1e9 * section.real("gpu_gflops", {1e-6, 1e9});
   for (const auto& [name, rate, unit] : keys)
     *rate = unit * section.real(name, {1e-6, 1e9}, *rate / unit);
   return rates;

@@ -34,7 +34,8 @@ double program_seconds(const ProgramWork& program, const Work& work, const Layou
   const double gap_seconds = uses_graphs ? 2e-6 : 3e-6;
   const double launch_seconds = uses_graphs ? 0 : 5e-6;
   const double device =
-      program.flops / rates.gpu_flops + program.bytes / rates.gpu_bandwidth +
+      (program.flops - program.half_flops) / rates.gpu_flops +
+      program.half_flops / rates.gpu_half_flops + program.bytes / rates.gpu_bandwidth +
       program.commands * gap_seconds / static_cast<double>(lanes_of(work, layout));
   return std::max(device, program.commands * launch_seconds) +
          program.link_bytes / rates.link_bandwidth +

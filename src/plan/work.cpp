@@ -18,6 +18,9 @@ void add_work(const Program& program, double share, ProgramWork& work, Hasher& s
   for (const Node& node : program.nodes()) {
     const double flops = share * cost_of(program, node, cpu_model()).flops;
     work.flops += flops;
+    if (node.op->traits().is_product && is_half(program.type(node.inputs[0]).dtype)) {
+      work.half_flops += flops;
+    }
     work.flops_by_layer[node.layer] += flops;
     signature.add(node.op->name());
     if (node.op->traits().is_transfer) {

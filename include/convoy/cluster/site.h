@@ -14,6 +14,7 @@ struct Rates {
   double cpu_flops = 30e9;
   double cpu_bandwidth = 12e9;
   double gpu_flops = 6000e9;
+  double gpu_half_flops = 40000e9;  ///< Of products with 16-bit factors, on tensor cores.
   double gpu_bandwidth = 500e9;
   double link_bandwidth = 5e9;     ///< Between RAM and a GPU, by way of the pinned buffers.
   double network_bandwidth = 3e9;  ///< Of a node's link, which its ranks share.

@@ -20,7 +20,8 @@ int64_t launched_bytes(const Program& program, const Node& node, const DeviceMod
 /// The work of a program for one micro-batch.
 struct ProgramWork {
   double flops = 0;
-  double bytes = 0;  ///< The nodes' operand_bytes().
+  double half_flops = 0;  ///< The part of `flops` in products with 16-bit factors.
+  double bytes = 0;       ///< The nodes' operand_bytes().
   double commands = 0;
   double link_bytes = 0;  ///< Copied between a GPU and the host, apart from the feeds.
   double host_bytes = 0;  ///< The operand_bytes() of the nodes that run on the host.
