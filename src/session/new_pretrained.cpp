@@ -56,6 +56,7 @@ Tree augmentation_for(const Transformer& model, const Shape& stored, Head head) 
 }  // namespace
 
 Transformer read_pretrained(const Path& folder) {
+  refuse_peft_adapters(folder);
   if (is_huggingface_folder(folder)) {
     return read_config(read_huggingface_json(folder), folder / huggingface_config_file);
   }

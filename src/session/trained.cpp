@@ -111,6 +111,7 @@ Path choose_checkpoint(const Path& source, const std::string& wanted) {
     if (wanted.empty()) return source;
     throw InputError("--checkpoint chooses in a run folder, but {} is a file; drop it", source);
   }
+  refuse_peft_adapters(source);
   // A run stays a run if someone puts a config.json into its folder.
   if (is_huggingface_folder(source) && !is_sweep_folder(source) &&
       RunFolder(source).checkpoint_steps().empty()) {

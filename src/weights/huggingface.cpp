@@ -176,6 +176,14 @@ bool is_huggingface_folder(const Path& path) {
   return std::filesystem::is_directory(path) && is_present(path / huggingface_config_file);
 }
 
+void refuse_peft_adapters(const Path& path) {
+  if (is_huggingface_folder(path) || !is_present(path / "adapter_config.json")) return;
+  throw InputError(
+      "{} holds only PEFT's adapters; merge them into their model with merge_and_unload(), and "
+      "write that with save_pretrained()",
+      path);
+}
+
 Tree read_huggingface_json(const Path& folder, const std::string& file) {
   const Path path = folder / file;
   Tree table = parse_json(read_file(path, input_limit::safetensors_header_bytes), path,

@@ -209,6 +209,8 @@ def test_an_incomplete_download_is_explained(convoy):
     assert "save_pretrained()" in convoy.refusal(*NEW)
     (folder / "config.json").unlink()
     assert "config.json" in convoy.refusal(*NEW)
+    (folder / "adapter_config.json").write_text("{}")
+    assert "merge_and_unload()" in convoy.refusal(*NEW)
 
 
 def test_data_and_options_that_the_weights_were_not_trained_for_are_refused(convoy):

@@ -16,6 +16,9 @@ constexpr const char* image_processor_file = "preprocessor_config.json";
 
 bool is_huggingface_folder(const Path& path);
 
+/// Throws InputError for a folder with the PEFT library's adapters and no model.
+void refuse_peft_adapters(const Path& path);
+
 /// Whether convoy knows the tensors of config.json's `model_type`.
 bool has_tensor_links(const std::string& model_type);
 
