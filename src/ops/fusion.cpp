@@ -2,10 +2,12 @@
 #include "fusion.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "batch_norm.h"
 #include "convoy/base/lists.h"
+#include "convoy/ops/elementwise.h"
 #include "pool.h"
 
 namespace convoy::ops {
@@ -157,6 +159,19 @@ class Fuser {
   std::vector<Node> fused_;
 };
 
+/// A value that a layer reads many times, as a head's tiles do, gets its gradient term by term.
+/// In 16 bits such a total would soon swallow the small terms, so all but the first sums are fp32.
+void widen_long_sums(std::vector<Node>& nodes) {
+  constexpr int most_half_additions = 6;
+  std::map<std::pair<std::string, ValueId>, int> additions;
+  for (Node& node : nodes) {
+    if (!node.is_backward || node.op->name() != add()->name()) continue;
+    const int count = additions[{node.layer, node.inputs[0]}] + 1;
+    additions[{node.layer, node.outputs[0]}] = count;
+    if (count > most_half_additions) node.op = add_in_fp32();
+  }
+}
+
 }  // namespace
 
 std::vector<int> count_readers(const Program& program) {
@@ -176,6 +191,7 @@ void fuse(Program& program) {
 void fuse_gradients(Program& program) {
   const std::vector<int> readers = count_readers(program);
   std::vector<Node> nodes = program.take_nodes();
+  widen_long_sums(nodes);
   for (size_t i = 0; i < nodes.size(); ++i) {
     const ValueId result = nodes[i].outputs[0];
     const bool is_absorbed = i + 1 < nodes.size() && can_add_to_last_input(nodes[i + 1]) &&

@@ -251,6 +251,23 @@ outputs:
 )");
 }
 
+TEST_CASE_METHOD(SmallGraph, "the gradients from many tiles are summed in fp32") {
+  const int tiles = GENERATE(4, 20);
+  const ValueId h = dense("body", feed("x", {2, 3}), 4);
+  ValueIds logits;
+  for (int tile = 0; tile < tiles; ++tile) logits.push_back(dense("head", h, 5));
+  add_gradients(layer("head", ops::join_tiles(), logits));
+  ops::fuse_gradients(program);
+  ops::mix_precision(program, DType::bf16);
+  std::vector<DType> sums;
+  for (const Node& node : program.nodes()) {
+    if (node.op->name().starts_with("add")) sums.push_back(program.type(node.outputs[0]).dtype);
+  }
+  REQUIRE(std::ssize(sums) == tiles - 1);
+  CHECK(std::ranges::count(sums, DType::bf16) == std::min(tiles - 1, 6));
+  CHECK(sums.back() == (tiles == 4 ? DType::bf16 : DType::f32));
+}
+
 TEST_CASE_METHOD(SmallGraph,
                  "mixed precision widens for ops without a 16-bit form, and exempt layers") {
   const ValueId first = layer("act", ops::relu(), {feed("x", {2, 3})});
