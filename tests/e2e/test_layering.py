@@ -111,7 +111,7 @@ def test_only_model_knows_tasks_optimizers_and_layers_by_name():
     """No other module may hold such a name as a string, and so none can compare it."""
     # The ops and their kernels share some names with layers, and the self-test has a case for each.
     exempt = {"model", "ops", "kernels", "engine", "selftest"}
-    # These use a layer's name for something else: a random stream, a unit, and a key of tokenizer.json.
+    # These mean something else by the word: a random stream, a unit, and a tokenizer's key.
     homonyms = {
         ("src/data/cases/training_patches.cpp", "patches"),
         ("src/train/data_budget.cpp", "positions"),

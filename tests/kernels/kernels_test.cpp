@@ -56,12 +56,12 @@ TEST_CASE("activations saturate at the extremes, and pass NaN on") {
   CHECK(kernels::exp(-INFINITY) == 0);
   CHECK(kernels::tanh(INFINITY) == 1);
   CHECK(kernels::tanh(-1e30F) == -1);
-  CHECK(kernels::Sigmoid().apply(1e30F) == 1);
-  CHECK(kernels::Sigmoid().apply(-1e30F) < 1e-37F);
+  CHECK(kernels::sigmoid(1e30F) == 1);
+  CHECK(kernels::sigmoid(-1e30F) < 1e-37F);
   CHECK(std::isnan(kernels::Relu<float>().apply(NAN)));
   CHECK(std::isnan(kernels::LeakyRelu<float>{0.1F}.apply(NAN)));
-  CHECK(std::isnan(kernels::Tanh().apply(NAN)));
-  CHECK(std::isnan(kernels::Sigmoid().apply(NAN)));
+  CHECK(std::isnan(kernels::tanh(NAN)));
+  CHECK(std::isnan(kernels::sigmoid(NAN)));
 }
 
 TEST_CASE("Philox gives its authors' known answers") {

@@ -1,6 +1,7 @@
 """The layers of transformers in PyTorch. Sequences come channels first, as in networks.py."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -95,7 +96,7 @@ class TiedDense(nn.Module):
 
     def __init__(self, keys: Keys, embedding: nn.Module) -> None:
         super().__init__()
-        self.table = lambda: embedding.weight
+        self.table: Callable[[], Tensor] = lambda: embedding.weight
         has_bias = keys.get("bias", True)
         self.bias = nn.Parameter(torch.randn(len(self.table()))) if has_bias else None
 
