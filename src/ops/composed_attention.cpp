@@ -26,7 +26,7 @@ struct AttentionCut {
     const int64_t stored = size_of(shape.type);
     const bool is_backward = command.pass == AttentionPass::backward;
     keys = round_up(shape.keys, key_multiple);
-    const int64_t score_bytes = (is_backward ? 2 : 1) * (is_half(shape.type) ? 6 : 4);
+    const int64_t score_bytes = int64_t{is_backward ? 2 : 1} * (is_half(shape.type) ? 6 : 4);
     const int64_t feature_bytes = (is_backward ? 2 : 1) * stored + 4;
     const int64_t query_bytes = heads * (keys * score_bytes + shape.head_size * feature_bytes);
     const int64_t key_bytes = 2 * keys * shape.head_size * (stored + (is_backward ? 4 : 0));

@@ -122,11 +122,11 @@ void add_transformer_chain_cases(Table& t) {
            "{type='gelu', approximate='tanh'}, {type='dense', units=16}, "
            "{type='add', from=['1','4']}, {type='dense', units=8}")
       .fuses_chains = true;
-  t.layers(
-       "multiply as a gate between dense layers", floats({2, 3, 8}),
-       "{type='dense', units=24, bias=false}, {type='dense', units=24, bias=false, from='input'}, "
-       "{type='silu', from='0'}, {type='multiply', from=['2','1']}, {type='dense', units=8}")
-      .fuses_chains = true;
+  Case& gate = t.layers(
+      "multiply as a gate between dense layers", floats({2, 3, 8}),
+      "{type='dense', units=24, bias=false}, {type='dense', units=24, bias=false, from='input'}, "
+      "{type='silu', from='0'}, {type='multiply', from=['2','1']}, {type='dense', units=8}");
+  gate.fuses_chains = gate.chains_products = true;
 }
 
 }  // namespace

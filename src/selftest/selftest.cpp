@@ -131,9 +131,11 @@ std::vector<SelfTestResult> run_self_test(Engine& engine, Engine& cpu, bool tf32
     for (const Case& row : all_cases()) {
       CaseProgram built(row, type);
       if (is_half(type) && !built.has_half_form()) continue;
+      const double depth = tf32 && !is_half(type) && row.chains_products ? 2 : 1;
+      const double tolerance = depth * tolerance_of(built.has_products(), type, tf32);
       results.push_back(
           attempt(is_half(type) ? fmt::format("{} in {}", row.name, name_of(type)) : row.name,
-                  tolerance_of(built.has_products(), type, tf32), [&](SelfTestResult& result) {
+                  tolerance, [&](SelfTestResult& result) {
                     check_case(row, built, type, tested, reference, result);
                   }));
     }

@@ -47,8 +47,9 @@ void add_transformer_cases(Table& t) {
   add_decoding_rows(t);
 
   const Input sequences = floats({3, 7, 12});
-  t.layer("attention", sequences, "heads=3, bias=false, out_bias=true");
-  t.layer("attention", sequences, "heads=4, kv_heads=2, head_size=5, bias=false, causal=true");
+  t.layer("attention", sequences, "heads=3, bias=false, out_bias=true").chains_products = true;
+  t.layer("attention", sequences, "heads=4, kv_heads=2, head_size=5, bias=false, causal=true")
+      .chains_products = true;
   t.layer("positions", sequences);
   t.layer("positions", sequences, "length=9");
   t.layer("class_token", sequences);

@@ -30,8 +30,10 @@ struct Case {
   std::string pytorch;
 
   Mode mode = Mode::train;
-  int fused_nodes = 0;         ///< Unless it is 0, the ops are fused and must leave so many nodes.
-  bool fuses_chains = false;   ///< In 16 bits, its elementwise ops are fused.
+  int fused_nodes = 0;        ///< Unless it is 0, the ops are fused and must leave so many nodes.
+  bool fuses_chains = false;  ///< In 16 bits, its elementwise ops are fused.
+  /// Its gradients pass through several products in turn, whose errors in TF32 add up.
+  bool chains_products = false;
   bool writes_inputs = false;  ///< Update rules work in place.
   /// Draws the inputs as multiples of 1/8. That gives pools ties to break, and makes short products
   /// exact in any precision, so that rounding cannot move a value across a later ReLU's kink.
