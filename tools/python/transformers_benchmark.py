@@ -213,7 +213,8 @@ def tune_with_lora(inputs: Inputs, name: str) -> Findings:
     )
     exported, count = run.with_name(f"{run.name}-exported"), 40
     convoy("export", run, "--format", "huggingface", "-o", exported)
-    prompts = [record["instruction"] for record in json.loads(source.read_text())[-5:]]
+    records = json.loads(source.read_text())
+    prompts = [record["instruction"] for record in records if not record["input"]][-5:]
     flags = ["--count", count, "--temperature", 0, "--device", "cpu"]
     ours = [convoy("sample", run, "--prompt", prompt, *flags)["text"] for prompt in prompts]
     theirs = greedy_texts(exported, [f"{prompt}\n" for prompt in prompts], count)
