@@ -2,6 +2,7 @@
 #include <bit>
 #include <utility>
 
+#include "convoy/base/error.h"
 #include "convoy/plan/peers.h"
 #include "steps.h"
 
@@ -149,6 +150,7 @@ void add_staging(const std::vector<PartialSum>& mine, int64_t slot_count,
   for (int rank = 0; rank < placement.ranks; ++rank) {
     subtrees += std::ssize(subtrees_of_rank(rank, placement.ranks, slot_count));
   }
+  ensure(subtrees > 0, "some rank has a micro-batch");
   // All ranks must cut the same pieces. A round receives one of each other subtree, and fetches one
   // of each spilled sum for every rank.
   SpillPlan& spills = plan.spills;

@@ -83,7 +83,7 @@ const std::map<std::string, Architecture>& architectures() {
 /// The first run of digits that lies between two dots, or else nothing.
 std::string block_number_in(const std::string& name) {
   for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
-    const std::string word = name.substr(dot + 1, name.find('.', dot + 1) - dot - 1);
+    std::string word = name.substr(dot + 1, name.find('.', dot + 1) - dot - 1);
     if (is_digits(word)) return word;
   }
   return "";

@@ -36,7 +36,8 @@ networks.model.layers = [
 Graph transformer_with(std::vector<std::string> settings, int64_t tokens = 200,
                        const std::string& text = tiny_transformer) {
   for (std::string& setting : settings) {
-    setting = setting.starts_with('/') ? setting.substr(1) : "networks.model." + setting;
+    setting =
+        setting.starts_with('/') ? setting.substr(1) : fmt::format("networks.model.{}", setting);
   }
   JobSpec job = load_text(text, settings);
   job.fix_schedule_steps(3);

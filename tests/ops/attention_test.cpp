@@ -248,7 +248,7 @@ TEST_CASE("the CPU's overhead counts the scratch memory of attention") {
                                    .shape = {1, 512, keys, 1, 1, 64}};
     return cpu_overhead(std::vector<Command>{command}, 0).thread_bytes;
   };
-  CHECK(thread_bytes(3000) - thread_bytes(1000) == 2000 * 2 * 64 * 4);
+  CHECK(thread_bytes(3000) - thread_bytes(1000) == int64_t{2000} * 2 * 64 * 4);
 }
 
 TEST_CASE("attention refuses operands that do not match") {

@@ -1,7 +1,6 @@
 // Random chains of tensor ops, rewritten and run in planned memory, against plain loops. All
 // numbers are small and whole, so every result is exact.
 #include <bit>
-#include <functional>
 #include <numeric>
 #include <random>
 
@@ -33,8 +32,6 @@ struct Known {
   }
 };
 
-using ElementRule = std::function<float(Shape index)>;
-
 class RandomChain {
  public:
   RandomChain(uint64_t seed, bool computes) : random_(seed) {
@@ -63,7 +60,7 @@ class RandomChain {
  private:
   int64_t below(uint64_t count) { return static_cast<int64_t>(random_() % count); }
 
-  Known filled(ValueId id, const ElementRule& rule) const {
+  Known filled(ValueId id, const auto& rule) const {
     Known y{id, program.type(id).shape};
     Shape index(y.shape.size());
     for (int64_t left = element_count(y.shape); left > 0; --left) {
@@ -73,7 +70,7 @@ class RandomChain {
     return y;
   }
 
-  Known apply(const OpPtr& op, const ValueIds& inputs, const ElementRule& rule) {
+  Known apply(const OpPtr& op, const ValueIds& inputs, const auto& rule) {
     return filled(program.apply(op, inputs), rule);
   }
 

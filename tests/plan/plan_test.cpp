@@ -398,7 +398,7 @@ TEST_CASE("without spilling, a lane has as few buffers as its subtrees allow") {
     };
     // No order of evaluation takes fewer than the tree's Strahler number.
     CHECK(buffers({}) == std::ilogb(slots) + 1);
-    if (slots % 4 == 0) CHECK(buffers({.streams = 4}) == 4 * (std::ilogb(slots / 4) + 1));
+    if (slots % 4 == 0) CHECK(buffers({.streams = 4}) == int64_t{4} * (std::ilogb(slots / 4) + 1));
     if (slots >= 3) CHECK(buffers({1, 3}) == buffers_needed(share_of({0, slots}, 3, 1), slots));
   }
 }
