@@ -99,7 +99,9 @@ def main() -> None:
         if rank == 0:
             print(json.dumps(result), flush=True)
     if ranks > 1:
-        torch.distributed.destroy_process_group()
+        # Gloo's threads sometimes abort the process while the interpreter shuts down.
+        torch.distributed.barrier()
+        os._exit(0)
 
 
 if __name__ == "__main__":
