@@ -199,8 +199,9 @@ def greedy_texts(folder: Path, prompts: list[str], count: int) -> list[str]:
 
 def tune_with_lora(inputs: Inputs, name: str) -> Findings:
     folder, source = download(name), inputs.public / "text/instruction-data.json"
-    data = inputs.convert(source, "instructions", "--tokenizer", folder, "--val-fraction", 0.1)
-    job, run = new_pretrained(folder, data, "--lora", 8), inputs.scratch / f"lora-{Path(name).name}"
+    stem = f"lora-{Path(name).name}"
+    data = inputs.convert(source, stem, "--tokenizer", folder, "--val-fraction", 0.1)
+    job, run = new_pretrained(folder, data, "--lora", 8), inputs.scratch / stem
     start = time.perf_counter()
     summary = convoy("train", job, "--run-dir", run, "--device", "cpu")
     seconds = time.perf_counter() - start
