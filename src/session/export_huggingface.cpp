@@ -213,7 +213,7 @@ Path origin_of(const ExportedRun& run, const Transformer& model) {
   }
   for (const Path& folder : {start, run.weights.base()}) {
     if (!is_pretrained_transformer(folder)) continue;
-    if (read_config(read_huggingface_json(folder), folder).family == model.family) return folder;
+    if (read_pretrained(folder).family == model.family) return folder;
   }
   return {};
 }
@@ -249,7 +249,7 @@ int64_t export_huggingface(const WeightFile& weights, const ExportOptions& optio
     config.set("problem_type", problem_type_of(head_of_job(run.job.resolved)));
     files[image_processor_file] = json_file_text(image_processor_of(found.model, run));
   }
-  if (const char* name = "generation_config.json"; !origin.empty() && is_present(origin / name)) {
+  if (const char* name = generation_config_file; !origin.empty() && is_present(origin / name)) {
     files[name] = json_file_text(read_huggingface_json(origin, name));
   }
 

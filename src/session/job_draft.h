@@ -42,9 +42,6 @@ void start_from(const WeightFile& weights, JobDraft& draft, const TemplateData& 
 /// Makes the job's [data] `keys` bring the images to the number of channels that `weights` take.
 void match_channels(int64_t taken, const Path& weights, Tree& keys, const TemplateData& data);
 
-/// Reads the config.json of the folder that --init names.
-Transformer read_pretrained(const Path& folder);
-
 /// Gives the job of a pretrained language model its sequence length, and checks its tokens.
 void fit_pretrained_text(JobDraft& draft, const Transformer& model, const Path& folder);
 

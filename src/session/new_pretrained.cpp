@@ -55,17 +55,6 @@ Tree augmentation_for(const Transformer& model, const Shape& stored, Head head) 
 
 }  // namespace
 
-Transformer read_pretrained(const Path& folder) {
-  refuse_peft_adapters(folder);
-  if (is_huggingface_folder(folder)) {
-    return read_config(read_huggingface_json(folder), folder / huggingface_config_file);
-  }
-  throw InputError(
-      "--init must name a model's folder, with its {}{}; `hf download NAME --local-dir FOLDER` "
-      "makes one",
-      huggingface_config_file, folder.empty() ? "" : fmt::format(", and {} is none", folder));
-}
-
 void fit_pretrained_text(JobDraft& draft, const Transformer& model, const Path& folder) {
   const TextFacts text = describe_text(locations_of(draft.load().data.train));
   if (has_other_tokenizer(folder, text.vocabulary_hash)) {

@@ -3,13 +3,23 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/data/text.h"
 #include "convoy/weights/huggingface.h"
-#include "job_draft.h"
 
 namespace convoy {
 
 bool is_pretrained_transformer(const Path& path) {
   return is_huggingface_folder(path) &&
          has_tensor_links(read_huggingface_json(path).text_or("model_type", ""));
+}
+
+Transformer read_pretrained(const Path& folder) {
+  refuse_peft_adapters(folder);
+  if (is_huggingface_folder(folder)) {
+    return read_config(read_huggingface_json(folder), folder / huggingface_config_file);
+  }
+  throw InputError(
+      "--init must name a model's folder, with its {}{}; `hf download NAME --local-dir FOLDER` "
+      "makes one",
+      huggingface_config_file, folder.empty() ? "" : fmt::format(", and {} is none", folder));
 }
 
 bool has_other_tokenizer(const Path& folder, const std::string& vocabulary_hash) {

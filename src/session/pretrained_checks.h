@@ -1,12 +1,16 @@
 // Whether a job suits the Hugging Face folder that it starts from.
 #pragma once
 
+#include "convoy/model/transformer.h"
 #include "convoy/session/workload.h"
 
 namespace convoy {
 
 /// Whether `path` is a folder whose tensors convoy reads as a transformer's.
 bool is_pretrained_transformer(const Path& path);
+
+/// Reads the folder's config.json. Throws InputError, which speaks of --init if it has none.
+Transformer read_pretrained(const Path& folder);
 
 /// Whether the folder has a tokenizer.json, and a dataset with that hash was cut by another
 /// tokenizer. Tokens that another tool stored have no hash, and are taken on trust.

@@ -7,7 +7,6 @@
 #include "convoy/model/text_sampler.h"
 #include "convoy/session/sources.h"
 #include "convoy/weights/huggingface.h"
-#include "job_draft.h"
 #include "pretrained_checks.h"
 
 namespace convoy {
@@ -73,9 +72,9 @@ Tree text_record_of(TrainedModel& model) {
 
 /// Those at which Hugging Face's generate() stops.
 std::vector<int32_t> end_tokens_in(const Path& folder) {
-  constexpr const char* own_file = "generation_config.json";
-  const Tree config = read_huggingface_json(
-      folder, is_present(folder / own_file) ? own_file : huggingface_config_file);
+  const Tree config = read_huggingface_json(folder, is_present(folder / generation_config_file)
+                                                        ? generation_config_file
+                                                        : huggingface_config_file);
   const Tree& given = config.get("eos_token_id");
   std::vector<int32_t> tokens;
   const auto add = [&](const Tree& token) {

@@ -70,13 +70,15 @@ def read_safetensors(path):
     start = 8 + int.from_bytes(content[:8], "little")
     header = json.loads(content[8:start])
     header.pop("__metadata__", None)
-    types = {"F32": "<f4", "F16": "<f2", "I8": "i1", "I64": "<i8", "U8": "u1"}
-    return {
-        name: np.frombuffer(
-            content[start:][slice(*entry["data_offsets"])], types[entry["dtype"]]
-        ).reshape(entry["shape"])
-        for name, entry in header.items()
-    }
+    types = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "I8": "i1", "I64": "<i8", "U8": "u1"}
+    tensors = {}
+    for name, entry in header.items():
+        stored = content[start:][slice(*entry["data_offsets"])]
+        values = np.frombuffer(stored, types[entry["dtype"]]).reshape(entry["shape"])
+        # numpy has no bf16, which is the upper half of a float32.
+        is_bf16 = entry["dtype"] == "BF16"
+        tensors[name] = (values.astype("<u4") << 16).view("<f4") if is_bf16 else values
+    return tensors
 
 
 def write_safetensors(path, tensors, **metadata):

@@ -7,7 +7,7 @@ import struct
 import h5py
 import numpy as np
 import pytest
-from support import FIXTURES, sets
+from support import FIXTURES, read_safetensors, sets
 
 MODELS = FIXTURES / "huggingface"
 EXPECTED = json.loads((MODELS / "expected.json").read_text())
@@ -15,21 +15,9 @@ LANGUAGE_MODELS = ["gpt2", "llama", "qwen2"]
 
 
 def tensors_in(folder):
-    """As float32, from all of the folder's shards."""
-    tensors = {}
-    for shard in folder.glob("*.safetensors"):
-        content = shard.read_bytes()
-        [length] = struct.unpack_from("<Q", content)
-        entries = json.loads(content[8 : 8 + length])
-        del entries["__metadata__"]
-        for name, entry in entries.items():
-            stored = content[8 + length :][slice(*entry["data_offsets"])]
-            if entry["dtype"] == "BF16":
-                values = (np.frombuffer(stored, "<u2").astype("<u4") << 16).view("<f4")
-            else:
-                values = np.frombuffer(stored, {"F32": "<f4", "F16": "<f2"}[entry["dtype"]])
-            tensors[name] = values.reshape(entry["shape"]).astype("f4")
-    return tensors
+    """From all of the folder's shards."""
+    shards = map(read_safetensors, folder.glob("*.safetensors"))
+    return {name: values for shard in shards for name, values in shard.items()}
 
 
 def config_in(folder, name="config.json"):

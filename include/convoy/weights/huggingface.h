@@ -12,6 +12,7 @@ namespace convoy {
 
 constexpr const char* huggingface_config_file = "config.json";
 constexpr const char* whole_weights_file = "model.safetensors";
+constexpr const char* generation_config_file = "generation_config.json";
 constexpr const char* image_processor_file = "preprocessor_config.json";
 
 bool is_huggingface_folder(const Path& path);
