@@ -8,5 +8,6 @@ file(CONFIGURE OUTPUT task_list.h CONTENT "#pragma once
 ${task_declarations}#define CONVOY_FOR_EACH_TASK(ROW)${task_rows}\n")
 
 add_subdirectory(optimizers)
-convoy_module(model FOLDERS layers pretrained tasks tasks/common USES job ops optimizers)
+convoy_module(model FOLDERS import import/rows layers pretrained tasks tasks/common
+  USES job ops optimizers pt2)
 target_include_directories(convoy_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,1 +1,1 @@
-convoy_module(weights USES exec run_dir PRIVATE convoy_kernels)
+convoy_module(weights USES exec run_dir pt2 PRIVATE convoy_kernels)

@@ -1,0 +1,9 @@
+#include "import/call.h"
+
+namespace convoy::aten {
+
+Rows resize_rows() {
+  return {};
+}
+
+}  // namespace convoy::aten

@@ -1,0 +1,1 @@
+convoy_module(pt2 USES io)

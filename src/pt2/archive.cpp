@@ -1,0 +1,1 @@
+#include "convoy/pt2/archive.h"
