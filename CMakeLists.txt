@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(convoy VERSION 0.2.0 LANGUAGES C CXX)
+# The program and the Python package share one version.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS python/convoy/_version.py)
+file(STRINGS python/convoy/_version.py convoy_version REGEX "^__version__")
+string(REGEX MATCH "[0-9.]+" convoy_version "${convoy_version}")
+project(convoy VERSION ${convoy_version} LANGUAGES C CXX)
 
 option(CONVOY_TESTS "Build the unit tests (needs Catch2)" OFF)
 option(CONVOY_WERROR "Treat compiler warnings as errors" OFF)

@@ -43,9 +43,11 @@ dependencies:
   - python>=3.11
   - pytest
   - pytest-xdist
+  - hatchling
   - h5py
   - numpy
   - nibabel
   - pillow
   - tifffile
+  - git
   - shellcheck

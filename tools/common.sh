@@ -15,7 +15,7 @@ build_packages=(
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-h5py python3-numpy python3-pil python3-nibabel
-  python3-tifffile shellcheck curl unzip
+  python3-tifffile python3-venv python3-hatchling git shellcheck curl unzip
 )
 # shellcheck disable=SC2034
 lint_packages=(git clang-format clang-tidy libomp-dev shellcheck python3-venv)
