@@ -142,6 +142,12 @@ class FormulaOp : public ElementwiseOp {
     }
   }
 
+  OpPtr in_fp32() const {
+    FormulaOptions options = options_;
+    options.may_be_half = false;
+    return formula_op(name_, term_, options);
+  }
+
   OpPtr with_constant(size_t position, float value) const {
     ensure(position < input_count_ && input_count_ > 1,
            "a scalar stands for one of several inputs");
@@ -197,6 +203,13 @@ OpPtr with_scalar(const OpPtr& op, size_t position, float value) {
   ensure(elementwise != nullptr, "only an elementwise op takes a scalar");
   // Rewrites know the ops with kernels of their own by their names.
   return FormulaOp(op->name() + "_scalar", elementwise->term(), {}).with_constant(position, value);
+}
+
+OpPtr in_fp32(const OpPtr& op) {
+  if (const auto* formula = dynamic_cast<const FormulaOp*>(op.get())) return formula->in_fp32();
+  const auto* elementwise = dynamic_cast<const ElementwiseOp*>(op.get());
+  ensure(elementwise != nullptr, "only an elementwise op is kept in fp32");
+  return formula_op(op->name() + "_in_fp32", elementwise->term(), {.may_be_half = false});
 }
 
 bool can_broadcast(const TensorTypes& inputs, const Shape& shape) {

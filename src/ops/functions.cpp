@@ -100,6 +100,15 @@ OpPtr abs() {
   return unary_op("abs", Opcode::abs);
 }
 
+OpPtr floor() {
+  return unary_op("floor", Opcode::floor);
+}
+
+OpPtr trunc() {
+  const Term x = Term::input(0);
+  return formula_op("trunc", where(x < 0, -call(Opcode::floor, -x), call(Opcode::floor, x)));
+}
+
 OpPtr log() {
   return unary_op("log", Opcode::log);
 }

@@ -1,8 +1,9 @@
-// index_select and gather.
+// index_select and gather, and the conversion of floats to their indices.
 #include "convoy/kernels/indexing.h"
 
 #include "axes.h"
 #include "convoy/base/error.h"
+#include "convoy/ops/elementwise.h"
 #include "convoy/ops/storage.h"
 #include "gradient_op.h"
 #include "shapes.h"
@@ -85,7 +86,26 @@ class Take : public Op {
   bool is_per_element_;
 };
 
+class ToInt32 : public Op {
+ public:
+  std::string name() const override { return "to_int32"; }
+  OpTraits traits() const override { return {.stops_gradient = true}; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    require_floats(inputs[0], name());
+    return {{inputs[0].shape, DType::i32}};
+  }
+
+  void lower(Lowering& at) const override {
+    at.map(kernels::ToInt32{at.input(0), at.output<int32_t>()}, 1, at.output_type().elements());
+  }
+};
+
 }  // namespace
+
+OpPtr to_int32() {
+  return std::make_shared<ToInt32>();
+}
 
 OpPtr index_select(int64_t axis) {
   return std::make_shared<Take>(axis, false);

@@ -34,6 +34,7 @@ std::optional<Term> pass_back(const Term& term, size_t i, const Term& y, const T
     case Opcode::maximum: return share_of_winner(x, other, x < other, dy);
     case Opcode::minimum: return share_of_winner(x, other, x > other, dy);
     case Opcode::less: case Opcode::less_equal: case Opcode::equal: case Opcode::not_equal:
+    case Opcode::floor:
       return std::nullopt;
     case Opcode::where:
       if (i == 0) return std::nullopt;

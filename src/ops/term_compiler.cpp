@@ -160,8 +160,8 @@ class TermCompiler {
 /// A function's name, or an operator's sign.
 const std::string& spelling_of(Opcode opcode) {
   static const std::vector<std::string> spellings = split(
-      "+ - * / maximum minimum < <= == != where negate abs sqrt exp log sin cos erf tanh sigmoid "
-      "softplus gelu gelu_slope gelu_tanh gelu_tanh_slope silu silu_slope bf16 fp16",
+      "+ - * / maximum minimum < <= == != where negate abs floor sqrt exp log sin cos erf tanh "
+      "sigmoid softplus gelu gelu_slope gelu_tanh gelu_tanh_slope silu silu_slope bf16 fp16",
       ' ');
   ensure(spellings.size() == static_cast<size_t>(Opcode::store), "each opcode has a spelling");
   return spellings.at(static_cast<size_t>(opcode));

@@ -33,6 +33,8 @@ void add_function_cases(Table& t) {
   add(any, ops::mish(), "F.mish(a)");
   add(any, ops::negate(), "-a");
   add(any, ops::abs(), "a.abs()");
+  add(constants({3, 5, 24}, -4, 4), ops::floor(), "a.floor()");
+  add(constants({3, 5, 21}, -4, 4), ops::trunc(), "a.trunc()");
   add(any, ops::sin(), "a.sin()");
   add(any, ops::cos(), "a.cos()");
   add(any, ops::erf(), "a.erf()");
@@ -49,6 +51,10 @@ void add_function_cases(Table& t) {
   }
   t.op("to_float", {labels({3, 8}, 1000)}, ops::to_float(), "a.double()");
   t.op("to_float", {labels({3, 7}, 1000)}, ops::to_float(), "a.double()");
+  const auto through_int32 = [](Builder& b, const ValueIds& in) {
+    return b.apply(ops::to_float(), {b.apply(ops::to_int32(), in)});
+  };
+  t.ops("to_int32", {constants({3, 21}, -50, 50)}, through_int32, "a.trunc()");
   t.op("subtract from a scalar", {any}, ops::with_scalar(ops::subtract(), 0, 1), "1 - a");
   t.op("add a scalar", {any}, ops::with_scalar(ops::add(), 1, 0.3F), "a + 0.3");
 }

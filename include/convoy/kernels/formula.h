@@ -30,6 +30,7 @@ enum class Opcode : uint8_t {
   // Of a.
   negate,
   abs,
+  floor,
   sqrt,
   exp,
   log,
@@ -129,6 +130,7 @@ CONVOY_KERNEL void with_function(Opcode opcode, const Use& use) {
     CONVOY_OPCODE(where, (V a, V b, V c), select(a != 0.0F, b, c));
     CONVOY_OPCODE(negate, (V a), -a);
     CONVOY_OPCODE(abs, (V a), select(a <= 0.0F, 0.0F - a, a));
+    CONVOY_OPCODE(floor, (V a), rint(a) - one_if<V>(a < rint(a)));
     CONVOY_OPCODE(sqrt, (V a), square_root(a));
     CONVOY_OPCODE(exp, (V a), exp(a));
     CONVOY_OPCODE(log, (V a), CONVOY_BY_LANES(log(x)));

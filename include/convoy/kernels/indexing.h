@@ -89,7 +89,21 @@ struct AddAlongAxis {
   }
 };
 
-using IndexingKernels = decltype(ForEachStorage<AddAlongAxis>() +
-                                 KernelList<TakeAlongAxis<float>, TakeAlongAxis<uint16_t>>());
+struct ToInt32 {
+  static constexpr const char* name = "to_int32";
+  const float* x;
+  int32_t* y;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t /*row*/, int64_t first) const {
+    for (int64_t i = first; i < first + width<V>; ++i) {
+      y[i] = x[i] >= -0x1p31F && x[i] < 0x1p31F ? static_cast<int32_t>(x[i]) : -1;
+    }
+  }
+};
+
+using IndexingKernels =
+    decltype(ForEachStorage<AddAlongAxis>() +
+             KernelList<TakeAlongAxis<float>, TakeAlongAxis<uint16_t>, ToInt32>());
 
 }  // namespace convoy::kernels

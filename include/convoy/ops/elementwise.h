@@ -21,6 +21,9 @@ OpPtr elu(float alpha = 1);
 OpPtr mish();
 OpPtr negate();
 OpPtr abs();
+OpPtr floor();
+/// Rounds towards zero.
+OpPtr trunc();
 OpPtr log();
 OpPtr sqrt();
 OpPtr rsqrt();
@@ -37,6 +40,8 @@ OpPtr clamp(float low, float high);
 OpPtr stop_gradient();
 /// (int32 x) -> x as fp32.
 OpPtr to_float();
+/// (x) -> x as int32, rounded towards zero. What int32 cannot hold, NaN included, becomes -1.
+OpPtr to_int32();
 
 // (a, b) -> y.
 
@@ -60,6 +65,15 @@ OpPtr where();
 /// An elementwise op with a constant in place of one of its inputs, which stays fp32 in any
 /// precision. with_scalar(subtract(), 0, 1) is (x) -> 1 - x.
 OpPtr with_scalar(const OpPtr& op, size_t position, float value);
+
+/// The same function, but mixed precision leaves its inputs and its result in fp32.
+OpPtr in_fp32(const OpPtr& op);
+
+/// Computes an elementwise op on the host, for inputs of one length. The results have the bits that
+/// an engine gives. With `is_exact`, arithmetic and comparisons work in double instead, so that
+/// they keep whole numbers up to 2^53.
+std::vector<double> evaluate(const Op& op, const std::vector<std::vector<double>>& inputs,
+                             bool is_exact);
 
 /// Makes one node of each chain of elementwise ops, casts and dense layers' biases, going by shapes
 /// and types alone. It changes no bit in any precision. Call it on a finished program, after
