@@ -1,1 +1,1 @@
-convoy_module(pt2 USES io)
+convoy_module(pt2 USES io_image)

@@ -65,6 +65,13 @@ constexpr int64_t safetensors_header_bytes = 100'000'000;  ///< The format's own
 constexpr int64_t json_values = 2'000'000;
 constexpr int64_t json_depth = 64;
 
+// PyTorch modules.
+constexpr int64_t pt2_json_bytes = 256 << 20;
+constexpr int64_t pt2_axes = 64;
+constexpr int64_t pt2_repeated_values =
+    100'000'000;  ///< Of a tensor whose strides repeat elements.
+constexpr int64_t pt2_compact_bytes = int64_t{4} << 30;
+
 // HDF5.
 constexpr int64_t hdf5_list_values = 1 << 22;
 constexpr int64_t hdf5_list_bytes = 256 << 20;

@@ -109,6 +109,8 @@ struct Program {
   Range batches;
 };
 
+struct StoredBatch;
+
 /// Its functions throw InputError, which names the file. Any thread may call them.
 class Archive {
  public:
@@ -125,11 +127,27 @@ class Archive {
   /// hold exactly the tensor.
   virtual void read(const StoredTensor& tensor, std::span<float> values) const = 0;
   virtual void read(const StoredTensor& tensor, std::span<double> values) const = 0;
+
+  /// False for an archive that was opened from compact(). Reading a parameter then throws.
+  virtual bool has_parameters() const = 0;
+  /// Reads the batch that save_module stores. Null for a plain export, and for a compact archive.
+  virtual std::shared_ptr<const StoredBatch> stored_batch() const = 0;
+
+  /// Of both graphs and the tensors that are not in the state_dict. Source lines do not count.
+  virtual std::string graph_hash() const = 0;
+  /// Of the state_dict's values. It reads them all, and verifies the zip's checksums on the way.
+  virtual std::string weights_hash() const = 0;
+  /// Both graphs with their buffers and constants, but without parameters or the stored batch, as
+  /// compressed bytes. Runs store them, so open_compact() must always read them.
+  virtual std::string compact() const = 0;
 };
 
 using ArchivePtr = std::shared_ptr<const Archive>;
 
 /// Reads the graphs, and no tensor's values. Every name that a node reads is defined before it.
 ArchivePtr open_archive(const Path& file);
+
+/// Opens what Archive::compact() gave. `name` becomes its path().
+ArchivePtr open_compact(std::string_view bytes, const Path& name);
 
 }  // namespace convoy::pt2

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "convoy/base/shape.h"
 #include "convoy/io/stream.h"
 
 namespace convoy {
@@ -30,6 +31,10 @@ class FileSet {
 
   /// Throws InputError with only the cause.
   virtual std::unique_ptr<Stream> open(size_t index) = 0;
+
+  /// Where a zip holds the file's bytes as they are. They can be read there in any order, but
+  /// without their checksum.
+  virtual std::optional<Range> stored_at(size_t /*index*/) const { return {}; }
 
   /// For messages: "data/x.npy", or "x.npy in data.zip".
   virtual std::string name_of(size_t index) const = 0;

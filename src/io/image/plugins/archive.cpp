@@ -85,6 +85,14 @@ class ArchivePass final : public Stream {
 
   int64_t declared_bytes() const override { return member_bytes_; }
 
+  /// As FileSet::stored_at(), for a member of which nothing has been read yet.
+  std::optional<Range> stored_at() const {
+    const char* format = archive_format_name(get());
+    if (plain_ || format == nullptr || !contains(format, "(uncompressed)")) return {};
+    const int64_t start = archive_filter_bytes(get(), 0);
+    return Range{start, checked_add(start, member_bytes_)};
+  }
+
  private:
   archive* get() const { return archive_.get(); }
 
@@ -204,6 +212,12 @@ class ArchiveFiles final : public FileSet {
     return fmt::format("{} in {}", entries_[index].path, path_);
   }
 
+  std::optional<Range> stored_at(size_t index) const override {
+    const auto found = stored_.find(entries_[index].position);
+    if (found == stored_.end()) return {};
+    return found->second;
+  }
+
   std::unique_ptr<Stream> open(size_t index) override {
     const int64_t wanted = entries_[index].position;
     if (wanted < 0) throw InputError("it is a link to a file that the archive lacks");
@@ -233,6 +247,7 @@ class ArchiveFiles final : public FileSet {
     } else {
       links_.erase(name);
       file.position = pass.position();
+      if (const std::optional<Range> bytes = pass.stored_at()) stored_[file.position] = *bytes;
       file.is_image = file.is_image || has_image_signature(pass.read_up_to(signature_bytes));
     }
   }
@@ -253,6 +268,7 @@ class ArchiveFiles final : public FileSet {
   Path path_;
   std::map<std::string, Member> files_;
   std::map<std::string, std::string> links_;
+  std::map<int64_t, Range> stored_;  // By position.
   std::shared_ptr<ArchivePass> pass_;
 };
 
