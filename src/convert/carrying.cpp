@@ -47,6 +47,10 @@ RowArray* find_group_array(const RowArrays& arrays, const ConvertOptions& option
   return nullptr;
 }
 
+std::span<Item> last_reader_items(Catalogue& catalogue) {
+  return std::span(catalogue.items).last(catalogue.items.back().position + 1);
+}
+
 void read_groups(RowArray& array, std::span<Item> items, Catalogue& catalogue) {
   for (Item& item : items) {
     const std::string group = array.read_as_text(item.position);
@@ -121,14 +125,17 @@ void require_dropped_arrays(const ConvertOptions& options, const Catalogue& cata
   }
 }
 
-void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& catalogue) {
-  Reader& reader = *catalogue.readers.back();
-  const int64_t rows = catalogue.items.back().position + 1;
-  const std::span<Item> items = std::span(catalogue.items).last(rows);
+void take_groups(const RowArrays& arrays, const ConvertOptions& options, Catalogue& catalogue) {
   if (RowArray* groups = find_group_array(arrays, options)) {
     log_info("taking the groups from {}", groups->origin);
-    read_groups(*groups, items, catalogue);
+    read_groups(*groups, last_reader_items(catalogue), catalogue);
   }
+}
+
+void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& catalogue) {
+  Reader& reader = *catalogue.readers.back();
+  const std::span<Item> items = last_reader_items(catalogue);
+  take_groups(arrays, options, catalogue);
   name_field(arrays, options, catalogue);
   if (items.front().label == no_name) leave_out_label_lookalikes(arrays);
   choose_names(arrays);

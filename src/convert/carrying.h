@@ -18,6 +18,9 @@ void require_dropped_arrays(const ConvertOptions& options, const Catalogue& cata
 /// also gives that reader's items their groups. A field of targets gets that name.
 void carry_arrays(RowArrays arrays, const ConvertOptions& options, Catalogue& catalogue);
 
+/// Gives the items of the reader that was added last their groups, if one of `arrays` has those.
+void take_groups(const RowArrays& arrays, const ConvertOptions& options, Catalogue& catalogue);
+
 /// Those of a split with these `rows`. Throws unless all its sources have the same.
 std::vector<ArrayFormat> carried_formats(const std::vector<Item*>& rows);
 

@@ -1,6 +1,7 @@
 #include "convoy/convert/convert.h"
 
 #include "convoy/base/text.h"
+#include "named_arrays.h"
 #include "pairs/case_transfer.h"
 #include "sources/source.h"
 #include "transfer.h"
@@ -28,6 +29,10 @@ void publish(auto& writer, const ConvertOptions& options) {
 
 ConvertResult convert(const ConvertOptions& options) {
   check_conversion(options);
+  if (options.keeps_arrays) {
+    publish(*transfer_named_arrays(options, record_of({"named arrays"}, options)), options);
+    return {describe_dataset({.file = options.output})};
+  }
   if (const Path first = sources_of(options).front().source; is_text_source(first, options)) {
     const char* kind = is_json_name(first) ? "JSON" : "text";
     const WrittenText text = write_tokens(options, record_of({kind}, options));

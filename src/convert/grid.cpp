@@ -192,6 +192,9 @@ void write_grid(const DatasetLocation& dataset, const Path& png) {
   const auto train = std::ranges::find(splits, "train", &SplitDescription::name);
   const SplitDescription& split = train != splits.end() ? *train : splits.front();
   if (split.tokens) throw InputError("{} holds text; --grid needs images", dataset.file);
+  if (!split.arrays.empty()) {
+    throw InputError("{} holds named arrays; --grid needs images", dataset.file);
+  }
   if (is_features_or_signal(split.shape)) {
     throw InputError("{} holds {}; --grid needs images", dataset.file,
                      describe_samples(split.shape));

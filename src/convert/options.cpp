@@ -77,30 +77,49 @@ void check_label_options(const ConvertOptions& options) {
   check_label_pattern(rules.pattern);
 }
 
-void check_text_options(const ConvertOptions& options) {
+/// Flags, each with whether it is given.
+using GivenFlags = std::vector<std::pair<const char*, bool>>;
+
+/// Those that neither text nor named arrays take.
+GivenFlags image_flags(const ConvertOptions& options) {
   const Preprocessing& steps = options.preprocessing;
-  const std::initializer_list<std::pair<const char*, bool>> for_images{
-      {"--size", !steps.size.empty()},
-      {"--channels", steps.channels > 0},
-      {"--alpha", steps.alpha != Preprocessing().alpha},
-      {"--spacing", !steps.spacing.empty()},
-      {"--window", !steps.window.empty()},
-      {"--z-score", steps.z_score},
-      {"--labels", !options.labels.empty()},
-      {"--drop-column", !options.columns.dropped.empty()},
-      {"--multi-label", options.label_rules.multi_label},
-      {"--label-from-name", options.label_rules.from_name},
-      {"--label-pattern", !options.label_rules.pattern.empty()},
-      {"--relabel", !options.label_rules.renamings.empty()},
-      {"--masks", !options.masks.empty()},
-      {"--captions", !options.captions.empty()},
-      {"--inputs", !options.inputs.empty()},
-      {"--layout", !options.layout.empty()},
-      {"--each-file", !options.each_file.empty()},
-      {"--drop-array", !options.dropped_arrays.empty()},
-      {"--folds", options.partition.folds > 0},
-      {"--compress", options.compress},
-      {"--max-shard-size", options.max_shard_bytes > 0}};
+  return {{"--size", !steps.size.empty()},
+          {"--channels", steps.channels > 0},
+          {"--alpha", steps.alpha != Preprocessing().alpha},
+          {"--spacing", !steps.spacing.empty()},
+          {"--window", !steps.window.empty()},
+          {"--z-score", steps.z_score},
+          {"--labels", !options.labels.empty()},
+          {"--drop-column", !options.columns.dropped.empty()},
+          {"--multi-label", options.label_rules.multi_label},
+          {"--label-from-name", options.label_rules.from_name},
+          {"--label-pattern", !options.label_rules.pattern.empty()},
+          {"--relabel", !options.label_rules.renamings.empty()},
+          {"--masks", !options.masks.empty()},
+          {"--captions", !options.captions.empty()},
+          {"--inputs", !options.inputs.empty()},
+          {"--layout", !options.layout.empty()},
+          {"--each-file", !options.each_file.empty()}};
+}
+
+void check_array_options(const ConvertOptions& options) {
+  const TableColumns& columns = options.columns;
+  GivenFlags refused = image_flags(options);
+  append(refused, GivenFlags{{"--target-column", !columns.targets.empty()},
+                             {"--label-column", !columns.label.empty()},
+                             {"--feature-columns", !columns.features.empty()},
+                             {"--skip-bad", options.skip_bad}});
+  for (const auto& [flag, is_given] : refused) {
+    require(!is_given, "--arrays keeps every array as it is, and takes no {}; leave one out", flag);
+  }
+}
+
+void check_text_options(const ConvertOptions& options) {
+  GivenFlags for_images = image_flags(options);
+  append(for_images, GivenFlags{{"--drop-array", !options.dropped_arrays.empty()},
+                                {"--folds", options.partition.folds > 0},
+                                {"--compress", options.compress},
+                                {"--max-shard-size", options.max_shard_bytes > 0}});
   for (const auto& [flag, is_given] : for_images) {
     require(!is_given, "{} is for images, but {} is text; leave it out, or give the images' folder",
             flag, sources_of(options).front().source);
@@ -127,8 +146,9 @@ void check_sources(const ConvertOptions& options) {
   const std::vector<NamedSplit> sources = sources_of(options);
   require(!sources.empty(), "there is nothing to convert; give a SOURCE, or --split NAME=PATH");
   for (const NamedSplit& split : options.splits) check_split_name(split.name);
-  const bool is_text = is_text_source(sources.front().source, options);
+  const bool is_text = !options.keeps_arrays && is_text_source(sources.front().source, options);
   for (const NamedSplit& each : sources) {
+    if (options.keeps_arrays) break;
     require(is_text_source(each.source, options) == is_text,
             "of {} and {}, only one is text; convert it on its own", sources.front().source,
             each.source);
@@ -144,6 +164,7 @@ void check_sources(const ConvertOptions& options) {
     require(!std::filesystem::equivalent(input, options.output, absent),
             "the output would replace its source, {}; name another file", input);
   }
+  if (options.keeps_arrays) check_array_options(options);
   if (is_text) return check_text_options(options);
   require(options.tokenizer.empty(), "--tokenizer is for a file of text or JSON, which {} is not",
           sources.front().source);

@@ -1,7 +1,6 @@
 #include "convoy/data/dataset.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <limits>
 #include <mutex>
@@ -10,7 +9,7 @@
 #include "convoy/base/error.h"
 #include "convoy/io/read_pool.h"
 #include "shards.h"
-#include "split.h"
+#include "stored_split.h"
 
 namespace convoy {
 namespace {
@@ -28,6 +27,11 @@ int64_t cached_name_bytes(const DatasetInfo& info) {
 }
 
 void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
+  if (other.arrays != first.arrays) {
+    throw InputError("{} holds {}, but {} holds {}; the files of a dataset must be alike",
+                     other.name, describe_fields(other.arrays), first.name,
+                     describe_fields(first.arrays));
+  }
   const auto summary = [](const DatasetInfo& info) {
     return fmt::format("{} {}{}", format_shape(info.image_shape), name_of(info.pixel_type),
                        !info.extra.shape.empty()
@@ -47,7 +51,7 @@ void require_like_first(const DatasetInfo& first, const DatasetInfo& other) {
 class DirectShards {
  public:
   /// The shard must stay open as long as the others.
-  void add(Split& shard) {
+  void add(StoredSplit& shard) {
     const int64_t slabs = shard.slab_bytes();
     other_bytes_ += shard.info().reading_bytes - slabs + bytes_per_direct_shard;
     if (slabs == 0) return;
@@ -62,7 +66,7 @@ class DirectShards {
   int64_t bytes() const { return slab_bytes_ + other_bytes_; }
 
  private:
-  std::vector<Split*> lenders_;
+  std::vector<StoredSplit*> lenders_;
   size_t borrowers_ = 0;
   int64_t slab_bytes_ = 0;
   int64_t other_bytes_ = 0;
@@ -78,7 +82,7 @@ class FileDataset final : public Dataset {
     DirectShards direct;
     int64_t each_in_library = 0;
     for (int64_t index = 0; index < count; ++index) {
-      std::unique_ptr<Split> split = open_split(index);
+      std::unique_ptr<StoredSplit> split = open_split(index);
       add(split->info());
       concurrency_ = std::min(concurrency_, split->concurrency());
       if (!split->info().stored_hash) unchecked_.push_back(index);
@@ -109,22 +113,17 @@ class FileDataset final : public Dataset {
 
   void read(Range rows, RowBuffer& out, int64_t first) override {
     ensure(0 <= rows.begin && rows.end <= info_.rows, "the rows lie inside the dataset");
-    const bool reads_images = out.find(field::image) != nullptr;
+    const bool reads_images = out.find(field::image) != nullptr || info_.has_only_arrays();
     if (reads_images) require_written();
     const auto lock = lock_unless_all_open();
     while (!rows.empty()) {
       const auto [index, part] = first_part_of(rows);
-      Split& split = open(index);
-      if (reads_images) split.read_images(part, out.find(field::image, first));
-      if (auto* extras = out.find(info_.extra.name, first)) {
-        split.read_extras(part, extras, label_limit_);
-      }
-      if (auto* labels = out.find<int32_t>(field::label, first)) read_labels(split, part, labels);
+      open(index).read(part, out, first, label_limit_);
       if (reads_images) {
         note_read(index, part.size());
       } else {
         // A pass without images comes before the budget is known, and masks can outweigh images.
-        drop_pages_now_and_then(index, part.size() * info_.extra_bytes());
+        drop_pages_now_and_then(index, part.size() * (row_bytes_ - image_bytes_));
       }
       rows.begin += part.size();
       first += part.size();
@@ -136,15 +135,8 @@ class FileDataset final : public Dataset {
     require_written();
     const auto [index, part] = first_part_of(rows);
     if (part.size() < rows.size()) return false;
-    std::array<std::byte*, most_scattered_rows> images;
-    std::byte* const first_image = out.find(field::image);
-    for (int64_t i = 0; i < rows.size(); ++i) images.at(i) = first_image + places[i] * image_bytes_;
     const auto lock = lock_unless_all_open();
-    if (!open(index).read_scattered(part, std::span(images).first(rows.size()))) return false;
-    std::array<int32_t, most_scattered_rows> labels;
-    read_labels(open(index), part, labels.data());
-    auto* all_labels = out.find<int32_t>(field::label);
-    for (int64_t i = 0; i < rows.size(); ++i) all_labels[places[i]] = labels[i];
+    if (!open(index).read_scattered(part, out, places, label_limit_)) return false;
     note_read(index, rows.size());
     return true;
   }
@@ -171,7 +163,7 @@ class FileDataset final : public Dataset {
   void bypass_page_cache() override {
     const std::lock_guard lock(mutex_);
     bypasses_page_cache_ = true;
-    for (const std::unique_ptr<Split>& split : open_) {
+    for (const std::unique_ptr<StoredSplit>& split : open_) {
       if (split) split->stop_reading_ahead();
     }
   }
@@ -187,9 +179,9 @@ class FileDataset final : public Dataset {
   }
 
   void require_written(int64_t index) {
-    const Split& split = open(index);
+    const StoredSplit& split = open(index);
     if (split.is_open_in_library()) return split.require_written();
-    Split(shards_[index], std::ssize(shards_)).require_written();
+    StoredSplit::open(shards_[index], std::ssize(shards_))->require_written();
   }
 
   void add(const DatasetInfo& shard) {
@@ -222,10 +214,11 @@ class FileDataset final : public Dataset {
     return {index, {rows.begin - first, std::min(rows.end, ends_[index]) - first}};
   }
 
-  std::unique_ptr<Split> open_split(int64_t index) const {
+  std::unique_ptr<StoredSplit> open_split(int64_t index) const {
     const int64_t count = std::ssize(shards_);
-    auto split = std::make_unique<Split>(shards_[index], count);
-    if (count > 1) split->leave_library(has_descriptors_for(count));
+    auto split = StoredSplit::open(shards_[index], count);
+    if (count > 1)
+      split->leave_library(has_descriptors_for(count * (1 + std::ssize(split->info().arrays) / 2)));
     return split;
   }
 
@@ -235,42 +228,27 @@ class FileDataset final : public Dataset {
     recent_.erase(recent_.begin());
   }
 
-  Split& keep_open(int64_t index, std::unique_ptr<Split> split) {
+  StoredSplit& keep_open(int64_t index, std::unique_ptr<StoredSplit> split) {
     split->drop_class_names();
     if (bypasses_page_cache_) split->stop_reading_ahead();
     return *(open_[index] = std::move(split));
   }
 
-  Split& keep_in_library(int64_t index, std::unique_ptr<Split> split) {
+  StoredSplit& keep_in_library(int64_t index, std::unique_ptr<StoredSplit> split) {
     while (std::ssize(recent_) >= most_in_library_) close_oldest();
     recent_.push_back(index);
     return keep_open(index, std::move(split));
   }
 
-  Split& open(int64_t index) {
+  StoredSplit& open(int64_t index) {
     if (open_[index]) return *open_[index];
     if (std::ssize(recent_) == most_in_library_) close_oldest();
-    std::unique_ptr<Split> split = open_split(index);
+    std::unique_ptr<StoredSplit> split = open_split(index);
     if (split->info().rows != ends_[index] - (index > 0 ? ends_[index - 1] : 0)) {
       throw InputError("{} has changed since the job began", shards_[index].file);
     }
     require_like_first(info_, split->info());
     return keep_in_library(index, std::move(split));
-  }
-
-  void read_labels(Split& split, Range rows, int32_t* labels) const {
-    if (!info_.has_labels) return static_cast<void>(std::fill_n(labels, rows.size(), 0));
-    const int64_t limit = label_limit_;
-    std::array<double, 1024> values;
-    for (int64_t first = rows.begin; first < rows.end; first += std::ssize(values)) {
-      const Range part{first, std::min(rows.end, first + std::ssize(values))};
-      split.read_labels(part, values.data());
-      for (int64_t row = part.begin; row < part.end; ++row) {
-        const double label = values[row - first];
-        if (!is_label(label, limit)) split.refuse_label(row, label, limit);
-        labels[row - rows.begin] = static_cast<int32_t>(label);
-      }
-    }
   }
 
   void note_read(int64_t index, int64_t rows) {
@@ -296,7 +274,7 @@ class FileDataset final : public Dataset {
   int64_t most_in_library_ = 0;  // and so many of those are open at a time.
 
   std::mutex mutex_;  // It guards the next two, which change only if not all shards stay open.
-  std::vector<std::unique_ptr<Split>> open_;
+  std::vector<std::unique_ptr<StoredSplit>> open_;
   std::vector<int64_t> recent_;  // the shards that are open in the library, oldest first
 
   std::atomic<bool> is_written_ = false;
@@ -308,8 +286,11 @@ class FileDataset final : public Dataset {
 }  // namespace
 
 Fields DatasetInfo::fields() const {
-  Fields all{{pixel_type == DType::i32 ? field::tokens : field::image, image_shape, pixel_type}};
+  Fields all;
+  const char* first = pixel_type == DType::i32 ? field::tokens : field::image;
+  if (!has_only_arrays()) all.push_back({first, image_shape, pixel_type});
   if (!extra.shape.empty()) all.push_back(extra);
+  append(all, arrays);
   all.push_back({field::label, {}, DType::i32});
   return all;
 }

@@ -7,7 +7,7 @@
 #include "cases/case_shard.h"
 #include "convoy/data/features.h"
 #include "convoy/data/foreign/names.h"
-#include "foreign/locate.h"
+#include "foreign/array_names.h"
 #include "shards.h"
 #include "split.h"
 #include "statistics.h"
@@ -124,8 +124,27 @@ void add_vocabulary(const h5::File& file, DatasetDescription& dataset) {
       Tree::table({{"files", Tree::list_of(files)}, {"hash", info.vocabulary_hash}});
 }
 
+SplitDescription describe_named_arrays(DatasetLocation location) {
+  std::vector<std::string>& names = location.content.arrays;
+  if (names.empty()) {
+    names = array_names(open_dataset_file(find_shards({location})[0].file), location.split);
+  }
+  if (names.empty()) throw InputError("{}:{} holds no arrays", location.file, location.split);
+  const DatasetInfo info = open_dataset(location)->info();
+  SplitDescription split{.name = location.split,
+                         .samples = info.rows,
+                         .files = std::ssize(info.files),
+                         .chunk_rows = info.chunk_rows,
+                         .arrays = info.arrays};
+  for (Field& array : split.arrays) array.name.erase(0, field::of_array("").size());
+  return split;
+}
+
 SplitDescription describe_split(const h5::File& file, DatasetLocation location) {
   const std::string& name = location.split;
+  if (is_file_of_arrays(file) || reads_arrays_alone(file, location)) {
+    return describe_named_arrays(location);
+  }
   if (file.has_array(name + "/tokens")) return describe_tokens(file, location);
   const std::optional<TargetsDescription> targets = describe_targets(file, location);
   const std::vector<DatasetLocation> shards = find_shards({location});
@@ -150,6 +169,12 @@ SplitDescription describe_split(const h5::File& file, DatasetLocation location) 
 }
 
 Tree split_tree(const SplitDescription& split) {
+  if (!split.arrays.empty()) {
+    return Tree::table({{"samples", split.samples},
+                        {"arrays", to_tree(split.arrays)},
+                        {"files", split.files},
+                        {"chunk_rows", split.chunk_rows}});
+  }
   if (split.tokens) {
     Tree text = Tree::table({{"tokens", *split.tokens}, {"dtype", name_of(split.dtype)}});
     if (split.records.is(Tree::Kind::table)) text.set("records", split.records);
@@ -230,6 +255,9 @@ std::string format_counts(const std::vector<int64_t>& counts,
 }
 
 std::string format_heading(const SplitDescription& split) {
+  if (!split.arrays.empty()) {
+    return fmt::format("\n{}: {}\n", split.name, count_of(split.samples, "sample"));
+  }
   if (split.cases && split.cases->is_tiled) {
     return fmt::format("\n{}: {} with {} of {}\n", split.name, count_of(split.samples, "case"),
                        count_of(split.shape.back(), "channel"), name_of(split.dtype));
@@ -250,6 +278,8 @@ std::string format_split(const SplitDescription& split, const std::vector<std::s
     for (const auto& [name, line] : description_lines(*split.cases, classes)) {
       text += format_line(name, line);
     }
+  } else if (!split.arrays.empty()) {
+    text += format_line("arrays", describe_fields(split.arrays));
   } else if (split.class_counts || !split.targets) {
     text += format_line("labels", format_counts(split.class_counts.value_or(Shape()), classes));
   }
@@ -307,10 +337,11 @@ std::string format_description(const DatasetDescription& dataset) {
   text += format_line("content hash", dataset.content_hash);
   text += format_preprocessing(dataset.preprocessing);
   const bool names_targets = std::ranges::any_of(dataset.splits, has_values_to_predict);
-  text +=
-      dataset.vocabulary.is(Tree::Kind::null)
-          ? format_line(names_targets ? "target names" : "classes", format_classes(dataset.classes))
-          : format_line("vocabulary", dataset.vocabulary);
+  if (dataset.vocabulary.is(Tree::Kind::null) && dataset.splits[0].arrays.empty()) {
+    text +=
+        format_line(names_targets ? "target names" : "classes", format_classes(dataset.classes));
+  }
+  text += format_line("vocabulary", dataset.vocabulary);
   text += format_line("tokenizer", dataset.tokenizer);
   for (const SplitDescription& split : dataset.splits) text += format_split(split, dataset.classes);
   return text;
@@ -386,6 +417,7 @@ Tree estimate_statistics(Dataset& dataset) {
 bool holds_zeros_and_ones(Dataset& dataset) {
   constexpr int64_t most_rows = 256;
   const DatasetInfo& info = dataset.info();
+  if (info.has_only_arrays()) return false;
   if (info.files.empty() || (info.pixel_type != DType::u8 && info.pixel_type != DType::u16))
     return false;
   const int64_t count = std::min(info.rows, most_rows);
@@ -412,7 +444,7 @@ bool holds_zeros_and_ones(Dataset& dataset) {
 std::vector<std::string> splits_of(const DatasetLocation& location) {
   if (!location.split.empty()) return {location.split};
   const h5::File file = open_dataset_file(list_files(location.file).front());
-  if (location.inputs.empty() || !fuel_splits(file).empty()) return split_names(file);
+  if (location.inputs.empty() || !fuel_splits(file).empty()) return split_names(file, location);
   return {split_named_in(location.inputs)};
 }
 

@@ -36,10 +36,15 @@ void hash_rows(Hasher& hasher, Dataset& dataset, const Fields& fields) {
   });
 }
 
-/// All fields but the first, which is the image or the tokens.
+/// Those that DatasetInfo::stored_hash covers: the image, the tokens, or else the named arrays.
+Fields hashed_fields_of(const DatasetInfo& info) {
+  return info.has_only_arrays() ? info.arrays : Fields{info.fields()[0]};
+}
+
+/// All the others.
 Fields target_fields_of(const DatasetInfo& info) {
   const Fields all = info.fields();
-  return {all.begin() + 1, all.end()};
+  return {all.begin() + std::ssize(hashed_fields_of(info)), all.end()};
 }
 
 Hasher hasher_of_names(const DatasetInfo& info) {
@@ -49,9 +54,13 @@ Hasher hasher_of_names(const DatasetInfo& info) {
   return hasher;
 }
 
+std::string describe_row(const DatasetInfo& info) {
+  if (info.has_only_arrays()) return describe_fields(info.arrays);
+  return fmt::format("{} {}", format_shape(info.image_shape), name_of(info.pixel_type));
+}
+
 std::string format_fingerprint(const DatasetInfo& info, const Hasher& hasher) {
-  return fmt::format("{} samples of {} {}, hash {}{}", info.rows, format_shape(info.image_shape),
-                     name_of(info.pixel_type), hasher.hex(),
+  return fmt::format("{} samples of {}, hash {}{}", info.rows, describe_row(info), hasher.hex(),
                      info.chunk_rows > 1 ? fmt::format(", in chunks of {}", info.chunk_rows) : "");
 }
 
@@ -78,7 +87,8 @@ std::string with_content(const std::string& sampled, Hasher& targets, const Rows
 
 std::string fingerprint_from_stored_hash(Dataset& dataset, const RowsHash& images) {
   Hasher targets;
-  hash_rows(targets, dataset, target_fields_of(dataset.info()));
+  const Fields fields = target_fields_of(dataset.info());
+  if (!dataset.info().has_only_arrays()) hash_rows(targets, dataset, fields);
   return with_content(sampled_fingerprint(dataset), targets, images);
 }
 
@@ -90,6 +100,7 @@ std::string fingerprint_from_rows(Dataset& dataset) {
   if (info.bytes() > most_page_cache_bytes) dataset.bypass_page_cache();
   const std::vector<int64_t> sample = rows_to_sample(info.rows);
   const Fields all = info.fields();
+  const Fields hashed_fields = hashed_fields_of(info);
   const Fields target_fields = target_fields_of(info);
   Hasher sampled = hasher_of_names(info);
   Hasher targets;
@@ -97,8 +108,10 @@ std::string fingerprint_from_rows(Dataset& dataset) {
   ProgressBar progress("hashing", info.rows);
   visit_rows(dataset, all, [&](int64_t row, const RowBuffer& rows, int64_t place) {
     if (std::ranges::binary_search(sample, row)) hash_row(sampled, all, rows, place);
-    images.add(row, std::span(rows.find(all[0].name, place), all[0].bytes()));
-    hash_row(targets, target_fields, rows, place);
+    for (const Field& field : hashed_fields) {
+      images.add(row, std::span(rows.find(field.name, place), field.bytes()));
+    }
+    if (!info.has_only_arrays()) hash_row(targets, target_fields, rows, place);
     progress.update(row);
   });
   return with_content(format_fingerprint(info, sampled), targets, images);

@@ -4,7 +4,7 @@
 
 #include "convoy/base/text.h"
 #include "convoy/data/foreign/names.h"
-#include "foreign/locate.h"
+#include "foreign/array_names.h"
 #include "shards.h"
 
 namespace convoy {
@@ -38,9 +38,9 @@ std::vector<Range> runs_of(const RowChoice& choice, int64_t count) {
 }
 
 /// A folder that is converted on its own becomes the split "train", so there the file's name tells.
-bool is_test_data(const DatasetLocation& shard, const Arrays& arrays) {
-  if (role_of_split(arrays.name) == SplitRole::test) return true;
-  return role_of_split(shard.file.stem().string()) == SplitRole::test && arrays.name == "train";
+bool is_test_data(const DatasetLocation& shard, const std::string& split) {
+  if (role_of_split(split) == SplitRole::test) return true;
+  return role_of_split(shard.file.stem().string()) == SplitRole::test && split == "train";
 }
 
 }  // namespace
@@ -54,6 +54,18 @@ RowSet::RowSet(const std::vector<DatasetLocation>& parts) {
 
 void RowSet::add(const DatasetLocation& shard) {
   const h5::File file = open_dataset_file(shard.file);
+  if (reads_arrays_alone(file, shard)) {
+    // One array alone, such as a grid, may be the same in other splits.
+    std::string key;
+    int64_t rows = 0;
+    for (const std::string& name : shard.content.arrays) {
+      const h5::Array array = find_named_array(file, shard.split, name);
+      key += key_of(array);
+      if (!array.shape().empty()) rows = array.shape()[0];
+    }
+    runs_[key].push_back({{0, rows}, shard_names_.size()});
+    return name_shard(shard, shard.split);
+  }
   const Arrays arrays = find_inputs(file, shard);
   const auto add_runs = [&](const h5::Array& array, const std::vector<Range>& runs) {
     std::vector<Run>& known = runs_[key_of(array)];
@@ -65,8 +77,12 @@ void RowSet::add(const DatasetLocation& shard) {
   add_runs(inputs, runs_of(arrays.image_rows, count));
   // Parts of one virtual array are told apart by its own rows alone.
   if (count == stored) inputs.visit_sources(add_runs);
-  shard_names_.push_back(fmt::format("{}:{}", shard.file.filename(), arrays.name));
-  if (test_split_.empty() && is_test_data(shard, arrays)) test_split_ = shard_names_.back();
+  name_shard(shard, arrays.name);
+}
+
+void RowSet::name_shard(const DatasetLocation& shard, const std::string& split) {
+  shard_names_.push_back(fmt::format("{}:{}", shard.file.filename(), split));
+  if (test_split_.empty() && is_test_data(shard, split)) test_split_ = shard_names_.back();
 }
 
 std::optional<RowSet::Overlap> RowSet::overlap_with(const RowSet& other) const {

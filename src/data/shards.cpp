@@ -13,7 +13,7 @@
 #include "convoy/base/input_limits.h"
 #include "convoy/data/preprocessing.h"
 #include "convoy/data/staging.h"
-#include "foreign/locate.h"
+#include "foreign/array_names.h"
 
 namespace convoy {
 namespace {
@@ -57,7 +57,7 @@ std::vector<Path> files_listed_in(const Path& list) {
 
 std::vector<std::string> splits_meant(const h5::File& file, const DatasetLocation& location) {
   if (!location.inputs.empty()) return {location.split};
-  if (!location.split.starts_with("not-fold")) return {choose_split(file, location.split)};
+  if (!location.split.starts_with("not-fold")) return {choose_split(file, location)};
   const std::string held_out = choose_split(file, location.split.substr(std::strlen("not-")));
   std::vector<std::string> folds = filtered(split_names(file), [&](const std::string& name) {
     return name != held_out && name.starts_with("fold") && is_digits(name.substr(4));

@@ -1,6 +1,7 @@
 #include "split.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 
@@ -109,24 +110,26 @@ DType pixel_type_of(const h5::Array& images, const AxisOrder& axes, const Packin
 }  // namespace
 
 Split::Split(const DatasetLocation& location, int64_t shards)
-    : file_(open_dataset_file(location.file)),
+    : Split(open_dataset_file(location.file), location, shards) {}
+
+Split::Split(h5::File file, const DatasetLocation& location, int64_t shards)
+    : StoredSplit(std::move(file)),
       arrays_(find_arrays(*file_, location)),
       images_(file_->array(arrays_.images)),
       axes_(axes_of(images_, location.layout, arrays_.is_caffe)),
       packing_(images_, is_features(axes_.image_shape())),
-      info_{.name = fmt::format("{}:{}", location.file.filename(), arrays_.name),
-            .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
-            .image_shape = axes_.image_shape(),
-            .pixel_type = pixel_type_of(images_, axes_, packing_),
-            .has_labels = !arrays_.labels.empty(),
-            .classes = Path(arrays_.labels).relative_path() == "classes"
-                           ? std::vector<std::string>()
-                           : class_names(*file_),
-            .files = {location.file},
-            .chunk_rows = rows_fetched_together(images_, axes_.sample_axis()),
-            .chunk_bytes = chunk_bytes(images_)},
-      unit_pixels_(location.content.unit_pixels),
-      row_bytes_(info_.image_bytes()) {
+      unit_pixels_(location.content.unit_pixels) {
+  info_ = {.name = fmt::format("{}:{}", location.file.filename(), arrays_.name),
+           .rows = arrays_.image_rows.count(images_.shape()[axes_.sample_axis()]),
+           .image_shape = axes_.image_shape(),
+           .pixel_type = pixel_type_of(images_, axes_, packing_),
+           .has_labels = !arrays_.labels.empty(),
+           .classes = Path(arrays_.labels).relative_path() == "classes" ? std::vector<std::string>()
+                                                                        : class_names(*file_),
+           .files = {location.file},
+           .chunk_rows = rows_fetched_together(images_, axes_.sample_axis()),
+           .chunk_bytes = chunk_bytes(images_)};
+  row_bytes_ = info_.image_bytes();
   const bool has_chosen_rows = arrays_.image_rows.range || !arrays_.image_rows.list.empty();
   if (has_chosen_rows && axes_.sample_axis() != 0) {
     images_.place().fail(
@@ -138,6 +141,11 @@ Split::Split(const DatasetLocation& location, int64_t shards)
   extras_ = Extras::open(*file_, arrays_, location, axes_, info_, shards);
   concurrency_ = images_.concurrency();
   if (extras_) concurrency_ = std::min(concurrency_, extras_->concurrency());
+  if (const std::vector<std::string>& names = location.content.beside_images; !names.empty()) {
+    if (has_chosen_rows) images_.place().fail("a Fuel file has no array '{}' to name", names[0]);
+    add_named_arrays(location.inputs.empty() ? arrays_.name : split_named_in(location.inputs),
+                     names, shards);
+  }
   if (!info_.has_labels) return;
   labels_ = std::make_unique<Labels>(file_->array(arrays_.labels), std::move(arrays_.label_rows),
                                      info_.rows, location.first_label, shards);
@@ -161,36 +169,26 @@ void Split::describe_images() {
 }
 
 std::vector<h5::Array*> Split::stored_arrays() {
-  std::vector<h5::Array*> arrays{&images_};
+  std::vector<h5::Array*> arrays = StoredSplit::stored_arrays();
+  arrays.push_back(&images_);
   if (extras_) arrays.push_back(&extras_->array());
   if (labels_) arrays.push_back(&labels_->array());
   return arrays;
 }
 
-int64_t Split::slab_bytes() {
-  int64_t bytes = 0;
-  for (const h5::Array* array : stored_arrays()) bytes += array->direct_slab_bytes();
-  return bytes;
+void Split::stop_reading_ahead() {
+  StoredSplit::stop_reading_ahead();
+  images_.stop_reading_ahead();
 }
 
-int64_t Split::share_slabs_with(Split& other) {
-  const std::vector<h5::Array*> own = stored_arrays();
-  const std::vector<h5::Array*> others = other.stored_arrays();
-  int64_t growth = 0;
-  for (size_t i = 0; i < own.size(); ++i) {
-    growth += i < others.size() ? own[i]->share_slab_with(*others[i]) : own[i]->direct_slab_bytes();
-  }
-  return growth;
-}
-
-void Split::leave_library(bool keeps_descriptors) {
-  const std::vector<h5::Array*> arrays = stored_arrays();
-  if (std::ranges::any_of(arrays, &h5::Array::needs_library)) return;
-  for (h5::Array* array : arrays) array->leave_library(keeps_descriptors);
-  file_.reset();
+void Split::drop_cached_pages() {
+  StoredSplit::drop_cached_pages();
+  images_.drop_cached_pages();
+  if (extras_) extras_->array().drop_cached_pages();
 }
 
 void Split::require_written() const {
+  StoredSplit::require_written();
   if (info_.stored_hash) return;  // `convert` publishes only whole files.
   const Range rows = arrays_.image_rows.reach(info_.rows);
   images_.require_written(rows, axes_.sample_axis());
@@ -202,6 +200,27 @@ void Split::require_written() const {
 Labels& Split::stored_labels() {
   ensure(labels_ != nullptr, "the split has labels");
   return *labels_;
+}
+
+void Split::read(Range rows, RowBuffer& out, int64_t first, int64_t limit) {
+  if (auto* images = out.find(field::image, first)) read_images(rows, images);
+  if (auto* extras = out.find(info_.extra.name, first)) extras_->read(rows, extras, limit);
+  StoredSplit::read(rows, out, first, limit);
+  auto* labels = out.find<int32_t>(field::label, first);
+  if (labels != nullptr && info_.has_labels) read_classes(rows, labels, limit);
+}
+
+void Split::read_classes(Range rows, int32_t* labels, int64_t limit) {
+  std::array<double, 1024> values;
+  for (int64_t first = rows.begin; first < rows.end; first += std::ssize(values)) {
+    const Range part{first, std::min(rows.end, first + std::ssize(values))};
+    read_labels(part, values.data());
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      const double label = values[row - first];
+      if (!is_label(label, limit)) stored_labels().refuse(row, label, limit);
+      labels[row - rows.begin] = static_cast<int32_t>(label);
+    }
+  }
 }
 
 void Split::read_images(Range rows, std::byte* images) {
@@ -222,16 +241,27 @@ void Split::decode_pixels(int64_t stored_row, std::span<std::byte> pixels) {
   if (info_.pixel_type == DType::f32) check_reals(stored_row, pixels);
 }
 
-bool Split::read_scattered(Range rows, std::span<std::byte* const> images) {
+bool Split::read_scattered(Range rows, RowBuffer& out, std::span<const int64_t> places,
+                           int64_t limit) {
   const Range run = arrays_.image_rows.run_at(rows);
-  if (extras_ || packing_.changes_values() || !axes_.is_plain() || run.size() < rows.size())
+  const bool has_more = extras_ || !info_.arrays.empty();
+  if (has_more || packing_.changes_values() || !axes_.is_plain() || run.size() < rows.size())
     return false;
-  if (!images_.read_scattered(run.begin, info_.pixel_type, images)) return false;
-  if (info_.pixel_type != DType::f32) return true;
-  const DecodingTurn turn;
-  for (int64_t i = 0; i < run.size(); ++i) {
-    check_reals(run.begin + i, std::span(images[i], row_bytes_));
+  std::array<std::byte*, most_scattered_rows> images;
+  std::byte* const first_image = out.find(field::image);
+  for (int64_t i = 0; i < rows.size(); ++i) images.at(i) = first_image + places[i] * row_bytes_;
+  if (!images_.read_scattered(run.begin, info_.pixel_type, std::span(images).first(rows.size())))
+    return false;
+  if (info_.pixel_type == DType::f32) {
+    const DecodingTurn turn;
+    for (int64_t i = 0; i < run.size(); ++i) {
+      check_reals(run.begin + i, std::span(images[i], row_bytes_));
+    }
   }
+  std::array<int32_t, most_scattered_rows> labels{};
+  if (info_.has_labels) read_classes(rows, labels.data(), limit);
+  auto* all_labels = out.find<int32_t>(field::label);
+  for (int64_t i = 0; i < rows.size(); ++i) all_labels[places[i]] = labels[i];
   return true;
 }
 

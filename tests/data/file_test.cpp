@@ -221,7 +221,7 @@ TEST_CASE_METHOD(Files, "a file that is no usable dataset is refused with the ca
   CHECK_THROWS_WITH(open_dataset({.file = path}), mentions("truncated"));
 
   TensorFileWriter newer(path);
-  newer.set_attribute("format_version", 4);
+  newer.set_attribute("format_version", 5);
   newer.publish();
   CHECK_THROWS_WITH(open_dataset({.file = path}), mentions("use a newer convoy"));
 }

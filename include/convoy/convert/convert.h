@@ -97,6 +97,7 @@ struct ConvertOptions {
   std::string layout;          ///< Its axes, such as "nchw".
   std::string each_file;       ///< Whether each .npy in a folder is a "sample" or a "class".
   std::vector<std::string> dropped_arrays;  ///< Arrays beside the images that are not copied.
+  bool keeps_arrays = false;  ///< Makes a dataset of the sources' arrays, each under its name.
   Preprocessing preprocessing;
   Partition partition;
   std::string tokens;  ///< For text: "char", which is the default, or "word".

@@ -21,7 +21,7 @@ constexpr int64_t most_mask_classes = UINT16_MAX - 1;
 struct DatasetInfo {
   std::string name;  ///< For messages: "fashion.h5:train".
   int64_t rows = 0;
-  Shape image_shape;             ///< One row, channels last: H,W,C or D,H,W,C.
+  Shape image_shape;             ///< One row, channels last: H,W,C or D,H,W,C. Or empty.
   DType pixel_type = DType::u8;  ///< u8, u16 or f32.
   bool has_labels = false;
   std::vector<std::string> classes;  ///< Empty where the file names none.
@@ -36,8 +36,10 @@ struct DatasetInfo {
   Field extra;             ///< The targets, mask or captions. Its shape is empty if there are none.
   int64_t vocabulary = 0;  ///< Its size, or 0. A text's "image" is a window of int32 tokens.
   std::string vocabulary_hash;
+  Fields arrays;  ///< The named arrays that are read, sorted. There may then be no images.
 
   /// The images' hash, if `convert` stored it and no HDF5 program has written to the files since.
+  /// Without images, it is the sum of the named arrays' hashes.
   std::optional<RowsHash> stored_hash;
   bool refers_elsewhere = false;  ///< A link or a virtual array may lead outside `files`.
 
@@ -47,13 +49,19 @@ struct DatasetInfo {
   ReadCost row_cost;
   int64_t summarising_bytes = 0;
 
-  /// A row's fields: the image or the tokens, then the extra if there is one, and then the label.
+  /// A row's fields: the image or the tokens, the extra and the named arrays, as far as it has
+  /// them, and then the label.
   Fields fields() const;
+  bool has_only_arrays() const { return image_shape.empty() && !arrays.empty(); }
 
   int64_t extra_bytes() const { return extra.shape.empty() ? 0 : extra.bytes(); }
   /// A row's size without its label. The size of the shuffle window, and so the order, goes by it.
-  int64_t row_bytes() const { return checked_add(image_bytes(), extra_bytes()); }
-  int64_t image_bytes() const { return byte_count(image_shape, pixel_type); }
+  int64_t row_bytes() const {
+    return checked_add(checked_add(image_bytes(), extra_bytes()), bytes_in_row(arrays));
+  }
+  int64_t image_bytes() const {
+    return has_only_arrays() ? 0 : byte_count(image_shape, pixel_type);
+  }
   /// The size of what the files hold, once it is decoded.
   int64_t bytes() const { return case_bytes > 0 ? case_bytes : checked_mul(rows, row_bytes()); }
 };

@@ -35,6 +35,9 @@ struct SplitDescription {
   std::optional<CasesDescription> cases;
   /// For prompts with responses: their `count`, `response_tokens` and `longest`. Else null.
   Tree records;
+  /// In a split of named arrays, these go by their own names. Only `samples`, `files` and
+  /// `chunk_rows` then count beside them.
+  Fields arrays;
 };
 
 struct DatasetDescription {

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
 namespace convoy {
 
@@ -17,6 +19,11 @@ struct RowContent {
   std::optional<int64_t> ignored;  ///< The value in a mask that stands for no class.
   int64_t words = 0;               ///< How many words of its captions a row has room for.
   int64_t buckets = 0;             ///< The words' hashes are below this.
+
+  /// The arrays that a module takes. A file of named arrays gives just these, and no image. Any
+  /// other gives its image, the field of `kind`, and those of them that are `beside_images`.
+  std::vector<std::string> arrays;
+  std::vector<std::string> beside_images;
 };
 
 }  // namespace convoy

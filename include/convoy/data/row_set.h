@@ -34,6 +34,7 @@ class RowSet {
   };
 
   void add(const DatasetLocation& shard);
+  void name_shard(const DatasetLocation& shard, const std::string& split);
 
   std::vector<std::string> shard_names_;
   std::map<std::string, std::vector<Run>> runs_;  // by array, sorted by their first row

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "array_names.h"
 #include "convoy/base/error.h"
 #include "convoy/base/input_limits.h"
 #include "convoy/data/foreign/names.h"
@@ -93,7 +94,9 @@ std::string listing(const Candidates& arrays) {
 
 /// The groups in convoy's own layout.
 std::vector<std::string> own_splits(const h5::File& file) {
+  const bool has_arrays = is_file_of_arrays(file);
   return filtered(file.children(), [&](const std::string& name) {
+    if (has_arrays) return file.kind_of(name) == h5::Kind::group;
     return file.has_array(name + "/images") || file.has_array(name + "/shards") ||
            file.has_array(name + "/tokens") || file.has_array(name + "/image_tiles");
   });
@@ -198,6 +201,12 @@ bool has_real_or_wide_targets(const h5::File& file, const std::string& split) {
 }
 
 Arrays own_arrays(const h5::File& file, const std::string& split) {
+  if (is_file_of_arrays(file)) {
+    throw InputError(
+        "{} holds named arrays, which only the task \"module\" reads; for any other task, convert "
+        "the source without --arrays",
+        file.place().file);
+  }
   if (file.has_array(split + "/tokens")) {
     throw InputError(
         "{} holds text, but images are needed here; text is for the task \"language_model\"",
@@ -249,13 +258,25 @@ h5::File open_dataset_file(const Path& path) {
   if (!version.is(Tree::Kind::integer) && !version.is(Tree::Kind::real)) {
     file.place().fail("its format_version must be a number, but is {}", version.describe());
   }
-  if (version.real() > prompts_format_version) {
+  if (version.real() > arrays_format_version) {
     file.place().fail(
         "its format_version is {}, and this convoy reads up to {}; use a newer convoy, "
         "or convert the data again",
-        to_json(version), prompts_format_version);
+        to_json(version), arrays_format_version);
   }
   return file;
+}
+
+bool has_own_layout(const h5::File& file) {
+  return !own_splits(file).empty();
+}
+
+bool has_images(const h5::File& file) {
+  return !input_candidates(numeric_arrays(file)).empty();
+}
+
+std::vector<std::string> numeric_array_paths(const h5::File& file) {
+  return transformed(numeric_arrays(file), &Candidate::path);
 }
 
 std::vector<std::string> split_names(const h5::File& file) {
@@ -286,7 +307,11 @@ std::vector<std::string> images_outside_splits(const h5::File& file) {
 }
 
 std::string choose_split(const h5::File& file, const std::string& asked) {
-  const std::vector<std::string> names = split_names(file);
+  return choose_split(file, asked, split_names(file));
+}
+
+std::string choose_split(const h5::File& file, const std::string& asked,
+                         const std::vector<std::string>& names) {
   if (asked.empty() && names.size() == 1) return names.front();
   std::string wanted = asked.empty() ? "train" : asked;
   if (is_among(wanted, names)) return wanted;

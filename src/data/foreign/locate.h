@@ -11,10 +11,11 @@
 
 namespace convoy {
 
-/// The versions of a file of rows, of cases in tiles, and of prompts, which is the newest.
+/// The versions of a file of rows, of cases in tiles, of prompts, and of named arrays.
 constexpr int64_t dataset_format_version = 1;
 constexpr int64_t tiled_format_version = 2;
 constexpr int64_t prompts_format_version = 3;
+constexpr int64_t arrays_format_version = 4;
 
 /// On an array of images or tokens, its RowsHash. At the root, a hash of the whole dataset. Either
 /// is valid only in a sealed file.
@@ -57,6 +58,15 @@ struct Arrays {
 /// Opens a file, and refuses one of a newer format.
 h5::File open_dataset_file(const Path& path);
 
+/// Whether its splits are groups as `convert` writes them.
+bool has_own_layout(const h5::File& file);
+
+/// Whether another program's file has an array that could be images or features.
+bool has_images(const h5::File& file);
+
+/// The paths of all its arrays of numbers.
+std::vector<std::string> numeric_array_paths(const h5::File& file);
+
 /// Sorted, and at least one.
 std::vector<std::string> split_names(const h5::File& file);
 
@@ -65,6 +75,9 @@ std::vector<std::string> images_outside_splits(const h5::File& file);
 
 /// `asked` if the file has it. Unasked, its only split, or else "train".
 std::string choose_split(const h5::File& file, const std::string& asked);
+/// The same among those `names`.
+std::string choose_split(const h5::File& file, const std::string& asked,
+                         const std::vector<std::string>& names);
 
 /// Calls visit() for each item of h5::Array::read_list(). It reads a part at a time, since an item
 /// of a Tree takes some 150 bytes.
