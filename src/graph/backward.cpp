@@ -1,5 +1,8 @@
 #include "convoy/graph/backward.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "convoy/base/error.h"
 
 namespace convoy {
@@ -19,20 +22,27 @@ std::vector<bool> find_dependents(const Program& program, const ValueIds& source
   return depends;
 }
 
-/// A gradient rule takes only the gradient of the first output, and any other would be lost.
-void require_no_gradient_of_further_outputs(const Node& node, const ValueIds& gradients,
-                                            const std::vector<bool>& depends) {
-  for (size_t i = 1; i < node.outputs.size(); ++i) {
-    if (gradients[node.outputs[i]] == no_value || !depends[node.outputs[i]]) continue;
-    throw Error("the op {} has no gradient for its output {}, on which the result depends",
-                node.op->name(), i);
-  }
-}
-
 }  // namespace
 
 void Op::differentiate(Backward& /*backward*/) const {
   throw Error("the op {} has no gradient", name());
+}
+
+ValueId Backward::gradient() const {
+  if (gradients_[0] == no_value) require_all_taken();
+  return gradients_[0];
+}
+
+ValueId Backward::take_gradient(size_t output) {
+  return std::exchange(gradients_.at(output), no_value);
+}
+
+void Backward::require_all_taken() const {
+  for (size_t i = 1; i < gradients_.size(); ++i) {
+    if (gradients_[i] == no_value) continue;
+    throw Error("the op {} has no gradient for its output {}, on which the result depends",
+                node_.op->name(), i);
+  }
 }
 
 void Backward::give(size_t i, ValueId gradient) {
@@ -54,15 +64,16 @@ ValueIds differentiate(Program& program, ValueId result, ValueId seed, const Val
 
   for (size_t index = program.nodes().size(); index-- > 0;) {
     const Node node = program.nodes()[index];  // a copy, since the list grows below
-    require_no_gradient_of_further_outputs(node, gradients, depends);
     std::vector<bool> wanted;
     for (const ValueId input : node.inputs) wanted.push_back(depends[input]);
-    const ValueId gradient = gradients[node.outputs[0]];
-    if (gradient == no_value || !depends[node.outputs[0]]) continue;
+    const ValueIds given = transformed(node.outputs, [&](ValueId y) { return gradients[y]; });
+    const auto is_none = [](ValueId gradient) { return gradient == no_value; };
+    if (std::ranges::all_of(given, is_none) || !depends[node.outputs[0]]) continue;
 
     program.begin_layer(node.layer);
-    Backward backward(program, node, gradient, wanted);
+    Backward backward(program, node, given, wanted);
     node.op->differentiate(backward);
+    backward.require_all_taken();
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (!wanted[i]) continue;
       const ValueId part = backward.results()[i];

@@ -86,11 +86,25 @@ class BatchNormWithStatistics : public Op {
   }
 
   void differentiate(Backward& backward) const override {
+    if (backward.wants(1)) backward.give(1, sum_rows(), {weight_terms(backward)});
+    backward.give(2, sum_rows(), {backward.gradient()});
     backward.give(0, frozen_norm_gradient(backward.input_type(0), eps_),
                   {backward.gradient(), backward.input(1), backward.input(4)});
   }
 
  private:
+  /// dy times the normalised x.
+  ValueId weight_terms(Backward& backward) const {
+    Program& program = backward.program();
+    const Shape channels = backward.input_type(1).shape;
+    const ValueId ones = program.apply(fill(channels, 1), {});
+    const ValueId zeros = program.apply(fill(channels, 0), {});
+    const ValueId normalised =
+        program.apply(batch_norm_with_statistics(eps_),
+                      {backward.input(0), ones, zeros, backward.input(3), backward.input(4)});
+    return program.apply(multiply(), {backward.gradient(), normalised});
+  }
+
   float eps_;
 };
 

@@ -49,6 +49,7 @@ std::string letters_of(const Axes& axes) {
 Attributes attributes_of(const Window& window, int64_t groups) {
   Attributes all{{"kernel", window.kernel}, {"stride", window.stride}, {"padding", window.padding}};
   if (element_count(window.dilation) > 1) all.emplace_back("dilation", window.dilation);
+  if (window.ceil_mode) all.emplace_back("ceil_mode", true);
   if (groups > 1) all.emplace_back("groups", groups);
   return all;
 }
@@ -63,13 +64,18 @@ std::vector<WindowAxis> slide(const Window& window, const TensorType& x) {
                     .padding = window.padding.at(i),
                     .dilation = window.dilation.at(i)};
     const int64_t padded = axis.input + 2 * axis.padding;
-    if (axis.span() > padded) {
+    const int64_t overhang = window.ceil_mode ? axis.stride - 1 : 0;
+    if (axis.span() > padded + overhang) {
       throw InputError(
           "its {} window spans {}, but its input of {} has only {} with padding; use a smaller "
           "kernel, more padding, or less pooling and stride before it",
           format_shape(window.kernel), axis.span(), format_sample(x), padded);
     }
-    axis.output = (padded - axis.span()) / axis.stride + 1;
+    axis.output = (padded + overhang - axis.span()) / axis.stride + 1;
+    // No window starts in the padding at the end.
+    if (window.ceil_mode && (axis.output - 1) * axis.stride >= axis.input + axis.padding) {
+      --axis.output;
+    }
     axes.push_back(axis);
   }
   return axes;

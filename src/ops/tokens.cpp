@@ -48,7 +48,8 @@ class Embedding : public Op {
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();
     with_storage(at.input_type(1).dtype, [&]<class T>(T) {
-      at.map(kernels::Embed<T>{at.input<int32_t>(0), at.input<T>(1), y.columns(), at.output()},
+      at.map(kernels::Embed<T>{at.input<int32_t>(0), at.input<T>(1), at.input_type(1).rows(),
+                               y.columns(), at.output()},
              y.rows(), y.columns());
     });
   }

@@ -7,6 +7,7 @@
 #include "convoy/ops/losses.h"
 #include "convoy/ops/ops.h"
 #include "convoy/ops/probabilities.h"
+#include "convoy/ops/resample.h"
 #include "convoy/ops/sequences.h"
 #include "convoy/ops/unpacking.h"
 #include "table.h"
@@ -86,7 +87,7 @@ void add_channel_norm_cases(Table& t) {
     const Shape c{x.back()};
     t.layer("batch_norm", floats(x, -1, 3), "eps=1e-3");
     t.op("batch_norm with given statistics",
-         {floats(x, -1, 3), constants(c), constants(c), constants(c), constants(c, 0.1, 2)},
+         {floats(x, -1, 3), floats(c), floats(c), constants(c), constants(c, 0.1, 2)},
          ops::batch_norm_with_statistics(1e-3F),
          "F.batch_norm(a.flatten(0, -2), d, e, b, c, eps=1e-3)");
   }
@@ -187,6 +188,33 @@ void add_pool_cases(Table& t) {
   }
 }
 
+/// The last window of the first axis is cut short, and that of the second would start in the
+/// padding.
+void add_ceil_mode_cases(Table& t) {
+  const ops::Window window{{3, 2}, {2, 2}, {0, 1}, {1, 1}, true};
+  t.op("max_pool with ceil_mode", {floats({2, 6, 5, 8})}, ops::max_pool(window),
+       "F.max_pool2d(a.movedim(-1, 1), [3, 2], 2, [0, 1], ceil_mode=True).movedim(1, -1)");
+  t.op(
+      "average_pool with ceil_mode", {floats({2, 6, 5, 3})}, ops::average_pool(window),
+      "F.avg_pool2d(a.movedim(-1, 1), [3, 2], 2, [0, 1], True, divisor_override=6).movedim(1, -1)");
+}
+
+/// One output has no taps, and one input no reader.
+void add_resample_cases(Table& t) {
+  const ops::Taps taps{{{2, 0.5}, {0, -2}}, {}, {{2, 1}}, {{3, 0.25}, {2, 3}, {0, 1}}, {{3, 1}}};
+  const auto input_of = [](const ops::TapTable& table) {
+    return Input{.type = {table.shape}, .listed = transformed(table.values, [](double value) {
+                                          return static_cast<float>(value);
+                                        })};
+  };
+  for (const int64_t n : {8, 21}) {
+    t.op("resample",
+         {floats({2, 3, 4, n}), input_of(ops::TapTable(taps)),
+          input_of(ops::TapTable(ops::transposed(taps, 4)))},
+         ops::resample(2), "(a[:, :, b[..., 0].long()] * b[..., 1:]).sum(3)");
+  }
+}
+
 void add_resizing_cases(Table& t) {
   t.layer("spectral_pool", floats({2, 8, 7, 4}), "size=[5,4]");
   t.layer("spectral_pool", floats({1, 5, 6, 4, 21}), "size=[2,3,4]");
@@ -266,6 +294,29 @@ void add_recurrent_case(Table& t, ops::Cell cell, int64_t samples, int64_t steps
         return outputs[0];
       },
       fmt::format("recurrent('{}', a, b, c, d)", op->name()));
+}
+
+/// Gradients flow from the last state, with y or without, and to the first state.
+void add_recurrent_state_cases(Table& t) {
+  using ops::Cell;
+  for (const Cell cell : {Cell::lstm, Cell::gru, Cell::rnn_tanh, Cell::rnn_relu}) {
+    for (const int64_t units : {8, 5}) {
+      const OpPtr op = ops::recurrent(cell);
+      const int64_t gates = ops::sizes_of(cell).gates * units;
+      const bool reads_y = units == 8;
+      t.ops(
+          op->name() + " between states",
+          {floats({2, 3, gates}), floats({2, ops::sizes_of(cell).state_parts * units}),
+           floats({gates, units}, -0.5, 0.5), floats({gates})},
+          [=](Builder& b, const ValueIds& in) {
+            const ValueIds outputs = b.program().apply_all(op, in);
+            if (!reads_y) return outputs[1];
+            return b.apply(ops::concat(), {b.apply(ops::select(1, 1), {outputs[0]}), outputs[1]});
+          },
+          fmt::format("(lambda r: torch.cat([{}r['state'][0]], -1))(recurrent('{}', a, b, c, d))",
+                      reads_y ? "r['y'][:, 1], " : "", op->name()));
+    }
+  }
 }
 
 void add_sequence_cases(Table& t) {
@@ -463,6 +514,9 @@ std::vector<Case> all_cases() {
                          add_fusion_cases,
                          add_pool_cases,
                          add_resizing_cases,
+                         add_ceil_mode_cases,
+                         add_resample_cases,
+                         add_recurrent_state_cases,
                          add_activation_cases,
                          add_layout_cases,
                          add_sequence_cases,

@@ -62,7 +62,9 @@ def cross_entropy(x: Tensor, labels: Tensor, weights: Tensor | None = None, **ke
 def recurrent(kind: str, gates: Tensor, state: Tensor, weight: Tensor, bias: Tensor) -> Keys:
     """`gates` is the input's part of them, so the module's own input weights change nothing."""
     width, units = weight.shape
-    module = getattr(torch.nn, kind.upper())(width, units, batch_first=True)
+    kind, _, activation = kind.partition("_")
+    keys = {"nonlinearity": activation} if activation else {}
+    module = getattr(torch.nn, kind.upper())(width, units, batch_first=True, **keys)
     parameters = {
         "weight_ih_l0": torch.eye(width),
         "bias_ih_l0": torch.zeros(width),

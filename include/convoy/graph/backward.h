@@ -8,10 +8,10 @@ namespace convoy {
 /// What a gradient rule sees of its node.
 class Backward {
  public:
-  Backward(Program& program, Node node, ValueId gradient, std::vector<bool> wanted)
+  Backward(Program& program, Node node, ValueIds gradients, std::vector<bool> wanted)
       : program_(program),
         node_(std::move(node)),
-        gradient_(gradient),
+        gradients_(std::move(gradients)),
         wanted_(std::move(wanted)),
         results_(node_.inputs.size(), no_value) {}
 
@@ -22,7 +22,12 @@ class Backward {
   TensorType input_type(size_t i) const { return program_.type(input(i)); }
 
   /// The gradient of the first output.
-  ValueId gradient() const { return gradient_; }
+  ValueId gradient() const;
+  /// For a rule that differentiates several outputs: the gradient of one, or no_value if none
+  /// reaches it.
+  ValueId take_gradient(size_t output);
+  /// Throws Error if a further output has a gradient that the rule has not taken.
+  void require_all_taken() const;
 
   /// Whether input `i` exists and leads back to something that is trained.
   bool wants(size_t i) const { return i < wanted_.size() && wanted_[i]; }
@@ -38,7 +43,7 @@ class Backward {
  private:
   Program& program_;
   Node node_;
-  ValueId gradient_;
+  ValueIds gradients_;  // by output
   std::vector<bool> wanted_;
   ValueIds results_;
 };

@@ -1,5 +1,6 @@
-// One time step of an LSTM or a GRU, with PyTorch's order of gates, over the grid (sample, unit).
-// Sequences are [sample, time, ...]. What a matrix product reads or writes is [sample, ...].
+// One time step of an LSTM, a GRU or a plain RNN, with PyTorch's order of gates, over the grid
+// (sample, unit). Sequences are [sample, time, ...]. What a matrix product reads or writes is
+// [sample, ...].
 #pragma once
 
 #include "convoy/kernels/math.h"
@@ -206,6 +207,47 @@ struct GruStepGradient {
   }
 };
 
+/// An Elman cell, with tanh or with ReLU. It saves the new h.
+template <bool rectifies>
+struct RnnStep {
+  static constexpr const char* name = rectifies ? "rnn_relu_step" : "rnn_tanh_step";
+  static constexpr int gates = 1;
+  static constexpr int state_parts = 1;
+  static constexpr int saved_parts = 1;
+  CellShape shape;
+  CellBuffers at;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t sample, int64_t u) const {
+    const int64_t now = shape.in_sequence(sample, 1, u);
+    const V sum = load<V>(at.from_input + now) + hidden_part<V>(shape, at, gates, sample, u);
+    const V h = rectifies ? select(sum < 0.0F, V{}, sum) : tanh(sum);
+    store(at.saved + now, h);
+    store_hidden(shape, at, at.state + shape.in_matrix(sample, 1, u), sample, u, h);
+  }
+};
+
+template <bool rectifies>
+struct RnnStepGradient {
+  static constexpr const char* name =
+      rectifies ? "rnn_relu_step_gradient" : "rnn_tanh_step_gradient";
+  static constexpr int gates = 1;
+  static constexpr bool parts_differ = false;
+  CellShape shape;
+  CellGradientBuffers at;
+
+  template <class V>
+  CONVOY_KERNEL void run(int64_t sample, int64_t u) const {
+    const int64_t own = shape.in_matrix(sample, 1, u);
+    const int64_t now = shape.in_sequence(sample, 1, u);
+    const V h = load<V>(at.saved + now);
+    const V dh = load<V>(at.dy + now) + load<V>(at.from_next + own);
+    const V dgate = rectifies ? select(h > 0.0F, dh, V{}) : dh * (1.0F - h * h);
+    store(at.dinput + now, dgate);
+    store(at.dhidden_now + own, dgate);
+  }
+};
+
 /// A slot's state from the step before, or zeros at every `period`th step.
 struct RecallState {
   static constexpr const char* name = "recall_state";
@@ -241,7 +283,8 @@ struct PlaceState {
   }
 };
 
-using RecurrentKernels =
-    KernelList<LstmStep, LstmStepGradient, GruStep, GruStepGradient, RecallState, PlaceState>;
+using RecurrentKernels = KernelList<LstmStep, LstmStepGradient, GruStep, GruStepGradient,
+                                    RnnStep<false>, RnnStepGradient<false>, RnnStep<true>,
+                                    RnnStepGradient<true>, RecallState, PlaceState>;
 
 }  // namespace convoy::kernels

@@ -61,7 +61,7 @@ struct RecurrentScan {
         [&](int block, int thread, float* shared) { fetch_weights(block, thread, shared); });
     for (int64_t turn = 0; turn < step.shape.length; ++turn) {
       const int64_t time = Step::is_backward ? step.shape.length - 1 - turn : turn;
-      // No gradient comes from beyond the last step.
+      // For the last step, `product` already holds the gradient of the last state.
       const bool has_product = !Step::is_backward || turn > 0;
       if (has_product) {
         grid.in_each_block(
@@ -156,7 +156,8 @@ struct RecurrentScan {
         product[step.shape.in_matrix(sample, gates, gate * units() + unit)] = sum;
       all_gates += sum;
     }
-    if (Step::is_backward) product[step.shape.in_matrix(sample, 1, unit)] = all_gates;
+    if (Step::is_backward && has_product)
+      product[step.shape.in_matrix(sample, 1, unit)] = all_gates;
     Step now = step;
     now.shape.time = time;
     now.template run<float>(sample, unit);

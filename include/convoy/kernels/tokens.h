@@ -5,18 +5,20 @@
 
 namespace convoy::kernels {
 
-/// y[i, c] = table[tokens[i], c], or 0 for padding.
+/// y[i, c] = table[tokens[i], c], or 0 for padding and for a token beyond the table.
 template <class T>
 struct Embed {
   static constexpr const char* name = CONVOY_NAME_FOR(T, "embed");
   const int32_t* tokens;
   const T* table;
+  int64_t rows;
   int64_t columns;
   float* y;
 
   template <class V>
   CONVOY_KERNEL void run(int64_t i, int64_t c) const {
-    store(y + i * columns + c, tokens[i] < 0 ? V{} : load<V>(table + tokens[i] * columns + c));
+    const bool is_known = tokens[i] >= 0 && tokens[i] < rows;
+    store(y + i * columns + c, is_known ? load<V>(table + tokens[i] * columns + c) : V{});
   }
 };
 

@@ -51,6 +51,8 @@ struct Window {
   Shape stride;
   Shape padding;
   Shape dilation;
+  /// For pooling, as in PyTorch: a last window may reach beyond the padding.
+  bool ceil_mode = false;
 };
 
 /// (x, weight[out, kernel..., in / groups], optional bias[out]) -> y. `has_bounded_input` says that
@@ -64,6 +66,7 @@ OpPtr conv_transpose(const Window& window, const Shape& output_padding, int64_t 
 OpPtr dense();
 
 OpPtr max_pool(const Window& window);
+/// It divides by the whole kernel's size, however much of a window lies outside x.
 OpPtr average_pool(const Window& window);
 
 /// (x) -> [sample, channel].
@@ -79,7 +82,7 @@ OpPtr filter_of_spectrum(bool imaginary);
 /// (x, weight, bias) -> y, the micro-batch's mean and biased variance, and a scale.
 OpPtr batch_norm(float eps);
 
-/// (x, weight, bias, mean, variance) -> y. For evaluation and frozen layers: only x has a gradient.
+/// (x, weight, bias, mean, variance) -> y. The two statistics get no gradient.
 OpPtr batch_norm_with_statistics(float eps);
 
 /// (x, weight[sample, channel], bias[sample, channel]) -> y, normalised over each sample's

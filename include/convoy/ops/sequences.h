@@ -21,7 +21,7 @@ OpPtr one_hot(int64_t classes);
 /// (x[..., 1]) -> labels[...] = x - 1.
 OpPtr to_labels();
 
-enum class Cell { lstm, gru };
+enum class Cell { lstm, gru, rnn_tanh, rnn_relu };
 
 struct CellSizes {
   int64_t gates;
@@ -32,7 +32,7 @@ CellSizes sizes_of(Cell cell);
 
 /// (the input's part of the gates[sample, time, gates * units], state[sample, parts * units],
 /// weight[gates * units, units], optional bias) -> h[sample, time, units], the last state, and
-/// by-products. The state gets no gradient, which truncates backpropagation there.
+/// by-products. Gradients flow from the last state, and to the first.
 OpPtr recurrent(Cell cell);
 
 /// (kept state, step info) -> the micro-batch's `rows` of it, or zeros at every `period`th step.
