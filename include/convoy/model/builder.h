@@ -50,6 +50,7 @@ class Builder {
   Phase& phase() { return phase_; }
   bool is_training() const { return mode_ == Mode::train; }
   int64_t slots() const { return graph_.slots; }
+  int64_t micro_batch() const { return graph_.micro_batch; }
 
   ValueId apply(OpPtr op, const ValueIds& inputs) { return program().apply(std::move(op), inputs); }
   TensorType type(ValueId value) const { return phase_.program.type(value); }

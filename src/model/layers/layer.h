@@ -52,6 +52,17 @@ struct Layer {
 /// such as ".q_proj" or nothing, and then ".weight" or ".bias".
 ValueId add_linear(Layer& layer, const std::string& part, ValueId x, int64_t units, bool has_bias);
 
+/// What Builder::statistic() takes for a norm whose micro-batches each have `count` values of a
+/// channel. Running statistics move once a pass, by the slots' average, and keep the unbiased
+/// variance.
+struct StatisticRates {
+  StatisticRates(double momentum, int64_t count, int64_t slots);
+
+  double keep;
+  double take_mean;
+  double take_variance;
+};
+
 /// Joins `parts` along their channels. Beside images or sequences, a flat vector is repeated at
 /// each position.
 ValueId add_concat(Builder& builder, ValueIds parts);

@@ -13,7 +13,9 @@ ValueId add_linear(Layer& layer, const std::string& part, ValueId x, int64_t uni
   if (has_bias) inputs.push_back(layer.parameter(part + ".bias", {units}, width));
   const ValueId y = layer.builder.apply(ops::dense(), inputs);
   if (!lora) return y;
-  return layer.builder.apply(ops::add(), {y, add_lora_update(layer, part, x, units, *lora)});
+  const ValueId dropped = layer.with_dropout(x, lora->dropout, part + "/lora");
+  const ValueId update = add_lora_update(layer.builder, {layer.name + part, units}, dropped, *lora);
+  return layer.builder.apply(ops::add(), {y, update});
 }
 
 }  // namespace convoy

@@ -31,30 +31,32 @@ std::optional<LoraSpec> read_lora(Section keys) {
   return LoraSpec{rank, 2 * static_cast<double>(rank)};
 }
 
-ValueId add_lora_update(Layer& layer, const std::string& part, ValueId x, int64_t units,
+ValueId add_lora_update(Builder& builder, const AdaptedLinear& linear, ValueId x,
                         const LoraSpec& lora) {
-  Builder& builder = layer.builder;
-  const std::string linear = layer.name + part;
   const int64_t width = builder.type(x).columns();
   const auto scale = static_cast<float>(lora.alpha / static_cast<double>(lora.rank));
   // This is the bound of PyTorch's kaiming_uniform_ with a = sqrt(5).
   const auto bound = static_cast<float>(1 / std::sqrt(static_cast<double>(width)));
+  const Initialiser random = uniform(bound, builder.random_key(linear.name + lora_a_suffix));
+  const auto factor = [&](bool is_first, int64_t outputs, int64_t inputs) {
+    const char* suffix = is_first != linear.is_transposed ? lora_a_suffix : lora_b_suffix;
+    const Shape shape = linear.is_transposed ? Shape{inputs, outputs} : Shape{outputs, inputs};
+    return builder.parameter(linear.name + suffix, shape, is_first ? random : constant(0));
+  };
 
   const bool was_frozen = std::exchange(builder.use.layer.is_frozen, false);
-  const ValueId a = builder.parameter(linear + lora_a_suffix, {lora.rank, width},
-                                      uniform(bound, builder.random_key(linear + lora_a_suffix)));
-  const ValueId b = builder.parameter(linear + lora_b_suffix, {units, lora.rank}, constant(0));
+  const ValueId first = factor(true, lora.rank, width);
+  const ValueId second = factor(false, linear.units, lora.rank);
   builder.use.layer.is_frozen = was_frozen;
   // A network without an optimizer only measures, and has no place in checkpoints.
   if (builder.use.optimizer) {
-    builder.declare({linear + lora_scale_suffix, {1}, Variable::Role::state, constant(scale)});
+    builder.declare({linear.name + lora_scale_suffix, {1}, Variable::Role::state, constant(scale)});
   }
 
-  const ValueId dropped = layer.with_dropout(x, lora.dropout, part + "/lora");
+  const OpPtr product = linear.is_transposed ? ops::matmul() : ops::dense();
   // The scale costs least between the two products, where the tensor has only `rank` columns.
-  const ValueId thin =
-      builder.apply(ops::scale(scale), {builder.apply(ops::dense(), {dropped, a})});
-  return builder.apply(ops::dense(), {thin, b});
+  const ValueId thin = builder.apply(ops::scale(scale), {builder.apply(product, {x, first})});
+  return builder.apply(product, {thin, second});
 }
 
 void hand_down_lora(NetworkSpec& network) {

@@ -16,9 +16,17 @@ struct LoraSpec {
 /// false or 0. Throws JobError.
 std::optional<LoraSpec> read_lora(Section keys);
 
-/// Returns alpha / rank * B A dropout(x), with `units` columns, for the nn.Linear that add_linear()
-/// names by `part`. A and B train even in a frozen layer.
-ValueId add_lora_update(Layer& layer, const std::string& part, ValueId x, int64_t units,
+struct AdaptedLinear {
+  std::string name;  ///< Its weight's name, without ".weight".
+  int64_t units = 0;
+  /// Its weight is [in, out], as in Hugging Face's Conv1D. B A always has the weight's shape, so
+  /// here B is [in, rank] and starts random, and A is [rank, out] and starts at zero.
+  bool is_transposed = false;
+};
+
+/// Returns alpha / rank * B A x, for an x that has had its dropout. A and B train even in a frozen
+/// layer.
+ValueId add_lora_update(Builder& builder, const AdaptedLinear& linear, ValueId x,
                         const LoraSpec& lora);
 
 /// Gives the `lora` that blocks and the network offer to the layers whose type has that key. Throws

@@ -36,15 +36,12 @@ ValueId batch_norm(Layer& layer) {
   const float eps = add_affine(layer);
   const double momentum = layer.keys.real("momentum", unit_range, 0.1);
   const TensorType x = builder.type(layer.inputs[0]);
-  const auto count = static_cast<double>(x.rows());
-
-  // Running statistics move once a pass, by the slots' average. The variance is the unbiased one.
-  const auto statistic = [&](const char* suffix, float start, double correction) {
-    return builder.statistic(layer.name + suffix, {x.columns()}, start, 1 - momentum,
-                             momentum * correction / static_cast<double>(builder.slots()));
+  const StatisticRates rates(momentum, x.rows(), builder.slots());
+  const auto statistic = [&](const char* suffix, float start, double take) {
+    return builder.statistic(layer.name + suffix, {x.columns()}, start, rates.keep, take);
   };
-  const VariableId mean = statistic(".running_mean", 0, 1);
-  const VariableId variance = statistic(".running_var", 1, count / std::max(count - 1, 1.0));
+  const VariableId mean = statistic(".running_mean", 0, rates.take_mean);
+  const VariableId variance = statistic(".running_var", 1, rates.take_variance);
 
   if (!builder.is_training() || builder.use.layer.is_frozen) {
     layer.inputs.insert(layer.inputs.end(), {builder.read(mean), builder.read(variance)});
@@ -106,6 +103,13 @@ ValueId rms_norm(Layer& layer) {
 }
 
 }  // namespace
+
+StatisticRates::StatisticRates(double momentum, int64_t count, int64_t slots)
+    : keep(1 - momentum),
+      take_mean(momentum / static_cast<double>(slots)),
+      take_variance(momentum *
+                    (static_cast<double>(count) / std::max(static_cast<double>(count - 1), 1.0)) /
+                    static_cast<double>(slots)) {}
 
 LayerTypes norm_layer_types() {
   return {{"batch_norm", {"eps", "momentum"}, batch_norm},
