@@ -128,10 +128,11 @@ struct Catalogue {
 
   std::vector<FeatureColumn> features;  ///< Where the rows come from a table.
   std::vector<WholeArray> whole_arrays;
-  std::vector<std::string> output_names;  ///< The /classes of sources that have no labels.
-  std::set<std::string> dropped_arrays;   ///< The values of --drop-array that named arrays.
-  bool has_group_array = false;           ///< Whether an array has given items their groups.
-  Tree earlier_preprocessing;             ///< What sources that `convert` made record; else null.
+  std::vector<std::string> listed_classes;  ///< What --classes lists.
+  std::vector<std::string> output_names;    ///< The /classes of sources that have no labels.
+  std::set<std::string> dropped_arrays;     ///< The values of --drop-array that named arrays.
+  bool has_group_array = false;             ///< Whether an array has given items their groups.
+  Tree earlier_preprocessing;               ///< What sources that `convert` made record; else null.
 
   std::set<std::string> kinds;         ///< The kinds of source, which the output records.
   std::set<int32_t> declared_classes;  ///< These stay even if no item has them.

@@ -95,6 +95,7 @@ GivenFlags image_flags(const ConvertOptions& options) {
           {"--label-from-name", options.label_rules.from_name},
           {"--label-pattern", !options.label_rules.pattern.empty()},
           {"--relabel", !options.label_rules.renamings.empty()},
+          {"--classes", !options.classes.empty()},
           {"--masks", !options.masks.empty()},
           {"--captions", !options.captions.empty()},
           {"--inputs", !options.inputs.empty()},

@@ -88,6 +88,8 @@ struct ConvertOptions {
   std::vector<std::string> labels;  ///< Tables, .npy files or an array's name; or "none".
   TableColumns columns;
   LabelRules label_rules;
+  Path classes;  ///< For NumPy arrays: a file with a name on each line, for labels, masks or
+                 ///< targets.
   std::vector<Path> masks;     ///< Where the masks are, if their names do not show it.
   bool skip_masks = false;     ///< Leaves out the files that look like masks.
   bool keep_masks = false;     ///< Takes them for images. Without either, they are paired.

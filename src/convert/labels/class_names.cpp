@@ -5,6 +5,7 @@
 
 #include "convoy/base/error.h"
 #include "convoy/base/log.h"
+#include "convoy/convert/image_files.h"
 #include "convoy/io/text/unicode.h"
 #include "file_index.h"
 #include "label_text.h"
@@ -95,6 +96,40 @@ void warn_of_numbered_measurements(const Catalogue& catalogue) {
       "the labels are {} whole numbers from {} to {}, and each becomes a class. If they are "
       "measurements, name their column or array with --target-column",
       numbers.size(), lowest, highest);
+}
+
+void read_listed_classes(const ConvertOptions& options, Catalogue& catalogue) {
+  if (options.classes.empty()) return;
+  catalogue.listed_classes = read_class_names(options.classes, options.encoding);
+  if (catalogue.listed_classes.empty()) throw InputError("{} lists no classes", options.classes);
+  Names distinct;
+  for (const std::string& name : catalogue.listed_classes) {
+    const int32_t line = distinct.size();
+    if (!name.empty() && distinct.add(name) == line) continue;
+    throw InputError("{}:{}: the name '{}' is empty or repeated; give each class its own",
+                     options.classes, line + 1, name);
+  }
+  catalogue.output_names = catalogue.listed_classes;
+}
+
+void require_listed_classes(const ConvertOptions& options, const Catalogue& catalogue) {
+  if (options.classes.empty()) return;
+  if (catalogue.kinds != std::set<std::string>{"NumPy arrays"} || options.each_file == "class") {
+    throw InputError(
+        "--classes is for NumPy arrays of labels, masks or targets; rename other classes with "
+        "--relabel OLD=NEW");
+  }
+  const int64_t names = std::ssize(catalogue.listed_classes);
+  if (const int64_t width = catalogue.targets.width; width > 0 && width != names) {
+    throw InputError("{} has {}, but a row has {}; give a name for each", options.classes,
+                     count_of(names, "name"), count_of(width, "target"));
+  }
+  for (const auto& [label, item] : first_items(catalogue, &Item::label)) {
+    if (catalogue.declared_classes.contains(label)) continue;
+    throw InputError("{} has the label '{}', which {} does not list; {}", item->name(),
+                     catalogue.classes[label], options.classes,
+                     suggest(catalogue.classes[label], catalogue.listed_classes));
+  }
 }
 
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue) {

@@ -21,6 +21,12 @@ void apply_label_tables(const ConvertOptions& options, Catalogue& catalogue);
 /// Whether --relabel's OLD stands for that label, as "-1.0" does for "-1".
 bool is_renamed_by(const Renaming& renaming, const std::string& label);
 
+/// Reads --classes. It must come before the sources are added.
+void read_listed_classes(const ConvertOptions& options, Catalogue& catalogue);
+
+/// Refuses a list of --classes that does not name the sources' classes or targets.
+void require_listed_classes(const ConvertOptions& options, const Catalogue& catalogue);
+
 /// Applies --relabel. Labels that get the same name become one class.
 void rename_classes(const std::vector<Renaming>& renamings, Catalogue& catalogue);
 

@@ -193,6 +193,8 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
     if (!is_text) type.check();
     const std::string values = read_all_rows(array, "choose other labels with --labels NAME");
     if (is_text) {
+      for (const std::string& name : catalogue.listed_classes)
+        catalogue.declared_classes.insert(catalogue.classes.add(name));
       for (const std::string& text : texts_in(values, type))
         labels.push_back(catalogue.classes.add(text));
       return;
@@ -202,7 +204,8 @@ std::vector<int32_t> read_npy_labels(const NpyArray& array, Catalogue& catalogue
     const int64_t width = std::ssize(numbers) / array.rows();
     if (width > 1) numbers = hot_places(numbers, width);
   });
-  return is_text ? labels : catalogue.numbered_labels(numbers, {}, array.file.name());
+  return is_text ? labels
+                 : catalogue.numbered_labels(numbers, catalogue.listed_classes, array.file.name());
 }
 
 std::unique_ptr<RowArray> read_npy_rows(const NpyArray& array, const AxisOrder& images) {

@@ -271,7 +271,9 @@ bool is_hdf5_file(const Path& file) {
 
 Catalogue make_catalogue(const ConvertOptions& options) {
   Catalogue catalogue;
+  read_listed_classes(options, catalogue);
   add_sources(options, catalogue);
+  require_listed_classes(options, catalogue);
   check_numbers(options, catalogue);
   require_used_label_files(options, catalogue);
   require_dropped_arrays(options, catalogue);
