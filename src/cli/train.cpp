@@ -80,9 +80,10 @@ void run_train(const Arguments& arguments, Session& session) {
   const TrainResult result = train(session, options);
   session.status = result.status;
   if (!session.is_first()) return;
-  print_if_read([&] {
-    arguments.print(to_tree(result.summary), format_train_result(result.summary, result.folder));
-  });
+  Tree summary = to_tree(result.summary);
+  summary.set("run", result.folder.string());
+  print_if_read(
+      [&] { arguments.print(summary, format_train_result(result.summary, result.folder)); });
 }
 
 }  // namespace
