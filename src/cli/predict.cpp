@@ -83,7 +83,8 @@ void run_predict(const Arguments& arguments, Session& session) {
                                .batch = arguments.integer("batch", 1, 1'000'000, 0),
                                .skip_bad = arguments.has("skip-bad"),
                                .force = arguments.has("force"),
-                               .shows_progress = !prints_each || is_json};
+                               .shows_progress = !prints_each || is_json,
+                               .layout = lowercase(arguments.text_or("layout"))};
   keep_heap_small();
   const PredictionPrinter printer{is_json, options.top > 0 ? options.top : 5};
   const PredictResult result = predict(session, options, prints_each ? printer : PredictionUse());
@@ -104,11 +105,12 @@ Command predict_command() {
       .example = "convoy predict runs/photos new-photos/ -o predictions.csv",
       .options = device_flags(model_flags(
           {{"output,o", "PATH",
-            "a .csv or .h5 file, or a new folder that gets a mask or a PNG for each input"},
+            "a .csv, .h5 or .npy file, or a new folder that gets a mask or a PNG for each input"},
            {"top", "K", "list the K best classes (default: 5, and in CSV a column for each class)"},
            {"classes", "FILE", "the classes' names, one on each line"},
            {"encoding", "NAME", "the encoding of the --classes file, if it is not UTF-8"},
            {"size", "SIZE", "for weights from another tool: the size to scale images to"},
+           {"layout", "AXES", "the input is one .npy of many samples, with axes such as nchw"},
            {"batch", "N", "samples in a micro-batch; more is faster, and takes more memory"},
            {"skip-bad", "", "go on without files that cannot be used"},
            {"force", "", "replace an existing output file"}})),

@@ -7,7 +7,9 @@
 #include "convoy/base/record.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/image/codec.h"
+#include "convoy/io/image/npy.h"
 #include "convoy/io/image/pictures.h"
+#include "convoy/io/output_names.h"
 #include "pairs/mask_style.h"
 #include "pairs/modalities.h"
 #include "preprocess.h"
@@ -147,6 +149,16 @@ std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree&
   return cases;
 }
 
+std::vector<CaseFiles> cases_in_array(const Path& file, const std::string& layout) {
+  const auto array = std::make_shared<const NpyImages>(file, layout);
+  std::vector<CaseFiles> cases(array->count());
+  for (int64_t row = 0; row < array->count(); ++row) {
+    cases[row] = {
+        {file}, numbered_png("", row, array->count()).replace_extension(".npy"), array, row};
+  }
+  return cases;
+}
+
 Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& preprocessing,
                 const std::function<void(DType)>& before_scaling) {
   Preprocessing steps = read_preprocessing_record(preprocessing);
@@ -155,6 +167,7 @@ Image read_case(const CaseFiles& source, const CaseFormat& format, const Tree& p
   const auto names = transformed(source.files, &Path::native);
   const auto read = [&](const std::string& file) {
     const auto decode = [&] {
+      if (source.array) return source.array->read(source.row);
       Image found = decoded_file(file, {.legacy_tiff = is_legacy_record(preprocessing)});
       if (format.axes == 2 && is_array_file(file)) {
         found = with_axis_as_channels(std::move(found), format.channels / std::ssize(names));

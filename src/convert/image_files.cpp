@@ -10,6 +10,7 @@
 #include "convoy/base/log.h"
 #include "convoy/io/image/alpha.h"
 #include "convoy/io/image/codec.h"
+#include "convoy/io/image/npy.h"
 #include "convoy/io/image/resize.h"
 #include "convoy/io/text/utf8.h"
 #include "parallel.h"
@@ -44,7 +45,8 @@ class ImageFiles final : public Dataset {
       trained_range_ = transformed(options.preprocessing.at("value_range").items(), &Tree::real);
     }
     info_.name = "the input files";
-    info_.rows = std::ssize(files);
+    if (!options.layout.empty()) array_.emplace(files.at(0), options.layout);
+    info_.rows = array_ ? array_->count() : std::ssize(files);
     info_.files = std::move(files);
     info_.has_labels = false;
   }
@@ -62,18 +64,18 @@ class ImageFiles final : public Dataset {
     parallel_for({0, rows.size()}, options_.threads, [&](int64_t i) {
       std::byte* row = out.find(field::image, first + i);
       try {
-        const Image image = prepared(info_.files[rows.begin + i]);
+        const Image image = prepared(rows.begin + i);
         caveats[i] = image.caveat;
         std::memcpy(row, image.bytes.data(), image.bytes.size());
       } catch (const InputError& error) {
         std::memset(row, 0, info_.image_bytes());
-        problems[i] = fmt::format("{}: {}", info_.files[rows.begin + i], error.what());
+        problems[i] = fmt::format("{}: {}", name_of_row(rows.begin + i), error.what());
       }
     });
     forget_resizing_filters();
     for (int64_t i = 0; i < rows.size(); ++i) {
       *out.find<int32_t>(field::label, first + i) = problems[i].empty() ? 0 : -1;
-      if (caveats[i] != nullptr) warn_once(caveats[i], info_.files[rows.begin + i]);
+      if (caveats[i] != nullptr) warn_once(caveats[i], name_of_row(rows.begin + i));
       if (problems[i].empty()) continue;
       if (!options_.skip_bad)
         throw InputError("cannot use {}. --skip-bad goes on without such files", problems[i]);
@@ -82,9 +84,17 @@ class ImageFiles final : public Dataset {
   }
 
  private:
-  Image prepared(const Path& file) {
-    Image image =
-        without_alpha(decode_image(read_image_file(*open_stream(file)), decoding_), steps_.alpha);
+  std::string name_of_row(int64_t row) const {
+    return array_ ? fmt::format("row {} of {}", row, info_.files[0]) : info_.files[row].string();
+  }
+
+  Image decoded(int64_t row) const {
+    if (array_) return array_->read(row);
+    return decode_image(read_image_file(*open_stream(info_.files[row])), decoding_);
+  }
+
+  Image prepared(int64_t row) {
+    Image image = without_alpha(decoded(row), steps_.alpha);
     const ImageFormat found = image.format;
     if (found.is_volume() != format_.is_volume()) refuse(found);
     if (found.channels != format_.channels && found.channels * format_.channels != 3) refuse(found);
@@ -93,7 +103,7 @@ class ImageFiles final : public Dataset {
         steps_.size.empty() && steps_.spacing.empty() && found.extents() != format_.extents();
     const bool loses_colour = steps_.channels == 0 && found.channels == 3 && format_.channels == 1;
     const bool is_unlike = has_other_size || loses_colour;
-    if (is_unlike) warn_of_fitting(file, found);
+    if (is_unlike) warn_of_fitting(name_of_row(row), found);
     image = preprocessed(std::move(image), is_unlike ? steps_towards(steps_, format_) : steps_);
     if (!can_hold(format_, image.format)) refuse(image.format);
     const bool is_scaled_to_unit = format_.type == DType::f32 && image.format.type != DType::f32;
@@ -116,12 +126,12 @@ class ImageFiles final : public Dataset {
   }
 
   /// Leaves out the advice after a semicolon, which is about `convert`.
-  void warn_once(std::string_view caveat, const Path& file) {
+  void warn_once(std::string_view caveat, const std::string& file) {
     if (!given_caveats_.insert(caveat).second) return;
     log_warning("{}, starting with {}", caveat.substr(0, caveat.find(';')), file);
   }
 
-  void warn_of_fitting(const Path& file, const ImageFormat& found) {
+  void warn_of_fitting(const std::string& file, const ImageFormat& found) {
     std::call_once(has_warned_, [&] {
       log_warning(
           "{} is {}, and the training data was {}. Files that differ are scaled and {} to that "
@@ -134,6 +144,7 @@ class ImageFiles final : public Dataset {
 
   ImageFileOptions options_;
   DatasetInfo info_;
+  std::optional<NpyImages> array_;
   ImageFormat format_;
   Preprocessing steps_;
   DecodeOptions decoding_;

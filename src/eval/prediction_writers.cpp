@@ -8,6 +8,7 @@
 #include "convoy/eval/prediction.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/grid.h"
+#include "convoy/io/image/npy.h"
 #include "convoy/io/image/pictures.h"
 #include "convoy/io/output_names.h"
 
@@ -21,6 +22,28 @@ std::string text_cell(const std::string& text) {
                         text.starts_with('\r');
   return fmt::format("\"{}{}\"", is_risky ? "'" : "", replace_all(text, "\"", "\"\""));
 }
+
+/// A file that grows by many small parts, and appears under its name only when it is complete.
+class GrowingFile {
+ public:
+  explicit GrowingFile(const Path& path) : file_(path) {}
+
+  void add(std::string_view bytes) {
+    constexpr size_t bytes_per_write = 1 << 18;
+    pending_ += bytes;
+    if (pending_.size() >= bytes_per_write)
+      append_file(file_.temporary(), std::exchange(pending_, ""));
+  }
+
+  void publish() {
+    append_file(file_.temporary(), pending_);
+    file_.publish();
+  }
+
+ private:
+  PendingFile file_;
+  std::string pending_;
+};
 
 /// With the digits of a float.
 std::string number_cell(double value) {
@@ -62,28 +85,55 @@ class CsvWriter final : public PredictionWriter {
     add_line(cells);
   }
 
-  void finish() override {
-    append_file(file_.temporary(), pending_);
-    file_.publish();
-  }
+  void finish() override { file_.publish(); }
 
  private:
   int64_t listed_classes() const {
     return form_.has_classes() ? std::clamp<int64_t>(top_, 1, std::ssize(form_.metric_names)) : 0;
   }
 
-  void add_line(const std::vector<std::string>& cells) {
-    constexpr size_t bytes_per_write = 1 << 18;
-    pending_ += join(cells, ",") + '\n';
-    if (pending_.size() >= bytes_per_write)
-      append_file(file_.temporary(), std::exchange(pending_, ""));
-  }
+  void add_line(const std::vector<std::string>& cells) { file_.add(join(cells, ",") + '\n'); }
 
   const PredictionForm& form_;
   const InputNames& names_;
   int64_t top_;
-  PendingFile file_;
-  std::string pending_;
+  GrowingFile file_;
+};
+
+/// One array with a row for each input: its mask, or else the network's output. A skipped one's
+/// holds -1, or NaN.
+class NpyWriter final : public PredictionWriter {
+ public:
+  NpyWriter(const Path& output, const PredictionForm& form, int64_t rows)
+      : is_mask_(form.kind == PredictionKind::mask), file_(output) {
+    if (form.extents_differ) {
+      throw InputError("the inputs differ in size, so {} cannot hold all results; end -o in .h5",
+                       output);
+    }
+    Shape shape = form.answer_shape({});
+    row_values_ = element_count(shape);
+    shape.insert(shape.begin(), rows);
+    file_.add(encode_npy_header({is_mask_ ? 'i' : 'f', 4}, shape));
+  }
+
+  void add(const Prediction& prediction) override {
+    if (is_mask_) return add_row(prediction.classes, int32_t{-1});
+    add_row(prediction.values, std::numeric_limits<float>::quiet_NaN());
+  }
+
+  void finish() override { file_.publish(); }
+
+ private:
+  template <class Value>
+  void add_row(const auto& values, Value skipped) {
+    std::vector<Value> row(values.begin(), values.end());
+    row.resize(row_values_, skipped);
+    file_.add({reinterpret_cast<const char*>(row.data()), row.size() * sizeof(Value)});
+  }
+
+  bool is_mask_;
+  GrowingFile file_;
+  int64_t row_values_ = 0;
 };
 
 /// Each array has a row for each input. A skipped one's holds NaN, or -1. Masks or fields of unlike
@@ -240,7 +290,7 @@ class PictureWriter final : public PredictionWriter {
 }  // namespace
 
 bool names_folder(const Path& output) {
-  return !is_among(lowercase(output.extension().string()), {".csv", ".h5", ".hdf5"});
+  return !is_among(lowercase(output.extension().string()), {".csv", ".h5", ".hdf5", ".npy"});
 }
 
 std::unique_ptr<PredictionWriter> make_prediction_writer(const WriterOptions& options,
@@ -252,9 +302,9 @@ std::unique_ptr<PredictionWriter> make_prediction_writer(const WriterOptions& op
     return std::make_unique<PictureWriter>(output, form, names);
   }
   require_new_file(output, options.force);
-  if (lowercase(output.extension().string()) == ".csv") {
-    return std::make_unique<CsvWriter>(options, form, names);
-  }
+  const std::string ending = lowercase(output.extension().string());
+  if (ending == ".csv") return std::make_unique<CsvWriter>(options, form, names);
+  if (ending == ".npy") return std::make_unique<NpyWriter>(output, form, names.count);
   return std::make_unique<ArrayWriter>(options, form, names);
 }
 

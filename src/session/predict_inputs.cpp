@@ -144,10 +144,21 @@ PredictInputs open_files_to_predict(std::span<const std::string> operands, const
   return result;
 }
 
+/// The `job` must outlive the result.
+PredictInputs open_array_to_predict(const PredictOptions& options, const JobSpec& job,
+                                    const ModelInputs& inputs, int threads) {
+  std::unique_ptr<Dataset> rows = open_image_files(
+      {options.inputs[0]},
+      {inputs.like, inputs.preprocessing, threads, options.skip_bad, inputs.legacy_decoding,
+       [&job] { return was_trained_on_unit_range(job); }, options.layout});
+  const int64_t count = rows->info().rows;
+  return {inputs, std::move(rows), {count}};
+}
+
 PredictInputs open_numbers_to_predict(const PredictOptions& options, const ModelInputs& inputs) {
-  NumberFiles files =
-      open_number_files({options.inputs.begin(), options.inputs.end()},
-                        {inputs.like, inputs.preprocessing, options.encoding, options.skip_bad});
+  NumberFiles files = open_number_files(
+      {options.inputs.begin(), options.inputs.end()},
+      {inputs.like, inputs.preprocessing, options.encoding, options.skip_bad, options.layout});
   return {inputs,
           std::move(files.rows),
           {.count = std::ssize(files.names), .recorded = std::move(files.names)}};
@@ -159,8 +170,10 @@ PredictInputs open_cases_to_predict(const PredictOptions& options, const JobSpec
                                     Session& session) {
   PredictInputs result{inputs};
   const std::vector<Path> operands(options.inputs.begin(), options.inputs.end());
-  result.case_files = find_case_files(operands, inputs.preprocessing);
+  result.case_files = options.layout.empty() ? find_case_files(operands, inputs.preprocessing)
+                                             : cases_in_array(operands[0], options.layout);
   for (const CaseFiles& source : result.case_files) {
+    if (source.array) continue;  // Its rows go by their numbers.
     result.names.recorded.push_back(as_utf8(source.files[0].string()));
     result.names.relative.push_back(source.name);
   }
@@ -188,6 +201,8 @@ PredictInputs open_files_or_cases(const PredictOptions& options, TrainedModel& m
         format_shape(window), options.inputs[0]);
   }
   if (!window.empty()) return open_cases_to_predict(options, job, inputs, window, session);
+  if (!options.layout.empty())
+    return open_array_to_predict(options, job, without_targets(inputs, job.task), session.threads);
   return open_files_to_predict(options.inputs, job, without_targets(inputs, job.task),
                                options.skip_bad, session.threads);
 }
@@ -234,6 +249,11 @@ PredictInputs open_predict_inputs(const PredictOptions& options, TrainedModel& m
   const bool is_dataset = names_dataset(options.inputs.at(0));
   if (!options.size.empty() && (is_dataset || model.inputs())) {
     throw InputError("--size is for image files and weights that record no size; drop it");
+  }
+  const bool is_one_array =
+      options.inputs.size() == 1 && lowercase(options.inputs[0]).ends_with(".npy");
+  if (!options.layout.empty() && !is_one_array) {
+    throw InputError("--layout is for a single .npy file that holds all the samples; drop it");
   }
   PredictInputs inputs =
       is_dataset ? open_dataset_to_predict(model) : open_files_or_cases(options, model, session);

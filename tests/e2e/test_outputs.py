@@ -37,7 +37,7 @@ def runs(tmp_path_factory):
         ("export", "model.h5", "use -o model.safetensors"),
         ("report", "run.pdf", "use -o run.html"),
         ("sample", "grid.jpg", "end -o in .png"),
-        ("predict", "results.npy", "end -o in .csv or .h5"),
+        ("predict", "results.npz", "end -o in .csv or .h5"),
     ],
 )
 def test_a_name_of_another_format_is_refused(convoy, runs, tmp_path, command, output, fix):

@@ -10,10 +10,14 @@
 
 namespace convoy {
 
+class NpyImages;
+
 /// The files of one case: a single one, or one for each modality in the order of the channels.
 struct CaseFiles {
   std::vector<Path> files;
   Path name;  ///< Its mask's path in the output folder, with the ending: "a.nii.gz" or "b/c.png".
+  std::shared_ptr<const NpyImages> array;  ///< The only file, if that holds many cases,
+  int64_t row = 0;                         ///< and this one's place in it.
 };
 
 /// Throws InputError if that input of `predict` does not exist.
@@ -23,6 +27,9 @@ void require_input(const Path& input);
 /// data's record, and may be null. Throws InputError if a case lacks a modality, or two would give
 /// one name.
 std::vector<CaseFiles> find_case_files(std::span<const Path> inputs, const Tree& preprocessing);
+
+/// The cases in a .npy file whose axes are in the order of `layout`. Throws InputError.
+std::vector<CaseFiles> cases_in_array(const Path& file, const std::string& layout);
 
 /// Reads a case as `convert` would store it in a dataset of that `format`, but at its own size: the
 /// record's `size` and `spacing` are left to the caller. Throws InputError with only the cause.

@@ -18,6 +18,9 @@ struct ImageFileOptions {
   /// Whether float32 rows run from 0 to 1, as integer pixels do once scaled. If not, those are
   /// refused. Called at most once, at the first such file, and only if no range is recorded.
   std::function<bool()> has_unit_range = [] { return true; };
+
+  /// Unless it is empty, the only file is a .npy of many samples, with its axes in this order.
+  std::string layout;
 };
 
 /// Each is decoded when it is read. Where the record gives no size or channels, and a file has

@@ -11,6 +11,7 @@ struct NumberFileOptions {
   Tree preprocessing;     ///< As that dataset records it, with its features' names. May be null.
   std::string encoding;   ///< Of the tables, if it is not UTF-8.
   bool skip_bad = false;  ///< A row that cannot be used then gets a warning, and a negative label.
+  std::string layout;     ///< The order of an array's axes. If it is empty, the shape decides.
 };
 
 struct NumberFiles {

@@ -72,7 +72,7 @@ void predict_cases(const Rank& rank, Dataset& windows, const PredictionForm& for
 /// The `count` classes with the largest metrics, best first. A tie goes to the lower number.
 std::vector<int32_t> best_classes(const Prediction& prediction, int64_t count);
 
-// Writing predictions as CSV, as HDF5, or as a folder of pictures.
+// Writing predictions as CSV, HDF5 or NumPy files, or as a folder of pictures.
 
 /// What the inputs are called. A dataset that records no names takes no memory here.
 struct InputNames {
@@ -90,18 +90,18 @@ class PredictionWriter {
  public:
   virtual ~PredictionWriter() = default;
   virtual void add(const Prediction& prediction) = 0;
-  /// A CSV or HDF5 file appears under its name only now.
+  /// A single file appears under its name only now.
   virtual void finish() {}
 };
 
 struct WriterOptions {
-  Path output;  ///< A .csv or .h5 file. Any other name is a new folder, with a PNG for each input.
+  Path output;         ///< A .csv, .h5 or .npy file. Any other name is a new folder for PNG files.
   int64_t top = 0;     ///< If above 0, CSV lists so many classes, and has no column for each.
   int64_t step = 0;    ///< The step of the weights, which an HDF5 file records.
   bool force = false;  ///< Whether an existing file may be replaced.
 };
 
-/// Whether the output's name is that of neither a CSV nor an HDF5 file.
+/// Whether the output's name is that of no CSV, HDF5 or NumPy file.
 bool names_folder(const Path& output);
 
 /// A folder of masks needs more than this can write. `form` and `names` must outlive the writer.

@@ -19,6 +19,8 @@ struct PredictOptions {
   bool skip_bad = false;  ///< Whether to go on without files that cannot be used.
   bool force = false;     ///< Whether an existing output may be replaced.
   bool shows_progress = true;
+  /// Unless it is empty, the only input is a .npy of many samples, with its axes in this order.
+  std::string layout;
 };
 
 struct PredictResult {

@@ -94,19 +94,22 @@ void add_table_to_predict(const Path& file, const NumberFileOptions& options,
 }
 
 /// The order of axes under which an array holds samples of that `shape`, or a single one.
-std::optional<AxisOrder> axes_for_samples(const Shape& stored, const Shape& shape) {
+std::optional<AxisOrder> axes_for_samples(const Shape& stored, const Shape& shape,
+                                          const std::string& asked) {
   Shape as_one = stored;
   as_one.insert(as_one.begin(), 1);
   for (const Shape& rows : {stored, as_one}) {
     for (const std::string layout : {"nc", "nw", "nwc", "ncw"}) {
-      if (layout.size() != rows.size()) continue;
+      if (layout.size() != rows.size() || (!asked.empty() && layout != asked)) continue;
       if (AxisOrder axes(rows, layout); axes.image_shape() == shape) return axes;
     }
   }
   return std::nullopt;
 }
 
-void add_array_to_predict(const Path& file, const Shape& shape, Catalogue& catalogue) {
+void add_array_to_predict(const Path& file, const NumberFileOptions& options,
+                          Catalogue& catalogue) {
+  const Shape& shape = options.like.image_shape;
   FileSet& files = *catalogue.file_sets.emplace_back(
       is_npy_name(file.native()) ? open_files({file}) : open_archive(file));
   std::vector<std::string> held;
@@ -114,11 +117,12 @@ void add_array_to_predict(const Path& file, const Shape& shape, Catalogue& catal
   for (size_t index = 0; index < files.entries().size(); ++index) {
     const NpyArray array({&files, index});
     held.push_back(fmt::format("{} ({})", array.name, format_shape(array.header.shape)));
-    if (const auto axes = axes_for_samples(array.header.shape, shape))
+    if (const auto axes = axes_for_samples(array.header.shape, shape, options.layout))
       fitting.emplace_back(array, *axes);
   }
   if (fitting.size() != 1) {
-    throw InputError("{} holds {}, but the model takes one array of {}", file, join_first(held),
+    throw InputError("{} holds {}{}, but the model takes one array of {}", file, join_first(held),
+                     options.layout.empty() ? "" : " in the order " + options.layout,
                      describe_samples(shape));
   }
   const auto& [array, axes] = fitting[0];
@@ -134,7 +138,7 @@ NumberFiles open_number_files(const std::vector<Path>& files, const NumberFileOp
   for (const Path& file : files) {
     const std::string ending = lowercase(file.extension().string());
     if (ending == ".npy" || ending == ".npz") {
-      add_array_to_predict(file, options.like.image_shape, catalogue);
+      add_array_to_predict(file, options, catalogue);
     } else if (std::filesystem::is_directory(file) || image_extension_length(file.native()) > 0) {
       throw InputError(
           "{} is no table and no array, but the model takes {}; give a CSV, .npy or HDF5 file",

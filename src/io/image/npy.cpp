@@ -2,8 +2,9 @@
 
 #include <fmt/ranges.h>
 
-#include "convoy/base/error.h"
+#include "convoy/base/error_context.h"
 #include "convoy/base/input_limits.h"
+#include "convoy/base/samples.h"
 #include "convoy/base/units.h"
 #include "convoy/io/image/codec.h"
 
@@ -100,18 +101,54 @@ Image decode_npy(std::string_view file, const DecodeOptions& /*options*/) {
   return image_of_row(file.substr(header.bytes), header.type, {header.shape, layout});
 }
 
-std::string encode_npy(const Image& image) {
+std::string encode_npy_header(const ValueType& type, const Shape& shape) {
   using namespace std::string_literals;
-  const ImageFormat& format = image.format;
-  const Shape shape = format.channels == 1 ? format.extents() : format.shape();
-  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   format.type == DType::f32 ? 'f' : 'u', size_of(format.type),
-                                   fmt::join(shape, ", "));
+  std::string header =
+      fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}{}), }}", type.kind,
+                  type.bytes, fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
   // The signature, the version and the header's length take 10 bytes, and the values start at 128.
+  ensure(header.size() <= 117, "a shape fits in a NumPy header");
   header.resize(117, ' ');
-  std::string file = "\x93NUMPY\x01\x00\x76\x00"s + header + '\n';
+  return "\x93NUMPY\x01\x00\x76\x00"s + header + '\n';
+}
+
+std::string encode_npy(const Image& image) {
+  const ImageFormat& format = image.format;
+  std::string file =
+      encode_npy_header({format.type == DType::f32 ? 'f' : 'u', size_of(format.type)},
+                        format.channels == 1 ? format.extents() : format.shape());
   append(file, image.bytes);
   return file;
+}
+
+NpyImages::NpyImages(const Path& file, const std::string& layout)
+    : header_(while_reading(file, [&] { return read_npy_header(*open_stream(file)); })),
+      axes_(while_reading(file, [&] { return npy_axes(header_.shape, layout); })),
+      file_(file) {
+  while_reading(file, [&] {
+    header_.type.check();
+    if (is_features_or_signal(axes_.image_shape())) {
+      throw InputError(
+          "as {} it holds {}, but the model takes images or volumes, with an axis for the samples "
+          "before theirs",
+          layout, describe_samples(axes_.image_shape()));
+    }
+    if (header_.is_fortran)
+      throw InputError("it is in Fortran's order; save np.ascontiguousarray() of it");
+    const int64_t values = element_count(header_.shape);
+    if (values == 0) throw InputError("it is empty");
+    if (values > (file_.size() - header_.bytes) / header_.type.bytes)
+      throw InputError("it is truncated");
+    check_pixel_count(format_of_shape(axes_.image_shape(), DType::u8));
+  });
+}
+
+Image NpyImages::read(int64_t row) const {
+  const int64_t bytes = element_count(axes_.image_shape()) * header_.type.bytes;
+  const int64_t start = header_.bytes + row * bytes;
+  std::string stored(bytes, '\0');
+  file_.read({start, start + bytes}, stored.data());
+  return image_of_row(stored, header_.type, axes_);
 }
 
 }  // namespace convoy
