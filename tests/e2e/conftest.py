@@ -1,5 +1,6 @@
 """Fixtures that run the real program, alone or under the real mpirun."""
 
+import importlib
 import json
 import os
 import shutil
@@ -124,6 +125,19 @@ def convoy(tmp_path):
     convoy = Convoy(tmp_path)
     yield convoy
     convoy.end_processes()
+
+
+@pytest.fixture
+def package(convoy, monkeypatch):
+    """The Python package, which runs the program in the folder and the environment of `convoy`."""
+    convoy.env |= {"CONVOY_BINARY": BINARY, "PYTHONPATH": str(ROOT / "python")}
+    for name in os.environ.keys() - convoy.env.keys():
+        monkeypatch.delenv(name)
+    for name, value in convoy.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(convoy.folder)
+    monkeypatch.syspath_prepend(ROOT / "python")
+    return importlib.import_module("convoy")
 
 
 @pytest.fixture
