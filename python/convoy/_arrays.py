@@ -85,30 +85,39 @@ def layout_of(inputs: Any) -> str:
     return f"nc{positions}"
 
 
-def save_inputs(file: pathlib.Path, inputs: Any) -> None:
+def type_for_inputs(inputs: Any) -> str:
     """Only uint8 and uint16 stand for pixels, and so get scaled to 0..1.
 
-    Other numbers are saved as float32, since the program would take small integers for uint8.
+    Other numbers become float32, since the program would take small integers for uint8.
     """
-    are_pixels = _to_numpy(inputs[:0]).dtype.name in ("uint8", "uint16")
-    save_array(file, inputs, None if are_pixels else "float32")
+    own: str = _to_numpy(inputs[:0]).dtype.name
+    return own if own in ("uint8", "uint16") else "float32"
 
 
-def save_array(file: pathlib.Path, array: Any, dtype: str | None = None) -> None:
-    """Writes a block of rows at a time, so that RAM never holds a second copy."""
+def save_array(
+    file: pathlib.Path, array: Any, dtype: str | None = None, *, moves_channels: bool = False
+) -> None:
+    """Writes a block of rows at a time, so that RAM never holds a second copy.
+
+    `moves_channels` makes the second axis the last.
+    """
     import numpy as np
 
-    shape = tuple(array.shape)
-    stored = np.dtype(dtype or _to_numpy(array[:0]).dtype)
+    def block_of(rows: slice) -> Any:
+        block = _to_numpy(array[rows])
+        if block.dtype.kind == "c":
+            raise TypeError("convoy has no complex numbers; give their parts as two channels")
+        block = block.astype(dtype or block.dtype, copy=False)
+        return np.moveaxis(block, 1, -1) if moves_channels else block
+
+    empty = block_of(slice(0))
+    shape = (len(array), *empty.shape[1:])
     rows = max(1, _BLOCK_VALUES // max(1, math.prod(shape[1:])))
     with file.open("wb") as output:
-        header = {"descr": stored.str, "fortran_order": False, "shape": shape}
+        header = {"descr": empty.dtype.str, "fortran_order": False, "shape": shape}
         np.lib.format.write_array_header_1_0(output, header)
-        for first in range(0, shape[0], rows):
-            block = _to_numpy(array[first : first + rows])
-            if block.dtype.kind == "c":
-                raise TypeError("convoy has no complex numbers; give their parts as two channels")
-            output.write(block.astype(stored, copy=False).tobytes())
+        for first in range(0, len(array), rows):
+            output.write(block_of(slice(first, first + rows)).tobytes())
 
 
 def _to_numpy(block: Any) -> Any:

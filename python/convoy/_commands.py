@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 from ._arguments import Path, flag_words, operand
-from ._arrays import Array, as_array, layout_of, save_inputs, scratch_folder
+from ._arrays import Array, as_array, layout_of, save_array, scratch_folder, type_for_inputs
 from ._program import Result, run_program
 
 
@@ -117,7 +117,7 @@ def predict(model: Path, inputs: Any, *more: Path, **flags: Any) -> Any:
     samples = as_array(inputs)
     flags["layout"] = flags.get("layout") or layout_of(samples)
     with scratch_folder(beside=flags.get("output")) as folder:
-        save_inputs(folder / "inputs.npy", samples)
+        save_array(folder / "inputs.npy", samples, type_for_inputs(samples))
         if flags.get("output") is not None:
             return _command("predict", [model, folder / "inputs.npy"], flags)
         flags["output"] = folder / "outputs.npy"

@@ -8,12 +8,13 @@ from typing import Any, Union
 from urllib.parse import quote
 
 from ._arguments import Path
-from ._arrays import Array, as_array, layout_of, save_array, save_inputs, scratch_folder
+from ._arrays import Array, as_array, layout_of, save_array, scratch_folder, type_for_inputs
 from ._commands import convert
 from ._program import Result
 
 Rows = Union[Array, Sequence[Any]]
 RowsBySplit = Union[Rows, Mapping[str, Rows]]
+Splits = dict[str, dict[str, Any]]
 
 
 def write_dataset(
@@ -38,7 +39,7 @@ def write_dataset(
         inputs: Features, signals, images or volumes, with their channels first. `uint8` and
             `uint16` images are scaled to 0..1 as they are read. Other numbers keep their values.
         labels: Class numbers or class names, or rows of 0 and 1 for several labels.
-        targets: Numbers or fields to predict.
+        targets: Numbers or fields to predict, with any channels where the inputs have theirs.
         masks: A class number for each position.
         groups: Each sample's group, such as its patient, which stays in one split.
         arrays: In place of all these, the arrays for a module that returns its own loss, by the
@@ -61,51 +62,92 @@ def write_dataset(
         named["groups"] = groups
         flags = {"group_column": "groups", **flags}
     splits = _by_split(named)
-    own: dict[str, object] = {"arrays": True, "layout": layout}
-    if arrays is None:
-        own = _roles(splits, layout)
     with scratch_folder(beside=path) as scratch:
+        folders = {split: scratch / _file_name(split) for split in splits}
+        own: dict[str, object] = {"arrays": True, "layout": layout}
+        if arrays is None:
+            own = _save_samples(splits, folders, layout)
+        else:
+            _save_named_arrays(splits, folders)
         if classes is not None:
             own["classes"] = _save_names(scratch / "classes.txt", classes)
-        folders = {split: scratch / _file_name(split) for split in splits}
-        for split, folder in folders.items():
-            folder.mkdir()
-            for name, array in splits[split].items():
-                save = save_inputs if name == "inputs" and arrays is None else save_array
-                save(folder / f"{_file_name(name)}.npy", array)
         return convert(None, path, split=folders, **{**own, **flags})
 
 
-def _by_split(named: Mapping[str, RowsBySplit]) -> dict[str, dict[str, Any]]:
-    splits: dict[str, dict[str, Any]] = {}
+def _by_split(named: Mapping[str, RowsBySplit]) -> Splits:
+    splits: Splits = {}
     for name, rows in named.items():
         for split, part in rows.items() if isinstance(rows, Mapping) else [("train", rows)]:
             splits.setdefault(split, {})[name] = as_array(part)
     return splits
 
 
-def _roles(splits: Mapping[str, Mapping[str, Any]], layout: str | None) -> dict[str, object]:
-    """The flags that say what each array is, so that the program guesses nothing."""
+def _save_named_arrays(splits: Splits, folders: Mapping[str, pathlib.Path]) -> None:
     for split, arrays in splits.items():
-        if "inputs" not in arrays:
-            raise ValueError(
-                f"the split '{split}' has no inputs. Dicts give splits, as in inputs={{'train': x}}"
-                " with labels={'train': y}"
-            )
+        folders[split].mkdir()
         for name, array in arrays.items():
-            if len(array) != len(arrays["inputs"]):
-                raise ValueError(
-                    f"the split '{split}' has {len(arrays['inputs'])} inputs, but {len(array)} "
-                    f"{name}; give a row for each sample"
-                )
+            save_array(folders[split] / f"{_file_name(name)}.npy", array)
+
+
+def _save_samples(
+    splits: Splits, folders: Mapping[str, pathlib.Path], layout: str | None
+) -> dict[str, object]:
+    """Returns the flags that say what each array is, so that the program guesses nothing."""
+    for split, arrays in splits.items():
+        _require_a_row_each(split, arrays)
     examples = {name: array for arrays in splits.values() for name, array in arrays.items()}
+    layout = layout or layout_of(examples["inputs"])
+    moved = set()
+    if any(_has_channels_first(arrays, layout) for arrays in splits.values()):
+        # The program would turn only targets that line up with the inputs, and reads them in the
+        # inputs' order. A forecast of another length must be turned too, so both are turned here.
+        moved.add("targets")
+        if layout != "nc" and layout.startswith("nc"):
+            moved.add("inputs")
+            layout = f"n{layout[2:]}c"
+    for split, arrays in splits.items():
+        folders[split].mkdir()
+        for name, array in arrays.items():
+            dtype = type_for_inputs(array) if name == "inputs" else None
+            save_array(folders[split] / f"{name}.npy", array, dtype, moves_channels=name in moved)
     answers = [name for name in ("labels", "targets", "masks") if name in examples]
     are_values = "targets" in examples and len(examples["targets"].shape) <= 2
     return {
         "inputs": "inputs",
-        "layout": layout or layout_of(examples["inputs"]),
+        "layout": layout,
         "target_column" if are_values else "labels": answers,
     }
+
+
+def _require_a_row_each(split: str, arrays: Mapping[str, Any]) -> None:
+    if "inputs" not in arrays:
+        raise ValueError(
+            f"the split '{split}' has no inputs. Dicts give splits, as in inputs={{'train': x}} "
+            "with labels={'train': y}"
+        )
+    for name, array in arrays.items():
+        if len(array) != len(arrays["inputs"]):
+            raise ValueError(
+                f"the split '{split}' has {len(arrays['inputs'])} inputs, but {len(array)} {name}; "
+                "give a row for each sample"
+            )
+    if "labels" in arrays and len(arrays["labels"].shape) > 2:
+        raise ValueError("labels have one or two axes; give others as masks= or as targets=")
+
+
+def _has_channels_first(arrays: Mapping[str, Any], layout: str) -> bool:
+    """Whether the targets have channels as their second axis, as a module's output would."""
+    shape = tuple(arrays["targets"].shape) if "targets" in arrays else ()
+    if len(shape) <= 2 or (layout.endswith("c") and layout != "nc"):
+        return False
+    sides = tuple(size for axis, size in zip(layout, arrays["inputs"].shape) if axis not in "nc")
+    if len(shape) - 1 == len(sides) and shape[1:] != sides:
+        raise ValueError(
+            f"targets of the shape {shape} are no map of the inputs' size. If they are a map, give "
+            "them an axis for their channel, as targets[:, None] does. Otherwise flatten each row, "
+            "and the module's output too"
+        )
+    return shape[1:] != sides
 
 
 def _file_name(name: str) -> str:

@@ -79,7 +79,7 @@ def test_splits_class_names_and_groups(package, tmp_path):
     assert np.array_equal(stored("train/labels", "named.h5"), LABELS)
 
 
-def test_targets_several_labels_masks_and_fields(package):
+def test_targets_several_labels_and_masks(package):
     images = values(2, 6, 6)
     package.write_dataset("ages.h5", images, targets=LABELS, classes=["age"])
     assert np.array_equal(stored("train/targets", "ages.h5")[:, 0], LABELS)
@@ -96,9 +96,31 @@ def test_targets_several_labels_masks_and_fields(package):
     assert np.array_equal(stored("train/masks", "masks.h5"), masks)
     assert stored("classes", "masks.h5") == ["sea", "land"]
 
-    fields = values(6, 6, 6)
-    package.write_dataset("fields.h5", images, targets=fields)
-    assert np.array_equal(stored("train/targets", "fields.h5"), np.moveaxis(fields, 1, -1))
+
+@pytest.mark.parametrize(
+    ("inputs", "targets"),
+    [
+        (values(2, 6, 6), values(6, 6, 6)),
+        (values(2, 6, 6), values(3, 3, 5)),
+        (values(6, 6, dtype="uint8"), values(6, 6, 6)),
+        (values(4, 20), values(4, 4)),
+        (values(5), values(3, 3)),
+    ],
+    ids=["field", "other size", "grey", "forecast", "matrix"],
+)
+def test_targets_have_their_channels_first_too(package, inputs, targets):
+    package.write_dataset("data.h5", inputs, targets=targets)
+    assert np.array_equal(stored("train/targets"), np.moveaxis(targets, 1, -1))
+    is_grey = inputs.dtype == np.uint8
+    expected = inputs[..., None] if is_grey else np.moveaxis(inputs, 1, -1)
+    assert np.array_equal(stored("train/images"), expected)
+
+
+def test_a_map_without_channels_must_have_the_inputs_size(package):
+    package.write_dataset("data.h5", values(2, 6, 6), targets=values(6, 6))
+    assert np.array_equal(stored("train/targets"), values(6, 6))
+    with pytest.raises(ValueError, match="no map of the inputs' size"):
+        package.write_dataset("other.h5", values(2, 6, 6), targets=values(3, 3))
 
 
 def test_named_arrays_stay_as_they_are(package):
@@ -181,8 +203,9 @@ HEAD = ['{ type = "flatten" }', '{ type = "dense", units = 3 }']
         (values(2, 9), {"targets": values(3) / 99}, "regress", HEAD, "values"),
         (values(6, 5, 7), {"targets": values(3, 5, 7) / 99}, "regress", [CONV], "values"),
         (values(6, 5, 7), {"masks": values(5, 7, dtype="int64") % 3}, "segment", [CONV], "masks"),
+        (values(1, 5, 7), {"masks": values(1, 5, 7) > 90}, "segment", [CONV], "masks"),
     ],
-    ids=["images", "scaled", "table", "signals", "fields", "masks"],
+    ids=["images", "scaled", "table", "signals", "fields", "masks", "binary masks"],
 )
 def test_an_array_is_predicted_as_its_dataset_is(
     package, tmp_path, inputs, answers, task, layers, name
