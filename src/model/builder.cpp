@@ -141,6 +141,28 @@ void Builder::observe(VariableId statistic, ValueId value) {
   if (use.moves_statistics) statistics_.at(statistic).observed.push_back(value);
 }
 
+ValueId Builder::last_observed(VariableId statistic) const {
+  const auto found = statistics_.find(statistic);
+  const bool has_none = found == statistics_.end() || found->second.observed.empty();
+  return has_none ? no_value : found->second.observed.back();
+}
+
+void Builder::drop_unused(size_t first, const ValueIds& needed) {
+  std::set<ValueId> used(needed.begin(), needed.end());
+  for (const auto& [id, statistic] : statistics_) {
+    used.insert(statistic.observed.begin(), statistic.observed.end());
+  }
+  std::vector<Node> nodes = program().take_nodes();
+  std::vector<bool> is_kept(nodes.size(), true);
+  for (size_t i = nodes.size(); i-- > first;) {
+    is_kept[i] = std::ranges::any_of(nodes[i].outputs, [&](ValueId y) { return used.contains(y); });
+    if (is_kept[i]) used.insert(nodes[i].inputs.begin(), nodes[i].inputs.end());
+  }
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    if (is_kept[i]) program().append(std::move(nodes[i]));
+  }
+}
+
 /// Two passes give keep^2 * old + take * (keep * first + second), and so on.
 void Builder::contribute_statistics() {
   for (const auto& [id, statistic] : statistics_) {

@@ -200,6 +200,10 @@ TensorMeta parse_meta(const Tree& meta) {
     result.shape.push_back(extent);
     result.is_symbolic.push_back(is_symbolic);
   }
+  for (const Tree& stride : meta.get("strides").items()) {
+    result.strides.push_back(
+        stride.get("as_expr").get("hint").integer_or("as_int", stride.integer_or("as_int", 0)));
+  }
   return result;
 }
 

@@ -70,6 +70,9 @@ constexpr int64_t pt2_json_bytes = 256 << 20;
 constexpr int64_t pt2_axes = 64;
 constexpr int64_t pt2_repeated_values =
     100'000'000;  ///< Of a tensor whose strides repeat elements.
+constexpr int64_t constant_values = 1 << 27;  ///< Of one tensor that is computed on the host.
+constexpr int64_t folded_values = 1 << 29;    ///< Of all those in one pass.
+constexpr int64_t views_of_views = 200;
 constexpr int64_t pt2_compact_bytes = int64_t{4} << 30;
 
 // HDF5.

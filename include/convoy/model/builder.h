@@ -93,6 +93,11 @@ class Builder {
   VariableId statistic(const std::string& name, const Shape& shape, float start, double keep,
                        double take);
   void observe(VariableId statistic, ValueId value);
+  /// Returns no_value if no pass has observed anything for it.
+  ValueId last_observed(VariableId statistic) const;
+
+  /// Removes the nodes from number `first` on that lead neither to `needed` nor to an observation.
+  void drop_unused(size_t first, const ValueIds& needed);
 
   /// Gives `run` the recurrent state [sample, columns] to start from, and keeps the one it returns.
   void with_state(const std::string& name, int64_t columns,

@@ -23,6 +23,7 @@ struct TensorMeta {
   std::vector<bool> is_symbolic;  ///< For each axis.
   Scalar scalar = Scalar::real;
   std::string dtype;  ///< As PyTorch spells it: "float32", "int64", "bool".
+  Shape strides;      ///< In PyTorch's memory. They decide whether a reshape shares it.
 };
 
 struct Graph;

@@ -1,0 +1,48 @@
+// The one table of PyTorch's ops.
+#include "flat_graph.h"
+#include "tensor_parts.h"
+
+namespace convoy::aten {
+namespace {
+
+Results import_stretch(const Call& call) {
+  const Tensor x = call.tensor("self");
+  const int64_t axis = call.integer("dim");
+  if (x.parts().held[x.axis(axis)] != 1) {
+    throw InputError("it uses a constant of {} that differs from sample to sample",
+                     format_shape(x.shape()));
+  }
+  Shape shape = x.shape();
+  shape[x.axis(axis)] = call.integer("size");
+  return expand(slice(x, axis, {0, 1}), shape);
+}
+
+Rows own_rows() {
+  return {{stretch_op, import_stretch},
+          {ones_op, [](const Call& call) { return full(call.tensor("self").shape(), 1); }},
+          {same_op, [](const Call& call) { return call.tensor("self"); }},
+          {detach_op, [](const Call& call) { return detach(call.tensor("self")); }}};
+}
+
+std::map<std::string, Row> make_table() {
+  std::map<std::string, Row> table;
+  for (const auto group : {own_rows, view_rows, index_rows, factory_rows, elementwise_rows,
+                           reduction_rows, product_rows, loss_rows, random_rows, conv_rows,
+                           pool_rows, norm_rows, resize_rows, attention_rows, recurrent_rows}) {
+    for (const Row& row : group()) {
+      if (table.emplace(row.op, row).second) continue;
+      throw Error("internal error, please report it: the op {} has two rows", row.op);
+    }
+  }
+  return table;
+}
+
+}  // namespace
+
+const Row* find_row(const std::string& op) {
+  static const std::map<std::string, Row> table = make_table();
+  const auto found = table.find(op);
+  return found == table.end() ? nullptr : &found->second;
+}
+
+}  // namespace convoy::aten
