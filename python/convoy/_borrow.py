@@ -16,6 +16,14 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map
 
 
+def unwrapped(model: nn.Module) -> nn.Module:
+    """Without torch.compile's and DataParallel's wrappers, which add to the tensors' names."""
+    if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
+        return unwrapped(model.module)
+    compiled = getattr(model, "_orig_mod", None)
+    return model if compiled is None else unwrapped(compiled)
+
+
 def python_rng_states() -> tuple[Any, Any]:
     """The states of the global generators of Python and NumPy, in a form that compares."""
     numpy = sys.modules.get("numpy")

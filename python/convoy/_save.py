@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ._borrow import borrowed
+from ._borrow import borrowed, unwrapped
 from ._pt2 import PendingFile
 from ._reference import Arguments, pattern, stored_batch
 
@@ -32,7 +32,9 @@ def save_module(
     submodules that are in evaluation mode so. The work is done on the CPU, and leaves the module
     and all random number generators as they were.
     """
-    model = _unwrapped(model)
+    if not isinstance(model, nn.Module) or isinstance(unwrapped(model), torch.jit.ScriptModule):
+        raise TypeError(f"save_module takes a plain torch.nn.Module, not a {type(model).__name__}")
+    model = unwrapped(model)
     _require_values(model)
     given = _as_arguments(example_args, model)
     with PendingFile(Path(path)) as file:
@@ -43,15 +45,6 @@ def save_module(
         batch, tensors = stored_batch(model, arguments)
         file.publish(batch, tensors)
     _warn_of_differences(model, batch["suspects"])
-
-
-def _unwrapped(model: nn.Module) -> nn.Module:
-    if not isinstance(model, nn.Module) or isinstance(model, torch.jit.ScriptModule):
-        raise TypeError(f"save_module takes a plain torch.nn.Module, not a {type(model).__name__}")
-    if isinstance(model, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
-        return _unwrapped(model.module)
-    compiled = model._modules.get("_orig_mod")
-    return model if compiled is None else _unwrapped(compiled)
 
 
 def _require_values(model: nn.Module) -> None:

@@ -12,6 +12,7 @@ import torch
 
 from ._arguments import Path, operand
 from ._arrays import scratch_folder
+from ._borrow import unwrapped
 from ._commands import export
 from ._exports import Tensors, is_safetensors, read_export
 from ._program import Result
@@ -47,7 +48,7 @@ def load_weights(
         The `step` of the weights, the `classes`, and the scaling that convoy applied around the
         module: it got `(x - mean) / std`, and a prediction is `output * target_std + target_mean`.
     """
-    path = operand(source)
+    model, path = unwrapped(model), operand(source)
     if is_safetensors(path) and checkpoint is None:
         tensors, metadata = read_export(path)
     else:

@@ -48,7 +48,7 @@ class LoadWeights(InFolder):
         self.assert_predicts_like(model, run)
         self.assertEqual(convoy.load_weights(model, run, checkpoint=3)["step"], 3)
         self.assert_predicts_like(model, run, checkpoint=3)
-        convoy.load_weights(model, Path("run/checkpoints/step-6.h5"))
+        convoy.load_weights(nn.DataParallel(model), Path("run/checkpoints/step-6.h5"))
         self.assert_predicts_like(model, run)
 
     def test_exports_need_no_program(self):
