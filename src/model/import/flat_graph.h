@@ -68,6 +68,8 @@ const Row* find_row(const std::string& op);
 /// An op of the importer's own: (self, dim, size) -> self with another extent on an axis along
 /// which it only repeats itself.
 constexpr const char* stretch_op = "convoy.stretch";
+/// Likewise (self, size) -> self in that shape.
+constexpr const char* reshape_op = "convoy.reshape";
 /// Likewise (self) -> ones of self's shape.
 constexpr const char* ones_op = "convoy.ones";
 /// Likewise (self) -> self, and (self) -> self without a gradient.

@@ -19,6 +19,8 @@ Results import_stretch(const Call& call) {
 
 Rows own_rows() {
   return {{stretch_op, import_stretch},
+          {reshape_op,
+           [](const Call& call) { return reshape(call.tensor("self"), call.integers("size")); }},
           {ones_op, [](const Call& call) { return full(call.tensor("self").shape(), 1); }},
           {same_op, [](const Call& call) { return call.tensor("self"); }},
           {detach_op, [](const Call& call) { return detach(call.tensor("self")); }}};
