@@ -138,7 +138,12 @@ VariableId Builder::statistic(const std::string& name, const Shape& shape, float
 }
 
 void Builder::observe(VariableId statistic, ValueId value) {
-  if (use.moves_statistics) statistics_.at(statistic).observed.push_back(value);
+  if (!use.moves_statistics) return;
+  Statistic& own = statistics_.at(statistic);
+  own.observed.push_back(value);
+  // A module's buffer is declared before it is known whether anything moves it.
+  Variable& variable = graph_.variables[statistic];
+  if (!variable.rule && variable.is_weight()) variable.rule = ops::blend(own.keep, own.take);
 }
 
 ValueId Builder::last_observed(VariableId statistic) const {

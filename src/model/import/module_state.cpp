@@ -1,6 +1,5 @@
 #include "module_state.h"
 
-#include "convoy/ops/update_rules.h"
 #include "tensor_parts.h"
 
 namespace convoy::aten {
@@ -34,37 +33,34 @@ void add_filters(const pt2::Graph& graph, const pt2::Program& program,
 /// function of means over samples is its value for the whole batch.
 enum class Dependence { none, linear_in_means, other };
 
-Dependence dependence_of(const Builder& builder, const Program& program, const Node& node,
+/// The samples lie along the first axis.
+bool is_mean_over_samples(const Program& program, const Node& node) {
+  if (node.op->name() != "mean") return false;
+  const Attributes attributes = node.op->attributes();
+  const std::vector<Tree>& axes = attributes.at(0).value.items();
+  return axes.empty() || axes[0].integer() == 0 || program.type(node.inputs[0]).shape[0] == 1;
+}
+
+Dependence dependence_of(const Program& program, const Node& node,
                          const std::vector<Dependence>& known) {
-  const std::vector<Dependence> inputs =
-      filtered(transformed(node.inputs, [&](ValueId input) { return known[input]; }),
-               [](Dependence input) { return input != Dependence::none; });
+  std::vector<Dependence> inputs = transformed(node.inputs, [&](ValueId x) { return known[x]; });
+  const bool has_fixed_divisor = inputs.size() == 2 && inputs[1] == Dependence::none;
+  std::erase(inputs, Dependence::none);
   if (inputs.empty()) return Dependence::none;
+  if (is_mean_over_samples(program, node)) return Dependence::linear_in_means;
   const std::string op = node.op->name();
-  if (op == "mean" || op == "global_average_pool") {
-    // The samples lie along the first axis.
-    const Shape& x = program.type(node.inputs[0]).shape;
-    const int64_t results = program.type(node.outputs[0]).elements();
-    const bool takes_samples = x[0] % builder.micro_batch() == 0 && op == "mean" &&
-                               (results == 1 || x[0] == 1 ||
-                                node.op->attributes().at(0).value.items().at(0).integer() == 0);
-    if (takes_samples) return Dependence::linear_in_means;
-  }
-  const bool scales =
-      (op == "multiply" && inputs.size() == 1) ||
-      (op == "divide" && node.inputs.size() == 2 && known[node.inputs[1]] == Dependence::none);
   const bool is_linear =
-      scales || is_among(op, {"add", "add_scalar", "add_in_fp32", "subtract", "scale", "negate",
-                              "stop_gradient", "reshape", "permute", "expand", "mean"});
+      (op == "multiply" && inputs.size() == 1) || (op == "divide" && has_fixed_divisor) ||
+      is_among(op, {"add", "add_scalar", "add_in_fp32", "subtract", "scale", "negate",
+                    "stop_gradient", "reshape", "permute", "expand", "mean"});
   return is_linear ? std::ranges::max(inputs) : Dependence::other;
 }
 
-bool can_be_averaged(Builder& builder, ValueId value) {
-  const Program& program = builder.program();
+bool can_be_averaged(const Program& program, ValueId value) {
   std::vector<Dependence> known(program.values().size());
   for (const Feed& feed : program.feeds()) known[feed.value] = Dependence::other;
   for (const Node& node : program.nodes()) {
-    const Dependence dependence = dependence_of(builder, program, node, known);
+    const Dependence dependence = dependence_of(program, node, known);
     for (const ValueId output : node.outputs) known[output] = dependence;
   }
   return known[value] != Dependence::other;
@@ -116,12 +112,12 @@ Initialiser ModuleState::initialiser(const pt2::StoredTensor& stored) const {
   return [archive = archive_, stored](std::span<float> values) { archive->read(stored, values); };
 }
 
-VariableId ModuleState::declare_buffer(const pt2::StoredTensor& stored, double keep, double take) {
+VariableId ModuleState::declare_buffer(const pt2::StoredTensor& stored) {
   const std::string name = builder_.use.prefix + owner_of(stored);
   const Shape shape = arranged(stored.meta.shape, order_of(stored));
   const LayerTreatment outer = std::exchange(builder_.use.layer, treatment_of(stored));
-  const VariableId id = builder_.declare(
-      {name, shape, Variable::Role::statistic, initialiser(stored), ops::blend(keep, take)});
+  const VariableId id =
+      builder_.declare({name, shape, Variable::Role::statistic, initialiser(stored)});
   builder_.use.layer = outer;
   return id;
 }
@@ -130,7 +126,7 @@ ValueId ModuleState::value_of(const pt2::StoredTensor& stored) {
   const std::string& owner = owner_of(stored);
   if (values_.contains(owner)) return values_.at(owner);
   if (stored.role != Role::parameter) {
-    const VariableId id = declare_buffer(stored, 0, 1 / static_cast<double>(builder_.slots()));
+    const VariableId id = declare_buffer(stored);
     // A further pass of the same step goes on from what the one before has written.
     const ValueId written = written_.contains(owner) ? builder_.last_observed(id) : no_value;
     return values_[owner] = written != no_value ? written : builder_.read(id);
@@ -168,10 +164,8 @@ VariableId ModuleState::statistic(const std::string& name, double keep, double t
     throw InputError("its running statistics must be buffers of the state_dict, as they are");
   }
   const pt2::StoredTensor& stored = *found->second;
-  const VariableId id = declare_buffer(stored, keep, take);
-  if (statistics_.insert(name).second && values_.contains(name) && builder_.is_training()) {
-    builder_.phase().rules.emplace(id, ops::blend(keep, take));
-  }
+  declare_buffer(stored);
+  statistics_.insert(name);
   return builder_.statistic(builder_.use.prefix + name,
                             arranged(stored.meta.shape, order_of(stored)), 0, keep, take);
 }
@@ -197,14 +191,14 @@ void ModuleState::keep(const pt2::StoredTensor& stored, const Tensor& now) {
   const Shape shape = arranged(now.shape(), plain_order(now.rank()));
   // A contribution is a value of its own.
   const ValueId value = builder_.apply(ops::in_fp32(ops::stop_gradient()), {now.value(builder_)});
-  if (builder_.slots() > 1 && !can_be_averaged(builder_, value)) {
+  if (builder_.slots() > 1 && !can_be_averaged(builder_.program(), value)) {
     throw InputError(
         "forward() writes to the buffer '{}', and the micro-batches' average is not what the whole "
         "batch would write; set micro_batch = batch, or update it from means over the samples",
         stored.name);
   }
   const double take = 1 / static_cast<double>(builder_.slots());
-  declare_buffer(stored, 0, take);
+  declare_buffer(stored);
   builder_.observe(builder_.statistic(builder_.use.prefix + owner_of(stored), shape, 0, 0, take),
                    value);
 }
@@ -219,7 +213,7 @@ void ModuleState::declare_unused() {
     if (stored.role == Role::parameter) {
       value_of(stored);
     } else {
-      declare_buffer(stored, 0, 1 / static_cast<double>(builder_.slots()));
+      declare_buffer(stored);
     }
   }
 }

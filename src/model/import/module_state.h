@@ -31,7 +31,7 @@ class ModuleState {
 
  private:
   ValueId value_of(const pt2::StoredTensor& stored);
-  VariableId declare_buffer(const pt2::StoredTensor& stored, double keep, double take);
+  VariableId declare_buffer(const pt2::StoredTensor& stored);
   Initialiser initialiser(const pt2::StoredTensor& stored) const;
   LayerTreatment treatment_of(const pt2::StoredTensor& stored);
   Order order_of(const pt2::StoredTensor& stored) const;
