@@ -28,6 +28,14 @@ class Decoder {
 
   /// Reads the tokens that the window has gained, and returns the scores for the one after it.
   std::span<const float> scores_after(std::span<const int32_t> window) {
+    InferenceSlot& slot = step_.slots()[0];
+    if (auto* last = slot.rows.find<int32_t>(last_position_feed)) {
+      slot.rows.pad(0);
+      std::ranges::copy(window, slot.rows.find<int32_t>(field::tokens));
+      *last = static_cast<int32_t>(window.size() - 1);
+      step_.run(1);
+      return slot.output(output::scores, 0);
+    }
     // A chunk that is mostly padding takes longer than its tokens do one by one.
     constexpr int64_t most_parts = 32;
     while (position_ < std::ssize(window)) {
@@ -35,7 +43,7 @@ class Decoder {
       const bool prefills = unscored > chunk_ / most_parts;
       read(prefills ? *prefill_ : step_, window.subspan(position_, prefills ? unscored : 1));
     }
-    return step_.slots()[0].output(output::scores, 0);
+    return slot.output(output::scores, 0);
   }
 
  private:

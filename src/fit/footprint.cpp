@@ -262,8 +262,10 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
 
 int64_t frozen_copy_bytes(const TrainingJob& training) {
   const TrainSpec& train = training.job().train;
-  if (train.init.empty() || !train.copy_frozen.value_or(!is_huggingface_folder(train.init)))
-    return 0;
+  const bool copies = train.init.empty()
+                          ? modules_need_base(training.graph())
+                          : train.copy_frozen.value_or(!is_huggingface_folder(train.init));
+  if (!copies) return 0;
   int64_t bytes = 0;
   for (const Variable& variable : training.graph().variables) {
     if (belongs_in_base(variable))
@@ -274,9 +276,9 @@ int64_t frozen_copy_bytes(const TrainingJob& training) {
 
 int64_t checkpoint_bytes(const TrainingJob& training) {
   const Graph& graph = training.graph();
-  const bool has_base = !training.job().train.init.empty();
+  const bool has_base = !training.job().train.init.empty() || modules_need_base(graph);
   int64_t bytes = 16 * kib + saved_arrays(graph) * kib;  // HDF5's records and the job's text
-  bytes += std::ssize(graph.inputs);
+  bytes += std::ssize(graph.inputs) + std::ssize(graphs_of(training.job()));
   for (const Variable& variable : graph.variables) {
     if (!variable.is_saved() || (has_base && belongs_in_base(variable))) continue;
     const int64_t arrays = 1 + std::ssize(variable.state_names());

@@ -57,7 +57,7 @@ int64_t largest_micro_batch(const TrainingJob& training, DType storage, const Gp
   const int gpus = gpus_to_serve(job.resources, gpu);
   const int64_t batch = job.train.batch;
   for (int64_t slots = gpus; slots < job.train.slots(); ++slots) {
-    if (batch % slots == 0 &&
+    if (batch % slots == 0 && batch / slots < job.micro_batches().end &&
         has_room_for(graph_in(training, storage, batch / slots), training, gpu, gpus)) {
       return batch / slots;
     }

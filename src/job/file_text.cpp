@@ -29,8 +29,8 @@ std::string table_text(const std::string& title, const Tree& table, const JobCom
     const Tree& value = table.at(key);
     const std::string dotted = fmt::format("{}.{}", title, key);
     const std::string comment = comment_text(comments, dotted);
-    if (key == "layers") {
-      text += comment + "layers = [\n";
+    if (key == "layers" || key == "modules") {
+      text += comment + key + " = [\n";
       for (const Tree& layer : value.items()) text += fmt::format("  {},\n", inline_toml(layer));
       text += "]\n";
       continue;

@@ -25,14 +25,38 @@ auto parse_at(Section& section, std::string_view key, Parse parse) {
   }
 }
 
-/// The largest divisor of the batch up to 32. Where that is too small for the job's batch norm, it
-/// is the next larger divisor, which may be the whole batch.
+/// The largest divisor of the batch up to 32. Where that is too small for the job's batch norm or
+/// its modules, it is the next larger divisor, which may be the whole batch.
 int64_t default_micro_batch(int64_t batch, const JobSpec& job) {
-  int64_t size = std::min<int64_t>(batch, 32);
+  const Range allowed = job.micro_batches();
+  int64_t size = std::max<int64_t>(std::min<int64_t>({batch, 32, allowed.end - 1}), 1);
   while (batch % size != 0) --size;
-  if (size >= std::min(batch, least_batch_norm_samples) || !job.trains_batch_norm()) return size;
-  for (++size; batch % size != 0;) ++size;
-  return size;
+  const int64_t least =
+      std::max(allowed.begin, job.trains_batch_norm() ? least_batch_norm_samples : 1);
+  if (size >= std::min(batch, least)) return size;
+  int64_t larger = std::max(size + 1, std::min(allowed.begin, batch));
+  while (batch % larger != 0) ++larger;
+  return larger < allowed.end ? larger : size;
+}
+
+/// An export fixes the size of the batch, or bounds it.
+void check_micro_batch(Section& train, const ModuleSpec& module, const TrainSpec& spec) {
+  const Range allowed = module.micro_batches;
+  if (spec.micro_batch >= allowed.begin && spec.micro_batch < allowed.end) return;
+  const char* key = "micro_batch";
+  const std::string found =
+      fmt::format("batch = {} is cut into micro-batches of {}", spec.batch, spec.micro_batch);
+  if (allowed.size() == 1) {
+    train.fail_at(key,
+                  "{0}, but {1} was exported for just {2}; set micro_batch = {3}, with a batch "
+                  "that is a multiple of it, or save the module with convoy.save_module, which "
+                  "leaves the size open",
+                  found, module.file, count_of(allowed.begin, "sample"), allowed.begin);
+  }
+  const bool is_small = spec.micro_batch < allowed.begin;
+  train.fail_at(key, "{}, but {} takes at {} {}; set micro_batch to such a divisor of the batch",
+                found, module.file, is_small ? "least" : "most",
+                count_of(is_small ? allowed.begin : allowed.end - 1, "sample"));
 }
 
 void read_length(Section& train, TrainSpec& spec) {
@@ -54,6 +78,9 @@ void read_batch(Section& train, const JobSpec& job, TrainSpec& spec) {
     train.fail_at("micro_batch",
                   "micro_batch = {} does not divide batch = {}; use a divisor, such as {}",
                   spec.micro_batch, spec.batch, default_micro_batch(spec.batch, job));
+  }
+  for (const NetworkSpec& network : job.networks) {
+    if (network.module) check_micro_batch(train, *network.module, spec);
   }
 }
 
@@ -144,6 +171,19 @@ std::string read_header(Section& root, const Path& file) {
 
 bool JobSpec::trains_batch_norm() const {
   return std::ranges::any_of(networks, &NetworkSpec::trains_batch_norm);
+}
+
+bool JobSpec::has_module() const {
+  return std::ranges::any_of(networks,
+                             [](const NetworkSpec& network) { return network.module.has_value(); });
+}
+
+Range JobSpec::micro_batches() const {
+  Range allowed{1, INT64_MAX};
+  for (const NetworkSpec& network : networks) {
+    if (network.module) allowed = intersect(allowed, network.module->micro_batches);
+  }
+  return allowed;
 }
 
 DType storage_of(std::string_view precision) {

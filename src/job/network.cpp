@@ -1,5 +1,6 @@
 #include <map>
 #include <set>
+#include <utility>
 
 #include "convoy/job/tables.h"
 
@@ -61,6 +62,16 @@ void drop_inherited_defaults(Tree& network) {
   }
 }
 
+/// Moves the network's table into the spec. The model reads the keys, and opens the file.
+NetworkSpec take_module(Section& network, const NetworkRole& role) {
+  if (network.has("layers")) {
+    network.fail_at("file", "found both 'file' and 'layers'; keep one");
+  }
+  NetworkSpec spec{role};
+  spec.module = {.keys = std::exchange(network.table(), Tree::table())};
+  return spec;
+}
+
 }  // namespace
 
 NetworkSpec read_network(const Section& network, Tree& blocks, const NetworkRole& role,
@@ -97,14 +108,19 @@ std::vector<NetworkSpec> take_networks(Section& root, const TaskSpec& task,
   for (const NetworkRole& role : task.networks) {
     const std::string& name = role.name;
     if (!networks.has(name)) {
-      networks.fail("the task \"{}\" needs [networks.{}], with its 'layers'", task.type, name);
+      networks.fail("the task \"{}\" needs [networks.{}], with its 'layers' or a 'file'", task.type,
+                    name);
     }
     const std::vector<Override> own = filtered(overrides, [&](const Override& change) {
       return change.key.starts_with(fmt::format("networks.{}.", name));
     });
     Section network = networks.section(name);
+    if (network.has("file")) {
+      specs.push_back(take_module(network, role));
+      continue;
+    }
     std::vector<std::string> keys{inherited_layer_keys.begin(), inherited_layer_keys.end()};
-    keys.insert(keys.end(), {"lora", "layers"});
+    keys.insert(keys.end(), {"lora", "layers", "file"});
     network.allow(keys);
     drop_inherited_defaults(network.table());
     specs.push_back(read_network(network, blocks, role, own, alias));

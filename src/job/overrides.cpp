@@ -55,6 +55,28 @@ void set_layer_key(Tree& layer, const std::string& key, Tree value, KeyAlias ali
   layer.set(key, std::move(value));
 }
 
+/// Changes the entry of `modules` that has the override's name, or adds one.
+void override_submodule(Tree& network, const Override& change) {
+  if (!network.has("modules")) network.set("modules", Tree::list());
+  Tree& entries = *network.find("modules");
+  if (!entries.is(Tree::Kind::list)) return;  // The model refuses that.
+  const std::string name = layer_name_in(change);
+  Tree entry = Tree::table({{"name", name}});
+  set_origin(entry, change.origin);
+  const auto is_same = [&](const Tree& each) {
+    return to_json(each.get("name")) == to_json(name) && !each.has("type");
+  };
+  const auto found = std::ranges::find_if(entries.items(), is_same);
+  Tree& own = found != entries.items().end() ? *found : entries.items().emplace_back(entry);
+  own.set(parts_of(change).back(), value_of(change));
+}
+
+/// Another file or list of layers replaces what the network was.
+void drop_replaced_keys(Tree& network, const std::string& key) {
+  if (key != "file" && key != "layers") return;
+  for (const char* old : {"file", "layers", "graph_hash", "weights_hash"}) network.erase(old);
+}
+
 }  // namespace
 
 Tree value_of(const Override& change) {
@@ -100,7 +122,12 @@ std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& o
   for (const Override& change : overrides) {
     const std::vector<std::string> parts = parts_of(change);
     if (is_for_layer(parts)) {
-      Tree* layers = table_at(root, parts, 2, change).find("layers");
+      Tree& owner = table_at(root, parts, 2, change);
+      if (parts[0] == "networks" && owner.has("file")) {
+        override_submodule(owner, change);
+        continue;
+      }
+      Tree* layers = owner.find("layers");
       if (layers != nullptr && override_layer(*layers, change, alias)) continue;
       if (layers == nullptr || parts[0] == "blocks") {
         throw JobError("{}: [{}.{}] has no layer '{}'; check the names", change.origin, parts[0],
@@ -112,6 +139,7 @@ std::vector<Override> apply_overrides(Tree& root, const std::vector<Override>& o
     Tree& table = table_at(root, parts, parts.size() - 1, change);
     if (change.key == "train.epochs") table.erase("steps");
     if (change.key == "train.steps") table.erase("epochs");
+    if (parts.size() == 3 && parts[0] == "networks") drop_replaced_keys(table, parts[2]);
     table.set(parts.back(), value_of(change));
   }
   return deferred;

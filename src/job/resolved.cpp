@@ -7,6 +7,7 @@ namespace convoy {
 namespace {
 
 Tree table_of_network(const NetworkSpec& network) {
+  if (network.module) return network.module->keys;
   Tree layers = Tree::list();
   int previous = LayerSpec::network_input;
   for (const LayerSpec& layer : network.layers) {
@@ -31,7 +32,9 @@ bool leaves_result_alone(const std::string& key) {
        "train.patience", "train.checkpoint_every", "train.keep_checkpoints"});
   // Files move. Checkpoints know the data by its fingerprint.
   const bool is_training_file = key.starts_with("data.train.") && key.ends_with(".file");
-  const bool is_placement = key.starts_with("networks.") && key.ends_with(".placement");
+  // A module is known by its hashes.
+  const bool is_placement =
+      key.starts_with("networks.") && (key.ends_with(".placement") || key.ends_with(".file"));
   const bool is_end_of_schedule = key.starts_with("optimizer.") &&
                                   (key.ends_with(".schedule_steps") || key.ends_with(".restarts"));
   return is_training_file || is_placement || is_end_of_schedule || is_among(key, keys);
@@ -94,6 +97,18 @@ void compare(const Tree* before, const Tree* after, const std::string& key,
   found.push_back(fmt::format("{} was {} and is now {}", key, show(before), show(after)));
 }
 
+/// An entry of `modules` that only places a submodule leaves the result alone.
+void drop_placements(Tree& network) {
+  Tree* entries = network.find("modules");
+  if (entries == nullptr) return;
+  std::erase_if(entries->items(), [](const Tree& entry) {
+    return std::ranges::all_of(entry.keys(), [](const std::string& key) {
+      return is_among(key, {"name", "type", "placement"});
+    });
+  });
+  if (entries->items().empty()) network.erase("modules");
+}
+
 }  // namespace
 
 std::string JobSpec::to_toml() const {
@@ -116,6 +131,13 @@ std::vector<std::string> differences_from_record(Tree recorded, JobSpec job) {
   }
   // The model's choice of a tile follows from keys that are compared, and a record may lack it.
   for (NetworkSpec& network : job.networks) {
+    if (network.module) {
+      drop_placements(network.module->keys);
+      if (recorded.at("networks").has(network.name)) {
+        drop_placements(*recorded.find("networks")->find(network.name));
+      }
+      continue;
+    }
     Tree& last = network.layers.back().table;
     const std::vector<Tree>& layers =
         recorded.at("networks").get(network.name).get("layers").items();

@@ -1,6 +1,7 @@
 // Reading a job file: the job module's tables, and those that need the tasks, layers and
 // optimizers.
 #include "convoy/job/tables.h"
+#include "import/module_network.h"
 #include "layers/layer.h"
 #include "layers/lora.h"
 #include "optimizer.h"
@@ -19,9 +20,13 @@ Section top_level(Tree& file) {
 }
 
 std::vector<NetworkSpec> read_networks(Section& root, const TaskSpec& task,
-                                       const std::vector<Override>& overrides) {
+                                       const std::vector<Override>& overrides, const Path& folder,
+                                       const Tree& recorded, const KeptModules& kept) {
   std::vector<NetworkSpec> networks = take_networks(root, task, overrides, own_key);
   for (NetworkSpec& network : networks) {
+    if (network.module) {
+      open_module(network, folder, recorded.get("networks").get(network.name), kept);
+    }
     hand_down_lora(network);
     for (LayerSpec& layer : network.layers) {
       Section keys(layer.table, fmt::format("layer '{}'", layer.name));
@@ -34,7 +39,7 @@ std::vector<NetworkSpec> read_networks(Section& root, const TaskSpec& task,
 }
 
 JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overrides,
-                    const SweepPoint* point, const Tree& recorded) {
+                    const SweepPoint* point, const Tree& recorded, const KeptModules& kept) {
   JobSpec job{.resolved = std::move(written)};
   if (point != nullptr) append(overrides, overrides_of(*point));
   const std::vector<Override> in_blocks = apply_overrides(job.resolved, overrides, own_key);
@@ -53,7 +58,7 @@ JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overri
   const std::vector<std::string> networks = job.resolved.get("networks").keys();
   job.task = read_task({root.section("task"), networks}, folder);
   job.data = read_data(root.section("data"), job.task, folder);
-  job.networks = read_networks(root, job.task, in_blocks);
+  job.networks = read_networks(root, job.task, in_blocks, folder, recorded, kept);
   read_optimizers(root.section("optimizer"), job.task, job.networks);
   job.train = read_train(root.section("train"), job, folder);
   job.resources = read_resources(root.section("resources"), folder);
@@ -63,13 +68,13 @@ JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overri
 }  // namespace
 
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides, const SweepPoint* point,
-                 const Tree& recorded) {
-  return resolve_job(read_job_file(file), file, overrides, point, recorded);
+                 const Tree& recorded, const KeptModules& kept) {
+  return resolve_job(read_job_file(file), file, overrides, point, recorded, kept);
 }
 
 JobSpec load_job_text(std::string_view text, const Path& source,
-                      const std::vector<Override>& overrides) {
-  return resolve_job(parse_toml(text, source), source, overrides, nullptr, {});
+                      const std::vector<Override>& overrides, const KeptModules& kept) {
+  return resolve_job(parse_toml(text, source), source, overrides, nullptr, {}, kept);
 }
 
 JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides) {
@@ -81,14 +86,16 @@ JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& o
   return job;
 }
 
-Classifier read_classifier(std::string_view text, const std::string& source) {
+Classifier read_classifier(std::string_view text, const std::string& source,
+                           const KeptModules& kept) {
   Tree file = parse_toml(text, source);
   Section root = top_level(file);
   Section task = root.section("task");
   if (const std::string type = lowercase(task.text("type", default_task)); type != "classify") {
     task.fail_at("type", "features come from a classifier, but this job's task is \"{}\"", type);
   }
-  Classifier classifier{read_networks(root, {.type = "classify"}, {}).at(0)};
+  Classifier classifier{
+      read_networks(root, {.type = "classify"}, {}, Path(source).parent_path(), {}, kept).at(0)};
   Section data = root.section("data");
   read_normalising(data, classifier.mean, classifier.std);
   return classifier;

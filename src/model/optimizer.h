@@ -3,6 +3,7 @@
 
 #include "convoy/kernels/optimizer.h"
 #include "convoy/model/model.h"
+#include "convoy/model/network.h"
 
 namespace convoy {
 
@@ -26,13 +27,6 @@ kernels::OptimizerSetup::Betas read_optimizer_keys(const std::string& type, Sect
 
 /// Reads [optimizer], and gives each network its own part of it.
 void read_optimizers(Section optimizer, const TaskSpec& task, std::vector<NetworkSpec>& networks);
-
-/// A layer, with the name that its variables start with.
-struct NamedLayer {
-  std::string name;
-  std::string stage;
-  std::string type;
-};
 
 /// Applies the optimizer's no_decay and layer_decay to the parameters of `layers`, which are all
 /// that it trains, from the input to the head.

@@ -11,7 +11,7 @@ namespace {
 using ParametersByLayer = std::map<std::string, std::vector<Variable*>>;
 
 /// A parameter belongs to the layer whose name is the longest start of its own, since a layer may
-/// have parts, as in "attention.q_proj.weight".
+/// have parts, as in "attention.q_proj.weight". A module's loose parameter is a layer by itself.
 ParametersByLayer parameters_by_layer(std::vector<Variable>& variables,
                                       const std::vector<NamedLayer>& layers) {
   std::set<std::string> names;
@@ -20,12 +20,8 @@ ParametersByLayer parameters_by_layer(std::vector<Variable>& variables,
   for (Variable& variable : variables) {
     if (!variable.is_parameter()) continue;
     std::string owner = variable.name;
-    for (size_t dot = owner.rfind('.'); dot != std::string::npos; dot = owner.rfind('.')) {
-      owner.resize(dot);
-      if (!names.contains(owner)) continue;
-      parameters[owner].push_back(&variable);
-      break;
-    }
+    while (!names.contains(owner) && contains(owner, ".")) owner.resize(owner.rfind('.'));
+    if (names.contains(owner)) parameters[owner].push_back(&variable);
   }
   return parameters;
 }
@@ -35,9 +31,10 @@ std::string kind_of(const NamedLayer& layer) {
   return layer.type.ends_with("_norm") ? "norm" : layer.type;
 }
 
-/// Recurrent layers have biases such as "bias_ih_l0".
+/// Recurrent layers have biases such as "bias_ih_l0", and nn.MultiheadAttention has "in_proj_bias".
 bool is_bias(const Variable& parameter) {
-  return parameter.name.substr(parameter.name.rfind('.') + 1).starts_with("bias");
+  return parameter.name.substr(parameter.name.rfind('.') + 1).starts_with("bias") ||
+         parameter.name.ends_with("_bias");
 }
 
 /// Gives each stage the number of stages that follow it. One that has nothing but norms,

@@ -46,10 +46,12 @@ void keep_stored_types(Graph& graph, const TextSamplerSetting& setting) {
 }  // namespace
 
 bool has_window(const JobSpec& job) {
-  return has_layer_of_type(job, "attention") || has_layer_of_type(job, "positions");
+  return job.has_module() || has_layer_of_type(job, "attention") ||
+         has_layer_of_type(job, "positions");
 }
 
 std::optional<int64_t> learned_positions(const JobSpec& job) {
+  if (job.has_module()) return job.task.sequence_length;
   std::optional<int64_t> least;
   for (const LayerSpec& layer : job.networks.at(0).layers) {
     if (layer.type != "positions") continue;
@@ -71,13 +73,14 @@ Graph build_text_sampler(JobSpec& job, const DataShape& data, const TextSamplerS
   const int64_t capacity =
       std::max(setting.cached_tokens, chunk > 0 ? round_up(setting.prefilled_tokens, chunk) : 0);
   graph.sample = build_text_program(task, {1, capacity, job.task.sequence_length});
+  const bool has_caches = has_window(job) && !job.has_module();
   if (chunk > 0) {
     graph.prefill = build_text_program(task, {chunk, capacity, job.task.sequence_length});
     ops::end_at_last_cache(graph.prefill);
   }
-  if (has_window(job)) keep_stored_types(graph, setting);
+  if (has_caches) keep_stored_types(graph, setting);
   ops::store_frozen_in_half(graph, job.train.storage);
-  if (has_window(job)) ops::use_matrix_vector(graph.sample);
+  if (has_caches) ops::use_matrix_vector(graph.sample);
   for (Program* program : graph.programs()) ops::fuse_elementwise(*program);
   return graph;
 }

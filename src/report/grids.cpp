@@ -1,8 +1,7 @@
 // Sample grids, as pictures within the page.
 #include <algorithm>
-#include <boost/archive/iterators/base64_from_binary.hpp>
-#include <boost/archive/iterators/transform_width.hpp>
 
+#include "convoy/base/base64.h"
 #include "convoy/base/text.h"
 #include "convoy/run_dir/folder.h"
 #include "sections.h"
@@ -12,13 +11,6 @@ namespace {
 
 constexpr size_t most_grids_of_a_run = 6;
 constexpr uintmax_t grid_bytes_of_a_page = 16 << 20;
-
-std::string base64(const std::string& bytes) {
-  namespace iterators = boost::archive::iterators;
-  using Encoder = iterators::base64_from_binary<iterators::transform_width<const char*, 6, 8>>;
-  std::string text(Encoder(bytes.data()), Encoder(bytes.data() + bytes.size()));
-  return text.append((3 - bytes.size() % 3) % 3, '=');
-}
 
 Html grid_figure(const RunFolder& folder, int64_t step) {
   const std::string caption = fmt::format("step {}", format_count(step));
@@ -51,8 +43,8 @@ Html grids_of(const Run& run, uintmax_t bytes) {
 }  // namespace
 
 Html embedded_png(const Path& file, const std::string& description) {
-  return void_element(
-      "img", {{"alt", description}, {"src", "data:image/png;base64," + base64(read_file(file))}});
+  return void_element("img", {{"alt", description},
+                              {"src", "data:image/png;base64," + to_base64(read_file(file))}});
 }
 
 Html samples_section(const Runs& runs) {

@@ -31,6 +31,8 @@ Tree shared_part_of(const JobSpec& job) {
   for (const char* key : {"train", "eval", "test", "stage"}) {
     if (Tree* place = file.find("data")->find(key)) *place = "set";
   }
+  // A module is known by its hashes.
+  for (Tree& network : file.find("networks")->items()) network.erase("file");
   file.set("resources",
            Tree::table({{"device", job.resources.device}, {"transport", job.resources.transport}}));
   return file;

@@ -5,6 +5,7 @@
 #include "convoy/weights/huggingface.h"
 #include "convoy/weights/weight_file.h"
 #include "export_huggingface.h"
+#include "export_modules.h"
 
 namespace convoy {
 namespace {
@@ -61,7 +62,9 @@ ExportResult export_model(const ExportOptions& options) {
     result.tensors = export_huggingface(weights, options);
   } else {
     check_export_name(options.output, weights, options.force);
-    export_weights(weights, options.output, precision);
+    const ExportContent content = content_of_export(weights);
+    result.tensors = std::ssize(content.tensors);
+    export_weights(weights, content, options.output, precision);
   }
   const Path file = is_folder ? options.output / whole_weights_file : options.output;
   result.bytes = static_cast<int64_t>(std::filesystem::file_size(file));

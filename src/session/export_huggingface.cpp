@@ -6,6 +6,7 @@
 #include "convoy/model/templates.h"
 #include "convoy/model/transformer.h"
 #include "convoy/session/model_inputs.h"
+#include "convoy/session/trained.h"
 #include "convoy/weights/huggingface.h"
 #include "pretrained_checks.h"
 
@@ -197,7 +198,7 @@ Tree config_after(const Path& origin, const Transformer& model) {
 Path init_of(const Path& checkpoint) {
   try {
     if (!starts_like_hdf5(checkpoint)) return {};
-    return load_job_text(read_checkpoint_header(checkpoint).job, checkpoint, {}).train.init;
+    return job_in(read_checkpoint_header(checkpoint), checkpoint).train.init;
   } catch (const InputError&) {
     return {};
   }
@@ -231,7 +232,7 @@ RecognisedTransformer recognise_run(const ExportedRun& run) {
 }  // namespace
 
 int64_t export_huggingface(const WeightFile& weights, const ExportOptions& options) {
-  const ExportedRun run{weights, load_job_text(weights.header().job, weights.path(), {})};
+  const ExportedRun run{weights, job_in(weights.header(), weights.path())};
   RecognisedTransformer found = recognise_run(run);
   const Path origin = origin_of(run, found.model);
   check_export_folder(options, run, origin);

@@ -1,7 +1,8 @@
 // A job file while `convoy new` fits it to a dataset, and the stages of that work.
 #pragma once
 
-#include "convoy/model/templates.h"
+#include "convoy/data/describe.h"
+#include "convoy/model/module_template.h"
 #include "convoy/model/transformer.h"
 #include "convoy/session/new.h"
 #include "convoy/session/workload.h"
@@ -20,6 +21,12 @@ struct JobDraft {
   /// Throws InputError.
   JobSpec load() const;
 };
+
+/// The head that `--task` names, or none if it is empty. Throws InputError.
+Head asked_head(const std::string& asked);
+
+/// The head that the split's labels or targets call for, or else none.
+Head head_for(const SplitDescription& split);
 
 /// Gives a template of a classifier or a regressor the task that `asked` names, or else the one
 /// that the labels or targets of its training data call for. Other templates keep their task.
@@ -45,6 +52,10 @@ void match_channels(int64_t taken, const Path& weights, Tree& keys, const Templa
 /// Gives the job of a pretrained language model its sequence length, and checks its tokens.
 void fit_pretrained_text(JobDraft& draft, const Transformer& model, const Path& folder);
 
+/// The augmentation that scales `stored` images to the size of `wanted` ones. A crop or a flip
+/// would change a target such as a size or a position, so a regression gets neither.
+Tree scaling_to(const Shape& wanted, const Shape& stored, Head head);
+
 /// Gives the job of a pretrained ViT its images, and a new head unless it has the data's `classes`.
 void fit_pretrained_images(JobDraft& draft, const Transformer& model, const WeightFile& weights,
                            const TemplateData& data, const std::vector<std::string>& classes);
@@ -52,5 +63,20 @@ void fit_pretrained_images(JobDraft& draft, const Transformer& model, const Weig
 /// Replaces the template's network, patches, normalisation and recipe with those that suit its
 /// cases and its device. With starting `weights`, the network and the patch are theirs.
 void design_unet(JobDraft& draft, const WeightFile* weights);
+
+// A PyTorch module.
+
+/// The head that `asked` names, or else the one that the data and the module's output call for.
+Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
+                     const std::string& asked);
+
+/// Whether the module gives maps for images or volumes, which may then have any size.
+bool trains_on_patches(const ModuleOutline& module, Head head);
+
+/// Does what design_unet() does, for a network and a patch that are given.
+void design_patches(JobDraft& draft, const ModuleOutline& module);
+
+/// Gives the job its channels and, unless it has patches, its normalisation, size and batch.
+void fit_module_job(JobDraft& draft, const ModuleOutline& module, const TemplateData& data);
 
 }  // namespace convoy

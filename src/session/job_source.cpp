@@ -7,6 +7,7 @@
 #include "convoy/cluster/status.h"
 #include "convoy/model/model.h"
 #include "convoy/run_dir/folder.h"
+#include "run_checks.h"
 
 namespace convoy {
 
@@ -69,7 +70,21 @@ std::string JobSource::recorded_job(const SweepPoint& point) const {
 
 JobSpec JobSource::load(const SweepPoint& point, const std::string& recorded) const {
   return load_job(options_.file, overrides_, point.name.empty() ? nullptr : &point,
-                  recorded.empty() ? Tree() : parse_toml(recorded, folder_of(point) / "job.toml"));
+                  recorded.empty() ? Tree() : parse_toml(recorded, folder_of(point) / "job.toml"),
+                  kept_modules(point));
+}
+
+KeptModules JobSource::kept_modules(const SweepPoint& point) const {
+  const Path run = folder_of(point);
+  // A submission's snapshots lie two folders below its run or its sweep.
+  const Path beside = std::filesystem::absolute(options_.file).parent_path();
+  const auto graphs = [run] {
+    return newest_header(RunFolder(run)).value_or(CheckpointHeader()).modules;
+  };
+  return {
+      {run, point.name.empty() ? run : run.parent_path(), beside, beside / "..", beside / "../.."},
+      graphs,
+      options_.pinned_modules};
 }
 
 Path JobSource::root_unchecked(const JobSpec& job) const {

@@ -92,9 +92,9 @@ Tree statistics_for(const SourceSpec& source, Dataset& train) {
 }
 
 /// Without the keys that would refuse data to which the template can still be fitted.
-JobDraft undemanding(JobDraft draft) {
+JobDraft undemanding(JobDraft draft, int64_t least_batch = 1) {
   Tree& job = draft.job;
-  job.find("train")->set("batch", 1);
+  job.find("train")->set("batch", least_batch);
   job.find("train")->erase("micro_batch");
   if (job.get("task").text_or("loss", "") == "bce") job.find("task")->set("loss", "l2");
   return draft;
@@ -125,7 +125,8 @@ bool spread_over_ranks(Tree& job, const Workload& workload) {
   const int ranks = workload.job().resources.ranks;
   if (ranks <= train.slots()) return false;
   const bool has_batch_norm = workload.job().trains_batch_norm();
-  const int64_t least = has_batch_norm ? least_batch_norm_samples : 1;
+  const int64_t least =
+      std::max(has_batch_norm ? least_batch_norm_samples : 1, workload.job().micro_batches().begin);
   int64_t most_ranks = train.slots();
   for (int64_t size = train.micro_batch - 1; size >= least; --size) {
     if (train.batch % size != 0) continue;
@@ -149,6 +150,8 @@ void set_for_device(JobDraft& draft, const Workload& workload, NewResult& result
   result.device = on_gpu ? "cuda" : "cpu";
   if (!on_gpu) return;
   for (const GpuSetting& setting : settings_for_gpu(workload, find_gpu_target(asked, site))) {
+    if (setting.key == std::string("micro_batch") && workload.job().micro_batches().size() == 1)
+      continue;
     draft.choose("train", setting.key, setting.value, setting.reason);
   }
   result.most_ranks =
@@ -164,14 +167,8 @@ std::string text_of(const JobDraft& draft, const NewOptions& options, bool on_gp
       job_file_text(draft.job, draft.comments));
 }
 
-/// The template with the dataset's splits, and the task that they call for.
-JobDraft start_draft(Tree start, const NewOptions& options, const Path& file, const Path& folder) {
-  JobDraft draft{std::move(start), file};
-  Tree& job = draft.job;
-  drop_gpu_settings(*job.find("train"));
-  keep_target(options, folder, job);
-  const DatasetLocation location =
-      suit_template(options.template_name, data_location(options), job);
+/// Gives the job the dataset's splits.
+void use_dataset(const DatasetLocation& location, const Path& folder, Tree& job) {
   set_sources(*job.find("data"), choose_splits(location, path_from(folder, location.file)));
   if (!job.at("data").has("eval") && !job.at("data").has("fold")) {
     log_warning(
@@ -180,6 +177,15 @@ JobDraft start_draft(Tree start, const NewOptions& options, const Path& file, co
         location.file);
     job.find("train")->erase("select_by");
   }
+}
+
+/// The template with the dataset's splits, and the task that they call for.
+JobDraft start_draft(Tree start, const NewOptions& options, const Path& file, const Path& folder) {
+  JobDraft draft{std::move(start), file};
+  Tree& job = draft.job;
+  drop_gpu_settings(*job.find("train"));
+  keep_target(options, folder, job);
+  use_dataset(suit_template(options.template_name, data_location(options), job), folder, job);
   choose_task(draft, options.template_name, options.task);
   return draft;
 }
@@ -205,8 +211,9 @@ std::optional<Transformer> pretrained_model(const NewOptions& options) {
     return model;
   }
   if (options.lora_rank > 0) {
-    throw InputError("--lora is for the template {}; in other jobs, give layers the key lora",
-                     pretrained_template);
+    throw InputError(
+        "--lora is for the template {}, and for {}; in other jobs, give layers the key lora",
+        pretrained_template, module_template);
   }
   if (is_pretrained_transformer(options.init)) {
     throw InputError("{} has a network of its own; use the template {}", options.init,
@@ -215,8 +222,55 @@ std::optional<Transformer> pretrained_model(const NewOptions& options) {
   return std::nullopt;
 }
 
+TemplateData template_data_of(const DatasetInfo& info, Dataset& train, bool is_pretrained) {
+  return {.name = info.name,
+          .rows = info.rows,
+          .image = info.image_shape,
+          .pixels = info.pixel_type,
+          .stored_pixels =
+              train.cases() != nullptr ? train.cases()->format().pixel_type : info.pixel_type,
+          .is_pretrained = is_pretrained};
+}
+
+JobDraft draft_module_job(const NewOptions& options, const Path& file, const Path& folder) {
+  if (options.model.empty()) throw InputError("it needs the module's file; give --model FILE.pt2");
+  const ModuleOutline module = outline_module(options.model);
+  const DatasetLocation location = data_location(options);
+  const Head head = head_for_module(module, location, options.task);
+  JobDraft draft{.file = file};
+  draft.job = module_job(module, path_from(folder, options.model), head, draft.comments);
+  keep_target(options, folder, draft.job);
+  use_dataset(location, folder, draft.job);
+  std::optional<WeightFile> weights;
+  if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
+  choose_fold(draft, location.file, weights ? &*weights : nullptr);
+  const bool has_patches = trains_on_patches(module, head);
+  if (has_patches) design_patches(draft, module);
+
+  const JobSpec plain = undemanding(draft, module.micro_batches.begin).load();
+  const std::unique_ptr<Dataset> train = open_training_data(plain);
+  drop_unusable_test(draft, plain, train->info());
+  const DatasetInfo info = inputs_of(plain.data.train, *train).like;
+  TemplateData data = template_data_of(info, *train, weights || options.lora_rank > 0);
+  if (!has_patches && !module.returns_loss) {
+    if (head == Head::one_class) data.outputs = count_outputs(plain.task, info, *train);
+    data.statistics = statistics_for(plain.data.train, *train);
+  }
+  fit_module_job(draft, module, data);
+  if (weights) {
+    draft.job.find("train")->set("init", path_from(folder, weights->path()));
+    draft.choose("optimizer", "lr", 1e-4, "Trained weights take small steps.");
+    draft.comments["networks.model.file"] = "train.init replaces the weights in this file.";
+  }
+  if (options.lora_rank > 0) tune_with_lora(module, options.lora_rank, draft.job, draft.comments);
+  complete_recipe(draft.job, data, draft.comments);
+  return draft;
+}
+
 JobDraft draft_job(const NewOptions& options, const Path& file) {
   const Path folder = options.output.empty() ? Path() : file.parent_path();
+  if (options.template_name == module_template) return draft_module_job(options, file, folder);
+  if (!options.model.empty()) throw InputError("--model is for the template {}", module_template);
   const bool is_unet = options.template_name == "unet";
   const std::optional<Transformer> model = pretrained_model(options);
   JobDraft draft =
@@ -225,6 +279,10 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
                   options, file, folder);
   std::optional<WeightFile> weights;
   if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
+  if (weights && !weights->header().modules.empty()) {
+    throw InputError("{} is of a PyTorch module; use the template {}, with --model", options.init,
+                     module_template);
+  }
   choose_fold(draft, data_location(options).file, weights ? &*weights : nullptr);
   if (is_unet) design_unet(draft, weights ? &*weights : nullptr);
   if (model && model->reads_text()) fit_pretrained_text(draft, *model, options.init);
@@ -233,13 +291,7 @@ JobDraft draft_job(const NewOptions& options, const Path& file) {
   const std::unique_ptr<Dataset> train = open_training_data(plain);
   drop_unusable_test(draft, plain, train->info());
   const DatasetInfo info = inputs_of(plain.data.train, *train).like;
-  TemplateData data{.name = info.name,
-                    .rows = info.rows,
-                    .image = info.image_shape,
-                    .pixels = info.pixel_type,
-                    .stored_pixels = train->cases() != nullptr ? train->cases()->format().pixel_type
-                                                               : info.pixel_type,
-                    .is_pretrained = weights.has_value()};
+  TemplateData data = template_data_of(info, *train, weights.has_value());
   if (!is_unet) {
     data.outputs = count_outputs(plain.task, info, *train);
     data.statistics = statistics_for(plain.data.train, *train);
@@ -269,7 +321,9 @@ JobSpec JobDraft::load() const {
 
 std::vector<std::string> template_names() {
   std::vector<std::string> names = shipped_templates().keys();
-  names.insert(std::ranges::upper_bound(names, pretrained_template), pretrained_template);
+  for (const char* name : {module_template, pretrained_template}) {
+    names.insert(std::ranges::upper_bound(names, name), name);
+  }
   return names;
 }
 

@@ -16,14 +16,6 @@ SplitDescription describe_training_split(const JobDraft& draft) {
   return describe_dataset(location).splits.at(0);
 }
 
-/// The head that the split's labels or targets call for, or else none.
-Head head_for(const SplitDescription& split) {
-  if (split.class_counts && (split.invalid_labels == 0 || !split.targets)) return Head::one_class;
-  if (split.targets && split.targets->kind == TargetKind::labels) return Head::any_classes;
-  if (split.targets || is_among("targets", split.extras)) return Head::values;
-  return is_among("masks", split.extras) ? Head::mask : Head::none;
-}
-
 /// Drops the classes after the last one that occurs, but keeps two.
 void drop_unused_classes(std::vector<double>& counts) {
   while (counts.size() > 2 && counts.back() == 0) counts.pop_back();
@@ -42,11 +34,20 @@ void choose_unet_head(JobDraft& draft, Head asked) {
 
 }  // namespace
 
+Head head_for(const SplitDescription& split) {
+  if (split.class_counts && (split.invalid_labels == 0 || !split.targets)) return Head::one_class;
+  if (split.targets && split.targets->kind == TargetKind::labels) return Head::any_classes;
+  if (split.targets || is_among("targets", split.extras)) return Head::values;
+  return is_among("masks", split.extras) ? Head::mask : Head::none;
+}
+
+Head asked_head(const std::string& asked) {
+  if (asked.empty() || head_named(asked) != Head::none) return head_named(asked);
+  throw InputError("there is no --task '{}'; {}", asked, suggest(asked, head_names()));
+}
+
 void choose_task(JobDraft& draft, const std::string& template_name, const std::string& asked) {
-  Head head = head_named(asked);
-  if (!asked.empty() && head == Head::none) {
-    throw InputError("there is no --task '{}'; {}", asked, suggest(asked, head_names()));
-  }
+  Head head = asked_head(asked);
   const Head own = head_of_job(draft.job);
   if (own == Head::mask) return choose_unet_head(draft, head);
   if (own == Head::none && head == Head::none) return;

@@ -35,25 +35,23 @@ Tree image_normalisation(const Path& folder) {
   return Tree::table({{"mean", value_of("image_mean")}, {"std", value_of("image_std")}});
 }
 
-/// Scales the images to the model's size. A crop or a flip would change a target such as a size or
-/// a position, so a regression gets neither.
-Tree augmentation_for(const Transformer& model, const Shape& stored, Head head) {
+}  // namespace
+
+Tree scaling_to(const Shape& wanted, const Shape& stored, Head head) {
   const auto range = [](double low, double high) { return Tree::list_of(std::vector{low, high}); };
-  Tree crop = Tree::table({{"size", per_axis_value({model.image[0], model.image[1]})},
+  Tree crop = Tree::table({{"size", per_axis_value({wanted[0], wanted[1]})},
                            {"scale", range(head == Head::values ? 1 : 0.5, 1)}});
   if (head != Head::values) return Tree::table({{"resized_crop", crop}, {"flip", true}});
-  if (stored[0] * model.image[1] != stored[1] * model.image[0]) {
+  if (stored[0] * wanted[1] != stored[1] * wanted[0]) {
     throw InputError(
         "scaling its images of {} to the model's {} would cut off their sides; convert them with "
         "--size {}x{}",
-        format_shape(stored), format_shape(model.image), model.image[0], model.image[1]);
+        format_shape(stored), format_shape(wanted), wanted[0], wanted[1]);
   }
   const double ratio = static_cast<double>(stored[1]) / static_cast<double>(stored[0]);
   crop.set("ratio", range(ratio, ratio));
   return Tree::table({{"resized_crop", crop}});
 }
-
-}  // namespace
 
 void fit_pretrained_text(JobDraft& draft, const Transformer& model, const Path& folder) {
   const TextFacts text = describe_text(locations_of(draft.load().data.train));
@@ -84,7 +82,7 @@ void fit_pretrained_images(JobDraft& draft, const Transformer& model, const Weig
                                       : normalisation_of(data.statistics));
   match_channels(model.image.back(), weights.path(), keys, data);
   const Head head = head_of_job(draft.job);
-  draft.choose("data", "augment", augmentation_for(model, data.image, head),
+  draft.choose("data", "augment", scaling_to(model.image, data.image, head),
                "The model's positions fix the size of its images.");
   if (head != Head::one_class || classes != model.classes ||
       !weights.shapes().contains("head.weight")) {

@@ -180,6 +180,15 @@ void choose_augmentation(JobDraft& draft, const UnetData& data) {
   draft.choose("data", "augment", augment, reason);
 }
 
+void choose_patch(JobDraft& draft, const UnetData& data, const Shape& size, std::string reason) {
+  Tree patch = Tree::table({{"size", Tree::list_of(size)}});
+  if (data.has_masks()) {
+    patch.set("foreground", 0.33);
+    reason += " A third of the patches lie on a class, so that rare ones are seen.";
+  }
+  draft.choose("data", "patch", patch, reason);
+}
+
 /// Holds what stays the same while patches of several sizes are tried.
 class UnetDesigner {
  public:
@@ -243,17 +252,12 @@ class UnetDesigner {
   }
 
   void write_network(const UnetShape& unet) {
-    Tree patch = Tree::table({{"size", Tree::list_of(unet.patch)}});
     const bool is_whole = std::ranges::equal(unet.patch, data_.size, std::greater_equal());
-    std::string reason =
+    const std::string reason =
         is_whole ? fmt::format("A patch covers the median case, of {}.", format_shape(data_.size))
                  : fmt::format("As much of the median case, of {}, as suits {}.",
                                format_shape(data_.size), limit_);
-    if (data_.has_masks()) {
-      patch.set("foreground", 0.33);
-      reason += " A third of the patches lie on a class, so that rare ones are seen.";
-    }
-    draft_.choose("data", "patch", patch, reason);
+    choose_patch(draft_, data_, unet.patch, reason);
     UnetLevels levels = unet.levels;
     for (size_t level = 0; level < levels.kernels.size(); ++level) {
       levels.channels.push_back(std::min(budget_.first_channels << level, budget_.most_channels));
@@ -318,6 +322,46 @@ void design_unet(JobDraft& draft, const WeightFile* weights) {
     draft.job.find("data")->find("patch")->set("size", size);
     draft.comments["data.patch"] = "The starting weights were trained on patches of this size.";
   }
+}
+
+void design_patches(JobDraft& draft, const ModuleOutline& module) {
+  const int64_t least = module.micro_batches.begin;
+  draft.job.find("data")->set("patch", Tree::table({{"size", 16}}));
+  draft.job.set("train",
+                Tree::table({{"steps", 1}, {"batch", least}, {"micro_batch", least}, {"seed", 1}}));
+  const UnetData data = survey_training_cases(draft);
+  const Shape patch(module.sample.begin(), module.sample.end() - 1);
+  if (patch.size() != data.format.axes) {
+    throw InputError(
+        "its cases have {} axes, but the module was exported for {}; export it with a patch of the "
+        "data",
+        data.format.axes, format_shape(patch));
+  }
+  if (data.has_masks()) {
+    const int64_t classes =
+        count_mask_classes(draft, data.survey.class_positions, std::ssize(data.classes), data.name);
+    // One channel is the logit of the second of two classes.
+    const int64_t scores = module.output.size() > patch.size() ? module.output[0] : 1;
+    if (classes > std::max<int64_t>(scores, 2)) {
+      throw InputError(
+          "its masks have {} classes, but the module gives {}; give it a channel for each class, "
+          "and export it again",
+          classes, count_of(scores, "channel"));
+    }
+  }
+  choose_spacing(draft, data);
+  choose_normalisation(draft, data);
+  choose_patch(draft, data, patch, "The module was exported with this size.");
+  if (data.has_masks()) choose_augmentation(draft, data);
+  const Tree optimizer = draft.job.at("optimizer");
+  set_unet_recipe(draft.job, draft.comments);
+  draft.job.set("optimizer", optimizer);
+  UnetDesigner(draft, data, 0).choose_batch_and_length(patch);
+  if (module.trains_batch_norm &&
+      draft.job.at("train").at("batch").integer() < least_batch_norm_samples) {
+    draft.choose("train", "batch", least_batch_norm_samples, "Batch norm needs this many patches.");
+  }
+  fit_module_batch(module, INT32_MAX, 1, draft.job, draft.comments);
 }
 
 }  // namespace convoy

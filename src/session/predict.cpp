@@ -34,8 +34,11 @@ int64_t usual_micro_batch(const JobSpec& job, const PredictInputs& inputs,
   if (device.runs_ahead || inputs.rows->windows() != nullptr) return job.train.micro_batch;
   const int64_t bytes =
       plan_programs(predictor_for(job, inputs.model, 1, 1), device).activation_bytes;
-  return static_cast<int64_t>(
+  const auto lean = static_cast<int64_t>(
       std::bit_floor(std::clamp<uint64_t>(lean_micro_batch_bytes / bytes, 1, 32)));
+  // A module pads a micro-batch that is smaller than its export allows.
+  const Range allowed = job.micro_batches();
+  return std::clamp(lean, allowed.begin, allowed.end - 1);
 }
 
 void refuse_own_input(const Path& output, const PredictingModels& models, const Dataset& rows) {

@@ -47,7 +47,10 @@ Shape size_before_crop(JobSpec job) {
 /// For weights from another tool, and a job whose data is not here.
 ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
   const JobSpec& job = model.job();
+  const NetworkSpec& network = job.networks[0];
+  const Shape exported = network.module ? sample_shape_of(*network.module) : Shape();
   if (size.empty()) size = size_before_crop(job);
+  if (size.empty() && exported.size() > 2) size.assign(exported.begin(), exported.end() - 1);
   if (size.empty()) {
     throw InputError(
         "{} does not say what images it takes, and the job's training data is not at hand; give "
@@ -60,10 +63,18 @@ ModelInputs inputs_by_size(Shape size, TrainedModel& model) {
         format_shape(size));
   }
   const auto& shapes = model.weights().shapes();
-  const auto filter = shapes.find(job.networks[0].layers[0].name + ".weight");
-  const bool has_filter = filter != shapes.end() && filter->second.size() > 3;
-  if (size.size() == 1) size.resize(has_filter ? filter->second.size() - 2 : 2, size[0]);
-  const int64_t channels = has_filter ? filter->second[1] : std::ssize(job.data.mean);
+  const auto filter =
+      network.module ? shapes.end() : shapes.find(network.layers[0].name + ".weight");
+  size_t axes = 2;
+  int64_t channels = std::ssize(job.data.mean);
+  if (filter != shapes.end() && filter->second.size() > 3) {
+    axes = filter->second.size() - 2;
+    channels = filter->second[1];
+  } else if (exported.size() > 2) {
+    axes = exported.size() - 1;
+    channels = exported.back();
+  }
+  if (size.size() == 1) size.resize(axes, size[0]);
   ModelInputs inputs{{.image_shape = size}, Tree::table({{"size", Tree::list_of(size)}})};
   inputs.like.image_shape.push_back(channels);
   if (channels == 1) inputs.preprocessing.set("channels", 1);

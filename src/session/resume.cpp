@@ -3,6 +3,7 @@
 #include <set>
 
 #include "convoy/base/log.h"
+#include "convoy/base/subprocess.h"
 #include "convoy/data/fingerprint.h"
 #include "convoy/session/sources.h"
 #include "convoy/weights/frozen_base.h"
@@ -110,10 +111,19 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
     changes.push_back(fmt::format("the training data was {} and is now {}", earlier.data, data));
   }
   if (!changes.empty()) {
+    const auto is_of_module = [](const std::string& line) { return contains(line, "_hash was "); };
+    const std::string hint =
+        std::ranges::none_of(changes, is_of_module)
+            ? ""
+            : fmt::format(
+                  "\nThe module's file has changed. To go on with the run's own copy, give "
+                  "its own job: {}",
+                  shell_line(
+                      {"convoy", "train", folder.path() / "job.toml", "--run-dir", folder.path()}));
     throw InputError(
         "{} holds a run of another job; give this one its own folder with --run-dir, or undo the "
-        "changes:\n  {}",
-        folder.path(), join_first(changes, "\n  "));
+        "changes:\n  {}{}",
+        folder.path(), join_first(changes, "\n  "), hint);
   }
   if (earlier.step > workload.steps()) {
     throw InputError(

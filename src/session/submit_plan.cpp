@@ -10,6 +10,7 @@
 #include "convoy/cluster/site_limits.h"
 #include "convoy/cluster/status.h"
 #include "convoy/comm/mpi.h"
+#include "module_copies.h"
 #include "run_checks.h"
 #include "target.h"
 
@@ -115,7 +116,8 @@ void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose,
                                           earlier ? earlier->step : 0);
   require_runnable(forecast);
   cover(planned.forecast, forecast);
-  planned.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload)});
+  planned.runs.push_back({point, snapshot, earlier && has_finished(folder, *earlier, workload),
+                          modules_of(workload.job())});
 }
 
 }  // namespace
@@ -153,8 +155,12 @@ ScriptSpec SubmitPlan::script_spec(ScriptSpec::Kind kind) const {
 void SubmitPlan::write(const Path& folder, const std::string& script) const {
   make_folder(log_folder(root));  // Slurm fails a job without a word if it is missing.
   if (!sweep.points.empty()) record_sweep(root, sweep.points);
-  for (const PlannedRun& run : runs)
+  ModuleCopies copies(root);
+  for (const PlannedRun& run : runs) {
+    copies.add(run.modules);
     write_file(snapshot_path(folder, run.point.name), run.snapshot);
+  }
+  copies.keep();
   write_file(folder / "job.sh", script);
 }
 

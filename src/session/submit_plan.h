@@ -12,6 +12,7 @@ struct PlannedRun {
   SweepPoint point;
   std::string snapshot;  ///< The job as it is now, as TOML.
   bool is_finished = false;
+  std::vector<ModuleSpec> modules;  ///< Those that the snapshot names by their hashes.
 };
 
 struct SubmitPlan {
@@ -27,7 +28,8 @@ struct SubmitPlan {
 
   ScriptSpec script_spec(ScriptSpec::Kind kind) const;
 
-  /// Writes the snapshots and the script into `folder`, and makes the folder for logs.
+  /// Writes the snapshots and the script into `folder`, makes the folder for logs, and copies
+  /// the modules, whose files may change while the jobs wait.
   void write(const Path& folder, const std::string& script) const;
 
   /// The folder for a script outside a submission. Its name is a hash of the snapshots, so that a

@@ -13,6 +13,7 @@
 #include "convoy/os/process.h"
 #include "convoy/session/sources.h"
 #include "devices.h"
+#include "module_copies.h"
 #include "run_checks.h"
 #include "setup.h"
 
@@ -87,6 +88,16 @@ void prepare_data(const TrainingData& data, Communicator& ranks) {
   data.train->prepare();
 }
 
+/// A new run reads its starting weights from its own copies of the modules, which nobody
+/// overwrites.
+void start_from_copies(JobSpec& job, ModuleCopies& copies, const KeptModules& kept,
+                       Session& session) {
+  if (!job.has_module()) return;
+  if (session.is_first()) copies.add(modules_of(job));
+  session.wait_for_all_ranks();
+  reopen_modules(job, kept);
+}
+
 TrainingOptions training_options(const Workload& workload, int64_t first_step) {
   const JobSpec& job = workload.job();
   TrainingOptions options{
@@ -120,6 +131,8 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   const std::optional<CheckpointHeader> earlier = find_checkpoint(folder, *session.ranks);
   if (is_first) choose_init_checkpoint(job, earlier ? job_of(*earlier) : Tree());
   if (is_first && !point.name.empty()) require_same_sweep(source, root, point.name);
+  ModuleCopies copies(folder.path());
+  if (!earlier) start_from_copies(job, copies, source.kept_modules(point), session);
 
   Workload workload(std::move(job), earlier);
   prepare_data(workload.data(), *session.ranks);
@@ -138,6 +151,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     facts.platform_changes =
         note_platform_change(folder.summary(), facts.platform, options.steps.begin);
     check_schedule(workload, options.steps.begin);
+    options.modules = graphs_of(workload.job());
     options.deadline = find_deadline(task, workload.job().resources.walltime);
     if (device.gpu) {
       options.used_gpu_bytes = [&] { return used_gpu_bytes(*session.engine, device); };

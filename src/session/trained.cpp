@@ -26,9 +26,10 @@ JobSpec job_for(const WeightFile& weights, const ModelOptions& options,
   if (weights.header().job.empty()) overrides.push_back({"train.precision", "fp32", "--job"});
   append(overrides, options.settings);
   append(overrides, more);
-  if (!options.job.empty()) return load_job(options.job, overrides);
+  const KeptModules kept = stored_modules(weights.header().modules);
+  if (!options.job.empty()) return load_job(options.job, overrides, nullptr, {}, kept);
   if (!weights.header().job.empty())
-    return load_job_text(weights.header().job, weights.path(), overrides);
+    return load_job_text(weights.header().job, weights.path(), overrides, kept);
   throw InputError(
       "{} is not from a convoy run; give its network's job file with --job, such as "
       "jobs/resnet18.toml",
@@ -92,7 +93,7 @@ void give_target_scaling(const WeightFile& weights, Graph& graph) {
 /// `file` takes the place of the files that the weights' job trains on, unless it is empty.
 bool has_training_rows_at(const Path& file, const SourceSpec& source, const WeightFile& weights) {
   try {
-    JobSpec job = load_job_text(weights.header().job, weights.path(), {});
+    JobSpec job = job_in(weights.header(), weights.path());
     if (job.data.train.parts.empty()) return false;
     for (PartSpec& part : job.data.train.parts) {
       if (!file.empty()) part.file = file;
@@ -105,6 +106,10 @@ bool has_training_rows_at(const Path& file, const SourceSpec& source, const Weig
 }
 
 }  // namespace
+
+JobSpec job_in(const CheckpointHeader& header, const Path& path) {
+  return load_job_text(header.job, path, {}, stored_modules(header.modules));
+}
 
 Path choose_checkpoint(const Path& source, const std::string& wanted) {
   if (std::filesystem::is_regular_file(source)) {
@@ -145,10 +150,11 @@ FeatureNetwork open_features(const FeatureSpec& spec) {
           "jobs/resnet18.toml",
           path);
     }
+    const KeptModules kept = stored_modules(file->header().modules);
     return {spec,
-            spec.job.empty()
-                ? read_classifier(file->header().job, path)
-                : read_classifier(read_file(spec.job, input_limit::toml_file_bytes), spec.job),
+            spec.job.empty() ? read_classifier(file->header().job, path, kept)
+                             : read_classifier(read_file(spec.job, input_limit::toml_file_bytes),
+                                               spec.job, kept),
             file->shapes(),
             [file](const std::string& name, std::span<float> values) { file->read(name, values); },
             fmt::format("{}, {}{}{}", path, file->content_hash(),

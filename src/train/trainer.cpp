@@ -135,7 +135,7 @@ class Trainer {
   /// A run whose checkpoints hold its frozen weights gets a base as it resumes.
   void choose_base() {
     const TrainSpec& spec = options_.spec;
-    if (spec.init.empty()) return;
+    if (spec.init.empty() && !modules_need_base(rank_.graph)) return;
     const Path checkpoint = folder_.checkpoint_path(done_);
     base_ = settle_base(done_ > 0 ? checkpoint : spec.init, checkpoint.parent_path(),
                         spec.copy_frozen, variables_);
@@ -285,7 +285,8 @@ class Trainer {
                                   .job = options_.job,
                                   .data = options_.data,
                                   .selection = selector_.text_for_checkpoint(done_),
-                                  .base = base_};
+                                  .base = base_,
+                                  .modules = options_.modules};
     std::string hash = save_checkpoint(path, header, rank_, variables_);
     times_.note_save(watch.seconds());
     return hash;

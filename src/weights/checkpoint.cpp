@@ -13,9 +13,13 @@
 namespace convoy {
 namespace {
 
-/// Only a checkpoint with a base has the later version, so earlier releases still read the others.
-constexpr int64_t whole_checkpoint_version = 1;
-constexpr int64_t checkpoint_format_version = 2;
+constexpr int64_t checkpoint_format_version = 3;
+
+/// A checkpoint has the first version that can hold it, so that earlier releases still read it.
+int64_t version_for(const CheckpointHeader& header, bool has_base) {
+  if (!header.modules.empty()) return 3;
+  return has_base ? 2 : 1;
+}
 
 /// Where an average stands for a weight, it takes the weight's place. So all that reads a
 /// checkpoint's weights gets the average, and only a resume sees what the optimizer has made.
@@ -33,8 +37,9 @@ std::string state_name(const Variable& variable, size_t state) {
 
 std::string checksum_of(const Digests& digests, const CheckpointHeader& header,
                         const std::string& inputs) {
-  return digests.combine("", fmt::format("{}\n{}\n{}\n{}{}{}", header.step, header.data,
-                                         header.selection, header.job, inputs, header.base));
+  return digests.combine(
+      "", fmt::format("{}\n{}\n{}\n{}{}{}{}", header.step, header.data, header.selection,
+                      header.job, inputs, header.base, header.modules));
 }
 
 /// The weights in the base count as if the checkpoint held them, so `weights_hash` is the same.
@@ -61,7 +66,8 @@ CheckpointHeader header_of(const TensorFileReader& file, const Path& path) {
           file.text_attribute("selection").value_or(""),
           file.text_attribute("weights_hash").value_or(""),
           file.text_attribute("inputs").value_or(""),
-          file.text_attribute("base").value_or("")};
+          file.text_attribute("base").value_or(""),
+          file.text_attribute("modules").value_or("")};
 }
 
 std::string write_checkpoint(const Path& path, const CheckpointHeader& header, const Rank& rank,
@@ -90,8 +96,8 @@ std::string write_checkpoint(const Path& path, const CheckpointHeader& header, c
     write(state_name(variable, state), stored_shape(variable), values);
   });
   file.set_attribute("kind", "checkpoint");
-  file.set_attribute("format_version",
-                     in_base.empty() ? whole_checkpoint_version : checkpoint_format_version);
+  file.set_attribute("format_version", version_for(header, !in_base.empty()));
+  if (!header.modules.empty()) file.set_attribute("modules", header.modules);
   if (!in_base.empty()) file.set_attribute("base", header.base);
   file.set_attribute("step", header.step);
   file.set_attribute("job", header.job);

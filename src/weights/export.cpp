@@ -14,9 +14,15 @@ std::string as_bytes(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
-std::vector<float> read_whole(const WeightFile& weights, const std::string& name) {
-  std::vector<float> values(element_count(weights.shapes().at(name)));
-  weights.read(name, values);
+std::vector<float> read_whole(const WeightFile& weights, const ExportContent& content,
+                              const std::string& name) {
+  const std::string& source = content.tensors.at(name).source;
+  std::vector<float> values(element_count(weights.shapes().at(source)));
+  if (content.merges_adapters) {
+    weights.read_merged(source, values);
+  } else {
+    weights.read(source, values);
+  }
   return values;
 }
 
@@ -43,7 +49,8 @@ std::vector<int8_t> in_int8(const std::vector<float>& values, int64_t rows) {
   return bytes;
 }
 
-Tree metadata_for(const WeightFile& weights, const std::string& precision) {
+Tree metadata_for(const WeightFile& weights, const ExportContent& content,
+                  const std::string& precision) {
   const CheckpointHeader& header = weights.header();
   Tree metadata = Tree::table({{"format", "pt"},
                                {export_version_key, fmt::to_string(export_format_version)},
@@ -52,7 +59,8 @@ Tree metadata_for(const WeightFile& weights, const std::string& precision) {
                                {"weights_hash", header.weights_hash},
                                {"data", header.data},
                                {"inputs", header.inputs},
-                               {"job", header.job}});
+                               {"job", content.job}});
+  if (!header.modules.empty()) metadata.set("modules", header.modules);
   if (!weights.class_weights().empty()) {
     metadata.set("class_weights", to_json(Tree::list_of(weights.class_weights())));
   }
@@ -61,7 +69,7 @@ Tree metadata_for(const WeightFile& weights, const std::string& precision) {
     metadata.set("target_mean", to_json(Tree::list_of(std::vector(scaling.begin(), middle))));
     metadata.set("target_std", to_json(Tree::list_of(std::vector(middle, scaling.end()))));
   }
-  if (!weights.lora_scales().empty()) {
+  if (!weights.lora_scales().empty() && !content.merges_adapters) {
     Tree scales = Tree::table();
     for (const auto& [linear, scale] : weights.lora_scales()) scales.add(linear, scale);
     metadata.set("lora_scales", to_json(scales));
@@ -71,23 +79,27 @@ Tree metadata_for(const WeightFile& weights, const std::string& precision) {
 
 }  // namespace
 
-void export_weights(const WeightFile& weights, const Path& output, const std::string& precision) {
+void export_weights(const WeightFile& weights, const ExportContent& content, const Path& output,
+                    const std::string& precision) {
   std::map<std::string, SafetensorsEntry> entries;
-  for (const auto& [name, shape] : weights.shapes()) {
+  for (const auto& [name, tensor] : content.tensors) {
+    const Shape& shape = tensor.shape;
     // Vectors are small, and a variance may need all of its range.
     const bool is_kept = precision == "fp32" || shape.size() < 2;
     entries[name] = {is_kept ? "F32" : (precision == "fp16" ? "F16" : "I8"), shape};
+    if (tensor.source.empty()) entries[name].dtype = tensor.dtype;
     if (entries[name].dtype == "I8") entries[name + scale_suffix] = {"F32", {shape[0]}};
   }
   write_safetensors(
-      output, entries, metadata_for(weights, precision), [&](const std::string& name) {
+      output, entries, metadata_for(weights, content, precision), [&](const std::string& name) {
         const SafetensorsEntry& entry = entries.at(name);
-        if (!weights.shapes().contains(name)) {
+        if (!content.tensors.contains(name)) {
           // Scales lie before all int8 tensors. Reading each twice keeps only one in memory.
           const std::string owner = name.substr(0, name.rfind(scale_suffix));
-          return as_bytes(row_scales(read_whole(weights, owner), entry.shape[0]));
+          return as_bytes(row_scales(read_whole(weights, content, owner), entry.shape[0]));
         }
-        const std::vector<float> values = read_whole(weights, name);
+        if (content.tensors.at(name).source.empty()) return content.tensors.at(name).bytes;
+        const std::vector<float> values = read_whole(weights, content, name);
         if (entry.dtype == "F16") return safetensors_bytes(values, DType::f16, name);
         return entry.dtype == "I8" ? as_bytes(in_int8(values, entry.shape[0])) : as_bytes(values);
       });

@@ -29,10 +29,10 @@ DType narrowest_exact_type(std::span<const float> values) {
   return is_exact_in<kernels::Fp16>(values) ? DType::f16 : DType::f32;
 }
 
-/// The frozen matrices that a graph takes from a file.
+/// The frozen matrices that a graph takes from a file, or without one from their initialisers.
 class FrozenMatrices {
  public:
-  FrozenMatrices(const WeightFile& file, VariableStore& variables)
+  FrozenMatrices(const WeightFile* file, VariableStore& variables)
       : file_(file), variables_(variables) {
     const std::vector<Variable>& all = variables.graph().variables;
     for (VariableId id = 0; id < std::ssize(all); ++id) {
@@ -43,13 +43,13 @@ class FrozenMatrices {
   /// Whether the graph takes each as the file has it, with no adapters merged into it.
   bool are_unchanged() const {
     return std::ranges::none_of(keys_of(ids_), [&](const std::string& name) {
-      return is_merged_on_import(file_, variables_.graph(), name);
+      return is_merged_on_import(*file_, variables_.graph(), name);
     });
   }
 
   /// Their entries in the file's own base, or nothing unless it has them all.
   std::optional<std::vector<NamedTensor>> in_base_of_file() const {
-    auto named = filtered(base_record_of(file_.header(), file_.path()).tensors,
+    auto named = filtered(base_record_of(file_->header(), file_->path()).tensors,
                           [&](const NamedTensor& tensor) { return ids_.contains(tensor.name); });
     if (named.size() < ids_.size() || !are_unchanged()) return std::nullopt;
     return named;
@@ -59,7 +59,7 @@ class FrozenMatrices {
   std::vector<NamedTensor> hashed(std::map<std::string, SafetensorsEntry>* entries) const {
     return transformed(keys_of(ids_), [&](const std::string& name) {
       const std::span<const float> values = read(name);
-      const Shape& shape = file_.shapes().at(name);
+      const Shape shape = stored_shape(variables_.graph().variables[ids_.at(name)]);
       if (entries != nullptr)
         (*entries)[name] = {safetensors_type(narrowest_exact_type(values)), shape};
       return NamedTensor{name, shape, Digests::of(shape, values)};
@@ -95,18 +95,22 @@ class FrozenMatrices {
 
   std::span<const float> read(const std::string& name) const {
     const std::span<float> values = variables_.buffer_for(ids_.at(name));
-    read_for_import(file_, variables_.graph(), name, values);
+    if (file_ != nullptr) {
+      read_for_import(*file_, variables_.graph(), name, values);
+    } else {
+      variables_.graph().variables[ids_.at(name)].initialise(values);
+    }
     return values;
   }
 
-  const WeightFile& file_;
+  const WeightFile* file_;
   VariableStore& variables_;
   std::map<std::string, VariableId> ids_;
 };
 
 BaseRecord choose_base(const WeightFile& file, const Path& folder, std::optional<bool> copies,
                        VariableStore& variables) {
-  const FrozenMatrices frozen(file, variables);
+  const FrozenMatrices frozen(&file, variables);
   if (const auto named = frozen.in_base_of_file()) {
     const Path place = find_base(file.header(), file.path());
     const bool stays =
@@ -129,11 +133,23 @@ void remove_base_link(const Path& folder) {
 
 }  // namespace
 
+bool modules_need_base(const Graph& graph) {
+  if (graph.module_tensors.empty()) return false;
+  int64_t frozen = 0;
+  for (const Variable& variable : graph.variables) {
+    if (!belongs_in_base(variable)) continue;
+    if (is_half(variable.dtype)) return true;
+    frozen += element_count(variable.shape);
+  }
+  return 2 * frozen > graph.parameter_count();
+}
+
 std::string settle_base(const Path& source, const Path& folder, std::optional<bool> copies,
                         VariableStore& variables) {
   if (std::ranges::none_of(variables.graph().variables, belongs_in_base)) return "";
   const Path own = std::filesystem::weakly_canonical(std::filesystem::absolute(folder));
-  BaseRecord base = choose_base(WeightFile(source), own, copies, variables);
+  BaseRecord base = source.empty() ? FrozenMatrices(nullptr, variables).copy_into(own)
+                                   : choose_base(WeightFile(source), own, copies, variables);
   base.path = std::filesystem::canonical(base.path);
   base.relative_path = base.path.lexically_relative(own);
   // A link that an earlier run left here would come before the base that this one names.

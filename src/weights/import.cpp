@@ -24,7 +24,7 @@ std::string describe_mismatch(const WeightFile& file, const Variable& variable) 
   const auto found = file.shapes().find(variable.name);
   if (found == file.shapes().end())
     return fmt::format("{} ({}) is missing", variable.name, format_shape(wanted));
-  if (found->second == wanted) return "";
+  if (found->second == wanted || (found->second.empty() && wanted == Shape{1})) return "";
   return fmt::format("{} is {}, but the network needs {}", variable.name,
                      format_shape(found->second), format_shape(wanted));
 }
@@ -82,7 +82,8 @@ Match match_tensors(const WeightFile& file, const Graph& graph) {
     }
   }
   for (const auto& [name, shape] : unclaimed) {
-    if (!name.ends_with("num_batches_tracked")) match.unused.push_back(name);
+    if (name.ends_with("num_batches_tracked") || graph.module_tensors.contains(name)) continue;
+    match.unused.push_back(name);
   }
   return match;
 }

@@ -12,12 +12,12 @@ namespace {
 
 constexpr int64_t length_bytes = 8;
 
-/// 0 for a type that holds no weights.
+/// 0 for a type that cannot be read.
 int64_t width_of(const std::string& dtype) {
-  if (dtype == "I8") return 1;
+  if (dtype == "I8" || dtype == "BOOL") return 1;
   if (dtype == "F16" || dtype == "BF16") return 2;
   if (dtype == "F32") return 4;
-  return dtype == "F64" ? 8 : 0;
+  return dtype == "F64" || dtype == "I64" ? 8 : 0;
 }
 
 /// Whether its shape takes that many bytes. A type of unknown width takes a bit or more a value.
@@ -121,7 +121,8 @@ SafetensorsEntry SafetensorsReader::read_entry(const std::string& name, const Tr
 }
 
 bool SafetensorsReader::holds_weights(const std::string& name) const {
-  return width_of(entries_.at(name).dtype) > 0;
+  const std::string& dtype = entries_.at(name).dtype;
+  return width_of(dtype) > 0 && dtype != "I64" && dtype != "BOOL";
 }
 
 void SafetensorsReader::read(const std::string& name, std::span<float> values) const {
@@ -131,7 +132,9 @@ void SafetensorsReader::read(const std::string& name, std::span<float> values) c
   if (entry.dtype == "F16") return read_converted<kernels::Fp16>(file_, entry.bytes, values);
   if (entry.dtype == "BF16") return read_converted<kernels::Bf16>(file_, entry.bytes, values);
   if (entry.dtype == "F64") return read_converted<double>(file_, entry.bytes, values);
-  if (entry.dtype == "I8") return read_converted<int8_t>(file_, entry.bytes, values);
+  if (entry.dtype == "I64") return read_converted<int64_t>(file_, entry.bytes, values);
+  if (entry.dtype == "I8" || entry.dtype == "BOOL")
+    return read_converted<int8_t>(file_, entry.bytes, values);
   throw InputError("{}: the tensor '{}' has the type {}; save it as float32", path_, name,
                    entry.dtype);
 }

@@ -86,7 +86,8 @@ void WeightFile::read_export_metadata(const Tree& metadata) {
              .job = metadata.text_or("job", ""),
              .data = metadata.text_or("data", ""),
              .weights_hash = metadata.text_or("weights_hash", ""),
-             .inputs = metadata.text_or("inputs", "")};
+             .inputs = metadata.text_or("inputs", ""),
+             .modules = metadata.text_or("modules", "")};
   const auto numbers_at = [&](const char* key) {
     const Tree list = parse_json(metadata.text_or(key, "[]"), path_, input_limit::json_values);
     return transformed(list.items(),

@@ -56,8 +56,7 @@ HOMES = {
     r"cublas|cudnn|cuda_": "src/engine/cuda/",
     r"nccl": "src/comm/nccl/",
     r"boost/crc": "src/run_dir/",
-    r"boost/archive/": "src/report/",
-    r"boost/(?!crc|archive/)": "src/cli/",
+    r"boost/(?!crc)": "src/cli/",
 }
 
 

@@ -62,6 +62,8 @@ constexpr int64_t npy_header_bytes = 1 << 20;
 constexpr int64_t npy_axes = 64;
 constexpr int64_t nifti_header_bytes = 32 << 20;
 constexpr int64_t safetensors_header_bytes = 100'000'000;  ///< The format's own.
+/// Of a job's modules without their parameters. As base64 it must fit a safetensors header.
+constexpr int64_t stored_graph_bytes = 64 << 20;
 constexpr int64_t json_values = 2'000'000;
 constexpr int64_t json_depth = 64;
 
@@ -69,7 +71,7 @@ constexpr int64_t json_depth = 64;
 constexpr int64_t pt2_json_bytes = 256 << 20;
 constexpr int64_t pt2_axes = 64;
 constexpr int64_t pt2_repeated_values =
-    100'000'000;  ///< Of a tensor whose strides repeat elements.
+    100'000'000;                              ///< Of a tensor whose strides repeat elements.
 constexpr int64_t constant_values = 1 << 27;  ///< Of one tensor that is computed on the host.
 constexpr int64_t folded_values = 1 << 29;    ///< Of all those in one pass.
 constexpr int64_t views_of_views = 200;

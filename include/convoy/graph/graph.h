@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "convoy/graph/lowering.h"
@@ -161,6 +162,9 @@ struct Graph {
   Program prefill;  ///< It fills the caches that `sample` reads, from many tokens at a time.
   Scoring scoring;
   std::string inputs;  ///< JSON that says what data it takes, for checkpoints to carry.
+  /// The names in the state_dicts of its PyTorch modules. Not all are variables: a tied weight has
+  /// several names, and a buffer may never change. A file of weights may hold any of them.
+  std::set<std::string> module_tensors;
 
   /// Returns the phases' programs, and then `eval`, `sample` and `prefill`.
   std::vector<const Program*> programs() const;

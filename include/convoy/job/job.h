@@ -3,6 +3,7 @@
 
 #include <array>
 #include <map>
+#include <memory>
 #include <optional>
 
 #include "convoy/base/files.h"
@@ -13,6 +14,10 @@
 #include "convoy/job/task.h"
 
 namespace convoy {
+
+namespace pt2 {
+class Archive;
+}
 
 /// One file, or one group of files, of a dataset.
 struct PartSpec {
@@ -106,11 +111,20 @@ struct OptimizerSpec {
   bool anneals() const { return schedule == "cosine" || schedule == "polynomial"; }
 };
 
+/// The PyTorch module that a network names with `file`. The model opens it.
+struct ModuleSpec {
+  Tree keys;  ///< The network's table, as the resolved job has it.
+  Path file;  ///< What the job names. The archive may be a run's copy of that.
+  std::shared_ptr<const pt2::Archive> archive;
+  Range micro_batches;  ///< The sizes that it can train on.
+};
+
 struct NetworkSpec : NetworkRole {
-  std::vector<LayerSpec> layers;
+  std::vector<LayerSpec> layers;         ///< None for a module.
   std::vector<std::string> block_names;  ///< To suggest when a layer's type is misspelt.
   bool trains_batch_norm = false;        ///< Whether it has a batch norm that is not frozen.
   OptimizerSpec optimizer;
+  std::optional<ModuleSpec> module;
 };
 
 /// The type in which activations are stored, for a precision as job files name it.
@@ -171,6 +185,12 @@ struct JobSpec {
 
   /// Whether a network has a batch norm that is not frozen.
   bool trains_batch_norm() const;
+
+  /// Whether a network is a PyTorch module.
+  bool has_module() const;
+
+  /// The sizes of micro-batch that all its networks can train on.
+  Range micro_batches() const;
 
   /// Makes the schedule span `steps`, unless the job says otherwise.
   void fix_schedule_steps(int64_t steps);

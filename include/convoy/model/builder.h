@@ -66,6 +66,11 @@ class Builder {
 
   /// Adds the variable unless one has its name.
   VariableId declare(Variable variable);
+  const Variable& variable(VariableId id) const { return graph_.variables.at(id); }
+  /// Returns no_variable if none has that name.
+  VariableId find_variable(std::string_view name) const { return graph_.find_variable(name); }
+  /// Notes that a module's state_dict has that name, whether or not a variable does.
+  void note_tensor(const std::string& name) { graph_.module_tensors.insert(name); }
   /// Reading a variable or a feed twice gives the same value.
   ValueId read(VariableId variable);
   /// Feeds a field of the dataset, as a tensor [sample, field.shape...].

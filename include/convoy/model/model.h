@@ -6,7 +6,7 @@
 
 #include "convoy/graph/graph.h"
 #include "convoy/graph/mapped_tensor.h"
-#include "convoy/job/job.h"
+#include "convoy/model/modules.h"
 
 namespace convoy {
 
@@ -14,11 +14,12 @@ namespace convoy {
 /// resolved job of a run that is being resumed. It supplies the defaults that differ between
 /// versions.
 JobSpec load_job(const Path& file, const std::vector<Override>& overrides = {},
-                 const SweepPoint* point = nullptr, const Tree& recorded = {});
+                 const SweepPoint* point = nullptr, const Tree& recorded = {},
+                 const KeptModules& kept = {});
 
 /// Reads a job from `text`, as if the file `source` held it.
 JobSpec load_job_text(std::string_view text, const Path& source,
-                      const std::vector<Override>& overrides);
+                      const std::vector<Override>& overrides, const KeptModules& kept = {});
 
 /// Reads only `name` and `resources`, which say where the job's run folder lies.
 JobSpec load_name_and_resources(const Path& file, const std::vector<Override>& overrides);
@@ -31,7 +32,8 @@ struct Classifier {
 };
 
 /// Reads that from the text of the classifier's job, whose data need not exist.
-Classifier read_classifier(std::string_view text, const std::string& source);
+Classifier read_classifier(std::string_view text, const std::string& source,
+                           const KeptModules& kept = {});
 
 /// What the model needs to know of the training data.
 struct DataShape {

@@ -15,12 +15,22 @@ struct NetworkSetting {
   int64_t vocabulary = 0;        ///< For embeddings and the last layer; 0 where there is none.
   bool ends_in_softmax = false;  ///< A last dense layer may then be cut into tiles.
   bool is_causal = false;        ///< No place in a sequence may depend on the places after it.
+  bool scores_classes = false;   ///< The task takes a softmax over the output's last axis.
+  bool gives_posterior = false;  ///< The output holds means, and then log-variances.
 };
 
 struct NetworkOutput {
   ValueId value = no_value;
   /// The input of a final sigmoid, since losses are exact only on that. Without one it is `value`.
   ValueId logits = no_value;
+  std::string last_type;  ///< Of the layer or op that gives `value`, such as "tanh".
+};
+
+/// A layer, with the name that its variables start with.
+struct NamedLayer {
+  std::string name;
+  std::string stage;
+  std::string type;
 };
 
 /// Its functions throw JobError, with the place in the job file that is at fault.
@@ -39,6 +49,13 @@ class Network {
                            const std::string& layer) = 0;
 
   virtual bool has_layer(const std::string& name) const = 0;
+
+  /// Its layers from the input to the head, without Builder::use's prefix. Those without parameters
+  /// may be left out.
+  virtual std::vector<NamedLayer> layers() const = 0;
+
+  /// The length of the flat vectors that it takes, where it does not adapt to any.
+  virtual std::optional<int64_t> input_width() const { return std::nullopt; }
 
   /// Blames the network's end for an output that the task cannot use. `prefix` is that of its
   /// names.

@@ -6,7 +6,7 @@
 namespace convoy {
 
 /// Whether the network has attention or positions, and so sees a window of the text. A purely
-/// recurrent one sees all of it.
+/// recurrent one sees all of it. A PyTorch module always has a window.
 bool has_window(const JobSpec& job);
 
 /// The most tokens that its learned positions allow, if it has any.
@@ -24,6 +24,8 @@ struct TextSamplerSetting {
 /// and values in variables, which the prefill program fills from many tokens at a time. There is no
 /// such program for a short prefill, or for a network with recurrent layers, whose state the
 /// padding after a prompt would spoil. Both compute in fp32. The job's micro-batch must be 1.
+///
+/// A PyTorch module has no caches. Its sample program takes the whole window for each token.
 Graph build_text_sampler(JobSpec& job, const DataShape& data, const TextSamplerSetting& setting);
 
 }  // namespace convoy

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/cluster/site.h"
+#include "convoy/model/modules.h"
 
 namespace convoy {
 
@@ -11,6 +12,7 @@ struct JobOptions {
   std::vector<Override> resources;  ///< From flags such as --ranks. They apply after the settings.
   std::optional<int64_t> point;     ///< One point of the job's sweep, counted from 1.
   Path run_dir;                     ///< If empty, runs/<job name> under the site's run_root.
+  std::map<Path, Path> pinned_modules;  ///< As KeptModules::pinned.
 
   /// Whether `resources` gives this key of [resources], such as "walltime".
   bool requests(std::string_view key) const;
@@ -42,6 +44,10 @@ class JobSource {
   /// Keys that the file leaves open take their values from the `recorded` job, as in a resume.
   JobSpec load(const SweepPoint& point, const std::string& recorded) const;
   JobSpec load(const SweepPoint& point) const { return load(point, recorded_job(point)); }
+
+  /// The copies of modules in the point's run and its sweep, and in the run that the job file
+  /// belongs to, and then the graphs in the run's newest checkpoint.
+  KeptModules kept_modules(const SweepPoint& point) const;
 
   /// site_of() the job, with the settings that change the site.
   std::optional<Site> find_site(const JobSpec& job) const;

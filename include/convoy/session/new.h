@@ -14,8 +14,9 @@ struct NewOptions {
   std::string data;        ///< "FILE" or "FILE:SPLIT".
   DatasetLocation arrays;  ///< Where a foreign file keeps its arrays; without `file` and `split`.
   std::string task;        ///< What the head predicts. If it is empty, the data decides.
+  Path model;              ///< The PyTorch module, for the template of that name.
   Path init;               ///< Weights to fine-tune, if any.
-  int64_t lora_rank = 0;   ///< Above 0, a pretrained transformer is tuned with LoRA.
+  int64_t lora_rank = 0;   ///< Above 0, a pretrained transformer or a module is tuned with LoRA.
   Path output;             ///< If it is empty, nothing is written.
   bool force = false;      ///< An existing output may be replaced.
 
@@ -42,7 +43,8 @@ NewResult new_job(const NewOptions& options);
 
 Tree to_tree(const NewResult& result);
 
-// The job files under jobs/, which the program carries, and `pretrained`, which has no text.
+// The job files under jobs/, which the program carries, and `module` and `pretrained`, which
+// have no text.
 
 std::vector<std::string> template_names();
 

@@ -7,6 +7,9 @@
 
 namespace convoy {
 
+/// The job that the checkpoint or the export at `path` records, with the modules that it holds.
+JobSpec job_in(const CheckpointHeader& header, const Path& path);
+
 /// The file of weights that `source` stands for. That is `source` itself if it is a file. In a run,
 /// or a sweep's best point, it is the `wanted` checkpoint: "last", "best" or a step. The default is
 /// the best if the run has selected one, and otherwise the last. The choice is logged. A sweep

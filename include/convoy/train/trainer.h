@@ -33,10 +33,11 @@ struct Deadline {
 };
 
 struct TrainingOptions {
-  std::string job;   ///< The resolved job file.
-  std::string data;  ///< The training data's fingerprint; needed on the first rank.
-  Range steps;       ///< Where `begin` is not 0, the folder holds that step's checkpoint.
-  TrainSpec spec;    ///< The job's [train], in which `eval_every` and `log_every` are above 0.
+  std::string job;      ///< The resolved job file.
+  std::string data;     ///< The training data's fingerprint; needed on the first rank.
+  std::string modules;  ///< As CheckpointHeader::modules; needed on the first rank.
+  Range steps;          ///< Where `begin` is not 0, the folder holds that step's checkpoint.
+  TrainSpec spec;       ///< The job's [train], in which `eval_every` and `log_every` are above 0.
   std::vector<int64_t> further_evals;  ///< Steps that are evaluated whatever `eval_every` is.
   Deadline deadline;                   ///< Needed on the first rank.
   bool is_batch_job = false;           ///< Whether a scheduler runs it.

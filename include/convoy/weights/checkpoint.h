@@ -25,8 +25,9 @@ struct CheckpointHeader {
   std::string data;       ///< The training data's fingerprint.
   std::string selection;  ///< Selection::to_text(), from before this step's evaluation.
   std::string weights_hash;
-  std::string inputs;  ///< Graph::inputs. Saving takes it from there.
-  std::string base;    ///< JSON that names the weights which lie elsewhere; see frozen_base.h.
+  std::string inputs;   ///< Graph::inputs. Saving takes it from there.
+  std::string base;     ///< JSON that names the weights which lie elsewhere; see frozen_base.h.
+  std::string modules;  ///< JSON with the graphs of the job's PyTorch modules. Empty without any.
 };
 
 /// What `convoy inspect` says about a checkpoint.

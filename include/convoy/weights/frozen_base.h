@@ -13,9 +13,14 @@ inline bool belongs_in_base(const Variable& variable) {
   return variable.is_frozen_matrix() && !variable.skips_init;
 }
 
-/// Chooses the base of the checkpoints that a job with train.init will write into `folder`, and
-/// returns it as CheckpointHeader::base, which is empty if nothing belongs there. `source` is
-/// train.init, or the checkpoint that the run resumes from.
+/// Whether a job without train.init gets a base all the same, for the frozen matrices of its
+/// PyTorch modules. It does if they are most of its weights, or if it holds them only in 16 bits.
+/// With just a frozen table or two, its checkpoints so need no other file.
+bool modules_need_base(const Graph& graph);
+
+/// Chooses the base of the checkpoints that a job will write into `folder`, and returns it as
+/// CheckpointHeader::base, which is empty if nothing belongs there. `source` is train.init, or the
+/// checkpoint that the run resumes from. If it is empty, the variables' starting values are copied.
 ///
 /// A Hugging Face folder stays where it is, and so does the base of `source`, unless it is another
 /// run's copy. From any other file, which its owner may well delete or overwrite, the tensors are

@@ -25,10 +25,10 @@ class SafetensorsReader {
   const Tree& metadata() const { return metadata_; }
   const MappedFile& file() const { return file_; }
 
-  /// Whether read() takes the tensor's type. Counters such as num_batches_tracked have others.
+  /// Whether its type is one of weights. Counters such as num_batches_tracked have others.
   bool holds_weights(const std::string& name) const;
 
-  /// Converts F64, F32, F16, BF16 and I8. `values` must hold exactly the tensor.
+  /// Converts F64, F32, F16, BF16, I64, I8 and BOOL. `values` must hold exactly the tensor.
   void read(const std::string& name, std::span<float> values) const;
 
  private:

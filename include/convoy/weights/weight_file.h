@@ -82,9 +82,24 @@ class WeightFile {
 
 // Weights for other tools. docs/format-reference.md has the format.
 
+/// A tensor of an export. It has the values of the weight `source`, or else the given bytes.
+struct ExportedTensor {
+  Shape shape;
+  std::string source;
+  std::string dtype;  ///< Of the bytes, as safetensors names it.
+  std::string bytes;
+};
+
+struct ExportContent {
+  std::string job;
+  bool merges_adapters = false;
+  std::map<std::string, ExportedTensor> tensors;
+};
+
 /// Writes the weights and running statistics as safetensors. Matrices and filters get the
 /// `precision`, which is "fp32", "fp16" or "int8". Throws InputError if one does not fit it.
-void export_weights(const WeightFile& weights, const Path& output, const std::string& precision);
+void export_weights(const WeightFile& weights, const ExportContent& content, const Path& output,
+                    const std::string& precision);
 
 /// Whether export_weights() wrote this file.
 bool is_export(const Path& path);

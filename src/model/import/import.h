@@ -12,7 +12,8 @@ struct ModuleTreatment {
 };
 
 struct PassSetting {
-  /// By a submodule's path, which is empty for the module itself. The function may be empty.
+  /// By the path of a submodule or a stored tensor, which is empty for the module itself. The
+  /// function may be empty.
   std::function<ModuleTreatment(const std::string& module)> treatment;
   /// If set, the pass ends with this submodule's last node, whose result is its only one.
   std::optional<std::string> last_module;

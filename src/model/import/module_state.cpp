@@ -96,7 +96,7 @@ LayerTreatment ModuleState::treatment_of(const pt2::StoredTensor& stored) {
   const size_t dot = name.rfind('.');
   const std::string module = dot == std::string::npos ? "" : name.substr(0, dot);
   const ModuleTreatment& own = treatment(module);
-  LayerTreatment layer = own.layer;
+  LayerTreatment layer = treatment(name).layer;
   if (stored.role == Role::parameter) {
     layer.is_frozen |= !stored.requires_grad || (own.lora && builder_.use.layer.is_frozen);
   }

@@ -112,4 +112,7 @@ std::string input_size_key(const std::string& type);
 /// name is returned as it is.
 std::string own_layer_type(const std::string& name);
 
+/// Reads `placement`, `frozen`, `init` and `lr_scale`.
+LayerTreatment treatment_of(Section& keys);
+
 }  // namespace convoy

@@ -3,6 +3,7 @@
 
 #include "convoy/base/input_limits.h"
 #include "convoy/model/model.h"
+#include "import/module_network.h"
 #include "layer.h"
 
 namespace convoy {
@@ -59,17 +60,6 @@ std::optional<Residence::Kind> placement_of(Section& keys) {
   return choice == "host" ? Residence::Kind::host : Residence::Kind::device;
 }
 
-/// The resolved job has the defaults of the inherited keys on the network, and not on each layer.
-LayerTreatment treatment_of(Section& keys) {
-  const double lr_scale = keys.has("lr_scale") ? keys.real("lr_scale", {0, 1e9}) : 1;
-  if (lr_scale == 0)
-    keys.fail_at("lr_scale", "lr_scale must be above 0; for 0, write frozen = true");
-  return {.placement = placement_of(keys),
-          .is_frozen = keys.has("frozen") && keys.flag("frozen", false),
-          .skips_init = keys.has("init") && !keys.flag("init", true),
-          .lr_scale = static_cast<float>(lr_scale)};
-}
-
 ValueId build_layer(Layer& layer, const LayerType& type) {
   Builder& builder = layer.builder;
   check_input_size(layer, type);
@@ -108,6 +98,12 @@ class LayerList : public Network {
 
   bool has_layer(const std::string& name) const override {
     return std::ranges::count(spec_.layers, name, &LayerSpec::name) > 0;
+  }
+
+  std::vector<NamedLayer> layers() const override {
+    return transformed(spec_.layers, [](const LayerSpec& layer) {
+      return NamedLayer{layer.name, layer.stage, layer.type};
+    });
   }
 
   void refuse_output(const std::string& prefix, const std::string& problem) override {
@@ -178,6 +174,7 @@ class LayerList : public Network {
       layer.inputs[0] = with_joined(index, layer.inputs[0]);
       result.value = values[index] = build_layer(layer, type);
       result.logits = spec.type == "sigmoid" ? layer.inputs[0] : result.value;
+      result.last_type = spec.type;
     }
     builder.use.layer = {};
     return result;
@@ -188,12 +185,24 @@ class LayerList : public Network {
 
 }  // namespace
 
+/// The resolved job has the defaults of the inherited keys on the network, and not on each layer.
+LayerTreatment treatment_of(Section& keys) {
+  const double lr_scale = keys.has("lr_scale") ? keys.real("lr_scale", {0, 1e9}) : 1;
+  if (lr_scale == 0)
+    keys.fail_at("lr_scale", "lr_scale must be above 0; for 0, write frozen = true");
+  return {.placement = placement_of(keys),
+          .is_frozen = keys.has("frozen") && keys.flag("frozen", false),
+          .skips_init = keys.has("init") && !keys.flag("init", true),
+          .lr_scale = static_cast<float>(lr_scale)};
+}
+
 std::unique_ptr<Network> open_network(NetworkSpec& spec) {
+  if (spec.module) return open_module_network(spec);
   return std::make_unique<LayerList>(spec);
 }
 
 bool has_tileable_head(const NetworkSpec& network) {
-  return network.layers.back().type == "dense";
+  return !network.module && network.layers.back().type == "dense";
 }
 
 std::vector<FlattenedImage> flattened_images(const Graph& graph) {

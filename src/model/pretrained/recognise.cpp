@@ -262,6 +262,7 @@ class TransformerMatcher {
 
 RecognisedTransformer recognise_transformer(const JobSpec& job) {
   if (job.networks.size() != 1) throw InputError("it has several networks");
+  if (job.has_module()) throw InputError("it is a PyTorch module");
   return TransformerMatcher(job.networks[0].layers).match(job.task.sequence_length);
 }
 

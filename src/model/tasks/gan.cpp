@@ -59,7 +59,8 @@ void use_average(Builder& builder, TaskBuilder& task) {
 Contest generate(Builder& builder, TaskBuilder& task, const char* purpose) {
   if (!builder.is_training()) use_average(builder, task);
   builder.program().begin_layer("input");
-  const Shape shape{task.graph.micro_batch, task.keys().integer("latents", positive_count, 100)};
+  const int64_t usual = task.network(generator_network).input_width().value_or(100);
+  const Shape shape{task.graph.micro_batch, task.keys().integer("latents", positive_count, usual)};
   const ValueId noise =
       builder.apply(ops::normal_noise(shape, builder.random_key(purpose)), {builder.slot_info()});
   const NetworkInputs condition = add_condition(builder, task);

@@ -1,5 +1,7 @@
 // A language model: it scores the next token at each place of a text.
 #include "common/classes.h"
+#include "convoy/graph/decoding.h"
+#include "convoy/ops/tensor.h"
 
 namespace convoy::tasks::language_model {
 namespace {
@@ -38,6 +40,9 @@ int64_t state_period_of(TaskBuilder& task, Mode mode) {
                         "the data holds prompts with responses, which do not continue each other; "
                         "remove carry_state");
   }
+  if (carries_state && task.job.has_module()) {
+    task.keys().fail_at("carry_state", "a module keeps no state between steps; remove carry_state");
+  }
   if (has_prompts(task)) return 0;
   // An evaluation is one long stream in each row. In training, each epoch starts them afresh.
   if (mode == Mode::eval) return INT64_MAX;
@@ -65,8 +70,18 @@ void build(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss, static_cast<double>(length));
 }
 
+/// A module reads the whole window again. It is causal, so the padding after the text does no harm.
+void sample_from_window(TaskBuilder& task, Builder& builder) {
+  builder.decoding.reset();
+  const ValueId window = builder.feed({field::tokens, {task.job.task.sequence_length}, DType::i32});
+  const ValueId scores = add_scores(builder, task, window);
+  const ValueId last = builder.feed({last_position_feed, {}, DType::i32});
+  builder.program().output(output::scores, builder.apply(ops::index_select(1), {scores, last}));
+}
+
 /// A program that takes several tokens only fills the caches.
 void sample(TaskBuilder& task, Builder& builder) {
+  if (task.job.has_module()) return sample_from_window(task, builder);
   const int64_t length = builder.decoding.value().tokens;
   builder.state_period = INT64_MAX;
   const ValueId scores =

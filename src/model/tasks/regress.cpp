@@ -40,8 +40,7 @@ ValueId in_own_units(Builder& builder, TaskBuilder& task, ValueId prediction) {
 }
 
 /// Standardised targets lie on both sides of 0, and beyond 1.
-void refuse_bounded_output(TaskBuilder& task) {
-  const std::string& last = task.job.networks[0].layers.back().type;
+void refuse_bounded_output(TaskBuilder& task, const std::string& last) {
   if (!is_standardised(task.keys()) || !is_among(last, {"relu", "sigmoid", "tanh"})) {
     return;
   }
@@ -75,7 +74,7 @@ void build(TaskBuilder& task, Mode mode) {
         0, "the network ends in {}, but the targets are {}; end it with one output for each",
         format_sample_of(builder, output.value), format_sample_of(builder, targets));
   }
-  refuse_bounded_output(task);
+  refuse_bounded_output(task, output.last_type);
   const ValueId standard = rescale(builder, task, ops::standardise(), targets, wanted.back());
   const Comparison result = compare(builder, task, output, standard);
   add_mean_over_known(builder, "loss", result.loss);

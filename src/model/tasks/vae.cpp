@@ -28,7 +28,9 @@ struct Posterior {
 };
 
 Posterior encode(Builder& builder, TaskBuilder& task, ValueId images) {
-  const ValueId code = task.run(builder, encoder, add_erasing(builder, task.job, images)).value;
+  const ValueId code =
+      task.run(builder, encoder, add_erasing(builder, task.job, images), {.gives_posterior = true})
+          .value;
   const Shape shape = builder.type(code).shape;
   const int64_t latents =
       task.keys().integer("latents", positive_count, std::max<int64_t>(shape.back() / 2, 1));

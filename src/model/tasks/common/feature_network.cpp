@@ -1,4 +1,5 @@
 #include "convoy/model/images.h"
+#include "convoy/model/modules.h"
 #include "convoy/ops/ops.h"
 #include "layers/layer.h"
 #include "pictures.h"
@@ -45,7 +46,7 @@ void make_constant(const FeatureNetwork& features, const Shape& input, Variable&
                     "{} has no tensor {}; give the job whose layers have the file's names",
                     features.spec.weights, name);
   }
-  if (found->second != stored_shape(variable)) {
+  if (!found->second.empty() && found->second != stored_shape(variable)) {
     refuse_features(features,
                     "{} has {} as {}, but images of {} need {}; give the 'size' that the "
                     "classifier was trained on, and its channels",
@@ -63,6 +64,10 @@ void make_constant(const FeatureNetwork& features, const Shape& input, Variable&
 }  // namespace
 
 bool FeatureNetwork::takes_colour() const {
+  if (const auto& module = classifier.network.module) {
+    const Shape image = sample_shape_of(*module);
+    return image.size() > 1 && image.back() == 3;
+  }
   const auto filter = shapes.find(classifier.network.layers[0].name + ".weight");
   return classifier.mean.size() == 3 ||
          (filter != shapes.end() && filter->second.size() > 2 && filter->second[1] == 3);

@@ -86,7 +86,8 @@ void TaskBuilder::use(Builder& builder, size_t network) {
 NetworkOutput TaskBuilder::apply(Builder& builder, size_t network, const NetworkInputs& inputs,
                                  NetworkSetting setting) {
   setting.image_axes = data.image.size() - 1;
-  const NetworkOutput output = networks_[network]->apply(builder, inputs, setting);
+  setting.scores_classes = setting.ends_in_softmax || job.task.prediction == PredictionKind::mask;
+  NetworkOutput output = networks_[network]->apply(builder, inputs, setting);
   builder.program().begin_layer("loss");
   return output;
 }
@@ -101,7 +102,7 @@ void TaskBuilder::group_parameters_of(const std::vector<size_t>& networks) {
   std::vector<NamedLayer> layers;
   for (const size_t network : networks) {
     const std::string prefix = prefix_of(network);
-    for (const LayerSpec& layer : job.networks[network].layers) {
+    for (const NamedLayer& layer : networks_[network]->layers()) {
       layers.push_back({prefix + layer.name, prefix + layer.stage, layer.type});
     }
   }
@@ -126,10 +127,11 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
     return graph.variables[contribution.variable].is_parameter();
   };
   if (std::ranges::none_of(builder.program().contributions(), is_trained)) {
-    refuse_output(
-        networks[0],
-        "the network '{}' has nothing to train; add a conv or dense layer that is not frozen",
-        job.networks[networks[0]].name);
+    const NetworkSpec& network = job.networks[networks[0]];
+    refuse_output(networks[0], "the network '{}' has nothing to train; {}", network.name,
+                  network.module ? "its output must depend on a parameter that requires a "
+                                   "gradient, and that the job does not freeze"
+                                 : "add a conv or dense layer that is not frozen");
   }
 
   Phase& phase = builder.phase();

@@ -1,0 +1,125 @@
+// Fitting a new job to a PyTorch module and its data.
+#include "convoy/base/log.h"
+#include "convoy/base/samples.h"
+#include "convoy/data/describe.h"
+#include "convoy/session/sources.h"
+#include "job_draft.h"
+
+namespace convoy {
+namespace {
+
+/// The head for a module with a value at each position. It is none for one that can only be meant
+/// to give its input back.
+Head head_for_map(const SplitDescription& split, const ModuleOutline& module) {
+  if (is_among("masks", split.extras)) return Head::mask;
+  if (is_among("targets", split.extras)) return Head::values;
+  if (module.output.at(0) == module.sample.back()) return Head::none;
+  throw InputError(
+      "the module gives a map of {}, but the data has neither masks nor maps of targets; convert "
+      "it "
+      "with --masks, or end the module in one score for each class",
+      format_shape(module.output));
+}
+
+/// Brings the images to the size that the export has fixed.
+void fit_size_to_module(JobDraft& draft, const ModuleOutline& module, const Shape& stored) {
+  if (module.has_open_size || stored.size() != module.sample.size() || stored.size() < 2) return;
+  const Shape sides(stored.begin(), stored.end() - 1);
+  const Shape wanted(module.sample.begin(), module.sample.end() - 1);
+  // A module that takes its channels last is told so when the job is built.
+  if (sides == wanted || std::ranges::is_permutation(stored, module.sample)) return;
+  const std::string reason = fmt::format("The module was exported for {}, and the data has {}.",
+                                         format_shape(wanted), format_shape(sides));
+  const Head head = head_of_job(draft.job);
+  if (sides.size() != 2 || head == Head::none) {
+    if (head == Head::values || !std::ranges::equal(sides, wanted, std::greater_equal())) return;
+    return draft.choose("data", "augment", Tree::table({{"crop", per_axis_value(wanted)}}), reason);
+  }
+  if (element_count(wanted) > 2 * element_count(sides)) {
+    log_warning(
+        "the job enlarges the images from {} to the {} that the module was exported for, which "
+        "costs time; export it with an example of the data's size if it can take that",
+        format_shape(sides), format_shape(wanted));
+  }
+  Tree augment = scaling_to(module.sample, stored, head);
+  augment.erase("flip");  // Nothing says that a mirror image has the same class.
+  draft.choose("data", "augment", augment, reason);
+}
+
+/// Small micro-batches of large samples keep the memory low, and give each core some work.
+int64_t usual_micro_batch_of(const ModuleOutline& module) {
+  constexpr int64_t small_sample = int64_t{64} * 64 * 3;
+  if (module.takes_integers && !module.returns_loss) return 4;
+  return element_count(module.sample) <= small_sample ? 32 : 8;
+}
+
+void warn_of_spare_scores(const ModuleOutline& module, const TemplateData& data) {
+  if (module.output.empty() || data.outputs == 0 || module.output[0] <= data.outputs) return;
+  log_warning(
+      "the module gives {} scores, but {} has {} classes; unless that is meant, give the module a "
+      "head of that size, and export it again",
+      module.output[0], data.name, data.outputs);
+}
+
+}  // namespace
+
+Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
+                     const std::string& asked) {
+  if (module.returns_loss) {
+    if (asked.empty()) return Head::none;
+    throw InputError("the module returns its own loss, which decides the task; drop --task");
+  }
+  DatasetLocation first = data;
+  if (first.split.empty()) first.split = splits_of(data).front();
+  const SplitDescription split = describe_dataset(first).splits.at(0);
+  if (split.tokens.has_value() != module.takes_integers ||
+      (module.takes_integers && module.sample.size() != 1)) {
+    throw InputError(
+        "it holds {}, but the module takes {}; give it data of that kind, or return the loss from "
+        "forward(), which may then take any arrays",
+        split.tokens ? "text" : describe_samples(split.shape),
+        fmt::format("{} of {}", module.takes_integers ? "integers" : "real numbers",
+                    module.sample.empty() ? "one value" : format_shape(module.sample)));
+  }
+  if (module.takes_integers) {
+    if (asked.empty()) return Head::none;
+    throw InputError("a module that reads text is a language model; drop --task");
+  }
+  if (!asked.empty()) return asked_head(asked);
+  if (module.gives_map()) return head_for_map(split, module);
+  const Head head = head_for(split);
+  if (head == Head::mask) {
+    throw InputError(
+        "it has masks, but the module gives one answer for each sample; end the module in a map");
+  }
+  if (head != Head::none) return head;
+  if (module.output == module.sample) return Head::none;
+  throw InputError(
+      "it has neither labels nor targets; convert it with them, or return the loss from forward()");
+}
+
+bool trains_on_patches(const ModuleOutline& module, Head head) {
+  return module.gives_map() && module.sample.size() > 2 &&
+         (head == Head::mask || head == Head::values);
+}
+
+void fit_module_job(JobDraft& draft, const ModuleOutline& module, const TemplateData& data) {
+  Tree& keys = *draft.job.find("data");
+  if (data.image.size() > 2 && data.image.size() == module.sample.size() &&
+      data.image.back() == 1 && module.sample.back() == 3 && !module.returns_loss) {
+    draft.choose("data", "grey_to_rgb", true, "The module takes three channels.");
+  }
+  if (keys.has("patch")) return;
+  if (data.statistics.has("mean")) {
+    const Tree normalisation = normalisation_of(data.statistics);
+    draft.choose("data", "mean", normalisation.at("mean"),
+                 "The module gets (x - mean) / std, by the data's own figures. For pretrained "
+                 "weights, put in those that they were trained with.");
+    keys.set("std", normalisation.at("std"));
+  }
+  if (!module.returns_loss && !module.takes_integers) fit_size_to_module(draft, module, data.image);
+  if (head_of_job(draft.job) == Head::one_class) warn_of_spare_scores(module, data);
+  fit_module_batch(module, data.rows, usual_micro_batch_of(module), draft.job, draft.comments);
+}
+
+}  // namespace convoy
