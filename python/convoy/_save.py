@@ -23,7 +23,7 @@ def save_module(
     example_args: Tensor | Sequence[Any] | Mapping[str, Any],
     path: str | os.PathLike[str],
 ) -> None:
-    """Writes the module's training and evaluation graphs, its weights, and a batch to check them by.
+    """Writes the module's training and evaluation graphs, its weights, and a batch to check by.
 
     `example_args` holds forward()'s arguments for one batch, as a tuple, or as a dict by their
     names. The file keeps up to four of its samples, or all if the batch size cannot change.

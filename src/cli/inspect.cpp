@@ -23,8 +23,11 @@ void run_inspect(const Arguments& arguments) {
   const InspectOptions options{
       location_in(arguments, arguments.operand(), arguments.text_or("split")),
       arguments.text_or("grid")};
+  const InspectResult result = inspect(options);
   std::visit([&](const auto& found) { arguments.print(to_tree(found), format_description(found)); },
-             inspect(options));
+             result);
+  const auto* module = std::get_if<ModuleDescription>(&result);
+  if (module != nullptr && module->failure) std::rethrow_exception(module->failure);
 }
 
 }  // namespace
@@ -32,7 +35,7 @@ void run_inspect(const Arguments& arguments) {
 Command inspect_command() {
   return {.name = "inspect",
           .operand = "FILE",
-          .summary = "Describe a dataset or a checkpoint",
+          .summary = "Describe a dataset, a checkpoint or a PyTorch module",
           .example = "convoy inspect datasets/fashion.h5 --grid fashion.png",
           .options = with_array_options(
               {{"grid", "FILE", "also write a PNG of some images, a row per class"},

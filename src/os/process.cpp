@@ -64,6 +64,11 @@ double seconds_since_process_start() {
          suspended_seconds();
 }
 
+int64_t resident_bytes() {
+  const std::vector<std::string> pages = split(read_if_present("/proc/self/statm"), ' ');
+  return pages.size() < 2 ? 0 : leading_integer(pages[1]) * sysconf(_SC_PAGESIZE);
+}
+
 int64_t largest_peak_rss_bytes(Communicator& ranks) {
   return std::ranges::max(all_gather(ranks, own_peak_rss_bytes()));
 }

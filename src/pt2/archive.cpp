@@ -1,6 +1,7 @@
 // The layout of a .pt2 file: torch.export's members, and those that save_module adds under convoy/.
 #include "convoy/pt2/archive.h"
 
+#include <fstream>
 #include <set>
 
 #include "batch_json.h"
@@ -215,9 +216,20 @@ class FileArchive final : public Archive {
   std::optional<Program> evaluation_;
 };
 
+/// A zip ends with its directory's record, and a comment of under 64 KiB.
+bool ends_as_zip(const Path& file) {
+  std::ifstream stream(file, std::ios::binary | std::ios::ate);
+  std::string end(std::clamp<int64_t>(stream.tellg(), 0, 1 << 17), '\0');
+  stream.seekg(-std::ssize(end), std::ios::end).read(end.data(), std::ssize(end));
+  return !stream || contains(end, "PK\5\6");  // The zip's reader says why a read fails.
+}
+
 void require_zip(const Path& file) {
   const std::string start = open_stream(file)->read_up_to(32);
-  if (start.starts_with("PK\3\4")) return;
+  if (start.starts_with("PK\3\4")) {
+    if (ends_as_zip(file)) return;
+    throw InputError("it is truncated; wait until it is written, or copy it again");
+  }
   if (start.starts_with("version https://git-lfs")) {
     throw InputError("it is only a pointer of Git LFS; run git lfs pull");
   }
@@ -230,9 +242,12 @@ void require_zip(const Path& file) {
 
 ArchivePtr open_archive(const Path& file) {
   while_reading(file, [&] { require_zip(file); });
-  std::unique_ptr<Members> members = open_zip(file);  // Its errors name the file.
+  return open_members(open_zip(file), file);
+}
+
+ArchivePtr open_members(std::unique_ptr<Members> members, const Path& name) {
   return while_reading(
-      file, [&] { return std::make_shared<FileArchive>(file, std::move(members), true); });
+      name, [&] { return std::make_shared<FileArchive>(name, std::move(members), true); });
 }
 
 ArchivePtr open_compact(std::string_view bytes, const Path& name) {

@@ -6,8 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "convoy/base/files.h"
-#include "convoy/base/shape.h"
+#include "convoy/pt2/archive.h"
 
 namespace convoy::pt2 {
 
@@ -40,5 +39,8 @@ std::unique_ptr<Members> open_zip(const Path& file);
 /// The compact form of some members, and its reader.
 std::string pack(const Members& members, const std::vector<std::string>& names);
 std::unique_ptr<Members> unpack(std::string_view bytes);
+
+/// What open_archive() does with a zip's members. `name` becomes the archive's path().
+ArchivePtr open_members(std::unique_ptr<Members> members, const Path& name);
 
 }  // namespace convoy::pt2

@@ -123,6 +123,16 @@ class ProgramParser {
     }
   }
 
+  /// Whether forward() has branched on a remainder of the batch size, which no range can express.
+  /// The guards are Python, and are only searched.
+  bool guards_remainder() const {
+    return std::ranges::any_of(exported_.get("guards_code").items(), [](const Tree& guard) {
+      constexpr std::string_view remainder = ".size()[0] % ";
+      const size_t at = guard.text().find(remainder);
+      return at != std::string::npos && is_digits(guard.text().substr(at + remainder.size(), 1));
+    });
+  }
+
   /// The batch is the first axis of the first input that has one.
   Range batches() const {
     for (const Port& input : program_.inputs) {
@@ -131,7 +141,8 @@ class ProgramParser {
       const Tree& size = meta_of(input.value).at("sizes").items()[0];
       const std::string expression = size.get("as_expr").text_or("expr_str", "");
       // Anything but a lone symbol, such as twice one, leaves gaps between the sizes.
-      if (!expression.starts_with("Symbol('")) return {shape[0], checked_add(shape[0], 1)};
+      if (!expression.starts_with("Symbol('") || guards_remainder())
+        return {shape[0], checked_add(shape[0], 1)};
       const Tree& range = exported_.at("range_constraints").get(split(expression, '\'')[1]);
       const int64_t most = input_limit::dataset_rows;
       return {std::clamp<int64_t>(range.integer_or("min_val", 2), 1, most),

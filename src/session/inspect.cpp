@@ -6,6 +6,10 @@ namespace convoy {
 
 InspectResult inspect(const InspectOptions& options) {
   const auto& [location, grid] = options;
+  if (is_among(location.file.extension(), {".pt2", ".pt", ".pth"})) {
+    if (!grid.empty()) throw InputError("{} is a module; --grid needs a dataset", location.file);
+    return describe_module(location.file);
+  }
   if (is_checkpoint_file(location.file)) {
     if (!grid.empty())
       throw InputError("{} is a checkpoint; --grid needs a dataset", location.file);

@@ -196,6 +196,10 @@ Graph Workload::graph_with(const std::function<void(JobSpec&)>& change) const {
 }
 
 CpuOverhead Workload::cpu_overhead_of(const Graph& graph) const {
+  return convoy::cpu_overhead_of(graph);
+}
+
+CpuOverhead cpu_overhead_of(const Graph& graph) {
   std::vector<Command> commands;
   int64_t repeats = 0;
   for (const Program* program : graph.programs()) {

@@ -1,5 +1,5 @@
 set(modules convert cluster model weights)
-set(targets array_targets.cpp target.cpp text_targets.cpp token_targets.cpp)
+set(targets array_targets.cpp module_targets.cpp target.cpp text_targets.cpp token_targets.cpp)
 
 if(CONVOY_SANITIZE MATCHES fuzzer)
   list(TRANSFORM modules PREPEND convoy_)

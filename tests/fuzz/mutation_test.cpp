@@ -104,5 +104,23 @@ TEST_CASE("any one number of a job may be at an extreme") {
   }
 }
 
+TEST_CASE("an argument of a module's op may be at an extreme") {
+  // Damage at a random place mostly ends in the parser of JSON, and this reaches the importer.
+  const Target& target = target_named("pt2_members");
+  std::mt19937_64 random;
+  for (const std::string& module : target.seeds) {
+    const size_t first = module.find("\"nodes\"");
+    const size_t last = module.rfind("\"target\"", module.find(next_file, first));
+    for (int run = 0; run < 4; ++run) {
+      const size_t argument = module.find("\"as_int", first + random() % (last - first + 1));
+      const size_t at = module.find_first_of(number_letters, argument);
+      if (at == std::string::npos) continue;
+      const size_t length = module.find_first_not_of(number_letters, at) - at;
+      const char* number = edge_numbers[random() % edge_numbers.size()];
+      require_no_bug(target, std::string(module).replace(at, length, number));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace convoy::fuzz

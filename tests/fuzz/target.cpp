@@ -25,6 +25,7 @@ const std::vector<Target>& all_targets() {
   static const std::vector<Target> targets = [] {
     log_errors_only();
     std::vector<Target> all = array_targets();
+    for (Target& target : module_targets()) all.push_back(std::move(target));
     for (Target& target : text_targets()) all.push_back(std::move(target));
     for (Target& target : token_targets()) all.push_back(std::move(target));
     return all;

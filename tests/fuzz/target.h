@@ -23,6 +23,7 @@ struct Target {
 };
 
 std::vector<Target> array_targets();
+std::vector<Target> module_targets();
 std::vector<Target> text_targets();
 std::vector<Target> token_targets();
 const std::vector<Target>& all_targets();

@@ -33,7 +33,7 @@ import convoy  # noqa: E402
 
 def export_plainly(model: torch.nn.Module, arguments: tuple[Any, ...], path: Path) -> None:
     shapes = torch.export.ShapesCollection()
-    for argument in arguments:
+    for argument in torch.utils._pytree.tree_leaves(arguments):
         if isinstance(argument, torch.Tensor) and argument.dim() > 0:
             shapes[argument] = {0: torch.export.Dim.AUTO}
     torch.export.save(torch.export.export(model, arguments, dynamic_shapes=shapes), path)
@@ -47,7 +47,7 @@ TABLES: dict[str, tuple[Callable[[Any, Any, Path], None], Path]] = {
 
 
 def deflate(source: Path, target: Path) -> None:
-    """Leaves out the pickled example and this machine's paths, and gives the same bytes each time."""
+    """Leaves out the pickled example and this machine's paths, so that its bytes repeat."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(source) as old, zipfile.ZipFile(target, "w") as new:
         for name in old.namelist():

@@ -12,6 +12,9 @@ namespace convoy {
 /// Good to about 10 ms.
 double seconds_since_process_start();
 
+/// The RAM that the process holds now.
+int64_t resident_bytes();
+
 /// All ranks call this together.
 int64_t largest_peak_rss_bytes(Communicator& ranks);
 

@@ -50,4 +50,7 @@ class Workload final : public TrainingJob {
   bool evaluates_on_test_data_ = false;
 };
 
+/// What the CPU engine would hold beside its arena to run `graph`.
+CpuOverhead cpu_overhead_of(const Graph& graph);
+
 }  // namespace convoy

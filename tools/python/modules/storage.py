@@ -55,10 +55,7 @@ class Checked(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = nn.functional.max_pool2d(self.frozen(self.norm(self.conv(x))).relu(), 2).flatten(1)
-        if self.training:
-            x = x + 0.1 * torch.randn_like(x)
-        else:
-            x = x * torch.tensor([0.5])
+        x = x + 0.1 * torch.randn_like(x) if self.training else x * torch.tensor([0.5])
         return self.head(x + self.gate * self.branch(x))
 
 
