@@ -12,7 +12,7 @@ using FourFloats = float __attribute__((vector_size(4 * sizeof(float))));
 constexpr size_t normals_per_block = 256;
 using NormalBlock = std::array<float, normals_per_block>;
 
-/// The numbers that kernels::NormalNoise gives from the element `first` on. The draws come first,
+/// The numbers that kernels::Noise gives from the element `first` on. The draws come first,
 /// so that the slow functions then work on whole vectors.
 NormalBlock normals_at(kernels::RandomStream random, size_t first) {
   constexpr size_t pairs = normals_per_block / 2;

@@ -21,6 +21,16 @@ Term clamped(const Term& x, float low, float high) {
   return std::isinf(low) ? capped : where(x < low, std::min(low, high), capped);
 }
 
+/// The gradient passes at neither end.
+Term strictly_clamped(const Term& x, float low, float high) {
+  return where(call(Opcode::less_equal, x, low), low,
+               where(call(Opcode::less_equal, high, x), high, x));
+}
+
+Term is_near_zero(const Term& x) {
+  return call(Opcode::abs, x) < 0.5F;
+}
+
 /// By repeated squaring, for a positive exponent.
 Term whole_power(const Term& x, int exponent) {
   if (exponent == 1) return x;
@@ -59,7 +69,22 @@ OpPtr softplus() {
 
 OpPtr hardswish() {
   const Term x = Term::input(0);
-  return formula_op("hardswish", x * clamped(x + 3, 0, 6) / 6);
+  return formula_op("hardswish", x * strictly_clamped(x + 3, 0, 6) / 6);
+}
+
+OpPtr hardsigmoid() {
+  return formula_op("hardsigmoid", strictly_clamped(Term::input(0) + 3, 0, 6) / 6,
+                    {.bounds_output = true});
+}
+
+OpPtr hardtanh(float low, float high) {
+  return formula_op("hardtanh", strictly_clamped(Term::input(0), low, high),
+                    {.attributes = {{"min", low}, {"max", high}}});
+}
+
+OpPtr prelu() {
+  const Term x = Term::input(0);
+  return formula_op("prelu", where(x > 0, x, x * Term::input(1)));
 }
 
 OpPtr elu(float alpha) {
@@ -111,6 +136,21 @@ OpPtr trunc() {
 
 OpPtr log() {
   return unary_op("log", Opcode::log);
+}
+
+OpPtr log1p() {
+  const Term x = Term::input(0);
+  const Term sum = 1 + x;
+  const Term lost_in_sum = where(is_near_zero(x), x - (sum - 1), 0);
+  return formula_op("log1p", call(Opcode::log, sum) + lost_in_sum, {.may_be_half = false});
+}
+
+OpPtr expm1() {
+  const Term x = Term::input(0);
+  const Term power = call(Opcode::exp, x);
+  const Term without_cancelling = call(Opcode::tanh, x * 0.5F) * (power + 1);
+  return formula_op("expm1", where(is_near_zero(x), without_cancelling, power - 1),
+                    {.may_be_half = false});
 }
 
 OpPtr sqrt() {

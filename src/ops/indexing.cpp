@@ -4,6 +4,7 @@
 #include "axes.h"
 #include "convoy/base/error.h"
 #include "convoy/ops/elementwise.h"
+#include "convoy/ops/positions.h"
 #include "convoy/ops/storage.h"
 #include "gradient_op.h"
 #include "shapes.h"
@@ -19,8 +20,8 @@ kernels::AxisIndices indices_of(const Lowering& at, const AxisView& x, const Ten
           is_per_element};
 }
 
-/// (dy, indices) -> dx in fp32.
-void emit_take_gradient(Lowering& at, size_t axis, bool is_per_element) {
+/// (dy, indices) -> dx in fp32, which is the gradient of taking.
+void emit_scatter(Lowering& at, size_t axis, bool is_per_element, Collision collision) {
   // Each band reads all indices again, which pays only where it fills an idle GPU.
   const int64_t wanted_threads = at.device().runs_ahead ? 1 << 18 : 1;
   const AxisView x(at.output_type(), axis);
@@ -29,10 +30,49 @@ void emit_take_gradient(Lowering& at, size_t axis, bool is_per_element) {
   const kernels::AxisIndices chosen = indices_of(at, x, at.input_type(0), is_per_element);
   emit_zeros(at, at.output_type(), at.output<void>());
   with_storage(at.input_type(0).dtype, [&]<class T>(T) {
-    at.map(kernels::AddAlongAxis<T>{chosen, at.input<T>(0), at.output(), bands, band_size},
+    at.map(kernels::AddAlongAxis<T>{chosen, at.input<T>(0), at.output(), bands, band_size,
+                                    collision == Collision::keep_last},
            x.outer * bands, x.inner, ceil_div(chosen.places, bands));
   });
 }
+
+class Scatter : public Op {
+ public:
+  Scatter(int64_t axis, int64_t extent, Collision collision)
+      : axis_(axis), extent_(extent), collision_(collision) {}
+  std::string name() const override {
+    return collision_ == Collision::add ? "scatter_add" : "scatter";
+  }
+  Attributes attributes() const override { return {{"axis", axis_}}; }
+  OpTraits traits() const override { return {.half_inputs = {0}}; }
+
+  TensorTypes output_types(const TensorTypes& inputs) const override {
+    require_floats(inputs[0], name());
+    Shape y = inputs[0].shape;
+    const size_t axis = axis_in(y, axis_);
+    ensure(inputs[1].dtype == DType::i32 &&
+               (inputs[1].shape == y || inputs[1].shape == Shape{y[axis]}),
+           "each element that is scattered has an index");
+    y[axis] = extent_;
+    return {{y}};
+  }
+
+  void lower(Lowering& at) const override {
+    const Shape& x = at.input_type(0).shape;
+    emit_scatter(at, axis_in(x, axis_), at.input_type(1).shape == x, collision_);
+  }
+
+  void differentiate(Backward& backward) const override {
+    const bool is_per_element = backward.input_type(1).shape == backward.input_type(0).shape;
+    backward.give(0, is_per_element ? gather(axis_) : index_select(axis_),
+                  {backward.gradient(), backward.input(1)});
+  }
+
+ private:
+  int64_t axis_;
+  int64_t extent_;
+  Collision collision_;
+};
 
 class Take : public Op {
  public:
@@ -75,8 +115,10 @@ class Take : public Op {
 
   void differentiate(Backward& backward) const override {
     const TensorType x = backward.input_type(0);
-    const auto lower = [axis = axis_in(x.shape, axis_), is_per_element = is_per_element_](
-                           Lowering& at) { emit_take_gradient(at, axis, is_per_element); };
+    const auto lower = [axis = axis_in(x.shape, axis_),
+                        is_per_element = is_per_element_](Lowering& at) {
+      emit_scatter(at, axis, is_per_element, Collision::add);
+    };
     backward.give(0, gradient_op(name() + "_gradient", {x}, {.half_inputs = {0}}, lower),
                   {backward.gradient(), backward.input(1)});
   }
@@ -109,6 +151,10 @@ OpPtr to_int32() {
 
 OpPtr index_select(int64_t axis) {
   return std::make_shared<Take>(axis, false);
+}
+
+OpPtr scatter(int64_t axis, int64_t extent, Collision collision) {
+  return std::make_shared<Scatter>(axis, extent, collision);
 }
 
 OpPtr gather(int64_t axis) {

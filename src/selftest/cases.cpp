@@ -250,6 +250,8 @@ void add_activation_cases(Table& t) {
     t.op(fmt::format("noise of 9x{}", n), {slot_info()},
          ops::normal_noise({9, n}, hash64(case_seed, "noise")), fmt::format("noise(9, {})", n));
   }
+  t.op("noise that is uniform", {slot_info()},
+       ops::uniform_noise({3, 21}, hash64(case_seed, "noise")), "uniform_noise(3, 21)");
 }
 
 void add_layout_cases(Table& t) {

@@ -29,6 +29,10 @@ void add_function_cases(Table& t) {
   };
   add(any, ops::softplus(), "F.softplus(a)");
   add(any, ops::hardswish(), "F.hardswish(a)");
+  add(any, ops::hardsigmoid(), "F.hardsigmoid(a)");
+  add(any, ops::hardtanh(-1, 2), "F.hardtanh(a, -1, 2)");
+  add(floats({3, 21}, -0.9, 1), ops::log1p(), "a.log1p()");
+  add(floats({3, 21}), ops::expm1(), "a.expm1()");
   add(any, ops::elu(), "F.elu(a)");
   add(any, ops::mish(), "F.mish(a)");
   add(any, ops::negate(), "-a");
@@ -72,6 +76,7 @@ void add_broadcasting_cases(Table& t) {
   add(ops::add(), floats({1, 7, 8}), floats({7, 8}), "a + b");
   add(ops::multiply(), floats({2, 1, 3, 1, 8}), floats({3, 1, 2, 1}), "a * b");
   add(ops::multiply(), floats({2, 1100}), floats({1100}), "a * b");
+  add(ops::prelu(), floats({3, 7, 8}), floats({8}), "torch.where(a > 0, a, a * b)");
   add(ops::maximum(), floats({3, 7, 8}), floats({7, 8}), "torch.maximum(a, b)");
   add(ops::minimum(), floats({3, 21}), floats({3, 21}), "torch.minimum(a, b)");
 }

@@ -1,5 +1,7 @@
 // The rows for ops/tensor.h.
+#include "convoy/ops/elementwise.h"
 #include "convoy/ops/ops.h"
+#include "convoy/ops/positions.h"
 #include "table.h"
 
 namespace convoy::selftest {
@@ -70,6 +72,25 @@ void add_indexing_cases(Table& t) {
        "a.gather(-1, b.clamp(0)) * (b >= 0)");
 }
 
+void add_position_cases(Table& t) {
+  using enum ops::Collision;
+  t.op("scatter_add", {floats({3, 6, 21}), labels({3, 6, 21}, 4)}, ops::scatter(1, 4, add),
+       "a.new_zeros(3, 5, 21).scatter_add(1, b + 1, a)[:, 1:]");
+  t.op("scatter_add of rows", {floats({7, 24}), labels({7}, 3)}, ops::scatter(0, 3, add),
+       "a.new_zeros(4, 24).index_add(0, b + 1, a)[1:]");
+  t.op("scatter", {constants({4, 9}), labels({4, 9}, 5)}, ops::scatter(-1, 5, keep_last),
+       "a.new_zeros(4, 6).scatter(1, b + 1, a)[:, 1:]");
+  for (const int64_t length : {1, 13, 70}) {
+    const bool descends = length == 70;
+    const auto recipe = [descends](Builder& b, const ValueIds& in) {
+      return b.apply(ops::to_float(), {b.apply(ops::argsort(descends), in)});
+    };
+    t.ops("argsort", {constants({3, length})}, recipe,
+          descends ? "a.argsort(descending=True, stable=True)" : "a.argsort(stable=True)")
+        .is_coarse = true;
+  }
+}
+
 }  // namespace
 
 void add_tensor_cases(Table& t) {
@@ -78,6 +99,7 @@ void add_tensor_cases(Table& t) {
   add_matmul_cases(t);
   add_softmax_cases(t);
   add_indexing_cases(t);
+  add_position_cases(t);
 }
 
 }  // namespace convoy::selftest

@@ -84,7 +84,7 @@ TEST_CASE("normal starting values have the bits of the noise kernel") {
   std::vector<float> expected(values.size());
   normal(5)(values);
   const kernels::SlotInfo start;
-  const kernels::NormalNoise noise{{5}, &start, std::ssize(expected), expected.data()};
+  const kernels::Noise noise{{5}, &start, std::ssize(expected), expected.data(), true};
   for (int64_t group = 0; 4 * group < std::ssize(expected); ++group) noise.run(0, group);
   CHECK(values == expected);
 }

@@ -159,6 +159,11 @@ def with_intensities_changed(image: Tensor, keys: Keys, sample: int) -> Tensor:
     return image
 
 
+def uniform_noise(samples: int, size: int) -> Tensor:
+    words = [[draw("noise", n, i // 4)[i % 4] for i in range(size)] for n in range(samples)]
+    return (torch.tensor(words) >> 8) / 2**24
+
+
 def mixed(images: Tensor, labels: Tensor, targets: Tensor, toml: str) -> Keys:
     """`labels` are one-hot."""
     keys, draws = tomllib.loads(toml)["keys"], [draws_of(n) for n in range(len(images))]
@@ -224,6 +229,7 @@ class Case:
             "kl_divergence": torch.distributions.kl_divergence,
             "reduce": functools.reduce,
             "noise": functools.partial(normal_noise, "noise", STEP, FIRST_SAMPLE),
+            "uniform_noise": uniform_noise,
             "one_hot": one_hot,
             "rotate": rotate,
             "cross_entropy": cross_entropy,

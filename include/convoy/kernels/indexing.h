@@ -66,6 +66,7 @@ struct AddAlongAxis {
   float* dx;
   int64_t bands;
   int64_t band_size;
+  bool overwrites = false;  ///< Then a position keeps only the last element that goes there.
 
   template <class V>
   CONVOY_KERNEL void run(int64_t row, int64_t c) const {
@@ -83,8 +84,8 @@ struct AddAlongAxis {
       const int64_t position = chosen.at(outer, place, c);
       if (position < first || position >= end) continue;
       float* total = dx + (outer * chosen.positions + position) * chosen.inner + c;
-      store(total,
-            load<V>(total) + load<V>(dy + (outer * chosen.places + place) * chosen.inner + c));
+      const V element = load<V>(dy + (outer * chosen.places + place) * chosen.inner + c);
+      store(total, overwrites ? element : load<V>(total) + element);
     }
   }
 };

@@ -27,23 +27,26 @@ CONVOY_KERNEL FourNormals normals_from(const FourWords& bits) {
   return normals;
 }
 
-/// Writes such numbers, over the grid (sample, group of four).
-struct NormalNoise {
-  static constexpr const char* name = "normal_noise";
+/// Writes such numbers, or else uniform ones in [0, 1), over the grid (sample, group of four).
+struct Noise {
+  static constexpr const char* name = "noise";
   RandomStream random;
   const SlotInfo* slot;
   int64_t sample_size;
   float* y;
+  bool is_normal;
 
   CONVOY_KERNEL void run(int64_t sample, int64_t group) const {
-    const FourNormals normals = normals_from(random.draw(*slot, sample, group));
+    const FourWords bits = random.draw(*slot, sample, group);
+    const FourNormals normals = is_normal ? normals_from(bits) : FourNormals{};
     float* values = y + sample * sample_size + 4 * group;
     for (int k = 0; k < 4; ++k) {
-      if (4 * group + k < sample_size) values[k] = normals.value[k];
+      if (4 * group + k >= sample_size) continue;
+      values[k] = is_normal ? normals.value[k] : unit_interval(bits.word[k]);
     }
   }
 };
 
-using NoiseKernels = KernelList<NormalNoise>;
+using NoiseKernels = KernelList<Noise>;
 
 }  // namespace convoy::kernels

@@ -17,6 +17,9 @@ OpPtr gelu(bool by_tanh);
 OpPtr silu();
 OpPtr softplus();
 OpPtr hardswish();
+OpPtr hardsigmoid();
+/// As clamp(), but no gradient passes at the ends.
+OpPtr hardtanh(float low, float high);
 OpPtr elu(float alpha = 1);
 OpPtr mish();
 OpPtr negate();
@@ -25,6 +28,9 @@ OpPtr floor();
 /// Rounds towards zero.
 OpPtr trunc();
 OpPtr log();
+/// log(1 + x) and exp(x) - 1, which keep their precision near zero.
+OpPtr log1p();
+OpPtr expm1();
 OpPtr sqrt();
 OpPtr rsqrt();
 OpPtr reciprocal();
@@ -53,6 +59,8 @@ OpPtr divide();
 /// In these two, NaN wins.
 OpPtr maximum();
 OpPtr minimum();
+/// a where it is positive, and a * b elsewhere.
+OpPtr prelu();
 
 enum class Relation { less, less_equal, greater, greater_equal, equal, not_equal };
 

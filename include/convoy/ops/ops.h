@@ -44,6 +44,8 @@ OpPtr unit_clamp();
 OpPtr dropout(float probability, uint64_t key);
 /// (step info) -> standard normal numbers.
 OpPtr normal_noise(const Shape& shape, uint64_t key);
+/// (step info) -> multiples of 2^-24 that are uniform in [0, 1).
+OpPtr uniform_noise(const Shape& shape, uint64_t key);
 
 /// One entry per spatial axis.
 struct Window {
