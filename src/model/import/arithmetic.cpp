@@ -255,8 +255,12 @@ Tensor multiplied_matrices(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
+Shape broadcast_shape(const Tensors& tensors) {
+  return broadcast_extents(transformed(tensors, &Tensor::shape));
+}
+
 Tensor map(const OpPtr& op, const Tensors& operands, Scalar result) {
-  const Shape shape = broadcast_extents(transformed(operands, &Tensor::shape));
+  const Shape shape = broadcast_shape(operands);
   if (element_count(shape) == 0) return full(shape, 0, result);
   const std::optional<Tensor> same = unchanged_operand(op->name(), operands);
   if (same && same->scalar() <= result) {

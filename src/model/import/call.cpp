@@ -129,6 +129,10 @@ VariableId Call::statistic(const Tensor& buffer, double keep, double take) const
   return importer_.state_.statistic(buffer.name(), keep, take);
 }
 
+int64_t Call::batch_size() const {
+  return importer_.batch_size_.value_or(1);
+}
+
 uint64_t Call::random_key(const std::string& purpose) const {
   const NetworkUse& use = builder().use;
   return builder().random_key(fmt::format("{}{}/{}{}/{}", use.prefix, node_.module,

@@ -44,6 +44,8 @@ class Call {
   /// The running statistic that a buffer is, as Builder::statistic() declares one.
   VariableId statistic(const Tensor& buffer, double keep, double take) const;
 
+  /// The samples in a micro-batch: the first extent of the first input that has one.
+  int64_t batch_size() const;
   /// The key of the node's random draws. `purpose` tells apart several of one node.
   uint64_t random_key(const std::string& purpose = "") const;
   /// Whether this pass repeats the stored batch. Dropout of any kind then keeps everything.

@@ -69,6 +69,7 @@ void Importer::define_inputs(const Tensors& inputs) {
           "that shape",
           port.name, format_shape(meta.shape), format_shape(inputs[i].shape()));
     }
+    if (!batch_size_ && inputs[i].rank() > 0) batch_size_ = inputs[i].size(0);
     has_example_sizes_ &= inputs[i].shape() == meta.shape;
     memory_.define(port.value, to(without_memo(inputs[i]), meta.scalar));
   }

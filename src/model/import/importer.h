@@ -50,6 +50,7 @@ class Importer {
   std::set<std::string> written_;
   ModuleState state_;
   Memory memory_;
+  std::optional<int64_t> batch_size_;
   bool has_example_sizes_ = true;
   size_t draws_ = 0;  ///< The stored draws that have been taken.
   /// Values whose placeholders are of no use, since their sizes depend on the data.

@@ -209,7 +209,7 @@ Tensor full(const Shape& shape, double value, Scalar scalar) {
 
 Tensor with_rank(const Tensor& x, size_t rank) {
   Shape shape = x.shape();
-  shape.insert(shape.begin(), rank - shape.size(), 1);
+  if (rank > shape.size()) shape.insert(shape.begin(), rank - shape.size(), 1);
   return reshape(x, shape);
 }
 

@@ -74,6 +74,8 @@ Tensor full(const Shape& shape, double value, Scalar scalar = Scalar::real);
 
 /// One extent may be -1.
 Tensor reshape(const Tensor& x, Shape shape);
+/// Puts axes of extent 1 before x's, until there are at least so many.
+Tensor with_rank(const Tensor& x, size_t rank);
 Tensor permute(const Tensor& x, const AxisList& order);
 Tensor expand(const Tensor& x, const Shape& shape);
 /// `part` must lie within the axis.
@@ -87,6 +89,8 @@ Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices);
 
 // Functions of single elements, which broadcast.
 
+/// The shape that they give.
+Shape broadcast_shape(const Tensors& tensors);
 /// Applies an op of ops/elementwise.h. Constant operands of one element become part of the op.
 Tensor map(const OpPtr& op, const Tensors& operands, Scalar result = Scalar::real);
 /// These three promote their operands' kinds, and a quotient is real.

@@ -64,8 +64,6 @@ Tensor relabelled(const Tensor& x, Scalar scalar);
 Shape arranged(const Shape& extents, const Order& order);
 /// Whether both orders put a tensor of these extents in one sequence.
 bool is_same_layout(const Order& a, const Order& b, const Shape& extents);
-/// Has its axes of 1 put before x's, up to that rank.
-Tensor with_rank(const Tensor& x, size_t rank);
 /// The builder of the first tensor that is no constant, or else null.
 Builder* builder_of(const Tensors& tensors);
 /// The order in which the largest of these tensors, which have one rank, need no copy.

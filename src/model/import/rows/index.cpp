@@ -1,9 +1,374 @@
-#include "import/call.h"
+// The ops that read or write chosen positions.
+#include "convoy/base/error.h"
+#include "convoy/base/lists.h"
+#include "convoy/ops/positions.h"
+#include "import/composed.h"
 
 namespace convoy::aten {
+namespace {
+
+using ops::Collision;
+
+Tensor counted_from_start(const Tensor& indices, int64_t extent) {
+  return where(indices < whole(0), indices + whole(extent), indices);
+}
+
+Tensor scattered_constant(const Tensor& x, size_t axis, const Tensor& indices, const Shape& shape,
+                          Collision collision) {
+  const int64_t inner =
+      element_count({shape.begin() + static_cast<int64_t>(axis) + 1, shape.end()});
+  const int64_t places = x.shape()[axis];
+  // Going through a constant of that shape holds the result to the limit on their size.
+  std::vector<double> y = full(shape, 0).values();
+  for (int64_t i = 0; i < x.elements(); ++i) {
+    const auto position = static_cast<int64_t>(
+        indices.values()[indices.shape() == x.shape() ? i : i / inner % places]);
+    if (position < 0 || position >= shape[axis]) {
+      throw InputError("index {} lies outside an axis of {}", position, shape[axis]);
+    }
+    double& target = y[(i / inner / places * shape[axis] + position) * inner + i % inner];
+    target = x.values()[i] + (collision == Collision::add ? target : 0);
+  }
+  return {shape, std::move(y), x.scalar()};
+}
+
+/// As ops::scatter().
+Tensor among_zeros(Builder& builder, const Tensor& x, size_t axis, const Tensor& indices,
+                   int64_t extent, Collision collision) {
+  Shape shape = x.shape();
+  if (indices.shape() != shape && indices.shape() != Shape{shape[axis]}) {
+    throw InputError("indices of {} do not suit values of {}", format_shape(indices.shape()),
+                     format_shape(shape));
+  }
+  shape[axis] = extent;
+  if (x.elements() == 0) return full(shape, 0, x.scalar());
+  if (x.is_constant() && indices.is_constant()) {
+    return scattered_constant(x, axis, indices, shape, collision);
+  }
+  const ValueId y = builder.apply(ops::scatter(static_cast<int64_t>(axis), extent, collision),
+                                  {x.value(builder), indices.indices(builder)});
+  return {builder, y, shape, plain_order(shape.size()), x.scalar()};
+}
+
+/// Returns x with `values` at the positions of an axis. `indices` is as for ops::scatter(). On
+/// other axes the values may end before x does.
+Tensor written_at(Builder& builder, const Tensor& x, int64_t axis, const Tensor& indices,
+                  const Tensor& values, Collision collision) {
+  if (values.rank() != x.rank()) throw InputError("the values must have the tensor's axes");
+  const size_t along = x.axis(axis);
+  const auto spread = [&](const Tensor& part) {
+    Tensor y = among_zeros(builder, part, along, indices, x.size(axis), collision);
+    for (const int64_t other : plain_order(x.rank())) {
+      const int64_t missing = x.size(other) - values.size(other);
+      if (x.axis(other) != along && missing != 0) y = pad(y, other, 0, missing);
+    }
+    return y;
+  };
+  const Tensor placed = spread(to(values, x.scalar()));
+  if (collision == Collision::add) return to(x + placed, x.scalar());
+  const Shape marks =
+      indices.shape() == values.shape() ? values.shape() : positions_along(values, axis).shape();
+  return where(spread(full(marks, 1, Scalar::boolean)), placed, x);
+}
+
+/// Advanced indexing, put as the choice of positions along one axis.
+struct Indexing {
+  Indexing(const Tensor& x, const std::vector<std::optional<Tensor>>& indices) {
+    Tensors given;
+    int64_t next = 0;
+    for (const std::optional<Tensor>& index : indices) {
+      const bool is_mask = index && index->scalar() == Scalar::boolean;
+      const int64_t end = next + (is_mask ? std::ssize(index->shape()) : 1);
+      if (index) append(given, is_mask ? coordinates_in(*index) : Tensors{*index});
+      for (; next < end; ++next) {
+        if (index) from.push_back(next);
+      }
+    }
+    if (given.empty()) throw InputError("there is no index");
+    // Indexed axes stay where they are only if they are neighbours.
+    axis = from.back() - from.front() + 1 == std::ssize(from) ? from.front() : 0;
+    for (size_t i = 0; i < from.size(); ++i) {
+      to.push_back(axis + static_cast<int64_t>(i));
+      extents.push_back(x.size(from[i]));
+    }
+    merged = flatten(move_axes(x, from, to), axis, to.back());
+    positions = given.size() == 1 ? given[0] : merged_positions(given);
+  }
+
+  /// Gives a tensor of the shape of `merged` the original axes again.
+  Tensor restored(const Tensor& y) const {
+    return move_axes(unflatten(y, axis, extents), to, from);
+  }
+
+  Tensor merged{0};     ///< The tensor, with its indexed axes made into one.
+  int64_t axis;         ///< That one.
+  Tensor positions{0};  ///< Along it.
+
+ private:
+  static Tensors coordinates_in(const Tensor& mask) {
+    if (!mask.is_constant()) {
+      throw InputError(
+          "indexing by a mask gives a shape that depends on the data; use torch.where, or multiply "
+          "by the mask and divide the sum by the mask's");
+    }
+    return transformed(plain_order(mask.rank()), [&](int64_t along) {
+      const Tensor all = expand(positions_along(mask, along), mask.shape());
+      std::vector<double> kept;
+      for (int64_t i = 0; i < mask.elements(); ++i) {
+        if (mask.values()[i] != 0) kept.push_back(all.values()[i]);
+      }
+      return Tensor({std::ssize(kept)}, kept, Scalar::integer);
+    });
+  }
+
+  Tensor merged_positions(const Tensors& given) const {
+    Tensor total = counted_from_start(given[0], extents[0]);
+    for (size_t i = 1; i < given.size(); ++i) {
+      total = total * whole(extents[i]) + counted_from_start(given[i], extents[i]);
+    }
+    // A program computes them in floats.
+    if (!total.is_constant() && element_count(extents) > 1 << 24) {
+      throw InputError("the indexed axes, {}, have over 2^24 positions together; use gather",
+                       format_shape(extents));
+    }
+    return total;
+  }
+
+  AxisList from;
+  AxisList to;
+  Shape extents;
+};
+
+Tensor indexed(const Call& c) {
+  const Indexing indexing(c.tensor("self"), c.optional_tensors("indices"));
+  return index_select(indexing.merged, indexing.axis, indexing.positions);
+}
+
+/// Broadcasts as an assignment does, which may also drop leading axes of extent 1.
+Tensor assigned_to(const Shape& shape, Tensor values) {
+  while (values.rank() > shape.size() && values.size(0) == 1) values = squeeze(values, {0});
+  return expand(values, shape);
+}
+
+/// The only index, if that is a mask, in a shape that broadcasts to x's. Returns nothing unless all
+/// that it chooses get the same values.
+std::optional<Tensor> lone_mask(const Tensor& x, const std::vector<std::optional<Tensor>>& indices,
+                                const Tensor& values) {
+  const auto is_given = [](const std::optional<Tensor>& index) { return index.has_value(); };
+  if (std::ranges::count_if(indices, is_given) != 1) return std::nullopt;
+  const auto index = std::ranges::find_if(indices, is_given);
+  Tensor mask = index->value();
+  const int64_t trailing =
+      std::ssize(x.shape()) - (index - indices.begin()) - std::ssize(mask.shape());
+  const int64_t leading = std::max<int64_t>(std::ssize(values.shape()) - trailing, 0);
+  if (mask.scalar() != Scalar::boolean || trailing < 0 ||
+      element_count({values.shape().begin(), values.shape().begin() + leading}) != 1) {
+    return std::nullopt;
+  }
+  for (int64_t i = 0; i < trailing; ++i) mask = unsqueeze(mask, -1);
+  return mask;
+}
+
+Tensor put_at_indices(const Call& c) {
+  const Tensor x = c.tensor("self");
+  const Tensor values = to(c.tensor("values"), x.scalar());
+  const auto indices = c.optional_tensors("indices");
+  const bool adds = c.flag("accumulate", false);
+  if (const std::optional<Tensor> mask = lone_mask(x, indices, values)) {
+    return where(*mask, adds ? x + values : values, x);
+  }
+  const Indexing indexing(x, indices);
+  const int64_t axis = indexing.axis;
+  Shape flat = indexing.merged.shape();
+  flat[axis] = indexing.positions.elements();
+  const Shape chosen = unflatten(full(flat, 0), axis, indexing.positions.shape()).shape();
+  const Tensor positions =
+      counted_from_start(flatten(indexing.positions), indexing.merged.size(axis));
+  return indexing.restored(written_at(c.builder(), indexing.merged, axis, positions,
+                                      reshape(assigned_to(chosen, values), flat),
+                                      adds ? Collision::add : Collision::keep_last));
+}
+
+/// The corner of x that has the extents of `like`.
+Tensor corner_of(Tensor x, const Tensor& like) {
+  for (const int64_t axis : plain_order(like.rank())) x = slice(x, axis, {0, like.size(axis)});
+  return x;
+}
+
+Tensor taken_along(const Call& c) {
+  const Tensor x = c.tensor("self");
+  const Tensor indices = c.tensor("indices");
+  if (!c.has("dim")) return index_select(flatten(x), 0, flatten(indices));
+  const int64_t axis = c.integer("dim");
+  const auto broadcast_with = [&](const Tensor& own, const Tensor& other) {
+    return expand(own, broadcast_shape({own, slice(full(other.shape(), 0), axis, {0, 1})}));
+  };
+  return gather(broadcast_with(x, indices), axis, broadcast_with(indices, x));
+}
+
+Tensor scattered(const Call& c, Collision collision) {
+  const Tensor indices = c.tensor("index");
+  const Tensor values = c.has("src") ? corner_of(c.tensor("src"), indices)
+                                     : expand(c.tensor("value"), indices.shape());
+  return written_at(c.builder(), c.tensor("self"), c.integer("dim"), indices, values, collision);
+}
+
+Tensor scattered_as_asked(const Call& c) {
+  if (c.text("reduce", "add") != "add") throw InputError("only reduce='add' is supported");
+  return scattered(c, c.has("reduce") ? Collision::add : Collision::keep_last);
+}
+
+Tensor scattered_and_reduced(const Call& c) {
+  const std::string kind = c.text("reduce");
+  if (kind != "sum" && kind != "mean") throw InputError("reduce must be 'sum' or 'mean'");
+  const Tensor x = c.tensor("self");
+  const Tensor indices = c.tensor("index");
+  const auto total = [&](const Tensor& values) {
+    return written_at(c.builder(), full(x.shape(), 0), c.integer("dim"), indices, values,
+                      Collision::add);
+  };
+  const Tensor count = total(full(indices.shape(), 1));
+  const Tensor includes_x =
+      c.flag("include_self", true) ? Tensor(1, Scalar::boolean) : equal(count, 0);
+  const Tensor y = widened(where(includes_x, x, 0)) + total(corner_of(c.tensor("src"), indices));
+  if (kind == "sum") return to(y, x.scalar());
+  const Tensor quotient = y / (count + includes_x);
+  return x.scalar() == Scalar::real ? quotient : to(floor(quotient), x.scalar());
+}
+
+/// For the ops that write whole slices at the positions in `index`.
+Tensor written_at_index(const Call& c, const Tensor& values, Collision collision) {
+  const Tensor x = c.tensor("self");
+  const int64_t axis = c.integer("dim");
+  const Tensor positions = counted_from_start(flatten(c.tensor("index")), x.size(axis));
+  Shape shape = x.shape();
+  shape[x.axis(axis)] = positions.elements();
+  return written_at(c.builder(), x, axis, positions, expand(values, shape), collision);
+}
+
+Tensor with_slice(const Call& c, Range part, int64_t step, const Tensor& values) {
+  const Tensor x = c.tensor("self");
+  const int64_t axis = c.integer("dim", 0);
+  if (step == 1) {
+    return concat({slice(x, axis, {0, part.begin}), to(values, x.scalar()),
+                   slice(x, axis, {part.end, x.size(axis)})},
+                  axis);
+  }
+  return written_at(c.builder(), x, axis, slice(iota(x.size(axis)), 0, part, step), values,
+                    Collision::keep_last);
+}
+
+Tensor slice_scattered(const Call& c) {
+  const int64_t extent = c.tensor("self").size(c.integer("dim", 0));
+  return with_slice(c, clipped(c.integer("start", 0), c.integer("end", INT64_MAX), extent),
+                    positive_integer(c, "step", 1), c.tensor("src"));
+}
+
+Tensor select_scattered(const Call& c) {
+  const int64_t axis = c.integer("dim");
+  const int64_t index = clipped(c.integer("index"), INT64_MAX, c.tensor("self").size(axis)).begin;
+  return with_slice(c, {index, index + 1}, 1, unsqueeze(c.tensor("src"), axis));
+}
+
+Tensor overwritten_by(const Call& c, const Tensor& values) {
+  const Tensor x = c.tensor("self");
+  return assigned_to(x.shape(), to(values, x.scalar()));
+}
+
+Tensor filled_where(const Tensor& mask, const Tensor& value, const Tensor& x) {
+  return where(mask, to(value, x.scalar()), x);
+}
+
+/// For each element of x's matrices, how far it lies above the diagonal.
+Tensor diagonal_offsets(const Tensor& x) {
+  return iota(x.size(-1)) - unsqueeze(iota(x.size(-2)), 1);
+}
+
+Tensor triangle(const Call& c, ops::Relation is_dropped) {
+  const Tensor x = c.tensor("self");
+  return filled_where(compare(is_dropped, diagonal_offsets(x), whole(c.integer("diagonal", 0))), 0,
+                      x);
+}
+
+Tensor with_diagonal_filled(const Call& c) {
+  const Tensor x = c.tensor("self");
+  if (x.rank() != 2 || c.flag("wrap", false)) throw InputError("it takes a matrix, without wrap");
+  return filled_where(equal(diagonal_offsets(x), 0), c.tensor("fill_value"), x);
+}
+
+Tensor diagonal_matrices(const Tensor& x, int64_t offset) {
+  const Tensor positions = iota(x.size(-1));
+  const Tensor square =
+      filled_where(not_equal(positions, unsqueeze(positions, 1)), 0, unsqueeze(x, -1));
+  if (offset == 0) return square;
+  const int64_t above = std::max<int64_t>(offset, 0);
+  const int64_t below = checked_mul(std::min<int64_t>(offset, 0), -1);
+  return pad(pad(square, -1, above, below), -2, below, above);
+}
+
+Tensor to_or_from_diagonal(const Call& c) {
+  const Tensor x = c.tensor("self");
+  const int64_t offset = c.integer("diagonal", 0);
+  return x.rank() == 1 ? diagonal_matrices(x, offset) : diagonal(x, offset, 0, 1);
+}
+
+Tensor embedded_as_diagonal(const Call& c) {
+  return move_axes(diagonal_matrices(c.tensor("self"), c.integer("offset", 0)), {-2, -1},
+                   {c.integer("dim1", -2), c.integer("dim2", -1)});
+}
+
+Tensor one_hot_encoded(const Call& c) {
+  const int64_t classes = c.integer("num_classes", -1);
+  if (classes < 0) throw InputError("the number of classes depends on the data; give num_classes");
+  return to(equal(unsqueeze(c.tensor("self"), -1), iota(classes)), Scalar::integer);
+}
+
+Tensor bucket_numbers(const Call& c) {
+  const Tensor x = unsqueeze(widened(c.tensor("self")), -1);
+  const Tensor ends = c.tensor("boundaries");
+  // Counting from the top puts NaN into the last bucket.
+  return whole(ends.elements()) - sum(c.flag("right", false) ? x < ends : x <= ends, {-1});
+}
+
+}  // namespace
 
 Rows index_rows() {
-  return {};
+  using C = const Call&;
+  using enum Collision;
+  return {
+      {"index", indexed},
+      {"index_select",
+       [](C c) {
+         return index_select(c.tensor("self"), c.integer("dim"), flatten(c.tensor("index")));
+       }},
+      {"gather", [](C c) { return gather(c.tensor("self"), c.integer("dim"), c.tensor("index")); }},
+      {"take", [](C c) { return index_select(flatten(c.tensor("self")), 0, c.tensor("index")); }},
+      {"take_along_dim", taken_along},
+      {"index_put", put_at_indices},
+      {"index_add",
+       [](C c) {
+         return written_at_index(c, scaled(c.tensor("source"), c.real("alpha", 1)), add);
+       }},
+      {"index_copy", [](C c) { return written_at_index(c, c.tensor("source"), keep_last); }},
+      {"index_fill", [](C c) { return written_at_index(c, c.tensor("value"), keep_last); }},
+      {"scatter", scattered_as_asked},
+      {"scatter_add", [](C c) { return scattered(c, add); }},
+      {"scatter_reduce", scattered_and_reduced},
+      {"slice_scatter", slice_scattered},
+      {"select_scatter", select_scattered},
+      {"copy", [](C c) { return overwritten_by(c, c.tensor("src")); }},
+      {"fill", [](C c) { return overwritten_by(c, c.tensor("value")); }},
+      {"zero", [](C c) { return overwritten_by(c, 0); }},
+      {"masked_fill",
+       [](C c) { return filled_where(c.tensor("mask"), c.tensor("value"), c.tensor("self")); }},
+      {"fill_diagonal", with_diagonal_filled},
+      {"tril", [](C c) { return triangle(c, ops::Relation::greater); }},
+      {"triu", [](C c) { return triangle(c, ops::Relation::less); }},
+      {"diag", to_or_from_diagonal},
+      {"diag_embed", embedded_as_diagonal},
+      {"one_hot", one_hot_encoded},
+      {"bucketize", bucket_numbers},
+  };
 }
 
 }  // namespace convoy::aten
