@@ -127,7 +127,9 @@ class _Replaying(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_random = torch.Tag.nondeterministic_seeded in func.tags
-        if not is_random or any(word in func.name() for word in ("attention", "dropout", "rnn")):
+        # These have the tag, but draw nothing here.
+        idle = ("attention", "dropout", "rnn", "rrelu")
+        if not is_random or any(word in func.name() for word in idle):
             return func(*args, **(kwargs or {}))
         state = bytes(torch.get_rng_state().tolist())
         result = func(*args, **(kwargs or {}))
