@@ -85,6 +85,7 @@ ModuleDescription describe_module(const Path& file) {
       require_match(*module.check, file);
     }
   } catch (const Error& error) {
+    if (error.status() == ExitStatus::bad_input) module.unsupported = unsupported_ops_of(*archive);
     module.problem = error.what();
     module.failure = std::current_exception();
   }

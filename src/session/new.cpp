@@ -350,6 +350,7 @@ NewResult new_job(const NewOptions& options) {
     if (spread_over_ranks(draft.job, *drafted)) drafted.emplace(draft.load());
     const Workload& workload = *drafted;
     check_new_run(workload);
+    check_modules_if_quick(workload.job());
     set_for_device(draft, workload, result);
     result.job = text_of(draft, options, result.device == "cuda");
     result.parameters = workload.graph().parameter_count();

@@ -66,6 +66,13 @@ void require_same_job(const CheckpointHeader& earlier, const RunFolder& folder,
 /// change those.
 void check_new_run(const Workload& workload);
 
+/// For a new run: throws an Error if a PyTorch module gives other results for its stored batch than
+/// it did in PyTorch. Call it before the arena is reserved, whose part of `planned_bytes` it uses.
+void check_modules(const JobSpec& job, int threads, int64_t planned_bytes);
+
+/// The same before a job is queued, for the modules that take only a few seconds.
+void check_modules_if_quick(const JobSpec& job);
+
 /// The training data's fingerprint, for require_same_job(). Large files that were not touched since
 /// the last start are not read again. Those that were are read in full, whatever hash they store.
 /// Throws InputError where touched files are too large for that.

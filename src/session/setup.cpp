@@ -15,6 +15,7 @@
 #include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
 #include "devices.h"
+#include "run_checks.h"
 #include "staging.h"
 
 namespace convoy {
@@ -118,7 +119,7 @@ void Setup::stage(Workload& workload, const Path& folder, Communicator& ranks) {
            staged_ ? staged_->folder() : folder, format_seconds(*staging_seconds_));
 }
 
-Setup::Setup(Workload& workload, const JobSource& source, Session& session)
+Setup::Setup(Workload& workload, const JobSource& source, Session& session, bool is_new_run)
     : workload_(workload), data_signature_(workload.data_signature()) {
   const JobSpec& job = workload.job();
   const Graph& graph = workload.graph();
@@ -166,6 +167,9 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session)
   log_info("memory per rank: {} on the {} device, and at most {} of RAM in all",
            format_bytes(plan_.device_bytes()), engine.model().name,
            format_bytes(facts_.integer_or("planned_host_bytes", 0)));
+  if (is_new_run && ranks.rank() == 0) {
+    check_modules(job, session.threads, facts_.integer_or("planned_host_bytes", 0));
+  }
   rank_.emplace(graph_, plan_, engine, ranks, *session.transport,
                 start_host_engine(plan_, session));
   if (engine.model().runs_ahead && ranks.rank() == 0) {

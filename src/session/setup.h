@@ -19,8 +19,9 @@ DeviceFacts start_device(const JobSpec& job, const JobOptions& options, bool deb
 class Setup {
  public:
   /// All ranks call this together. It checks the links, and then the fit, before it reserves the
-  /// arena. It may change the size of the workload's cache.
-  Setup(Workload& workload, const JobSource& source, Session& session);
+  /// arena. It may change the size of the workload's cache. For a new run, the first rank checks
+  /// the job's modules in between.
+  Setup(Workload& workload, const JobSource& source, Session& session, bool is_new_run = false);
 
   const Rank& rank() const { return *rank_; }
 

@@ -98,6 +98,7 @@ void add_run(const JobSource& source, const SweepPoint& point, Purpose purpose,
                      fingerprint_to_resume(*earlier, folder, *workload.data().train));
   } else {
     check_new_run(workload);
+    if (planned.runs.empty()) check_modules_if_quick(workload.job());
   }
   check_schedule(workload, earlier ? earlier->step : 0);
 

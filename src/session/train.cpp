@@ -158,7 +158,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
     }
   }
   if (!earlier) settle_target_scaling(workload, *session.ranks);
-  const Setup setup(workload, source, session);
+  const Setup setup(workload, source, session, !earlier);
   require_sound_attention(setup.rank());
   if (is_first) {
     if (!point.name.empty()) record_sweep(root, source.sweep().points);

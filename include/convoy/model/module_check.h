@@ -2,6 +2,7 @@
 #pragma once
 
 #include "convoy/base/field.h"
+#include "convoy/base/record.h"
 #include "convoy/base/text.h"
 #include "convoy/graph/graph.h"
 #include "convoy/pt2/stored_batch.h"
@@ -25,6 +26,17 @@ struct BatchGraph {
 };
 
 BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBatch& batch);
+
+/// A node that convoy cannot import.
+struct UnsupportedOp {
+  std::string op;
+  std::string module;
+  std::string source;
+  std::string cause;
+  CONVOY_FIELDS(op, module, source, cause)
+};
+
+std::vector<UnsupportedOp> unsupported_ops_of(const pt2::Archive& archive);
 
 /// The sizes of micro-batch that the module can train on.
 Range micro_batches_of(const pt2::Archive& archive);

@@ -4,8 +4,7 @@
 
 #include <exception>
 
-#include "convoy/base/record.h"
-#include "convoy/pt2/archive.h"
+#include "convoy/model/module_check.h"
 
 namespace convoy {
 
@@ -49,11 +48,12 @@ struct ModuleDescription {
   bool has_evaluation_graph = false;
   std::string graph_hash;
   std::string weights_hash;
+  std::vector<UnsupportedOp> unsupported;
   std::optional<BatchCheck> check;
   std::optional<std::string> problem;  ///< Why no job can train it.
   CONVOY_FIELDS(kind, file, inputs, outputs, nodes, parameters, trained_parameters,
                 least_micro_batch, most_micro_batch, has_evaluation_graph, graph_hash, weights_hash,
-                check, problem)
+                unsupported, check, problem)
 
   std::exception_ptr failure;  ///< The problem, with its exit status.
 };

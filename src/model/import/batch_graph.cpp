@@ -204,6 +204,12 @@ BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBa
   return BatchGraphBuilder(archive, batch).build();
 }
 
+std::vector<UnsupportedOp> unsupported_ops_of(const pt2::Archive& archive) {
+  return transformed(aten::unsupported_ops(archive), [](const aten::Unsupported& one) {
+    return UnsupportedOp{one.op, one.module, one.source, one.cause};
+  });
+}
+
 Range micro_batches_of(const pt2::Archive& archive) {
   return aten::allowed_batches(archive);
 }

@@ -82,6 +82,16 @@ class Reversing(nn.Module):
         return self.head(Reverse.apply(self.body(x)))
 
 
+class Unsupported(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.linear = nn.Linear(2, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = torch.linalg.inv(self.linear(x))
+        return torch.special.bessel_j0(x)
+
+
 def hooked() -> Example:
     model = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2))
     model[0].weight.register_hook(lambda gradient: 0.99 * gradient)
@@ -99,4 +109,7 @@ SPECIAL: dict[str, Callable[[], Example]] = {
     "custom_backward": lambda: (Reversing(), (torch.randn(2, 4),)),
     "gradient_hook": hooked,
 }
-PLAIN: dict[str, Callable[[], Example]] = {"stored_tensors": stored}
+PLAIN: dict[str, Callable[[], Example]] = {
+    "stored_tensors": stored,
+    "rare_ops": lambda: (Unsupported(), (torch.randn(2, 2, 2),)),
+}
