@@ -42,8 +42,12 @@ class Fuser {
     return follower(index) != nullptr ? rectifier_slope(*follower(index)->op) : std::nullopt;
   }
 
+  /// Fusion may choose another of several equal winners, so it leaves a pool whose winners are
+  /// read.
   const Window* window_after(size_t index) const {
-    return follower(index) != nullptr ? max_pool_window(*follower(index)->op) : nullptr;
+    const Node* pool = follower(index);
+    return pool != nullptr && readers_[pool->outputs.back()] == 0 ? max_pool_window(*pool->op)
+                                                                  : nullptr;
   }
 
   /// Where the node that makes `value` stands among those that are done.

@@ -58,6 +58,10 @@ class Call {
   const pt2::Node& node_;
 };
 
+/// The layer whose adapters an export could merge into a matrix that `module` multiplies by: the
+/// module itself, or nn.MultiheadAttention's out_proj. Empty for any other matrix.
+std::string adaptable_layer(const std::string& module, const std::string& matrix);
+
 /// An op's results, with those of a list in a row. It may stop before results that nobody needs.
 struct Results : Tensors {
   Results() = default;
@@ -91,9 +95,13 @@ Rows product_rows();
 Rows loss_rows();
 Rows random_rows();
 Rows conv_rows();
+Rows linear_rows();
+Rows padding_rows();
+Rows dropout_rows();
 Rows pool_rows();
 Rows norm_rows();
 Rows resize_rows();
+Rows grid_rows();
 Rows attention_rows();
 Rows recurrent_rows();
 

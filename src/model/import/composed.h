@@ -59,6 +59,8 @@ Tensor either(const Tensor& a, const Tensor& b);
 Tensor is_nan(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor floor(const Tensor& x);
+/// Ties go to the even number.
+Tensor nearest_whole(const Tensor& x);
 Tensor exp(const Tensor& x);
 Tensor log(const Tensor& x);
 Tensor softplus(const Tensor& x);

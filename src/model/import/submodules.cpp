@@ -68,6 +68,9 @@ Submodules::Submodules(const NetworkSpec& network)
   paths.erase("");
   paths_.assign(paths.begin(), paths.end());
   visit_all_nodes(program_.graph, [&](const pt2::Node& node) { note_node(node); });
+  for (const auto& [matrix, module] : adapting_modules_) {
+    if (!otherwise_used_.contains(matrix)) linears_.insert(module);
+  }
 }
 
 void Submodules::note_node(const pt2::Node& node) {
@@ -78,10 +81,15 @@ void Submodules::note_node(const pt2::Node& node) {
     const pt2::StoredTensor& tensor = found->second;
     if (tensor.role != pt2::StoredTensor::Role::parameter) return;
     if (seen_.insert(tensor.owner).second) parameters_.push_back(tensor.owner);
-    if (!is_among(node.op, {"linear", "addmm"}) || tensor.meta.shape.size() != 2) return;
-    last_linear_ = tensor.owner;
+    const bool is_linear = is_among(node.op, {"linear", "addmm"}) && tensor.meta.shape.size() == 2;
+    if (is_linear) last_linear_ = tensor.owner;
     // Adapters are merged into their matrix on export, which would change its other uses too.
-    if (name_counts_[tensor.owner] == 1) linears_.insert(node.module);
+    if (is_linear && name_counts_[tensor.owner] == 1 &&
+        !aten::adaptable_layer(node.module, tensor.owner).empty()) {
+      adapting_modules_[tensor.owner] = node.module;
+    } else {
+      otherwise_used_.insert(tensor.owner);
+    }
   };
   for (const pt2::NamedArgument& input : node.inputs) visit_value_names(input.value, note_value);
 }

@@ -54,7 +54,9 @@ class Submodules {
   std::vector<std::string> parameters_;         // In the order of their first use.
   std::string last_linear_;
   std::set<std::string> seen_;
-  std::map<std::string, int> name_counts_;  // How many names each stored tensor has.
+  std::map<std::string, std::string> adapting_modules_;  // By the matrix that they multiply by.
+  std::set<std::string> otherwise_used_;                 // Parameters with any other use.
+  std::map<std::string, int> name_counts_;               // How many names each stored tensor has.
 };
 
 }  // namespace convoy

@@ -28,9 +28,10 @@ Rows own_rows() {
 
 std::map<std::string, Row> make_table() {
   std::map<std::string, Row> table;
-  for (const auto group : {own_rows, view_rows, index_rows, factory_rows, elementwise_rows,
-                           reduction_rows, product_rows, loss_rows, random_rows, conv_rows,
-                           pool_rows, norm_rows, resize_rows, attention_rows, recurrent_rows}) {
+  for (const auto group :
+       {own_rows, view_rows, index_rows, factory_rows, elementwise_rows, reduction_rows,
+        product_rows, loss_rows, random_rows, conv_rows, linear_rows, padding_rows, dropout_rows,
+        pool_rows, norm_rows, resize_rows, grid_rows, attention_rows, recurrent_rows}) {
     for (const Row& row : group()) {
       if (table.emplace(row.op, row).second) continue;
       throw Error("internal error, please report it: the op {} has two rows", row.op);

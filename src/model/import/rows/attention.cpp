@@ -1,9 +1,139 @@
-#include "import/call.h"
+// scaled_dot_product_attention: the fused op wherever it can express the mask, and else its parts.
+#include "convoy/ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "layers.h"
 
 namespace convoy::aten {
+namespace {
+
+/// Added to a score, this or less leaves a probability of exactly zero.
+constexpr double hiding_bias = -1e9;
+
+/// Whether a constant mask shows just the keys that are no later than their query, or else all.
+bool shows_just(const Tensor& mask, bool earlier_keys) {
+  const int64_t queries = mask.size(-2);
+  const int64_t keys = mask.size(-1);
+  const bool is_bias = mask.scalar() == Scalar::real;
+  const std::vector<double>& values = mask.values();
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const bool is_shown = !earlier_keys || i % keys <= i / keys % queries;
+    const bool is_zero = values[i] == 0;
+    const bool agrees =
+        is_bias ? (is_shown ? is_zero : values[i] <= hiding_bias) : is_shown != is_zero;
+    if (!agrees) return false;
+  }
+  return true;
+}
+
+/// Its tensors are [..., head, position, feature].
+class AttentionCall {
+ public:
+  explicit AttentionCall(const Call& call)
+      : call_(call),
+        builder_(call.builder()),
+        q_(call.tensor("query")),
+        k_(call.tensor("key")),
+        v_(call.tensor("value")),
+        mask_(optional_tensor(call, "attn_mask")),
+        is_causal_(call.flag("is_causal", false)),
+        scale_(call.real("scale", 1 / std::sqrt(static_cast<double>(q_.size(-1))))),
+        dropout_(dropped_share(call, call.real("dropout_p", 0), true)) {
+    if (q_.elements() == 0 || k_.elements() == 0) throw InputError("it has no queries, or no keys");
+    if (mask_) mask_ = with_rank(*mask_, 2);
+    if (!mask_ || !mask_->is_constant()) return;
+    const bool is_whole = mask_->size(-2) == q_.size(-2) && mask_->size(-1) == k_.size(-2);
+    if (shows_just(*mask_, false)) {
+      mask_.reset();
+    } else if (is_whole && shows_just(*mask_, true)) {
+      mask_.reset();
+      is_causal_ = true;
+    }
+  }
+
+  Tensor result() const { return can_fuse() ? fused() : composed(); }
+
+ private:
+  bool can_fuse() const {
+    Shape shared = q_.shape();
+    shared[q_.axis(-2)] = k_.size(-2);
+    if (q_.rank() > 3 && k_.rank() > 3) shared[q_.axis(-3)] = k_.size(-3);
+    const bool has_even_groups = q_.rank() <= 3 || q_.size(-3) % shared[q_.axis(-3)] == 0;
+    return !mask_ && k_.shape() == shared && v_.shape() == shared && has_even_groups;
+  }
+
+  Tensor fused() const {
+    const Order order{0, 2, 1, 3};
+    const auto by_heads = [](const Tensor& x) {
+      return reshape(x, {-1, x.rank() > 3 ? x.size(-3) : 1, x.size(-2), x.size(-1)});
+    };
+    ops::AttentionOptions options{.is_causal = is_causal_};
+    if (call_.has("scale")) options.scale = static_cast<float>(scale_);
+    const Tensor q = by_heads(q_);
+    ValueIds inputs{q.value(builder_, order), by_heads(k_).value(builder_, order),
+                    by_heads(v_).value(builder_, order)};
+    if (dropout_ > 0) {
+      options.dropout = static_cast<float>(dropout_);
+      options.key = call_.random_key();
+      inputs.push_back(builder_.slot_info());
+    }
+    const ValueId y = builder_.apply(ops::attention(options), inputs);
+    return reshape(Tensor(builder_, y, q.shape(), order), q_.shape());
+  }
+
+  /// Repeats each head of keys or values for the queries' heads that share it.
+  Tensor for_each_head(const Tensor& x) const {
+    if (!call_.flag("enable_gqa", false) || x.size(-3) == q_.size(-3)) return x;
+    const Tensor single = unsqueeze(x, -3);
+    Shape shape = single.shape();
+    shape[single.axis(-3)] = q_.size(-3) / x.size(-3);
+    return flatten(expand(single, shape), -4, -3);
+  }
+
+  /// What the mask and causality add to the scores, if there is either.
+  std::optional<Tensor> bias() const {
+    std::optional<Tensor> offsets = mask_;
+    if (mask_ && mask_->scalar() != Scalar::real) offsets = where(*mask_, 0.0, -INFINITY);
+    if (!is_causal_) return offsets;
+    const Tensor is_earlier = iota(k_.size(-2)) <= unsqueeze(iota(q_.size(-2)), 1);
+    return where(is_earlier, offsets.value_or(0.0), -INFINITY);
+  }
+
+  Tensor composed() const {
+    Tensor scores = matmul(q_ * scale_, transpose(for_each_head(k_), -1, -2));
+    // A query that sees no key gives zeros, where a softmax would give NaN.
+    std::optional<Tensor> sees_keys;
+    if (std::optional<Tensor> offsets = bias()) {
+      const Tensor is_shown = not_equal(*offsets, -INFINITY);
+      sees_keys = reduce(Reduction::amax, is_shown, {-1}, true);
+      if (sees_keys->is_constant() && !is_among(0.0, sees_keys->values())) sees_keys.reset();
+      if (sees_keys) offsets = where(*sees_keys, *offsets, 0.0);
+      // In 16 bits, a bias of the lowest fp32 number would become infinite.
+      scores = map(ops::add_in_fp32(), {scores, *offsets});
+    }
+    const Tensor shares = softmax(builder_, scores, -1);
+    const Tensor y = matmul(apply_dropout(call_, shares, dropout_), for_each_head(v_));
+    return sees_keys ? y * *sees_keys : y;
+  }
+
+  const Call& call_;
+  Builder& builder_;
+  Tensor q_;
+  Tensor k_;
+  Tensor v_;
+  std::optional<Tensor> mask_;
+  bool is_causal_;
+  double scale_;
+  double dropout_;
+};
+
+}  // namespace
 
 Rows attention_rows() {
-  return {};
+  return {{"scaled_dot_product_attention",
+           [](const Call& call) -> Results { return AttentionCall(call).result(); }}};
 }
 
 }  // namespace convoy::aten

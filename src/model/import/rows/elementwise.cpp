@@ -150,13 +150,6 @@ Tensor is_odd_number(const Tensor& x) {
   return not_equal(floor(x * 0.5) * 2, x);
 }
 
-/// Ties go to the even number.
-Tensor nearest_whole(const Tensor& x) {
-  const Tensor below = floor(x);
-  const Tensor rest = x - below;
-  return below + either(rest > 0.5, both(equal(rest, 0.5), is_odd_number(below)));
-}
-
 Tensor rounded_to_decimals(const Tensor& x, const Call& c) {
   const double power = std::pow(10, c.real("decimals", 0));
   const Tensor y = nearest_whole(scaled(widened(x), power));
@@ -420,6 +413,12 @@ Rows logic_rows() {
 }
 
 }  // namespace
+
+Tensor nearest_whole(const Tensor& x) {
+  const Tensor below = floor(x);
+  const Tensor rest = x - below;
+  return below + either(rest > 0.5, both(equal(rest, 0.5), is_odd_number(below)));
+}
 
 Rows elementwise_rows() {
   Rows rows = activation_rows();
