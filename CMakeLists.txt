@@ -30,7 +30,7 @@ include(Modules)
 include(Cuda)
 
 foreach(module base kernels device os io io/hdf5 io/image pt2 data convert graph ops plan job model
-               selftest engine/cpu comm/mpi run_dir exec weights eval/quality eval train cluster fit
+               onnx selftest engine/cpu comm/mpi run_dir exec weights eval/quality eval train cluster fit
                report session cli app api)
   add_subdirectory(src/${module})
 endforeach()

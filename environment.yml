@@ -36,6 +36,7 @@ dependencies:
   - giflib
   - libwebp-base
   - liblzf
+  - libonnx
   # For the dataset recipes and the tests.
   - curl
   - unzip

@@ -95,3 +95,24 @@ convoy_find(libtiff HEADER tiffio.h LIBRARY tiff DEBIAN libtiff-dev FOR "TIFF im
 convoy_find(pugixml HEADER pugixml.hpp LIBRARY pugixml DEBIAN libpugixml-dev FOR "TIFF images")
 convoy_find(libwebp HEADER webp/decode.h LIBRARY webp DEBIAN libwebp-dev FOR "WebP images")
 convoy_find(libwebpdemux HEADER webp/demux.h LIBRARY webpdemux DEBIAN libwebp-dev FOR "WebP images")
+
+# Protobuf's own package file lists the libraries that its later versions need, but Debian has none.
+# The PATH is not searched, since it may lead to an Anaconda whose protobuf does not suit libonnx.
+find_package(Protobuf CONFIG QUIET NO_SYSTEM_ENVIRONMENT_PATH)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE QUIET)
+endif()
+if(Protobuf_FOUND)
+  find_package(ONNX CONFIG QUIET NO_SYSTEM_ENVIRONMENT_PATH)
+endif()
+foreach(target ONNX::onnx_proto onnx_proto)
+  if(TARGET ${target} AND NOT TARGET libonnx)
+    add_library(libonnx INTERFACE IMPORTED)
+    target_link_libraries(libonnx INTERFACE ${target} protobuf::libprotobuf)
+  endif()
+endforeach()
+if(NOT TARGET libonnx)
+  message(WARNING "libonnx or protobuf was not found. Load their modules, or add their prefixes to "
+                  "CMAKE_PREFIX_PATH. Debian has them as libonnx-dev and libprotobuf-dev. Without "
+                  "them, convoy cannot export ONNX files.")
+endif()

@@ -18,7 +18,7 @@ endfunction()
 
 convoy_install_binary(convoy bin main)
 convoy_install_binary(convoy_library lib main EXPORT convoy)
-foreach(format archive bmp gif nifti tiff webp)
+foreach(format archive bmp gif libonnx nifti tiff webp)
   convoy_install_binary(convoy_${format} lib/convoy main)
 endforeach()
 foreach(part cuda nccl)

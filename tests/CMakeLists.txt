@@ -34,7 +34,7 @@ function(convoy_tests name)
 endfunction()
 
 foreach(module base kernels graph ops selftest plan job model io pt2 data convert eval engine os weights train fit
-               run_dir cluster session fuzz)
+               run_dir cluster onnx session fuzz)
   add_subdirectory(${module})
 endforeach()
 add_subdirectory(faults)

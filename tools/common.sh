@@ -12,6 +12,7 @@ build_packages=(
   libxxhash-dev libjpeg-dev libpng-dev zlib1g-dev libstb-dev liblzf-dev libutf8proc-dev
   libzimg-dev libarchive-dev libtiff-dev libwebp-dev libnifti2-dev libniftiio-dev
   libgif-dev libpugixml-dev libfmt-dev libeigen3-dev libhwloc-dev libpcre2-dev
+  libonnx-dev libprotobuf-dev
 )
 test_packages=(
   python3-pytest python3-pytest-xdist python3-h5py python3-numpy python3-pil python3-nibabel

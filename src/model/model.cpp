@@ -77,15 +77,20 @@ void require_predictor(const JobSpec& job) {
                    job.task.type);
 }
 
-Graph build_predictor(JobSpec& job, const DataShape& data) {
+Graph build_plain_predictor(JobSpec& job, const DataShape& data) {
   require_predictor(job);
   Graph graph = empty_graph(job, data);
   const DataShape fed = shape_in_inference(job, data);
   TaskBuilder task{graph, job, fed};
   Builder builder = task.new_builder(Mode::eval);
   builder.program().output(output::prediction, type_of(job).predict(task, builder));
-  ops::fuse_views(builder.program());
   graph.eval = std::move(builder.program());
+  return graph;
+}
+
+Graph build_predictor(JobSpec& job, const DataShape& data) {
+  Graph graph = build_plain_predictor(job, data);
+  ops::fuse_views(graph.eval);
   finish_precision(graph, job.train.storage);
   fuse_chains(graph);
   return graph;

@@ -20,6 +20,17 @@ double widest(double height, double width, double ratio) {
   return std::min(width, height * ratio);
 }
 
+/// The rows and columns of a box in the middle of x, with a `fraction` of that largest one's sides.
+std::array<Range, 2> centred_sides(const Shape& x, double ratio, double fraction) {
+  const double side =
+      widest(static_cast<double>(x[1]), static_cast<double>(x[2]), ratio) * fraction;
+  const auto centred = [](double length, int64_t whole) {
+    const int64_t size = std::max<int64_t>(std::llrint(length), 1);
+    return Range{(whole - size) / 2, (whole - size) / 2 + size};
+  };
+  return {centred(side / ratio, x[1]), centred(side, x[2])};
+}
+
 class ResizedCropOp : public Op {
  public:
   explicit ResizedCropOp(ResizedCrop crop) : crop_(std::move(crop)) {}
@@ -64,17 +75,13 @@ class ResizedCropOp : public Op {
 
   /// What evaluation shows, or what training falls back on.
   kernels::CropBox centre_box(const Shape& x, bool training) const {
-    const auto height = static_cast<double>(x[1]);
-    const auto width = static_cast<double>(x[2]);
-    const double ratio =
-        training ? nearest_ratio(height, width)
-                 : static_cast<double>(crop_.size[1]) / static_cast<double>(crop_.size[0]);
-    const double side = widest(height, width, ratio) * (training ? 1 : crop_.eval_fraction);
+    const double ratio = nearest_ratio(static_cast<double>(x[1]), static_cast<double>(x[2]));
+    const std::array<Range, 2> sides =
+        training ? centred_sides(x, ratio, 1) : evaluation_box(x, crop_.size, crop_.eval_fraction);
     kernels::CropBox box{};
     for (int axis = 0; axis < 2; ++axis) {
-      const double size = std::nearbyint(axis == 0 ? side / ratio : side);
-      box.size[axis] = std::max(static_cast<int32_t>(size), 1);
-      box.corner[axis] = static_cast<int32_t>((x[axis + 1] - box.size[axis]) / 2);
+      box.size[axis] = static_cast<int32_t>(sides[axis].size());
+      box.corner[axis] = static_cast<int32_t>(sides[axis].begin);
     }
     return box;
   }
@@ -198,6 +205,11 @@ class ColourJitterOp : public Op {
 };
 
 }  // namespace
+
+std::array<Range, 2> evaluation_box(const Shape& images, const Shape& size, double eval_fraction) {
+  return centred_sides(images, static_cast<double>(size[1]) / static_cast<double>(size[0]),
+                       eval_fraction);
+}
 
 OpPtr resized_crop(const ResizedCrop& crop) {
   return std::make_shared<ResizedCropOp>(crop);

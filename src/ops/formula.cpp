@@ -195,6 +195,11 @@ OpPtr formula_op(std::string name, const Term& term, FormulaOptions options) {
   return std::make_shared<FormulaOp>(std::move(name), term, std::move(options));
 }
 
+std::optional<Term> term_of(const Op& op) {
+  const auto* elementwise = dynamic_cast<const ElementwiseOp*>(&op);
+  return elementwise != nullptr ? std::optional(elementwise->term()) : std::nullopt;
+}
+
 OpPtr with_scalar(const OpPtr& op, size_t position, float value) {
   if (const auto* formula = dynamic_cast<const FormulaOp*>(op.get())) {
     return formula->with_constant(position, value);

@@ -3,7 +3,7 @@
 
 #include "convoy/graph/backward.h"
 #include "convoy/graph/lowering.h"
-#include "term.h"
+#include "convoy/ops/term.h"
 
 namespace convoy::ops {
 

@@ -143,4 +143,8 @@ OpPtr functor(const std::string& type, const CompiledFunctor& compiled,
                                                   std::move(bytes)});
 }
 
+bool is_functor(const Op& op) {
+  return dynamic_cast<const FunctorOp*>(&op) != nullptr;
+}
+
 }  // namespace convoy::ops

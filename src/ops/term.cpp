@@ -1,4 +1,4 @@
-#include "term.h"
+#include "convoy/ops/term.h"
 
 #include <map>
 #include <set>

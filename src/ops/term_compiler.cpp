@@ -6,7 +6,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
 #include "convoy/base/text.h"
-#include "term.h"
+#include "convoy/ops/term.h"
 
 namespace convoy::ops {
 namespace {

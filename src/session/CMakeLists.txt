@@ -1,7 +1,7 @@
 include(Embed)
 convoy_embed_toml(templates.inc ${PROJECT_SOURCE_DIR}/jobs)
 
-convoy_module(session USES cluster convert model report fit selftest engine_cpu comm_mpi)
+convoy_module(session USES cluster convert model onnx report fit selftest engine_cpu comm_mpi)
 target_include_directories(convoy_session PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(convoy_session PUBLIC CONVOY_VERSION="${PROJECT_VERSION}")
 

@@ -6,6 +6,7 @@
 #include "convoy/weights/weight_file.h"
 #include "export_huggingface.h"
 #include "export_modules.h"
+#include "export_onnx.h"
 
 namespace convoy {
 namespace {
@@ -36,10 +37,15 @@ void check_export_name(const Path& output, const WeightFile& weights, bool force
 }  // namespace
 
 ExportResult export_model(const ExportOptions& options) {
+  const bool is_named_onnx = lowercase(options.output.extension().string()) == ".onnx";
+  if (options.format == "onnx" || (options.format.empty() && is_named_onnx)) {
+    return export_onnx(options);
+  }
   const std::string& precision = options.precision;
   const bool is_folder = options.format == "huggingface";
-  if (!is_folder && options.format != "safetensors") {
-    throw InputError("--format must be safetensors or huggingface, found '{}'", options.format);
+  if (!is_folder && !is_among(options.format, {"safetensors", ""})) {
+    throw InputError("--format must be safetensors, huggingface or onnx, found '{}'",
+                     options.format);
   }
   if (const char* third = is_folder ? "bf16" : "int8";
       !is_among(precision, {"fp32", "fp16", third})) {

@@ -217,6 +217,14 @@ def test_scripts_launch_the_users_program_and_plain_convoy_refuses(snake, snake_
     assert not (tmp_path / "plain").exists()
 
 
+def test_an_onnx_export_names_each_layer_that_it_cannot_hold(lab, tmp_path):
+    write_probe(tmp_path, GATE)
+    lab.train("probe.toml", "run")
+    message = lab.refusal("export", "run", "-o", "model.onnx")
+    assert "the layer 'm' uses mish, and it is a layer of your own" in message
+    assert "the layer 'g' uses lab.gate" in message
+
+
 def test_options_are_recorded_with_their_defaults(lab, tmp_path):
     write_probe(tmp_path, '{ type = "lab.gate", from = ["a", "a"] }')
     lab.train("probe.toml", "run")

@@ -20,6 +20,7 @@ USES = {
     "job": ["base"],
     "pt2": ["io"],
     "model": ["job", "ops", "pt2"],
+    "onnx": ["ops"],
     "selftest": ["model"],
     "engine": ["device", "kernels"],
     "comm": ["device"],
@@ -31,7 +32,7 @@ USES = {
     "fit": ["train", "cluster", "model"],
     "cluster": ["job", "plan", "run_dir"],
     "report": ["cluster"],
-    "session": ["model", "convert", "engine", "comm", "fit", "selftest", "report"],
+    "session": ["model", "onnx", "convert", "engine", "comm", "fit", "selftest", "report"],
     "cli": ["session"],
     "app": ["cli"],
     "api": ["cli"],
@@ -49,6 +50,7 @@ HOMES = {
     r"hdf5|lzf": "src/io/hdf5/",
     r"utf8proc|pcre2": "src/io/text/",
     r"jpeglib|png\.h|zlib|stb|zimg|archive|gif_lib|tiffio|pugixml|webp/|nifti": "src/io/",
+    r"onnx/|google/protobuf/": "src/onnx/plugin/",
     r"Eigen/": "src/eval/quality/distances.cpp",
     r"oneapi/|omp\.h": "src/engine/cpu/",
     r"hwloc": "src/os/topology.cpp",
@@ -110,7 +112,7 @@ def names_that_model_defines():
 def test_only_model_knows_tasks_optimizers_and_layers_by_name():
     """No other module may hold such a name as a string, and so none can compare it."""
     # The ops and their kernels share some names with layers, and the self-test has a case for each.
-    exempt = {"model", "ops", "kernels", "engine", "selftest"}
+    exempt = {"model", "ops", "onnx", "kernels", "engine", "selftest"}
     # These mean something else by the word: a random stream, a unit, and a tokenizer's key.
     homonyms = {
         ("src/data/cases/training_patches.cpp", "patches"),

@@ -32,7 +32,6 @@ def runs(tmp_path_factory):
 @pytest.mark.parametrize(
     ("command", "output", "fix"),
     [
-        ("export", "model.onnx", "use -o model.safetensors"),
         ("export", "model.PT", "use -o model.safetensors"),
         ("export", "model.h5", "use -o model.safetensors"),
         ("report", "run.pdf", "use -o run.html"),

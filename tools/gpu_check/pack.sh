@@ -40,13 +40,17 @@ pack_headers() {
 
 # pack_program BUILD TREE. Each pack_ function adds to `packed` the originals of its binaries.
 pack_program() {
-  local plugins=$1/lib/convoy simulator=$1/tests/libconvoy_simulator.so
+  local plugin plugins=$1/lib/convoy simulator=$1/tests/libconvoy_simulator.so
   [[ -f $plugins/libconvoy_cuda.so ]] || die "$1 was built without CUDA. Build it with -DCONVOY_CUDA=ON"
   [[ -f $plugins/libconvoy_bmp.so ]] || die "$1 cannot read the check's BMP images. Install stb, and build again"
   mkdir -p "$2/bin" "$2/lib/convoy"
   cp "$1/bin/convoy" "$2/bin/"
-  cp "$plugins"/*.so "$2/lib/convoy/"
-  packed+=("$1/bin/convoy" "$plugins"/*.so)
+  packed+=("$1/bin/convoy")
+  for plugin in "$plugins"/*.so; do
+    [[ $plugin != */libconvoy_libonnx.so ]] || continue  # The check has no use for protobuf.
+    cp "$plugin" "$2/lib/convoy/"
+    packed+=("$plugin")
+  done
   if [[ -f $simulator ]]; then
     cp "$simulator" "$2/lib/"
     packed+=("$simulator")

@@ -25,6 +25,8 @@ struct ResizedCrop {
 /// (stored 2-D images, optional step info) -> floats, with integer pixels scaled to 0..1. Without
 /// step info it shows the centre. Throws InputError if no box that it could draw fits.
 OpPtr resized_crop(const ResizedCrop& crop);
+/// The rows and the columns of images[sample, height, width, channel] that it shows then.
+std::array<Range, 2> evaluation_box(const Shape& images, const Shape& size, double eval_fraction);
 
 /// A rotation or a scaling, which each sample gets with some probability.
 struct Movement {

@@ -13,5 +13,6 @@ void add_functor_kernels(const std::string& type, const CompiledFunctor& compile
 /// layer's options in it.
 OpPtr functor(const std::string& type, const CompiledFunctor& compiled,
               std::vector<std::byte> bytes);
+bool is_functor(const Op& op);
 
 }  // namespace convoy::ops

@@ -1,4 +1,4 @@
-// Writing a run's weights as safetensors, or as a Hugging Face folder.
+// Writing a run's weights as safetensors or as a Hugging Face folder, or its model as ONNX.
 #pragma once
 
 #include "convoy/base/record.h"
@@ -9,8 +9,11 @@ struct ExportOptions {
   Path source;             ///< A run, a sweep, a checkpoint or an export in fp32.
   std::string checkpoint;  ///< In a run: "best", "last" or a step. See choose_checkpoint().
   Path output;
-  std::string format = "safetensors";  ///< Or "huggingface".
-  std::string precision = "fp32";      ///< Or "fp16", or for a file "int8", or for a folder "bf16".
+  /// "safetensors", "huggingface" or "onnx". By default it is "onnx" if the output ends in .onnx,
+  /// and else "safetensors".
+  std::string format;
+  std::string precision =
+      "fp32";  ///< Or "fp16", or "int8" for safetensors, or "bf16" for a folder.
   /// Whether it may replace a file that is not an earlier export, or files in a folder.
   bool force = false;
 };
@@ -23,6 +26,7 @@ struct ExportResult {
   std::string precision;
   int64_t bytes = 0;
   std::string weights_hash;  ///< The hash of the weights before any rounding.
+  int64_t folds = 0;         ///< Above 0 for the mean over folds, which has no one step or hash.
   CONVOY_FIELDS(file, model, step, tensors, precision, bytes, weights_hash)
 };
 

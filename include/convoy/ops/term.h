@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "convoy/graph/op.h"
 #include "convoy/kernels/formula.h"
 
 namespace convoy::ops {
@@ -63,6 +64,9 @@ template <class... Operands>
 Term call(Opcode opcode, const Operands&... operands) {
   return {opcode, Terms{operands...}};
 }
+
+/// What an elementwise op computes from its inputs, or nothing for any other op.
+std::optional<Term> term_of(const Op& op);
 
 /// The terms that `roots` are made of, each once, and each after its operands.
 Terms parts_of(const Terms& roots);
