@@ -73,6 +73,13 @@ Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
 /// Whether the module gives maps for images or volumes, which may then have any size.
 bool trains_on_patches(const ModuleOutline& module, Head head);
 
+/// A module whose job rescales nothing gives the same answers back in PyTorch. So this sets `mean`
+/// and `std` to 0 and 1, and returns true, if the data's `statistics` are near unit scale.
+bool keep_scale_of_inputs(JobDraft& draft, const Tree& statistics);
+
+/// The same for a regression's `standardize`.
+void keep_scale_of_targets(JobDraft& draft, Dataset& train);
+
 /// Does what design_unet() does, for a network and a patch that are given.
 void design_patches(JobDraft& draft, const ModuleOutline& module);
 

@@ -264,6 +264,7 @@ JobDraft draft_module_job(const NewOptions& options, const Path& file, const Pat
   }
   if (options.lora_rank > 0) tune_with_lora(module, options.lora_rank, draft.job, draft.comments);
   complete_recipe(draft.job, data, draft.comments);
+  if (head == Head::values) keep_scale_of_targets(draft, *train);
   return draft;
 }
 

@@ -2,6 +2,7 @@
 #include "convoy/base/log.h"
 #include "convoy/base/samples.h"
 #include "convoy/data/describe.h"
+#include "convoy/data/target_survey.h"
 #include "convoy/session/sources.h"
 #include "job_draft.h"
 
@@ -61,7 +62,38 @@ void warn_of_spare_scores(const ModuleOutline& module, const TemplateData& data)
       module.output[0], data.name, data.outputs);
 }
 
+/// Whether a module with PyTorch's usual starting weights learns well from such values.
+bool is_near_unit_scale(double mean, double deviation) {
+  return std::abs(mean) <= 3 && (deviation == 0 || (deviation >= 0.05 && deviation <= 3));
+}
+
 }  // namespace
+
+bool keep_scale_of_inputs(JobDraft& draft, const Tree& statistics) {
+  const std::vector<Tree>& means = statistics.at("mean").items();
+  for (size_t c = 0; c < means.size(); ++c) {
+    if (!is_near_unit_scale(means[c].real(), statistics.at("std").items().at(c).real()))
+      return false;
+  }
+  draft.choose("data", "mean", Tree::list_of(std::vector{0.0}),
+               "The module gets (x - mean) / std, with integer pixels first scaled to 0..1. For "
+               "pretrained weights, put in the figures that they were trained with.");
+  draft.job.find("data")->set("std", Tree::list_of(std::vector{1.0}));
+  return true;
+}
+
+void keep_scale_of_targets(JobDraft& draft, Dataset& train) {
+  const DatasetInfo& info = train.info();
+  const Shape& shape = info.extra.shape;
+  const bool lacks_channels =
+      shape.empty() || (shape.size() > 1 && shape.size() + 1 == info.image_shape.size());
+  for (const TargetStatistics& target :
+       survey_targets(train, lacks_channels ? 1 : shape.back(), SurveyExtent::sample)) {
+    if (!is_near_unit_scale(target.mean, target.deviation())) return;
+  }
+  draft.choose("task", "standardize", false,
+               "The targets are near unit scale, so the module learns them in their own units.");
+}
 
 Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
                      const std::string& asked) {
@@ -110,11 +142,12 @@ void fit_module_job(JobDraft& draft, const ModuleOutline& module, const Template
     draft.choose("data", "grey_to_rgb", true, "The module takes three channels.");
   }
   if (keys.has("patch")) return;
-  if (data.statistics.has("mean")) {
+  if (data.statistics.has("mean") && !keep_scale_of_inputs(draft, data.statistics)) {
     const Tree normalisation = normalisation_of(data.statistics);
-    draft.choose("data", "mean", normalisation.at("mean"),
-                 "The module gets (x - mean) / std, by the data's own figures. For pretrained "
-                 "weights, put in those that they were trained with.");
+    draft.choose(
+        "data", "mean", normalisation.at("mean"),
+        "The data is far from unit scale, so the module gets (x - mean) / std. Do the same "
+        "in PyTorch. For pretrained weights, put in the figures that they were trained with.");
     keys.set("std", normalisation.at("std"));
   }
   if (!module.returns_loss && !module.takes_integers) fit_size_to_module(draft, module, data.image);

@@ -350,7 +350,9 @@ void design_patches(JobDraft& draft, const ModuleOutline& module) {
     }
   }
   choose_spacing(draft, data);
-  choose_normalisation(draft, data);
+  // Values of 16 bits come from a scanner, even where they happen to be near unit scale.
+  if (data.format.pixel_type == DType::u16 || !keep_scale_of_inputs(draft, data.statistics))
+    choose_normalisation(draft, data);
   choose_patch(draft, data, patch, "The module was exported with this size.");
   if (data.has_masks()) choose_augmentation(draft, data);
   const Tree optimizer = draft.job.at("optimizer");

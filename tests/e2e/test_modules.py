@@ -354,6 +354,17 @@ def test_new_follows_a_tables_targets(convoy, tmp_path, kind):
     assert losses[-1] < 0.8 * losses[0]
 
 
+@pytest.mark.parametrize("scale", [1, 100])
+def test_new_rescales_only_what_is_far_from_unit_scale(convoy, tmp_path, scale):
+    features = scale * write_table(tmp_path)["images"]
+    split = {"images": features, "targets": features[:, :4]}
+    write_arrays(tmp_path / "data.h5", train=split, val=split)
+    job = new_job(convoy, "logits")
+    assert job["task"]["standardize"] == (scale > 1)
+    expected = features.std(axis=0) if scale > 1 else [1]
+    assert job["data"]["std"] == pytest.approx(expected, rel=0.01)
+
+
 def test_new_cuts_larger_cases_into_the_modules_patches(convoy, tmp_path):
     images = np.random.default_rng(0).integers(0, 255, (12, 20, 16, 3), dtype=np.uint8)
     split = {"images": images, "masks": images[..., 0] // 86}
