@@ -233,9 +233,11 @@ class _Pass:
 
     def _step(self, arguments: Arguments, mode: _Repeatable) -> list[Tensor]:
         states, counters = python_rng_states(), _counters(self.model)
+        # Holding the data keeps its address from being used again.
+        weights = {name: parameter.data for name, parameter in self.model.named_parameters()}
         with mode, _Replaying(self.draws):
             result = self.model(*arguments[0], **arguments[1])
-        self._require_exportable(states, counters)
+        self._require_exportable(states, counters, weights)
         outputs = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
         if self.training:
             self.differentiated = _differentiated(result, outputs)
@@ -249,7 +251,15 @@ class _Pass:
                     torch.autograd.backward(edges, cotangents)
         return outputs
 
-    def _require_exportable(self, states: Any, counters: dict[str, Any]) -> None:
+    def _require_exportable(
+        self, states: Any, counters: dict[str, Any], weights: dict[str, Tensor]
+    ) -> None:
+        for name, parameter in self.model.named_parameters():
+            if name not in weights or parameter.data_ptr() != weights[name].data_ptr():
+                raise ValueError(
+                    f"forward() replaces the values of {name}, which an export loses; compute the "
+                    "changed weight from the parameter, and leave the parameter to the optimizer"
+                )
         if any(old not in (None, new) for old, new in zip(states, python_rng_states())):
             raise ValueError(
                 "forward() draws from Python's or NumPy's random numbers, and an export would keep "

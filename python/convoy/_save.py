@@ -143,8 +143,8 @@ def _export_both(
                 raise RuntimeError(
                     f"torch.export cannot trace the module in "
                     f"{'training' if training else 'evaluation'} mode, for the reason above. "
-                    "forward() must take the example, must not branch on a tensor's values, and "
-                    "must return tensors, or tuples and dicts of them"
+                    "forward() must take the example, must not branch on a tensor's values or "
+                    "write to .data, and must return tensors, or tuples and dicts of them"
                 ) from error
             if dynamic_batch is not None and not _allows_batch(program, dynamic_batch):
                 return False

@@ -217,6 +217,7 @@ FitProblem::FitProblem(const TrainingJob& job, const RankLayout& where, MemoryLi
       limits(std::move(memory_limits)),
       stages_exchange(is_staged(job.job().resources, where.ranks_on_gpu)),
       class_name_bytes(convoy::class_name_bytes(job.graph(), data)),
+      module_bytes(convoy::module_bytes(job.job())),
       staged_bytes(job.staged_bytes()) {
   data.cores = where.threads;
   use_graph(job.graph());

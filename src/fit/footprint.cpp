@@ -11,6 +11,7 @@
 #include "convoy/fit/fit_search.h"
 #include "convoy/os/process.h"
 #include "convoy/plan/peers.h"
+#include "convoy/pt2/archive.h"
 #include "convoy/weights/frozen_base.h"
 #include "convoy/weights/huggingface.h"
 
@@ -200,6 +201,18 @@ int64_t class_name_bytes(const Graph& graph, const TrainingData& data) {
   return bytes;
 }
 
+int64_t module_bytes(const JobSpec& job) {
+  // Upper bounds on what was measured with libarchive 3.6, and graphs of up to 2,000 values. Most
+  // of a value's share is its JSON while that is parsed.
+  constexpr int64_t zip_library_bytes = 12 * mib;
+  constexpr int64_t bytes_per_value = 12 * kib;
+  int64_t values = 0;
+  for (const NetworkSpec& network : job.networks) {
+    if (network.module) values += std::ssize(network.module->archive->program().graph.tensors);
+  }
+  return job.has_module() ? zip_library_bytes + values * bytes_per_value : 0;
+}
+
 int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange) {
   if (ranks == 1 || stages_exchange) return 0;
   return ranks_on_node > 1 && ranks_on_node < ranks ? 2 : 1;
@@ -243,6 +256,7 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
       VariableStore::host_bytes(run) + saved_arrays(run) * bytes_per_saved_array);
   // The reserve covers a few.
   if (class_name_bytes > mib) add(footprint.host, "class names", class_name_bytes);
+  add(footprint.host, "reserve: PyTorch modules", module_bytes);
   if (cpu) {
     add_cpu_engine(footprint, plan, *cpu, threads);
   } else {

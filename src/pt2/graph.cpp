@@ -73,34 +73,6 @@ void name_op(std::string_view target, Node& node) {
   node.op = target;
 }
 
-/// The stack is "key,path,class" for each module from the outermost on, with ";" between them.
-void name_module(const std::string& stack, Node& node) {
-  const std::vector<std::string> parts = split(stack.substr(stack.rfind(';') + 1), ',');
-  if (parts.size() < 3 || parts.back().starts_with("_empty_nn_module_stack")) return;
-  node.module = parts[parts.size() - 2];
-  node.module_class = parts.back();
-}
-
-/// The innermost frame of a Python traceback that lies outside PyTorch, or else the innermost.
-std::string source_of(const std::string& trace) {
-  constexpr std::string_view before_file = "File \"";
-  constexpr std::string_view before_line = "\", line ";
-  std::string source;
-  bool is_users = false;
-  for (const std::string& text : split(trace, '\n')) {
-    const std::string_view line = trim(text);
-    const size_t end = line.find(before_line, before_file.size());
-    if (!line.starts_with(before_file) || end == std::string_view::npos) continue;
-    const std::string_view file = line.substr(before_file.size(), end - before_file.size());
-    const bool is_pytorchs = contains(file, "-packages/torch/") || file.starts_with("torch/");
-    if (is_pytorchs && is_users) continue;
-    is_users = !is_pytorchs;
-    source = fmt::format("{}:{}", file.substr(file.find_last_of("/\\") + 1),
-                         leading_integer(line.substr(end + before_line.size())));
-  }
-  return source;
-}
-
 void for_each_value(const Argument& argument, const std::function<void(const std::string&)>& use) {
   if (argument.kind == Argument::Kind::value) use(argument.text);
   for (const Argument& item : argument.items) for_each_value(item, use);
@@ -282,8 +254,7 @@ Node GraphParser::node(const Tree& json) const {
   }
   for (const Tree& output : list_items(json.at("outputs")))
     node.outputs.push_back(argument(output));
-  name_module(json.get("metadata").text_or("nn_module_stack", ""), node);
-  node.source = source_of(json.get("metadata").text_or("stack_trace", ""));
+  locate_node(json.get("metadata"), node);
   return node;
 }
 

@@ -22,6 +22,9 @@ const std::vector<Tree>& list_items(const Tree& list);
 std::vector<std::string> argument_names(const Tree& graph_module);
 std::vector<std::string> result_names(const Tree& graph_module);
 
+/// Says from a node's metadata which module and which line made it.
+void locate_node(const Tree& metadata, Node& node);
+
 /// Reads graphs. In a schema that is newer than convoy's, it refuses whatever it does not know.
 class GraphParser {
  public:

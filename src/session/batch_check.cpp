@@ -26,7 +26,7 @@ struct TensorComparison {
 
   /// Rounding stays well within this, even where it tips a ReLU.
   double tolerance() const {
-    return 10 * expected.error + 4 * expected.spread + 1e-5 * expected.norm + least_tolerance;
+    return 10 * expected.error + 3 * expected.spread + 1e-5 * expected.norm + least_tolerance;
   }
 
   /// PyTorch's error counts as one rounding at least, since a small tensor may be exact by luck.
@@ -234,10 +234,12 @@ BatchCheck BatchChecker::run() {
 void require_match(const BatchCheck& check, const Path& file) {
   if (check.matches) {
     if (check.suspects.empty()) return;
+    const auto gradients = std::ranges::find(check.agreements, "gradients", &Agreement::kind);
+    if (gradients == check.agreements.end()) return;
     log_warning(
-        "convoy differentiates the forward pass of {}, and leaves out {}. That gives the same "
-        "gradients for the stored batch, but may not for others",
-        file, join_first(check.suspects, " and ", 3));
+        "convoy differentiates the forward pass of {}, and leaves out {}. The stored batch's "
+        "gradients agree to the {:.2g}% that rounding allows, but those of other batches may not",
+        file, join_first(check.suspects, " and ", 3), 100 * gradients->tolerance);
     return;
   }
   const std::string cause =
@@ -253,6 +255,19 @@ void require_match(const BatchCheck& check, const Path& file) {
   throw Error(
       "{} would train differently here than in PyTorch. For its stored batch, these differ: {}. {}",
       file, join_first(check.differences, "; ", 4), cause);
+}
+
+void refuse_custom_functions(const pt2::Program& program, const Path& file) {
+  const std::vector<pt2::Node>& nodes = program.graph.nodes;
+  const auto node = std::ranges::max_element(nodes, {}, &pt2::Node::in_function);
+  if (node == nodes.end() || node->in_function == pt2::Node::InFunction::no) return;
+  const bool is_sure = node->in_function == pt2::Node::InFunction::surely;
+  const std::string message = fmt::format(
+      "{} {} a custom autograd.Function at {}, and an export loses its backward pass; save the "
+      "module with convoy.save_module, whose stored batch shows whether that changes the gradients",
+      file, is_sure ? "has" : "seems to have", node->source);
+  if (is_sure) throw InputError(message);
+  log_warning(message);
 }
 
 int64_t spare_process_bytes() {

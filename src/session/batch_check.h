@@ -39,6 +39,10 @@ class BatchChecker {
 /// Throws an Error that names the first tensors that differ, and the likely cause.
 void require_match(const BatchCheck& check, const Path& file);
 
+/// For a file without a stored batch. Throws an Error if its tracebacks show a custom
+/// autograd.Function, and warns if they only suggest one.
+void refuse_custom_functions(const pt2::Program& program, const Path& file);
+
 /// What this process may still take, by the limits of its node and its own.
 int64_t spare_process_bytes();
 

@@ -80,6 +80,7 @@ ModuleDescription describe_module(const Path& file) {
   if (batches.end <= input_limit::dataset_rows) module.most_micro_batch = batches.end - 1;
   try {
     require_importable(archive);
+    refuse_custom_functions(program, file);
     if (auto batch = archive->stored_batch()) {
       module.check = check_batch(archive, std::move(batch));
       require_match(*module.check, file);

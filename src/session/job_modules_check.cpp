@@ -24,6 +24,7 @@ void for_each_stored_batch(
     if (auto batch = module.archive->stored_batch()) {
       visit(module, std::move(batch));
     } else if (module.archive->evaluation() == nullptr) {
+      refuse_custom_functions(module.archive->program(), module.file);
       log_info("{} has no stored batch to check. {}", module.file.filename(), plain_export_note);
     }
   }

@@ -1,6 +1,7 @@
 """PyTorch modules give the results that convoy.save_module has stored with them."""
 
 import json
+import os
 import shutil
 import zipfile
 
@@ -64,7 +65,9 @@ def test_inspect_lists_all_unsupported_ops(convoy):
 def test_what_an_export_loses_is_caught(convoy, name, differences, cause):
     result = convoy("inspect", SPECIAL / f"{name}.pt2", "--json", status=1)
     found = json.loads(result.stdout)["check"]["differences"]
-    assert [one.split(" by ")[0] for one in found] == [f"the gradient of {one}" for one in differences]
+    assert [one.split(" by ")[0] for one in found] == [
+        f"the gradient of {one}" for one in differences
+    ]
     [message] = error_lines(result)
     assert found[0] in message and cause in message
 
@@ -87,11 +90,27 @@ def test_each_kind_of_result_is_compared(convoy, tmp_path, mode, kind, differenc
     assert found.startswith(difference)
 
 
+def test_a_plain_export_with_a_custom_function_is_refused(convoy, tmp_path):
+    file = SPECIAL / "plain_custom_backward.pt2"
+    assert "has a custom autograd.Function at storage.py:" in convoy.refusal("inspect", file)
+
+    def calling(words):
+        def edit(exported):
+            for node in exported["graph_module"]["graph"]["nodes"]:
+                trace = node["metadata"].get("stack_trace", "")
+                node["metadata"]["stack_trace"] = trace.replace("Reverse.apply(", words)
+
+        return convoy("inspect", rewrite(file, tmp_path / "a.pt2", "/model.json", edit)).stderr
+
+    assert "seems to have a custom autograd.Function" in calling("helper(")
+    assert "Function" not in calling("super().forward(")
+
+
 def test_a_damaged_weight_is_refused(convoy, tmp_path):
     file = rewrite(MODULES / "checked.pt2", tmp_path / "a.pt2")
     weight = zipfile.ZipFile(file).read("model/data/weights/weight_2")
     file.write_bytes(file.read_bytes().replace(weight, bytes(len(weight))))
-    assert "weight_2 is damaged" in convoy.refusal("inspect", file)
+    assert "bad CRC" in convoy.refusal("inspect", file)
 
 
 def write_rows(convoy, tmp_path, shape, classes):
@@ -143,3 +162,13 @@ def test_only_a_new_run_checks_its_module(convoy, tmp_path):
     train = ["train", "job.toml", "--run-dir", "run", "--device", "cpu"]
     assert "gives PyTorch's outputs and gradients" in convoy(*train).stderr
     assert "stored batch" not in convoy(*train, "--set", "train.steps=4").stderr
+
+
+@pytest.mark.long
+def test_save_module(convoy):
+    python = os.environ.get("CONVOY_TORCH_PYTHON")
+    if python is None:
+        pytest.skip("CONVOY_TORCH_PYTHON does not name a Python with PyTorch")
+    env = {"CONVOY_BINARY": convoy.binary, "PYTHONPATH": str(ROOT / "python")}
+    result = convoy.program(python, ROOT / "tests/e2e/saving_cases.py", env=env)
+    assert result.returncode == 0, result.stderr

@@ -73,8 +73,9 @@ def main(names: list[str]) -> None:
                 unknown -= {key, file.stem}
                 torch.manual_seed(0)
                 target = folder / f"{key}.pt2"
+                model, arguments = make()
                 with tempfile.TemporaryDirectory() as scratch:
-                    save(*make(), Path(scratch) / "model.pt2")
+                    save(model, arguments, Path(scratch) / "model.pt2")
                     deflate(Path(scratch) / "model.pt2", target)
                 print(f"{target.relative_to(ROOT)}: {target.stat().st_size} bytes")
     if unknown:

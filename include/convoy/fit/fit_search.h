@@ -80,6 +80,7 @@ struct FitProblem {
   bool stages_exchange = false;    ///< See is_staged().
   std::optional<CpuOverhead> cpu;  ///< Absent on a GPU.
   int64_t class_name_bytes = 0;
+  int64_t module_bytes = 0;
   int64_t staged_bytes = 0;
   std::shared_ptr<Graph> unnamed_graph;  ///< Has no class names, since the fitter copies it often.
   std::shared_ptr<Fitter> fitter;

@@ -41,6 +41,9 @@ struct Footprint {
 /// resuming and evaluating make.
 int64_t class_name_bytes(const Graph& graph, const TrainingData& data);
 
+/// For the graphs of the job's PyTorch modules, and the library that reads their files.
+int64_t module_bytes(const JobSpec& job);
+
 /// NCCL has one for all ranks, and where they span nodes a second for those of a node.
 int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange);
 

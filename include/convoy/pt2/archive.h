@@ -65,6 +65,11 @@ struct Node {
   std::string module;                 ///< The innermost module's path, such as "layer1.0.conv1".
   std::string module_class;           ///< Such as "torch.nn.modules.conv.Conv2d".
   std::string source;                 ///< The file and line that made the call, as "net.py:12".
+
+  /// Whether its traceback suggests that it lies in a custom autograd.Function, whose backward pass
+  /// the export has lost. Only a plain export has tracebacks.
+  enum class InFunction { no, perhaps, surely };
+  InFunction in_function = InFunction::no;
 };
 
 struct Graph {

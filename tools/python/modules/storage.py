@@ -111,5 +111,6 @@ SPECIAL: dict[str, Callable[[], Example]] = {
 }
 PLAIN: dict[str, Callable[[], Example]] = {
     "stored_tensors": stored,
+    "plain_custom_backward": lambda: (Reversing(), (torch.randn(2, 4),)),
     "rare_ops": lambda: (Unsupported(), (torch.randn(2, 2, 2),)),
 }

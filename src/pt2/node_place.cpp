@@ -1,0 +1,80 @@
+// Where a node comes from, by the stack of modules and the traceback that the exporter records.
+#include "convoy/base/text.h"
+#include "schema.h"
+
+namespace convoy::pt2 {
+namespace {
+
+struct ModuleCall {
+  std::string path;
+  std::string class_name;
+};
+
+/// The text has "key,path,class" for each module from the outermost on, with ";" between them.
+std::vector<ModuleCall> parse_module_stack(const std::string& text) {
+  std::vector<ModuleCall> calls;
+  for (const std::string& call : split(text, ';')) {
+    const std::vector<std::string> parts = split(call, ',');
+    if (parts.size() < 3 || parts.back().starts_with("_empty_nn_module_stack")) continue;
+    calls.push_back({parts[parts.size() - 2], parts.back()});
+  }
+  return calls;
+}
+
+struct TracebackFrame {
+  std::string place;  ///< As "net.py:12".
+  bool is_pytorchs = false;
+  std::string code;
+};
+
+/// From the outermost on. The exporter keeps only the frames of functions named forward.
+std::vector<TracebackFrame> parse_traceback(const std::string& text) {
+  constexpr std::string_view before_file = "File \"";
+  constexpr std::string_view before_line = "\", line ";
+  std::vector<TracebackFrame> frames;
+  for (const std::string& whole : split(text, '\n')) {
+    const std::string_view line = trim(whole);
+    const size_t end = line.find(before_line, before_file.size());
+    if (!line.starts_with(before_file) || end == std::string_view::npos) {
+      if (!frames.empty()) frames.back().code += line;
+      continue;
+    }
+    const std::string_view file = line.substr(before_file.size(), end - before_file.size());
+    frames.push_back({fmt::format("{}:{}", file.substr(file.find_last_of("/\\") + 1),
+                                  leading_integer(line.substr(end + before_line.size()))),
+                      contains(file, "-packages/torch/") || file.starts_with("torch/")});
+  }
+  return frames;
+}
+
+/// A Function's forward() is a frame that no module accounts for. So is a call such as
+/// super().forward(), which its caller's line shows.
+Node::InFunction in_function(const std::vector<TracebackFrame>& own_frames,
+                             const std::vector<ModuleCall>& calls) {
+  const auto is_own = [](const ModuleCall& call) { return !call.class_name.starts_with("torch."); };
+  int64_t unexplained = std::ssize(own_frames) - std::ranges::count_if(calls, is_own);
+  bool applies = false;
+  for (size_t i = 0; i + 1 < own_frames.size(); ++i) {
+    if (contains(own_frames[i].code, "forward")) --unexplained;
+    applies = applies || contains(own_frames[i].code, ".apply(");
+  }
+  if (unexplained <= 0 || own_frames.size() < 2) return Node::InFunction::no;
+  return applies ? Node::InFunction::surely : Node::InFunction::perhaps;
+}
+
+}  // namespace
+
+void locate_node(const Tree& metadata, Node& node) {
+  const std::vector<ModuleCall> calls = parse_module_stack(metadata.text_or("nn_module_stack", ""));
+  if (!calls.empty()) {
+    node.module = calls.back().path;
+    node.module_class = calls.back().class_name;
+  }
+  const std::vector<TracebackFrame> frames = parse_traceback(metadata.text_or("stack_trace", ""));
+  const std::vector<TracebackFrame> own =
+      filtered(frames, [](const TracebackFrame& frame) { return !frame.is_pytorchs; });
+  if (!frames.empty()) node.source = (own.empty() ? frames : own).back().place;
+  if (!calls.empty()) node.in_function = in_function(own, calls);
+}
+
+}  // namespace convoy::pt2

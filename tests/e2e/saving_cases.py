@@ -1,0 +1,109 @@
+"""Tests of convoy.save_module, for a Python with PyTorch. test_stored_batch.py runs them."""
+
+import collections
+import json
+import os
+import random
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+import convoy
+import torch
+from torch import nn
+from torch.utils.checkpoint import checkpoint
+
+
+class Calling(nn.Module):
+    def __init__(self, function, inner=None):
+        super().__init__()
+        self.function = function
+        self.inner = nn.Linear(3, 3) if inner is None else inner
+
+    def forward(self, x):
+        return self.function(self.inner, x)
+
+
+class Saving(unittest.TestCase):
+    def setUp(self):
+        torch.manual_seed(0)
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.file = self.folder / "model.pt2"
+
+    def inspect(self, model, example):
+        convoy.save_module(model, example, self.file)
+        words = [os.environ["CONVOY_BINARY"], "inspect", self.file, "--json"]
+        result = subprocess.run(words, capture_output=True, text=True)
+        self.assertEqual(result.returncode, 0, result.stderr)
+        return json.loads(result.stdout)
+
+    def counts(self, model):
+        agreements = self.inspect(model, torch.randn(4, 3))["check"]["agreements"]
+        return {one["kind"]: one["tensors"] for one in agreements}
+
+    def test_the_module_and_the_generator_stay_as_they_were(self):
+        model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Dropout()).bfloat16().eval()
+        gradient = model[0].weight.grad = torch.ones(3, 3).bfloat16()
+        example = torch.randn(1, 3).bfloat16()
+        before = {name: (x.data_ptr(), x.tolist()) for name, x in model.state_dict().items()}
+        state = torch.get_rng_state()
+        self.inspect(model, example)
+        after = {name: (x.data_ptr(), x.tolist()) for name, x in model.state_dict().items()}
+        self.assertEqual(after, before)
+        self.assertTrue(torch.equal(torch.get_rng_state(), state))
+        self.assertFalse(any(module.training for module in model.modules()))
+        self.assertIs(model[0].weight.grad, gradient)
+        self.assertIsNone(model[0].bias.grad)
+
+    def test_only_a_training_module_keeps_its_frozen_norms(self):
+        model = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.BatchNorm1d(3).eval())
+        self.assertEqual(self.counts(model)["buffers"], 2)
+        self.assertEqual(self.counts(model.eval())["buffers"], 4)
+
+    def test_pytorch_loads_the_file(self):
+        model, x = nn.Linear(3, 2), torch.randn(5, 3)
+        self.assertEqual(self.inspect(model, x[:1])["least_micro_batch"], 1)
+        self.assertTrue(torch.equal(torch.export.load(self.file).module()(x), model(x)))
+
+    def test_a_batch_that_cannot_change_is_kept_whole(self):
+        model = Calling(lambda inner, x: inner(x) * torch.arange(7.0).view(7, 1))
+        found = self.inspect(model, torch.randn(7, 3))
+        self.assertEqual((found["least_micro_batch"], found["most_micro_batch"]), (7, 7))
+
+    def test_results_have_their_names(self):
+        result = collections.namedtuple("Result", "scores loss cache")
+        model = Calling(lambda inner, x: result(inner(x), inner(x.float()).sum(), object()))
+        found = self.inspect(model, {"x": torch.randn(2, 3)})
+        self.assertEqual([one["name"] for one in found["outputs"]], ["scores", "loss"])
+
+    def test_checkpointing_draws_again(self):
+        def forward(inner, x):
+            return checkpoint(lambda z: inner(z) * torch.rand_like(z), x, use_reentrant=False)
+
+        inner = nn.Sequential(nn.Linear(3, 3), nn.Dropout(), nn.Tanh())
+        self.assertEqual(self.counts(Calling(forward, inner))["gradients"], 2)
+
+    def test_dropout_inside_layers_keeps_everything(self):
+        recurrent = nn.LSTM(8, 4, 2, dropout=0.5, batch_first=True)
+        for model in (recurrent, nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)):
+            self.assertTrue(self.inspect(model, torch.randn(8, 5, 8))["check"]["matches"])
+
+    def test_what_an_export_loses_is_refused_and_the_old_file_stays(self):
+        def constrained(inner, x):
+            inner.weight.data = torch.ones(3, 3)
+            return inner(x)
+
+        self.file.write_text("old")
+        for forward, message in [
+            (lambda inner, x: inner(x) * random.random(), "Python's or NumPy's random numbers"),
+            (lambda inner, x: inner(x) if x.sum() > 0 else x, "cannot trace"),
+            (constrained, "replaces the values of inner.weight"),
+        ]:
+            with self.assertRaisesRegex((ValueError, RuntimeError), message):
+                convoy.save_module(Calling(forward), torch.randn(2, 3), self.file)
+        self.assertEqual([file.read_text() for file in self.folder.iterdir()], ["old"])
+
+
+if __name__ == "__main__":
+    unittest.main()
