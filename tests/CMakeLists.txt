@@ -33,7 +33,7 @@ function(convoy_tests name)
   endif()
 endfunction()
 
-foreach(module base kernels graph ops selftest plan job model io pt2 data convert eval engine os weights train fit
+foreach(module base kernels graph ops selftest plan job model import io pt2 data convert eval engine os weights train fit
                run_dir cluster onnx session fuzz)
   add_subdirectory(${module})
 endforeach()

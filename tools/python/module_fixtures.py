@@ -11,6 +11,7 @@ to a function that returns a module and its example arguments:
 | MODULES | convoy.save_module | KEY.pt2, which a test checks by its stored batch |
 | SPECIAL | convoy.save_module | special/KEY.pt2, for a test of its own |
 | PLAIN | torch.export.save, with a dynamic batch where it can be | special/KEY.pt2 |
+| STATIC | torch.export.save, with the example's batch alone | special/KEY.pt2 |
 """
 
 import importlib
@@ -39,10 +40,15 @@ def export_plainly(model: torch.nn.Module, arguments: tuple[Any, ...], path: Pat
     torch.export.save(torch.export.export(model, arguments, dynamic_shapes=shapes), path)
 
 
+def export_statically(model: torch.nn.Module, arguments: tuple[Any, ...], path: Path) -> None:
+    torch.export.save(torch.export.export(model, arguments), path)
+
+
 TABLES: dict[str, tuple[Callable[[Any, Any, Path], None], Path]] = {
     "MODULES": (convoy.save_module, FIXTURES),
     "SPECIAL": (convoy.save_module, FIXTURES / "special"),
     "PLAIN": (export_plainly, FIXTURES / "special"),
+    "STATIC": (export_statically, FIXTURES / "special"),
 }
 
 
