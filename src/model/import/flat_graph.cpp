@@ -82,7 +82,24 @@ class Flattener {
     }
   }
 
+  /// op(..., out=y) becomes y.copy_(op(...)).
+  void add_step_with_out(pt2::Node node, bool is_without_gradient) {
+    const std::string result = node.outputs[0].text;
+    const std::string own = result + "/computed";
+    if (flat_.meta(result) != nullptr) flat_.tensors[own] = *flat_.meta(result);
+    pt2::Node copy = node;
+    copy.op = "copy_";
+    copy.inputs = {{"self", *find_argument(node, "out")}, {"src", value_argument(own)}};
+    std::erase_if(node.inputs, [](const pt2::NamedArgument& x) { return x.name == "out"; });
+    node.outputs = {value_argument(own)};
+    add_step(std::move(node), is_without_gradient);
+    add_step(std::move(copy), is_without_gradient);
+  }
+
   void add_step(pt2::Node node, bool is_without_gradient) {
+    if (find_argument(node, "out") != nullptr && node.outputs.size() == 1) {
+      return add_step_with_out(std::move(node), is_without_gradient);
+    }
     Step step{std::move(node)};
     const std::string plain = plain_op(step.node);
     step.row = find_row(step.node.op);
@@ -92,10 +109,13 @@ class Flattener {
     // result.
     step.writes = plain != step.node.op && !step.is_view && plain != "requires_grad";
     step.is_without_gradient = is_without_gradient;
-    // A result that goes to another tensor would be lost.
-    if (find_argument(step.node, "out") != nullptr) {
-      step.node.op += "(out=...)";
+    // Several results that go to other tensors, as those of max(out=...) do, would be lost.
+    if (step.node.outputs.size() > 1 &&
+        (step.node.overload.ends_with("out") ||
+         is_among(step.node.overload, {"dim_max", "dim_min", "values"}))) {
+      step.node.op += " with out=";
       step.row = nullptr;
+      step.writes = true;
     }
     flat_.steps.push_back(std::move(step));
   }
@@ -165,8 +185,7 @@ bool has_effect(const Step& step, const pt2::Program& program) {
   if (step.row != nullptr && step.row->kind == Row::Kind::random) return true;
   // An unknown op without results can only be there for what it does to its arguments.
   const bool is_assertion = contains(step.node.op, "assert") || contains(step.node.op, "constrain");
-  return step.node.op == "_assert_scalar" || find_argument(step.node, "out") != nullptr ||
-         find_argument(step.node, "running_mean") != nullptr ||
+  return step.node.op == "_assert_scalar" || find_argument(step.node, "running_mean") != nullptr ||
          (values_made_by(step.node).empty() && !is_assertion &&
           !step.node.op.starts_with("profiler."));
 }

@@ -80,7 +80,8 @@ void Importer::define_inputs(const Tensors& inputs) {
     const auto [first, is_new] =
         inputs_by_owner.emplace(stored.owner.empty() ? stored.name : stored.owner, entry.first);
     if (is_new) {
-      memory_.define(entry.first, [this, &stored] { return state_.tensor(stored); });
+      memory_.define(
+          entry.first, [this, &stored] { return state_.tensor(stored); }, stored.requires_grad);
     } else {
       memory_.define_twin(entry.first, first->second);
     }
@@ -130,7 +131,7 @@ void Importer::apply_row(const Step& step) {
     } else if (step.is_view) {
       memory_.define_view(names[i], checked(results[i], names[i]), step, i);
     } else {
-      memory_.define(names[i], checked(results[i], names[i]));
+      memory_.define(names[i], checked(results[i], names[i]), !step.is_without_gradient);
     }
   }
 }

@@ -14,21 +14,23 @@ bool detaches(const Step& step) {
 
 /// Has the values of `now`, and passes its gradient to `before`.
 Tensor with_gradient_to(const Tensor& now, const Tensor& before) {
-  return before.is_constant() || before.scalar() != Scalar::real
-             ? detach(now)
-             : detach(now) + (before - detach(before));
+  if (before.is_constant() || before.scalar() != Scalar::real) return detach(now);
+  // The difference is NaN where an element is infinite.
+  const Tensor zeros = before - detach(before);
+  return detach(now) + where(compare(ops::Relation::equal, zeros, 0.0), zeros, 0.0);
 }
 
 }  // namespace
 
-void Memory::define(const std::string& name, std::function<Tensor()> make) {
-  slots_.push_back(
-      std::make_unique<Slot>(Slot{std::make_shared<Storage>(Storage{std::move(make)})}));
+void Memory::define(const std::string& name, std::function<Tensor()> make, bool has_gradient) {
+  slots_.push_back(std::make_unique<Slot>(
+      Slot{std::make_shared<Storage>(Storage{std::move(make), has_gradient})}));
   names_[name] = slots_.back().get();
 }
 
-void Memory::define(const std::string& name, const Tensor& tensor) {
-  define(name, [tensor] { return tensor; });
+void Memory::define(const std::string& name, const Tensor& tensor, bool has_gradient) {
+  define(
+      name, [tensor] { return tensor; }, has_gradient);
 }
 
 void Memory::define_view(const std::string& name, const Tensor& tensor, const Step& step,
@@ -122,13 +124,16 @@ void Memory::write(const std::string& name, const Tensor& elements, bool has_gra
   const Tensor before = current(target);
   const Tensor plain = tensor_of(derived_from(elements));
   const Tensor fitted = expand(to(plain, before.scalar()), before.shape());
+  const auto unseen = [&](const Tensor& now, Slot& slot) {
+    return target.storage->has_gradient ? with_gradient_to(now, current(slot)) : detach(now);
+  };
   std::vector<std::pair<Slot*, Tensor>> changed{
-      {&target, has_gradient ? fitted : with_gradient_to(fitted, before)}};
+      {&target, has_gradient ? fitted : unseen(fitted, target)}};
   for (Slot* slot = &target; slot->base != nullptr; slot = slot->base) {
     const Tensor base = base_with(*slot, changed.back().second);
-    changed.emplace_back(
-        slot->base, detaches(*slot->step) ? with_gradient_to(base, current(*slot->base)) : base);
+    changed.emplace_back(slot->base, detaches(*slot->step) ? unseen(base, *slot->base) : base);
   }
+  target.storage->has_gradient |= has_gradient;
   ++target.storage->version;
   for (const auto& [slot, tensor] : changed) {
     slot->tensor = tensor;

@@ -12,8 +12,9 @@ class Memory {
   explicit Memory(std::function<Tensors(const Step&)> replay) : replay_(std::move(replay)) {}
 
   /// A tensor with memory of its own. `make` is called when it is first read, and may throw.
-  void define(const std::string& name, std::function<Tensor()> make);
-  void define(const std::string& name, const Tensor& tensor);
+  /// Without `has_gradient`, PyTorch passes no gradient through it.
+  void define(const std::string& name, std::function<Tensor()> make, bool has_gradient = true);
+  void define(const std::string& name, const Tensor& tensor, bool has_gradient = true);
   /// A result of a step that shares the memory of its first argument.
   void define_view(const std::string& name, const Tensor& tensor, const Step& step, size_t result);
   /// Another name for the same tensor.
@@ -31,6 +32,7 @@ class Memory {
  private:
   struct Storage {
     std::function<Tensor()> make;
+    bool has_gradient = true;
     int64_t version = 0;  ///< It counts the writes.
   };
 
