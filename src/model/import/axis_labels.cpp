@@ -96,6 +96,12 @@ class Labeller {
     return is_whole ? like() : along_dim(0);
   }
 
+  void windows() {
+    along({integer("dimension", 0)});
+    all.results[0] = all.operands[0].second;
+    all.results[0].push_back(worked_axis);
+  }
+
   void stack() {
     Labels labels = plain_order(rank());
     for (auto& operand : all.operands) operand.second = labels;
@@ -257,17 +263,18 @@ class Labeller {
 using Rule = std::function<void(Labeller&)>;
 
 constexpr const char* pointwise_ops =
-    "__and__ __or__ __xor__ abs acos acosh add addcdiv addcmul alias alpha_dropout asin asinh atan "
-    "atan2 atanh bernoulli bitwise_and bitwise_not bitwise_or bitwise_xor ceil celu clamp "
-    "clamp_max "
-    "clamp_min clip clone contiguous copy cos cosh deg2rad detach div dropout elu eq erf erfc exp "
-    "exp2 expm1 exponential fill floor floor_divide fmod frac ge gelu gt hardshrink hardsigmoid "
-    "hardswish hardtanh hypot isfinite isinf isnan le leaky_relu lerp lift_fresh_copy log log10 "
-    "log1p log2 log_sigmoid logaddexp logical_and logical_not logical_or logical_xor logit lt "
-    "masked_fill maximum minimum mish mul nan_to_num native_dropout ne neg normal pow rad2deg "
-    "reciprocal relu relu6 remainder round rrelu rsqrt rsub selu sgn sigmoid sign silu sin sinh "
-    "softplus softshrink sqrt square sub tan tanh threshold true_divide trunc uniform where xlogy "
-    "zero";
+    "__and__ __or__ __xor__ abs absolute acos acosh add addcdiv addcmul alias alpha_dropout "
+    "arccos arcsin arctan arctan2 asin asinh atan atan2 atanh bernoulli bitwise_and bitwise_not "
+    "bitwise_or bitwise_xor ceil celu clamp clamp_max clamp_min clip clone contiguous copy cos "
+    "cosh deg2rad detach div divide dropout elu eq erf erfc exp exp2 expm1 exponential fill floor "
+    "floor_divide fmod frac ge gelu greater greater_equal gt hardshrink hardsigmoid hardswish "
+    "hardtanh hypot isclose isfinite isinf isnan le leaky_relu lerp less less_equal "
+    "lift_fresh_copy log log10 log1p log2 log_sigmoid logaddexp logical_and logical_not "
+    "logical_or logical_xor logit lt masked_fill maximum minimum mish mul multiply nan_to_num "
+    "native_dropout ne neg negative normal not_equal pow rad2deg reciprocal relu relu6 remainder "
+    "round rrelu rsqrt rsub selu sgn sigmoid sign silu sin sinc sinh softplus softshrink "
+    "special_erf special_expit special_expm1 special_logit sqrt square sub subtract tan tanh "
+    "threshold true_divide trunc uniform where xlogy zero";
 
 constexpr const char* leading_ops =
     "_adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional "
@@ -304,17 +311,24 @@ std::map<std::string, Rule> make_rules() {
       {"embedding one_hot", &Labeller::embedding},
       {"chunk narrow select split split_with_sizes tensor_split unbind",
        [](Labeller& op) { op.along_dim(0); }},
-      {"_log_softmax _softmax argsort cumprod cumsum flip glu index_select log_softmax softmax "
+      {"_log_softmax _safe_softmax _softmax argsort logcumsumexp cumprod cumsum flip glu "
+       "index_select log_softmax softmax "
        "sort topk",
        [](Labeller& op) { op.along_dim(-1); }},
       {"cat concat concatenate gather scatter scatter_add",
        [](Labeller& op) { op.along_dim(0, every); }},
+      {"diff slice_scatter take_along_dim",
+       [](Labeller& op) {
+         if (op.count_of("dim") > 0) op.along_dim(0, every);
+       }},
+      {"unfold", &Labeller::windows},
       {"cosine_similarity", [](Labeller& op) { op.along_dim(1, every); }},
       {"roll",
        [](Labeller& op) {
          if (op.count_of("dims") > 0) op.along_dim(0);
        }},
-      {"all amax amin any argmax argmin linalg_vector_norm logsumexp max mean min norm prod "
+      {"all amax amin any argmax argmin count_nonzero linalg_norm median nanmean nansum "
+       "linalg_vector_norm logsumexp max mean min norm prod "
        "repeat_interleave std std_mean sum var var_mean",
        &Labeller::reduction},
       {"slice", &Labeller::slice},

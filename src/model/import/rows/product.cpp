@@ -244,6 +244,7 @@ Rows product_rows() {
       matmul_row("bmm", "mat2"),
       matmul_row("mv", "vec"),
       matmul_row("dot", "tensor"),
+      matmul_row("vdot", "other"),
       {"baddbmm", [](C c) { return added_product(c, "batch1", "batch2"); }},
       {"addmv", [](C c) { return added_product(c, "mat", "vec"); }},
       {"outer", [](C c) { return unsqueeze(c.tensor("self"), 1) * c.tensor("vec2"); }},

@@ -318,6 +318,8 @@ Rows view_rows() {
                              {"ravel", "flatten"},
                              {"swapdims", "transpose"},
                              {"numpy_T", "t"},
+                             {"matrix_H", "t"},
+                             {"mH", "mT"},
                              {"moveaxis", "movedim"},
                              {"broadcast_to", "expand"},
                              {"lift_fresh_copy", "clone"},
