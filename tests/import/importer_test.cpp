@@ -54,8 +54,8 @@ TEST_CASE("a convolution, its norm and its ReLU become the program of such layer
   net.store("spare", {7}).requires_grad = false;
   std::string y = net.add(
       "conv2d", {{"input", "x"}, {"weight", "conv.weight"}, {"padding", Shape{1, 1}}}, shape);
-  net.add("no_such_op", {{"self", y}}, shape);
   net.module = "norm";
+  net.add("no_such_op", {{"self", y}}, shape);
   y = add_norm(net, y, shape, true);
   net.module = "act";
   net.add("relu_", {{"self", y}}, shape);
