@@ -14,6 +14,7 @@ from torch.export import ExportedProgram
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._borrow import borrowed, unwrapped
+from ._derivatives import takes_derivatives, trace_forward
 from ._pt2 import PendingFile
 from ._reference import Arguments, pattern, stored_batch
 
@@ -128,6 +129,18 @@ def _export(model: nn.Module, arguments: Arguments, is_dynamic: bool) -> Exporte
     return torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
 
 
+def _export_with_derivatives(
+    model: nn.Module, arguments: Arguments, is_dynamic: bool
+) -> ExportedProgram:
+    try:
+        return _export(model, arguments, is_dynamic)
+    except Exception:
+        if not takes_derivatives(model, arguments):
+            raise
+    trace_forward(model, arguments, is_dynamic)
+    return _export(model, arguments, is_dynamic)
+
+
 def _export_both(
     model: nn.Module, arguments: Arguments, file: PendingFile, dynamic_batch: int | None
 ) -> bool:
@@ -136,7 +149,7 @@ def _export_both(
     for training in (True, False):
         with borrowed(model, training, _widened):
             try:
-                program = _export(model, arguments, dynamic_batch is not None)
+                program = _export_with_derivatives(model, arguments, dynamic_batch is not None)
             except Exception as error:
                 if dynamic_batch is not None:
                     return False
