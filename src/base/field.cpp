@@ -6,9 +6,8 @@
 namespace convoy {
 
 std::string describe_field(const Field& field) {
-  const std::string prefix = field::of_array("");
-  return fmt::format("{} ({} {})",
-                     field.name.starts_with(prefix) ? field.name.substr(prefix.size()) : field.name,
+  const size_t start = field::is_array(field.name) ? field::of_array("").size() : 0;
+  return fmt::format("{} ({} {})", field.name.substr(start),
                      field.shape.empty() ? "one" : format_shape(field.shape), name_of(field.dtype));
 }
 

@@ -64,7 +64,12 @@ int64_t bytes_in_row(const Fields& fields) {
 }
 
 void require_field(const Fields& offered, const Field& wanted) {
-  if (is_among(wanted, offered)) return;
+  const auto serves = [&](const Field& field) {
+    if (field.name != wanted.name || field.dtype != wanted.dtype) return false;
+    return field.shape == wanted.shape ||
+           (field::is_array(field.name) && field.bytes() == wanted.bytes());
+  };
+  if (std::ranges::any_of(offered, serves)) return;
   std::vector<std::string> descriptions;
   std::ranges::transform(offered, std::back_inserter(descriptions), format_field);
   throw InputError(

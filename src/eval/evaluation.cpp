@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "case_evaluation.h"
+#include "convoy/base/log.h"
 #include "convoy/base/progress.h"
 #include "convoy/data/read_ahead.h"
 #include "convoy/exec/metrics.h"
@@ -54,6 +55,10 @@ Evaluator::Evaluator(const Rank& rank, int64_t most_rows, const EvaluatorOptions
   const Graph& graph = rank.graph;
   inference_ =
       std::make_unique<Inference>(rank, graph.eval, rank.plan.eval, std::ssize(rank.plan.lanes));
+  for (size_t i = 0; i < graph.eval_ends.size(); ++i) {
+    ends_.push_back(
+        std::make_unique<Inference>(rank, graph.eval_ends[i].program, rank.plan.eval_ends[i], 1));
+  }
   confusion_ = std::make_unique<Confusion>(graph);
   turns_.reserve(rank.plan.lanes.size());
   own_sums_.resize(checked_mul(ceil_div(graph.slots, rank.ranks.size()), width_));
@@ -66,22 +71,34 @@ Evaluator::Evaluator(const Rank& rank, int64_t most_rows, const EvaluatorOptions
 
 Evaluator::~Evaluator() = default;
 
+int64_t Evaluator::count_micro_batches(int64_t rows) const {
+  const Graph& graph = rank_.graph;
+  if (graph.takes_padding) return ceil_div(rows, graph.micro_batch);
+  const EvalEnd* end = graph.find_eval_end(rows);
+  return end != nullptr ? (rows - end->samples) / graph.micro_batch + 1 : rows / graph.micro_batch;
+}
+
 Range Evaluator::rows_of_rank(int rank, int64_t rows) const {
   const Graph& graph = rank_.graph;
   const Range slots = share_of({0, graph.slots}, rank_.ranks.size(), rank);
   if (slots.empty()) return {};
-  const Range all{0, ceil_div(rows, graph.micro_batch)};
-  return {std::min(rows, graph.micro_batch * share_of(all, graph.slots, slots.begin).begin),
-          std::min(rows, graph.micro_batch * share_of(all, graph.slots, slots.end - 1).end)};
+  const Range all{0, count_micro_batches(rows)};
+  const auto start_of = [&](int64_t index) {
+    return index < all.end ? index * graph.micro_batch : rows;
+  };
+  return {start_of(share_of(all, graph.slots, slots.begin).begin),
+          start_of(share_of(all, graph.slots, slots.end - 1).end)};
 }
 
 void Evaluator::score_in_order(Dataset& source) {
   ReadAhead dataset(source, inference_->slots()[0].rows.fields(),
                     one_run(rows_of_rank(rank_.ranks.rank(), source.info().rows)));
-  const Range all{0, ceil_div(dataset.info().rows, rank_.graph.micro_batch)};
+  const Range all{0, count_micro_batches(dataset.info().rows)};
+  const EvalEnd* end = rank_.graph.find_eval_end(dataset.info().rows);
   for (int64_t slot = rank_.plan.slots.begin; slot < rank_.plan.slots.end; ++slot) {
     const Range share = share_of(all, rank_.graph.slots, slot);
     for (int64_t index = share.begin; index < share.end; ++index) {
+      if (end != nullptr && index + 1 == all.end) return run_end(*end, dataset, {slot, index, 0});
       turns_.push_back({slot, index, 0});
       if (turns_.size() == rank_.plan.lanes.size()) run_turns(dataset);
     }
@@ -129,6 +146,25 @@ void Evaluator::run_turns(Dataset& dataset) {
   turns_.clear();
   const int64_t own_rows = rows_of_rank(rank_.ranks.rank(), rows_).size();
   if (progress_ != nullptr && own_rows > 0) progress_->update(rows_done_ * rows_ / own_rows);
+}
+
+void Evaluator::run_end(const EvalEnd& end, Dataset& dataset, const Turn& turn) {
+  run_turns(dataset);
+  Inference& inference = *ends_.at(&end - rank_.graph.eval_ends.data());
+  const int64_t rows = dataset.info().rows;
+  InferenceSlot& slot = inference.slots()[0];
+  slot.read(dataset, {rows - end.samples, rows});
+  slot.info = {0, static_cast<uint32_t>(rows - end.samples)};
+  inference.run(1);
+  take_in(slot, turn, rows);
+}
+
+void Evaluator::warn_of_unscored_rows(const DatasetInfo& info, int64_t scored) {
+  if (scored == info.rows || !rank_.is_first() || !warned_of_.insert(info.name).second) return;
+  log_warning(
+      "the last {} of {} are not scored, since the module was exported for batches of one size; "
+      "convoy.save_module leaves the size open",
+      count_of(info.rows - scored, "row"), info.name);
 }
 
 void Evaluator::take_in(const InferenceSlot& results, const Turn& turn, int64_t rows) {
@@ -196,6 +232,9 @@ Tree Evaluator::evaluate(Dataset& dataset, ProgressBar* progress) {
   }
 
   Tree result = own_means(rank_.graph, totals_, rows);
+  if (!rank_.graph.takes_padding) {
+    warn_of_unscored_rows(dataset.info(), result.at("samples").integer());
+  }
   const double* sums = totals_.data() + rank_.graph.eval_metrics.size();
   for (size_t i = 0; i < scorers_.size(); ++i) {
     const Scorer& scorer = *scorers_[i];
@@ -276,6 +315,9 @@ int64_t Evaluator::host_bytes(const Graph& graph, int64_t most_rows, int64_t lan
   const int64_t slots = ceil_div(graph.slots, ranks) * (ranks + 1) + 1;
   int64_t bytes = checked_mul(slots, sums_per_slot(graph, scorers) * int64_t{sizeof(double)}) +
                   checked_mul(lanes, Inference::slot_bytes(graph.eval, graph.micro_batch));
+  for (const EvalEnd& end : graph.eval_ends) {
+    bytes = checked_add(bytes, Inference::slot_bytes(end.program, end.samples));
+  }
   constexpr int64_t bytes_per_described_class = 4096;
   bytes += Confusion::host_bytes(graph) + described_classes(graph) * bytes_per_described_class;
   for (const auto& scorer : scorers) {

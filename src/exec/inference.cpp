@@ -4,6 +4,16 @@
 #include "feeder.h"
 
 namespace convoy {
+namespace {
+
+int64_t samples_of(const Program& program, const Graph& graph) {
+  for (const EvalEnd& end : graph.eval_ends) {
+    if (&end.program == &program) return end.samples;
+  }
+  return graph.micro_batch;
+}
+
+}  // namespace
 
 void InferenceSlot::read(Dataset& dataset, Range range, int64_t first) {
   ensure(first + range.size() <= rows.rows(), "the rows fit their micro-batch");
@@ -25,8 +35,8 @@ Inference::Inference(const Rank& rank, const Program& program, const ProgramPlan
     const BoundProgram bound(rank, program, plan, i);
     PreparedLane& lane = lanes_.emplace_back(PreparedLane{bound.prepare_all()});
     lane.program.rehearse(static_cast<int>(i));
-    InferenceSlot& slot = slots_.emplace_back(InferenceSlot{
-        RowBuffer(fields.empty() ? Feeder::fields_of(program) : fields, rank.graph.micro_batch)});
+    InferenceSlot& slot = slots_.emplace_back(InferenceSlot{RowBuffer(
+        fields.empty() ? Feeder::fields_of(program) : fields, samples_of(program, rank.graph))});
     for (const Output& output : program.outputs()) {
       lane.outputs.push_back(bound.address_of(output.value));
       slot.outputs[output.name].resize(program.type(output.value).bytes());

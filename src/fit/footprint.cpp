@@ -75,6 +75,7 @@ int64_t saved_arrays(const Graph& graph) {
 
 void note_reuse(Footprint& footprint, const Plan& plan) {
   std::vector<const ProgramPlan*> programs{&plan.eval, &plan.sample};
+  for (const ProgramPlan& end : plan.eval_ends) programs.push_back(&end);
   for (const PhasePlan& phase : plan.phases) programs.push_back(&phase.program);
   footprint.activation_bytes = plan.activation_bytes;
   for (const ProgramPlan* program : programs) {

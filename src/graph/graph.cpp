@@ -37,7 +37,15 @@ std::vector<Program*> Graph::programs() {
 std::vector<const Program*> Graph::programs() const {
   auto all = transformed(phases, [](const Phase& phase) { return &phase.program; });
   all.insert(all.end(), {&eval, &sample, &prefill});
+  for (const EvalEnd& end : eval_ends) all.push_back(&end.program);
   return all;
+}
+
+const EvalEnd* Graph::find_eval_end(int64_t rows) const {
+  const auto found = std::ranges::find_if(eval_ends, [&](const EvalEnd& end) {
+    return end.samples <= rows && (rows - end.samples) % micro_batch == 0;
+  });
+  return found != eval_ends.end() ? &*found : nullptr;
 }
 
 VariableId Graph::find_variable(std::string_view name) const {

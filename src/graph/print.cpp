@@ -162,6 +162,9 @@ Tree describe_programs(const Graph& graph) {
     add(phase.name.empty() ? "train" : fmt::format("train {}", phase.name), phase.program);
   }
   add("eval", graph.eval);
+  for (const EvalEnd& end : graph.eval_ends) {
+    add(fmt::format("eval of the last {}", end.samples), end.program);
+  }
   add("sample", graph.sample);
   add("prefill", graph.prefill);
   return list;

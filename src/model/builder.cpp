@@ -239,7 +239,7 @@ void Builder::mix_precision(DType half_type) {
 }
 
 uint64_t Builder::random_key(const std::string& purpose) const {
-  return hash64(seed_, purpose);
+  return hash64(seed_, view + purpose);
 }
 
 void Builder::add_gradients(ValueId result, ValueId seed, const std::string& prefix) {

@@ -25,14 +25,33 @@ ValueId read_constants(Builder& builder, const char* name, const std::vector<dou
       builder.declare({name, {std::ssize(values)}, Variable::Role::constant, initialise}));
 }
 
+void refuse_keys_for_arrays(JobSpec& job) {
+  Section keys = job.section("data");
+  const auto is_not = [](double usual) { return [usual](double each) { return each != usual; }; };
+  const std::initializer_list<std::pair<const char*, bool>> asked{
+      {"mean", std::ranges::any_of(job.data.mean, is_not(0))},
+      {"std", std::ranges::any_of(job.data.std, is_not(1))},
+      {"grey_to_rgb", job.data.grey_to_rgb},
+      {"augment", std::ranges::any_of(keys.table().get("augment").items(), is_in_effect)}};
+  for (const auto& [key, is_asked] : asked) {
+    if (!is_asked) continue;
+    keys.fail_at(key,
+                 "'{}' is for images, but named arrays reach the module as they are stored; remove "
+                 "it, and do that in forward()",
+                 key);
+  }
+}
+
 }  // namespace
 
 void refuse_what_needs_images(JobSpec& job, const DataShape& data) {
-  if (job.task.reads_text() || !is_features_or_signal(data.image)) return;
+  if (data.image.empty() && !data.arrays.empty()) return refuse_keys_for_arrays(job);
+  if (job.task.reads_text() || data.pixels == DType::i32 || !is_features_or_signal(data.image))
+    return;
   const bool is_table = is_features(data.image);
   const std::string held = describe_samples(data.image);
   Section keys = job.section("data");
-  if (!is_among(job.task.type, {"classify", "regress"})) {
+  if (!is_among(job.task.type, {"classify", "regress", "module"})) {
     keys.fail_at(
         "train",
         "the task \"{}\" needs images, but the data holds {}; use the task \"classify\" or "

@@ -57,8 +57,14 @@ JobSpec resolve_job(Tree written, const Path& file, std::vector<Override> overri
   job.name = read_header(root, file);
   const std::vector<std::string> networks = job.resolved.get("networks").keys();
   job.task = read_task({root.section("task"), networks}, folder);
-  job.data = read_data(root.section("data"), job.task, folder);
+  // What a module's forward() takes decides which keys suit its data.
+  const auto bind = task_types().at(job.task.type).bind;
+  if (bind == nullptr) job.data = read_data(root.section("data"), job.task, folder);
   job.networks = read_networks(root, job.task, in_blocks, folder, recorded, kept);
+  if (bind != nullptr) {
+    bind(job);
+    job.data = read_data(root.section("data"), job.task, folder);
+  }
   read_optimizers(root.section("optimizer"), job.task, job.networks);
   job.train = read_train(root.section("train"), job, folder);
   job.resources = read_resources(root.section("resources"), folder);

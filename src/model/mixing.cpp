@@ -19,7 +19,8 @@ std::optional<ops::MixMethod> read_mix_method(Section& augment, const char* key)
 void require_mixable_labels(const Section& augment, const char* key, const TaskSpec& task) {
   using Kind = RowContent::Kind;
   const Kind kind = task.content.kind;
-  if (!task.makes_images && (kind == Kind::label || kind == Kind::targets)) return;
+  const bool has_own_loss = !task.content.arrays.empty();
+  if (!task.makes_images && !has_own_loss && (kind == Kind::label || kind == Kind::targets)) return;
   augment.fail_at(key,
                   "'{}' mixes a sample's label or targets with another's, which only the tasks "
                   "\"classify\" and \"regress\" can use, and this is \"{}\"; remove it",

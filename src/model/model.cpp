@@ -15,6 +15,12 @@ const TaskType& type_of(const JobSpec& job) {
   return task_types().at(job.task.type);
 }
 
+void refuse_other_use(const JobSpec& job, const char* wanted) {
+  const char* advice = type_of(job).other_use;
+  if (advice == nullptr) return;
+  throw InputError("the task \"{}\" makes no {}: {}", job.task.type, wanted, advice);
+}
+
 Graph empty_graph(const JobSpec& job, const DataShape& data) {
   Graph graph{.slots = job.train.slots(), .micro_batch = job.train.micro_batch};
   if (data.pixels == DType::u8) graph.scoring.white = UINT8_MAX;
@@ -34,6 +40,7 @@ void finish_precision(Graph& graph, DType storage) {
   if (!is_half(storage)) return;
   // Distances must not depend on the precision of the run that they judge.
   ops::mix_precision(graph.eval, storage, std::string(features_prefix));
+  for (EvalEnd& end : graph.eval_ends) ops::mix_precision(end.program, storage);
   ops::mix_precision(graph.sample, storage);
   ops::store_frozen_in_half(graph, storage);
 }
@@ -73,6 +80,7 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
 
 void require_predictor(const JobSpec& job) {
   if (type_of(job).predict != nullptr) return;
+  refuse_other_use(job, "predictions");
   throw InputError("the task \"{}\" makes no predictions from images; use convoy sample",
                    job.task.type);
 }
@@ -98,6 +106,7 @@ Graph build_predictor(JobSpec& job, const DataShape& data) {
 
 Graph build_sampler(JobSpec& job, const DataShape& data) {
   if (type_of(job).sample == nullptr) {
+    refuse_other_use(job, "samples");
     std::vector<std::string> others;
     for (const auto& [name, type] : task_types()) {
       if (type.sample != nullptr) others.push_back(name);

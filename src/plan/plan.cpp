@@ -132,6 +132,7 @@ int64_t count_recorded_launches(const Plan& plan) {
   const int64_t copies = std::ranges::count(plan.regions, "gradients", &Region::purpose);
   int64_t launches =
       std::ssize(plan.lanes) * plan.eval.launches + plan.sample.launches + plan.prefill.launches;
+  for (const ProgramPlan& end : plan.eval_ends) launches += end.launches;
   for (const PhasePlan& phase : plan.phases) {
     const int64_t additions = std::ssize(phase.buckets) * copies + plan.slots.size();
     launches += copies * phase.program.launches + additions + launches_for_update;
@@ -224,6 +225,7 @@ Plan plan_programs(const Graph& graph, const DeviceModel& device) {
     plan.phases[i].program = plan_one(graph.phases[i].program);
   }
   plan.eval = plan_one(graph.eval);
+  for (const EvalEnd& end : graph.eval_ends) plan.eval_ends.push_back(plan_one(end.program));
   plan.sample = plan_one(graph.sample);
   plan.prefill = plan_one(graph.prefill);
   return plan;

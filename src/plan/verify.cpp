@@ -328,6 +328,9 @@ void verify(const Plan& plan, const Graph& graph, const DeviceModel& device) {
     verify_program(plan.phases.at(i).program, graph.phases[i].program);
   }
   verify_program(plan.eval, graph.eval);
+  for (size_t i = 0; i < graph.eval_ends.size(); ++i) {
+    verify_program(plan.eval_ends.at(i), graph.eval_ends[i].program);
+  }
   verify_program(plan.sample, graph.sample);
   verify_program(plan.prefill, graph.prefill);
   verify_every_variable_moves(graph);

@@ -21,11 +21,12 @@ std::vector<Override> data_override(const std::string& typed) {
   return {{"data.test", is_toml ? typed : to_json(typed), fmt::format("--data {}", typed)}};
 }
 
-SourceSpec choose_eval_source(bool is_given, const DataSpec& data) {
+SourceSpec choose_eval_source(bool is_given, const JobSpec& job) {
+  const DataSpec& data = job.data;
   if (!is_given && data.eval) return *data.eval;
   if (!data.test)
     throw InputError("the job has no eval or test data; give some with --data FILE:SPLIT");
-  if (is_given) require_chosen_splits(*data.test);
+  if (is_given) require_chosen_splits(*data.test, job.task.content);
   return *data.test;
 }
 
@@ -68,7 +69,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   TrainedModel model(options.model, data_override(options.data));
   JobSpec& job = model.job();
   start_inference_device(options.device, session, job.train);
-  const SourceSpec source = choose_eval_source(!options.data.empty(), job.data);
+  const SourceSpec source = choose_eval_source(!options.data.empty(), job);
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
   ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
   if (job.task.reads_text()) {
@@ -88,6 +89,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   DataShape shape = inputs.shape(job);
   Dataset& rows = without_windows(*data);
   shape.rows = rows.info().rows;
+  shape.held_out_rows = {shape.rows};
   shape.count_classes = [&](int64_t classes) { return count_classes(rows, classes); };
   const std::optional<FeatureNetwork> features = find_features(job);
   Model built = build_evaluator(job, shape, features ? &*features : nullptr);

@@ -40,6 +40,7 @@ void require_exportable(PredictingModels& models, const Path& output) {
     }
   }
   const TaskSpec& task = models.first().job().task;
+  if (!task.content.arrays.empty()) require_predictor(models.first().job());
   if (task.prediction == PredictionKind::none) {
     throw InputError(
         "ONNX holds the model that predict runs, and the task \"{}\" has none; export it as "

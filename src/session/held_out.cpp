@@ -13,15 +13,16 @@ namespace convoy {
 namespace {
 
 /// Nothing for synthetic data.
-std::optional<RowSet> row_set_of(const SourceSpec& source) {
+std::optional<RowSet> row_set_of(const SourceSpec& source, const RowContent& content) {
   if (source.parts.empty()) return std::nullopt;
-  return with_context(source.origin, [&] { return RowSet(locations_of(source)); });
+  return with_context(source.origin, [&] { return RowSet(locations_of(source, content)); });
 }
 
-std::optional<RowSet> held_out_rows(const std::optional<SourceSpec>& source) {
+std::optional<RowSet> held_out_rows(const std::optional<SourceSpec>& source,
+                                    const RowContent& content) {
   if (!source) return std::nullopt;
-  with_context(source->origin, [&] { require_chosen_splits(*source); });
-  return row_set_of(*source);
+  with_context(source->origin, [&] { require_chosen_splits(*source, content); });
+  return row_set_of(*source, content);
 }
 
 std::string describe_overlap(const RowSet::Overlap& overlap, const char* own, const char* other) {
@@ -96,9 +97,10 @@ bool settle_selection(JobSpec& job, const Tree& recorded, const std::optional<Ro
 
 bool check_held_out(JobSpec& job, const Tree& recorded) {
   const DataSpec& data = job.data;
-  const std::optional<RowSet> eval = held_out_rows(data.eval);
-  const std::optional<RowSet> test = held_out_rows(data.test);
-  const std::optional<RowSet> train = eval || test ? row_set_of(data.train) : std::nullopt;
+  const RowContent& content = job.task.content;
+  const std::optional<RowSet> eval = held_out_rows(data.eval, content);
+  const std::optional<RowSet> test = held_out_rows(data.test, content);
+  const std::optional<RowSet> train = eval || test ? row_set_of(data.train, content) : std::nullopt;
   if (train && eval && data.eval && !is_same_split(*data.eval, *eval, data.train, *train)) {
     require_untrained("eval", *data.eval, *eval, *train);
   }

@@ -26,6 +26,13 @@ DType recorded_type(const Tree& name) {
   throw InputError("found the type '{}'", name.text());
 }
 
+Fields recorded_arrays(const Tree& table) {
+  return transformed(table.keys(), [&](const std::string& name) {
+    const Tree& array = table.at(name);
+    return Field{name, recorded_shape(array.at("shape")), recorded_type(array.at("dtype"))};
+  });
+}
+
 bool has_masks_or_targets(const DatasetInfo& data) {
   return !data.extra.shape.empty() && data.extra.dtype != DType::i32;
 }
@@ -68,6 +75,7 @@ std::string ModelInputs::to_text() const {
                              {"legacy_decoding", legacy_decoding}});
   record.set("classes", Tree::list_of(like.classes));  // The list above would copy them.
   if (case_type) record.set("case_dtype", name_of(*case_type));
+  if (!like.arrays.empty()) record.set("arrays", to_tree(like.arrays));
   return to_json(record);
 }
 
@@ -85,6 +93,8 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
                        !record.has("legacy_decoding") || record.at("legacy_decoding").boolean()};
     inputs.like.classes = transformed(record.at("classes").items(), &Tree::text);
     if (record.has("case_dtype")) inputs.case_type = recorded_type(record.at("case_dtype"));
+    inputs.like.arrays = recorded_arrays(record.get("arrays"));
+    if (inputs.like.has_only_arrays()) return inputs;
     drop_miscounted_names(inputs.like);
     const size_t axes = inputs.like.image_shape.size();
     const size_t fewest_axes = inputs.like.pixel_type == DType::f32 ? 1 : 3;
@@ -101,6 +111,7 @@ ModelInputs ModelInputs::from_text(const std::string& text, const Path& source) 
 void ModelInputs::require_images_in(const ModelInputs& data) const {
   const DatasetInfo& found = data.like;
   if (like.pixel_type == DType::i32) return;  // text
+  if (like.has_only_arrays() || found.has_only_arrays()) return require_alike(like, found);
   if (is_features_or_signal(like.image_shape) || is_features_or_signal(found.image_shape)) {
     return require_same_numbers(*this, data);
   }
@@ -159,7 +170,8 @@ DataShape ModelInputs::shape(const JobSpec& job) const {
           .classes = std::max({job.data.train.classes, std::ssize(like.classes), like.vocabulary}),
           .extra = {like.extra.shape, like.extra.dtype},
           .rows = like.rows,
-          .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score")};
+          .is_windowed = preprocessing.has("window") && !preprocessing.has("z_score"),
+          .arrays = like.arrays};
 }
 
 CaseFormat ModelInputs::case_format() const {

@@ -235,7 +235,8 @@ TemplateData template_data_of(const DatasetInfo& info, Dataset& train, bool is_p
 JobDraft draft_module_job(const NewOptions& options, const Path& file, const Path& folder) {
   if (options.model.empty()) throw InputError("it needs the module's file; give --model FILE.pt2");
   const ModuleOutline module = outline_module(options.model);
-  const DatasetLocation location = data_location(options);
+  DatasetLocation location = data_location(options);
+  location.content = module.content;
   const Head head = head_for_module(module, location, options.task);
   JobDraft draft{.file = file};
   draft.job = module_job(module, path_from(folder, options.model), head, draft.comments);

@@ -138,7 +138,7 @@ bool trains_on_patches(const ModuleOutline& module, Head head) {
 void fit_module_job(JobDraft& draft, const ModuleOutline& module, const TemplateData& data) {
   Tree& keys = *draft.job.find("data");
   if (data.image.size() > 2 && data.image.size() == module.sample.size() &&
-      data.image.back() == 1 && module.sample.back() == 3 && !module.returns_loss) {
+      data.image.back() == 1 && module.sample.back() == 3) {
     draft.choose("data", "grey_to_rgb", true, "The module takes three channels.");
   }
   if (keys.has("patch")) return;
@@ -149,6 +149,13 @@ void fit_module_job(JobDraft& draft, const ModuleOutline& module, const Template
         "The data is far from unit scale, so the module gets (x - mean) / std. Do the same "
         "in PyTorch. For pretrained weights, put in the figures that they were trained with.");
     keys.set("std", normalisation.at("std"));
+  }
+  if (module.returns_loss && data.image.size() > 2 && data.pixels != DType::f32) {
+    draft.choose(
+        "data", "mean", 0,
+        "The module gets (x - mean) / std, of pixels from 0 to 1. For the range from -1 to "
+        "1, set both to 0.5.");
+    keys.set("std", 1);
   }
   if (!module.returns_loss && !module.takes_integers) fit_size_to_module(draft, module, data.image);
   if (head_of_job(draft.job) == Head::one_class) warn_of_spare_scores(module, data);

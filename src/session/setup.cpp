@@ -130,8 +130,9 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session, bool
                                   ? fmt::format("{} in patches", count_of(info.rows, "case"))
                                   : fmt::format("{} samples", info.rows);
   log_info("job {}: {} parameters, {} of {}, a batch of {} in {} of {}", job.name,
-           graph.parameter_count(), samples, format_shape(info.image_shape), job.train.batch,
-           count_of(graph.slots, "micro-batch"), graph.micro_batch);
+           graph.parameter_count(), samples,
+           info.has_only_arrays() ? describe_fields(info.arrays) : format_shape(info.image_shape),
+           job.train.batch, count_of(graph.slots, "micro-batch"), graph.micro_batch);
   int64_t frozen = 0;
   for (const Variable& variable : graph.variables) {
     if (variable.is_parameter() && !variable.rule) frozen += element_count(variable.shape);

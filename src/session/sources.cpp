@@ -71,9 +71,15 @@ std::unique_ptr<Dataset> open_rows(const JobSpec& job, const SourceSpec& source,
   if (is_text) {
     return open_text(parts, {job.task.sequence_length, streams, is_held_out}, copies);
   }
+  if (job.task.length_of_text > 0 && holds_text(parts[0])) {
+    return open_text(parts, {job.task.length_of_text}, copies);
+  }
   if (content.kind == RowContent::Kind::mask) std::ranges::for_each(parts, refuse_tiles);
   auto dataset = open_datasets(parts, copies);
-  if (dataset->info().has_labels || content.kind != RowContent::Kind::label) return dataset;
+  const DatasetInfo& info = dataset->info();
+  if (info.has_labels || info.has_only_arrays() || content.kind != RowContent::Kind::label) {
+    return dataset;
+  }
   throw InputError(
       "{} has no labels to {}; convert a folder with one subfolder per class, or name the file's "
       "array as `labels`",
@@ -121,6 +127,13 @@ void refuse_std_for_bytes(const DataSpec& data, const Dataset& train) {
 }  // namespace
 
 void require_alike(const DatasetInfo& train, const DatasetInfo& other) {
+  if (other.arrays != train.arrays) {
+    const auto list = [](const Fields& arrays) {
+      return arrays.empty() ? "no named arrays" : describe_fields(arrays);
+    };
+    throw InputError("{} holds {}, but {} holds {}; store them alike", other.name,
+                     list(other.arrays), train.name, list(train.arrays));
+  }
   if (other.image_shape != train.image_shape && train.pixel_type == DType::f32 &&
       is_features_or_signal(train.image_shape)) {
     throw InputError("{} holds {}, but {} holds {}; convert them together, as splits", other.name,
@@ -199,9 +212,9 @@ std::vector<DatasetLocation> locations_of(const SourceSpec& source, const RowCon
                      [&](const PartSpec& part) { return location_of(part, content); });
 }
 
-void require_chosen_splits(const SourceSpec& source) {
+void require_chosen_splits(const SourceSpec& source, const RowContent& content) {
   for (const PartSpec& part : source.parts) {
-    const std::vector<std::string> splits = splits_of(location_of(part));
+    const std::vector<std::string> splits = splits_of(location_of(part, content));
     if (splits.size() == 1) continue;
     const bool is_training = role_of_split(splits[0]) == SplitRole::training;
     throw InputError("{} has the splits {}; name one, as in {}:{}", part.file, join(splits),

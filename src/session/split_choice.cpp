@@ -78,7 +78,7 @@ Tree choose_splits(const DatasetLocation& data, const std::string& written) {
 
   Tree chosen = Tree::table({{"train", source_value(has_folds ? data : located, written)}});
   if (has_folds) chosen.set("fold", 0);
-  const std::vector<std::string> splits = splits_of({.file = data.file});
+  const std::vector<std::string> splits = splits_of({.file = data.file, .content = data.content});
   for (const auto& [key, role] :
        {std::pair{"eval", SplitRole::validation}, {"test", SplitRole::test}}) {
     const std::string split = choose_held_out_split(role, splits, train);

@@ -108,7 +108,7 @@ void check_targets(const Workload& workload) {
   const JobSpec& job = workload.job();
   Dataset& train = *workload.data().train;
   if (job.task.content.kind != RowContent::Kind::targets || train.info().files.empty()) return;
-  if (!is_written(train)) return;
+  if (job.task.prediction == PredictionKind::none || !is_written(train)) return;
   const int64_t count = count_own_targets(workload.graph());
   std::vector<TargetStatistics> targets = survey_targets(train, count, SurveyExtent::sample);
   if (std::ranges::any_of(targets, is_never_known)) {

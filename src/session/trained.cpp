@@ -98,7 +98,8 @@ bool has_training_rows_at(const Path& file, const SourceSpec& source, const Weig
     for (PartSpec& part : job.data.train.parts) {
       if (!file.empty()) part.file = file;
     }
-    return RowSet(locations_of(source)).overlap_with(RowSet(locations_of(job.data.train))) &&
+    const RowSet trained(locations_of(job.data.train, job.task.content));
+    return RowSet(locations_of(source, job.task.content)).overlap_with(trained) &&
            was_trained_on(weights.header(), *open_training_data(job));
   } catch (const InputError&) {
     return false;

@@ -45,6 +45,7 @@ int64_t count_steps(const JobSpec& job, const TrainingData& data) {
 
 /// Other frameworks normalise pixels from 0 to 255. Their numbers would make all images look alike.
 void check_pixel_scale(JobSpec& job, const DatasetInfo& train) {
+  if (train.has_only_arrays()) return;
   if (train.files.empty()) return;  // Synthetic data is noise at any scale.
   if (train.pixel_type != DType::u8 && train.pixel_type != DType::u16) return;
   const Section data = job.section("data");
@@ -171,6 +172,9 @@ void Workload::open_data(const Path& copies) {
 
 Model Workload::model_of(JobSpec& job) const {
   DataShape shape = inputs_of(job.data.train, *data_.train).shape(job);
+  for (const Dataset* held_out : {data_.eval, data_.test}) {
+    if (held_out != nullptr) shape.held_out_rows.push_back(held_out->info().rows);
+  }
   // Staging replaces the dataset before its classes are counted.
   shape.count_classes = [this](int64_t classes) { return count_classes(*data_.train, classes); };
   Model model = build_model(job, shape, features_.get());

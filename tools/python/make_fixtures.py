@@ -7,6 +7,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import loss_fixtures
 import op_fixtures
 import task_fixtures
 import torch
@@ -35,6 +36,7 @@ def main() -> None:
     save("ten_steps_start", start)
     save("training_cases", results)
     save("task_cases", task_fixtures.compute(FIXTURES / "tasks"))
+    save("loss_cases", loss_fixtures.compute())
 
 
 if __name__ == "__main__":

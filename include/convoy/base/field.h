@@ -34,6 +34,9 @@ constexpr const char* captions = "captions";  ///< int32 [words]: the words' has
 inline std::string of_array(const std::string& name) {
   return "array " + name;
 }
+inline bool is_array(const std::string& field) {
+  return field.starts_with(of_array(""));
+}
 }  // namespace field
 
 /// Graphs compute on integers as float32, which holds all up to this size.

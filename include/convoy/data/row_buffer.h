@@ -51,7 +51,8 @@ class RowBuffer {
 
 int64_t bytes_in_row(const Fields& fields);
 
-/// Throws InputError unless `offered` has a field with the name, shape and type of `wanted`.
+/// Throws InputError unless `offered` has a field with the name, shape and type of `wanted`. A
+/// named array may be read in any shape of its size.
 void require_field(const Fields& offered, const Field& wanted);
 
 }  // namespace convoy

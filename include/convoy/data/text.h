@@ -38,6 +38,9 @@ struct TextFacts {
   int64_t longest_record = 0;  ///< In tokens. A sequence_length of one less cuts no record off.
 };
 
+/// Whether the location is a split of tokens.
+bool holds_text(const DatasetLocation& location);
+
 TextFacts describe_text(const std::vector<DatasetLocation>& parts);
 
 /// The tokenizer that made the tokens in a dataset file.

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "convoy/base/picture.h"
 #include "convoy/base/tree.h"
@@ -23,6 +24,8 @@ struct EvaluatorOptions {
 /// Scores datasets. Their micro-batches are shared out among the slots by row number. Each slot
 /// sums its own in order, and then the slots are summed in order, so the result does not depend on
 /// the ranks, and sums take the same memory for any number of rows.
+///
+/// Where the program takes no padding, one of the graph's `eval_ends` scores an uneven end.
 ///
 /// Where the program carries state, micro-batch i goes to slot i % slots, as in training.
 ///
@@ -67,10 +70,13 @@ class Evaluator {
     int64_t time;  ///< In its slot's stream, where state is carried.
   };
 
+  int64_t count_micro_batches(int64_t rows) const;
   Range rows_of_rank(int rank, int64_t rows) const;
   void score_in_order(Dataset& source);
   void score_streams(Dataset& source);
   void run_turns(Dataset& dataset);
+  void run_end(const EvalEnd& end, Dataset& dataset, const Turn& turn);
+  void warn_of_unscored_rows(const DatasetInfo& info, int64_t scored);
   void take_in(const InferenceSlot& results, const Turn& turn, int64_t rows);
   void collect_kept_rows(int64_t rows);
 
@@ -78,10 +84,12 @@ class Evaluator {
   EvaluatorOptions options_;
   std::vector<std::unique_ptr<Scorer>> scorers_;
   std::unique_ptr<Inference> inference_;
-  std::vector<Turn> turns_;               // one per lane at most
-  int64_t width_ = 0;                     // the metrics' sums, then each scorer's
-  std::vector<double> own_sums_;          // [slot of this rank, width]
-  std::vector<double> all_sums_;          // [rank, slot of it, width]
+  std::vector<std::unique_ptr<Inference>> ends_;  // for each of the graph's eval_ends
+  std::set<std::string> warned_of_;               // datasets with rows that are left out
+  std::vector<Turn> turns_;                       // one per lane at most
+  int64_t width_ = 0;                             // the metrics' sums, then each scorer's
+  std::vector<double> own_sums_;                  // [slot of this rank, width]
+  std::vector<double> all_sums_;                  // [rank, slot of it, width]
   std::vector<std::vector<float>> kept_;  // per scorer: this rank's rows, or on the first all
   std::vector<double> totals_;
   std::unique_ptr<Confusion> confusion_;

@@ -149,6 +149,12 @@ struct LayerInfo {
   int64_t activation_bytes = 0;  ///< The size of the output as it is stored, or of one tile of it.
 };
 
+/// The eval program again, for a dataset's last micro-batch where that has another size.
+struct EvalEnd {
+  int64_t samples = 0;
+  Program program;
+};
+
 struct Graph {
   std::vector<LayerInfo> layers;
   std::vector<Variable> variables;
@@ -158,6 +164,10 @@ struct Graph {
   std::vector<Phase> phases;  ///< A step runs these in order. None in a graph that only infers.
   Program eval;
   std::vector<Metric> eval_metrics;  ///< Each is summed from the output of `eval` with its name.
+  /// Whether `eval` passes over padding. If not, the last rows of a dataset go to one of
+  /// `eval_ends`, or are left out.
+  bool takes_padding = true;
+  std::vector<EvalEnd> eval_ends;
   Program sample;   ///< Its outputs are pictures to show side by side, or the next token's scores.
   Program prefill;  ///< It fills the caches that `sample` reads, from many tokens at a time.
   Scoring scoring;
@@ -166,9 +176,11 @@ struct Graph {
   /// several names, and a buffer may never change. A file of weights may hold any of them.
   std::set<std::string> module_tensors;
 
-  /// Returns the phases' programs, and then `eval`, `sample` and `prefill`.
+  /// Returns the phases' programs, and then `eval`, `sample`, `prefill` and the `eval_ends`.
   std::vector<const Program*> programs() const;
   std::vector<Program*> programs();
+  /// The one that leaves whole micro-batches of a dataset with so many rows, or null.
+  const EvalEnd* find_eval_end(int64_t rows) const;
   /// Returns no_variable if no variable has that name.
   VariableId find_variable(std::string_view name) const;
   int64_t parameter_count() const;

@@ -55,6 +55,8 @@ struct TaskSpec {
   bool makes_images = false;    ///< Its networks give images like those of the data.
   int64_t sequence_length = 0;  ///< Above 0 for a task that reads text, in windows of this length.
   bool carry_state = false;     ///< Each row of a batch goes on where it stopped the step before.
+  /// Above 0 for a task that takes any kind of data. It reads a text in windows of this length.
+  int64_t length_of_text = 0;
 
   std::string default_metric = "loss";  ///< For train.select_by.
   PredictionKind prediction = PredictionKind::none;

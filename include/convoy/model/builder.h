@@ -57,6 +57,8 @@ class Builder {
 
   /// How the layers that are added from here on treat their variables.
   NetworkUse use;
+  /// Tells apart the random draws of several augmented views of the same images.
+  std::string view;
   /// Recurrent state starts from zero at every step if this is 0, and else at every so many.
   int64_t state_period = 0;
   /// The time steps of all recurrent layers so far, which are limited.

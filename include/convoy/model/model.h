@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "convoy/base/field.h"
 #include "convoy/graph/graph.h"
 #include "convoy/graph/mapped_tensor.h"
 #include "convoy/model/modules.h"
@@ -45,6 +46,8 @@ struct DataShape {
   /// Counts the samples of each class. It reads all the data, so only a new run calls it.
   std::function<std::vector<double>(int64_t classes)> count_classes;
   bool is_windowed = false;  ///< Whether `convert` has clipped the pixels to the range from 0 to 1.
+  Fields arrays;             ///< The named arrays. If there are only those, `image` is empty.
+  Shape held_out_rows;       ///< How many rows each dataset has that will be evaluated.
 };
 
 /// A trained classifier, in whose features images are compared.

@@ -14,6 +14,8 @@ struct ModuleOutline {
   bool has_open_size = false;  ///< Whether the export allows other sides than that sample's.
   bool takes_integers = false;
   bool returns_loss = false;
+  RowContent content;  ///< The arrays that it takes, if it returns its loss.
+  bool draws_noise = false;
   Shape output;  ///< For one sample, in PyTorch's order. Empty if it returns its loss.
   Range micro_batches;
   bool has_attention = false;

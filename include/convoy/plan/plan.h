@@ -174,6 +174,7 @@ struct Plan {
   FlatLayout flat;
   std::vector<PhasePlan> phases;
   ProgramPlan eval;
+  std::vector<ProgramPlan> eval_ends;
   ProgramPlan sample;
   ProgramPlan prefill;
   int64_t activation_bytes = 0;  ///< Each lane has what the largest program needs.

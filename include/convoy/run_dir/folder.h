@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "convoy/base/metric_names.h"
 #include "convoy/run_dir/lock.h"
 #include "convoy/run_dir/records.h"
 
@@ -12,10 +13,7 @@ namespace convoy {
 
 /// Whether the value `a` of a metric beats `b`.
 inline bool is_better(const std::string& metric, double a, double b) {
-  const bool is_cost = metric.ends_with("loss") || metric.ends_with("_distance") ||
-                       metric == "mae" || metric == "mse" || metric == "perplexity" ||
-                       metric == "reconstruction" || metric == "kl";
-  return is_cost ? a < b : a > b;
+  return is_cost(metric).value_or(false) ? a < b : a > b;
 }
 
 class RunFolder {

@@ -35,7 +35,7 @@ PatchSpec window_spec(const JobSpec& job, const Shape& window);
 std::vector<std::string> names_of_rows(const SourceSpec& source, int64_t rows);
 
 /// Throws InputError where a file's default split would be its training rows.
-void require_chosen_splits(const SourceSpec& source);
+void require_chosen_splits(const SourceSpec& source, const RowContent& content = {});
 
 DatasetLocation location_of(const PartSpec& part, const RowContent& content = {});
 std::vector<DatasetLocation> locations_of(const SourceSpec& source, const RowContent& content = {});

@@ -296,6 +296,11 @@ std::unique_ptr<Dataset> open_text(const std::vector<DatasetLocation>& parts, co
   return std::make_unique<TextDataset>(find_shards(parts, copies), cut);
 }
 
+bool holds_text(const DatasetLocation& location) {
+  const DatasetLocation shard = find_shards({location}).front();
+  return shard.inputs.empty() && open_dataset_file(shard.file).has_array(shard.split + "/tokens");
+}
+
 TextFacts describe_text(const std::vector<DatasetLocation>& parts) {
   TextFacts facts;
   for (const DatasetLocation& shard : find_shards(parts)) {

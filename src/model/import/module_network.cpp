@@ -38,11 +38,13 @@ Shape without_ones(const Shape& shape) {
 }
 
 /// What to do about data of the shape `given`, where the module was exported for `wanted`.
-std::string fix_for_argument(const Shape& given, const Shape& wanted, bool is_tokens) {
+std::string fix_for_argument(const Shape& given, const Shape& wanted, bool is_tokens,
+                             bool has_channels) {
   const std::string export_again = "export the module with an example of the data's shape";
   if (is_tokens && wanted.size() == 2) {
     return fmt::format("set task.sequence_length = {}, or {}", wanted[1], export_again);
   }
+  if (!has_channels) return export_again;
   if (given.size() > 2 && without_batch(with_channels_first(wanted)) == without_batch(given)) {
     return "convoy gives the channels first, so permute them in forward(), and " + export_again;
   }
@@ -255,11 +257,12 @@ aten::Tensor module_argument(Builder& builder, const NetworkSpec& network, size_
     own[0] = shape[0];
     return aten::reshape(tensor, own);
   }
+  const bool is_tokens = is_integer && index == 0 && builder.program().reads(field::tokens);
   refuse_module(network,
                 fmt::format("{} was exported for {} as '{}', but the job gives it {}{}; {}",
                             module.file, format_sample(meta.shape), name, format_sample(shape),
                             has_channels && rank > 2 ? ", channels first" : "",
-                            fix_for_argument(shape, meta.shape, is_integer && index == 0)));
+                            fix_for_argument(shape, meta.shape, is_tokens, has_channels)));
 }
 
 std::vector<aten::NamedTensor> add_module_pass(Builder& builder, const NetworkSpec& network,

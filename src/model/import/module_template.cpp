@@ -5,12 +5,17 @@
 #include "convoy/base/log.h"
 #include "module_network.h"
 #include "submodules.h"
+#include "tasks/common/module_arguments.h"
 
 namespace convoy {
 namespace {
 
 Tree task_for_module(const ModuleOutline& module, Head head) {
-  if (module.returns_loss) return Tree::table({{"type", "module"}});
+  if (module.returns_loss) {
+    Tree task = Tree::table({{"type", "module"}});
+    if (module.draws_noise) task.set("average", 0.999);
+    return task;
+  }
   if (module.takes_integers) {
     return Tree::table({{"type", "language_model"}, {"sequence_length", module.sample.at(0)}});
   }
@@ -26,7 +31,7 @@ Tree task_for_module(const ModuleOutline& module, Head head) {
 Tree optimizer_for_module(const ModuleOutline& module) {
   Tree optimizer = Tree::table({{"type", "adamw"},
                                 {"lr", module.has_attention ? 5e-4 : 1e-3},
-                                {"weight_decay", 0.05},
+                                {"weight_decay", module.returns_loss ? 0 : 0.05},
                                 {"schedule", "cosine"},
                                 {"warmup_steps", 100}});
   if (module.has_attention || module.takes_integers) optimizer.set("clip_norm", 1);
@@ -74,7 +79,15 @@ ModuleOutline outline_module(const Path& file) {
   });
   const std::string matrix = Submodules(network).last_linear();
   if (contains(matrix, ".")) outline.head = matrix.substr(0, matrix.rfind('.'));
-  if (outline.returns_loss) return outline;
+  if (outline.returns_loss) {
+    Tree keys = Tree::table();
+    TaskSpec task;
+    ask_for_arguments(network, {keys, "[task]"}, task);
+    outline.content = task.content;
+    outline.draws_noise = std::ranges::any_of(
+        program.graph.nodes, [](const pt2::Node& node) { return node.op.starts_with("randn"); });
+    return outline;
+  }
   const Shape& output =
       program.graph.tensors.at(program.outputs[main_result_of(network)].value).shape;
   if (!output.empty()) outline.output.assign(output.begin() + 1, output.end());
@@ -87,6 +100,12 @@ Tree module_job(const ModuleOutline& module, const std::string& file, Head head,
       "Training starts from the weights in this file. A run keeps its own copy.";
   comments["optimizer.lr"] =
       "This suits a module that starts from random weights. For pretrained ones, take about 1e-4.";
+  if (module.returns_loss) {
+    comments["task.average"] =
+        "A loss with noise in it gains from a moving average of the weights.";
+    comments["optimizer.weight_decay"] =
+        "Decay would also pull on a physical constant or a temperature.";
+  }
   comments["task.sequence_length"] = "The module was exported with this length.";
   return Tree::table({{"data", Tree::table()},
                       {"task", task_for_module(module, head)},

@@ -58,6 +58,7 @@ void average_weights(Graph& graph, JobSpec& job) {
   }
   warm_up_averages(graph.phases.back());
   read_instead(graph.eval, averages);
+  for (EvalEnd& end : graph.eval_ends) read_instead(end.program, averages);
   read_instead(graph.sample, averages);
 }
 

@@ -120,6 +120,10 @@ struct TaskType {
   void (*sample)(TaskBuilder& task, Builder& builder) = nullptr;
   /// Fits a template to a dataset, beyond its batch and head. It is not called with `--init`.
   void (*fit_template)(TemplateDraft& draft) = nullptr;
+  /// Completes the job's TaskSpec once its networks have been read, and before its data is.
+  void (*bind)(JobSpec& job) = nullptr;
+  /// Says what to do in place of predicting or sampling, for a task that does neither.
+  const char* other_use = nullptr;
 };
 
 constexpr const char* default_task = "classify";
