@@ -62,7 +62,8 @@ std::optional<Tensor> unchanged_operand(const std::string& op, const Tensors& x)
 
 /// Whether PyTorch's autocast would hold the value in fp32: it comes from an input, a parameter or
 /// a layer norm, and no product lies between.
-bool is_wide_in_autocast(const Program& program, ValueId value) {
+bool is_wide_in_autocast(Builder& builder, ValueId value) {
+  const Program& program = builder.program();
   constexpr size_t most_values = 200;
   std::set<ValueId> seen;
   for (ValueIds open{value}; !open.empty() && seen.size() < most_values;) {
@@ -72,14 +73,17 @@ bool is_wide_in_autocast(const Program& program, ValueId value) {
     if (!seen.insert(next).second || type.elements() == 1) continue;
     const Node* node = program.producer(next);
     if (node == nullptr) {
-      if (type.dtype == DType::f32) return true;
+      const Value& leaf = program.values()[next];
+      const bool is_table =
+          leaf.source == Value::Source::variable && !builder.variable(leaf.index).is_parameter();
+      if (type.dtype == DType::f32 && !is_table) return true;
       continue;
     }
     const std::string op = node->op->name();
     if (is_among(op, {"add_in_fp32", "layer_norm", "group_norm", "load_images"})) return true;
     if (op.find("_norm") != std::string::npos) {
       open.push_back(node->inputs[0]);
-    } else if (!node->op->traits().is_product) {
+    } else if (!node->op->traits().is_product && op != "add") {  // That one has no wide term.
       append(open, node->inputs);
     }
   }
@@ -93,12 +97,15 @@ OpPtr in_suitable_precision(const OpPtr& op, const Tensors& operands, Scalar res
   const auto is_huge = [](double number) {
     return std::isfinite(number) && std::abs(number) > 6e4;
   };
+  const bool is_sum = is_among(op->name(), {"add", "subtract"}) && operands.size() == 2;
   const auto needs_fp32 = [&](const Tensor& x) {
-    if (x.is_constant()) return std::ranges::any_of(*x.parts().numbers, is_huge);
-    if (x.scalar() == Scalar::integer) return true;
-    const bool is_bias = std::ssize(x.shape()) - std::ranges::count(x.parts().held, 1) < 2;
-    return is_among(op->name(), {"add", "subtract"}) && operands.size() == 2 && !is_bias &&
-           is_wide_in_autocast(x.parts().builder->program(), x.parts().source());
+    if (x.is_constant() ? std::ranges::any_of(*x.parts().numbers, is_huge)
+                        : x.scalar() == Scalar::integer)
+      return true;
+    if (!is_sum || std::ssize(x.shape()) - std::ranges::count(x.parts().held, 1) < 2) return false;
+    // A fixed table of positions starts a sequence's stream.
+    if (x.is_constant()) return x.rank() == 3;
+    return is_wide_in_autocast(*x.parts().builder, x.parts().source());
   };
   if (result == Scalar::real && std::ranges::none_of(operands, needs_fp32)) return op;
   return op->name() == "add" && operands.size() == 2 ? ops::add_in_fp32() : ops::in_fp32(op);

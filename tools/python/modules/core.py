@@ -9,7 +9,7 @@ Example = tuple[nn.Module, tuple[Tensor, ...]]
 
 
 class Writes(nn.Module):
-    """Writes to activations and constants through views, and to copies that only look like views."""
+    """Writes to activations and constants through views, and to copies that look like views."""
 
     def __init__(self) -> None:
         super().__init__()
