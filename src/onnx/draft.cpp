@@ -23,6 +23,7 @@ Names Draft::add_with_outputs(size_t outputs, const std::string& op, Names input
                               Attributes attributes) {
   Names names;
   while (names.size() < outputs) names.push_back(take_name(scope_ + op));
+  for (const std::string& name : names) places_[name] = model.graph.nodes.size();
   model.graph.nodes.push_back({op, std::move(inputs), names, std::move(attributes)});
   return names;
 }
@@ -38,12 +39,9 @@ std::string Draft::add_once(const std::string& op, const std::string& input, con
   return add(op, list.empty() ? Names{input} : Names{input, integers(list)}, attributes);
 }
 
-const Node* Draft::producer(const std::string& name) const {
-  const std::vector<Node>& nodes = model.graph.nodes;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (is_among(name, node->outputs)) return &*node;
-  }
-  return nullptr;
+std::optional<size_t> Draft::place_of(const std::string& name) const {
+  const auto found = places_.find(name);
+  return found != places_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::optional<std::vector<float>> Draft::floats_in(const std::string& name) const {

@@ -38,8 +38,8 @@ class Draft {
   /// Likewise, unless such a node is there already. `list` is its last input, unless it is empty.
   std::string add_once(const std::string& op, const std::string& input, const Integers& list,
                        const Attributes& attributes = {});
-  /// Returns null for an input or an initializer.
-  const Node* producer(const std::string& name) const;
+  /// Where the node that add() gave this name lies among the nodes.
+  std::optional<size_t> place_of(const std::string& name) const;
   /// The elements, if it is an initializer of floats.
   std::optional<std::vector<float>> floats_in(const std::string& name) const;
 
@@ -56,6 +56,7 @@ class Draft {
  private:
   std::string scope_ = "/";
   std::map<std::string, int> names_;  ///< With the last number that was put after each.
+  std::map<std::string, size_t> places_;
   std::multimap<std::pair<std::string, Integers>, size_t> added_once_;  ///< Places among the nodes.
 };
 

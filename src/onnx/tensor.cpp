@@ -2,6 +2,7 @@
 
 #include <numeric>
 #include <optional>
+#include <tuple>
 
 namespace convoy::onnx {
 namespace {
@@ -80,10 +81,12 @@ std::string as_operand(const Tensor& x, const Order& order) {
   return name_as(widened, order, held);
 }
 
-/// The first of the operands with the most axes, whose order the others then take.
+/// The operand with the most axes, whose order the others then take. Among equals it is the latest,
+/// so that a residual stream takes the order that its branches work in.
 const Tensor& leader_of(const Tensors& operands) {
   return *std::ranges::max_element(operands, {}, [](const Tensor& x) {
-    return std::pair{without_unit_axes(x.order, x.shape).size(), x.rank()};
+    return std::tuple{without_unit_axes(x.order, x.shape).size(), x.rank(),
+                      x.draft->place_of(x.name)};
   });
 }
 

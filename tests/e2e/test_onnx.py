@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from onnx_runtime import assert_like_predict, needs_onnx_runtime, run_files
 from support import read_safetensors, stray_files, write_arrays
 from task_cases import prepare
+from test_modules import write_job, write_table
 
 pytestmark = needs_onnx_runtime
 
@@ -27,6 +28,11 @@ NOT_IN_INFERENCE = {
 }
 # For that, these take further inputs: the step, a position in a cache, or padded tokens.
 FORMS_NOT_IN_INFERENCE = {"attention", "load_images", "resized_crop", "rotary"}
+
+
+def agree(found, expected):
+    size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    return found.shape == expected.shape and np.allclose(found, expected, 0, 2e-5 * size, True)
 
 
 @pytest.mark.long
@@ -44,13 +50,12 @@ def test_each_op_of_inference_is_translated_and_computes_what_the_cpu_does(tmp_p
     assert loops == {"any batch": 0, "one batch": 4}
     assert any(tmp_path.glob("*.onnx.data"))
     results = run_files(*(Path(case["file"]) for case in written))
-    wrong = []
-    for case, (outputs, _) in zip(written, results, strict=True):
-        y, expected = outputs["y"], outputs["expected"]
-        size = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        is_close = np.isclose(y, expected, rtol=0, atol=2e-5 * size, equal_nan=True)
-        if y.shape != expected.shape or not is_close.all():
-            wrong.append(case["name"])
+    wrong = [
+        (case["name"], name)
+        for case, (outputs, facts) in zip(written, results, strict=True)
+        for name in facts["outputs"]
+        if not name.startswith("expected") and not agree(outputs[name], outputs[f"expected {name}"])
+    ]
     assert wrong == []
 
 
@@ -200,6 +205,37 @@ def test_a_model_of_patches_takes_one_window_and_says_how_to_cut_them(convoy, tm
     windows = json.loads(facts["metadata"]["windows"])
     assert windows["size"] == [4, 6]
     assert windows["intensities"] == [{"z_score": True, "window": None}]
+
+
+@pytest.mark.parametrize(
+    ("task", "modules", "settings"),
+    [
+        ("average = 0.9", {"model": "classifier"}, ["networks.model.lora=2"]),
+        ("", {"model": "wide"}, []),
+        ('type = "segment"', {"model": "segmenter"}, []),
+        ('type = "vae"', {"encoder": "encoder", "decoder": "decoder"}, []),
+    ],
+    ids=["adapted", "static export", "segment", "vae"],
+)
+def test_a_pytorch_module_gives_what_predict_does(convoy, tmp_path, task, modules, settings):
+    random = np.random.default_rng(0)
+    split = {
+        "images": random.integers(256, size=(13, 12, 12, 3), dtype=np.uint8),
+        "labels": np.arange(13) % 4,
+        "masks": random.integers(3, size=(13, 12, 12), dtype=np.uint8),
+    }
+    write_arrays(tmp_path / "data.h5", train=split, val=split)
+    convoy.train(write_job(tmp_path, task, **modules), "run", *settings)
+    facts = assert_like_predict(convoy, "run", "data.h5:val")
+    assert not {"Scan", "Transpose"} & set(facts["ops"])
+
+
+@pytest.mark.parametrize("module", ["softmax", "single"])
+def test_a_module_for_tables_takes_any_batch(convoy, tmp_path, module):
+    write_table(tmp_path)
+    convoy.train(write_job(tmp_path, model=module), "run", "train.micro_batch=1")
+    facts = assert_like_predict(convoy, "run", "data.h5:val")
+    assert "Scan" not in facts["ops"]
 
 
 def test_a_sweep_over_folds_gives_their_mean(convoy, tmp_path):

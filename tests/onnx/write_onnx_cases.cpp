@@ -1,6 +1,7 @@
 // write_onnx_cases FOLDER writes ONNX models without inputs: one for each row of the table of op
-// cases, and some for chains of views and for free batches. Their outputs are "y", and "expected",
-// which the CPU engine computed. cases.json lists each with its file, or with why it has none.
+// cases and for each PyTorch module among the fixtures, and some for chains of views and for free
+// batches. Beside each output NAME they have "expected NAME", which the CPU engine computed.
+// cases.json lists each case with its file, or with why it has none.
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -8,6 +9,7 @@
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
 #include "convoy/engine/cpu.h"
+#include "convoy/model/module_check.h"
 #include "convoy/onnx/file.h"
 #include "convoy/onnx/translate.h"
 #include "convoy/ops/ops.h"
@@ -43,17 +45,25 @@ ValueId result_of(const Program& program) {
   return std::ranges::find(program.outputs(), "y", &Output::name)->value;
 }
 
+void add_expected(onnx::Model& model, GuardedRun& run, const Program& program) {
+  run.run();
+  for (onnx::Port port : std::vector(model.graph.outputs)) {
+    const ValueId value = std::ranges::find(program.outputs(), port.name, &Output::name)->value;
+    const std::string stored = "stored " + port.name;
+    port = {"expected " + port.name, port.type, program.type(value).shape};
+    model.initializers.push_back(initializer_of(stored, port.shape, run.get(value)));
+    model.initializers.back().type = port.type;
+    model.graph.nodes.push_back({"Identity", {stored}, {port.name}});
+    model.graph.outputs.push_back(port);
+  }
+}
+
 void add_expected(onnx::Model& model, const CaseProgram& built) {
   GuardedRun run(built.program(), make_cpu_engine(1));
-  for (const CaseProgram::Given& input : built.inputs())
+  for (const CaseProgram::Given& input : built.inputs()) {
     run.set(input.value, built.bytes_of(input));
-  run.run();
-  const ValueId y = result_of(built.program());
-  const onnx::Port expected{"expected", model.graph.outputs[0].type, built.program().type(y).shape};
-  model.initializers.push_back(initializer_of("stored", expected.shape, run.get(y)));
-  model.initializers.back().type = expected.type;
-  model.graph.nodes.push_back({"Identity", {"stored"}, {expected.name}});
-  model.graph.outputs.push_back(expected);
+  }
+  add_expected(model, run, built.program());
 }
 
 /// The case's inputs become initializers, apart from the one named `free`.
@@ -84,20 +94,77 @@ onnx::Model model_of(const CaseProgram& built, const std::string& free = "") {
   return model;
 }
 
+Tree write_or_note(const std::string& name, const Path& file,
+                   const std::function<onnx::Model()>& make) {
+  try {
+    // With no room for tensors in the model, the cases also try external data.
+    onnx::write_model(make(), file, 0);
+    return Tree::table({{"name", name}, {"file", file.string()}});
+  } catch (const InputError& error) {
+    return Tree::table({{"name", name}, {"refusal", error.what()}});
+  }
+}
+
 Tree write_case(selftest::Case row, const Path& file) {
   row.fused_nodes = 0;
-  Tree entry = Tree::table({{"name", row.name}});
   const CaseProgram built(row);
-  try {
+  return write_or_note(row.name, file, [&] {
     onnx::Model model = model_of(built);
     add_expected(model, built);
-    // With no room for tensors in the model, the cases also try external data.
-    onnx::write_model(model, file, 0);
-    entry.set("file", file.string());
-  } catch (const InputError& error) {
-    entry.set("refusal", error.what());
+    return model;
+  });
+}
+
+std::vector<float> in_memory_order(const Variable& variable) {
+  std::vector<float> given(element_count(variable.shape));
+  if (variable.initialise) variable.initialise(given);
+  const int64_t taps = variable.taps();
+  const int64_t channels = variable.shape.back();
+  std::vector<float> values(given.size());
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const int64_t within = i % (taps * channels);
+    values[i] = given[i - within + within % channels * taps + within / channels];
   }
-  return entry;
+  return values;
+}
+
+/// The module in evaluation mode, on its stored batch.
+onnx::Model model_of_module(const Path& file) {
+  const pt2::ArchivePtr archive = pt2::open_archive(file);
+  const BatchGraph built = build_batch_graph(archive, *archive->stored_batch(), false);
+  const Program& program = built.graph.eval;
+  GuardedRun run(program, make_cpu_engine(1));
+  for (ValueId id = 0; id < std::ssize(program.values()); ++id) {
+    const Value& value = program.values()[id];
+    if (value.source != Value::Source::variable) continue;
+    run.set(id, in_memory_order(built.graph.variables[value.index]));
+  }
+  onnx::Signature signature;
+  std::vector<onnx::Initializer> inputs;
+  for (const auto& [field, tensor] : built.inputs) {
+    const ValueId feed = program.find_feed(field.name);
+    if (feed == no_value) continue;
+    std::vector<float> values(program.type(feed).elements());
+    archive->read(tensor, values);
+    const auto give = [&, name = field.name](const auto& elements) {
+      run.set(feed, elements);
+      inputs.push_back(initializer_of(name, program.type(feed).shape, elements));
+    };
+    if (field.dtype == DType::i32) {
+      give(std::vector<int32_t>(values.begin(), values.end()));
+    } else {
+      give(values);
+    }
+    signature.inputs.push_back({field.name, feed});
+  }
+  for (const Output& output : program.outputs()) {
+    signature.outputs.push_back({output.name, output.value});
+  }
+  onnx::Model model = onnx::translate(program, built.graph.variables, signature);
+  model.graph.inputs.clear();
+  append(model.initializers, inputs);
+  add_expected(model, run, program);
+  return model;
 }
 
 /// Random permutations and reshapes, between which an op reads the tensor as it is then held.
@@ -179,6 +246,11 @@ int main(int count, char** arguments) {
   }
   for (uint32_t seed = 0; seed < 40; ++seed)
     entries.push(write_case(chain_of_views(seed), next_file()));
+  for (const Path& file : entries_of(CONVOY_SOURCE_DIR "/tests/fixtures/modules")) {
+    if (file.extension() != ".pt2") continue;
+    entries.push(
+        write_or_note(file.filename(), next_file(), [&] { return model_of_module(file); }));
+  }
   const auto by_column = [](int64_t element) { return static_cast<float>(element % 3); };
   entries.push(write_batch_case({"any batch", by_column}, next_file()));
   entries.push(write_batch_case({"one batch", by_column, 4}, next_file()));

@@ -25,7 +25,9 @@ struct BatchGraph {
   static std::string result_name(size_t place) { return fmt::format("<result {}>", place); }
 };
 
-BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBatch& batch);
+/// Without `fuses`, the eval program stays as it was imported.
+BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBatch& batch,
+                             bool fuses = true);
 
 /// A node that convoy cannot import.
 struct UnsupportedOp {

@@ -89,11 +89,15 @@ class BatchGraphBuilder {
     result_.graph.micro_batch = samples_in(example);
   }
 
-  BatchGraph build() && {
+  BatchGraph build(bool fuses) && {
     add_training();
     add_evaluation();
     Graph& graph = result_.graph;
-    for (Program* program : graph.programs()) ops::fuse_elementwise(*program);
+    if (fuses) {
+      ops::fuse(graph.eval);
+      ops::fuse_views(graph.eval);
+      for (Program* program : graph.programs()) ops::fuse_elementwise(*program);
+    }
     std::vector<bool> is_moved(graph.variables.size());
     for (const VariableId id : graph.phases[0].moved()) is_moved[id] = true;
     for (size_t id = 0; id < is_moved.size(); ++id) {
@@ -188,8 +192,6 @@ class BatchGraphBuilder {
       if (results[place].elements() == 0) continue;
       builder.program().output(BatchGraph::result_name(place), copy_of(builder, results[place]));
     }
-    ops::fuse(builder.program());
-    ops::fuse_views(builder.program());
     result_.graph.eval = std::move(builder.program());
   }
 
@@ -200,8 +202,9 @@ class BatchGraphBuilder {
 
 }  // namespace
 
-BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBatch& batch) {
-  return BatchGraphBuilder(archive, batch).build();
+BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBatch& batch,
+                             bool fuses) {
+  return BatchGraphBuilder(archive, batch).build(fuses);
 }
 
 std::vector<UnsupportedOp> unsupported_ops_of(const pt2::Archive& archive) {

@@ -69,10 +69,9 @@ Tensor conv_transpose_row(Call& call) {
 
 /// Runtimes disagree on the last window of ceil_mode, so it gets more padding instead. They take
 /// only padding that is less than the kernel, and beyond that x itself is padded with `outside`.
-Tensor pool(Call& call, const char* op, float outside, const Attributes& more) {
+Tensor input_of_pool(Call& call, Sliding& window, float outside) {
   call.ignore({"ceil_mode"});
   Tensor x = call.input(0);
-  Sliding window(call);
   for (int64_t i = 0; i < std::ssize(window.kernel); ++i) {
     const int64_t lacking = window.covered(i, call.output_shape()[i + 1]) - x.size(i + 1);
     window.after[i] += std::max<int64_t>(lacking, 0);
@@ -80,13 +79,51 @@ Tensor pool(Call& call, const char* op, float outside, const Attributes& more) {
     x = pad(x, i + 1, std::exchange(window.before[i], 0), std::exchange(window.after[i], 0),
             outside);
   }
-  Attributes attributes = window.attributes();
-  append(attributes, more);
-  return slide_window(call, op, {x}, attributes);
+  return x;
 }
 
 Tensor average_pool_row(Call& call) {
-  return pool(call, "AveragePool", 0, {{"count_include_pad", int64_t{1}}});
+  Sliding window(call);
+  const Tensor x = input_of_pool(call, window, 0);
+  Attributes attributes = window.attributes();
+  attributes.push_back({"count_include_pad", int64_t{1}});
+  return slide_window(call, "AveragePool", {x}, attributes);
+}
+
+/// ONNX counts a maximum's place through all of x, and the op through its window.
+Tensor winning_taps(Tensor places, const Shape& x, const Sliding& window) {
+  Draft& draft = *places.draft;
+  const auto number = [&](int64_t value) { return indices(draft, {value}); };
+  Tensor taps = number(0);
+  int64_t weight = 1;
+  for (int64_t i = std::ssize(window.kernel) - 1; i >= 0; --i) {
+    Integers starts(places.size(i + 1));
+    for (int64_t o = 0; o < std::ssize(starts); ++o) {
+      starts[o] = o * window.stride[i] - window.before[i];
+    }
+    Shape aligned(x.size() - i - 1, 1);
+    aligned[0] = std::ssize(starts);
+    const Tensor position = map("Mod", {places, number(x[i + 1])});
+    const Tensor offset = position - reshape(indices(draft, starts), aligned);
+    const Tensor tap = offset / number(window.dilation[i]);
+    taps = taps + tap * number(weight);
+    places = places / number(x[i + 1]);
+    weight *= window.kernel[i];
+  }
+  return taps;
+}
+
+Tensor max_pool_row(Call& call) {
+  Sliding window(call);
+  const Tensor x = input_of_pool(call, window, -INFINITY);
+  // Places would keep runtimes from their fast kernels, so they get a node of their own, which is
+  // dropped if nothing reads it.
+  const Order order = channels_first(x.rank());
+  const Names both = call.draft.add_with_outputs(2, "MaxPool", {x.in(order)}, window.attributes());
+  Tensor places = tensor_of(call.draft, both[1], call.output_shape(), order);
+  places.type = Type::i64;
+  call.further_outputs = {winning_taps(places, x.shape, window)};
+  return slide_window(call, "MaxPool", {x}, window.attributes());
 }
 
 }  // namespace
@@ -94,7 +131,7 @@ Tensor average_pool_row(Call& call) {
 Rows conv_rows() {
   return {{"conv", conv_row},
           {"conv_transpose", conv_transpose_row},
-          {"max_pool", [](Call& call) { return pool(call, "MaxPool", -INFINITY, {}); }},
+          {"max_pool", max_pool_row},
           {"average_pool", average_pool_row}};
 }
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "call.h"
-#include "convoy/base/error.h"
 #include "convoy/kernels/axis_mix.h"
 
 namespace convoy::onnx {
@@ -27,7 +26,8 @@ Tensor enlarge(const Tensor& x, int64_t axis, int64_t factor, bool is_linear) {
       {"nearest_mode", "floor"}};
   std::string source = x.in(order);
   std::vector<float> scales(x.rank(), 1);
-  const Node* earlier = draft.producer(source);
+  const std::optional<size_t> place = draft.place_of(source);
+  const Node* earlier = place ? &draft.model.graph.nodes[*place] : nullptr;
   if (earlier != nullptr && earlier->op == "Resize" && earlier->attributes == attributes &&
       draft.floats_in(earlier->inputs[2]).value()[axis + 1] == 1) {
     source = earlier->inputs[0];
@@ -80,20 +80,15 @@ struct TapRows {
   int64_t taps;
 };
 
-/// For a long axis, whose matrix would be too large.
-Tensor sum_taps(const Tensor& x, int64_t axis, const TapRows& table) {
-  Integers positions;
-  std::vector<float> weights;
-  for (int64_t i = 0; i < table.outputs * table.taps; ++i) {
-    positions.push_back(table.position(0, i));
-    weights.push_back(table.weight(0, i));
-  }
-  Shape aligned{table.outputs, table.taps};
-  const Tensor read = take(x, axis, reshape(indices(*x.draft, positions), aligned));
+/// For a long axis, whose matrix would be too large, and for a table that nodes compute.
+Tensor sum_taps(const Tensor& x, int64_t axis, const Tensor& table) {
+  Shape aligned{table.size(0), table.size(1)};
+  const Tensor read = take(x, axis, cast(reshape(slice(table, 2, {0, 1}), aligned), Type::i64));
   aligned.resize(x.rank() - axis + 1, 1);
+  const Tensor weights = reshape(slice(table, 2, {1, 2}), aligned);
   Shape shape = x.shape;
-  shape[axis] = table.outputs;
-  return reshape(reduce("ReduceSum", read * floats(*x.draft, aligned, weights), {axis + 1}), shape);
+  shape[axis] = table.size(0);
+  return reshape(reduce("ReduceSum", read * weights, {axis + 1}), shape);
 }
 
 Tensor resample_row(Call& call) {
@@ -101,10 +96,10 @@ Tensor resample_row(Call& call) {
   const Tensor x = call.input(0);
   const Tensor given = call.input(1);
   call.input_value(2);  // Only the gradient reads it.
-  const auto values = call.draft.floats_in(given.name);
-  if (!values) throw InputError("its table is not a constant");
-  const TapRows table{*values, given.size(0), given.size(1)};
   const int64_t axis = call.integer("axis");
+  const auto values = call.draft.floats_in(given.plain());
+  if (!values) return sum_taps(x, axis, given);
+  const TapRows table{*values, given.size(0), given.size(1)};
   const int64_t inputs = x.size(axis);
   const bool is_spatial = axis > 0 && axis + 1 < std::ssize(x.shape) && x.rank() <= 5;
   for (const bool is_linear : {false, true}) {
@@ -112,7 +107,7 @@ Tensor resample_row(Call& call) {
       return enlarge(x, axis, table.outputs / inputs, is_linear);
     }
   }
-  if (inputs * table.outputs > most_matrix_elements) return sum_taps(x, axis, table);
+  if (inputs * table.outputs > most_matrix_elements) return sum_taps(x, axis, given);
   std::vector<float> matrix(inputs * table.outputs);
   for (int64_t o = 0; o < table.outputs; ++o) {
     for (int64_t tap = 0; tap < table.taps; ++tap) {
