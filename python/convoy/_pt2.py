@@ -15,12 +15,13 @@ import os
 import re
 import shutil
 import tempfile
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.export import ExportedProgram
 
 FORMAT = 1
@@ -137,6 +138,12 @@ class PendingFile:
     def add_program(self, program: ExportedProgram) -> None:
         """The training graph comes first. It is saved now, while the module has these tensors."""
         self._saved.append(_Saved(program, Path(tempfile.mkdtemp(dir=self._folder.name))))
+
+    def load_training(self) -> nn.Module:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # PyTorch warns of its own buffers.
+            module: nn.Module = torch.export.load(self._saved[0].filename).module()
+        return module
 
     def discard_programs(self) -> None:
         while self._saved:

@@ -9,8 +9,9 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -321,8 +322,32 @@ class _Pass:
         }
 
 
+def _tighten_where_lost(
+    gradients: list[dict[str, Any]], eager: _Pass, load_exported: Callable[[], nn.Module]
+) -> None:
+    """Takes away the spread of the gradients that the export really changes.
+
+    In a deep network of ReLUs the spread reaches several percent, and could hide a custom backward
+    pass. In float64 no ReLU tips, so the exported graph shows whether there is one.
+    """
+    try:
+        exported = replace(eager, model=load_exported(), suspects=set())
+        found = exported.run(torch.float64)["gradients"]
+    except (RuntimeError, TypeError, AssertionError, ValueError):
+        return  # Not every graph runs in float64.
+    uses = Counter(p for _, p in eager.model.named_parameters(remove_duplicate=False))
+    for expected in gradients:
+        name = expected["name"]
+        # Loading may untie a parameter.
+        if name not in found or uses[eager.model.get_parameter(name)] > 1:
+            continue
+        truth = torch.tensor(expected["sketch"], dtype=torch.float64, device="cpu")
+        if (found[name].sketch - truth).norm() > 1e-4 * expected["norm"] + 10 * expected["error"]:
+            expected["spread"] = 0
+
+
 def stored_batch(
-    model: nn.Module, arguments: Arguments
+    model: nn.Module, arguments: Arguments, load_exported: Callable[[], nn.Module]
 ) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """Returns the content of batch.json, and the tensors that it names."""
     tensors: dict[str, Tensor] = {}
@@ -344,5 +369,7 @@ def stored_batch(
         one = _Pass(model, arguments, mode == "training", filled, suspects)
         batch[mode] = one.expected()
         batch[mode]["draws"] = stored(mode, [draw.result for draw in one.draws.values()])
+        if suspects and one.training:
+            _tighten_where_lost(batch[mode]["gradients"], one, load_exported)
     batch["suspects"] = sorted(suspects)
     return batch, tensors

@@ -43,7 +43,7 @@ def save_module(
         if not _export_both(model, arguments, file, _batch_size(given)):
             arguments = given
             _export_both(model, arguments, file, None)
-        batch, tensors = stored_batch(model, arguments)
+        batch, tensors = stored_batch(model, arguments, file.load_training)
         file.publish(batch, tensors)
     _warn_of_differences(model, batch["suspects"])
 

@@ -25,6 +25,19 @@ class Calling(nn.Module):
         return self.function(self.inner, x)
 
 
+def scaling(factor):
+    class Scale(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.clone()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return factor * gradient
+
+    return lambda inner, x: Scale.apply(inner(x))
+
+
 class Saving(unittest.TestCase):
     def setUp(self):
         torch.manual_seed(0)
@@ -88,6 +101,18 @@ class Saving(unittest.TestCase):
         recurrent = nn.LSTM(8, 4, 2, dropout=0.5, batch_first=True)
         for model in (recurrent, nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)):
             self.assertTrue(self.inspect(model, torch.randn(8, 5, 8))["check"]["matches"])
+
+    def test_tipping_relus_do_not_hide_a_custom_backward_pass(self):
+        def model(factor):
+            blocks = [(nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8), nn.ReLU()) for _ in range(12)]
+            layers = [layer for block in blocks for layer in block]
+            return Calling(scaling(factor), nn.Sequential(*layers, nn.Dropout()))
+
+        example = torch.randn(2, 8, 64, 64)
+        [_, gradients, *_] = self.inspect(model(1), example)["check"]["agreements"]
+        self.assertGreater(gradients["tolerance"], 0.02)
+        with self.assertRaisesRegex(AssertionError, r"inner.0.weight by .*Function Scale"):
+            self.inspect(model(1.02), example)
 
     def test_what_an_export_loses_is_refused_and_the_old_file_stays(self):
         def constrained(inner, x):
