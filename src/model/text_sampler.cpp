@@ -45,6 +45,10 @@ void keep_stored_types(Graph& graph, const TextSamplerSetting& setting) {
 
 }  // namespace
 
+bool can_sample_text(const JobSpec& job) {
+  return job.task.reads_text() && task_types().at(job.task.type).sample != nullptr;
+}
+
 bool has_window(const JobSpec& job) {
   return job.has_module() || has_layer_of_type(job, "attention") ||
          has_layer_of_type(job, "positions");

@@ -2,6 +2,7 @@
 #include <array>
 #include <set>
 
+#include "causality_check.h"
 #include "convoy/base/log.h"
 #include "convoy/base/subprocess.h"
 #include "convoy/data/fingerprint.h"
@@ -143,6 +144,7 @@ void check_new_run(const Workload& workload) {
   }
   check_targets(workload);
   check_init(workload);
+  require_causal_module(workload);
 }
 
 std::string fingerprint_to_resume(const CheckpointHeader& earlier, const RunFolder& folder,

@@ -5,6 +5,9 @@
 
 namespace convoy {
 
+/// Whether the job's task is one that continues a text.
+bool can_sample_text(const JobSpec& job);
+
 /// Whether the network has attention or positions, and so sees a window of the text. A purely
 /// recurrent one sees all of it. A PyTorch module always has a window.
 bool has_window(const JobSpec& job);

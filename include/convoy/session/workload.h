@@ -17,6 +17,9 @@ class Workload final : public TrainingJob {
   int64_t staged_bytes() const override;
   CpuOverhead cpu_overhead_of(const Graph& graph) const override;
 
+  /// As Model::classes.
+  int64_t classes() const { return classes_; }
+
   bool evaluates_on_test_data() const { return evaluates_on_test_data_; }
 
   /// Replaces the job's data_memory.
