@@ -211,7 +211,9 @@ int64_t module_bytes(const JobSpec& job) {
   for (const NetworkSpec& network : job.networks) {
     if (network.module) values += std::ssize(network.module->archive->program().graph.tensors);
   }
-  return job.has_module() ? zip_library_bytes + values * bytes_per_value : 0;
+  constexpr int64_t copies_in_a_save = 4;
+  const int64_t stored = copies_in_a_save * std::ssize(graphs_of(job));
+  return job.has_module() ? zip_library_bytes + values * bytes_per_value + stored : 0;
 }
 
 int nccl_communicators(int ranks, int ranks_on_node, bool stages_exchange) {

@@ -176,7 +176,13 @@ int64_t disk_bytes_for(const TrainingJob& training) {
   }
   const int64_t grid_bytes = ceil_div(training.steps(), training.eval_every()) * grid.height *
                              (grid.width * grid.channels + 1);
-  return 2 * grid_bytes + checked_mul(checkpoints, checkpoint_bytes(training)) +
+  int64_t copies = 0;
+  for (const NetworkSpec& network : training.job().networks) {
+    std::error_code gone;
+    const auto size = network.module ? std::filesystem::file_size(network.module->file, gone) : 0;
+    if (!gone) copies += static_cast<int64_t>(size);
+  }
+  return 2 * grid_bytes + copies + checked_mul(checkpoints, checkpoint_bytes(training)) +
          frozen_copy_bytes(training) + records * bytes_per_record + other_bytes;
 }
 

@@ -67,7 +67,8 @@ void require_causal_module(const Workload& workload) {
     const double flops = 4 * static_cast<double>(graph.parameter_count() * length);
     if (flops > most_causality_flops ||
         plan.arena_bytes + VariableStore::host_bytes(graph) > spare_process_bytes() / 2) {
-      return log_warning("{} is too large to be tried here; make sure that it is causal", module.file);
+      return log_warning("{} is too large to be tried here; make sure that it is causal",
+                         module.file);
     }
     SingleRank alone;
     const std::unique_ptr<Transport> transport = make_direct_transport(*engine, alone);
@@ -79,7 +80,8 @@ void require_causal_module(const Workload& workload) {
     constexpr double rounding = 1e-5;
     if (change_by_later_tokens(rank, length, place, vocabulary) > rounding) {
       throw InputError(
-          "{} is not causal: its scores at position {} change with the tokens after it, so it would "
+          "{} is not causal: its scores at position {} change with the tokens after it, so it "
+          "would "
           "learn to copy the next one. Mask its attention, as with is_causal=True, pad its "
           "convolutions only on the left, and use no bidirectional layer",
           module.file, place);

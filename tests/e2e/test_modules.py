@@ -66,7 +66,7 @@ def write_table(folder, classes=4):
 
 
 def write_text(convoy):
-    (convoy.folder / "text.txt").write_text("abcdefghijkl" * 60)
+    (convoy.folder / "text.txt").write_text("abcdefghijk" * 60)
     convoy("convert", "text.txt", "-o", "data.h5", "--val-fraction", 0.2)
 
 
@@ -145,7 +145,7 @@ def test_a_checkpoint_or_an_export_needs_no_other_file(convoy, tmp_path, classif
     shutil.rmtree(tmp_path / "run")
     (tmp_path / "model.pt2").unlink()
     for weights in ("alone.h5", "run.safetensors"):
-        assert convoy.json("eval", weights)["metrics"]["loss"] == summary["eval"]["loss"]
+        assert convoy.json("eval", weights)["loss"] == summary["eval"]["loss"]
         convoy("predict", weights, "data.h5:val", "-o", f"{weights}.csv", "--batch", 1)
     assert (tmp_path / "alone.h5.csv").read_text() == (tmp_path / "run.safetensors.csv").read_text()
 
@@ -181,7 +181,9 @@ def test_ranks_must_have_the_same_module(convoy, tmp_path, classifier):
     for rank, module in enumerate(["classifier", "wide"]):
         (tmp_path / f"rank{rank}").mkdir()
         put(tmp_path / f"rank{rank}", module)
-    result = convoy.program("mpirun", "-np", 2, "sh", "-c", choose, convoy.binary, "train", classifier)
+    result = convoy.program(
+        "mpirun", "-np", 2, "sh", "-c", choose, convoy.binary, "train", classifier
+    )
     assert result.returncode != 0
     assert "networks.model.graph_hash is" in result.stderr
 
@@ -204,7 +206,7 @@ def test_parts_are_frozen_and_scaled_by_path_pattern_or_type(convoy, classifier)
         convoy.train(classifier, run, *plain, *settings)
         return exported(convoy, run)
 
-    start = step("start", "optimizer.lr=0")
+    start = step("start", "optimizer.lr=0", "networks.model.stem.frozen=true")
     entries = [
         '{ type = "BatchNorm2d", frozen = true }',
         '{ name = "blocks.1", frozen = false, lr_scale = 3 }',
@@ -212,7 +214,11 @@ def test_parts_are_frozen_and_scaled_by_path_pattern_or_type(convoy, classifier)
         '{ name = "gain", frozen = true }',
     ]
     after = step("run", f"networks.model.modules=[{', '.join(entries)}]")
-    assert {name.rpartition(".")[0] for name in changed(start, after)} == {"stem.0", "blocks.1", "fc"}
+    assert {name.rpartition(".")[0] for name in changed(start, after)} == {
+        "stem.0",
+        "blocks.1",
+        "fc",
+    }
 
     def rate(weights, name):
         """Adam's first step moves each weight by the learning rate."""
@@ -237,12 +243,14 @@ def test_lora_keeps_a_base_and_is_merged_on_export(convoy, tmp_path, classifier,
     whole = convoy.train(classifier, "whole", *settings)
     convoy.train(classifier, "run", *settings, "train.steps=2")
     assert convoy.train(classifier, "run", *settings)["weights_hash"] == whole["weights_hash"]
-    assert convoy.json("inspect", max(tmp_path.glob("run/checkpoints/step*.h5")))["base_tensors"] > 0
+    assert (
+        convoy.json("inspect", max(tmp_path.glob("run/checkpoints/step*.h5")))["base_tensors"] > 0
+    )
 
     start, merged = exported(convoy, "start"), exported(convoy, "run")
     assert set(merged) == set(start)
     assert changed(start, merged) == {"blocks.0.weight", "blocks.1.weight"}
-    loss = convoy.json("eval", "run.safetensors")["metrics"]["loss"]
+    loss = convoy.json("eval", "run.safetensors")["loss"]
     assert loss == pytest.approx(whole["eval"]["loss"], rel=1e-5 if precision == "fp32" else 2e-2)
 
 
@@ -264,12 +272,13 @@ def test_one_probability_stands_for_two_classes(convoy, tmp_path):
 
 def test_a_fixed_batch_binds_training_but_not_prediction(convoy, tmp_path):
     write_table(tmp_path)
-    job = write_job(tmp_path, model="single")
-    assert "exported for just 1 sample; set micro_batch = 1" in convoy.refusal("plan", job)
-    convoy.train(job, "run", "train.micro_batch=1")
-    for size in (1, 3):
+    job = write_job(tmp_path, model="fixed")
+    refusal = convoy.refusal("plan", job, *sets("train.micro_batch=6"))
+    assert "exported for just 4 samples; set micro_batch = 4" in refusal
+    convoy.train(job, "run")
+    for size in (1, 7):
         convoy("predict", "run", "data.h5:val", "--batch", size, "-o", f"{size}.csv")
-    assert (tmp_path / "1.csv").read_text() == (tmp_path / "3.csv").read_text()
+    assert (tmp_path / "1.csv").read_text() == (tmp_path / "7.csv").read_text()
 
 
 def test_a_language_model_learns_and_continues_a_text(convoy, tmp_path):
@@ -278,11 +287,13 @@ def test_a_language_model_learns_and_continues_a_text(convoy, tmp_path):
     convoy("new", "module", "--model", "model.pt2", "--data", "data.h5", "-o", "new.toml")
     task = tomllib.loads((tmp_path / "new.toml").read_text())["task"]
     assert task == {"type": "language_model", "sequence_length": 8}
-    convoy.train("new.toml", "run", "train.steps=60", "optimizer.lr=0.05", "train.eval_every=60")
+    convoy.train(
+        "new.toml", "run", "train.steps=60", "optimizer.lr=0.05", "optimizer.warmup_steps=0"
+    )
     weights = exported(convoy, "run")
     np.testing.assert_array_equal(weights["head.weight"], weights["embedding.weight"])
     flags = ["--prompt", "cd", "--count", 14, "--temperature", 0]
-    assert convoy.json("sample", "run.safetensors", *flags)["text"] == "cdefghijklabcdef"
+    assert convoy.json("sample", "run.safetensors", *flags)["text"] == "cdefghijkabcdefg"
 
     longer = sets("task.sequence_length=16")
     assert "set task.sequence_length = 8" in convoy.refusal("plan", "new.toml", *longer)
@@ -319,7 +330,9 @@ def test_a_conditional_gan_is_judged_in_a_modules_features(convoy, tmp_path, cla
 @pytest.mark.parametrize("task", ["autoencoder", "inpaint"])
 def test_a_module_learns_pictures(convoy, tmp_path, task):
     write_dataset(tmp_path / "data.h5", train=48, val=10)
-    convoy.train(write_job(tmp_path, f'type = "{task}"', model="segmenter"), "run", "train.steps=12")
+    convoy.train(
+        write_job(tmp_path, f'type = "{task}"', model="segmenter"), "run", "train.steps=12"
+    )
     losses = [record["loss"] for record in read_metrics(tmp_path / "run", "eval")]
     assert losses[-1] < losses[0]
 
@@ -349,7 +362,9 @@ def test_new_follows_a_tables_targets(convoy, tmp_path, kind):
     write_arrays(tmp_path / "data.h5", train=split, val=split)
     task = new_job(convoy, "logits")["task"]
     assert task.get("standardize" if kind == "regress" else "multi_label")
-    convoy.train("new.toml", "run", "train.steps=40", "optimizer.lr=0.05")
+    convoy.train(
+        "new.toml", "run", "train.steps=40", "optimizer.lr=0.05", "optimizer.warmup_steps=0"
+    )
     losses = [record["loss"] for record in read_metrics(tmp_path / "run", "eval")]
     assert losses[-1] < 0.8 * losses[0]
 

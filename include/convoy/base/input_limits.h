@@ -62,7 +62,7 @@ constexpr int64_t npy_header_bytes = 1 << 20;
 constexpr int64_t npy_axes = 64;
 constexpr int64_t nifti_header_bytes = 32 << 20;
 constexpr int64_t safetensors_header_bytes = 100'000'000;  ///< The format's own.
-/// Of a job's modules without their parameters. As base64 it must fit a safetensors header.
+/// Of a job's modules without their parameters. As base64, they must fit a safetensors header.
 constexpr int64_t stored_graph_bytes = 64 << 20;
 constexpr int64_t json_values = 2'000'000;
 constexpr int64_t json_depth = 64;

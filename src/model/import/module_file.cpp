@@ -113,6 +113,16 @@ ModuleHashes present_hashes(const Path& file, const Tree& recorded, const KeptMo
   return open_once(file).hashes;  // This throws the usual error for a missing file.
 }
 
+/// Compressing takes a moment, and the search for savings asks for the size many times.
+std::string stored_graph_of(const ModuleSpec& module) {
+  static std::mutex mutex;
+  static std::map<std::string, std::string> known;
+  const std::scoped_lock lock(mutex);
+  const std::string id = hashes_in(module.keys).id();
+  if (!known.contains(id)) known.emplace(id, to_base64(module.archive->compact()));
+  return known.at(id);
+}
+
 void open_archive_of(ModuleSpec& module, Section& table, const Tree& recorded,
                      const KeptModules& kept) {
   const bool has_hashes = table.has("graph_hash") || table.has("weights_hash");
@@ -164,16 +174,16 @@ std::string graphs_of(const JobSpec& job) {
   Tree graphs = Tree::table();
   for (const NetworkSpec& network : job.networks) {
     if (!network.module) continue;
-    const std::string bytes = network.module->archive->compact();
-    if (std::ssize(bytes) > input_limit::stored_graph_bytes / std::ssize(job.networks)) {
+    std::string text = stored_graph_of(*network.module);
+    if (std::ssize(text) > input_limit::stored_graph_bytes / std::ssize(job.networks)) {
       refuse_module(
           network,
           fmt::format("checkpoints hold the module's buffers and constants, but "
                       "these take {} bytes, and the limit is {}; make the large "
                       "ones parameters with requires_grad=False",
-                      bytes.size(), input_limit::stored_graph_bytes / std::ssize(job.networks)));
+                      text.size(), input_limit::stored_graph_bytes / std::ssize(job.networks)));
     }
-    graphs.set(hashes_in(network.module->keys).id(), to_base64(bytes));
+    graphs.set(hashes_in(network.module->keys).id(), std::move(text));
   }
   return graphs.keys().empty() ? "" : to_json(graphs);
 }

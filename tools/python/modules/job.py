@@ -108,7 +108,10 @@ class Generator(nn.Module):
         super().__init__()
         self.label = nn.Embedding(4, 6)
         self.grow = nn.Sequential(
-            nn.ConvTranspose2d(6, 4, 3), nn.BatchNorm2d(4), nn.ReLU(), nn.ConvTranspose2d(4, 3, 4, 4)
+            nn.ConvTranspose2d(6, 4, 3),
+            nn.BatchNorm2d(4),
+            nn.ReLU(),
+            nn.ConvTranspose2d(4, 3, 4, 4),
         )
 
     def forward(self, noise: Tensor, label: Tensor) -> Tensor:
@@ -160,8 +163,8 @@ PLAIN: dict[str, Callable[[], Example]] = {
     "job_logits": lambda: (Ending(lambda x: x), (rows(),)),
     "job_softmax": lambda: (Ending(lambda x: x.softmax(1)), (rows(),)),
     "job_sigmoid": lambda: (Ending(lambda x: x.sigmoid().squeeze(1), 1), (rows(),)),
-    # An example of one sample fixes the batch.
-    "job_single": lambda: (Ending(lambda x: x), (rows()[:1],)),
+    # A loop over the samples fixes their number.
+    "job_fixed": lambda: (Ending(lambda x: torch.stack([2 * row for row in x])), (rows(),)),
     "job_two_heads": lambda: (TwoHeads(), (rows(),)),
     "job_segmenter": lambda: (maps(3), (images(),)),
     "job_language": lambda: (Language(is_causal=True), (tokens(),)),
