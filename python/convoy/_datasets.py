@@ -92,7 +92,7 @@ def _save_named_arrays(splits: Splits, folders: Mapping[str, pathlib.Path]) -> N
 def _save_samples(
     splits: Splits, folders: Mapping[str, pathlib.Path], layout: str | None
 ) -> dict[str, object]:
-    """Returns the flags that say what each array is, so that the program guesses nothing."""
+    """Returns the flags that say what each array is. Masks and fields go by their files' names."""
     for split, arrays in splits.items():
         _require_a_row_each(split, arrays)
     examples = {name: array for arrays in splits.values() for name, array in arrays.items()}
@@ -110,12 +110,12 @@ def _save_samples(
         for name, array in arrays.items():
             dtype = type_for_inputs(array) if name == "inputs" else None
             save_array(folders[split] / f"{name}.npy", array, dtype, moves_channels=name in moved)
-    answers = [name for name in ("labels", "targets", "masks") if name in examples]
     are_values = "targets" in examples and len(examples["targets"].shape) <= 2
     return {
         "inputs": "inputs",
         "layout": layout,
-        "target_column" if are_values else "labels": answers,
+        "labels": "labels" if "labels" in examples else None,
+        "target_column": "targets" if are_values else None,
     }
 
 
