@@ -45,7 +45,7 @@ def takes_derivatives(model: nn.Module, arguments: Arguments) -> bool:
     # The export that has just failed reports whatever else is wrong with forward().
     with _Watching() as watching, contextlib.suppress(Exception):
         model(*args, **kwargs)
-    return watching.takes_derivatives
+    return bool(watching.takes_derivatives)
 
 
 def _decompositions(watching: _Watching) -> dict[Any, Callable[..., Any]]:
@@ -78,7 +78,7 @@ def trace_forward(model: nn.Module, arguments: Arguments, is_dynamic: bool) -> N
             result = torch.func.functional_call(model, dict(zip(names, state)), args, kwargs)
         leaves, structure = tree_flatten(result)
         results.append(structure)
-        return leaves
+        return list(leaves)
 
     inputs = [tensor.clone() for tensor in _tensors(arguments)]
     # Otherwise a layer as wide as the example's batch would change its width with the batch.
@@ -98,4 +98,4 @@ def trace_forward(model: nn.Module, arguments: Arguments, is_dynamic: bool) -> N
         leaves = trace.forward(list(_state(model).values()), _tensors((args, kwargs)))
         return tree_unflatten(leaves, results[0])
 
-    model.forward = forward  # type: ignore[method-assign]
+    model.forward = forward

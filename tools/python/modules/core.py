@@ -77,7 +77,7 @@ class State(nn.Module):
             self.steps += 1
             self.level.mul_(0.9).add_(y.detach().mean(0), alpha=0.1)
         y = (y - self.level)[:, self.order] * self.gain + self.fixed * self.steps
-        return self.head(y)  # type: ignore[no-any-return]
+        return self.head(y)
 
 
 class Spelling(nn.Module):

@@ -65,7 +65,7 @@ class Standardised(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         rows = self.weight.reshape(1, self.out_channels, -1)
         weight = functional.batch_norm(rows, None, None, training=True, momentum=0, eps=1e-5)
-        return aten.convolution(  # type: ignore[no-any-return]
+        return aten.convolution(
             x, weight.reshape_as(self.weight), self.bias, [2], [0], [1], False, [0], 1
         )
 
@@ -74,7 +74,7 @@ def convolutions() -> tuple[nn.Module, tuple[Tensor, ...]]:
     return branches(
         signal=[
             weight_norm(nn.Conv1d(2, 3, 3, stride=2, padding=2, dilation=2)),
-            weight_norm(nn.Conv1d(2, 2, 2, padding="valid", bias=False), dim=None),  # type: ignore[arg-type]
+            weight_norm(nn.Conv1d(2, 2, 2, padding="valid", bias=False), dim=None),
             nn.ConvTranspose1d(2, 2, 3, stride=3, output_padding=2, groups=2),
         ],
         image=[
@@ -122,7 +122,7 @@ def unpooled(x: Tensor, kernel: int, stride: int, padding: int) -> Tensor:
     axes = x.dim() - 2
     pool, unpool = (getattr(functional, f"max_{op}{axes}d") for op in ("pool", "unpool"))
     y, indices = pool((x - 1).relu(), kernel, stride, padding, return_indices=True)
-    return unpool(y + 1, indices, kernel, stride, padding, x.shape[2:])  # type: ignore[no-any-return]
+    return unpool(y + 1, indices, kernel, stride, padding, x.shape[2:])
 
 
 def pools() -> tuple[nn.Module, tuple[Tensor, ...]]:

@@ -1,0 +1,1 @@
+"""Small modules, which module_fixtures.py saves as fixtures."""
