@@ -35,6 +35,10 @@ class ProgramParser {
       const std::string& path = call.at("fqn").text();
       if (!path.empty() && !contains(path, "@")) program_.modules.push_back(path);
     }
+    for (Port& input : program_.inputs) {
+      const size_t rank = program_.graph.tensors.at(input.value).shape.size();
+      for (size_t axis = 0; axis < rank; ++axis) input.extents.push_back(extents(input, axis));
+    }
     program_.batches = batches();
     return std::move(program_);
   }
@@ -133,20 +137,24 @@ class ProgramParser {
     });
   }
 
+  Range extents(const Port& input, size_t axis) const {
+    const int64_t example = program_.graph.tensors.at(input.value).shape[axis];
+    const Tree& size = meta_of(input.value).at("sizes").items()[axis];
+    const std::string expression = size.get("as_expr").text_or("expr_str", "");
+    // Anything but a lone symbol, such as twice one, leaves gaps between the sizes.
+    const bool has_gaps = axis == 0 && (!expression.starts_with("Symbol('") || guards_remainder());
+    if (expression.empty() || has_gaps) return {example, checked_add(example, 1)};
+    const int64_t most = input_limit::dataset_rows;
+    if (!expression.starts_with("Symbol('")) return {1, most + 1};
+    const Tree& range = exported_.at("range_constraints").get(split(expression, '\'')[1]);
+    return {std::clamp<int64_t>(range.integer_or("min_val", 2), 1, most),
+            std::clamp<int64_t>(range.integer_or("max_val", most), 0, most) + 1};
+  }
+
   /// The batch is the first axis of the first input that has one.
   Range batches() const {
     for (const Port& input : program_.inputs) {
-      const Shape& shape = program_.graph.tensors.at(input.value).shape;
-      if (shape.empty()) continue;
-      const Tree& size = meta_of(input.value).at("sizes").items()[0];
-      const std::string expression = size.get("as_expr").text_or("expr_str", "");
-      // Anything but a lone symbol, such as twice one, leaves gaps between the sizes.
-      if (!expression.starts_with("Symbol('") || guards_remainder())
-        return {shape[0], checked_add(shape[0], 1)};
-      const Tree& range = exported_.at("range_constraints").get(split(expression, '\'')[1]);
-      const int64_t most = input_limit::dataset_rows;
-      return {std::clamp<int64_t>(range.integer_or("min_val", 2), 1, most),
-              std::clamp<int64_t>(range.integer_or("max_val", most), 0, most) + 1};
+      if (!input.extents.empty()) return input.extents[0];
     }
     return {1, 2};
   }

@@ -138,6 +138,27 @@ TEST_CASE("a dynamic export computes its sizes, within its range") {
   CHECK_THROWS_WITH(net.run(counting({2, 4})), mentions("'x' was exported as 2x3"));
 }
 
+TEST_CASE("another dynamic axis keeps to its exported range") {
+  Sketch net({2, 3});
+  const std::string y = net.add("relu", {{"self", "x"}}, {2, 3});
+  for (const char* name : {"x", y.c_str()}) net.own.graph.tensors[name].is_symbolic[1] = true;
+  net.own.inputs[0].extents = {{2, 3}, {2, 5}};
+  CHECK(net.run(counting({2, 4})) == floats_of(counting({2, 4})));
+  CHECK_THROWS_WITH(net.run(counting({2, 5})), mentions("for 2 to 4 on axis 1"));
+}
+
+TEST_CASE("a module that is called twice gives two layers") {
+  Sketch net({2, 3});
+  std::string y = "x";
+  for (const char* module : {"act", "other", "act"}) {
+    net.module = module;
+    y = net.add("tanh", {{"self", y}}, {2, 3});
+  }
+  Bench bench;
+  net.pass(bench, counting({2, 3}));
+  CHECK(transformed(bench.graph.layers, &LayerInfo::name) == Names{"act", "other", "act@1"});
+}
+
 TEST_CASE("a static export grows only the sizes that are its batch") {
   const int64_t n = GENERATE(1, 2);
   Sketch net({n, 4});

@@ -98,6 +98,8 @@ struct Port {
   /// between levels. It is empty for a lone tensor, and a number for an item of a tuple.
   std::string name;
   std::string value;  ///< Its name in the graph.
+  /// For each axis of an argument, the extents that the export allows.
+  std::vector<Range> extents;
 };
 
 /// One exported graph with its signature.

@@ -91,8 +91,8 @@ bool is_wide_in_autocast(Builder& builder, ValueId value) {
 }
 
 /// Mixed precision gives an op 16 bits as soon as one input has them. That must not round an
-/// integer, a number beyond fp16's range, or what autocast keeps in fp32: a residual stream, or the
-/// targets that a loss subtracts. A bias is no such stream.
+/// integer, a number beyond fp16's range, or what autocast keeps in fp32: powers and logarithms, a
+/// residual stream, or the targets that a loss subtracts. A bias is no such stream.
 OpPtr in_suitable_precision(const OpPtr& op, const Tensors& operands, Scalar result) {
   const auto is_huge = [](double number) {
     return std::isfinite(number) && std::abs(number) > 6e4;
@@ -107,7 +107,9 @@ OpPtr in_suitable_precision(const OpPtr& op, const Tensors& operands, Scalar res
     if (x.is_constant()) return x.rank() == 3;
     return is_wide_in_autocast(*x.parts().builder, x.parts().source());
   };
-  if (result == Scalar::real && std::ranges::none_of(operands, needs_fp32)) return op;
+  const bool is_wide = result != Scalar::real ||
+                       is_among(op->name(), {"log", "pow", "reciprocal", "rsqrt", "softplus"});
+  if (!is_wide && std::ranges::none_of(operands, needs_fp32)) return op;
   return op->name() == "add" && operands.size() == 2 ? ops::add_in_fp32() : ops::in_fp32(op);
 }
 
@@ -309,7 +311,7 @@ Tensor to(const Tensor& x, Scalar scalar) {
   if (scalar == x.scalar()) return x;
   if (scalar == Scalar::boolean) return compare(ops::Relation::not_equal, x, {0, x.scalar()});
   if (x.scalar() == Scalar::real) return map(ops::trunc(), {x}, scalar);
-  if (!x.is_constant()) return relabelled(x, scalar);
+  if (!x.is_constant() || x.scalar() == Scalar::boolean) return relabelled(x, scalar);
   return expand({x.parts().held, numbers_in(x, x.parts().held), scalar}, x.shape());
 }
 

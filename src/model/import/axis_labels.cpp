@@ -180,7 +180,9 @@ class Labeller {
     if (std::any_of(end, indices->items.end(), is_index)) return;
     const auto kept = static_cast<size_t>(first - indices->items.begin());
     trailing(rank() - std::min(kept, rank()));
-    if (all.operands.size() != 2 || graph_.meta(first->text)->scalar != Scalar::integer) return;
+    if (all.operands.size() != 2 || end - first != 1 || first->text != all.operands[1].first)
+      return;
+    if (graph_.meta(first->text)->scalar != Scalar::integer) return;
     Labels& labels = all.operands[1].second;
     for (size_t i = 0; i < labels.size(); ++i) {
       labels[i] = all.results[0].at(kept + i) = static_cast<int64_t>(kept + i);
@@ -201,6 +203,15 @@ class Labeller {
   void cell() {
     leading(1 + all.results.size());
     label_first(all.results.back());
+  }
+
+  bool suits_ranks() const {
+    const auto suits = [&](const std::string& x, const Labels& labels) {
+      return labels.size() == rank_of(x);
+    };
+    return std::ranges::equal(values_made_by(node_), all.results, suits) &&
+           std::ranges::all_of(all.operands,
+                               [&](const auto& x) { return suits(x.first, x.second); });
   }
 
   size_t count_of(const char* name) const { return integers(name, {}).size(); }
@@ -358,7 +369,7 @@ std::optional<AxisLabels> label_axes(const FlatGraph& graph, const pt2::Node& no
   try {
     Labeller labeller(graph, node);
     rule->second(labeller);
-    return std::move(labeller.all);
+    return labeller.suits_ranks() ? std::optional(std::move(labeller.all)) : std::nullopt;
   } catch (const InputError&) {  // It is a form that the rule does not know.
     return std::nullopt;
   } catch (const std::out_of_range&) {  // Its ranks do not suit the op, as its row will say.

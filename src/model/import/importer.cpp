@@ -23,6 +23,18 @@ bool has_recorded_shape(const Shape& shape, const pt2::TensorMeta& meta, bool is
   return true;
 }
 
+/// forward() may branch on a size, and the export then holds only for one side of the branch.
+void require_exported_range(const pt2::Port& input, const Shape& shape) {
+  for (size_t axis = 1; axis < std::min(shape.size(), input.extents.size()); ++axis) {
+    const Range allowed = input.extents[axis];
+    if (shape[axis] >= allowed.begin && shape[axis] < allowed.end) continue;
+    throw InputError(
+        "'{}' was exported for {} to {} on axis {}, but the job gives it {}; export the module "
+        "with an example of that shape",
+        input.name, allowed.begin, allowed.end - 1, axis, format_shape(shape));
+  }
+}
+
 /// The same tensor without its memo, whose values the end of a pass may drop.
 Tensor without_memo(const Tensor& x) {
   Tensor::Parts parts = derived_from(x);
@@ -70,6 +82,7 @@ void Importer::define_inputs(const Tensors& inputs) {
           port.name, format_shape(meta.shape), format_shape(inputs[i].shape()));
     }
     if (!batch_size_ && inputs[i].rank() > 0) batch_size_ = inputs[i].size(0);
+    if (inputs[i].shape() != meta.shape) require_exported_range(port, inputs[i].shape());
     has_example_sizes_ &= inputs[i].shape() == meta.shape;
     memory_.define(port.value, to(without_memo(inputs[i]), meta.scalar));
   }
@@ -163,14 +176,18 @@ void Importer::define_placeholders(const Step& step) {
 }
 
 /// A layer is a run of nodes of one module. Each node of the outermost module is one of its own.
+/// Later runs of a module are named as PyTorch names repeated calls: "relu@1".
 void Importer::enter_module(const pt2::Node& node) {
   builder_.use.layer = state_.treatment(node.module).layer;
   if (layer_ != nullptr && layer_->module == node.module && !node.module.empty()) return;
   end_layer();
   layer_ = &node;
   layer_start_ = builder_.program().nodes().size();
-  builder_.program().begin_layer(builder_.use.prefix +
-                                 (node.module.empty() ? plain_op(node) : node.module));
+  const std::string name =
+      builder_.use.prefix + (node.module.empty() ? plain_op(node) : node.module);
+  const int64_t earlier = layer_counts_[name];
+  builder_.program().begin_layer(earlier == 0 ? name : fmt::format("{}@{}", name, earlier));
+  layer_count_ = &layer_counts_[name];
 }
 
 void Importer::end_layer() {
@@ -181,6 +198,7 @@ void Importer::end_layer() {
                      layer_->module.empty() ? "function" : type.substr(type.rfind('.') + 1),
                      nodes.back().outputs[0]);
   layer_start_ = nodes.size();
+  ++*layer_count_;
 }
 
 void Importer::keep_writes() {

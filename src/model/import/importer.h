@@ -57,6 +57,8 @@ class Importer {
   std::set<std::string> lost_;
   const pt2::Node* layer_ = nullptr;  ///< The first node of the layer that is being built.
   size_t layer_start_ = 0;
+  std::map<std::string, int64_t> layer_counts_;  ///< How many layers each module has given.
+  int64_t* layer_count_ = nullptr;               ///< That of this layer's module.
 };
 
 }  // namespace convoy::aten

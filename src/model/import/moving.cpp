@@ -82,8 +82,12 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
     append(from, group.from);
     append(to, group.to);
   }
-  if (x.is_constant()) return expand({after, numbers_in(x, before), x.scalar()}, shape);
-  Tensor::Parts parts = held_as(x, completed(from, before, old.order), before);
+  // A constant whose axes are split or merged may turn out to repeat itself.
+  if (x.is_constant() && (from.size() != groups.size() || to.size() != groups.size())) {
+    return expand({after, numbers_in(x, before), x.scalar()}, shape);
+  }
+  Tensor::Parts parts =
+      x.is_constant() ? derived_from(x) : held_as(x, completed(from, before, old.order), before);
   parts.shape = full(shape, 0).shape();
   parts.held = after;
   parts.order = completed(to, after, old.order);
@@ -101,6 +105,11 @@ Tensor permuted(const Tensor& x, const AxisList& order) {
     for (int64_t& axis : parts.order) axis = place_in(order, static_cast<size_t>(axis));
   }
   return tensor_of(parts);
+}
+
+/// A value with some of x's elements, in x's order. It may be int32 even if x has become real.
+Tensor moved_from(const Tensor& x, Builder& builder, ValueId value, const Shape& shape) {
+  return relabelled({builder, value, shape, x.order()}, x.scalar());
 }
 
 Tensor sliced(const Tensor& x, size_t axis, Range part, int64_t step) {
@@ -128,7 +137,7 @@ Tensor sliced(const Tensor& x, size_t axis, Range part, int64_t step) {
   Builder& builder = *x.parts().builder;
   const ValueId y = builder.apply(ops::slice(place_in(x.order(), axis), part, step),
                                   {stored_value(x, builder, x.order(), held)});
-  return expand(relabelled({builder, y, kept, x.order(), x.scalar()}, x.scalar()), shape);
+  return expand(moved_from(x, builder, y, kept), shape);
 }
 
 /// Returns `whole` with `items` in place of a slice.
@@ -344,7 +353,7 @@ Tensor index_select(const Tensor& x, int64_t axis, const Tensor& indices) {
       ops::index_select(place_in(x.order(), at)),
       {stored_value(x, *builder, x.order(), x.shape()), reshape(places, {-1}).indices(*builder)});
   const Shape flat = with_extent(x.shape(), at, places.elements());
-  return reshape(relabelled({*builder, y, flat, x.order(), x.scalar()}, x.scalar()), shape);
+  return reshape(moved_from(x, *builder, y, flat), shape);
 }
 
 Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices) {
