@@ -86,17 +86,19 @@ void require_predictor(const JobSpec& job) {
 }
 
 Graph build_plain_predictor(JobSpec& job, const DataShape& data) {
-  require_predictor(job);
+  const auto predict = job.task.reads_text() ? type_of(job).score_text : type_of(job).predict;
+  ensure(predict != nullptr, "the task predicts, or scores text");
   Graph graph = empty_graph(job, data);
   const DataShape fed = shape_in_inference(job, data);
   TaskBuilder task{graph, job, fed};
   Builder builder = task.new_builder(Mode::eval);
-  builder.program().output(output::prediction, type_of(job).predict(task, builder));
+  builder.program().output(output::prediction, predict(task, builder));
   graph.eval = std::move(builder.program());
   return graph;
 }
 
 Graph build_predictor(JobSpec& job, const DataShape& data) {
+  require_predictor(job);
   Graph graph = build_plain_predictor(job, data);
   ops::fuse_views(graph.eval);
   finish_precision(graph, job.train.storage);

@@ -85,9 +85,11 @@ class Translator {
 
   void add_input(const Binding& input) {
     const Order order = order_of(input, program_.type(input.value).shape.size());
-    const Tensor x = tensor_like(input.value, draft_.take_name(input.name), order);
+    Tensor x = tensor_like(input.value, draft_.take_name(input.name), order);
+    const Type own = x.type;
+    if (own == Type::i32) x.type = Type::i64;
     draft_.model.graph.inputs.push_back({x.name, x.type, x.held, input.description});
-    tensors_[input.value] = x;
+    tensors_[input.value] = cast(x, own);
   }
 
   void add_output(const Binding& output) {

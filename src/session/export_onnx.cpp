@@ -41,11 +41,11 @@ void require_exportable(PredictingModels& models, const Path& output) {
   }
   const TaskSpec& task = models.first().job().task;
   if (!task.content.arrays.empty()) require_predictor(models.first().job());
-  if (task.prediction == PredictionKind::none) {
+  if (task.prediction == PredictionKind::none && !task.reads_text()) {
     throw InputError(
         "ONNX holds the model that predict runs, and the task \"{}\" has none; export it as "
-        "safetensors{}",
-        task.type, task.reads_text() ? ", or a transformer with --format huggingface" : "");
+        "safetensors",
+        task.type);
   }
 }
 
@@ -57,6 +57,9 @@ ModelInputs inputs_to_export(TrainedModel& model) {
 
 std::string describe_input(const ModelInputs& inputs) {
   const DatasetInfo& data = inputs.like;
+  if (data.pixel_type == DType::i32) {
+    return "int64 [batch, position]: the numbers of tokens. Any may fill up a shorter text.";
+  }
   if (is_features(data.image_shape)) {
     return "float32 [batch, feature], in the features' own units. NaN marks a missing value.";
   }
@@ -71,11 +74,14 @@ std::string describe_input(const ModelInputs& inputs) {
 }
 
 std::vector<onnx::Binding> bind_inputs(const Program& program, const ModelInputs& inputs) {
+  if (const ValueId tokens = program.find_feed(field::tokens); tokens != no_value) {
+    return {{"input", tokens, false, describe_input(inputs)}};
+  }
   std::vector<onnx::Binding> all{
       {"input", program.find_feed(field::image), true, describe_input(inputs)}};
   if (program.reads(field::captions)) {
     all.push_back({field::captions, program.find_feed(field::captions), false,
-                   "int32 [batch, word]: each word's bucket, or -1 for no word."});
+                   "int64 [batch, word]: each word's bucket, or -1 for no word."});
   }
   return all;
 }
@@ -84,6 +90,9 @@ std::vector<onnx::Binding> bind_inputs(const Program& program, const ModelInputs
 std::vector<onnx::Binding> bind_outputs(Program& program, const TaskSpec& task) {
   const ValueId result =
       std::ranges::find(program.outputs(), output::prediction, &Output::name)->value;
+  if (task.reads_text()) {
+    return {{"logits", result, false, "float32 [batch, position, token], for the next token."}};
+  }
   if (task.prediction == PredictionKind::picture) {
     return {{"images", result, true, "float32 [batch, channel, ...], on the scale of the input."}};
   }
@@ -118,13 +127,14 @@ Tree metadata_of(PredictingModels& models, const ModelInputs& inputs, const Grap
   const JobSpec& job = models.first().job();
   const PredictionForm form(job.task.prediction, predictor, inputs.like.classes);
   Tree all = Tree::table({{"task", job.task.type}, {"input", describe_input(inputs)}});
-  if (form.has_classes()) all.set("classes", Tree::list_of(form.metric_names));
+  if (job.task.predicts_classes()) all.set("classes", Tree::list_of(form.metric_names));
   if (form.kind == PredictionKind::values) all.set("targets", Tree::list_of(form.metric_names));
   if (!form.target_names.empty()) all.set("targets", Tree::list_of(form.target_names));
   if (const auto columns = feature_columns_in(inputs.preprocessing); !columns.empty()) {
     all.set("features", Tree::list_of(feature_names(columns)));
   }
   if (!inputs.preprocessing.is(Tree::Kind::null)) all.set("preprocessing", inputs.preprocessing);
+  if (job.task.reads_text()) all.set("vocabulary_hash", inputs.like.vocabulary_hash);
   if (const Shape window = window_extents(job, inputs.shape(job)); !window.empty()) {
     all.set("windows", describe_windows(window_spec(job, window)));
   }

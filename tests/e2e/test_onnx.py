@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import tomllib
 from errno import ENOSPC
 from pathlib import Path
 
@@ -23,7 +24,7 @@ NOT_IN_INFERENCE = {
     *("add_noise", "adjust_gamma", "erase", "jitter_colours", "mix_images", "rand_augment", "warp"),
     *("dropout", "normal_noise", "uniform_noise", "one_hot", "dequantise"),
     *("matrix_vector", "write_cache", "recall_state", "place_state", "embedding_gradient"),
-    *("cross_entropy", "dice_loss", "point_loss", "softmax_tile", "merge_tiles", "sum_rows"),
+    *("dice_loss", "point_loss", "softmax_tile", "merge_tiles", "sum_rows"),
     *("known_shares", "standardise", "to_labels"),
 }
 # For that, these take further inputs: the step, a position in a cache, or padded tokens.
@@ -41,6 +42,8 @@ def test_each_op_of_inference_is_translated_and_computes_what_the_cpu_does(tmp_p
     cases = json.loads((tmp_path / "cases.json").read_text())
     refusals = " ".join(case.get("refusal", "") for case in cases)
     for op, cause in re.findall(r"uses (\w+), and ([^;]+)", refusals):
+        if cause.startswith("it reads a by-product of cross_entropy"):
+            continue  # Those are a training's metrics.
         is_other_form = cause.startswith(("its form with", "its option 'dropout'"))
         assert op in (FORMS_NOT_IN_INFERENCE if is_other_form else NOT_IN_INFERENCE), cause
 
@@ -48,6 +51,7 @@ def test_each_op_of_inference_is_translated_and_computes_what_the_cpu_does(tmp_p
     assert len(written) > 200
     loops = {case["name"]: case["inner_batch"] for case in cases if "inner_batch" in case}
     assert loops == {"any batch": 0, "one batch": 4}
+    assert [case for case in cases if "refusal" in case and case["name"].endswith(".pt2")] == []
     assert any(tmp_path.glob("*.onnx.data"))
     results = run_files(*(Path(case["file"]) for case in written))
     wrong = [
@@ -86,7 +90,7 @@ def test_an_inpainter_takes_its_captions(convoy, tmp_path):
     with h5py.File(tmp_path / "pictures.h5") as data:
         has_words = np.array([any(row) for row in data["train/captions"][:]])
     # With one bucket, the mean over a sample's words is the same for any number of them.
-    captions = np.full((len(has_words), 7), -1, np.int32)
+    captions = np.full((len(has_words), 7), -1, np.int64)
     captions[has_words, :2] = 0
     assert_like_predict(convoy, "run", "pictures.h5:train", captions=captions)
 
@@ -275,11 +279,26 @@ def test_the_file_repeats_and_replaces_only_an_earlier_export(convoy, fault, tmp
     assert "use -o a.onnx" in convoy.refusal("export", "run", "-o", "a.pt", "--format", "onnx")
 
 
-@pytest.mark.parametrize(("case", "fix"), [("gan", "safetensors"), ("gpt", "huggingface")])
-def test_a_task_that_does_not_predict_is_refused(convoy, tmp_path, case, fix):
+@pytest.mark.parametrize("case", ["gpt_tiled", "llama", "lstm"])
+def test_a_language_model_gives_the_loss_that_eval_does(convoy, tmp_path, case):
     job, settings = prepare(tmp_path, case)
     convoy.train(job, "run", *settings)
-    assert fix in convoy.refusal("export", "run", "-o", "model.onnx")
+    convoy("export", "run", "-o", "model.onnx")
+    length = tomllib.loads((tmp_path / "run/job.toml").read_text())["task"]["sequence_length"]
+    with h5py.File(tmp_path / "text.h5", "a") as data:
+        window = data["test/tokens"] = data["train/tokens"][: length + 1]
+    np.savez(tmp_path / "model.in.npz", input=np.array([window[1:], window[:-1]], np.int64))
+    [(outputs, _)] = run_files(tmp_path / "model.onnx")
+    logits = outputs["logits"][1]
+    losses = np.log(np.exp(logits).sum(1)) - logits[np.arange(length), window[1:]]
+    assert convoy.json("eval", "run", "--data", "text.h5:test")["loss"] == pytest.approx(
+        losses.mean(), rel=1e-5
+    )
+
+
+def test_a_task_that_does_not_predict_is_refused(convoy, tmp_path):
+    convoy.train(prepare(tmp_path, "gan")[0], "run")
+    assert "as safetensors" in convoy.refusal("export", "run", "-o", "model.onnx")
 
 
 def test_only_an_export_loads_protobuf(convoy, job):

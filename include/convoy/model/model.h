@@ -79,7 +79,8 @@ Model build_evaluator(JobSpec& job, const DataShape& data, const FeatureNetwork*
 /// A graph whose eval program needs no labels, and gives output::prediction: logits, values, or a
 /// picture from 0 to 1. With that come the outputs by which a picture is scored.
 Graph build_predictor(JobSpec& job, const DataShape& data);
-/// The same in fp32, without the rewrites that serve the engines, for translating it.
+/// The same in fp32, without the rewrites that serve the engines, for translating it. For a
+/// language model, it gives the logits at each position of a window of tokens.
 Graph build_plain_predictor(JobSpec& job, const DataShape& data);
 /// Refuses a job whose task predicts nothing from images.
 void require_predictor(const JobSpec& job);

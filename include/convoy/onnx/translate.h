@@ -15,7 +15,7 @@ struct Binding {
 };
 
 struct Signature {
-  /// Each is a feed. The model takes one of integer pixels as floats from 0 to 1.
+  /// Each is a feed. The model takes integer pixels as floats from 0 to 1, and int32 as int64.
   std::vector<Binding> inputs;
   std::vector<Binding> outputs;
 };

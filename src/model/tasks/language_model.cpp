@@ -70,11 +70,15 @@ void build(TaskBuilder& task, Mode mode) {
   task.finish(builder, loss, static_cast<double>(length));
 }
 
+ValueId score_window(TaskBuilder& task, Builder& builder) {
+  const ValueId window = builder.feed({field::tokens, {task.job.task.sequence_length}, DType::i32});
+  return add_scores(builder, task, window);
+}
+
 /// A module reads the whole window again. It is causal, so the padding after the text does no harm.
 void sample_from_window(TaskBuilder& task, Builder& builder) {
   builder.decoding.reset();
-  const ValueId window = builder.feed({field::tokens, {task.job.task.sequence_length}, DType::i32});
-  const ValueId scores = add_scores(builder, task, window);
+  const ValueId scores = score_window(task, builder);
   const ValueId last = builder.feed({last_position_feed, {}, DType::i32});
   builder.program().output(output::scores, builder.apply(ops::index_select(1), {scores, last}));
 }
@@ -92,7 +96,11 @@ void sample(TaskBuilder& task, Builder& builder) {
 }  // namespace
 
 TaskType type() {
-  return {{"sequence_length", "carry_state", "label_smoothing"}, read, build, nullptr, sample};
+  return {.keys = {"sequence_length", "carry_state", "label_smoothing"},
+          .read = read,
+          .build = build,
+          .sample = sample,
+          .score_text = score_window};
 }
 
 }  // namespace convoy::tasks::language_model

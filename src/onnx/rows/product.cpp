@@ -63,6 +63,25 @@ Tensor discount_padding_row(Call& call) {
   return map("Where", {cast(share, Type::boolean), call.input(0) / share, zero});
 }
 
+/// Only a PyTorch module has this in inference, and it reads only each row's loss.
+Tensor cross_entropy_row(Call& call) {
+  const Tensors inputs = call.inputs();
+  const int64_t rows = call.output_shape()[0];
+  const int64_t classes = inputs[0].size(-1);
+  const float smoothing = call.real("label_smoothing");
+  const Tensor labels = cast(reshape(inputs[1], {rows, 1}), Type::i64);
+  const Tensor is_label = map("Equal", {labels, indices(call.draft, plain_order(classes))});
+  Tensor targets =
+      cast(is_label, Type::f32) * (1 - smoothing) + smoothing / static_cast<float>(classes);
+  if (inputs.size() > 2) targets = targets * inputs[2];
+  const Tensor zero = scalar(call.draft, 0);
+  const Tensor logs = along("LogSoftmax", reshape(inputs[0], {rows, classes}), 1);
+  // A class that has no share of the target may have a logit of -inf.
+  const Tensor terms = map("Where", {cast(targets, Type::boolean), targets * logs, zero});
+  const Tensor is_padding = map("Less", {cast(labels, Type::f32), zero});
+  return map("Where", {is_padding, zero, map("Neg", {reduce("ReduceSum", terms, {1})})});
+}
+
 }  // namespace
 
 Rows product_rows() {
@@ -77,6 +96,7 @@ Rows product_rows() {
           {"softmax", [](Call& call) { return softmax(call, "Softmax"); }},
           {"probabilities", [](Call& call) { return softmax(call, "Softmax"); }},
           {"log_softmax", [](Call& call) { return softmax(call, "LogSoftmax"); }},
+          {"cross_entropy", cross_entropy_row},
           {"discount_padding", discount_padding_row}};
 }
 

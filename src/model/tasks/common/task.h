@@ -124,6 +124,9 @@ struct TaskType {
   void (*bind)(JobSpec& job) = nullptr;
   /// Says what to do in place of predicting or sampling, for a task that does neither.
   const char* other_use = nullptr;
+  /// Returns the next token's logits at each position of a window of tokens, which it feeds. Null
+  /// for a task that reads no text.
+  ValueId (*score_text)(TaskBuilder& task, Builder& builder) = nullptr;
 };
 
 constexpr const char* default_task = "classify";
