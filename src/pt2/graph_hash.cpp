@@ -46,7 +46,8 @@ void add_program(Hasher& hasher, const Program& program) {
                            tensor.is_persistent));
   }
   for (const auto& [name, argument] : program.fixed) add_argument(hasher, argument);
-  for (const auto& [buffer, value] : program.mutations) hasher.add(buffer + " " + value);
+  for (const auto& [buffer, value] : program.mutations)
+    hasher.add(fmt::format("{} {}", buffer, value));
 }
 
 }  // namespace convoy::pt2

@@ -36,7 +36,7 @@ struct PortDescription {
 };
 
 struct ModuleDescription {
-  std::string kind = "module";
+  std::string kind = "pytorch_module";
   Path file;
   std::vector<PortDescription> inputs;
   std::vector<PortDescription> outputs;
