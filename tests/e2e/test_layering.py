@@ -115,6 +115,7 @@ def test_only_model_knows_tasks_optimizers_and_layers_by_name():
     exempt = {"model", "ops", "onnx", "kernels", "engine", "selftest"}
     # These mean something else by the word: a random stream, a unit, and a tokenizer's key.
     homonyms = {
+        ("src/cluster/site.cpp", "module"),
         ("src/data/cases/training_patches.cpp", "patches"),
         ("src/train/data_budget.cpp", "positions"),
         ("src/io/text/bpe/merger.cpp", "dropout"),
