@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/graph/backward.h"
 #include "convoy/ops/storage.h"
+#include "fusion.h"
 #include "shapes.h"
 #include "strided_copy.h"
 
@@ -21,6 +22,7 @@ class Pad : public Op {
  public:
   Pad(const AxisSlice& slice, int64_t extent) : slice_(slice), extent_(extent) {}
   std::string name() const override { return "pad"; }
+  const AxisSlice& place() const { return slice_; }
   Attributes attributes() const override { return slice_.attributes(); }
   OpTraits traits() const override { return {.half_inputs = {0}, .half_outputs = {0}}; }
 
@@ -118,6 +120,11 @@ class Concat : public Op {
 };
 
 }  // namespace
+
+const AxisSlice* padded_slice(const Op& op) {
+  const auto* padding = dynamic_cast<const Pad*>(&op);
+  return padding != nullptr ? &padding->place() : nullptr;
+}
 
 OpPtr pad(int64_t axis, Range part, int64_t extent, int64_t step) {
   return std::make_shared<Pad>(AxisSlice{axis, part, step}, extent);

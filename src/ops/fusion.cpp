@@ -193,6 +193,7 @@ void fuse(Program& program) {
 }
 
 void fuse_gradients(Program& program) {
+  join_padded_gradients(program);
   const std::vector<int> readers = count_readers(program);
   std::vector<Node> nodes = program.take_nodes();
   widen_long_sums(nodes);

@@ -31,6 +31,13 @@ OpPtr residual(std::vector<float> eps, float slope);
 /// Batch norm, ReLU and max pooling. Returns null if the window or x is too large.
 OpPtr norm_relu_pool(float eps, const Window& window, const TensorType& x);
 
+struct AxisSlice;
+/// Where the op puts its input among zeros, if it is pad(), and otherwise null.
+const AxisSlice* padded_slice(const Op& op);
+
+/// In the backward pass, makes a concat of each sum of padded tensors that together fill an axis.
+void join_padded_gradients(Program& program);
+
 /// Whether the node can take its last input as two terms, and add them as it reads them.
 bool can_add_to_last_input(const Node& node);
 
