@@ -2,6 +2,7 @@
 
 #include "batches.h"
 #include "convoy/base/input_limits.h"
+#include "idioms.h"
 #include "importer.h"
 #include "modes.h"
 #include "tensor_parts.h"
@@ -115,6 +116,7 @@ std::vector<NamedTensor> import_pass(Builder& builder, const pt2::ArchivePtr& ar
   drop_dead_steps(graph, program);
   if (is_derived) derive_evaluation(graph, program, setting.draws_in_evaluation);
   fit_to_batch(graph, *archive, program, batch_of(transformed(inputs, &Tensor::shape)));
+  recognise_idioms(graph);
   return Importer(builder, archive, program, graph, setting, is_derived).run(inputs);
 }
 

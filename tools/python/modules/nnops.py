@@ -80,7 +80,7 @@ def convolutions() -> tuple[nn.Module, tuple[Tensor, ...]]:
         image=[
             nn.Conv2d(2, 2, (2, 4), padding="same", groups=2),
             nn.Conv2d(2, 1, 3, stride=2, padding=1, padding_mode="reflect"),
-            nn.ConvTranspose2d(2, 1, (3, 2), (2, 1), (2, 0), (1, 0), dilation=(1, 2)),
+            nn.ConvTranspose2d(2, 1, (3, 2), (2, 1), (2, 0), (1, 1), dilation=(1, 2)),
             Standardised(2, 3, 2),
             Unbatched(nn.Conv2d(2, 3, 2), nn.MaxPool2d(2), nn.InstanceNorm2d(3, eps=0.1)),
             nn.Sequential(
@@ -170,6 +170,7 @@ def resizing() -> tuple[nn.Module, tuple[Tensor, ...]]:
         ],
         image=[
             lambda x: resize(x, scale_factor=(2, 0.5)),
+            lambda x: resize(x, scale_factor=(1.1, 2.1)),
             lambda x: resize(x, scale_factor=0.7, mode="nearest-exact"),
             lambda x: resize(x, (7, 4), mode="bilinear", align_corners=True),
             lambda x: resize(x, scale_factor=(1.5, 0.6), mode="bicubic"),
@@ -317,6 +318,40 @@ class Attentions(nn.Module):
         )
 
 
+class Idioms(nn.Module):
+    """RMS norms, rotations and repeated heads as Llama has them, and chains that only look so."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(4))
+        self.project = nn.Linear(4, 16)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x + self.weight
+        wide = x.to(torch.float32)
+        normed = wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 0.25)
+        q, k, v = self.project(self.weight * normed.to(x.dtype)).split([8, 4, 4], 2)
+        q, k, v = (t.unflatten(2, (-1, 2)).transpose(1, 2) for t in (q, k, v))
+
+        def rotated(t: Tensor, angles: Tensor) -> Tensor:
+            return t * angles.cos() + torch.cat([-t[..., 1:], t[..., :1]], -1) * angles.sin()
+
+        places = torch.arange(4.0)[:, None]
+        q = rotated(q, torch.cat([places, places], 1))
+        k = rotated(k, torch.cat([places, 2 * places], 1))
+
+        def attended(axis: int) -> Tensor:
+            repeats = [x.shape[0], 2, 2, 4, 2]
+            keys, values = (t.unsqueeze(axis).expand(repeats).reshape(q.shape) for t in (k, v))
+            return functional.scaled_dot_product_attention(q, keys, values, is_causal=True)
+
+        across = x * torch.rsqrt(x.pow(2).mean(-2, keepdim=True) + 0.25)
+        changed = x.detach().clone()
+        factor = torch.rsqrt(changed.pow(2).mean(-1, keepdim=True) + 0.25)
+        changed[:, 0].add_(1)
+        return joined([normed, attended(2), attended(1), across, changed * factor])
+
+
 class Transformer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -358,6 +393,76 @@ class Recurrent(nn.Module):
         return joined([*results, memory, *(step(x[:, 1], state) for step in self.cells)])
 
 
+class DropoutMetrics(nn.Module):
+    """Reports what each kind of dropout does, which a stored batch cannot show."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(1))
+        self.kinds = nn.ModuleDict(
+            {
+                "plain": nn.Dropout(0.25),
+                "channel": nn.Dropout1d(0.25),
+                "alpha": nn.AlphaDropout(0.25),
+            }
+        )
+        self.rnn = nn.RNN(16, 16, 2, "relu", bias=False, dropout=0.25).requires_grad_(False)
+        for name, weight in self.rnn.named_parameters():
+            weight.copy_(torch.eye(16) * ("ih" in name))
+
+    def forward(self, x: Tensor) -> dict[str, Tensor]:
+        ones = (x * 0 + 1).detach()
+        p = 0.25 if self.training else 0
+        attend = functional.scaled_dot_product_attention
+        identity = ones[..., :8] * torch.eye(8) * 8
+        results = {
+            "plain": self.kinds["plain"](ones),
+            "channel": self.kinds["channel"](ones),
+            "rnn": self.rnn(ones.transpose(0, 1))[0],
+            "fused": attend(0 * identity, identity, identity, dropout_p=p),
+            "composed": attend(0 * identity, identity, identity, ones[..., :8], dropout_p=p),
+        }
+        alpha = self.kinds["alpha"](x)
+        return {
+            "loss": (self.weight * x).square().mean(),
+            **{f"{name}_mean": y.mean() for name, y in results.items()},
+            **{f"{name}_zeros": (y == 0).float().mean() for name, y in results.items()},
+            "channel_spread": results["channel"].var(2).mean(),
+            "alpha_mean": alpha.mean(),
+            "alpha_square": alpha.square().mean(),
+            "alpha_change": (alpha - x).abs().mean(),
+        }
+
+
+class TransposedLinear(nn.Module):
+    """As Hugging Face's Conv1D, it holds its weight as [in, out]."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.randn(inputs, outputs) / 2)
+        self.bias = nn.Parameter(torch.randn(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.bias, x, self.weight)
+
+
+class AdaptedMatrices(nn.Module):
+    """Matrices that can have adapters, beside two that cannot."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.wide = TransposedLinear(5, 4)
+        self.square = TransposedLinear(4, 4)
+        self.attention = nn.MultiheadAttention(4, 2, batch_first=True)
+        self.reused = nn.Linear(4, 4)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.wide(x).tanh()
+        pair = torch.stack([y, self.square(y)], 1)
+        y = self.attention(pair, pair, pair, need_weights=False)[0].mean(1)
+        return self.reused(y).tanh() @ self.reused.weight  # type: ignore[no-any-return]
+
+
 MODULES: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
     "convolutions": convolutions,
     "paddings": paddings,
@@ -368,6 +473,12 @@ MODULES: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
     "warps": lambda: (Warps(), (torch.randn(2, 2, 2, 5, 6),)),
     "lookups": lambda: (Lookups(), (torch.tensor([[1, 2, 6, 1, 0], [2, 2, 3, 5, 4]]),)),
     "attentions": lambda: (Attentions(), (torch.randn(2, 5, 3),)),
+    "idioms": lambda: (Idioms(), (torch.randn(2, 4, 4),)),
     "transformer": lambda: (with_random_affines(Transformer()), (torch.randn(2, 5, 4),)),
     "recurrent": lambda: (Recurrent(), (torch.randn(2, 4, 3),)),
+}
+
+SPECIAL: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
+    "dropout_metrics": lambda: (DropoutMetrics(), (torch.randn(2, 8, 16),)),
+    "adapted_matrices": lambda: (AdaptedMatrices(), (torch.randn(2, 5),)),
 }

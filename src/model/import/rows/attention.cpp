@@ -1,9 +1,11 @@
-// scaled_dot_product_attention: the fused op wherever it can express the mask, and else its parts.
+// Attention, which is the fused op wherever that can express the mask, and rotary positions.
 #include "convoy/ops/attention.h"
 
 #include <algorithm>
 #include <cmath>
 
+#include "convoy/ops/rotary.h"
+#include "import/idioms.h"
 #include "layers.h"
 
 namespace convoy::aten {
@@ -129,11 +131,39 @@ class AttentionCall {
   double dropout_;
 };
 
+/// The first half of a constant [position, feature], if all samples and heads of x share it and its
+/// second half repeats the first.
+std::optional<Tensor> rotary_half(const Tensor& waves, const Tensor& x) {
+  if (!waves.is_constant() || waves.rank() < 2 || broadcast_shape({waves, x}) != x.shape() ||
+      waves.size(-2) != x.size(2) || waves.size(-1) != x.size(3) || x.elements() == 0) {
+    return std::nullopt;
+  }
+  const Tensor half = slice(select(select(with_rank(waves, 4), 0, 0), 0, 0), 1, {0, x.size(3) / 2});
+  const Tensor differences = sum(not_equal(waves, concat({half, half}, 1)));
+  return differences.values()[0] == 0 ? std::optional(half) : std::nullopt;
+}
+
+Results import_rotary(const Call& call) {
+  Builder& builder = call.builder();
+  const Tensor x = call.tensor("input");
+  const std::optional<Tensor> cosines = rotary_half(call.tensor("cos"), x);
+  const std::optional<Tensor> sines = rotary_half(call.tensor("sin"), x);
+  if (!cosines || !sines || x.is_constant()) {
+    const int64_t half = x.size(3) / 2;
+    const Tensor turned = concat({-slice(x, 3, {half, 2 * half}), slice(x, 3, {0, half})}, 3);
+    return x * call.tensor("cos") + turned * call.tensor("sin");
+  }
+  const Order order{0, 2, 1, 3};
+  const ValueIds inputs{x.value(builder, order), concat({*cosines, *sines}, 1).value(builder)};
+  return Tensor(builder, builder.apply(ops::rotary(), inputs), x.shape(), order);
+}
+
 }  // namespace
 
 Rows attention_rows() {
   return {{"scaled_dot_product_attention",
-           [](const Call& call) -> Results { return AttentionCall(call).result(); }}};
+           [](const Call& call) -> Results { return AttentionCall(call).result(); }},
+          {rotary_op, import_rotary}};
 }
 
 }  // namespace convoy::aten

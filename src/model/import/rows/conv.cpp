@@ -70,12 +70,14 @@ Results import_conv(const Call& call) {
 Results import_conv_transpose(const Call& call) {
   Convolution conv(call);
   conv.window.padding = per_spatial_axis(call, "padding", conv.axes(), 0, Shape{0});
-  const Shape extra = per_spatial_axis(call, "output_padding", conv.axes(), 0, Shape{0});
-  if (!std::ranges::equal(extra, conv.window.stride, std::less())) {
-    throw InputError("its output_padding of {} must be below its stride of {}", format_shape(extra),
-                     format_shape(conv.window.stride));
-  }
-  return as_batch(call.tensor("input"), conv.axes(), [&](const Tensor& x) {
+  Shape extra = per_spatial_axis(call, "output_padding", conv.axes(), 0, Shape{0});
+  return as_batch(call.tensor("input"), conv.axes(), [&](Tensor x) {
+    // With dilation it may reach the stride, and is then the same as a further zero in x.
+    for (size_t i = 0; i < extra.size(); ++i) {
+      const int64_t stride = conv.window.stride[i];
+      if (extra[i] >= stride) x = pad(x, static_cast<int64_t>(i) + 2, 0, extra[i] / stride);
+      extra[i] %= stride;
+    }
     const ValueIds inputs =
         conv.inputs(x, conv.weight.size(0), checked_mul(conv.weight.size(1), conv.groups));
     const OpPtr op =

@@ -1,6 +1,7 @@
 // The norms. None of their rows gives the saved means and deviations that some forms also return.
 #include <limits>
 
+#include "import/idioms.h"
 #include "layers.h"
 
 namespace convoy::aten {
@@ -121,7 +122,7 @@ Results import_group_norm(const Call& call) {
 Tensor normalise_last_axes(const Call& call, const OpPtr& op) {
   Builder& builder = call.builder();
   const Tensor x = call.tensor("input");
-  const Shape normalised = call.integers("normalized_shape");
+  const Shape normalised = call.integers("normalized_shape", Shape{x.size(-1)});
   const int64_t width = element_count(normalised);
   Shape shape = x.shape();
   shape.resize(x.axis(-std::ssize(normalised)));
@@ -166,6 +167,7 @@ Rows norm_rows() {
           {"layer_norm", import_layer_norm},
           {"native_layer_norm", import_layer_norm},
           {"rms_norm", import_rms_norm},
+          {rms_norm_op, import_rms_norm},
           {"_weight_norm", import_weight_norm}};
 }
 

@@ -119,6 +119,11 @@ Results import_upsample(const Call& call, size_t axes, ResizeMode mode) {
       axis.outputs = axis.factor && !call.has("output_size")
                          ? static_cast<int64_t>(static_cast<double>(axis.inputs) * *axis.factor)
                          : per_spatial_axis(call, "output_size", axes, 1)[i];
+      // PyTorch's CPU kernels then copy or double the axis, whatever the factor is.
+      if (mode.kind == Interpolation::nearest &&
+          is_among(axis.outputs, {axis.inputs, 2 * axis.inputs})) {
+        axis.factor.reset();
+      }
       if (!axis.stays(mode)) x = resample(call.builder(), x, place, axis.taps(mode));
     }
     return x;
