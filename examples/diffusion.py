@@ -19,9 +19,8 @@ from torch.nn import functional
 
 CLASSES, SIDE, CONDITION = 10, 28, 64
 
-# The mean and the deviation bring the pixels to the range from -1 to 1.
 JOB = """
-data = {{ train = "{data}:train", test = "{data}:test", mean = 0.5, std = 0.5 }}
+data = {{ train = "{data}:train", test = "{data}:test" }}
 task = {{ type = "module", average = 0.995 }}
 networks.model.file = "diffusion.pt2"
 train = {{ steps = {steps}, batch = 64, micro_batch = 16 }}
@@ -90,6 +89,7 @@ class Diffusion(nn.Module):
 
     def forward(self, image: Tensor, label: Tensor) -> Tensor:
         """convoy calls this with the arrays that the arguments name, and draws the noise."""
+        image = 2 * image - 1
         time, noise = torch.rand(image.shape[0]), torch.randn_like(image)
         signal, spread = shares(time)
         velocity = self.unet(signal * image + spread * noise, time, label)

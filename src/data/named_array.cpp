@@ -33,10 +33,12 @@ DType type_in_memory(const h5::Array& array, const Packing& packing) {
 
 }  // namespace
 
-NamedArray::NamedArray(h5::Array array, const std::string& name, int64_t shards)
+NamedArray::NamedArray(h5::Array array, const std::string& name, const RowContent& content,
+                       int64_t shards)
     : array_(std::move(array)),
       packing_(array_, true),
       field_{field::of_array(name), checked_row_shape(array_), type_in_memory(array_, packing_)} {
+  if (content.indices.contains(name)) indices_ = content.indices.at(name);
   array_.read_directly(shards);
 }
 
@@ -51,25 +53,39 @@ void NamedArray::describe(DatasetInfo& info) const {
 
 void NamedArray::read(Range rows, std::byte* out) {
   array_.read(rows, field_.dtype, out);
-  if (field_.dtype == DType::u8) return;
+  if (field_.dtype == DType::u8 && !indices_) return;
   const int64_t width = element_count(field_.shape);
   const int64_t count = rows.size() * width;
   const DecodingTurn turn;
   if (field_.dtype == DType::f32) packing_.unpack(DType::f32, out, count);
-  for (int64_t i = 0; i < count; ++i) {
-    if (field_.dtype == DType::f32) {
-      if (std::isfinite(load_unaligned<float>(out, i))) continue;
-      array_.place().fail(
-          "row {} has a value that is missing, NaN or infinite as float32; repair or remove that "
-          "row",
-          rows.begin + i / width);
+  for (int64_t row = rows.begin, i = 0; row < rows.end; ++row) {
+    for (const int64_t end = i + width; i < end; ++i) {
+      if (field_.dtype == DType::u8) {
+        check_integer(row, load_unaligned<uint8_t>(out, i));
+      } else if (field_.dtype == DType::i32) {
+        check_integer(row, load_unaligned<int32_t>(out, i));
+      } else if (!std::isfinite(load_unaligned<float>(out, i))) {
+        array_.place().fail(
+            "row {} has a value that is missing, NaN or infinite as float32; repair or remove that "
+            "row",
+            row);
+      }
     }
-    if (std::abs(int64_t{load_unaligned<int32_t>(out, i)}) <= largest_exact_integer) continue;
+  }
+}
+
+void NamedArray::check_integer(int64_t row, int64_t value) const {
+  if (std::abs(value) > largest_exact_integer) {
     array_.place().fail(
         "row {} has an integer beyond {}, which a module cannot be given exactly; number such "
         "values from 0, or store them as floats",
-        rows.begin + i / width, largest_exact_integer);
+        row, largest_exact_integer);
   }
+  if (!indices_ || (value >= 0 && value < indices_->count) || value == indices_->ignored) return;
+  array_.place().fail(
+      "row {} has {}, but the module's embedding or classes run from 0 to {}; number the values "
+      "from 0, or enlarge the module",
+      row, value, indices_->count - 1);
 }
 
 }  // namespace convoy

@@ -11,7 +11,7 @@ namespace convoy {
 class NamedArray {
  public:
   /// The dataset has `shards` such arrays.
-  NamedArray(h5::Array array, const std::string& name, int64_t shards);
+  NamedArray(h5::Array array, const std::string& name, const RowContent& content, int64_t shards);
 
   const Field& field() const { return field_; }
   int64_t rows() const { return array_.shape()[0]; }
@@ -21,13 +21,17 @@ class NamedArray {
   /// Adds its field and its memory.
   void describe(DatasetInfo& info) const;
 
-  /// Refuses reals that are not finite, and integers beyond largest_exact_integer.
+  /// Refuses reals that are not finite, integers beyond largest_exact_integer, and indices
+  /// that the module cannot look up.
   void read(Range rows, std::byte* out);
 
  private:
+  void check_integer(int64_t row, int64_t value) const;
+
   h5::Array array_;
   Packing packing_;
   Field field_;
+  std::optional<IndexRange> indices_;
 };
 
 }  // namespace convoy

@@ -144,7 +144,7 @@ Split::Split(h5::File file, const DatasetLocation& location, int64_t shards)
   if (const std::vector<std::string>& names = location.content.beside_images; !names.empty()) {
     if (has_chosen_rows) images_.place().fail("a Fuel file has no array '{}' to name", names[0]);
     add_named_arrays(location.inputs.empty() ? arrays_.name : split_named_in(location.inputs),
-                     names, shards);
+                     names, location.content, shards);
   }
   if (!info_.has_labels) return;
   labels_ = std::make_unique<Labels>(file_->array(arrays_.labels), std::move(arrays_.label_rows),

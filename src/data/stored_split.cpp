@@ -17,17 +17,18 @@ std::unique_ptr<StoredSplit> StoredSplit::open(const DatasetLocation& location, 
   auto split = std::make_unique<StoredSplit>(std::move(file));
   split->info_ = {.name = fmt::format("{}:{}", location.file.filename(), name),
                   .files = {location.file}};
-  split->add_named_arrays(name, location.content.arrays, shards);
+  split->add_named_arrays(name, location.content.arrays, location.content, shards);
   split->describe_arrays_alone();
   return split;
 }
 
 void StoredSplit::add_named_arrays(const std::string& split, std::vector<std::string> names,
-                                   int64_t shards) {
+                                   const RowContent& content, int64_t shards) {
   std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   for (const std::string& name : names) {
-    NamedArray& added = named_.emplace_back(find_named_array(*file_, split, name), name, shards);
+    NamedArray& added =
+        named_.emplace_back(find_named_array(*file_, split, name), name, content, shards);
     if (info_.rows == 0) info_.rows = added.rows();
     if (added.rows() != info_.rows) {
       added.array().place().fail(

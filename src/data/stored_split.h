@@ -56,7 +56,8 @@ class StoredSplit {
  protected:
   /// Opens these arrays of the `split`, in the order of their names. They must have info().rows
   /// rows, unless that is still 0.
-  void add_named_arrays(const std::string& split, std::vector<std::string> names, int64_t shards);
+  void add_named_arrays(const std::string& split, std::vector<std::string> names,
+                        const RowContent& content, int64_t shards);
   virtual std::vector<h5::Array*> stored_arrays();
 
   std::optional<h5::File> file_;

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 import pytest
-from support import ROOT, read_metrics, read_safetensors, sets
+from support import ROOT, read_metrics, read_safetensors, sets, write_dataset
 
 FIXTURES = ROOT / "tests/fixtures"
 LOSSES = ["loss_diffusion", "loss_contrastive", "loss_physics"]
@@ -170,6 +170,21 @@ def test_images_masks_labels_and_other_arrays_arrive_as_in_pytorch(convoy, tmp_p
         assert line["ignored"] > 0
     message = convoy.refusal("plan", "job.toml", *sets(*settings, "data.augment.mixup={alpha=1}"))
     assert "'mixup' mixes" in message
+
+
+def test_an_index_that_pytorch_would_refuse_is_refused(convoy, tmp_path, case):
+    arrays = part_of(case("loss_contrastive"), "data/")
+    words = arrays["words_train"].copy()
+    words[6, 1] = 9
+    np.savez(tmp_path / "data.npz", **arrays | {"words_train": words})
+    convoy("convert", "data.npz", "--arrays", "-o", "data.h5", "--force")
+    assert "row 6 has 9, but the module's embedding" in convoy.refusal("train", "job.toml")
+    write_job(tmp_path, "loss_diffusion")
+    write_dataset(tmp_path / "images.h5", (6, 6, 3), train=16)
+    convoy.train("job.toml", "fine", "data={train='images.h5'}")
+    with h5py.File(tmp_path / "images.h5", "r+") as file:
+        file["train/labels"][3] = 4
+    assert "row 3" in convoy.refusal("train", "job.toml", *sets("data={train='images.h5'}"))
 
 
 def test_a_text_gives_tokens_and_their_targets(convoy, tmp_path):

@@ -2,11 +2,21 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace convoy {
+
+/// PyTorch's losses pass over this class, unless they are given another.
+constexpr int64_t usual_ignored_class = -100;
+
+/// The integers that a module can look up: those from 0 to below `count`, and `ignored`.
+struct IndexRange {
+  int64_t count = 0;
+  std::optional<int64_t> ignored;
+};
 
 /// Which field a task reads beside each image. Any of these but a label is the row's *extra*.
 struct RowContent {
@@ -24,6 +34,7 @@ struct RowContent {
   /// other gives its image, the field of `kind`, and those of them that are `beside_images`.
   std::vector<std::string> arrays;
   std::vector<std::string> beside_images;
+  std::map<std::string, IndexRange> indices;  ///< For those arrays that the module indexes by.
 };
 
 }  // namespace convoy

@@ -10,7 +10,7 @@ namespace convoy::tasks::module {
 namespace {
 
 TaskSpec read(TaskKeys& /*keys*/) {
-  return {.data_keys = {"inputs", "sequence_length"}};
+  return {.data_keys = {"inputs", "sequence_length", "ignore_index"}};
 }
 
 const pt2::TensorMeta& meta_of_result(const pt2::Program& program, size_t index) {
@@ -180,7 +180,7 @@ void build(TaskBuilder& task, Mode mode) {
 }  // namespace
 
 TaskType type() {
-  return {.keys = {"inputs", "sequence_length"},
+  return {.keys = {"inputs", "sequence_length", "ignore_index"},
           .read = read,
           .build = build,
           .bind = bind,

@@ -3,13 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "import/index_uses.h"
 #include "import/module_network.h"
 
 namespace convoy {
 namespace {
-
-/// PyTorch's losses pass over this class.
-constexpr double ignored_class = -100;
 
 /// What an argument gets from a dataset of images, features or signals.
 enum class ArgumentRole { image, label, targets, mask, array };
@@ -18,7 +16,13 @@ struct ModuleArgument {
   std::string name;   ///< In forward(). For an item of a dict, it is the item's key.
   std::string array;  ///< That name, or the one that the job gives it.
   pt2::TensorMeta meta;
+  std::optional<IndexRange> indices;
   ArgumentRole role = ArgumentRole::array;
+
+  /// What the module takes for a position without a class.
+  int64_t ignored_class() const {
+    return indices.value_or(IndexRange()).ignored.value_or(usual_ignored_class);
+  }
 };
 
 using ModuleArguments = std::vector<ModuleArgument>;
@@ -61,7 +65,8 @@ ModuleArguments arguments_of(const NetworkSpec& network, Section keys) {
   ModuleArguments arguments;
   for (const pt2::Port& port : program.inputs) {
     const std::string name = port.name.substr(port.name.rfind('.') + 1);
-    arguments.push_back({name, name, program.graph.tensors.at(port.value)});
+    arguments.push_back({name, name, program.graph.tensors.at(port.value),
+                         index_range_of(program.graph, port.value)});
   }
   if (keys.has("inputs")) {
     Section inputs = keys.section("inputs");
@@ -70,9 +75,14 @@ ModuleArguments arguments_of(const NetworkSpec& network, Section keys) {
       if (inputs.has(argument.name)) argument.array = inputs.text(argument.name);
     }
   }
+  bool has_image = false;
   for (ModuleArgument& argument : arguments) {
-    const bool is_lone = arguments.size() == 1 && argument.array == argument.name;
+    const bool is_mapped = argument.array != argument.name;
+    const bool is_lone = arguments.size() == 1 && !is_mapped;
     argument.role = is_lone ? ArgumentRole::image : role_by_name(argument.array, argument.meta);
+    if (argument.role != ArgumentRole::image) continue;
+    // Only the job can ask for a second view. In forward(image, features), the second is an array.
+    if (std::exchange(has_image, true) && !is_mapped) argument.role = ArgumentRole::array;
   }
   keep_one_truth(arguments);
   return arguments;
@@ -120,13 +130,12 @@ class ArgumentFeeder {
       return module_argument(builder_, network_, index, targets, is_map);
     }
     const bool is_mask = argument.role == ArgumentRole::mask;
-    const int64_t most_classes = is_mask ? UINT16_MAX - 1 : largest_exact_integer;
-    task_.label_limit = task_.data.classes > 0 ? task_.data.classes : most_classes;
+    limit_classes(argument, is_mask ? UINT16_MAX - 1 : largest_exact_integer);
     if (!is_mask) return module_argument(builder_, network_, index, builder_.labels(), false);
     const aten::Tensor classes = tensor_of(add_masks(builder_, task_.job, task_.data));
     // A mask of reals or booleans has no way to say that a position has no class.
     const bool can_ignore = argument.meta.scalar == pt2::Scalar::integer;
-    return as_argument(index, with_missing_as(classes, can_ignore ? ignored_class : 0));
+    return as_argument(index, with_missing_as(classes, can_ignore ? argument.ignored_class() : 0));
   }
 
   /// Each argument that takes the image gets it with random draws of its own.
@@ -171,7 +180,7 @@ class ArgumentFeeder {
   aten::Tensor of_text(size_t index) {
     const std::string& name = arguments_[index].array;
     const int64_t length = task_.data.image[0] - 1;
-    task_.label_limit = task_.data.classes > 0 ? task_.data.classes : largest_exact_integer;
+    limit_classes(arguments_[index], largest_exact_integer);
     const aten::Tensor window = tensor_of(builder_.feed({field::tokens, {length + 1}, DType::i32}));
     const aten::Tensor tokens = aten::slice(window, 1, {0, length});
     const bool has_prompts = !task_.data.extra.shape.empty();
@@ -199,7 +208,16 @@ class ArgumentFeeder {
       const aten::Tensor first = aten::full({next.size(0), 1}, -1, pt2::Scalar::integer);
       next = aten::concat({first, aten::slice(next, 1, {0, length - 1})}, 1);
     }
-    return as_argument(index, with_missing_as(next, ignored_class));
+    return as_argument(index, with_missing_as(next, arguments_[index].ignored_class()));
+  }
+
+  /// Has the datasets refuse labels or tokens that the data does not name, or the module not know.
+  void limit_classes(const ModuleArgument& argument, int64_t most) {
+    for (const int64_t limit :
+         {task_.data.classes, task_.label_limit, argument.indices.value_or(IndexRange()).count}) {
+      if (limit > 0) most = std::min(most, limit);
+    }
+    task_.label_limit = most;
   }
 
   bool takes(const std::vector<std::string>& names) const {
@@ -212,9 +230,10 @@ class ArgumentFeeder {
     return {builder_, integers, shape, aten::plain_order(shape.size()), pt2::Scalar::integer};
   }
 
-  static aten::Tensor with_missing_as(const aten::Tensor& classes, double replacement) {
+  static aten::Tensor with_missing_as(const aten::Tensor& classes, int64_t replacement) {
     return aten::where(aten::compare(ops::Relation::less, classes, 0.0),
-                       aten::Tensor(replacement, pt2::Scalar::integer), classes);
+                       aten::Tensor(static_cast<double>(replacement), pt2::Scalar::integer),
+                       classes);
   }
 
   aten::Tensor as_argument(size_t index, const aten::Tensor& integers) {
@@ -251,10 +270,18 @@ void ask_for_arguments(const NetworkSpec& network, Section keys, TaskSpec& task)
     if (argument.role == ArgumentRole::label) content.kind = Kind::label;
     if (argument.role == ArgumentRole::targets) content.kind = Kind::targets;
     if (argument.role == ArgumentRole::mask) content.kind = Kind::mask;
+    if (argument.role == ArgumentRole::mask && argument.ignored_class() >= 0) {
+      content.ignored = argument.ignored_class();
+    }
+    if (argument.indices) {
+      content.indices[argument.array] = *argument.indices;
+      content.indices[array_beside_images(argument)] = *argument.indices;
+    }
     if (argument.role == ArgumentRole::array) {
       content.beside_images.push_back(array_beside_images(argument));
     }
   }
+  if (keys.has("ignore_index")) content.ignored = keys.integer("ignore_index", {-1e9, 1e9});
   const Shape& first = arguments[0].meta.shape;
   task.length_of_text = keys.has("sequence_length") ? keys.integer("sequence_length", {1, 1e5})
                         : first.size() > 1          ? first[1]
