@@ -47,6 +47,12 @@ bool shares_memory(const FlatGraph& graph, const Step& step) {
     return from->dtype == to->dtype && has_same_strides(*from, *to) &&
            (copies == nullptr || copies->integer == 0);
   }
+  if (is_dropout(node)) {
+    const Argument* share = find_argument(node, "p");
+    const Argument* trains = find_argument(node, "train");
+    return (share != nullptr && share->kind == Argument::Kind::real && share->real == 0) ||
+           (trains != nullptr && trains->integer == 0);
+  }
   return step.row != nullptr && step.row->kind == Row::Kind::view;
 }
 
@@ -261,6 +267,11 @@ std::set<std::string> written_inputs(const FlatGraph& graph, const pt2::Program&
     if (program.mutations.contains(tensor.name) && !is_norms) written.insert(input);
   }
   return written;
+}
+
+bool is_dropout(const pt2::Node& node) {
+  return is_among(node.op,
+                  {"dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout"});
 }
 
 bool is_batch_counter(const pt2::StoredTensor& tensor) {

@@ -40,6 +40,9 @@ void drop_dead_steps(FlatGraph& graph, const pt2::Program& program);
 /// running statistics does not count.
 std::set<std::string> written_inputs(const FlatGraph& graph, const pt2::Program& program);
 
+/// Whether it is a form of dropout that returns its very argument when it drops nothing.
+bool is_dropout(const pt2::Node& node);
+
 /// Whether it is a batch norm's counter, which convoy does not keep.
 bool is_batch_counter(const pt2::StoredTensor& tensor);
 

@@ -136,7 +136,10 @@ void Importer::apply_row(const Step& step) {
     return;
   }
   for (size_t i = 0; i < names.size(); ++i) {
-    if (i >= results.size()) {
+    // A row may leave a by-product empty, where it gives later results.
+    const pt2::TensorMeta* meta = graph_.meta(names[i]);
+    if (i >= results.size() || (i > 0 && results[i].elements() == 0 && meta != nullptr &&
+                                !step.is_view && element_count(meta->shape) > 0)) {
       memory_.define(names[i], [&node, i]() -> Tensor {
         throw InputError("it reads result {} of {}, which convoy does not compute", i,
                          describe(node));

@@ -155,7 +155,8 @@ std::string idle_depth_module(const pt2::Program& program) {
 
 void derive_evaluation(FlatGraph& graph, const pt2::Program& program, bool draws_in_evaluation) {
   remove_stochastic_depth(graph);
-  for (const Step& step : graph.steps) {
+  for (Step& step : graph.steps) {
+    step.is_view |= is_dropout(step.node) && !first_value(step.node).empty();
     const bool draws = step.row != nullptr && step.row->kind == Row::Kind::random;
     if (!draws || draws_in_evaluation || mode_of(step.node)) continue;
     throw InputError(

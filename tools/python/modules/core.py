@@ -20,7 +20,7 @@ class Writes(nn.Module):
         before = y.flatten(2)
         copy = y.transpose(1, 2).contiguous()
         merged = y.permute(0, 2, 3, 1).reshape(x.shape[0], -1)
-        y[:, 0] += 1
+        nn.functional.dropout(y, 0.0)[:, 0] += 1
         y[:, 1::2, 1:] = x[:, :, :2] * 2
         y.diagonal(dim1=2, dim2=3).mul_(3)
         mask = torch.zeros(3, 3)
