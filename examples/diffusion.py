@@ -35,7 +35,7 @@ clip_norm = 1
 
 
 class Block(nn.Module):
-    """Two convolutions around a shortcut. The time and the class shift the channels between them."""
+    """Two convolutions and a shortcut. The time and the class shift the channels between them."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -117,7 +117,7 @@ def save_rows(images: Tensor, rows: int, path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Trains a diffusion model, and draws with it.")
     parser.add_argument("data", type=Path, help="Fashion-MNIST, as convoy convert writes it")
-    parser.add_argument("--steps", type=int, default=3000)
+    parser.add_argument("--steps", type=int, default=10_000)
     options = parser.parse_args()
 
     torch.manual_seed(0)

@@ -30,7 +30,7 @@ def make_arrays(name: str, rows: int) -> Arrays:
 
 
 def forward(model: nn.Module, arrays: Arrays, rows: range, step: int, first: int) -> Arrays:
-    """The loss and the metrics, with the noise that convoy draws for the samples from `first` on."""
+    """The loss and the metrics, with the noise that convoy has for the samples from `first` on."""
 
     def randint(low: int, high: int, shape: tuple[int]) -> Tensor:
         words = [philox("/randint/", step, first + sample, 0)[0] for sample in range(shape[0])]
