@@ -105,6 +105,15 @@ std::vector<double> Call::reals(std::string_view name) const {
   });
 }
 
+bool Call::is_contiguous(std::string_view name) const {
+  const pt2::TensorMeta* meta = importer_.graph_.meta(given_argument(node_, name).text);
+  if (meta == nullptr || meta->strides.size() != meta->shape.size()) return false;
+  const Shape dense = repeating_strides(meta->shape);
+  return std::ranges::all_of(plain_order(dense.size()), [&](int64_t axis) {
+    return meta->shape[axis] == 1 || meta->strides[axis] == dense[axis];
+  });
+}
+
 Scalar Call::result_scalar(size_t result) const {
   const std::vector<std::string> names = values_made_by(node_);
   const pt2::TensorMeta* meta =

@@ -31,6 +31,8 @@ class Call {
   /// A single number reads as a list of one.
   Shape integers(std::string_view name, std::optional<Shape> fallback = {}) const;
   std::vector<double> reals(std::string_view name) const;
+  /// Whether a tensor was contiguous in PyTorch's memory.
+  bool is_contiguous(std::string_view name) const;
   /// The kind of element that the exporter has recorded for a result.
   Scalar result_scalar(size_t result = 0) const;
 

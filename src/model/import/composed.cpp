@@ -13,6 +13,7 @@ namespace {
 
 /// Applies an op that keeps the shape and works along one axis, in the order that x already has.
 Tensor along_axis(Builder& builder, OpPtr (*make_op)(int64_t), const Tensor& x, int64_t axis) {
+  if (x.rank() == 0) return reshape(along_axis(builder, make_op, flatten(x), axis), {});
   const Order order = x.order();
   const int64_t place =
       std::ranges::find(order, static_cast<int64_t>(x.axis(axis))) - order.begin();
@@ -71,6 +72,22 @@ Tensor positions_along(const Tensor& x, int64_t axis) {
   Shape shape(x.rank(), 1);
   shape[x.axis(axis)] = x.size(axis);
   return reshape(iota(x.size(axis)), shape);
+}
+
+Tensors nonzero(const Tensor& mask) {
+  if (!mask.is_constant()) {
+    throw InputError(
+        "indexing by a mask gives a shape that depends on the data; use torch.where, or multiply "
+        "by the mask and divide the sum by the mask's");
+  }
+  return transformed(plain_order(mask.rank()), [&](int64_t along) {
+    const Tensor all = expand(positions_along(mask, along), mask.shape());
+    std::vector<double> kept;
+    for (int64_t i = 0; i < mask.elements(); ++i) {
+      if (mask.values()[i] != 0) kept.push_back(all.values()[i]);
+    }
+    return Tensor({std::ssize(kept)}, kept, Scalar::integer);
+  });
 }
 
 Tensor unsqueeze(const Tensor& x, int64_t axis) {
@@ -164,6 +181,10 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t a, int64_t b) {
 
 Tensor widened(const Tensor& x) {
   return x.is_constant() ? x : map(ops::scale(1), {x}, x.scalar());
+}
+
+Tensor gap_between(const Tensor& a, const Tensor& b) {
+  return map(ops::weighted_sum(1, -1), {a, b});
 }
 
 Tensor scaled(const Tensor& x, double factor) {

@@ -23,6 +23,8 @@ Tensor whole(int64_t number);
 Tensor iota(int64_t count);
 /// The positions along one of x's axes, in a shape that broadcasts to x's.
 Tensor positions_along(const Tensor& x, int64_t axis);
+/// For each axis, the positions at which a mask is set. It must be a constant.
+Tensors nonzero(const Tensor& mask);
 
 // Shapes.
 
@@ -44,6 +46,8 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t a, int64_t b);
 
 /// The same numbers, with which mixed precision then computes in fp32.
 Tensor widened(const Tensor& x);
+/// a - b, in fp32.
+Tensor gap_between(const Tensor& a, const Tensor& b);
 /// x times a number. A factor of 1 appends nothing.
 Tensor scaled(const Tensor& x, double factor);
 Tensor operator-(const Tensor& x);

@@ -67,6 +67,8 @@ pt2::Argument integers_argument(const Shape& numbers);
 
 /// The row of exactly this op, or else null.
 const Row* find_row(const std::string& op);
+/// The names of PyTorch's ops that have rows, in order.
+std::vector<std::string> supported_ops();
 
 /// An op of the importer's own: (self, dim, size) -> self with another extent on an axis along
 /// which it only repeats itself.

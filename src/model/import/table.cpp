@@ -40,12 +40,21 @@ std::map<std::string, Row> make_table() {
   return table;
 }
 
+const std::map<std::string, Row>& table_of_rows() {
+  static const std::map<std::string, Row> table = make_table();
+  return table;
+}
+
 }  // namespace
 
+std::vector<std::string> supported_ops() {
+  return filtered(keys_of(table_of_rows()),
+                  [](const std::string& op) { return !op.starts_with("convoy."); });
+}
+
 const Row* find_row(const std::string& op) {
-  static const std::map<std::string, Row> table = make_table();
-  const auto found = table.find(op);
-  return found == table.end() ? nullptr : &found->second;
+  const auto found = table_of_rows().find(op);
+  return found == table_of_rows().end() ? nullptr : &found->second;
 }
 
 }  // namespace convoy::aten

@@ -331,6 +331,38 @@ def products(x: Tensor, labels: Tensor) -> list[Tensor]:
     return [plain, summed]
 
 
+@probe(3, 4)
+def siblings(x: Tensor, labels: Tensor) -> list[Tensor]:
+    y, row, size = x.flip(1), x[0, 0], x.abs() + 0.1
+    holes = y.masked_fill(labels[:, :, None] == 1, math.nan)
+    elementwise = stacked(
+        *(x.fmax(holes), holes.fmin(x), x.copysign(y), x.detach().floor().heaviside(y.detach())),
+        *(size.float_power(1.5).float(), x.arcsinh(), (x / 9).arctanh()),
+        *(torch.special.ndtr(x), torch.special.xlogy(x, size)),
+    )
+    fraction = x.sigmoid() * 0.5 + 0.25
+    gammas = stacked(
+        *((9 * size).lgamma(), torch.special.gammaln(fraction - 2)),
+        *((9 * size).digamma(), (fraction - 2).digamma()),
+    )
+    moved = joined(
+        *(torch.dstack([x[0], x[1]]), torch.column_stack([row, x[0].mH]), x.fliplr(), row.flipud()),
+        x[1].as_strided((3, 2), (2, 5)),
+        row.repeat_interleave(torch.tensor([2, 0, 1, 3]), output_size=6),
+        *(torch.tril_indices(3, 4, -1), torch.triu_indices(3, 2)),
+    )
+    index, ties = (labels[:, :, None] + torch.arange(4)) % 3, exactly(x, [1.0, -1, 1, 0])
+    reduced = joined(
+        *(*x.detach().aminmax(dim=1), *x.kthvalue(2), x.dist(y, 3), x.sum().softmax(0)),
+        *(torch.trapezoid(x, dx=0.5), torch.trapz(x, row[:3], dim=1)),
+        torch.searchsorted(x.sort(2).values, y.contiguous(), side="right"),
+        x.scatter_reduce(1, index, ties, "amax"),
+        y.scatter_reduce(1, index, x, "amin", include_self=False),
+        *(torch.kron(row[:2], x[0]), row[:3].addbmm(x, y.mT), torch.linalg.matmul(x, row)),
+    )
+    return [elementwise, gammas, moved, reduced]
+
+
 @probe(3)
 def losses(x: Tensor, labels: Tensor) -> list[Tensor]:
     y, signs, weight = x.flip(1).sin(), labels.clamp(max=1) * 2.0 - 1, torch.tensor([0.5, 1, 2])

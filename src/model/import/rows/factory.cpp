@@ -50,6 +50,14 @@ Tensor identity_matrix(const Call& c) {
   return to(equal(unsqueeze(iota(rows), 1), iota(c.integer("m", rows))), c.result_scalar());
 }
 
+/// The rows and the columns of a triangle's elements, as [2, elements].
+Tensor triangle_positions(const Call& c, ops::Relation is_inside) {
+  const Tensor inside =
+      compare(is_inside, iota(c.integer("col")) - unsqueeze(iota(c.integer("row")), 1),
+              whole(c.integer("offset", 0)));
+  return concat(transformed(nonzero(inside), [](const Tensor& x) { return unsqueeze(x, 0); }), 0);
+}
+
 Tensors coordinate_grids(const Call& c) {
   Tensors grids = c.tensors("tensors");
   const Shape shape = transformed(grids, &Tensor::elements);
@@ -76,6 +84,8 @@ Rows factory_rows() {
       {"linspace", evenly_spaced},
       {"logspace", geometrically_spaced},
       {"eye", identity_matrix},
+      {"tril_indices", [](C c) { return triangle_positions(c, ops::Relation::less_equal); }},
+      {"triu_indices", [](C c) { return triangle_positions(c, ops::Relation::greater_equal); }},
       {"meshgrid", coordinate_grids},
   };
   return with_aliases(rows, {{"zeros_like", "zeros"},

@@ -1,4 +1,6 @@
 // The ops that read or write chosen positions.
+#include <cmath>
+
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
 #include "convoy/ops/positions.h"
@@ -79,7 +81,7 @@ struct Indexing {
     for (const std::optional<Tensor>& index : indices) {
       const bool is_mask = index && index->scalar() == Scalar::boolean;
       const int64_t end = next + (is_mask ? std::ssize(index->shape()) : 1);
-      if (index) append(given, is_mask ? coordinates_in(*index) : Tensors{*index});
+      if (index) append(given, is_mask ? nonzero(*index) : Tensors{*index});
       for (; next < end; ++next) {
         if (index) from.push_back(next);
       }
@@ -105,22 +107,6 @@ struct Indexing {
   Tensor positions{0};  ///< Along it.
 
  private:
-  static Tensors coordinates_in(const Tensor& mask) {
-    if (!mask.is_constant()) {
-      throw InputError(
-          "indexing by a mask gives a shape that depends on the data; use torch.where, or multiply "
-          "by the mask and divide the sum by the mask's");
-    }
-    return transformed(plain_order(mask.rank()), [&](int64_t along) {
-      const Tensor all = expand(positions_along(mask, along), mask.shape());
-      std::vector<double> kept;
-      for (int64_t i = 0; i < mask.elements(); ++i) {
-        if (mask.values()[i] != 0) kept.push_back(all.values()[i]);
-      }
-      return Tensor({std::ssize(kept)}, kept, Scalar::integer);
-    });
-  }
-
   Tensor merged_positions(const Tensors& given) const {
     Tensor total = counted_from_start(given[0], extents[0]);
     for (size_t i = 1; i < given.size(); ++i) {
@@ -218,22 +204,66 @@ Tensor scattered_as_asked(const Call& c) {
   return scattered(c, c.has("reduce") ? Collision::add : Collision::keep_last);
 }
 
+/// A node of scatter_reduce.
+class ScatterReduction {
+ public:
+  explicit ScatterReduction(const Call& c)
+      : builder_(c.builder()),
+        x_(widened(c.tensor("self"))),
+        axis_(c.integer("dim")),
+        indices_(c.tensor("index")),
+        values_(widened(corner_of(c.tensor("src"), indices_))),
+        includes_x_(c.flag("include_self", true) ? Tensor(1, Scalar::boolean)
+                                                 : equal(totals(full(indices_.shape(), 1)), 0)) {}
+
+  Tensor total() const { return where(includes_x_, x_, whole(0)) + totals(values_); }
+
+  Tensor average() const {
+    const Tensor quotient = total() / (totals(full(indices_.shape(), 1)) + includes_x_);
+    return x_.scalar() == Scalar::real ? quotient : floor(quotient);
+  }
+
+  /// Where sorted values overwrite each other, the extreme stays. Ties share the gradient.
+  Tensor extreme(bool is_least) const {
+    const Tensor order = argsort(builder_, values_, axis_, is_least);
+    const Tensor x = detach(x_);
+    const Tensor last = written_at(builder_, x, axis_, gather(indices_, axis_, order),
+                                   gather(detach(values_), axis_, order), Collision::keep_last);
+    const Tensor y =
+        where(includes_x_, map(is_least ? ops::minimum() : ops::maximum(), {x, last}), last);
+    const Tensor wins = equal(values_, gather(y, axis_, indices_));
+    // PyTorch counts an equal x among the ties even where x is not included.
+    const Tensor x_ties = equal(x, y);
+    const Tensor ties = clamp_min(totals(to(wins, Scalar::real)) + x_ties, 1);
+    const Tensor moves = totals(where(wins, change_of(values_), 0)) +
+                         where(both(x_ties, includes_x_), change_of(x_), 0);
+    return y + moves / ties;
+  }
+
+ private:
+  /// Zero, with x's gradient.
+  static Tensor change_of(const Tensor& x) { return where(abs(x) < INFINITY, x - detach(x), 0); }
+
+  Tensor totals(const Tensor& values) const {
+    return written_at(builder_, full(x_.shape(), 0), axis_, indices_, values, Collision::add);
+  }
+
+  Builder& builder_;
+  Tensor x_;
+  int64_t axis_;
+  Tensor indices_;
+  Tensor values_;
+  Tensor includes_x_;
+};
+
 Tensor scattered_and_reduced(const Call& c) {
   const std::string kind = c.text("reduce");
-  if (kind != "sum" && kind != "mean") throw InputError("reduce must be 'sum' or 'mean'");
-  const Tensor x = c.tensor("self");
-  const Tensor indices = c.tensor("index");
-  const auto total = [&](const Tensor& values) {
-    return written_at(c.builder(), full(x.shape(), 0), c.integer("dim"), indices, values,
-                      Collision::add);
-  };
-  const Tensor count = total(full(indices.shape(), 1));
-  const Tensor includes_x =
-      c.flag("include_self", true) ? Tensor(1, Scalar::boolean) : equal(count, 0);
-  const Tensor y = widened(where(includes_x, x, 0)) + total(corner_of(c.tensor("src"), indices));
-  if (kind == "sum") return to(y, x.scalar());
-  const Tensor quotient = y / (count + includes_x);
-  return x.scalar() == Scalar::real ? quotient : to(floor(quotient), x.scalar());
+  const ScatterReduction reduction(c);
+  if (kind == "sum") return to(reduction.total(), c.result_scalar());
+  if (kind == "mean") return to(reduction.average(), c.result_scalar());
+  if (kind == "amax" || kind == "amin")
+    return to(reduction.extreme(kind == "amin"), c.result_scalar());
+  throw InputError("reduce must be 'sum', 'mean', 'amax' or 'amin'");
 }
 
 /// For the ops that write whole slices at the positions in `index`.
@@ -323,11 +353,13 @@ Tensor one_hot_encoded(const Call& c) {
   return to(equal(unsqueeze(c.tensor("self"), -1), iota(classes)), Scalar::integer);
 }
 
-Tensor bucket_numbers(const Call& c) {
+/// How many of the sorted `ends` lie before each element. NaN lies after all.
+Tensor bucket_numbers(const Call& c, Tensor ends) {
+  if (c.has("sorter")) throw InputError("a sorter is not supported; sort the sequence first");
   const Tensor x = unsqueeze(widened(c.tensor("self")), -1);
-  const Tensor ends = c.tensor("boundaries");
-  // Counting from the top puts NaN into the last bucket.
-  return whole(ends.elements()) - sum(c.flag("right", false) ? x < ends : x <= ends, {-1});
+  if (ends.rank() > 1) ends = unsqueeze(ends, -2);
+  const bool is_right = c.flag("right", false) || c.text("side", "left") == "right";
+  return whole(ends.size(-1)) - sum(is_right ? x < widened(ends) : x <= widened(ends), {-1});
 }
 
 }  // namespace
@@ -367,7 +399,8 @@ Rows index_rows() {
       {"diag", to_or_from_diagonal},
       {"diag_embed", embedded_as_diagonal},
       {"one_hot", one_hot_encoded},
-      {"bucketize", bucket_numbers},
+      {"bucketize", [](C c) { return bucket_numbers(c, c.tensor("boundaries")); }},
+      {"searchsorted", [](C c) { return bucket_numbers(c, c.tensor("sorted_sequence")); }},
   };
 }
 

@@ -31,10 +31,6 @@ Tensor wide_argument(const Call& c, const char* name) {
   return widened(c.tensor(name));
 }
 
-Tensor gap_between(const Tensor& a, const Tensor& b) {
-  return map(ops::weighted_sum(1, -1), {a, b});
-}
-
 Tensor errors_of(const Call& c) {
   return gap_between(c.tensor("self"), c.tensor("target"));
 }

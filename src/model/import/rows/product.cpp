@@ -64,7 +64,7 @@ Factor summed_down_to(const Factor& factor, const Labels& needed) {
           filtered(factor.labels, is_needed)};
 }
 
-/// The labels that the result or another factor has than those two.
+/// The labels of the result, and of all factors but those two.
 Labels needed_beside(const std::vector<Factor>& factors, size_t a, size_t b, Labels result) {
   for (size_t i = 0; i < factors.size(); ++i) {
     if (i != a && i != b) append(result, factors[i].labels);
@@ -85,17 +85,15 @@ Factor contracted(const Factor& a, const Factor& b, const Labels& needed, const 
   Labels labels = batch;
   append(labels, rows);
   append(labels, columns);
-  const auto product = [&](const std::vector<Labels>& left, const std::vector<Labels>& right) {
-    const Tensor first = a.arranged(left);
-    return inner.empty() ? first * b.arranged(right) : matmul(first, b.arranged(right));
-  };
-  if (inner.empty()) return {product(one_axis_each(labels), one_axis_each(labels)), labels};
+  if (inner.empty()) {
+    return {a.arranged(one_axis_each(labels)) * b.arranged(one_axis_each(labels)), labels};
+  }
   std::vector<Labels> left = one_axis_each(batch);
   std::vector<Labels> right = left;
   left.insert(left.end(), {rows, inner});
   right.insert(right.end(), {inner, columns});
   const Shape shape = transformed(labels, [&](int64_t label) { return extents.at(label); });
-  return {reshape(product(left, right), shape), labels};
+  return {reshape(matmul(a.arranged(left), b.arranged(right)), shape), labels};
 }
 
 /// The factor whose product with the first has the fewest elements.
@@ -207,10 +205,24 @@ Tensor bilinear_form(const Call& c) {
 }
 
 /// beta * self + alpha * the product. With a beta of 0, not even a NaN of self shows.
-Tensor added_product(const Call& c, const char* a, const char* b) {
-  const Tensor product = scaled(matmul(c.tensor(a), c.tensor(b)), c.real("alpha", 1));
+Tensor plus_self(const Call& c, const Tensor& product) {
+  const Tensor y = scaled(product, c.real("alpha", 1));
   const double beta = c.real("beta", 1);
-  return beta == 0 ? product : scaled(c.tensor("self"), beta) + product;
+  return beta == 0 ? y : scaled(c.tensor("self"), beta) + y;
+}
+
+Tensor kronecker_product(const Call& c) {
+  const Tensor a = with_rank(c.tensor("self"), c.tensor("other").rank());
+  const Tensor b = with_rank(c.tensor("other"), a.rank());
+  Shape outer;
+  Shape inner;
+  Shape shape;
+  for (const int64_t axis : plain_order(a.rank())) {
+    outer.insert(outer.end(), {a.size(axis), 1});
+    inner.insert(inner.end(), {1, b.size(axis)});
+    shape.push_back(checked_mul(a.size(axis), b.size(axis)));
+  }
+  return reshape(reshape(a, outer) * reshape(b, inner), shape);
 }
 
 Tensor cross_product(const Call& c, int64_t axis) {
@@ -240,13 +252,17 @@ Rows product_rows() {
   using C = const Call&;
   return {
       matmul_row("matmul", "other"),
+      matmul_row("linalg_matmul", "other"),
       matmul_row("mm", "mat2"),
       matmul_row("bmm", "mat2"),
       matmul_row("mv", "vec"),
       matmul_row("dot", "tensor"),
       matmul_row("vdot", "other"),
-      {"baddbmm", [](C c) { return added_product(c, "batch1", "batch2"); }},
-      {"addmv", [](C c) { return added_product(c, "mat", "vec"); }},
+      {"baddbmm", [](C c) { return plus_self(c, matmul(c.tensor("batch1"), c.tensor("batch2"))); }},
+      {"addmv", [](C c) { return plus_self(c, matmul(c.tensor("mat"), c.tensor("vec"))); }},
+      {"addbmm",
+       [](C c) { return plus_self(c, sum(matmul(c.tensor("batch1"), c.tensor("batch2")), {0})); }},
+      {"kron", kronecker_product},
       {"outer", [](C c) { return unsqueeze(c.tensor("self"), 1) * c.tensor("vec2"); }},
       {"inner", [](C c) { return tensor_dot(c, {-1}, {-1}); }},
       {"tensordot",

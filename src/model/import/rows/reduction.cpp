@@ -45,7 +45,7 @@ Tensors spread_and_mean(const Call& c, bool takes_root) {
   for (const int64_t axis : r.axes) count *= static_cast<double>(r.x.size(axis));
   const double correction = c.real("correction", c.flag("unbiased", true) ? 1 : 0);
   // The deviations add up to zero, so no gradient would flow through the mean.
-  const Tensor deviations = map(ops::weighted_sum(1, -1), {r.x, detach(centre)});
+  const Tensor deviations = gap_between(r.x, detach(centre));
   const Tensor variance =
       r.by(Reduction::sum, pow(deviations, 2)) / std::max(count - correction, 0.0);
   return {takes_root ? sqrt(stopped_at_zero(variance)) : variance, r.finished(centre)};
@@ -190,6 +190,26 @@ Tensors median_along(const Call& c) {
       where(is_nan(gather(r.x, axis, last)), last, slice(sorted, axis, {middle, middle + 1})));
 }
 
+Tensors kth_smallest(const Call& c) {
+  const int64_t k = positive_integer(c, "k");
+  const Tensors kept = sorted_part(c, false, {k - 1, k});
+  if (c.flag("keepdim", false)) return kept;
+  return transformed(kept, [&](const Tensor& x) { return squeeze(x, {c.integer("dim", -1)}); });
+}
+
+Tensor trapezoid_integral(const Call& c) {
+  const Tensor y = c.tensor("y");
+  const int64_t axis = c.integer("dim", -1);
+  const Range earlier{0, y.size(axis) - 1};
+  const Range later{1, y.size(axis)};
+  const Tensor heights = widened(slice(y, axis, earlier)) + widened(slice(y, axis, later));
+  if (!c.has("x")) return sum(heights, {axis}) * (c.real("dx", 1) / 2);
+  const Tensor given = c.tensor("x");
+  const Tensor x = given.rank() == 1 ? reshape(given, positions_along(y, axis).shape())
+                                     : with_rank(given, y.rank());
+  return sum(heights * gap_between(slice(x, axis, later), slice(x, axis, earlier)), {axis}) * 0.5;
+}
+
 Tensor cosine_of_angle(const Call& c) {
   const Shape shape = broadcast_shape({c.tensor("x1"), c.tensor("x2")});
   const int64_t axis = c.integer("dim", 1);
@@ -205,7 +225,7 @@ Tensor cosine_of_angle(const Call& c) {
 }
 
 Tensor paired_distances(const Call& c) {
-  const Tensor gaps = map(ops::weighted_sum(1, -1), {c.tensor("x1"), c.tensor("x2")});
+  const Tensor gaps = gap_between(c.tensor("x1"), c.tensor("x2"));
   return vector_norm(gaps + c.real("eps", 1e-6), c.real("p", 2), {-1}, c.flag("keepdim", false));
 }
 
@@ -216,8 +236,7 @@ Tensor all_distances(const Call& c) {
   // PyTorch's modes: 0 takes a product for more than 25 points, 1 always, and 2 never.
   const int64_t mode = c.integer("compute_mode", 0);
   if (order != 2 || mode == 2 || (mode == 0 && std::max(a.size(-2), b.size(-2)) <= 25)) {
-    return vector_norm(map(ops::weighted_sum(1, -1), {unsqueeze(a, -2), unsqueeze(b, -3)}), order,
-                       {-1});
+    return vector_norm(gap_between(unsqueeze(a, -2), unsqueeze(b, -3)), order, {-1});
   }
   const Tensor products = widened(matmul(a, transpose(b, -2, -1)));
   const Tensor first_squares = sum(pow(a, 2), {-1}, true);
@@ -254,7 +273,18 @@ Rows statistic_rows() {
       {"min", [](C c) { return extreme_as_asked(c, amin); }},
       {"argmax", [](C c) { return arg_extreme(c, amax); }},
       {"argmin", [](C c) { return arg_extreme(c, amin); }},
+      {"aminmax",
+       [](C c) {
+         const Reduced r(c);
+         return Tensors{r.by(amin), r.by(amax)};
+       }},
       {"median", median_along},
+      {"kthvalue", kth_smallest},
+      {"trapezoid", trapezoid_integral},
+      {"dist",
+       [](C c) {
+         return vector_norm(gap_between(c.tensor("self"), c.tensor("other")), c.real("p", 2), {});
+       }},
       {"trace", [](C c) { return sum(diagonal(c.tensor("self"), 0, 0, 1)); }},
       {"norm", [](C c) { return norm_of_order(c, "p"); }},
       {"linalg_vector_norm", [](C c) { return norm_of_order(c, "ord"); }},
@@ -297,7 +327,8 @@ Rows reduction_rows() {
        }},
   };
   append(rows, statistic_rows());
-  return with_aliases(rows, {{"_softmax", "softmax"}, {"_log_softmax", "log_softmax"}});
+  return with_aliases(
+      rows, {{"_softmax", "softmax"}, {"trapz", "trapezoid"}, {"_log_softmax", "log_softmax"}});
 }
 
 }  // namespace convoy::aten

@@ -1,4 +1,6 @@
 // The ops that only move elements.
+#include <numeric>
+
 #include "convoy/base/error.h"
 #include "convoy/base/lists.h"
 #include "import/composed.h"
@@ -141,10 +143,18 @@ Tensor tiled(const Tensor& x, const Shape& times) {
 Tensor interleaved(const Call& c) {
   const Tensor x = c.has("dim") ? c.tensor("self") : flatten(c.tensor("self"));
   const int64_t axis = c.integer("dim", 0);
-  if (c.node().overload != "self_int") {
-    throw InputError("the repeats are a tensor; give one number, or use index_select");
-  }
-  return repeated_along(x, axis, c.integer("repeats"), true);
+  const Tensor repeats = c.tensor("repeats");
+  if (repeats.elements() == 1) return repeated_along(x, axis, c.integer("repeats"), true);
+  // A place's source is the number of runs that end before it or at it.
+  std::vector<double> ends = repeats.values();
+  std::partial_sum(ends.begin(), ends.end(), ends.begin());
+  const Tensor places =
+      iota(ends.empty() ? 0 : static_cast<int64_t>(std::min(ends.back(), 0x1p62)));
+  const auto source = [&](double place) {
+    return static_cast<double>(std::ranges::upper_bound(ends, place) - ends.begin());
+  };
+  return index_select(x, axis,
+                      {places.shape(), transformed(places.values(), source), Scalar::integer});
 }
 
 Tensor rolled_along(const Tensor& x, int64_t axis, int64_t shift) {
@@ -211,6 +221,30 @@ Tensor channels_shuffled(const Call& c) {
   return flatten(transpose(groups, 1, 2), 1, 2);
 }
 
+/// PyTorch's strides count in its memory, which is the order of the elements only in this case.
+Tensor strided_as_asked(const Call& c) {
+  if (c.has("storage_offset") || !c.is_contiguous("self")) {
+    throw InputError("it takes only a contiguous tensor, without an offset; or use unfold");
+  }
+  const Shape shape = c.integers("size");
+  const Shape strides = c.integers("stride");
+  if (shape.size() != strides.size()) throw InputError("each axis needs a stride");
+  Tensor places = whole(0);
+  for (size_t i = 0; i < shape.size(); ++i) {
+    places = unsqueeze(places, -1) + iota(shape[i]) * whole(strides[i]);
+  }
+  return index_select(flatten(c.tensor("self")), 0, places);
+}
+
+/// As torch.atleast_3d.
+Tensor as_volume(const Tensor& x) {
+  return x.rank() < 3 ? unsqueeze(with_rank(x, 2), -1) : x;
+}
+
+Tensor as_columns(const Tensor& x) {
+  return x.rank() < 2 ? reshape(x, {-1, 1}) : x;
+}
+
 Tensors broadcast_together(const Call& c) {
   const Tensors all = c.tensors("tensors");
   const Shape shape = broadcast_shape(all);
@@ -275,6 +309,7 @@ Rows cutting_rows() {
       {"chunk", split_into_chunks},
       {"tensor_split", split_as_numpy},
       {"unbind", unbound},
+      {"as_strided", strided_as_asked},
       {"unfold", sliding_windows},
       {"diagonal",
        [](C c) {
@@ -295,6 +330,10 @@ Rows copying_rows() {
       {"stack", stacked},
       {"hstack", stacked_horizontally},
       {"vstack", [](C c) { return joined(c, 0, [](const Tensor& x) { return with_rank(x, 2); }); }},
+      {"dstack", [](C c) { return joined(c, 2, as_volume); }},
+      {"column_stack", [](C c) { return joined(c, 1, as_columns); }},
+      {"fliplr", [](C c) { return flipped(c.tensor("self"), {1}); }},
+      {"flipud", [](C c) { return flipped(c.tensor("self"), {0}); }},
       {"repeat", [](C c) { return tiled(c.tensor("self"), c.integers("repeats")); }},
       {"tile", [](C c) { return tiled(c.tensor("self"), c.integers("dims")); }},
       {"repeat_interleave", interleaved},
