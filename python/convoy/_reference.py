@@ -75,7 +75,7 @@ def _without_dropout(name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         place, keyword = 4, "dropout_p"
     elif name == "multi_head_attention_forward":
         place, keyword = 10, "dropout_p"
-    elif "dropout" in name:
+    elif "dropout" in name and not name.endswith("backward"):
         place, keyword = 1, "p"
     else:
         return args

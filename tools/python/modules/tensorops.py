@@ -420,3 +420,24 @@ def noise(x: Tensor, labels: Tensor) -> list[Tensor]:
         torch.multinomial(x.softmax(1), 3, replacement=True),
     )
     return [draws * x, x[:, torch.randperm(3)]]
+
+
+class Functionalised(nn.Module):
+    """Dropout and a batch norm, as run_decompositions() spells them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.norm = nn.BatchNorm1d(3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        norm = self.norm
+        if not self.training:
+            return torch.tanh(norm(x))
+        # Only an export can write the new statistics back, so a momentum of 0 keeps them still.
+        y = aten._native_batch_norm_legit_functional(
+            x, norm.weight, norm.bias, norm.running_mean, norm.running_var, True, 0.0, 1e-5
+        )[0]
+        return torch.tanh(aten.native_dropout(y, 0.25, True)[0])
+
+
+MODULES["ops_functionalised"] = lambda: (Functionalised(), (torch.randn(4, 3, 5),))
