@@ -1,6 +1,7 @@
 // The norms. None of their rows gives the saved means and deviations that some forms also return.
 #include <limits>
 
+#include "import/composed.h"
 #include "import/idioms.h"
 #include "layers.h"
 
@@ -83,8 +84,16 @@ Results import_batch_norm(const Call& call) {
 /// so the results are the buffers as they are.
 Results import_functional_batch_norm(const Call& call) {
   const Tensor y = apply_batch_norm(call, call.flag("training"));
-  const Tensor unsaved = full({0}, 0);
-  return Tensors{y, unsaved, unsaved, call.tensor("running_mean"), call.tensor("running_var")};
+  Tensors results{y, full({0}, 0), full({0}, 0), call.tensor("running_mean"),
+                  call.tensor("running_var")};
+  if (!call.flag("training")) return results;
+  // What PyTorch saves for its backward pass. The importer drops it unless something reads it.
+  const Tensor x = detach(call.tensor("input"));
+  const AxisList axes = filtered(plain_order(x.rank()), [](int64_t axis) { return axis != 1; });
+  const Tensor centre = mean(x, axes, true);
+  results[1] = flatten(centre);
+  results[2] = pow(mean(pow(x - centre, 2), axes) + call.real("eps"), -0.5);
+  return results;
 }
 
 Results import_instance_norm(const Call& call) {
