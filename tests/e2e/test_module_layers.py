@@ -84,6 +84,12 @@ def test_adapters_merge_into_transposed_matrices_and_spare_reused_ones(convoy, t
     assert merged_loss == pytest.approx(loss, rel=1e-5)
 
 
+def test_only_masks_that_attention_cannot_express_keep_their_scores(convoy):
+    program = convoy("plan", classify_with(convoy, "attentions"), "--graph").stdout
+    training = program.split("Program 'eval'")[0]
+    assert (training.count("= attention("), training.count("= softmax(")) == (5, 3)
+
+
 def test_llamas_idioms_and_a_split_tensor_get_their_own_ops(convoy):
     program = convoy("plan", classify_with(convoy, "idioms"), "--graph").stdout
     training = program.split("Program 'eval'")[0]

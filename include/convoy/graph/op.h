@@ -100,7 +100,7 @@ class Op {
   virtual void lower(Lowering& lowering) const = 0;
 
   /// Appends nodes that turn the gradient of the first output into those of the inputs. Further
-  /// outputs are by-products and a gradient that reaches one is an error. The default refuses.
+  /// outputs' gradients are an error unless the rule takes them. The default refuses.
   virtual void differentiate(Backward& backward) const;
 };
 

@@ -3,16 +3,19 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "convoy/ops/rotary.h"
 #include "import/idioms.h"
+#include "import/tensor_parts.h"
 #include "layers.h"
 
 namespace convoy::aten {
 namespace {
 
+constexpr double hidden_bias = -std::numeric_limits<double>::infinity();
 /// Added to a score, this or less leaves a probability of exactly zero.
-constexpr double hiding_bias = -1e9;
+constexpr double highest_hiding_bias = -1e9;
 
 /// Whether a constant mask shows just the keys that are no later than their query, or else all.
 bool shows_just(const Tensor& mask, bool earlier_keys) {
@@ -24,7 +27,7 @@ bool shows_just(const Tensor& mask, bool earlier_keys) {
     const bool is_shown = !earlier_keys || i % keys <= i / keys % queries;
     const bool is_zero = values[i] == 0;
     const bool agrees =
-        is_bias ? (is_shown ? is_zero : values[i] <= hiding_bias) : is_shown != is_zero;
+        is_bias ? (is_shown ? is_zero : values[i] <= highest_hiding_bias) : is_shown != is_zero;
     if (!agrees) return false;
   }
   return true;
@@ -58,12 +61,28 @@ class AttentionCall {
   Tensor result() const { return can_fuse() ? fused() : composed(); }
 
  private:
+  /// Whether the mask hides the same keys from all heads and queries of a sample. Only training
+  /// keeps all layers' scores, and a program that infers must be one that ONNX can express.
+  bool masks_only_keys() const {
+    if (!builder_.is_training() || mask_->scalar() != Scalar::boolean || q_.rank() != 4)
+      return false;
+    const Shape held = with_rank(*mask_, 4).parts().held;
+    return held.size() == 4 && held[1] == 1 && held[2] == 1;
+  }
+
+  /// [sample, key], which is negative for the hidden keys.
+  ValueId key_tokens() const {
+    const Tensor is_shown = select(select(with_rank(*mask_, 4), 1, 0), 1, 0);
+    return expand(is_shown - whole(1), {q_.size(0), k_.size(2)}).indices(builder_);
+  }
+
   bool can_fuse() const {
     Shape shared = q_.shape();
     shared[q_.axis(-2)] = k_.size(-2);
     if (q_.rank() > 3 && k_.rank() > 3) shared[q_.axis(-3)] = k_.size(-3);
     const bool has_even_groups = q_.rank() <= 3 || q_.size(-3) % shared[q_.axis(-3)] == 0;
-    return !mask_ && k_.shape() == shared && v_.shape() == shared && has_even_groups;
+    return (!mask_ || masks_only_keys()) && k_.shape() == shared && v_.shape() == shared &&
+           has_even_groups;
   }
 
   Tensor fused() const {
@@ -71,11 +90,12 @@ class AttentionCall {
     const auto by_heads = [](const Tensor& x) {
       return reshape(x, {-1, x.rank() > 3 ? x.size(-3) : 1, x.size(-2), x.size(-1)});
     };
-    ops::AttentionOptions options{.is_causal = is_causal_};
+    ops::AttentionOptions options{.is_causal = is_causal_, .masks_padding = mask_.has_value()};
     if (call_.has("scale")) options.scale = static_cast<float>(scale_);
     const Tensor q = by_heads(q_);
     ValueIds inputs{q.value(builder_, order), by_heads(k_).value(builder_, order),
                     by_heads(v_).value(builder_, order)};
+    if (mask_) inputs.push_back(key_tokens());
     if (dropout_ > 0) {
       options.dropout = static_cast<float>(dropout_);
       options.key = call_.random_key();
@@ -97,10 +117,10 @@ class AttentionCall {
   /// What the mask and causality add to the scores, if there is either.
   std::optional<Tensor> bias() const {
     std::optional<Tensor> offsets = mask_;
-    if (mask_ && mask_->scalar() != Scalar::real) offsets = where(*mask_, 0.0, -INFINITY);
+    if (mask_ && mask_->scalar() != Scalar::real) offsets = where(*mask_, 0.0, hidden_bias);
     if (!is_causal_) return offsets;
     const Tensor is_earlier = iota(k_.size(-2)) <= unsqueeze(iota(q_.size(-2)), 1);
-    return where(is_earlier, offsets.value_or(0.0), -INFINITY);
+    return where(is_earlier, offsets.value_or(0.0), hidden_bias);
   }
 
   Tensor composed() const {
@@ -108,7 +128,7 @@ class AttentionCall {
     // A query that sees no key gives zeros, where a softmax would give NaN.
     std::optional<Tensor> sees_keys;
     if (std::optional<Tensor> offsets = bias()) {
-      const Tensor is_shown = not_equal(*offsets, -INFINITY);
+      const Tensor is_shown = not_equal(*offsets, hidden_bias);
       sees_keys = reduce(Reduction::amax, is_shown, {-1}, true);
       if (sees_keys->is_constant() && !is_among(0.0, sees_keys->values())) sees_keys.reset();
       if (sees_keys) offsets = where(*sees_keys, *offsets, 0.0);

@@ -33,7 +33,8 @@ std::vector<AxisPadding> read_paddings(const Tensor& x, const Shape& amounts) {
 Tensor crop_by(Tensor x, std::vector<AxisPadding>& paddings) {
   for (auto& [axis, before, after] : paddings) {
     const Range kept{std::max<int64_t>(-before, 0), x.size(axis) + std::min<int64_t>(after, 0)};
-    if (kept.size() < 0) throw InputError("it crops more than an axis of {} has", x.size(axis));
+    if (kept.end < kept.begin)
+      throw InputError("it crops more than an axis of {} has", x.size(axis));
     if (kept.size() < x.size(axis)) x = slice(x, axis, kept);
     before = std::max<int64_t>(before, 0);
     after = std::max<int64_t>(after, 0);

@@ -141,7 +141,7 @@ Results import_avg_pool(const Call& call, size_t axes) {
   const ops::Window window = read_pool_window(call, axes);
   const bool counts_padding = call.flag("count_include_pad", true);
   return as_batch(call.tensor("self"), axes, [&](const Tensor& x) {
-    const Tensor y = apply_pool(call.builder(), ops::average_pool(window), x);
+    Tensor y = apply_pool(call.builder(), ops::average_pool(window), x);
     if (call.has("divisor_override")) {
       return y * (static_cast<double>(element_count(window.kernel)) /
                   static_cast<double>(call.integer("divisor_override")));

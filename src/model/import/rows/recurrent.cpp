@@ -70,7 +70,7 @@ CellResults run_cell(Builder& builder, ops::Cell cell, const Tensor& x, Tensors 
 }
 
 Tensors read_first_state(const Call& call, ops::Cell cell) {
-  const Tensors state = cell == ops::Cell::lstm ? call.tensors("hx") : Tensors{call.tensor("hx")};
+  Tensors state = cell == ops::Cell::lstm ? call.tensors("hx") : Tensors{call.tensor("hx")};
   if (std::ssize(state) == ops::sizes_of(cell).state_parts) return state;
   throw InputError("an LSTM's state must be h and c");
 }
