@@ -24,11 +24,11 @@ Head head_for_map(const SplitDescription& split, const ModuleOutline& module) {
 
 /// Brings the images to the size that the export has fixed.
 void fit_size_to_module(JobDraft& draft, const ModuleOutline& module, const Shape& stored) {
-  if (module.has_open_size || stored.size() != module.sample.size() || stored.size() < 2) return;
+  if (stored.size() != module.sample.size() || stored.size() < 2) return;
   const Shape sides(stored.begin(), stored.end() - 1);
   const Shape wanted(module.sample.begin(), module.sample.end() - 1);
   // A module that takes its channels last is told so when the job is built.
-  if (sides == wanted || std::ranges::is_permutation(stored, module.sample)) return;
+  if (module.allows_sides(sides) || std::ranges::is_permutation(stored, module.sample)) return;
   const std::string reason = fmt::format("The module was exported for {}, and the data has {}.",
                                          format_shape(wanted), format_shape(sides));
   const Head head = head_of_job(draft.job);

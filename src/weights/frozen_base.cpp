@@ -11,6 +11,7 @@
 #include "convoy/weights/safetensors.h"
 #include "convoy/weights/weight_file.h"
 #include "digests.h"
+#include "tensor_source.h"
 
 namespace convoy {
 namespace {
@@ -116,8 +117,8 @@ BaseRecord choose_base(const WeightFile& file, const Path& folder, std::optional
     const bool stays =
         is_base_copy(place) ? place.parent_path() == folder : !copies.value_or(false);
     if (stays) return {.path = place, .tensors = *named};
-  } else if (!starts_like_hdf5(file.path()) && frozen.are_unchanged() &&
-             !copies.value_or(!is_huggingface_folder(file.path()))) {
+  } else if (!starts_like_hdf5(file.path()) && !names_module_file(file.path()) &&
+             frozen.are_unchanged() && !copies.value_or(!is_huggingface_folder(file.path()))) {
     log_info("checkpoints will take the frozen weights from {}; keep it unchanged", file.path());
     return {.path = file.path(), .tensors = frozen.hashed(nullptr)};
   }

@@ -1,5 +1,6 @@
 #include "tensor_source.h"
 
+#include "convoy/pt2/archive.h"
 #include "convoy/weights/safetensors.h"
 #include "convoy/weights/weight_file.h"
 
@@ -84,7 +85,38 @@ class SafetensorsTensors : public TensorSource {
   TensorShapes shapes_;
 };
 
+class StateDictTensors : public TensorSource {
+ public:
+  explicit StateDictTensors(const Path& file) : archive_(pt2::open_archive(file)) {
+    for (const auto& [value, tensor] : archive_->program().stored) {
+      if (!tensor.is_persistent) continue;
+      shapes_[tensor.name] = tensor.meta.shape;
+      tensors_[tensor.name] = &tensor;
+    }
+  }
+
+  const TensorShapes& shapes() const override { return shapes_; }
+  bool holds_weights(const std::string& name) const override {
+    return tensors_.at(name)->meta.scalar == pt2::Scalar::real;
+  }
+  void read(const std::string& name, std::span<float> values) const override {
+    archive_->read(*tensors_.at(name), values);
+  }
+  std::optional<MappedTensor> map(const std::string& /*name*/) const override {
+    return std::nullopt;
+  }
+
+ private:
+  pt2::ArchivePtr archive_;
+  TensorShapes shapes_;
+  std::map<std::string, const pt2::StoredTensor*> tensors_;
+};
+
 }  // namespace
+
+TensorSourcePtr state_dict_tensors(const Path& file) {
+  return std::make_unique<StateDictTensors>(file);
+}
 
 TensorSourcePtr checkpoint_tensors(std::unique_ptr<TensorFileReader> file, const Path& path) {
   return std::make_unique<CheckpointTensors>(std::move(file), path);

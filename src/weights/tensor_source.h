@@ -42,6 +42,14 @@ TensorSourcePtr checkpoint_tensors(std::unique_ptr<TensorFileReader> file, const
 /// An int8 tensor and its scales count as one. `file` was opened from `path`.
 TensorSourcePtr safetensors_tensors(std::unique_ptr<SafetensorsReader> file, const Path& path);
 
+/// Whether the path names an exported PyTorch module.
+inline bool names_module_file(const Path& path) {
+  return path.extension() == ".pt2";
+}
+
+/// The state_dict in such a file.
+TensorSourcePtr state_dict_tensors(const Path& file);
+
 /// The tensors in a Hugging Face folder's shards. Those of an architecture that convoy implements
 /// have the names and shapes of convoy's layers.
 TensorSourcePtr huggingface_tensors(const Path& folder);

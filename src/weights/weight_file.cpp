@@ -49,6 +49,8 @@ bool starts_like_hdf5(const Path& path) {
 WeightFile::WeightFile(const Path& path) : path_(path) {
   if (is_huggingface_folder(path)) {
     tensors_ = huggingface_tensors(path);
+  } else if (names_module_file(path)) {
+    tensors_ = state_dict_tensors(path);
   } else if (starts_like_hdf5(path)) {
     open_checkpoint();
   } else {

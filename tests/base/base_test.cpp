@@ -1,3 +1,4 @@
+#include "convoy/base/base64.h"
 #include "convoy/base/error.h"
 #include "convoy/base/files.h"
 #include "convoy/base/hash.h"
@@ -8,6 +9,18 @@
 #include "support/scratch.h"
 
 using namespace convoy;
+
+TEST_CASE("base64 pads its end, and reads back any bytes") {
+  CHECK(to_base64("f") == "Zg==");
+  CHECK(to_base64("fo") == "Zm8=");
+  CHECK(to_base64("foobar") == "Zm9vYmFy");
+  std::string bytes;
+  for (int byte = 255; byte >= 0; --byte) {
+    CHECK(from_base64(to_base64(bytes)) == bytes);
+    bytes += static_cast<char>(byte);
+  }
+  CHECK_THROWS_AS(from_base64("Zm 8"), InputError);
+}
 
 TEST_CASE("sizes are binary however they are spelt") {
   CHECK(parse_bytes("12gb") == int64_t{12} << 30);

@@ -15,6 +15,7 @@ from support import (
     read_safetensors,
     read_summary,
     sets,
+    wait_for,
     write_arrays,
     write_dataset,
 )
@@ -158,6 +159,14 @@ def test_a_checkpoint_or_an_export_needs_no_other_file(convoy, tmp_path, classif
         assert changed(before, exported(convoy, f"from-{weights}")) == {"fc.weight", "fc.bias"}
 
 
+def test_a_modules_file_serves_as_weights(convoy, classifier):
+    frozen = ["optimizer.lr=0", "networks.model.stem.frozen=true"]
+    start = convoy.train(classifier, "start", *frozen)
+    assert convoy.json("eval", "model.pt2", "--job", classifier)["loss"] == start["eval"]["loss"]
+    again = convoy.train(classifier, "again", *frozen, "train.init=model.pt2")
+    assert again["weights_hash"] == start["weights_hash"]
+
+
 def test_a_script_keeps_the_module_as_it_was(convoy, tmp_path, classifier):
     expected = convoy.train(classifier, "direct")["weights_hash"]
     shape = ["--nodes", 1, "--ranks", 1, "--threads", 1]
@@ -174,6 +183,21 @@ def test_a_sweep_shares_one_copy(convoy, tmp_path, classifier):
     convoy("train", classifier, *flags, *sets("sweep.train.seed=[1, 2]"))
     assert len(list(tmp_path.glob("sweep/*/summary.json"))) == 2
     assert [path.parent for path in tmp_path.glob("sweep/**/*.pt2")] == [tmp_path / "sweep/modules"]
+
+
+def test_a_sweep_keeps_the_modules_that_it_began_with(convoy, tmp_path, classifier):
+    put(tmp_path, "wide", "other")
+    expected = convoy.train(classifier, "direct", "networks.model.file=other.pt2")["weights_hash"]
+    files = sets('sweep.networks.model.file=["model.pt2", "other.pt2"]', "train.steps=4")
+    process = convoy.start("train", classifier, "--run-dir", "sweep", "--threads", 1, *files)
+    wait_for(lambda: list(tmp_path.glob("sweep/*/job.toml")))
+    put(tmp_path, "logits", "other")
+    assert convoy.finish(process).returncode == 0
+    hashes = {
+        read_summary(path.parent)["weights_hash"] for path in tmp_path.glob("sweep/*/job.toml")
+    }
+    assert len(hashes) == 2
+    assert expected in hashes
 
 
 def test_ranks_must_have_the_same_module(convoy, tmp_path, classifier):
@@ -284,7 +308,8 @@ def test_a_fixed_batch_binds_training_but_not_prediction(convoy, tmp_path):
 def test_a_language_model_learns_and_continues_a_text(convoy, tmp_path):
     write_text(convoy)
     put(tmp_path, "language")
-    convoy("new", "module", "--model", "model.pt2", "--data", "data.h5", "-o", "new.toml")
+    flags = ["--model", "model.pt2", "--data", "data.h5", "-o", "new.toml"]
+    assert "ignores the results 'hidden'" in convoy("new", "module", *flags).stderr
     task = tomllib.loads((tmp_path / "new.toml").read_text())["task"]
     assert task == {"type": "language_model", "sequence_length": 8}
     convoy.train(

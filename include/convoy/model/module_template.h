@@ -11,7 +11,8 @@ constexpr const char* module_template = "module";
 /// What a module's file says of the job that it needs.
 struct ModuleOutline {
   Shape sample;  ///< Of its first argument, as it was exported, with the channels last.
-  bool has_open_size = false;  ///< Whether the export allows other sides than that sample's.
+  std::vector<Range>
+      open_sides;  ///< The extents that the export allows for each side of the sample.
   bool takes_integers = false;
   bool returns_loss = false;
   RowContent content;  ///< The arrays that it takes, if it returns its loss.
@@ -21,6 +22,8 @@ struct ModuleOutline {
   bool has_attention = false;
   bool trains_batch_norm = false;
   std::string head;  ///< The path of its last linear layer, if it has one.
+
+  bool allows_sides(const Shape& extents) const;
 
   /// Whether the output has a value at each position of the sample.
   bool gives_map() const;

@@ -24,8 +24,9 @@ constexpr const char* scale_suffix = "_scale";
 /// Whether the file has HDF5's signature. Throws as fail_to_read() does.
 bool starts_like_hdf5(const Path& path);
 
-/// The weights in a checkpoint, a safetensors file or a Hugging Face folder, one tensor at a time.
-/// The file stays open, so its run may go on and remove it. Failures throw as fail_to_read() does.
+/// The weights in a checkpoint, a safetensors file, a Hugging Face folder or a module's .pt2 file,
+/// one tensor at a time. The file stays open, so its run may go on and remove it. Failures throw as
+/// fail_to_read() does.
 class WeightFile {
  public:
   explicit WeightFile(const Path& path);

@@ -1,5 +1,6 @@
 // Finding and opening the file of a network that is a PyTorch module.
 #include <mutex>
+#include <set>
 
 #include "convoy/base/base64.h"
 #include "convoy/base/error_context.h"
@@ -164,6 +165,13 @@ void open_module(NetworkSpec& network, const Path& folder, const Tree& recorded,
 void refuse_module(const NetworkSpec& network, const std::string& problem) {
   throw JobError("{}: [networks.{}]: {}", network.module->keys.at("file").origin, network.name,
                  problem);
+}
+
+void warn_once_of_module(const std::string& warning) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::scoped_lock lock(mutex);
+  if (given.insert(warning).second) log_warning(warning);
 }
 
 KeptModules stored_modules(std::string graphs) {

@@ -249,7 +249,15 @@ aten::Tensor module_argument(Builder& builder, const NetworkSpec& network, size_
   aten::Tensor tensor(builder, value, shape, order,
                       is_integer ? pt2::Scalar::integer : pt2::Scalar::real);
   if (tensor.scalar() != meta.scalar) tensor = aten::to(tensor, meta.scalar);
-  if (export_allows(meta, shape)) return tensor;
+  if (export_allows(meta, shape)) {
+    if (without_batch(shape) == without_batch(meta.shape)) return tensor;
+    warn_once_of_module(fmt::format(
+        "{} was exported with {} as '{}', and gets {}. If forward() branches on whether a size "
+        "divides "
+        "evenly, it still takes the example's branch; export it with the job's size to be sure",
+        module.file.filename(), format_sample(meta.shape), name, format_sample(shape)));
+    return tensor;
+  }
   // A generator takes its noise as an image of one pixel, say, or a grey image has no channel axis.
   if (!meta.shape.empty() && meta.shape.size() != rank &&
       without_ones(meta.shape) == without_ones(shape)) {
@@ -287,7 +295,9 @@ std::vector<aten::NamedTensor> add_module_pass(Builder& builder, const NetworkSp
   } catch (const JobError&) {
     throw;
   } catch (const InputError& error) {
-    refuse_module(network, error.what());
+    // The user knows the file by the job's name for it, and not by that of a run's copy.
+    refuse_module(network, replace_all(error.what(), archive->path().string(),
+                                       network.module->file.string()));
   }
 }
 

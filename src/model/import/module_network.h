@@ -17,6 +17,9 @@ std::unique_ptr<Network> open_module_network(NetworkSpec& network);
 /// Throws the problem, at the place where the job names the module's file.
 [[noreturn]] void refuse_module(const NetworkSpec& network, const std::string& problem);
 
+/// A job's graph is built many times, so this logs only the first of equal warnings.
+void warn_once_of_module(const std::string& warning);
+
 /// Appends a pass through the module, whose parts are frozen, scaled, placed and adapted as the job
 /// says. `inputs` are all of forward()'s tensors, in order. It fills in `setting.treatment`.
 std::vector<aten::NamedTensor> add_module_pass(Builder& builder, const NetworkSpec& network,

@@ -70,11 +70,12 @@ std::set<VariableId> parameters_behind(Builder& builder, ValueId result) {
   return parameters;
 }
 
-/// Further results such as features or hidden states do no harm. But PyTorch's training loop would
-/// add a second head's loss, or a further loss, to the one that the task has.
+/// Further results such as features or hidden states get only a warning. But PyTorch's training
+/// loop would add a second head's loss, or a further loss, to the one that the task has.
 void refuse_untrained_results(Builder& builder, const NetworkSpec& network,
                               const std::vector<aten::NamedTensor>& others, ValueId output) {
   const std::set<VariableId> trained = parameters_behind(builder, output);
+  std::vector<std::string> ignored;
   for (const auto& [name, tensor] : others) {
     if (tensor.is_constant() || tensor.scalar() != pt2::Scalar::real) continue;
     const std::set<VariableId> own =
@@ -93,7 +94,12 @@ void refuse_untrained_results(Builder& builder, const NetworkSpec& network,
                                          "looks like a loss; export the module without it, or {}",
                                          name, own_loss_fix));
     }
+    if (!own.empty()) ignored.push_back(fmt::format("'{}'", name));
   }
+  if (ignored.empty()) return;
+  warn_once_of_module(
+      fmt::format("the task's loss ignores the results {} of {}; if they need a loss too, {}",
+                  join_first(ignored), network.module->file.filename(), own_loss_fix));
 }
 
 /// The tensor as tasks hold it: [sample, positions..., channel].
@@ -115,6 +121,12 @@ ValueId class_logits(Builder& builder, const NetworkSpec& network, const Network
   if (const TensorType type = builder.type(output.value); type.columns() == 1) {
     // The cross-entropy of the scores (0, z) is the binary cross-entropy of the logit z.
     return builder.apply(ops::pad(std::ssize(type.shape) - 1, {1, 2}, 2), {output.logits});
+  }
+  if (ending.op == "sigmoid") {
+    warn_once_of_module(fmt::format(
+        "{} ends in a sigmoid, but the task takes a softmax over the classes, which then never "
+        "becomes sure of one; remove the sigmoid from forward()",
+        network.module->file.filename()));
   }
   // The result of a log_softmax is such logits as it is.
   if (ending.op != "softmax") return output.value;

@@ -51,6 +51,12 @@ Tree training_for_module(const ModuleOutline& module) {
 
 }  // namespace
 
+bool ModuleOutline::allows_sides(const Shape& extents) const {
+  return std::ranges::equal(extents, open_sides, [](int64_t extent, Range allowed) {
+    return extent >= allowed.begin && extent < allowed.end;
+  });
+}
+
 bool ModuleOutline::gives_map() const {
   if (sample.size() < 2 || takes_integers) return false;
   const Shape sides(sample.begin(), sample.end() - 1);
@@ -71,9 +77,8 @@ ModuleOutline outline_module(const Path& file) {
                         .micro_batches = module.micro_batches,
                         .trains_batch_norm = network.trains_batch_norm};
   aten::require_trainable(*module.archive, outline.returns_loss);
-  for (size_t axis = 1; axis < input.shape.size(); ++axis) {
-    outline.has_open_size |= input.is_symbolic[axis];
-  }
+  const std::vector<Range>& extents = program.inputs[0].extents;
+  if (extents.size() > 2) outline.open_sides.assign(extents.begin() + 2, extents.end());
   outline.has_attention = std::ranges::any_of(program.graph.nodes, [](const pt2::Node& node) {
     return contains(node.op, "attention") || contains(node.module_class, "Attention");
   });
