@@ -120,7 +120,6 @@ def test_only_model_knows_tasks_optimizers_and_layers_by_name():
         ("src/data/cases/training_patches.cpp", "patches"),
         ("src/train/data_budget.cpp", "positions"),
         ("src/io/text/bpe/merger.cpp", "dropout"),
-        ("include/convoy/session/module_check.h", "module"),
         ("src/cluster/site.cpp", "module"),
     }
     names = names_that_model_defines()
