@@ -113,14 +113,13 @@ def test_only_model_knows_tasks_optimizers_and_layers_by_name():
     """No other module may hold such a name as a string, and so none can compare it."""
     # The ops and their kernels share some names with layers, and the self-test has a case for each.
     exempt = {"model", "ops", "onnx", "kernels", "engine", "selftest"}
-    # These mean something else by the word: a random stream, a unit, a tokenizer's key, a kind of
-    # file, and the command that loads a site's software.
+    # These mean something else by the word: a random stream, a unit, a tokenizer's key, and the
+    # command that loads a site's software.
     homonyms = {
         ("src/cluster/site.cpp", "module"),
         ("src/data/cases/training_patches.cpp", "patches"),
         ("src/train/data_budget.cpp", "positions"),
         ("src/io/text/bpe/merger.cpp", "dropout"),
-        ("src/cluster/site.cpp", "module"),
     }
     names = names_that_model_defines()
     sources = {file for module, file, _ in includes() if module not in exempt}
