@@ -156,10 +156,10 @@ std::vector<NamedTensor> add_pass(Builder& builder, const pt2::ArchivePtr& archi
 
 std::vector<Unsupported> unsupported_ops(const pt2::Archive& archive) {
   std::vector<Unsupported> all;
-  std::set<Unsupported> seen;
+  std::set<std::vector<std::string>> seen;
   for (const pt2::Program* program : programs_of(archive)) {
     for (const Unsupported& one : try_graph(archive, *program, live_graph(*program))) {
-      if (seen.insert(one).second) all.push_back(one);
+      if (seen.insert({one.op, one.module, one.source, one.cause}).second) all.push_back(one);
     }
   }
   return all;

@@ -41,8 +41,6 @@ struct Unsupported {
   std::string module;  ///< These two are as pt2::Node has them.
   std::string source;
   std::string cause;
-
-  auto operator<=>(const Unsupported&) const = default;
 };
 
 /// Tries both graphs at the exported sizes, and lists all nodes that fail. It reads no parameter.

@@ -69,8 +69,7 @@ Tensor Memory::read(const std::string& name) {
 
 Tensor Memory::current(Slot& slot) {
   if (slot.tensor && slot.version == slot.storage->version) return *slot.tensor;
-  const Tensor tensor =
-      slot.base == nullptr ? slot.storage->make() : view_of(slot, current(*slot.base));
+  Tensor tensor = slot.base == nullptr ? slot.storage->make() : view_of(slot, current(*slot.base));
   slot.tensor = tensor;
   slot.version = slot.storage->version;
   return tensor;

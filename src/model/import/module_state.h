@@ -17,7 +17,7 @@ class ModuleState {
 
   /// Parameters and the real buffers of the state_dict are variables, since they may be loaded from
   /// other files. They are declared when their values are first needed. The rest are constants.
-  Tensor tensor(const pt2::StoredTensor& stored);
+  Tensor tensor(const pt2::StoredTensor& given);
 
   /// As Call::statistic(), by the buffer's name.
   VariableId statistic(const std::string& name, double keep, double take);
