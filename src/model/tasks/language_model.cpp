@@ -49,6 +49,19 @@ int64_t state_period_of(TaskBuilder& task, Mode mode) {
   return carries_state ? task.data.rows / task.job.train.batch : 0;
 }
 
+/// The rows of the smallest table that the tokens look up. A module may also have one of positions.
+int64_t fewest_embedded(const Program& program, ValueId tokens) {
+  std::vector<bool> follows_tokens(program.values().size());
+  follows_tokens[tokens] = true;
+  int64_t rows = INT64_MAX;
+  for (const Node& node : program.nodes()) {
+    if (std::ranges::none_of(node.inputs, [&](ValueId x) { return follows_tokens[x]; })) continue;
+    for (const ValueId output : node.outputs) follows_tokens[output] = true;
+    if (node.op->name() == "embedding") rows = std::min(rows, program.type(node.inputs[1]).rows());
+  }
+  return rows;
+}
+
 void build(TaskBuilder& task, Mode mode) {
   Builder builder = task.new_builder(mode);
   builder.state_period = state_period_of(task, mode);
@@ -62,10 +75,7 @@ void build(TaskBuilder& task, Mode mode) {
   const ValueId loss = add_cross_entropy(builder, task, logits, next, "samples");
   // Only the whole batch tells how many tokens its responses have.
   if (has_prompts(task)) builder.phase().divisor = task.graph.find_variable("samples");
-  for (const Node& node : builder.program().nodes()) {
-    if (node.op->name() != "embedding") continue;
-    task.label_limit = std::min(task.label_limit, builder.type(node.inputs[1]).rows());
-  }
+  task.label_limit = std::min(task.label_limit, fewest_embedded(builder.program(), windows));
   task.graph.scoring.perplexity = ClassOptions(task.keys()).label_smoothing == 0;
   task.finish(builder, loss, static_cast<double>(length));
 }
