@@ -166,7 +166,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
 }
 
 Tensor expand(const Tensor& x, const Shape& shape) {
-  const Tensor source = with_rank(x, shape.size());
+  Tensor source = with_rank(x, shape.size());
   if (source.shape == shape) return source;
   Draft& draft = *x.draft;
   const Names inputs{source.in(source.order), draft.integers(permuted(shape, source.order))};
@@ -278,10 +278,10 @@ Tensor reduce(const std::string& op, const Tensor& x, const Integers& axes) {
   const std::string source = x.in(x.order);
   if (op == "ReduceSum") return x.like(draft.add(op, {source, draft.integers(places)}), shape);
   // Runtimes keep their own layout of channels through a pool, but not through a reduction.
-  const bool pools = op == "ReduceMean" && places.at(0) == 2 && places.size() + 2 == x.rank();
-  return x.like(pools ? draft.add("GlobalAveragePool", {source})
-                      : draft.add(op, {source}, {{"axes", places}}),
-                shape);
+  if (op == "ReduceMean" && x.rank() > 3 && places.at(0) == 2 && places.size() + 2 == x.rank()) {
+    return x.like(draft.add("GlobalAveragePool", {source}), shape);
+  }
+  return x.like(draft.add(op, {source}, {{"axes", places}}), shape);
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {

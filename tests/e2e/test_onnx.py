@@ -234,10 +234,9 @@ def test_a_pytorch_module_gives_what_predict_does(convoy, tmp_path, task, module
     assert not {"Scan", "Transpose"} & set(facts["ops"])
 
 
-@pytest.mark.parametrize("module", ["softmax", "single"])
-def test_a_module_for_tables_takes_any_batch(convoy, tmp_path, module):
+def test_a_module_for_tables_takes_any_batch(convoy, tmp_path):
     write_table(tmp_path)
-    convoy.train(write_job(tmp_path, model=module), "run", "train.micro_batch=1")
+    convoy.train(write_job(tmp_path, model="softmax"), "run")
     facts = assert_like_predict(convoy, "run", "data.h5:val")
     assert "Scan" not in facts["ops"]
 

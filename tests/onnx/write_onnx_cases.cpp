@@ -24,7 +24,7 @@ using selftest::CaseProgram;
 template <class T>
 onnx::Initializer initializer_of(const std::string& name, const Shape& shape,
                                  const std::vector<T>& values) {
-  const std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
+  std::string bytes(reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T));
   return {name, std::is_integral_v<T> ? onnx::Type::i32 : onnx::Type::f32, shape,
           [bytes] { return bytes; }};
 }

@@ -9,7 +9,7 @@ namespace {
 /// x[sample, position, head, feature] -> [sample, group, head of the group, position, feature], or
 /// without the groups if they are 0.
 Tensor by_heads(const Tensor& x, int64_t groups) {
-  const Tensor y = permute(x, {0, 2, 1, 3});
+  Tensor y = permute(x, {0, 2, 1, 3});
   if (groups == 0) return y;
   return reshape(y, {x.size(0), groups, x.size(2) / groups, x.size(1), x.size(3)});
 }
