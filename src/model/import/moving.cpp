@@ -9,9 +9,10 @@ namespace {
 /// Makes the view, and adds the step to those that x is collecting, if it is.
 Tensor viewed(const Tensor& x, const Tensor& view, const ViewStep& step) {
   if (!x.parts().steps) return view;
+  std::vector<ViewStep> steps = *x.parts().steps;
+  steps.push_back(step);
   Tensor::Parts parts = view.parts();
-  parts.steps = x.parts().steps;
-  parts.steps->push_back(step);
+  parts.steps = std::move(steps);
   return tensor_of(parts);
 }
 
