@@ -35,8 +35,8 @@ TEST_CASE("each row of the table is reached by a fixture that has a stored batch
 }
 
 TEST_CASE("the manual's list of ops is the table's") {
-  const std::string page = read_file(Path(CONVOY_SOURCE_DIR) / "docs/pytorch-ops.md");
-  const size_t start = page.find("\n## Ops");
+  const std::string page = read_file(Path(CONVOY_SOURCE_DIR) / "docs/format-reference.md");
+  const size_t start = page.find("\n## PyTorch's ops");
   REQUIRE(start != std::string::npos);
   const std::string section = page.substr(start, page.find("\n## ", start + 1) - start);
   const std::regex name("`(\\w+)`");
