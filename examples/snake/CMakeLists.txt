@@ -1,4 +1,4 @@
-# A project of its own: convoy with one more layer. See docs/extending.md.
+# A project of its own: convoy with one more layer. See docs/jobs.md.
 cmake_minimum_required(VERSION 3.22)
 project(snake LANGUAGES CXX)
 

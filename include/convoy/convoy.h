@@ -1,4 +1,4 @@
-// PUBLIC API. A program that is convoy with layers of your own; see docs/extending.md.
+// PUBLIC API. A program that is convoy with layers of your own; see docs/jobs.md.
 //
 // This header and layer.h are the whole API: code that uses what they describe will compile with
 // later releases. All other headers may change.

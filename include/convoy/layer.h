@@ -1,4 +1,4 @@
-// PUBLIC API. What the functor of a custom layer is written with; see docs/extending.md.
+// PUBLIC API. What the functor of a custom layer is written with; see docs/jobs.md.
 //
 //   struct Swish {
 //     template <class T>

@@ -1,6 +1,6 @@
 # convoy_add_layer(program header functor)
 # PUBLIC API. Compiles the functor, a struct in that header, for each of convoy's engines, and links
-# the program with the result and with convoy. See docs/extending.md.
+# the program with the result and with convoy. See docs/jobs.md.
 function(convoy_add_layer program header functor)
   if(ARGN OR NOT TARGET ${program} OR NOT functor MATCHES "^[A-Za-z_][A-Za-z0-9_:]*$")
     message(FATAL_ERROR "Write convoy_add_layer(PROGRAM HEADER FUNCTOR) after add_executable(PROGRAM), "
