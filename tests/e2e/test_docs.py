@@ -243,5 +243,5 @@ def test_the_architecture_page_names_real_files_and_every_module():
     paths = re.findall(r"`(\w+/[\w/-]+\.(?:cpp|h|py))`", text)
     assert len(paths) > 10
     assert [path for path in paths if not any((f / path).exists() for f in folders)] == []
-    listed = ", ".join(re.findall(r"^\| ([a-z_, ]+) \|", text, re.MULTILINE)).split(", ")
+    listed = ", ".join(re.findall(r"^\| ([a-z0-9_, ]+) \|", text, re.MULTILINE)).split(", ")
     assert {path.relative_to(ROOT).parts[1] for path in ROOT.glob("src/*/**/*.txt")} <= set(listed)

@@ -32,7 +32,7 @@ def test_the_page_has_each_limit():
     defined = {
         name: int(number.replace("'", "")) << int(shift or 0)
         for name, number, shift in re.findall(
-            r"(\w+) = (?:int64_t\{)?([\d']+)\}?[ <]*(\d*);", header
+            r"(\w+) =\s+(?:int64_t\{)?([\d']+)\}?[ <]*(\d*);", header
         )
     }
     assert len(defined) == header.count("constexpr")
