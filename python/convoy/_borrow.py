@@ -127,6 +127,13 @@ def _restore(parameter: nn.Parameter, data: Tensor, grad: Tensor | None, trains:
     parameter.requires_grad = trains
 
 
+def _awaits_own_train(model: nn.Module) -> bool:
+    """A new module is in training mode, but a train() that freezes some layers has not yet run."""
+    modules = list(model.modules())
+    has_own = any(type(module).train is not nn.Module.train for module in modules)
+    return has_own and all(module.training for module in modules)
+
+
 @contextlib.contextmanager
 def borrowed(
     model: nn.Module, training: bool, convert: Callable[[torch.dtype], torch.dtype]
@@ -158,7 +165,7 @@ def borrowed(
             parameter.grad = None
             parameter.data = copier(parameter)
         # A module that is training keeps the submodules that its user has put in evaluation mode.
-        if not (training and model.training):
+        if not (training and model.training) or _awaits_own_train(model):
             model.train(training)
         stack.enter_context(model.register_forward_hook(lambda *call: _plain_result(call[2])))
         if not was_on_cpu:

@@ -185,6 +185,10 @@ def _hooks(model: nn.Module) -> Iterator[str]:
             yield f"a hook on {name}"
 
 
+def _differs(a: Tensor, b: Tensor) -> bool:
+    return not torch.allclose(a, b, rtol=0, atol=0, equal_nan=True)
+
+
 def _counters(model: nn.Module) -> dict[str, Any]:
     return {
         f"{path}.{name}".lstrip("."): value
@@ -248,9 +252,24 @@ class _Pass:
             # Given tensors, backward() would leave the mode, which checkpointing needs again.
             edges = [torch.autograd.graph.get_gradient_edge(root) for root in roots]
             if roots:
-                with mode, _Replaying(self.draws):
+                with self._buffers_kept(), mode, _Replaying(self.draws):
                     torch.autograd.backward(edges, cotangents)
         return outputs
+
+    @contextlib.contextmanager
+    def _buffers_kept(self) -> Iterator[None]:
+        """Activation checkpointing repeats a part of forward(), with its writes to buffers."""
+        before = {name: buffer.clone() for name, buffer in self.model.named_buffers()}
+        yield
+        moved = [(n, b) for n, b in self.model.named_buffers() if _differs(b, before[n])]
+        for name, buffer in moved:
+            buffer.data.copy_(before[name])
+        if moved:
+            warnings.warn(
+                f"the backward pass moves {moved[0][0]} a second time, as activation "
+                "checkpointing does; convoy moves it once in each step",
+                stacklevel=1,
+            )
 
     def _require_exportable(
         self, states: Any, counters: dict[str, Any], weights: dict[str, Tensor]

@@ -15,8 +15,10 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._borrow import borrowed, unwrapped
 from ._derivatives import takes_derivatives, trace_forward
+from ._idioms import exportable_idioms
 from ._pt2 import PendingFile
 from ._reference import Arguments, pattern, stored_batch
+from ._state import require_no_hidden_state
 
 
 def save_module(
@@ -43,7 +45,9 @@ def save_module(
         if not _export_both(model, arguments, file, _batch_size(given)):
             arguments = given
             _export_both(model, arguments, file, None)
+            _warn_of_fixed_numbers(model, given)
         batch, tensors = stored_batch(model, arguments, file.load_training)
+        require_no_hidden_state(model, arguments, _widened)
         file.publish(batch, tensors)
     _warn_of_differences(model, batch["suspects"])
 
@@ -126,7 +130,8 @@ def _export(model: nn.Module, arguments: Arguments, is_dynamic: bool) -> Exporte
     for tensor in _batched(arguments):
         shapes[tensor] = {0: torch.export.Dim.AUTO}
     dynamic_shapes = shapes if is_dynamic else None
-    return torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
+    with exportable_idioms(model):
+        return torch.export.export(model, *arguments, dynamic_shapes=dynamic_shapes, strict=False)
 
 
 def _export_with_derivatives(
@@ -156,13 +161,46 @@ def _export_both(
                 raise RuntimeError(
                     f"torch.export cannot trace the module in "
                     f"{'training' if training else 'evaluation'} mode, for the reason above. "
-                    "forward() must take the example, must not branch on a tensor's values or "
-                    "write to .data, and must return tensors, or tuples and dicts of them"
+                    "forward() must take the example, must not branch on a tensor's values, "
+                    "and must return tensors, or tuples and dicts of them"
                 ) from error
             if dynamic_batch is not None and not _allows_batch(program, dynamic_batch):
                 return False
             file.add_program(program)
     return True
+
+
+def _plain_numbers(model: nn.Module, arguments: Arguments) -> list[Any]:
+    """The numbers that the module's arithmetic spells out."""
+    arithmetic = ("add", "sub", "rsub", "mul", "div", "pow")
+    with borrowed(model, True, _widened):
+        nodes = _export(model, arguments, is_dynamic=False).graph.nodes
+    return [
+        number
+        for node in nodes
+        if getattr(node.target, "__name__", "").split(".")[0].rstrip("_") in arithmetic
+        for number in node.args
+        if isinstance(number, (int, float))
+    ]
+
+
+def _warn_of_fixed_numbers(model: nn.Module, arguments: Arguments) -> None:
+    """convoy can give a static export other sizes, but cannot see that a number came from one."""
+    batched, size = _batched(arguments), _batch_size(arguments)
+    doubled = tree_map_only(
+        Tensor, lambda x: torch.cat([x, x]) if any(x is one for one in batched) else x, arguments
+    )
+    try:
+        other = _plain_numbers(model, doubled)
+    except Exception:
+        return  # The module itself takes no other size.
+    if other != _plain_numbers(model, arguments):
+        warnings.warn(
+            "forward() computes with the batch's size as a Python number, as in len(x) or "
+            f"math.log(x.shape[0]), and convoy keeps the example's; set micro_batch = {size}, or "
+            "compute with x.shape[0] and tensors alone",
+            stacklevel=3,
+        )
 
 
 def _warn_of_differences(model: nn.Module, suspects: list[str]) -> None:

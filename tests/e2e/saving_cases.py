@@ -2,6 +2,7 @@
 
 import collections
 import json
+import math
 import os
 import random
 import subprocess
@@ -128,6 +129,62 @@ class Saving(unittest.TestCase):
             with self.assertRaisesRegex((ValueError, RuntimeError), message):
                 convoy.save_module(Calling(forward), torch.randn(2, 3), self.file)
         self.assertEqual([file.read_text() for file in self.folder.iterdir()], ["old"])
+
+    def test_state_in_a_plain_attribute_is_refused_and_a_cache_is_not(self):
+        def averaging(inner, x):
+            centre = x.mean(0)
+            inner.centre = 0.9 * getattr(inner, "centre", centre) + 0.1 * centre
+            return inner(x - inner.centre)
+
+        def remembering(inner, x):
+            inner.bank.append(x)
+            return inner(x - torch.cat(inner.bank[-2:]).mean(0))
+
+        def caching(inner, x):
+            inner.table = getattr(inner, "table", torch.arange(3))
+            inner.last = inner(x)
+            return inner.last + inner.table
+
+        for forward, name in [(averaging, "inner.centre"), (remembering, "inner.bank")]:
+            model = Calling(forward)
+            model.inner.bank = []
+            with self.assertRaisesRegex(ValueError, f"{name}, and the next batch's result"):
+                convoy.save_module(model, torch.randn(4, 3), self.file)
+        self.assertEqual(self.counts(Calling(caching))["gradients"], 2)
+
+    def test_a_modules_own_train_method_is_called(self):
+        class Freezing(nn.Sequential):
+            def train(self, mode=True):
+                super().train(mode)
+                self[1].eval()
+                return self
+
+        self.assertFalse(self.counts(Freezing(nn.Linear(3, 3), nn.BatchNorm1d(3))).get("buffers"))
+
+    def test_data_is_read_as_detach_and_a_buffers_data_is_written(self):
+        def forward(inner, x):
+            y = inner(x)
+            inner.centre.data = 0.9 * inner.centre + 0.1 * y.data.mean(0)
+            inner.spread.data.mul_(0.9).add_(y.data.abs().mean(0))
+            return (y - inner.centre) / y.data.abs().max()
+
+        model = Calling(forward)
+        for name in ("centre", "spread"):
+            model.inner.register_buffer(name, torch.ones(3))
+        self.assertEqual(self.counts(model)["buffers"], 2)
+
+    def test_a_reentrant_checkpoint_keeps_its_gradients_and_moves_buffers_once(self):
+        def forward(inner, x):
+            return checkpoint(inner[1:], inner[0](x), use_reentrant=True)
+
+        inner = nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.BatchNorm1d(3))
+        with self.assertWarnsRegex(UserWarning, "moves inner.2.running_mean a second time"):
+            self.assertEqual(self.counts(Calling(forward, inner))["gradients"], 4)
+
+    def test_a_number_from_the_batchs_size_is_warned_of(self):
+        model = Calling(lambda inner, x: inner(x) * math.log(len(x)))
+        with self.assertWarnsRegex(UserWarning, "set micro_batch = 6"):
+            convoy.save_module(model, torch.randn(6, 3), self.file)
 
 
 if __name__ == "__main__":
