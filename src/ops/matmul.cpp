@@ -45,10 +45,15 @@ bool is_view_of_variable(const Program& program, ValueId value) {
 
 class Matmul : public Op {
  public:
-  Matmul(bool transposes_a, bool transposes_b, bool keeps_fp32)
-      : transposes_a_(transposes_a), transposes_b_(transposes_b), keeps_fp32_(keeps_fp32) {}
+  Matmul(bool transposes_a, bool transposes_b, bool keeps_fp32, bool reads_fp32 = false)
+      : transposes_a_(transposes_a),
+        transposes_b_(transposes_b),
+        keeps_fp32_(keeps_fp32),
+        reads_fp32_(reads_fp32) {}
+  bool reads_fp32() const { return reads_fp32_; }
   std::string name() const override { return "matmul"; }
   OpTraits traits() const override {
+    if (reads_fp32_) return {.is_product = true};
     return keeps_fp32_ ? weight_gradient_traits() : product_traits();
   }
 
@@ -94,8 +99,8 @@ class Matmul : public Op {
   }
 
   /// Returns left right, summed over the axes of the batch along which `factor` was repeated.
-  static ValueId summed_product(Program& program, MatmulFactor left, MatmulFactor right,
-                                const MatmulShapes& shapes, size_t factor, bool is_weight) {
+  ValueId summed_product(Program& program, MatmulFactor left, MatmulFactor right,
+                         const MatmulShapes& shapes, size_t factor, bool is_weight) const {
     const Shape& stored = shapes.stored[factor];
     const int64_t matrices = element_count({stored.begin(), stored.end() - 2});
     const bool is_repeated = matrices < element_count(shapes.batch);
@@ -105,15 +110,17 @@ class Matmul : public Op {
       right = {stacked_rows(program, right), false};
     }
     const bool needs_sum = is_repeated && !is_one_product;
-    const ValueId products = program.apply(
-        std::make_shared<Matmul>(left.is_transposed, right.is_transposed, is_weight || needs_sum),
-        {left.value, right.value});
+    const ValueId products =
+        program.apply(std::make_shared<Matmul>(left.is_transposed, right.is_transposed,
+                                               is_weight || needs_sum, reads_fp32_),
+                      {left.value, right.value});
     return needs_sum ? program.apply(sum_to(stored), {products}) : products;
   }
 
   bool transposes_a_;
   bool transposes_b_;
   bool keeps_fp32_;
+  bool reads_fp32_;
 };
 
 }  // namespace
@@ -159,8 +166,14 @@ OpPtr matmul(bool transposes_a, bool transposes_b) {
   return std::make_shared<Matmul>(transposes_a, transposes_b, false);
 }
 
+OpPtr matmul_in_fp32(bool transposes_a, bool transposes_b) {
+  return std::make_shared<Matmul>(transposes_a, transposes_b, true, true);
+}
+
+/// A product in fp32 does not count, since one that reads views would be rounded again.
 bool is_matmul(const Op& op) {
-  return dynamic_cast<const Matmul*>(&op) != nullptr;
+  const auto* product = dynamic_cast<const Matmul*>(&op);
+  return product != nullptr && !product->reads_fp32();
 }
 
 StridedMatmul product_of(const Program& program, const Node& node) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/exec/metrics.h"
+#include "convoy/graph/faults.h"
 #include "convoy/weights/checkpoint.h"
 
 namespace convoy {
@@ -49,6 +50,22 @@ const std::string* find_bad_loss(const Rank& rank) {
     }
   }
   return nullptr;
+}
+
+void require_no_faults(const Rank& rank, int64_t steps) {
+  const std::vector<Variable>& variables = rank.graph.variables;
+  for (size_t id = 0; id < variables.size(); ++id) {
+    if (!is_fault(variables[id])) continue;
+    const int64_t place = rank.plan.flat.variables[id].begin;
+    float count = 0;
+    rank.engine.download(exchange_stream, &count, rank.bytes(rank.plan.variables, place),
+                         sizeof count);
+    if (count == 0) continue;
+    throw InputError(
+        "by step {}, {}, which is an error in PyTorch too; check the data's values, and the size "
+        "of the module's table or its number of classes",
+        steps, message_of_fault(variables[id]));
+  }
 }
 
 bool skips_bad_steps(const Graph& graph) {

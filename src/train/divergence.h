@@ -13,6 +13,9 @@ constexpr const char* divergence_advice =
 /// It waits for that step, and allocates nothing.
 const std::string* find_bad_loss(const Rank& rank);
 
+/// Throws InputError if a step so far has met a fault, such as a module's index outside its axis.
+void require_no_faults(const Rank& rank, int64_t steps);
+
 /// Whether fp16's loss scaling skips the steps that overflow.
 bool skips_bad_steps(const Graph& graph);
 

@@ -205,6 +205,7 @@ class Trainer {
   void check_losses() {
     if (checked_ == done_) return;
     rank_.engine.wait();
+    if (rank_.is_first()) require_no_faults(rank_, done_);
     const std::string* name = skips_bad_steps(rank_.graph) ? nullptr : find_bad_loss(rank_);
     if (name != nullptr) throw BadLoss{*name};
     checked_ = done_;

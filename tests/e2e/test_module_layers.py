@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import FIXTURES, read_metrics, read_safetensors, write_arrays
+from support import FIXTURES, read_metrics, read_safetensors, sets, write_arrays
 
 JOB = """
 data.train = {{ file = "data.h5", split = "train"{layout} }}
@@ -49,6 +49,30 @@ def test_layers_train_in_16_bits_as_in_32(convoy, tmp_path, on_device, module, d
         [line["loss"] for line in read_metrics(tmp_path / run, "train")] for run in ("fp32", "bf16")
     )
     assert half == pytest.approx(wide, rel=0.02)
+
+
+@pytest.mark.parametrize(("device", "precision"), [("cpu", "fp32"), ("cuda", "fp16")])
+def test_a_code_outside_its_table_stops_the_run(convoy, tmp_path, on_device, device, precision):
+    def write_rows(odd_code):
+        rows = np.stack([np.arange(48) % 5, np.linspace(-1, 1, 48)], 1).astype(np.float32)
+        rows[7, 0] = odd_code
+        split = {"images": rows, "labels": np.arange(48) % 2}
+        write_arrays(tmp_path / "data.h5", train=split, val=split)
+
+    job = write_job(tmp_path, "special/coded_column", layout=', layout = "nc"')
+    settings = ["train.steps=6", "train.log_every=6", f"train.precision={precision}"]
+    write_rows(4)
+    convoy.train(job, "sound", *settings, **on_device)
+    write_rows(5)
+    words = ["train", job, "--run-dir", "run", *sets(*settings), "--device", device]
+    stopped = convoy(*words, status=2, env=on_device["env"])
+    assert re.search(r"embedding in 'codes' .* index outside 0 to 4", stopped.stderr)
+
+
+def test_a_module_that_mixes_samples_in_evaluation_is_warned_of(convoy):
+    warning = "combines samples even in evaluation"
+    assert warning in convoy("plan", classify_with(convoy, "norms")).stderr
+    assert warning not in convoy("plan", classify_with(convoy, "transformer")).stderr
 
 
 def test_each_dropout_drops_its_share_in_training_alone(convoy, tmp_path):

@@ -40,6 +40,8 @@ OpPtr sum_to(const Shape& shape);
 /// factor has its last two axes the other way round. A vector is a row as a, and a column as b, and
 /// leaves no axis in the result.
 OpPtr matmul(bool transposes_a = false, bool transposes_b = false);
+/// Likewise, but mixed precision leaves it and its gradients in fp32.
+OpPtr matmul_in_fp32(bool transposes_a = false, bool transposes_b = false);
 
 OpPtr softmax(int64_t axis);
 /// Its result is fp32, whatever x is stored in.

@@ -241,7 +241,7 @@ std::pair<ValueId, bool> factor_value(Builder& builder, const Tensor& x) {
   return {is_transposed ? x.value(builder, swapped) : x.value(builder), is_transposed};
 }
 
-Tensor multiplied_matrices(const Tensor& a, const Tensor& b) {
+Tensor multiplied_matrices(const Tensor& a, const Tensor& b, bool in_fp32) {
   if (a.size(-1) != b.size(-2)) {
     throw InputError("cannot multiply {} by {}", format_shape(a.shape()), format_shape(b.shape()));
   }
@@ -258,8 +258,11 @@ Tensor multiplied_matrices(const Tensor& a, const Tensor& b) {
   }
   const auto [left, transposes_a] = factor_value(*builder, a);
   const auto [right, transposes_b] = factor_value(*builder, b);
-  return {*builder, builder->apply(ops::matmul(transposes_a, transposes_b), {left, right}), shape,
-          plain_order(shape.size())};
+  // Positions or time steps times a table of frequencies give angles, which 16 bits cannot hold.
+  const bool gives_angles = a.size(-1) == 1 && (a.is_constant() || b.is_constant());
+  const OpPtr op = in_fp32 || gives_angles ? ops::matmul_in_fp32(transposes_a, transposes_b)
+                                           : ops::matmul(transposes_a, transposes_b);
+  return {*builder, builder->apply(op, {left, right}), shape, plain_order(shape.size())};
 }
 
 }  // namespace
@@ -337,10 +340,10 @@ Tensor reduce(Reduction reduction, const Tensor& x, const AxisList& axes, bool k
                  shape);
 }
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul(const Tensor& a, const Tensor& b, bool in_fp32) {
   if (a.rank() == 0 || b.rank() == 0) throw InputError("a factor of a product has no axes");
   const Tensor y = multiplied_matrices(a.rank() == 1 ? with_rank(a, 2) : a,
-                                       b.rank() == 1 ? reshape(b, {b.size(0), 1}) : b);
+                                       b.rank() == 1 ? reshape(b, {b.size(0), 1}) : b, in_fp32);
   Shape shape = y.shape();
   if (a.rank() == 1) shape.erase(shape.end() - 2);
   if (b.rank() == 1) shape.pop_back();

@@ -227,6 +227,8 @@ std::vector<NamedTensor> Importer::finish(size_t first_node) {
   if (!setting_.last_module) state_.declare_unused();
   end_layer();
   keep_writes();
+  for (const Contribution& fault : builder_.program().contributions())
+    needed.push_back(fault.value);
   builder_.drop_unused(first_node, needed);
   return results;
 }

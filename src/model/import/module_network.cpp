@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "convoy/ops/tensor.h"
+#include "sample_mixing.h"
 #include "submodules.h"
 
 namespace convoy {
@@ -83,6 +84,7 @@ class ModuleNetwork : public Network {
                     "batch norm averages over the text, and so would show a language model the "
                     "tokens that follow; use layer norm");
     }
+    if (!builder.is_training()) warn_if_samples_mix();
     const Shape input = builder.type(inputs.at("input")).shape;
     return output_of_module(builder, spec_, run(builder, inputs, {}), input, setting);
   }
@@ -121,6 +123,17 @@ class ModuleNetwork : public Network {
   }
 
  private:
+  void warn_if_samples_mix() const {
+    const std::string place =
+        aten::where_samples_mix(*spec_.module->archive, main_result_of(spec_));
+    if (place.empty()) return;
+    warn_once_of_module(fmt::format(
+        "in {}, {} combines samples even in evaluation, so scores and predictions depend on the "
+        "batch, and on the padding that fills the last one. If that is not meant, check its dim, "
+        "batch_first or track_running_stats",
+        spec_.module->file.filename(), place));
+  }
+
   /// What the last linear layer reads.
   ValueId before_head(Builder& builder, const NetworkInputs& inputs) {
     const std::string head = parts_.last_linear();
@@ -188,7 +201,7 @@ class ModuleNetwork : public Network {
                                      port.name));
   }
 
-  /// Outside training no sample depends on another, so any number of them can pass through a module
+  /// Outside training no sample should depend on another, so any number can pass through a module
   /// in runs of a size that its export allows.
   std::vector<aten::NamedTensor> run(Builder& builder, const NetworkInputs& inputs,
                                      const aten::PassSetting& setting) const {

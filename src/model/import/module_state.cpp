@@ -174,8 +174,7 @@ void ModuleState::keep(const pt2::StoredTensor& stored, const Tensor& now) {
   if (stored.role == Role::parameter) {
     throw InputError(
         "forward() writes to the parameter '{}', which only the optimizer may change; compute a "
-        "new "
-        "tensor from it instead",
+        "new tensor from it instead, or make it a buffer if it is a moving average",
         stored.name);
   }
   if (!is_in_state_dict(stored)) {

@@ -109,7 +109,7 @@ Tensor detach(const Tensor& x);
 enum class Reduction { sum, mean, amax, amin };
 /// Takes all axes if `axes` is empty.
 Tensor reduce(Reduction reduction, const Tensor& x, const AxisList& axes, bool keeps_axes = false);
-/// As torch.matmul.
-Tensor matmul(const Tensor& a, const Tensor& b);
+/// As torch.matmul. With `in_fp32`, mixed precision does not round it.
+Tensor matmul(const Tensor& a, const Tensor& b, bool in_fp32 = false);
 
 }  // namespace convoy::aten

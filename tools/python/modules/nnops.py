@@ -463,6 +463,17 @@ class AdaptedMatrices(nn.Module):
         return self.reused(y).tanh() @ self.reused.weight  # type: ignore[no-any-return]
 
 
+class CodedColumn(nn.Module):
+    """A table's first column holds a category's number."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.codes = nn.Embedding(5, 2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.codes(x[:, 0].long()) * x[:, 1:]  # type: ignore[no-any-return]
+
+
 MODULES: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
     "convolutions": convolutions,
     "paddings": paddings,
@@ -480,5 +491,6 @@ MODULES: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
 
 SPECIAL: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
     "dropout_metrics": lambda: (DropoutMetrics(), (torch.randn(2, 8, 16),)),
+    "coded_column": lambda: (CodedColumn(), (torch.tensor([[1, 0.5], [3, -1]]),)),
     "adapted_matrices": lambda: (AdaptedMatrices(), (torch.randn(2, 5),)),
 }

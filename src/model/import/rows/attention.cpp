@@ -16,6 +16,8 @@ namespace {
 constexpr double hidden_bias = -std::numeric_limits<double>::infinity();
 /// Added to a score, this or less leaves a probability of exactly zero.
 constexpr double highest_hiding_bias = -1e9;
+/// What the fused op's dropout can number.
+constexpr int64_t most_heads = 1 << 12;
 
 /// Whether a constant mask shows just the keys that are no later than their query, or else all.
 bool shows_just(const Tensor& mask, bool earlier_keys) {
@@ -76,19 +78,38 @@ class AttentionCall {
     return expand(is_shown - whole(1), {q_.size(0), k_.size(2)}).indices(builder_);
   }
 
+  int64_t own_rows() const {
+    return element_count({q_.shape().begin(), q_.shape().end() - (q_.rank() > 3 ? 3 : 2)});
+  }
+
+  /// The op's dropout numbers its rows as samples, so with more rows, as for windows of an image,
+  /// two micro-batches would share draws.
+  bool has_more_rows_than_samples() const {
+    return dropout_ > 0 && own_rows() > builder_.micro_batch();
+  }
+
+  /// The first axis that the fused op gets. Further rows count as heads.
+  int64_t rows() const {
+    if (!has_more_rows_than_samples()) return own_rows();
+    return own_rows() % builder_.micro_batch() == 0 ? builder_.micro_batch() : 1;
+  }
+
   bool can_fuse() const {
     Shape shared = q_.shape();
     shared[q_.axis(-2)] = k_.size(-2);
     if (q_.rank() > 3 && k_.rank() > 3) shared[q_.axis(-3)] = k_.size(-3);
     const bool has_even_groups = q_.rank() <= 3 || q_.size(-3) % shared[q_.axis(-3)] == 0;
-    return (!mask_ || masks_only_keys()) && k_.shape() == shared && v_.shape() == shared &&
-           has_even_groups;
+    const bool folds_well =
+        !has_more_rows_than_samples() ||
+        (!mask_ && q_.elements() / q_.size(-2) / q_.size(-1) / rows() <= most_heads);
+    return folds_well && (!mask_ || masks_only_keys()) && k_.shape() == shared &&
+           v_.shape() == shared && has_even_groups;
   }
 
   Tensor fused() const {
     const Order order{0, 2, 1, 3};
-    const auto by_heads = [](const Tensor& x) {
-      return reshape(x, {-1, x.rank() > 3 ? x.size(-3) : 1, x.size(-2), x.size(-1)});
+    const auto by_heads = [&](const Tensor& x) {
+      return reshape(x, {rows(), -1, x.size(-2), x.size(-1)});
     };
     ops::AttentionOptions options{.is_causal = is_causal_, .masks_padding = mask_.has_value()};
     if (call_.has("scale")) options.scale = static_cast<float>(scale_);

@@ -5,6 +5,7 @@
 #include "convoy/base/lists.h"
 #include "convoy/ops/positions.h"
 #include "import/composed.h"
+#include "import/index_checks.h"
 
 namespace convoy::aten {
 namespace {
@@ -13,6 +14,17 @@ using ops::Collision;
 
 Tensor counted_from_start(const Tensor& indices, int64_t extent) {
   return where(indices < whole(0), indices + whole(extent), indices);
+}
+
+/// The argument `index` of an op that looks along the axis `dim` of `self`.
+Tensor index_along_dim(const Call& c) {
+  return checked_indices(c, c.tensor("index"), c.tensor("self").size(c.integer("dim")));
+}
+
+/// Checks indices that may count from the end, and returns them.
+Tensor checked_from_either_end(const Call& c, const Tensor& indices, int64_t extent) {
+  check_range(c, indices, {-extent, extent});
+  return indices;
 }
 
 Tensor scattered_constant(const Tensor& x, size_t axis, const Tensor& indices, const Shape& shape,
@@ -75,10 +87,11 @@ Tensor written_at(Builder& builder, const Tensor& x, int64_t axis, const Tensor&
 
 /// Advanced indexing, put as the choice of positions along one axis.
 struct Indexing {
-  Indexing(const Tensor& x, const std::vector<std::optional<Tensor>>& indices) {
+  explicit Indexing(const Call& c) {
+    const Tensor x = c.tensor("self");
     Tensors given;
     int64_t next = 0;
-    for (const std::optional<Tensor>& index : indices) {
+    for (const std::optional<Tensor>& index : c.optional_tensors("indices")) {
       const bool is_mask = index && index->scalar() == Scalar::boolean;
       const int64_t end = next + (is_mask ? std::ssize(index->shape()) : 1);
       if (index) append(given, is_mask ? nonzero(*index) : Tensors{*index});
@@ -92,6 +105,7 @@ struct Indexing {
     for (size_t i = 0; i < from.size(); ++i) {
       to.push_back(axis + static_cast<int64_t>(i));
       extents.push_back(x.size(from[i]));
+      checked_from_either_end(c, given.at(i), extents[i]);
     }
     merged = flatten(move_axes(x, from, to), axis, to.back());
     positions = given.size() == 1 ? given[0] : merged_positions(given);
@@ -126,7 +140,7 @@ struct Indexing {
 };
 
 Tensor indexed(const Call& c) {
-  const Indexing indexing(c.tensor("self"), c.optional_tensors("indices"));
+  const Indexing indexing(c);
   return index_select(indexing.merged, indexing.axis, indexing.positions);
 }
 
@@ -163,7 +177,7 @@ Tensor put_at_indices(const Call& c) {
   if (const std::optional<Tensor> mask = lone_mask(x, indices, values)) {
     return where(*mask, adds ? x + values : values, x);
   }
-  const Indexing indexing(x, indices);
+  const Indexing indexing(c);
   const int64_t axis = indexing.axis;
   Shape flat = indexing.merged.shape();
   flat[axis] = indexing.positions.elements();
@@ -183,7 +197,8 @@ Tensor corner_of(Tensor x, const Tensor& like) {
 
 Tensor taken_along(const Call& c) {
   const Tensor x = c.tensor("self");
-  const Tensor indices = c.tensor("indices");
+  const Tensor indices = checked_from_either_end(
+      c, c.tensor("indices"), c.has("dim") ? x.size(c.integer("dim")) : x.elements());
   if (!c.has("dim")) return index_select(flatten(x), 0, flatten(indices));
   const int64_t axis = c.integer("dim");
   const auto broadcast_with = [&](const Tensor& own, const Tensor& other) {
@@ -193,7 +208,7 @@ Tensor taken_along(const Call& c) {
 }
 
 Tensor scattered(const Call& c, Collision collision) {
-  const Tensor indices = c.tensor("index");
+  const Tensor indices = index_along_dim(c);
   const Tensor values = c.has("src") ? corner_of(c.tensor("src"), indices)
                                      : expand(c.tensor("value"), indices.shape());
   return written_at(c.builder(), c.tensor("self"), c.integer("dim"), indices, values, collision);
@@ -211,7 +226,7 @@ class ScatterReduction {
       : builder_(c.builder()),
         x_(widened(c.tensor("self"))),
         axis_(c.integer("dim")),
-        indices_(c.tensor("index")),
+        indices_(index_along_dim(c)),
         values_(widened(corner_of(c.tensor("src"), indices_))),
         includes_x_(c.flag("include_self", true) ? Tensor(1, Scalar::boolean)
                                                  : equal(totals(full(indices_.shape(), 1)), 0)) {}
@@ -270,7 +285,8 @@ Tensor scattered_and_reduced(const Call& c) {
 Tensor written_at_index(const Call& c, const Tensor& values, Collision collision) {
   const Tensor x = c.tensor("self");
   const int64_t axis = c.integer("dim");
-  const Tensor positions = counted_from_start(flatten(c.tensor("index")), x.size(axis));
+  const Tensor indices = checked_from_either_end(c, c.tensor("index"), x.size(axis));
+  const Tensor positions = counted_from_start(flatten(indices), x.size(axis));
   Shape shape = x.shape();
   shape[x.axis(axis)] = positions.elements();
   return written_at(c.builder(), x, axis, positions, expand(values, shape), collision);
@@ -350,7 +366,8 @@ Tensor embedded_as_diagonal(const Call& c) {
 Tensor one_hot_encoded(const Call& c) {
   const int64_t classes = c.integer("num_classes", -1);
   if (classes < 0) throw InputError("the number of classes depends on the data; give num_classes");
-  return to(equal(unsqueeze(c.tensor("self"), -1), iota(classes)), Scalar::integer);
+  const Tensor labels = checked_indices(c, c.tensor("self"), classes);
+  return to(equal(unsqueeze(labels, -1), iota(classes)), Scalar::integer);
 }
 
 /// How many of the sorted `ends` lie before each element. NaN lies after all.
@@ -371,10 +388,15 @@ Rows index_rows() {
       {"index", indexed},
       {"index_select",
        [](C c) {
-         return index_select(c.tensor("self"), c.integer("dim"), flatten(c.tensor("index")));
+         return index_select(c.tensor("self"), c.integer("dim"), flatten(index_along_dim(c)));
        }},
-      {"gather", [](C c) { return gather(c.tensor("self"), c.integer("dim"), c.tensor("index")); }},
-      {"take", [](C c) { return index_select(flatten(c.tensor("self")), 0, c.tensor("index")); }},
+      {"gather",
+       [](C c) { return gather(c.tensor("self"), c.integer("dim"), index_along_dim(c)); }},
+      {"take",
+       [](C c) {
+         const Tensor x = flatten(c.tensor("self"));
+         return index_select(x, 0, checked_from_either_end(c, c.tensor("index"), x.elements()));
+       }},
       {"take_along_dim", taken_along},
       {"index_put", put_at_indices},
       {"index_add",

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "convoy/ops/sequences.h"
+#include "import/index_checks.h"
 #include "layers.h"
 
 namespace convoy::aten {
@@ -61,6 +62,7 @@ Tensor look_up_rows(const Call& call, const Tensor& tokens) {
   }
   if (table.rank() != 2)
     throw InputError("its table of {} is no matrix", format_shape(table.shape()));
+  checked_indices(call, tokens, table.size(0));
   if (table.is_constant()) return index_select(table, 0, tokens);
   Shape shape = tokens.shape();
   shape.push_back(table.size(1));

@@ -5,6 +5,7 @@
 #include "convoy/base/error.h"
 #include "convoy/ops/losses.h"
 #include "import/composed.h"
+#include "import/index_checks.h"
 
 namespace convoy::aten {
 namespace {
@@ -134,6 +135,7 @@ struct ClassLabels {
                        format_shape(scores.shape()));
     }
     is_wanted = not_equal(given, whole(c.integer("ignore_index", -100)));
+    check_range(c, where(is_wanted, given, whole(0)), {0, classes});
     counts = both(is_wanted, both(given >= whole(0), given < whole(classes)));
   }
 
@@ -146,7 +148,7 @@ struct ClassLabels {
   }
 
   /// Reduces losses that are already weighted. PyTorch raises an error for a label that is neither
-  /// a class nor ignored. Here it makes the loss NaN, which stops the run.
+  /// a class nor ignored. Here it stops training, and makes an evaluation's loss NaN.
   Tensor reduced(const Call& c, const Tensor& losses) const {
     const Tensor checked = where(equal(counts, is_wanted), losses, NAN);
     if (reduction_of(c) != LossReduction::mean) return reduced_losses(c, checked);
@@ -201,7 +203,7 @@ Tensor cross_entropy_as_asked(const Call& c) {
 
 Tensor multi_margin_terms(const Call& c) {
   const Tensor scores = wide_argument(c, "self");
-  const Tensor labels = c.tensor("target");
+  const Tensor labels = checked_indices(c, c.tensor("target"), scores.size(-1));
   const Tensor own = unsqueeze(score_of_label(scores, labels), -1);
   const Tensor shortfall =
       pow(map(ops::relu(), {scores - own + c.real("margin", 1)}), c.real("p", 1));

@@ -238,10 +238,20 @@ Tensor all_distances(const Call& c) {
   if (order != 2 || mode == 2 || (mode == 0 && std::max(a.size(-2), b.size(-2)) <= 25)) {
     return vector_norm(gap_between(unsqueeze(a, -2), unsqueeze(b, -3)), order, {-1});
   }
-  const Tensor products = widened(matmul(a, transpose(b, -2, -1)));
+  const Tensor products = matmul(a, transpose(b, -2, -1), true);
   const Tensor first_squares = sum(pow(a, 2), {-1}, true);
   const Tensor squares = unsqueeze(sum(pow(b, 2), {-1}), -2) + first_squares;
   return sqrt(stopped_at_zero(clamp_min(squares - products * 2, 0)));
+}
+
+/// Autocast gives a softmax in fp32, and a loss such as log(p + 1e-8) relies on that. Attention's
+/// scores are large and only go on to a product, so they stay as they come.
+Tensor probabilities_of(const Call& c) {
+  const Tensor x = c.tensor("self");
+  const int64_t axis = c.integer("dim");
+  const bool is_attention =
+      x.rank() > 2 && x.axis(axis) + 1 == x.rank() && (x.rank() > 3 || x.size(-1) == x.size(-2));
+  return softmax(c.builder(), is_attention ? x : widened(x), axis);
 }
 
 Rows statistic_rows() {
@@ -308,7 +318,7 @@ Rows reduction_rows() {
       {"cumprod", [](C c) { return scanned(c, operator*); }},
       {"logcumsumexp", [](C c) { return scanned(c, logaddexp); }},
       {"diff", differences},
-      {"softmax", [](C c) { return softmax(c.builder(), c.tensor("self"), c.integer("dim")); }},
+      {"softmax", probabilities_of},
       {"log_softmax",
        [](C c) { return log_softmax(c.builder(), c.tensor("self"), c.integer("dim")); }},
       {"_safe_softmax", softmax_of_masked},

@@ -1,0 +1,13 @@
+// Modules in which, even in evaluation, a sample's result depends on the other samples.
+#pragma once
+
+#include "convoy/pt2/archive.h"
+
+namespace convoy::aten {
+
+/// Describes the first node on the way to that result which combines samples in evaluation. It is
+/// empty if there is none. Except for batch norms, it needs an export that is dynamic in its batch
+/// and in nothing else, since there the symbolic axes are those that hold samples.
+std::string where_samples_mix(const pt2::Archive& archive, size_t result);
+
+}  // namespace convoy::aten
