@@ -146,6 +146,16 @@ def _export_with_derivatives(
     return _export(model, arguments, is_dynamic)
 
 
+def _require_no_control_flow(program: ExportedProgram) -> None:
+    """PyTorch cannot record the stored batch through these, and convoy's programs are static."""
+    ops = (node.target for node in program.graph.nodes)
+    if any(op in (torch.ops.higher_order.cond, torch.ops.higher_order.while_loop) for op in ops):
+        raise ValueError(
+            "the module has a torch.cond or a torch.while_loop, and convoy cannot branch on a "
+            "tensor's values; compute both branches, and choose with torch.where"
+        )
+
+
 def _export_both(
     model: nn.Module, arguments: Arguments, file: PendingFile, dynamic_batch: int | None
 ) -> bool:
@@ -166,6 +176,7 @@ def _export_both(
                 ) from error
             if dynamic_batch is not None and not _allows_batch(program, dynamic_batch):
                 return False
+            _require_no_control_flow(program)
             file.add_program(program)
     return True
 

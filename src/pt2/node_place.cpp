@@ -47,19 +47,21 @@ std::vector<TracebackFrame> parse_traceback(const std::string& text) {
   return frames;
 }
 
+/// Whether a line names a method forward, and not only one such as forward_features.
+bool names_forward(const std::string& code) {
+  return contains(code, ".forward(") || contains(code, ".forward,") || contains(code, ".forward)");
+}
+
 /// A Function's forward() is a frame that no module accounts for. So is a call such as
 /// super().forward(), which its caller's line shows.
-Node::InFunction in_function(const std::vector<TracebackFrame>& own_frames,
-                             const std::vector<ModuleCall>& calls) {
+bool is_in_function(const std::vector<TracebackFrame>& own_frames,
+                    const std::vector<ModuleCall>& calls) {
   const auto is_own = [](const ModuleCall& call) { return !call.class_name.starts_with("torch."); };
   int64_t unexplained = std::ssize(own_frames) - std::ranges::count_if(calls, is_own);
-  bool applies = false;
   for (size_t i = 0; i + 1 < own_frames.size(); ++i) {
-    if (contains(own_frames[i].code, "forward")) --unexplained;
-    applies = applies || contains(own_frames[i].code, ".apply(");
+    if (names_forward(own_frames[i].code)) --unexplained;
   }
-  if (unexplained <= 0 || own_frames.size() < 2) return Node::InFunction::no;
-  return applies ? Node::InFunction::surely : Node::InFunction::perhaps;
+  return unexplained > 0 && own_frames.size() > 1;
 }
 
 }  // namespace
@@ -74,7 +76,7 @@ void locate_node(const Tree& metadata, Node& node) {
   const std::vector<TracebackFrame> own =
       filtered(frames, [](const TracebackFrame& frame) { return !frame.is_pytorchs; });
   if (!frames.empty()) node.source = (own.empty() ? frames : own).back().place;
-  if (!calls.empty()) node.in_function = in_function(own, calls);
+  if (!calls.empty()) node.is_in_function = is_in_function(own, calls);
 }
 
 }  // namespace convoy::pt2

@@ -259,15 +259,13 @@ void require_match(const BatchCheck& check, const Path& file) {
 
 void refuse_custom_functions(const pt2::Program& program, const Path& file) {
   const std::vector<pt2::Node>& nodes = program.graph.nodes;
-  const auto node = std::ranges::max_element(nodes, {}, &pt2::Node::in_function);
-  if (node == nodes.end() || node->in_function == pt2::Node::InFunction::no) return;
-  const bool is_sure = node->in_function == pt2::Node::InFunction::surely;
-  const std::string message = fmt::format(
-      "{} {} a custom autograd.Function at {}, and an export loses its backward pass; save the "
-      "module with convoy.save_module, whose stored batch shows whether that changes the gradients",
-      file, is_sure ? "has" : "seems to have", node->source);
-  if (is_sure) throw InputError(message);
-  log_warning(message);
+  const auto node = std::ranges::find_if(nodes, &pt2::Node::is_in_function);
+  if (node == nodes.end()) return;
+  throw InputError(
+      "{} seems to have a custom autograd.Function at {}, and an export loses its backward pass; "
+      "save the module with convoy.save_module, whose stored batch shows whether that changes the "
+      "gradients",
+      file, node->source);
 }
 
 int64_t spare_process_bytes() {

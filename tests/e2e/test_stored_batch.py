@@ -92,7 +92,7 @@ def test_each_kind_of_result_is_compared(convoy, tmp_path, mode, kind, differenc
 
 def test_a_plain_export_with_a_custom_function_is_refused(convoy, tmp_path):
     file = SPECIAL / "plain_custom_backward.pt2"
-    assert "has a custom autograd.Function at storage.py:" in convoy.refusal("inspect", file)
+    assert "have a custom autograd.Function at storage.py:" in convoy.refusal("inspect", file)
 
     def calling(words):
         def edit(exported):
@@ -100,10 +100,11 @@ def test_a_plain_export_with_a_custom_function_is_refused(convoy, tmp_path):
                 trace = node["metadata"].get("stack_trace", "")
                 node["metadata"]["stack_trace"] = trace.replace("Reverse.apply(", words)
 
-        return convoy("inspect", rewrite(file, tmp_path / "a.pt2", "/model.json", edit)).stderr
+        return rewrite(file, tmp_path / "a.pt2", "/model.json", edit)
 
-    assert "seems to have a custom autograd.Function" in calling("helper(")
-    assert "Function" not in calling("super().forward(")
+    for words in ("helper(", "self.forward_features("):
+        assert "custom autograd.Function" in convoy.refusal("inspect", calling(words))
+    assert "Function" not in convoy("inspect", calling("super().forward(")).stderr
 
 
 def test_a_damaged_weight_is_refused(convoy, tmp_path):

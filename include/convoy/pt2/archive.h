@@ -68,8 +68,7 @@ struct Node {
 
   /// Whether its traceback suggests that it lies in a custom autograd.Function, whose backward pass
   /// the export has lost. Only a plain export has tracebacks.
-  enum class InFunction { no, perhaps, surely };
-  InFunction in_function = InFunction::no;
+  bool is_in_function = false;
 };
 
 struct Graph {
