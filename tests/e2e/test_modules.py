@@ -326,6 +326,12 @@ def test_a_language_model_learns_and_continues_a_text(convoy, tmp_path):
     assert "is not causal" in convoy("train", "new.toml", status=2).stderr
 
 
+def test_a_table_of_positions_does_not_limit_the_tokens(convoy, tmp_path):
+    write_text(convoy)  # It has 11 letters, and the module has 8 positions.
+    job = write_job(tmp_path, 'type = "language_model"\nsequence_length = 8', model="positioned")
+    assert convoy.train(job, "run", "train.batch=4")["state"] == "done"
+
+
 def test_a_vae_takes_a_mean_and_a_log_variance(convoy, tmp_path):
     write_dataset(tmp_path / "data.h5", train=48, val=10)
     job = write_job(tmp_path, 'type = "vae"', encoder="encoder", decoder="decoder")

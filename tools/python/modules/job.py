@@ -89,6 +89,19 @@ class Language(nn.Module):
         return {"hidden": x, "logits": self.head(x)}
 
 
+class Positioned(nn.Module):
+    """As GPT-2 does, it looks its positions up in a table, which is shorter than the tokens'."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(12, 4)
+        self.positions = nn.Embedding(8, 4)
+        self.head = nn.Linear(4, 12)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.head(self.embedding(tokens) + self.positions(torch.arange(tokens.shape[1])))
+
+
 class Encoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -169,6 +182,7 @@ PLAIN: dict[str, Callable[[], Example]] = {
     "job_segmenter": lambda: (maps(3), (images(),)),
     "job_language": lambda: (Language(is_causal=True), (tokens(),)),
     "job_peeking": lambda: (Language(is_causal=False), (tokens(),)),
+    "job_positioned": lambda: (Positioned(), (tokens(),)),
     "job_encoder": lambda: (Encoder(), (images(),)),
     "job_decoder": lambda: (decoder(), (torch.randn(4, 3),)),
     "job_generator": lambda: (Generator(), (torch.randn(4, 6, 1, 1), torch.arange(4))),
