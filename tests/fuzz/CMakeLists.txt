@@ -1,5 +1,6 @@
 set(modules convert cluster model weights)
-set(targets array_targets.cpp module_targets.cpp target.cpp text_targets.cpp token_targets.cpp)
+set(targets array_targets.cpp module_targets.cpp row_target.cpp target.cpp text_targets.cpp
+  token_targets.cpp)
 
 if(CONVOY_SANITIZE MATCHES fuzzer)
   list(TRANSFORM modules PREPEND convoy_)
@@ -17,5 +18,5 @@ endif()
 
 # The parsers are private to their modules.
 target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/src
-  ${PROJECT_SOURCE_DIR}/src/convert)
+  ${PROJECT_SOURCE_DIR}/src/convert ${PROJECT_SOURCE_DIR}/src/model)
 add_dependencies(${program} convoy_format_plugins)

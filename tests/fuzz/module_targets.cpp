@@ -56,8 +56,7 @@ std::string joined_members(const Path& file) {
 
 std::vector<Target> module_targets() {
   const Path small = module_fixtures() / "special/custom_backward.pt2";
-  const auto is_module = [](const Path& file) { return file.extension() == ".pt2"; };
-  std::vector<Path> files = filtered(entries_of(module_fixtures()), is_module);
+  std::vector<Path> files = checked_module_files();
   files.push_back(module_fixtures() / "special/stored_tensors.pt2");
   const std::string compact = pt2::open_archive(small)->compact();
   return {{"pt2", parse_pt2, {read_file(small)}, 200},
@@ -65,7 +64,8 @@ std::vector<Target> module_targets() {
           {"pt2_compact",
            parse_compact_pt2,
            {compact, *inflated(stream_of(compact))->read_whole(INT32_MAX)},
-           200}};
+           200},
+          row_target()};
 }
 
 }  // namespace convoy::fuzz

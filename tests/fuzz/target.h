@@ -24,6 +24,7 @@ struct Target {
 
 std::vector<Target> array_targets();
 std::vector<Target> module_targets();
+Target row_target();  ///< One of those.
 std::vector<Target> text_targets();
 std::vector<Target> token_targets();
 const std::vector<Target>& all_targets();

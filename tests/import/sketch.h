@@ -1,11 +1,8 @@
 // An archive whose graph a test writes node by node.
 #pragma once
 
-#include <numeric>
-
 #include "bench.h"
-#include "import/flat_graph.h"
-#include "import/import.h"
+#include "sketch_archive.h"
 
 namespace convoy::aten {
 
@@ -28,8 +25,7 @@ inline pt2::Argument list_of(std::vector<pt2::Argument> items) {
   return {.kind = pt2::Argument::Kind::list, .items = std::move(items)};
 }
 
-/// Its stored tensors hold 1, 2, 3 and so on.
-class Sketch : public pt2::Archive {
+class Sketch : public SketchArchive {
  public:
   using Role = pt2::StoredTensor::Role;
 
@@ -72,33 +68,13 @@ class Sketch : public pt2::Archive {
     return bench.run(pass(bench, x));
   }
 
-  const Path& path() const override { return path_; }
-  const pt2::Program& program() const override { return own; }
-  const pt2::Program* evaluation() const override { return nullptr; }
-  void read(const pt2::StoredTensor& /*tensor*/, std::span<float> values) const override {
-    ++reads;
-    std::iota(values.begin(), values.end(), 1.0F);
-  }
-  void read(const pt2::StoredTensor& /*tensor*/, std::span<double> values) const override {
-    std::iota(values.begin(), values.end(), 1.0);
-  }
-  bool has_parameters() const override { return true; }
-  std::shared_ptr<const pt2::StoredBatch> stored_batch() const override { return nullptr; }
-  std::string graph_hash() const override { return ""; }
-  std::string weights_hash() const override { return ""; }
-  std::string compact() const override { return ""; }
-
-  pt2::Program own;
   std::string module;
-  mutable int reads = 0;  ///< Of variables.
 
  private:
   const pt2::TensorMeta& record(const std::string& name, const Shape& shape) {
     return own.graph.tensors[name] = {shape, std::vector<bool>(shape.size()), Scalar::real,
                                       "float32"};
   }
-
-  Path path_ = "sketch.pt2";
 };
 
 }  // namespace convoy::aten

@@ -13,6 +13,12 @@ inline Path module_fixtures() {
   return Path(CONVOY_SOURCE_DIR) / "tests/fixtures/modules";
 }
 
+/// The fixtures with a stored batch, which between them reach every row of the importer's table.
+inline std::vector<Path> checked_module_files() {
+  const auto is_module = [](const Path& file) { return file.extension() == ".pt2"; };
+  return filtered(entries_of(module_fixtures()), is_module);
+}
+
 inline ModuleContents contents_of(const Path& file) {
   const std::unique_ptr<pt2::Members> zip = pt2::open_zip(file);
   ModuleContents contents;

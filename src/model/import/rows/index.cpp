@@ -56,6 +56,7 @@ Tensor among_zeros(Builder& builder, const Tensor& x, size_t axis, const Tensor&
   }
   shape[axis] = extent;
   if (x.elements() == 0) return full(shape, 0, x.scalar());
+  if (extent == 0) throw InputError("it indexes an axis without elements");
   if (x.is_constant() && indices.is_constant()) {
     return scattered_constant(x, axis, indices, shape, collision);
   }

@@ -135,6 +135,9 @@ Tensor normalise_last_axes(const Call& call, const OpPtr& op) {
   const int64_t width = element_count(normalised);
   Shape shape = x.shape();
   shape.resize(x.axis(-std::ssize(normalised)));
+  if (!std::ranges::equal(normalised, std::span(x.shape()).subspan(shape.size()))) {
+    throw InputError("{} does not end in {}", format_shape(x.shape()), format_shape(normalised));
+  }
   shape.push_back(width);
   const Tensor rows = reshape(x, shape);
   const Order order = features_last(rows);

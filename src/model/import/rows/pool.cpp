@@ -153,6 +153,10 @@ Results import_avg_pool(const Call& call, size_t axes) {
 }
 
 WindowEnds adaptive_windows(int64_t inputs, int64_t outputs) {
+  if (std::max(inputs, outputs) > ops::most_resampled_positions) {
+    throw InputError("it pools {} positions unevenly into {}, and the limit is {}", inputs, outputs,
+                     ops::most_resampled_positions);
+  }
   WindowEnds windows;
   for (int64_t i = 0; i < outputs; ++i) {
     windows.emplace_back(checked_mul(i, inputs) / outputs,

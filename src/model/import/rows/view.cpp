@@ -79,7 +79,11 @@ Tensors split_as_asked(const Call& c) {
 }
 
 Tensors split_into_chunks(const Call& c) {
-  return split_evenly(c, (extent_to_cut(c) - 1) / positive_integer(c, "chunks") + 1);
+  const int64_t chunks = positive_integer(c, "chunks");
+  const int64_t extent = extent_to_cut(c);
+  if (extent == 0)
+    return cut_into(c, chunks, [](int64_t /*i*/, int64_t /*extent*/) { return Range{}; });
+  return split_evenly(c, (extent - 1) / chunks + 1);
 }
 
 Tensors split_as_numpy(const Call& c) {
