@@ -27,6 +27,8 @@ constexpr int64_t bytes_per_peer = 64 * kib;
 constexpr int64_t bytes_per_node = 4 * kib;  // of the graph and the job
 constexpr int64_t bytes_per_saved_array = 8 * kib;
 constexpr int64_t bytes_per_host_thread = 256 * kib;
+// A double while its pass is built, and a float in the initialisers of training and of evaluation.
+constexpr int64_t bytes_per_folded_value = 16;
 constexpr int64_t bytes_per_slot = kib;
 constexpr int64_t unbacked_library_bytes = 32 * mib;
 constexpr int helper_threads = 7;  // the loader, the folder's lock, three watches, two of MPI's
@@ -260,6 +262,9 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   // The reserve covers a few.
   if (class_name_bytes > mib) add(footprint.host, "class names", class_name_bytes);
   add(footprint.host, "reserve: PyTorch modules", module_bytes);
+  if (const int64_t folded = run.folded_values * bytes_per_folded_value; folded > mib) {
+    add(footprint.host, "a module's constants", folded);
+  }
   if (cpu) {
     add_cpu_engine(footprint, plan, *cpu, threads);
   } else {

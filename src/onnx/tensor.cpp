@@ -7,10 +7,6 @@
 namespace convoy::onnx {
 namespace {
 
-int64_t place_in(const Order& order, int64_t axis) {
-  return std::ranges::find(order, axis) - order.begin();
-}
-
 /// Axes of extent 1 may lie anywhere without moving an element.
 Order without_unit_axes(const Order& order, const Shape& shape) {
   return filtered(order, [&](int64_t axis) { return shape[axis] > 1; });
@@ -97,12 +93,6 @@ Shape with_extent(const Tensor& x, int64_t axis, int64_t extent) {
 }
 
 }  // namespace
-
-Order plain_order(size_t rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 Order channels_first(size_t rank) {
   Order order = plain_order(rank);

@@ -5,14 +5,14 @@
 // and axes here are always the program's, and a negative axis counts from the end.
 #pragma once
 
+#include "convoy/base/axis_permutation.h"
 #include "convoy/base/lists.h"
 #include "draft.h"
 
 namespace convoy::onnx {
 
 /// Axis i of what ONNX holds is the tensor's axis order[i].
-using Order = Integers;
-Order plain_order(size_t rank);
+using Order = AxisPermutation;
 /// 0, last, 1, 2 and so on.
 Order channels_first(size_t rank);
 

@@ -148,7 +148,7 @@ TEST_CASE("an image stays channels-last") {
 }
 
 TEST_CASE("constants that repeat stay small, and equal ones share a variable") {
-  const Tensor mask = compare(ops::Relation::less, counting({100, 1}), counting({100}));
+  const Tensor mask = compare(ops::Relation::less, counting({100, 1}), counting({100}, 0.5));
   const Tensor large = expand(mask, {1'000'000, 100, 100}) * full({1'000'000, 1, 1}, 2);
   CHECK(large.parts().numbers->size() == 10'000);
   CHECK_THROWS_WITH(large.values(), mentions("over the limit"));
@@ -163,6 +163,25 @@ TEST_CASE("folding has a budget") {
   const FoldingBudget budget;
   FoldingBudget::spend(input_limit::folded_values - 100);
   CHECK_THROWS_WITH(counting({20, 1}) + counting({20}), mentions("from constants alone"));
+}
+
+TEST_CASE("a matrix that is held by its diagonals has the elements of one that is not") {
+  const auto banded = [](const Tensor& offsets) {
+    const Tensor is_near = compare(ops::Relation::greater, offsets, -2);
+    return where(is_near * compare(ops::Relation::less, offsets, 1), offsets * 0.5 + 3, -1);
+  };
+  for (const auto& [rows, columns] : {std::pair{3, 5}, {5, 3}, {4, 4}}) {
+    const Tensor row = counting({columns}, 1);
+    const Tensor column = counting({rows, 1, 1}, 2);
+    for (const auto& [a, b] : {std::pair{row, column}, {column, row}}) {
+      const Tensor compact = banded(a - b);
+      const Tensor in_full = banded(a + b * -1);
+      CHECK(compact.parts().numbers.diagonals() != nullptr);
+      CHECK(in_full.parts().numbers.diagonals() == nullptr);
+      CHECK(compact.shape() == in_full.shape());
+      CHECK(compact.values() == in_full.values());
+    }
+  }
 }
 
 TEST_CASE("mixed precision rounds neither integers nor a residual stream") {

@@ -73,6 +73,8 @@ class Builder {
   VariableId find_variable(std::string_view name) const { return graph_.find_variable(name); }
   /// Notes that a module's state_dict has that name, whether or not a variable does.
   void note_tensor(const std::string& name) { graph_.module_tensors.insert(name); }
+  /// See Graph::folded_values.
+  void note_folded(int64_t count) { graph_.folded_values = std::max(graph_.folded_values, count); }
   /// Reading a variable or a feed twice gives the same value.
   ValueId read(VariableId variable);
   /// Feeds a field of the dataset, as a tensor [sample, field.shape...].

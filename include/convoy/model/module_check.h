@@ -32,7 +32,7 @@ BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBa
 /// A node that convoy cannot import.
 struct UnsupportedOp {
   std::string op;
-  std::string module;
+  std::string module;  ///< These two are as pt2::Node has them.
   std::string source;
   std::string cause;
   CONVOY_FIELDS(op, module, source, cause)

@@ -24,7 +24,7 @@ Shape broadcast_extents(const std::vector<Shape>& shapes) {
 }
 
 std::optional<double> only_number(const Tensor& x) {
-  if (!x.is_constant() || x.parts().numbers->size() != 1) return std::nullopt;
+  if (!x.is_constant() || element_count(x.parts().held) != 1) return std::nullopt;
   return x.parts().numbers->front();
 }
 
@@ -32,9 +32,8 @@ bool is_real(const Tensor& x) {
   return x.scalar() == Scalar::real;
 }
 
-Numbers mapped_numbers(const Op& op, const Tensors& operands, const Shape& held, Scalar result) {
+Numbers mapped_numbers(const Op& op, const Tensors& operands, const Shape& held, bool is_exact) {
   constexpr size_t block = 4096;
-  const bool is_exact = result != Scalar::real && std::ranges::none_of(operands, is_real);
   std::vector<Walk> walks = transformed(
       operands, [&](const Tensor& x) { return Walk(held, repeating_strides(x.parts().held)); });
   Numbers all = new_numbers(held);
@@ -282,7 +281,9 @@ Tensor map(const OpPtr& op, const Tensors& operands, Scalar result) {
   const Shape held = broadcast_extents(transformed(alike, [](auto& x) { return x.parts().held; }));
   if (builder_of(alike) != nullptr)
     return expand(mapped_in_program(op, alike, held, result), shape);
-  return expand({held, mapped_numbers(*op, alike, held, result), result}, shape);
+  const bool is_exact = result != Scalar::real && std::ranges::none_of(alike, is_real);
+  if (const auto y = mapped_diagonals(*op, alike, held, result, is_exact)) return expand(*y, shape);
+  return expand({held, mapped_numbers(*op, alike, held, is_exact), result}, shape);
 }
 
 Tensor operator+(const Tensor& a, const Tensor& b) {
@@ -315,6 +316,7 @@ Tensor to(const Tensor& x, Scalar scalar) {
   if (scalar == Scalar::boolean) return compare(ops::Relation::not_equal, x, {0, x.scalar()});
   if (x.scalar() == Scalar::real) return map(ops::trunc(), {x}, scalar);
   if (!x.is_constant() || x.scalar() == Scalar::boolean) return relabelled(x, scalar);
+  if (x.parts().numbers.diagonals() != nullptr) return map(ops::trunc(), {x}, scalar);
   return expand({x.parts().held, numbers_in(x, x.parts().held), scalar}, x.shape());
 }
 

@@ -73,8 +73,7 @@ std::optional<Field> field_for(const Builder& builder, const std::string& name,
 }
 
 aten::Tensor fed_tensor(Builder& builder, const Field& field, const pt2::TensorMeta& meta) {
-  return {builder, builder.feed(field), meta.shape, aten::plain_order(meta.shape.size()),
-          meta.scalar};
+  return {builder, builder.feed(field), meta.shape, plain_order(meta.shape.size()), meta.scalar};
 }
 
 class BatchGraphBuilder {
@@ -153,7 +152,7 @@ class BatchGraphBuilder {
                          Variable::Role::constant,
                          [](std::span<float> values) { fill_with_pattern(values, 1); }});
     const aten::Tensor factor(builder, builder.read(weights), result.shape(),
-                              aten::plain_order(result.rank()));
+                              plain_order(result.rank()));
     return aten::reduce(aten::Reduction::sum, result * factor, {});
   }
 
@@ -208,9 +207,7 @@ BatchGraph build_batch_graph(const pt2::ArchivePtr& archive, const pt2::StoredBa
 }
 
 std::vector<UnsupportedOp> unsupported_ops_of(const pt2::Archive& archive) {
-  return transformed(aten::unsupported_ops(archive), [](const aten::Unsupported& one) {
-    return UnsupportedOp{one.op, one.module, one.source, one.cause};
-  });
+  return aten::unsupported_ops(archive);
 }
 
 Range micro_batches_of(const pt2::Archive& archive) {

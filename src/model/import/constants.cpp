@@ -49,6 +49,7 @@ Numbers new_numbers(const Shape& shape) {
         format_shape(shape), input_limit::constant_values);
   }
   FoldingBudget::spend(count);
+  if (current_budget != nullptr) current_budget->made_ += count;
   return Numbers(count);
 }
 

@@ -37,8 +37,8 @@ std::vector<const pt2::Program*> programs_of(const pt2::Archive& archive) {
 }
 
 /// Imports the graph into a program that nobody runs, with inputs of the recorded shapes.
-std::vector<Unsupported> try_graph(const pt2::Archive& archive, const pt2::Program& program,
-                                   const FlatGraph& graph) {
+std::vector<UnsupportedOp> try_graph(const pt2::Archive& archive, const pt2::Program& program,
+                                     const FlatGraph& graph) {
   Graph scratch{.micro_batch = std::max<int64_t>(batch_of(input_shapes(graph, program)), 1)};
   Builder builder(scratch, &program == &archive.program() ? Mode::train : Mode::eval, 0);
   const Tensors inputs = transformed(program.inputs, [&](const pt2::Port& port) {
@@ -50,7 +50,7 @@ std::vector<Unsupported> try_graph(const pt2::Archive& archive, const pt2::Progr
   });
   const PassSetting setting;
   const pt2::ArchivePtr borrowed(pt2::ArchivePtr(), &archive);
-  std::vector<Unsupported> failures;
+  std::vector<UnsupportedOp> failures;
   Importer importer(builder, borrowed, program, graph, setting, false);
   importer.failures = &failures;
   try {
@@ -72,7 +72,7 @@ std::string obstacle_to_other_batches(const pt2::Archive& archive, const pt2::Pr
   // Only their values show whether constants are the same for all samples.
   const auto stretches = [](const Step& step) { return step.node.op == stretch_op; };
   if (std::ranges::none_of(graph.steps, stretches)) return "";
-  for (const Unsupported& failure : try_graph(archive, program, graph)) {
+  for (const UnsupportedOp& failure : try_graph(archive, program, graph)) {
     if (failure.op != stretch_op) continue;
     return fmt::format(
         "{}: {}", describe({.op = "a node", .module = failure.module, .source = failure.source}),
@@ -121,10 +121,10 @@ std::vector<NamedTensor> import_pass(Builder& builder, const pt2::ArchivePtr& ar
 }
 
 /// Calls of one op that fail for one cause share a line.
-std::string format_unsupported(const std::vector<Unsupported>& all) {
+std::string format_unsupported(const std::vector<UnsupportedOp>& all) {
   std::vector<std::pair<std::string, std::string>> kinds;
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> places;
-  for (const Unsupported& one : all) {
+  for (const UnsupportedOp& one : all) {
     std::vector<std::string>& own = places[{one.op, one.cause}];
     if (own.empty()) kinds.emplace_back(one.op, one.cause);
     const std::string module = one.module.empty() ? "forward()" : fmt::format("'{}'", one.module);
@@ -147,18 +147,18 @@ std::vector<NamedTensor> add_pass(Builder& builder, const pt2::ArchivePtr& archi
     throw;
   } catch (const InputError& error) {
     // What is unsupported needs a change to the module, and so comes first, all at once.
-    const std::vector<Unsupported> all = unsupported_ops(*archive);
+    const std::vector<UnsupportedOp> all = unsupported_ops(*archive);
     if (all.empty()) throw InputError("{}: {}", archive->path().string(), error.what());
     throw InputError("{} has ops that convoy cannot run; write these with other ops:{}",
                      archive->path().string(), format_unsupported(all));
   }
 }
 
-std::vector<Unsupported> unsupported_ops(const pt2::Archive& archive) {
-  std::vector<Unsupported> all;
+std::vector<UnsupportedOp> unsupported_ops(const pt2::Archive& archive) {
+  std::vector<UnsupportedOp> all;
   std::set<std::vector<std::string>> seen;
   for (const pt2::Program* program : programs_of(archive)) {
-    for (const Unsupported& one : try_graph(archive, *program, live_graph(*program))) {
+    for (const UnsupportedOp& one : try_graph(archive, *program, live_graph(*program))) {
       if (seen.insert({one.op, one.module, one.source, one.cause}).second) all.push_back(one);
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "call.h"
+#include "convoy/model/module_check.h"
 
 namespace convoy::aten {
 
@@ -35,16 +36,8 @@ struct NamedTensor {
 std::vector<NamedTensor> add_pass(Builder& builder, const pt2::ArchivePtr& archive,
                                   const Tensors& inputs, const PassSetting& setting = {});
 
-/// A node that convoy cannot import.
-struct Unsupported {
-  std::string op;
-  std::string module;  ///< These two are as pt2::Node has them.
-  std::string source;
-  std::string cause;
-};
-
 /// Tries both graphs at the exported sizes, and lists all nodes that fail. It reads no parameter.
-std::vector<Unsupported> unsupported_ops(const pt2::Archive& archive);
+std::vector<UnsupportedOp> unsupported_ops(const pt2::Archive& archive);
 
 /// The sizes of micro-batch for which add_pass() computes what the module would.
 Range allowed_batches(const pt2::Archive& archive);

@@ -13,7 +13,7 @@ class NodeError : public InputError {
       : InputError("{}: {}", describe(node), cause),
         unsupported{node.op, node.module, node.source, cause} {}
 
-  Unsupported unsupported;
+  UnsupportedOp unsupported;
 };
 
 class Importer {
@@ -24,7 +24,7 @@ class Importer {
 
   /// If set, a node that fails is listed here, and the pass goes on with placeholders of the
   /// recorded shapes. Else it throws NodeError.
-  std::vector<Unsupported>* failures = nullptr;
+  std::vector<UnsupportedOp>* failures = nullptr;
 
   std::vector<NamedTensor> run(const Tensors& inputs);
 

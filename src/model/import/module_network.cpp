@@ -258,7 +258,7 @@ aten::Tensor module_argument(Builder& builder, const NetworkSpec& network, size_
   const size_t rank = type.shape.size();
   const Shape shape = has_channels ? with_channels_first(type.shape) : type.shape;
   const aten::Order order =
-      has_channels && rank > 2 ? aten::channels_last(rank) : aten::plain_order(rank);
+      has_channels && rank > 2 ? aten::channels_last(rank) : plain_order(rank);
   aten::Tensor tensor(builder, value, shape, order,
                       is_integer ? pt2::Scalar::integer : pt2::Scalar::real);
   if (tensor.scalar() != meta.scalar) tensor = aten::to(tensor, meta.scalar);

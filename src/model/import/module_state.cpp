@@ -151,9 +151,14 @@ Tensor ModuleState::tensor(const pt2::StoredTensor& given) {
     if (!numbers.empty()) archive_->read(stored, std::span(numbers));
     return {meta.shape, std::move(numbers), meta.scalar};
   }
-  const Tensor variable =
-      tensor_of({meta.shape, meta.shape, Scalar::real, order_of(stored), nullptr, &builder_,
-                 [this, &stored] { return value_of(stored); }, owner_of(stored)});
+  const Tensor variable = tensor_of({meta.shape,
+                                     meta.shape,
+                                     Scalar::real,
+                                     order_of(stored),
+                                     {},
+                                     &builder_,
+                                     [this, &stored] { return value_of(stored); },
+                                     owner_of(stored)});
   // An average of equal integers may be a rounding away from them.
   return is_real ? variable : map(ops::floor(), {variable + 0.5}, meta.scalar);
 }

@@ -21,8 +21,8 @@ Shape with_extent(Shape shape, size_t axis, int64_t extent) {
   return shape;
 }
 
-int64_t place_in(const Order& order, size_t axis) {
-  return std::ranges::find(order, static_cast<int64_t>(axis)) - order.begin();
+int64_t place_of(const Order& order, size_t axis) {
+  return place_in(order, static_cast<int64_t>(axis));
 }
 
 Shape with_inferred_extent(Shape shape, const Tensor& x) {
@@ -69,8 +69,8 @@ Tensor reshaped(const Tensor& x, const Shape& shape) {
   std::vector<AxisGroup> groups = axis_groups(old.shape, shape);
   std::erase_if(groups, [&](const AxisGroup& g) { return std::ranges::all_of(g.from, repeats); });
   std::ranges::sort(groups, {}, [&](const AxisGroup& group) {
-    return std::ranges::max(transformed(
-        group.from, [&](int64_t axis) { return place_in(old.order, static_cast<size_t>(axis)); }));
+    return std::ranges::max(
+        transformed(group.from, [&](int64_t axis) { return place_in(old.order, axis); }));
   });
 
   Shape before = old.held;
@@ -100,10 +100,10 @@ Tensor permuted(const Tensor& x, const AxisList& order) {
   parts.shape = arranged(x.shape(), order);
   parts.held = arranged(x.parts().held, order);
   if (x.is_constant()) {
-    parts.numbers = std::make_shared<const Numbers>(strided_numbers(
+    parts.numbers = HeldNumbers(strided_numbers(
         *parts.numbers, parts.held, arranged(repeating_strides(x.parts().held), order)));
   } else {
-    for (int64_t& axis : parts.order) axis = place_in(order, static_cast<size_t>(axis));
+    for (int64_t& axis : parts.order) axis = place_in(order, axis);
   }
   return tensor_of(parts);
 }
@@ -136,7 +136,7 @@ Tensor sliced(const Tensor& x, size_t axis, Range part, int64_t step) {
                   shape);
   }
   Builder& builder = *x.parts().builder;
-  const ValueId y = builder.apply(ops::slice(place_in(x.order(), axis), part, step),
+  const ValueId y = builder.apply(ops::slice(place_of(x.order(), axis), part, step),
                                   {stored_value(x, builder, x.order(), held)});
   return expand(moved_from(x, builder, y, kept), shape);
 }
@@ -248,8 +248,7 @@ Tensor permute(const Tensor& x, const AxisList& order) {
     throw InputError("a permutation must name each axis of {} once", format_shape(x.shape()));
   }
   if (axes == plain) return x;
-  const AxisList back =
-      transformed(plain, [&](int64_t axis) { return place_in(axes, static_cast<size_t>(axis)); });
+  const AxisList back = transformed(plain, [&](int64_t axis) { return place_in(axes, axis); });
   return viewed(x, permuted(x, axes),
                 {[axes](const Tensor& whole) { return permute(whole, axes); },
                  [back](const Tensor& /*whole*/, const Tensor& y) { return permute(y, back); }});
@@ -294,7 +293,7 @@ Tensor pad(const Tensor& x, int64_t axis, int64_t before, int64_t after) {
   Builder& builder = *x.parts().builder;
   const Range place{before, checked_add(before, x.size(axis))};
   const Shape shape = with_extent(x.shape(), at, checked_add(place.end, after));
-  const ValueId y = builder.apply(ops::pad(place_in(x.order(), at), place, shape[at]),
+  const ValueId y = builder.apply(ops::pad(place_of(x.order(), at), place, shape[at]),
                                   {x.value(builder, x.order())});
   return {builder, y, shape, x.order(), x.scalar()};
 }
@@ -325,7 +324,7 @@ Tensor concat(const Tensors& parts, int64_t axis) {
   const ValueIds values = transformed(filled, [&](const Tensor& x) {
     return float_value(x, *builder, order, with_extent(held, at, x.shape()[at]));
   });
-  const int64_t place = place_in(order, at);
+  const int64_t place = place_of(order, at);
   const ValueId y =
       builder->apply(ops::concat(place + 1 == std::ssize(order) ? -1 : place), values);
   return expand({*builder, y, held, order, scalar}, shape);
@@ -351,7 +350,7 @@ Tensor index_select(const Tensor& x, int64_t axis, const Tensor& indices) {
     return expand(reshape(gathered_numbers(x, at, row, flat), held), shape);
   }
   const ValueId y = builder->apply(
-      ops::index_select(place_in(x.order(), at)),
+      ops::index_select(place_of(x.order(), at)),
       {stored_value(x, *builder, x.order(), x.shape()), reshape(places, {-1}).indices(*builder)});
   const Shape flat = with_extent(x.shape(), at, places.elements());
   return reshape(moved_from(x, *builder, y, flat), shape);

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "flat_graph.h"
+
 namespace convoy {
 namespace {
 
@@ -13,13 +15,6 @@ std::string parent_path_of(const std::string& path) {
 
 std::string last_part_of(const std::string& path) {
   return path.substr(path.rfind('.') + 1);
-}
-
-/// Calls use() with the name of each value among the argument and its items.
-void visit_value_names(const pt2::Argument& argument,
-                       const std::function<void(const std::string&)>& use) {
-  if (argument.kind == pt2::Argument::Kind::value) use(argument.text);
-  for (const pt2::Argument& item : argument.items) visit_value_names(item, use);
 }
 
 /// Calls use() with each node, and with those of its subgraphs after it.
@@ -91,7 +86,7 @@ void Submodules::note_node(const pt2::Node& node) {
       otherwise_used_.insert(tensor.owner);
     }
   };
-  for (const pt2::NamedArgument& input : node.inputs) visit_value_names(input.value, note_value);
+  std::ranges::for_each(aten::values_read_by(node), note_value);
 }
 
 bool Submodules::names(const Tree& entry, const std::string& path) const {

@@ -1,6 +1,4 @@
 // Tensors, and the values that hold them in a program.
-#include <numeric>
-
 #include "convoy/base/input_limits.h"
 #include "tensor_parts.h"
 
@@ -30,8 +28,7 @@ Tensor::Parts constant_parts(Shape shape, Numbers numbers, Scalar scalar) {
   Shape held = shape;
   drop_repetitions(numbers, held);
   const Order order = plain_order(shape.size());
-  return {std::move(shape), std::move(held), scalar, order,
-          std::make_shared<const Numbers>(std::move(numbers))};
+  return {std::move(shape), std::move(held), scalar, order, HeldNumbers(std::move(numbers))};
 }
 
 ValueId in_value_shape(Builder& builder, ValueId value, const Shape& shape) {
@@ -53,21 +50,14 @@ ValueId reordered_value(const Tensor& x, Builder& builder, const Order& order) {
   ensure(parts.builder == &builder, "a tensor stays in its program");
   if (is_same_layout(parts.order, order, parts.held)) return parts.source();
   return remembered(x, builder, "reordered", order, {}, {}, [&] {
-    const AxisList moves = transformed(order, [&](int64_t axis) -> int64_t {
-      return std::ranges::find(parts.order, axis) - parts.order.begin();
-    });
+    const AxisList moves =
+        transformed(order, [&](int64_t axis) { return place_in(parts.order, axis); });
     const Shape own = arranged(parts.held, parts.order);
     return builder.apply(ops::permute(moves), {in_value_shape(builder, parts.source(), own)});
   });
 }
 
 }  // namespace
-
-Order plain_order(size_t rank) {
-  Order order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
 
 Order channels_last(size_t rank) {
   Order order = plain_order(rank);
@@ -101,8 +91,8 @@ Tensor::Tensor(Builder& builder, ValueId value, Shape shape, Order order, Scalar
   }
   if (type.dtype == DType::i32 && scalar == Scalar::real) scalar = Scalar::integer;
   const Shape held = shape;
-  parts_ = std::make_shared<const Parts>(Parts{std::move(shape), held, scalar, std::move(order),
-                                               nullptr, &builder, [value] { return value; }});
+  parts_ = std::make_shared<const Parts>(Parts{
+      std::move(shape), held, scalar, std::move(order), {}, &builder, [value] { return value; }});
 }
 
 const Shape& Tensor::shape() const {
@@ -126,7 +116,7 @@ Scalar Tensor::scalar() const {
 }
 
 bool Tensor::is_constant() const {
-  return parts_->numbers != nullptr;
+  return static_cast<bool>(parts_->numbers);
 }
 
 const std::vector<double>& Tensor::values() const {

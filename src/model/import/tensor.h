@@ -6,6 +6,7 @@
 // Everything throws InputError with only the cause, and the importer adds the place.
 #pragma once
 
+#include "convoy/base/axis_permutation.h"
 #include "convoy/model/builder.h"
 #include "convoy/ops/elementwise.h"
 #include "convoy/pt2/archive.h"
@@ -16,8 +17,7 @@ using ops::AxisList;
 using pt2::Scalar;
 
 /// The order in which a program's value holds a tensor's axes: its axis i is the tensor's order[i].
-using Order = AxisList;
-Order plain_order(size_t rank);
+using Order = AxisPermutation;
 /// 0, 2, 3, ..., 1. It is also the order of a filter.
 Order channels_last(size_t rank);
 

@@ -11,6 +11,32 @@ namespace convoy::aten {
 
 using Numbers = std::vector<double>;
 
+/// Points to a constant's held elements, or is null. Of a matrix with one value along each diagonal
+/// it keeps only those, until someone reads the elements.
+class HeldNumbers {
+ public:
+  HeldNumbers() = default;
+  explicit HeldNumbers(Numbers all)
+      : content_(std::make_shared<Content>(Content{std::move(all)})) {}
+  /// The diagonals run from the bottom left to the top right.
+  HeldNumbers(Numbers diagonals, int64_t rows);
+
+  explicit operator bool() const { return content_ != nullptr; }
+  const Numbers& operator*() const;
+  const Numbers* operator->() const { return &**this; }
+  /// Null unless it was made of them.
+  const Numbers* diagonals() const;
+
+ private:
+  struct Content {
+    Numbers all;
+    Numbers diagonals;
+    int64_t rows = 0;
+  };
+
+  std::shared_ptr<Content> content_;
+};
+
 /// One primitive on the way from a tensor to a view of it.
 struct ViewStep {
   std::function<Tensor(const Tensor& whole)> take;
@@ -26,7 +52,7 @@ struct Tensor::Parts {
   Order order;
 
   /// A constant's held elements, in the plain order. It is null for all other tensors.
-  std::shared_ptr<const Numbers> numbers;
+  HeldNumbers numbers;
 
   Builder* builder = nullptr;
   /// Gives the value with the held elements. A variable is declared only when this is called.
@@ -99,9 +125,15 @@ class FoldingBudget {
   /// Throws InputError if the budget, where there is one, has fewer elements left.
   static void spend(int64_t elements);
 
+  /// How many elements new_numbers() has given.
+  int64_t made() const { return made_; }
+
  private:
+  friend Numbers new_numbers(const Shape& shape);
+
   FoldingBudget* outer_;
   int64_t left_;
+  int64_t made_ = 0;
 };
 
 /// Zeros for a constant of this shape. Throws InputError if it is over the limits.
@@ -133,6 +165,11 @@ Numbers strided_numbers(const Numbers& numbers, const Shape& shape, const Shape&
 Numbers numbers_in(const Tensor& x, const Shape& extents);
 /// Drops the repetitions along each axis where there is nothing else, and sets its extent to 1.
 void drop_repetitions(Numbers& numbers, Shape& extents);
+
+/// An elementwise op of constants that broadcast to `held`, if its result is a matrix that is known
+/// to have one value along each diagonal. `is_exact` is as for ops::evaluate().
+std::optional<Tensor> mapped_diagonals(const Op& op, const Tensors& operands, const Shape& held,
+                                       Scalar result, bool is_exact);
 
 /// Appends what gives a program a constant's held elements, in that order.
 ValueId add_constant(Builder& builder, const Tensor& x, const Order& order, const Shape& as);

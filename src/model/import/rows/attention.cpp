@@ -21,16 +21,24 @@ constexpr int64_t most_heads = 1 << 12;
 
 /// Whether a constant mask shows just the keys that are no later than their query, or else all.
 bool shows_just(const Tensor& mask, bool earlier_keys) {
+  const bool is_bias = mask.scalar() == Scalar::real;
+  const auto agrees = [&](double value, bool is_earlier) {
+    const bool is_shown = !earlier_keys || is_earlier;
+    if (!is_bias) return is_shown == (value != 0);
+    return is_shown ? value == 0 : value <= highest_hiding_bias;
+  };
   const int64_t queries = mask.size(-2);
   const int64_t keys = mask.size(-1);
-  const bool is_bias = mask.scalar() == Scalar::real;
-  const std::vector<double>& values = mask.values();
+  // What only repeats needs one look, but a causal mask repeats along neither of its last axes.
+  const Shape& held = mask.parts().held;
+  const bool is_held_in_full = held.end()[-2] == queries && held.back() == keys;
+  if (earlier_keys && !is_held_in_full) return false;
+  const Numbers* diagonals =
+      queries > 1 && keys > 1 && is_held_in_full ? mask.parts().numbers.diagonals() : nullptr;
+  const Numbers& values = diagonals != nullptr ? *diagonals : *mask.parts().numbers;
   for (int64_t i = 0; i < std::ssize(values); ++i) {
-    const bool is_shown = !earlier_keys || i % keys <= i / keys % queries;
-    const bool is_zero = values[i] == 0;
-    const bool agrees =
-        is_bias ? (is_shown ? is_zero : values[i] <= highest_hiding_bias) : is_shown != is_zero;
-    if (!agrees) return false;
+    const bool is_earlier = diagonals != nullptr ? i < queries : i % keys <= i / keys % queries;
+    if (!agrees(values[i], is_earlier)) return false;
   }
   return true;
 }

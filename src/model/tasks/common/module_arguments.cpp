@@ -227,7 +227,7 @@ class ArgumentFeeder {
 
   aten::Tensor tensor_of(ValueId integers) {
     const Shape shape = builder_.type(integers).shape;
-    return {builder_, integers, shape, aten::plain_order(shape.size()), pt2::Scalar::integer};
+    return {builder_, integers, shape, plain_order(shape.size()), pt2::Scalar::integer};
   }
 
   static aten::Tensor with_missing_as(const aten::Tensor& classes, int64_t replacement) {
