@@ -28,9 +28,11 @@ def compare_with_pytorch(makers: Makers, scratch: Path) -> Findings:
     for name, make in makers.items():
         torch.manual_seed(0)
         model, example = make()
-        file = scratch / f"{name}.pt2"
+        file, plain = scratch / f"{name}.pt2", scratch / f"{name}-plain.pt2"
         convoy.save_module(model, (example,), file)
+        torch.export.save(torch.export.export(model.train(), (example,)), plain)
         try:
+            convoy.inspect(plain)  # It has no batch to check, but must not be refused.
             check = convoy.inspect(file)["check"]
         except convoy.ConvoyError as error:
             yield Finding(f"{name}: {error}", False)
