@@ -36,6 +36,15 @@ def _without_checkpoint(function: Callable[..., Any], _keeps_rng: bool, *args: A
     return function(*args)
 
 
+def _enter_no_grad(block: Any) -> None:
+    block.no_grad = torch.no_grad() if block.mode else contextlib.nullcontext()
+    block.no_grad.__enter__()
+
+
+def _leave_no_grad(block: Any, *error: Any) -> None:
+    block.no_grad.__exit__(*error)
+
+
 @contextlib.contextmanager
 def exportable_idioms(model: nn.Module) -> Iterator[None]:
     """Within it, the module's forward() is traced in other words. The stored batch checks them."""
@@ -47,6 +56,10 @@ def exportable_idioms(model: nn.Module) -> Iterator[None]:
         with mode:
             return forward(*args, **kwargs)
 
-    checkpoints = mock.patch.object(CheckpointFunction, "apply", _without_checkpoint)
-    with checkpoints, mock.patch.object(model, "forward", reworded):
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(model, "forward", reworded))
+        stack.enter_context(mock.patch.object(CheckpointFunction, "apply", _without_checkpoint))
+        # An export records no_grad, but nothing of inference mode.
+        stack.enter_context(mock.patch.object(torch.inference_mode, "__enter__", _enter_no_grad))
+        stack.enter_context(mock.patch.object(torch.inference_mode, "__exit__", _leave_no_grad))
         yield

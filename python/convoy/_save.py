@@ -122,7 +122,16 @@ def _allows_batch(program: ExportedProgram, size: int) -> bool:
     values = [node.meta.get("val") for node in program.graph.nodes if node.name in names]
     extent = next(x.shape[0] for x in values if isinstance(x, Tensor) and x.dim() > 0)
     limits = program.range_constraints.get(extent.node.expr) if hasattr(extent, "node") else None
-    return limits is not None and bool(size <= limits.upper)
+    if limits is None or size > limits.upper:
+        return False
+    # A count such as int(0.7 * x.shape[0]) leaves the range open, and only adds an equation.
+    equations = [one.expr for one in extent.node.shape_env.guards if one.expr.is_Equality]
+    return all(
+        equation.subs(dict.fromkeys(equation.free_symbols, other))
+        for equation in equations
+        for other in (16, 64)
+        if other <= limits.upper
+    )
 
 
 def _export(model: nn.Module, arguments: Arguments, is_dynamic: bool) -> ExportedProgram:

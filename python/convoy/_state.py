@@ -51,7 +51,7 @@ def _other_batch(tensor: Tensor) -> Tensor:
 
 
 def _agree(a: Tensor, b: Tensor) -> bool:
-    return a.shape == b.shape and torch.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True)
+    return a.shape == b.shape and bool(torch.allclose(a, b, rtol=1e-5, atol=1e-7, equal_nan=True))
 
 
 def require_no_hidden_state(

@@ -50,7 +50,8 @@ void check_micro_batch(Section& train, const ModuleSpec& module, const TrainSpec
     train.fail_at(key,
                   "{0}, but {1} was exported for just {2}; set micro_batch = {3}, with a batch "
                   "that is a multiple of it, or save the module with convoy.save_module, which "
-                  "leaves the size open",
+                  "leaves the size open unless forward() takes it as a Python number, as len(x) "
+                  "does where x.shape[0] does not",
                   found, module.file, count_of(allowed.begin, "sample"), allowed.begin);
   }
   const bool is_small = spec.micro_batch < allowed.begin;

@@ -77,6 +77,10 @@ void locate_node(const Tree& metadata, Node& node) {
       filtered(frames, [](const TracebackFrame& frame) { return !frame.is_pytorchs; });
   if (!frames.empty()) node.source = (own.empty() ? frames : own).back().place;
   if (!calls.empty()) node.is_in_function = is_in_function(own, calls);
+  // A reentrant checkpoint is a Function of PyTorch's own, whose export runs under no_grad.
+  node.is_in_function |= std::ranges::any_of(frames, [](const TracebackFrame& frame) {
+    return frame.is_pytorchs && frame.place.starts_with("checkpoint.py:");
+  });
 }
 
 }  // namespace convoy::pt2

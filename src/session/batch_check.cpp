@@ -169,6 +169,18 @@ class StepResults {
   std::map<std::string, const pt2::StoredTensor*> tensors_;
 };
 
+/// Also looks into subgraphs. It is null if no node seems to lie in a custom Function.
+const pt2::Node* first_in_function(const pt2::Graph& graph) {
+  for (const pt2::Node& node : graph.nodes) {
+    if (node.is_in_function) return &node;
+    for (const pt2::NamedArgument& input : node.inputs) {
+      const pt2::Node* inner = input.value.graph ? first_in_function(*input.value.graph) : nullptr;
+      if (inner != nullptr) return inner;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 BatchChecker::BatchChecker(pt2::ArchivePtr archive, std::shared_ptr<const pt2::StoredBatch> batch,
@@ -245,7 +257,8 @@ void require_match(const BatchCheck& check, const Path& file) {
   const std::string cause =
       check.suspects.empty()
           ? "The module may depend on something that an export cannot see, such as a global "
-            "variable, a write through .data, or torch.is_grad_enabled(); if it does not, please "
+            "variable, torch.is_grad_enabled(), or the rounding of a cast to a narrow type; if it "
+            "does not, please "
             "report this as a bug"
           : fmt::format(
                 "The likely cause is {}, since an export keeps only the forward pass. Write it "
@@ -258,9 +271,8 @@ void require_match(const BatchCheck& check, const Path& file) {
 }
 
 void refuse_custom_functions(const pt2::Program& program, const Path& file) {
-  const std::vector<pt2::Node>& nodes = program.graph.nodes;
-  const auto node = std::ranges::find_if(nodes, &pt2::Node::is_in_function);
-  if (node == nodes.end()) return;
+  const pt2::Node* node = first_in_function(program.graph);
+  if (node == nullptr) return;
   throw InputError(
       "{} seems to have a custom autograd.Function at {}, and an export loses its backward pass; "
       "save the module with convoy.save_module, whose stored batch shows whether that changes the "

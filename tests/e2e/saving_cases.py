@@ -181,6 +181,20 @@ class Saving(unittest.TestCase):
         with self.assertWarnsRegex(UserWarning, "moves inner.2.running_mean a second time"):
             self.assertEqual(self.counts(Calling(forward, inner))["gradients"], 4)
 
+    def test_inference_mode_passes_no_gradient(self):
+        def forward(inner, x):
+            with torch.inference_mode():
+                taught = inner[0](x)
+            return inner[1](x) + taught.clone()
+
+        inner = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+        self.assertEqual(self.counts(Calling(forward, inner))["gradients"], 4)
+
+    def test_a_count_from_the_batchs_size_fixes_that_size(self):
+        model = Calling(lambda inner, x: inner(x).sum(1).topk(int(0.7 * x.shape[0]))[0].mean())
+        found = self.inspect(model, torch.randn(10, 3))
+        self.assertEqual((found["least_micro_batch"], found["most_micro_batch"]), (10, 10))
+
     def test_a_number_from_the_batchs_size_is_warned_of(self):
         model = Calling(lambda inner, x: inner(x) * math.log(len(x)))
         with self.assertWarnsRegex(UserWarning, "set micro_batch = 6"):

@@ -107,6 +107,10 @@ def test_a_plain_export_with_a_custom_function_is_refused(convoy, tmp_path):
     assert "Function" not in convoy("inspect", calling("super().forward(")).stderr
 
 
+def test_a_plain_export_of_a_reentrant_checkpoint_is_refused(convoy):
+    assert "custom autograd.Function" in convoy.refusal("inspect", SPECIAL / "plain_checkpoint.pt2")
+
+
 def test_a_damaged_weight_is_refused(convoy, tmp_path):
     file = rewrite(MODULES / "checked.pt2", tmp_path / "a.pt2")
     weight = zipfile.ZipFile(file).read("model/data/weights/weight_2")

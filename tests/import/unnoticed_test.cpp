@@ -105,9 +105,11 @@ TEST_CASE("distances, probabilities and angles keep fp32 in mixed precision") {
 }
 
 TEST_CASE("ops that combine samples in evaluation are found") {
-  const auto place_of = [](const char* op, const std::vector<Given>& arguments, const Shape& y) {
+  const bool is_dynamic = GENERATE(false, true);
+  const auto place_of = [&](const char* op, const std::vector<Given>& arguments, const Shape& y) {
     Sketch net({4, 3});
-    net.own.graph.tensors.at("x").is_symbolic[0] = true;
+    net.own.graph.tensors.at("x").is_symbolic[0] = is_dynamic;
+    if (is_dynamic) net.own.batches = {2, 100};
     net.store("mean", {3}, Sketch::Role::buffer);
     net.store("matrix", {3, 3});
     net.add(op, arguments, y);

@@ -64,10 +64,18 @@ class SampleTracker {
       if (sources_.size() == known) break;
       if (obstacle_.empty()) obstacle_ = "its sizes depend on each other too deeply";
     }
-    if (!obstacle_.empty()) throw InputError(obstacle_);
+  }
+
+  void mark_samples() {
+    for (const auto& [value, place] : samples_) {
+      pt2::TensorMeta& meta = graph_.tensors.at(value);
+      meta.is_symbolic.resize(meta.shape.size());
+      meta.is_symbolic.at(place.axis) = true;
+    }
   }
 
   void resize(int64_t batch) {
+    if (!obstacle_.empty()) throw InputError(obstacle_);
     for (const auto& [value, place] : samples_) {
       int64_t& extent = graph_.tensors.at(value).shape.at(place.axis);
       extent = checked_mul(extent / batch_, batch);
@@ -313,6 +321,12 @@ void change_batch(FlatGraph& graph, const pt2::Program& program, int64_t batch) 
   SampleTracker tracker(graph, program);
   tracker.follow_samples();
   tracker.resize(batch);
+}
+
+void mark_sample_axes(FlatGraph& graph, const pt2::Program& program) {
+  SampleTracker tracker(graph, program);
+  tracker.follow_samples();
+  tracker.mark_samples();
 }
 
 }  // namespace convoy::aten

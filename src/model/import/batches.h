@@ -11,4 +11,7 @@ namespace convoy::aten {
 /// samples.
 void change_batch(FlatGraph& graph, const pt2::Program& program, int64_t batch);
 
+/// Marks as symbolic the axes of a static graph that hold samples, as far as they can be followed.
+void mark_sample_axes(FlatGraph& graph, const pt2::Program& program);
+
 }  // namespace convoy::aten

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "axis_labels.h"
+#include "batches.h"
 #include "convoy/base/lists.h"
 #include "convoy/base/text.h"
 
@@ -21,11 +22,12 @@ bool combines_elements(const pt2::Node& node) {
   return is_among(plain_op(node), ops);
 }
 
-bool has_only_dynamic_batch(const pt2::Program& program) {
+bool is_static_beside_batch(const pt2::Program& program) {
   return std::ranges::all_of(program.inputs, [&](const pt2::Port& input) {
     const std::vector<bool>& is_symbolic = program.graph.tensors.at(input.value).is_symbolic;
+    const int64_t first = program.batches.size() > 1 ? 1 : 0;
     return is_symbolic.empty() ||
-           std::find(is_symbolic.begin() + 1, is_symbolic.end(), true) == is_symbolic.end();
+           std::find(is_symbolic.begin() + first, is_symbolic.end(), true) == is_symbolic.end();
   });
 }
 
@@ -58,7 +60,11 @@ std::string where_samples_mix(const pt2::Archive& archive, size_t result) {
   FlatGraph graph = flatten(program);
   if (result < graph.outputs.size()) graph.outputs = {graph.outputs[result]};
   drop_dead_steps(graph, program);
-  const bool shows_samples = has_only_dynamic_batch(program);
+  const bool shows_samples = is_static_beside_batch(program);
+  // In a batch of one, any axis of extent 1 might be the samples'.
+  if (shows_samples && program.batches.size() == 1 && program.batches.begin > 1) {
+    mark_sample_axes(graph, program);
+  }
   for (const Step& step : graph.steps) {
     const pt2::Node& node = step.node;
     if (takes_batch_statistics(node, has_both) ||

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 Example = tuple[nn.Module, tuple[Any, ...]]
 
@@ -69,6 +70,16 @@ class Reverse(torch.autograd.Function):
         return -gradient
 
 
+class Checkpointed(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Linear(3, 3)
+        self.second = nn.Linear(3, 3)
+
+    def forward(self, x: Tensor) -> Any:
+        return checkpoint(self.second, self.first(x), use_reentrant=True)
+
+
 class Reversing(nn.Module):
     """Its last layer starts at zero, which alone would hide the reversed gradient."""
 
@@ -111,6 +122,7 @@ SPECIAL: dict[str, Callable[[], Example]] = {
 }
 PLAIN: dict[str, Callable[[], Example]] = {
     "stored_tensors": stored,
+    "plain_checkpoint": lambda: (Checkpointed(), (torch.randn(2, 3),)),
     "plain_custom_backward": lambda: (Reversing(), (torch.randn(2, 4),)),
     "rare_ops": lambda: (Unsupported(), (torch.randn(2, 2, 2),)),
 }

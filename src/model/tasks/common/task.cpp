@@ -129,9 +129,11 @@ void TaskBuilder::minimise(Builder& builder, ValueId loss, double weight,
   if (std::ranges::none_of(builder.program().contributions(), is_trained)) {
     const NetworkSpec& network = job.networks[networks[0]];
     refuse_output(networks[0], "the network '{}' has nothing to train; {}", network.name,
-                  network.module ? "its output must depend on a parameter that requires a "
-                                   "gradient, and that the job does not freeze"
-                                 : "add a conv or dense layer that is not frozen");
+                  network.module
+                      ? "its output must depend on a parameter that requires a "
+                        "gradient, and that the job does not freeze. A plain export of a reentrant "
+                        "checkpoint loses all gradients, which convoy.save_module keeps"
+                      : "add a conv or dense layer that is not frozen");
   }
 
   Phase& phase = builder.phase();
