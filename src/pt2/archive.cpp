@@ -113,8 +113,12 @@ class FileArchive final : public Archive {
       if (tensor->role != StoredTensor::Role::parameter) kept.insert(payload_of(name).member);
     }
     const auto is_kept = [&](const std::string& name) { return kept.contains(name); };
-    return while_reading(path_,
-                         [&] { return pack(*members_, filtered(members_->names(), is_kept)); });
+    return while_reading(path_, [&] {
+      // Checkpoints and exports go to other people. save_module has shortened its own graphs.
+      const std::string graph = members_->whole(training_member, input_limit::pt2_json_bytes);
+      return pack(*members_, filtered(members_->names(), is_kept),
+                  {{training_member, with_short_tracebacks(graph)}});
+    });
   }
 
  private:

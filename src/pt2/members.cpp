@@ -148,17 +148,25 @@ std::unique_ptr<Members> open_zip(const Path& file) {
   return std::make_unique<ZipMembers>(file);
 }
 
-std::string pack(const Members& members, const std::vector<std::string>& names) {
+std::string pack(const Members& members, const std::vector<std::string>& names,
+                 const std::map<std::string, std::string>& replaced) {
+  const auto size_of = [&](const std::string& name) -> int64_t {
+    return replaced.contains(name) ? std::ssize(replaced.at(name)) : members.size(name);
+  };
   Tree sizes = Tree::table();
-  for (const std::string& name : names) sizes.add(name, members.size(name));
+  for (const std::string& name : names) sizes.add(name, size_of(name));
   std::string content = to_json(Tree::table({{"format", compact_format}, {"members", sizes}}));
   content += '\n';
   for (const std::string& name : names) {
-    if (members.size(name) > input_limit::pt2_compact_bytes - std::ssize(content)) {
+    if (size_of(name) > input_limit::pt2_compact_bytes - std::ssize(content)) {
       throw InputError("its buffers and constants are over the limit of {}; make them parameters",
                        format_bytes(input_limit::pt2_compact_bytes));
     }
-    members.stream(name, [&](std::string_view piece) { content += piece; });
+    if (replaced.contains(name)) {
+      content += replaced.at(name);
+    } else {
+      members.stream(name, [&](std::string_view piece) { content += piece; });
+    }
   }
   return gzipped(content);
 }

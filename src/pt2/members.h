@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -36,8 +37,9 @@ class Members {
 
 std::unique_ptr<Members> open_zip(const Path& file);
 
-/// The compact form of some members, and its reader.
-std::string pack(const Members& members, const std::vector<std::string>& names);
+/// The compact form of some members, and its reader. Those in `replaced` get that content instead.
+std::string pack(const Members& members, const std::vector<std::string>& names,
+                 const std::map<std::string, std::string>& replaced);
 std::unique_ptr<Members> unpack(std::string_view bytes);
 
 /// What open_archive() does with a zip's members. `name` becomes the archive's path().

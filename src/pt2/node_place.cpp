@@ -22,7 +22,8 @@ std::vector<ModuleCall> parse_module_stack(const std::string& text) {
 }
 
 struct TracebackFrame {
-  std::string place;  ///< As "net.py:12".
+  std::string file;  ///< Without its folders.
+  int64_t line = 0;
   bool is_pytorchs = false;
   std::string code;
 };
@@ -40,8 +41,8 @@ std::vector<TracebackFrame> parse_traceback(const std::string& text) {
       continue;
     }
     const std::string_view file = line.substr(before_file.size(), end - before_file.size());
-    frames.push_back({fmt::format("{}:{}", file.substr(file.find_last_of("/\\") + 1),
-                                  leading_integer(line.substr(end + before_line.size()))),
+    frames.push_back({std::string(file.substr(file.find_last_of("/\\") + 1)),
+                      leading_integer(line.substr(end + before_line.size())),
                       contains(file, "-packages/torch/") || file.starts_with("torch/")});
   }
   return frames;
@@ -50,6 +51,27 @@ std::vector<TracebackFrame> parse_traceback(const std::string& text) {
 /// Whether a line names a method forward, and not only one such as forward_features.
 bool names_forward(const std::string& code) {
   return contains(code, ".forward(") || contains(code, ".forward,") || contains(code, ".forward)");
+}
+
+/// The innermost frame outside PyTorch, or else the innermost. There must be one.
+const TracebackFrame& source_of(const std::vector<TracebackFrame>& frames) {
+  const auto own = std::find_if(frames.rbegin(), frames.rend(),
+                                [](const TracebackFrame& frame) { return !frame.is_pytorchs; });
+  return own == frames.rend() ? frames.back() : *own;
+}
+
+std::string short_traceback(const std::string& text) {
+  const std::vector<TracebackFrame> frames = parse_traceback(text);
+  if (frames.empty()) return "";
+  const TracebackFrame& source = source_of(frames);
+  return fmt::format("File \"{}\", line {}", source.file, source.line);
+}
+
+/// The JSON string that `json` starts with, in its quotes.
+std::string_view leading_string(std::string_view json) {
+  size_t end = 1;
+  while (end < json.size() && json[end] != '"') end += json[end] == '\\' ? 2 : 1;
+  return json.substr(0, end + 1);
 }
 
 /// A Function's forward() is a frame that no module accounts for. So is a call such as
@@ -75,12 +97,34 @@ void locate_node(const Tree& metadata, Node& node) {
   const std::vector<TracebackFrame> frames = parse_traceback(metadata.text_or("stack_trace", ""));
   const std::vector<TracebackFrame> own =
       filtered(frames, [](const TracebackFrame& frame) { return !frame.is_pytorchs; });
-  if (!frames.empty()) node.source = (own.empty() ? frames : own).back().place;
+  if (!frames.empty()) {
+    const TracebackFrame& source = source_of(frames);
+    node.source = fmt::format("{}:{}", source.file, source.line);
+  }
   if (!calls.empty()) node.is_in_function = is_in_function(own, calls);
   // A reentrant checkpoint is a Function of PyTorch's own, whose export runs under no_grad.
   node.is_in_function |= std::ranges::any_of(frames, [](const TracebackFrame& frame) {
-    return frame.is_pytorchs && frame.place.starts_with("checkpoint.py:");
+    return frame.is_pytorchs && frame.file == "checkpoint.py";
   });
+}
+
+// It works on the text, since a Tree of a large graph takes ten times the memory.
+std::string with_short_tracebacks(std::string_view json) {
+  std::string result;
+  bool is_traceback = false;
+  for (size_t quote = json.find('"'); quote != std::string_view::npos; quote = json.find('"')) {
+    const std::string_view before = json.substr(0, quote);
+    const std::string_view string = leading_string(json.substr(quote));
+    result += before;
+    if (is_traceback && trim(before) == ":") {
+      result += to_json(short_traceback(parse_json(string, "a traceback").text()));
+    } else {
+      result += string;
+    }
+    is_traceback = string == R"("stack_trace")";
+    json.remove_prefix(quote + string.size());
+  }
+  return result += json;
 }
 
 }  // namespace convoy::pt2

@@ -24,6 +24,9 @@ std::vector<std::string> result_names(const Tree& graph_module);
 
 /// Says from a node's metadata which module and which line made it.
 void locate_node(const Tree& metadata, Node& node);
+/// A program's JSON, with each traceback cut down to what Node::source needs. A plain export's
+/// tracebacks hold the author's folders and lines of code.
+std::string with_short_tracebacks(std::string_view json);
 
 /// Reads graphs. In a schema that is newer than convoy's, it refuses whatever it does not know.
 class GraphParser {

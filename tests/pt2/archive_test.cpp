@@ -127,6 +127,25 @@ TEST_CASE("a compact archive has all but the parameters and the batch") {
   CHECK(values_of(*compact, constant->second) == Values{0.5});
 }
 
+TEST_CASE("a compact archive keeps of a traceback only a file's name and a line") {
+  const std::string traceback = to_json(
+      "File \"/home/ada/net.py\", line 12, in forward\n  x = secret(\"\\\\\", x)\n"
+      "File \"/home/ada/site-packages/torch/nn/linear.py\", line 7, in forward\n  linear(x)");
+  const std::string key = R"("stack_trace": )";
+  const ArchivePtr whole = edited({{graph_json, key, key + traceback + R"(, "other": )"}});
+  const std::string bytes = whole->compact();
+  const std::string graph = unpack(bytes)->whole(graph_json, INT64_MAX);
+  for (const char* word : {"/home", "secret", "in forward"}) CHECK_FALSE(contains(graph, word));
+
+  const ArchivePtr compact = open_compact(bytes, "copy");
+  const auto sources = [](const ArchivePtr& archive) {
+    return transformed(archive->program().graph.nodes, &Node::source);
+  };
+  CHECK(sources(compact) == sources(whole));
+  CHECK(std::ranges::count(sources(compact), "net.py:12") == 1);
+  CHECK(compact->graph_hash() == whole->graph_hash());
+}
+
 TEST_CASE("the hashes follow the graph and the weights, and not the source lines") {
   const ArchivePtr archive = open_archive(stored_file());
   // Runs store them.
