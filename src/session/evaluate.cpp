@@ -71,6 +71,7 @@ EvaluateResult evaluate(Session& session, const EvaluateOptions& options) {
   start_inference_device(options.device, session, job.train);
   const SourceSpec source = choose_eval_source(!options.data.empty(), job);
   std::unique_ptr<Dataset> data = open_to_evaluate(job, source);
+  warn_of_fixed_patches(job, *data);
   ModelInputs inputs = model.inputs().value_or(inputs_of(source, *data));
   if (job.task.reads_text()) {
     require_tokens_of(model.weights().path(), data->info());

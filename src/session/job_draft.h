@@ -70,8 +70,9 @@ void design_unet(JobDraft& draft, const WeightFile* weights);
 Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
                      const std::string& asked);
 
-/// Whether the module gives maps for images or volumes, which may then have any size.
-bool trains_on_patches(const ModuleOutline& module, Head head);
+/// Whether the module gives maps for images or volumes, which may then have any size, or takes
+/// its own loss of cases that can only be read in patches.
+bool trains_on_patches(const ModuleOutline& module, Head head, const DatasetLocation& data);
 
 /// A module whose job rescales nothing gives the same answers back in PyTorch. So this sets `mean`
 /// and `std` to 0 and 1, and returns true, if the data's `statistics` are near unit scale.

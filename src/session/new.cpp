@@ -245,7 +245,7 @@ JobDraft draft_module_job(const NewOptions& options, const Path& file, const Pat
   std::optional<WeightFile> weights;
   if (!options.init.empty()) weights.emplace(choose_checkpoint(options.init));
   choose_fold(draft, location.file, weights ? &*weights : nullptr);
-  const bool has_patches = trains_on_patches(module, head);
+  const bool has_patches = trains_on_patches(module, head, location);
   if (has_patches) design_patches(draft, module);
 
   const JobSpec plain = undemanding(draft, module.micro_batches.begin).load();

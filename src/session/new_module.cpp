@@ -1,6 +1,7 @@
 // Fitting a new job to a PyTorch module and its data.
 #include "convoy/base/log.h"
 #include "convoy/base/samples.h"
+#include "convoy/data/cases.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/target_survey.h"
 #include "convoy/session/sources.h"
@@ -130,7 +131,8 @@ Head head_for_module(const ModuleOutline& module, const DatasetLocation& data,
       "it has neither labels nor targets; convert it with them, or return the loss from forward()");
 }
 
-bool trains_on_patches(const ModuleOutline& module, Head head) {
+bool trains_on_patches(const ModuleOutline& module, Head head, const DatasetLocation& data) {
+  if (module.returns_loss) return module.sample.size() > 2 && is_stored_as_cases(data);
   return module.gives_map() && module.sample.size() > 2 &&
          (head == Head::mask || head == Head::values);
 }

@@ -337,7 +337,7 @@ void design_patches(JobDraft& draft, const ModuleOutline& module) {
         "data",
         data.format.axes, format_shape(patch));
   }
-  if (data.has_masks()) {
+  if (data.has_masks() && !module.returns_loss) {
     const int64_t classes =
         count_mask_classes(draft, data.survey.class_positions, std::ssize(data.classes), data.name);
     // One channel is the logit of the second of two classes.
@@ -359,11 +359,16 @@ void design_patches(JobDraft& draft, const ModuleOutline& module) {
   set_unet_recipe(draft.job, draft.comments);
   draft.job.set("optimizer", optimizer);
   UnetDesigner(draft, data, 0).choose_batch_and_length(patch);
+  if (module.returns_loss) {
+    draft.comments["train.eval_every"] = "An evaluation scores one fixed patch of each case.";
+  }
   if (module.trains_batch_norm &&
       draft.job.at("train").at("batch").integer() < least_batch_norm_samples) {
     draft.choose("train", "batch", least_batch_norm_samples, "Batch norm needs this many patches.");
   }
-  fit_module_batch(module, INT32_MAX, 1, draft.job, draft.comments);
+  // A module's own loss may compare samples with each other, and one alone would teach it nothing.
+  const int64_t micro_batch = module.returns_loss ? 8 : 1;
+  fit_module_batch(module, INT32_MAX, micro_batch, draft.job, draft.comments);
 }
 
 }  // namespace convoy

@@ -14,6 +14,7 @@
 #include "convoy/fit/fit.h"
 #include "convoy/os/cores.h"
 #include "convoy/plan/peers.h"
+#include "convoy/session/sources.h"
 #include "devices.h"
 #include "run_checks.h"
 #include "staging.h"
@@ -143,6 +144,9 @@ Setup::Setup(Workload& workload, const JobSource& source, Session& session, bool
   for (const std::string& warning :
        {small_micro_batch_warning(job), cropped_cases_warning(workload)}) {
     if (!warning.empty()) log_warning(warning);
+  }
+  for (const Dataset* held_out : {workload.data().eval, workload.data().test}) {
+    if (held_out != nullptr) warn_of_fixed_patches(job, *held_out);
   }
   make_links(graph.slots, session);
   const Path staging = find_staging_folder(workload, source, ranks);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "convoy/base/error_context.h"
+#include "convoy/base/log.h"
 #include "convoy/base/samples.h"
 #include "convoy/data/describe.h"
 #include "convoy/data/features.h"
@@ -250,6 +251,12 @@ PatchSpec window_spec(const JobSpec& job, const Shape& window) {
 
 std::unique_ptr<Dataset> open_to_evaluate(const JobSpec& job, const SourceSpec& source) {
   return with_context(source.origin, [&] { return open_to_score(job, source, {}); });
+}
+
+void warn_of_fixed_patches(const JobSpec& job, const Dataset& held_out) {
+  if (!job.data.patch || held_out.windows() != nullptr) return;
+  log_warning("the scores of {} are for one fixed patch of each case, and not for whole cases",
+              held_out.info().name);
 }
 
 std::unique_ptr<Dataset> open_to_predict(const JobSpec& job, const SourceSpec& source,

@@ -1,9 +1,12 @@
 """The task "module": a PyTorch module that takes named arrays, and returns its own loss."""
 
+import tomllib
+
 import h5py
 import numpy as np
 import pytest
 from support import ROOT, read_metrics, read_safetensors, sets, write_dataset
+from test_patches import convert_pictures
 
 FIXTURES = ROOT / "tests/fixtures"
 LOSSES = ["loss_diffusion", "loss_contrastive", "loss_physics"]
@@ -230,3 +233,15 @@ def test_new_picks_the_task_for_named_arrays(convoy, tmp_path, case):
     assert summary["test"]["samples"] == 9
     losses = [line["loss"] for line in read_metrics(tmp_path / "run", "eval")]
     assert losses[-1] < losses[0]
+
+
+def test_cases_are_trained_on_in_patches_and_the_scores_say_so(convoy, tmp_path):
+    convert_pictures(convoy, tmp_path, [(30, 40), (20, 30)] * 4, "--val-fraction", 0.25)
+    module = FIXTURES / "modules/special/loss_mask_probe.pt2"
+    convoy("new", "module", "--model", module, "--data", "cases.h5", "-o", "new.toml")
+    job = tomllib.loads((tmp_path / "new.toml").read_text())
+    assert job["data"]["patch"]["size"] == [8, 8]
+    assert job["train"]["micro_batch"] > 1
+    train = ["train", "new.toml", "--run-dir", "run", "--device", "cpu", *sets("train.steps=2")]
+    for result in (convoy(*train), convoy("eval", "run")):
+        assert result.stderr.count("one fixed patch of each case") == 1

@@ -19,6 +19,9 @@ std::unique_ptr<StoredCases> open_cases_of(const JobSpec& job, const SourceSpec&
 std::unique_ptr<Dataset> open_held_out(const JobSpec& job, const SourceSpec& source,
                                        const DatasetInfo& train, const Path& copies = {});
 
+/// Warns where scores of `held_out` would pass for those of whole cases, but are of patches.
+void warn_of_fixed_patches(const JobSpec& job, const Dataset& held_out);
+
 /// Throws InputError unless rows and labels mean the same in both.
 void require_alike(const DatasetInfo& train, const DatasetInfo& other);
 

@@ -96,6 +96,11 @@ class TextProbe(Probe):
         return self.report(first=input_ids[:, 0], following=targets[:, 0], own=labels[:, 0])
 
 
+class MaskProbe(Probe):
+    def forward(self, image: Tensor, mask: Tensor) -> dict[str, Tensor]:
+        return self.report(brightness=image, area=mask.clamp(min=0))
+
+
 class FixedProbe(Probe):
     def forward(self, u: Tensor) -> dict[str, Tensor]:
         return self.report(u=u @ torch.ones(4) / 4)
@@ -121,6 +126,7 @@ MODULES: dict[str, Callable[[], Example]] = {
 
 SPECIAL: dict[str, Callable[[], Example]] = {
     "loss_image_probe": image_probe,
+    "loss_mask_probe": lambda: (MaskProbe(), (torch.rand(4, 3, 8, 8), torch.randint(2, (4, 8, 8)))),
     "loss_text_probe": lambda: (TextProbe(), tuple(torch.randint(5, (3, 4, 6)))),
 }
 
