@@ -1,7 +1,6 @@
 """PyTorch modules give the results that convoy.save_module has stored with them."""
 
 import json
-import os
 import shutil
 import zipfile
 
@@ -167,13 +166,3 @@ def test_only_a_new_run_checks_its_module(convoy, tmp_path):
     train = ["train", "job.toml", "--run-dir", "run", "--device", "cpu"]
     assert "gives PyTorch's outputs and gradients" in convoy(*train).stderr
     assert "stored batch" not in convoy(*train, "--set", "train.steps=4").stderr
-
-
-@pytest.mark.long
-def test_save_module(convoy):
-    python = os.environ.get("CONVOY_TORCH_PYTHON")
-    if python is None:
-        pytest.skip("CONVOY_TORCH_PYTHON does not name a Python with PyTorch")
-    env = {"CONVOY_BINARY": convoy.binary, "PYTHONPATH": str(ROOT / "python")}
-    result = convoy.program(python, ROOT / "tests/e2e/saving_cases.py", env=env)
-    assert result.returncode == 0, result.stderr

@@ -1,4 +1,4 @@
-"""Tests of convoy.save_module, for a Python with PyTorch. test_stored_batch.py runs them."""
+"""convoy.save_module stores what PyTorch computes, and refuses what an export would lose."""
 
 import collections
 import json
@@ -199,7 +199,3 @@ class Saving(unittest.TestCase):
         model = Calling(lambda inner, x: inner(x) * math.log(len(x)))
         with self.assertWarnsRegex(UserWarning, "set micro_batch = 6"):
             convoy.save_module(model, torch.randn(6, 3), self.file)
-
-
-if __name__ == "__main__":
-    unittest.main()
