@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import json
+import keyword
 import os
+import re
 from collections.abc import Mapping
 from typing import Union
 
 Path = Union[str, "os.PathLike[str]"]
+
+# A line of --help, with the name of the flag's value in capitals unless it is a switch.
+_OPTION = re.compile(r"^  (?:-\w \[ )?(--[\w-]+)(?: \])?( [A-Z]\S*)?", re.MULTILINE)
+# The first branch passes over a whole command line that a message quotes.
+_FLAG = re.compile(r"`[^`]*`|(?<!\S)--[a-z][a-z0-9-]*(?=[.,;:)]*(?:\s|$))")
 
 
 def operand(path: Path) -> str:
@@ -36,6 +43,30 @@ def flag_words(flags: Mapping[str, object]) -> list[str]:
         elif value is not None and value is not False:
             words.append(f"{flag}={_text(value)}")
     return words
+
+
+def with_keywords(message: str, help_text: str) -> str:
+    """Spells the flags in a message of the program's as this package takes them.
+
+    A switch is replaced where it stands. Prose does not show where a value ends, so flags with
+    values get a note. Flags that the command's help lacks belong to other commands, and stay.
+    """
+    values = dict(_OPTION.findall(help_text))
+    notes = {}
+
+    def respelled(match: re.Match[str]) -> str:
+        flag = match[0]
+        if flag not in values or flag == "--help":
+            return flag
+        name = flag[2:].replace("-", "_")
+        name += "_" * keyword.iskeyword(name)
+        if not values[flag]:
+            return f"{name}=True"
+        notes[flag] = f"{flag} is {name}={'{KEY: VALUE}' if '=' in values[flag] else '...'}"
+        return flag
+
+    message = _FLAG.sub(respelled, message)
+    return f"{message}\nIn Python, {', and '.join(notes.values())}" if notes else message
 
 
 def _plain(value: object) -> object:

@@ -16,6 +16,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO, Any
 
+from ._arguments import with_keywords
 from ._version import __version__
 
 Result = dict[str, Any]
@@ -59,7 +60,10 @@ def run_program(words: Sequence[str], launcher: Sequence[str] = ()) -> Result:
         output.seek(0)
         result = _result_in(output.read().decode(errors="replace"))
     if result is None or status < 0:
-        raise ConvoyError(_message_in(log, status), status)
+        message = _message_in(log, status)
+        if "--" in message:
+            message = with_keywords(message, _help_of(words[0]))
+        raise ConvoyError(message, status)
     return result
 
 
@@ -98,6 +102,13 @@ def _require_same_version(path: str, _modified: int) -> None:
             "install the package from that program's sources, or choose the matching program with "
             "PATH or CONVOY_BINARY"
         )
+
+
+def _help_of(command: str) -> str:
+    words = [_find_program(), command, "--help"]
+    return subprocess.run(
+        words, stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+    ).stdout
 
 
 def _is_notebook() -> bool:

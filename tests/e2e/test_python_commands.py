@@ -76,7 +76,7 @@ def test_an_error_has_the_programs_message(package, convoy, job, monkeypatch, ra
     with pytest.raises(package.ConvoyError) as caught:
         package.train(job, set={"train.epoch": 1}, ranks=ranks)
     message = convoy.refusal("train", job, "--set", "train.epoch=1").partition("error: ")[2]
-    assert str(caught.value).split(": ", 1 if ranks else 0)[-1] == message
+    assert str(caught.value).splitlines()[0].split(": ", 1 if ranks else 0)[-1] == message
     assert caught.value.exit_status == 2
 
 
@@ -86,6 +86,15 @@ def test_an_error_of_several_lines_stays_whole(package, job):
         package.train(job, set=SHORT | {"optimizer.lr": 1.0, "train.seed": 9})
     with pytest.raises(package.ConvoyError, match="has no option --rundir"):
         package.train(job, rundir="run")
+
+
+def test_an_error_spells_flags_as_keywords(package, job):
+    package.new("fashion", data="small.h5", output="made.toml")
+    with pytest.raises(package.ConvoyError, match=r"or pass force=True$"):
+        package.new("fashion", data="small.h5", output="made.toml")
+    package.train(job, set=SHORT)
+    with pytest.raises(package.ConvoyError, match=r"\nIn Python, --run-dir is run_dir=\.\.\.$"):
+        package.train(job, set=SHORT | {"train.seed": 9})
 
 
 def test_a_verdict_is_a_result(package, job):

@@ -72,6 +72,8 @@ class RoundTrip(InFolder):
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertNotRegex(result.stderr, "warning: |UserWarning")
         self.assertGreater(float(result.stdout.removeprefix("accuracy:")), 0.9)
+        again = subprocess.run([sys.executable, "-c", example], capture_output=True, text=True)
+        self.assertEqual(again.stdout, result.stdout, again.stderr)
 
     def test_another_instance_gets_the_whole_state(self):
         inputs = torch.randn(64, 4)
