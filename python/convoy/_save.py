@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -211,7 +213,11 @@ def _warn_of_fixed_numbers(model: nn.Module, arguments: Arguments) -> None:
         Tensor, lambda x: torch.cat([x, x]) if any(x is one for one in batched) else x, arguments
     )
     try:
-        other = _plain_numbers(model, doubled)
+        # PyTorch logs a long traceback where shapes clash, which here is no fault.
+        with mock.patch.object(
+            logging.getLogger("torch._subclasses.fake_tensor"), "disabled", True
+        ):
+            other = _plain_numbers(model, doubled)
     except Exception:
         return  # The module itself takes no other size.
     if other != _plain_numbers(model, arguments):

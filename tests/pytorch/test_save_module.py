@@ -82,7 +82,8 @@ class Saving(unittest.TestCase):
 
     def test_a_batch_that_cannot_change_is_kept_whole(self):
         model = Calling(lambda inner, x: inner(x) * torch.arange(7.0).view(7, 1))
-        found = self.inspect(model, torch.randn(7, 3))
+        with self.assertNoLogs("torch._subclasses.fake_tensor"):
+            found = self.inspect(model, torch.randn(7, 3))
         self.assertEqual((found["least_micro_batch"], found["most_micro_batch"]), (7, 7))
 
     def test_results_have_their_names(self):
