@@ -27,8 +27,6 @@ constexpr int64_t bytes_per_peer = 64 * kib;
 constexpr int64_t bytes_per_node = 4 * kib;  // of the graph and the job
 constexpr int64_t bytes_per_saved_array = 8 * kib;
 constexpr int64_t bytes_per_host_thread = 256 * kib;
-// A double while its pass is built, and a float in the initialisers of training and of evaluation.
-constexpr int64_t bytes_per_folded_value = 16;
 constexpr int64_t bytes_per_slot = kib;
 constexpr int64_t unbacked_library_bytes = 32 * mib;
 constexpr int helper_threads = 7;  // the loader, the folder's lock, three watches, two of MPI's
@@ -73,6 +71,16 @@ int64_t saved_arrays(const Graph& graph) {
     if (variable.is_saved()) count += 1 + std::ssize(variable.state_names());
   }
   return count;
+}
+
+/// A module's constants are doubles while a pass is built. Their initialisers then keep floats.
+int64_t folded_bytes(const Graph& graph) {
+  if (graph.folded_values == 0) return 0;
+  int64_t bytes = checked_mul(graph.folded_values, sizeof(double));
+  for (const Variable& variable : graph.variables) {
+    if (variable.role == Variable::Role::constant) bytes += byte_count(variable.shape, DType::f32);
+  }
+  return bytes;
 }
 
 void note_reuse(Footprint& footprint, const Plan& plan) {
@@ -262,7 +270,7 @@ Footprint FitProblem::footprint(const FittedGraph& saving, Savings savings) cons
   // The reserve covers a few.
   if (class_name_bytes > mib) add(footprint.host, "class names", class_name_bytes);
   add(footprint.host, "reserve: PyTorch modules", module_bytes);
-  if (const int64_t folded = run.folded_values * bytes_per_folded_value; folded > mib) {
+  if (const int64_t folded = folded_bytes(run); folded > mib) {
     add(footprint.host, "a module's constants", folded);
   }
   if (cpu) {

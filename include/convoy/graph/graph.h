@@ -175,7 +175,7 @@ struct Graph {
   /// The names in the state_dicts of its PyTorch modules. Not all are variables: a tied weight has
   /// several names, and a buffer may never change. A file of weights may hold any of them.
   std::set<std::string> module_tensors;
-  /// The most values of constants that one pass through a module has made on the host.
+  /// The most values of constants that a pass through a module has held on the host at once.
   int64_t folded_values = 0;
 
   /// Returns the phases' programs, and then `eval`, `sample`, `prefill` and the `eval_ends`.

@@ -148,6 +148,21 @@ uint64_t Call::random_key(const std::string& purpose) const {
                                           join(values_made_by(node_)), purpose, use.pass));
 }
 
+std::optional<Tensor> Call::derived(const Tensors& constants,
+                                    const std::function<std::optional<Tensor>()>& make) const {
+  const auto is_same = [](const Tensor& a, const Tensor& b) {
+    return a.parts().numbers == b.parts().numbers && a.parts().held == b.parts().held &&
+           a.shape() == b.shape() && a.scalar() == b.scalar();
+  };
+  for (const Importer::Derivation& earlier : importer_.derivations_) {
+    if (earlier.op == node_.op && std::ranges::equal(earlier.constants, constants, is_same)) {
+      return earlier.result;
+    }
+  }
+  importer_.derivations_.push_back({node_.op, constants, make()});
+  return importer_.derivations_.back().result;
+}
+
 bool Call::is_check() const {
   return importer_.setting_.stored_draws.has_value();
 }

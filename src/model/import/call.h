@@ -55,6 +55,11 @@ class Call {
   /// In that pass, the next of the tensors that PyTorch drew. An op that draws gives it as it is.
   Tensor stored_draw(const Shape& shape, Scalar scalar) const;
 
+  /// What `make` gives, which must follow from these constants alone. The nodes of an op that have
+  /// the same ones, as a transformer's layers do, share one result.
+  std::optional<Tensor> derived(const Tensors& constants,
+                                const std::function<std::optional<Tensor>()>& make) const;
+
  private:
   Importer& importer_;
   const pt2::Node& node_;

@@ -9,6 +9,7 @@ namespace convoy::aten {
 namespace {
 
 thread_local FoldingBudget* current_budget = nullptr;
+thread_local int64_t elements_held = 0;
 
 /// Whether each block of `extent` runs of `inner` elements repeats its first run.
 bool only_repeats(const Numbers& numbers, size_t extent, size_t inner) {
@@ -23,8 +24,44 @@ bool only_repeats(const Numbers& numbers, size_t extent, size_t inner) {
 
 }  // namespace
 
+struct HeldNumbers::Content {
+  Content(Numbers elements, Numbers by_diagonal, int64_t row_count)
+      : all(std::move(elements)), diagonals(std::move(by_diagonal)), rows(row_count) {
+    elements_held += std::ssize(all) + std::ssize(diagonals);
+  }
+  Content(const Content&) = delete;
+  Content& operator=(const Content&) = delete;
+  ~Content() { elements_held -= std::ssize(all) + std::ssize(diagonals); }
+
+  Numbers all;
+  Numbers diagonals;
+  int64_t rows;
+};
+
+HeldNumbers::HeldNumbers(Numbers all)
+    : content_(std::make_shared<Content>(std::move(all), Numbers{}, 0)) {}
+
+HeldNumbers::HeldNumbers(Numbers diagonals, int64_t rows)
+    : content_(std::make_shared<Content>(Numbers{}, std::move(diagonals), rows)) {}
+
+const Numbers* HeldNumbers::diagonals() const {
+  return content_->rows > 0 ? &content_->diagonals : nullptr;
+}
+
+const Numbers& HeldNumbers::operator*() const {
+  auto& [all, diagonals, rows] = *content_;
+  if (rows > 0 && all.empty()) {
+    all = strided_numbers(diagonals, {rows, std::ssize(diagonals) + 1 - rows}, {-1, 1}, rows - 1);
+    elements_held += std::ssize(all);
+  }
+  return all;
+}
+
 FoldingBudget::FoldingBudget()
-    : outer_(std::exchange(current_budget, this)), left_(input_limit::folded_values) {}
+    : outer_(std::exchange(current_budget, this)),
+      left_(input_limit::folded_values),
+      held_before_(elements_held),
+      peak_(elements_held) {}
 
 FoldingBudget::~FoldingBudget() {
   current_budget = outer_;
@@ -49,7 +86,10 @@ Numbers new_numbers(const Shape& shape) {
         format_shape(shape), input_limit::constant_values);
   }
   FoldingBudget::spend(count);
-  if (current_budget != nullptr) current_budget->made_ += count;
+  if (current_budget != nullptr) {
+    // A primitive may have a second list of that length in hand.
+    current_budget->peak_ = std::max(current_budget->peak_, elements_held + 2 * count);
+  }
   return Numbers(count);
 }
 

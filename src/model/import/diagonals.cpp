@@ -53,21 +53,6 @@ Numbers at_diagonals(const Tensor& x, const Shape& held) {
 
 }  // namespace
 
-HeldNumbers::HeldNumbers(Numbers diagonals, int64_t rows)
-    : content_(std::make_shared<Content>(Content{{}, std::move(diagonals), rows})) {}
-
-const Numbers* HeldNumbers::diagonals() const {
-  return content_->rows > 0 ? &content_->diagonals : nullptr;
-}
-
-const Numbers& HeldNumbers::operator*() const {
-  auto& [all, diagonals, rows] = *content_;
-  if (rows > 0 && all.empty()) {
-    all = strided_numbers(diagonals, {rows, std::ssize(diagonals) + 1 - rows}, {-1, 1}, rows - 1);
-  }
-  return all;
-}
-
 std::optional<Tensor> mapped_diagonals(const Op& op, const Tensors& operands, const Shape& held,
                                        Scalar result, bool is_exact) {
   const Shape matrix = longer_than_one(held);

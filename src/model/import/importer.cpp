@@ -64,7 +64,7 @@ std::vector<NamedTensor> Importer::run(const Tensors& inputs) {
   define_inputs(inputs);
   for (const Step& step : graph_.steps) import_step(step);
   builder_.use.layer = outer;
-  builder_.note_folded(budget.made());
+  builder_.note_folded(budget.peak());
   return failures == nullptr || failures->empty() ? finish(first_node) : std::vector<NamedTensor>{};
 }
 

@@ -31,6 +31,13 @@ class Importer {
  private:
   friend class Call;
 
+  /// See Call::derived().
+  struct Derivation {
+    std::string op;
+    Tensors constants;
+    std::optional<Tensor> result;
+  };
+
   void define_inputs(const Tensors& inputs);
   void import_step(const Step& step);
   void apply_row(const Step& step);
@@ -50,6 +57,7 @@ class Importer {
   std::set<std::string> written_;
   ModuleState state_;
   Memory memory_;
+  std::vector<Derivation> derivations_;
   std::optional<int64_t> batch_size_;
   bool has_example_sizes_ = true;
   size_t draws_ = 0;  ///< The stored draws that have been taken.

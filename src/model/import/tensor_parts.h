@@ -16,23 +16,19 @@ using Numbers = std::vector<double>;
 class HeldNumbers {
  public:
   HeldNumbers() = default;
-  explicit HeldNumbers(Numbers all)
-      : content_(std::make_shared<Content>(Content{std::move(all)})) {}
+  explicit HeldNumbers(Numbers all);
   /// The diagonals run from the bottom left to the top right.
   HeldNumbers(Numbers diagonals, int64_t rows);
 
   explicit operator bool() const { return content_ != nullptr; }
   const Numbers& operator*() const;
   const Numbers* operator->() const { return &**this; }
+  bool operator==(const HeldNumbers&) const = default;
   /// Null unless it was made of them.
   const Numbers* diagonals() const;
 
  private:
-  struct Content {
-    Numbers all;
-    Numbers diagonals;
-    int64_t rows = 0;
-  };
+  struct Content;
 
   std::shared_ptr<Content> content_;
 };
@@ -125,15 +121,16 @@ class FoldingBudget {
   /// Throws InputError if the budget, where there is one, has fewer elements left.
   static void spend(int64_t elements);
 
-  /// How many elements new_numbers() has given.
-  int64_t made() const { return made_; }
+  /// The most elements that constants have held at once, with room for the work on them.
+  int64_t peak() const { return peak_ - held_before_; }
 
  private:
   friend Numbers new_numbers(const Shape& shape);
 
   FoldingBudget* outer_;
   int64_t left_;
-  int64_t made_ = 0;
+  int64_t held_before_;
+  int64_t peak_;
 };
 
 /// Zeros for a constant of this shape. Throws InputError if it is over the limits.

@@ -180,30 +180,43 @@ class AttentionCall {
   double dropout_;
 };
 
-/// The first half of a constant [position, feature], if all samples and heads of x share it and its
-/// second half repeats the first.
-std::optional<Tensor> rotary_half(const Tensor& waves, const Tensor& x) {
-  if (!waves.is_constant() || waves.rank() < 2 || broadcast_shape({waves, x}) != x.shape() ||
-      waves.size(-2) != x.size(2) || waves.size(-1) != x.size(3) || x.elements() == 0) {
-    return std::nullopt;
-  }
-  const Tensor half = slice(select(select(with_rank(waves, 4), 0, 0), 0, 0), 1, {0, x.size(3) / 2});
+/// Whether it is a constant [..., position, feature] for x.
+bool are_waves_for(const Tensor& waves, const Tensor& x) {
+  return waves.is_constant() && waves.rank() >= 2 && broadcast_shape({waves, x}) == x.shape() &&
+         waves.size(-2) == x.size(2) && waves.size(-1) == x.size(3) && x.elements() > 0;
+}
+
+/// The first half of the features, if all samples and heads share it and the second repeats it.
+std::optional<Tensor> rotary_half(const Tensor& waves) {
+  const Tensor first = select(select(with_rank(waves, 4), 0, 0), 0, 0);
+  const Tensor half = slice(first, 1, {0, waves.size(-1) / 2});
   const Tensor differences = sum(not_equal(waves, concat({half, half}, 1)));
   return differences.values()[0] == 0 ? std::optional(half) : std::nullopt;
+}
+
+/// The table of ops::rotary(), if that can express the node.
+std::optional<Tensor> rotary_table(const Call& call, const Tensor& x) {
+  const Tensors waves{call.tensor("cos"), call.tensor("sin")};
+  if (x.is_constant() || !are_waves_for(waves[0], x) || !are_waves_for(waves[1], x)) return {};
+  return call.derived(waves, [&]() -> std::optional<Tensor> {
+    const std::optional<Tensor> cosines = rotary_half(waves[0]);
+    const std::optional<Tensor> sines = rotary_half(waves[1]);
+    if (!cosines || !sines) return std::nullopt;
+    return concat({*cosines, *sines}, 1);
+  });
 }
 
 Results import_rotary(const Call& call) {
   Builder& builder = call.builder();
   const Tensor x = call.tensor("input");
-  const std::optional<Tensor> cosines = rotary_half(call.tensor("cos"), x);
-  const std::optional<Tensor> sines = rotary_half(call.tensor("sin"), x);
-  if (!cosines || !sines || x.is_constant()) {
+  const std::optional<Tensor> table = rotary_table(call, x);
+  if (!table) {
     const int64_t half = x.size(3) / 2;
     const Tensor turned = concat({-slice(x, 3, {half, 2 * half}), slice(x, 3, {0, half})}, 3);
     return x * call.tensor("cos") + turned * call.tensor("sin");
   }
   const Order order{0, 2, 1, 3};
-  const ValueIds inputs{x.value(builder, order), concat({*cosines, *sines}, 1).value(builder)};
+  const ValueIds inputs{x.value(builder, order), table->value(builder)};
   return Tensor(builder, builder.apply(ops::rotary(), inputs), x.shape(), order);
 }
 
