@@ -21,6 +21,11 @@ std::string cause_of(const std::string& op, const Shape& x, const std::vector<Gi
 TEST_CASE("a norm's shape must be that of its last axes") {
   CHECK_THAT(cause_of("rms_norm", {2}, {{"input", "x"}, {"normalized_shape", Shape{-1}}}),
              mentions("does not end in"));
+  CHECK_THAT(cause_of("rms_norm", {1, int64_t{1} << 33}, {{"input", "x"}}), mentions("more than"));
+}
+
+TEST_CASE("differences are not taken without end") {
+  CHECK_THAT(cause_of("diff", {1, 65536}, {{"self", "x"}, {"n", 1 << 30}}), mentions("at most"));
 }
 
 TEST_CASE("adaptive pooling lists no billions of positions") {

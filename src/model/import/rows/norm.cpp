@@ -138,6 +138,7 @@ Tensor normalise_last_axes(const Call& call, const OpPtr& op) {
   if (!std::ranges::equal(normalised, std::span(x.shape()).subspan(shape.size()))) {
     throw InputError("{} does not end in {}", format_shape(x.shape()), format_shape(normalised));
   }
+  if (width > INT32_MAX) throw InputError("it normalises over more than {} values", INT32_MAX);
   shape.push_back(width);
   const Tensor rows = reshape(x, shape);
   const Order order = features_last(rows);

@@ -144,6 +144,8 @@ Tensor scanned(const Call& c, Tensor (*combine)(const Tensor&, const Tensor&)) {
 }
 
 Tensor differences(const Call& c) {
+  constexpr int64_t highest_order = 100;
+  if (c.integer("n", 1) > highest_order) throw InputError("its n may be at most {}", highest_order);
   const int64_t axis = c.integer("dim", -1);
   Tensors parts;
   for (const char* name : {"prepend", "self", "append"}) {
