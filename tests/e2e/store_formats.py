@@ -1,10 +1,11 @@
 """Stores a tiny project in this build's formats, for test_compatibility.py.
 
-    sudo python3 tests/e2e/store_formats.py tests/fixtures/formats/v3 [project] [tasks] [frozen]
+    sudo python3 tests/e2e/store_formats.py tests/fixtures/formats/v3 [project] [tasks] [frozen] ...
 
-A second project, of segmentation and regression, goes into the folder tasks-v3 beside it, and one
-with frozen weights into frozen-v3. Further arguments choose among the three. The script works in
-namespaces of its own, so that the files name no real host or folder.
+A second project, of segmentation and regression, goes into the folder tasks-v3 beside it, one
+with frozen weights into frozen-v3, and one of PyTorch modules into modules-v3. Further arguments
+choose among the four. The script works in namespaces of its own, so that the files name no real
+host or folder.
 """
 
 import json
@@ -18,6 +19,7 @@ import numpy as np
 from conftest import BINARY, Convoy
 from fake_pbs import OUT_OF_TIME, FakePbs
 from store_frozen_formats import make_frozen_project
+from store_module_formats import make_module_project
 from store_task_formats import make_task_project
 from support import read_metrics, sets
 
@@ -113,6 +115,7 @@ def main():
         ("project", make_project, kept),
         ("tasks", make_task_project, kept.with_name(f"tasks-{kept.name}")),
         ("frozen", make_frozen_project, kept.with_name(f"frozen-{kept.name}")),
+        ("modules", make_module_project, kept.with_name(f"modules-{kept.name}")),
     ):
         if sys.argv[2:] and name not in sys.argv[2:]:
             continue
