@@ -306,7 +306,7 @@ void add_recurrent_state_cases(Table& t) {
       const OpPtr op = ops::recurrent(cell);
       const int64_t gates = ops::sizes_of(cell).gates * units;
       const bool reads_y = units == 8;
-      t.ops(
+      Case& row = t.ops(
           op->name() + " between states",
           {floats({2, 3, gates}), floats({2, ops::sizes_of(cell).state_parts * units}),
            floats({gates, units}, -0.5, 0.5), floats({gates})},
@@ -317,6 +317,7 @@ void add_recurrent_state_cases(Table& t) {
           },
           fmt::format("(lambda r: torch.cat([{}r['state'][0]], -1))(recurrent('{}', a, b, c, d))",
                       reads_y ? "r['y'][:, 1], " : "", op->name()));
+      row.chains_products = true;
     }
   }
 }

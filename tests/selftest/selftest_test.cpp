@@ -265,9 +265,9 @@ TEST_CASE("the self-test names each op with a planted fault, and no other") {
     }
   });
   std::map<std::string, std::string> problems = problems_by_op(results);
-  CHECK(problems.size() == 12);
+  CHECK(problems.size() == 13);
   // These rows use the faulty kernels of the loss, of dropout and of fill.
-  for (const char* op : {"softmax_head", "stochastic_depth", "concat"})
+  for (const char* op : {"softmax_head", "stochastic_depth", "concat", "batch_norm"})
     CHECK(problems.contains(op));
   CHECK_THAT(problems["conv"], mentions("the gradient of 0.weight is off by"));
   CHECK_THAT(problems["dropout"], mentions("y is off by"));
