@@ -212,6 +212,12 @@ TEST_CASE("a static export that mixes or tells apart its samples keeps its batch
   SECTION("one sample") {
     net.add("select", {{"self", "x"}, {"dim", 0}, {"index", 0}}, {2});
   }
+  SECTION("a division by the batch's size") {
+    net.add("div", {{"self", "x"}, {"other", 2}}, {2, 2});
+  }
+  SECTION("a product with its inverse") {
+    net.add("mul", {{"self", "x"}, {"other", 0.5}}, {2, 2});
+  }
   SECTION("pairs") {
     net.add("matmul", {{"self", "x"}, {"other", net.add("t", {{"self", "x"}}, {2, 2})}}, {2, 2});
   }

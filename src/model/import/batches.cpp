@@ -31,6 +31,18 @@ bool repeats_tensor(const pt2::Node& node) {
   return is_among(node.op, {"expand", "broadcast_to", "repeat"});
 }
 
+/// Whether the node multiplies or divides by the batch's size or its inverse. That may be
+/// `x / len(x)`, which a static graph cannot tell from a number that never changes.
+bool scales_by(const pt2::Node& node, int64_t batch) {
+  if (!is_among(plain_op(node), {"mul", "multiply", "div", "divide", "true_divide"})) return false;
+  return std::ranges::any_of(node.inputs, [&](const pt2::NamedArgument& input) {
+    const pt2::Argument& factor = input.value;
+    const auto size = static_cast<double>(batch);
+    if (factor.kind == pt2::Argument::Kind::integer) return factor.integer == batch;
+    return factor.kind == pt2::Argument::Kind::real && is_among(factor.real, {size, 1 / size});
+  });
+}
+
 void replace_value(pt2::Argument& argument, const std::string& old, const std::string& name) {
   if (argument.kind == pt2::Argument::Kind::value && argument.text == old) argument.text = name;
   for (pt2::Argument& item : argument.items) replace_value(item, old, name);
@@ -115,6 +127,11 @@ class SampleTracker {
     }
   }
 
+  /// Stochastic depth divides its mask by the probability of keeping a sample.
+  bool is_mask(const std::string& value) const {
+    return makers_.contains(value) && plain_op(*makers_.at(value)) == "bernoulli";
+  }
+
   void refuse(const pt2::Node& node, const char* cause) {
     if (obstacle_.empty()) obstacle_ = fmt::format("{} {}", describe(node), cause);
   }
@@ -157,6 +174,8 @@ class SampleTracker {
   void follow(size_t index) {
     const pt2::Node& node = graph_.steps[index].node;
     const std::vector<std::string> results = values_made_by(node);
+    if (scales_by(node, batch_) && !is_mask(first_value(node)))
+      refuse(node, "scales by what may be the example's batch size");
     const auto has_samples = [&](const std::string& value) { return samples_.contains(value); };
     if (is_sized_factory(node) || std::ranges::none_of(values_read_by(node), has_samples)) return;
     if (only_reshapes(node) && results.size() == 1) return follow_reshape(node, results[0]);
