@@ -139,5 +139,5 @@ def test_a_damaged_or_newer_checkpoint_is_refused(convoy, job, tmp_path):
     ):
         assert "checksum is wrong" in convoy(*command, status=2).stderr
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
     assert "newer convoy" in convoy("inspect", path, status=2).stderr

@@ -126,6 +126,7 @@ class Saving(unittest.TestCase):
             (lambda inner, x: inner(x) * random.random(), "Python's or NumPy's random numbers"),
             (lambda inner, x: inner(x) if x.sum() > 0 else x, "cannot trace"),
             (constrained, "replaces the values of inner.weight"),
+            (lambda inner, x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)), "torch.where"),
         ]:
             with self.assertRaisesRegex((ValueError, RuntimeError), message):
                 convoy.save_module(Calling(forward), torch.randn(2, 3), self.file)
