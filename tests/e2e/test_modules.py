@@ -6,11 +6,9 @@ import tomllib
 import numpy as np
 import pytest
 from fake_pbs import FakePbs
+from repeating import assert_one_outcome
 from support import (
     FIXTURES,
-    RESERVE,
-    allocated,
-    outcome,
     read_metrics,
     read_safetensors,
     read_summary,
@@ -94,30 +92,7 @@ def test_ranks_threads_recomputation_and_a_resume_change_nothing(
     write_dataset(tmp_path / "data.h5", train=48, val=5)
     job = write_job(tmp_path, "average = 0.9", model="wide")
     settings = [f"train.precision={precision}", "optimizer.clip_norm=0.5"]
-
-    def plan(*more, status=0):
-        flags = ["--device", device, "--threads", 1, *sets(*settings, *more)]
-        return convoy.json("plan", job, *flags, status=status)
-
-    def train(run, steps, *more, **options):
-        if device == "cuda":
-            on_device["env"]["CONVOY_SIM_REPORT"] = str(tmp_path / f"gpu{steps}")
-        summary = convoy.train(
-            job, run, *settings, f"train.steps={steps}", *more, **on_device, **options
-        )
-        if device == "cpu":
-            assert summary["peak_rss_bytes"] <= summary["planned_host_bytes"]
-        elif "ranks" not in options:
-            assert allocated(tmp_path / f"gpu{steps}") + RESERVE <= plan(*more)["device_bytes"]
-        return summary
-
-    whole = outcome(train("whole", 4), tmp_path / "whole")
-    train("cut", 1, ranks=3)
-    key, size = ("memory", "host_bytes") if device == "cpu" else ("gpu_memory", "device_bytes")
-    least = plan(f"resources.{key}=1", status=3)
-    tight = train("cut", 3, f"resources.{key}={least[size]}")
-    assert "recomputation" in {saving["kind"] for saving in tight["savings"]}
-    assert outcome(train("cut", 4, threads=2), tmp_path / "cut") == whole
+    assert_one_outcome(convoy, job, settings, device, on_device)
 
 
 def test_a_run_outlives_its_modules_file(convoy, tmp_path, classifier):

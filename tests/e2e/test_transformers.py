@@ -5,14 +5,12 @@ import tomllib
 import numpy as np
 import pytest
 from pictures import noise
+from repeating import assert_one_outcome
 from support import (
-    RESERVE,
     ROOT,
-    allocated,
     outcome,
     read_metrics,
     read_safetensors,
-    sets,
     write_arrays,
     write_dataset,
 )
@@ -48,30 +46,7 @@ def test_ranks_threads_recomputation_and_a_resume_change_nothing(
     job, settings = shrunk(tmp_path, template)
     # Recomputation pays only where the activations outweigh its further commands.
     settings += [f"train.precision={precision}", "networks.model.blocks.hidden=1024"]
-
-    def plan(*more, status=0):
-        flags = ["--device", device, "--threads", 1, *sets(*settings, "train.steps=4", *more)]
-        return convoy.json("plan", job, *flags, status=status)
-
-    def train(run, steps, *more, **options):
-        if device == "cuda":
-            on_device["env"]["CONVOY_SIM_REPORT"] = str(tmp_path / f"gpu{steps}")
-        summary = convoy.train(
-            job, run, *settings, f"train.steps={steps}", *more, **on_device, **options
-        )
-        if device == "cpu":
-            assert summary["peak_rss_bytes"] <= summary["planned_host_bytes"]
-        elif "ranks" not in options:
-            assert allocated(tmp_path / f"gpu{steps}") + RESERVE <= plan(*more)["device_bytes"]
-        return summary
-
-    whole = outcome(train("whole", 4), tmp_path / "whole")
-    train("cut", 1, ranks=3)
-    key, size = ("memory", "host_bytes") if device == "cpu" else ("gpu_memory", "device_bytes")
-    least = plan(f"resources.{key}=1", status=3)
-    tight = train("cut", 3, f"resources.{key}={least[size]}")
-    assert "recomputation" in {saving["kind"] for saving in tight["savings"]}
-    assert outcome(train("cut", 4, threads=2), tmp_path / "cut") == whole
+    assert_one_outcome(convoy, job, settings, device, on_device)
 
 
 def trained_weights(convoy, job, run, *settings, **options):

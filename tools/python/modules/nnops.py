@@ -460,7 +460,8 @@ class AdaptedMatrices(nn.Module):
         y = self.wide(x).tanh()
         pair = torch.stack([y, self.square(y)], 1)
         y = self.attention(pair, pair, pair, need_weights=False)[0].mean(1)
-        return self.reused(y).tanh() @ self.reused.weight  # type: ignore[no-any-return]
+        result: Tensor = self.reused(y).tanh() @ self.reused.weight
+        return result
 
 
 class CodedColumn(nn.Module):
@@ -471,7 +472,8 @@ class CodedColumn(nn.Module):
         self.codes = nn.Embedding(5, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.codes(x[:, 0].long()) * x[:, 1:]  # type: ignore[no-any-return]
+        result: Tensor = self.codes(x[:, 0].long()) * x[:, 1:]
+        return result
 
 
 MODULES: dict[str, Callable[[], tuple[nn.Module, tuple[Tensor, ...]]]] = {
