@@ -141,23 +141,6 @@ Tensor sliced(const Tensor& x, size_t axis, Range part, int64_t step) {
   return expand(moved_from(x, builder, y, kept), shape);
 }
 
-/// Returns `whole` with `items` in place of a slice.
-Tensor with_slice(const Tensor& whole, const Tensor& items, int64_t axis, Range part,
-                  int64_t step) {
-  const int64_t extent = whole.size(axis);
-  if (step == 1) {
-    return concat(
-        {slice(whole, axis, {0, part.begin}), items, slice(whole, axis, {part.end, extent})}, axis);
-  }
-  Numbers sources = new_numbers({extent});
-  std::iota(sources.begin(), sources.end(), 0.0);
-  for (int64_t i = 0; i < items.size(axis); ++i) {
-    sources[part.begin + i * step] = static_cast<double>(extent + i);
-  }
-  return index_select(concat({whole, items}, axis), axis,
-                      {{extent}, std::move(sources), Scalar::integer});
-}
-
 /// The extents that any of these tensors, which have one rank, holds.
 Shape held_by_any(const Tensors& tensors) {
   Shape held = tensors.at(0).parts().held;
@@ -370,6 +353,26 @@ Tensor gather(const Tensor& x, int64_t axis, const Tensor& indices) {
   const ValueId y = builder->apply(ops::gather(static_cast<int64_t>(at)),
                                    {source.value(*builder), places.indices(*builder)});
   return {*builder, y, indices.shape(), plain_order(x.rank()), x.scalar()};
+}
+
+Tensor with_slice(const Tensor& whole, const Tensor& items, int64_t axis, Range part,
+                  int64_t step) {
+  const int64_t extent = whole.size(axis);
+  const int64_t count = slice(whole, axis, part, step).size(axis);
+  if (items.size(axis) != count) {
+    throw InputError("it writes {} positions to a slice of {}", items.size(axis), count);
+  }
+  if (step == 1) {
+    return concat(
+        {slice(whole, axis, {0, part.begin}), items, slice(whole, axis, {part.end, extent})}, axis);
+  }
+  Numbers sources = new_numbers({extent});
+  std::iota(sources.begin(), sources.end(), 0.0);
+  for (int64_t i = 0; i < items.size(axis); ++i) {
+    sources[part.begin + i * step] = static_cast<double>(extent + i);
+  }
+  return index_select(concat({whole, items}, axis), axis,
+                      {{extent}, std::move(sources), Scalar::integer});
 }
 
 }  // namespace convoy::aten

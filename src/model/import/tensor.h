@@ -80,6 +80,8 @@ Tensor permute(const Tensor& x, const AxisList& order);
 Tensor expand(const Tensor& x, const Shape& shape);
 /// `part` must lie within the axis.
 Tensor slice(const Tensor& x, int64_t axis, Range part, int64_t step = 1);
+/// Returns `whole` with `items` in place of such a slice.
+Tensor with_slice(const Tensor& whole, const Tensor& items, int64_t axis, Range part, int64_t step);
 /// Adds so many zeros at the two ends of an axis.
 Tensor pad(const Tensor& x, int64_t axis, int64_t before, int64_t after);
 Tensor concat(const Tensors& parts, int64_t axis);

@@ -293,28 +293,21 @@ Tensor written_at_index(const Call& c, const Tensor& values, Collision collision
   return written_at(c.builder(), x, axis, positions, expand(values, shape), collision);
 }
 
-Tensor with_slice(const Call& c, Range part, int64_t step, const Tensor& values) {
+Tensor written_to_slice(const Call& c, Range part, int64_t step, const Tensor& values) {
   const Tensor x = c.tensor("self");
-  const int64_t axis = c.integer("dim", 0);
-  if (step == 1) {
-    return concat({slice(x, axis, {0, part.begin}), to(values, x.scalar()),
-                   slice(x, axis, {part.end, x.size(axis)})},
-                  axis);
-  }
-  return written_at(c.builder(), x, axis, slice(iota(x.size(axis)), 0, part, step), values,
-                    Collision::keep_last);
+  return with_slice(x, to(values, x.scalar()), c.integer("dim", 0), part, step);
 }
 
 Tensor slice_scattered(const Call& c) {
   const int64_t extent = c.tensor("self").size(c.integer("dim", 0));
-  return with_slice(c, clipped(c.integer("start", 0), c.integer("end", INT64_MAX), extent),
-                    positive_integer(c, "step", 1), c.tensor("src"));
+  return written_to_slice(c, clipped(c.integer("start", 0), c.integer("end", INT64_MAX), extent),
+                          positive_integer(c, "step", 1), c.tensor("src"));
 }
 
 Tensor select_scattered(const Call& c) {
   const int64_t axis = c.integer("dim");
   const int64_t index = clipped(c.integer("index"), INT64_MAX, c.tensor("self").size(axis)).begin;
-  return with_slice(c, {index, index + 1}, 1, unsqueeze(c.tensor("src"), axis));
+  return written_to_slice(c, {index, index + 1}, 1, unsqueeze(c.tensor("src"), axis));
 }
 
 Tensor overwritten_by(const Call& c, const Tensor& values) {
