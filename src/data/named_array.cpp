@@ -18,7 +18,7 @@ Shape checked_row_shape(const h5::Array& array) {
     array.place().fail("its shape is [{}], but it needs a row of values for each sample",
                        format_shape(shape));
   }
-  const Shape row(shape.begin() + 1, shape.end());
+  Shape row(shape.begin() + 1, shape.end());
   if (shape[0] > input_limit::dataset_rows || element_count(row) > input_limit::sample_values) {
     array.place().fail("its shape is {}, over the limit of {} rows, or of {} values in a row",
                        format_shape(shape), input_limit::dataset_rows, input_limit::sample_values);

@@ -24,7 +24,7 @@ class Argsort : public Op {
   /// The passes take turns between two buffers, so that the last one writes the output.
   void lower(Lowering& at) const override {
     const TensorType& y = at.output_type();
-    const int64_t passes = std::max<int64_t>(1, std::bit_width<uint64_t>(y.columns() - 1));
+    const int64_t passes = std::max(1, 64 - std::countl_zero<uint64_t>(y.columns() - 1));
     auto* merged = at.output<int32_t>();
     auto* runs = reinterpret_cast<int32_t*>(at.take_bytes(y.bytes()));
     if (passes % 2 == 0) std::swap(merged, runs);

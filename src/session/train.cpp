@@ -109,6 +109,14 @@ TrainingOptions training_options(const Workload& workload, int64_t first_step) {
   return options;
 }
 
+/// Stores a run's timings, for the forecasts of later plans.
+void keep_timings(const Setup& setup, const std::string& site, const DeviceFacts& device,
+                  const RunSummary& summary) {
+  const auto later_steps = static_cast<double>(std::max<int64_t>(summary.timings->steps - 1, 1));
+  setup.keep_timings(site, "train", device, *summary.timings, *summary.reading,
+                     summary.reading->later_wait_seconds / later_steps);
+}
+
 }  // namespace
 
 TrainResult train(Session& session, const TrainOptions& asked) {
@@ -177,11 +185,7 @@ TrainResult train(Session& session, const TrainOptions& asked) {
   if (!is_first) return {status};
 
   const RunSummary& summary = folder.summary();
-  if (summary.step > options.steps.begin) {
-    const auto later_steps = static_cast<double>(std::max<int64_t>(summary.timings->steps - 1, 1));
-    setup.keep_timings(site, "train", device, *summary.timings, *summary.reading,
-                       summary.reading->later_wait_seconds / later_steps);
-  }
+  if (summary.step > options.steps.begin) keep_timings(setup, site, device, summary);
   return {status, folder.path(), summary};
 }
 

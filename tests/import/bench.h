@@ -30,7 +30,7 @@ struct Bench {
   }
 
   /// A feed that will hold the constant's elements in that order.
-  Tensor fed(const Tensor& constant, std::optional<Order> given = {}) {
+  Tensor fed(const Tensor& constant, const std::optional<Order>& given = {}) {
     const Order order = given.value_or(plain_order(constant.rank()));
     const Tensor stored = permute(constant, order);
     const ValueId feed = builder.program().feed(fmt::format("x{}", feeds.size()),

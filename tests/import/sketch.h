@@ -46,7 +46,7 @@ class Sketch : public SketchArchive {
 
   /// Appends a node of `module`, and returns the name of its result, which becomes the graph's.
   std::string add(const std::string& op, const std::vector<Given>& arguments, const Shape& shape) {
-    const std::string name = fmt::format("v{}", own.graph.nodes.size() + 1);
+    std::string name = fmt::format("v{}", own.graph.nodes.size() + 1);
     own.graph.nodes.push_back({op,
                                "",
                                transformed(arguments, &Given::argument),

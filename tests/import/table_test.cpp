@@ -31,7 +31,7 @@ TEST_CASE("each row of the table is reached by a fixture that has a stored batch
       }
     }
   }
-  CHECK(supported_ops_outside(reached) == "");
+  CHECK_THAT(supported_ops_outside(reached), Catch::Matchers::Equals(""));
 }
 
 TEST_CASE("the manual's list of ops is the table's") {
@@ -42,7 +42,7 @@ TEST_CASE("the manual's list of ops is the table's") {
   const std::regex name("`(\\w+)`");
   const std::set<std::string> listed(
       std::sregex_token_iterator(section.begin(), section.end(), name, 1), {});
-  CHECK(supported_ops_outside(listed) == "");
+  CHECK_THAT(supported_ops_outside(listed), Catch::Matchers::Equals(""));
   for (const std::string& op : listed) {
     INFO(op);
     CHECK(find_row(op) != nullptr);

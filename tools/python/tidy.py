@@ -22,6 +22,8 @@ GROUPS = {
     # Alone: they replace operator new, as the data tests do, and that misleads the analyser.
     "train_tests": r"test_train",
     "simulator_tests": r"test_simulator_.*",
+    # Alone: they see the model's own headers, whose names other tests use too.
+    "import_tests": r"test_import",
     "tests": r"test_.*|convoy_test_support",
     "core": r"convoy_(base|device|graph|plan|eval_quality|run_dir)",
     "codecs": r"convoy_(archive|gif|nifti|tiff|webp)",

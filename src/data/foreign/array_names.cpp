@@ -33,7 +33,7 @@ ArrayPaths paths_in_split(const h5::File& file, const std::string& split) {
 
 /// Those that are called exactly so, and else those whose names differ by a split's.
 ArrayPaths paths_named(const ArrayPaths& paths, const std::string& name) {
-  const ArrayPaths exact = filtered(
+  ArrayPaths exact = filtered(
       paths, [&](const std::string& path) { return path == name || last_part_of(path) == name; });
   if (!exact.empty()) return exact;
   return filtered(paths, [&](const std::string& path) { return is_array_named(path, name); });

@@ -108,7 +108,7 @@ ModuleHashes present_hashes(const Path& file, const Tree& recorded, const KeptMo
        std::span(kept.folders).first(std::min<size_t>(kept.folders.size(), 2))) {
     const std::vector<Path> copies = copies_in(folder, file.stem().string() + '-', "");
     if (copies.size() != 1) continue;
-    const ModuleHashes hashes = open_once(copies[0]).hashes;
+    ModuleHashes hashes = open_once(copies[0]).hashes;
     if (copies[0].stem() == fmt::format("{}-{}", file.stem(), hashes.id())) return hashes;
   }
   return open_once(file).hashes;  // This throws the usual error for a missing file.

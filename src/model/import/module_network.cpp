@@ -41,7 +41,7 @@ Shape without_ones(const Shape& shape) {
 /// What to do about data of the shape `given`, where the module was exported for `wanted`.
 std::string fix_for_argument(const Shape& given, const Shape& wanted, bool is_tokens,
                              bool has_channels) {
-  const std::string export_again = "export the module with an example of the data's shape";
+  std::string export_again = "export the module with an example of the data's shape";
   if (is_tokens && wanted.size() == 2) {
     return fmt::format("set task.sequence_length = {}, or {}", wanted[1], export_again);
   }

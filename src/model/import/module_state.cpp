@@ -116,8 +116,9 @@ VariableId ModuleState::declare_buffer(const pt2::StoredTensor& stored) {
   const std::string name = builder_.use.prefix + owner_of(stored);
   const Shape shape = arranged(stored.meta.shape, order_of(stored));
   const LayerTreatment outer = std::exchange(builder_.use.layer, treatment_of(stored));
-  const VariableId id =
-      builder_.declare({name, shape, Variable::Role::statistic, initialiser(stored)});
+  Variable buffer{name, shape, Variable::Role::statistic};
+  buffer.initialise = initialiser(stored);
+  const VariableId id = builder_.declare(std::move(buffer));
   builder_.use.layer = outer;
   return id;
 }

@@ -14,7 +14,7 @@ TaskSpec read(TaskKeys& keys) {
 
 NetworkOutput reconstruct(Builder& builder, TaskBuilder& task, ValueId images) {
   require_unit_pixels(task);
-  const NetworkOutput output = task.run(builder, 0, add_erasing(builder, task.job, images));
+  NetworkOutput output = task.run(builder, 0, add_erasing(builder, task.job, images));
   require_images_like(builder, task, 0, output.value, images);
   return output;
 }

@@ -84,8 +84,8 @@ Tensor power_as_asked(const Tensor& base, const Call& c) {
 }
 
 Tensor clamped_by_arguments(const Tensor& x, const Call& c) {
-  const Tensor low = c.has("min") ? c.tensor("min") : -INFINITY;
-  const Tensor high = c.has("max") ? c.tensor("max") : INFINITY;
+  const Tensor low = c.has("min") ? c.tensor("min") : -HUGE_VAL;
+  const Tensor high = c.has("max") ? c.tensor("max") : HUGE_VAL;
   if (low.is_constant() && high.is_constant() && low.rank() + high.rank() == 0) {
     return map(
         ops::clamp(static_cast<float>(low.values()[0]), static_cast<float>(high.values()[0])), {x},
@@ -101,9 +101,9 @@ Tensor interpolated_linearly(const Tensor& start, const Call& c) {
 }
 
 Tensor with_finite_values(const Tensor& x, const Call& c) {
-  const Tensor capped = where(equal(x, INFINITY), c.real("posinf", FLT_MAX), x);
+  const Tensor capped = where(equal(x, HUGE_VAL), c.real("posinf", FLT_MAX), x);
   return where(is_nan(x), c.real("nan", 0),
-               where(equal(x, -INFINITY), c.real("neginf", -FLT_MAX), capped));
+               where(equal(x, -HUGE_VAL), c.real("neginf", -FLT_MAX), capped));
 }
 
 Rows arithmetic_rows() {

@@ -41,7 +41,7 @@ Tensor inverse_sinh(const Tensor& x) {
 }
 
 Tensor log_odds(const Tensor& x, const Call& c) {
-  const float eps = float_argument(c, "eps", -INFINITY);
+  const float eps = float_argument(c, "eps", -HUGE_VAL);
   const Tensor p = map(ops::in_fp32(ops::clamp(eps, 1 - eps)), {x});
   return log(p / (1 - p));
 }

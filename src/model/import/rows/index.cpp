@@ -338,8 +338,7 @@ Tensor with_diagonal_filled(const Call& c) {
 
 Tensor diagonal_matrices(const Tensor& x, int64_t offset) {
   const Tensor positions = iota(x.size(-1));
-  const Tensor square =
-      filled_where(not_equal(positions, unsqueeze(positions, 1)), 0, unsqueeze(x, -1));
+  Tensor square = filled_where(not_equal(positions, unsqueeze(positions, 1)), 0, unsqueeze(x, -1));
   if (offset == 0) return square;
   const int64_t above = std::max<int64_t>(offset, 0);
   const int64_t below = checked_mul(std::min<int64_t>(offset, 0), -1);

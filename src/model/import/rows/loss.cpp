@@ -41,7 +41,7 @@ Tensor weighted_if_asked(const Call& c, const Tensor& losses) {
 }
 
 Tensor smooth_l1_terms(const Call& c, double beta) {
-  const Tensor size = abs(errors_of(c));
+  Tensor size = abs(errors_of(c));
   if (beta == 0) return size;
   const Tensor quadratic = pow(size, 2) * (0.5 / beta);
   const Tensor linear = size - 0.5 * beta;
@@ -76,8 +76,7 @@ Tensor divergence_terms(const Call& c) {
 Tensor poisson_terms(const Call& c) {
   const Tensor x = wide_argument(c, "input");
   const Tensor count = wide_argument(c, "target");
-  const Tensor losses =
-      c.flag("log_input") ? exp(x) - count * x : x - count * log(x + c.real("eps"));
+  Tensor losses = c.flag("log_input") ? exp(x) - count * x : x - count * log(x + c.real("eps"));
   if (!c.flag("full")) return losses;
   const Tensor n = clamp_min(count, 1);
   const Tensor stirling = n * log(n) - n + log(n * (2 * std::numbers::pi)) * 0.5;

@@ -164,7 +164,7 @@ Tensor differences(const Call& c) {
 Tensor softmax_of_masked(const Call& c) {
   const Tensor x = c.tensor("self");
   const int64_t axis = c.integer("dim");
-  const Tensor is_masked = equal(reduce(Reduction::amax, detach(x), {axis}, true), -INFINITY);
+  const Tensor is_masked = equal(reduce(Reduction::amax, detach(x), {axis}, true), -HUGE_VAL);
   return where(is_masked, 0, softmax(c.builder(), where(is_masked, 0, x), axis));
 }
 
@@ -194,7 +194,7 @@ Tensors median_along(const Call& c) {
 
 Tensors kth_smallest(const Call& c) {
   const int64_t k = positive_integer(c, "k");
-  const Tensors kept = sorted_part(c, false, {k - 1, k});
+  Tensors kept = sorted_part(c, false, {k - 1, k});
   if (c.flag("keepdim", false)) return kept;
   return transformed(kept, [&](const Tensor& x) { return squeeze(x, {c.integer("dim", -1)}); });
 }
