@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "convoy/base/growing_file.h"
 #include "convoy/eval/prediction.h"
 #include "convoy/io/hdf5/h5.h"
 #include "convoy/io/image/grid.h"
@@ -22,28 +23,6 @@ std::string text_cell(const std::string& text) {
                         text.starts_with('\r');
   return fmt::format("\"{}{}\"", is_risky ? "'" : "", replace_all(text, "\"", "\"\""));
 }
-
-/// A file that grows by many small parts, and appears under its name only when it is complete.
-class GrowingFile {
- public:
-  explicit GrowingFile(const Path& path) : file_(path) {}
-
-  void add(std::string_view bytes) {
-    constexpr size_t bytes_per_write = 1 << 18;
-    pending_ += bytes;
-    if (pending_.size() >= bytes_per_write)
-      append_file(file_.temporary(), std::exchange(pending_, ""));
-  }
-
-  void publish() {
-    append_file(file_.temporary(), pending_);
-    file_.publish();
-  }
-
- private:
-  PendingFile file_;
-  std::string pending_;
-};
 
 /// With the digits of a float.
 std::string number_cell(double value) {

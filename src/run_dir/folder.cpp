@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "convoy/base/clock.h"
+#include "convoy/base/growing_file.h"
 #include "convoy/base/log.h"
 #include "convoy/base/process_identity.h"
 #include "convoy/base/retry.h"
@@ -101,29 +102,6 @@ void visit_metric_lines(const Path& path, bool skips_damage,
   }
   if (!file.eof()) fail_to_read(path, std::strerror(errno));
 }
-
-/// Replaces a file atomically with content that comes in pieces, and holds little of it.
-class FileRewriter {
- public:
-  explicit FileRewriter(const Path& path) : file_(path) {}
-
-  void add(std::string_view piece) {
-    constexpr size_t block_bytes = 64 << 10;
-    block_ += piece;
-    if (block_.size() >= block_bytes) flush();
-  }
-
-  void publish() {
-    flush();
-    file_.publish();
-  }
-
- private:
-  void flush() { append_file(file_.temporary(), std::exchange(block_, "")); }
-
-  PendingFile file_;
-  std::string block_;
-};
 
 }  // namespace
 
@@ -238,7 +216,7 @@ void RunFolder::begin(const std::string& job, int64_t step) {
 /// A step's evaluation comes after its checkpoint, so it is computed again too, as is the test
 /// score. A power cut can damage the last lines, which must not keep the run from resuming.
 Tree RunFolder::drop_metrics_after(int64_t step) const {
-  FileRewriter kept(path_ / metrics_file);
+  GrowingFile kept(path_ / metrics_file);
   Tree eval;
   visit_metric_lines(path_ / metrics_file, true, [&](const std::string& line, const Tree& record) {
     const std::string& kind = record.at("kind").text();
@@ -259,7 +237,7 @@ void RunFolder::rewrite_events(int64_t step) const {
   const int64_t own = start_->number;
   const std::vector<int64_t> earlier = numbered_files([&](int64_t n) { return events_path(n); });
   EventTimes times(earlier.empty() ? Path() : events_path(earlier.back()));
-  FileRewriter events(events_path(own));
+  GrowingFile events(events_path(own));
   events.add(opening_events(times.time_of(1)));
 
   const std::vector<int64_t> grids = grid_steps();
