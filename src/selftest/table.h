@@ -46,6 +46,8 @@ struct Table {
 void add_recipe_cases(Table& t);
 void add_target_cases(Table& t);
 void add_signal_cases(Table& t);
+void add_sequence_cases(Table& t);
+void add_recurrent_state_cases(Table& t);
 void add_tensor_cases(Table& t);
 void add_elementwise_cases(Table& t);
 void add_attention_cases(Table& t);
